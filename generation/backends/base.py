@@ -1,0 +1,65 @@
+"""What every model back end takes and gives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypedDict
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: list[Message]
+    max_tokens: int = 512
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+    # With options, the reply carries each one's probability as the answer instead of being free text.
+    options: list[str] = field(default_factory=list)
+    # The words that open the reply, just before the option: "Score:".
+    prefill: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    finish_reason: str = "stop"
+    thinking: str = ""
+    model: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    # Not renormalised: the sum is the mass that the options cover. None where the server gave none.
+    probabilities: dict[str, float] | None = None
+    # Any of "refusal", "filtered", "no_content", "characters_replaced", "no_usage".
+    flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a request has no reply. Back ends classify; the queue decides what follows.
+
+    throttled: the server asks for less traffic. transient: worth another try. rejected: this request
+    will never work. blocked: no request will work until somebody mends the key, credit or model name.
+    """
+
+    kind: Literal["throttled", "transient", "rejected", "blocked"]
+    message: str
+    retry_after: float | None = None
+
+
+Result = Reply | Failure
+
+
+class LocalBackend(Protocol):
+    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Result]]:
+        """Yield (position in `requests`, result) once per request, as each finishes."""
+        ...
+
+
+class RemoteBackend(Protocol):
+    async def complete(self, request: Request) -> Result:
+        """Make exactly one attempt."""
+        ...
