@@ -1,0 +1,19 @@
+"""Content keys: the identity of questions, conditions, calls, items, rubrics and judges.
+
+Stored data is found again by these keys, so how one is made is a contract, pinned by a test.
+"""
+
+import hashlib
+import json
+
+KEY_VERSION = 1
+
+
+def content_key(kind: str, content: object) -> str:
+    canonical = json.dumps([KEY_VERSION, kind, content], sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+
+
+def derived_seed(*parts: object) -> int:
+    """A seed that depends on its parts alone, and fits the signed 32 bits that every server takes."""
+    return int(content_key("seed", parts)[:8], 16) >> 1

@@ -1,0 +1,19 @@
+from generation.models.calls import Call, Endpoint, Usage, Worker
+from generation.models.studies import Condition, Notice, Question, Revision, Study
+from generation.models.trials import Grade, Item, Rubric, Trial
+
+__all__ = [
+    "Call",
+    "Condition",
+    "Endpoint",
+    "Grade",
+    "Item",
+    "Notice",
+    "Question",
+    "Revision",
+    "Rubric",
+    "Study",
+    "Trial",
+    "Usage",
+    "Worker",
+]

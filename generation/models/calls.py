@@ -1,0 +1,83 @@
+from django.db import models
+from django.db.models import Q
+
+from generation.models.studies import Study
+
+
+class Call(models.Model):
+    """One request to a model and its result. The open ones are the work queue."""
+
+    class Kind(models.TextChoices):
+        GENERATE = "generate"
+        JUDGE = "judge"
+        GRADE = "grade"
+        IMPORTED = "imported"
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        DONE = "done"
+        FAILED = "failed"
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="calls", db_index=False)
+    key = models.CharField(max_length=32)
+    kind = models.CharField(max_length=10, choices=Kind)
+    model = models.TextField()
+    state = models.CharField(max_length=6, choices=State, default=State.OPEN)
+    token = models.CharField(max_length=32, default="")
+    # Seconds since 1970 by the database's clock: the end of a claim's lease, or of a back-off.
+    available_at = models.FloatField(default=0)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    error = models.TextField(default="")
+    returned_model = models.TextField(default="")
+    finish_reason = models.TextField(default="")
+    prompt_tokens = models.PositiveIntegerField(default=0)
+    completion_tokens = models.PositiveIntegerField(default=0)
+    flags = models.JSONField(default=list)
+    probabilities = models.JSONField(null=True)
+    text = models.TextField(default="")
+    thinking = models.TextField(default="")
+    request = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_call_per_key")]
+        indexes = [
+            models.Index(fields=["study", "model", "id"], condition=Q(state="open"), name="open_calls"),
+            models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_calls"),
+        ]
+
+    @property
+    def refused(self) -> bool:
+        return "refusal" in self.flags or "filtered" in self.flags
+
+
+class Usage(models.Model):
+    """Running totals of answered calls, written with their results, so a budget check reads one row."""
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="usage")
+    model = models.TextField()
+    calls = models.PositiveBigIntegerField(default=0)
+    prompt_tokens = models.PositiveBigIntegerField(default=0)
+    completion_tokens = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["study", "model"], name="one_usage_per_model")]
+
+
+class Endpoint(models.Model):
+    """What an API was found to accept for a model."""
+
+    model = models.TextField()
+    address_hash = models.CharField(max_length=64)
+    capabilities = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["model", "address_hash"], name="one_endpoint_per_model")]
+
+
+class Worker(models.Model):
+    """A Celery worker's last sign of life."""
+
+    name = models.CharField(max_length=200, unique=True)
+    # Empty for a worker that serves API models.
+    model = models.TextField(default="")
+    seen_at = models.FloatField()

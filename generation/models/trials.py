@@ -1,0 +1,131 @@
+from functools import cached_property
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from generation.grading import OUTCOMES, visible_text
+from generation.keys import content_key
+from generation.models.calls import Call
+from generation.models.studies import Condition, Question, Study
+from generation.studyfile.spec import RubricSpec
+
+
+def _in_current_revision(study: Study, prefix: str = "") -> Q:
+    lookups: dict[str, object] = {"condition__position__isnull": False, "question__position__isnull": False}
+    if study.repeats:
+        lookups["repeat__lt"] = study.repeats
+    return Q(**{prefix + name: value for name, value in lookups.items()})
+
+
+class TrialQuerySet(models.QuerySet["Trial"]):
+    def current(self, study: Study) -> Self:
+        return self.filter(_in_current_revision(study), study=study)
+
+
+class Trial(models.Model):
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        DONE = "done"
+        FAILED = "failed"
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="trials")
+    condition = models.ForeignKey(Condition, models.CASCADE, related_name="trials", db_index=False)
+    question = models.ForeignKey(Question, models.CASCADE, related_name="trials")
+    repeat = models.PositiveIntegerField()
+    state = models.CharField(max_length=7, choices=State, default=State.WAITING)
+    # The latest step's call, which holds the response once the trial is done.
+    call = models.ForeignKey(Call, models.CASCADE, related_name="trials")
+    earlier_call_ids = models.JSONField(default=list)
+
+    objects = TrialQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["condition", "question", "repeat"], name="one_trial_each")]
+        indexes = [
+            models.Index(fields=["study", "id"], condition=Q(state="waiting"), name="waiting_trials"),
+            models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_trials"),
+        ]
+
+    @property
+    def response(self) -> str:
+        """The reply as judges and raters see it, without the model's thinking."""
+        return visible_text(self.call.text)
+
+
+class Grade(models.Model):
+    class Source(models.TextChoices):
+        RULES = "rules"
+        MODEL = "model"
+        PERSON = "person"
+
+    trial = models.ForeignKey(Trial, models.CASCADE, related_name="grades")
+    # Exactly one of a trial's grades counts; the others are its history.
+    current = models.BooleanField(default=True)
+    source = models.CharField(max_length=6, choices=Source, default=Source.RULES)
+    version = models.PositiveSmallIntegerField()
+    outcome = models.CharField(max_length=9, choices=[(outcome, outcome) for outcome in OUTCOMES])
+    extracted = models.TextField(default="")
+    rule = models.TextField(default="")
+    span_start = models.PositiveIntegerField(null=True)
+    span_end = models.PositiveIntegerField(null=True)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
+    note = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["trial"], condition=Q(current=True), name="one_current_grade"),
+        ]
+
+
+class Rubric(models.Model):
+    key = models.CharField(max_length=32, unique=True)
+    content = models.JSONField()
+
+    @classmethod
+    def stored(cls, spec: RubricSpec) -> "Rubric":
+        content = spec.model_dump(mode="json")
+        return cls.objects.get_or_create(key=content_key("rubric", content), defaults={"content": content})[0]
+
+    @cached_property
+    def spec(self) -> RubricSpec:
+        return RubricSpec.model_validate(self.content)
+
+    @property
+    def points(self) -> list[int]:
+        return sorted(self.spec.anchors)
+
+
+class ItemQuerySet(models.QuerySet["Item"]):
+    def current(self, study: Study, unit: str | None = None) -> Self:
+        """The items of the study's current revision; with a unit, only pairs or only single responses."""
+        second_is_current = Q(second=None) | Q(first__condition__partner=models.F("second__condition"))
+        items = self.filter(_in_current_revision(study, "first__"), second_is_current, study=study)
+        return items if unit is None else items.filter(second__isnull=unit == "single")
+
+    def with_texts(self) -> Self:
+        unread = [f"{side}__call__{field}" for side in ("first", "second") for field in ("request", "thinking")]
+        return self.select_related("first__question", "first__call", "second__call").defer(*unread)
+
+
+class Item(models.Model):
+    """What a judge or a person rates: a pair of trials on one question, or a single trial."""
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="items")
+    # The `item` of exports and imports.
+    key = models.TextField()
+    first = models.ForeignKey(Trial, models.CASCADE, related_name="+", db_index=False)
+    second = models.ForeignKey(Trial, models.CASCADE, null=True, related_name="+")
+
+    objects = ItemQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["study", "key"], name="one_item_per_key"),
+            models.UniqueConstraint(fields=["first", "second"], name="one_item_per_pair"),
+        ]
+
+    @property
+    def responses(self) -> list[str]:
+        return [trial.response for trial in (self.first, self.second) if trial]

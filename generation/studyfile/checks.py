@@ -1,0 +1,130 @@
+"""What a study file can get wrong between its parts."""
+
+import math
+from collections.abc import Iterator
+
+from generation.backends.names import check_name, is_local
+from generation.errors import FoilError
+from generation.studyfile.document import Location, Problem, suggest
+from generation.studyfile.spec import MODEL_FACTOR, Design, StudySpec
+from generation.studyfile.templates import WHOLE, PromptError, is_template, names_used
+
+MAX_CONDITIONS = 100_000
+# Factors share a row with these columns in exports, and a name space with `question` in prompts.
+RESERVED_NAMES = (
+    *("id", "item", "question", "answer", "choices", "response", "repeat", "finish_reason"),
+    *("extracted", "outcome"),
+)
+
+
+def design_problems(design: Design) -> Iterator[Problem]:
+    for factor in design.factors:
+        if factor in RESERVED_NAMES:
+            yield Problem(("factors", factor), f"'{factor}' is a reserved name. Call this factor something else.")
+    for factor, level in design.compare.items():
+        yield from _unknown_level(design, factor, [level], ("compare", factor))
+    if design.group is not None:
+        yield from _unknown_level(design, design.group, [], ("group",))
+    if pairs := design.pairs:
+        where = "levels" if pairs.vary in design.factors else "vary"
+        yield from _unknown_level(design, pairs.vary, pairs.levels, ("pairs", where))
+        if pairs.levels[0] == pairs.levels[1]:
+            yield Problem(("pairs", "levels"), "a pair needs two different levels.")
+    for section, part, unit in (("pairs", design.pairs, "pair"), ("singles", design.singles, "single")):
+        if part and part.rubric.unit != unit:
+            yield Problem((section, "rubric"), f"'{part.rubric.name}' is not a rubric for {section}. Choose another.")
+    yield from _judge_problems(design)
+    yield from _price_problems(design)
+
+
+def study_problems(spec: StudySpec) -> Iterator[Problem]:
+    if not spec.models:
+        yield Problem(("factors",), "no model is named. Add 'model: [openai/NAME]' here, or pass --model.")
+    for model in spec.models:
+        try:
+            check_name(model)
+        except FoilError as error:
+            yield Problem(("factors", MODEL_FACTOR), str(error))
+    if (count := math.prod(map(len, spec.factors.values()))) > MAX_CONDITIONS:
+        yield Problem(("factors",), f"these make {count:,} conditions, past the limit of {MAX_CONDITIONS:,}.")
+    yield from design_problems(spec)
+    yield from _step_problems(spec)
+    for location, source in templates_in(spec):
+        yield from (Problem(location, message) for message in _template_problems(spec, source, location))
+
+
+def templates_in(spec: StudySpec) -> Iterator[tuple[Location, str]]:
+    for name, prompt in spec.prompts.items():
+        yield ("prompts", name, "system"), prompt.system
+        yield ("prompts", name, "user"), prompt.user
+        for index, turn in enumerate(prompt.examples):
+            yield ("prompts", name, "examples", index, "user"), turn.user
+            yield ("prompts", name, "examples", index, "assistant"), turn.assistant
+    for factor, levels in spec.factors.items():
+        for name, level in levels.items():
+            yield from ((("factors", factor, name, k), v) for k, v in level.attributes.items() if is_template(v))
+
+
+def _unknown_level(design: Design, factor: str, levels: list[str], location: Location) -> Iterator[Problem]:
+    if factor not in design.factors:
+        yield Problem(location, f"there is no factor '{factor}'. {suggest(factor, design.factors)}")
+        return
+    for level in levels:
+        if level not in design.factors[factor]:
+            yield Problem(location, f"'{factor}' has no level '{level}'. {suggest(level, design.factors[factor])}")
+
+
+def _judge_problems(design: Design) -> Iterator[Problem]:
+    seen = set()
+    for index, judge in enumerate(design.judges):
+        if design.rubric_for(judge.unit) is None:
+            yield Problem(("judges", index), "this judge has nothing to rate. Add 'pairs' or 'singles'.")
+        if judge.label in seen:
+            yield Problem(("judges", index), f"two judges are called '{judge.label}'. Give one a 'name'.")
+        seen.add(judge.label)
+
+
+def _price_problems(design: Design) -> Iterator[Problem]:
+    called = [*(design.models if isinstance(design, StudySpec) else ()), *(j.model for j in design.judges)]
+    for model in dict.fromkeys(called):
+        if design.budget.money and not is_local(model) and model not in design.prices:
+            cure = f"Add 'prices: {{{model}: {{input: X, output: Y}}}}', per million tokens."
+            yield Problem(("budget", "money"), f"a budget in money needs the price of {model}. {cure}")
+
+
+def _step_problems(spec: StudySpec) -> Iterator[Problem]:
+    lists: dict[Location, list[str] | None] = {("steps",): spec.steps}
+    choosers = [factor for factor, levels in spec.factors.items() if any(v.steps for v in levels.values())]
+    for factor in choosers:
+        lists |= {("factors", factor, name, "steps"): v.steps for name, v in spec.factors[factor].items()}
+    for location, steps in lists.items():
+        for step in steps or ():
+            if step not in spec.prompts:
+                yield Problem(location, f"there is no prompt '{step}'. {suggest(step, spec.prompts)}")
+    if len(choosers) > 1:
+        yield Problem(("factors", choosers[1]), f"'{choosers[0]}' already sets 'steps'. Only one factor may.")
+    every_level_chooses = choosers and all(level.steps for level in spec.factors[choosers[0]].values())
+    if len(spec.prompts) > 1 and not spec.steps and not every_level_chooses:
+        example = ", ".join(spec.prompts)
+        yield Problem(("prompts",), f"with several prompts, say which to use: add 'steps: [{example}]'.")
+
+
+def _template_problems(spec: StudySpec, source: str, location: Location) -> Iterator[str]:
+    try:
+        used = names_used(source)
+    except PromptError as error:
+        yield str(error)
+        return
+    for name, attribute in sorted(used):
+        if name == "question":
+            continue
+        if name not in spec.factors:
+            yield f"there is no factor '{name}'. {suggest(name, [*spec.factors, 'question'])}"
+            continue
+        levels = spec.factors[name].values()
+        known = dict.fromkeys(["name", *(key for level in levels for key in level.attributes)])
+        if attribute != WHOLE and attribute not in known:
+            yield f"no level of '{name}' has '{attribute}'. {suggest(attribute, known)}"
+        read = "text" if attribute == WHOLE else attribute
+        if location[0] == "factors" and any(is_template(level.attributes.get(read)) for level in levels):
+            yield f"'{name}.{read}' is itself a template, so only a prompt can use it."

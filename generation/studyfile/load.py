@@ -1,0 +1,127 @@
+"""From a study file and the command line's overrides to a study that is known to render."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from generation.errors import FoilError
+from generation.recipes import QUESTION_FIELDS, Recipe, expand
+from generation.rubrics import DEFAULT_RUBRIC, load_rubric
+from generation.studyfile.checks import study_problems, templates_in
+from generation.studyfile.document import Document, Problem, read_document, suggest
+from generation.studyfile.questions import QuestionSet, load_questions
+from generation.studyfile.spec import MODEL_FACTOR, StudySpec
+from generation.studyfile.templates import WHOLE, PromptError, names_used
+
+FIRST_MODEL = "first-model"
+MAX_TRIALS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Overrides:
+    models: Sequence[str] = ()
+    judges: Sequence[str] = ()
+    questions: Path | None = None
+    limit: int | Literal["all"] | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class LoadedStudy:
+    spec: StudySpec
+    questions: QuestionSet
+    conditions: list[tuple[dict[str, str], Recipe]]
+
+    @property
+    def trials(self) -> int:
+        return len(self.conditions) * len(self.questions.rows) * self.spec.repeats
+
+
+def load_study(path: Path, overrides: Overrides | None = None) -> LoadedStudy:
+    document = read_document(path)
+    _apply(overrides or Overrides(), document.data)
+    _resolve_first_model(document.data)
+    _resolve_rubrics(document, path.parent)
+    spec = document.validate(StudySpec)
+    if problems := list(study_problems(spec)):
+        raise document.error(problems)
+    if spec.questions.file and not (file := path.parent / spec.questions.file).exists():
+        if overrides and overrides.questions:
+            raise FoilError(f"--questions: {file} does not exist.")
+        cure = "Paths are relative to the study file; or pass --questions FILE."
+        raise document.error([Problem(("questions", "file"), f"{file} does not exist. {cure}")])
+    study = LoadedStudy(spec, load_questions(spec.questions, path.parent, spec.seed), list(expand(spec)))
+    if study.trials > MAX_TRIALS:
+        raise FoilError(f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit.")
+    if problem := _unknown_question_field(study) or _unrenderable(study):
+        raise document.error([problem])
+    return study
+
+
+def _apply(overrides: Overrides, data: dict[str, Any]) -> None:
+    if isinstance(data.get("questions"), str):
+        data["questions"] = {"file": data["questions"]}
+    if overrides.name is not None:
+        data["name"] = overrides.name
+    if overrides.models and isinstance(data.get("factors"), dict):
+        data["factors"][MODEL_FACTOR] = list(dict.fromkeys(overrides.models))
+    if overrides.judges:
+        data["judges"] = list(dict.fromkeys(overrides.judges))
+    if overrides.questions:
+        earlier = data["questions"] if isinstance(data.get("questions"), dict) else {}
+        kept = {key: earlier[key] for key in ("limit", "shuffle") if key in earlier}
+        data["questions"] = kept | {"file": str(overrides.questions.resolve())}
+    if overrides.limit is not None and isinstance(data.get("questions"), dict):
+        data["questions"]["limit"] = None if overrides.limit == "all" else overrides.limit
+
+
+def _resolve_first_model(data: dict[str, Any]) -> None:
+    factors, judges = data.get("factors"), data.get("judges")
+    if isinstance(factors, dict) and isinstance(judges, list) and (models := factors.get(MODEL_FACTOR)):
+        first = models if isinstance(models, str) else next(iter(models))
+        data["judges"] = [first if judge == FIRST_MODEL else judge for judge in judges]
+
+
+def _resolve_rubrics(document: Document, folder: Path) -> None:
+    for section in ("pairs", "singles"):
+        part = document.data.get(section)
+        if isinstance(part, dict) and isinstance(name := part.get("rubric", DEFAULT_RUBRIC), str):
+            try:
+                part["rubric"] = load_rubric(name, folder)
+            except FoilError as error:
+                raise document.error([Problem((section, "rubric"), str(error))]) from None
+
+
+def _unknown_question_field(study: LoadedStudy) -> Problem | None:
+    known = {*QUESTION_FIELDS, *(key for row in study.questions.rows.values() for key in row.attributes)}
+    asks_the_question = False
+    for location, source in templates_in(study.spec):
+        for name, attribute in names_used(source):
+            asks_the_question |= name == "question"
+            if name == "question" and attribute != WHOLE and attribute not in known:
+                return Problem(location, f"the questions have no '{attribute}'. {suggest(attribute, sorted(known))}")
+    if not asks_the_question:
+        return Problem(("prompts",), "no prompt shows the question. Put {{ question.text }} in one.")
+    return None
+
+
+def _unrenderable(study: LoadedStudy) -> Problem | None:
+    """Render each level, on each shape of question, so that a missing attribute shows before any call."""
+    shapes = {(tuple(row.attributes), bool(row.choices)): row for row in study.questions.rows.values()}
+    seen: set[tuple[str, str, str]] = set()
+    for levels, recipe in study.conditions:
+        prompts = "".join(step["user"] + step["system"] for step in recipe.steps)
+        uses = {(prompts, factor, level) for factor, level in levels.items()}
+        if uses <= seen:
+            continue
+        seen |= uses
+        for row in shapes.values():
+            for step, prompt in enumerate(recipe.steps):
+                try:
+                    recipe.request(row, repeat=0, step=step)
+                except PromptError as error:
+                    name = next(n for n, p in study.spec.prompts.items() if p.user == prompt["user"])
+                    where = ", ".join(f"{factor}={level}" for factor, level in levels.items())
+                    return Problem(("prompts", name), f"for {where}, {error} Give every level what it reads.")
+    return None

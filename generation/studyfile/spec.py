@@ -1,0 +1,247 @@
+"""The shape of a study file."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from generation.backends.names import check_name, is_local
+from generation.errors import FoilError
+from generation.studyfile.document import Unquoted, suggest
+
+MODEL_FACTOR = "model"
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict) and cls.model_config.get("extra") != "allow":
+            known = [info.alias or name for name, info in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    raise PydanticCustomError("unknown_key", "unknown key", {"key": key, "cure": suggest(key, known)})
+        return data
+
+
+def check_study_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name):
+        raise ValueError(f"'{name}' cannot name a study. Use up to 80 letters, digits, '.', '_' and '-'.")
+    return name
+
+
+def _model_name(name: str) -> str:
+    try:
+        check_name(name)
+    except FoilError as error:
+        raise ValueError(str(error)) from None
+    return name
+
+
+def _typed(value: Any) -> Any:
+    """Give a level's attribute the type that its spelling shows, where that loses nothing."""
+    if isinstance(value, list):
+        return [_typed(entry) for entry in value]
+    if isinstance(value, dict):
+        return {key: _typed(entry) for key, entry in value.items()}
+    if isinstance(value, Unquoted):
+        if value in ("true", "false"):
+            return value == "true"
+        if _NUMBER.fullmatch(value):
+            return float(value) if "." in value else int(value)
+        return str(value)
+    return "" if value is None else value
+
+
+class Decoding(Section):
+    """Unset values come from the next wider scope: level, then prompt, then study."""
+
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: int | None = Field(None, ge=1, le=200_000)
+
+
+class Level(Section):
+    """One level of a factor. Every key but `steps` and `decoding` is an attribute that prompts can use."""
+
+    model_config = ConfigDict(extra="allow")
+
+    steps: list[str] | None = Field(None, min_length=1, max_length=20)
+    decoding: Decoding = Decoding()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_attributes(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: value if key in cls.model_fields else _typed(value) for key, value in data.items()}
+        return {"text": str(data or "")} if data is None or isinstance(data, str) else data
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+def _levels_from_names(data: Any) -> Any:
+    names = [data] if isinstance(data, str) else data
+    if not isinstance(names, list):
+        return data
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("a list of levels holds names only. For attributes, write 'name: {text: ...}'.")
+    if len(set(names)) < len(names):
+        raise ValueError("a level is listed twice. Remove one.")
+    return {str(name): {"text": str(name)} for name in names}
+
+
+Factor = Annotated[dict[str, Level], BeforeValidator(_levels_from_names), Field(min_length=1)]
+
+
+class Turn(Section):
+    user: str
+    assistant: str
+
+
+class Prompt(Section):
+    system: str = ""
+    examples: list[Turn] = []
+    user: str
+    reply: Literal["text", "option"] = "text"
+    decoding: Decoding = Decoding()
+
+
+class QuestionSource(Section):
+    file: str | None = None
+    dataset: str | None = None
+    config: str | None = None
+    split: str | None = None
+    columns: dict[str, str] = {}
+    limit: int | None = Field(None, ge=1)
+    shuffle: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if bool(self.file) == bool(self.dataset):
+            raise ValueError("give either 'file' or 'dataset'.")
+        return self
+
+
+class Anchor(Section):
+    label: str = Field(min_length=1, max_length=60)
+    text: str = Field(min_length=1)
+
+
+class RubricSpec(Section):
+    name: str = Field(min_length=1, max_length=80)
+    title: str = Field(min_length=1, max_length=200)
+    unit: Literal["pair", "single"]
+    question: str = Field(min_length=1)
+    instructions: str = ""
+    anchors: dict[int, Anchor]
+
+    @model_validator(mode="after")
+    def _is_a_scale(self) -> Self:
+        points = sorted(self.anchors)
+        if len(points) < 2 or points != list(range(points[0], points[-1] + 1)) or points[0] < 0 or points[-1] > 9:
+            raise ValueError("'anchors' needs two or more consecutive points between 0 and 9, such as 1, 2, 3.")
+        return self
+
+
+class Pairs(Section):
+    vary: str
+    levels: list[str] = Field(min_length=2, max_length=2)
+    rubric: RubricSpec
+
+
+class Singles(Section):
+    rubric: RubricSpec
+
+
+class JudgeExample(Section):
+    question: str
+    first: str
+    second: str | None = None
+    score: int
+
+
+class JudgeSpec(Section):
+    model: Annotated[str, AfterValidator(_model_name)]
+    name: str = Field("", max_length=200)
+    method: Literal["reason", "probabilities", "sampling"]
+    samples: int = Field(5, ge=2, le=50)
+    prompt: str = ""
+    examples: list[JudgeExample] = []
+    max_tokens: int = Field(1024, ge=1, le=200_000)
+    unit: Literal["pair", "single"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_method(cls, data: Any) -> Any:
+        data = {"model": data} if isinstance(data, str) else data
+        if isinstance(data, dict) and isinstance(data.get("model"), str):
+            # A local model gives its digit probabilities in one forward pass; many APIs give none.
+            return {"method": "probabilities" if is_local(data["model"]) else "reason"} | data
+        return data
+
+    @property
+    def label(self) -> str:
+        return self.name or self.model
+
+
+class Budget(Section):
+    calls: int | None = Field(None, ge=1)
+    tokens: int | None = Field(None, ge=1)
+    money: float | None = Field(None, gt=0)
+
+
+class Price(Section):
+    """Money per million tokens, in the user's own currency."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+    def of(self, prompt_tokens: float, completion_tokens: float) -> float:
+        return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
+
+
+class Design(Section):
+    """What every study has, whether its replies are generated here or imported."""
+
+    schema_version: int = Field(1, alias="schema", ge=1, le=1)
+    name: Annotated[str, AfterValidator(check_study_name)]
+    title: str = ""
+    description: str = ""
+    seed: int = 0
+    factors: dict[str, Factor]
+    compare: dict[str, str] = {}
+    group: str | None = None
+    pairs: Pairs | None = None
+    singles: Singles | None = None
+    judges: list[JudgeSpec] = []
+    budget: Budget = Budget()
+    prices: dict[str, Price] = {}
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.factors.get(MODEL_FACTOR, ()))
+
+    @property
+    def reported_factors(self) -> list[str]:
+        """The factors whose levels are reported apart. The others are settings, and are pooled."""
+        named = {*self.compare, self.group, self.pairs.vary if self.pairs else None}
+        return [MODEL_FACTOR, *(name for name in self.factors if name in named and name != MODEL_FACTOR)]
+
+    def rubric_for(self, unit: str | None) -> RubricSpec | None:
+        """The rubric for pairs or for single responses; with no unit, the study's main one."""
+        rubrics = [part.rubric for part in (self.pairs, self.singles) if part]
+        return next((rubric for rubric in rubrics if unit in (None, rubric.unit)), None)
+
+
+class StudySpec(Design):
+    questions: QuestionSource
+    repeats: int = Field(1, ge=1, le=1000)
+    decoding: Decoding = Decoding()
+    prompts: dict[str, Prompt] = Field(min_length=1)
+    steps: list[str] | None = Field(None, min_length=1, max_length=20)

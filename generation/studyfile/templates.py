@@ -1,0 +1,93 @@
+"""Prompt templates: a part of Jinja that can neither reach the server nor grow without bound."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from generation.errors import FoilError
+
+MAX_PROMPT_CHARACTERS = 1_000_000
+WHOLE = "*"
+
+_FILTERS = ("capitalize", "default", "first", "join", "last", "length", "lower", "title", "trim", "upper")
+_METHODS = ("capitalize", "lower", "strip", "title", "upper")
+_SYNTAX = (
+    *(nodes.Output, nodes.TemplateData, nodes.If, nodes.For, nodes.CondExpr, nodes.Literal, nodes.Name),
+    *(nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Filter, nodes.Test, nodes.Keyword, nodes.Call),
+    *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Concat),
+    *(nodes.Add, nodes.Sub, nodes.Neg),
+)
+
+
+class PromptError(FoilError):
+    pass
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # An attribute called "items" or "values" is data, not the dictionary's method.
+        if isinstance(obj, dict):
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
+
+
+# "{#" opens a Jinja comment but also occurs in LaTeX, and would silently swallow text.
+_environment = _Environment(undefined=StrictUndefined, comment_start_string="\0{", comment_end_string="}\0")
+_environment.globals.clear()
+
+
+def is_template(value: object) -> bool:
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
+@lru_cache(maxsize=4096)
+def _parse(source: str) -> nodes.Template:
+    try:
+        tree = _environment.parse(source)
+        every_node = list(tree.find_all(nodes.Node))
+    except TemplateSyntaxError as error:
+        raise PromptError(f"{error.message} Put literal braces inside {{% raw %}} ... {{% endraw %}}.") from None
+    except RecursionError:
+        raise PromptError("this template is nested too deeply.") from None
+    for node in every_node:
+        if not isinstance(node, _SYNTAX):
+            raise PromptError(f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'.")
+        if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
+            raise PromptError(f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}.")
+        if isinstance(node, nodes.Filter) and node.name == "join" and next(node.find_all(nodes.Filter), None):
+            raise PromptError("'join' has to be the first filter applied.")
+        if isinstance(node, nodes.Call) and getattr(node.node, "attr", None) not in _METHODS:
+            raise PromptError(f"prompts can call only these methods: {', '.join(_METHODS)}.")
+        if isinstance(node, nodes.For) and (node.recursive or next(node.find_all(nodes.For), None)):
+            raise PromptError("a 'for' loop cannot hold another.")
+    return tree
+
+
+@lru_cache(maxsize=4096)
+def names_used(source: str) -> frozenset[tuple[str, str]]:
+    """Each (variable, attribute) that a template reads; the attribute is WHOLE where it cannot be told."""
+    tree = _parse(source)
+    owners = {id(node.node): node.attr for node in tree.find_all(nodes.Getattr)}
+    outside = meta.find_undeclared_variables(tree)
+    return frozenset((n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside)
+
+
+@lru_cache(maxsize=4096)
+def _compile(source: str) -> Template:
+    return _environment.from_string(_parse(source))
+
+
+def render(source: str, variables: Mapping[str, Any]) -> str:
+    parts, size = [], 0
+    try:
+        for part in _compile(source).generate(variables):
+            size += len(part)
+            if size > MAX_PROMPT_CHARACTERS:
+                raise PromptError(f"the prompt grows past the limit of {MAX_PROMPT_CHARACTERS:,} characters.")
+            parts.append(part)
+    except (TemplateError, TypeError, ValueError) as error:
+        raise PromptError(f"the prompt cannot be filled in: {error}.") from None
+    return "".join(parts).strip()
