@@ -1,0 +1,18 @@
+"""What a grader returns."""
+
+from typing import Literal, NamedTuple
+
+# Raise this with any change that can alter a grade: stored grades are keyed by it.
+GRADER_VERSION = 1
+
+Outcome = Literal["correct", "incorrect", "abstained", "unparsed", "truncated"]
+OUTCOMES: tuple[Outcome, ...] = ("correct", "incorrect", "abstained", "unparsed", "truncated")
+Kind = Literal["number", "choice", "yes_no"]
+Span = tuple[int, int]
+
+
+class Grade(NamedTuple):
+    outcome: Outcome
+    extracted: str | None
+    rule: str
+    span: Span | None

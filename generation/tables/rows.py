@@ -1,0 +1,57 @@
+"""What the readers yield. `line` is where the row starts in its file, counted from 1."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(slots=True)
+class Row:
+    """Cells by column name. A cell is text, or a list or dict where the format has them."""
+
+    values: dict[str, Any]
+    line: int
+
+
+@dataclass(slots=True)
+class QuestionRow:
+    text: str
+    answer: str
+    choices: tuple[str, ...] = ()
+    id: str = ""
+    source: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    line: int = 0
+
+
+@dataclass(slots=True)
+class ResponseRow:
+    question: QuestionRow
+    response: str
+    levels: dict[str, str] = field(default_factory=dict)
+    model: str | None = None
+    repeat: int | None = None
+    finish_reason: str | None = None
+    line: int = 0
+
+
+@dataclass(slots=True)
+class PairRow:
+    id: str
+    question: str
+    first: str
+    second: str
+    group: str = ""
+    line: int = 0
+
+
+@dataclass(slots=True)
+class RatingRow:
+    item: str
+    rater: str
+    kind: str
+    score: float
+    group: str = ""
+    cluster: str = ""
+    probability: float | None = None
+    extra: dict[str, str] = field(default_factory=dict)
+    line: int = 0
