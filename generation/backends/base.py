@@ -1,8 +1,7 @@
 """What every model back end takes and gives."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypedDict
+from typing import Literal, TypedDict
 
 
 class Message(TypedDict):
@@ -51,15 +50,3 @@ class Failure:
 
 
 Result = Reply | Failure
-
-
-class LocalBackend(Protocol):
-    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Result]]:
-        """Yield (position in `requests`, result) once per request, as each finishes."""
-        ...
-
-
-class RemoteBackend(Protocol):
-    async def complete(self, request: Request) -> Result:
-        """Make exactly one attempt."""
-        ...

@@ -1,0 +1,81 @@
+"""From what a model or server gave to a Reply."""
+
+import math
+from typing import Any
+
+from generation.backends.base import Reply, Request
+from generation.text import split_thinking, storable
+
+_WRAPPING = " \t\n\r*()[]$.,:\"'`▁Ġ"
+_CHARACTERS_PER_TOKEN = 4
+
+
+def read_completion(body: dict[str, Any], request: Request) -> Reply:
+    """Raises LookupError, TypeError or AttributeError on a body that is no chat completion."""
+    choice = body["choices"][0]
+    finish_reason = str(choice.get("finish_reason") or "stop")
+    message = (choice.get("message") or {}) if finish_reason == "content_filter" else choice["message"]
+    content, refusal = _text_of(message.get("content")), _text_of(message.get("refusal"))
+    text, inline_thinking = split_thinking(content or refusal)
+    thinking = _text_of(message.get("reasoning") or message.get("reasoning_content")) or inline_thinking
+    usage = body.get("usage") or {}
+    signs = {
+        "refusal": refusal,
+        "filtered": finish_reason == "content_filter",
+        "no_content": not text,
+        "characters_replaced": storable(text + thinking) != text + thinking,
+        "no_usage": not usage,
+    }
+    # A budget must still bite on a server that reports no usage.
+    asked = sum(len(turn["content"]) for turn in request.messages)
+    return Reply(
+        text=storable(text),
+        finish_reason=storable(finish_reason),
+        thinking=storable(thinking),
+        model=storable(str(body.get("model") or "")),
+        prompt_tokens=_count(usage.get("prompt_tokens"), asked),
+        completion_tokens=_count(usage.get("completion_tokens"), len(text) + len(thinking)),
+        probabilities=_option_probabilities(choice.get("logprobs"), request) if request.options else None,
+        flags=tuple(flag for flag, present in signs.items() if present),
+    )
+
+
+def _text_of(content: object) -> str:
+    if isinstance(content, list):
+        return "".join(part.get("text") or "" for part in content if isinstance(part, dict))
+    return "" if content is None else str(content)
+
+
+def _count(reported: object, characters: int) -> int:
+    if isinstance(reported, int | float) and 0 <= reported < 2**31:
+        return int(reported)
+    return math.ceil(characters / _CHARACTERS_PER_TOKEN)
+
+
+def _option_probabilities(logprobs: dict[str, Any] | None, request: Request) -> dict[str, float] | None:
+    token = _answer_token((logprobs or {}).get("content") or [], request)
+    if token is None or not token.get("top_logprobs"):
+        return None
+    probabilities = dict.fromkeys(request.options, 0.0)
+    for candidate in token["top_logprobs"]:
+        option, logprob = candidate["token"].strip(_WRAPPING), candidate["logprob"]
+        if option in probabilities and logprob is not None and not math.isnan(logprob):
+            probabilities[option] += math.exp(min(logprob, 0.0))
+    return probabilities if any(probabilities.values()) else None
+
+
+def _answer_token(tokens: list[dict[str, Any]], request: Request) -> dict[str, Any] | None:
+    """The token just after the last label ("Score:"), or the only word of a bare reply."""
+    text = "".join(token["token"] for token in tokens)
+    label = request.prefill.rstrip(":").lower()
+    found = text.lower().rfind(label) if label else -1
+    start = found + len(label) if found >= 0 else 0
+    if found < 0 and text.strip(_WRAPPING) not in request.options:
+        return None
+    position = 0
+    for token in tokens:
+        word = token["token"].strip(_WRAPPING)
+        if position >= start and word:
+            return token if word in request.options else None
+        position += len(token["token"])
+    return None
