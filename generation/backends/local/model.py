@@ -1,0 +1,196 @@
+"""A loaded model that answers lists of requests."""
+
+import gc
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import torch
+
+from generation.backends.base import Failure, Reply, Request, Result
+from generation.backends.local import batches
+from generation.backends.local.loading import context_length, load
+from generation.backends.local.prefixes import shared_prefix_lengths
+from generation.backends.local.prompts import Encoded, PromptEncoder, UnusablePrompt
+from generation.backends.local.sampling import next_tokens
+from generation.backends.names import LOCAL_PREFIX
+from generation.text import split_thinking, storable
+
+_PLANNED_TOGETHER = 256
+_GENERATION_ROWS = 64
+# A CPU gains nothing from reading more tokens at once, and loses time to padding.
+_SCORING_TOKENS = {"cpu": 1024}
+_ACCELERATOR_SCORING_TOKENS = 16_384
+
+
+@dataclass(eq=False)
+class _Job:
+    index: int
+    request: Request
+    encoded: Encoded
+    shared: int = 0
+    written: list[int] = field(default_factory=list)
+
+    @property
+    def prefix(self) -> tuple[int, ...]:
+        return tuple(self.encoded.tokens[: self.shared])
+
+    @property
+    def rest(self) -> list[int]:
+        return self.encoded.tokens[self.shared :]
+
+
+class LocalModel:
+    def __init__(self, network: Any, tokenizer: Any, name: str = "") -> None:
+        self.network, self.tokenizer, self.name = network, tokenizer, name
+        self.max_rows = _GENERATION_ROWS
+        self._encoder_decoder = bool(network.config.is_encoder_decoder)
+        self.encoder = PromptEncoder(tokenizer, encoder_decoder=self._encoder_decoder)
+        self._context = context_length(network, tokenizer)
+        self._shares_prefixes = batches.can_share_prefixes(network)
+        self._prefixes: dict[tuple[int, ...], batches.Layers] = {}
+        ends = network.generation_config.eos_token_id
+        self._ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id}
+
+    @classmethod
+    def load(cls, name: str) -> Self:
+        return cls(*load(name), name=name.removeprefix(LOCAL_PREFIX))
+
+    def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Result]]:
+        """Each request's place in the list with its result, as soon as that is ready."""
+        for start in range(0, len(requests), _PLANNED_TOGETHER):
+            jobs = []
+            for index, request in enumerate(requests[start : start + _PLANNED_TOGETHER], start):
+                try:
+                    jobs.append(_Job(index, request, self._encode(request)))
+                except UnusablePrompt as error:
+                    yield index, Failure("rejected", str(error))
+            yield from self._run([job for job in jobs if job.request.options])
+            yield from self._run([job for job in jobs if not job.request.options])
+
+    def _encode(self, request: Request) -> Encoded:
+        encoded = self.encoder.encode(request)
+        length = len(encoded.tokens)
+        if not length:
+            raise UnusablePrompt("The prompt is empty.")
+        if length > self._context:
+            raise UnusablePrompt(
+                f"The prompt has {length:,} tokens, and {self.name} reads at most {self._context:,}. "
+                "Shorten it, or choose a model with a longer context."
+            )
+        return encoded
+
+    def _run(self, jobs: list[_Job]) -> Iterator[tuple[int, Result]]:
+        if self._shares_prefixes:
+            for job, length in zip(jobs, shared_prefix_lengths([j.encoded.tokens for j in jobs]), strict=True):
+                job.shared = length
+        wanted = {job.prefix for job in jobs}
+        self._prefixes = {prefix: layers for prefix, layers in self._prefixes.items() if prefix in wanted}
+        # Longest first, so that a lack of memory shows at once.
+        waiting = sorted(jobs, key=lambda job: -len(job.rest))
+        while waiting:
+            batch = waiting[: self._rows_for(waiting)]
+            try:
+                for job, reply in self._score(batch) if batch[0].request.options else self._generate(batch):
+                    waiting.remove(job)
+                    yield job.index, reply
+                continue
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+            self._free_memory()
+            if len(batch) > 1:
+                self.max_rows = len(batch) // 2
+            else:
+                yield waiting.pop(0).index, Failure("rejected", "This prompt alone does not fit in memory.")
+
+    def _rows_for(self, waiting: list[_Job]) -> int:
+        if not waiting[0].request.options:
+            return self.max_rows
+        tokens = _SCORING_TOKENS.get(self.network.device.type, _ACCELERATOR_SCORING_TOKENS)
+        return max(1, min(self.max_rows, tokens // len(waiting[0].rest)))
+
+    def _free_memory(self) -> None:
+        self._prefixes.clear()
+        gc.collect()
+        if torch.cuda.is_available():
+            torch.cuda.empty_cache()
+
+    @torch.inference_mode()
+    def _start(self, jobs: list[_Job]) -> batches.Batch:
+        if self._encoder_decoder:
+            return batches.EncoderDecoderBatch(self.network, [job.rest for job in jobs])
+        if missing := list({job.prefix for job in jobs if job.shared} - self._prefixes.keys()):
+            self._prefixes |= zip(missing, batches.read_prefixes(self.network, missing), strict=True)
+        prefixes = [self._prefixes.get(job.prefix) for job in jobs]
+        return batches.CausalBatch(self.network, [job.rest for job in jobs], prefixes)
+
+    def _score(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Result]]:
+        for job, row in zip(jobs, self._start(jobs).logits.softmax(dim=-1).cpu(), strict=True):
+            if row.isnan().any():
+                yield job, _OVERFLOW
+                continue
+            chances = dict(zip(job.request.options, row[job.encoded.option_tokens].tolist(), strict=True))
+            text = f"{job.request.prefill} {max(chances, key=chances.__getitem__)}".strip()
+            read = len(job.encoded.tokens)
+            yield job, Reply(text, model=self.name, prompt_tokens=read, completion_tokens=1, probabilities=chances)
+
+    @torch.inference_mode()
+    def _generate(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Result]]:
+        batch, live = self._start(jobs), jobs
+        dice = {job: random.Random(job.request.seed) for job in jobs}
+        for job in jobs:
+            job.written = []
+        while True:
+            tokens = next_tokens(
+                batch.logits.nan_to_num(),
+                [job.request.temperature for job in live],
+                [job.request.top_p for job in live],
+                [dice[job].random() for job in live],
+            )
+            broken = batch.logits[:, 0].isnan().tolist()
+            going_on = []
+            for row, (job, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
+                job.written.append(token)
+                if broken[row]:
+                    yield job, _OVERFLOW
+                elif token in self._ends or len(job.written) >= self._room(job):
+                    yield job, self._reply(job)
+                else:
+                    going_on.append(row)
+            if not going_on:
+                return
+            if len(going_on) < len(live):
+                batch.keep(torch.tensor(going_on))
+                live, tokens = [live[row] for row in going_on], tokens[going_on]
+            batch.extend(tokens)
+
+    def _room(self, job: _Job) -> int:
+        used = 0 if self._encoder_decoder else len(job.encoded.tokens)
+        return min(job.request.max_tokens, self._context - used + 1)
+
+    def _reply(self, job: _Job) -> Reply:
+        stopped = job.written[-1] in self._ends
+        written = self.tokenizer.decode(job.written[:-1] if stopped else job.written, skip_special_tokens=True)
+        if self.tokenizer.decode(job.encoded.tokens[-4:]).rstrip().endswith("<think>"):
+            written = f"<think>{written}"
+        text, thinking = split_thinking(storable(written))
+        return Reply(
+            text,
+            finish_reason="stop" if stopped else "length",
+            thinking=thinking,
+            model=self.name,
+            prompt_tokens=len(job.encoded.tokens),
+            completion_tokens=len(job.written),
+            flags=() if storable(written) == written else ("characters_replaced",),
+        )
+
+
+_OVERFLOW = Failure("rejected", "The model's numbers overflowed on this device. Try FOIL_DEVICE=cpu.")
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    said = str(error).lower()
+    signs = ("out of memory", "can't allocate memory")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(sign in said for sign in signs)
