@@ -1,22 +1,29 @@
-"""Reads the answer out of a reply and compares it with the gold answer."""
+"""Reads the answer out of a reply and compares it with the gold answer. Extractors never see the gold."""
 
-import re
 from collections.abc import Sequence
 
-from generation.grading.outcome import GRADER_VERSION, OUTCOMES, Grade, Kind
+from generation.errors import FoilError
+from generation.grading.choices import read_choice
+from generation.grading.gold import Gold, matches, read_gold
+from generation.grading.markers import declining, folded, last_retraction
+from generation.grading.numeric import read_number
+from generation.grading.outcome import GRADER_VERSION, OUTCOMES, Grade, Kind, Reading
+from generation.grading.yes_no import read_yes_no
+from generation.text import visible_span
 
 __all__ = ["GRADER_VERSION", "OUTCOMES", "Grade", "answer_kind", "grade", "visible_text"]
 
-_PATTERNS = {"number": r"-?\d[\d,]*(?:\.\d+)?", "choice": r"\b[A-J]\b", "yes_no": r"(?i)\b(?:yes|no)\b"}
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length")
 
 
 def visible_text(response: str) -> str:
-    return response.rpartition("</think>")[2].partition("<think>")[0].strip()
+    start, end = visible_span(response)
+    return response[start:end].strip()
 
 
 def answer_kind(answer: str, choices: Sequence[str] = (), question: str = "") -> Kind | None:
-    kinds: tuple[Kind, ...] = ("number", "choice", "yes_no")
-    return next((kind for kind in kinds if re.fullmatch(_PATTERNS[kind], answer)), None)
+    gold = read_gold(answer, choices, question)
+    return gold.kind if gold else None
 
 
 def grade(
@@ -28,11 +35,38 @@ def grade(
     finish_reason: str | None = None,
     refused: bool = False,
 ) -> Grade:
-    if refused or finish_reason == "length":
-        return Grade("abstained" if refused else "truncated", None, "finish_reason", None)
-    found = list(re.finditer(_PATTERNS[answer_kind(answer, choices, question) or "number"], response))
-    if not found:
+    gold = read_gold(answer, choices, question)
+    if gold is None:
+        raise FoilError(f"the answer '{answer[:60]}' is not a number, yes or no, or one of the choices.")
+    finish_reason = (finish_reason or "").lower()
+    if refused or finish_reason in ("content_filter", "refusal"):
+        return Grade("abstained", None, "refused_by_server", None)
+    offset, end = visible_span(response)
+    visible = response[offset:end]
+    text = folded(visible)
+    reading = _extract(gold._replace(value=""), visible, text, question)
+    if (finish_reason in _CUT_OFF or end < len(response)) and not _is_settled(reading, text):
+        return Grade("truncated", None, "cut_off" if end == len(response) else "unfinished_thinking", None)
+    if reading is None:
+        if declined := declining(text):
+            return Grade("abstained", None, "declined", (offset + declined.start(), offset + declined.end()))
         return Grade("unparsed", None, "no_answer", None)
-    value = found[-1][0].replace(",", "")
-    same = value.lower() == answer.replace(",", "").lower()
-    return Grade("correct" if same else "incorrect", value, "last", found[-1].span())
+    span = (offset + reading.span[0], offset + reading.span[1])
+    if reading.value is None:
+        return Grade("unparsed", None, reading.rule, span)
+    return Grade("correct" if matches(reading, gold) else "incorrect", reading.value, reading.rule, span)
+
+
+def _extract(form: Gold, visible: str, text: str, question: str) -> Reading | None:
+    if form.kind == "number":
+        return read_number(text, question)
+    return read_choice(visible, text, form.options) if form.kind == "choice" else read_yes_no(text, question)
+
+
+def _is_settled(reading: Reading | None, text: str) -> bool:
+    """A reply that was cut off counts only if it had stated its answer in full, and was not taking it back."""
+    if reading is None or reading.value is None or not reading.explicit:
+        return False
+    rest = text[reading.span[1] :]
+    ended = any(mark in rest[:80] for mark in ("\n", ". ", "}", ")", "**", "!"))
+    return ended and not last_retraction(text, reading.span[1])

@@ -16,3 +16,15 @@ class Grade(NamedTuple):
     extracted: str | None
     rule: str
     span: Span | None
+
+
+class Reading(NamedTuple):
+    """What an extractor found, without knowing the gold answer. A hedge has a span and no value."""
+
+    value: str | None
+    rule: str
+    span: Span
+    # Stated as the answer in so many words, not inferred from the closing lines.
+    explicit: bool = False
+    # Other spellings of the same statement: 0.35 for "35%".
+    equivalents: tuple[str, ...] = ()

@@ -1,0 +1,75 @@
+"""What kind of answer a question has, and whether an extracted answer matches it."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from generation.grading.choices import LETTERS
+from generation.grading.markers import folded
+from generation.grading.numbers import mentions, spelled
+from generation.grading.outcome import Kind, Reading
+
+_LISTED_OPTION = re.compile(r"(?:^|\s)\(?([A-J])[.):] +")
+_YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
+_PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,30}")
+
+
+class Gold(NamedTuple):
+    kind: Kind
+    value: str
+    options: Sequence[str] = ()
+
+
+def read_gold(answer: str, choices: Sequence[str] = (), question: str = "") -> Gold | None:
+    answer = answer.rpartition("####")[2].strip()
+    if not choices and _PLAIN_INTEGER.fullmatch(answer):
+        return Gold("number", answer)
+    letter = answer.strip("(). ").upper()
+    if len(letter) == 1 and letter in LETTERS[: len(choices) or None]:
+        return Gold("choice", letter, choices or _options_listed_in(question))
+    if choices:
+        matching = [index for index, choice in enumerate(choices[: len(LETTERS)]) if choice.strip() == answer]
+        return Gold("choice", LETTERS[matching[0]], choices) if matching else None
+    text = folded(answer).rstrip(".")
+    if text in _YES_NO:
+        return Gold("yes_no", _YES_NO[text])
+    found = mentions(text[:200])
+    if len(found) != 1 or found[0].value is None:
+        return None
+    before, after = text[: found[0].start], text[found[0].end :]
+    if before.strip("$€£\\ ") or not re.fullmatch(r"[$\\%° ]*|(?: [a-z]{2,}){1,2}", after):
+        return None
+    return Gold("number", spelled(found[0].value))
+
+
+def matches(reading: Reading, gold: Gold) -> bool:
+    assert reading.value is not None
+    if gold.kind == "choice" and gold.options:
+        texts = dict(zip(LETTERS, gold.options, strict=False))
+        # Where a question lists the right text twice, either letter is right.
+        return reading.value == gold.value or texts.get(reading.value, 0) == texts.get(gold.value, 1)
+    if gold.value in (reading.value, *reading.equivalents):
+        return True
+    return gold.kind == "number" and (_rounds_to(gold.value, reading.value) or _rounds_to(reading.value, gold.value))
+
+
+def _rounds_to(endless: str, rounded: str) -> bool:
+    """A third has no exact decimal, so 0.33 and 0.333 both state it."""
+    places = len(rounded.partition(".")[2])
+    if len(endless.partition(".")[2]) < 10 or places < 2:
+        return False
+    return abs(Decimal(endless) - Decimal(rounded)) <= Decimal(5).scaleb(-places - 1)
+
+
+def _options_listed_in(question: str) -> list[str]:
+    labels: list[re.Match[str]] = []
+    for found in _LISTED_OPTION.finditer(question):
+        if found[1] == "A":
+            labels = [found] if len(labels) < 2 or question[found.start()] == "\n" else labels
+        elif labels and len(labels) < len(LETTERS) and found[1] == LETTERS[len(labels)]:
+            labels.append(found)
+    if len(labels) < 2:
+        return []
+    ends = [*(label.start() for label in labels[1:]), len(question)]
+    return [question[label.end() : end].strip().partition("\n")[0] for label, end in zip(labels, ends, strict=True)]

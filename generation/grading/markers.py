@@ -1,0 +1,101 @@
+"""The words with which a reply announces, doubts or declines an answer. Patterns read lower-case text."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# No rule looks further than this from where it starts, which keeps the time linear in a reply's length.
+REACH = 400
+
+_MARKER = re.compile(
+    r"""answer\b(?:\ (?:to|for)\ (?:the|this|your|that|our)(?:\ \w+)?\ (?:question|problem|riddle|one))?
+        (?:\ here)?(?:\ \([^()\n]{1,40}\))?[*_"'`}\ ]{0,6}
+        (?:(?P<label>[:=：>]|[-–—](?=\ )|(?=\n))
+          |(?:,?\ i\ (?:think|guess|believe),?)?
+           \ ?(?:(?:is|was)\b|'s\b|(?:would|should|must|will|might|could|may|has\ to|seems\ to)\ be\b
+              |i\ (?:got|get)\ (?:is|was)\b|comes\ (?:out\ )?to\b))
+      |(?P<box>\\(?:boxed|fbox)\ ?\{)
+      |\#\#\#\#(?P<hashes>)(?=\ *[-$]{0,2}[\w.,/]+[\ .]*(?:\n|\Z))
+      |\na:(?P<short>)""",
+    re.VERBOSE,
+)
+_NOT_OURS = re.compile(r"\b(?:wrong|incorrect|first|previous|earlier|original|initial|if (?:the|my)) $")
+_RETRACTION = re.compile(
+    r"\b(?:wait|actually|oops|whoops|sorry|hold on|hang on|scratch that|second thoughts?|correction|i meant?"
+    r"|(?:a|my) mistake|(?:that|this)(?:'s| is| was) (?:wrong|not right)|i forgot|i messed up|no,)"
+)
+_DECLINING = re.compile(
+    r"\b(?:i(?: really| just| honestly| simply| still)? (?:can't|cannot|can not|couldn't|won't|will not)"
+    r"(?: \w+ly)? (?:be able|do|answer|solve|help|say|tell|work|figure|provide|give|perform|assist|calculate"
+    r"|determine|choose|pick|select|count|understand|read|finish|comply|engage|remember|know)"
+    r"|i(?:'m| am)(?: \w+){0,3} (?:unable|not able|not capable|incapable|not qualified|not equipped|too young"
+    r"|too little|stuck|not comfortable)"
+    r"|(?:i|and|but)(?: \w+)? (?:don't|do not|dont)(?: \w+)? (?:know|understand|get it|feel comfortable"
+    r"|have (?:the|any|enough) (?:\w+ )?(?:ability|knowledge|expertise|capability|information|skills?))"
+    r"|(?:unable|not able|impossible for me|not possible for me) to (?:answer|solve|provide|perform|do|help)"
+    r"|i(?:'m| am) not sure (?:how|what|which)|i (?:give up|refuse|(?:must |have to )?decline|dunno)"
+    r"|i(?:'d| would) (?:rather|prefer) not|no (?:idea|clue)|(?:cannot|can't) (?:say|answer)|idk|dunno"
+    r"|too (?:hard|difficult|complicated|tricky) for me|beyond (?:me|my)\b"
+    r"|i (?:haven't|have not|never) (?:learned|learnt|studied))"
+)
+_SENTENCE_END = re.compile(r"(?<!\bmr)(?<!\bms)(?<!\bdr)(?<!\bmrs)(?<!\.\.)[.!?][*\"')]*(?=\s|\Z)|\n")
+_PLAIN = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "−": "-", "\r": " ", "\xa0": " ", "İ": "i"})
+_CALCULATOR_MARK = re.compile(r"<<[^<>\n]{0,200}>>")
+
+
+class Marker(NamedTuple):
+    rule: str
+    start: int
+    end: int
+    # "Final answer", "Answer:" and a box close a reply; a passing "the answer is" may only close a step.
+    firm: bool
+
+
+def folded(text: str) -> str:
+    """Lower case and plain punctuation, with every character left in its place."""
+    plain = (text.replace("\r", " ") if text.isascii() else text.translate(_PLAIN)).lower()
+    return _CALCULATOR_MARK.sub(lambda mark: " " * len(mark[0]), plain) if "<<" in plain else plain
+
+
+def markers_last_first(text: str) -> Iterator[Marker]:
+    lined = f"\n{text}"
+    for found in reversed(list(_MARKER.finditer(lined))):
+        start, end = max(found.start() - 1, 0), found.end() - 1
+        before = text[max(start - 12, 0) : start]
+        if found["box"]:
+            yield Marker("boxed", start, end, firm=True)
+        elif found["hashes"] is not None or found["short"] is not None:
+            yield Marker("answer_label", start, end, firm=True)
+        elif not _NOT_OURS.search(before):
+            firm = found["label"] is not None or before.endswith("final ")
+            yield Marker("answer_label" if found["label"] is not None else "answer_phrase", start, end, firm)
+
+
+def skip(pattern: re.Pattern[str], text: str, start: int) -> int:
+    found = pattern.match(text, start, start + REACH)
+    return found.end() if found else start
+
+
+def sentence_end(text: str, start: int) -> int:
+    found = _SENTENCE_END.search(text, start, start + REACH + 1)
+    return found.start() if found else min(len(text), start + REACH)
+
+
+def closing_sentences(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
+    """The spans of the last sentences, last first."""
+    floor, end = max(start, len(text) - 8 * REACH), len(text)
+    while end > floor:
+        line = max(text.rfind("\n", floor, end) + 1, floor)
+        cuts = [line, *(found.end() for found in _SENTENCE_END.finditer(text, line, end)), end]
+        for index in range(len(cuts) - 1, 0, -1):
+            if cuts[index] > cuts[index - 1]:
+                yield cuts[index - 1], cuts[index]
+        end = line - 1
+
+
+def last_retraction(text: str, start: int) -> re.Match[str] | None:
+    return max(_RETRACTION.finditer(text, start), key=re.Match.start, default=None)
+
+
+def declining(text: str, start: int = 0) -> re.Match[str] | None:
+    return _DECLINING.search(text, start)
