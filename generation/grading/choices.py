@@ -23,7 +23,7 @@ _LEAD_IN = re.compile(
     r"|(?:probably|likely|most likely|definitely|clearly|maybe|actually|still|therefore|thus|then|indeed"
     r"|u+[mh]+|hm+|well|i think|i guess|i believe|i'd say|it's|it is)\b)*+"
 )
-_NAMED = re.compile(r"(?:the )?(?:option|choice|letter|number|answer)\b[\s:*(\[#]*")
+_NAMED = re.compile(r"(?:the )?(?:option|choice|letter|number|answer(?= [a-j(]))\b[\s:*(\[#]*")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _ORDINAL = re.compile(rf"the ({'|'.join(_ORDINALS)}) (?:one|option|choice)\b")
 _LABEL = re.compile(r"(?:[a-j]|10|[1-9])(?![\w'’]|[-./]\w|,\d)")
@@ -39,9 +39,10 @@ _ENDORSED = re.compile(
     r"(?<![\w'])\(?(?P<letter>[a-j])\)?[* ]* (?:is|seems|would be|must be)(?: to be)? (?:the )?(?:most )?"
     r"(?:correct|right|best|answer|likely answer|appropriate)\b"
 )
-_MARKED = re.compile(r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|choice) )|(?<![\w(])(?=[a-j]\))")
+_MARKED = re.compile(r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|choice) )|(?<![\w(/])(?=[a-j]\))")
 _NEGATION = re.compile(r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|eliminate|rule[sd]? out)\b|n't")
 _CORRECTED = re.compile(r"(?:[\s,.!:…—–-]|\b(?:no|oh|wait|sorry|i meant?|make that|it should be)\b)*+")
+_RUNS_ON = re.compile(r" (?!because|since|or\b)\w|[)*]+ (?:is|are|was|would|does|and)\b")
 _BARE = re.compile(r"[\s*_`\"'$)\]}>.!?]*")
 
 
@@ -106,6 +107,8 @@ class _Reader:
             and not re.match(r"\w|[.,/]\d", self.text[start + len(option) : start + len(option) + 2])
         ]
         longest = max(fitting, key=len, default="")
+        if longest in ("a", "i") and _WORD_FOLLOWS.match(self.text, start + 1):
+            return None
         # Two options with one text cannot be told apart by it.
         return Pick(self.options.index(longest), start, start + len(longest)) if fitting.count(longest) == 1 else None
 
@@ -164,7 +167,7 @@ def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
         yield "choosing_phrase", last
     if marked:
         yield marked
-    if (opening := reader.at(0)) and not _DISCUSSED.match(text, opening.end):
+    if (opening := reader.at(0)) and not _RUNS_ON.match(text, opening.end):
         listed = {found[1] for found in re.finditer(r"\n[ *(-]*([a-j]|\d)[.):]", text)}
         if not listed - {text[opening.start]} and not _NEGATION.match(text, opening.end + 1):
             yield "opening", opening
@@ -180,7 +183,9 @@ def _from_closing(reader: _Reader) -> Reading | None:
             return None
         if (alone := reader.at(start)) and _BARE.fullmatch(text, alone.end, end):
             return reader.reading(alone, "last_line")
-        named = reader.named_in(start, end)
+        # A long reply that stops in mid-sentence was cut off while it discussed the options.
+        unfinished = len(text) > REACH and text[start:end].rstrip()[-1].isalnum()
+        named = [] if unfinished else reader.named_in(start, end)
         if len({pick.option for pick in named}) == 1:
             rest = text[start : named[0].start] + text[named[0].end : end]
             if not _NEGATION.search(rest) and not declining(text, start):

@@ -19,6 +19,7 @@ _OPERATOR_AFTER = re.compile(r"%?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?[$(]?\d|\\time
 _OPERATOR_BEFORE = re.compile(r"(?:[+×÷]|[\d)%] ?[-*x/]|\\times|\\div|\bplus|\bminus|\btimes|ed by) ?\\?[$€£]?$")
 _DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than)(?: be)? [$€£]?$")
 _REASON = re.compile(r"\b(?:because|since|if|when|given|assuming|which|including|leaving|while)\b[^,]*$")
+_PREMISE = re.compile(r"[a-z ]{0,30}, (?:so|therefore|thus|hence)\b")
 _PRONOUN = re.compile(
     r"\b(?:this|that|each|every|no|any|which|the|a|good|hard|tough|tricky|next|last|little|another|by) $"
 )
@@ -127,6 +128,7 @@ class Context:
             (-2, bool(_REASON.search(before))),
             (-3, before.count("(") > before.count(")")),
             (-2, mention.in_words),
+            (-2, bool(_PREMISE.match(self.text, mention.end))),
             (-6, is_operand(self.text, mention)),
         )
         return sum(weight for weight, present in evidence if present)

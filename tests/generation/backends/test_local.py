@@ -100,7 +100,11 @@ def test_an_encoder_decoder_model_generates_and_scores(flan):
     assert [reply.text for reply in results(flan, requests)] == [plain_text(flan, r) for r in requests]
     question = "Which is an animal?\n(A) table\n(B) dog\n(C) spoon"
     [reply] = results(flan, [ask(question, options=["A", "B", "C"], prefill="Answer:")])
-    assert reply.text == "Answer: B"
+    tokens = flan.tokenizer(f"{question}\n\nAnswer:", return_tensors="pt")
+    with torch.no_grad():
+        plain = flan.network(**tokens, decoder_input_ids=torch.tensor([[0]])).logits[0, 0].softmax(-1)
+    expected = plain[[flan.tokenizer(letter)["input_ids"][0] for letter in "ABC"]].tolist()
+    assert list(reply.probabilities.values()) == pytest.approx(expected, abs=1e-4)
     [digits] = results(flan, [ask("Rate this from 1 to 3: fine.", options=["1", "2", "3"], prefill="Score:")])
     assert sum(digits.probabilities.values()) > 0.3
 

@@ -1,0 +1,120 @@
+"""Formats whose rows name their own cells: JSON, JSON Lines and Parquet."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from generation.tables import limits
+from generation.tables.limits import TableError
+from generation.tables.source import Source
+
+Records = Iterator[tuple[int, Any]]
+
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_HOLDERS = ("data", "rows", "records", "items", "examples", "instances", "questions", "responses", "ratings")
+_CHUNK = 2**20
+
+
+class _RepeatedKey(ValueError):
+    pass
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise _RepeatedKey(next(key for key in record if keys.count(key) > 1))
+    return record
+
+
+# Numbers keep their spelling, so that an id such as 1e3 or 9007199254740993 survives.
+_decoder = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=_unique, strict=False
+)
+
+
+def parse_json_cell(text: str) -> Any:
+    try:
+        return _decoder.decode(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def json_records(source: Source) -> Records:
+    values = _values(source)
+    first = list(itertools.islice(values, 2))
+    if len(first) == 1 and isinstance(first[0][1], dict) and (held := _held_rows(first[0][1])) is not None:
+        return enumerate(held, 1)
+    return itertools.chain(first, values)
+
+
+def _held_rows(document: dict[str, Any]) -> list[Any] | None:
+    """The rows inside a file that is one object, in the shapes that pandas and benchmarks write."""
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        rows = [row for row in document["data"] if isinstance(row, list)]
+        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in rows]
+    for key in (*_HOLDERS, *(document if len(document) == 1 else ())):
+        if isinstance(held := document.get(key), list) and held and isinstance(held[0], dict):
+            return held
+    columns = list(document.values())
+    if columns and all(isinstance(column, dict) for column in columns):
+        indexes = dict.fromkeys(index for column in columns for index in column)
+        return [{"index": i} | {name: column.get(i) for name, column in document.items()} for i in indexes]
+    if columns and all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
+    return None
+
+
+def _values(source: Source) -> Records:
+    """The members of one array, or values one after another, each with the line it starts on."""
+    with source.text("\n") as file:
+        buffer, line, position = file.read(_CHUNK), 1, 0
+        in_array = buffer.lstrip().startswith("[")
+        if in_array:
+            position = buffer.index("[") + 1
+            line += buffer.count("\n", 0, position)
+        largest = limits.MAX_ROW_CHARACTERS if in_array else limits.MAX_WHOLE_BYTES
+        while True:
+            start = _BETWEEN_VALUES.match(buffer, position).end()  # type: ignore[union-attr]
+            line, position = line + buffer.count("\n", position, start), start
+            if in_array and buffer.startswith("]", position):
+                in_array, position = False, position + 1
+                continue
+            try:
+                value, end = _decoder.raw_decode(buffer, position)
+            except json.JSONDecodeError as error:
+                cut_short = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
+                if len(buffer) - position > largest:
+                    raise TableError(f"{source.name}, line {line}: past the limit of {largest:,} characters.") from None
+                if cut_short and (more := file.read(max(_CHUNK, len(buffer) - position))):
+                    buffer, position = buffer[position:] + more, 0
+                    continue
+                if position == len(buffer) and not in_array:
+                    return
+                cause = "the file ends in the middle of its JSON" if cut_short else f"this is not JSON ({error.msg})"
+                at = line if buffer.startswith('{"', position) else line + buffer.count("\n", position, error.pos)
+                raise TableError(f"{source.name}, line {at}: {cause}. Mend it, or copy the file again.") from None
+            except _RepeatedKey as error:
+                raise TableError(f"{source.name}, line {line}: the key '{error}' appears twice. Remove one.") from None
+            except RecursionError:
+                raise TableError(f"{source.name}, line {line}: nested past {limits.MAX_NESTING} levels.") from None
+            yield line, value
+            line, position, largest = line + buffer.count("\n", position, end), end, limits.MAX_ROW_CHARACTERS
+
+
+def parquet_records(source: Source) -> Records:
+    import pyarrow
+    import pyarrow.parquet
+
+    with source.binary() as file:
+        try:
+            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_CHUNK)
+            groups = map(table.metadata.row_group, range(table.metadata.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > limits.unpacked_limit(source.size):
+                raise limits.expands_too_far(source.name)
+            rows = (row for batch in table.iter_batches(batch_size=256) for row in batch.to_pylist())
+            yield from enumerate(rows, 1)
+        except (pyarrow.ArrowException, OSError, UnicodeDecodeError):
+            raise TableError(f"{source.name} is a damaged or incomplete Parquet file. Copy it again.") from None
