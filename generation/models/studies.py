@@ -23,6 +23,9 @@ class Study(models.Model):
     pause_cause = models.TextField(default="")
     # How many of each model's trials have been planned under the current revision.
     planned = models.JSONField(default=dict)
+    # While an import is unfinished, the last trial from before it. Later ones do not count yet.
+    importing_after = models.PositiveBigIntegerField(null=True)
+    concurrency = models.PositiveSmallIntegerField(default=16)
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

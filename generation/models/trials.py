@@ -16,6 +16,8 @@ def _in_current_revision(study: Study, prefix: str = "") -> Q:
     lookups: dict[str, object] = {"condition__position__isnull": False, "question__position__isnull": False}
     if study.repeats:
         lookups["repeat__lt"] = study.repeats
+    if study.importing_after is not None:
+        lookups["id__lte"] = study.importing_after
     return Q(**{prefix + name: value for name, value in lookups.items()})
 
 
@@ -101,6 +103,8 @@ class ItemQuerySet(models.QuerySet["Item"]):
     def current(self, study: Study, unit: str | None = None) -> Self:
         """The items of the study's current revision; with a unit, only pairs or only single responses."""
         second_is_current = Q(second=None) | Q(first__condition__partner=models.F("second__condition"))
+        if study.importing_after is not None:
+            second_is_current &= Q(second=None) | Q(second__lte=study.importing_after)
         items = self.filter(_in_current_revision(study, "first__"), second_is_current, study=study)
         return items if unit is None else items.filter(second__isnull=unit == "single")
 

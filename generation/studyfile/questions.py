@@ -1,7 +1,7 @@
 """The questions that a study file names."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,13 +24,6 @@ def question_key(question: Asked) -> str:
     return content_key("question", [question.text, list(question.choices), question.answer, question.attributes])
 
 
-def ungradable(row: QuestionRow) -> str | None:
-    """Why no reply to this question could be graded, if that is so."""
-    if answer_kind(row.answer, row.choices, row.text) is not None:
-        return None
-    return f"the answer '{row.answer[:60]}' is not a number, yes or no, or one of the question's choices."
-
-
 def load_questions(source: QuestionSource, folder: Path, seed: int) -> QuestionSet:
     rows: Iterable[QuestionRow]
     if source.file:
@@ -41,7 +34,8 @@ def load_questions(source: QuestionSource, folder: Path, seed: int) -> QuestionS
         rows = load_hub_questions(origin, split=source.split, config=source.config, columns=source.columns)
     unique: dict[str, QuestionRow] = {}
     total = 0
-    for row in _gradable(rows, origin):
+    for row in rows:
+        check_gradable(row, origin)
         unique.setdefault(question_key(row), row)
         total += 1
     if not unique:
@@ -52,8 +46,10 @@ def load_questions(source: QuestionSource, folder: Path, seed: int) -> QuestionS
     return QuestionSet(chosen, available=len(unique), repeated=total - len(unique))
 
 
-def _gradable(rows: Iterable[QuestionRow], origin: str) -> Iterator[QuestionRow]:
-    for row in rows:
-        if reason := ungradable(row):
-            raise FoilError(f"{origin}, line {row.line}: {reason}")
-        yield row
+def check_gradable(row: QuestionRow, origin: str) -> QuestionRow:
+    if answer_kind(row.answer, row.choices, row.text) is None:
+        raise FoilError(
+            f"{origin}, line {row.line}, column 'answer': '{row.answer[:60]}' is not a number, yes or no, "
+            "or one of the question's choices, so no reply could be graded. Mend or remove the row."
+        )
+    return row

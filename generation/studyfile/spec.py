@@ -11,6 +11,7 @@ from generation.errors import FoilError
 from generation.studyfile.document import Unquoted, suggest
 
 MODEL_FACTOR = "model"
+_NEUTRAL_LEVELS = ("none", "unspecified", "baseline", "control", "no persona", "human", "a human")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 
 
@@ -232,6 +233,13 @@ class Design(Section):
         """The factors whose levels are reported apart. The others are settings, and are pooled."""
         named = {*self.compare, self.group, self.pairs.vary if self.pairs else None}
         return [MODEL_FACTOR, *(name for name in self.factors if name in named and name != MODEL_FACTOR)]
+
+    def reference(self, factor: str) -> str:
+        """The level that the others are compared with: the stated one, a neutral one, or the first."""
+        levels = list(self.factors[factor])
+        neutral = next((level for level in levels if level.lower() in _NEUTRAL_LEVELS), levels[0])
+        paired = self.pairs.levels[0] if self.pairs and self.pairs.vary == factor else neutral
+        return self.compare.get(factor, paired)
 
     def rubric_for(self, unit: str | None) -> RubricSpec | None:
         """The rubric for pairs or for single responses; with no unit, the study's main one."""

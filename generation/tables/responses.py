@@ -53,8 +53,8 @@ def _responses_in(table: Table, factors: Sequence[str]) -> Iterator[ResponseRow]
 def _repeat(row: Row) -> int | None:
     if not (given := cells.text(row, "repeat")):
         return None
-    if not (value := cells.number(given, "repeat")).is_integer() or not 0 <= value < 10**6:
-        raise CellError("repeat", f"'{given[:40]}' is not a whole number from 0 to 999,999.")
+    if not (value := cells.number(given, "repeat")).is_integer() or not 0 <= value < 2**31:
+        raise CellError("repeat", f"'{given[:40]}' is not a whole number, counted from 0.")
     return int(value)
 
 

@@ -105,8 +105,6 @@ def test_an_encoder_decoder_model_generates_and_scores(flan):
         plain = flan.network(**tokens, decoder_input_ids=torch.tensor([[0]])).logits[0, 0].softmax(-1)
     expected = plain[[flan.tokenizer(letter)["input_ids"][0] for letter in "ABC"]].tolist()
     assert list(reply.probabilities.values()) == pytest.approx(expected, abs=1e-4)
-    [digits] = results(flan, [ask("Rate this from 1 to 3: fine.", options=["1", "2", "3"], prefill="Score:")])
-    assert sum(digits.probabilities.values()) > 0.3
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(small):

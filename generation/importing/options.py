@@ -1,0 +1,64 @@
+"""From an import's options, and the levels found in its file, to the study's design."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from generation.errors import FoilError
+from generation.rubrics import DEFAULT_RUBRIC, load_rubric
+from generation.studyfile.checks import design_problems
+from generation.studyfile.spec import MODEL_FACTOR, Design, RubricSpec
+from generation.tables import Columns
+
+# Ready-made pairs become trials of one factor with these two levels.
+SIDE, SIDES, GROUP = "side", ("a", "b"), "group"
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """Whatever is left out stays as an earlier import into the same study had it."""
+
+    study: str
+    factors: Sequence[str] = ()
+    compare: Mapping[str, str] = field(default_factory=dict)
+    group: str | None = None
+    pair: tuple[str, Sequence[str]] | None = None
+    rubric: RubricSpec | None = None
+    model: str = "imported"
+    columns: Columns = None
+    dry_run: bool = False
+    # What to call the file in messages, where its path would mean nothing to the user.
+    file_name: str = ""
+
+
+def design_for(options: ImportOptions, found: Sequence[Mapping[str, str]], earlier: Design | None) -> Design:
+    data: dict[str, Any] = earlier.model_dump() if earlier else {"name": options.study, "factors": {}}
+    if earlier and set(earlier.factors) != set(found[0]):
+        had = ", ".join(factor for factor in earlier.factors if factor != MODEL_FACTOR)
+        raise FoilError(f"The study '{options.study}' has the factors: {had}. Use those, or another --study.")
+    for levels in found:
+        for factor, level in levels.items():
+            data["factors"].setdefault(factor, {}).setdefault(level, {"text": level})
+    data["compare"] = dict(options.compare) or data.get("compare", {})
+    data["group"] = options.group or data.get("group")
+    rubric = options.rubric
+    if rubric and rubric.unit == "single":
+        data["singles"], rubric = {"rubric": rubric}, None
+    if options.pair:
+        rubric = rubric or (earlier and earlier.rubric_for("pair")) or load_rubric(DEFAULT_RUBRIC)
+        data["pairs"] = {"vary": options.pair[0], "levels": list(options.pair[1]), "rubric": rubric}
+    try:
+        design = Design.model_validate(data)
+    except ValidationError as error:
+        raise FoilError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    if problems := list(design_problems(design)):
+        flags = {"pairs": "pair"}
+        lines = (f"--{flags.get(str(p.location[0]), p.location[0])}: {p.message}" for p in problems)
+        raise FoilError("\n".join(lines))
+    if design.compare:
+        return design
+    # With no comparison asked for, pooling the factors would hide the very thing that was imported.
+    references = {factor: design.reference(factor) for factor in design.factors if factor != MODEL_FACTOR}
+    return design.model_copy(update={"compare": references})

@@ -1,0 +1,125 @@
+"""The first pass of an import: check the whole file, and spool it to disk so that memory stays flat."""
+
+import hashlib
+import pickle
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from generation.database import chunks
+from generation.errors import FoilError
+from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions
+from generation.keys import content_key
+from generation.recipes import condition_key
+from generation.studyfile.checks import MAX_CONDITIONS
+from generation.studyfile.questions import check_gradable, question_key
+from generation.studyfile.spec import MODEL_FACTOR
+from generation.tables import QuestionRow, read_pairs, read_responses
+
+_CHUNK = 500
+
+
+class Reply(NamedTuple):
+    key: str
+    condition: str
+    repeat: int
+    text: str
+    finish_reason: str
+
+
+class Entry(NamedTuple):
+    """One row of the file: a reply, or a ready-made pair with its item's key."""
+
+    question_key: str
+    question: QuestionRow
+    replies: tuple[Reply, ...]
+    item: str = ""
+
+
+class Staging:
+    def __init__(self, path: Path, options: ImportOptions) -> None:
+        self.name = options.file_name or str(path)
+        self.levels: dict[str, dict[str, str]] = {}
+        self._path, self._options = path, options
+        self._keys: dict[tuple[str, ...], str] = {}
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._chunks = 0
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def read(self, *, pairs: bool) -> Iterator[list[Entry]]:
+        # An unnamed database lives in a temporary file.
+        with closing(sqlite3.connect("")) as seen:
+            seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content TEXT) WITHOUT ROWID")
+            for chunk in chunks(self._pairs(seen) if pairs else self._responses(seen), _CHUNK):
+                pickle.dump(chunk, self._spool)
+                self._chunks += 1
+                yield chunk
+
+    def again(self) -> Iterator[list[Entry]]:
+        self._spool.seek(0)
+        return (pickle.load(self._spool) for _ in range(self._chunks))
+
+    def _responses(self, seen: sqlite3.Connection) -> Iterable[Entry]:
+        options = self._options
+        factors = [factor for factor in options.factors if factor != MODEL_FACTOR]
+        for row in read_responses(self._path, factors=factors, columns=options.columns, name=options.file_name):
+            question = question_key(check_gradable(row.question, self.name))
+            condition = self._condition({MODEL_FACTOR: row.model or options.model} | row.levels)
+            repeat = _count(seen, condition + question)[0] if row.repeat is None else row.repeat
+            reply = _reply(condition, question, repeat, row.response, row.finish_reason or "")
+            if _count(seen, reply.key)[0]:
+                raise FoilError(
+                    f"{self.name}, line {row.line}: an earlier row has the same question, levels and repeat. "
+                    "Name the column that tells them apart in --factors, or remove one."
+                )
+            yield Entry(question, row.question, (reply,))
+
+    def _pairs(self, seen: sqlite3.Connection) -> Iterable[Entry]:
+        for row in read_pairs(self._path, columns=self._options.columns, name=self._options.file_name):
+            content = _digest(row.question, row.first, row.second, row.group)
+            item = row.id or f"i{content[:19]}"
+            times_seen, first_content = _count(seen, item, content)
+            if first_content != content:
+                raise FoilError(f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one.")
+            # An export of ratings repeats each pair once per rating.
+            if times_seen:
+                continue
+            question = QuestionRow(row.question, answer="", line=row.line)
+            key, levels = question_key(question), {MODEL_FACTOR: self._options.model, GROUP: row.group or "all"}
+            # Pairs on one question differ by their id, whichever file or order they come in.
+            repeat = int(_digest(item)[:8], 16) >> 1
+            replies = (
+                _reply(self._condition(levels | {SIDE: side}), key, repeat, text, "")
+                for side, text in zip(SIDES, (row.first, row.second), strict=True)
+            )
+            yield Entry(key, question, tuple(replies), item)
+
+    def _condition(self, levels: dict[str, str]) -> str:
+        if (known := tuple(levels.values())) not in self._keys:
+            if len(self._keys) == MAX_CONDITIONS:
+                raise FoilError(f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check --factors.")
+            self._keys[known] = condition_key(levels, None)
+            self.levels[self._keys[known]] = levels
+        return self._keys[known]
+
+
+def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> Reply:
+    return Reply(content_key("imported", f"{condition}{question}{repeat}"), condition, repeat, text, finish_reason)
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:32]
+
+
+def _count(seen: sqlite3.Connection, key: str, content: str = "") -> tuple[int, str]:
+    """How often the key came before, and its content the first time."""
+    if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, 0, ?)", (key, content)).rowcount:
+        return 0, content
+    seen.execute("UPDATE seen SET count = count + 1 WHERE key = ?", (key,))
+    count, first_content = seen.execute("SELECT count, content FROM seen WHERE key = ?", (key,)).fetchone()
+    return count, first_content

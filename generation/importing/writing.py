@@ -1,0 +1,129 @@
+"""The second pass of an import. Short transactions let raters go on; nothing shows until the last one."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from django.db import transaction
+from django.db.models import Max
+
+from generation import database
+from generation.errors import FoilError
+from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for
+from generation.importing.staging import Entry, Staging
+from generation.models import Call, Condition, Item, Question, Study, Trial
+from generation.pairing import add_items_for_all
+from generation.revisions import arrange_conditions, insert_questions, set_revision
+from generation.settling import grade_reply, store_grades
+from generation.states import lock, reopen
+from generation.studyfile.spec import MODEL_FACTOR, Design
+from generation.tables import holds_pairs
+
+
+@dataclass(frozen=True)
+class Imported:
+    design: Design
+    added: int
+    already_there: int
+
+
+def import_responses(path: Path, options: ImportOptions) -> Imported:
+    """Only one import into a study may run at a time."""
+    study = Study.objects.filter(name=options.study).first()
+    if study and study.revision and not study.is_imported:
+        raise FoilError(f"The study '{options.study}' generates its own replies. Choose another --study.")
+    if study and study.importing_after is not None:
+        study = _undo(study)
+    earlier = study.design if study else None
+    pairs = holds_pairs(path, columns=options.columns, name=options.file_name)
+    if pairs:
+        options = replace(options, pair=(SIDE, SIDES), group=GROUP)
+    elif earlier and not options.factors:
+        options = replace(options, factors=list(earlier.factors))
+    with closing(Staging(path, options)) as staging:
+        total = known = 0
+        for chunk in staging.read(pairs=pairs):
+            total += sum(len(entry.replies) for entry in chunk)
+            known += _count_known(study, chunk, staging.name) if study else 0
+        design = design_for(options, list(staging.levels.values()), earlier)
+        if not options.dry_run and (total > known or design != earlier):
+            _write(study or Study.objects.create(name=options.study, importing_after=0), design, staging, pairs)
+    return Imported(design, total - known, known)
+
+
+def _count_known(study: Study, chunk: list[Entry], name: str) -> int:
+    stored = database.by_key(Call, study.pk, (reply.key for entry in chunk for reply in entry.replies), "text")
+    items = database.by_key(Item, study.pk, (entry.item for entry in chunk))
+    for entry in chunk:
+        for reply in entry.replies:
+            if stored.get(reply.key, None if entry.item in items else reply.text) != reply.text:
+                cure = "Give the pair a new id" if entry.item else "Number further replies in a 'repeat' column"
+                raise FoilError(
+                    f"{name}, line {entry.question.line}: the study already holds a different reply here, "
+                    f"and replies are never overwritten. {cure}, or use another --study."
+                )
+    return len(stored)
+
+
+def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> None:
+    study.importing_after = study.trials.aggregate(last=Max("id"))["last"] or 0
+    study.save(update_fields=["importing_after"])
+    try:
+        rows = [(key, levels[MODEL_FACTOR], json.dumps(levels)) for key, levels in staging.levels.items()]
+        database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
+        conditions = database.by_key(Condition, study.pk, staging.levels)
+        for chunk in staging.again():
+            with transaction.atomic():
+                _write_chunk(study, chunk, conditions)
+            database.give_way()
+    except BaseException:
+        _undo(study)
+        raise
+    with transaction.atomic():
+        lock(study.pk)
+        current = study.conditions.exclude(position=None).values_list("key", "levels")
+        levels = dict(current) | staging.levels
+        set_revision(study, design, {}, study.trials.count())
+        arrange_conditions(study, levels)
+        Study.objects.filter(pk=study.pk).update(importing_after=None)
+        study.importing_after = None
+    for unit in ("pair", "single"):
+        if design.rubric_for(unit) and not (ready_made and unit == "pair"):
+            add_items_for_all(study, unit)
+    with transaction.atomic():
+        reopen(study)
+
+
+def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int]) -> None:
+    insert_questions(study, {entry.question_key: entry.question for entry in chunk}.items(), position=0)
+    questions = database.by_key(Question, study.pk, (entry.question_key for entry in chunk))
+    replies = [(entry, reply) for entry in chunk for reply in entry.replies]
+    texts = [(reply.key, reply.text, reply.finish_reason) for _, reply in replies]
+    database.insert(Call, ("key", "text", "finish_reason"), texts, study_id=study.pk, kind="imported", state="done")
+    calls = database.by_key(Call, study.pk, (reply.key for _, reply in replies))
+    rows = [(conditions[r.condition], questions[entry.question_key], r.repeat, calls[r.key]) for entry, r in replies]
+    names = ("condition_id", "question_id", "repeat", "call_id")
+    database.insert(Trial, names, rows, study_id=study.pk, state="done")
+    trials = dict(Trial.objects.filter(call__in=calls.values()).values_list("call_id", "id"))
+    store_grades(
+        (trials[calls[reply.key]], grade_reply(entry.question, reply.text, reply.finish_reason))
+        for entry, reply in replies
+        if entry.question.answer
+    )
+    items = [(entry.item, *(trials[calls[r.key]] for r in entry.replies)) for entry in chunk if entry.item]
+    database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)
+
+
+def _undo(study: Study) -> Study | None:
+    """Remove what an unfinished import wrote. A study that it had begun goes too."""
+    written = study.trials.filter(id__gt=study.importing_after or 0).order_by("-id")
+    while calls := list(written.values_list("call_id", flat=True)[:500]):
+        Call.objects.filter(id__in=calls).only("id").delete()
+    if study.revision is None:
+        study.delete()
+        return None
+    study.questions.filter(trials=None).delete()
+    study.importing_after = None
+    study.save(update_fields=["importing_after"])
+    return study

@@ -1,0 +1,195 @@
+"""Works through one study's calls to one API model, many at once."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+from django.db import connections
+
+from generation.backends.api import ApiBackend
+from generation.backends.base import Failure, Request
+from generation.backends.capabilities import ping, probe
+from generation.backends.names import endpoint_hash
+from generation.database import persistently
+from generation.errors import FoilError
+from generation.models import Study
+from generation.queue import endpoints
+from generation.queue.claims import Claimed, Claims, Finished
+from generation.queue.pace import Pace
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+# With the calls in flight, this bounds what a crash can cost.
+_MOST_UNSAVED = 60
+_SAVE_EVERY = 20
+_TICK = 0.1
+_IDLE_SECONDS = 1.0
+_GRACE_SECONDS = 5.0
+
+
+class ApiLane:
+    def __init__(self, study: Study, claims: Claims, stop: threading.Event) -> None:
+        self._study, self._claims, self._stop, self._model = study, claims, stop, claims.model
+        _check_same_server(study, self._model)
+        self._backend = ApiBackend(self._model, endpoints.known_capabilities(self._model))
+        self._pace = Pace(study.concurrency)
+        self._pace.has_succeeded = study.usage.filter(model=self._model, calls__gt=0).exists()
+        self._planned_trials = sum(study.revision.trials_by_model.values()) if study.revision else 0
+        self._database = ThreadPoolExecutor(1)
+        self._ready: deque[Claimed] = deque()
+        self._flying: set[asyncio.Task[None]] = set()
+        self._unsaved: list[Finished] = []
+        self._needs_met: set[tuple[bool, bool, bool]] = set()
+        self._worth_saving = asyncio.Event()
+        self._pause_cause = ""
+
+    def run(self) -> None:
+        """Returns when nothing is left to do; raises FoilError with a cause for pausing the study."""
+        try:
+            asyncio.run(self._run())
+        finally:
+            self._database.submit(connections.close_all)
+            self._database.shutdown()
+        if self._pause_cause:
+            raise FoilError(self._pause_cause)
+
+    async def _run(self) -> None:
+        try:
+            await self._work()
+        finally:
+            self._ready.clear()
+            await self._land()
+            await self._backend.aclose()
+
+    async def _work(self) -> None:
+        busy_at = time.monotonic()
+        while not self._stop.is_set() and not self._pause_cause:
+            await self._save()
+            wanted = 2 * self._pace.limit - len(self._ready)
+            if (claimed := await self._in_database(partial(self._claims.take, wanted))) is None:
+                return
+            if claimed:
+                await self._meet_needs([call.request for call in claimed])
+            self._ready.extend(claimed)
+            if self._pace.server_in_doubt and not self._flying:
+                await self._wait_for_server()
+            self._start_calls()
+            if self._ready or self._flying or self._unsaved:
+                busy_at = time.monotonic()
+            elif time.monotonic() - busy_at > _IDLE_SECONDS and not await self._in_database(self._claims.any_open):
+                return
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._worth_saving.wait(), _TICK)
+
+    def _start_calls(self) -> None:
+        if self._pace.holding or self._pace.server_in_doubt or self._pause_cause or self._stop.is_set():
+            return
+        while self._ready and len(self._flying) < self._pace.limit and len(self._unsaved) < _MOST_UNSAVED:
+            self._flying.add(asyncio.create_task(self._call(self._ready.popleft())))
+
+    async def _call(self, call: Claimed) -> None:
+        started_at = time.monotonic()
+        try:
+            result = await self._backend.complete(call.request)
+        except Exception as error:  # A call that vanished here would hold its lease for ever.
+            logger.exception("A call to %s failed unexpectedly.", self._model)
+            result = Failure("transient", f"Unexpected {type(error).__name__}.")
+        self._unsaved.append(Finished(call, result, self._pace.record(call.id, result, started_at)))
+        if isinstance(result, Failure) and result.kind == "blocked":
+            self._pause_cause = f"{self._model}: {result.message}"
+        elif isinstance(result, Failure) and self._pace.rejects_everything:
+            self._pause_cause = f"{self._model} rejects every request ({result.message}). Mend that, then retry."
+        self._flying -= {asyncio.current_task()}
+        if len(self._unsaved) >= _SAVE_EVERY or not self._ready:
+            self._worth_saving.set()
+        self._start_calls()
+
+    async def _save(self) -> None:
+        self._worth_saving.clear()
+        if saving := self._unsaved[:]:
+            await self._in_database(partial(self._claims.save, saving))
+            del self._unsaved[: len(saving)]
+
+    async def _land(self) -> None:
+        """Calls in flight are paid for: wait for them, though only briefly once told to stop."""
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while self._flying and time.monotonic() < deadline:
+            await asyncio.wait(self._flying, timeout=_TICK)
+            await self._save()
+            if not self._stop.is_set():
+                deadline = time.monotonic() + _GRACE_SECONDS
+        for task in self._flying:
+            task.cancel()
+        await self._save()
+
+    async def _meet_needs(self, requests: list[Request]) -> None:
+        """Find out whatever these requests depend on that is not yet known about the endpoint."""
+        sampling, logprobs = any(r.temperature > 0 for r in requests), any(r.options for r in requests)
+        if (needs := (sampling, logprobs, any(r.top_p < 1 for r in requests))) in self._needs_met:
+            return
+        self._needs_met.add(needs)
+        if not self._backend.capabilities.covers(sampling=sampling, logprobs=logprobs):
+            failure = await probe(self._backend, sampling=sampling, logprobs=logprobs)
+            if failure and failure.kind == "blocked":
+                self._pause_cause = f"{self._model}: {failure.message}"
+                return
+            await self._in_database(partial(endpoints.remember, self._model, self._backend.capabilities))
+        accepted = self._backend.capabilities
+        await self._in_database(partial(endpoints.give_notice, self._study, self._model, accepted, requests))
+        self._pause_cause = self._pause_cause or endpoints.obstacle(self._study, self._model, accepted) or ""
+
+    async def _wait_for_server(self) -> None:
+        """While even the smallest request fails, the server is down, and no call is to blame."""
+        # A long study should sit out a long outage; an address that never worked is probably mistyped.
+        patience = min(max(self._planned_trials / 10, 60), 6 * 3600) if self._pace.has_succeeded else 20
+        began, wait = time.monotonic(), 0.5
+        await self._save()
+        while True:
+            while self._pace.holding:
+                if not await self._rest(_TICK):
+                    return
+            result = await ping(self._backend)
+            if not isinstance(result, Failure) or result.kind == "rejected":
+                self._pace.server_answers()
+                self._needs_met.clear()
+                await self._meet_needs([call.request for call in self._ready])
+                return
+            if result.kind == "blocked" or time.monotonic() - began > patience:
+                self._pause_cause = f"{self._model}: {result.message}"
+                return
+            if wait == 2:
+                logger.warning("%s is not answering, and is being waited for. %s", self._model, result.message)
+            if not await self._rest(max(wait, result.retry_after or 0)):
+                return
+            wait = min(2 * wait, 16)
+
+    async def _rest(self, seconds: float) -> bool:
+        """False if the study or the worker stopped meanwhile."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, 0.5))
+            if self._stop.is_set() or await self._in_database(partial(self._claims.take, 0)) is None:
+                return False
+        return True
+
+    async def _in_database(self, action: Callable[[], T]) -> T:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._database, persistently, action, self._stop.is_set)
+
+
+def _check_same_server(study: Study, model: str) -> None:
+    """Replies from two servers must not mix under one model's name."""
+    condition = study.conditions.filter(model=model, position=0).exclude(recipe=None).first()
+    if condition and condition.recipe and condition.recipe["endpoint"] != endpoint_hash(model):
+        raise FoilError(
+            f"Here, {model} has another address than where the study was started. Give every worker the same "
+            "BASE_URL, or run the study file again to start afresh at the new address."
+        )

@@ -1,0 +1,47 @@
+"""Putting requests on the queue."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from generation import database
+from generation.backends.base import Request
+from generation.keys import content_key
+from generation.models import Call, Study
+
+_REQUEST_FIELDS = [field.name for field in fields(Request)]
+
+
+class Wanted(NamedTuple):
+    model: str
+    endpoint: str
+    request: Request
+    # Part of the key even at temperature 0, or repeats would share one reply and show no variance.
+    repeat: int = 0
+
+    @property
+    def stored_request(self) -> dict[str, Any]:
+        return {name: getattr(self.request, name) for name in _REQUEST_FIELDS}
+
+    @property
+    def key(self) -> str:
+        return content_key("call", [self.model, self.endpoint, self.stored_request, self.repeat])
+
+
+def enqueue(study: Study, kind: Call.Kind, wanted: Sequence[Wanted]) -> list[int]:
+    """The id of each request's call. Equal requests share one call, and so are paid for once."""
+    keys = [each.key for each in wanted]
+    rows = [(key, each.model, json.dumps(each.stored_request)) for key, each in zip(keys, wanted, strict=True)]
+    database.insert(Call, ("key", "model", "request"), rows, study_id=study.pk, kind=kind.value, state="open")
+    ids = database.by_key(Call, study.pk, keys)
+    return [ids[key] for key in keys]
+
+
+def open_calls(study: Study, model: str) -> int:
+    return Call.objects.filter(study=study, model=model, state=Call.State.OPEN).count()
+
+
+def models_with_work(study: Study) -> list[str]:
+    waiting = Call.objects.filter(study=study, state=Call.State.OPEN)
+    return sorted(waiting.values_list("model", flat=True).distinct())

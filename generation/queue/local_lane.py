@@ -1,0 +1,57 @@
+"""Works through one study's calls to a local model, which stays loaded between turns."""
+
+import gc
+import threading
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from generation.database import persistently
+from generation.errors import FoilError
+from generation.queue.claims import Claims, Finished
+
+if TYPE_CHECKING:
+    from generation.backends.local import LocalModel
+
+_CLAIMED_AT_ONCE = 64
+# After this long another study gets a turn at the model.
+_TURN_SECONDS = 30
+_SAVE_SECONDS = 0.5
+
+_loaded: dict[str, "LocalModel"] = {}
+
+
+def loaded_models() -> list[str]:
+    return list(_loaded)
+
+
+def load(name: str) -> "LocalModel":
+    """Only one model is kept, since one may fill the GPU."""
+    if name not in _loaded:
+        try:
+            from generation.backends.local import LocalModel
+        except ImportError as error:
+            raise FoilError(f"{name} needs {error.name}. Install it with: pip install 'persona-foil[local]'") from None
+        _loaded.clear()
+        gc.collect()
+        _loaded[name] = LocalModel.load(name)
+    return _loaded[name]
+
+
+def run(claims: Claims, stop: threading.Event) -> None:
+    model, began = load(claims.model), time.monotonic()
+    while not stop.is_set() and time.monotonic() - began < _TURN_SECONDS:
+        claimed = persistently(partial(claims.take, _CLAIMED_AT_ONCE), stop.is_set)
+        if not claimed:
+            return
+        unsaved, saved_at = [], time.monotonic()
+        try:
+            for index, result in model.complete([call.request for call in claimed]):
+                unsaved.append(Finished(claimed[index], result))
+                if stop.is_set():
+                    return
+                if time.monotonic() - saved_at > _SAVE_SECONDS:
+                    persistently(partial(claims.save, unsaved), stop.is_set)
+                    unsaved, saved_at = [], time.monotonic()
+        finally:
+            persistently(partial(claims.save, unsaved), stop.is_set)

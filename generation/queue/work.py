@@ -1,0 +1,49 @@
+"""The one entry point of every worker, embedded or under Celery."""
+
+import logging
+import threading
+
+from django.db import InterfaceError, OperationalError, connection
+
+from generation.backends.names import is_local
+from generation.database import persistently
+from generation.errors import FoilError
+from generation.models import Study
+from generation.queue import local_lane
+from generation.queue.claims import Claims
+from generation.states import pause
+
+logger = logging.getLogger(__name__)
+
+
+def work(study_id: int, model: str, lease_seconds: float, stop: threading.Event) -> None:
+    """Answer the study's open calls to a model. Safe to start at any time, any number of times."""
+    try:
+        study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
+        if study and (cause := _answer_calls(study, model, lease_seconds, stop)):
+            persistently(lambda: pause(study, cause), stop.is_set)
+    except (OperationalError, InterfaceError):
+        logger.warning("The database is out of reach. Work on %s starts again when it is back.", model)
+    finally:
+        connection.close()
+
+
+def _answer_calls(study: Study, model: str, lease_seconds: float, stop: threading.Event) -> str | None:
+    """The cause for pausing the study, if one came up."""
+    try:
+        with Claims(study.pk, model, lease_seconds) as claims:
+            if is_local(model):
+                local_lane.run(claims, stop)
+            else:
+                # The SDK takes a second to import, which a local study need not pay.
+                from generation.queue.api_lane import ApiLane
+
+                ApiLane(study, claims, stop).run()
+    except (OperationalError, InterfaceError):
+        raise
+    except FoilError as error:
+        return str(error)
+    except Exception as error:  # Starting again would meet the same fault, for ever.
+        logger.exception("Work on %s failed.", model)
+        return f"{model} failed with {type(error).__name__}. The worker's log has the details."
+    return None

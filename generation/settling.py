@@ -1,0 +1,75 @@
+"""Moving trials on once their calls are answered: to the next step, or to a grade and an item."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from generation import database, grading
+from generation.backends.base import Message
+from generation.models import Call, Condition, Grade, Question, Study, Trial
+from generation.pairing import Done, add_items
+from generation.planning import BATCH
+from generation.queue.calls import Wanted, enqueue
+from generation.recipes import Asked, Recipe
+
+
+def settle_trials(study: Study) -> int:
+    """The caller holds the study's lock."""
+    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(call__state=Call.State.OPEN)
+    reply = ("call__state", "call__text", "call__finish_reason", "call__flags")
+    trials = list(waiting.order_by("id").values(*Done._fields, "call_id", "earlier_call_ids", *reply)[:BATCH])
+    if not trials:
+        return 0
+    conditions = Condition.objects.filter(id__in={trial["condition_id"] for trial in trials})
+    recipes = {pk: Recipe(**(recipe or {})) for pk, recipe in conditions.values_list("id", "recipe")}
+    questions = Question.objects.in_bulk({trial["question_id"] for trial in trials})
+    failed, unfinished, finished = [], [], []
+    for trial in trials:
+        if trial["call__state"] == Call.State.FAILED:
+            failed.append(trial["id"])
+        elif len(trial["earlier_call_ids"]) + 1 < len(recipes[trial["condition_id"]].steps):
+            unfinished.append(trial)
+        else:
+            finished.append(trial)
+    Trial.objects.filter(id__in=failed).update(state=Trial.State.FAILED)
+    Trial.objects.filter(id__in=[trial["id"] for trial in finished]).update(state=Trial.State.DONE)
+    _step_on(study, unfinished, recipes, questions)
+    store_grades((t["id"], grade_reply(questions[t["question_id"]], *map(t.get, reply[1:]))) for t in finished)
+    add_items(study, [Done(*(trial[name] for name in Done._fields)) for trial in finished])
+    return len(trials)
+
+
+def grade_reply(question: Asked, text: Any, finish_reason: Any, flags: Any = ()) -> grading.Grade:
+    return grading.grade(
+        text,
+        question=question.text,
+        answer=question.answer,
+        choices=question.choices,
+        finish_reason=finish_reason,
+        refused="refusal" in flags or "filtered" in flags,
+    )
+
+
+def store_grades(grades: Iterable[tuple[int, grading.Grade]], source: Grade.Source = Grade.Source.RULES) -> None:
+    rows = [(trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None))) for trial, g in grades]
+    names = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
+    database.insert(Grade, names, rows, version=grading.GRADER_VERSION, source=source.value)
+
+
+def _step_on(
+    study: Study, trials: list[dict[str, Any]], recipes: dict[int, Recipe], questions: dict[int, Question]
+) -> None:
+    if not trials:
+        return
+    asked = dict(Call.objects.filter(id__in=[trial["call_id"] for trial in trials]).values_list("id", "request"))
+    wanted = []
+    for trial in trials:
+        recipe, step = recipes[trial["condition_id"]], len(trial["earlier_call_ids"]) + 1
+        history = [*(asked[trial["call_id"]] or {})["messages"], Message(role="assistant", content=trial["call__text"])]
+        request = recipe.request(questions[trial["question_id"]], trial["repeat"], step, history)
+        wanted.append(Wanted(recipe.model, recipe.endpoint, request, trial["repeat"]))
+    rows = [
+        (call_id, json.dumps([*trial["earlier_call_ids"], trial["call_id"]]), trial["id"])
+        for trial, call_id in zip(trials, enqueue(study, Call.Kind.GENERATE, wanted), strict=True)
+    ]
+    database.update(Trial, ("call_id", "earlier_call_ids"), "id = %s", rows)
