@@ -9,6 +9,7 @@ from django.db.models import Q
 from generation import database
 from generation.keys import content_key
 from generation.models import Item, Question, Study, Trial
+from generation.states import lock
 
 
 class Done(NamedTuple):
@@ -30,6 +31,8 @@ def add_items_for_all(study: Study, unit: str) -> None:
     finished, last = Trial.objects.current(study).filter(state=Trial.State.DONE).order_by("id"), 0
     while trials := [Done(*row) for row in finished.filter(id__gt=last).values_list(*Done._fields)[:500]]:
         with transaction.atomic():
+            # Judges follow items by id, so items must be committed in the order of their ids.
+            lock(study.pk)
             _store(study, _pairs(study, trials) if unit == "pair" else [(trial, None) for trial in trials])
         last = trials[-1].id
 

@@ -1,0 +1,48 @@
+"""The alternative annotator test (Calderon, Reichart and Dror, 2025), scored by negative RMSE."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from persona_stats.agreement import mean_of_the_rest
+from persona_stats.estimate import ALPHA, Codes, Floats, Mask
+from persona_stats.multiplicity import benjamini_yekutieli_rejections
+
+MIN_ITEMS_PER_RATER = 30
+
+
+class AltTest:
+    """Each rater is left out in turn; rater and judge then compete to match the remaining people."""
+
+    def __init__(self, items: Codes, raters: Codes, scores: Floats, judge_by_item: Floats) -> None:
+        usable = (np.bincount(items)[items] >= 2) & ~np.isnan(judge_by_item[items])
+        rest = np.full(len(items), np.nan)
+        rest[usable] = mean_of_the_rest(items[usable], scores[usable])
+        self.eligible: Mask = usable & (np.bincount(raters, usable)[raters] >= MIN_ITEMS_PER_RATER)
+        self._raters = raters
+        # Whoever is nearer the others' mean has the smaller RMSE against them. A tie counts for both.
+        lead = np.abs(scores - rest) - np.abs(judge_by_item[items] - rest)
+        self._judge_wins, self._rater_wins = lead >= -1e-9, lead <= 1e-9
+
+    def advantage(self, rows: Mask) -> float:
+        rows = rows & self.eligible
+        counts, wins = np.bincount(self._raters[rows]), np.bincount(self._raters[rows], self._judge_wins[rows])
+        return float((wins[counts > 0] / counts[counts > 0]).mean()) if rows.any() else np.nan
+
+    def p_values(self, epsilon: float) -> list[float]:
+        raters = np.unique(self._raters[self.eligible], return_inverse=True)[1]
+        behind = (self._rater_wins.astype(float) - self._judge_wins)[self.eligible]
+        counts = np.bincount(raters)
+        means = np.bincount(raters, behind) / counts
+        errors = np.sqrt(np.bincount(raters, (behind - means[raters]) ** 2) / (counts - 1) / counts)
+        return [float(p) for p in stdtr(counts - 1, (means - epsilon) / np.maximum(errors, 1e-12))]
+
+    def result(self, epsilon: float) -> dict[str, Any]:
+        if not self.eligible.any():
+            reason = f"no rater has {MIN_ITEMS_PER_RATER} items that the judge and another person also rated"
+            return {"winning_rate": None, "advantage": None, "passed": False, "reason": reason}
+        p_values = self.p_values(epsilon)
+        rate = benjamini_yekutieli_rejections(p_values, ALPHA) / len(p_values)
+        scored = {"winning_rate": rate, "advantage": self.advantage(self.eligible), "passed": rate >= 0.5}
+        return scored | {"raters": len(p_values), "epsilon": epsilon}

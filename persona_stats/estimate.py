@@ -1,0 +1,74 @@
+"""A figure with its 95% interval, or the reason why there is none."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+Floats = NDArray[np.floating[Any]]
+Codes = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+ALPHA = 0.05
+_Z_FOR_80_PERCENT_POWER = 0.8416
+
+
+@dataclass(frozen=True)
+class Estimate:
+    estimate: float | None
+    low: float = 0.0
+    high: float = 0.0
+    n: int = 0
+    reason: str = ""
+    # For tests against zero and for planning; not part of the published shape.
+    standard_error: float = 0.0
+    degrees: float = 0.0
+    p: float | None = None
+
+    @classmethod
+    def missing(cls, reason: str) -> Self:
+        return cls(None, reason=reason)
+
+    @classmethod
+    def from_t(cls, value: float, standard_error: float, degrees: float, n: int) -> Self:
+        margin = t_quantile(degrees) * standard_error
+        p = 2 * stdtr(degrees, -abs(value) / standard_error) if standard_error else float(not value)
+        bounds = float(value - margin), float(value + margin)
+        return cls(float(value), *bounds, int(n), "", float(standard_error), float(degrees), float(p))
+
+    @property
+    def known(self) -> bool:
+        return self.estimate is not None
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.known and (self.low > 0 or self.high < 0)
+
+    def detectable(self, comparisons: int = 1) -> float | None:
+        """The smallest true difference that would be found four times in five."""
+        if not self.known:
+            return None
+        return (t_quantile(self.degrees, ALPHA / max(comparisons, 1)) + _Z_FOR_80_PERCENT_POWER) * self.standard_error
+
+    def as_json(self) -> dict[str, Any]:
+        if not self.known:
+            return {"estimate": None, "reason": self.reason}
+        return {"estimate": self.estimate, "low": self.low, "high": self.high, "n": self.n}
+
+
+def t_quantile(degrees: float, alpha: float = ALPHA) -> float:
+    return float(stdtrit(degrees, 1 - alpha / 2))
+
+
+def as_json(value: Any) -> Any:
+    """Any nesting of results as strict JSON values."""
+    if isinstance(value, Estimate):
+        return value.as_json()
+    if isinstance(value, dict):
+        return {str(key): as_json(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [as_json(entry) for entry in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not np.isfinite(value) else value

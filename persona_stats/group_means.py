@@ -1,0 +1,76 @@
+"""Each group's score three ways, and its difference from a reference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from persona_stats.estimate import ALPHA, Estimate, Floats
+from persona_stats.means import clustered_mean, means_by_cluster, paired_difference, within
+from persona_stats.multiplicity import holm
+from persona_stats.scores import Scores
+
+_NO_JUDGE = "no judge has scored these items"
+
+
+def three_ways(scores: Scores, primary: str | None, group: int) -> dict[str, Estimate]:
+    members, scale = scores.groups == group, scores.scale
+    rated, judged = members & scores.rated, members & ~np.isnan(_scores_of(scores, primary))
+    judge_only = human_only = Estimate.missing("no human ratings")
+    if rated.any():
+        human_only = clustered_mean(scores.human[rated], scores.clusters[rated], scores.weights[rated], scale.unit or 1)
+    if judged.any():
+        given = _scores_of(scores, primary)[judged]
+        judge_only = clustered_mean(given, scores.clusters[judged], step=scale.unit or 1)
+        judge_only = within(judge_only, min(scale.lowest, given.min()), max(scale.highest, given.max()))
+    corrected = scores.corrected.mean(group) if scores.judges else Estimate.missing(_NO_JUDGE)
+    # A scale that shows one score only says nothing about where it ends.
+    bounds = (scale.lowest, scale.highest) if scale.highest > scale.lowest else (-np.inf, np.inf)
+    return {
+        "judge_only": judge_only if judged.any() else Estimate.missing(_NO_JUDGE),
+        "human_only": within(human_only, *bounds),
+        "corrected": within(corrected, *bounds),
+    }
+
+
+def differences(scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+    """One family of claims, adjusted by Holm's method. Only the people's ratings can make one significant."""
+    people, judge, count = scores.means_of(scores.human), _scores_of(scores, primary), scores.clusters.max(initial=0) + 1
+
+    def by_question(group: int) -> Floats:
+        return means_by_cluster(np.where(scores.groups == group, judge, np.nan), scores.clusters, int(count))
+
+    rows: list[dict[str, Any]] = []
+    for group, reference in pairs:
+        per_question = max((scores.groups == group).sum() / count, 1)
+        judged = paired_difference(by_question(group) - by_question(reference), per_question, np.inf)
+        corrected = scores.corrected.difference(group, reference) if scores.judges else Estimate.missing(_NO_JUDGE)
+        rows.append(
+            {
+                "judge_only": judged if primary in scores.judges else Estimate.missing(_NO_JUDGE),
+                "human_only": people.difference(group, reference),
+                "corrected": corrected,
+                "share_raters": _share_raters(scores, group, reference),
+            }
+        )
+    tested = [row["corrected" if scores.judges else "human_only"] for row in rows]
+    adjusted = zip(rows, tested, holm([t.p for t in tested]), holm([r["judge_only"].p for r in rows]), strict=True)
+    for row, test, p, judge_p in adjusted:
+        row |= {"p_adjusted": p, "significant": p is not None and p < ALPHA, "judge_only_p_adjusted": judge_p}
+        row["detectable"] = test.detectable(sum(t.known for t in tested))
+    return rows
+
+
+def _scores_of(scores: Scores, judge: str | None) -> Floats:
+    return scores.judges[judge] if judge in scores.judges else np.full(len(scores.groups), np.nan)
+
+
+def _share_raters(scores: Scores, group: int, reference: int) -> float | None:
+    """The overlap, from 0 to 1, in who rated the two groups. Where it is low, a harsh rater looks like a gap."""
+    counts = [
+        np.bincount(scores.raters[scores.groups[scores.items] == code], minlength=scores.raters.max(initial=0) + 1)
+        for code in (group, reference)
+    ]
+    if not all(count.any() for count in counts):
+        return None
+    return float(np.minimum(counts[0] / counts[0].sum(), counts[1] / counts[1].sum()).sum())
