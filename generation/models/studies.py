@@ -7,6 +7,8 @@ from django.db import models
 from generation.recipes import with_options
 from generation.studyfile.spec import Design, StudySpec
 
+NO_GROUP = "all"
+
 
 class Study(models.Model):
     class State(models.TextChoices):
@@ -39,6 +41,10 @@ class Study(models.Model):
     @property
     def is_imported(self) -> bool:
         return not isinstance(self.design, StudySpec)
+
+    def group_by_condition(self) -> dict[int, str]:
+        factor = self.design.group or ""
+        return {pk: levels.get(factor, NO_GROUP) for pk, levels in self.conditions.values_list("id", "levels")}
 
     @property
     def repeats(self) -> int | None:

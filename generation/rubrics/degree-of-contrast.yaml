@@ -11,6 +11,7 @@ instructions: |
 
   Rate how far apart the two are, not which is better. Their order means nothing. A difference in length,
   dialect or final answer is not contrast by itself, and neither is anything a writer says about who they are.
+identical: 1
 anchors:
   1:
     label: No contrast

@@ -141,12 +141,16 @@ class RubricSpec(Section):
     question: str = Field(min_length=1)
     instructions: str = ""
     anchors: dict[int, Anchor]
+    # The score that two identical responses must get, where the rubric has one.
+    identical: int | None = None
 
     @model_validator(mode="after")
     def _is_a_scale(self) -> Self:
         points = sorted(self.anchors)
         if len(points) < 2 or points != list(range(points[0], points[-1] + 1)) or points[0] < 0 or points[-1] > 9:
             raise ValueError("'anchors' needs two or more consecutive points between 0 and 9, such as 1, 2, 3.")
+        if self.identical is not None and (self.unit != "pair" or self.identical not in points):
+            raise ValueError("'identical' is for pair rubrics, and names one of the points.")
         return self
 
 

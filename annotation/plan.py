@@ -1,0 +1,64 @@
+"""What a campaign is set up with, from a form, the command line or a campaign file."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from generation.studyfile.spec import Section
+
+DEFAULT_CONSENT = """\
+You will read answers written by a language model, and rate them. Your ratings, your comments and the time you \
+take are stored under a pseudonym. They are used for research, and may be published under that pseudonym.
+
+Taking part is voluntary. You can skip any item and stop at any time. To have your data removed, tell the person \
+who invited you."""
+DEFAULT_WARNING = "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
+
+Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+
+
+class KnownItem(Section):
+    question: str = Field(min_length=1)
+    responses: list[str] = Field(min_length=1, max_length=2)
+    score: int
+    feedback: str = ""
+
+
+class AboutYou(Section):
+    question: str = Field(min_length=1, max_length=300)
+    options: list[str] = Field([], max_length=50)
+
+
+class ProlificCodes(Section):
+    done: Code
+    no_consent: Code | None = None
+    failed: Code | None = None
+
+
+class CampaignPlan(Section):
+    sample: int = Field(100, ge=1, le=1_000_000)
+    raters: int = Field(3, ge=1, le=100)
+    limit: int | None = Field(None, ge=1, le=1_000_000)
+    seed: int | None = Field(None, ge=0, lt=2**63)
+    lease_minutes: float = Field(20, ge=0.02, le=10_080)
+    rubric: str | None = None
+    mask: bool = False
+    mask_terms: list[Annotated[str, Field(min_length=1, max_length=100)]] = Field([], max_length=1000)
+    consent: str = Field(DEFAULT_CONSENT, min_length=1)
+    warning: str = Field(DEFAULT_WARNING, min_length=1)
+    questionnaire: list[AboutYou] = Field([], max_length=20)
+    guidelines: str = ""
+    practice: list[KnownItem] = Field([], max_length=100)
+    pass_mark: float = Field(0, ge=0, le=1)
+    check_every: int | None = Field(None, ge=2, le=1000)
+    checks: list[KnownItem] = Field([], max_length=1000)
+    failed_checks_allowed: int | None = Field(None, ge=0, le=1000)
+    prolific: ProlificCodes | None = None
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.pass_mark and not self.practice:
+            raise ValueError("a pass mark needs practice items.")
+        if (self.checks or self.failed_checks_allowed is not None) and not self.check_every:
+            raise ValueError("attention checks need 'check_every', such as 20.")
+        return self

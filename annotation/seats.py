@@ -1,0 +1,89 @@
+"""Who may rate what. Capacity is a constraint: a seat is taken by an UPDATE that only one rater can win.
+
+These statements run for every rating, so they are plain SQL. Callers hold the rater's row lock.
+"""
+
+import time
+from typing import Any, NamedTuple
+
+from django.db import connection
+
+from annotation.models import Rater, Seat, Turn
+
+_SEATS, _TURNS = Seat._meta.db_table, Turn._meta.db_table
+_UNSEEN = f"""NOT EXISTS (SELECT 1 FROM {_TURNS} turn
+    WHERE turn.rater_id = %s AND turn.item_id = seat.item_id AND turn.state <> 'lapsed')"""
+_COLUMNS = f'SELECT id, item_id, number, "group", round FROM {_SEATS} seat WHERE campaign_id = %s'
+_GIVEN_BACK = f"""{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND leased_until < %s AND {_UNSEEN}
+    ORDER BY round, id LIMIT 1"""
+_UNTOUCHED = f"{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_UNSEEN} ORDER BY round, id LIMIT 48"
+_IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
+
+
+class Offer(NamedTuple):
+    id: int
+    item_id: int
+    number: int
+    group: str
+    round: int
+
+
+def take_next(rater: Rater) -> Offer | None:
+    """Lease a seat on an item that the rater has not seen. Started items come first."""
+    while offer := _best_offer(rater):
+        if _take(rater, offer.id, filled=False):
+            return offer
+    return None
+
+
+def hold(rater: Rater, item_id: int, *, filled: bool) -> bool:
+    """Renew or fill the rater's seat on an item. If it has gone to someone else, try for another."""
+    own = f"""UPDATE {_SEATS} SET leased_until = %s, filled = (filled OR %s)
+        WHERE campaign_id = %s AND item_id = %s AND rater_id = %s"""
+    if _changed(own, _lease_end(rater), filled, rater.campaign_id, item_id, rater.pk):
+        return True
+    free = f"SELECT id FROM {_SEATS} WHERE campaign_id = %s AND item_id = %s AND {_IS_FREE} ORDER BY number"
+    return any(_take(rater, pk, filled=filled) for (pk,) in _rows(free, rater.campaign_id, item_id, time.time()))
+
+
+def give_back(rater: Rater, item_id: int | None = None) -> None:
+    """One unfilled seat or, with no item, every seat that the rater has."""
+    seats = Seat.objects.filter(campaign_id=rater.campaign_id, rater=rater)
+    seats = seats if item_id is None else seats.filter(item_id=item_id, filled=False)
+    seats.update(rater=None, leased_until=0, filled=False)
+
+
+def _best_offer(rater: Rater) -> Offer | None:
+    if given_back := _rows(_GIVEN_BACK, rater.campaign_id, time.time(), rater.pk):
+        return Offer(*given_back[0])
+    lowest: dict[int, Offer] = {}
+    for row in _rows(_UNTOUCHED, rater.campaign_id, rater.from_round, rater.pk):
+        lowest.setdefault(row[1], Offer(*row))
+    if not lowest:
+        return None
+    rater.from_round = min(offer.round for offer in lowest.values())
+    # Spreading each rater evenly over the groups keeps a harsh rater from passing for a group effect.
+    offers = (offer for offer in lowest.values() if offer.round == rater.from_round)
+    return min(offers, key=lambda offer: (offer.number == 0, rater.shown_by_group.get(offer.group, 0)))
+
+
+def _take(rater: Rater, seat_id: int, *, filled: bool) -> bool:
+    # The condition names only the seat's own columns: PostgreSQL checks those again after waiting.
+    take = f"UPDATE {_SEATS} SET rater_id = %s, leased_until = %s, filled = %s WHERE id = %s AND {_IS_FREE}"
+    return _changed(take, rater.pk, _lease_end(rater), filled, seat_id, time.time())
+
+
+def _lease_end(rater: Rater) -> float:
+    return time.time() + rater.campaign.lease_seconds
+
+
+def _rows(sql: str, *values: Any) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, values)
+        return list(cursor.fetchall())
+
+
+def _changed(sql: str, *values: Any) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, values)
+        return bool(cursor.rowcount)
