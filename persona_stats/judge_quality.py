@@ -105,6 +105,7 @@ def _group_errors(scores: Scores, judge: Floats, both: Mask, reference: int) -> 
         by_group[name] = clustered_mean(errors[rows], scores.clusters[rows], scores.weights[rows], scores.scale.unit)
     own = scores.means_of(errors)
     remaining = [code for code in range(len(scores.group_names)) if own.mean(code).known]
+    untested = [name for code, name in enumerate(scores.group_names) if code not in remaining]
     flagged, first_p = [], None
     while len(remaining) > 1:
         suspects = remaining if len(remaining) > 2 else [next(code for code in remaining if code != reference)]
@@ -116,7 +117,7 @@ def _group_errors(scores: Scores, judge: Floats, both: Mask, reference: int) -> 
             break
         flagged.append({"group": scores.group_names[worst], "against_others": tests[worst], "p_adjusted": p})
         remaining.remove(worst)
-    return {"groups": by_group, "p": first_p, "differs": bool(flagged), "flagged": flagged}
+    return {"groups": by_group, "p": first_p, "differs": bool(flagged), "flagged": flagged, "untested": untested}
 
 
 def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> dict[str, Any] | None:

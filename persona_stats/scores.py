@@ -102,6 +102,10 @@ class Scores:
         features = np.column_stack(predictors) if predictors else np.empty((len(values), 0))
         return CorrectedMeans(values, features, self.groups, self.clusters, self.weights, self.scale.unit or 1)
 
+    def with_judge(self, name: str) -> Self:
+        """A judge that has scored nothing yet is there all the same."""
+        return replace(self, judges={name: np.full(len(self.groups), np.nan)} | self.judges)
+
     def regrouped(self, groups: Codes, names: list[str]) -> Self:
         return replace(self, groups=groups, group_names=names)
 

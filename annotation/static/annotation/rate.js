@@ -5,10 +5,10 @@ const stage = document.getElementById("stage");
 const alarm = document.getElementById("alarm");
 const guidelines = document.getElementById("guidelines");
 const keysOn = document.getElementById("keys-on");
-// A bouncing key or a double click must not rate an item that nobody has seen.
-const SETTLE_MS = 120;
+// The second half of a double click must not rate an item that nobody has seen.
+const DOUBLE_CLICK_MS = 400;
 let busy = false;
-let shownAt = -SETTLE_MS;
+let shownAt = 0;
 
 const desk = () => stage.querySelector("form.desk");
 const store = {
@@ -100,12 +100,12 @@ stage.addEventListener("click", (event) => {
   const point = event.target.closest(".scale label");
   if (point && event.pointerType && event.detail) {
     event.preventDefault();
-    if (event.detail === 1 || performance.now() - shownAt > 350) rate(point.querySelector("input"));
+    if (event.detail === 1 || performance.now() - shownAt > DOUBLE_CLICK_MS) rate(point.querySelector("input"));
   }
 });
 
 function rate(input) {
-  if (busy || performance.now() - shownAt < SETTLE_MS) return;
+  if (busy) return;
   input.checked = true;
   saveDraft();
   input.form.requestSubmit();

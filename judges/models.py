@@ -1,0 +1,77 @@
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+
+from generation.models import Call, Item, Rubric, Study
+from generation.studyfile.spec import JudgeSpec
+
+
+class Judge(models.Model):
+    class Origin(models.TextChoices):
+        FILE = "file"
+        ADDED = "added"
+        IMPORTED = "imported"
+
+    study = models.ForeignKey(Study, models.CASCADE, related_name="judges")
+    key = models.CharField(max_length=32)
+    name = models.TextField()
+    origin = models.CharField(max_length=8, choices=Origin)
+    rubric = models.ForeignKey(Rubric, models.PROTECT, related_name="+")
+    definition = models.JSONField(null=True)
+    endpoint = models.CharField(max_length=64, default="")
+    # The lowest is the primary judge. Empty once retired; the verdicts are kept.
+    position = models.PositiveIntegerField(null=True)
+    # Written after studying disagreements, so measured only on the questions held out from that work.
+    tuned = models.BooleanField(default=False)
+    # The last item, and the last masked sample, for which verdicts have been asked.
+    last_item = models.PositiveBigIntegerField(default=0)
+    last_masked = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_judge_per_key")]
+
+    @cached_property
+    def spec(self) -> JudgeSpec:
+        return JudgeSpec.model_validate(self.definition)
+
+    @property
+    def orders(self) -> range:
+        return range(2 if self.rubric.spec.unit == "pair" and self.definition else 1)
+
+    @property
+    def repeats(self) -> range:
+        return range(self.spec.samples if self.spec.method == "sampling" else 1)
+
+
+class Verdict(models.Model):
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        SCORED = "scored"
+        UNSCORED = "unscored"
+        FAILED = "failed"
+
+    judge = models.ForeignKey(Judge, models.CASCADE, related_name="verdicts", db_index=False)
+    item = models.ForeignKey(Item, models.CASCADE, related_name="verdicts")
+    # Empty for the item as it is; otherwise how it was masked, or changed for a self-check.
+    variant = models.TextField(default="")
+    # 0 shows the pair's first response first, and 1 the other way round.
+    order = models.PositiveSmallIntegerField(default=0)
+    repeat = models.PositiveIntegerField(default=0)
+    call = models.ForeignKey(Call, models.CASCADE, null=True, related_name="verdicts")
+    state = models.CharField(max_length=8, choices=State, default=State.WAITING)
+    # How this score was reached, which for want of logprobs may not be the judge's own method.
+    method = models.CharField(max_length=13, default="")
+    score = models.FloatField(null=True)
+    # The point named in the reply's text, which an expected score also has.
+    stated = models.FloatField(null=True)
+    why_unscored = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["judge", "variant", "item", "order", "repeat"], name="one_verdict_each")
+        ]
+        indexes = [
+            models.Index(fields=["judge", "id"], condition=Q(state="waiting"), name="waiting_verdicts"),
+            models.Index(fields=["judge", "id"], condition=Q(state="failed"), name="failed_verdicts"),
+        ]
