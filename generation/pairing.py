@@ -55,13 +55,16 @@ def _pairs(study: Study, trials: Sequence[Done]) -> Sequence[tuple[Done, Done]]:
 
 
 def _store(study: Study, items: Sequence[tuple[Done, Done | None]]) -> None:
+    """Keys come from the levels, so that an export read into another installation has the same ones."""
     trials = [trial for item in items for trial in item if trial]
-    conditions = dict(study.conditions.filter(id__in={t.condition_id for t in trials}).values_list("id", "key"))
+    conditions = study.conditions.filter(id__in={trial.condition_id for trial in trials})
     questions = dict(Question.objects.filter(id__in={t.question_id for t in trials}).values_list("id", "key"))
-    rows = []
-    for first, second in items:
-        sides = [conditions[trial.condition_id] for trial in (first, second) if trial]
-        # The letter keeps a spreadsheet from reading the key as a number.
-        key = "i" + content_key("item", [sides, questions[first.question_id], first.repeat])[:19]
-        rows.append((key, first.id, second.id if second else None))
-    database.insert(Item, ("key", "first_id", "second_id"), rows, study_id=study.pk)
+    # After an edit, the same levels may have other prompts. What finds its key taken gets one by its recipe.
+    for identity in ("levels", "key") if study.revisions.count() > 1 else ("levels",):
+        identities, rows = dict(conditions.values_list("id", identity)), []
+        for first, second in items:
+            sides = [identities[trial.condition_id] for trial in (first, second) if trial]
+            # The letter keeps a spreadsheet from reading the key as a number.
+            key = "i" + content_key("item", [sides, questions[first.question_id], first.repeat])[:19]
+            rows.append((key, first.id, second.id if second else None))
+        database.insert(Item, ("key", "first_id", "second_id"), rows, study_id=study.pk)

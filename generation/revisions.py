@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from django.db import transaction
 from django.db.models import Model
@@ -14,7 +15,7 @@ from generation.models import Call, Condition, Question, Revision, Study, Trial
 from generation.recipes import condition_key
 from generation.states import lock
 from generation.studyfile.load import LoadedStudy
-from generation.studyfile.spec import MODEL_FACTOR, Design
+from generation.studyfile.spec import MODEL_FACTOR, Design, StudySpec
 from generation.tables import QuestionRow
 
 
@@ -48,10 +49,15 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     return study, notes
 
 
-def set_revision(study: Study, design: Design, trials_by_model: dict[str, int], contents: object = None) -> None:
+def set_revision(study: Study, design: Design, trials_by_model: dict[str, int], contents: object = None, imported: int = 0) -> None:
+    if isinstance(design, StudySpec) and design.questions.file:
+        # Where the file lay is neither part of the study nor anyone else's business.
+        source = design.questions.model_copy(update={"file": Path(design.questions.file).name})
+        design = design.model_copy(update={"questions": source})
     spec = design.model_dump_json()
     defaults = {"spec": spec, "number": study.revisions.count() + 1, "trials_by_model": trials_by_model}
-    key = content_key("revision", [spec, trials_by_model, contents])
+    defaults["imported_trials"] = imported
+    key = content_key("revision", [spec, trials_by_model, contents, imported])
     study.revision = Revision.objects.get_or_create(study=study, key=key, defaults=defaults)[0]
     study.save(update_fields=["revision"])
 

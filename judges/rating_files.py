@@ -1,7 +1,7 @@
 """Files of ratings and verdicts: analysed where they lie, or imported into a study."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,10 +30,10 @@ class ImportedRatings:
     already_there: int
 
 
-def scores_in(rows: Iterable[RatingRow], name: str, bounds: tuple[float, float] | None = None) -> Scores:
+def scores_in(rows: Iterable[RatingRow], name: str, bounds: tuple[float, float] | None = None, rubric: str | None = None) -> Scores:
     records = (
         (r.item, r.rater, r.kind, r.score, r.group or None, r.cluster or None, r.probability, r.extra.get("method", ""), r.line)
-        for r in filter(_is_plain, rows)
+        for r in _of_one_rubric(filter(_is_plain, rows), name, rubric)
     )
     parts = [pd.DataFrame(chunk, columns=_FIELDS) for chunk in database.chunks(records, 100_000)]
     if not parts:
@@ -80,6 +80,15 @@ def import_ratings(study: Study, rubric: Rubric, rows: Iterable[RatingRow], name
 def _is_plain(row: RatingRow) -> bool:
     """Exported verdicts include those on masked and altered text, which are not the item's own."""
     return row.kind == "human" or not row.extra.get("variant")
+
+
+def _of_one_rubric(rows: Iterable[RatingRow], name: str, wanted: str | None) -> Iterator[RatingRow]:
+    first = None
+    for row in rows:
+        if (rubric := row.extra.get("rubric")) is None or wanted in (None, rubric):
+            if (first := first or rubric) and rubric and rubric != first:
+                raise FoilError(f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with --rubric.")
+            yield row
 
 
 def _placed(study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str) -> list[tuple[int, RatingRow]]:

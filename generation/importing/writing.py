@@ -84,7 +84,7 @@ def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> 
         lock(study.pk)
         current = study.conditions.exclude(position=None).values_list("key", "levels")
         levels = dict(current) | staging.levels
-        set_revision(study, design, {}, study.trials.count())
+        set_revision(study, design, {}, imported=study.trials.count())
         arrange_conditions(study, levels)
         Study.objects.filter(pk=study.pk).update(importing_after=None)
         study.importing_after = None

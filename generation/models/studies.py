@@ -27,6 +27,9 @@ class Study(models.Model):
     planned = models.JSONField(default=dict)
     # While an import is unfinished, the last trial from before it. Later ones do not count yet.
     importing_after = models.PositiveBigIntegerField(null=True)
+    # Without a broker, the site's worker takes on only what was started there. A command runs the rest
+    # itself, with its own environment's keys.
+    run_by_site = models.BooleanField(default=False)
     concurrency = models.PositiveSmallIntegerField(default=16)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -64,6 +67,7 @@ class Revision(models.Model):
     # JSON kept as text: jsonb would reorder the factors and their levels.
     spec = models.TextField()
     trials_by_model = models.JSONField(default=dict)
+    imported_trials = models.PositiveBigIntegerField(default=0)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

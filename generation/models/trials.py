@@ -128,6 +128,7 @@ class Item(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["study", "key"], name="one_item_per_key"),
             models.UniqueConstraint(fields=["first", "second"], name="one_item_per_pair"),
+            models.UniqueConstraint(fields=["first"], condition=Q(second=None), name="one_item_per_single"),
         ]
 
     @property

@@ -1,6 +1,6 @@
 """From a study file and the command line's overrides to a study that is known to render."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -25,6 +25,7 @@ class Overrides:
     questions: Path | None = None
     limit: int | Literal["all"] | None = None
     name: str | None = None
+    columns: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def _apply(overrides: Overrides, data: dict[str, Any]) -> None:
         earlier = data["questions"] if isinstance(data.get("questions"), dict) else {}
         kept = {key: earlier[key] for key in ("limit", "shuffle") if key in earlier}
         data["questions"] = kept | {"file": str(overrides.questions.resolve())}
+    if overrides.columns and isinstance(data.get("questions"), dict):
+        data["questions"]["columns"] = dict(overrides.columns)
     if overrides.limit is not None and isinstance(data.get("questions"), dict):
         data["questions"]["limit"] = None if overrides.limit == "all" else overrides.limit
 

@@ -1,0 +1,3 @@
+from persona_site.cli import main
+
+main()

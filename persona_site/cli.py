@@ -1,0 +1,68 @@
+"""The `foil` command. Each subcommand is a Django management command."""
+
+import importlib.metadata
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+COMMANDS = {
+    "demo": "Run a small study on a local model, and open the site",
+    "init": "Copy a preset out to be edited",
+    "plan": "Check a study, and show its prompts and cost",
+    "run": "Generate, grade and judge until done; again to resume",
+    "status": "Progress, failures and usage",
+    "pause": "Stop calling models for a study",
+    "resume": "Carry on with a paused study",
+    "cancel": "Give a study up, keeping what it has",
+    "retry": "Try a study's failed calls again",
+    "import": "Bring in responses or ratings made elsewhere",
+    "grade": "Grade a file of responses, storing nothing",
+    "regrade": "Grade a study again, or have a model read what the rules could not",
+    "judge": "Add a judge to a study, or run its self-checks",
+    "campaign": "Open a rating campaign, or enlarge one",
+    "calibrate": "Compare judges with people",
+    "report": "The bias report",
+    "export": "A study's rows as CSV, JSON Lines or Parquet",
+    "serve": "Run the site",
+    "worker": "Run a Celery worker",
+}
+_PACKAGES = ("persona_stats", "generation", "annotation", "judges")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or arguments in (["-h"], ["--help"], ["help"]):
+        listed = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
+        print(f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help")
+        return
+    if arguments == ["--version"]:
+        print(importlib.metadata.version("persona-foil"))
+        return
+    check_packages()
+    os.environ["DJANGO_SETTINGS_MODULE"] = "persona_site.settings"
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    from django.core.management import execute_from_command_line
+
+    from generation.errors import FoilError
+
+    try:
+        execute_from_command_line(["foil", *arguments])
+    except FoilError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        # Whoever read the output, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def check_packages() -> None:
+    """These names are generic, and an unrelated distribution ships a package called `judges`."""
+    for name in _PACKAGES:
+        found, ours = importlib.util.find_spec(name), Path(__file__).resolve().parent.parent / name / "__init__.py"
+        if not found or not found.origin or Path(found.origin).resolve() != ours or ours.stat().st_size:
+            sys.exit(
+                f"Error: the package '{name}' here is not Foil's ({found and found.origin}). "
+                "Install Foil in a virtual environment of its own."
+            )

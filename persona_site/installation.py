@@ -1,0 +1,58 @@
+"""Making the database ready on first use, and after an upgrade."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+from filelock import FileLock
+
+from generation.errors import FoilError
+from generation.keys import derived_seed
+
+
+def ensure_ready() -> None:
+    try:
+        with exclusively("migrate"):
+            executor = MigrationExecutor(connection)
+            known, applied = executor.loader.disk_migrations, executor.loader.applied_migrations
+            if any(app.startswith("foil_") and (app, name) not in known for app, name in applied):
+                raise FoilError("This database was written by a newer Foil. Upgrade Foil before using it.")
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                if applied and connection.vendor == "sqlite":
+                    _copy_embedded_database()
+                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    except DatabaseError as error:
+        raise database_error(error) from None
+
+
+def database_error(error: Exception) -> FoilError:
+    cure = "Check DATABASE_URL, and that the server is running."
+    if connection.vendor == "sqlite":
+        cure = f"Check {connection.settings_dict['NAME']} and the free space beside it."
+    return FoilError(f"The database cannot be used ({str(error).strip().splitlines()[0][:200]}). {cure}")
+
+
+@contextmanager
+def exclusively(task: str) -> Iterator[None]:
+    """One process at a time, on any machine that shares the database. A crash releases the lock."""
+    if connection.vendor == "sqlite":
+        with FileLock(settings.FOIL_HOME / f".{derived_seed(task)}.lock"):
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [derived_seed(task)])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [derived_seed(task)])
+
+
+def _copy_embedded_database() -> None:
+    copy = settings.FOIL_HOME / f"before-upgrade-{timezone.now():%Y%m%d-%H%M%S}.sqlite3"
+    with closing(sqlite3.connect(copy)) as target:
+        connection.connection.backup(target)

@@ -1,0 +1,118 @@
+"""What Foil's commands share."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandParser
+from django.db import InterfaceError, OperationalError
+
+from generation.errors import FoilError
+from generation.studyfile.load import LoadedStudy, Overrides, load_study
+from persona_site import presets
+from persona_site.cli import COMMANDS
+from persona_site.installation import database_error, ensure_ready
+
+_DJANGO_OPTIONS = ("version", "verbosity", "settings", "pythonpath", "traceback", "no_color", "force_color")
+
+
+class FoilCommand(BaseCommand):
+    requires_system_checks: list[str] = []
+    needs_database = True
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        self.help = f"{COMMANDS.get(subcommand, self.help)}."
+        parser = super().create_parser(prog_name, subcommand, allow_abbrev=False, **kwargs)
+        for action in parser._actions:
+            action.help = argparse.SUPPRESS if action.dest in _DJANGO_OPTIONS else action.help
+        return parser
+
+    def execute(self, *args: Any, **options: Any) -> None:
+        try:
+            if self.needs_database:
+                ensure_ready()
+            super().execute(*args, **options)
+        except (OperationalError, InterfaceError) as error:
+            raise database_error(error) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise FoilError(f"{error.filename or 'A file'}: {error.strerror or error}. Check the path and the free space.") from None
+        except KeyboardInterrupt:
+            self.tell("Interrupted. Nothing that was stored is lost.")
+            sys.exit(130)
+
+    def say(self, text: str = "") -> None:
+        self.stdout.write(printable(text))
+        self.stdout.flush()
+
+    def tell(self, text: str) -> None:
+        """For progress and remarks, which must not mix with a command's result."""
+        self.stderr.write(printable(text), style_func=str)
+
+    def say_json(self, value: object) -> None:
+        self.stdout.write(json.dumps(value, indent=2, allow_nan=False))
+
+
+def printable(text: str) -> str:
+    """A model's text must not steer the terminal."""
+    return "".join(c if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f") else "\ufffd" for c in text)
+
+
+def number_between(lowest: float, highest: float, kind: type = int) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            if lowest <= (value := kind(text)) <= highest:
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from {lowest:,} to {highest:,}")
+
+    return read
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name.strip() or not value.strip():
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def add_name(parser: CommandParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the study's name")
+
+
+def add_columns(parser: argparse.ArgumentParser) -> None:
+    about = "read Foil's column OURS from the file's column THEIRS (repeatable)"
+    parser.add_argument("--column", type=assignment, action="append", default=[], metavar="OURS=THEIRS", help=about)
+
+
+def add_study_arguments(parser: CommandParser) -> None:
+    parser.add_argument("study", metavar="STUDY", help=f"a study file, or a preset: {', '.join(presets.names())}")
+    parser.add_argument("--model", action="append", default=[], metavar="M", help="replaces the models (repeatable)")
+    parser.add_argument("--judge", action="append", default=[], metavar="M", help="replaces the judges (repeatable)")
+    parser.add_argument("--questions", type=Path, metavar="FILE", help="a file or folder of questions")
+    add_columns(parser)
+    parser.add_argument("--limit", type=_limit, metavar="N", help="how many questions, or 'all'")
+    parser.add_argument("--name", help="the name to store the study under")
+
+
+def study_from(options: dict[str, Any]) -> LoadedStudy:
+    named = (options[name] for name in ("model", "judge", "questions", "limit", "name"))
+    return load_study(presets.study_file(options["study"]), Overrides(*named, columns=dict(options["column"])))
+
+
+def is_file(name: str) -> bool:
+    return os.path.isfile(name)  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+
+
+def _limit(text: str) -> Any:
+    return text if text == "all" else number_between(1, 10**9)(text)

@@ -1,0 +1,48 @@
+from django.contrib.auth.models import AbstractUser
+from django.db import models
+
+
+class User(AbstractUser):
+    class Role(models.TextChoices):
+        ANNOTATOR = "annotator"
+        RESEARCHER = "researcher"
+        ADMIN = "admin"
+
+    role = models.CharField(max_length=10, choices=Role, default=Role.ANNOTATOR)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role == self.Role.ADMIN or self.is_superuser
+
+    @property
+    def does_research(self) -> bool:
+        return self.is_admin or self.role == self.Role.RESEARCHER
+
+
+class AccountLink(models.Model):
+    """A link that stands in for e-mail. Only its hash is stored."""
+
+    class Purpose(models.TextChoices):
+        FIRST_ADMIN = "first_admin"
+        INVITATION = "invitation"
+        NEW_PASSWORD = "new_password"
+        SIGN_IN = "sign_in"
+
+    secret_hash = models.CharField(max_length=64, unique=True)
+    purpose = models.CharField(max_length=12, choices=Purpose)
+    role = models.CharField(max_length=10, choices=User.Role, default=User.Role.ANNOTATOR)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="links")
+    expires_at = models.DateTimeField()
+
+
+class Event(models.Model):
+    """Who exported or changed what. Names are copied, so that an entry outlives what it is about."""
+
+    at = models.DateTimeField(auto_now_add=True)
+    actor = models.TextField()
+    action = models.TextField()
+    subject = models.TextField()
+
+    @classmethod
+    def log(cls, actor: object, action: str, subject: object = "") -> None:
+        cls.objects.create(actor=str(actor or "command line"), action=action, subject=str(subject))

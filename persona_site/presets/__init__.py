@@ -1,0 +1,38 @@
+"""Published studies as study files: one folder each, beside this module."""
+
+import shutil
+from pathlib import Path
+
+from generation.errors import FoilError
+from generation.studyfile.document import suggest
+
+FOLDER = Path(__file__).parent
+STUDY_FILE = "study.yaml"
+DEMO = "demo"
+
+
+def names() -> list[str]:
+    return sorted(file.parent.name for file in FOLDER.glob(f"*/{STUDY_FILE}") if file.parent.name != DEMO)
+
+
+def is_preset(name: str) -> bool:
+    return name in (*names(), DEMO)
+
+
+def study_file(name: str) -> Path:
+    if is_preset(name):
+        return FOLDER / name / STUDY_FILE
+    path = Path(name) / STUDY_FILE if Path(name).is_dir() else Path(name)
+    if not path.exists():
+        raise FoilError(f"{path} is neither a study file nor a preset. {suggest(name, names())}")
+    return path
+
+
+def copy_out(name: str, folder: Path) -> list[Path]:
+    if not is_preset(name):
+        raise FoilError(f"There is no preset '{name}'. {suggest(name, names())}")
+    files = sorted(file for file in (FOLDER / name).iterdir() if file.is_file())
+    if taken := [folder / file.name for file in files if (folder / file.name).exists()]:
+        raise FoilError(f"{taken[0]} exists, and is never overwritten. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return [Path(shutil.copyfile(file, folder / file.name)) for file in files]

@@ -1,0 +1,93 @@
+"""Where a study stands. Counts come from partial indexes and totals, so they stay quick at any size."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count
+
+from generation import database
+from generation.backends.names import is_local
+from generation.models import Call, Item, Study, Trial, Worker
+from generation.queue.budget import spent_by
+from generation.queue.calls import models_with_work
+from judges.models import Judge, Verdict
+from judges.panel import active_judges
+
+WORKER_SILENCE = 15.0
+
+
+@dataclass(frozen=True)
+class Tally:
+    total: int
+    done: int
+    failed: int
+
+    @property
+    def ended(self) -> int:
+        return self.done + self.failed
+
+
+def trial_tally(study: Study) -> Tally:
+    assert study.revision is not None
+    if study.is_imported:
+        return Tally(study.revision.imported_trials, study.revision.imported_trials, 0)
+    waiting, failed = (study.trials.filter(state=state).count() for state in (Trial.State.WAITING, Trial.State.FAILED))
+    return Tally(sum(study.revision.trials_by_model.values()), sum(study.planned.values()) - waiting - failed, failed)
+
+
+def verdict_tally(study: Study) -> Tally:
+    judges = list(active_judges(study).exclude(definition=None))
+    verdicts = Verdict.objects.filter(judge__in=judges)
+    waiting, failed = (verdicts.filter(state=state).count() for state in (Verdict.State.WAITING, Verdict.State.FAILED))
+    asked = verdicts.count()
+    to_come = 0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
+    return Tally(asked + to_come, asked - waiting - failed, failed)
+
+
+def failure_causes(study: Study, most: int = 10) -> list[dict[str, Any]]:
+    failed = study.calls.filter(state=Call.State.FAILED).values("model", "error").annotate(calls=Count("id"))
+    return [dict(row) for row in failed.order_by("-calls")[:most]]
+
+
+def unserved_models(study: Study) -> list[str]:
+    if not settings.REDIS_URL or study.state != Study.State.RUNNING:
+        return []
+    served = set(Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).values_list("model", flat=True))
+    return [model for model in models_with_work(study) if (model if is_local(model) else "") not in served]
+
+
+def how_to_serve(model: str) -> str:
+    return f"No worker serves {model}. Start one with: foil worker{f' --model {model}' if is_local(model) else ''}"
+
+
+def status_of(study: Study) -> dict[str, Any]:
+    assert study.revision is not None
+    calls = {state: study.calls.filter(state=state).count() for state in ("open", "failed")}
+    spent = spent_by(study)
+    return {
+        "name": study.name,
+        "state": study.state,
+        "pause_cause": study.pause_cause or None,
+        "revision": study.revision.number,
+        "trials": asdict(trial_tally(study)),
+        "verdicts": asdict(verdict_tally(study)),
+        "calls": {"done": spent.calls, **calls},
+        "failures": failure_causes(study),
+        "usage": list(study.usage.order_by("model").values("model", "calls", "prompt_tokens", "completion_tokens")),
+        "spent": asdict(spent) | ({} if study.design.prices else {"money": None}),
+        "budget": study.design.budget.model_dump(),
+        "notices": [*study.notices.values_list("text", flat=True), *map(how_to_serve, unserved_models(study))],
+    }
+
+
+def _verdicts_to_come(study: Study, judge: Judge) -> int:
+    assert study.revision is not None
+    unit = judge.rubric.spec.unit
+    if study.is_imported:
+        items = Item.objects.filter(study=study, id__gt=judge.last_item, second__isnull=unit == "single").count()
+        return items * len(judge.orders) * len(judge.repeats)
+    conditions = study.conditions.exclude(position=None)
+    share = conditions.exclude(partner=None).count() / conditions.count() if unit == "pair" else 1
+    expected = round(sum(study.revision.trials_by_model.values()) * share) * len(judge.orders) * len(judge.repeats)
+    return max(expected - judge.verdicts.filter(variant="").count(), 0)
