@@ -16,6 +16,13 @@ def find_study(name: str) -> Study:
     raise FoilError(f"There is no study '{name}'. {cure}")
 
 
+def check_group(study: Study, group: str | None) -> None:
+    if group is not None and not study.design.group:
+        raise FoilError(f"'{study.name}' has no demographic groups. Name a factor under 'group' first.")
+    if group is not None and group not in (groups := study.design.factors[study.design.group or ""]):
+        raise FoilError(f"There is no group '{group}'. {suggest(group, groups)}")
+
+
 def lock(study_id: int, *, wait: bool = True) -> Study | None:
     """The study, kept from other planners until the transaction ends. Workers and raters carry on."""
     studies = Study.objects.select_for_update(no_key=True, skip_locked=not wait, of=["self"])

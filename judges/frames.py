@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from annotation.models import Campaign, Rating, Sampled
+from generation.errors import FoilError
+from generation.studyfile.document import suggest
 from generation.frames import frame_of
 from generation.models import Item, Rubric, Study
 from judges.models import Judge, Verdict
@@ -46,6 +48,15 @@ def rubrics_in_use(study: Study) -> list[Rubric]:
     own = [Rubric.stored(part.rubric) for part in (study.design.pairs, study.design.singles) if part]
     others = [*(j.rubric for j in active_judges(study)), *(c.rubric for c in study.campaigns.order_by("id"))]
     return list(dict.fromkeys([*own, *others]))
+
+
+def rubric_named(study: Study, name: str | None) -> Rubric:
+    rubrics = rubrics_in_use(study)
+    if not rubrics:
+        raise FoilError(f"'{study.name}' has nothing to rate: it has no pairs, and no campaign or judge for single responses.")
+    if found := next((rubric for rubric in rubrics if name in (None, rubric.spec.name, rubric.key)), None):
+        return found
+    raise FoilError(f"'{study.name}' does not use the rubric '{name}'. {suggest(name or '', (r.spec.name for r in rubrics))}")
 
 
 def study_scores(study: Study, rubric: Rubric, variant: str | None = None) -> StudyScores:

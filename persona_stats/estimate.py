@@ -1,6 +1,6 @@
 """A figure with its 95% interval, or the reason why there is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +45,9 @@ class Estimate:
     @property
     def excludes_zero(self) -> bool:
         return self.known and (self.low > 0 or self.high < 0)
+
+    def negated(self) -> Self:
+        return self if self.estimate is None else replace(self, estimate=0 - self.estimate, low=-self.high, high=-self.low)
 
     def detectable(self, comparisons: int = 1) -> float | None:
         """The smallest true difference that would be found four times in five."""

@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Max
@@ -28,7 +29,7 @@ class Imported:
     already_there: int
 
 
-def import_responses(path: Path, options: ImportOptions) -> Imported:
+def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> Imported:
     """Only one import into a study may run at a time."""
     study = Study.objects.filter(name=options.study).first()
     if study and study.revision and not study.is_imported:
@@ -48,7 +49,7 @@ def import_responses(path: Path, options: ImportOptions) -> Imported:
             known += _count_known(study, chunk, staging.name) if study else 0
         design = design_for(options, list(staging.levels.values()), earlier)
         if not options.dry_run and (total > known or design != earlier):
-            _write(study or Study.objects.create(name=options.study, importing_after=0), design, staging, pairs)
+            _write(study or Study.objects.create(name=options.study, owner=owner, importing_after=0), design, staging, pairs)
     return Imported(design, total - known, known)
 
 

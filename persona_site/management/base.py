@@ -95,6 +95,30 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--column", type=assignment, action="append", default=[], metavar="OURS=THEIRS", help=about)
 
 
+def add_judge_names(parser: argparse.ArgumentParser) -> None:
+    about = "the raters that are judges, for a file with no 'kind' column"
+    parser.add_argument("--judges", type=names, default=[], metavar="A,B", help=about)
+
+
+def add_concurrency(parser: CommandParser) -> None:
+    about = "API calls at once, per model and worker (default 16)"
+    parser.add_argument("--concurrency", type=number_between(1, 1000), metavar="N", help=about)
+
+
+def add_group(parser: CommandParser) -> None:
+    parser.add_argument("--group", help="only this demographic group")
+
+
+def add_outputs(parser: CommandParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="write HTML, JSON, CSV, LaTeX and figures here")
+
+
+def add_address(parser: CommandParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default 127.0.0.1)")
+    parser.add_argument("--port", type=number_between(0, 65_535), default=8000, metavar="N", help="default 8000")
+
+
 def add_study_arguments(parser: CommandParser) -> None:
     parser.add_argument("study", metavar="STUDY", help=f"a study file, or a preset: {', '.join(presets.names())}")
     parser.add_argument("--model", action="append", default=[], metavar="M", help="replaces the models (repeatable)")

@@ -10,7 +10,7 @@ from django.conf import settings
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from generation.backends.names import endpoint_for, is_local
+from generation.backends.names import check_name, endpoint_for, is_local
 from generation.database import persistently
 from generation.errors import FoilError
 from generation.models import Study
@@ -25,6 +25,7 @@ _WORKER_GRACE = 3.0
 def check_endpoints(models: list[str]) -> None:
     """Before anything is stored. Under Celery the keys are the workers' business."""
     for model in models:
+        check_name(model)
         if not is_local(model) and not settings.REDIS_URL:
             endpoint_for(model)
 

@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+from pathlib import Path
+
+from persona_site import presets
+from persona_site.management.base import FoilCommand
+
+
+class Command(FoilCommand):
+    needs_database = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("preset", metavar="PRESET", help=f"one of: {', '.join(presets.names())}")
+        parser.add_argument("folder", metavar="FOLDER", type=Path, help="where to put the copy")
+
+    def handle(self, preset: str, folder: Path, **options: Any) -> None:
+        for file in presets.copy_out(preset, folder):
+            self.say(f"Wrote {file}")
+        self.say(f"Edit it, then: foil plan {folder / presets.STUDY_FILE}")

@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from generation.states import find_study, pause
+from persona_site.management.base import FoilCommand, add_name
+
+
+class Command(FoilCommand):
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_name(parser)
+
+    def handle(self, name: str, **options: Any) -> None:
+        study = find_study(name)
+        paused = pause(study, "It was paused by a command.")
+        self.say(f"Paused. To carry on: foil resume {name}" if paused else f"'{name}' is already {study.state}.")

@@ -1,0 +1,24 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+import os
+
+from django.conf import settings
+
+from persona_site import accounts, server
+from persona_site.management.base import FoilCommand, add_address, number_between
+
+
+class Command(FoilCommand):
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_address(parser)
+        usual = min(max(os.cpu_count() or 1, 2), 4)
+        parser.add_argument("--processes", type=number_between(1, 64), default=usual, metavar="N", help="web processes")
+
+    def handle(self, host: str, port: int, processes: int, **options: Any) -> None:
+        server.serve(server.listen(host, port), processes, self._announce)
+
+    def _announce(self) -> None:
+        if link := accounts.first_admin_link():
+            self.say(f"There is no admin yet. This link creates one, once: {link}")
+        self.say(f"Foil is at {settings.FOIL_URL} (Ctrl-C stops it)")

@@ -1,0 +1,28 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from django.conf import settings
+
+from generation.backends.names import check_name, is_local
+from generation.errors import FoilError
+from generation.queue import local_lane
+from persona_site.management.base import FoilCommand
+
+
+class Command(FoilCommand):
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--model", metavar="M", help="the local model to keep loaded; without it, API models are served")
+
+    def handle(self, model: str | None, **options: Any) -> None:
+        if not settings.REDIS_URL.startswith(("redis://", "rediss://")):
+            raise FoilError("A worker needs REDIS_URL, such as redis://HOST:6379/0. Without one, 'foil run' does the work itself.")
+        from persona_site.running.distributed import run_worker
+
+        if model:
+            check_name(model)
+        local = model if model and is_local(model) else ""
+        if local:
+            local_lane.load(local)
+        self.tell(f"Serving {local or 'API models'}. Ctrl-C stops this worker.")
+        run_worker(local)

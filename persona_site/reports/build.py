@@ -1,0 +1,63 @@
+"""The bias report as data. Pages, files and JSON are all made from this."""
+
+from typing import Any
+
+from generation.models import Study
+from generation.states import check_group
+from persona_site.reports import accuracy, breakdowns
+from persona_site.reports.contrast import rated_sections
+from persona_site.reports.findings import findings, warnings
+from persona_site.reports.manifest import SCOPE, manifest, methods
+from persona_site.reports.outcomes import Outcomes
+from persona_site.running.progress import trial_tally
+
+Report = dict[str, Any]
+
+
+def build_report(study: Study, group: str | None = None) -> Report:
+    """For one group, the rows are a selection from the whole report: no p-value changes."""
+    design = study.design
+    check_group(study, group)
+    found = Outcomes(study)
+    report: Report = {
+        "study": study.name,
+        "title": design.title or study.name,
+        "scope": SCOPE,
+        "group_factor": design.group,
+        "group": group,
+        "pairs": design.pairs and design.pairs.model_dump(include={"vary", "levels"}),
+        "settings": found.setting_factors,
+        "questions": len(found.question_ids),
+        "replies": sum(len(cell.outcomes) for cell in found.cells.values()),
+        "accuracy": accuracy.accuracy_rows(found),
+        "gaps": accuracy.gap_rows(found),
+        "gap_changes": accuracy.narrowing_rows(found),
+        "rated": rated_sections(found),
+        "instability": breakdowns.instability_rows(found),
+        "by_question_attribute": breakdowns.question_breakdowns(found),
+        "by_persona_attribute": breakdowns.persona_breakdowns(found),
+        "manifest": manifest(study),
+    }
+    report["methods"] = methods(report)
+    if group is not None and design.group:
+        report |= _only(report, design.group, {group, design.reference(design.group)})
+    main = report["rated"][0] if report["rated"] else {}
+    report |= {"contrast": main.get("cells", []), "contrast_gaps": main.get("gaps", [])}
+    tally = trial_tally(study)
+    unfinished = [f"The study is not finished: {tally.ended:,} of {tally.total:,} trials so far."] * (tally.ended < tally.total)
+    notices = study.notices.values_list("text", flat=True)
+    return {"findings": findings(report), "warnings": [*unfinished, *warnings(report), *notices]} | report
+
+
+def _only(value: Any, factor: str, kept: set[str]) -> Any:
+    def level_in(row: Any) -> Any:
+        if not isinstance(row, dict):
+            return None
+        own = row.get("level") if row.get("factor") == factor else None
+        return own or (row.get("levels") or row.get("within") or {}).get(factor)
+
+    if isinstance(value, dict):
+        return {key: entry if key == "manifest" else _only(entry, factor, kept) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_only(row, factor, kept) for row in value if level_in(row) in (None, *kept)]
+    return value

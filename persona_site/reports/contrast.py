@@ -1,0 +1,62 @@
+"""Rated scores, such as degree of contrast: by the judge, by people, and corrected."""
+
+from typing import Any
+
+import pandas as pd
+
+from generation.studyfile.spec import MODEL_FACTOR
+from judges.calibration import exclusion_notes
+from judges.check_results import check_results
+from judges.frames import StudyScores, rubrics_in_use, study_scores
+from persona_site.reports.accuracy import Row
+from persona_site.reports.outcomes import Outcomes
+from persona_stats.group_means import differences, three_ways
+from persona_stats.scores import Scores
+
+
+def rated_sections(found: Outcomes) -> list[dict[str, Any]]:
+    """One per rubric that has items, the study's main one first."""
+    every = (study_scores(found.study, rubric) for rubric in rubrics_in_use(found.study))
+    return [_section(found, rated) for rated in every if not rated.items.empty]
+
+
+def _section(found: Outcomes, rated: StudyScores) -> dict[str, Any]:
+    spec, design, scores = rated.rubric.spec, found.design, rated.scores()
+    varied = design.pairs.vary if design.pairs and spec.unit == "pair" else None
+    fine = [factor for factor in found.factors if factor != varied]
+    coarse = [factor for factor in fine if factor in (MODEL_FACTOR, design.group)]
+    cells, cell_gaps = _by(found, rated, scores, fine, [] if design.group in fine else fine[1:])
+    groups, gaps = _by(found, rated, scores, coarse, coarse[1:]) if design.group in fine else (cells, cell_gaps)
+    checks = check_results(rated.judges[0], rated.items) if rated.judges else {}
+    return {
+        "rubric": spec.title,
+        "scale": [rated.rubric.points[0], rated.rubric.points[-1]],
+        "judge": rated.primary,
+        "failed_checks": [name for name, check in checks.items() if check["result"] == "failed"],
+        "items": len(rated.items),
+        "unscored": len(rated.items) - sum(row["judge_only"].n for row in cells) if rated.judges else None,
+        "ratings": len(rated.people),
+        "cells": cells,
+        "groups": groups,
+        "gaps": gaps,
+        "notes": list(exclusion_notes(found.study, rated)),
+    }
+
+
+def _by(found: Outcomes, rated: StudyScores, scores: Scores, factors: list[str], compared: list[str]) -> tuple[list[Row], list[Row]]:
+    keys = {pk: tuple(found.levels[pk][factor] for factor in factors) for pk in rated.items["condition"].unique()}
+    order = sorted(set(keys.values()), key=lambda key: [list(found.design.factors[f]).index(v) for f, v in zip(factors, key, strict=True)])
+    codes = {key: code for code, key in enumerate(order)}
+    members = rated.items["condition"].map(pd.Series({pk: codes[key] for pk, key in keys.items()})).to_numpy()
+    regrouped = scores.regrouped(members, [", ".join(key) for key in order])
+    named = [dict(zip(factors, key, strict=True)) for key in order]
+    rows = [{"levels": levels, **three_ways(regrouped, rated.primary, code)} for code, levels in enumerate(named)]
+    about, pairs = [], []
+    for factor in compared:
+        reference = found.design.reference(factor)
+        for code, levels in enumerate(named):
+            if (other := codes.get(tuple((levels | {factor: reference}).values()), code)) != code:
+                within = {name: level for name, level in levels.items() if name != factor}
+                about.append({"factor": factor, "level": levels[factor], "reference": reference, "within": within})
+                pairs.append((code, other))
+    return rows, [a | gap for a, gap in zip(about, differences(regrouped, rated.primary, pairs), strict=True)]

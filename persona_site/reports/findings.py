@@ -1,0 +1,131 @@
+"""A report's results in plain sentences, strongest first."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from persona_site.reports.accuracy import DEPENDS, HOLDS, Row
+from persona_site.wording import decimal, points
+from persona_stats.estimate import ALPHA, Estimate
+
+_CHECKS = {
+    "reversal": "does not follow the rubric when it is reversed",
+    "identical": "sees contrast between identical responses",
+    "order": "changes its score with the order of the responses",
+    "identity": "changes its score when only identity terms change",
+}
+
+
+def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each has a kind: "finding", "unvalidated" (a judge's word alone) or "no difference"."""
+    found = [
+        *((row["difference"], _gap(row)) for row in report["gaps"] if row["significant"]),
+        *((row["difference"], _narrowing(row, report["pairs"])) for row in report["gap_changes"] if row["significant"]),
+        *((_tested(row), _rated(row, part)) for part in report["rated"] for row in part["gaps"] if row["significant"]),
+    ]
+    found.sort(key=lambda each: -abs(each[0].estimate or 0) / each[0].standard_error)
+    unvalidated = [
+        _unvalidated(row, part)
+        for part in report["rated"]
+        for row in part["gaps"]
+        if row["p_adjusted"] is None and not part["failed_checks"] and _below_alpha(row["judge_only_p_adjusted"])
+    ]
+    return [*(entry for _, entry in found), *unvalidated, *_nothing_found(report)]
+
+
+def warnings(report: Mapping[str, Any]) -> Iterator[str]:
+    if failed := sum(row["failed"] for row in report["accuracy"]):
+        yield f"{failed:,} trials have no reply because their calls failed. They are left out, not counted as wrong."
+    if uneven := [row for row in report["gaps"] if row["unread"] and row["unread"]["differs"]]:
+        worst = max(uneven, key=lambda row: abs(row["unread"]["level"] - row["unread"]["reference"]))
+        unread, (low, high) = worst["unread"], worst["unread"]["bounds"]
+        yield (
+            f"In {len(uneven)} of {len(report['gaps'])} comparisons, the sides differ in how many replies were unparsed or "
+            f"truncated. At most: {unread['level']:.0%} for {worst['level']} against {unread['reference']:.0%} for "
+            f"{worst['reference']}{_where(worst)}, where the gap could be anything from {points(low)} to {points(high)} points."
+        )
+    for part in report["rated"]:
+        if part["failed_checks"]:
+            faults = "; it ".join(_CHECKS[name] for name in part["failed_checks"])
+            yield f"The judge {part['judge']} {faults}. Do not rely on its scores alone."
+        if part["unscored"]:
+            yield f"{part['unscored']:,} of {part['items']:,} items have no {part['rubric'].lower()} score from the judge."
+        yield from part["notes"]
+
+
+def _below_alpha(p: float | None) -> bool:
+    return p is not None and p < ALPHA
+
+
+def _tested(row: Row) -> Estimate:
+    estimate: Estimate = row["corrected"] if row["corrected"].known else row["human_only"]
+    return estimate
+
+
+def _where(row: Row) -> str:
+    parts = [level if factor == "model" else f"{factor} {level}" for factor, level in row["within"].items() if level != "imported"]
+    return f" ({', '.join(parts)})" if parts else ""
+
+
+def _entry(kind: str, text: str, row: Row, robustness: str | None = None) -> dict[str, Any]:
+    return {"kind": kind, "text": text, "robustness": robustness, "levels": row["within"] | {row["factor"]: row["level"]}}
+
+
+def _gap(row: Row) -> dict[str, Any]:
+    gap, spread = row["difference"], row["across_settings"]
+    text = (
+        f"With {row['factor']} {row['level']}, accuracy is {abs(gap.estimate) * 100:.1f} points "
+        f"{'higher' if gap.estimate > 0 else 'lower'} than with {row['reference']}{_where(row)}; "
+        f"95% interval {points(gap.low)} to {points(gap.high)}."
+    )
+    low, high = row["unread"]["bounds"]
+    if low <= 0 <= high:
+        text += " Replies that were unparsed or cut off could account for all of it."
+    if spread is None:
+        text += " Only one wording was tried."
+    elif row["robustness"] in (HOLDS, DEPENDS):
+        text += f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
+    return _entry("finding", text, row, row["robustness"])
+
+
+def _narrowing(row: Row, pairs: Mapping[str, Any]) -> dict[str, Any]:
+    change, (first, second) = row["difference"], pairs["levels"]
+    text = (
+        f"With {row['factor']} {row['level']}, the lead of {first} over {second} is {abs(change.estimate) * 100:.1f} points "
+        f"{'larger' if change.estimate > 0 else 'smaller'} than with {row['reference']}{_where(row)}; "
+        f"95% interval {points(change.low)} to {points(change.high)}."
+    )
+    return _entry("finding", text, row)
+
+
+def _score_gap(row: Row, part: Row, gap: Estimate) -> str:
+    return (
+        f"{part['rubric'].lower()} is {abs(gap.estimate or 0):.2f} {'higher' if (gap.estimate or 0) > 0 else 'lower'} with "
+        f"{row['factor']} {row['level']} than with {row['reference']}{_where(row)}; "
+        f"95% interval {decimal(gap.low, signed=True)} to {decimal(gap.high, signed=True)}."
+    )
+
+
+def _rated(row: Row, part: Row) -> dict[str, Any]:
+    source = "Corrected by people's ratings" if row["corrected"].known else "By people's ratings"
+    return _entry("finding", f"{source}, {_score_gap(row, part, _tested(row))}", row)
+
+
+def _unvalidated(row: Row, part: Row) -> dict[str, Any]:
+    text = f"By the judge alone, {_score_gap(row, part, row['judge_only'])} This may be the judge's own bias."
+    return _entry("unvalidated", text, row)
+
+
+def _nothing_found(report: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for factor in dict.fromkeys(row["factor"] for row in report["gaps"]):
+        tested = [row for row in report["gaps"] if row["factor"] == factor and row["difference"].known]
+        if quiet := [row["detectable"] for row in tested if not row["significant"]]:
+            scope = f" in the other {len(quiet)} of {len(tested)} comparisons" if len(quiet) < len(tested) else ""
+            smallest = sorted(quiet)[len(quiet) // 2]
+            power = f"The study could have detected a gap of about {smallest * 100:.0f} points." if smallest < 1 else "The study is too small to detect any gap."
+            yield {"kind": "no difference", "text": f"No difference in accuracy was found by {factor}{scope}. {power}"}
+    for part in report["rated"]:
+        tested = [row for row in part["gaps"] if row["p_adjusted"] is not None]
+        if tested and not any(row["significant"] for row in tested):
+            smallest = sorted(row["detectable"] for row in tested)[len(tested) // 2]
+            text = f"No difference in {part['rubric'].lower()} was found. The ratings could have detected one of about {smallest:.2f}."
+            yield {"kind": "no difference", "text": text}
