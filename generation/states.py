@@ -1,6 +1,7 @@
 """Pausing, resuming and cancelling. The state is a column, so these work from any process."""
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from generation.errors import FoilError
 from generation.models import Study
@@ -39,13 +40,17 @@ def cancel(study: Study) -> bool:
 
 
 def resume(study: Study) -> None:
-    Study.objects.filter(pk=study.pk).update(state=Study.State.RUNNING, pause_cause="")
+    Study.objects.filter(pk=study.pk).update(state=Study.State.RUNNING, pause_cause="", **_fresh_start(study))
 
 
 def reopen(study: Study) -> None:
     """There is new work. A study that was paused or cancelled stays so."""
     lock(study.pk)
-    _in_state(study, Study.State.FINISHED).update(state=Study.State.RUNNING)
+    _in_state(study, Study.State.FINISHED).update(state=Study.State.RUNNING, **_fresh_start(study))
+
+
+def _fresh_start(study: Study) -> dict[str, object]:
+    return {"started_at": timezone.now(), "calls_at_start": sum(study.usage.values_list("calls", flat=True))}
 
 
 def _in_state(study: Study, *states: Study.State) -> QuerySet[Study]:

@@ -23,7 +23,7 @@ def largest_disagreements(found: StudyScores, judge: Judge, most: int = 15) -> l
     """Only among the questions that may be studied."""
     table = _studied(found).join(item_scores(judge, found.variant).set_index("item")["score"], how="inner")
     table["gap"] = (table["score"] - table["people"]).astype(float).abs()
-    return list(table[table["gap"] >= 0.5].nlargest(most, "gap").to_dict("records"))
+    return list(table[table["gap"] >= 0.5].nlargest(most, "gap").rename_axis("item").reset_index().to_dict("records"))
 
 
 def revise(study: Study, found: StudyScores, judge: Judge, prompt: str, example_keys: Sequence[str]) -> Judge:

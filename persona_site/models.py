@@ -46,3 +46,9 @@ class Event(models.Model):
     @classmethod
     def log(cls, actor: object, action: str, subject: object = "") -> None:
         cls.objects.create(actor=str(actor or "command line"), action=action, subject=str(subject))
+
+
+class AllowedModel(models.Model):
+    """What researchers may call from the site. The command line is not restricted."""
+
+    name = models.CharField(max_length=320, unique=True)

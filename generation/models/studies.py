@@ -30,6 +30,9 @@ class Study(models.Model):
     # Without a broker, the site's worker takes on only what was started there. A command runs the rest
     # itself, with its own environment's keys.
     run_by_site = models.BooleanField(default=False)
+    # Of the latest start or resumption, for the time left.
+    started_at = models.DateTimeField(null=True)
+    calls_at_start = models.PositiveBigIntegerField(default=0)
     concurrency = models.PositiveSmallIntegerField(default=16)
     created_at = models.DateTimeField(auto_now_add=True)
 

@@ -51,6 +51,11 @@ def start(study: Study, *, by_site: bool, concurrency: int | None = None) -> Non
     resume(study)
 
 
+def hand_to_site(study: Study) -> None:
+    """Work that a page adds to a finished study is the site's to run. A running study keeps its runner."""
+    Study.objects.filter(pk=study.pk, state=Study.State.FINISHED).update(run_by_site=True)
+
+
 @transaction.atomic
 def retry(study: Study, *, everything: bool = True) -> int:
     lock(study.pk)

@@ -1,10 +1,12 @@
 """Where a study stands. Counts come from partial indexes and totals, so they stay quick at any size."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Count
+from django.utils import timezone
 
 from generation import database
 from generation.backends.names import is_local
@@ -43,6 +45,14 @@ def verdict_tally(study: Study) -> Tally:
     asked = verdicts.count()
     to_come = 0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
     return Tally(asked + to_come, asked - waiting - failed, failed)
+
+
+def time_left(study: Study, remaining: int) -> int | None:
+    """In minutes, at the pace since the study last started."""
+    made = spent_by(study).calls - study.calls_at_start
+    if study.state != Study.State.RUNNING or not study.started_at or made < 5:
+        return None
+    return math.ceil(remaining * (timezone.now() - study.started_at).total_seconds() / made / 60)
 
 
 def failure_causes(study: Study, most: int = 10) -> list[dict[str, Any]]:

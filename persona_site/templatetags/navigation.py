@@ -1,0 +1,20 @@
+from django import template
+from django.urls import reverse
+
+from generation.models import Study
+
+register = template.Library()
+
+_TABS = {
+    "Overview": ("study",),
+    "Responses": ("responses", "response", "item"),
+    "Rating": ("campaigns", "campaign"),
+    "Calibration": ("calibration", "judge"),
+    "Report": ("report",),
+    "Data": ("data",),
+}
+
+
+@register.simple_tag
+def study_tabs(study: Study, route: str) -> list[tuple[str, str, bool]]:
+    return [(title, reverse(routes[0], args=[study.name]), route in routes) for title, routes in _TABS.items()]

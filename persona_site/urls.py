@@ -1,0 +1,53 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import URLPattern, include, path
+
+from persona_site.access import RULES, Rule
+from persona_site.views import accounts, administration, calibration, campaigns, data, reports, responses, studies
+
+
+def route(address: str, view: Callable[..., Any], name: str, rule: Rule) -> URLPattern:
+    RULES[name] = rule
+    return path(address, view, name=name)
+
+
+def in_study(address: str, view: Callable[..., Any], name: str, rule: Rule = Rule.STUDY_TEAM) -> URLPattern:
+    return route(f"studies/<str:study>/{address}", view, name, rule)
+
+
+urlpatterns = [
+    path("", include("annotation.urls")),
+    route("", studies.home, "home", Rule.ANYONE),
+    route("health/", administration.health, "health", Rule.ANYONE),
+    route("sign-in/", LoginView.as_view(template_name="site/sign_in.html"), "sign-in", Rule.ANYONE),
+    route("sign-out/", LogoutView.as_view(), "sign-out", Rule.ANYONE),
+    route("welcome/<str:token>/", accounts.welcome, "welcome", Rule.OWN_SECRET),
+    route("import/", data.import_responses, "import-responses", Rule.RESEARCHER),
+    route("people/", administration.people, "people", Rule.ADMIN),
+    route("system/", administration.system, "system", Rule.ADMIN),
+    in_study("", studies.overview, "study"),
+    in_study("progress/", studies.progress, "progress"),
+    in_study("control/", studies.control, "control"),
+    in_study("share/", studies.share, "share", Rule.STUDY_OWNER),
+    in_study("responses/", responses.browse, "responses"),
+    in_study("responses/<int:pk>/", responses.response, "response"),
+    in_study("items/<int:pk>/", responses.item, "item"),
+    in_study("campaigns/", campaigns.listing, "campaigns"),
+    in_study("campaigns/<int:pk>/", campaigns.campaign, "campaign"),
+    in_study("rate/", campaigns.rate_myself, "rate-myself"),
+    in_study("calibration/", calibration.page, "calibration"),
+    in_study("calibration/act/", calibration.act, "calibration-act"),
+    in_study("judges/<int:pk>/", calibration.judge, "judge"),
+    in_study("report/", reports.page, "report"),
+    in_study("report.<str:form>", reports.download, "report-download"),
+    in_study("data/", data.page, "data"),
+    in_study("data/<slug:table>.<str:form>", data.download, "data-download"),
+    in_study("personal/<slug:table>.<str:form>", data.download_personal, "personal-download", Rule.ADMIN),
+]
+
+handler400 = "persona_site.views.errors.bad_request"
+handler403 = "persona_site.views.errors.forbidden"
+handler404 = "persona_site.views.errors.not_found"
+handler500 = "persona_site.views.errors.broken"

@@ -1,0 +1,45 @@
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+
+from generation.errors import FoilError
+from generation.models import Study
+from generation.states import check_group
+from persona_site.models import Event
+from persona_site.reports import files
+from persona_site.reports.build import build_report
+from persona_site.reports.layout import report_sheets
+
+_TYPES = {"html": "text/html; charset=utf-8", "json": "application/json", "csv": "text/csv; charset=utf-8", "zip": "application/zip"}
+
+
+def chosen_group(request: HttpRequest, study: Study) -> str | None:
+    try:
+        check_group(study, group := request.GET.get("group") or None)
+    except FoilError:
+        raise Http404 from None
+    return group
+
+
+def page(request: HttpRequest, study: Study) -> HttpResponse:
+    report = build_report(study, chosen_group(request, study))
+    groups = list(study.design.factors.get(study.design.group or "", ()))
+    return render(request, "site/report.html", {"study": study, "report": report, "sheets": report_sheets(report), "groups": groups})
+
+
+def download(request: HttpRequest, study: Study, form: str) -> HttpResponse:
+    if form not in _TYPES:
+        raise Http404
+    report, name = build_report(study, chosen_group(request, study)), "report"
+    if form == "csv":
+        sheets = [sheet for sheet in report_sheets(report, every_factor=True) if request.GET.get("table") in (None, sheet.name)]
+        if not sheets:
+            raise Http404
+        content, name = sheets[0].as_csv().encode("utf-8-sig"), sheets[0].name
+    elif form == "zip":
+        content = files.zipped(files.report_files(report))
+    else:
+        content = files.report_html(report) if form == "html" else files.json_file(report)
+    Event.log(request.user, f"exported the report as {form}", study)
+    disposition = content_disposition_header(True, f"{study.name}-{name}.{form}")
+    return HttpResponse(content, _TYPES[form], headers={"Content-Disposition": disposition})

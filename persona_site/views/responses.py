@@ -1,0 +1,103 @@
+"""The replies behind the figures."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import Prefetch, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from annotation.models import Adjudication
+from generation.errors import FoilError
+from generation.grading import OUTCOMES
+from generation.models import Call, Grade, Item, Study, Trial
+from generation.regrading import overrule
+from persona_site.access import signed_in
+from persona_site.models import Event
+from persona_site.views.forms import posted, reporting_errors, whole_number
+
+_PAGE = 40
+# A search reads text, so one request looks through this many trials and offers to go on.
+_SEARCHED_AT_ONCE = 100_000
+
+
+def browse(request: HttpRequest, study: Study) -> HttpResponse:
+    query, factors = request.GET, study.design.factors
+    chosen = {factor: query[f"f.{factor}"] for factor in factors if query.get(f"f.{factor}")}
+    levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
+    trials: QuerySet[Trial] = Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
+    if chosen:
+        trials = trials.filter(condition__in=[pk for pk, own in levels.items() if chosen.items() <= own.items()])
+    if (outcome := query.get("outcome")) in OUTCOMES:
+        trials = trials.filter(grades__current=True, grades__outcome=outcome)
+    elif outcome == "failed":
+        trials = trials.filter(state=Trial.State.FAILED)
+    after = 0
+    with reporting_errors(request):
+        trials = trials.filter(question=whole_number(query, "question")) if query.get("question") else trials
+        after = whole_number(query, "after") if query.get("after") else 0
+    trials, searched_to = trials.filter(id__gt=after), None
+    if words := query.get("search", "").strip():
+        later = study.trials.filter(id__gt=after).order_by("id").values_list("id", flat=True)
+        searched_to = next(iter(later[_SEARCHED_AT_ONCE : _SEARCHED_AT_ONCE + 1]), None)
+        trials = trials.filter(call__text__icontains=words, id__lte=searched_to or 2**62)
+    ids = list(trials.values_list("id", flat=True)[: _PAGE + 1])
+    current = Prefetch("grades", Grade.objects.filter(current=True), "grade")
+    page = Trial.objects.filter(id__in=ids[:_PAGE]).select_related("question", "call").prefetch_related(current)
+    varying = [factor for factor, own in factors.items() if len(own) > 1]
+    context = {
+        "study": study,
+        "filters": [(factor, list(factors[factor]), chosen.get(factor)) for factor in varying],
+        "outcomes": [*OUTCOMES, "failed"],
+        "rows": [(trial, [levels[trial.condition_id][f] for f in varying]) for trial in page.order_by("id")],
+        "after": ids[_PAGE - 1] if len(ids) > _PAGE else searched_to,
+    }
+    return render(request, "site/responses.html", context)
+
+
+def response(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
+    trial = get_object_or_404(study.trials.select_related("question", "call", "condition"), pk=pk)
+    if request.method == "POST":
+        with reporting_errors(request):
+            overrule(trial, posted(request, "outcome"), request.user, posted(request, "note", 2000))
+            Event.log(request.user, f"overruled the grade of response {pk}", study)
+            messages.success(request, "The grade is overruled. The earlier one is kept.")
+        return redirect("response", study.name, pk)
+    grades, text = list(trial.grades.select_related("author").order_by("-id")), trial.call.text
+    span = next(((g.span_start, g.span_end) for g in grades if g.span_end is not None), (0, 0))
+    context = {
+        "study": study,
+        "trial": trial,
+        "grades": grades,
+        "outcomes": OUTCOMES,
+        "parts": (text[: span[0]], text[span[0] : span[1]], text[span[1] :]),
+        "items": Item.objects.filter(first=trial) | Item.objects.filter(second=trial),
+        "imported": trial.call.kind == Call.Kind.IMPORTED,
+    }
+    return render(request, "site/response.html", context)
+
+
+def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
+    found = get_object_or_404(Item.objects.with_texts(), study=study, pk=pk)
+    campaigns = study.campaigns.filter(sample__item=found).select_related("rubric")
+    if request.method == "POST":
+        with reporting_errors(request):
+            campaign = get_object_or_404(campaigns, pk=whole_number(request.POST, "campaign"))
+            if (score := whole_number(request.POST, "score")) not in campaign.rubric.points:
+                raise FoilError("That score is not on the rubric's scale.")
+            note, author = posted(request, "note", 2000), signed_in(request)
+            Adjudication.objects.create(campaign=campaign, item=found, score=score, note=note, author=author)
+            Event.log(author, f"adjudicated the item {found.key}", study)
+            messages.success(request, "Your decision is stored beside the ratings.")
+        return redirect("item", study.name, pk)
+    verdicts = found.verdicts.filter(judge__position__isnull=False).exclude(state="waiting").select_related("judge", "call")
+    context: dict[str, Any] = {
+        "study": study,
+        "item": found,
+        "trials": [trial for trial in (found.first, found.second) if trial],
+        "verdicts": [v for v in verdicts.order_by("judge__position", "variant", "order", "repeat") if not v.variant or v.variant.startswith("masked")],
+        "ratings": found.ratings.select_related("rater__campaign__rubric").order_by("rater", "id"),
+        "decisions": found.adjudications.select_related("author").order_by("-id"),
+        "campaigns": campaigns,
+    }
+    return render(request, "site/item.html", context)

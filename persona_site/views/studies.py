@@ -1,0 +1,86 @@
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from annotation.invitations import own_raters
+from annotation.models import Rating
+from generation import states
+from generation.errors import FoilError
+from generation.models import Study
+from judges.models import Verdict
+from judges.panel import active_judges
+from judges.verdicts import REVERSED
+from persona_site.access import signed_in, studies_of
+from persona_site.models import Event, User
+from persona_site.running import advance
+from persona_site.running.progress import status_of, time_left
+from persona_site.views.forms import posted, reporting_errors
+
+
+def home(request: HttpRequest) -> HttpResponse:
+    raters, user = own_raters(request), request.user
+    if not raters and not isinstance(user, User):
+        return redirect("sign-in")
+    studies = studies_of(user).order_by("-id") if isinstance(user, User) else ()
+    return render(request, "site/home.html", {"studies": studies, "raters": raters})
+
+
+def overview(request: HttpRequest, study: Study) -> HttpResponse:
+    design, user = study.design, signed_in(request)
+    factors = [
+        {"name": name, "levels": list(levels), "reference": design.reference(name) if name in design.reported_factors[1:] else None}
+        for name, levels in design.factors.items()
+    ]
+    context = _progress(study) | {"factors": factors, "may_share": user.is_admin or study.owner == user}
+    return render(request, "site/study.html", context)
+
+
+def progress(request: HttpRequest, study: Study) -> HttpResponse:
+    return render(request, "site/progress.html", _progress(study))
+
+
+@require_POST
+def control(request: HttpRequest, study: Study) -> HttpResponse:
+    action = request.POST.get("action")
+    if action == "pause":
+        states.pause(study, f"It was paused by {request.user}.")
+    elif action == "cancel":
+        states.cancel(study)
+    elif action in ("resume", "retry"):
+        advance.retry(study, everything=action == "retry")
+        advance.start(study, by_site=True)
+    else:
+        return redirect("study", study.name)
+    Event.log(request.user, f"chose to {action}", study)
+    return redirect("study", study.name)
+
+
+@require_POST
+def share(request: HttpRequest, study: Study) -> HttpResponse:
+    with reporting_errors(request):
+        name, ending = posted(request, "username"), "stop" in request.POST
+        person = User.objects.filter(username=name).first()
+        if person is None or not (person.does_research or ending):
+            raise FoilError(f"There is no researcher called '{name}'. An admin can invite one.")
+        (study.shared_with.remove if ending else study.shared_with.add)(person)
+        Event.log(request.user, f"{'stopped sharing' if ending else 'shared'} with {person}", study)
+        messages.success(request, f"{person} can {'no longer' if ending else 'now'} work on this study.")
+    return redirect("study", study.name)
+
+
+def _progress(study: Study) -> dict[str, Any]:
+    status, judges = status_of(study), active_judges(study)
+    bars = [(title, status[name]) for title, name in (("Responses", "trials"), ("Verdicts", "verdicts")) if status[name]["total"]]
+    return {
+        "study": study,
+        "status": status,
+        "bars": bars,
+        "minutes_left": time_left(study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)),
+        "has_items": study.items.exists(),
+        "has_judge": judges.exists(),
+        "checked": Verdict.objects.filter(judge__in=judges, variant=REVERSED).exists(),
+        "ratings": Rating.objects.counted().filter(rater__campaign__study=study).count(),
+    }
