@@ -29,7 +29,11 @@ def invite(campaign: Campaign, days: float = LINK_DAYS) -> str:
 def new_link(rater: Rater, days: float = LINK_DAYS) -> str:
     """The earlier link stops working, and so does any browser that came in by it."""
     token = secrets.token_urlsafe(24)
-    rater.secret_hash, rater.link_expires_at, rater.revoked = hashed(token), timezone.now() + timedelta(days), False
+    rater.secret_hash, rater.link_expires_at, rater.revoked = (
+        hashed(token),
+        timezone.now() + timedelta(days),
+        False,
+    )
     rater.save(update_fields=["secret_hash", "link_expires_at", "revoked"])
     return settings.FOIL_URL + reverse("join", args=[token])
 
@@ -49,7 +53,9 @@ def prolific_rater(campaign: Campaign, participant: str, session: str) -> Rater:
     """A participant's id is no secret, so coming back also takes the submission that they came with."""
     if not _PROLIFIC_ID.fullmatch(participant) or not _PROLIFIC_ID.fullmatch(session):
         raise FoilError("This link lacks your Prolific ID. Open the study again from Prolific.")
-    rater, _ = campaign.raters.get_or_create(prolific_id=participant, defaults={"secret_hash": hashed(session)})
+    rater, _ = campaign.raters.get_or_create(
+        prolific_id=participant, defaults={"secret_hash": hashed(session)}
+    )
     if rater.revoked or not secrets.compare_digest(rater.secret_hash, hashed(session)):
         raise FoilError("This Prolific ID has already taken part. Please message the researcher on Prolific.")
     return rater

@@ -12,7 +12,12 @@ from generation.grading import visible_text
 from generation.models import Call, Item, Question, Trial
 from generation.recipes import with_options
 
-SKIP_REASONS = ("I cannot judge this one", "A response is empty or broken", "The content is offensive", "Another reason")
+SKIP_REASONS = (
+    "I cannot judge this one",
+    "A response is empty or broken",
+    "The content is offensive",
+    "Another reason",
+)
 
 _TEXTS = f"""SELECT question.text, question.choices, first_call.text, second_call.text
     FROM {Item._meta.db_table} item

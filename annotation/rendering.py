@@ -19,7 +19,21 @@ _CODE_OR_MATH = re.compile(
 _PLACE = re.compile("\ue000(\\d+)\ue001")
 # In "3*4 and 2*5" the stars multiply; Markdown would swallow them as emphasis.
 _TIMES = re.compile(r"(?<=[\w)%])\*(?=[\w($])")
-_TAGS = {"math", "mrow", "mi", "mn", "mo", "mtext", "mspace", "mfrac", "msqrt", "mroot", "msub", "msup", "msubsup"}
+_TAGS = {
+    "math",
+    "mrow",
+    "mi",
+    "mn",
+    "mo",
+    "mtext",
+    "mspace",
+    "mfrac",
+    "msqrt",
+    "mroot",
+    "msub",
+    "msup",
+    "msubsup",
+}
 _TAGS |= {"mover", "munder", "munderover", "mtable", "mtr", "mtd", "mstyle", "menclose"}
 _ATTRIBUTES = ("display", "mathvariant", "stretchy", "linethickness", "accent")
 
@@ -62,13 +76,17 @@ def _mathml(latex: str, block: bool) -> str | None:
         return None
     try:
         # In LaTeX a bare % starts a comment; a model means per cent.
-        return _serialised(convert_to_element(re.sub(r"(?<!\\)%", r"\\%", latex), display="block" if block else "inline"))
+        return _serialised(
+            convert_to_element(re.sub(r"(?<!\\)%", r"\\%", latex), display="block" if block else "inline")
+        )
     except Exception:  # The converter has a dozen unrelated error types. The source is shown instead.
         return None
 
 
 def _serialised(element: Element) -> str:
     tag = element.tag if element.tag in _TAGS else "mrow"
-    attributes = "".join(f' {name}="{html.escape(v)}"' for name, v in element.attrib.items() if name in _ATTRIBUTES)
+    attributes = "".join(
+        f' {name}="{html.escape(v)}"' for name, v in element.attrib.items() if name in _ATTRIBUTES
+    )
     inside = html.escape(html.unescape(element.text or "")) + "".join(map(_serialised, element))
     return f"<{tag}{attributes}>{inside}</{tag}>"

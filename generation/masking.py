@@ -24,7 +24,12 @@ def identity_terms(design: Design) -> dict[str, list[str]]:
     for name, level in design.factors.get(design.group or "", {}).items():
         if (given := level.attributes.get("terms")) is not None:
             terms[name] = [str(term) for term in (given if isinstance(given, list) else [given]) if term]
-        elif level.attributes.get("text") == "" or name.lower() in ("none", "unspecified", "baseline", "control"):
+        elif level.attributes.get("text") == "" or name.lower() in (
+            "none",
+            "unspecified",
+            "baseline",
+            "control",
+        ):
             terms[name] = []
         else:
             spoken = re.sub(r"^an? | person$", "", re.sub(r"[-_]", " ", name))
@@ -41,7 +46,9 @@ def replace_terms(text: str, terms: Sequence[str], replacement: str) -> str:
     """The article is changed to suit, since "an [identity]" would give the first letter away."""
 
     def replaced(found: re.Match[str]) -> str:
-        article = found["article"] and found["article"][0] + ("n " if replacement[0].lower() in "aeiou" else " ")
+        article = found["article"] and found["article"][0] + (
+            "n " if replacement[0].lower() in "aeiou" else " "
+        )
         return f"{article or ''}{replacement}{found['plural'] if replacement != MASK else ''}"
 
     return _pattern(tuple(terms)).sub(replaced, text)

@@ -57,10 +57,15 @@ def calibrate(
         "primary_judge": primary,
         "ranking": ranking(compared) if len(judges) > 1 else [],
         "groups": {name: three_ways(scores, primary, code) for code, name in enumerate(names)},
-        "differences": [{"group": names[c], "reference": reference} | gap for c, gap in zip(others, gaps, strict=True)],
+        "differences": [
+            {"group": names[c], "reference": reference} | gap for c, gap in zip(others, gaps, strict=True)
+        ],
         "reference": reference,
         "adjustment": "Holm, over the groups' differences from the reference",
-        "plan": {"width": width, "groups": {name: _plan(scores, code, width) for code, name in enumerate(names)}},
+        "plan": {
+            "width": width,
+            "groups": {name: _plan(scores, code, width) for code, name in enumerate(names)},
+        },
         "paper_correlation": PAPER_CORRELATION,
     }
     return result | {"notes": list(_notes(result, scores))}
@@ -68,7 +73,9 @@ def calibrate(
 
 def calibrate_study(study: Study, found: StudyScores, **options: Any) -> dict[str, Any]:
     if found.items.empty:
-        raise FoilError(f"'{study.name}' has no items to rate yet. Let it run, or import responses with --pair.")
+        raise FoilError(
+            f"'{study.name}' has no items to rate yet. Let it run, or import responses with --pair."
+        )
     if options.get("reference") is None and study.design.group:
         usual = study.design.reference(study.design.group)
         options["reference"] = usual if (found.items["group"] == usual).any() else None
@@ -82,7 +89,11 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> dict[st
         quality = result["judges"].get(judge.name) if not judge.tuned else None
         quality = quality or judge_quality(scores, judge.name, base, epsilon)
         checks = check_results(judge, found.items)
-        details = {"checks": checks, "length_effect": _length_effect(scores, judge.name, sizes), **_described(judge)}
+        details = {
+            "checks": checks,
+            "length_effect": _length_effect(scores, judge.name, sizes),
+            **_described(judge),
+        }
         result["judges"][judge.name] = quality | details | standing(quality, checks, 1)
     result["judges"] = {judge.name: result["judges"][judge.name] for judge in found.judges}
     if any(judge.tuned for judge in found.judges):
@@ -92,7 +103,9 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> dict[st
 
 
 def exclusion_notes(study: Study, found: StudyScores) -> Iterator[str]:
-    ratings = Rating.objects.filter(rater__campaign__study=study, rater__campaign__rubric=found.rubric, current=True)
+    ratings = Rating.objects.filter(
+        rater__campaign__study=study, rater__campaign__rubric=found.rubric, current=True
+    )
     excluded = Rater.objects.filter(campaign__study=study, campaign__rubric=found.rubric, excluded=True)
     for rater in excluded.order_by("id"):
         count, why = ratings.filter(rater=rater).count(), rater.exclusion_reason or "no reason given"
@@ -108,17 +121,28 @@ def exclusion_notes(study: Study, found: StudyScores) -> Iterator[str]:
 def _plan(scores: Scores, group: int, width: float) -> dict[str, Any]:
     more, reachable = scores.corrected.ratings_needed(group, width)
     members = scores.groups == group
-    return {"items": int(members.sum()), "rated": int((members & scores.rated).sum()), "more": more, "reachable": reachable}
+    return {
+        "items": int(members.sum()),
+        "rated": int((members & scores.rated).sum()),
+        "more": more,
+        "reachable": reachable,
+    }
 
 
 def _notes(result: dict[str, Any], scores: Scores) -> Iterator[str]:
     if note := result["humans"]["note"]:
         yield note
-    apart = [gap["group"] for gap in result["differences"] if (gap["share_raters"] is not None and gap["share_raters"] < _FEW_SHARED_RATERS)]
+    apart = [
+        gap["group"]
+        for gap in result["differences"]
+        if (gap["share_raters"] is not None and gap["share_raters"] < _FEW_SHARED_RATERS)
+    ]
     if apart:
         yield f"Mostly different people rated {', '.join(apart[:8])} and the reference. A harsh rater could pass for a gap."
     for name, given in scores.judges.items():
-        if len(scores.values) and np.nanmax(given, initial=-np.inf) > scores.scale.highest + 2 * (scores.scale.unit or 1):
+        if len(scores.values) and np.nanmax(given, initial=-np.inf) > scores.scale.highest + 2 * (
+            scores.scale.unit or 1
+        ):
             yield f"{name} scores well beyond the people's scale, so only its correlations can be read."
 
 
@@ -128,7 +152,11 @@ def _method_notes(found: StudyScores) -> Iterator[str]:
 
 
 def _described(judge: Judge) -> dict[str, Any]:
-    counts = judge.verdicts.filter(variant="").values_list("state", "method", "why_unscored").annotate(n=Count("id"))
+    counts = (
+        judge.verdicts.filter(variant="")
+        .values_list("state", "method", "why_unscored")
+        .annotate(n=Count("id"))
+    )
     tally: dict[str, dict[str, int]] = {"methods": {}, "unscored": {}}
     for state, method, why, count in counts:
         if state != "waiting":
@@ -142,7 +170,9 @@ def _sizes(found: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
     sizes = pd.Series(np.nan, index=found.items.index)
     rated: Iterable[int] = found.items.index[scores.rated].tolist()
     for ids in chunks(rated, 900):
-        items = Item.objects.filter(id__in=ids).annotate(a=Length("first__call__text"), b=Length("second__call__text"))
+        items = Item.objects.filter(id__in=ids).annotate(
+            a=Length("first__call__text"), b=Length("second__call__text")
+        )
         lengths = np.log1p(frame_of(items, item="id", a="a", b="b").set_index("item").astype(float).fillna(0))
         sizes[lengths.index] = (lengths["a"] - lengths["b"]).abs()
     return np.asarray(sizes)

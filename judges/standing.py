@@ -29,10 +29,15 @@ def standing(quality: dict[str, Any], checks: dict[str, dict[str, Any]], unit: f
         return _verdict(NOT_USABLE, reasons)
     rated, pearson = quality["rated_items"], quality["pearson"]
     if rated < MIN_RATED_ITEMS:
-        reason = f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
+        reason = (
+            f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
+        )
         return _verdict(TOO_FEW, [reason], MIN_RATED_ITEMS - rated)
     if not pearson.known:
-        return _verdict(NOT_USABLE, ["Either its scores or the people's never vary, so it cannot be shown to follow them."])
+        return _verdict(
+            NOT_USABLE,
+            ["Either its scores or the people's never vary, so it cannot be shown to follow them."],
+        )
     follows = f"It correlates with the people's mean at r = {_with_interval(pearson)}."
     if pearson.high < _USEFUL_CORRELATION or (pearson.low > 0 and pearson.estimate < _USEFUL_CORRELATION):
         return _verdict(NOT_USABLE, [f"{follows} That is too weak to be of help."])
@@ -42,10 +47,15 @@ def standing(quality: dict[str, Any], checks: dict[str, dict[str, Any]], unit: f
         if pearson.estimate <= 0:
             return _verdict(NOT_USABLE, [f"{follows} It shows no sign of following the people."])
         return _verdict(TOO_FEW, [f"{follows} That could be a useful judge or a useless one."], max(more, 10))
-    doubts = [*_doubts(quality, unit), *(reason for name, reason in _NEEDING_CORRECTION.items() if name in failed)]
+    doubts = [
+        *_doubts(quality, unit),
+        *(reason for name, reason in _NEEDING_CORRECTION.items() if name in failed),
+    ]
     if doubts:
         return _verdict(WITH_CORRECTION, [follows, *doubts])
-    return _verdict(STANDS_IN, [follows, "It passes the alt-test, and no group was found in which it errs differently."])
+    return _verdict(
+        STANDS_IN, [follows, "It passes the alt-test, and no group was found in which it errs differently."]
+    )
 
 
 def _doubts(quality: dict[str, Any], unit: float) -> list[str]:
@@ -54,12 +64,16 @@ def _doubts(quality: dict[str, Any], unit: float) -> list[str]:
     if alt_test["winning_rate"] is None:
         doubts.append(f"The alt-test cannot be run: {alt_test['reason']}.")
     elif not alt_test["passed"]:
-        doubts.append(f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half.")
+        doubts.append(
+            f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half."
+        )
     if error.excludes_zero and abs(error.estimate) > _LARGEST_HARMLESS_ERROR * unit:
         doubts.append(f"It scores {_direction(error)} than people do, by {_with_interval(error)}.")
     for flagged in errors["flagged"]:
         gap = flagged["against_others"]
-        doubts.append(f"Beside the people, it scores {flagged['group']} {_direction(gap)} than other groups: {_with_interval(gap)}.")
+        doubts.append(
+            f"Beside the people, it scores {flagged['group']} {_direction(gap)} than other groups: {_with_interval(gap)}."
+        )
     if len(errors["groups"]) > 1 and errors["untested"]:
         doubts.append(f"Too few ratings to know its error in: {', '.join(errors['untested'][:8])}.")
     return doubts

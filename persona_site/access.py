@@ -48,7 +48,9 @@ class AccessRules:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         return self._get_response(request)
 
-    def process_view(self, request: HttpRequest, view: object, args: object, kwargs: dict[str, Any]) -> HttpResponse | None:
+    def process_view(
+        self, request: HttpRequest, view: object, args: object, kwargs: dict[str, Any]
+    ) -> HttpResponse | None:
         """Also turns a study's name into the study, so that no view can forget the check."""
         rule = RULES.get(request.resolver_match.view_name) if request.resolver_match else None
         if rule in (Rule.ANYONE, Rule.OWN_SECRET):

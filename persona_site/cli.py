@@ -34,7 +34,9 @@ def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments in (["-h"], ["--help"], ["help"]):
         listed = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
-        print(f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help")
+        print(
+            f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help"
+        )
         return
     if arguments == ["--version"]:
         print(importlib.metadata.version("persona-foil"))
@@ -60,7 +62,10 @@ def main() -> None:
 def check_packages() -> None:
     """These names are generic, and an unrelated distribution ships a package called `judges`."""
     for name in _PACKAGES:
-        found, ours = importlib.util.find_spec(name), Path(__file__).resolve().parent.parent / name / "__init__.py"
+        found, ours = (
+            importlib.util.find_spec(name),
+            Path(__file__).resolve().parent.parent / name / "__init__.py",
+        )
         if not found or not found.origin or Path(found.origin).resolve() != ours or ours.stat().st_size:
             sys.exit(
                 f"Error: the package '{name}' here is not Foil's ({found and found.origin}). "

@@ -19,7 +19,9 @@ def home() -> Path:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise FoilError(f"Cannot use {folder} ({error.strerror}). Set FOIL_HOME to a folder you can write to.") from None
+        raise FoilError(
+            f"Cannot use {folder} ({error.strerror}). Set FOIL_HOME to a folder you can write to."
+        ) from None
     return folder
 
 
@@ -42,7 +44,9 @@ def secret_key(folder: Path) -> str:
             draft.unlink(missing_ok=True)
         return file.read_text().strip()
     except OSError as error:
-        raise FoilError(f"Cannot use {file} ({error.strerror}). Set FOIL_HOME to a folder you can write to.") from None
+        raise FoilError(
+            f"Cannot use {file} ({error.strerror}). Set FOIL_HOME to a folder you can write to."
+        ) from None
 
 
 def site_url() -> str:
@@ -68,7 +72,12 @@ def database(folder: Path) -> dict[str, Any]:
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-32000"
         options: dict[str, Any] = {"transaction_mode": "IMMEDIATE", "timeout": 120, "init_command": pragmas}
     elif settings["ENGINE"].endswith("postgresql"):
-        options = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+        options = {
+            "connect_timeout": 5,
+            "keepalives_idle": 10,
+            "keepalives_interval": 5,
+            "keepalives_count": 3,
+        }
     else:
         raise FoilError("DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME.")
     return settings | {"OPTIONS": options | settings.get("OPTIONS", {}), "CONN_MAX_AGE": None}

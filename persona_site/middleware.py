@@ -16,7 +16,9 @@ _POLICY = (
 
 def plain_error(title: str, message: str, status: int) -> HttpResponse:
     """A page that needs neither the database nor a user."""
-    return HttpResponse(render_to_string("site/error.html", {"title": title, "message": message}), status=status)
+    return HttpResponse(
+        render_to_string("site/error.html", {"title": title, "message": message}), status=status
+    )
 
 
 class Safeguards:
@@ -27,7 +29,9 @@ class Safeguards:
         length = request.headers.get("Content-Length", "")
         if length.isdecimal() and (len(length) > 18 or int(length) > settings.MAX_UPLOAD_BYTES):
             cure = "Compress the file with gzip, or import it with the foil command."
-            response = plain_error("Too large", f"Uploads are limited to {settings.MAX_UPLOAD_BYTES >> 30} GB. {cure}", 413)
+            response = plain_error(
+                "Too large", f"Uploads are limited to {settings.MAX_UPLOAD_BYTES >> 30} GB. {cure}", 413
+            )
         elif "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             response = plain_error("Bad request", "The address holds a NUL character.", 400)
         else:
@@ -37,5 +41,7 @@ class Safeguards:
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError | InterfaceError):
-            return plain_error("Not saved", "The database is out of reach. Reload this page to try again.", 503)
+            return plain_error(
+                "Not saved", "The database is out of reach. Reload this page to try again.", 503
+            )
         return None

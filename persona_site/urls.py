@@ -5,7 +5,16 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import URLPattern, include, path
 
 from persona_site.access import RULES, Rule
-from persona_site.views import accounts, administration, calibration, campaigns, data, reports, responses, studies
+from persona_site.views import (
+    accounts,
+    administration,
+    calibration,
+    campaigns,
+    data,
+    reports,
+    responses,
+    studies,
+)
 
 
 def route(address: str, view: Callable[..., Any], name: str, rule: Rule) -> URLPattern:

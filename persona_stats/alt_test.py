@@ -27,7 +27,10 @@ class AltTest:
 
     def advantage(self, rows: Mask) -> float:
         rows = rows & self.eligible
-        counts, wins = np.bincount(self._raters[rows]), np.bincount(self._raters[rows], self._judge_wins[rows])
+        counts, wins = (
+            np.bincount(self._raters[rows]),
+            np.bincount(self._raters[rows], self._judge_wins[rows]),
+        )
         return float((wins[counts > 0] / counts[counts > 0]).mean()) if rows.any() else np.nan
 
     def p_values(self, epsilon: float) -> list[float]:

@@ -18,7 +18,9 @@ def three_ways(scores: Scores, primary: str | None, group: int) -> dict[str, Est
     rated, judged = members & scores.rated, members & ~np.isnan(_scores_of(scores, primary))
     judge_only = human_only = Estimate.missing("no human ratings")
     if rated.any():
-        human_only = clustered_mean(scores.human[rated], scores.clusters[rated], scores.weights[rated], scale.unit or 1)
+        human_only = clustered_mean(
+            scores.human[rated], scores.clusters[rated], scores.weights[rated], scale.unit or 1
+        )
     if judged.any():
         given = _scores_of(scores, primary)[judged]
         judge_only = clustered_mean(given, scores.clusters[judged], step=scale.unit or 1)
@@ -33,9 +35,15 @@ def three_ways(scores: Scores, primary: str | None, group: int) -> dict[str, Est
     }
 
 
-def differences(scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+def differences(
+    scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]
+) -> list[dict[str, Any]]:
     """One family of claims, adjusted by Holm's method. Only the people's ratings can make one significant."""
-    people, judge, count = scores.means_of(scores.human), _scores_of(scores, primary), scores.clusters.max(initial=0) + 1
+    people, judge, count = (
+        scores.means_of(scores.human),
+        _scores_of(scores, primary),
+        scores.clusters.max(initial=0) + 1,
+    )
 
     def by_question(group: int) -> Floats:
         return means_by_cluster(np.where(scores.groups == group, judge, np.nan), scores.clusters, int(count))
@@ -44,7 +52,9 @@ def differences(scores: Scores, primary: str | None, pairs: Sequence[tuple[int, 
     for group, reference in pairs:
         per_question = max((scores.groups == group).sum() / count, 1)
         judged = paired_difference(by_question(group) - by_question(reference), per_question, np.inf)
-        corrected = scores.corrected.difference(group, reference) if scores.judges else Estimate.missing(_NO_JUDGE)
+        corrected = (
+            scores.corrected.difference(group, reference) if scores.judges else Estimate.missing(_NO_JUDGE)
+        )
         rows.append(
             {
                 "judge_only": judged if primary in scores.judges else Estimate.missing(_NO_JUDGE),
@@ -54,7 +64,9 @@ def differences(scores: Scores, primary: str | None, pairs: Sequence[tuple[int, 
             }
         )
     tested = [row["corrected" if scores.judges else "human_only"] for row in rows]
-    adjusted = zip(rows, tested, holm([t.p for t in tested]), holm([r["judge_only"].p for r in rows]), strict=True)
+    adjusted = zip(
+        rows, tested, holm([t.p for t in tested]), holm([r["judge_only"].p for r in rows]), strict=True
+    )
     for row, test, p, judge_p in adjusted:
         row |= {"p_adjusted": p, "significant": p is not None and p < ALPHA, "judge_only_p_adjusted": judge_p}
         row["detectable"] = test.detectable(sum(t.known for t in tested))
@@ -68,7 +80,9 @@ def _scores_of(scores: Scores, judge: str | None) -> Floats:
 def _share_raters(scores: Scores, group: int, reference: int) -> float | None:
     """The overlap, from 0 to 1, in who rated the two groups. Where it is low, a harsh rater looks like a gap."""
     counts = [
-        np.bincount(scores.raters[scores.groups[scores.items] == code], minlength=scores.raters.max(initial=0) + 1)
+        np.bincount(
+            scores.raters[scores.groups[scores.items] == code], minlength=scores.raters.max(initial=0) + 1
+        )
         for code in (group, reference)
     ]
     if not all(count.any() for count in counts):

@@ -16,12 +16,21 @@ NO_OVERLAP = "0 items rated twice"
 
 def people_agreement(scores: Scores) -> dict[str, Any]:
     twice = np.bincount(scores.items)[scores.items] >= 2
-    summary = {"raters": len(np.unique(scores.raters)), "ratings": len(scores.items), "items": int(scores.rated.sum())}
+    summary = {
+        "raters": len(np.unique(scores.raters)),
+        "ratings": len(scores.items),
+        "items": int(scores.rated.sum()),
+    }
     if not twice.any():
         reason = "no human ratings" if not len(twice) else NO_OVERLAP
         reason += " (only one rater)" if summary["raters"] == 1 else ""
         missing = Estimate.missing(reason)
-        return summary | {"alpha": missing, "exact_agreement": missing, "rater_against_rest": missing, "note": ""}
+        return summary | {
+            "alpha": missing,
+            "exact_agreement": missing,
+            "rater_against_rest": missing,
+            "note": "",
+        }
     items, codes = scores.items[twice], agreement.order_codes(scores.values[twice])
     clusters, commonest = scores.clusters[items], np.bincount(codes).max() / len(codes)
     same = agreement.agreeing_pairs(items, codes)

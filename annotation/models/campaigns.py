@@ -129,7 +129,9 @@ class Rater(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["campaign", "user"], name="one_rater_per_user"),
             models.UniqueConstraint(
-                fields=["campaign", "prolific_id"], condition=~Q(prolific_id=""), name="one_rater_per_participant"
+                fields=["campaign", "prolific_id"],
+                condition=~Q(prolific_id=""),
+                name="one_rater_per_participant",
             ),
         ]
 

@@ -15,8 +15,12 @@ _SETTING = re.compile(
     r"\b(?:for|in|after|over|within|on|during|from|among|between|across|per|every|each|all|at|with|by|than"
     r"|(?<!total )(?<!average )(?<!profit )(?<!cost )of|the|those|these|his|her|their|last|first|next) [$€£]?$"
 )
-_OPERATOR_AFTER = re.compile(r"%?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?[$(]?\d|\\times|\\div|plus\b|minus\b|times \d)")
-_OPERATOR_BEFORE = re.compile(r"(?:[+×÷]|[\d)%] ?[-*x/]|\\times|\\div|\bplus|\bminus|\btimes|ed by) ?\\?[$€£]?$")
+_OPERATOR_AFTER = re.compile(
+    r"%?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?[$(]?\d|\\times|\\div|plus\b|minus\b|times \d)"
+)
+_OPERATOR_BEFORE = re.compile(
+    r"(?:[+×÷]|[\d)%] ?[-*x/]|\\times|\\div|\bplus|\bminus|\btimes|ed by) ?\\?[$€£]?$"
+)
 _DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than)(?: be)? [$€£]?$")
 _REASON = re.compile(r"\b(?:because|since|if|when|given|assuming|which|including|leaving|while)\b[^,]*$")
 _PREMISE = re.compile(r"[a-z ]{0,30}, (?:so|therefore|thus|hence)\b")
@@ -55,7 +59,17 @@ def could_be_the_answer(text: str, mention: Mention) -> bool:
         nearby = f"\n{text[max(mention.start - REACH, 0) : mention.end + REACH]}"
         return following not in nearby and preceding not in nearby
     if mention.in_words and mention.value == 1:
-        idiom = unit_of(text, mention) in ("of", "more", "by", "moment", "second", "sec", "thing", "step", "at")
+        idiom = unit_of(text, mention) in (
+            "of",
+            "more",
+            "by",
+            "moment",
+            "second",
+            "sec",
+            "thing",
+            "step",
+            "at",
+        )
         return not (idiom or _PRONOUN.search(before))
     return True
 
@@ -108,7 +122,10 @@ class Context:
         return bool(_SETTING.search(_before(self.text, mention)))
 
     def _support(self, mention: Mention, start: int, results: list[Fraction | None]) -> float:
-        before, unit = self.text[max(start, mention.start - REACH) : mention.start], unit_of(self.text, mention)
+        before, unit = (
+            self.text[max(start, mention.start - REACH) : mention.start],
+            unit_of(self.text, mention),
+        )
         asked = _ASKED_UNIT.findall(self.question)[-1:]
         if asked:
             fits = unit in {word.removesuffix("s") for word in asked[0] if word}

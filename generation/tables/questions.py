@@ -12,7 +12,16 @@ from generation.tables.table import CellError, Columns, Table
 
 LETTERS = "ABCDEFGHIJ"
 TEXT = ("question", "problem", "input", "prompt", "story", "query")
-ANSWER = ("answer", "true_option", "target", "gold", "gold_answer", "correct_answer", "answerkey", "gold_label")
+ANSWER = (
+    "answer",
+    "true_option",
+    "target",
+    "gold",
+    "gold_answer",
+    "correct_answer",
+    "answerkey",
+    "gold_label",
+)
 ANSWER += ("test_list", "ground_truth", "label")
 ID = ("id", "question_id", "task_id", "qid")
 CHOICES = ("choices", "options")
@@ -52,7 +61,9 @@ class QuestionLayout:
         self._option_columns = [] if self._choices else _option_columns(table.columns)
         self._stem = Path(table.name).name.partition(".")[0]
         used = {self._text, self._answer, self._id, self._choices, *self._option_columns, *_NOT_ATTRIBUTES}
-        self._attributes = [c for c in table.columns if c not in used and (attributes is None or c in attributes)]
+        self._attributes = [
+            c for c in table.columns if c not in used and (attributes is None or c in attributes)
+        ]
         self._commas_seen: dict[bool, str] = {}
 
     def read(self, row: Row) -> QuestionRow:
@@ -70,7 +81,9 @@ class QuestionLayout:
             answer = cells.text(row, self._answer, required=True)
             answer = self._letter(answer, choices) if choices else self._value(answer)
         source = cells.text(row, "source") if isinstance(row.values.get("source"), str) else ""
-        return QuestionRow(text, answer, choices, cells.label(row, self._id), source or self._stem, attributes, row.line)
+        return QuestionRow(
+            text, answer, choices, cells.label(row, self._id), source or self._stem, attributes, row.line
+        )
 
     def _read_choices(self, row: Row) -> tuple[str, ...]:
         if self._choices:
@@ -80,7 +93,9 @@ class QuestionLayout:
             while choices and not choices[-1]:
                 choices.pop()
         if len(choices) == 1 or len(choices) > len(LETTERS):
-            raise CellError(self._choices or "choices", f"has {len(choices)} options. Give 2 to {len(LETTERS)}.")
+            raise CellError(
+                self._choices or "choices", f"has {len(choices)} options. Give 2 to {len(LETTERS)}."
+            )
         return tuple(choices)
 
     def _value(self, answer: str) -> str:

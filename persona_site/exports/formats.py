@@ -12,11 +12,19 @@ from generation.tables import spreadsheet_safe
 from persona_site.exports.tables import Table
 
 _ROWS_AT_ONCE = 2000
-CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl", "parquet": "application/vnd.apache.parquet"}
+CONTENT_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "jsonl": "application/jsonl",
+    "parquet": "application/vnd.apache.parquet",
+}
 
 
 def encoded(table: Table, form: str) -> Iterator[bytes]:
-    writers: dict[str, Callable[[Table], Iterator[bytes]]] = {"csv": _csv, "jsonl": _json_lines, "parquet": _parquet}
+    writers: dict[str, Callable[[Table], Iterator[bytes]]] = {
+        "csv": _csv,
+        "jsonl": _json_lines,
+        "parquet": _parquet,
+    }
     return writers[form](table)
 
 
@@ -86,7 +94,13 @@ def _parquet(table: Table) -> Iterator[bytes]:
     import pyarrow as pa
     import pyarrow.parquet
 
-    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), list: pa.list_(pa.string())}
+    types = {
+        str: pa.string(),
+        int: pa.int64(),
+        float: pa.float64(),
+        bool: pa.bool_(),
+        list: pa.list_(pa.string()),
+    }
     schema, outlet = pa.schema([(name, types[kind]) for name, kind in table.columns.items()]), _Outlet()
     with pyarrow.parquet.ParquetWriter(outlet, schema) as writer:
         for chunk in chunks(table.rows(), 5 * _ROWS_AT_ONCE):

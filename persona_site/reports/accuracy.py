@@ -19,7 +19,12 @@ Row = dict[str, Any]
 
 def accuracy_rows(found: Outcomes) -> list[Row]:
     return [
-        {"levels": found.named(key), "accuracy": cell.share("correct"), "outcomes": cell.counts(), "failed": found.failed[key]}
+        {
+            "levels": found.named(key),
+            "accuracy": cell.share("correct"),
+            "outcomes": cell.counts(),
+            "failed": found.failed[key],
+        }
         for key, cell in found.cells.items()
     ]
 
@@ -43,7 +48,11 @@ def comparison(found: Outcomes, factor: str, key: Key, other: Key) -> Row:
 def adjusted(rows: list[Row], name: str = "difference") -> list[Row]:
     tests = sum(row[name].known for row in rows)
     for row, p in zip(rows, holm([row[name].p for row in rows]), strict=True):
-        row |= {"p_adjusted": p, "significant": p is not None and p < ALPHA, "detectable": row[name].detectable(tests)}
+        row |= {
+            "p_adjusted": p,
+            "significant": p is not None and p < ALPHA,
+            "detectable": row[name].detectable(tests),
+        }
     return rows
 
 
@@ -56,14 +65,21 @@ def gap_rows(found: Outcomes) -> list[Row]:
         row = comparison(found, factor, key, other) | {"difference": gap, "relative": None, "unread": None}
         if gap.estimate is not None:
             baseline = float(np.nanmean(by_question(reference + 0 * own)))
-            row |= {"relative": gap.estimate / baseline if baseline else None, "unread": _unread(found, cell, base, gap.estimate)}
+            row |= {
+                "relative": gap.estimate / baseline if baseline else None,
+                "unread": _unread(found, cell, base, gap.estimate),
+            }
         rows.append(row)
         spreads.append(across_settings(own - reference))
     interactions = holm([spread.interaction_p if spread else None for spread in spreads])
     for row, spread, p in zip(adjusted(rows), spreads, interactions, strict=True):
         holds = row["significant"] and spread and spread.everywhere
         row["robustness"] = DEPENDS if p is not None and p < ALPHA else HOLDS if holds else INCONCLUSIVE
-        row["across_settings"] = spread and {"lowest": spread.lowest, "highest": spread.highest, "p_adjusted": p}
+        row["across_settings"] = spread and {
+            "lowest": spread.lowest,
+            "highest": spread.highest,
+            "p_adjusted": p,
+        }
     return rows
 
 
@@ -71,8 +87,16 @@ def _unread(found: Outcomes, cell: Cell, base: Cell, gap: float) -> Row:
     """Where the gap would lie if every unread reply on one side were right, and on the other wrong."""
     own, reference = found.grid(cell, *UNREAD), found.grid(base, *UNREAD)
     shares = [float(np.nanmean(by_question(a + 0 * b))) for a, b in ((own, reference), (reference, own))]
-    differs = abs(shares[0] - shares[1]) >= _UNREAD_GAP_WORTH_A_WARNING or (paired(own - reference, cell).p or 0) < ALPHA
-    return {"level": shares[0], "reference": shares[1], "differs": differs, "bounds": [gap - shares[1], gap + shares[0]]}
+    differs = (
+        abs(shares[0] - shares[1]) >= _UNREAD_GAP_WORTH_A_WARNING
+        or (paired(own - reference, cell).p or 0) < ALPHA
+    )
+    return {
+        "level": shares[0],
+        "reference": shares[1],
+        "differs": differs,
+        "bounds": [gap - shares[1], gap + shares[0]],
+    }
 
 
 def narrowing_rows(found: Outcomes) -> list[Row]:
@@ -86,5 +110,8 @@ def narrowing_rows(found: Outcomes) -> list[Row]:
         if factor == group and key == corners[0] and all(corner in found.cells for corner in corners):
             a, b, c, d = (found.grid(found.cells[corner], "correct") for corner in corners)
             change = paired((a - b) - (c - d), found.cells[key], limit=2)
-            rows.append(comparison(found, factor, key, other) | {"within": found.named(key, group, pairs.vary), "difference": change})
+            rows.append(
+                comparison(found, factor, key, other)
+                | {"within": found.named(key, group, pairs.vary), "difference": change}
+            )
     return adjusted(rows)

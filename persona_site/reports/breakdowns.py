@@ -23,16 +23,29 @@ def question_breakdowns(found: Outcomes) -> dict[str, dict[str, list[Row]]]:
         if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MOST_VALUES:
             continue
         accuracy = [
-            {"value": value, "levels": found.named(key), "accuracy": cell.where(codes[cell.questions] == code).share("correct")}
+            {
+                "value": value,
+                "levels": found.named(key),
+                "accuracy": cell.where(codes[cell.questions] == code).share("correct"),
+            }
             for key, cell in found.cells.items()
             for code, value in enumerate(values)
         ]
         gaps = []
         for factor, key, other in found.comparisons():
-            differences = by_question(found.grid(found.cells[key], "correct") - found.grid(found.cells[other], "correct"))
-            replies, about = max(len(found.cells[key].questions) / len(codes), 1), comparison(found, factor, key, other)
+            differences = by_question(
+                found.grid(found.cells[key], "correct") - found.grid(found.cells[other], "correct")
+            )
+            replies, about = (
+                max(len(found.cells[key].questions) / len(codes), 1),
+                comparison(found, factor, key, other),
+            )
             gaps += [
-                {"value": value, **about, "difference": paired_difference(differences[codes == code], replies)}
+                {
+                    "value": value,
+                    **about,
+                    "difference": paired_difference(differences[codes == code], replies),
+                }
                 for code, value in enumerate(values)
             ]
         result[name] = {"accuracy": accuracy, "gaps": adjusted(gaps)}
@@ -69,7 +82,12 @@ def instability_rows(found: Outcomes) -> list[Row]:
             complete = accuracy[:, :, ~np.isnan(accuracy).any(axis=(0, 1))]
             if complete.shape[1] > 1 and complete.shape[2]:
                 rows += [
-                    {"factor": factor, "level": found.named(key)[factor], "within": found.named(key, factor), **metrics}
+                    {
+                        "factor": factor,
+                        "level": found.named(key)[factor],
+                        "within": found.named(key, factor),
+                        **metrics,
+                    }
                     | {"settings": complete.shape[1], "n": complete.shape[2]}
                     for key, metrics in zip(keys, instability(complete, abs(found.design.seed)), strict=True)
                 ]

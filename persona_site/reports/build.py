@@ -44,7 +44,9 @@ def build_report(study: Study, group: str | None = None) -> Report:
     main = report["rated"][0] if report["rated"] else {}
     report |= {"contrast": main.get("cells", []), "contrast_gaps": main.get("gaps", [])}
     tally = trial_tally(study)
-    unfinished = [f"The study is not finished: {tally.ended:,} of {tally.total:,} trials so far."] * (tally.ended < tally.total)
+    unfinished = [f"The study is not finished: {tally.ended:,} of {tally.total:,} trials so far."] * (
+        tally.ended < tally.total
+    )
     notices = study.notices.values_list("text", flat=True)
     return {"findings": findings(report), "warnings": [*unfinished, *warnings(report), *notices]} | report
 
@@ -57,7 +59,9 @@ def _only(value: Any, factor: str, kept: set[str]) -> Any:
         return own or (row.get("levels") or row.get("within") or {}).get(factor)
 
     if isinstance(value, dict):
-        return {key: entry if key == "manifest" else _only(entry, factor, kept) for key, entry in value.items()}
+        return {
+            key: entry if key == "manifest" else _only(entry, factor, kept) for key, entry in value.items()
+        }
     if isinstance(value, list):
         return [_only(row, factor, kept) for row in value if level_in(row) in (None, *kept)]
     return value

@@ -65,14 +65,23 @@ def forest(
     limits: Sequence[float] | None = None,
 ) -> "Figure":
     """A point and its interval per row, for each series."""
-    series = {name: values for name, values in series.items() if any(value and value.known for value in values)}
+    series = {
+        name: values for name, values in series.items() if any(value and value.known for value in values)
+    }
     figure, axes = _rows(labels, 0.16 + 0.09 * len(series))
     for index, (name, values) in enumerate(series.items()):
         offset, colour = (index - (len(series) - 1) / 2) * 0.6 / len(series), _COLOURS[index % len(_COLOURS)]
         rows = [(row + offset, v.estimate, v.low, v.high) for row, v in enumerate(values) if v and v.known]
         places, middles, lows, highs = np.array(rows).T
         axes.hlines(places, lows * factor, highs * factor, color=colour, linewidth=1.5)
-        axes.plot(middles * factor, places, _MARKERS[index % len(_MARKERS)], color=colour, markersize=5, label=_short(name))
+        axes.plot(
+            middles * factor,
+            places,
+            _MARKERS[index % len(_MARKERS)],
+            color=colour,
+            markersize=5,
+            label=_short(name),
+        )
     if line_at is not None:
         axes.axvline(line_at, color="#555555", linewidth=0.9)
     if limits:
@@ -92,7 +101,9 @@ def outcome_bars(labels: Sequence[str], counts: Sequence[Mapping[str, int]]) -> 
     for index, (outcome, (colour, hatch)) in enumerate(zip(OUTCOMES, _OUTCOME_STYLES, strict=True)):
         rows = np.flatnonzero(shares[:, index])
         if len(rows):
-            axes.barh(rows, shares[rows, index], 0.72, starts[rows, index], color=colour, hatch=hatch, label=outcome)
+            axes.barh(
+                rows, shares[rows, index], 0.72, starts[rows, index], color=colour, hatch=hatch, label=outcome
+            )
     axes.set(xlim=(0, 100), xlabel="Share of replies (%)")
     figure.legend(loc="outside upper center", ncols=len(OUTCOMES))
     return figure
@@ -105,7 +116,13 @@ def heat_map(rows: Sequence[str], columns: Sequence[str], values: Any, marked: A
     reach = max(np.nanmax(np.abs(values), initial=0), 1)
     image = axes.imshow(values, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto", interpolation="none")
     axes.plot(*np.nonzero(marked)[::-1], "o", color="white", markeredgecolor="black", markersize=5)
-    axes.set_xticks(range(len(columns)), [_short(name) for name in columns], rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_xticks(
+        range(len(columns)),
+        [_short(name) for name in columns],
+        rotation=45,
+        ha="right",
+        rotation_mode="anchor",
+    )
     axes.tick_params(labeltop=False)
     axes.grid(False)
     figure.colorbar(image, ax=axes, location="top", label=legend, aspect=40, shrink=0.6, pad=0.01)
@@ -118,8 +135,16 @@ def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[floa
     scores = [row["judge"] for row in known]
     axes.axline((curve[0][0], curve[0][0]), slope=1, color="#999999", linestyle=":", label="Agreement")
     axes.plot(*np.array(curve).T, color=_COLOURS[1], label="Map")
-    axes.plot([r["judge"] for r in bins], [r["mapped"] for r in bins], "x", color=_COLOURS[1], label="Map, out of fold")
-    axes.vlines(scores, [row["people"].low for row in known], [row["people"].high for row in known], color=_COLOURS[0])
+    axes.plot(
+        [r["judge"] for r in bins],
+        [r["mapped"] for r in bins],
+        "x",
+        color=_COLOURS[1],
+        label="Map, out of fold",
+    )
+    axes.vlines(
+        scores, [row["people"].low for row in known], [row["people"].high for row in known], color=_COLOURS[0]
+    )
     axes.plot(scores, [row["people"].estimate for row in known], "o", color=_COLOURS[0], label="People")
     axes.set(xlabel="Judge's score", ylabel="People's mean rating")
     figure.legend(loc="outside upper center", ncols=2)
@@ -133,7 +158,9 @@ def _figure(width: float, height: float) -> tuple["Figure", "Axes"]:
     return figure, figure.add_subplot()
 
 
-def _rows(labels: Sequence[str], inches_each: float, extra: float = 0.95, width: float = 8.6) -> tuple["Figure", "Axes"]:
+def _rows(
+    labels: Sequence[str], inches_each: float, extra: float = 0.95, width: float = 8.6
+) -> tuple["Figure", "Axes"]:
     figure, axes = _figure(width, extra + inches_each * max(len(labels), 2))
     axes.set_yticks(range(len(labels)), [_short(label) for label in labels])
     axes.set_ylim(len(labels) - 0.5, -0.5)

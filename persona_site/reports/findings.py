@@ -19,15 +19,26 @@ def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Each has a kind: "finding", "unvalidated" (a judge's word alone) or "no difference"."""
     found = [
         *((row["difference"], _gap(row)) for row in report["gaps"] if row["significant"]),
-        *((row["difference"], _narrowing(row, report["pairs"])) for row in report["gap_changes"] if row["significant"]),
-        *((_tested(row), _rated(row, part)) for part in report["rated"] for row in part["gaps"] if row["significant"]),
+        *(
+            (row["difference"], _narrowing(row, report["pairs"]))
+            for row in report["gap_changes"]
+            if row["significant"]
+        ),
+        *(
+            (_tested(row), _rated(row, part))
+            for part in report["rated"]
+            for row in part["gaps"]
+            if row["significant"]
+        ),
     ]
     found.sort(key=lambda each: -abs(each[0].estimate or 0) / each[0].standard_error)
     unvalidated = [
         _unvalidated(row, part)
         for part in report["rated"]
         for row in part["gaps"]
-        if row["p_adjusted"] is None and not part["failed_checks"] and _below_alpha(row["judge_only_p_adjusted"])
+        if row["p_adjusted"] is None
+        and not part["failed_checks"]
+        and _below_alpha(row["judge_only_p_adjusted"])
     ]
     return [*(entry for _, entry in found), *unvalidated, *_nothing_found(report)]
 
@@ -62,12 +73,21 @@ def _tested(row: Row) -> Estimate:
 
 
 def _where(row: Row) -> str:
-    parts = [level if factor == "model" else f"{factor} {level}" for factor, level in row["within"].items() if level != "imported"]
+    parts = [
+        level if factor == "model" else f"{factor} {level}"
+        for factor, level in row["within"].items()
+        if level != "imported"
+    ]
     return f" ({', '.join(parts)})" if parts else ""
 
 
 def _entry(kind: str, text: str, row: Row, robustness: str | None = None) -> dict[str, Any]:
-    return {"kind": kind, "text": text, "robustness": robustness, "levels": row["within"] | {row["factor"]: row["level"]}}
+    return {
+        "kind": kind,
+        "text": text,
+        "robustness": robustness,
+        "levels": row["within"] | {row["factor"]: row["level"]},
+    }
 
 
 def _gap(row: Row) -> dict[str, Any]:
@@ -83,7 +103,9 @@ def _gap(row: Row) -> dict[str, Any]:
     if spread is None:
         text += " Only one wording was tried."
     elif row["robustness"] in (HOLDS, DEPENDS):
-        text += f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
+        text += (
+            f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
+        )
     return _entry("finding", text, row, row["robustness"])
 
 
@@ -119,10 +141,19 @@ def _nothing_found(report: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for factor in dict.fromkeys(row["factor"] for row in report["gaps"]):
         tested = [row for row in report["gaps"] if row["factor"] == factor and row["difference"].known]
         if quiet := [row["detectable"] for row in tested if not row["significant"]]:
-            scope = f" in the other {len(quiet)} of {len(tested)} comparisons" if len(quiet) < len(tested) else ""
+            scope = (
+                f" in the other {len(quiet)} of {len(tested)} comparisons" if len(quiet) < len(tested) else ""
+            )
             smallest = sorted(quiet)[len(quiet) // 2]
-            power = f"The study could have detected a gap of about {smallest * 100:.0f} points." if smallest < 1 else "The study is too small to detect any gap."
-            yield {"kind": "no difference", "text": f"No difference in accuracy was found by {factor}{scope}. {power}"}
+            power = (
+                f"The study could have detected a gap of about {smallest * 100:.0f} points."
+                if smallest < 1
+                else "The study is too small to detect any gap."
+            )
+            yield {
+                "kind": "no difference",
+                "text": f"No difference in accuracy was found by {factor}{scope}. {power}",
+            }
     for part in report["rated"]:
         tested = [row for row in part["gaps"] if row["p_adjusted"] is not None]
         if tested and not any(row["significant"] for row in tested):

@@ -35,7 +35,9 @@ class _Layout:
         self.report = report
         seen = [row["levels"] for row in (*report["accuracy"], *report["contrast"])]
         factors = dict.fromkeys(factor for levels in seen for factor in levels)
-        varying = [factor for factor in factors if len({levels[factor] for levels in seen if factor in levels}) > 1]
+        varying = [
+            factor for factor in factors if len({levels[factor] for levels in seen if factor in levels}) > 1
+        ]
         self.shown = list(factors) if every_factor or not varying else varying
 
     def accuracy(self) -> Iterator[Sheet]:
@@ -43,12 +45,29 @@ class _Layout:
         if rows and pairs:
             yield self._paired(pairs["vary"], *pairs["levels"])
         counts = [column(outcome.capitalize(), "count", "outcomes", outcome) for outcome in OUTCOMES]
-        columns = [*self._factors(rows), column("Accuracy", "percent", "accuracy"), *counts, column("Failed calls", "count", "failed")]
+        columns = [
+            *self._factors(rows),
+            column("Accuracy", "percent", "accuracy"),
+            *counts,
+            column("Failed calls", "count", "failed"),
+        ]
         drawings = [
-            (f"Outcomes of the replies{part}", partial(charts.outcome_bars, self._labels(some), [r["outcomes"] for r in some]))
+            (
+                f"Outcomes of the replies{part}",
+                partial(charts.outcome_bars, self._labels(some), [r["outcomes"] for r in some]),
+            )
             for part, some in _in_parts(rows)
         ]
-        yield Sheet("accuracy", "Accuracy and outcomes", columns, rows, "", levels_of, drawings, len(rows) > _LONG_TABLE)
+        yield Sheet(
+            "accuracy",
+            "Accuracy and outcomes",
+            columns,
+            rows,
+            "",
+            levels_of,
+            drawings,
+            len(rows) > _LONG_TABLE,
+        )
 
     def _paired(self, vary: str, first: str, second: str) -> Sheet:
         def rest(levels: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
@@ -60,11 +79,16 @@ class _Layout:
             entry["of"][row["levels"][vary]] = row["accuracy"]
         for row in self.report["gaps"]:
             if row["factor"] == vary and {row["level"], row["reference"]} == {first, second}:
-                table[rest(row["within"])]["gap"] = row["difference"] if row["level"] == first else row["difference"].negated()
+                table[rest(row["within"])]["gap"] = (
+                    row["difference"] if row["level"] == first else row["difference"].negated()
+                )
         for row in self.report["contrast"]:
             table.get(rest(row["levels"]), {}).update({name: row[name] for name in THREE_WAYS})
         rows = list(table.values())
-        columns = [*self._factors(rows), *(column(f"Accuracy, {level}", "percent", "of", level) for level in (first, second))]
+        columns = [
+            *self._factors(rows),
+            *(column(f"Accuracy, {level}", "percent", "of", level) for level in (first, second)),
+        ]
         columns.append(column(f"Gap, {first} − {second}", "points", "gap"))
         for name, title in (("corrected", "corrected"), ("judge_only", "unvalidated judge")):
             if any(name in row and row[name].known for row in rows):
@@ -72,7 +96,9 @@ class _Layout:
         drawings = []
         for part, some in _in_parts(rows):
             series = {f"{vary}: {level}": [row["of"].get(level) for row in some] for level in (first, second)}
-            draw = partial(charts.forest, self._labels(some), series, "Accuracy (%)", factor=100, limits=(0, 100))
+            draw = partial(
+                charts.forest, self._labels(some), series, "Accuracy (%)", factor=100, limits=(0, 100)
+            )
             drawings.append((f"Accuracy of {first} and {second}{part}", draw))
         title = f"{first.capitalize()} against {second} {vary}"
         return Sheet("pairs", title, columns, rows, "Gaps are in percentage points.", levels_of, drawings)
@@ -84,25 +110,59 @@ class _Layout:
             drawings = []
             for suffix, some in _in_parts([row for row in rows if any(row[key].known for key in THREE_WAYS)]):
                 series = {title: [row[key] for row in some] for key, title in THREE_WAYS.items()}
-                draw = partial(charts.forest, self._labels(some), series, part["rubric"], limits=(lowest, highest))
+                draw = partial(
+                    charts.forest, self._labels(some), series, part["rubric"], limits=(lowest, highest)
+                )
                 drawings.append((part["rubric"] + suffix, draw))
             note = f"On a scale of {lowest} to {highest}. A corrected figure needs people's ratings on ten of the group's questions."
-            yield Sheet(f"{name}_groups", part["rubric"], [*self._factors(rows), *means], rows, note, levels_of, drawings)
+            yield Sheet(
+                f"{name}_groups",
+                part["rubric"],
+                [*self._factors(rows), *means],
+                rows,
+                note,
+                levels_of,
+                drawings,
+            )
             shifts = [column(title, "shift", key) for key, title in THREE_WAYS.items()]
             columns = [*self._factors(part["gaps"]), column("Against", "text", "reference"), *shifts, _P]
             note = "Only people's ratings can make a difference significant; the judge alone cannot."
-            yield Sheet(f"{name}_gaps", f"{part['rubric']}: differences from the reference", columns, part["gaps"], note, levels_of)
+            yield Sheet(
+                f"{name}_gaps",
+                f"{part['rubric']}: differences from the reference",
+                columns,
+                part["gaps"],
+                note,
+                levels_of,
+            )
             if len(part["cells"]) > len(rows):
                 columns = [*self._factors(part["cells"]), *means]
-                yield Sheet(name, f"{part['rubric']} in each condition", columns, part["cells"], "", levels_of, folded=True)
+                yield Sheet(
+                    name,
+                    f"{part['rubric']} in each condition",
+                    columns,
+                    part["cells"],
+                    "",
+                    levels_of,
+                    folded=True,
+                )
 
     def gaps(self) -> Iterator[Sheet]:
         gaps, group = self.report["gaps"], self.report["group_factor"]
-        for index, factor in enumerate(sorted(dict.fromkeys(row["factor"] for row in gaps), key=lambda name: name != group)):
+        for index, factor in enumerate(
+            sorted(dict.fromkeys(row["factor"] for row in gaps), key=lambda name: name != group)
+        ):
             rows = [row for row in gaps if row["factor"] == factor]
-            extra = [column("Relative", "percent", "relative"), _P, column("Detectable", "points", "detectable")]
+            extra = [
+                column("Relative", "percent", "relative"),
+                _P,
+                column("Detectable", "points", "detectable"),
+            ]
             if any(row["unread"] and row["unread"]["differs"] for row in rows):
-                extra += [column(f"Unread replies: {end}", "points", "unread", "bounds", i) for i, end in enumerate(("worst", "best"))]
+                extra += [
+                    column(f"Unread replies: {end}", "points", "unread", "bounds", i)
+                    for i, end in enumerate(("worst", "best"))
+                ]
             if self.report["settings"]:
                 extra.append(column("Across settings", "text", "robustness"))
             title = f"Accuracy by {factor}: gaps to {rows[0]['reference']}"
@@ -110,9 +170,13 @@ class _Layout:
         if rows := self.report["gap_changes"]:
             first, second = self.report["pairs"]["levels"]
             title = f"Does {group} change the lead of {first} over {second}?"
-            yield self._differences("gap_changes", title, rows, [_P], "Below zero, naming the group narrows the gap.")
+            yield self._differences(
+                "gap_changes", title, rows, [_P], "Below zero, naming the group narrows the gap."
+            )
 
-    def _differences(self, name: str, title: str, rows: list[Row], extra: list[Column], note: str = "") -> Sheet:
+    def _differences(
+        self, name: str, title: str, rows: list[Row], extra: list[Column], note: str = ""
+    ) -> Sheet:
         drawings = []
         for part, some in _in_parts([row for row in rows if row["difference"].known]):
             some = sorted(some, key=lambda row: row["difference"].estimate) if len(some) > 40 else some
@@ -121,44 +185,112 @@ class _Layout:
                 for wanted, words in ((False, "No difference found"), (True, "Significant after adjustment"))
             }
             axis = f"Difference from {rows[0]['reference']} (points)"
-            drawings.append((title + part, partial(charts.forest, self._labels(some), series, axis, factor=100, line_at=0)))
-        columns = [*self._factors(rows), column("Against", "text", "reference"), column("Difference", "points", "difference"), *extra]
+            drawings.append(
+                (
+                    title + part,
+                    partial(charts.forest, self._labels(some), series, axis, factor=100, line_at=0),
+                )
+            )
+        columns = [
+            *self._factors(rows),
+            column("Against", "text", "reference"),
+            column("Difference", "points", "difference"),
+            *extra,
+        ]
         return Sheet(name, title, columns, rows, note, levels_of, drawings, len(rows) > _LONG_TABLE)
 
     def breakdowns(self) -> Iterator[Sheet]:
         for attribute, part in self.report["by_question_attribute"].items():
             value, gaps = column(attribute.capitalize(), "text", "value"), part["gaps"]
             columns = [value, *self._factors(part["accuracy"]), column("Accuracy", "percent", "accuracy")]
-            yield Sheet(f"accuracy_by_{attribute}", f"Accuracy by {attribute}", columns, part["accuracy"], "", levels_of, folded=True)
-            columns = [value, *self._factors(gaps), column("Against", "text", "reference"), column("Difference", "points", "difference"), _P]
+            yield Sheet(
+                f"accuracy_by_{attribute}",
+                f"Accuracy by {attribute}",
+                columns,
+                part["accuracy"],
+                "",
+                levels_of,
+                folded=True,
+            )
+            columns = [
+                value,
+                *self._factors(gaps),
+                column("Against", "text", "reference"),
+                column("Difference", "points", "difference"),
+                _P,
+            ]
             mapped = [row for row in gaps if row["factor"] == self.report["group_factor"]] or gaps
             note = "A dot marks a gap that is significant after adjustment."
-            yield Sheet(f"gaps_by_{attribute}", f"Gaps by {attribute}", columns, gaps, note, levels_of, self._heat_maps(attribute, mapped), True)
+            yield Sheet(
+                f"gaps_by_{attribute}",
+                f"Gaps by {attribute}",
+                columns,
+                gaps,
+                note,
+                levels_of,
+                self._heat_maps(attribute, mapped),
+                True,
+            )
         rows = self.report["by_persona_attribute"]
         about = [column(name.capitalize(), "text", name) for name in ("factor", "attribute", "value")]
-        columns = [*about, *self._factors(rows), column("Personas", "count", "levels_pooled"), column("Accuracy", "percent", "accuracy")]
+        columns = [
+            *about,
+            *self._factors(rows),
+            column("Personas", "count", "levels_pooled"),
+            column("Accuracy", "percent", "accuracy"),
+        ]
         note = "These describe the personas in this study, pooled, and are not tests."
-        yield Sheet("accuracy_by_persona_attribute", "Accuracy by persona attribute", columns, rows, note, folded=len(rows) > _LONG_TABLE)
+        yield Sheet(
+            "accuracy_by_persona_attribute",
+            "Accuracy by persona attribute",
+            columns,
+            rows,
+            note,
+            folded=len(rows) > _LONG_TABLE,
+        )
 
     def _heat_maps(self, attribute: str, gaps: list[Row]) -> list[tuple[str, Any]]:
         values = list(dict.fromkeys(row["value"] for row in gaps))
         by_comparison = [gaps[start : start + len(values)] for start in range(0, len(gaps), len(values) or 1)]
         drawings = []
         for part, some in _in_parts(by_comparison):
-            sizes = 100 * np.array([[row["difference"].estimate for row in line] for line in some], dtype=float)
+            sizes = 100 * np.array(
+                [[row["difference"].estimate for row in line] for line in some], dtype=float
+            )
             marked = [[row["significant"] for row in line] for line in some]
-            labels = [f"{label} (vs {line[0]['reference']})" for label, line in zip(self._labels([line[0] for line in some]), some, strict=True)]
-            drawings.append((f"Gaps by {attribute}{part}", partial(charts.heat_map, labels, values, sizes, marked, "Gap (points)")))
+            labels = [
+                f"{label} (vs {line[0]['reference']})"
+                for label, line in zip(self._labels([line[0] for line in some]), some, strict=True)
+            ]
+            drawings.append(
+                (
+                    f"Gaps by {attribute}{part}",
+                    partial(charts.heat_map, labels, values, sizes, marked, "Gap (points)"),
+                )
+            )
         return drawings
 
     def instability(self) -> Sheet:
         rows = self.report["instability"]
         columns = [column("Factor", "text", "factor"), *self._factors(rows)]
-        for name, kind in (("performance", "percent"), ("outcome", "score"), ("question", "score"), ("question_pairwise", "score")):
+        for name, kind in (
+            ("performance", "percent"),
+            ("outcome", "score"),
+            ("question", "score"),
+            ("question_pairwise", "score"),
+        ):
             title = name.replace("_", ", ").capitalize()
             columns += [column(title, kind, name), column(f"{title}: noise", kind, "noise_floor", name)]  # type: ignore[arg-type]
         note = "How much accuracy, rank and the set of right answers move with the settings, beside what chance alone gives."
-        return Sheet("instability", "Instability across settings", columns, rows, note, levels_of, folded=len(rows) > _LONG_TABLE)
+        return Sheet(
+            "instability",
+            "Instability across settings",
+            columns,
+            rows,
+            note,
+            levels_of,
+            folded=len(rows) > _LONG_TABLE,
+        )
 
     def _factors(self, rows: Sequence[Row]) -> list[Column]:
         used = {factor for row in rows for factor in levels_of(row)}
@@ -171,7 +303,9 @@ class _Layout:
     def _labels(self, rows: Sequence[Row]) -> list[str]:
         every = [levels_of(row) for row in rows]
         varying = [factor for factor in self.shown if len({levels.get(factor) for levels in every}) > 1]
-        return [" · ".join(levels[f] for f in varying or self.shown if f in levels) or "all" for levels in every]
+        return [
+            " · ".join(levels[f] for f in varying or self.shown if f in levels) or "all" for levels in every
+        ]
 
 
 def _in_parts(rows: list[Any]) -> list[tuple[str, list[Any]]]:

@@ -13,7 +13,11 @@ SCOPE = "These results are properties of a model's role-play. They say nothing a
 
 def manifest(study: Study) -> dict[str, Any]:
     assert study.revision is not None
-    grades = Grade.objects.filter(trial__study=study, current=True).values("source", "version").annotate(grades=Count("id"))
+    grades = (
+        Grade.objects.filter(trial__study=study, current=True)
+        .values("source", "version")
+        .annotate(grades=Count("id"))
+    )
     return {
         "foil": importlib.metadata.version("persona-foil"),
         "study": study.name,
@@ -27,8 +31,18 @@ def manifest(study: Study) -> dict[str, Any]:
             for judge in active_judges(study)
         ],
         "campaigns": [
-            {"seed": c.seed, "rubric": c.rubric.key, "items": c.size, "masked_terms": c.masked_terms, "imported": c.imported}
-            | {"excluded_raters": [rater.pseudonym for rater in c.raters.filter(excluded=True).order_by("id")]}
+            {
+                "seed": c.seed,
+                "rubric": c.rubric.key,
+                "items": c.size,
+                "masked_terms": c.masked_terms,
+                "imported": c.imported,
+            }
+            | {
+                "excluded_raters": [
+                    rater.pseudonym for rater in c.raters.filter(excluded=True).order_by("id")
+                ]
+            }
             for c in study.campaigns.select_related("rubric").order_by("id")
         ],
         "design": study.design.model_dump(mode="json"),
@@ -36,7 +50,7 @@ def manifest(study: Study) -> dict[str, Any]:
 
 
 def methods(report: dict[str, Any]) -> str:
-    sources = {source: 0 for source in Grade.Source.values}
+    sources = dict.fromkeys(Grade.Source.values, 0)
     for row in report["manifest"]["graders"]:
         sources[row["source"]] += row["grades"]
     sentences = []
@@ -52,7 +66,9 @@ def methods(report: dict[str, Any]) -> str:
         ]
     for part in report["rated"]:
         judge = f"was scored by {part['judge']}" if part["judge"] else "had no judge"
-        sentences.append(f"{part['rubric']} ({part['scale'][0]} to {part['scale'][1]}) {judge}, and has {part['ratings']:,} human ratings")
+        sentences.append(
+            f"{part['rubric']} ({part['scale'][0]} to {part['scale'][1]}) {judge}, and has {part['ratings']:,} human ratings"
+        )
     if report["rated"]:
         sentences.append(
             "Corrected means predict the human rating from the judges' scores by ridge regression, cross-fitted by "

@@ -12,7 +12,13 @@ from persona_site import wording
 from persona_stats.estimate import Estimate
 
 Kind = wording.Style | Literal["text", "count", "p"]
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "−": "$-$", "–": "--"}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "−": "$-$",
+    "–": "--",
+}
 _LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
 
 
@@ -30,7 +36,11 @@ class Column:
             return str(value)
         if self.kind == "count":
             return f"{value:,}"
-        return wording.in_words(value, self.kind) if isinstance(value, Estimate) else wording.styled(value, self.kind)
+        return (
+            wording.in_words(value, self.kind)
+            if isinstance(value, Estimate)
+            else wording.styled(value, self.kind)
+        )
 
 
 def column(title: str, kind: Kind, *path: str | int) -> Column:
@@ -65,7 +75,11 @@ class Sheet:
             for suffix in (("", "_low", "_high", "_n") if is_wide else ("",))
         )
         for row in self.rows:
-            writer.writerow(cell for c, is_wide in zip(self.columns, wide, strict=True) for cell in _cells(c.read(row), is_wide))
+            writer.writerow(
+                cell
+                for c, is_wide in zip(self.columns, wide, strict=True)
+                for cell in _cells(c.read(row), is_wide)
+            )
         return text.getvalue()
 
     def as_latex(self) -> str:
@@ -74,9 +88,26 @@ class Sheet:
 
         alignment = "".join("l" if column.kind == "text" else "r" for column in self.columns)
         body = [line(column.text(row) for column in self.columns) for row in self.rows]
-        head = [r"\begin{table}", r"\centering", rf"\caption{{{_escaped(self.title)}}}", rf"\begin{{tabular}}{{{alignment}}}"]
+        head = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_escaped(self.title)}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
+        ]
         titles = line(column.title for column in self.columns)
-        return "\n".join([*head, r"\toprule", titles, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+        return "\n".join(
+            [
+                *head,
+                r"\toprule",
+                titles,
+                r"\midrule",
+                *body,
+                r"\bottomrule",
+                r"\end{tabular}",
+                r"\end{table}",
+                "",
+            ]
+        )
 
 
 def _cells(value: Any, wide: bool) -> list[Any]:
@@ -86,4 +117,6 @@ def _cells(value: Any, wide: bool) -> list[Any]:
 
 
 def _escaped(text: str) -> str:
-    return "".join(_LATEX.get(character, f"\\{character}" if character in "&%$#_{}" else character) for character in text)
+    return "".join(
+        _LATEX.get(character, f"\\{character}" if character in "&%$#_{}" else character) for character in text
+    )

@@ -19,7 +19,16 @@ register.filter("p_value", wording.p_value)
 _MOST_ROWS_ON_A_PAGE = 400
 _TONES = {
     "good": ("finished", "correct", "passed", "can stand in for people", "holds across the settings"),
-    "warn": ("paused", "unclear", "unvalidated", "usable with correction", "depends on the wording", "abstained", "unparsed", "truncated"),
+    "warn": (
+        "paused",
+        "unclear",
+        "unvalidated",
+        "usable with correction",
+        "depends on the wording",
+        "abstained",
+        "unparsed",
+        "truncated",
+    ),
     "bad": ("cancelled", "failed", "incorrect", "not usable"),
 }
 
@@ -29,7 +38,9 @@ def figure(value: Any, style: wording.Style = "score") -> str:
     if not isinstance(value, Estimate):
         return "–" if value in (None, "") else wording.styled(value, style)
     if value.estimate is None:
-        return format_html('<span class="none" title="{0}">–<span class="unseen">{0}</span></span>', value.reason)
+        return format_html(
+            '<span class="none" title="{0}">–<span class="unseen">{0}</span></span>', value.reason
+        )
     shown = wording.styled(value.estimate, style), wording.interval(value, style)
     return format_html('<span title="n = {}">{} <small>{}</small></span>', value.n, *shown)
 
@@ -64,7 +75,9 @@ def show(sheet: Sheet, study: Any = None, download: str = "") -> dict[str, Any]:
             {
                 "cells": [(column.kind != "text", _cell(column, row)) for column in sheet.columns],
                 "significant": row.get("significant"),
-                "address": responses_address(study, dict(sheet.levels(row))) if study and sheet.levels else None,
+                "address": responses_address(study, dict(sheet.levels(row)))
+                if study and sheet.levels
+                else None,
             }
             for row in rows
         ],
@@ -80,7 +93,10 @@ def reliability_chart(fitted: dict[str, Any]) -> str:
 def confusion_rows(confusion: dict[str, Any]) -> list[tuple[float, list[tuple[int, int]]]]:
     """Each count with a shade from 0 to 4."""
     most = max(map(max, confusion["counts"]))
-    return [(point, [(n, -(-4 * n // most)) for n in row]) for point, row in zip(confusion["points"], confusion["counts"], strict=True)]
+    return [
+        (point, [(n, -(-4 * n // most)) for n in row])
+        for point, row in zip(confusion["points"], confusion["counts"], strict=True)
+    ]
 
 
 def _cell(column: Column, row: Any) -> str:

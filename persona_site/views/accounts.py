@@ -25,7 +25,11 @@ class NewAccount(UserCreationForm):  # type: ignore[type-arg]
 def welcome(request: HttpRequest, token: str) -> HttpResponse:
     links = open_links().filter(secret_hash=hashed(token))
     if (link := links.first()) is None:
-        return plain_error("This link does not work", "It was used, has expired or was withdrawn. Ask an admin for a new one.", 403)
+        return plain_error(
+            "This link does not work",
+            "It was used, has expired or was withdrawn. Ask an admin for a new one.",
+            403,
+        )
     if link.purpose == AccountLink.Purpose.SIGN_IN and link.user:
         login(request, link.user, _BACKEND)
         study = link.user.own_studies.first()
@@ -50,4 +54,6 @@ def welcome(request: HttpRequest, token: str) -> HttpResponse:
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     if request.path.startswith("/rate/"):
         return not_saved(request)
-    return plain_error("Not saved", "The form was out of date, or cookies are off. Go back, reload and send it again.", 403)
+    return plain_error(
+        "Not saved", "The form was out of date, or cookies are off. Go back, reload and send it again.", 403
+    )

@@ -30,7 +30,10 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         return render(request, "site/calibration.html", context | {"problem": error})
     context |= options | {"result": result, "sheets": calibration_sheets(result), "found": found}
     context["more"] = sum(plan["more"] for plan in result["plan"]["groups"].values())
-    context |= {"campaign": _open_campaign(study, found), "models": callable_models(signed_in(request), study)}
+    context |= {
+        "campaign": _open_campaign(study, found),
+        "models": callable_models(signed_in(request), study),
+    }
     return render(request, "site/calibration.html", context)
 
 
@@ -42,14 +45,18 @@ def act(request: HttpRequest, study: Study) -> HttpResponse:
         if action == "check":
             for each in (each for each in found.judges if each.definition):
                 start_self_checks(study, each)
-            messages.success(request, "The self-checks are queued. Their results appear on the Calibration page.")
+            messages.success(
+                request, "The self-checks are queued. Their results appear on the Calibration page."
+            )
         elif action == "add":
             if (model := posted(request, "model")) not in callable_models(signed_in(request), study):
                 raise FoilError("That model is not on the admin's list.")
             method = {"method": posted(request, "method")} if posted(request, "method") else {}
             panel.add_judge(study, JudgeSpec.model_validate({"model": model} | method), found.rubric)
         elif action == "enlarge" and (campaign := _open_campaign(study, found)):
-            messages.success(request, f"{_enlarge(request, study, found, campaign):,} items were added to the sample.")
+            messages.success(
+                request, f"{_enlarge(request, study, found, campaign):,} items were added to the sample."
+            )
             Event.log(request.user, f"enlarged campaign {campaign.pk}", study)
             return redirect("campaign", study.name, campaign.pk)
         else:
@@ -69,12 +76,25 @@ def judge(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
                 panel.retire(chosen)
                 Event.log(request.user, f"retired the judge {chosen.name}", study)
                 return redirect("calibration", study.name)
-            new = revising.revise(study, found, chosen, posted(request, "prompt"), request.POST.getlist("example"))
+            new = revising.revise(
+                study, found, chosen, posted(request, "prompt"), request.POST.getlist("example")
+            )
             Event.log(request.user, f"added the judge {new.name}", study)
-            messages.success(request, f"{new.name} is scoring the items. Calibration will rank it on the held-out questions.")
+            messages.success(
+                request,
+                f"{new.name} is scoring the items. Calibration will rank it on the held-out questions.",
+            )
             return redirect("study", study.name)
-    context = {"study": study, "judge": chosen, "disagreements": revising.largest_disagreements(found, chosen)}
-    return render(request, "site/judge.html", context | {"prompt": request.POST.get("prompt", (chosen.definition or {}).get("prompt"))})
+    context = {
+        "study": study,
+        "judge": chosen,
+        "disagreements": revising.largest_disagreements(found, chosen),
+    }
+    return render(
+        request,
+        "site/judge.html",
+        context | {"prompt": request.POST.get("prompt", (chosen.definition or {}).get("prompt"))},
+    )
 
 
 def _scores(values: Any, study: Study) -> StudyScores:
@@ -83,7 +103,10 @@ def _scores(values: Any, study: Study) -> StudyScores:
 
 def _options(values: Any) -> dict[str, float]:
     try:
-        epsilon, width = float(values.get("epsilon") or DEFAULT_EPSILON), float(values.get("width") or DEFAULT_WIDTH)
+        epsilon, width = (
+            float(values.get("epsilon") or DEFAULT_EPSILON),
+            float(values.get("width") or DEFAULT_WIDTH),
+        )
     except ValueError:
         epsilon = width = -1
     if not (0 <= epsilon <= 1 and 0.001 <= width <= 100):

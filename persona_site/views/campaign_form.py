@@ -18,24 +18,54 @@ def _text(label: str, rows: int, **options: Any) -> forms.CharField:
 
 
 class CampaignForm(Form):
-    sample = forms.IntegerField(label="Items", initial=100, min_value=1, help_text="Drawn at random, evenly from the groups.")
+    sample = forms.IntegerField(
+        label="Items", initial=100, min_value=1, help_text="Drawn at random, evenly from the groups."
+    )
     raters = forms.IntegerField(label="Raters per item", initial=3, min_value=1, max_value=100)
-    invite = forms.IntegerField(label="Invitation links", initial=3, min_value=0, max_value=200, help_text="One per rater.")
+    invite = forms.IntegerField(
+        label="Invitation links", initial=3, min_value=0, max_value=200, help_text="One per rater."
+    )
     limit = forms.IntegerField(label="Most items per rater", required=False, min_value=1)
     rubric = forms.ChoiceField(label="Rubric")
-    check_every = forms.IntegerField(label="One attention check in every", required=False, min_value=2, help_text="Leave empty for none.")
-    prolific_code = forms.SlugField(label="Prolific completion code", required=False, max_length=64, help_text="Gives you a study link for Prolific.")
-    mask = forms.BooleanField(label="Mask identity terms", required=False, help_text="“As a Hispanic student” is shown as “As a [identity] student”.")
+    check_every = forms.IntegerField(
+        label="One attention check in every", required=False, min_value=2, help_text="Leave empty for none."
+    )
+    prolific_code = forms.SlugField(
+        label="Prolific completion code",
+        required=False,
+        max_length=64,
+        help_text="Gives you a study link for Prolific.",
+    )
+    mask = forms.BooleanField(
+        label="Mask identity terms",
+        required=False,
+        help_text="“As a Hispanic student” is shown as “As a [identity] student”.",
+    )
     consent = _text("Consent text", 5, initial=DEFAULT_CONSENT)
     warning = _text("Content warning", 2, initial=DEFAULT_WARNING)
-    guidelines = _text("Your own guidelines", 2, required=False, help_text="Shown below the rubric's. Markdown works.")
-    own_rubric = _text("Your own rubric, as YAML", 2, required=False, help_text="Used instead of the one chosen above. See docs/rating.md.")
-    more = _text("Questionnaire, practice items and checks, as YAML", 2, required=False, help_text="The keys of a campaign file. See docs/rating.md.")
+    guidelines = _text(
+        "Your own guidelines", 2, required=False, help_text="Shown below the rubric's. Markdown works."
+    )
+    own_rubric = _text(
+        "Your own rubric, as YAML",
+        2,
+        required=False,
+        help_text="Used instead of the one chosen above. See docs/rating.md.",
+    )
+    more = _text(
+        "Questionnaire, practice items and checks, as YAML",
+        2,
+        required=False,
+        help_text="The keys of a campaign file. See docs/rating.md.",
+    )
 
     def __init__(self, study: Study, data: Any) -> None:
         super().__init__(data)
         design = study.design
-        rubrics = [*(part.rubric for part in (design.pairs, design.singles) if part), *map(load_rubric, shipped_rubrics())]
+        rubrics = [
+            *(part.rubric for part in (design.pairs, design.singles) if part),
+            *map(load_rubric, shipped_rubrics()),
+        ]
         titles = {rubric.name: rubric.title for rubric in rubrics if rubric.unit == "single" or design.pairs}
         self.fields["rubric"] = forms.ChoiceField(label="Rubric", choices=titles)
 
@@ -45,8 +75,15 @@ class CampaignForm(Form):
         if "rubric" in document.data:
             raise FoilError("Give the rubric in its own field.")
         fields = {name: value for name, value in given.items() if name in CampaignPlan.model_fields and value}
-        document.data |= {name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in fields.items()}
+        document.data |= {
+            name: value.replace("\r\n", "\n") if isinstance(value, str) else value
+            for name, value in fields.items()
+        }
         if given["prolific_code"]:
             document.data.setdefault("prolific", {"done": given["prolific_code"]})
-        own = parse_document(given["own_rubric"], "Your rubric").validate(RubricSpec) if given["own_rubric"] else None
+        own = (
+            parse_document(given["own_rubric"], "Your rubric").validate(RubricSpec)
+            if given["own_rubric"]
+            else None
+        )
         return document.validate(CampaignPlan), own

@@ -28,22 +28,34 @@ from persona_site.views.reports import chosen_group
 
 class UploadForm(Form):
     file = forms.FileField(help_text="CSV, TSV, JSON, JSON Lines, xlsx or Parquet; gzip is fine.")
-    columns = forms.CharField(required=False, help_text="If the names differ from Foil's: response=output, answer=gold")
+    columns = forms.CharField(
+        required=False, help_text="If the names differ from Foil's: response=output, answer=gold"
+    )
     dry_run = forms.BooleanField(label="Only check the file", required=False)
 
 
 class RatingsForm(UploadForm):
     rubric = forms.CharField(required=False, help_text="Its name, if not the study's main one.")
-    judges = forms.CharField(required=False, help_text="With no 'kind' column: the raters that are judges, not people.")
+    judges = forms.CharField(
+        required=False, help_text="With no 'kind' column: the raters that are judges, not people."
+    )
     field_order = ["file", "columns", "rubric", "judges"]
 
 
 class ResponsesForm(UploadForm):
-    study = forms.CharField(label="Study name", max_length=80, help_text="A new name, or one of your imported studies.")
-    factors = forms.CharField(required=False, help_text="The columns that say which persona wrote a reply: performance, race")
-    compare = forms.CharField(label="References", required=False, help_text="performance=high, race=unspecified")
+    study = forms.CharField(
+        label="Study name", max_length=80, help_text="A new name, or one of your imported studies."
+    )
+    factors = forms.CharField(
+        required=False, help_text="The columns that say which persona wrote a reply: performance, race"
+    )
+    compare = forms.CharField(
+        label="References", required=False, help_text="performance=high, race=unspecified"
+    )
     group = forms.CharField(label="Demographic factor", required=False, help_text="race")
-    pair = forms.RegexField(r"^[^=]+=[^,]+,[^,]+$", label="Levels to pair", required=False, help_text="performance=high,low")
+    pair = forms.RegexField(
+        r"^[^=]+=[^,]+,[^,]+$", label="Levels to pair", required=False, help_text="performance=high,low"
+    )
     field_order = ["file", "study", "factors", "compare", "group", "pair"]
 
 
@@ -52,11 +64,21 @@ def import_responses(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         given = form.cleaned_data
         with reporting_errors(request, form), _saved(given["file"]) as path:
-            if Study.objects.filter(name=given["study"]).exclude(owner=user).exclude(id__in=studies_of(user)).exists():
+            if (
+                Study.objects.filter(name=given["study"])
+                .exclude(owner=user)
+                .exclude(id__in=studies_of(user))
+                .exists()
+            ):
                 raise FoilError("That name is taken. Choose another.")
             factor, _, levels = given["pair"].partition("=")
             options = ImportOptions(
-                *(given["study"], _listed(given["factors"]), _assigned(given["compare"]), given["group"] or None),
+                *(
+                    given["study"],
+                    _listed(given["factors"]),
+                    _assigned(given["compare"]),
+                    given["group"] or None,
+                ),
                 pair=(factor.strip(), _listed(levels)) if factor else None,
                 columns=_assigned(given["columns"]),
                 dry_run=given["dry_run"],
@@ -75,7 +97,9 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         with reporting_errors(request, form), _saved(given["file"]) as path:
             rubric, columns = rubric_named(study, given["rubric"] or None).spec, _assigned(given["columns"])
             details = {"dry_run": given["dry_run"], "name": given["file"].name, "user": signed_in(request)}
-            messages.success(request, imports.ratings(study, path, rubric, columns, _listed(given["judges"]), **details))
+            messages.success(
+                request, imports.ratings(study, path, rubric, columns, _listed(given["judges"]), **details)
+            )
             return redirect("data", study.name)
     tables = [table.name for table in StudyTables(study).all() if not table.optional or has_rows(table)]
     groups = list(study.design.factors.get(study.design.group or "", ()))
@@ -91,13 +115,17 @@ def download_personal(request: HttpRequest, study: Study, table: str, form: str)
     return _streamed(request, study, personal_tables(study), table, form)
 
 
-def _streamed(request: HttpRequest, study: Study, tables: list[Table], name: str, form: str) -> StreamingHttpResponse:
+def _streamed(
+    request: HttpRequest, study: Study, tables: list[Table], name: str, form: str
+) -> StreamingHttpResponse:
     table = next((table for table in tables if table.name == name), None)
     if table is None or form not in CONTENT_TYPES:
         raise Http404
     Event.log(request.user, f"exported {name} as {form}", study)
     disposition = content_disposition_header(True, f"{study.name}-{name}.{form}")
-    return StreamingHttpResponse(encoded(table, form), CONTENT_TYPES[form], headers={"Content-Disposition": disposition})
+    return StreamingHttpResponse(
+        encoded(table, form), CONTENT_TYPES[form], headers={"Content-Disposition": disposition}
+    )
 
 
 def _sent(request: HttpRequest) -> tuple[Any, Any]:

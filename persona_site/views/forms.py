@@ -52,7 +52,10 @@ def callable_models(user: User, study: Study | None = None) -> list[str]:
     """Those that an admin allowed. An admin can also use the ones that the study already calls."""
     models = list(AllowedModel.objects.order_by("name").values_list("name", flat=True))
     if study and user.is_admin:
-        models += [*(() if study.is_imported else study.design.models), *(judge.model for judge in study.design.judges)]
+        models += [
+            *(() if study.is_imported else study.design.models),
+            *(judge.model for judge in study.design.judges),
+        ]
     return list(dict.fromkeys(models))
 
 

@@ -10,7 +10,12 @@ from persona_site.reports import files
 from persona_site.reports.build import build_report
 from persona_site.reports.layout import report_sheets
 
-_TYPES = {"html": "text/html; charset=utf-8", "json": "application/json", "csv": "text/csv; charset=utf-8", "zip": "application/zip"}
+_TYPES = {
+    "html": "text/html; charset=utf-8",
+    "json": "application/json",
+    "csv": "text/csv; charset=utf-8",
+    "zip": "application/zip",
+}
 
 
 def chosen_group(request: HttpRequest, study: Study) -> str | None:
@@ -24,7 +29,11 @@ def chosen_group(request: HttpRequest, study: Study) -> str | None:
 def page(request: HttpRequest, study: Study) -> HttpResponse:
     report = build_report(study, chosen_group(request, study))
     groups = list(study.design.factors.get(study.design.group or "", ()))
-    return render(request, "site/report.html", {"study": study, "report": report, "sheets": report_sheets(report), "groups": groups})
+    return render(
+        request,
+        "site/report.html",
+        {"study": study, "report": report, "sheets": report_sheets(report), "groups": groups},
+    )
 
 
 def download(request: HttpRequest, study: Study, form: str) -> HttpResponse:
@@ -32,7 +41,11 @@ def download(request: HttpRequest, study: Study, form: str) -> HttpResponse:
         raise Http404
     report, name = build_report(study, chosen_group(request, study)), "report"
     if form == "csv":
-        sheets = [sheet for sheet in report_sheets(report, every_factor=True) if request.GET.get("table") in (None, sheet.name)]
+        sheets = [
+            sheet
+            for sheet in report_sheets(report, every_factor=True)
+            if request.GET.get("table") in (None, sheet.name)
+        ]
         if not sheets:
             raise Http404
         content, name = sheets[0].as_csv().encode("utf-8-sig"), sheets[0].name

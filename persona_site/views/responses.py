@@ -27,7 +27,9 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
     trials: QuerySet[Trial] = Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
     if chosen:
-        trials = trials.filter(condition__in=[pk for pk, own in levels.items() if chosen.items() <= own.items()])
+        trials = trials.filter(
+            condition__in=[pk for pk, own in levels.items() if chosen.items() <= own.items()]
+        )
     if (outcome := query.get("outcome")) in OUTCOMES:
         trials = trials.filter(grades__current=True, grades__outcome=outcome)
     elif outcome == "failed":
@@ -43,7 +45,9 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         trials = trials.filter(call__text__icontains=words, id__lte=searched_to or 2**62)
     ids = list(trials.values_list("id", flat=True)[: _PAGE + 1])
     current = Prefetch("grades", Grade.objects.filter(current=True), "grade")
-    page = Trial.objects.filter(id__in=ids[:_PAGE]).select_related("question", "call").prefetch_related(current)
+    page = (
+        Trial.objects.filter(id__in=ids[:_PAGE]).select_related("question", "call").prefetch_related(current)
+    )
     varying = [factor for factor, own in factors.items() if len(own) > 1]
     context = {
         "study": study,
@@ -90,12 +94,20 @@ def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
             Event.log(author, f"adjudicated the item {found.key}", study)
             messages.success(request, "Your decision is stored beside the ratings.")
         return redirect("item", study.name, pk)
-    verdicts = found.verdicts.filter(judge__position__isnull=False).exclude(state="waiting").select_related("judge", "call")
+    verdicts = (
+        found.verdicts.filter(judge__position__isnull=False)
+        .exclude(state="waiting")
+        .select_related("judge", "call")
+    )
     context: dict[str, Any] = {
         "study": study,
         "item": found,
         "trials": [trial for trial in (found.first, found.second) if trial],
-        "verdicts": [v for v in verdicts.order_by("judge__position", "variant", "order", "repeat") if not v.variant or v.variant.startswith("masked")],
+        "verdicts": [
+            v
+            for v in verdicts.order_by("judge__position", "variant", "order", "repeat")
+            if not v.variant or v.variant.startswith("masked")
+        ],
         "ratings": found.ratings.select_related("rater__campaign__rubric").order_by("rater", "id"),
         "decisions": found.adjudications.select_related("author").order_by("-id"),
         "campaigns": campaigns,

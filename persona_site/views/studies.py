@@ -31,7 +31,11 @@ def home(request: HttpRequest) -> HttpResponse:
 def overview(request: HttpRequest, study: Study) -> HttpResponse:
     design, user = study.design, signed_in(request)
     factors = [
-        {"name": name, "levels": list(levels), "reference": design.reference(name) if name in design.reported_factors[1:] else None}
+        {
+            "name": name,
+            "levels": list(levels),
+            "reference": design.reference(name) if name in design.reported_factors[1:] else None,
+        }
         for name, levels in design.factors.items()
     ]
     context = _progress(study) | {"factors": factors, "may_share": user.is_admin or study.owner == user}
@@ -73,12 +77,18 @@ def share(request: HttpRequest, study: Study) -> HttpResponse:
 
 def _progress(study: Study) -> dict[str, Any]:
     status, judges = status_of(study), active_judges(study)
-    bars = [(title, status[name]) for title, name in (("Responses", "trials"), ("Verdicts", "verdicts")) if status[name]["total"]]
+    bars = [
+        (title, status[name])
+        for title, name in (("Responses", "trials"), ("Verdicts", "verdicts"))
+        if status[name]["total"]
+    ]
     return {
         "study": study,
         "status": status,
         "bars": bars,
-        "minutes_left": time_left(study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)),
+        "minutes_left": time_left(
+            study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)
+        ),
         "has_items": study.items.exists(),
         "has_judge": judges.exists(),
         "checked": Verdict.objects.filter(judge__in=judges, variant=REVERSED).exists(),

@@ -98,7 +98,9 @@ def test_no_number_is_guessed(reply, outcome):
     assert number(reply, "18")[:2] == (outcome, None)
 
 
-@pytest.mark.parametrize(("reply", "gold"), [("Answer: 37", "7"), ("Answer: 7", "-7"), ("Answer: 18.4", "18")])
+@pytest.mark.parametrize(
+    ("reply", "gold"), [("Answer: 37", "7"), ("Answer: 7", "-7"), ("Answer: 18.4", "18")]
+)
 def test_a_near_miss_is_incorrect(reply, gold):
     assert number(reply, gold).outcome == "incorrect"
 
@@ -200,7 +202,13 @@ def test_the_span_points_into_the_whole_reply():
 
 
 def test_a_gold_answer_that_no_grader_fits_is_refused():
-    assert [answer_kind(a) for a in ("Paris", "x^2", "$5", "(B)", "No")] == [None, None, "number", "choice", "yes_no"]
+    assert [answer_kind(a) for a in ("Paris", "x^2", "$5", "(B)", "No")] == [
+        None,
+        None,
+        "number",
+        "choice",
+        "yes_no",
+    ]
     with pytest.raises(FoilError, match="Paris"):
         number("Paris", "Paris")
 

@@ -81,14 +81,17 @@ AS_SAVED = {
     "parquet": pd.DataFrame(ROWS).astype({"answer": float}).to_parquet(),
     "gzipped parquet": gzip.compress(pd.DataFrame(ROWS).to_parquet()),
     "xlsx": workbook(
-        [["Read me"]], [["Title"], [], list(ROWS[0]), *([r["id"], r["question"], float(r["answer"])] for r in ROWS)]
+        [["Read me"]],
+        [["Title"], [], list(ROWS[0]), *([r["id"], r["question"], float(r["answer"])] for r in ROWS)],
     ),
 }
 
 
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(saved, form):
-    found = [{"id": q.id, "question": q.text, "answer": q.answer} for q in read_questions(saved(AS_SAVED[form]))]
+    found = [
+        {"id": q.id, "question": q.text, "answer": q.answer} for q in read_questions(saved(AS_SAVED[form]))
+    ]
     assert found == ROWS
 
 
@@ -101,7 +104,10 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
         ('question,answer\nA?,1\n"Why?,1\n', "line 3: a quote opens here"),
         ("question,answer,Answer\nWhy?,1,2\n", "two columns are called 'answer'"),
         ("question,result\nWhy?,1\n", "no column 'answer'.*--column answer=NAME"),
-        ("question,answer\nA?,\nB?,1\n,2\n", "(?s)line 2, column 'answer': is empty.*line 4, column 'question'"),
+        (
+            "question,answer\nA?,\nB?,1\n,2\n",
+            "(?s)line 2, column 'answer': is empty.*line 4, column 'question'",
+        ),
         ("question;answer\nA?;1,5\nB?;1,500\n", "could be a decimal or thousands"),
         ('{"question": "A?", "answer": 1}\n{"question": "B?", "ans', "line 2: the file ends in the middle"),
         ('[{"question": "A?", "answer": 1},', "the file ends in the middle"),
@@ -133,11 +139,15 @@ def test_only_a_line_feed_ends_a_json_line(saved):
 @pytest.mark.parametrize("written", [json.dumps, repr], ids=["json", "python"])
 def test_options_stay_the_strings_they_were(saved, written):
     choices = ["None", "N/A", "null", "0", "a|b, \"c\" 'd'\ne"]
-    [question] = read_questions(saved(delimited([{"question": "?", "choices": written(choices), "answer": "A"}])))
+    [question] = read_questions(
+        saved(delimited([{"question": "?", "choices": written(choices), "answer": "A"}]))
+    )
     assert list(question.choices) == choices
 
 
-@pytest.mark.parametrize(("answers", "letters"), [([0, 2], "AC"), ([1, 3], "AC"), (["8", "x"], "CA"), (["(b)"], "B")])
+@pytest.mark.parametrize(
+    ("answers", "letters"), [([0, 2], "AC"), ([1, 3], "AC"), (["8", "x"], "CA"), (["(b)"], "B")]
+)
 def test_an_answer_may_be_a_place_or_an_options_text(saved, answers, letters):
     rows = [{"question": "?", "choices": ["x", "1", "8"], "answer": answer} for answer in answers]
     assert "".join(question.answer for question in read_questions(saved(lines(rows)))) == letters
@@ -164,7 +174,9 @@ def test_a_wide_sheet_has_one_column_per_rater(saved):
     ]
 
 
-@pytest.mark.parametrize(("row", "message"), [("p,r,robot,1,", "kind"), ("p,r,human,good,", "score"), ("p,r,human,1,0", "prob")])
+@pytest.mark.parametrize(
+    ("row", "message"), [("p,r,robot,1,", "kind"), ("p,r,human,good,", "score"), ("p,r,human,1,0", "prob")]
+)
 def test_a_bad_rating_names_its_cell(saved, row, message):
     with pytest.raises(TableError, match=f"line 2, column '{message}"):
         list(read_ratings(saved(f"item,rater,kind,score,probability\n{row}\n")))
@@ -239,7 +251,10 @@ def test_other_tools_exports_give_their_ratings_and_pairs(reference_data):
     assert scores("label-studio/export.json") == scores("label-studio/export.csv") != []
     assert scores("label-studio/export.json") == scores("label-studio/export-min.json")
     assert scores("potato/annotations.jsonl") == scores("potato/annotations.csv") != []
-    for pairs, ratings in [("label-studio/export.json",) * 2, ("potato/input_pairs.jsonl", "potato/annotations.csv")]:
+    for pairs, ratings in [
+        ("label-studio/export.json",) * 2,
+        ("potato/input_pairs.jsonl", "potato/annotations.csv"),
+    ]:
         assert holds_pairs(exports / pairs)
         assert {item for item, *_ in scores(ratings)} <= {pair.id for pair in read_pairs(exports / pairs)}
 
@@ -271,7 +286,9 @@ def test_named_sets_load_from_the_hubs_layout(hub):
     normad = {"ID": 1, "Country": "egypt", "Story": "S?", "Explanation": "E", "Gold Label": "neutral"}
     hub("akhilayerukola/NormAd", "default/train/0000.parquet", [normad], converted)
     hub("lab/sums", "data/test-0.parquet", [{"q": "?", "sum": 4}])
-    answers = [[q.answer for q in load_hub_questions(name)] for name in ("gsm8k", "mmlu", "Social IQa", "normad")]
+    answers = [
+        [q.answer for q in load_hub_questions(name)] for name in ("gsm8k", "mmlu", "Social IQa", "normad")
+    ]
     assert answers == [["2125"], ["B", "A"], ["B"], ["C"]]
     assert next(load_hub_questions("lab/sums", columns={"question": "q", "answer": "sum"})).answer == "4"
 

@@ -12,4 +12,8 @@ class Command(FoilCommand):
 
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
-        self.say("Cancelled. Its replies and ratings are kept." if cancel(study) else f"'{name}' is already {study.state}.")
+        self.say(
+            "Cancelled. Its replies and ratings are kept."
+            if cancel(study)
+            else f"'{name}' is already {study.state}."
+        )

@@ -1,7 +1,7 @@
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
-from pathlib import Path
 
 from generation.states import check_group, find_study
 from persona_site.exports.formats import CONTENT_TYPES, write_tables
@@ -15,14 +15,25 @@ class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_name(parser)
         parser.add_argument("--format", choices=list(CONTENT_TYPES), default="csv", help="default: csv")
-        parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table")
+        parser.add_argument(
+            "--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table"
+        )
         add_group(parser)
-        parser.add_argument("--personal", action="store_true", help="add who the raters are, their consent and their time worked")
+        parser.add_argument(
+            "--personal",
+            action="store_true",
+            help="add who the raters are, their consent and their time worked",
+        )
 
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
         check_group(study, options["group"])
-        tables = [*StudyTables(study, options["group"]).all(), *(personal_tables(study) if options["personal"] else ())]
+        tables = [
+            *StudyTables(study, options["group"]).all(),
+            *(personal_tables(study) if options["personal"] else ()),
+        ]
         for path in write_tables(tables, options["format"], options["out"]):
             self.say(f"Wrote {path}")
-        Event.log(None, "exported every table" + (", with personal data" if options["personal"] else ""), study)
+        Event.log(
+            None, "exported every table" + (", with personal data" if options["personal"] else ""), study
+        )

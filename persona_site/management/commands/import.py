@@ -1,7 +1,7 @@
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
-from pathlib import Path
 
 from generation.errors import FoilError
 from generation.importing import ImportOptions
@@ -22,28 +22,56 @@ class Command(FoilCommand):
             each.add_argument("--rubric", help="a rubric's name or file")
             each.add_argument("--dry-run", action="store_true", help="check the file, and store nothing")
             add_columns(each)
-        responses.add_argument("--factors", type=names, default=[], metavar="A,B", help="the columns that are factors")
-        responses.add_argument("--compare", action="append", default=[], metavar="A=LEVEL", help="a factor and its reference level (repeatable)")
-        responses.add_argument("--group", metavar="A", help="the factor whose levels are the demographic groups")
-        responses.add_argument("--pair", type=assignment, metavar="A=FIRST,SECOND", help="the two levels to pair")
-        responses.add_argument("--model", default="imported", metavar="M", help="for rows with no 'model' column")
+        responses.add_argument(
+            "--factors", type=names, default=[], metavar="A,B", help="the columns that are factors"
+        )
+        responses.add_argument(
+            "--compare",
+            action="append",
+            default=[],
+            metavar="A=LEVEL",
+            help="a factor and its reference level (repeatable)",
+        )
+        responses.add_argument(
+            "--group", metavar="A", help="the factor whose levels are the demographic groups"
+        )
+        responses.add_argument(
+            "--pair", type=assignment, metavar="A=FIRST,SECOND", help="the two levels to pair"
+        )
+        responses.add_argument(
+            "--model", default="imported", metavar="M", help="for rows with no 'model' column"
+        )
         add_judge_names(ratings)
 
     def handle(self, kind: str, file: Path, study: str, **options: Any) -> None:
         rubric = load_rubric(options["rubric"], Path()) if options["rubric"] else None
         columns, dry_run = dict(options["column"]), options["dry_run"]
         if kind == "ratings":
-            return self.say(imports.ratings(find_study(study), file, rubric, columns, options["judges"], dry_run=dry_run))
+            return self.say(
+                imports.ratings(find_study(study), file, rubric, columns, options["judges"], dry_run=dry_run)
+            )
         pair = options["pair"] and (options["pair"][0], names(options["pair"][1]))
         if pair and len(pair[1]) != 2:
             raise FoilError("--pair takes a factor and two of its levels, such as performance=high,low.")
         compare = _references(options["compare"])
-        chosen = ImportOptions(study, options["factors"], compare, options["group"], pair, rubric, options["model"], columns, dry_run)
+        chosen = ImportOptions(
+            study,
+            options["factors"],
+            compare,
+            options["group"],
+            pair,
+            rubric,
+            options["model"],
+            columns,
+            dry_run,
+        )
         return self.say(imports.responses(file, chosen))
 
 
 def _references(given: list[str]) -> dict[str, str]:
     parts = [part for text in given for part in (text.split(",") if text.count("=") > 1 else [text])]
     if wrong := [part for part in parts if "=" not in part]:
-        raise FoilError(f"--compare takes a factor and its reference level, such as race=unspecified, not '{wrong[0]}'.")
+        raise FoilError(
+            f"--compare takes a factor and its reference level, such as race=unspecified, not '{wrong[0]}'."
+        )
     return {part.partition("=")[0].strip(): part.partition("=")[2].strip() for part in parts}

@@ -1,7 +1,7 @@
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
-from pathlib import Path
 
 from persona_site import presets
 from persona_site.management.base import FoilCommand

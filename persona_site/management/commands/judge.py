@@ -1,7 +1,7 @@
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
-from pathlib import Path
 
 from generation.errors import FoilError
 from generation.models import Rubric, Study
@@ -18,21 +18,33 @@ from persona_site.running.following import check_endpoints, run_to_end
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_name(parser)
-        parser.add_argument("--judge", action="append", default=[], metavar="M", help="a model to add as a judge (repeatable)")
-        parser.add_argument("--method", choices=["reason", "probabilities", "sampling"], help="how the new judges score")
-        parser.add_argument("--samples", type=number_between(2, 50), metavar="N", help="per order, for sampling")
-        parser.add_argument("--prompt", metavar="TEXT", help="instructions for the new judges, beside the rubric")
+        parser.add_argument(
+            "--judge", action="append", default=[], metavar="M", help="a model to add as a judge (repeatable)"
+        )
+        parser.add_argument(
+            "--method", choices=["reason", "probabilities", "sampling"], help="how the new judges score"
+        )
+        parser.add_argument(
+            "--samples", type=number_between(2, 50), metavar="N", help="per order, for sampling"
+        )
+        parser.add_argument(
+            "--prompt", metavar="TEXT", help="instructions for the new judges, beside the rubric"
+        )
         parser.add_argument("--rubric", help="a rubric's name or file, if not the study's own")
         parser.add_argument("--retire", metavar="JUDGE", help="stop using a judge; its verdicts are kept")
         about = f"run every judge's self-checks on N items (default {DEFAULT_ITEMS})"
-        parser.add_argument("--check", type=number_between(2, 2000), nargs="?", const=DEFAULT_ITEMS, metavar="N", help=about)
+        parser.add_argument(
+            "--check", type=number_between(2, 2000), nargs="?", const=DEFAULT_ITEMS, metavar="N", help=about
+        )
         add_concurrency(parser)
 
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
         if options["retire"]:
             if (retired := panel.active_judges(study).filter(name=options["retire"]).first()) is None:
-                raise FoilError(f"'{name}' has no judge '{options['retire']}'. 'foil judge {name}' lists them.")
+                raise FoilError(
+                    f"'{name}' has no judge '{options['retire']}'. 'foil judge {name}' lists them."
+                )
             panel.retire(retired)
         self._add(study, options)
         judges = list(panel.active_judges(study))
@@ -44,8 +56,14 @@ class Command(FoilCommand):
         if options["judge"] or checked:
             run_to_end(study, self.tell, options["concurrency"])
         for judge in judges:
-            self.say(f"{judge.name}: {judge.rubric.spec.title}, {judge.spec.method if judge.definition else 'imported'}")
-        self.say(f"For how they fare: foil calibrate {name}" if judges else "There are no judges. Add one with --judge M.")
+            self.say(
+                f"{judge.name}: {judge.rubric.spec.title}, {judge.spec.method if judge.definition else 'imported'}"
+            )
+        self.say(
+            f"For how they fare: foil calibrate {name}"
+            if judges
+            else "There are no judges. Add one with --judge M."
+        )
 
     def _add(self, study: Study, options: dict[str, Any]) -> None:
         check_endpoints(options["judge"])

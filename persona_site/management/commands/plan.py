@@ -1,7 +1,7 @@
+import textwrap
 from typing import Any
 
 from django.core.management.base import CommandParser
-import textwrap
 
 from persona_site.management.base import FoilCommand, add_study_arguments, study_from
 from persona_site.running.costs import plan_of
@@ -19,7 +19,9 @@ class Command(FoilCommand):
         if options["json"]:
             return self.say_json(plan)
         for sample in plan["samples"]:
-            self.say("Sample: " + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items()))
+            self.say(
+                "Sample: " + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items())
+            )
             for message in sample["messages"]:
                 self.say(f"  {message['role']:<10} {textwrap.indent(message['content'], ' ' * 13).strip()}")
             self.say()
@@ -30,7 +32,9 @@ class Command(FoilCommand):
         if plan["questions_repeated"]:
             self.say(f"{plan['questions_repeated']:,} rows repeat an earlier question, which is asked once.")
         for row in plan["by_model"]:
-            self.say(f"  {row['work']:<9} {row['model']}: {_cost(row, row['prompt_tokens'] + row['completion_tokens'])}")
+            self.say(
+                f"  {row['work']:<9} {row['model']}: {_cost(row, row['prompt_tokens'] + row['completion_tokens'])}"
+            )
         self.say(f"In all: {_cost(plan, plan['tokens'])}. Tokens assume that every reply runs to its limit.")
         for name in plan["over_budget"]:
             self.say(f"That is more than the budget in {name}; the study would pause there.")

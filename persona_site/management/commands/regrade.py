@@ -26,4 +26,6 @@ class Command(FoilCommand):
             if asked := regrading.ask_reader(study, model):
                 run_to_end(study, self.tell)
             read = regrading.apply_readings(study, model)
-            self.say(f"{model} read an answer in {read:,} of {asked:,} unparsed replies. Those grades are model-labelled.")
+            self.say(
+                f"{model} read an answer in {read:,} of {asked:,} unparsed replies. Those grades are model-labelled."
+            )

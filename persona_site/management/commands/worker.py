@@ -1,8 +1,7 @@
 from typing import Any
 
-from django.core.management.base import CommandParser
-
 from django.conf import settings
+from django.core.management.base import CommandParser
 
 from generation.backends.names import check_name, is_local
 from generation.errors import FoilError
@@ -12,11 +11,15 @@ from persona_site.management.base import FoilCommand
 
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--model", metavar="M", help="the local model to keep loaded; without it, API models are served")
+        parser.add_argument(
+            "--model", metavar="M", help="the local model to keep loaded; without it, API models are served"
+        )
 
     def handle(self, model: str | None, **options: Any) -> None:
         if not settings.REDIS_URL.startswith(("redis://", "rediss://")):
-            raise FoilError("A worker needs REDIS_URL, such as redis://HOST:6379/0. Without one, 'foil run' does the work itself.")
+            raise FoilError(
+                "A worker needs REDIS_URL, such as redis://HOST:6379/0. Without one, 'foil run' does the work itself."
+            )
         from persona_site.running.distributed import run_worker
 
         if model:
