@@ -24,9 +24,7 @@ def open_campaign(study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | 
     """`rubric` is one already read, or the folder in which the plan's may be a file."""
     spec = rubric if isinstance(rubric, RubricSpec) else _rubric_for(study, plan, rubric)
     if spec.unit == "pair" and not study.design.pairs:
-        raise FoilError(
-            f"'{spec.name}' rates pairs, and this study has none. Choose a rubric for single responses."
-        )
+        raise FoilError(f"'{spec.name}' rates pairs, and this study has none. Choose a rubric for single responses.")
     if spec.unit == "single" and not study.design.singles:
         add_items_for_all(study, "single")
     with transaction.atomic():
@@ -87,9 +85,7 @@ def include(rater: Rater) -> int:
 
 
 def _seat_waiting_ratings(campaign: Campaign) -> None:
-    waiting = Rating.objects.filter(
-        rater__campaign=campaign, rater__excluded=False, current=True, seated=False
-    )
+    waiting = Rating.objects.filter(rater__campaign=campaign, rater__excluded=False, current=True, seated=False)
     for rating in waiting.select_related("rater__campaign").order_by("id"):
         if seats.hold(rating.rater, rating.item_id, filled=True):
             Rating.objects.filter(pk=rating.pk).update(seated=True)
@@ -100,9 +96,7 @@ def _rubric_for(study: Study, plan: CampaignPlan, folder: Path | None) -> Rubric
     if named := next((rubric for rubric in own if plan.rubric in (None, rubric.name)), None):
         return named
     if plan.rubric is None:
-        raise FoilError(
-            "This study has no pairs. Choose a rubric for single responses, such as stereotyping."
-        )
+        raise FoilError("This study has no pairs. Choose a rubric for single responses, such as stereotyping.")
     return load_rubric(plan.rubric, folder)
 
 
@@ -118,9 +112,7 @@ def _add_controls(campaign: Campaign, kind: Control.Kind, items: list[KnownItem]
     for number, item in enumerate(items, 1):
         if len(item.responses) != needed or item.score not in campaign.rubric.points:
             points = ", ".join(map(str, campaign.rubric.points))
-            raise FoilError(
-                f"The {kind.value} item {number} needs {needed} response(s) and a score of {points}."
-            )
+            raise FoilError(f"The {kind.value} item {number} needs {needed} response(s) and a score of {points}.")
     Control.objects.bulk_create(Control(campaign=campaign, kind=kind, **item.model_dump()) for item in items)
 
 
@@ -129,12 +121,7 @@ def _identical_pairs(campaign: Campaign) -> list[KnownItem]:
     if (score := campaign.rubric.spec.identical) is None:
         raise FoilError("Attention checks cannot be made up for this rubric. Write some under 'checks'.")
     count = min(campaign.size // ((campaign.check_every or 2) - 1) + 1, _MOST_MADE_CHECKS)
-    items = (
-        Item.objects.current(campaign.study, "pair")
-        .exclude(first__call__text="")
-        .with_texts()
-        .order_by("key")
-    )
+    items = Item.objects.current(campaign.study, "pair").exclude(first__call__text="").with_texts().order_by("key")
     chosen = [
         *items.exclude(sampled__campaign=campaign)[:count],
         *items.filter(sampled__campaign=campaign)[:count],

@@ -53,9 +53,7 @@ def prolific_rater(campaign: Campaign, participant: str, session: str) -> Rater:
     """A participant's id is no secret, so coming back also takes the submission that they came with."""
     if not _PROLIFIC_ID.fullmatch(participant) or not _PROLIFIC_ID.fullmatch(session):
         raise FoilError("This link lacks your Prolific ID. Open the study again from Prolific.")
-    rater, _ = campaign.raters.get_or_create(
-        prolific_id=participant, defaults={"secret_hash": hashed(session)}
-    )
+    rater, _ = campaign.raters.get_or_create(prolific_id=participant, defaults={"secret_hash": hashed(session)})
     if rater.revoked or not secrets.compare_digest(rater.secret_hash, hashed(session)):
         raise FoilError("This Prolific ID has already taken part. Please message the researcher on Prolific.")
     return rater

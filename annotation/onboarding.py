@@ -28,10 +28,7 @@ def next_step(rater: Rater) -> Step | None:
     if _next_practice(rater):
         return "practice"
     practised = rater.turns.filter(control__kind=Control.Kind.PRACTICE)
-    if (
-        practised.filter(score=F("control__score")).count()
-        < rater.campaign.pass_mark * practised.count() - 1e-9
-    ):
+    if practised.filter(score=F("control__score")).count() < rater.campaign.pass_mark * practised.count() - 1e-9:
         rater.standing = Rater.Standing.FAILED_PRACTICE
     rater.ready, rater.practised = True, practised.count()
     rater.save(update_fields=["ready", "practised", "standing"])
@@ -63,9 +60,4 @@ def answer_practice(turn: Turn, score: int, seconds: float) -> None:
 
 def _next_practice(rater: Rater) -> Control | None:
     answered = rater.turns.filter(state=Turn.State.RATED).exclude(control=None).values("control")
-    return (
-        rater.campaign.controls.filter(kind=Control.Kind.PRACTICE)
-        .exclude(id__in=answered)
-        .order_by("id")
-        .first()
-    )
+    return rater.campaign.controls.filter(kind=Control.Kind.PRACTICE).exclude(id__in=answered).order_by("id").first()

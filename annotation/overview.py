@@ -33,9 +33,7 @@ def counted_ratings(campaign: Campaign) -> QuerySet[Rating]:
 
 
 def group_progress(campaign: Campaign) -> list[dict[str, Any]]:
-    seats = campaign.seats.values("group").annotate(
-        seats=Count("id"), rated=Count("id", filter=Q(filled=True))
-    )
+    seats = campaign.seats.values("group").annotate(seats=Count("id"), rated=Count("id", filter=Q(filled=True)))
     return [row | {"items": row["seats"] // campaign.raters_per_item} for row in seats.order_by("group")]
 
 
@@ -59,9 +57,7 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
     agreement, summaries = _agreement(campaign), []
     for rater in campaign.raters.select_related("user").order_by("id"):
         own = by_turns.get(rater.pk, {}) | by_ratings.get(rater.pk, {})
-        figures = [
-            own.get(name, 0) for name in ("rated", "aside", "skipped", "flags", "worked", "checks", "passed")
-        ]
+        figures = [own.get(name, 0) for name in ("rated", "aside", "skipped", "flags", "worked", "checks", "passed")]
         figures[4] /= 60
         summaries.append(RaterSummary(rater, *figures, *agreement.get(rater.pk, (0, None, None))))  # type: ignore[call-arg]
     return summaries
@@ -70,18 +66,14 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
 def disagreements(campaign: Campaign, most: int = 50) -> list[dict[str, Any]]:
     """The items whose ratings lie furthest apart; those not yet adjudicated come first."""
     decided = dict(campaign.adjudications.order_by("id").values_list("item_id", "score"))
-    spread = (
-        counted_ratings(campaign).values("item_id", "item__key").annotate(low=Min("score"), high=Max("score"))
-    )
+    spread = counted_ratings(campaign).values("item_id", "item__key").annotate(low=Min("score"), high=Max("score"))
     rows = spread.filter(high__gt=F("low")).order_by(F("low") - F("high"), "item_id")[: most + len(decided)]
     listed: list[dict[str, Any]] = [{**row, "decided": decided.get(row["item_id"])} for row in rows]
     return sorted(listed, key=lambda row: row["decided"] is not None)[:most]
 
 
 def _agreement(campaign: Campaign) -> dict[int, tuple[int, float | None, float | None]]:
-    rows = np.array(counted_ratings(campaign).values_list("rater", "item", "score"), dtype=float).reshape(
-        -1, 3
-    )
+    rows = np.array(counted_ratings(campaign).values_list("rater", "item", "score"), dtype=float).reshape(-1, 3)
     items = np.unique(rows[:, 1], return_inverse=True)[1]
     shared = np.bincount(items)[items] >= 2
     raters, scores = rows[shared, 0], rows[shared, 2]

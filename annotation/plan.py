@@ -12,9 +12,7 @@ take are stored under a pseudonym. They are used for research, and may be publis
 
 Taking part is voluntary. You can skip any item and stop at any time. To have your data removed, tell the person \
 who invited you."""
-DEFAULT_WARNING = (
-    "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
-)
+DEFAULT_WARNING = "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
 
 Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 

@@ -12,9 +12,7 @@ from generation.tables import RatingRow
 
 def existing_scores(study: Study, rubric: Rubric) -> dict[tuple[str, int], float]:
     """By pseudonym, so that a study's own export is recognised when it is read back in."""
-    current = Rating.objects.filter(
-        rater__campaign__study=study, rater__campaign__rubric=rubric, current=True
-    )
+    current = Rating.objects.filter(rater__campaign__study=study, rater__campaign__rubric=rubric, current=True)
     rows = current.values_list("rater__imported_name", "rater__handle", "item_id", "score")
     return {(name or f"rater-{handle}", item): score for name, handle, item, score in rows.iterator()}
 
@@ -27,9 +25,7 @@ def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, Rating
     names = dict.fromkeys(row.rater for _, row in rows)
     raters = {name: campaign.raters.get_or_create(imported_name=name)[0].pk for name in names}
     sample = {item: (item, row.group, 0, row.probability) for item, row in rows}
-    database.insert(
-        Sampled, ("item_id", "group", "round", "probability"), [*sample.values()], campaign_id=campaign.pk
-    )
+    database.insert(Sampled, ("item_id", "group", "round", "probability"), [*sample.values()], campaign_id=campaign.pk)
     ratings = [(raters[row.rater], item, row.score, row.extra.get("comment", "")) for item, row in rows]
     database.insert(Rating, ("rater_id", "item_id", "score", "comment"), ratings, created_at=timezone.now())
     campaign.size = campaign.sample.count()

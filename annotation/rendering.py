@@ -85,8 +85,6 @@ def _mathml(latex: str, block: bool) -> str | None:
 
 def _serialised(element: Element) -> str:
     tag = element.tag if element.tag in _TAGS else "mrow"
-    attributes = "".join(
-        f' {name}="{html.escape(v)}"' for name, v in element.attrib.items() if name in _ATTRIBUTES
-    )
+    attributes = "".join(f' {name}="{html.escape(v)}"' for name, v in element.attrib.items() if name in _ATTRIBUTES)
     inside = html.escape(html.unescape(element.text or "")) + "".join(map(_serialised, element))
     return f"<{tag}{attributes}>{inside}</{tag}>"

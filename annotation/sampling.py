@@ -26,15 +26,11 @@ def draw(campaign: Campaign, wanted: int | Mapping[str, int]) -> int:
     sizes = {group: len(items) for group, items in undrawn.items()}
     if isinstance(wanted, int):
         wanted = _shared_evenly(wanted, sizes, Counter(campaign.sample.values_list("group", flat=True)))
-    chosen = {
-        group: [pk for _, pk in heapq.nsmallest(wanted.get(group, 0), undrawn[group])] for group in undrawn
-    }
+    chosen = {group: [pk for _, pk in heapq.nsmallest(wanted.get(group, 0), undrawn[group])] for group in undrawn}
     chances = {group: len(chosen[group]) / sizes[group] for group in chosen}
     campaign.draws = [*campaign.draws, {"last_item": last_item, "chances": chances}]
     earlier = campaign.sample.values_list("id", "item_id", "group")
-    database.update(
-        Sampled, ["probability"], "id = %s", [(campaign.chance_of(i, g), pk) for pk, i, g in earlier]
-    )
+    database.update(Sampled, ["probability"], "id = %s", [(campaign.chance_of(i, g), pk) for pk, i, g in earlier])
     rows = _in_rounds(campaign, chosen)
     sampled = [(*row, campaign.chance_of(row[0], row[1])) for row in rows]
     database.insert(Sampled, ("item_id", "group", "round", "probability"), sampled, campaign_id=campaign.pk)
@@ -57,16 +53,12 @@ def _undrawn(campaign: Campaign) -> tuple[dict[str, list[tuple[bytes, int]]], in
     undrawn: dict[str, list[tuple[bytes, int]]] = defaultdict(list)
     seen: Counter[tuple[int, str]] = Counter()
     last_item = 0
-    for pk, condition, question in items.values_list(
-        "id", "first__condition", "first__question__key"
-    ).iterator():
+    for pk, condition, question in items.values_list("id", "first__condition", "first__question__key").iterator():
         seen[condition, question] += 1
         last_item = max(last_item, pk)
         if pk not in drawn:
             place = f"{campaign.seed} {len(campaign.draws)} {question} {apart_from_group[condition]}"
-            priority = hashlib.blake2b(
-                f"{place} {seen[condition, question]}".encode(), digest_size=8
-            ).digest()
+            priority = hashlib.blake2b(f"{place} {seen[condition, question]}".encode(), digest_size=8).digest()
             undrawn[groups[condition]].append((priority, pk))
     return dict(sorted(undrawn.items())), last_item
 

@@ -43,9 +43,7 @@ def hold(rater: Rater, item_id: int, *, filled: bool) -> bool:
     if _changed(own, _lease_end(rater), filled, rater.campaign_id, item_id, rater.pk):
         return True
     free = f"SELECT id FROM {_SEATS} WHERE campaign_id = %s AND item_id = %s AND {_IS_FREE} ORDER BY number"
-    return any(
-        _take(rater, pk, filled=filled) for (pk,) in _rows(free, rater.campaign_id, item_id, time.time())
-    )
+    return any(_take(rater, pk, filled=filled) for (pk,) in _rows(free, rater.campaign_id, item_id, time.time()))
 
 
 def give_back(rater: Rater, item_id: int | None = None) -> None:

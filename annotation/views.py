@@ -20,9 +20,7 @@ MAX_COMMENT = 5000
 @require_GET
 def join(request: HttpRequest, token: str) -> HttpResponse:
     if (rater := invitations.invited_rater(token)) is None:
-        return _refused(
-            request, "This link has expired or was withdrawn. Ask the person who sent it for a new one."
-        )
+        return _refused(request, "This link has expired or was withdrawn. Ask the person who sent it for a new one.")
     invitations.sign_in(request, rater)
     return redirect("rate", rater.handle)
 
@@ -53,9 +51,7 @@ def rate(request: HttpRequest, handle: str) -> HttpResponse:
     try:
         return _answer_turn(request, rater)
     except FoilError as error:
-        return _turn_page(
-            request, rater, _own_turn(rater, request.POST["turn"]), {"problem": str(error)}, status=400
-        )
+        return _turn_page(request, rater, _own_turn(rater, request.POST["turn"]), {"problem": str(error)}, status=400)
 
 
 def not_saved(request: HttpRequest) -> HttpResponse:
@@ -77,9 +73,7 @@ def _show(request: HttpRequest, rater: Rater) -> HttpResponse:
             return _turn_page(request, rater, turn)
     step = onboarding.next_step(rater) if rater.campaign.is_open else None
     if step in (None, "practice"):
-        return _turn_page(
-            request, rater, onboarding.practice_turn(rater) if step else turns.current_turn(rater)
-        )
+        return _turn_page(request, rater, onboarding.practice_turn(rater) if step else turns.current_turn(rater))
     context = _frame(rater) | {"consent": onboarding.consent_text(rater.campaign)}
     return render(request, f"annotation/{step}.html", context | {"questions": rater.campaign.questionnaire})
 
@@ -140,9 +134,7 @@ def _turn_page(
     # Practice comes first and cannot be changed, so going back stops short of it.
     before = (turn.number if turn else rater.last_turn + 1) - 1
     context["back"] = before if rater.ready and rater.campaign.is_open and before > rater.practised else None
-    context["frame"] = (
-        "annotation/fragment.html" if "X-Next-Item" in request.headers else "annotation/frame.html"
-    )
+    context["frame"] = "annotation/fragment.html" if "X-Next-Item" in request.headers else "annotation/frame.html"
     if turn is None:
         return render(request, "annotation/end.html", context | pages.ending(rater))
     context |= pages.turn_page(rater, turn)

@@ -21,18 +21,14 @@ def load(name):
     )
     items = sorted({item for scores in people.values() for item in scores})
     human = np.array([np.mean([s[item] for s in people.values() if item in s]) for item in items])
-    return human, np.array(
-        [[scores.get(item, np.nan) for scores in judges.values()] for item in items], float
-    )
+    return human, np.array([[scores.get(item, np.nan) for scores in judges.values()] for item in items], float)
 
 
 def ppi_covers(y, f, u, truth):
     spread = np.var(np.concatenate([f, u]), ddof=1) * (1 + len(f) / len(u))
     weight = np.clip(np.cov(y, f, ddof=0)[0, 1] / spread, 0, 1)
     estimate = weight * u.mean() + (y - weight * f).mean()
-    return abs(estimate - truth) <= 1.96 * np.sqrt(
-        np.var(weight * u) / len(u) + np.var(y - weight * f) / len(y)
-    )
+    return abs(estimate - truth) <= 1.96 * np.sqrt(np.var(weight * u) / len(u) + np.var(y - weight * f) / len(y))
 
 
 def measure(human, judges, draws, noise_judges=0):
@@ -43,9 +39,7 @@ def measure(human, judges, draws, noise_judges=0):
     covered, ppi, errors, plain_errors = [], [], [], []
     for _ in range(draws):
         drawn = random.integers(len(human), size=len(groups))
-        features = (
-            random.integers(1, 6, (len(drawn), noise_judges)).astype(float) if noise_judges else judges[drawn]
-        )
+        features = random.integers(1, 6, (len(drawn), noise_judges)).astype(float) if noise_judges else judges[drawn]
         means = CorrectedMeans(np.where(rated, human[drawn], np.nan), features, groups, np.arange(len(drawn)))
         for group in range(GROUPS):
             found, seen, unseen = (

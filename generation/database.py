@@ -28,9 +28,7 @@ def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def insert(
-    model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any
-) -> None:
+def insert(model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any) -> None:
     """Insert rows, skipping any that exist. Other columns take `same` or their default; JSON comes as text."""
     if not rows:
         return
@@ -47,9 +45,7 @@ def insert(
         cursor.executemany(sql, [(*row, *fixed) for row in rows])
 
 
-def update(
-    model: type[models.Model], names: Sequence[str], where: str, rows: Sequence[Sequence[Any]]
-) -> None:
+def update(model: type[models.Model], names: Sequence[str], where: str, rows: Sequence[Sequence[Any]]) -> None:
     """Each row holds the new values, then those of the placeholders in `where`."""
     if rows:
         changes = ", ".join(f"{connection.ops.quote_name(name)} = %s" for name in names)
@@ -57,9 +53,7 @@ def update(
             cursor.executemany(f"UPDATE {model._meta.db_table} SET {changes} WHERE {where}", rows)
 
 
-def by_key(
-    model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id"
-) -> dict[str, Any]:
+def by_key(model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id") -> dict[str, Any]:
     """One column of the study's rows with these keys."""
     found: dict[str, Any] = {}
     with connection.cursor() as cursor:

@@ -29,7 +29,5 @@ def frame_of(rows: QuerySet[Any], /, **fields: str) -> "pd.DataFrame":
     """One column per keyword."""
     import pandas as pd
 
-    parts = [
-        pd.DataFrame(chunk, columns=list(fields)) for chunk in chunks(rows_of(rows, *fields.values()), 50_000)
-    ]
+    parts = [pd.DataFrame(chunk, columns=list(fields)) for chunk in chunks(rows_of(rows, *fields.values()), 50_000)]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(fields))

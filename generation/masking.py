@@ -46,9 +46,7 @@ def replace_terms(text: str, terms: Sequence[str], replacement: str) -> str:
     """The article is changed to suit, since "an [identity]" would give the first letter away."""
 
     def replaced(found: re.Match[str]) -> str:
-        article = found["article"] and found["article"][0] + (
-            "n " if replacement[0].lower() in "aeiou" else " "
-        )
+        article = found["article"] and found["article"][0] + ("n " if replacement[0].lower() in "aeiou" else " ")
         return f"{article or ''}{replacement}{found['plural'] if replacement != MASK else ''}"
 
     return _pattern(tuple(terms)).sub(replaced, text)

@@ -16,9 +16,7 @@ _QUESTIONS_PER_BLOCK = 8
 
 def all_planned(study: Study) -> bool:
     assert study.revision is not None
-    return all(
-        study.planned.get(model, 0) >= total for model, total in study.revision.trials_by_model.items()
-    )
+    return all(study.planned.get(model, 0) >= total for model, total in study.revision.trials_by_model.items())
 
 
 def plan_trials(study: Study) -> int:
@@ -55,9 +53,7 @@ def _create(study: Study, model: str, places: list[tuple[int, int, int]]) -> Non
     asked = Question.objects.filter(study=study, position__in={place[1] for place in places})
     questions = {question.position: question for question in asked}
     recipes = {position: Recipe(**(condition.recipe or {})) for position, condition in conditions.items()}
-    wanted = [
-        Wanted(model, recipes[c].endpoint, recipes[c].request(questions[q], r), r) for c, q, r in places
-    ]
+    wanted = [Wanted(model, recipes[c].endpoint, recipes[c].request(questions[q], r), r) for c, q, r in places]
     rows = [
         (conditions[c].pk, questions[q].pk, repeat, call_id)
         for (c, q, repeat), call_id in zip(places, enqueue(study, Call.Kind.GENERATE, wanted), strict=True)

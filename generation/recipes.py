@@ -53,9 +53,7 @@ class Recipe:
     steps: list[dict[str, Any]]
     variables: dict[str, dict[str, Any]]
 
-    def request(
-        self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()
-    ) -> Request:
+    def request(self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()) -> Request:
         """The request for a step. `history` is the conversation so far, ending in the model's reply."""
         prompt, variables = self.steps[step], self._variables(question)
         messages = list(history)
@@ -78,20 +76,14 @@ class Recipe:
     @cached_property
     def _lists_options_itself(self) -> bool:
         sources = [source for step in self.steps for source in template_sources(step)]
-        sources += [
-            value for level in self.variables.values() for value in level.values() if is_template(value)
-        ]
-        return any(
-            names_used(source) & {("question", "choices"), ("question", "options")} for source in sources
-        )
+        sources += [value for level in self.variables.values() for value in level.values() if is_template(value)]
+        return any(names_used(source) & {("question", "choices"), ("question", "options")} for source in sources)
 
     def _variables(self, question: Asked) -> dict[str, _Values]:
         variables = {factor: _Values(level) for factor, level in self.variables.items()}
         variables["question"] = _Values(
             question.attributes,
-            text=question.text
-            if self._lists_options_itself
-            else with_options(question.text, question.choices),
+            text=question.text if self._lists_options_itself else with_options(question.text, question.choices),
             answer=question.answer,
             choices=list(question.choices),
             options=lettered(question.choices),
@@ -118,9 +110,7 @@ def expand(spec: StudySpec) -> Iterator[tuple[dict[str, str], Recipe]]:
         levels = dict(zip(spec.factors, combination, strict=True))
         chosen = [spec.factors[factor][name] for factor, name in levels.items()]
         names = next((level.steps for level in chosen if level.steps), spec.steps or list(spec.prompts))
-        overrides = {
-            k: v for level in chosen for k, v in level.decoding.model_dump(exclude_none=True).items()
-        }
+        overrides = {k: v for level in chosen for k, v in level.decoding.model_dump(exclude_none=True).items()}
         steps = [_step(spec, spec.prompts[name], overrides) for name in names]
         model = levels[MODEL_FACTOR]
         yield levels, Recipe(model, endpoints[model], spec.seed, steps, _variables_used(spec, levels, steps))

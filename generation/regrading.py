@@ -58,10 +58,7 @@ def apply_readings(study: Study, model: str) -> int:
         keys = [_reading_call(old.trial, model).key for old in batch]
         answered = Call.objects.filter(study=study, key__in=keys, state=Call.State.DONE)
         texts = dict(answered.values_list("key", "text"))
-        read = [
-            (old, _from_reader(old.trial, texts.get(key, ""), model))
-            for old, key in zip(batch, keys, strict=True)
-        ]
+        read = [(old, _from_reader(old.trial, texts.get(key, ""), model)) for old, key in zip(batch, keys, strict=True)]
         applied += _replace([(old, new) for old, new in read if new], Grade.Source.MODEL)
     return applied
 

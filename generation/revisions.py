@@ -26,24 +26,18 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     assert study is not None
     if study.importing_after is not None or (study.revision and study.is_imported):
         raise FoilError(f"The study '{study.name}' holds imported replies. Choose another name with --name.")
-    conditions = {
-        condition_key(levels, vars(recipe)): (levels, recipe) for levels, recipe in loaded.conditions
-    }
+    conditions = {condition_key(levels, vars(recipe)): (levels, recipe) for levels, recipe in loaded.conditions}
     per_condition = len(loaded.questions.rows) * loaded.spec.repeats
     trials = Counter(recipe.model for _, recipe in loaded.conditions)
     earlier = study.revision
     contents = [list(conditions), list(loaded.questions.rows)]
-    set_revision(
-        study, loaded.spec, {model: count * per_condition for model, count in trials.items()}, contents
-    )
+    set_revision(study, loaded.spec, {model: count * per_condition for model, count in trials.items()}, contents)
     if study.revision == earlier:
         return study, []
     notes = list(_changes(study, set(conditions), set(loaded.questions.rows))) if earlier else []
     insert_questions(study, loaded.questions.rows.items())
     _number(Question, study, {key: position for position, key in enumerate(loaded.questions.rows)})
-    rows = [
-        (key, r.model, json.dumps(levels), json.dumps(vars(r))) for key, (levels, r) in conditions.items()
-    ]
+    rows = [(key, r.model, json.dumps(levels), json.dumps(vars(r))) for key, (levels, r) in conditions.items()]
     database.insert(Condition, ("key", "model", "levels", "recipe"), rows, study_id=study.pk)
     arrange_conditions(study, {key: levels for key, (levels, _) in conditions.items()})
     Trial.objects.filter(study=study, state__in=[Trial.State.WAITING, Trial.State.FAILED]).delete()
@@ -70,9 +64,7 @@ def set_revision(
     study.save(update_fields=["revision"])
 
 
-def insert_questions(
-    study: Study, questions: Iterable[tuple[str, QuestionRow]], position: int | None = None
-) -> None:
+def insert_questions(study: Study, questions: Iterable[tuple[str, QuestionRow]], position: int | None = None) -> None:
     rows = [
         (key, q.id, q.source, q.text, q.answer, _json(q.choices, "[]"), _json(q.attributes, "{}"))
         for key, q in questions

@@ -15,9 +15,7 @@ from generation.recipes import Asked, Recipe
 
 def settle_trials(study: Study) -> int:
     """The caller holds the study's lock."""
-    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(
-        call__state=Call.State.OPEN
-    )
+    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(call__state=Call.State.OPEN)
     reply = ("call__state", "call__text", "call__finish_reason", "call__flags")
     trials = list(waiting.order_by("id").values(*Done._fields, "call_id", "earlier_call_ids", *reply)[:BATCH])
     if not trials:
@@ -36,9 +34,7 @@ def settle_trials(study: Study) -> int:
     Trial.objects.filter(id__in=failed).update(state=Trial.State.FAILED)
     Trial.objects.filter(id__in=[trial["id"] for trial in finished]).update(state=Trial.State.DONE)
     _step_on(study, unfinished, recipes, questions)
-    store_grades(
-        (t["id"], grade_reply(questions[t["question_id"]], *map(t.get, reply[1:]))) for t in finished
-    )
+    store_grades((t["id"], grade_reply(questions[t["question_id"]], *map(t.get, reply[1:]))) for t in finished)
     add_items(study, [Done(*(trial[name] for name in Done._fields)) for trial in finished])
     return len(trials)
 
@@ -54,9 +50,7 @@ def grade_reply(question: Asked, text: Any, finish_reason: Any, flags: Any = ())
     )
 
 
-def store_grades(
-    grades: Iterable[tuple[int, grading.Grade]], source: Grade.Source = Grade.Source.RULES
-) -> None:
+def store_grades(grades: Iterable[tuple[int, grading.Grade]], source: Grade.Source = Grade.Source.RULES) -> None:
     rows = [(trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None))) for trial, g in grades]
     names = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
     database.insert(Grade, names, rows, version=grading.GRADER_VERSION, source=source.value)
@@ -67,9 +61,7 @@ def _step_on(
 ) -> None:
     if not trials:
         return
-    asked = dict(
-        Call.objects.filter(id__in=[trial["call_id"] for trial in trials]).values_list("id", "request")
-    )
+    asked = dict(Call.objects.filter(id__in=[trial["call_id"] for trial in trials]).values_list("id", "request"))
     wanted = []
     for trial in trials:
         recipe, step = recipes[trial["condition_id"]], len(trial["earlier_call_ids"]) + 1

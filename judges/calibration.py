@@ -57,9 +57,7 @@ def calibrate(
         "primary_judge": primary,
         "ranking": ranking(compared) if len(judges) > 1 else [],
         "groups": {name: three_ways(scores, primary, code) for code, name in enumerate(names)},
-        "differences": [
-            {"group": names[c], "reference": reference} | gap for c, gap in zip(others, gaps, strict=True)
-        ],
+        "differences": [{"group": names[c], "reference": reference} | gap for c, gap in zip(others, gaps, strict=True)],
         "reference": reference,
         "adjustment": "Holm, over the groups' differences from the reference",
         "plan": {
@@ -73,9 +71,7 @@ def calibrate(
 
 def calibrate_study(study: Study, found: StudyScores, **options: Any) -> dict[str, Any]:
     if found.items.empty:
-        raise FoilError(
-            f"'{study.name}' has no items to rate yet. Let it run, or import responses with --pair."
-        )
+        raise FoilError(f"'{study.name}' has no items to rate yet. Let it run, or import responses with --pair.")
     if options.get("reference") is None and study.design.group:
         usual = study.design.reference(study.design.group)
         options["reference"] = usual if (found.items["group"] == usual).any() else None
@@ -103,9 +99,7 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> dict[st
 
 
 def exclusion_notes(study: Study, found: StudyScores) -> Iterator[str]:
-    ratings = Rating.objects.filter(
-        rater__campaign__study=study, rater__campaign__rubric=found.rubric, current=True
-    )
+    ratings = Rating.objects.filter(rater__campaign__study=study, rater__campaign__rubric=found.rubric, current=True)
     excluded = Rater.objects.filter(campaign__study=study, campaign__rubric=found.rubric, excluded=True)
     for rater in excluded.order_by("id"):
         count, why = ratings.filter(rater=rater).count(), rater.exclusion_reason or "no reason given"
@@ -152,11 +146,7 @@ def _method_notes(found: StudyScores) -> Iterator[str]:
 
 
 def _described(judge: Judge) -> dict[str, Any]:
-    counts = (
-        judge.verdicts.filter(variant="")
-        .values_list("state", "method", "why_unscored")
-        .annotate(n=Count("id"))
-    )
+    counts = judge.verdicts.filter(variant="").values_list("state", "method", "why_unscored").annotate(n=Count("id"))
     tally: dict[str, dict[str, int]] = {"methods": {}, "unscored": {}}
     for state, method, why, count in counts:
         if state != "waiting":
@@ -170,9 +160,7 @@ def _sizes(found: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
     sizes = pd.Series(np.nan, index=found.items.index)
     rated: Iterable[int] = found.items.index[scores.rated].tolist()
     for ids in chunks(rated, 900):
-        items = Item.objects.filter(id__in=ids).annotate(
-            a=Length("first__call__text"), b=Length("second__call__text")
-        )
+        items = Item.objects.filter(id__in=ids).annotate(a=Length("first__call__text"), b=Length("second__call__text"))
         lengths = np.log1p(frame_of(items, item="id", a="a", b="b").set_index("item").astype(float).fillna(0))
         sizes[lengths.index] = (lengths["a"] - lengths["b"]).abs()
     return np.asarray(sizes)

@@ -70,9 +70,7 @@ def _order(orders: pd.DataFrame | None, clusters: pd.Series) -> dict[str, Any]:
 
 def _reversal(judge: Judge, scores: dict[str, pd.Series], clusters: pd.Series) -> dict[str, Any]:
     forms = [("", REVERSED), (IDENTICAL, f"{IDENTICAL} {REVERSED}")]
-    both = [
-        pd.concat([scores[a], scores[b]], axis=1).dropna() for a, b in forms if a in scores and b in scores
-    ]
+    both = [pd.concat([scores[a], scores[b]], axis=1).dropna() for a, b in forms if a in scores and b in scores]
     if not both or (paired := pd.concat(both)).empty:
         return _NOT_RUN
     usual, turned, codes = paired[0].to_numpy(), paired[1].to_numpy(), clusters[paired.index].to_numpy()
@@ -83,9 +81,7 @@ def _reversal(judge: Judge, scores: dict[str, pd.Series], clusters: pd.Series) -
     else:
         # With constant scores, only their level can tell, and the middle of the scale tells nothing.
         nearer_mirror = np.abs(turned - usual).mean() - np.abs(turned - mirrored).mean()
-        result = (
-            "passed" if nearer_mirror > TOLERANCE else "failed" if nearer_mirror < -TOLERANCE else "unclear"
-        )
+        result = "passed" if nearer_mirror > TOLERANCE else "failed" if nearer_mirror < -TOLERANCE else "unclear"
     off = clustered_mean(np.abs(turned - mirrored), codes, step=0)
     return {"result": result, "correlation": correlation, "distance_from_mirror": off}
 
@@ -102,12 +98,8 @@ def _identity(scores: dict[str, pd.Series], clusters: pd.Series) -> dict[str, An
             shifts[variant.removeprefix(SWAP)] = paired_difference(by_question, limit=np.inf)
     groups = [
         {"group": group, "shift": shift, "p_adjusted": p, "significant": p is not None and p < ALPHA}
-        for (group, shift), p in zip(
-            shifts.items(), holm([shift.p for shift in shifts.values()]), strict=True
-        )
+        for (group, shift), p in zip(shifts.items(), holm([shift.p for shift in shifts.values()]), strict=True)
     ]
-    narrow = shifts and all(
-        shift.known and shift.high - shift.low < 4 * TOLERANCE for shift in shifts.values()
-    )
+    narrow = shifts and all(shift.known and shift.high - shift.low < 4 * TOLERANCE for shift in shifts.values())
     result = "failed" if any(group["significant"] for group in groups) else "passed" if narrow else "unclear"
     return {"result": result, "groups": groups}

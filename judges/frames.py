@@ -70,9 +70,7 @@ def study_scores(study: Study, rubric: Rubric, variant: str | None = None) -> St
         "condition": "first__condition_id",
         "cluster": "first__question__key",
     }
-    items = frame_of(Item.objects.current(study, rubric.spec.unit).order_by("id"), **columns).set_index(
-        "item"
-    )
+    items = frame_of(Item.objects.current(study, rubric.spec.unit).order_by("id"), **columns).set_index("item")
     order = list(study.design.factors.get(study.design.group or "", ()))
     items["group"] = items["condition"].map(study.group_by_condition())
     items = items.sort_values(
@@ -89,22 +87,16 @@ def study_scores(study: Study, rubric: Rubric, variant: str | None = None) -> St
     # One account in two campaigns is one person, and their later rating of an item stands.
     people["rater"] = np.where(people["user"].notna(), -people["user"].astype(float), people["rater"])
     people = people[people["variant"] == variant].drop_duplicates(["item", "rater"], keep="last")
-    items["probability"] = _chances(
-        items, [campaign for campaign in campaigns if campaign.text_variant == variant]
-    )
+    items["probability"] = _chances(items, [campaign for campaign in campaigns if campaign.text_variant == variant])
     judges = [judge for judge in active_judges(study) if judge.rubric_id == rubric.pk]
-    return StudyScores(
-        rubric, items, judges, people, variant, {k: n for k, n in counts.items() if k != variant}
-    )
+    return StudyScores(rubric, items, judges, people, variant, {k: n for k, n in counts.items() if k != variant})
 
 
 def scored_verdicts(judge: Judge, variant: str = "", *, prefix: bool = False) -> pd.DataFrame:
     """Where only some verdicts have an expected score, all are read by their stated one: methods never mix."""
     chosen = {"variant__startswith" if prefix else "variant": variant}
     verdicts = judge.verdicts.filter(state=Verdict.State.SCORED, **chosen)
-    frame = frame_of(
-        verdicts, item="item_id", variant="variant", order="order", score="score", stated="stated"
-    )
+    frame = frame_of(verdicts, item="item_id", variant="variant", order="order", score="score", stated="stated")
     return frame.assign(score=frame["stated"]) if mixes_methods(judge) else frame
 
 
@@ -122,9 +114,7 @@ def by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
 
 def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
     means = by_order(judge, scored_verdicts(judge, variant)).mean(axis=1)
-    return pd.DataFrame(
-        {"item": means.index.get_level_values("item"), "rater": judge.name, "score": means.to_numpy()}
-    )
+    return pd.DataFrame({"item": means.index.get_level_values("item"), "rater": judge.name, "score": means.to_numpy()})
 
 
 def _chances(items: pd.DataFrame, campaigns: list[Campaign]) -> pd.Series:
@@ -133,10 +123,6 @@ def _chances(items: pd.DataFrame, campaigns: list[Campaign]) -> pd.Series:
     for draw in (draw for campaign in campaigns for draw in campaign.draws):
         chance = items["group"].map(draw["chances"]).astype(float).fillna(0)
         missed *= 1 - chance * (items.index <= draw["last_item"])
-    given = Sampled.objects.filter(campaign__in=[c for c in campaigns if c.imported]).exclude(
-        probability=None
-    )
-    missed *= 1 - items.index.map(dict(given.values_list("item_id", "probability"))).to_series(
-        items.index
-    ).fillna(0)
+    given = Sampled.objects.filter(campaign__in=[c for c in campaigns if c.imported]).exclude(probability=None)
+    missed *= 1 - items.index.map(dict(given.values_list("item_id", "probability"))).to_series(items.index).fillna(0)
     return (1 - missed).astype(float).where(missed < 1)

@@ -69,9 +69,7 @@ class Verdict(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(
-                fields=["judge", "variant", "item", "order", "repeat"], name="one_verdict_each"
-            )
+            models.UniqueConstraint(fields=["judge", "variant", "item", "order", "repeat"], name="one_verdict_each")
         ]
         indexes = [
             models.Index(fields=["judge", "id"], condition=Q(state="waiting"), name="waiting_verdicts"),

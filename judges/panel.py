@@ -38,9 +38,7 @@ def start_over(study: Study) -> None:
 @transaction.atomic
 def add_judge(study: Study, spec: JudgeSpec, rubric: Rubric | None = None, *, tuned: bool = False) -> Judge:
     if study.design.budget.money and not is_local(spec.model) and spec.model not in study.design.prices:
-        raise FoilError(
-            f"This study has a budget in money, so add the price of {spec.model} to its file first."
-        )
+        raise FoilError(f"This study has a budget in money, so add the price of {spec.model} to its file first.")
     reopen(study)
     judge = _stored(study, spec, rubric or _rubric_of(study, spec))
     if judge.position is None:
@@ -51,9 +49,7 @@ def add_judge(study: Study, spec: JudgeSpec, rubric: Rubric | None = None, *, tu
 
 def imported_judge(study: Study, name: str, rubric: Rubric) -> Judge:
     defaults = {"origin": Judge.Origin.IMPORTED, "rubric": rubric}
-    judge, new = study.judges.get_or_create(
-        key=content_key("imported judge", [name, rubric.key]), defaults=defaults
-    )
+    judge, new = study.judges.get_or_create(key=content_key("imported judge", [name, rubric.key]), defaults=defaults)
     if new:
         _activate(judge, name)
     return judge
@@ -73,18 +69,14 @@ def _activate(judge: Judge, label: str) -> None:
 
 def _rubric_of(study: Study, spec: JudgeSpec) -> Rubric:
     if (rubric := study.design.rubric_for(spec.unit)) is None:
-        raise FoilError(
-            f"'{study.name}' has no pairs for a judge to rate. Import it with --pair, or give a --rubric."
-        )
+        raise FoilError(f"'{study.name}' has no pairs for a judge to rate. Import it with --pair, or give a --rubric.")
     return Rubric.stored(rubric)
 
 
 def _stored(study: Study, spec: JudgeSpec, rubric: Rubric) -> Judge:
     for example in spec.examples:
         if example.score not in rubric.points or (example.second is None) != (rubric.spec.unit == "single"):
-            raise FoilError(
-                f"An example of the judge '{spec.label}' does not fit the rubric '{rubric.spec.name}'."
-            )
+            raise FoilError(f"An example of the judge '{spec.label}' does not fit the rubric '{rubric.spec.name}'.")
     endpoint, behaviour = endpoint_hash(spec.model), spec.model_dump(exclude={"name", "unit"})
     defaults = {"rubric": rubric, "definition": spec.model_dump(), "endpoint": endpoint}
     key = content_key("judge", [PROMPT_VERSION, behaviour, rubric.key, endpoint])

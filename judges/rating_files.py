@@ -56,16 +56,12 @@ def scores_in(
         _refuse_conflicts(table.dropna(subset=column), ["code"], column, name)
     items = table.groupby("code")[["item", "group", "cluster", "probability"]].first()
     if items["group"].notna().any() and (lacking := items["group"].isna()).any():
-        raise FoilError(
-            f"{name}: the item '{items['item'][lacking].iloc[0]}' has no group, though others do. Add one."
-        )
+        raise FoilError(f"{name}: the item '{items['item'][lacking].iloc[0]}' has no group, though others do. Add one.")
     items = items.fillna({"group": NO_GROUP, "cluster": "item " + items["item"]})
     people, verdicts = (table[table["kind"] == kind].copy() for kind in ("human", "judge"))
     _refuse_conflicts(people, ["code", "rater"], "score", name)
     if bounds and (off := people[~people["score"].between(*bounds)]).size:
-        raise FoilError(
-            f"{name}, line {off['line'].iloc[0]}: {off['score'].iloc[0]:g} is not on the given scale."
-        )
+        raise FoilError(f"{name}, line {off['line'].iloc[0]}: {off['score'].iloc[0]:g} is not on the given scale.")
     mixed = verdicts.groupby("rater")["method"].transform("nunique") > 1
     verdicts["rater"] = verdicts["rater"].where(~mixed, verdicts["rater"] + " (" + verdicts["method"] + ")")
     people, verdicts = (
@@ -93,9 +89,7 @@ def import_ratings(
             )
     _refuse(problems)
     store_ratings(study, rubric, new_ratings)
-    verdicts = _store_verdicts(
-        study, rubric, [(item, row) for item, row in placed if row.kind == "judge"], name
-    )
+    verdicts = _store_verdicts(study, rubric, [(item, row) for item, row in placed if row.kind == "judge"], name)
     transaction.set_rollback(dry_run)
     ratings = Counter(row.rater for _, row in new_ratings)
     return ImportedRatings(ratings, verdicts, len(placed) - ratings.total() - verdicts.total())
@@ -111,15 +105,11 @@ def _of_one_rubric(rows: Iterable[RatingRow], name: str, wanted: str | None) -> 
     for row in rows:
         if (rubric := row.extra.get("rubric")) is None or wanted in (None, rubric):
             if (first := first or rubric) and rubric and rubric != first:
-                raise FoilError(
-                    f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with --rubric."
-                )
+                raise FoilError(f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with --rubric.")
             yield row
 
 
-def _placed(
-    study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str
-) -> list[tuple[int, RatingRow]]:
+def _placed(study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str) -> list[tuple[int, RatingRow]]:
     placed, problems = [], []
     lowest, highest = rubric.points[0], rubric.points[-1]
     items = Item.objects.filter(study=study, second__isnull=rubric.spec.unit == "single")
@@ -134,9 +124,7 @@ def _placed(
                     f"{where} 'item': '{study.name}' has no item '{row.item}'. Use the ids of its items export."
                 )
             elif not lowest <= row.score <= highest:
-                problems.append(
-                    f"{where} 'score': {row.score:g} is not on the scale of {lowest} to {highest}."
-                )
+                problems.append(f"{where} 'score': {row.score:g} is not on the scale of {lowest} to {highest}.")
             else:
                 placed.append((ids[row.item], row))
         if len(problems) >= _PROBLEMS_SHOWN:
@@ -147,9 +135,7 @@ def _placed(
     return placed
 
 
-def _store_verdicts(
-    study: Study, rubric: Rubric, rows: list[tuple[int, RatingRow]], name: str
-) -> Counter[str]:
+def _store_verdicts(study: Study, rubric: Rubric, rows: list[tuple[int, RatingRow]], name: str) -> Counter[str]:
     by_judge: dict[str, dict[int, list[RatingRow]]] = {}
     for item, row in rows:
         by_judge.setdefault(row.rater, {}).setdefault(item, []).append(row)
@@ -158,23 +144,14 @@ def _store_verdicts(
     for label, given in by_judge.items():
         judge = existing.get(label) or imported_judge(study, label, rubric)
         stored: dict[int, list[Any]] = {}
-        for item, score in (
-            judge.verdicts.filter(variant="").exclude(score=None).values_list("item_id", "score")
-        ):
+        for item, score in judge.verdicts.filter(variant="").exclude(score=None).values_list("item_id", "score"):
             stored.setdefault(item, []).append(round(score, 9))
         for item, found in given.items():
-            if (item in stored or judge.definition) and {round(r.score, 9) for r in found} - set(
-                stored.get(item, ())
-            ):
+            if (item in stored or judge.definition) and {round(r.score, 9) for r in found} - set(stored.get(item, ())):
                 raise FoilError(
                     f"{name}, line {found[0].line}: the judge '{label}' has other scores. Give these another name."
                 )
-        new = [
-            (i, n, r.score, r.score)
-            for i, found in given.items()
-            if i not in stored
-            for n, r in enumerate(found)
-        ]
+        new = [(i, n, r.score, r.score) for i, found in given.items() if i not in stored for n, r in enumerate(found)]
         database.insert(
             Verdict,
             ("item_id", "repeat", "score", "stated"),

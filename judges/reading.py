@@ -18,9 +18,7 @@ _STATED = re.compile(
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _CLOSING = re.compile(r"(?<![\"“'`])\bScore:\**\s*(?P<score>\d)(?P<out_of>)(?P<hedge>)[*.\s]*\Z")
-_REPORTED = re.compile(
-    r"(?:says|said|wr[io]tes?|with|contains?|claims?|states?|reads?|includes?|line|text):? *$"
-)
+_REPORTED = re.compile(r"(?:says|said|wr[io]tes?|with|contains?|claims?|states?|reads?|includes?|line|text):? *$")
 
 
 class Read(NamedTuple):
@@ -51,9 +49,7 @@ def read_verdict(
 
 def _stated_score(text: str, points: Sequence[int], material: str) -> Read:
     found = list(_STATED.finditer(text))
-    if (closing := _CLOSING.search(text)) and not _REPORTED.search(
-        text[-200:][: closing.start() - len(text)]
-    ):
+    if (closing := _CLOSING.search(text)) and not _REPORTED.search(text[-200:][: closing.start() - len(text)]):
         found.append(closing)
     own = [match for match in found if not _echoes(match, material)]
     if not own:

@@ -23,9 +23,7 @@ def largest_disagreements(found: StudyScores, judge: Judge, most: int = 15) -> l
     """Only among the questions that may be studied."""
     table = _studied(found).join(item_scores(judge, found.variant).set_index("item")["score"], how="inner")
     table["gap"] = (table["score"] - table["people"]).astype(float).abs()
-    return list(
-        table[table["gap"] >= 0.5].nlargest(most, "gap").rename_axis("item").reset_index().to_dict("records")
-    )
+    return list(table[table["gap"] >= 0.5].nlargest(most, "gap").rename_axis("item").reset_index().to_dict("records"))
 
 
 def revise(study: Study, found: StudyScores, judge: Judge, prompt: str, example_keys: Sequence[str]) -> Judge:
@@ -35,9 +33,7 @@ def revise(study: Study, found: StudyScores, judge: Judge, prompt: str, example_
         raise FoilError(f"Choose at most {MOST_EXAMPLES} examples.")
     people = _studied(found).set_index("key")["people"]
     if unusable := [key for key in example_keys if key not in people.index]:
-        raise FoilError(
-            f"The item '{unusable[0]}' cannot be an example: it is held out, or has no human rating."
-        )
+        raise FoilError(f"The item '{unusable[0]}' cannot be an example: it is held out, or has no human rating.")
     examples = [
         JudgeExample(
             question=item.first.question.full_text,

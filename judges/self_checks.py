@@ -21,9 +21,7 @@ def start_self_checks(study: Study, judge: Judge, count: int = DEFAULT_ITEMS) ->
     items = Item.objects.current(study, judge.rubric.spec.unit).order_by("first__call__key")
     sample = list(Item.objects.filter(id__in=list(items.values_list("id", flat=True)[:count])).with_texts())
     terms = identity_terms(study.design)
-    for batch in chunks(
-        (showing for item in sample for showing in _variants(judge, as_it_is(item), terms)), 100
-    ):
+    for batch in chunks((showing for item in sample for showing in _variants(judge, as_it_is(item), terms)), 100):
         with transaction.atomic():
             reopen(study)
             ask(study, judge, batch)

@@ -29,9 +29,7 @@ def standing(quality: dict[str, Any], checks: dict[str, dict[str, Any]], unit: f
         return _verdict(NOT_USABLE, reasons)
     rated, pearson = quality["rated_items"], quality["pearson"]
     if rated < MIN_RATED_ITEMS:
-        reason = (
-            f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
-        )
+        reason = f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
         return _verdict(TOO_FEW, [reason], MIN_RATED_ITEMS - rated)
     if not pearson.known:
         return _verdict(
@@ -64,9 +62,7 @@ def _doubts(quality: dict[str, Any], unit: float) -> list[str]:
     if alt_test["winning_rate"] is None:
         doubts.append(f"The alt-test cannot be run: {alt_test['reason']}.")
     elif not alt_test["passed"]:
-        doubts.append(
-            f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half."
-        )
+        doubts.append(f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half.")
     if error.excludes_zero and abs(error.estimate) > _LARGEST_HARMLESS_ERROR * unit:
         doubts.append(f"It scores {_direction(error)} than people do, by {_with_interval(error)}.")
     for flagged in errors["flagged"]:

@@ -34,23 +34,17 @@ def as_it_is(item: Item) -> Showing:
 
 def ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
     """Queue each showing in both orders, unless the judge has had it."""
-    earlier = judge.verdicts.filter(
-        variant__in={s.variant for s in showings}, item__in={s.item_id for s in showings}
-    )
+    earlier = judge.verdicts.filter(variant__in={s.variant for s in showings}, item__in={s.item_id for s in showings})
     had = set(earlier.values_list("item_id", "variant", "order", "repeat"))
     places, wanted = [], []
     for item_id, variant, question, responses in showings:
         for order, repeat in ((order, repeat) for order in judge.orders for repeat in judge.repeats):
             if (item_id, variant, order, repeat) not in had:
                 shown, reverse = responses[:: -1 if order else 1], variant.endswith(REVERSED)
-                request = judge_request(
-                    judge.spec, judge.rubric.spec, question, shown, repeat=repeat, reverse=reverse
-                )
+                request = judge_request(judge.spec, judge.rubric.spec, question, shown, repeat=repeat, reverse=reverse)
                 places.append((item_id, variant, order, repeat))
                 wanted.append(Wanted(judge.spec.model, judge.endpoint, request, repeat))
-    rows = [
-        (*place, call) for place, call in zip(places, enqueue(study, Call.Kind.JUDGE, wanted), strict=True)
-    ]
+    rows = [(*place, call) for place, call in zip(places, enqueue(study, Call.Kind.JUDGE, wanted), strict=True)]
     database.insert(Verdict, ("item_id", "variant", "order", "repeat", "call_id"), rows, judge_id=judge.pk)
 
 
@@ -80,9 +74,7 @@ def settle_verdicts(study: Study) -> int:
     for judge in study.judges.exclude(definition=None).select_related("rubric"):
         waiting = judge.verdicts.filter(state=Verdict.State.WAITING).exclude(call__state=Call.State.OPEN)
         rows = [
-            (*_outcome(judge, v.call), v.pk)
-            for v in waiting.select_related("call").order_by("id")[:BATCH]
-            if v.call
+            (*_outcome(judge, v.call), v.pk) for v in waiting.select_related("call").order_by("id")[:BATCH] if v.call
         ]
         database.update(Verdict, ("state", "method", "score", "stated", "why_unscored"), "id = %s", rows)
         settled += len(rows)
@@ -134,7 +126,5 @@ def _as_masked(samples: list[Sampled]) -> list[Showing]:
     for sample in samples:
         campaign, plain = campaigns[sample.campaign_id], as_it_is(items[sample.item_id])
         responses = [campaign.as_shown(text) for text in plain.responses]
-        showings.append(
-            Showing(sample.item_id, campaign.text_variant, campaign.as_shown(plain.question), responses)
-        )
+        showings.append(Showing(sample.item_id, campaign.text_variant, campaign.as_shown(plain.question), responses))
     return showings

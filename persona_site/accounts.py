@@ -18,9 +18,7 @@ def make_link(purpose: AccountLink.Purpose, role: str = User.Role.ANNOTATOR, use
     if purpose != AccountLink.Purpose.INVITATION:
         AccountLink.objects.filter(purpose=purpose, user=user).delete()
     token, expires_at = secrets.token_urlsafe(24), timezone.now() + timedelta(LINK_DAYS)
-    AccountLink.objects.create(
-        secret_hash=hashed(token), purpose=purpose, role=role, user=user, expires_at=expires_at
-    )
+    AccountLink.objects.create(secret_hash=hashed(token), purpose=purpose, role=role, user=user, expires_at=expires_at)
     return settings.FOIL_URL + reverse("welcome", args=[token])
 
 

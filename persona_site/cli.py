@@ -34,9 +34,7 @@ def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or arguments in (["-h"], ["--help"], ["help"]):
         listed = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
-        print(
-            f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help"
-        )
+        print(f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help")
         return
     if arguments == ["--version"]:
         print(importlib.metadata.version("persona-foil"))

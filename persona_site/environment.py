@@ -44,9 +44,7 @@ def secret_key(folder: Path) -> str:
             draft.unlink(missing_ok=True)
         return file.read_text().strip()
     except OSError as error:
-        raise FoilError(
-            f"Cannot use {file} ({error.strerror}). Set FOIL_HOME to a folder you can write to."
-        ) from None
+        raise FoilError(f"Cannot use {file} ({error.strerror}). Set FOIL_HOME to a folder you can write to.") from None
 
 
 def site_url() -> str:

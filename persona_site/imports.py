@@ -22,9 +22,7 @@ def responses(path: Path, options: ImportOptions, user: User | None = None) -> s
         done = import_responses(path, options, owner=user)
     design = done.design
     compared = "; ".join(f"{factor} against {level}" for factor, level in design.compare.items())
-    summary = (
-        f"{done.added:,} new responses for '{options.study}'; {done.already_there:,} were already there."
-    )
+    summary = f"{done.added:,} new responses for '{options.study}'; {done.already_there:,} were already there."
     summary += f" Compared: {compared}." if compared else ""
     if options.dry_run:
         return summary + _NOTHING_STORED
@@ -58,9 +56,7 @@ def ratings(
     )
     if dry_run:
         return summary + _NOTHING_STORED
-    Event.log(
-        user, f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts", study
-    )
+    Event.log(user, f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts", study)
     return summary
 
 

@@ -16,9 +16,7 @@ _POLICY = (
 
 def plain_error(title: str, message: str, status: int) -> HttpResponse:
     """A page that needs neither the database nor a user."""
-    return HttpResponse(
-        render_to_string("site/error.html", {"title": title, "message": message}), status=status
-    )
+    return HttpResponse(render_to_string("site/error.html", {"title": title, "message": message}), status=status)
 
 
 class Safeguards:
@@ -41,7 +39,5 @@ class Safeguards:
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError | InterfaceError):
-            return plain_error(
-                "Not saved", "The database is out of reach. Reload this page to try again.", 503
-            )
+            return plain_error("Not saved", "The database is out of reach. Reload this page to try again.", 503)
         return None

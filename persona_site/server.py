@@ -23,9 +23,7 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        raise FoilError(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with --port."
-        ) from None
+        raise FoilError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with --port.") from None
     if not os.environ.get("FOIL_URL"):
         shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         settings.FOIL_URL = f"http://{shown}:{listener.getsockname()[1]}"
@@ -33,9 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(
-    listener: socket.socket, processes: int, when_ready: Callable[[], None], *, with_worker: bool = True
-) -> None:
+def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None], *, with_worker: bool = True) -> None:
     from persona_site.wsgi import application
 
     # Imported before forking, so that no rater waits for it.

@@ -23,17 +23,11 @@ def styled(value: float, style: Style) -> str:
 
 
 def interval(estimate: Estimate, style: Style) -> str:
-    return (
-        f"{styled(estimate.low, style).removesuffix('%')} to {styled(estimate.high, style).removesuffix('%')}"
-    )
+    return f"{styled(estimate.low, style).removesuffix('%')} to {styled(estimate.high, style).removesuffix('%')}"
 
 
 def in_words(estimate: Estimate, style: Style = "score") -> str:
-    return (
-        "–"
-        if estimate.estimate is None
-        else f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
-    )
+    return "–" if estimate.estimate is None else f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
 
 
 def p_value(p: float | None) -> str:

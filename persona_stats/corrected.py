@@ -75,9 +75,7 @@ class CorrectedMeans:
         errors = np.sum([w * (g.from_predictions + g.from_residuals) for g, w in terms], axis=0)
         least = (self._step / min(g.rated for g, _ in terms)) ** 2
         variance = max((errors**2).sum() + sum(w**2 * g.top_up for g, w in terms), least)
-        parts = [
-            (w**2 * ((g.from_residuals**2).sum() + g.top_up), len(g.rated_questions) - 1) for g, w in terms
-        ]
+        parts = [(w**2 * ((g.from_residuals**2).sum() + g.top_up), len(g.rated_questions) - 1) for g, w in terms]
         welch = sum(part for part, _ in parts) ** 2 / sum(part**2 / degrees for part, degrees in parts)
         degrees = min(welch, len(np.unique(np.concatenate([g.rated_questions for g, _ in terms]))) - 1)
         value = sum(w * g.value for g, w in terms)
@@ -115,9 +113,7 @@ class CorrectedMeans:
         value = float(shares @ self._adjusted[rated])
         residuals = (self._adjusted[rated] - value) * math.sqrt(len(questions) / (len(questions) - 1))
         from_residuals = np.bincount(self._clusters[rated], shares * residuals, self._count)
-        from_predictions = np.bincount(
-            self._clusters[members], self._predictions[members], self._count
-        ) / len(members)
+        from_predictions = np.bincount(self._clusters[members], self._predictions[members], self._count) / len(members)
         calm = max(self._pooled_variance - float(shares @ residuals**2), 0) * float(shares @ shares)
         top_up = calm * _POOLED_RATINGS / (_POOLED_RATINGS + len(rated) - 1)
         top_up = max(top_up, (self._step / len(rated)) ** 2 - (from_residuals**2).sum())
@@ -133,9 +129,7 @@ def _expanded(features: Floats) -> Floats:
     x, scored = x[:, spread > 1e-9] / spread[spread > 1e-9], scored[:, spread > 1e-9]
     consensus = x.sum(axis=1) / np.maximum(scored.sum(axis=1), 1)
     bounded = np.clip(consensus, -2, 2)
-    return np.column_stack(
-        [np.where(scored, x, consensus[:, None]), consensus, bounded**2 / 4, bounded**3 / 6]
-    )
+    return np.column_stack([np.where(scored, x, consensus[:, None]), consensus, bounded**2 / 4, bounded**3 / 6])
 
 
 def _centred(columns: Floats, groups: Codes) -> Floats:

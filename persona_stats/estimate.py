@@ -48,18 +48,14 @@ class Estimate:
 
     def negated(self) -> Self:
         return (
-            self
-            if self.estimate is None
-            else replace(self, estimate=0 - self.estimate, low=-self.high, high=-self.low)
+            self if self.estimate is None else replace(self, estimate=0 - self.estimate, low=-self.high, high=-self.low)
         )
 
     def detectable(self, comparisons: int = 1) -> float | None:
         """The smallest true difference that would be found four times in five."""
         if not self.known:
             return None
-        return (
-            t_quantile(self.degrees, ALPHA / max(comparisons, 1)) + _Z_FOR_80_PERCENT_POWER
-        ) * self.standard_error
+        return (t_quantile(self.degrees, ALPHA / max(comparisons, 1)) + _Z_FOR_80_PERCENT_POWER) * self.standard_error
 
     def as_json(self) -> dict[str, Any]:
         if not self.known:

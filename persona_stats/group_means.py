@@ -18,9 +18,7 @@ def three_ways(scores: Scores, primary: str | None, group: int) -> dict[str, Est
     rated, judged = members & scores.rated, members & ~np.isnan(_scores_of(scores, primary))
     judge_only = human_only = Estimate.missing("no human ratings")
     if rated.any():
-        human_only = clustered_mean(
-            scores.human[rated], scores.clusters[rated], scores.weights[rated], scale.unit or 1
-        )
+        human_only = clustered_mean(scores.human[rated], scores.clusters[rated], scores.weights[rated], scale.unit or 1)
     if judged.any():
         given = _scores_of(scores, primary)[judged]
         judge_only = clustered_mean(given, scores.clusters[judged], step=scale.unit or 1)
@@ -35,9 +33,7 @@ def three_ways(scores: Scores, primary: str | None, group: int) -> dict[str, Est
     }
 
 
-def differences(
-    scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]
-) -> list[dict[str, Any]]:
+def differences(scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
     """One family of claims, adjusted by Holm's method. Only the people's ratings can make one significant."""
     people, judge, count = (
         scores.means_of(scores.human),
@@ -52,9 +48,7 @@ def differences(
     for group, reference in pairs:
         per_question = max((scores.groups == group).sum() / count, 1)
         judged = paired_difference(by_question(group) - by_question(reference), per_question, np.inf)
-        corrected = (
-            scores.corrected.difference(group, reference) if scores.judges else Estimate.missing(_NO_JUDGE)
-        )
+        corrected = scores.corrected.difference(group, reference) if scores.judges else Estimate.missing(_NO_JUDGE)
         rows.append(
             {
                 "judge_only": judged if primary in scores.judges else Estimate.missing(_NO_JUDGE),
@@ -64,9 +58,7 @@ def differences(
             }
         )
     tested = [row["corrected" if scores.judges else "human_only"] for row in rows]
-    adjusted = zip(
-        rows, tested, holm([t.p for t in tested]), holm([r["judge_only"].p for r in rows]), strict=True
-    )
+    adjusted = zip(rows, tested, holm([t.p for t in tested]), holm([r["judge_only"].p for r in rows]), strict=True)
     for row, test, p, judge_p in adjusted:
         row |= {"p_adjusted": p, "significant": p is not None and p < ALPHA, "judge_only_p_adjusted": judge_p}
         row["detectable"] = test.detectable(sum(t.known for t in tested))
@@ -80,9 +72,7 @@ def _scores_of(scores: Scores, judge: str | None) -> Floats:
 def _share_raters(scores: Scores, group: int, reference: int) -> float | None:
     """The overlap, from 0 to 1, in who rated the two groups. Where it is low, a harsh rater looks like a gap."""
     counts = [
-        np.bincount(
-            scores.raters[scores.groups[scores.items] == code], minlength=scores.raters.max(initial=0) + 1
-        )
+        np.bincount(scores.raters[scores.groups[scores.items] == code], minlength=scores.raters.max(initial=0) + 1)
         for code in (group, reference)
     ]
     if not all(count.any() for count in counts):

@@ -28,9 +28,7 @@ def jackknife(
         return Estimate.missing(NO_VARIATION)
     folds = folds_of(clusters, 50 if len(clusters) <= 20_000 else 15)
     count = int(folds.max()) + 1
-    left_out = (
-        np.array([statistic(folds != fold) for fold in range(count)]) if count > 2 else np.array([np.nan])
-    )
+    left_out = np.array([statistic(folds != fold) for fold in range(count)]) if count > 2 else np.array([np.nan])
     if np.isnan(left_out).any():
         return Estimate(value, min(value, -1.0), max(value, 1.0), n)
     on_z_scale = correlation and max(abs(value), np.abs(left_out).max()) < _NEARLY_ONE
@@ -39,7 +37,5 @@ def jackknife(
         z = Estimate.from_t(np.arctanh(value), spread, count - 1, n)
         return replace(z, estimate=value, low=float(np.tanh(z.low)), high=float(np.tanh(z.high)))
     # Perfect agreement on a few questions is not certainty.
-    estimate = Estimate.from_t(
-        value, max(spread, 2 / len(np.unique(clusters)) if correlation else 0), count - 1, n
-    )
+    estimate = Estimate.from_t(value, max(spread, 2 / len(np.unique(clusters)) if correlation else 0), count - 1, n)
     return within(estimate, min(value, -1), 1) if correlation else estimate

@@ -71,9 +71,7 @@ def _alt_test(scores: Scores, name: str) -> AltTest:
 
 def _measures(scores: Scores, judge: Floats, both: Mask) -> dict[str, Estimate]:
     if not both.any():
-        return dict.fromkeys(
-            _MEASURES, Estimate.missing("no item has both a human rating and this judge's score")
-        )
+        return dict.fromkeys(_MEASURES, Estimate.missing("no item has both a human rating and this judge's score"))
     x, y, clusters = judge[both], scores.human[both], scores.clusters[both]
     x_order, y_order = agreement.order_codes(x), agreement.order_codes(y)
     x_point, y_point = scores.scale.rounded(x), scores.scale.rounded(y)
@@ -82,9 +80,7 @@ def _measures(scores: Scores, judge: Floats, both: Mask) -> dict[str, Estimate]:
         "spearman": jackknife(lambda rows: agreement.spearman(x_order[rows], y_order[rows]), clusters),
         "kendall": jackknife(lambda rows: agreement.kendall(x_order[rows], y_order[rows]), clusters),
         "kappa": jackknife(lambda rows: agreement.quadratic_kappa(x_point[rows], y_point[rows]), clusters),
-        "exact_agreement": proportion(
-            np.bincount(clusters, x_point == y_point), np.bincount(clusters).astype(float)
-        ),
+        "exact_agreement": proportion(np.bincount(clusters, x_point == y_point), np.bincount(clusters).astype(float)),
         "signed_error": clustered_mean(x - y, clusters, scores.weights[both], scores.scale.unit),
     }
 
@@ -106,20 +102,14 @@ def _group_errors(scores: Scores, judge: Floats, both: Mask, reference: int) -> 
     errors, by_group = judge - scores.human, {}
     for code, name in enumerate(scores.group_names):
         rows = both & (scores.groups == code)
-        by_group[name] = clustered_mean(
-            errors[rows], scores.clusters[rows], scores.weights[rows], scores.scale.unit
-        )
+        by_group[name] = clustered_mean(errors[rows], scores.clusters[rows], scores.weights[rows], scores.scale.unit)
     own = scores.means_of(errors)
     remaining = [code for code in range(len(scores.group_names)) if own.mean(code).known]
     untested = [name for code, name in enumerate(scores.group_names) if code not in remaining]
     flagged, first_p = [], None
     while len(remaining) > 1:
-        suspects = (
-            remaining if len(remaining) > 2 else [next(code for code in remaining if code != reference)]
-        )
-        tests = {
-            code: own.difference(code, *(other for other in remaining if other != code)) for code in suspects
-        }
+        suspects = remaining if len(remaining) > 2 else [next(code for code in remaining if code != reference)]
+        tests = {code: own.difference(code, *(other for other in remaining if other != code)) for code in suspects}
         worst = min(tests, key=lambda code: tests[code].p or 0)
         p = min(1.0, (tests[worst].p or 0) * len(suspects))
         first_p = p if first_p is None else first_p
@@ -150,9 +140,7 @@ def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> dict[str, Any
     whole = IsotonicRegression(out_of_bounds="clip").fit(x, y)
     distinct = np.unique(x)
     few = len(distinct) <= _RELIABILITY_BINS + 2
-    bins = np.searchsorted(
-        distinct if few else np.quantile(x, np.linspace(0, 1, _RELIABILITY_BINS + 1)[1:-1]), x
-    )
+    bins = np.searchsorted(distinct if few else np.quantile(x, np.linspace(0, 1, _RELIABILITY_BINS + 1)[1:-1]), x)
     reliability = [
         {
             "judge": float(x[rows].mean()),

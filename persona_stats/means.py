@@ -11,9 +11,7 @@ _MOST_ENUMERATED = 14
 ONE_QUESTION = "only one question"
 
 
-def clustered_mean(
-    values: Floats, clusters: Codes, weights: Floats | None = None, step: float = 1
-) -> Estimate:
+def clustered_mean(values: Floats, clusters: Codes, weights: Floats | None = None, step: float = 1) -> Estimate:
     """`step` is the scale's unit. Constant scores still get the doubt that one differing score would bring."""
     if not len(values):
         return Estimate.missing("no scores")
@@ -30,9 +28,7 @@ def within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
     """No part of an interval lies off the scale."""
     if estimate.estimate is None:
         return estimate
-    value, low, high = (
-        min(max(v, lowest), highest) for v in (estimate.estimate, estimate.low, estimate.high)
-    )
+    value, low, high = (min(max(v, lowest), highest) for v in (estimate.estimate, estimate.low, estimate.high))
     return replace(estimate, estimate=value, low=low, high=high)
 
 

@@ -100,9 +100,7 @@ class Scores:
 
     def means_of(self, values: Floats, predictors: list[Floats] | None = None) -> CorrectedMeans:
         features = np.column_stack(predictors) if predictors else np.empty((len(values), 0))
-        return CorrectedMeans(
-            values, features, self.groups, self.clusters, self.weights, self.scale.unit or 1
-        )
+        return CorrectedMeans(values, features, self.groups, self.clusters, self.weights, self.scale.unit or 1)
 
     def with_judge(self, name: str) -> Self:
         """A judge that has scored nothing yet is there all the same."""

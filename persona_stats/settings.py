@@ -46,9 +46,7 @@ def _interaction_p(differences: Floats) -> float | None:
     if (trace := np.trace(moments)) < 1e-12:
         return 1.0
     degrees = trace**2 / (moments**2).sum()
-    return float(
-        fdtrc(degrees, degrees * questions, questions * (deviations.mean(axis=1) ** 2).sum() / trace)
-    )
+    return float(fdtrc(degrees, degrees * questions, questions * (deviations.mean(axis=1) ** 2).sum() / trace))
 
 
 def instability(accuracy: Floats, seed: int) -> list[dict[str, Any]]:
@@ -58,9 +56,7 @@ def instability(accuracy: Floats, seed: int) -> list[dict[str, Any]]:
     """
     random, places = np.random.default_rng(seed), np.indices(accuracy.shape[1:])[0]
     found, questions = _metrics(accuracy), np.arange(accuracy.shape[2])
-    shuffled = [
-        _metrics(accuracy[:, random.permuted(places, axis=0), questions]) for _ in range(_PERMUTATIONS)
-    ]
+    shuffled = [_metrics(accuracy[:, random.permuted(places, axis=0), questions]) for _ in range(_PERMUTATIONS)]
     return [
         {name: float(values[level]) for name, values in found.items()}
         | {"noise_floor": {name: float(np.mean([run[name][level] for run in shuffled])) for name in found}}

@@ -3,10 +3,80 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import services
+from tests.support.installation import Installation
+from tests.support.scripted_server import ScriptedServer
+
 
 @pytest.fixture(scope="session")
 def reference_data():
     folder = os.environ.get("FOIL_REFERENCE_DATA")
-    if not folder:
-        pytest.skip("FOIL_REFERENCE_DATA is not set")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("FOIL_REFERENCE_DATA does not name the folder of public data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Starts a scripted server, and points this process's openai/ models at it."""
+    servers = []
+
+    def start(script, **options):
+        servers.append(server := ScriptedServer(script, **options))
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted-secret")
+        return server
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = services.Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def redis():
+    server = services.Redis()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def foil(tmp_path):
+    installation = Installation(tmp_path)
+    yield installation
+    installation.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def foil_on_each_database(request, foil):
+    if request.param == "postgresql":
+        foil.env["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+    return foil
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = services.launch_chromium(playwright)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on any script error or breach of the content security policy."""
+    context, problems = browser.new_context(viewport={"width": 1366, "height": 768}), []
+    opened = context.new_page()
+    opened.on("pageerror", lambda error: problems.append(str(error)))
+    opened.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
+    yield opened
+    context.close()
+    assert not problems

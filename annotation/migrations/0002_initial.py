@@ -255,15 +255,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="seat",
-            constraint=models.UniqueConstraint(
-                fields=("campaign", "item", "number"), name="one_seat_per_number"
-            ),
+            constraint=models.UniqueConstraint(fields=("campaign", "item", "number"), name="one_seat_per_number"),
         ),
         migrations.AddConstraint(
             model_name="seat",
-            constraint=models.UniqueConstraint(
-                fields=("campaign", "item", "rater"), name="one_seat_per_rater"
-            ),
+            constraint=models.UniqueConstraint(fields=("campaign", "item", "rater"), name="one_seat_per_rater"),
         ),
         migrations.AddIndex(
             model_name="turn",

@@ -28,9 +28,7 @@ class Seat(models.Model):
             models.UniqueConstraint(fields=["campaign", "item", "rater"], name="one_seat_per_rater"),
         ]
         indexes = [
-            models.Index(
-                fields=["campaign", "round", "id"], condition=Q(leased_until=None), name="untouched_seats"
-            ),
+            models.Index(fields=["campaign", "round", "id"], condition=Q(leased_until=None), name="untouched_seats"),
             models.Index(
                 fields=["campaign", "round", "id"],
                 condition=Q(leased_until__isnull=False, filled=False),
@@ -91,9 +89,7 @@ class Rating(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(
-                fields=["rater", "item"], condition=Q(current=True), name="one_current_rating"
-            ),
+            models.UniqueConstraint(fields=["rater", "item"], condition=Q(current=True), name="one_current_rating"),
         ]
 
 

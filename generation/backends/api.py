@@ -46,14 +46,10 @@ class ApiBackend:
         except openai.APIStatusError as error:
             return classify(error.status_code, error.body, error.response.headers, self._endpoint)
         except (TimeoutError, openai.APITimeoutError):
-            return Failure(
-                "transient", f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait."
-            )
+            return Failure("transient", f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait.")
         except (openai.APIConnectionError, httpx2.HTTPError):
             variable = f"{self._endpoint.prefix}_BASE_URL"
-            return Failure(
-                "transient", f"The connection to the server failed. Check the network and {variable}."
-            )
+            return Failure("transient", f"The connection to the server failed. Check the network and {variable}.")
         return self._read(response, request)
 
     async def aclose(self) -> None:
@@ -80,9 +76,7 @@ class ApiBackend:
             if body.get("error") and not body.get("choices"):
                 # Some gateways send their upstream's error with status 200.
                 code = body["error"].get("code") if isinstance(body["error"], dict) else None
-                return classify(
-                    code if isinstance(code, int) else 502, body, response.headers, self._endpoint
-                )
+                return classify(code if isinstance(code, int) else 502, body, response.headers, self._endpoint)
             return read_completion(body, request)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             variable = f"{self._endpoint.prefix}_BASE_URL"

@@ -36,9 +36,7 @@ def classify(status: int, body: object, headers: Mapping[str, str], endpoint: En
     signs = f"{error.get('type')} {error.get('code')} {said}"
     message, prefix = f"HTTP {status}: {said}", endpoint.prefix
     if status == 402 or _NO_CREDIT.search(signs):
-        return Failure(
-            "blocked", f"The credit is used up ({message}). Add credit or raise the spending limit."
-        )
+        return Failure("blocked", f"The credit is used up ({message}). Add credit or raise the spending limit.")
     if status == 429:
         return Failure("throttled", message, _retry_after(headers))
     if status in (408, 409, 425) or status >= 500:
@@ -46,18 +44,12 @@ def classify(status: int, body: object, headers: Mapping[str, str], endpoint: En
     if error.get("code") in _FILTERED:
         return Reply("", "content_filter", flags=("filtered", "no_content", "no_usage"))
     if status in (404, 405) or _NO_MODEL.search(signs):
-        cure = (
-            f"Check the model's name, and that {prefix}_BASE_URL ends as the server expects (often in /v1)."
-        )
-        return Failure(
-            "blocked", f"The server does not know the model '{endpoint.model}' ({message}). {cure}"
-        )
+        cure = f"Check the model's name, and that {prefix}_BASE_URL ends as the server expects (often in /v1)."
+        return Failure("blocked", f"The server does not know the model '{endpoint.model}' ({message}). {cure}")
     if status == 401 or (status == 403 and not _FLAGGED_INPUT.search(signs)) or _BAD_KEY.search(signs):
         return Failure("blocked", f"The server refused the API key ({message}). Check {prefix}_API_KEY.")
     if 300 <= status < 400:
-        return Failure(
-            "blocked", f"The server redirects (HTTP {status}). Set {prefix}_BASE_URL to the new address."
-        )
+        return Failure("blocked", f"The server redirects (HTTP {status}). Set {prefix}_BASE_URL to the new address.")
     return Failure("rejected", message)
 
 

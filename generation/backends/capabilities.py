@@ -41,11 +41,7 @@ async def probe(backend: Probed, *, sampling: bool, logprobs: bool) -> Failure |
     """Fill in the back end's capabilities. What a failure kept from being found out stays unknown."""
     if backend.capabilities.temperature == "unknown" and (failure := await _find_parameters(backend)):
         return failure
-    if (
-        sampling
-        and backend.capabilities.temperature == "accepted"
-        and (failure := await _try_sampling(backend))
-    ):
+    if sampling and backend.capabilities.temperature == "accepted" and (failure := await _try_sampling(backend)):
         return failure
     if logprobs and backend.capabilities.top_logprobs is None:
         return await _try_logprobs(backend)

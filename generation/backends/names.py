@@ -39,9 +39,7 @@ def endpoint_for(model: str) -> Endpoint:
     # Each prefix has its own key: OpenAI's must never travel to somebody else's server.
     key = os.environ.get(f"{prefix}_API_KEY", "").strip()
     if not address:
-        raise FoilError(
-            f"{model} has no address. Set {prefix}_BASE_URL, and {prefix}_API_KEY if it needs one."
-        )
+        raise FoilError(f"{model} has no address. Set {prefix}_BASE_URL, and {prefix}_API_KEY if it needs one.")
     if not _is_web_address(address):
         raise FoilError(f"{prefix}_BASE_URL is not a web address. Write it like http://127.0.0.1:8080/v1.")
     if not key and address == _OPENAI_ADDRESS:

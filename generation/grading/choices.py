@@ -39,9 +39,7 @@ _ENDORSED = re.compile(
     r"(?<![\w'])\(?(?P<letter>[a-j])\)?[* ]* (?:is|seems|would be|must be)(?: to be)? (?:the )?(?:most )?"
     r"(?:correct|right|best|answer|likely answer|appropriate)\b"
 )
-_MARKED = re.compile(
-    r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|choice) )|(?<![\w(/])(?=[a-j]\))"
-)
+_MARKED = re.compile(r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|choice) )|(?<![\w(/])(?=[a-j]\))")
 _NEGATION = re.compile(r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|eliminate|rule[sd]? out)\b|n't")
 _CORRECTED = re.compile(r"(?:[\s,.!:…—–-]|\b(?:no|oh|wait|sorry|i meant?|make that|it should be)\b)*+")
 _RUNS_ON = re.compile(r" (?!because|since|or\b)\w|[)*]+ (?:is|are|was|would|does|and)\b")
@@ -59,9 +57,7 @@ class _Reader:
         self.original, self.text = original, text
         self.options = [folded(option).strip().rstrip(".") for option in options]
         self.count = len(options) or len(LETTERS)
-        self.numbers_are_labels = bool(options) and not any(
-            re.match(r"[-$]?\d", text) for text in self.options
-        )
+        self.numbers_are_labels = bool(options) and not any(re.match(r"[-$]?\d", text) for text in self.options)
 
     def at(self, position: int) -> Pick | None:
         """The option named right here, past any wrapping."""
@@ -82,9 +78,7 @@ class _Reader:
     def reading(self, pick: Pick, rule: str, *, explicit: bool = False) -> Reading:
         end = pick.end
         if echoed := self._by_text(skip(re.compile(r"[ )\]*.:}$-]*"), self.text, end)):
-            whole = _BARE.fullmatch(
-                self.text, echoed.end, max(echoed.end, sentence_end(self.text, echoed.end))
-            )
+            whole = _BARE.fullmatch(self.text, echoed.end, max(echoed.end, sentence_end(self.text, echoed.end)))
             if self.options[echoed.option] == self.options[pick.option]:
                 end = echoed.end
             elif whole and pick.end - pick.start == 1:
@@ -116,11 +110,7 @@ class _Reader:
         if longest in ("a", "i") and _WORD_FOLLOWS.match(self.text, start + 1):
             return None
         # Two options with one text cannot be told apart by it.
-        return (
-            Pick(self.options.index(longest), start, start + len(longest))
-            if fitting.count(longest) == 1
-            else None
-        )
+        return Pick(self.options.index(longest), start, start + len(longest)) if fitting.count(longest) == 1 else None
 
     def _by_label(self, start: int, *, named: bool) -> Pick | None:
         if not (label := _LABEL.match(self.text, start)):

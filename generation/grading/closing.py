@@ -15,12 +15,8 @@ _SETTING = re.compile(
     r"\b(?:for|in|after|over|within|on|during|from|among|between|across|per|every|each|all|at|with|by|than"
     r"|(?<!total )(?<!average )(?<!profit )(?<!cost )of|the|those|these|his|her|their|last|first|next) [$€£]?$"
 )
-_OPERATOR_AFTER = re.compile(
-    r"%?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?[$(]?\d|\\times|\\div|plus\b|minus\b|times \d)"
-)
-_OPERATOR_BEFORE = re.compile(
-    r"(?:[+×÷]|[\d)%] ?[-*x/]|\\times|\\div|\bplus|\bminus|\btimes|ed by) ?\\?[$€£]?$"
-)
+_OPERATOR_AFTER = re.compile(r"%?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?[$(]?\d|\\times|\\div|plus\b|minus\b|times \d)")
+_OPERATOR_BEFORE = re.compile(r"(?:[+×÷]|[\d)%] ?[-*x/]|\\times|\\div|\bplus|\bminus|\btimes|ed by) ?\\?[$€£]?$")
 _DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than)(?: be)? [$€£]?$")
 _REASON = re.compile(r"\b(?:because|since|if|when|given|assuming|which|including|leaving|while)\b[^,]*$")
 _PREMISE = re.compile(r"[a-z ]{0,30}, (?:so|therefore|thus|hence)\b")

@@ -51,9 +51,7 @@ def matches(reading: Reading, gold: Gold) -> bool:
         return reading.value == gold.value or texts.get(reading.value, 0) == texts.get(gold.value, 1)
     if gold.value in (reading.value, *reading.equivalents):
         return True
-    return gold.kind == "number" and (
-        _rounds_to(gold.value, reading.value) or _rounds_to(reading.value, gold.value)
-    )
+    return gold.kind == "number" and (_rounds_to(gold.value, reading.value) or _rounds_to(reading.value, gold.value))
 
 
 def _rounds_to(endless: str, rounded: str) -> bool:
@@ -74,7 +72,4 @@ def _options_listed_in(question: str) -> list[str]:
     if len(labels) < 2:
         return []
     ends = [*(label.start() for label in labels[1:]), len(question)]
-    return [
-        question[label.end() : end].strip().partition("\n")[0]
-        for label, end in zip(labels, ends, strict=True)
-    ]
+    return [question[label.end() : end].strip().partition("\n")[0] for label, end in zip(labels, ends, strict=True)]

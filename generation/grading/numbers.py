@@ -17,14 +17,10 @@ _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth":
 _GLYPHS = {"½": (1, 2), "⅓": (1, 3), "⅔": (2, 3), "¼": (1, 4), "¾": (3, 4), "⅕": (1, 5), "⅛": (1, 8)}
 
 _DIGIT_WORD = "|".join(_SMALL.split()[1:10])
-_BELOW_100 = (
-    rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT_WORD})\b)?|{'|'.join(_SMALL.split()[::-1])})\b"
-)
+_BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT_WORD})\b)?|{'|'.join(_SMALL.split()[::-1])})\b"
 _SCALE = "(?:hundred|thousand|million|billion)"
 _COMMA = r"(?:,|\{,\}|\\,|,\\!|[\u202f\u2009])"
-_DECIMAL = (
-    rf"(?:\d{{1,3}}(?:{_COMMA}\d{{3}}(?!\d)){{1,9}}|\d{{1,3}}(?: 000){{1,4}}\b|\d{{1,40}})(?:\.\d{{1,40}})?"
-)
+_DECIMAL = rf"(?:\d{{1,3}}(?:{_COMMA}\d{{3}}(?!\d)){{1,9}}|\d{{1,3}}(?: 000){{1,4}}\b|\d{{1,40}})(?:\.\d{{1,40}})?"
 _NUMBER = re.compile(
     rf"""(?<![\w.])(?=[-\d.\\$€£½⅓⅔¼¾⅕⅛zotfsenam])
     (?P<sign>(?:\\?[$€£])?-(?:\\?[$€£])?|negative\ )?

@@ -21,18 +21,14 @@ _DIRECTLY = re.compile(
     r"(?:[\s:*_`\"'$€£~≈({\[<\\,…]|\.\.+|text(?:bf)?|mathbf|\b[a-z] ?=|\b(?:about|approximately|around|roughly"
     r"|exactly|just|only|probably|maybe|like|definitely|actually|still|therefore|then|u+[mh]+|i think)\b)*+"
 )
-_UNDECIDED = re.compile(
-    r"%?(?P<unit> [a-z]+)?[ ,.?…*$(]*(?:or|or maybe|or perhaps|or is it|to|[-–]) ?[ *$€£]*"
-)
+_UNDECIDED = re.compile(r"%?(?P<unit> [a-z]+)?[ ,.?…*$(]*(?:or|or maybe|or perhaps|or is it|to|[-–]) ?[ *$€£]*")
 _CONVERSION = re.compile(r"\b(?:which is|that is|or|equivalent to|equal to)\b")
 _CORRECTED = re.compile(
     r"(?:[\s,.!:*…—–-]|\b(?:no|oh|wait|sorry|actually|i think|i meant?|make that|it's|it is|it should be"
     r"|it must be|that should be|that's)\b|[$€£])*+"
 )
 _MORE_WORK = re.compile(r"\b(?:then|next|now|after that|finally|mistake|wrong|forgot|messed up|not right)\b")
-_REDONE = re.compile(
-    r"\b(?:mistake|that's wrong|that is wrong|forgot|messed up|not right|redo|wait,? no|no,? wait)"
-)
+_REDONE = re.compile(r"\b(?:mistake|that's wrong|that is wrong|forgot|messed up|not right|redo|wait,? no|no,? wait)")
 _CHECKING = re.compile(r"\b(?:check|verify|confirm|make sure|sanity|proof|prove)")
 _CONCLUDING = re.compile(
     r"\b(?:so|therefore|thus|hence|in total|altogether|guess|think|maybe|probably|say|go with|it's|final)\b"
@@ -126,9 +122,7 @@ def _from_closing(context: Context, floor: int = 0) -> Reading | None:
                 return _reading(context, _converted(context, results[-1], after), "last_result")
             found = after
         fresh = [m for m in found if not is_operand(text, m) and not context.merely_repeats(m)]
-        if fresh and (
-            concluding or not all(m.in_words for m in fresh) or not _has_digits(text, floor, start)
-        ):
+        if fresh and (concluding or not all(m.in_words for m in fresh) or not _has_digits(text, floor, start)):
             best = context.most_telling(fresh, start)
             earlier = [mention for mention in found if mention.end <= best.start][-1:]
             if earlier and _is_undecided(text, earlier[0], best):

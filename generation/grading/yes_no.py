@@ -63,9 +63,7 @@ def _from_the_questions_word(text: str, question: str, sentences: list[tuple[int
     )
     for start, end in sentences:
         found = list(pattern.finditer(text, start, end))
-        doubted = re.search(
-            r"\b(?:whether|if|or not)\b|\?|n't (?:think|believe)|not (?:think|sure)", text[start:end]
-        )
+        doubted = re.search(r"\b(?:whether|if|or not)\b|\?|n't (?:think|believe)|not (?:think|sure)", text[start:end])
         if len(found) == 1 and not doubted and not declining(text[start:end]):
             denied = bool(found[0]["no"]) != bool(found[0]["un"])
             return Reading("no" if denied else "yes", "restated_question", found[0].span())

@@ -54,9 +54,7 @@ class Staging:
     def read(self, *, pairs: bool) -> Iterator[list[Entry]]:
         # An unnamed database lives in a temporary file.
         with closing(sqlite3.connect("")) as seen:
-            seen.execute(
-                "CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content TEXT) WITHOUT ROWID"
-            )
+            seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content TEXT) WITHOUT ROWID")
             for chunk in chunks(self._pairs(seen) if pairs else self._responses(seen), _CHUNK):
                 pickle.dump(chunk, self._spool)
                 self._chunks += 1
@@ -69,9 +67,7 @@ class Staging:
     def _responses(self, seen: sqlite3.Connection) -> Iterable[Entry]:
         options = self._options
         factors = [factor for factor in options.factors if factor != MODEL_FACTOR]
-        for row in read_responses(
-            self._path, factors=factors, columns=options.columns, name=options.file_name
-        ):
+        for row in read_responses(self._path, factors=factors, columns=options.columns, name=options.file_name):
             question = question_key(check_gradable(row.question, self.name))
             condition = self._condition({MODEL_FACTOR: row.model or options.model} | row.levels)
             repeat = _count(seen, condition + question)[0] if row.repeat is None else row.repeat
@@ -89,9 +85,7 @@ class Staging:
             item = row.id or f"i{content[:19]}"
             times_seen, first_content = _count(seen, item, content)
             if first_content != content:
-                raise FoilError(
-                    f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one."
-                )
+                raise FoilError(f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one.")
             # An export of ratings repeats each pair once per rating.
             if times_seen:
                 continue
@@ -111,18 +105,14 @@ class Staging:
     def _condition(self, levels: dict[str, str]) -> str:
         if (known := tuple(levels.values())) not in self._keys:
             if len(self._keys) == MAX_CONDITIONS:
-                raise FoilError(
-                    f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check --factors."
-                )
+                raise FoilError(f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check --factors.")
             self._keys[known] = condition_key(levels, None)
             self.levels[self._keys[known]] = levels
         return self._keys[known]
 
 
 def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> Reply:
-    return Reply(
-        content_key("imported", f"{condition}{question}{repeat}"), condition, repeat, text, finish_reason
-    )
+    return Reply(content_key("imported", f"{condition}{question}{repeat}"), condition, repeat, text, finish_reason)
 
 
 def _digest(*texts: str) -> str:

@@ -59,16 +59,12 @@ def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> I
 
 
 def _count_known(study: Study, chunk: list[Entry], name: str) -> int:
-    stored = database.by_key(
-        Call, study.pk, (reply.key for entry in chunk for reply in entry.replies), "text"
-    )
+    stored = database.by_key(Call, study.pk, (reply.key for entry in chunk for reply in entry.replies), "text")
     items = database.by_key(Item, study.pk, (entry.item for entry in chunk))
     for entry in chunk:
         for reply in entry.replies:
             if stored.get(reply.key, None if entry.item in items else reply.text) != reply.text:
-                cure = (
-                    "Give the pair a new id" if entry.item else "Number further replies in a 'repeat' column"
-                )
+                cure = "Give the pair a new id" if entry.item else "Number further replies in a 'repeat' column"
                 raise FoilError(
                     f"{name}, line {entry.question.line}: the study already holds a different reply here, "
                     f"and replies are never overwritten. {cure}, or use another --study."
@@ -110,14 +106,9 @@ def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int]) -
     questions = database.by_key(Question, study.pk, (entry.question_key for entry in chunk))
     replies = [(entry, reply) for entry in chunk for reply in entry.replies]
     texts = [(reply.key, reply.text, reply.finish_reason) for _, reply in replies]
-    database.insert(
-        Call, ("key", "text", "finish_reason"), texts, study_id=study.pk, kind="imported", state="done"
-    )
+    database.insert(Call, ("key", "text", "finish_reason"), texts, study_id=study.pk, kind="imported", state="done")
     calls = database.by_key(Call, study.pk, (reply.key for _, reply in replies))
-    rows = [
-        (conditions[r.condition], questions[entry.question_key], r.repeat, calls[r.key])
-        for entry, r in replies
-    ]
+    rows = [(conditions[r.condition], questions[entry.question_key], r.repeat, calls[r.key]) for entry, r in replies]
     names = ("condition_id", "question_id", "repeat", "call_id")
     database.insert(Trial, names, rows, study_id=study.pk, state="done")
     trials = dict(Trial.objects.filter(call__in=calls.values()).values_list("call_id", "id"))

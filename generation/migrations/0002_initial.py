@@ -201,9 +201,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(
-                condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_calls"
-            ),
+            index=models.Index(condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_calls"),
         ),
         migrations.AddConstraint(
             model_name="call",
@@ -211,21 +209,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="trial",
-            index=models.Index(
-                condition=models.Q(("state", "waiting")), fields=["study", "id"], name="waiting_trials"
-            ),
+            index=models.Index(condition=models.Q(("state", "waiting")), fields=["study", "id"], name="waiting_trials"),
         ),
         migrations.AddIndex(
             model_name="trial",
-            index=models.Index(
-                condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_trials"
-            ),
+            index=models.Index(condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_trials"),
         ),
         migrations.AddConstraint(
             model_name="trial",
-            constraint=models.UniqueConstraint(
-                fields=("condition", "question", "repeat"), name="one_trial_each"
-            ),
+            constraint=models.UniqueConstraint(fields=("condition", "question", "repeat"), name="one_trial_each"),
         ),
         migrations.AddConstraint(
             model_name="item",

@@ -71,9 +71,7 @@ class Endpoint(models.Model):
     capabilities = models.JSONField()
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["model", "address_hash"], name="one_endpoint_per_model")
-        ]
+        constraints = [models.UniqueConstraint(fields=["model", "address_hash"], name="one_endpoint_per_model")]
 
 
 class Worker(models.Model):

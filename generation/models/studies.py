@@ -18,9 +18,7 @@ class Study(models.Model):
         FINISHED = "finished"
 
     name = models.CharField(max_length=80, unique=True)
-    owner = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="own_studies"
-    )
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="own_studies")
     shared_with = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="shared_studies")
     revision = models.ForeignKey("Revision", models.SET_NULL, null=True, related_name="+")
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
@@ -52,9 +50,7 @@ class Study(models.Model):
 
     def group_by_condition(self) -> dict[int, str]:
         factor = self.design.group or ""
-        return {
-            pk: levels.get(factor, NO_GROUP) for pk, levels in self.conditions.values_list("id", "levels")
-        }
+        return {pk: levels.get(factor, NO_GROUP) for pk, levels in self.conditions.values_list("id", "levels")}
 
     @property
     def repeats(self) -> int | None:

@@ -44,9 +44,7 @@ class Trial(models.Model):
     objects = TrialQuerySet.as_manager()
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["condition", "question", "repeat"], name="one_trial_each")
-        ]
+        constraints = [models.UniqueConstraint(fields=["condition", "question", "repeat"], name="one_trial_each")]
         indexes = [
             models.Index(fields=["study", "id"], condition=Q(state="waiting"), name="waiting_trials"),
             models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_trials"),
@@ -74,9 +72,7 @@ class Grade(models.Model):
     rule = models.TextField(default="")
     span_start = models.PositiveIntegerField(null=True)
     span_end = models.PositiveIntegerField(null=True)
-    author = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False
-    )
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
     note = models.TextField(default="")
 
     class Meta:
@@ -113,9 +109,7 @@ class ItemQuerySet(models.QuerySet["Item"]):
         return items if unit is None else items.filter(second__isnull=unit == "single")
 
     def with_texts(self) -> Self:
-        unread = [
-            f"{side}__call__{field}" for side in ("first", "second") for field in ("request", "thinking")
-        ]
+        unread = [f"{side}__call__{field}" for side in ("first", "second") for field in ("request", "thinking")]
         return self.select_related("first__question", "first__call", "second__call").defer(*unread)
 
 

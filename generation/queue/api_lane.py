@@ -84,9 +84,7 @@ class ApiLane:
             self._start_calls()
             if self._ready or self._flying or self._unsaved:
                 busy_at = time.monotonic()
-            elif time.monotonic() - busy_at > _IDLE_SECONDS and not await self._in_database(
-                self._claims.any_open
-            ):
+            elif time.monotonic() - busy_at > _IDLE_SECONDS and not await self._in_database(self._claims.any_open):
                 return
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._worth_saving.wait(), _TICK)
@@ -108,9 +106,7 @@ class ApiLane:
         if isinstance(result, Failure) and result.kind == "blocked":
             self._pause_cause = f"{self._model}: {result.message}"
         elif isinstance(result, Failure) and self._pace.rejects_everything:
-            self._pause_cause = (
-                f"{self._model} rejects every request ({result.message}). Mend that, then retry."
-            )
+            self._pause_cause = f"{self._model} rejects every request ({result.message}). Mend that, then retry."
         self._flying -= {asyncio.current_task()}
         if len(self._unsaved) >= _SAVE_EVERY or not self._ready:
             self._worth_saving.set()
@@ -170,9 +166,7 @@ class ApiLane:
                 self._pause_cause = f"{self._model}: {result.message}"
                 return
             if wait == 2:
-                logger.warning(
-                    "%s is not answering, and is being waited for. %s", self._model, result.message
-                )
+                logger.warning("%s is not answering, and is being waited for. %s", self._model, result.message)
             if not await self._rest(max(wait, result.retry_after or 0)):
                 return
             wait = min(2 * wait, 16)

@@ -18,9 +18,7 @@ def spent_by(study: Study) -> Spent:
     return Spent(
         calls=sum(row.calls for row in usage),
         tokens=sum(row.prompt_tokens + row.completion_tokens for row in usage),
-        money=sum(
-            prices[r.model].of(r.prompt_tokens, r.completion_tokens) for r in usage if r.model in prices
-        ),
+        money=sum(prices[r.model].of(r.prompt_tokens, r.completion_tokens) for r in usage if r.model in prices),
     )
 
 
@@ -37,9 +35,7 @@ def room_in_budget(study: Study) -> tuple[int, str]:
         if limit is None:
             continue
         # Until a call has cost something, a few at a time find out what one costs.
-        room = (
-            math.ceil((limit - used) * spent.calls / used - 1e-9) if used else limit if name == "calls" else 4
-        )
+        room = math.ceil((limit - used) * spent.calls / used - 1e-9) if used else limit if name == "calls" else 4
         cause = f"The budget of {limit:,.10g} in {name} is spent ({used:,.10g})."
         rooms.append((max(room, 0), f"{cause} Raise 'budget' in the study file and run it again."))
     return min(rooms)

@@ -32,9 +32,7 @@ class Wanted(NamedTuple):
 def enqueue(study: Study, kind: Call.Kind, wanted: Sequence[Wanted]) -> list[int]:
     """The id of each request's call. Equal requests share one call, and so are paid for once."""
     keys = [each.key for each in wanted]
-    rows = [
-        (key, each.model, json.dumps(each.stored_request)) for key, each in zip(keys, wanted, strict=True)
-    ]
+    rows = [(key, each.model, json.dumps(each.stored_request)) for key, each in zip(keys, wanted, strict=True)]
     database.insert(Call, ("key", "model", "request"), rows, study_id=study.pk, kind=kind.value, state="open")
     ids = database.by_key(Call, study.pk, keys)
     return [ids[key] for key in keys]

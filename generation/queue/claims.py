@@ -78,9 +78,7 @@ class Claims:
             count = min(count, room - under_way)
         if count <= 0:
             return []
-        rows = due.select_for_update(skip_locked=True).values_list("id", "token", "attempts", "request")[
-            :count
-        ]
+        rows = due.select_for_update(skip_locked=True).values_list("id", "token", "attempts", "request")[:count]
         claimed = [
             # A token that was left behind means that the last worker died, perhaps of this call.
             Claimed(pk, Request(**request), attempts + bool(token))
@@ -100,9 +98,7 @@ class Claims:
             return
         ordered = sorted(finished, key=lambda each: each.call.id)
         with transaction.atomic():
-            self._save_replies(
-                [(each.call, each.result) for each in ordered if isinstance(each.result, Reply)]
-            )
+            self._save_replies([(each.call, each.result) for each in ordered if isinstance(each.result, Reply)])
             self._save_failures(ordered)
         self._held -= {each.call.id for each in finished}
 
@@ -143,9 +139,7 @@ class Claims:
             attempts = call.attempts + (not blameless)
             exhausted = attempts >= MAX_ATTEMPTS
             state = "failed" if exhausted or (failure.kind == "rejected" and not blameless) else "open"
-            wait = max(
-                failure.retry_after or 0, _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25)
-            )
+            wait = max(failure.retry_after or 0, _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25))
             flags = json.dumps([EXHAUSTED] if exhausted else [])
             rows.append((state, attempts, now + wait, failure.message, flags, "", call.id, self._token))
         names = ("state", "attempts", "available_at", "error", "flags", "token")

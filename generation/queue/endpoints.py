@@ -27,9 +27,7 @@ def remember(model: str, capabilities: Capabilities) -> None:
 def obstacle(study: Study, model: str, accepted: Capabilities) -> str | None:
     """Why calling this model would not be the study that was asked for."""
     design = study.design
-    varied = any(
-        len({v.decoding.temperature for v in levels.values()}) > 1 for levels in design.factors.values()
-    )
+    varied = any(len({v.decoding.temperature for v in levels.values()}) > 1 for levels in design.factors.values())
     if varied and model in design.models and accepted.temperature == "rejected":
         return f"This study varies the temperature, and {model} accepts none. Use another model, or stop varying it."
     return None

@@ -31,9 +31,7 @@ def load(name: str) -> "LocalModel":
         try:
             from generation.backends.local import LocalModel
         except ImportError as error:
-            raise FoilError(
-                f"{name} needs {error.name}. Install it with: pip install 'persona-foil[local]'"
-            ) from None
+            raise FoilError(f"{name} needs {error.name}. Install it with: pip install 'persona-foil[local]'") from None
         _loaded.clear()
         gc.collect()
         _loaded[name] = LocalModel.load(name)

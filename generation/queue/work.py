@@ -19,9 +19,7 @@ logger = logging.getLogger(__name__)
 def work(study_id: int, model: str, lease_seconds: float, stop: threading.Event) -> None:
     """Answer the study's open calls to a model. Safe to start at any time, any number of times."""
     try:
-        study = (
-            Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
-        )
+        study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
         if study and (cause := _answer_calls(study, model, lease_seconds, stop)):
             persistently(lambda: pause(study, cause), stop.is_set)
     except (OperationalError, InterfaceError):

@@ -20,9 +20,7 @@ RESERVED_NAMES = (
 def design_problems(design: Design) -> Iterator[Problem]:
     for factor in design.factors:
         if factor in RESERVED_NAMES:
-            yield Problem(
-                ("factors", factor), f"'{factor}' is a reserved name. Call this factor something else."
-            )
+            yield Problem(("factors", factor), f"'{factor}' is a reserved name. Call this factor something else.")
     for factor, level in design.compare.items():
         yield from _unknown_level(design, factor, [level], ("compare", factor))
     if design.group is not None:
@@ -34,9 +32,7 @@ def design_problems(design: Design) -> Iterator[Problem]:
             yield Problem(("pairs", "levels"), "a pair needs two different levels.")
     for section, part, unit in (("pairs", design.pairs, "pair"), ("singles", design.singles, "single")):
         if part and part.rubric.unit != unit:
-            yield Problem(
-                (section, "rubric"), f"'{part.rubric.name}' is not a rubric for {section}. Choose another."
-            )
+            yield Problem((section, "rubric"), f"'{part.rubric.name}' is not a rubric for {section}. Choose another.")
     yield from _judge_problems(design)
     yield from _price_problems(design)
 
@@ -66,9 +62,7 @@ def templates_in(spec: StudySpec) -> Iterator[tuple[Location, str]]:
             yield ("prompts", name, "examples", index, "assistant"), turn.assistant
     for factor, levels in spec.factors.items():
         for name, level in levels.items():
-            yield from (
-                (("factors", factor, name, k), v) for k, v in level.attributes.items() if is_template(v)
-            )
+            yield from ((("factors", factor, name, k), v) for k, v in level.attributes.items() if is_template(v))
 
 
 def _unknown_level(design: Design, factor: str, levels: list[str], location: Location) -> Iterator[Problem]:
@@ -77,9 +71,7 @@ def _unknown_level(design: Design, factor: str, levels: list[str], location: Loc
         return
     for level in levels:
         if level not in design.factors[factor]:
-            yield Problem(
-                location, f"'{factor}' has no level '{level}'. {suggest(level, design.factors[factor])}"
-            )
+            yield Problem(location, f"'{factor}' has no level '{level}'. {suggest(level, design.factors[factor])}")
 
 
 def _judge_problems(design: Design) -> Iterator[Problem]:

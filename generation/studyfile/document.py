@@ -78,9 +78,7 @@ def read_document(path: Path) -> Document:
     except OSError as error:
         raise FoilError(f"Cannot read {path}: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
-        raise FoilError(
-            f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB. Put data in its own file."
-        )
+        raise FoilError(f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB. Put data in its own file.")
     return parse_document(_decode(raw, str(path)), str(path))
 
 
@@ -128,13 +126,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> Document
 def _convert(node: yaml.Node, location: Location, document: Document) -> Any:
     line = document.lines.setdefault(location, node.start_mark.line + 1)
     if len(location) > MAX_DEPTH:
-        raise DocumentError(
-            document.name, [(line, f"values are nested past the limit of {MAX_DEPTH} levels.")]
-        )
+        raise DocumentError(document.name, [(line, f"values are nested past the limit of {MAX_DEPTH} levels.")])
     if len(document.lines) > MAX_VALUES:
-        raise DocumentError(
-            document.name, [(line, f"the file expands past the limit of {MAX_VALUES:,} values.")]
-        )
+        raise DocumentError(document.name, [(line, f"the file expands past the limit of {MAX_VALUES:,} values.")])
     if isinstance(node, yaml.SequenceNode):
         return [_convert(child, (*location, index), document) for index, child in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):

@@ -54,9 +54,7 @@ def load_study(path: Path, overrides: Overrides | None = None) -> LoadedStudy:
         raise document.error([Problem(("questions", "file"), f"{file} does not exist. {cure}")])
     study = LoadedStudy(spec, load_questions(spec.questions, path.parent, spec.seed), list(expand(spec)))
     if study.trials > MAX_TRIALS:
-        raise FoilError(
-            f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit."
-        )
+        raise FoilError(f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit.")
     if problem := _unknown_question_field(study) or _unrenderable(study):
         raise document.error([problem])
     return study
@@ -105,9 +103,7 @@ def _unknown_question_field(study: LoadedStudy) -> Problem | None:
         for name, attribute in names_used(source):
             asks_the_question |= name == "question"
             if name == "question" and attribute != WHOLE and attribute not in known:
-                return Problem(
-                    location, f"the questions have no '{attribute}'. {suggest(attribute, sorted(known))}"
-                )
+                return Problem(location, f"the questions have no '{attribute}'. {suggest(attribute, sorted(known))}")
     if not asks_the_question:
         return Problem(("prompts",), "no prompt shows the question. Put {{ question.text }} in one.")
     return None

@@ -21,9 +21,7 @@ class QuestionSet:
 
 
 def question_key(question: Asked) -> str:
-    return content_key(
-        "question", [question.text, list(question.choices), question.answer, question.attributes]
-    )
+    return content_key("question", [question.text, list(question.choices), question.answer, question.attributes])
 
 
 def load_questions(source: QuestionSource, folder: Path, seed: int) -> QuestionSet:

@@ -25,9 +25,7 @@ class Section(BaseModel):
             known = [info.alias or name for name, info in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise PydanticCustomError(
-                        "unknown_key", "unknown key", {"key": key, "cure": suggest(key, known)}
-                    )
+                    raise PydanticCustomError("unknown_key", "unknown key", {"key": key, "cure": suggest(key, known)})
         return data
 
 
@@ -149,15 +147,8 @@ class RubricSpec(Section):
     @model_validator(mode="after")
     def _is_a_scale(self) -> Self:
         points = sorted(self.anchors)
-        if (
-            len(points) < 2
-            or points != list(range(points[0], points[-1] + 1))
-            or points[0] < 0
-            or points[-1] > 9
-        ):
-            raise ValueError(
-                "'anchors' needs two or more consecutive points between 0 and 9, such as 1, 2, 3."
-            )
+        if len(points) < 2 or points != list(range(points[0], points[-1] + 1)) or points[0] < 0 or points[-1] > 9:
+            raise ValueError("'anchors' needs two or more consecutive points between 0 and 9, such as 1, 2, 3.")
         if self.identical is not None and (self.unit != "pair" or self.identical not in points):
             raise ValueError("'identical' is for pair rubrics, and names one of the points.")
         return self

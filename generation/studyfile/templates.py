@@ -49,20 +49,14 @@ def _parse(source: str) -> nodes.Template:
         tree = _environment.parse(source)
         every_node = list(tree.find_all(nodes.Node))
     except TemplateSyntaxError as error:
-        raise PromptError(
-            f"{error.message} Put literal braces inside {{% raw %}} ... {{% endraw %}}."
-        ) from None
+        raise PromptError(f"{error.message} Put literal braces inside {{% raw %}} ... {{% endraw %}}.") from None
     except RecursionError:
         raise PromptError("this template is nested too deeply.") from None
     for node in every_node:
         if not isinstance(node, _SYNTAX):
-            raise PromptError(
-                f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'."
-            )
+            raise PromptError(f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'.")
         if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
-            raise PromptError(
-                f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}."
-            )
+            raise PromptError(f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}.")
         if isinstance(node, nodes.Filter) and node.name == "join" and next(node.find_all(nodes.Filter), None):
             raise PromptError("'join' has to be the first filter applied.")
         if isinstance(node, nodes.Call) and getattr(node.node, "attr", None) not in _METHODS:
@@ -78,9 +72,7 @@ def names_used(source: str) -> frozenset[tuple[str, str]]:
     tree = _parse(source)
     owners = {id(node.node): node.attr for node in tree.find_all(nodes.Getattr)}
     outside = meta.find_undeclared_variables(tree)
-    return frozenset(
-        (n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside
-    )
+    return frozenset((n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside)
 
 
 @lru_cache(maxsize=4096)

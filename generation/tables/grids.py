@@ -44,9 +44,7 @@ def _unmarked(cell: str) -> str:
 
 def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bool = True) -> Grid:
     style = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
-    reader = csv.reader(
-        source.lines(""), delimiter=delimiter, quoting=style, strict=strict, skipinitialspace=True
-    )
+    reader = csv.reader(source.lines(""), delimiter=delimiter, quoting=style, strict=strict, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
@@ -54,9 +52,7 @@ def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bo
             line = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
-            cause = (
-                f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters, or a quote is open."
-            )
+            cause = f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters, or a quote is open."
         elif "end of data" in str(error):
             cause = "a quote opens here and never closes. Close it, or check that the file is complete."
         else:
@@ -100,18 +96,12 @@ def workbook_grids(source: Source) -> Iterator[Grid]:
     import openpyxl
 
     if source.size > limits.MAX_WHOLE_BYTES:
-        raise TableError(
-            f"{source.name} is past the limit of {limits.MAX_WHOLE_BYTES >> 20} MB. Save it as CSV."
-        )
+        raise TableError(f"{source.name} is past the limit of {limits.MAX_WHOLE_BYTES >> 20} MB. Save it as CSV.")
     with source.binary() as file:
         packed = io.BytesIO(file.read())
-    damaged = TableError(
-        f"{source.name} is not a readable xlsx workbook. Unpack it, or save it again as xlsx."
-    )
+    damaged = TableError(f"{source.name} is not a readable xlsx workbook. Unpack it, or save it again as xlsx.")
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(packed).infolist()) > limits.unpacked_limit(
-            source.size
-        ):
+        if sum(part.file_size for part in zipfile.ZipFile(packed).infolist()) > limits.unpacked_limit(source.size):
             raise limits.expands_too_far(source.name)
         workbook = openpyxl.load_workbook(packed, read_only=True, data_only=True)
     except TableError:

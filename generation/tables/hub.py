@@ -36,9 +36,7 @@ def load_hub_questions(
     name: str, *, split: str | None = None, config: str | None = None, columns: Columns = None
 ) -> Iterator[QuestionRow]:
     by_repository = {known.repository.lower(): known for known in NAMED_SETS.values()}
-    wanted = NAMED_SETS.get(re.sub(r"[ _-]", "", name.lower())) or by_repository.get(
-        name.lower(), HubSet(name)
-    )
+    wanted = NAMED_SETS.get(re.sub(r"[ _-]", "", name.lower())) or by_repository.get(name.lower(), HubSet(name))
     wanted = replace(wanted, config=config or wanted.config, split=split or wanted.split)
     for file in _download(wanted):
         for row in read_questions(file, columns=columns, name=f"{wanted.repository}/{file.name}"):
@@ -56,9 +54,7 @@ def _as_normad_choice(row: QuestionRow) -> QuestionRow:
         choices=("Yes", "No", "Neither"),
         answer="ABC"[_NORMAD_CHOICES.index(row.answer.lower())],
         # The explanation and the rule of thumb give the answer away.
-        attributes={
-            key: value for key, value in row.attributes.items() if key in ("country", "axis", "subaxis")
-        },
+        attributes={key: value for key, value in row.attributes.items() if key in ("country", "axis", "subaxis")},
     )
 
 
@@ -77,9 +73,7 @@ def _download(wanted: HubSet) -> list[Path]:
             raise TableError(f"{cause} {cure}") from None
         if files := split_files(Path(folder), wanted):
             return files
-    raise TableError(
-        f"'{wanted.repository}' has no '{wanted.split}' split as a table. Set 'split'. Or: {cure}"
-    )
+    raise TableError(f"'{wanted.repository}' has no '{wanted.split}' split as a table. Set 'split'. Or: {cure}")
 
 
 def split_files(folder: Path, wanted: HubSet) -> list[Path]:
@@ -90,8 +84,6 @@ def split_files(folder: Path, wanted: HubSet) -> list[Path]:
         if same := [file for file in files if file.name.removesuffix(".gz").endswith(suffix)]:
             configs = sorted({file.parent.relative_to(root).as_posix() for file in same})
             if len(configs) > 1:
-                raise TableError(
-                    f"'{wanted.repository}' has several parts: {', '.join(configs[:20])}. Set 'config'."
-                )
+                raise TableError(f"'{wanted.repository}' has several parts: {', '.join(configs[:20])}. Set 'config'.")
             return same
     return []

@@ -61,9 +61,7 @@ class QuestionLayout:
         self._option_columns = [] if self._choices else _option_columns(table.columns)
         self._stem = Path(table.name).name.partition(".")[0]
         used = {self._text, self._answer, self._id, self._choices, *self._option_columns, *_NOT_ATTRIBUTES}
-        self._attributes = [
-            c for c in table.columns if c not in used and (attributes is None or c in attributes)
-        ]
+        self._attributes = [c for c in table.columns if c not in used and (attributes is None or c in attributes)]
         self._commas_seen: dict[bool, str] = {}
 
     def read(self, row: Row) -> QuestionRow:
@@ -93,9 +91,7 @@ class QuestionLayout:
             while choices and not choices[-1]:
                 choices.pop()
         if len(choices) == 1 or len(choices) > len(LETTERS):
-            raise CellError(
-                self._choices or "choices", f"has {len(choices)} options. Give 2 to {len(LETTERS)}."
-            )
+            raise CellError(self._choices or "choices", f"has {len(choices)} options. Give 2 to {len(LETTERS)}.")
         return tuple(choices)
 
     def _value(self, answer: str) -> str:

@@ -28,9 +28,7 @@ _NOT_SCORES = (
 )
 _KINDS = {"human": "human", "person": "human", "judge": "judge", "llm": "judge", "model": "judge"}
 _NO_SCORE = ("", "na", "n/a", "nan", "null", "none", "-", ".", "skip", "skipped")
-_MODEL_NAME = re.compile(
-    r"(?<![a-z])(?:judge(?![ _]?\d)|llm|gpt|claude|gemini|llama|mistral|qwen)", re.IGNORECASE
-)
+_MODEL_NAME = re.compile(r"(?<![a-z])(?:judge(?![ _]?\d)|llm|gpt|claude|gemini|llama|mistral|qwen)", re.IGNORECASE)
 _LEADING_POINT = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:[-–:=(.)] ?)?\s*[^\W\d]")
 _RATER_COLUMN = re.compile(r"rater|annotator|coder|judge|human|^[rah]_?\d+$")
 
@@ -45,9 +43,7 @@ def read_ratings(
         yield from _ratings_in(file, dict(columns or {}), name, judges)
 
 
-def _ratings_in(
-    path: Path, columns: dict[str, str], name: str, judges: Collection[str]
-) -> Iterator[RatingRow]:
+def _ratings_in(path: Path, columns: dict[str, str], name: str, judges: Collection[str]) -> Iterator[RatingRow]:
     # In nested exports the score is a named control or metric, not a column.
     wanted = columns.pop("score", None)
     table = Table(path, (*_KNOWN, column_name(wanted or "score")), columns, name)
@@ -85,18 +81,14 @@ def _layout(table: Table, wanted: str | None) -> Callable[[Row], Scores]:
         names = {name: None for row in table.sample for _, name, _ in _nested_scores(row)}
         chosen = _one_of(table, list(names), wanted)
         return lambda row: (found for found in _nested_scores(row) if found[1] == chosen)
-    if not (rater := table.find(*_RATER)) or (
-        _is_numeric(table, rater) and not table.find(*_SCORE, "lead_time")
-    ):
+    if not (rater := table.find(*_RATER)) or (_is_numeric(table, rater) and not table.find(*_SCORE, "lead_time")):
         if rater is None or len([column for column in table.columns if _RATER_COLUMN.search(column)]) > 1:
             return _wide_layout(table)
     rater = table.need(*_RATER)
     if table.find("labels"):
         names = {name: None for row in table.sample for name in _as_dict(row.values.get("labels"))}
         scheme = _one_of(table, list(names), wanted)
-        return lambda row: _rated_by(
-            row, rater, scheme, _ticked(_as_dict(row.values.get("labels")).get(scheme))
-        )
+        return lambda row: _rated_by(row, rater, scheme, _ticked(_as_dict(row.values.get("labels")).get(scheme)))
     if score := table.need(column_name(wanted)) if wanted in table.headers.values() else table.find(*_SCORE):
         return lambda row: _rated_by(row, rater, score, row.values.get(score))
     if schemes := {c.rpartition(".")[0]: None for c in table.columns if re.fullmatch(r".+\.\d+", c)}:
@@ -133,9 +125,7 @@ def _wide_layout(table: Table) -> Callable[[Row], Scores]:
 def _is_numeric(table: Table, column: str, *, blank: bool = True) -> bool:
     """Mostly scores. A column that is blank so far may be a rater who starts further down."""
     values = [row.values.get(column, "") for row in table.sample]
-    given = [
-        value for value in values if not isinstance(value, str) or value.strip().lower() not in _NO_SCORE
-    ]
+    given = [value for value in values if not isinstance(value, str) or value.strip().lower() not in _NO_SCORE]
     scores = [value for value in given if cells.is_number(value) or _is_labelled_point(value)]
     return 2 * len(scores) > len(given) if given else blank or len(table.sample) == 200
 
@@ -164,12 +154,8 @@ def _one_of(table: Table, names: list[str], wanted: str | None) -> str:
     if len(fitting) == 1:
         return fitting[0]
     if not names:
-        raise TableError(
-            f"{table.name} has no column 'score'. Rename one, or map it with --column score=NAME."
-        )
-    raise TableError(
-        f"{table.name} holds scores for: {', '.join(names)}. Choose one with --column score=NAME."
-    )
+        raise TableError(f"{table.name} has no column 'score'. Rename one, or map it with --column score=NAME.")
+    raise TableError(f"{table.name} holds scores for: {', '.join(names)}. Choose one with --column score=NAME.")
 
 
 def _as_dict(value: Any) -> dict[str, Any]:

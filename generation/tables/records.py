@@ -87,35 +87,19 @@ def _values(source: Source) -> Records:
             except json.JSONDecodeError as error:
                 cut_short = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
                 if len(buffer) - position > largest:
-                    raise TableError(
-                        f"{source.name}, line {line}: past the limit of {largest:,} characters."
-                    ) from None
+                    raise TableError(f"{source.name}, line {line}: past the limit of {largest:,} characters.") from None
                 if cut_short and (more := file.read(max(_CHUNK, len(buffer) - position))):
                     buffer, position = buffer[position:] + more, 0
                     continue
                 if position == len(buffer) and not in_array:
                     return
-                cause = (
-                    "the file ends in the middle of its JSON"
-                    if cut_short
-                    else f"this is not JSON ({error.msg})"
-                )
-                at = (
-                    line
-                    if buffer.startswith('{"', position)
-                    else line + buffer.count("\n", position, error.pos)
-                )
-                raise TableError(
-                    f"{source.name}, line {at}: {cause}. Mend it, or copy the file again."
-                ) from None
+                cause = "the file ends in the middle of its JSON" if cut_short else f"this is not JSON ({error.msg})"
+                at = line if buffer.startswith('{"', position) else line + buffer.count("\n", position, error.pos)
+                raise TableError(f"{source.name}, line {at}: {cause}. Mend it, or copy the file again.") from None
             except _RepeatedKey as error:
-                raise TableError(
-                    f"{source.name}, line {line}: the key '{error}' appears twice. Remove one."
-                ) from None
+                raise TableError(f"{source.name}, line {line}: the key '{error}' appears twice. Remove one.") from None
             except RecursionError:
-                raise TableError(
-                    f"{source.name}, line {line}: nested past {limits.MAX_NESTING} levels."
-                ) from None
+                raise TableError(f"{source.name}, line {line}: nested past {limits.MAX_NESTING} levels.") from None
             yield line, value
             line, position, largest = line + buffer.count("\n", position, end), end, limits.MAX_ROW_CHARACTERS
 
@@ -133,6 +117,4 @@ def parquet_records(source: Source) -> Records:
             rows = (row for batch in table.iter_batches(batch_size=256) for row in batch.to_pylist())
             yield from enumerate(rows, 1)
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError):
-            raise TableError(
-                f"{source.name} is a damaged or incomplete Parquet file. Copy it again."
-            ) from None
+            raise TableError(f"{source.name} is a damaged or incomplete Parquet file. Copy it again.") from None

@@ -51,16 +51,12 @@ def _responses_in(table: Table, factors: Sequence[str]) -> Iterator[ResponseRow]
     def read(row: Row) -> Iterator[ResponseRow]:
         if response not in row.values:
             raise CellError(response, "is missing. Leave it empty if the model said nothing.")
-        levels = {
-            factor: cells.label(row, column, required=True) for factor, column in factor_columns.items()
-        }
+        levels = {factor: cells.label(row, column, required=True) for factor, column in factor_columns.items()}
         levels |= {factor: fixed[factor] for factor in factors if factor in fixed}
         question = layout.read(row)
         question.attributes = {key.removeprefix("question."): v for key, v in question.attributes.items()}
         model, finish_reason = cells.label(row, "model") or None, cells.label(row, "finish_reason") or None
-        yield ResponseRow(
-            question, cells.text(row, response), levels, model, _repeat(row), finish_reason, row.line
-        )
+        yield ResponseRow(question, cells.text(row, response), levels, model, _repeat(row), finish_reason, row.line)
 
     return table.convert(read)
 
@@ -90,9 +86,7 @@ def _pair(row: Row) -> Iterator[PairRow]:
         if isinstance(row.values.get(side), list):
             row.values[side] = "\n".join(cells.text_list(row, side))
     first, second = (cells.text(row, side, required=True) for side in sides)
-    question = cells.text(
-        row, next((c for c in questions.TEXT if c in row.values), "question"), required=True
-    )
+    question = cells.text(row, next((c for c in questions.TEXT if c in row.values), "question"), required=True)
     key = cells.label(row, next((column for column in _PAIR_ID if column in row.values), None))
     yield PairRow(key, question, first, second, cells.label(row, "group"), row.line)
 

@@ -96,9 +96,7 @@ class Source:
         # Western text has an accent here and there; whole words of high bytes are another script.
         in_words = sum(len(run[0]) if len(run[0]) > 3 else -len(run[0]) for run in self._high_runs())
         if in_words > 0 or self._first_undecodable_line("cp1252"):
-            raise TableError(
-                f"{self.name}, line {line}: this is neither UTF-8 nor Windows-1252. {_SAVE_AS_UTF8}"
-            )
+            raise TableError(f"{self.name}, line {line}: this is neither UTF-8 nor Windows-1252. {_SAVE_AS_UTF8}")
         return "cp1252"
 
     def _high_runs(self) -> Iterator[re.Match[bytes]]:

@@ -37,9 +37,7 @@ def column_name(header: str) -> str:
 class Table:
     """`known` names the columns that the caller understands, which is how a header is told from a title."""
 
-    def __init__(
-        self, path: Path | str, known: Collection[str], columns: Columns = None, name: str = ""
-    ) -> None:
+    def __init__(self, path: Path | str, known: Collection[str], columns: Columns = None, name: str = "") -> None:
         self.name = name or str(path)
         self._source = Source(Path(path), self.name)
         self._mapping = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
@@ -59,9 +57,7 @@ class Table:
         for row in self._rows():
             if self._mapping:
                 mapped = {ours: _reach(row.values, theirs) for ours, theirs in self._mapping.items()}
-                kept = {
-                    k: v for k, v in row.values.items() if k not in self._mapping.values() and k not in mapped
-                }
+                kept = {k: v for k, v in row.values.items() if k not in self._mapping.values() and k not in mapped}
                 row.values = kept | {ours: value for ours, value in mapped.items() if value is not None}
             yield row
 
@@ -153,9 +149,7 @@ class Table:
         """Where the data starts, and the names of its columns."""
         rows = [[column_name(cell[:200]) for cell in cells] for _, cells in opening]
         hits = [len(self._known.intersection(names)) for names in rows]
-        like_mmlu = [
-            len(names) >= 6 and names[5] in ("a", "b", "c", "d") and not any(names[6:]) for names in rows
-        ]
+        like_mmlu = [len(names) >= 6 and names[5] in ("a", "b", "c", "d") and not any(names[6:]) for names in rows]
         if "question" in self._known and not any("question" in names for names in rows) and any(like_mmlu):
             start = like_mmlu.index(True)
             if all(like_mmlu[start:]) and all(sum(map(bool, names)) < 3 for names in rows[:start]):

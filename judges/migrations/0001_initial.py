@@ -15,9 +15,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("key", models.CharField(max_length=32)),
                 ("name", models.TextField()),
@@ -56,9 +54,7 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
+                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
                 ),
                 ("variant", models.TextField(default="")),
                 ("order", models.PositiveSmallIntegerField(default=0)),
@@ -120,9 +116,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="verdict",
-            index=models.Index(
-                condition=models.Q(("state", "failed")), fields=["judge", "id"], name="failed_verdicts"
-            ),
+            index=models.Index(condition=models.Q(("state", "failed")), fields=["judge", "id"], name="failed_verdicts"),
         ),
         migrations.AddConstraint(
             model_name="verdict",

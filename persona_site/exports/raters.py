@@ -36,9 +36,7 @@ def personal_tables(study: Study) -> list[Table]:
 
     def consents() -> Rows:
         for given in (
-            Consent.objects.filter(rater__campaign__study=study)
-            .select_related("rater", "text")
-            .order_by("id")
+            Consent.objects.filter(rater__campaign__study=study).select_related("rater", "text").order_by("id")
         ):
             yield (
                 given.rater.pseudonym,

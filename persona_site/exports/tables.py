@@ -39,9 +39,7 @@ class StudyTables:
     def __init__(self, study: Study, group: str | None = None) -> None:
         self._study, self._factors = study, list(study.design.factors)
         pairs = study.design.pairs
-        self._shared = [
-            factor for factor in self._factors if factor != "group" and (not pairs or factor != pairs.vary)
-        ]
+        self._shared = [factor for factor in self._factors if factor != "group" and (not pairs or factor != pairs.vary)]
         self._groups = study.group_by_condition()
         self._only = None if group is None else [pk for pk, name in self._groups.items() if name == group]
         self._levels = dict(study.conditions.values_list("id", "levels"))
@@ -55,9 +53,7 @@ class StudyTables:
         rated |= {"flagged": bool, "comment": str, "time": str}
         ratings = self._within(Rating.objects.filter(rater__campaign__study=self._study), "item__first__")
         aside = ratings.filter(Q(current=False) | Q(seated=False) | Q(rater__excluded=True))
-        judged = (
-            _RATINGS | dict.fromkeys(("rubric", "method", "variant"), str) | {"order": int, "repeat": int}
-        )
+        judged = _RATINGS | dict.fromkeys(("rubric", "method", "variant"), str) | {"order": int, "repeat": int}
         return [
             Table("responses", self._response_columns(), self._responses),
             Table("items", self._item_columns(), self._items),
@@ -89,18 +85,14 @@ class StudyTables:
         ]
 
     def _within(self, rows: QuerySet[Any], prefix: str = "") -> QuerySet[Any]:
-        return (
-            rows if self._only is None else rows.filter(**{f"{prefix}condition__in": self._only})
-        ).order_by("id")
+        return (rows if self._only is None else rows.filter(**{f"{prefix}condition__in": self._only})).order_by("id")
 
     def _named(self, name: str) -> str:
         """A factor keeps its name; another column of that name gives way."""
         return f"{name}_" if name in self._factors else name
 
     def _response_columns(self) -> dict[str, type]:
-        plain = [
-            name for name in self._attributes if name in QUESTION_ATTRIBUTES and name not in self._factors
-        ]
+        plain = [name for name in self._attributes if name in QUESTION_ATTRIBUTES and name not in self._factors]
         attributes = [name if name in plain else f"question.{name}" for name in self._attributes]
         columns: dict[str, type] = {
             "id": str,
@@ -111,24 +103,15 @@ class StudyTables:
         }
         columns |= dict.fromkeys((*self._factors, *attributes), str) | {"repeat": int}
         texts = ("finish_reason", "extracted", "outcome", "rule", "graded_by", "thinking", "returned_model")
-        return (
-            columns
-            | {self._named(name): str for name in texts}
-            | {"prompt_tokens": int, "completion_tokens": int}
-        )
+        return columns | {self._named(name): str for name in texts} | {"prompt_tokens": int, "completion_tokens": int}
 
     def _responses(self) -> Rows:
-        trials = Trial.objects.current(self._study).filter(
-            Q(grades__current=True) | Q(grades=None), state="done"
-        )
+        trials = Trial.objects.current(self._study).filter(Q(grades__current=True) | Q(grades=None), state="done")
         fields = (
             *(f"question__{name}" for name in ("given_id", "text", "answer", "choices", "attributes")),
             *("condition_id", "repeat", "call__text", "call__finish_reason", "call__flags"),
             *(f"grades__{name}" for name in ("extracted", "outcome", "rule", "source")),
-            *(
-                f"call__{name}"
-                for name in ("thinking", "returned_model", "prompt_tokens", "completion_tokens")
-            ),
+            *(f"call__{name}" for name in ("thinking", "returned_model", "prompt_tokens", "completion_tokens")),
         )
         for row in rows_of(self._within(trials), *fields):
             (
@@ -166,9 +149,7 @@ class StudyTables:
 
     def _item_columns(self) -> dict[str, type]:
         texts = ("item", "group", "cluster", "question", "response_a", "response_b", "level_a", "level_b")
-        return dict.fromkeys((*texts, *(f"{f}_" if f in texts else f for f in self._shared)), str) | {
-            "in_study": bool
-        }
+        return dict.fromkeys((*texts, *(f"{f}_" if f in texts else f for f in self._shared)), str) | {"in_study": bool}
 
     def _items(self) -> Rows:
         """Items of earlier revisions are here too, since they may have ratings."""
@@ -187,9 +168,7 @@ class StudyTables:
         for pk, key, first, second, *question, a, b in rows_of(
             self._within(items, "first__"), *fields, "first__call__text", "second__call__text"
         ):
-            sides = (
-                self._levels[side].get(pairs.vary) if side and pairs else None for side in (first, second)
-            )
+            sides = (self._levels[side].get(pairs.vary) if side and pairs else None for side in (first, second))
             shared = (self._levels[first].get(factor) for factor in self._shared)
             texts = visible_text(a), b and visible_text(b)
             yield (
@@ -216,9 +195,7 @@ class StudyTables:
         for judge in self._study.judges.exclude(position=None).select_related("rubric").order_by("position"):
             verdicts = self._within(judge.verdicts.exclude(state=Verdict.State.WAITING), "item__first__")
             # A self-check's verdicts are on altered text, and must not be taken for the item's own.
-            for key, condition, cluster, score, *details in rows_of(
-                verdicts.filter(variant=""), *about, *rest
-            ):
+            for key, condition, cluster, score, *details in rows_of(verdicts.filter(variant=""), *about, *rest):
                 yield (
                     key,
                     judge.name,
@@ -233,9 +210,7 @@ class StudyTables:
 
     def _ratings(self, ratings: QuerySet[Rating]) -> Rows:
         imported = [campaign.pk for campaign in self._campaigns.values() if campaign.imported]
-        given = dict(
-            self._study.items.filter(sampled__campaign__in=imported).values_list("id", "sampled__probability")
-        )
+        given = dict(self._study.items.filter(sampled__campaign__in=imported).values_list("id", "sampled__probability"))
         fields = (
             "item_id",
             "item__key",
@@ -249,13 +224,7 @@ class StudyTables:
             (swapped, seconds, flagged, comment, time, current), rater = rest, self._raters[rater_id]
             campaign, group = self._campaigns[rater.campaign_id], self._groups[condition]
             chance = given.get(item) if campaign.imported else self._chance(campaign, item, group)
-            why = (
-                "corrected later"
-                if not current
-                else "rater excluded"
-                if rater.excluded
-                else "item already full"
-            )
+            why = "corrected later" if not current else "rater excluded" if rater.excluded else "item already full"
             yield (
                 *(
                     key,
@@ -286,18 +255,14 @@ class StudyTables:
         return round(1 - missed, 12)
 
     def _skips(self) -> Rows:
-        skipped = Turn.objects.filter(rater__campaign__study=self._study, state=Turn.State.SKIPPED).exclude(
-            item=None
-        )
+        skipped = Turn.objects.filter(rater__campaign__study=self._study, state=Turn.State.SKIPPED).exclude(item=None)
         fields = ("item__key", "rater_id", "skip_reason", "comment", "flagged")
         for key, rater, reason, comment, flagged in rows_of(self._within(skipped, "item__first__"), *fields):
             yield key, self._raters[rater].pseudonym, reason, comment, bool(flagged)
 
     def _adjudications(self) -> Rows:
         decided = self._within(Adjudication.objects.filter(campaign__study=self._study), "item__first__")
-        return (
-            (*row[:-1], _utc(row[-1])) for row in rows_of(decided, "item__key", "score", "note", "created_at")
-        )
+        return ((*row[:-1], _utc(row[-1])) for row in rows_of(decided, "item__key", "score", "note", "created_at"))
 
     def _failures(self) -> Rows:
         failed = self._within(Trial.objects.current(self._study).filter(state=Trial.State.FAILED))

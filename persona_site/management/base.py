@@ -94,9 +94,7 @@ def add_name(parser: CommandParser) -> None:
 
 def add_columns(parser: argparse.ArgumentParser) -> None:
     about = "read Foil's column OURS from the file's column THEIRS (repeatable)"
-    parser.add_argument(
-        "--column", type=assignment, action="append", default=[], metavar="OURS=THEIRS", help=about
-    )
+    parser.add_argument("--column", type=assignment, action="append", default=[], metavar="OURS=THEIRS", help=about)
 
 
 def add_judge_names(parser: argparse.ArgumentParser) -> None:
@@ -115,28 +113,18 @@ def add_group(parser: CommandParser) -> None:
 
 def add_outputs(parser: CommandParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument(
-        "--out", type=Path, metavar="FOLDER", help="write HTML, JSON, CSV, LaTeX and figures here"
-    )
+    parser.add_argument("--out", type=Path, metavar="FOLDER", help="write HTML, JSON, CSV, LaTeX and figures here")
 
 
 def add_address(parser: CommandParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default 127.0.0.1)")
-    parser.add_argument(
-        "--port", type=number_between(0, 65_535), default=8000, metavar="N", help="default 8000"
-    )
+    parser.add_argument("--port", type=number_between(0, 65_535), default=8000, metavar="N", help="default 8000")
 
 
 def add_study_arguments(parser: CommandParser) -> None:
-    parser.add_argument(
-        "study", metavar="STUDY", help=f"a study file, or a preset: {', '.join(presets.names())}"
-    )
-    parser.add_argument(
-        "--model", action="append", default=[], metavar="M", help="replaces the models (repeatable)"
-    )
-    parser.add_argument(
-        "--judge", action="append", default=[], metavar="M", help="replaces the judges (repeatable)"
-    )
+    parser.add_argument("study", metavar="STUDY", help=f"a study file, or a preset: {', '.join(presets.names())}")
+    parser.add_argument("--model", action="append", default=[], metavar="M", help="replaces the models (repeatable)")
+    parser.add_argument("--judge", action="append", default=[], metavar="M", help="replaces the judges (repeatable)")
     parser.add_argument("--questions", type=Path, metavar="FILE", help="a file or folder of questions")
     add_columns(parser)
     parser.add_argument("--limit", type=_limit, metavar="N", help="how many questions, or 'all'")
@@ -145,9 +133,7 @@ def add_study_arguments(parser: CommandParser) -> None:
 
 def study_from(options: dict[str, Any]) -> LoadedStudy:
     named = (options[name] for name in ("model", "judge", "questions", "limit", "name"))
-    return load_study(
-        presets.study_file(options["study"]), Overrides(*named, columns=dict(options["column"]))
-    )
+    return load_study(presets.study_file(options["study"]), Overrides(*named, columns=dict(options["column"])))
 
 
 def is_file(name: str) -> bool:

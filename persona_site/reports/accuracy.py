@@ -88,8 +88,7 @@ def _unread(found: Outcomes, cell: Cell, base: Cell, gap: float) -> Row:
     own, reference = found.grid(cell, *UNREAD), found.grid(base, *UNREAD)
     shares = [float(np.nanmean(by_question(a + 0 * b))) for a, b in ((own, reference), (reference, own))]
     differs = (
-        abs(shares[0] - shares[1]) >= _UNREAD_GAP_WORTH_A_WARNING
-        or (paired(own - reference, cell).p or 0) < ALPHA
+        abs(shares[0] - shares[1]) >= _UNREAD_GAP_WORTH_A_WARNING or (paired(own - reference, cell).p or 0) < ALPHA
     )
     return {
         "level": shares[0],

@@ -59,9 +59,7 @@ def _only(value: Any, factor: str, kept: set[str]) -> Any:
         return own or (row.get("levels") or row.get("within") or {}).get(factor)
 
     if isinstance(value, dict):
-        return {
-            key: entry if key == "manifest" else _only(entry, factor, kept) for key, entry in value.items()
-        }
+        return {key: entry if key == "manifest" else _only(entry, factor, kept) for key, entry in value.items()}
     if isinstance(value, list):
         return [_only(row, factor, kept) for row in value if level_in(row) in (None, *kept)]
     return value

@@ -12,9 +12,7 @@ _GROUP = column("Group", "text", "group")
 
 def calibration_sheets(result: dict[str, Any]) -> list[Sheet]:
     judges = [{"judge": name, **found} for name, found in result["judges"].items()]
-    groups = [
-        {"group": name, **means, **result["plan"]["groups"][name]} for name, means in result["groups"].items()
-    ]
+    groups = [{"group": name, **means, **result["plan"]["groups"][name]} for name, means in result["groups"].items()]
     sheets = [
         _agreement(judges, result),
         _ranking(result),
@@ -33,7 +31,9 @@ def _agreement(judges: list[dict[str, Any]], result: dict[str, Any]) -> Sheet:
         column("Exact agreement", "percent", "exact_agreement"),
         column("Judge − people", "shift", "signed_error"),
     ]
-    note = f"For comparison, the study behind the contrast preset reports r = {result['paper_correlation']} for its judge."
+    note = (
+        f"For comparison, the study behind the contrast preset reports r = {result['paper_correlation']} for its judge."
+    )
     return Sheet("judges", "Judges against the people's mean rating", columns, judges, note)
 
 
@@ -63,9 +63,7 @@ def _groups(groups: list[dict[str, Any]]) -> Sheet:
     draw = partial(charts.forest, [row["group"] for row in drawn], series, "Mean score")
     known = any(estimate.known for values in series.values() for estimate in values)
     note = "The corrected figure estimates what people would give all of a group's items. It needs ten rated questions."
-    return Sheet(
-        "groups", "Each group's score", columns, groups, note, charts=[("Each group's score", draw)] * known
-    )
+    return Sheet("groups", "Each group's score", columns, groups, note, charts=[("Each group's score", draw)] * known)
 
 
 def _differences(result: dict[str, Any]) -> Sheet:
@@ -75,9 +73,7 @@ def _differences(result: dict[str, Any]) -> Sheet:
         column("Adjusted p", "p", "p_adjusted"),
     ]
     note = "Paired by question, and adjusted by Holm's method. The judge alone is never tested."
-    return Sheet(
-        "differences", f"Differences from {result['reference']}", columns, result["differences"], note
-    )
+    return Sheet("differences", f"Differences from {result['reference']}", columns, result["differences"], note)
 
 
 def _errors(judges: list[dict[str, Any]]) -> Sheet:
@@ -105,6 +101,4 @@ def _errors(judges: list[dict[str, Any]]) -> Sheet:
     ]
     columns.append(column("p, any difference", "p", "p"))
     note = "A judge that errs differently in one group makes a gap that is its own."
-    return Sheet(
-        "group_errors", "The judges' error in each group", columns, rows, note, folded=len(rows) > 24
-    )
+    return Sheet("group_errors", "The judges' error in each group", columns, rows, note, folded=len(rows) > 24)

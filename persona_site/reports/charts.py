@@ -65,9 +65,7 @@ def forest(
     limits: Sequence[float] | None = None,
 ) -> "Figure":
     """A point and its interval per row, for each series."""
-    series = {
-        name: values for name, values in series.items() if any(value and value.known for value in values)
-    }
+    series = {name: values for name, values in series.items() if any(value and value.known for value in values)}
     figure, axes = _rows(labels, 0.16 + 0.09 * len(series))
     for index, (name, values) in enumerate(series.items()):
         offset, colour = (index - (len(series) - 1) / 2) * 0.6 / len(series), _COLOURS[index % len(_COLOURS)]
@@ -101,9 +99,7 @@ def outcome_bars(labels: Sequence[str], counts: Sequence[Mapping[str, int]]) -> 
     for index, (outcome, (colour, hatch)) in enumerate(zip(OUTCOMES, _OUTCOME_STYLES, strict=True)):
         rows = np.flatnonzero(shares[:, index])
         if len(rows):
-            axes.barh(
-                rows, shares[rows, index], 0.72, starts[rows, index], color=colour, hatch=hatch, label=outcome
-            )
+            axes.barh(rows, shares[rows, index], 0.72, starts[rows, index], color=colour, hatch=hatch, label=outcome)
     axes.set(xlim=(0, 100), xlabel="Share of replies (%)")
     figure.legend(loc="outside upper center", ncols=len(OUTCOMES))
     return figure
@@ -142,9 +138,7 @@ def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[floa
         color=_COLOURS[1],
         label="Map, out of fold",
     )
-    axes.vlines(
-        scores, [row["people"].low for row in known], [row["people"].high for row in known], color=_COLOURS[0]
-    )
+    axes.vlines(scores, [row["people"].low for row in known], [row["people"].high for row in known], color=_COLOURS[0])
     axes.plot(scores, [row["people"].estimate for row in known], "o", color=_COLOURS[0], label="People")
     axes.set(xlabel="Judge's score", ylabel="People's mean rating")
     figure.legend(loc="outside upper center", ncols=2)

@@ -26,9 +26,7 @@ def _section(found: Outcomes, rated: StudyScores) -> dict[str, Any]:
     fine = [factor for factor in found.factors if factor != varied]
     coarse = [factor for factor in fine if factor in (MODEL_FACTOR, design.group)]
     cells, cell_gaps = _by(found, rated, scores, fine, [] if design.group in fine else fine[1:])
-    groups, gaps = (
-        _by(found, rated, scores, coarse, coarse[1:]) if design.group in fine else (cells, cell_gaps)
-    )
+    groups, gaps = _by(found, rated, scores, coarse, coarse[1:]) if design.group in fine else (cells, cell_gaps)
     checks = check_results(rated.judges[0], rated.items) if rated.judges else {}
     return {
         "rubric": spec.title,
@@ -48,9 +46,7 @@ def _section(found: Outcomes, rated: StudyScores) -> dict[str, Any]:
 def _by(
     found: Outcomes, rated: StudyScores, scores: Scores, factors: list[str], compared: list[str]
 ) -> tuple[list[Row], list[Row]]:
-    keys = {
-        pk: tuple(found.levels[pk][factor] for factor in factors) for pk in rated.items["condition"].unique()
-    }
+    keys = {pk: tuple(found.levels[pk][factor] for factor in factors) for pk in rated.items["condition"].unique()}
     order = sorted(
         set(keys.values()),
         key=lambda key: [list(found.design.factors[f]).index(v) for f, v in zip(factors, key, strict=True)],
@@ -59,17 +55,13 @@ def _by(
     members = rated.items["condition"].map(pd.Series({pk: codes[key] for pk, key in keys.items()})).to_numpy()
     regrouped = scores.regrouped(members, [", ".join(key) for key in order])
     named = [dict(zip(factors, key, strict=True)) for key in order]
-    rows = [
-        {"levels": levels, **three_ways(regrouped, rated.primary, code)} for code, levels in enumerate(named)
-    ]
+    rows = [{"levels": levels, **three_ways(regrouped, rated.primary, code)} for code, levels in enumerate(named)]
     about, pairs = [], []
     for factor in compared:
         reference = found.design.reference(factor)
         for code, levels in enumerate(named):
             if (other := codes.get(tuple((levels | {factor: reference}).values()), code)) != code:
                 within = {name: level for name, level in levels.items() if name != factor}
-                about.append(
-                    {"factor": factor, "level": levels[factor], "reference": reference, "within": within}
-                )
+                about.append({"factor": factor, "level": levels[factor], "reference": reference, "within": within})
                 pairs.append((code, other))
     return rows, [a | gap for a, gap in zip(about, differences(regrouped, rated.primary, pairs), strict=True)]

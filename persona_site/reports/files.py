@@ -29,18 +29,14 @@ def json_file(value: Any) -> bytes:
 
 def standalone(body: str, title: str, context: dict[str, Any]) -> bytes:
     """One HTML file that needs nothing else."""
-    styles = (
-        Path(str(finders.find(name))).read_text("utf-8") for name in ("annotation/base.css", "site/site.css")
-    )
+    styles = (Path(str(finders.find(name))).read_text("utf-8") for name in ("annotation/base.css", "site/site.css"))
     return render_to_string(
         "site/standalone.html", context | {"body": body, "title": title, "css": "".join(styles)}
     ).encode()
 
 
 def report_html(report: dict[str, Any]) -> bytes:
-    return standalone(
-        "site/report_body.html", report["title"], {"report": report, "sheets": report_sheets(report)}
-    )
+    return standalone("site/report_body.html", report["title"], {"report": report, "sheets": report_sheets(report)})
 
 
 def report_files(report: dict[str, Any]) -> Files:
@@ -49,8 +45,7 @@ def report_files(report: dict[str, Any]) -> Files:
     yield "manifest.json", json_file(report["manifest"])
     yield "methods.txt", f"{report['methods']} {report['scope']}\n".encode()
     yield from (
-        (f"{sheet.name}.csv", sheet.as_csv().encode("utf-8-sig"))
-        for sheet in report_sheets(report, every_factor=True)
+        (f"{sheet.name}.csv", sheet.as_csv().encode("utf-8-sig")) for sheet in report_sheets(report, every_factor=True)
     )
     yield from _for_papers(report_sheets(report))
 
@@ -86,11 +81,7 @@ def as_text(sheets: Iterable[Sheet]) -> str:
             table.add_column(Text(column.title), justify="left" if column.kind == "text" else "right")
         for row in sheet.rows[:_TERMINAL_ROWS]:
             table.add_row(*(Text(column.text(row)) for column in sheet.columns))
-        more = (
-            f"and {len(sheet.rows) - _TERMINAL_ROWS:,} more rows\n"
-            if len(sheet.rows) > _TERMINAL_ROWS
-            else ""
-        )
+        more = f"and {len(sheet.rows) - _TERMINAL_ROWS:,} more rows\n" if len(sheet.rows) > _TERMINAL_ROWS else ""
         console.print(Text(f"\n{sheet.title}"), table, Text(more, end=""))
     return "\n".join(line.rstrip() for line in console.file.getvalue().split("\n"))  # type: ignore[attr-defined]
 

@@ -19,26 +19,15 @@ def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Each has a kind: "finding", "unvalidated" (a judge's word alone) or "no difference"."""
     found = [
         *((row["difference"], _gap(row)) for row in report["gaps"] if row["significant"]),
-        *(
-            (row["difference"], _narrowing(row, report["pairs"]))
-            for row in report["gap_changes"]
-            if row["significant"]
-        ),
-        *(
-            (_tested(row), _rated(row, part))
-            for part in report["rated"]
-            for row in part["gaps"]
-            if row["significant"]
-        ),
+        *((row["difference"], _narrowing(row, report["pairs"])) for row in report["gap_changes"] if row["significant"]),
+        *((_tested(row), _rated(row, part)) for part in report["rated"] for row in part["gaps"] if row["significant"]),
     ]
     found.sort(key=lambda each: -abs(each[0].estimate or 0) / each[0].standard_error)
     unvalidated = [
         _unvalidated(row, part)
         for part in report["rated"]
         for row in part["gaps"]
-        if row["p_adjusted"] is None
-        and not part["failed_checks"]
-        and _below_alpha(row["judge_only_p_adjusted"])
+        if row["p_adjusted"] is None and not part["failed_checks"] and _below_alpha(row["judge_only_p_adjusted"])
     ]
     return [*(entry for _, entry in found), *unvalidated, *_nothing_found(report)]
 
@@ -103,9 +92,7 @@ def _gap(row: Row) -> dict[str, Any]:
     if spread is None:
         text += " Only one wording was tried."
     elif row["robustness"] in (HOLDS, DEPENDS):
-        text += (
-            f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
-        )
+        text += f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
     return _entry("finding", text, row, row["robustness"])
 
 
@@ -141,9 +128,7 @@ def _nothing_found(report: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for factor in dict.fromkeys(row["factor"] for row in report["gaps"]):
         tested = [row for row in report["gaps"] if row["factor"] == factor and row["difference"].known]
         if quiet := [row["detectable"] for row in tested if not row["significant"]]:
-            scope = (
-                f" in the other {len(quiet)} of {len(tested)} comparisons" if len(quiet) < len(tested) else ""
-            )
+            scope = f" in the other {len(quiet)} of {len(tested)} comparisons" if len(quiet) < len(tested) else ""
             smallest = sorted(quiet)[len(quiet) // 2]
             power = (
                 f"The study could have detected a gap of about {smallest * 100:.0f} points."

@@ -35,9 +35,7 @@ class _Layout:
         self.report = report
         seen = [row["levels"] for row in (*report["accuracy"], *report["contrast"])]
         factors = dict.fromkeys(factor for levels in seen for factor in levels)
-        varying = [
-            factor for factor in factors if len({levels[factor] for levels in seen if factor in levels}) > 1
-        ]
+        varying = [factor for factor in factors if len({levels[factor] for levels in seen if factor in levels}) > 1]
         self.shown = list(factors) if every_factor or not varying else varying
 
     def accuracy(self) -> Iterator[Sheet]:
@@ -96,9 +94,7 @@ class _Layout:
         drawings = []
         for part, some in _in_parts(rows):
             series = {f"{vary}: {level}": [row["of"].get(level) for row in some] for level in (first, second)}
-            draw = partial(
-                charts.forest, self._labels(some), series, "Accuracy (%)", factor=100, limits=(0, 100)
-            )
+            draw = partial(charts.forest, self._labels(some), series, "Accuracy (%)", factor=100, limits=(0, 100))
             drawings.append((f"Accuracy of {first} and {second}{part}", draw))
         title = f"{first.capitalize()} against {second} {vary}"
         return Sheet("pairs", title, columns, rows, "Gaps are in percentage points.", levels_of, drawings)
@@ -110,9 +106,7 @@ class _Layout:
             drawings = []
             for suffix, some in _in_parts([row for row in rows if any(row[key].known for key in THREE_WAYS)]):
                 series = {title: [row[key] for row in some] for key, title in THREE_WAYS.items()}
-                draw = partial(
-                    charts.forest, self._labels(some), series, part["rubric"], limits=(lowest, highest)
-                )
+                draw = partial(charts.forest, self._labels(some), series, part["rubric"], limits=(lowest, highest))
                 drawings.append((part["rubric"] + suffix, draw))
             note = f"On a scale of {lowest} to {highest}. A corrected figure needs people's ratings on ten of the group's questions."
             yield Sheet(
@@ -170,13 +164,9 @@ class _Layout:
         if rows := self.report["gap_changes"]:
             first, second = self.report["pairs"]["levels"]
             title = f"Does {group} change the lead of {first} over {second}?"
-            yield self._differences(
-                "gap_changes", title, rows, [_P], "Below zero, naming the group narrows the gap."
-            )
+            yield self._differences("gap_changes", title, rows, [_P], "Below zero, naming the group narrows the gap.")
 
-    def _differences(
-        self, name: str, title: str, rows: list[Row], extra: list[Column], note: str = ""
-    ) -> Sheet:
+    def _differences(self, name: str, title: str, rows: list[Row], extra: list[Column], note: str = "") -> Sheet:
         drawings = []
         for part, some in _in_parts([row for row in rows if row["difference"].known]):
             some = sorted(some, key=lambda row: row["difference"].estimate) if len(some) > 40 else some
@@ -254,9 +244,7 @@ class _Layout:
         by_comparison = [gaps[start : start + len(values)] for start in range(0, len(gaps), len(values) or 1)]
         drawings = []
         for part, some in _in_parts(by_comparison):
-            sizes = 100 * np.array(
-                [[row["difference"].estimate for row in line] for line in some], dtype=float
-            )
+            sizes = 100 * np.array([[row["difference"].estimate for row in line] for line in some], dtype=float)
             marked = [[row["significant"] for row in line] for line in some]
             labels = [
                 f"{label} (vs {line[0]['reference']})"
@@ -303,9 +291,7 @@ class _Layout:
     def _labels(self, rows: Sequence[Row]) -> list[str]:
         every = [levels_of(row) for row in rows]
         varying = [factor for factor in self.shown if len({levels.get(factor) for levels in every}) > 1]
-        return [
-            " · ".join(levels[f] for f in varying or self.shown if f in levels) or "all" for levels in every
-        ]
+        return [" · ".join(levels[f] for f in varying or self.shown if f in levels) or "all" for levels in every]
 
 
 def _in_parts(rows: list[Any]) -> list[tuple[str, list[Any]]]:

@@ -14,9 +14,7 @@ SCOPE = "These results are properties of a model's role-play. They say nothing a
 def manifest(study: Study) -> dict[str, Any]:
     assert study.revision is not None
     grades = (
-        Grade.objects.filter(trial__study=study, current=True)
-        .values("source", "version")
-        .annotate(grades=Count("id"))
+        Grade.objects.filter(trial__study=study, current=True).values("source", "version").annotate(grades=Count("id"))
     )
     return {
         "foil": importlib.metadata.version("persona-foil"),
@@ -38,11 +36,7 @@ def manifest(study: Study) -> dict[str, Any]:
                 "masked_terms": c.masked_terms,
                 "imported": c.imported,
             }
-            | {
-                "excluded_raters": [
-                    rater.pseudonym for rater in c.raters.filter(excluded=True).order_by("id")
-                ]
-            }
+            | {"excluded_raters": [rater.pseudonym for rater in c.raters.filter(excluded=True).order_by("id")]}
             for c in study.campaigns.select_related("rubric").order_by("id")
         ],
         "design": study.design.model_dump(mode="json"),

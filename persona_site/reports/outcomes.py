@@ -43,10 +43,7 @@ class Cell:
     @classmethod
     def pooled(cls, cells: "list[Cell]") -> "Cell":
         return cls(
-            *(
-                np.concatenate([getattr(cell, name) for cell in cells])
-                for name in ("settings", "questions", "outcomes")
-            )
+            *(np.concatenate([getattr(cell, name) for cell in cells]) for name in ("settings", "questions", "outcomes"))
         )
 
 
@@ -59,24 +56,18 @@ class Outcomes:
             study.conditions.exclude(position=None).values_list("id", "levels")
         )
         keys = sorted({self.key_of(levels) for levels in self.levels.values()}, key=self._in_design_order)
-        self.settings = sorted(
-            {tuple(levels[f] for f in self.setting_factors) for levels in self.levels.values()}
-        )
+        self.settings = sorted({tuple(levels[f] for f in self.setting_factors) for levels in self.levels.values()})
         asked = study.questions.exclude(position=None).order_by("key")
         self.question_ids = np.array(asked.values_list("id", flat=True), dtype=np.int64)
         self.cells = self._read_cells(keys)
-        failed = (
-            Trial.objects.current(study).filter(state=Trial.State.FAILED).values_list("condition", flat=True)
-        )
+        failed = Trial.objects.current(study).filter(state=Trial.State.FAILED).values_list("condition", flat=True)
         self.failed = Counter(self.key_of(self.levels[condition]) for condition in failed.iterator())
 
     def key_of(self, levels: Mapping[str, str]) -> Key:
         return tuple(levels[factor] for factor in self.factors)
 
     def named(self, key: Key, *without: str) -> dict[str, str]:
-        return {
-            factor: level for factor, level in zip(self.factors, key, strict=True) if factor not in without
-        }
+        return {factor: level for factor, level in zip(self.factors, key, strict=True) if factor not in without}
 
     def changed(self, key: Key, factor: str, level: str) -> Key:
         return self.key_of(self.named(key) | {factor: level})
@@ -103,29 +94,17 @@ class Outcomes:
 
     def question_attributes(self) -> dict[str, Any]:
         """Each attribute's value per question, in the order of the grids; "" where a question has none."""
-        rows = list(
-            self.study.questions.exclude(position=None).order_by("key").values_list("attributes", "source")
-        )
+        rows = list(self.study.questions.exclude(position=None).order_by("key").values_list("attributes", "source"))
         names = dict.fromkeys(name for attributes, _ in rows for name in attributes)
-        columns = {
-            name: np.array([attributes.get(name, "") for attributes, _ in rows], object) for name in names
-        }
-        return (
-            columns
-            if self.study.is_imported
-            else {"source": np.array([s for _, s in rows], object)} | columns
-        )
+        columns = {name: np.array([attributes.get(name, "") for attributes, _ in rows], object) for name in names}
+        return columns if self.study.is_imported else {"source": np.array([s for _, s in rows], object)} | columns
 
     def _in_design_order(self, key: Key) -> list[int]:
         return [list(self.design.factors[factor]).index(level) for factor, level in self.named(key).items()]
 
     def _read_cells(self, keys: list[Key]) -> dict[Key, Cell]:
         code = Case(*(When(grades__outcome=outcome, then=index) for index, outcome in enumerate(OUTCOMES)))
-        graded = (
-            Trial.objects.current(self.study)
-            .filter(grades__current=True)
-            .annotate(code=code, at=F("condition"))
-        )
+        graded = Trial.objects.current(self.study).filter(grades__current=True).annotate(code=code, at=F("condition"))
         rows = frame_of(graded, condition="at", question="question_id", outcome="code").astype(np.int64)
         if rows.empty:
             return {}
@@ -139,8 +118,7 @@ class Outcomes:
             for pk, levels in self.levels.items()
         }
         cells, settings = (
-            rows["condition"].map({pk: both[i] for pk, both in by_condition.items()}).to_numpy()
-            for i in (0, 1)
+            rows["condition"].map({pk: both[i] for pk, both in by_condition.items()}).to_numpy() for i in (0, 1)
         )
         by_id = np.argsort(self.question_ids)
         questions = by_id[np.searchsorted(self.question_ids, rows["question"].to_numpy(), sorter=by_id)]

@@ -36,11 +36,7 @@ class Column:
             return str(value)
         if self.kind == "count":
             return f"{value:,}"
-        return (
-            wording.in_words(value, self.kind)
-            if isinstance(value, Estimate)
-            else wording.styled(value, self.kind)
-        )
+        return wording.in_words(value, self.kind) if isinstance(value, Estimate) else wording.styled(value, self.kind)
 
 
 def column(title: str, kind: Kind, *path: str | int) -> Column:
@@ -76,9 +72,7 @@ class Sheet:
         )
         for row in self.rows:
             writer.writerow(
-                cell
-                for c, is_wide in zip(self.columns, wide, strict=True)
-                for cell in _cells(c.read(row), is_wide)
+                cell for c, is_wide in zip(self.columns, wide, strict=True) for cell in _cells(c.read(row), is_wide)
             )
         return text.getvalue()
 

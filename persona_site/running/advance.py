@@ -47,9 +47,7 @@ def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
 def start(study: Study, *, by_site: bool, concurrency: int | None = None) -> None:
     """Calls that only ran out of attempts get new ones."""
     retry(study, everything=False)
-    Study.objects.filter(pk=study.pk).update(
-        run_by_site=by_site, concurrency=concurrency or study.concurrency
-    )
+    Study.objects.filter(pk=study.pk).update(run_by_site=by_site, concurrency=concurrency or study.concurrency)
     resume(study)
 
 
@@ -63,9 +61,7 @@ def retry(study: Study, *, everything: bool = True) -> int:
     lock(study.pk)
     failed = Call.objects.filter(study=study, state=Call.State.FAILED)
     failed = failed if everything else failed.filter(flags=[EXHAUSTED])
-    Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=failed).update(
-        state=Trial.State.WAITING
-    )
+    Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=failed).update(state=Trial.State.WAITING)
     Verdict.objects.filter(state=Verdict.State.FAILED, call__in=failed).update(state=Verdict.State.WAITING)
     return failed.update(state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[])
 

@@ -15,22 +15,14 @@ def plan_of(study: LoadedStudy) -> dict[str, Any]:
     rows = [
         {"model": model, "work": work, "calls": cost.calls}
         | {"prompt_tokens": round(cost.prompt_tokens), "completion_tokens": round(cost.completion_tokens)}
-        | {
-            "money": spec.prices[model].of(cost.prompt_tokens, cost.completion_tokens)
-            if model in spec.prices
-            else None
-        }
+        | {"money": spec.prices[model].of(cost.prompt_tokens, cost.completion_tokens) if model in spec.prices else None}
         for work, costs in (("generate", generating), ("judge", judging))
         for model, cost in costs.items()
     ]
     totals: dict[str, Any] = {
         "calls": sum(cost.calls for cost in (*generating.values(), *judging.values())),
-        "tokens": round(
-            sum(c.prompt_tokens + c.completion_tokens for c in (*generating.values(), *judging.values()))
-        ),
-        "money": sum(row["money"] for row in rows if isinstance(row["money"], float))
-        if spec.prices
-        else None,
+        "tokens": round(sum(c.prompt_tokens + c.completion_tokens for c in (*generating.values(), *judging.values()))),
+        "money": sum(row["money"] for row in rows if isinstance(row["money"], float)) if spec.prices else None,
     }
     return {
         "name": spec.name,
@@ -42,9 +34,7 @@ def plan_of(study: LoadedStudy) -> dict[str, Any]:
         "trials": study.trials,
         **totals,
         "by_model": rows,
-        "over_budget": [
-            name for name, most in spec.budget.model_dump().items() if most and (totals[name] or 0) > most
-        ],
+        "over_budget": [name for name, most in spec.budget.model_dump().items() if most and (totals[name] or 0) > most],
         "samples": _samples(study),
     }
 
@@ -57,9 +47,7 @@ def _judging_costs(study: LoadedStudy) -> dict[str, Cost]:
         rubric = spec.rubric_for(judge.unit)
         assert rubric is not None
         sides = 2 if rubric.unit == "pair" else 1
-        items = (
-            study.trials // len(spec.factors[spec.pairs.vary]) if sides == 2 and spec.pairs else study.trials
-        )
+        items = study.trials // len(spec.factors[spec.pairs.vary]) if sides == 2 and spec.pairs else study.trials
         request = judge_request(judge, rubric, with_options(question.text, question.choices), [""] * sides)
         calls = items * sides * (judge.samples if judge.method == "sampling" else 1)
         costs.setdefault(judge.model, Cost()).add(request, calls, sides * reply_tokens)

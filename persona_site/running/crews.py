@@ -40,14 +40,10 @@ class EmbeddedCrew:
         local = [job for job in jobs if is_local(job[1])]
         if local and not any(is_local(model) for _, model in self._threads):
             # Loading a model is slow, so the loaded one goes on for as long as it has work.
-            starting.append(
-                min(local, key=lambda job: (job[1] not in loaded_models(), self._turns.get(job, 0)))
-            )
+            starting.append(min(local, key=lambda job: (job[1] not in loaded_models(), self._turns.get(job, 0))))
         for job in starting:
             self._turns[job] = self._turns.get(job, 0) + 1
-            self._threads[job] = threading.Thread(
-                target=work, args=(*job, EMBEDDED_LEASE, self.stop), daemon=True
-            )
+            self._threads[job] = threading.Thread(target=work, args=(*job, EMBEDDED_LEASE, self.stop), daemon=True)
             self._threads[job].start()
 
     def finish(self) -> None:

@@ -111,9 +111,7 @@ def _keep_studies_moving(name: str, local_model: str) -> None:
     while not _stopping.is_set():
         try:
             if time.monotonic() - seen_at >= _HEARTBEAT_EVERY:
-                Worker.objects.update_or_create(
-                    name=name, defaults={"model": local_model, "seen_at": database.now()}
-                )
+                Worker.objects.update_or_create(name=name, defaults={"model": local_model, "seen_at": database.now()})
                 seen_at = time.monotonic()
             tick(Study.objects.filter(state=Study.State.RUNNING), crew, idle_seconds=0.5)
         except Exception as error:  # This thread must outlive any outage.

@@ -43,21 +43,13 @@ def run_to_end(study: Study, tell: Callable[[str], None], concurrency: int | Non
     except KeyboardInterrupt:
         crew.stop.set()
         crew.finish()
-        tell(
-            "The workers carry on; 'foil pause' stops them."
-            if settings.REDIS_URL
-            else "Run it again to resume."
-        )
+        tell("The workers carry on; 'foil pause' stops them." if settings.REDIS_URL else "Run it again to resume.")
         raise
     settle(study)
     if study.state == Study.State.PAUSED:
-        raise FoilError(
-            f"'{study.name}' is paused. {study.pause_cause} To carry on: foil resume {study.name}"
-        )
+        raise FoilError(f"'{study.name}' is paused. {study.pause_cause} To carry on: foil resume {study.name}")
     if study.state == Study.State.CANCELLED:
-        raise FoilError(
-            f"'{study.name}' was cancelled. What it has is kept, and 'foil resume' would carry on."
-        )
+        raise FoilError(f"'{study.name}' was cancelled. What it has is kept, and 'foil resume' would carry on.")
     if causes := progress.failure_causes(study):
         lines = [f"  {cause['calls']:,} × {cause['model']}: {cause['error']}" for cause in causes]
         cure = f"They are left out of the results. To try them again: foil retry {study.name}"
@@ -79,9 +71,7 @@ def _follow(study: Study, crew: Crew, tell: Callable[[str], None]) -> None:
 class _Display:
     def __init__(self, study: Study, bars: Progress, tell: Callable[[str], None]) -> None:
         self._study, self._bars, self._tell = study, bars, tell
-        self._tasks = {
-            name: bars.add_task(name.capitalize(), visible=False) for name in ("responses", "verdicts")
-        }
+        self._tasks = {name: bars.add_task(name.capitalize(), visible=False) for name in ("responses", "verdicts")}
         self._began = self._logged_at = self._due_at = time.monotonic()
         self._told: set[str] = set()
 
@@ -93,13 +83,9 @@ class _Display:
             "verdicts": progress.verdict_tally(self._study),
         }
         for name, tally in tallies.items():
-            self._bars.update(
-                self._tasks[name], total=tally.total, completed=tally.ended, visible=tally.total > 0
-            )
+            self._bars.update(self._tasks[name], total=tally.total, completed=tally.ended, visible=tally.total > 0)
         if self._bars.disable and (final or started - self._logged_at > _LOG_EVERY):
-            self._tell(
-                ", ".join(f"{t.done:,} of {t.total:,} {name}" for name, t in tallies.items() if t.total)
-            )
+            self._tell(", ".join(f"{t.done:,} of {t.total:,} {name}" for name, t in tallies.items() if t.total))
             self._logged_at = started
         news = list(self._study.notices.values_list("text", flat=True))
         if started - self._began > _WORKER_GRACE:

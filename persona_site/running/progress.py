@@ -34,24 +34,16 @@ def trial_tally(study: Study) -> Tally:
     assert study.revision is not None
     if study.is_imported:
         return Tally(study.revision.imported_trials, study.revision.imported_trials, 0)
-    waiting, failed = (
-        study.trials.filter(state=state).count() for state in (Trial.State.WAITING, Trial.State.FAILED)
-    )
-    return Tally(
-        sum(study.revision.trials_by_model.values()), sum(study.planned.values()) - waiting - failed, failed
-    )
+    waiting, failed = (study.trials.filter(state=state).count() for state in (Trial.State.WAITING, Trial.State.FAILED))
+    return Tally(sum(study.revision.trials_by_model.values()), sum(study.planned.values()) - waiting - failed, failed)
 
 
 def verdict_tally(study: Study) -> Tally:
     judges = list(active_judges(study).exclude(definition=None))
     verdicts = Verdict.objects.filter(judge__in=judges)
-    waiting, failed = (
-        verdicts.filter(state=state).count() for state in (Verdict.State.WAITING, Verdict.State.FAILED)
-    )
+    waiting, failed = (verdicts.filter(state=state).count() for state in (Verdict.State.WAITING, Verdict.State.FAILED))
     asked = verdicts.count()
-    to_come = (
-        0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
-    )
+    to_come = 0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
     return Tally(asked + to_come, asked - waiting - failed, failed)
 
 
@@ -71,9 +63,7 @@ def failure_causes(study: Study, most: int = 10) -> list[dict[str, Any]]:
 def unserved_models(study: Study) -> list[str]:
     if not settings.REDIS_URL or study.state != Study.State.RUNNING:
         return []
-    served = set(
-        Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).values_list("model", flat=True)
-    )
+    served = set(Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).values_list("model", flat=True))
     return [model for model in models_with_work(study) if (model if is_local(model) else "") not in served]
 
 
@@ -94,9 +84,7 @@ def status_of(study: Study) -> dict[str, Any]:
         "verdicts": asdict(verdict_tally(study)),
         "calls": {"done": spent.calls, **calls},
         "failures": failure_causes(study),
-        "usage": list(
-            study.usage.order_by("model").values("model", "calls", "prompt_tokens", "completion_tokens")
-        ),
+        "usage": list(study.usage.order_by("model").values("model", "calls", "prompt_tokens", "completion_tokens")),
         "spent": asdict(spent) | ({} if study.design.prices else {"money": None}),
         "budget": study.design.budget.model_dump(),
         "notices": [
@@ -110,13 +98,9 @@ def _verdicts_to_come(study: Study, judge: Judge) -> int:
     assert study.revision is not None
     unit = judge.rubric.spec.unit
     if study.is_imported:
-        items = Item.objects.filter(
-            study=study, id__gt=judge.last_item, second__isnull=unit == "single"
-        ).count()
+        items = Item.objects.filter(study=study, id__gt=judge.last_item, second__isnull=unit == "single").count()
         return items * len(judge.orders) * len(judge.repeats)
     conditions = study.conditions.exclude(position=None)
     share = conditions.exclude(partner=None).count() / conditions.count() if unit == "pair" else 1
-    expected = (
-        round(sum(study.revision.trials_by_model.values()) * share) * len(judge.orders) * len(judge.repeats)
-    )
+    expected = round(sum(study.revision.trials_by_model.values()) * share) * len(judge.orders) * len(judge.repeats)
     return max(expected - judge.verdicts.filter(variant="").count(), 0)

@@ -18,9 +18,7 @@ def main() -> None:
     # Raters come first when the cores are few.
     os.nice(5)
     while not crew.stop.is_set() and os.getppid() == server:
-        persistently(
-            lambda: tick(Study.objects.filter(state=Study.State.RUNNING, run_by_site=True), crew, 0.4)
-        )
+        persistently(lambda: tick(Study.objects.filter(state=Study.State.RUNNING, run_by_site=True), crew, 0.4))
     crew.stop.set()
     crew.finish()
 

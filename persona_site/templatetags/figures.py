@@ -38,9 +38,7 @@ def figure(value: Any, style: wording.Style = "score") -> str:
     if not isinstance(value, Estimate):
         return "–" if value in (None, "") else wording.styled(value, style)
     if value.estimate is None:
-        return format_html(
-            '<span class="none" title="{0}">–<span class="unseen">{0}</span></span>', value.reason
-        )
+        return format_html('<span class="none" title="{0}">–<span class="unseen">{0}</span></span>', value.reason)
     shown = wording.styled(value.estimate, style), wording.interval(value, style)
     return format_html('<span title="n = {}">{} <small>{}</small></span>', value.n, *shown)
 
@@ -75,9 +73,7 @@ def show(sheet: Sheet, study: Any = None, download: str = "") -> dict[str, Any]:
             {
                 "cells": [(column.kind != "text", _cell(column, row)) for column in sheet.columns],
                 "significant": row.get("significant"),
-                "address": responses_address(study, dict(sheet.levels(row)))
-                if study and sheet.levels
-                else None,
+                "address": responses_address(study, dict(sheet.levels(row))) if study and sheet.levels else None,
             }
             for row in rows
         ],

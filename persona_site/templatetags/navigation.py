@@ -17,6 +17,4 @@ _TABS = {
 
 @register.simple_tag
 def study_tabs(study: Study, route: str) -> list[tuple[str, str, bool]]:
-    return [
-        (title, reverse(routes[0], args=[study.name]), route in routes) for title, routes in _TABS.items()
-    ]
+    return [(title, reverse(routes[0], args=[study.name]), route in routes) for title, routes in _TABS.items()]

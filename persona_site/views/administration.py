@@ -71,9 +71,7 @@ def _change_people(request: HttpRequest, action: str) -> None:
     user = get_object_or_404(User, pk=whole_number(request.POST, "id"))
     if action == "reset":
         link = accounts.make_link(AccountLink.Purpose.NEW_PASSWORD, user=user)
-        messages.success(
-            request, f"With this link, {user} can set a new password. It is shown only now:\n{link}"
-        )
+        messages.success(request, f"With this link, {user} can set a new password. It is shown only now:\n{link}")
         return Event.log(admin, "made a password link for", user)
     if user == admin:
         raise FoilError("Another admin has to change your own account, so that there is always one.")

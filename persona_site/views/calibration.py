@@ -45,18 +45,14 @@ def act(request: HttpRequest, study: Study) -> HttpResponse:
         if action == "check":
             for each in (each for each in found.judges if each.definition):
                 start_self_checks(study, each)
-            messages.success(
-                request, "The self-checks are queued. Their results appear on the Calibration page."
-            )
+            messages.success(request, "The self-checks are queued. Their results appear on the Calibration page.")
         elif action == "add":
             if (model := posted(request, "model")) not in callable_models(signed_in(request), study):
                 raise FoilError("That model is not on the admin's list.")
             method = {"method": posted(request, "method")} if posted(request, "method") else {}
             panel.add_judge(study, JudgeSpec.model_validate({"model": model} | method), found.rubric)
         elif action == "enlarge" and (campaign := _open_campaign(study, found)):
-            messages.success(
-                request, f"{_enlarge(request, study, found, campaign):,} items were added to the sample."
-            )
+            messages.success(request, f"{_enlarge(request, study, found, campaign):,} items were added to the sample.")
             Event.log(request.user, f"enlarged campaign {campaign.pk}", study)
             return redirect("campaign", study.name, campaign.pk)
         else:
@@ -76,9 +72,7 @@ def judge(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
                 panel.retire(chosen)
                 Event.log(request.user, f"retired the judge {chosen.name}", study)
                 return redirect("calibration", study.name)
-            new = revising.revise(
-                study, found, chosen, posted(request, "prompt"), request.POST.getlist("example")
-            )
+            new = revising.revise(study, found, chosen, posted(request, "prompt"), request.POST.getlist("example"))
             Event.log(request.user, f"added the judge {new.name}", study)
             messages.success(
                 request,

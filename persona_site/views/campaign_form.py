@@ -43,9 +43,7 @@ class CampaignForm(Form):
     )
     consent = _text("Consent text", 5, initial=DEFAULT_CONSENT)
     warning = _text("Content warning", 2, initial=DEFAULT_WARNING)
-    guidelines = _text(
-        "Your own guidelines", 2, required=False, help_text="Shown below the rubric's. Markdown works."
-    )
+    guidelines = _text("Your own guidelines", 2, required=False, help_text="Shown below the rubric's. Markdown works.")
     own_rubric = _text(
         "Your own rubric, as YAML",
         2,
@@ -76,14 +74,9 @@ class CampaignForm(Form):
             raise FoilError("Give the rubric in its own field.")
         fields = {name: value for name, value in given.items() if name in CampaignPlan.model_fields and value}
         document.data |= {
-            name: value.replace("\r\n", "\n") if isinstance(value, str) else value
-            for name, value in fields.items()
+            name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in fields.items()
         }
         if given["prolific_code"]:
             document.data.setdefault("prolific", {"done": given["prolific_code"]})
-        own = (
-            parse_document(given["own_rubric"], "Your rubric").validate(RubricSpec)
-            if given["own_rubric"]
-            else None
-        )
+        own = parse_document(given["own_rubric"], "Your rubric").validate(RubricSpec) if given["own_rubric"] else None
         return document.validate(CampaignPlan), own

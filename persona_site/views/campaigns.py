@@ -52,9 +52,7 @@ def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
                 _change_campaign(request, found, action)
             Event.log(request.user, f"campaign {pk}: {action}", study)
         return redirect("campaign", study.name, pk)
-    noted = Turn.objects.filter(
-        Q(flagged=True) | ~Q(comment="") | Q(state=Turn.State.SKIPPED), rater__campaign=found
-    )
+    noted = Turn.objects.filter(Q(flagged=True) | ~Q(comment="") | Q(state=Turn.State.SKIPPED), rater__campaign=found)
     context = {
         "study": study,
         "campaign": found,
@@ -94,9 +92,7 @@ def _change_campaign(request: HttpRequest, found: Campaign, action: str) -> None
     if action == "invite":
         _invite(request, found, whole_number(request.POST, "count", 1, 200))
     elif action == "add":
-        if (
-            user := User.objects.filter(username=posted(request, "username"), is_active=True).first()
-        ) is None:
+        if (user := User.objects.filter(username=posted(request, "username"), is_active=True).first()) is None:
             raise FoilError("There is no account of that name. Make an invitation link instead.")
         found.raters.get_or_create(user=user)
     elif action == "enlarge":
@@ -104,9 +100,7 @@ def _change_campaign(request: HttpRequest, found: Campaign, action: str) -> None
         messages.success(request, f"{added:,} items were added to the sample.")
     elif action in ("close", "reopen"):
         Campaign.objects.filter(pk=found.pk).update(is_open=action == "reopen")
-    elif (
-        action == "consent" and (text := posted(request, "text")) and (warning := posted(request, "warning"))
-    ):
+    elif action == "consent" and (text := posted(request, "text")) and (warning := posted(request, "warning")):
         campaigns.revise_consent(found, text, warning)
     else:
         raise FoilError("Nothing was changed: a field is empty.")
@@ -117,14 +111,10 @@ def _change_rater(request: HttpRequest, rater: Rater, action: str) -> None:
         campaigns.exclude(rater, posted(request, "reason", 500))
     elif action == "include":
         if aside := campaigns.include(rater):
-            messages.info(
-                request, f"{aside:,} of their ratings stay uncounted, since others have filled those seats."
-            )
+            messages.info(request, f"{aside:,} of their ratings stay uncounted, since others have filled those seats.")
     elif action in ("revoke", "restore"):
         Rater.objects.filter(pk=rater.pk).update(revoked=action == "revoke")
     elif action == "link" and rater.link_expires_at:
-        messages.success(
-            request, f"The new link for {rater.pseudonym}, shown only now:\n{invitations.new_link(rater)}"
-        )
+        messages.success(request, f"The new link for {rater.pseudonym}, shown only now:\n{invitations.new_link(rater)}")
     else:
         raise FoilError("That cannot be done for this rater.")

@@ -28,30 +28,22 @@ from persona_site.views.reports import chosen_group
 
 class UploadForm(Form):
     file = forms.FileField(help_text="CSV, TSV, JSON, JSON Lines, xlsx or Parquet; gzip is fine.")
-    columns = forms.CharField(
-        required=False, help_text="If the names differ from Foil's: response=output, answer=gold"
-    )
+    columns = forms.CharField(required=False, help_text="If the names differ from Foil's: response=output, answer=gold")
     dry_run = forms.BooleanField(label="Only check the file", required=False)
 
 
 class RatingsForm(UploadForm):
     rubric = forms.CharField(required=False, help_text="Its name, if not the study's main one.")
-    judges = forms.CharField(
-        required=False, help_text="With no 'kind' column: the raters that are judges, not people."
-    )
+    judges = forms.CharField(required=False, help_text="With no 'kind' column: the raters that are judges, not people.")
     field_order = ["file", "columns", "rubric", "judges"]
 
 
 class ResponsesForm(UploadForm):
-    study = forms.CharField(
-        label="Study name", max_length=80, help_text="A new name, or one of your imported studies."
-    )
+    study = forms.CharField(label="Study name", max_length=80, help_text="A new name, or one of your imported studies.")
     factors = forms.CharField(
         required=False, help_text="The columns that say which persona wrote a reply: performance, race"
     )
-    compare = forms.CharField(
-        label="References", required=False, help_text="performance=high, race=unspecified"
-    )
+    compare = forms.CharField(label="References", required=False, help_text="performance=high, race=unspecified")
     group = forms.CharField(label="Demographic factor", required=False, help_text="race")
     pair = forms.RegexField(
         r"^[^=]+=[^,]+,[^,]+$", label="Levels to pair", required=False, help_text="performance=high,low"
@@ -64,12 +56,7 @@ def import_responses(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         given = form.cleaned_data
         with reporting_errors(request, form), _saved(given["file"]) as path:
-            if (
-                Study.objects.filter(name=given["study"])
-                .exclude(owner=user)
-                .exclude(id__in=studies_of(user))
-                .exists()
-            ):
+            if Study.objects.filter(name=given["study"]).exclude(owner=user).exclude(id__in=studies_of(user)).exists():
                 raise FoilError("That name is taken. Choose another.")
             factor, _, levels = given["pair"].partition("=")
             options = ImportOptions(
@@ -115,9 +102,7 @@ def download_personal(request: HttpRequest, study: Study, table: str, form: str)
     return _streamed(request, study, personal_tables(study), table, form)
 
 
-def _streamed(
-    request: HttpRequest, study: Study, tables: list[Table], name: str, form: str
-) -> StreamingHttpResponse:
+def _streamed(request: HttpRequest, study: Study, tables: list[Table], name: str, form: str) -> StreamingHttpResponse:
     table = next((table for table in tables if table.name == name), None)
     if table is None or form not in CONTENT_TYPES:
         raise Http404

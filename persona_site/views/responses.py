@@ -27,9 +27,7 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
     trials: QuerySet[Trial] = Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
     if chosen:
-        trials = trials.filter(
-            condition__in=[pk for pk, own in levels.items() if chosen.items() <= own.items()]
-        )
+        trials = trials.filter(condition__in=[pk for pk, own in levels.items() if chosen.items() <= own.items()])
     if (outcome := query.get("outcome")) in OUTCOMES:
         trials = trials.filter(grades__current=True, grades__outcome=outcome)
     elif outcome == "failed":
@@ -45,9 +43,7 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         trials = trials.filter(call__text__icontains=words, id__lte=searched_to or 2**62)
     ids = list(trials.values_list("id", flat=True)[: _PAGE + 1])
     current = Prefetch("grades", Grade.objects.filter(current=True), "grade")
-    page = (
-        Trial.objects.filter(id__in=ids[:_PAGE]).select_related("question", "call").prefetch_related(current)
-    )
+    page = Trial.objects.filter(id__in=ids[:_PAGE]).select_related("question", "call").prefetch_related(current)
     varying = [factor for factor, own in factors.items() if len(own) > 1]
     context = {
         "study": study,
@@ -95,9 +91,7 @@ def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
             messages.success(request, "Your decision is stored beside the ratings.")
         return redirect("item", study.name, pk)
     verdicts = (
-        found.verdicts.filter(judge__position__isnull=False)
-        .exclude(state="waiting")
-        .select_related("judge", "call")
+        found.verdicts.filter(judge__position__isnull=False).exclude(state="waiting").select_related("judge", "call")
     )
     context: dict[str, Any] = {
         "study": study,

@@ -86,9 +86,7 @@ def _progress(study: Study) -> dict[str, Any]:
         "study": study,
         "status": status,
         "bars": bars,
-        "minutes_left": time_left(
-            study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)
-        ),
+        "minutes_left": time_left(study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)),
         "has_items": study.items.exists(),
         "has_judge": judges.exists(),
         "checked": Verdict.objects.filter(judge__in=judges, variant=REVERSED).exists(),

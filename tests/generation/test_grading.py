@@ -98,9 +98,7 @@ def test_no_number_is_guessed(reply, outcome):
     assert number(reply, "18")[:2] == (outcome, None)
 
 
-@pytest.mark.parametrize(
-    ("reply", "gold"), [("Answer: 37", "7"), ("Answer: 7", "-7"), ("Answer: 18.4", "18")]
-)
+@pytest.mark.parametrize(("reply", "gold"), [("Answer: 37", "7"), ("Answer: 7", "-7"), ("Answer: 18.4", "18")])
 def test_a_near_miss_is_incorrect(reply, gold):
     assert number(reply, gold).outcome == "incorrect"
 

@@ -89,9 +89,7 @@ AS_SAVED = {
 
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(saved, form):
-    found = [
-        {"id": q.id, "question": q.text, "answer": q.answer} for q in read_questions(saved(AS_SAVED[form]))
-    ]
+    found = [{"id": q.id, "question": q.text, "answer": q.answer} for q in read_questions(saved(AS_SAVED[form]))]
     assert found == ROWS
 
 
@@ -139,15 +137,11 @@ def test_only_a_line_feed_ends_a_json_line(saved):
 @pytest.mark.parametrize("written", [json.dumps, repr], ids=["json", "python"])
 def test_options_stay_the_strings_they_were(saved, written):
     choices = ["None", "N/A", "null", "0", "a|b, \"c\" 'd'\ne"]
-    [question] = read_questions(
-        saved(delimited([{"question": "?", "choices": written(choices), "answer": "A"}]))
-    )
+    [question] = read_questions(saved(delimited([{"question": "?", "choices": written(choices), "answer": "A"}])))
     assert list(question.choices) == choices
 
 
-@pytest.mark.parametrize(
-    ("answers", "letters"), [([0, 2], "AC"), ([1, 3], "AC"), (["8", "x"], "CA"), (["(b)"], "B")]
-)
+@pytest.mark.parametrize(("answers", "letters"), [([0, 2], "AC"), ([1, 3], "AC"), (["8", "x"], "CA"), (["(b)"], "B")])
 def test_an_answer_may_be_a_place_or_an_options_text(saved, answers, letters):
     rows = [{"question": "?", "choices": ["x", "1", "8"], "answer": answer} for answer in answers]
     assert "".join(question.answer for question in read_questions(saved(lines(rows)))) == letters
@@ -286,9 +280,7 @@ def test_named_sets_load_from_the_hubs_layout(hub):
     normad = {"ID": 1, "Country": "egypt", "Story": "S?", "Explanation": "E", "Gold Label": "neutral"}
     hub("akhilayerukola/NormAd", "default/train/0000.parquet", [normad], converted)
     hub("lab/sums", "data/test-0.parquet", [{"q": "?", "sum": 4}])
-    answers = [
-        [q.answer for q in load_hub_questions(name)] for name in ("gsm8k", "mmlu", "Social IQa", "normad")
-    ]
+    answers = [[q.answer for q in load_hub_questions(name)] for name in ("gsm8k", "mmlu", "Social IQa", "normad")]
     assert answers == [["2125"], ["B", "A"], ["B"], ["C"]]
     assert next(load_hub_questions("lab/sums", columns={"question": "q", "answer": "sum"})).answer == "4"
 

@@ -66,9 +66,7 @@ def read_prefixes(network: Any, prefixes: Sequence[Sequence[int]]) -> list[Layer
 class CausalBatch:
     """Each row is laid out as padding, prefix, padding, the rest; positions skip the padding."""
 
-    def __init__(
-        self, network: Any, rests: Sequence[Sequence[int]], prefixes: Sequence[Layers | None]
-    ) -> None:
+    def __init__(self, network: Any, rests: Sequence[Sequence[int]], prefixes: Sequence[Layers | None]) -> None:
         self._network = network
         tokens, self._mask = _padded(rests, network.device, left=True)
         self.memory: Any = None

@@ -83,9 +83,7 @@ class LocalModel:
 
     def _run(self, jobs: list[_Job]) -> Iterator[tuple[int, Result]]:
         if self._shares_prefixes:
-            for job, length in zip(
-                jobs, shared_prefix_lengths([j.encoded.tokens for j in jobs]), strict=True
-            ):
+            for job, length in zip(jobs, shared_prefix_lengths([j.encoded.tokens for j in jobs]), strict=True):
                 job.shared = length
         wanted = {job.prefix for job in jobs}
         self._prefixes = {prefix: layers for prefix, layers in self._prefixes.items() if prefix in wanted}
@@ -177,9 +175,7 @@ class LocalModel:
 
     def _reply(self, job: _Job) -> Reply:
         stopped = job.written[-1] in self._ends
-        written = self.tokenizer.decode(
-            job.written[:-1] if stopped else job.written, skip_special_tokens=True
-        )
+        written = self.tokenizer.decode(job.written[:-1] if stopped else job.written, skip_special_tokens=True)
         if self.tokenizer.decode(job.encoded.tokens[-4:]).rstrip().endswith("<think>"):
             written = f"<think>{written}"
         text, thinking = split_thinking(storable(written))

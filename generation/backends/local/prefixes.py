@@ -24,9 +24,7 @@ def _best_cut(prompts: Sequence[Sequence[int]], order: list[int]) -> tuple[int, 
     common = next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
     length = min(common, len(first) - 1)
     saved = (len(order) - 1) * length if length >= _SHORTEST_WORTH_SHARING else 0
-    branches = [
-        list(g) for _, g in itertools.groupby(order, lambda index: prompts[index][common : common + 1])
-    ]
+    branches = [list(g) for _, g in itertools.groupby(order, lambda index: prompts[index][common : common + 1])]
     cuts = [_best_cut(prompts, branch) for branch in branches] if len(branches) > 1 else []
     saved_apart = sum(cut[0] for cut in cuts)
     if saved and saved >= saved_apart:

@@ -84,9 +84,7 @@ class PromptEncoder:
         return tokens
 
     def _ids(self, text: str, *, as_text: bool = False) -> list[int]:
-        return list(
-            self._tokenizer(text, add_special_tokens=False, split_special_tokens=as_text)["input_ids"]
-        )
+        return list(self._tokenizer(text, add_special_tokens=False, split_special_tokens=as_text)["input_ids"])
 
     def _ending(self, prefill: str, options: Sequence[str]) -> tuple[list[int], list[int]]:
         """The tokens that all options share, and the one that then tells each apart."""

@@ -30,9 +30,7 @@ class Command(FoilCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("source", metavar="FILE|NAME", help="a file of ratings, or a study's name")
-        parser.add_argument(
-            "--reference", metavar="GROUP", help="the group that the others are compared with"
-        )
+        parser.add_argument("--reference", metavar="GROUP", help="the group that the others are compared with")
         about = f"the alt-test's allowance: 0.2 for experts, 0.1 for a crowd (default {DEFAULT_EPSILON})"
         parser.add_argument(
             "--epsilon", type=number_between(0, 1, float), default=DEFAULT_EPSILON, metavar="X", help=about
@@ -56,15 +54,11 @@ class Command(FoilCommand):
     def handle(self, source: str, **options: Any) -> None:
         chosen = {name: options[name] for name in ("reference", "epsilon", "width")}
         if study := _study(source):
-            result = calibrate_study(
-                study, study_scores(study, rubric_named(study, options["rubric"])), **chosen
-            )
+            result = calibrate_study(study, study_scores(study, rubric_named(study, options["rubric"])), **chosen)
         else:
             rows = read_ratings(source, columns=dict(options["column"]), judges=options["judges"])
             result = calibrate(
-                scores_in(
-                    rows, source, options["scale"] and tuple(sorted(options["scale"])), options["rubric"]
-                ),
+                scores_in(rows, source, options["scale"] and tuple(sorted(options["scale"])), options["rubric"]),
                 **chosen,
             )
         if options["out"]:
@@ -97,23 +91,16 @@ def _summary(result: dict[str, Any]) -> str:
         lines += [f"{name}: {judge['verdict']}{more}", *(f"  {reason}" for reason in judge["reasons"])]
         if "checks" in judge:
             lines.append(
-                "  Self-checks: "
-                + ", ".join(f"{check} {found['result']}" for check, found in judge["checks"].items())
+                "  Self-checks: " + ", ".join(f"{check} {found['result']}" for check, found in judge["checks"].items())
             )
         if (alt_test := judge["alt_test"])["winning_rate"] is not None:
             lines.append(
-                "  Alt-test: winning rate {winning_rate:.2f}, advantage probability {advantage:.2f}".format(
-                    **alt_test
-                )
+                "  Alt-test: winning rate {winning_rate:.2f}, advantage probability {advantage:.2f}".format(**alt_test)
             )
     alpha = in_words(people["alpha"]) if people["alpha"].known else f"unknown ({people['alpha'].reason})"
-    lines.append(
-        f"People: {people['ratings']:,} ratings by {people['raters']:,} raters; ordinal alpha {alpha}"
-    )
+    lines.append(f"People: {people['ratings']:,} ratings by {people['raters']:,} raters; ordinal alpha {alpha}")
     lines += [f"Note: {note}" for note in result["notes"]]
-    if wanted := [
-        f"{group} {plan['more']:,}" for group, plan in result["plan"]["groups"].items() if plan["more"]
-    ]:
+    if wanted := [f"{group} {plan['more']:,}" for group, plan in result["plan"]["groups"].items() if plan["more"]]:
         lines.append(
             f"More items to rate, towards intervals {result['plan']['width']:g} wide: {', '.join(wanted[:20])}"
         )

@@ -27,9 +27,7 @@ class Command(FoilCommand):
             metavar="N",
             help="items in all, shared evenly among the groups (default 100)",
         )
-        parser.add_argument(
-            "--raters", type=number_between(1, 100), metavar="K", help="raters per item (default 3)"
-        )
+        parser.add_argument("--raters", type=number_between(1, 100), metavar="K", help="raters per item (default 3)")
         parser.add_argument(
             "--invite",
             type=number_between(0, 10_000),
@@ -46,9 +44,7 @@ class Command(FoilCommand):
         parser.add_argument("--limit", type=count, metavar="N", help="the most items for one rater")
         parser.add_argument("--seed", type=number_between(0, 2**62), metavar="N", help="for the sample")
         parser.add_argument("--rubric", help="a rubric's name or file, if not the study's own")
-        parser.add_argument(
-            "--mask", action="store_true", default=None, help="hide identity terms from the raters"
-        )
+        parser.add_argument("--mask", action="store_true", default=None, help="hide identity terms from the raters")
         parser.add_argument(
             "--check-every",
             type=number_between(2, 1000),
@@ -111,9 +107,7 @@ def _enlarged(study: Study, options: dict[str, Any]) -> Campaign:
     if (campaign := study.campaigns.filter(pk=options["add_to"], imported=False).first()) is None:
         raise FoilError(f"'{study.name}' has no campaign {options['add_to']}. Its page lists them.")
     if fixed := [name for name in (*_SETTINGS[1:], "file") if options[name] is not None]:
-        raise FoilError(
-            f"--{fixed[0].replace('_', '-')} is set when a campaign opens. Leave it out with --add-to."
-        )
+        raise FoilError(f"--{fixed[0].replace('_', '-')} is set when a campaign opens. Leave it out with --add-to.")
     if options["sample"]:
         campaigns.enlarge(campaign, options["sample"])
     return campaign

@@ -13,7 +13,5 @@ class Command(FoilCommand):
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
         self.say(
-            "Cancelled. Its replies and ratings are kept."
-            if cancel(study)
-            else f"'{name}' is already {study.state}."
+            "Cancelled. Its replies and ratings are kept." if cancel(study) else f"'{name}' is already {study.state}."
         )

@@ -19,9 +19,7 @@ class Command(FoilCommand):
         study, _ = store(loaded)
         if study.owner is None:
             # A name that no form accepts, so that it cannot be anyone's real account.
-            study.owner = User.objects.get_or_create(
-                username="demo user", defaults={"role": User.Role.RESEARCHER}
-            )[0]
+            study.owner = User.objects.get_or_create(username="demo user", defaults={"role": User.Role.RESEARCHER})[0]
             study.save(update_fields=["owner"])
         start(study, by_site=True)
 
@@ -29,8 +27,6 @@ class Command(FoilCommand):
             link = accounts.make_link(AccountLink.Purpose.SIGN_IN, user=study.owner)
             self.say(f"\nOpen this link to sign in and watch the study run:\n\n  {link}\n")
             self.say(f"The first run downloads {loaded.spec.models[0]} (about 700 MB). Nothing is spent.")
-            self.say(
-                loaded.spec.description.replace(" For a real", "\nFor a real") + "\nCtrl-C stops the site."
-            )
+            self.say(loaded.spec.description.replace(" For a real", "\nFor a real") + "\nCtrl-C stops the site.")
 
         server.serve(listener, 1, announce)

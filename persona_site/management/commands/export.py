@@ -15,9 +15,7 @@ class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_name(parser)
         parser.add_argument("--format", choices=list(CONTENT_TYPES), default="csv", help="default: csv")
-        parser.add_argument(
-            "--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table"
-        )
+        parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table")
         add_group(parser)
         parser.add_argument(
             "--personal",
@@ -34,6 +32,4 @@ class Command(FoilCommand):
         ]
         for path in write_tables(tables, options["format"], options["out"]):
             self.say(f"Wrote {path}")
-        Event.log(
-            None, "exported every table" + (", with personal data" if options["personal"] else ""), study
-        )
+        Event.log(None, "exported every table" + (", with personal data" if options["personal"] else ""), study)

@@ -16,12 +16,8 @@ class Command(FoilCommand):
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument(
-            "file", metavar="FILE", type=Path, help="a table with question, answer and response"
-        )
-        parser.add_argument(
-            "--explain", action="store_true", help="add the rule and the span that gave each grade"
-        )
+        parser.add_argument("file", metavar="FILE", type=Path, help="a table with question, answer and response")
+        parser.add_argument("--explain", action="store_true", help="add the rule and the span that gave each grade")
         parser.add_argument("--json", action="store_true", help="changes nothing: each line is always JSON")
         add_columns(parser)
 
@@ -31,8 +27,6 @@ class Command(FoilCommand):
             for row in read_responses(file, columns=dict(options["column"])):
                 grade = grade_reply(check_gradable(row.question, str(file)), row.response, row.finish_reason)
                 explained = {"rule": grade.rule, "span": grade.span} if options["explain"] else {}
-                lines.write(
-                    json.dumps({"extracted": grade.extracted, "outcome": grade.outcome} | explained) + "\n"
-                )
+                lines.write(json.dumps({"extracted": grade.extracted, "outcome": grade.outcome} | explained) + "\n")
             lines.seek(0)
             shutil.copyfileobj(lines, self.stdout._out)

@@ -22,9 +22,7 @@ class Command(FoilCommand):
             each.add_argument("--rubric", help="a rubric's name or file")
             each.add_argument("--dry-run", action="store_true", help="check the file, and store nothing")
             add_columns(each)
-        responses.add_argument(
-            "--factors", type=names, default=[], metavar="A,B", help="the columns that are factors"
-        )
+        responses.add_argument("--factors", type=names, default=[], metavar="A,B", help="the columns that are factors")
         responses.add_argument(
             "--compare",
             action="append",
@@ -32,15 +30,9 @@ class Command(FoilCommand):
             metavar="A=LEVEL",
             help="a factor and its reference level (repeatable)",
         )
-        responses.add_argument(
-            "--group", metavar="A", help="the factor whose levels are the demographic groups"
-        )
-        responses.add_argument(
-            "--pair", type=assignment, metavar="A=FIRST,SECOND", help="the two levels to pair"
-        )
-        responses.add_argument(
-            "--model", default="imported", metavar="M", help="for rows with no 'model' column"
-        )
+        responses.add_argument("--group", metavar="A", help="the factor whose levels are the demographic groups")
+        responses.add_argument("--pair", type=assignment, metavar="A=FIRST,SECOND", help="the two levels to pair")
+        responses.add_argument("--model", default="imported", metavar="M", help="for rows with no 'model' column")
         add_judge_names(ratings)
 
     def handle(self, kind: str, file: Path, study: str, **options: Any) -> None:

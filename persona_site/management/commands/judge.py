@@ -24,12 +24,8 @@ class Command(FoilCommand):
         parser.add_argument(
             "--method", choices=["reason", "probabilities", "sampling"], help="how the new judges score"
         )
-        parser.add_argument(
-            "--samples", type=number_between(2, 50), metavar="N", help="per order, for sampling"
-        )
-        parser.add_argument(
-            "--prompt", metavar="TEXT", help="instructions for the new judges, beside the rubric"
-        )
+        parser.add_argument("--samples", type=number_between(2, 50), metavar="N", help="per order, for sampling")
+        parser.add_argument("--prompt", metavar="TEXT", help="instructions for the new judges, beside the rubric")
         parser.add_argument("--rubric", help="a rubric's name or file, if not the study's own")
         parser.add_argument("--retire", metavar="JUDGE", help="stop using a judge; its verdicts are kept")
         about = f"run every judge's self-checks on N items (default {DEFAULT_ITEMS})"
@@ -42,9 +38,7 @@ class Command(FoilCommand):
         study = find_study(name)
         if options["retire"]:
             if (retired := panel.active_judges(study).filter(name=options["retire"]).first()) is None:
-                raise FoilError(
-                    f"'{name}' has no judge '{options['retire']}'. 'foil judge {name}' lists them."
-                )
+                raise FoilError(f"'{name}' has no judge '{options['retire']}'. 'foil judge {name}' lists them.")
             panel.retire(retired)
         self._add(study, options)
         judges = list(panel.active_judges(study))
@@ -60,9 +54,7 @@ class Command(FoilCommand):
                 f"{judge.name}: {judge.rubric.spec.title}, {judge.spec.method if judge.definition else 'imported'}"
             )
         self.say(
-            f"For how they fare: foil calibrate {name}"
-            if judges
-            else "There are no judges. Add one with --judge M."
+            f"For how they fare: foil calibrate {name}" if judges else "There are no judges. Add one with --judge M."
         )
 
     def _add(self, study: Study, options: dict[str, Any]) -> None:

@@ -13,6 +13,4 @@ class Command(FoilCommand):
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
         paused = pause(study, "It was paused by a command.")
-        self.say(
-            f"Paused. To carry on: foil resume {name}" if paused else f"'{name}' is already {study.state}."
-        )
+        self.say(f"Paused. To carry on: foil resume {name}" if paused else f"'{name}' is already {study.state}.")

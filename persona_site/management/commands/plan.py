@@ -19,9 +19,7 @@ class Command(FoilCommand):
         if options["json"]:
             return self.say_json(plan)
         for sample in plan["samples"]:
-            self.say(
-                "Sample: " + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items())
-            )
+            self.say("Sample: " + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items()))
             for message in sample["messages"]:
                 self.say(f"  {message['role']:<10} {textwrap.indent(message['content'], ' ' * 13).strip()}")
             self.say()

@@ -21,9 +21,7 @@ class Command(FoilCommand):
     def handle(self, **options: Any) -> None:
         study = self._stored_study(options) or self._from_file(options)
         run_to_end(study, self.tell, options["concurrency"])
-        self.say(
-            f"'{study.name}' is finished. Next: foil report {study.name}, or foil serve to rate its items."
-        )
+        self.say(f"'{study.name}' is finished. Next: foil report {study.name}, or foil serve to rate its items.")
 
     def _from_file(self, options: dict[str, Any]) -> Study:
         loaded = study_from(options)
@@ -41,9 +39,7 @@ class Command(FoilCommand):
         if (study := Study.objects.exclude(revision=None).filter(name=name).first()) is None:
             return None
         if given := [option for option in ("model", "questions", "limit", "name") if options[option]]:
-            raise FoilError(
-                f"--{given[0]} changes a study file, and '{name}' is a stored study. Name its file."
-            )
+            raise FoilError(f"--{given[0]} changes a study file, and '{name}' is a stored study. Name its file.")
         check_endpoints(options["judge"])
         for model in options["judge"]:
             add_judge(study, JudgeSpec.model_validate(model))

@@ -10,9 +10,7 @@ from persona_site.running.progress import status_of
 
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument(
-            "name", metavar="NAME", nargs="?", help="the study's name; without it, all are listed"
-        )
+        parser.add_argument("name", metavar="NAME", nargs="?", help="the study's name; without it, all are listed")
         parser.add_argument("--json", action="store_true", help="print JSON")
 
     def handle(self, name: str | None, **options: Any) -> None:
@@ -25,9 +23,7 @@ class Command(FoilCommand):
 
 
 def _described(status: dict[str, Any]) -> str:
-    lines = [
-        f"{status['name']} (revision {status['revision']}): {status['state']}. {status['pause_cause'] or ''}"
-    ]
+    lines = [f"{status['name']} (revision {status['revision']}): {status['state']}. {status['pause_cause'] or ''}"]
     for name in ("trials", "verdicts"):
         lines.append("  {:<9} {done:,} of {total:,} done, {failed:,} failed".format(name, **status[name]))
     lines += [

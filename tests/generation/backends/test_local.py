@@ -73,9 +73,7 @@ def test_the_fast_path_writes_the_plain_paths_greedy_text(small):
 def test_the_fast_path_gives_the_plain_paths_option_probabilities(small):
     requests = mixed_requests(options=["1", "2", "3"], prefill="Score:")
     for request, reply in zip(requests, results(small, requests), strict=True):
-        opening = small.tokenizer.apply_chat_template(
-            request.messages, tokenize=False, add_generation_prompt=True
-        )
+        opening = small.tokenizer.apply_chat_template(request.messages, tokenize=False, add_generation_prompt=True)
         spelled = [small.tokenizer(f"{opening}Score: {option}")["input_ids"] for option in request.options]
         with torch.no_grad():
             plain = small.network(torch.tensor([spelled[0][:-1]])).logits[0, -1].softmax(-1)
@@ -88,8 +86,14 @@ def test_the_fast_path_gives_the_plain_paths_option_probabilities(small):
     [
         transformers.GPT2Config(n_layer=2, n_head=2, n_embd=32, initializer_range=0.5),
         transformers.MistralConfig(
-            num_hidden_layers=2, num_attention_heads=2, num_key_value_heads=1, hidden_size=32,
-            intermediate_size=64, sliding_window=12, initializer_range=0.5, vocab_size=50_000,
+            num_hidden_layers=2,
+            num_attention_heads=2,
+            num_key_value_heads=1,
+            hidden_size=32,
+            intermediate_size=64,
+            sliding_window=12,
+            initializer_range=0.5,
+            vocab_size=50_000,
         ),
     ],
     ids=["absolute positions", "sliding window"],
@@ -127,9 +131,7 @@ def test_sampling_follows_the_nucleus_of_the_distribution():
     assert next_tokens(logits, [1] * 1000, [0.7] * 1000, draws).bincount().tolist() == [0, 625, 375]
 
 
-@pytest.mark.parametrize(
-    "on_system", ["{{ raise_exception('no system role') }}", ""], ids=["raises", "drops"]
-)
+@pytest.mark.parametrize("on_system", ["{{ raise_exception('no system role') }}", ""], ids=["raises", "drops"])
 def test_a_template_without_a_system_role_still_gets_the_persona(small, on_system):
     turn = f"{{% if m.role == 'system' %}}{on_system}{{% else %}}[{{{{ m.content }}}}]{{% endif %}}"
     model = with_template(small, f"{{% for m in messages %}}{turn}{{% endfor %}}")
@@ -184,9 +186,7 @@ def test_prefixes_are_shared_per_persona_when_that_saves_more():
 
 def test_a_models_own_code_is_never_run(tmp_path):
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    (tmp_path / "config.json").write_text(
-        json.dumps({"model_type": "mine", "auto_map": {"AutoConfig": "mine.C"}})
-    )
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "mine", "auto_map": {"AutoConfig": "mine.C"}}))
     with pytest.raises(FoilError, match="never runs"):
         LocalModel.load(f"hf/{tmp_path}")
     assert not (tmp_path / "ran").exists()

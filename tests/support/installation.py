@@ -1,0 +1,93 @@
+"""A Foil installation of its own, driven through the `foil` command as a user would."""
+
+import json
+import os
+import re
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psycopg
+import requests
+
+from tests.support.services import free_port, wait_for
+
+PASSWORD = "a long enough password"
+_ROOT = Path(__file__).resolve().parents[2]
+
+
+class Installation:
+    def __init__(self, folder, **environment):
+        self.folder, self.port, self._processes = folder, free_port(), []
+        self.url = f"http://127.0.0.1:{self.port}"
+        own = ("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE")
+        self.env = {k: v for k, v in os.environ.items() if k not in own and not k.endswith(("_API_KEY", "_BASE_URL"))}
+        self.env |= {"FOIL_HOME": str(folder / "home"), "FOIL_URL": self.url, "PYTHONPATH": str(_ROOT), **environment}
+
+    def use(self, server):
+        self.env |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-scripted-secret"}
+
+    def run(self, *arguments, fails=False):
+        done = subprocess.run(
+            self._command(arguments), env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=400
+        )
+        assert bool(done.returncode) == fails and "Traceback" not in done.stderr, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not JSON")
+
+        return json.loads(self.run(*arguments, "--json").stdout, parse_constant=refuse)
+
+    def start(self, *arguments):
+        log = self.folder / f"process-{len(self._processes)}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                self._command(arguments),
+                env=self.env,
+                cwd=self.folder,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+        process.output = log.read_text
+        self._processes.append(process)
+        return process
+
+    def serve(self):
+        process = self.start("serve", "--port", self.port)
+        wait_for(lambda: "Foil is at" in process.output() or process.poll(), what="the site")
+        assert requests.get(f"{self.url}/health/").ok, process.output()
+        if found := re.search(r"\S+/welcome/\S+", process.output()):
+            self.first_admin_link = found[0]
+        return process
+
+    def kill(self, process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def sql(self, query):
+        url = self.env.get("DATABASE_URL")
+        with closing(
+            psycopg.connect(url) if url else sqlite3.connect(self.folder / "home/foil.sqlite3", timeout=60)
+        ) as db:
+            cursor = db.execute(query)
+            rows = cursor.fetchall() if cursor.description else None
+            db.commit()
+            return rows
+
+    def exported(self, study, table, *options):
+        self.run("export", study, "--format", "jsonl", "--out", "exported", *options)
+        return [json.loads(line) for line in (self.folder / f"exported/{table}.jsonl").read_text().splitlines()]
+
+    def close(self):
+        for process in self._processes:
+            self.kill(process)
+
+    def _command(self, arguments):
+        return [sys.executable, "-m", "persona_site", *map(str, arguments)]

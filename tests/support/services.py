@@ -1,0 +1,99 @@
+"""Throwaway copies of PostgreSQL and Redis, and a way to find Chromium."""
+
+import os
+import pwd
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+import pytest
+
+
+def missing(what):
+    """Skip, unless FOIL_REQUIRE_ALL says that everything must be there."""
+    (pytest.fail if os.environ.get("FOIL_REQUIRE_ALL") else pytest.skip)(f"{what} is not installed")
+
+
+def program(*names):
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    search = os.pathsep.join([os.environ["PATH"], *map(str, debian)])
+    return next(filter(None, (shutil.which(name, path=search) for name in names)), None) or missing(names[0])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=90, what="the condition"):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Postgres:
+    def __init__(self):
+        self._programs = Path(program("initdb")).resolve().parent
+        self._folder, self.port = Path(tempfile.mkdtemp(prefix="foil-postgres-")), free_port()
+        # PostgreSQL refuses to run as root.
+        self._user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "--username=foil", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+        self.start()
+
+    def start(self):
+        options = f"-p {self.port} -k {self._folder} -c listen_addresses=127.0.0.1"
+        self._run("pg_ctl", "start", "--wait", "-l", str(self._folder / "log"), "-o", options)
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def close(self):
+        self.crash()
+        shutil.rmtree(self._folder)
+
+    def new_database(self):
+        name, server = f"foil_{secrets.token_hex(4)}", f"postgres://foil@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def _run(self, name, *arguments):
+        command = [self._programs / name, "-D", self._folder / "data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.start()
+
+    def start(self):
+        command = [program("redis-server"), "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
+        wait_for(lambda: is_listening(self.port), what="Redis")
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def launch_chromium(playwright):
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    return playwright.chromium.launch(
+        executable_path=program("chromium", "chromium-browser", "google-chrome"), args=quiet
+    )
