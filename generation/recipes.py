@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -72,6 +72,10 @@ class Recipe:
         if not question.choices:
             raise PromptError("'reply: option' needs questions with choices.")
         return replace(request, options=list(LETTERS[: len(question.choices)]), prefill="Answer:")
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _lists_options_itself(self) -> bool:

@@ -26,7 +26,7 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     assert study is not None
     if study.importing_after is not None or (study.revision and study.is_imported):
         raise FoilError(f"The study '{study.name}' holds imported replies. Choose another name with --name.")
-    conditions = {condition_key(levels, vars(recipe)): (levels, recipe) for levels, recipe in loaded.conditions}
+    conditions = {condition_key(levels, recipe.stored): (levels, recipe) for levels, recipe in loaded.conditions}
     per_condition = len(loaded.questions.rows) * loaded.spec.repeats
     trials = Counter(recipe.model for _, recipe in loaded.conditions)
     earlier = study.revision
@@ -37,7 +37,7 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     notes = list(_changes(study, set(conditions), set(loaded.questions.rows))) if earlier else []
     insert_questions(study, loaded.questions.rows.items())
     _number(Question, study, {key: position for position, key in enumerate(loaded.questions.rows)})
-    rows = [(key, r.model, json.dumps(levels), json.dumps(vars(r))) for key, (levels, r) in conditions.items()]
+    rows = [(key, r.model, json.dumps(levels), json.dumps(r.stored)) for key, (levels, r) in conditions.items()]
     database.insert(Condition, ("key", "model", "levels", "recipe"), rows, study_id=study.pk)
     arrange_conditions(study, {key: levels for key, (levels, _) in conditions.items()})
     Trial.objects.filter(study=study, state__in=[Trial.State.WAITING, Trial.State.FAILED]).delete()
