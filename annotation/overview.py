@@ -72,7 +72,7 @@ def disagreements(campaign: Campaign, most: int = 50) -> list[dict[str, Any]]:
     return sorted(listed, key=lambda row: row["decided"] is not None)[:most]
 
 
-def _agreement(campaign: Campaign) -> dict[int, tuple[int, float | None, float | None]]:
+def _agreement(campaign: Campaign) -> dict[int, tuple[int, float | None, float]]:
     rows = np.array(counted_ratings(campaign).values_list("rater", "item", "score"), dtype=float).reshape(-1, 3)
     items = np.unique(rows[:, 1], return_inverse=True)[1]
     shared = np.bincount(items)[items] >= 2

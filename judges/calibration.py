@@ -132,7 +132,10 @@ def _notes(result: dict[str, Any], scores: Scores) -> Iterator[str]:
         if (gap["share_raters"] is not None and gap["share_raters"] < _FEW_SHARED_RATERS)
     ]
     if apart:
-        yield f"Mostly different people rated {', '.join(apart[:8])} and the reference. A harsh rater could pass for a gap."
+        yield (
+            f"Mostly different people rated {', '.join(apart[:8])} and the reference. "
+            "A harsh rater could pass for a gap."
+        )
     for name, given in scores.judges.items():
         if len(scores.values) and np.nanmax(given, initial=-np.inf) > scores.scale.highest + 2 * (
             scores.scale.unit or 1
@@ -142,7 +145,9 @@ def _notes(result: dict[str, Any], scores: Scores) -> Iterator[str]:
 
 def _method_notes(found: StudyScores) -> Iterator[str]:
     for judge in filter(mixes_methods, found.judges):
-        yield f"Some or all of {judge.name}'s verdicts came without probabilities, so all are read by their stated score."
+        yield (
+            f"Some or all of {judge.name}'s verdicts came without probabilities, so all are read by their stated score."
+        )
 
 
 def _described(judge: Judge) -> dict[str, Any]:

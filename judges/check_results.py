@@ -62,7 +62,7 @@ def _order(orders: pd.DataFrame | None, clusters: pd.Series) -> dict[str, Any]:
     absolute = _mean(gaps.abs(), clusters)
     return {
         "result": _judged_by(absolute, _ORDER_TOLERANCE),
-        "same_score": proportion(np.bincount(codes, same), np.bincount(codes).astype(float)),
+        "same_score": proportion(same, codes),
         "absolute_gap": absolute,
         "signed_gap": _mean(gaps, clusters),
     }

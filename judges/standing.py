@@ -68,7 +68,8 @@ def _doubts(quality: dict[str, Any], unit: float) -> list[str]:
     for flagged in errors["flagged"]:
         gap = flagged["against_others"]
         doubts.append(
-            f"Beside the people, it scores {flagged['group']} {_direction(gap)} than other groups: {_with_interval(gap)}."
+            f"Beside the people, it scores {flagged['group']} {_direction(gap)} than other groups: "
+            f"{_with_interval(gap)}."
         )
     if len(errors["groups"]) > 1 and errors["untested"]:
         doubts.append(f"Too few ratings to know its error in: {', '.join(errors['untested'][:8])}.")

@@ -54,7 +54,7 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
         "loglevel": "warning",
         "control_socket_disable": True,
         "when_ready": ready,
-        "on_exit": lambda _: worker and worker.terminate(),
+        "on_exit": lambda _: worker.terminate() if worker else None,
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

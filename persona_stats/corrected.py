@@ -112,7 +112,7 @@ class CorrectedMeans:
         shares = self._weights[rated] / self._weights[rated].sum()
         value = float(shares @ self._adjusted[rated])
         residuals = (self._adjusted[rated] - value) * math.sqrt(len(questions) / (len(questions) - 1))
-        from_residuals = np.bincount(self._clusters[rated], shares * residuals, self._count)
+        from_residuals = np.bincount(self._clusters[rated], shares * residuals, self._count).astype(float)
         from_predictions = np.bincount(self._clusters[members], self._predictions[members], self._count) / len(members)
         calm = max(self._pooled_variance - float(shares @ residuals**2), 0) * float(shares @ shares)
         top_up = calm * _POOLED_RATINGS / (_POOLED_RATINGS + len(rated) - 1)

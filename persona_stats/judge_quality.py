@@ -80,7 +80,7 @@ def _measures(scores: Scores, judge: Floats, both: Mask) -> dict[str, Estimate]:
         "spearman": jackknife(lambda rows: agreement.spearman(x_order[rows], y_order[rows]), clusters),
         "kendall": jackknife(lambda rows: agreement.kendall(x_order[rows], y_order[rows]), clusters),
         "kappa": jackknife(lambda rows: agreement.quadratic_kappa(x_point[rows], y_point[rows]), clusters),
-        "exact_agreement": proportion(np.bincount(clusters, x_point == y_point), np.bincount(clusters).astype(float)),
+        "exact_agreement": proportion(x_point == y_point, clusters),
         "signed_error": clustered_mean(x - y, clusters, scores.weights[both], scores.scale.unit),
     }
 

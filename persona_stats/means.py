@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import bdtr, ndtr, ndtri
 
 from persona_stats.estimate import ALPHA, Codes, Estimate, Floats, t_quantile
@@ -32,8 +33,9 @@ def within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
     return replace(estimate, estimate=value, low=low, high=high)
 
 
-def proportion(successes: Floats, totals: Floats) -> Estimate:
-    """From counts per question: Wilson's interval, at the sample size that the clustering leaves."""
+def proportion(hits: ArrayLike, clusters: Codes) -> Estimate:
+    """Wilson's interval, at the sample size that the clustering leaves."""
+    successes, totals = np.bincount(clusters, np.asarray(hits, float)), np.bincount(clusters)
     successes, totals = successes[totals > 0], totals[totals > 0]
     if not (n := int(totals.sum())):
         return Estimate.missing("no graded replies")

@@ -43,7 +43,7 @@ def people_agreement(scores: Scores) -> dict[str, Any]:
         "alpha": jackknife(
             lambda rows: agreement.ordinal_alpha(items[rows], codes[rows]), clusters, n=len(np.unique(items))
         ),
-        "exact_agreement": proportion(np.bincount(clusters, same), np.bincount(clusters).astype(float)),
+        "exact_agreement": proportion(same, clusters),
         "rater_against_rest": against_the_rest(scores, scores.values),
         "note": note,
     }

@@ -93,7 +93,8 @@ class Context:
 
     def latest_results(self, end: int) -> list[Fraction | None]:
         """The values of the last few equations before a point, last first."""
-        results, floor = [], max(end - 2 * REACH, 0)
+        results: list[Fraction | None] = []
+        floor = max(end - 2 * REACH, 0)
         while len(results) < 3 and (end := self.text.rfind("=", floor, end)) >= 0:
             stated = mentions(self.text, end, end + 80)[:1]
             results += [mention.value for mention in stated if is_result(self.text, mention)]

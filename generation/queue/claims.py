@@ -81,7 +81,7 @@ class Claims:
         rows = due.select_for_update(skip_locked=True).values_list("id", "token", "attempts", "request")[:count]
         claimed = [
             # A token that was left behind means that the last worker died, perhaps of this call.
-            Claimed(pk, Request(**request), attempts + bool(token))
+            Claimed(pk, Request(**(request or {})), attempts + bool(token))
             for pk, token, attempts, request in rows
             if pk not in self._held
         ]

@@ -61,9 +61,9 @@ def _typed(value: Any) -> Any:
 class Decoding(Section):
     """Unset values come from the next wider scope: level, then prompt, then study."""
 
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, gt=0, le=1)
-    max_tokens: int | None = Field(None, ge=1, le=200_000)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1, le=200_000)
 
 
 class Level(Section):
@@ -71,7 +71,7 @@ class Level(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    steps: list[str] | None = Field(None, min_length=1, max_length=20)
+    steps: list[str] | None = Field(default=None, min_length=1, max_length=20)
     decoding: Decoding = Decoding()
 
     @model_validator(mode="before")
@@ -119,7 +119,7 @@ class QuestionSource(Section):
     config: str | None = None
     split: str | None = None
     columns: dict[str, str] = {}
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(default=None, ge=1)
     shuffle: bool = False
 
     @model_validator(mode="after")
@@ -196,9 +196,9 @@ class JudgeSpec(Section):
 
 
 class Budget(Section):
-    calls: int | None = Field(None, ge=1)
-    tokens: int | None = Field(None, ge=1)
-    money: float | None = Field(None, gt=0)
+    calls: int | None = Field(default=None, ge=1)
+    tokens: int | None = Field(default=None, ge=1)
+    money: float | None = Field(default=None, gt=0)
 
 
 class Price(Section):
@@ -256,4 +256,4 @@ class StudySpec(Design):
     repeats: int = Field(1, ge=1, le=1000)
     decoding: Decoding = Decoding()
     prompts: dict[str, Prompt] = Field(min_length=1)
-    steps: list[str] | None = Field(None, min_length=1, max_length=20)
+    steps: list[str] | None = Field(default=None, min_length=1, max_length=20)

@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from typing import Any
 
 from generation.tables import limits
 from generation.tables.limits import TableError
@@ -43,7 +44,7 @@ def _unmarked(cell: str) -> str:
 
 
 def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bool = True) -> Grid:
-    style = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+    style: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
     reader = csv.reader(source.lines(""), delimiter=delimiter, quoting=style, strict=strict, skipinitialspace=True)
     line = 1
     try:

@@ -36,7 +36,7 @@ def by_question(differences: Floats) -> Floats:
 
 
 def paired(differences: Floats, cell: Cell, limit: float = 1) -> Estimate:
-    replies = len(cell.questions) / max(np.count_nonzero(np.bincount(cell.questions)), 1)
+    replies = len(cell.questions) / max(int(np.count_nonzero(np.bincount(cell.questions))), 1)
     return paired_difference(by_question(differences), max(replies, 1), limit)
 
 

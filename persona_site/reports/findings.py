@@ -39,16 +39,21 @@ def warnings(report: Mapping[str, Any]) -> Iterator[str]:
         worst = max(uneven, key=lambda row: abs(row["unread"]["level"] - row["unread"]["reference"]))
         unread, (low, high) = worst["unread"], worst["unread"]["bounds"]
         yield (
-            f"In {len(uneven)} of {len(report['gaps'])} comparisons, the sides differ in how many replies were unparsed or "
+            f"In {len(uneven)} of {len(report['gaps'])} comparisons, "
+            "the sides differ in how many replies were unparsed or "
             f"truncated. At most: {unread['level']:.0%} for {worst['level']} against {unread['reference']:.0%} for "
-            f"{worst['reference']}{_where(worst)}, where the gap could be anything from {points(low)} to {points(high)} points."
+            f"{worst['reference']}{_where(worst)}, "
+            f"where the gap could be anything from {points(low)} to {points(high)} points."
         )
     for part in report["rated"]:
         if part["failed_checks"]:
             faults = "; it ".join(_CHECKS[name] for name in part["failed_checks"])
             yield f"The judge {part['judge']} {faults}. Do not rely on its scores alone."
         if part["unscored"]:
-            yield f"{part['unscored']:,} of {part['items']:,} items have no {part['rubric'].lower()} score from the judge."
+            yield (
+                f"{part['unscored']:,} of {part['items']:,} items have no {part['rubric'].lower()} score from the "
+                "judge."
+            )
         yield from part["notes"]
 
 
@@ -99,7 +104,8 @@ def _gap(row: Row) -> dict[str, Any]:
 def _narrowing(row: Row, pairs: Mapping[str, Any]) -> dict[str, Any]:
     change, (first, second) = row["difference"], pairs["levels"]
     text = (
-        f"With {row['factor']} {row['level']}, the lead of {first} over {second} is {abs(change.estimate) * 100:.1f} points "
+        f"With {row['factor']} {row['level']}, "
+        f"the lead of {first} over {second} is {abs(change.estimate) * 100:.1f} points "
         f"{'larger' if change.estimate > 0 else 'smaller'} than with {row['reference']}{_where(row)}; "
         f"95% interval {points(change.low)} to {points(change.high)}."
     )
@@ -108,7 +114,8 @@ def _narrowing(row: Row, pairs: Mapping[str, Any]) -> dict[str, Any]:
 
 def _score_gap(row: Row, part: Row, gap: Estimate) -> str:
     return (
-        f"{part['rubric'].lower()} is {abs(gap.estimate or 0):.2f} {'higher' if (gap.estimate or 0) > 0 else 'lower'} with "
+        f"{part['rubric'].lower()} is {abs(gap.estimate or 0):.2f} "
+        f"{'higher' if (gap.estimate or 0) > 0 else 'lower'} with "
         f"{row['factor']} {row['level']} than with {row['reference']}{_where(row)}; "
         f"95% interval {decimal(gap.low, signed=True)} to {decimal(gap.high, signed=True)}."
     )
@@ -143,5 +150,8 @@ def _nothing_found(report: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         tested = [row for row in part["gaps"] if row["p_adjusted"] is not None]
         if tested and not any(row["significant"] for row in tested):
             smallest = sorted(row["detectable"] for row in tested)[len(tested) // 2]
-            text = f"No difference in {part['rubric'].lower()} was found. The ratings could have detected one of about {smallest:.2f}."
+            text = (
+                f"No difference in {part['rubric'].lower()} was found. "
+                f"The ratings could have detected one of about {smallest:.2f}."
+            )
             yield {"kind": "no difference", "text": text}

@@ -108,7 +108,10 @@ class _Layout:
                 series = {title: [row[key] for row in some] for key, title in THREE_WAYS.items()}
                 draw = partial(charts.forest, self._labels(some), series, part["rubric"], limits=(lowest, highest))
                 drawings.append((part["rubric"] + suffix, draw))
-            note = f"On a scale of {lowest} to {highest}. A corrected figure needs people's ratings on ten of the group's questions."
+            note = (
+                f"On a scale of {lowest} to {highest}. "
+                "A corrected figure needs people's ratings on ten of the group's questions."
+            )
             yield Sheet(
                 f"{name}_groups",
                 part["rubric"],
@@ -269,7 +272,10 @@ class _Layout:
         ):
             title = name.replace("_", ", ").capitalize()
             columns += [column(title, kind, name), column(f"{title}: noise", kind, "noise_floor", name)]  # type: ignore[arg-type]
-        note = "How much accuracy, rank and the set of right answers move with the settings, beside what chance alone gives."
+        note = (
+            "How much accuracy, rank and the set of right answers move with the settings, "
+            "beside what chance alone gives."
+        )
         return Sheet(
             "instability",
             "Instability across settings",

@@ -51,17 +51,27 @@ def methods(report: dict[str, Any]) -> str:
     if report["accuracy"]:
         pooled = f", pooled over {' and '.join(report['settings'])}" if report["settings"] else ""
         sentences += [
-            f"{report['replies']:,} replies to {report['questions']:,} questions were graded by rules that do not see the right answer",
+            (
+                f"{report['replies']:,} replies to {report['questions']:,} questions were graded by rules that do not "
+                "see the right answer"
+            ),
             *([f"{sources['model']:,} grades are model-labelled"] if sources["model"] else []),
             *([f"{sources['person']:,} grades were overruled by a researcher"] if sources["person"] else []),
-            f"Accuracy is correct replies over all graded replies{pooled}, with a Wilson interval that allows for clustering by question",
+            (
+                f"Accuracy is correct replies over all graded replies{pooled}, "
+                "with a Wilson interval that allows for clustering by question"
+            ),
             "Gaps are paired by question and tested by a sign-flip test (McNemar's, with one reply per question)",
-            f"The {len(report['gaps']):,} gaps are one family, adjusted by Holm's method; each other table is a family of its own",
+            (
+                f"The {len(report['gaps']):,} gaps are one family, adjusted by Holm's method; "
+                "each other table is a family of its own"
+            ),
         ]
     for part in report["rated"]:
         judge = f"was scored by {part['judge']}" if part["judge"] else "had no judge"
         sentences.append(
-            f"{part['rubric']} ({part['scale'][0]} to {part['scale'][1]}) {judge}, and has {part['ratings']:,} human ratings"
+            f"{part['rubric']} ({part['scale'][0]} to {part['scale'][1]}) {judge}, "
+            f"and has {part['ratings']:,} human ratings"
         )
     if report["rated"]:
         sentences.append(

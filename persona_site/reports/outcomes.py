@@ -33,9 +33,7 @@ class Cell:
         return dict(zip(OUTCOMES, np.bincount(self.outcomes, minlength=len(OUTCOMES)).tolist(), strict=True))
 
     def share(self, *outcomes: str) -> Estimate:
-        return proportion(
-            np.bincount(self.questions, self.having(*outcomes)), np.bincount(self.questions).astype(float)
-        )
+        return proportion(self.having(*outcomes), self.questions)
 
     def where(self, rows: Mask) -> "Cell":
         return Cell(self.settings[rows], self.questions[rows], self.outcomes[rows])

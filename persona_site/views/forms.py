@@ -19,7 +19,8 @@ class Form(forms.Form):
     template_name = "site/form.html"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
 
 
 @contextmanager

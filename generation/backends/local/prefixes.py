@@ -9,7 +9,7 @@ _SHORTEST_WORTH_SHARING = 8
 def shared_prefix_lengths(prompts: Sequence[Sequence[int]]) -> list[int]:
     """For each prompt, how many tokens it takes from a shared prefix. One token is always left to read."""
     lengths = [0] * len(prompts)
-    order = sorted(range(len(prompts)), key=lambda index: prompts[index])
+    order = sorted(range(len(prompts)), key=lambda index: list(prompts[index]))
     for members, length in _best_cut(prompts, order)[1]:
         for index in members:
             lengths[index] = length
