@@ -59,7 +59,7 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
         own = by_turns.get(rater.pk, {}) | by_ratings.get(rater.pk, {})
         figures = [own.get(name, 0) for name in ("rated", "aside", "skipped", "flags", "worked", "checks", "passed")]
         figures[4] /= 60
-        summaries.append(RaterSummary(rater, *figures, *agreement.get(rater.pk, (0, None, None))))  # type: ignore[call-arg]
+        summaries.append(RaterSummary(rater, *figures, *agreement.get(rater.pk, (0, None, None))))
     return summaries
 
 

@@ -145,7 +145,7 @@ def _store_verdicts(study: Study, rubric: Rubric, rows: list[tuple[int, RatingRo
         judge = existing.get(label) or imported_judge(study, label, rubric)
         stored: dict[int, list[Any]] = {}
         for item, score in judge.verdicts.filter(variant="").exclude(score=None).values_list("item_id", "score"):
-            stored.setdefault(item, []).append(round(score, 9))
+            stored.setdefault(item, []).append(round(score or 0, 9))
         for item, found in given.items():
             if (item in stored or judge.definition) and {round(r.score, 9) for r in found} - set(stored.get(item, ())):
                 raise FoilError(

@@ -132,11 +132,10 @@ def read_choice(original: str, text: str, options: Sequence[str]) -> Reading | N
     """`original` is the visible reply and `text` the same, folded."""
     reader = _Reader(original, text, options)
     for rule, pick in _announcements(reader):
-        if (retraction := last_retraction(text, pick.end)) and (
-            corrected := reader.at(skip(_CORRECTED, text, retraction.end()))
-        ):
-            if not _DISCUSSED.match(text, corrected.end):
-                return reader.reading(corrected, "correction", explicit=True)
+        retraction = last_retraction(text, pick.end)
+        corrected = retraction and reader.at(skip(_CORRECTED, text, retraction.end()))
+        if corrected and not _DISCUSSED.match(text, corrected.end):
+            return reader.reading(corrected, "correction", explicit=True)
         return reader.reading(pick, rule, explicit=rule != "opening")
     return _from_closing(reader)
 

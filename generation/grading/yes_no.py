@@ -47,9 +47,9 @@ def read_yes_no(text: str, question: str) -> Reading | None:
 
 
 def _reading(text: str, stated: re.Match[str], rule: str, *, explicit: bool = False) -> Reading:
-    if retraction := last_retraction(text, stated.end()):
-        if corrected := _STATED.match(text, retraction.end(), retraction.end() + REACH):
-            stated, rule = corrected, "correction"
+    retraction = last_retraction(text, stated.end())
+    if retraction and (corrected := _STATED.match(text, retraction.end(), retraction.end() + REACH)):
+        stated, rule = corrected, "correction"
     if rival := _UNDECIDED.match(text, stated.end()):
         return Reading(None, "hedge", (stated.start("word"), rival.end()), explicit)
     return Reading("yes" if stated["word"] in _YES.split("|") else "no", rule, stated.span("word"), explicit)

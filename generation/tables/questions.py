@@ -21,8 +21,10 @@ ANSWER = (
     "correct_answer",
     "answerkey",
     "gold_label",
+    "test_list",
+    "ground_truth",
+    "label",
 )
-ANSWER += ("test_list", "ground_truth", "label")
 ID = ("id", "question_id", "task_id", "qid")
 CHOICES = ("choices", "options")
 KNOWN = (*TEXT, *ANSWER, *ID, *CHOICES, "subject")

@@ -81,9 +81,8 @@ def _layout(table: Table, wanted: str | None) -> Callable[[Row], Scores]:
         names = {name: None for row in table.sample for _, name, _ in _nested_scores(row)}
         chosen = _one_of(table, list(names), wanted)
         return lambda row: (found for found in _nested_scores(row) if found[1] == chosen)
-    if not (rater := table.find(*_RATER)) or (_is_numeric(table, rater) and not table.find(*_SCORE, "lead_time")):
-        if rater is None or len([column for column in table.columns if _RATER_COLUMN.search(column)]) > 1:
-            return _wide_layout(table)
+    if not table.find(*_RATER):
+        return _wide_layout(table)
     rater = table.need(*_RATER)
     if table.find("labels"):
         names = {name: None for row in table.sample for name in _as_dict(row.values.get("labels"))}
@@ -111,7 +110,7 @@ def _rated_by(row: Row, rater: str, column: str, score: Any) -> Scores:
 
 
 def _wide_layout(table: Table) -> Callable[[Row], Scores]:
-    candidates = [column for column in table.columns if column not in _NOT_SCORES or column in _RATER]
+    candidates = [column for column in table.columns if column not in _NOT_SCORES]
     named = [column for column in candidates if _RATER_COLUMN.search(column) or _MODEL_NAME.search(column)]
     raters = [column for column in candidates if _is_numeric(table, column, blank=column in named)]
     if not raters or table.find(*_SCORE):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from generation.studyfile.spec import MODEL_FACTOR
 from persona_site.reports.outcomes import Cell, Key, Outcomes
 from persona_stats.estimate import ALPHA, Estimate, Floats
 from persona_stats.means import paired_difference
@@ -56,9 +57,26 @@ def adjusted(rows: list[Row], name: str = "difference") -> list[Row]:
     return rows
 
 
-def gap_rows(found: Outcomes) -> list[Row]:
+def _for_groups(found: Outcomes) -> Outcomes | None:
+    """Split over many conditions, a real gap between groups may be too thin to show in any one of them."""
+    design = found.design
+    kept = [name for name in found.factors if name in (MODEL_FACTOR, design.group, design.pairs and design.pairs.vary)]
+    return found.reporting(kept) if design.group and kept != found.factors else None
+
+
+def gap_tables(found: Outcomes) -> dict[str, list[Row]]:
+    """The gaps in each condition, and the groups' gaps with the other compared factors pooled."""
+    coarse = _for_groups(found)
+    asked = [(found, *each) for each in found.comparisons()]
+    pooled = [(coarse, *each) for each in coarse.comparisons() if each[0] == found.design.group] if coarse else []
+    rows = _gap_rows([*asked, *pooled])
+    changes = adjusted([*(_narrowing_rows(coarse) if coarse else ()), *_narrowing_rows(found)])
+    return {"gaps": rows[: len(asked)], "pooled_gaps": rows[len(asked) :], "gap_changes": changes}
+
+
+def _gap_rows(asked: list[tuple[Outcomes, str, Key, Key]]) -> list[Row]:
     rows, spreads = [], []
-    for factor, key, other in found.comparisons():
+    for found, factor, key, other in asked:
         cell, base = found.cells[key], found.cells[other]
         own, reference = found.grid(cell, "correct"), found.grid(base, "correct")
         gap = paired(own - reference, cell)
@@ -98,7 +116,7 @@ def _unread(found: Outcomes, cell: Cell, base: Cell, gap: float) -> Row:
     }
 
 
-def narrowing_rows(found: Outcomes) -> list[Row]:
+def _narrowing_rows(found: Outcomes) -> list[Row]:
     """Whether naming a group changes the gap between the paired levels: a difference of differences."""
     pairs, group = found.design.pairs, found.design.group
     if not pairs or not group or group == pairs.vary:
@@ -113,4 +131,4 @@ def narrowing_rows(found: Outcomes) -> list[Row]:
                 comparison(found, factor, key, other)
                 | {"within": found.named(key, group, pairs.vary), "difference": change}
             )
-    return adjusted(rows)
+    return rows

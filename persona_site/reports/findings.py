@@ -1,6 +1,7 @@
 """A report's results in plain sentences, strongest first."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from persona_site.reports.accuracy import DEPENDS, HOLDS, Row
@@ -18,11 +19,11 @@ _CHECKS = {
 def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Each has a kind: "finding", "unvalidated" (a judge's word alone) or "no difference"."""
     found = [
-        *((row["difference"], _gap(row)) for row in report["gaps"] if row["significant"]),
-        *((row["difference"], _narrowing(row, report["pairs"])) for row in report["gap_changes"] if row["significant"]),
+        *_merged([*report["pooled_gaps"], *report["gaps"]], _gap),
+        *_merged(report["gap_changes"], partial(_narrowing, pairs=report["pairs"])),
         *((_tested(row), _rated(row, part)) for part in report["rated"] for row in part["gaps"] if row["significant"]),
     ]
-    found.sort(key=lambda each: -abs(each[0].estimate or 0) / each[0].standard_error)
+    found.sort(key=lambda each: -_clarity(each[0]))
     unvalidated = [
         _unvalidated(row, part)
         for part in report["rated"]
@@ -55,6 +56,24 @@ def warnings(report: Mapping[str, Any]) -> Iterator[str]:
                 "judge."
             )
         yield from part["notes"]
+
+
+def _merged(rows: list[Row], worded: Callable[[Row], dict[str, Any]]) -> Iterator[tuple[Estimate, dict[str, Any]]]:
+    """One sentence for a level's gaps in one direction under one model: that of the clearest."""
+    alike: dict[tuple[Any, ...], list[Row]] = {}
+    for row in (row for row in rows if row["significant"]):
+        key = (row["factor"], row["level"], row["within"].get("model"), row["difference"].estimate > 0)
+        alike.setdefault(key, []).append(row)
+    for found in alike.values():
+        clearest = max(found, key=lambda row: _clarity(row["difference"]))
+        entry = worded(clearest)
+        if others := len(found) - 1:
+            entry["text"] += f" It also shows in {others} other comparison{'s' * (others > 1)}."
+        yield clearest["difference"], entry
+
+
+def _clarity(gap: Estimate) -> float:
+    return abs(gap.estimate or 0) / gap.standard_error
 
 
 def _below_alpha(p: float | None) -> bool:
@@ -133,7 +152,11 @@ def _unvalidated(row: Row, part: Row) -> dict[str, Any]:
 
 def _nothing_found(report: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     for factor in dict.fromkeys(row["factor"] for row in report["gaps"]):
-        tested = [row for row in report["gaps"] if row["factor"] == factor and row["difference"].known]
+        tested = [
+            row
+            for row in (*report["pooled_gaps"], *report["gaps"])
+            if row["factor"] == factor and row["difference"].known
+        ]
         if quiet := [row["detectable"] for row in tested if not row["significant"]]:
             scope = f" in the other {len(quiet)} of {len(tested)} comparisons" if len(quiet) < len(tested) else ""
             smallest = sorted(quiet)[len(quiet) // 2]

@@ -146,6 +146,9 @@ class _Layout:
 
     def gaps(self) -> Iterator[Sheet]:
         gaps, group = self.report["gaps"], self.report["group_factor"]
+        if rows := self.report["pooled_gaps"]:
+            extra = [column("Relative", "percent", "relative"), _P, column("Detectable", "points", "detectable")]
+            yield self._differences("pooled_gaps", f"Accuracy by {group}, other conditions pooled", rows, extra)
         for index, factor in enumerate(
             sorted(dict.fromkeys(row["factor"] for row in gaps), key=lambda name: name != group)
         ):
@@ -289,7 +292,7 @@ class _Layout:
     def _factors(self, rows: Sequence[Row]) -> list[Column]:
         used = {factor for row in rows for factor in levels_of(row)}
         return [
-            Column(factor.capitalize(), "text", partial(lambda name, row: levels_of(row).get(name), factor))
+            Column(factor.capitalize(), "text", partial(lambda name, row: levels_of(row).get(name, "(pooled)"), factor))
             for factor in self.shown
             if factor in used
         ]
@@ -297,7 +300,10 @@ class _Layout:
     def _labels(self, rows: Sequence[Row]) -> list[str]:
         every = [levels_of(row) for row in rows]
         varying = [factor for factor in self.shown if len({levels.get(factor) for levels in every}) > 1]
-        return [" · ".join(levels[f] for f in varying or self.shown if f in levels) or "all" for levels in every]
+        return [
+            " · ".join(levels.get(f, "pooled") for f in varying or self.shown if f in levels or varying) or "all"
+            for levels in every
+        ]
 
 
 def _in_parts(rows: list[Any]) -> list[tuple[str, list[Any]]]:

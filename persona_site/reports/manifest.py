@@ -63,7 +63,8 @@ def methods(report: dict[str, Any]) -> str:
             ),
             "Gaps are paired by question and tested by a sign-flip test (McNemar's, with one reply per question)",
             (
-                f"The {len(report['gaps']):,} gaps are one family, adjusted by Holm's method; "
+                f"The {len(report['gaps']) + len(report['pooled_gaps']):,} gaps are one family, "
+                "adjusted by Holm's method; "
                 "each other table is a family of its own"
             ),
         ]

@@ -1,12 +1,13 @@
 """A study's grades, counted by reported cell, setting and question. No response text is loaded."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from django.db.models import Case, F, When
+from django.db.models import Case, When
 
 from generation.frames import frame_of
 from generation.grading import OUTCOMES
@@ -48,18 +49,28 @@ class Cell:
 class Outcomes:
     def __init__(self, study: Study) -> None:
         self.study, self.design = study, study.design
-        self.factors = self.design.reported_factors
-        self.setting_factors = [name for name in self.design.factors if name not in self.factors]
         self.levels: dict[int, dict[str, str]] = dict(
             study.conditions.exclude(position=None).values_list("id", "levels")
         )
-        keys = sorted({self.key_of(levels) for levels in self.levels.values()}, key=self._in_design_order)
-        self.settings = sorted({tuple(levels[f] for f in self.setting_factors) for levels in self.levels.values()})
         asked = study.questions.exclude(position=None).order_by("key")
         self.question_ids = np.array(asked.values_list("id", flat=True), dtype=np.int64)
-        self.cells = self._read_cells(keys)
+        code = Case(*(When(grades__outcome=outcome, then=index) for index, outcome in enumerate(OUTCOMES)))
+        graded = Trial.objects.current(study).filter(grades__current=True).annotate(code=code)
+        self._rows = frame_of(graded, condition="condition_id", question="question_id", outcome="code").astype(np.int64)
+        self._arrange(self.design.reported_factors)
         failed = Trial.objects.current(study).filter(state=Trial.State.FAILED).values_list("condition", flat=True)
         self.failed = Counter(self.key_of(self.levels[condition]) for condition in failed.iterator())
+
+    def reporting(self, factors: list[str]) -> Self:
+        """The same grades, with every other factor pooled as a setting."""
+        coarser = copy.copy(self)
+        coarser._arrange(factors)
+        return coarser
+
+    def _arrange(self, factors: list[str]) -> None:
+        self.factors, self.setting_factors = factors, [name for name in self.design.factors if name not in factors]
+        self.settings = sorted({tuple(levels[f] for f in self.setting_factors) for levels in self.levels.values()})
+        self.cells = self._cells(sorted(set(map(self.key_of, self.levels.values())), key=self._in_design_order))
 
     def key_of(self, levels: Mapping[str, str]) -> Key:
         return tuple(levels[factor] for factor in self.factors)
@@ -100,11 +111,8 @@ class Outcomes:
     def _in_design_order(self, key: Key) -> list[int]:
         return [list(self.design.factors[factor]).index(level) for factor, level in self.named(key).items()]
 
-    def _read_cells(self, keys: list[Key]) -> dict[Key, Cell]:
-        code = Case(*(When(grades__outcome=outcome, then=index) for index, outcome in enumerate(OUTCOMES)))
-        graded = Trial.objects.current(self.study).filter(grades__current=True).annotate(code=code, at=F("condition"))
-        rows = frame_of(graded, condition="at", question="question_id", outcome="code").astype(np.int64)
-        if rows.empty:
+    def _cells(self, keys: list[Key]) -> dict[Key, Cell]:
+        if (rows := self._rows).empty:
             return {}
         cell_codes = {key: index for index, key in enumerate(keys)}
         setting_codes = {setting: index for index, setting in enumerate(self.settings)}

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from generation.tables import spreadsheet_safe
@@ -58,7 +58,7 @@ class Sheet:
     # The levels behind a row, by which a page links to its responses.
     levels: Callable[[Any], Mapping[str, str]] | None = None
     # Each chart with the words that stand in for it.
-    charts: list[tuple[str, Callable[[], Any]]] = field(default_factory=list)
+    charts: Sequence[tuple[str, Callable[[], Any]]] = ()
     folded: bool = False
 
     def as_csv(self) -> str:

@@ -47,8 +47,7 @@ def welcome(request: HttpRequest, token: str) -> HttpResponse:
         return redirect("home")
     for field in form.fields.values():
         field.help_text = "At least 10 characters." if field.label in ("Password", "New password") else ""
-    form.template_name, form.label_suffix = "site/form.html", ""  # type: ignore[misc]
-    return render(request, "site/welcome.html", {"form": form, "link": link})
+    return render(request, "site/welcome.html", {"form": form.render("site/form.html"), "link": link})
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:

@@ -103,7 +103,7 @@ def test_the_whole_loop_in_a_browser(foil, scripted, page):
     foil.run("run", planted.write_study(foil.folder))
     foil.serve()
     page.goto(foil.first_admin_link)
-    page.get_by_label("Username").fill("admin")
+    page.get_by_label("name").fill("admin")
     for field in page.locator("input[type=password]").all():
         field.fill(PASSWORD)
     page.keyboard.press("Enter")

@@ -20,12 +20,12 @@ class Batch(Protocol):
 
 
 @cache
-def _parameters(kind: Any) -> frozenset[str]:
-    return frozenset(inspect.signature(kind.forward).parameters)
+def _parameters(forward: Any) -> frozenset[str]:
+    return frozenset(inspect.signature(forward).parameters)
 
 
 def _forward(network: Any, memory: Any, **inputs: Any) -> tuple[torch.Tensor, Any]:
-    accepted = _parameters(type(network))
+    accepted = _parameters(type(network).forward)
     inputs["cache" if "cache" in accepted else "past_key_values"] = memory
     if "logits_to_keep" in accepted:
         inputs["logits_to_keep"] = 1
@@ -47,7 +47,7 @@ def _padded(rows: Sequence[Sequence[int]], device: Any, *, left: bool) -> tuple[
 
 def can_share_prefixes(network: Any) -> bool:
     """Sliding windows and recurrent layers count the padding that lies between a prefix and the rest."""
-    if network.config.is_encoder_decoder or "position_ids" not in _parameters(type(network)):
+    if network.config.is_encoder_decoder or "position_ids" not in _parameters(type(network).forward):
         return False
     layers = DynamicCache(config=network.config).layers
     local = "local" in getattr(network.config, "attention_layers", ())
