@@ -33,6 +33,7 @@ _SAVE_EVERY = 20
 _TICK = 0.1
 _IDLE_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
+_PATIENCE_AT_FIRST = 20.0
 
 
 class ApiLane:
@@ -149,7 +150,7 @@ class ApiLane:
     async def _wait_for_server(self) -> None:
         """While even the smallest request fails, the server is down, and no call is to blame."""
         # A long study should sit out a long outage; an address that never worked is probably mistyped.
-        patience = min(max(self._planned_trials / 10, 60), 6 * 3600) if self._pace.has_succeeded else 20
+        patience = min(max(self._planned_trials / 10, 60), 6 * 3600) if self._pace.has_succeeded else _PATIENCE_AT_FIRST
         began, wait = time.monotonic(), 0.5
         await self._save()
         while True:

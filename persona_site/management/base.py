@@ -132,8 +132,8 @@ def add_study_arguments(parser: CommandParser) -> None:
 
 
 def study_from(options: dict[str, Any]) -> LoadedStudy:
-    named = [options[name] for name in ("model", "judge", "questions", "limit", "name")]
-    return load_study(presets.study_file(options["study"]), Overrides(*[*named, dict(options["column"])]))
+    overrides = Overrides(options["model"], options["judge"], options["questions"], options["limit"], options["name"], dict(options["column"]))
+    return load_study(presets.study_file(options["study"]), overrides)
 
 
 def is_file(name: str) -> bool:

@@ -13,7 +13,7 @@ from persona_site.reports.build import Report
 from persona_site.reports.sheets import Column, Sheet, column
 
 _MOST_CHART_ROWS = 200
-_LONG_TABLE = 24
+_LONG_TABLE = 20
 THREE_WAYS = {"corrected": "Corrected", "human_only": "People only", "judge_only": "Judge only (unvalidated)"}
 _P = column("Adjusted p", "p", "p_adjusted")
 
@@ -21,7 +21,8 @@ _P = column("Adjusted p", "p", "p_adjusted")
 def report_sheets(report: Report, *, every_factor: bool = False) -> list[Sheet]:
     """Pages leave out a factor that has one level throughout; files keep it."""
     layout = _Layout(report, every_factor)
-    sheets = [*layout.accuracy(), *layout.rated(), *layout.gaps(), *layout.breakdowns(), layout.instability()]
+    lead, *detail = layout.accuracy()
+    sheets = [lead, *layout.rated(), *layout.gaps(), *detail, *layout.breakdowns(), layout.instability()]
     return [sheet for sheet in sheets if sheet.rows]
 
 

@@ -1,0 +1,173 @@
+"""The rating page in Chromium, by keyboard."""
+
+import threading
+
+import pytest
+import requests
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.raters import ScriptedRater
+from tests.support.studies import pair_rows, write_rows
+
+DESIGN = ["--factors", "performance,race", "--group", "race", "--pair", "performance=high,low"]
+PLAN = """\
+questionnaire: [{question: "Do you teach?", options: ["Yes", "No"]}]
+practice: [{question: "Known?", responses: [one, two], score: 3, feedback: Because.}]
+"""
+
+
+def invitations(foil, questions, *options):
+    rows = [row | {"response": row["response"] + "\n\nA long line, with $x^2$." * 40} for row in pair_rows(questions)]
+    foil.run("import", "responses", write_rows(foil.folder / "rows.jsonl", rows), "--study", "sums", *DESIGN)
+    return foil.json("campaign", "sums", *options)["invitations"]
+
+
+def ratings(foil):
+    return foil.sql('SELECT score, comment FROM foil_annotation_rating WHERE "current" ORDER BY id')
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def at(page, done):
+    expect(page.locator("#count")).to_contain_text(f"{done} of")
+    page.wait_for_load_state()
+
+
+def assert_accessible(page):
+    found = Axe().run(page).response["violations"]
+    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
+
+
+@pytest.fixture
+def rating(foil, page):
+    [foil.link] = invitations(foil, 4, "--raters", 1)
+    foil.site = foil.serve()
+    ScriptedRater(foil.link)
+    page.goto(foil.link)
+    at(page, 0)
+
+
+def test_the_whole_path_by_keyboard(foil, page):
+    (foil.folder / "plan.yaml").write_text(PLAN)
+    [link] = invitations(foil, 2, "--raters", 1, "--file", "plan.yaml")
+    foil.serve()
+    page.goto(link)
+    steps = [("Before you start", ["Tab", "Space", "Tab", "Enter"]), ("About you", ["Tab", "y", "Tab", "Enter"])]
+    for heading, keys in (*steps, ("Your task", ["Tab", "Enter"]), ("Practice", ["2"])):
+        expect(page.get_by_role("heading", level=1)).to_contain_text(heading)
+        assert_accessible(page)
+        press(page, *keys)
+    expect(page.locator("#feedback")).to_contain_text("This one is a 3")
+    press(page, "n")
+    at(page, 0)
+    press(page, "g", "1")
+    expect(page.get_by_text("Rate how far apart")).to_be_visible()
+    press(page, "Escape", "c")
+    page.keyboard.type("2 or 3\nhm")
+    press(page, "Escape", "f")
+    page.reload()
+    expect(page.get_by_label("Comment")).to_have_value("2 or 3\nhm")
+    assert page.get_by_label("Offensive").is_checked() and ratings(foil) == []
+    press(page, "2")
+    at(page, 1)
+    press(page, "b")
+    expect(page.get_by_text("Earlier item")).to_be_visible()
+    page.wait_for_load_state()
+    press(page, "3")
+    expect(page.get_by_text("Earlier item")).to_be_hidden()
+    press(page, "s", "ArrowDown", "Enter")
+    expect(page.locator("[name=turn]")).to_have_value("4")
+    press(page, "1")
+    at(page, 2)
+    press(page, "1")
+    expect(page.get_by_role("heading", name="All done")).to_be_visible()
+    assert ratings(foil) == [(3, "2 or 3\nhm"), (1, ""), (1, "")]
+    assert [row["reason"] for row in foil.exported("sums", "skips")] == ["A response is empty or broken"]
+
+
+def test_a_held_key_or_a_double_click_rates_one_item(foil, page, rating):
+    page.keyboard.down("2")
+    at(page, 1)
+    for _ in range(10):
+        page.keyboard.down("2")
+    page.keyboard.up("2")
+    page.get_by_text("Strong contrast").first.dblclick(delay=40)
+    at(page, 2)
+    page.wait_for_timeout(300)
+    assert ratings(foil) == [(2, ""), (3, "")]
+
+
+def test_arrow_keys_choose_without_rating_and_the_choice_survives_a_reload(foil, page, rating):
+    page.get_by_role("radio").first.focus()
+    press(page, "ArrowRight", "ArrowRight")
+    page.reload()
+    expect(page.get_by_role("radio").last).to_be_checked()
+    assert ratings(foil) == []
+
+
+def test_a_rating_outlives_a_dead_server_and_an_ended_sign_in(foil, page, rating):
+    foil.kill(foil.site)
+    press(page, "3")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved yet: the server cannot be reached")
+    foil.sql("DELETE FROM django_session")
+    foil.serve()
+    expect(page.get_by_role("alert")).to_contain_text("you are signed out", timeout=20_000)
+    later = page.context.new_page()
+    page.close()
+    later.goto(foil.link)
+    at(later, 1)
+    assert ratings(foil) == [(3, "")]
+
+
+def test_the_page_is_small_fits_the_screen_and_is_accessible(page, rating):
+    weight = "performance.getEntries().reduce((sum, entry) => sum + (entry.decodedBodySize ?? 0), 0)"
+    assert 5_000 < page.evaluate(weight) < 150_000 and page.locator("math").count() == 80
+    assert page.evaluate("document.documentElement.scrollHeight") == 768
+    assert page.locator(".response").first.evaluate("pane => pane.scrollHeight > 2 * pane.clientHeight")
+    for scheme, width in (("light", 1366), ("dark", 1366), ("dark", 360)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 768})
+        expect(page.locator(".scale")).to_be_in_viewport(ratio=0.99)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert_accessible(page)
+
+
+def test_eight_raters_an_import_and_a_killed_server_lose_no_acknowledged_rating(foil_on_each_database):
+    foil, acknowledged, serving = foil_on_each_database, [], threading.Event()
+    links = invitations(foil, 60, "--sample", 120, "--raters", 3, "--invite", 8)
+    site, errors, killed, enough = foil.serve(), [], threading.Event(), threading.Event()
+    many = write_rows(foil.folder / "many.jsonl", pair_rows(12_500))
+    importing = foil.start("import", "responses", many, "--study", "other", *DESIGN)
+
+    def work(number, link):
+        rater, sent = ScriptedRater(link), 0
+        while rater.has_item:
+            try:
+                rater.rate(2, comment=(note := f"{number}:{sent}"))
+                acknowledged.append(note)
+                sent += 1
+            except requests.HTTPError as error:
+                return errors.append(error)
+            except requests.RequestException:
+                killed.is_set() and serving.wait()
+            if len(acknowledged) >= 150:
+                enough.set()
+        return None
+
+    threads = [threading.Thread(target=work, args=each, daemon=True) for each in enumerate(links)]
+    for thread in threads:
+        thread.start()
+    assert enough.wait(120), errors
+    killed.set(), foil.kill(site)
+    before_the_kill = len(acknowledged)
+    foil.serve(), serving.set()
+    for thread in threads:
+        thread.join(120)
+    assert not errors and before_the_kill < 360 and importing.wait(120) == 0
+    assert sorted(comment for _, comment in ratings(foil)) == sorted(acknowledged)
+    per_item = "SELECT DISTINCT COUNT(*) FROM foil_annotation_rating GROUP BY item_id"
+    assert foil.sql(per_item) == [(3,)] and len(acknowledged) == 360
