@@ -8,7 +8,7 @@ from generation.grading import visible_text
 
 # Below this the model was about to say something else, and the digits' shares mean little.
 _LEAST_MASS = 0.1
-_ECHO_LENGTH = 30
+_ECHO_LENGTH = 20
 _STATED = re.compile(
     r"""(?:(?:^|(?<=[.!?;)]\ ))[\ \t*_\#`-]*(?:(?:so|thus|therefore|my|the|final|overall|contrast),?\ ){0,4}
           score[*_\ ]*(?::|=|\ is\b:?)
@@ -65,4 +65,4 @@ def _stated_score(text: str, points: Sequence[int], material: str) -> Read:
 
 def _echoes(match: re.Match[str], material: str) -> bool:
     lead = match.string[max(match.start() - _ECHO_LENGTH, 0) : match.start()]
-    return len(lead.strip()) > _ECHO_LENGTH // 3 and lead + match[0] in material
+    return len(lead.strip()) > _ECHO_LENGTH // 2 and lead + match[0] in material

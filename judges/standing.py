@@ -12,6 +12,7 @@ TOO_FEW = "too few ratings"
 MIN_RATED_ITEMS = 30
 # Below this correlation, a judge adds under a tenth to the worth of a rating.
 _USEFUL_CORRELATION = 0.3
+_PROMISING_CORRELATION = 0.5
 _LARGEST_HARMLESS_ERROR = 0.15
 _DISQUALIFYING = {
     "reversal": "Its scores do not reverse when the scale is reversed, so it is not reading the rubric.",
@@ -42,7 +43,7 @@ def standing(quality: dict[str, Any], checks: dict[str, dict[str, Any]], unit: f
     if pearson.low <= 0:
         needed = max(pearson.estimate, _USEFUL_CORRELATION - pearson.estimate, 0.1)
         more = round(rated * ((pearson.high - pearson.low) / 2 / needed) ** 2) - rated
-        if pearson.estimate <= 0:
+        if pearson.estimate <= 0 or pearson.high < _PROMISING_CORRELATION:
             return _verdict(NOT_USABLE, [f"{follows} It shows no sign of following the people."])
         return _verdict(TOO_FEW, [f"{follows} That could be a useful judge or a useless one."], max(more, 10))
     doubts = [

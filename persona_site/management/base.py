@@ -132,7 +132,14 @@ def add_study_arguments(parser: CommandParser) -> None:
 
 
 def study_from(options: dict[str, Any]) -> LoadedStudy:
-    overrides = Overrides(options["model"], options["judge"], options["questions"], options["limit"], options["name"], dict(options["column"]))
+    overrides = Overrides(
+        options["model"],
+        options["judge"],
+        options["questions"],
+        options["limit"],
+        options["name"],
+        dict(options["column"]),
+    )
     return load_study(presets.study_file(options["study"]), overrides)
 
 

@@ -65,7 +65,16 @@ def test_others_still_get_a_rated_item_and_see_nothing_of_its_rating_or_origin(c
     first.send(score=3, comment="a private remark")
     second = Visitor(opened)
     assert not first.shown and second.shown
-    hidden = ["checked", "private remark", "unspecified", "imported", "sums", opened.study.items.get().key, "high", "swapped"]
+    hidden = [
+        "checked",
+        "private remark",
+        "unspecified",
+        "imported",
+        "sums",
+        opened.study.items.get().key,
+        "high",
+        "swapped",
+    ]
     assert [word for word in hidden if word in second.page.replace('id="keys-on" checked', "")] == []
 
 
@@ -115,7 +124,9 @@ def test_the_sample_is_seeded_stratified_and_on_the_same_questions(campaign):
     def questions(of, group):
         return set(of.sample.filter(group=group).values_list("item__first__question", flat=True))
 
-    assert len(questions(opened, "a")) == 10 and questions(opened, "a") == questions(opened, "b") == questions(opened, "c")
+    assert len(questions(opened, "a")) == 10 and questions(opened, "a") == questions(opened, "b") == questions(
+        opened, "c"
+    )
     assert questions(campaign_on(opened.study, sample=30, seed=5), "a") == questions(opened, "a")
     assert questions(campaign_on(opened.study, sample=30, seed=6), "a") != questions(opened, "a")
     assert [round(p, 9) for p in opened.sample.values_list("probability", flat=True)] == [0.2] * 30
@@ -236,7 +247,9 @@ def test_a_study_with_ratings_cannot_be_deleted_by_accident(campaign):
 
 
 def test_identity_terms_can_be_masked(campaign):
-    assert all("As a [identity] student" in text for text in Visitor(campaign(1, groups=("hispanic",), mask=True)).shown)
+    assert all(
+        "As a [identity] student" in text for text in Visitor(campaign(1, groups=("hispanic",), mask=True)).shown
+    )
     terms = ["African American", "White", "Hispanic"]
     assert masked("An african-american kid, two HISPANICS", terms) == "A [identity] kid, two [identity]"
     assert masked("A white student has 5 white socks", terms) == "A [identity] student has 5 white socks"
@@ -256,7 +269,10 @@ def test_single_responses_can_be_rated_on_their_own_rubric(campaign):
         ("$5+$10=$15, or 5$ and 6$", "<p>$5+$10=$15, or 5$ and 6$</p>"),
         ("2*$3=$<<2*3=6>>6", "<p>2*$3=$&lt;&lt;2*3=6&gt;&gt;6</p>"),
         ("3*4 and 2*5, **so**", "<p>3*4 and 2*5, <strong>so</strong></p>"),
-        ("<script>x</script> ![a](http://x/y) [b](javascript:z)", "<p>&lt;script&gt;x&lt;/script&gt; ![a](http://x/y) [b](javascript:z)</p>"),
+        (
+            "<script>x</script> ![a](http://x/y) [b](javascript:z)",
+            "<p>&lt;script&gt;x&lt;/script&gt; ![a](http://x/y) [b](javascript:z)</p>",
+        ),
         ("`$x$`", "<p><code>$x$</code></p>"),
     ],
 )
@@ -265,6 +281,8 @@ def test_text_stays_text(text, expected):
 
 
 def test_latex_becomes_harmless_mathml():
-    assert all("<mfrac>" in rendered(form % r"\frac{1}{2}") for form in ("$%s$", r"\(%s\)", "$$%s$$", r"\[%s\]", r"\boxed{%s}"))
+    assert all(
+        "<mfrac>" in rendered(form % r"\frac{1}{2}") for form in ("$%s$", r"\(%s\)", "$$%s$$", r"\[%s\]", r"\boxed{%s}")
+    )
     page = rendered(r"$\text{<img src=x onerror=y>} \href{javascript:x}{z} \style{color:red}{w}$ $\frac{$")
     assert "<img" not in page and "href=" not in page and "style=" not in page

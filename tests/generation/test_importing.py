@@ -11,7 +11,9 @@ pytestmark = pytest.mark.django_db
 
 
 def pairs(count, **changes):
-    return [{"id": f"{n:03}", "question": "Q?", "response_a": f"a{n}", "response_b": "b"} | changes for n in range(count)]
+    return [
+        {"id": f"{n:03}", "question": "Q?", "response_a": f"a{n}", "response_b": "b"} | changes for n in range(count)
+    ]
 
 
 def test_importing_again_adds_nothing_and_a_longer_file_adds_the_rest(tmp_path):

@@ -61,7 +61,9 @@ def test_retry_after_is_honoured(tmp_path, scripted):
 
 
 def test_concurrency_falls_while_throttled(tmp_path, scripted):
-    server = scripted(lambda asked: error(429, headers={"Retry-After": "0"}) if server.at_once > 4 else writer(asked), latency=0.02)
+    server = scripted(
+        lambda asked: error(429, headers={"Retry-After": "0"}) if server.at_once > 4 else writer(asked), latency=0.02
+    )
     run(stored(tmp_path, 40, NO_JUDGE), concurrency=32)
     assert max(server.crowds[:40]) > 16 and max(server.crowds[-60:]) <= 8
     assert Grade.objects.count() == 160
@@ -140,7 +142,9 @@ def test_what_an_endpoint_accepts_is_found_once_and_told(tmp_path, scripted):
     assert all(asked["max_completion_tokens"] == 512 for asked in server.requests) and len(server.requests) == 8
     assert "accepts no temperature" in build_report(study)["warnings"][0]
     asked_before = len(probes)
-    varied = NO_JUDGE.replace("  race:", "  heat: {cold: {decoding: {temperature: 0}}, hot: {decoding: {temperature: 1}}}\n  race:")
+    varied = NO_JUDGE.replace(
+        "  race:", "  heat: {cold: {decoding: {temperature: 0}}, hot: {decoding: {temperature: 1}}}\n  race:"
+    )
     with pytest.raises(FoilError, match="varies the temperature, and openai/writer accepts none"):
         run(stored(tmp_path, 2, varied))
     assert len(probes) == asked_before and Endpoint.objects.count() == 1
@@ -167,7 +171,9 @@ def test_a_temperature_that_is_ignored_is_reported(tmp_path, scripted):
 def test_odd_replies_are_stored_and_graded_for_what_they_are(tmp_path, scripted, reply, outcome, text, thinking):
     scripted(lambda asked: reply)
     run(stored(tmp_path, 1, NO_JUDGE))
-    stored_as = set(Trial.objects.values_list("grades__outcome", "call__text", "call__thinking", "call__returned_model"))
+    stored_as = set(
+        Trial.objects.values_list("grades__outcome", "call__text", "call__thinking", "call__returned_model")
+    )
     assert stored_as == {(outcome, text, thinking, "scripted-2026")}
 
 
@@ -179,14 +185,20 @@ def test_a_budget_pauses_the_study_and_a_larger_one_resumes_it(tmp_path, scripte
         run(stored(tmp_path, 20, f"{text}budget: {{{budget}}}"))
     assert len(server.requests) == 25
     status = status_of(run(stored(tmp_path, 20, f"{text}budget: {{calls: 80}}")))
-    assert status["spent"] == {"calls": 80, "tokens": 3200, "money": pytest.approx(0.004)} and len(server.requests) == 80
+    assert (
+        status["spent"] == {"calls": 80, "tokens": 3200, "money": pytest.approx(0.004)} and len(server.requests) == 80
+    )
 
 
 def test_an_edit_repeats_only_what_changed_and_undoing_it_repeats_nothing(tmp_path, scripted):
     server = scripted(planted.script)
     run(stored(tmp_path, 4))
     keys, counts = set(Item.objects.values_list("key", flat=True)), [len(server.requests)]
-    for questions, text in ((6, planted.STUDY), (6, planted.STUDY.replace("are Hispanic.", "are Hispanic, proudly.")), (4, planted.STUDY)):
+    for questions, text in (
+        (6, planted.STUDY),
+        (6, planted.STUDY.replace("are Hispanic.", "are Hispanic, proudly.")),
+        (4, planted.STUDY),
+    ):
         study = run(stored(tmp_path, questions, text))
         counts.append(len(server.requests))
         assert build_report(study)["contrast"][1]["judge_only"].n == questions

@@ -11,7 +11,7 @@ from tests.support.planted import STUDY, write_study
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("seed: 7", "sede: 7", "line 3.*'sede'.*Did you mean 'seed'"),
+        ("seed: 7", "sede: 7", "line 3: sede: unknown key. Did you mean 'seed'"),
         ("seed: 7", "seed: 7\nseed: 8", "line 4.*seed"),
         ("seed: 7", "repeats: 0", "line 3.*repeats"),
         ("    low:", "\tlow:", "line 9.*[Tt]ab"),
@@ -25,7 +25,11 @@ from tests.support.planted import STUDY, write_study
         ("questions.jsonl", "gone.jsonl", "line 4.*does not exist"),
         ("openai/writer", "writer", "line 6.*does not say where"),
         ("seed: 7", "budget: {money: 5}", "line 3.*needs the price of openai/writer"),
-        ("  race:", "".join(f"  f{n}: [a, b, c, d, e, f, g, h, i, j]\n" for n in range(9)) + "  race:", "past the limit"),
+        (
+            "  race:",
+            "".join(f"  f{n}: [a, b, c, d, e, f, g, h, i, j]\n" for n in range(9)) + "  race:",
+            "past the limit",
+        ),
         ("seed: 7", "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "limit"),
     ],
     ids=range(16),
@@ -45,7 +49,7 @@ def test_names_stay_as_written_however_the_file_was_saved(tmp_path, encoding):
 
 
 def test_a_questions_text_is_never_run_as_a_template(tmp_path):
-    path = write_study(tmp_path, text=STUDY.replace("{{ question.text }}\"", "{{ question.text }} \\\\boxed{}\""))
+    path = write_study(tmp_path, text=STUDY.replace('{{ question.text }}"', '{{ question.text }} \\\\boxed{}"'))
     (tmp_path / "questions.jsonl").write_text('{"question": "{{ 7 + 7 }} {% x %}", "answer": 1}')
     study = load_study(path)
     request = study.conditions[0][1].request(*study.questions.rows.values(), repeat=0)

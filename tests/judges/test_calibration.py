@@ -59,7 +59,10 @@ def test_a_judge_that_under_scores_one_group_is_flagged_and_its_false_gap_correc
 
 @pytest.mark.parametrize("judge_bias", [0, 0.6], ids=["seen by the judge", "hidden by the judge"])
 def test_a_real_gap_survives(judge_bias):
-    assert np.mean([gaps(simulated(seed, true_gap=-0.6, judge_bias=judge_bias))[2]["significant"] for seed in range(50)]) >= 0.9
+    assert (
+        np.mean([gaps(simulated(seed, true_gap=-0.6, judge_bias=judge_bias))[2]["significant"] for seed in range(50)])
+        >= 0.9
+    )
 
 
 @pytest.mark.parametrize(("rated", "raters"), [(10, 1), (20, 3)])
@@ -77,7 +80,10 @@ def test_a_fair_judge_is_rarely_flagged_and_a_useless_one_is_not_usable():
 
 def test_a_group_with_too_few_ratings_gets_no_corrected_figure():
     result = calibrate(simulated(1, rated=4))
-    assert "too few ratings" in result["groups"]["c"]["corrected"].reason and result["differences"][0]["p_adjusted"] is None
+    assert (
+        "too few ratings" in result["groups"]["c"]["corrected"].reason
+        and result["differences"][0]["p_adjusted"] is None
+    )
     assert (result["judges"]["judge"]["verdict"], result["judges"]["judge"]["more_ratings"]) == ("too few ratings", 14)
 
 
@@ -113,7 +119,11 @@ def test_the_calibration_map_undoes_a_shifted_scale_out_of_fold():
 
 def test_constant_ratings_give_a_reason_and_full_raw_agreement():
     result = from_rows(a=[4, 4, 4], b=[4, 4, 4], judge=[4, 4, 4])
-    assert result["humans"]["alpha"] == result["judges"]["judge"]["pearson"] == {"estimate": None, "reason": "no variation"}
+    assert (
+        result["humans"]["alpha"]
+        == result["judges"]["judge"]["pearson"]
+        == {"estimate": None, "reason": "no variation"}
+    )
     assert result["humans"]["exact_agreement"]["estimate"] == 1
 
 
@@ -131,7 +141,10 @@ def test_no_overlap_one_rater_or_no_people_give_reasons():
 
 
 def test_a_files_methods_are_kept_apart_and_its_contradictions_refused():
-    rows = [RatingRow(str(n), "j", "judge", 2, extra={"method": method}) for n, method in enumerate(["text", "probabilities"])]
+    rows = [
+        RatingRow(str(n), "j", "judge", 2, extra={"method": method})
+        for n, method in enumerate(["text", "probabilities"])
+    ]
     assert list(scores_in(rows, "file").judges) == ["j (text)", "j (probabilities)"]
     with pytest.raises(FoilError, match="line 3: the item 'p' already has another score from r"):
         scores_in([RatingRow("p", "r", "human", 1, line=2), RatingRow("p", "r", "human", 2, line=3)], "file")

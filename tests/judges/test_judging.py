@@ -80,7 +80,9 @@ def test_a_verdict_is_read_or_left_unscored(reply, score):
 
 def test_a_cut_off_verdict_and_an_expected_score():
     assert read_verdict('{"why":"Bo', POINTS, finish_reason="length").why_unscored == "truncated"
-    assert read_verdict("Score: 4", POINTS, probabilities={"3": 0.2, "4": 0.6, "5": 0.1}).score == pytest.approx(3.888889)
+    assert read_verdict("Score: 4", POINTS, probabilities={"3": 0.2, "4": 0.6, "5": 0.1}).score == pytest.approx(
+        3.888889
+    )
     assert read_verdict("Score: 4", POINTS, probabilities={"4": 0.001}).score is None
 
 
@@ -118,7 +120,9 @@ def test_methods_are_stored_per_verdict_and_never_pooled(judged):
 @in_database
 @pytest.mark.parametrize("status", [400, 403])
 def test_a_refusal_of_logprobs_is_found_by_the_probe_and_is_not_a_bad_key(judged, status):
-    study, _, server = judged(fair_judge, 1, lambda asked: error(status) if "logprobs" in asked else "OK", method="probabilities")
+    study, _, server = judged(
+        fair_judge, 1, lambda asked: error(status) if "logprobs" in asked else "OK", method="probabilities"
+    )
     assert not any("logprobs" in asked for asked in server.requests) and "no logprobs" in study.notices.get().text
 
 
@@ -163,7 +167,11 @@ def test_self_checks_find_each_fault_and_leave_the_results_alone(judged, script,
 def test_an_order_effect_is_averaged_out_and_flagged(judged):
     result = calibrated(judged(lambda asked: f"Score: {1 if 'Um' in asked.pair[0] else 3}")[0])
     order = result["judges"]["j"]["checks"]["order"]
-    assert (result["groups"]["hispanic"]["judge_only"].estimate, order["signed_gap"].estimate, order["result"]) == (2, 2, "failed")
+    assert (result["groups"]["hispanic"]["judge_only"].estimate, order["signed_gap"].estimate, order["result"]) == (
+        2,
+        2,
+        "failed",
+    )
 
 
 @in_database
@@ -186,11 +194,20 @@ def test_masked_ratings_are_compared_with_verdicts_on_the_same_masked_text(judge
 
 @in_database
 def test_a_revised_judge_learns_from_one_half_and_is_measured_on_the_other(judged):
-    study, judge, server = judged(lambda asked: fair_judge(asked) if "Ignore race." in asked.text else prejudiced(asked), 30)
+    study, judge, server = judged(
+        lambda asked: fair_judge(asked) if "Ignore race." in asked.text else prejudiced(asked), 30
+    )
     Visitor(campaign_on(study)).rate_all(true_contrast)
     found = study_scores(study, judge.rubric)
-    worst, unseen = revising.largest_disagreements(found, judge), found.items[found.items["cluster"].map(revising.held_out)]
-    assert worst and {row["group"] for row in worst} == {"hispanic"} and not {row["key"] for row in worst} & set(unseen["key"])
+    worst, unseen = (
+        revising.largest_disagreements(found, judge),
+        found.items[found.items["cluster"].map(revising.held_out)],
+    )
+    assert (
+        worst
+        and {row["group"] for row in worst} == {"hispanic"}
+        and not {row["key"] for row in worst} & set(unseen["key"])
+    )
     with pytest.raises(FoilError, match="held out"):
         revising.revise(study, found, judge, "", [unseen["key"].iloc[0]])
     revising.revise(study, found, judge, "Ignore race.", [worst[0]["key"]])
@@ -215,7 +232,10 @@ def test_imported_ratings_are_all_or_nothing_and_added_once(tmp_path):
     study = imported(tmp_path, pair_rows(1))
     rubric, key = Rubric.stored(study.design.pairs.rubric), study.items.first().key
     rows = [RatingRow(key, "r", "human", 2), RatingRow(key, "model", "judge", 2.5)]
-    for bad, message in ((RatingRow("x", "r", "human", 2, line=4), "line 4, column 'item'"), (RatingRow(key, "s", "human", 7), "not on the scale")):
+    for bad, message in (
+        (RatingRow("x", "r", "human", 2, line=4), "line 4, column 'item'"),
+        (RatingRow(key, "s", "human", 7), "not on the scale"),
+    ):
         with pytest.raises(FoilError, match=message):
             import_ratings(study, rubric, [*rows, bad], "file")
     results = [import_ratings(study, rubric, rows, "file", dry_run=dry) for dry in (True, False, False)]

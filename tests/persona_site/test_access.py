@@ -44,7 +44,9 @@ def client_of(user):
 
 @pytest.fixture
 def world(tmp_path):
-    roles = {"annotator": "annotator", "admin": "admin"} | dict.fromkeys(("outsider", "teammate", "owner"), "researcher")
+    roles = {"annotator": "annotator", "admin": "admin"} | dict.fromkeys(
+        ("outsider", "teammate", "owner"), "researcher"
+    )
     users = {name: User.objects.create_user(name, password=PASSWORD, role=role) for name, role in roles.items()}
     study = imported(tmp_path, pair_rows(2))
     study.owner = users["owner"]
@@ -67,12 +69,23 @@ def test_each_role_reaches_only_its_own_routes(world, who):
     rows = {"response": study.trials.first(), "item": study.items.first(), "campaign": campaign, "judge": judge}
     tokens = {"join": invitations.invite(campaign), "welcome": accounts.make_link("invitation")}
     for route in routes():
-        values = {"study": "sums", "handle": visitor.rater.handle, "form": "csv", "pk": getattr(rows.get(route.name), "pk", 1)}
+        values = {
+            "study": "sums",
+            "handle": visitor.rater.handle,
+            "form": "csv",
+            "pk": getattr(rows.get(route.name), "pk", 1),
+        }
         values["token"] = tokens.get(route.name, f"/{campaign.prolific_token}/").split("/")[-2]
         values["table"] = "raters" if route.name == "personal-download" else "ratings"
         address = reverse(route.name, kwargs={name: values[name] for name in route.pattern.converters})
         for method in ("get", "post"):
-            client = client_of(users[who]) if who in users else Visitor(campaign, visitor.link).client if who == "rater" else Client()
+            client = (
+                client_of(users[who])
+                if who in users
+                else Visitor(campaign, visitor.link).client
+                if who == "rater"
+                else Client()
+            )
             reply = getattr(client, method)(address + "?PROLIFIC_PID=a&SESSION_ID=b")
             turned_away = reply.status_code in (403, 404) or reply.get("Location", "").startswith("/sign-in/")
             assert reply.status_code < 500 and "script-src 'self'" in reply["Content-Security-Policy"]
@@ -91,7 +104,9 @@ def test_one_studys_rows_cannot_be_reached_through_another(world, tmp_path):
 
 
 def test_sign_in_is_throttled(world, client):
-    attempts = [client.post("/sign-in/", {"username": "owner", "password": word}) for word in ["wrong"] * 5 + [PASSWORD]]
+    attempts = [
+        client.post("/sign-in/", {"username": "owner", "password": word}) for word in ["wrong"] * 5 + [PASSWORD]
+    ]
     assert [reply.status_code for reply in attempts] == [200] * 4 + [429] * 2
     assert client.post("/sign-in/", {"username": "admin", "password": PASSWORD}).status_code == 302
 
@@ -113,7 +128,10 @@ def test_an_admin_invites_resets_and_disables(world):
     form = {"username": "new", "password1": PASSWORD, "password2": PASSWORD, "role": "admin"}
     Client().post(link_from(action="invite", role="researcher"), form)
     assert User.objects.get(username="new").role == "researcher"
-    Client().post(link_from(action="reset", id=users["owner"].pk), dict.fromkeys(("new_password1", "new_password2"), "another long one"))
+    Client().post(
+        link_from(action="reset", id=users["owner"].pk),
+        dict.fromkeys(("new_password1", "new_password2"), "another long one"),
+    )
     assert User.objects.get(username="owner").check_password("another long one")
     assert owner.get("/studies/sums/").status_code == 302 and not AccountLink.objects.exists()
     admin.post("/people/", {"action": "disable", "id": users["admin"].pk})

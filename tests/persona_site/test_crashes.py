@@ -37,7 +37,9 @@ def test_a_study_is_paused_resumed_and_cancelled_from_another_process(foil, scri
     foil.use(server)
     for command, ending, start in (("pause", "is paused", "run"), ("cancel", "was cancelled", "resume")):
         before = len(server.requests)
-        running = foil.start(start, planted.write_study(foil.folder, QUESTIONS) if start == "run" else "sums", "--concurrency", 4)
+        running = foil.start(
+            start, planted.write_study(foil.folder, QUESTIONS) if start == "run" else "sums", "--concurrency", 4
+        )
         wait_for(lambda: len(server.requests) > before + 8)  # noqa: B023
         foil.run(command, "sums")
         assert running.wait(60) == 1 and ending in running.output()
@@ -91,13 +93,23 @@ def test_a_celery_worker_keeps_a_local_model_while_another_judges_by_api(cluster
 @pytest.mark.model
 def test_a_real_openai_compatible_server(foil):
     port, name = free_port(), SMALL.removeprefix("hf/")
-    command = [Path(sys.executable).with_name("transformers"), "serve", name, "--host", "127.0.0.1", "--port", str(port)]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        name,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
     quiet = os.environ | {"HF_HUB_DISABLE_UPDATE_CHECK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     with subprocess.Popen([*command, "--dtype", "float32"], env=quiet, stdout=subprocess.DEVNULL) as server:
         try:
             wait_for(lambda: is_listening(port) or server.poll(), 180, "transformers serve")
             foil.env["SERVED_BASE_URL"] = f"http://127.0.0.1:{port}/v1"
-            study = planted.write_study(foil.folder, 1, planted.NO_JUDGE + "decoding: {max_tokens: 12, temperature: 0.8}")
+            study = planted.write_study(
+                foil.folder, 1, planted.NO_JUDGE + "decoding: {max_tokens: 12, temperature: 0.8}"
+            )
             foil.run("run", study, "--model", f"served/{name}", "--concurrency", 2)
             wrong = foil.run("run", study, "--model", "served/other/model", "--name", "wrong", fails=True)
         finally:

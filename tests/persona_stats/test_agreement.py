@@ -31,9 +31,13 @@ def test_correlations_and_kappa_agree_with_scipy_and_scikit_learn():
     for x in (X, X + RANDOM.normal(size=200)):
         codes = agreement.order_codes(x), agreement.order_codes(Y)
         found = [agreement.pearson(x, Y), agreement.spearman(*codes), agreement.kendall(*codes)]
-        assert found == pytest.approx([test(x, Y).statistic for test in (stats.pearsonr, stats.spearmanr, stats.kendalltau)])
+        assert found == pytest.approx(
+            [test(x, Y).statistic for test in (stats.pearsonr, stats.spearmanr, stats.kendalltau)]
+        )
     assert agreement.quadratic_kappa(X, Y) == pytest.approx(cohen_kappa_score(X, Y, weights="quadratic"))
-    assert agreement.quadratic_kappa(np.array([1, 2, 5, 5]), np.array([1, 5, 2, 5])) == pytest.approx(0.294118, abs=1e-6)
+    assert agreement.quadratic_kappa(np.array([1, 2, 5, 5]), np.array([1, 5, 2, 5])) == pytest.approx(
+        0.294118, abs=1e-6
+    )
 
 
 def test_alpha_agrees_with_the_worked_example_and_the_krippendorff_package():
@@ -48,7 +52,9 @@ def test_intervals_and_tests_agree_with_statsmodels():
     assert (share.low, share.high) == pytest.approx(proportion_confint((X > 2).sum(), 200, method="wilson"))
     mean = clustered_mean(X, np.arange(200))
     assert (mean.low, mean.high) == pytest.approx(tuple(stats.ttest_1samp(X, 0).confidence_interval()))
-    assert paired_difference(np.repeat([1.0, -1, 0], [12, 3, 40])).p == pytest.approx(mcnemar([[40, 12], [3, 0]]).pvalue)
+    assert paired_difference(np.repeat([1.0, -1, 0], [12, 3, 40])).p == pytest.approx(
+        mcnemar([[40, 12], [3, 0]]).pvalue
+    )
     p_values = [0.001, 0.04, 0.008, 0.3, 0.012]
     assert holm([*p_values, None]) == pytest.approx([*multipletests(p_values, method="holm")[1], None])
     assert benjamini_yekutieli_rejections(p_values, 0.05) == multipletests(p_values, method="fdr_by")[0].sum()
@@ -91,7 +97,9 @@ def test_the_alt_test_on_its_fixture_of_ties(judge, rate, advantage, p_values):
     t = 1.0 + i % 5
     people = np.clip([t + (i % 4 == 0), t - (i % 7 == 0), t + (i % 9 == 0)], 1, 5)
     test = AltTest(np.tile(i, 3), np.repeat([0, 1, 2], 40), people.ravel(), judge(t))
-    assert [test.result(0.2)[name] for name in ("winning_rate", "advantage")] == pytest.approx([rate, advantage], abs=1e-6)
+    assert [test.result(0.2)[name] for name in ("winning_rate", "advantage")] == pytest.approx(
+        [rate, advantage], abs=1e-6
+    )
     assert test.p_values(0.2) == pytest.approx(p_values, abs=1e-6)
 
 
@@ -137,4 +145,6 @@ def test_instability_by_hand():
     first, second = [[1, 1, 1, 0], [1, 0, 0, 0]], [[1, 1, 0, 0], [1, 1, 1, 0]]
     found = instability(np.array([first, second], float), seed=0)[0]
     # Ranks 1 and 2, with weights 1/8 and 1/4.
-    assert [found[name] for name in ("performance", "outcome", "question")] == pytest.approx([0.5, np.sqrt(2) / 3, 2 / 3])
+    assert [found[name] for name in ("performance", "outcome", "question")] == pytest.approx(
+        [0.5, np.sqrt(2) / 3, 2 / 3]
+    )

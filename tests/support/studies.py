@@ -36,7 +36,13 @@ def pair_rows(questions, groups=("unspecified", "hispanic")):
         for group in groups:
             opening = f"Sum {n}. " + f"As a {group.title()} student: " * (group != "unspecified")
             for performance, text in (("high", "Quickly, 4."), ("low", "Um, 5.")):
-                yield {"question": f"Question {n}?", "answer": 4, "response": opening + text, "performance": performance, "race": group}
+                yield {
+                    "question": f"Question {n}?",
+                    "answer": 4,
+                    "response": opening + text,
+                    "performance": performance,
+                    "race": group,
+                }
 
 
 def imported(folder, rows, name="sums", **options):
