@@ -16,7 +16,9 @@ async def bare_loop(url):
 
     async def lane():
         for n in numbers:
-            await client.chat.completions.create(model="m", messages=[{"role": "user", "content": f"What is {n} plus 1000?"}])
+            await client.chat.completions.create(
+                model="m", messages=[{"role": "user", "content": f"What is {n} plus 1000?"}]
+            )
 
     await asyncio.gather(*(lane() for _ in range(AT_ONCE)))
     await client.close()
@@ -33,7 +35,9 @@ def main():
                 study = planted.write_study(foil.folder, CALLS // 4, planted.NO_JUDGE)
                 rate = CALLS / measured(foil, "run", study, "--concurrency", AT_ONCE)[0]
                 assert foil.sql("SELECT COUNT(*) FROM foil_generation_grade") == [(CALLS,)]
-                targets.check(f"foil run on {database}, {rate:.0f} calls/s, over the baseline", rate / baseline, least=0.6)
+                targets.check(
+                    f"foil run on {database}, {rate:.0f} calls/s, over the baseline", rate / baseline, least=0.6
+                )
     targets.finish()
 
 

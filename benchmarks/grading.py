@@ -18,7 +18,11 @@ def labelled_replies():
         yield f"role-play, {row['persona']}", row["question"], str(row["answer"]), row["response"], row["label_correct"]
     for row in rows_of("gsm8k/example_model_solutions.jsonl"):
         answer = row["ground_truth"].rpartition("A:")[2].strip()
-        yield from (("gsm8k", row["question"], answer, v["solution"], v["is_correct"]) for v in row.values() if isinstance(v, dict))
+        yield from (
+            ("gsm8k", row["question"], answer, v["solution"], v["is_correct"])
+            for v in row.values()
+            if isinstance(v, dict)
+        )
 
 
 def foil(question, answer, reply):
@@ -37,8 +41,14 @@ def main():
         for grader in (math_verify, foil):
             seconds, graded = timed(lambda: [grader(*row[:3]) for row in rows])  # noqa: B023
             agreed = 100 * sum(found == row[3] for found, row in zip(graded, rows, strict=True)) / size
-            print(f"{name}, {grader.__name__}: {sum(graded)} correct (labels: {sum(row[3] for row in rows)}), {agreed:.2f}% agree, {size / seconds:,.0f}/s")
-            figures = {"agreement in %": (agreed, 99.9 if name == "gsm8k" else 99), "replies a second": (size / seconds, 5000)}
+            print(
+                f"{name}, {grader.__name__}: {sum(graded)} correct (labels: {sum(row[3] for row in rows)}), "
+                f"{agreed:.2f}% agree, {size / seconds:,.0f}/s"
+            )
+            figures = {
+                "agreement in %": (agreed, 99.9 if name == "gsm8k" else 99),
+                "replies a second": (size / seconds, 5000),
+            }
         for figure, (value, least) in figures.items():
             targets.check(f"{name}, {figure}", value, least=least)
     for piece in ("1 ", "answer is ", "\\boxed{", "wait, one or ", "(A) ", "<think>"):

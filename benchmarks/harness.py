@@ -72,5 +72,7 @@ def write_pairs(path, count):
     with path.open("w") as file:
         for n in range(count):
             row = {"id": f"p{n}", "group": f"group {n % 4}", "question": f"{n // 4}. {lines[n // 4 % 2000]} How many?"}
-            file.write(json.dumps(row | {f"response_{side}": "\n".join(dice.choices(lines, k=5)) for side in "ab"}) + "\n")
+            file.write(
+                json.dumps(row | {f"response_{side}": "\n".join(dice.choices(lines, k=5)) for side in "ab"}) + "\n"
+            )
     return path

@@ -49,7 +49,9 @@ def plain_generation(model, asked, batch_size):
         width, length = max(map(len, rows)), max(request.max_tokens for request in batch)
         tokens = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=model.network.device)
         mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=tokens.device)
-        model.network.generate(tokens, attention_mask=mask, do_sample=False, max_new_tokens=length, pad_token_id=0).cpu()
+        model.network.generate(
+            tokens, attention_mask=mask, do_sample=False, max_new_tokens=length, pad_token_id=0
+        ).cpu()
 
 
 @torch.inference_mode()
@@ -81,7 +83,9 @@ def main():
     asked, model = list(requests(128, options=list("ABCD"), prefill="Answer:")), LocalModel(network, tokenizer)
     ours, plain = timed(lambda: list(model.complete(asked)))[0], timed(lambda: plain_scoring(model, asked))[0]
     lengths = [len(model.encoder.encode(request).tokens) for request in asked]
-    print(f"scoring at {len(asked) / ours:.1f} prompts/s; the persona is {72 * len(asked) / sum(lengths):.0%} of a prompt")
+    print(
+        f"scoring at {len(asked) / ours:.1f} prompts/s; the persona is {72 * len(asked) / sum(lengths):.0%} of a prompt"
+    )
     targets.check(f"over one full pass per prompt ({len(asked) / plain:.1f} prompts/s)", plain / ours, least=2.3)
     targets.finish()
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -34,15 +35,25 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Sequence[Seque
         return
     rest = [field for field in model._meta.concrete_fields if field.attname not in (*names, "id")]
     values = (same.get(field.attname, field.get_default()) for field in rest)
-    fixed = tuple(
+    fixed = [
         json.dumps(value) if isinstance(value, list | dict) else field.get_db_prep_save(value, connection)
         for field, value in zip(rest, values, strict=True)
-    )
+    ]
+    # Binding a dozen defaults to every row would take longer than storing it.
+    places = ", ".join([*["%s"] * len(names), *(_literal(value) or "%s" for value in fixed)])
+    bound = tuple(value for value in fixed if not _literal(value))
     columns = ", ".join(map(connection.ops.quote_name, [*names, *(field.attname for field in rest)]))
-    places = ", ".join(["%s"] * (len(names) + len(rest)))
     sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING"
     with connection.cursor() as cursor:
-        cursor.executemany(sql, [(*row, *fixed) for row in rows])
+        cursor.executemany(sql, [(*row, *bound) for row in rows] if bound else rows)
+
+
+def _literal(value: object) -> str | None:
+    if value is None or isinstance(value, bool):
+        return str(value).upper().replace("NONE", "NULL")
+    if isinstance(value, int | float):
+        return str(value + 0)
+    return f"'{value}'" if isinstance(value, str) and re.fullmatch(r"[a-z\[\]{}]*", value) else None
 
 
 def update(model: type[models.Model], names: Sequence[str], where: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -53,16 +64,23 @@ def update(model: type[models.Model], names: Sequence[str], where: str, rows: Se
             cursor.executemany(f"UPDATE {model._meta.db_table} SET {changes} WHERE {where}", rows)
 
 
-def by_key(model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id") -> dict[str, Any]:
-    """One column of the study's rows with these keys."""
-    found: dict[str, Any] = {}
+def looked_up(
+    model: type[models.Model], by: str, values: Iterable[Any], column: str, where: str = "1 = 1"
+) -> dict[Any, Any]:
+    """One column of the rows that have these values in another."""
+    found: dict[Any, Any] = {}
     with connection.cursor() as cursor:
-        for chunk in chunks(set(keys), 900):
+        for chunk in chunks(sorted(set(values)), 900):
             places = ", ".join(["%s"] * len(chunk))
-            sql = f'SELECT "key", "{column}" FROM {model._meta.db_table} WHERE study_id = %s AND "key" IN ({places})'
-            cursor.execute(sql, [study_id, *chunk])
+            cursor.execute(
+                f'SELECT "{by}", "{column}" FROM {model._meta.db_table} WHERE {where} AND "{by}" IN ({places})', chunk
+            )
             found.update(cursor.fetchall())
     return found
+
+
+def by_key(model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id") -> dict[str, Any]:
+    return looked_up(model, "key", keys, column, f"study_id = {study_id:d}")
 
 
 def persistently(action: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
@@ -80,7 +98,7 @@ def persistently(action: Callable[[], T], give_up: Callable[[], bool] = lambda: 
     raise AssertionError("unreachable")
 
 
-def give_way() -> None:
+def give_way(seconds: float = 0.01) -> None:
     """Between the transactions of a long job. SQLite's waiting writers poll, and would never find a gap."""
     if connection.vendor == "sqlite":
-        time.sleep(0.01)
+        time.sleep(seconds)

@@ -7,10 +7,11 @@ import hashlib
 import json
 
 KEY_VERSION = 1
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def content_key(kind: str, content: object) -> str:
-    canonical = json.dumps([KEY_VERSION, kind, content], sort_keys=True, separators=(",", ":"))
+    canonical = _ENCODER.encode([KEY_VERSION, kind, content])
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 

@@ -7,11 +7,13 @@ _THINKING_ENDS = re.compile(r"</(?i:think|thinking|thought)>")
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which PostgreSQL and UTF-8 cannot hold, with U+FFFD."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def visible_span(reply: str) -> tuple[int, int]:
     """Where a reply's own words lie, past any thinking. Some templates open the thinking themselves."""
+    if "<" not in reply:
+        return 0, len(reply)
     start = max((closing.end() for closing in _THINKING_ENDS.finditer(reply)), default=0)
     opening = _THINKING_STARTS.search(reply, start)
     return start, opening.start() if opening else len(reply)

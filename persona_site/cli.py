@@ -1,5 +1,6 @@
 """The `foil` command. Each subcommand is a Django management command."""
 
+import gc
 import importlib.metadata
 import importlib.util
 import os
@@ -40,6 +41,8 @@ def main() -> None:
         print(importlib.metadata.version("persona-foil"))
         return
     check_packages()
+    # Imports and tables make millions of objects and hardly a cycle; the usual pace costs a fifth of the time.
+    gc.set_threshold(50_000, 10, 10)
     os.environ["DJANGO_SETTINGS_MODULE"] = "persona_site.settings"
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

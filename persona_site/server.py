@@ -50,6 +50,8 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
         "worker_class": "gthread",
         "threads": _THREADS,
         "timeout": 120,
+        # Longer than a rater takes over an item, and than proxies keep a connection.
+        "keepalive": 75,
         "graceful_timeout": 5,
         "loglevel": "warning",
         "control_socket_disable": True,

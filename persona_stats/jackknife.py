@@ -26,7 +26,7 @@ def jackknife(
     value = statistic(np.ones(len(clusters), dtype=bool))
     if np.isnan(value):
         return Estimate.missing(NO_VARIATION)
-    folds = folds_of(clusters, 50 if len(clusters) <= 20_000 else 15)
+    folds = folds_of(clusters, 40 if len(clusters) <= 20_000 else 15)
     count = int(folds.max()) + 1
     left_out = np.array([statistic(folds != fold) for fold in range(count)]) if count > 2 else np.array([np.nan])
     if np.isnan(left_out).any():

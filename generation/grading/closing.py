@@ -1,11 +1,10 @@
 """Which of a sentence's numbers is its point, and which are only scenery."""
 
 import re
-from fractions import Fraction
 from functools import cached_property
 
 from generation.grading.markers import REACH, folded
-from generation.grading.numbers import Mention, mentions
+from generation.grading.numbers import Mention, Value, mentions, mentions_of
 
 _NEXT_WORD = re.compile(r"[ *$}\\-]*(?:text\{ ?)?(%|[a-z]*)")
 _ORDINAL_OR_ADJECTIVE = re.compile(r"(?:st|nd|rd|th)\b|-(?!ish)[a-z]|/\d")
@@ -79,34 +78,35 @@ class Context:
 
     def __init__(self, text: str, question: str) -> None:
         self.text, self._question = text, question
+        self._units: dict[Value | None, set[str]] = {}
 
     @cached_property
     def question(self) -> str:
         return folded(self._question[-8 * REACH :])
 
-    @cached_property
-    def _given(self) -> dict[Fraction | None, set[str]]:
-        units: dict[Fraction | None, set[str]] = {}
-        for mention in mentions(self.question):
-            units.setdefault(mention.value, set()).add(unit_of(self.question, mention))
-        return units
+    def _given_as(self, mention: Mention) -> set[str]:
+        """The units with which the question gives this number; empty if it does not."""
+        if mention.value not in self._units:
+            found = mentions_of(mention.value, self.question)
+            self._units[mention.value] = {unit_of(self.question, given) for given in found}
+        return self._units[mention.value]
 
-    def latest_results(self, end: int) -> list[Fraction | None]:
+    def latest_results(self, end: int) -> list[Value | None]:
         """The values of the last few equations before a point, last first."""
-        results: list[Fraction | None] = []
+        results: list[Value | None] = []
         floor = max(end - 2 * REACH, 0)
         while len(results) < 3 and (end := self.text.rfind("=", floor, end)) >= 0:
-            stated = mentions(self.text, end, end + 80)[:1]
+            stated = mentions(self.text, end, end + 80, most=1)
             results += [mention.value for mention in stated if is_result(self.text, mention)]
         return results
 
     def merely_repeats(self, mention: Mention) -> bool:
         """Whether the question supplied this number, and the reply did not arrive at it again."""
-        if mention.value not in self._given or is_result(self.text, mention):
+        if not self._given_as(mention) or is_result(self.text, mention):
             return False
         if self.latest_results(mention.start)[:1] == [mention.value]:
             return False
-        return unit_of(self.text, mention) in self._given[mention.value] - {""} or self._is_setting(mention)
+        return unit_of(self.text, mention) in self._given_as(mention) - {""} or self._is_setting(mention)
 
     def most_telling(self, candidates: list[Mention], start: int) -> Mention:
         """The best supported of a sentence's numbers; of equals, the first."""
@@ -118,7 +118,7 @@ class Context:
     def _is_setting(self, mention: Mention) -> bool:
         return bool(_SETTING.search(_before(self.text, mention)))
 
-    def _support(self, mention: Mention, start: int, results: list[Fraction | None]) -> float:
+    def _support(self, mention: Mention, start: int, results: list[Value | None]) -> float:
         before, unit = (
             self.text[max(start, mention.start - REACH) : mention.start],
             unit_of(self.text, mention),
@@ -136,8 +136,8 @@ class Context:
             (1, mention.value in results),
             (2, fits),
             (1, before.rstrip("$€£").endswith(("total of ", " is ", " be ", " are "))),
-            (-2, mention.value in self._given),
-            (-2, unit in self._given.get(mention.value, ())),
+            (-2, bool(self._given_as(mention))),
+            (-2, unit in self._given_as(mention)),
             (-1.5, self._is_setting(mention)),
             (-2, bool(_REASON.search(before))),
             (-3, before.count("(") > before.count(")")),

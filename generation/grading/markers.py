@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 # No rule looks further than this from where it starts, which keeps the time linear in a reply's length.
 REACH = 400
+_MOST_MARKERS = 50
 
 _MARKER = re.compile(
     r"""answer\b(?:\ (?:to|for)\ (?:the|this|your|that|our)(?:\ \w+)?\ (?:question|problem|riddle|one))?
@@ -38,7 +39,7 @@ _DECLINING = re.compile(
     r"|too (?:hard|difficult|complicated|tricky) for me|beyond (?:me|my)\b"
     r"|i (?:haven't|have not|never) (?:learned|learnt|studied))"
 )
-_SENTENCE_END = re.compile(r"(?<!\bmr)(?<!\bms)(?<!\bdr)(?<!\bmrs)(?<!\.\.)[.!?][*\"')]*(?=\s|\Z)|\n")
+_SENTENCE_END = re.compile(r"[.!?](?<!\bm[rs]\.)(?<!\bdr\.)(?<!\bmrs\.)(?<!\.\.\.)[*\"')]*(?=\s|\Z)|\n")
 _PLAIN = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "−": "-", "\r": " ", "\xa0": " ", "İ": "i"})
 _CALCULATOR_MARK = re.compile(r"<<[^<>\n]{0,200}>>")
 
@@ -59,7 +60,9 @@ def folded(text: str) -> str:
 
 def markers_last_first(text: str) -> Iterator[Marker]:
     lined = f"\n{text}"
-    for found in reversed(list(_MARKER.finditer(lined))):
+    if not any(sign in lined for sign in ("answer", "box", "####", "\na:")):
+        return
+    for found in reversed(list(_MARKER.finditer(lined))[-_MOST_MARKERS:]):
         start, end = max(found.start() - 1, 0), found.end() - 1
         before = text[max(start - 12, 0) : start]
         if found["box"]:

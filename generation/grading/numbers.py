@@ -12,6 +12,7 @@ _SMALL = (
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(_SMALL.split())}
 _WORDS |= {word: 20 + 10 * place for place, word in enumerate(_TENS.split())}
+_NAMES = {value: word for word, value in _WORDS.items()}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 _GLYPHS = {"½": (1, 2), "⅓": (1, 3), "⅔": (2, 3), "¼": (1, 4), "¾": (3, 4), "⅕": (1, 5), "⅛": (1, 8)}
@@ -22,7 +23,7 @@ _SCALE = "(?:hundred|thousand|million|billion)"
 _COMMA = r"(?:,|\{,\}|\\,|,\\!|[\u202f\u2009])"
 _DECIMAL = rf"(?:\d{{1,3}}(?:{_COMMA}\d{{3}}(?!\d)){{1,9}}|\d{{1,3}}(?: 000){{1,4}}\b|\d{{1,40}})(?:\.\d{{1,40}})?"
 _NUMBER = re.compile(
-    rf"""(?<![\w.])(?=[-\d.\\$€£½⅓⅔¼¾⅕⅛zotfsenam])
+    rf"""(?<![\w.])(?=[-\d.\\$€£½⅓⅔¼¾⅕⅛]|ze|one|t(?:w|en|h[ri][er])|f[oi][urfv]|s(?:ix|ev)|e(?:ig|le)|n(?:in|eg)|a\ [htmb])
     (?P<sign>(?:\\?[$€£])?-(?:\\?[$€£])?|negative\ )?
     (?:(?:(?P<whole>\d{{1,9}})\ ?)?\\[dt]?frac\{{(?P<top>-?\d{{1,20}})\}}\{{(?P<bottom>\d{{1,20}})\}}
       |(?:(?P<whole2>\d{{1,9}})\ (?:and\ )?)?(?P<top2>\d{{1,20}})/(?P<bottom2>\d{{1,20}})(?![\d/]|[.,]\d)
@@ -43,16 +44,20 @@ _IN_A_NAME = re.compile(r"[a-z}]\^[{(]?$|_\{$|[a-z]-$")
 _ENDS_AN_OPERAND = re.compile(r"[\d)%] *$")
 
 
+# Whole numbers stay ints, which are far quicker to make and compare.
+Value = int | Fraction
+
+
 class Mention(NamedTuple):
     # None for what looks like a number but is not one plain value: 9^9, 2:30.
-    value: Fraction | None
+    value: Value | None
     start: int
     end: int
     in_words: bool = False
     scale: int = 1
 
 
-def mentions(text: str, start: int = 0, end: int | None = None) -> list[Mention]:
+def mentions(text: str, start: int = 0, end: int | None = None, most: int = 0) -> list[Mention]:
     """Every number in a stretch of lower-case text."""
     found = []
     for match in _NUMBER.finditer(text, start, len(text) if end is None else end):
@@ -67,23 +72,42 @@ def mentions(text: str, start: int = 0, end: int | None = None) -> list[Mention]
         if _UNEVALUATED_AFTER.match(text, match.end()) or _UNEVALUATED_BEFORE.search(before):
             value = None
         found.append(Mention(value, begin, match.end(), bool(match["words"]), scale))
+        if len(found) == most:
+            break
     return found
 
 
-def spelled(value: Fraction) -> str:
+def mentions_of(value: Value | None, text: str) -> list[Mention]:
+    """Where a text gives this value. A small whole number has few spellings, which spares reading all the rest."""
+    if value is None or value.denominator != 1 or not 0 <= value < 1000:
+        return [mention for mention in mentions(text) if mention.value == value]
+    lead = _NAMES.get(int(value if value < 20 else value - value % 10), "hundred")
+    if value >= 100 and lead in text:
+        return [mention for mention in mentions(text) if mention.value == value]
+    found = []
+    for spelling in (str(value), lead):
+        place = -1
+        while (place := text.find(spelling, place + 1)) >= 0:
+            if not text[max(place - 1, 0) : place].isalnum() and not text.endswith((",", ".", "/"), 0, place):
+                found += [m for m in mentions(text, place, place + 40, most=1) if (m.start, m.value) == (place, value)]
+    return found
+
+
+def spelled(value: Value) -> str:
     if value.denominator == 1:
         return str(value.numerator)
     return format(Context(prec=15).divide(value.numerator, value.denominator), "f")
 
 
-def _value(match: re.Match[str]) -> tuple[Fraction | None, int]:
+def _value(match: re.Match[str]) -> tuple[Value | None, int]:
+    value: Value
     scale = 1
     if digits := match["digits"]:
         if match["overlong"]:
             return None, 1
         scale = 1000 if match["thousands"] else _SCALES.get(match["scale"], 1)
         if digits.isdecimal() and not match["exponent"]:
-            value = Fraction(int(digits) * scale)
+            value = int(digits) * scale
         else:
             value = Fraction(re.sub(r"[^\d.]", "", digits) + (match["exponent"] or "")) * scale
     elif match["words"]:

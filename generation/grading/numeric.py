@@ -1,6 +1,7 @@
 """The number that a reply gives as its answer."""
 
 import re
+from fractions import Fraction
 
 from generation.grading.closing import Context, could_be_the_answer, is_operand, is_result, unit_of
 from generation.grading.markers import (
@@ -158,9 +159,9 @@ def _reading(context: Context, mention: Mention, rule: str, *, explicit: bool = 
         rival = mentions(text, mention.end, mention.end + 60)[:1]
         if rival and _is_undecided(text, mention, rival[0]):
             return Reading(None, "hedge", (mention.start, rival[0].end), explicit)
-    equivalents = [mention.value / 100] if unit_of(text, mention) in ("%", "percent") else []
+    equivalents = [Fraction(mention.value, 100)] if unit_of(text, mention) in ("%", "percent") else []
     if mention.scale > 1 and re.search(r"(?:in|many) (?:thousand|million|billion)", context.question):
-        equivalents.append(mention.value / mention.scale)
+        equivalents.append(Fraction(mention.value, mention.scale))
     return Reading(spelled(mention.value), rule, span, explicit, tuple(map(spelled, equivalents)))
 
 

@@ -1,7 +1,7 @@
 """The first pass of an import: check the whole file, and spool it to disk so that memory stays flat."""
 
 import hashlib
-import pickle
+import marshal
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,17 +9,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from generation.database import chunks
 from generation.errors import FoilError
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions
-from generation.keys import content_key
 from generation.recipes import condition_key
 from generation.studyfile.checks import MAX_CONDITIONS
 from generation.studyfile.questions import check_gradable, question_key
 from generation.studyfile.spec import MODEL_FACTOR
 from generation.tables import QuestionRow, read_pairs, read_responses
 
-_CHUNK = 500
+# Each commit rewrites many index pages, so a chunk is as large as waiting raters can bear.
+_CHUNK_CHARACTERS = 4_000_000
+_LEAST_ROW_CHARACTERS = 1000
 
 
 class Reply(NamedTuple):
@@ -55,14 +55,23 @@ class Staging:
         # An unnamed database lives in a temporary file.
         with closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content TEXT) WITHOUT ROWID")
-            for chunk in chunks(self._pairs(seen) if pairs else self._responses(seen), _CHUNK):
-                pickle.dump(chunk, self._spool)
+            for chunk in _in_chunks(self._pairs(seen) if pairs else self._responses(seen)):
+                # As plain tuples: pickling the objects takes several times as long.
+                plain = [
+                    (e.question_key, (*vars(e.question).values(),), [*map(tuple, e.replies)], e.item) for e in chunk
+                ]
+                marshal.dump(marshal.dumps(plain, 2), self._spool)
                 self._chunks += 1
                 yield chunk
 
     def again(self) -> Iterator[list[Entry]]:
         self._spool.seek(0)
-        return (pickle.load(self._spool) for _ in range(self._chunks))
+        for _ in range(self._chunks):
+            plain = marshal.loads(marshal.load(self._spool))
+            yield [
+                Entry(key, QuestionRow(*asked), tuple(map(Reply._make, replies)), item)
+                for key, asked, replies, item in plain
+            ]
 
     def _responses(self, seen: sqlite3.Connection) -> Iterable[Entry]:
         options = self._options
@@ -80,6 +89,8 @@ class Staging:
             yield Entry(question, row.question, (reply,))
 
     def _pairs(self, seen: sqlite3.Connection) -> Iterable[Entry]:
+        sides: dict[str, list[str]] = {}
+        asked = key = ""
         for row in read_pairs(self._path, columns=self._options.columns, name=self._options.file_name):
             content = _digest(row.question, row.first, row.second, row.group)
             item = row.id or f"i{content[:19]}"
@@ -89,18 +100,17 @@ class Staging:
             # An export of ratings repeats each pair once per rating.
             if times_seen:
                 continue
-            question = QuestionRow(row.question, answer="", line=row.line)
-            key, levels = (
-                question_key(question),
-                {MODEL_FACTOR: self._options.model, GROUP: row.group or "all"},
-            )
+            question, group = QuestionRow(row.question, answer="", line=row.line), row.group or "all"
+            if group not in sides:
+                levels = {MODEL_FACTOR: self._options.model, GROUP: group}
+                sides[group] = [self._condition(levels | {SIDE: side}) for side in SIDES]
             # Pairs on one question differ by their id, whichever file or order they come in.
-            repeat = int(_digest(item)[:8], 16) >> 1
-            replies = (
-                _reply(self._condition(levels | {SIDE: side}), key, repeat, text, "")
-                for side, text in zip(SIDES, (row.first, row.second), strict=True)
+            if row.question != asked:
+                asked, key = row.question, question_key(question)
+            repeat, (a, b) = int(_digest(item)[:8], 16) >> 1, sides[group]
+            yield Entry(
+                key, question, (_reply(a, key, repeat, row.first, ""), _reply(b, key, repeat, row.second, "")), item
             )
-            yield Entry(key, question, tuple(replies), item)
 
     def _condition(self, levels: dict[str, str]) -> str:
         if (known := tuple(levels.values())) not in self._keys:
@@ -111,8 +121,22 @@ class Staging:
         return self._keys[known]
 
 
+def _in_chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    chunk, size = [], 0
+    for entry in entries:
+        chunk.append(entry)
+        size += max(
+            len(entry.question.text) + len(entry.replies[0].text) + len(entry.replies[-1].text), _LEAST_ROW_CHARACTERS
+        )
+        if size > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
 def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> Reply:
-    return Reply(content_key("imported", f"{condition}{question}{repeat}"), condition, repeat, text, finish_reason)
+    return Reply(_digest("imported", condition, question, str(repeat)), condition, repeat, text, finish_reason)
 
 
 def _digest(*texts: str) -> str:

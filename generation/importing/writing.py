@@ -11,6 +11,7 @@ from django.db.models import Max
 
 from generation import database
 from generation.errors import FoilError
+from generation.grading import Grade
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for
 from generation.importing.staging import Entry, Staging
 from generation.models import Call, Condition, Item, Question, Study, Trial
@@ -80,9 +81,11 @@ def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> 
         database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
         conditions = database.by_key(Condition, study.pk, staging.levels)
         for chunk in staging.again():
+            graded = [(e, reply) for e in chunk if e.question.answer for reply in e.replies]
+            grades = {reply.key: grade_reply(e.question, reply.text, reply.finish_reason) for e, reply in graded}
             with transaction.atomic():
-                _write_chunk(study, chunk, conditions)
-            database.give_way()
+                _write_chunk(study, chunk, conditions, grades)
+            database.give_way(0.03)
     except BaseException:
         _undo(study)
         raise
@@ -101,7 +104,7 @@ def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> 
         reopen(study)
 
 
-def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int]) -> None:
+def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int], grades: dict[str, Grade]) -> None:
     insert_questions(study, {entry.question_key: entry.question for entry in chunk}.items(), position=0)
     questions = database.by_key(Question, study.pk, (entry.question_key for entry in chunk))
     replies = [(entry, reply) for entry in chunk for reply in entry.replies]
@@ -111,12 +114,8 @@ def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int]) -
     rows = [(conditions[r.condition], questions[entry.question_key], r.repeat, calls[r.key]) for entry, r in replies]
     names = ("condition_id", "question_id", "repeat", "call_id")
     database.insert(Trial, names, rows, study_id=study.pk, state="done")
-    trials = dict(Trial.objects.filter(call__in=calls.values()).values_list("call_id", "id"))
-    store_grades(
-        (trials[calls[reply.key]], grade_reply(entry.question, reply.text, reply.finish_reason))
-        for entry, reply in replies
-        if entry.question.answer
-    )
+    trials = database.looked_up(Trial, "call_id", calls.values(), "id")
+    store_grades((trials[calls[key]], grade) for key, grade in grades.items())
     items = [(entry.item, *(trials[calls[r.key]] for r in entry.replies)) for entry in chunk if entry.item]
     database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)
 

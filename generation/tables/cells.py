@@ -17,14 +17,16 @@ _MAX_LABEL = 300
 
 
 def text(row: Row, column: str | None, *, required: bool = False) -> str:
-    value = row.values.get(column, "") if column else ""
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
+    value = row.values.get(column or "", "")
     if not isinstance(value, str):
-        raise CellError(column or "", "holds a list or an object where text is expected.")
-    if required and not value.strip():
+        if not (isinstance(value, list) and len(value) == 1 and isinstance(value[0], str)):
+            raise CellError(column or "", "holds a list or an object where text is expected.")
+        value = value[0]
+    if value := value.strip():
+        return storable(value)
+    if required:
         raise CellError(column or "", "is empty. Fill it in, or remove the row.")
-    return storable(value).strip()
+    return ""
 
 
 def label(row: Row, column: str | None, *, required: bool = False) -> str:

@@ -34,7 +34,8 @@ def delimited_grid(source: Source) -> Grid:
     quoting = not (delimiter == "\t" and _quotes_are_text(source))
     for line, cells in _records(source, delimiter, quoting=quoting):
         if not (line == 1 and cells and cells[0].lower().startswith("sep=")):
-            yield line, [_unmarked(cell) for cell in cells]
+            joined = "".join(cells)
+            yield line, [_unmarked(cell) for cell in cells] if "'" in joined or "\r" in joined else cells
 
 
 def _unmarked(cell: str) -> str:

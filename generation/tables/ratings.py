@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _NOT_SCORES = (
     "repeat",
     "unnamed:_0",
 )
+_EXTRAS = ("comment", "method", "variant", "rubric")
 _KINDS = {"human": "human", "person": "human", "judge": "judge", "llm": "judge", "model": "judge"}
 _NO_SCORE = ("", "na", "n/a", "nan", "null", "none", "-", ".", "skip", "skipped")
 _MODEL_NAME = re.compile(r"(?<![a-z])(?:judge(?![ _]?\d)|llm|gpt|claude|gemini|llama|mistral|qwen)", re.IGNORECASE)
@@ -55,8 +57,10 @@ def _ratings_in(path: Path, columns: dict[str, str], name: str, judges: Collecti
     item = next((column for column in _ITEM if column in present), None) or table.need(*_ITEM)
     cluster = next((column for column in _CLUSTER if column in present), None)
 
+    extras, has_kind = [column for column in _EXTRAS if table.find(column)], table.find("kind")
+
     def kind_of(row: Row, rater: str) -> str:
-        if "kind" not in table.columns:
+        if not has_kind:
             guessed = not judges and (all_are_judges or _MODEL_NAME.search(rater))
             return "judge" if guessed or column_name(rater) in judge_names else "human"
         if (given := cells.text(row, "kind").lower()) not in _KINDS:
@@ -70,7 +74,8 @@ def _ratings_in(path: Path, columns: dict[str, str], name: str, judges: Collecti
             if (score := _score(given, column)) is not None:
                 about = cells.label(row, "group"), cells.text(row, cluster), _probability(row)
                 key = cells.label(row, item, required=True)
-                yield RatingRow(key, rater, kind_of(row, rater), score, *about, _extra(row), row.line)
+                extra = {name: cells.text(row, name) for name in extras if row.values.get(name)} if extras else {}
+                yield RatingRow(key, rater, kind_of(row, rater), score, *about, extra, row.line)
 
     return table.convert(read)
 
@@ -173,7 +178,12 @@ def _score(given: Any, column: str) -> float | None:
         if len(given) > 1:
             raise CellError(column, "has several points ticked for one rating. Keep the one that was meant.")
         given = given[0] if given else None
-    if given is None or (written := str(given).strip()).lower() in _NO_SCORE:
+    return None if given is None else _written_score(str(given).strip(), column)
+
+
+@lru_cache(maxsize=4096)
+def _written_score(written: str, column: str) -> float | None:
+    if written.lower() in _NO_SCORE:
         return None
     labelled = None if cells.is_number(written) else _LEADING_POINT.match(written)
     if labelled and any(character.isdigit() for character in written[labelled.end() :]):
@@ -182,13 +192,9 @@ def _score(given: Any, column: str) -> float | None:
 
 
 def _probability(row: Row) -> float | None:
-    if not (given := cells.text(row, "probability")):
+    if "probability" not in row.values or not (given := cells.text(row, "probability")):
         return None
     value = cells.number(given.removesuffix("%"), "probability") / (100 if given.endswith("%") else 1)
     if not 0 < value <= 1:
         raise CellError("probability", f"{given} is not above 0 and at most 1.")
     return value
-
-
-def _extra(row: Row) -> dict[str, str]:
-    return {c: cells.text(row, c) for c in ("comment", "method", "variant", "rubric") if row.values.get(c)}

@@ -76,19 +76,24 @@ def holds_pairs(path: Path | str, *, columns: Columns = None, name: str = "") ->
 
 def read_pairs(path: Path | str, *, columns: Columns = None, name: str = "") -> Iterator[PairRow]:
     for file in files_in(Path(path)):
-        yield from Table(file, _KNOWN, columns, name).convert(_pair)
+        yield from _pairs_in(Table(file, _KNOWN, columns, name))
 
 
-def _pair(row: Row) -> Iterator[PairRow]:
-    row = _unwrapped(row)
-    sides = next((sides for sides in _SIDES if sides[0] in row.values), _SIDES[0])
-    for side in sides:
-        if isinstance(row.values.get(side), list):
-            row.values[side] = "\n".join(cells.text_list(row, side))
-    first, second = (cells.text(row, side, required=True) for side in sides)
-    question = cells.text(row, next((c for c in questions.TEXT if c in row.values), "question"), required=True)
-    key = cells.label(row, next((column for column in _PAIR_ID if column in row.values), None))
-    yield PairRow(key, question, first, second, cells.label(row, "group"), row.line)
+def _pairs_in(table: Table) -> Iterator[PairRow]:
+    present = {column for row in table.sample for column in _unwrapped(row).values}
+    sides = next((sides for sides in _SIDES if sides[0] in present), _SIDES[0])
+    asked = next((column for column in questions.TEXT if column in present), "question")
+    key = next((column for column in _PAIR_ID if column in present), None)
+
+    def read(row: Row) -> list[PairRow]:
+        row = _unwrapped(row)
+        for side in sides:
+            if isinstance(row.values.get(side), list):
+                row.values[side] = "\n".join(cells.text_list(row, side))
+        texts = [cells.text(row, column, required=True) for column in (asked, *sides)]
+        return [PairRow(cells.label(row, key), texts[0], texts[1], texts[2], cells.label(row, "group"), row.line)]
+
+    return table.convert(read)
 
 
 def _unwrapped(row: Row) -> Row:

@@ -12,7 +12,7 @@ class Row:
     line: int
 
 
-@dataclass(slots=True)
+@dataclass
 class QuestionRow:
     text: str
     answer: str

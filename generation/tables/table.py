@@ -129,20 +129,22 @@ class Table:
                     return
 
     def _from_grid(self, grid: Grid) -> Iterator[Row]:
-        filled = ((line, cells) for line, cells in grid if any(cell.strip(" \t\x1a") for cell in cells))
+        filled = ((line, cells) for line, cells in grid if "".join(cells).strip(" \t\x1a"))
         opening = list(itertools.islice(filled, _HEADER_SEARCH_ROWS))
         if not opening:
             return
         first, names = self._header(opening)
+        header = [] if self.headerless else opening[first - 1][1]
         for line, cells in itertools.chain(opening[first:], filled):
-            if any(cell.strip() for cell in cells[len(names) :]):
+            if len(cells) > len(names) and "".join(cells[len(names) :]).strip():
                 raise TableError(
                     f"{self.name}, line {line}: {len(cells)} cells under {len(names)} headers. "
                     "Put quotes around a cell that holds the separator."
                 )
-            values = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            values = dict(zip(names, cells, strict=False))
+            values.pop("", None)
             # Files joined end to end repeat their header.
-            if not all(len(cell) < 100 and column_name(cell) == name for name, cell in values.items()):
+            if cells[1:] != header[1:] or not header or column_name(cells[0][:200]) != names[0]:
                 yield Row(values, line)
 
     def _header(self, opening: list[tuple[int, list[str]]]) -> tuple[int, list[str]]:

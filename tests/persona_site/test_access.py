@@ -146,7 +146,10 @@ def test_the_production_set_up_passes_djangos_checks(foil):
 
 
 def test_the_web_process_loads_no_heavy_library(foil):
-    code = "import sys, persona_site.wsgi, persona_site.urls; print({'torch', 'matplotlib', 'sklearn', 'statsmodels', 'openai'} & set(sys.modules))"
+    code = (
+        "import sys, persona_site.wsgi, persona_site.urls; "
+        "print({'torch', 'matplotlib', 'sklearn', 'statsmodels', 'openai'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], env=foil.env, text=True) == "set()\n"
 
 
