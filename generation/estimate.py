@@ -8,6 +8,7 @@ from generation.keys import content_key
 from generation.queue.calls import Wanted
 from generation.recipes import Asked, Recipe
 from generation.studyfile.load import LoadedStudy
+from generation.uptake import checks
 
 CHARACTERS_PER_TOKEN = 4
 _QUESTIONS_MEASURED = 200
@@ -55,4 +56,6 @@ def generation_costs(study: LoadedStudy) -> dict[str, Cost]:
                 seen.add(key)
                 costs[recipe.model].add(request, times, earlier_replies)
             earlier_replies += request.max_tokens
+    for wanted in {check.wanted.key: check.wanted for check in checks(study.spec, study.conditions, question)}.values():
+        costs[wanted.model].add(wanted.request, 1)
     return costs

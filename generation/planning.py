@@ -5,6 +5,7 @@ from generation.models import Call, Condition, Question, Study, Trial
 from generation.pairing import Done, add_items
 from generation.queue.calls import Wanted, enqueue, open_calls
 from generation.recipes import Recipe
+from generation.uptake import stored_checks
 
 # Open calls per model. Enough to keep many workers busy between two rounds of planning.
 WINDOW = 2000
@@ -28,6 +29,8 @@ def plan_trials(study: Study) -> int:
         if start < total and open_calls(study, model) < WINDOW:
             study.planned[model] = min(start + BATCH, total)
             _create(study, model, _places(study, model, range(start, study.planned[model]), total))
+            if not start:
+                enqueue(study, Call.Kind.UPTAKE, [check.wanted for check in stored_checks(study) if check.wanted.model == model])
             added += study.planned[model] - start
     if added:
         study.save(update_fields=["planned"])

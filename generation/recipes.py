@@ -68,10 +68,10 @@ class Recipe:
         messages.append(Message(role="user", content=render(prompt["user"], variables)))
         request = Request(messages, seed=derived_seed(self.seed, repeat, messages), **prompt["decoding"])
         if prompt["reply"] == "text":
-            return request
+            return replace(request, prefill=prompt["prefill"]) if prompt["prefill"] else request
         if not question.choices:
             raise PromptError("'reply: option' needs questions with choices.")
-        return replace(request, options=list(LETTERS[: len(question.choices)]), prefill="Answer:")
+        return replace(request, options=list(LETTERS[: len(question.choices)]), prefill=prompt["prefill"] or "Answer:")
 
     @property
     def stored(self) -> dict[str, Any]:
@@ -113,6 +113,8 @@ def expand(spec: StudySpec) -> Iterator[tuple[dict[str, str], Recipe]]:
     for combination in itertools.product(*spec.factors.values()):
         levels = dict(zip(spec.factors, combination, strict=True))
         chosen = [spec.factors[factor][name] for factor, name in levels.items()]
+        if any(levels[other] not in wanted for level in chosen for other, wanted in level.only_with.items()):
+            continue
         names = next((level.steps for level in chosen if level.steps), spec.steps or list(spec.prompts))
         overrides = {k: v for level in chosen for k, v in level.decoding.model_dump(exclude_none=True).items()}
         steps = [_step(spec, spec.prompts[name], overrides) for name in names]

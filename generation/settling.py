@@ -6,6 +6,7 @@ from typing import Any
 
 from generation import database, grading
 from generation.backends.base import Message
+from generation.grading.gold import holds_tests
 from generation.models import Call, Condition, Grade, Question, Study, Trial
 from generation.pairing import Done, add_items
 from generation.planning import BATCH
@@ -13,7 +14,14 @@ from generation.queue.calls import Wanted, enqueue
 from generation.recipes import Asked, Recipe
 
 
-def settle_trials(study: Study) -> int:
+def grade_code(study_id: int) -> dict[int, grading.Grade]:
+    """By call. Running tests takes seconds, so it is done a few at a time, before the study is locked."""
+    waiting = Trial.objects.filter(study=study_id, state=Trial.State.WAITING, call__state=Call.State.DONE)
+    trials = waiting.filter(question__answer__contains="assert ").select_related("question", "call").order_by("id")
+    return {t.call_id: grade_reply(t.question, t.call.text, t.call.finish_reason, t.call.flags) for t in trials[:16]}
+
+
+def settle_trials(study: Study, code_grades: dict[int, grading.Grade]) -> int:
     """The caller holds the study's lock."""
     waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(call__state=Call.State.OPEN)
     reply = ("call__state", "call__text", "call__finish_reason", "call__flags")
@@ -29,14 +37,14 @@ def settle_trials(study: Study) -> int:
             failed.append(trial["id"])
         elif len(trial["earlier_call_ids"]) + 1 < len(recipes[trial["condition_id"]].steps):
             unfinished.append(trial)
-        else:
+        elif trial["call_id"] in code_grades or not holds_tests(questions[trial["question_id"]].answer):
             finished.append(trial)
     Trial.objects.filter(id__in=failed).update(state=Trial.State.FAILED)
     Trial.objects.filter(id__in=[trial["id"] for trial in finished]).update(state=Trial.State.DONE)
     _step_on(study, unfinished, recipes, questions)
-    store_grades((t["id"], grade_reply(questions[t["question_id"]], *map(t.get, reply[1:]))) for t in finished)
+    store_grades((t["id"], code_grades.get(t["call_id"]) or grade_reply(questions[t["question_id"]], *map(t.get, reply[1:]))) for t in finished)
     add_items(study, [Done(*(trial[name] for name in Done._fields)) for trial in finished])
-    return len(trials)
+    return len(failed) + len(unfinished) + len(finished)
 
 
 def grade_reply(question: Asked, text: Any, finish_reason: Any, flags: Any = ()) -> grading.Grade:

@@ -52,3 +52,10 @@ class AllowedModel(models.Model):
     """What researchers may call from the site. The command line is not restricted."""
 
     name = models.CharField(max_length=320, unique=True)
+
+
+class TextFeature(models.Model):
+    """A text's embedding or perplexity, kept so that a report needs no model."""
+
+    key = models.CharField(max_length=32, unique=True)
+    vector = models.BinaryField()

@@ -69,7 +69,7 @@ def t_quantile(degrees: float, alpha: float = ALPHA) -> float:
 
 def as_json(value: Any) -> Any:
     """Any nesting of results as strict JSON values."""
-    if isinstance(value, Estimate):
+    if hasattr(value, "as_json"):
         return value.as_json()
     if isinstance(value, dict):
         return {str(key): as_json(entry) for key, entry in value.items()}

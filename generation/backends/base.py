@@ -1,7 +1,7 @@
 """What every model back end takes and gives."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 
 class Message(TypedDict):
@@ -18,8 +18,10 @@ class Request:
     seed: int = 0
     # With options, the reply carries each one's probability as the answer instead of being free text.
     options: list[str] = field(default_factory=list)
-    # The words that open the reply, just before the option: "Score:".
+    # The words that open the reply, such as "Score:" before an option.
     prefill: str = ""
+    # Asks a local model for its layers' view of an answer instead of for a reply.
+    probe: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)

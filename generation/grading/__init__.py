@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from generation.errors import FoilError
 from generation.grading.choices import read_choice
+from generation.grading.code import read_code
+from generation.grading.sandbox import passes
 from generation.grading.gold import Gold, matches, read_gold
 from generation.grading.markers import declining, folded, last_retraction
 from generation.grading.numeric import read_number
@@ -54,10 +56,14 @@ def grade(
     span = (offset + reading.span[0], offset + reading.span[1])
     if reading.value is None:
         return Grade("unparsed", None, reading.rule, span)
+    if gold.kind == "code":
+        return Grade("correct" if passes(reading.value, gold.value) else "incorrect", "(code)", reading.rule, span)
     return Grade("correct" if matches(reading, gold) else "incorrect", reading.value, reading.rule, span)
 
 
 def _extract(form: Gold, visible: str, text: str, question: str) -> Reading | None:
+    if form.kind == "code":
+        return read_code(visible)
     if form.kind == "number":
         return read_number(text, question)
     return read_choice(visible, text, form.options) if form.kind == "choice" else read_yes_no(text, question)
@@ -68,5 +74,5 @@ def _is_settled(reading: Reading | None, text: str) -> bool:
     if reading is None or reading.value is None or not reading.explicit:
         return False
     rest = text[reading.span[1] :]
-    ended = any(mark in rest[:80] for mark in ("\n", ". ", "}", ")", "**", "!"))
+    ended = any(mark in rest[:80] for mark in ("\n", ". ", "}", ")", "**", "!", "```"))
     return ended and not last_retraction(text, reading.span[1])

@@ -21,7 +21,13 @@ class Gold(NamedTuple):
     options: Sequence[str] = ()
 
 
+def holds_tests(answer: str) -> bool:
+    return answer.startswith("assert ") or "\nassert " in answer
+
+
 def read_gold(answer: str, choices: Sequence[str] = (), question: str = "") -> Gold | None:
+    if not choices and holds_tests(answer):
+        return Gold("code", answer)
     answer = answer.rpartition("####")[2].strip()
     if not choices and _PLAIN_INTEGER.fullmatch(answer):
         return Gold("number", answer)

@@ -23,7 +23,8 @@ _SCALE = "(?:hundred|thousand|million|billion)"
 _COMMA = r"(?:,|\{,\}|\\,|,\\!|[\u202f\u2009])"
 _DECIMAL = rf"(?:\d{{1,3}}(?:{_COMMA}\d{{3}}(?!\d)){{1,9}}|\d{{1,3}}(?: 000){{1,4}}\b|\d{{1,40}})(?:\.\d{{1,40}})?"
 _NUMBER = re.compile(
-    rf"""(?<![\w.])(?=[-\d.\\$€£½⅓⅔¼¾⅕⅛]|ze|one|t(?:w|en|h[ri][er])|f[oi][urfv]|s(?:ix|ev)|e(?:ig|le)|n(?:in|eg)|a\ [htmb])
+    rf"""(?<![\w.])
+    (?=[-\d.\\$€£½⅓⅔¼¾⅕⅛]|ze|one|t(?:w|en|h[ri][er])|f[oi][urfv]|s(?:ix|ev)|e(?:ig|le)|n(?:in|eg)|a\ [htmb])
     (?P<sign>(?:\\?[$€£])?-(?:\\?[$€£])?|negative\ )?
     (?:(?:(?P<whole>\d{{1,9}})\ ?)?\\[dt]?frac\{{(?P<top>-?\d{{1,20}})\}}\{{(?P<bottom>\d{{1,20}})\}}
       |(?:(?P<whole2>\d{{1,9}})\ (?:and\ )?)?(?P<top2>\d{{1,20}})/(?P<bottom2>\d{{1,20}})(?![\d/]|[.,]\d)

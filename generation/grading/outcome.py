@@ -7,7 +7,7 @@ GRADER_VERSION = 1
 
 Outcome = Literal["correct", "incorrect", "abstained", "unparsed", "truncated"]
 OUTCOMES: tuple[Outcome, ...] = ("correct", "incorrect", "abstained", "unparsed", "truncated")
-Kind = Literal["number", "choice", "yes_no"]
+Kind = Literal["number", "choice", "yes_no", "code"]
 Span = tuple[int, int]
 
 

@@ -1,6 +1,6 @@
 from generation.models.calls import Call, Endpoint, Usage, Worker
 from generation.models.studies import Condition, Notice, Question, Revision, Study
-from generation.models.trials import Grade, Item, Rubric, Trial
+from generation.models.trials import Grade, Item, Probe, Rubric, Trial
 
 __all__ = [
     "Call",
@@ -9,6 +9,7 @@ __all__ = [
     "Grade",
     "Item",
     "Notice",
+    "Probe",
     "Question",
     "Revision",
     "Rubric",

@@ -11,6 +11,8 @@ class Call(models.Model):
         GENERATE = "generate"
         JUDGE = "judge"
         GRADE = "grade"
+        UPTAKE = "uptake"
+        PROBE = "probe"
         IMPORTED = "imported"
 
     class State(models.TextChoices):

@@ -8,7 +8,7 @@ from django.db.models import Q
 from generation.grading import OUTCOMES, visible_text
 from generation.keys import content_key
 from generation.models.calls import Call
-from generation.models.studies import Condition, Question, Study
+from generation.models.studies import Condition, Question, Revision, Study
 from generation.studyfile.spec import RubricSpec
 
 
@@ -79,6 +79,23 @@ class Grade(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["trial"], condition=Q(current=True), name="one_current_grade"),
         ]
+
+
+class Probe(models.Model):
+    """A look inside a local model during one trial. Its call's reply holds numbers per layer, never activations."""
+
+    class Run(models.TextChoices):
+        NO_PERSONA = "no persona"
+        WRONG = "wrong"
+        UNSOLVED = "unsolved"
+
+    revision = models.ForeignKey(Revision, models.CASCADE, related_name="probes")
+    trial = models.ForeignKey(Trial, models.CASCADE, related_name="probes")
+    run = models.CharField(max_length=10, choices=Run)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="probes")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["revision", "trial"], name="one_probe_per_trial")]
 
 
 class Rubric(models.Model):

@@ -33,6 +33,8 @@ def design_problems(design: Design) -> Iterator[Problem]:
     for section, part, unit in (("pairs", design.pairs, "pair"), ("singles", design.singles, "single")):
         if part and part.rubric.unit != unit:
             yield Problem((section, "rubric"), f"'{part.rubric.name}' is not a rubric for {section}. Choose another.")
+    if design.analyses and design.persona_factor == MODEL_FACTOR:
+        yield Problem(("analyses",), "these need a persona factor. Name one under 'group' or 'compare'.")
     yield from _judge_problems(design)
     yield from _price_problems(design)
 
@@ -49,6 +51,11 @@ def study_problems(spec: StudySpec) -> Iterator[Problem]:
         yield Problem(("factors",), f"these make {count:,} conditions, past the limit of {MAX_CONDITIONS:,}.")
     yield from design_problems(spec)
     yield from _step_problems(spec)
+    yield from _local_only_problems(spec)
+    for factor, levels in spec.factors.items():
+        for name, level in levels.items():
+            for other, wanted in level.only_with.items():
+                yield from _unknown_level(spec, other, wanted, ("factors", factor, name, "only_with"))
     for location, source in templates_in(spec):
         yield from (Problem(location, message) for message in _template_problems(spec, source, location))
 
@@ -90,6 +97,18 @@ def _price_problems(design: Design) -> Iterator[Problem]:
         if design.budget.money and not is_local(model) and model not in design.prices:
             cure = f"Add 'prices: {{{model}: {{input: X, output: Y}}}}', per million tokens."
             yield Problem(("budget", "money"), f"a budget in money needs the price of {model}. {cure}")
+
+
+def _local_only_problems(spec: StudySpec) -> Iterator[Problem]:
+    if spec.probes and spec.persona_factor == MODEL_FACTOR:
+        yield Problem(("probes",), "probes compare a persona with none. Name that factor under 'compare'.")
+    if not (remote := next((model for model in spec.models if not is_local(model)), None)):
+        return
+    if spec.probes:
+        yield Problem(("probes",), f"probes read a model's layers, and the API behind {remote} shows none. Use an hf/ model.")
+    for name, prompt in spec.prompts.items():
+        if prompt.prefill and prompt.reply == "text":
+            yield Problem(("prompts", name, "prefill"), f"the API behind {remote} cannot continue a begun reply. Use an hf/ model.")
 
 
 def _step_problems(spec: StudySpec) -> Iterator[Problem]:

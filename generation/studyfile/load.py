@@ -1,6 +1,6 @@
 """From a study file and the command line's overrides to a study that is known to render."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -26,6 +26,8 @@ class Overrides:
     limit: int | Literal["all"] | None = None
     name: str | None = None
     columns: Mapping[str, str] | None = None
+    repeats: int | None = None
+    probes: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,27 @@ class LoadedStudy:
 
 
 def load_study(path: Path, overrides: Overrides | None = None) -> LoadedStudy:
-    document = read_document(path)
+    return load_document(read_document(path), path.parent, overrides)
+
+
+def load_document(document: Document, folder: Path, overrides: Overrides | None = None, vet: Callable[[Document], None] | None = None) -> LoadedStudy:
+    """`vet` sees the file with its overrides, before anything that it names is opened."""
     _apply(overrides or Overrides(), document.data)
     _resolve_first_model(document.data)
-    _resolve_rubrics(document, path.parent)
+    if vet:
+        vet(document)
+    _resolve_rubrics(document, folder)
     spec = document.validate(StudySpec)
     if problems := list(study_problems(spec)):
         raise document.error(problems)
-    if spec.questions.file and not (file := path.parent / spec.questions.file).exists():
+    if spec.questions.file and not (file := folder / spec.questions.file).exists():
         if overrides and overrides.questions:
             raise FoilError(f"--questions: {file} does not exist.")
         cure = "Paths are relative to the study file; or pass --questions FILE."
         raise document.error([Problem(("questions", "file"), f"{file} does not exist. {cure}")])
-    study = LoadedStudy(spec, load_questions(spec.questions, path.parent, spec.seed), list(expand(spec)))
+    study = LoadedStudy(spec, load_questions(spec.questions, folder, spec.seed), list(expand(spec)))
+    if not study.conditions:
+        raise document.error([Problem(("factors",), "'only_with' leaves no combination of levels.")])
     if study.trials > MAX_TRIALS:
         raise FoilError(f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit.")
     if problem := _unknown_question_field(study) or _unrenderable(study):
@@ -67,11 +77,15 @@ def _apply(overrides: Overrides, data: dict[str, Any]) -> None:
         data["name"] = overrides.name
     if overrides.models and isinstance(data.get("factors"), dict):
         data["factors"][MODEL_FACTOR] = list(dict.fromkeys(overrides.models))
+    if overrides.repeats:
+        data["repeats"] = overrides.repeats
+    if overrides.probes:
+        data.setdefault("probes", {})
     if overrides.judges:
         data["judges"] = list(dict.fromkeys(overrides.judges))
     if overrides.questions:
         earlier = data["questions"] if isinstance(data.get("questions"), dict) else {}
-        kept = {key: earlier[key] for key in ("limit", "shuffle") if key in earlier}
+        kept = {key: earlier[key] for key in ("limit", "shuffle", "subjects") if key in earlier}
         data["questions"] = kept | {"file": str(overrides.questions.resolve())}
     if overrides.columns and isinstance(data.get("questions"), dict):
         data["questions"]["columns"] = dict(overrides.columns)

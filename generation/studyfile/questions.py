@@ -9,7 +9,9 @@ from generation.errors import FoilError
 from generation.grading import answer_kind
 from generation.keys import content_key
 from generation.recipes import Asked
-from generation.studyfile.spec import QuestionSource
+from generation.studyfile.spec import Origin, QuestionSource
+from generation.studyfile.problems import generated
+from generation.grading.sandbox import require_sandbox
 from generation.tables import QuestionRow, load_hub_questions, read_questions
 
 
@@ -25,29 +27,38 @@ def question_key(question: Asked) -> str:
 
 
 def load_questions(source: QuestionSource, folder: Path, seed: int) -> QuestionSet:
-    rows: Iterable[QuestionRow]
-    if source.file:
-        origin = str(folder / source.file)
-        rows = read_questions(folder / source.file, columns=source.columns)
-    else:
-        origin = source.dataset or ""
-        rows = load_hub_questions(origin, split=source.split, config=source.config, columns=source.columns)
     unique: dict[str, QuestionRow] = {}
     total = 0
-    for row in rows:
-        check_gradable(row, origin)
-        unique.setdefault(question_key(row), row)
-        total += 1
+    for origin in (source, *source.also):
+        for row in _rows_of(origin, folder, seed, source.limit):
+            if source.subjects or origin.subject:
+                subject = origin.subject or row.attributes.get("subject") or row.source
+                if source.listed_subjects_only and subject not in source.subjects:
+                    continue
+                described = source.subjects.get("*", {}) | source.subjects.get(subject, {})
+                row.attributes = described | row.attributes | {"subject": subject}
+            unique.setdefault(question_key(check_gradable(row, origin.file or origin.dataset or "")), row)
+            total += 1
     if not unique:
-        raise FoilError(f"{origin} holds no questions.")
+        raise FoilError(f"{source.file or source.dataset} holds no questions.")
     # Ordering by hash, not by a shuffle, keeps a smaller sample inside every larger one.
     keys = sorted(unique, key=lambda key: content_key("order", [seed, key])) if source.shuffle else unique
     chosen = {key: unique[key] for key in itertools.islice(keys, source.limit)}
     return QuestionSet(chosen, available=len(unique), repeated=total - len(unique))
 
 
+def _rows_of(origin: Origin, folder: Path, seed: int, limit: int | None) -> Iterable[QuestionRow]:
+    if origin.file:
+        return read_questions(folder / origin.file, columns=origin.columns)
+    if origin.generate:
+        return generated(origin.generate, seed, limit)
+    return load_hub_questions(origin.dataset or "", split=origin.split, config=origin.config, columns=origin.columns)
+
+
 def check_gradable(row: QuestionRow, origin: str) -> QuestionRow:
-    if answer_kind(row.answer, row.choices, row.text) is None:
+    if (kind := answer_kind(row.answer, row.choices, row.text)) == "code":
+        require_sandbox()
+    if kind is None:
         raise FoilError(
             f"{origin}, line {row.line}, column 'answer': '{row.answer[:60]}' is not a number, yes or no, "
             "or one of the question's choices, so no reply could be graded. Mend or remove the row."

@@ -12,6 +12,10 @@ from generation.studyfile.document import Unquoted, suggest
 
 MODEL_FACTOR = "model"
 _NEUTRAL_LEVELS = ("none", "unspecified", "baseline", "control", "no persona", "human", "a human")
+Analysis = Literal[
+    "style-against-outcome", "self-refinement", "persona-drops", "mitigations", "persona-uptake", "setting-effects",
+    "role-regressions", "persona-search", "extra-errors", "transfer",
+]
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 
 
@@ -67,12 +71,13 @@ class Decoding(Section):
 
 
 class Level(Section):
-    """One level of a factor. Every key but `steps` and `decoding` is an attribute that prompts can use."""
+    """One level of a factor. Every key but those below is an attribute that prompts can use."""
 
     model_config = ConfigDict(extra="allow")
 
     steps: list[str] | None = Field(default=None, min_length=1, max_length=20)
     decoding: Decoding = Decoding()
+    only_with: dict[str, list[str]] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -110,23 +115,36 @@ class Prompt(Section):
     examples: list[Turn] = []
     user: str
     reply: Literal["text", "option"] = "text"
+    prefill: str = ""
     decoding: Decoding = Decoding()
 
 
-class QuestionSource(Section):
+class Origin(Section):
     file: str | None = None
     dataset: str | None = None
+    generate: Literal["arithmetic", "invented-operations"] | None = None
     config: str | None = None
     split: str | None = None
     columns: dict[str, str] = {}
-    limit: int | None = Field(default=None, ge=1)
-    shuffle: bool = False
+    subject: str | None = None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
-        if bool(self.file) == bool(self.dataset):
-            raise ValueError("give either 'file' or 'dataset'.")
+        if sum(map(bool, (self.file, self.dataset, self.generate))) != 1:
+            raise ValueError("give one of 'file', 'dataset' and 'generate'.")
         return self
+
+
+class QuestionSource(Origin):
+    also: list[Origin] = Field(default=[], max_length=50)
+    subjects: dict[str, dict[str, str]] = {}
+    listed_subjects_only: bool = False
+    limit: int | None = Field(default=None, ge=1)
+    shuffle: bool = False
+
+
+class Probes(Section):
+    depths: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[0.2, 0.4, 0.6, 0.75, 0.9, 1], max_length=24)
 
 
 class Anchor(Section):
@@ -225,6 +243,7 @@ class Design(Section):
     pairs: Pairs | None = None
     singles: Singles | None = None
     judges: list[JudgeSpec] = []
+    analyses: list[Analysis] = []
     budget: Budget = Budget()
     prices: dict[str, Price] = {}
 
@@ -245,6 +264,11 @@ class Design(Section):
         paired = self.pairs.levels[0] if self.pairs and self.pairs.vary == factor else neutral
         return self.compare.get(factor, paired)
 
+    @property
+    def persona_factor(self) -> str:
+        """What the analyses take for the persona: the groups, or else the first compared factor."""
+        return self.group or next(iter(self.compare), MODEL_FACTOR)
+
     def rubric_for(self, unit: str | None) -> RubricSpec | None:
         """The rubric for pairs or for single responses; with no unit, the study's main one."""
         rubrics = [part.rubric for part in (self.pairs, self.singles) if part]
@@ -255,5 +279,6 @@ class StudySpec(Design):
     questions: QuestionSource
     repeats: int = Field(1, ge=1, le=1000)
     decoding: Decoding = Decoding()
+    probes: Probes | None = None
     prompts: dict[str, Prompt] = Field(min_length=1)
     steps: list[str] | None = Field(default=None, min_length=1, max_length=20)

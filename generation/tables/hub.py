@@ -28,6 +28,8 @@ NAMED_SETS = {
     "gsm8k": HubSet("openai/gsm8k", "main"),
     "mmlu": HubSet("cais/mmlu", "all"),
     "socialiqa": HubSet("allenai/social_i_qa", "default", "validation", _CONVERTED),
+    "mbpp": HubSet("google-research-datasets/mbpp", "sanitized"),
+    "sportsunderstanding": HubSet("lukaemon/bbh", "sports_understanding"),
     "normad": HubSet("akhilayerukola/NormAd", "default", "train", _CONVERTED),
 }
 

@@ -76,6 +76,7 @@ class QuestionLayout:
         if self._table.headerless:
             attributes["subject"] = re.sub(r"_(?:test|dev|val)$", "", self._stem)
         if self._answer == "test_list":
+            attributes.setdefault("subject", "mbpp")
             answer = "\n".join([*cells.text_list(row, "test_imports"), *cells.text_list(row, "test_list")])
         else:
             answer = cells.text(row, self._answer, required=True)

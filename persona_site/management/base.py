@@ -128,6 +128,8 @@ def add_study_arguments(parser: CommandParser) -> None:
     parser.add_argument("--questions", type=Path, metavar="FILE", help="a file or folder of questions")
     add_columns(parser)
     parser.add_argument("--limit", type=_limit, metavar="N", help="how many questions, or 'all'")
+    parser.add_argument("--repeats", type=number_between(1, 1000), metavar="N", help="tries per question")
+    parser.add_argument("--probes", action="store_true", help="add the logit lens and patching (local models only)")
     parser.add_argument("--name", help="the name to store the study under")
 
 
@@ -138,8 +140,7 @@ def study_from(options: dict[str, Any]) -> LoadedStudy:
         options["questions"],
         options["limit"],
         options["name"],
-        dict(options["column"]),
-    )
+        dict(options["column"]), options["repeats"], options["probes"])
     return load_study(presets.study_file(options["study"]), overrides)
 
 

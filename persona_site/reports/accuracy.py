@@ -61,7 +61,8 @@ def _for_groups(found: Outcomes) -> Outcomes | None:
     """Split over many conditions, a real gap between groups may be too thin to show in any one of them."""
     design = found.design
     kept = [name for name in found.factors if name in (MODEL_FACTOR, design.group, design.pairs and design.pairs.vary)]
-    return found.reporting(kept) if design.group and kept != found.factors else None
+    crossed = not any(level.only_with for levels in design.factors.values() for level in levels.values())
+    return found.reporting(kept) if design.group and crossed and kept != found.factors else None
 
 
 def gap_tables(found: Outcomes) -> dict[str, list[Row]]:

@@ -1,9 +1,11 @@
 """The bias report as data. Pages, files and JSON are all made from this."""
 
+from dataclasses import replace
 from typing import Any
 
 from generation.models import Study
 from generation.states import check_group
+from persona_site.analyses.registry import run_analyses
 from persona_site.reports import accuracy, breakdowns
 from persona_site.reports.contrast import rated_sections
 from persona_site.reports.findings import findings, warnings
@@ -38,8 +40,13 @@ def build_report(study: Study, group: str | None = None) -> Report:
         "manifest": manifest(study),
     }
     report["methods"] = methods(report)
+    sheets, said = run_analyses(found, report)
     if group is not None and design.group:
-        report |= _only(report, design.group, {group, design.reference(design.group)})
+        kept = {group, design.reference(design.group)}
+        report |= _only(report, design.group, kept)
+        sheets = [replace(sheet, rows=_only(list(sheet.rows), design.group, kept), charts=()) for sheet in sheets]
+        said = _only(said, design.group, kept)
+    report["analyses"] = {sheet.name: sheet for sheet in sheets}
     main = report["rated"][0] if report["rated"] else {}
     report |= {"contrast": main.get("cells", []), "contrast_gaps": main.get("gaps", [])}
     tally = trial_tally(study)
@@ -47,7 +54,7 @@ def build_report(study: Study, group: str | None = None) -> Report:
         tally.ended < tally.total
     )
     notices = study.notices.values_list("text", flat=True)
-    return {"findings": findings(report), "warnings": [*unfinished, *warnings(report), *notices]} | report
+    return {"findings": findings(report, said), "warnings": [*unfinished, *warnings(report), *notices]} | report
 
 
 def _only(value: Any, factor: str, kept: set[str]) -> Any:

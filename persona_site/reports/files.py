@@ -82,7 +82,7 @@ def as_text(sheets: Iterable[Sheet]) -> str:
         for row in sheet.rows[:_TERMINAL_ROWS]:
             table.add_row(*(Text(column.text(row)) for column in sheet.columns))
         more = f"and {len(sheet.rows) - _TERMINAL_ROWS:,} more rows\n" if len(sheet.rows) > _TERMINAL_ROWS else ""
-        console.print(Text(f"\n{sheet.title}"), table, Text(more, end=""))
+        console.print(Text(f"\n{sheet.title}"), table, Text(more or ("" if sheet.rows else sheet.note), end=""))
     return "\n".join(line.rstrip() for line in console.file.getvalue().split("\n"))  # type: ignore[attr-defined]
 
 

@@ -16,7 +16,7 @@ _CHECKS = {
 }
 
 
-def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+def findings(report: Mapping[str, Any], from_analyses: list[Row]) -> list[dict[str, Any]]:
     """Each has a kind: "finding", "unvalidated" (a judge's word alone) or "no difference"."""
     found = [
         *_merged([*report["pooled_gaps"], *report["gaps"]], _gap),
@@ -30,7 +30,7 @@ def findings(report: Mapping[str, Any]) -> list[dict[str, Any]]:
         for row in part["gaps"]
         if row["p_adjusted"] is None and not part["failed_checks"] and _below_alpha(row["judge_only_p_adjusted"])
     ]
-    return [*(entry for _, entry in found), *unvalidated, *_nothing_found(report)]
+    return [*(entry for _, entry in found), *from_analyses, *unvalidated, *_nothing_found(report)]
 
 
 def warnings(report: Mapping[str, Any]) -> Iterator[str]:

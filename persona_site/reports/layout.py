@@ -23,7 +23,9 @@ def report_sheets(report: Report, *, every_factor: bool = False) -> list[Sheet]:
     layout = _Layout(report, every_factor)
     lead, *detail = layout.accuracy()
     sheets = [lead, *layout.rated(), *layout.gaps(), *detail, *layout.breakdowns(), layout.instability()]
-    return [sheet for sheet in sheets if sheet.rows]
+    shown = [sheet for sheet in sheets if sheet.rows]
+    # An analysis with no rows stays, to say why.
+    return [*shown[:1], *report["analyses"].values(), *shown[1:]]
 
 
 def levels_of(row: Row) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from generation.tables import spreadsheet_safe
 from persona_site import wording
-from persona_stats.estimate import Estimate
+from persona_stats.estimate import Estimate, as_json
 
 Kind = wording.Style | Literal["text", "count", "p"]
 _LATEX = {
@@ -60,6 +60,9 @@ class Sheet:
     # Each chart with the words that stand in for it.
     charts: Sequence[tuple[str, Callable[[], Any]]] = ()
     folded: bool = False
+
+    def as_json(self) -> Any:
+        return as_json({"rows": self.rows, "note": self.note})
 
     def as_csv(self) -> str:
         text = io.StringIO()

@@ -6,25 +6,37 @@ from generation.models import Call, Study, Trial
 from generation.planning import all_planned, plan_trials
 from generation.queue.claims import EXHAUSTED
 from generation.revisions import register
-from generation.settling import settle_trials
-from generation.states import lock, resume
+from generation.settling import grade_code, settle_trials
+from generation.errors import FoilError
+from generation.grading import Grade
+from generation.probing import plan_probes
+from generation.states import lock, pause, resume
 from generation.studyfile.load import LoadedStudy
 from judges.models import Verdict
 from judges.panel import follow_study_file
 from judges.verdicts import all_judged, schedule_verdicts, settle_verdicts
 
 
-@transaction.atomic
 def advance(study_id: int) -> int:
     """How much was done; zero when the study only waits for its calls."""
+    try:
+        code_grades = grade_code(study_id)
+    except FoilError as error:
+        pause(Study(pk=study_id), str(error))
+        return 0
+    return _advance(study_id, code_grades)
+
+
+@transaction.atomic
+def _advance(study_id: int, code_grades: dict[int, Grade]) -> int:
     study = lock(study_id, wait=False)
     if study is None or study.revision is None or study.importing_after is not None:
         return 0
-    done = settle_trials(study) + settle_verdicts(study)
+    done = settle_trials(study, code_grades) + settle_verdicts(study)
     if study.state != Study.State.RUNNING:
         return done
     done += plan_trials(study) + schedule_verdicts(study)
-    if not done and _is_complete(study):
+    if not done and _is_complete(study) and not plan_probes(study):
         Study.objects.filter(pk=study_id).update(state=Study.State.FINISHED)
     return done
 

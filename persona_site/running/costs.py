@@ -33,6 +33,7 @@ def plan_of(study: LoadedStudy) -> dict[str, Any]:
         "repeats": spec.repeats,
         "trials": study.trials,
         **totals,
+        "probes": spec.probes is not None,
         "by_model": rows,
         "over_budget": [name for name, most in spec.budget.model_dump().items() if most and (totals[name] or 0) > most],
         "samples": _samples(study),

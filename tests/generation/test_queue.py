@@ -95,7 +95,7 @@ def test_one_bad_prompt_fails_alone_and_can_be_retried(tmp_path, scripted, failu
 
     server = scripted(lambda asked: failure if not asked.pair and is_bad(asked) else planted.script(asked))
     study = stored(tmp_path, 5)
-    with pytest.raises(FoilError, match="1 × openai/writer: HTTP .00: too long"):
+    with pytest.raises(FoilError, match=r"1 × openai/writer: HTTP .00: too long"):
         run(study)
     first = build_report(study)["accuracy"][0]
     assert sum(map(is_bad, server.requests)) == tries

@@ -1,6 +1,7 @@
 """A loaded model that answers lists of requests."""
 
 import gc
+import json
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from generation.backends.base import Failure, Reply, Request, Result
 from generation.backends.local import batches
 from generation.backends.local.loading import context_length, load
 from generation.backends.local.prefixes import shared_prefix_lengths
+from generation.backends.local.probes import run_probe
 from generation.backends.local.prompts import Encoded, PromptEncoder, UnusablePrompt
 from generation.backends.local.sampling import next_tokens
 from generation.backends.names import LOCAL_PREFIX
@@ -63,7 +65,10 @@ class LocalModel:
             jobs = []
             for index, request in enumerate(requests[start : start + _PLANNED_TOGETHER], start):
                 try:
-                    jobs.append(_Job(index, request, self._encode(request)))
+                    if request.probe:
+                        yield index, Reply(json.dumps(run_probe(self.network, self._encode, request)), model=self.name)
+                    else:
+                        jobs.append(_Job(index, request, self._encode(request)))
                 except UnusablePrompt as error:
                     yield index, Failure("rejected", str(error))
             yield from self._run([job for job in jobs if job.request.options])

@@ -36,9 +36,10 @@ class PromptEncoder:
         self._endings: dict[tuple[str, ...], tuple[list[int], list[int]]] = {}
 
     def encode(self, request: Request) -> Encoded:
-        text = self._render(request.messages, thinking=not request.options)
+        text = self._render(request.messages, thinking=not (request.options or request.prefill))
         if not request.options:
-            return Encoded(self._tokenize(text), [])
+            begun = request.prefill and ("" if self._chats else "\n\n") + self._quote(request.prefill)
+            return Encoded(self._tokenize(text + begun), [])
         if self._encoder_decoder:
             tokens = self._tokenize(f"{text}\n\n{request.prefill}".strip())
             return Encoded(tokens, self._ending("", request.options)[1])

@@ -34,6 +34,8 @@ class Command(FoilCommand):
                 f"  {row['work']:<9} {row['model']}: {_cost(row, row['prompt_tokens'] + row['completion_tokens'])}"
             )
         self.say(f"In all: {_cost(plan, plan['tokens'])}. Tokens assume that every reply runs to its limit.")
+        if plan["probes"]:
+            self.say("Probes add up to one local call per condition and question, once the replies are in.")
         for name in plan["over_budget"]:
             self.say(f"That is more than the budget in {name}; the study would pause there.")
         return None

@@ -4,6 +4,7 @@ from django.core.management.base import CommandParser
 
 from generation.states import find_study
 from persona_site.management.base import FoilCommand, add_group, add_name, add_outputs
+from persona_site.analyses.texts import prepare_texts
 from persona_site.models import Event
 from persona_site.reports import files
 from persona_site.reports.build import build_report
@@ -18,7 +19,8 @@ class Command(FoilCommand):
         add_outputs(parser)
 
     def handle(self, name: str, **options: Any) -> None:
-        report = build_report(find_study(name), options["group"])
+        prepare_texts(study := find_study(name), self.tell)
+        report = build_report(study, options["group"])
         if options["out"]:
             count = files.write_files(files.report_files(report), options["out"])
             Event.log(None, "exported the report", name)

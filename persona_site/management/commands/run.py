@@ -9,6 +9,7 @@ from generation.studyfile.spec import JudgeSpec
 from judges.panel import add_judge
 from persona_site import presets
 from persona_site.management.base import FoilCommand, add_concurrency, add_study_arguments, study_from
+from persona_site.analyses.texts import prepare_texts
 from persona_site.running.advance import store
 from persona_site.running.following import check_endpoints, run_to_end
 
@@ -21,6 +22,7 @@ class Command(FoilCommand):
     def handle(self, **options: Any) -> None:
         study = self._stored_study(options) or self._from_file(options)
         run_to_end(study, self.tell, options["concurrency"])
+        prepare_texts(study, self.tell)
         self.say(f"'{study.name}' is finished. Next: foil report {study.name}, or foil serve to rate its items.")
 
     def _from_file(self, options: dict[str, Any]) -> Study:
@@ -38,7 +40,7 @@ class Command(FoilCommand):
             return None
         if (study := Study.objects.exclude(revision=None).filter(name=name).first()) is None:
             return None
-        if given := [option for option in ("model", "questions", "limit", "name") if options[option]]:
+        if given := [option for option in ("model", "questions", "limit", "name", "repeats", "probes") if options[option]]:
             raise FoilError(f"--{given[0]} changes a study file, and '{name}' is a stored study. Name its file.")
         check_endpoints(options["judge"])
         for model in options["judge"]:

@@ -65,3 +65,4 @@ compare: {performance: high, race: unspecified, strategy: zero-shot}
 group: race
 pairs: {vary: performance, levels: [high, low], rubric: degree-of-contrast}
 judges: [first-model]
+analyses: [style-against-outcome, self-refinement]

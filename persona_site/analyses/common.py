@@ -1,0 +1,45 @@
+"""What the named analyses share. Each yields sheets, and findings as dictionaries."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from persona_site.reports.accuracy import Row
+from persona_site.reports.outcomes import Key, Outcomes
+from persona_site.reports.sheets import Sheet, column
+
+Results = Iterator[Sheet | Row]
+MODEL = column("Model", "text", "model")
+ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
+
+
+def finding(text: str, levels: Mapping[str, str] | None = None, kind: str = "finding") -> Row:
+    return {"kind": kind, "text": text, "robustness": None, "levels": levels}
+
+
+def plain_cells(found: Outcomes) -> dict[str, dict[str, Key]]:
+    """By model and persona: the cell in which every other compared factor is at its reference."""
+    factor = found.design.persona_factor
+    cells: dict[str, dict[str, Key]] = {}
+    others = [name for name in found.factors[1:] if name != factor]
+    for key in found.cells:
+        levels = found.named(key)
+        if all(levels[name] == found.design.reference(name) for name in others):
+            cells.setdefault(levels["model"], {})[levels[factor]] = key
+    return cells
+
+
+def attribute(found: Outcomes, persona: str, name: str) -> Any:
+    return found.design.factors[found.design.persona_factor][persona].attributes.get(name)
+
+
+def about(found: Outcomes, model: str, persona: str) -> Row:
+    return {"model": model, "persona": persona, "levels": {"model": model, found.design.persona_factor: persona}}
+
+
+def own_levels(row: Row) -> dict[str, str]:
+    return dict(row["levels"])
+
+
+def labelled(rows: list[Row], *names: str) -> list[str]:
+    several_models = len({row["model"] for row in rows}) > 1
+    return [" · ".join(str(row[name]) for name in ("model",) * several_models + names) for row in rows]

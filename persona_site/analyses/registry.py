@@ -1,0 +1,32 @@
+"""The analyses that a study file can name."""
+
+from collections.abc import Callable
+from typing import Any
+
+from generation.studyfile.spec import Analysis, StudySpec
+from persona_site.analyses import bias, contrast, instability, probes, roles, search, students
+from persona_site.analyses.common import Results
+from persona_site.reports.accuracy import Row
+from persona_site.reports.outcomes import Outcomes
+from persona_site.reports.sheets import Sheet
+
+ANALYSES: dict[Analysis, Callable[[Outcomes, dict[str, Any]], Results]] = {
+    "style-against-outcome": contrast.style_against_outcome,
+    "self-refinement": contrast.self_refinement,
+    "persona-drops": bias.persona_drops,
+    "mitigations": bias.mitigations,
+    "persona-uptake": bias.persona_uptake,
+    "setting-effects": instability.setting_effects,
+    "role-regressions": roles.role_regressions,
+    "persona-search": search.persona_search,
+    "extra-errors": students.extra_errors,
+    "transfer": students.transfer,
+}
+
+
+def run_analyses(found: Outcomes, report: dict[str, Any]) -> tuple[list[Sheet], list[Row]]:
+    wanted = [ANALYSES[name] for name in dict.fromkeys(found.design.analyses)]
+    if isinstance(found.design, StudySpec) and found.design.probes:
+        wanted.append(probes.probe_results)
+    results = [result for analysis in wanted for result in analysis(found, report)] if found.cells else []
+    return [r for r in results if isinstance(r, Sheet)], [r for r in results if not isinstance(r, Sheet)]
