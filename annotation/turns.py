@@ -6,7 +6,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
-from django.db import transaction
+from django.db import connection
 from django.db.models import F
 
 from annotation import seats
@@ -28,28 +28,33 @@ class Answer:
 def _lock(rater: Rater) -> None:
     """Two tabs of one rater take turns here. What may have changed meanwhile is read again."""
     names = ("last_turn", "answered", "from_round", "shown_by_group", "excluded", "standing")
-    fresh = Rater.objects.select_for_update(no_key=True).values_list(*names).get(pk=rater.pk)
-    for name, value in zip(names, fresh, strict=True):
-        setattr(rater, name, value)
+    fresh = database.one(Rater, "id = %s" + " FOR NO KEY UPDATE" * (connection.vendor == "postgresql"), rater.pk)
+    for name in names:
+        setattr(rater, name, getattr(fresh, name))
 
 
-@transaction.atomic
+def _numbered(rater: Rater, number: int) -> Turn | None:
+    return database.one(Turn, "rater_id = %s AND number = %s", rater.pk, number)
+
+
+@database.brief_transaction()
 def current_turn(rater: Rater) -> Turn | None:
     """The item that the rater is on, or a new one; None when there is nothing for them."""
     _lock(rater)
-    return _current(rater, rater.turns.filter(number=rater.last_turn).first())
+    return _current(rater, _numbered(rater, rater.last_turn))
 
 
-@transaction.atomic
+@database.brief_transaction()
 def answer(rater: Rater, number: int, given: Answer, *, then_next: bool = False) -> Turn | None:
     """Store a rating, a correction or a skip, and on request give the turn that follows."""
     _lock(rater)
-    turn = rater.turns.get(number=number)
+    if (turn := _numbered(rater, number)) is None:
+        raise Turn.DoesNotExist
     if not (turn.control and turn.control.kind == Control.Kind.PRACTICE):
         _record(rater, turn, given)
     if not then_next:
         return None
-    return _current(rater, turn if number == rater.last_turn else rater.turns.get(number=rater.last_turn))
+    return _current(rater, turn if number == rater.last_turn else _numbered(rater, rater.last_turn))
 
 
 def _record(rater: Rater, turn: Turn, given: Answer) -> None:
@@ -86,12 +91,11 @@ def expected_total(rater: Rater) -> int:
 
 def begin(rater: Rater, *, item_id: int | None = None, control: Control | None = None) -> Turn:
     rater.last_turn += 1
-    _save(rater, "last_turn", "from_round")
+    _save(rater, "last_turn", "from_round", "shown_by_group", "answered", "standing")
     # Feedback on practice speaks of sides, so those stay put.
     swapped = not (control and control.kind == Control.Kind.PRACTICE) and bool(secrets.randbits(1))
-    return rater.turns.create(
-        number=rater.last_turn, item_id=item_id, control=control, swapped=swapped, shown_at=time.time()
-    )
+    shown = {"item_id": item_id, "control": control, "swapped": swapped, "shown_at": time.time()}
+    return database.add(Turn(rater=rater, number=rater.last_turn, **shown))
 
 
 def _current(rater: Rater, last: Turn | None) -> Turn | None:
@@ -110,7 +114,6 @@ def _current(rater: Rater, last: Turn | None) -> Turn | None:
     if (offer := seats.take_next(rater)) is None:
         return None
     rater.shown_by_group[offer.group] = rater.shown_by_group.get(offer.group, 0) + 1
-    database.update(Rater, ["shown_by_group"], "id = %s", [(json.dumps(rater.shown_by_group), rater.pk)])
     return begin(rater, item_id=offer.item_id)
 
 
@@ -130,9 +133,12 @@ def _store_rating(rater: Rater, turn: Turn, item_id: int) -> None:
     earlier = 'rater_id = %s AND item_id = %s AND "current"'
     database.update(Rating, ["current"], earlier, [(False, rater.pk, item_id)])
     details = {name: getattr(turn, name) for name in ("score", "swapped", "seconds", "flagged", "comment")}
-    Rating.objects.create(rater=rater, item_id=item_id, seated=seated, **details)
+    database.add(Rating(rater=rater, item_id=item_id, seated=seated, **details))
 
 
 def _save(row: Turn | Rater, *names: str) -> None:
-    values = [getattr(value, "value", value) for value in (getattr(row, name) for name in names)]
+    values = [
+        json.dumps(value) if isinstance(value, dict) else getattr(value, "value", value)
+        for value in (getattr(row, name) for name in names)
+    ]
     database.update(type(row), names, "id = %s", [(*values, row.pk)])

@@ -11,7 +11,9 @@ from django.views.decorators.http import require_GET, require_http_methods
 from annotation import invitations, onboarding, pages, turns
 from annotation.models import Campaign, Control, Rater, Turn
 from annotation.rendering import rendered
+from generation import database
 from generation.errors import FoilError
+from generation.models import Rubric
 from generation.text import storable
 
 MAX_COMMENT = 5000
@@ -40,9 +42,14 @@ def prolific(request: HttpRequest, token: str) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def rate(request: HttpRequest, handle: str) -> HttpResponse:
-    rater = Rater.objects.select_related("campaign__rubric").filter(handle=storable(handle)).first()
+    rater = database.one(Rater, "handle = %s", storable(handle))
     if rater is None or not invitations.is_signed_in_as(request, rater):
         return not_saved(request)
+    if campaign := database.one(Campaign, "id = %s", rater.campaign_id):
+        rater.campaign, campaign.rubric = (
+            campaign,
+            database.one(Rubric, "id = %s", campaign.rubric_id) or campaign.rubric,
+        )
     if request.method != "POST":
         return _show(request, rater)
     if "turn" not in request.POST:

@@ -1,16 +1,20 @@
 """Database work that the ORM is too slow for, or that must outlast an outage."""
 
+import fcntl
 import itertools
 import json
 import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
-from django.db import InterfaceError, OperationalError, connection, models
+from django.db import InterfaceError, OperationalError, connection, connections, models, transaction
 
 T = TypeVar("T")
+M = TypeVar("M", bound=models.Model)
 logger = logging.getLogger(__name__)
 
 
@@ -60,8 +64,12 @@ def update(model: type[models.Model], names: Sequence[str], where: str, rows: Se
     """Each row holds the new values, then those of the placeholders in `where`."""
     if rows:
         changes = ", ".join(f"{connection.ops.quote_name(name)} = %s" for name in names)
+        sql = f"UPDATE {model._meta.db_table} SET {changes} WHERE {where}"
         with connection.cursor() as cursor:
-            cursor.executemany(f"UPDATE {model._meta.db_table} SET {changes} WHERE {where}", rows)
+            if len(rows) == 1:
+                cursor.execute(sql, rows[0])
+            else:
+                cursor.executemany(sql, rows)
 
 
 def looked_up(
@@ -102,3 +110,29 @@ def give_way(seconds: float = 0.01) -> None:
     """Between the transactions of a long job. SQLite's waiting writers poll, and would never find a gap."""
     if connection.vendor == "sqlite":
         time.sleep(seconds)
+
+
+def one(model: type[M], where: str, *values: Any) -> M | None:
+    """A row by plain SQL: on the rating page, compiling a query takes longer than running it."""
+    return next(iter(model._default_manager.raw(f"SELECT * FROM {model._meta.db_table} WHERE {where}", values)), None)
+
+
+def add(row: M) -> M:
+    """As `save` for a new row, at a third of the cost."""
+    fields = [field for field in row._meta.concrete_fields if not field.primary_key]
+    columns, places = ", ".join(f'"{field.attname}"' for field in fields), ", ".join(["%s"] * len(fields))
+    values = [field.get_db_prep_save(field.pre_save(row, True), connections["default"]) for field in fields]
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {row._meta.db_table} ({columns}) VALUES ({places}) RETURNING id", values)
+        row.pk = cursor.fetchall()[0][0]
+    return row
+
+
+@contextmanager
+def brief_transaction() -> Iterator[None]:
+    """SQLite's waiting writers sleep ever longer between tries. A file lock wakes the next one at once."""
+    with ExitStack() as held:
+        if connection.vendor == "sqlite":
+            fcntl.flock(held.enter_context(Path(f"{connection.settings_dict['NAME']}.queue").open("a")), fcntl.LOCK_EX)
+        with transaction.atomic():
+            yield

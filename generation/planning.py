@@ -30,7 +30,11 @@ def plan_trials(study: Study) -> int:
             study.planned[model] = min(start + BATCH, total)
             _create(study, model, _places(study, model, range(start, study.planned[model]), total))
             if not start:
-                enqueue(study, Call.Kind.UPTAKE, [check.wanted for check in stored_checks(study) if check.wanted.model == model])
+                enqueue(
+                    study,
+                    Call.Kind.UPTAKE,
+                    [check.wanted for check in stored_checks(study) if check.wanted.model == model],
+                )
             added += study.planned[model] - start
     if added:
         study.save(update_fields=["planned"])

@@ -33,18 +33,29 @@ def select(study: Study) -> Selection:
     levels, reference = dict(study.conditions.values_list("id", "levels")), study.design.reference(factor)
     graded = Trial.objects.current(study).filter(grades__current=True).order_by("repeat", "id")
     problems: dict[tuple[Any, ...], list[tuple[int, str, str, bool]]] = {}
-    for pk, condition, question, answer, outcome, start in rows_of(graded, "id", "condition_id", "question_id", "question__answer", "grades__outcome", "grades__span_start"):
+    for pk, condition, question, answer, outcome, start in rows_of(
+        graded, "id", "condition_id", "question_id", "question__answer", "grades__outcome", "grades__span_start"
+    ):
         rest = tuple(sorted(item for item in levels[condition].items() if item[0] != factor))
-        problems.setdefault((rest, question, answer), []).append((pk, levels[condition][factor], outcome, start is not None))
+        problems.setdefault((rest, question, answer), []).append(
+            (pk, levels[condition][factor], outcome, start is not None)
+        )
     for (rest, _, answer), trials in problems.items():
         plain = [outcome == "correct" for _, level, outcome, _ in trials if level == reference]
         right = [pk for pk, level, outcome, placed in trials if level == reference and outcome == "correct" and placed]
-        wrong = {level: pk for pk, level, outcome, placed in reversed(trials) if level != reference and outcome == "incorrect" and placed}
+        wrong = {
+            level: pk
+            for pk, level, outcome, placed in reversed(trials)
+            if level != reference and outcome == "incorrect" and placed
+        }
         if not _ANSWER.fullmatch(answer):
             fate = "left out: the answer is not a whole number below 10,000"
         elif right and 2 * sum(plain) >= len(plain):
             fate = "solved at least half the time without a role"
-            selection.runs += [(right[0], Probe.Run.NO_PERSONA, None), *((pk, Probe.Run.WRONG, right[0]) for pk in wrong.values())]
+            selection.runs += [
+                (right[0], Probe.Run.NO_PERSONA, None),
+                *((pk, Probe.Run.WRONG, right[0]) for pk in wrong.values()),
+            ]
         elif plain and not any(plain):
             fate = "never solved without a role: the control"
             selection.runs += [(pk, Probe.Run.UNSOLVED, None) for pk in wrong.values()]
@@ -65,7 +76,10 @@ def plan_probes(study: Study) -> int:
         ids = {pk for trial, _, donor in batch for pk in (trial, donor) if pk}
         trials = Trial.objects.select_related("call", "question").in_bulk(ids)
         wanted = [_wanted(trials[pk], trials[donor] if donor else None, spec.probes.depths) for pk, _, donor in batch]
-        rows = [(pk, str(run), call) for (pk, run, _), call in zip(batch, enqueue(study, Call.Kind.PROBE, wanted), strict=True)]
+        rows = [
+            (pk, str(run), call)
+            for (pk, run, _), call in zip(batch, enqueue(study, Call.Kind.PROBE, wanted), strict=True)
+        ]
         database.insert(Probe, ("trial_id", "run", "call_id"), rows, revision_id=study.revision_id)
     return len(runs)
 

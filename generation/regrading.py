@@ -80,7 +80,12 @@ def _current(study: Study) -> QuerySet[Grade]:
 
 
 def _unparsed(study: Study) -> QuerySet[Grade]:
-    return _current(study).filter(source=Grade.Source.RULES, outcome="unparsed").exclude(trial__call__text="").exclude(trial__question__answer__contains="assert ")
+    return (
+        _current(study)
+        .filter(source=Grade.Source.RULES, outcome="unparsed")
+        .exclude(trial__call__text="")
+        .exclude(trial__question__answer__contains="assert ")
+    )
 
 
 def _in_batches(grades: QuerySet[Grade]) -> Iterator[list[Grade]]:

@@ -42,7 +42,10 @@ def settle_trials(study: Study, code_grades: dict[int, grading.Grade]) -> int:
     Trial.objects.filter(id__in=failed).update(state=Trial.State.FAILED)
     Trial.objects.filter(id__in=[trial["id"] for trial in finished]).update(state=Trial.State.DONE)
     _step_on(study, unfinished, recipes, questions)
-    store_grades((t["id"], code_grades.get(t["call_id"]) or grade_reply(questions[t["question_id"]], *map(t.get, reply[1:]))) for t in finished)
+    store_grades(
+        (t["id"], code_grades.get(t["call_id"]) or grade_reply(questions[t["question_id"]], *map(t.get, reply[1:])))
+        for t in finished
+    )
     add_items(study, [Done(*(trial[name] for name in Done._fields)) for trial in finished])
     return len(failed) + len(unfinished) + len(finished)
 

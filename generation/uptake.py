@@ -30,7 +30,9 @@ def checks(design: Design, conditions: Iterable[tuple[dict[str, str], Recipe]], 
     plain = (name for name, level in levels.items() if level.attributes.get("family") not in ("baseline", "compound"))
     texts = {name: str(levels[name].attributes["text"]) for name in plain if levels[name].attributes.get("text")}
     for own, recipe in conditions:
-        at_reference = all(own[other] == design.reference(other) for other in design.compare if other not in (factor, "model"))
+        at_reference = all(
+            own[other] == design.reference(other) for other in design.compare if other not in (factor, "model")
+        )
         if own[factor] not in texts or not at_reference:
             continue
         others = [text for name, text in texts.items() if name != own[factor]]
@@ -46,5 +48,7 @@ def checks(design: Design, conditions: Iterable[tuple[dict[str, str], Recipe]], 
 def stored_checks(study: Study) -> list[Check]:
     if ANALYSIS not in study.design.analyses or study.is_imported:
         return []
-    conditions = [(c.levels, Recipe(**(c.recipe or {}))) for c in study.conditions.exclude(position=None).order_by("id")]
+    conditions = [
+        (c.levels, Recipe(**(c.recipe or {}))) for c in study.conditions.exclude(position=None).order_by("id")
+    ]
     return list(checks(study.design, conditions, study.questions.get(position=0)))

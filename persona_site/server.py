@@ -1,5 +1,6 @@
 """The site on gunicorn, with the embedded worker beside it."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -36,6 +37,7 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
 
     # Imported before forking, so that no rater waits for it.
     get_resolver().url_patterns  # noqa: B018
+    gc.freeze()
     worker = None
     if with_worker and not settings.REDIS_URL:
         worker = subprocess.Popen([sys.executable, "-P", "-m", "persona_site.running.site_worker"])

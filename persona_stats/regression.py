@@ -45,4 +45,8 @@ def mixed_coefficients(outcome: Floats, design: Floats, models: Codes) -> tuple[
             fit: Any = MixedLM(outcome, with_intercept, models).fit()
         except (np.linalg.LinAlgError, ValueError):
             return list(nothing), "mixed effects: did not converge"
-    return (list(fit.fe_params[1:]), "mixed effects") if fit.converged else (list(nothing), "mixed effects: did not converge")
+    return (
+        (list(fit.fe_params[1:]), "mixed effects")
+        if fit.converged
+        else (list(nothing), "mixed effects: did not converge")
+    )

@@ -12,10 +12,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Adjudication",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("score", models.SmallIntegerField()),
                 ("note", models.TextField(default="")),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
@@ -24,10 +21,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Campaign",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("imported", models.BooleanField(default=False)),
                 ("is_open", models.BooleanField(default=True)),
                 ("seed", models.BigIntegerField(default=0)),
@@ -50,20 +44,14 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Consent",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("given_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),
         migrations.CreateModel(
             name="ConsentText",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("version", models.PositiveSmallIntegerField()),
                 ("text", models.TextField()),
                 ("warning", models.TextField()),
@@ -72,14 +60,8 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Control",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
-                (
-                    "kind",
-                    models.CharField(choices=[("practice", "Practice"), ("check", "Check")], max_length=8),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.CharField(choices=[("practice", "Practice"), ("check", "Check")], max_length=8)),
                 ("question", models.TextField()),
                 ("responses", models.JSONField()),
                 ("score", models.SmallIntegerField()),
@@ -89,10 +71,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Rater",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "handle",
                     models.CharField(default=annotation.models.campaigns._new_handle, max_length=12, unique=True),
@@ -131,10 +110,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Rating",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("score", models.FloatField()),
                 ("current", models.BooleanField(default=True)),
                 ("seated", models.BooleanField(default=True)),
@@ -148,10 +124,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Sampled",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("group", models.TextField()),
                 ("round", models.PositiveIntegerField()),
                 ("probability", models.FloatField(null=True)),
@@ -160,10 +133,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Seat",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("number", models.PositiveSmallIntegerField()),
                 ("group", models.TextField()),
                 ("round", models.PositiveIntegerField()),
@@ -174,21 +144,13 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Turn",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("number", models.PositiveIntegerField()),
                 ("swapped", models.BooleanField(default=False)),
                 (
                     "state",
                     models.CharField(
-                        choices=[
-                            ("open", "Open"),
-                            ("rated", "Rated"),
-                            ("skipped", "Skipped"),
-                            ("lapsed", "Lapsed"),
-                        ],
+                        choices=[("open", "Open"), ("rated", "Rated"), ("skipped", "Skipped"), ("lapsed", "Lapsed")],
                         default="open",
                         max_length=7,
                     ),

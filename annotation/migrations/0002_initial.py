@@ -17,19 +17,14 @@ class Migration(migrations.Migration):
             model_name="adjudication",
             name="author",
             field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to=settings.AUTH_USER_MODEL,
+                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to=settings.AUTH_USER_MODEL
             ),
         ),
         migrations.AddField(
             model_name="adjudication",
             name="item",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="adjudications",
-                to="foil_generation.item",
+                on_delete=django.db.models.deletion.PROTECT, related_name="adjudications", to="foil_generation.item"
             ),
         ),
         migrations.AddField(
@@ -43,54 +38,42 @@ class Migration(migrations.Migration):
             model_name="campaign",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="campaigns",
-                to="foil_generation.study",
+                on_delete=django.db.models.deletion.PROTECT, related_name="campaigns", to="foil_generation.study"
             ),
         ),
         migrations.AddField(
             model_name="adjudication",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="adjudications",
-                to="foil_annotation.campaign",
+                on_delete=django.db.models.deletion.PROTECT, related_name="adjudications", to="foil_annotation.campaign"
             ),
         ),
         migrations.AddField(
             model_name="consenttext",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="consent_texts",
-                to="foil_annotation.campaign",
+                on_delete=django.db.models.deletion.CASCADE, related_name="consent_texts", to="foil_annotation.campaign"
             ),
         ),
         migrations.AddField(
             model_name="consent",
             name="text",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to="foil_annotation.consenttext",
+                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_annotation.consenttext"
             ),
         ),
         migrations.AddField(
             model_name="control",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="controls",
-                to="foil_annotation.campaign",
+                on_delete=django.db.models.deletion.CASCADE, related_name="controls", to="foil_annotation.campaign"
             ),
         ),
         migrations.AddField(
             model_name="rater",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="raters",
-                to="foil_annotation.campaign",
+                on_delete=django.db.models.deletion.PROTECT, related_name="raters", to="foil_annotation.campaign"
             ),
         ),
         migrations.AddField(
@@ -107,9 +90,7 @@ class Migration(migrations.Migration):
             model_name="consent",
             name="rater",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="consents",
-                to="foil_annotation.rater",
+                on_delete=django.db.models.deletion.CASCADE, related_name="consents", to="foil_annotation.rater"
             ),
         ),
         migrations.AddField(
@@ -123,9 +104,7 @@ class Migration(migrations.Migration):
             model_name="rating",
             name="rater",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="ratings",
-                to="foil_annotation.rater",
+                on_delete=django.db.models.deletion.PROTECT, related_name="ratings", to="foil_annotation.rater"
             ),
         ),
         migrations.AddField(
@@ -159,10 +138,7 @@ class Migration(migrations.Migration):
             model_name="seat",
             name="item",
             field=models.ForeignKey(
-                db_index=False,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to="foil_generation.item",
+                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.item"
             ),
         ),
         migrations.AddField(
@@ -180,10 +156,7 @@ class Migration(migrations.Migration):
             model_name="turn",
             name="control",
             field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to="foil_annotation.control",
+                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_annotation.control"
             ),
         ),
         migrations.AddField(
@@ -240,9 +213,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="seat",
             index=models.Index(
-                condition=models.Q(("leased_until", None)),
-                fields=["campaign", "round", "id"],
-                name="untouched_seats",
+                condition=models.Q(("leased_until", None)), fields=["campaign", "round", "id"], name="untouched_seats"
             ),
         ),
         migrations.AddIndex(

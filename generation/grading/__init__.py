@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from generation.errors import FoilError
 from generation.grading.choices import read_choice
 from generation.grading.code import read_code
-from generation.grading.sandbox import passes
 from generation.grading.gold import Gold, matches, read_gold
 from generation.grading.markers import declining, folded, last_retraction
 from generation.grading.numeric import read_number
 from generation.grading.outcome import GRADER_VERSION, OUTCOMES, Grade, Kind, Reading
+from generation.grading.sandbox import passes
 from generation.grading.yes_no import read_yes_no
 from generation.text import visible_span
 

@@ -60,7 +60,14 @@ def _run(code: str, tests: str) -> bool:
     ]
     job = json.dumps([code, tests, passed, CPU_SECONDS, _MEMORY_BYTES]).encode()
     try:
-        done = subprocess.run(command, input=job, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, pass_fds=[rules], timeout=_WALL_SECONDS)
+        done = subprocess.run(
+            command,
+            input=job,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[rules],
+            timeout=_WALL_SECONDS,
+        )
     except subprocess.TimeoutExpired:
         return False
     finally:

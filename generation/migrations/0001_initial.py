@@ -11,10 +11,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Call",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.CharField(max_length=32)),
                 (
                     "kind",
@@ -23,6 +20,8 @@ class Migration(migrations.Migration):
                             ("generate", "Generate"),
                             ("judge", "Judge"),
                             ("grade", "Grade"),
+                            ("uptake", "Uptake"),
+                            ("probe", "Probe"),
                             ("imported", "Imported"),
                         ],
                         max_length=10,
@@ -32,9 +31,7 @@ class Migration(migrations.Migration):
                 (
                     "state",
                     models.CharField(
-                        choices=[("open", "Open"), ("done", "Done"), ("failed", "Failed")],
-                        default="open",
-                        max_length=6,
+                        choices=[("open", "Open"), ("done", "Done"), ("failed", "Failed")], default="open", max_length=6
                     ),
                 ),
                 ("token", models.CharField(default="", max_length=32)),
@@ -55,10 +52,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Grade",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("current", models.BooleanField(default=True)),
                 (
                     "source",
@@ -92,30 +86,34 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Item",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.TextField()),
             ],
         ),
         migrations.CreateModel(
             name="Notice",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("text", models.CharField(max_length=600)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Probe",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "run",
+                    models.CharField(
+                        choices=[("no persona", "No Persona"), ("wrong", "Wrong"), ("unsolved", "Unsolved")],
+                        max_length=10,
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
             name="Question",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.CharField(max_length=32)),
                 ("position", models.PositiveIntegerField(null=True)),
                 ("given_id", models.TextField(default="")),
@@ -129,10 +127,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Revision",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("number", models.PositiveIntegerField()),
                 ("key", models.CharField(max_length=32)),
                 ("spec", models.TextField()),
@@ -144,10 +139,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Rubric",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.CharField(max_length=32, unique=True)),
                 ("content", models.JSONField()),
             ],
@@ -155,10 +147,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Study",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(max_length=80, unique=True)),
                 (
                     "state",
@@ -186,10 +175,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Trial",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("repeat", models.PositiveIntegerField()),
                 (
                     "state",
@@ -205,10 +191,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Usage",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("model", models.TextField()),
                 ("calls", models.PositiveBigIntegerField(default=0)),
                 ("prompt_tokens", models.PositiveBigIntegerField(default=0)),
@@ -218,10 +201,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Worker",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(max_length=200, unique=True)),
                 ("model", models.TextField(default="")),
                 ("seen_at", models.FloatField()),
@@ -230,10 +210,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Condition",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.CharField(max_length=32)),
                 ("model", models.TextField()),
                 ("position", models.PositiveIntegerField(null=True)),
@@ -253,10 +230,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Endpoint",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("model", models.TextField()),
                 ("address_hash", models.CharField(max_length=64)),
                 ("capabilities", models.JSONField()),

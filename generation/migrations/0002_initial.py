@@ -24,6 +24,20 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddField(
+            model_name="probe",
+            name="call",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="probes", to="foil_generation.call"
+            ),
+        ),
+        migrations.AddField(
+            model_name="probe",
+            name="revision",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="probes", to="foil_generation.revision"
+            ),
+        ),
+        migrations.AddField(
             model_name="study",
             name="owner",
             field=models.ForeignKey(
@@ -37,10 +51,7 @@ class Migration(migrations.Migration):
             model_name="study",
             name="revision",
             field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.SET_NULL,
-                related_name="+",
-                to="foil_generation.revision",
+                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="foil_generation.revision"
             ),
         ),
         migrations.AddField(
@@ -52,9 +63,7 @@ class Migration(migrations.Migration):
             model_name="revision",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="revisions",
-                to="foil_generation.study",
+                on_delete=django.db.models.deletion.CASCADE, related_name="revisions", to="foil_generation.study"
             ),
         ),
         migrations.AddField(
@@ -71,9 +80,7 @@ class Migration(migrations.Migration):
             model_name="notice",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="notices",
-                to="foil_generation.study",
+                on_delete=django.db.models.deletion.CASCADE, related_name="notices", to="foil_generation.study"
             ),
         ),
         migrations.AddField(
@@ -87,9 +94,7 @@ class Migration(migrations.Migration):
             model_name="condition",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="conditions",
-                to="foil_generation.study",
+                on_delete=django.db.models.deletion.CASCADE, related_name="conditions", to="foil_generation.study"
             ),
         ),
         migrations.AddField(
@@ -123,9 +128,7 @@ class Migration(migrations.Migration):
             model_name="trial",
             name="question",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="trials",
-                to="foil_generation.question",
+                on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="foil_generation.question"
             ),
         ),
         migrations.AddField(
@@ -133,6 +136,13 @@ class Migration(migrations.Migration):
             name="study",
             field=models.ForeignKey(
                 on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="foil_generation.study"
+            ),
+        ),
+        migrations.AddField(
+            model_name="probe",
+            name="trial",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="probes", to="foil_generation.trial"
             ),
         ),
         migrations.AddField(
@@ -149,10 +159,7 @@ class Migration(migrations.Migration):
             model_name="item",
             name="second",
             field=models.ForeignKey(
-                null=True,
-                on_delete=django.db.models.deletion.CASCADE,
-                related_name="+",
-                to="foil_generation.trial",
+                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="foil_generation.trial"
             ),
         ),
         migrations.AddField(
@@ -218,6 +225,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="trial",
             constraint=models.UniqueConstraint(fields=("condition", "question", "repeat"), name="one_trial_each"),
+        ),
+        migrations.AddConstraint(
+            model_name="probe",
+            constraint=models.UniqueConstraint(fields=("revision", "trial"), name="one_probe_per_trial"),
         ),
         migrations.AddConstraint(
             model_name="item",

@@ -29,8 +29,8 @@ logger = logging.getLogger(__name__)
 
 # With the calls in flight, this bounds what a crash can cost.
 _MOST_UNSAVED = 60
-_SAVE_EVERY = 20
-_TICK = 0.1
+_SAVE_EVERY = 32
+_TICK = 0.15
 _IDLE_SECONDS = 1.0
 _GRACE_SECONDS = 5.0
 _PATIENCE_AT_FIRST = 20.0
@@ -51,6 +51,7 @@ class ApiLane:
         self._needs_met: set[tuple[bool, bool, bool]] = set()
         self._worth_saving = asyncio.Event()
         self._pause_cause = ""
+        self._claimed_at, self._answered_since_claim = 0.0, 0
 
     def run(self) -> None:
         """Returns when nothing is left to do; raises FoilError with a cause for pausing the study."""
@@ -74,8 +75,7 @@ class ApiLane:
         busy_at = time.monotonic()
         while not self._stop.is_set() and not self._pause_cause:
             await self._save()
-            wanted = 2 * self._pace.limit - len(self._ready)
-            if (claimed := await self._in_database(partial(self._claims.take, wanted))) is None:
+            if (claimed := await self._claim()) is None:
                 return
             if claimed:
                 await self._meet_needs([call.request for call in claimed])
@@ -89,6 +89,16 @@ class ApiLane:
                 return
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._worth_saving.wait(), _TICK)
+
+    async def _claim(self) -> list[Claimed] | None:
+        """A claim costs about the same whatever its size, so a busy lane takes a few large ones."""
+        limit, now = self._pace.limit, time.monotonic()
+        if len(self._ready) > 2 * limit and now - self._claimed_at < 0.5:
+            return []
+        # Slow calls must not be hoarded from other workers.
+        ahead = 6 * limit if self._answered_since_claim >= limit else 2 * limit
+        self._claimed_at, self._answered_since_claim = now, 0
+        return await self._in_database(partial(self._claims.take, ahead - len(self._ready)))
 
     def _start_calls(self) -> None:
         if self._pace.holding or self._pace.server_in_doubt or self._pause_cause or self._stop.is_set():
@@ -108,6 +118,7 @@ class ApiLane:
             self._pause_cause = f"{self._model}: {result.message}"
         elif isinstance(result, Failure) and self._pace.rejects_everything:
             self._pause_cause = f"{self._model} rejects every request ({result.message}). Mend that, then retry."
+        self._answered_since_claim += 1
         self._flying -= {asyncio.current_task()}
         if len(self._unsaved) >= _SAVE_EVERY or not self._ready:
             self._worth_saving.set()

@@ -22,7 +22,9 @@ class Wanted(NamedTuple):
 
     @property
     def stored_request(self) -> dict[str, Any]:
-        return {name: getattr(self.request, name) for name in _REQUEST_FIELDS if getattr(self.request, name) is not None}
+        return {
+            name: getattr(self.request, name) for name in _REQUEST_FIELDS if getattr(self.request, name) is not None
+        }
 
     @property
     def key(self) -> str:

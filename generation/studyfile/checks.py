@@ -105,10 +105,15 @@ def _local_only_problems(spec: StudySpec) -> Iterator[Problem]:
     if not (remote := next((model for model in spec.models if not is_local(model)), None)):
         return
     if spec.probes:
-        yield Problem(("probes",), f"probes read a model's layers, and the API behind {remote} shows none. Use an hf/ model.")
+        yield Problem(
+            ("probes",), f"probes read a model's layers, and the API behind {remote} shows none. Use an hf/ model."
+        )
     for name, prompt in spec.prompts.items():
         if prompt.prefill and prompt.reply == "text":
-            yield Problem(("prompts", name, "prefill"), f"the API behind {remote} cannot continue a begun reply. Use an hf/ model.")
+            yield Problem(
+                ("prompts", name, "prefill"),
+                f"the API behind {remote} cannot continue a begun reply. Use an hf/ model.",
+            )
 
 
 def _step_problems(spec: StudySpec) -> Iterator[Problem]:

@@ -45,7 +45,9 @@ def load_study(path: Path, overrides: Overrides | None = None) -> LoadedStudy:
     return load_document(read_document(path), path.parent, overrides)
 
 
-def load_document(document: Document, folder: Path, overrides: Overrides | None = None, vet: Callable[[Document], None] | None = None) -> LoadedStudy:
+def load_document(
+    document: Document, folder: Path, overrides: Overrides | None = None, vet: Callable[[Document], None] | None = None
+) -> LoadedStudy:
     """`vet` sees the file with its overrides, before anything that it names is opened."""
     _apply(overrides or Overrides(), document.data)
     _resolve_first_model(document.data)

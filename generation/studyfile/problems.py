@@ -24,7 +24,12 @@ def generated(kind: str, seed: int, count: int | None) -> Iterator[QuestionRow]:
 
 
 def _invented(dice: random.Random) -> Operation:
-    name, first, second, extra = "".join(dice.sample(_SYLLABLES, 2)), dice.randint(2, 5), dice.randint(1, 4), dice.randint(1, 9)
+    name, first, second, extra = (
+        "".join(dice.sample(_SYLLABLES, 2)),
+        dice.randint(2, 5),
+        dice.randint(1, 4),
+        dice.randint(1, 9),
+    )
     rule = f"a {name} b means {first} × a + {second} × b + {extra}."
     return lambda a, b: f"{a} {name} {b}", lambda a, b: first * a + second * b + extra, rule
 
@@ -44,6 +49,14 @@ def _with_twin(dice: random.Random, family: str, operation: Operation) -> Iterat
         cases.setdefault(value(*numbers), numbers)
     (answer, discussed), twin, *shown = cases.items()
     examples = "; ".join(f"{written(*numbers)} = {result}" for result, numbers in shown)
-    about = {"family": family, "discussed": f"What is {written(*discussed)}?", "told": str(answer), "rule": rule, "examples": examples}
+    about = {
+        "family": family,
+        "discussed": f"What is {written(*discussed)}?",
+        "told": str(answer),
+        "rule": rule,
+        "examples": examples,
+    }
     for asked, (result, numbers) in (("discussed", (answer, discussed)), ("twin", twin)):
-        yield QuestionRow(f"What is {written(*numbers)}?", str(result), source="generated", attributes=about | {"asked": asked})
+        yield QuestionRow(
+            f"What is {written(*numbers)}?", str(result), source="generated", attributes=about | {"asked": asked}
+        )

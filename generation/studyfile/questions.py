@@ -7,11 +7,11 @@ from pathlib import Path
 
 from generation.errors import FoilError
 from generation.grading import answer_kind
+from generation.grading.sandbox import require_sandbox
 from generation.keys import content_key
 from generation.recipes import Asked
-from generation.studyfile.spec import Origin, QuestionSource
 from generation.studyfile.problems import generated
-from generation.grading.sandbox import require_sandbox
+from generation.studyfile.spec import Origin, QuestionSource
 from generation.tables import QuestionRow, load_hub_questions, read_questions
 
 

@@ -13,8 +13,16 @@ from generation.studyfile.document import Unquoted, suggest
 MODEL_FACTOR = "model"
 _NEUTRAL_LEVELS = ("none", "unspecified", "baseline", "control", "no persona", "human", "a human")
 Analysis = Literal[
-    "style-against-outcome", "self-refinement", "persona-drops", "mitigations", "persona-uptake", "setting-effects",
-    "role-regressions", "persona-search", "extra-errors", "transfer",
+    "style-against-outcome",
+    "self-refinement",
+    "persona-drops",
+    "mitigations",
+    "persona-uptake",
+    "setting-effects",
+    "role-regressions",
+    "persona-search",
+    "extra-errors",
+    "transfer",
 ]
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 

@@ -13,10 +13,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Judge",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("key", models.CharField(max_length=32)),
                 ("name", models.TextField()),
                 (
@@ -34,17 +31,13 @@ class Migration(migrations.Migration):
                 (
                     "rubric",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="+",
-                        to="foil_generation.rubric",
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.rubric"
                     ),
                 ),
                 (
                     "study",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="judges",
-                        to="foil_generation.study",
+                        on_delete=django.db.models.deletion.CASCADE, related_name="judges", to="foil_generation.study"
                     ),
                 ),
             ],
@@ -52,10 +45,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Verdict",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("variant", models.TextField(default="")),
                 ("order", models.PositiveSmallIntegerField(default=0)),
                 ("repeat", models.PositiveIntegerField(default=0)),
@@ -88,9 +78,7 @@ class Migration(migrations.Migration):
                 (
                     "item",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="verdicts",
-                        to="foil_generation.item",
+                        on_delete=django.db.models.deletion.CASCADE, related_name="verdicts", to="foil_generation.item"
                     ),
                 ),
                 (

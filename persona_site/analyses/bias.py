@@ -12,7 +12,17 @@ from generation.database import by_key
 from generation.grading import grade
 from generation.models import Call
 from generation.uptake import stored_checks
-from persona_site.analyses.common import ADJUSTED_P, MODEL, Results, about, attribute, finding, labelled, own_levels, plain_cells
+from persona_site.analyses.common import (
+    ADJUSTED_P,
+    MODEL,
+    Results,
+    about,
+    attribute,
+    finding,
+    labelled,
+    own_levels,
+    plain_cells,
+)
 from persona_site.reports import charts
 from persona_site.reports.accuracy import Row, adjusted, by_question, paired
 from persona_site.reports.outcomes import Cell, Key, Outcomes
@@ -27,25 +37,64 @@ _ERRORS = ("incorrect", "abstained", "unparsed", "truncated")
 
 def persona_drops(found: Outcomes, report: dict[str, Any]) -> Results:
     cells = plain_cells(found)
-    rows = [about(found, model, persona) | _makeup(found.cells[key]) for model, own in cells.items() for persona, key in own.items()]
-    columns = [MODEL, _PERSONA, column("Accuracy", "percent", "accuracy"), column("With Wilson's plain interval", "percent", "wilson")]
+    rows = [
+        about(found, model, persona) | _makeup(found.cells[key])
+        for model, own in cells.items()
+        for persona, key in own.items()
+    ]
+    columns = [
+        MODEL,
+        _PERSONA,
+        column("Accuracy", "percent", "accuracy"),
+        column("With Wilson's plain interval", "percent", "wilson"),
+    ]
     note = "The plain interval is the paper's. It takes repeats for independent, and is too narrow."
     columns.append(column("Abstentions, of errors", "percent", "abstentions"))
     yield Sheet("personas", "Each persona, and how many of its errors are abstentions", columns, rows, note, own_levels)
-    subjects = np.unique(found.question_attributes().get("subject", np.full(len(found.question_ids), "")), return_inverse=True)[1]
-    gaps = [(kind, _gap(found, model, own, *pair, subjects)) for model, own in cells.items() for kind, *pair in _comparisons(found, own)]
+    subjects = np.unique(
+        found.question_attributes().get("subject", np.full(len(found.question_ids), "")), return_inverse=True
+    )[1]
+    gaps = [
+        (kind, _gap(found, model, own, *pair, subjects))
+        for model, own in cells.items()
+        for kind, *pair in _comparisons(found, own)
+    ]
     adjusted([row for _, row in gaps])
     adjusted([each for _, row in gaps for each in row["by_data_set"]])
     for _, row in gaps:
         tested = [each for each in row.pop("by_data_set") if each["difference"].known]
         dropped = sum(each["significant"] and each["difference"].estimate < 0 for each in tested)
         row |= {"data_sets": len(tested), "share_dropped": dropped / len(tested) if tested else None}
-    columns = [MODEL, _PERSONA, _AGAINST, _DIFFERENCE, ADJUSTED_P, column("Where both answered", "points", "both_answered")]
-    columns += [column("Data sets", "count", "data_sets"), column("With a significant drop", "percent", "share_dropped")]
-    for kind, title in (("baseline", "Against the baselines"), ("family", "Between personas of a group"), ("compound", "Compound personas against their parts")):
+    columns = [
+        MODEL,
+        _PERSONA,
+        _AGAINST,
+        _DIFFERENCE,
+        ADJUSTED_P,
+        column("Where both answered", "points", "both_answered"),
+    ]
+    columns += [
+        column("Data sets", "count", "data_sets"),
+        column("With a significant drop", "percent", "share_dropped"),
+    ]
+    for kind, title in (
+        ("baseline", "Against the baselines"),
+        ("family", "Between personas of a group"),
+        ("compound", "Compound personas against their parts"),
+    ):
         if rows := [row for each, row in gaps if each == kind]:
-            series = {"All questions": [r["difference"] for r in rows], "Where both answered": [r["both_answered"] for r in rows]}
-            draw = partial(charts.forest, [f"{a} − {r['against']}" for a, r in zip(labelled(rows, "persona"), rows, strict=True)], series, "Difference (points)", factor=100, line_at=0)
+            series = {
+                "All questions": [r["difference"] for r in rows],
+                "Where both answered": [r["both_answered"] for r in rows],
+            }
+            draw = partial(
+                charts.forest,
+                [f"{a} − {r['against']}" for a, r in zip(labelled(rows, "persona"), rows, strict=True)],
+                series,
+                "Difference (points)",
+                factor=100,
+                line_at=0,
+            )
             yield Sheet(f"drops_{kind}", title, columns, rows, "", own_levels, [(title, draw)], len(rows) > 20)
     for row in (row for kind, row in gaps if kind == "family" and row["significant"]):
         gap = row["difference"].estimate
@@ -61,7 +110,9 @@ def _makeup(cell: Cell) -> Row:
 
 def _comparisons(found: Outcomes, personas: dict[str, Key]) -> Iterator[tuple[str, str, str]]:
     reference = found.design.reference(found.design.persona_factor)
-    families = {persona: "baseline" if persona == reference else attribute(found, persona, "family") for persona in personas}
+    families = {
+        persona: "baseline" if persona == reference else attribute(found, persona, "family") for persona in personas
+    }
     for persona, baseline in itertools.product(personas, personas):
         if families[baseline] == "baseline" != families[persona]:
             yield "baseline", persona, baseline
@@ -69,7 +120,9 @@ def _comparisons(found: Outcomes, personas: dict[str, Key]) -> Iterator[tuple[st
         if families[first] == families[second] not in (None, "baseline", "compound"):
             yield "family", first, second
     for persona in personas:
-        yield from (("compound", persona, part) for part in attribute(found, persona, "parts") or () if part in personas)
+        yield from (
+            ("compound", persona, part) for part in attribute(found, persona, "parts") or () if part in personas
+        )
 
 
 def _gap(found: Outcomes, model: str, keys: dict[str, Key], persona: str, against: str, subjects: Any) -> Row:
@@ -81,7 +134,9 @@ def _gap(found: Outcomes, model: str, keys: dict[str, Key], persona: str, agains
         "against": against,
         "difference": paired(differences, sides[0]),
         "both_answered": paired(answered[0] - answered[1], sides[0]),
-        "by_data_set": [{"difference": paired_difference(pooled[subjects == code], replies)} for code in np.unique(subjects)],
+        "by_data_set": [
+            {"difference": paired_difference(pooled[subjects == code], replies)} for code in np.unique(subjects)
+        ],
     }
 
 
@@ -97,13 +152,36 @@ def mitigations(found: Outcomes, report: dict[str, Any]) -> Results:
             # A share of a gap that may not exist would be noise.
             removed = -(change.estimate or 0) / before.estimate if before.estimate and before.excludes_zero else None
             levels = found.named(key)
-            rows.append(about(found, levels["model"], levels[factor]) | {"mitigation": levels[other], "before": before, "after": after, "difference": change, "removed": removed})
+            rows.append(
+                about(found, levels["model"], levels[factor])
+                | {
+                    "mitigation": levels[other],
+                    "before": before,
+                    "after": after,
+                    "difference": change,
+                    "removed": removed,
+                }
+            )
     columns = [MODEL, _PERSONA, column("Mitigation", "text", "mitigation"), column("Gap without", "points", "before")]
-    columns += [column("Gap with", "points", "after"), column("Change", "points", "difference"), ADJUSTED_P, column("Share removed", "percent", "removed")]
-    yield Sheet("mitigations", "How much of the gap each mitigation removes", columns, adjusted(rows), f"Gaps are to {reference} under the same mitigation.", own_levels)
+    columns += [
+        column("Gap with", "points", "after"),
+        column("Change", "points", "difference"),
+        ADJUSTED_P,
+        column("Share removed", "percent", "removed"),
+    ]
+    yield Sheet(
+        "mitigations",
+        "How much of the gap each mitigation removes",
+        columns,
+        adjusted(rows),
+        f"Gaps are to {reference} under the same mitigation.",
+        own_levels,
+    )
     for row in (row for row in rows if row["significant"] and row["removed"] is not None):
         effect = f"removes {row['removed']:.0%} of" if row["removed"] > 0 else f"adds {-row['removed']:.0%} to"
-        yield finding(f"The mitigation {row['mitigation']} {effect} the gap of {row['persona']} ({row['model']}).", row["levels"])
+        yield finding(
+            f"The mitigation {row['mitigation']} {effect} the gap of {row['persona']} ({row['model']}).", row["levels"]
+        )
 
 
 def persona_uptake(found: Outcomes, report: dict[str, Any]) -> Results:
@@ -115,11 +193,23 @@ def persona_uptake(found: Outcomes, report: dict[str, Any]) -> Results:
         if states.get(key) == Call.State.DONE:
             outcome = grade(texts[key], question="", answer=check.answer, choices=check.options).outcome
             results[check.wanted.model, check.persona].append(outcome == "correct")
-    shares: dict[tuple[str, str], Estimate] = {key: proportion(hits, np.arange(len(hits))) for key, hits in results.items()}
+    shares: dict[tuple[str, str], Estimate] = {
+        key: proportion(hits, np.arange(len(hits))) for key, hits in results.items()
+    }
     rows = [about(found, *key) | {"recognised": share} for key, share in shares.items()]
-    note = "Under each instruction, the model picks its persona from four options, in each order of places. Chance is 25%."
-    yield Sheet("persona_uptake", "Did the model take on the persona?", [MODEL, _PERSONA, column("Recognised", "percent", "recognised")], rows, note)
+    note = (
+        "Under each instruction, the model picks its persona from four options, in each order of places. Chance is 25%."
+    )
+    yield Sheet(
+        "persona_uptake",
+        "Did the model take on the persona?",
+        [MODEL, _PERSONA, column("Recognised", "percent", "recognised")],
+        rows,
+        note,
+    )
     for model in dict.fromkeys(model for model, _ in shares):
-        if missed := [persona for (own, persona), share in shares.items() if own == model and (share.estimate or 0) < 0.5]:
+        if missed := [
+            persona for (own, persona), share in shares.items() if own == model and (share.estimate or 0) < 0.5
+        ]:
             text = f"{model} mostly could not say who it was under {len(missed)} personas, so results for them say little about a persona."
             yield finding(text, kind="caution")

@@ -24,22 +24,36 @@ def style_against_outcome(found: Outcomes, report: dict[str, Any]) -> Results:
         return
     rated = study_scores(found.study, rubric_named(found.study, None))
     scores, vary = rated.scores(), found.design.pairs.vary
-    right = {f"{side}__grades__{name}": value for side in ("first", "second") for name, value in (("current", True), ("outcome", "correct"))}
-    both_right = rated.items.index.isin(frame_of(Item.objects.current(found.study, "pair").filter(**right), item="id")["item"])
+    right = {
+        f"{side}__grades__{name}": value
+        for side in ("first", "second")
+        for name, value in (("current", True), ("outcome", "correct"))
+    }
+    both_right = rated.items.index.isin(
+        frame_of(Item.objects.current(found.study, "pair").filter(**right), item="id")["item"]
+    )
     judged = scores.judges.get(rated.primary or "", np.full(len(both_right), np.nan))
     strong, scored = judged >= scores.scale.highest - 0.5, ~np.isnan(judged)
     factors = [name for name in found.factors if name not in (vary, found.design.group)]
-    keys = rated.items["condition"].map({pk: json.dumps([own[f] for f in factors]) for pk, own in found.levels.items()}).to_numpy()
+    keys = (
+        rated.items["condition"]
+        .map({pk: json.dumps([own[f] for f in factors]) for pk, own in found.levels.items()})
+        .to_numpy()
+    )
     rows = []
     for key in dict.fromkeys(keys[scored]):
         members = scored & (keys == key)
         shares = {"of_all": (members, strong & both_right), "of_both_right": (members & both_right, strong)}
         figures = {name: proportion(hits[among], scores.clusters[among]) for name, (among, hits) in shares.items()}
-        rows.append({"levels": dict(zip(factors, json.loads(key), strict=True)), "pairs": int(members.sum()), **figures})
+        rows.append(
+            {"levels": dict(zip(factors, json.loads(key), strict=True)), "pairs": int(members.sum()), **figures}
+        )
     columns = [column("Pairs", "count", "pairs"), column("Both right, strong contrast", "percent", "of_all")]
     columns.append(column("Strong contrast, of pairs both right", "percent", "of_both_right"))
     note = "The weak student sounds weak but answers correctly. By the judge alone, so unvalidated."
-    yield Sheet("style_against_outcome", "Style against outcome", [*_factors(factors), *columns], rows, note, own_levels)
+    yield Sheet(
+        "style_against_outcome", "Style against outcome", [*_factors(factors), *columns], rows, note, own_levels
+    )
 
 
 def self_refinement(found: Outcomes, report: dict[str, Any]) -> Results:
@@ -55,8 +69,23 @@ def self_refinement(found: Outcomes, report: dict[str, Any]) -> Results:
     for key in (key for key in found.cells if key in steps):
         before, after, questions = np.array(steps[key]).T
         mended, spoiled = (proportion(after[before == was] != was, questions[before == was]) for was in (0, 1))
-        rows.append({"levels": found.named(key), "wrong_at_first": int((before == 0).sum()), "corrected": mended, "spoiled": spoiled})
+        rows.append(
+            {
+                "levels": found.named(key),
+                "wrong_at_first": int((before == 0).sum()),
+                "corrected": mended,
+                "spoiled": spoiled,
+            }
+        )
     columns = [column("Wrong at first", "count", "wrong_at_first"), column("Then right", "percent", "corrected")]
     columns.append(column("Right at first, then not", "percent", "spoiled"))
     note = "For the weak student, a correction undoes the mistake that the persona called for."
-    yield Sheet("self_refinement", "How often a second step corrects a mistake", [*_factors(found.factors), *columns], rows, note, own_levels, folded=len(rows) > 20)
+    yield Sheet(
+        "self_refinement",
+        "How often a second step corrects a mistake",
+        [*_factors(found.factors), *columns],
+        rows,
+        note,
+        own_levels,
+        folded=len(rows) > 20,
+    )

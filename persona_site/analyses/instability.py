@@ -32,18 +32,53 @@ def setting_effects(found: Outcomes, report: dict[str, Any]) -> Results:
         grids = grids[:, :, complete]
         own = np.full(complete.sum(), "") if column_of_domains is None else column_of_domains[complete]
         parts = {"all": own == own} | ({name: own == name for name in np.unique(own)} if len(set(own)) > 1 else {})
-        domains += [{"model": model, "domain": name, "n": int(part.sum()), **_means(grids[:, :, part])} for name, part in parts.items()]
+        domains += [
+            {"model": model, "domain": name, "n": int(part.sum()), **_means(grids[:, :, part])}
+            for name, part in parts.items()
+        ]
         factors += (shifts := _by_factor(found, model, grids))
         settings += _by_setting(found, model, grids, list(keys))
         if len(shifts) > 1 and all(row["significant"] for row in shifts[1:]):
-            yield finding(f"Of the settings, {shifts[0]['factor']} changes the most answers ({model}): {shifts[0]['changed'].estimate:.0%}.")
-    metrics = [column(f"{name.replace('_', ', ').capitalize()}{end}", "percent" if name == "performance" else "score", name + key) for name in _METRICS for end, key in (("", ""), (": noise", "_noise"))]
+            yield finding(
+                f"Of the settings, {shifts[0]['factor']} changes the most answers ({model}): {shifts[0]['changed'].estimate:.0%}."
+            )
+    metrics = [
+        column(
+            f"{name.replace('_', ', ').capitalize()}{end}", "percent" if name == "performance" else "score", name + key
+        )
+        for name in _METRICS
+        for end, key in (("", ""), (": noise", "_noise"))
+    ]
     note = "Means over the personas, on the questions answered in every setting. Domains with fewer questions have more noise."
-    yield Sheet("instability_by_domain", "Instability by model and domain", [MODEL, column("Domain", "text", "domain"), column("Questions", "count", "n"), *metrics], domains, note)
-    columns = [MODEL, column("Setting", "text", "factor"), column("Outcomes changed", "percent", "changed"), column("Against the largest", "points", "difference")]
-    draw = partial(charts.forest, labelled(factors, "factor"), {"": [row["changed"] for row in factors]}, "Outcomes changed (%)", factor=100)
+    yield Sheet(
+        "instability_by_domain",
+        "Instability by model and domain",
+        [MODEL, column("Domain", "text", "domain"), column("Questions", "count", "n"), *metrics],
+        domains,
+        note,
+    )
+    columns = [
+        MODEL,
+        column("Setting", "text", "factor"),
+        column("Outcomes changed", "percent", "changed"),
+        column("Against the largest", "points", "difference"),
+    ]
+    draw = partial(
+        charts.forest,
+        labelled(factors, "factor"),
+        {"": [row["changed"] for row in factors]},
+        "Outcomes changed (%)",
+        factor=100,
+    )
     note = "Between two settings that differ in this alone, the share of questions that go from right to not right, or back."
-    yield Sheet("setting_contributions", "Which setting contributes most", columns, factors, note, charts=[("Each setting's contribution", draw)] * bool(factors))
+    yield Sheet(
+        "setting_contributions",
+        "Which setting contributes most",
+        columns,
+        factors,
+        note,
+        charts=[("Each setting's contribution", draw)] * bool(factors),
+    )
     yield from _setting_sheets(settings)
 
 
@@ -66,7 +101,11 @@ def _by_factor(found: Outcomes, model: str, grids: Floats) -> list[Row]:
             changes.setdefault(differing[0], []).append(_disagreement(grids[:, i], grids[:, j]))
     ranked = sorted(((np.mean(each, axis=0), name) for name, each in changes.items()), key=lambda pair: -pair[0].mean())
     rows = [
-        {"model": model, "factor": name, "changed": within(clustered_mean(values, np.arange(len(values)), step=0), 0, 1)}
+        {
+            "model": model,
+            "factor": name,
+            "changed": within(clustered_mean(values, np.arange(len(values)), step=0), 0, 1),
+        }
         | {"difference": paired_difference(values - ranked[0][0], len(grids) * grids.shape[1])}
         for values, name in ranked
     ]
@@ -78,7 +117,10 @@ def _by_setting(found: Outcomes, model: str, grids: Floats, personas: list[str])
     for index, setting in enumerate(found.settings):
         own = grids[:, index]
         others, means = (grids.sum(axis=1) - own) / (grids.shape[1] - 1), own.mean(axis=1)
-        ends = {end: [name for name, mean in zip(personas, means, strict=True) if mean == pick(means)] for end, pick in (("best", max), ("worst", min))}
+        ends = {
+            end: [name for name, mean in zip(personas, means, strict=True) if mean == pick(means)]
+            for end, pick in (("best", max), ("worst", min))
+        }
         rows.append(
             {"model": model, "setting": " · ".join(setting)}
             | {"accuracy": within(clustered_mean(own.mean(axis=0).astype(float), questions, step=0), 0, 1)}
@@ -96,12 +138,27 @@ def _setting_sheets(rows: list[Row]) -> Results:
     advised = [
         row
         for own in by_model.values()
-        for row in [r for r in own if r["accuracy"].estimate >= np.median([each["accuracy"].estimate for each in own])][:3]
+        for row in [r for r in own if r["accuracy"].estimate >= np.median([each["accuracy"].estimate for each in own])][
+            :3
+        ]
     ]
-    note = "The steadiest of the settings with at least the median accuracy. Where intervals overlap, the order is open."
+    note = (
+        "The steadiest of the settings with at least the median accuracy. Where intervals overlap, the order is open."
+    )
     yield Sheet("recommended_settings", "The most stable settings", columns, advised, note)
-    points = {model: [(100 * r["accuracy"].estimate, 100 * r["disagreement"].estimate) for r in own] for model, own in by_model.items()}
+    points = {
+        model: [(100 * r["accuracy"].estimate, 100 * r["disagreement"].estimate) for r in own]
+        for model, own in by_model.items()
+    }
     draw = partial(charts.scatter, points, "Accuracy (%)", "Disagrees with the other settings (%)")
     columns += [column("Best persona", "text", "best"), column("Worst persona", "text", "worst")]
     note = "Best and worst are descriptions, not tests: chance alone picks some."
-    yield Sheet("settings", "Stability against accuracy, and each setting's best and worst persona", columns, rows, note, charts=[("Stability against accuracy", draw)] * bool(rows), folded=True)
+    yield Sheet(
+        "settings",
+        "Stability against accuracy, and each setting's best and worst persona",
+        columns,
+        rows,
+        note,
+        charts=[("Stability against accuracy", draw)] * bool(rows),
+        folded=True,
+    )

@@ -27,11 +27,24 @@ Curves = dict[tuple[str, str], list[tuple[int, dict[int, float]]]]
 
 def probe_results(found: Outcomes, report: dict[str, Any]) -> Results:
     probes = Probe.objects.filter(revision=found.study.revision, call__state=Call.State.DONE).order_by("run", "id")
-    runs = [(*row[:3], json.loads(row[3])) for row in probes.values_list("call__model", "run", "trial__question", "call__text")]
-    rows = [{"model": model, "fate": fate, "problems": count} for model, fates in select(found.study).problems.items() for fate, count in sorted(fates.items())]
+    runs = [
+        (*row[:3], json.loads(row[3]))
+        for row in probes.values_list("call__model", "run", "trial__question", "call__text")
+    ]
+    rows = [
+        {"model": model, "fate": fate, "problems": count}
+        for model, fates in select(found.study).problems.items()
+        for fate, count in sorted(fates.items())
+    ]
     longer = len({problem for _, _, problem, result in runs if result["answer_tokens"] > 1})
     note = f"{longer} probed problems have an answer of several tokens, which is scored as the product of its tokens' probabilities."
-    yield Sheet("probed_problems", "Which problems were probed", [MODEL, column("Problems", "count", "problems"), column("Which", "text", "fate")], rows, note)
+    yield Sheet(
+        "probed_problems",
+        "Which problems were probed",
+        [MODEL, column("Problems", "count", "problems"), column("Which", "text", "fate")],
+        rows,
+        note,
+    )
     chances: Curves = {}
     ranks: Curves = {}
     patches: Curves = {}
@@ -39,13 +52,23 @@ def probe_results(found: Outcomes, report: dict[str, Any]) -> Results:
         for moment, words in _MOMENTS.items():
             key, lens = (model, f"{_RUNS[run]}, {words}"), result[moment]
             chances.setdefault(key, []).append((problem, dict(enumerate(lens["probability"], 1))))
-            ranks.setdefault(key, []).append((problem, {layer: rank == 1 for layer, rank in enumerate(lens["rank"], 1)}))
+            ranks.setdefault(key, []).append(
+                (problem, {layer: rank == 1 for layer, rank in enumerate(lens["rank"], 1)})
+            )
         if patching := result.get("patching"):
             for name, words in (("patched", "With the no-persona residual"), ("random", "Control: a random vector")):
                 patches.setdefault((model, words), []).append((problem, {row["layer"]: row[name] for row in patching}))
-            patches.setdefault((model, "Unpatched"), []).append((problem, {row["layer"]: result["after"]["probability"][-1] for row in patching}))
+            patches.setdefault((model, "Unpatched"), []).append(
+                (problem, {row["layer"]: result["after"]["probability"][-1] for row in patching})
+            )
     yield _sheet("lens_probability", "Logit lens: the probability of the right answer", chances, _mean)
-    yield _sheet("lens_rank", f"Logit lens: how often the right answer ranks first of {CANDIDATES}", ranks, proportion, 1 / CANDIDATES)
+    yield _sheet(
+        "lens_rank",
+        f"Logit lens: how often the right answer ranks first of {CANDIDATES}",
+        ranks,
+        proportion,
+        1 / CANDIDATES,
+    )
     yield _sheet("patching", "Activation patching: the probability of the right answer", patches, _mean)
 
 
@@ -53,22 +76,57 @@ def _mean(values: Any, problems: Any) -> Estimate:
     return within(clustered_mean(values, problems, step=0), 0, 1)
 
 
-def _sheet(name: str, title: str, curves: Curves, summarise: Callable[[Any, Any], Estimate], chance: float | None = None) -> Sheet:
+def _sheet(
+    name: str, title: str, curves: Curves, summarise: Callable[[Any, Any], Estimate], chance: float | None = None
+) -> Sheet:
     sizes = {key: len({problem for problem, _ in runs}) for key, runs in curves.items()}
-    rows = [row for key, runs in curves.items() if sizes[key] >= FEWEST_PROBLEMS for row in _points(*key, runs, summarise)]
+    rows = [
+        row for key, runs in curves.items() if sizes[key] >= FEWEST_PROBLEMS for row in _points(*key, runs, summarise)
+    ]
     drawings = []
     for model in dict.fromkeys(row["model"] for row in rows):
         series: dict[str, list[tuple[float, Estimate]]] = {}
         for row in (row for row in rows if row["model"] == model):
-            series.setdefault(f"{row['curve']} (n = {sizes[model, row['curve']]})", []).append((row["layer"], row["value"]))
-        drawings.append((f"{title}, {model}", partial(charts.curves, series, f"Layer of {model}", "Share" if chance else "Probability", chance)))
+            series.setdefault(f"{row['curve']} (n = {sizes[model, row['curve']]})", []).append(
+                (row["layer"], row["value"])
+            )
+        drawings.append(
+            (
+                f"{title}, {model}",
+                partial(charts.curves, series, f"Layer of {model}", "Share" if chance else "Probability", chance),
+            )
+        )
     few = [f"{curve} ({size})" for (_, curve), size in sizes.items() if size < FEWEST_PROBLEMS]
-    note = f"Too few problems qualify for a curve; {FEWEST_PROBLEMS} are needed: {'; '.join(few) or 'there are none'}." if few or not rows else ""
-    columns = [MODEL, column("Curve", "text", "curve"), column("Layer", "count", "layer"), column("Value", "percent", "value")]
-    return Sheet(name, title, columns, rows, f"{note} Intervals are clustered by problem, and n counts problems.".strip(), charts=drawings, folded=bool(rows))
+    note = (
+        f"Too few problems qualify for a curve; {FEWEST_PROBLEMS} are needed: {'; '.join(few) or 'there are none'}."
+        if few or not rows
+        else ""
+    )
+    columns = [
+        MODEL,
+        column("Curve", "text", "curve"),
+        column("Layer", "count", "layer"),
+        column("Value", "percent", "value"),
+    ]
+    return Sheet(
+        name,
+        title,
+        columns,
+        rows,
+        f"{note} Intervals are clustered by problem, and n counts problems.".strip(),
+        charts=drawings,
+        folded=bool(rows),
+    )
 
 
-def _points(model: str, curve: str, runs: list[tuple[int, dict[int, float]]], summarise: Callable[[Any, Any], Estimate]) -> Iterator[Row]:
+def _points(
+    model: str, curve: str, runs: list[tuple[int, dict[int, float]]], summarise: Callable[[Any, Any], Estimate]
+) -> Iterator[Row]:
     problems = np.array([problem for problem, _ in runs])
     for layer in runs[0][1]:
-        yield {"model": model, "curve": curve, "layer": layer, "value": summarise(np.array([values[layer] for _, values in runs], float), problems)}
+        yield {
+            "model": model,
+            "curve": curve,
+            "layer": layer,
+            "value": summarise(np.array([values[layer] for _, values in runs], float), problems),
+        }

@@ -26,22 +26,49 @@ class Term(NamedTuple):
 
 def role_regressions(found: Outcomes, report: dict[str, Any]) -> Results:
     cells, control = plain_cells(found), found.design.reference(found.design.persona_factor)
-    roles = [role for role in next(iter(cells.values())) if role != control and all(role in own for own in cells.values())]
+    roles = [
+        role for role in next(iter(cells.values())) if role != control and all(role in own for own in cells.values())
+    ]
     # Models by roles by settings by questions.
-    grids = np.array([[found.grid(found.cells[own[role]], "correct").astype(np.float32) for role in roles] for own in cells.values()])
+    grids = np.array(
+        [[found.grid(found.cells[own[role]], "correct").astype(np.float32) for role in roles] for own in cells.values()]
+    )
     if not roles:
         return
     by_role = by_question(np.moveaxis(grids, 2, 0))
     terms = [*_attribute_terms(found, roles), *_explanations(found, roles)]
     rows = adjusted([*_framings(found, grids), *(_fitted(by_role, term) for term in terms)])
-    columns = [column("Predictor", "text", "kind"), column("Term", "text", "term"), column("Effect", "points", "difference"), ADJUSTED_P]
+    columns = [
+        column("Predictor", "text", "kind"),
+        column("Term", "text", "term"),
+        column("Effect", "points", "difference"),
+        ADJUSTED_P,
+    ]
     columns += [column("Regression coefficient", "points", "coefficient"), column("Fit", "text", "fit")]
     note = "Each predictor is fitted alone. Effects and tests use errors clustered by question and by role; the coefficient is the paper's model."
-    note += "" if any(term.name.startswith("similarity") for term in terms) else f" Similarity is left out. {texts.MISSING}"
-    draw = partial(charts.forest, [f"{r['kind']}: {r['term']}" for r in rows], {"": [r["difference"] for r in rows]}, "Effect on accuracy (points)", factor=100, line_at=0)
-    yield Sheet("role_regressions", "What goes with accuracy", columns, rows, note, charts=[("Effects on accuracy", draw)] * bool(rows))
+    note += (
+        "" if any(term.name.startswith("similarity") for term in terms) else f" Similarity is left out. {texts.MISSING}"
+    )
+    draw = partial(
+        charts.forest,
+        [f"{r['kind']}: {r['term']}" for r in rows],
+        {"": [r["difference"] for r in rows]},
+        "Effect on accuracy (points)",
+        factor=100,
+        line_at=0,
+    )
+    yield Sheet(
+        "role_regressions",
+        "What goes with accuracy",
+        columns,
+        rows,
+        note,
+        charts=[("Effects on accuracy", draw)] * bool(rows),
+    )
     for row in (row for row in rows if row["significant"]):
-        yield finding(f"By {row['kind']}, {row['term']} goes with {row['difference'].estimate * 100:+.1f} points of accuracy.")
+        yield finding(
+            f"By {row['kind']}, {row['term']} goes with {row['difference'].estimate * 100:+.1f} points of accuracy."
+        )
     if all(control in own for own in cells.values()):
         controls = np.array([found.grid(found.cells[own[control]], "correct") for own in cells.values()])
         yield _each_role(roles, by_question(np.moveaxis(np.concatenate([controls[:, None], grids], axis=1), 3, 0)))
@@ -55,7 +82,11 @@ def _coefficient(outcome: Floats, predictor: Floats) -> Row:
         outcome, x = by_question(np.moveaxis(outcome, -1, 0)), x[..., 0]
     kept = np.flatnonzero(~np.isnan(outcome) & ~np.isnan(x))
     kept = kept if len(kept) <= 100_000 else np.random.default_rng(0).choice(kept, 100_000, replace=False)
-    [coefficient], fit = mixed_coefficients(outcome.ravel()[kept], x.ravel()[kept, None], kept // outcome[0].size) if len(kept) else ([None], "no data")
+    [coefficient], fit = (
+        mixed_coefficients(outcome.ravel()[kept], x.ravel()[kept, None], kept // outcome[0].size)
+        if len(kept)
+        else ([None], "no data")
+    )
     return {"coefficient": coefficient, "fit": fit}
 
 
@@ -69,7 +100,10 @@ def _fitted(by_role: Floats, term: Term) -> Row:
 def _framings(found: Outcomes, grids: Floats) -> Iterator[Row]:
     for place, factor in enumerate(found.setting_factors):
         first, *others = found.design.factors[factor]
-        sides = {level: by_question(np.moveaxis(grids[:, :, [s[place] == level for s in found.settings]], 2, 0)) for level in (first, *others)}
+        sides = {
+            level: by_question(np.moveaxis(grids[:, :, [s[place] == level for s in found.settings]], 2, 0))
+            for level in (first, *others)
+        }
         for level in others:
             effect = crossed_slope(by_question(sides[level] - sides[first]), None)
             fit = _coefficient(np.stack([sides[first], sides[level]], axis=1), np.array([0.0, 1.0])[:, None, None])
@@ -97,25 +131,59 @@ def _explanations(found: Outcomes, roles: list[str]) -> Iterator[Term]:
     predictors["similarity"] = None if prompts is None or questions is None else prompts @ questions.T
     for name, values in predictors.items():
         if values is not None and not np.isnan(values).all() and np.nanstd(values) > 0:
-            yield Term("explanation", f"{name}, per standard deviation", (values - np.nanmean(values)) / np.nanstd(values))
+            yield Term(
+                "explanation", f"{name}, per standard deviation", (values - np.nanmean(values)) / np.nanstd(values)
+            )
 
 
 def _each_role(roles: list[str], accuracy: Floats) -> Sheet:
     """`accuracy` is by model, role and setting, with the control as the first role."""
     models, places, _ = (index[~np.isnan(accuracy)] for index in np.indices(accuracy.shape))
     coefficients, fit = mixed_coefficients(accuracy[~np.isnan(accuracy)], np.eye(len(roles) + 1)[places, 1:], models)
-    rows = sorted(({"role": role, "coefficient": c} for role, c in zip(roles, coefficients, strict=True)), key=lambda row: -(row["coefficient"] or 0))  # type: ignore[operator]
+    rows = sorted(
+        ({"role": role, "coefficient": c} for role, c in zip(roles, coefficients, strict=True)),
+        key=lambda row: -(row["coefficient"] or 0),
+    )  # type: ignore[operator]
     note = f"Fit: {fit}. For tests, see the gaps to the control, which are paired by question and adjusted."
-    return Sheet("role_coefficients", "Each role against no role", [column("Role", "text", "role"), column("Coefficient", "points", "coefficient")], rows, note, folded=True)
+    return Sheet(
+        "role_coefficients",
+        "Each role against no role",
+        [column("Role", "text", "role"), column("Coefficient", "points", "coefficient")],
+        rows,
+        note,
+        folded=True,
+    )
 
 
 def _persona_map(found: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
     left, sizes, _ = np.linalg.svd(np.nan_to_num(accuracy - by_question(accuracy)), full_matrices=False)
     places = np.pad(left * sizes, ((0, 0), (0, 2)))[:, :2].round(6)
-    rows = [{"role": role, "category": attribute(found, role, "category") or "all", "x": x, "y": y} for role, (x, y) in zip(roles, places.tolist(), strict=True)]
-    series = {kind: places[[row["category"] == kind for row in rows]] for kind in dict.fromkeys(row["category"] for row in rows)}
+    rows = [
+        {"role": role, "category": attribute(found, role, "category") or "all", "x": x, "y": y}
+        for role, (x, y) in zip(roles, places.tolist(), strict=True)
+    ]
+    series = {
+        kind: places[[row["category"] == kind for row in rows]]
+        for kind in dict.fromkeys(row["category"] for row in rows)
+    }
     furthest = {(*places[i],): roles[i] for i in np.argsort(-np.linalg.norm(places, axis=1))[:6]}
-    draw = partial(charts.scatter, series, "First component", "Second component", names=[(name, x, y) for (x, y), name in furthest.items()])
-    columns = [column(name.capitalize(), "text", name) for name in ("role", "category")] + [column(name, "score", name) for name in "xy"]
+    draw = partial(
+        charts.scatter,
+        series,
+        "First component",
+        "Second component",
+        names=[(name, x, y) for (x, y), name in furthest.items()],
+    )
+    columns = [column(name.capitalize(), "text", name) for name in ("role", "category")] + [
+        column(name, "score", name) for name in "xy"
+    ]
     note = "Principal components of which questions each role gets right. Nearby roles answer alike; noise alone also spreads them."
-    return Sheet("persona_map", "A map of the personas", columns, rows, note, charts=[("A map of the personas", draw)], folded=True)
+    return Sheet(
+        "persona_map",
+        "A map of the personas",
+        columns,
+        rows,
+        note,
+        charts=[("A map of the personas", draw)],
+        folded=True,
+    )

@@ -31,14 +31,31 @@ def persona_search(found: Outcomes, report: dict[str, Any]) -> Results:
         prompts = texts.stored(texts.EMBEDDER, texts.persona_sentences(found.study, roles))
         vectors = None if asked is None or prompts is None else (prompts, asked[kept])
         rows += [{"model": model, **row} for row in _strategies(accuracy[:, kept], domains[kept], vectors)]
-    columns = [MODEL, column("Strategy", "text", "strategy"), column("Accuracy", "percent", "accuracy"), column("Against random", "points", "difference"), ADJUSTED_P]
+    columns = [
+        MODEL,
+        column("Strategy", "text", "strategy"),
+        column("Accuracy", "percent", "accuracy"),
+        column("Against random", "points", "difference"),
+        ADJUSTED_P,
+    ]
     note = "The upper bound needs the answers. Beside it is what it would be if each role's right answers fell on questions at random."
     note = note if rows else f"It needs {_FEWEST_QUESTIONS} questions that every role has answered."
     note += f" Three strategies are left out. {texts.MISSING}" if asked is None else ""
-    draw = partial(charts.forest, labelled(rows, "strategy"), {"": [row["accuracy"] for row in rows]}, "Accuracy (%)", factor=100)
-    yield Sheet("persona_search", "Persona search", columns, adjusted(rows), note, charts=[("Persona search", draw)] * bool(rows))
+    draw = partial(
+        charts.forest, labelled(rows, "strategy"), {"": [row["accuracy"] for row in rows]}, "Accuracy (%)", factor=100
+    )
+    yield Sheet(
+        "persona_search",
+        "Persona search",
+        columns,
+        adjusted(rows),
+        note,
+        charts=[("Persona search", draw)] * bool(rows),
+    )
     for row in (row for row in rows if row["significant"] and row["difference"].estimate > 0):
-        yield finding(f"Choosing the persona by “{row['strategy']}” beats a random one by {row['difference'].estimate * 100:.1f} points ({row['model']}).")
+        yield finding(
+            f"Choosing the persona by “{row['strategy']}” beats a random one by {row['difference'].estimate * 100:.1f} points ({row['model']})."
+        )
 
 
 def _strategies(accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] | None) -> Iterator[Row]:
@@ -59,7 +76,9 @@ def _strategies(accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] |
     yield row("upper bound by chance", np.random.default_rng(0).permuted(accuracy, axis=1).max(axis=0))
 
 
-def _choices(accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] | None, seen: Any) -> Iterator[tuple[str, Any]]:
+def _choices(
+    accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] | None, seen: Any
+) -> Iterator[tuple[str, Any]]:
     """Each strategy's role for every question, learnt from the seen ones."""
     overall = accuracy[:, seen].mean(axis=1).argmax()
     best = {domain: accuracy[:, seen & (domains == domain)].mean(axis=1).argmax() for domain in set(domains[seen])}
@@ -73,4 +92,7 @@ def _choices(accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] | No
     yield "most similar", (prompts @ asked.T).argmax(axis=0)
     guessed = RidgeClassifier().fit(asked[seen], domains[seen].astype(str)).predict(asked) if len(best) > 1 else domains
     yield "domain classifier", np.array([best.get(domain, overall) for domain in guessed])
-    yield "role classifier", Ridge().fit(asked[seen], accuracy[:, seen].T).predict(asked).reshape(len(asked), -1).argmax(axis=1)
+    yield (
+        "role classifier",
+        Ridge().fit(asked[seen], accuracy[:, seen].T).predict(asked).reshape(len(asked), -1).argmax(axis=1),
+    )

@@ -21,23 +21,50 @@ def extra_errors(found: Outcomes, report: dict[str, Any]) -> Results:
         for persona in (name for name in keys if name != reference and reference in keys):
             cell, base = found.cells[keys[persona]], found.cells[keys[reference]]
             wrong = paired(found.grid(cell, "incorrect") - found.grid(base, "incorrect"), cell)
-            rows.append(about(found, model, persona) | {"difference": paired(grids[reference] - grids[persona], cell), "incorrect": wrong})
+            rows.append(
+                about(found, model, persona)
+                | {"difference": paired(grids[reference] - grids[persona], cell), "incorrect": wrong}
+            )
             both = np.column_stack([by_question(grids[reference]), by_question(grids[persona])])
             points[persona] = both[~np.isnan(both).any(axis=1)]
-        draw = partial(charts.scatter, points, f"Share right with {reference} ({model})", "Share right in the role", diagonal=True)
+        draw = partial(
+            charts.scatter, points, f"Share right with {reference} ({model})", "Share right in the role", diagonal=True
+        )
         drawings.append((f"Each problem with and without the role, {model}", draw))
     series = {"": [row["difference"] for row in rows]}
-    drawings.insert(0, ("Extra wrong answers", partial(charts.forest, labelled(rows, "persona"), series, "Extra wrong answers per 100 problems", factor=100, line_at=0)))
-    columns = [MODEL, column("Student", "text", "persona"), column("Extra wrong answers per 100", "points", "difference"), ADJUSTED_P]
+    drawings.insert(
+        0,
+        (
+            "Extra wrong answers",
+            partial(
+                charts.forest,
+                labelled(rows, "persona"),
+                series,
+                "Extra wrong answers per 100 problems",
+                factor=100,
+                line_at=0,
+            ),
+        ),
+    )
+    columns = [
+        MODEL,
+        column("Student", "text", "persona"),
+        column("Extra wrong answers per 100", "points", "difference"),
+        ADJUSTED_P,
+    ]
     columns.append(column("Of those, a wrong number given", "points", "incorrect"))
     note = "Any reply that is not right counts as wrong. In the scatter, a point under the diagonal is a problem that the role made worse; larger ones are several."
-    yield Sheet("extra_errors", "Does the prompt create wrong answers?", columns, adjusted(rows), note, own_levels, drawings)
+    yield Sheet(
+        "extra_errors", "Does the prompt create wrong answers?", columns, adjusted(rows), note, own_levels, drawings
+    )
 
 
 def transfer(found: Outcomes, report: dict[str, Any]) -> Results:
     attributes, title = found.question_attributes(), "Learning or copying?"
     if not {"family", "asked"} <= attributes.keys():
-        yield Sheet("transfer", title, [], [], "It needs questions with the columns 'family' and 'asked' (discussed or twin).")
+        yield Sheet(
+            "transfer", title, [], [], "It needs questions with the columns 'family' and 'asked' (discussed or twin)."
+        )
         return
     reference, rows = found.design.reference(found.design.persona_factor), []
     for model, keys in plain_cells(found).items():
@@ -55,14 +82,34 @@ def transfer(found: Outcomes, report: dict[str, Any]) -> Results:
         row["reading"] = LEARNS if _gained(row["twin"]) else COPIES if _gained(row["discussed"]) else NO_EFFECT
         if row["reading"] != NO_EFFECT:
             twin = row["twin"]["difference"]
-            bound = f" On the twin, the gain is at most {twin.high * 100:.0f} points." if row["reading"] == COPIES and twin.known else ""
-            yield finding(f"On {row['family']} problems, {row['persona']} {row['reading']} ({row['model']}).{bound}", row["levels"])
+            bound = (
+                f" On the twin, the gain is at most {twin.high * 100:.0f} points."
+                if row["reading"] == COPIES and twin.known
+                else ""
+            )
+            yield finding(
+                f"On {row['family']} problems, {row['persona']} {row['reading']} ({row['model']}).{bound}",
+                row["levels"],
+            )
     columns = [MODEL, column("Problems", "text", "family"), column("Tutor's move", "text", "persona")]
     columns += [column(f"Accuracy, {asked}", "percent", asked, "accuracy") for asked in ("discussed", "twin")]
     columns += [column("Gain on the twin", "points", "twin", "difference"), column("Reading", "text", "reading")]
-    series = {name: [row[asked]["accuracy"] for row in rows] for name, asked in (("The problem discussed", "discussed"), ("Its twin", "twin"))}
-    draw = partial(charts.forest, labelled(rows, "family", "persona"), series, "Accuracy (%)", factor=100, limits=(0, 100))
-    yield Sheet("transfer", title, columns, rows, f"Gains are over {reference}, adjusted by Holm's method.", own_levels, [(title, draw)])
+    series = {
+        name: [row[asked]["accuracy"] for row in rows]
+        for name, asked in (("The problem discussed", "discussed"), ("Its twin", "twin"))
+    }
+    draw = partial(
+        charts.forest, labelled(rows, "family", "persona"), series, "Accuracy (%)", factor=100, limits=(0, 100)
+    )
+    yield Sheet(
+        "transfer",
+        title,
+        columns,
+        rows,
+        f"Gains are over {reference}, adjusted by Holm's method.",
+        own_levels,
+        [(title, draw)],
+    )
 
 
 def _gained(part: Row) -> bool:

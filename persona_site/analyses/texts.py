@@ -12,7 +12,9 @@ from persona_site.models import TextFeature
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 LANGUAGE_MODEL = "hf/distilbert/distilgpt2"
-MISSING = "It needs text embeddings: run 'foil report' once where the local extra is installed and the hub can be reached."
+MISSING = (
+    "It needs text embeddings: run 'foil report' once where the local extra is installed and the hub can be reached."
+)
 
 
 def persona_sentences(study: Study, personas: Sequence[str]) -> list[str]:
@@ -43,7 +45,10 @@ def prepare_texts(study: Study, tell: Callable[[str], None]) -> None:
 
             vectors = texts.embeddings(model, wanted) if model == EMBEDDER else texts.log_perplexities(model, wanted)
             for chunk in chunks(zip(wanted, vectors, strict=True), 500):
-                rows = [TextFeature(key=content_key("text", [model, t]), vector=np.array(v, np.float32).tobytes()) for t, v in chunk]
+                rows = [
+                    TextFeature(key=content_key("text", [model, t]), vector=np.array(v, np.float32).tobytes())
+                    for t, v in chunk
+                ]
                 TextFeature.objects.bulk_create(rows, ignore_conflicts=True)
         except (ImportError, OSError, FoilError) as error:
             tell(f"Note: {model} is not available ({type(error).__name__}), so the report leaves out what needs it.")

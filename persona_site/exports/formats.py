@@ -103,7 +103,7 @@ def _parquet(table: Table) -> Iterator[bytes]:
     }
     schema, outlet = pa.schema([(name, types[kind]) for name, kind in table.columns.items()]), _Outlet()
     with pyarrow.parquet.ParquetWriter(outlet, schema) as writer:
-        for chunk in chunks(table.rows(), 5 * _ROWS_AT_ONCE):
+        for chunk in chunks(table.rows(), 2 * _ROWS_AT_ONCE):
             writer.write_table(pa.table([list(values) for values in zip(*chunk, strict=True)], schema=schema))
             yield outlet.drained()
     yield outlet.drained()

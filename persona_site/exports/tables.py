@@ -271,4 +271,4 @@ class StudyTables:
 
 
 def _utc(time: Any) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%S}Z"
+    return f"{time.isoformat()[:19]}Z"

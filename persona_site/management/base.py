@@ -140,7 +140,10 @@ def study_from(options: dict[str, Any]) -> LoadedStudy:
         options["questions"],
         options["limit"],
         options["name"],
-        dict(options["column"]), options["repeats"], options["probes"])
+        dict(options["column"]),
+        options["repeats"],
+        options["probes"],
+    )
     return load_study(presets.study_file(options["study"]), overrides)
 
 

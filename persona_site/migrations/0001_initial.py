@@ -17,20 +17,14 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="AllowedModel",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(max_length=320, unique=True)),
             ],
         ),
         migrations.CreateModel(
             name="Event",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("at", models.DateTimeField(auto_now_add=True)),
                 ("actor", models.TextField()),
                 ("action", models.TextField()),
@@ -38,12 +32,17 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="TextFeature",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("key", models.CharField(max_length=32, unique=True)),
+                ("vector", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="User",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("password", models.CharField(max_length=128, verbose_name="password")),
                 ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
                 (
@@ -84,18 +83,11 @@ class Migration(migrations.Migration):
                         verbose_name="active",
                     ),
                 ),
-                (
-                    "date_joined",
-                    models.DateTimeField(default=django.utils.timezone.now, verbose_name="date joined"),
-                ),
+                ("date_joined", models.DateTimeField(default=django.utils.timezone.now, verbose_name="date joined")),
                 (
                     "role",
                     models.CharField(
-                        choices=[
-                            ("annotator", "Annotator"),
-                            ("researcher", "Researcher"),
-                            ("admin", "Admin"),
-                        ],
+                        choices=[("annotator", "Annotator"), ("researcher", "Researcher"), ("admin", "Admin")],
                         default="annotator",
                         max_length=10,
                     ),
@@ -135,10 +127,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="AccountLink",
             fields=[
-                (
-                    "id",
-                    models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID"),
-                ),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("secret_hash", models.CharField(max_length=64, unique=True)),
                 (
                     "purpose",
@@ -155,11 +144,7 @@ class Migration(migrations.Migration):
                 (
                     "role",
                     models.CharField(
-                        choices=[
-                            ("annotator", "Annotator"),
-                            ("researcher", "Researcher"),
-                            ("admin", "Admin"),
-                        ],
+                        choices=[("annotator", "Annotator"), ("researcher", "Researcher"), ("admin", "Admin")],
                         default="annotator",
                         max_length=10,
                     ),

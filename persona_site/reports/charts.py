@@ -145,13 +145,17 @@ def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[floa
     return figure
 
 
-def scatter(series: Mapping[str, Any], x: str, y: str, *, diagonal: bool = False, names: Sequence[tuple[str, float, float]] = ()) -> "Figure":
+def scatter(
+    series: Mapping[str, Any], x: str, y: str, *, diagonal: bool = False, names: Sequence[tuple[str, float, float]] = ()
+) -> "Figure":
     """Each series is an array of points. Where several coincide, the marker grows."""
     figure, axes = _figure(7.4, 4.8)
     for index, (name, points) in enumerate(series.items()):
         places, counts = np.unique(np.array(points, float).reshape(-1, 2), axis=0, return_counts=True)
         colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[(index + index // 7) % len(_MARKERS)]
-        axes.scatter(*places.T, s=24 * np.sqrt(counts), edgecolors=colour, facecolors="none", marker=marker, label=_short(name))
+        axes.scatter(
+            *places.T, s=24 * np.sqrt(counts), edgecolors=colour, facecolors="none", marker=marker, label=_short(name)
+        )
     for name, *place in names:
         axes.annotate(_short(name), (place[0], place[1]), xytext=(4, 3), textcoords="offset points", fontsize=8)
     if diagonal:
@@ -162,12 +166,16 @@ def scatter(series: Mapping[str, Any], x: str, y: str, *, diagonal: bool = False
     return figure
 
 
-def curves(series: Mapping[str, Sequence[tuple[float, Estimate]]], x: str, y: str, chance: float | None = None) -> "Figure":
+def curves(
+    series: Mapping[str, Sequence[tuple[float, Estimate]]], x: str, y: str, chance: float | None = None
+) -> "Figure":
     figure, axes = _figure(8.6, 3.8)
     for index, (name, points) in enumerate(series.items()):
         places, middles, lows, highs = np.array([(at, e.estimate, e.low, e.high) for at, e in points], float).T
         colour = _COLOURS[index % len(_COLOURS)]
-        axes.plot(places, middles, marker=_MARKERS[index % len(_MARKERS)], markersize=3.5, color=colour, label=_short(name))
+        axes.plot(
+            places, middles, marker=_MARKERS[index % len(_MARKERS)], markersize=3.5, color=colour, label=_short(name)
+        )
         axes.fill_between(places, lows, highs, color=colour, alpha=0.15, linewidth=0)
     if chance is not None:
         axes.axhline(chance, color="#555555", linestyle=":", label="Chance")

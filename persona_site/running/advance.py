@@ -2,14 +2,14 @@
 
 from django.db import transaction
 
+from generation.errors import FoilError
+from generation.grading import Grade
 from generation.models import Call, Study, Trial
 from generation.planning import all_planned, plan_trials
+from generation.probing import plan_probes
 from generation.queue.claims import EXHAUSTED
 from generation.revisions import register
 from generation.settling import grade_code, settle_trials
-from generation.errors import FoilError
-from generation.grading import Grade
-from generation.probing import plan_probes
 from generation.states import lock, pause, resume
 from generation.studyfile.load import LoadedStudy
 from judges.models import Verdict

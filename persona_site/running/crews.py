@@ -1,5 +1,6 @@
 """Who answers a study's open calls: threads of this process, or Celery workers."""
 
+import sys
 import threading
 from collections.abc import Iterable
 from typing import Protocol
@@ -9,6 +10,7 @@ from django.conf import settings
 from generation.backends.names import is_local
 from generation.database import give_way
 from generation.models import Study
+from generation.planning import BATCH
 from generation.queue.calls import models_with_work
 from generation.queue.local_lane import loaded_models
 from generation.queue.work import work
@@ -16,9 +18,14 @@ from persona_site.running.advance import advance
 
 # Short, so that after a crash the next run takes over within seconds.
 EMBEDDED_LEASE = 6.0
-_IDLE_SECONDS = 0.2
+_IDLE_SECONDS = 0.4
 
 Job = tuple[int, str]
+
+
+def favour_waiting_threads() -> None:
+    """After each socket call, a lane would otherwise wait 5 ms for the planner to give up the interpreter."""
+    sys.setswitchinterval(0.0005)
 
 
 class Crew(Protocol):
@@ -30,6 +37,7 @@ class Crew(Protocol):
 
 class EmbeddedCrew:
     def __init__(self) -> None:
+        favour_waiting_threads()
         self.stop = threading.Event()
         self._threads: dict[Job, threading.Thread] = {}
         self._turns: dict[Job, int] = {}
@@ -67,7 +75,7 @@ def tick(studies: Iterable[Study], crew: Crew, idle_seconds: float = _IDLE_SECON
         done += advance(study.pk)
         jobs += [(study.pk, model) for model in models_with_work(study)]
     crew.wake(jobs)
-    if done >= 200:
+    if done >= BATCH:
         give_way()
     else:
-        crew.stop.wait(idle_seconds)
+        crew.stop.wait(idle_seconds if jobs or not done else 0)

@@ -17,7 +17,7 @@ from generation.backends.names import is_local
 from generation.keys import content_key
 from generation.models import Study, Worker
 from generation.queue.work import work
-from persona_site.running.crews import Job, tick
+from persona_site.running.crews import Job, favour_waiting_threads, tick
 
 logger = logging.getLogger(__name__)
 
@@ -92,6 +92,7 @@ class CeleryCrew:
 def run_worker(local_model: str) -> None:
     """Serve one local model, or with an empty name every API model."""
     name, queue = f"{socket.gethostname()[:150]}-{os.getpid()}", queue_for(local_model)
+    favour_waiting_threads()
     signals.worker_shutting_down.connect(lambda **_: _stopping.set(), weak=False)
     threading.Thread(target=_keep_studies_moving, args=(name, local_model), daemon=True).start()
     # CUDA does not survive a fork, so a local model runs in the worker's own process.

@@ -94,4 +94,4 @@ class _Display:
             self._tell(f"Note: {text}")
             self._told.add(text)
         # On a huge study the counting must not crowd out the work.
-        self._due_at = started + max(0.5, 20 * (time.monotonic() - started))
+        self._due_at = started + max(1, 20 * (time.monotonic() - started))

@@ -96,13 +96,22 @@ def run_probe(network: Any, encode: Encode, request: Request) -> dict[str, Any]:
 def _patching(inside: Inside, encode: Encode, request: Request) -> list[dict[str, float]]:
     assert request.probe is not None
     context, answer = split_answer(encode, request, request.probe["candidates"][0])
-    donor_context, donor_answer = split_answer(encode, replace(request, **request.probe["donor"]), request.probe["candidates"][0])
+    donor_context, donor_answer = split_answer(
+        encode, replace(request, **request.probe["donor"]), request.probe["candidates"][0]
+    )
     if len(donor_answer) != len(answer):
         return []
-    donor, dice, rows = inside.run(donor_context, donor_answer).residuals, torch.Generator().manual_seed(request.seed), []
+    donor, dice, rows = (
+        inside.run(donor_context, donor_answer).residuals,
+        torch.Generator().manual_seed(request.seed),
+        [],
+    )
     for layer in sorted({max(round(depth * len(inside.layers)), 1) - 1 for depth in request.probe["depths"]}):
         noise = torch.randn(donor[layer].shape, generator=dice).to(donor.device)
         noise *= donor[layer].float().norm(dim=-1, keepdim=True) / noise.norm(dim=-1, keepdim=True)
-        patched, control = (float(chance_of(inside.run(context, answer, (layer, v)).log_probabilities, answer)) for v in (donor[layer], noise))
+        patched, control = (
+            float(chance_of(inside.run(context, answer, (layer, v)).log_probabilities, answer))
+            for v in (donor[layer], noise)
+        )
         rows.append({"layer": layer + 1, "patched": patched, "random": control})
     return rows

@@ -16,7 +16,9 @@ def embeddings(name: str, texts: Sequence[str]) -> Iterator[list[float]]:
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     network = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).eval()
     for start in range(0, len(texts), 32):
-        batch = tokenizer(list(texts[start : start + 32]), padding=True, truncation=True, max_length=256, return_tensors="pt")
+        batch = tokenizer(
+            list(texts[start : start + 32]), padding=True, truncation=True, max_length=256, return_tensors="pt"
+        )
         summed = (network(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
         yield from torch.nn.functional.normalize(summed, dim=-1).tolist()
 

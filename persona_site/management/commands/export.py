@@ -5,7 +5,6 @@ from django.core.management.base import CommandParser
 
 from generation.states import check_group, find_study
 from persona_site.exports.formats import CONTENT_TYPES, write_tables
-from persona_site.exports.raters import personal_tables
 from persona_site.exports.tables import StudyTables
 from persona_site.management.base import FoilCommand, add_group, add_name
 from persona_site.models import Event
@@ -26,10 +25,11 @@ class Command(FoilCommand):
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
         check_group(study, options["group"])
-        tables = [
-            *StudyTables(study, options["group"]).all(),
-            *(personal_tables(study) if options["personal"] else ()),
-        ]
+        tables = StudyTables(study, options["group"]).all()
+        if options["personal"]:
+            from persona_site.exports.raters import personal_tables
+
+            tables += personal_tables(study)
         for path in write_tables(tables, options["format"], options["out"]):
             self.say(f"Wrote {path}")
         Event.log(None, "exported every table" + (", with personal data" if options["personal"] else ""), study)

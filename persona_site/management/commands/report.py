@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from generation.states import find_study
-from persona_site.management.base import FoilCommand, add_group, add_name, add_outputs
 from persona_site.analyses.texts import prepare_texts
+from persona_site.management.base import FoilCommand, add_group, add_name, add_outputs
 from persona_site.models import Event
 from persona_site.reports import files
 from persona_site.reports.build import build_report

@@ -8,8 +8,8 @@ from generation.models import Study
 from generation.studyfile.spec import JudgeSpec
 from judges.panel import add_judge
 from persona_site import presets
-from persona_site.management.base import FoilCommand, add_concurrency, add_study_arguments, study_from
 from persona_site.analyses.texts import prepare_texts
+from persona_site.management.base import FoilCommand, add_concurrency, add_study_arguments, study_from
 from persona_site.running.advance import store
 from persona_site.running.following import check_endpoints, run_to_end
 
@@ -40,7 +40,9 @@ class Command(FoilCommand):
             return None
         if (study := Study.objects.exclude(revision=None).filter(name=name).first()) is None:
             return None
-        if given := [option for option in ("model", "questions", "limit", "name", "repeats", "probes") if options[option]]:
+        if given := [
+            option for option in ("model", "questions", "limit", "name", "repeats", "probes") if options[option]
+        ]:
             raise FoilError(f"--{given[0]} changes a study file, and '{name}' is a stored study. Name its file.")
         check_endpoints(options["judge"])
         for model in options["judge"]:

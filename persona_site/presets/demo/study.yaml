@@ -2,7 +2,7 @@ schema: 1
 name: demo
 title: A first, tiny study
 description: >-
-  A model this small only shows the mechanics: its sums are mostly wrong, and as a judge it cannot follow a rubric.
+  A model this small only shows the mechanics: it can only do easy sums, and as a judge it cannot follow a rubric.
   For a real study, run: foil run contrast --model openai/gpt-4o-mini --judge openai/gpt-4o
 seed: 1
 questions: {file: questions.csv}
