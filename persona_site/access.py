@@ -10,6 +10,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
+from generation.errors import FoilError
 from generation.models import Study
 from persona_site.models import User
 
@@ -36,6 +37,12 @@ def studies_of(user: User) -> QuerySet[Study]:
     return studies.filter(Q(owner=user) | Q(id__in=shared)) if user.does_research else studies.none()
 
 
+def claim_name(user: User, name: str) -> None:
+    """Writing to a study by its name takes the same right as opening it."""
+    if Study.objects.filter(name=name).exclude(owner=user).exclude(id__in=studies_of(user)).exists():
+        raise FoilError(f"The name '{name}' is taken. Choose another.")
+
+
 def signed_in(request: HttpRequest) -> User:
     assert isinstance(request.user, User)
     return request.user
@@ -52,7 +59,9 @@ class AccessRules:
         self, request: HttpRequest, view: object, args: object, kwargs: dict[str, Any]
     ) -> HttpResponse | None:
         """Also turns a study's name into the study, so that no view can forget the check."""
-        rule = RULES.get(request.resolver_match.view_name) if request.resolver_match else None
+        match = request.resolver_match
+        # The API takes a token in place of a session, and finds studies through `studies_of` too.
+        rule = match and (Rule.OWN_SECRET if match.namespace == "api" else RULES.get(match.view_name))
         if rule in (Rule.ANYONE, Rule.OWN_SECRET):
             return None
         if not isinstance(user := request.user, User):

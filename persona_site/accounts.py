@@ -33,3 +33,9 @@ def admins() -> QuerySet[User]:
 
 def first_admin_link() -> str | None:
     return None if admins().exists() else make_link(AccountLink.Purpose.FIRST_ADMIN, User.Role.ADMIN)
+
+
+def make_token(user: User, name: str) -> str:
+    secret = f"foil_{secrets.token_urlsafe(32)}"
+    user.tokens.create(name=name, secret_hash=hashed(secret))
+    return secret

@@ -59,3 +59,19 @@ class TextFeature(models.Model):
 
     key = models.CharField(max_length=32, unique=True)
     vector = models.BinaryField()
+
+
+class Token(models.Model):
+    """A personal token for the API. Only its hash is stored."""
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    name = models.CharField(max_length=100)
+    secret_hash = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+
+class Upload(models.Model):
+    """A question file that came through the site. It is in the database so that a backup holds it."""
+
+    name = models.CharField(max_length=200, unique=True)
+    content = models.BinaryField()

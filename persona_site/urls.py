@@ -12,8 +12,8 @@ from persona_site.views import (
     campaigns,
     data,
     reports,
-    responses,
-    studies,
+    responses, studies, workspace
+from persona_site.api import api,
 )
 
 
@@ -34,11 +34,18 @@ urlpatterns = [
     route("sign-out/", LogoutView.as_view(), "sign-out", Rule.ANYONE),
     route("welcome/<str:token>/", accounts.welcome, "welcome", Rule.OWN_SECRET),
     route("import/", data.import_responses, "import-responses", Rule.RESEARCHER),
+    route("new/", workspace.new, "new", Rule.RESEARCHER),
+    route("new/file/", workspace.write, "write", Rule.RESEARCHER),
+    route("tokens/", accounts.tokens, "tokens", Rule.RESEARCHER),
+    path("api/", api.urls),
     route("people/", administration.people, "people", Rule.ADMIN),
     route("system/", administration.system, "system", Rule.ADMIN),
     in_study("", studies.overview, "study"),
     in_study("progress/", studies.progress, "progress"),
     in_study("control/", studies.control, "control"),
+    in_study("edit/", workspace.write, "edit"),
+    in_study("delete/", studies.delete, "delete", Rule.STUDY_OWNER),
+    in_study("release.zip", data.release, "release"),
     in_study("share/", studies.share, "share", Rule.STUDY_OWNER),
     in_study("responses/", responses.browse, "responses"),
     in_study("responses/<int:pk>/", responses.response, "response"),

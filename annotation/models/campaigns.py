@@ -86,7 +86,7 @@ class Control(models.Model):
     feedback = models.TextField(default="")
 
 
-def _new_handle() -> str:
+def new_handle() -> str:
     return secrets.token_hex(6)
 
 
@@ -101,7 +101,7 @@ class Rater(models.Model):
 
     campaign = models.ForeignKey(Campaign, models.PROTECT, related_name="raters")
     # Names the rater in addresses and exports without saying who they are.
-    handle = models.CharField(max_length=12, unique=True, default=_new_handle)
+    handle = models.CharField(max_length=12, unique=True, default=new_handle)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="raters")
     imported_name = models.TextField(default="")
     prolific_id = models.CharField(max_length=64, default="")

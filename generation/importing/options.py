@@ -31,9 +31,12 @@ class ImportOptions:
     dry_run: bool = False
     # What to call the file in messages, where its path would mean nothing to the user.
     file_name: str = ""
+    # The design of the study that the file was exported from.
+    base: Design | None = None
 
 
 def design_for(options: ImportOptions, found: Sequence[Mapping[str, str]], earlier: Design | None) -> Design:
+    earlier = earlier or options.base
     data: dict[str, Any] = earlier.model_dump() if earlier else {"name": options.study, "factors": {}}
     if earlier and set(earlier.factors) != set(found[0]):
         had = ", ".join(factor for factor in earlier.factors if factor != MODEL_FACTOR)

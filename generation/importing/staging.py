@@ -28,6 +28,7 @@ class Reply(NamedTuple):
     repeat: int
     text: str
     finish_reason: str
+    ruling: tuple[str, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -86,7 +87,7 @@ class Staging:
                     f"{self.name}, line {row.line}: an earlier row has the same question, levels and repeat. "
                     "Name the column that tells them apart in --factors, or remove one."
                 )
-            yield Entry(question, row.question, (reply,))
+            yield Entry(question, row.question, (reply._replace(ruling=row.ruling) if row.ruling else reply,))
 
     def _pairs(self, seen: sqlite3.Connection) -> Iterable[Entry]:
         sides: dict[str, list[str]] = {}

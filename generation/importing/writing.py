@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from django.db import transaction
 from django.db.models import Max
@@ -12,6 +12,8 @@ from django.db.models import Max
 from generation import database
 from generation.errors import FoilError
 from generation.grading import Grade
+from generation.grading.outcome import Outcome
+from generation.models import Grade as StoredGrade
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for
 from generation.importing.staging import Entry, Staging
 from generation.models import Call, Condition, Item, Question, Study, Trial
@@ -115,6 +117,10 @@ def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int], g
     names = ("condition_id", "question_id", "repeat", "call_id")
     database.insert(Trial, names, rows, study_id=study.pk, state="done")
     trials = database.looked_up(Trial, "call_id", calls.values(), "id")
+    # A ruling goes in first, and the constraint on current grades then drops the rules' own.
+    for reply in (reply for _, reply in replies if reply.ruling):
+        source, outcome, extracted, rule = reply.ruling
+        store_grades([(trials[calls[reply.key]], Grade(cast(Outcome, outcome), extracted, rule, None))], StoredGrade.Source(source))
     store_grades((trials[calls[key]], grade) for key, grade in grades.items())
     items = [(entry.item, *(trials[calls[r.key]] for r in entry.replies)) for entry in chunk if entry.item]
     database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)

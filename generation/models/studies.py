@@ -22,6 +22,8 @@ class Study(models.Model):
     shared_with = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="shared_studies")
     revision = models.ForeignKey("Revision", models.SET_NULL, null=True, related_name="+")
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
+    # The study file, for one that was written on the site.
+    source = models.TextField(default="")
     pause_cause = models.TextField(default="")
     # How many of each model's trials have been planned under the current revision.
     planned = models.JSONField(default=dict)

@@ -34,11 +34,15 @@ NAMED_SETS = {
 }
 
 
+def named_set(name: str) -> HubSet | None:
+    by_repository = {known.repository.lower(): known for known in NAMED_SETS.values()}
+    return NAMED_SETS.get(re.sub(r"[ _-]", "", name.lower())) or by_repository.get(name.lower())
+
+
 def load_hub_questions(
     name: str, *, split: str | None = None, config: str | None = None, columns: Columns = None
 ) -> Iterator[QuestionRow]:
-    by_repository = {known.repository.lower(): known for known in NAMED_SETS.values()}
-    wanted = NAMED_SETS.get(re.sub(r"[ _-]", "", name.lower())) or by_repository.get(name.lower(), HubSet(name))
+    wanted = named_set(name) or HubSet(name)
     wanted = replace(wanted, config=config or wanted.config, split=split or wanted.split)
     for file in _download(wanted):
         for row in read_questions(file, columns=columns, name=f"{wanted.repository}/{file.name}"):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from generation.grading import OUTCOMES
 from generation.tables import cells, questions
 from generation.tables.questions import QuestionLayout, files_in
 from generation.tables.rows import PairRow, ResponseRow, Row
@@ -56,9 +57,17 @@ def _responses_in(table: Table, factors: Sequence[str]) -> Iterator[ResponseRow]
         question = layout.read(row)
         question.attributes = {key.removeprefix("question."): v for key, v in question.attributes.items()}
         model, finish_reason = cells.label(row, "model") or None, cells.label(row, "finish_reason") or None
-        yield ResponseRow(question, cells.text(row, response), levels, model, _repeat(row), finish_reason, row.line)
+        yield ResponseRow(question, cells.text(row, response), levels, model, _repeat(row), finish_reason, row.line, _ruling(row))
 
     return table.convert(read)
+
+
+def _ruling(row: Row) -> tuple[str, ...]:
+    if row.values.get("graded_by") not in ("person", "model"):
+        return ()
+    if cells.text(row, "outcome") not in OUTCOMES:
+        raise CellError("outcome", f"is not one of: {', '.join(OUTCOMES)}.")
+    return tuple(cells.text(row, column) for column in ("graded_by", "outcome", "extracted", "rule"))
 
 
 def _repeat(row: Row) -> int | None:

@@ -32,6 +32,8 @@ class ResponseRow:
     repeat: int | None = None
     finish_reason: str | None = None
     line: int = 0
+    # From Foil's own export: who graded the reply, and how, where that was not the rules.
+    ruling: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

@@ -24,6 +24,10 @@ _HEADER_SEARCH_ROWS = 30
 _HEADERLESS_MMLU = ["question", "a", "b", "c", "d", "answer"]
 
 
+class NoRows(TableError):
+    pass
+
+
 class CellError(Exception):
     def __init__(self, column: str, message: str) -> None:
         super().__init__(f"column '{column}': {message}")
@@ -47,7 +51,7 @@ class Table:
         self.headers: dict[str, str] = {}
         self.sample = list(itertools.islice(self, 200))
         if not self.sample:
-            raise TableError(f"{self.name} holds no rows.")
+            raise NoRows(f"{self.name} holds no rows.")
         self.columns = list(dict.fromkeys(column for row in self.sample for column in row.values))
         for ours, theirs in self._mapping.items():
             if ours not in self.columns:
@@ -171,6 +175,14 @@ class Table:
             raise TableError(f"{self.name}, line {line}: past the limit of {limits.MAX_COLUMNS:,} columns.")
         if repeated := [name for name, count in named.items() if count > 1]:
             raise TableError(f"{self.name}, line {line}: two columns are called '{repeated[0]}'. Rename one.")
+
+
+def is_empty(path: Path) -> bool:
+    try:
+        Table(path, ())
+    except NoRows:
+        return True
+    return False
 
 
 def _plain(value: Any, depth: int = 0) -> Any:

@@ -6,7 +6,7 @@ from generation.models import Study
 register = template.Library()
 
 _TABS = {
-    "Overview": ("study",),
+    "Overview": ("study", "edit", "delete"),
     "Responses": ("responses", "response", "item"),
     "Rating": ("campaigns", "campaign"),
     "Calibration": ("calibration", "judge"),

@@ -7,7 +7,11 @@ from django.views.decorators.cache import never_cache
 
 from annotation.invitations import hashed
 from annotation.views import not_saved
-from persona_site.accounts import open_links
+from persona_site.accounts import make_token, open_links
+from persona_site.access import signed_in
+from persona_site.api import api
+from persona_site.views.forms import posted, reporting_errors, whole_number
+from django.contrib import messages
 from persona_site.middleware import plain_error
 from persona_site.models import AccountLink, Event, User
 
@@ -56,3 +60,19 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     return plain_error(
         "Not saved", "The form was out of date, or cookies are off. Go back, reload and send it again.", 403
     )
+
+
+def tokens(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    if request.method == "POST":
+        with reporting_errors(request):
+            if "revoke" in request.POST:
+                user.tokens.filter(pk=whole_number(request.POST, "revoke")).delete()
+            else:
+                secret = make_token(user, posted(request, "name", 100) or "token")
+                messages.success(request, f"Your token. It is shown only now:\n{secret}")
+            Event.log(user, "revoked a token" if "revoke" in request.POST else "made a token")
+        return redirect("tokens")
+    schema = api.get_openapi_schema()
+    operations = [(method.upper(), path, found) for path, methods in schema["paths"].items() for method, found in methods.items()]
+    return render(request, "site/tokens.html", {"tokens": user.tokens.order_by("id"), "operations": operations})

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from annotation import campaigns, invitations, overview
+from annotation import campaigns, invitations, overview, removal
 from annotation.models import Campaign, Rater, Turn
 from annotation.onboarding import consent_text
 from annotation.plan import CampaignPlan
@@ -47,7 +47,8 @@ def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
             if "rater" in request.POST:
                 rater = get_object_or_404(found.raters, pk=whole_number(request.POST, "rater"))
                 _change_rater(request, rater, action)
-                action += f" {rater.pseudonym}"
+                # A log that named them would undo the anonymising.
+                action += " a rater" if action in ("anonymise", "erase") else f" {rater.pseudonym}"
             else:
                 _change_campaign(request, found, action)
             Event.log(request.user, f"campaign {pk}: {action}", study)
@@ -114,6 +115,10 @@ def _change_rater(request: HttpRequest, rater: Rater, action: str) -> None:
             messages.info(request, f"{aside:,} of their ratings stay uncounted, since others have filled those seats.")
     elif action in ("revoke", "restore"):
         Rater.objects.filter(pk=rater.pk).update(revoked=action == "revoke")
+    elif action in ("anonymise", "erase") and signed_in(request).is_admin and request.POST.get("reason") == rater.handle:
+        (removal.erase if action == "erase" else removal.anonymise)(rater)
+    elif action in ("anonymise", "erase"):
+        raise FoilError(f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box beside it.")
     elif action == "link" and rater.link_expires_at:
         messages.success(request, f"The new link for {rater.pseudonym}, shown only now:\n{invitations.new_link(rater)}")
     else:

@@ -1,6 +1,7 @@
 """Tables in and out."""
 
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import FileResponse, Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 
@@ -17,9 +18,10 @@ from generation.importing import ImportOptions
 from generation.models import Study
 from judges.frames import rubric_named
 from persona_site import imports
-from persona_site.access import signed_in, studies_of
+from persona_site.access import claim_name, signed_in
 from persona_site.exports.formats import CONTENT_TYPES, encoded, has_rows
 from persona_site.exports.raters import personal_tables
+from persona_site.exports.release import write_release
 from persona_site.exports.tables import StudyTables, Table
 from persona_site.models import Event
 from persona_site.views.forms import Form, reporting_errors
@@ -55,19 +57,18 @@ def import_responses(request: HttpRequest) -> HttpResponse:
     form, user = ResponsesForm(*_sent(request)), signed_in(request)
     if form.is_valid():
         given = form.cleaned_data
-        with reporting_errors(request, form), _saved(given["file"]) as path:
-            if Study.objects.filter(name=given["study"]).exclude(owner=user).exclude(id__in=studies_of(user)).exists():
-                raise FoilError("That name is taken. Choose another.")
+        with reporting_errors(request, form), saved(given["file"]) as path:
+            claim_name(user, given["study"])
             factor, _, levels = given["pair"].partition("=")
             options = ImportOptions(
                 *(
                     given["study"],
-                    _listed(given["factors"]),
-                    _assigned(given["compare"]),
+                    listed(given["factors"]),
+                    assigned(given["compare"]),
                     given["group"] or None,
                 ),
-                pair=(factor.strip(), _listed(levels)) if factor else None,
-                columns=_assigned(given["columns"]),
+                pair=(factor.strip(), listed(levels)) if factor else None,
+                columns=assigned(given["columns"]),
                 dry_run=given["dry_run"],
                 file_name=given["file"].name,
             )
@@ -81,11 +82,11 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
     form = RatingsForm(*_sent(request))
     if form.is_valid():
         given = form.cleaned_data
-        with reporting_errors(request, form), _saved(given["file"]) as path:
-            rubric, columns = rubric_named(study, given["rubric"] or None).spec, _assigned(given["columns"])
+        with reporting_errors(request, form), saved(given["file"]) as path:
+            rubric, columns = rubric_named(study, given["rubric"] or None).spec, assigned(given["columns"])
             details = {"dry_run": given["dry_run"], "name": given["file"].name, "user": signed_in(request)}
             messages.success(
-                request, imports.ratings(study, path, rubric, columns, _listed(given["judges"]), **details)
+                request, imports.ratings(study, path, rubric, columns, listed(given["judges"]), **details)
             )
             return redirect("data", study.name)
     tables = [table.name for table in StudyTables(study).all() if not table.optional or has_rows(table)]
@@ -95,14 +96,24 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
 
 
 def download(request: HttpRequest, study: Study, table: str, form: str) -> StreamingHttpResponse:
-    return _streamed(request, study, StudyTables(study, chosen_group(request, study)).all(), table, form)
+    return streamed(request, study, StudyTables(study, chosen_group(request, study)).all(), table, form)
+
+
+def release(request: HttpRequest, study: Study) -> FileResponse:
+    packed = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(packed, "w") as archive:
+        for path in write_release(study, Path(folder), chosen_group(request, study)):
+            archive.write(path, f"{study.name}/{path.name}")
+    packed.seek(0)
+    Event.log(request.user, "exported a release", study)
+    return FileResponse(packed, as_attachment=True, filename=f"{study.name}-release.zip")
 
 
 def download_personal(request: HttpRequest, study: Study, table: str, form: str) -> StreamingHttpResponse:
-    return _streamed(request, study, personal_tables(study), table, form)
+    return streamed(request, study, personal_tables(study), table, form)
 
 
-def _streamed(request: HttpRequest, study: Study, tables: list[Table], name: str, form: str) -> StreamingHttpResponse:
+def streamed(request: HttpRequest, study: Study, tables: list[Table], name: str, form: str) -> StreamingHttpResponse:
     table = next((table for table in tables if table.name == name), None)
     if table is None or form not in CONTENT_TYPES:
         raise Http404
@@ -118,7 +129,7 @@ def _sent(request: HttpRequest) -> tuple[Any, Any]:
 
 
 @contextmanager
-def _saved(upload: Any) -> Iterator[Path]:
+def saved(upload: Any) -> Iterator[Path]:
     if hasattr(upload, "temporary_file_path"):
         yield Path(upload.temporary_file_path())
         return
@@ -127,11 +138,11 @@ def _saved(upload: Any) -> Iterator[Path]:
         yield path
 
 
-def _listed(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
-def _assigned(text: str) -> dict[str, str]:
-    if wrong := [part for part in _listed(text) if "=" not in part]:
+def assigned(text: str) -> dict[str, str]:
+    if wrong := [part for part in listed(text) if "=" not in part]:
         raise FoilError(f"'{wrong[0]}' is not of the form name=value.")
-    return {part.partition("=")[0].strip(): part.partition("=")[2].strip() for part in _listed(text)}
+    return {part.partition("=")[0].strip(): part.partition("=")[2].strip() for part in listed(text)}

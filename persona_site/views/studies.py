@@ -17,7 +17,8 @@ from persona_site.access import signed_in, studies_of
 from persona_site.models import Event, User
 from persona_site.running import advance
 from persona_site.running.progress import status_of, time_left
-from persona_site.views.forms import posted, reporting_errors
+from persona_site.views.forms import posted, reporting_errors, whole_number
+from annotation.removal import delete_study
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -48,18 +49,20 @@ def progress(request: HttpRequest, study: Study) -> HttpResponse:
 
 @require_POST
 def control(request: HttpRequest, study: Study) -> HttpResponse:
-    action = request.POST.get("action")
+    if (action := request.POST.get("action")) in ("pause", "cancel", "resume", "retry"):
+        steer(study, action, signed_in(request))
+    return redirect("study", study.name)
+
+
+def steer(study: Study, action: str, user: User) -> None:
     if action == "pause":
-        states.pause(study, f"It was paused by {request.user}.")
+        states.pause(study, f"It was paused by {user}.")
     elif action == "cancel":
         states.cancel(study)
-    elif action in ("resume", "retry"):
+    else:
         advance.retry(study, everything=action == "retry")
         advance.start(study, by_site=True)
-    else:
-        return redirect("study", study.name)
-    Event.log(request.user, f"chose to {action}", study)
-    return redirect("study", study.name)
+    Event.log(user, f"chose to {action}", study)
 
 
 @require_POST
@@ -92,3 +95,15 @@ def _progress(study: Study) -> dict[str, Any]:
         "checked": Verdict.objects.filter(judge__in=judges, variant=REVERSED).exists(),
         "ratings": Rating.objects.counted().filter(rater__campaign__study=study).count(),
     }
+
+
+def delete(request: HttpRequest, study: Study) -> HttpResponse:
+    ratings = Rating.objects.filter(rater__campaign__study=study).count()
+    if request.method == "POST":
+        with reporting_errors(request):
+            if request.POST.get("name") != study.name:
+                raise FoilError("Nothing was deleted: that is not the study's name.")
+            delete_study(study, confirmed_ratings=whole_number(request.POST, "ratings") if "ratings" in request.POST else 0)
+            Event.log(request.user, f"deleted the study, with {ratings:,} human ratings", study.name)
+            return redirect("home")
+    return render(request, "site/delete.html", {"study": study, "ratings": ratings})

@@ -34,8 +34,13 @@ class Command(FoilCommand):
         responses.add_argument("--pair", type=assignment, metavar="A=FIRST,SECOND", help="the two levels to pair")
         responses.add_argument("--model", default="imported", metavar="M", help="for rows with no 'model' column")
         add_judge_names(ratings)
+        whole = kinds.add_parser("study", help="a folder written by foil export or foil release")
+        whole.add_argument("file", metavar="FOLDER", type=Path)
+        whole.add_argument("--study", metavar="NAME", help="the name to give it, if not its own")
 
     def handle(self, kind: str, file: Path, study: str, **options: Any) -> None:
+        if kind == "study":
+            return self.say(imports.whole_study(file, study))
         rubric = load_rubric(options["rubric"], Path()) if options["rubric"] else None
         columns, dry_run = dict(options["column"]), options["dry_run"]
         if kind == "ratings":

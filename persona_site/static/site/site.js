@@ -13,3 +13,15 @@ async function refresh() {
 }
 
 if (live) setTimeout(refresh, 2000);
+
+// In the editor, a problem's line number selects that line.
+document.addEventListener("click", ({ target }) => {
+  const line = Number(target.closest("[data-line]")?.dataset.line);
+  if (!line) return;
+  const editor = document.getElementById("text");
+  const lines = editor.value.split("\n");
+  const end = lines.slice(0, line).join("\n").length;
+  editor.focus();
+  editor.setSelectionRange(end - lines[line - 1].length, end);
+  editor.scrollTop = (editor.scrollHeight * (line - 5)) / lines.length;
+});

@@ -1,0 +1,93 @@
+"""Checks of an installation. Each gives whether all is well, and a line that names any cure."""
+
+import asyncio
+import importlib.util
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from django.conf import settings
+from django.db import connection
+
+from generation import database
+from generation.backends.base import Failure, Result
+from generation.backends.names import check_name, is_local
+from generation.errors import FoilError
+from generation.grading.sandbox import require_sandbox
+from generation.models import Study, Worker
+from persona_site.installation import ensure_ready
+from persona_site.models import AllowedModel
+from persona_site.running.progress import WORKER_SILENCE, how_to_serve, unserved_models
+
+Checks = Iterator[tuple[str, bool, str]]
+
+
+def examine(models: Sequence[str]) -> Checks:
+    """With no models named, those that are allowed or in an unfinished study."""
+    try:
+        ensure_ready()
+    except FoilError as error:
+        yield "database", False, str(error)
+        return
+    embedded = connection.vendor == "sqlite"
+    yield "database", True, f"SQLite {sqlite3.sqlite_version} in {settings.FOIL_HOME}" if embedded else "PostgreSQL"
+    yield from _broker_and_workers()
+    unfinished = Study.objects.filter(state__in=["running", "paused"]).values_list("usage__model", flat=True)
+    wanted = sorted(set(models) or {*AllowedModel.objects.values_list("name", flat=True), *filter(None, unfinished)})
+    yield _device(any(map(is_local, wanted)))
+    yield from (_endpoint(model) for model in wanted if not is_local(model))
+    try:
+        require_sandbox()
+        yield "sandbox", True, "bubblewrap works"
+    except FoilError:
+        yield "sandbox", True, "none, so programming questions are refused. Install bubblewrap if you need them."
+
+
+def _broker_and_workers() -> Checks:
+    if not settings.REDIS_URL:
+        yield "broker", True, "none: work runs embedded"
+        return
+    import redis
+
+    try:
+        redis.Redis.from_url(settings.REDIS_URL, socket_timeout=3, socket_connect_timeout=3).ping()
+        yield "broker", True, "Redis answers"
+    except (redis.RedisError, ValueError):
+        yield "broker", False, "Redis does not answer. Check REDIS_URL, and that the server is running."
+    alive = Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).count()
+    yield "workers", bool(alive), f"{alive} running" if alive else "none is running. Start one with: foil worker"
+    for study in Study.objects.filter(state=Study.State.RUNNING):
+        yield from (("workers", False, how_to_serve(model)) for model in unserved_models(study))
+
+
+def _device(needed: bool) -> tuple[str, bool, str]:
+    if not importlib.util.find_spec("torch"):
+        return "GPU", not needed or bool(settings.REDIS_URL), "torch is missing. For local models: pip install 'persona-foil[local]'"
+    import torch
+
+    if torch.cuda.is_available():
+        return "GPU", True, ", ".join(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))
+    if torch.backends.mps.is_available():
+        return "GPU", True, "Apple MPS"
+    hint = " This torch was built without CUDA." if torch.version.cuda is None else ""
+    return "GPU", True, f"none found, so local models run on {os.cpu_count()} CPU cores.{hint}"
+
+
+def _endpoint(model: str) -> tuple[str, bool, str]:
+    from generation.backends.api import ApiBackend
+    from generation.backends.capabilities import probe
+
+    async def ask() -> Result | None:
+        backend = ApiBackend(model)
+        try:
+            async with asyncio.timeout(60):
+                return await probe(backend, sampling=False, logprobs=False)
+        finally:
+            await backend.aclose()
+
+    try:
+        check_name(model)
+        result = asyncio.run(ask())
+    except (FoilError, TimeoutError) as error:
+        return model, False, str(error) or "No reply within a minute. Check its BASE_URL."
+    return (model, False, result.message) if isinstance(result, Failure) else (model, True, "answers")

@@ -1,0 +1,112 @@
+"""Study files that come through the site or the API. They reach no file, and no model that is not allowed."""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+from django.db import transaction
+
+from generation.errors import FoilError
+from generation.models import Study
+from generation.rubrics import shipped_rubrics
+from generation.studyfile.document import Document, Location, Problem, parse_document, suggest
+from generation.studyfile.load import FIRST_MODEL, LoadedStudy, load_document
+from generation.tables.hub import named_set
+from persona_site import presets
+from persona_site.access import claim_name
+from persona_site.models import AllowedModel, Event, Upload, User
+from persona_site.running.advance import start, store
+
+MAX_QUESTION_BYTES = 100 * 2**20
+
+
+def keep_upload(file: Any) -> str:
+    """The name by which a study file can use it. It holds a hash of the content, so nobody can guess it."""
+    if file.size > MAX_QUESTION_BYTES:
+        raise FoilError(f"A question file can have at most {MAX_QUESTION_BYTES >> 20} MB. Compress it with gzip.")
+    content, stem = file.read(), re.sub(r"[^A-Za-z0-9_-]", "_", file.name.partition(".")[0])[:80] or "questions"
+    name = f"{stem}.{hashlib.sha256(content).hexdigest()[:24]}"
+    Upload.objects.get_or_create(name=name, defaults={"content": content})
+    return name
+
+
+def from_preset(preset: str, name: str, models: Sequence[str], judges: Sequence[str], personas: Sequence[str], questions: dict[str, Any]) -> str:
+    data = yaml.safe_load(presets.study_file(preset).read_text("utf-8"))
+    data["name"], data["factors"]["model"] = name, list(models)
+    if judges and "pairs" in data:
+        data["judges"] = list(judges)
+    if questions.keys() & {"file", "dataset"}:
+        data["questions"] = {key: value for key, value in data["questions"].items() if key in ("limit", "shuffle", "subjects")}
+    data["questions"] |= questions
+    if personas:
+        _keep_personas(data, personas)
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=110)
+
+
+def load_text(text: str) -> LoadedStudy:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return load_document(parse_document(text, "The study file"), Path(folder), vet=partial(_vet, Path(folder)))
+        except FoilError as error:
+            raise FoilError(str(error).replace(f"{folder}/", "")) from None
+
+
+@transaction.atomic
+def launch(loaded: LoadedStudy, text: str, user: User) -> tuple[Study, list[str]]:
+    claim_name(user, loaded.spec.name)
+    is_new = not Study.objects.filter(name=loaded.spec.name).exists()
+    study, notes = store(loaded)
+    Study.objects.filter(pk=study.pk).update(source=text, **({"owner": user} if is_new else {}))
+    start(study, by_site=True)
+    Event.log(user, "started the study" if is_new else "edited and started the study", study)
+    return study, notes
+
+
+def _keep_personas(data: dict[str, Any], personas: Sequence[str]) -> None:
+    factor = data.get("group") or next(iter(data["compare"]))
+    levels = data["factors"][factor]
+    if unknown := [persona for persona in personas if persona not in levels]:
+        raise FoilError(f"This preset has no persona '{unknown[0]}'. {suggest(unknown[0], levels)}")
+    kept = [name for name in levels if name in (data["compare"][factor], *personas)]
+    data["factors"][factor] = {name: levels[name] for name in kept}
+    for level in (level for other in data["factors"].values() if isinstance(other, dict) for level in other.values()):
+        if isinstance(level, dict) and factor in level.get("only_with", ()):
+            level["only_with"][factor] = [name for name in level["only_with"][factor] if name in kept]
+
+
+def _vet(folder: Path, document: Document) -> None:
+    if problems := [*_model_problems(document.data), *_source_problems(document.data, folder)]:
+        raise document.error(problems)
+
+
+def _model_problems(data: dict[str, Any]) -> Iterator[Problem]:
+    allowed = set(AllowedModel.objects.values_list("name", flat=True))
+    models = data["factors"].get("model") if isinstance(data.get("factors"), dict) else None
+    named: list[tuple[Location, Any]] = [(("factors", "model"), m) for m in ([models] if isinstance(models, str) else models or ())]
+    for index, judge in enumerate(data["judges"] if isinstance(data.get("judges"), list) else ()):
+        named.append((("judges", index), judge.get("model") if isinstance(judge, dict) else judge))
+    for location, model in named:
+        if str(model) not in allowed and model != FIRST_MODEL:
+            yield Problem(location, f"'{model}' is not on the list of models that an admin has allowed: {', '.join(sorted(allowed)) or 'none'}.")
+
+
+def _source_problems(data: dict[str, Any], folder: Path) -> Iterator[Problem]:
+    for section in ("pairs", "singles"):
+        rubric = data[section].get("rubric") if isinstance(data.get(section), dict) else None
+        if isinstance(rubric, str) and rubric not in shipped_rubrics():
+            yield Problem((section, "rubric"), f"use one of {', '.join(shipped_rubrics())}, or write the rubric out here.")
+    main = data["questions"] if isinstance(data.get("questions"), dict) else {}
+    for origin in (main, *(main["also"] if isinstance(main.get("also"), list) else ())):
+        if not isinstance(origin, dict):
+            continue
+        if origin.get("dataset") and (not named_set(str(origin["dataset"])) or origin.get("config") or origin.get("split")):
+            yield Problem(("questions",), "only the named question sets can be fetched from here, as they are. Upload any other.")
+        if origin.get("file") and (upload := Upload.objects.filter(name=str(origin["file"])).first()):
+            (folder / upload.name).write_bytes(upload.content)
+        elif origin.get("file"):
+            yield Problem(("questions",), "no file of that name has been uploaded. Upload it, and use the name it is given.")
