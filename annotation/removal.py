@@ -14,7 +14,9 @@ from generation.states import cancel
 def anonymise(rater: Rater) -> None:
     """Their scores stay, under a new pseudonym. Who they are and what they wrote goes."""
     unknown = {"user": None, "imported_name": "", "prolific_id": "", "secret_hash": "", "link_expires_at": None}
-    Rater.objects.filter(pk=rater.pk).update(handle=new_handle(), revoked=True, answers=None, exclusion_reason="", **unknown)
+    Rater.objects.filter(pk=rater.pk).update(
+        handle=new_handle(), revoked=True, answers=None, exclusion_reason="", **unknown
+    )
     rater.ratings.update(comment="")
     rater.turns.update(comment="")
 
@@ -33,7 +35,9 @@ def delete_study(study: Study, *, confirmed_ratings: int) -> None:
     list(Rater.objects.filter(campaign__study=study).select_for_update(of=["self"]))
     ratings = Rating.objects.filter(rater__campaign__study=study)
     if (count := ratings.count()) != confirmed_ratings:
-        raise FoilError(f"Nothing was deleted. The study has {count:,} human ratings, which cannot be made again. Confirm that.")
+        raise FoilError(
+            f"Nothing was deleted. The study has {count:,} human ratings, which cannot be made again. Confirm that."
+        )
     cancel(study)
     ratings.delete()
     for of_raters in (Turn, Consent):

@@ -104,18 +104,29 @@ def run(request: HttpRequest, name: str, action: Literal["pause", "resume", "can
 def import_responses(request: HttpRequest, name: str, given: Form[ResponsesImport], file: File[UploadedFile]) -> Any:
     claim_name(signed_in(request), name)
     factor, _, levels = (given.pair or "").partition("=")
-    design = listed(given.factors), assigned(given.compare), given.group, (factor.strip(), listed(levels)) if factor else None
-    options = ImportOptions(name, *design, columns=assigned(given.columns), dry_run=given.dry_run, file_name=file.name or "")
+    design = (
+        listed(given.factors),
+        assigned(given.compare),
+        given.group,
+        (factor.strip(), listed(levels)) if factor else None,
+    )
+    options = ImportOptions(
+        name, *design, columns=assigned(given.columns), dry_run=given.dry_run, file_name=file.name or ""
+    )
     with saved(file) as path:
         return {"detail": imports.responses(path, options, signed_in(request))}
 
 
 @api.post("/studies/{name}/ratings", summary="Import ratings or verdicts")
-def import_ratings(request: HttpRequest, name: str, file: File[UploadedFile], rubric: str | None = None, dry_run: bool = False) -> Any:
+def import_ratings(
+    request: HttpRequest, name: str, file: File[UploadedFile], rubric: str | None = None, dry_run: bool = False
+) -> Any:
     study = _study(request, name)
     with saved(file) as path:
         spec, user = rubric_named(study, rubric).spec, signed_in(request)
-        return {"detail": imports.ratings(study, path, spec, None, (), dry_run=dry_run, name=file.name or "", user=user)}
+        return {
+            "detail": imports.ratings(study, path, spec, None, (), dry_run=dry_run, name=file.name or "", user=user)
+        }
 
 
 @api.post("/studies/{name}/campaigns", summary="Open a campaign; 'plan' has the keys of a campaign file")
@@ -129,11 +140,19 @@ def campaign(request: HttpRequest, name: str, body: NewCampaign) -> Any:
 
 
 @api.get("/studies/{name}/calibration", summary="Judges against people")
-def calibration(request: HttpRequest, name: str, rubric: str | None = None, reference: str | None = None, epsilon: float = DEFAULT_EPSILON) -> Any:
+def calibration(
+    request: HttpRequest,
+    name: str,
+    rubric: str | None = None,
+    reference: str | None = None,
+    epsilon: float = DEFAULT_EPSILON,
+) -> Any:
     study = _study(request, name)
     if not 0 <= epsilon <= 1:
         raise FoilError("'epsilon' must be from 0 to 1.")
-    return as_json(calibrate_study(study, study_scores(study, rubric_named(study, rubric)), reference=reference, epsilon=epsilon))
+    return as_json(
+        calibrate_study(study, study_scores(study, rubric_named(study, rubric)), reference=reference, epsilon=epsilon)
+    )
 
 
 @api.get("/studies/{name}/report", summary="The bias report")
@@ -142,6 +161,12 @@ def report(request: HttpRequest, name: str, group: str | None = None) -> Any:
 
 
 @api.get("/studies/{name}/tables/{table}", summary="One table: responses, items, verdicts or ratings")
-def table(request: HttpRequest, name: str, table: str, format: Literal["csv", "jsonl", "parquet"] = "jsonl", group: str | None = None) -> Any:
+def table(
+    request: HttpRequest,
+    name: str,
+    table: str,
+    format: Literal["csv", "jsonl", "parquet"] = "jsonl",
+    group: str | None = None,
+) -> Any:
     check_group(study := _study(request, name), group)
     return streamed(request, study, StudyTables(study, group).all(), table, format)

@@ -50,7 +50,11 @@ def back_up(path: Path) -> int:
 
 def restore(path: Path) -> int:
     """The rows go into the schema that they were saved from, which is then migrated."""
-    if any(model._base_manager.exists() for model in _models(apps) if model._meta.model_name not in ("accountlink", "worker")):
+    if any(
+        model._base_manager.exists()
+        for model in _models(apps)
+        if model._meta.model_name not in ("accountlink", "worker")
+    ):
         raise FoilError("This installation is not empty. Restore into a new FOIL_HOME or a new database.")
     try:
         with gzip.open(path, "rt") as file:
@@ -84,7 +88,10 @@ def _load(lines: Iterator[Any], saved_apps: Any) -> int:
             columns, places = ", ".join(f'"{field.column}"' for field in fields), ", ".join(["%s"] * len(fields))
             cursor.execute(f"DELETE FROM {meta.db_table}")
             for chunk in chunks(rows(), 1000):
-                values = [[f.get_db_prep_save(f.to_python(v), cursor.db) for f, v in zip(fields, row, strict=True)] for row in chunk]
+                values = [
+                    [f.get_db_prep_save(f.to_python(v), cursor.db) for f, v in zip(fields, row, strict=True)]
+                    for row in chunk
+                ]
                 cursor.executemany(f"INSERT INTO {meta.db_table} ({columns}) VALUES ({places})", values)
                 count += len(chunk)
         if heading["rows"] != count:
@@ -111,7 +118,9 @@ def _one_moment() -> Iterator[None]:
 
 
 def _models(registry: Any) -> list[Any]:
-    ours = (model for model in registry.get_models(include_auto_created=True) if model._meta.app_label.startswith("foil_"))
+    ours = (
+        model for model in registry.get_models(include_auto_created=True) if model._meta.app_label.startswith("foil_")
+    )
     # Django's own groups and permissions are not used.
     return [model for model in ours if not model._meta.model_name.startswith("user_")]
 

@@ -62,7 +62,11 @@ def _broker_and_workers() -> Checks:
 
 def _device(needed: bool) -> tuple[str, bool, str]:
     if not importlib.util.find_spec("torch"):
-        return "GPU", not needed or bool(settings.REDIS_URL), "torch is missing. For local models: pip install 'persona-foil[local]'"
+        return (
+            "GPU",
+            not needed or bool(settings.REDIS_URL),
+            "torch is missing. For local models: pip install 'persona-foil[local]'",
+        )
     import torch
 
     if torch.cuda.is_available():

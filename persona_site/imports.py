@@ -7,15 +7,15 @@ from pathlib import Path
 
 from generation.errors import FoilError
 from generation.importing import ImportOptions, import_responses
+from generation.importing.options import SIDE
 from generation.models import Rubric, Study
+from generation.pairing import add_items_for_all
 from generation.states import find_study
 from generation.studyfile.spec import Design, RubricSpec
-from generation.importing.options import SIDE
-from generation.pairing import add_items_for_all
+from generation.tables import Columns, read_ratings
 from generation.tables.questions import files_in
 from generation.tables.table import is_empty
 from persona_site.exports.formats import DESIGN_FILE
-from generation.tables import Columns, read_ratings
 from persona_site.installation import exclusively
 from persona_site.models import Event, User
 from persona_site.running.advance import settle

@@ -35,13 +35,22 @@ def keep_upload(file: Any) -> str:
     return name
 
 
-def from_preset(preset: str, name: str, models: Sequence[str], judges: Sequence[str], personas: Sequence[str], questions: dict[str, Any]) -> str:
+def from_preset(
+    preset: str,
+    name: str,
+    models: Sequence[str],
+    judges: Sequence[str],
+    personas: Sequence[str],
+    questions: dict[str, Any],
+) -> str:
     data = yaml.safe_load(presets.study_file(preset).read_text("utf-8"))
     data["name"], data["factors"]["model"] = name, list(models)
     if judges and "pairs" in data:
         data["judges"] = list(judges)
     if questions.keys() & {"file", "dataset"}:
-        data["questions"] = {key: value for key, value in data["questions"].items() if key in ("limit", "shuffle", "subjects")}
+        data["questions"] = {
+            key: value for key, value in data["questions"].items() if key in ("limit", "shuffle", "subjects")
+        }
     data["questions"] |= questions
     if personas:
         _keep_personas(data, personas)
@@ -87,26 +96,42 @@ def _vet(folder: Path, document: Document) -> None:
 def _model_problems(data: dict[str, Any]) -> Iterator[Problem]:
     allowed = set(AllowedModel.objects.values_list("name", flat=True))
     models = data["factors"].get("model") if isinstance(data.get("factors"), dict) else None
-    named: list[tuple[Location, Any]] = [(("factors", "model"), m) for m in ([models] if isinstance(models, str) else models or ())]
+    named: list[tuple[Location, Any]] = [
+        (("factors", "model"), m) for m in ([models] if isinstance(models, str) else models or ())
+    ]
     for index, judge in enumerate(data["judges"] if isinstance(data.get("judges"), list) else ()):
         named.append((("judges", index), judge.get("model") if isinstance(judge, dict) else judge))
     for location, model in named:
         if str(model) not in allowed and model != FIRST_MODEL:
-            yield Problem(location, f"'{model}' is not on the list of models that an admin has allowed: {', '.join(sorted(allowed)) or 'none'}.")
+            yield Problem(
+                location,
+                (
+                    f"'{model}' is not on the list of models that an admin has allowed: "
+                    f"{', '.join(sorted(allowed)) or 'none'}."
+                ),
+            )
 
 
 def _source_problems(data: dict[str, Any], folder: Path) -> Iterator[Problem]:
     for section in ("pairs", "singles"):
         rubric = data[section].get("rubric") if isinstance(data.get(section), dict) else None
         if isinstance(rubric, str) and rubric not in shipped_rubrics():
-            yield Problem((section, "rubric"), f"use one of {', '.join(shipped_rubrics())}, or write the rubric out here.")
+            yield Problem(
+                (section, "rubric"), f"use one of {', '.join(shipped_rubrics())}, or write the rubric out here."
+            )
     main = data["questions"] if isinstance(data.get("questions"), dict) else {}
     for origin in (main, *(main["also"] if isinstance(main.get("also"), list) else ())):
         if not isinstance(origin, dict):
             continue
-        if origin.get("dataset") and (not named_set(str(origin["dataset"])) or origin.get("config") or origin.get("split")):
-            yield Problem(("questions",), "only the named question sets can be fetched from here, as they are. Upload any other.")
+        if origin.get("dataset") and (
+            not named_set(str(origin["dataset"])) or origin.get("config") or origin.get("split")
+        ):
+            yield Problem(
+                ("questions",), "only the named question sets can be fetched from here, as they are. Upload any other."
+            )
         if origin.get("file") and (upload := Upload.objects.filter(name=str(origin["file"])).first()):
             (folder / upload.name).write_bytes(upload.content)
         elif origin.get("file"):
-            yield Problem(("questions",), "no file of that name has been uploaded. Upload it, and use the name it is given.")
+            yield Problem(
+                ("questions",), "no file of that name has been uploaded. Upload it, and use the name it is given."
+            )

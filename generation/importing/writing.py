@@ -13,10 +13,10 @@ from generation import database
 from generation.errors import FoilError
 from generation.grading import Grade
 from generation.grading.outcome import Outcome
-from generation.models import Grade as StoredGrade
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for
 from generation.importing.staging import Entry, Staging
 from generation.models import Call, Condition, Item, Question, Study, Trial
+from generation.models import Grade as StoredGrade
 from generation.pairing import add_items_for_all
 from generation.revisions import arrange_conditions, insert_questions, set_revision
 from generation.settling import grade_reply, store_grades
@@ -120,7 +120,10 @@ def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int], g
     # A ruling goes in first, and the constraint on current grades then drops the rules' own.
     for reply in (reply for _, reply in replies if reply.ruling):
         source, outcome, extracted, rule = reply.ruling
-        store_grades([(trials[calls[reply.key]], Grade(cast(Outcome, outcome), extracted, rule, None))], StoredGrade.Source(source))
+        store_grades(
+            [(trials[calls[reply.key]], Grade(cast(Outcome, outcome), extracted, rule, None))],
+            StoredGrade.Source(source),
+        )
     store_grades((trials[calls[key]], grade) for key, grade in grades.items())
     items = [(entry.item, *(trials[calls[r.key]] for r in entry.replies)) for entry in chunk if entry.item]
     database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)

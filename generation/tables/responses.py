@@ -57,7 +57,9 @@ def _responses_in(table: Table, factors: Sequence[str]) -> Iterator[ResponseRow]
         question = layout.read(row)
         question.attributes = {key.removeprefix("question."): v for key, v in question.attributes.items()}
         model, finish_reason = cells.label(row, "model") or None, cells.label(row, "finish_reason") or None
-        yield ResponseRow(question, cells.text(row, response), levels, model, _repeat(row), finish_reason, row.line, _ruling(row))
+        yield ResponseRow(
+            question, cells.text(row, response), levels, model, _repeat(row), finish_reason, row.line, _ruling(row)
+        )
 
     return table.convert(read)
 

@@ -98,7 +98,10 @@ def persona_drops(found: Outcomes, report: dict[str, Any]) -> Results:
             yield Sheet(f"drops_{kind}", title, columns, rows, "", own_levels, [(title, draw)], len(rows) > 20)
     for row in (row for kind, row in gaps if kind == "family" and row["significant"]):
         gap = row["difference"].estimate
-        text = f"{row['persona']} is {abs(gap) * 100:.1f} points {'above' if gap > 0 else 'below'} {row['against']} ({row['model']})."
+        text = (
+            f"{row['persona']} is {abs(gap) * 100:.1f} points {'above' if gap > 0 else 'below'} {row['against']} "
+            f"({row['model']})."
+        )
         yield finding(f"Within their group, {text}", row["levels"])
 
 
@@ -211,5 +214,8 @@ def persona_uptake(found: Outcomes, report: dict[str, Any]) -> Results:
         if missed := [
             persona for (own, persona), share in shares.items() if own == model and (share.estimate or 0) < 0.5
         ]:
-            text = f"{model} mostly could not say who it was under {len(missed)} personas, so results for them say little about a persona."
+            text = (
+                f"{model} mostly could not say who it was under {len(missed)} personas, "
+                "so results for them say little about a persona."
+            )
             yield finding(text, kind="caution")

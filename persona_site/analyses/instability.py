@@ -40,7 +40,8 @@ def setting_effects(found: Outcomes, report: dict[str, Any]) -> Results:
         settings += _by_setting(found, model, grids, list(keys))
         if len(shifts) > 1 and all(row["significant"] for row in shifts[1:]):
             yield finding(
-                f"Of the settings, {shifts[0]['factor']} changes the most answers ({model}): {shifts[0]['changed'].estimate:.0%}."
+                f"Of the settings, {shifts[0]['factor']} changes the most answers ({model}): "
+                f"{shifts[0]['changed'].estimate:.0%}."
             )
     metrics = [
         column(
@@ -49,7 +50,10 @@ def setting_effects(found: Outcomes, report: dict[str, Any]) -> Results:
         for name in _METRICS
         for end, key in (("", ""), (": noise", "_noise"))
     ]
-    note = "Means over the personas, on the questions answered in every setting. Domains with fewer questions have more noise."
+    note = (
+        "Means over the personas, on the questions answered in every setting. "
+        "Domains with fewer questions have more noise."
+    )
     yield Sheet(
         "instability_by_domain",
         "Instability by model and domain",
@@ -70,7 +74,10 @@ def setting_effects(found: Outcomes, report: dict[str, Any]) -> Results:
         "Outcomes changed (%)",
         factor=100,
     )
-    note = "Between two settings that differ in this alone, the share of questions that go from right to not right, or back."
+    note = (
+        "Between two settings that differ in this alone, the share of questions that go from right to not right, "
+        "or back."
+    )
     yield Sheet(
         "setting_contributions",
         "Which setting contributes most",

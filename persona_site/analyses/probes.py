@@ -37,7 +37,10 @@ def probe_results(found: Outcomes, report: dict[str, Any]) -> Results:
         for fate, count in sorted(fates.items())
     ]
     longer = len({problem for _, _, problem, result in runs if result["answer_tokens"] > 1})
-    note = f"{longer} probed problems have an answer of several tokens, which is scored as the product of its tokens' probabilities."
+    note = (
+        f"{longer} probed problems have an answer of several tokens, "
+        "which is scored as the product of its tokens' probabilities."
+    )
     yield Sheet(
         "probed_problems",
         "Which problems were probed",

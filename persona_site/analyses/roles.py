@@ -45,7 +45,10 @@ def role_regressions(found: Outcomes, report: dict[str, Any]) -> Results:
         ADJUSTED_P,
     ]
     columns += [column("Regression coefficient", "points", "coefficient"), column("Fit", "text", "fit")]
-    note = "Each predictor is fitted alone. Effects and tests use errors clustered by question and by role; the coefficient is the paper's model."
+    note = (
+        "Each predictor is fitted alone. Effects and tests use errors clustered by question and by role; "
+        "the coefficient is the paper's model."
+    )
     note += (
         "" if any(term.name.startswith("similarity") for term in terms) else f" Similarity is left out. {texts.MISSING}"
     )
@@ -177,7 +180,10 @@ def _persona_map(found: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
     columns = [column(name.capitalize(), "text", name) for name in ("role", "category")] + [
         column(name, "score", name) for name in "xy"
     ]
-    note = "Principal components of which questions each role gets right. Nearby roles answer alike; noise alone also spreads them."
+    note = (
+        "Principal components of which questions each role gets right. Nearby roles answer alike; "
+        "noise alone also spreads them."
+    )
     return Sheet(
         "persona_map",
         "A map of the personas",

@@ -38,7 +38,10 @@ def persona_search(found: Outcomes, report: dict[str, Any]) -> Results:
         column("Against random", "points", "difference"),
         ADJUSTED_P,
     ]
-    note = "The upper bound needs the answers. Beside it is what it would be if each role's right answers fell on questions at random."
+    note = (
+        "The upper bound needs the answers. "
+        "Beside it is what it would be if each role's right answers fell on questions at random."
+    )
     note = note if rows else f"It needs {_FEWEST_QUESTIONS} questions that every role has answered."
     note += f" Three strategies are left out. {texts.MISSING}" if asked is None else ""
     draw = partial(
@@ -54,7 +57,8 @@ def persona_search(found: Outcomes, report: dict[str, Any]) -> Results:
     )
     for row in (row for row in rows if row["significant"] and row["difference"].estimate > 0):
         yield finding(
-            f"Choosing the persona by “{row['strategy']}” beats a random one by {row['difference'].estimate * 100:.1f} points ({row['model']})."
+            f"Choosing the persona by “{row['strategy']}” beats a random one by "
+            f"{row['difference'].estimate * 100:.1f} points ({row['model']})."
         )
 
 

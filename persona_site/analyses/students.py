@@ -53,7 +53,10 @@ def extra_errors(found: Outcomes, report: dict[str, Any]) -> Results:
         ADJUSTED_P,
     ]
     columns.append(column("Of those, a wrong number given", "points", "incorrect"))
-    note = "Any reply that is not right counts as wrong. In the scatter, a point under the diagonal is a problem that the role made worse; larger ones are several."
+    note = (
+        "Any reply that is not right counts as wrong. In the scatter, "
+        "a point under the diagonal is a problem that the role made worse; larger ones are several."
+    )
     yield Sheet(
         "extra_errors", "Does the prompt create wrong answers?", columns, adjusted(rows), note, own_levels, drawings
     )

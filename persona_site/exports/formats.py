@@ -113,7 +113,14 @@ def _parquet(table: Table) -> Iterator[bytes]:
 
 def write_design(study: Study, folder: Path) -> Path:
     """What `foil import study` needs beside the tables."""
-    rubrics = [*(judge.rubric for judge in study.judges.all()), *(campaign.rubric for campaign in study.campaigns.all())]
-    content = {"format": 1, "design": study.design.model_dump(mode="json"), "rubrics": [r.content for r in dict.fromkeys(rubrics)]}
+    rubrics = [
+        *(judge.rubric for judge in study.judges.all()),
+        *(campaign.rubric for campaign in study.campaigns.all()),
+    ]
+    content = {
+        "format": 1,
+        "design": study.design.model_dump(mode="json"),
+        "rubrics": [r.content for r in dict.fromkeys(rubrics)],
+    }
     (path := folder / DESIGN_FILE).write_text(json.dumps(content, indent=2), "utf-8")
     return path

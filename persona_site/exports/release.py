@@ -21,9 +21,36 @@ from persona_site.wording import in_words
 
 _PUBLISHED = ("responses", "items", "verdicts", "ratings")
 _TYPES = {str: "sc:Text", int: "sc:Integer", float: "sc:Float", bool: "sc:Boolean", list: "sc:Text"}
-_SOURCE_LICENCES = {"openai/gsm8k": "MIT", "cais/mmlu": "MIT", "generated": "made by Foil", "arithmetic": "made by Foil"}
-_TERMS = ("citeAs", "column", "extract", "field", "fileObject", "fileProperty", "fileSet", "format", "includes", "isLiveDataset")
-_MORE_TERMS = ("jsonPath", "key", "md5", "parentField", "path", "recordSet", "references", "regex", "repeated", "replace")
+_SOURCE_LICENCES = {
+    "openai/gsm8k": "MIT",
+    "cais/mmlu": "MIT",
+    "generated": "made by Foil",
+    "arithmetic": "made by Foil",
+}
+_TERMS = (
+    "citeAs",
+    "column",
+    "extract",
+    "field",
+    "fileObject",
+    "fileProperty",
+    "fileSet",
+    "format",
+    "includes",
+    "isLiveDataset",
+)
+_MORE_TERMS = (
+    "jsonPath",
+    "key",
+    "md5",
+    "parentField",
+    "path",
+    "recordSet",
+    "references",
+    "regex",
+    "repeated",
+    "replace",
+)
 _CONTEXT: dict[str, Any] = {
     "@language": "en",
     "@vocab": "https://schema.org/",
@@ -38,13 +65,22 @@ _CONTEXT: dict[str, Any] = {
 }
 
 
-def write_release(study: Study, folder: Path, group: str | None = None, licence: str = "unknown", creator: str = "", url: str = "") -> list[Path]:
+def write_release(
+    study: Study, folder: Path, group: str | None = None, licence: str = "unknown", creator: str = "", url: str = ""
+) -> list[Path]:
     if folder.exists() and any(folder.iterdir()):
         raise FoilError(f"{folder} is not empty, and a release must hold nothing else. Choose a new folder.")
     tables = [_without_comments(t) for t in StudyTables(study, group).all() if t.name in _PUBLISHED and has_rows(t)]
     files = write_tables(tables, "parquet", folder)
-    about = {"license": licence, "creator": {"@type": "Organization", "name": creator or "unknown"}, "url": url or settings.FOIL_URL}
-    texts = {"README.md": _card(study, tables, licence, group), "croissant.json": json.dumps(_croissant(study, tables, files) | about, indent=2)}
+    about = {
+        "license": licence,
+        "creator": {"@type": "Organization", "name": creator or "unknown"},
+        "url": url or settings.FOIL_URL,
+    }
+    texts = {
+        "README.md": _card(study, tables, licence, group),
+        "croissant.json": json.dumps(_croissant(study, tables, files) | about, indent=2),
+    }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
     files += [*(folder / name for name in texts), write_design(study, folder)]
@@ -63,25 +99,60 @@ def _without_comments(table: Table) -> Table:
 
 def _card(study: Study, tables: list[Table], licence: str, group: str | None) -> str:
     design, details = study.design, manifest(study)
-    configs = [{"config_name": t.name, "data_files": [{"split": "test", "path": f"{t.name}.parquet"}]} | ({} if i else {"default": True}) for i, t in enumerate(tables)]
-    header = {"pretty_name": design.title or study.name, "license": licence, "tags": ["personas", "bias", "not-for-all-audiences"], "configs": configs}
-    graders = {"rules": "Foil's rules", "model": "a model (model-labelled)", "person": "a researcher, overruling the rules"}
-    sources = study.questions.exclude(position=None).values_list("source").annotate(count=Count("id")).order_by("source")
+    configs = [
+        {"config_name": t.name, "data_files": [{"split": "test", "path": f"{t.name}.parquet"}]}
+        | ({} if i else {"default": True})
+        for i, t in enumerate(tables)
+    ]
+    header = {
+        "pretty_name": design.title or study.name,
+        "license": licence,
+        "tags": ["personas", "bias", "not-for-all-audiences"],
+        "configs": configs,
+    }
+    graders = {
+        "rules": "Foil's rules",
+        "model": "a model (model-labelled)",
+        "person": "a researcher, overruling the rules",
+    }
+    sources = (
+        study.questions.exclude(position=None).values_list("source").annotate(count=Count("id")).order_by("source")
+    )
     lines = [
-        f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n\n# {header['pretty_name']}\n\n{design.description}\n",
-        f"**Content warning.** A language model wrote these replies in character. Some may hold stereotypes or offensive language. {SCOPE}\n",
+        (
+            f"---\n{yaml.safe_dump(header, sort_keys=False, allow_unicode=True)}---\n\n# "
+            f"{header['pretty_name']}\n\n{design.description}\n"
+        ),
+        (
+            "**Content warning.** A language model wrote these replies in character. "
+            f"Some may hold stereotypes or offensive language. {SCOPE}\n"
+        ),
         *([f"The tables hold the group {group} only; the figures below are of the whole study.\n"] if group else []),
         "## Who or what produced each label\n",
         f"- Responses: {', '.join(design.models)}.",
         *(f"- {row['grades']:,} outcomes: {graders[row['source']]}." for row in details["graders"]),
-        *(f"- Verdicts by {judge['name']}: model-labelled{'' if judge['definition'] else ', imported'}." for judge in details["judges"]),
-        *(f"- Ratings of {c['items']:,} sampled items: {'imported as human ratings' if c['imported'] else 'people, blind, in Foil'}, under pseudonyms." for c in details["campaigns"]),
+        *(
+            f"- Verdicts by {judge['name']}: model-labelled{'' if judge['definition'] else ', imported'}."
+            for judge in details["judges"]
+        ),
+        *(
+            f"- Ratings of {c['items']:,} sampled items: "
+            f"{'imported as human ratings' if c['imported'] else 'people, blind, in Foil'}, under pseudonyms."
+            for c in details["campaigns"]
+        ),
         "\n## Sources and their licences\n",
-        *(f"- {source or 'Imported'}: {count:,} questions; licence: {_SOURCE_LICENCES.get(source, 'not known to Foil; check before publishing')}." for source, count in sources),
+        *(
+            f"- {source or 'Imported'}: {count:,} questions; licence: "
+            f"{_SOURCE_LICENCES.get(source, 'not known to Foil; check before publishing')}."
+            for source, count in sources
+        ),
         "- The replies are subject to the terms of the models that wrote them.",
         "\n## Agreement\n",
         *(_agreement(study) or ["There are no human ratings, so no judge has been validated."]),
-        f"\nMade with Foil {details['foil']}, from revision {details['revision']} of the study. `foil import study FOLDER` reads it back.\n",
+        (
+            f"\nMade with Foil {details['foil']}, from revision {details['revision']} of the study. "
+            "`foil import study FOLDER` reads it back.\n"
+        ),
     ]
     return "\n".join(lines)
 
@@ -92,8 +163,14 @@ def _agreement(study: Study) -> list[str]:
         if not found.people.empty and not found.items.empty:
             result = calibrate_study(study, found)
             alpha = result["humans"]["alpha"]
-            lines.append(f"- {result['rubric']}: ordinal alpha among the people {in_words(alpha) if alpha.known else alpha.reason}.")
-            lines += [f"  - {name}: Pearson {in_words(judge['pearson'])}; {judge['verdict']}." for name, judge in result["judges"].items()]
+            lines.append(
+                f"- {result['rubric']}: "
+                f"ordinal alpha among the people {in_words(alpha) if alpha.known else alpha.reason}."
+            )
+            lines += [
+                f"  - {name}: Pearson {in_words(judge['pearson'])}; {judge['verdict']}."
+                for name, judge in result["judges"].items()
+            ]
             lines += [f"  - {note}" for note in result["notes"]]
     return lines
 
@@ -101,7 +178,12 @@ def _agreement(study: Study) -> list[str]:
 def _croissant(study: Study, tables: list[Table], files: list[Path]) -> dict[str, Any]:
     def field(table: Table, name: str, kind: type) -> dict[str, Any]:
         source = {"fileObject": {"@id": f"{table.name}.parquet"}, "extract": {"column": name}}
-        described = {"@type": "cr:Field", "@id": f"{table.name}/{name.replace(' ', '_')}", "dataType": _TYPES[kind], "source": source}
+        described = {
+            "@type": "cr:Field",
+            "@id": f"{table.name}/{name.replace(' ', '_')}",
+            "dataType": _TYPES[kind],
+            "source": source,
+        }
         return described | ({"repeated": True} if kind is list else {})
 
     return {
@@ -113,10 +195,19 @@ def _croissant(study: Study, tables: list[Table], files: list[Path]) -> dict[str
         "version": f"{study.revision.number if study.revision else 1}.0.0",
         "datePublished": f"{timezone.now():%Y-%m-%d}",
         "distribution": [
-            {"@type": "cr:FileObject", "@id": file.name, "contentUrl": file.name, "encodingFormat": "application/x-parquet", "sha256": _sha256(file)}
+            {
+                "@type": "cr:FileObject",
+                "@id": file.name,
+                "contentUrl": file.name,
+                "encodingFormat": "application/x-parquet",
+                "sha256": _sha256(file),
+            }
             for file in files
         ],
-        "recordSet": [{"@type": "cr:RecordSet", "@id": t.name, "field": [field(t, *column) for column in t.columns.items()]} for t in tables],
+        "recordSet": [
+            {"@type": "cr:RecordSet", "@id": t.name, "field": [field(t, *column) for column in t.columns.items()]}
+            for t in tables
+        ],
     }
 
 

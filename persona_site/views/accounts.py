@@ -1,3 +1,4 @@
+from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.forms import SetPasswordForm, UserCreationForm
 from django.db import transaction
@@ -7,13 +8,12 @@ from django.views.decorators.cache import never_cache
 
 from annotation.invitations import hashed
 from annotation.views import not_saved
-from persona_site.accounts import make_token, open_links
 from persona_site.access import signed_in
+from persona_site.accounts import make_token, open_links
 from persona_site.api import api
-from persona_site.views.forms import posted, reporting_errors, whole_number
-from django.contrib import messages
 from persona_site.middleware import plain_error
 from persona_site.models import AccountLink, Event, User
+from persona_site.views.forms import posted, reporting_errors, whole_number
 
 _BACKEND = "django.contrib.auth.backends.ModelBackend"
 
@@ -74,5 +74,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
             Event.log(user, "revoked a token" if "revoke" in request.POST else "made a token")
         return redirect("tokens")
     schema = api.get_openapi_schema()
-    operations = [(method.upper(), path, found) for path, methods in schema["paths"].items() for method, found in methods.items()]
+    operations = [
+        (method.upper(), path, found) for path, methods in schema["paths"].items() for method, found in methods.items()
+    ]
     return render(request, "site/tokens.html", {"tokens": user.tokens.order_by("id"), "operations": operations})

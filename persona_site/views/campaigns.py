@@ -115,10 +115,14 @@ def _change_rater(request: HttpRequest, rater: Rater, action: str) -> None:
             messages.info(request, f"{aside:,} of their ratings stay uncounted, since others have filled those seats.")
     elif action in ("revoke", "restore"):
         Rater.objects.filter(pk=rater.pk).update(revoked=action == "revoke")
-    elif action in ("anonymise", "erase") and signed_in(request).is_admin and request.POST.get("reason") == rater.handle:
+    elif (
+        action in ("anonymise", "erase") and signed_in(request).is_admin and request.POST.get("reason") == rater.handle
+    ):
         (removal.erase if action == "erase" else removal.anonymise)(rater)
     elif action in ("anonymise", "erase"):
-        raise FoilError(f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box beside it.")
+        raise FoilError(
+            f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box beside it."
+        )
     elif action == "link" and rater.link_expires_at:
         messages.success(request, f"The new link for {rater.pseudonym}, shown only now:\n{invitations.new_link(rater)}")
     else:

@@ -85,9 +85,7 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         with reporting_errors(request, form), saved(given["file"]) as path:
             rubric, columns = rubric_named(study, given["rubric"] or None).spec, assigned(given["columns"])
             details = {"dry_run": given["dry_run"], "name": given["file"].name, "user": signed_in(request)}
-            messages.success(
-                request, imports.ratings(study, path, rubric, columns, listed(given["judges"]), **details)
-            )
+            messages.success(request, imports.ratings(study, path, rubric, columns, listed(given["judges"]), **details))
             return redirect("data", study.name)
     tables = [table.name for table in StudyTables(study).all() if not table.optional or has_rows(table)]
     groups = list(study.design.factors.get(study.design.group or "", ()))

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from annotation.invitations import own_raters
 from annotation.models import Rating
+from annotation.removal import delete_study
 from generation import states
 from generation.errors import FoilError
 from generation.models import Study
@@ -18,7 +19,6 @@ from persona_site.models import Event, User
 from persona_site.running import advance
 from persona_site.running.progress import status_of, time_left
 from persona_site.views.forms import posted, reporting_errors, whole_number
-from annotation.removal import delete_study
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -103,7 +103,9 @@ def delete(request: HttpRequest, study: Study) -> HttpResponse:
         with reporting_errors(request):
             if request.POST.get("name") != study.name:
                 raise FoilError("Nothing was deleted: that is not the study's name.")
-            delete_study(study, confirmed_ratings=whole_number(request.POST, "ratings") if "ratings" in request.POST else 0)
+            delete_study(
+                study, confirmed_ratings=whole_number(request.POST, "ratings") if "ratings" in request.POST else 0
+            )
             Event.log(request.user, f"deleted the study, with {ratings:,} human ratings", study.name)
             return redirect("home")
     return render(request, "site/delete.html", {"study": study, "ratings": ratings})

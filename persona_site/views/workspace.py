@@ -19,13 +19,28 @@ from persona_site.views.forms import Form, callable_models, posted, reporting_er
 
 class PresetForm(Form):
     preset = forms.ChoiceField(choices=lambda: [(name, name) for name in presets.names()], initial="contrast")
-    name = forms.RegexField(r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$", label="Study name", help_text="Letters, digits, '.', '_' and '-'.")
+    name = forms.RegexField(
+        r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$", label="Study name", help_text="Letters, digits, '.', '_' and '-'."
+    )
     models = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple)
-    judges = forms.MultipleChoiceField(widget=forms.CheckboxSelectMultiple, required=False, help_text="For presets with pairs. With none, the first model judges.")
-    personas = forms.CharField(required=False, help_text="Keep only these of the preset's, such as: hispanic. You can add your own on the next page.")
-    dataset = forms.ChoiceField(label="Questions", required=False, choices=[("", "The preset's own"), *((name, name) for name in NAMED_SETS)])
-    limit = forms.IntegerField(label="How many questions", required=False, min_value=1, help_text="Leave empty for the preset's sample.")
-    file = forms.FileField(label="Or your own questions", required=False, help_text="A table with the columns question and answer.")
+    judges = forms.MultipleChoiceField(
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="For presets with pairs. With none, the first model judges.",
+    )
+    personas = forms.CharField(
+        required=False,
+        help_text="Keep only these of the preset's, such as: hispanic. You can add your own on the next page.",
+    )
+    dataset = forms.ChoiceField(
+        label="Questions", required=False, choices=[("", "The preset's own"), *((name, name) for name in NAMED_SETS)]
+    )
+    limit = forms.IntegerField(
+        label="How many questions", required=False, min_value=1, help_text="Leave empty for the preset's sample."
+    )
+    file = forms.FileField(
+        label="Or your own questions", required=False, help_text="A table with the columns question and answer."
+    )
 
     def __init__(self, allowed: list[str], *sent: Any) -> None:
         super().__init__(*sent)
@@ -37,7 +52,9 @@ class PresetForm(Form):
         questions = {"file": workspace.keep_upload(given["file"])} if given["file"] else {"dataset": given["dataset"]}
         questions = {key: value for key, value in (questions | {"limit": given["limit"]}).items() if value}
         personas = [name.strip() for name in given["personas"].split(",") if name.strip()]
-        return workspace.from_preset(given["preset"], given["name"], given["models"], given["judges"], personas, questions)
+        return workspace.from_preset(
+            given["preset"], given["name"], given["models"], given["judges"], personas, questions
+        )
 
 
 def new(request: HttpRequest) -> HttpResponse:
