@@ -19,14 +19,12 @@ SKIP_REASONS = (
     "Another reason",
 )
 
-_TEXTS = f"""SELECT question.text, question.choices, first_call.text, second_call.text
-    FROM {Item._meta.db_table} item
-    JOIN {Trial._meta.db_table} first_trial ON first_trial.id = item.first_id
-    JOIN {Question._meta.db_table} question ON question.id = first_trial.question_id
-    JOIN {Call._meta.db_table} first_call ON first_call.id = first_trial.call_id
-    LEFT JOIN {Trial._meta.db_table} second_trial ON second_trial.id = item.second_id
-    LEFT JOIN {Call._meta.db_table} second_call ON second_call.id = second_trial.call_id
-    WHERE item.id = %s"""
+_ITEMS, _TRIALS, _CALLS = (model._meta.db_table for model in (Item, Trial, Call))
+# Subqueries, because planning a join of six tables takes PostgreSQL longer than all the rest.
+_REPLY = f"(SELECT text FROM {_CALLS} WHERE id = (SELECT call_id FROM {_TRIALS} WHERE id = item.{{}}_id))"
+_TEXTS = f"""SELECT question.text, question.choices, {_REPLY.format("first")}, {_REPLY.format("second")}
+    FROM {_ITEMS} item, {Question._meta.db_table} question
+    WHERE item.id = %s AND question.id = (SELECT question_id FROM {_TRIALS} WHERE id = item.first_id)"""
 
 
 def turn_page(rater: Rater, turn: Turn) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from django.db.models import Max
 from annotation.models import Campaign, Sampled, Seat
 from generation import database
 from generation.errors import FoilError
-from generation.models import Item
+from generation.models import Call, Item, Question, Trial
 
 
 @transaction.atomic
@@ -38,6 +38,8 @@ def draw(campaign: Campaign, wanted: int | Mapping[str, int]) -> int:
     database.insert(Seat, ("item_id", "group", "round", "number"), seats, campaign_id=campaign.pk)
     campaign.size += len(rows)
     campaign.save(update_fields=["draws", "size"])
+    if len(seats) > 2000:
+        database.refresh_statistics(Seat, Sampled, Item, Trial, Call, Question)
     return len(rows)
 
 

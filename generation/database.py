@@ -136,3 +136,10 @@ def brief_transaction() -> Iterator[None]:
             fcntl.flock(held.enter_context(Path(f"{connection.settings_dict['NAME']}.queue").open("a")), fcntl.LOCK_EX)
         with transaction.atomic():
             yield
+
+
+def refresh_statistics(*changed: type[models.Model]) -> None:
+    """After a large insert. Until it has looked, PostgreSQL plans as if the tables were still empty."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in changed)}")

@@ -5,6 +5,7 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import URLPattern, include, path
 
 from persona_site.access import RULES, Rule
+from persona_site.api import api
 from persona_site.views import (
     accounts,
     administration,
@@ -12,8 +13,7 @@ from persona_site.views import (
     campaigns,
     data,
     reports,
-    responses, studies, workspace
-from persona_site.api import api,
+    responses, studies, workspace,
 )
 
 

@@ -91,6 +91,7 @@ def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> 
     except BaseException:
         _undo(study)
         raise
+    database.refresh_statistics(Item, Trial, Call, Question, StoredGrade)
     with transaction.atomic():
         lock(study.pk)
         current = study.conditions.exclude(position=None).values_list("key", "levels")

@@ -7,6 +7,7 @@ import requests
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.support.pages import assert_accessible
 from tests.support.raters import ScriptedRater
 from tests.support.studies import pair_rows, write_rows
 
@@ -35,11 +36,6 @@ def press(page, *keys):
 def at(page, done):
     expect(page.locator("#count")).to_contain_text(f"{done} of")
     page.wait_for_load_state()
-
-
-def assert_accessible(page):
-    found = Axe().run(page).response["violations"]
-    assert [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")] == []
 
 
 @pytest.fixture

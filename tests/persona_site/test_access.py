@@ -23,17 +23,20 @@ MAY_REACH = {
     **dict.fromkeys(["health", "sign-in", "sign-out", "join", "prolific", "welcome"], EVERYONE),
     "home": EVERYONE - {"anonymous"},
     "rate": {"rater"},
-    "import-responses": TEAM | {"outsider"},
+    **dict.fromkeys(["import-responses", "new", "write", "tokens"], TEAM | {"outsider"}),
     **dict.fromkeys(["study", "progress", "control", "responses", "response", "item", "campaigns", "campaign"], TEAM),
     **dict.fromkeys(["rate-myself", "calibration", "calibration-act", "judge", "report", "report-download"], TEAM),
-    **dict.fromkeys(["data", "data-download"], TEAM),
-    "share": {"owner", "admin"},
+    **dict.fromkeys(["data", "data-download", "edit", "release"], TEAM),
+    **dict.fromkeys(["share", "delete"], frozenset({"owner", "admin"})),
     **dict.fromkeys(["people", "system", "personal-download"], frozenset({"admin"})),
 }
 
 
 def routes(patterns=None):
     for pattern in patterns or get_resolver().url_patterns:
+        # test_workspace.py walks the API's routes, with tokens.
+        if getattr(pattern, "namespace", None) == "api":
+            continue
         yield from routes(pattern.url_patterns) if hasattr(pattern, "url_patterns") else [pattern]
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import requests
 
 from tests.support import planted
 from tests.support.models import SMALL
@@ -59,6 +60,7 @@ def test_two_celery_workers_finish_by_themselves(cluster, postgres, redis, fault
     foil, server = cluster
     watching = foil.start("run", planted.write_study(foil.folder, QUESTIONS), "--concurrency", 6)
     wait_for(lambda: "No worker serves openai/writer" in watching.output(), what="the notice")
+    foil.serve()
     workers = [foil.start("worker"), foil.start("worker")]
     claims = "SELECT COUNT(DISTINCT token) FROM foil_generation_call WHERE token <> '' AND model = 'openai/writer'"
     wait_for(lambda: foil.sql(claims) == [(2,)], what="both workers to hold calls")
@@ -74,6 +76,7 @@ def test_two_celery_workers_finish_by_themselves(cluster, postgres, redis, fault
         postgres.start()
     wait_for(lambda: foil.sql("SELECT state FROM foil_generation_study") == [("finished",)], 150, "the study to finish")
     assert_one_result_per_call(foil, server)
+    wait_for(lambda: requests.get(f"{foil.url}/health/").ok, what="the site")
     if fault != "worker killed":
         assert watching.wait(60) == 0, watching.output()
         # The workers still take on new work.

@@ -10,7 +10,9 @@ from annotation.campaigns import open_campaign
 from annotation.plan import CampaignPlan
 from generation.importing import ImportOptions, import_responses
 from generation.states import find_study
-from generation.studyfile.load import load_study
+from generation.studyfile.load import Overrides, load_study
+from persona_site import presets
+from persona_site.models import User
 from persona_site.running.advance import store
 from persona_site.running.following import run_to_end
 from tests.support import planted
@@ -19,6 +21,17 @@ from tests.support.raters import hidden_fields, responses_on
 
 def stored(folder, questions=20, text=planted.STUDY):
     return store(load_study(planted.write_study(folder, questions, text)))[0]
+
+
+def preset(name, **overrides):
+    return store(load_study(presets.study_file(name), Overrides(**{"models": ["openai/m"], **overrides})))[0]
+
+
+def signed_in_as(name, role):
+    user, client = User.objects.create(username=name, role=role), Client()
+    client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+    client.user = user
+    return client
 
 
 def run(study, concurrency=None):
