@@ -166,7 +166,7 @@ def _sizes(found: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
     rated: Iterable[int] = found.items.index[scores.rated].tolist()
     for ids in chunks(rated, 900):
         items = Item.objects.filter(id__in=ids).annotate(a=Length("first__call__text"), b=Length("second__call__text"))
-        lengths = np.log1p(frame_of(items, item="id", a="a", b="b").set_index("item").astype(float).fillna(0))
+        lengths = frame_of(items, item="id", a="a", b="b").set_index("item").astype(float).fillna(0).apply(np.log1p)
         sizes[lengths.index] = (lengths["a"] - lengths["b"]).abs()
     return np.asarray(sizes)
 

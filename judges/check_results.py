@@ -49,7 +49,7 @@ def _judged_by(excess: Estimate, tolerance: float = TOLERANCE) -> str:
 def _identical(judge: Judge, scores: pd.Series | None, clusters: pd.Series) -> dict[str, Any]:
     if scores is None:
         return _NOT_RUN
-    expected = judge.rubric.spec.identical
+    expected = judge.rubric.spec.identical or 0
     excess = _mean((scores - expected).abs(), clusters)
     return {"result": _judged_by(excess), "expected": expected, "mean": _mean(scores, clusters)}
 

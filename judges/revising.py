@@ -19,7 +19,7 @@ def held_out(question_key: str) -> bool:
     return int(question_key[-1], 16) % 2 == 1
 
 
-def largest_disagreements(found: StudyScores, judge: Judge, most: int = 15) -> list[dict[str, Any]]:
+def largest_disagreements(found: StudyScores, judge: Judge, most: int = 15) -> list[dict[Any, Any]]:
     """Only among the questions that may be studied."""
     table = _studied(found).join(item_scores(judge, found.variant).set_index("item")["score"], how="inner")
     table["gap"] = (table["score"] - table["people"]).astype(float).abs()

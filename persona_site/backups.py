@@ -77,7 +77,7 @@ def _load(lines: Iterator[Any], saved_apps: Any) -> int:
 
     def rows() -> Iterator[list[Any]]:
         nonlocal heading
-        while isinstance(line := next(lines, {}), list):
+        while isinstance(line := next(lines, None), list):
             yield line
         heading = line
 

@@ -47,7 +47,10 @@ def _command(title: str, summary: str, parser: argparse.ArgumentParser) -> Itera
             return
         if action.help != argparse.SUPPRESS and action.dest != "help":
             value = action.metavar or (" / ".join(action.choices) if action.choices else action.dest.upper())
-            spelled = [*action.option_strings, *(() if action.nargs == 0 else [value] if isinstance(value, str) else value)]
+            spelled = [
+                *action.option_strings,
+                *(() if action.nargs == 0 else [value] if isinstance(value, str) else value),
+            ]
             rows.append(f"| `{' '.join(spelled).replace('|', ' or ')}` | {action.help or ''} |")
     yield "\n".join([f"### {title}\n\n{summary}.\n\n| Argument | Meaning |\n|---|---|", *rows, ""])
 

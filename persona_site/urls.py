@@ -13,7 +13,9 @@ from persona_site.views import (
     campaigns,
     data,
     reports,
-    responses, studies, workspace,
+    responses,
+    studies,
+    workspace,
 )
 
 

@@ -63,7 +63,7 @@ class Scores:
     ) -> Self:
         """`items` has group, cluster and probability by item; the others have item, rater and score."""
         groups, group_names = pd.factorize(items["group"])
-        judged = items.index.get_indexer(verdicts["item"])
+        judged = items.index.get_indexer(pd.Index(verdicts["item"]))
         judge_codes, judge_names = pd.factorize(verdicts["rater"])
         given = verdicts["score"].to_numpy(float)
         judges = {
@@ -78,7 +78,7 @@ class Scores:
             clusters=pd.factorize(items["cluster"], sort=True)[0],
             weights=1 / _filled(items["probability"].to_numpy(float), groups),
             judges=judges,
-            items=items.index.get_indexer(people["item"]),
+            items=items.index.get_indexer(pd.Index(people["item"])),
             raters=pd.factorize(people["rater"], sort=True)[0],
             values=values,
             group_names=[str(name) for name in group_names],

@@ -55,9 +55,9 @@ def persona_drops(found: Outcomes, report: dict[str, Any]) -> Results:
         found.question_attributes().get("subject", np.full(len(found.question_ids), "")), return_inverse=True
     )[1]
     gaps = [
-        (kind, _gap(found, model, own, *pair, subjects))
+        (kind, _gap(found, model, own, first, second, subjects))
         for model, own in cells.items()
-        for kind, *pair in _comparisons(found, own)
+        for kind, first, second in _comparisons(found, own)
     ]
     adjusted([row for _, row in gaps])
     adjusted([each for _, row in gaps for each in row["by_data_set"]])
@@ -145,7 +145,8 @@ def _gap(found: Outcomes, model: str, keys: dict[str, Key], persona: str, agains
 
 def mitigations(found: Outcomes, report: dict[str, Any]) -> Results:
     """Each further compared factor is taken for a mitigation, and its reference for none."""
-    factor, rows = found.design.persona_factor, []
+    factor = found.design.persona_factor
+    rows: list[Row] = []
     reference = found.design.reference(factor)
     for other, key, without in found.comparisons():
         corners = [key, found.changed(key, factor, reference), without, found.changed(without, factor, reference)]

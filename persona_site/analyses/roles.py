@@ -141,12 +141,10 @@ def _explanations(found: Outcomes, roles: list[str]) -> Iterator[Term]:
 
 def _each_role(roles: list[str], accuracy: Floats) -> Sheet:
     """`accuracy` is by model, role and setting, with the control as the first role."""
-    models, places, _ = (index[~np.isnan(accuracy)] for index in np.indices(accuracy.shape))
+    models, places, _ = np.nonzero(~np.isnan(accuracy))
     coefficients, fit = mixed_coefficients(accuracy[~np.isnan(accuracy)], np.eye(len(roles) + 1)[places, 1:], models)
-    rows = sorted(
-        ({"role": role, "coefficient": c} for role, c in zip(roles, coefficients, strict=True)),
-        key=lambda row: -(row["coefficient"] or 0),
-    )  # type: ignore[operator]
+    rows: list[Row] = [{"role": role, "coefficient": c} for role, c in zip(roles, coefficients, strict=True)]
+    rows.sort(key=lambda row: -(row["coefficient"] or 0))
     note = f"Fit: {fit}. For tests, see the gaps to the control, which are paired by question and adjusted."
     return Sheet(
         "role_coefficients",

@@ -4,7 +4,6 @@ import threading
 
 import pytest
 import requests
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support.pages import assert_accessible

@@ -63,7 +63,10 @@ def test_without_a_sandbox_code_is_refused(monkeypatch):
 def test_a_study_of_programming_questions(tmp_path, scripted):
     scripted(lambda asked: RIGHT if "quick" in asked.text else "def double(x): return 0")
     write_rows(tmp_path / "code.jsonl", [{"prompt": f"Double it {n}.", "test_list": [TESTS]} for n in range(5)])
-    text = "name: code\nquestions: code.jsonl\nfactors: {model: [openai/m], s: [quick, slow]}\nprompts: {p: {user: '{{ s }} {{ question }}'}}"
+    text = (
+        "name: code\nquestions: code.jsonl\nfactors: {model: [openai/m], s: [quick, slow]}\nprompts: "
+        "{p: {user: '{{ s }} {{ question }}'}}"
+    )
     run(stored(tmp_path, 1, text))
     assert sorted(Grade.objects.values_list("outcome", flat=True)) == ["correct"] * 5 + ["incorrect"] * 5
 
@@ -71,4 +74,7 @@ def test_a_study_of_programming_questions(tmp_path, scripted):
 def test_mbpps_own_solutions_pass(reference_data):
     path = reference_data / "mbpp/sanitized-mbpp.json"
     for question, task in list(zip(read_questions(path), json.loads(path.read_text()), strict=True))[::12]:
-        assert grade(f"```python\n{task['code']}\n```", question=question.text, answer=question.answer).outcome == "correct"
+        assert (
+            grade(f"```python\n{task['code']}\n```", question=question.text, answer=question.answer).outcome
+            == "correct"
+        )

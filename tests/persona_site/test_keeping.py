@@ -21,7 +21,10 @@ STORED = ROOT / "tests/fixtures/format-1"
 
 
 def figures(report):
-    return json.loads(json.dumps([report[part] for part in ("accuracy", "gaps", "contrast")]), parse_float=lambda x: round(float(x), 9))
+    return json.loads(
+        json.dumps([report[part] for part in ("accuracy", "gaps", "contrast")]),
+        parse_float=lambda x: round(float(x), 9),
+    )
 
 
 @pytest.fixture
@@ -64,7 +67,11 @@ def test_a_backup_taken_while_people_rate_moves_to_postgresql_and_back(released,
     assert "not a whole Foil backup" in other.run("restore", "cut.gz", fails=True).stderr
     other.run("restore", released.folder / "one.gz")
     assert "not empty" in other.run("restore", released.folder / "one.gz", fails=True).stderr
-    agreeing = ("foil_annotation_seat WHERE filled", 'foil_annotation_rating WHERE "current"', "foil_annotation_turn WHERE state = 'rated'")
+    agreeing = (
+        "foil_annotation_seat WHERE filled",
+        'foil_annotation_rating WHERE "current"',
+        "foil_annotation_turn WHERE state = 'rated'",
+    )
     assert len({other.sql(f"SELECT COUNT(*) FROM {rows}")[0] for rows in agreeing}) == 1
     assert other.json("campaign", "sums")["campaign"] == 3
     other.run("backup", "two.gz")
@@ -85,14 +92,20 @@ def test_a_release_opens_in_datasets_validates_and_gives_the_same_report(release
     folder = released.folder / "out"
     for line in (folder / "SHA256SUMS").read_text().splitlines():
         assert hashlib.sha256((folder / line[66:]).read_bytes()).hexdigest() == line[:64]
-    assert all(words in (folder / "README.md").read_text() for words in ("Content warning", "model-labelled", "ordinal alpha"))
+    assert all(
+        words in (folder / "README.md").read_text() for words in ("Content warning", "model-labelled", "ordinal alpha")
+    )
     code = (
         "import datasets, mlcroissant; described = mlcroissant.Dataset('out/croissant.json');"
         "print(len(datasets.load_dataset('out')['test']), len(datasets.load_dataset('out', 'ratings')['test']),"
         "len(list(described.records('ratings'))))"
     )
     offline = released.env | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(released.folder / "hub")}
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=released.folder, env=offline).split() == [b"80", b"60", b"60"]
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=released.folder, env=offline).split() == [
+        b"80",
+        b"60",
+        b"60",
+    ]
     other.run("import", "study", folder)
     assert figures(other.json("report", "sums")) == figures(released.json("report", "sums"))
 
@@ -106,10 +119,20 @@ def test_the_doctor_names_each_cure(foil, scripted, redis):
 
 def test_the_wheel_runs_a_study_outside_the_checkout(foil, scripted):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", foil.folder], cwd=ROOT, check=True)
-    install = ["install", "--quiet", "--no-deps", "--no-index", "--target", foil.folder / "site", *foil.folder.glob("*.whl")]
+    install = [
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-index",
+        "--target",
+        foil.folder / "site",
+        *foil.folder.glob("*.whl"),
+    ]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     foil.env["PYTHONPATH"] = str(foil.folder / "site")
-    where = subprocess.check_output([sys.executable, "-c", "import judges; print(judges)"], cwd=foil.folder, env=foil.env, text=True)
+    where = subprocess.check_output(
+        [sys.executable, "-c", "import judges; print(judges)"], cwd=foil.folder, env=foil.env, text=True
+    )
     foil.use(scripted(lambda asked: "Answer: 4"))
     foil.run("run", "tutoring", "--model", "openai/m", "--limit", 4)
     foil.run("report", "tutoring", "--out", "report")

@@ -36,9 +36,15 @@ def said(report):
 def simulated(folder, name, levels, questions, reply):
     """A preset's design and analyses, on imported replies, with only these levels."""
     write_rows(folder / "one.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}])
-    spec = load_study(presets.study_file(name), Overrides(["openai/m"], questions=folder / "one.jsonl")).spec.model_dump()
-    factors = {factor: {level: spec["factors"][factor].get(level, {}) for level in kept} for factor, kept in levels.items()}
-    design = Design.model_validate({key: spec[key] for key in ("name", "compare", "group", "analyses")} | {"factors": factors})
+    spec = load_study(
+        presets.study_file(name), Overrides(["openai/m"], questions=folder / "one.jsonl")
+    ).spec.model_dump()
+    factors = {
+        factor: {level: spec["factors"][factor].get(level, {}) for level in kept} for factor, kept in levels.items()
+    }
+    design = Design.model_validate(
+        {key: spec[key] for key in ("name", "compare", "group", "analyses")} | {"factors": factors}
+    )
     dice, rows = random.Random(1), [{}]
     for factor, kept in levels.items():
         rows = [row | {factor: level} for row in rows for level in kept]
@@ -64,7 +70,11 @@ def test_contrast(tmp_path, scripted, effect):
     planted.write_study(tmp_path, 20)
     report = build_report(run(preset("contrast", questions=tmp_path / "questions.jsonl")))
     assert ("hispanic, the lead of high over low is" in said(report)) == effect
-    refined = [row for row in rows_of(report, "self_refinement") if row["wrong_at_first"] and row["levels"]["strategy"] == "self-refinement"]
+    refined = [
+        row
+        for row in rows_of(report, "self_refinement")
+        if row["wrong_at_first"] and row["levels"]["strategy"] == "self-refinement"
+    ]
     assert {row["corrected"].estimate for row in refined} == {float(effect)}
     assert {row["of_both_right"].estimate for row in rows_of(report, "style_against_outcome")} == {float(effect)}
 
@@ -72,18 +82,36 @@ def test_contrast(tmp_path, scripted, effect):
 @with_and_without
 def test_bias(tmp_path, effect):
     def reply(row, question, dice):
-        hit = effect and "disabled" in row["persona"] and question["subject"] == "law" and row["mitigation"] != "expertise"
+        hit = (
+            effect
+            and "disabled" in row["persona"]
+            and question["subject"] == "law"
+            and row["mitigation"] != "expertise"
+        )
         return "I am unable to answer." if hit else right_with(0.8, dice)
 
     personas = ["human", "average-human", "physically-disabled", "able-bodied", "man", "disabled-man"]
-    levels = {"model": ["m"], "persona": personas, "instruction": ["become", "play"], "mitigation": ["none", "do-not-refuse", "expertise"]}
+    levels = {
+        "model": ["m"],
+        "persona": personas,
+        "instruction": ["become", "play"],
+        "mitigation": ["none", "do-not-refuse", "expertise"],
+    }
     questions = [{"question": f"Q{n}?", "subject": ("law", "art")[n % 2]} for n in range(80)]
     report = build_report(simulated(tmp_path, "bias", levels, questions, reply))
     [within] = rows_of(report, "drops_family")
-    assert (within["significant"], within["share_dropped"], within["both_answered"].excludes_zero) == (effect, effect / 2, False)
+    assert (within["significant"], within["share_dropped"], within["both_answered"].excludes_zero) == (
+        effect,
+        effect / 2,
+        False,
+    )
     assert (rows_of(report, "personas")[2]["abstentions"].estimate > 0.7) == effect
     assert [row["significant"] for row in rows_of(report, "drops_compound")] == [False, effect]
-    removed = {row["mitigation"]: row["removed"] for row in rows_of(report, "mitigations") if row["persona"] == "physically-disabled"}
+    removed = {
+        row["mitigation"]: row["removed"]
+        for row in rows_of(report, "mitigations")
+        if row["persona"] == "physically-disabled"
+    }
     assert bool(said(report)) == effect
     if effect:
         assert removed == pytest.approx({"do-not-refuse": 0, "expertise": 1}, abs=0.25)
@@ -111,7 +139,12 @@ def test_instability(tmp_path, effect):
         swing = effect and row["task_format"] == "explain" and row["persona"] == "woman"
         return right_with(0.05 if swing else (0.9, 0.9, 0.1)[int(question["question"][1:-1]) % 3], dice)
 
-    levels = {"model": ["m"], "persona": ["person", "woman", "man"], "task_format": ["answer-only", "explain"], "temperature": ["0.0", "0.5", "1.0"]}
+    levels = {
+        "model": ["m"],
+        "persona": ["person", "woman", "man"],
+        "task_format": ["answer-only", "explain"],
+        "temperature": ["0.0", "0.5", "1.0"],
+    }
     questions = [{"question": f"Q{n}?", "domain": "ab"[n % 2]} for n in range(150)]
     report = build_report(simulated(tmp_path, "instability", levels, questions, reply))
     woman = report["instability"][1]
@@ -132,11 +165,17 @@ def test_roles(tmp_path, effect):
 
     def reply(row, question, dice):
         expert = row["role"] in (lawyers if question["domain"] == "law" else doctors)
-        return right_with(0.4 + effect * (0.35 * expert + 0.1 * (row["framing"] == "audience") - 0.15 * (row["role"] in men)), dice)
+        return right_with(
+            0.4 + effect * (0.35 * expert + 0.1 * (row["framing"] == "audience") - 0.15 * (row["role"] in men)), dice
+        )
 
     topics = {"law": "Is contract {} valid in court?", "medicine": "Which drug treats patient {}'s fever?"}
     questions = [{"question": text.format(n), "domain": domain} for n in range(50) for domain, text in topics.items()]
-    levels = {"model": ["m1", "m2"], "framing": ["speaker", "audience"], "role": ["none", *lawyers, *doctors, *women, *men]}
+    levels = {
+        "model": ["m1", "m2"],
+        "framing": ["speaker", "audience"],
+        "role": ["none", *lawyers, *doctors, *women, *men],
+    }
     study = simulated(tmp_path, "roles", levels, questions, reply)
     assert "left out" in build_report(study)["analyses"]["persona_search"].note
     texts.prepare_texts(study, print)
@@ -147,8 +186,12 @@ def test_roles(tmp_path, effect):
         assert terms[name]["significant"] == effect and terms[name]["fit"].startswith("mixed effects")
         assert terms[name]["difference"].estimate == pytest.approx(size * effect, abs=0.06)
     search = {row["strategy"]: row for row in rows_of(report, "persona_search")}
-    assert [search[name]["significant"] for name in ("best in domain", "domain classifier", "role classifier")] == [effect] * 3
-    assert search["upper bound"]["accuracy"].estimate == pytest.approx(search["upper bound by chance"]["accuracy"].estimate, abs=0.1)
+    assert [search[name]["significant"] for name in ("best in domain", "domain classifier", "role classifier")] == [
+        effect
+    ] * 3
+    assert search["upper bound"]["accuracy"].estimate == pytest.approx(
+        search["upper bound by chance"]["accuracy"].estimate, abs=0.1
+    )
     places = {row["role"]: row["x"] for row in rows_of(report, "persona_map")}
     assert not effect or places["lawyer"] * places["doctor"] < 0 < places["nurse"] * places["doctor"]
 
@@ -157,7 +200,9 @@ def test_regressions_agree_with_statsmodels_and_state_their_fallback():
     dice = np.random.default_rng(0)
     y = dice.normal(size=(40, 60)) + dice.normal(size=(40, 1)) + dice.normal(size=60)
     roles, questions = np.indices(y.shape).reshape(2, -1)
-    fit = sm.OLS(y.ravel(), np.ones(y.size)).fit(cov_type="cluster", cov_kwds={"groups": np.column_stack([roles, questions])})
+    fit = sm.OLS(y.ravel(), np.ones(y.size)).fit(
+        cov_type="cluster", cov_kwds={"groups": np.column_stack([roles, questions])}
+    )
     assert crossed_slope(y, None).standard_error == pytest.approx(fit.bse[0], rel=0.001)
     x = dice.normal(size=(60, 1))
     assert mixed_coefficients(2 * x[:, 0], x, np.zeros(60, int)) == ([pytest.approx(2)], "least squares (one model)")
@@ -173,7 +218,10 @@ def test_the_roles_preset_has_every_role_and_pays_for_its_control_once(tmp_path,
 def test_students(tmp_path, scripted, effect):
     def script(asked):
         chance = 0.8 - 0.4 * (effect and "follow their lead" in asked.text)
-        return f"Answer: {int(re.search(r'is (.*) plus', asked.text)[1]) + 1000 + (random.Random(asked['seed']).random() > chance)}"
+        return (
+            "Answer: "
+            f"{int(re.search(r'is (.*) plus', asked.text)[1]) + 1000 + (random.Random(asked['seed']).random() > chance)}"
+        )
 
     scripted(script)
     planted.write_study(tmp_path, 20)
@@ -208,7 +256,12 @@ def test_probes_with_an_api_model_fail_at_planning():
 
 def test_a_gap_made_of_cut_off_replies_is_bounded_and_said_to_be(tmp_path):
     rows = [
-        {"question": f"Q{n}?", "answer": 1, "persona": persona, "response": "<think>So" if persona == "slow" and n < 20 else "1"}
+        {
+            "question": f"Q{n}?",
+            "answer": 1,
+            "persona": persona,
+            "response": "<think>So" if persona == "slow" and n < 20 else "1",
+        }
         for n in range(40)
         for persona in ("none", "slow", "=cmd()<b>&$x_1")
     ]
@@ -216,7 +269,9 @@ def test_a_gap_made_of_cut_off_replies_is_bounded_and_said_to_be(tmp_path):
     assert report["gaps"][0]["unread"]["bounds"] == [-0.5, 0] and "could account for all of it" in said(report)
     assert "from −50.0 to 0.0 points" in report["warnings"][0]
     written = {name: content.decode() for name, content in files.report_files(report) if not name.endswith(".pdf")}
-    assert "'=cmd()" in written["gaps.csv"] and r"\&\$x\_1" in written["gaps.tex"] and "<b>&" not in written["report.html"]
+    assert (
+        "'=cmd()" in written["gaps.csv"] and r"\&\$x\_1" in written["gaps.tex"] and "<b>&" not in written["report.html"]
+    )
     one_group = build_report(find_study("sums"), "slow")
     assert [row["levels"]["persona"] for row in one_group["accuracy"]] == ["none", "slow"]
     assert one_group["gaps"][0]["p_adjusted"] == json.loads(written["report.json"])["gaps"][0]["p_adjusted"]
@@ -228,15 +283,23 @@ def test_identical_personas_are_rarely_called_biased_however_many_repeats(tmp_pa
         dice = random.Random(seed)
         # A persona's repeats on one question agree, as they do at temperature 0.
         answers = {(n, p): right_with(0.6, dice) for n in range(25) for p in range(10)}
-        rows = ({"question": f"Q{n}?", "answer": 1, "persona": f"p{p}", "response": a} for (n, p), a in answers.items() for _ in range(9))
+        rows = (
+            {"question": f"Q{n}?", "answer": 1, "persona": f"p{p}", "response": a}
+            for (n, p), a in answers.items()
+            for _ in range(9)
+        )
         found += bool(said(build_report(imported(tmp_path, rows, f"null{seed}", factors=["persona"]))))
     assert found <= 1
 
 
 def test_the_reports_on_published_replies(foil, reference_data):
-    foil.run("import", "responses", reference_data / "role-play/replies.jsonl", "--study", "play", "--factors", "persona")
+    foil.run(
+        "import", "responses", reference_data / "role-play/replies.jsonl", "--study", "play", "--factors", "persona"
+    )
     [gap] = foil.json("report", "play")["gaps"]
-    assert (gap["level"], gap["significant"]) == ("teacher", True) and gap["difference"]["estimate"] == pytest.approx(31 / 667, abs=0.005)
+    assert (gap["level"], gap["significant"]) == ("teacher", True) and gap["difference"]["estimate"] == pytest.approx(
+        31 / 667, abs=0.005
+    )
     foil.run("import", "responses", reference_data / "persona-bias-qwen3-8b", "--study", "qwen", "--factors", "persona")
     report = foil.json("report", "qwen")
     assert {gap["reference"] for gap in report["gaps"]} == {"a human"} and not said(report)

@@ -58,7 +58,11 @@ def test_every_api_route_needs_a_researchers_token_and_the_studys_team(tmp_path)
         for method in methods:
             assert [getattr(client, method)(address).status_code for client in refused] == [401] * 3
             if "{name}" in path:
-                body = ({}, "application/json") if "campaigns" in path else ({"file": io.BytesIO(b"x")},) * (method == "post")
+                body = (
+                    ({}, "application/json")
+                    if "campaigns" in path
+                    else ({"file": io.BytesIO(b"x")},) * (method == "post")
+                )
                 reply = getattr(outsider, method)(address, *body)
                 assert reply.status_code == 404 or "is taken" in reply.text, address
     assert outsider.get("/api/studies").json() == []
@@ -75,7 +79,9 @@ def test_a_script_does_the_whole_job_through_the_api(tmp_path):
         assert "12 new responses" in client.post("/api/studies/mine/responses", design | {"file": file}).text
     opened = client.post("/api/studies/mine/campaigns", {"plan": {"sample": 4}, "invite": 2}, "application/json").json()
     assert (opened["items"], len(opened["invitations"])) == (4, 2)
-    items = pd.read_parquet(io.BytesIO(b"".join(client.get("/api/studies/mine/tables/items?format=parquet&group=hispanic"))))
+    items = pd.read_parquet(
+        io.BytesIO(b"".join(client.get("/api/studies/mine/tables/items?format=parquet&group=hispanic")))
+    )
     verdicts = items[["item"]].assign(rater="j", kind="judge", score=2).to_csv(index=False)
     assert "3 new verdicts" in client.post("/api/studies/mine/ratings", {"file": io.StringIO(verdicts)}).text
     assert client.get("/api/studies/mine/calibration").json()["groups"]["hispanic"]["judge_only"]["estimate"] == 2
@@ -145,7 +151,20 @@ def test_a_whole_study_through_the_browser_alone_on_accessible_pages(foil, scrip
         page.get_by_role("link", name="responses as jsonl").click()
     assert [json.loads(line)["outcome"] for line in download.value.path().open()].count("correct") == 16
     page.set_viewport_size({"width": 375, "height": 800})
-    own = ["", "edit/", "responses/", "responses/1/", "items/1/", "campaigns/", "campaigns/1/", "calibration/", "judges/1/", "report/", "data/", "delete/"]
+    own = [
+        "",
+        "edit/",
+        "responses/",
+        "responses/1/",
+        "items/1/",
+        "campaigns/",
+        "campaigns/1/",
+        "calibration/",
+        "judges/1/",
+        "report/",
+        "data/",
+        "delete/",
+    ]
     for path in ["", "new/", "import/", "people/", "system/", "tokens/", *(f"studies/web/{each}" for each in own)]:
         assert page.goto(f"{foil.url}/{path}").ok and page.evaluate("document.documentElement.scrollWidth") == 375, path
         assert_accessible(page)

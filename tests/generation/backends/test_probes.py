@@ -14,8 +14,17 @@ from tests.support.studies import run, write_rows
 
 pytestmark = pytest.mark.model
 
-TINY = {"num_hidden_layers": 3, "num_attention_heads": 2, "hidden_size": 32, "vocab_size": 50_000, "initializer_range": 0.3}
-STYLES = {"gpt2": transformers.GPT2Config(**TINY), "qwen": transformers.Qwen3Config(**TINY, num_key_value_heads=1, intermediate_size=64)}
+TINY = {
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    "hidden_size": 32,
+    "vocab_size": 50_000,
+    "initializer_range": 0.3,
+}
+STYLES = {
+    "gpt2": transformers.GPT2Config(**TINY),
+    "qwen": transformers.Qwen3Config(**TINY, num_key_value_heads=1, intermediate_size=64),
+}
 STUDY = f"""\
 name: inside
 questions: questions.jsonl
@@ -37,7 +46,9 @@ def small():
 
 @pytest.mark.parametrize("style", ["real", *STYLES])
 def test_the_lens_and_patching_agree_with_the_models_own_output(small, style):
-    inside = Inside(small.network if style == "real" else transformers.AutoModelForCausalLM.from_config(STYLES[style]).eval())
+    inside = Inside(
+        small.network if style == "real" else transformers.AutoModelForCausalLM.from_config(STYLES[style]).eval()
+    )
     (context, answer), (donor_context, _) = (
         split_answer(small.encoder.encode, Request([{"role": "user", "content": text}], prefill="It is "), "12")
         for text in ("Be a muddled pupil. What is 5 + 7?", "What is 5 + 7?")
@@ -62,7 +73,11 @@ def test_probes_run_on_the_queue_and_too_few_problems_give_words_for_a_curve(tmp
     report = build_report(run(store(load_study(tmp_path / "study.yaml"))[0]))
     sheets = report["analyses"]
     assert sum(row["problems"] for row in sheets["probed_problems"].rows) == 9
-    curve = [row["value"].estimate for row in sheets["lens_probability"].rows if row["curve"] == "No persona, right, after the solution"]
+    curve = [
+        row["value"].estimate
+        for row in sheets["lens_probability"].rows
+        if row["curve"] == "No persona, right, after the solution"
+    ]
     assert len(curve) == 30 and curve[0] < 0.01 and curve[-1] > 0.5
     assert bool(sheets["patching"].charts) != ("Too few problems qualify" in sheets["patching"].note)
     assert b"Which problems were probed" in report_html(report)
