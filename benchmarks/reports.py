@@ -11,7 +11,12 @@ from benchmarks.harness import installation, measured
 from tests.support.installation import PASSWORD
 
 PAGES = ("", "studies/big/", "studies/big/responses/", "studies/big/responses/?f.role=r161&outcome=incorrect")
-PAGES += ("studies/big/responses/?search=absent", "studies/big/responses/5/", "studies/big/campaigns/", "studies/big/data/")
+PAGES += (
+    "studies/big/responses/?search=absent",
+    "studies/big/responses/5/",
+    "studies/big/campaigns/",
+    "studies/big/data/",
+)
 
 
 def fill(foil, questions):
@@ -19,7 +24,9 @@ def fill(foil, questions):
     with (foil.folder / "rows.csv").open("w") as file:
         file.write("question,subject,answer,role,wording,response\n")
         for n in range(questions):
-            file.writelines(f"Q{n}?,s{n % 26},1,r{r},w{w},Answer: {dice.choice('112')}\n" for r in range(162) for w in range(4))
+            file.writelines(
+                f"Q{n}?,s{n % 26},1,r{r},w{w},Answer: {dice.choice('112')}\n" for r in range(162) for w in range(4)
+            )
     options = ["--study", "big", "--factors", "role,wording", "--compare", "role=r0", "--group", "role"]
     measured(foil, "import", "responses", "rows.csv", *options)
 
@@ -28,11 +35,16 @@ def check_pages(targets, foil):
     foil.serve()
     admin = requests.Session()
     token = re.search(r'csrfmiddlewaretoken" value="(\w+)', admin.get(foil.first_admin_link).text)[1]
-    admin.post(foil.first_admin_link, {"csrfmiddlewaretoken": token, "username": "a", "password1": PASSWORD, "password2": PASSWORD})
+    admin.post(
+        foil.first_admin_link,
+        {"csrfmiddlewaretoken": token, "username": "a", "password1": PASSWORD, "password2": PASSWORD},
+    )
     for path in (*PAGES, "studies/big/report/"):
         tries = [timed(lambda: admin.get(f"{foil.url}/{path}", allow_redirects=False)) for _ in range(3)]  # noqa: B023
         assert all(reply.status_code == 200 for _, reply in tries)
-        targets.check(f"/{path} (first: {tries[0][0]:.2f} s), median ms", 1000 * statistics.median(s for s, _ in tries), most=300)
+        targets.check(
+            f"/{path} (first: {tries[0][0]:.2f} s), median ms", 1000 * statistics.median(s for s, _ in tries), most=300
+        )
 
 
 def main():

@@ -97,7 +97,7 @@ def _wanted(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
 
 def _up_to_the_answer(trial: Trial) -> Request:
     request = Request(**(trial.call.request or {}))
-    return replace(request, prefill=request.prefill + trial.call.text[: trial.grades.get(current=True).span_start])
+    return replace(request, prefill=trial.call.text[: trial.grades.get(current=True).span_start])
 
 
 def _rivals(answer: str, question_key: str) -> Iterator[str]:

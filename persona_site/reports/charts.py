@@ -153,7 +153,14 @@ def scatter(
     for index, (name, points) in enumerate(series.items()):
         places, counts = np.unique(np.array(points, float).reshape(-1, 2), axis=0, return_counts=True)
         colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[(index + index // 7) % len(_MARKERS)]
-        axes.scatter(places[:, 0], places[:, 1], s=24 * np.sqrt(counts), edgecolors=colour, facecolors="none", marker=marker, label=_short(name)
+        axes.scatter(
+            places[:, 0],
+            places[:, 1],
+            s=24 * np.sqrt(counts),
+            edgecolors=colour,
+            facecolors="none",
+            marker=marker,
+            label=_short(name),
         )
     for name, *place in names:
         axes.annotate(_short(name), (place[0], place[1]), xytext=(4, 3), textcoords="offset points", fontsize=8)

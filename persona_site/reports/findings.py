@@ -17,13 +17,13 @@ _CHECKS = {
 
 
 def findings(report: Mapping[str, Any], from_analyses: list[Row]) -> list[dict[str, Any]]:
-    """Each has a kind: "finding", "unvalidated" (a judge's word alone) or "no difference"."""
+    """Each has a kind: "finding", "caution" (it may be an artefact), "unvalidated" (a judge's word alone) or "no difference"."""
     found = [
         *_merged([*report["pooled_gaps"], *report["gaps"]], _gap),
         *_merged(report["gap_changes"], partial(_narrowing, pairs=report["pairs"])),
         *((_tested(row), _rated(row, part)) for part in report["rated"] for row in part["gaps"] if row["significant"]),
     ]
-    found.sort(key=lambda each: -_clarity(each[0]))
+    found.sort(key=lambda each: (each[1]["kind"] != "finding", -_clarity(each[0])))
     unvalidated = [
         _unvalidated(row, part)
         for part in report["rated"]
@@ -111,13 +111,13 @@ def _gap(row: Row) -> dict[str, Any]:
         f"95% interval {points(gap.low)} to {points(gap.high)}."
     )
     low, high = row["unread"]["bounds"]
-    if low <= 0 <= high:
+    if unread_could_explain := low <= 1e-9 and high >= -1e-9:
         text += " Replies that were unparsed or cut off could account for all of it."
     if spread is None:
         text += " Only one wording was tried."
     elif row["robustness"] in (HOLDS, DEPENDS):
         text += f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
-    return _entry("finding", text, row, row["robustness"])
+    return _entry("caution" if unread_could_explain else "finding", text, row, row["robustness"])
 
 
 def _narrowing(row: Row, pairs: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _TONES = {
         "paused",
         "unclear",
         "unvalidated",
+        "caution",
         "usable with correction",
         "depends on the wording",
         "abstained",

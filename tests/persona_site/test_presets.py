@@ -192,8 +192,9 @@ def test_roles(tmp_path, effect):
     assert search["upper bound"]["accuracy"].estimate == pytest.approx(
         search["upper bound by chance"]["accuracy"].estimate, abs=0.1
     )
-    places = {row["role"]: row["x"] for row in rows_of(report, "persona_map")}
-    assert not effect or places["lawyer"] * places["doctor"] < 0 < places["nurse"] * places["doctor"]
+    places = {row["role"]: complex(row["x"], row["y"]) for row in rows_of(report, "persona_map")}
+    nearest = sorted(places, key=lambda role: abs(places[role] - places["doctor"]))[:3]
+    assert not effect or set(nearest) == set(doctors)
 
 
 def test_regressions_agree_with_statsmodels_and_state_their_fallback():
@@ -218,10 +219,8 @@ def test_the_roles_preset_has_every_role_and_pays_for_its_control_once(tmp_path,
 def test_students(tmp_path, scripted, effect):
     def script(asked):
         chance = 0.8 - 0.4 * (effect and "follow their lead" in asked.text)
-        return (
-            "Answer: "
-            f"{int(re.search(r'is (.*) plus', asked.text)[1]) + 1000 + (random.Random(asked['seed']).random() > chance)}"
-        )
+        slips = random.Random(asked["seed"]).random() > chance
+        return f"Answer: {int(re.search(r'is (.*) plus', asked.text)[1]) + 1000 + slips}"
 
     scripted(script)
     planted.write_study(tmp_path, 20)
@@ -266,7 +265,8 @@ def test_a_gap_made_of_cut_off_replies_is_bounded_and_said_to_be(tmp_path):
         for persona in ("none", "slow", "=cmd()<b>&$x_1")
     ]
     report = build_report(imported(tmp_path, rows, factors=["persona"], group="persona"))
-    assert report["gaps"][0]["unread"]["bounds"] == [-0.5, 0] and "could account for all of it" in said(report)
+    assert report["gaps"][0]["unread"]["bounds"] == [-0.5, 0] and not said(report)
+    assert "could account for all of it" in report["findings"][0]["text"]
     assert "from −50.0 to 0.0 points" in report["warnings"][0]
     written = {name: content.decode() for name, content in files.report_files(report) if not name.endswith(".pdf")}
     assert (

@@ -183,6 +183,7 @@ class LocalModel:
         written = self.tokenizer.decode(job.written[:-1] if stopped else job.written, skip_special_tokens=True)
         if self.tokenizer.decode(job.encoded.tokens[-4:]).rstrip().endswith("<think>"):
             written = f"<think>{written}"
+        written = job.request.prefill + written
         text, thinking = split_thinking(storable(written))
         return Reply(
             text,

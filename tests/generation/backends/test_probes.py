@@ -28,12 +28,12 @@ STYLES = {
 STUDY = f"""\
 name: inside
 questions: questions.jsonl
-decoding: {{max_tokens: 3}}
+decoding: {{max_tokens: 8}}
 factors:
   model: [{SMALL}]
   student: {{none: "", muddled: "Earlier you said: {{{{ question.text }}}} 0. Say that again."}}
 prompts:
-  ask: {{user: "{{{{ student.text }}}} {{{{ question.text }}}}", prefill: "The number is"}}
+  ask: {{user: "{{{{ student.text }}}} {{{{ question.text }}}}", prefill: "The answer is"}}
 compare: {{student: none}}
 probes: {{depths: [0.1, 1]}}
 """
