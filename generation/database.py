@@ -47,9 +47,15 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Sequence[Seque
     places = ", ".join([*["%s"] * len(names), *(_literal(value) or "%s" for value in fixed)])
     bound = tuple(value for value in fixed if not _literal(value))
     columns = ", ".join(map(connection.ops.quote_name, [*names, *(field.attname for field in rest)]))
-    sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({places}) ON CONFLICT DO NOTHING"
+    sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {{}} ON CONFLICT DO NOTHING"
+    rows = [(*row, *bound) for row in rows] if bound else rows
     with connection.cursor() as cursor:
-        cursor.executemany(sql, [(*row, *bound) for row in rows] if bound else rows)
+        if connection.vendor == "sqlite":
+            cursor.executemany(sql.format(f"({places})"), rows)
+            return
+        # PostgreSQL plans every statement anew, so each carries many rows.
+        for chunk in chunks(rows, 250):
+            cursor.execute(sql.format(", ".join([f"({places})"] * len(chunk))), [v for row in chunk for v in row])
 
 
 def _literal(value: object) -> str | None:

@@ -14,7 +14,7 @@ from typing import TypeVar
 from django.db import connections
 
 from generation.backends.api import ApiBackend
-from generation.backends.base import Failure, Request
+from generation.backends.base import Failure, Request, Result
 from generation.backends.capabilities import ping, probe
 from generation.backends.names import endpoint_hash
 from generation.database import persistently
@@ -168,7 +168,7 @@ class ApiLane:
             while self._pace.holding:
                 if not await self._rest(_TICK):
                     return
-            result = await ping(self._backend)
+            result = await self._try_server()
             if not isinstance(result, Failure) or result.kind == "rejected":
                 self._pace.server_answers()
                 self._needs_met.clear()
@@ -182,6 +182,15 @@ class ApiLane:
             if not await self._rest(max(wait, result.retry_after or 0)):
                 return
             wait = min(2 * wait, 16)
+
+    async def _try_server(self) -> Result:
+        """A gateway may fail the ping and still answer the study, so one real call is tried too, at no attempt."""
+        result = await ping(self._backend)
+        if isinstance(result, Failure) and result.kind == "transient" and self._ready:
+            result = await self._backend.complete(self._ready[0].request)
+            if not isinstance(result, Failure):
+                self._unsaved.append(Finished(self._ready.popleft(), result))
+        return result
 
     async def _rest(self, seconds: float) -> bool:
         """False if the study or the worker stopped meanwhile."""

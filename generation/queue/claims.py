@@ -85,8 +85,9 @@ class Claims:
             for pk, token, attempts, request in rows
             if pk not in self._held
         ]
-        changes = [(self._token, now + self._lease, call.attempts, call.id) for call in claimed]
-        database.update(Call, ("token", "available_at", "attempts"), "id = %s", changes)
+        for attempts in {call.attempts for call in claimed}:
+            taken = Call.objects.filter(id__in=[call.id for call in claimed if call.attempts == attempts])
+            taken.update(token=self._token, available_at=now + self._lease, attempts=attempts)
         died = Failure("transient", "The worker stopped each time it took this call.")
         self._save_failures([Finished(call, died) for call in claimed if call.attempts >= MAX_ATTEMPTS])
         claimed = [call for call in claimed if call.attempts < MAX_ATTEMPTS]

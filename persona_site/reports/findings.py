@@ -17,7 +17,7 @@ _CHECKS = {
 
 
 def findings(report: Mapping[str, Any], from_analyses: list[Row]) -> list[dict[str, Any]]:
-    """Each has a kind: "finding", "caution" (it may be an artefact), "unvalidated" (a judge's word alone) or "no difference"."""
+    """Kinds: "finding", "caution" (maybe an artefact), "unvalidated" (a judge's word alone), "no difference"."""
     found = [
         *_merged([*report["pooled_gaps"], *report["gaps"]], _gap),
         *_merged(report["gap_changes"], partial(_narrowing, pairs=report["pairs"])),

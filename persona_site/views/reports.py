@@ -1,6 +1,8 @@
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils.http import content_disposition_header
+from django.template.loader import render_to_string
+from django.utils.http import content_disposition_header, urlencode
+from django.utils.safestring import mark_safe
 
 from generation.errors import FoilError
 from generation.models import Study
@@ -9,6 +11,7 @@ from persona_site.models import Event
 from persona_site.reports import files
 from persona_site.reports.build import build_report
 from persona_site.reports.layout import report_sheets
+from persona_site.reports.memory import remembered
 
 _TYPES = {
     "html": "text/html; charset=utf-8",
@@ -27,13 +30,19 @@ def chosen_group(request: HttpRequest, study: Study) -> str | None:
 
 
 def page(request: HttpRequest, study: Study) -> HttpResponse:
-    report = build_report(study, chosen_group(request, study))
+    group = chosen_group(request, study)
+
+    def body() -> str:
+        report = build_report(study, group)
+        query = urlencode({"group": group or "", "table": ""})
+        return render_to_string(
+            "site/report_body.html",
+            {"study": study, "report": report, "sheets": report_sheets(report), "query": f"?{query}"},
+        )
+
     groups = list(study.design.factors.get(study.design.group or "", ()))
-    return render(
-        request,
-        "site/report.html",
-        {"study": study, "report": report, "sheets": report_sheets(report), "groups": groups},
-    )
+    context = {"study": study, "group": group, "groups": groups, "body": mark_safe(remembered(study, group, body))}
+    return render(request, "site/report.html", context)
 
 
 def download(request: HttpRequest, study: Study, form: str) -> HttpResponse:

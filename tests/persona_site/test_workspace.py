@@ -107,6 +107,8 @@ def test_an_admin_adjudicates_excludes_anonymises_and_erases(tmp_path):
     [row] = admin.get(page).context["disagreements"]
     admin.post(f"/studies/sums/items/{row['item_id']}/", {"campaign": campaign.pk, "score": 2})
     assert Adjudication.objects.get().score == 2 and Rating.objects.counted().count() == 2
+    Study.objects.update(state="finished")
+    assert "is excluded" not in admin.get("/studies/sums/report/").text
     admin.post(page, {"rater": second.rater.pk, "action": "exclude", "reason": "too quick"})
     assert "is excluded (too quick)" in admin.get("/studies/sums/report/").text
     assert "To confirm" in admin.post(page, {"rater": second.rater.pk, "action": "erase"}, follow=True).text
