@@ -34,7 +34,7 @@ def label(row: Row, column: str | None, *, required: bool = False) -> str:
     value = text(row, column, required=required)
     if len(value) > _MAX_LABEL:
         raise CellError(column or "", f"is past the limit of {_MAX_LABEL} characters for a name or id.")
-    return value if value.isascii() else unicodedata.normalize("NFC", value)
+    return value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
 
 
 def number(value: str, column: str) -> float:

@@ -32,7 +32,8 @@ KNOWN = (*TEXT, *ANSWER, *ID, *CHOICES, "subject")
 _OPTION_COLUMN = re.compile(r"(?:(?:option|choice|answer)_?)?([a-j])|(?:option|choice)_?(\d{1,2})")
 _NOT_ATTRIBUTES = ("context", "groundtruth", "code", "index", "source_file", "unnamed:_0", "source")
 _DECIMAL_COMMA = re.compile(r"-?(?:\d+,(?:\d{1,2}|\d{4,})|0,\d+|\d{4,},\d+)")
-_THOUSANDS_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_THREE_DIGITS_AFTER_A_MARK = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
+_THOUSANDS_SPACES = re.compile(r"-?[1-9]\d{0,2}(?:[ \xa0\u202f]\d{3})+(?:[,.]\d+)?")
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 
 
@@ -64,7 +65,7 @@ class QuestionLayout:
         self._stem = Path(table.name).name.partition(".")[0]
         used = {self._text, self._answer, self._id, self._choices, *self._option_columns, *_NOT_ATTRIBUTES}
         self._attributes = [c for c in table.columns if c not in used and (attributes is None or c in attributes)]
-        self._commas_seen: dict[bool, str] = {}
+        self._marks_seen: dict[bool, str] = {}
 
     def read(self, row: Row) -> QuestionRow:
         text = cells.text(row, self._text, required=True)
@@ -100,15 +101,21 @@ class QuestionLayout:
     def _value(self, answer: str) -> str:
         worked = re.search(r"(?:####|\nA:)([^\n]*)$", answer)
         answer = worked[1].strip() if worked else answer
+        if _THOUSANDS_SPACES.fullmatch(answer):
+            answer = "".join(answer.split())
         decimal = bool(_DECIMAL_COMMA.fullmatch(answer))
-        if decimal or (not worked and _THOUSANDS_COMMA.fullmatch(answer)):
-            self._commas_seen.setdefault(decimal, answer)
-            if len(self._commas_seen) == 2:
+        if decimal or (not worked and _THREE_DIGITS_AFTER_A_MARK.fullmatch(answer)):
+            self._marks_seen.setdefault(decimal, answer)
+            if len(self._marks_seen) == 2:
                 raise CellError(
                     self._answer,
-                    f"'{self._commas_seen[True]}' has a decimal comma, so '{self._commas_seen[False]}' could be "
-                    "a decimal or thousands. Write decimals with a point.",
+                    f"'{self._marks_seen[True]}' has a decimal comma, so '{self._marks_seen[False]}' could be "
+                    "a decimal or thousands. Write decimals with a point, and no mark between thousands.",
                 )
+        if self._table.has_semicolons and re.fullmatch(r"-?[1-9]\d{0,2}\.\d\d0", answer):
+            raise CellError(
+                self._answer, f"'{answer}' could be a decimal or thousands. Drop the point or the last zeros."
+            )
         if decimal:
             answer = answer.replace(",", ".")
         elif re.fullmatch(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?", answer):

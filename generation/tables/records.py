@@ -93,6 +93,7 @@ def _values(source: Source) -> Records:
                     continue
                 if position == len(buffer) and not in_array:
                     return
+                cut_short = error.pos >= len(buffer.rstrip()) or error.msg.startswith("Unterminated")
                 cause = "the file ends in the middle of its JSON" if cut_short else f"this is not JSON ({error.msg})"
                 at = line if buffer.startswith('{"', position) else line + buffer.count("\n", position, error.pos)
                 raise TableError(f"{source.name}, line {at}: {cause}. Mend it, or copy the file again.") from None

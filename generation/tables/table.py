@@ -47,6 +47,8 @@ class Table:
         self._mapping = {column_name(ours): column_name(theirs) for ours, theirs in (columns or {}).items()}
         self._known = {*known, *self._mapping.values()}
         self.headerless = False
+        # As spreadsheets save where the comma is the decimal mark.
+        self.has_semicolons = False
         # The spelling in the file, for columns whose names are data.
         self.headers: dict[str, str] = {}
         self.sample = list(itertools.islice(self, 200))
@@ -103,8 +105,9 @@ class Table:
             raise TableError(f"{self.name} is an old or password-protected workbook. Save it as xlsx or CSV.")
         with source.text("") as file:
             opening = file.read(4096)
-        if re.match(r'\s*(?:\{\s*["}\']|\[\s*(?:[{\["\]]|$))', opening):
+        if re.match(r'\s*(?:(?:```|//|#).*\s+)?(?:\{\s*["}\']|\[\s*(?:[{\["\]]|$))', opening):
             return self._from_records(json_records(source))
+        self.has_semicolons = opening.partition("\n")[0].count(";") > 0
         return self._from_grid(delimited_grid(source))
 
     def _from_records(self, records: Records) -> Iterator[Row]:

@@ -106,6 +106,9 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
             "question,answer\nA?,\nB?,1\n,2\n",
             "(?s)line 2, column 'answer': is empty.*line 4, column 'question'",
         ),
+        ("question;answer\nA?;12.500\n", "could be a decimal or thousands"),
+        ('```json\n{"question": "A?", "answer": 1}', "line 1: this is not JSON"),
+        ('{"question": "A?", "answer": 1,}\n', "line 1: this is not JSON"),
         ("question;answer\nA?;1,5\nB?;1,500\n", "could be a decimal or thousands"),
         ('{"question": "A?", "answer": 1}\n{"question": "B?", "ans', "line 2: the file ends in the middle"),
         ('[{"question": "A?", "answer": 1},', "the file ends in the middle"),
@@ -127,6 +130,10 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
 def test_a_bad_file_is_refused_with_its_cause(saved, content, message):
     with pytest.raises(TableError, match=message):
         list(read_questions(saved(content)))
+
+
+def test_spaces_between_thousands_are_dropped(saved):
+    assert [question.answer for question in read_questions(saved("question;answer\nA?;12\xa0500,5\n"))] == ["12500.5"]
 
 
 def test_only_a_line_feed_ends_a_json_line(saved):
