@@ -4,7 +4,7 @@ import io
 import json
 from collections import Counter
 
-import huggingface_hub
+import huggingface_hub.constants
 import openpyxl
 import pandas as pd
 import pytest
