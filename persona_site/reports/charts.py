@@ -65,17 +65,19 @@ def forest(
     limits: Sequence[float] | None = None,
 ) -> "Figure":
     """A point and its interval per row, for each series."""
+    # A series keeps its colour and its legend when the others are empty.
+    styles = {name: index for index, name in enumerate(series)}
     series = {name: values for name, values in series.items() if any(value and value.known for value in values)}
     figure, axes = _rows(labels, 0.16 + 0.09 * len(series))
     for index, (name, values) in enumerate(series.items()):
-        offset, colour = (index - (len(series) - 1) / 2) * 0.6 / len(series), _COLOURS[index % len(_COLOURS)]
+        offset, colour = (index - (len(series) - 1) / 2) * 0.6 / len(series), _COLOURS[styles[name] % len(_COLOURS)]
         rows = [(row + offset, v.estimate, v.low, v.high) for row, v in enumerate(values) if v and v.known]
         places, middles, lows, highs = np.array(rows).T
         axes.hlines(places, lows * factor, highs * factor, color=colour, linewidth=1.5)
         axes.plot(
             middles * factor,
             places,
-            _MARKERS[index % len(_MARKERS)],
+            _MARKERS[styles[name] % len(_MARKERS)],
             color=colour,
             markersize=5,
             label=_short(name),
@@ -86,7 +88,7 @@ def forest(
         margin = (limits[1] - limits[0]) * 0.02
         axes.set_xlim(limits[0] - margin, limits[1] + margin)
     axes.set_xlabel(axis)
-    if len(series) > 1:
+    if series and len(styles) > 1:
         figure.legend(loc="outside upper center", ncols=min(len(series), 4))
     return figure
 

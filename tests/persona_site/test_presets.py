@@ -15,8 +15,9 @@ from generation.studyfile.load import Overrides, load_study
 from generation.studyfile.spec import Design
 from persona_site import presets
 from persona_site.analyses import texts
-from persona_site.reports import files
+from persona_site.reports import charts, files
 from persona_site.reports.build import build_report
+from persona_stats.estimate import Estimate
 from persona_stats.regression import crossed_slope, mixed_coefficients
 from tests.support import planted
 from tests.support.studies import imported, preset, run, write_rows
@@ -304,3 +305,9 @@ def test_the_reports_on_published_replies(foil, reference_data):
     report = foil.json("report", "qwen")
     assert {gap["reference"] for gap in report["gaps"]} == {"a human"} and not said(report)
     assert "unparsed or truncated" in report["warnings"][0]
+
+
+def test_a_chart_of_significant_gaps_alone_still_says_so():
+    series = {"No difference found": [None], "Significant": [Estimate(0.2, 0.1, 0.3, 50)]}
+    drawn = charts.saved(lambda: charts.forest(["teacher"], series, "Difference"), "svg").decode()
+    assert "Significant" in drawn and "#d55e00" in drawn and "#0072b2" not in drawn
