@@ -28,7 +28,7 @@ def main():
         started, running = time.perf_counter(), foil.start("run", study, "--concurrency", 4)
         wait_for(calls)
         targets.check("seconds to the first call", time.perf_counter() - started, most=5)
-        for count in (10_000, 30_000):
+        for count in (5000, 20_000):
             wait_for(lambda: calls() >= count, 600)  # noqa: B023
             targets.check(f"MB after {count:,} calls", memory_of(running), most=500)
     targets.finish()

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 import torch
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+_SPARE_TOKENS = 64
+
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
@@ -63,6 +65,27 @@ def read_prefixes(network: Any, prefixes: Sequence[Sequence[int]]) -> list[Layer
     ]
 
 
+class _RoomyLayer(DynamicLayer):
+    """Keeps room for more tokens. The usual layer copies itself whole at each one, which soon costs the most."""
+
+    keys: Any
+    values: Any
+
+    def __init__(self, filled: DynamicLayer) -> None:
+        vars(self).update(vars(filled))
+        self._room: list[torch.Tensor] = []
+
+    def update(self, key_states: Any, value_states: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        start, end = self.keys.shape[2], self.keys.shape[2] + key_states.shape[2]
+        # Dropping finished rows gives the layer new tensors, with no room behind them.
+        if not self._room or self._room[0].data_ptr() != self.keys.data_ptr() or end > self._room[0].shape[2]:
+            spare = (0, 0, 0, end - start + _SPARE_TOKENS)
+            self._room = [torch.nn.functional.pad(part, spare) for part in (self.keys, self.values)]
+        self._room[0][:, :, start:end], self._room[1][:, :, start:end] = key_states, value_states
+        self.keys, self.values = (part[:, :, :end] for part in self._room)
+        return self.keys, self.values
+
+
 class CausalBatch:
     """Each row is laid out as padding, prefix, padding, the rest; positions skip the padding."""
 
@@ -76,6 +99,9 @@ class CausalBatch:
             self._mask = torch.cat([prefix_mask, self._mask], dim=1)
             self.memory = _stacked(network, prefixes, max(lengths))
         self._read(tokens)
+        if isinstance(self.memory, DynamicCache):
+            layers = self.memory.layers
+            layers[:] = [_RoomyLayer(layer) if type(layer) is DynamicLayer else layer for layer in layers]
 
     def extend(self, tokens: torch.Tensor) -> None:
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)

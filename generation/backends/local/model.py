@@ -21,6 +21,8 @@ from generation.text import split_thinking, storable
 
 _PLANNED_TOGETHER = 256
 _GENERATION_ROWS = 64
+# On a CPU, padding many short prompts to one long one costs more than a larger batch saves.
+_CPU_GENERATION_TOKENS = 8192
 # A CPU gains nothing from reading more tokens at once, and loses time to padding.
 _SCORING_TOKENS = {"cpu": 1024}
 _ACCELERATOR_SCORING_TOKENS = 16_384
@@ -112,7 +114,9 @@ class LocalModel:
 
     def _rows_for(self, waiting: list[_Job]) -> int:
         if not waiting[0].request.options:
-            return self.max_rows
+            if self.network.device.type != "cpu":
+                return self.max_rows
+            return max(1, min(self.max_rows, _CPU_GENERATION_TOKENS // len(waiting[0].rest)))
         tokens = _SCORING_TOKENS.get(self.network.device.type, _ACCELERATOR_SCORING_TOKENS)
         return max(1, min(self.max_rows, tokens // len(waiting[0].rest)))
 

@@ -65,7 +65,8 @@ def with_template(small, template):
     return LocalModel(small.network, tokenizer)
 
 
-def test_the_fast_path_writes_the_plain_paths_greedy_text(small):
+def test_the_fast_path_writes_the_plain_paths_greedy_text(small, monkeypatch):
+    monkeypatch.setattr("generation.backends.local.batches._SPARE_TOKENS", 3)
     requests = [replace(r, max_tokens=8 + 2 * index) for index, r in enumerate(mixed_requests())]
     assert [reply.text for reply in results(small, requests)] == [plain_text(small, r) for r in requests]
 
