@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.estimate import Estimate
 
 STANDS_IN = "can stand in for people"
@@ -32,6 +33,9 @@ def standing(quality: dict[str, Any], checks: dict[str, dict[str, Any]], unit: f
     if rated < MIN_RATED_ITEMS:
         reason = f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
         return _verdict(TOO_FEW, [reason], MIN_RATED_ITEMS - rated)
+    if (questions := quality["rated_questions"]) < MIN_RATED_QUESTIONS:
+        reason = f"The rated items are on {questions} questions. More are needed on other questions."
+        return _verdict(TOO_FEW, [reason], MIN_RATED_QUESTIONS - questions)
     if not pearson.known:
         return _verdict(
             NOT_USABLE,

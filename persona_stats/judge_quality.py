@@ -22,6 +22,7 @@ def judge_quality(scores: Scores, name: str, reference: int, epsilon: float) -> 
     both = scores.rated & ~np.isnan(judge)
     return {
         "rated_items": int(both.sum()),
+        "rated_questions": len(np.unique(scores.clusters[both])),
         "scored_items": int((~np.isnan(judge)).sum()),
         **_measures(scores, judge, both),
         "judge_against_rest": against_the_rest(scores, judge[scores.items]),

@@ -148,3 +148,10 @@ def test_a_files_methods_are_kept_apart_and_its_contradictions_refused():
     assert list(scores_in(rows, "file").judges) == ["j (text)", "j (probabilities)"]
     with pytest.raises(FoilError, match="line 3: the item 'p' already has another score from r"):
         scores_in([RatingRow("p", "r", "human", 1, line=2), RatingRow("p", "r", "human", 2, line=3)], "file")
+
+
+def test_many_ratings_on_two_questions_call_for_more_questions():
+    kinds = ("human", "judge")
+    rows = [RatingRow(str(n), kind, kind, 1 + n % 3, cluster=str(n % 2)) for n in range(40) for kind in kinds]
+    judge = calibrate(scores_in(rows, "file"))["judges"]["judge"]
+    assert (judge["verdict"], judge["more_ratings"]) == ("too few ratings", 8)
