@@ -6,8 +6,8 @@ that this needs. Reply lengths are fixed in advance, so that every method writes
 
 import argparse
 import random
+from functools import partial
 
-import tokenizers
 import torch
 import transformers
 
@@ -15,22 +15,19 @@ from benchmarks.common import Targets, timed
 from generation.backends.base import Request
 from generation.backends.local import LocalModel
 from generation.backends.local.loading import best_device, dtype_for, load
+from tests.support.random_models import WORDS, word_tokenizer
 
-WORDS = "you are a quick slow student who adds takes apples boxes from the shop and counts how many left".split()  # noqa: SIM905
-PERSONAS, STATIC_BATCH = 4, 16
+PERSONAS = 4
 
 
 def random_model():
     device = best_device()
-    vocabulary = {word: index for index, word in enumerate(["?", "Answer", ":", *"ABCD", *WORDS])}
-    core = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="?"))
-    core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    width, layers = (576, 30) if device == "cpu" else (2048, 24)
+    width, layers = (512, 30) if device == "cpu" else (2048, 24)
     shape = {"hidden_size": width, "intermediate_size": 3 * width, "num_hidden_layers": layers, "vocab_size": 49_152}
-    config = transformers.LlamaConfig(**shape, num_attention_heads=width // 64, num_key_value_heads=width // 64)
+    config = transformers.LlamaConfig(**shape, num_attention_heads=width // 64, num_key_value_heads=width // 256)
     with torch.device(device):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype_for(device))
-    return network.eval(), transformers.PreTrainedTokenizerFast(tokenizer_object=core)
+    return network.eval(), word_tokenizer()
 
 
 def requests(count, **settings):
@@ -40,6 +37,14 @@ def requests(count, **settings):
         question = " ".join(dice.choices(WORDS, k=dice.randint(40, 90)))
         messages = [{"role": "system", "content": personas[index % PERSONAS]}, {"role": "user", "content": question}]
         yield Request(messages, max_tokens=min(round(dice.lognormvariate(3.7, 0.6)), 160), **settings)
+
+
+def written(asked):
+    return sum(request.max_tokens for request in asked)
+
+
+def check_lengths(asked, replies):
+    assert sum(reply.completion_tokens for _, reply in replies) == written(asked)
 
 
 def plain_generation(model, asked, batch_size):
@@ -69,18 +74,20 @@ def main():
     network, tokenizer = random_model() if options.random else load(options.model)
     network.generation_config.eos_token_id = tokenizer.eos_token = None
     model = LocalModel(network, tokenizer)
-    list(model.complete(list(requests(2))))
+    on_cpu = network.device.type == "cpu"
+    list(model.complete(list(requests(8))))
+    plain_generation(model, list(requests(2)), 2)
 
-    asked = list(requests(48))
-    ours, replies = timed(lambda: list(model.complete(asked)))
-    written = sum(reply.completion_tokens for _, reply in replies)
-    assert written == sum(request.max_tokens for request in asked)
-    print(f"{network.device}, {network.dtype}: generation at {written / ours:.1f} tokens/s")
-    for name, size, least in (("one prompt at a time", 1, 3), (f"static batches of {STATIC_BATCH}", STATIC_BATCH, 1.2)):
-        plain = timed(lambda: plain_generation(model, asked, size))[0]  # noqa: B023
-        targets.check(f"over {name} ({written / plain:.1f} tokens/s)", plain / ours, least=least)
+    asked = list(requests(128 if on_cpu else 1024))
+    ours = written(asked) / timed(lambda: check_lengths(asked, model.complete(asked)))[0]
+    print(f"{network.device}, {network.dtype}: generation at {ours:.1f} tokens/s")
+    # One at a time, the rate does not depend on how many prompts there are.
+    for size, some, least in ((1, asked[:16], 3), (model.max_rows // 4, asked, 1.2), (model.max_rows, asked, 1.2)):
+        plain = written(some) / timed(partial(plain_generation, model, some, size))[0]
+        targets.check(f"over static batches of {size} ({plain:.1f} tokens/s)", ours / plain, least=least)
 
-    asked, model = list(requests(128, options=list("ABCD"), prefill="Answer:")), LocalModel(network, tokenizer)
+    asked = list(requests(128 if on_cpu else 1024, options=list("ABCD"), prefill="Answer:"))
+    model = LocalModel(network, tokenizer)
     ours, plain = timed(lambda: list(model.complete(asked)))[0], timed(lambda: plain_scoring(model, asked))[0]
     lengths = [len(model.encoder.encode(request).tokens) for request in asked]
     print(

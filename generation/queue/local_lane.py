@@ -13,7 +13,8 @@ from generation.queue.claims import Claims, Finished
 if TYPE_CHECKING:
     from generation.backends.local import LocalModel
 
-_CLAIMED_AT_ONCE = 64
+# A few batches' worth, so that rows freed by short replies can be filled again.
+_BATCHES_CLAIMED = 2
 # After this long another study gets a turn at the model.
 _TURN_SECONDS = 30
 _SAVE_SECONDS = 0.5
@@ -41,7 +42,7 @@ def load(name: str) -> "LocalModel":
 def run(claims: Claims, stop: threading.Event) -> None:
     model, began = load(claims.model), time.monotonic()
     while not stop.is_set() and time.monotonic() - began < _TURN_SECONDS:
-        claimed = persistently(partial(claims.take, _CLAIMED_AT_ONCE), stop.is_set)
+        claimed = persistently(partial(claims.take, max(_BATCHES_CLAIMED * model.max_rows, 64)), stop.is_set)
         if not claimed:
             return
         unsaved, saved_at = [], time.monotonic()

@@ -1,4 +1,4 @@
-"""A batch of prompts in a model: read them, add one token each, drop the finished."""
+"""A batch of prompts in a model: read them, add one token each, drop the finished, take in more."""
 
 import inspect
 from collections.abc import Sequence
@@ -73,16 +73,16 @@ class _RoomyLayer(DynamicLayer):
 
     def __init__(self, filled: DynamicLayer) -> None:
         vars(self).update(vars(filled))
-        self._room: list[torch.Tensor] = []
+        self.room: list[torch.Tensor] = []
 
     def update(self, key_states: Any, value_states: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         start, end = self.keys.shape[2], self.keys.shape[2] + key_states.shape[2]
         # Dropping finished rows gives the layer new tensors, with no room behind them.
-        if not self._room or self._room[0].data_ptr() != self.keys.data_ptr() or end > self._room[0].shape[2]:
+        if not self.room or self.room[0].data_ptr() != self.keys.data_ptr() or end > self.room[0].shape[2]:
             spare = (0, 0, 0, end - start + _SPARE_TOKENS)
-            self._room = [torch.nn.functional.pad(part, spare) for part in (self.keys, self.values)]
-        self._room[0][:, :, start:end], self._room[1][:, :, start:end] = key_states, value_states
-        self.keys, self.values = (part[:, :, :end] for part in self._room)
+            self.room = [torch.nn.functional.pad(part, spare) for part in (self.keys, self.values)]
+        self.room[0][:, :, start:end], self.room[1][:, :, start:end] = key_states, value_states
+        self.keys, self.values = (part[:, :, :end] for part in self.room)
         return self.keys, self.values
 
 
@@ -110,6 +110,20 @@ class CausalBatch:
     def keep(self, rows: torch.Tensor) -> None:
         self._mask = self._mask[rows.to(self._mask.device)]
         self.memory.reorder_cache(rows)
+
+    def join(self, other: "CausalBatch") -> None:
+        """Add another batch's rows below these. Only for networks that can share prefixes."""
+        width = max(int(mask.flip(1).cumsum(dim=1).argmax(dim=1).max()) + 1 for mask in (self._mask, other._mask))
+
+        def together(upper: torch.Tensor, lower: torch.Tensor, after: tuple[int, ...] = (0, 0)) -> torch.Tensor:
+            # Negative padding cuts off columns that only finished rows used.
+            pad, axis = torch.nn.functional.pad, -1 - len(after) // 2
+            return torch.cat([pad(part, (*after, width - part.shape[axis], 0)) for part in (upper, lower)])
+
+        for ours, theirs in zip(self.memory.layers, other.memory.layers, strict=True):
+            ours.keys, ours.values = together(ours.keys, theirs.keys), together(ours.values, theirs.values)
+            ours.room = []
+        self._mask, self.logits = together(self._mask, other._mask, ()), torch.cat([self.logits, other.logits])
 
     def _read(self, tokens: torch.Tensor) -> None:
         positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]

@@ -5,7 +5,7 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 
@@ -19,13 +19,18 @@ from generation.backends.local.sampling import next_tokens
 from generation.backends.names import LOCAL_PREFIX
 from generation.text import split_thinking, storable
 
-_PLANNED_TOGETHER = 256
-_GENERATION_ROWS = 64
-# On a CPU, padding many short prompts to one long one costs more than a larger batch saves.
-_CPU_GENERATION_TOKENS = 8192
+
+class _Sizes(NamedTuple):
+    rows: int
+    # Prompt tokens in one batch, padding included.
+    generation_tokens: int
+    scoring_tokens: int
+
+
 # A CPU gains nothing from reading more tokens at once, and loses time to padding.
-_SCORING_TOKENS = {"cpu": 1024}
-_ACCELERATOR_SCORING_TOKENS = 16_384
+_SIZES = {"cpu": _Sizes(64, 8192, 1024), "cuda": _Sizes(256, 131_072, 16_384)}
+_OTHER_SIZES = _Sizes(64, 32_768, 16_384)
+_PLANNED_TOGETHER = 1024
 
 
 @dataclass(eq=False)
@@ -35,6 +40,7 @@ class _Job:
     encoded: Encoded
     shared: int = 0
     written: list[int] = field(default_factory=list)
+    dice: random.Random = field(default_factory=random.Random)
 
     @property
     def prefix(self) -> tuple[int, ...]:
@@ -48,7 +54,8 @@ class _Job:
 class LocalModel:
     def __init__(self, network: Any, tokenizer: Any, name: str = "") -> None:
         self.network, self.tokenizer, self.name = network, tokenizer, name
-        self.max_rows = _GENERATION_ROWS
+        self._sizes = _SIZES.get(network.device.type, _OTHER_SIZES)
+        self.max_rows = self._sizes.rows
         self._encoder_decoder = bool(network.config.is_encoder_decoder)
         self.encoder = PromptEncoder(tokenizer, encoder_decoder=self._encoder_decoder)
         self._context = context_length(network, tokenizer)
@@ -97,9 +104,9 @@ class LocalModel:
         # Longest first, so that a lack of memory shows at once.
         waiting = sorted(jobs, key=lambda job: -len(job.rest))
         while waiting:
-            batch = waiting[: self._rows_for(waiting)]
+            batch = waiting[: self._rows_for(waiting[0])]
             try:
-                for job, reply in self._score(batch) if batch[0].request.options else self._generate(batch):
+                for job, reply in self._score(batch) if batch[0].request.options else self._generate(batch, waiting):
                     waiting.remove(job)
                     yield job.index, reply
                 continue
@@ -112,13 +119,9 @@ class LocalModel:
             else:
                 yield waiting.pop(0).index, Failure("rejected", "This prompt alone does not fit in memory.")
 
-    def _rows_for(self, waiting: list[_Job]) -> int:
-        if not waiting[0].request.options:
-            if self.network.device.type != "cpu":
-                return self.max_rows
-            return max(1, min(self.max_rows, _CPU_GENERATION_TOKENS // len(waiting[0].rest)))
-        tokens = _SCORING_TOKENS.get(self.network.device.type, _ACCELERATOR_SCORING_TOKENS)
-        return max(1, min(self.max_rows, tokens // len(waiting[0].rest)))
+    def _rows_for(self, longest: _Job) -> int:
+        tokens = self._sizes.scoring_tokens if longest.request.options else self._sizes.generation_tokens
+        return max(1, min(self.max_rows, tokens // len(longest.rest)))
 
     def _free_memory(self) -> None:
         self._prefixes.clear()
@@ -149,17 +152,15 @@ class LocalModel:
             )
 
     @torch.inference_mode()
-    def _generate(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Result]]:
-        batch, live = self._start(jobs), jobs
-        dice = {job: random.Random(job.request.seed) for job in jobs}
-        for job in jobs:
-            job.written = []
+    def _generate(self, jobs: list[_Job], waiting: list[_Job]) -> Iterator[tuple[_Job, Result]]:
+        """Starts with the first of the waiting jobs. The caller removes each from `waiting` as it is yielded."""
+        batch, live = self._begin_writing(jobs), jobs
         while True:
             tokens = next_tokens(
                 batch.logits.nan_to_num(),
                 [job.request.temperature for job in live],
                 [job.request.top_p for job in live],
-                [dice[job].random() for job in live],
+                [job.dice.random() for job in live],
             )
             broken = batch.logits[:, 0].isnan().tolist()
             going_on = []
@@ -177,6 +178,16 @@ class LocalModel:
                 batch.keep(torch.tensor(going_on))
                 live, tokens = [live[row] for row in going_on], tokens[going_on]
             batch.extend(tokens)
+            # A step costs nearly as much for a few rows as for many, so freed rows are filled again.
+            rows = self._rows_for(live[0])
+            if self._shares_prefixes and 4 * len(live) <= 3 * rows and (more := waiting[len(live) : rows]):
+                cast(batches.CausalBatch, batch).join(cast(batches.CausalBatch, self._begin_writing(more)))
+                live = [*live, *more]
+
+    def _begin_writing(self, jobs: list[_Job]) -> batches.Batch:
+        for job in jobs:
+            job.written, job.dice = [], random.Random(job.request.seed)
+        return self._start(jobs)
 
     def _room(self, job: _Job) -> int:
         used = 0 if self._encoder_decoder else len(job.encoded.tokens)
