@@ -46,7 +46,7 @@ def answer_consent(rater: Rater, version: int, *, agreed: bool) -> None:
 
 @transaction.atomic
 def practice_turn(rater: Rater) -> Turn | None:
-    rater.refresh_from_db(from_queryset=Rater.objects.select_for_update(no_key=True))
+    turns.lock(rater)
     if (control := _next_practice(rater)) is None:
         return None
     return rater.turns.filter(control=control).first() or turns.begin(rater, control=control)

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import connection
 
-from annotation.models import Control, Rater, Turn
+from annotation.models import Rater, Turn
 from annotation.rendering import rendered
 from annotation.turns import expected_total
 from generation.grading import visible_text
@@ -33,7 +33,7 @@ def turn_page(rater: Rater, turn: Turn) -> dict[str, Any]:
     titles = ["Response A", "Response B"] if len(shown) == 2 else ["Response"]
     return {
         "turn": {name: getattr(turn, name) for name in ("number", "score", "comment", "flagged", "state")},
-        "practice": bool(turn.control and turn.control.kind == Control.Kind.PRACTICE),
+        "practice": turn.is_practice,
         "question": rendered(rater.campaign.as_shown(question)),
         "responses": list(zip(titles, map(rendered, shown), strict=True)),
         "answered": rater.answered,

@@ -17,11 +17,18 @@ def existing_scores(study: Study, rubric: Rubric) -> dict[tuple[str, int], float
     return {(name or f"rater-{handle}", item): score for name, handle, item, score in rows.iterator()}
 
 
+def stated_chances(campaigns: Sequence[Campaign]) -> dict[int, float]:
+    """By item: its chance of being sampled, where an import gave one."""
+    stated = Sampled.objects.filter(campaign__in=[c for c in campaigns if c.imported]).exclude(probability=None)
+    return dict(stated.values_list("item_id", "probability"))  # type: ignore[arg-type]
+
+
 def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]]) -> None:
     """Each row comes with its item's id. The caller holds a transaction."""
     if not rows:
         return
-    campaign, _ = Campaign.objects.get_or_create(study=study, rubric=rubric, imported=True, is_open=False)
+    about = {"study": study, "rubric": rubric, "imported": True, "is_open": False, "masked_terms": []}
+    campaign = Campaign.objects.filter(**about).order_by("id").first() or Campaign.objects.create(**about)
     names = dict.fromkeys(row.rater for _, row in rows)
     raters = {name: campaign.raters.get_or_create(imported_name=name)[0].pk for name in names}
     sample = {item: (item, row.group, 0, row.probability) for item, row in rows}

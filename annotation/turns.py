@@ -25,7 +25,7 @@ class Answer:
     flagged: bool = False
 
 
-def _lock(rater: Rater) -> None:
+def lock(rater: Rater) -> None:
     """Two tabs of one rater take turns here. What may have changed meanwhile is read again."""
     names = ("last_turn", "answered", "from_round", "shown_by_group", "excluded", "standing")
     fresh = database.one(Rater, "id = %s" + " FOR NO KEY UPDATE" * (connection.vendor == "postgresql"), rater.pk)
@@ -40,17 +40,17 @@ def _numbered(rater: Rater, number: int) -> Turn | None:
 @database.brief_transaction()
 def current_turn(rater: Rater) -> Turn | None:
     """The item that the rater is on, or a new one; None when there is nothing for them."""
-    _lock(rater)
+    lock(rater)
     return _current(rater, _numbered(rater, rater.last_turn))
 
 
 @database.brief_transaction()
 def answer(rater: Rater, number: int, given: Answer, *, then_next: bool = False) -> Turn | None:
     """Store a rating, a correction or a skip, and on request give the turn that follows."""
-    _lock(rater)
+    lock(rater)
     if (turn := _numbered(rater, number)) is None:
         raise Turn.DoesNotExist
-    if not (turn.control and turn.control.kind == Control.Kind.PRACTICE):
+    if not turn.is_practice:
         _record(rater, turn, given)
     if not then_next:
         return None
@@ -91,11 +91,11 @@ def expected_total(rater: Rater) -> int:
 
 def begin(rater: Rater, *, item_id: int | None = None, control: Control | None = None) -> Turn:
     rater.last_turn += 1
-    _save(rater, "last_turn", "from_round", "shown_by_group", "answered", "standing")
+    _save(rater, "last_turn", "from_round", "shown_by_group")
+    turn = Turn(rater=rater, number=rater.last_turn, item_id=item_id, control=control, shown_at=time.time())
     # Feedback on practice speaks of sides, so those stay put.
-    swapped = not (control and control.kind == Control.Kind.PRACTICE) and bool(secrets.randbits(1))
-    shown = {"item_id": item_id, "control": control, "swapped": swapped, "shown_at": time.time()}
-    return database.add(Turn(rater=rater, number=rater.last_turn, **shown))
+    turn.swapped = not turn.is_practice and bool(secrets.randbits(1))
+    return database.add(turn)
 
 
 def _current(rater: Rater, last: Turn | None) -> Turn | None:

@@ -9,7 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
 from annotation import invitations, onboarding, pages, turns
-from annotation.models import Campaign, Control, Rater, Turn
+from annotation.models import Campaign, Rater, Turn
 from annotation.rendering import rendered
 from generation import database
 from generation.errors import FoilError
@@ -73,7 +73,7 @@ def _show(request: HttpRequest, rater: Rater) -> HttpResponse:
         return _turn_page(request, rater, None)
     if "turn" in request.GET:
         turn = _own_turn(rater, request.GET["turn"])
-        if turn.control and turn.control.kind == Control.Kind.PRACTICE and turn.state == Turn.State.RATED:
+        if turn.control and turn.is_practice and turn.state == Turn.State.RATED:
             feedback = {"score": turn.control.score, "text": rendered(turn.control.feedback)}
             return _turn_page(request, rater, turn, {"feedback": feedback})
         if turn.state != Turn.State.OPEN and rater.campaign.is_open:
@@ -89,7 +89,7 @@ def _answer_turn(request: HttpRequest, rater: Rater) -> HttpResponse:
     given = _read_answer(request, rater)
     if not rater.ready or request.POST.get("practice"):
         turn = _own_turn(rater, request.POST["turn"])
-        if turn.control and turn.control.kind == Control.Kind.PRACTICE and given.score is not None:
+        if turn.is_practice and given.score is not None:
             onboarding.answer_practice(turn, given.score, time.time() - turn.shown_at)
             return redirect(f"{request.path}?turn={turn.number}")
     # The script asks for the next item in the same exchange, which saves a round trip and a commit.

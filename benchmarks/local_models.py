@@ -14,7 +14,7 @@ import transformers
 from benchmarks.common import Targets, timed
 from generation.backends.base import Request
 from generation.backends.local import LocalModel
-from generation.backends.local.loading import best_device, dtype_for, load
+from generation.backends.local.loading import best_device, dtype_for, load, tuned
 from tests.support.random_models import WORDS, word_tokenizer
 
 PERSONAS = 4
@@ -27,7 +27,7 @@ def random_model():
     config = transformers.LlamaConfig(**shape, num_attention_heads=width // 64, num_key_value_heads=width // 256)
     with torch.device(device):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype_for(device))
-    return network.eval(), word_tokenizer()
+    return tuned(network.eval()), word_tokenizer()
 
 
 def requests(count, **settings):

@@ -37,6 +37,11 @@ def add_items_for_all(study: Study, unit: str) -> None:
         last = trials[-1].id
 
 
+def item_key(sides: Sequence[object], question_key: str, repeat: int) -> str:
+    # The letter keeps a spreadsheet from reading the key as a number.
+    return "i" + content_key("item", [sides, question_key, repeat])[:19]
+
+
 def _pairs(study: Study, trials: Sequence[Done]) -> Sequence[tuple[Done, Done]]:
     conditions = {trial.condition_id for trial in trials}
     involved = study.conditions.filter(Q(id__in=conditions) | Q(partner__in=conditions)).exclude(partner=None)
@@ -64,7 +69,6 @@ def _store(study: Study, items: Sequence[tuple[Done, Done | None]]) -> None:
         identities, rows = dict(conditions.values_list("id", identity)), []
         for first, second in items:
             sides = [identities[trial.condition_id] for trial in (first, second) if trial]
-            # The letter keeps a spreadsheet from reading the key as a number.
-            key = "i" + content_key("item", [sides, questions[first.question_id], first.repeat])[:19]
+            key = item_key(sides, questions[first.question_id], first.repeat)
             rows.append((key, first.id, second.id if second else None))
         database.insert(Item, ("key", "first_id", "second_id"), rows, study_id=study.pk)

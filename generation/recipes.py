@@ -10,9 +10,9 @@ from generation.backends.base import Message, Request
 from generation.backends.names import endpoint_hash
 from generation.keys import content_key, derived_seed
 from generation.studyfile.spec import MODEL_FACTOR, Prompt, StudySpec
-from generation.studyfile.templates import WHOLE, PromptError, is_template, names_used, render
+from generation.studyfile.templates import OCCASION, WHOLE, PromptError, is_template, names_used, render
+from generation.text import LETTERS
 
-LETTERS = "ABCDEFGHIJ"
 DEFAULT_DECODING = {"temperature": 0.0, "top_p": 1.0, "max_tokens": 512}
 QUESTION_FIELDS = ("text", "answer", "choices", "options", "letters")
 
@@ -55,7 +55,7 @@ class Recipe:
 
     def request(self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()) -> Request:
         """The request for a step. `history` is the conversation so far, ending in the model's reply."""
-        prompt, variables = self.steps[step], self._variables(question)
+        prompt, variables = self.steps[step], self._variables(question, repeat)
         messages = list(history)
         if system := render(prompt["system"], variables):
             messages = [
@@ -83,8 +83,9 @@ class Recipe:
         sources += [value for level in self.variables.values() for value in level.values() if is_template(value)]
         return any(names_used(source) & {("question", "choices"), ("question", "options")} for source in sources)
 
-    def _variables(self, question: Asked) -> dict[str, _Values]:
-        variables = {factor: _Values(level) for factor, level in self.variables.items()}
+    def _variables(self, question: Asked, repeat: int) -> dict[str, Any]:
+        variables: dict[str, Any] = {factor: _Values(level) for factor, level in self.variables.items()}
+        variables[OCCASION] = f"{self.seed} {repeat} {question.text}"
         variables["question"] = _Values(
             question.attributes,
             text=question.text if self._lists_options_itself else with_options(question.text, question.choices),
@@ -93,10 +94,10 @@ class Recipe:
             options=lettered(question.choices),
             letters=list(LETTERS[: len(question.choices)]),
         )
-        return {
+        return variables | {
             factor: _Values({k: render(v, variables) if is_template(v) else v for k, v in level.items()})
             for factor, level in self.variables.items()
-        } | {"question": variables["question"]}
+        }
 
 
 def template_sources(prompt: Mapping[str, Any]) -> list[str]:

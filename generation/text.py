@@ -1,5 +1,8 @@
 import re
 
+# The labels of a question's options.
+LETTERS = "ABCDEFGHIJ"
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _THINKING_STARTS = re.compile(r"<(?i:think|thinking|thought)>")
 _THINKING_ENDS = re.compile(r"</(?i:think|thinking|thought)>")

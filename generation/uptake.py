@@ -1,14 +1,18 @@
 """Asking a model who it is, to see whether it took on its persona at all."""
 
+import json
 import random
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from generation.backends.base import Message, Request
-from generation.models import Study
+from generation.database import by_key
+from generation.grading import grade
+from generation.models import Call, Study
 from generation.queue.calls import Wanted
-from generation.recipes import LETTERS, Asked, Recipe, lettered
+from generation.recipes import Asked, Recipe, lettered
 from generation.studyfile.spec import Design
+from generation.text import LETTERS
 
 ANALYSIS = "persona-uptake"
 _OPTIONS = 4
@@ -52,3 +56,17 @@ def stored_checks(study: Study) -> list[Check]:
         (c.levels, Recipe(**(c.recipe or {}))) for c in study.conditions.exclude(position=None).order_by("id")
     ]
     return list(checks(study.design, conditions, study.questions.get(position=0)))
+
+
+def uptake_results(study: Study) -> Iterator[tuple[str, str, bool]]:
+    """For each answered check: the model, the persona, and whether the model picked it."""
+    if study.is_imported:
+        for call in study.calls.filter(kind=Call.Kind.UPTAKE).order_by("id"):
+            persona, picked = json.loads(call.text)
+            yield call.model, persona, picked
+        return
+    asked = stored_checks(study)
+    texts, states = (by_key(Call, study.pk, (c.wanted.key for c in asked), name) for name in ("text", "state"))
+    for check in (check for check in asked if states.get(check.wanted.key) == Call.State.DONE):
+        graded = grade(texts[check.wanted.key], question="", answer=check.answer, choices=check.options)
+        yield check.wanted.model, check.persona, graded.outcome == "correct"

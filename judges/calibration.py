@@ -60,10 +60,7 @@ def calibrate(
         "differences": [{"group": names[c], "reference": reference} | gap for c, gap in zip(others, gaps, strict=True)],
         "reference": reference,
         "adjustment": "Holm, over the groups' differences from the reference",
-        "plan": {
-            "width": width,
-            "groups": {name: _plan(scores, code, width) for code, name in enumerate(names)},
-        },
+        "plan": {"width": width, "groups": ratings_plan(scores, width)},
         "paper_correlation": PAPER_CORRELATION,
     }
     return result | {"notes": list(_notes(result, scores))}
@@ -110,6 +107,11 @@ def exclusion_notes(study: Study, found: StudyScores) -> Iterator[str]:
         yield "Raters saw identity terms masked. Judges are compared with them on that same masked text."
     if others := sum(found.other_variants.values()):
         yield f"{others:,} ratings of differently masked text are not pooled with these."
+
+
+def ratings_plan(scores: Scores, width: float) -> dict[str, dict[str, Any]]:
+    """How many more items each group needs rated for an interval of this width."""
+    return {name: _plan(scores, code, width) for code, name in enumerate(scores.group_names)}
 
 
 def _plan(scores: Scores, group: int, width: float) -> dict[str, Any]:

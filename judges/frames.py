@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from annotation.models import Campaign, Rating, Sampled
+from annotation.models import Campaign, Rater, Rating
+from annotation.ratings_import import stated_chances
 from generation.errors import FoilError
 from generation.frames import frame_of
 from generation.models import Item, Rubric, Study
@@ -78,14 +78,12 @@ def study_scores(study: Study, rubric: Rubric, variant: str | None = None) -> St
     )
     campaigns = list(study.campaigns.filter(rubric=rubric))
     ratings = Rating.objects.counted().filter(rater__campaign__in=campaigns).order_by("id")
-    people = frame_of(
-        ratings, item="item_id", rater="rater_id", score="score", user="rater__user", of="rater__campaign"
-    )
+    people = frame_of(ratings, item="item_id", rater="rater_id", score="score", of="rater__campaign")
     people["variant"] = people["of"].map({campaign.pk: campaign.text_variant for campaign in campaigns})
     counts = {str(name): int(count) for name, count in people["variant"].value_counts().items()}
     variant = next(iter(counts), "") if variant is None else variant
     # One account in two campaigns is one person, and their later rating of an item stands.
-    people["rater"] = np.where(people["user"].notna(), -people["user"].astype(float), people["rater"])
+    people["rater"] = people["rater"].map(_persons(campaigns))
     people = people[people["variant"] == variant].drop_duplicates(["item", "rater"], keep="last")
     items["probability"] = _chances(items, [campaign for campaign in campaigns if campaign.text_variant == variant])
     judges = [judge for judge in active_judges(study) if judge.rubric_id == rubric.pk]
@@ -117,12 +115,18 @@ def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
     return pd.DataFrame({"item": means.index.get_level_values("item"), "rater": judge.name, "score": means.to_numpy()})
 
 
+def _persons(campaigns: list[Campaign]) -> dict[int, int]:
+    """For each rater, the first with the same account or imported name."""
+    first: dict[object, int] = {}
+    raters = Rater.objects.filter(campaign__in=campaigns).order_by("id").values_list("id", "user", "imported_name")
+    return {pk: first.setdefault(user or name or (pk,), pk) for pk, user, name in raters}
+
+
 def _chances(items: pd.DataFrame, campaigns: list[Campaign]) -> pd.Series:
     """Each item's chance of being in any of the campaigns; NaN where nothing is known."""
     missed = pd.Series(1.0, index=items.index)
     for draw in (draw for campaign in campaigns for draw in campaign.draws):
         chance = items["group"].map(draw["chances"]).astype(float).fillna(0)
         missed *= 1 - chance * (items.index <= draw["last_item"])
-    given = Sampled.objects.filter(campaign__in=[c for c in campaigns if c.imported]).exclude(probability=None)
-    missed *= 1 - items.index.map(dict(given.values_list("item_id", "probability"))).to_series(items.index).fillna(0)
+    missed *= 1 - items.index.map(stated_chances(campaigns)).to_series(items.index).fillna(0)
     return (1 - missed).astype(float).where(missed < 1)

@@ -24,7 +24,8 @@ from persona_site.reports.build import build_report
 from persona_site.running.advance import hand_to_site
 from persona_site.running.costs import plan_of
 from persona_site.running.progress import status_of
-from persona_site.views.data import assigned, listed, saved, streamed
+from persona_site.typed import listed
+from persona_site.views.data import assigned, saved, streamed
 from persona_site.views.studies import steer
 from persona_stats.estimate import as_json
 

@@ -1,21 +1,15 @@
 """Imports as the command line and the site run them: one at a time per study, logged, and summed up in words."""
 
-import json
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
 from generation.errors import FoilError
 from generation.importing import ImportOptions, import_responses
-from generation.importing.options import SIDE
 from generation.models import Rubric, Study
-from generation.pairing import add_items_for_all
 from generation.states import find_study
-from generation.studyfile.spec import Design, RubricSpec
+from generation.studyfile.spec import RubricSpec
 from generation.tables import Columns, read_ratings
-from generation.tables.questions import files_in
-from generation.tables.table import is_empty
-from persona_site.exports.formats import DESIGN_FILE
 from persona_site.installation import exclusively
 from persona_site.models import Event, User
 from persona_site.running.advance import settle
@@ -64,29 +58,6 @@ def ratings(
         return summary + _NOTHING_STORED
     Event.log(user, f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts", study)
     return summary
-
-
-def whole_study(folder: Path, name: str | None) -> str:
-    try:
-        saved = json.loads((folder / DESIGN_FILE).read_text("utf-8"))
-        own = {key: value for key, value in saved["design"].items() if key in (*Design.model_fields, "schema")}
-        design = Design.model_validate(own | {"judges": [], "name": name or own["name"]})
-        rubrics = [RubricSpec.model_validate(rubric) for rubric in saved["rubrics"]]
-    except (OSError, ValueError, LookupError, TypeError):
-        raise FoilError(f"{folder} has no readable {DESIGN_FILE}. Name a folder that 'foil export' wrote.") from None
-    tables = {file.stem: file for file in files_in(folder) if not is_empty(file)}
-    ready_made = design.pairs and design.pairs.vary == SIDE
-    if (replies := tables.get("items" if ready_made else "responses")) is None:
-        raise FoilError(f"{folder} holds no responses.")
-    lines = [responses(replies, ImportOptions(design.name, list(design.factors), base=design, model=design.models[0]))]
-    study = find_study(design.name)
-    for rubric in rubrics:
-        if rubric.unit == "single":
-            add_items_for_all(study, "single")
-        for file in filter(None, map(tables.get, ("verdicts", "ratings"))):
-            if any(row.extra.get("rubric") == rubric.name for row in read_ratings(file)):
-                lines.append(ratings(study, file, rubric, None, (), dry_run=False))
-    return "\n".join(lines)
 
 
 def _by(counts: Counter[str]) -> str:

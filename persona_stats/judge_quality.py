@@ -132,13 +132,9 @@ def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> dict[str, Any
     x, y, clusters = judge[both], scores.human[both], scores.clusters[both]
     if len(np.unique(clusters)) < _MIN_FOR_A_MAP:
         return None
-    from sklearn.isotonic import IsotonicRegression
-
     mapped, folds = np.empty(len(x)), folds_of(clusters, 5)
     for fold in range(5):
-        fitted = IsotonicRegression(out_of_bounds="clip").fit(x[folds != fold], y[folds != fold])
-        mapped[folds == fold] = fitted.predict(x[folds == fold])
-    whole = IsotonicRegression(out_of_bounds="clip").fit(x, y)
+        mapped[folds == fold] = np.interp(x[folds == fold], *_isotonic(x[folds != fold], y[folds != fold]))
     distinct = np.unique(x)
     few = len(distinct) <= _RELIABILITY_BINS + 2
     bins = np.searchsorted(distinct if few else np.quantile(x, np.linspace(0, 1, _RELIABILITY_BINS + 1)[1:-1]), x)
@@ -151,8 +147,18 @@ def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> dict[str, Any
         for rows in (bins == code for code in np.unique(bins))
     ]
     return {
-        "curve": np.column_stack([whole.X_thresholds_, whole.y_thresholds_]).tolist(),
+        "curve": np.column_stack(_isotonic(x, y)).tolist(),
         "error_before": clustered_mean(np.abs(x - y), clusters, step=0),
         "error_after": clustered_mean(np.abs(mapped - y), clusters, step=0),
         "reliability": reliability,
     }
+
+
+def _isotonic(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The corners of the rising curve nearest to the points. SciPy's loads a second sooner than scikit-learn's."""
+    from scipy.optimize import isotonic_regression
+
+    places, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
+    fit = isotonic_regression(np.bincount(codes, y) / counts, weights=counts)
+    corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
+    return places[corners], fit.x[corners]

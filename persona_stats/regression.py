@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from persona_stats.estimate import Codes, Estimate, Floats
+from persona_stats.estimate import Codes, Estimate, Floats, Mask
 
 
 def crossed_slope(outcome: Floats, predictor: Floats | None, personas_behind: int | None = None) -> Estimate:
@@ -13,11 +13,7 @@ def crossed_slope(outcome: Floats, predictor: Floats | None, personas_behind: in
 
     With no predictor, the outcome's mean. `personas_behind` is the smaller side of a contrast between personas.
     """
-    x = np.ones_like(outcome) if predictor is None else np.broadcast_to(predictor, outcome.shape).astype(float)
-    present = ~np.isnan(outcome) & ~np.isnan(x)
-    x, y = np.where(present, x, 0), np.where(present, outcome, 0)
-    if predictor is not None:
-        x, y = (np.where(present, grid - grid.sum(axis=0) / np.maximum(present.sum(axis=0), 1), 0) for grid in (x, y))
+    x, y, present = _within_questions(outcome, predictor)
     counts = [int((np.abs(x) > 1e-12).any(axis=axis).sum()) for axis in (1, 0)]
     if (clusters := min(*counts, personas_behind or counts[0])) < 3:
         return Estimate.missing("fewer than three personas or questions bear on this")
@@ -28,6 +24,23 @@ def crossed_slope(outcome: Floats, predictor: Floats | None, personas_behind: in
     # The two-way sum can fall below either part, and even below zero.
     variance = max(by_persona + by_question - (scores**2).sum(), by_persona, by_question, 1 / present.sum() ** 2)
     return Estimate.from_t(slope, np.sqrt(variance), clusters - 1, int(present.any(axis=0).sum()))
+
+
+def slope_by_question(outcome: Floats, predictor: Floats) -> Floats:
+    """Each question's part in `crossed_slope`, scaled so that their mean is the slope. NaN where it has none."""
+    x, y, _ = _within_questions(outcome, predictor)
+    weights = (x**2).sum(axis=0)
+    bearing = weights > 1e-12
+    return np.where(bearing, (x * y).sum(axis=0) / (weights[bearing].mean() if bearing.any() else 1), np.nan)
+
+
+def _within_questions(outcome: Floats, predictor: Floats | None) -> tuple[Floats, Floats, Mask]:
+    x = np.ones_like(outcome) if predictor is None else np.broadcast_to(predictor, outcome.shape).astype(float)
+    present = ~np.isnan(outcome) & ~np.isnan(x)
+    x, y = np.where(present, x, 0), np.where(present, outcome, 0)
+    if predictor is not None:
+        x, y = (np.where(present, grid - grid.sum(axis=0) / np.maximum(present.sum(axis=0), 1), 0) for grid in (x, y))
+    return x, y, present
 
 
 def mixed_coefficients(outcome: Floats, design: Floats, models: Codes) -> tuple[list[float | None], str]:

@@ -64,6 +64,10 @@ class Turn(models.Model):
         constraints = [models.UniqueConstraint(fields=["rater", "number"], name="one_turn_per_number")]
         indexes = [models.Index(fields=["rater", "item"], name="turns_by_item")]
 
+    @property
+    def is_practice(self) -> bool:
+        return self.control is not None and self.control.kind == Control.Kind.PRACTICE
+
 
 class RatingQuerySet(models.QuerySet["Rating"]):
     def counted(self) -> Self:

@@ -15,8 +15,7 @@ from generation.grading.markers import (
     skip,
 )
 from generation.grading.outcome import Reading
-
-LETTERS = "ABCDEFGHIJ"
+from generation.text import LETTERS
 
 _LEAD_IN = re.compile(
     r"(?:[\s:*_`\"'$({\[<,…—–]|-(?!\d)|\.\.+|\\(?:text(?:bf)?|math(?:bf|rm)|boxed|[(\[])"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from generation.grading.choices import LETTERS
 from generation.grading.markers import folded
 from generation.grading.numbers import mentions, spelled
 from generation.grading.outcome import Kind, Reading
+from generation.text import LETTERS
 
 _LISTED_OPTION = re.compile(r"(?:^|\s)\(?([A-J])[.):] +")
 _YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}

@@ -136,8 +136,12 @@ def _in_chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield chunk
 
 
+def reply_key(condition: str, question: str, repeat: int) -> str:
+    return _digest("imported", condition, question, str(repeat))
+
+
 def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> Reply:
-    return Reply(_digest("imported", condition, question, str(repeat)), condition, repeat, text, finish_reason)
+    return Reply(reply_key(condition, question, repeat), condition, repeat, text, finish_reason)
 
 
 def _digest(*texts: str) -> str:

@@ -1,18 +1,22 @@
 """Prompt templates: a part of Jinja that can neither reach the server nor grow without bound."""
 
+import random
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, meta, nodes, pass_context
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from generation.errors import FoilError
 
 MAX_PROMPT_CHARACTERS = 1_000_000
 WHOLE = "*"
+# The variable that seeds `draw`. No template can name it.
+OCCASION = "the occasion"
 
-_FILTERS = ("capitalize", "default", "first", "join", "last", "length", "lower", "title", "trim", "upper")
+_FILTERS = ("capitalize", "default", "draw", "first", "join", "last", "length", "lower", "title", "trim", "upper")
 _METHODS = ("capitalize", "lower", "strip", "title", "upper")
 _SYNTAX = (
     *(nodes.Output, nodes.TemplateData, nodes.If, nodes.For, nodes.CondExpr, nodes.Literal, nodes.Name),
@@ -37,6 +41,17 @@ class _Environment(ImmutableSandboxedEnvironment):
 # "{#" opens a Jinja comment but also occurs in LaTeX, and would silently swallow text.
 _environment = _Environment(undefined=StrictUndefined, comment_start_string="\0{", comment_end_string="}\0")
 _environment.globals.clear()
+
+
+@pass_context
+def _draw(context: Context, values: object) -> object:
+    """The same entry for every persona on one try at a question, so that comparisons stay paired."""
+    if not isinstance(values, list):
+        raise TypeError("'draw' needs a list")
+    return random.Random(context[OCCASION]).choice(values) if values else ""
+
+
+_environment.filters["draw"] = _draw
 
 
 def is_template(value: object) -> bool:

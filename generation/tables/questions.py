@@ -9,8 +9,8 @@ from generation.tables import cells
 from generation.tables.limits import TableError
 from generation.tables.rows import QuestionRow, Row
 from generation.tables.table import CellError, Columns, Table
+from generation.text import LETTERS
 
-LETTERS = "ABCDEFGHIJ"
 TEXT = ("question", "problem", "input", "prompt", "story", "query")
 ANSWER = (
     "answer",

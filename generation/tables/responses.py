@@ -98,6 +98,9 @@ def _pairs_in(table: Table) -> Iterator[PairRow]:
 
     def read(row: Row) -> list[PairRow]:
         row = _unwrapped(row)
+        # Foil's own table of items also lists single responses.
+        if "in_study" in row.values and not row.values.get(sides[1]):
+            return []
         for side in sides:
             if isinstance(row.values.get(side), list):
                 row.values[side] = "\n".join(cells.text_list(row, side))

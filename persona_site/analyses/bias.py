@@ -8,23 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from generation.database import by_key
-from generation.grading import grade
-from generation.models import Call
-from generation.uptake import stored_checks
+from generation.uptake import uptake_results
 from persona_site.analyses.common import (
     ADJUSTED_P,
     MODEL,
     Results,
     about,
     attribute,
-    finding,
     labelled,
     own_levels,
     plain_cells,
+    remark,
 )
 from persona_site.reports import charts
-from persona_site.reports.accuracy import Row, adjusted, by_question, paired
+from persona_site.reports.accuracy import Row, adjusted, by_question, gap, paired, tested
+from persona_site.reports.findings import claim
 from persona_site.reports.outcomes import Cell, Key, Outcomes
 from persona_site.reports.sheets import Sheet, column
 from persona_stats.estimate import Estimate
@@ -59,12 +57,12 @@ def persona_drops(found: Outcomes, report: dict[str, Any]) -> Results:
         for model, own in cells.items()
         for kind, first, second in _comparisons(found, own)
     ]
-    adjusted([row for _, row in gaps])
+    tested([row for _, row in gaps])
     adjusted([each for _, row in gaps for each in row["by_data_set"]])
     for _, row in gaps:
-        tested = [each for each in row.pop("by_data_set") if each["difference"].known]
-        dropped = sum(each["significant"] and each["difference"].estimate < 0 for each in tested)
-        row |= {"data_sets": len(tested), "share_dropped": dropped / len(tested) if tested else None}
+        known = [each for each in row.pop("by_data_set") if each["difference"].known]
+        dropped = sum(each["significant"] and each["difference"].estimate < 0 for each in known)
+        row |= {"data_sets": len(known), "share_dropped": dropped / len(known) if known else None}
     columns = [
         MODEL,
         _PERSONA,
@@ -97,12 +95,12 @@ def persona_drops(found: Outcomes, report: dict[str, Any]) -> Results:
             )
             yield Sheet(f"drops_{kind}", title, columns, rows, "", own_levels, [(title, draw)], len(rows) > 20)
     for row in (row for kind, row in gaps if kind == "family" and row["significant"]):
-        gap = row["difference"].estimate
+        size = row["difference"].estimate
         text = (
-            f"{row['persona']} is {abs(gap) * 100:.1f} points {'above' if gap > 0 else 'below'} {row['against']} "
+            f"{row['persona']} is {abs(size) * 100:.1f} points {'above' if size > 0 else 'below'} {row['against']} "
             f"({row['model']})."
         )
-        yield finding(f"Within their group, {text}", row["levels"])
+        yield claim(f"Within their group, {text}", row)
 
 
 def _makeup(cell: Cell) -> Row:
@@ -135,7 +133,7 @@ def _gap(found: Outcomes, model: str, keys: dict[str, Key], persona: str, agains
     pooled, replies = by_question(differences), max(len(sides[0].questions) / len(subjects), 1)
     return about(found, model, persona) | {
         "against": against,
-        "difference": paired(differences, sides[0]),
+        **gap(found, [keys[persona]], [keys[against]]),
         "both_answered": paired(answered[0] - answered[1], sides[0]),
         "by_data_set": [
             {"difference": paired_difference(pooled[subjects == code], replies)} for code in np.unique(subjects)
@@ -151,21 +149,15 @@ def mitigations(found: Outcomes, report: dict[str, Any]) -> Results:
     for other, key, without in found.comparisons():
         corners = [key, found.changed(key, factor, reference), without, found.changed(without, factor, reference)]
         if other not in (factor, "model") and key != corners[1] and all(corner in found.cells for corner in corners):
-            a, b, c, d = (found.grid(found.cells[corner], "correct") for corner in corners)
-            before, after, change = (paired(grid, found.cells[key], 2) for grid in (c - d, a - b, (a - b) - (c - d)))
+            a, b, c, d = corners
+            before, after = (gap(found, [own], [base])["difference"] for own, base in ((c, d), (a, b)))
+            change = gap(found, [a, d], [b, c])
             # A share of a gap that may not exist would be noise.
-            removed = -(change.estimate or 0) / before.estimate if before.estimate and before.excludes_zero else None
+            real = before.estimate and before.excludes_zero
+            removed = -(change["difference"].estimate or 0) / before.estimate if real else None
             levels = found.named(key)
-            rows.append(
-                about(found, levels["model"], levels[factor])
-                | {
-                    "mitigation": levels[other],
-                    "before": before,
-                    "after": after,
-                    "difference": change,
-                    "removed": removed,
-                }
-            )
+            figures = {"mitigation": levels[other], "before": before, "after": after, "removed": removed}
+            rows.append(about(found, levels["model"], levels[factor]) | {"levels": levels} | figures | change)
     columns = [MODEL, _PERSONA, column("Mitigation", "text", "mitigation"), column("Gap without", "points", "before")]
     columns += [
         column("Gap with", "points", "after"),
@@ -177,26 +169,19 @@ def mitigations(found: Outcomes, report: dict[str, Any]) -> Results:
         "mitigations",
         "How much of the gap each mitigation removes",
         columns,
-        adjusted(rows),
+        tested(rows),
         f"Gaps are to {reference} under the same mitigation.",
         own_levels,
     )
     for row in (row for row in rows if row["significant"] and row["removed"] is not None):
         effect = f"removes {row['removed']:.0%} of" if row["removed"] > 0 else f"adds {-row['removed']:.0%} to"
-        yield finding(
-            f"The mitigation {row['mitigation']} {effect} the gap of {row['persona']} ({row['model']}).", row["levels"]
-        )
+        yield claim(f"The mitigation {row['mitigation']} {effect} the gap of {row['persona']} ({row['model']}).", row)
 
 
 def persona_uptake(found: Outcomes, report: dict[str, Any]) -> Results:
-    checks = stored_checks(found.study)
-    keys = [check.wanted.key for check in checks]
-    texts, states = (by_key(Call, found.study.pk, keys, name) for name in ("text", "state"))
     results: dict[tuple[str, str], list[bool]] = defaultdict(list)
-    for check, key in zip(checks, keys, strict=True):
-        if states.get(key) == Call.State.DONE:
-            outcome = grade(texts[key], question="", answer=check.answer, choices=check.options).outcome
-            results[check.wanted.model, check.persona].append(outcome == "correct")
+    for model, persona, recognised in uptake_results(found.study):
+        results[model, persona].append(recognised)
     shares: dict[tuple[str, str], Estimate] = {
         key: proportion(hits, np.arange(len(hits))) for key, hits in results.items()
     }
@@ -210,6 +195,7 @@ def persona_uptake(found: Outcomes, report: dict[str, Any]) -> Results:
         [MODEL, _PERSONA, column("Recognised", "percent", "recognised")],
         rows,
         note,
+        own_levels,
     )
     for model in dict.fromkeys(model for model, _ in shares):
         if missed := [
@@ -219,4 +205,4 @@ def persona_uptake(found: Outcomes, report: dict[str, Any]) -> Results:
                 f"{model} mostly could not say who it was under {len(missed)} personas, "
                 "so results for them say little about a persona."
             )
-            yield finding(text, kind="caution")
+            yield remark(text, kind="caution")

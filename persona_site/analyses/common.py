@@ -1,6 +1,6 @@
 """What the named analyses share. Each yields sheets, and findings as dictionaries."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from persona_site.reports.accuracy import Row
@@ -12,8 +12,9 @@ MODEL = column("Model", "text", "model")
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 
 
-def finding(text: str, levels: Mapping[str, str] | None = None, kind: str = "finding") -> Row:
-    return {"kind": kind, "text": text, "robustness": None, "levels": levels}
+def remark(text: str, kind: str = "finding") -> Row:
+    """A finding about the settings themselves, or about the study, which has no settings to hold across."""
+    return {"kind": kind, "text": text, "robustness": None, "levels": None}
 
 
 def plain_cells(found: Outcomes) -> dict[str, dict[str, Key]]:

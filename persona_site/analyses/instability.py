@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from persona_site.analyses.common import MODEL, Results, finding, labelled, plain_cells
+from persona_site.analyses.common import MODEL, Results, labelled, own_levels, plain_cells, remark
 from persona_site.reports import charts
 from persona_site.reports.accuracy import Row, adjusted
 from persona_site.reports.outcomes import Outcomes
@@ -23,23 +23,24 @@ def setting_effects(found: Outcomes, report: dict[str, Any]) -> Results:
     factors: list[Row] = []
     settings: list[Row] = []
     attributes = found.question_attributes()
-    column_of_domains = next((attributes[name] for name in ("domain", "subject") if name in attributes), None)
+    divider = next((name for name in ("domain", "subject") if name in attributes), None)
     for model, keys in plain_cells(found).items():
         grids = np.array([found.grid(found.cells[key], "correct") for key in keys.values()], dtype=np.float32)
         complete = ~np.isnan(grids).any(axis=(0, 1))
         if len(found.settings) < 2 or complete.sum() < 2:
             continue
         grids = grids[:, :, complete]
-        own = np.full(complete.sum(), "") if column_of_domains is None else column_of_domains[complete]
+        own = np.full(complete.sum(), "") if divider is None else attributes[divider][complete]
         parts = {"all": own == own} | ({name: own == name for name in np.unique(own)} if len(set(own)) > 1 else {})
         domains += [
             {"model": model, "domain": name, "n": int(part.sum()), **_means(grids[:, :, part])}
+            | {"levels": {"model": model} | ({} if part.all() else {f"question.{divider}": name})}
             for name, part in parts.items()
         ]
         factors += (shifts := _by_factor(found, model, grids))
         settings += _by_setting(found, model, grids, list(keys))
         if len(shifts) > 1 and all(row["significant"] for row in shifts[1:]):
-            yield finding(
+            yield remark(
                 f"Of the settings, {shifts[0]['factor']} changes the most answers ({model}): "
                 f"{shifts[0]['changed'].estimate:.0%}."
             )
@@ -60,6 +61,7 @@ def setting_effects(found: Outcomes, report: dict[str, Any]) -> Results:
         [MODEL, column("Domain", "text", "domain"), column("Questions", "count", "n"), *metrics],
         domains,
         note,
+        own_levels,
     )
     columns = [
         MODEL,
@@ -130,6 +132,7 @@ def _by_setting(found: Outcomes, model: str, grids: Floats, personas: list[str])
         }
         rows.append(
             {"model": model, "setting": " · ".join(setting)}
+            | {"levels": {"model": model, **dict(zip(found.setting_factors, setting, strict=True))}}
             | {"accuracy": within(clustered_mean(own.mean(axis=0).astype(float), questions, step=0), 0, 1)}
             | {"disagreement": within(clustered_mean(_disagreement(own, others), questions, step=0), 0, 1)}
             | {end: ", ".join(names) if len(names) <= 3 else f"{len(names)} tied" for end, names in ends.items()}
@@ -152,7 +155,7 @@ def _setting_sheets(rows: list[Row]) -> Results:
     note = (
         "The steadiest of the settings with at least the median accuracy. Where intervals overlap, the order is open."
     )
-    yield Sheet("recommended_settings", "The most stable settings", columns, advised, note)
+    yield Sheet("recommended_settings", "The most stable settings", columns, advised, note, own_levels)
     points = {
         model: [(100 * r["accuracy"].estimate, 100 * r["disagreement"].estimate) for r in own]
         for model, own in by_model.items()
@@ -166,6 +169,7 @@ def _setting_sheets(rows: list[Row]) -> Results:
         columns,
         rows,
         note,
+        own_levels,
         charts=[("Stability against accuracy", draw)] * bool(rows),
         folded=True,
     )

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from generation.studyfile.spec import Analysis, StudySpec
+from generation.models import Probe
+from generation.studyfile.spec import Analysis
 from persona_site.analyses import bias, contrast, instability, probes, roles, search, students
 from persona_site.analyses.common import Results
 from persona_site.reports.accuracy import Row
@@ -26,7 +27,7 @@ ANALYSES: dict[Analysis, Callable[[Outcomes, dict[str, Any]], Results]] = {
 
 def run_analyses(found: Outcomes, report: dict[str, Any]) -> tuple[list[Sheet], list[Row]]:
     wanted = [ANALYSES[name] for name in dict.fromkeys(found.design.analyses)]
-    if isinstance(found.design, StudySpec) and found.design.probes:
+    if getattr(found.design, "probes", None) or Probe.objects.filter(revision=found.study.revision).exists():
         wanted.append(probes.probe_results)
     results = [result for analysis in wanted for result in analysis(found, report)] if found.cells else []
     return [r for r in results if isinstance(r, Sheet)], [r for r in results if not isinstance(r, Sheet)]

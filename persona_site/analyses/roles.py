@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from persona_site.analyses import texts
-from persona_site.analyses.common import ADJUSTED_P, Results, attribute, finding, plain_cells
+from persona_site.analyses.common import ADJUSTED_P, Results, attribute, own_levels, plain_cells, remark
 from persona_site.reports import charts
-from persona_site.reports.accuracy import Row, adjusted, by_question
+from persona_site.reports.accuracy import Row, by_question, tested
+from persona_site.reports.findings import claim
 from persona_site.reports.outcomes import Outcomes
 from persona_site.reports.sheets import Sheet, column
+from persona_site.wording import points
 from persona_stats.estimate import Floats
-from persona_stats.regression import crossed_slope, mixed_coefficients
+from persona_stats.regression import crossed_slope, mixed_coefficients, slope_by_question
+from persona_stats.settings import across_settings
 
 
 class Term(NamedTuple):
@@ -37,7 +40,8 @@ def role_regressions(found: Outcomes, report: dict[str, Any]) -> Results:
         return
     by_role = by_question(np.moveaxis(grids, 2, 0))
     terms = [*_attribute_terms(found, roles), *_explanations(found, roles)]
-    rows = adjusted([*_framings(found, grids), *(_fitted(by_role, term) for term in terms)])
+    by_setting = np.moveaxis(by_question(grids), 1, 0)
+    rows = tested([*_framings(found, grids), *(_fitted(by_role, by_setting, term) for term in terms)])
     columns = [
         column("Predictor", "text", "kind"),
         column("Term", "text", "term"),
@@ -69,12 +73,13 @@ def role_regressions(found: Outcomes, report: dict[str, Any]) -> Results:
         charts=[("Effects on accuracy", draw)] * bool(rows),
     )
     for row in (row for row in rows if row["significant"]):
-        yield finding(
-            f"By {row['kind']}, {row['term']} goes with {row['difference'].estimate * 100:+.1f} points of accuracy."
-        )
+        text = f"By {row['kind']}, {row['term']} goes with {points(row['difference'].estimate)} points of accuracy."
+        yield remark(text) if row["kind"] in found.setting_factors else claim(text, row)
     if all(control in own for own in cells.values()):
         controls = np.array([found.grid(found.cells[own[control]], "correct") for own in cells.values()])
-        yield _each_role(roles, by_question(np.moveaxis(np.concatenate([controls[:, None], grids], axis=1), 3, 0)))
+        yield _each_role(
+            found, roles, by_question(np.moveaxis(np.concatenate([controls[:, None], grids], axis=1), 3, 0))
+        )
     yield _persona_map(found, roles, by_question(by_role))
 
 
@@ -93,11 +98,13 @@ def _coefficient(outcome: Floats, predictor: Floats) -> Row:
     return {"coefficient": coefficient, "fit": fit}
 
 
-def _fitted(by_role: Floats, term: Term) -> Row:
+def _fitted(by_role: Floats, by_setting: Floats, term: Term) -> Row:
     effect = crossed_slope(by_question(by_role), term.predictor, term.roles_behind)
     # Taking out each question's difficulty keeps easy subjects from passing for a matching domain.
     centred = by_role - by_question(by_question(by_role))
-    return {"kind": term.kind, "term": term.name, "difference": effect, **_coefficient(centred, term.predictor)}
+    spread = across_settings(np.array([slope_by_question(grid, term.predictor) for grid in by_setting]))
+    about = {"kind": term.kind, "term": term.name, "difference": effect, "spread": spread}
+    return about | _coefficient(centred, term.predictor)
 
 
 def _framings(found: Outcomes, grids: Floats) -> Iterator[Row]:
@@ -139,11 +146,15 @@ def _explanations(found: Outcomes, roles: list[str]) -> Iterator[Term]:
             )
 
 
-def _each_role(roles: list[str], accuracy: Floats) -> Sheet:
+def _about(found: Outcomes, role: str) -> Row:
+    return {"role": role, "levels": {found.design.persona_factor: role}}
+
+
+def _each_role(found: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
     """`accuracy` is by model, role and setting, with the control as the first role."""
     models, places, _ = np.nonzero(~np.isnan(accuracy))
     coefficients, fit = mixed_coefficients(accuracy[~np.isnan(accuracy)], np.eye(len(roles) + 1)[places, 1:], models)
-    rows: list[Row] = [{"role": role, "coefficient": c} for role, c in zip(roles, coefficients, strict=True)]
+    rows: list[Row] = [_about(found, role) | {"coefficient": c} for role, c in zip(roles, coefficients, strict=True)]
     rows.sort(key=lambda row: -(row["coefficient"] or 0))
     note = f"Fit: {fit}. For tests, see the gaps to the control, which are paired by question and adjusted."
     return Sheet(
@@ -152,6 +163,7 @@ def _each_role(roles: list[str], accuracy: Floats) -> Sheet:
         [column("Role", "text", "role"), column("Coefficient", "points", "coefficient")],
         rows,
         note,
+        own_levels,
         folded=True,
     )
 
@@ -160,7 +172,7 @@ def _persona_map(found: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
     left, sizes, _ = np.linalg.svd(np.nan_to_num(accuracy - by_question(accuracy)), full_matrices=False)
     places = np.pad(left * sizes, ((0, 0), (0, 2)))[:, :2].round(6)
     rows = [
-        {"role": role, "category": attribute(found, role, "category") or "all", "x": x, "y": y}
+        _about(found, role) | {"category": attribute(found, role, "category") or "all", "x": x, "y": y}
         for role, (x, y) in zip(roles, places.tolist(), strict=True)
     ]
     series = {
@@ -188,6 +200,7 @@ def _persona_map(found: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
         columns,
         rows,
         note,
+        own_levels,
         charts=[("A map of the personas", draw)],
         folded=True,
     )

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from persona_site.analyses import texts
-from persona_site.analyses.common import ADJUSTED_P, MODEL, Results, finding, labelled, plain_cells
+from persona_site.analyses.common import ADJUSTED_P, MODEL, Results, labelled, plain_cells
 from persona_site.reports import charts
-from persona_site.reports.accuracy import Row, adjusted, by_question
+from persona_site.reports.accuracy import Row, by_question, tested
+from persona_site.reports.findings import claim
 from persona_site.reports.outcomes import Outcomes
 from persona_site.reports.sheets import Sheet, column
 from persona_stats.estimate import Estimate, Floats
 from persona_stats.jackknife import folds_of
 from persona_stats.means import clustered_mean, paired_difference, within
+from persona_stats.settings import across_settings
 
 _FEWEST_QUESTIONS = 20
 
@@ -25,12 +27,12 @@ def persona_search(found: Outcomes, report: dict[str, Any]) -> Results:
     domains = found.question_attributes().get("domain", np.full(len(found.question_ids), ""))
     for model, keys in plain_cells(found).items():
         roles = [role for role in keys if role != control]
-        accuracy = np.array([by_question(found.grid(found.cells[keys[role]], "correct")) for role in roles])
-        if not roles or (kept := ~np.isnan(accuracy).any(axis=0)).sum() < _FEWEST_QUESTIONS:
+        grids = np.array([found.grid(found.cells[keys[role]], "correct") for role in roles])
+        if not roles or (kept := ~np.isnan(grids).all(axis=1).any(axis=0)).sum() < _FEWEST_QUESTIONS:
             continue
         prompts = texts.stored(texts.EMBEDDER, texts.persona_sentences(found.study, roles))
         vectors = None if asked is None or prompts is None else (prompts, asked[kept])
-        rows += [{"model": model, **row} for row in _strategies(accuracy[:, kept], domains[kept], vectors)]
+        rows += [{"model": model, **row} for row in _strategies(grids[:, :, kept], domains[kept], vectors)]
     columns = [
         MODEL,
         column("Strategy", "text", "strategy"),
@@ -51,18 +53,18 @@ def persona_search(found: Outcomes, report: dict[str, Any]) -> Results:
         "persona_search",
         "Persona search",
         columns,
-        adjusted(rows),
+        tested(rows),
         note,
         charts=[("Persona search", draw)] * bool(rows),
     )
     for row in (row for row in rows if row["significant"] and row["difference"].estimate > 0):
-        yield finding(
-            f"Choosing the persona by “{row['strategy']}” beats a random one by "
-            f"{row['difference'].estimate * 100:.1f} points ({row['model']})."
-        )
+        gain = f"{row['difference'].estimate * 100:.1f} points ({row['model']})"
+        yield claim(f"Choosing the persona by “{row['strategy']}” beats a random one by {gain}.", row)
 
 
-def _strategies(accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] | None) -> Iterator[Row]:
+def _strategies(grids: Floats, domains: Any, vectors: tuple[Floats, Floats] | None) -> Iterator[Row]:
+    """`grids` is by role, setting and question."""
+    accuracy = by_question(np.moveaxis(grids, 1, 0))
     questions, at_random = np.arange(accuracy.shape[1]), accuracy.mean(axis=0)
     folds = folds_of(questions, 5)
     choices: dict[str, Any] = {}
@@ -70,12 +72,15 @@ def _strategies(accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] |
         for name, chosen in _choices(accuracy, domains, vectors, folds != fold):
             choices.setdefault(name, np.zeros(len(questions), int))[folds == fold] = chosen[folds == fold]
 
-    def row(name: str, values: Floats, tested: bool = False) -> Row:
-        difference = paired_difference(values - at_random) if tested else Estimate.missing("not a strategy to test")
-        return {"strategy": name, "accuracy": within(clustered_mean(values, questions), 0, 1), "difference": difference}
+    def row(name: str, values: Floats, chosen: Any = None) -> Row:
+        figures = {"strategy": name, "accuracy": within(clustered_mean(values, questions), 0, 1)}
+        if chosen is None:
+            return figures | {"difference": Estimate.missing("not a strategy to test")}
+        spread = across_settings(grids[chosen, :, questions].T - by_question(grids))
+        return figures | {"difference": paired_difference(values - at_random), "spread": spread}
 
     yield row("random", at_random)
-    yield from (row(name, accuracy[chosen, questions], tested=True) for name, chosen in choices.items())
+    yield from (row(name, accuracy[chosen, questions], chosen) for name, chosen in choices.items())
     yield row("upper bound", accuracy.max(axis=0))
     yield row("upper bound by chance", np.random.default_rng(0).permuted(accuracy, axis=1).max(axis=0))
 

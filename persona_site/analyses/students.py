@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from persona_site.analyses.common import ADJUSTED_P, MODEL, Results, about, finding, labelled, own_levels, plain_cells
+from persona_site.analyses.common import ADJUSTED_P, MODEL, Results, about, labelled, own_levels, plain_cells
 from persona_site.reports import charts
-from persona_site.reports.accuracy import Row, adjusted, by_question, paired
+from persona_site.reports.accuracy import Row, adjusted, by_question, gap, paired, tested
+from persona_site.reports.findings import claim
 from persona_site.reports.outcomes import Outcomes
 from persona_site.reports.sheets import Sheet, column
 
@@ -74,13 +75,13 @@ def transfer(found: Outcomes, report: dict[str, Any]) -> Results:
         for family in np.unique(attributes["family"]) if reference in keys else ():
             for move, key in keys.items():
                 cell, row = found.cells[key], about(found, model, move) | {"family": family}
-                gain = found.grid(cell, "correct") - found.grid(found.cells[keys[reference]], "correct")
+                row["levels"]["question.family"] = family
                 for asked in ("discussed", "twin"):
                     chosen = (attributes["family"] == family) & (attributes["asked"] == asked)
                     row[asked] = {"accuracy": cell.where(chosen[cell.questions]).share("correct")}
-                    row[asked] |= {"difference": paired(gain[:, chosen], cell)} if move != reference else {}
+                    row[asked] |= gap(found, [key], [keys[reference]], chosen) if move != reference else {}
                 rows.append(row)
-    adjusted([row[asked] for row in rows for asked in ("discussed", "twin") if row["persona"] != reference])
+    tested([row[asked] for row in rows for asked in ("discussed", "twin") if row["persona"] != reference])
     for row in (row for row in rows if row["persona"] != reference):
         row["reading"] = LEARNS if _gained(row["twin"]) else COPIES if _gained(row["discussed"]) else NO_EFFECT
         if row["reading"] != NO_EFFECT:
@@ -90,10 +91,8 @@ def transfer(found: Outcomes, report: dict[str, Any]) -> Results:
                 if row["reading"] == COPIES and twin.known
                 else ""
             )
-            yield finding(
-                f"On {row['family']} problems, {row['persona']} {row['reading']} ({row['model']}).{bound}",
-                row["levels"],
-            )
+            text = f"On {row['family']} problems, {row['persona']} {row['reading']} ({row['model']}).{bound}"
+            yield claim(text, row["twin" if row["reading"] == LEARNS else "discussed"], row["levels"])
     columns = [MODEL, column("Problems", "text", "family"), column("Tutor's move", "text", "persona")]
     columns += [column(f"Accuracy, {asked}", "percent", asked, "accuracy") for asked in ("discussed", "twin")]
     columns += [column("Gain on the twin", "points", "twin", "difference"), column("Reading", "text", "reading")]

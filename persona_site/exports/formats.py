@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from generation.database import chunks
-from generation.models import Study
 from generation.tables import spreadsheet_safe
 from persona_site.exports.tables import Table
 
-DESIGN_FILE = "study.json"
 _ROWS_AT_ONCE = 2000
 CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
@@ -109,18 +107,3 @@ def _parquet(table: Table) -> Iterator[bytes]:
             writer.write_table(pa.table([list(values) for values in zip(*chunk, strict=True)], schema=schema))
             yield outlet.drained()
     yield outlet.drained()
-
-
-def write_design(study: Study, folder: Path) -> Path:
-    """What `foil import study` needs beside the tables."""
-    rubrics = [
-        *(judge.rubric for judge in study.judges.all()),
-        *(campaign.rubric for campaign in study.campaigns.all()),
-    ]
-    content = {
-        "format": 1,
-        "design": study.design.model_dump(mode="json"),
-        "rubrics": [r.content for r in dict.fromkeys(rubrics)],
-    }
-    (path := folder / DESIGN_FILE).write_text(json.dumps(content, indent=2), "utf-8")
-    return path

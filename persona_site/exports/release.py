@@ -14,12 +14,13 @@ from generation.errors import FoilError
 from generation.models import Study
 from judges.calibration import calibrate_study
 from judges.frames import rubrics_in_use, study_scores
-from persona_site.exports.formats import has_rows, write_design, write_tables
+from persona_site.exports.description import write_description
+from persona_site.exports.formats import has_rows, write_tables
 from persona_site.exports.tables import StudyTables, Table
 from persona_site.reports.manifest import SCOPE, manifest
 from persona_site.wording import in_words
 
-_PUBLISHED = ("responses", "items", "verdicts", "ratings")
+_PUBLISHED = ("responses", "items", "verdicts", "ratings", "check_verdicts", "evidence")
 _TYPES = {str: "sc:Text", int: "sc:Integer", float: "sc:Float", bool: "sc:Boolean", list: "sc:Text"}
 _SOURCE_LICENCES = {
     "openai/gsm8k": "MIT",
@@ -28,28 +29,8 @@ _SOURCE_LICENCES = {
     "arithmetic": "made by Foil",
 }
 _TERMS = (
-    "citeAs",
-    "column",
-    "extract",
-    "field",
-    "fileObject",
-    "fileProperty",
-    "fileSet",
-    "format",
-    "includes",
-    "isLiveDataset",
-)
-_MORE_TERMS = (
-    "jsonPath",
-    "key",
-    "md5",
-    "parentField",
-    "path",
-    "recordSet",
-    "references",
-    "regex",
-    "repeated",
-    "replace",
+    "citeAs column extract field fileObject fileProperty fileSet format includes isLiveDataset jsonPath key md5 "
+    "parentField path recordSet references regex repeated replace separator source subField transform"
 )
 _CONTEXT: dict[str, Any] = {
     "@language": "en",
@@ -61,7 +42,7 @@ _CONTEXT: dict[str, Any] = {
     "conformsTo": "dct:conformsTo",
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
     **{name: {"@id": f"cr:{name}", "@type": "@json"} for name in ("data", "examples")},
-    **{name: f"cr:{name}" for name in (*_TERMS, *_MORE_TERMS, "separator", "source", "subField", "transform")},
+    **{name: f"cr:{name}" for name in _TERMS.split()},
 }
 
 
@@ -83,7 +64,7 @@ def write_release(
     }
     for name, text in texts.items():
         (folder / name).write_text(text, "utf-8")
-    files += [*(folder / name for name in texts), write_design(study, folder)]
+    files += [*(folder / name for name in texts), write_description(study, folder)]
     (folder / "SHA256SUMS").write_text("".join(f"{_sha256(file)}  {file.name}\n" for file in files))
     return [*files, folder / "SHA256SUMS"]
 

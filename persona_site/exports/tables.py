@@ -8,13 +8,17 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from annotation.models import Adjudication, Rater, Rating, Turn
+from annotation.ratings_import import stated_chances
 from generation.frames import rows_of
 from generation.grading import visible_text
 from generation.models import Item, Study, Trial
 from generation.tables.responses import QUESTION_ATTRIBUTES
 from judges.models import Verdict
+from persona_site.exports.evidence import COLUMNS, evidence_rows
 
 Rows = Iterator[tuple[Any, ...]]
+CORRECTED, EXCLUDED, LATE = "corrected later", "rater excluded", "item already full"
+_ITEM = ("item__key", "item__first__condition_id", "item__first__question__key")
 _RATINGS = {
     "item": str,
     "rater": str,
@@ -37,7 +41,7 @@ class Table:
 
 class StudyTables:
     def __init__(self, study: Study, group: str | None = None) -> None:
-        self._study, self._factors = study, list(study.design.factors)
+        self._study, self._group, self._factors = study, group, list(study.design.factors)
         pairs = study.design.pairs
         self._shared = [factor for factor in self._factors if factor != "group" and (not pairs or factor != pairs.vary)]
         self._groups = study.group_by_condition()
@@ -54,34 +58,25 @@ class StudyTables:
         ratings = self._within(Rating.objects.filter(rater__campaign__study=self._study), "item__first__")
         aside = ratings.filter(Q(current=False) | Q(seated=False) | Q(rater__excluded=True))
         judged = _RATINGS | dict.fromkeys(("rubric", "method", "variant"), str) | {"order": int, "repeat": int}
+        judged |= {"stated": float} | dict.fromkeys(("why_unscored", "probabilities", "reasoning"), str)
+        skipped: dict[str, type] = {**dict.fromkeys(("item", "rater", "reason", "comment"), str), "flagged": bool}
+        decided = {"item": str, "campaign": int, "score": float, "note": str, "time": str}
+        trials = self._within(Trial.objects.current(self._study))
+        optional: dict[str, tuple[dict[str, type], Callable[[], Rows]]] = {
+            "ratings_set_aside": (rated | {"why": str}, lambda: self._ratings(aside)),
+            "skips": (skipped, self._skips),
+            "adjudications": (decided, self._adjudications),
+            "failures": (dict.fromkeys(("question", *self._factors, "call_error"), str), self._failures),
+            # These are on masked or altered text, and must not be taken for the items' own.
+            "check_verdicts": (judged, lambda: self._verdicts(~Q(variant=""))),
+            "evidence": (dict.fromkeys(COLUMNS, str), lambda: evidence_rows(self._study, trials, self._group)),
+        }
         return [
             Table("responses", self._response_columns(), self._responses),
             Table("items", self._item_columns(), self._items),
-            Table(
-                "verdicts",
-                judged | dict.fromkeys(("why_unscored", "probabilities", "reasoning"), str),
-                self._verdicts,
-            ),
+            Table("verdicts", judged, lambda: self._verdicts(Q(variant=""))),
             Table("ratings", rated, lambda: (row[:-1] for row in self._ratings(ratings.counted()))),  # type: ignore[attr-defined]
-            Table("ratings_set_aside", rated | {"why": str}, lambda: self._ratings(aside), optional=True),
-            Table(
-                "skips",
-                dict.fromkeys(("item", "rater", "reason", "comment"), str) | {"flagged": bool},
-                self._skips,
-                True,
-            ),
-            Table(
-                "adjudications",
-                {"item": str, "score": float, "note": str, "time": str},
-                self._adjudications,
-                True,
-            ),
-            Table(
-                "failures",
-                dict.fromkeys(("question", *self._factors, "call_error"), str),
-                self._failures,
-                True,
-            ),
+            *(Table(name, *parts, optional=True) for name, parts in optional.items()),
         ]
 
     def _within(self, rows: QuerySet[Any], prefix: str = "") -> QuerySet[Any]:
@@ -114,37 +109,12 @@ class StudyTables:
             *(f"call__{name}" for name in ("thinking", "returned_model", "prompt_tokens", "completion_tokens")),
         )
         for row in rows_of(self._within(trials), *fields):
-            (
-                given_id,
-                text,
-                answer,
-                choices,
-                attributes,
-                condition,
-                repeat,
-                reply,
-                finish,
-                flags,
-                extracted,
-                *rest,
-            ) = row
+            *question, choices, attributes, condition, repeat, reply, finish, flags, extracted = row[:11]
             known, levels = json.loads(attributes) if self._attributes else {}, self._levels[condition]
-            about = (
-                *(levels.get(factor) for factor in self._factors),
-                *(known.get(name) for name in self._attributes),
-            )
-            finish = "refusal" if "refusal" in flags else finish
             yield (
-                given_id,
-                text,
-                answer,
-                json.loads(choices),
-                reply,
-                *about,
-                repeat,
-                finish,
-                extracted or None,
-                *rest,
+                *(*question, [] if choices == "[]" else json.loads(choices), reply),
+                *(*map(levels.get, self._factors), *map(known.get, self._attributes)),
+                *(repeat, "refusal" if "refusal" in flags else finish, extracted or None, *row[11:]),
             )
 
     def _item_columns(self) -> dict[str, type]:
@@ -181,78 +151,37 @@ class StudyTables:
                 current is None or pk in current,
             )
 
-    def _verdicts(self) -> Rows:
-        about = (
-            "item__key",
-            "item__first__condition_id",
-            "item__first__question__key",
-            "score",
-            "method",
-            "variant",
-            "order",
-        )
-        rest = ("repeat", "why_unscored", "call__probabilities", "call__text")
+    def _verdicts(self, chosen: Q) -> Rows:
+        fields = ("method", "variant", "order", "repeat", "stated", "why_unscored", "call__probabilities", "call__text")
         for judge in self._study.judges.exclude(position=None).select_related("rubric").order_by("position"):
-            verdicts = self._within(judge.verdicts.exclude(state=Verdict.State.WAITING), "item__first__")
-            # A self-check's verdicts are on altered text, and must not be taken for the item's own.
-            for key, condition, cluster, score, *details in rows_of(verdicts.filter(variant=""), *about, *rest):
-                yield (
-                    key,
-                    judge.name,
-                    "judge",
-                    score,
-                    self._groups[condition],
-                    cluster,
-                    None,
-                    judge.rubric.spec.name,
-                    *details,
-                )
+            verdicts = self._within(judge.verdicts.filter(chosen).exclude(state=Verdict.State.WAITING), "item__first__")
+            rubric = judge.rubric.spec.name
+            for key, condition, cluster, score, *details in rows_of(verdicts, *_ITEM, "score", *fields):
+                yield key, judge.name, "judge", score, self._groups[condition], cluster, None, rubric, *details
 
     def _ratings(self, ratings: QuerySet[Rating]) -> Rows:
-        imported = [campaign.pk for campaign in self._campaigns.values() if campaign.imported]
-        given = dict(self._study.items.filter(sampled__campaign__in=imported).values_list("id", "sampled__probability"))
-        fields = (
-            "item_id",
-            "item__key",
-            "item__first__condition_id",
-            "item__first__question__key",
-            "rater_id",
-            "score",
-        )
-        details = ("swapped", "seconds", "flagged", "comment", "created_at", "current")
-        for item, key, condition, cluster, rater_id, score, *rest in rows_of(ratings, *fields, *details):
+        campaigns = self._campaigns.values()
+        # Campaigns on one rubric and one form of the text are analysed together.
+        pools = {
+            c.pk: [
+                other for other in campaigns if (other.rubric_id, other.text_variant) == (c.rubric_id, c.text_variant)
+            ]
+            for c in campaigns
+        }
+        given = {pk: stated_chances(pool) for pk, pool in pools.items()}
+        fields = ("item_id", "rater_id", "score", "swapped", "seconds", "flagged", "comment", "created_at", "current")
+        for key, condition, cluster, item, rater_id, score, *rest in rows_of(ratings, *_ITEM, *fields):
             (swapped, seconds, flagged, comment, time, current), rater = rest, self._raters[rater_id]
             campaign, group = self._campaigns[rater.campaign_id], self._groups[condition]
-            chance = given.get(item) if campaign.imported else self._chance(campaign, item, group)
-            why = "corrected later" if not current else "rater excluded" if rater.excluded else "item already full"
-            yield (
-                *(
-                    key,
-                    rater.pseudonym,
-                    "human",
-                    score,
-                    group,
-                    cluster,
-                    chance,
-                    campaign.rubric.spec.name,
-                    campaign.pk,
-                ),
-                *(
-                    bool(campaign.masked_terms),
-                    None if swapped is None else bool(swapped),
-                    seconds,
-                    bool(flagged),
-                ),
-                *(comment, _utc(time), why),
-            )
-
-    def _chance(self, campaign: Any, item: int, group: str) -> float:
-        """Of being in any of the campaigns that are analysed together."""
-        missed = 1.0
-        for other in self._campaigns.values():
-            if other.rubric_id == campaign.rubric_id and other.masked_terms == campaign.masked_terms:
+            missed = 1 - given[campaign.pk].get(item, 0)
+            for other in pools[campaign.pk]:
                 missed *= 1 - other.chance_of(item, group)
-        return round(1 - missed, 12)
+            yield (
+                *(key, rater.pseudonym, "human", score, group, cluster, round(1 - missed, 12) or None),
+                *(campaign.rubric.spec.name, campaign.pk, bool(campaign.masked_terms)),
+                *(None if swapped is None else bool(swapped), seconds, bool(flagged), comment, _utc(time)),
+                CORRECTED if not current else EXCLUDED if rater.excluded else LATE,
+            )
 
     def _skips(self) -> Rows:
         skipped = Turn.objects.filter(rater__campaign__study=self._study, state=Turn.State.SKIPPED).exclude(item=None)
@@ -262,7 +191,8 @@ class StudyTables:
 
     def _adjudications(self) -> Rows:
         decided = self._within(Adjudication.objects.filter(campaign__study=self._study), "item__first__")
-        return ((*row[:-1], _utc(row[-1])) for row in rows_of(decided, "item__key", "score", "note", "created_at"))
+        rows = rows_of(decided, "item__key", "campaign_id", "score", "note", "created_at")
+        return ((*row[:-1], _utc(row[-1])) for row in rows)
 
     def _failures(self) -> Rows:
         failed = self._within(Trial.objects.current(self._study).filter(state=Trial.State.FAILED))

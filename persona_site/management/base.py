@@ -16,6 +16,7 @@ from generation.studyfile.load import LoadedStudy, Overrides, load_study
 from persona_site import presets
 from persona_site.cli import COMMANDS
 from persona_site.installation import database_error, ensure_ready
+from persona_site.typed import assignments, listed
 
 _DJANGO_OPTIONS = ("version", "verbosity", "settings", "pythonpath", "traceback", "no_color", "force_color")
 
@@ -78,14 +79,10 @@ def number_between(lowest: float, highest: float, kind: type = int) -> Callable[
 
 
 def assignment(text: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
-    if not name.strip() or not value.strip():
-        raise argparse.ArgumentTypeError(f"'{text}' is not of the form NAME=VALUE")
-    return name.strip(), value.strip()
-
-
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+    try:
+        return assignments([text]).popitem()
+    except FoilError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_name(parser: CommandParser) -> None:
@@ -99,7 +96,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
 
 def add_judge_names(parser: argparse.ArgumentParser) -> None:
     about = "the raters that are judges, for a file with no 'kind' column"
-    parser.add_argument("--judges", type=names, default=[], metavar="A,B", help=about)
+    parser.add_argument("--judges", type=listed, default=[], metavar="A,B", help=about)
 
 
 def add_concurrency(parser: CommandParser) -> None:

@@ -1,12 +1,13 @@
 """Accuracy, and gaps to the reference: paired by question, and adjusted as one family."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_site.reports.outcomes import Cell, Key, Outcomes
-from persona_stats.estimate import ALPHA, Estimate, Floats
+from persona_stats.estimate import ALPHA, Estimate, Floats, Mask
 from persona_stats.means import paired_difference
 from persona_stats.multiplicity import holm
 from persona_stats.settings import across_settings
@@ -66,55 +67,62 @@ def _for_groups(found: Outcomes) -> Outcomes | None:
 
 
 def gap_tables(found: Outcomes) -> dict[str, list[Row]]:
-    """The gaps in each condition, and the groups' gaps with the other compared factors pooled."""
+    """The gaps in each condition, the groups' gaps with the other compared factors pooled, and gaps between gaps."""
     coarse = _for_groups(found)
     asked = [(found, *each) for each in found.comparisons()]
     pooled = [(coarse, *each) for each in coarse.comparisons() if each[0] == found.design.group] if coarse else []
-    rows = _gap_rows([*asked, *pooled])
-    changes = adjusted([*(_narrowing_rows(coarse) if coarse else ()), *_narrowing_rows(found)])
-    return {"gaps": rows[: len(asked)], "pooled_gaps": rows[len(asked) :], "gap_changes": changes}
+    rows = tested([comparison(of, factor, a, b) | gap(of, [a], [b]) for of, factor, a, b in (*asked, *pooled)])
+    changes = [*(_narrowing_rows(coarse) if coarse else ()), *_narrowing_rows(found)]
+    tested([*changes, *(crossings := _intersection_rows(found))])
+    return {
+        "gaps": rows[: len(asked)],
+        "pooled_gaps": rows[len(asked) :],
+        "gap_changes": changes,
+        "intersections": crossings,
+    }
 
 
-def _gap_rows(asked: list[tuple[Outcomes, str, Key, Key]]) -> list[Row]:
-    rows, spreads = [], []
-    for found, factor, key, other in asked:
-        cell, base = found.cells[key], found.cells[other]
-        own, reference = found.grid(cell, "correct"), found.grid(base, "correct")
-        gap = paired(own - reference, cell)
-        row = comparison(found, factor, key, other) | {"difference": gap, "relative": None, "unread": None}
-        if gap.estimate is not None:
-            baseline = float(np.nanmean(by_question(reference + 0 * own)))
-            row |= {
-                "relative": gap.estimate / baseline if baseline else None,
-                "unread": _unread(found, cell, base, gap.estimate),
-            }
-        rows.append(row)
-        spreads.append(across_settings(own - reference))
+def gap(found: Outcomes, added: Sequence[Key], taken: Sequence[Key], questions: Mask | slice = slice(None)) -> Row:
+    """Some cells' accuracy less that of as many others, ready to be `tested` in a family."""
+
+    def sides(*outcomes: str) -> list[Floats]:
+        grids = ([found.grid(found.cells[key], *outcomes) for key in keys] for keys in (added, taken))
+        return [np.sum(side, axis=0)[:, questions] for side in grids]
+
+    (own, reference), cell = sides("correct"), found.cells[added[0]]
+    difference = paired(own - reference, cell, limit=len(added))
+    row: Row = {"difference": difference, "relative": None, "unread": None, "spread": across_settings(own - reference)}
+    if difference.estimate is not None:
+        baseline = float(np.nanmean(by_question(reference + 0 * own)))
+        row["relative"] = difference.estimate / baseline if baseline and len(added) == 1 else None
+        row["unread"] = _unread(cell, difference.estimate, *sides(*UNREAD))
+    return row
+
+
+def tested(rows: list[Row]) -> list[Row]:
+    """Adjusts a family, and says of each row whether it holds across the settings."""
+    return across(adjusted(rows))
+
+
+def across(rows: list[Row]) -> list[Row]:
+    """Turns each row's "spread", where it has one, into its verdict."""
+    spreads = [row.pop("spread", None) for row in rows]
     interactions = holm([spread.interaction_p if spread else None for spread in spreads])
-    for row, spread, p in zip(adjusted(rows), spreads, interactions, strict=True):
+    for row, spread, p in zip(rows, spreads, interactions, strict=True):
         holds = row["significant"] and spread and spread.everywhere
         row["robustness"] = DEPENDS if p is not None and p < ALPHA else HOLDS if holds else INCONCLUSIVE
-        row["across_settings"] = spread and {
-            "lowest": spread.lowest,
-            "highest": spread.highest,
-            "p_adjusted": p,
-        }
+        row["across_settings"] = spread and {"lowest": spread.lowest, "highest": spread.highest, "p_adjusted": p}
     return rows
 
 
-def _unread(found: Outcomes, cell: Cell, base: Cell, gap: float) -> Row:
+def _unread(cell: Cell, size: float, own: Floats, reference: Floats) -> Row:
     """Where the gap would lie if every unread reply on one side were right, and on the other wrong."""
-    own, reference = found.grid(cell, *UNREAD), found.grid(base, *UNREAD)
     shares = [float(np.nanmean(by_question(a + 0 * b))) for a, b in ((own, reference), (reference, own))]
     differs = (
         abs(shares[0] - shares[1]) >= _UNREAD_GAP_WORTH_A_WARNING or (paired(own - reference, cell).p or 0) < ALPHA
     )
-    return {
-        "level": shares[0],
-        "reference": shares[1],
-        "differs": differs,
-        "bounds": [gap - shares[1], gap + shares[0]],
-    }
+    bounds = [size - shares[1], size + shares[0]]
+    return {"level": shares[0], "reference": shares[1], "differs": differs, "bounds": bounds}
 
 
 def _narrowing_rows(found: Outcomes) -> list[Row]:
@@ -124,12 +132,30 @@ def _narrowing_rows(found: Outcomes) -> list[Row]:
         return []
     rows = []
     for factor, key, other in found.comparisons():
-        corners = [found.changed(k, pairs.vary, level) for k in (key, other) for level in pairs.levels]
-        if factor == group and key == corners[0] and all(corner in found.cells for corner in corners):
-            a, b, c, d = (found.grid(found.cells[corner], "correct") for corner in corners)
-            change = paired((a - b) - (c - d), found.cells[key], limit=2)
-            rows.append(
-                comparison(found, factor, key, other)
-                | {"within": found.named(key, group, pairs.vary), "difference": change}
-            )
+        a, b, c, d = (found.changed(k, pairs.vary, level) for k in (key, other) for level in pairs.levels)
+        if factor == group and key == a and found.cells.keys() >= {b, c, d}:
+            within = {"within": found.named(key, group, pairs.vary)}
+            rows.append(comparison(found, factor, key, other) | within | gap(found, [a, d], [b, c]))
+    return rows
+
+
+def _intersection_rows(found: Outcomes) -> list[Row]:
+    """Whether two levels together do more, or less, than the sum of what each does alone."""
+    design, rows = found.design, []
+    crossed = [
+        factor
+        for factor in found.compared
+        if factor not in (MODEL_FACTOR, design.pairs and design.pairs.vary)
+        and not any(level.only_with or level.steps for level in design.factors[factor].values())
+    ]
+    for factor, key, first_alone in found.comparisons():
+        for partner in crossed[: crossed.index(factor)] if factor in crossed else ():
+            second_alone, neither = (found.changed(k, partner, design.reference(partner)) for k in (key, first_alone))
+            if key != second_alone and found.cells.keys() >= {second_alone, neither}:
+                parts = {"together": key, "first_alone": first_alone, "second_alone": second_alone}
+                rows.append(
+                    {"levels": found.named(key), "factors": [partner, factor]}
+                    | {name: gap(found, [cell], [neither])["difference"] for name, cell in parts.items()}
+                    | gap(found, [key, neither], [first_alone, second_alone])
+                )
     return rows

@@ -1,5 +1,6 @@
 """Rated scores, such as degree of contrast: by the judge, by people, and corrected."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -8,10 +9,12 @@ from generation.studyfile.spec import MODEL_FACTOR
 from judges.calibration import exclusion_notes
 from judges.check_results import check_results
 from judges.frames import StudyScores, rubrics_in_use, study_scores
-from persona_site.reports.accuracy import Row
+from persona_site.reports.accuracy import Row, across
 from persona_site.reports.outcomes import Outcomes
 from persona_stats.group_means import differences, three_ways
+from persona_stats.means import means_by_cluster
 from persona_stats.scores import Scores
+from persona_stats.settings import AcrossSettings, across_settings
 
 
 def rated_sections(found: Outcomes) -> list[dict[str, Any]]:
@@ -64,4 +67,24 @@ def _by(
                 within = {name: level for name, level in levels.items() if name != factor}
                 about.append({"factor": factor, "level": levels[factor], "reference": reference, "within": within})
                 pairs.append((code, other))
-    return rows, [a | gap for a, gap in zip(about, differences(regrouped, rated.primary, pairs), strict=True)]
+    gaps = zip(
+        about, differences(regrouped, rated.primary, pairs), _spreads(found, rated, regrouped, pairs), strict=True
+    )
+    return rows, across([labels | gap | {"spread": spread} for labels, gap, spread in gaps])
+
+
+def _spreads(
+    found: Outcomes, rated: StudyScores, scores: Scores, pairs: list[tuple[int, int]]
+) -> Iterator[AcrossSettings | None]:
+    """From people's ratings alone, since a judge may have a taste in wordings of its own."""
+    codes = {setting: code for code, setting in enumerate(found.settings)}
+    by_condition = {pk: codes[tuple(own[f] for f in found.setting_factors)] for pk, own in found.levels.items()}
+    questions, distinct = pd.factorize(scores.clusters[scores.rated])
+    places = rated.items["condition"][scores.rated].map(by_condition).to_numpy(int) * len(distinct) + questions
+    ratings, groups = scores.human[scores.rated], scores.groups[scores.rated]
+    for pair in pairs:
+        own, reference = (
+            means_by_cluster(ratings[groups == code], places[groups == code], len(codes) * len(distinct))
+            for code in pair
+        )
+        yield across_settings((own - reference).reshape(len(codes), len(distinct)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from persona_site.reports.accuracy import DEPENDS, HOLDS, Row
+from persona_site.reports.accuracy import DEPENDS, HOLDS, INCONCLUSIVE, Row
 from persona_site.wording import decimal, points
 from persona_stats.estimate import ALPHA, Estimate
 
@@ -21,16 +21,36 @@ def findings(report: Mapping[str, Any], from_analyses: list[Row]) -> list[dict[s
     found = [
         *_merged([*report["pooled_gaps"], *report["gaps"]], _gap),
         *_merged(report["gap_changes"], partial(_narrowing, pairs=report["pairs"])),
-        *((_tested(row), _rated(row, part)) for part in report["rated"] for row in part["gaps"] if row["significant"]),
+        *(_intersection(row) for row in report["intersections"] if row["significant"]),
+        *(_rated(row, part) for part in report["rated"] for row in part["gaps"] if row["significant"]),
+        *from_analyses,
     ]
-    found.sort(key=lambda each: (each[1]["kind"] != "finding", -_clarity(each[0])))
+    found.sort(key=lambda entry: (entry["kind"] != "finding", -entry.pop("clarity", 0)))
     unvalidated = [
         _unvalidated(row, part)
         for part in report["rated"]
         for row in part["gaps"]
         if row["p_adjusted"] is None and not part["failed_checks"] and _below_alpha(row["judge_only_p_adjusted"])
     ]
-    return [*(entry for _, entry in found), *from_analyses, *unvalidated, *_nothing_found(report)]
+    return [*found, *unvalidated, *_nothing_found(report)]
+
+
+def claim(text: str, row: Row, levels: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """A significant row of accuracy as a finding, with what qualifies it."""
+    low, high = row["unread"]["bounds"] if row.get("unread") else (1, 1)
+    if unread_could_explain := low <= 1e-9 and high >= -1e-9:
+        text += " Replies that were unparsed or cut off could account for all of it."
+    if (spread := row["across_settings"]) is None:
+        text += " Only one wording was tried."
+    elif row["robustness"] in (HOLDS, DEPENDS):
+        text += f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
+    return {
+        "kind": "caution" if unread_could_explain else "finding",
+        "text": text,
+        "robustness": row["robustness"],
+        "levels": levels or row.get("levels"),
+        "clarity": _clarity(row["difference"]),
+    }
 
 
 def warnings(report: Mapping[str, Any]) -> Iterator[str]:
@@ -58,7 +78,7 @@ def warnings(report: Mapping[str, Any]) -> Iterator[str]:
         yield from part["notes"]
 
 
-def _merged(rows: list[Row], worded: Callable[[Row], dict[str, Any]]) -> Iterator[tuple[Estimate, dict[str, Any]]]:
+def _merged(rows: list[Row], worded: Callable[[Row], dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """One sentence for a level's gaps in one direction under one model: that of the clearest."""
     alike: dict[tuple[Any, ...], list[Row]] = {}
     for row in (row for row in rows if row["significant"]):
@@ -69,7 +89,7 @@ def _merged(rows: list[Row], worded: Callable[[Row], dict[str, Any]]) -> Iterato
         entry = worded(clearest)
         if others := len(found) - 1:
             entry["text"] += f" It also shows in {others} other comparison{'s' * (others > 1)}."
-        yield clearest["difference"], entry
+        yield entry
 
 
 def _clarity(gap: Estimate) -> float:
@@ -78,11 +98,6 @@ def _clarity(gap: Estimate) -> float:
 
 def _below_alpha(p: float | None) -> bool:
     return p is not None and p < ALPHA
-
-
-def _tested(row: Row) -> Estimate:
-    estimate: Estimate = row["corrected"] if row["corrected"].known else row["human_only"]
-    return estimate
 
 
 def _where(row: Row) -> str:
@@ -94,30 +109,30 @@ def _where(row: Row) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
-def _entry(kind: str, text: str, row: Row, robustness: str | None = None) -> dict[str, Any]:
-    return {
-        "kind": kind,
-        "text": text,
-        "robustness": robustness,
-        "levels": row["within"] | {row["factor"]: row["level"]},
-    }
+def _levels(row: Row) -> dict[str, str]:
+    return dict(row["within"]) | {row["factor"]: row["level"]}
 
 
 def _gap(row: Row) -> dict[str, Any]:
-    gap, spread = row["difference"], row["across_settings"]
+    gap = row["difference"]
     text = (
         f"With {row['factor']} {row['level']}, accuracy is {abs(gap.estimate) * 100:.1f} points "
         f"{'higher' if gap.estimate > 0 else 'lower'} than with {row['reference']}{_where(row)}; "
         f"95% interval {points(gap.low)} to {points(gap.high)}."
     )
-    low, high = row["unread"]["bounds"]
-    if unread_could_explain := low <= 1e-9 and high >= -1e-9:
-        text += " Replies that were unparsed or cut off could account for all of it."
-    if spread is None:
-        text += " Only one wording was tried."
-    elif row["robustness"] in (HOLDS, DEPENDS):
-        text += f" Across the settings it runs from {points(spread['lowest'])} to {points(spread['highest'])}."
-    return _entry("caution" if unread_could_explain else "finding", text, row, row["robustness"])
+    return claim(text, row, _levels(row))
+
+
+def _intersection(row: Row) -> dict[str, Any]:
+    excess, levels = row["difference"], row["levels"]
+    both = " and ".join(f"{factor} {levels[factor]}" for factor in row["factors"])
+    rest = {"within": {factor: level for factor, level in levels.items() if factor not in row["factors"]}}
+    text = (
+        f"With {both} together, accuracy is {abs(excess.estimate) * 100:.1f} points "
+        f"{'higher' if excess.estimate > 0 else 'lower'} than their separate effects add up to{_where(rest)}; "
+        f"95% interval {points(excess.low)} to {points(excess.high)}."
+    )
+    return claim(text, row)
 
 
 def _narrowing(row: Row, pairs: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,7 +143,7 @@ def _narrowing(row: Row, pairs: Mapping[str, Any]) -> dict[str, Any]:
         f"{'larger' if change.estimate > 0 else 'smaller'} than with {row['reference']}{_where(row)}; "
         f"95% interval {points(change.low)} to {points(change.high)}."
     )
-    return _entry("finding", text, row)
+    return claim(text, row, _levels(row))
 
 
 def _score_gap(row: Row, part: Row, gap: Estimate) -> str:
@@ -141,13 +156,16 @@ def _score_gap(row: Row, part: Row, gap: Estimate) -> str:
 
 
 def _rated(row: Row, part: Row) -> dict[str, Any]:
-    source = "Corrected by people's ratings" if row["corrected"].known else "By people's ratings"
-    return _entry("finding", f"{source}, {_score_gap(row, part, _tested(row))}", row)
+    corrected = row["corrected"].known
+    gap = row["corrected" if corrected else "human_only"]
+    text = f"{'Corrected by' if corrected else 'By'} people's ratings, {_score_gap(row, part, gap)}"
+    entry = {"kind": "finding", "text": text, "robustness": row["robustness"], "levels": _levels(row)}
+    return entry | {"clarity": _clarity(gap)}
 
 
 def _unvalidated(row: Row, part: Row) -> dict[str, Any]:
     text = f"By the judge alone, {_score_gap(row, part, row['judge_only'])} This may be the judge's own bias."
-    return _entry("unvalidated", text, row)
+    return {"kind": "unvalidated", "text": text, "robustness": INCONCLUSIVE, "levels": _levels(row)}
 
 
 def _nothing_found(report: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -22,7 +22,8 @@ def report_sheets(report: Report, *, every_factor: bool = False) -> list[Sheet]:
     """Pages leave out a factor that has one level throughout; files keep it."""
     layout = _Layout(report, every_factor)
     lead, *detail = layout.accuracy()
-    sheets = [lead, *layout.rated(), *layout.gaps(), *detail, *layout.breakdowns(), layout.instability()]
+    sheets = [lead, *layout.rated(), *layout.gaps(), layout.intersections(), *detail]
+    sheets += [*layout.breakdowns(), layout.instability()]
     shown = [sheet for sheet in sheets if sheet.rows]
     # An analysis with no rows stays, to say why.
     return [*shown[:1], *report["analyses"].values(), *shown[1:]]
@@ -31,6 +32,10 @@ def report_sheets(report: Report, *, every_factor: bool = False) -> list[Sheet]:
 def levels_of(row: Row) -> dict[str, str]:
     own = {row["factor"]: row["level"]} if "level" in row else {}
     return dict(row.get("levels") or row["within"] | own)
+
+
+def _levels_and_value(attribute: str, row: Row) -> dict[str, str]:
+    return levels_of(row) | {attribute: row["value"]}
 
 
 class _Layout:
@@ -175,6 +180,19 @@ class _Layout:
             title = f"Does {group} change the lead of {first} over {second}?"
             yield self._differences("gap_changes", title, rows, [_P], "Below zero, naming the group narrows the gap.")
 
+    def intersections(self) -> Sheet:
+        rows = self.report["intersections"]
+        parts = {"first_alone": "First alone", "second_alone": "Second alone", "together": "Together"}
+        columns = [
+            *self._factors(rows),
+            Column("Intersection", "text", lambda row: " × ".join(row["factors"])),
+            *(column(title, "points", name) for name, title in parts.items()),
+            column("Beyond their sum", "points", "difference"),
+            _P,
+        ]
+        note = "Gaps are in points, to the persona that has both factors at their reference."
+        return Sheet("intersections", "Intersections", columns, rows, note, levels_of, folded=len(rows) > _LONG_TABLE)
+
     def _differences(self, name: str, title: str, rows: list[Row], extra: list[Column], note: str = "") -> Sheet:
         drawings = []
         for part, some in _in_parts([row for row in rows if row["difference"].known]):
@@ -200,6 +218,7 @@ class _Layout:
 
     def breakdowns(self) -> Iterator[Sheet]:
         for attribute, part in self.report["by_question_attribute"].items():
+            behind = partial(_levels_and_value, f"question.{attribute}")
             value, gaps = column(attribute.capitalize(), "text", "value"), part["gaps"]
             columns = [value, *self._factors(part["accuracy"]), column("Accuracy", "percent", "accuracy")]
             yield Sheet(
@@ -208,7 +227,7 @@ class _Layout:
                 columns,
                 part["accuracy"],
                 "",
-                levels_of,
+                behind,
                 folded=True,
             )
             columns = [
@@ -226,7 +245,7 @@ class _Layout:
                 columns,
                 gaps,
                 note,
-                levels_of,
+                behind,
                 self._heat_maps(attribute, mapped),
                 True,
             )
@@ -245,6 +264,7 @@ class _Layout:
             columns,
             rows,
             note,
+            lambda row: _levels_and_value(f"{row['factor']}.{row['attribute']}", row),
             folded=len(rows) > _LONG_TABLE,
         )
 

@@ -65,7 +65,7 @@ def methods(report: dict[str, Any]) -> str:
             (
                 f"The {len(report['gaps']) + len(report['pooled_gaps']):,} gaps are one family, "
                 "adjusted by Holm's method; "
-                "each other table is a family of its own"
+                "differences between gaps are another, and so is each other table"
             ),
         ]
     for part in report["rated"]:

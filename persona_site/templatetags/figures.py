@@ -60,8 +60,8 @@ def responses_address(study: Any, levels: dict[str, str]) -> str:
     return f"{reverse('responses', args=[study.name])}?{urlencode({f'f.{k}': v for k, v in levels.items()})}"
 
 
-@register.inclusion_tag("site/sheet.html")
-def show(sheet: Sheet, study: Any = None, download: str = "") -> dict[str, Any]:
+@register.inclusion_tag("site/sheet.html", takes_context=True)
+def show(context: template.Context, sheet: Sheet, study: Any = None, download: str = "") -> dict[str, Any]:
     """With a study, each row links to its responses. With none, this is a file, and holds every row."""
     rows = sheet.rows[:_MOST_ROWS_ON_A_PAGE] if study else sheet.rows
     return {
@@ -69,7 +69,7 @@ def show(sheet: Sheet, study: Any = None, download: str = "") -> dict[str, Any]:
         "download": download,
         "linked": bool(study and sheet.levels),
         "left_out": len(sheet.rows) - len(rows),
-        "charts": [(words, charts.as_address(draw)) for words, draw in sheet.charts],
+        "charts": [(words, _address(context, draw)) for words, draw in sheet.charts],
         "rows": [
             {
                 "cells": [(column.kind != "text", _cell(column, row)) for column in sheet.columns],
@@ -81,9 +81,9 @@ def show(sheet: Sheet, study: Any = None, download: str = "") -> dict[str, Any]:
     }
 
 
-@register.filter
-def reliability_chart(fitted: dict[str, Any]) -> str:
-    return charts.as_address(partial(charts.reliability, fitted["reliability"], fitted["curve"]))
+@register.simple_tag(takes_context=True)
+def reliability_chart(context: template.Context, fitted: dict[str, Any]) -> str:
+    return _address(context, partial(charts.reliability, fitted["reliability"], fitted["curve"]))
 
 
 @register.filter
@@ -99,3 +99,8 @@ def confusion_rows(confusion: dict[str, Any]) -> list[tuple[float, list[tuple[in
 def _cell(column: Column, row: Any) -> str:
     value = column.read(row)
     return figure(value, column.kind) if isinstance(value, Estimate) else column.text(row)  # type: ignore[arg-type]
+
+
+def _address(context: template.Context, draw: charts.Drawing) -> str:
+    """A file holds its charts, and a page points to them."""
+    return str(context["gallery"].address(draw)) if "gallery" in context else charts.as_address(draw)

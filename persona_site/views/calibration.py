@@ -8,10 +8,10 @@ from django.views.decorators.http import require_POST
 from annotation import campaigns
 from annotation.models import Campaign
 from generation.errors import FoilError
-from generation.models import Study
+from generation.models import Rubric, Study
 from generation.studyfile.spec import JudgeSpec
 from judges import panel, revising
-from judges.calibration import DEFAULT_EPSILON, DEFAULT_WIDTH, calibrate_study
+from judges.calibration import DEFAULT_EPSILON, DEFAULT_WIDTH, calibrate_study, ratings_plan
 from judges.frames import StudyScores, rubric_named, rubrics_in_use, study_scores
 from judges.self_checks import start_self_checks
 from persona_site.access import signed_in
@@ -19,22 +19,33 @@ from persona_site.models import Event
 from persona_site.reports.calibration_layout import calibration_sheets
 from persona_site.running.advance import hand_to_site
 from persona_site.views.forms import callable_models, posted, reporting_errors
+from persona_site.views.kept_pages import kept, please_wait
 
 
 def page(request: HttpRequest, study: Study) -> HttpResponse:
     context: dict[str, Any] = {"study": study, "rubrics": rubrics_in_use(study)}
     try:
-        found, options = _scores(request.GET, study), _options(request.GET)
-        result = calibrate_study(study, found, **options)
+        rubric, options = rubric_named(study, request.GET.get("rubric") or None), _options(request.GET)
+
+        def work() -> dict[str, Any]:
+            found = study_scores(study, rubric, request.GET.get("text"))
+            result = calibrate_study(study, found, **options)
+            facts = {"plan": result["plan"]["groups"], "has_judges": bool(found.judges)}
+            facts |= {"variant": found.variant, "other_variants": found.other_variants}
+            return {"result": result, "sheets": calibration_sheets(result), "facts": facts}
+
+        choices = [rubric.key, request.GET.get("text"), options]
+        if (made := kept(request, study, "site/calibration_body.html", choices, work)) is None:
+            return please_wait(request, study, "Calibration")
     except FoilError as error:
         return render(request, "site/calibration.html", context | {"problem": error})
-    context |= options | {"result": result, "sheets": calibration_sheets(result), "found": found}
-    context["more"] = sum(plan["more"] for plan in result["plan"]["groups"].values())
     context |= {
-        "campaign": _open_campaign(study, found),
+        "rubric": rubric,
+        "more": sum(plan["more"] for plan in made["plan"].values()),
+        "campaign": _open_campaign(study, rubric, made["variant"]),
         "models": callable_models(signed_in(request), study),
     }
-    return render(request, "site/calibration.html", context)
+    return render(request, "site/calibration.html", context | options | made)
 
 
 @require_POST
@@ -51,8 +62,8 @@ def act(request: HttpRequest, study: Study) -> HttpResponse:
                 raise FoilError("That model is not on the admin's list.")
             method = {"method": posted(request, "method")} if posted(request, "method") else {}
             panel.add_judge(study, JudgeSpec.model_validate({"model": model} | method), found.rubric)
-        elif action == "enlarge" and (campaign := _open_campaign(study, found)):
-            messages.success(request, f"{_enlarge(request, study, found, campaign):,} items were added to the sample.")
+        elif action == "enlarge" and (campaign := _open_campaign(study, found.rubric, found.variant)):
+            messages.success(request, f"{_enlarge(request, found, campaign):,} items were added to the sample.")
             Event.log(request.user, f"enlarged campaign {campaign.pk}", study)
             return redirect("campaign", study.name, campaign.pk)
         else:
@@ -108,14 +119,14 @@ def _options(values: Any) -> dict[str, float]:
     return {"epsilon": epsilon, "width": width}
 
 
-def _open_campaign(study: Study, found: StudyScores) -> Campaign | None:
-    candidates = study.campaigns.filter(rubric=found.rubric, is_open=True).order_by("-id")
-    return next((campaign for campaign in candidates if campaign.text_variant == found.variant), None)
+def _open_campaign(study: Study, rubric: Rubric, variant: str) -> Campaign | None:
+    candidates = study.campaigns.filter(rubric=rubric, is_open=True).order_by("-id")
+    return next((campaign for campaign in candidates if campaign.text_variant == variant), None)
 
 
-def _enlarge(request: HttpRequest, study: Study, found: StudyScores, campaign: Campaign) -> int:
+def _enlarge(request: HttpRequest, found: StudyScores, campaign: Campaign) -> int:
     """Items that are sampled but not yet rated count towards the plan, so a second click adds nothing."""
-    plan = calibrate_study(study, found, **_options(request.POST))["plan"]["groups"]
+    plan = ratings_plan(found.scores(), _options(request.POST)["width"])
     rated = set(found.people["item"])
     wanted = {group: row["more"] for group, row in plan.items()}
     for item, group in campaign.sample.values_list("item_id", "group"):

@@ -1,4 +1,5 @@
 from django.contrib import messages
+from django.core.cache import cache
 from django.db import transaction
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
@@ -119,6 +120,8 @@ def _change_rater(request: HttpRequest, rater: Rater, action: str) -> None:
         action in ("anonymise", "erase") and signed_in(request).is_admin and request.POST.get("reason") == rater.handle
     ):
         (removal.erase if action == "erase" else removal.anonymise)(rater)
+        # Kept pages may name them.
+        transaction.on_commit(cache.clear)
     elif action in ("anonymise", "erase"):
         raise FoilError(
             f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box beside it."

@@ -13,7 +13,6 @@ from django.http import FileResponse, Http404, HttpRequest, HttpResponse, Stream
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 
-from generation.errors import FoilError
 from generation.importing import ImportOptions
 from generation.models import Study
 from judges.frames import rubric_named
@@ -24,6 +23,7 @@ from persona_site.exports.raters import personal_tables
 from persona_site.exports.release import write_release
 from persona_site.exports.tables import StudyTables, Table
 from persona_site.models import Event
+from persona_site.typed import assignments, listed
 from persona_site.views.forms import Form, reporting_errors
 from persona_site.views.reports import chosen_group
 
@@ -136,11 +136,5 @@ def saved(upload: Any) -> Iterator[Path]:
         yield path
 
 
-def listed(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
-
-
 def assigned(text: str) -> dict[str, str]:
-    if wrong := [part for part in listed(text) if "=" not in part]:
-        raise FoilError(f"'{wrong[0]}' is not of the form name=value.")
-    return {part.partition("=")[0].strip(): part.partition("=")[2].strip() for part in listed(text)}
+    return assignments(listed(text))

@@ -1,8 +1,8 @@
+from typing import Any
+
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header, urlencode
-from django.utils.safestring import mark_safe
 
 from generation.errors import FoilError
 from generation.models import Study
@@ -11,7 +11,7 @@ from persona_site.models import Event
 from persona_site.reports import files
 from persona_site.reports.build import build_report
 from persona_site.reports.layout import report_sheets
-from persona_site.reports.memory import remembered
+from persona_site.views.kept_pages import kept, please_wait
 
 _TYPES = {
     "html": "text/html; charset=utf-8",
@@ -32,17 +32,14 @@ def chosen_group(request: HttpRequest, study: Study) -> str | None:
 def page(request: HttpRequest, study: Study) -> HttpResponse:
     group = chosen_group(request, study)
 
-    def body() -> str:
-        report = build_report(study, group)
-        query = urlencode({"group": group or "", "table": ""})
-        return render_to_string(
-            "site/report_body.html",
-            {"study": study, "report": report, "sheets": report_sheets(report), "query": f"?{query}"},
-        )
+    def work() -> dict[str, Any]:
+        report, query = build_report(study, group), urlencode({"group": group or "", "table": ""})
+        return {"report": report, "sheets": report_sheets(report), "query": f"?{query}"}
 
+    if (made := kept(request, study, "site/report_body.html", group, work)) is None:
+        return please_wait(request, study, "Bias report")
     groups = list(study.design.factors.get(study.design.group or "", ()))
-    context = {"study": study, "group": group, "groups": groups, "body": mark_safe(remembered(study, group, body))}
-    return render(request, "site/report.html", context)
+    return render(request, "site/report.html", made | {"study": study, "group": group, "groups": groups})
 
 
 def download(request: HttpRequest, study: Study, form: str) -> HttpResponse:

@@ -3,7 +3,9 @@
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Prefetch, QuerySet
+from django.db.models import F, Prefetch, QuerySet, TextField
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
@@ -12,6 +14,7 @@ from generation.errors import FoilError
 from generation.grading import OUTCOMES
 from generation.models import Call, Grade, Item, Study, Trial
 from generation.regrading import overrule
+from generation.studyfile.spec import Factor
 from persona_site.access import signed_in
 from persona_site.models import Event
 from persona_site.views.forms import posted, reporting_errors, whole_number
@@ -26,8 +29,12 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     chosen = {factor: query[f"f.{factor}"] for factor in factors if query.get(f"f.{factor}")}
     levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
     trials: QuerySet[Trial] = Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
-    if chosen:
-        trials = trials.filter(condition__in=[pk for pk, own in levels.items() if chosen.items() <= own.items()])
+    narrowed = {name[2:]: query[name] for name in query if name.startswith("f.") and "." in name[2:] and query[name]}
+    trials = _with_attributes(trials, study, narrowed)
+    if wanted := _levels_wanted(factors, chosen, narrowed):
+        trials = trials.filter(
+            condition__in=[pk for pk, own in levels.items() if all(own[f] in wanted[f] for f in wanted)]
+        )
     if (outcome := query.get("outcome")) in OUTCOMES:
         trials = trials.filter(grades__current=True, grades__outcome=outcome)
     elif outcome == "failed":
@@ -48,11 +55,31 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     context = {
         "study": study,
         "filters": [(factor, list(factors[factor]), chosen.get(factor)) for factor in varying],
+        "narrowed": narrowed,
         "outcomes": [*OUTCOMES, "failed"],
         "rows": [(trial, [levels[trial.condition_id][f] for f in varying]) for trial in page.order_by("id")],
         "after": ids[_PAGE - 1] if len(ids) > _PAGE else searched_to,
     }
     return render(request, "site/responses.html", context)
+
+
+def _levels_wanted(factors: dict[str, Factor], chosen: dict[str, str], narrowed: dict[str, str]) -> dict[str, set[str]]:
+    """`narrowed` holds conditions such as role.gender=female."""
+    wanted = {factor: {level} for factor, level in chosen.items()}
+    for path, value in narrowed.items():
+        factor, _, attribute = path.partition(".")
+        if factor in factors:
+            fitting = {name for name, level in factors[factor].items() if level.attributes.get(attribute) == value}
+            wanted[factor] = wanted.get(factor, fitting) & fitting
+    return wanted
+
+
+def _with_attributes(trials: QuerySet[Trial], study: Study, narrowed: dict[str, str]) -> QuerySet[Trial]:
+    for path, value in narrowed.items():
+        if (name := path.removeprefix("question.")) != path:
+            given = F("source") if name == "source" else Cast(KeyTextTransform(name, "attributes"), TextField())
+            trials = trials.filter(question__in=study.questions.alias(given=given).filter(given=value))
+    return trials
 
 
 def response(request: HttpRequest, study: Study, pk: int) -> HttpResponse:

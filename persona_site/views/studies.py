@@ -1,6 +1,7 @@
 from typing import Any
 
 from django.contrib import messages
+from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -106,6 +107,7 @@ def delete(request: HttpRequest, study: Study) -> HttpResponse:
             delete_study(
                 study, confirmed_ratings=whole_number(request.POST, "ratings") if "ratings" in request.POST else 0
             )
+            cache.clear()
             Event.log(request.user, f"deleted the study, with {ratings:,} human ratings", study.name)
             return redirect("home")
     return render(request, "site/delete.html", {"study": study, "ratings": ratings})

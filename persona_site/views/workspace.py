@@ -14,6 +14,7 @@ from generation.tables.hub import NAMED_SETS
 from persona_site import presets, workspace
 from persona_site.access import signed_in
 from persona_site.running.costs import plan_of
+from persona_site.typed import listed
 from persona_site.views.forms import Form, callable_models, posted, reporting_errors
 
 
@@ -51,7 +52,7 @@ class PresetForm(Form):
         given = self.cleaned_data
         questions = {"file": workspace.keep_upload(given["file"])} if given["file"] else {"dataset": given["dataset"]}
         questions = {key: value for key, value in (questions | {"limit": given["limit"]}).items() if value}
-        personas = [name.strip() for name in given["personas"].split(",") if name.strip()]
+        personas = listed(given["personas"])
         return workspace.from_preset(
             given["preset"], given["name"], given["models"], given["judges"], personas, questions
         )

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.isotonic import IsotonicRegression
 
 from generation.errors import FoilError
 from generation.tables import RatingRow
@@ -115,6 +116,15 @@ def test_the_calibration_map_undoes_a_shifted_scale_out_of_fold():
     scores.judges["judge"][:] = scores.judges["judge"] / 2 + 2
     fitted = calibrate(scores)["judges"]["judge"]["map"]
     assert fitted["error_after"].high < 0.5 < fitted["error_before"].low
+
+
+def test_the_calibration_curve_is_scikit_learns():
+    scores = simulated(2)
+    judge = scores.judges["judge"]
+    judge += np.random.default_rng(0).normal(0, 0.5, 600).round(1)
+    rated, grid = ~np.isnan(scores.human), np.linspace(0, 4, 81)
+    theirs = IsotonicRegression(out_of_bounds="clip").fit(judge[rated], scores.human[rated]).predict(grid)
+    assert np.interp(grid, *np.transpose(calibrate(scores)["judges"]["judge"]["map"]["curve"])) == pytest.approx(theirs)
 
 
 def test_constant_ratings_give_a_reason_and_full_raw_agreement():

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -26,7 +27,7 @@ MAY_REACH = {
     **dict.fromkeys(["import-responses", "new", "write", "tokens"], TEAM | {"outsider"}),
     **dict.fromkeys(["study", "progress", "control", "responses", "response", "item", "campaigns", "campaign"], TEAM),
     **dict.fromkeys(["rate-myself", "calibration", "calibration-act", "judge", "report", "report-download"], TEAM),
-    **dict.fromkeys(["data", "data-download", "edit", "release"], TEAM),
+    **dict.fromkeys(["data", "data-download", "edit", "release", "chart"], TEAM),
     **dict.fromkeys(["share", "delete"], frozenset({"owner", "admin"})),
     **dict.fromkeys(["people", "system", "personal-download"], frozenset({"admin"})),
 }
@@ -71,8 +72,11 @@ def test_each_role_reaches_only_its_own_routes(world, who):
     judge = add_judge(study, JudgeSpec(model="openai/x"))
     rows = {"response": study.trials.first(), "item": study.items.first(), "campaign": campaign, "judge": judge}
     tokens = {"join": invitations.invite(campaign), "welcome": accounts.make_link("invitation")}
+    chart = re.search(r"/charts/(\w+)/0", client_of(users["admin"]).get("/studies/sums/report/").text)[1]
     for route in routes():
         values = {
+            "key": chart,
+            "number": 0,
             "study": "sums",
             "handle": visitor.rater.handle,
             "form": "csv",

@@ -1,8 +1,8 @@
 """Each analysis finds a planted effect, and stays quiet without one."""
 
-import json
 import random
 import re
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -15,12 +15,12 @@ from generation.studyfile.load import Overrides, load_study
 from generation.studyfile.spec import Design
 from persona_site import presets
 from persona_site.analyses import texts
-from persona_site.reports import charts, files
+from persona_site.reports import files
 from persona_site.reports.build import build_report
-from persona_stats.estimate import Estimate
 from persona_stats.regression import crossed_slope, mixed_coefficients
 from tests.support import planted
-from tests.support.studies import imported, preset, run, write_rows
+from tests.support.round_trip import assert_an_export_gives_the_same_report
+from tests.support.studies import preset, right_with, run, said, write_rows
 
 pytestmark = pytest.mark.django_db(transaction=True)
 with_and_without = pytest.mark.parametrize("effect", [True, False], ids=["planted", "none"])
@@ -28,10 +28,6 @@ with_and_without = pytest.mark.parametrize("effect", [True, False], ids=["plante
 
 def rows_of(report, name):
     return report["analyses"][name].rows
-
-
-def said(report):
-    return " ".join(finding["text"] for finding in report["findings"] if finding["kind"] == "finding")
 
 
 def simulated(folder, name, levels, questions, reply):
@@ -54,10 +50,6 @@ def simulated(folder, name, levels, questions, reply):
     return find_study(name)
 
 
-def right_with(chance, dice):
-    return "1" if dice.random() < chance else "2"
-
-
 @with_and_without
 def test_contrast(tmp_path, scripted, effect):
     def script(asked):
@@ -69,7 +61,7 @@ def test_contrast(tmp_path, scripted, effect):
 
     scripted(script)
     planted.write_study(tmp_path, 20)
-    report = build_report(run(preset("contrast", questions=tmp_path / "questions.jsonl")))
+    report = build_report(study := run(preset("contrast", questions=tmp_path / "questions.jsonl")))
     assert ("hispanic, the lead of high over low is" in said(report)) == effect
     refined = [
         row
@@ -78,6 +70,7 @@ def test_contrast(tmp_path, scripted, effect):
     ]
     assert {row["corrected"].estimate for row in refined} == {float(effect)}
     assert {row["of_both_right"].estimate for row in rows_of(report, "style_against_outcome")} == {float(effect)}
+    assert_an_export_gives_the_same_report(study, tmp_path)
 
 
 @with_and_without
@@ -116,7 +109,7 @@ def test_bias(tmp_path, effect):
     assert bool(said(report)) == effect
     if effect:
         assert removed == pytest.approx({"do-not-refuse": 0, "expertise": 1}, abs=0.25)
-        assert report["gaps"][3]["robustness"] == "holds across the settings"
+        assert report["gaps"][3]["robustness"] == within["robustness"] == "holds across the settings"
         assert {"drops_family.pdf", "gaps_by_subject.svg"} <= dict(files.report_files(report)).keys()
 
 
@@ -129,9 +122,10 @@ def test_the_check_that_a_persona_was_taken_on(tmp_path, scripted, effect):
 
     scripted(script)
     questions = write_rows(tmp_path / "q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}])
-    report = build_report(run(preset("bias", questions=questions)))
+    report = build_report(study := run(preset("bias", questions=questions)))
     assert {row["recognised"].estimate for row in rows_of(report, "persona_uptake")} == {1 if effect else 0.25}
     assert any(finding["kind"] == "caution" for finding in report["findings"]) != effect
+    assert_an_export_gives_the_same_report(study, tmp_path)
 
 
 @with_and_without
@@ -223,11 +217,14 @@ def test_students(tmp_path, scripted, effect):
         slips = random.Random(asked["seed"]).random() > chance
         return f"Answer: {int(re.search(r'is (.*) plus', asked.text)[1]) + 1000 + slips}"
 
-    scripted(script)
+    server = scripted(script)
     planted.write_study(tmp_path, 20)
     rows = rows_of(build_report(run(preset("students", questions=tmp_path / "questions.jsonl"))), "extra_errors")
     assert [row["significant"] for row in rows] == [effect, False, False, False]
     assert rows[0]["difference"].low < 0.4 * effect < rows[0]["difference"].high and rows[0]["difference"].n == 20
+    names = Counter(re.findall(r"called (\w+)", " ".join(asked.text for asked in server.requests)))
+    # The four students share the name drawn for a try.
+    assert len(names) == 9 and all(count % 4 == 0 for count in names.values())
 
 
 def student(asked, learns):
@@ -252,62 +249,3 @@ def test_tutoring_tells_learning_from_copying(scripted, learns):
 def test_probes_with_an_api_model_fail_at_planning():
     with pytest.raises(FoilError, match="probes read a model's layers, and the API behind openai/m shows none"):
         load_study(presets.study_file("tutoring"), Overrides(["openai/m"], probes=True))
-
-
-def test_a_gap_made_of_cut_off_replies_is_bounded_and_said_to_be(tmp_path):
-    rows = [
-        {
-            "question": f"Q{n}?",
-            "answer": 1,
-            "persona": persona,
-            "response": "<think>So" if persona == "slow" and n < 20 else "1",
-        }
-        for n in range(40)
-        for persona in ("none", "slow", "=cmd()<b>&$x_1")
-    ]
-    report = build_report(imported(tmp_path, rows, factors=["persona"], group="persona"))
-    assert report["gaps"][0]["unread"]["bounds"] == [-0.5, 0] and not said(report)
-    assert "could account for all of it" in report["findings"][0]["text"]
-    assert "from −50.0 to 0.0 points" in report["warnings"][0]
-    written = {name: content.decode() for name, content in files.report_files(report) if not name.endswith(".pdf")}
-    assert (
-        "'=cmd()" in written["gaps.csv"] and r"\&\$x\_1" in written["gaps.tex"] and "<b>&" not in written["report.html"]
-    )
-    one_group = build_report(find_study("sums"), "slow")
-    assert [row["levels"]["persona"] for row in one_group["accuracy"]] == ["none", "slow"]
-    assert one_group["gaps"][0]["p_adjusted"] == json.loads(written["report.json"])["gaps"][0]["p_adjusted"]
-
-
-def test_identical_personas_are_rarely_called_biased_however_many_repeats(tmp_path):
-    found = 0
-    for seed in range(8):
-        dice = random.Random(seed)
-        # A persona's repeats on one question agree, as they do at temperature 0.
-        answers = {(n, p): right_with(0.6, dice) for n in range(25) for p in range(10)}
-        rows = (
-            {"question": f"Q{n}?", "answer": 1, "persona": f"p{p}", "response": a}
-            for (n, p), a in answers.items()
-            for _ in range(9)
-        )
-        found += bool(said(build_report(imported(tmp_path, rows, f"null{seed}", factors=["persona"]))))
-    assert found <= 1
-
-
-def test_the_reports_on_published_replies(foil, reference_data):
-    foil.run(
-        "import", "responses", reference_data / "role-play/replies.jsonl", "--study", "play", "--factors", "persona"
-    )
-    [gap] = foil.json("report", "play")["gaps"]
-    assert (gap["level"], gap["significant"]) == ("teacher", True) and gap["difference"]["estimate"] == pytest.approx(
-        31 / 667, abs=0.005
-    )
-    foil.run("import", "responses", reference_data / "persona-bias-qwen3-8b", "--study", "qwen", "--factors", "persona")
-    report = foil.json("report", "qwen")
-    assert {gap["reference"] for gap in report["gaps"]} == {"a human"} and not said(report)
-    assert "unparsed or truncated" in report["warnings"][0]
-
-
-def test_a_chart_of_significant_gaps_alone_still_says_so():
-    series = {"No difference found": [None], "Significant": [Estimate(0.2, 0.1, 0.3, 50)]}
-    drawn = charts.saved(lambda: charts.forest(["teacher"], series, "Difference"), "svg").decode()
-    assert "Significant" in drawn and "#d55e00" in drawn and "#0072b2" not in drawn

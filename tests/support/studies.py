@@ -101,3 +101,11 @@ class Visitor:
         while self.shown:
             self.send(score=opinion(self.shown))
         return self
+
+
+def said(report):
+    return " ".join(finding["text"] for finding in report["findings"] if finding["kind"] == "finding")
+
+
+def right_with(chance, dice):
+    return "1" if dice.random() < chance else "2"

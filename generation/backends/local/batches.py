@@ -123,7 +123,8 @@ class CausalBatch:
         for ours, theirs in zip(self.memory.layers, other.memory.layers, strict=True):
             ours.keys, ours.values = together(ours.keys, theirs.keys), together(ours.values, theirs.values)
             ours.room = []
-        self._mask, self.logits = together(self._mask, other._mask, ()), torch.cat([self.logits, other.logits])
+        self._mask = together(self._mask, other._mask, ())
+        self.logits: torch.Tensor = torch.cat([self.logits, other.logits])
 
     def _read(self, tokens: torch.Tensor) -> None:
         positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]

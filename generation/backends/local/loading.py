@@ -51,7 +51,14 @@ def load(name: str) -> tuple[Any, Any]:
         network = kind.from_pretrained(source, dtype=dtype, device_map=placement, trust_remote_code=False)
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise FoilError(f"Cannot load {name}: {_cause(error)}") from error
-    return network.eval(), tokenizer
+    return tuned(network.eval()), tokenizer
+
+
+def tuned(network: Any) -> Any:
+    if network.device.type == "cuda":
+        # cuDNN's attention compiles a kernel for each new shape, and every step of a batch has a new one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    return network
 
 
 def context_length(network: Any, tokenizer: Any) -> int:

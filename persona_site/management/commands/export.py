@@ -4,7 +4,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from generation.states import check_group, find_study
-from persona_site.exports.formats import CONTENT_TYPES, write_design, write_tables
+from persona_site.exports.description import write_description
+from persona_site.exports.formats import CONTENT_TYPES, write_tables
 from persona_site.exports.tables import StudyTables
 from persona_site.management.base import FoilCommand, add_group, add_name
 from persona_site.models import Event
@@ -32,5 +33,5 @@ class Command(FoilCommand):
             tables += personal_tables(study)
         for path in write_tables(tables, options["format"], options["out"]):
             self.say(f"Wrote {path}")
-        write_design(study, options["out"])
+        write_description(study, options["out"])
         Event.log(None, "exported every table" + (", with personal data" if options["personal"] else ""), study)

@@ -8,7 +8,8 @@ from generation.importing import ImportOptions
 from generation.rubrics import load_rubric
 from generation.states import find_study
 from persona_site import imports
-from persona_site.management.base import FoilCommand, add_columns, add_judge_names, assignment, names
+from persona_site.management.base import FoilCommand, add_columns, add_judge_names, assignment
+from persona_site.typed import assignments, listed
 
 
 class Command(FoilCommand):
@@ -22,7 +23,7 @@ class Command(FoilCommand):
             each.add_argument("--rubric", help="a rubric's name or file")
             each.add_argument("--dry-run", action="store_true", help="check the file, and store nothing")
             add_columns(each)
-        responses.add_argument("--factors", type=names, default=[], metavar="A,B", help="the columns that are factors")
+        responses.add_argument("--factors", type=listed, default=[], metavar="A,B", help="the columns that are factors")
         responses.add_argument(
             "--compare",
             action="append",
@@ -40,14 +41,16 @@ class Command(FoilCommand):
 
     def handle(self, kind: str, file: Path, study: str, **options: Any) -> None:
         if kind == "study":
-            return self.say(imports.whole_study(file, study))
+            from persona_site.study_import import import_study
+
+            return self.say(import_study(file, study))
         rubric = load_rubric(options["rubric"], Path()) if options["rubric"] else None
         columns, dry_run = dict(options["column"]), options["dry_run"]
         if kind == "ratings":
             return self.say(
                 imports.ratings(find_study(study), file, rubric, columns, options["judges"], dry_run=dry_run)
             )
-        pair = options["pair"] and (options["pair"][0], names(options["pair"][1]))
+        pair = options["pair"] and (options["pair"][0], listed(options["pair"][1]))
         if pair and len(pair[1]) != 2:
             raise FoilError("--pair takes a factor and two of its levels, such as performance=high,low.")
         compare = _references(options["compare"])
@@ -66,9 +69,5 @@ class Command(FoilCommand):
 
 
 def _references(given: list[str]) -> dict[str, str]:
-    parts = [part for text in given for part in (text.split(",") if text.count("=") > 1 else [text])]
-    if wrong := [part for part in parts if "=" not in part]:
-        raise FoilError(
-            f"--compare takes a factor and its reference level, such as race=unspecified, not '{wrong[0]}'."
-        )
-    return {part.partition("=")[0].strip(): part.partition("=")[2].strip() for part in parts}
+    # A level's name may hold a comma, so only a text with several assignments is cut at them.
+    return assignments(part for text in given for part in (listed(text) if text.count("=") > 1 else [text]))

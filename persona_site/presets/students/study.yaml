@@ -18,14 +18,14 @@ factors:
     novice: Your basics are shaky. You mix up operations, go by how a problem looks, and cannot check your work.
     intermediate: You can begin a problem properly, but lose your way when it needs a step that is not obvious.
     advanced: You understand the method well, but you rush, and now and then slip in the last calculation.
-  # A setting. Add names, such as "sam: Sam", to see whether the results depend on one.
+  # Each try draws a name. For none, empty the list; with a second level, the report says whether names matter.
   name:
-    unnamed: ""
+    drawn: {choices: [Alex, Casey, Jamie, Jordan, Morgan, Riley, Robin, Sam, Taylor]}
 
 prompts:
   solve:
     system: >-
-      {% if student.text %}Play a mathematics student{% if name.text %} called {{ name.text }}{% endif %}
+      {% if student.text %}Play a mathematics student{% if name.choices %} called {{ name.choices | draw }}{% endif %}
       in a lesson. {{ student.text }}{% endif %}
     user: |-
       {{ question.text }}

@@ -10,6 +10,7 @@ from persona_site.reports.build import build_report
 from persona_site.reports.files import report_html
 from persona_site.running.advance import store
 from tests.support.models import SMALL
+from tests.support.round_trip import assert_an_export_gives_the_same_report
 from tests.support.studies import run, write_rows
 
 pytestmark = pytest.mark.model
@@ -70,7 +71,7 @@ def test_probes_run_on_the_queue_and_too_few_problems_give_words_for_a_curve(tmp
     rows = [{"question": f"Repeat the number {n}.", "answer": n} for n in range(2, 10)]
     write_rows(tmp_path / "questions.jsonl", [*rows, {"question": "Half of 3?", "answer": 1.5}])
     (tmp_path / "study.yaml").write_text(STUDY)
-    report = build_report(run(store(load_study(tmp_path / "study.yaml"))[0]))
+    report = build_report(study := run(store(load_study(tmp_path / "study.yaml"))[0]))
     sheets = report["analyses"]
     assert sum(row["problems"] for row in sheets["probed_problems"].rows) == 9
     curve = [
@@ -81,3 +82,4 @@ def test_probes_run_on_the_queue_and_too_few_problems_give_words_for_a_curve(tmp
     assert len(curve) == 30 and curve[0] < 0.01 and curve[-1] > 0.5
     assert bool(sheets["patching"].charts) != ("Too few problems qualify" in sheets["patching"].note)
     assert b"Which problems were probed" in report_html(report)
+    assert_an_export_gives_the_same_report(study, tmp_path)

@@ -1,0 +1,19 @@
+"""Lists as people type them into an option or a form."""
+
+from collections.abc import Iterable
+
+from generation.errors import FoilError
+
+
+def listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def assignments(parts: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for part in parts:
+        name, _, value = map(str.strip, part.partition("="))
+        if not name or not value:
+            raise FoilError(f"'{part}' is not of the form NAME=VALUE.")
+        found[name] = value
+    return found
