@@ -128,7 +128,9 @@ def test_the_whole_loop_in_a_browser(foil, scripted, page):
     expect(page.locator(".findings").first).to_contain_text(
         "race hispanic, accuracy is 50.0 points lower than with unspecified"
     )
-    assert page.locator("img.chart").evaluate_all("charts => charts.length > 2 && charts.every(c => c.naturalWidth)")
+    assert page.locator("img.chart").count() > 2
+    for chart in page.locator("img.chart").all():
+        assert chart.evaluate("async c => { c.scrollIntoView(); await c.decode(); return c.naturalWidth }")
     with page.expect_download() as download:
         page.get_by_role("link", name="JSON").click()
     assert_planted_figures(json.loads(download.value.path().read_text()))
