@@ -3,6 +3,7 @@
 import random
 import re
 import statistics
+from functools import partial
 
 import requests
 
@@ -17,6 +18,7 @@ PAGES += (
     "studies/big/campaigns/",
     "studies/big/data/",
 )
+KEPT = ("studies/big/report/", "studies/big/calibration/")
 
 
 def fill(foil, questions):
@@ -39,9 +41,13 @@ def check_pages(targets, foil):
         foil.first_admin_link,
         {"csrfmiddlewaretoken": token, "username": "a", "password1": PASSWORD, "password2": PASSWORD},
     )
-    for path in (*PAGES, "studies/big/report/"):
+    for path in KEPT:
+        seconds, reply = timed(partial(admin.get, f"{foil.url}/{path}?wait=1"))
+        assert reply.ok
+        targets.check(f"/{path} made anew, behind a waiting page, seconds", seconds, most=20)
+    for path in (*PAGES, *KEPT):
         tries = [timed(lambda: admin.get(f"{foil.url}/{path}", allow_redirects=False)) for _ in range(3)]  # noqa: B023
-        assert all(reply.status_code == 200 for _, reply in tries)
+        assert all(reply.status_code == 200 and "Refresh" not in reply.headers for _, reply in tries)
         targets.check(
             f"/{path} (first: {tries[0][0]:.2f} s), median ms", 1000 * statistics.median(s for s, _ in tries), most=300
         )
