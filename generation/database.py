@@ -50,12 +50,9 @@ def insert(model: type[models.Model], names: Sequence[str], rows: Sequence[Seque
     sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {{}} ON CONFLICT DO NOTHING"
     rows = [(*row, *bound) for row in rows] if bound else rows
     with connection.cursor() as cursor:
-        if connection.vendor == "sqlite":
-            cursor.executemany(sql.format(f"({places})"), rows)
-            return
-        # PostgreSQL plans every statement anew, so each carries many rows.
+        # Much of the cost of an insert is per statement, so each carries many rows.
         for chunk in chunks(rows, 250):
-            cursor.execute(sql.format(", ".join([f"({places})"] * len(chunk))), [v for row in chunk for v in row])
+            cursor.execute(sql.format(", ".join([f"({places})"] * len(chunk))), [*itertools.chain(*chunk)])
 
 
 def _literal(value: object) -> str | None:
@@ -116,6 +113,20 @@ def give_way(seconds: float = 0.01) -> None:
     """Between the transactions of a long job. SQLite's waiting writers poll, and would never find a gap."""
     if connection.vendor == "sqlite":
         time.sleep(seconds)
+
+
+@contextmanager
+def writing_in_bulk() -> Iterator[None]:
+    """SQLite would copy the same index pages out of its log at every commit."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_autocheckpoint=16000")
+        try:
+            yield
+        finally:
+            cursor.execute("PRAGMA wal_autocheckpoint=1000")
 
 
 def one(model: type[M], where: str, *values: Any) -> M | None:

@@ -55,7 +55,7 @@ class Staging:
     def read(self, *, pairs: bool) -> Iterator[list[Entry]]:
         # An unnamed database lives in a temporary file.
         with closing(sqlite3.connect("")) as seen:
-            seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content TEXT) WITHOUT ROWID")
+            seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content INTEGER) WITHOUT ROWID")
             for chunk in _in_chunks(self._pairs(seen) if pairs else self._responses(seen)):
                 # As plain tuples: pickling the objects takes several times as long.
                 plain = [
@@ -93,8 +93,8 @@ class Staging:
         sides: dict[str, list[str]] = {}
         asked = key = ""
         for row in read_pairs(self._path, columns=self._options.columns, name=self._options.file_name):
-            content = _digest(row.question, row.first, row.second, row.group)
-            item = row.id or f"i{content[:19]}"
+            texts = row.question, row.first, row.second, row.group
+            item, content = row.id or f"i{_digest(*texts)[:19]}", hash(texts)
             times_seen, first_content = _count(seen, item, content)
             if first_content != content:
                 raise FoilError(f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one.")
@@ -137,7 +137,8 @@ def _in_chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 
 def reply_key(condition: str, question: str, repeat: int) -> str:
-    return _digest("imported", condition, question, str(repeat))
+    """It begins as its question's does, so that a question's replies go into one page of the index."""
+    return question[:8] + _digest("imported", condition, question, str(repeat))[:24]
 
 
 def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> Reply:
@@ -148,8 +149,8 @@ def _digest(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:32]
 
 
-def _count(seen: sqlite3.Connection, key: str, content: str = "") -> tuple[int, str]:
-    """How often the key came before, and its content the first time."""
+def _count(seen: sqlite3.Connection, key: str, content: int = 0) -> tuple[int, int]:
+    """How often the key came before, and its content's hash the first time."""
     if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, 0, ?)", (key, content)).rowcount:
         return 0, content
     seen.execute("UPDATE seen SET count = count + 1 WHERE key = ?", (key,))

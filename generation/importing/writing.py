@@ -45,7 +45,7 @@ def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> I
         options = replace(options, pair=(SIDE, SIDES), group=GROUP)
     elif earlier and not options.factors:
         options = replace(options, factors=list(earlier.factors))
-    with closing(Staging(path, options)) as staging:
+    with closing(Staging(path, options)) as staging, database.writing_in_bulk():
         total = known = 0
         for chunk in staging.read(pairs=pairs):
             total += sum(len(entry.replies) for entry in chunk)
@@ -85,9 +85,8 @@ def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> 
         for chunk in staging.again():
             graded = [(e, reply) for e in chunk if e.question.answer for reply in e.replies]
             grades = {reply.key: grade_reply(e.question, reply.text, reply.finish_reason) for e, reply in graded}
-            with transaction.atomic():
+            with database.brief_transaction():
                 _write_chunk(study, chunk, conditions, grades)
-            database.give_way(0.03)
     except BaseException:
         _undo(study)
         raise
@@ -112,12 +111,13 @@ def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int], g
     questions = database.by_key(Question, study.pk, (entry.question_key for entry in chunk))
     replies = [(entry, reply) for entry in chunk for reply in entry.replies]
     texts = [(reply.key, reply.text, reply.finish_reason) for _, reply in replies]
+    last_call, last_trial = (model.objects.aggregate(last=Max("id"))["last"] or 0 for model in (Call, Trial))
     database.insert(Call, ("key", "text", "finish_reason"), texts, study_id=study.pk, kind="imported", state="done")
-    calls = database.by_key(Call, study.pk, (reply.key for _, reply in replies))
+    calls = _ids(study, Call, last_call, "key", [key for key, _, _ in texts])
     rows = [(conditions[r.condition], questions[entry.question_key], r.repeat, calls[r.key]) for entry, r in replies]
     names = ("condition_id", "question_id", "repeat", "call_id")
     database.insert(Trial, names, rows, study_id=study.pk, state="done")
-    trials = database.looked_up(Trial, "call_id", calls.values(), "id")
+    trials = _ids(study, Trial, last_trial, "call_id", list(calls.values()))
     # A ruling goes in first, and the constraint on current grades then drops the rules' own.
     for reply in (reply for _, reply in replies if reply.ruling):
         source, outcome, extracted, rule = reply.ruling
@@ -128,6 +128,14 @@ def _write_chunk(study: Study, chunk: list[Entry], conditions: dict[str, int], g
     store_grades((trials[calls[key]], grade) for key, grade in grades.items())
     items = [(entry.item, *(trials[calls[r.key]] for r in entry.replies)) for entry in chunk if entry.item]
     database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)
+
+
+def _ids(study: Study, model: type[Call | Trial], last: int, by: str, wanted: list[Any]) -> dict[Any, int]:
+    """New rows are read in one sweep from the table's end, and only the rest are looked up."""
+    rows = model.objects.filter(id__gt=last).values_list("study_id", by, "id")
+    found = {key: pk for owner, key, pk in rows if owner == study.pk}
+    rest = (key for key in wanted if key not in found)
+    return found | (database.by_key(Call, study.pk, rest) if by == "key" else database.looked_up(model, by, rest, "id"))
 
 
 def _undo(study: Study) -> Study | None:
