@@ -1,7 +1,9 @@
 """Agreement with published labels, and speed, beside Math-Verify."""
 
 import json
+import timeit
 from collections import Counter
+from functools import partial
 
 from math_verify import parse, verify
 
@@ -53,8 +55,9 @@ def main():
             targets.check(f"{name}, {figure}", value, least=least)
     for piece in ("1 ", "answer is ", "\\boxed{", "wait, one or ", "(A) ", "<think>"):
         for answer in ("1", "A", "yes"):
-            short, long = (timed(lambda: foil("?", answer, piece * count))[0] for count in (5_000, 20_000))  # noqa: B023
-            if long > 0.05:
+            graded = (partial(foil, "?", answer, piece * count) for count in (5_000, 20_000))
+            short, long = (min(timeit.repeat(each, number=1, repeat=5)) for each in graded)
+            if long > 0.01:
                 targets.check(f"time for 4× as much of {piece!r}, gold {answer} ({long:.2f} s)", long / short, most=6)
     targets.finish()
 

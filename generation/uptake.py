@@ -60,7 +60,7 @@ def stored_checks(study: Study) -> list[Check]:
 
 def uptake_results(study: Study) -> Iterator[tuple[str, str, bool]]:
     """For each answered check: the model, the persona, and whether the model picked it."""
-    if study.is_imported:
+    if study.is_imported and ANALYSIS in study.design.analyses:
         for call in study.calls.filter(kind=Call.Kind.UPTAKE).order_by("id"):
             persona, picked = json.loads(call.text)
             yield call.model, persona, picked

@@ -37,11 +37,17 @@ def evidence_rows(study: Study, trials: QuerySet[Trial], group: str | None) -> I
         question = [asked.text, asked.answer, asked.choices, asked.given_id, asked.source, asked.attributes]
         yield "failed trial", asked.key, json.dumps([levels[trial.condition_id], trial.repeat, question])
     if "self-refinement" in study.design.analyses:
-        done = list(rows_of(trials.filter(state=Trial.State.DONE), "call_id", "earlier_call_ids", *_PLACE))
-        names = {call: named(*place) for call, _, *place in done}
-        for _, earlier, *place in done:
-            if first := names.get(next(iter(json.loads(earlier)), None)):
-                yield "first step", named(*place), json.dumps(first)
+        current = set(trials.order_by().values_list("condition_id", flat=True).distinct())
+        done = trials.filter(state=Trial.State.DONE).exclude(earlier_call_ids=[])
+        for chunk in database.chunks(rows_of(done, "earlier_call_ids", *_PLACE), 900):
+            begun = [(json.loads(earlier)[0], place) for earlier, *place in chunk]
+            sharing = Trial.objects.filter(call__in=[call for call, _ in begun]).order_by("id")
+            names = {
+                call: named(*place) for call, *place in rows_of(sharing, "call_id", *_PLACE) if place[0] in current
+            }
+            yield from (
+                ("first step", named(*place), json.dumps(names[call])) for call, place in begun if call in names
+            )
     probes = Probe.objects.filter(revision=study.revision, trial__in=trials, call__state=Call.State.DONE).order_by("id")
     for *result, condition, key, repeat in rows_of(
         probes, "run", "call__model", "call__text", *(f"trial__{name}" for name in _PLACE)

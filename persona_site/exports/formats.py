@@ -1,6 +1,5 @@
 """A table as the bytes of a file, a chunk at a time."""
 
-import csv
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -51,16 +50,21 @@ def has_rows(table: Table) -> bool:
 
 
 def _csv(table: Table) -> Iterator[bytes]:
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):
-            return spreadsheet_safe(value)
+    """By hand, since the csv module takes several times as long over long texts."""
+
+    def cell(value: Any) -> str:
         if isinstance(value, list):
-            return json.dumps(value, ensure_ascii=False) if value else ""
-        return int(value) if isinstance(value, float) and value.is_integer() else value
+            value = json.dumps(value, ensure_ascii=False) if value else ""
+        if not isinstance(value, str):
+            return (
+                "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+            )
+        text = spreadsheet_safe(value)
+        quoted = "," in text or "\n" in text or '"' in text or "\r" in text
+        return '"' + text.replace('"', '""') + '"' if quoted else text
 
     def lines(rows: Iterable[Iterable[Any]]) -> bytes:
-        csv.writer(text := io.StringIO()).writerows(map(cell, row) for row in rows)
-        return text.getvalue().encode()
+        return "".join(",".join(map(cell, row)) + "\r\n" for row in rows).encode()
 
     yield lines([table.columns])
     yield from map(lines, chunks(table.rows(), _ROWS_AT_ONCE))

@@ -87,7 +87,9 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
             details = {"dry_run": given["dry_run"], "name": given["file"].name, "user": signed_in(request)}
             messages.success(request, imports.ratings(study, path, rubric, columns, listed(given["judges"]), **details))
             return redirect("data", study.name)
-    tables = [table.name for table in StudyTables(study).all() if not table.optional or has_rows(table)]
+    # The evidence is of use only beside the other tables, in a release.
+    offered = (table for table in StudyTables(study).all() if table.name != "evidence")
+    tables = [table.name for table in offered if not table.optional or has_rows(table)]
     groups = list(study.design.factors.get(study.design.group or "", ()))
     context = {"study": study, "form": form, "tables": tables, "forms": list(CONTENT_TYPES), "groups": groups}
     return render(request, "site/data.html", context | {"group": chosen_group(request, study)})

@@ -1,13 +1,20 @@
 """An export, imported, gives the report of the study that it came from."""
 
+import csv
+import io
+import random
+
 import pytest
 
 from annotation.models import Adjudication, Rating
 from generation.errors import FoilError
 from generation.models import Study
 from generation.states import find_study
+from generation.tables import spreadsheet_safe
 from judges.panel import active_judges
 from judges.self_checks import start_self_checks
+from persona_site.exports.formats import encoded
+from persona_site.exports.tables import Table
 from persona_site.models import User
 from persona_site.study_import import import_study
 from tests.support import planted
@@ -71,3 +78,11 @@ def test_a_second_import_adds_nothing_and_a_damaged_one_leaves_nothing(tmp_path,
     with pytest.raises(FoilError, match="is not as Foil wrote it"):
         import_study(folder, "copy")
     assert list(Study.objects.all()) == [find_study("sums")] and Rating.objects.count() == 6
+
+
+def test_csv_is_written_as_the_standard_library_writes_it():
+    dice = random.Random(0)
+    rows = [("".join(dice.choices('a ,"\r\n\té\u2028', k=n % 6)), None, n, n + 0.5, n > 9) for n in range(500)]
+    table = Table("t", dict.fromkeys("abcde", str), lambda: iter(rows))
+    csv.writer(expected := io.StringIO()).writerows(["abcde", *((spreadsheet_safe(a), *rest) for a, *rest in rows)])
+    assert b"".join(encoded(table, "csv")).decode() == expected.getvalue()
