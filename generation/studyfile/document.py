@@ -30,6 +30,22 @@ class Unquoted(str):
     """A scalar written without quotes, which may therefore be meant as a number or a truth value."""
 
 
+class _Loader(yaml.SafeLoader):
+    """YAML allows `{question: Why?}`. PyYAML would end the text at the question mark, so it is not shown one."""
+
+    _in_plain_text = False
+
+    def scan_plain(self) -> Any:
+        self._in_plain_text = True
+        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        self._in_plain_text = False
+        return token
+
+    def peek(self, index: int = 0) -> str:
+        character: str = self.buffer[self.pointer + index]
+        return "_" if character == "?" and self._in_plain_text else character
+
+
 @dataclass(frozen=True)
 class Problem:
     location: Location
@@ -85,7 +101,7 @@ def read_document(path: Path) -> Document:
 def parse_document(text: str, name: str) -> Document:
     document = Document(name)
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        root = yaml.compose(text, Loader=_Loader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, name) from None
     except yaml.reader.ReaderError as error:
@@ -116,6 +132,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, name: str) -> Document
     line = mark.line + 1 if mark else 1
     if mark and text[mark.index : mark.index + 1] == "\t":
         return DocumentError(name, [(line, "YAML does not allow a tab here. Use spaces.")])
+    nearby = text.split("\n")[max(line - 2, 0) : line]
+    if any(":\xa0" in each or each.lstrip(" ").startswith("\xa0") for each in nearby):
+        return DocumentError(name, [(line, "this line or the one above has a no-break space. Retype its spaces.")])
     cure = "Check the indentation, and put quotes around text that holds ': ' or starts with '{{'."
     if "escape" in (error.problem or ""):
         cure = "Put text that holds a backslash in single quotes."
