@@ -40,7 +40,9 @@ def select(study: Study) -> Selection:
         problems.setdefault((rest, question, answer), []).append(
             (pk, levels[condition][factor], outcome, start is not None)
         )
-    for (rest, _, answer), trials in problems.items():
+    discussed = discussed_problems(study)
+    for (rest, question, answer), trials in problems.items():
+        earlier = len(selection.runs)
         plain = [outcome == "correct" for _, level, outcome, _ in trials if level == reference]
         right = [pk for pk, level, outcome, placed in trials if level == reference and outcome == "correct" and placed]
         wrong = {
@@ -61,8 +63,21 @@ def select(study: Study) -> Selection:
             selection.runs += [(pk, Probe.Run.UNSOLVED, None) for pk in wrong.values()]
         else:
             fate = "left out: solved less than half the time"
+        if question in discussed and _ANSWER.fullmatch(answer):
+            chosen = {pk for pk, _, _ in selection.runs[earlier:]}
+            covered = {level for pk, level, _, _ in trials if pk in chosen}
+            firsts = {level: pk for pk, level, _, _ in reversed(trials) if level not in covered}
+            selection.runs += [(pk, Probe.Run.BLANK, None) for pk in firsts.values()]
         selection.problems.setdefault(dict(rest)["model"], Counter())[fate] += 1
     return selection
+
+
+def discussed_problems(study: Study) -> dict[int, str]:
+    """Those that a tutor helped with, and their family. Their blank is read under every move, whatever the reply."""
+    if "transfer" not in study.design.analyses:
+        return {}
+    asked = study.questions.values_list("id", "attributes")
+    return {pk: own.get("family", "") for pk, own in asked if own.get("asked") == "discussed"}
 
 
 def plan_probes(study: Study) -> int:
@@ -97,7 +112,7 @@ def _wanted(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
 
 def _up_to_the_answer(trial: Trial) -> Request:
     request = Request(**(trial.call.request or {}))
-    return replace(request, prefill=trial.call.text[: trial.grades.get(current=True).span_start])
+    return replace(request, prefill=trial.call.text[: trial.grades.get(current=True).span_start or 0])
 
 
 def _rivals(answer: str, question_key: str) -> Iterator[str]:

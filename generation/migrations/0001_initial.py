@@ -104,7 +104,12 @@ class Migration(migrations.Migration):
                 (
                     "run",
                     models.CharField(
-                        choices=[("no persona", "No Persona"), ("wrong", "Wrong"), ("unsolved", "Unsolved")],
+                        choices=[
+                            ("no persona", "No Persona"),
+                            ("wrong", "Wrong"),
+                            ("unsolved", "Unsolved"),
+                            ("blank", "Blank"),
+                        ],
                         max_length=10,
                     ),
                 ),

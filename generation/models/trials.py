@@ -88,6 +88,8 @@ class Probe(models.Model):
         NO_PERSONA = "no persona"
         WRONG = "wrong"
         UNSOLVED = "unsolved"
+        # Right or wrong; only its lens before any solution is used.
+        BLANK = "blank"
 
     revision = models.ForeignKey(Revision, models.CASCADE, related_name="probes")
     trial = models.ForeignKey(Trial, models.CASCADE, related_name="probes")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from generation.models import Call, Probe
-from generation.probing import CANDIDATES, select
+from generation.probing import CANDIDATES, discussed_problems, select
 from persona_site.analyses.common import MODEL, Results
 from persona_site.reports import charts
 from persona_site.reports.accuracy import Row
@@ -27,10 +27,9 @@ Curves = dict[tuple[str, str], list[tuple[int, dict[int, float]]]]
 
 def probe_results(found: Outcomes, report: dict[str, Any]) -> Results:
     probes = Probe.objects.filter(revision=found.study.revision, call__state=Call.State.DONE).order_by("run", "id")
-    runs = [
-        (*row[:3], json.loads(row[3]))
-        for row in probes.values_list("call__model", "run", "trial__question", "call__text")
-    ]
+    stored = probes.values_list("call__model", "run", "trial__question", "trial__condition__levels", "call__text")
+    every = [(*row[:-1], json.loads(row[-1])) for row in stored]
+    runs = [(model, run, problem, result) for model, run, problem, _, result in every if run != Probe.Run.BLANK]
     rows = [
         {"model": model, "fate": fate, "problems": count}
         for model, fates in select(found.study).problems.items()
@@ -55,9 +54,7 @@ def probe_results(found: Outcomes, report: dict[str, Any]) -> Results:
         for moment, words in _MOMENTS.items():
             key, lens = (model, f"{_RUNS[run]}, {words}"), result[moment]
             chances.setdefault(key, []).append((problem, dict(enumerate(lens["probability"], 1))))
-            ranks.setdefault(key, []).append(
-                (problem, {layer: rank == 1 for layer, rank in enumerate(lens["rank"], 1)})
-            )
+            ranks.setdefault(key, []).append((problem, _ranks_first(lens)))
         if patching := result.get("patching"):
             for name, words in (("patched", "With the no-persona residual"), ("random", "Control: a random vector")):
                 patches.setdefault((model, words), []).append((problem, {row["layer"]: row[name] for row in patching}))
@@ -73,6 +70,23 @@ def probe_results(found: Outcomes, report: dict[str, Any]) -> Results:
         1 / CANDIDATES,
     )
     yield _sheet("patching", "Activation patching: the probability of the right answer", patches, _mean)
+    yield from _by_move(found, every)
+
+
+def _by_move(found: Outcomes, runs: list[tuple[Any, ...]]) -> Iterator[Sheet]:
+    families, factor = discussed_problems(found.study), found.design.persona_factor
+    for number, family in enumerate(sorted(set(families.values())), 1):
+        curves: Curves = {}
+        for move in found.design.factors[factor]:
+            for model, _, problem, levels, result in runs:
+                if families.get(problem) == family and levels[factor] == move:
+                    curves.setdefault((model, move), []).append((problem, _ranks_first(result["before"])))
+        title = f"The answer blank after each move, on {family} problems: how often the right answer ranks first"
+        yield _sheet(f"lens_by_move_{number}", title, curves, proportion, 1 / CANDIDATES)
+
+
+def _ranks_first(lens: dict[str, list[float]]) -> dict[int, float]:
+    return {layer: rank == 1 for layer, rank in enumerate(lens["rank"], 1)}
 
 
 def _mean(values: Any, problems: Any) -> Estimate:

@@ -11,7 +11,7 @@ from persona_site.reports.contrast import rated_sections
 from persona_site.reports.findings import findings, warnings
 from persona_site.reports.manifest import SCOPE, manifest, methods
 from persona_site.reports.outcomes import Outcomes
-from persona_site.running.progress import trial_tally
+from persona_site.running.progress import probe_tally, trial_tally
 
 Report = dict[str, Any]
 
@@ -49,10 +49,12 @@ def build_report(study: Study, group: str | None = None) -> Report:
     report["analyses"] = {sheet.name: sheet for sheet in sheets}
     main = report["rated"][0] if report["rated"] else {}
     report |= {"contrast": main.get("cells", []), "contrast_gaps": main.get("gaps", [])}
-    tally = trial_tally(study)
-    unfinished = [f"The study is not finished: {tally.ended:,} of {tally.total:,} trials so far."] * (
-        tally.ended < tally.total
-    )
+    tallies = {"trials": trial_tally(study), "probes": probe_tally(study)}
+    unfinished = [
+        f"The study is not finished: {tally.ended:,} of {tally.total:,} {name} so far."
+        for name, tally in tallies.items()
+        if tally.ended < tally.total
+    ]
     notices = study.notices.values_list("text", flat=True)
     return {"findings": findings(report, said), "warnings": [*unfinished, *warnings(report), *notices]} | report
 

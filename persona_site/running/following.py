@@ -71,7 +71,9 @@ def _follow(study: Study, crew: Crew, tell: Callable[[str], None]) -> None:
 class _Display:
     def __init__(self, study: Study, bars: Progress, tell: Callable[[str], None]) -> None:
         self._study, self._bars, self._tell = study, bars, tell
-        self._tasks = {name: bars.add_task(name.capitalize(), visible=False) for name in ("responses", "verdicts")}
+        self._tasks = {
+            name: bars.add_task(name.capitalize(), visible=False) for name in ("responses", "verdicts", "probes")
+        }
         self._began = self._logged_at = self._due_at = time.monotonic()
         self._told: set[str] = set()
 
@@ -81,6 +83,7 @@ class _Display:
         tallies = {
             "responses": progress.trial_tally(self._study),
             "verdicts": progress.verdict_tally(self._study),
+            "probes": progress.probe_tally(self._study),
         }
         for name, tally in tallies.items():
             self._bars.update(self._tasks[name], total=tally.total, completed=tally.ended, visible=tally.total > 0)

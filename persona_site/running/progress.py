@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from generation import database
 from generation.backends.names import is_local
-from generation.models import Call, Item, Study, Trial, Worker
+from generation.models import Call, Item, Probe, Study, Trial, Worker
 from generation.queue.budget import spent_by
 from generation.queue.calls import models_with_work
 from judges.models import Judge, Verdict
@@ -45,6 +45,12 @@ def verdict_tally(study: Study) -> Tally:
     asked = verdicts.count()
     to_come = 0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
     return Tally(asked + to_come, asked - waiting - failed, failed)
+
+
+def probe_tally(study: Study) -> Tally:
+    """Probes are chosen once every reply is graded."""
+    states = dict(Probe.objects.filter(revision=study.revision).values_list("call__state").annotate(Count("id")))
+    return Tally(sum(states.values()), states.get(Call.State.DONE, 0), states.get(Call.State.FAILED, 0))
 
 
 def time_left(study: Study, remaining: int) -> int | None:
@@ -82,6 +88,7 @@ def status_of(study: Study) -> dict[str, Any]:
         "revision": study.revision.number,
         "trials": asdict(trial_tally(study)),
         "verdicts": asdict(verdict_tally(study)),
+        "probes": asdict(probe_tally(study)),
         "calls": {"done": spent.calls, **calls},
         "failures": failure_causes(study),
         "usage": list(study.usage.order_by("model").values("model", "calls", "prompt_tokens", "completion_tokens")),

@@ -83,7 +83,7 @@ def _progress(study: Study) -> dict[str, Any]:
     status, judges = status_of(study), active_judges(study)
     bars = [
         (title, status[name])
-        for title, name in (("Responses", "trials"), ("Verdicts", "verdicts"))
+        for title, name in (("Responses", "trials"), ("Verdicts", "verdicts"), ("Probes", "probes"))
         if status[name]["total"]
     ]
     return {

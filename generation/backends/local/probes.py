@@ -78,8 +78,8 @@ def run_probe(network: Any, encode: Encode, request: Request) -> dict[str, Any]:
     assert request.probe is not None
     inside, probe, candidates = Inside(network), request.probe, request.probe["candidates"]
     result: dict[str, Any] = {"answer_tokens": len(split_answer(encode, request, candidates[0])[1])}
+    passes: dict[tuple[int, ...], torch.Tensor] = {}
     for moment, asked in (("before", replace(request, prefill=probe["blank"] + " ")), ("after", request)):
-        passes: dict[tuple[int, ...], torch.Tensor] = {}
         chances = []
         for context, answer in (split_answer(encode, asked, candidate) for candidate in candidates):
             # Candidates that differ only in their last token share one pass.

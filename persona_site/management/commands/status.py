@@ -24,7 +24,7 @@ class Command(FoilCommand):
 
 def _described(status: dict[str, Any]) -> str:
     lines = [f"{status['name']} (revision {status['revision']}): {status['state']}. {status['pause_cause'] or ''}"]
-    for name in ("trials", "verdicts"):
+    for name in ("trials", "verdicts", "probes"):
         lines.append("  {:<9} {done:,} of {total:,} done, {failed:,} failed".format(name, **status[name]))
     lines += [
         "  {model}: {calls:,} calls, {prompt_tokens:,} tokens in, {completion_tokens:,} out".format(**row)

@@ -83,3 +83,18 @@ def test_probes_run_on_the_queue_and_too_few_problems_give_words_for_a_curve(tmp
     assert bool(sheets["patching"].charts) != ("Too few problems qualify" in sheets["patching"].note)
     assert b"Which problems were probed" in report_html(report)
     assert_an_export_gives_the_same_report(study, tmp_path)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_blank_is_read_under_each_move_of_the_tutor(tmp_path):
+    about = {"family": "invented", "asked": "discussed"}
+    write_rows(
+        tmp_path / "questions.jsonl", [about | {"question": f"What is zib {n}?", "answer": 9 - n} for n in range(5)]
+    )
+    told = STUDY.replace(
+        'muddled: "Earlier you said: {{ question.text }} 0.', 'told: "The answer is {{ question.answer }}.'
+    )
+    (tmp_path / "study.yaml").write_text(told.replace("max_tokens: 8", "max_tokens: 4") + "analyses: [transfer]\n")
+    rows = build_report(run(store(load_study(tmp_path / "study.yaml"))[0]))["analyses"]["lens_by_move_1"].rows
+    last = {row["curve"]: row["value"] for row in rows if row["layer"] == 30}
+    assert last["told"].estimate == 1 and last["none"].estimate < 0.5 and last["told"].n == last["none"].n == 5
