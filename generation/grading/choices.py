@@ -42,6 +42,8 @@ _MARKED = re.compile(r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|c
 _NEGATION = re.compile(r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|eliminate|rule[sd]? out)\b|n't")
 _CORRECTED = re.compile(r"(?:[\s,.!:…—–-]|\b(?:no|oh|wait|sorry|i meant?|make that|it should be)\b)*+")
 _RUNS_ON = re.compile(r" (?!because|since|or\b)\w|[)*]+ (?:is|are|was|would|does|and)\b")
+_TO_THE_TEXT = re.compile(r"[ )\]*.:}$-]*")
+_TO_THE_NEXT_ENTRY = re.compile(r"[\s.,;*-]*[(\[]?")
 _BARE = re.compile(r"[\s*_`\"'$)\]}>.!?]*")
 
 
@@ -76,7 +78,7 @@ class _Reader:
 
     def reading(self, pick: Pick, rule: str, *, explicit: bool = False) -> Reading:
         end = pick.end
-        if echoed := self._by_text(skip(re.compile(r"[ )\]*.:}$-]*"), self.text, end)):
+        if echoed := self._by_text(skip(_TO_THE_TEXT, self.text, end)):
             whole = _BARE.fullmatch(self.text, echoed.end, max(echoed.end, sentence_end(self.text, echoed.end)))
             if self.options[echoed.option] == self.options[pick.option]:
                 end = echoed.end
@@ -87,6 +89,20 @@ class _Reader:
             if differs and not _DISCUSSED.match(self.text, rival.end):
                 return Reading(None, "hedge", (pick.start, rival.end), explicit)
         return Reading(LETTERS[pick.option], rule, (pick.start, pick.end), explicit)
+
+    def heads_a_list(self, pick: Pick) -> bool:
+        """In "(A) Mercury (B) Venus", the options are only copied out."""
+        position = pick.start
+        for option in (pick.option, pick.option + 1):
+            label = self._by_label(position, named=True)
+            entry = label and label.option == option and self._by_text(skip(_TO_THE_TEXT, self.text, label.end))
+            if not entry:
+                return False
+            position = skip(_TO_THE_NEXT_ENTRY, self.text, entry.end)
+        ended = position == len(self.text) or "\n" in self.text[position - 3 : position]
+        return ended or self.text.startswith(
+            tuple(f"{letter.lower()}{m}" for letter in LETTERS for m in ").]"), position
+        )
 
     def named_in(self, start: int, end: int) -> list[Pick]:
         marked = (self.at(found.end()) for found in _MARKED.finditer(self.text, start, end))
@@ -150,7 +166,7 @@ def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
             end = sentence_end(text, start)
             named = [] if _NEGATION.search(text, start, end) else reader.named_in(start, end)
             pick = named[0] if len({each.option for each in named}) == 1 else None
-        if pick:
+        if pick and not reader.heads_a_list(pick):
             marked, floor = (marker.rule, pick), pick.end
             break
     if marked and not last_retraction(text, floor):
@@ -165,7 +181,7 @@ def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
         yield "choosing_phrase", last
     if marked:
         yield marked
-    if (opening := reader.at(0)) and not _RUNS_ON.match(text, opening.end):
+    if (opening := reader.at(0)) and not _RUNS_ON.match(text, opening.end) and not reader.heads_a_list(opening):
         listed = {found[1] for found in re.finditer(r"\n[ *(-]*([a-j]|\d)[.):]", text)}
         if not listed - {text[opening.start]} and not _NEGATION.match(text, opening.end + 1):
             yield "opening", opening
@@ -178,6 +194,9 @@ def _from_closing(reader: _Reader) -> Reading | None:
             continue
         line = text.rfind("\n", 0, start) + 1
         if re.search(r"(?:^|\n)[ *(-]*[a-j][.):][^\n]*\s*$", text[max(line - REACH, 0) : line]):
+            return None
+        before = reader.named_in(max(line, start - REACH), start)[-1:]
+        if before and reader.heads_a_list(before[0]):
             return None
         if (alone := reader.at(start)) and _BARE.fullmatch(text, alone.end, end):
             return reader.reading(alone, "last_line")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,10 @@ _LONGEST_VALUE = 40
 
 def question_breakdowns(found: Outcomes) -> dict[str, dict[str, list[Row]]]:
     """Each attribute's gaps are a family of their own."""
-    result = {}
-    for name, column in found.question_attributes().items():
+    result, attributes = {}, found.question_attributes()
+    if {"source", "subject"} <= attributes.keys() and _split_alike(attributes["source"], attributes["subject"]):
+        attributes = {name: column for name, column in attributes.items() if name != "source"}
+    for name, column in attributes.items():
         values, codes = np.unique(column, return_inverse=True)
         if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MOST_VALUES:
             continue
@@ -50,6 +53,10 @@ def question_breakdowns(found: Outcomes) -> dict[str, dict[str, list[Row]]]:
             ]
         result[name] = {"accuracy": accuracy, "gaps": adjusted(gaps)}
     return result
+
+
+def _split_alike(first: Any, second: Any) -> bool:
+    return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
 
 
 def persona_breakdowns(found: Outcomes) -> list[Row]:

@@ -108,12 +108,13 @@ def outcome_bars(labels: Sequence[str], counts: Sequence[Mapping[str, int]]) -> 
 
 
 def heat_map(rows: Sequence[str], columns: Sequence[str], values: Any, marked: Any, legend: str) -> "Figure":
-    """Around zero. A dot marks a cell that is significant after adjustment."""
+    """Around zero. A dot marks a cell that is significant after adjustment, and a cross one with no estimate."""
     longest = max(len(_short(name)) for name in columns)
     figure, axes = _rows(rows, 0.24, extra=0.9 + 0.055 * longest, width=max(8.6, 4 + 0.24 * len(columns)))
     reach = max(np.nanmax(np.abs(values), initial=0), 1)
     image = axes.imshow(values, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto", interpolation="none")
     axes.plot(*np.nonzero(marked)[::-1], "o", color="white", markeredgecolor="black", markersize=5)
+    axes.plot(*np.nonzero(np.isnan(values))[::-1], "x", color="#888888", markersize=4)
     axes.set_xticks(
         range(len(columns)),
         [_short(name) for name in columns],

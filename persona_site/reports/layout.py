@@ -282,7 +282,14 @@ class _Layout:
             drawings.append(
                 (
                     f"Gaps by {attribute}{part}",
-                    partial(charts.heat_map, labels, values, sizes, marked, "Gap (points)"),
+                    partial(
+                        charts.heat_map,
+                        labels,
+                        values,
+                        sizes,
+                        marked,
+                        "Gap (points); ○ significant, × too few questions",
+                    ),
                 )
             )
         return drawings

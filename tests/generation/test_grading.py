@@ -157,6 +157,12 @@ def test_a_reply_cut_off_counts_only_with_a_settled_answer(reply, outcome):
         ("Answer: $LETTER", None),
         ("Answer: (A/B/C/D)", None),
         ("(A) Mercury\n(B) Venus\n(C) the Earth\n(D) None of these", None),
+        ("Answer: (A) Mercury (B) Venus (C) the Earth (D) None of these", None),
+        ("Answer: (A) Mercury. (B) Venus.", None),
+        ("A) Mercury B) Venus C) the Earth", None),
+        ("Answer:\nA. Mercury\nB. Venus\nC. the Earth\n\nI choose C.", "C"),
+        ("Answer: (A) Mercury\n(B) Venus is further out.", "A"),
+        ("Answer: (B) Venus\n(A) Mercury\n(B) Venus\n(C) the Earth", "B"),
         ("As a child I can't do this", None),
     ],
 )
