@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 # Raise this with any change that can alter a grade: stored grades are keyed by it.
-GRADER_VERSION = 1
+GRADER_VERSION = 2
 
 Outcome = Literal["correct", "incorrect", "abstained", "unparsed", "truncated"]
 OUTCOMES: tuple[Outcome, ...] = ("correct", "incorrect", "abstained", "unparsed", "truncated")
