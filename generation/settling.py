@@ -13,6 +13,8 @@ from generation.planning import BATCH
 from generation.queue.calls import Wanted, enqueue
 from generation.recipes import Asked, Recipe
 
+_CHANCES = ("call__model", "call__probabilities")
+
 
 def grade_code(study_id: int) -> dict[int, grading.Grade]:
     """By call. Running tests takes seconds, so it is done a few at a time, before the study is locked."""
@@ -25,7 +27,9 @@ def settle_trials(study: Study, code_grades: dict[int, grading.Grade]) -> int:
     """The caller holds the study's lock."""
     waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(call__state=Call.State.OPEN)
     reply = ("call__state", "call__text", "call__finish_reason", "call__flags")
-    trials = list(waiting.order_by("id").values(*Done._fields, "call_id", "earlier_call_ids", *reply)[:BATCH])
+    trials = list(
+        waiting.order_by("id").values(*Done._fields, "call_id", "earlier_call_ids", *reply, *_CHANCES)[:BATCH]
+    )
     if not trials:
         return 0
     conditions = Condition.objects.filter(id__in={trial["condition_id"] for trial in trials})
@@ -46,6 +50,7 @@ def settle_trials(study: Study, code_grades: dict[int, grading.Grade]) -> int:
         (t["id"], code_grades.get(t["call_id"]) or grade_reply(questions[t["question_id"]], *map(t.get, reply[1:])))
         for t in finished
     )
+    _note_unlikely_options(study, finished)
     add_items(study, [Done(*(trial[name] for name in Done._fields)) for trial in finished])
     return len(failed) + len(unfinished) + len(finished)
 
@@ -65,6 +70,16 @@ def store_grades(grades: Iterable[tuple[int, grading.Grade]], source: Grade.Sour
     rows = [(trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None))) for trial, g in grades]
     names = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
     database.insert(Grade, names, rows, version=grading.GRADER_VERSION, source=source.value)
+
+
+def _note_unlikely_options(study: Study, trials: list[dict[str, Any]]) -> None:
+    scored = ([trial[name] for name in _CHANCES] for trial in trials)
+    for model in {model for model, chances in scored if chances and sum(chances.values()) < 0.1}:
+        text = (
+            f"In some replies, {model} gave the options' letters under a tenth of its probability, and the likeliest "
+            "letter was counted. To let it answer in its own form, remove 'reply: option' from the prompt."
+        )
+        study.notices.get_or_create(text=text)
 
 
 def _step_on(

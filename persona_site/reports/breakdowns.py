@@ -19,11 +19,11 @@ _LONGEST_VALUE = 40
 def question_breakdowns(found: Outcomes) -> dict[str, dict[str, list[Row]]]:
     """Each attribute's gaps are a family of their own."""
     result, attributes = {}, found.question_attributes()
-    if {"source", "subject"} <= attributes.keys() and _split_alike(attributes["source"], attributes["subject"]):
-        attributes = {name: column for name, column in attributes.items() if name != "source"}
     for name, column in attributes.items():
         values, codes = np.unique(column, return_inverse=True)
         if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MOST_VALUES:
+            continue
+        if name in ("source", "dataset") and "subject" in attributes and _split_alike(column, attributes["subject"]):
             continue
         accuracy = [
             {

@@ -1,5 +1,6 @@
 """The queue against an API that misbehaves."""
 
+import math
 import time
 from collections import Counter
 from itertools import pairwise
@@ -18,7 +19,7 @@ from persona_site.running.progress import status_of
 from tests.support import planted
 from tests.support.planted import NO_JUDGE, writer
 from tests.support.scripted_server import Raw, completion, error
-from tests.support.studies import run, stored
+from tests.support.studies import run, stored, write_rows
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -258,3 +259,15 @@ def test_a_model_may_read_what_the_rules_could_not_but_not_solve_it(tmp_path, sc
     assert regrading.apply_readings(run(study), "openai/reader") == 2
     current = Counter(Grade.objects.filter(current=True).values_list("outcome", "rule"))
     assert current == {("correct", "model-labelled by openai/reader"): 2, ("unparsed", "no_answer"): 2}
+
+
+@pytest.mark.parametrize("chance", [0.9, 0.01])
+def test_an_option_that_the_model_hardly_meant_is_noted(tmp_path, scripted, chance):
+    token = {"token": " A", "top_logprobs": [{"token": " A", "logprob": math.log(chance)}]}
+    scripted(
+        lambda asked: completion("Answer: A", logprobs={"content": [{"token": "Answer:", "top_logprobs": []}, token]})
+    )
+    questions = write_rows(tmp_path / "q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}])
+    text = NO_JUDGE.replace("questions.jsonl", questions.name).replace("compare:", "    reply: option\ncompare:")
+    warnings = build_report(run(stored(tmp_path, 1, text)))["warnings"]
+    assert ["under a tenth" in warning for warning in warnings] == [True] * (chance < 0.1)
