@@ -32,3 +32,8 @@ def in_words(estimate: Estimate, style: Style = "score") -> str:
 
 def p_value(p: float | None) -> str:
     return "–" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def across_settings(robustness: str) -> str:
+    """By itself, "inconclusive" would seem to be said of the finding."""
+    return f"across settings: {robustness}" if robustness == "inconclusive" else robustness

@@ -34,6 +34,8 @@ def write_tables(tables: Iterable[Table], form: str, folder: Path) -> list[Path]
     for table in tables:
         path = folder / f"{table.name}.{form}"
         if table.optional and not has_rows(table):
+            # One left by an earlier export would be read as part of this one.
+            path.unlink(missing_ok=True)
             continue
         draft = path.with_name(f".{path.name}.partial")
         try:

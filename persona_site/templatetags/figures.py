@@ -11,6 +11,7 @@ from django.utils.html import format_html
 from persona_site import wording
 from persona_site.reports import charts
 from persona_site.reports.sheets import Column, Sheet
+from persona_site.wording import across_settings
 from persona_stats.estimate import Estimate
 
 register = template.Library()
@@ -53,6 +54,15 @@ def count(value: float | None) -> str:
 def tag(word: str) -> str:
     tone = next((tone for tone, words in _TONES.items() if word in words), "")
     return format_html('<span class="tag {}">{}</span>', tone, word)
+
+
+register.filter(across_settings)
+
+
+@register.filter
+def in_order(levels: dict[str, str], study: Any) -> dict[str, str]:
+    """PostgreSQL keeps a JSON object's keys in an order of its own."""
+    return {factor: levels[factor] for factor in study.design.factors if factor in levels} | levels
 
 
 @register.simple_tag

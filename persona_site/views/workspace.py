@@ -68,6 +68,9 @@ def new(request: HttpRequest) -> HttpResponse:
 
 
 def write(request: HttpRequest, study: Study | None = None) -> HttpResponse:
+    if study and not study.source:
+        messages.info(request, "This study was not written on the site. Change it where it was made.")
+        return redirect("study", study.name)
     text = study.source if study else ""
     if request.method == "POST":
         with reporting_errors(request):

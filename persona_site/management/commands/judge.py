@@ -12,6 +12,7 @@ from generation.studyfile.spec import JudgeSpec
 from judges import panel
 from judges.self_checks import DEFAULT_ITEMS, start_self_checks
 from persona_site.management.base import FoilCommand, add_concurrency, add_name, number_between
+from persona_site.models import Event
 from persona_site.running.following import check_endpoints, run_to_end
 
 
@@ -40,7 +41,10 @@ class Command(FoilCommand):
             if (retired := panel.active_judges(study).filter(name=options["retire"]).first()) is None:
                 raise FoilError(f"'{name}' has no judge '{options['retire']}'. 'foil judge {name}' lists them.")
             panel.retire(retired)
+            Event.log(None, f"retired the judge {retired.name}", study)
         self._add(study, options)
+        for model in options["judge"]:
+            Event.log(None, f"added the judge {model}", study)
         judges = list(panel.active_judges(study))
         checked = [judge for judge in judges if judge.definition and options["check"]]
         if options["check"] and not checked:

@@ -6,6 +6,7 @@ from generation import regrading
 from generation.grading import GRADER_VERSION
 from generation.states import find_study
 from persona_site.management.base import FoilCommand, add_name
+from persona_site.models import Event
 from persona_site.running.following import check_endpoints, run_to_end
 
 
@@ -18,6 +19,7 @@ class Command(FoilCommand):
         study = find_study(name)
         check_endpoints([model] if model else [])
         changes = regrading.regrade(study)
+        Event.log(None, f"regraded {changes.total():,} replies" + (f", and had {model} read" if model else ""), study)
         self.say(f"{changes.total():,} replies were graded again, by version {GRADER_VERSION} of the rules.")
         for (before, after), count in changes.items():
             if before != after:

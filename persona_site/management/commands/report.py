@@ -9,6 +9,7 @@ from persona_site.models import Event
 from persona_site.reports import files
 from persona_site.reports.build import build_report
 from persona_site.reports.layout import report_sheets
+from persona_site.wording import across_settings
 from persona_stats.estimate import as_json
 
 
@@ -27,6 +28,11 @@ class Command(FoilCommand):
             self.tell(f"Wrote {count} files. Start with {options['out'] / 'report.html'}")
         if options["json"]:
             return self.say_json(as_json(report))
-        lines = [report["title"], *(f"- {finding['text']}" for finding in report["findings"][:25])]
+        lines = [report["title"], *map(_line, report["findings"][:25])]
         lines += [f"Note: {warning}" for warning in report["warnings"]]
         return self.say("\n".join([*lines, files.as_text(report_sheets(report)), report["scope"]]))
+
+
+def _line(finding: dict[str, Any]) -> str:
+    verdict = finding.get("robustness")
+    return f"- {finding['text']}" + (f" [{across_settings(verdict)}]" if verdict else "")

@@ -5,6 +5,7 @@ from django.core.management.base import CommandParser
 from generation.models import Study
 from generation.states import find_study
 from persona_site.management.base import FoilCommand, add_concurrency, add_name
+from persona_site.models import Event
 from persona_site.running.following import run_to_end
 
 
@@ -16,6 +17,7 @@ class Command(FoilCommand):
     def handle(self, name: str, **options: Any) -> None:
         study = find_study(name)
         self.prepare(study)
+        Event.log(None, "chose to resume", study)
         run_to_end(study, self.tell, options["concurrency"])
         self.say(f"'{name}' is finished.")
 

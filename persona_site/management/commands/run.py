@@ -10,6 +10,7 @@ from judges.panel import add_judge
 from persona_site import presets
 from persona_site.analyses.texts import prepare_texts
 from persona_site.management.base import FoilCommand, add_concurrency, add_study_arguments, study_from
+from persona_site.models import Event
 from persona_site.running.advance import store
 from persona_site.running.following import check_endpoints, run_to_end
 
@@ -29,6 +30,7 @@ class Command(FoilCommand):
         loaded = study_from(options)
         check_endpoints([*loaded.spec.models, *(judge.model for judge in loaded.spec.judges)])
         study, notes = store(loaded)
+        Event.log(None, f"ran revision {study.revision and study.revision.number}", study)
         for note in notes:
             self.tell(note)
         return study
