@@ -32,6 +32,8 @@ def installation(database="sqlite"):
 
 def measured(foil, *arguments):
     """A command's seconds, from start to exit, and its peak memory in MB."""
+    # Writing out the benchmark's own input must not count against the command.
+    os.sync()
     started, process = time.perf_counter(), foil.start(*arguments)
     peak = 0
     while process.poll() is None:
