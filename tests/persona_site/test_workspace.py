@@ -6,7 +6,9 @@ import re
 
 import pandas as pd
 import pytest
+from django.db import connection
 from django.test import Client
+from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from annotation.models import Adjudication, Rater, Rating
@@ -170,3 +172,19 @@ def test_a_whole_study_through_the_browser_alone_on_accessible_pages(foil, scrip
     for path in ["", "new/", "import/", "people/", "system/", "tokens/", *(f"studies/web/{each}" for each in own)]:
         assert page.goto(f"{foil.url}/{path}").ok and page.evaluate("document.documentElement.scrollWidth") == 375, path
         assert_accessible(page)
+
+
+@pytest.mark.django_db
+def test_a_pages_queries_do_not_grow_with_its_study(tmp_path):
+    admin, counts = signed_in_as("a", "admin"), []
+    for name, questions in (("small", 2), ("large", 30)):
+        campaign = campaign_on(imported(tmp_path, pair_rows(questions), name), sample=questions)
+        for rater in range(1 + questions // 10):
+            Visitor(campaign).rate_all(lambda shown: 1 + rater % 3)  # noqa: B023
+        own = ("", "responses/", "campaigns/", f"campaigns/{campaign.pk}/", "calibration/", "report/", "data/")
+        counts.append({})
+        for path in own:
+            with CaptureQueriesContext(connection) as queries:
+                assert admin.get(f"/studies/{name}/{path}").status_code == 200
+            counts[-1][path.replace(str(campaign.pk), "N")] = len(queries)
+    assert counts[0] == counts[1]

@@ -34,5 +34,5 @@ class Command(FoilCommand):
 
 
 def _line(finding: dict[str, Any]) -> str:
-    verdict = finding.get("robustness")
+    verdict = finding["kind"] if finding["kind"] in ("caution", "unvalidated") else finding.get("robustness")
     return f"- {finding['text']}" + (f" [{across_settings(verdict)}]" if verdict else "")
