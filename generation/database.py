@@ -109,10 +109,10 @@ def persistently(action: Callable[[], T], give_up: Callable[[], bool] = lambda: 
     raise AssertionError("unreachable")
 
 
-def give_way(seconds: float = 0.01) -> None:
+def give_way() -> None:
     """Between the transactions of a long job. SQLite's waiting writers poll, and would never find a gap."""
     if connection.vendor == "sqlite":
-        time.sleep(seconds)
+        time.sleep(0.01)
 
 
 @contextmanager

@@ -49,7 +49,9 @@ def test_an_import_that_is_killed_shows_nothing_and_is_cleared_by_the_next(tmp_p
     imported(tmp_path, pair_rows(1))
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
         killed.setattr(writing, "_undo", lambda study: None)
-        killed.setattr("generation.database.give_way", lambda seconds: (_ for _ in ()).throw(KeyboardInterrupt))
+        killed.setattr(
+            "generation.database.refresh_statistics", lambda *models: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
         imported(tmp_path, pair_rows(300))
     assert Trial.objects.count() > 4 and build_report(find_study("sums"))["replies"] == 4
     assert build_report(imported(tmp_path, pair_rows(2)))["replies"] == Trial.objects.count() == 8

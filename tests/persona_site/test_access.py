@@ -95,7 +95,13 @@ def test_each_role_reaches_only_its_own_routes(world, who):
             )
             reply = getattr(client, method)(address + "?PROLIFIC_PID=a&SESSION_ID=b")
             turned_away = reply.status_code in (403, 404) or reply.get("Location", "").startswith("/sign-in/")
-            assert reply.status_code < 500 and "script-src 'self'" in reply["Content-Security-Policy"]
+            is_chart = reply["Content-Type"] == "image/svg+xml"
+            policy = (
+                "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
+                if is_chart
+                else "script-src 'self'"
+            )
+            assert reply.status_code < 500 and policy in reply["Content-Security-Policy"]
             reached |= set() if turned_away else {route.name}
     assert reached == {name for name, allowed in MAY_REACH.items() if who in allowed}
 
