@@ -14,7 +14,7 @@ from tests.support.scripted_server import ScriptedServer
 def reference_data():
     folder = os.environ.get("FOIL_REFERENCE_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("FOIL_REFERENCE_DATA does not name the folder of public data sets")
+        services.unavailable("FOIL_REFERENCE_DATA does not name the folder of public data sets")
     return Path(folder).resolve()
 
 

@@ -13,7 +13,7 @@ from generation.models import Call, Grade, Revision
 from judges.models import Judge
 from tests.support import planted
 from tests.support.commands import command, command_json
-from tests.support.released import RELEASE_1, open_database
+from tests.support.released import RELEASE_1, assert_same_fields, open_database
 from tests.support.studies import Visitor
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -50,20 +50,8 @@ def server(tmp_path, monkeypatch, scripted):
     return scripted(planted.script)
 
 
-def assert_keeps(released, current, corrected=CORRECTED, path="result"):
-    """Every released field is there with its value. New ones may stand beside them."""
-    if corrected.fullmatch(path):
-        return
-    if isinstance(released, dict):
-        for key, value in released.items():
-            assert key in current, f"{path}.{key} is gone"
-            assert_keeps(value, current[key], corrected, f"{path}.{key}")
-    elif isinstance(released, list):
-        assert len(current) == len(released) or (len(current) > len(released) and WITH_MORE_ROWS.fullmatch(path)), path
-        for index, value in enumerate(released):
-            assert_keeps(value, current[index], corrected, f"{path}[{index}]")
-    else:
-        assert current == (pytest.approx(released, abs=1e-9) if isinstance(released, float) else released), path
+def assert_keeps(released, current, corrected=CORRECTED):
+    assert_same_fields(released, current, corrected, WITH_MORE_ROWS)
 
 
 def golden(name):

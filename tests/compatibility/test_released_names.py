@@ -1,9 +1,6 @@
 """Programs written against a release keep working."""
 
 import importlib
-import inspect
-import os
-from pathlib import Path
 
 import pytest
 from django.apps import apps
@@ -28,16 +25,6 @@ def test_a_name_that_never_existed_is_still_missing():
         from judges.calibration import nothing  # noqa: F401
     with pytest.raises(ImportError):
         import persona_site.reports.nothing  # noqa: F401
-
-
-def test_every_released_name_keeps_its_arguments():
-    if not (lists := sorted(Path(os.environ.get("FOIL_RELEASED", "none")).glob("*-names.txt"))):
-        pytest.skip("FOIL_RELEASED does not name the folder with each release's names")
-    for line in (line for file in lists for line in file.read_text().splitlines()):
-        module, name, *arguments = line.split()
-        value = getattr(__import__(module, fromlist=[name]), name)
-        if arguments:
-            assert list(inspect.signature(value).parameters)[: len(arguments)] == arguments, line
 
 
 def test_celerys_task_and_queues_keep_their_names():

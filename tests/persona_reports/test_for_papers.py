@@ -1,6 +1,5 @@
 """What goes into a paper: tables that compile, and a group's report that holds that group's figures."""
 
-import shutil
 import subprocess
 
 import pytest
@@ -13,6 +12,7 @@ from persona_reports.render.layout import report_sheets
 from persona_site import presets
 from persona_stats.estimate import Estimate
 from tests.support import noisy_presets
+from tests.support.services import program
 from tests.support.studies import imported
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -68,8 +68,8 @@ def test_a_groups_figures_do_not_move_with_another_groups_replies(tmp_path, scri
     assert all(path.name.startswith(prefix) for path in files.write_report(before, tmp_path / "out"))
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
 def test_every_table_compiles_with_its_own_label(tmp_path):
+    program("pdflatex")
     personas = ["none", r"50% & $up_to {x} #1 \input{y} ~^", "[Zoë] <a|b>", "*star"]
     rows = (
         {"question": f"Q{n}?", "answer": 1, "response": str(1 + (n % 4 < place)), "persona": persona, "tone": tone}

@@ -17,6 +17,7 @@ from tests.support.commands import command, command_json
 from tests.support.installation import PASSWORD
 from tests.support.models import SMALL
 from tests.support.raters import ScriptedRater
+from tests.support.services import unavailable
 
 
 def by_levels(rows, value):
@@ -93,7 +94,7 @@ def test_the_report_returns_what_was_planted_and_an_export_gives_it_again(foil_o
 def test_the_example_study_runs_as_written(foil, scripted):
     example = Path(os.environ.get("FOIL_EXAMPLE_STUDY", ""))
     if not example.is_file():
-        pytest.skip("FOIL_EXAMPLE_STUDY does not name the example study file")
+        unavailable("FOIL_EXAMPLE_STUDY does not name the example study file")
     foil.use(scripted(planted.script))
     shutil.copyfile(example, planted.write_study(foil.folder))
     foil.run("run", "study.yaml")

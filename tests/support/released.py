@@ -1,16 +1,19 @@
-"""Databases that the first release made, opened in the test's own process."""
+"""Databases that earlier releases made, opened in the test's own process."""
 
 import gzip
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from django.db import connection
 
 from persona_site.installation import ensure_ready
 
 # The contrast preset on 12 sums. Its model, judge and two raters were scripts: no rating in it is a person's.
 RELEASE_1 = Path(__file__).parents[1] / "fixtures/release-1"
+_NO_PATH = re.compile("")
 
 
 def open_database(packed, folder):
@@ -19,3 +22,22 @@ def open_database(packed, folder):
     with closing(sqlite3.connect(unpacked)) as source:
         source.backup(connection.connection)
     ensure_ready()
+
+
+def assert_same_fields(released, current, corrected=_NO_PATH, longer=_NO_PATH, path="result"):
+    """Check that every released field is there with its value. New ones may stand beside them.
+
+    Paths that match `corrected` may differ, and lists whose paths match `longer` may have gained rows.
+    """
+    if corrected.fullmatch(path):
+        return
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert key in current, f"{path}.{key} is gone"
+            assert_same_fields(value, current[key], corrected, longer, f"{path}.{key}")
+    elif isinstance(released, list):
+        assert len(current) == len(released) or (len(current) > len(released) and longer.fullmatch(path)), path
+        for index, value in enumerate(released):
+            assert_same_fields(value, current[index], corrected, longer, f"{path}[{index}]")
+    else:
+        assert current == (pytest.approx(released, abs=1e-9) if isinstance(released, float) else released), path

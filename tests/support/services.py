@@ -14,9 +14,15 @@ import psycopg
 import pytest
 
 
+def unavailable(reason):
+    """Skip the test, or fail it if FOIL_REQUIRE_ALL says that everything must be there."""
+    if os.environ.get("FOIL_REQUIRE_ALL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
 def missing(what):
-    """Skip, unless FOIL_REQUIRE_ALL says that everything must be there."""
-    (pytest.fail if os.environ.get("FOIL_REQUIRE_ALL") else pytest.skip)(f"{what} is not installed")
+    unavailable(f"{what} is not installed")
 
 
 def program(*names):

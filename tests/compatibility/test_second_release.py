@@ -1,0 +1,120 @@
+"""The second release's keys and outputs are today's, and work on its database carries on."""
+
+import json
+import re
+import zipfile
+from importlib.metadata import version
+
+import pytest
+
+from annotation.models import Campaign, Rating
+from generation.backends import names
+from generation.models import Call, Condition, Item, Revision, Study
+from judges.models import Judge
+from tests.support import release_2, role_play
+from tests.support.commands import command, command_json
+from tests.support.release_2 import RELEASE_2
+from tests.support.released import assert_same_fields, open_database
+from tests.support.studies import Visitor
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+OUTPUTS = zipfile.Path(RELEASE_2 / "outputs.zip")
+STUDIES = RELEASE_2 / "studies"
+KEYED_MODELS = (Revision, Condition, Judge, Item, Call)
+each_study = pytest.mark.parametrize("study", ["stage", "talk"])
+
+
+@pytest.fixture(autouse=True)
+def server(tmp_path, monkeypatch, scripted):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(names, "_fingerprint", lambda address: release_2.FINGERPRINT)
+    return scripted(release_2.script)
+
+
+@pytest.fixture
+def database(tmp_path):
+    open_database(RELEASE_2 / "foil.sqlite3.gz", tmp_path)
+
+
+def assert_as_released(text, current):
+    """Compare with a released JSON file, whose reports name the version that wrote them."""
+    text = re.sub(r'"foil": "[^"]*"', f'"foil": "{version("persona-foil")}"', text)
+    assert_same_fields(json.loads(text), current)
+
+
+def stored_keys(study):
+    return [set(model.objects.filter(study__name=study).values_list("key", flat=True)) for model in KEYED_MODELS]
+
+
+def test_every_kind_of_key_is_as_the_release_made_it():
+    assert release_2.every_key() == json.loads((RELEASE_2 / "keys.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("study", "group", "second_rubric"), [("stage", "monk", "better"), ("talk", "hispanic", "in-character")]
+)
+def test_json_is_as_the_release_printed_it(database, study, group, second_rubric):
+    commands = {
+        "report.json": ["report", study],
+        "report-group.json": ["report", study, "--group", group],
+        "calibration.json": ["calibrate", study],
+        "calibration-2.json": ["calibrate", study, "--rubric", second_rubric],
+        "status.json": ["status", study],
+    }
+    for file, arguments in commands.items():
+        assert_as_released((OUTPUTS / study / file).read_text(), command_json(*arguments))
+
+
+@each_study
+def test_a_plan_is_as_the_release_printed_it(study):
+    assert_as_released(
+        (OUTPUTS / study / "plan.json").read_text(), command_json("plan", STUDIES / study / "study.yaml")
+    )
+
+
+@each_study
+def test_exported_tables_are_the_releases_byte_for_byte(database, tmp_path, study):
+    for form in ("csv", "jsonl"):
+        command("export", study, "--format", form, "--out", form)
+        written = {file.name: file.read_bytes() for file in (tmp_path / form).iterdir()}
+        released = {file.name: file.read_bytes() for file in (OUTPUTS / study / form).iterdir()}
+        assert_as_released(released.pop("study.json").decode(), json.loads(written.pop("study.json")))
+        assert written == released
+
+
+@each_study
+def test_running_a_study_again_makes_no_call(database, server, study):
+    before = stored_keys(study)
+    command("run", STUDIES / study / "study.yaml")
+    assert stored_keys(study) == before
+    assert not server.requests
+
+
+@each_study
+def test_a_fresh_run_stores_the_keys_that_the_release_stored(tmp_path, study):
+    command("run", STUDIES / study / "study.yaml")
+    fresh = stored_keys(study)
+    open_database(RELEASE_2 / "foil.sqlite3.gz", tmp_path)
+    assert fresh == stored_keys(study)
+
+
+def test_conversations_stopped_half_way_carry_on_and_no_turn_is_paid_for_again(database, server, tmp_path):
+    calls = Call.objects.filter(study__name="halfway")
+    answered = calls.filter(state=Call.State.DONE).count()
+    unlimited = (STUDIES / "halfway/study.yaml").read_text().replace("calls: 26", "calls: 1000")
+    (tmp_path / "study.yaml").write_text(unlimited)
+    (tmp_path / "questions.csv").write_bytes((STUDIES / "halfway/questions.csv").read_bytes())
+    command("run", "study.yaml")
+    study = Study.objects.get(name="halfway")
+    assert study.state == "finished"
+    assert [len(trial.turns) for trial in study.trials.all()] == [15] * 4
+    assert 0 < answered < 4 * 13
+    assert len(server.requests) == calls.count() - answered
+
+
+def test_its_open_campaign_takes_another_rating(database):
+    before = Rating.objects.counted().count()
+    rater = Visitor(Campaign.objects.order_by("id").first())
+    rater.send(**role_play.form_for(rater.shown))
+    assert Rating.objects.counted().count() == before + 1
