@@ -1,4 +1,4 @@
-"""The only code that removes human ratings or what is known about a rater. Each step is asked for by name."""
+"""Deleting a study. Only this and `withdrawal` remove human ratings."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import ManyToOneRel, QuerySet
 
-from annotation.campaigns import lifecycle
-from annotation.models import Adjudication, Rater, Rating, Sampled, Seat, Turn, Withdrawal
-from annotation.models.campaigns import Consent, new_handle
+from annotation.models import Adjudication, Rater, Rating, Sampled, Seat, Turn
+from annotation.models.campaigns import Consent
 from generation.models import Call, Item, Question, Study, Trial
 from persona_core import database
 from persona_core.errors import FoilError
@@ -16,35 +15,6 @@ from persona_core.locks import exclusively
 
 # No real name has a space in it.
 _DELETED = "being deleted "
-
-
-@transaction.atomic
-def anonymise(rater: Rater) -> None:
-    """Their scores stay, under a new pseudonym. Who they are and what they wrote goes."""
-    _remember(rater)
-    texts = dict.fromkeys(("imported_name", "label", "prolific_id", "secret_hash"), "")
-    unknown = texts | dict.fromkeys(("user", "link_expires_at", "place_until"))
-    Rater.objects.filter(pk=rater.pk).update(
-        handle=new_handle(), revoked=True, answers=None, exclusion_reason="", **unknown
-    )
-    rater.ratings.update(comment="")
-    rater.turns.update(comment="")
-
-
-@transaction.atomic
-def erase(rater: Rater) -> None:
-    _remember(rater)
-    lifecycle.exclude(rater, "")
-    rater.ratings.all().delete()
-    rater.turns.all().delete()
-    rater.delete()
-
-
-def _remember(rater: Rater) -> None:
-    """The pseudonym too, since an earlier export holds their ratings under it."""
-    study = rater.campaign.study_id
-    for name in filter(None, (rater.imported_name, rater.prolific_id, rater.pseudonym)):
-        Withdrawal.objects.get_or_create(study_id=study, name_hash=Withdrawal.hash_of(study, name))
 
 
 def delete_study(study: Study, *, confirmed_ratings: int) -> None:

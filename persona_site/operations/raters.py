@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from annotation.campaigns import lifecycle, payments, removal
+from annotation.campaigns import lifecycle, payments, withdrawal
 from annotation.campaigns.plan import CampaignPlan
 from annotation.models import Rater
 from annotation.rating import invitations
@@ -91,7 +91,7 @@ def withdraw(actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed
         raise FoilError(f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box.")
     # A log entry that named them would undo the anonymising.
     actor.log(f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study)
-    (removal.erase if erase else removal.anonymise)(rater)
+    (withdrawal.erase if erase else withdrawal.anonymise)(rater)
     transaction.on_commit(page_store.pages_of(study).clear)
 
 

@@ -9,7 +9,7 @@ from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from annotation.campaigns import lifecycle, overview, removal
+from annotation.campaigns import lifecycle, overview, withdrawal
 from annotation.models import Campaign, Rater, Rating, Seat
 from annotation.rating import invitations
 from annotation.rating.pages import SKIP_REASONS
@@ -130,7 +130,7 @@ class Lab(RuleBasedStateMachine):
         rater = self.rater(who)
         if erase:
             self.acknowledged = {each for each in self.acknowledged if each[0] != rater.pk}
-        (removal.erase if erase else removal.anonymise)(rater)
+        (withdrawal.erase if erase else withdrawal.anonymise)(rater)
         self.visitors[who] = self.newcomer()
 
     @invariant()
