@@ -135,7 +135,7 @@ def brief_transaction(*, for_a_rater: bool = True) -> Iterator[None]:
     """SQLite's waiting writers sleep ever longer between tries. A file lock wakes the next one at once."""
     with ExitStack() as held:
         if connection.vendor == "sqlite":
-            queue = os.open(_queue_file(), os.O_CREAT | os.O_WRONLY, 0o666)
+            queue = os.open(_queue_file(), os.O_CREAT | os.O_WRONLY, 0o600)
             held.callback(os.close, queue)
             if for_a_rater:
                 # The file's length and time show that somebody is rating. This takes no space on a full disk.

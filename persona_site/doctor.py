@@ -3,7 +3,6 @@
 import asyncio
 import importlib.util
 import os
-import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import cast
 
@@ -16,7 +15,7 @@ from generation.backends.names import check_name
 from generation.backends.providers import Backend, provider_for
 from generation.grading.sandbox import sandbox_problem
 from generation.models import Study, Worker
-from persona_core import database
+from persona_core import database, sqlite
 from persona_core.errors import FoilError
 from persona_site.installation import ensure_ready
 from persona_site.models import AllowedModel
@@ -33,7 +32,7 @@ def examine(models: Sequence[str]) -> Checks:
         yield "database", False, str(error)
         return
     embedded = connection.vendor == "sqlite"
-    yield "database", True, f"SQLite {sqlite3.sqlite_version} in {settings.FOIL_HOME}" if embedded else "PostgreSQL"
+    yield "database", True, f"SQLite {sqlite.VERSION} in {settings.FOIL_HOME}" if embedded else "PostgreSQL"
     yield from _broker_and_workers()
     unfinished = Study.objects.filter(state__in=["running", "paused"]).values_list("usage__model", flat=True)
     wanted = sorted(set(models) or {*AllowedModel.objects.values_list("name", flat=True), *filter(None, unfinished)})

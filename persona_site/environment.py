@@ -74,6 +74,7 @@ def database(folder: Path) -> dict[str, Any]:
         except ValueError:
             settings = {"ENGINE": ""}
     if settings["ENGINE"].endswith("sqlite3"):
+        settings["ENGINE"] = "persona_core.sqlite_backend"
         # A deferred transaction that reads and then writes fails at once, whatever the timeout.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-32000"
         options: dict[str, Any] = {"transaction_mode": "IMMEDIATE", "timeout": 120, "init_command": pragmas}

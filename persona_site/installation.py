@@ -1,6 +1,5 @@
 """Making the database ready on first use, and after an upgrade."""
 
-import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -13,6 +12,7 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from persona_core import sqlite
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
 
@@ -76,5 +76,5 @@ def _finish_upgrading() -> None:
 
 def _copy_embedded_database() -> None:
     copy = settings.FOIL_HOME / f"before-upgrade-{timezone.now():%Y%m%d-%H%M%S}.sqlite3"
-    with closing(sqlite3.connect(copy)) as target:
+    with closing(sqlite.driver.connect(copy)) as target:
         connection.connection.backup(target)

@@ -63,6 +63,7 @@ class Staging:
 
     def read(self, *, pairs: bool) -> Iterator[list[Entry]]:
         # An unnamed database lives in a temporary file.
+        # Python's own SQLite spills this scratch table to a nameless file. Foil's would keep all of it in memory.
         with closing(sqlite3.connect("")) as seen:
             seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content INTEGER) WITHOUT ROWID")
             for chunk in _in_chunks(self._pairs(seen) if pairs else self._responses(seen)):

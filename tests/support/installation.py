@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 import psycopg
 import requests
 
+from persona_core import sqlite
 from tests.support.forking import ForkedFoil
 from tests.support.services import free_port, wait_for
 
@@ -73,7 +73,7 @@ class Installation:
     def sql(self, query):
         url = self.env.get("DATABASE_URL")
         with closing(
-            psycopg.connect(url) if url else sqlite3.connect(self.folder / "home/foil.sqlite3", timeout=60)
+            psycopg.connect(url) if url else sqlite.driver.connect(self.folder / "home/foil.sqlite3", timeout=60)
         ) as db:
             cursor = db.execute(query)
             rows = cursor.fetchall() if cursor.description else None

@@ -2,13 +2,13 @@
 
 import gzip
 import re
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from django.db import connection
 
+from persona_core import sqlite
 from persona_site.installation import ensure_ready
 
 # The contrast preset on 12 sums. Its model, judge and two raters were scripts: no rating in it is a person's.
@@ -19,7 +19,7 @@ _NO_PATH = re.compile("")
 def open_database(packed, folder):
     (unpacked := folder / "released.sqlite3").write_bytes(gzip.decompress(packed.read_bytes()))
     connection.ensure_connection()
-    with closing(sqlite3.connect(unpacked)) as source:
+    with closing(sqlite.driver.connect(unpacked)) as source:
         source.backup(connection.connection)
     ensure_ready()
 

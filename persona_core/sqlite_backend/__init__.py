@@ -1,0 +1,1 @@
+"""Django's SQLite back end, on the library of `persona_core.sqlite`."""
