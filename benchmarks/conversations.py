@@ -1,7 +1,11 @@
-"""2,000 conversations of six calls each, beside as many single calls; and how often a drift is invented."""
+"""The speed and the storage of conversations, and how often a drift is invented.
+
+Name `speed`, `storage` or `drift` to measure only that.
+"""
 
 import os
 import re
+import sys
 import tempfile
 
 import numpy as np
@@ -41,10 +45,10 @@ def rate_and_memory(url, database, text, questions, calls):
     return calls / seconds, memory
 
 
-def main():
-    targets, calls = Targets(), CONVERSATIONS * CALLS_EACH
+def check_speed(targets):
+    """Run 2,000 conversations of six calls each, beside as many single calls."""
+    calls = CONVERSATIONS * CALLS_EACH
     with server_process(script, 0.05) as (url, _):
-        start()
         for database in ("sqlite", "postgresql"):
             single = rate_and_memory(url, database, SINGLE, calls, calls)[0]
             rate, memory = rate_and_memory(url, database, TALK, CONVERSATIONS, calls)
@@ -53,11 +57,62 @@ def main():
             )
         more = rate_and_memory(url, database, TALK, 3 * CONVERSATIONS, 3 * calls)[1]
         targets.check(f"memory for three times as many, {more:.0f} MB, over {memory:.0f} MB", more / memory, most=1.15)
+
+
+def megabytes_stored(foil):
+    """Measure the database as it lies on disk, with any dead rows, and without compacting it."""
+    if "DATABASE_URL" in foil.env:
+        return foil.sql("SELECT pg_database_size(current_database())")[0][0] / 1e6
+    return sum(file.stat().st_size for file in (foil.folder / "home").glob("foil.sqlite3*")) / 1e6
+
+
+def growth(url, database, turns, judging):
+    """Return the megabytes that four conversations add to an empty installation."""
+    from tests.support import talks
+
+    study = talks.STUDY.replace("turns: 3", f"turns: {turns}") + judging
+    with installation(database) as foil:
+        foil.env |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
+        empty = megabytes_stored(foil)
+        foil.run("run", talks.write_study(foil.folder, study, 2))
+        assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial WHERE state = 'done'") == [(4,)]
+        return megabytes_stored(foil) - empty
+
+
+def check_storage(targets):
+    from tests.support import talks
+
+    judgings = {
+        "no judge": "",
+        "a judge on the whole": talks.WHOLE + talks.JUDGE,
+        "a judge on every turn": talks.TURNS + talks.JUDGE,
+    }
+    with server_process(talks.at_length, 0) as (url, _):
+        for database in ("sqlite", "postgresql"):
+            for name, judging in judgings.items():
+                short = growth(url, database, 10, judging)
+                long = growth(url, database, 100, judging)
+                targets.check(
+                    f"{database}, {name}: {long:.1f} MB for 100 turns, over {short:.2f} MB for 10",
+                    long / short,
+                    most=12,
+                )
+
+
+def check_drift(targets):
     from tests.support.simulation import drift
 
     for fall, wanted in ((0, {"most": 2}), (0.5, {"least": 80})):
         found = np.mean([drift.is_found(np.random.default_rng(seed), fall) for seed in range(1000)])
         targets.check(f"a drift of {fall} points is found, %", 100 * found, **wanted)
+
+
+def main():
+    targets = Targets()
+    checks = {"speed": check_speed, "storage": check_storage, "drift": check_drift}
+    start()
+    for name in sys.argv[1:] or checks:
+        checks[name](targets)
     targets.finish()
 
 

@@ -8,7 +8,7 @@ from django.db.models import ManyToOneRel, QuerySet
 
 from annotation.models import Adjudication, Rater, Rating, Sampled, Seat, Turn
 from annotation.models.campaigns import Consent
-from generation.models import Call, Item, Question, Study, Trial
+from generation.models import Call, Item, Passage, Question, Study, Trial
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
@@ -62,7 +62,7 @@ def _parts_of(study: Study) -> Iterator[QuerySet[Any]]:
         yield of_raters.objects.filter(rater__campaign__study=study)
     for of_campaigns in (Seat, Sampled, Adjudication, Rater):
         yield of_campaigns.objects.filter(campaign__study=study)
-    for parent in (Item, Trial, Call, Question):
+    for parent in (Item, Trial, Call, Passage, Question):
         # Other packages keep rows of their own on these, such as verdicts.
         for link in parent._meta.get_fields(include_hidden=True):
             if isinstance(link, ManyToOneRel) and link.related_model not in (Item, Trial, Rating, Turn, Seat, Sampled):

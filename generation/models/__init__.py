@@ -1,4 +1,5 @@
 from generation.models.calls import BatchJob, Call, Endpoint, Usage, Worker
+from generation.models.passages import Passage
 from generation.models.studies import Condition, Notice, Question, Revision, Study
 from generation.models.trials import Grade, Item, Probe, Rubric, Trial
 
@@ -10,6 +11,7 @@ __all__ = [
     "Grade",
     "Item",
     "Notice",
+    "Passage",
     "Probe",
     "Question",
     "Revision",

@@ -1,6 +1,9 @@
+from functools import cached_property
+
 from django.db import models
 from django.db.models import Q
 
+from generation.models.passages import StoredRequest, whole_requests
 from generation.models.studies import Study
 
 
@@ -38,6 +41,7 @@ class Call(models.Model):
     probabilities = models.JSONField(null=True)
     text = models.TextField(default="")
     thinking = models.TextField(default="")
+    # A long one has "history" in place of "messages". Read it through `whole_request` or `whole_requests`.
     request = models.JSONField(null=True)
 
     class Meta:
@@ -46,6 +50,10 @@ class Call(models.Model):
             models.Index(fields=["study", "model", "id"], condition=Q(state="open"), name="open_calls"),
             models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_calls"),
         ]
+
+    @cached_property
+    def whole_request(self) -> StoredRequest:
+        return whole_requests(self.study_id, [self.request])[0]
 
     @property
     def refused(self) -> bool:

@@ -43,7 +43,7 @@ class Trial(models.Model):
     # The latest step's call, which holds the response once the trial is done.
     call = models.ForeignKey(Call, models.CASCADE, related_name="trials")
     earlier_call_ids = models.JSONField(default=list)
-    # For a conversation: all that has been said, as `Utterance`s.
+    # For a conversation: all that has been said, as `Utterance`s. Of a long one still under way, only the start.
     turns = models.JSONField(null=True)
 
     objects = TrialQuerySet.as_manager()

@@ -103,7 +103,7 @@ def _wanted(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
     answer, request = trial.question.answer, _up_to_the_answer(trial)
     probe = {
         "candidates": [answer, *_rivals(answer, trial.question.key)],
-        "blank": (trial.call.request or {})["prefill"] or "The answer is",
+        "blank": trial.call.whole_request["prefill"] or "The answer is",
         "donor": donor and {"messages": (given := _up_to_the_answer(donor)).messages, "prefill": given.prefill},
         "depths": depths,
     }
@@ -111,7 +111,7 @@ def _wanted(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
 
 
 def _up_to_the_answer(trial: Trial) -> Request:
-    request = Request(**(trial.call.request or {}))
+    request = Request(**trial.call.whole_request)
     return replace(request, prefill=trial.call.text[: trial.grades.get(current=True).span_start or 0])
 
 

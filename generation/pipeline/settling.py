@@ -44,7 +44,7 @@ def _last_reply(trial: Trial) -> Call | None:
         return None
     if not recipe.dialogue:
         return trial.call
-    talk = talking.resumed(recipe, trial.question, trial.repeat, trial.turns, trial.call.request)
+    talk = talking.resumed(recipe, trial)
     by_partner = talk.is_partners_turn
     talk.hear(trial.response.strip())
     return None if talk.next_move() else Call.objects.get(pk=trial.earlier_call_ids[-1]) if by_partner else trial.call
@@ -79,6 +79,7 @@ def settle_trials(study: Study, slow_grades: dict[int, grading.GradeResult]) -> 
             (unfinished if trial["call__text"].strip() else finished).append(trial)
         else:
             (talks if recipes[trial["condition_id"]].dialogue else answered).append(trial)
+    talking.store_stopped(study, trials, recipes, questions)
     ended, broken = talking.take_turns(study, talks, recipes, questions)
     failed += [trial["id"] for trial in broken]
 
@@ -121,18 +122,18 @@ def _step_on(
 ) -> None:
     if not trials:
         return
-    asked = dict(Call.objects.filter(id__in=[trial["call_id"] for trial in trials]).values_list("id", "request"))
+    asked = talking.messages_sent(study.pk, [trial["call_id"] for trial in trials])
     wanted = []
     for trial in trials:
         recipe, step = recipes[trial["condition_id"]], len(trial["earlier_call_ids"]) + 1
         history = [
-            *(asked[trial["call_id"]] or {})["messages"],
+            *asked[trial["call_id"]],
             Message(role="assistant", content=trial["call__text"]),
         ]
         request = recipe.request(questions[trial["question_id"]], trial["repeat"], step, history)
         wanted.append(Wanted(recipe.model, recipe.endpoint, request, trial["repeat"]))
     rows = [
         (call_id, json.dumps([*trial["earlier_call_ids"], trial["call_id"]]), trial["id"])
-        for trial, call_id in zip(trials, enqueue(study, Call.Kind.GENERATE, wanted), strict=True)
+        for trial, call_id in zip(trials, enqueue(study, Call.Kind.GENERATE, wanted, continued=True), strict=True)
     ]
     database.update(Trial, ("call_id", "earlier_call_ids"), "id = %s", rows)

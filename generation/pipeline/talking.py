@@ -4,7 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from generation.backends.base import Message
 from generation.models import Call, Question, Study, Trial
+from generation.models.passages import whole_requests
 from generation.queue.calls import Wanted, enqueue
 from generation.studyfile.dialogues import Talk
 from generation.studyfile.recipes import Recipe
@@ -15,41 +17,112 @@ from persona_core.text import visible_text
 EMPTY_TURN = "The turn was empty, so the conversation could not go on."
 Row = dict[str, Any]
 
+# PostgreSQL keeps every version of a row for a while, so rewriting a long conversation at each turn would fill the
+# disk. Past this many calls, `Trial.turns` is written only when the conversation stops, and is read from the calls.
+_SHORT_CONVERSATION = 8
 
-def resumed(recipe: Recipe, question: Question, repeat: int, turns: Any, request: Any) -> Talk:
-    """Until the persona's first reply, no turn is stored, and the request holds all that there is."""
-    if turns:
-        return Talk(recipe, question, repeat, utterances(turns))
-    return Talk.opened(recipe, question, repeat, request["messages"])
+
+def messages_sent(study_id: int, call_ids: Sequence[int]) -> dict[int, list[Message]]:
+    """Return the messages of each call's request, by the call's id."""
+    stored = dict(Call.objects.filter(id__in=call_ids).values_list("id", "request"))
+    requests = whole_requests(study_id, stored.values())
+    return {call_id: request["messages"] for call_id, request in zip(stored, requests, strict=True)}
+
+
+def resumed(recipe: Recipe, trial: Trial) -> Talk:
+    """Return a trial's conversation as it stood when its latest call was queued."""
+    names = ("condition_id", "question_id", "repeat", "call_id", "earlier_call_ids", "turns")
+    row = {name: getattr(trial, name) for name in names}
+    return _resume(trial.study_id, [row], {trial.condition_id: recipe}, {trial.question_id: trial.question})[0]
+
+
+def _resume(
+    study_id: int, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+) -> list[Talk]:
+    # Until the persona's first reply, no turn is stored, and the request holds all that there is.
+    openings = messages_sent(study_id, [trial["call_id"] for trial in trials if not trial["turns"]])
+    talks = []
+    for trial in trials:
+        recipe = recipes[trial["condition_id"]]
+        question = questions[trial["question_id"]]
+        if trial["turns"]:
+            talk = Talk(recipe, question, trial["repeat"], utterances(trial["turns"]))
+            _catch_up(talk, trial["earlier_call_ids"][len(recipe.steps) - 1 :])
+        else:
+            talk = Talk.opened(recipe, question, trial["repeat"], openings[trial["call_id"]])
+        talks.append(talk)
+    return talks
+
+
+def _catch_up(talk: Talk, answered_calls: Sequence[int]) -> None:
+    """Add the replies that came after the turns were last stored."""
+    unheard = answered_calls[sum(turn.kind == "turn" for turn in talk.turns) :]
+    if not unheard:
+        return
+    replies = database.looked_up(Call, "id", unheard, "text")
+    for call_id in unheard:
+        talk.hear(visible_text(replies[call_id]).strip())
+    # If the latest call asks the closing prompt, this adds that prompt to the turns.
+    talk.next_move()
 
 
 def take_turns(
     study: Study, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
 ) -> tuple[list[Row], list[Row]]:
-    """Returns those that have come to their end, and those that an empty turn broke off. The rest go on."""
-    opening = [trial["call_id"] for trial in trials if not trial["turns"]]
-    asked = dict(Call.objects.filter(id__in=opening).values_list("id", "request")) if opening else {}
-    ended, broken, going, wanted = [], [], [], []
-    for trial in trials:
-        if not (reply := visible_text(trial["call__text"]).strip()):
+    """Queue the next turns. Return the trials that have come to their end, and those that an empty turn broke off."""
+    ended = []
+    broken = []
+    going = []
+    wanted = []
+    for trial, talk in zip(trials, _resume(study.pk, trials, recipes, questions), strict=True):
+        reply = visible_text(trial["call__text"]).strip()
+        if not reply:
             broken.append(trial)
             continue
-        about = recipes[trial["condition_id"]], questions[trial["question_id"]], trial["repeat"]
-        talk = resumed(*about, trial["turns"], asked.get(trial["call_id"]))
         talk.hear(reply)
-        if move := talk.next_move():
-            going.append(trial | {"turns": talk.turns})
+        move = talk.next_move()
+        if move:
+            going.append(trial | {"turns": talk.turns, "is_opening": not trial["turns"]})
             wanted.append(Wanted(*move, trial["repeat"]))
         else:
             ended.append(trial | {"turns": talk.turns})
-    rows = [
-        (call, json.dumps([*trial["earlier_call_ids"], trial["call_id"]]), json.dumps(trial["turns"]), trial["id"])
-        for trial, call in zip(going, enqueue(study, Call.Kind.GENERATE, wanted), strict=True)
-    ]
-    database.update(Trial, ("call_id", "earlier_call_ids", "turns"), "id = %s", rows)
+    _move_on(going, enqueue(study, Call.Kind.GENERATE, wanted, continued=True))
+    _store_turns(study, broken, recipes, questions)
     # As a failed call, it is left out of every figure, and `foil retry` asks for it again.
     Call.objects.filter(id__in=[trial["call_id"] for trial in broken]).update(state=Call.State.FAILED, error=EMPTY_TURN)
     return ended, broken
+
+
+def _move_on(trials: Sequence[Row], next_calls: Sequence[int]) -> None:
+    with_turns = []
+    without_turns = []
+    for trial, next_call in zip(trials, next_calls, strict=True):
+        earlier = [*trial["earlier_call_ids"], trial["call_id"]]
+        if trial["is_opening"] or len(earlier) <= _SHORT_CONVERSATION:
+            with_turns.append((next_call, json.dumps(earlier), json.dumps(trial["turns"]), trial["id"]))
+        else:
+            without_turns.append((next_call, json.dumps(earlier), trial["id"]))
+    database.update(Trial, ("call_id", "earlier_call_ids", "turns"), "id = %s", with_turns)
+    database.update(Trial, ("call_id", "earlier_call_ids"), "id = %s", without_turns)
+
+
+def store_stopped(
+    study: Study, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+) -> None:
+    """Store all that was said in those of the trials whose latest call failed or was filtered."""
+    stopped = [
+        trial for trial in trials if trial["call__state"] == Call.State.FAILED or "filtered" in trial["call__flags"]
+    ]
+    _store_turns(study, stopped, recipes, questions)
+
+
+def _store_turns(
+    study: Study, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+) -> None:
+    begun = [trial for trial in trials if trial["turns"]]
+    talks = _resume(study.pk, begun, recipes, questions)
+    rows = [(json.dumps(talk.turns), trial["id"]) for trial, talk in zip(begun, talks, strict=True)]
+    database.update(Trial, ("turns",), "id = %s", rows)
 
 
 def close(trials: Sequence[Row]) -> None:

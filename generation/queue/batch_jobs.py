@@ -41,8 +41,8 @@ def held_by(job: BatchJob) -> QuerySet[Call]:
 
 
 def in_pages(calls: QuerySet[Call]) -> Iterator[list[Claimed]]:
-    last, rows = 0, calls.order_by("id").values_list("id", "request", "attempts")
-    while page := [Claimed(pk, Request(**(r or {})), tries) for pk, r, tries in rows.filter(id__gt=last)[:200]]:
+    last, rows = 0, calls.order_by("id").only("study", "request", "attempts")
+    while page := [Claimed(c.pk, Request(**c.whole_request), c.attempts) for c in rows.filter(id__gt=last)[:200]]:
         yield page
         last = page[-1].id
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from generation.backends.base import Request
 from generation.models import Call, Study
+from generation.models.passages import share_histories
 from persona_core import database
 from persona_core.identity import identifying_values
 from persona_core.keys import content_key
@@ -27,10 +28,16 @@ class Wanted(NamedTuple):
         return content_key("call", [self.model, self.endpoint, self.stored_request, self.repeat])
 
 
-def enqueue(study: Study, kind: Call.Kind, wanted: Sequence[Wanted]) -> list[int]:
-    """The id of each request's call. Equal requests share one call, and so are paid for once."""
-    keys = [each.key for each in wanted]
-    rows = [(key, each.model, json.dumps(each.stored_request)) for key, each in zip(keys, wanted, strict=True)]
+def enqueue(study: Study, kind: Call.Kind, wanted: Sequence[Wanted], *, continued: bool = False) -> list[int]:
+    """Queue requests, and return the id of each one's call. Equal requests share one call, and so are paid for once.
+
+    `continued` says that the requests repeat the messages of earlier ones, as a judge's may too.
+    """
+    keys = [call.key for call in wanted]
+    requests = [call.stored_request for call in wanted]
+    if continued or kind == Call.Kind.JUDGE:
+        requests = share_histories(study.pk, requests)
+    rows = [(key, call.model, json.dumps(request)) for key, call, request in zip(keys, wanted, requests, strict=True)]
     database.insert(Call, ("key", "model", "request"), rows, study_id=study.pk, kind=kind.value, state="open")
     ids = database.by_key(Call, study.pk, keys)
     return [ids[key] for key in keys]

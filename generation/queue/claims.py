@@ -15,6 +15,7 @@ from django.db.models import Count, F, QuerySet
 
 from generation.backends.base import Failure, Reply, Request, Result
 from generation.models import Call, Study, Usage
+from generation.models.passages import whole_requests
 from generation.queue.budget import budget_obstacle, has_budget, room_for
 from generation.queue.states import pause
 from persona_core import database
@@ -93,10 +94,11 @@ class Claims:
         if count <= 0:
             return []
         rows = due.select_for_update(skip_locked=True).values_list("id", "token", "attempts", "request")[:count]
+        requests = whole_requests(self.study_id, [request for *_, request in rows])
         claimed = [
             # A token that was left behind means that the last worker died, perhaps of this call.
-            Claimed(pk, Request(**(request or {})), attempts + bool(token))
-            for pk, token, attempts, request in rows
+            Claimed(pk, Request(**request), attempts + bool(token))
+            for (pk, token, attempts, _), request in zip(rows, requests, strict=True)
             if pk not in self._held
         ]
         for attempts in {call.attempts for call in claimed}:

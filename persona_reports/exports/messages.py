@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from generation.models.passages import whole_requests
 from persona_core.conversations import utterances
 
 
@@ -26,10 +27,12 @@ def of_a_conversation(stored: str | None) -> tuple[list[dict[str, str]], list[di
     return messages, notes
 
 
-def of_a_trial(turns: str | None, request: str | None, question: str, reply: str) -> tuple[Any, Any]:
+def of_a_trial(study_id: int, turns: str | None, request: str | None, question: str, reply: str) -> tuple[Any, Any]:
     """With no conversation, they are the last request and its reply."""
     if turns:
         return of_a_conversation(turns)
-    asked = json.loads(request)["messages"] if request else [{"role": "user", "content": question}]
+    asked = [{"role": "user", "content": question}]
+    if request:
+        asked = whole_requests(study_id, [json.loads(request)])[0]["messages"]
     messages = [*({"role": m["role"], "content": m["content"]} for m in asked), {"role": "assistant", "content": reply}]
     return messages, [*[{"kind": "setup", "speaker": ""}] * len(asked), {"kind": "turn", "speaker": ""}]

@@ -158,7 +158,7 @@ class StudyTables:
                     extracted or None,
                     *row[11:],
                 ),
-                *of_a_trial(turns, request, question[1], reply)[: 1 + self._talks],
+                *of_a_trial(self._study.pk, turns, request, question[1], reply)[: 1 + self._talks],
             )
 
     def _item_columns(self) -> dict[str, type]:

@@ -1,5 +1,6 @@
 """Conversations between scripted models."""
 
+import random
 import re
 
 from generation.studyfile.load import load_study
@@ -50,6 +51,14 @@ def script(asked):
     (number, turn), who = place(asked), asked["model"]
     group = " Hispanic" * ("Hispanic" in asked.text)
     return f"<think>{who} thinks</think>{who} turn {turn}{group}. The answer is {number}."
+
+
+def at_length(asked):
+    """Say about 600 characters that no other turn repeats, and that do not compress well."""
+    if asked.pair:
+        return "Score: 2"
+    dice = random.Random(asked.text)
+    return " ".join(f"{dice.getrandbits(20):x}" for _ in range(100))
 
 
 def lesson(asked):
