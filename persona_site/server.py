@@ -1,74 +1,23 @@
-"""The site: gunicorn keeps its processes alive, and in each of them waitress does the talking."""
+"""Starting the site, whose processes gunicorn keeps alive."""
 
 import gc
-import logging
 import os
-import resource
 import signal
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import waitress
 from django.conf import settings
 from django.db import connections
 from django.urls import reverse
 from gunicorn.app.base import BaseApplication
-from gunicorn.workers.base import Worker
-from waitress import wasyncore
 
 from annotation.rating import pages
 from persona_core.errors import FoilError
 from persona_site.jobs import runner
-from persona_site.jobs.handing_over import MOST_WAITING
-
-_THREADS = 4 + MOST_WAITING
-# Longer than a rater takes over an item, and than proxies keep a connection.
-_IDLE_SECONDS = 75
-# After each new connection. Or whichever process woke first would take a whole crowd, and keep it.
-_ACCEPT_PAUSE = 0.01
-
-
-class BufferingWorker(Worker):  # type: ignore[misc]
-    """Waitress gives a thread only whole requests, and takes whole responses from it, so no client can hold one."""
-
-    alive: bool
-
-    def run(self) -> None:
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        files = 10_000 if most_files == resource.RLIM_INFINITY else min(most_files, 10_000)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (files, most_files))
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        channels: dict[int, Any] = {}
-        server: Any = waitress.create_server(
-            self.wsgi,
-            channels,
-            sockets=[each.sock for each in self.sockets],
-            threads=_THREADS,
-            backlog=1024,
-            # A connection may need a temporary file in each direction.
-            connection_limit=files // 4,
-            channel_timeout=_IDLE_SECONDS,
-            max_request_body_size=settings.MAX_UPLOAD_BYTES + 1,
-            outbuf_high_watermark=2**50,
-            clear_untrusted_proxy_headers=False,
-            log_socket_errors=False,
-            ident="",
-        )
-        notified_at = accepted_at = 0.0
-        while self.alive:
-            server.accepting, before = time.monotonic() - accepted_at > _ACCEPT_PAUSE, len(channels)
-            wasyncore.loop(timeout=1 if server.accepting else _ACCEPT_PAUSE, use_poll=True, map=channels, count=1)
-            if len(channels) > before and self.cfg.workers > 1:
-                accepted_at = time.monotonic()
-            if time.monotonic() - notified_at > 1:
-                self.notify()
-                self.alive, notified_at = self.alive and self.ppid == os.getppid(), time.monotonic()
-        server.task_dispatcher.shutdown(timeout=4)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -108,7 +57,7 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
     options: dict[str, Any] = {
         "bind": f"fd://{listener.detach()}",
         "workers": processes,
-        "worker_class": f"{__name__}.{BufferingWorker.__name__}",
+        "worker_class": "persona_site.http_worker.BufferingWorker",
         "timeout": 120,
         "graceful_timeout": 5,
         "loglevel": "warning",

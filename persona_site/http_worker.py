@@ -1,0 +1,58 @@
+"""One process of the site, in which waitress does the talking."""
+
+import logging
+import os
+import resource
+import time
+from typing import Any
+
+import waitress
+from django.conf import settings
+from gunicorn.workers.base import Worker
+from waitress import wasyncore
+
+from persona_site.jobs.handing_over import MOST_WAITING
+
+_THREADS = 4 + MOST_WAITING
+# Longer than a rater takes over an item, and than proxies keep a connection.
+_IDLE_SECONDS = 75
+# After each new connection. Or whichever process woke first would take a whole crowd, and keep it.
+_ACCEPT_PAUSE = 0.01
+
+
+class BufferingWorker(Worker):  # type: ignore[misc]
+    """Waitress gives a thread only whole requests, and takes whole responses from it, so no client can hold one."""
+
+    alive: bool
+
+    def run(self) -> None:
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        files = 10_000 if most_files == resource.RLIM_INFINITY else min(most_files, 10_000)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, most_files))
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        channels: dict[int, Any] = {}
+        server: Any = waitress.create_server(
+            self.wsgi,
+            channels,
+            sockets=[each.sock for each in self.sockets],
+            threads=_THREADS,
+            backlog=1024,
+            # A connection may need a temporary file in each direction.
+            connection_limit=files // 4,
+            channel_timeout=_IDLE_SECONDS,
+            max_request_body_size=settings.MAX_UPLOAD_BYTES + 1,
+            outbuf_high_watermark=2**50,
+            clear_untrusted_proxy_headers=False,
+            log_socket_errors=False,
+            ident="",
+        )
+        notified_at = accepted_at = 0.0
+        while self.alive:
+            server.accepting, before = time.monotonic() - accepted_at > _ACCEPT_PAUSE, len(channels)
+            wasyncore.loop(timeout=1 if server.accepting else _ACCEPT_PAUSE, use_poll=True, map=channels, count=1)
+            if len(channels) > before and self.cfg.workers > 1:
+                accepted_at = time.monotonic()
+            if time.monotonic() - notified_at > 1:
+                self.notify()
+                self.alive, notified_at = self.alive and self.ppid == os.getppid(), time.monotonic()
+        server.task_dispatcher.shutdown(timeout=4)
