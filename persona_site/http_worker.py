@@ -3,14 +3,15 @@
 import logging
 import os
 import resource
+import sys
 import time
 from typing import Any
 
 import waitress
-from django.conf import settings
 from gunicorn.workers.base import Worker
 from waitress import wasyncore
 
+from persona_site.http_channel import GuardedChannel
 from persona_site.jobs.handing_over import MOST_WAITING
 
 _THREADS = 4 + MOST_WAITING
@@ -40,12 +41,14 @@ class BufferingWorker(Worker):  # type: ignore[misc]
             # A connection may need a temporary file in each direction.
             connection_limit=files // 4,
             channel_timeout=_IDLE_SECONDS,
-            max_request_body_size=settings.MAX_UPLOAD_BYTES + 1,
+            # The channel applies Foil's limits, and answers with Foil's page.
+            max_request_body_size=sys.maxsize,
             outbuf_high_watermark=2**50,
             clear_untrusted_proxy_headers=False,
             log_socket_errors=False,
             ident="",
         )
+        server.channel_class = GuardedChannel
         notified_at = accepted_at = 0.0
         while self.alive:
             server.accepting, before = time.monotonic() - accepted_at > _ACCEPT_PAUSE, len(channels)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from django.conf import settings
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
@@ -23,23 +22,20 @@ def database_away() -> HttpResponse:
     return plain_error("Not saved", "The database is out of reach. Reload this page to try again.", 503)
 
 
+def with_policy(response: HttpResponse) -> HttpResponse:
+    """Add the content security policy, unless the response has one of its own."""
+    response.headers.setdefault("Content-Security-Policy", _POLICY)
+    return response
+
+
 class Safeguards:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        length = request.headers.get("Content-Length", "")
-        if length.isdecimal() and (len(length) > 18 or int(length) > settings.MAX_UPLOAD_BYTES):
-            cure = "Compress the file with gzip, or import it with the foil command."
-            response = plain_error(
-                "Too large", f"Uploads are limited to {settings.MAX_UPLOAD_BYTES >> 30} GB. {cure}", 413
-            )
-        elif "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
-            response = plain_error("Bad request", "The address holds a NUL character.", 400)
-        else:
-            response = self._get_response(request)
-        response.headers.setdefault("Content-Security-Policy", _POLICY)
-        return response
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            return with_policy(plain_error("Bad request", "The address holds a NUL character.", 400))
+        return with_policy(self._get_response(request))
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, OperationalError | InterfaceError):

@@ -33,6 +33,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "persona_site.middleware.Safeguards",
+    "persona_site.body_limits.BodyLimits",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "persona_site.once.ActOnce",
     "django.contrib.sessions.middleware.SessionMiddleware",
