@@ -4,10 +4,11 @@ from django.db import models
 from django.db.models import Q
 
 from generation.models import Call, Item, Rubric, Study
+from generation.models.stages import Staged
 from generation.studyfile.spec import JudgeSpec
 
 
-class Judge(models.Model):
+class Judge(Staged):
     class Origin(models.TextChoices):
         FILE = "file"
         ADDED = "added"
@@ -56,7 +57,7 @@ class Judge(models.Model):
         return range(self.spec.samples if self.spec.method == "sampling" else 1)
 
 
-class Verdict(models.Model):
+class Verdict(Staged):
     class State(models.TextChoices):
         WAITING = "waiting"
         SCORED = "scored"

@@ -17,61 +17,40 @@ from annotation.rating.reseating import reseat
 from generation.models import Item, Rubric, Study
 from generation.pipeline.context import check_context
 from generation.pipeline.pairing import ensure_items
-from generation.queue.states import reopen
+from generation.pipeline.stages import staged
 from generation.studyfile.rubrics import load_rubric
 from generation.studyfile.spec import RubricSpec
-from persona_core import database
 from persona_core.errors import FoilError
 
 
 def open_campaign(
     study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None = None, people: int | None = None
 ) -> Campaign:
-    """`rubric` is one already read, or the folder in which the plan's may be a file. `people` will share a budget."""
-    with sampling.one_draw_at_a_time(study):
-        _discard_unopened(study)
-    campaign = drafted(study, plan, rubric)
-    spec = campaign.rubric.spec
-    ensure_items(study, spec.unit)
-    if design := budget_design(study, spec.unit, plan.ratings, people) if plan.ratings else None:
-        campaign.raters_per_item, campaign.limit_per_rater = design.seats_per_item, plan.limit or design.limit_per_rater
-    with sampling.one_draw_at_a_time(study):
-        campaign.rubric, campaign.is_open = Rubric.stored(spec), False
+    """Stage a campaign with its sample.
+
+    `rubric` is one already read, or the folder in which the plan's may be a file. `people` will share a budget.
+    """
+    with staged(study) as change:
+        campaign = drafted(study, plan, rubric)
+        spec = campaign.rubric.spec
+        ensure_items(study, spec.unit)
+        design = budget_design(study, spec.unit, plan.ratings, people) if plan.ratings else None
+        if design:
+            campaign.raters_per_item = design.seats_per_item
+            campaign.limit_per_rater = plan.limit or design.limit_per_rater
+        campaign.rubric = Rubric.stored(spec)
         campaign.save()
-        try:
-            if design:
-                sampling.draw(campaign, design.items, design.shared_items, design.panel)
-            else:
-                sampling.draw(
-                    campaign, plan.sample * (1 if "sample" in plan.model_fields_set else len(study.design.models))
-                )
-            _open(campaign, plan, controls_for(campaign, plan))
-        finally:
-            _discard_unopened(study)
+
+        if design:
+            sampling.draw(campaign, change, design.items, design.shared_items, design.panel)
+        elif "sample" in plan.model_fields_set:
+            sampling.draw(campaign, change, plan.sample)
+        else:
+            sampling.draw(campaign, change, plan.sample * len(study.design.models))
+
+        campaign.consent_texts.create(version=1, text=plan.consent, warning=plan.warning)
+        Control.objects.bulk_create(controls_for(campaign, plan))
     return campaign
-
-
-@transaction.atomic
-def _open(campaign: Campaign, plan: CampaignPlan, controls: list[Control]) -> None:
-    campaign.consent_texts.create(version=1, text=plan.consent, warning=plan.warning)
-    Control.objects.bulk_create(controls)
-    campaign.is_open = True
-    campaign.save(update_fields=["is_open"])
-    _give_judges_masked_text(campaign)
-
-
-def _discard_unopened(study: Study) -> None:
-    """A campaign gets its consent text last, so one without any was refused or interrupted."""
-    for campaign in study.campaigns.filter(imported=False, is_open=False, consent_texts=None, raters=None):
-        for rows in (campaign.seats, campaign.sample):
-            database.delete_in_parts(rows.all())
-        campaign.delete()
-
-
-@transaction.atomic
-def _give_judges_masked_text(campaign: Campaign) -> None:
-    if campaign.masked_terms:
-        reopen(campaign.study)
 
 
 def drafted(study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None = None) -> Campaign:
@@ -110,10 +89,10 @@ def newest_open(study: Study, rubric: Rubric, text_variant: str) -> Campaign | N
 
 
 def enlarge(campaign: Campaign, wanted: int | dict[str, int], shared: int = 0, panel: int = 0) -> int:
+    """Stage more items for a campaign's sample, and return how many."""
     require_open(campaign)
-    with sampling.one_draw_at_a_time(campaign.study):
-        added = sampling.draw(campaign, wanted, shared, panel)
-    _give_judges_masked_text(campaign)
+    with staged(campaign.study) as change:
+        added = sampling.draw(campaign, change, wanted, shared, panel)
     return added
 
 

@@ -11,6 +11,7 @@ from annotation.campaigns.edits import mark_outdated_items
 from annotation.campaigns.scores import scores_on
 from annotation.models import Campaign, Rater, Rating, Sampled, Withdrawal
 from generation.models import Rubric, Study
+from generation.pipeline.stages import Change
 from generation.tables import RatingRow
 from persona_core import database
 
@@ -34,8 +35,8 @@ def stated_chances(campaigns: Sequence[Campaign]) -> dict[int, float]:
     return dict(stated.values_list("item_id", "probability"))  # type: ignore[arg-type]
 
 
-def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]]) -> None:
-    """Each row comes with its item's id, and has its score as a point."""
+def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]], change: Change) -> None:
+    """Stage ratings. Each row comes with its item's id, and has its score as a point."""
     if not rows:
         return
     about = {"study": study, "rubric": rubric, "imported": True, "is_open": False, "masked_terms": []}
@@ -47,17 +48,24 @@ def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, Rating
     sampled = partial(database.insert, Sampled, ("item_id", "group", "round", "probability"), campaign_id=campaign.pk)
     database.in_short_transactions([*sample.values()], sampled, "Storing the rated items")
     if not study.is_imported:
-        mark_outdated_items(study)
+        change.on_publish(partial(mark_outdated_items, study))
     campaign.size = campaign.sample.count()
-    campaign.save(update_fields=["size"])
-
-    def store(sittings: Sequence[tuple[Any, ...]]) -> None:
-        database.update(Rating, ["current"], "id = %s", [(False, each[-1]) for each in sittings if each[-1]])
-        names = ("rater_id", "item_id", "score", "scores", "comment")
-        database.insert(Rating, names, [each[:-1] for each in sittings], created_at=timezone.now())
+    change.on_publish(partial(campaign.save, update_fields=["size"]))
 
     sittings = _sittings(rubric, [(raters[row.rater], item, row) for item, row in rows])
-    database.in_short_transactions(sittings, store, "Storing the ratings")
+    new_ratings = [sitting[:-1] for sitting in sittings if sitting[-1] is None]
+    columns = ("rater_id", "item_id", "score", "scores", "comment")
+    insert = partial(database.insert, Rating, columns, created_at=timezone.now())
+    database.in_short_transactions(new_ratings, insert, "Storing the ratings")
+
+    # A rater has one current rating of an item, so one that replaces another cannot be staged beside it.
+    replacements = [sitting for sitting in sittings if sitting[-1] is not None]
+
+    def replace_ratings() -> None:
+        database.update(Rating, ["current"], "id = %s", [(False, sitting[-1]) for sitting in replacements])
+        insert([sitting[:-1] for sitting in replacements])
+
+    change.on_publish(replace_ratings)
     database.refresh_statistics(Rating, Sampled)
 
 

@@ -6,29 +6,27 @@ import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from functools import partial
 
-from django.db.models import Max
+from django.db.models import F, Max
 
 from annotation.models import Campaign, Rating, Sampled, Seat
-from generation.models import Call, Item, Question, Study, Trial
+from generation.models import Call, Item, Question, Trial
+from generation.pipeline.stages import Change
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.frames import rows_of
-from persona_core.locks import exclusively
 
 _PLACE = ("item_id", "group", "round")
 
 
-def draw(campaign: Campaign, wanted: int | Mapping[str, int], shared: int = 0, panel: int = 0) -> int:
-    """Add items to the sample: a total to share evenly, or a number per group. Returns how many.
+def draw(campaign: Campaign, change: Change, wanted: int | Mapping[str, int], shared: int = 0, panel: int = 0) -> int:
+    """Stage more items for the sample: a total to share evenly, or a number per group. Returns how many.
 
-    The first `shared` of them get a seat for each of a `panel` of raters. The caller holds `one_draw_at_a_time`.
+    The first `shared` of them get a seat for each of a `panel` of raters.
     """
-    campaign.refresh_from_db()
-    discard_unfinished(campaign)
+    campaign.refresh_from_db(fields=["draws", "size"])
     undrawn, last_item = _undrawn(campaign)
     if not undrawn:
         raise FoilError("There is no item left to draw. Let the study generate more, or import some.")
@@ -39,14 +37,11 @@ def draw(campaign: Campaign, wanted: int | Mapping[str, int], shared: int = 0, p
     chances = {group: len(chosen[group]) / sizes[group] for group in chosen}
     seen = Rating.objects.filter(rater__campaign__study=campaign.study, rater__campaign__rubric=campaign.rubric).count()
     campaign.draws = [*campaign.draws, {"last_item": last_item, "chances": chances, "ratings_seen": seen}]
-    earlier = [(campaign.chance_of(i, g), pk) for pk, i, g in campaign.sample.values_list("id", "item_id", "group")]
     rows = _in_rounds(campaign, chosen)
     if shared:
         campaign.panel = {"size": panel, "raters": [], "last_round": rows[:shared][-1][2]}
         rows[shared:] = [(item, group, turn + 1) for item, group, turn in rows[shared:]]
     sampled = [(*row, campaign.chance_of(row[0], row[1])) for row in rows]
-    this = Campaign.objects.filter(pk=campaign.pk)
-    this.update(drawing_from=rows[0][2] if rows else None)
     store = partial(database.insert, campaign_id=campaign.pk)
     database.in_short_transactions(sampled, partial(store, Sampled, (*_PLACE, "probability")), "Storing the sample")
     seats = [
@@ -56,24 +51,20 @@ def draw(campaign: Campaign, wanted: int | Mapping[str, int], shared: int = 0, p
     ]
     database.in_short_transactions(seats, partial(store, Seat, (*_PLACE, "number")), "Making room for the ratings")
     campaign.size += len(rows)
-    campaign.save(update_fields=["draws", "size", "drawing_from", *["panel"] * bool(shared)])
-    database.in_short_transactions(earlier, partial(database.update, Sampled, ["probability"], "id = %s"))
+    changed_fields = ["draws", "size", "panel"] if shared else ["draws", "size"]
+    change.on_publish(partial(campaign.save, update_fields=changed_fields))
+    change.on_publish(partial(_raise_earlier_chances, campaign, change))
     if len(seats) > 2000:
         database.refresh_statistics(Seat, Sampled, Item, Trial, Call, Question)
     return len(rows)
 
 
-def one_draw_at_a_time(study: Study) -> AbstractContextManager[None]:
-    return exclusively(f"draw {study.pk}")
-
-
-def discard_unfinished(campaign: Campaign) -> None:
-    """Whatever an interrupted drawing has left. No rater has seen any of it."""
-    if campaign.drawing_from is not None:
-        for rows in (campaign.seats, campaign.sample):
-            database.delete_in_parts(rows.filter(round__gte=campaign.drawing_from))
-        campaign.drawing_from = None
-        campaign.save(update_fields=["drawing_from"])
+def _raise_earlier_chances(campaign: Campaign, change: Change) -> None:
+    """Add the last draw to the chances of the items that were already in the sample."""
+    last_draw = campaign.draws[-1]
+    earlier = campaign.sample.filter(item_id__lte=last_draw["last_item"]).exclude(stage=change.stage.pk)
+    for group, chance in last_draw["chances"].items() if len(campaign.draws) > 1 else ():
+        earlier.filter(group=group).update(probability=1 - (1 - F("probability")) * (1 - chance))
 
 
 def _undrawn(campaign: Campaign) -> tuple[dict[str, list[tuple[float, int]]], int]:

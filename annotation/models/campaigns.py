@@ -8,12 +8,13 @@ from django.db import models
 from django.db.models import Q
 
 from generation.models import Item, Rubric, Study
+from generation.models.stages import Staged
 from generation.studyfile.blinding import Mask
 from persona_core.conversations import Transcript, Utterance
 from persona_core.keys import content_key
 
 
-class Campaign(models.Model):
+class Campaign(Staged):
     study = models.ForeignKey(Study, models.PROTECT, related_name="campaigns")
     rubric = models.ForeignKey(Rubric, models.PROTECT, related_name="+")
     # Holds ratings that were made elsewhere, and has no seats.
@@ -26,8 +27,6 @@ class Campaign(models.Model):
     # many ratings had been seen by then.
     draws = models.JSONField(default=list)
     size = models.PositiveIntegerField(default=0)
-    # While a drawing is being stored, its first round. None of it is handed out until all of it is there.
-    drawing_from = models.PositiveIntegerField(null=True)
     raters_per_item = models.PositiveSmallIntegerField(default=3)
     # The few raters who share the first items, where most items have one seat: their number ("size"), their ids
     # ("raters") and the last round that is theirs ("last_round").
@@ -93,7 +92,7 @@ class ConsentText(models.Model):
         constraints = [models.UniqueConstraint(fields=["campaign", "version"], name="one_text_per_version")]
 
 
-class Sampled(models.Model):
+class Sampled(Staged):
     campaign = models.ForeignKey(Campaign, models.CASCADE, related_name="sample", db_index=False)
     item = models.ForeignKey(Item, models.PROTECT, related_name="sampled")
     group = models.TextField()
@@ -166,7 +165,7 @@ def pseudonym_of(handle: str, imported_name: str) -> str:
     return imported_name if re.fullmatch(r"rater-[0-9a-f]{12}", imported_name) else f"rater-{handle}"
 
 
-class Rater(models.Model):
+class Rater(Staged):
     """One person's place in one campaign. They come by an account, an invitation link or Prolific."""
 
     class Standing(models.TextChoices):

@@ -7,9 +7,10 @@ from django.db.models import Count, Q
 from annotation.models import counting
 from annotation.models.campaigns import Campaign, Control, Rater, Scored
 from generation.models import Item
+from generation.models.stages import Staged, Sweepable, VisibleRows
 
 
-class Seat(models.Model):
+class Seat(Staged):
     """Room for one rating. An item has exactly as many seats as it may have raters."""
 
     campaign = models.ForeignKey(Campaign, models.CASCADE, related_name="seats", db_index=False)
@@ -39,7 +40,7 @@ class Seat(models.Model):
         ]
 
 
-class Turn(Scored):
+class Turn(Scored, Sweepable):
     """One showing of an item or a control. The page knows only its number."""
 
     MISSED = -1
@@ -100,7 +101,10 @@ class RatingQuerySet(models.QuerySet["Rating"]):
         return {why: counts[why] for why in counting.SetAside if why in counts and why != why.CORRECTED}
 
 
-class Rating(Scored):
+RatingManager = VisibleRows.from_queryset(RatingQuerySet)
+
+
+class Rating(Scored, Sweepable):
     """Never changed or deleted: a correction is a new row, and nothing cascades into this table."""
 
     rater = models.ForeignKey(Rater, models.PROTECT, related_name="ratings")
@@ -116,7 +120,7 @@ class Rating(Scored):
     comment = models.TextField(default="")
     created_at = models.DateTimeField(auto_now_add=True)
 
-    objects = RatingQuerySet.as_manager()
+    objects = RatingManager()
 
     class Meta:
         constraints = [
@@ -124,7 +128,7 @@ class Rating(Scored):
         ]
 
 
-class Adjudication(models.Model):
+class Adjudication(Sweepable):
     """A researcher's decision on an item that raters disagreed on. The latest stands, beside the raw ratings."""
 
     campaign = models.ForeignKey(Campaign, models.PROTECT, related_name="adjudications")

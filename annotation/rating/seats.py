@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from annotation.models import Campaign, OutdatedItem, Rater, Seat, Turn
+from generation.models.stages import is_visible_sql
 from persona_core.statements import changed, rows
 
 _SEATS, _TURNS = Seat._meta.db_table, Turn._meta.db_table
@@ -17,7 +18,7 @@ _UNSEEN = f"""{_IN_THE_STUDY} AND NOT EXISTS (SELECT 1 FROM {_TURNS} turn
 _COLUMNS = f'SELECT id, item_id, number, "group", round FROM {_SEATS} seat WHERE campaign_id = %s'
 _GIVEN_BACK = f"""{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND leased_until < %s AND {_UNSEEN}
     ORDER BY round, id LIMIT 1"""
-_DRAWN = f"round < COALESCE((SELECT drawing_from FROM {Campaign._meta.db_table} WHERE id = %s), 2147483647)"
+_DRAWN = is_visible_sql("stage")
 _UNTOUCHED = f"""{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_DRAWN} AND {_UNSEEN}
     ORDER BY round, id LIMIT 48"""
 _IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
@@ -80,7 +81,7 @@ def _best_offer(rater: Rater) -> Offer | None:
     if given_back := rows(_GIVEN_BACK, rater.campaign_id, time.time(), rater.pk):
         return Offer(*given_back[0])
     lowest: dict[int, Offer] = {}
-    for row in rows(_UNTOUCHED, rater.campaign_id, rater.from_round, rater.campaign_id, rater.pk):
+    for row in rows(_UNTOUCHED, rater.campaign_id, rater.from_round, rater.pk):
         lowest.setdefault(row[1], Offer(*row))
     if not lowest:
         return None

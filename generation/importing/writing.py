@@ -1,7 +1,7 @@
 """The second pass of an import. Short transactions let raters go on; nothing shows until the last one."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,9 +18,10 @@ from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, desi
 from generation.importing.staging import Entry, Staging
 from generation.models import Call, Condition, Grade, Item, Question, Study, Trial
 from generation.pipeline.pairing import add_items_for_all
-from generation.pipeline.revisions import arrange_conditions, insert_questions, set_revision
+from generation.pipeline.revisions import arrange_conditions, insert_questions, partners_among, set_revision
 from generation.pipeline.settling import store_grades
-from generation.queue.states import lock, reopen
+from generation.pipeline.stages import Change, staged
+from generation.queue.states import lock
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design
 from generation.tables import holds_pairs
 from persona_core import database, progress
@@ -35,12 +36,15 @@ class Imported:
 
 
 def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> Imported:
-    """Only one import into a study may run at a time."""
+    """Stage a file's replies, with their grades and items, in a new study or an imported one."""
+    with staged(options.study) as change:
+        return _import_responses(path, options, owner, change)
+
+
+def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Change) -> Imported:
     study = Study.objects.filter(name=options.study).first()
-    if study and study.revision and not study.is_imported:
+    if study and not study.is_imported:
         raise FoilError(f"The study '{options.study}' generates its own replies. Choose another --study.")
-    if study and study.importing_after is not None:
-        study = _undo(study)
     earlier = study.design if study else None
     base = earlier or options.base
     if earlier and options.grader not in (None, earlier.grader):
@@ -60,13 +64,12 @@ def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> I
         design = design_for(options, list(staging.levels.values()), earlier)
         for remark in what_is_missing(design, options):
             options.intake.remark(remark)
-        if not options.dry_run and (total > known or design != earlier):
-            _write(
-                study or Study.objects.create(name=options.study, owner=owner, importing_after=0),
-                design,
-                staging,
-                pairs,
-            )
+        if not options.dry_run:
+            study = study or Study.objects.create(name=options.study, owner=owner, state=Study.State.FINISHED)
+            if total > known:
+                _write_replies(study, design, staging)
+            # Also when every reply is there, since an import by Foil 0.2 could stop short of its items.
+            stage_design(study, design, staging.levels, change, has_its_pairs=pairs)
     return Imported(design, total - known, known)
 
 
@@ -88,38 +91,50 @@ def _count_known(study: Study, chunk: list[Entry], name: str) -> int:
     return len(stored)
 
 
-def _write(study: Study, design: Design, staging: Staging, ready_made: bool) -> None:
-    study.importing_after = study.trials.aggregate(last=Max("id"))["last"] or 0
-    study.save(update_fields=["importing_after"])
-    try:
-        rows = [(key, levels[MODEL_FACTOR], json.dumps(levels)) for key, levels in staging.levels.items()]
-        database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
-        conditions, stored = database.by_key(Condition, study.pk, staging.levels), 0
-        for chunk in staging.again():
-            graded = [(e, reply) for e in chunk if len(e.replies) == 1 for reply in e.replies if not reply.error]
-            grades = {
-                reply.key: grade_reply(e.question, reply.text, reply.finish_reason, grader=design.grader)
-                for e, reply in graded
-            }
-            database.in_short_transactions(chunk, partial(_write_chunk, study, conditions, grades))
-            progress.report(f"Storing the replies: {(stored := stored + sum(len(e.replies) for e in chunk)):,}")
-    except BaseException:
-        _undo(study)
-        raise
-    database.refresh_statistics(Item, Trial, Call, Question, Grade)
-    with transaction.atomic():
-        lock(study.pk)
-        current = study.conditions.exclude(position=None).values_list("key", "levels")
-        levels = dict(current) | staging.levels
-        set_revision(study, design, {}, imported=study.trials.count())
-        arrange_conditions(study, levels)
-        Study.objects.filter(pk=study.pk).update(importing_after=None)
-        study.importing_after = None
+def stage_design(
+    study: Study,
+    design: Design,
+    new_levels: Mapping[str, Mapping[str, str]],
+    change: Change,
+    *,
+    has_its_pairs: bool = False,
+) -> None:
+    """Stage the items that an imported study needs under a design, and give it that design on publishing."""
+    levels = dict(study.conditions.exclude(position=None).values_list("key", "levels")) | dict(new_levels)
+    partners = partners_among(study, design, levels)
     for unit in RATED_SECTIONS.values():
-        if design.rubric_for(unit) and not (ready_made and unit == "pair"):
-            add_items_for_all(study, unit)
-    with transaction.atomic():
-        reopen(study)
+        if design.rubric_for(unit) and not (has_its_pairs and unit == "pair"):
+            add_items_for_all(study, unit, partners)
+    trial_count = study.trials.count()
+
+    def adopt_design() -> None:
+        lock(study.pk)
+        set_revision(study, design, {}, imported=trial_count)
+        arrange_conditions(study, levels)
+
+    if study.stage == change.stage.pk:
+        # A new study is hidden as a whole, and whatever else is staged with it needs its design.
+        with transaction.atomic():
+            adopt_design()
+    else:
+        change.on_publish(adopt_design)
+
+
+def _write_replies(study: Study, design: Design, staging: Staging) -> None:
+    rows = [(key, levels[MODEL_FACTOR], json.dumps(levels)) for key, levels in staging.levels.items()]
+    database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
+    conditions = database.by_key(Condition, study.pk, staging.levels)
+    stored = 0
+    for chunk in staging.again():
+        graded = [(e, reply) for e in chunk if len(e.replies) == 1 for reply in e.replies if not reply.error]
+        grades = {
+            reply.key: grade_reply(e.question, reply.text, reply.finish_reason, grader=design.grader)
+            for e, reply in graded
+        }
+        database.in_short_transactions(chunk, partial(_write_chunk, study, conditions, grades))
+        stored += sum(len(entry.replies) for entry in chunk)
+        progress.report(f"Storing the replies: {stored:,}")
+    database.refresh_statistics(Item, Trial, Call, Question, Grade)
 
 
 def _write_chunk(
@@ -160,16 +175,3 @@ def _ids(study: Study, model: type[Call | Trial], last: int, by: str, wanted: li
     ids = {key: pk for owner, key, pk in rows if owner == study.pk}
     rest = (key for key in wanted if key not in ids)
     return ids | (database.by_key(Call, study.pk, rest) if by == "key" else database.looked_up(model, by, rest, "id"))
-
-
-def _undo(study: Study) -> Study | None:
-    """Remove what an unfinished import wrote. A study that it had begun goes too."""
-    written = study.trials.filter(id__gt=study.importing_after or 0).order_by("-id").values_list("call_id", flat=True)
-    database.in_short_transactions(list(written), lambda calls: Call.objects.filter(id__in=calls).only("id").delete())
-    if study.revision is None:
-        study.delete()
-        return None
-    study.questions.filter(trials=None).delete()
-    study.importing_after = None
-    study.save(update_fields=["importing_after"])
-    return study

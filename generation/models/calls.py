@@ -4,10 +4,11 @@ from django.db import models
 from django.db.models import Q
 
 from generation.models.passages import StoredRequest, whole_requests
+from generation.models.stages import Sweepable
 from generation.models.studies import Study
 
 
-class Call(models.Model):
+class Call(Sweepable):
     """One request to a model and its result. The open ones are the work queue."""
 
     class Kind(models.TextChoices):

@@ -4,11 +4,12 @@ from functools import lru_cache
 from django.conf import settings
 from django.db import models
 
+from generation.models.stages import Staged
 from generation.studyfile.recipes import as_asked
 from generation.studyfile.spec import NO_GROUP, Design, StudySpec
 
 
-class Study(models.Model):
+class Study(Staged):
     class State(models.TextChoices):
         RUNNING = "running"
         PAUSED = "paused"
@@ -25,8 +26,6 @@ class Study(models.Model):
     pause_cause = models.TextField(default="")
     # How many of each model's trials have been planned under the current revision.
     planned = models.JSONField(default=dict)
-    # While an import is unfinished, the last trial from before it. Later ones do not count yet.
-    importing_after = models.PositiveBigIntegerField(null=True)
     # Without a broker, the site's worker takes on only what was started there. A command runs the rest
     # itself, with its own environment's keys.
     run_by_site = models.BooleanField(default=False)
@@ -99,7 +98,7 @@ class Notice(models.Model):
         constraints = [models.UniqueConstraint(fields=["study", "text"], name="one_notice_per_text")]
 
 
-class Question(models.Model):
+class Question(Staged):
     study = models.ForeignKey(Study, models.CASCADE, related_name="questions", db_index=False)
     key = models.CharField(max_length=32)
     # Empty once a revision no longer holds the question. Its trials and ratings are kept.
@@ -120,7 +119,7 @@ class Question(models.Model):
         return as_asked(self.text, self.choices, self.answer)
 
 
-class Condition(models.Model):
+class Condition(Staged):
     study = models.ForeignKey(Study, models.CASCADE, related_name="conditions")
     key = models.CharField(max_length=32)
     model = models.TextField()

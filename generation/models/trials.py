@@ -9,6 +9,7 @@ from django.db.models import Q
 from generation.grading import OUTCOMES, visible_text
 from generation.grading.outcome import ANSWERED, NO_REPLY, Basis, basis_of
 from generation.models.calls import Call
+from generation.models.stages import Staged, Sweepable, VisibleRows
 from generation.models.studies import Condition, Question, Revision, Study
 from generation.studyfile.spec import RubricSpec
 from persona_core.conversations import as_shown
@@ -19,8 +20,6 @@ def _in_current_revision(study: Study, prefix: str = "") -> Q:
     lookups: dict[str, object] = {"condition__position__isnull": False, "question__position__isnull": False}
     if study.repeats:
         lookups["repeat__lt"] = study.repeats
-    if study.importing_after is not None:
-        lookups["id__lte"] = study.importing_after
     return Q(**{prefix + name: value for name, value in lookups.items()})
 
 
@@ -29,7 +28,10 @@ class TrialQuerySet(models.QuerySet["Trial"]):
         return self.filter(_in_current_revision(study), study=study)
 
 
-class Trial(models.Model):
+TrialManager = VisibleRows.from_queryset(TrialQuerySet)
+
+
+class Trial(Sweepable):
     class State(models.TextChoices):
         WAITING = "waiting"
         DONE = "done"
@@ -46,7 +48,7 @@ class Trial(models.Model):
     # For a conversation: all that has been said, as `Utterance`s. Of a long one still under way, only the start.
     turns = models.JSONField(null=True)
 
-    objects = TrialQuerySet.as_manager()
+    objects = TrialManager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["condition", "question", "repeat"], name="one_trial_each")]
@@ -66,7 +68,7 @@ class Trial(models.Model):
         return as_shown(self.call.text, self.turns, turn)
 
 
-class Grade(models.Model):
+class Grade(Staged):
     class Source(models.TextChoices):
         RULES = "rules"
         MODEL = "model"
@@ -155,8 +157,6 @@ class ItemQuerySet(models.QuerySet["Item"]):
     def current(self, study: Study, unit: str | None = None) -> Self:
         """The items of the study's current revision; with a unit, only those of that kind."""
         second_is_current = Q(second=None) | Q(first__condition__partner=models.F("second__condition"))
-        if study.importing_after is not None:
-            second_is_current &= Q(second=None) | Q(second__lte=study.importing_after)
         items = self.filter(_in_current_revision(study, "first__"), second_is_current, study=study)
         return items if unit is None else items.of(unit)
 
@@ -175,7 +175,10 @@ class ItemQuerySet(models.QuerySet["Item"]):
         return self.select_related("first__question", "first__call", "second__call").defer(*unread)
 
 
-class Item(models.Model):
+ItemManager = VisibleRows.from_queryset(ItemQuerySet)
+
+
+class Item(Sweepable):
     """What a judge or a person rates: a pair of trials on one question, a single trial, or one turn of it."""
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="items")
@@ -186,7 +189,7 @@ class Item(models.Model):
     # Which of the persona's turns, from 1.
     turn = models.PositiveSmallIntegerField(null=True)
 
-    objects = ItemQuerySet.as_manager()
+    objects = ItemManager()
 
     class Meta:
         constraints = [

@@ -1,13 +1,12 @@
 """Making items out of finished trials."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from django.db import transaction
 from django.db.models import Q
 
 from generation.models import Item, Question, Study, Trial
-from generation.queue.states import lock
+from generation.pipeline.stages import staged
 from persona_core import database
 from persona_core.conversations import own_turns, utterances
 from persona_core.keys import content_key
@@ -31,15 +30,22 @@ def ensure_items(study: Study, unit: str) -> None:
         add_items_for_all(study, unit)
 
 
-def add_items_for_all(study: Study, unit: str) -> None:
-    """For a unit of rating that the study did not have when its trials finished."""
-    finished, last = Trial.objects.current(study).filter(state=Trial.State.DONE).order_by("id"), 0
-    while trials := [Done(*row) for row in finished.filter(id__gt=last).values_list(*Done._fields)[:500]]:
-        with transaction.atomic():
-            # Judges follow items by id, so items must be committed in the order of their ids.
-            lock(study.pk)
-            _store(study, _sides(study, trials, unit))
-        last = trials[-1].id
+def add_items_for_all(study: Study, unit: str, partners: Mapping[int, int] | None = None) -> None:
+    """Stage the items for a unit of rating that the study did not have when its trials finished.
+
+    `partners` pairs the conditions by id, where those pairs are not stored yet.
+    """
+    # The conditions of an import that is being staged are not yet among the current ones.
+    trials = study.trials.all() if partners is not None else Trial.objects.current(study)
+    finished = trials.filter(state=Trial.State.DONE).order_by("id")
+    last = 0
+    with staged(study):
+        while part := [Done(*row) for row in finished.filter(id__gt=last).values_list(*Done._fields)[:250]]:
+            sides = _sides(study, part, unit, partners)
+            with database.brief_transaction(for_a_rater=False):
+                _store(study, sides)
+            last = part[-1].id
+            database.give_way()
 
 
 def item_key(sides: Sequence[object], question_key: str, repeat: int, turn: int | None = None) -> str:
@@ -47,9 +53,13 @@ def item_key(sides: Sequence[object], question_key: str, repeat: int, turn: int 
     return "i" + content_key("item", [sides, question_key, repeat, *filter(None, [turn])])[:19]
 
 
-def _sides(study: Study, trials: Sequence[Done], unit: str) -> Sequence[tuple[Done, Done | None, int | None]]:
+def _sides(
+    study: Study, trials: Sequence[Done], unit: str, partners: Mapping[int, int] | None = None
+) -> Sequence[tuple[Done, Done | None, int | None]]:
     if unit == "pair":
-        return [(*pair, None) for pair in _pairs(study, trials)]
+        return [
+            (*pair, None) for pair in _pairs(trials, _stored_partners(study, trials) if partners is None else partners)
+        ]
     if unit == "single":
         return [(trial, None, None) for trial in trials]
     said = Trial.objects.filter(id__in=[trial.id for trial in trials]).values_list("id", "turns")
@@ -57,10 +67,15 @@ def _sides(study: Study, trials: Sequence[Done], unit: str) -> Sequence[tuple[Do
     return [(trial, None, turn + 1) for trial in trials for turn in range(counts[trial.id])]
 
 
-def _pairs(study: Study, trials: Sequence[Done]) -> Sequence[tuple[Done, Done]]:
+def _stored_partners(study: Study, trials: Sequence[Done]) -> dict[int, int]:
     conditions = {trial.condition_id for trial in trials}
-    involved = study.conditions.filter(Q(id__in=conditions) | Q(partner__in=conditions)).exclude(partner=None)
-    partners = dict(involved.values_list("id", "partner"))
+    involved = study.conditions.filter(Q(id__in=conditions) | Q(partner__in=conditions))
+    return {first: second for first, second in involved.values_list("id", "partner") if second}
+
+
+def _pairs(trials: Sequence[Done], every_partner: Mapping[int, int]) -> Sequence[tuple[Done, Done]]:
+    conditions = {trial.condition_id for trial in trials}
+    partners = {first: second for first, second in every_partner.items() if first in conditions or second in conditions}
     candidates = Trial.objects.filter(
         condition__in={*partners, *partners.values()}, question__in={trial.question_id for trial in trials}
     )

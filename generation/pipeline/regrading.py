@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from generation import grading
 from generation.backends.base import Message, Request
@@ -20,8 +21,10 @@ from generation.grading.outcome import INFERRING_RULES, Kind, outcomes_for
 from generation.grading.own_words import own_reply
 from generation.models import Call, Grade, Question, Study, Trial
 from generation.pipeline.settling import grade_trial, store_grades
+from generation.pipeline.stages import Change, staged
 from generation.queue.calls import Wanted, enqueue
 from generation.queue.states import reopen
+from persona_core import database
 from persona_core.errors import FoilError
 
 _READING_TASK = """\
@@ -44,17 +47,30 @@ _FORMS = {
 
 
 def regrade(study: Study, *, everything: bool = False) -> Counter[tuple[str, str]]:
-    """Grade again with today's grader, and count each (before, after). No model is called."""
+    """Stage new grades by today's grader, and count each (before, after). No model is called."""
     changes: Counter[tuple[str, str]] = Counter()
     outdated, grader = _current(study).filter(source=Grade.Source.RULES), study.design.grader
     # A plug-in has no version, and may have changed at any time.
     if GRADERS.is_built_in(grader) and not everything:
         outdated = outdated.exclude(version=grading.GRADER_VERSION)
-    for batch in _in_batches(outdated.filter(id__lte=Grade.objects.aggregate(last=Max("id"))["last"] or 0)):
-        fresh = [(old, grade_trial(old.trial, grader)) for old in batch]
-        _replace([(old, new) for old, new in fresh if not _is_the_same(old, new)], Grade.Source.RULES)
-        changes.update((old.outcome, new.outcome) for old, new in fresh)
+    with staged(study) as change:
+        # The new grades are not current until they are published, so they do not come round again.
+        for batch in _in_batches(outdated):
+            fresh = [(old, grade_trial(old.trial, grader)) for old in batch]
+            differing = [(old.trial_id, new) for old, new in fresh if not _is_the_same(old, new)]
+            with database.brief_transaction(for_a_rater=False):
+                store_grades(differing, current=False)
+            changes.update((old.outcome, new.outcome) for old, new in fresh)
+        change.on_publish(partial(_make_current, change))
     return changes
+
+
+def _make_current(change: Change) -> None:
+    """Put a change's grades in the place of the rules' earlier ones. A grade that was overruled meanwhile stays."""
+    new_grades = Grade.objects.filter(id__gt=change.stage.last_ids[Grade._meta.label], stage=change.stage.pk)
+    current_grades = Grade.objects.filter(current=True)
+    current_grades.filter(source=Grade.Source.RULES, trial__in=new_grades.values("trial")).update(current=False)
+    new_grades.exclude(Exists(current_grades.filter(trial=OuterRef("trial")))).update(current=True)
 
 
 def older_grader_notice(study: Study) -> list[str]:

@@ -24,7 +24,7 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     """The stored study, and what its user should know about the changes."""
     study = lock(Study.objects.get_or_create(name=loaded.spec.name)[0].pk)
     assert study is not None
-    if study.importing_after is not None or (study.revision and study.is_imported):
+    if study.revision and study.is_imported:
         raise FoilError(f"The study '{study.name}' holds imported replies. Choose another name with --name.")
     conditions = {condition_key(levels, recipe.stored): (levels, recipe) for levels, recipe in loaded.conditions}
     per_condition = len(loaded.questions.rows) * loaded.spec.repeats
@@ -75,22 +75,41 @@ def insert_questions(study: Study, questions: Iterable[tuple[str, QuestionRow]],
 
 def arrange_conditions(study: Study, levels_by_key: Mapping[str, Mapping[str, str]]) -> None:
     """Make these the study's conditions, each next to its partner so that pairs complete early."""
-    pairs, ids = study.design.pairs, database.by_key(Condition, study.pk, levels_by_key)
-    alike: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
+    counts: Counter[str] = Counter()
+    positions = {}
+    for keys in _alike_but_for_the_pair(study.design, levels_by_key):
+        for key in keys.values():
+            model = levels_by_key[key][MODEL_FACTOR]
+            positions[key] = counts[model]
+            counts[model] += 1
+    _number(Condition, study, positions)
+
+    study.conditions.exclude(partner=None).update(partner=None)
+    partners = partners_among(study, study.design, levels_by_key)
+    database.update(Condition, ["partner_id"], "id = %s", [(second, first) for first, second in partners.items()])
+
+
+def partners_among(study: Study, design: Design, levels_by_key: Mapping[str, Mapping[str, str]]) -> dict[int, int]:
+    """Map the id of each condition on the first level of the design's pairs to that of its partner on the second."""
+    if not design.pairs:
+        return {}
+    ids = database.by_key(Condition, study.pk, levels_by_key)
+    first, second = design.pairs.levels
+    return {
+        ids[keys[first]]: ids[keys[second]]
+        for keys in _alike_but_for_the_pair(design, levels_by_key)
+        if first in keys and second in keys
+    }
+
+
+def _alike_but_for_the_pair(design: Design, levels_by_key: Mapping[str, Mapping[str, str]]) -> list[dict[str, str]]:
+    """Group the conditions that differ only in the paired factor. Each group maps that factor's levels to keys."""
+    pairs = design.pairs
+    groups: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
     for key, levels in levels_by_key.items():
         rest = tuple(sorted(item for item in levels.items() if not pairs or item[0] != pairs.vary))
-        alike.setdefault(rest, {})[levels[pairs.vary] if pairs else ""] = key
-    counts: Counter[str] = Counter()
-    positions, partners = {}, []
-    for keys in alike.values():
-        for key in keys.values():
-            positions[key] = counts[levels_by_key[key][MODEL_FACTOR]]
-            counts[levels_by_key[key][MODEL_FACTOR]] += 1
-        if pairs and keys.keys() >= set(pairs.levels):
-            partners.append((ids[keys[pairs.levels[1]]], ids[keys[pairs.levels[0]]]))
-    _number(Condition, study, positions)
-    study.conditions.exclude(partner=None).update(partner=None)
-    database.update(Condition, ["partner_id"], "id = %s", partners)
+        groups.setdefault(rest, {})[levels[pairs.vary] if pairs else ""] = key
+    return list(groups.values())
 
 
 def _number(model: type[Model], study: Study, positions: Mapping[str, int]) -> None:

@@ -101,10 +101,15 @@ def settle_trials(study: Study, slow_grades: dict[int, grading.GradeResult]) -> 
     return len(failed) + len(unfinished) + len(finished) + len(talks) - len(ended) - len(broken)
 
 
-def store_grades(grades: Iterable[tuple[int, grading.GradeResult]], source: Grade.Source = Grade.Source.RULES) -> None:
+def store_grades(
+    grades: Iterable[tuple[int, grading.GradeResult]],
+    source: Grade.Source = Grade.Source.RULES,
+    *,
+    current: bool = True,
+) -> None:
     rows = [(trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None))) for trial, g in grades]
     names = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
-    database.insert(Grade, names, rows, version=grading.GRADER_VERSION, source=source.value)
+    database.insert(Grade, names, rows, version=grading.GRADER_VERSION, source=source.value, current=current)
 
 
 def _note_unlikely_options(study: Study, trials: list[dict[str, Any]]) -> None:

@@ -3,17 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
-from pathlib import PurePath
 from typing import Any
 
 from django.db import transaction
 
 from annotation.campaigns.ratings_import import existing_scores, store_ratings, store_what_is_known, withdrawn_among
 from generation.models import Item, Rubric, Study
-from generation.queue.endpoints import note
+from generation.pipeline.stages import staged
 from generation.queue.states import lock
 from generation.studyfile.criteria import Criterion, RubricSpec
 from generation.studyfile.document import Document
@@ -24,7 +23,6 @@ from judges.models import Verdict
 from judges.scoring.panel import active_judges, imported_judge, retired_import
 from persona_core import database, progress
 from persona_core.errors import FoilError
-from persona_core.locks import exclusively
 
 _PROBLEMS_SHOWN = 10
 # Each row with its item's id.
@@ -43,11 +41,11 @@ class ImportedRatings:
 def import_ratings(
     study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str, *, dry_run: bool = False
 ) -> ImportedRatings:
-    """If any row is refused, none is stored. A rating that is there adds nothing, and one that differs is refused.
+    """Stage a file's ratings and verdicts. If any row is refused, none is stored.
 
-    Rows are stored a few at a time. Until the last, a notice on the study says that some are missing.
+    A rating that is already there adds nothing, and one that differs from it is refused.
     """
-    with nullcontext() if dry_run else exclusively(f"import {study.name}"):
+    with staged(study) as change:
         read = _placed(study, rubric, rows, name)
         gone = withdrawn_among(study, (row.rater for _, row in read if row.kind == "human"))
         placed = [(item, row) for item, row in read if row.kind != "human" or row.rater not in gone]
@@ -57,13 +55,10 @@ def import_ratings(
             ratings += _new_ratings(existing_scores(study, rubric, place), part.spec.criterion, own, name)
             verdicts += [(part, *each) for each in _new_verdicts(study, part, own, name).items()]
         if not dry_run:
-            unfinished = f"The import of {PurePath(name).name[:200]} has not ended, so some of its scores are missing."
-            note(study.pk, [unfinished := f"{unfinished} If it was interrupted, import the file again."])
             for part, label, new in verdicts:
                 _store_verdicts(study, Rubric.stored(part.spec), rubric, label, new)
-            store_ratings(study, rubric, ratings)
-            store_what_is_known(study, rubric, about)
-            study.notices.filter(text=unfinished).delete()
+            store_ratings(study, rubric, ratings, change)
+            change.on_publish(partial(store_what_is_known, study, rubric, about))
     by_rater, by_judge = Counter(row.rater for _, row in ratings), Counter[str]()
     for _, label, new in verdicts:
         by_judge += Counter({label: sum(map(len, new))})

@@ -4,8 +4,7 @@ The gate knows the study's state, its budget, the admin's list of models, and wh
 reach the model. Once a study is let through, the queue holds it to its budget call by call.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.conf import settings
@@ -74,29 +73,27 @@ def admit(
             raise FoilError(cause)
 
 
-@contextmanager
-def judging_what_is_added(actor: Actor, study: Study | None) -> Iterator[None]:
-    """Around an import or a masked campaign, which is free in itself but gives the judges more to score.
+def judge_what_was_added(actor: Actor, study: Study) -> None:
+    """Set a study's judges to score what an import or a masked campaign has added. Call it when publishing that.
 
-    It is stored in any case. If the judges may not be called, the study is paused with the cause.
+    If the judges may not be called from the site, the study is paused with the cause.
     """
-    if study is None or not actor.on_site:
-        yield
+    _lock(study)
+    this_study = Study.objects.filter(pk=study.pk)
+    if not outstanding.models_to_call(study):
         return
-    judges, cause, this = list(calling_judges(study)), "", Study.objects.filter(pk=study.pk)
+    states.reopen(study)
+    if not actor.on_site:
+        return
+
+    judges = list(calling_judges(study))
     try:
         _check_models(actor, study, [judge.spec.model for judge in judges], judges)
     except FoilError as error:
-        cause = f"Its judges have more to score, but cannot be called. {error}"
-    if cause:
-        this.filter(state__in=["finished", "running"]).update(state=Study.State.PAUSED, pause_cause=cause)
-    elif not outstanding.is_generating(study) and not outstanding.has_a_runner(study):
-        this.update(run_by_site=True)
-    try:
-        yield
-    finally:
-        if cause and not outstanding.models_to_call(this.get()):
-            this.filter(pause_cause=cause).update(state=Study.State.FINISHED, pause_cause="")
+        states.pause(study, f"Its judges have more to score, but cannot be called. {error}")
+        return
+    if not outstanding.is_generating(study) and not outstanding.has_a_runner(study):
+        this_study.update(run_by_site=True)
 
 
 def stop_calling(model: str) -> None:

@@ -36,7 +36,7 @@ def advance(study_id: int) -> int:
 @transaction.atomic
 def _advance(study_id: int, slow_grades: dict[int, GradeResult]) -> int:
     study = lock(study_id, wait=False)
-    if study is None or study.revision is None or study.importing_after is not None:
+    if study is None or study.revision is None:
         return 0
     done = settle_trials(study, slow_grades) + settle_verdicts(study)
     if study.state != Study.State.RUNNING:
