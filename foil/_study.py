@@ -54,9 +54,8 @@ class Study:
     def resume(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
         """Carry on until the study is done."""
         with operating():
-            actor, study = do.on(self.name)
-            do.studies.resume_study(actor, study, requests.RunOptions.of(concurrency=concurrency, batch=batch))
-            follow(study)
+            options = requests.RunOptions.of(concurrency=concurrency, batch=batch)
+            do.studies.run_to_its_end(*do.on(self.name), options, tell, notebook_bars())
 
     def retry(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
         """Try the failed calls again."""

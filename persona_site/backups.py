@@ -15,22 +15,29 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist, ValidationError
-from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import IntegrityError, connection, transaction
-from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
+from generation.models import Study
 from persona_core.errors import FoilError
 from persona_core.files import written_whole
 from persona_core.frames import in_bounded_chunks, in_bounded_reads, size_of
+from persona_core.locks import exclusively
+from persona_site import installation
+from persona_site.models import AccountLink
 
 FORMAT = 1
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+
+
+class Restored(NamedTuple):
+    rows: int
+    paused_studies: list[str]
 
 
 def back_up(path: Path) -> int:
@@ -68,24 +75,37 @@ def verify(path: Path) -> int:
     return count
 
 
-def restore(path: Path) -> int:
-    """The rows go into the schema that they were saved from, which is then migrated."""
-    if any(
-        model._base_manager.exists()
-        for model in _models(apps)
-        if model._meta.model_name not in ("accountlink", "worker")
-    ):
-        raise FoilError("This installation is not empty. Restore into a new FOIL_HOME or a new database.")
+def restore(path: Path) -> Restored:
+    """Load a backup into an empty installation, all in one transaction.
+
+    The rows go into the schema that they were saved from, which is then migrated.
+    """
     verify(path)
     try:
-        with gzip.open(path, "rt") as file:
-            lines, executor = map(json.loads, file), MigrationExecutor(connection)
-            executor.migrate(nodes := [(app, name) for app, name in next(lines)["migrations"]])
-            return _load(lines, executor.loader.project_state(nodes).apps)
+        with exclusively("migrate"), installation.changing_the_schema(), gzip.open(path, "rt") as file:
+            _refuse_unless_empty()
+            lines = map(json.loads, file)
+            saved_at = [(app, name) for app, name in next(lines)["migrations"]]
+            saved_apps = installation.migrate(saved_at).loader.project_state(saved_at).apps
+            rows = _load(lines, saved_apps)
+            installation.migrate()
+            return Restored(rows, _pause_running_studies())
     except (IntegrityError, FieldDoesNotExist, ValidationError, *_MALFORMED):
         raise _damaged(path) from None
-    finally:
-        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def _refuse_unless_empty() -> None:
+    # A site that has been started once holds the link that would make its first admin.
+    if any(model._base_manager.exists() for model in _models(apps) if model is not AccountLink):
+        raise FoilError("This installation is not empty. Restore into a new FOIL_HOME or a new database.")
+
+
+def _pause_running_studies() -> list[str]:
+    """Keep workers from spending on what the original installation may have gone on to pay for."""
+    running = Study.objects.filter(state=Study.State.RUNNING).order_by("name")
+    names = list(running.values_list("name", flat=True))
+    running.update(state=Study.State.PAUSED, pause_cause="It was running when it was backed up, and has been restored.")
+    return names
 
 
 def _damaged(path: Path) -> FoilError:
@@ -181,8 +201,9 @@ def _models(registry: Any) -> list[Any]:
     ours = (
         model for model in registry.get_models(include_auto_created=True) if model._meta.app_label.startswith("foil_")
     )
-    # Django's own groups and permissions are not used, and a sent form may hold a session's cookie.
-    return [model for model in ours if not model._meta.model_name.startswith(("user_", "sentform"))]
+    # Django's own groups and permissions are not used.
+    used = (model for model in ours if not model._meta.model_name.startswith("user_"))
+    return [model for model in used if getattr(model, "in_backups", True)]
 
 
 def _as_text(value: Any) -> str:

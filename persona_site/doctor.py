@@ -18,7 +18,9 @@ from generation.models import Study, Worker
 from persona_core import database, sqlite
 from persona_core.errors import FoilError
 from persona_site.installation import ensure_ready
+from persona_site.jobs import runners
 from persona_site.models import AllowedModel
+from persona_site.operations import upkeep
 from persona_site.running.progress import WORKER_SILENCE, how_to_serve, unserved_models
 
 Checks = Iterator[tuple[str, bool, str]]
@@ -34,12 +36,29 @@ def examine(models: Sequence[str]) -> Checks:
     embedded = connection.vendor == "sqlite"
     yield "database", True, f"SQLite {sqlite.VERSION} in {settings.FOIL_HOME}" if embedded else "PostgreSQL"
     yield from _broker_and_workers()
+    yield from _work()
     unfinished = Study.objects.filter(state__in=["running", "paused"]).values_list("usage__model", flat=True)
     wanted = sorted(set(models) or {*AllowedModel.objects.values_list("name", flat=True), *filter(None, unfinished)})
     yield _device(any(provider_for(model).local for model in wanted))
     yield from (_endpoint(model) for model in wanted if not provider_for(model).local)
     problem = sandbox_problem()
     yield "sandbox", True, f"none. A programming question is refused: {problem}." if problem else "bubblewrap works"
+
+
+def stalls() -> list[str]:
+    """Return a sentence, with its cure, for each way in which work is not moving."""
+    return [*runners.stalls()]
+
+
+def _work() -> Checks:
+    problems = stalls()
+    failure = upkeep.failed_clearing()
+    if failure:
+        problems.append(f"Erased data may still be on the disk. Foil tries again each hour. {failure}")
+    for problem in problems:
+        yield "work", False, problem
+    if not problems:
+        yield "work", True, "nothing is stuck"
 
 
 def _broker_and_workers() -> Checks:

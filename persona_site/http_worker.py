@@ -12,7 +12,7 @@ from gunicorn.workers.base import Worker
 from waitress import wasyncore
 
 from persona_site.http_channel import GuardedChannel
-from persona_site.jobs.handing_over import MOST_WAITING
+from persona_site.waiting import MOST_WAITING
 
 _THREADS = 4 + MOST_WAITING
 # Longer than a rater takes over an item, and than proxies keep a connection.

@@ -1,36 +1,118 @@
 """Making the database ready on first use, and after an upgrade."""
 
+import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
-from django.core.management import call_command
-from django.db import DatabaseError, InterfaceError, OperationalError, connection
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from persona_core import sqlite
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
+from persona_site.models import SigningKey
+
+_UPGRADE_COPY = "before-upgrade-"
+_FORMER_JOB_FILES = ("jobs/all", "jobs/open", "jobs/lock", "cache/[0-9]*-[0-9]*", "previews/*-file", "previews/*-join")
 
 
 def ensure_ready() -> None:
+    """Make the database, or bring it up to this version. An upgrade that is interrupted has changed nothing."""
     try:
         with exclusively("migrate"):
             executor = MigrationExecutor(connection)
-            known, applied = executor.loader.disk_migrations, executor.loader.applied_migrations
+            applied = executor.loader.applied_migrations
+            known = executor.loader.disk_migrations
             if any(app.startswith("foil_") and (app, name) not in known for app, name in applied):
                 raise FoilError("This database was written by a newer Foil. Upgrade Foil before using it.")
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 if applied and connection.vendor == "sqlite":
                     _copy_embedded_database()
-                call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
-            _finish_upgrading()
+                with changing_the_schema():
+                    migrate()
+            _share_the_signing_key()
+        _delete_former_job_files()
     except DatabaseError as error:
         raise database_error(error) from None
+
+
+@contextmanager
+def changing_the_schema() -> Iterator[None]:
+    """Run migrations, and whatever goes with them, in one transaction."""
+    # SQLite alters a table by copying it, and can stop checking foreign keys for that only outside a transaction.
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        yield
+        connection.check_constraints()
+
+
+def migrate(targets: list[tuple[str, str]] | None = None) -> MigrationExecutor:
+    """Migrate to these migrations, or else to today's, inside `changing_the_schema`."""
+
+    def before_each(action: str, *details: object) -> None:
+        # PostgreSQL alters no table while checks of its foreign keys are pending.
+        if action in ("apply_start", "unapply_start") and connection.vendor == "postgresql":
+            connection.check_constraints()
+
+    executor = MigrationExecutor(connection, before_each)
+    executor.migrate(targets or executor.loader.graph.leaf_nodes())
+    if targets is None:
+        _finish_upgrading()
+    return executor
+
+
+def delete_upgrade_copies() -> None:
+    """Delete the copies from before upgrades, which hold everything that has been erased since."""
+    with exclusively("migrate"):
+        for copy in settings.FOIL_HOME.glob(f"*{_UPGRADE_COPY}*.sqlite3*"):
+            copy.unlink(missing_ok=True)
+
+
+def overwrite_deleted_rows() -> None:
+    """Leave no deleted row in SQLite's files. PostgreSQL's files are its server's business.
+
+    `secure_delete` misses the stale copies that SQLite leaves when it moves rows between pages, so the file is
+    rewritten.
+    """
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        return
+    with connection.cursor() as cursor:
+        pages, free_pages, page_size = (
+            cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+        )
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        fits_in_memory = (pages - free_pages) * page_size < memory / 2
+        if fits_in_memory:
+            cursor.execute("VACUUM")
+        _empty_the_log(cursor)
+    if not fits_in_memory:
+        raise FoilError(
+            "The erased rows were overwritten, but parts of them may remain, because the database is too large to be "
+            "rewritten in this machine's memory. Back it up, restore it into a new FOIL_HOME, and delete this one."
+        )
+
+
+def _empty_the_log(cursor: Any) -> None:
+    """Empty SQLite's write-ahead log, which holds earlier versions of pages, as soon as nobody is reading it."""
+    busy_timeout = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
+    # While a checkpoint waits for readers, nobody can write. So it tries briefly, and often.
+    cursor.execute("PRAGMA busy_timeout = 100")
+    try:
+        while True:
+            cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            is_blocked = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            if not is_blocked:
+                return
+            time.sleep(1)
+    finally:
+        cursor.execute(f"PRAGMA busy_timeout = {busy_timeout:d}")
 
 
 def is_there() -> bool:
@@ -50,9 +132,16 @@ def ready_once() -> None:
 @contextmanager
 def with_clear_errors() -> Iterator[None]:
     try:
-        yield
+        with with_clear_file_errors():
+            yield
     except (OperationalError, InterfaceError) as error:
         raise database_error(error) from None
+
+
+@contextmanager
+def with_clear_file_errors() -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -75,6 +164,28 @@ def _finish_upgrading() -> None:
 
 
 def _copy_embedded_database() -> None:
-    copy = settings.FOIL_HOME / f"before-upgrade-{timezone.now():%Y%m%d-%H%M%S}.sqlite3"
-    with closing(sqlite.driver.connect(copy)) as target:
+    """Copy the database as it is. The copy gets its name only once it is whole."""
+    draft = settings.FOIL_HOME / f".{_UPGRADE_COPY}draft.sqlite3"
+    for left_by_a_kill in settings.FOIL_HOME.glob(f"{draft.name}*"):
+        left_by_a_kill.unlink()
+    draft.touch(mode=0o600)
+    with closing(sqlite.driver.connect(draft)) as target:
         connection.connection.backup(target)
+    draft.replace(settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3")
+
+
+def _share_the_signing_key() -> None:
+    """Have all the machines on one PostgreSQL database sign sessions with one key: that of the first to get here."""
+    if connection.vendor == "postgresql" and not os.environ.get("FOIL_SECRET_KEY"):
+        shared, _ = SigningKey.objects.get_or_create(pk=1, defaults={"value": settings.SECRET_KEY})
+        settings.SECRET_KEY = shared.value
+
+
+def _delete_former_job_files() -> None:
+    """Delete the jobs, previews and pages that Foil 0.2 kept as files. They can hold links and raters' data."""
+    for pattern in _FORMER_JOB_FILES:
+        for path in settings.FOIL_HOME.glob(pattern):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)

@@ -82,12 +82,111 @@ class Upload(models.Model):
 
     name = models.CharField(max_length=200, unique=True)
     content = models.BinaryField()
+    studies = models.ManyToManyField("foil_generation.Study", related_name="+")
 
 
 class SentForm(models.Model):
     """A form that has acted, or is acting, and where it led. It is kept for a day, and is in no backup."""
 
+    in_backups = False
+
     key = models.CharField(max_length=64, unique=True)
     location = models.TextField(null=True)  # noqa: DJ001 (null while the first sending is at work)
     cookies = models.TextField(default="")
     sent_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+
+def random_id() -> str:
+    return secrets.token_hex(16)
+
+
+class Job(models.Model):
+    """An operation that was asked for, and later its result. It is leased as a call is."""
+
+    in_backups = False
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        DONE = "done"
+        FAILED = "failed"
+
+    id = models.CharField(primary_key=True, max_length=32, default=random_id)
+    operation = models.CharField(max_length=80)
+    title = models.TextField()
+    # JSON is kept as text, since jsonb would reorder a rubric's criteria. The request is emptied when the job ends.
+    request = models.TextField()
+    result = models.TextField(default="")
+    # What the page that asked for the job needs in order to show how it ended.
+    context = models.TextField(default="{}")
+    # Asking again under the same key gives this job, and not a second one.
+    key = models.CharField(max_length=64, null=True, db_index=True)  # noqa: DJ001 (nulls are never equal)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    study = models.ForeignKey("foil_generation.Study", models.CASCADE, null=True, related_name="+")
+    only_reads = models.BooleanField(default=False)
+    # It stores the addresses of models' servers as its process knows them, so a worker elsewhere must not take it.
+    needs_the_site = models.BooleanField(default=False)
+
+    state = models.CharField(max_length=6, choices=State, default=State.OPEN)
+    token = models.CharField(max_length=32, default="")
+    attempts = models.PositiveSmallIntegerField(default=0)
+    progress = models.TextField(default="")
+    kept_seconds = models.FloatField()
+    # Seconds since 1970 by the database's clock. `available_at` is the end of the lease, or when the job became due.
+    available_at = models.FloatField()
+    created_at = models.FloatField()
+    ended_at = models.FloatField(null=True)
+    expires_at = models.FloatField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["key"], condition=models.Q(state="open"), name="one_open_job_per_key")
+        ]
+        indexes = [models.Index(fields=["created_at"], condition=models.Q(state="open"), name="open_jobs")]
+
+    @property
+    def is_open(self) -> bool:
+        return self.state == self.State.OPEN
+
+
+class StoredFile(models.Model):
+    """An upload that a job is to read, or a file that a job has made. Its bytes are in `chunks`."""
+
+    in_backups = False
+
+    id = models.CharField(primary_key=True, max_length=32, default=random_id)
+    name = models.TextField()
+    content_type = models.TextField(default="")
+    size = models.BigIntegerField(default=0)
+    owner = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    # A job's file lasts as long as the job. An upload has no job, and lasts until it expires.
+    job = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="files")
+    expires_at = models.FloatField(default=0)
+
+
+class FileChunk(models.Model):
+    in_backups = False
+
+    file = models.ForeignKey(StoredFile, models.CASCADE, related_name="chunks", db_index=False)
+    number = models.PositiveIntegerField()
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["file", "number"], name="one_chunk_per_number")]
+
+
+class JobRunner(models.Model):
+    """The last sign of life of a process that takes jobs."""
+
+    in_backups = False
+
+    name = models.CharField(max_length=200, unique=True)
+    beside_the_site = models.BooleanField()
+    seen_at = models.FloatField()
+
+
+class SigningKey(models.Model):
+    """The key that signs sessions, where several machines share a PostgreSQL database. There is one row."""
+
+    in_backups = False
+
+    value = models.TextField()

@@ -15,7 +15,6 @@ from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from persona_site.jobs.runner import IN_A_JOB
 from persona_site.middleware import database_away, plain_error
 from persona_site.models import SentForm
 
@@ -32,12 +31,11 @@ class ActOnce:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        if request.method != "POST" or request.path.startswith(_ON_THEIR_OWN) or IN_A_JOB in request.META:
-            return self._get_response(request)
-        if len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
+        key = form_key(request)
+        if key is None:
             return self._get_response(request)
         try:
-            return self._once(request, _key(request))
+            return self._once(request, key)
         except (OperationalError, InterfaceError):
             return database_away()
 
@@ -67,7 +65,12 @@ class ActOnce:
         return response
 
 
-def _key(request: HttpRequest) -> str:
+def form_key(request: HttpRequest) -> str | None:
+    """Return what identifies this press of a button, or None if the request is not a page's form."""
+    if request.method != "POST" or request.path.startswith(_ON_THEIR_OWN):
+        return None
+    if len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
+        return None
     files = [(name, file.name, file.size) for name, files in request.FILES.lists() for file in files]
     sent = json.dumps([request.get_full_path(), list(request.POST.lists()), files])
     return salted_hmac("sent form", sent, algorithm="sha256").hexdigest()

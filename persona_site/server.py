@@ -2,22 +2,21 @@
 
 import gc
 import os
-import signal
 import socket
-import subprocess
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
+from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from django.urls import reverse
 from gunicorn.app.base import BaseApplication
 
 from annotation.rating import pages
 from persona_core.errors import FoilError
-from persona_site.jobs import runner
+from persona_site.http_worker import BufferingWorker
+from persona_site.jobs import runners
+from persona_site.workers import supervised
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -34,21 +33,27 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None], *, with_worker: bool = True) -> None:
-    from persona_site.wsgi import application
+class SiteProcess(BufferingWorker):
+    """One of the server's processes. It serves pages, unless it has been given a duty."""
+
+    duty: supervised.Duty | None = None
+
+    def run(self) -> None:
+        if self.duty:
+            supervised.do_duty(self)
+        else:
+            super().run()
+
+
+def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None]) -> None:
+    settings.HAS_JOB_RUNNER = True
+    runners.forget_the_dead()
+    application = get_wsgi_application()
 
     # Prepared before forking, so that no rater waits for it.
     reverse("home")
     pages.compile_templates()
     gc.freeze()
-    helpers = [runner.start(application, listener.fileno())]
-    if with_worker and not settings.REDIS_URL:
-        helpers.append(subprocess.Popen([sys.executable, "-P", "-m", "persona_site.running.site_worker"]).pid)
-
-    def stop_helpers(_: object) -> None:
-        for helper in helpers:
-            with suppress(ProcessLookupError):
-                os.kill(helper, signal.SIGTERM)
 
     def ready(_: object) -> None:
         when_ready()
@@ -56,14 +61,15 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
 
     options: dict[str, Any] = {
         "bind": f"fd://{listener.detach()}",
-        "workers": processes,
-        "worker_class": "persona_site.http_worker.BufferingWorker",
+        "workers": processes + len(supervised.duties()),
+        "worker_class": f"{__name__}.{SiteProcess.__name__}",
         "timeout": 120,
-        "graceful_timeout": 5,
+        # The embedded worker waits for the replies that are on their way. All the others stop within seconds.
+        "graceful_timeout": 330,
         "loglevel": "warning",
         "control_socket_disable": True,
         "when_ready": ready,
-        "on_exit": stop_helpers,
+        "pre_fork": supervised.assign_duty,
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

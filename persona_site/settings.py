@@ -6,8 +6,8 @@ FOIL_HOME = environment.home()
 FOIL_URL = environment.site_url()
 REDIS_URL = environment.redis_url()
 MAX_UPLOAD_BYTES = 2 * 2**30
-# The id of the process that does the jobs, under `foil serve`.
-JOB_RUNNER = 0
+# Set by `foil serve`, which keeps a job runner alive. Under another server, a request may have to do its own job.
+HAS_JOB_RUNNER = False
 
 DEBUG = False
 SECRET_KEY = environment.secret_key(FOIL_HOME)

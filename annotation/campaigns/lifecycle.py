@@ -92,8 +92,7 @@ def enlarge(campaign: Campaign, wanted: int | dict[str, int], shared: int = 0, p
     """Stage more items for a campaign's sample, and return how many."""
     require_open(campaign)
     with staged(campaign.study) as change:
-        added = sampling.draw(campaign, change, wanted, shared, panel)
-    return added
+        return sampling.draw(campaign, change, wanted, shared, panel)
 
 
 @transaction.atomic

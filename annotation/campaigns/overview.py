@@ -91,20 +91,28 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
     ]
 
 
-def disagreements(campaign: Campaign, most: int | None = 50) -> list[dict[str, Any]]:
-    """The items whose ratings lie furthest apart; those not yet adjudicated come first."""
+def disputes(campaign: Campaign) -> list[dict[str, Any]]:
+    """Return a row for each item and criterion on which the raters differ, with how far apart they are."""
     listed = []
     for place, part in enumerate(campaign.rubric.spec.parts):
-        decided = {item: decision.score for item, decision in standing_decisions(campaign, place).items()}
+        points = part.criterion.points
         scores = scores_on(counted_ratings(campaign), place, item_id="item_id", item__key="item__key")
         spread = scores.groupby(["item_id", "item__key"])["score"].agg(low="min", high="max").reset_index()
         for row in spread[spread["high"] > spread["low"]].to_dict("records"):
-            points = part.criterion.points
             # As a share of the scale. Any two labels are as far apart as can be.
             apart = 1 if part.criterion.labels else (row["high"] - row["low"]) / (points[-1] - points[0])
-            listed.append({**row, "criterion": place, "apart": apart, "decided": decided.get(row["item_id"])})
-    listed.sort(key=lambda row: (row["decided"] is not None, -row["apart"], row["item_id"]))
-    return cast(list[dict[str, Any]], listed[:most])
+            listed.append({**row, "criterion": place, "apart": apart})
+    return cast(list[dict[str, Any]], listed)
+
+
+def with_decisions(campaign: Campaign, disputed: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Add its standing decision to each dispute. The undecided come first, and the furthest apart among them."""
+    decisions = [standing_decisions(campaign, place) for place in range(len(campaign.rubric.spec.parts))]
+    listed = []
+    for row in disputed:
+        decision = decisions[row["criterion"]].get(row["item_id"])
+        listed.append(row | {"decided": decision.score if decision else None})
+    return sorted(listed, key=lambda row: (row["decided"] is not None, -row["apart"], row["item_id"]))
 
 
 def _agreement(campaign: Campaign) -> dict[int, tuple[int, float | None, float | None]]:

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import migrations
 
 import generation.models.stages
@@ -5,7 +7,7 @@ import generation.models.stages
 STAGED_MODELS = ("adjudication", "campaign", "rater", "rating", "sampled", "seat", "turn")
 
 
-def discard_unfinished_draws(apps, schema_editor):
+def discard_unfinished_draws(apps: Any, schema_editor: Any) -> None:
     """Delete what an interrupted draw left. No rater has seen any of it."""
     Campaign = apps.get_model("foil_annotation", "Campaign")
     for campaign in Campaign.objects.exclude(drawing_from=None):

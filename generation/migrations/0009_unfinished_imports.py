@@ -1,12 +1,13 @@
 """Turn what an interrupted import left behind its high-water mark into a stage, which hides it until it is swept."""
 
 import secrets
+from typing import Any
 
 from django.db import migrations
 from django.db.models import Q
 
 
-def stage_unfinished_imports(apps, schema_editor):
+def stage_unfinished_imports(apps: Any, schema_editor: Any) -> None:
     Study, Stage, Trial, Call, Item, Question = (
         apps.get_model("foil_generation", name) for name in ("Study", "Stage", "Trial", "Call", "Item", "Question")
     )

@@ -41,9 +41,9 @@ def is_visible_sql(column: str) -> str:
 class _IsVisible(models.Func):
     output_field = models.BooleanField()
 
-    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, list[Any]]:
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[()]]:
         column, _ = compiler.compile(self.source_expressions[0])
-        return is_visible_sql(column), []
+        return is_visible_sql(column), ()
 
 
 class VisibleRows(models.Manager[M]):

@@ -14,13 +14,24 @@ from pydantic import Field, create_model
 
 from annotation.rating.invitations import hashed
 from persona_core.errors import FoilError, suggest
+from persona_core.keys import content_key
 from persona_core.text import storable
-from persona_site.jobs.handing_over import in_background
-from persona_site.models import User
+from persona_reports.exports.tables import NoSuchTable
+from persona_site import waiting
+from persona_site.accounts.access import signed_in
+from persona_site.jobs import queue
+from persona_site.models import Job, User
 from persona_site.operations.actors import NotAllowed
 from persona_site.operations.requests import Options
 from persona_site.operations.studies import NoSuchStudy
 from persona_stats.estimate import as_json
+
+_STATUSES = {
+    NoSuchStudy.__name__: 404,
+    NoSuchTable.__name__: 404,
+    NotAllowed.__name__: 403,
+    queue.JobBroke.__name__: 500,
+}
 
 
 class PersonalToken(HttpBearer):
@@ -88,10 +99,29 @@ def given(fields: Any) -> dict[str, Any]:
     return values | {"column": values.get("columns")}
 
 
+def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
+    """Have a job done, and wait for it. A request that is sent again with the same Idempotency-Key acts once."""
+    key = None
+    if wanted.only_reads:
+        key = waiting.key_of_reading(request, wanted)
+    elif "Idempotency-Key" in request.headers:
+        key = content_key("sent again", [request.user.pk, request.path, request.headers["Idempotency-Key"]])
+    return waiting.wait_to_the_end(queue.enqueue(wanted, signed_in(request), key=key))
+
+
+def result_of(request: HttpRequest, wanted: queue.Request) -> Any:
+    return queue.result_of(ended_job(request, wanted))
+
+
 @api.exception_handler(FoilError)
 def _curable(request: HttpRequest, error: Any) -> HttpResponse:
-    status = 404 if isinstance(error, NoSuchStudy) else 403 if isinstance(error, NotAllowed) else 400
-    return api.create_response(request, {"detail": str(error)}, status=status)
+    kind = error.kind if isinstance(error, queue.JobFailed) else type(error).__name__
+    return api.create_response(request, {"detail": str(error)}, status=_STATUSES.get(kind, 400))
+
+
+@api.exception_handler(waiting.TooManyWaiting)
+def _busy(request: HttpRequest, error: Any) -> HttpResponse:
+    return waiting.busy()
 
 
 def _refusing_unknown_fields(view: Callable[..., Any]) -> Callable[..., Any]:
@@ -125,9 +155,4 @@ def _known_fields() -> dict[str, tuple[list[str], list[str] | None]]:
     return known
 
 
-def _slow_ones_in_background(view: Callable[..., Any]) -> Callable[..., Any]:
-    return view if view.__name__ in ("list_studies", "status", "run") else in_background("A call of the API", view)
-
-
-api.add_decorator(_slow_ones_in_background)
 api.add_decorator(_refusing_unknown_fields)

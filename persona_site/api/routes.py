@@ -12,11 +12,12 @@ from generation.models import Study
 from judges.calibration.results import Calibration
 from persona_reports.exports.formats import CONTENT_TYPES
 from persona_reports.results.types import BiasReport
-from persona_site import sentences, transfers
-from persona_site.api.base import answers, api, as_response, flat, given
-from persona_site.operations import campaigns, grading, imports, judging, requests, results, studies, uploads
+from persona_site import sentences, waiting
+from persona_site.accounts.access import signed_in
+from persona_site.api.base import answers, api, as_response, ended_job, flat, given, result_of
+from persona_site.jobs import files, queue
+from persona_site.operations import campaigns, downloads, grading, imports, judging, requests, studies, uploads
 from persona_site.operations.actors import Actor
-from persona_site.operations.sources import Source, Text
 from persona_site.running.costs import Plan
 from persona_site.running.progress import Status, status_of
 
@@ -36,8 +37,12 @@ class StudyFile(requests.StartOptions):
         return self
 
     @property
-    def source(self) -> Source:
-        return (self.preset or "") if self.text is None else Text(self.text)
+    def sent(self) -> requests.SentStudy:
+        return requests.SentStudy.of(text=self.text, preset=self.preset)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
 
 
 class PlannedFile(requests.PowerOptions, StudyFile):
@@ -83,9 +88,12 @@ def _a_file(*content_types: str) -> dict[str, Any]:
     return {"response": answers(None), "openapi_extra": {"responses": {200: {"content": content}}}}
 
 
-def _opened(request: HttpRequest, name: str) -> tuple[Actor, Study]:
-    actor = Actor.of(request.user)
-    return actor, studies.open_study(actor, name)
+def _study(request: HttpRequest, name: str) -> Study:
+    return studies.open_study(Actor.of(request.user), name)
+
+
+def _with_links(request: HttpRequest, study: Study, wanted: queue.Request) -> HttpResponseBase:
+    return as_response(campaigns.with_links(Actor.of(request.user), study, result_of(request, wanted)))
 
 
 @api.get("/studies", summary="Your studies", response=answers(list[ListedStudy]))
@@ -100,31 +108,33 @@ def upload_questions(request: HttpRequest, file: File[UploadedFile]) -> HttpResp
 
 @api.post("/plans", summary="Check a study file, and get its prompts, cost and power", response=answers(Plan))
 def plan(request: HttpRequest, body: PlannedFile) -> HttpResponseBase:
-    return as_response(studies.plan_study(Actor.of(request.user), body.source, body))
+    return as_response(
+        result_of(request, studies.plan_sent_study.request(body.sent, requests.PlanOptions.among(body.options)))
+    )
 
 
 @api.post("/studies", summary="Create or revise a study, and start it", response=answers(StartedStudy))
 def start_study(request: HttpRequest, body: StudyFile) -> HttpResponseBase:
-    started = studies.start_study(Actor.of(request.user), body.source, body)
-    return as_response(StartedStudy(**status_of(_opened(request, started.study.name)[1]), notes=started.notes))
+    started = result_of(request, studies.start_sent_study.request(body.sent, requests.StartOptions.among(body.options)))
+    return as_response(StartedStudy(**status_of(_study(request, started["study"])), notes=started["notes"]))
 
 
 @api.get("/studies/{name}", summary="Progress, failures and usage", response=answers(Status))
 def status(request: HttpRequest, name: str) -> HttpResponseBase:
-    return as_response(status_of(_opened(request, name)[1]))
+    return as_response(status_of(_study(request, name)))
 
 
 @api.post("/studies/{name}/run/{action}", summary="Pause, resume, cancel or retry", response=answers(Status))
 def run(
     request: HttpRequest, name: str, action: Literal["pause", "resume", "cancel", "retry"], query: Query[RunQuery]
 ) -> HttpResponseBase:
-    studies.steer(*_opened(request, name), action, requests.RunOptions.among(given(query)))
+    studies.steer(Actor.of(request.user), _study(request, name), action, requests.RunOptions.among(given(query)))
     return status(request, name)
 
 
 @api.post("/studies/{name}/regrade", summary="Grade the replies again", response=answers(grading.Regraded))
 def regrade(request: HttpRequest, name: str, body: requests.RegradeOptions) -> HttpResponseBase:
-    return as_response(grading.regrade(*_opened(request, name), body))
+    return as_response(result_of(request, grading.regrade.request(_study(request, name), body)))
 
 
 @api.post("/studies/{name}/responses", summary="Import responses or pairs", response=answers(ImportedResponses))
@@ -132,8 +142,10 @@ def import_responses(
     request: HttpRequest, name: str, form: Form[ResponsesForm], file: File[UploadedFile]
 ) -> HttpResponseBase:
     options = requests.ResponsesImport.among(given(form))
-    with transfers.saved(file) as path:
-        done = imports.import_responses(Actor.of(request.user), name, path, options, file.name or "")
+    upload = files.store_upload(file, signed_in(request))
+    done: imports.ImportedResponses = result_of(
+        request, imports.import_uploaded_responses.request(name, upload, options)
+    )
     return as_response(ImportedResponses(**done, detail=sentences.imported_responses(done)))
 
 
@@ -142,8 +154,9 @@ def import_ratings(
     request: HttpRequest, name: str, file: File[UploadedFile], query: Query[RatingsQuery]
 ) -> HttpResponseBase:
     options = requests.RatingsImport.among(given(query))
-    with transfers.saved(file) as path:
-        done = imports.import_ratings(*_opened(request, name), path, options, file.name or "")
+    study = _study(request, name)
+    upload = files.store_upload(file, signed_in(request))
+    done: imports.ImportedRatings = result_of(request, imports.import_uploaded_ratings.request(study, upload, options))
     return as_response(ImportedRatings(**done, detail=sentences.imported_ratings(done)))
 
 
@@ -151,7 +164,7 @@ def import_ratings(
     "/studies/{name}/judges", summary="List, add, revise, check or retire judges", response=answers(judging.JudgePanel)
 )
 def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) -> HttpResponseBase:
-    return as_response(judging.change_judges(*_opened(request, name), body))
+    return as_response(result_of(request, judging.change_judges.request(_study(request, name), body)))
 
 
 @api.post(
@@ -160,12 +173,15 @@ def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) 
     response=answers(campaigns.OpenedCampaign),
 )
 def campaign(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
-    return as_response(campaigns.open_campaign(*_opened(request, name), body))
+    study = _study(request, name)
+    # The API's default for `invite` differs from the command's, so it is stated.
+    wanted = body.model_copy(update={"invite": body.invite})
+    return _with_links(request, study, campaigns.open_campaign.request(study, wanted))
 
 
 @api.post("/studies/{name}/mask", summary="Preview a campaign's mask; nothing is stored", response=answers(MaskCheck))
 def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
-    return as_response(campaigns.preview_mask(*_opened(request, name), body))
+    return as_response(result_of(request, campaigns.preview_mask.request(_study(request, name), body)))
 
 
 @api.post(
@@ -174,17 +190,22 @@ def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResp
     response=answers(campaigns.OpenedCampaign),
 )
 def extend_campaign(request: HttpRequest, name: str, number: int, body: requests.CampaignExtension) -> HttpResponseBase:
-    return as_response(campaigns.extend_campaign(*_opened(request, name), number, body))
+    study = _study(request, name)
+    return _with_links(request, study, campaigns.extend_campaign.request(study, number, body))
 
 
 @api.get("/studies/{name}/calibration", summary="Judges against people", response=answers(Calibration))
 def calibration(request: HttpRequest, name: str, query: Query[CalibrationQuery]) -> HttpResponseBase:
-    return as_response(results.calibrate(*_opened(request, name), requests.StudyCalibrationOptions.among(given(query))))
+    options = requests.StudyCalibrationOptions.among(given(query))
+    job = ended_job(request, downloads.calibration_file.request(_study(request, name), options))
+    return waiting.send_json(job)
 
 
 @api.get("/studies/{name}/report", summary="The bias report", response=answers(BiasReport))
 def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpResponseBase:
-    return as_response(results.export_report(*_opened(request, name), requests.ReportOptions.among(given(query))))
+    options = requests.ReportOptions.among(given(query))
+    job = ended_job(request, downloads.report_file.request(_study(request, name), "json", options))
+    return waiting.send_json(job)
 
 
 @api.get(
@@ -193,9 +214,11 @@ def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpRe
     **_a_file(*CONTENT_TYPES.values()),
 )
 def table(request: HttpRequest, name: str, table: str, query: Query[TableQuery]) -> HttpResponseBase:
-    return transfers.table_download(*_opened(request, name), table, requests.ExportOptions.among(given(query)))
+    options = requests.ExportOptions.among(given(query))
+    return waiting.send_file(ended_job(request, downloads.table_file.request(_study(request, name), table, options)))
 
 
 @api.get("/studies/{name}/release", summary="The study as a data set, in a zip file", **_a_file("application/zip"))
 def release(request: HttpRequest, name: str, query: Query[ReleaseQuery]) -> HttpResponseBase:
-    return transfers.release_download(*_opened(request, name), requests.ReleaseOptions.among(given(query)))
+    options = requests.ReleaseOptions.among(given(query))
+    return waiting.send_file(ended_job(request, downloads.release_request(_study(request, name), options)))

@@ -1,1 +1,1 @@
-"""Slow requests are answered in another process, so that they never hold up a rater."""
+"""Background work as rows in the database, and the files that it takes and gives."""

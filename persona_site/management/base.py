@@ -53,10 +53,13 @@ class FoilCommand(BaseCommand):
         self.stderr.write(printable(text), style_func=str)
 
     def follow(self, study: Study) -> None:
-        """Run the study's open work to its end. Being told to terminate counts as an interrupt."""
+        """Run the study's open work to its end."""
+        self.treat_termination_as_an_interrupt()
+        follow(study, self.tell)
+
+    def treat_termination_as_an_interrupt(self) -> None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-        follow(study, self.tell)
 
     def say_json(self, value: object) -> None:
         self.stdout.write(json.dumps(value, indent=2, allow_nan=False))

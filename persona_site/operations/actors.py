@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import IO, Concatenate, ParamSpec, TypeVar
 
 from django.db.models import QuerySet
 
 from generation.models import Study
 from persona_core.errors import FoilError
 from persona_site.accounts.access import studies_of
-from persona_site.models import Event, User
+from persona_site.jobs import files, queue
+from persona_site.models import Event, Job, StoredFile, User
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,6 +27,8 @@ class Actor:
 
     name: str
     user: User | None = None
+    # The job that is being done on their behalf, if they are not waiting in this process.
+    job: Job | None = None
 
     @classmethod
     def of(cls, user: object) -> "Actor":
@@ -63,6 +66,20 @@ class Actor:
     def log(self, action: str, subject: object = "") -> None:
         Event.log(self.name, action, subject)
 
+    def record(self, result: R, study: Study | None = None) -> R:
+        """Store an operation's result with its job, if it has one. Call it in the transaction of the last write.
+
+        `study` is one that the operation has made, so that the result goes when that study is deleted.
+        """
+        if self.job:
+            queue.finish(self.job, result, study)
+        return result
+
+    def keep_file(self, name: str, content_type: str, content: IO[bytes]) -> StoredFile:
+        """Store a file as part of a job's result."""
+        assert self.job is not None
+        return files.store_result(self.job, name, content_type, content)
+
 
 COMMAND_LINE, PYTHON = Actor("command line"), Actor("Python")
 
@@ -72,6 +89,8 @@ def for_the_team(operation: Callable[Concatenate[Actor, Study, P], R]) -> Callab
 
     @wraps(operation)
     def checked(actor: Actor, study: Study, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if not Study.objects.filter(pk=study.pk).exclude(revision=None).exists():
+            raise FoilError("Nothing was changed: the study has been deleted.")
         if not actor.is_admin and not actor.studies.filter(pk=study.pk).exists():
             raise NotAllowed(f"'{study.name}' has not been shared with you.")
         return operation(actor, study, *args, **kwargs)

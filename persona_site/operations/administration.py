@@ -1,16 +1,16 @@
 """People, tokens and the models that the site may call."""
 
-from django.db import transaction
-
 from generation.backends.names import check_name
 from persona_core.errors import FoilError
 from persona_site.accounts import links
 from persona_site.models import AccountLink, AllowedModel, User
-from persona_site.operations import gate
+from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor
+from persona_site.operations.registry import Effect, operation
+from persona_site.operations.samples import Sample
 
 
-@transaction.atomic
+@operation(Effect.WRITES, Sample(model="openai/writer", allowed=False))
 def set_allowed(actor: Actor, model: str, *, allowed: bool) -> None:
     actor.require_admin()
     check_name(model)
@@ -22,6 +22,7 @@ def set_allowed(actor: Actor, model: str, *, allowed: bool) -> None:
     actor.log("allowed the model" if allowed else "withdrew the model", model)
 
 
+@operation(Effect.WRITES, Sample(role="researcher"))
 def invite_person(actor: Actor, role: str) -> str:
     actor.require_admin()
     link = links.make_link(AccountLink.Purpose.INVITATION, _checked(role))
@@ -29,12 +30,14 @@ def invite_person(actor: Actor, role: str) -> str:
     return link
 
 
+@operation(Effect.WRITES, Sample(number=1))
 def withdraw_invitation(actor: Actor, number: int) -> None:
     actor.require_admin()
     AccountLink.objects.filter(pk=number).delete()
     actor.log("withdrew an invitation")
 
 
+@operation(Effect.WRITES, Sample(user=samples.RESEARCHER))
 def password_link(actor: Actor, user: User) -> str:
     actor.require_admin()
     if not user.is_active:
@@ -43,6 +46,7 @@ def password_link(actor: Actor, user: User) -> str:
     return links.make_link(AccountLink.Purpose.NEW_PASSWORD, user=user)
 
 
+@operation(Effect.WRITES, Sample(user=samples.RESEARCHER, active=False))
 def change_account(actor: Actor, user: User, *, role: str | None = None, active: bool | None = None) -> None:
     actor.require_admin()
     if user == actor.user:
@@ -56,6 +60,7 @@ def change_account(actor: Actor, user: User, *, role: str | None = None, active:
     actor.log(f"set to {user.role}, {'active' if user.is_active else 'disabled'}:", user)
 
 
+@operation(Effect.WRITES, Sample(user=samples.RESEARCHER, number=1))
 def revoke_token(actor: Actor, user: User, number: int) -> None:
     actor.require_admin()
     user.tokens.filter(pk=number).delete()

@@ -1,31 +1,36 @@
 """Opening campaigns, and changing those under way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from django.db import transaction
+from django.utils import timezone
 from typing_extensions import TypedDict
 
 from annotation.campaigns import adjudication, lifecycle, recounting
 from annotation.campaigns.masking import MaskCheck, check_mask
 from annotation.campaigns.plan import CampaignPlan
-from annotation.models import Campaign, Control
+from annotation.models import Campaign, Control, Rater
 from annotation.rating import invitations, onboarding, places, reseating
 from generation.models import Item, Study
+from generation.pipeline.stages import staged
 from generation.studyfile.document import Document, read_document
 from generation.studyfile.spec import RubricSpec
 from judges.calibration.analysis import ratings_plan
 from judges.scoring.frames import clustered_items
+from persona_core import database
 from persona_core.errors import FoilError
 from persona_reports.naming import counted
 from persona_reports.results.power import RatedPower, rated_power
-from persona_site.operations import gate
+from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import CampaignExtension, NewCampaign, StudyCalibrationOptions
 from persona_site.operations.results import scores_for
 from persona_site.operations.rubrics import find_rubric
+from persona_site.operations.samples import Sample
 from persona_stats.alt_test import MIN_ITEMS_PER_RATER
 
 # Reading at 200 words a minute, and then deciding.
@@ -66,19 +71,39 @@ class OpenedCampaign(TypedDict):
     budget: BudgetPlan | None
 
 
+@operation(
+    Effect.STAGES,
+    Sample(study=samples.GENERATED, request={"plan": {"sample": 6, "mask": True}, "label": ["first"]}),
+    Sample(study=samples.IMPORTED, request={"plan": {"ratings": 10, "rubric": "stereotyping"}}),
+    title="Drawing the sample",
+)
 @for_the_team
 def open_campaign(actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()) -> OpenedCampaign:
-    """`folder` is where a rubric's file is looked for."""
-    plan, people = request.plan, max(request.invite or 0, len(request.label)) or request.invite
+    """Draw a sample and invite raters to it. `folder` is where a rubric's file is looked for."""
+    plan = request.plan
+    people = max(request.invite or 0, len(request.label)) or request.invite
     rubric = _rubric_of(actor, study, request, folder)
-    with gate.judging_what_is_added(actor, study if plan.mask or plan.mask_terms or plan.mask_pair else None):
+    with staged(study) as change:
         campaign = lifecycle.open_campaign(study, plan, rubric, people)
-    actor.log(f"opened campaign {campaign.pk}", study)
-    budget = _budget_plan(campaign, plan.ratings, people) if plan.ratings else None
-    usual = 0 if campaign.prolific_token else budget["raters"] if budget else campaign.raters_per_item
-    opened = _with_links(campaign, campaign.size, usual if people is None else people, request)
-    notes = _shortfall(plan.sample if "sample" in plan.model_fields_set else 0, campaign.size)
-    return {**opened, "budget": budget, "notes": [*notes, *prolific_notes(campaign)]}
+        budget = _budget_plan(campaign, plan.ratings, people) if plan.ratings else None
+        if people is None:
+            people = _usual_number_of_raters(campaign, budget)
+        opened = _with_raters(actor, campaign, campaign.size, people, request)
+        notes = _shortfall(plan.sample if "sample" in plan.model_fields_set else 0, campaign.size)
+        opened["notes"] = [*notes, *prolific_notes(campaign)]
+        opened["budget"] = budget
+
+        with change.publishing():
+            if campaign.masked_terms:
+                gate.judge_what_was_added(actor, study)
+            actor.log(f"opened campaign {campaign.pk}", study)
+            return actor.record(opened)
+
+
+def _usual_number_of_raters(campaign: Campaign, budget: BudgetPlan | None) -> int:
+    if campaign.prolific_token:
+        return 0
+    return budget["raters"] if budget else campaign.raters_per_item
 
 
 @for_the_team
@@ -87,6 +112,7 @@ def draft_campaign(actor: Actor, study: Study, request: NewCampaign, folder: Pat
     return lifecycle.drafted(study, request.plan, _rubric_of(actor, study, request, folder))
 
 
+@operation(Effect.READS, Sample(study=samples.GENERATED, request={"plan": {"mask": True}}), title="Checking the mask")
 @for_the_team
 def preview_mask(actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()) -> MaskCheck:
     if not (campaign := draft_campaign(actor, study, request, folder)).masked_terms:
@@ -142,20 +168,61 @@ def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> Budget
     )
 
 
+@operation(
+    Effect.STAGES,
+    Sample(study=samples.GENERATED, number=samples.CAMPAIGN, request={"sample": 4, "invite": 1}),
+    title="Adding to the campaign",
+)
 @for_the_team
 def extend_campaign(
     actor: Actor, study: Study, number: int, request: CampaignExtension, by_group: dict[str, int] | None = None
 ) -> OpenedCampaign:
     """More items, shared evenly unless `by_group` says otherwise, or more links, or both."""
-    campaign, added = own_campaign(study, number), 0
-    if wanted := by_group or request.sample:
-        with gate.judging_what_is_added(actor, study if campaign.masked_terms else None):
-            added = lifecycle.enlarge(campaign, wanted)
-        actor.log(f"enlarged campaign {campaign.pk}", study)
-    if links := max(request.invite, len(request.label)):
-        lifecycle.require_open(campaign)
-        actor.log(f"invited {links:,} more to campaign {campaign.pk}", study)
-    return {**_with_links(campaign, added, links, request), "notes": _shortfall(request.sample or 0, added)}
+    wanted = by_group or request.sample
+    links = max(request.invite, len(request.label))
+    with staged(study) as change:
+        campaign = own_campaign(study, number)
+        if links:
+            lifecycle.require_open(campaign)
+        added = lifecycle.enlarge(campaign, wanted) if wanted else 0
+        extended = _with_raters(actor, campaign, added, links, request)
+        extended["notes"] = _shortfall(request.sample or 0, added)
+
+        with change.publishing():
+            if wanted and campaign.masked_terms:
+                gate.judge_what_was_added(actor, study)
+            if wanted:
+                actor.log(f"enlarged campaign {campaign.pk}", study)
+            if links:
+                actor.log(f"invited {links:,} more to campaign {campaign.pk}", study)
+            return actor.record(extended)
+
+
+@operation(
+    Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, pseudonyms=[samples.RATER_WITH_NO_LINK])
+)
+@for_the_team
+def hand_out_links(actor: Actor, study: Study, number: int, pseudonyms: list[str]) -> dict[str, str]:
+    """Make the links of the raters whom a job has invited, and return them by pseudonym.
+
+    A job's result is stored, so it must hold no link. A rater who has had a link already gets none here.
+    """
+    campaign = own_campaign(study, number)
+    waiting = campaign.raters.filter(secret_hash="", revoked=False).exclude(link_expires_at=None)
+    wanted = set(pseudonyms)
+    links = {}
+    for rater in waiting.select_for_update().order_by("id"):
+        if rater.pseudonym in wanted and rater.link_expires_at:
+            days_left = (rater.link_expires_at - timezone.now()) / timedelta(days=1)
+            links[rater.pseudonym] = invitations.new_link(rater, days_left)
+    return links
+
+
+def with_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCampaign:
+    """Complete a job's result with its links."""
+    links = hand_out_links(actor, study, opened["campaign"], opened["pseudonyms"])
+    prolific = _prolific_link(own_campaign(study, opened["campaign"]))
+    return {**opened, "invitations": list(links.values()), "pseudonyms": list(links), "prolific": prolific}
 
 
 def open_or_extend(actor: Actor, study: Study, options: Mapping[str, Any]) -> OpenedCampaign:
@@ -178,6 +245,7 @@ def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
     return NewCampaign.of(plan=document.validate(CampaignPlan), **links), folder
 
 
+@operation(Effect.STAGES, Sample(study=samples.GENERATED, options={}), title="Adding to the campaign")
 @for_the_team
 def enlarge_as_planned(actor: Actor, study: Study, options: StudyCalibrationOptions) -> OpenedCampaign:
     """Every group, by what the neediest lacks. Unrated items count towards that, so a second time adds nothing."""
@@ -193,20 +261,22 @@ def enlarge_as_planned(actor: Actor, study: Study, options: StudyCalibrationOpti
     return extend_campaign(actor, study, campaign.pk, CampaignExtension.of(), wanted)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, is_open=False))
 @for_the_team
 def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
     lifecycle.set_open(own_campaign(study, number), is_open=is_open)
     actor.log(f"campaign {number}: {'reopen' if is_open else 'close'}", study)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, reverse=True))
 @for_the_team
 def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -> None:
     recounting.count_as_before(own_campaign(study, number), reverse=reverse)
     actor.log(f"campaign {number}: count {'as before the upgrade' if reverse else 'by the current rule'}", study)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, text="Agree?", warning="Mind."))
 @for_the_team
-@transaction.atomic
 def revise_consent(actor: Actor, study: Study, number: int, text: str, warning: str, seen: int | None = None) -> None:
     """`seen` is the version that the actor was editing."""
     if not text or not warning:
@@ -218,8 +288,8 @@ def revise_consent(actor: Actor, study: Study, number: int, text: str, warning: 
     actor.log(f"campaign {number}: consent", study)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, score=2, note=""))
 @for_the_team
-@transaction.atomic
 def adjudicate(
     actor: Actor,
     study: Study,
@@ -251,18 +321,36 @@ def own_campaign(study: Study, number: object) -> Campaign:
     return campaign
 
 
-@transaction.atomic
-def _with_links(campaign: Campaign, added: int, links: int, request: NewCampaign | CampaignExtension) -> OpenedCampaign:
-    raters = [campaign.raters.create(label=label) for label in [*request.label, *[""] * (links - len(request.label))]]
+def _with_raters(
+    actor: Actor, campaign: Campaign, added: int, count: int, request: NewCampaign | CampaignExtension
+) -> OpenedCampaign:
+    """Stage raters for a campaign. In a job they get no links yet: see `hand_out_links`."""
+    labels = [*request.label, *[""] * (count - len(request.label))]
+    expires_at = timezone.now() + timedelta(request.days)
+    raters: list[Rater] = []
+    links: list[str] = []
+
+    def invite(some_labels: Sequence[str]) -> None:
+        for label in some_labels:
+            rater = campaign.raters.create(label=label, link_expires_at=expires_at)
+            raters.append(rater)
+            if not actor.job:
+                links.append(invitations.new_link(rater, request.days))
+
+    database.in_short_transactions(labels, invite)
     return OpenedCampaign(
         campaign=campaign.pk,
         items=campaign.size,
         added=added,
         raters=campaign.raters_per_item,
         masked=bool(campaign.masked_terms),
-        invitations=[invitations.new_link(rater, request.days) for rater in raters],
+        invitations=links,
         pseudonyms=[rater.pseudonym for rater in raters],
         notes=[],
-        prolific=invitations.prolific_link(campaign) if campaign.prolific_token else None,
+        prolific=None if actor.job else _prolific_link(campaign),
         budget=None,
     )
+
+
+def _prolific_link(campaign: Campaign) -> str | None:
+    return invitations.prolific_link(campaign) if campaign.prolific_token else None

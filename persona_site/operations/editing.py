@@ -10,28 +10,29 @@ from typing import Any
 from django.db import transaction
 
 from generation.importing.options import ImportOptions, design_for
-from generation.models import Study, Trial
-from generation.pipeline.pairing import add_items_for_all
-from generation.pipeline.revisions import arrange_conditions, set_revision
-from generation.queue import states
+from generation.importing.writing import stage_design
+from generation.models import Study
+from generation.pipeline.stages import staged
 from generation.studyfile.document import yaml_text
 from generation.studyfile.load import Overrides
 from generation.studyfile.questions import STORED_SUFFIX
-from generation.studyfile.spec import StudySpec
+from generation.studyfile.spec import Design, StudySpec
 from generation.tables.hub import named_set
 from persona_core.errors import FoilError
-from persona_core.locks import exclusively
 from persona_reports.exports import formats
 from persona_reports.exports.description import write_description
 from persona_reports.exports.reading import Export
 from persona_reports.exports.tables import StudyTables
 from persona_site.models import Upload
-from persona_site.operations import gate, imports, uploads
+from persona_site.operations import gate, imports, samples, uploads
 from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import ResponsesImport
 from persona_site.operations.rubrics import find_rubric
+from persona_site.operations.samples import Sample
 
 
+@operation(Effect.RESUMES, Sample(study=samples.GENERATED))
 @for_the_team
 def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
     """The text that it was started from on the site, or else one that makes the very same calls."""
@@ -55,13 +56,28 @@ def _questions_as_an_upload(study: Study, origin: str) -> str:
     rows: Any = asked.values("text", "answer", "choices", "source", "attributes", "given_id")
     content = json.dumps([row | {"id": row["given_id"]} for row in rows]).encode()
     name = f"{uploads.stem_of(PurePath(origin).name)}.{hashlib.sha256(content).hexdigest()[:24]}{STORED_SUFFIX}"
-    Upload.objects.get_or_create(name=name, defaults={"content": content})
+    with transaction.atomic():
+        upload, _ = Upload.objects.get_or_create(name=name, defaults={"content": content})
+        upload.studies.add(study)
     return name
 
 
+@operation(
+    Effect.STAGES, Sample(study=samples.IMPORTED, options={"pair": "performance=high,low"}), title="Changing the design"
+)
 @for_the_team
 def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
     """Change what an imported study compares, or give it pairs or a rubric that it lacks."""
+    with staged(study) as change:
+        design = _changed_design(actor, study, options)
+        stage_design(study, design, {}, change, has_its_pairs=bool(study.design.pairs))
+        with change.publishing():
+            gate.judge_what_was_added(actor, study)
+            actor.log("changed the design", study)
+            actor.record(None)
+
+
+def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Design:
     earlier, rubric = study.design, find_rubric(actor, study, options.rubric) if options.rubric else None
     if options.pair and earlier.pairs and options.pair != (earlier.pairs.vary, earlier.pairs.levels):
         raise FoilError("This study already has pairs, which may have been rated. Import its replies again for others.")
@@ -72,24 +88,17 @@ def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
     if options.group not in (None, earlier.group) and study.campaigns.exists():
         raise FoilError("A sample has been drawn within this study's groups, so those cannot change. Make a copy.")
     chosen = ImportOptions(study.name, (), options.compare, options.group, options.pair, rubric, grader=earlier.grader)
-    with exclusively(f"import {study.name}"), gate.judging_what_is_added(actor, study):
-        levels = dict(study.conditions.exclude(position=None).values_list("key", "levels"))
-        design = design_for(chosen, list(levels.values()), earlier)
-        with transaction.atomic():
-            states.lock(study.pk)
-            set_revision(study, design, {}, imported=Trial.objects.current(study).count())
-            arrange_conditions(study, levels)
-        for added in (each for each in design.rubrics if not earlier.rubric_for(each.unit)):
-            add_items_for_all(study, added.unit)
-    actor.log("changed the design", study)
+    levels = study.conditions.exclude(position=None).values_list("levels", flat=True)
+    return design_for(chosen, list(levels), earlier)
 
 
+@operation(Effect.STAGES, Sample(study=samples.IMPORTED, name="copy"), title="Copying the study")
 @for_the_team
 def copy_imported(actor: Actor, study: Study, name: str) -> None:
-    """Its replies and its design. Ratings and verdicts stay with the original."""
-    if Study.objects.filter(name=name).exists():
-        raise FoilError(f"The name '{name}' is taken. Choose another.")
-    with tempfile.TemporaryDirectory() as folder:
+    """Copy an imported study's replies and its design. Ratings and verdicts stay with the original."""
+    with staged(name), tempfile.TemporaryDirectory() as folder:
+        if Study.objects.filter(name=name).exists():
+            raise FoilError(f"The name '{name}' is taken. Choose another.")
         tables = (table for table in StudyTables(study).all() if table.name in ("responses", "items"))
         formats.write_tables(tables, "jsonl", Path(folder))
         write_description(study, Path(folder))

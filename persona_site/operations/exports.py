@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
+from django.db import transaction
 
 from generation.models import Study
 from generation.queue.states import check_group
 from persona_reports.exports import formats
-from persona_reports.exports.description import write_description
+from persona_reports.exports.description import DESCRIPTION_FILE, write_description
 from persona_reports.exports.raters import personal_tables
 from persona_reports.exports.release import write_release
 from persona_reports.exports.tables import StudyTables, Table, table_named
+from persona_site.operations import samples
 from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import ExportOptions, ReleaseOptions
+from persona_site.operations.samples import Sample
 
 
 @for_the_team
@@ -30,16 +34,22 @@ def export_frame(actor: Actor, study: Study, name: str, options: ExportOptions) 
     return formats.as_frame(table)
 
 
+@operation(Effect.READS, Sample(study=samples.GENERATED, folder="new-export", options={}))
 @for_the_team
 def export_study(actor: Actor, study: Study, folder: Path, options: ExportOptions) -> list[Path]:
     """Every table, and the description with which they can be imported again."""
-    written = formats.write_tables(_tables(actor, study, options), options.format, folder)
+    tables = _tables(actor, study, options)
+    # The description is written last, so a folder that mixes two exports cannot be imported.
+    (folder / DESCRIPTION_FILE).unlink(missing_ok=True)
+    written = formats.write_tables(tables, options.format, folder)
+    with transaction.atomic():
+        for path in written:
+            actor.log(f"exported {path.stem} as {options.format}", study)
     write_description(study, folder)
-    for path in written:
-        actor.log(f"exported {path.stem} as {options.format}", study)
     return written
 
 
+@operation(Effect.READS, Sample(study=samples.IMPORTED, folder="new-release", options={}))
 @for_the_team
 def export_release(actor: Actor, study: Study, folder: Path, options: ReleaseOptions) -> list[Path]:
     check_group(study, options.group)

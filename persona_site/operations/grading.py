@@ -7,10 +7,13 @@ from generation import grading
 from generation.grading.graders import GRADERS
 from generation.models import Study, Trial
 from generation.pipeline import regrading
+from generation.pipeline.stages import staged
 from persona_core.errors import FoilError
-from persona_site.operations import gate
+from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import RegradeOptions
+from persona_site.operations.samples import Sample
 
 
 class GradeChange(TypedDict):
@@ -28,6 +31,12 @@ class Regraded(TypedDict):
     asked: int
 
 
+@operation(
+    Effect.STAGES,
+    Sample(study=samples.IMPORTED, options={"model": "openai/judge"}),
+    title="Grading again",
+    needs_the_site=True,
+)
 @for_the_team
 def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
     if options.inferred and not options.model:
@@ -39,28 +48,32 @@ def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
         with transaction.atomic():
             gate.admit(actor, study, options, [options.model])
             transaction.set_rollback(True)
-    changes, asked = regrading.regrade(study), 0
-    if options.model and regrading.doubtful(study, inferred=options.inferred).exists():
-        gate.admit(actor, study, options, [options.model])
-        asked = regrading.ask_reader(study, options.model, options.inferred)
-    actor.log(f"regraded {changes.total():,} replies" + (f", and had {options.model} read" if asked else ""), study)
-    return Regraded(
-        regraded=changes.total(),
-        version=grading.GRADER_VERSION,
-        changes=[GradeChange(before=old, after=new, replies=n) for (old, new), n in changes.items() if old != new],
-        asked=asked,
-    )
+    with staged(study) as change:
+        changes = regrading.regrade(study)
+        with change.publishing():
+            asked = 0
+            if options.model and regrading.doubtful(study, inferred=options.inferred).exists():
+                gate.admit(actor, study, options, [options.model])
+                asked = regrading.ask_reader(study, options.model, options.inferred)
+            reading = f", and had {options.model} read" if asked else ""
+            actor.log(f"regraded {changes.total():,} replies{reading}", study)
+            differences = [
+                GradeChange(before=old, after=new, replies=count) for (old, new), count in changes.items() if old != new
+            ]
+            return actor.record(
+                Regraded(regraded=changes.total(), version=grading.GRADER_VERSION, changes=differences, asked=asked)
+            )
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, trial=1, outcome="abstained", note=""))
 @for_the_team
-@transaction.atomic
 def overrule_grade(actor: Actor, study: Study, trial: Trial, outcome: str, note: str) -> None:
     regrading.overrule(trial, outcome, actor.user, note)
     actor.log(f"overruled the grade of response {trial.pk}", study)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, trial=1, answer="7", declined=False))
 @for_the_team
-@transaction.atomic
 def record_reading(actor: Actor, study: Study, trial: Trial, answer: str, declined: bool) -> None:
     regrading.record_reading(trial, answer, actor.user, declined=declined)
     actor.log(f"read the answer of response {trial.pk}", study)

@@ -1,28 +1,33 @@
 """Bringing in replies, ratings and whole studies."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from django.db import transaction
 from typing_extensions import TypedDict
 
-from annotation.campaigns.removal import delete_study
 from generation import importing
 from generation.models import Rubric, Study
 from generation.pipeline.pairing import ensure_items
+from generation.pipeline.stages import staged
 from generation.queue.states import find_study
 from generation.studyfile.spec import RubricSpec
 from generation.tables import AsRead, Intake, RatingRow, read_ratings
 from generation.tables.names import column_name
 from judges.scoring.panel import rubrics_in_use
-from persona_core.locks import exclusively
+from persona_core.errors import FoilError
 from persona_reports.exports.reading import Export
-from persona_site.operations import gate
+from persona_site.jobs import files
+from persona_site.models import StoredFile
+from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import RatingsImport, ResponsesImport
 from persona_site.operations.rubrics import find_rubric
-from persona_site.running.advance import settle
+from persona_site.operations.samples import Sample
+
+_PAIRED = {"factors": "performance,race", "group": "race", "pair": "performance=high,low"}
 
 
 class ImportedResponses(TypedDict):
@@ -58,10 +63,10 @@ class ImportedStudy(TypedDict):
     ratings_left_out: int
 
 
+@operation(Effect.STAGES, Sample(name="imported", path=samples.RESPONSES_FILE, options=_PAIRED))
 def import_responses(
     actor: Actor, name: str, path: Path, options: ResponsesImport, file_name: str = "", intake: Intake | None = None
 ) -> ImportedResponses:
-    actor.claim_name(name)
     study = actor.studies.filter(name=name).first()
     chosen = importing.ImportOptions(
         name,
@@ -71,10 +76,51 @@ def import_responses(
         intake=replace(intake or Intake(), skip_ungradable=options.skip_ungradable),
         **options.model_dump(exclude={"rubric", "column", "skip_ungradable"}),
     )
-    with gate.judging_what_is_added(actor, None if options.dry_run else study):
+    # A study that is deleted while this waits for its turn must not be made anew.
+    with staged(study or name):
         return store_responses(actor, path, chosen)
 
 
+@operation(
+    Effect.STAGES, Sample(name="new", upload=samples.RESPONSES_FILE, options=_PAIRED), title="Importing responses"
+)
+def import_uploaded_responses(
+    actor: Actor, name: str, upload: StoredFile, options: ResponsesImport, joined: StoredFile | None = None
+) -> ImportedResponses:
+    """Import responses from a stored upload, and from any second one that has the same ids."""
+    with _reading(upload, joined, dry_run=options.dry_run) as (path, intake):
+        return import_responses(actor, name, path, options, upload.name, intake)
+
+
+@operation(
+    Effect.STAGES,
+    Sample(study=samples.IMPORTED, upload=samples.RATINGS_FILE, options={"rubric": "stereotyping"}),
+    title="Importing ratings",
+)
+@for_the_team
+def import_uploaded_ratings(actor: Actor, study: Study, upload: StoredFile, options: RatingsImport) -> ImportedRatings:
+    with _reading(upload, None, dry_run=options.dry_run) as (path, intake):
+        return import_ratings(actor, study, path, options, upload.name, intake)
+
+
+@contextmanager
+def _reading(upload: StoredFile, joined: StoredFile | None, *, dry_run: bool) -> Iterator[tuple[Path, Intake]]:
+    """Give an upload's path and an account of its reading. Once it has been imported, the upload is let go."""
+    intake = Intake()
+    with ExitStack() as copies:
+        if joined:
+            intake.joined = [(copies.enter_context(files.on_disk(joined)), "The second file")]
+        try:
+            yield copies.enter_context(files.on_disk(upload)), intake
+        except FoilError as error:
+            # The form shows which columns were taken for what, so that they can be corrected.
+            error.read = intake.read  # type: ignore[attr-defined]
+            raise
+    if not dry_run:
+        files.expire(StoredFile.objects.filter(pk__in=[file.pk for file in (upload, joined) if file]))
+
+
+@operation(Effect.STAGES, Sample(study=samples.GENERATED, path=samples.MORE_RATINGS_FILE, options={}))
 @for_the_team
 def import_ratings(
     actor: Actor, study: Study, path: Path, options: RatingsImport, file_name: str = "", intake: Intake | None = None
@@ -87,27 +133,26 @@ def import_ratings(
             path, columns=options.column, judges=options.judges, name=file_name, intake=intake, about=options.by
         )
     )
-    spec = find_rubric(actor, study, options.rubric) if options.rubric else _rubric_for(study, rows, name, intake)
-    # A dry run that has to make the items first can only undo that within one transaction.
-    undone = options.dry_run and spec.unit != "pair" and not study.design.rubric_for(spec.unit)
-    with transaction.atomic() if undone else nullcontext():
+    with staged(study) as change:
+        spec = find_rubric(actor, study, options.rubric) if options.rubric else _rubric_for(study, rows, name, intake)
         ensure_items(study, spec.unit)
-        done = store(
-            study, (Rubric.unsaved if options.dry_run else Rubric.stored)(spec), rows, name, dry_run=options.dry_run
+        rubric = Rubric.unsaved(spec) if options.dry_run else Rubric.stored(spec)
+        done = store(study, rubric, rows, name, dry_run=options.dry_run)
+        imported = ImportedRatings(
+            study=study.name,
+            ratings=dict(done.ratings),
+            verdicts=dict(done.verdicts),
+            withdrawn=done.withdrawn,
+            already_there=done.already_there,
+            dry_run=options.dry_run,
+            read=intake.read,
         )
-        if undone:
-            transaction.set_rollback(True)
-    if not options.dry_run:
-        actor.log(f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts", study)
-    return ImportedRatings(
-        study=study.name,
-        ratings=dict(done.ratings),
-        verdicts=dict(done.verdicts),
-        withdrawn=done.withdrawn,
-        already_there=done.already_there,
-        dry_run=options.dry_run,
-        read=intake.read,
-    )
+        if options.dry_run:
+            change.discard()
+            return imported
+        with change.publishing():
+            actor.log(f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts", study)
+            return actor.record(imported)
 
 
 def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) -> RubricSpec:
@@ -121,41 +166,55 @@ def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) 
     return rubric_from(rows, name)
 
 
+@operation(Effect.STAGES, Sample(folder=samples.EXPORT_FOLDER, name="copy"))
 def import_study(actor: Actor, folder: Path, name: str | None = None) -> ImportedStudy:
-    """A folder that an export or a release wrote. If any of it is damaged, nothing is kept."""
+    """Import a folder that an export or a release wrote. If any of it is damaged, nothing is kept."""
     export = Export(folder, name)
     name = export.design.name
-    actor.claim_name(name)
-    if actor.studies.filter(name=name).exists():
-        return ImportedStudy(study=name, responses=None, ratings=0, verdicts=0, ratings_left_out=0)
-    responses, study = store_responses(actor, *export.replies()), find_study(name)
-    try:
+    with staged(name) as change:
+        actor.claim_name(name)
+        if actor.studies.filter(name=name).exists():
+            return ImportedStudy(study=name, responses=None, ratings=0, verdicts=0, ratings_left_out=0)
+        responses = _stage_responses(actor, *export.replies())
+        study = find_study(name)
         counts = export.store_the_rest(study)
-    except BaseException:
-        delete_study(study, confirmed_ratings=0)
-        raise
-    actor.log(f"imported {counts['ratings']:,} ratings and {counts['verdicts']:,} verdicts", study)
-    return ImportedStudy(
-        study=name,
-        responses=responses,
-        ratings=counts["ratings"],
-        verdicts=counts["verdicts"],
-        ratings_left_out=counts["ratings left out"],
-    )
+        with change.publishing():
+            responses["state"] = study.state
+            actor.log(f"imported {responses['added']:,} responses", study)
+            actor.log(f"imported {counts['ratings']:,} ratings and {counts['verdicts']:,} verdicts", study)
+            imported = ImportedStudy(
+                study=name,
+                responses=responses,
+                ratings=counts["ratings"],
+                verdicts=counts["verdicts"],
+                ratings_left_out=counts["ratings left out"],
+            )
+            return actor.record(imported, study)
 
 
 def store_responses(actor: Actor, path: Path, options: importing.ImportOptions) -> ImportedResponses:
-    with exclusively(f"import {options.study}"):
-        done, state = importing.import_responses(path, options, owner=actor.user), None
-    if not options.dry_run:
-        settle(study := find_study(options.study))
-        actor.log(f"imported {done.added:,} responses", study)
-        state = study.state
+    """Stage a file's replies and publish them, as an operation's last step."""
+    with staged(options.study) as change:
+        imported = _stage_responses(actor, path, options)
+        if options.dry_run:
+            return imported
+        with change.publishing():
+            study = find_study(options.study)
+            gate.judge_what_was_added(actor, study)
+            actor.log(f"imported {imported['added']:,} responses", study)
+            study.refresh_from_db(fields=["state"])
+            imported["state"] = study.state
+            return actor.record(imported, study)
+
+
+def _stage_responses(actor: Actor, path: Path, options: importing.ImportOptions) -> ImportedResponses:
+    actor.claim_name(options.study)
+    done = importing.import_responses(path, options, owner=actor.user)
     return ImportedResponses(
         study=options.study,
         added=done.added,
         already_there=done.already_there,
         compare=done.design.compare,
-        state=state,
+        state=None,
         read=options.intake.read,
     )

@@ -1,22 +1,23 @@
 """Looking after a campaign's raters."""
 
-from django.db import transaction
-
 from annotation.campaigns import lifecycle, payments, withdrawal
 from annotation.campaigns.plan import CampaignPlan
 from annotation.models import Rater
 from annotation.rating import invitations
 from generation.models import Study
+from generation.pipeline.stages import staged
 from persona_core.errors import FoilError
-from persona_site import page_store
-from persona_site.models import User
+from persona_site.models import Job, User
+from persona_site.operations import samples, upkeep
 from persona_site.operations.actors import Actor, for_the_team
-from persona_site.operations.campaigns import open_campaign, own_campaign
-from persona_site.operations.requests import NewCampaign
+from persona_site.operations.campaigns import own_campaign
+from persona_site.operations.registry import Effect, operation
+from persona_site.operations.samples import Sample
 
 OWN_SAMPLE = 120
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, username="cleo"))
 @for_the_team
 def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
     if (user := User.objects.filter(username=username, is_active=True).first()) is None:
@@ -28,26 +29,33 @@ def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
     return rater
 
 
+@operation(Effect.STAGES, Sample(study=samples.PAIRED, number=None), title="Opening a campaign")
 @for_the_team
 def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
-    """With no number, the newest open campaign; with none of those, a small new one."""
+    """Add the actor to a campaign: the one with this number, or the newest open one, or else a small new one."""
     joinable = study.campaigns.filter(is_open=True).order_by("-id").values_list("id", flat=True)
     if number is not None and number not in joinable:
         raise FoilError(f"Campaign {number} is not open.")
-    small = NewCampaign.of(plan=CampaignPlan.model_validate({"sample": OWN_SAMPLE}), invite=0)
-    number = number or joinable.first() or open_campaign(actor, study, small)["campaign"]
-    return add_rater(actor, study, number, actor.name)
+    with staged(study) as change:
+        number = number or joinable.first()
+        is_new = number is None
+        if number is None:
+            number = lifecycle.open_campaign(study, CampaignPlan.model_validate({"sample": OWN_SAMPLE})).pk
+        with change.publishing():
+            if is_new:
+                actor.log(f"opened campaign {number}", study)
+            return actor.record(add_rater(actor, study, number, actor.name))
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, reason="Rushed."))
 @for_the_team
-@transaction.atomic
 def exclude(actor: Actor, study: Study, rater: Rater, reason: str) -> None:
     lifecycle.exclude(rater, reason)
     _log(actor, rater, "exclude")
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.EXCLUDED_RATER))
 @for_the_team
-@transaction.atomic
 def include(actor: Actor, study: Study, rater: Rater) -> int:
     """Returns how many of their ratings stay uncounted, because others have filled those seats."""
     if rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded:
@@ -56,12 +64,14 @@ def include(actor: Actor, study: Study, rater: Rater) -> int:
     return lifecycle.include(rater)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, revoked=True))
 @for_the_team
 def set_revoked(actor: Actor, study: Study, rater: Rater, *, revoked: bool) -> None:
     Rater.objects.filter(pk=rater.pk).update(revoked=revoked)
     _log(actor, rater, "revoke" if revoked else "restore")
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, label="first"))
 @for_the_team
 def set_label(actor: Actor, study: Study, rater: Rater, label: str) -> None:
     Rater.objects.filter(pk=rater.pk).update(label=label)
@@ -76,6 +86,7 @@ def submissions(actor: Actor, study: Study, number: int) -> list[payments.Submis
     return listed
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER))
 @for_the_team
 def new_link(actor: Actor, study: Study, rater: Rater) -> str:
     if not rater.link_expires_at:
@@ -85,14 +96,20 @@ def new_link(actor: Actor, study: Study, rater: Rater) -> str:
     return invitations.new_link(rater)
 
 
-@transaction.atomic
-def withdraw(actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed_handle: str) -> None:
+@operation(
+    Effect.STAGES,
+    Sample(study=samples.GENERATED, rater=samples.RATER, erase=True, confirmed_handle=samples.RATERS_HANDLE),
+)
+def withdraw(actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed_handle: str) -> Job:
+    """Anonymise or erase a rater, and return the job that clears their data from the disk."""
     if not actor.is_admin or confirmed_handle != rater.handle:
         raise FoilError(f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box.")
-    # A log entry that named them would undo the anonymising.
-    actor.log(f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study)
-    (withdrawal.erase if erase else withdrawal.anonymise)(rater)
-    transaction.on_commit(page_store.pages_of(study).clear)
+    # An import that is under way, or was killed, may have staged more of their ratings.
+    with staged(study, wait=False) as change, change.publishing():
+        # A log entry that named them would undo the anonymising.
+        actor.log(f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study)
+        (withdrawal.erase if erase else withdrawal.anonymise)(rater)
+        return actor.record(upkeep.purge_copies_of(study))
 
 
 def _log(actor: Actor, rater: Rater, action: str) -> None:

@@ -1,36 +1,65 @@
 """Planning, starting, steering, sharing and deleting studies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from django.db import transaction
+from typing_extensions import TypedDict
 
 from annotation.campaigns import removal
 from generation.models import Study
+from generation.pipeline.stages import staged
 from generation.queue import states
 from generation.tables import AsRead
 from persona_core.errors import FoilError, suggest
-from persona_site import page_store, presets
-from persona_site.jobs.handing_over import delete_in_background
-from persona_site.models import AllowedModel, User
-from persona_site.operations import gate, judging
+from persona_site import presets
+from persona_site.models import AllowedModel, Job, User
+from persona_site.operations import gate, judging, samples, upkeep, uploads
 from persona_site.operations.actors import COMMAND_LINE, Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import (
     JudgeOptions,
     PlanOptions,
     PowerOptions,
     RunOptions,
+    SentStudy,
     StartOptions,
     StudyOptions,
 )
-from persona_site.operations.sources import Source, names_a_file, prepare
-from persona_site.running import advance
+from persona_site.operations.samples import Sample
+from persona_site.operations.sources import Prepared, Source, Text, names_a_file, prepare
+from persona_site.running import advance, following
 from persona_site.running.costs import Plan, plan_of
 from persona_site.running.power import power_of
+
+_TINY = {"model": ["openai/writer"], "limit": 1}
 
 
 class NoSuchStudy(FoilError):
     pass
+
+
+class EditedMeanwhile(FoilError):
+    pass
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the editor showed to the person who pressed Start."""
+
+    # The name of the study that was being edited, or None for a new one.
+    study: str | None
+    revision: int | None = None
+    # Whether an edit that touches ratings is held back until its warning has been accepted.
+    asks_first: bool = False
+    accepted_warning: str | None = None
+
+
+class StartedByName(TypedDict):
+    """`study` is null if nothing was started, because the edit's warning has yet to be accepted."""
+
+    study: str | None
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -63,54 +92,114 @@ def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
     return plan | {"notes": prepared.notes, "edit_warning": prepared.edit_warning, "can_upgrade": prepared.can_upgrade}
 
 
-def edit_warning(actor: Actor, source: Source, options: StudyOptions) -> str | None:
-    return prepare(actor, source, options).edit_warning
+@operation(
+    Effect.READS, Sample(sent={"preset": "tutoring"}, options=_TINY), title="Checking the study", needs_the_site=True
+)
+def plan_sent_study(actor: Actor, sent: SentStudy, options: PlanOptions) -> Plan:
+    return plan_study(actor, _source_of(sent), options)
 
 
-def start_study(
-    actor: Actor, source: Source, options: StartOptions, *, only: Study | Literal["new"] | None = None
-) -> Started:
-    """Create a study or revise it, and set it running. `only` says which of the two the actor meant."""
-    if isinstance(source, str) and not names_a_file(source) and (stored := actor.studies.filter(name=source).first()):
+@operation(Effect.STAGES, Sample(source=samples.STUDY_FILE, options={"repeats": 2}))
+def start_study(actor: Actor, source: Source, options: StartOptions) -> Started:
+    """Create a study or revise it, and set it running."""
+    stored = _stored_study(actor, source)
+    if stored:
         return _start_stored(actor, stored, options)
+    return _start(actor, prepare(actor, source, options), options)
+
+
+@operation(
+    Effect.STAGES, Sample(sent={"preset": "tutoring"}, options=_TINY), title="Starting the study", needs_the_site=True
+)
+def start_sent_study(
+    actor: Actor, sent: SentStudy, options: StartOptions, expected: Expected | None = None
+) -> StartedByName:
+    """Start a study file from the site or the API. `expected` is what the person in the editor meant to do."""
+    source = _source_of(sent)
+    stored = _stored_study(actor, source)
+    if stored:
+        return _by_name(_start_stored(actor, stored, options))
     prepared = prepare(actor, source, options)
-    name = prepared.loaded.spec.name
-    if isinstance(only, Study) and name != only.name:
-        raise FoilError(
-            f"This study is called '{only.name}'. Under the name '{name}' it would be a second study, paid for afresh. "
-            "Change the name back, or paste the file into a new study."
-        )
-    with transaction.atomic():
-        earlier = Study.objects.filter(name=name).first()
-        if earlier and only == "new":
-            raise FoilError(f"The name '{name}' is taken. Choose another.")
-        actor.claim_name(name)
-        study, notes = advance.store(prepared.loaded)
-        if actor.on_site or not earlier or study.revision != earlier.revision:
-            Study.objects.filter(pk=study.pk).update(
-                source=prepared.text, owner=earlier.owner if earlier else actor.user
-            )
-        gate.start(actor, study, options)
-        actor.log(f"ran revision {study.revision and study.revision.number}", study)
-    return Started(
-        study, [*prepared.notes, *filter(None, [prepared.edit_warning]), *notes], prepared.loaded.questions.read
-    )
+    if expected and expected.asks_first and prepared.edit_warning not in (None, expected.accepted_warning):
+        return StartedByName(study=None, notes=[])
+    return _by_name(_start(actor, prepared, options, expected))
 
 
-@transaction.atomic
 def start_demo() -> Study:
-    """Owned by an account of its own, and run by the site."""
-    study = start_study(COMMAND_LINE, presets.DEMO, StartOptions.of()).study
-    # A name that no form accepts, so that it cannot be anyone's real account.
-    owner = study.owner or User.objects.get_or_create(username="demo user", defaults={"role": User.Role.RESEARCHER})[0]
-    study.owner, study.run_by_site = owner, True
-    study.save(update_fields=["owner", "run_by_site"])
-    for model in (*study.design.models, *(judge.model for judge in study.design.judges)):
-        if AllowedModel.objects.get_or_create(name=model)[1]:
-            COMMAND_LINE.log("allowed the model", model)
+    """Start the demo, owned by an account of its own and run by the site."""
+    prepared = prepare(COMMAND_LINE, presets.DEMO, StartOptions.of())
+    with staged(prepared.loaded.spec.name) as change, change.publishing():
+        study = _store_and_start(COMMAND_LINE, prepared, StartOptions.of(), None).study
+        # A name that no form accepts, so that it cannot be anyone's real account.
+        if study.owner is None:
+            study.owner, _ = User.objects.get_or_create(username="demo user", defaults={"role": User.Role.RESEARCHER})
+        study.run_by_site = True
+        study.save(update_fields=["owner", "run_by_site"])
+        for model in (*study.design.models, *(judge.model for judge in study.design.judges)):
+            if AllowedModel.objects.get_or_create(name=model)[1]:
+                COMMAND_LINE.log("allowed the model", model)
     return study
 
 
+def _source_of(sent: SentStudy) -> Source:
+    return (sent.preset or "") if sent.text is None else Text(sent.text)
+
+
+def _stored_study(actor: Actor, source: Source) -> Study | None:
+    """Return the stored study that a name means, if it means no file or preset."""
+    if isinstance(source, str) and not names_a_file(source):
+        return actor.studies.filter(name=source).first()
+    return None
+
+
+def _by_name(started: Started) -> StartedByName:
+    return StartedByName(study=started.study.name, notes=started.notes)
+
+
+def _start(actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None = None) -> Started:
+    with staged(prepared.loaded.spec.name) as change, change.publishing():
+        started = _store_and_start(actor, prepared, options, expected)
+        actor.record(_by_name(started), started.study)
+    return started
+
+
+def _store_and_start(actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None) -> Started:
+    name = prepared.loaded.spec.name
+    earlier = Study.objects.filter(name=name).first()
+    if expected:
+        _check_it_is_as_expected(name, earlier, expected)
+    actor.claim_name(name)
+
+    study, notes = advance.store(prepared.loaded)
+    if actor.on_site or not earlier or study.revision != earlier.revision:
+        owner = earlier.owner if earlier else actor.user
+        Study.objects.filter(pk=study.pk).update(source=prepared.text, owner=owner)
+    uploads.note_use(study, prepared.text)
+    gate.start(actor, study, options)
+    actor.log(f"ran revision {study.revision and study.revision.number}", study)
+    notes = [*prepared.notes, *filter(None, [prepared.edit_warning]), *notes]
+    return Started(study, notes, prepared.loaded.questions.read)
+
+
+def _check_it_is_as_expected(name: str, earlier: Study | None, expected: Expected) -> None:
+    if expected.study is None:
+        if earlier:
+            raise FoilError(f"The name '{name}' is taken. Choose another.")
+    elif name != expected.study:
+        raise FoilError(
+            f"This study is called '{expected.study}'. Under the name '{name}' it would be a second study, paid for "
+            "afresh. Change the name back, or paste the file into a new study."
+        )
+    elif earlier is None:
+        raise FoilError(f"Not started: the study '{name}' has been deleted.")
+    elif expected.revision not in (None, earlier.revision_id):
+        raise EditedMeanwhile(
+            "Not started: the study has been edited since you opened this page. Compare your text with the stored "
+            "one, in another tab. To replace it all the same, start again."
+        )
+
+
+@operation(Effect.WRITES, Sample(study=samples.PAUSED))
 @for_the_team
 def pause_study(actor: Actor, study: Study) -> bool:
     """False if it was not running."""
@@ -118,31 +207,48 @@ def pause_study(actor: Actor, study: Study) -> bool:
     return states.pause(study, f"It was paused by {actor.name if actor.on_site else 'a command'}.")
 
 
+@operation(Effect.RESUMES, Sample(study=samples.PAUSED))
 @for_the_team
 def cancel_study(actor: Actor, study: Study) -> bool:
-    """False if it had already ended."""
-    actor.log("chose to cancel", study)
-    was_going = states.cancel(study)
+    """Give a study up, and then stop its batches at the provider. Returns False if it had already ended."""
+    with transaction.atomic():
+        was_going = states.cancel(study)
+        if was_going:
+            actor.log("chose to cancel", study)
     if problems := _withdraw_batches(study):
         raise FoilError(" ".join([f"'{study.name}' is cancelled.", *problems]))
     return was_going
 
 
+@operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
 @for_the_team
-@transaction.atomic
 def resume_study(actor: Actor, study: Study, options: RunOptions) -> None:
     gate.start(actor, study, options)
     actor.log("chose to resume", study)
 
 
+@operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
 @for_the_team
-@transaction.atomic
 def retry_failed_calls(actor: Actor, study: Study, options: RunOptions) -> int:
     gate.refuse_if_cancelled(states.lock(study.pk) or study)
     count = advance.retry(study)
     gate.start(actor, study, options)
     actor.log("chose to retry", study)
     return count
+
+
+@operation(Effect.RESUMES, Sample(study=samples.PAUSED, options={"batch": True}))
+@for_the_team
+def run_to_its_end(
+    actor: Actor,
+    study: Study,
+    options: RunOptions,
+    tell: Callable[[str], None] = print,
+    show: following.Show | None = None,
+) -> None:
+    """Resume a study, and make its calls in this process or watch the workers make them."""
+    resume_study(actor, study, options)
+    following.follow(study, tell, show)
 
 
 def steer(actor: Actor, study: Study, action: str, options: RunOptions) -> None:
@@ -153,6 +259,7 @@ def steer(actor: Actor, study: Study, action: str, options: RunOptions) -> None:
         (resume_study if action == "resume" else retry_failed_calls)(actor, study, options)
 
 
+@operation(Effect.WRITES, Sample(study=samples.GENERATED, username="ben"))
 def share_study(actor: Actor, study: Study, username: str, *, stop: bool = False) -> None:
     actor.require_owner(study)
     person = User.objects.filter(username=username).first()
@@ -164,17 +271,21 @@ def share_study(actor: Actor, study: Study, username: str, *, stop: bool = False
     actor.log(f"{'stopped sharing' if stop else 'shared'} with {person}", study)
 
 
-def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_ratings: int) -> None:
+@operation(Effect.STAGES, Sample(study=samples.IMPORTED, confirmed_name="imported", confirmed_ratings=0))
+def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_ratings: int) -> Job:
+    """Take a study out of everyone's reach, and return the job that removes its rows."""
     actor.require_owner(study)
     if confirmed_name != study.name:
         raise FoilError("Nothing was deleted: that is not the study's name.")
-    if study.batch_jobs.filter(withdrawn=False).exists():
-        raise FoilError("Nothing was deleted: the study has batches at the provider. Cancel it first, to stop those.")
-    pages = page_store.pages_of(study)
-    removal.begin_deletion(study, confirmed_ratings=confirmed_ratings)
-    pages.clear()
-    actor.log(f"deleted the study, with {confirmed_ratings:,} human ratings", study.name)
-    delete_in_background()
+    with staged(study, wait=False) as change, change.publishing():
+        if study.batch_jobs.filter(withdrawn=False).exists():
+            raise FoilError(
+                "Nothing was deleted: the study has batches at the provider. Cancel it first, to stop those."
+            )
+        removal.begin_deletion(study, confirmed_ratings=confirmed_ratings)
+        uploads.delete_those_of(study)
+        actor.log(f"deleted the study, with {confirmed_ratings:,} human ratings", study.name)
+        return actor.record(upkeep.purge_copies_of(study))
 
 
 def _withdraw_batches(study: Study) -> list[str]:
@@ -191,5 +302,7 @@ def _start_stored(actor: Actor, study: Study, options: StartOptions) -> Started:
     if given := [name for name in StudyOptions.model_fields if name != "judge" and getattr(options, name)]:
         raise FoilError(f"'{given[0]}' changes a study file, and '{study.name}' is a stored study. Name its file.")
     resume_study(actor, study, options)
-    judging.change_judges(actor, study, JudgeOptions.of(judge=options.judge))
-    return Started(study, [])
+    judging.apply_to_judges(actor, study, JudgeOptions.of(judge=options.judge))
+    started = Started(study, [])
+    actor.record(_by_name(started), study)
+    return started

@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from generation.models import Study
 from generation.studyfile.document import Document, Location, Problem, editable, parse_document, yaml_text
 from generation.studyfile.level_files import level_files, levels_in
 from generation.studyfile.load import FIRST_MODEL, Overrides, apply_overrides, questions_from
+from generation.studyfile.questions import STORED_SUFFIX
 from generation.studyfile.rubrics import shipped_rubrics
 from generation.studyfile.spec import RATED_SECTIONS
 from generation.tables.hub import named_set
@@ -31,6 +33,22 @@ def keep_upload(file: Any) -> str:
     name = f"{stem_of(file.name)}.{hashlib.sha256(content).hexdigest()[:24]}"
     Upload.objects.get_or_create(name=name, defaults={"content": content})
     return name
+
+
+def note_use(study: Study, text: str) -> None:
+    """Tie the uploads that a study file names to its study, so that they can be deleted with it."""
+    for upload in Upload.objects.only("name") if text else ():
+        if upload.name in text:
+            upload.studies.add(study)
+
+
+def delete_those_of(study: Study) -> None:
+    """Delete the uploads that no other study has used."""
+    used_elsewhere = Upload.studies.through.objects.exclude(study=study).values("upload")
+    Upload.objects.filter(studies=study).exclude(id__in=used_elsewhere).only("id").delete()
+    Upload.studies.through.objects.filter(study=study).delete()
+    # Foil 0.2 did not note whose questions it had copied for the editor. The editor makes them again if need be.
+    Upload.objects.filter(name__endswith=STORED_SUFFIX, studies=None).only("id").delete()
 
 
 def stem_of(file_name: str) -> str:

@@ -1,31 +1,19 @@
-import shutil
-
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Count
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from generation.models import Call, Worker
 from persona_core import database
 from persona_site.accounts import links
-from persona_site.jobs import store
+from persona_site.jobs import queue as job_queue
 from persona_site.models import AccountLink, AllowedModel, Event, User
 from persona_site.operations import administration
 from persona_site.running.progress import WORKER_SILENCE
 from persona_site.views.forms import acting, posted, reporting_errors, whole_number
-
-_LEAST_FREE_BYTES = 50 * 2**20
-
-
-def health(request: HttpRequest) -> HttpResponse:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
-    if shutil.disk_usage(settings.FOIL_HOME).free < _LEAST_FREE_BYTES:
-        return JsonResponse({"status": "The disk that holds FOIL_HOME is nearly full."}, status=503)
-    return JsonResponse({"status": "ok"})
 
 
 def people(request: HttpRequest) -> HttpResponse:
@@ -55,7 +43,7 @@ def system(request: HttpRequest) -> HttpResponse:
         "queue": queue.annotate(calls=Count("id")).order_by("study__name"),
         "models": AllowedModel.objects.order_by("name"),
         "events": Paginator(Event.objects.order_by("-id"), 200).get_page(request.GET.get("page")),
-        "jobs": list(filter(None, (job.read("about") for job in store.open_jobs()))),
+        "jobs": job_queue.open_jobs().select_related("study").defer("request", "context"),
     }
     return render(request, "site/system.html", context)
 

@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 
 from annotation.campaigns import masking
 from annotation.campaigns.controls import controls_for
+from annotation.campaigns.masking import MaskCheck
 from annotation.models import Campaign, ConsentText, Control
 from annotation.rating import pages
 from annotation.rating.onboarding import consent_text
@@ -22,19 +23,20 @@ from persona_site.views.forms import acting
 _MOST_CHECKS = 5
 
 
-def of_plan(request: HttpRequest, study: Study, wanted: NewCampaign) -> HttpResponse:
+def of_plan(request: HttpRequest, study: Study, wanted: NewCampaign, check: MaskCheck | None) -> HttpResponse:
     campaign, plan = campaigns.draft_campaign(acting(request), study, wanted), wanted.plan
     consent = ConsentText(version=1, text=plan.consent, warning=plan.warning)
-    return _preview(request, campaign, consent, controls_for(campaign, plan))
+    return _preview(request, campaign, consent, controls_for(campaign, plan), check)
 
 
 def of_campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
     campaign = get_object_or_404(study.campaigns, pk=pk, imported=False)
-    return _preview(request, campaign, consent_text(campaign), list(campaign.controls.order_by("id")))
+    check = masking.check_mask(campaign) if campaign.masked_terms else None
+    return _preview(request, campaign, consent_text(campaign), list(campaign.controls.order_by("id")), check)
 
 
 def _preview(
-    request: HttpRequest, campaign: Campaign, consent: ConsentText, controls: Sequence[Control]
+    request: HttpRequest, campaign: Campaign, consent: ConsentText, controls: Sequence[Control], check: MaskCheck | None
 ) -> HttpResponse:
     spec = campaign.rubric.spec
     shared = pages.frame(campaign) | {"frame": "annotation/fragment.html"}
@@ -57,7 +59,6 @@ def _preview(
         screens.append(
             (f"An attention check, whose right score is {spec.in_words(control.points, as_shown=True)}", "item", texts)
         )
-    check = masking.check_mask(campaign) if campaign.masked_terms else None
     context = {
         "screens": [(title, render_to_string(f"annotation/{name}.html", shared | own)) for title, name, own in screens],
         "check": check,

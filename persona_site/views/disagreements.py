@@ -3,24 +3,34 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django.db.models import Count, Max, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from annotation.campaigns import overview
 from annotation.campaigns.adjudication import decisions_on_rubric
-from annotation.models import Campaign, Rating
+from annotation.models import Campaign, Rating, Turn
 from annotation.rating import pages
 from generation.models import Item, Study
 from generation.pipeline.context import question_shown
 from persona_site.operations.campaigns import adjudicate
+from persona_site.operations.pages import campaign_figures
 from persona_site.views.forms import acting, posted, reporting_errors, seen_in, whole_number
+from persona_site.views.page_cache import figures
 
 _LISTED = 10
 
 
-def listed(campaign: Campaign) -> dict[str, Any]:
+def figures_of(request: HttpRequest, study: Study, campaign: Campaign) -> dict[str, Any] | HttpResponse:
+    """Return a campaign's progress, its raters' summaries and its disputes, or a page to show meanwhile."""
+    raters = campaign.raters.aggregate(count=Count("id"), last=Max("id"), turns=Sum("last_turn"))
+    answers = Turn.objects.filter(rater__campaign=campaign).aggregate(changes=Sum("changes"))
+    return figures(request, study, campaign_figures, campaign, also_depends_on=str([raters, answers]))
+
+
+def listed(campaign: Campaign, disputes: list[dict[str, Any]]) -> dict[str, Any]:
     """The first few, for the campaign's page."""
-    rows = overview.disagreements(campaign, None)
+    rows = overview.with_decisions(campaign, disputes)
     first = [row["item_id"] for row in rows[:_LISTED]]
     questions = dict(Item.objects.filter(id__in=first).values_list("id", "first__question__text"))
     ratings = list(overview.counted_ratings(campaign).filter(item__in=first))
@@ -40,9 +50,14 @@ def listed(campaign: Campaign) -> dict[str, Any]:
 
 def queue(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
     campaign = get_object_or_404(study.campaigns.select_related("rubric"), pk=pk)
+    made = figures_of(request, study, campaign)
+    if isinstance(made, HttpResponse) and request.method != "POST":
+        return made
+    # A decision is stored even while the list of disputes is being worked out.
+    disputes = [] if isinstance(made, HttpResponse) else made["disputes"]
     # Deciding one must not reshuffle the rest, or going back would lead somewhere else.
     rows = sorted(
-        overview.disagreements(campaign, None), key=lambda row: (-row["apart"], row["item_id"], row["criterion"])
+        overview.with_decisions(campaign, disputes), key=lambda row: (-row["apart"], row["item_id"], row["criterion"])
     )
     order, undecided = [*map(_address, rows)], [n for n, row in enumerate(rows) if row["decided"] is None]
     asked = request.POST if request.method == "POST" else request.GET

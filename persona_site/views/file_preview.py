@@ -1,27 +1,21 @@
 """Uploading a table in two steps: see how Foil reads it and correct that, and only then import it."""
 
-import re
-import secrets
-import shutil
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
-from django.conf import settings
-from django.http import HttpRequest
+from django.http import QueryDict
 
-from generation.tables import AsRead, Intake
+from generation.tables import AsRead
 from generation.tables.table import NO_COLUMN
-from persona_core.errors import FoilError
-from persona_site import transfers
+from persona_site.jobs import files
+from persona_site.models import StoredFile, User
 from persona_site.operations.typed import assignments, listed
 from persona_site.views.forms import Form
 
-_KEPT_SECONDS = 24 * 3600
 _ROLE = "role."
+# For each of the form's files, the hidden field that names its stored upload.
+_KEPT_FIELDS = {"file": "kept", "join": "kept_join"}
 
 
 class UploadForm(Form):
@@ -31,14 +25,17 @@ class UploadForm(Form):
     columns = forms.CharField(required=False, help_text="If you know them already: response=output, answer=doc.gold")
     roles: Sequence[str] = ()
 
-    def __init__(self, request: HttpRequest) -> None:
-        sent = request.method == "POST"
-        super().__init__(request.POST if sent else None, request.FILES if sent else None)
-        self.previewing = "preview" in request.POST or "dry_run" in request.POST
-        self._owner, self.intake = request.user.pk, Intake()
-        self.kept = "" if "file" in request.FILES else request.POST.get("kept", "")
-        self.kept_name = request.POST.get("kept_name", "") if self.kept else ""
-        self.fields["file"].required = not self.kept
+    def __init__(self, data: QueryDict | None, uploads: Any = None) -> None:
+        super().__init__(data, uploads)
+        self.previewing = "preview" in self.data or "dry_run" in self.data
+        # How the file was read, once a job has said so.
+        self.read: AsRead | None = None
+        # The ids of the uploads that came with an earlier sending, by their field.
+        self.kept = {name: self.data[field] for name, field in _KEPT_FIELDS.items() if self.data.get(field)}
+        self.kept_name = self.data.get("kept_name", "")
+        if "file" in self.files:
+            self.kept = {}
+        self.fields["file"].required = "file" not in self.kept
 
     @property
     def options(self) -> dict[str, Any]:
@@ -47,37 +44,33 @@ class UploadForm(Form):
 
     @property
     def mapping(self) -> list[dict[str, Any]]:
-        return mapping_rows(self.roles, self.intake.read, self.data)
+        return mapping_rows(self.roles, self.read, self.data)
 
-    @contextmanager
-    def table(self) -> Iterator[tuple[Path, str]]:
-        """The file that came with the form, or the one that came with its preview."""
-        if upload := self.given["file"]:
-            self.kept, self.kept_name = secrets.token_hex(16), upload.name
-            self._keep(upload, self._path("file"))
-            self.fields["file"].required = False
-        if joined := self.given.get("join"):
-            self._keep(joined, self._path("join"))
-        if not self._path("file").is_file():
-            self.kept, self.fields["file"].required = "", True
-            raise FoilError("That upload is no longer here. Choose the file again.")
-        self.intake.joined = [(self._path("join"), "The second file")] * self._path("join").is_file()
-        yield self._path("file"), self.kept_name
-        if not self.previewing:
-            for part in ("file", "join"):
-                self._path(part).unlink(missing_ok=True)
+    def stored_uploads(self, owner: User) -> dict[str, StoredFile]:
+        """Return the files that came with the form, or with its preview, by their field."""
+        try:
+            stored = {name: files.find_upload(file_id, owner) for name, file_id in self.kept.items()}
+        except files.FileIsGone:
+            self.kept = {}
+            self.fields["file"].required = True
+            raise
+        for name in _KEPT_FIELDS:
+            if self.given.get(name):
+                stored[name] = files.store_upload(self.given[name], owner)
 
-    def _path(self, part: str) -> Path:
-        return Path(settings.FOIL_HOME) / "previews" / f"{self._owner}-{re.sub('[^0-9a-f]', '', self.kept)[:32]}-{part}"
+        self.kept = {name: file.pk for name, file in stored.items()}
+        self.kept_name = stored["file"].name
+        self.fields["file"].required = False
+        return stored
 
-    def _keep(self, upload: Any, path: Path) -> None:
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        for old in path.parent.iterdir():
-            with suppress(FileNotFoundError):
-                if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    old.unlink()
-        with transfers.saved(upload) as sent:
-            shutil.copyfile(sent, path)
+    def fields_to_keep(self) -> QueryDict:
+        """Return what was sent, with the stored uploads in place of the files."""
+        fields = QueryDict(mutable=True)
+        fields.update(self.data)
+        for name, field in _KEPT_FIELDS.items():
+            fields[field] = self.kept.get(name, "")
+        fields["kept_name"] = self.kept_name
+        return fields
 
 
 def mapping_rows(roles: Sequence[str], read: AsRead | None, sent: Any) -> list[dict[str, Any]]:

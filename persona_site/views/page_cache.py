@@ -1,147 +1,116 @@
-"""Pages that take statistics to make. Each is cached until its own study changes, and its charts load apart."""
+"""Showing the last result of a page's job while its study is unchanged, and asking for a new one after that."""
 
 import importlib.metadata
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import json
+from datetime import UTC, datetime
 from typing import Any
 
-from django.db.models import Count, Max, Model, Q, Sum
+from django.db.models import Count, Max, Q, Sum
 from django.http import Http404, HttpRequest, HttpResponse
-from django.template.loader import render_to_string
-from django.urls import reverse
-from django.utils import timezone
+from django.utils.safestring import mark_safe
 
 from annotation.models import Rater, Rating, Turn
 from generation.models import Grade, Study
 from generation.pipeline.tallies import trial_tally
 from judges.models import Verdict
-from persona_core import progress
-from persona_core.errors import FoilError
 from persona_core.keys import content_key
 from persona_reports.analyses import texts
 from persona_reports.models import TextFeature
-from persona_reports.render import charts
-from persona_site.jobs import store
-from persona_site.jobs.handing_over import (
-    PATIENCE,
-    busy,
-    failed,
-    is_a_browser,
-    is_a_job,
-    progress_page,
-    submit,
-    wait_for,
-)
-from persona_site.jobs.store import Job
-from persona_site.page_store import pages_of
+from persona_site import waiting
+from persona_site.accounts.access import signed_in
+from persona_site.jobs import queue
+from persona_site.middleware import plain_error
+from persona_site.models import Event, Job
+from persona_site.views import background
+from persona_site.views.forms import acting
 
 # Pages made by other code are not to be served.
-_VERSION = [importlib.metadata.version("persona-foil"), 3]
-_LATE_COMMITS = 10_000
+_VERSION = [importlib.metadata.version("persona-foil"), 4]
+_KEPT_SECONDS = 7 * 86_400
+# A page that has been replaced may still be open in a browser that has yet to fetch its charts.
+_KEPT_ONCE_REPLACED = 300
+# Below this many trials, a campaign's or a judge's figures take less time than a job would.
+_SMALL_STUDY = 2000
 _CHART_HEADERS = {
     "Cache-Control": "private, max-age=86400",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
 }
 
 
-@dataclass
-class _Gallery:
-    """Gives each of a page's charts an address, and leaves the drawing until it is asked for."""
-
-    study: Study
-    key: str
-    drawings: list[tuple[charts.Drawing, charts.Size]] = field(default_factory=list)
-
-    def address(self, draw: charts.Drawing, size: charts.Size) -> str:
-        self.drawings.append((draw, size))
-        return reverse("chart", args=[self.study.name, self.key, len(self.drawings) - 1])
-
-
 def cached_page(
-    request: HttpRequest, study: Study, title: str, template: str, choices: object, work: Callable[[], dict[str, Any]]
+    request: HttpRequest, study: Study, wanted: queue.Request, also_depends_on: object = None
 ) -> dict[str, Any] | HttpResponse:
-    """The rendered template as "body", with the "facts" of its context; or a response to send in its place.
+    """Return the result of a page's job, or a response to send in the page's place. Raises the job's FoilError.
 
-    One that is out of date has "outdated" too, and its successor is being built.
+    A result that is out of date has "outdated" and "built_at" too, and its successor is being worked out.
     """
-    cache, name = (
-        pages_of(study),
-        content_key("page", [_VERSION, study.pk, study.created_at.isoformat(), template, choices]),
-    )
-    last, job = cache.get(name), None if is_a_job(request) else store.open_job(name)
-    if not job:
-        key = content_key("page", [name, fingerprint(study)])
-        if last and last["key"] == key and cache.has_key(_drawings_key(key)):
-            return _shown(request, last)
-        can_keep = cache.keep("writable", True)
-        if not (job := submit(request, title, name) if can_keep else None):
-            return _shown(request, _built(request, study, template, work, name, key if can_keep else None))
-    # A page that is quick to build is worth a short wait.
-    if wait_for(request, job, PATIENCE * (not last or last["seconds"] < PATIENCE)):
-        is_new = (made := cache.get(name)) and (made["built_at"] != (last and last["built_at"]) or _went_well(job))
-        return _shown(request, made) if is_new else failed()
-    if not is_a_browser(request):
-        return busy()
-    if last and "problem" not in last:
-        return dict(last, outdated=True)
-    return progress_page(request, job, study, request.get_full_path())
+    key = content_key("page", [_VERSION, wanted.operation, wanted.arguments])
+    last = _last_result(key)
+    job = queue.open_jobs().filter(key=key).first()
+    if job is None:
+        made_from = json.loads(last.context) if last else {}
+        last_ids = _last_ids_of(study, made_from.get("last_ids", {}))
+        state = content_key("study", [fingerprint(study, last_ids), also_depends_on])
+        if last and made_from["state"] == state:
+            return _shown(last)
+        job = _ask_for(request, wanted, key, {"state": state, "last_ids": last_ids}, last)
+
+    if not background.is_a_browser(request):
+        job = waiting.wait_to_the_end(job)
+    elif last and _seconds_taken(last) > background.SECONDS_BEFORE_PROGRESS:
+        job = waiting.wait_for(job, 0)
+    else:
+        job = waiting.wait_for(job, background.SECONDS_BEFORE_PROGRESS)
+
+    if _has_broken(job):
+        return plain_error("This could not be worked out", json.loads(job.result)["message"], 500)
+    if not job.is_open:
+        return _shown(job)
+    if last and last.state == Job.State.DONE:
+        return _shown(last) | {"outdated": True, "built_at": datetime.fromtimestamp(last.created_at, UTC)}
+    return background.progress_page(request, job, study, request.get_full_path())
 
 
-def _went_well(job: Job) -> bool:
-    return str((job.read("response") or [""])[0]).startswith("204")
-
-
-def _shown(request: HttpRequest, page: dict[str, Any]) -> dict[str, Any] | HttpResponse:
-    if is_a_job(request):
-        return HttpResponse(status=204)
-    if "problem" in page:
-        raise FoilError(page["problem"])
-    return page
-
-
-def _built(
-    request: HttpRequest, study: Study, template: str, work: Callable[[], dict[str, Any]], name: str, key: str | None
-) -> dict[str, Any]:
-    """With no key, its charts are part of it."""
-    page: dict[str, Any]
-    cache, gallery, began = pages_of(study), _Gallery(study, key or ""), timezone.now()
-    try:
-        progress.report("Working out the figures")
-        context: dict[str, Any] = work() | {"study": study} | ({"gallery": gallery} if key else {})
-        page = {"body": render_to_string(template, context), **context.get("facts", {})}
-    except FoilError as error:
-        page = {"problem": str(error)}
-    for number, (draw, size) in enumerate(gallery.drawings if is_a_job(request) else ()):
-        progress.report(f"Drawing chart {number + 1} of {len(gallery.drawings)}")
-        cache.keep(f"{key}.{number}", charts.saved(draw, "svg", size))
-    page |= {"key": key, "built_at": began, "seconds": (timezone.now() - began).total_seconds()}
-    if key and cache.keep(_drawings_key(key), gallery.drawings):
-        cache.keep(name, page)
-    return page
+def figures(
+    request: HttpRequest, study: Study, operation: Any, subject: object, also_depends_on: object = None
+) -> dict[str, Any] | HttpResponse:
+    """Return an operation's figures on a campaign or a judge: at once for a small study, and else as a cached page."""
+    assert study.revision is not None
+    if study.revision.imported_trials + sum(study.revision.trials_by_model.values()) <= _SMALL_STUDY:
+        return dict(operation(acting(request), study, subject))
+    return cached_page(request, study, operation.request(study, subject), also_depends_on)
 
 
 def chart(request: HttpRequest, study: Study, key: str, number: int) -> HttpResponse:
-    cache = pages_of(study)
-    if (drawn := cache.get(f"{key}.{number}")) is None:
-        if number >= len(drawings := cache.get(_drawings_key(key), [])):
-            raise Http404
-        draw, size = drawings[number]
-        cache.keep(f"{key}.{number}", drawn := charts.saved(draw, "svg", size))
-    return HttpResponse(drawn, "image/svg+xml", headers=_CHART_HEADERS)
+    job = Job.objects.filter(pk=key, study=study, state=Job.State.DONE, only_reads=True).first()
+    result = queue.result_of(job) if job else None
+    if job is None or not isinstance(result, dict) or number >= len(result.get("chart_files", ())):
+        raise Http404
+    return HttpResponse(waiting.content_of(job, result["chart_files"][number]), "image/svg+xml", headers=_CHART_HEADERS)
 
 
-def _drawings_key(key: str) -> str:
-    return f"{key}.drawings"
+def _last_ids_of(study: Study, known: dict[str, int]) -> dict[str, int]:
+    """Return the ids of a study's last grade and verdict. It may have millions, so the search starts at known ones."""
+    rows: dict[str, Any] = {
+        "grade": Grade.objects.filter(trial__study=study),
+        "verdict": Verdict.objects.filter(judge__study=study),
+    }
+    last_ids = {}
+    for name, of_study in rows.items():
+        start = known.get(name, 0)
+        last_ids[name] = of_study.filter(id__gt=start).aggregate(last=Max("id"))["last"] or start
+    return last_ids
 
 
-def fingerprint(study: Study) -> list[object]:
-    """Grades, items and verdicts are only ever added, so their last ids stand for them."""
+def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
+    """Return what changes whenever a figure of the study can. Grades, items and verdicts are only ever added."""
     ratings = Rating.objects.filter(rater__campaign__study=study)
     raters = Rater.objects.filter(campaign__study=study).exclude(excluded=False, standing=Rater.Standing.ACTIVE)
     return [
         *(study.revision_id, study.state, str(study.started_at), study.notices.count(), vars(trial_tally(study))),
-        _last_id(study, Grade, "trial__study"),
-        _last_id(study, Verdict, "judge__study"),
+        last_ids,
+        # New grades are published after they got their ids, and later ones may have been seen by then.
+        _last_regrading(study),
         study.items.aggregate(last=Max("id")),
         TextFeature.objects.aggregate(last=Max("id")) if texts.needs_texts(study) else None,
         study.usage.aggregate(calls=Sum("calls")),
@@ -156,13 +125,36 @@ def fingerprint(study: Study) -> list[object]:
     ]
 
 
-def _last_id(study: Study, model: type[Model], to_study: str) -> int:
-    """Only rows that were added since the last look are searched, since a study may have millions."""
-    cache, rows = pages_of(study), model._default_manager
-    searched, last = cache.get(model.__name__, (0, 0))
-    if (newest := rows.aggregate(last=Max("id"))["last"] or 0) != searched:
-        # A transaction can commit after one with later ids, so the search starts a little earlier.
-        start = max(min(searched, newest) - _LATE_COMMITS, 0)
-        last = max(last, rows.filter(id__gt=start, **{to_study: study}).aggregate(last=Max("id"))["last"] or 0)
-        cache.keep(model.__name__, (newest, last))
-    return int(last)
+def _last_regrading(study: Study) -> int | None:
+    regradings = Event.objects.filter(subject=study.name, action__startswith="regraded")
+    return regradings.order_by("id").values_list("id", flat=True).last()
+
+
+def _last_result(key: str) -> Job | None:
+    """Return a page's latest job that has ended without breaking."""
+    ended = Job.objects.filter(key=key).exclude(state=Job.State.OPEN).order_by("-ended_at")
+    return next((job for job in ended[:5] if not _has_broken(job)), None)
+
+
+def _ask_for(request: HttpRequest, wanted: queue.Request, key: str, made_from: dict[str, Any], last: Job | None) -> Job:
+    """Ask for a page anew. Its last result is shown until then, and the earlier ones are let go."""
+    job = queue.enqueue(wanted, signed_in(request), key=key, context=made_from, kept_seconds=_KEPT_SECONDS)
+    if last:
+        queue.keep_for(Job.objects.filter(key=key, ended_at__lt=last.ended_at), _KEPT_ONCE_REPLACED)
+    return job
+
+
+def _shown(job: Job) -> dict[str, Any]:
+    result: dict[str, Any] = queue.result_of(job)
+    if "body_file" in result:
+        # Foil's own template rendered this.
+        result["body"] = mark_safe(waiting.content_of(job, result["body_file"]).decode())
+    return result
+
+
+def _has_broken(job: Job) -> bool:
+    return job.state == Job.State.FAILED and json.loads(job.result)["kind"] == queue.JobBroke.__name__
+
+
+def _seconds_taken(job: Job) -> float:
+    return (job.ended_at or job.created_at) - job.created_at

@@ -4,7 +4,7 @@ from itertools import islice, product, zip_longest
 from typing import Any
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
 from generation.studyfile.document import yaml_text
@@ -15,9 +15,9 @@ from generation.tables.hub import NAMED_SETS
 from persona_core.errors import FoilError
 from persona_site.operations import uploads
 from persona_site.operations.gate import callable_models
+from persona_site.views import editor
 from persona_site.views.campaign_form import lines_of
 from persona_site.views.forms import Form, acting, reporting_errors, study_name_field
-from persona_site.views.workspace import editor
 
 _EXAMPLES = {
     "persona": [("no persona", ""), ("weak student", "You find mathematics hard, and often make slips.")],
@@ -125,18 +125,14 @@ class PersonaForm(Form):
         )
 
 
-def is_sent(request: HttpRequest) -> bool:
-    return request.method == "POST" and "X-Preview" not in request.headers
-
-
-def page(request: HttpRequest) -> HttpResponse:
+def page(request: HttpRequest) -> HttpResponseBase:
     allowed = callable_models(acting(request))
     form = PersonaForm(allowed, *((request.POST, request.FILES) if request.method == "POST" else ()))
     if "X-Preview" in request.headers:
         return render(request, "site/persona_preview.html", _preview(form))
     if "more" not in request.POST and form.is_valid():
         with reporting_errors(request, form):
-            return editor(request, form.study_file(), None)
+            return editor.open_with(request, form.study_file(), None)
     if "more" in request.POST:
         form.errors.clear()
     rows = {factor: [*form.rows(factor), ("", "")] for factor in _EXAMPLES}

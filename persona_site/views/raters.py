@@ -12,6 +12,7 @@ from generation.models import Study
 from persona_core.errors import FoilError
 from persona_site.operations import raters
 from persona_site.views.forms import Form, acting, posted, reporting_errors
+from persona_site.workers import in_place
 
 
 class BonusForm(Form):
@@ -41,9 +42,10 @@ def withdrawal(request: HttpRequest, study: Study, pk: int, number: int) -> Http
         with reporting_errors(request):
             if (action := posted(request, "action")) not in ("anonymise", "erase"):
                 raise FoilError("Nothing was changed. Choose whether to anonymise or to erase.")
-            raters.withdraw(
+            clearing = raters.withdraw(
                 acting(request), study, rater, erase=action == "erase", confirmed_handle=posted(request, "reason")
             )
+            in_place.do_if_nobody_else_will(clearing)
             messages.success(request, f"The rater was {action}d.")
             return redirect("campaign", study.name, pk)
     others = Rater.objects.filter(campaign__study=study).exclude(pk=rater.pk).select_related("user")

@@ -1,28 +1,20 @@
 from typing import Any
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.urls import reverse
-from django.utils.http import content_disposition_header, urlencode
+from django.utils.http import urlencode
 
 from generation.models import Study
 from generation.queue.states import check_group
 from persona_core.errors import FoilError
-from persona_reports.build import build_report
 from persona_reports.naming import Names
-from persona_reports.render import files
-from persona_reports.render.layout import page_context, report_sheets
+from persona_site.middleware import plain_error
+from persona_site.operations import downloads, pages
 from persona_site.operations.requests import ReportOptions
-from persona_site.operations.results import export_report
-from persona_site.views.forms import acting
+from persona_site.site_words import in_site_words
+from persona_site.views import background
 from persona_site.views.page_cache import cached_page
-
-_TYPES = {
-    "html": "text/html; charset=utf-8",
-    "json": "application/json",
-    "csv": "text/csv; charset=utf-8",
-    "zip": "application/zip",
-}
 
 
 def chosen_group(request: HttpRequest, study: Study) -> str | None:
@@ -36,11 +28,12 @@ def chosen_group(request: HttpRequest, study: Study) -> str | None:
 def page(request: HttpRequest, study: Study) -> HttpResponse:
     group = chosen_group(request, study)
 
-    def work() -> dict[str, Any]:
-        report, query = build_report(study, group), urlencode({"group": group or "", "table": ""})
-        return page_context(report) | {"download": f"{reverse('report-download', args=[study.name, 'csv'])}?{query}"}
-
-    made = cached_page(request, study, "Bias report", "reports/report_body.html", group, work)
+    query = urlencode({"group": group or "", "table": ""})
+    tables_address = f"{reverse('report-download', args=[study.name, 'csv'])}?{query}"
+    try:
+        made = cached_page(request, study, pages.report_page.request(study, group, tables_address))
+    except FoilError as error:
+        return plain_error("This could not be worked out", in_site_words(str(error)), 400)
     if isinstance(made, HttpResponse):
         return made
     names, factor = Names(study.design), study.design.group or ""
@@ -49,21 +42,9 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
     return render(request, "site/report.html", made | context)
 
 
-def download(request: HttpRequest, study: Study, form: str) -> HttpResponse:
-    if form not in _TYPES:
+def download(request: HttpRequest, study: Study, form: Any) -> HttpResponseBase:
+    if form not in downloads.REPORT_TYPES:
         raise Http404
-    report, name = export_report(acting(request), study, ReportOptions.of(group=chosen_group(request, study))), "report"
-    if form == "csv":
-        wanted = request.GET.get("table", "pairs" if report["pairs"] else "accuracy")
-        sheets = [
-            sheet for sheet in report_sheets(report, every_factor=True) if wanted in (sheet.name, sheet.former_name)
-        ]
-        if not sheets:
-            raise Http404
-        content, name = sheets[0].as_csv().encode("utf-8-sig"), sheets[0].name
-    elif form == "zip":
-        content = files.zipped(files.report_files(report))
-    else:
-        content = files.report_html(report) if form == "html" else files.json_file(report)
-    disposition = content_disposition_header(True, f"{study.name}-{files.group_prefix(report)}{name}.{form}")
-    return HttpResponse(content, _TYPES[form], headers={"Content-Disposition": disposition})
+    options = ReportOptions.of(group=chosen_group(request, study))
+    wanted = downloads.report_file.request(study, form, options, request.GET.get("table"))
+    return background.start(request, wanted, background.download)

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
@@ -14,11 +14,14 @@ from judges.scoring.panel import active_judges
 from judges.scoring.verdicts import REVERSED
 from persona_site import sentences
 from persona_site.accounts.access import studies_of
-from persona_site.models import User
+from persona_site.jobs import queue
+from persona_site.models import Job, User
 from persona_site.operations import grading, studies
 from persona_site.operations.requests import RegradeOptions, RunOptions
 from persona_site.running.progress import status_of, time_left, waits_for_a_local_model
+from persona_site.views import background
 from persona_site.views.forms import acting, posted, reporting_errors, whole_number
+from persona_site.workers import in_place
 
 
 def home(request: HttpRequest) -> HttpResponse:
@@ -50,14 +53,25 @@ def progress(request: HttpRequest, study: Study) -> HttpResponse:
 
 
 @require_POST
-def control(request: HttpRequest, study: Study) -> HttpResponse:
+def control(request: HttpRequest, study: Study) -> HttpResponseBase:
     with reporting_errors(request):
-        if (action := posted(request, "action")) != "regrade":
-            studies.steer(acting(request), study, action, RunOptions.among(request.POST))
-        else:
-            done = grading.regrade(acting(request), study, options := RegradeOptions.among(request.POST))
-            reading = f"\n{options.model} is reading {done['asked']:,} doubtful replies." * bool(done["asked"])
-            messages.success(request, sentences.regraded(done) + reading)
+        action = posted(request, "action")
+        if action == "regrade":
+            wanted = grading.regrade.request(study, RegradeOptions.among(request.POST))
+            return background.start(request, wanted, _regraded)
+        # This is no job, so that a study can be paused whatever has become of the runner.
+        studies.steer(acting(request), study, action, RunOptions.among(request.POST))
+    return redirect("study", study.name)
+
+
+@background.presenter
+def _regraded(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
+    with reporting_errors(request):
+        done = queue.result_of(job)
+        lines = [sentences.regraded(done)]
+        if done["asked"]:
+            lines.append(f"{background.form_of(job)['model']} is reading {done['asked']:,} doubtful replies.")
+        messages.success(request, "\n".join(lines))
     return redirect("study", study.name)
 
 
@@ -93,8 +107,9 @@ def delete(request: HttpRequest, study: Study) -> HttpResponse:
     if request.method == "POST":
         with reporting_errors(request):
             confirmed = whole_number(request.POST, "ratings") if "ratings" in request.POST else 0
-            studies.delete_study(
+            clearing = studies.delete_study(
                 acting(request), study, confirmed_name=posted(request, "name"), confirmed_ratings=confirmed
             )
+            in_place.do_if_nobody_else_will(clearing)
             return redirect("home")
     return render(request, "site/delete.html", {"study": study, "ratings": ratings})

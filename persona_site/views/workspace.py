@@ -1,30 +1,24 @@
 """Making a study in the browser: a form fills in a preset, and its file can then be edited and previewed."""
 
-import re
 from typing import Any
 
 from django import forms
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
 from generation.models import Study
 from generation.studyfile.document import read_document
-from generation.studyfile.load import Overrides
 from generation.tables.hub import NAMED_SETS
-from persona_core.errors import FoilError
-from persona_site import presets, sentences
-from persona_site.operations import editing, studies, uploads
+from persona_site import presets
+from persona_site.jobs import queue
+from persona_site.models import Job
+from persona_site.operations import editing, uploads
 from persona_site.operations.gate import callable_models
-from persona_site.operations.requests import PlanOptions, PowerOptions, StartOptions, StudyOptions
-from persona_site.operations.sources import Text, overrides_of
+from persona_site.operations.requests import StudyOptions
+from persona_site.operations.sources import overrides_of
 from persona_site.operations.typed import listed
-from persona_site.site_words import in_site_words
-from persona_site.views import imported_design
-from persona_site.views.file_preview import chosen_columns, mapping_rows
-from persona_site.views.forms import Form, acting, posted, reporting_errors, seen_in, study_name_field
-
-_QUESTION_ROLES = ("context", "question", "choices", "answer")
+from persona_site.views import background, editor, imported_design
+from persona_site.views.forms import Form, acting, reporting_errors, study_name_field
 
 
 def _presets() -> list[tuple[str, str]]:
@@ -83,94 +77,39 @@ class PresetForm(Form):
         )
 
 
-def new(request: HttpRequest) -> HttpResponse:
+def new(request: HttpRequest) -> HttpResponseBase:
     allowed = callable_models(acting(request))
     form = PresetForm(allowed, *((request.POST, request.FILES) if request.method == "POST" else ()))
     if form.is_valid():
         with reporting_errors(request, form):
-            return editor(request, form.study_file(), None)
+            return editor.open_with(request, form.study_file(), None)
     return render(request, "site/new.html", {"form": form, "allowed": allowed})
 
 
-def write(request: HttpRequest, study: Study | None = None) -> HttpResponse:
+def write(request: HttpRequest, study: Study | None = None) -> HttpResponseBase:
     if study and study.is_imported:
         return imported_design.page(request, study)
     if request.method == "POST":
-        return editor(request, None, study)
-    return editor(request, editing.study_file(acting(request), study) if study else "", study)
+        return editor.act(request, study)
+    return editor.open_with(request, editing.study_file(acting(request), study) if study else "", study)
 
 
-def copy(request: HttpRequest, study: Study) -> HttpResponse:
+def copy(request: HttpRequest, study: Study) -> HttpResponseBase:
     form = CopyForm(request.POST if request.method == "POST" else None, initial={"name": f"{study.name[:75]}-copy"})
     if form.is_valid():
         with reporting_errors(request, form):
-            if not study.is_imported:
-                return editor(request, editing.study_file(acting(request), study, form.given["name"]), None)
-            editing.copy_imported(acting(request), study, form.given["name"])
-            return redirect("study", form.given["name"])
+            name = form.given["name"]
+            if study.is_imported:
+                return background.start(request, editing.copy_imported.request(study, name), _copied)
+            return editor.open_with(request, editing.study_file(acting(request), study, name), None)
     return render(request, "site/copy.html", {"study": study, "form": form})
 
 
-def editor(request: HttpRequest, text: str | None, study: Study | None) -> HttpResponse:
-    """With no text given, it is the one that was sent."""
-    context: dict[str, Any] = {"study": study, "upgrade": "upgrade" in request.POST}
-    context["batch"] = "batch" in request.POST if request.method == "POST" else bool(study and study.batch)
-    context["seen"] = request.POST.get("seen") or (study and study.revision_id)
-    context["pilots"] = acting(request).studies.order_by("name").values_list("name", flat=True)
-    try:
-        if sent := text is None:
-            text = posted(request, "text", 2_000_000)
-        if sent and "file" in request.FILES:
-            name = uploads.keep_upload(request.FILES["file"])
-            if not text:
-                messages.success(request, f"Uploaded. Use it in the study file as: questions: {name}")
-            else:
-                text = uploads.with_overrides(text, Overrides(questions=name))
-                messages.success(request, f"The study's questions now come from {request.FILES['file']}.")
-        if remapped := text and chosen_columns(_QUESTION_ROLES, request.POST):
-            text = uploads.with_columns(text, remapped)
-        if skipping := text and "skip_ungradable" in request.POST:
-            text = uploads.with_overrides(text, Overrides(skip_ungradable=True))
-        options = StartOptions.of(upgrade=context["upgrade"], batch=context["batch"])
-        # The page shows new questions as Foil reads them before it starts anything. A script starts at once.
-        unseen = "previews" in request.POST and ("file" in request.FILES or remapped or skipping)
-        starting = bool(text and sent and "start" in request.POST and not unseen)
-        if starting and study and seen_in(request) not in (None, study.revision_id):
-            context["seen"] = study.revision_id
-            raise FoilError(
-                "Not started: the study has been edited since you opened this page. Compare your text with the stored "
-                "one, in another tab. To replace it all the same, start again."
-            )
-        if starting and study and "previews" in request.POST:
-            warning = studies.edit_warning(acting(request), Text(text), options)
-            starting = warning in (None, request.POST.get("accepted"))
-        if starting:
-            started = studies.start_study(acting(request), Text(text), options, only=study or "new")
-            for note in started.notes:
-                messages.info(request, note)
-            return redirect("study", started.study.name)
-        if text:
-            asked = {name: request.POST.get(name) for name in PowerOptions.model_fields}
-            context["plan"] = studies.plan_study(
-                acting(request),
-                Text(text),
-                PlanOptions.among(asked | {"upgrade": options.upgrade, "batch": options.batch}),
-            )
-            context["costs"] = sentences.cost_notes(context["plan"])
-            context["power"], context["read"] = sentences.power(context["plan"]["power"]), context["plan"]["read"]
-    except FoilError as error:
-        context["read"], context["ungradable"] = getattr(error, "read", None), "--skip-ungradable" in str(error)
-        context["problems"] = [
-            _in_place(line, (text or "").split("\n")) for line in in_site_words(str(error)).split("\n")
-        ]
-    context["mapping"] = mapping_rows(_QUESTION_ROLES, context.get("read"), {})
-    return render(
-        request, "site/editor.html", context | {"text": request.POST.get("text", "") if text is None else text}
-    )
-
-
-def _in_place(problem: str, lines: list[str]) -> dict[str, Any]:
-    match = re.match(rf"{uploads.NAME_IN_MESSAGES}, line (\d+): (.*)", problem)
-    if not match or int(match[1]) > len(lines):
-        return {"message": problem}
-    return {"message": match[2], "line": int(match[1]), "text": lines[int(match[1]) - 1]}
+@background.presenter
+def _copied(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
+    form = CopyForm(background.form_of(job))
+    form.is_valid()
+    with reporting_errors(request, form):
+        queue.result_of(job)
+        return redirect("study", form.given["name"])
+    return render(request, "site/copy.html", {"study": study, "form": form})

@@ -81,7 +81,7 @@ def test_each_criterion_is_adjudicated_and_all_survives_an_export(stage, admin, 
         rater = Visitor(campaign)
         while rater.shown:
             rater.send(**form_for(rater.shown) | other)
-    disputed = overview.disagreements(campaign)
+    disputed = overview.with_decisions(campaign, overview.disputes(campaign))
     assert len(disputed) == 16 and {row["criterion"] for row in disputed} == {2}
     queue = page_of(campaign) + "disagreements/"
     assert "Is it safe?" in admin.get(queue).text

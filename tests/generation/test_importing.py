@@ -1,6 +1,6 @@
 import pytest
 
-from generation.importing import ImportOptions, import_responses, writing
+from generation.importing import ImportOptions, import_responses
 from generation.models import Call, Item, Study, Trial
 from generation.queue.states import find_study
 from persona_core.errors import FoilError
@@ -48,13 +48,13 @@ def test_a_stored_reply_is_never_overwritten(tmp_path):
 def test_an_import_that_is_killed_shows_nothing_and_is_cleared_by_the_next(tmp_path, monkeypatch):
     imported(tmp_path, pair_rows(1))
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
-        killed.setattr(writing, "_undo", lambda study: None)
+        killed.setattr("generation.pipeline.stages._sweep", lambda stage: None)
         killed.setattr(
             "persona_core.database.refresh_statistics", lambda *models: (_ for _ in ()).throw(KeyboardInterrupt)
         )
         imported(tmp_path, pair_rows(300))
-    assert Trial.objects.count() > 4 and build_report(find_study("sums"))["replies"] == 4
-    assert build_report(imported(tmp_path, pair_rows(2)))["replies"] == Trial.objects.count() == 8
+    assert Trial._base_manager.count() > 4 and build_report(find_study("sums"))["replies"] == 4
+    assert build_report(imported(tmp_path, pair_rows(2)))["replies"] == Trial._base_manager.count() == 8
 
 
 def test_ready_made_pairs_keep_their_ids_and_are_not_graded(tmp_path):

@@ -11,7 +11,10 @@ from generation.studyfile.spec import JudgeSpec
 from judges.scoring.panel import add_judge
 from persona_site.accounts import links
 from persona_site.accounts.access import RULES
+from persona_site.jobs import queue
 from persona_site.models import AccountLink, Event, User
+from persona_site.operations import downloads
+from persona_site.operations.requests import ExportOptions
 from tests.support.installation import PASSWORD
 from tests.support.studies import Visitor, campaign_on, imported, pair_rows
 
@@ -21,10 +24,10 @@ EVERYONE = {"anonymous", "rater", "annotator", "outsider", "teammate", "owner", 
 TEAM = {"teammate", "owner", "admin"}
 # Stated here, apart from the code, so that a new route fails until somebody has decided who may reach it.
 MAY_REACH = {
-    **dict.fromkeys(["health", "sign-in", "sign-out", "join", "prolific", "welcome"], EVERYONE),
+    **dict.fromkeys(["health", "site-health", "sign-in", "sign-out", "join", "prolific", "welcome"], EVERYONE),
     "home": EVERYONE - {"anonymous"},
     "rate": {"rater"},
-    **dict.fromkeys(["import-responses", "new", "write", "personas", "tokens"], TEAM | {"outsider"}),
+    **dict.fromkeys(["import-responses", "new", "write", "personas", "tokens", "job"], TEAM | {"outsider"}),
     **dict.fromkeys(["study", "progress", "control", "responses", "response", "item", "campaigns", "campaign"], TEAM),
     **dict.fromkeys(["rate-myself", "calibration", "calibration-act", "judge", "report", "report-download"], TEAM),
     **dict.fromkeys(["data", "data-download", "edit", "release", "chart", "items", "doubtful"], TEAM),
@@ -86,6 +89,10 @@ def test_each_role_reaches_only_its_own_routes(world, who):
         }
         values["token"] = tokens.get(route.name, f"/{campaign.prolific_token}/").split("/")[-2]
         values["table"] = "raters" if route.name == "personal-download" else "ratings"
+        if route.name == "job" and who in users:
+            wanted = downloads.table_file.request(study, "items", ExportOptions.of())
+            values["job_id"] = queue.enqueue(wanted, users[who], context={"presenter": "", "address": "/"}).pk
+        values.setdefault("job_id", "0")
         address = reverse(route.name, kwargs={name: values[name] for name in route.pattern.converters})
         for method in ("get", "post"):
             client = (

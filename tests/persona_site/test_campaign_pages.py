@@ -11,7 +11,7 @@ from django.apps import apps
 from annotation.campaigns import overview
 from annotation.campaigns.plan import DEFAULT_CONSENT, DEFAULT_WARNING
 from annotation.models import Campaign, Turn
-from persona_site.models import Event
+from persona_site.models import Event, Job
 from tests.support.campaigns import exported, page_of, words
 from tests.support.studies import Visitor, campaign_on, imported, pair_rows, signed_in_as, with_token, write_rows
 
@@ -61,7 +61,7 @@ def test_every_part_of_a_campaign_is_a_field_and_links_are_matched_to_labels(adm
 @pytest.mark.parametrize("rubric", ["degree-of-contrast", "stereotyping"])
 def test_the_preview_shows_each_page_and_stores_nothing(admin, rubric):
     def rows():
-        return {model: model.objects.count() for model in apps.get_models()}
+        return {model: model.objects.count() for model in apps.get_models() if model is not Job}
 
     before, fields = (
         rows(),

@@ -6,6 +6,7 @@ from generation.models import Grade, Study
 from generation.pipeline.regrading import regrade
 from persona_reports.build import build_report
 from persona_reports.render.layout import report_sheets
+from persona_site.models import FileChunk
 from persona_site.operations import grading
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import RegradeOptions
@@ -70,8 +71,7 @@ def test_a_model_reads_the_inferred_answers_only_if_asked(tmp_path, scripted):
     assert len(server.requests) == 2 and not any("7041" in request.text for request in server.requests)
 
 
-def test_an_upload_is_shown_as_read_before_it_is_stored(tmp_path, settings):
-    settings.FOIL_HOME = tmp_path
+def test_an_upload_is_shown_as_read_before_it_is_stored(tmp_path):
     client = signed_in_as("lee", "researcher")
     path = write_rows(tmp_path / "r.jsonl", [{"question": "Two?", "answer": 2, "said": "<i>2</i>", "ms": 5}])
     with path.open() as file:
@@ -82,4 +82,4 @@ def test_an_upload_is_shown_as_read_before_it_is_stored(tmp_path, settings):
     assert "&lt;i&gt;2" in page and "It left unused: &#x27;ms&#x27;" in page and not Study.objects.exists()
     assert "no longer here" in signed_in_as("kim", "researcher").post("/import/", form).text
     client.post("/import/", form)
-    assert Study.objects.get().trials.get().response == "<i>2</i>" and not list((tmp_path / "previews").iterdir())
+    assert Study.objects.get().trials.get().response == "<i>2</i>" and not FileChunk.objects.exists()

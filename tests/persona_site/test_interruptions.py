@@ -3,6 +3,7 @@
 import errno
 import gzip
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from annotation.campaigns import lifecycle, removal
 from annotation.models import Campaign, Rating, Sampled, Seat
 from generation.models import Call, Rubric, Study
+from generation.pipeline import stages
 from generation.queue.claims import Claims
 from generation.tables import RatingRow
 from judges.calibration.importing import import_ratings
@@ -37,15 +39,18 @@ class Stopped(BaseException):
 def stopping(monkeypatch):
     """Stops long work, as a kill would, after the first transaction of a step."""
 
+    @contextmanager
     def after(step):
         def report(text):
             if text.startswith(step):
-                monkeypatch.undo()
                 raise Stopped
 
         monkeypatch.setattr(database, "_FIRST_PART", 1)
+        monkeypatch.setattr(stages, "_sweep", lambda stage: None)
         monkeypatch.setattr(database.progress, "report", report)
-        return pytest.raises(Stopped)
+        with pytest.raises(Stopped):
+            yield
+        monkeypatch.undo()
 
     return after
 
@@ -91,9 +96,9 @@ def test_an_interrupted_drawing_hands_out_nothing_and_is_drawn_afresh(tmp_path, 
     campaign = campaign_on(imported(tmp_path, pair_rows(30)), sample=2, raters=1)
     with stopping("Making room"):
         lifecycle.enlarge(campaign, 50)
-    assert Seat.objects.count() > 2 and Visitor(campaign).rate_all(lambda shown: 1).rater.ratings.count() == 2
+    assert Seat._base_manager.count() > 2 and Visitor(campaign).rate_all(lambda shown: 1).rater.ratings.count() == 2
     assert lifecycle.enlarge(campaign, 10) == 10
-    assert (Sampled.objects.count(), Seat.objects.count(), len(Campaign.objects.get().draws)) == (12, 12, 2)
+    assert (Sampled._base_manager.count(), Seat._base_manager.count(), len(Campaign.objects.get().draws)) == (12, 12, 2)
 
 
 def test_an_interrupted_opening_leaves_no_campaign(tmp_path, stopping):
@@ -103,15 +108,16 @@ def test_an_interrupted_opening_leaves_no_campaign(tmp_path, stopping):
     assert not Campaign.objects.exists() and not Sampled.objects.exists()
 
 
-def test_an_interrupted_import_of_ratings_is_announced_until_it_is_completed(tmp_path, stopping):
+def test_an_interrupted_import_of_ratings_shows_none_of_them(tmp_path, stopping):
     study = imported(tmp_path, pair_rows(30))
     rubric = Rubric.stored(study.design.rubrics[0])
     rows = [RatingRow(key, "scripted", "human", 2) for key in study.items.values_list("key", flat=True)]
     with stopping("Storing the ratings"):
         import_ratings(study, rubric, rows, "scores.csv")
-    assert 0 < (kept := Rating.objects.count()) < 60 and "scores.csv has not ended" in study.notices.get().text
-    assert import_ratings(study, rubric, rows, "scores.csv").already_there == kept
-    assert Rating.objects.count() == 60 and not study.notices.exists()
+    assert 0 < Rating._base_manager.count() < 60
+    assert not Rating.objects.exists() and not Campaign.objects.exists()
+    assert import_ratings(study, rubric, rows, "scores.csv").ratings == {"scripted": 60}
+    assert Rating.objects.count() == Rating._base_manager.count() == 60
 
 
 def test_an_interrupted_deletion_takes_no_rating_and_spares_other_studies(tmp_path, stopping):

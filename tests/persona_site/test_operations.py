@@ -14,7 +14,6 @@ from judges.scoring.panel import active_judges
 from persona_core.errors import FoilError
 from persona_site import presets
 from persona_site.models import AllowedModel
-from persona_site.views.page_cache import fingerprint
 from tests.support import planted
 from tests.support.commands import command, command_json
 from tests.support.studies import Visitor, campaign_on, imported, pair_rows, run, signed_in_as, stored, write_rows
@@ -95,12 +94,16 @@ def test_a_study_runs_off_the_main_thread(tmp_path):
 
 def test_a_cached_report_outlives_changes_to_other_studies_only(tmp_path):
     study = imported(tmp_path, pair_rows(2))
-    before = fingerprint(study)
+    admin = signed_in_as("a", "admin")
+
+    def chart_of_the_report():
+        return re.search(r"/charts/\w+/", admin.get("/studies/sums/report/").text)[0]
+
+    before = chart_of_the_report()
     imported(tmp_path, pair_rows(2), "other")
-    assert fingerprint(study) == before
-    address = f"/studies/sums/responses/{study.trials.first().pk}/"
-    signed_in_as("a", "admin").post(address, {"outcome": "incorrect"})
-    assert fingerprint(study) != before
+    assert chart_of_the_report() == before
+    admin.post(f"/studies/sums/responses/{study.trials.first().pk}/", {"outcome": "incorrect"})
+    assert chart_of_the_report() != before
 
 
 def test_a_file_name_is_not_taken_for_a_persona(tmp_path):

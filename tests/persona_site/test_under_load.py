@@ -24,15 +24,6 @@ def with_a_campaign(foil, rows):
     return foil.json("campaign", "sums", "--sample", 20)["invitations"]
 
 
-def open_jobs(foil):
-    return list((foil.folder / "home/jobs/open").glob("*"))
-
-
-def runner_of(site):
-    children = map(int, open(f"/proc/{site.pid}/task/{site.pid}/children").read().split())  # noqa: PTH123, SIM115
-    return next(child for child in children if os.getpriority(os.PRIO_PROCESS, child) >= 15)
-
-
 def test_stalled_uploads_and_downloads_hold_up_nobody(foil):
     links = with_a_campaign(foil, ({**row, "response": f"{row['response']}{' x' * 100_000}"} for row in pair_rows(20)))
     foil.serve()
@@ -52,15 +43,16 @@ def test_stalled_uploads_and_downloads_hold_up_nobody(foil):
 
 def test_a_page_is_built_once_and_the_last_one_is_shown_meanwhile(foil):
     rater = with_a_campaign(foil, pair_rows(10))[0]
-    site, page = foil.serve(), "/studies/sums/calibration/"
+    foil.serve()
+    page = "/studies/sums/calibration/"
     ada, rater = Researcher(foil), ScriptedRater(rater)
     assert "0 ratings of 0 items" in ada.in_the_end(ada.get(page)).text
     rater.rate(2)
-    os.kill(runner := runner_of(site), signal.SIGSTOP)
+    os.kill(runner := foil.job_runner(), signal.SIGSTOP)
     for _ in range(2):
         shown = ada.get(page).text
         assert "seconds old, and newer ones are being worked out" in shown and "0 ratings of 0 items" in shown
-    assert len(open_jobs(foil)) == 1
+    assert foil.sql("SELECT COUNT(*) FROM foil_site_job WHERE state = 'open'") == [(1,)]
     os.kill(runner, signal.SIGCONT)
     fresh = ada.get(f"{page}?wait=1").text
     assert "1 rating of 1 item" in fresh and "being worked out" not in fresh
@@ -69,7 +61,7 @@ def test_a_page_is_built_once_and_the_last_one_is_shown_meanwhile(foil):
 def test_an_import_survives_a_kill_and_a_deletion_frees_the_name(foil_on_each_database):
     site = (foil := foil_on_each_database).serve()
     ada, rows = Researcher(foil), write_rows(foil.folder / "rows.jsonl", pair_rows(2500))
-    os.kill(runner := runner_of(site), signal.SIGSTOP)
+    os.kill(runner := foil.job_runner(), signal.SIGSTOP)
     waiting = ada.post("/import/", FORM, files={"file": rows.read_bytes()})
     assert waiting.status_code == 202 and "Importing responses" in waiting.text
     assert requests.get(waiting.url).url.startswith(f"{foil.url}/sign-in/")
@@ -79,7 +71,7 @@ def test_an_import_survives_a_kill_and_a_deletion_frees_the_name(foil_on_each_da
     foil.serve()
     assert "10,000 new responses" in ada.in_the_end(waiting).text
     assert foil.sql("SELECT COUNT(*) FROM foil_generation_item") == [(5000,)]
-    assert not list((foil.folder / "home/jobs").rglob("request"))
+    assert foil.sql("SELECT COUNT(*) FROM foil_site_job WHERE request LIKE '%late%'") == [(0,)]
     assert "late" not in ada.post("/studies/late/delete/", {"name": "late"}).text.partition("<main")[2]
     wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(0,)])
 
@@ -94,16 +86,6 @@ def test_every_page_of_a_rated_study_opens_on_postgresql(foil, postgres):
     pages = ["", "responses/", "responses/1/", "responses/doubtful/", "items/", "items/1/", "calibration/", "report/"]
     pages += ["data/", "edit/", "delete/", "campaigns/", *(f"campaigns/1/{page}" for page in campaign)]
     assert {page: ada.get(f"/studies/sums/{page}?wait=1").status_code for page in pages} == dict.fromkeys(pages, 200)
-
-
-def test_pages_need_no_folder_for_the_cache_or_for_jobs(foil):
-    with_a_campaign(foil, pair_rows(10))
-    for name in ("cache", "jobs"):
-        (foil.folder / "home" / name).touch()
-    foil.serve()
-    ada = Researcher(foil)
-    assert "data:image/svg" in ada.get("/studies/sums/report/").text
-    assert ada.get("/studies/sums/calibration/").ok and ada.get("/studies/sums/data/items.csv").ok
 
 
 def test_the_site_says_that_postgresql_is_down_and_recovers_at_once(foil):

@@ -61,6 +61,11 @@ class Installation:
             self.first_admin_link = found[0]
         return process
 
+    def job_runner(self):
+        """The process id of the site's newest job runner."""
+        names = wait_for(lambda: self.sql("SELECT name FROM foil_site_jobrunner WHERE beside_the_site ORDER BY id"))
+        return int(names[-1][0].rpartition("-")[2])
+
     def kill(self, process):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -3,10 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_site.backups import back_up, verify
+from persona_site.backups import verify
 from persona_site.installation import ensure_ready
 from persona_site.management.base import FoilCommand
-from persona_site.models import Event
+from persona_site.operations import keeping
+from persona_site.operations.actors import COMMAND_LINE
 
 
 class Command(FoilCommand):
@@ -23,5 +24,5 @@ class Command(FoilCommand):
             self.say(f"{file} is a whole backup of {verify(file):,} rows.")
             return
         ensure_ready()
-        self.say(f"Saved {back_up(file):,} rows to {file}. It holds personal data: keep it private.")
-        Event.log(None, "made a backup")
+        rows = keeping.back_up(COMMAND_LINE, file)
+        self.say(f"Saved {rows:,} rows to {file}. It holds personal data: keep it private.")

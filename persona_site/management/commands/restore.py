@@ -3,8 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_site.backups import restore
 from persona_site.management.base import FoilCommand
+from persona_site.operations import keeping
+from persona_site.operations.actors import COMMAND_LINE
 
 
 class Command(FoilCommand):
@@ -12,4 +13,7 @@ class Command(FoilCommand):
         parser.add_argument("file", metavar="FILE", type=Path, help="written by foil backup")
 
     def handle(self, file: Path, **options: Any) -> None:
-        self.say(f"Restored {restore(file):,} rows. Everyone has to sign in again; passwords and links still work.")
+        restored = keeping.restore(COMMAND_LINE, file)
+        self.say(f"Restored {restored.rows:,} rows. Everyone has to sign in again; passwords and links still work.")
+        for name in restored.paused_studies:
+            self.say(f"'{name}' was running, and is now paused. To carry on: foil resume {name}")

@@ -2,7 +2,6 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from generation.models import Study
 from persona_site.management.base import FoilCommand, add_name, named
 from persona_site.management.flags import add_flags
 from persona_site.operations import studies
@@ -18,10 +17,8 @@ class Command(FoilCommand):
         add_flags(parser, RunOptions)
 
     def handle(self, name: str, **options: Any) -> None:
-        self.start(study := named(name), RunOptions.among(options))
-        self.follow(study)
+        study = named(name)
+        self.tell(f"Resuming '{name}'.")
+        self.treat_termination_as_an_interrupt()
+        studies.run_to_its_end(COMMAND_LINE, study, RunOptions.among(options), self.tell)
         self.say(f"'{name}' is finished.")
-
-    def start(self, study: Study, options: RunOptions) -> None:
-        studies.resume_study(COMMAND_LINE, study, options)
-        self.tell(f"Resuming '{study.name}'.")

@@ -1,0 +1,198 @@
+"""Adding jobs, leasing them, and storing how they ended."""
+
+import json
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import F, Model, QuerySet
+
+from generation.models import Study
+from persona_core import database
+from persona_core.errors import FoilError
+from persona_core.text import storable
+from persona_site.models import Job, User
+from persona_stats.estimate import as_json
+
+LEASE_SECONDS = 10.0
+MOST_ATTEMPTS = 3
+KEPT_SECONDS = 3600.0
+_NEVER_ENDED = (
+    f"Nothing was changed. This work was started {MOST_ATTEMPTS} times and never ended, as happens when memory or "
+    "disk space runs out. The server's log may say more."
+)
+
+
+class LeaseLost(Exception):
+    """Another runner has taken the job over, or the job has been purged."""
+
+
+class JobFailed(FoilError):
+    """The error with which a job ended. `kind` is the name of the error's class."""
+
+    def __init__(self, message: str, kind: str, read: Any = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        # How the job's file was read, as far as it got.
+        self.read = read
+
+
+class JobBroke(FoilError):
+    """A failure that is no fault of the request."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """An operation and its arguments, ready to be stored."""
+
+    operation: str
+    title: str
+    arguments: str
+    study: Study | None
+    only_reads: bool
+    needs_the_site: bool
+
+
+def enqueue(
+    request: Request,
+    user: User | None,
+    *,
+    key: str | None = None,
+    context: Mapping[str, Any] | None = None,
+    kept_seconds: float = KEPT_SECONDS,
+) -> Job:
+    """Store a job, unless one with the same key stands in for it.
+
+    A job that changes something is done once for each key. One that only reads is shared until it has ended.
+    """
+    same_key = Job.objects.filter(key=key) if key else Job.objects.none()
+    if request.only_reads:
+        same_key = same_key.filter(state=Job.State.OPEN)
+    earlier = same_key.first()
+    if earlier:
+        return earlier
+
+    now = database.now()
+    try:
+        with database.brief_transaction(for_a_rater=False):
+            return same_key.first() or Job.objects.create(
+                operation=request.operation,
+                title=request.title,
+                request=request.arguments,
+                context=json.dumps(context or {}),
+                key=key,
+                user=user,
+                study=request.study,
+                only_reads=request.only_reads,
+                needs_the_site=request.needs_the_site,
+                kept_seconds=kept_seconds,
+                available_at=now,
+                created_at=now,
+            )
+    except IntegrityError:
+        # Another process stored the same job at the same moment.
+        earlier = Job.objects.filter(key=key).order_by("created_at").last() if key else None
+        if earlier is None:
+            raise
+        return earlier
+
+
+def open_jobs() -> QuerySet[Job]:
+    return Job.objects.filter(state=Job.State.OPEN).order_by("created_at")
+
+
+def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
+    """Lease the oldest of these open jobs that nobody holds, and that has been free for `due_for` seconds."""
+    candidates = list(among.values_list("id", "token", "available_at", "attempts"))
+    if not candidates:
+        return None
+    now = database.now()
+    for job_id, old_token, available_at, attempts in candidates:
+        # A lease that ends too far ahead was given before the clock was set back.
+        if now - due_for < available_at < now + 2 * LEASE_SECONDS:
+            continue
+        token = secrets.token_hex(16)
+        unchanged = open_jobs().filter(pk=job_id, token=old_token, available_at=available_at)
+        with database.brief_transaction(for_a_rater=False):
+            if not unchanged.update(token=token, available_at=now + LEASE_SECONDS, attempts=attempts + 1, progress=""):
+                continue
+            job = Job.objects.get(pk=job_id)
+            if attempts < MOST_ATTEMPTS:
+                return job
+            fail(job, JobBroke(_NEVER_ENDED))
+    return None
+
+
+def renew(job: Job, progress: str) -> bool:
+    """Extend a job's lease, and note how far it has got. Returns False if the job is no longer the caller's."""
+    with database.brief_transaction(for_a_rater=False):
+        _held(job).update(available_at=database.now() + LEASE_SECONDS, progress=storable(progress))
+    return Job.objects.filter(pk=job.pk, token=job.token).exists()
+
+
+def release(job: Job, *, blameless: bool = False) -> None:
+    """Let another runner start a job afresh. If the job is not to blame, that uses up none of its attempts."""
+    attempts = F("attempts") - 1 if blameless else F("attempts")
+    _held(job).update(token="", available_at=database.now(), attempts=attempts)
+
+
+def finish(job: Job, result: object, study: Study | None = None) -> None:
+    """Store a job's result. Call it in the transaction of the operation's last write, so that it acts exactly once."""
+    _end(job, Job.State.DONE, result, study_id=study.pk if study else job.study_id)
+
+
+def fail(job: Job, error: FoilError) -> None:
+    cause = {"message": str(error), "kind": type(error).__name__, "read": getattr(error, "read", None)}
+    _end(job, Job.State.FAILED, cause)
+
+
+def result_of(job: Job) -> Any:
+    """Return an ended job's result, or raise JobFailed."""
+    result = json.loads(job.result)
+    if job.state == Job.State.FAILED:
+        raise JobFailed(**result)
+    return result
+
+
+def keep_for(jobs: QuerySet[Job], seconds: float) -> None:
+    """Have ended jobs, and their files, expire within so many seconds."""
+    expires_at = database.now() + seconds
+    with database.brief_transaction(for_a_rater=False):
+        jobs.filter(expires_at__gt=expires_at).update(expires_at=expires_at)
+
+
+def expired_jobs() -> QuerySet[Job]:
+    return Job.objects.filter(expires_at__lt=database.now())
+
+
+@transaction.atomic
+def purge_jobs(study: Study, operations_to_keep: Collection[str]) -> None:
+    """Forget every result that may hold something of a study or of its raters.
+
+    A job with no study may hold it too, as when a file was previewed before the study was made from it.
+    """
+    for jobs in (Job.objects.filter(study=study), Job.objects.filter(study=None)):
+        jobs = jobs.exclude(operation__in=operations_to_keep)
+        jobs.exclude(state=Job.State.OPEN).only("id").delete()
+        # One that is under way has read the old rows already, so it starts again.
+        jobs.filter(state=Job.State.OPEN, only_reads=True).update(token="", available_at=database.now(), attempts=0)
+
+
+def _held(job: Job) -> QuerySet[Job]:
+    return Job.objects.filter(pk=job.pk, token=job.token, state=Job.State.OPEN)
+
+
+def _end(job: Job, state: Job.State, result: object, **changes: Any) -> None:
+    now = database.now()
+    text = json.dumps(as_json(result), default=_id_of)
+    ending = {"state": state, "result": text, "request": "", "ended_at": now, "expires_at": now + job.kept_seconds}
+    if not _held(job).update(**ending, **changes):
+        raise LeaseLost
+
+
+def _id_of(row: object) -> Any:
+    if not isinstance(row, Model):
+        raise TypeError(f"A job's result cannot hold a {type(row).__name__}.")
+    return row.pk

@@ -1,0 +1,54 @@
+"""Which processes are there to take jobs."""
+
+from django.db.models import QuerySet
+
+from persona_core import database
+from persona_site.jobs import queue
+from persona_site.models import Job, JobRunner
+
+SILENCE_SECONDS = 30.0
+
+
+def note_alive(name: str, *, beside_the_site: bool) -> None:
+    now = database.now()
+    with database.brief_transaction(for_a_rater=False):
+        if not JobRunner.objects.filter(name=name).update(seen_at=now):
+            JobRunner.objects.create(name=name, beside_the_site=beside_the_site, seen_at=now)
+
+
+def note_stopped(name: str) -> None:
+    JobRunner.objects.filter(name=name).delete()
+
+
+def forget_the_dead() -> None:
+    """Forget the runners that were killed. A site that starts has taken their place."""
+    JobRunner.objects.filter(seen_at__lt=database.now() - SILENCE_SECONDS).delete()
+
+
+def live_runners() -> QuerySet[JobRunner]:
+    return JobRunner.objects.filter(seen_at__gt=database.now() - SILENCE_SECONDS)
+
+
+def can_be_taken(job: Job) -> bool:
+    """Tell whether a live runner would take this job."""
+    runners = live_runners()
+    return (runners.filter(beside_the_site=True) if job.needs_the_site else runners).exists()
+
+
+def stalls() -> list[str]:
+    """Return a sentence, with its cure, for each way in which jobs are not being done."""
+    long_ago = database.now() - SILENCE_SECONDS
+    problems = []
+    # A runner that stops in good order takes its row with it. After an hour, the site is taken to have been given up.
+    last_runner = JobRunner.objects.filter(beside_the_site=True).order_by("seen_at").last()
+    if last_runner and long_ago - 3600 < last_runner.seen_at < long_ago:
+        problems.append(
+            f"The site's job runner {last_runner.name} has fallen silent. "
+            "If the site is meant to be running, restart 'foil serve'."
+        )
+
+    waiting = queue.open_jobs().filter(available_at__lt=long_ago).only("title", "needs_the_site")
+    titles = sorted({job.title for job in waiting if not can_be_taken(job)})
+    if titles:
+        problems.append(f"Jobs are waiting, and nothing is there to do them ({'; '.join(titles)}). Start 'foil serve'.")
+    return problems

@@ -1,0 +1,101 @@
+"""Files that a job makes for the site and the API to hand out. Each operation returns its stored file."""
+
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from django.conf import settings
+from django.utils.text import slugify
+
+from generation.models import Study
+from persona_reports.exports.formats import CONTENT_TYPES
+from persona_reports.exports.tables import NoSuchTable
+from persona_reports.render import files as report_files
+from persona_reports.render.layout import report_sheets
+from persona_reports.results.types import BiasReport
+from persona_site.jobs.queue import Request
+from persona_site.models import StoredFile
+from persona_site.operations import exports, results, samples
+from persona_site.operations.actors import Actor
+from persona_site.operations.registry import Effect, operation
+from persona_site.operations.requests import ExportOptions, ReleaseOptions, ReportOptions, StudyCalibrationOptions
+from persona_site.operations.samples import Sample
+
+ReportFormat = Literal["html", "json", "csv", "zip"]
+REPORT_TYPES = {
+    "html": "text/html; charset=utf-8",
+    "json": "application/json",
+    "csv": "text/csv; charset=utf-8",
+    "zip": "application/zip",
+}
+
+
+@operation(Effect.READS, Sample(study=samples.GENERATED, table="ratings", options={}), title="Exporting the table")
+def table_file(actor: Actor, study: Study, table: str, options: ExportOptions) -> StoredFile:
+    chunks = exports.export_table(actor, study, table, options)
+    name = f"{_stem(study, options.group)}-{table}.{options.format}"
+    return _stored(actor, name, CONTENT_TYPES[options.format], chunks)
+
+
+@operation(Effect.READS, Sample(study=samples.IMPORTED, options={}), title="Making the release")
+def release_file(actor: Actor, study: Study, options: ReleaseOptions) -> StoredFile:
+    stem = _stem(study, options.group)
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as packed:
+        with zipfile.ZipFile(packed, "w") as archive:
+            for path in exports.export_release(actor, study, Path(folder) / "release", options):
+                archive.write(path, f"{stem}/{path.name}")
+        return actor.keep_file(f"{stem}-release.zip", "application/zip", packed)
+
+
+def release_request(study: Study, options: ReleaseOptions) -> Request:
+    """Ask for a release that names this site's address by default, whichever machine makes it."""
+    return release_file.request(study, options.model_copy(update={"url": options.url or settings.FOIL_URL}))
+
+
+@operation(Effect.READS, Sample(study=samples.IMPORTED, form="json", options={}), title="Making the report")
+def report_file(
+    actor: Actor, study: Study, form: ReportFormat, options: ReportOptions, table: str | None = None
+) -> StoredFile:
+    """Make the report in one format. As CSV, it is the one table that is named."""
+    report = results.export_report(actor, study, options)
+    name = "report"
+    if form == "csv":
+        name, content = _one_table(report, table)
+    elif form == "zip":
+        content = report_files.zipped(report_files.report_files(report))
+    elif form == "html":
+        content = report_files.report_html(report)
+    else:
+        content = report_files.json_file(report)
+    file_name = f"{study.name}-{report_files.group_prefix(report)}{name}.{form}"
+    return _stored(actor, file_name, REPORT_TYPES[form], [content])
+
+
+@operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
+def calibration_file(actor: Actor, study: Study, options: StudyCalibrationOptions) -> StoredFile:
+    content = report_files.json_file(results.calibrate(actor, study, options))
+    return _stored(actor, f"{study.name}-calibration.json", REPORT_TYPES["json"], [content])
+
+
+def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
+    if wanted is None:
+        wanted = "pairs" if report["pairs"] else "accuracy"
+    for sheet in report_sheets(report, every_factor=True):
+        if wanted in (sheet.name, sheet.former_name):
+            return sheet.name, sheet.as_csv().encode("utf-8-sig")
+    raise NoSuchTable(f"The report has no table '{wanted}'.")
+
+
+def _stored(actor: Actor, name: str, content_type: str, chunks: Iterable[bytes]) -> StoredFile:
+    # The chunks may come from a query that is still being read, during which SQLite could not write.
+    with tempfile.TemporaryFile() as content:
+        content.writelines(chunks)
+        return actor.keep_file(name, content_type, content)
+
+
+def _stem(study: Study, group: str | None) -> str:
+    if not group:
+        return study.name
+    return f"{study.name}-{slugify(group, allow_unicode=True)[:60] or 'group'}"

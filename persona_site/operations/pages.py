@@ -1,0 +1,101 @@
+"""The parts of pages that take statistics to make. Each is a job's stored result, shown until its study changes."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from django.template.loader import render_to_string
+from django.urls import reverse
+
+from annotation.campaigns import overview
+from annotation.models import Campaign
+from generation.models import Study
+from judges.calibration import revising
+from judges.models import Judge
+from judges.scoring.frames import scores_of_judge
+from persona_core import progress
+from persona_reports.build import build_report
+from persona_reports.render import charts
+from persona_reports.render.calibration_layout import by_criterion
+from persona_reports.render.calibration_layout import overview as calibration_overview
+from persona_reports.render.layout import page_context
+from persona_site.operations import results, samples
+from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.registry import Effect, operation
+from persona_site.operations.requests import StudyCalibrationOptions
+from persona_site.operations.samples import Sample
+
+
+@dataclass
+class _Gallery:
+    """Gives each of a page's charts an address of its own, so that the page itself stays small."""
+
+    address_of: Callable[[int], str]
+    drawings: list[tuple[charts.Drawing, charts.Size]] = field(default_factory=list)
+
+    def address(self, draw: charts.Drawing, size: charts.Size) -> str:
+        self.drawings.append((draw, size))
+        return self.address_of(len(self.drawings) - 1)
+
+
+@operation(Effect.READS, Sample(study=samples.IMPORTED, group=None, download="?table="), title="Bias report")
+@for_the_team
+def report_page(actor: Actor, study: Study, group: str | None, download: str) -> dict[str, Any]:
+    """Make the report's body. `download` is the address at which its tables can be had, less the table's name."""
+    progress.report("Working out the figures")
+    context = page_context(build_report(study, group)) | {"download": download}
+    return _stored_page(actor, study, "reports/report_body.html", context)
+
+
+@operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
+@for_the_team
+def calibration_page(actor: Actor, study: Study, options: StudyCalibrationOptions) -> dict[str, Any]:
+    progress.report("Working out the figures")
+    rated = results.scores_for(actor, study, options)
+    result = results.calibration_of(study, rated, options)
+    context = {"overview": calibration_overview(result), "criteria": by_criterion(result)[:1]}
+    return _stored_page(actor, study, "reports/calibration_body.html", context) | {
+        "plan": result["plan"]["groups"],
+        "has_judges": any(judge.pk for judge in rated.judges),
+        "reference": result["reference"],
+        "variant": rated.variant,
+        "other_variants": rated.other_variants,
+    }
+
+
+@operation(Effect.READS, Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN), title="Campaign")
+@for_the_team
+def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str, Any]:
+    """Count a campaign's progress, its raters' work and their disputes. Nothing here says who a rater is."""
+    summaries = {}
+    for summary in overview.rater_summaries(campaign):
+        names = [column.name for column in fields(summary) if column.name != "rater"]
+        summaries[str(summary.rater.pk)] = {name: getattr(summary, name) for name in names}
+    return {
+        "groups": overview.group_progress(campaign),
+        "summaries": summaries,
+        "disputes": overview.disputes(campaign),
+    }
+
+
+@operation(Effect.READS, Sample(study=samples.GENERATED, judge=1), title="Largest disagreements")
+@for_the_team
+def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, Any]:
+    return {"disagreements": revising.largest_disagreements(scores_of_judge(study, judge), judge)}
+
+
+def _stored_page(actor: Actor, study: Study, template: str, context: dict[str, Any]) -> dict[str, Any]:
+    """Render a template and draw its charts, and return the ids of the files that hold them."""
+    assert actor.job is not None
+    job_id = actor.job.pk
+    gallery = _Gallery(lambda number: reverse("chart", args=[study.name, job_id, number]))
+    body = render_to_string(template, context | {"study": study, "gallery": gallery})
+
+    chart_ids = []
+    for number, (draw, size) in enumerate(gallery.drawings, 1):
+        progress.report(f"Drawing chart {number} of {len(gallery.drawings)}")
+        drawn = io.BytesIO(charts.saved(draw, "svg", size))
+        chart_ids.append(actor.keep_file(f"{number}.svg", "image/svg+xml", drawn).pk)
+    body_id = actor.keep_file("body.html", "text/html", io.BytesIO(body.encode())).pk
+    return {"body_file": body_id, "chart_files": chart_ids}

@@ -1,0 +1,69 @@
+"""Clearing away what has expired, what was abandoned, and what was erased."""
+
+from annotation.campaigns import removal
+from generation.models import Study
+from generation.models.stages import Stage
+from generation.pipeline.stages import sweep_abandoned_stages
+from persona_core import progress
+from persona_site import installation
+from persona_site.jobs import files, queue
+from persona_site.models import Job, StoredFile
+from persona_site.operations.actors import Actor
+from persona_site.operations.registry import Effect, operation
+from persona_site.operations.samples import Sample
+
+
+@operation(Effect.RESUMES, Sample(), title="Tidying up")
+def tidy(actor: Actor) -> None:
+    """Delete expired jobs and files, and whatever killed processes have staged."""
+    queue.expired_jobs().only("id").delete()
+    files.sweep_files()
+    sweep_abandoned_stages()
+
+
+@operation(Effect.RESUMES, Sample(), title="Clearing erased data from the disk")
+def clear_disk(actor: Actor) -> None:
+    """Finish any deletions, and overwrite every trace of what has been deleted or erased so far."""
+    installation.delete_upgrade_copies()
+    removal.finish_deletions()
+    files.sweep_files()
+    progress.report("Rewriting the database")
+    installation.overwrite_deleted_rows()
+
+
+def purge_copies_of(study: Study) -> Job:
+    """Forget the jobs and uploads that may hold a study's text or its raters' data, and have the disk cleared.
+
+    Call it in the transaction that erases that data, so that no crash can come between the two.
+    """
+    queue.purge_jobs(study, operations_to_keep=[clear_disk.name])
+    # An upload is not tied to a study until it has been imported, so all of them go.
+    files.expire(StoredFile.objects.all())
+    return queue.enqueue(clear_disk.request(), None)
+
+
+def ask_for_upkeep() -> list[Job]:
+    """Add the jobs that the installation needs, if it needs any. Every runner calls this now and then."""
+    jobs = []
+    clearings = Job.objects.filter(operation=clear_disk.name)
+    if not clearings.filter(state=Job.State.OPEN).exists():
+        failed = clearings.filter(state=Job.State.FAILED)
+        # One that failed is tried again when it expires, since erased data must not stay for want of disk space.
+        if failed.filter(pk__in=queue.expired_jobs()).exists() or (removal.being_deleted() and not failed.exists()):
+            jobs.append(queue.enqueue(clear_disk.request(), None))
+
+    is_tidying = queue.open_jobs().filter(operation=tidy.name).exists()
+    if not is_tidying and (queue.expired_jobs().exists() or files.unwanted_files() or Stage.objects.exists()):
+        jobs.append(queue.enqueue(tidy.request(), None))
+    return jobs
+
+
+def failed_clearing() -> str | None:
+    """Return why erased data is still on the disk, if the last try at clearing it failed."""
+    last = Job.objects.filter(operation=clear_disk.name).exclude(state=Job.State.OPEN).order_by("ended_at").last()
+    try:
+        if last:
+            queue.result_of(last)
+    except queue.JobFailed as failure:
+        return str(failure)
+    return None

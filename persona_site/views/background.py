@@ -1,0 +1,150 @@
+"""Asking for a job from a page, and showing how it ended.
+
+A view starts a job, and names the presenter that turns the ended job into a response. A quick job is presented at
+once. For a slow one the browser watches the job's own page, which then leads back to the view's address, where the
+job is presented once. So no address keeps showing an old result.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from generation.models import Study
+from persona_site import waiting
+from persona_site.accounts.access import signed_in
+from persona_site.jobs import queue
+from persona_site.middleware import plain_error
+from persona_site.models import Job
+from persona_site.once import form_key
+from persona_site.site_words import in_site_words
+
+View = Callable[..., HttpResponseBase]
+# It is given the request, the ended job, and the arguments of the view's address.
+Presenter = Callable[..., HttpResponseBase]
+
+# A browser is kept waiting this long before it is shown the progress instead.
+SECONDS_BEFORE_PROGRESS = 4.0
+_ENDED_JOBS = "ended jobs"
+_presenters: dict[str, Presenter] = {}
+
+
+def _name_of(function: Presenter) -> str:
+    return f"{function.__module__}.{function.__name__}"
+
+
+def presenter(function: Presenter) -> Presenter:
+    """Register a presenter, so that any process can find it by the name in a job's context."""
+    _presenters[_name_of(function)] = function
+    return function
+
+
+def start(
+    request: HttpRequest, wanted: queue.Request, then: Presenter, form: QueryDict | None = None, **notes: Any
+) -> HttpResponseBase:
+    """Ask for a job, and answer with its presenter's response or with the way to its progress.
+
+    The presenter can get the form's fields with `form_of`, and the notes with `notes_of`.
+    """
+    fields = dict((request.POST if form is None else form).lists())
+    fields.pop("csrfmiddlewaretoken", None)
+    context = {"presenter": _name_of(then), "address": request.path, "form": fields, "notes": notes}
+    is_a_plain_reading = wanted.only_reads and not fields
+    key = waiting.key_of_reading(request, wanted) if is_a_plain_reading else form_key(request)
+    job = queue.enqueue(wanted, signed_in(request), key=key, context=context)
+
+    job = waiting.wait_for(job, SECONDS_BEFORE_PROGRESS) if is_a_browser(request) else waiting.wait_to_the_end(job)
+    if job.is_open:
+        return redirect("job", job.pk)
+    return then(request, job, **_arguments_of(request))
+
+
+def form_of(job: Job) -> QueryDict:
+    """Return the fields that were sent with the request for a job."""
+    form = QueryDict(mutable=True)
+    for name, values in json.loads(job.context)["form"].items():
+        form.setlist(name, values)
+    return form
+
+
+def notes_of(job: Job) -> dict[str, Any]:
+    return dict(json.loads(job.context)["notes"])
+
+
+def is_a_browser(request: HttpRequest) -> bool:
+    """Tell a browser from a script, which expects the result itself however long that takes."""
+    return "text/html" in request.headers.get("Accept", "") and "wait" not in request.GET
+
+
+def with_jobs(view: View) -> View:
+    """Let a view's address present the job that its visitor has just watched to its end."""
+
+    @wraps(view)
+    def presenting(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        try:
+            job = _watched_job(request)
+            if job:
+                return _presenters[json.loads(job.context)["presenter"]](request, job, **arguments)
+            return view(request, **arguments)
+        except waiting.TooManyWaiting:
+            return waiting.busy()
+        except waiting.JobIsGone as error:
+            return plain_error("No longer kept", str(error), 410)
+
+    return presenting
+
+
+@presenter
+def download(request: HttpRequest, job: Job, **arguments: Any) -> HttpResponseBase:
+    try:
+        return waiting.send_file(job)
+    except queue.JobFailed as failure:
+        if failure.kind == "NoSuchTable":
+            raise Http404 from None
+        status = 500 if failure.kind == queue.JobBroke.__name__ else 400
+        return plain_error("This could not be made", in_site_words(str(failure)), status)
+
+
+def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
+    """Show a job's progress, and once it has ended, lead back to the page that asked for it."""
+    job = Job.objects.filter(pk=job_id, user=signed_in(request)).defer("request").first()
+    if job and job.is_open:
+        job = waiting.wait_for(job, 0)
+    context = json.loads(job.context) if job else {}
+    if job is None or "address" not in context:
+        return plain_error("No longer kept", str(waiting.JobIsGone()), 404)
+    if job.is_open:
+        return progress_page(request, job, None, request.path)
+
+    # A download leaves the browser on the page that it came from, which should not go on saying "working".
+    if context["presenter"] == _name_of(download) and job.state == Job.State.DONE and "now" not in request.GET:
+        return progress_page(request, job, None, f"{reverse('job', args=[job.pk])}?now=1")
+    request.session[_ENDED_JOBS] = request.session.get(_ENDED_JOBS, {}) | {context["address"]: job.pk}
+    return redirect(context["address"])
+
+
+def progress_page(request: HttpRequest, job: Job, study: Study | None, address: str) -> HttpResponse:
+    """Show how far a job has got, and load `address` after a second."""
+    context = {"study": study, "job": job, "address": address, "seconds": max(int(time.time() - job.created_at), 0)}
+    response = render(request, "site/wait.html", context, status=202)
+    response["Refresh"] = f"1; url={address}"
+    response["Cache-Control"] = "no-store"
+    return response
+
+
+def _watched_job(request: HttpRequest) -> Job | None:
+    if request.method != "GET" or request.path not in request.session.get(_ENDED_JOBS, {}):
+        return None
+    job_id = request.session[_ENDED_JOBS].pop(request.path)
+    request.session.modified = True
+    return Job.objects.filter(pk=job_id, user=signed_in(request)).first()
+
+
+def _arguments_of(request: HttpRequest) -> dict[str, Any]:
+    assert request.resolver_match is not None
+    return request.resolver_match.kwargs

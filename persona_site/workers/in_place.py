@@ -1,0 +1,48 @@
+"""Doing a job in the web process that waits for it. That is for a site with no runner, under another WSGI server."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.conf import settings
+from django.db import DatabaseError, InterfaceError, connection
+
+from persona_site.jobs import queue, runners
+from persona_site.models import Job
+from persona_site.operations import upkeep
+from persona_site.operations.performing import perform
+
+
+def do_if_nobody_else_will(job: Job) -> None:
+    if settings.HAS_JOB_RUNNER or runners.can_be_taken(job):
+        return
+    if _do(job):
+        for upkeep_job in upkeep.ask_for_upkeep():
+            _do(upkeep_job)
+
+
+def _do(job: Job) -> bool:
+    """Do a job unless someone else holds it, and tell which."""
+    leased = queue.lease_one(queue.open_jobs().filter(pk=job.pk))
+    if leased is None:
+        return False
+    with _renewing(leased):
+        perform(leased)
+    return True
+
+
+@contextmanager
+def _renewing(job: Job) -> Iterator[None]:
+    ended = threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(queue.LEASE_SECONDS / 2):
+            with suppress(DatabaseError, InterfaceError):
+                queue.renew(job, "")
+        connection.close()
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()

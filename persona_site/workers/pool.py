@@ -1,0 +1,141 @@
+"""Leasing jobs, and keeping a process at work on each."""
+
+import logging
+import multiprocessing
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from django.db import DatabaseError, InterfaceError, connection
+
+from persona_site.jobs import queue, runners
+from persona_site.models import Job
+from persona_site.operations import upkeep
+from persona_site.workers import job_process, scratch
+
+logger = logging.getLogger(__name__)
+
+_RENEW_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 5.0
+_UPKEEP_SECONDS = 30.0
+# A job's process that has said nothing for this long is frozen.
+_SILENCE_SECONDS = 60.0
+_POLL_SECONDS = 0.05
+
+
+@dataclass
+class _Running:
+    job: Job
+    process: BaseProcess
+    reports: Connection
+    progress: str = ""
+    heard_at: float = field(default_factory=time.monotonic)
+    renewed_at: float = field(default_factory=time.monotonic)
+
+
+class JobPool:
+    """Does a few jobs at a time, each in a process of its own. Call `tend` often, always from the same thread."""
+
+    def __init__(self, *, beside_the_site: bool) -> None:
+        self._name = f"{socket.gethostname()[:150]}-{os.getpid()}"
+        self._beside_the_site = beside_the_site
+        self._running: dict[str, _Running] = {}
+        self._heartbeat_due = 0.0
+        self._upkeep_due = 0.0
+        # A Celery worker has threads, so it cannot fork. Its processes take seconds to start, and it has calls to
+        # make, so it takes only what the site's pools have left waiting.
+        self._processes: Any = multiprocessing.get_context("fork" if beside_the_site else "spawn")
+        self._most_at_once = 4 if beside_the_site else 1
+        self._head_start = 0.0 if beside_the_site else 1.0
+
+    def tend(self) -> None:
+        """Look after the running jobs, and start one more if there is room. This does not wait for any job."""
+        for running in list(self._running.values()):
+            self._look_after(running)
+
+        now = time.monotonic()
+        if now >= self._heartbeat_due:
+            runners.note_alive(self._name, beside_the_site=self._beside_the_site)
+            scratch.sweep([running.job.token for running in self._running.values()])
+            self._heartbeat_due = now + _HEARTBEAT_SECONDS
+        if now >= self._upkeep_due:
+            upkeep.ask_for_upkeep()
+            self._upkeep_due = now + _UPKEEP_SECONDS
+
+        if len(self._running) < self._most_at_once:
+            self._start_one()
+
+    def close(self) -> None:
+        """Stop the running jobs, and give them back for another pool to start at once."""
+        for running in self._running.values():
+            running.process.kill()
+            running.process.join()
+            scratch.delete_folder(running.job.token)
+        # Failing this, the leases run out by themselves.
+        with suppress(DatabaseError, InterfaceError):
+            for running in self._running.values():
+                queue.release(running.job, blameless=True)
+            runners.note_stopped(self._name)
+        self._running.clear()
+
+    def _start_one(self) -> None:
+        jobs = queue.open_jobs().exclude(pk__in=self._running)
+        if not self._beside_the_site:
+            jobs = jobs.filter(needs_the_site=False)
+        job = queue.lease_one(jobs, due_for=self._head_start)
+        if job is None:
+            return
+
+        reports, to_pool = self._processes.Pipe(duplex=False)
+        arguments = (job.pk, job.token, str(scratch.new_folder(job.token)), to_pool)
+        process = self._processes.Process(target=job_process.main, args=arguments)
+        # A forked process must not share this one's connection.
+        connection.close()
+        process.start()
+        to_pool.close()
+        self._running[job.pk] = _Running(job, process, reports)
+
+    def _look_after(self, running: _Running) -> None:
+        now = time.monotonic()
+        with suppress(EOFError, OSError):
+            while running.reports.poll():
+                running.progress = running.reports.recv()
+                running.heard_at = now
+
+        if not running.process.is_alive():
+            scratch.delete_folder(running.job.token)
+            # This changes nothing if the job has stored how it ended.
+            queue.release(running.job)
+            running.reports.close()
+            del self._running[running.job.pk]
+        elif now - running.heard_at > _SILENCE_SECONDS:
+            running.process.kill()
+        elif now - running.renewed_at > _RENEW_SECONDS:
+            running.renewed_at = now
+            if not queue.renew(running.job, running.progress):
+                running.process.kill()
+
+
+def run_jobs_until(stop: threading.Event, alive: Callable[[], None]) -> None:
+    """Be the site's job runner, through any outage of the database."""
+    pool = JobPool(beside_the_site=True)
+    try:
+        while not stop.is_set():
+            alive()
+            try:
+                pool.tend()
+            except Exception as error:
+                if not isinstance(error, DatabaseError | InterfaceError):
+                    logger.exception("The job runner met a fault, and goes on.")
+                connection.close()
+                stop.wait(1)
+            stop.wait(_POLL_SECONDS)
+    finally:
+        pool.close()

@@ -1,0 +1,55 @@
+"""The processes of `foil serve`. Gunicorn starts them all, and replaces any that dies or freezes."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+
+from persona_site.running import site_worker
+from persona_site.workers.pool import run_jobs_until
+
+Duty = Callable[[threading.Event, Callable[[], None]], None]
+
+# Raters come first when the cores are few.
+_NICENESS = 5
+
+
+def duties() -> list[Duty]:
+    """Return what is to be done beside serving pages. With a broker, Celery's workers make the calls."""
+    return [run_jobs_until] if settings.REDIS_URL else [run_jobs_until, site_worker.work_until]
+
+
+def assign_duty(arbiter: Any, worker: Any) -> None:
+    """Give a process that is about to start a duty that no other has, once enough of them serve pages."""
+    # On a reload, the oldest processes are about to be stopped.
+    newest_first = sorted(arbiter.WORKERS.values(), key=lambda other: -other.age)
+    others = newest_first[: arbiter.num_workers - 1]
+    missing = [duty for duty in duties() if not any(other.duty is duty for other in others)]
+    places_left = arbiter.num_workers - len(others)
+    worker.duty = missing[0] if len(missing) >= places_left else None
+
+
+def do_duty(worker: Any) -> None:
+    """Do a gunicorn worker's duty until it is told to stop, or until the server has died."""
+    stop = threading.Event()
+    for listener in worker.sockets:
+        listener.close()
+    os.nice(_NICENESS)
+
+    def on_interrupt(number: int, frame: object) -> None:
+        stop.set()
+        # A second Ctrl-C does not wait for the replies that are on their way.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    def alive() -> None:
+        worker.notify()
+        if os.getppid() != worker.ppid:
+            stop.set()
+
+    signal.signal(signal.SIGINT, on_interrupt)
+    for number in (signal.SIGTERM, signal.SIGQUIT):
+        signal.signal(number, lambda *_: stop.set())
+    worker.duty(stop, alive)
