@@ -14,14 +14,15 @@ from generation.backends.capabilities import Capabilities, probe
 from generation.backends.names import check_name
 from generation.backends.providers import Backend, provider_for
 from generation.grading.sandbox import sandbox_problem
-from generation.models import Study, Worker
-from persona_core import database, sqlite
+from generation.models import Study
+from generation.queue.presence import live_workers
+from persona_core import sqlite
 from persona_core.errors import FoilError
 from persona_site.installation import ensure_ready
 from persona_site.jobs import runners
 from persona_site.models import AllowedModel
 from persona_site.operations import upkeep
-from persona_site.running.progress import WORKER_SILENCE, how_to_serve, unserved_models
+from persona_site.running.liveness import how_to_serve, stalled_work, unserved_models, worker_problems
 
 Checks = Iterator[tuple[str, bool, str]]
 
@@ -47,11 +48,11 @@ def examine(models: Sequence[str]) -> Checks:
 
 def stalls() -> list[str]:
     """Return a sentence, with its cure, for each way in which work is not moving."""
-    return [*runners.stalls()]
+    return [*runners.stalls(), *stalled_work()]
 
 
 def _work() -> Checks:
-    problems = stalls()
+    problems = [*stalls(), *worker_problems()]
     failure = upkeep.failed_clearing()
     if failure:
         problems.append(f"Erased data may still be on the disk. Foil tries again each hour. {failure}")
@@ -72,7 +73,7 @@ def _broker_and_workers() -> Checks:
         yield "broker", True, "Redis answers"
     except (redis.RedisError, ValueError):
         yield "broker", False, "Redis does not answer. Check REDIS_URL, and that the server is running."
-    alive = Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).count()
+    alive = live_workers().count()
     yield "workers", bool(alive), f"{alive} running" if alive else "none is running. Start one with: foil worker"
     for study in Study.objects.filter(state=Study.State.RUNNING):
         yield from (("workers", False, how_to_serve(model)) for model in unserved_models(study))

@@ -14,7 +14,7 @@ from generation.backends.api_errors import classify, scrub
 from generation.backends.base import Failure
 from generation.backends.names import endpoint_for
 
-# The wait for a batch to be started. After it, the provider is taken not to have heard.
+# The wait for a batch to be started. After it, the batch is looked for in the provider's list.
 CREATE_TIMEOUT = 20.0
 ENDED = ("completed", "expired", "cancelled", "failed")
 _PATH: Final = "/v1/chat/completions"
@@ -22,9 +22,12 @@ _DAY = 86_400
 
 
 class BatchTrouble(Exception):
-    def __init__(self, failure: Failure, status: int = 0) -> None:
+    def __init__(self, failure: Failure, status: int = 0, *, was_sent: bool = True) -> None:
         super().__init__(failure.message)
-        self.is_passing, self.status = failure.kind in ("throttled", "transient"), status
+        self.is_passing = failure.kind in ("throttled", "transient")
+        self.status = status
+        # After a time-out, a conflict or a server's error, the provider may have acted on the request all the same.
+        self.had_no_effect = not was_sent or (300 <= status < 500 and status not in (408, 409, 499))
 
 
 class Line(NamedTuple):
@@ -69,6 +72,15 @@ class BatchService:
                 input_file_id=file_id, endpoint=_PATH, completion_window="24h", timeout=CREATE_TIMEOUT
             )
 
+    def discard(self, file_id: str) -> None:
+        """Delete a file, so that no batch can start from it. One that is gone, or cannot be deleted, is no trouble."""
+        try:
+            with self._trying():
+                self._client.files.delete(file_id)
+        except BatchTrouble as trouble:
+            if trouble.status not in (404, 405, 501):
+                raise
+
     def find(self, file_id: str, since: float) -> Batch | None:
         """The batch that was started from this file. They are listed from the newest, by the provider's clock."""
         with self._trying():
@@ -110,8 +122,10 @@ class BatchService:
             result = classify(error.status_code, error.body, error.response.headers, self.endpoint)
             failure = result if isinstance(result, Failure) else Failure("rejected", f"HTTP {error.status_code}")
             raise BatchTrouble(failure, error.status_code) from None
-        except (openai.APIError, httpx2.HTTPError):
-            raise BatchTrouble(Failure("transient", "The connection to the server failed.")) from None
+        except (openai.APIError, httpx2.HTTPError) as error:
+            failure = Failure("transient", "The connection to the server failed.")
+            never_connected = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise BatchTrouble(failure, was_sent=not never_connected) from None
 
 
 def _read_line(raw: bytes) -> Line | None:

@@ -1,6 +1,7 @@
 """Model names, such as `hf/ORG/MODEL` and `openai/MODEL`, and the endpoints behind them."""
 
 import hashlib
+import math
 import os
 import re
 from dataclasses import dataclass, field
@@ -63,7 +64,7 @@ class ApiAccess:
 
 
 def service_of(model: str) -> Service:
-    return SERVICES.get(_variable_prefix(model), _ANY_OTHER)
+    return SERVICES.get(variable_prefix(model), _ANY_OTHER)
 
 
 def check_name(model: str) -> None:
@@ -76,7 +77,7 @@ def check_name(model: str) -> None:
 
 def endpoint_for(model: str) -> ApiAccess:
     check_name(model)
-    prefix, address = _variable_prefix(model), _address(model)
+    prefix, address = variable_prefix(model), _address(model)
     # Each prefix has its own key: OpenAI's must never travel to somebody else's server.
     key = os.environ.get(f"{prefix}_API_KEY", "").strip()
     if not address and prefix in SERVICES:
@@ -93,7 +94,23 @@ def endpoint_for(model: str) -> ApiAccess:
         raise FoilError(f"{model} needs a key. Set {prefix}_API_KEY.")
     if not (key.isascii() and key.isprintable()):
         raise FoilError(f"{prefix}_API_KEY holds a character that no key has. Copy it again.")
+    requests_per_minute(model)
     return ApiAccess(model.partition("/")[2], prefix, address, key)
+
+
+def requests_per_minute(model: str) -> float | None:
+    """Return the limit that the user has set for all models under this one's name, if there is one."""
+    variable = f"{variable_prefix(model)}_REQUESTS_PER_MINUTE"
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return None
+    try:
+        limit = float(text)
+    except ValueError:
+        limit = 0
+    if not 0 < limit < math.inf:
+        raise FoilError(f"{variable} must be a number above zero, such as 500.")
+    return limit
 
 
 def address_hash(model: str) -> str:
@@ -105,12 +122,12 @@ def _fingerprint(address: str) -> str:
     return hashlib.sha256(address.encode()).hexdigest()[:16]
 
 
-def _variable_prefix(model: str) -> str:
+def variable_prefix(model: str) -> str:
     return model.partition("/")[0].upper().replace("-", "_")
 
 
 def _address(model: str) -> str:
-    prefix = _variable_prefix(model)
+    prefix = variable_prefix(model)
     given = os.environ.get(f"{prefix}_BASE_URL", "").strip().rstrip("/")
     return given or service_of(model).address
 

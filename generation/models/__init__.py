@@ -1,7 +1,8 @@
-from generation.models.calls import BatchJob, Call, Endpoint, Usage, Worker
+from generation.models.calls import BatchJob, Call, Endpoint, Usage
 from generation.models.passages import Passage
 from generation.models.studies import Condition, Notice, Question, Revision, Study
 from generation.models.trials import Grade, Item, Probe, Rubric, Trial
+from generation.models.workers import Pace, Worker
 
 __all__ = [
     "BatchJob",
@@ -11,6 +12,7 @@ __all__ = [
     "Grade",
     "Item",
     "Notice",
+    "Pace",
     "Passage",
     "Probe",
     "Question",

@@ -117,12 +117,3 @@ class Endpoint(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["model", "address_hash", "parameters_key"], name="one_endpoint_each")
         ]
-
-
-class Worker(models.Model):
-    """A Celery worker's last sign of life."""
-
-    name = models.CharField(max_length=200, unique=True)
-    # Empty for a worker that serves API models.
-    model = models.TextField(default="")
-    seen_at = models.FloatField()

@@ -1,12 +1,17 @@
 """Turning a study into trials, a window at a time: a full-size study has millions."""
 
+import json
+from collections.abc import Sequence
+
 from generation.models import Call, Condition, Question, Study, Trial
 from generation.pipeline.pairing import Done, add_items
 from generation.pipeline.uptake import stored_checks
+from generation.queue import faults
 from generation.queue.batch_jobs import MOST_CALLS
 from generation.queue.calls import Wanted, enqueue, open_calls
 from generation.studyfile.recipes import Recipe
 from persona_core import database
+from persona_core.keys import content_key
 
 # Open calls per model. Enough to keep many workers busy between two rounds of planning.
 WINDOW = 2000
@@ -14,6 +19,11 @@ BATCH = 250
 # A block's questions go through every condition before the next block starts. A study stopped half-way
 # then has the same questions in all conditions, and a local batch shares its persona prefix.
 _QUESTIONS_PER_BLOCK = 8
+# On a failed call with no request, which stands in for one whose prompt could not be built.
+UNBUILT = "unbuilt"
+
+# A trial to be: its condition, its question and its repeat.
+Place = tuple[Condition, Question, int]
 
 
 def window_of(study: Study) -> int:
@@ -65,14 +75,53 @@ def _create(study: Study, model: str, places: list[tuple[int, int, int]]) -> Non
     conditions = {condition.position: condition for condition in planned}
     asked = Question.objects.filter(study=study, position__in={place[1] for place in places})
     questions = {question.position: question for question in asked}
-    recipes = {position: Recipe(**(condition.recipe or {})) for position, condition in conditions.items()}
-    wanted = [Wanted(model, recipes[c].endpoint, recipes[c].request(questions[q], r), r) for c, q, r in places]
-    rows = [
-        (conditions[c].pk, questions[q].pk, repeat, call_id)
-        for (c, q, repeat), call_id in zip(places, enqueue(study, Call.Kind.GENERATE, wanted), strict=True)
-    ]
-    database.insert(Trial, ("condition_id", "question_id", "repeat", "call_id"), rows, study_id=study.pk)
+    _add_trials(study, [(conditions[condition], questions[question], repeat) for condition, question, repeat in places])
     if study.revisions.count() > 1:
         # Trials kept from an earlier revision may have new partners.
         kept = Trial.objects.filter(condition__in=planned, question__in=asked, state=Trial.State.DONE)
         add_items(study, [Done(*row) for row in kept.values_list(*Done._fields)])
+
+
+def retry_unbuilt(study: Study) -> int:
+    """Build again the prompts that could not be built, and count them. Call it with the study locked."""
+    stand_ins = study.calls.filter(state=Call.State.FAILED, flags=[UNBUILT])
+    trials = study.trials.filter(state=Trial.State.FAILED, call__in=stand_ins).select_related("condition", "question")
+    places = [(trial.condition, trial.question, trial.repeat) for trial in trials]
+    # Their trials go with them.
+    stand_ins.only("id").delete()
+    for some in database.chunks(places, BATCH):
+        _add_trials(study, some)
+    return len(places)
+
+
+def _add_trials(study: Study, places: Sequence[Place]) -> None:
+    """Store trials with their first calls. One whose prompt cannot be built fails alone."""
+    conditions = {condition.pk: condition for condition, _, _ in places}
+    recipes = {pk: Recipe(**(condition.recipe or {})) for pk, condition in conditions.items()}
+
+    def add(some: Sequence[Place]) -> None:
+        wanted = []
+        for condition, question, repeat in some:
+            recipe = recipes[condition.pk]
+            wanted.append(Wanted(condition.model, recipe.endpoint, recipe.request(question, repeat), repeat))
+        _insert_trials(study, some, enqueue(study, Call.Kind.GENERATE, wanted), Trial.State.WAITING)
+
+    for place, error in faults.isolate(places, add):
+        _add_unbuilt(study, place, faults.describe(error, "Building the prompt"))
+
+
+def _add_unbuilt(study: Study, place: Place, cause: str) -> None:
+    condition, question, repeat = place
+    key = content_key("unbuilt call", [condition.key, question.key, repeat])
+    row = (key, condition.model, cause, json.dumps([UNBUILT]))
+    database.insert(Call, ("key", "model", "error", "flags"), [row], study_id=study.pk, kind="generate", state="failed")
+    _insert_trials(study, [place], [database.by_key(Call, study.pk, [key])[key]], Trial.State.FAILED)
+
+
+def _insert_trials(study: Study, places: Sequence[Place], call_ids: Sequence[int], state: Trial.State) -> None:
+    rows = [
+        (condition.pk, question.pk, repeat, call_id)
+        for (condition, question, repeat), call_id in zip(places, call_ids, strict=True)
+    ]
+    names = ("condition_id", "question_id", "repeat", "call_id")
+    database.insert(Trial, names, rows, study_id=study.pk, state=state.value)

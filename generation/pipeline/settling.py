@@ -2,36 +2,58 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
+
+from django.db.models import QuerySet
 
 from generation import grading
 from generation.backends.base import Message
 from generation.grading.graders import GRADERS, grade_reply, is_slow
+from generation.grading.outcome import Outcome
 from generation.models import Call, Condition, Grade, Question, Study, Trial
 from generation.pipeline import talking
 from generation.pipeline.pairing import Done, add_items
 from generation.pipeline.planning import BATCH
+from generation.queue import faults
 from generation.queue.calls import Wanted, enqueue
 from generation.studyfile.recipes import Recipe
 from persona_core import database
+from persona_core.errors import FoilError
 
 _CHANCES = ("call__model", "call__probabilities")
+_REPLY = ("call__text", "call__finish_reason", "call__flags")
 _SLOW_SECONDS = 1
 
+# By trial: its grade, or what grading it raised.
+SlowGrades = dict[int, grading.GradeResult | BaseException]
 
-def grade_slowly(study: Study) -> dict[int, grading.GradeResult]:
-    """By trial: a second's worth of the grades that take too long to give while the study is locked."""
+
+def grade_slowly(study: Study) -> SlowGrades:
+    """Give a second's worth of the grades that take too long to give while the study is locked."""
     waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING, call__state=Call.State.DONE)
     if GRADERS.is_built_in(grader := study.design.grader):
         # Most right answers are a plain number or a letter, and need not be fetched to learn that they are quick.
         waiting = waiting.exclude(question__answer__regex=r"^([0-9]+|[A-J]|yes|no)$")
-    grades, until = {}, time.monotonic() + _SLOW_SECONDS
+    grades: SlowGrades = {}
+    until = time.monotonic() + _SLOW_SECONDS
     for trial in waiting.select_related("question", "call", "condition").order_by("id")[:BATCH]:
-        if is_slow(grader, trial.question) and (call := _last_reply(trial)):
-            trial.call = call
-            grades[trial.pk] = grade_trial(trial, grader)
+        # If the plug-in is not installed here, that is no fault of the trial's.
+        GRADERS.get(grader)
+        call = None
+        try:
+            call = _last_reply(trial) if is_slow(grader, trial.question) else None
+            if call:
+                trial.call = call
+                grades[trial.pk] = grade_trial(trial, grader)
+        except faults.DATABASE_TROUBLE:
+            raise
+        except faults.ANY_FAULT as error:
+            # Foil's own graders raise this when they cannot run on this machine.
+            if call and isinstance(error, FoilError) and GRADERS.is_built_in(grader):
+                raise
+            grades[trial.pk] = error
         if time.monotonic() > until:
             break
     return grades
@@ -51,18 +73,65 @@ def _last_reply(trial: Trial) -> Call | None:
 
 
 def grade_trial(trial: Trial, grader: str) -> grading.GradeResult:
-    return grade_reply(trial.question, trial.call.text, trial.call.finish_reason, trial.call.flags, grader=grader)
+    grade = grade_reply(trial.question, trial.call.text, trial.call.finish_reason, trial.call.flags, grader=grader)
+    if not isinstance(grade, grading.GradeResult) or grade.outcome not in get_args(Outcome):
+        raise FoilError(f"The grader '{grader}' gave {grade!r:.60}, which is not a grade.")
+    return grade
 
 
-def settle_trials(study: Study, slow_grades: dict[int, grading.GradeResult]) -> int:
-    """Fail, step on or finish the trials whose call has ended, and count them. Call it with the study locked."""
+def settle_trials(study: Study, slow_grades: SlowGrades) -> int:
+    """Fail, step on or finish the trials whose call has ended, and count them. Call it with the study locked.
+
+    A trial that raises anything fails alone. Its reply is kept, and its call records the cause.
+    """
     waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(call__state=Call.State.OPEN)
-    reply = ("call__state", "call__text", "call__finish_reason", "call__flags")
-    trials = list(
-        waiting.order_by("id").values(*Done._fields, "call_id", "earlier_call_ids", "turns", *reply, *_CHANCES)[:BATCH]
-    )
-    if not trials:
-        return 0
+    columns = (*Done._fields, "call_id", "earlier_call_ids", "turns", "call__state", *_REPLY, *_CHANCES)
+    trials = list(waiting.order_by("id").values(*columns)[:BATCH])
+    grades = {pk: grade for pk, grade in slow_grades.items() if not isinstance(grade, BaseException)}
+    errors = {pk: error for pk, error in slow_grades.items() if isinstance(error, BaseException)}
+    ungradable = [trial for trial in trials if trial["id"] in errors]
+    for trial in ungradable:
+        _fail(study, trial, faults.describe(errors[trial["id"]], "Grading the reply"))
+    settled = len(ungradable)
+
+    def settle(some: Sequence[talking.Row]) -> None:
+        nonlocal settled
+        # Copies, since a try that is rolled back must leave no trace.
+        settled += _settle(study, [trial.copy() for trial in some], grades)
+
+    for trial, error in faults.isolate([trial for trial in trials if trial["id"] not in errors], settle):
+        _fail(study, trial, faults.describe(error, "Grading the reply, or going on from it,"))
+        settled += 1
+    return settled
+
+
+def _fail(study: Study, trial: talking.Row, cause: str) -> None:
+    def store_conversation(stopped: Sequence[talking.Row]) -> None:
+        recipe = Recipe(**(Condition.objects.get(pk=trial["condition_id"]).recipe or {}))
+        questions = Question.objects.in_bulk([trial["question_id"]])
+        talking.store_stopped(study, stopped, {trial["condition_id"]: recipe}, questions)
+
+    if trial["turns"]:
+        # This may meet the same fault again. The turns then stay as they were last stored.
+        faults.isolate([trial | {"call__state": Call.State.FAILED}], store_conversation)
+    Trial.objects.filter(pk=trial["id"]).update(state=Trial.State.FAILED)
+    Call.objects.filter(pk=trial["call_id"]).update(error=cause)
+
+
+def faulty_trials(study: Study) -> QuerySet[Trial]:
+    """Return the trials that failed although their call was answered."""
+    failed = study.trials.filter(state=Trial.State.FAILED)
+    return failed.filter(call__state=Call.State.DONE, call__kind=Call.Kind.GENERATE)
+
+
+def retry_faulty_trials(study: Study) -> int:
+    """Have their replies graded again, which costs nothing. Call it with the study locked."""
+    faulty = faulty_trials(study)
+    Call.objects.filter(id__in=faulty.values("call")).update(error="")
+    return faulty.update(state=Trial.State.WAITING)
+
+
+def _settle(study: Study, trials: list[talking.Row], slow_grades: dict[int, grading.GradeResult]) -> int:
     conditions = Condition.objects.filter(id__in={trial["condition_id"] for trial in trials})
     recipes = {pk: Recipe(**(recipe or {})) for pk, recipe in conditions.values_list("id", "recipe")}
     questions = Question.objects.in_bulk({trial["question_id"] for trial in trials})
@@ -93,7 +162,7 @@ def settle_trials(study: Study, slow_grades: dict[int, grading.GradeResult]) -> 
     _step_on(study, unfinished, recipes, questions)
     grade = partial(grade_reply, grader=study.design.grader)
     store_grades(
-        (t["id"], slow_grades.get(t["id"]) or grade(questions[t["question_id"]], *(t[name] for name in reply[1:])))
+        (t["id"], slow_grades.get(t["id"]) or grade(questions[t["question_id"]], *(t[name] for name in _REPLY)))
         for t in finished
     )
     _note_unlikely_options(study, finished)

@@ -1,7 +1,8 @@
 """How one study asks one API model: with which parameters, and whether it may think."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from generation.backends import thinking
@@ -15,12 +16,23 @@ from generation.queue.endpoints import parameters_key
 
 NEEDS_ROOM = "The model used up its tokens on thinking, and is asked again with room for that."
 
+Send = Callable[[], Awaitable[Result]]
+# Sends a probe when its turn comes, by calling what it is given.
+SendProbe = Callable[[Send], Awaitable[Result]]
+
+
+async def _at_once(send: Send) -> Result:
+    return await send()
+
 
 class Asker:
     """A back end that sends these parameters with everything, the probes included."""
 
-    def __init__(self, backend: Backend, parameters: dict[str, Any]) -> None:
-        self.backend, self.parameters, self.key = backend, parameters, parameters_key(parameters)
+    def __init__(self, backend: Backend, parameters: dict[str, Any], send_probe: SendProbe) -> None:
+        self.backend = backend
+        self.parameters = parameters
+        self.key = parameters_key(parameters)
+        self._send_probe = send_probe
 
     @property
     def capabilities(self) -> Capabilities:
@@ -33,14 +45,19 @@ class Asker:
     def as_sent(self, request: Request) -> Request:
         return request if request.parameters == self.parameters else replace(request, parameters=self.parameters)
 
-    async def complete(self, request: Request) -> Result:
+    async def send(self, request: Request) -> Result:
         return await self.backend.complete(self.as_sent(request))
+
+    async def complete(self, request: Request) -> Result:
+        """Send a probe, at the endpoint's pace."""
+        return await self._send_probe(partial(self.send, request))
 
 
 class Askers:
     """Only `__init__` and `record` touch the database."""
 
-    def __init__(self, study: Study, model: str) -> None:
+    def __init__(self, study: Study, model: str, send_probe: SendProbe = _at_once) -> None:
+        self._send_probe = send_probe
         self._study, self._model, self._adapts = study, model, is_openai_compatible(model)
         self._known, self._setup = endpoints.known_capabilities(model), setups.settle(study.pk, model, {})
         if self._setup.get("older") or not self._adapts:
@@ -49,7 +66,6 @@ class Askers:
         self._needs_met: set[tuple[str, bool, bool, bool]] = set()
         self._unrecorded: list[list[Request]] = []
         self._recorded = self._setup.copy()
-        self._open({})
 
     def of(self, request: Request) -> Asker:
         own = request.parameters
@@ -57,7 +73,7 @@ class Askers:
 
     async def complete(self, request: Request) -> Result:
         had_room = bool((asker := self.of(request)).capabilities.thinking_room)
-        return self.heard(request, await asker.complete(request), had_room=had_room)
+        return self.heard(request, await asker.send(request), had_room=had_room)
 
     def heard(self, request: Request, result: Result, *, had_room: bool) -> Result:
         """A model that did not think over a greeting may still think over a question."""
@@ -125,7 +141,7 @@ class Askers:
     def _open(self, parameters: Mapping[str, Any]) -> Asker:
         if (key := parameters_key(parameters)) not in self._askers:
             backend = provider_for(self._model).open(self._model, self._known.get(key, Capabilities()))
-            self._askers[key] = Asker(cast(Backend, backend), dict(parameters))
+            self._askers[key] = Asker(cast(Backend, backend), dict(parameters), self._send_probe)
         return self._askers[key]
 
     def _leave_room(self, asker: Asker) -> None:

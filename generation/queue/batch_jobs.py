@@ -4,15 +4,14 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from django.db import transaction
 from django.db.models import QuerySet
 
-from generation.backends.base import Request
 from generation.backends.names import service_of
 from generation.backends.providers import is_openai_compatible
 from generation.models import BatchJob, Call, Study
-from generation.queue.budget import left_of_budget
-from generation.queue.claims import IN_A_BATCH, Claimed
+from generation.queue.budget import left_of_budget, lock_budget
+from generation.queue.claims import IN_A_BATCH, Claimed, read_calls
+from generation.queue.sessions import worker_transaction
 from generation.queue.states import lock
 from generation.studyfile.prices import BATCH_SHARE, price_of
 from persona_core import database
@@ -32,8 +31,10 @@ def can_batch(model: str) -> bool:
     return is_openai_compatible(model) and service_of(model).has_batches
 
 
-def due(study: Study, model: str) -> QuerySet[Call]:
-    return study.calls.filter(model=model, state=Call.State.OPEN, available_at__lte=database.now())
+def due(study: Study, model: str, *, take_over: bool) -> QuerySet[Call]:
+    """Return the calls that could go in a batch. Without `take_over`, those under a lapsed lease are left out."""
+    calls = study.calls.filter(model=model, state=Call.State.OPEN, available_at__lte=database.now())
+    return calls if take_over else calls.filter(token="")
 
 
 def held_by(job: BatchJob) -> QuerySet[Call]:
@@ -41,17 +42,20 @@ def held_by(job: BatchJob) -> QuerySet[Call]:
 
 
 def in_pages(calls: QuerySet[Call]) -> Iterator[list[Claimed]]:
-    last, rows = 0, calls.order_by("id").only("study", "request", "attempts")
-    while page := [Claimed(c.pk, Request(**c.whole_request), c.attempts) for c in rows.filter(id__gt=last)[:200]]:
+    last = 0
+    while ids := list(calls.filter(id__gt=last).order_by("id").values_list("id", flat=True)[:200]):
+        with worker_transaction(patient=True):
+            page = read_calls(ids)
         yield page
-        last = page[-1].id
+        last = ids[-1]
 
 
-@transaction.atomic
+@worker_transaction(patient=True)
 def form(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob | None:
     """As many as fit in the budget even if every reply runs to its limit, since a batch cannot be stopped in time."""
     if (now := lock(study.pk)) is None or now.state != Study.State.RUNNING:
         return None
+    lock_budget(now)
     left, price = left_of_budget(now), price_of(now.design, model) if now.design.budget.money else None
     taken, most, is_alone = list[int](), {"calls": 0.0, "tokens": 0.0, "money": 0.0}, not now.batch_jobs.exists()
     for pk, read, written in candidates:
@@ -61,7 +65,7 @@ def form(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob 
             break
         taken.append(pk)
         most = {name: most[name] + own[name] for name in most}
-    token, free = secrets.token_hex(16), due(study, model)
+    token, free = secrets.token_hex(16), due(study, model, take_over=True)
     calls = sum(
         free.filter(id__in=ids).update(token=token, available_at=IN_A_BATCH) for ids in database.chunks(taken, 900)
     )
@@ -77,8 +81,18 @@ def form(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob 
     )
 
 
-@transaction.atomic
+@worker_transaction(patient=True)
 def dissolve(job: BatchJob) -> None:
     """Its unanswered calls go back on the queue."""
     held_by(job).update(token="", available_at=0)
     BatchJob.objects.filter(pk=job.pk).delete()
+
+
+@worker_transaction(patient=True)
+def dissolve_if_unchanged(job: BatchJob) -> bool:
+    """Dissolve a job that has no batch, unless another worker has meanwhile asked the provider to start one."""
+    unchanged = BatchJob.objects.filter(pk=job.pk, attempted_at=job.attempted_at, remote_id="")
+    if not unchanged.select_for_update().exists():
+        return False
+    dissolve(job)
+    return True

@@ -2,27 +2,30 @@
 
 Every step is stored before the next is taken, so any worker can carry on from any point:
 a job takes its calls, their file is uploaded, the attempt is noted, the batch is started, and its id is stored.
-An attempt with no id may or may not have reached the provider, whose list of batches settles that.
+An attempt with no id may or may not have reached the provider, whose list of batches settles that. If it
+does not show up there, its file is deleted before its calls go out again, so that it cannot start later.
 """
 
 import asyncio
 import tempfile
-import threading
+import time
 from contextlib import closing
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 from openai.types import Batch
 
 from generation.backends.api import read_response, request_body
 from generation.backends.base import Failure, Request
-from generation.backends.batches import CREATE_TIMEOUT, ENDED, BatchService, BatchTrouble, Line, input_line
-from generation.models import BatchJob, Study
+from generation.backends.batches import ENDED, BatchService, BatchTrouble, Line, input_line
+from generation.models import BatchJob, Call, Study
 from generation.queue import batch_jobs
 from generation.queue.askers import Askers
+from generation.queue.assignment import Assignment
 from generation.queue.budget import budget_obstacle
-from generation.queue.claims import Claims, Finished
+from generation.queue.claims import Finished
+from generation.queue.faults import StudyMustPause
+from generation.queue.sessions import worker_transaction
 from persona_core import database
 from persona_core.errors import FoilError
 
@@ -30,53 +33,68 @@ from persona_core.errors import FoilError
 FIRST_BATCH = 500
 # Calls are still being planned while their number changes from one round to the next.
 _ROUND_SECONDS = 1.0
-# An attempt that has not shown up among the provider's batches after this long never will.
-_GRACE_SECONDS = CREATE_TIMEOUT + 10
+# How long an attempt gets to show up among the provider's batches. A busy provider can take minutes.
+_GRACE_SECONDS = 30 * 60
+_UNCONFIRMED = "sent, but the provider has not confirmed it. It is given 30 minutes, so as not to be paid for twice"
 # Few texts take more tokens than this, in any script.
 _BYTES_PER_TOKEN = 2
 _CANCELLING = ("cancelling", "finalizing", *ENDED)
 
 
 class BatchLane:
-    def __init__(self, study: Study, claims: Claims, stop: threading.Event) -> None:
-        self._study, self._claims, self._stop, self._model = study, claims, stop, claims.model
-        self._service, self._askers = BatchService(self._model), Askers(study, self._model)
-        self._jobs = study.batch_jobs.filter(model=self._model).order_by("id")
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._claims = assignment.claims
+        self._worker = assignment.worker
+        self._model = assignment.model
+        self._service = BatchService(self._model)
+        self._askers = Askers(assignment.study, self._model)
+        self._jobs = assignment.study.batch_jobs.filter(model=self._model).order_by("id")
         # Lowered when the provider's queue for this account is full.
         self._most_waiting: int | None = None
+        self._due_before = 0
 
     def run(self) -> None:
-        """Returns when nothing is left to do; raises FoilError with a cause for pausing the study."""
-        due_before = 0
+        """Return when nothing is left to do. Raise FoilError if this worker, or the study, cannot go on."""
         with closing(self._service):
-            while not self._stop.is_set():
-                study = Study.objects.select_related("revision").filter(pk=self._study.pk).first()
-                if study and study.state == Study.State.CANCELLED:
-                    withdraw(study, self._model)
-                if study is None or study.state != Study.State.RUNNING:
-                    return
-                if not study.batch and not self._jobs.update(withdrawn=True):
-                    return
-                for job in self._jobs.all():
-                    self._tend(job)
-                if not self._claims.any_open() and not self._jobs.exists():
-                    return
-                if (due := batch_jobs.due(study, self._model).count()) and due == due_before and study.batch:
-                    self._form(study)
-                due_before = due
-                self._stop.wait(_ROUND_SECONDS)
+            while self._worker.batch_database.run(self._round, self._worker.stop.is_set):
+                time.sleep(_ROUND_SECONDS)
+
+    def _round(self) -> bool:
+        """Tend each batch, and form the next. Return False when there is no more to do."""
+        if self._assignment.is_over():
+            return False
+        study = Study.objects.select_related("revision").filter(pk=self._claims.study_id).first()
+        if study and study.state == Study.State.CANCELLED:
+            withdraw(study, self._model)
+        if study is None or study.state != Study.State.RUNNING:
+            return False
+        if not study.batch and not self._jobs.update(withdrawn=True):
+            return False
+        for job in self._jobs.all():
+            self._tend(job)
+        if not self._claims.any_open() and not self._jobs.exists():
+            return False
+        due = self._due(study).count()
+        if due and due == self._due_before and study.batch:
+            self._form(study)
+        self._due_before = due
+        return True
+
+    def _due(self, study: Study) -> QuerySet[Call]:
+        return batch_jobs.due(study, self._model, take_over=self._worker.may_take_over)
 
     def _form(self, study: Study) -> None:
         if cause := budget_obstacle(study, self._model):
             if study.batch_jobs.exists():
                 return
-            raise FoilError(cause)
+            raise StudyMustPause(cause)
         is_first = not study.usage.filter(model=self._model, calls__gt=0).exists()
         most = min(FIRST_BATCH if is_first else batch_jobs.MOST_CALLS, self._most_waiting or batch_jobs.MOST_CALLS)
         if (is_first or self._most_waiting) and self._jobs.exists():
             return
         candidates, size = list[batch_jobs.Candidate](), 0
-        for page in batch_jobs.in_pages(batch_jobs.due(study, self._model)):
+        for page in batch_jobs.in_pages(self._due(study)):
             self._meet_needs([call.request for call in page])
             for call in page:
                 size += len(input_line(call.id, self._body(call.request)))
@@ -113,11 +131,15 @@ class BatchLane:
             if batch := self._service.look_at(job.remote_id) if job.remote_id else self._submit(job):
                 if job.withdrawn and batch.status not in _CANCELLING:
                     batch = self._service.cancel(batch.id)
+                job.remote_id = batch.id
+                self._worker.clear_setback(self._assignment.job)
                 _row(job).update(remote_id=batch.id, status=str(batch.status).replace("_", " ")[:40])
                 if batch.status in ENDED:
                     self._collect(job, batch)
         except BatchTrouble as trouble:
-            if trouble.is_passing:
+            if trouble.is_passing and job.attempted_at and not job.remote_id:
+                _row(job).update(status=_UNCONFIRMED)
+            elif trouble.is_passing:
                 _row(job).update(status=f"out of reach ({trouble})")
             elif trouble.status != 409:
                 raise self._given_up(job, trouble) from None
@@ -128,31 +150,51 @@ class BatchLane:
             cure = "Check that the key is the one that sent it. To send its calls again, cancel and resume the study."
             if job.withdrawn and trouble.status == 404:
                 batch_jobs.dissolve(job)
-                cure = "The provider no longer has it, so its calls will be sent again."
+                gone = "The provider no longer has it, so its calls will be sent again."
+                return StudyMustPause(f"A batch for {self._model} cannot be fetched (HTTP 404). {gone}")
             return FoilError(f"A batch for {self._model} cannot be fetched (HTTP {trouble.status}). {cure}")
-        batch_jobs.dissolve(job)
+        batch_jobs.dissolve_if_unchanged(job)
         if trouble.status in (404, 405):
             return FoilError(f"The server of {self._model} takes no batches. Turn the option 'batch' off.")
         return FoilError(f"{self._model} refused a batch. {trouble}")
 
     def _submit(self, job: BatchJob) -> Batch | None:
         if job.attempted_at:
-            if found := self._service.find(job.file_id, job.created_at):
-                return found
-            if abs(database.now() - job.attempted_at) < _GRACE_SECONDS:
-                return None
-        # Of several workers, only the one that changes the row goes on.
-        unchanged = _row(job).filter(attempted_at=job.attempted_at, remote_id="")
+            return self._look_for_attempt(job)
         if job.withdrawn:
-            with transaction.atomic():
-                if unchanged.select_for_update().exists():
-                    batch_jobs.dissolve(job)
+            batch_jobs.dissolve_if_unchanged(job)
             return None
         if not job.file_id and not self._upload(job):
             return None
-        if not unchanged.filter(withdrawn=False).update(attempted_at=database.now()):
+        # Of several workers, only the one that changes the row goes on.
+        # An upload is slow, so the study may have been paused since the round began.
+        unsent = _row(job).filter(attempted_at=0, withdrawn=False)
+        now = database.now()
+        is_running = Study.objects.filter(pk=job.study_id, state=Study.State.RUNNING).exists()
+        if not is_running or not unsent.update(attempted_at=now):
             return None
-        return self._service.start(job.file_id)
+        job.attempted_at = now
+        try:
+            return self._service.start(job.file_id)
+        except BatchTrouble as trouble:
+            if trouble.had_no_effect:
+                _row(job).filter(attempted_at=now, remote_id="").update(attempted_at=0)
+                job.attempted_at = 0
+            raise
+
+    def _look_for_attempt(self, job: BatchJob) -> Batch | None:
+        """Find the batch of an attempt whose answer never came. If there is none for long, give its calls back."""
+        found = self._service.find(job.file_id, job.created_at)
+        if found:
+            return found
+        if database.now() - job.attempted_at < _GRACE_SECONDS:
+            _row(job).filter(remote_id="").update(status=_UNCONFIRMED)
+            return None
+        self._service.discard(job.file_id)
+        found = self._service.find(job.file_id, job.created_at)
+        if not found:
+            batch_jobs.dissolve_if_unchanged(job)
+        return found
 
     def _upload(self, job: BatchJob) -> bool:
         with tempfile.TemporaryFile() as lines:
@@ -179,7 +221,7 @@ class BatchLane:
                 self._claims.save([Finished(call, unanswered) for call in page], job.token)
         batch_jobs.dissolve(job)
         if cause := cause or self._claims.pause_cause:
-            raise FoilError(cause)
+            raise StudyMustPause(cause)
 
     def _after_failing(self, job: BatchJob, causes: str) -> str:
         """A batch that fails has not been run, and costs nothing."""
@@ -189,7 +231,7 @@ class BatchLane:
             return ""
         return f"The provider refused a batch for {self._model} ({causes})."
 
-    @transaction.atomic
+    @worker_transaction(patient=True)
     def _store(self, job: BatchJob, lines: dict[int, Line]) -> str:
         """Only calls that are still the job's are stored, so reading its results twice counts nothing twice."""
         finished, cause = [], ""
@@ -218,7 +260,11 @@ def withdraw(study: Study, model: str | None = None) -> list[str]:
         try:
             with closing(BatchService(job.model)) as service:
                 batch = service.look_at(job.remote_id) if job.remote_id else service.find(job.file_id, job.created_at)
-                if batch and batch.status not in _CANCELLING:
+                if batch is None:
+                    # The provider may yet register it, and cannot run it without its file.
+                    service.discard(job.file_id)
+                    problems.append(f"A batch for {job.model} was sent and not confirmed. Look for it at the provider.")
+                elif batch.status not in _CANCELLING:
                     _row(job).update(remote_id=batch.id, status=service.cancel(batch.id).status)
         except (FoilError, BatchTrouble) as error:
             problems.append(f"A batch for {job.model} may still be running, so cancel it at the provider. {error}")

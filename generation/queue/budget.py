@@ -4,8 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from django.db import connection
+
 from generation.models import Study, Usage
 from generation.studyfile.prices import BATCH_SHARE, price_of
+from persona_core.keys import derived_seed
 
 _LIMITS = ("calls", "tokens", "money")
 # Until a model has answered, this many calls at a time find out what one costs.
@@ -44,6 +47,16 @@ def left_of_budget(study: Study) -> dict[str, float]:
 def has_budget(study: Study) -> bool:
     budget = study.design.budget
     return bool(budget.calls or budget.tokens or budget.money)
+
+
+def lock_budget(study: Study) -> None:
+    """Keep others from promising the budget away until the transaction ends.
+
+    The study's own row would not do: planning and imports hold it for seconds. SQLite has one writer anyway.
+    """
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [derived_seed("budget", study.pk)])
 
 
 def price_obstacle(study: Study, model: str) -> str | None:

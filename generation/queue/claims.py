@@ -4,21 +4,21 @@ import json
 import math
 import random
 import secrets
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import TracebackType
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import Count, F, QuerySet
 
 from generation.backends.base import Failure, Reply, Request, Result
 from generation.models import Call, Study, Usage
 from generation.models.passages import whole_requests
-from generation.queue.budget import budget_obstacle, has_budget, room_for
-from generation.queue.states import pause
+from generation.queue import faults
+from generation.queue.budget import budget_obstacle, has_budget, lock_budget, room_for
+from generation.queue.endpoints import note
+from generation.queue.sessions import worker_transaction
 from persona_core import database
+from persona_core.text import storable
 
 MAX_ATTEMPTS = 7
 # On a failed call: it ran out of attempts, so the same request may yet succeed.
@@ -48,86 +48,162 @@ class Finished(NamedTuple):
     blameless: bool = False
 
 
+def read_calls(ids: Sequence[int]) -> list[Claimed]:
+    """Read calls of one study with their requests, in the order of their ids. One that cannot be read fails alone."""
+    claimed: list[Claimed] = []
+
+    def read(some: Sequence[int]) -> None:
+        rows = list(Call.objects.filter(id__in=some).order_by("id").values("id", "study_id", "request", "attempts"))
+        requests = whole_requests(rows[0]["study_id"], [row["request"] for row in rows]) if rows else []
+        pairs = zip(rows, requests, strict=True)
+        claimed.extend([Claimed(row["id"], Request(**request), row["attempts"]) for row, request in pairs])
+
+    for pk, error in faults.isolate(ids, read):
+        cause = faults.describe(error, "Reading the stored request")
+        Call.objects.filter(pk=pk).update(state=Call.State.FAILED, token="", error=cause)
+    return claimed
+
+
 class Claims:
-    """One worker's hold on calls of one study and model. Leases are renewed while it is open."""
+    """One worker's hold on calls of one study and model. Its owner keeps the leases alive with `renew_if_due`."""
 
     def __init__(self, study_id: int, model: str, lease_seconds: float, vet: Vet | None = None) -> None:
-        self.study_id, self.model, self._lease = study_id, model, lease_seconds
-        self._vet, self._left_to_vet, self.pause_cause = vet, _VETTED, ""
+        self.study_id = study_id
+        self.model = model
+        # Why the study has to pause, once the budget or its first replies have given a reason.
+        self.pause_cause = ""
+        self._lease = lease_seconds
+        self._vet = vet
+        self._left_to_vet = _VETTED
         self._token = secrets.token_hex(16)
-        self._held: frozenset[int] = frozenset()
-        self._closed = threading.Event()
+        self._held: set[int] = set()
+        self._maybe_saved: set[int] = set()
         self._last_seen = math.inf
+        self._renewed_at = 0.0
 
-    def __enter__(self) -> Self:
-        Usage.objects.get_or_create(study_id=self.study_id, model=self.model)
-        threading.Thread(target=self._renew_leases, daemon=True).start()
-        return self
+    def holds(self, call: Claimed) -> bool:
+        """Whether the call was still this worker's at the last `take`."""
+        return call.id in self._held
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._closed.set()
-        try:
-            self._mine().update(token="", available_at=0)
-        except (DatabaseError, InterfaceError):
-            connection.close()  # The leases run out by themselves.
+    def take(self, count: int, *, take_over: bool = True) -> list[Claimed] | None:
+        """Return up to `count` calls that are due, or None once the study is to make no more.
 
-    @transaction.atomic
-    def take(self, count: int) -> list[Claimed] | None:
-        """Up to `count` calls that are due, or None once the study is no longer running."""
-        studies = Study.objects.filter(pk=self.study_id, state=Study.State.RUNNING)
-        if (study := studies.select_related("revision").first()) is None:
-            return None
+        Without `take_over`, calls whose lease has run out are left to their holder.
+        """
         now = database.now()
-        if now < self._last_seen - 1:
-            self._follow_the_clock(now)
-        self._last_seen = now
-        due = self._open().filter(model=self.model, available_at__lte=now).order_by("id")
-        if count > 0 and has_budget(study) and due.exists():
-            list(studies.select_for_update(no_key=True))
-            # Counted before the spending: a call saved in between is then counted twice, not missed.
-            leased = self._open().filter(available_at__gt=now).exclude(token="")
-            under_way = dict(leased.values_list("model").annotate(Count("id")))
-            if cause := budget_obstacle(study, self.model):
-                pause(study, cause)
+        self.renew_if_due(now)
+        with worker_transaction():
+            studies = Study.objects.filter(pk=self.study_id, state=Study.State.RUNNING)
+            study = studies.select_related("revision").first()
+            if study is None:
                 return None
-            count = int(min(count, room_for(study, self.model, under_way)))
-        if count <= 0:
-            return []
-        rows = due.select_for_update(skip_locked=True).values_list("id", "token", "attempts", "request")[:count]
-        requests = whole_requests(self.study_id, [request for *_, request in rows])
-        claimed = [
-            # A token that was left behind means that the last worker died, perhaps of this call.
-            Claimed(pk, Request(**request), attempts + bool(token))
-            for (pk, token, attempts, _), request in zip(rows, requests, strict=True)
-            if pk not in self._held
-        ]
-        for attempts in {call.attempts for call in claimed}:
-            taken = Call.objects.filter(id__in=[call.id for call in claimed if call.attempts == attempts])
-            taken.update(token=self._token, available_at=now + self._lease, attempts=attempts)
-        died = Failure("transient", "The worker stopped each time it took this call.")
-        self._save_failures([Finished(call, died) for call in claimed if call.attempts >= MAX_ATTEMPTS])
-        claimed = [call for call in claimed if call.attempts < MAX_ATTEMPTS]
-        self._held |= {call.id for call in claimed}
-        return claimed
+            if now < self._last_seen - 1:
+                self._follow_the_clock(now)
+            self._last_seen = now
+            due = self._open().filter(model=self.model, available_at__lte=now).order_by("id")
+            if not take_over:
+                due = due.filter(token="")
+            if count > 0 and has_budget(study) and due.exists():
+                count = self._affordable(study, count, now if take_over else 0)
+            claimed = self._lease_calls(due, count, now) if count > 0 else []
+        self._held.update(call.id for call in claimed)
+        return None if self.pause_cause and not claimed else claimed
+
+    def renew_if_due(self, now: float) -> None:
+        """Extend the leases, and forget the calls that another worker has taken over."""
+        if 0 <= now - self._renewed_at < self._lease / 4:
+            return
+        held = self._held.copy()
+        if held:
+            with worker_transaction():
+                mine = self._mine().filter(id__in=held)
+                # Rows being saved are skipped, not waited for, which could deadlock.
+                free = list(mine.select_for_update(skip_locked=True).values_list("id", flat=True))
+                Call.objects.filter(id__in=free).update(available_at=now + self._lease)
+                kept = set(mine.filter(available_at__gt=now).values_list("id", flat=True))
+            self._held.difference_update(held - kept)
+        self._renewed_at = now
+
+    def release(self, calls: Sequence[Claimed] | None = None) -> None:
+        """Put calls back on the queue at no cost to them: these, or else all that are held."""
+        mine = self._mine() if calls is None else self._mine().filter(id__in=[call.id for call in calls])
+        with worker_transaction():
+            mine.update(token="", available_at=0)
+        self._held.difference_update(self._held.copy() if calls is None else [call.id for call in calls])
 
     def save(self, finished: Sequence[Finished], batch_token: str = "") -> None:
-        if not finished:
+        """Store results and count what they cost. It can be repeated after the connection was lost."""
+        ids = {result.call.id for result in finished}
+        if not ids:
             return
-        ordered = sorted(finished, key=lambda each: each.call.id)
-        replies = [(each.call, each.result) for each in ordered if isinstance(each.result, Reply)]
-        broken = [(e.call, e.result.paid) for e in ordered if isinstance(e.result, Failure) and e.result.paid]
-        with transaction.atomic():
-            self._save_replies(replies)
-            self._save_failures(ordered, batch_token)
-            database.update(Call, ("text",), "id = %s AND state = 'failed'", [(r.text, c.id) for c, r in broken])
-            self._count(len(replies), [reply for _, reply in (*replies, *broken)], in_batch=bool(batch_token))
-            if self._vet and replies and (batch_token or self._left_to_vet > 0):
-                self.pause_cause = self.pause_cause or self._vet([call.id for call, _ in replies]) or ""
-        self._left_to_vet -= len(replies)
-        self._held -= {each.call.id for each in finished}
+        with worker_transaction():
+            unsaved = sorted(self._not_yet_saved(finished), key=lambda result: result.call.id)
+            unstorable = faults.isolate(unsaved, lambda results: self._store(results, batch_token))
+            for result, error in unstorable:
+                self._store([_as_unstorable(result, error)], batch_token)
+            answered = [result.call.id for result in unsaved if isinstance(result.result, Reply)]
+            if answered and (batch_token or self._left_to_vet > 0):
+                self._vet_replies(answered)
+            # If the connection is lost from here on, nobody can tell whether the commit went through.
+            self._maybe_saved |= ids
+        self._maybe_saved -= ids
+        self._left_to_vet -= len(answered)
+        self._held.difference_update(ids)
 
     def any_open(self) -> bool:
         return self._open().filter(model=self.model).exists()
+
+    def _affordable(self, study: Study, count: int, leased_after: float) -> int:
+        lock_budget(study)
+        # Counted before the spending: a call saved in between is then counted twice, not missed.
+        leased = self._open().filter(available_at__gt=leased_after).exclude(token="")
+        under_way = dict(leased.values_list("model").annotate(Count("id")))
+        cause = budget_obstacle(study, self.model)
+        if cause:
+            self.pause_cause = cause
+            return 0
+        return int(min(count, room_for(study, self.model, under_way)))
+
+    def _lease_calls(self, due: QuerySet[Call], count: int, now: float) -> list[Claimed]:
+        rows = due.select_for_update(skip_locked=True).values_list("id", "token")[:count]
+        tokens = {pk: token for pk, token in rows if pk not in self._held}
+        if not tokens:
+            return []
+        taken = Call.objects.filter(id__in=list(tokens))
+        taken.update(token=self._token, available_at=now + self._lease)
+        # A token that was left behind means that the last worker died, perhaps of this call.
+        abandoned = [pk for pk, token in tokens.items() if token]
+        if abandoned:
+            Call.objects.filter(id__in=abandoned).update(attempts=F("attempts") + 1)
+        claimed = read_calls(list(tokens))
+        died = Failure("transient", "The worker stopped each time it took this call.")
+        self._save_failures([Finished(call, died) for call in claimed if call.attempts >= MAX_ATTEMPTS])
+        return [call for call in claimed if call.attempts < MAX_ATTEMPTS]
+
+    def _not_yet_saved(self, finished: Sequence[Finished]) -> Sequence[Finished]:
+        in_doubt = self._maybe_saved & {result.call.id for result in finished}
+        if not in_doubt:
+            return finished
+        saved = in_doubt - set(self._open().filter(id__in=in_doubt).values_list("id", flat=True))
+        return [result for result in finished if result.call.id not in saved]
+
+    def _store(self, finished: Sequence[Finished], batch_token: str) -> None:
+        replies = [(call, result) for call, result, _ in finished if isinstance(result, Reply)]
+        broken = [(call, result.paid) for call, result, _ in finished if isinstance(result, Failure) and result.paid]
+        self._save_replies(replies)
+        self._save_failures(finished, batch_token)
+        database.update(Call, ("text",), "id = %s AND state = 'failed'", [(r.text, call.id) for call, r in broken])
+        self._count(len(replies), [reply for _, reply in (*replies, *broken)], in_batch=bool(batch_token))
+
+    def _vet_replies(self, answered: list[int]) -> None:
+        """Check the first replies. A fault in the check is noted on the study, and the replies are kept."""
+
+        def vet(ids: Sequence[int]) -> None:
+            if self._vet and not self.pause_cause:
+                self.pause_cause = self._vet(list(ids)) or ""
+
+        for _, error in faults.isolate(answered, vet):
+            note(self.study_id, [faults.describe(error, f"Checking the first replies from {self.model}")])
 
     def _save_replies(self, replies: list[tuple[Claimed, Reply]]) -> None:
         if not replies:
@@ -189,14 +265,9 @@ class Claims:
     def _mine(self) -> QuerySet[Call]:
         return self._open().filter(model=self.model, token=self._token)
 
-    def _renew_leases(self) -> None:
-        while not self._closed.wait(self._lease / 4):
-            try:
-                with transaction.atomic():
-                    # Rows being saved are skipped, not waited for, which could deadlock.
-                    free = self._mine().filter(id__in=self._held).select_for_update(skip_locked=True)
-                    ids = list(free.values_list("id", flat=True))
-                    Call.objects.filter(id__in=ids).update(available_at=database.now() + self._lease)
-            except (DatabaseError, InterfaceError):
-                connection.close()
-        connection.close()
+
+def _as_unstorable(finished: Finished, error: BaseException) -> Finished:
+    """Turn a result that the database refuses into a failed call, which keeps the reply's text."""
+    reply = finished.result if isinstance(finished.result, Reply) else finished.result.paid
+    paid = Reply(storable(str(reply.text))) if reply else None
+    return Finished(finished.call, Failure("rejected", faults.describe(error, "Storing the reply"), paid=paid))

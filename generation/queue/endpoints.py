@@ -9,6 +9,7 @@ from generation.backends.capabilities import Capabilities
 from generation.backends.parameters import in_words
 from generation.backends.providers import endpoint_hash
 from generation.models import Endpoint, Notice, Study
+from generation.queue.sessions import worker_transaction
 from persona_core.keys import content_key
 
 # Near its default context of 4,096 tokens.
@@ -26,6 +27,7 @@ def known_capabilities(model: str) -> dict[str, Capabilities]:
     return {each.parameters_key: Capabilities(**each.capabilities) for each in known}
 
 
+@worker_transaction()
 def remember(model: str, key: str, capabilities: Capabilities) -> None:
     place = {"model": model, "address_hash": endpoint_hash(model), "parameters_key": key}
     Endpoint.objects.bulk_create(
@@ -56,7 +58,10 @@ def give_notice(study: Study, model: str, accepted: Capabilities, requests: Sequ
 
 
 def note(study_id: int, texts: Sequence[str]) -> None:
-    Notice.objects.bulk_create([Notice(study_id=study_id, text=text[:600]) for text in texts], ignore_conflicts=True)
+    notices = [Notice(study_id=study_id, text=text[:600]) for text in texts]
+    if notices:
+        with worker_transaction():
+            Notice.objects.bulk_create(notices, ignore_conflicts=True)
 
 
 def _shortfalls(accepted: Capabilities, requests: Sequence[Request]) -> Iterator[str]:

@@ -2,10 +2,11 @@
 
 import gc
 import logging
-import threading
 import time
 from functools import partial
 from typing import TYPE_CHECKING, cast
+
+from django.db import connection
 
 from generation.backends.base import Reply, Request
 from generation.backends.capabilities import Capabilities
@@ -13,9 +14,8 @@ from generation.backends.names import LOCAL_PREFIX
 from generation.backends.providers import provider_for, require_transformers
 from generation.models import Call, Study
 from generation.queue import setups
-from generation.queue.claims import Claimed, Claims, Finished
-from persona_core.database import retry_on_database_error
-from persona_core.errors import FoilError
+from generation.queue.assignment import Assignment
+from generation.queue.claims import Claimed, Finished
 
 if TYPE_CHECKING:
     import torch
@@ -55,12 +55,16 @@ def load(name: str, dtype: "torch.dtype | None" = None) -> "LocalModel":
     return _loaded[name, dtype]
 
 
-def run(study: Study, claims: Claims, stop: threading.Event) -> None:
-    """Raises FoilError with a cause for pausing the study."""
+def run(assignment: Assignment) -> None:
+    """Work for one turn. Raise FoilError if the model cannot run here."""
+    study = assignment.study
+    claims = assignment.claims
+    worker = assignment.worker
     model = _ready(study, claims.model, [], probing=_only_probes_wait(study, claims.model))
     began = time.monotonic()
-    while not stop.is_set() and time.monotonic() - began < _TURN_SECONDS:
-        claimed = retry_on_database_error(partial(claims.take, max(_BATCHES_CLAIMED * model.max_rows, 64)), stop.is_set)
+    while not assignment.is_over() and not claims.pause_cause and time.monotonic() - began < _TURN_SECONDS:
+        count = max(_BATCHES_CLAIMED * model.max_rows, 64)
+        claimed = worker.database.run(partial(_take, assignment, count), worker.stop.is_set)
         if not claimed:
             return
         for probing in (False, True):
@@ -68,26 +72,33 @@ def run(study: Study, claims: Claims, stop: threading.Event) -> None:
                 # The model in hand is let go first, in case another precision takes its place.
                 del model
                 model = _ready(study, claims.model, [call.request for call in some], probing=probing)
-                _answer(model, some, claims, stop)
-        if claims.pause_cause:
-            raise FoilError(claims.pause_cause)
+                # From here on it uses the worker's shared connection.
+                connection.close()
+                _answer(model, some, assignment)
+        worker.clear_setback(assignment.job)
 
 
-def _answer(model: "LocalModel", claimed: list[Claimed], claims: Claims, stop: threading.Event) -> None:
+def _take(assignment: Assignment, count: int) -> list[Claimed] | None:
+    return assignment.claims.take(count, take_over=assignment.worker.may_take_over)
+
+
+def _answer(model: "LocalModel", claimed: list[Claimed], assignment: Assignment) -> None:
+    claims = assignment.claims
+    save = partial(assignment.worker.database.run, give_up=assignment.gives_up_saving)
     unsaved, saved_at, has_thought = [], time.monotonic(), False
     try:
         for index, result in model.complete([call.request for call in claimed]):
             unsaved.append(Finished(claimed[index], result))
             has_thought |= isinstance(result, Reply) and result.completion_tokens > claimed[index].request.max_tokens
-            if stop.is_set() or claims.pause_cause:
+            if assignment.is_over() or claims.pause_cause:
                 return
             if time.monotonic() - saved_at > _SAVE_SECONDS:
-                retry_on_database_error(partial(claims.save, unsaved), stop.is_set)
+                save(partial(claims.save, unsaved))
                 unsaved, saved_at = [], time.monotonic()
     finally:
-        retry_on_database_error(partial(claims.save, unsaved), stop.is_set)
+        save(partial(claims.save, unsaved))
         if has_thought and _runs_with_transformers(claims.model):
-            setups.settle(claims.study_id, claims.model, {"thinking_room": model.thinking_room})
+            save(partial(setups.settle, claims.study_id, claims.model, {"thinking_room": model.thinking_room}))
 
 
 def _ready(study: Study, name: str, requests: list[Request], *, probing: bool) -> "LocalModel":

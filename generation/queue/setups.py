@@ -2,13 +2,12 @@
 
 from typing import cast
 
-from django.db import transaction
-
 from generation.backends.setup import Setup
 from generation.models import Study, Usage
+from generation.queue.sessions import worker_transaction
 
 
-@transaction.atomic
+@worker_transaction()
 def settle(study_id: int, model: str, proposed: Setup) -> Setup:
     """The setup, which takes whatever of the proposal it has not already decided."""
     usage = Usage.objects.select_for_update().get_or_create(study_id=study_id, model=model)[0]

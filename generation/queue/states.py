@@ -1,9 +1,11 @@
 """Pausing, resuming and cancelling. The state is a column, so these work from any process."""
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from generation.models import Study
+from generation.queue.sessions import wait_past_frozen_workers
 from persona_core.errors import FoilError, suggest
 
 
@@ -25,15 +27,32 @@ def check_group(study: Study, group: str | None) -> None:
 
 def lock(study_id: int, *, wait: bool = True) -> Study | None:
     """The study, kept from other planners until the transaction ends. Workers and raters carry on."""
-    studies = Study.objects.select_for_update(no_key=True, skip_locked=not wait, of=["self"])
-    return studies.select_related("revision").filter(pk=study_id).first()
+
+    def take_lock(*, skip_locked: bool = False) -> Study | None:
+        studies = Study.objects.select_for_update(no_key=True, skip_locked=skip_locked, of=["self"])
+        return studies.select_related("revision").filter(pk=study_id).first()
+
+    study = take_lock(skip_locked=True)
+    if study is None and wait:
+        return wait_past_frozen_workers(take_lock)
+    return study
 
 
+@transaction.atomic
 def pause(study: Study, cause: str) -> bool:
-    return bool(_in_state(study, Study.State.RUNNING).update(state=Study.State.PAUSED, pause_cause=cause))
+    lock(study.pk)
+    return mark_paused(study.pk, cause)
 
 
+def mark_paused(study_id: int, cause: str) -> bool:
+    """Pause a running study. This is for workers, which set their own limit on the wait for its lock."""
+    running = Study.objects.filter(pk=study_id, state=Study.State.RUNNING)
+    return bool(running.update(state=Study.State.PAUSED, pause_cause=cause))
+
+
+@transaction.atomic
 def cancel(study: Study) -> bool:
+    lock(study.pk)
     unfinished = _in_state(study, Study.State.RUNNING, Study.State.PAUSED)
     return bool(unfinished.update(state=Study.State.CANCELLED, pause_cause=""))
 

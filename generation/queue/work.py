@@ -1,69 +1,99 @@
-"""The one entry point of every worker, embedded or under Celery."""
+"""One lane's whole life, on any kind of worker."""
 
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
 from generation.backends.providers import provider_for
-from generation.models import Study
+from generation.models import Study, Usage
 from generation.queue import local_lane
 from generation.queue.api_lane import ApiLane
+from generation.queue.assignment import Assignment
 from generation.queue.batch_jobs import can_batch
 from generation.queue.claims import Claims
-from generation.queue.states import pause
-from persona_core.database import retry_on_database_error
+from generation.queue.faults import ANY_FAULT, DATABASE_TROUBLE, StudyMustPause, describe
+from generation.queue.presence import Job, Presence
+from generation.queue.sessions import worker_transaction
 from persona_core.errors import FoilError
 
 logger = logging.getLogger(__name__)
 
 
-def work(
-    study_id: int,
-    model: str,
-    lease_seconds: float,
-    stop: threading.Event,
-    obstacle: Callable[[Study, str], str | None],
-    vet: Callable[[Study, str, list[int]], str | None],
-) -> None:
-    """Answer the study's open calls to a model. Safe to start at any time, any number of times.
+@dataclass(frozen=True)
+class Checks:
+    """Checks that need to know about judges, which this package does not. Each returns a cause, or None."""
 
-    `obstacle` gives the cause, if there is one, for pausing the study instead. So does `vet`, from the first replies.
-    """
+    # Why this worker must not call a model for a study.
+    obstacle: Callable[[Study, str], str | None]
+    # Why the study should pause, given the ids of calls that have just been answered.
+    vet: Callable[[Study, str, list[int]], str | None]
+
+
+def work(job: Job, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+    """Answer a study's open calls to a model. Safe to start at any time, any number of times."""
+    study_id, model = job
     try:
-        study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
-        if study and (
-            cause := obstacle(study, model)
-            or _answer_calls(study, Claims(study_id, model, lease_seconds, partial(vet, study, model)), stop)
-        ):
-            retry_on_database_error(lambda: pause(study, cause), stop.is_set)
-    except (OperationalError, InterfaceError):
+        try:
+            _answer_calls(job, worker, checks, turn_is_over)
+        except DATABASE_TROUBLE:
+            raise
+        except StudyMustPause as cause:
+            worker.pause(study_id, str(cause))
+        except ANY_FAULT as error:  # Starting again would meet the same fault, for ever.
+            if not isinstance(error, FoilError):
+                logger.exception("Work on %s failed.", model)
+            worker.step_aside(job, describe(error, f"Work on {model}"))
+    except DATABASE_TROUBLE:
         logger.warning("The database is out of reach. Work on %s starts again when it is back.", model)
     finally:
         connection.close()
 
 
-def _answer_calls(study: Study, claims: Claims, stop: threading.Event) -> str | None:
-    """The cause for pausing the study, if one came up."""
-    model = claims.model
+def _answer_calls(job: Job, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+    study_id, model = job
+    study = worker.database.run(partial(_admit, job, worker, checks), worker.stop.is_set)
+    if study is None:
+        return
+    claims = Claims(study_id, model, worker.lease_seconds, partial(checks.vet, study, model))
+    assignment = Assignment(study, claims, worker, turn_is_over)
     try:
-        with claims:
-            if provider_for(model).local:
-                local_lane.run(study, claims, stop)
-            elif (study.batch and can_batch(model)) or study.batch_jobs.filter(model=model).exists():
-                # OpenAI's SDK takes a second to import.
-                from generation.queue.batch_lane import BatchLane
+        with worker.renewing(claims):
+            _run_lane(assignment)
+    finally:
+        if claims.pause_cause:
+            worker.pause(study_id, claims.pause_cause)
+        worker.database.run(claims.release, worker.stop.is_set)
 
-                BatchLane(study, claims, stop).run()
-            else:
-                ApiLane(study, claims, stop).run()
-    except (OperationalError, InterfaceError):
-        raise
-    except FoilError as error:
-        return str(error)
-    except Exception as error:  # Starting again would meet the same fault, for ever.
-        logger.exception("Work on %s failed.", model)
-        return f"{model} failed with {type(error).__name__}. The worker's log has the details."
-    return None
+
+def _admit(job: Job, worker: Presence, checks: Checks) -> Study | None:
+    """Return the study if it is running. Raise FoilError if this worker must not call the model for it."""
+    study_id, model = job
+    study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
+    if study is None:
+        return None
+    worker.follow(study)
+    cause = checks.obstacle(study, model)
+    if cause:
+        raise FoilError(cause)
+    with worker_transaction():
+        Usage.objects.get_or_create(study=study, model=model)
+    return study
+
+
+def _run_lane(assignment: Assignment) -> None:
+    study = assignment.study
+    model = assignment.model
+    in_database = partial(assignment.worker.database.run, give_up=assignment.worker.stop.is_set)
+    if provider_for(model).local:
+        local_lane.run(assignment)
+    elif (study.batch and can_batch(model)) or in_database(study.batch_jobs.filter(model=model).exists):
+        # OpenAI's SDK takes a second to import.
+        from generation.queue.batch_lane import BatchLane
+
+        in_database(partial(BatchLane, assignment)).run()
+    else:
+        in_database(partial(ApiLane, assignment)).run()

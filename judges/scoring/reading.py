@@ -84,8 +84,24 @@ def _chosen(said: str, choices: Mapping[str, int], *, bare: bool = False) -> Rea
     # "A tie" and "No idea" only begin like an answer.
     if not found or re.match(r"(?!because |since )\w", rest) or (bare and rest.strip(" .!")):
         return Read(None, why_unscored="no score in the reply" if bare else "not one of the labels")
-    point = {word.casefold(): point for word, point in choices.items()}[found[1].casefold()]
+    point = _point_of(found[1], choices)
+    if point is None:
+        return Read(None, why_unscored="not one of the labels")
     return Read(point, point)
+
+
+def _point_of(said: str, choices: Mapping[str, int]) -> int | None:
+    """Return the point of the label that was matched, or None if it could be either of two.
+
+    The pattern takes i, ı, I and İ for one letter, which `casefold` does not, so it has the last word.
+    """
+    if said in choices:
+        return choices[said]
+    matching = [word for word in choices if re.fullmatch(re.escape(word), said, re.IGNORECASE)]
+    in_turkish = said.replace("İ", "i").replace("I", "ı").casefold()
+    closest = [word for word in matching if word.casefold() in (said.casefold(), in_turkish)]
+    points = {choices[word] for word in closest or matching}
+    return points.pop() if len(points) == 1 else None
 
 
 def _is_reported(match: re.Match[str]) -> bool:

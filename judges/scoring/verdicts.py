@@ -1,6 +1,7 @@
 """Asking judges for verdicts, a window at a time, and reading their replies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
@@ -10,6 +11,7 @@ from generation.models import Call, Item, Study
 from generation.models.trials import ItemQuerySet
 from generation.pipeline.context import question_shown
 from generation.pipeline.planning import BATCH, window_of
+from generation.queue import faults
 from generation.queue.calls import Wanted, enqueue, open_calls
 from judges.models import Judge, Verdict
 from judges.scoring.panel import calling_judges
@@ -18,6 +20,7 @@ from judges.scoring.reading import read_choice, read_verdict
 from persona_core import database
 
 REVERSED = "reversed"
+_READ = ("state", "method", "score", "stated", "why_unscored")
 
 
 class Showing(NamedTuple):
@@ -35,8 +38,14 @@ def as_it_is(item: Item, judge: Judge | None = None) -> Showing:
 
 
 def ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
-    """Queue each showing in both orders, unless the judge has had it."""
+    """Queue each showing in both orders, unless the judge has had it. One whose prompt cannot be built fails alone."""
+    for showing, error in faults.isolate(showings, partial(_ask, study, judge)):
+        _fail_unasked(judge, showing.item_id, showing.variant, error)
+
+
+def _ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
     earlier = judge.verdicts.filter(variant__in={s.variant for s in showings}, item__in={s.item_id for s in showings})
+    earlier.filter(state=Verdict.State.FAILED, call=None).delete()
     had = set(earlier.values_list("item_id", "variant", "order", "repeat"))
     places, wanted = [], []
     for item_id, variant, question, responses in showings:
@@ -48,6 +57,13 @@ def ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
                 wanted.append(Wanted(judge.spec.model, judge.endpoint, request, repeat))
     rows = [(*place, call) for place, call in zip(places, enqueue(study, Call.Kind.JUDGE, wanted), strict=True)]
     database.insert(Verdict, ("item_id", "variant", "order", "repeat", "call_id"), rows, judge_id=judge.pk)
+
+
+def _fail_unasked(judge: Judge, item_id: int, variant: str, error: BaseException) -> None:
+    cause = faults.describe(error, "Building the judge's prompt")
+    rows = [(item_id, variant, order, repeat, cause) for order in judge.orders for repeat in judge.repeats]
+    names = ("item_id", "variant", "order", "repeat", "why_unscored")
+    database.insert(Verdict, names, rows, judge_id=judge.pk, state=Verdict.State.FAILED.value)
 
 
 def schedule_verdicts(study: Study) -> int:
@@ -63,7 +79,7 @@ def schedule_verdicts(study: Study) -> int:
             list(_unasked_masked(judge)[:count]),
         )
         if items or samples:
-            ask(study, judge, [*(as_it_is(item, judge) for item in items), *_as_masked(samples, judge)])
+            ask(study, judge, _showings(judge, items, samples))
             judge.last_item = items[-1].pk if items else judge.last_item
             judge.last_masked = samples[-1].pk if samples else judge.last_masked
             judge.save(update_fields=["last_item", "last_masked"])
@@ -75,14 +91,33 @@ def settle_verdicts(study: Study) -> int:
     settled = 0
     for judge in study.judges.exclude(definition=None).select_related("rubric"):
         waiting = judge.verdicts.filter(state=Verdict.State.WAITING).exclude(call__state=Call.State.OPEN)
-        rows = [
-            (*_outcome(judge, v.call, v.order), v.pk)
-            for v in waiting.select_related("call").order_by("id")[:BATCH]
-            if v.call
-        ]
-        database.update(Verdict, ("state", "method", "score", "stated", "why_unscored"), "id = %s", rows)
-        settled += len(rows)
+        verdicts = list(waiting.select_related("call").order_by("id")[:BATCH])
+        for verdict, error in faults.isolate(verdicts, partial(_read, judge)):
+            cause = faults.describe(error, "Reading the judge's reply")
+            Verdict.objects.filter(pk=verdict.pk).update(state=Verdict.State.FAILED, why_unscored=cause)
+        settled += sum(1 for verdict in verdicts if verdict.call)
     return settled
+
+
+def _read(judge: Judge, verdicts: Sequence[Verdict]) -> None:
+    rows = [(*_outcome(judge, verdict.call, verdict.order), verdict.pk) for verdict in verdicts if verdict.call]
+    database.update(Verdict, _READ, "id = %s", rows)
+
+
+def faulty_verdicts(study: Study) -> QuerySet[Verdict]:
+    """Return the verdicts that failed although no call did: the prompt could not be built, or the reply not read."""
+    failed = Verdict.objects.filter(judge__in=list(calling_judges(study)), state=Verdict.State.FAILED)
+    return failed.exclude(call__state=Call.State.FAILED)
+
+
+def retry_faulty_verdicts(study: Study) -> int:
+    """Read their replies again, which costs nothing, or build their prompts again. Call it with the study locked."""
+    faulty = faulty_verdicts(study)
+    count = faulty.exclude(call=None).update(state=Verdict.State.WAITING, why_unscored="")
+    # A self-check is built again when the checks are next asked for.
+    unasked = faulty.filter(call=None, variant__in=["", *(campaign.text_variant for campaign in study.campaigns.all())])
+    Judge.objects.filter(id__in=list(unasked.values_list("judge_id", flat=True))).update(last_item=0, last_masked=0)
+    return count + unasked.delete()[0]
 
 
 def all_judged(study: Study) -> bool:
@@ -97,7 +132,12 @@ def has_more_to_score(study: Study, judge: Judge) -> bool:
 
 
 def is_readable(judge: Judge, call: Call) -> bool:
-    return _outcome(judge, call, 0)[0] == "scored"
+    try:
+        return _outcome(judge, call, 0)[0] == "scored"
+    except faults.DATABASE_TROUBLE:
+        raise
+    except Exception:  # The verdict records the fault when it is settled.
+        return False
 
 
 def _outcome(judge: Judge, call: Call, order: int) -> tuple[str, str, float | None, float | None, str]:
@@ -131,13 +171,28 @@ def _unasked_masked(judge: Judge) -> QuerySet[Sampled]:
     return Sampled.objects.filter(campaign__in=campaigns, id__gt=judge.last_masked).order_by("id")
 
 
-def _as_masked(samples: list[Sampled], judge: Judge) -> list[Showing]:
-    items = Item.objects.with_texts().in_bulk([sample.item_id for sample in samples])
-    campaigns = Campaign.objects.in_bulk({sample.campaign_id for sample in samples})
+def _showings(judge: Judge, items: list[Item], samples: list[Sampled]) -> list[Showing]:
+    """Return the items as they are, and the samples as their campaigns mask them. One that raises fails alone."""
     showings = []
+
+    def add(item_id: int, variant: str, show: Callable[[], Showing]) -> None:
+        try:
+            showings.append(show())
+        except faults.DATABASE_TROUBLE:
+            raise
+        except Exception as error:
+            _fail_unasked(judge, item_id, variant, error)
+
+    for item in items:
+        add(item.pk, "", partial(as_it_is, item, judge))
+    sampled = Item.objects.with_texts().in_bulk([sample.item_id for sample in samples])
+    campaigns = Campaign.objects.in_bulk({sample.campaign_id for sample in samples})
     for sample in samples:
-        campaign, plain = campaigns[sample.campaign_id], as_it_is(items[sample.item_id], judge)
-        showings.append(
-            Showing(sample.item_id, campaign.text_variant, *campaign.shown(plain.question, plain.responses))
-        )
+        campaign = campaigns[sample.campaign_id]
+        add(sample.item_id, campaign.text_variant, partial(_as_masked, sampled[sample.item_id], campaign, judge))
     return showings
+
+
+def _as_masked(item: Item, campaign: Campaign, judge: Judge) -> Showing:
+    plain = as_it_is(item, judge)
+    return Showing(item.pk, campaign.text_variant, *campaign.shown(plain.question, plain.responses))

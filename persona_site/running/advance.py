@@ -1,40 +1,40 @@
 """One round of everything that moves a study on, short of calling a model. Safe to repeat, from anywhere."""
 
+import logging
+
 from django.db import transaction
 
 from annotation.campaigns import edits
-from generation.grading import GradeResult
 from generation.models import Call, Study, Trial
-from generation.pipeline.planning import plan_trials
+from generation.pipeline.planning import UNBUILT, plan_trials, retry_unbuilt
 from generation.pipeline.probing import plan_probes
 from generation.pipeline.regrading import apply_all_readings, regrade
 from generation.pipeline.revisions import register
-from generation.pipeline.settling import grade_slowly, settle_trials
+from generation.pipeline.settling import SlowGrades, grade_slowly, retry_faulty_trials, settle_trials
+from generation.queue import faults
 from generation.queue.claims import EXHAUSTED
+from generation.queue.sessions import worker_transaction
 from generation.queue.states import lock, pause, resume
 from generation.studyfile.load import LoadedStudy
 from judges.checks.self_checks import start_own_checks
 from judges.models import Verdict
 from judges.scoring.panel import follow_study_file, start_over
-from judges.scoring.verdicts import all_judged, schedule_verdicts, settle_verdicts
+from judges.scoring.verdicts import all_judged, retry_faulty_verdicts, schedule_verdicts, settle_verdicts
 from persona_core.errors import FoilError
 from persona_site.running.outstanding import is_generating
+
+logger = logging.getLogger(__name__)
 
 
 def advance(study_id: int) -> int:
     """How much was done; zero when the study only waits for its calls."""
     if (study := Study.objects.exclude(revision=None).select_related("revision").filter(pk=study_id).first()) is None:
         return 0
-    try:
-        slow_grades = grade_slowly(study)
-    except FoilError as error:
-        pause(study, str(error))
-        return 0
-    return _advance(study_id, slow_grades)
+    return _advance(study_id, grade_slowly(study))
 
 
-@transaction.atomic
-def _advance(study_id: int, slow_grades: dict[int, GradeResult]) -> int:
+@worker_transaction(patient=True)
+def _advance(study_id: int, slow_grades: SlowGrades) -> int:
     study = lock(study_id, wait=False)
     if study is None or study.revision is None:
         return 0
@@ -49,8 +49,15 @@ def _advance(study_id: int, slow_grades: dict[int, GradeResult]) -> int:
 
 
 def settle(study: Study) -> None:
-    while advance(study.pk):
-        pass
+    """Advance the study until it only waits for its calls. If a round raises, pause the study with the cause."""
+    try:
+        while advance(study.pk):
+            pass
+    except faults.DATABASE_TROUBLE:
+        raise
+    except faults.ANY_FAULT as error:
+        if pause(study, faults.describe(error, "Planning its work")) and not isinstance(error, FoilError):
+            logger.exception("Planning the study %s failed.", study.pk)
     study.refresh_from_db()
 
 
@@ -82,12 +89,14 @@ def start(study: Study, *, by_site: bool, concurrency: int | None = None, batch:
 
 @transaction.atomic
 def retry(study: Study, *, everything: bool = True) -> int:
+    """Put failed work back, and count it. What failed through no call's fault is always tried again."""
     lock(study.pk)
-    failed = Call.objects.filter(study=study, state=Call.State.FAILED)
+    count = retry_faulty_trials(study) + retry_faulty_verdicts(study) + retry_unbuilt(study)
+    failed = Call.objects.filter(study=study, state=Call.State.FAILED).exclude(flags=[UNBUILT])
     failed = failed if everything else failed.filter(flags=[EXHAUSTED])
     Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=failed).update(state=Trial.State.WAITING)
     Verdict.objects.filter(state=Verdict.State.FAILED, call__in=failed).update(state=Verdict.State.WAITING)
-    return failed.update(state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[])
+    return count + failed.update(state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[])
 
 
 def _is_complete(study: Study) -> bool:

@@ -1,32 +1,26 @@
 """Celery only wakes workers. The calls stay in the database, so a lost message costs time and nothing else."""
 
 import logging
-import os
-import socket
+import signal
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
 
 from celery import Celery, signals
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from kombu.exceptions import OperationalError as BrokerError
 
 from generation.backends.providers import provider_for
 from generation.models import Study, Worker
-from generation.queue.work import work
-from persona_core import database
+from generation.queue.presence import Job
 from persona_core.keys import content_key
-from persona_site.running.executors import Job, favour_waiting_threads, tick
-from persona_site.running.first_replies import vet
-from persona_site.running.outstanding import moved_server
+from persona_site.running.executors import WAITING_FOR_REPLIES, Executor, plan_until_stopped
 
 logger = logging.getLogger(__name__)
 
 LEASE = 30.0
 _WAKE_EVERY = 2.0
-_HEARTBEAT_EVERY = 3.0
-_API_LANES = 32
 
 app = Celery("foil", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(
@@ -41,9 +35,8 @@ app.conf.update(
     broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 10, "max_retries": 0},
 )
 
-_stopping = threading.Event()
-_running: set[Job] = set()
-_running_lock = threading.Lock()
+# The worker that this process runs, if it runs one.
+_serving: list["_WorkerExecutor"] = []
 
 
 def queue_for(model: str) -> str:
@@ -51,35 +44,30 @@ def queue_for(model: str) -> str:
 
 
 def _work(study_id: int, model: str) -> None:
-    with _running_lock:
-        if (study_id, model) in _running:
-            return
-        _running.add((study_id, model))
-    try:
-        work(study_id, model, LEASE, _stopping, moved_server, vet)
-    finally:
-        _running.discard((study_id, model))
+    """Start a lane at once, rather than at the worker's next round of planning."""
+    for executor in _serving:
+        executor.add((study_id, model))
 
 
 work_task = app.task(name="foil.work")(_work)
 
 
-class CeleryExecutor:
-    def __init__(self, only_queue: str | None = None, stop: threading.Event | None = None) -> None:
-        self.stop = stop or threading.Event()
-        self._only_queue = only_queue
+class CeleryExecutor(Executor):
+    """For a command that follows a study. It helps to plan, and leaves the calls and any pausing to the workers."""
+
+    def __init__(self) -> None:
+        super().__init__(Worker.Kind.COMMAND, LEASE)
         self._woken_at: dict[Job, float] = {}
         self._broker_is_down = False
 
     def wake(self, jobs: list[Job]) -> None:
         for job in jobs:
-            due = time.monotonic() - self._woken_at.get(job, -_WAKE_EVERY) >= _WAKE_EVERY
-            if due and job not in _running and self._only_queue in (None, queue_for(job[1])):
+            if time.monotonic() - self._woken_at.get(job, -_WAKE_EVERY) >= _WAKE_EVERY:
                 self._send(job)
                 self._woken_at[job] = time.monotonic()
 
-    def finish(self) -> None:
-        """Workers carry on without whoever was watching."""
+    def give_up_planning(self, job: Job, cause: str) -> None:
+        self.worker.note_setback(job, cause, is_final=True)
 
     def _send(self, job: Job) -> None:
         try:
@@ -91,34 +79,37 @@ class CeleryExecutor:
             self._broker_is_down = True
 
 
-def run_worker(local_model: str) -> None:
-    """Serve one local model, or with an empty name every API model."""
-    name, queue = f"{socket.gethostname()[:150]}-{os.getpid()}", queue_for(local_model)
-    favour_waiting_threads()
-    signals.worker_shutting_down.connect(lambda **_: _stopping.set(), weak=False)
-    threading.Thread(target=_keep_studies_moving, args=(name, local_model), daemon=True).start()
-    # CUDA does not survive a fork, so a local model runs in the worker's own process.
-    pool = ["--pool=solo"] if local_model else ["--pool=threads", f"--concurrency={_API_LANES}"]
+class _WorkerExecutor(Executor):
+    def __init__(self, local_model: str, each_beat: Callable[[], None]) -> None:
+        super().__init__(Worker.Kind.CELERY, LEASE, local_model=local_model, each_beat=each_beat)
+        self._queue = queue_for(local_model)
+
+    def wake(self, jobs: list[Job]) -> None:
+        super().wake([job for job in jobs if queue_for(job[1]) == self._queue])
+
+    def add(self, job: Job) -> None:
+        self.lanes.add(job)
+
+
+def run_worker(local_model: str, each_beat: Callable[[], None] = lambda: None) -> None:
+    """Serve one local model, or with an empty name every API model, until the process is told to stop.
+
+    `each_beat` is called about once a second, on the heartbeat's thread and connection. It must not block.
+    """
+    executor = _WorkerExecutor(local_model, each_beat)
+    _serving.append(executor)
+    signals.worker_shutting_down.connect(lambda **_: executor.stop.set(), weak=False)
+    # The main thread only listens to Redis from here on.
+    connection.close()
+    # Every worker plans for itself, so a study needs no other process to finish.
+    studies = Study.objects.filter(state=Study.State.RUNNING)
+    threading.Thread(target=plan_until_stopped, args=(studies, executor), daemon=True).start()
+    listening = [f"--queues={queue_for(local_model)}", f"--hostname={executor.worker.name}", "--pool=solo"]
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
     try:
-        app.start(["--quiet", "worker", f"--queues={queue}", f"--hostname={name}", *pool, *quiet])
+        app.start(["--quiet", "worker", *listening, *quiet])
     finally:
-        _stopping.set()
-        with suppress(OperationalError, InterfaceError):
-            Worker.objects.filter(name=name).delete()
-
-
-def _keep_studies_moving(name: str, local_model: str) -> None:
-    """Every worker plans and wakes itself, so a study needs no other process to finish."""
-    executor, seen_at = CeleryExecutor(queue_for(local_model), _stopping), -_HEARTBEAT_EVERY
-    while not _stopping.is_set():
-        try:
-            if time.monotonic() - seen_at >= _HEARTBEAT_EVERY:
-                Worker.objects.update_or_create(name=name, defaults={"model": local_model, "seen_at": database.now()})
-                seen_at = time.monotonic()
-            tick(Study.objects.filter(state=Study.State.RUNNING), executor, idle_seconds=0.5)
-        except Exception as error:  # This thread must outlive any outage.
-            if not isinstance(error, OperationalError | InterfaceError):
-                logger.exception("A round of planning failed.")
-            connection.close()
-            _stopping.wait(1)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if executor.is_busy():
+            logger.warning(WAITING_FOR_REPLIES)
+        executor.finish()

@@ -1,75 +1,149 @@
-"""Who answers a study's open calls: threads of this process, or Celery workers."""
+"""Planning running studies round by round, and handing their open calls to lanes."""
 
+import logging
 import sys
 import threading
-from collections.abc import Iterable
-from typing import Protocol
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
 
-from generation.backends.providers import provider_for
-from generation.models import Study
+from django.db import connection
+from django.db.models import QuerySet
+
+from generation.models import Study, Worker
 from generation.pipeline.planning import BATCH
+from generation.queue import faults
 from generation.queue.calls import models_with_work
-from generation.queue.local_lane import loaded_models
-from generation.queue.work import work
+from generation.queue.lanes import Lanes
+from generation.queue.presence import PLANNING, Job, Presence
+from generation.queue.work import Checks
 from persona_core.database import give_way
+from persona_core.errors import FoilError
 from persona_site.running.advance import advance
 from persona_site.running.first_replies import vet
 from persona_site.running.outstanding import moved_server
 
+logger = logging.getLogger(__name__)
+
 # Short, so that after a crash the next run takes over within seconds.
 EMBEDDED_LEASE = 6.0
 IDLE_SECONDS = 0.4
-
-Job = tuple[int, str]
-
-
-def favour_waiting_threads() -> None:
-    """After each socket call, a lane would otherwise wait 5 ms for the planner to give up the interpreter."""
-    sys.setswitchinterval(0.0005)
+WAITING_FOR_REPLIES = "Waiting for the replies that are on their way, since they are paid for. Ctrl-C abandons them."
+# A round can fail by chance, as when an edit of the study overtakes it.
+_TRIES_AT_PLANNING = 3
+_WARN_EVERY = 30.0
 
 
-class Executor(Protocol):
-    stop: threading.Event
+class Executor:
+    """Makes this process a worker, from now until `finish`. Its lanes are threads."""
 
-    def wake(self, jobs: list[Job]) -> None: ...
-    def finish(self) -> None: ...
-
-
-class EmbeddedExecutor:
-    def __init__(self) -> None:
-        favour_waiting_threads()
-        self.stop = threading.Event()
-        self._threads: dict[Job, threading.Thread] = {}
-        self._turns: dict[Job, int] = {}
+    def __init__(
+        self,
+        kind: Worker.Kind,
+        lease_seconds: float,
+        *,
+        stop: threading.Event | None = None,
+        local_model: str = "",
+        each_beat: Callable[[], None] | None = None,
+    ) -> None:
+        # After each socket call, a lane would otherwise wait 5 ms for the planner to give up the interpreter.
+        sys.setswitchinterval(0.0005)
+        self.stop = stop or threading.Event()
+        self.worker = Presence(kind, lease_seconds, self.stop, local_model, each_beat)
+        self.lanes = Lanes(self.worker, Checks(moved_server, vet))
+        self.round_began_at = time.monotonic()
+        self._failed_rounds: Counter[int] = Counter()
+        self.worker.start()
 
     def wake(self, jobs: list[Job]) -> None:
-        self._threads = {job: thread for job, thread in self._threads.items() if thread.is_alive()}
-        starting = [job for job in jobs if not provider_for(job[1]).local and job not in self._threads]
-        local = [job for job in jobs if provider_for(job[1]).local]
-        if local and not any(provider_for(model).local for _, model in self._threads):
-            # Loading a model is slow, so the loaded one goes on for as long as it has work.
-            starting.append(min(local, key=lambda job: (job[1] not in loaded_models(), self._turns.get(job, 0))))
-        for job in starting:
-            self._turns[job] = self._turns.get(job, 0) + 1
-            self._threads[job] = threading.Thread(
-                target=work, args=(*job, EMBEDDED_LEASE, self.stop, moved_server, vet), daemon=True
-            )
-            self._threads[job].start()
+        self.lanes.serve(jobs)
 
-    def finish(self) -> None:
-        """Wait for replies that are on their way. They are paid for."""
-        for thread in self._threads.values():
-            while thread.is_alive():
-                thread.join(0.2)
+    def is_busy(self) -> bool:
+        return self.lanes.any_running()
+
+    def finish(self, while_waiting: Callable[[], None] = lambda: None) -> None:
+        """Start nothing new, and wait until the replies that are on their way are stored. They are paid for."""
+
+        def wind_down() -> None:
+            self.lanes.join()
+            self.worker.close()
+
+        self.stop.set()
+        # In a thread, so that it is still done if a second interrupt ends the wait in a process that lives on.
+        winding_down = threading.Thread(target=wind_down, daemon=True)
+        winding_down.start()
+        while winding_down.is_alive():
+            while_waiting()
+            winding_down.join(0.2)
+
+    def plan(self, study: Study) -> int:
+        """Run one round for a study, and return how much was done. Only trouble with the database is raised."""
+        job = (study.pk, PLANNING)
+        self.worker.follow(study)
+        if self.worker.keeps_away_from(job):
+            return 0
+        try:
+            done = advance(study.pk)
+        except faults.DATABASE_TROUBLE as error:
+            self.worker.note_setback(job, faults.describe(error, "Planning its work"))
+            raise
+        except faults.ANY_FAULT as error:
+            self._planning_failed(job, error)
+            return 0
+        self._failed_rounds.pop(study.pk, None)
+        self.worker.clear_setback(job)
+        return done
+
+    def give_up_planning(self, job: Job, cause: str) -> None:
+        self.worker.step_aside(job, cause)
+
+    def _planning_failed(self, job: Job, error: BaseException) -> None:
+        study_id = job[0]
+        cause = faults.describe(error, "Planning its work")
+        self._failed_rounds[study_id] += 1
+        if self._failed_rounds[study_id] < _TRIES_AT_PLANNING:
+            self.worker.note_setback(job, cause)
+            return
+        del self._failed_rounds[study_id]
+        if not isinstance(error, FoilError):
+            logger.error("Planning the study %s failed.", study_id, exc_info=error)
+        self.give_up_planning(job, cause)
 
 
 def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDLE_SECONDS) -> None:
-    done, jobs = 0, []
+    """Give each study a round of planning, and start lanes for their calls. No study can deny the others theirs."""
+    done = 0
+    jobs: list[Job] = []
+    trouble = None
     for study in studies:
-        done += advance(study.pk)
-        jobs += [(study.pk, model) for model in models_with_work(study)]
+        try:
+            done += executor.plan(study)
+            jobs += [(study.pk, model) for model in models_with_work(study)]
+        except faults.DATABASE_TROUBLE as error:
+            trouble = error
+            connection.close()
     executor.wake(jobs)
+    executor.worker.planned_at = time.monotonic()
+    if trouble:
+        raise trouble
     if done >= BATCH:
         give_way()
     else:
         executor.stop.wait(idle_seconds if jobs or not done else 0)
+
+
+def plan_until_stopped(studies: QuerySet[Study], executor: Executor) -> None:
+    """Keep these studies moving, whatever is raised."""
+    warned_at = -_WARN_EVERY
+    while not executor.stop.is_set():
+        executor.round_began_at = time.monotonic()
+        try:
+            tick(studies.all(), executor)
+        except faults.ANY_FAULT as error:
+            # The heartbeat reports an outage.
+            if not isinstance(error, faults.DATABASE_TROUBLE) and time.monotonic() - warned_at > _WARN_EVERY:
+                logger.exception("A round of planning failed.")
+                warned_at = time.monotonic()
+            connection.close()
+            executor.stop.wait(1)
+    connection.close()

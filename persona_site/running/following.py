@@ -10,13 +10,13 @@ from django.conf import settings
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from generation.models import Study
+from generation.models import Study, Worker
 from generation.pipeline.tallies import Tally, probe_tally, trial_tally
 from persona_core.database import retry_on_database_error
 from persona_core.errors import FoilError
-from persona_site.running import progress
+from persona_site.running import liveness, progress
 from persona_site.running.advance import settle, start
-from persona_site.running.executors import IDLE_SECONDS, EmbeddedExecutor, Executor, tick
+from persona_site.running.executors import EMBEDDED_LEASE, IDLE_SECONDS, WAITING_FOR_REPLIES, Executor, tick
 
 _LOG_EVERY = 15.0
 _WORKER_GRACE = 3.0
@@ -44,9 +44,6 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
             retry_on_database_error(partial(watch.update, final=study.state != Study.State.RUNNING))
             if study.state != Study.State.RUNNING:
                 break
-        # After a pause, the replies that are on their way are waited for in full.
-        if study.state != Study.State.FINISHED:
-            executor.finish()
     settle(study)
     if study.state == Study.State.PAUSED:
         raise FoilError(f"'{study.name}' is paused. {study.pause_cause} To carry on: foil resume {study.name}")
@@ -67,14 +64,15 @@ def _executor(tell: Tell) -> Iterator[Executor]:
 
         executor: Executor = CeleryExecutor()
     else:
-        executor = EmbeddedExecutor()
+        executor = Executor(Worker.Kind.COMMAND, EMBEDDED_LEASE)
     try:
         yield executor
     except KeyboardInterrupt:
         tell("The workers carry on until the study is paused." if settings.REDIS_URL else "Run it again to resume.")
+        if executor.is_busy():
+            tell(WAITING_FOR_REPLIES)
         raise
     finally:
-        executor.stop.set()
         executor.finish()
         sys.setswitchinterval(switch_interval)
 
@@ -117,7 +115,8 @@ class _Watch:
         self._show({name: tally for name, tally in tallies.items() if tally.total}, final)
         news = [*self._study.notices.values_list("text", flat=True), *progress.remarks(self._study)]
         if started - self._began > _WORKER_GRACE:
-            news += map(progress.how_to_serve, progress.unserved_models(self._study))
+            news += map(liveness.how_to_serve, liveness.unserved_models(self._study))
+            news += liveness.worker_notices(self._study)
         for text in [text for text in dict.fromkeys(news) if text not in self._told]:
             self._tell(f"Note: {text}")
             self._told.add(text)

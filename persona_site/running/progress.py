@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from django.conf import settings
 from django.db.models import Count, Max, Q
 from django.utils import timezone
 from typing_extensions import TypedDict
 
 from generation.backends.providers import provider_for
 from generation.backends.setup import described
-from generation.models import Call, Item, Study, Worker
+from generation.models import Call, Item, Study
 from generation.pipeline.regrading import older_grader_notice
+from generation.pipeline.settling import faulty_trials
 from generation.pipeline.tallies import Tally, probe_tally, trial_tally
 from generation.queue.batch_jobs import can_batch
 from generation.queue.budget import spent_by, unpriced
@@ -19,9 +19,8 @@ from generation.queue.calls import models_with_work
 from generation.queue.setups import setups_of
 from judges.models import Judge, Verdict
 from judges.scoring.panel import calling_judges
-from persona_core import database
-
-WORKER_SILENCE = 15.0
+from judges.scoring.verdicts import faulty_verdicts
+from persona_site.running import liveness
 
 
 class Counts(TypedDict):
@@ -75,7 +74,8 @@ class Status(TypedDict):
 
 def verdict_tally(study: Study) -> Tally:
     judges = list(calling_judges(study))
-    verdicts = Verdict.objects.filter(judge__in=judges)
+    # A judge that is called has no staged verdicts, and without that filter the counts need only the indexes.
+    verdicts = Verdict._base_manager.filter(judge__in=judges)
     waiting, failed = (verdicts.filter(state=state).count() for state in (Verdict.State.WAITING, Verdict.State.FAILED))
     asked = verdicts.count()
     to_come = 0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
@@ -91,8 +91,18 @@ def time_left(study: Study, remaining: int) -> int | None:
 
 
 def failure_causes(study: Study, most: int = 10) -> list[FailureCause]:
-    failed = study.calls.filter(state=Call.State.FAILED).values("model", "error").annotate(calls=Count("id"))
-    return [FailureCause(**row) for row in failed.order_by("-calls")[:most]]
+    """Count the calls that failed, and the trials and verdicts that failed although no call did, by their cause."""
+    counted = [
+        study.calls.filter(state=Call.State.FAILED).values_list("model", "error"),
+        faulty_trials(study).values_list("call__model", "call__error"),
+        faulty_verdicts(study).values_list("judge__name", "why_unscored"),
+    ]
+    causes = [
+        FailureCause(model=model, error=error, calls=count)
+        for failed in counted
+        for model, error, count in failed.annotate(count=Count("id")).order_by("-count")[:most]
+    ]
+    return sorted(causes, key=lambda cause: -cause["calls"])[:most]
 
 
 def troubles(study: Study) -> list[str]:
@@ -110,18 +120,6 @@ def troubles(study: Study) -> list[str]:
 
 def waits_for_a_local_model(study: Study) -> bool:
     return any(provider_for(model).local for model in models_with_work(study))
-
-
-def unserved_models(study: Study) -> list[str]:
-    if not settings.REDIS_URL or study.state != Study.State.RUNNING:
-        return []
-    served = set(Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).values_list("model", flat=True))
-    return [model for model in models_with_work(study) if (model if provider_for(model).local else "") not in served]
-
-
-def how_to_serve(model: str) -> str:
-    option = f" --model {model}" if provider_for(model).local else ""
-    return f"No worker serves {model}. Start one with: foil worker{option}"
 
 
 def remarks(study: Study) -> Iterator[str]:
@@ -158,7 +156,9 @@ def status_of(study: Study) -> Status:
         "notices": [
             *study.notices.values_list("text", flat=True),
             *older_grader_notice(study),
-            *map(how_to_serve, unserved_models(study)),
+            *map(liveness.how_to_serve, liveness.unserved_models(study)),
+            *liveness.worker_notices(study),
+            *liveness.waits(study),
             *troubles(study),
         ],
         "remarks": [*remarks(study), *(f"The price of {model} is unknown." for model in unpriced(study))],

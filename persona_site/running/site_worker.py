@@ -1,19 +1,32 @@
 """The process beside the web server that runs the studies started on the site, when there is no broker."""
 
 import threading
+import time
 from collections.abc import Callable
 
-from generation.models import Study
-from persona_core.database import retry_on_database_error
-from persona_site.running.executors import EmbeddedExecutor, tick
+from generation.models import Study, Worker
+from persona_site.running.executors import EMBEDDED_LEASE, Executor, plan_until_stopped
+
+# Shorter hold-ups are ordinary: SQLite's writers wait for each other for up to two minutes.
+_LONGEST_ROUND = 600.0
 
 
 def work_until(stop: threading.Event, alive: Callable[[], None]) -> None:
-    executor = EmbeddedExecutor()
-    while not stop.is_set():
-        alive()
-        retry_on_database_error(
-            lambda: tick(Study.objects.filter(state=Study.State.RUNNING, run_by_site=True), executor)
-        )
-    executor.stop.set()
-    executor.finish()
+    """Run the site's studies until `stop` is set, and then store the replies that are on their way.
+
+    `alive` is called several times a second, through an outage too, since a restart would lose the replies in memory.
+    It stops being called once a round of planning has hung for ten minutes.
+    """
+    executor = Executor(Worker.Kind.SITE, EMBEDDED_LEASE, stop=stop)
+    studies = Study.objects.filter(state=Study.State.RUNNING, run_by_site=True)
+    planner = threading.Thread(target=plan_until_stopped, args=(studies, executor), daemon=True)
+    planner.start()
+    try:
+        while not stop.is_set():
+            if time.monotonic() - executor.round_began_at < _LONGEST_ROUND:
+                alive()
+            # Not `stop.wait`: a signal handler that sets the event could find its lock taken.
+            time.sleep(0.2)
+    finally:
+        executor.finish(while_waiting=alive)
+    planner.join(5)

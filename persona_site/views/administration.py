@@ -6,13 +6,13 @@ from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from generation.models import Call, Worker
-from persona_core import database
+from generation.models import Call
+from generation.queue.presence import live_workers
 from persona_site.accounts import links
 from persona_site.jobs import queue as job_queue
 from persona_site.models import AccountLink, AllowedModel, Event, User
 from persona_site.operations import administration
-from persona_site.running.progress import WORKER_SILENCE
+from persona_site.running.liveness import stalled_work, worker_problems
 from persona_site.views.forms import acting, posted, reporting_errors, whole_number
 
 
@@ -39,7 +39,8 @@ def system(request: HttpRequest) -> HttpResponse:
     queue = Call.objects.filter(state=Call.State.OPEN).values("study__name", "study__state", "model")
     context = {
         "distributed": bool(settings.REDIS_URL),
-        "workers": Worker.objects.filter(seen_at__gt=database.now() - WORKER_SILENCE).order_by("name"),
+        "workers": live_workers(),
+        "problems": [*stalled_work(), *worker_problems()],
         "queue": queue.annotate(calls=Count("id")).order_by("study__name"),
         "models": AllowedModel.objects.order_by("name"),
         "events": Paginator(Event.objects.order_by("-id"), 200).get_page(request.GET.get("page")),

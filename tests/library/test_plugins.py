@@ -89,7 +89,7 @@ def test_a_study_still_opens_when_its_plugins_are_gone(in_a_notebook):
 
 
 @in_a_database
-def test_a_graders_own_fault_pauses_the_study_and_is_no_wrong_answer(in_a_notebook):
+def test_a_graders_own_fault_fails_its_trials_and_is_no_wrong_answer(in_a_notebook):
     foil.grader("same-word")(lambda question, response: 1 / 0)
     with pytest.raises(foil.FoilError, match=r"failed on .*ZeroDivisionError"):
         run()

@@ -7,7 +7,7 @@ import time
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from openai.types import Batch, FileObject
+from openai.types import Batch, FileDeleted, FileObject
 from openai.types.chat import ChatCompletion
 
 from tests.support.scripted_server import Asked, Raw, completion, error
@@ -21,6 +21,9 @@ class BatchServer:
     def __init__(self, script):
         self.script, self.holding = script, False
         self.files, self.batches, self.direct, self.answered = {}, {}, [], []
+        self.deleted = set()
+        # While set, a new batch runs but is missing from the list, as at a provider that is slow to register it.
+        self.is_unlisted = False
         self.before = self.after = lambda method, path: None
         # From a batch's requests to how it ends, and how many of them are answered by then.
         self.fate = lambda lines: ("completed", len(lines))
@@ -40,7 +43,7 @@ class BatchServer:
                     self.end_headers()
                     self.wfile.write(sent)
 
-            do_POST = do_GET
+            do_POST = do_DELETE = do_GET
 
             def log_message(self, *_):
                 pass
@@ -71,13 +74,16 @@ class BatchServer:
                 [content] = [part.get_payload(decode=True) for part in form.get_payload() if part.get_filename()]
                 about = {"bytes": len(content), "created_at": 0, "filename": "in.jsonl", "status": "processed"}
                 return _sent(FileObject(id=self._keep(content), object="file", purpose="batch", **about))
-            case "POST", ["batches"]:
+            case "DELETE", ["files", name] if name in self.files:
+                self.deleted.add(name)
+                return _sent(FileDeleted(id=name, object="file", deleted=True))
+            case "POST", ["batches"] if json.loads(body)["input_file_id"] not in self.deleted:
                 name, now = f"batch_{len(self.batches)}", int(time.time())
                 batch = Batch(id=name, object="batch", status="in_progress", created_at=now, **json.loads(body))
                 assert len({line["body"]["model"] for line in self.lines_of(batch)}) == 1
                 return _sent(self.batches.setdefault(name, batch))
             case "GET", ["batches"]:
-                newest_first = [batch.to_dict() for batch in reversed(self.batches.values())]
+                newest_first = [batch.to_dict() for batch in reversed(self.batches.values()) if not self.is_unlisted]
                 return Raw(200, {"object": "list", "data": newest_first, "has_more": False})
             case "GET", ["batches", name] if name in self.batches:
                 if (batch := self.batches[name]).status == "cancelling":

@@ -1,3 +1,4 @@
+from contextlib import closing
 from typing import Any
 
 from django.conf import settings
@@ -22,6 +23,7 @@ class Command(FoilCommand):
                 "A worker needs REDIS_URL, such as redis://HOST:6379/0. Without one, 'foil run' does the work itself."
             )
         from persona_site.running.distributed import run_worker
+        from persona_site.workers.pool import JobPool
 
         if model:
             check_name(model)
@@ -29,4 +31,8 @@ class Command(FoilCommand):
         if local:
             local_lane.load(local)
         self.tell(f"Serving {local or 'API models'}. Ctrl-C stops this worker.")
-        run_worker(local)
+        if local:
+            run_worker(local)
+            return
+        with closing(JobPool(beside_the_site=False)) as pool:
+            run_worker(local, each_beat=pool.tend)

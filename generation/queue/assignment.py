@@ -1,0 +1,43 @@
+"""What a lane is given to work with, whichever way it reaches its model."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass
+
+from generation.models import Study
+from generation.queue.claims import Claims
+from generation.queue.presence import Job, Presence
+
+# How long a worker that has been told to stop goes on waiting for the database, to store paid replies.
+_SAVING_SECONDS = 300.0
+
+
+@dataclass
+class Assignment:
+    """One study's calls to one model, on one worker."""
+
+    study: Study
+    claims: Claims
+    worker: Presence
+    # Set when another study or model is to have the lane.
+    turn_is_over: threading.Event
+    _stopped_at: float = math.inf
+
+    @property
+    def model(self) -> str:
+        return self.claims.model
+
+    @property
+    def job(self) -> Job:
+        return self.study.pk, self.model
+
+    def is_over(self) -> bool:
+        """Whether the lane is to start nothing new."""
+        return self.worker.stop.is_set() or self.turn_is_over.is_set()
+
+    def gives_up_saving(self) -> bool:
+        """Whether to stop waiting for a database that is out of reach, though replies will be lost."""
+        if self.worker.stop.is_set():
+            self._stopped_at = min(self._stopped_at, time.monotonic())
+        return time.monotonic() - self._stopped_at > _SAVING_SECONDS

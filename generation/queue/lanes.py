@@ -1,0 +1,118 @@
+"""Sharing one worker's lanes among studies. A lane is a thread that works on one study's calls to one model."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from generation.backends.providers import provider_for
+from generation.queue.local_lane import loaded_models
+from generation.queue.presence import Job, Presence
+from generation.queue.work import Checks, work
+
+# Each keeps up to a study's concurrency in sockets, and a process may often open only 1,024 files.
+MOST_API_LANES = 32
+# While others wait, a lane is handed on after this long.
+_TURN_SECONDS = 30.0
+# Loading a local model is slow, so the loaded one keeps its place for longer.
+_LOADED_MODEL_SECONDS = 300.0
+
+
+@dataclass
+class _Lane:
+    thread: threading.Thread
+    turn_is_over: threading.Event
+    started_at: float = field(default_factory=time.monotonic)
+
+
+class Lanes:
+    def __init__(self, worker: Presence, checks: Checks) -> None:
+        self._worker = worker
+        self._checks = checks
+        self._lock = threading.Lock()
+        self._lanes: dict[Job, _Lane] = {}
+        self._waiting_since: dict[Job, float] = {}
+
+    def serve(self, jobs: Sequence[Job]) -> None:
+        """Start lanes for as many of these jobs as there is room for, and forget any other that was waiting."""
+        with self._lock:
+            self._serve(jobs)
+
+    def add(self, job: Job) -> None:
+        with self._lock:
+            self._serve([*self._waiting_since, job])
+
+    def join(self) -> None:
+        """Wait until every lane has ended. Call it after the worker has been told to stop."""
+        with self._lock:
+            lanes = list(self._lanes.values())
+        for lane in lanes:
+            lane.thread.join()
+
+    def any_running(self) -> bool:
+        with self._lock:
+            return any(lane.thread.is_alive() for lane in self._lanes.values())
+
+    def _serve(self, jobs: Sequence[Job]) -> None:
+        if self._worker.stop.is_set():
+            return
+        now = time.monotonic()
+        self._lanes = {job: lane for job, lane in self._lanes.items() if lane.thread.is_alive()}
+        wanted = [job for job in jobs if job not in self._lanes and not self._worker.keeps_away_from(job)]
+        self._waiting_since = {job: self._waiting_since.get(job, now) for job in wanted}
+        self._start_local_lane(now)
+        self._start_api_lanes(now)
+        self._worker.waiting = sorted(self._waiting_since)
+
+    def _start_local_lane(self, now: float) -> None:
+        """Run one local model at a time, since one may fill the GPU. A local lane ends its own turn."""
+        waiting = [job for job in self._waiting_since if _is_local(job)]
+        if not waiting or any(map(_is_local, self._lanes)):
+            return
+        loaded = [job for job in waiting if job[1] in loaded_models()]
+        served_studies = {study_id for study_id, _ in loaded}
+        overdue = [
+            job
+            for job in waiting
+            if job[0] not in served_studies and now - self._waiting_since[job] > _LOADED_MODEL_SECONDS
+        ]
+        self._start(min(overdue or loaded or waiting, key=self._waiting_since.__getitem__))
+
+    def _start_api_lanes(self, now: float) -> None:
+        """Give each free lane to the study that has fewest. With none free, take one from the study that has most."""
+        waiting = [job for job in self._waiting_since if not _is_local(job)]
+        while waiting:
+            # A lane whose turn is over only waits for its last replies, so its place is free.
+            active = {job: lane for job, lane in self._lanes.items() if not lane.turn_is_over.is_set()}
+            active = {job: lane for job, lane in active.items() if not _is_local(job)}
+            shares = Counter(study_id for study_id, _ in active)
+            newcomer = min(waiting, key=lambda job: (shares[job[0]], self._waiting_since[job]))
+            waiting.remove(newcomer)
+            if len(active) >= MOST_API_LANES:
+                leaving = _lane_to_hand_on(active, shares, newcomer[0], now)
+                if leaving is None:
+                    continue
+                leaving.turn_is_over.set()
+            self._start(newcomer)
+
+    def _start(self, job: Job) -> None:
+        turn_is_over = threading.Event()
+        thread = threading.Thread(target=work, args=(job, self._worker, self._checks, turn_is_over), daemon=True)
+        thread.start()
+        self._lanes[job] = _Lane(thread, turn_is_over)
+        del self._waiting_since[job]
+
+
+def _lane_to_hand_on(active: dict[Job, _Lane], shares: Counter[int], study_id: int, now: float) -> _Lane | None:
+    """Choose the lane that a waiting study may have: at once if that evens out the shares, or else after its turn."""
+    for job, lane in sorted(active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)):
+        lead = shares[job[0]] - shares[study_id]
+        has_had_its_turn = now - lane.started_at > _TURN_SECONDS
+        if lead > 1 or (has_had_its_turn and (lead == 1 or job[0] == study_id)):
+            return lane
+    return None
+
+
+def _is_local(job: Job) -> bool:
+    return provider_for(job[1]).local

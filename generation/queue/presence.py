@@ -1,0 +1,251 @@
+"""A process's presence among the workers: its heartbeat, its leases, and the work that it has had to leave."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from django.db.models import QuerySet
+
+from generation.backends.providers import provider_for
+from generation.models import Study, Worker
+from generation.queue import sessions, states
+from generation.queue.claims import Claims
+from generation.queue.database_thread import DatabaseThread
+from generation.queue.faults import DATABASE_TROUBLE
+from persona_core import database
+
+logger = logging.getLogger(__name__)
+
+# A worker that has not been heard from for this long is not counted on.
+WORKER_SILENCE = 15.0
+# How long a worker that went silent, or stepped aside, goes on being named.
+REMEMBERED_FOR = 600.0
+# In place of a model's name, for a setback in planning a study.
+PLANNING = ""
+# On SQLite each write takes a turn from the raters, so a beat with no news is mostly not written.
+_WRITE_EVERY = 3.0
+_TRY_AGAIN_AFTER = 60.0
+
+# A study's id and a model.
+Job = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Setback:
+    """Why a worker is not doing one study's calls to one model, or its planning."""
+
+    study_id: int
+    model: str
+    cause: str
+    # It holds for this start of the study only, so that resuming has every worker try again.
+    run: str
+    since: float
+    noted_at: float
+    # False while the worker is still waiting for the cause to pass.
+    is_final: bool
+
+
+def run_of(study: Study) -> str:
+    return study.started_at.isoformat() if study.started_at else ""
+
+
+def setbacks_of(worker: Worker) -> list[Setback]:
+    return [Setback(**stored) for stored in worker.setbacks]
+
+
+def live_workers() -> QuerySet[Worker]:
+    """Return the Celery workers and the sites' embedded workers that are taking on work."""
+    now = database.now()
+    heard = Worker.objects.filter(seen_at__range=(now - WORKER_SILENCE, now + WORKER_SILENCE))
+    return heard.filter(state=Worker.State.WORKING).order_by("name")
+
+
+def serves(worker: Worker, model: str) -> bool:
+    if worker.kind != Worker.Kind.CELERY or model == PLANNING:
+        return True
+    return worker.model == (model if provider_for(model).local else "")
+
+
+class Presence:
+    """The heartbeat and all API lanes share one connection. Batches, which hold it for long, share a second."""
+
+    def __init__(
+        self,
+        kind: Worker.Kind,
+        lease_seconds: float,
+        stop: threading.Event,
+        local_model: str = "",
+        each_beat: Callable[[], None] | None = None,
+    ) -> None:
+        self.name = sessions.process_name()
+        self.lease_seconds = lease_seconds
+        self.stop = stop
+        # Whether others could do the work that this one cannot.
+        self.shares_work = kind == Worker.Kind.CELERY
+        self.database = DatabaseThread(self._beat)
+        self.batch_database = DatabaseThread()
+        self.waiting: list[Job] = []
+        self.planned_at = time.monotonic()
+        self._kind = kind
+        self._local_model = local_model
+        self._each_beat = each_beat
+        self._claims: set[Claims] = set()
+        self._setbacks: dict[Job, Setback] = {}
+        self._runs: dict[int, str] = {}
+        self._has_signed_off = False
+        self._written: dict[str, object] = {}
+        self._written_at = self._beat_at = self._in_touch_since = -math.inf
+        self._clock_offset = time.time() - time.monotonic()
+
+    def start(self) -> None:
+        self.database.start()
+        self.batch_database.start()
+
+    def close(self) -> None:
+        self.batch_database.close()
+        # Without the database it simply goes silent.
+        with suppress(*DATABASE_TROUBLE):
+            self.database.run(self._sign_off, give_up=lambda: True)
+        self.database.close()
+
+    @property
+    def may_take_over(self) -> bool:
+        """Whether a lease that has run out shows that its holder is gone.
+
+        After an outage every lease has run out, so their holders first get time to store their replies.
+        """
+        now = time.monotonic()
+        grace = self.lease_seconds / 2
+        return now - self._beat_at < grace <= now - self._in_touch_since
+
+    @contextmanager
+    def renewing(self, claims: Claims) -> Iterator[None]:
+        self._claims.add(claims)
+        try:
+            yield
+        finally:
+            self._claims.discard(claims)
+
+    def follow(self, study: Study) -> None:
+        """Take note of a running study, and forget the setbacks from before it was last resumed."""
+        self._runs[study.pk] = run_of(study)
+        for job, setback in self._setbacks.copy().items():
+            if setback.study_id == study.pk and setback.run != run_of(study):
+                self.clear_setback(job)
+
+    def keeps_away_from(self, job: Job) -> bool:
+        setback = self._setbacks.get(job)
+        return bool(setback and setback.is_final and self._now() - setback.noted_at < _TRY_AGAIN_AFTER)
+
+    def note_setback(self, job: Job, cause: str, *, is_final: bool = False) -> None:
+        """Have the next heartbeat say why the job is not being done here."""
+        study_id, model = job
+        earlier = self._setbacks.get(job)
+        now = self._now()
+        self._setbacks[job] = Setback(
+            study_id,
+            model,
+            cause,
+            run=self._runs.get(study_id, ""),
+            since=earlier.since if earlier else now,
+            noted_at=now,
+            is_final=is_final or bool(earlier and earlier.is_final),
+        )
+
+    def clear_setback(self, job: Job) -> None:
+        self._setbacks.pop(job, None)
+
+    def step_aside(self, job: Job, cause: str) -> None:
+        """Leave a job to the other workers. If there is none that could do it, pause the study with the cause."""
+        if self.shares_work:
+            logger.warning("This worker steps aside. %s", cause)
+            self.note_setback(job, cause, is_final=True)
+            if self.database.run(partial(self._is_left_to_others, job), self.stop.is_set):
+                return
+        else:
+            self.clear_setback(job)
+        self.pause(job[0], cause)
+
+    def pause(self, study_id: int, cause: str) -> None:
+        @sessions.worker_transaction()
+        def mark_paused() -> None:
+            states.mark_paused(study_id, cause)
+
+        self.database.run(mark_paused, self.stop.is_set)
+
+    def _is_left_to_others(self, job: Job) -> bool:
+        study_id, model = job
+        # Written before the others are read: of two that step aside at once, at least one then sees both.
+        self._write()
+        study = Study.objects.filter(pk=study_id).first()
+        if study is None:
+            return True
+        for worker in live_workers().filter(kind=Worker.Kind.CELERY).exclude(name=self.name):
+            final = [(s.study_id, s.model, s.run) for s in setbacks_of(worker) if s.is_final]
+            if serves(worker, model) and (study_id, model, run_of(study)) not in final:
+                return True
+        return False
+
+    def _now(self) -> float:
+        """Estimate the database's clock without asking it."""
+        return time.monotonic() + self._clock_offset
+
+    def _beat(self) -> None:
+        if self._has_signed_off:
+            return
+        is_due = time.monotonic() - self._written_at >= _WRITE_EVERY
+        if is_due or self._news() != self._written:
+            self._write()
+        if is_due:
+            sessions.end_frozen_sessions()
+            self._forget_the_past()
+        now = database.now()
+        self._clock_offset = now - time.monotonic()
+        if time.monotonic() - self._beat_at >= self.lease_seconds / 2:
+            self._in_touch_since = time.monotonic()
+        self._beat_at = time.monotonic()
+        for claims in self._claims.copy():
+            claims.renew_if_due(now)
+        if self._each_beat:
+            self._each_beat()
+
+    def _news(self) -> dict[str, object]:
+        return {
+            "state": Worker.State.STOPPING if self.stop.is_set() else Worker.State.WORKING,
+            "setbacks": [asdict(setback) for setback in self._setbacks.copy().values()],
+            "waiting": self.waiting,
+        }
+
+    def _write(self) -> None:
+        news = self._news()
+        now = database.now()
+        planned_at = now - (time.monotonic() - self.planned_at)
+        columns = {"kind": self._kind, "model": self._local_model, "seen_at": now, "planned_at": planned_at, **news}
+        # An update outside any transaction, so that a worker cannot freeze while it holds the lock on its heartbeat.
+        if not Worker.processes.filter(name=self.name).update(**columns):
+            Worker.processes.bulk_create([Worker(name=self.name, **columns)], ignore_conflicts=True)
+        self._written = news
+        self._written_at = time.monotonic()
+
+    def _forget_the_past(self) -> None:
+        long_ago = self._now() - REMEMBERED_FOR
+        for job, setback in self._setbacks.copy().items():
+            if setback.noted_at < long_ago:
+                self.clear_setback(job)
+        gone = Worker.processes.filter(seen_at__lt=database.now() - REMEMBERED_FOR)
+        if gone.exists():
+            gone.delete()
+
+    def _sign_off(self) -> None:
+        row = Worker.processes.filter(name=self.name)
+        if self._kind == Worker.Kind.COMMAND:
+            row.delete()
+        else:
+            # The row stays for a while, to show since when its work has been left undone.
+            row.update(state=Worker.State.STOPPED, seen_at=database.now(), waiting=[])
+        self._has_signed_off = True

@@ -1,0 +1,185 @@
+"""Whether work is moving, and if not, who or what it is waiting for."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.utils import timezone
+
+from generation.backends.names import variable_prefix
+from generation.backends.providers import provider_for
+from generation.models import Pace, Study, Worker
+from generation.queue.calls import models_with_work
+from generation.queue.lanes import MOST_API_LANES
+from generation.queue.presence import (
+    PLANNING,
+    REMEMBERED_FOR,
+    WORKER_SILENCE,
+    Setback,
+    live_workers,
+    run_of,
+    serves,
+    setbacks_of,
+)
+from generation.queue.sessions import frozen_sessions
+from persona_core import database
+
+STALLED_AFTER = 30.0
+# One round may have much to do, such as choosing the probes of a large study.
+_LONG_ROUND = 120.0
+_PACE_IS_CURRENT_FOR = 30.0
+
+
+def stalled_work() -> list[str]:
+    """Return a sentence, with its cure, for each way in which studies have not been moving for half a minute."""
+    studies = _studies_for_workers()
+    if not studies:
+        return []
+    now = database.now()
+    kind = Worker.Kind.CELERY if settings.REDIS_URL else Worker.Kind.SITE
+    # One that has only just stopped or gone silent may be restarting.
+    recent = list(Worker.processes.filter(kind=kind, seen_at__gt=now - STALLED_AFTER))
+    stalls = []
+    frozen = Worker.processes.filter(name__in=frozen_sessions().values(), seen_at__lt=now - STALLED_AFTER)
+    for worker in frozen.order_by("name"):
+        stalls.append(f"The worker {worker.name} is frozen while it holds a lock. End it, or start another worker.")
+    if not recent and not settings.REDIS_URL:
+        stalls.append("The site's worker is not running, so its studies are not moving. Restart 'foil serve'.")
+    elif not recent:
+        stalls.append("No worker is running, so no study is moving. Start one with: foil worker")
+    else:
+        stalls += _planning_stalls(studies, recent, now)
+        stalls += _unserved(studies, recent)
+    return stalls
+
+
+def worker_problems() -> list[str]:
+    """Return a sentence for each worker that has stepped aside or gone silent in the last ten minutes."""
+    problems = [_silence(worker) for worker in _silent_workers()]
+    for worker in live_workers().filter(kind=Worker.Kind.CELERY):
+        problems += [_stepping_aside(worker, setback) for setback in setbacks_of(worker)]
+    return list(dict.fromkeys(problems))
+
+
+def worker_notices(study: Study) -> list[str]:
+    """Name the workers that have stepped aside from this study, or gone silent while it was running."""
+    notices = []
+    for worker in live_workers():
+        for setback in setbacks_of(worker):
+            is_current = (setback.study_id, setback.run) == (study.pk, run_of(study))
+            # An embedded worker has nobody to step aside for, and its failing calls are reported as such.
+            if is_current and (worker.kind == Worker.Kind.CELERY or setback.model == PLANNING):
+                notices.append(_stepping_aside(worker, setback))
+    if study.started_at and study.state in (Study.State.RUNNING, Study.State.PAUSED):
+        for worker in _silent_workers():
+            was_involved = worker.kind != Worker.Kind.SITE or study.run_by_site
+            if was_involved and worker.seen_at > study.started_at.timestamp() - WORKER_SILENCE:
+                notices.append(_silence(worker))
+    return notices
+
+
+def waits(study: Study) -> Iterator[str]:
+    """Say what a running study's calls are waiting for: a worker's lane, or an endpoint's pace."""
+    if study.state != Study.State.RUNNING:
+        return
+    models = models_with_work(study)
+    workers = list(live_workers())
+    queued = []
+    for model in models:
+        able = [worker for worker in workers if serves(worker, model)]
+        if able and all([study.pk, model] in worker.waiting for worker in able):
+            queued.append(model)
+    for model in queued:
+        if provider_for(model).local:
+            yield f"Its calls to {model} are waiting for their turn, since a worker runs one local model at a time."
+    remote = [model for model in queued if not provider_for(model).local]
+    if remote:
+        yield (
+            f"Its calls to {', '.join(remote)} are waiting for their turn, since a worker calls {MOST_API_LANES} "
+            "models at a time and shares them among the running studies."
+        )
+    yield from _paces(models)
+
+
+def unserved_models(study: Study) -> list[str]:
+    if not settings.REDIS_URL or study.state != Study.State.RUNNING:
+        return []
+    workers = list(live_workers().filter(kind=Worker.Kind.CELERY))
+    return [model for model in models_with_work(study) if not any(serves(worker, model) for worker in workers)]
+
+
+def how_to_serve(model: str) -> str:
+    option = f" --model {model}" if provider_for(model).local else ""
+    return f"No worker serves {model}. Start one with: foil worker{option}"
+
+
+def _studies_for_workers() -> list[Study]:
+    """Return the studies that a worker has had half a minute to get on with. Without Redis, a command runs its own."""
+    running = Study.objects.filter(state=Study.State.RUNNING).exclude(revision=None).defer("source")
+    if not settings.REDIS_URL:
+        running = running.filter(run_by_site=True)
+    now = timezone.now()
+    return [
+        study for study in running if (now - (study.started_at or study.created_at)).total_seconds() > STALLED_AFTER
+    ]
+
+
+def _planning_stalls(studies: list[Study], workers: list[Worker], now: float) -> list[str]:
+    """Studies go unnamed, since anyone may ask for the site's health."""
+    if all(worker.seen_at - worker.planned_at > _LONG_ROUND for worker in workers):
+        names = ", ".join(sorted(worker.name for worker in workers))
+        return [f"No round of planning has ended for minutes on {names}. Look in the log, and restart the worker."]
+    for study in studies:
+        if all(_keeps_failing_to_plan(worker, study, now) for worker in workers):
+            return ["Planning keeps failing for a study. 'foil status' gives the cause. Correct it, or pause it."]
+    return []
+
+
+def _keeps_failing_to_plan(worker: Worker, study: Study, now: float) -> bool:
+    return any(
+        (setback.study_id, setback.model) == (study.pk, PLANNING) and now - setback.since > STALLED_AFTER
+        for setback in setbacks_of(worker)
+    )
+
+
+def _unserved(studies: list[Study], workers: list[Worker]) -> list[str]:
+    models = sorted({model for study in studies for model in models_with_work(study)})
+    return [how_to_serve(model) for model in models if not any(serves(worker, model) for worker in workers)]
+
+
+def _silent_workers() -> list[Worker]:
+    now = database.now()
+    remembered = Worker.processes.filter(seen_at__gt=now - REMEMBERED_FOR).exclude(state=Worker.State.STOPPED)
+    has_site_worker = live_workers().filter(kind=Worker.Kind.SITE).exists()
+    silent = []
+    for worker in remembered.order_by("name"):
+        # A command that was killed is nobody's problem, and nor is a site's worker that has been restarted.
+        is_missed = worker.kind == Worker.Kind.CELERY or (worker.kind == Worker.Kind.SITE and not has_site_worker)
+        if worker.state == Worker.State.FROZEN or (is_missed and now - worker.seen_at > WORKER_SILENCE):
+            silent.append(worker)
+    return silent
+
+
+def _silence(worker: Worker) -> str:
+    if worker.state == Worker.State.FROZEN:
+        return f"The worker {worker.name} froze while it held a lock, which was taken from it. End it or restart it."
+    return f"The worker {worker.name} has gone silent, so its calls go to any other worker. End it or restart it."
+
+
+def _stepping_aside(worker: Worker, setback: Setback) -> str:
+    work = "planning a study" if setback.model == PLANNING else setback.model
+    return f"The worker {worker.name} stepped aside from {work}. {setback.cause.removeprefix(f'{work}: ')}"
+
+
+def _paces(models: list[str]) -> Iterator[str]:
+    now = database.now()
+    scopes = [*models, *map(variable_prefix, models)]
+    for pace in Pace.objects.filter(scope__in=scopes, interval__gt=0).order_by("scope"):
+        if pace.held_until > now + 1:
+            yield f"{pace.scope} has asked for less traffic, so nothing is sent for {pace.held_until - now:,.0f} s."
+        elif now - pace.updated_at > _PACE_IS_CURRENT_FOR:
+            continue
+        elif pace.scope in models:
+            per_minute = 60 / pace.interval
+            yield f"{pace.scope} has asked for less traffic, so it gets about {per_minute:,.0f} requests a minute."
+        else:
+            yield f"Its calls are sent no faster than {pace.scope}_REQUESTS_PER_MINUTE allows."
