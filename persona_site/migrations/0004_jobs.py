@@ -19,7 +19,7 @@ def tie_uploads_to_their_studies(apps: Any, schema_editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("foil_generation", "0008_unfinished_imports"),
+        ("foil_generation", "0009_unfinished_imports"),
         ("foil_site", "0003_pseudonyms_in_the_log"),
     ]
 
