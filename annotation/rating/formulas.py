@@ -23,6 +23,8 @@ _STEP_ENDS, _STEP_BEGINS = re.compile(r"[\w)}%.!]\s*\Z"), re.compile(r"\s*(?:[-\
 _SIGNS = str.maketrans({"−": "-", "∗": "*"})
 _BREAKS_BEFORE = ("=", "+", "−", "×", "≈", "⇒", "⟹")
 _LONG = 10
+# Far beyond any formula that a person can read. A browser may take very long to lay out a deeper one.
+_DEEPEST = 60
 
 
 def as_mathml(latex: str, block: bool) -> str | None:
@@ -57,6 +59,8 @@ def _line(latex: str, block: bool) -> str | None:
         root = convert_to_element(_without_dollars_in_text(re.sub(r"(?<!\\)%", r"\\%", latex)))
     except Exception:  # The converter has a dozen unrelated error types.
         return None
+    if _is_too_deep(root):
+        return None
     written = html.unescape("".join(root.itertext())).translate(_SIGNS)
     if "\\" in written or _digits_and_signs(written) != _digits_and_signs(latex.translate(_SIGNS)):
         return None
@@ -64,6 +68,15 @@ def _line(latex: str, block: bool) -> str | None:
         return None
     style = ' displaystyle="true"' * block
     return "<wbr>".join(f"<math{style}>{_row(piece)}</math>" for piece in _pieces(list(root[0])))
+
+
+def _is_too_deep(root: Element) -> bool:
+    level = [root]
+    for _ in range(_DEEPEST):
+        level = [child for element in level for child in element]
+        if not level:
+            return False
+    return True
 
 
 def _without_dollars_in_text(latex: str) -> str:

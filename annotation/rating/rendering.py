@@ -4,7 +4,9 @@ A rater must never score Foil's mistake. Whatever would lose or join a digit or 
 """
 
 import html
+import logging
 import re
+import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,9 +18,13 @@ from markdown_it.common.utils import escapeHtml
 from markdown_it.token import Token
 
 from annotation.rating.formulas import as_mathml
+from annotation.rating.time_limit import OutOfTime, within
 from persona_core.conversations import Transcript
 
+logger = logging.getLogger(__name__)
+
 _LONGEST_RENDERED = 50_000
+_MOST_SECONDS = 2.0
 _MOST_CELLS = 20_000
 _SUM_LINE = r"[ \t]*(?:[-−+×x*÷=][ \t]*)?\$?\d[\d.,]*[ \t]*"
 _SPECIAL = re.compile(
@@ -79,13 +85,24 @@ def as_source(text: str) -> SafeString:
 
 
 def rendered(text: str) -> SafeString:
-    if isinstance(text, Transcript):
-        return _conversation(text, rendered)
-    return as_source(text) if len(text) > _LONGEST_RENDERED else _formatted(text)
+    """Format a text. If that fails in any way, or takes too long, show its source."""
+    if not isinstance(text, Transcript):
+        return as_source(text) if len(text) > _LONGEST_RENDERED else _formatted_or_source(text)
+    # A conversation has many turns, each of which could take all the time that one text may.
+    give_up_at = time.monotonic() + _MOST_SECONDS
+    return _conversation(text, lambda turn: rendered(turn) if time.monotonic() < give_up_at else as_source(turn))
 
 
 # Guidelines are the same for everyone, and an item's raters see it at about the same time.
 @lru_cache(maxsize=256)
+def _formatted_or_source(text: str) -> SafeString:
+    try:
+        return within(_MOST_SECONDS, lambda: _formatted(text))
+    except (Exception, OutOfTime) as error:
+        logger.warning("A text of %d characters is shown as its source (%s).", len(text), type(error).__name__)
+        return as_source(text)
+
+
 def _formatted(text: str) -> SafeString:
     if _PLACE.search(text):
         return as_source(text)
@@ -139,7 +156,7 @@ def _is_faithful(source: str, page: str) -> bool:
     # A dash before a bold number comes to look like a minus sign, so only the loss of one is a fault.
     same = [mark for mark in written if mark != "-"] == [mark for mark in read if mark != "-"]
     # Markdown turns a line break inside backticks into a space.
-    joins_lines = any(re.search(r"\d\s*\n\s*\d", span) for span in re.findall(r"(?<!`)`[^`]+`(?!`)", source))
+    joins_lines = any(re.search(r"\d[^\S\n]*\n\s*\d", span) for span in re.findall(r"(?<!`)`[^`]+`(?!`)", source))
     return same and read.count("-") >= written.count("-") and not joins_lines
 
 

@@ -2,6 +2,8 @@
 
 import html
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, seed, settings
@@ -9,7 +11,8 @@ from hypothesis import strategies as st
 
 from annotation.rating import rendering
 from annotation.rating.rendering import rendered
-from tests.support.studies import Visitor
+from persona_core.conversations import Transcript, Utterance
+from tests.support.studies import Visitor, campaign_on, imported, pair_rows
 
 
 def as_read(text):
@@ -151,3 +154,42 @@ def test_latex_becomes_harmless_mathml():
     )
     page = rendered(r"$\text{<img src=x onerror=y>} \href{javascript:x}{z} \style{color:red}{w}$ $\frac{$")
     assert "<img" not in page and "href=" not in page and "style=" not in page
+
+
+@pytest.mark.django_db
+def test_a_rater_can_rate_a_formula_that_is_too_deep_to_render(tmp_path):
+    deep = "$$" + r"\sqrt{" * 250 + "x" + "}" * 250 + "$$"
+    rows = [row | {"response": f"{row['response']} {deep}"} for row in pair_rows(1, ("unspecified",))]
+    visitor = Visitor(campaign_on(imported(tmp_path, rows), sample=1))
+    assert all(deep in response for response in visitor.shown) and len(visitor.shown) == 2
+    visitor.send(score=2)
+    assert visitor.rater.ratings.get().score == 2
+
+
+def fails(*arguments, **options):
+    raise MemoryError
+
+
+def never_ends(*arguments, **options):
+    while True:
+        with suppress(Exception):
+            sum(range(1000))
+
+
+@pytest.mark.parametrize("fault", [fails, never_ends])
+@pytest.mark.parametrize("step", ["as_mathml", "_from_markdown"])
+def test_whatever_rendering_does_the_source_is_shown(monkeypatch, fault, step):
+    monkeypatch.setattr(rendering, step, fault)
+    monkeypatch.setattr(rendering, "_MOST_SECONDS", 0.05)
+    text = f"`{fault.__name__}` in <{step}>: $x^2$"
+    with ThreadPoolExecutor(1) as web_thread:
+        assert web_thread.submit(rendered, text).result(60) == rendering.as_source(text)
+        assert web_thread.submit(rendered, "Next").result(60) == "<p>Next</p>\n"
+
+
+def test_a_conversation_shares_one_time_limit(monkeypatch):
+    tried = []
+    monkeypatch.setattr(rendering, "_from_markdown", lambda source: never_ends(tried.append(source)))
+    monkeypatch.setattr(rendering, "_MOST_SECONDS", 0.2)
+    page = rendered(Transcript(Utterance("user", f"`turn` {number}") for number in range(50)))
+    assert len(tried) == 1 and page.count('<p class="plain">`turn`') == 50

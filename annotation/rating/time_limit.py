@@ -1,0 +1,58 @@
+"""Stopping pure computation that takes too long.
+
+A signal would reach only the main thread, and tracing or another process would slow every rating down. So one thread
+watches the clock, and has Python raise an exception in any thread that is late.
+"""
+
+import ctypes
+import os
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+T = TypeVar("T")
+_SECONDS_BETWEEN_LOOKS = 0.25
+
+
+class OutOfTime(BaseException):
+    """Not an `Exception`, so that the code being stopped does not catch it."""
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Return what `work` returns, or raise OutOfTime. It can be stopped at any line, so it must change nothing."""
+    return _watchdog(os.getpid()).run(seconds, work)
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self._deadlines: dict[int, float] = {}
+        # Keeps the exception from reaching a thread that has already moved on.
+        self._lock = threading.Lock()
+        threading.Thread(target=self._watch, name="time limit", daemon=True).start()
+
+    def run(self, seconds: float, work: Callable[[], T]) -> T:
+        thread = threading.get_ident()
+        try:
+            with self._lock:
+                self._deadlines[thread] = time.monotonic() + seconds
+            return work()
+        finally:
+            with self._lock:
+                self._deadlines.pop(thread, None)
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            with self._lock:
+                late = [thread for thread, deadline in self._deadlines.items() if time.monotonic() > deadline]
+                for thread in late:
+                    del self._deadlines[thread]
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(OutOfTime))
+
+
+@cache
+def _watchdog(process_id: int) -> _Watchdog:
+    """Start one for each process, since a thread does not survive a fork."""
+    return _Watchdog()
