@@ -294,7 +294,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
         if len(value) > limits.MAX_CELL_CHARACTERS:
             raise ValueError(f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters.")
         return value
-    if depth > limits.MAX_NESTING:
+    if depth >= limits.MAX_NESTING and isinstance(value, list | tuple | dict):
         raise ValueError(f"nested past {limits.MAX_NESTING} levels.")
     if isinstance(value, list | tuple):
         return [_plain(entry, depth + 1) for entry in value]

@@ -117,6 +117,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
         ('{"question": "A?", "answer": 1, "choices": ["x", "y", "z"]}', "from 0 or from 1"),
         ('{"question": "A?", "answer": "D", "choices": ["x", "y"]}', "not one of the options A to B"),
         ('{"question":' + "[" * 100_000, "nested past 50"),
+        ('{"question": "q", "answer": 1, "more":' + "[" * 51 + '"x"' + "]" * 51 + "}", "nested past 50"),
+        ('{"question": "q", "answer": 1, "more":' + '{"a":' * 50 + "{}" + "}" * 51, "nested past 50"),
         ("question,answer\n" + "x" * 2_000_001 + ",1", "past the limit of 2,000,000"),
         (gzip.compress(b"0" * 2**26), "unpacks to more than 500 times"),
         (gzip.compress(delimited().encode())[:-9], "incomplete gzip"),
