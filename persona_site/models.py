@@ -1,7 +1,9 @@
 import secrets
+from typing import Any
 
+from axes.utils import reset as lift_lock
 from django.contrib.auth.models import AbstractUser
-from django.db import models
+from django.db import models, transaction
 
 
 class User(AbstractUser):
@@ -14,15 +16,26 @@ class User(AbstractUser):
     # Signed into each session, so that changing it ends them all.
     session_salt = models.CharField(max_length=32, default="")
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Save the account. A new password, wherever it was set, ends the old access and lifts a lock."""
+        # Django keeps the plain password here from `set_password` until the next save.
+        has_new_password = not self._state.adding and getattr(self, "_password", None) is not None
+        with transaction.atomic():
+            super().save(*args, **kwargs)
+            if has_new_password:
+                self.end_access()
+                lift_lock(username=self.get_username())
+
     def get_session_auth_hash(self) -> str:
         return super().get_session_auth_hash() + self.session_salt
 
     def end_access(self) -> None:
-        """Every session, token and password link stops working."""
+        """End every session and token, and every link that is for this account or was made with it."""
         self.session_salt = secrets.token_hex(8)
         self.save(update_fields=["session_salt"])
         self.tokens.all().delete()
         self.links.all().delete()
+        self.links_made.all().delete()
 
     @property
     def is_admin(self) -> bool:
@@ -46,6 +59,8 @@ class AccountLink(models.Model):
     purpose = models.CharField(max_length=12, choices=Purpose)
     role = models.CharField(max_length=10, choices=User.Role, default=User.Role.ANNOTATOR)
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="links")
+    # The admin on whose authority the link works. Empty for a link that the command printed.
+    made_by = models.ForeignKey(User, models.CASCADE, null=True, related_name="links_made")
     expires_at = models.DateTimeField()
 
 

@@ -35,6 +35,8 @@ MIDDLEWARE = [
     "persona_site.middleware.Safeguards",
     "persona_site.body_limits.BodyLimits",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    # Outside ActOnce, which stores the cookies that it sees.
+    "persona_site.accounts.sealing.KeyCookie",
     "persona_site.once.ActOnce",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -61,7 +63,7 @@ TEMPLATES = [
 ]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
-MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+MESSAGE_STORAGE = "persona_site.accounts.sealing.SealedMessages"
 
 AUTH_USER_MODEL = "foil_site.User"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
@@ -98,8 +100,13 @@ if FOIL_URL.startswith("https:"):
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "handlers": {"console": {"class": "logging.StreamHandler"}},
+    "filters": {"no_secrets": {"()": "persona_site.logs.NoSecrets"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "filters": ["no_secrets"]}},
     "root": {"handlers": ["console"], "level": "WARNING"},
-    # Warnings about refused requests would write invitation links into the log.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "axes": {"level": "ERROR"}},
+    "loggers": {
+        # Their warnings are about refused requests, and name whoever tried to sign in.
+        "django": {"handlers": [], "level": "ERROR"},
+        "axes": {"level": "ERROR"},
+        "django.server": {"handlers": ["console"], "level": "INFO", "propagate": False},
+    },
 }

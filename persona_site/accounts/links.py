@@ -14,16 +14,27 @@ from persona_site.models import AccountLink, User
 LINK_DAYS = 7
 
 
-def make_link(purpose: AccountLink.Purpose, role: str = User.Role.ANNOTATOR, user: User | None = None) -> str:
+def make_link(
+    purpose: AccountLink.Purpose, role: str = User.Role.ANNOTATOR, user: User | None = None, made_by: User | None = None
+) -> str:
     if purpose != AccountLink.Purpose.INVITATION:
         AccountLink.objects.filter(purpose=purpose, user=user).delete()
-    token, expires_at = secrets.token_urlsafe(24), timezone.now() + timedelta(LINK_DAYS)
-    AccountLink.objects.create(secret_hash=hashed(token), purpose=purpose, role=role, user=user, expires_at=expires_at)
+    token = secrets.token_urlsafe(24)
+    AccountLink.objects.create(
+        secret_hash=hashed(token),
+        purpose=purpose,
+        role=role,
+        user=user,
+        made_by=made_by,
+        expires_at=timezone.now() + timedelta(LINK_DAYS),
+    )
     return settings.FOIL_URL + reverse("welcome", args=[token])
 
 
 def open_links() -> QuerySet[AccountLink]:
+    """Return the links that work. One that an admin made works only while they are an admin."""
     links = AccountLink.objects.filter(expires_at__gt=timezone.now()).exclude(user__is_active=False)
+    links = links.filter(Q(made_by=None) | Q(made_by__in=admins()))
     return links.exclude(purpose=AccountLink.Purpose.FIRST_ADMIN) if admins().exists() else links
 
 

@@ -25,16 +25,23 @@ def set_allowed(actor: Actor, model: str, *, allowed: bool) -> None:
 @operation(Effect.WRITES, Sample(role="researcher"))
 def invite_person(actor: Actor, role: str) -> str:
     actor.require_admin()
-    link = links.make_link(AccountLink.Purpose.INVITATION, _checked(role))
+    link = links.make_link(AccountLink.Purpose.INVITATION, _checked(role), made_by=actor.user)
     actor.log(f"invited a new {role}")
     return link
 
 
 @operation(Effect.WRITES, Sample(number=1))
 def withdraw_invitation(actor: Actor, number: int) -> None:
+    """Withdraw an invitation, or any other link to an account."""
     actor.require_admin()
-    AccountLink.objects.filter(pk=number).delete()
-    actor.log("withdrew an invitation")
+    link = AccountLink.objects.filter(pk=number).first()
+    if link is None:
+        return
+    link.delete()
+    if link.user:
+        actor.log("withdrew a link for", link.user)
+    else:
+        actor.log("withdrew an invitation")
 
 
 @operation(Effect.WRITES, Sample(user=samples.RESEARCHER))
@@ -43,7 +50,7 @@ def password_link(actor: Actor, user: User) -> str:
     if not user.is_active:
         raise FoilError(f"The account '{user}' is disabled, so a link would not work. Enable it first.")
     actor.log("made a password link for", user)
-    return links.make_link(AccountLink.Purpose.NEW_PASSWORD, user=user)
+    return links.make_link(AccountLink.Purpose.NEW_PASSWORD, user=user, made_by=actor.user)
 
 
 @operation(Effect.WRITES, Sample(user=samples.RESEARCHER, active=False))
@@ -56,6 +63,9 @@ def change_account(actor: Actor, user: User, *, role: str | None = None, active:
     if active not in (None, user.is_active):
         user.is_active = bool(active)
         user.end_access()
+    if not user.is_admin:
+        # Deleted, so that they do not come back to life if the person is made an admin again.
+        user.links_made.all().delete()
     user.save()
     actor.log(f"set to {user.role}, {'active' if user.is_active else 'disabled'}:", user)
 

@@ -45,7 +45,7 @@ def welcome(request: HttpRequest, token: str) -> HttpResponse:
             # Of two people who send the form at once, one deletes the link, and the other finds none.
             if not links.delete()[0]:
                 return redirect(request.path)
-            (user := form.save()).end_access()
+            user = form.save()
             Event.log(user, "set a new password" if link.user else f"joined as {link.role}")
         login(request, user, _BACKEND)
         return redirect("home")

@@ -10,7 +10,7 @@ from generation.models import Call
 from generation.queue.presence import live_workers
 from persona_site.accounts import links
 from persona_site.jobs import queue as job_queue
-from persona_site.models import AccountLink, AllowedModel, Event, User
+from persona_site.models import AllowedModel, Event, User
 from persona_site.operations import administration
 from persona_site.running.liveness import stalled_work, worker_problems
 from persona_site.views.forms import acting, posted, reporting_errors, whole_number
@@ -21,10 +21,9 @@ def people(request: HttpRequest) -> HttpResponse:
         with reporting_errors(request), transaction.atomic():
             _change_people(request, posted(request, "action"))
         return redirect("people")
-    invitations = links.open_links().filter(purpose=AccountLink.Purpose.INVITATION).order_by("id")
     context = {
         "people": User.objects.order_by("username").prefetch_related("tokens"),
-        "invitations": invitations,
+        "links": links.open_links().select_related("user", "made_by").order_by("id"),
         "roles": User.Role.values,
     }
     return render(request, "site/people.html", context)
