@@ -159,8 +159,10 @@ def database_error(error: Exception) -> FoilError:
 def _finish_upgrading() -> None:
     """This needs today's models, which a migration does not have."""
     from annotation.campaigns.recounting import recount_stored_campaigns
+    from annotation.rating.reseating import free_seats_of_repeats
 
     recount_stored_campaigns()
+    free_seats_of_repeats()
 
 
 def _copy_embedded_database() -> None:

@@ -19,7 +19,7 @@ from persona_core import database
 def existing_scores(study: Study, rubric: Rubric, place: int = 0) -> dict[tuple[str, int], float]:
     """By the name that a rater was imported under, and by pseudonym, so that the study's own export is recognised."""
     raters = Rater.objects.filter(campaign__study=study, campaign__rubric__key=rubric.key)
-    names = {rater.pk: {rater.pseudonym, rater.imported_name} - {""} for rater in raters}
+    names = {rater.pk: rater.known_as for rater in raters}
     rows = scores_on(Rating.objects.filter(rater__in=raters, current=True), place, rater="rater_id", item="item_id")
     return {(name, item): score for rater, item, score in rows.itertuples(index=False) for name in names[rater]}
 
@@ -42,7 +42,7 @@ def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, Rating
     about = {"study": study, "rubric": rubric, "imported": True, "is_open": False, "masked_terms": []}
     campaign = Campaign.objects.filter(**about).order_by("id").first() or Campaign.objects.create(**about)
     names = dict.fromkeys(row.rater for _, row in rows)
-    raters = {name: rater.pk for rater in campaign.raters.all() for name in (rater.pseudonym, rater.imported_name)}
+    raters = {name: rater.pk for rater in campaign.raters.all() for name in rater.known_as}
     raters |= {name: campaign.raters.create(imported_name=name).pk for name in names if name not in raters}
     sample = {item: (item, row.group, 0, row.probability) for item, row in rows}
     sampled = partial(database.insert, Sampled, ("item_id", "group", "round", "probability"), campaign_id=campaign.pk)

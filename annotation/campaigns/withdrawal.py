@@ -1,36 +1,128 @@
-"""Removing what is known about a rater, and on request their ratings too."""
+"""Removing what is known about a person from all of a study's campaigns, and on request their ratings too."""
+
+import re
+from typing import Any
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 
 from annotation.campaigns import lifecycle
-from annotation.models import Rater, Withdrawal
+from annotation.models import Adjudication, Rater, Rating, Turn, Withdrawal
 from annotation.models.campaigns import new_handle
+from generation.models import Grade
+
+_IN_PLACE_OF_A_NAME = "[withdrawn]"
+# An imported rater may be called "1" or "B", which would match all sorts of text.
+_SHORTEST_NAME = 3
 
 
 @transaction.atomic
 def anonymise(rater: Rater) -> None:
-    """Their scores stay, under a new pseudonym. Who they are and what they wrote goes."""
-    _remember(rater)
-    texts = dict.fromkeys(("imported_name", "label", "prolific_id", "secret_hash"), "")
-    unknown = texts | dict.fromkeys(("user", "link_expires_at", "place_until"))
-    Rater.objects.filter(pk=rater.pk).update(
-        handle=new_handle(), revoked=True, answers=None, exclusion_reason="", **unknown
-    )
-    rater.ratings.update(comment="")
-    rater.turns.update(comment="")
+    """Keep a person's scores under a new pseudonym, and delete who they are and what they wrote."""
+    places = _begin(rater)
+    person = f"rater-{new_handle()}" if len(places) > 1 else ""
+    for place in places:
+        Rater.objects.filter(pk=place.pk).update(
+            handle=new_handle(),
+            person=person,
+            user=None,
+            imported_name="",
+            label="",
+            prolific_id="",
+            secret_hash="",
+            link_expires_at=None,
+            place_until=None,
+            revoked=True,
+            answers=None,
+            exclusion_reason="",
+        )
+        place.ratings.update(comment="")
+        place.turns.update(comment="")
 
 
 @transaction.atomic
 def erase(rater: Rater) -> None:
-    _remember(rater)
-    lifecycle.exclude(rater, "")
-    rater.ratings.all().delete()
-    rater.turns.all().delete()
-    rater.delete()
+    """Delete a person with their ratings and consent records. Their seats go to others."""
+    places = _begin(rater)
+    for place in places:
+        lifecycle.exclude(place, "")
+    for place in places:
+        place.ratings.all().delete()
+        place.turns.all().delete()
+        place.delete()
 
 
-def _remember(rater: Rater) -> None:
-    """The pseudonym too, since an earlier export holds their ratings under it."""
-    study = rater.campaign.study_id
-    for name in filter(None, (rater.imported_name, rater.prolific_id, rater.pseudonym)):
-        Withdrawal.objects.get_or_create(study_id=study, name_hash=Withdrawal.hash_of(study, name))
+def possible_other_places(rater: Rater) -> list[Rater]:
+    """Return the places, in any study, that have one of the person's names and that a withdrawal leaves alone."""
+    places = list(rater.places())
+    names = {name.casefold() for place in places for name in _names_of(place)}
+    others = Rater.objects.exclude(pk__in=[place.pk for place in places]).order_by("id")
+    # Compared here, since SQLite ignores case only in ASCII.
+    named = others.values_list("id", "user__username", "prolific_id", "imported_name", "label")
+    alike = [pk for pk, *other_names in named if any(name and name.casefold() in names for name in other_names)]
+    return list(others.filter(pk__in=alike).exclude(campaign__study__revision=None).select_related("campaign__study"))
+
+
+def _begin(rater: Rater) -> list[Rater]:
+    """Do what both kinds of withdrawal share, and return the person's places."""
+    # The lock waits for an answer that is being stored, so that no comment arrives after the others are gone.
+    places = list(rater.places().select_for_update(of=["self"]))
+    study_id = rater.campaign.study_id
+    for place in places:
+        _remember(place, study_id)
+    _clear_notes(places, study_id)
+    _redact_names(places, study_id)
+    return places
+
+
+def _remember(rater: Rater, study_id: int) -> None:
+    """Record hashes of the names by which the rater could return. An earlier export has them under a pseudonym."""
+    names = {*rater.known_as, rater.prolific_id} - {""}
+    if rater.user:
+        names.add(Withdrawal.name_of_account(rater.user.get_username()))
+    for name in sorted(names):
+        Withdrawal.objects.get_or_create(study_id=study_id, name_hash=Withdrawal.hash_of(study_id, name))
+
+
+def _clear_notes(places: list[Rater], study_id: int) -> None:
+    """Clear adjudicators' notes on the person's items, which may quote them or call them by any name."""
+    rated = Rating.objects.filter(rater__in=places).values("item")
+    commented_on = Turn.objects.filter(rater__in=places).exclude(comment="").values("item")
+    decisions = Adjudication.objects.filter(campaign__study=study_id)
+    decisions.filter(Q(item__in=rated) | Q(item__in=commented_on)).update(note="")
+
+
+def _redact_names(places: list[Rater], study_id: int) -> None:
+    """Take the person's names out of what other people wrote in the study."""
+    names = _pattern_of_names(places)
+    other_raters = Rater.objects.filter(campaign__study=study_id).exclude(pk__in=[place.pk for place in places])
+    _redact(names, other_raters, "exclusion_reason")
+    _redact(names, Rating.objects.filter(rater__in=other_raters), "comment")
+    _redact(names, Turn.objects.filter(rater__in=other_raters), "comment")
+    _redact(names, Adjudication.objects.filter(campaign__study=study_id), "note")
+    _redact(names, Grade.objects.filter(trial__study=study_id, source=Grade.Source.PERSON), "note")
+
+
+def _redact(names: re.Pattern[str], rows: QuerySet[Any], field: str) -> None:
+    for pk, text in rows.exclude(**{field: ""}).values_list("pk", field):
+        redacted = names.sub(_IN_PLACE_OF_A_NAME, text)
+        if redacted != text:
+            rows.filter(pk=pk).update(**{field: redacted})
+
+
+def _pattern_of_names(places: list[Rater]) -> re.Pattern[str]:
+    """Match a whole name in any case, or a capitalised part as it is written: "Ada" of "Ada Example"."""
+    names = {name for place in places for name in (*_names_of(place), *place.known_as)}
+    parts = {word for name in names for word in re.findall(r"\w+", name) if word.istitle()}
+    whole_names = [f"(?i:{re.escape(name)})" for name in _longest_first(names)]
+    return re.compile(rf"(?<!\w)(?:{'|'.join([*whole_names, *_longest_first(parts)])})(?!\w)")
+
+
+def _longest_first(names: set[str]) -> list[str]:
+    # A name in a script such as Chinese is often two characters long.
+    telling = [name for name in names if len(name.encode()) >= _SHORTEST_NAME and not name.isdecimal()]
+    return sorted(telling, key=len, reverse=True)
+
+
+def _names_of(rater: Rater) -> list[str]:
+    return [name for name in (*rater.identities, rater.label) if name]

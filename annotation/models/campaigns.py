@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.conf import settings
-from django.db import models
+from django.db import models, transaction
 from django.db.models import Q
 
 from generation.models import Item, Rubric, Study
@@ -160,9 +160,8 @@ def new_handle() -> str:
     return secrets.token_hex(6)
 
 
-def pseudonym_of(handle: str, imported_name: str) -> str:
-    """The only name by which a rater leaves Foil. A name that came from an export is one already, and is kept."""
-    return imported_name if re.fullmatch(r"rater-[0-9a-f]{12}", imported_name) else f"rater-{handle}"
+# A name that came from an export is a pseudonym already, and is kept.
+_PSEUDONYM = re.compile(r"rater-[0-9a-f]{12}")
 
 
 class Rater(Staged):
@@ -175,8 +174,12 @@ class Rater(Staged):
         FAILED_CHECKS = "failed_checks"
 
     campaign = models.ForeignKey(Campaign, models.PROTECT, related_name="raters")
-    # Names the rater in addresses and exports without saying who they are.
+    # Names the place in addresses without saying whose it is.
     handle = models.CharField(max_length=12, unique=True, default=new_handle)
+    # The pseudonym that all of a person's places in the study share. Empty while they have only one.
+    person = models.CharField(max_length=18, default="")
+    # Twins are one person's places on the same rubric and the same form of the text. They share this number.
+    twin_key = models.BigIntegerField(null=True)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="raters")
     imported_name = models.TextField(default="")
     # The team's own note of who got the link.
@@ -187,6 +190,7 @@ class Rater(Staged):
     link_expires_at = models.DateTimeField(null=True)
     revoked = models.BooleanField(default=False)
     excluded = models.BooleanField(default=False)
+    # Shown to the team on the campaign's page, and nowhere else.
     exclusion_reason = models.TextField(default="")
     standing = models.CharField(max_length=15, choices=Standing, default=Standing.ACTIVE)
     # A researcher's decision that the ratings count in spite of the standing.
@@ -218,23 +222,77 @@ class Rater(Staged):
                 name="one_rater_per_participant",
             ),
         ]
+        indexes = [
+            models.Index(fields=["imported_name"], name="raters_by_imported_name"),
+            models.Index(fields=["person"], name="raters_by_person"),
+            models.Index(fields=["twin_key"], condition=Q(twin_key__isnull=False), name="twins"),
+        ]
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Save the row. A new one is first joined to the same person's other places in the study."""
+        if not self._state.adding or not (self.user_id or self.prolific_id or self.imported_name):
+            super().save(*args, **kwargs)
+            return
+        with transaction.atomic():
+            self._join_other_places()
+            super().save(*args, **kwargs)
+
+    def _join_other_places(self) -> None:
+        campaigns = Campaign.objects.filter(study=self.campaign.study_id).order_by("id")
+        other_campaigns = campaigns.exclude(pk=self.campaign_id)
+        if not other_campaigns.exists():
+            return
+        if not self.imported_name:
+            # Without a lock, two places that are added at once would not see each other.
+            campaigns.select_for_update(no_key=True).values("id").first()
+        same_person = Rater.objects.filter(self._is_same_person(), campaign__in=other_campaigns)
+        first = same_person.order_by("id").first()
+        if first is None:
+            return
+        self.person = first.pseudonym
+        Rater.objects.filter(pk=first.pk).update(person=self.person)
+
+        places = Rater.objects.filter(person=self.person, campaign__in=campaigns)
+        on_the_rubric = places.filter(campaign__rubric=self.campaign.rubric_id).select_related("campaign")
+        for place in on_the_rubric.order_by("id"):
+            if place.campaign.text_variant == self.campaign.text_variant:
+                self.twin_key = place.twin_key or place.pk
+                Rater.objects.filter(pk=place.pk).update(twin_key=self.twin_key)
+                return
+
+    def _is_same_person(self) -> Q:
+        """Match rows that are certainly this person's. A label is not enough: "Room 2" may be several people."""
+        if self.user_id:
+            return Q(user=self.user_id)
+        if self.prolific_id:
+            return Q(prolific_id=self.prolific_id)
+        same_name = Q(imported_name=self.imported_name)
+        if _PSEUDONYM.fullmatch(self.imported_name):
+            return same_name | Q(person=self.imported_name) | Q(handle=self.imported_name.removeprefix("rater-"))
+        return same_name
+
+    def places(self) -> models.QuerySet["Rater"]:
+        """Return all of this person's places in the study, including this one."""
+        if not self.person:
+            return Rater.objects.filter(pk=self.pk)
+        return Rater.objects.filter(person=self.person, campaign__study=self.campaign.study_id).order_by("id")
 
     @property
     def pseudonym(self) -> str:
-        return pseudonym_of(self.handle, self.imported_name)
+        """The only name by which a person leaves Foil. It is the same in all of a study's campaigns."""
+        if self.person:
+            return self.person
+        return self.imported_name if _PSEUDONYM.fullmatch(self.imported_name) else f"rater-{self.handle}"
+
+    @property
+    def known_as(self) -> set[str]:
+        """The names that a file of ratings may have for them. Earlier exports had a pseudonym for each place."""
+        return {self.pseudonym, f"rater-{self.handle}", self.imported_name} - {""}
 
     @property
     def identities(self) -> list[str]:
         """Who the rater is. Only admins are shown this."""
         return list(filter(None, (self.user.get_username() if self.user else "", self.prolific_id, self.imported_name)))
-
-    @property
-    def public_exclusion_reason(self) -> str:
-        """Reports quote the reason, and a researcher may have named the rater in it."""
-        reason = self.exclusion_reason
-        for name in sorted(filter(None, (*self.identities, self.label)), key=len, reverse=True):
-            reason = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", self.pseudonym, reason, flags=re.IGNORECASE)
-        return reason
 
     @property
     def is_stopped(self) -> bool:
@@ -247,7 +305,7 @@ class Rater(Staged):
 
 
 class Withdrawal(models.Model):
-    """Keeps a rater who withdrew from coming back with a file or a link. It leads to no rating."""
+    """Keeps a rater who withdrew from coming back with a file, a link or an account. It leads to no rating."""
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="+")
     name_hash = models.CharField(max_length=64)
@@ -258,6 +316,15 @@ class Withdrawal(models.Model):
     @staticmethod
     def hash_of(study_id: int, name: str) -> str:
         return content_key("withdrawal", [study_id, name.casefold()])
+
+    @staticmethod
+    def name_of_account(username: str) -> str:
+        """Return the name to remember for an account, which is not that of an imported rater who is spelt alike."""
+        return f"account:{username}"
+
+    @classmethod
+    def is_recorded(cls, study_id: int, name: str) -> bool:
+        return cls.objects.filter(study=study_id, name_hash=cls.hash_of(study_id, name)).exists()
 
 
 class Consent(models.Model):

@@ -1,6 +1,7 @@
 """The one rule for whether a rating counts. Pages, exports and statistics all ask here."""
 
-from django.db.models import Case, Q, TextChoices, Value, When
+from django.apps import apps
+from django.db.models import Case, Exists, OuterRef, Q, TextChoices, Value, When
 
 from annotation.models.campaigns import OutdatedItem, Rater
 
@@ -20,6 +21,7 @@ class SetAside(TextChoices):
     FAILED_CHECKS = "failed attention checks", "their raters failed the attention checks"
     AS_BEFORE = "not counted before the upgrade", "a researcher chose to keep the count from before an upgrade"
     OUTDATED = "item no longer in the study", "an edit took their items out of the study"
+    REPEATED = "rated in another campaign", "the same people rated the same items in another campaign"
     FULL = "item already full", "their items already had all their raters"
 
 
@@ -37,13 +39,35 @@ def about_raters(prefix: str = "") -> dict[SetAside, Q]:
 def reasons() -> dict[SetAside, Q]:
     """A rating counts when none of these holds. Where several do, the first is the one that is given."""
     return {
+        **_about_the_rating(),
+        SetAside.OUTDATED: Q(item_id__in=OutdatedItem.objects.values("item_id")),
+        SetAside.REPEATED: _repeated(),
+        SetAside.FULL: Q(seated=False),
+    }
+
+
+def _about_the_rating() -> dict[SetAside, Q]:
+    return {
         SetAside.CLOSED: Q(held=Held.AFTER_CLOSING),
         SetAside.CORRECTED: Q(current=False),
         **about_raters("rater__"),
         SetAside.AS_BEFORE: Q(held=Held.AS_BEFORE),
-        SetAside.OUTDATED: Q(item_id__in=OutdatedItem.objects.values("item_id")),
-        SetAside.FULL: Q(seated=False),
     }
+
+
+def _repeated() -> Q:
+    """Match a rating that gives way to the same person's rating of the item, on the same rubric and text.
+
+    Of those that have a seat, the latest counts.
+    """
+    ratings = apps.get_model("foil_annotation", "Rating").objects
+    rivals = ratings.filter(item=OuterRef("item"), rater__twin_key=OuterRef("rater__twin_key"), seated=True)
+    rivals = rivals.exclude(any_of(_about_the_rating()))
+    has_later_rival = Exists(rivals.filter(id__gt=OuterRef("id")))
+    has_lost_its_seat = Q(seated=False) & Exists(rivals)
+    # Few raters have a twin, so starting from them keeps this cheap however many ratings there are.
+    of_twins = ratings.filter(rater__in=Rater.objects.filter(twin_key__isnull=False))
+    return Q(id__in=of_twins.filter(has_later_rival | has_lost_its_seat).values("id"))
 
 
 def any_of(conditions: dict[SetAside, Q], *, but: tuple[SetAside, ...] = ()) -> Q:

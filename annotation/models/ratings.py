@@ -86,6 +86,9 @@ class RatingQuerySet(models.QuerySet["Rating"]):
     def set_aside(self) -> Self:
         return self.filter(counting.any_of(counting.reasons()))
 
+    def repeated(self) -> Self:
+        return self.filter(counting.reasons()[counting.SetAside.REPEATED])
+
     def waiting_for_a_seat(self) -> Self:
         # An outdated item keeps its seats, so that undoing the edit restores the count.
         beside_the_point = (counting.SetAside.FULL, counting.SetAside.OUTDATED)

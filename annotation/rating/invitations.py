@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -54,7 +55,7 @@ def prolific_rater(campaign: Campaign, participant: str, session: str) -> Rater:
     """A participant's id is no secret, so coming back also takes the submission that they came with."""
     if not _PROLIFIC_ID.fullmatch(participant) or not _PROLIFIC_ID.fullmatch(session):
         raise FoilError("This link lacks your Prolific ID. Open the study again from Prolific.")
-    if Withdrawal.objects.filter(study=campaign.study_id, name_hash=Withdrawal.hash_of(campaign.study_id, participant)):
+    if Withdrawal.is_recorded(campaign.study_id, participant):
         raise FoilError(
             "You have withdrawn from this study, so you cannot take part again. Please return your submission."
         )
@@ -69,6 +70,15 @@ def sign_in(request: HttpRequest, rater: Rater) -> None:
     if request.session.session_key:
         request.session.cycle_key()
     request.session[_SESSION_KEY] = request.session.get(_SESSION_KEY, {}) | {rater.handle: rater.secret_hash}
+
+
+def sign_out(session: dict[str, Any], handles: set[str]) -> bool:
+    """Take these raters out of a session's data, and return whether any was in it."""
+    signed_in = session.get(_SESSION_KEY, {})
+    present = handles & signed_in.keys()
+    for handle in present:
+        del signed_in[handle]
+    return bool(present)
 
 
 def is_signed_in_as(request: HttpRequest, rater: Rater) -> bool:

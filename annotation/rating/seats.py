@@ -4,9 +4,11 @@ These statements run for every rating, so they are plain SQL. Callers hold the r
 """
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from annotation.models import Campaign, OutdatedItem, Rater, Seat, Turn
+from django.db.models import QuerySet
+
+from annotation.models import Campaign, OutdatedItem, Rater, Rating, Seat, Turn
 from generation.models.stages import is_visible_sql
 from persona_core.statements import changed, rows
 
@@ -15,12 +17,13 @@ _IN_THE_STUDY = f"item_id NOT IN (SELECT item_id FROM {OutdatedItem._meta.db_tab
 # The offset makes PostgreSQL look each item up. Early in a campaign, it would compare every seat with every turn.
 _UNSEEN = f"""{_IN_THE_STUDY} AND NOT EXISTS (SELECT 1 FROM {_TURNS} turn
     WHERE turn.rater_id = %s AND turn.item_id = seat.item_id AND turn.state <> 'lapsed' LIMIT 1 OFFSET 0)"""
+_NOT_RATED_BY_A_TWIN = f"""NOT EXISTS (SELECT 1 FROM {Rating._meta.db_table} rating
+    WHERE rating.item_id = seat.item_id AND rating."current" AND {is_visible_sql("rating.stage")}
+    AND rating.rater_id IN (SELECT id FROM {Rater._meta.db_table} WHERE twin_key = %s) LIMIT 1 OFFSET 0)"""
 _COLUMNS = f'SELECT id, item_id, number, "group", round FROM {_SEATS} seat WHERE campaign_id = %s'
-_GIVEN_BACK = f"""{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND leased_until < %s AND {_UNSEEN}
-    ORDER BY round, id LIMIT 1"""
+_GIVEN_BACK = f"{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND leased_until < %s"
 _DRAWN = is_visible_sql("stage")
-_UNTOUCHED = f"""{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_DRAWN} AND {_UNSEEN}
-    ORDER BY round, id LIMIT 48"""
+_UNTOUCHED = f"{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_DRAWN}"
 _IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
 
 
@@ -44,6 +47,8 @@ def take_next(rater: Rater) -> Offer | None:
 
 def renew(rater: Rater, item_id: int) -> bool:
     """Extend the rater's lease on an item. If the seat has gone to someone else, try for another."""
+    if rater.twin_key and _ratings_by_twins(rater, item_id).exists():
+        return False
     own = f"""UPDATE {_SEATS} SET leased_until = %s
         WHERE campaign_id = %s AND item_id = %s AND rater_id = %s AND {_IN_THE_STUDY}"""
     if changed(own, _lease_end(rater), rater.campaign_id, item_id, rater.pk):
@@ -55,6 +60,35 @@ def renew(rater: Rater, item_id: int) -> bool:
 
 def fill(rater: Rater, item_id: int) -> bool:
     """Seat a rating. It goes before a mere lease, since whoever holds that may never come back."""
+    if not _take_and_fill(rater, item_id):
+        return False
+    if rater.twin_key:
+        _replace_earlier_ratings(rater, item_id)
+    return True
+
+
+def unseat(rating: Rating) -> None:
+    """Give up the seat that a rating fills."""
+    seat = Seat.objects.filter(campaign_id=rating.rater.campaign_id, item_id=rating.item_id, rater=rating.rater_id)
+    seat.update(rater=None, leased_until=0, filled=False)
+    Rating.objects.filter(pk=rating.pk).update(seated=False)
+
+
+def _replace_earlier_ratings(rater: Rater, item_id: int) -> None:
+    """Pass on any other seat that the person fills on the item. They can have had it open in two campaigns at once."""
+    for earlier in _ratings_by_twins(rater, item_id).filter(seated=True, rater__campaign__is_open=True):
+        unseat(earlier)
+        waiting = Rating.objects.filter(rater__campaign=earlier.rater.campaign_id, item=item_id).waiting_for_a_seat()
+        successor = waiting.exclude(rater__twin_key=rater.twin_key).order_by("id").first()
+        if successor and _take_and_fill(successor.rater, item_id):
+            Rating.objects.filter(pk=successor.pk).update(seated=True)
+
+
+def _ratings_by_twins(rater: Rater, item_id: int) -> QuerySet[Rating]:
+    return Rating.objects.filter(rater__twin_key=rater.twin_key, item=item_id, current=True).exclude(rater=rater)
+
+
+def _take_and_fill(rater: Rater, item_id: int) -> bool:
     own = f"UPDATE {_SEATS} SET filled = TRUE WHERE campaign_id = %s AND item_id = %s AND rater_id = %s"
     if changed(own, rater.campaign_id, item_id, rater.pk):
         return True
@@ -69,7 +103,7 @@ def fill(rater: Rater, item_id: int) -> bool:
 
 def any_unfilled_for(rater: Rater) -> bool:
     """Whether there could yet be work for the rater, if others were to leave."""
-    return bool(rows(f"{_COLUMNS} AND NOT filled AND {_UNSEEN} LIMIT 1", rater.campaign_id, rater.pk))
+    return bool(_new_to(rater, f"{_COLUMNS} AND NOT filled", [rater.campaign_id], "LIMIT 1"))
 
 
 def give_back(rater: Rater, item_id: int) -> None:
@@ -77,11 +111,18 @@ def give_back(rater: Rater, item_id: int) -> None:
     leased.update(rater=None, leased_until=0)
 
 
+def _new_to(rater: Rater, select: str, values: list[Any], ending: str) -> list[tuple[Any, ...]]:
+    """Select seats on items that the person has not seen here, nor rated on the same rubric and text elsewhere."""
+    if rater.twin_key:
+        return rows(f"{select} AND {_UNSEEN} AND {_NOT_RATED_BY_A_TWIN} {ending}", *values, rater.pk, rater.twin_key)
+    return rows(f"{select} AND {_UNSEEN} {ending}", *values, rater.pk)
+
+
 def _best_offer(rater: Rater) -> Offer | None:
-    if given_back := rows(_GIVEN_BACK, rater.campaign_id, time.time(), rater.pk):
+    if given_back := _new_to(rater, _GIVEN_BACK, [rater.campaign_id, time.time()], "ORDER BY round, id LIMIT 1"):
         return Offer(*given_back[0])
     lowest: dict[int, Offer] = {}
-    for row in rows(_UNTOUCHED, rater.campaign_id, rater.from_round, rater.pk):
+    for row in _new_to(rater, _UNTOUCHED, [rater.campaign_id, rater.from_round], "ORDER BY round, id LIMIT 48"):
         lowest.setdefault(row[1], Offer(*row))
     if not lowest:
         return None

@@ -1,5 +1,6 @@
 """A stored study's calibration, which adds what only Foil's own judges and campaigns can tell."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from judges.calibration.standing import standing, within_the_study
 from judges.checks.results import check_results
 from judges.defaults import DEFAULT_EPSILON
 from judges.models import Judge
-from judges.scoring.frames import StudyScores, mixes_methods, reply_lengths, study_scores
+from judges.scoring.frames import StudyScores, first_places, mixes_methods, reply_lengths, study_scores
 from persona_core.errors import FoilError
 from persona_stats.agreement import pearson
 from persona_stats.estimate import Estimate
@@ -59,7 +60,14 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibra
     notes = [*plain["notes"], *exclusion_notes(study, found), *_method_notes(found)]
     result: Calibration = {**plain, "study": study.name, "rubric": found.rubric.spec.title, "notes": notes}
     if by:
-        result = with_rater_groups(result, compare_raters(compared, *_answers_to(by, found)))
+        question = _question_named(by, found.campaigns)
+        answers, are_numbered = _answers_to(question, found)
+        result = with_rater_groups(result, compare_raters(compared, question, answers))
+        if are_numbered:
+            result["notes"].append(
+                f"Raters answered “{question}” in their own words, so their answers are numbered, the commonest "
+                "first. Give a question options to have its groups named."
+            )
     if any(judge.tuned for judge in found.judges):
         return {**result, "ranking": ranking(_held_out(found, compared)), "ranked_on": "held-out questions"}
     return result
@@ -70,9 +78,9 @@ def asked_of_raters(campaigns: Sequence[Campaign]) -> list[str]:
     return sorted({question for own in answers for question in own or ()})
 
 
-def _answers_to(by: str, found: StudyScores) -> tuple[str, list[str]]:
-    """The question in full, and each rater's answer in the order of their codes."""
-    asked = asked_of_raters(found.campaigns)
+def _question_named(by: str, campaigns: Sequence[Campaign]) -> str:
+    """Return in full the one question that `by` is, or is a part of."""
+    asked = asked_of_raters(campaigns)
     fitting = [each for each in asked if each == by] or [each for each in asked if by.casefold() in each.casefold()]
     if len(fitting) != 1:
         cure = (
@@ -81,10 +89,34 @@ def _answers_to(by: str, found: StudyScores) -> tuple[str, list[str]]:
             else "Ask it in the campaign's questionnaire, or import the ratings with --by COLUMN."
         )
         raise FoilError(f"'{by}' is not one thing that is known of the raters. {cure}")
-    raters = Rater.objects.filter(campaign__in=found.campaigns).values_list("id", "answers")
-    answers = {pk: (own or {}).get(fitting[0], "").strip() for pk, own in raters}
+    return fitting[0]
+
+
+def _answers_to(question: str, found: StudyScores) -> tuple[list[str], bool]:
+    """Return each person's answer in the order of their codes, and whether any was replaced by a number.
+
+    An answer is named only if the team wrote it: as an option, or in a column that it imported.
+    """
+    nameable = {""}
+    for campaign in found.campaigns:
+        for asked in campaign.questionnaire:
+            if asked["question"] == question:
+                nameable.update(option.strip() for option in asked.get("options", ()))
+
+    first_place = first_places(found.campaigns)
+    answer_by_person: dict[int, str] = {}
+    for rater in Rater.objects.filter(campaign__in=found.campaigns).order_by("id"):
+        answer = (rater.answers or {}).get(question, "").strip()
+        if answer:
+            answer_by_person[first_place[rater.pk]] = answer
+        if rater.imported_name:
+            nameable.add(answer)
+
     rated = found.people[found.people["item"].isin(found.items.index)]
-    return fitting[0], [answers[rater] for rater in sorted(rated["rater"].unique())]
+    answers = [answer_by_person.get(person, "") for person in sorted(rated["rater"].unique())]
+    typed = Counter(answer for answer in answers if answer not in nameable)
+    numbered = {answer: f"answer {number}" for number, (answer, _) in enumerate(typed.most_common(), 1)}
+    return [numbered.get(answer, answer) for answer in answers], bool(numbered)
 
 
 def usual_reference(study: Study, rated: StudyScores) -> str | None:
@@ -123,12 +155,7 @@ def _held_out(rated: StudyScores, scores: Scores) -> Scores:
 def exclusion_notes(study: Study, rated: StudyScores) -> Iterator[str]:
     ratings = Rating.objects.filter(rater__campaign__in=rated.campaigns)
     raters = Rater.objects.filter(campaign__in=rated.campaigns).order_by("id")
-    for rater in raters.filter(excluded=True):
-        count, why = (
-            ratings.filter(rater=rater, current=True).count(),
-            rater.public_exclusion_reason or "no reason given",
-        )
-        yield f"{rater.pseudonym} is excluded ({why}); their {count:,} ratings are not counted."
+    yield from _excluded_people(rated.campaigns)
     for reason, count in ratings.tally().items():
         if reason != SetAside.EXCLUDED:
             yield f"{count:,} ratings are not counted, because {reason.label}."
@@ -155,6 +182,25 @@ def exclusion_notes(study: Study, rated: StudyScores) -> Iterator[str]:
         yield not_blind(shown, f" on “{rated.whole.spec.title}”")
     if others := sum(rated.other_variants.values()):
         yield f"{others:,} ratings of differently masked text are not pooled with these."
+
+
+def _excluded_people(campaigns: Sequence[Campaign]) -> Iterator[str]:
+    """Name each excluded person once. The reason is left out, since it is a researcher's own words about them."""
+    places_by_person: dict[str, list[Rater]] = {}
+    for rater in Rater.objects.filter(campaign__in=campaigns).order_by("id"):
+        places_by_person.setdefault(rater.pseudonym, []).append(rater)
+    for pseudonym, places in places_by_person.items():
+        excluded = [place for place in places if place.excluded]
+        if not excluded:
+            continue
+        count = Rating.objects.filter(rater__in=excluded, current=True).count()
+        if len(excluded) == len(places):
+            yield f"{pseudonym} is excluded; their {count:,} ratings are not counted."
+        else:
+            yield (
+                f"{pseudonym} is excluded from {len(excluded)} of their {len(places)} campaigns; "
+                f"their {count:,} ratings there are not counted."
+            )
 
 
 def _method_notes(rated: StudyScores) -> Iterator[str]:

@@ -161,9 +161,8 @@ def study_scores(study: Study, rubric: Rubric, variant: str | None = None, place
     people["variant"] = people["of"].map({campaign.pk: campaign.text_variant for campaign in campaigns})
     counts = {str(name): int(count) for name, count in people["variant"].value_counts().items()}
     variant = next(iter(counts), "") if variant is None else variant
-    # One account in two campaigns is one person, and their later rating of an item stands.
-    people["rater"] = people["rater"].map(_persons(campaigns))
-    people = people[people["variant"] == variant].drop_duplicates(["item", "rater"], keep="last")
+    people["rater"] = people["rater"].map(first_places(campaigns))
+    people = people[people["variant"] == variant]
     pooled = [campaign for campaign in campaigns if campaign.text_variant == variant]
     _add_sampling(items, people, pooled)
     judges = [judge for judge in active_judges(study) if judge.rubric.key == part.key]
@@ -261,11 +260,11 @@ def reply_lengths(items: list[int]) -> pd.DataFrame:
     return lengths
 
 
-def _persons(campaigns: list[Campaign]) -> dict[int, int]:
-    """For each rater, the first with the same account or imported name."""
-    first: dict[object, int] = {}
-    raters = Rater.objects.filter(campaign__in=campaigns).order_by("id").values_list("id", "user", "imported_name")
-    return {pk: first.setdefault(user or name or (pk,), pk) for pk, user, name in raters}
+def first_places(campaigns: list[Campaign]) -> dict[int, int]:
+    """Map each rater's id to that of the same person's first place in these campaigns."""
+    first_by_person: dict[str | int, int] = {}
+    raters = Rater.objects.filter(campaign__in=campaigns).order_by("id").values_list("id", "person")
+    return {pk: first_by_person.setdefault(person or pk, pk) for pk, person in raters}
 
 
 def _add_sampling(items: pd.DataFrame, people: pd.DataFrame, campaigns: list[Campaign]) -> None:

@@ -167,7 +167,8 @@ class _Rest:
                 if why in _RATERS_SET_ASIDE:
                     Rater.objects.filter(pk=raters[who].pk).update(**_RATERS_SET_ASIDE[why])
                 sample.append((campaign.pk, item, row["group"], 0, _number(row["probability"])))
-                standing = (why not in (SetAside.CORRECTED, SetAside.CLOSED), why != SetAside.FULL, _HELD.get(why, ""))
+                is_seated = why not in (SetAside.FULL, SetAside.REPEATED)
+                standing = (why not in (SetAside.CORRECTED, SetAside.CLOSED), is_seated, _HELD.get(why, ""))
                 rows.append((raters[who].pk, item, *standing, *_rating(row, points)))
             database.insert(Sampled, ("campaign_id", "item_id", "group", "round", "probability"), sample)
             database.insert(Rating, (*names, "created_at"), rows)

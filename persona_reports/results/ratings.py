@@ -93,7 +93,7 @@ def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
         "skips": Turn.objects.filter(rater__campaign__in=campaigns, state=Turn.State.SKIPPED)
         .exclude(item=None)
         .count(),
-        "exclusions": Rater.objects.filter(campaign__in=campaigns, excluded=True).count(),
+        "exclusions": len({rater.pseudonym for rater in Rater.objects.filter(campaign__in=campaigns, excluded=True)}),
         "filtered_items": Item.objects.current(study, rated.rubric.spec.unit).count() - len(rated.items),
         "masked": bool(rated.variant),
         "error_rate": ALPHA * rated.looks.alpha_share,

@@ -2,11 +2,12 @@
 
 from annotation.campaigns import lifecycle, payments, withdrawal
 from annotation.campaigns.plan import CampaignPlan
-from annotation.models import Rater
+from annotation.models import Rater, Withdrawal
 from annotation.rating import invitations
 from generation.models import Study
 from generation.pipeline.stages import staged
 from persona_core.errors import FoilError
+from persona_site.accounts import forgetting
 from persona_site.models import Job, User
 from persona_site.operations import samples, upkeep
 from persona_site.operations.actors import Actor, for_the_team
@@ -22,6 +23,8 @@ OWN_SAMPLE = 120
 def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
     if (user := User.objects.filter(username=username, is_active=True).first()) is None:
         raise FoilError("There is no account of that name. Make an invitation link instead.")
+    if Withdrawal.is_recorded(study.pk, Withdrawal.name_of_account(username)):
+        raise FoilError(f"'{username}' has withdrawn from this study, so they cannot rate in it again.")
     lifecycle.require_open(campaign := own_campaign(study, number))
     rater, is_new = campaign.raters.get_or_create(user=user)
     if is_new:
@@ -101,14 +104,17 @@ def new_link(actor: Actor, study: Study, rater: Rater) -> str:
     Sample(study=samples.GENERATED, rater=samples.RATER, erase=True, confirmed_handle=samples.RATERS_HANDLE),
 )
 def withdraw(actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed_handle: str) -> Job:
-    """Anonymise or erase a rater, and return the job that clears their data from the disk."""
+    """Anonymise or erase a person in all of the study's campaigns. Return the job that clears the disk."""
     if not actor.is_admin or confirmed_handle != rater.handle:
         raise FoilError(f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box.")
     # An import that is under way, or was killed, may have staged more of their ratings.
     with staged(study, wait=False) as change, change.publishing():
         # A log entry that named them would undo the anonymising.
         actor.log(f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study)
+        forgetting.forget_rater(rater)
         (withdrawal.erase if erase else withdrawal.anonymise)(rater)
+        if isinstance(rater.user, User):
+            forgetting.remove_if_unused(rater.user)
         return actor.record(upkeep.purge_copies_of(study))
 
 

@@ -7,7 +7,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
 
 from annotation.campaigns import payments
-from annotation.models import Rater
+from annotation.campaigns.withdrawal import possible_other_places
+from annotation.models import Rater, Rating
 from generation.models import Study
 from persona_core.errors import FoilError
 from persona_site.operations import raters
@@ -38,6 +39,7 @@ def pay(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
 
 def withdrawal(request: HttpRequest, study: Study, pk: int, number: int) -> HttpResponse:
     rater = get_object_or_404(Rater, campaign__study=study, campaign=pk, pk=number)
+    look_alikes = possible_other_places(rater)
     if request.method == "POST":
         with reporting_errors(request):
             if (action := posted(request, "action")) not in ("anonymise", "erase"):
@@ -47,12 +49,17 @@ def withdrawal(request: HttpRequest, study: Study, pk: int, number: int) -> Http
             )
             in_place.do_if_nobody_else_will(clearing)
             messages.success(request, f"The rater was {action}d.")
+            # Their name is gone now, so nothing else would lead to these.
+            for other in look_alikes:
+                where = f"campaign {other.campaign_id} of {other.campaign.study.name}"
+                messages.info(request, f"{other.pseudonym} in {where} may be the same person, and was not withdrawn.")
             return redirect("campaign", study.name, pk)
-    others = Rater.objects.filter(campaign__study=study).exclude(pk=rater.pk).select_related("user")
+    places = rater.places()
     context = {
         "study": study,
         "rater": rater,
-        "ratings": rater.ratings.count(),
-        "elsewhere": [other for other in others if set(other.identities) & set(rater.identities)],
+        "ratings": Rating.objects.filter(rater__in=places).count(),
+        "other_places": places.exclude(pk=rater.pk),
+        "elsewhere": look_alikes,
     }
     return render(request, "site/withdrawal.html", context)

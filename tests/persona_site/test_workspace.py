@@ -107,7 +107,8 @@ def test_an_admin_adjudicates_excludes_anonymises_and_erases(tmp_path):
     Study.objects.update(state="finished")
     assert "is excluded" not in admin.get("/studies/sums/report/").text
     admin.post(page, {"rater": second.rater.pk, "action": "exclude", "reason": "too quick"})
-    assert "is excluded (too quick)" in admin.get("/studies/sums/report/").text
+    report = admin.get("/studies/sums/report/").text
+    assert "is excluded;" in report and "too quick" not in report
     assert "To confirm" in admin.post(page, {"rater": second.rater.pk, "action": "erase"}, follow=True).text
     for visitor, action in ((first, "anonymise"), (second, "erase")):
         admin.post(page, {"rater": visitor.rater.pk, "action": action, "reason": visitor.rater.handle})
