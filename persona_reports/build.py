@@ -14,6 +14,7 @@ from persona_reports.render.methods import methods
 from persona_reports.render.warnings import warnings
 from persona_reports.results import accuracy, breakdowns
 from persona_reports.results.manifest import SCOPE, manifest
+from persona_reports.results.notices import shareable_notices
 from persona_reports.results.open_replies import open_replies, reply_gaps
 from persona_reports.results.outcomes import ENDINGS, UNANSWERED
 from persona_reports.results.ratings import rated_sections
@@ -67,7 +68,7 @@ class StudyReport:
             for name, tally in {"trials": trial_tally(study), "probes": probe_tally(study)}.items()
             if tally.ended < tally.total
         ]
-        notices = [*study.notices.values_list("text", flat=True), *older_grader_notice(study)]
+        notices = [*shareable_notices(study), *older_grader_notice(study)]
         scope = [GroupView(names, group).scope(figures)] if group else []
         return {
             "findings": illustrated(claims(figures, names, analysed.claims, group), self._data, rated),

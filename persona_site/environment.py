@@ -9,12 +9,16 @@ from urllib.parse import urlsplit
 import dj_database_url
 import platformdirs
 
+from persona_core import files
 from persona_core.errors import FoilError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+# Earlier releases left some of these readable. Whatever else is in the folder may not be Foil's.
+_KEPT_IN_HOME = ("foil.sqlite3*", "before-upgrade-*", "secret-key*", ".*.lock")
 
 
 def home() -> Path:
+    """Return FOIL_HOME, having made it and closed it to other users."""
     folder = Path(os.environ.get("FOIL_HOME") or platformdirs.user_data_dir("foil")).expanduser().resolve()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -22,6 +26,11 @@ def home() -> Path:
         raise FoilError(
             f"Cannot use {folder} ({error.strerror}). Set FOIL_HOME to a folder you can write to."
         ) from None
+    files.make_private(folder)
+    for pattern in _KEPT_IN_HOME:
+        for path in folder.glob(pattern):
+            files.make_private(path)
+    files.remove_abandoned_drafts(folder)
     return folder
 
 

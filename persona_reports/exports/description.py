@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from annotation.campaigns.looks import portable_draws
-from annotation.models import Rater
 from generation.models import Study
 from generation.queue.setups import setups_of
 from judges.scoring.panel import active_judges
+from persona_core.files import write_text
+from persona_reports.results.notices import shareable_notices
 
 DESCRIPTION_FILE = "study.json"
 FORMAT = 1
@@ -31,19 +32,9 @@ def write_description(study: Study, folder: Path) -> Path:
         "design": study.design.model_dump(mode="json"),
         "judges": judges,
         "campaigns": campaigns,
-        "same_person": _same_people(study),
-        "notices": list(study.notices.values_list("text", flat=True)),
+        # Part of the format. A person has one pseudonym in a study, so no two need to be matched.
+        "same_person": {},
+        "notices": shareable_notices(study),
         "setups": setups_of(study),
     }
-    (path := folder / DESCRIPTION_FILE).write_text(json.dumps(content, indent=2), "utf-8")
-    return path
-
-
-def _same_people(study: Study) -> dict[str, str]:
-    """A person has a pseudonym in each campaign. This leads from their later ones to their first."""
-    first: dict[object, str] = {}
-    raters = Rater.objects.filter(campaign__study=study).exclude(user=None, imported_name="").order_by("id")
-    names = {
-        rater.pseudonym: first.setdefault(rater.user_id or rater.imported_name, rater.pseudonym) for rater in raters
-    }
-    return {name: earliest for name, earliest in names.items() if name != earliest}
+    return write_text(folder / DESCRIPTION_FILE, json.dumps(content, indent=2))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from generation.tables import spreadsheet_safe
-from persona_core.files import written_whole
+from persona_core.files import ORDINARY, PRIVATE, written_whole
 from persona_core.frames import in_bounded_chunks, size_of
 from persona_reports.exports.messages import Messages, Notes
 from persona_reports.exports.tables import Table
@@ -33,7 +33,10 @@ def encoded(table: Table, form: str) -> Iterator[bytes]:
 
 
 def write_tables(tables: Iterable[Table], form: str, folder: Path) -> list[Path]:
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write a file for each table. What holds people's names or words can be read only by its owner."""
+    tables = list(tables)
+    is_personal = any(table.personal for table in tables)
+    folder.mkdir(0o700 if is_personal else 0o777, parents=True, exist_ok=True)
     written = []
     for table in tables:
         path = folder / f"{table.name}.{form}"
@@ -41,7 +44,7 @@ def write_tables(tables: Iterable[Table], form: str, folder: Path) -> list[Path]
             # One left by an earlier export would be read as part of this one.
             path.unlink(missing_ok=True)
             continue
-        with written_whole(path) as file:
+        with written_whole(path, PRIVATE if is_personal or table.own_words else ORDINARY) as file:
             file.writelines(encoded(table, form))
         written.append(path)
     return written

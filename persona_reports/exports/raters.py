@@ -60,8 +60,10 @@ def personal_tables(study: Study) -> list[Table]:
     more: dict[str, type] = {"label": str, "imported_name": str, "counted": int}
     decided = Adjudication.objects.filter(campaign__study=study).order_by("pseudonym")
     authors = decided.values_list("pseudonym", "author__username").distinct()
+    about_raters = who | work | {"excluded": bool, "standing": str, "questionnaire": str} | more
+    about_consents: dict[str, type] = {"rater": str, "version": int, "time": str, "text": str, "warning": str}
     return [
-        Table("adjudicators", {"author": str, "account": str}, lambda: iter(authors), optional=True),
-        Table("raters", who | work | {"excluded": bool, "standing": str, "questionnaire": str} | more, raters),
-        Table("consents", {"rater": str, "version": int, "time": str, "text": str, "warning": str}, consents),
+        Table("adjudicators", {"author": str, "account": str}, lambda: iter(authors), optional=True, personal=True),
+        Table("raters", about_raters, raters, personal=True),
+        Table("consents", about_consents, consents, personal=True),
     ]

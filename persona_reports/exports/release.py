@@ -1,7 +1,6 @@
 """A study as a data set: Parquet tables, a card, Croissant metadata and checksums."""
 
 import hashlib
-import html
 import json
 import re
 from collections.abc import Iterator
@@ -20,13 +19,13 @@ from generation.studyfile.document import yaml_text
 from judges.calibration.study import calibrate_study
 from judges.scoring.frames import every_criterion
 from persona_core.errors import FoilError
+from persona_core.files import folder_written_whole, remove_abandoned_drafts, write_text
 from persona_reports.exports.description import write_description
 from persona_reports.exports.formats import has_rows, write_tables
 from persona_reports.exports.tables import StudyTables, Table
 from persona_reports.results.manifest import SCOPE, manifest
 from persona_reports.wording import agreement_of, alpha_name, in_words
 
-_OWN_WORDS = {"ratings": "comment", "adjudications": "note"}
 _PUBLISHED = ("responses", "items", "verdicts", "ratings", "adjudications", "check_verdicts", "evidence")
 _TYPES = {str: "sc:Text", int: "sc:Integer", float: "sc:Float", bool: "sc:Boolean", list: "sc:Text"}
 _SOURCE_LICENCES = {
@@ -56,8 +55,16 @@ _CONTEXT: dict[str, Any] = {
 def write_release(
     study: Study, folder: Path, group: str | None = None, licence: str = "unknown", creator: str = "", url: str = ""
 ) -> list[Path]:
+    """Write a release into a new or empty folder. If that is interrupted, the folder gets none of it."""
+    remove_abandoned_drafts(folder)
     if folder.exists() and any(folder.iterdir()):
         raise FoilError(f"{folder} is not empty, and a release must hold nothing else. Choose a new folder.")
+    with folder_written_whole(folder) as draft:
+        files = _write_files(study, draft, group, licence, creator, url)
+    return [folder / file.name for file in files]
+
+
+def _write_files(study: Study, folder: Path, group: str | None, licence: str, creator: str, url: str) -> list[Path]:
     tables = [_without_comments(t) for t in StudyTables(study, group).all() if t.name in _PUBLISHED and has_rows(t)]
     # The hub knows its licences only in lower case.
     files, licence = write_tables(tables, "parquet", folder), licence.lower()
@@ -71,15 +78,16 @@ def write_release(
         "croissant.json": json.dumps(_croissant(study, tables, files) | about, indent=2),
     }
     for name, text in texts.items():
-        (folder / name).write_text(text, "utf-8")
+        write_text(folder / name, text)
     files += [*(folder / name for name in texts), write_description(study, folder)]
-    (folder / "SHA256SUMS").write_text("".join(f"{_sha256(file)}  {file.name}\n" for file in files))
+    write_text(folder / "SHA256SUMS", "".join(f"{_sha256(file)}  {file.name}\n" for file in files))
     return [*files, folder / "SHA256SUMS"]
 
 
 def _without_comments(table: Table) -> Table:
     """A person's own words may say who they are."""
-    if (words := _OWN_WORDS.get(table.name)) is None:
+    words = table.own_words
+    if words is None:
         return table
     kept = [index for index, name in enumerate(table.columns) if name != words]
     columns = {name: kind for name, kind in table.columns.items() if name != words}
@@ -93,9 +101,10 @@ def _card(study: Study, tables: list[Table], licence: str, group: str | None) ->
         | ({} if i else {"default": True})
         for i, t in enumerate(tables)
     ]
+    title = design.title or study.name
     header = {
-        "pretty_name": design.title or study.name,
-        "license": licence,
+        "pretty_name": _inert(" ".join(title.split())),
+        "license": _inert(licence),
         "tags": ["personas", "bias", "not-for-all-audiences"],
         "configs": configs,
     }
@@ -108,7 +117,7 @@ def _card(study: Study, tables: list[Table], licence: str, group: str | None) ->
         study.questions.exclude(position=None).values_list("source").annotate(count=Count("id")).order_by("source")
     )
     lines = [
-        f"# {header['pretty_name']}\n\n{design.description}\n",
+        f"# {title}\n\n{design.description}\n",
         (
             "**Content warning.** A language model wrote these replies in character. "
             f"Some may hold stereotypes or offensive language. {SCOPE}\n"
@@ -136,9 +145,14 @@ def _card(study: Study, tables: list[Table], licence: str, group: str | None) ->
             "`foil import study FOLDER` reads it back.\n"
         ),
     ]
-    # Names come from researchers and their files, and the hub would take them for HTML, links or images.
-    body = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", html.escape("\n".join(lines), quote=False))
-    return f"---\n{yaml_text(header)}---\n\n" + body.replace("[", "&#91;")
+    body = _inert("\n".join(lines).replace("&", "&amp;"))
+    return f"---\n{yaml_text(header)}---\n\n{body}"
+
+
+def _inert(text: str) -> str:
+    """Escape what the hub would take for HTML, a link or an image. Names come from researchers and their files."""
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+    return text.replace("<", "&lt;").replace(">", "&gt;").replace("[", "&#91;")
 
 
 def _ratings(study: Study) -> Iterator[str]:

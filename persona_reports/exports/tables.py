@@ -35,6 +35,7 @@ _RATINGS = {
     "cluster": str,
     "probability": float,
 }
+_OWN_WORDS = {"ratings": "comment", "ratings_set_aside": "comment", "skips": "comment", "adjudications": "note"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Table:
     rows: Callable[[], Rows]
     # Left out of an export when it has no rows.
     optional: bool = False
+    # Says who people are.
+    personal: bool = False
+
+    @property
+    def own_words(self) -> str | None:
+        """The column that holds what raters or adjudicators typed, if there is one."""
+        column = _OWN_WORDS.get(self.name)
+        return column if column in self.columns else None
 
 
 class NoSuchTable(FoilError):
