@@ -70,7 +70,7 @@ class Site:
         self.server = foil.serve()
         self.admin = Researcher(foil)
         self.secrets = {}
-        self.while_secrets_waited = {}
+        self.earlier_contents = {}
         self.exports = 0
 
     def get(self, path):
@@ -78,23 +78,31 @@ class Site:
         assert reply.status_code == 200, (path, reply.text)
         return reply
 
-    def post(self, path, form, **options):
+    def send(self, path, form, **options):
         token = {"csrfmiddlewaretoken": hidden_fields(self.get(path).text)["csrfmiddlewaretoken"]}
-        reply = self.admin.session.post(self.foil.url + path, form | token, timeout=300, **options)
-        reply = self.admin.in_the_end(reply)
+        return self.admin.session.post(self.foil.url + path, form | token, timeout=300, **options)
+
+    def post(self, path, form, **options):
+        reply = self.admin.in_the_end(self.send(path, form, **options))
         assert reply.status_code < 400 and "notice plain bad" not in reply.text, (path, reply.text)
         return reply
 
     def secret(self, name, pattern, path, form):
-        """Send a form whose answer shows a secret once, and look at what is stored before that page is opened."""
-        reply = self.post(path, form, allow_redirects=False)
-        for place, data in self.stored().items():
-            self.while_secrets_waited[f"{place}, before the {name} was shown"] = data
-        if reply.is_redirect:
-            reply = self.get(reply.headers["Location"])
+        """Send a form whose answer shows a secret once, and look at what is stored at each step on the way there."""
+        reply = self.send(path, form, allow_redirects=False)
+        while reply.is_redirect or reply.status_code == 202:
+            self.remember_what_is_stored(name)
+            onward = reply.headers["Location"] if reply.is_redirect else reply.headers["Refresh"].partition("url=")[2]
+            reply = self.admin.get(onward, allow_redirects=False)
         shown = re.search(pattern, reply.text)
+        assert shown, reply.text
         self.secrets[name] = shown[1]
         return shown[0]
+
+    def remember_what_is_stored(self, name):
+        for place, data in self.stored().items():
+            # Most files have not changed since the last look.
+            self.earlier_contents.setdefault(data, f"{place}, while the {name} was new")
 
     def stored(self):
         folder = self.foil.folder
@@ -114,9 +122,15 @@ class Site:
         done = self.foil.run(*arguments, "--out", folder)
         return files_under(folder) | {f"what {arguments[0]} printed": (done.stdout + done.stderr).encode()}
 
-    def api(self, path):
+    def api(self, path, body=None):
         headers = {"Authorization": f"Bearer {self.secrets['API token']}"}
-        reply = requests.get(f"{self.foil.url}/api/studies/sums{path}", headers=headers, timeout=300)
+        reply = requests.request(
+            "POST" if body else "GET",
+            f"{self.foil.url}/api/studies/sums{path}",
+            json=body,
+            headers=headers,
+            timeout=300,
+        )
         assert reply.status_code == 200, (path, reply.text)
         return reply.content
 
@@ -188,7 +202,12 @@ def plant_raters(site):
     )
     send_form(browser, welcome, {"username": account, "password1": PASSWORD, "password2": PASSWORD})
     send_form(requests.Session(), f"{foil.url}/sign-in/", {"username": account, "password": INTERNAL["wrong password"]})
-    second = foil.json("campaign", "sums", "--sample", 6, "--invite", 0)["campaign"]
+    second = opened["campaign"] + 1
+    form = {"sample": 6, "invite": 1, "rubric": "degree-of-contrast", "consent": "Do you agree?", "warning": "None."}
+    site.secret("new campaign's link", r"http\S+/join/([\w-]+)/", f"{KEPT}campaigns/", form)
+    [link] = json.loads(site.api(f"/campaigns/{second}", {"invite": 1}))["invitations"]
+    site.secrets["link from the API"] = link.split("/")[-2]
+    site.remember_what_is_stored("link from the API")
     for campaign in (opened["campaign"], second):
         site.post(f"{KEPT}campaigns/{campaign}/", {"action": "add", "username": account})
     for address in set(re.findall(r'href="(/rate/\w+/)"', browser.get(foil.url).text)):
@@ -266,7 +285,7 @@ def names_in(found):
 def left_in_the_end(wanted_gone, sources):
     """Clearing the disk is background work, so give it time."""
     with suppress(AssertionError):
-        wait_for(lambda: not find(wanted_gone, sources()), seconds=45)
+        wait_for(lambda: not find(wanted_gone, sources()), seconds=60)
         return []
     return find(wanted_gone, sources())
 
@@ -306,10 +325,11 @@ def test_nothing_personal_or_secret_leaks_or_outlives_its_removal(site):
     assert names_in(find(PERSONAL, site.team_tables())) == set(WORDS)
     assert all(f"/{route}/[hidden]" in site.server.output() for route in ("join", "welcome", "prolific"))
 
+    earlier = {f"{place} ({number})": data for number, (data, place) in enumerate(site.earlier_contents.items())}
     # Every check is made, so that one failure does not hide the others.
     leaks = {
         "published": find(PERSONAL | secrets | prolific, site.published()),
-        "secrets": find(secrets, site.while_secrets_waited | site.stored() | site.backup()),
+        "secrets": find(secrets, earlier | site.stored() | site.backup()),
         "readable by others": readable_by_others(site.foil.folder / "home"),
     }
 
