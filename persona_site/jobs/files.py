@@ -90,6 +90,8 @@ def _store(file: StoredFile, content: IO[bytes]) -> StoredFile:
     content.seek(0)
     try:
         with database.brief_transaction(for_a_rater=False):
+            if file.job:
+                queue.check_held(file.job)
             file.save(force_insert=True)
         for number, chunk in enumerate(iter(lambda: content.read(_CHUNK_BYTES), b"")):
             with database.brief_transaction(for_a_rater=False):

@@ -13,7 +13,7 @@ from generation.models import Study
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.text import storable
-from persona_site.models import Job, User
+from persona_site.models import Job, StoredFile, User
 from persona_stats.estimate import as_json
 
 LEASE_SECONDS = 10.0
@@ -119,6 +119,8 @@ def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
             if not unchanged.update(token=token, available_at=now + LEASE_SECONDS, attempts=attempts + 1, progress=""):
                 continue
             job = Job.objects.get(pk=job_id)
+            # The files of an earlier attempt are swept.
+            job.files.update(job=None)
             if attempts < MOST_ATTEMPTS:
                 return job
             fail(job, JobBroke(_NEVER_ENDED))
@@ -136,6 +138,11 @@ def release(job: Job, *, blameless: bool = False) -> None:
     """Let another runner start a job afresh. If the job is not to blame, that uses up none of its attempts."""
     attempts = F("attempts") - 1 if blameless else F("attempts")
     _held(job).update(token="", available_at=database.now(), attempts=attempts)
+
+
+def check_held(job: Job) -> None:
+    if not _held(job).exists():
+        raise LeaseLost
 
 
 def finish(job: Job, result: object, study: Study | None = None) -> None:
@@ -177,7 +184,9 @@ def purge_jobs(study: Study, operations_to_keep: Collection[str]) -> None:
         jobs = jobs.exclude(operation__in=operations_to_keep)
         jobs.exclude(state=Job.State.OPEN).only("id").delete()
         # One that is under way has read the old rows already, so it starts again.
-        jobs.filter(state=Job.State.OPEN, only_reads=True).update(token="", available_at=database.now(), attempts=0)
+        readings = jobs.filter(state=Job.State.OPEN, only_reads=True)
+        StoredFile.objects.filter(job__in=readings).update(job=None)
+        readings.update(token="", available_at=database.now(), attempts=0)
 
 
 def _held(job: Job) -> QuerySet[Job]:

@@ -1,0 +1,244 @@
+"""Background jobs: their requests, their leases, and the pages that wait for them."""
+
+import html
+import json
+import os
+import re
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+import requests
+from django.db import connection
+from django.test import Client
+
+from annotation.models import Campaign, Rater
+from generation.models import Study, Trial
+from generation.models.stages import Stage
+from generation.pipeline.stages import staged
+from generation.studyfile.document import parse_document
+from persona_core import database
+from persona_core.errors import FoilError
+from persona_site import doctor
+from persona_site.jobs import files, queue
+from persona_site.models import FileChunk, Job, JobRunner, StoredFile, User
+from persona_site.operations import campaigns, downloads, imports, judging, studies, upkeep
+from persona_site.operations.actors import COMMAND_LINE
+from persona_site.operations.performing import perform
+from persona_site.operations.requests import ExportOptions, JudgeOptions, NewCampaign, ResponsesImport
+from tests.support import planted, role_play
+from tests.support.installation import Installation
+from tests.support.researchers import Researcher
+from tests.support.services import wait_for
+from tests.support.studies import imported, pair_rows, signed_in_as, with_token, write_rows
+
+in_database = pytest.mark.django_db(transaction=True)
+DESIGN = ["--factors", "performance,race", "--group", "race", "--pair", "performance=high,low"]
+
+
+@pytest.fixture
+def study(tmp_path):
+    return imported(tmp_path, pair_rows(5))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Call it to move the database's clock on by so many seconds."""
+
+    def move(seconds):
+        earlier = database.now
+        monkeypatch.setattr(database, "now", lambda: earlier() + seconds)
+
+    return move
+
+
+def lease():
+    return queue.lease_one(queue.open_jobs())
+
+
+def opening(study):
+    return campaigns.open_campaign.request(study, NewCampaign.of(plan={"sample": 4}, invite=2))
+
+
+@in_database
+def test_a_request_comes_back_from_the_database_as_it_was_given(study):
+    rubric = parse_document(role_play.RUBRIC, "rubric").data
+    wanted = [
+        (campaigns.open_campaign, "request", NewCampaign.of(plan={"ratings": 50}, rubric=rubric, label=["a, b"])),
+        (judging.change_judges, "options", JudgeOptions.of(judge="a/b", parameters="seedless=3\na/b:effort=low")),
+    ]
+    for operation, name, options in wanted:
+        stored_arguments = json.loads(operation.request(study, options).arguments)
+        again = operation.arguments_from(stored_arguments)
+        assert again == {"study": study, name: options}
+        assert again[name].model_dump_json() == options.model_dump_json()
+    with pytest.raises(TypeError, match="never a path"):
+        imports.import_responses.request("sums", Path("rows.jsonl"), ResponsesImport.of())
+
+
+@in_database
+def test_a_runner_that_has_lost_its_lease_publishes_nothing(study, clock):
+    queue.enqueue(opening(study), None)
+    frozen = lease()
+    assert lease() is None
+    clock(queue.LEASE_SECONDS + 1)
+    successor = lease()
+
+    perform(frozen)
+    assert not Campaign._base_manager.exists()
+    perform(successor)
+    assert queue.result_of(Job.objects.get())["campaign"] == Campaign.objects.get().pk
+
+
+@in_database
+def test_a_job_that_dies_each_time_is_given_up_with_a_cause(study):
+    queue.enqueue(opening(study), None)
+    for _ in range(queue.MOST_ATTEMPTS):
+        queue.release(lease())
+    assert lease() is None
+    with pytest.raises(FoilError, match="started 3 times and never ended"):
+        queue.result_of(Job.objects.get())
+
+
+@in_database
+def test_a_job_is_done_with_the_rights_that_its_user_has_by_then(study):
+    user = User.objects.create(username="ben", role="admin")
+    queue.enqueue(opening(study), user)
+    User.objects.update(role="researcher")
+    perform(lease())
+    with pytest.raises(FoilError, match="not been shared"):
+        queue.result_of(Job.objects.get())
+
+
+@in_database
+def test_a_call_that_is_sent_again_with_its_key_acts_once_and_no_job_holds_a_link(study):
+    api = with_token("ada", "admin")
+    sent = {"path": "/api/studies/sums/campaigns", "data": {"invite": 2}, "content_type": "application/json"}
+    first = api.post(**sent, headers={"Idempotency-Key": "one"}).json()
+    again = api.post(**sent, headers={"Idempotency-Key": "one"}).json()
+
+    assert (len(first["invitations"]), again["invitations"]) == (2, [])
+    assert again["campaign"] == Campaign.objects.get().pk and Rater.objects.count() == 2
+    assert Client().get(first["invitations"][0]).status_code == 302
+    assert "/join/" not in str(list(Job.objects.values()))
+
+
+@in_database
+def test_jobs_and_files_expire_but_an_upload_waits_for_its_job(study, tmp_path, clock):
+    queue.enqueue(downloads.table_file.request(study, "items", ExportOptions.of()), None)
+    perform(lease())
+    with write_rows(tmp_path / "more.jsonl", pair_rows(6)).open("rb") as file:
+        upload = files.store_upload(file, None)
+    queue.enqueue(imports.import_uploaded_responses.request("sums", upload, ResponsesImport.of()), None)
+
+    clock(files.UPLOAD_KEPT_SECONDS + 1)
+    upkeep.tidy(COMMAND_LINE)
+    assert StoredFile.objects.get() == upload
+    perform(lease())
+    upkeep.tidy(COMMAND_LINE)
+    assert Trial.objects.count() == 24 and not FileChunk.objects.exists()
+
+
+@in_database
+def test_a_file_of_several_chunks_is_read_whole_or_not_at_all(tmp_path):
+    content = os.urandom(2_500_000)
+    (tmp_path / "large").write_bytes(content)
+    with (tmp_path / "large").open("rb") as file:
+        upload = files.store_upload(file, None)
+    assert b"".join(files.chunks_of(upload)) == content
+    upload.chunks.filter(number=2).delete()
+    with pytest.raises(files.FileIsGone):
+        list(files.chunks_of(upload))
+
+
+@in_database
+def test_an_export_that_was_under_way_at_a_withdrawal_is_made_again(study):
+    queue.enqueue(downloads.table_file.request(study, "items", ExportOptions.of()), None)
+    from_before = lease()
+    upkeep.purge_copies_of(study)
+    perform(from_before)
+    assert Job.objects.get(pk=from_before.pk).is_open and not StoredFile.objects.exists()
+
+
+@in_database
+def test_a_study_is_not_deleted_during_an_import_and_an_import_does_not_bring_it_back(study, tmp_path):
+    importing, may_end = threading.Event(), threading.Event()
+
+    def import_slowly():
+        with staged("sums"):
+            importing.set()
+            may_end.wait(60)
+        connection.close()
+
+    thread = threading.Thread(target=import_slowly)
+    thread.start()
+    importing.wait(60)
+    upkeep.tidy(COMMAND_LINE)
+    assert Stage.objects.exists()
+    with pytest.raises(FoilError, match="is under way"):
+        studies.delete_study(COMMAND_LINE, study, confirmed_name="sums", confirmed_ratings=0)
+    may_end.set()
+    thread.join()
+
+    opened_earlier = Study.objects.get()
+    studies.delete_study(COMMAND_LINE, study, confirmed_name="sums", confirmed_ratings=0)
+    with pytest.raises(FoilError, match="has been deleted"), staged(opened_earlier):
+        pass
+    upkeep.clear_disk(COMMAND_LINE)
+    assert not Study._base_manager.exists()
+
+
+@in_database
+def test_health_and_the_doctor_say_when_jobs_are_not_moving(study, clock):
+    JobRunner.objects.create(name="site-1", beside_the_site=True, seen_at=database.now())
+    queue.enqueue(opening(study), None)
+    assert Client().get("/health/").status_code == 200
+
+    clock(31)
+    assert Client().get("/health/").status_code == 503 and Client().get("/health/site/").status_code == 200
+    problems = " ".join(line for _, is_well, line in doctor.examine([]) if not is_well)
+    assert "site-1 has fallen silent" in problems and "nothing is there to do them (Drawing the sample)" in problems
+
+
+@in_database
+def test_only_its_own_user_can_watch_a_job(study):
+    ada, ben = signed_in_as("ada", "admin"), signed_in_as("ben", "admin")
+    ada.get("/studies/sums/data/items.csv")
+    address = f"/jobs/{Job.objects.get().pk}/"
+    assert (ada.get(address).status_code, ben.get(address).status_code) == (202, 404)
+
+
+def test_a_restored_study_comes_back_paused(foil_on_each_database, tmp_path_factory, scripted):
+    original = Installation(tmp_path_factory.mktemp("original"), forked=True)
+    server = scripted(planted.script, latency=0.5)
+    original.use(server)
+    running = original.start("run", planted.write_study(original.folder, 100))
+    wait_for(lambda: server.requests)
+    original.kill(running)
+    original.run("backup", "saved.gz")
+
+    said = foil_on_each_database.run("restore", original.folder / "saved.gz").stdout
+    assert "'sums' was running, and is now paused" in said
+    assert foil_on_each_database.json("status", "sums")["state"] == "paused"
+
+
+def test_a_slow_preview_leaves_the_page_at_its_own_address(foil):
+    foil.run("import", "responses", write_rows(foil.folder / "rows.jsonl", pair_rows(5)), "--study", "sums", *DESIGN)
+    item = foil.exported("sums", "items")[0]["item"]
+    foil.serve()
+    ada = Researcher(foil)
+    runner = foil.job_runner()
+    os.kill(runner, signal.SIGSTOP)
+    scores = f"item,rater,score\n{item},scripted,2\n"
+    waiting = ada.post("/studies/sums/data/", {"preview": 1}, files={"file": scores})
+    assert waiting.status_code == 202 and "Waiting for its turn" in waiting.text
+
+    # Another runner takes its place.
+    os.kill(runner, signal.SIGKILL)
+    preview = ada.in_the_end(waiting)
+    assert preview.url == f"{foil.url}/studies/sums/data/" and "1 new human ratings" in preview.text
+    assert foil.job_runner() != runner and requests.get(f"{foil.url}/health/").ok
+    export = html.unescape(re.search(r'href="([^"]*items\.csv[^"]*)"', preview.text)[1])
+    assert ada.in_the_end(ada.get(export)).text.startswith("item,")
+    assert "1 new human ratings" not in ada.get("/studies/sums/data/").text
