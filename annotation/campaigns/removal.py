@@ -1,14 +1,15 @@
 """Deleting a study. Only this and `withdrawal` remove human ratings."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
-from django.db.models import ManyToOneRel, QuerySet
+from django.db.models import Exists, ManyToOneRel, Model, OuterRef, QuerySet
 
-from annotation.models import Adjudication, Rater, Rating, Sampled, Seat, Turn
+from annotation.models import Adjudication, Campaign, Rater, Rating, Sampled, Seat, Turn
 from annotation.models.campaigns import Consent
-from generation.models import Call, Item, Passage, Question, Study, Trial
+from generation.models import Call, Item, Passage, Question, Rubric, Study, Trial
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
@@ -44,7 +45,7 @@ def being_deleted() -> QuerySet[Study]:
 
 
 def finish_deletions() -> None:
-    """It can be interrupted, and carries on the next time."""
+    """Delete the rows of the studies that are being deleted. If interrupted, it carries on the next time."""
     if not being_deleted().exists():
         return
     with exclusively("delete"), database.writing_in_bulk():
@@ -52,19 +53,47 @@ def finish_deletions() -> None:
             for rows in _parts_of(study):
                 database.delete_in_parts(rows, f"Deleting {rows.model._meta.verbose_name_plural}")
             with transaction.atomic():
-                study.campaigns.all().delete()
+                rubric_keys = _rubric_keys(study)
+                Campaign._base_manager.filter(study=study).delete()
                 study.delete()
+                _delete_unused_rubrics(rubric_keys)
 
 
 def _parts_of(study: Study) -> Iterator[QuerySet[Any]]:
-    """Each table before those that it refers to."""
+    """Yield the study's rows, hidden ones too, with each table before those that it refers to."""
     for of_raters in (Rating, Turn, Consent):
-        yield of_raters.objects.filter(rater__campaign__study=study)
+        yield of_raters._base_manager.filter(rater__campaign__study=study)
     for of_campaigns in (Seat, Sampled, Adjudication, Rater):
-        yield of_campaigns.objects.filter(campaign__study=study)
+        yield of_campaigns._base_manager.filter(campaign__study=study)
     for parent in (Item, Trial, Call, Passage, Question):
         # Other packages keep rows of their own on these, such as verdicts.
-        for link in parent._meta.get_fields(include_hidden=True):
-            if isinstance(link, ManyToOneRel) and link.related_model not in (Item, Trial, Rating, Turn, Seat, Sampled):
-                yield link.field.model._default_manager.filter(**{f"{link.field.name}__study": study})
-        yield parent.objects.filter(study=study)
+        for link in _links_to(parent):
+            if link.related_model not in (Item, Trial, Rating, Turn, Seat, Sampled):
+                yield link.field.model._base_manager.filter(**{f"{link.field.name}__study": study})
+        yield parent._base_manager.filter(study=study)
+
+
+def _links_to(model: type[Model]) -> list[ManyToOneRel]:
+    return [link for link in model._meta.get_fields(include_hidden=True) if isinstance(link, ManyToOneRel)]
+
+
+def _rubric_keys(study: Study) -> set[str]:
+    """Return the keys of the rubrics, and of their criteria, that the study's designs, campaigns and judges name."""
+    rubrics: list[Rubric] = []
+    for revision in study.revisions.all():
+        # A study whose design cannot be read must still be deleted.
+        with suppress(ValueError):
+            rubrics.extend(map(Rubric.unsaved, Study(revision=revision).design.rubrics))
+    for link in _links_to(Rubric):
+        used = link.field.model._base_manager.filter(study=study).values(link.field.name)
+        rubrics.extend(Rubric.objects.filter(id__in=used))
+    return {part.key for rubric in rubrics for part in (rubric, *rubric.parts)}
+
+
+def _delete_unused_rubrics(keys: set[str]) -> None:
+    """Delete those that no other study uses. Studies share equal rubrics, but a rubric's text may be one study's."""
+    unused = Rubric.objects.filter(key__in=keys)
+    for link in _links_to(Rubric):
+        users = link.field.model._base_manager.filter(**{link.field.name: OuterRef("pk")})
+        unused = unused.exclude(Exists(users))
+    unused.delete()
