@@ -1,16 +1,17 @@
-"""Raters on the stock server while everything else goes on, and beside the first release. The raters are scripts.
+"""Raters on the stock server while everything else goes on, and beside the earlier releases. The raters are scripts.
 
 Name some of its parts (crowd, rate, disturbed, memory) to run only those.
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlencode, urlsplit
 
@@ -22,6 +23,9 @@ from tests.support.researchers import Researcher, stalled_upload
 from tests.support.services import wait_for
 
 FIRST_RELEASE = "8a74a14"
+LAST_RELEASE = "6370c5f"
+# The releases take turns, and each one's median counts, since a machine's speed drifts.
+ROUNDS = 3
 
 
 def invitations(foil, pairs, raters):
@@ -41,16 +45,26 @@ def ratings_a_second(database, **environment):
     return 1600 / seconds
 
 
-def before_and_now(measure, database):
+@contextmanager
+def source_of(commit):
     with tempfile.TemporaryDirectory() as folder:
-        release = subprocess.check_output(["git", "archive", FIRST_RELEASE])
+        release = subprocess.check_output(["git", "archive", commit])
         subprocess.run(["tar", "-xC", folder], input=release, check=True)
-        return measure(database, PYTHONPATH=folder), measure(database)
+        yield folder
 
 
-def against_the_release(targets, database):
-    before, now = before_and_now(ratings_a_second, database)
-    targets.check(f"{database}: {now:.0f} ratings a second, over the release's {before:.0f}", now / before, least=1.5)
+def against_the_releases(targets, database):
+    rates = {"first": [], "last": [], "now": []}
+    with source_of(FIRST_RELEASE) as first, source_of(LAST_RELEASE) as last:
+        for _ in range(ROUNDS):
+            rates["first"].append(ratings_a_second(database, PYTHONPATH=first))
+            rates["last"].append(ratings_a_second(database, PYTHONPATH=last))
+            rates["now"].append(ratings_a_second(database))
+    now = statistics.median(rates["now"])
+    for release, least in (("first", 1.5), ("last", 1)):
+        before = statistics.median(rates[release])
+        name = f"{database}: {now:.0f} ratings a second, over the {release} release's {before:.0f}"
+        targets.check(name, now / before, least=least)
 
 
 def arrive(link):
@@ -81,8 +95,10 @@ def slowest_arrival(database, **environment):
 
 
 def crowd(targets, database):
-    before, now = before_and_now(slowest_arrival, database)
-    targets.check(f"{database}: slowest of 200 from link to first item (the release: {before:.1f}), s", now, most=5)
+    with source_of(LAST_RELEASE) as last:
+        before = slowest_arrival(database, PYTHONPATH=last)
+    now = slowest_arrival(database)
+    targets.check(f"{database}: slowest of 200 from link to first item (last release: {before:.1f}), s", now, most=5)
 
 
 def rating_during(raters, work):
@@ -170,7 +186,8 @@ def memory(targets, database):
 
 
 def main(*names):
-    targets, parts = Targets(), {"crowd": crowd, "rate": against_the_release, "disturbed": disturbed, "memory": memory}
+    targets = Targets()
+    parts = {"crowd": crowd, "rate": against_the_releases, "disturbed": disturbed, "memory": memory}
     for name in names or parts:
         for database in ("sqlite", "postgresql"):
             parts[name](targets, database)

@@ -23,13 +23,26 @@ def changed(sql: str, *values: Any) -> bool:
 
 
 def one(model: type[M], where: str, *values: Any) -> M | None:
-    names, select, conversions = _reading(model)
-    if not (found := rows(f"{select} WHERE {where}", *values)):
-        return None
-    row, database = list(found[0]), connections["default"]
+    found = one_of_each((model,), where, *values)
+    return found[0] if found else None
+
+
+def one_of_each(joined: tuple[type[models.Model], ...], where: str, *values: Any) -> list[Any]:
+    """Read related rows in one query, and return one for each model, or none. `where` must also join the tables."""
+    select, conversions = _reading(joined)
+    found = rows(f"{select} WHERE {where}", *values)
+    if not found:
+        return []
+    row = list(found[0])
+    database = connections["default"]
     for place, column, convert in conversions:
         row[place] = convert(row[place], column, database)
-    return model.from_db("default", names, row)
+    instances = []
+    for model in joined:
+        names = _names(model)
+        instances.append(model.from_db("default", names, row[: len(names)]))
+        del row[: len(names)]
+    return instances
 
 
 def add(row: M) -> M:
@@ -64,13 +77,21 @@ def _is_direct(link: Any, cursor: Any) -> bool:
 
 
 @cache
-def _reading(model: type[models.Model]) -> tuple[list[str], str, list[tuple[int, Any, Any]]]:
-    fields, table = model._meta.concrete_fields, model._meta.db_table
-    columns: list[Any] = [field.get_col(table) for field in fields]
+def _names(model: type[models.Model]) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields]
+
+
+@cache
+def _reading(joined: tuple[type[models.Model], ...]) -> tuple[str, list[tuple[int, Any, Any]]]:
+    """Return the SELECT for all columns of these models, and the conversions that its values need."""
+    columns: list[Any] = [
+        field.get_col(model._meta.db_table) for model in joined for field in model._meta.concrete_fields
+    ]
     conversions = [
         (place, column, convert)
         for place, column in enumerate(columns)
         for convert in (*connection.ops.get_db_converters(column), *column.get_db_converters(connection))
     ]
-    names = [field.attname for field in fields]
-    return names, f"SELECT {', '.join(map(connection.ops.quote_name, names))} FROM {table}", conversions
+    names = ", ".join(f'{column.alias}."{column.target.column}"' for column in columns)
+    tables = ", ".join(model._meta.db_table for model in joined)
+    return f"SELECT {names} FROM {tables}", conversions

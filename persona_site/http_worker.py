@@ -10,15 +10,40 @@ from typing import Any
 import waitress
 from gunicorn.workers.base import Worker
 from waitress import wasyncore
+from waitress.task import ThreadedTaskDispatcher
 
 from persona_site.http_channel import GuardedChannel
 from persona_site.waiting import MOST_WAITING
 
-_THREADS = 4 + MOST_WAITING
+# Each thread keeps a database connection. More threads for raters only contend for the interpreter.
+_RATER_THREADS = 3
+_OTHER_THREADS = 1 + MOST_WAITING
+_RATER_PATHS = ("/rate/", "/join/", "/prolific/")
 # Longer than a rater takes over an item, and than proxies keep a connection.
 _IDLE_SECONDS = 75
 # After each new connection. Or whichever process woke first would take a whole crowd, and keep it.
 _ACCEPT_PAUSE = 0.01
+
+
+class _Threads:
+    """Give raters threads of their own. No researcher's page then holds them up, and a crowd opens few connections."""
+
+    def __init__(self, for_others: ThreadedTaskDispatcher) -> None:
+        self._for_raters = ThreadedTaskDispatcher()
+        self._for_raters.set_thread_count(_RATER_THREADS)
+        self._for_others = for_others
+
+    def add_task(self, task: object) -> None:
+        # A request that could not be parsed has no path.
+        path = getattr(task.requests[0], "path", "") if isinstance(task, GuardedChannel) else ""
+        threads = self._for_raters if path.startswith(_RATER_PATHS) else self._for_others
+        threads.add_task(task)
+
+    def shutdown(self) -> None:
+        """Wait a few seconds for the requests in hand, the raters' first."""
+        deadline = time.monotonic() + 4
+        for threads in (self._for_raters, self._for_others):
+            threads.shutdown(timeout=max(deadline - time.monotonic(), 0))
 
 
 class BufferingWorker(Worker):  # type: ignore[misc]
@@ -36,7 +61,7 @@ class BufferingWorker(Worker):  # type: ignore[misc]
             self.wsgi,
             channels,
             sockets=[each.sock for each in self.sockets],
-            threads=_THREADS,
+            threads=_OTHER_THREADS,
             backlog=1024,
             # A connection may need a temporary file in each direction.
             connection_limit=files // 4,
@@ -48,6 +73,7 @@ class BufferingWorker(Worker):  # type: ignore[misc]
             log_socket_errors=False,
             ident="",
         )
+        server.task_dispatcher = _Threads(server.task_dispatcher)
         server.channel_class = GuardedChannel
         notified_at = accepted_at = 0.0
         while self.alive:
@@ -58,4 +84,4 @@ class BufferingWorker(Worker):  # type: ignore[misc]
             if time.monotonic() - notified_at > 1:
                 self.notify()
                 self.alive, notified_at = self.alive and self.ppid == os.getppid(), time.monotonic()
-        server.task_dispatcher.shutdown(timeout=4)
+        server.task_dispatcher.shutdown()

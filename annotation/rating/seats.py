@@ -6,6 +6,7 @@ These statements run for every rating, so they are plain SQL. Callers hold the r
 import time
 from typing import Any, NamedTuple
 
+from django.db import connection
 from django.db.models import QuerySet
 
 from annotation.models import Campaign, OutdatedItem, Rater, Rating, Seat, Turn
@@ -25,6 +26,9 @@ _GIVEN_BACK = f"{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND lease
 _DRAWN = is_visible_sql("stage")
 _UNTOUCHED = f"{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_DRAWN}"
 _IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
+_LEASE_FIRST_UNLOCKED = f"""UPDATE {_SEATS} SET rater_id = %s, leased_until = %s WHERE id = (
+    SELECT id FROM {_SEATS} WHERE id = ANY (%s::bigint[]) AND {_IS_FREE}
+    ORDER BY array_position(%s::bigint[], id) LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) RETURNING id"""
 
 
 class Offer(NamedTuple):
@@ -39,9 +43,10 @@ def take_next(rater: Rater) -> Offer | None:
     """Lease a seat on an item that the rater has not seen. Started items come first."""
     if rater.campaign.panel and not rater.from_round:
         _join_or_pass_the_panel(rater)
-    while offer := _best_offer(rater) or _left_by_the_panel(rater):
-        if _lease(rater, offer.id):
-            return offer
+    while offers := _best_offers(rater) or _left_by_the_panel(rater):
+        taken = _lease_one_of(rater, offers)
+        if taken:
+            return taken
     return None
 
 
@@ -118,18 +123,23 @@ def _new_to(rater: Rater, select: str, values: list[Any], ending: str) -> list[t
     return rows(f"{select} AND {_UNSEEN} {ending}", *values, rater.pk)
 
 
-def _best_offer(rater: Rater) -> Offer | None:
+def _best_offers(rater: Rater) -> list[Offer]:
+    """Return the next few seats that the rater could take, the best first."""
     if given_back := _new_to(rater, _GIVEN_BACK, [rater.campaign_id, time.time()], "ORDER BY round, id LIMIT 1"):
-        return Offer(*given_back[0])
-    lowest: dict[int, Offer] = {}
+        return [Offer(*given_back[0])]
+    by_item: dict[int, list[Offer]] = {}
     for row in _new_to(rater, _UNTOUCHED, [rater.campaign_id, rater.from_round], "ORDER BY round, id LIMIT 48"):
-        lowest.setdefault(row[1], Offer(*row))
-    if not lowest:
-        return None
-    rater.from_round = min(offer.round for offer in lowest.values())
-    # Spreading each rater evenly over the groups keeps a harsh rater from passing for a group effect.
-    offers = (offer for offer in lowest.values() if offer.round == rater.from_round)
-    return min(offers, key=lambda offer: (offer.number == 0, rater.shown_by_group.get(offer.group, 0)))
+        by_item.setdefault(row[1], []).append(Offer(*row))
+    if not by_item:
+        return []
+
+    def rank(seats: list[Offer]) -> tuple[int, bool, int]:
+        # Spreading each rater evenly over the groups keeps a harsh rater from passing for a group effect.
+        return seats[0].round, seats[0].number == 0, rater.shown_by_group.get(seats[0].group, 0)
+
+    offers = [offer for seats in sorted(by_item.values(), key=rank) for offer in seats]
+    rater.from_round = offers[0].round
+    return offers
 
 
 def _join_or_pass_the_panel(rater: Rater) -> None:
@@ -144,17 +154,31 @@ def _join_or_pass_the_panel(rater: Rater) -> None:
         rater.from_round = campaign.panel["last_round"] + 1
 
 
-def _left_by_the_panel(rater: Rater) -> Offer | None:
+def _left_by_the_panel(rater: Rater) -> list[Offer]:
     """Shared seats go to others only when nothing else is left, and nobody on the panel is at work."""
     if not (panel := rater.campaign.panel) or rater.from_round <= panel["last_round"]:
-        return None
+        return []
     at_work = Seat.objects.filter(campaign_id=rater.campaign_id, filled=False, leased_until__gt=time.time())
     if at_work.filter(rater__in=panel["raters"]).exists():
-        return None
+        return []
     reached, rater.from_round = rater.from_round, 0
-    if (offer := _best_offer(rater)) is None:
+    offers = _best_offers(rater)
+    if not offers:
         rater.from_round = reached
-    return offer
+    return offers
+
+
+def _lease_one_of(rater: Rater, offers: list[Offer]) -> Offer | None:
+    """Lease the best seat that nobody else is taking. Otherwise a crowd would queue for one seat after another."""
+    best = offers[0]
+    if connection.vendor == "postgresql":
+        by_id = {offer.id: offer for offer in offers}
+        ids = "{" + ",".join(map(str, by_id)) + "}"
+        leased = rows(_LEASE_FIRST_UNLOCKED, rater.pk, _lease_end(rater), ids, time.time(), ids)
+        if leased:
+            return by_id[leased[0][0]]
+    # Whoever is taking the best one may yet roll back, so this waits to see.
+    return best if _lease(rater, best.id) else None
 
 
 def _lease(rater: Rater, seat_id: int) -> bool:

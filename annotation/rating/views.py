@@ -16,6 +16,7 @@ from persona_core.errors import FoilError
 from persona_core.text import storable
 
 MAX_COMMENT = 5000
+_BY_HANDLE = f"handle = %s AND {Campaign._meta.db_table}.id = campaign_id AND {Rubric._meta.db_table}.id = rubric_id"
 
 
 @require_GET
@@ -41,14 +42,9 @@ def prolific(request: HttpRequest, token: str) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def rate(request: HttpRequest, handle: str) -> HttpResponse:
-    rater = statements.one(Rater, "handle = %s", storable(handle))
+    rater = _rater_with_campaign(storable(handle))
     if rater is None or not invitations.is_signed_in_as(request, rater):
         return not_saved(request)
-    if campaign := statements.one(Campaign, "id = %s", rater.campaign_id):
-        rater.campaign, campaign.rubric = (
-            campaign,
-            statements.one(Rubric, "id = %s", campaign.rubric_id) or campaign.rubric,
-        )
     if request.method != "POST":
         return _show(request, rater)
     if "turn" not in request.POST:
@@ -64,6 +60,16 @@ def rate(request: HttpRequest, handle: str) -> HttpResponse:
         return _turn_page(request, rater, stale.turn, {"problem": problem}, status=409)
     except FoilError as error:
         return _turn_page(request, rater, _own_turn(rater, request.POST["turn"]), {"problem": str(error)}, status=400)
+
+
+def _rater_with_campaign(handle: str) -> Rater | None:
+    found = statements.one_of_each((Rater, Campaign, Rubric), _BY_HANDLE, handle)
+    if not found:
+        return None
+    rater: Rater = found[0]
+    rater.campaign = found[1]
+    rater.campaign.rubric = found[2]
+    return rater
 
 
 def not_saved(request: HttpRequest) -> HttpResponse:
