@@ -8,7 +8,7 @@ from django.contrib import auth
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from persona_site.api.base import PersonalToken
+from persona_site.accounts.tokens import PersonalToken
 from persona_site.middleware import plain_error
 from persona_site.models import User
 

@@ -9,18 +9,17 @@ from ninja import NinjaAPI, Schema
 from ninja.errors import ValidationError
 from ninja.operation import Operation
 from ninja.parser import Parser
-from ninja.security import HttpBearer
 from pydantic import Field, create_model
 
-from annotation.rating.invitations import hashed
 from persona_core.errors import FoilError, suggest
 from persona_core.keys import content_key
 from persona_core.text import storable
 from persona_reports.exports.tables import NoSuchTable
 from persona_site import waiting
 from persona_site.accounts.access import signed_in
+from persona_site.accounts.tokens import PersonalToken
 from persona_site.jobs import queue
-from persona_site.models import Job, User
+from persona_site.models import Job
 from persona_site.operations.actors import NotAllowed
 from persona_site.operations.requests import Options
 from persona_site.operations.studies import NoSuchStudy
@@ -32,15 +31,6 @@ _STATUSES = {
     NotAllowed.__name__: 403,
     queue.JobBroke.__name__: 500,
 }
-
-
-class PersonalToken(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        user = User.objects.filter(tokens__secret_hash=hashed(token), is_active=True).first()
-        if user and user.does_research:
-            request.user = user
-            return user
-        return None
 
 
 class _StorableJson(Parser):
