@@ -26,6 +26,8 @@ _GIVEN_BACK = f"{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND lease
 _DRAWN = is_visible_sql("stage")
 _UNTOUCHED = f"{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_DRAWN}"
 _IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
+# More than the raters that a site serves at the same moment.
+_SEATS_TRIED = 16
 _LEASE_FIRST_UNLOCKED = f"""UPDATE {_SEATS} SET rater_id = %s, leased_until = %s WHERE id = (
     SELECT id FROM {_SEATS} WHERE id = ANY (%s::bigint[]) AND {_IS_FREE}
     ORDER BY array_position(%s::bigint[], id) LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED) RETURNING id"""
@@ -172,7 +174,7 @@ def _lease_one_of(rater: Rater, offers: list[Offer]) -> Offer | None:
     """Lease the best seat that nobody else is taking. Otherwise a crowd would queue for one seat after another."""
     best = offers[0]
     if connection.vendor == "postgresql":
-        by_id = {offer.id: offer for offer in offers}
+        by_id = {offer.id: offer for offer in offers[:_SEATS_TRIED]}
         ids = "{" + ",".join(map(str, by_id)) + "}"
         leased = rows(_LEASE_FIRST_UNLOCKED, rater.pk, _lease_end(rater), ids, time.time(), ids)
         if leased:

@@ -43,8 +43,8 @@ class Cursor(driver.Cursor):  # type: ignore[misc]
 
 
 def _with_question_marks(query: str) -> str:
-    converted: str = base.FORMAT_QMARK_REGEX.sub("?", query)
-    return converted.replace("%%", "%")
+    # Django does this with a regular expression, which takes as long as running a small query.
+    return "%".join(part.replace("%s", "?") for part in query.split("%%"))
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
