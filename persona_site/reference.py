@@ -19,6 +19,7 @@ _ENVIRONMENT = """\
 | `FOIL_URL` | The address that people reach the site at. Default: `http://127.0.0.1:8000` |
 | `FOIL_SECRET_KEY` | Replaces the generated key, for several web servers |
 | `NAME_API_KEY`, `NAME_BASE_URL` | The endpoint behind models called `name/…` |
+| `NAME_REQUESTS_PER_MINUTE` | A limit for all of those models together, shared by all workers |
 | `FOIL_API_TIMEOUT`, `FOIL_FINISH_REASONS`, `FOIL_DEVICE`, `FOIL_DTYPE` | See [models](models.md) |
 """
 

@@ -78,7 +78,7 @@ class BatchService:
             with self._trying():
                 self._client.files.delete(file_id)
         except BatchTrouble as trouble:
-            if trouble.status not in (404, 405, 501):
+            if trouble.is_passing and trouble.status != 501:
                 raise
 
     def find(self, file_id: str, since: float) -> Batch | None:

@@ -30,7 +30,8 @@ _running: set["ApiLane"] = set()
 _TICK = 0.15
 _IDLE_SECONDS = 1.0
 # A lane checks in with the database at least this often, and sends nothing once its last check is too old.
-_CHECK_IN_SECONDS, _TRUSTED_SECONDS = 1.0, 3.0
+_CHECK_IN_SECONDS = 1.0
+_TRUSTED_SECONDS = 3.0
 _PATIENCE_AT_FIRST = 20.0
 # Limits are mostly counted by the minute, so a shorter run of refusals proves nothing.
 _PATIENCE_WITH_REFUSALS = 150.0
@@ -201,11 +202,13 @@ class ApiLane:
 
     async def _call(self, call: Claimed) -> None:
         started_at = time.monotonic()
-        result = await self._send(partial(self._askers.complete, call.request))
-        is_blameless = await self._judge(call, result, started_at)
-        self._unsaved.append(Finished(call, result, is_blameless))
+        try:
+            result = await self._send(partial(self._askers.complete, call.request))
+            is_blameless = await self._weigh(call, result, started_at)
+            self._unsaved.append(Finished(call, result, is_blameless))
+        finally:
+            self._flying -= {asyncio.current_task()}
         self._answered_since_claim += 1
-        self._flying -= {asyncio.current_task()}
         if len(self._unsaved) >= self._most_unsaved() / 2 or not self._ready or self._pacer.has_refusals:
             self._needs_attention.set()
         self._start_calls()
@@ -226,7 +229,7 @@ class ApiLane:
             self._last_refusal = result.message
         return result
 
-    async def _judge(self, call: Claimed, result: Result, started_at: float) -> bool:
+    async def _weigh(self, call: Claimed, result: Result, started_at: float) -> bool:
         """Take a call's result into account. Return True if it is a failure that the call is not to blame for."""
         if not isinstance(result, Failure):
             self._note_reply()
@@ -295,11 +298,14 @@ class ApiLane:
         self._needs_attention.clear()
         save = partial(self._worker.database.run_async, give_up=self._assignment.gives_up_saving)
         saving = self._unsaved[:]
-        if self._askers.has_news:
-            await save(self._askers.record)
-        if saving:
-            await save(partial(self._claims.save, saving))
-            del self._unsaved[: len(saving)]
+        try:
+            if self._askers.has_news:
+                await save(self._askers.record)
+        finally:
+            # Paid replies are stored even if what was learnt about the model cannot be.
+            if saving:
+                await save(partial(self._claims.save, saving))
+                del self._unsaved[: len(saving)]
 
     async def _release_unsent(self) -> None:
         unsent = list(self._ready)
@@ -314,7 +320,8 @@ class ApiLane:
         await self._release_unsent()
         while self._flying:
             await asyncio.wait(self._flying, timeout=_TICK)
-            await self._save()
+            with contextlib.suppress(Exception):  # It is tried again, and raised, once all have landed.
+                await self._save()
         await self._save()
 
     async def _meet_needs(self, requests: list[Request]) -> None:

@@ -65,7 +65,8 @@ class DatabaseThread:
         return future
 
     def _serve(self) -> None:
-        beat_at = active_at = time.monotonic()
+        beat_at = time.monotonic()
+        active_at = beat_at
         while True:
             if time.monotonic() >= beat_at:
                 if self._beat:

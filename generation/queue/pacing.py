@@ -15,17 +15,28 @@ from generation.models import Pace
 from generation.queue.sessions import worker_transaction
 from persona_core import database
 
-# Some gateways refuse a share of requests at any pace, so a few refusals among many replies change nothing.
-_REFUSALS_TO_SLOW, _REPLIES_TO_QUICKEN, _REPLIES_PER_TOLERATED_REFUSAL = 4, 12, 5
-_LEAST_SLOWING, _MOST_SLOWING, _QUICKENING = 1.25, 4, 0.85
-_FIRST_INTERVAL, _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.02, 0.002, 60
+# Some gateways refuse a share of requests at any pace, so a few refusals among many replies start no pacing.
+_REFUSALS_TO_SLOW = 4
+_REPLIES_TO_REVIEW = 12
+# What the interval is multiplied by: when most requests are refused, at least and at most; then at each review.
+_LEAST_SLOWING = 1.25
+_MOST_SLOWING = 4
+_QUICKENING = 0.9
+_EASING = 1.15
+# The interval also shrinks with time, so that refusals which have nothing to do with the pace cannot halt a study.
+_HALF_LIFE_SECONDS = 300
+_FIRST_INTERVAL = 0.02
+_SHORTEST_INTERVAL = 0.002
+_LONGEST_INTERVAL = 60
 # While nothing gets through, the back-off grows instead of the interval, which is then no guide.
 _LONGEST_BLIND_INTERVAL = 0.25
-_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.5, 16
+_FIRST_BACK_OFF = 0.5
+_LONGEST_BACK_OFF = 16
 _REVIEW_SECONDS = 30
-FORGOTTEN_AFTER = 600
+_FORGOTTEN_AFTER = 600
 # Moments are given out this far ahead, and can be used this late.
-_AHEAD_SECONDS, _LATE_SECONDS = 0.5, 0.5
+_AHEAD_SECONDS = 0.5
+_LATE_SECONDS = 0.5
 # Requests do not reach the server exactly as far apart as they were sent.
 _MARGIN = 1.02
 
@@ -140,7 +151,7 @@ class Pacer:
         pace = Pace.objects.select_for_update().get_or_create(scope=scope, address_hash=self._address)[0]
         now = database.now()
         clock_was_set_back = pace.updated_at > now + 1
-        if clock_was_set_back or now > max(pace.updated_at, pace.held_until) + FORGOTTEN_AFTER:
+        if clock_was_set_back or now > max(pace.updated_at, pace.held_until) + _FORGOTTEN_AFTER:
             return Pace(pk=pace.pk, scope=scope, address_hash=self._address, slowed_at=pace.slowed_at, reviewed_at=now)
         return pace
 
@@ -157,14 +168,25 @@ def _learn(pace: Pace, report: Report, now: float) -> None:
         pace.refusals += report.refusals
     if pace.refusals >= max(_REFUSALS_TO_SLOW, pace.replies):
         _slow_down(pace, report.retry_after, now)
-    elif pace.replies >= _REPLIES_TO_QUICKEN or (pace.replies and now - pace.reviewed_at > _REVIEW_SECONDS):
-        pace.back_off = 0
-        if pace.refusals * _REPLIES_PER_TOLERATED_REFUSAL <= pace.replies:
-            pace.interval = pace.interval * _QUICKENING if pace.interval > _SHORTEST_INTERVAL else 0
+    elif pace.replies >= _REPLIES_TO_REVIEW or (pace.replies and now - pace.reviewed_at > _REVIEW_SECONDS):
+        _adjust(pace, now)
     else:
         return
     pace.replies = pace.refusals = 0
     pace.reviewed_at = now
+
+
+def _adjust(pace: Pace, now: float) -> None:
+    """Send a little faster if hardly anything is refused, and a little slower if a fifth is."""
+    refused_share = pace.refusals / (pace.refusals + pace.replies)
+    if refused_share < 0.05:
+        pace.interval *= _QUICKENING
+    elif refused_share >= 0.2:
+        pace.interval = min(pace.interval * _EASING, _LONGEST_INTERVAL)
+    pace.interval *= 0.5 ** ((now - pace.reviewed_at) / _HALF_LIFE_SECONDS)
+    if pace.interval < _SHORTEST_INTERVAL:
+        pace.interval = 0
+    pace.back_off = 0
 
 
 def _slow_down(pace: Pace, retry_after: float, now: float) -> None:

@@ -186,8 +186,11 @@ class Presence:
         if study is None:
             return True
         for worker in live_workers().filter(kind=Worker.Kind.CELERY).exclude(name=self.name):
-            final = [(s.study_id, s.model, s.run) for s in setbacks_of(worker) if s.is_final]
-            if serves(worker, model) and (study_id, model, run_of(study)) not in final:
+            has_stepped_aside = any(
+                setback.is_final and (setback.study_id, setback.model) == job and setback.run == run_of(study)
+                for setback in setbacks_of(worker)
+            )
+            if serves(worker, model) and not has_stepped_aside:
                 return True
         return False
 

@@ -45,7 +45,6 @@ def ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
 
 def _ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
     earlier = judge.verdicts.filter(variant__in={s.variant for s in showings}, item__in={s.item_id for s in showings})
-    earlier.filter(state=Verdict.State.FAILED, call=None).delete()
     had = set(earlier.values_list("item_id", "variant", "order", "repeat"))
     places, wanted = [], []
     for item_id, variant, question, responses in showings:
@@ -114,8 +113,8 @@ def retry_faulty_verdicts(study: Study) -> int:
     """Read their replies again, which costs nothing, or build their prompts again. Call it with the study locked."""
     faulty = faulty_verdicts(study)
     count = faulty.exclude(call=None).update(state=Verdict.State.WAITING, why_unscored="")
-    # A self-check is built again when the checks are next asked for.
-    unasked = faulty.filter(call=None, variant__in=["", *(campaign.text_variant for campaign in study.campaigns.all())])
+    # Items are walked through again. A self-check is built again when the checks are next asked for.
+    unasked = faulty.filter(call=None)
     Judge.objects.filter(id__in=list(unasked.values_list("judge_id", flat=True))).update(last_item=0, last_masked=0)
     return count + unasked.delete()[0]
 

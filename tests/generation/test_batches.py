@@ -8,6 +8,7 @@ import pytest
 from generation.models import BatchJob, Grade
 from generation.queue import batch_jobs, batch_lane, claims
 from generation.queue.states import find_study
+from persona_core import database
 from persona_core.errors import FoilError
 from persona_site.running.progress import status_of
 from tests.support import planted
@@ -20,6 +21,7 @@ from tests.support.services import wait_for
 pytestmark = pytest.mark.django_db(transaction=True)
 
 PRICES = "prices: {openai/writer: {input: 1000, output: 2000}, openai/judge: {input: 1000, output: 2000}}\n"
+USUAL_GRACE = batch_lane._GRACE_SECONDS
 FULL_PRICE = (30 * 1000 + 10 * 2000) / 1e6
 
 
@@ -88,6 +90,35 @@ def test_a_killed_run_is_picked_up_and_submits_nothing_twice(foil_on_each_databa
     assert killed.wait(90), running.output()
     foil.run("resume", "sums")
     assert foil.json("status", "sums")["spent"]["calls"] == len(provider.submitted) == 20 and not provider.direct
+
+
+def test_a_batch_that_takes_minutes_to_be_registered_is_paid_for_once(tmp_path, provider, monkeypatch):
+    monkeypatch.setattr(batch_lane, "_GRACE_SECONDS", USUAL_GRACE)
+    looks = []
+    clock = database.now
+    monkeypatch.setattr(database, "now", lambda: clock() + 120 * len(looks))
+
+    def two_minutes_pass_at_each_look(method, path):
+        if method == "GET" and path.endswith("/batches"):
+            looks.append(path)
+        provider.is_unlisted = len(looks) < 10
+
+    provider.before = two_minutes_pass_at_each_look
+    provider.after = once("POST", "/batches", Raw(0))
+    assert in_batches(tmp_path)["spent"]["calls"] == len(provider.submitted) == 20
+    assert len(looks) == 10
+
+
+def test_an_attempt_that_is_given_up_loses_its_file_so_that_it_cannot_start_later(tmp_path, provider):
+    provider.before = once("POST", "/batches", error(504))
+    assert in_batches(tmp_path)["spent"]["calls"] == len(provider.submitted) == 20
+    assert provider.deleted == {"file-0"}
+
+
+def test_a_batch_that_was_plainly_refused_is_sent_again_without_the_long_wait(tmp_path, provider, monkeypatch):
+    monkeypatch.setattr(batch_lane, "_GRACE_SECONDS", 3600)
+    provider.before = once("POST", "/batches", error(429))
+    assert in_batches(tmp_path)["spent"]["calls"] == len(provider.submitted) == 20
 
 
 def test_an_expired_batch_keeps_what_it_answered_and_the_rest_goes_again(tmp_path, provider):

@@ -10,7 +10,7 @@ import pytest
 from generation.backends.base import Reply
 from generation.models import Call, Endpoint, Grade, Item, Trial
 from generation.pipeline import regrading
-from generation.queue import api_lane, claims, states
+from generation.queue import api_lane, claims, pacing, states
 from generation.queue.claims import Claims, Finished
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
@@ -131,6 +131,30 @@ def test_a_server_that_never_answers_pauses_the_study(tmp_path, scripted, monkey
     with pytest.raises(FoilError, match=r"is paused.*OPENAI_BASE_URL"):
         run(stored(tmp_path, 5, NO_JUDGE))
     assert not Call.objects.filter(state="failed").exists()
+
+
+def test_a_server_that_only_refuses_pauses_the_study_but_not_while_it_answers_another_model(
+    tmp_path, scripted, monkeypatch
+):
+    def for_one_model(answer):
+        return lambda asked: error(429, "Busy") if asked["model"] == "busy" else answer(asked)
+
+    monkeypatch.setattr(api_lane, "_PATIENCE_AT_FIRST", 0.5)
+    monkeypatch.setattr(api_lane, "_PATIENCE_WITH_REFUSALS", 0.5)
+    monkeypatch.setattr(pacing, "_LONGEST_BACK_OFF", 0.2)
+    scripted(for_one_model(writer), latency=0.05, probes=for_one_model(lambda asked: "OK"))
+    study = stored(tmp_path, 15, NO_JUDGE.replace("openai/writer", "openai/writer, openai/busy"))
+    with pytest.raises(FoilError, match=r"is paused\. openai/busy: HTTP 429: Busy"):
+        run(study, concurrency=1)
+    assert status_of(study)["trials"] == {"total": 120, "done": 60, "failed": 0}
+
+
+def test_a_known_limit_must_be_a_number(tmp_path, scripted, monkeypatch):
+    server = scripted(writer)
+    monkeypatch.setenv("OPENAI_REQUESTS_PER_MINUTE", "lots")
+    with pytest.raises(FoilError, match="OPENAI_REQUESTS_PER_MINUTE must be a number"):
+        run(stored(tmp_path, 1, NO_JUDGE))
+    assert not server.requests
 
 
 def test_what_an_endpoint_accepts_is_found_once_and_told(tmp_path, scripted):

@@ -102,3 +102,25 @@ class ScriptedServer:
             return reply
         finally:
             self.at_once -= 1
+
+
+class RateLimit:
+    """A script that answers so many requests a second, with a second's worth in reserve, and refuses the rest."""
+
+    def __init__(self, script, per_second, headers=None):
+        self.refusals = 0
+        self._script = script
+        self._per_second = per_second
+        self._headers = headers
+        self._reserve = per_second
+        self._counted_at = time.monotonic()
+
+    def __call__(self, asked):
+        now = time.monotonic()
+        self._reserve = min(self._reserve + (now - self._counted_at) * self._per_second, self._per_second)
+        self._counted_at = now
+        if self._reserve < 1:
+            self.refusals += 1
+            return error(429, "Slow down", self._headers)
+        self._reserve -= 1
+        return self._script(asked)
