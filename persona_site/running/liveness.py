@@ -124,14 +124,14 @@ def _studies_for_workers() -> list[Study]:
 
 
 def _planning_stalls(studies: list[Study], workers: list[Worker], now: float) -> list[str]:
-    """Studies go unnamed, since anyone may ask for the site's health."""
     if all(worker.seen_at - worker.planned_at > _LONG_ROUND for worker in workers):
         names = ", ".join(sorted(worker.name for worker in workers))
         return [f"No round of planning has ended for minutes on {names}. Look in the log, and restart the worker."]
-    for study in studies:
-        if all(_keeps_failing_to_plan(worker, study, now) for worker in workers):
-            return ["Planning keeps failing for a study. 'foil status' gives the cause. Correct it, or pause it."]
-    return []
+    return [
+        f"Planning keeps failing for '{study.name}'. Its status gives the cause. Correct that, or pause the study."
+        for study in studies
+        if all(_keeps_failing_to_plan(worker, study, now) for worker in workers)
+    ]
 
 
 def _keeps_failing_to_plan(worker: Worker, study: Study, now: float) -> bool:
