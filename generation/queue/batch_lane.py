@@ -53,6 +53,7 @@ class BatchLane:
         # Lowered when the provider's queue for this account is full.
         self._most_waiting: int | None = None
         self._due_before = 0
+        self._began_at = time.monotonic()
 
     def run(self) -> None:
         """Return when nothing is left to do. Raise FoilError if this worker, or the study, cannot go on."""
@@ -124,7 +125,9 @@ class BatchLane:
 
     def _tend(self, job: BatchJob) -> None:
         now = database.now()
-        if 0 <= now - job.checked_at < min((now - job.created_at) / 10, 60):
+        # Looked at often at first, and again after a resumption, when an old job may only now be getting under way.
+        watched_for = min(now - job.created_at, time.monotonic() - self._began_at)
+        if 0 <= now - job.checked_at < min(watched_for / 10, 60):
             return
         _row(job).update(checked_at=now)
         try:
