@@ -17,7 +17,7 @@ services:
     command: [serve, --host, 0.0.0.0]
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health/site/')"]
   api-worker:
     <<: *foil
     command: [worker]

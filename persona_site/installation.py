@@ -166,14 +166,17 @@ def _finish_upgrading() -> None:
 
 
 def _copy_embedded_database() -> None:
-    """Copy the database as it is. The copy gets its name only once it is whole."""
+    """Copy the database as it is. Once the copy is whole, it gets its name and takes the place of earlier ones."""
     draft = settings.FOIL_HOME / f".{_UPGRADE_COPY}draft.sqlite3"
     for left_by_a_kill in settings.FOIL_HOME.glob(f"{draft.name}*"):
         left_by_a_kill.unlink()
     draft.touch(mode=0o600)
     with closing(sqlite.driver.connect(draft)) as target:
         connection.connection.backup(target)
-    draft.replace(settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3")
+    copy = draft.replace(settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3")
+    # They may hold raters who have been erased since.
+    for earlier_copy in set(settings.FOIL_HOME.glob(f"{_UPGRADE_COPY}*.sqlite3*")) - {copy}:
+        earlier_copy.unlink()
 
 
 def _share_the_signing_key() -> None:

@@ -17,7 +17,7 @@ _ENVIRONMENT = """\
 | `FOIL_HOME` | The folder for the SQLite database and the secret key. Default: the user's data folder |
 | `DATABASE_URL`, `REDIS_URL` | PostgreSQL, and the Celery broker. Without them everything runs embedded |
 | `FOIL_URL` | The address that people reach the site at. Default: `http://127.0.0.1:8000` |
-| `FOIL_SECRET_KEY` | Replaces the generated key, for several web servers |
+| `FOIL_SECRET_KEY` | Replaces the generated key that signs sessions |
 | `NAME_API_KEY`, `NAME_BASE_URL` | The endpoint behind models called `name/…` |
 | `NAME_REQUESTS_PER_MINUTE` | A limit for all of those models together, shared by all workers |
 | `FOIL_API_TIMEOUT`, `FOIL_FINISH_REASONS`, `FOIL_DEVICE`, `FOIL_DTYPE` | See [models](models.md) |
