@@ -164,7 +164,7 @@ def _write_chunk(
             [(trials[calls[reply.key]], GradeResult(cast(Outcome, outcome), extracted, rule, None))],
             Grade.Source(source),
         )
-    store_grades((trials[calls[key]], grade) for key in calls if (grade := grades.get(key)))
+    store_grades((trials[calls[reply.key]], grades[reply.key]) for _, reply in replies if reply.key in grades)
     items = [(e.item, *(trials[calls[r.key]] for r in e.replies), None)[:3] for e in chunk if e.item]
     database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)
 

@@ -84,7 +84,7 @@ def reset(name, skipped_ids=0):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     shutil.copytree(here.with_name(name), here, dirs_exist_ok=True)
     if connection.vendor == "postgresql":
-        _copy_database(_saved_database(name), connection.settings_dict["NAME"])
+        _put_database_back(name)
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
             cursor.execute(f"UPDATE sqlite_sequence SET seq = seq + {skipped_ids}")
@@ -130,6 +130,8 @@ def stored_rows():
     for model, rows in tables.items():
         for row in rows:
             del row["id"]
+            # A repeat is a new start, and this is only for the estimate of the time left.
+            row.pop("calls_at_start", None)
             for field in model._meta.concrete_fields:
                 if field.is_relation and row[field.attname] is not None:
                     row[field.attname] = places[field.related_model][row[field.attname]]
@@ -243,6 +245,29 @@ def _count_steps(kill_at):
     CursorWrapper._execute_with_wrappers = counted_execute
     BaseDatabaseWrapper.commit = counted_commit
     return steps
+
+
+def _put_database_back(name):
+    """Copying a database is slow, so the sample installation's rows are put back from a schema of copies instead."""
+    from django.db import connection, transaction
+
+    with connection.cursor() as cursor:
+        tables = [table for (table,) in cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'saved'")]
+    if name == "sample" and tables:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET LOCAL session_replication_role = replica")
+            cursor.execute("".join(f"DELETE FROM {t}; INSERT INTO {t} TABLE saved.{t};" for t in tables if t != "ids"))
+            cursor.execute("SELECT setval(name, COALESCE(last_value, 1), last_value IS NOT NULL) FROM saved.ids")
+        return
+
+    connection.close()
+    _copy_database(_saved_database(name), connection.settings_dict["NAME"])
+    if name == "sample":
+        with connection.cursor() as cursor:
+            cursor.execute("CREATE SCHEMA saved")
+            for table in connection.introspection.table_names():
+                cursor.execute(f"CREATE TABLE saved.{table} AS TABLE {table}")
+            cursor.execute("CREATE TABLE saved.ids AS SELECT sequencename::text AS name, last_value FROM pg_sequences")
 
 
 def _save(name):
