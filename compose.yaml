@@ -2,6 +2,8 @@
 x-foil: &foil
   build: .
   restart: unless-stopped
+  # A worker waits for the replies that are on their way.
+  stop_grace_period: 330s
   env_file: .env
   environment:
     DATABASE_URL: postgres://foil:${POSTGRES_PASSWORD:?set it in .env}@postgres/foil

@@ -13,6 +13,7 @@ from generation.models import Study
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.text import storable
+from persona_site.jobs import sessions
 from persona_site.models import Job, StoredFile, User
 from persona_stats.estimate import as_json
 
@@ -115,7 +116,9 @@ def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
             continue
         token = secrets.token_hex(16)
         unchanged = open_jobs().filter(pk=job_id, token=old_token, available_at=available_at)
-        with database.brief_transaction(for_a_rater=False):
+        if old_token and unchanged.exists():
+            sessions.end_sessions_of(old_token)
+        with sessions.runner_transaction():
             if not unchanged.update(token=token, available_at=now + LEASE_SECONDS, attempts=attempts + 1, progress=""):
                 continue
             job = Job.objects.get(pk=job_id)
@@ -129,7 +132,7 @@ def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
 
 def renew(job: Job, progress: str) -> bool:
     """Extend a job's lease, and note how far it has got. Returns False if the job is no longer the caller's."""
-    with database.brief_transaction(for_a_rater=False):
+    with sessions.runner_transaction():
         _held(job).update(available_at=database.now() + LEASE_SECONDS, progress=storable(progress))
     return Job.objects.filter(pk=job.pk, token=job.token).exists()
 
@@ -137,7 +140,8 @@ def renew(job: Job, progress: str) -> bool:
 def release(job: Job, *, blameless: bool = False) -> None:
     """Let another runner start a job afresh. If the job is not to blame, that uses up none of its attempts."""
     attempts = F("attempts") - 1 if blameless else F("attempts")
-    _held(job).update(token="", available_at=database.now(), attempts=attempts)
+    with sessions.runner_transaction():
+        _held(job).update(token="", available_at=database.now(), attempts=attempts)
 
 
 def check_held(job: Job) -> None:

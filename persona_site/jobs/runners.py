@@ -3,7 +3,7 @@
 from django.db.models import QuerySet
 
 from persona_core import database
-from persona_site.jobs import queue
+from persona_site.jobs import queue, sessions
 from persona_site.models import Job, JobRunner
 
 SILENCE_SECONDS = 30.0
@@ -11,7 +11,7 @@ SILENCE_SECONDS = 30.0
 
 def note_alive(name: str, *, beside_the_site: bool) -> None:
     now = database.now()
-    with database.brief_transaction(for_a_rater=False):
+    with sessions.runner_transaction():
         if not JobRunner.objects.filter(name=name).update(seen_at=now):
             JobRunner.objects.create(name=name, beside_the_site=beside_the_site, seen_at=now)
 

@@ -37,9 +37,11 @@ def main(job_id: str, token: str, scratch_folder: str, to_pool: Connection) -> N
     django.setup()
     from django.db import InterfaceError, OperationalError
 
+    from persona_site.jobs import sessions
     from persona_site.models import Job
     from persona_site.operations.performing import perform
 
+    sessions.name_sessions_after(token)
     try:
         job = Job.objects.filter(pk=job_id, token=token).first()
         if job:

@@ -135,7 +135,8 @@ def run_jobs_until(stop: threading.Event, alive: Callable[[], None]) -> None:
                 if not isinstance(error, DatabaseError | InterfaceError):
                     logger.exception("The job runner met a fault, and goes on.")
                 connection.close()
-                stop.wait(1)
-            stop.wait(_POLL_SECONDS)
+                time.sleep(1)
+            # Not `stop.wait`: a signal handler that sets the event could find its lock taken.
+            time.sleep(_POLL_SECONDS)
     finally:
         pool.close()

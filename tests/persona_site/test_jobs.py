@@ -6,6 +6,8 @@ import os
 import re
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -242,3 +244,26 @@ def test_a_slow_preview_leaves_the_page_at_its_own_address(foil):
     export = html.unescape(re.search(r'href="([^"]*items\.csv[^"]*)"', preview.text)[1])
     assert ada.in_the_end(ada.get(export)).text.startswith("item,")
     assert "1 new human ratings" not in ada.get("/studies/sums/data/").text
+
+
+def test_a_job_whose_machine_freezes_is_taken_over(foil, postgres, tmp_path_factory):
+    foil.env["DATABASE_URL"] = postgres.new_database()
+    frozen_site = foil.serve()
+    ada = Researcher(foil)
+    rows = write_rows(foil.folder / "rows.jsonl", pair_rows(4000)).read_bytes()
+    with (
+        ThreadPoolExecutor(1) as browser,
+        closing(Installation(tmp_path_factory.mktemp("other"), forked=True)) as other,
+    ):
+        browser.submit(ada.post, "/import/", {"study": "sums", "factors": "performance,race"}, files={"file": rows})
+        wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(0,)])
+        os.killpg(frozen_site.pid, signal.SIGSTOP)
+        try:
+            other.env["DATABASE_URL"] = foil.env["DATABASE_URL"]
+            other.serve()
+            imports_done = "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE 'imports.%'"
+            assert wait_for(lambda: foil.sql(imports_done), what="the other site to do the import") == [(2,)]
+        finally:
+            os.killpg(frozen_site.pid, signal.SIGCONT)
+    assert other.json("status", "sums")["trials"]["done"] == 16_000
+    assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial") == [(16_000,)]
