@@ -100,7 +100,8 @@ def stage_design(
     has_its_pairs: bool = False,
 ) -> None:
     """Stage the items that an imported study needs under a design, and give it that design on publishing."""
-    levels = dict(study.conditions.exclude(position=None).values_list("key", "levels")) | dict(new_levels)
+    stored_levels = study.conditions.exclude(position=None).order_by("id").values_list("key", "levels")
+    levels = dict(stored_levels) | dict(new_levels)
     partners = partners_among(study, design, levels)
     for unit in RATED_SECTIONS.values():
         if design.rubric_for(unit) and not (has_its_pairs and unit == "pair"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from generation.models import Study
 from generation.queue.claims import Claims
-from generation.queue.presence import Job, Presence
+from generation.queue.presence import LaneKey, Presence
 
 # How long a worker that has been told to stop goes on waiting for the database, to store paid replies.
 _SAVING_SECONDS = 300.0
@@ -29,7 +29,7 @@ class Assignment:
         return self.claims.model
 
     @property
-    def job(self) -> Job:
+    def job(self) -> LaneKey:
         return self.study.pk, self.model
 
     def is_over(self) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from generation.backends.providers import provider_for
 from generation.queue.local_lane import loaded_models
-from generation.queue.presence import Job, Presence
+from generation.queue.presence import LaneKey, Presence
 from generation.queue.work import Checks, work
 
 # Each keeps up to a study's concurrency in sockets, and a process may often open only 1,024 files.
@@ -31,15 +31,15 @@ class Lanes:
         self._worker = worker
         self._checks = checks
         self._lock = threading.Lock()
-        self._lanes: dict[Job, _Lane] = {}
-        self._waiting_since: dict[Job, float] = {}
+        self._lanes: dict[LaneKey, _Lane] = {}
+        self._waiting_since: dict[LaneKey, float] = {}
 
-    def serve(self, jobs: Sequence[Job]) -> None:
+    def serve(self, jobs: Sequence[LaneKey]) -> None:
         """Start lanes for as many of these jobs as there is room for, and forget any other that was waiting."""
         with self._lock:
             self._serve(jobs)
 
-    def add(self, job: Job) -> None:
+    def add(self, job: LaneKey) -> None:
         with self._lock:
             self._serve([*self._waiting_since, job])
 
@@ -54,7 +54,7 @@ class Lanes:
         with self._lock:
             return any(lane.thread.is_alive() for lane in self._lanes.values())
 
-    def _serve(self, jobs: Sequence[Job]) -> None:
+    def _serve(self, jobs: Sequence[LaneKey]) -> None:
         if self._worker.stop.is_set():
             return
         now = time.monotonic()
@@ -96,7 +96,7 @@ class Lanes:
                 leaving.turn_is_over.set()
             self._start(newcomer)
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: LaneKey) -> None:
         turn_is_over = threading.Event()
         thread = threading.Thread(target=work, args=(job, self._worker, self._checks, turn_is_over), daemon=True)
         thread.start()
@@ -104,7 +104,7 @@ class Lanes:
         del self._waiting_since[job]
 
 
-def _lane_to_hand_on(active: dict[Job, _Lane], shares: Counter[int], study_id: int, now: float) -> _Lane | None:
+def _lane_to_hand_on(active: dict[LaneKey, _Lane], shares: Counter[int], study_id: int, now: float) -> _Lane | None:
     """Choose the lane that a waiting study may have: at once if that evens out the shares, or else after its turn."""
     for job, lane in sorted(active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)):
         lead = shares[job[0]] - shares[study_id]
@@ -114,5 +114,5 @@ def _lane_to_hand_on(active: dict[Job, _Lane], shares: Counter[int], study_id: i
     return None
 
 
-def _is_local(job: Job) -> bool:
+def _is_local(job: LaneKey) -> bool:
     return provider_for(job[1]).local

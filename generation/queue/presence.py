@@ -32,7 +32,7 @@ _WRITE_EVERY = 3.0
 _TRY_AGAIN_AFTER = 60.0
 
 # A study's id and a model.
-Job = tuple[int, str]
+LaneKey = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,13 @@ class Presence:
         self.shares_work = kind == Worker.Kind.CELERY
         self.database = DatabaseThread(self._beat)
         self.batch_database = DatabaseThread()
-        self.waiting: list[Job] = []
+        self.waiting: list[LaneKey] = []
         self.planned_at = time.monotonic()
         self._kind = kind
         self._local_model = local_model
         self._each_beat = each_beat
         self._claims: set[Claims] = set()
-        self._setbacks: dict[Job, Setback] = {}
+        self._setbacks: dict[LaneKey, Setback] = {}
         self._runs: dict[int, str] = {}
         self._has_signed_off = False
         self._written: dict[str, object] = {}
@@ -138,11 +138,11 @@ class Presence:
             if setback.study_id == study.pk and setback.run != run_of(study):
                 self.clear_setback(job)
 
-    def keeps_away_from(self, job: Job) -> bool:
+    def keeps_away_from(self, job: LaneKey) -> bool:
         setback = self._setbacks.get(job)
         return bool(setback and setback.is_final and self._now() - setback.noted_at < _TRY_AGAIN_AFTER)
 
-    def note_setback(self, job: Job, cause: str, *, is_final: bool = False) -> None:
+    def note_setback(self, job: LaneKey, cause: str, *, is_final: bool = False) -> None:
         """Have the next heartbeat say why the job is not being done here."""
         study_id, model = job
         earlier = self._setbacks.get(job)
@@ -157,10 +157,10 @@ class Presence:
             is_final=is_final or bool(earlier and earlier.is_final),
         )
 
-    def clear_setback(self, job: Job) -> None:
+    def clear_setback(self, job: LaneKey) -> None:
         self._setbacks.pop(job, None)
 
-    def step_aside(self, job: Job, cause: str) -> None:
+    def step_aside(self, job: LaneKey, cause: str) -> None:
         """Leave a job to the other workers. If there is none that could do it, pause the study with the cause."""
         if self.shares_work:
             logger.warning("This worker steps aside. %s", cause)
@@ -178,7 +178,7 @@ class Presence:
 
         self.database.run(mark_paused, self.stop.is_set)
 
-    def _is_left_to_others(self, job: Job) -> bool:
+    def _is_left_to_others(self, job: LaneKey) -> bool:
         study_id, model = job
         # Written before the others are read: of two that step aside at once, at least one then sees both.
         self._write()

@@ -16,7 +16,7 @@ from generation.queue.assignment import Assignment
 from generation.queue.batch_jobs import can_batch
 from generation.queue.claims import Claims
 from generation.queue.faults import ANY_FAULT, DATABASE_TROUBLE, StudyMustPause, describe
-from generation.queue.presence import Job, Presence
+from generation.queue.presence import LaneKey, Presence
 from generation.queue.sessions import worker_transaction
 from persona_core.errors import FoilError
 
@@ -33,7 +33,7 @@ class Checks:
     vet: Callable[[Study, str, list[int]], str | None]
 
 
-def work(job: Job, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+def work(job: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
     """Answer a study's open calls to a model. Safe to start at any time, any number of times."""
     study_id, model = job
     try:
@@ -53,7 +53,7 @@ def work(job: Job, worker: Presence, checks: Checks, turn_is_over: threading.Eve
         connection.close()
 
 
-def _answer_calls(job: Job, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+def _answer_calls(job: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
     study_id, model = job
     study = worker.database.run(partial(_admit, job, worker, checks), worker.stop.is_set)
     if study is None:
@@ -69,7 +69,7 @@ def _answer_calls(job: Job, worker: Presence, checks: Checks, turn_is_over: thre
         worker.database.run(claims.release, worker.stop.is_set)
 
 
-def _admit(job: Job, worker: Presence, checks: Checks) -> Study | None:
+def _admit(job: LaneKey, worker: Presence, checks: Checks) -> Study | None:
     """Return the study if it is running. Raise FoilError if this worker must not call the model for it."""
     study_id, model = job
     study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()

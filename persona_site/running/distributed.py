@@ -13,7 +13,7 @@ from kombu.exceptions import OperationalError as BrokerError
 
 from generation.backends.providers import provider_for
 from generation.models import Study, Worker
-from generation.queue.presence import Job
+from generation.queue.presence import LaneKey
 from persona_core.keys import content_key
 from persona_site.running.executors import WAITING_FOR_REPLIES, Executor, plan_until_stopped
 
@@ -57,19 +57,19 @@ class CeleryExecutor(Executor):
 
     def __init__(self) -> None:
         super().__init__(Worker.Kind.COMMAND, LEASE)
-        self._woken_at: dict[Job, float] = {}
+        self._woken_at: dict[LaneKey, float] = {}
         self._broker_is_down = False
 
-    def wake(self, jobs: list[Job]) -> None:
+    def wake(self, jobs: list[LaneKey]) -> None:
         for job in jobs:
             if time.monotonic() - self._woken_at.get(job, -_WAKE_EVERY) >= _WAKE_EVERY:
                 self._send(job)
                 self._woken_at[job] = time.monotonic()
 
-    def give_up_planning(self, job: Job, cause: str) -> None:
+    def give_up_planning(self, job: LaneKey, cause: str) -> None:
         self.worker.note_setback(job, cause, is_final=True)
 
-    def _send(self, job: Job) -> None:
+    def _send(self, job: LaneKey) -> None:
         try:
             work_task.apply_async(job, queue=queue_for(job[1]), expires=60)
             self._broker_is_down = False
@@ -84,10 +84,10 @@ class _WorkerExecutor(Executor):
         super().__init__(Worker.Kind.CELERY, LEASE, local_model=local_model, each_beat=each_beat)
         self._queue = queue_for(local_model)
 
-    def wake(self, jobs: list[Job]) -> None:
+    def wake(self, jobs: list[LaneKey]) -> None:
         super().wake([job for job in jobs if queue_for(job[1]) == self._queue])
 
-    def add(self, job: Job) -> None:
+    def add(self, job: LaneKey) -> None:
         self.lanes.add(job)
 
 

@@ -15,7 +15,7 @@ from generation.pipeline.planning import BATCH
 from generation.queue import faults
 from generation.queue.calls import models_with_work
 from generation.queue.lanes import Lanes
-from generation.queue.presence import PLANNING, Job, Presence
+from generation.queue.presence import PLANNING, LaneKey, Presence
 from generation.queue.work import Checks
 from persona_core.database import give_way
 from persona_core.errors import FoilError
@@ -55,7 +55,7 @@ class Executor:
         self._failed_rounds: Counter[int] = Counter()
         self.worker.start()
 
-    def wake(self, jobs: list[Job]) -> None:
+    def wake(self, jobs: list[LaneKey]) -> None:
         self.lanes.serve(jobs)
 
     def is_busy(self) -> bool:
@@ -94,10 +94,10 @@ class Executor:
         self.worker.clear_setback(job)
         return done
 
-    def give_up_planning(self, job: Job, cause: str) -> None:
+    def give_up_planning(self, job: LaneKey, cause: str) -> None:
         self.worker.step_aside(job, cause)
 
-    def _planning_failed(self, job: Job, error: BaseException) -> None:
+    def _planning_failed(self, job: LaneKey, error: BaseException) -> None:
         study_id = job[0]
         cause = faults.describe(error, "Planning its work")
         self._failed_rounds[study_id] += 1
@@ -113,7 +113,7 @@ class Executor:
 def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDLE_SECONDS) -> None:
     """Give each study a round of planning, and start lanes for their calls. No study can deny the others theirs."""
     done = 0
-    jobs: list[Job] = []
+    jobs: list[LaneKey] = []
     trouble = None
     for study in studies:
         try:

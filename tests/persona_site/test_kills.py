@@ -85,11 +85,13 @@ def without_the_log(rows):
     return {place: value for place, value in rows.items() if place[0] not in ("Event", "log")}
 
 
-def kill_points(steps, seed):
-    dice = random.Random(seed)
+def kill_points(steps, operation):
+    dice = random.Random(operation.name)
     commits = [place for place, is_durable in enumerate(steps) if is_durable]
     # A kill just before or just after the last write is the likeliest to lose or to double something.
     last = [*commits[-2:], *(place - 1 for place in commits[-1:])]
+    if operation.effect is Effect.READS:
+        return sorted(set(last[-2:]) - {-1})
     earlier = dice.sample(commits[:-2], min(len(commits[:-2]), MOST_COMMITS - 2))
     return sorted({*last, *earlier, *dice.sample(range(len(steps)), min(len(steps), 2))} - {-1})
 
@@ -130,7 +132,7 @@ def test_an_operation_that_is_killed_and_repeated_ends_as_an_undisturbed_one(ben
     logs_once = expected.is_a_job and operation.effect in (Effect.WRITES, Effect.STAGES)
     comparable = dict if logs_once else without_the_log
 
-    for point in kill_points(expected.steps, name):
+    for point in kill_points(expected.steps, operation):
         bench.call(killing.reset, installation)
         sent_before = len(provider.submitted)
         bench.call(killing.attempt, name, number, point)

@@ -140,6 +140,14 @@ def stored_rows():
 
 def what_users_see():
     """Return each study's status, exports and campaigns, and the log. Before an upgrade, there is only the version."""
+    from django.db import transaction
+
+    # Outside a transaction, PostgreSQL would open a connection for each table.
+    with transaction.atomic():
+        return _what_users_see()
+
+
+def _what_users_see():
     from django.db import connection
     from django.db.migrations.executor import MigrationExecutor
 
