@@ -15,7 +15,7 @@ from generation.grading import GradeResult
 from generation.grading.graders import AUTO, grade_reply
 from generation.grading.outcome import Outcome
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for, what_is_missing
-from generation.importing.staging import Entry, Staging
+from generation.importing.spool import Entry, Spool
 from generation.models import Call, Condition, Grade, Item, Question, Study, Trial
 from generation.pipeline.pairing import add_items_for_all
 from generation.pipeline.revisions import arrange_conditions, insert_questions, partners_among, set_revision
@@ -55,21 +55,21 @@ def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Ch
         options = replace(options, pair=(SIDE, SIDES), group=GROUP)
     elif earlier and not options.factors:
         options = replace(options, factors=list(earlier.factors))
-    with closing(Staging(path, options)) as staging, database.writing_in_bulk():
+    with closing(Spool(path, options)) as spool, database.writing_in_bulk():
         total = known = 0
-        for chunk in staging.read(pairs=pairs):
+        for chunk in spool.read(pairs=pairs):
             total += sum(len(entry.replies) for entry in chunk)
             progress.report(f"Checking the file: {total:,} replies")
-            known += _count_known(study, chunk, staging.name) if study else 0
-        design = design_for(options, list(staging.levels.values()), earlier)
+            known += _count_known(study, chunk, spool.name) if study else 0
+        design = design_for(options, list(spool.levels.values()), earlier)
         for remark in what_is_missing(design, options):
             options.intake.remark(remark)
         if not options.dry_run:
             study = study or Study.objects.create(name=options.study, owner=owner, state=Study.State.FINISHED)
             if total > known:
-                _write_replies(study, design, staging)
+                _write_replies(study, design, spool)
             # Also when every reply is there, since an import by Foil 0.2 could stop short of its items.
-            stage_design(study, design, staging.levels, change, has_its_pairs=pairs)
+            stage_design(study, design, spool.levels, change, has_its_pairs=pairs)
     return Imported(design, total - known, known)
 
 
@@ -121,12 +121,12 @@ def stage_design(
         change.on_publish(adopt_design)
 
 
-def _write_replies(study: Study, design: Design, staging: Staging) -> None:
-    rows = [(key, levels[MODEL_FACTOR], json.dumps(levels)) for key, levels in staging.levels.items()]
+def _write_replies(study: Study, design: Design, spool: Spool) -> None:
+    rows = [(key, levels[MODEL_FACTOR], json.dumps(levels)) for key, levels in spool.levels.items()]
     database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
-    conditions = database.by_key(Condition, study.pk, staging.levels)
+    conditions = database.by_key(Condition, study.pk, spool.levels)
     stored = 0
-    for chunk in staging.again():
+    for chunk in spool.again():
         graded = [(e, reply) for e in chunk if len(e.replies) == 1 for reply in e.replies if not reply.error]
         grades = {
             reply.key: grade_reply(e.question, reply.text, reply.finish_reason, grader=design.grader)

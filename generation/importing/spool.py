@@ -27,7 +27,7 @@ _CHUNK_CHARACTERS = 4_000_000
 _LEAST_ROW_CHARACTERS = 1000
 
 
-class StagedReply(NamedTuple):
+class SpooledReply(NamedTuple):
     key: str
     condition: str
     repeat: int
@@ -45,21 +45,21 @@ class Entry(NamedTuple):
 
     question_key: str
     question: QuestionRow
-    replies: tuple[StagedReply, ...]
+    replies: tuple[SpooledReply, ...]
     item: str = ""
 
 
-class Staging:
+class Spool:
     def __init__(self, path: Path, options: ImportOptions) -> None:
         self.name = options.file_name or str(path)
         self.levels: dict[str, dict[str, str]] = {}
         self._path, self._options = path, options
         self._keys: dict[tuple[str, ...], str] = {}
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._chunks = 0
 
     def close(self) -> None:
-        self._spool.close()
+        self._file.close()
 
     def read(self, *, pairs: bool) -> Iterator[list[Entry]]:
         # An unnamed database lives in a temporary file.
@@ -71,16 +71,16 @@ class Staging:
                 plain = [
                     (e.question_key, (*vars(e.question).values(),), [*map(tuple, e.replies)], e.item) for e in chunk
                 ]
-                marshal.dump(marshal.dumps(plain, 2), self._spool)
+                marshal.dump(marshal.dumps(plain, 2), self._file)
                 self._chunks += 1
                 yield chunk
 
     def again(self) -> Iterator[list[Entry]]:
-        self._spool.seek(0)
+        self._file.seek(0)
         for _ in range(self._chunks):
-            plain = marshal.loads(marshal.load(self._spool))
+            plain = marshal.loads(marshal.load(self._file))
             yield [
-                Entry(key, QuestionRow(*asked), tuple(map(StagedReply._make, replies)), item)
+                Entry(key, QuestionRow(*asked), tuple(map(SpooledReply._make, replies)), item)
                 for key, asked, replies, item in plain
             ]
 
@@ -132,7 +132,7 @@ class Staging:
             if row.question != asked:
                 asked, key = row.question, question_key(question)
             repeat, (a, b) = int(_digest(item)[:8], 16) >> 1, sides[group]
-            replies: Iterable[StagedReply] = (
+            replies: Iterable[SpooledReply] = (
                 _reply(a, key, repeat, row.first, ""),
                 _reply(b, key, repeat, row.second, ""),
             )
@@ -167,11 +167,11 @@ def reply_key(condition: str, question: str, repeat: int) -> str:
     return question[:8] + _digest("imported", condition, question, str(repeat))[:24]
 
 
-def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> StagedReply:
-    return StagedReply(reply_key(condition, question, repeat), condition, repeat, text, finish_reason)
+def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> SpooledReply:
+    return SpooledReply(reply_key(condition, question, repeat), condition, repeat, text, finish_reason)
 
 
-def _with_messages(reply: StagedReply, turns: tuple[Utterance, ...], question: str) -> StagedReply:
+def _with_messages(reply: SpooledReply, turns: tuple[Utterance, ...], question: str) -> SpooledReply:
     stored, request = as_stored(turns, question) if turns else (None, None)
     return reply._replace(turns=stored, request=request) if stored or request else reply
 
