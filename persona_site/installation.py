@@ -1,6 +1,7 @@
 """Making the database ready on first use, and after an upgrade."""
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -21,7 +22,8 @@ from persona_core.locks import exclusively
 from persona_site.models import SigningKey
 
 _UPGRADE_COPY = "before-upgrade-"
-_FORMER_JOB_FILES = ("jobs/all", "jobs/open", "jobs/lock", "cache/[0-9]*-[0-9]*", "previews/*-file", "previews/*-join")
+# By folder. The names are exact, since FOIL_HOME may also hold its owner's files.
+_FORMER_JOB_FILES = {"jobs": r"all|open|lock", "cache": r"\d+-\d{20}", "previews": r"\d+-[0-9a-f]{32}-(file|join)"}
 
 
 def ensure_ready() -> None:
@@ -132,21 +134,18 @@ def ready_once() -> None:
 @contextmanager
 def with_clear_errors() -> Iterator[None]:
     try:
-        with with_clear_file_errors():
-            yield
-    except (OperationalError, InterfaceError) as error:
-        raise database_error(error) from None
-
-
-@contextmanager
-def with_clear_file_errors() -> Iterator[None]:
-    try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        cause = f"{error.filename or f'A temporary file in {tempfile.gettempdir()}'}: {error.strerror or error}."
-        raise FoilError(f"{cause} Check the path and the free space.") from None
+        raise file_error(error) from None
+    except (OperationalError, InterfaceError) as error:
+        raise database_error(error) from None
+
+
+def file_error(error: OSError) -> FoilError:
+    path = error.filename or f"A temporary file in {tempfile.gettempdir()}"
+    return FoilError(f"{path}: {error.strerror or error}. Check the path and the free space.")
 
 
 def database_error(error: Exception) -> FoilError:
@@ -188,8 +187,10 @@ def _share_the_signing_key() -> None:
 
 def _delete_former_job_files() -> None:
     """Delete the jobs, previews and pages that Foil 0.2 kept as files. They can hold links and raters' data."""
-    for pattern in _FORMER_JOB_FILES:
-        for path in settings.FOIL_HOME.glob(pattern):
+    for folder, pattern in _FORMER_JOB_FILES.items():
+        for path in settings.FOIL_HOME.glob(f"{folder}/*"):
+            if not re.fullmatch(pattern, path.name):
+                continue
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
             else:

@@ -16,12 +16,19 @@ from generation.tables import RatingRow
 from persona_core import database
 
 
-def existing_scores(study: Study, rubric: Rubric, place: int = 0) -> dict[tuple[str, int], float]:
-    """By the name that a rater was imported under, and by pseudonym, so that the study's own export is recognised."""
+def existing_scores(study: Study, rubric: Rubric, place: int = 0) -> dict[tuple[str, int], list[float]]:
+    """Return the stored scores by item and by each of a rater's names, so that the study's own export is recognised.
+
+    A person has several scores for an item if they rated it both masked and unmasked.
+    """
     raters = Rater.objects.filter(campaign__study=study, campaign__rubric__key=rubric.key)
     names = {rater.pk: rater.known_as for rater in raters}
     rows = scores_on(Rating.objects.filter(rater__in=raters, current=True), place, rater="rater_id", item="item_id")
-    return {(name, item): score for rater, item, score in rows.itertuples(index=False) for name in names[rater]}
+    scores: dict[tuple[str, int], list[float]] = {}
+    for rater, item, score in rows.itertuples(index=False):
+        for name in names[rater]:
+            scores.setdefault((name, item), []).append(score)
+    return scores
 
 
 def withdrawn_among(study: Study, names: Iterable[str]) -> set[str]:

@@ -18,11 +18,6 @@ from persona_core.locks import exclusively
 _DELETED = "being deleted "
 
 
-def delete_study(study: Study, *, confirmed_ratings: int) -> None:
-    begin_deletion(study, confirmed_ratings=confirmed_ratings)
-    finish_deletions()
-
-
 @transaction.atomic
 def begin_deletion(study: Study, *, confirmed_ratings: int) -> None:
     """`confirmed_ratings` is the number that the user agreed to lose. One that came in since stops the deletion.

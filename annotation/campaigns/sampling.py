@@ -61,9 +61,11 @@ def draw(campaign: Campaign, change: Change, wanted: int | Mapping[str, int], sh
 
 def _raise_earlier_chances(campaign: Campaign, change: Change) -> None:
     """Add the last draw to the chances of the items that were already in the sample."""
+    if len(campaign.draws) == 1:
+        return
     last_draw = campaign.draws[-1]
     earlier = campaign.sample.filter(item_id__lte=last_draw["last_item"]).exclude(stage=change.stage.pk)
-    for group, chance in last_draw["chances"].items() if len(campaign.draws) > 1 else ():
+    for group, chance in last_draw["chances"].items():
         earlier.filter(group=group).update(probability=1 - (1 - F("probability")) * (1 - chance))
 
 

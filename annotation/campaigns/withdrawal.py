@@ -111,9 +111,11 @@ def _redact(names: re.Pattern[str], rows: QuerySet[Any], field: str) -> None:
 
 
 def _pattern_of_names(places: list[Rater]) -> re.Pattern[str]:
-    """Match a whole name in any case, or a capitalised part as it is written: "Ada" of "Ada Example"."""
+    """Match a whole name in any case, or part of a personal name as it is written: "Ada" of "Ada Example"."""
     names = {name for place in places for name in (*_names_of(place), *place.known_as)}
-    parts = {word for name in names for word in re.findall(r"\w+", name) if word.istitle()}
+    # A label such as "The teacher in Room 2" is made of ordinary words, which others have used for other things.
+    personal_names = [name for name in names if name.istitle() and not re.search(r"\d", name)]
+    parts = {word for name in personal_names for word in re.findall(r"\w+", name)}
     whole_names = [f"(?i:{re.escape(name)})" for name in _longest_first(names)]
     return re.compile(rf"(?<!\w)(?:{'|'.join([*whole_names, *_longest_first(parts)])})(?!\w)")
 

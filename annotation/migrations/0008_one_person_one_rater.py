@@ -12,10 +12,11 @@ def join_places(apps: Any, schema_editor: Any) -> None:
     places_by_name: dict[tuple[Any, ...], list[Any]] = {}
     for rater in raters.order_by("id").only("campaign", "user", "prolific_id", "imported_name", "handle"):
         study = campaigns[rater.campaign_id].study_id
+        is_numbered = re.fullmatch(r"[A-Za-z]|(?!rater-[0-9a-f]{12})[A-Za-z _#-]*[0-9]{1,3}", rater.imported_name)
         names = [
             (study, "account", rater.user_id),
             (study, "prolific", rater.prolific_id),
-            (study, "name", rater.imported_name),
+            (study, "name", "" if is_numbered else rater.imported_name),
             (study, "name", f"rater-{rater.handle}"),
         ]
         names = [name for name in names if name[2]]

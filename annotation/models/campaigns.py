@@ -162,6 +162,8 @@ def new_handle() -> str:
 
 # A name that came from an export is a pseudonym already, and is kept.
 _PSEUDONYM = re.compile(r"rater-[0-9a-f]{12}")
+# Such as "2", "B" or "annotator 2". Another file may have numbered other people in the same way.
+_NUMBERED = re.compile(r"[A-Za-z]|(?!rater-[0-9a-f]{12})[A-Za-z _#-]*[0-9]{1,3}")
 
 
 class Rater(Staged):
@@ -230,7 +232,8 @@ class Rater(Staged):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Save the row. A new one is first joined to the same person's other places in the study."""
-        if not self._state.adding or not (self.user_id or self.prolific_id or self.imported_name):
+        is_named = self.imported_name and not _NUMBERED.fullmatch(self.imported_name)
+        if not self._state.adding or not (self.user_id or self.prolific_id or is_named):
             super().save(*args, **kwargs)
             return
         with transaction.atomic():

@@ -23,6 +23,7 @@ _NOT_RATED_BY_A_TWIN = f"""NOT EXISTS (SELECT 1 FROM {Rating._meta.db_table} rat
     AND rating.rater_id IN (SELECT id FROM {Rater._meta.db_table} WHERE twin_key = %s) LIMIT 1 OFFSET 0)"""
 _COLUMNS = f'SELECT id, item_id, number, "group", round FROM {_SEATS} seat WHERE campaign_id = %s'
 _GIVEN_BACK = f"{_COLUMNS} AND NOT filled AND leased_until IS NOT NULL AND leased_until < %s"
+# Raters write to no stage, so one condition serves them all.
 _DRAWN = is_visible_sql("stage")
 _UNTOUCHED = f"{_COLUMNS} AND leased_until IS NULL AND round >= %s AND {_DRAWN}"
 _IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
@@ -110,7 +111,7 @@ def _take_and_fill(rater: Rater, item_id: int) -> bool:
 
 def any_unfilled_for(rater: Rater) -> bool:
     """Whether there could yet be work for the rater, if others were to leave."""
-    return bool(_new_to(rater, f"{_COLUMNS} AND NOT filled", [rater.campaign_id], "LIMIT 1"))
+    return bool(_new_to(rater, f"{_COLUMNS} AND NOT filled AND {_DRAWN}", [rater.campaign_id], "LIMIT 1"))
 
 
 def give_back(rater: Rater, item_id: int) -> None:

@@ -14,7 +14,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from django.apps import apps
-from django.db import DatabaseError, InterfaceError
+from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import Max
 
 from generation.models import Study
@@ -22,6 +22,9 @@ from generation.models.stages import Stage, Sweepable, writing_to
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.locks import LockIsHeld, exclusively
+
+_TAKEN_FOR_DEAD = "Nothing was stored: this work was taken for dead, and cleared away. Do it again."
+_KEEP_FROM_SWEEPS = f"SELECT 1 FROM {Stage._meta.db_table} WHERE id = %s AND NOT abandoned FOR SHARE"
 
 
 class StudyIsBusy(FoilError):
@@ -55,12 +58,26 @@ class Change:
         with database.brief_transaction(for_a_rater=False):
             deleted, _ = Stage.objects.filter(pk=self.stage.pk, abandoned=False).delete()
             if not deleted:
-                raise FoilError("Nothing was stored: this work was taken for dead, and cleared away. Do it again.")
+                raise FoilError(_TAKEN_FOR_DEAD)
             self._is_publishing = True
             for write in self._last_writes:
                 write()
             yield
         self.is_published = True
+
+    def guard_inserts(self, execute: Callable[..., Any], sql: str, *details: Any) -> Any:
+        """Run an SQL statement, but refuse an insert once another process has begun to sweep the stage.
+
+        A PostgreSQL lock goes with its connection, so a process can lose its turn and live on. With the stage gone,
+        nothing would hide its rows.
+        """
+        if self._is_publishing or connection.vendor != "postgresql" or not sql.startswith("INSERT"):
+            return execute(sql, *details)
+        with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+            cursor.execute(_KEEP_FROM_SWEEPS, [self.stage.pk])
+            if not cursor.rowcount:
+                raise FoilError(_TAKEN_FOR_DEAD)
+            return execute(sql, *details)
 
 
 _open_change: ContextVar[Change | None] = ContextVar("open_change", default=None)
@@ -120,7 +137,8 @@ def _new_change(name: str) -> Iterator[Change]:
     change_token = _open_change.set(change)
     stage_token = writing_to.set(stage.pk)
     try:
-        yield change
+        with connection.execute_wrapper(change.guard_inserts):
+            yield change
         if not change.is_published and not change.is_discarded:
             with change.publishing():
                 pass

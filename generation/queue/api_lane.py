@@ -258,7 +258,7 @@ class ApiLane:
 
     def _note_reply(self) -> None:
         self._reaches_model = True
-        self._worker.clear_setback(self._assignment.job)
+        self._worker.clear_setback(self._assignment.lane_key)
 
     async def _send_probe(self, send: Send) -> Result:
         """Send a request that is no call of the study's. A refusal is waited out, since it would teach nothing."""
@@ -355,7 +355,7 @@ class ApiLane:
             if result.kind in ("blocked", "rejected") or time.monotonic() - began > self._patience():
                 self._obstacle = cause
                 return
-            self._worker.note_setback(self._assignment.job, cause)
+            self._worker.note_setback(self._assignment.lane_key, cause)
             if wait == 2:
                 logger.warning("%s is not answering, and is being waited for. %s", self._model, result.message)
             await self._release_unsent()

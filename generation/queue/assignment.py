@@ -29,7 +29,7 @@ class Assignment:
         return self.claims.model
 
     @property
-    def job(self) -> LaneKey:
+    def lane_key(self) -> LaneKey:
         return self.study.pk, self.model
 
     def is_over(self) -> bool:

@@ -135,7 +135,7 @@ class BatchLane:
                 if job.withdrawn and batch.status not in _CANCELLING:
                     batch = self._service.cancel(batch.id)
                 job.remote_id = batch.id
-                self._worker.clear_setback(self._assignment.job)
+                self._worker.clear_setback(self._assignment.lane_key)
                 _row(job).update(remote_id=batch.id, status=str(batch.status).replace("_", " ")[:40])
                 if batch.status in ENDED:
                     self._collect(job, batch)

@@ -34,14 +34,14 @@ class Lanes:
         self._lanes: dict[LaneKey, _Lane] = {}
         self._waiting_since: dict[LaneKey, float] = {}
 
-    def serve(self, jobs: Sequence[LaneKey]) -> None:
-        """Start lanes for as many of these jobs as there is room for, and forget any other that was waiting."""
+    def serve(self, lane_keys: Sequence[LaneKey]) -> None:
+        """Start as many of these lanes as there is room for, and forget any other that was waiting."""
         with self._lock:
-            self._serve(jobs)
+            self._serve(lane_keys)
 
-    def add(self, job: LaneKey) -> None:
+    def add(self, lane_key: LaneKey) -> None:
         with self._lock:
-            self._serve([*self._waiting_since, job])
+            self._serve([*self._waiting_since, lane_key])
 
     def join(self) -> None:
         """Wait until every lane has ended. Call it after the worker has been told to stop."""
@@ -54,40 +54,44 @@ class Lanes:
         with self._lock:
             return any(lane.thread.is_alive() for lane in self._lanes.values())
 
-    def _serve(self, jobs: Sequence[LaneKey]) -> None:
+    def _serve(self, lane_keys: Sequence[LaneKey]) -> None:
         if self._worker.stop.is_set():
             return
         now = time.monotonic()
-        self._lanes = {job: lane for job, lane in self._lanes.items() if lane.thread.is_alive()}
-        wanted = [job for job in jobs if job not in self._lanes and not self._worker.keeps_away_from(job)]
-        self._waiting_since = {job: self._waiting_since.get(job, now) for job in wanted}
+        self._lanes = {lane_key: lane for lane_key, lane in self._lanes.items() if lane.thread.is_alive()}
+        wanted = [
+            lane_key
+            for lane_key in lane_keys
+            if lane_key not in self._lanes and not self._worker.keeps_away_from(lane_key)
+        ]
+        self._waiting_since = {lane_key: self._waiting_since.get(lane_key, now) for lane_key in wanted}
         self._start_local_lane(now)
         self._start_api_lanes(now)
         self._worker.waiting = sorted(self._waiting_since)
 
     def _start_local_lane(self, now: float) -> None:
         """Run one local model at a time, since one may fill the GPU. A local lane ends its own turn."""
-        waiting = [job for job in self._waiting_since if _is_local(job)]
+        waiting = [lane_key for lane_key in self._waiting_since if _is_local(lane_key)]
         if not waiting or any(map(_is_local, self._lanes)):
             return
-        loaded = [job for job in waiting if job[1] in loaded_models()]
+        loaded = [lane_key for lane_key in waiting if lane_key[1] in loaded_models()]
         served_studies = {study_id for study_id, _ in loaded}
         overdue = [
-            job
-            for job in waiting
-            if job[0] not in served_studies and now - self._waiting_since[job] > _LOADED_MODEL_SECONDS
+            lane_key
+            for lane_key in waiting
+            if lane_key[0] not in served_studies and now - self._waiting_since[lane_key] > _LOADED_MODEL_SECONDS
         ]
         self._start(min(overdue or loaded or waiting, key=self._waiting_since.__getitem__))
 
     def _start_api_lanes(self, now: float) -> None:
         """Give each free lane to the study that has fewest. With none free, take one from the study that has most."""
-        waiting = [job for job in self._waiting_since if not _is_local(job)]
+        waiting = [lane_key for lane_key in self._waiting_since if not _is_local(lane_key)]
         while waiting:
             # A lane whose turn is over only waits for its last replies, so its place is free.
-            active = {job: lane for job, lane in self._lanes.items() if not lane.turn_is_over.is_set()}
-            active = {job: lane for job, lane in active.items() if not _is_local(job)}
+            active = {lane_key: lane for lane_key, lane in self._lanes.items() if not lane.turn_is_over.is_set()}
+            active = {lane_key: lane for lane_key, lane in active.items() if not _is_local(lane_key)}
             shares = Counter(study_id for study_id, _ in active)
-            newcomer = min(waiting, key=lambda job: (shares[job[0]], self._waiting_since[job]))
+            newcomer = min(waiting, key=lambda lane_key: (shares[lane_key[0]], self._waiting_since[lane_key]))
             waiting.remove(newcomer)
             if len(active) >= MOST_API_LANES:
                 leaving = _lane_to_hand_on(active, shares, newcomer[0], now)
@@ -96,23 +100,23 @@ class Lanes:
                 leaving.turn_is_over.set()
             self._start(newcomer)
 
-    def _start(self, job: LaneKey) -> None:
+    def _start(self, lane_key: LaneKey) -> None:
         turn_is_over = threading.Event()
-        thread = threading.Thread(target=work, args=(job, self._worker, self._checks, turn_is_over), daemon=True)
+        thread = threading.Thread(target=work, args=(lane_key, self._worker, self._checks, turn_is_over), daemon=True)
         thread.start()
-        self._lanes[job] = _Lane(thread, turn_is_over)
-        del self._waiting_since[job]
+        self._lanes[lane_key] = _Lane(thread, turn_is_over)
+        del self._waiting_since[lane_key]
 
 
 def _lane_to_hand_on(active: dict[LaneKey, _Lane], shares: Counter[int], study_id: int, now: float) -> _Lane | None:
     """Choose the lane that a waiting study may have: at once if that evens out the shares, or else after its turn."""
-    for job, lane in sorted(active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)):
-        lead = shares[job[0]] - shares[study_id]
+    for lane_key, lane in sorted(active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)):
+        lead = shares[lane_key[0]] - shares[study_id]
         has_had_its_turn = now - lane.started_at > _TURN_SECONDS
-        if lead > 1 or (has_had_its_turn and (lead == 1 or job[0] == study_id)):
+        if lead > 1 or (has_had_its_turn and (lead == 1 or lane_key[0] == study_id)):
             return lane
     return None
 
 
-def _is_local(job: LaneKey) -> bool:
-    return provider_for(job[1]).local
+def _is_local(lane_key: LaneKey) -> bool:
+    return provider_for(lane_key[1]).local

@@ -75,7 +75,7 @@ def run(assignment: Assignment) -> None:
                 # From here on it uses the worker's shared connection.
                 connection.close()
                 _answer(model, some, assignment)
-        worker.clear_setback(assignment.job)
+        worker.clear_setback(assignment.lane_key)
 
 
 def _take(assignment: Assignment, count: int) -> list[Claimed] | None:

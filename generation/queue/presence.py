@@ -134,20 +134,20 @@ class Presence:
     def follow(self, study: Study) -> None:
         """Take note of a running study, and forget the setbacks from before it was last resumed."""
         self._runs[study.pk] = run_of(study)
-        for job, setback in self._setbacks.copy().items():
+        for lane_key, setback in self._setbacks.copy().items():
             if setback.study_id == study.pk and setback.run != run_of(study):
-                self.clear_setback(job)
+                self.clear_setback(lane_key)
 
-    def keeps_away_from(self, job: LaneKey) -> bool:
-        setback = self._setbacks.get(job)
+    def keeps_away_from(self, lane_key: LaneKey) -> bool:
+        setback = self._setbacks.get(lane_key)
         return bool(setback and setback.is_final and self._now() - setback.noted_at < _TRY_AGAIN_AFTER)
 
-    def note_setback(self, job: LaneKey, cause: str, *, is_final: bool = False) -> None:
-        """Have the next heartbeat say why the job is not being done here."""
-        study_id, model = job
-        earlier = self._setbacks.get(job)
+    def note_setback(self, lane_key: LaneKey, cause: str, *, is_final: bool = False) -> None:
+        """Have the next heartbeat say why the lane's work is not being done here."""
+        study_id, model = lane_key
+        earlier = self._setbacks.get(lane_key)
         now = self._now()
-        self._setbacks[job] = Setback(
+        self._setbacks[lane_key] = Setback(
             study_id,
             model,
             cause,
@@ -157,19 +157,19 @@ class Presence:
             is_final=is_final or bool(earlier and earlier.is_final),
         )
 
-    def clear_setback(self, job: LaneKey) -> None:
-        self._setbacks.pop(job, None)
+    def clear_setback(self, lane_key: LaneKey) -> None:
+        self._setbacks.pop(lane_key, None)
 
-    def step_aside(self, job: LaneKey, cause: str) -> None:
-        """Leave a job to the other workers. If there is none that could do it, pause the study with the cause."""
+    def step_aside(self, lane_key: LaneKey, cause: str) -> None:
+        """Leave a lane's work to the other workers. If none could do it, pause the study with the cause."""
         if self.shares_work:
             logger.warning("This worker steps aside. %s", cause)
-            self.note_setback(job, cause, is_final=True)
-            if self.database.run(partial(self._is_left_to_others, job), self.stop.is_set):
+            self.note_setback(lane_key, cause, is_final=True)
+            if self.database.run(partial(self._is_left_to_others, lane_key), self.stop.is_set):
                 return
         else:
-            self.clear_setback(job)
-        self.pause(job[0], cause)
+            self.clear_setback(lane_key)
+        self.pause(lane_key[0], cause)
 
     def pause(self, study_id: int, cause: str) -> None:
         @sessions.worker_transaction()
@@ -178,8 +178,8 @@ class Presence:
 
         self.database.run(mark_paused, self.stop.is_set)
 
-    def _is_left_to_others(self, job: LaneKey) -> bool:
-        study_id, model = job
+    def _is_left_to_others(self, lane_key: LaneKey) -> bool:
+        study_id, model = lane_key
         # Written before the others are read: of two that step aside at once, at least one then sees both.
         self._write()
         study = Study.objects.filter(pk=study_id).first()
@@ -187,7 +187,7 @@ class Presence:
             return True
         for worker in live_workers().filter(kind=Worker.Kind.CELERY).exclude(name=self.name):
             has_stepped_aside = any(
-                setback.is_final and (setback.study_id, setback.model) == job and setback.run == run_of(study)
+                setback.is_final and (setback.study_id, setback.model) == lane_key and setback.run == run_of(study)
                 for setback in setbacks_of(worker)
             )
             if serves(worker, model) and not has_stepped_aside:
@@ -237,9 +237,9 @@ class Presence:
 
     def _forget_the_past(self) -> None:
         long_ago = self._now() - REMEMBERED_FOR
-        for job, setback in self._setbacks.copy().items():
+        for lane_key, setback in self._setbacks.copy().items():
             if setback.noted_at < long_ago:
-                self.clear_setback(job)
+                self.clear_setback(lane_key)
         gone = Worker.processes.filter(seen_at__lt=database.now() - REMEMBERED_FOR)
         if gone.exists():
             gone.delete()

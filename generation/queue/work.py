@@ -33,12 +33,12 @@ class Checks:
     vet: Callable[[Study, str, list[int]], str | None]
 
 
-def work(job: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+def work(lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
     """Answer a study's open calls to a model. Safe to start at any time, any number of times."""
-    study_id, model = job
+    study_id, model = lane_key
     try:
         try:
-            _answer_calls(job, worker, checks, turn_is_over)
+            _answer_calls(lane_key, worker, checks, turn_is_over)
         except DATABASE_TROUBLE:
             raise
         except StudyMustPause as cause:
@@ -46,16 +46,16 @@ def work(job: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading
         except ANY_FAULT as error:  # Starting again would meet the same fault, for ever.
             if not isinstance(error, FoilError):
                 logger.exception("Work on %s failed.", model)
-            worker.step_aside(job, describe(error, f"Work on {model}"))
+            worker.step_aside(lane_key, describe(error, f"Work on {model}"))
     except DATABASE_TROUBLE:
         logger.warning("The database is out of reach. Work on %s starts again when it is back.", model)
     finally:
         connection.close()
 
 
-def _answer_calls(job: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
-    study_id, model = job
-    study = worker.database.run(partial(_admit, job, worker, checks), worker.stop.is_set)
+def _answer_calls(lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+    study_id, model = lane_key
+    study = worker.database.run(partial(_admit, lane_key, worker, checks), worker.stop.is_set)
     if study is None:
         return
     claims = Claims(study_id, model, worker.lease_seconds, partial(checks.vet, study, model))
@@ -69,9 +69,9 @@ def _answer_calls(job: LaneKey, worker: Presence, checks: Checks, turn_is_over: 
         worker.database.run(claims.release, worker.stop.is_set)
 
 
-def _admit(job: LaneKey, worker: Presence, checks: Checks) -> Study | None:
+def _admit(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
     """Return the study if it is running. Raise FoilError if this worker must not call the model for it."""
-    study_id, model = job
+    study_id, model = lane_key
     study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
     if study is None:
         return None

@@ -67,14 +67,14 @@ def import_ratings(
     )
 
 
-def _new_ratings(known: dict[tuple[str, int], float], criterion: Criterion, rows: _Placed, name: str) -> _Placed:
+def _new_ratings(known: dict[tuple[str, int], list[float]], criterion: Criterion, rows: _Placed, name: str) -> _Placed:
     new, problems = [], []
     for item, row in rows:
         if row.kind == "human" and (row.rater, item) not in known:
-            known[row.rater, item] = row.score
+            known[row.rater, item] = [row.score]
             new.append((item, row))
-        elif row.kind == "human" and (earlier := known[row.rater, item]) != row.score:
-            given = criterion.word_of(earlier)
+        elif row.kind == "human" and row.score not in known[row.rater, item]:
+            given = criterion.word_of(known[row.rater, item][-1])
             problems.append(f"{name}, line {row.line}: {row.rater} already gave '{row.item}' {given}. Keep one score.")
     _refuse(problems)
     return new

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 
 from annotation.models import Campaign, Turn
@@ -98,9 +98,14 @@ def store_sampling(study: Study, campaigns: dict[str, Campaign], rows: Iterable[
             rater.turns.create(number=item.pk, item=item, state=Turn.State.SKIPPED, shown_at=0)
 
 
-@transaction.atomic
 def store_evidence(study: Study, rows: Iterator[tuple[str, str, Any]]) -> None:
-    for number, (kind, about, content) in enumerate(rows):
+    for numbered_rows in database.chunks(enumerate(rows), 2000):
+        database.in_short_transactions(numbered_rows, partial(_store_rows, study))
+    arrange_conditions(study, dict(study.conditions.order_by("id").values_list("key", "levels")))
+
+
+def _store_rows(study: Study, numbered_rows: Iterable[tuple[int, tuple[str, str, Any]]]) -> None:
+    for number, (kind, about, content) in numbered_rows:
         key = f"evidence {number}"
         if kind == "failed trial":
             _store_failure(study, key, about, *content)
@@ -117,7 +122,6 @@ def store_evidence(study: Study, rows: Iterator[tuple[str, str, Any]]) -> None:
             study.calls.create(key=key, kind=Call.Kind.UPTAKE, state=Call.State.DONE, model=about, text=text)
         elif kind == "item id":
             study.items.filter(key=about).update(key=content)
-    arrange_conditions(study, dict(study.conditions.order_by("id").values_list("key", "levels")))
 
 
 def _store_failure(

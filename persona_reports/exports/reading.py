@@ -3,14 +3,16 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, connection
+from django.db.models import Model
 
 from annotation.models import Adjudication, Campaign, Rater, Rating, Sampled
 from annotation.models.counting import Held, SetAside
@@ -77,8 +79,8 @@ class _Rest:
         self._study, self._saved, self._files = study, saved, files
         self._counts: Counter[str] = Counter()
 
-    @transaction.atomic
     def store(self) -> Counter[str]:
+        """Write the rows to the open stage, in transactions short enough for raters to wait for."""
         study, saved = self._study, self._saved
         for unit in sorted({part["rubric"]["unit"] for part in (*saved["judges"], *saved["campaigns"])}):
             ensure_items(study, unit)
@@ -98,17 +100,10 @@ class _Rest:
         }
         self._store_ratings(campaigns)
         sampling = (row for row in self._records("evidence") if row["kind"] == evidence.SAMPLING)
-        evidence.store_sampling(study, campaigns, ((row["about"], json.loads(row["content"])) for row in sampling))
+        draws = [(row["about"], json.loads(row["content"])) for row in sampling]
+        database.in_short_transactions(draws, partial(evidence.store_sampling, study, campaigns))
         for placed in self._placed("adjudications"):
-            for item, row in placed:
-                place, point = _on_its_criterion(campaigns[row["campaign"]].rubric.spec, row)
-                decision = {
-                    "criterion": place,
-                    "score": int(point),
-                    "note": row.get("note", ""),
-                    "pseudonym": row.get("author", ""),
-                }
-                Adjudication.objects.create(campaign=campaigns[row["campaign"]], item_id=item, **decision)
+            database.in_short_transactions(placed, partial(_store_adjudications, campaigns))
         return self._counts
 
     def _records(self, name: str) -> Iterator[Record]:
@@ -132,14 +127,14 @@ class _Rest:
             keys = [content_key("verdict", reply) if any(reply) else "" for reply in replies]
             rows: list[Any] = [(key, *reply) for key, reply in zip(keys, replies, strict=True) if key]
             about = {"study_id": self._study.pk, "kind": "imported", "state": "done"}
-            database.insert(Call, ("key", "text", "probabilities"), rows, **about)
+            _insert(Call, ("key", "text", "probabilities"), rows, **about)
             calls = database.by_key(Call, self._study.pk, keys)
             rows = [
                 (judge.pk, item, calls.get(key), *_verdict(judge, row), *(row[name] for name in texts))
                 for key, (item, row) in zip(keys, placed, strict=True)
                 for judge in [judges[row["rater"], row.get("criterion", "")]]
             ]
-            database.insert(Verdict, (*names, *texts), rows)
+            _insert(Verdict, (*names, *texts), rows)
 
     def _store_ratings(self, campaigns: dict[str, Campaign]) -> None:
         raters: dict[tuple[str, str], Rater] = {}
@@ -170,8 +165,26 @@ class _Rest:
                 is_seated = why not in (SetAside.FULL, SetAside.REPEATED)
                 standing = (why not in (SetAside.CORRECTED, SetAside.CLOSED), is_seated, _HELD.get(why, ""))
                 rows.append((raters[who].pk, item, *standing, *_rating(row, points)))
-            database.insert(Sampled, ("campaign_id", "item_id", "group", "round", "probability"), sample)
-            database.insert(Rating, (*names, "created_at"), rows)
+            _insert(Sampled, ("campaign_id", "item_id", "group", "round", "probability"), sample)
+            _insert(Rating, (*names, "created_at"), rows)
+
+
+def _insert(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any) -> None:
+    database.in_short_transactions(rows, partial(database.insert, model, names, **same))
+
+
+def _store_adjudications(campaigns: dict[str, Campaign], placed: Sequence[tuple[int, Record]]) -> None:
+    for item, row in placed:
+        campaign = campaigns[row["campaign"]]
+        place, point = _on_its_criterion(campaign.rubric.spec, row)
+        Adjudication.objects.create(
+            campaign=campaign,
+            item_id=item,
+            criterion=place,
+            score=int(point),
+            note=row.get("note", ""),
+            pseudonym=row.get("author", ""),
+        )
 
 
 def _with_rubric(described: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import logging
 from django.db import InterfaceError, OperationalError, transaction
 
 from persona_core.errors import FoilError
-from persona_site.installation import with_clear_file_errors
+from persona_site.installation import file_error
 from persona_site.jobs import queue
 from persona_site.models import Job
 from persona_site.operations.actors import Actor, NotAllowed
@@ -22,10 +22,11 @@ def perform(job: Job) -> None:
     """
     try:
         try:
-            with with_clear_file_errors():
-                _run(job)
+            _run(job)
         except FoilError as error:
             queue.fail(job, error)
+        except OSError as error:
+            queue.fail(job, queue.JobBroke(str(file_error(error))))
         except (OperationalError, InterfaceError, queue.LeaseLost):
             raise
         except Exception as error:

@@ -60,18 +60,18 @@ class CeleryExecutor(Executor):
         self._woken_at: dict[LaneKey, float] = {}
         self._broker_is_down = False
 
-    def wake(self, jobs: list[LaneKey]) -> None:
-        for job in jobs:
-            if time.monotonic() - self._woken_at.get(job, -_WAKE_EVERY) >= _WAKE_EVERY:
-                self._send(job)
-                self._woken_at[job] = time.monotonic()
+    def wake(self, lane_keys: list[LaneKey]) -> None:
+        for lane_key in lane_keys:
+            if time.monotonic() - self._woken_at.get(lane_key, -_WAKE_EVERY) >= _WAKE_EVERY:
+                self._send(lane_key)
+                self._woken_at[lane_key] = time.monotonic()
 
-    def give_up_planning(self, job: LaneKey, cause: str) -> None:
-        self.worker.note_setback(job, cause, is_final=True)
+    def give_up_planning(self, lane_key: LaneKey, cause: str) -> None:
+        self.worker.note_setback(lane_key, cause, is_final=True)
 
-    def _send(self, job: LaneKey) -> None:
+    def _send(self, lane_key: LaneKey) -> None:
         try:
-            work_task.apply_async(job, queue=queue_for(job[1]), expires=60)
+            work_task.apply_async(lane_key, queue=queue_for(lane_key[1]), expires=60)
             self._broker_is_down = False
         except (BrokerError, OSError):
             if not self._broker_is_down:
@@ -84,11 +84,11 @@ class _WorkerExecutor(Executor):
         super().__init__(Worker.Kind.CELERY, LEASE, local_model=local_model, each_beat=each_beat)
         self._queue = queue_for(local_model)
 
-    def wake(self, jobs: list[LaneKey]) -> None:
-        super().wake([job for job in jobs if queue_for(job[1]) == self._queue])
+    def wake(self, lane_keys: list[LaneKey]) -> None:
+        super().wake([lane_key for lane_key in lane_keys if queue_for(lane_key[1]) == self._queue])
 
-    def add(self, job: LaneKey) -> None:
-        self.lanes.add(job)
+    def add(self, lane_key: LaneKey) -> None:
+        self.lanes.add(lane_key)
 
 
 def run_worker(local_model: str, each_beat: Callable[[], None] = lambda: None) -> None:

@@ -55,8 +55,8 @@ class Executor:
         self._failed_rounds: Counter[int] = Counter()
         self.worker.start()
 
-    def wake(self, jobs: list[LaneKey]) -> None:
-        self.lanes.serve(jobs)
+    def wake(self, lane_keys: list[LaneKey]) -> None:
+        self.lanes.serve(lane_keys)
 
     def is_busy(self) -> bool:
         return self.lanes.any_running()
@@ -78,58 +78,58 @@ class Executor:
 
     def plan(self, study: Study) -> int:
         """Run one round for a study, and return how much was done. Only trouble with the database is raised."""
-        job = (study.pk, PLANNING)
+        lane_key = (study.pk, PLANNING)
         self.worker.follow(study)
-        if self.worker.keeps_away_from(job):
+        if self.worker.keeps_away_from(lane_key):
             return 0
         try:
             done = advance(study.pk)
         except faults.DATABASE_TROUBLE as error:
-            self.worker.note_setback(job, faults.describe(error, "Planning its work"))
+            self.worker.note_setback(lane_key, faults.describe(error, "Planning its work"))
             raise
         except faults.ANY_FAULT as error:
-            self._planning_failed(job, error)
+            self._planning_failed(lane_key, error)
             return 0
         self._failed_rounds.pop(study.pk, None)
-        self.worker.clear_setback(job)
+        self.worker.clear_setback(lane_key)
         return done
 
-    def give_up_planning(self, job: LaneKey, cause: str) -> None:
-        self.worker.step_aside(job, cause)
+    def give_up_planning(self, lane_key: LaneKey, cause: str) -> None:
+        self.worker.step_aside(lane_key, cause)
 
-    def _planning_failed(self, job: LaneKey, error: BaseException) -> None:
-        study_id = job[0]
+    def _planning_failed(self, lane_key: LaneKey, error: BaseException) -> None:
+        study_id = lane_key[0]
         cause = faults.describe(error, "Planning its work")
         self._failed_rounds[study_id] += 1
         if self._failed_rounds[study_id] < _TRIES_AT_PLANNING:
-            self.worker.note_setback(job, cause)
+            self.worker.note_setback(lane_key, cause)
             return
         del self._failed_rounds[study_id]
         if not isinstance(error, FoilError):
             logger.error("Planning the study %s failed.", study_id, exc_info=error)
-        self.give_up_planning(job, cause)
+        self.give_up_planning(lane_key, cause)
 
 
 def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDLE_SECONDS) -> None:
     """Give each study a round of planning, and start lanes for their calls. No study can deny the others theirs."""
     done = 0
-    jobs: list[LaneKey] = []
+    lane_keys: list[LaneKey] = []
     trouble = None
     for study in studies:
         try:
             done += executor.plan(study)
-            jobs += [(study.pk, model) for model in models_with_work(study)]
+            lane_keys += [(study.pk, model) for model in models_with_work(study)]
         except faults.DATABASE_TROUBLE as error:
             trouble = error
             connection.close()
-    executor.wake(jobs)
+    executor.wake(lane_keys)
     executor.worker.planned_at = time.monotonic()
     if trouble:
         raise trouble
     if done >= BATCH:
         give_way()
     else:
-        executor.stop.wait(idle_seconds if jobs or not done else 0)
+        executor.stop.wait(idle_seconds if lane_keys or not done else 0)
 
 
 def plan_until_stopped(studies: QuerySet[Study], executor: Executor) -> None:

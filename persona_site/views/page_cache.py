@@ -11,6 +11,7 @@ from django.utils.safestring import mark_safe
 
 from annotation.models import Rater, Rating, Turn
 from generation.models import Grade, Study
+from generation.models.stages import Stage
 from generation.pipeline.tallies import trial_tally
 from judges.models import Verdict
 from persona_core.keys import content_key
@@ -20,7 +21,8 @@ from persona_site import waiting
 from persona_site.accounts.access import signed_in
 from persona_site.jobs import queue
 from persona_site.middleware import plain_error
-from persona_site.models import Event, Job
+from persona_site.models import Job
+from persona_site.operations.actors import NotAllowed
 from persona_site.views import background
 from persona_site.views.forms import acting
 
@@ -31,6 +33,8 @@ _KEPT_SECONDS = 7 * 86_400
 _KEPT_ONCE_REPLACED = 300
 # Below this many trials, a campaign's or a judge's figures take less time than a job would.
 _SMALL_STUDY = 2000
+# These depend on the machine, or on who asked, so the next visitor's page is tried afresh.
+_PASSING_ERRORS = (queue.JobBroke.__name__, NotAllowed.__name__)
 _CHART_HEADERS = {
     "Cache-Control": "private, max-age=86400",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
@@ -62,7 +66,7 @@ def cached_page(
     else:
         job = waiting.wait_for(job, background.SECONDS_BEFORE_PROGRESS)
 
-    if _has_broken(job):
+    if _kind_of_error(job) == queue.JobBroke.__name__:
         return plain_error("This could not be worked out", json.loads(job.result)["message"], 500)
     if not job.is_open:
         return _shown(job)
@@ -109,8 +113,8 @@ def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
     return [
         *(study.revision_id, study.state, str(study.started_at), study.notices.count(), vars(trial_tally(study))),
         last_ids,
-        # New grades are published after they got their ids, and later ones may have been seen by then.
-        _last_regrading(study),
+        # Staged rows are published after they got their ids, and later ones may have been seen by then.
+        list(Stage.objects.filter(study_name=study.name).order_by("id").values_list("id", flat=True)),
         study.items.aggregate(last=Max("id")),
         TextFeature.objects.aggregate(last=Max("id")) if texts.needs_texts(study) else None,
         study.usage.aggregate(calls=Sum("calls")),
@@ -125,15 +129,10 @@ def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
     ]
 
 
-def _last_regrading(study: Study) -> int | None:
-    regradings = Event.objects.filter(subject=study.name, action__startswith="regraded")
-    return regradings.order_by("id").values_list("id", flat=True).last()
-
-
 def _last_result(key: str) -> Job | None:
-    """Return a page's latest job that has ended without breaking."""
+    """Return a page's latest job that ended with a result, or with an error that lies in the study."""
     ended = Job.objects.filter(key=key).exclude(state=Job.State.OPEN).order_by("-ended_at")
-    return next((job for job in ended[:5] if not _has_broken(job)), None)
+    return next((job for job in ended[:5] if _kind_of_error(job) not in _PASSING_ERRORS), None)
 
 
 def _ask_for(request: HttpRequest, wanted: queue.Request, key: str, made_from: dict[str, Any], last: Job | None) -> Job:
@@ -152,8 +151,8 @@ def _shown(job: Job) -> dict[str, Any]:
     return result
 
 
-def _has_broken(job: Job) -> bool:
-    return job.state == Job.State.FAILED and json.loads(job.result)["kind"] == queue.JobBroke.__name__
+def _kind_of_error(job: Job) -> str | None:
+    return json.loads(job.result)["kind"] if job.state == Job.State.FAILED else None
 
 
 def _seconds_taken(job: Job) -> float:

@@ -186,6 +186,40 @@ def test_a_withdrawal_takes_the_name_out_of_what_others_wrote(campaigns, admin):
     assert other.rater.ratings.get().comment == "[withdrawn] said that this example is adamant. Ask [withdrawn]."
 
 
+def test_a_withdrawal_leaves_the_ordinary_words_of_a_label_in_what_others_wrote(campaigns, admin):
+    teacher = campaigns[0].raters.create(label="The Math teacher in Room 2")
+    other = Visitor(campaigns[0])
+    other.send(score=1, comment="The second reply is bad at Math.")
+    withdraw(admin, teacher, "erase")
+    assert other.rater.ratings.get().comment == "The second reply is bad at Math."
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+@pytest.mark.parametrize(
+    ("name", "people"), [("1", 2), ("B", 2), ("annotator_12", 2), ("Ada Example", 1), ("rater-abcdefabcd12", 1)]
+)
+@pytest.mark.django_db(transaction=True)
+def test_raters_that_two_files_only_number_are_not_taken_for_one_person(campaigns, admin, name, people, upgraded):
+    places = [campaign.raters.create(imported_name=name) for campaign in campaigns]
+    if upgraded:
+        command("migrate", "foil_annotation", "0007")
+        ensure_ready()
+    withdraw(admin, places[0], "erase")
+    assert Rater.objects.count() == people - 1
+
+
+def test_the_export_of_a_person_who_rated_masked_and_unmasked_is_recognised(study, ada, tmp_path):
+    Annotator(ada, campaign_on(study, sample=ITEMS, raters=1)).rate_all(lambda _: 1)
+    masked = campaign_on(study, sample=ITEMS, raters=1)
+    study.campaigns.filter(pk=masked.pk).update(masked_terms=["hispanic"])
+    masked.refresh_from_db()
+    Annotator(ada, masked).rate_all(lambda _: 3)
+    rows = exported(study, "ratings")
+    assert len(rows) == 2 * ITEMS
+    command("import", "ratings", write_rows(tmp_path / "own.jsonl", rows), "--study", "sums")
+    assert Rating.objects.count() == 2 * ITEMS
+
+
 def test_typed_answers_are_compared_but_not_quoted(study):
     campaign = campaign_on(study, sample=ITEMS, raters=11, limit=2, questionnaire=[{"question": "Your boss?"}])
     for answer in ["Dr Planted"] * 6 + ["Prof Planted"] * 5:

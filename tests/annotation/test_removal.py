@@ -2,12 +2,11 @@
 
 import pytest
 
-from annotation.campaigns.removal import delete_study
 from generation.models import Item, Rubric, Study
 from generation.models.stages import Stage
 from tests.support import role_play
 from tests.support.role_play import JUDGE, PAIRS, SINGLES
-from tests.support.studies import campaign_on, imported, pair_rows, run
+from tests.support.studies import campaign_on, delete_study, imported, pair_rows, run
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

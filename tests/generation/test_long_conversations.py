@@ -6,7 +6,6 @@ from contextlib import suppress
 import pytest
 from django.db import connection
 
-from annotation.campaigns.removal import delete_study
 from generation.backends.base import Request
 from generation.models import Call, Passage, Study
 from generation.queue.calls import Wanted, enqueue
@@ -18,7 +17,7 @@ from tests.support import talks
 from tests.support.campaigns import exported, words
 from tests.support.commands import command
 from tests.support.scripted_server import completion, error
-from tests.support.studies import run, signed_in_as
+from tests.support.studies import delete_study, run, signed_in_as
 from tests.support.talks import JUDGE, STUDY, TURNS, WHOLE, talk
 
 pytestmark = pytest.mark.django_db(transaction=True)

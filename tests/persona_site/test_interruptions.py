@@ -24,7 +24,7 @@ from persona_reports.render.files import write_files
 from persona_site import backups
 from persona_site.running.advance import advance
 from tests.support.commands import command
-from tests.support.studies import Visitor, campaign_on, imported, pair_rows, stored
+from tests.support.studies import Visitor, campaign_on, delete_study, imported, pair_rows, stored
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -125,7 +125,7 @@ def test_an_interrupted_deletion_takes_no_rating_and_spares_other_studies(tmp_pa
     late, spared = (Visitor(campaign_on(study)) for study in (doomed, other))
     late.send(score=1), spared.send(score=3)
     with stopping("Deleting items"):
-        removal.delete_study(doomed, confirmed_ratings=1)
+        delete_study(doomed, confirmed_ratings=1)
     assert late.send(score=2).status_code == 403
     imported(tmp_path, pair_rows(1), "sums")
     removal.finish_deletions()

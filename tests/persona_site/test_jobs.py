@@ -1,5 +1,6 @@
 """Background jobs: their requests, their leases, and the pages that wait for them."""
 
+import errno
 import html
 import json
 import os
@@ -20,7 +21,7 @@ from generation.models import Study, Trial
 from generation.models.stages import Stage
 from generation.pipeline.stages import staged
 from generation.studyfile.document import parse_document
-from persona_core import database
+from persona_core import database, progress
 from persona_core.errors import FoilError
 from persona_site import doctor
 from persona_site.jobs import files, queue
@@ -29,6 +30,7 @@ from persona_site.operations import campaigns, downloads, imports, judging, stud
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.performing import perform
 from persona_site.operations.requests import ExportOptions, JudgeOptions, NewCampaign, ResponsesImport
+from persona_site.views.page_cache import fingerprint
 from tests.support import planted, role_play
 from tests.support.installation import Installation
 from tests.support.researchers import Researcher
@@ -267,3 +269,48 @@ def test_a_job_whose_machine_freezes_is_taken_over(foil, postgres, tmp_path_fact
             os.killpg(frozen_site.pid, signal.SIGCONT)
     assert other.json("status", "sums")["trials"]["done"] == 16_000
     assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial") == [(16_000,)]
+
+
+def test_an_import_that_loses_its_lock_and_is_swept_adds_nothing_afterwards(foil, postgres):
+    foil.env["DATABASE_URL"] = postgres.new_database()
+    foil.run("import", "responses", write_rows(foil.folder / "few.jsonl", pair_rows(2)), "--study", "sums", *DESIGN)
+    write_rows(foil.folder / "many.jsonl", pair_rows(4000))
+    importing = foil.start("import", "responses", "many.jsonl", "--study", "sums", *DESIGN)
+    wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(8,)])
+    in_this_database = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    foil.sql(f"SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND {in_this_database}")
+
+    foil.run("import", "responses", "few.jsonl", "--study", "sums", *DESIGN)
+    assert importing.wait(100) != 0
+    assert "Nothing was stored" in importing.output()
+    assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial") == [(8,)]
+
+
+@in_database
+def test_a_page_that_met_a_full_disk_is_tried_afresh(study, monkeypatch):
+    def fill_the_disk(text):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    admin = signed_in_as("ada", "admin")
+    with monkeypatch.context() as patch:
+        patch.setattr(progress, "listeners", [fill_the_disk])
+        assert "No space left" in admin.get("/studies/sums/report/").text
+    assert admin.get("/studies/sums/report/").status_code == 200
+
+
+@in_database
+def test_a_page_that_was_made_during_a_change_is_out_of_date_after_it(study):
+    with staged(study):
+        during = fingerprint(study, {})
+    assert fingerprint(study, {}) != during
+
+
+def test_of_the_files_in_its_home_foil_deletes_only_those_that_the_last_release_kept(foil):
+    home = foil.folder / "home"
+    former = [home / "cache/3-20260101120000123456/page", home / f"previews/1-{'a' * 32}-file", home / "jobs/all/1/job"]
+    owners = [home / "cache/2024-05-run/notes", home / "previews/my-file", home / "jobs/cluster.sh"]
+    for path in (*former, *owners):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    foil.run("status")
+    assert [path for path in (*former, *owners) if path.exists()] == owners

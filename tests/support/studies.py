@@ -5,6 +5,7 @@ import re
 
 from django.test import Client
 
+from annotation.campaigns import removal
 from annotation.campaigns.lifecycle import open_campaign
 from annotation.campaigns.plan import CampaignPlan
 from annotation.rating import invitations
@@ -114,3 +115,9 @@ def said(report):
 
 def right_with(chance, dice):
     return "1" if dice.random() < chance else "2"
+
+
+def delete_study(study, confirmed_ratings):
+    """Take both steps of a deletion, which Foil divides between the request and a job."""
+    removal.begin_deletion(study, confirmed_ratings=confirmed_ratings)
+    removal.finish_deletions()
