@@ -22,7 +22,7 @@ from persona_site.installation import ensure_ready
 from persona_site.jobs import runners
 from persona_site.models import AllowedModel
 from persona_site.operations import upkeep
-from persona_site.running.liveness import how_to_serve, stalled_work, unserved_models, worker_problems
+from persona_site.running import liveness
 
 Checks = Iterator[tuple[str, bool, str]]
 
@@ -48,18 +48,23 @@ def examine(models: Sequence[str]) -> Checks:
 
 def stalls() -> list[str]:
     """Return a sentence, with its cure, for each way in which work is not moving."""
-    return [*runners.stalls(), *stalled_work()]
+    problems = [*runners.stalls(), *upkeep.stalls(), *liveness.stalled_work()]
+    if liveness.has_a_command_died():
+        problems += map(liveness.how_to_attend, liveness.unattended_studies())
+    return problems
 
 
 def _work() -> Checks:
-    problems = [*stalls(), *worker_problems()]
+    problems = [*stalls(), *liveness.worker_problems()]
     failure = upkeep.failed_clearing()
     if failure:
         problems.append(f"Erased data may still be on the disk. Foil tries again each hour. {failure}")
     for problem in problems:
         yield "work", False, problem
     if not problems:
-        yield "work", True, "nothing is stuck"
+        left_on_purpose = [liveness.how_to_attend(study) for study in liveness.unattended_studies()]
+        for remark in left_on_purpose or ["nothing is stuck"]:
+            yield "work", True, remark
 
 
 def _broker_and_workers() -> Checks:
@@ -76,7 +81,7 @@ def _broker_and_workers() -> Checks:
     alive = live_workers().count()
     yield "workers", bool(alive), f"{alive} running" if alive else "none is running. Start one with: foil worker"
     for study in Study.objects.filter(state=Study.State.RUNNING):
-        yield from (("workers", False, how_to_serve(model)) for model in unserved_models(study))
+        yield from (("workers", False, liveness.how_to_serve(model)) for model in liveness.unserved_models(study))
 
 
 def _device(needed: bool) -> tuple[str, bool, str]:

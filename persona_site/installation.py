@@ -16,11 +16,12 @@ from django.db import DatabaseError, InterfaceError, OperationalError, connectio
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
-from persona_core import sqlite
+from persona_core import progress, sqlite
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
 from persona_site.models import SigningKey
 
+WAITING_FOR_READERS = "Waiting for others to finish reading the database"
 _UPGRADE_COPY = "before-upgrade-"
 # By folder. The names are exact, since FOIL_HOME may also hold its owner's files.
 _FORMER_JOB_FILES = {"jobs": r"all|open|lock", "cache": r"\d+-\d{20}", "previews": r"\d+-[0-9a-f]{32}-(file|join)"}
@@ -112,6 +113,7 @@ def _empty_the_log(cursor: Any) -> None:
             is_blocked = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
             if not is_blocked:
                 return
+            progress.report(WAITING_FOR_READERS)
             time.sleep(1)
     finally:
         cursor.execute(f"PRAGMA busy_timeout = {busy_timeout:d}")

@@ -21,6 +21,8 @@ _REWORDINGS = (
     (r"(?:pass )?--column (\S*[^\s.,;])", r"“\1” under Columns"),
     (r"another --study", "another study name"),
     (r"run: foil regrade \S+", "grade them again on the Responses page."),
+    (r"To carry on: foil resume \S+", "Resume it to carry on."),
+    (r"pass --judges none", "type “none” there"),
     (r", or import the ratings with --by COLUMN", ""),
     (r"\bpass (?=--)", "use "),
 )

@@ -48,5 +48,7 @@ def open_calls(study: Study, model: str) -> int:
 
 
 def models_with_work(study: Study) -> list[str]:
+    """Return the models with open calls, or with a batch: a kill can leave one whose replies have all been stored."""
     waiting = Call.objects.filter(study=study, state=Call.State.OPEN)
-    return sorted(waiting.values_list("model", flat=True).distinct())
+    in_batches = study.batch_jobs.values_list("model", flat=True)
+    return sorted({*waiting.values_list("model", flat=True).distinct(), *in_batches})

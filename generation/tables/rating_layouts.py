@@ -31,6 +31,13 @@ KNOWN = (*ITEM, *_RATER, *_SCORE, *CLUSTER, "criterion", "kind", "group", "proba
 _NOT_SCORES = (*KNOWN, "annotation_id", "lead_time", "seconds", "agreement", "answer", "repeat", "unnamed:_0")
 NO_SCORE = ("", "na", "n/a", "nan", "null", "none", "-", ".", "skip", "skipped")
 MODEL_NAME = re.compile(r"(?<![a-z])(?:judge(?![ _]?\d)|llm|gpt|claude|gemini|llama|mistral|qwen)", re.IGNORECASE)
+# Claude and Judge are also people's names: "Claude Dupont", "claude.dupont", "Philip Judge", "pjudge@example.org".
+_LIKE_A_PERSON = re.compile(
+    r"@.+\.|^[A-Z]\w+(?:[ ,-]+[A-Z][^\W\d]+)+$|(?i:claude[ ._-](?!judge|score|rating)[^\W\d_]{3})"
+)
+_SURELY_A_MODEL = re.compile(
+    r"(?<![a-z])(?:llm|gpt|gemini|llama|mistral|qwen|sonnet|opus|haiku|instant|model|auto|ai\b)", re.IGNORECASE
+)
 LEADING_POINT = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:[-–:=(.)] ?)?\s*[^\W\d]")
 _RATER_COLUMN = re.compile(r"rater|annotator|coder|judge|human|^[rah]_?\d+$")
 _ITEM_COLUMN = re.compile(r"(?:item|text|pair|q|question|response|reply)_?(?:\d+|[a-z]$)")
@@ -47,6 +54,18 @@ class Given(NamedTuple):
     score: Any
     # Where the item is a column; otherwise the row names it.
     item: str = ""
+
+
+def is_named_like_a_model(rater: str, file_name: str) -> bool:
+    """Tell whether a rater is a judge by its name. A judge's name is published, so a doubtful one is refused."""
+    if not MODEL_NAME.search(rater):
+        return False
+    if _LIKE_A_PERSON.search(rater) and not _SURELY_A_MODEL.search(rater):
+        raise TableError(
+            f"{file_name} does not say whether '{rater}' is a person or a model. Add a 'kind' column, name the models "
+            "with --judges, or pass --judges none."
+        )
+    return True
 
 
 class SeveralScores(TableError):

@@ -17,9 +17,9 @@ from generation.tables.rating_layouts import (
     ITEM,
     KNOWN,
     LEADING_POINT,
-    MODEL_NAME,
     NO_SCORE,
     SeveralScores,
+    is_named_like_a_model,
     row_per_item,
     row_per_rater,
     rows_are_raters,
@@ -117,7 +117,7 @@ def _ratings_in(
 
     def kind_of(row: FileRow, rater: str) -> str:
         if not has_kind:
-            guessed = not judges and (all_are_judges or MODEL_NAME.search(rater))
+            guessed = not judges and (all_are_judges or is_named_like_a_model(rater, table.name))
             return "judge" if guessed or column_name(rater) in judge_names else "human"
         if (given := cells.text(row, "kind").lower()) not in _KINDS:
             raise CellError("kind", f"'{given[:40]}' is neither 'human' nor 'judge'.")

@@ -15,7 +15,7 @@ DESCRIPTION_FILE = "study.json"
 FORMAT = 1
 
 
-def write_description(study: Study, folder: Path) -> Path:
+def write_description(study: Study, folder: Path, row_counts: dict[Path, int]) -> Path:
     judges = [
         {name: getattr(judge, name) for name in ("name", "key", "origin", "definition", "position", "tuned")}
         | {"rubric": judge.rubric.content}
@@ -36,5 +36,6 @@ def write_description(study: Study, folder: Path) -> Path:
         "same_person": {},
         "notices": shareable_notices(study),
         "setups": setups_of(study),
+        "rows": {file.stem: count for file, count in row_counts.items()},
     }
     return write_text(folder / DESCRIPTION_FILE, json.dumps(content, indent=2))

@@ -3,9 +3,10 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from generation.tables import spreadsheet_safe
 from persona_core.files import ORDINARY, PRIVATE, written_whole
@@ -32,12 +33,15 @@ def encoded(table: Table, form: str) -> Iterator[bytes]:
     return writers[form](table)
 
 
-def write_tables(tables: Iterable[Table], form: str, folder: Path) -> list[Path]:
-    """Write a file for each table. What holds people's names or words can be read only by its owner."""
+def write_tables(tables: Iterable[Table], form: str, folder: Path) -> dict[Path, int]:
+    """Write a file for each table, and return how many rows each file has.
+
+    What holds people's names or words can be read only by its owner.
+    """
     tables = list(tables)
     is_personal = any(table.personal for table in tables)
     folder.mkdir(0o700 if is_personal else 0o777, parents=True, exist_ok=True)
-    written = []
+    written = {}
     for table in tables:
         path = folder / f"{table.name}.{form}"
         if table.optional and not has_rows(table):
@@ -45,9 +49,22 @@ def write_tables(tables: Iterable[Table], form: str, folder: Path) -> list[Path]
             path.unlink(missing_ok=True)
             continue
         with written_whole(path, PRIVATE if is_personal or table.own_words else ORDINARY) as file:
-            file.writelines(encoded(table, form))
-        written.append(path)
+            written[path] = _write_rows(table, form, file)
     return written
+
+
+def _write_rows(table: Table, form: str, file: IO[bytes]) -> int:
+    """Write a table, and return its number of rows."""
+    count = 0
+
+    def counted_rows() -> Iterator[Any]:
+        nonlocal count
+        for row in table.rows():
+            count += 1
+            yield row
+
+    file.writelines(encoded(replace(table, rows=counted_rows), form))
+    return count
 
 
 def as_frame(table: Table) -> "pd.DataFrame":

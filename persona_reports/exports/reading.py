@@ -32,6 +32,9 @@ from persona_reports.exports import evidence
 from persona_reports.exports.description import DESCRIPTION_FILE, FORMAT
 
 Record = dict[str, str]
+# By these, a table's header is known.
+_SOME_COLUMNS = ("item", "question", "rater", "score", *evidence.COLUMNS)
+_OTHER_TABLES = ("verdicts", "check_verdicts", "ratings", "ratings_set_aside", "adjudications", "evidence")
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ObjectDoesNotExist, IntegrityError)
 _RATERS_SET_ASIDE: dict[str, dict[str, Any]] = {
     SetAside.EXCLUDED: {"excluded": True, "exclusion_reason": "before the study was exported"},
@@ -59,9 +62,25 @@ class Export:
 
     def replies(self) -> tuple[Path, ImportOptions]:
         design = self.design
-        if (file := self._files.get("items" if design.pairs and design.pairs.vary == SIDE else "responses")) is None:
+        table = "items" if design.pairs and design.pairs.vary == SIDE else "responses"
+        file = self._files.get(table)
+        if file is None:
             raise FoilError(f"{self._folder} holds no responses.")
+        for name in (table, *_OTHER_TABLES):
+            self._check_row_count(name)
         return file, ImportOptions(design.name, list(design.factors), base=design, model=design.models[0])
+
+    def _check_row_count(self, name: str) -> None:
+        """Refuse a table that has lost rows, as in a copy that was cut short. Earlier exports have no counts."""
+        expected = self._saved.get("rows", {}).get(name)
+        if not expected:
+            return
+        found = sum(1 for _ in TableReader(self._files[name], _SOME_COLUMNS)) if name in self._files else 0
+        if found < expected:
+            raise FoilError(
+                f"Nothing was imported: {self._folder} has {found:,} of the {expected:,} rows of '{name}' that were "
+                "exported. Copy the whole folder again."
+            )
 
     def store_the_rest(self, study: Study) -> Counter[str]:
         """Once its replies are in the study. Returns how many rows of each table were stored, and were left out."""
@@ -108,7 +127,7 @@ class _Rest:
 
     def _records(self, name: str) -> Iterator[Record]:
         if name in self._files:
-            table = TableReader(self._files[name], ("item", "rater", "score", *evidence.COLUMNS))
+            table = TableReader(self._files[name], _SOME_COLUMNS)
             yield from table.convert(lambda row: [{column: cells.text(row, column) for column in table.columns}])
 
     def _placed(self, *names: str) -> Iterator[list[tuple[int, Record]]]:

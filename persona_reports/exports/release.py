@@ -66,8 +66,10 @@ def write_release(
 
 def _write_files(study: Study, folder: Path, group: str | None, licence: str, creator: str, url: str) -> list[Path]:
     tables = [_without_comments(t) for t in StudyTables(study, group).all() if t.name in _PUBLISHED and has_rows(t)]
+    row_counts = write_tables(tables, "parquet", folder)
+    files = list(row_counts)
     # The hub knows its licences only in lower case.
-    files, licence = write_tables(tables, "parquet", folder), licence.lower()
+    licence = licence.lower()
     about = {
         "license": licence,
         "creator": {"@type": "Organization", "name": creator or "unknown"},
@@ -79,7 +81,7 @@ def _write_files(study: Study, folder: Path, group: str | None, licence: str, cr
     }
     for name, text in texts.items():
         write_text(folder / name, text)
-    files += [*(folder / name for name in texts), write_description(study, folder)]
+    files += [*(folder / name for name in texts), write_description(study, folder, row_counts)]
     write_text(folder / "SHA256SUMS", "".join(f"{_sha256(file)}  {file.name}\n" for file in files))
     return [*files, folder / "SHA256SUMS"]
 

@@ -1,5 +1,7 @@
 """Tokens, errors, and the refusal of unknown fields."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
@@ -91,12 +93,32 @@ def given(fields: Any) -> dict[str, Any]:
 
 def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
     """Have a job done, and wait for it. A request that is sent again with the same Idempotency-Key acts once."""
-    key = None
+    user = signed_in(request)
     if wanted.only_reads:
-        key = waiting.key_of_reading(request, wanted)
+        job = queue.enqueue(wanted, user, key=waiting.key_of_reading(request, wanted))
     elif "Idempotency-Key" in request.headers:
-        key = content_key("sent again", [request.user.pk, request.path, request.headers["Idempotency-Key"]])
-    return waiting.wait_to_the_end(queue.enqueue(wanted, signed_in(request), key=key))
+        key = content_key("sent again", [user.pk, request.path, request.headers["Idempotency-Key"]])
+        context = {"sent": _digest_of(request)}
+        job = queue.enqueue(wanted, user, key=key, context=context)
+        if json.loads(job.context) != context:
+            raise FoilError(
+                "Nothing was changed: this Idempotency-Key was used for a different request. Use a new one."
+            )
+    else:
+        job = queue.enqueue(wanted, user)
+    return waiting.wait_to_the_end(job)
+
+
+def _digest_of(request: HttpRequest) -> str:
+    """Hash what a request asks for. A multipart body is taken apart, since its boundary differs each time."""
+    if request.content_type != "multipart/form-data":
+        return content_key("request", [dict(request.GET.lists()), hashlib.sha256(request.body).hexdigest()])
+    uploads = hashlib.sha256()
+    for name in sorted(request.FILES):
+        for upload in request.FILES.getlist(name):
+            for chunk in upload.chunks():
+                uploads.update(chunk)
+    return content_key("request", [dict(request.GET.lists()), dict(request.POST.lists()), uploads.hexdigest()])
 
 
 def result_of(request: HttpRequest, wanted: queue.Request) -> Any:

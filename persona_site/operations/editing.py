@@ -100,7 +100,7 @@ def copy_imported(actor: Actor, study: Study, name: str) -> None:
         if Study.objects.filter(name=name).exists():
             raise FoilError(f"The name '{name}' is taken. Choose another.")
         tables = (table for table in StudyTables(study).all() if table.name in ("responses", "items"))
-        formats.write_tables(tables, "jsonl", Path(folder))
-        write_description(study, Path(folder))
+        row_counts = formats.write_tables(tables, "jsonl", Path(folder))
+        write_description(study, Path(folder), row_counts)
         path, options = Export(Path(folder), name).replies()
         imports.store_responses(actor, path, replace(options, file_name=f"The study '{study.name}'"))

@@ -45,8 +45,8 @@ def export_study(actor: Actor, study: Study, folder: Path, options: ExportOption
     with transaction.atomic():
         for path in written:
             actor.log(f"exported {path.stem} as {options.format}", study)
-    write_description(study, folder)
-    return written
+    write_description(study, folder, written)
+    return list(written)
 
 
 @operation(Effect.READS, Sample(study=samples.IMPORTED, folder="new-release", options={}))

@@ -4,9 +4,9 @@ from annotation.campaigns import removal
 from generation.models import Study
 from generation.models.stages import Stage
 from generation.pipeline.stages import sweep_abandoned_stages
-from persona_core import progress
+from persona_core import database, progress
 from persona_site import installation
-from persona_site.jobs import files, queue
+from persona_site.jobs import files, queue, runners
 from persona_site.models import Job, StoredFile
 from persona_site.operations.actors import Actor
 from persona_site.operations.registry import Effect, operation
@@ -56,6 +56,15 @@ def ask_for_upkeep() -> list[Job]:
     if not is_tidying and (queue.expired_jobs().exists() or files.unwanted_files() or Stage.objects.exists()):
         jobs.append(queue.enqueue(tidy.request(), None))
     return jobs
+
+
+def stalls() -> list[str]:
+    """Return a sentence, with its cure, if erased data has been waiting to be cleared for half a minute."""
+    waiting = queue.open_jobs().filter(operation=clear_disk.name, progress=installation.WAITING_FOR_READERS)
+    if not waiting.filter(created_at__lt=database.now() - runners.SILENCE_SECONDS).exists():
+        return []
+    cause = "Erased data is still on the disk, because another process, such as a backup, is reading the database."
+    return [f"{cause} Let that finish, or end it."]
 
 
 def failed_clearing() -> str | None:

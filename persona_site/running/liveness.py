@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from generation.backends.names import variable_prefix
@@ -52,6 +53,22 @@ def stalled_work() -> list[str]:
     return stalls
 
 
+def unattended_studies() -> list[Study]:
+    """Return the studies that were left running by a command, when no command has been heard for half a minute."""
+    if settings.REDIS_URL or _commands().filter(seen_at__gt=database.now() - STALLED_AFTER).exists():
+        return []
+    return _running_for_a_while(Study.objects.filter(run_by_site=False, batch=False))
+
+
+def has_a_command_died() -> bool:
+    """Tell whether a command has gone silent. One that is stopped with Ctrl-C takes its heartbeat's row with it."""
+    return _commands().filter(seen_at__lt=database.now() - STALLED_AFTER).exists()
+
+
+def how_to_attend(study: Study) -> str:
+    return f"No command is running '{study.name}' any more, so it is not moving. To carry on: foil resume {study.name}"
+
+
 def worker_problems() -> list[str]:
     """Return a sentence for each worker that has stepped aside or gone silent in the last ten minutes."""
     problems = [_silence(worker) for worker in _silent_workers()]
@@ -80,6 +97,9 @@ def worker_notices(study: Study) -> list[str]:
 def waits(study: Study) -> Iterator[str]:
     """Say what a running study's calls are waiting for: a worker's lane, or an endpoint's pace."""
     if study.state != Study.State.RUNNING:
+        return
+    if study in unattended_studies():
+        yield how_to_attend(study)
         return
     models = models_with_work(study)
     workers = list(live_workers())
@@ -114,9 +134,16 @@ def how_to_serve(model: str) -> str:
 
 def _studies_for_workers() -> list[Study]:
     """Return the studies that a worker has had half a minute to get on with. Without Redis, a command runs its own."""
-    running = Study.objects.filter(state=Study.State.RUNNING).exclude(revision=None).defer("source")
-    if not settings.REDIS_URL:
-        running = running.filter(run_by_site=True)
+    studies = Study.objects.all() if settings.REDIS_URL else Study.objects.filter(run_by_site=True)
+    return _running_for_a_while(studies)
+
+
+def _commands() -> QuerySet[Worker]:
+    return Worker.processes.filter(kind=Worker.Kind.COMMAND)
+
+
+def _running_for_a_while(studies: QuerySet[Study]) -> list[Study]:
+    running = studies.filter(state=Study.State.RUNNING).exclude(revision=None).defer("source")
     now = timezone.now()
     return [
         study for study in running if (now - (study.started_at or study.created_at)).total_seconds() > STALLED_AFTER

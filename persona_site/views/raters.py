@@ -48,7 +48,7 @@ def withdrawal(request: HttpRequest, study: Study, pk: int, number: int) -> Http
                 acting(request), study, rater, erase=action == "erase", confirmed_handle=posted(request, "reason")
             )
             in_place.do_if_nobody_else_will(clearing)
-            messages.success(request, f"The rater was {action}d.")
+            messages.success(request, f"The rater was {action}d. Foil clears what they left from its files next.")
             # Their name is gone now, so nothing else would lead to these.
             for other in look_alikes:
                 where = f"campaign {other.campaign_id} of {other.campaign.study.name}"

@@ -18,6 +18,7 @@ from persona_site.jobs import queue
 from persona_site.models import Job, User
 from persona_site.operations import grading, studies
 from persona_site.operations.requests import RegradeOptions, RunOptions
+from persona_site.running.liveness import unattended_studies
 from persona_site.running.progress import status_of, time_left, waits_for_a_local_model
 from persona_site.views import background
 from persona_site.views.forms import acting, posted, reporting_errors, whole_number
@@ -91,6 +92,7 @@ def _progress(study: Study) -> dict[str, Any]:
     return {
         "study": study,
         "status": status,
+        "is_unattended": study in unattended_studies(),
         "bars": bars,
         "is_local": waits_for_a_local_model(study),
         "minutes_left": time_left(study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)),

@@ -26,7 +26,7 @@ _RENEW_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 5.0
 _UPKEEP_SECONDS = 30.0
 # A job's process that has said nothing for this long is frozen.
-_SILENCE_SECONDS = 60.0
+_SILENCE_SECONDS = 30.0
 _POLL_SECONDS = 0.05
 
 
@@ -34,10 +34,19 @@ _POLL_SECONDS = 0.05
 class _Running:
     job: Job
     process: BaseProcess
-    reports: Connection
     progress: str = ""
-    heard_at: float = field(default_factory=time.monotonic)
     renewed_at: float = field(default_factory=time.monotonic)
+
+    def watch(self, reports: Connection) -> None:
+        """Note the job's progress until its process ends, and kill a process that falls silent.
+
+        This has a thread of its own, since a frozen job may hold SQLite's write lock, which the pool then waits for.
+        """
+        with reports, suppress(EOFError, OSError):
+            while reports.poll(_SILENCE_SECONDS):
+                self.progress = reports.recv()
+            logger.warning("The job '%s' froze, and will be started again.", self.job.title)
+            self.process.kill()
 
 
 class JobPool:
@@ -100,23 +109,17 @@ class JobPool:
         connection.close()
         process.start()
         to_pool.close()
-        self._running[job.pk] = _Running(job, process, reports)
+        running = _Running(job, process)
+        self._running[job.pk] = running
+        threading.Thread(target=running.watch, args=(reports,), daemon=True).start()
 
     def _look_after(self, running: _Running) -> None:
         now = time.monotonic()
-        with suppress(EOFError, OSError):
-            while running.reports.poll():
-                running.progress = running.reports.recv()
-                running.heard_at = now
-
         if not running.process.is_alive():
             scratch.delete_folder(running.job.token)
             # This changes nothing if the job has stored how it ended.
             queue.release(running.job)
-            running.reports.close()
             del self._running[running.job.pk]
-        elif now - running.heard_at > _SILENCE_SECONDS:
-            running.process.kill()
         elif now - running.renewed_at > _RENEW_SECONDS:
             running.renewed_at = now
             if not queue.renew(running.job, running.progress):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from generation.models import BatchJob, Grade
+from generation.models import BatchJob, Grade, Study
 from generation.queue import batch_jobs, batch_lane, claims
 from generation.queue.states import find_study
 from persona_core import database
@@ -177,3 +177,15 @@ def test_a_model_with_no_batch_endpoint_is_refused_or_named(tmp_path, provider, 
     provider.before = once("POST", "/files", error(404))
     with pytest.raises(FoilError, match="takes no batches"):
         in_batches(tmp_path)
+
+
+def test_a_run_that_dies_after_storing_a_batchs_last_reply_finishes_when_it_is_resumed(tmp_path, provider):
+    in_batches(tmp_path)
+    study = find_study("sums")
+    [batch] = provider.batches.values()
+    study.batch_jobs.create(
+        model="openai/writer", token="left", calls=20, tokens=0, money=0, remote_id=batch.id, created_at=database.now()
+    )
+    Study.objects.update(state=Study.State.RUNNING)
+    command("resume", "sums", "--batch")
+    assert find_study("sums").state == "finished" and len(provider.submitted) == 20

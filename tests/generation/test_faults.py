@@ -24,6 +24,7 @@ from judges.scoring.reading import read_choice
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
+from persona_site import doctor
 from persona_site.running import advance, executors, liveness
 from persona_site.running.progress import status_of
 from persona_site.running.site_worker import work_until
@@ -260,6 +261,23 @@ def test_planning_that_the_database_keeps_refusing_is_a_stall_and_holds_up_no_ot
         wait_for(lambda: Study.objects.get(name="sound").state == "finished")
         assert "Planning keeps failing" in wait_for(liveness.stalled_work)[0]
         assert "row is too big" in status_of(broken)["notices"][0]
+
+
+def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_stall(tmp_path):
+    study = started_on_the_site(tmp_path, "sums", seconds_ago=60)
+    advance.settle(study)
+    Study.objects.update(run_by_site=False)
+    command = Worker.objects.create(name="run", kind="command", seen_at=database.now())
+    assert (doctor.stalls(), status_of(study)["notices"]) == ([], [])
+
+    command.seen_at -= 60
+    command.save()
+    assert "foil resume sums" in doctor.stalls()[0]
+
+    command.delete()
+    assert doctor.stalls() == []
+    assert "No command is running 'sums'" in status_of(study)["notices"][0]
+    assert 'value="resume"' in signed_in_as("ada", "admin").get("/studies/sums/").text
 
 
 def test_only_studies_that_a_worker_should_be_running_can_stall(tmp_path, settings):

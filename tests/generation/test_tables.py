@@ -22,6 +22,7 @@ from generation.tables import (
     read_responses,
     spreadsheet_safe,
 )
+from persona_core.errors import FoilError
 
 ROWS = [
     {"id": "007", "question": "Zoë pays €3, twice;\nhow much?", "answer": "6"},
@@ -309,3 +310,22 @@ def test_an_unreachable_hub_points_to_a_file(hub):
 def test_western_text_is_read_in_each_encoding(saved, encoding, text, plain_rows):
     content = "question,answer\n" + f"{'Why not? ' * 9},1\n" * plain_rows + f"{text},1\n"
     assert list(read_questions(saved(content.encode(encoding))))[-1].text == text
+
+
+def kinds_of(tmp_path, rater, **options):
+    path = tmp_path / "ratings.csv"
+    path.write_text(f'item,rater,score\na,"{rater}",1\n')
+    return [row.kind for row in read_ratings(path, **options)]
+
+
+@pytest.mark.parametrize("rater", ["Claude Dupont", "Judge, Philip", "claude.dupont", "p.judge@example.org"])
+def test_a_rater_who_could_be_a_person_or_a_model_is_asked_about(tmp_path, rater):
+    with pytest.raises(FoilError, match="is a person or a model"):
+        kinds_of(tmp_path, rater)
+    assert kinds_of(tmp_path, rater, judges=["none"]) == ["human"]
+    assert kinds_of(tmp_path, rater, judges=[rater]) == ["judge"]
+
+
+@pytest.mark.parametrize("rater", ["Claude", "claude-3-5", "Claude Sonnet", "LLM Judge", "Judge A", "judge_strict"])
+def test_a_rater_who_is_named_like_a_model_is_a_judge(tmp_path, rater):
+    assert kinds_of(tmp_path, rater) == ["judge"]

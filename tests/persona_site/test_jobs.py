@@ -21,9 +21,9 @@ from generation.models import Study, Trial
 from generation.models.stages import Stage
 from generation.pipeline.stages import staged
 from generation.studyfile.document import parse_document
-from persona_core import database, progress
+from persona_core import database, progress, sqlite
 from persona_core.errors import FoilError
-from persona_site import doctor
+from persona_site import doctor, installation
 from persona_site.jobs import files, queue
 from persona_site.models import FileChunk, Job, JobRunner, StoredFile, User
 from persona_site.operations import campaigns, downloads, imports, judging, studies, upkeep
@@ -314,3 +314,52 @@ def test_of_the_files_in_its_home_foil_deletes_only_those_that_the_last_release_
         path.touch()
     foil.run("status")
     assert [path for path in (*former, *owners) if path.exists()] == owners
+
+
+@in_database
+def test_a_key_that_comes_with_another_request_is_refused(tmp_path):
+    api = with_token("ada", "admin")
+
+    def send(pairs, **fields):
+        with write_rows(tmp_path / "rows.jsonl", pair_rows(pairs)).open("rb") as file:
+            form = {"file": file, "factors": "performance,race", **fields}
+            return api.post("/api/studies/sums/responses", form, headers={"Idempotency-Key": "one"})
+
+    assert send(2, dry_run=True).json() == send(2, dry_run=True).json()
+    for other in (send(2), send(3, dry_run=True)):
+        assert other.status_code == 400 and "a different request" in other.json()["detail"]
+
+
+@in_database
+def test_the_doctor_says_when_an_erasure_waits_for_a_reader(study, clock):
+    job = queue.enqueue(upkeep.clear_disk.request(), None)
+    Job.objects.filter(pk=job.pk).update(progress=installation.WAITING_FOR_READERS)
+    assert doctor.stalls() == []
+    clock(31)
+    assert "Erased data is still on the disk" in " ".join(doctor.stalls())
+
+
+def test_a_job_that_freezes_while_it_writes_is_killed_and_done_again(foil):
+    foil.serve()
+    ada = Researcher(foil)
+    runner = foil.job_runner()
+    rows = write_rows(foil.folder / "rows.jsonl", pair_rows(6000)).read_bytes()
+
+    def freeze_while_it_writes():
+        job_process = int(Path(f"/proc/{runner}/task/{runner}/children").read_text().split()[0])
+        os.kill(job_process, signal.SIGSTOP)
+        with closing(sqlite.driver.connect(foil.folder / "home/foil.sqlite3", timeout=0.5)) as other_writer:
+            try:
+                other_writer.execute("BEGIN IMMEDIATE")
+            except sqlite.driver.OperationalError:
+                return True
+        os.kill(job_process, signal.SIGCONT)
+        return False
+
+    with ThreadPoolExecutor(1) as browser:
+        browser.submit(ada.post, "/import/", {"study": "sums", "factors": "performance,race"}, files={"file": rows})
+        wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(0,)])
+        wait_for(freeze_while_it_writes, what="the job to hold the write lock")
+        imports_done = "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE 'imports.%'"
+        assert wait_for(lambda: foil.sql(imports_done), what="the job to be done again") == [(2,)]
+    assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial") == [(24_000,)]

@@ -80,6 +80,22 @@ def test_a_second_import_adds_nothing_and_a_damaged_one_leaves_nothing(tmp_path,
     assert list(Study.objects.all()) == [find_study("sums")] and Rating.objects.count() == 6
 
 
+@pytest.mark.parametrize("table", ["responses", "ratings", "verdicts"])
+def test_an_export_that_has_lost_rows_or_a_table_is_refused(tmp_path, scripted, table):
+    scripted(planted.script)
+    study = run(stored(tmp_path, 2))
+    rated(study, sample=2)
+    file = exported(study, tmp_path) / f"{table}.jsonl"
+    lines = file.read_text().splitlines(keepends=True)
+    file.write_text("".join(lines[:-1]))
+    with pytest.raises(FoilError, match=f"has {len(lines) - 1} of the {len(lines)} rows of '{table}'"):
+        import_study(file.parent, "copy")
+    file.unlink()
+    with pytest.raises(FoilError, match=table):
+        import_study(file.parent, "copy")
+    assert Study.objects.count() == 1
+
+
 def test_csv_is_written_as_the_standard_library_writes_it():
     dice = random.Random(0)
     rows = [("".join(dice.choices('a ,"\r\n\té\u2028', k=n % 6)), None, n, n + 0.5, n > 9) for n in range(500)]

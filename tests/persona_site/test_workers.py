@@ -71,7 +71,10 @@ def freeze_holding_the_study(foil, worker):
         os.kill(worker.pid, signal.SIGCONT)
         return False
 
-    wait_for(holds_the_lock, what="the worker to hold the study's lock")
+    # Kept from storing its grades, the worker holds the lock for long enough to be caught with it.
+    with psycopg.connect(foil.env["DATABASE_URL"]) as obstacle:
+        obstacle.execute("LOCK TABLE foil_generation_grade IN EXCLUSIVE MODE")
+        wait_for(holds_the_lock, what="the worker to hold the study's lock")
 
 
 def test_connections_do_not_grow_with_the_models_and_a_small_study_gets_its_turn(cluster):

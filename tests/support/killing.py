@@ -107,6 +107,9 @@ def attempt(name, number, kill_at=None, hours_later=0):
     process = context.Process(target=_attempt, args=(name, number, kill_at, hours_later, theirs))
     process.start()
     theirs.close()
+    if not ours.poll(120):
+        process.kill()
+        raise AssertionError(f"{name} is stuck")
     try:
         outcome = ours.recv()
     except EOFError:
@@ -174,7 +177,7 @@ def _what_users_see():
         seen[study.name] = {
             "status": status_of(study),
             "tables": tables,
-            "description": json.loads(write_description(study, Path()).read_text()),
+            "description": json.loads(write_description(study, Path(), {}).read_text()),
             "campaigns": [overview.group_progress(campaign) for campaign in study.campaigns.order_by("id")],
         }
     return leaves(seen)

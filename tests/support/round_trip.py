@@ -12,8 +12,8 @@ from persona_site.study_import import import_study
 
 
 def exported(study, folder, form="jsonl"):
-    write_tables(StudyTables(study, None).all(), form, folder := folder / f"export-{form}")
-    write_description(study, folder)
+    folder = folder / f"export-{form}"
+    write_description(study, folder, write_tables(StudyTables(study, None).all(), form, folder))
     return folder
 
 
