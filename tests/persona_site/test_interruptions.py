@@ -18,7 +18,7 @@ from generation.pipeline import stages
 from generation.queue.claims import Claims
 from generation.tables import RatingRow
 from judges.calibration.importing import import_ratings
-from persona_core import database
+from persona_core import database, files
 from persona_core.errors import FoilError
 from persona_reports.render.files import write_files
 from persona_site import backups
@@ -146,9 +146,8 @@ def test_calls_do_not_wait_for_a_clock_that_was_set_back(tmp_path, monkeypatch):
 
 def test_a_full_disk_is_named_and_leaves_the_earlier_file(tmp_path, monkeypatch):
     write_files([("report.html", b"earlier")], tmp_path)
-    opening = Path.open
     with monkeypatch.context() as full:
-        full.setattr(Path, "open", lambda path, mode: opening(Path("/dev/full"), mode))
+        full.setattr(files, "open", lambda *_, **__: open("/dev/full", "wb"), raising=False)  # noqa: SIM115
         with pytest.raises(OSError) as raised:
             write_files([("report.html", b"later")], tmp_path)
     assert (raised.value.errno, raised.value.filename) == (errno.ENOSPC, str(tmp_path / "report.html"))

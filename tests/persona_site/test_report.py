@@ -10,6 +10,7 @@ import pytest
 from generation.queue.states import find_study
 from persona_reports.build import build_report
 from persona_reports.render import charts, files
+from persona_site.models import Job
 from persona_stats.estimate import Estimate
 from tests.support.studies import Visitor, campaign_on, imported, pair_rows, right_with, said, signed_in_as
 
@@ -47,16 +48,17 @@ def test_a_row_by_subject_leads_to_just_its_responses(tmp_path):
 
 def test_a_page_is_kept_until_a_rating_comes_and_its_charts_are_its_own_studys(tmp_path):
     visitor, client = Visitor(campaign_on(imported(tmp_path, pair_rows(3)))), signed_in_as("a", "admin")
-    for address in ("/studies/sums/calibration/", "/studies/sums/report/"):
+    for pages_made, address in enumerate(("/studies/sums/calibration/", "/studies/sums/report/"), 1):
         made = client.get(address)
-        assert client.get(address).context["built_at"] == made.context["built_at"]
+        client.get(address)
+        assert Job.objects.count() == pages_made
     chart = re.search(r'src="([^"]*/charts/[^"]*)"', made.text)[1]
     assert "<svg" in client.get(chart).text
     imported(tmp_path, pair_rows(1), name="other")
     assert client.get(chart.replace("sums", "other")).status_code == 404
-    assert client.get(address).context["built_at"] == made.context["built_at"]
+    assert chart in client.get(address).text and Job.objects.count() == 2
     visitor.send(score=2)
-    assert client.get(address).context["built_at"] > made.context["built_at"]
+    assert chart not in client.get(address).text and Job.objects.count() == 3
 
 
 def test_a_gap_made_of_cut_off_replies_is_bounded_and_said_to_be(tmp_path):
