@@ -4,7 +4,6 @@ Name some of its parts (crowd, rate, disturbed, memory) to run only those.
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,8 +23,9 @@ from tests.support.services import wait_for
 
 FIRST_RELEASE = "8a74a14"
 LAST_RELEASE = "6370c5f"
-# The releases take turns, and each one's median counts, since a machine's speed drifts.
-ROUNDS = 3
+# A machine's speed drifts by a tenth within seconds, so the releases run side by side and take many short turns.
+ROUNDS = 24
+RATINGS_A_TURN = 25
 
 
 def invitations(foil, pairs, raters):
@@ -33,16 +33,26 @@ def invitations(foil, pairs, raters):
     return foil.json("campaign", "load", "--sample", pairs, "--raters", 3, "--invite", raters)["invitations"]
 
 
-def ratings_a_second(database, **environment):
-    with installation(database, **environment) as foil:
-        links = invitations(foil, 10_000, 8)
-        foil.serve()
-        raters = list(map(ScriptedRater, links))
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda rater: rate(rater, 20, []), raters))
-            seconds = timed(lambda: list(pool.map(lambda rater: rate(rater, 200, []), raters)))[0]
-        assert foil.sql("SELECT COUNT(*) FROM foil_annotation_rating") == [(8 * 220,)]
-    return 1600 / seconds
+def ratings_a_second(database, environments):
+    """Return the rate of eight raters on an installation for each environment."""
+    with ExitStack() as held, ThreadPoolExecutor(8) as pool:
+
+        def take_turn(raters):
+            return timed(lambda: list(pool.map(lambda rater: rate(rater, RATINGS_A_TURN, []), raters)))[0]
+
+        sites = []
+        for environment in environments:
+            foil = held.enter_context(installation(database, **environment))
+            links = invitations(foil, 10_000, 8)
+            foil.serve()
+            raters = list(map(ScriptedRater, links))
+            take_turn(raters)
+            sites.append((foil, raters))
+
+        rounds = [[take_turn(raters) for _, raters in sites] for _ in range(ROUNDS)]
+        for foil, _ in sites:
+            assert foil.sql("SELECT COUNT(*) FROM foil_annotation_rating") == [(8 * RATINGS_A_TURN * (ROUNDS + 1),)]
+    return [8 * RATINGS_A_TURN * ROUNDS / sum(seconds) for seconds in zip(*rounds, strict=True)]
 
 
 @contextmanager
@@ -54,15 +64,10 @@ def source_of(commit):
 
 
 def against_the_releases(targets, database):
-    rates = {"first": [], "last": [], "now": []}
     with source_of(FIRST_RELEASE) as first, source_of(LAST_RELEASE) as last:
-        for _ in range(ROUNDS):
-            rates["first"].append(ratings_a_second(database, PYTHONPATH=first))
-            rates["last"].append(ratings_a_second(database, PYTHONPATH=last))
-            rates["now"].append(ratings_a_second(database))
-    now = statistics.median(rates["now"])
-    for release, least in (("first", 1.5), ("last", 1)):
-        before = statistics.median(rates[release])
+        environments = [{"PYTHONPATH": first}, {"PYTHONPATH": last}, {}]
+        at_first, at_last, now = ratings_a_second(database, environments)
+    for release, before, least in (("first", at_first, 1.5), ("last", at_last, 1)):
         name = f"{database}: {now:.0f} ratings a second, over the {release} release's {before:.0f}"
         targets.check(name, now / before, least=least)
 

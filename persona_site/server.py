@@ -54,6 +54,8 @@ def serve(listener: socket.socket, processes: int, when_ready: Callable[[], None
     reverse("home")
     pages.compile_templates()
     gc.freeze()
+    # At Python's 700, the collector runs several times in each request.
+    gc.set_threshold(10_000)
 
     def ready(_: object) -> None:
         when_ready()

@@ -44,6 +44,8 @@ class Cursor(driver.Cursor):  # type: ignore[misc]
 
 def _with_question_marks(query: str) -> str:
     # Django does this with a regular expression, which takes as long as running a small query.
+    if "%%" not in query:
+        return query.replace("%s", "?")
     return "%".join(part.replace("%s", "?") for part in query.split("%%"))
 
 

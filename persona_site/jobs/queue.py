@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, Model, QuerySet
 
 from generation.models import Study
-from persona_core import database
+from persona_core import database, statements
 from persona_core.errors import FoilError
 from persona_core.text import storable
 from persona_site.jobs import sessions
@@ -102,6 +102,11 @@ def enqueue(
 
 def open_jobs() -> QuerySet[Job]:
     return Job.objects.filter(state=Job.State.OPEN).order_by("created_at")
+
+
+def any_open() -> bool:
+    """Tell whether any job is open. Runners ask this many times a second, so it is plain SQL."""
+    return bool(statements.rows(f"SELECT 1 FROM {Job._meta.db_table} WHERE state = %s LIMIT 1", Job.State.OPEN.value))
 
 
 def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:

@@ -78,7 +78,7 @@ class JobPool:
             upkeep.ask_for_upkeep()
             self._upkeep_due = now + _UPKEEP_SECONDS
 
-        if len(self._running) < self._most_at_once:
+        if len(self._running) < self._most_at_once and queue.any_open():
             self._start_one()
 
     def close(self) -> None:

@@ -146,8 +146,8 @@ def test_calls_do_not_wait_for_a_clock_that_was_set_back(tmp_path, monkeypatch):
 
 def test_a_full_disk_is_named_and_leaves_the_earlier_file(tmp_path, monkeypatch):
     write_files([("report.html", b"earlier")], tmp_path)
-    with monkeypatch.context() as full:
-        full.setattr(files, "open", lambda *_, **__: open("/dev/full", "wb"), raising=False)  # noqa: SIM115
+    with monkeypatch.context() as full, Path("/dev/full").open("wb", buffering=0) as full_disk:
+        full.setattr(files, "open", lambda *_, **__: full_disk, raising=False)
         with pytest.raises(OSError) as raised:
             write_files([("report.html", b"later")], tmp_path)
     assert (raised.value.errno, raised.value.filename) == (errno.ENOSPC, str(tmp_path / "report.html"))
