@@ -15,7 +15,7 @@ from generation.grading import GradeResult
 from generation.grading.graders import AUTO, grade_reply
 from generation.grading.outcome import Outcome
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for, what_is_missing
-from generation.importing.spool import Entry, Spool
+from generation.importing.staging import Entry, Spool
 from generation.models import Call, Condition, Grade, Item, Question, Study, Trial
 from generation.pipeline.pairing import add_items_for_all
 from generation.pipeline.revisions import arrange_conditions, insert_questions, partners_among, set_revision

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from annotation.models import Campaign, Turn
 from generation.importing.options import SIDE
-from generation.importing.spool import reply_key
+from generation.importing.staging import reply_key
 from generation.models import Call, Condition, Item, Probe, Question, Study, Trial
 from generation.pipeline.pairing import item_key
 from generation.pipeline.revisions import arrange_conditions, insert_questions
