@@ -60,7 +60,7 @@ class BufferingWorker(Worker):  # type: ignore[misc]
         server: Any = waitress.create_server(
             self.wsgi,
             channels,
-            sockets=[each.sock for each in self.sockets],
+            sockets=[listener.sock for listener in self.sockets],
             threads=_OTHER_THREADS,
             backlog=1024,
             # A connection may need a temporary file in each direction.

@@ -57,9 +57,9 @@ def _sides(
     study: Study, trials: Sequence[Done], unit: str, partners: Mapping[int, int] | None = None
 ) -> Sequence[tuple[Done, Done | None, int | None]]:
     if unit == "pair":
-        return [
-            (*pair, None) for pair in _pairs(trials, _stored_partners(study, trials) if partners is None else partners)
-        ]
+        if partners is None:
+            partners = _stored_partners(study, trials)
+        return [(*pair, None) for pair in _pairs(trials, partners)]
     if unit == "single":
         return [(trial, None, None) for trial in trials]
     said = Trial.objects.filter(id__in=[trial.id for trial in trials]).values_list("id", "turns")

@@ -88,8 +88,11 @@ class Lanes:
         waiting = [lane_key for lane_key in self._waiting_since if not _is_local(lane_key)]
         while waiting:
             # A lane whose turn is over only waits for its last replies, so its place is free.
-            active = {lane_key: lane for lane_key, lane in self._lanes.items() if not lane.turn_is_over.is_set()}
-            active = {lane_key: lane for lane_key, lane in active.items() if not _is_local(lane_key)}
+            active = {
+                lane_key: lane
+                for lane_key, lane in self._lanes.items()
+                if not lane.turn_is_over.is_set() and not _is_local(lane_key)
+            }
             shares = Counter(study_id for study_id, _ in active)
             newcomer = min(waiting, key=lambda lane_key: (shares[lane_key[0]], self._waiting_since[lane_key]))
             waiting.remove(newcomer)

@@ -144,7 +144,8 @@ def _outcome(judge: Judge, call: Call, order: int) -> tuple[str, str, float | No
         return "failed", "", None, None, "the call failed"
     if call.refused:
         return "unscored", judge.spec.method, None, None, "the judge refused"
-    criterion, request = judge.rubric.spec.criterion, call.whole_request
+    criterion = judge.rubric.spec.criterion
+    request = call.whole_request
     about: dict[str, Any] = {"finish_reason": call.finish_reason, "material": request["messages"][-1]["content"]}
     if criterion.words:
         read = read_choice(call.text, {choice.value: choice.point for choice in criterion.choices}, **about)

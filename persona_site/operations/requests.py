@@ -35,8 +35,8 @@ def _assigned(value: Any) -> Any:
 def _by_model(value: Any) -> Any:
     """From texts such as "openai/m:reasoning_effort=low". With no model named, the key is empty."""
     if isinstance(value, Mapping):
-        named = {name: own for name, own in value.items() if "/" in str(name) or name == ""}
-        rest = {name: own for name, own in value.items() if name not in named}
+        named = {name: entry for name, entry in value.items() if "/" in str(name) or name == ""}
+        rest = {name: entry for name, entry in value.items() if name not in named}
         return named | ({"": rest} if rest else {})
     if not isinstance(value := value.splitlines() if isinstance(value, str) else value, list | tuple):
         return value

@@ -49,7 +49,7 @@ def stalled_work() -> list[str]:
         stalls.append("No worker is running, so no study is moving. Start one with: foil worker")
     else:
         stalls += _planning_stalls(studies, recent, now)
-        stalls += _unserved(studies, recent)
+        stalls += map(how_to_serve, _unserved(studies, recent))
     return stalls
 
 
@@ -123,8 +123,7 @@ def waits(study: Study) -> Iterator[str]:
 def unserved_models(study: Study) -> list[str]:
     if not settings.REDIS_URL or study.state != Study.State.RUNNING:
         return []
-    workers = list(live_workers().filter(kind=Worker.Kind.CELERY))
-    return [model for model in models_with_work(study) if not any(serves(worker, model) for worker in workers)]
+    return _unserved([study], list(live_workers().filter(kind=Worker.Kind.CELERY)))
 
 
 def how_to_serve(model: str) -> str:
@@ -169,8 +168,9 @@ def _keeps_failing_to_plan(worker: Worker, study: Study, now: float) -> bool:
 
 
 def _unserved(studies: list[Study], workers: list[Worker]) -> list[str]:
+    """Return the models that these studies wait for, and that none of these workers serves."""
     models = sorted({model for study in studies for model in models_with_work(study)})
-    return [how_to_serve(model) for model in models if not any(serves(worker, model) for worker in workers)]
+    return [model for model in models if not any(serves(worker, model) for worker in workers)]
 
 
 def _silent_workers() -> list[Worker]:
@@ -179,7 +179,7 @@ def _silent_workers() -> list[Worker]:
     has_site_worker = live_workers().filter(kind=Worker.Kind.SITE).exists()
     silent = []
     for worker in remembered.order_by("name"):
-        # A command that was killed is nobody's problem, and nor is a site's worker that has been restarted.
+        # A killed command shows in `unattended_studies`, and a site's worker may have been restarted.
         is_missed = worker.kind == Worker.Kind.CELERY or (worker.kind == Worker.Kind.SITE and not has_site_worker)
         if worker.state == Worker.State.FROZEN or (is_missed and now - worker.seen_at > WORKER_SILENCE):
             silent.append(worker)

@@ -2,8 +2,6 @@
 
 import logging
 import multiprocessing
-import os
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from typing import Any
 
 from django.db import DatabaseError, InterfaceError, connection
 
+from generation.queue.sessions import process_name
 from persona_site.jobs import queue, runners
 from persona_site.models import Job
 from persona_site.operations import upkeep
@@ -53,7 +52,7 @@ class JobPool:
     """Does a few jobs at a time, each in a process of its own. Call `tend` often, always from the same thread."""
 
     def __init__(self, *, beside_the_site: bool) -> None:
-        self._name = f"{socket.gethostname()[:150]}-{os.getpid()}"
+        self._name = process_name()
         self._beside_the_site = beside_the_site
         self._running: dict[str, _Running] = {}
         self._heartbeat_due = 0.0
