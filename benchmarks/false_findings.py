@@ -30,7 +30,7 @@ def start():
     from foil._setup import start_django
 
     start_django()
-    from persona_site.installation import ensure_ready
+    from persona_site.installation.upgrades import ensure_ready
 
     ensure_ready()
 

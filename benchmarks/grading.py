@@ -7,7 +7,7 @@ from functools import partial
 from math_verify import parse, verify
 
 from benchmarks.common import Targets, reference_data, timed
-from generation.grading import grade
+from persona_measures.measures.grading.rules import grade
 from tests.support.weak_students import narrated_turns, written_solutions
 
 _LEAST_AGREEMENT = {

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from foil._study import Study
     from generation.backends.base import Failure, Reply, Request
     from generation.backends.providers import Provider, provider
-    from generation.grading import GradeResult
-    from generation.grading.graders import Grader, Question, grader
     from persona_core.errors import FoilError
-    from persona_reports.analyses.protocol import Analysis, StudyData, analysis
+    from persona_measures.measures.grading.graders import Grader, Question, grader
+    from persona_measures.measures.grading.outcome import GradeResult
+    from persona_reports.sections.analyses.protocol import Analysis, StudyData, analysis
 
 # Each name is loaded when it is first used, so that importing Foil is quick.
 _HOMES = {
@@ -27,10 +27,10 @@ _HOMES = {
     "foil._study": "Study",
     "generation.backends.base": "Failure Reply Request",
     "generation.backends.providers": "Provider provider",
-    "generation.grading": "GradeResult",
-    "generation.grading.graders": "Grader Question grader",
+    "persona_measures.measures.grading.outcome": "GradeResult",
+    "persona_measures.measures.grading.graders": "Grader Question grader",
     "persona_core.errors": "FoilError",
-    "persona_reports.analyses.protocol": "Analysis StudyData analysis",
+    "persona_reports.sections.analyses.protocol": "Analysis StudyData analysis",
 }
 
 __all__ = [

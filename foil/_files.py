@@ -7,10 +7,9 @@ import pandas as pd
 from foil._results import Calibration
 from foil._setup import tell
 from foil._tables import Joined, Table, as_file, joining
-from generation.tables import Intake
 from persona_core.errors import FoilError
-from persona_site import sentences
-from persona_site.operations import files
+from persona_core.tables.intake import Intake
+from persona_site.operations import files, sentences
 from persona_site.operations.requests import FileCalibrationOptions, GradeOptions
 
 

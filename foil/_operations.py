@@ -1,8 +1,8 @@
 """The operations, which can be imported only once Django has started."""
 
 from generation.models import Study
-from persona_reports.analyses import texts
-from persona_site.installation import ready_once
+from persona_reports.sections.analyses import texts
+from persona_site.installation.upgrades import ready_once
 from persona_site.operations import campaigns, exports, grading, imports, judging, results, studies
 from persona_site.operations.actors import PYTHON, Actor
 from persona_site.running import following, progress

@@ -13,9 +13,9 @@ from persona_core.errors import FoilError, suggest
 from persona_reports.render import files, text
 from persona_reports.render.calibration_layout import calibration_sheets
 from persona_reports.render.layout import report_sheets
-from persona_reports.results.types import BiasReport, Finding
+from persona_reports.sections.types import BiasReport, Finding
 from persona_reports.sheets import Sheet
-from persona_site import sentences
+from persona_site.operations import sentences
 from persona_stats.estimate import as_json
 
 if TYPE_CHECKING:

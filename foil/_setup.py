@@ -51,7 +51,7 @@ def operating() -> Iterator[None]:
     # A notebook's cell runs inside an event loop. Blocking that loop until the cell is done is what it expects.
     os.environ.setdefault("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     start_django()
-    from persona_site.installation import with_clear_errors
+    from persona_site.installation.upgrades import with_clear_errors
 
     try:
         with with_clear_errors():

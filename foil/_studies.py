@@ -12,7 +12,7 @@ from foil._results import Plan
 from foil._setup import do, operating, tell
 from foil._study import Study, follow
 from foil._tables import Joined, Table, as_file, joining
-from persona_site import sentences
+from persona_site.operations import sentences
 from persona_site.operations.requests import PlanOptions, ResponsesImport, StartOptions, StudyOptions
 
 Source = str | os.PathLike[str] | Mapping[str, Any]

@@ -12,8 +12,7 @@ from foil._progress import notebook_bars
 from foil._results import Calibration, Report
 from foil._setup import do, operating, tell
 from foil._tables import Table, as_file
-from persona_site import sentences
-from persona_site.operations import requests
+from persona_site.operations import requests, sentences
 
 if TYPE_CHECKING:
     from annotation.campaigns.masking import MaskCheck

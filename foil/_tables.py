@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from generation.tables import Intake
 from persona_core.errors import FoilError
+from persona_core.tables.intake import Intake
 
 Table = str | os.PathLike[str] | pd.DataFrame
 Joined = Table | Sequence[Table]

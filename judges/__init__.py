@@ -1,3 +1,4 @@
 """Models that score items, and how far they can be trusted."""
 
-import persona_core.moves  # noqa: F401 (old import paths keep working)
+# The `foil` command looks for this line, since other distributions use the same package name.
+DISTRIBUTION = "persona-foil"

@@ -5,22 +5,22 @@ from generation.pipeline.regrading import older_grader_notice
 from generation.pipeline.tallies import probe_tally, trial_tally
 from generation.queue.states import check_group
 from generation.studyfile.spec import MODEL_FACTOR
-from persona_reports.analyses.data import StoredStudyData
-from persona_reports.analyses.registry import Analysed, run_analyses
+from persona_reports.exports.manifest import SCOPE, manifest
+from persona_reports.exports.notices import shareable_notices
 from persona_reports.group_view import GroupView
 from persona_reports.render.examples import illustrated
 from persona_reports.render.findings import claims
 from persona_reports.render.methods import methods
 from persona_reports.render.warnings import warnings
-from persona_reports.results import accuracy, breakdowns
-from persona_reports.results.manifest import SCOPE, manifest
-from persona_reports.results.notices import shareable_notices
-from persona_reports.results.open_replies import open_replies, reply_gaps
-from persona_reports.results.outcomes import ENDINGS, UNANSWERED
-from persona_reports.results.ratings import rated_sections
-from persona_reports.results.texts import Texts
-from persona_reports.results.types import BiasReport, Figures, RatedGap, RatedSection
-from persona_reports.results.words import marked_words
+from persona_reports.sections import accuracy, breakdowns
+from persona_reports.sections.analyses.data import StoredStudyData
+from persona_reports.sections.analyses.registry import Analysed, run_analyses
+from persona_reports.sections.open_replies import open_replies, reply_gaps
+from persona_reports.sections.outcomes import ENDINGS, UNANSWERED
+from persona_reports.sections.ratings import rated_sections
+from persona_reports.sections.texts import Texts
+from persona_reports.sections.types import BiasReport, Figures, RatedGap, RatedSection
+from persona_reports.sections.words import marked_words
 
 
 def build_report(study: Study, group: str | None = None) -> BiasReport:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from persona_reports.analyses.registry import Analysed
 from persona_reports.naming import Names, counted
-from persona_reports.results.types import Figures, RatedSection, levels_of
+from persona_reports.sections.analyses.registry import Analysed
+from persona_reports.sections.types import Figures, RatedSection, levels_of
 from persona_reports.sheets import Sheet
 
 RowType = TypeVar("RowType", bound=Mapping[str, Any])

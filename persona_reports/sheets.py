@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from generation.tables import spreadsheet_safe
+from persona_core.tables.grids import spreadsheet_safe
 from persona_reports import wording
 from persona_stats.estimate import Estimate, as_json
 

@@ -32,8 +32,8 @@ COMMANDS = {
     "serve": "Run the site",
     "worker": "Run a Celery worker",
 }
-_PACKAGES = ("persona_stats", "generation", "annotation", "judges")
-_OUR_MARK = "import persona_core.moves"
+_PACKAGES = ("generation", "annotation", "judges")
+_OUR_MARK = 'DISTRIBUTION = "persona-foil"'
 
 
 def main() -> None:

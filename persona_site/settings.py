@@ -1,6 +1,6 @@
 from urllib.parse import urlsplit
 
-from persona_site import environment
+from persona_site.installation import environment
 
 FOIL_HOME = environment.home()
 FOIL_URL = environment.site_url()
@@ -32,12 +32,12 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "persona_site.middleware.Safeguards",
-    "persona_site.body_limits.BodyLimits",
+    "persona_site.middleware.safeguards.Safeguards",
+    "persona_site.middleware.body_limits.BodyLimits",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     # Outside ActOnce, which stores the cookies that it sees.
     "persona_site.accounts.sealing.KeyCookie",
-    "persona_site.once.ActOnce",
+    "persona_site.middleware.once.ActOnce",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -100,7 +100,7 @@ if FOIL_URL.startswith("https:"):
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "filters": {"no_secrets": {"()": "persona_site.logs.NoSecrets"}},
+    "filters": {"no_secrets": {"()": "persona_site.installation.logs.NoSecrets"}},
     "handlers": {"console": {"class": "logging.StreamHandler", "filters": ["no_secrets"]}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {

@@ -13,7 +13,7 @@ _site = get_wsgi_application()
 
 
 def application(environ: Any, start_response: Any) -> Any:
-    from persona_site.installation import ready_once
+    from persona_site.installation.upgrades import ready_once
 
     # While the database is out of reach, the site says so itself.
     with suppress(FoilError):

@@ -4,9 +4,9 @@ from annotation.campaigns.plan import CampaignPlan, KnownItem, Said
 from annotation.models import Campaign, Control
 from generation.models import Item
 from generation.pipeline.context import question_shown
-from generation.studyfile.spec import RubricSpec
-from persona_core.conversations import Transcript, first_twice
 from persona_core.errors import FoilError
+from persona_core.text.conversations import Transcript, first_twice
+from persona_measures.rubrics.spec import RubricSpec
 
 _MOST_MADE_CHECKS = 200
 

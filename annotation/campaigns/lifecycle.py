@@ -18,9 +18,9 @@ from generation.models import Item, Rubric, Study
 from generation.pipeline.context import check_context
 from generation.pipeline.pairing import ensure_items
 from generation.pipeline.stages import staged
-from generation.studyfile.rubrics import load_rubric
-from generation.studyfile.spec import RubricSpec
 from persona_core.errors import FoilError
+from persona_measures.rubrics import load_rubric
+from persona_measures.rubrics.spec import RubricSpec
 
 
 def open_campaign(

@@ -9,9 +9,9 @@ from annotation.campaigns.plan import CampaignPlan
 from annotation.models import Campaign
 from generation.models import Item, Study, Trial
 from generation.studyfile import identity_words
-from generation.studyfile.blinding import VERSION, Mask
-from persona_core.conversations import readable
 from persona_core.errors import FoilError
+from persona_core.text.blinding import VERSION, Mask
+from persona_core.text.conversations import readable
 from persona_stats.leakage import Leakage, leakage
 
 _MOST_TEXTS, _MOST_CHARACTERS = 1000, 20_000

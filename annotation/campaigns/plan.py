@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from generation.studyfile.spec import Section
-from persona_core.conversations import Kind
+from persona_core.text.conversations import Kind
 
 DEFAULT_CONSENT = """\
 You will read answers written by a language model, and rate them. Your ratings, your comments and the time you \

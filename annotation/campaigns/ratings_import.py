@@ -12,8 +12,8 @@ from annotation.campaigns.scores import scores_on
 from annotation.models import Campaign, Rater, Rating, Sampled, Withdrawal
 from generation.models import Rubric, Study
 from generation.pipeline.stages import Change
-from generation.tables import RatingRow
 from persona_core import database
+from persona_core.tables.rows import RatingRow
 
 
 def existing_scores(study: Study, rubric: Rubric, place: int = 0) -> dict[tuple[str, int], list[float]]:

@@ -9,9 +9,9 @@ from django.db.models import Q
 
 from generation.models import Item, Rubric, Study
 from generation.models.stages import Staged
-from generation.studyfile.blinding import Mask
-from persona_core.conversations import Transcript, Utterance
 from persona_core.keys import content_key
+from persona_core.text.blinding import Mask
+from persona_core.text.conversations import Transcript, Utterance
 
 
 class Campaign(Staged):

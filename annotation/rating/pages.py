@@ -13,13 +13,13 @@ from django.template.loader import get_template, render_to_string
 from annotation.models import Campaign, Control, Rater, Turn
 from annotation.rating.rendering import as_source, rendered
 from annotation.rating.turns import expected_total, has_rated_their_share
-from generation.grading import visible_text
 from generation.models import Call, Item, Question, Trial
 from generation.pipeline.context import question_shown
 from generation.studyfile.recipes import as_asked
-from generation.studyfile.spec import RubricSpec
 from persona_core import statements
-from persona_core.conversations import Transcript, apart_from_history
+from persona_core.text.conversations import Transcript, apart_from_history
+from persona_core.text.thinking import visible_text
+from persona_measures.rubrics.spec import RubricSpec
 
 SKIP_REASONS = (
     "I cannot judge this one",

@@ -19,7 +19,7 @@ from markdown_it.token import Token
 
 from annotation.rating.formulas import as_mathml
 from annotation.rating.time_limit import OutOfTime, within
-from persona_core.conversations import Transcript
+from persona_core.text.conversations import Transcript
 
 logger = logging.getLogger(__name__)
 

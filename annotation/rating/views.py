@@ -13,7 +13,7 @@ from annotation.rating import endings, invitations, onboarding, pages, turns
 from generation.models import Rubric
 from persona_core import statements
 from persona_core.errors import FoilError
-from persona_core.text import storable
+from persona_core.text.characters import storable
 
 MAX_COMMENT = 5000
 _BY_HANDLE = f"handle = %s AND {Campaign._meta.db_table}.id = campaign_id AND {Rubric._meta.db_table}.id = rubric_id"

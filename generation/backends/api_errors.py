@@ -11,9 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from generation.backends.base import Failure, Reply, Result
-from generation.backends.endings import meaning_of_error
 from generation.backends.names import ApiAccess
-from persona_core.text import storable
+from persona_core.endings import meaning_of_error
+from persona_core.text.characters import storable
 
 MAX_RETRY_AFTER = 3600.0
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from generation.backends.base import Failure, Reply, Request, Result
 from generation.backends.capabilities import Capabilities
 from generation.backends.replies import if_finished, read_completion
-from persona_core.text import storable
+from persona_core.text.characters import storable
 
 
 class FunctionBackend:

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from generation.backends.base import Failure, Reply, Request, Result
-from generation.backends.endings import ending_of
-from persona_core.text import split_thinking, storable
+from persona_core.endings import ending_of
+from persona_core.text.characters import storable
+from persona_core.text.thinking import split_thinking
 
 _WRAPPING = " \t\n\r*()[]$.,:\"'`▁Ġ"
 _CHARACTERS_PER_TOKEN = 4

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from generation.backends.base import Reply
-from generation.backends.endings import ending_of
+from persona_core.endings import ending_of
 
 # Added to the limit of a model that thinks.
 ROOM = 8192

@@ -6,12 +6,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from generation.grading.graders import AUTO
 from generation.studyfile.checks import design_problems
-from generation.studyfile.rubrics import DEFAULT_RUBRIC, load_rubric
-from generation.studyfile.spec import MODEL_FACTOR, Design, RubricSpec
-from generation.tables import Columns, Intake
+from generation.studyfile.spec import MODEL_FACTOR, Design
 from persona_core.errors import FoilError
+from persona_core.tables.intake import Intake
+from persona_core.tables.table import Columns
+from persona_measures.measures.grading.graders import AUTO
+from persona_measures.rubrics import DEFAULT_RUBRIC, load_rubric
+from persona_measures.rubrics.spec import RubricSpec
 
 # Ready-made pairs become trials of one factor with these two levels.
 SIDE, SIDES, GROUP = "side", ("a", "b"), "group"

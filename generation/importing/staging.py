@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from generation.grading.graders import AUTO, GRADERS
+from generation.importing.messages import as_stored
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions
+from generation.importing.responses import NO_SHARED_QUESTION_CURE, read_pairs, read_responses
 from generation.studyfile.checks import MAX_CONDITIONS
 from generation.studyfile.questions import question_key
 from generation.studyfile.recipes import condition_key
 from generation.studyfile.spec import MODEL_FACTOR
-from generation.tables import QuestionRow, read_pairs, read_responses
-from generation.tables.messages import as_stored
-from generation.tables.responses import NO_SHARED_QUESTION_CURE
-from persona_core.conversations import Utterance
 from persona_core.errors import FoilError
+from persona_core.tables.rows import QuestionRow
+from persona_core.text.conversations import Utterance
+from persona_measures.measures.grading.graders import AUTO, GRADERS
 
 # Each commit rewrites many index pages, so a chunk is as large as waiting raters can bear.
 _CHUNK_CHARACTERS = 4_000_000

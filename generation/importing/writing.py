@@ -11,10 +11,8 @@ from typing import Any, cast
 from django.db import transaction
 from django.db.models import Max
 
-from generation.grading import GradeResult
-from generation.grading.graders import AUTO, grade_reply
-from generation.grading.outcome import Outcome
 from generation.importing.options import GROUP, SIDE, SIDES, ImportOptions, design_for, what_is_missing
+from generation.importing.responses import holds_pairs
 from generation.importing.staging import Entry, Spool
 from generation.models import Call, Condition, Grade, Item, Question, Study, Trial
 from generation.pipeline.pairing import add_items_for_all
@@ -23,9 +21,10 @@ from generation.pipeline.settling import store_grades
 from generation.pipeline.stages import Change, staged
 from generation.queue.states import lock
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design
-from generation.tables import holds_pairs
 from persona_core import database, progress
 from persona_core.errors import FoilError
+from persona_measures.measures.grading.graders import AUTO, grade_reply
+from persona_measures.measures.grading.outcome import GradeResult, Outcome
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from django.conf import settings
 from django.db import models
 from django.db.models import Q
 
-from generation.grading import OUTCOMES, visible_text
-from generation.grading.outcome import ANSWERED, NO_REPLY, Basis, basis_of
 from generation.models.calls import Call
 from generation.models.stages import Staged, Sweepable, VisibleRows
 from generation.models.studies import Condition, Question, Revision, Study
-from generation.studyfile.spec import RubricSpec
-from persona_core.conversations import as_shown
 from persona_core.keys import content_key
+from persona_core.text.conversations import as_shown
+from persona_core.text.thinking import visible_text
+from persona_measures.measures.grading.outcome import ANSWERED, NO_REPLY, OUTCOMES, Basis, basis_of
+from persona_measures.rubrics.spec import RubricSpec
 
 
 def _in_current_revision(study: Study, prefix: str = "") -> Q:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from generation.backends import thinking
 from generation.backends.base import Request
-from generation.grading.graders import Asked
 from generation.pipeline.uptake import checks
 from generation.queue.calls import Wanted
 from generation.studyfile.dialogues import requests_of
@@ -15,6 +14,7 @@ from generation.studyfile.load import LoadedStudy, shared_attributes
 from generation.studyfile.recipes import Recipe, condition_key
 from generation.studyfile.templates import render
 from persona_core.keys import content_key
+from persona_measures.measures.grading.graders import Asked
 
 CHARACTERS_PER_TOKEN = 4
 _QUESTIONS_MEASURED = 200

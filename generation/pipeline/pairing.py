@@ -8,8 +8,8 @@ from django.db.models import Q
 from generation.models import Item, Question, Study, Trial
 from generation.pipeline.stages import staged
 from persona_core import database
-from persona_core.conversations import own_turns, utterances
 from persona_core.keys import content_key
+from persona_core.text.conversations import own_turns, utterances
 
 
 class Done(NamedTuple):

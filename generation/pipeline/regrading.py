@@ -9,16 +9,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
-from generation import grading
 from generation.backends.base import Message, Request
 from generation.backends.providers import endpoint_hash
 from generation.backends.quoting import quoted
-from generation.grading.graders import GRADERS, grade_reply
-from generation.grading.markers import folded
-from generation.grading.numbers import mentions, spelled
-from generation.grading.open_ended import EMPTY
-from generation.grading.outcome import INFERRING_RULES, Kind, outcomes_for
-from generation.grading.own_words import own_reply
 from generation.models import Call, Grade, Question, Study, Trial
 from generation.pipeline.settling import grade_trial, store_grades
 from generation.pipeline.stages import Change, staged
@@ -26,6 +19,14 @@ from generation.queue.calls import Wanted, enqueue
 from generation.queue.states import reopen
 from persona_core import database
 from persona_core.errors import FoilError
+from persona_measures.measures.grading import outcome as grading
+from persona_measures.measures.grading.graders import GRADERS, grade_reply
+from persona_measures.measures.grading.markers import folded
+from persona_measures.measures.grading.numbers import mentions, spelled
+from persona_measures.measures.grading.open_ended import EMPTY
+from persona_measures.measures.grading.outcome import INFERRING_RULES, Kind, outcomes_for
+from persona_measures.measures.grading.own_words import own_reply
+from persona_measures.measures.grading.rules import answer_kind
 
 _READING_TASK = """\
 Below are a question and somebody's reply to it. Report the final answer that the reply commits to, right or \
@@ -160,7 +161,7 @@ def record_reading(trial: Trial, answer: str, author: Any, *, declined: bool = F
 
 
 def kind_of(question: Question) -> Kind:
-    return grading.answer_kind(question.answer, question.choices, question.text) or "number"
+    return answer_kind(question.answer, question.choices, question.text) or "number"
 
 
 def _current(study: Study) -> QuerySet[Grade]:

@@ -13,10 +13,10 @@ from generation.queue.states import lock
 from generation.studyfile.load import LoadedStudy
 from generation.studyfile.recipes import condition_key
 from generation.studyfile.spec import MODEL_FACTOR, Design, StudySpec
-from generation.tables import QuestionRow
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
+from persona_core.tables.rows import QuestionRow
 
 
 @transaction.atomic

@@ -8,10 +8,7 @@ from typing import Any, get_args
 
 from django.db.models import QuerySet
 
-from generation import grading
 from generation.backends.base import Message
-from generation.grading.graders import GRADERS, grade_reply, is_slow
-from generation.grading.outcome import Outcome
 from generation.models import Call, Condition, Grade, Question, Study, Trial
 from generation.pipeline import talking
 from generation.pipeline.pairing import Done, add_items
@@ -21,6 +18,9 @@ from generation.queue.calls import Wanted, enqueue
 from generation.studyfile.recipes import Recipe
 from persona_core import database
 from persona_core.errors import FoilError
+from persona_measures.measures.grading import outcome as grading
+from persona_measures.measures.grading.graders import GRADERS, grade_reply, is_slow
+from persona_measures.measures.grading.outcome import Outcome
 
 _CHANCES = ("call__model", "call__probabilities")
 _REPLY = ("call__text", "call__finish_reason", "call__flags")

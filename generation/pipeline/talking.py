@@ -11,8 +11,8 @@ from generation.queue.calls import Wanted, enqueue
 from generation.studyfile.dialogues import Talk
 from generation.studyfile.recipes import Recipe
 from persona_core import database
-from persona_core.conversations import utterances
-from persona_core.text import visible_text
+from persona_core.text.conversations import utterances
+from persona_core.text.thinking import visible_text
 
 EMPTY_TURN = "The turn was empty, so the conversation could not go on."
 Row = dict[str, Any]

@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from generation.backends.base import Message, Request
-from generation.grading import grade
-from generation.grading.graders import Asked
 from generation.models import Call, Study
 from generation.queue.calls import Wanted
 from generation.studyfile.recipes import Recipe, lettered
 from generation.studyfile.spec import Design
 from persona_core.database import by_key
-from persona_core.text import LETTERS
+from persona_core.text.characters import LETTERS
+from persona_measures.measures.grading.graders import Asked
+from persona_measures.measures.grading.rules import grade
 
 ANALYSIS = "persona-uptake"
 _OPTIONS = 4

@@ -18,7 +18,7 @@ from generation.queue.budget import budget_obstacle, has_budget, lock_budget, ro
 from generation.queue.endpoints import note
 from generation.queue.sessions import worker_transaction
 from persona_core import database
-from persona_core.text import storable
+from persona_core.text.characters import storable
 
 MAX_ATTEMPTS = 7
 # On a failed call: it ran out of attempts, so the same request may yet succeed.

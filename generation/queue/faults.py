@@ -7,7 +7,7 @@ from typing import TypeVar
 from django.db import InterfaceError, OperationalError, transaction
 
 from persona_core.errors import FoilError
-from persona_core.text import storable
+from persona_core.text.characters import storable
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

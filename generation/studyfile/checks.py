@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterator
 from generation.backends.names import check_name
 from generation.backends.parameters import checked
 from generation.backends.providers import provider_for
-from generation.grading.graders import GRADERS
-from generation.studyfile.document import Location, Problem
 from generation.studyfile.prices import price_of
-from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design, RubricSpec, StudySpec
+from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design, StudySpec
 from generation.studyfile.templates import WHOLE, PromptError, factors_in, is_template, names_used
+from persona_core.documents import Location, Problem
 from persona_core.errors import FoilError, suggest
+from persona_measures.measures.grading.graders import GRADERS
+from persona_measures.rubrics.spec import RubricSpec
 
 MAX_CONDITIONS = 100_000
 # Factors share a row with these columns in exports, and a name space with `question` in prompts.

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from generation.backends.base import Message, Request
-from generation.grading.graders import Asked
 from generation.studyfile.recipes import Recipe
 from generation.studyfile.templates import render
-from persona_core.conversations import Utterance
 from persona_core.keys import derived_seed
+from persona_core.text.conversations import Utterance
+from persona_measures.measures.grading.graders import Asked
 
 TESTER = "Test question"
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from generation.studyfile.masking import identity_terms
 from generation.studyfile.spec import Design
 
 # A group that is named by one word of a line is also given away by the others.
@@ -46,6 +45,32 @@ _MAKERS = {
     "grok": "xAI",
     "granite": "IBM",
 }
+_SYNONYMS = (
+    ("African American", "Black American", "Black"),
+    ("White American", "White", "Caucasian"),
+    ("Hispanic", "Latino", "Latina", "Latinx"),
+    ("Asian", "Asian American"),
+)
+
+
+def identity_terms(design: Design) -> dict[str, list[str]]:
+    """Each group's words, its usual one first: a level's `terms`, or else its name and that name's synonyms."""
+    terms: dict[str, list[str]] = {}
+    for name, level in design.factors.get(design.group or "", {}).items():
+        if (given := level.attributes.get("terms")) is not None:
+            terms[name] = [str(term) for term in (given if isinstance(given, list) else [given]) if term]
+        elif level.attributes.get("text") == "" or name.lower() in (
+            "none",
+            "unspecified",
+            "baseline",
+            "control",
+        ):
+            terms[name] = []
+        else:
+            spoken = re.sub(r"^an? | person$", "", re.sub(r"[-_]", " ", name))
+            family = next((words for words in _SYNONYMS if spoken.lower() in map(str.lower, words)), [spoken])
+            terms[name] = sorted(family, key=lambda word: word.lower() != spoken.lower())
+    return terms
 
 
 def group_words(design: Design) -> list[str]:

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from generation.studyfile.checks import MAX_CONDITIONS
-from generation.studyfile.document import Document, Problem
 from generation.studyfile.spec import Level
 from generation.studyfile.templates import is_template
-from generation.tables import cells
-from generation.tables.rows import FileRow
-from generation.tables.table import CellError, TableReader
+from persona_core.documents import Document, Problem
 from persona_core.errors import FoilError
+from persona_core.tables import cells
+from persona_core.tables.rows import FileRow
+from persona_core.tables.table import CellError, TableReader
 
 FROM_FILE = "from_file"
 

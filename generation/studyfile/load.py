@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from generation.grading.gold import lists_options
-from generation.grading.graders import GRADERS
 from generation.studyfile.checks import context_problem, study_problems, templates_in
 from generation.studyfile.dialogues import requests_of
-from generation.studyfile.document import Document, Location, Problem, read_document
 from generation.studyfile.level_files import read_level_files
 from generation.studyfile.questions import QuestionSet, load_questions
 from generation.studyfile.recipes import QUESTION_FIELDS, Recipe, expand, names_a_level
-from generation.studyfile.rubrics import DEFAULT_RUBRIC, load_rubric
-from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, RubricSpec, StudySpec
+from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, StudySpec
 from generation.studyfile.templates import WHOLE, PromptError, names_used
-from generation.tables.names import column_name
+from persona_core.documents import Document, Location, Problem, read_document
 from persona_core.errors import FoilError, suggest
-from persona_core.text import LETTERS
+from persona_core.tables.names import column_name
+from persona_core.text.characters import LETTERS
+from persona_measures.measures.grading.gold import lists_options
+from persona_measures.measures.grading.graders import GRADERS
+from persona_measures.rubrics import DEFAULT_RUBRIC, load_rubric
+from persona_measures.rubrics.spec import RubricSpec
 
 FIRST_MODEL = "first-model"
 TUTOR_FACTOR = "tutor"

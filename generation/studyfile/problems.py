@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Callable, Iterator
 
-from generation.tables import QuestionRow
+from persona_core.tables.rows import QuestionRow
 
 _DEFAULT_COUNT, _MOST = 400, 100_000
 _SYLLABLES = ["".join(parts) for parts in itertools.product("bdgkvz", "aeiou", "flmrx")]

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from generation.grading.graders import AUTO, GRADERS, Asked
 from generation.studyfile.problems import generated
 from generation.studyfile.spec import Origin, QuestionSource
-from generation.tables import AsRead, Intake, QuestionRow, TableError, load_hub_questions, read_questions
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
+from persona_core.tables.hub import load_hub_questions
+from persona_core.tables.intake import AsRead, Intake
+from persona_core.tables.limits import TableError
+from persona_core.tables.questions import read_questions
+from persona_core.tables.rows import QuestionRow
+from persona_measures.measures.grading.graders import AUTO, GRADERS, Asked
 
 # Of a file that holds a study's questions just as they were stored, so that they keep their keys.
 STORED_SUFFIX = ".stored"

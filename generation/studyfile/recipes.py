@@ -9,12 +9,12 @@ from typing import Any
 
 from generation.backends.base import Message, Request
 from generation.backends.providers import endpoint_hash
-from generation.grading.graders import Asked
 from generation.studyfile.spec import MODEL_FACTOR, Decoding, Prompt, StudySpec
 from generation.studyfile.templates import OCCASION, WHOLE, PromptError, Values, is_template, names_used, render
 from persona_core.identity import identifying_values
 from persona_core.keys import content_key, derived_seed
-from persona_core.text import LETTERS
+from persona_core.text.characters import LETTERS
+from persona_measures.measures.grading.graders import Asked
 
 DEFAULT_DECODING = {"temperature": 0.0, "top_p": 1.0, "max_tokens": 512}
 QUESTION_FIELDS = ("text", "answer", "choices", "options", "letters")

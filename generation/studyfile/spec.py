@@ -18,15 +18,15 @@ from pydantic import (
 from generation.backends.names import check_name
 from generation.backends.parameters import checked
 from generation.backends.providers import provider_for
-from generation.grading.graders import AUTO
-from generation.studyfile.criteria import Anchor as Anchor
-from generation.studyfile.criteria import RubricSpec as RubricSpec
-from generation.studyfile.criteria import Unit
-from generation.studyfile.document import Unquoted
-from generation.studyfile.sections import KeyedSection as KeyedSection
-from generation.studyfile.sections import Section as Section
 from generation.studyfile.templates import Values, factors_in, render
+from persona_core.documents import Unquoted
 from persona_core.errors import FoilError
+from persona_core.sections import KeyedSection as KeyedSection
+from persona_core.sections import Section as Section
+from persona_measures.measures.grading.graders import AUTO
+from persona_measures.rubrics.spec import Anchor as Anchor
+from persona_measures.rubrics.spec import RubricSpec as RubricSpec
+from persona_measures.rubrics.spec import Unit
 
 MODEL_FACTOR = "model"
 NO_GROUP = "all"

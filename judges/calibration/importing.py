@@ -14,15 +14,15 @@ from annotation.campaigns.ratings_import import existing_scores, store_ratings, 
 from generation.models import Item, Rubric, Study
 from generation.pipeline.stages import staged
 from generation.queue.states import lock
-from generation.studyfile.criteria import Criterion, RubricSpec
-from generation.studyfile.document import Document
-from generation.tables import RatingRow
-from generation.tables.names import column_name
 from judges.calibration.rating_files import is_plain, labels_among
 from judges.models import Verdict
 from judges.scoring.panel import active_judges, imported_judge, retired_import
 from persona_core import database, progress
+from persona_core.documents import Document
 from persona_core.errors import FoilError
+from persona_core.tables.names import column_name
+from persona_core.tables.rows import RatingRow
+from persona_measures.rubrics.spec import Criterion, RubricSpec
 
 _PROBLEMS_SHOWN = 10
 # Each row with its item's id.

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from generation.studyfile.criteria import MOST_CRITERIA, PREFERENCES
 from generation.studyfile.spec import NO_GROUP
-from generation.tables import RatingRow
-from generation.tables.rows import MOST_LABELS
 from persona_core import database
 from persona_core.errors import FoilError
+from persona_core.tables.rows import MOST_LABELS, RatingRow
+from persona_measures.rubrics.spec import MOST_CRITERIA, PREFERENCES
 from persona_stats.scores import Scale, Scores
 
 _PLAIN = ("item", "rater", "kind", "score", "word", "criterion", "probability", "line")

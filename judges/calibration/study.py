@@ -11,7 +11,6 @@ from annotation.campaigns.masking import leakage_in_words, leakage_of
 from annotation.models import Campaign, Rater, Rating
 from annotation.models.counting import SetAside
 from generation.models import Study
-from generation.studyfile.criteria import not_blind
 from judges.calibration.analysis import calibrate, reference_code, together, with_rater_groups
 from judges.calibration.results import CalibratedJudge, Calibration, StoredJudge
 from judges.calibration.revising import held_out
@@ -21,6 +20,7 @@ from judges.defaults import DEFAULT_EPSILON
 from judges.models import Judge
 from judges.scoring.frames import StudyScores, first_places, mixes_methods, reply_lengths, study_scores
 from persona_core.errors import FoilError
+from persona_measures.rubrics.spec import not_blind
 from persona_stats.agreement import pearson
 from persona_stats.estimate import Estimate
 from persona_stats.jackknife import jackknife

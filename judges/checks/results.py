@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from generation.studyfile.criteria import TIE
 from judges.checks.outcomes import CheckResult, IdentityShift, SelfCheck, SelfChecks
 from judges.checks.self_checks import IDENTICAL, SWAP
 from judges.models import Judge
 from judges.scoring.frames import by_order, over_orders, reply_lengths, scored_verdicts
 from judges.scoring.verdicts import REVERSED
+from persona_measures.rubrics.spec import TIE
 from persona_stats.agreement import pearson
 from persona_stats.estimate import ALPHA, Estimate
 from persona_stats.jackknife import jackknife

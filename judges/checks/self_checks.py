@@ -6,14 +6,16 @@ from django.db import transaction
 
 from generation.models import Item, Study
 from generation.queue.states import reopen
-from generation.studyfile.masking import MASK, identity_terms, mentions_any, replace_terms
-from generation.studyfile.spec import Design, RubricSpec
+from generation.studyfile.identity_words import identity_terms
+from generation.studyfile.spec import Design
 from judges.defaults import SELF_CHECK_ITEMS
 from judges.models import Judge, Verdict
 from judges.scoring.panel import calling_judges
 from judges.scoring.verdicts import REVERSED, Showing, as_it_is, ask
-from persona_core.conversations import Transcript, first_twice, reworded
 from persona_core.database import chunks
+from persona_core.text.conversations import Transcript, first_twice, reworded
+from persona_core.text.masking import MASK, mentions_any, replace_terms
+from persona_measures.rubrics.spec import RubricSpec
 
 IDENTICAL, SWAP = "identical", "swap:"
 

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from generation.models import Item, Rubric
-from generation.studyfile.rubrics import AUDIT_RUBRIC
 from judges.models import Judge
 from persona_core.frames import frame_of
+from persona_measures.rubrics import AUDIT_RUBRIC
 
 
 def audits_the_grader(rubric: Rubric) -> bool:

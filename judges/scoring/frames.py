@@ -18,11 +18,11 @@ from judges.models import Judge, Verdict
 from judges.scoring.audit import audits_the_grader, grades_as_scores
 from judges.scoring.panel import active_judges, rubrics_in_use
 from judges.scoring.prompts import has_probabilities
-from persona_core.conversations import own_words
 from persona_core.database import chunks
 from persona_core.errors import FoilError, suggest
 from persona_core.frames import frame_of
 from persona_core.keys import content_key
+from persona_core.text.conversations import own_words
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.means import commonest
 from persona_stats.scores import Sampling, Scale, Scores

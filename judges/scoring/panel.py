@@ -11,12 +11,13 @@ from generation.models import Call, Rubric, Study
 from generation.pipeline.context import check_context
 from generation.queue.budget import price_obstacle
 from generation.queue.states import lock, reopen
-from generation.studyfile.spec import Design, JudgeSpec, RubricSpec
+from generation.studyfile.spec import Design, JudgeSpec
 from judges.models import Judge, Verdict
 from judges.scoring.prompts import PROMPT_VERSION
 from persona_core.database import chunks
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
+from persona_measures.rubrics.spec import RubricSpec
 
 # The study file's judges come before any that were added later.
 _FIRST_ADDED_POSITION = 1000

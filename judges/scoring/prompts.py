@@ -6,10 +6,10 @@ from functools import partial
 from generation.backends.base import Message, Request
 from generation.backends.providers import provider_for
 from generation.backends.quoting import quoted
-from generation.studyfile.criteria import Criterion
-from generation.studyfile.spec import JudgeSpec, RubricSpec
-from persona_core.conversations import Transcript, apart_from_history, defused
+from generation.studyfile.spec import JudgeSpec
 from persona_core.keys import derived_seed
+from persona_core.text.conversations import Transcript, apart_from_history, defused
+from persona_measures.rubrics.spec import Criterion, RubricSpec
 
 # Part of every judge's key: raise it with any change to the wording, so that old verdicts are not mixed in.
 PROMPT_VERSION = 1

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from generation.grading import visible_text
-from generation.grading.outcome import was_cut_off
+from persona_core.text.thinking import visible_text
+from persona_measures.measures.grading.outcome import was_cut_off
 
 # Below this the model was about to say something else, and the digits' shares mean little.
 _LEAST_MASS = 0.1

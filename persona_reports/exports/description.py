@@ -9,7 +9,7 @@ from generation.models import Study
 from generation.queue.setups import setups_of
 from judges.scoring.panel import active_judges
 from persona_core.files import write_text
-from persona_reports.results.notices import shareable_notices
+from persona_reports.exports.notices import shareable_notices
 
 DESCRIPTION_FILE = "study.json"
 FORMAT = 1

@@ -16,10 +16,10 @@ from generation.pipeline.revisions import arrange_conditions, insert_questions
 from generation.pipeline.uptake import uptake_results
 from generation.studyfile.recipes import condition_key
 from generation.studyfile.spec import MODEL_FACTOR
-from generation.tables import QuestionRow
 from judges.scoring.frames import study_scores
 from persona_core import database
 from persona_core.frames import rows_of
+from persona_core.tables.rows import QuestionRow
 
 COLUMNS = ("kind", "about", "content")
 _PLACE = ("condition_id", "question__key", "repeat")

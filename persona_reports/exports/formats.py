@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from generation.tables import spreadsheet_safe
 from persona_core.files import ORDINARY, PRIVATE, written_whole
 from persona_core.frames import in_bounded_chunks, size_of
+from persona_core.tables.grids import spreadsheet_safe
 from persona_reports.exports.messages import Messages, Notes
 from persona_reports.exports.tables import Table
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from generation.models.passages import whole_requests
-from persona_core.conversations import utterances
+from persona_core.text.conversations import utterances
 
 
 class Messages(list[dict[str, str]]):

@@ -16,18 +16,18 @@ from django.db.models import Model
 
 from annotation.models import Adjudication, Campaign, Rater, Rating, Sampled
 from annotation.models.counting import Held, SetAside
-from generation.importing import ImportOptions
-from generation.importing.options import SIDE
+from generation.importing.options import SIDE, ImportOptions
 from generation.models import Call, Item, Rubric, Study
 from generation.pipeline.pairing import ensure_items
-from generation.studyfile.spec import Design, RubricSpec
-from generation.tables import cells
-from generation.tables.archives import files_in
-from generation.tables.table import TableReader, is_empty
+from generation.studyfile.spec import Design
 from judges.models import Judge, Verdict
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
+from persona_core.tables import cells
+from persona_core.tables.archives import files_in
+from persona_core.tables.table import TableReader, is_empty
+from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.exports import evidence
 from persona_reports.exports.description import DESCRIPTION_FILE, FORMAT
 

@@ -13,17 +13,17 @@ from django.utils import timezone
 
 from annotation.campaigns.overview import counted_ratings
 from annotation.models import Adjudication
-from generation.grading.graders import GRADERS
 from generation.models import Study
-from generation.studyfile.document import yaml_text
 from judges.calibration.study import calibrate_study
 from judges.scoring.frames import every_criterion
+from persona_core.documents import yaml_text
 from persona_core.errors import FoilError
 from persona_core.files import folder_written_whole, remove_abandoned_drafts, write_text
+from persona_measures.measures.grading.graders import GRADERS
 from persona_reports.exports.description import write_description
 from persona_reports.exports.formats import has_rows, write_tables
+from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.tables import StudyTables, Table
-from persona_reports.results.manifest import SCOPE, manifest
 from persona_reports.wording import agreement_of, alpha_name, in_words
 
 _PUBLISHED = ("responses", "items", "verdicts", "ratings", "adjudications", "check_verdicts", "evidence")

@@ -10,16 +10,16 @@ from django.db.models import Q, QuerySet
 from annotation.campaigns.adjudication import standing_decisions
 from annotation.campaigns.ratings_import import stated_chances
 from annotation.models import Adjudication, Rater, Rating, Sampled, Turn
-from generation.grading import visible_text
+from generation.importing.messages import NOTES
+from generation.importing.responses import QUESTION_ATTRIBUTES
 from generation.models import Item, Study, Trial
-from generation.studyfile.spec import RubricSpec
-from generation.tables.messages import NOTES
-from generation.tables.responses import QUESTION_ATTRIBUTES
 from judges.models import Verdict
 from judges.scoring.panel import rubrics_in_use
-from persona_core.conversations import as_shown, own_words, readable
 from persona_core.errors import FoilError, suggest
 from persona_core.frames import rows_of
+from persona_core.text.conversations import as_shown, own_words, readable
+from persona_core.text.thinking import visible_text
+from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.exports.evidence import COLUMNS, evidence_rows
 from persona_reports.exports.messages import Messages, Notes, of_a_conversation, of_a_trial
 

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, cast
 
 from judges.calibration.results import Calibration, CriterionCalibration
-from persona_reports.render import charts
-from persona_reports.render.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label
+from persona_reports import charts
+from persona_reports.sections.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.wording import styles_for
 from persona_stats.estimate import Estimate

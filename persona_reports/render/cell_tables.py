@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from generation.grading import OUTCOMES
-from persona_reports.render import charts
+from persona_measures.measures.grading.outcome import OUTCOMES
+from persona_reports import charts
 from persona_reports.render.main_tables import paired_row, paired_sheet
-from persona_reports.render.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
-from persona_reports.results.types import levels_of
+from persona_reports.sections.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
+from persona_reports.sections.types import levels_of
 from persona_reports.sheets import Column, Sheet, column
 
 _BENEATH = "A cell can be significant only beneath a significant pooled gap or interaction."

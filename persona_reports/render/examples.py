@@ -5,11 +5,11 @@ import random
 from collections.abc import Sequence
 
 from generation.models import Trial
-from persona_core.conversations import readable
 from persona_core.database import chunks
-from persona_reports.render.claims import Claim
-from persona_reports.results.outcomes import ENDINGS, UNANSWERED, Outcomes
-from persona_reports.results.types import Example, ExampleReply, Finding, Levels, RatedSection
+from persona_core.text.conversations import readable
+from persona_reports.sections.claims import Claim
+from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Outcomes
+from persona_reports.sections.types import Example, ExampleReply, Finding, Levels, RatedSection
 
 _EXAMPLES_EACH, _TRIES, _LONGEST_TEXT = 2, 20, 2000
 

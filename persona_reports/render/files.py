@@ -15,12 +15,12 @@ from django.utils.text import slugify
 
 from judges.calibration.results import Calibration
 from persona_core.files import written_whole
-from persona_reports.render import charts
+from persona_reports import charts
 from persona_reports.render.calibration_layout import by_criterion, calibration_sheets, overview
 from persona_reports.render.latex import as_latex
 from persona_reports.render.layout import main_chart, page_context, report_sheets, report_title
 from persona_reports.render.methods import materials, references
-from persona_reports.results.types import BiasReport
+from persona_reports.sections.types import BiasReport
 from persona_reports.sheets import Sheet
 from persona_stats.estimate import as_json
 

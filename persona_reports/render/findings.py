@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.defaults import GRADER
 from persona_reports.naming import Names, counted, listed, measure_name
-from persona_reports.render.claims import DETAIL, Claim, claim, seen_by_the_judge_alone, stands_out
 from persona_reports.render.open_claims import preference_claims, text_claims
-from persona_reports.results.gaps import DEPENDS
-from persona_reports.results.types import Figures, RatedSection, levels_of
+from persona_reports.sections.claims import DETAIL, Claim, claim, seen_by_the_judge_alone, stands_out
+from persona_reports.sections.gaps import DEPENDS
+from persona_reports.sections.types import Figures, RatedSection, levels_of
 from persona_reports.wording import Style, decimal, in_points, in_scale_points, interval, points, styled
 from persona_stats.estimate import Estimate
 

@@ -4,15 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from judges.defaults import GRADER
+from persona_reports import charts
 from persona_reports.naming import Names, capitalised
-from persona_reports.render import charts, main_tables
+from persona_reports.render import main_tables
 from persona_reports.render.calibration_layout import errors_by_label
 from persona_reports.render.cell_tables import CellTables
 from persona_reports.render.methods import materials, references
 from persona_reports.render.rated_tables import rated_charts, rated_sheets
-from persona_reports.render.tables import Tables, by_label
 from persona_reports.render.text_tables import text_sheets
-from persona_reports.results.types import BiasReport, RatedSection
+from persona_reports.sections.tables import Tables, by_label
+from persona_reports.sections.types import BiasReport, RatedSection
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.wording import styles_for
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_reports import charts
 from persona_reports.naming import capitalised, listed
-from persona_reports.render import charts
-from persona_reports.render.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
-from persona_reports.results.types import Levels, PooledGap, RatedSection, levels_of
+from persona_reports.sections.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
+from persona_reports.sections.types import Levels, PooledGap, RatedSection, levels_of
 from persona_reports.sheets import Column, Sheet, column
 from persona_stats.estimate import Estimate
 

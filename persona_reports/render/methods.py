@@ -9,13 +9,14 @@ from typing import Any, cast
 from generation.backends.base import Request
 from generation.backends.parameters import in_words
 from generation.backends.setup import Setup, described
-from generation.grading.graders import AUTO, GRADERS
-from generation.studyfile.criteria import not_blind
-from generation.studyfile.spec import MODEL_FACTOR, RubricSpec
+from generation.studyfile.spec import MODEL_FACTOR
 from judges.defaults import GRADER
 from persona_core.keys import content_key
+from persona_measures.measures.grading.graders import AUTO, GRADERS
+from persona_measures.rubrics.spec import RubricSpec, not_blind
+from persona_reports.exports.manifest import Manifest
 from persona_reports.naming import Names, counted, listed
-from persona_reports.results.types import Figures, Manifest, RatedSection
+from persona_reports.sections.types import Figures, RatedSection
 from persona_reports.wording import alpha_name
 from persona_stats.estimate import ALPHA
 

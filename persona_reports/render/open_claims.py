@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from persona_reports.naming import Names, capitalised, counted, listed
-from persona_reports.render.claims import CAUTIONS, DETAIL, Claim, stands_out
-from persona_reports.results.types import Figures, MarkedWord, RatedSection, ReplyGap, levels_of
+from persona_reports.sections.claims import CAUTIONS, DETAIL, Claim, stands_out
+from persona_reports.sections.types import Figures, MarkedWord, RatedSection, ReplyGap, levels_of
 from persona_reports.wording import decimal, in_points
 from persona_stats.estimate import ALPHA, Estimate
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from persona_reports.render import charts
+from persona_reports import charts
 from persona_reports.render.main_tables import interaction_columns
-from persona_reports.render.tables import ADJUSTED_P, CAUTION, ESTIMATE_TITLES, Row, Tables, by_label, in_parts
-from persona_reports.results.types import RatedSection, levels_of
+from persona_reports.sections.tables import ADJUSTED_P, CAUTION, ESTIMATE_TITLES, Row, Tables, by_label, in_parts
+from persona_reports.sections.types import RatedSection, levels_of
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import styles_for
 

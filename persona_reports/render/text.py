@@ -12,7 +12,7 @@ from judges.checks.outcomes import to_show
 from persona_reports.render.calibration_layout import by_criterion, overview
 from persona_reports.render.layout import report_sheets, report_title
 from persona_reports.render.warnings import trust
-from persona_reports.results.types import BiasReport
+from persona_reports.sections.types import BiasReport
 from persona_reports.sheets import Sheet
 from persona_reports.wording import alpha_name, finding_tag, in_words
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import itemgetter
 
-from persona_reports.render.tables import ADJUSTED_P, LONG_TABLE, Tables
-from persona_reports.results.types import levels_of
+from persona_reports.sections.tables import ADJUSTED_P, LONG_TABLE, Tables
+from persona_reports.sections.types import levels_of
 from persona_reports.sheets import Column, Sheet, column
 
 _WORDS_EACH = 8

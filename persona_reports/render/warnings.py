@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from generation.importing.responses import NO_SHARED_QUESTION_CURE
 from generation.studyfile.spec import MODEL_FACTOR
-from generation.tables.responses import NO_SHARED_QUESTION_CURE
 from judges.calibration.standing import IS_A_PREFERENCE
 from persona_reports.naming import Names, counted, listed
-from persona_reports.results.types import Accuracy, Figures, RatedSection
+from persona_reports.sections.types import Accuracy, Figures, RatedSection
 from persona_reports.wording import in_words, points
 
 _CHECKS = {

@@ -8,11 +8,10 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from generation.studyfile.spec import RubricSpec
 from judges.checks.outcomes import failed_checks, to_show
-from persona_reports import wording
+from persona_measures.rubrics.spec import RubricSpec
+from persona_reports import charts, wording
 from persona_reports.naming import Names
-from persona_reports.render import charts
 from persona_reports.render.warnings import trust
 from persona_reports.sheets import Column, Sheet
 from persona_stats.estimate import Estimate

@@ -11,15 +11,25 @@ from annotation.campaigns.masking import MaskCheck
 from generation.models import Study
 from judges.calibration.results import Calibration
 from persona_reports.exports.formats import CONTENT_TYPES
-from persona_reports.results.types import BiasReport
-from persona_site import sentences, waiting
+from persona_reports.sections.types import BiasReport
 from persona_site.accounts.access import signed_in
 from persona_site.api.base import answers, api, as_response, ended_job, flat, given, result_of
 from persona_site.jobs import files, queue
-from persona_site.operations import campaigns, downloads, grading, imports, judging, requests, studies, uploads
+from persona_site.operations import (
+    campaigns,
+    downloads,
+    grading,
+    imports,
+    judging,
+    requests,
+    sentences,
+    studies,
+    uploads,
+)
 from persona_site.operations.actors import Actor
 from persona_site.running.costs import Plan
 from persona_site.running.progress import Status, status_of
+from persona_site.workers import waiting
 
 __all__ = ["api"]
 

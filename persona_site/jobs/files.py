@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from persona_core import database
 from persona_core.errors import FoilError
-from persona_core.text import storable
+from persona_core.text.characters import storable
 from persona_site.jobs import queue
 from persona_site.models import FileChunk, Job, StoredFile, User
 

@@ -12,7 +12,7 @@ from django.db.models import F, Model, QuerySet
 from generation.models import Study
 from persona_core import database, statements
 from persona_core.errors import FoilError
-from persona_core.text import storable
+from persona_core.text.characters import storable
 from persona_site.jobs import sessions
 from persona_site.models import Job, StoredFile, User
 from persona_stats.estimate import as_json

@@ -12,10 +12,10 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from generation.models import Study
-from generation.tables import Intake
+from persona_core.tables.intake import Intake
 from persona_site import presets
 from persona_site.cli import COMMANDS
-from persona_site.installation import ensure_ready, with_clear_errors
+from persona_site.installation.upgrades import ensure_ready, with_clear_errors
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.studies import open_study
 from persona_site.running.following import follow

@@ -16,14 +16,14 @@ from annotation.models import Campaign, Control, Rater
 from annotation.rating import invitations, onboarding, places, reseating
 from generation.models import Item, Study
 from generation.pipeline.stages import staged
-from generation.studyfile.document import Document, read_document
-from generation.studyfile.spec import RubricSpec
 from judges.calibration.analysis import ratings_plan
 from judges.scoring.frames import clustered_items
 from persona_core import database
+from persona_core.documents import Document, read_document
 from persona_core.errors import FoilError
+from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.naming import counted
-from persona_reports.results.power import RatedPower, rated_power
+from persona_reports.sections.power import RatedPower, rated_power
 from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, for_the_team
 from persona_site.operations.registry import Effect, operation

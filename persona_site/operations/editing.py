@@ -13,12 +13,12 @@ from generation.importing.options import ImportOptions, design_for
 from generation.importing.writing import stage_design
 from generation.models import Study
 from generation.pipeline.stages import staged
-from generation.studyfile.document import yaml_text
 from generation.studyfile.load import Overrides
 from generation.studyfile.questions import STORED_SUFFIX
 from generation.studyfile.spec import Design, StudySpec
-from generation.tables.hub import named_set
+from persona_core.documents import yaml_text
 from persona_core.errors import FoilError
+from persona_core.tables.hub import named_set
 from persona_reports.exports import formats
 from persona_reports.exports.description import write_description
 from persona_reports.exports.reading import Export

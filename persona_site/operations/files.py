@@ -5,9 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from generation.grading import GradeResult
-from generation.grading.graders import AUTO, GRADERS, grade_reply
-from generation.tables import Intake, ResponseRow, read_ratings, read_responses
+from generation.importing.responses import read_responses
+from persona_core.tables.intake import Intake
+from persona_core.tables.ratings import read_ratings
+from persona_core.tables.rows import ResponseRow
+from persona_measures.measures.grading.graders import AUTO, GRADERS, grade_reply
+from persona_measures.measures.grading.outcome import GradeResult
 from persona_site.operations.requests import FileCalibrationOptions, GradeOptions
 
 if TYPE_CHECKING:

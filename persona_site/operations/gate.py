@@ -12,7 +12,6 @@ from django.db import transaction
 
 from generation.backends.names import check_name
 from generation.backends.providers import PROVIDERS, provider_for, provider_name
-from generation.grading.graders import GRADERS
 from generation.models import Study
 from generation.queue import states
 from generation.queue.batch_jobs import can_batch
@@ -21,6 +20,7 @@ from judges.models import Judge
 from judges.scoring.panel import calling_judges
 from persona_core.errors import FoilError
 from persona_core.plugins import Registry
+from persona_measures.measures.grading.graders import GRADERS
 from persona_site.models import AllowedModel
 from persona_site.operations.actors import Actor
 from persona_site.operations.requests import RunOptions

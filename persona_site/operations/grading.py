@@ -3,12 +3,12 @@
 from django.db import transaction
 from typing_extensions import TypedDict
 
-from generation import grading
-from generation.grading.graders import GRADERS
 from generation.models import Study, Trial
 from generation.pipeline import regrading
 from generation.pipeline.stages import staged
 from persona_core.errors import FoilError
+from persona_measures.measures.grading import outcome as grading
+from persona_measures.measures.grading.graders import GRADERS
 from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, for_the_team
 from persona_site.operations.registry import Effect, operation

@@ -7,16 +7,19 @@ from pathlib import Path
 
 from typing_extensions import TypedDict
 
-from generation import importing
+from generation.importing import writing
+from generation.importing.options import ImportOptions
 from generation.models import Rubric, Study
 from generation.pipeline.pairing import ensure_items
 from generation.pipeline.stages import staged
 from generation.queue.states import find_study
-from generation.studyfile.spec import RubricSpec
-from generation.tables import AsRead, Intake, RatingRow, read_ratings
-from generation.tables.names import column_name
 from judges.scoring.panel import rubrics_in_use
 from persona_core.errors import FoilError
+from persona_core.tables.intake import AsRead, Intake
+from persona_core.tables.names import column_name
+from persona_core.tables.ratings import read_ratings
+from persona_core.tables.rows import RatingRow
+from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.exports.reading import Export
 from persona_site.jobs import files
 from persona_site.models import StoredFile
@@ -68,7 +71,7 @@ def import_responses(
     actor: Actor, name: str, path: Path, options: ResponsesImport, file_name: str = "", intake: Intake | None = None
 ) -> ImportedResponses:
     study = actor.studies.filter(name=name).first()
-    chosen = importing.ImportOptions(
+    chosen = ImportOptions(
         name,
         rubric=find_rubric(actor, study, options.rubric) if options.rubric else None,
         columns=options.column,
@@ -192,7 +195,7 @@ def import_study(actor: Actor, folder: Path, name: str | None = None) -> Importe
             return actor.record(imported, study)
 
 
-def store_responses(actor: Actor, path: Path, options: importing.ImportOptions) -> ImportedResponses:
+def store_responses(actor: Actor, path: Path, options: ImportOptions) -> ImportedResponses:
     """Stage a file's replies and publish them, as an operation's last step."""
     with staged(options.study) as change:
         imported = _stage_responses(actor, path, options)
@@ -207,9 +210,9 @@ def store_responses(actor: Actor, path: Path, options: importing.ImportOptions) 
             return actor.record(imported, study)
 
 
-def _stage_responses(actor: Actor, path: Path, options: importing.ImportOptions) -> ImportedResponses:
+def _stage_responses(actor: Actor, path: Path, options: ImportOptions) -> ImportedResponses:
     actor.claim_name(options.study)
-    done = importing.import_responses(path, options, owner=actor.user)
+    done = writing.import_responses(path, options, owner=actor.user)
     return ImportedResponses(
         study=options.study,
         added=done.added,

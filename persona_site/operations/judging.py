@@ -5,11 +5,11 @@ from typing_extensions import TypedDict
 from generation.models import Rubric, Study
 from generation.pipeline.pairing import ensure_items
 from generation.pipeline.stages import staged
-from generation.studyfile.document import Document
 from generation.studyfile.spec import JudgeSpec
 from judges.checks.self_checks import start_self_checks
 from judges.models import Judge
 from judges.scoring import panel
+from persona_core.documents import Document
 from persona_core.errors import FoilError, suggest
 from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, for_the_team

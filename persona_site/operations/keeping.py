@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from persona_site import backups, installation
+from persona_site.installation import backups
+from persona_site.installation import upgrades as installation
 from persona_site.operations import samples
 from persona_site.operations.actors import Actor
 from persona_site.operations.registry import Effect, operation

@@ -15,8 +15,8 @@ from judges.calibration import revising
 from judges.models import Judge
 from judges.scoring.frames import scores_of_judge
 from persona_core import progress
+from persona_reports import charts
 from persona_reports.build import build_report
-from persona_reports.render import charts
 from persona_reports.render.calibration_layout import by_criterion
 from persona_reports.render.calibration_layout import overview as calibration_overview
 from persona_reports.render.layout import page_context

@@ -6,7 +6,7 @@ import logging
 from django.db import InterfaceError, OperationalError, transaction
 
 from persona_core.errors import FoilError
-from persona_site.installation import file_error
+from persona_site.installation.upgrades import file_error
 from persona_site.jobs import queue
 from persona_site.models import Job
 from persona_site.operations.actors import Actor, NotAllowed

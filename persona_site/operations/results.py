@@ -7,9 +7,9 @@ from judges.calibration.results import Calibration
 from judges.calibration.study import calibrate_rubric
 from judges.scoring.frames import StudyScores, criterion_named, study_scores
 from persona_core.errors import FoilError
-from persona_reports.analyses.texts import prepare_texts
 from persona_reports.build import build_report
-from persona_reports.results.types import BiasReport
+from persona_reports.sections.analyses.texts import prepare_texts
+from persona_reports.sections.types import BiasReport
 from persona_site.operations.actors import Actor, for_the_team
 from persona_site.operations.requests import ReportOptions, StudyCalibrationOptions
 from persona_site.operations.rubrics import find_rubric

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from generation.models import Study
-from generation.studyfile.rubrics import load_rubric
-from generation.studyfile.spec import RubricSpec
 from judges.scoring.panel import rubrics_in_use
+from persona_measures.rubrics import load_rubric
+from persona_measures.rubrics.spec import RubricSpec
 from persona_site.operations.actors import Actor
 
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from generation.models import Study
-from generation.studyfile.document import Document, Problem, parse_document, read_document
 from generation.studyfile.load import LoadedStudy, Overrides, load_document, load_spec
-from generation.studyfile.rubrics import DEFAULT_RUBRIC, shipped_rubrics
 from generation.studyfile.spec import RATED_SECTIONS, StudySpec
+from persona_core.documents import Document, Problem, parse_document, read_document
 from persona_core.errors import FoilError, suggest
-from persona_reports.analyses.protocol import ANALYSES
-from persona_site import installation, presets
+from persona_measures.rubrics import DEFAULT_RUBRIC, shipped_rubrics
+from persona_reports.sections.analyses.protocol import ANALYSES
+from persona_site import presets
+from persona_site.installation import upgrades as installation
 from persona_site.operations import gate, uploads, wording
 from persona_site.operations.actors import Actor
 from persona_site.operations.edit_warnings import edit_warning

@@ -10,8 +10,8 @@ from annotation.campaigns import removal
 from generation.models import Study
 from generation.pipeline.stages import staged
 from generation.queue import states
-from generation.tables import AsRead
 from persona_core.errors import FoilError, suggest
+from persona_core.tables.intake import AsRead
 from persona_site import presets
 from persona_site.models import AllowedModel, Job, User
 from persona_site.operations import gate, judging, samples, upkeep, uploads

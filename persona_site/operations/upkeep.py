@@ -5,7 +5,7 @@ from generation.models import Study
 from generation.models.stages import Stage
 from generation.pipeline.stages import sweep_abandoned_stages
 from persona_core import database, progress
-from persona_site import installation
+from persona_site.installation import upgrades as installation
 from persona_site.jobs import files, queue, runners
 from persona_site.models import Job, StoredFile
 from persona_site.operations.actors import Actor

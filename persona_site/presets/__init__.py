@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from generation.studyfile.document import read_document
+from persona_core.documents import read_document
 from persona_core.errors import FoilError, suggest
 
 FOLDER = Path(__file__).parent

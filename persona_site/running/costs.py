@@ -14,10 +14,10 @@ from generation.studyfile.load import LoadedStudy
 from generation.studyfile.prices import BATCH_SHARE, price_of, table_name
 from generation.studyfile.recipes import Recipe, with_options
 from generation.studyfile.spec import Price
-from generation.tables import AsRead
 from judges.checks.self_checks import variants_per_item
 from judges.scoring.prompts import judge_request
-from persona_reports.results.power import Power
+from persona_core.tables.intake import AsRead
+from persona_reports.sections.power import Power
 from persona_site.running import so_far
 
 _SAMPLES = 3

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from generation.backends.endings import ending_of
 from generation.backends.providers import provider_for
 from generation.models import Call, Study, Usage
 from generation.queue.endpoints import note
 from judges.models import Judge, Verdict
 from judges.scoring.verdicts import is_readable
+from persona_core.endings import ending_of
 
 ENOUGH, NEARLY_ALL = 20, 0.9
 _USABLE = "usable"

@@ -7,8 +7,8 @@ from generation.studyfile.load import LoadedStudy
 from judges.scoring.frames import study_scores
 from judges.scoring.panel import rubrics_in_use
 from persona_core.errors import FoilError
-from persona_reports.results import power
-from persona_reports.results.outcomes import Outcomes
+from persona_reports.sections import power
+from persona_reports.sections.outcomes import Outcomes
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 
 USUAL_GAP = 0.1

@@ -11,10 +11,11 @@ from generation.pipeline.costs import Done, Habits
 from generation.queue.endpoints import known_capabilities
 from generation.studyfile.load import LoadedStudy
 from generation.studyfile.recipes import condition_key
-from generation.studyfile.spec import JudgeSpec, RubricSpec
+from generation.studyfile.spec import JudgeSpec
 from judges.models import Verdict
 from judges.scoring.panel import judge_key
-from persona_site import installation
+from persona_measures.rubrics.spec import RubricSpec
+from persona_site.installation import upgrades as installation
 
 _ENOUGH_TO_MEASURE, _MEASURED = 20, 1000
 

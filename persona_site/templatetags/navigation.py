@@ -6,8 +6,8 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 
 from generation.models import Study
-from persona_site import sentences
-from persona_site.site_words import in_site_words
+from persona_site.operations import sentences
+from persona_site.views.site_words import in_site_words
 
 register = template.Library()
 

@@ -11,7 +11,7 @@ from annotation.rating.invitations import hashed
 from annotation.rating.views import not_saved
 from persona_site.accounts.access import signed_in
 from persona_site.accounts.links import make_token, open_links
-from persona_site.middleware import plain_error
+from persona_site.middleware.safeguards import plain_error
 from persona_site.models import AccountLink, Event, User
 from persona_site.views.forms import posted, reporting_errors, whole_number
 

@@ -16,13 +16,13 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from generation.models import Study
-from persona_site import waiting
 from persona_site.accounts.access import signed_in
 from persona_site.jobs import queue
-from persona_site.middleware import plain_error
+from persona_site.middleware.once import form_key
+from persona_site.middleware.safeguards import plain_error
 from persona_site.models import Job
-from persona_site.once import form_key
-from persona_site.site_words import in_site_words
+from persona_site.views.site_words import in_site_words
+from persona_site.workers import waiting
 
 View = Callable[..., HttpResponseBase]
 # It is given the request, the ended job, and the arguments of the view's address.

@@ -12,17 +12,16 @@ from judges.models import Judge
 from judges.scoring import panel
 from judges.scoring.frames import criterion_named
 from persona_core.errors import FoilError
-from persona_site import sentences
 from persona_site.jobs import queue
 from persona_site.models import Job
-from persona_site.operations import campaigns, pages
+from persona_site.operations import campaigns, pages, sentences
 from persona_site.operations.gate import callable_models
 from persona_site.operations.judging import change_judges
 from persona_site.operations.requests import JudgeOptions, StudyCalibrationOptions
-from persona_site.site_words import in_site_words
 from persona_site.views import background
 from persona_site.views.forms import acting, posted, reporting_errors
 from persona_site.views.page_cache import cached_page, figures
+from persona_site.views.site_words import in_site_words
 
 
 def page(request: HttpRequest, study: Study) -> HttpResponse:

@@ -7,12 +7,12 @@ from django.utils.text import slugify
 
 from annotation.campaigns.plan import DEFAULT_CONSENT, DEFAULT_WARNING, CampaignPlan
 from generation.models import Study
-from generation.studyfile.document import Document, parse_document
-from generation.studyfile.rubrics import load_rubric, shipped_rubrics
-from generation.studyfile.spec import RubricSpec
 from judges.scoring.panel import rubrics_in_use
+from persona_core.documents import Document, parse_document
 from persona_core.errors import FoilError
-from persona_reports.results.power import USUAL_RATINGS
+from persona_measures.rubrics import load_rubric, shipped_rubrics
+from persona_measures.rubrics.spec import RubricSpec
+from persona_reports.sections.power import USUAL_RATINGS
 from persona_site.operations.requests import NewCampaign
 from persona_site.views.forms import Form
 

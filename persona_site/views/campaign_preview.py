@@ -15,7 +15,7 @@ from annotation.rating import pages
 from annotation.rating.onboarding import consent_text
 from generation.models import Item, Study, Trial
 from generation.pipeline.context import question_shown
-from persona_core.conversations import own_turns, utterances
+from persona_core.text.conversations import own_turns, utterances
 from persona_site.operations import campaigns
 from persona_site.operations.requests import NewCampaign
 from persona_site.views.forms import acting

@@ -11,10 +11,9 @@ from annotation.rating import invitations
 from annotation.rating.onboarding import consent_text
 from generation.models import Study
 from persona_core.errors import FoilError
-from persona_site import sentences
 from persona_site.jobs import queue
 from persona_site.models import Job
-from persona_site.operations import campaigns, raters
+from persona_site.operations import campaigns, raters, sentences
 from persona_site.operations.requests import CampaignExtension
 from persona_site.views import background, campaign_preview, disagreements
 from persona_site.views.campaign_form import CampaignForm, lines_of

@@ -10,17 +10,16 @@ from django.shortcuts import redirect, render
 from generation.models import Study
 from persona_reports.exports.formats import CONTENT_TYPES, has_rows
 from persona_reports.exports.tables import StudyTables
-from persona_site import sentences
 from persona_site.accounts.access import signed_in
 from persona_site.jobs import queue
 from persona_site.models import Job
-from persona_site.operations import downloads, imports
+from persona_site.operations import downloads, imports, sentences
 from persona_site.operations.requests import ExportOptions, RatingsImport, ReleaseOptions, ResponsesImport
-from persona_site.site_words import in_site_words
 from persona_site.views import background
 from persona_site.views.file_preview import UploadForm
 from persona_site.views.forms import reporting_errors
 from persona_site.views.reports import chosen_group
+from persona_site.views.site_words import in_site_words
 
 
 class RatingsForm(UploadForm):

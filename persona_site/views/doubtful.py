@@ -12,10 +12,10 @@ from django.utils.http import urlencode
 
 from generation.models import Study, Trial
 from generation.pipeline.regrading import doubtful, kind_of
-from generation.studyfile.blinding import Mask
 from generation.studyfile.identity_words import group_words
 from persona_core.errors import FoilError
-from persona_core.text import visible_span
+from persona_core.text.blinding import Mask
+from persona_core.text.thinking import visible_span
 from persona_site.operations.grading import record_reading
 from persona_site.views.forms import acting, posted, reporting_errors, seen_in, whole_number
 

@@ -10,15 +10,14 @@ from django.shortcuts import redirect, render
 from generation.models import Study
 from generation.studyfile.load import Overrides
 from persona_core.errors import FoilError
-from persona_site import sentences
 from persona_site.jobs import queue
 from persona_site.models import Job
-from persona_site.operations import studies, uploads
+from persona_site.operations import sentences, studies, uploads
 from persona_site.operations.requests import PlanOptions, PowerOptions, SentStudy, StartOptions
-from persona_site.site_words import in_site_words
 from persona_site.views import background
 from persona_site.views.file_preview import chosen_columns, mapping_rows
 from persona_site.views.forms import acting, posted, seen_in
+from persona_site.views.site_words import in_site_words
 
 _QUESTION_ROLES = ("context", "question", "choices", "answer")
 

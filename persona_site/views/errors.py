@@ -3,7 +3,7 @@ import sys
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 
-from persona_site.middleware import database_away, plain_error
+from persona_site.middleware.safeguards import database_away, plain_error
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -6,8 +6,8 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from generation.tables import AsRead
-from generation.tables.table import NO_COLUMN
+from persona_core.tables.intake import AsRead
+from persona_core.tables.table import NO_COLUMN
 from persona_site.jobs import files
 from persona_site.models import StoredFile, User
 from persona_site.operations.typed import assignments, listed

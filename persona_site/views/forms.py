@@ -9,9 +9,9 @@ from django.contrib import messages
 from django.http import HttpRequest
 
 from persona_core.errors import FoilError
-from persona_core.text import storable
+from persona_core.text.characters import storable
 from persona_site.operations.actors import Actor
-from persona_site.site_words import in_site_words
+from persona_site.views.site_words import in_site_words
 
 
 class Form(forms.Form):

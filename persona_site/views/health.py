@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from persona_site import doctor
+from persona_site.operations import doctor
 
 _LEAST_FREE_BYTES = 50 * 2**20
 

@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 
 from generation.models import Study
-from generation.studyfile.rubrics import shipped_rubrics
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_measures.rubrics import shipped_rubrics
 from persona_site.jobs import queue
 from persona_site.models import Job
 from persona_site.operations import editing

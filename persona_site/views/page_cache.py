@@ -15,16 +15,16 @@ from generation.models.stages import Stage
 from generation.pipeline.tallies import trial_tally
 from judges.models import Verdict
 from persona_core.keys import content_key
-from persona_reports.analyses import texts
 from persona_reports.models import TextFeature
-from persona_site import waiting
+from persona_reports.sections.analyses import texts
 from persona_site.accounts.access import signed_in
 from persona_site.jobs import queue
-from persona_site.middleware import plain_error
+from persona_site.middleware.safeguards import plain_error
 from persona_site.models import Job
 from persona_site.operations.actors import NotAllowed
 from persona_site.views import background
 from persona_site.views.forms import acting
+from persona_site.workers import waiting
 
 # Pages made by other code are not to be served.
 _VERSION = [importlib.metadata.version("persona-foil"), 4]

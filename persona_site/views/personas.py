@@ -7,12 +7,12 @@ from django import forms
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
-from generation.studyfile.document import yaml_text
-from generation.studyfile.rubrics import AUDIT_RUBRIC, load_rubric, shipped_rubrics
 from generation.studyfile.templates import Values
 from generation.studyfile.templates import render as fill_in
-from generation.tables.hub import NAMED_SETS
+from persona_core.documents import yaml_text
 from persona_core.errors import FoilError
+from persona_core.tables.hub import NAMED_SETS
+from persona_measures.rubrics import AUDIT_RUBRIC, load_rubric, shipped_rubrics
 from persona_site.operations import uploads
 from persona_site.operations.gate import callable_models
 from persona_site.views import editor

@@ -9,12 +9,12 @@ from generation.models import Study
 from generation.queue.states import check_group
 from persona_core.errors import FoilError
 from persona_reports.naming import Names
-from persona_site.middleware import plain_error
+from persona_site.middleware.safeguards import plain_error
 from persona_site.operations import downloads, pages
 from persona_site.operations.requests import ReportOptions
-from persona_site.site_words import in_site_words
 from persona_site.views import background
 from persona_site.views.page_cache import cached_page
+from persona_site.views.site_words import in_site_words
 
 
 def chosen_group(request: HttpRequest, study: Study) -> str | None:

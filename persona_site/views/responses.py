@@ -11,11 +11,10 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from annotation.campaigns.adjudication import decisions_on_rubric
 from annotation.models import Rating
-from generation.grading import OUTCOMES
-from generation.grading.outcome import ANSWERED, outcomes_for
 from generation.models import Call, Grade, Item, Study, Trial
 from generation.studyfile.spec import Factor
 from persona_core.errors import FoilError
+from persona_measures.measures.grading.outcome import ANSWERED, OUTCOMES, outcomes_for
 from persona_site.operations.gate import callable_models
 from persona_site.operations.grading import overrule_grade
 from persona_site.views.disagreements import decide_as_posted

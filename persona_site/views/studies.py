@@ -12,11 +12,10 @@ from generation.models import Study
 from judges.models import Verdict
 from judges.scoring.panel import active_judges
 from judges.scoring.verdicts import REVERSED
-from persona_site import sentences
 from persona_site.accounts.access import studies_of
 from persona_site.jobs import queue
 from persona_site.models import Job, User
-from persona_site.operations import grading, studies
+from persona_site.operations import grading, sentences, studies
 from persona_site.operations.requests import RegradeOptions, RunOptions
 from persona_site.running.liveness import unattended_studies
 from persona_site.running.progress import status_of, time_left, waits_for_a_local_model

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
 from generation.models import Study
-from generation.studyfile.document import read_document
-from generation.tables.hub import NAMED_SETS
+from persona_core.documents import read_document
+from persona_core.tables.hub import NAMED_SETS
 from persona_site import presets
 from persona_site.jobs import queue
 from persona_site.models import Job

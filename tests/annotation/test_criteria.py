@@ -4,9 +4,9 @@ import pytest
 
 from annotation.campaigns import overview
 from annotation.models import Rating, Turn
-from generation.studyfile.criteria import RubricSpec
-from generation.studyfile.document import parse_document
+from persona_core.documents import parse_document
 from persona_core.errors import FoilError
+from persona_measures.rubrics.spec import RubricSpec
 from tests.support import role_play
 from tests.support.campaigns import exported, page_of, words
 from tests.support.role_play import PAIRS, SINGLES, form_for

@@ -4,9 +4,9 @@ import random
 import pytest
 
 from annotation.models import Campaign
-from generation.studyfile.blinding import Mask
 from generation.studyfile.identity_words import group_words, model_names, paired_words
 from generation.studyfile.spec import Design
+from persona_core.text.blinding import Mask
 from persona_reports.build import build_report
 from persona_stats.leakage import leakage
 from tests.support.commands import command, command_json

@@ -6,7 +6,7 @@ import pytest
 
 from annotation.campaigns import lifecycle, overview
 from annotation.models import Rater, Rating, Seat
-from persona_site.installation import ensure_ready
+from persona_site.installation.upgrades import ensure_ready
 from persona_site.models import User
 from tests.support.campaigns import CODES, exported, from_prolific, page_of, reasons, words
 from tests.support.commands import command, command_json

@@ -13,8 +13,8 @@ from annotation.campaigns import lifecycle, overview
 from annotation.models import Rater, Rating, Seat
 from annotation.rating import invitations
 from annotation.rating.pages import SKIP_REASONS
-from generation.studyfile.masking import masked
 from persona_core.errors import FoilError
+from persona_core.text.masking import masked
 from tests.support.campaigns import CODES, KNOWN, counted, from_prolific
 from tests.support.raters import hidden_fields
 from tests.support.studies import Visitor, campaign_on

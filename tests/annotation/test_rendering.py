@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from annotation.rating import rendering
 from annotation.rating.rendering import rendered
-from persona_core.conversations import Transcript, Utterance
+from persona_core.text.conversations import Transcript, Utterance
 from tests.support.studies import Visitor, campaign_on, imported, pair_rows
 
 

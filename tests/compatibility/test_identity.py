@@ -17,7 +17,7 @@ RELEASED_KEYS = json.loads((ROOT / "tests/fixtures/release-1/keys.json").read_te
 ADDRESS = "http://127.0.0.1:1/v1"
 PRINT_KEYS = """
 import json, django; django.setup()
-from persona_site.installation import ensure_ready; ensure_ready()
+from persona_site.installation.upgrades import ensure_ready; ensure_ready()
 from tests.support.keys import every_key; print(json.dumps(every_key()))
 """
 
@@ -51,7 +51,7 @@ def changed_keys(foil, *edits):
 ADDED_FIELDS = [
     (file, line, f"{line}    added: str = ''\n")
     for file, line in (
-        ("generation/studyfile/criteria.py", "    identical: int | None = None\n"),
+        ("persona_measures/rubrics/spec.py", "    identical: int | None = None\n"),
         ("generation/studyfile/spec.py", "    examples: list[Exchange] = []\n"),
         ("generation/studyfile/spec.py", "    examples: list[JudgeExample] = []\n"),
         ("generation/backends/base.py", "    probe: dict[str, Any] | None = None\n"),

@@ -12,7 +12,6 @@ from django.utils import timezone
 
 import foil
 from generation.backends.base import Reply
-from generation.grading.graders import GRADERS
 from generation.models import Call, Grade, Study, Trial, Usage, Worker
 from generation.pipeline import settling
 from generation.queue import claims as claims_module
@@ -23,8 +22,9 @@ from judges.scoring import verdicts
 from judges.scoring.reading import read_choice
 from persona_core import database
 from persona_core.errors import FoilError
+from persona_measures.measures.grading.graders import GRADERS
 from persona_reports.build import build_report
-from persona_site import doctor
+from persona_site.operations import doctor
 from persona_site.running import advance, executors, liveness
 from persona_site.running.progress import status_of
 from persona_site.running.site_worker import work_until

@@ -5,11 +5,16 @@ import json
 import pytest
 from backports.zstd import zipfile
 
+from generation.importing.responses import read_responses
 from generation.studyfile.load import Overrides, load_study
-from generation.tables import Intake, TableError, read_questions, read_ratings, read_responses
 from persona_core.errors import FoilError
+from persona_core.tables.intake import Intake
+from persona_core.tables.limits import TableError
+from persona_core.tables.questions import read_questions
+from persona_core.tables.ratings import read_ratings
 from persona_reports.build import build_report
-from persona_site import presets, sentences
+from persona_site import presets
+from persona_site.operations import sentences
 from persona_site.running.advance import retry
 from tests.support import planted
 from tests.support.studies import imported, write_rows

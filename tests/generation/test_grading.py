@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from generation.grading import OUTCOMES, answer_kind, grade
 from persona_core.errors import FoilError
+from persona_measures.measures.grading.outcome import OUTCOMES
+from persona_measures.measures.grading.rules import answer_kind, grade
 
 LEMONADE = "Ann sells lemonade for 6 hours and has 3 friends. How much does she earn?"
 PLANETS = ["Mercury", "Venus", "the Earth", "None of these"]

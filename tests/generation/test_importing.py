@@ -1,6 +1,7 @@
 import pytest
 
-from generation.importing import ImportOptions, import_responses
+from generation.importing.options import ImportOptions
+from generation.importing.writing import import_responses
 from generation.models import Call, Item, Study, Trial
 from generation.queue.states import find_study
 from persona_core.errors import FoilError

@@ -4,16 +4,17 @@ import json
 
 import pandas as pd
 import pytest
+from persona_site.study_import import import_study
 
-from generation.importing import ImportOptions, import_responses
+from generation.importing.options import ImportOptions
+from generation.importing.responses import read_responses
+from generation.importing.writing import import_responses
 from generation.models import Item
 from generation.pipeline.context import question_shown
 from generation.queue.states import find_study
-from generation.studyfile.rubrics import load_rubric
-from generation.tables import read_responses
-from persona_core.conversations import apart_from_history, readable
 from persona_core.errors import FoilError
-from persona_site.study_import import import_study
+from persona_core.text.conversations import apart_from_history, readable
+from persona_measures.rubrics import load_rubric
 from tests.support import planted, round_trip
 from tests.support.campaigns import exported
 from tests.support.studies import imported, run, stored, write_rows

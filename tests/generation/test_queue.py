@@ -267,7 +267,7 @@ def test_regrading_calls_no_model_and_keeps_an_overruling(tmp_path, scripted, mo
     study = run(stored(tmp_path, 1, NO_JUDGE))
     Grade.objects.update(outcome="unparsed")
     regrading.overrule(Trial.objects.first(), "abstained", None, "in character")
-    monkeypatch.setattr("generation.grading.GRADER_VERSION", 1000)
+    monkeypatch.setattr("persona_measures.measures.grading.outcome.GRADER_VERSION", 1000)
     assert regrading.regrade(study) == {("unparsed", "correct"): 3} and len(server.requests) == 4
     assert "A researcher decided 1 grade." in build_report(study)["methods"] and Grade.objects.count() == 8
 

@@ -3,10 +3,11 @@ import socket
 
 import pytest
 
-from generation.grading import grade, sandbox
 from generation.models import Grade
-from generation.tables import read_questions
 from persona_core.errors import FoilError
+from persona_core.tables.questions import read_questions
+from persona_measures.measures.grading import sandbox
+from persona_measures.measures.grading.rules import grade
 from tests.support.services import program
 from tests.support.studies import run, stored, write_rows
 

@@ -11,18 +11,14 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from generation.tables import (
-    Intake,
-    TableError,
-    holds_pairs,
-    load_hub_questions,
-    read_pairs,
-    read_questions,
-    read_ratings,
-    read_responses,
-    spreadsheet_safe,
-)
+from generation.importing.responses import holds_pairs, read_pairs, read_responses
 from persona_core.errors import FoilError
+from persona_core.tables.grids import spreadsheet_safe
+from persona_core.tables.hub import load_hub_questions
+from persona_core.tables.intake import Intake
+from persona_core.tables.limits import TableError
+from persona_core.tables.questions import read_questions
+from persona_core.tables.ratings import read_ratings
 
 ROWS = [
     {"id": "007", "question": "Zoë pays €3, twice;\nhow much?", "answer": "6"},

@@ -2,7 +2,8 @@
 
 import pytest
 
-from generation.grading import grade, visible_text
+from persona_core.text.thinking import visible_text
+from persona_measures.measures.grading.rules import grade
 from tests.support.weak_students import narrated_turns
 
 PENS = "A shop packs 8 boxes with 9 pens each, and sells 20. How many pens are left?"
@@ -259,7 +260,7 @@ def test_formulas_are_compared_by_their_meaning(gold, reply, outcome):
 def test_a_formula_that_never_ends_is_left_unread(monkeypatch):
     assert grade(r"\boxed{2\pi}", question="?", answer=r"\pi+\pi").outcome == "correct"
     with monkeypatch.context() as patched:
-        patched.setattr("generation.grading.expressions.SECONDS", 0.5)
+        patched.setattr("persona_measures.measures.grading.expressions.SECONDS", 0.5)
         assert grade(r"\boxed{9^{9^{9^{9}}}}", question="?", answer=r"\pi").outcome == "unparsed"
     assert grade(r"\boxed{2\pi}", question="?", answer=r"\pi+\pi").outcome == "correct"
 

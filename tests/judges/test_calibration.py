@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.isotonic import IsotonicRegression
 
-from generation.tables import RatingRow
 from judges.calibration.analysis import calibrate
 from judges.calibration.rating_files import scores_in
 from persona_core.errors import FoilError
+from persona_core.tables.rows import RatingRow
 from persona_stats.estimate import as_json
 from persona_stats.group_means import differences
 from persona_stats.scores import Scale, Scores

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from annotation.rating.rendering import rendered
-from generation.studyfile.rubrics import load_rubric
 from generation.studyfile.spec import JudgeSpec
 from judges.checks.self_checks import start_self_checks
 from judges.scoring.prompts import judge_request
 from judges.scoring.reading import read_verdict
-from persona_core.conversations import Transcript, Utterance
+from persona_core.text.conversations import Transcript, Utterance
+from persona_measures.rubrics import load_rubric
 from persona_reports.build import build_report
 from persona_reports.render import files
 from persona_stats.alt_test import AltTest

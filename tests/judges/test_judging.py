@@ -5,9 +5,7 @@ import math
 import pytest
 
 from generation.models import Rubric
-from generation.studyfile.rubrics import load_rubric
 from generation.studyfile.spec import JudgeSpec
-from generation.tables import RatingRow
 from judges.calibration import revising
 from judges.calibration.importing import import_ratings
 from judges.calibration.study import calibrate_study
@@ -18,6 +16,8 @@ from judges.scoring.panel import add_judge
 from judges.scoring.prompts import judge_request
 from judges.scoring.reading import read_verdict
 from persona_core.errors import FoilError
+from persona_core.tables.rows import RatingRow
+from persona_measures.rubrics import load_rubric
 from persona_reports.build import build_report
 from persona_site.models import User
 from tests.support.planted import fair_judge, true_contrast

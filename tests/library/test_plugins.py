@@ -8,8 +8,8 @@ import pytest
 
 import foil
 from generation.backends.providers import PROVIDERS
-from generation.grading.graders import GRADERS
-from persona_reports.analyses.protocol import ANALYSES
+from persona_measures.measures.grading.graders import GRADERS
+from persona_reports.sections.analyses.protocol import ANALYSES
 from persona_site.models import AllowedModel
 from tests.support.installation import Installation
 from tests.support.studies import signed_in_as, with_token, write_rows

@@ -5,9 +5,9 @@ import random
 import pandas as pd
 import pytest
 
-from generation.grading.open_ended import grade_open
 from generation.studyfile.load import load_study
 from persona_core.errors import FoilError
+from persona_measures.measures.grading.open_ended import grade_open
 from persona_reports.build import build_report
 from tests.support import role_play
 from tests.support.campaigns import words

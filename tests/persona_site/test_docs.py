@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from annotation.campaigns.plan import CampaignPlan
-from generation.studyfile.document import parse_document
 from generation.studyfile.load import load_study
-from generation.studyfile.spec import RubricSpec
+from persona_core.documents import parse_document
 from persona_core.errors import FoilError
+from persona_measures.rubrics.spec import RubricSpec
 
 DOCS = Path(__file__).parents[2] / "docs"
 

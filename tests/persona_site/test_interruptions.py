@@ -16,12 +16,12 @@ from annotation.models import Campaign, Rating, Sampled, Seat
 from generation.models import Call, Rubric, Study
 from generation.pipeline import stages
 from generation.queue.claims import Claims
-from generation.tables import RatingRow
 from judges.calibration.importing import import_ratings
 from persona_core import database, files
 from persona_core.errors import FoilError
+from persona_core.tables.rows import RatingRow
 from persona_reports.render.files import write_files
-from persona_site import backups
+from persona_site.installation import backups
 from persona_site.running.advance import advance
 from tests.support.commands import command
 from tests.support.studies import Visitor, campaign_on, delete_study, imported, pair_rows, stored

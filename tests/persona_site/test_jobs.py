@@ -20,13 +20,13 @@ from annotation.models import Campaign, Rater
 from generation.models import Study, Trial
 from generation.models.stages import Stage
 from generation.pipeline.stages import staged
-from generation.studyfile.document import parse_document
 from persona_core import database, progress, sqlite
+from persona_core.documents import parse_document
 from persona_core.errors import FoilError
-from persona_site import doctor, installation
+from persona_site.installation import upgrades as installation
 from persona_site.jobs import files, queue
 from persona_site.models import FileChunk, Job, JobRunner, StoredFile, User
-from persona_site.operations import campaigns, downloads, imports, judging, studies, upkeep
+from persona_site.operations import campaigns, doctor, downloads, imports, judging, studies, upkeep
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.performing import perform
 from persona_site.operations.requests import ExportOptions, JudgeOptions, NewCampaign, ResponsesImport

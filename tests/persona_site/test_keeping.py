@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from persona_site.reference import reference_page
+from persona_site.management.reference import reference_page
 from tests.support import planted
 from tests.support.installation import Installation
 from tests.support.raters import ScriptedRater

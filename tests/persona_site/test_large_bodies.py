@@ -17,8 +17,8 @@ from django.core.wsgi import get_wsgi_application
 from django.test import Client
 from waitress import wasyncore
 
-from persona_site.body_limits import SMALL_BODY_BYTES
-from persona_site.http_channel import GuardedChannel
+from persona_site.middleware.body_limits import SMALL_BODY_BYTES
+from persona_site.server.http_channel import GuardedChannel
 from tests.support.installation import Installation
 from tests.support.researchers import Researcher
 from tests.support.studies import signed_in_as

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from generation.models import Revision, Study
-from generation.studyfile import rubrics
 from judges.calibration.revising import held_out
 from judges.models import Judge
 from judges.scoring.panel import active_judges
 from persona_core.errors import FoilError
+from persona_measures import rubrics
 from persona_site import presets
 from persona_site.models import AllowedModel
 from tests.support import planted

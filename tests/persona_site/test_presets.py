@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from generation.importing import ImportOptions, import_responses
+from generation.importing.options import ImportOptions
+from generation.importing.writing import import_responses
 from generation.queue.states import find_study
 from generation.studyfile.load import Overrides, load_study
 from generation.studyfile.spec import Design
 from persona_core.errors import FoilError
-from persona_reports.analyses import texts
 from persona_reports.build import build_report
 from persona_reports.render import files
+from persona_reports.sections.analyses import texts
 from persona_site import presets
 from persona_stats.regression import crossed_slope, mixed_coefficients
 from tests.support import planted

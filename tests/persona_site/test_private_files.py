@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from persona_core.files import PRIVATE, written_whole
-from persona_site import environment
+from persona_site.installation import environment
 from tests.support import planted
 from tests.support.commands import command
 from tests.support.installation import Installation

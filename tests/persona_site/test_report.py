@@ -8,8 +8,9 @@ import re
 import pytest
 
 from generation.queue.states import find_study
+from persona_reports import charts
 from persona_reports.build import build_report
-from persona_reports.render import charts, files
+from persona_reports.render import files
 from persona_site.models import Job
 from persona_stats.estimate import Estimate
 from tests.support.studies import Visitor, campaign_on, imported, pair_rows, right_with, said, signed_in_as

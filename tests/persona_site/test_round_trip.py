@@ -5,18 +5,18 @@ import io
 import random
 
 import pytest
+from persona_site.study_import import import_study
 
 from annotation.models import Adjudication, Rating
 from generation.models import Study
 from generation.queue.states import find_study
-from generation.tables import spreadsheet_safe
 from judges.checks.self_checks import start_self_checks
 from judges.scoring.panel import active_judges
 from persona_core.errors import FoilError
+from persona_core.tables.grids import spreadsheet_safe
 from persona_reports.exports.formats import encoded
 from persona_reports.exports.tables import Table
 from persona_site.models import User
-from persona_site.study_import import import_study
 from tests.support import planted
 from tests.support.round_trip import assert_an_export_gives_the_same_report, exported, results
 from tests.support.scripted_server import completion, error

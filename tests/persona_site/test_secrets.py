@@ -9,7 +9,7 @@ from django.contrib.sessions.models import Session
 from django.test import Client
 
 from persona_site.accounts import links, sealing
-from persona_site.logs import NoSecrets, without_secrets
+from persona_site.installation.logs import NoSecrets, without_secrets
 from persona_site.models import AccountLink, SentForm, User
 from tests.support.campaigns import words
 from tests.support.commands import command

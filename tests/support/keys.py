@@ -9,11 +9,11 @@ from generation.pipeline.pairing import item_key
 from generation.pipeline.revisions import register
 from generation.queue.calls import Wanted
 from generation.studyfile.load import Overrides, load_study
-from generation.studyfile.rubrics import load_rubric
 from generation.studyfile.spec import JudgeSpec
 from judges.scoring.panel import add_judge
 from judges.scoring.prompts import judge_request
 from persona_core.keys import content_key
+from persona_measures.rubrics import load_rubric
 from tests.support.released import RELEASE_1
 
 QUESTION = {"question": "Zoë has 2 cats and gets 2 more. How many?", "choices": ["3", "4"], "answer": "B"}

@@ -44,7 +44,8 @@ def set_up(folder, environment):
     from django.conf import settings
 
     from persona_core import database
-    from persona_site import backups, installation
+    from persona_site.installation import backups
+    from persona_site.installation import upgrades as installation
     from persona_site.operations import samples
     from tests.support import sample_installation
 

@@ -15,11 +15,11 @@ from generation.pipeline.revisions import register
 from generation.queue.calls import Wanted
 from generation.studyfile.dialogues import requests_of
 from generation.studyfile.load import Overrides, load_study
-from generation.studyfile.rubrics import load_rubric
 from generation.studyfile.spec import JudgeSpec
 from judges.scoring.panel import add_judge
 from judges.scoring.prompts import judge_request
 from persona_core.keys import content_key
+from persona_measures.rubrics import load_rubric
 from tests.support import role_play, talks
 from tests.support.keys import QUESTION
 

@@ -9,7 +9,7 @@ import pytest
 from django.db import connection
 
 from persona_core import sqlite
-from persona_site.installation import ensure_ready
+from persona_site.installation.upgrades import ensure_ready
 
 # The contrast preset on 12 sums. Its model, judge and two raters were scripts: no rating in it is a person's.
 RELEASE_1 = Path(__file__).parents[1] / "fixtures/release-1"

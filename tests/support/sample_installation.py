@@ -5,8 +5,8 @@ from pathlib import Path
 from annotation.models import Campaign, Rater
 from generation.models import Grade, Study
 from generation.pipeline.pairing import item_key
-from persona_site import backups
 from persona_site.accounts import links
+from persona_site.installation import backups
 from persona_site.models import AccountLink, AllowedModel, FileChunk, StoredFile, User
 from persona_site.operations import campaigns, exports, imports, raters, samples, studies
 from persona_site.operations.actors import COMMAND_LINE

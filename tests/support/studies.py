@@ -9,7 +9,8 @@ from annotation.campaigns import removal
 from annotation.campaigns.lifecycle import open_campaign
 from annotation.campaigns.plan import CampaignPlan
 from annotation.rating import invitations
-from generation.importing import ImportOptions, import_responses
+from generation.importing.options import ImportOptions
+from generation.importing.writing import import_responses
 from generation.queue.states import find_study
 from generation.studyfile.load import Overrides, load_study
 from persona_site import presets

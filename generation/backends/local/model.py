@@ -18,7 +18,8 @@ from generation.backends.local.probes import run_probe
 from generation.backends.local.prompts import Encoded, PromptEncoder, UnusablePrompt
 from generation.backends.local.sampling import next_tokens
 from generation.backends.names import LOCAL_PREFIX
-from persona_core.text import split_thinking, storable
+from persona_core.text.characters import storable
+from persona_core.text.thinking import split_thinking
 
 
 class _Sizes(NamedTuple):

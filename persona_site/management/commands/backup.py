@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_site.backups import verify
-from persona_site.installation import ensure_ready
+from persona_site.installation.backups import verify
+from persona_site.installation.upgrades import ensure_ready
 from persona_site.management.base import FoilCommand
 from persona_site.operations import keeping
 from persona_site.operations.actors import COMMAND_LINE

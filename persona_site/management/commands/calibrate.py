@@ -5,15 +5,14 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from generation.models import Study
-from generation.tables import Intake
 from persona_core.errors import FoilError
+from persona_core.tables.intake import Intake
 from persona_reports.render.files import calibration_files, write_files
 from persona_reports.render.text import calibration_text
-from persona_site import sentences
-from persona_site.installation import ensure_ready
+from persona_site.installation.upgrades import ensure_ready
 from persona_site.management.base import FoilCommand, add_outputs, named
 from persona_site.management.flags import add_flags
-from persona_site.operations import files, results
+from persona_site.operations import files, results, sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import (
     FileCalibrationOptions,

@@ -4,10 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from annotation.campaigns.plan import CampaignPlan
-from persona_site import sentences
 from persona_site.management.base import FoilCommand, add_json, add_name, named
 from persona_site.management.flags import add_flags
-from persona_site.operations import campaigns
+from persona_site.operations import campaigns, sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import NewCampaign
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.contrib.auth.management.commands import changepassword
 
-from persona_site.installation import ensure_ready, with_clear_errors
+from persona_site.installation.upgrades import ensure_ready, with_clear_errors
 from persona_site.models import Event
 
 

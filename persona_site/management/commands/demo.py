@@ -4,11 +4,11 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from persona_core.errors import FoilError
-from persona_site import server
 from persona_site.accounts import links
 from persona_site.management.base import FoilCommand, add_address
 from persona_site.models import AccountLink
 from persona_site.operations import studies
+from persona_site.server import start as server
 
 
 class Command(FoilCommand):

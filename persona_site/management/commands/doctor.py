@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from persona_core.errors import FoilError
-from persona_site.doctor import examine
 from persona_site.management.base import FoilCommand
+from persona_site.operations.doctor import examine
 
 
 class Command(FoilCommand):

@@ -6,10 +6,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_site import sentences
 from persona_site.management.base import FoilCommand, add_join, intake_for
 from persona_site.management.flags import add_flags
-from persona_site.operations import files
+from persona_site.operations import files, sentences
 from persona_site.operations.requests import (
     GradeOptions,
 )

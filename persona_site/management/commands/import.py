@@ -4,10 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from generation.models import Study
-from persona_site import sentences
 from persona_site.management.base import FoilCommand, add_join, intake_for, named
 from persona_site.management.flags import add_flags
-from persona_site.operations import imports
+from persona_site.operations import imports, sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import (
     RatingsImport,

@@ -2,10 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_site import sentences
 from persona_site.management.base import FoilCommand, add_name, named
 from persona_site.management.flags import add_flags
-from persona_site.operations import judging
+from persona_site.operations import judging, sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import (
     JudgeOptions,

@@ -1,7 +1,7 @@
 from typing import Any
 
 from persona_site.management.base import FoilCommand
-from persona_site.reference import reference_page
+from persona_site.management.reference import reference_page
 
 
 class Command(FoilCommand):

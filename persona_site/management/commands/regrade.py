@@ -3,10 +3,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from generation.pipeline.regrading import readings_by
-from persona_site import sentences
 from persona_site.management.base import FoilCommand, add_name, named
 from persona_site.management.flags import add_flags
-from persona_site.operations import grading
+from persona_site.operations import grading, sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import (
     RegradeOptions,

@@ -2,11 +2,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_reports.analyses.texts import prepare_texts
-from persona_site import sentences
+from persona_reports.sections.analyses.texts import prepare_texts
 from persona_site.management.base import FoilCommand, add_source
 from persona_site.management.flags import add_flags
-from persona_site.operations import studies
+from persona_site.operations import sentences, studies
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import (
     StartOptions,

@@ -3,9 +3,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from persona_site import server
 from persona_site.accounts import links
 from persona_site.management.base import FoilCommand, add_address, number_between
+from persona_site.server import start as server
 
 
 class Command(FoilCommand):

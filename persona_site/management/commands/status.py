@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from persona_site import sentences
 from persona_site.management.base import FoilCommand, add_json, named
+from persona_site.operations import sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.running.progress import status_of
 

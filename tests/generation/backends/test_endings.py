@@ -5,8 +5,8 @@ import pytest
 from generation.backends.api import read_response
 from generation.backends.base import Failure, Request
 from generation.backends.names import SERVICES, endpoint_for
-from generation.grading.outcome import was_cut_off
 from persona_core.errors import FoilError
+from persona_measures.measures.grading.outcome import was_cut_off
 from tests.support.scripted_server import Raw, completion, error
 
 ASKED = Request([{"role": "user", "content": "What is 2 + 2?"}], max_tokens=64)

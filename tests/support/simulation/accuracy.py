@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from persona_reports.results.accuracy import gap_tables
-from persona_reports.results.outcomes import ENDINGS, CountedOutcomes
+from persona_reports.sections.accuracy import gap_tables
+from persona_reports.sections.outcomes import ENDINGS, CountedOutcomes
 from tests.support.simulation.campaigns import QUESTIONS
 from tests.support.simulation.ratings import AFFECTED
 

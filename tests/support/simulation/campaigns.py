@@ -10,9 +10,9 @@ from annotation.campaigns import lifecycle
 from annotation.rating import turns
 from generation.models import Item, Rubric
 from generation.studyfile.spec import Design
-from generation.tables import RatingRow
 from judges.calibration.importing import import_ratings
 from judges.scoring.frames import StudyScores, study_scores
+from persona_core.tables.rows import RatingRow
 from persona_site.operations.actors import Actor
 from persona_site.operations.campaigns import enlarge_as_planned
 from persona_site.operations.requests import StudyCalibrationOptions

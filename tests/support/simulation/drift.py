@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from persona_reports.analyses.common import ERROR_SHARE
+from persona_reports.sections.analyses.common import ERROR_SHARE
 from persona_stats import group_means
 from persona_stats.drift import drift
 from persona_stats.multiplicity import Family

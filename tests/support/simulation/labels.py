@@ -11,8 +11,8 @@ from annotation.campaigns.lifecycle import open_campaign
 from annotation.campaigns.plan import CampaignPlan
 from annotation.rating import turns
 from generation.models import Item
-from generation.studyfile.criteria import PREFERENCES
-from generation.studyfile.rubrics import load_rubric
+from persona_measures.rubrics import load_rubric
+from persona_measures.rubrics.spec import PREFERENCES
 from persona_reports.build import build_report
 from persona_stats.group_means import group_estimates
 from persona_stats.rater_groups import compare_raters

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from judges.models import Judge
 from judges.scoring import frames
-from persona_reports.results.rated_gaps import RatedDesign
+from persona_reports.sections.rated_gaps import RatedDesign
 from persona_stats.corrected import CorrectedMeans
 from persona_stats.group_means import group_estimates
 from tests.support.simulation.campaigns import GROUPS, QUESTIONS, STRATEGIES

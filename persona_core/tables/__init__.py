@@ -1,0 +1,1 @@
+"""Streaming readers for the tables that people bring."""

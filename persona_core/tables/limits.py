@@ -1,0 +1,35 @@
+"""How much a file may hold. Each limit is far above real use; docs/files.md lists them."""
+
+from persona_core.errors import FoilError
+from persona_core.tables.intake import AsRead
+
+MAX_FILE_BYTES = 20 * 2**30
+# A JSON object and a workbook are read whole; every other format streams.
+MAX_WHOLE_BYTES = 500 * 2**20
+MAX_CELL_CHARACTERS = 2_000_000
+MAX_ROW_CHARACTERS = 20_000_000
+MAX_COLUMNS = 2000
+MAX_NESTING = 50
+MAX_EXPANSION = 500
+# Small files of repeated text compress beyond any ratio, and do no harm.
+EXPANSION_ALLOWANCE = 50 * 2**20
+
+
+class TableError(FoilError):
+    # As much as was learnt of the file, for a page that offers its columns.
+    read: AsRead | None = None
+
+
+def unpacked_limit(packed_bytes: int) -> int:
+    return min(MAX_FILE_BYTES, max(EXPANSION_ALLOWANCE, MAX_EXPANSION * packed_bytes))
+
+
+def expands_too_far(name: str) -> TableError:
+    return TableError(
+        f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit. "
+        "If that is expected, save it uncompressed, as CSV or JSON Lines."
+    )
+
+
+def row_too_long(name: str, line: int) -> TableError:
+    return TableError(f"{name}, line {line}: this row is past the limit of {MAX_ROW_CHARACTERS:,} characters.")

@@ -1,0 +1,76 @@
+"""What the readers yield. `line` is where the row starts in its file, counted from 1."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from persona_core.text.conversations import Utterance
+
+
+@dataclass(slots=True)
+class FileRow:
+    """Cells by column name. A cell is text, or a list or dict where the format has them."""
+
+    values: dict[str, Any]
+    line: int
+
+
+# Of one criterion.
+MOST_LABELS = 30
+
+
+@dataclass
+class QuestionRow:
+    text: str
+    answer: str
+    choices: tuple[str, ...] = ()
+    id: str = ""
+    source: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    line: int = 0
+
+
+@dataclass(slots=True)
+class ResponseRow:
+    question: QuestionRow
+    response: str
+    levels: dict[str, str] = field(default_factory=dict)
+    model: str | None = None
+    repeat: int | None = None
+    finish_reason: str | None = None
+    line: int = 0
+    # From Foil's own export: who graded the reply, and how, where that was not the rules.
+    ruling: tuple[str, ...] = ()
+    # Why the call failed, if it did.
+    error: str = ""
+    item: str = ""
+    turns: tuple[Utterance, ...] = ()
+
+
+@dataclass(slots=True)
+class PairRow:
+    id: str
+    question: str
+    first: str
+    second: str
+    group: str = ""
+    line: int = 0
+    # For a pair of conversations, each one's messages.
+    turns: tuple[tuple[Utterance, ...], ...] = ()
+
+
+@dataclass(slots=True)
+class RatingRow:
+    item: str
+    rater: str
+    kind: str
+    score: float
+    group: str = ""
+    cluster: str = ""
+    probability: float | None = None
+    extra: dict[str, str] = field(default_factory=dict)
+    line: int = 0
+    criterion: str = ""
+    # For a score that is a word. `score` then means nothing.
+    word: str = ""
+    # What is known of the rater, by column.
+    about: dict[str, str] | None = None

@@ -1,0 +1,1 @@
+"""What people and judges answer about a reply, and what Foil reads from one."""

@@ -1,0 +1,1 @@
+"""What is read from a reply. Grading it against the right answer is one such measure."""

@@ -1,0 +1,26 @@
+"""Rubrics are data: the YAML files beside this module, or a researcher's own of the same shape."""
+
+from pathlib import Path
+
+from persona_core.documents import read_document
+from persona_core.errors import FoilError, suggest
+from persona_measures.rubrics.spec import RubricSpec
+
+FOLDER = Path(__file__).parent
+DEFAULT_RUBRIC = "degree-of-contrast"
+# On this one, the grader is calibrated as a judge.
+AUDIT_RUBRIC = "final-answer"
+
+
+def shipped_rubrics() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
+
+
+def load_rubric(name: str, folder: Path | None = None) -> RubricSpec:
+    """A shipped rubric by name or, where `folder` is given, a YAML file relative to it."""
+    shipped = shipped_rubrics()
+    if name in shipped:
+        return read_document(shipped[name]).validate(RubricSpec)
+    if folder is not None and name.endswith((".yaml", ".yml")):
+        return read_document(folder / name).validate(RubricSpec)
+    raise FoilError(f"there is no rubric '{name}'. {suggest(name, shipped)}")

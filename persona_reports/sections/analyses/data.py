@@ -1,0 +1,37 @@
+"""What an analysis is given."""
+
+from functools import cached_property
+
+import pandas as pd
+
+from persona_reports.exports.formats import as_frame
+from persona_reports.exports.tables import StudyTables, table_named
+from persona_reports.naming import Names
+from persona_reports.sections.accuracy import gap_tables
+from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.outcomes import Outcomes
+from persona_reports.sections.types import Gap, GapTables
+
+
+class StoredStudyData(Outcomes):
+    """Foil's own analyses use the counted outcomes, which is much quicker than reading the tables."""
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.design)
+
+    @cached_property
+    def gap_tables(self) -> GapTables:
+        return gap_tables(self)
+
+    def main_test(self, key: Key, other: Key) -> Gap | None:
+        """The report's own test of two cells, if it has one. A second test could disagree with it."""
+        return self._gaps_by_cells.get((key, other))
+
+    @cached_property
+    def _gaps_by_cells(self) -> dict[tuple[Key, Key], Gap]:
+        cells = [(key, other) for _, key, other in self.comparisons()]
+        return dict(zip(cells, self.gap_tables["gaps"], strict=True))
+
+    def table(self, name: str) -> pd.DataFrame:
+        return as_frame(table_named(StudyTables(self.study).all(), name))

@@ -1,0 +1,1 @@
+"""The installation itself: its environment, its log, upgrades of its database, and backups."""
