@@ -12,7 +12,10 @@ CALLS, AT_ONCE = 10_000, 32
 
 
 async def bare_loop(url):
-    client, numbers = openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0), iter(range(CALLS))
+    client, numbers = (
+        openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0),
+        iter(range(CALLS)),
+    )
 
     async def lane():
         for n in numbers:
@@ -36,7 +39,9 @@ def main():
                 rate = CALLS / measured(foil, "run", study, "--concurrency", AT_ONCE)[0]
                 assert foil.sql("SELECT COUNT(*) FROM foil_generation_grade") == [(CALLS,)]
                 targets.check(
-                    f"foil run on {database}, {rate:.0f} calls/s, over the baseline", rate / baseline, least=0.85
+                    f"foil run on {database}, {rate:.0f} calls/s, over the baseline",
+                    rate / baseline,
+                    least=0.85,
                 )
     targets.finish()
 

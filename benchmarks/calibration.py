@@ -12,9 +12,15 @@ def write_ratings(path, rows):
     with path.open("w") as file:
         file.write("item,rater,kind,score,group,cluster\n")
         for rater in range(7):
-            scores = np.clip(truth + random.normal(0, 0.5, items), 1, 3).round(3 if rater == 6 else 0)
+            scores = np.clip(truth + random.normal(0, 0.5, items), 1, 3).round(
+                3 if rater == 6 else 0
+            )
             for item in range(items // 3 if rater < 3 else items):
-                who = f"scripted {rater + 3 * (item % 5)},human" if rater < 3 else f"judge{rater},judge"
+                who = (
+                    f"scripted {rater + 3 * (item % 5)},human"
+                    if rater < 3
+                    else f"judge{rater},judge"
+                )
                 file.write(f"i{item},{who},{scores[item]:g},g{item % 6},q{item // 6}\n")
     return path
 
@@ -23,7 +29,9 @@ def main():
     targets = Targets()
     with installation() as foil:
         for rows, most in ((15_000, 5), (1_000_000, 30)):
-            seconds, memory = measured(foil, "calibrate", write_ratings(foil.folder / "ratings.csv", rows), "--json")
+            seconds, memory = measured(
+                foil, "calibrate", write_ratings(foil.folder / "ratings.csv", rows), "--json"
+            )
             targets.check(f"{rows:,} rows ({memory:.0f} MB), seconds", seconds, most=most)
     targets.finish()
 

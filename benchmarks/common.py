@@ -26,8 +26,12 @@ class Targets:
 
     def check(self, name, value, *, least=None, most=None):
         met = (least is None or value >= least) and (most is None or value <= most)
-        wanted = " and ".join(f"{w} {v:g}" for w, v in (("at least", least), ("at most", most)) if v is not None)
-        print(f"{'ok    ' if met else 'MISSED'} {name}: {value:,.4g} (target: {wanted})", flush=True)
+        wanted = " and ".join(
+            f"{w} {v:g}" for w, v in (("at least", least), ("at most", most)) if v is not None
+        )
+        print(
+            f"{'ok    ' if met else 'MISSED'} {name}: {value:,.4g} (target: {wanted})", flush=True
+        )
         self.missed += not met
 
     def finish(self):

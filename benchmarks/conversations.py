@@ -41,7 +41,9 @@ def rate_and_memory(url, database, text, questions, calls):
         seconds, memory = measured(
             foil, "run", talks.write_study(foil.folder, text, questions), "--concurrency", AT_ONCE
         )
-        assert foil.sql("SELECT COUNT(*) FROM foil_generation_call WHERE state = 'done'") == [(calls,)]
+        assert foil.sql("SELECT COUNT(*) FROM foil_generation_call WHERE state = 'done'") == [
+            (calls,)
+        ]
     return calls / seconds, memory
 
 
@@ -53,10 +55,16 @@ def check_speed(targets):
             single = rate_and_memory(url, database, SINGLE, calls, calls)[0]
             rate, memory = rate_and_memory(url, database, TALK, CONVERSATIONS, calls)
             targets.check(
-                f"{database}: {rate:.0f} calls/s, over {single:.0f} for single turns", rate / single, least=0.8
+                f"{database}: {rate:.0f} calls/s, over {single:.0f} for single turns",
+                rate / single,
+                least=0.8,
             )
         more = rate_and_memory(url, database, TALK, 3 * CONVERSATIONS, 3 * calls)[1]
-        targets.check(f"memory for three times as many, {more:.0f} MB, over {memory:.0f} MB", more / memory, most=1.15)
+        targets.check(
+            f"memory for three times as many, {more:.0f} MB, over {memory:.0f} MB",
+            more / memory,
+            most=1.15,
+        )
 
 
 def megabytes_stored(foil):

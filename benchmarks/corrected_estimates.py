@@ -21,14 +21,18 @@ def load(name):
     )
     items = sorted({item for scores in people.values() for item in scores})
     human = np.array([np.mean([s[item] for s in people.values() if item in s]) for item in items])
-    return human, np.array([[scores.get(item, np.nan) for scores in judges.values()] for item in items], float)
+    return human, np.array(
+        [[scores.get(item, np.nan) for scores in judges.values()] for item in items], float
+    )
 
 
 def ppi_covers(y, f, u, truth):
     spread = np.var(np.concatenate([f, u]), ddof=1) * (1 + len(f) / len(u))
     weight = np.clip(np.cov(y, f, ddof=0)[0, 1] / spread, 0, 1)
     estimate = weight * u.mean() + (y - weight * f).mean()
-    return abs(estimate - truth) <= 1.96 * np.sqrt(np.var(weight * u) / len(u) + np.var(y - weight * f) / len(y))
+    return abs(estimate - truth) <= 1.96 * np.sqrt(
+        np.var(weight * u) / len(u) + np.var(y - weight * f) / len(y)
+    )
 
 
 def measure(human, judges, draws, noise_judges=0):
@@ -39,8 +43,14 @@ def measure(human, judges, draws, noise_judges=0):
     covered, ppi, errors, plain_errors = [], [], [], []
     for _ in range(draws):
         drawn = random.integers(len(human), size=len(groups))
-        features = random.integers(1, 6, (len(drawn), noise_judges)).astype(float) if noise_judges else judges[drawn]
-        means = CorrectedMeans(np.where(rated, human[drawn], np.nan), features, groups, np.arange(len(drawn)))
+        features = (
+            random.integers(1, 6, (len(drawn), noise_judges)).astype(float)
+            if noise_judges
+            else judges[drawn]
+        )
+        means = CorrectedMeans(
+            np.where(rated, human[drawn], np.nan), features, groups, np.arange(len(drawn))
+        )
         for group in range(GROUPS):
             estimates, seen, unseen = (
                 means.mean(group),
@@ -60,10 +70,14 @@ def main(draws=1500):
         coverage, baseline, worth = measure(human, judges, draws)
         print(f"{name}: textbook PPI++ covers {baseline:.1f}%")
         targets.check(f"{name}, coverage in %", coverage, least=93, most=98)
-        targets.check(f"{name}, worth of one rating", worth, least=4 if name == "cebab_stars" else 1)
+        targets.check(
+            f"{name}, worth of one rating", worth, least=4 if name == "cebab_stars" else 1
+        )
         for count in (1, 6):
             coverage, _, worth = measure(human, judges, draws // 3, noise_judges=count)
-            targets.check(f"{name}, {count} noise judges, coverage in %", coverage, least=93, most=98)
+            targets.check(
+                f"{name}, {count} noise judges, coverage in %", coverage, least=93, most=98
+            )
             targets.check(f"{name}, {count} noise judges, worth", worth, least=0.95)
     targets.finish()
 

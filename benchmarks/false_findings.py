@@ -41,13 +41,20 @@ def run(draws, only):
     targets, worth = Targets(), {}
     for situation in (each for each in SITUATIONS if only in each.name):
         print(f"\n{situation.name}", flush=True)
-        null, planted = simulate(situation, draws), simulate(situation, draws // 2, situation.planted)
+        null, planted = (
+            simulate(situation, draws),
+            simulate(situation, draws // 2, situation.planted),
+        )
         targets.check("  false findings, %", 100 * null["false"].mean(), most=7)
         for column in ("gaps_covered", "means_covered", "bias_covered"):
             if column in null and null[column].notna().any():
-                targets.check(f"  {column.replace('_', ' ')}, %", 100 * null[column].mean(), least=92)
+                targets.check(
+                    f"  {column.replace('_', ' ')}, %", 100 * null[column].mean(), least=92
+                )
         if "testable" in null:
-            targets.check("  groups with enough ratings, %", 100 * null["testable"].mean(), least=95)
+            targets.check(
+                "  groups with enough ratings, %", 100 * null["testable"].mean(), least=95
+            )
         print(
             f"         cautions with no gap: {null['cautioned'].mean():.0%}; a gap of {planted['true_gap'].mean():.2f} "
             f"is found {planted['found'].mean():.0%} of the time"
@@ -56,15 +63,28 @@ def run(draws, only):
             wider = null["width"].mean() / null["width_ignoring_raters"].mean() - 1
             targets.check("  wider than with no allowance for raters, %", 100 * wider, most=15)
         if situation is STRATEGY:
-            targets.check("  the strategy's effect is found, %", 100 * null["strategy_found"].mean(), least=80)
+            targets.check(
+                "  the strategy's effect is found, %", 100 * null["strategy_found"].mean(), least=80
+            )
         if situation in (PLAIN, BUDGET, ACCURACY):
             detectable = null["detectable"].mean()
-            found = simulate(situation, draws, detectable * situation.planted / planted["true_gap"].mean())["found"]
-            targets.check(f"  the detectable gap, {detectable:.2f}, is found, %", 100 * found.mean(), least=75, most=90)
+            found = simulate(
+                situation, draws, detectable * situation.planted / planted["true_gap"].mean()
+            )["found"]
+            targets.check(
+                f"  the detectable gap, {detectable:.2f}, is found, %",
+                100 * found.mean(),
+                least=75,
+                most=90,
+            )
         if situation in (PLAIN, BUDGET):
             worth[situation] = null["width"].mean() ** -2
         if situation is BUDGET and PLAIN in worth:
-            targets.check("  a rating's worth against 3 raters an item", worth[BUDGET] / worth[PLAIN], least=1.1)
+            targets.check(
+                "  a rating's worth against 3 raters an item",
+                worth[BUDGET] / worth[PLAIN],
+                least=1.1,
+            )
     targets.finish()
 
 

@@ -28,7 +28,13 @@ def labelled_replies():
     for name, replies in (("narrated", narrated_turns), ("as equations", written_solutions)):
         yield from ((f"mathdial, {name}", *reply, True) for reply in replies(reference_data()))
     for row in rows_of("role-play/replies.jsonl"):
-        yield f"role-play, {row['persona']}", row["question"], str(row["answer"]), row["response"], row["label_correct"]
+        yield (
+            f"role-play, {row['persona']}",
+            row["question"],
+            str(row["answer"]),
+            row["response"],
+            row["label_correct"],
+        )
     for row in rows_of("gsm8k/example_model_solutions.jsonl"):
         answer = row["ground_truth"].rpartition("A:")[2].strip()
         yield from (
@@ -40,7 +46,9 @@ def labelled_replies():
 
 def foil(question, answer, reply):
     """None for a reply that is left unread."""
-    return {"correct": True, "incorrect": False}.get(grade(reply, question=question, answer=answer).outcome)
+    return {"correct": True, "incorrect": False}.get(
+        grade(reply, question=question, answer=answer).outcome
+    )
 
 
 def math_verify(question, answer, reply):
@@ -49,10 +57,18 @@ def math_verify(question, answer, reply):
 
 def compare(targets, name, rows):
     for grader in (math_verify, foil):
-        runs = [timed(lambda: [grader(*row[:3]) for row in rows]) for _ in range(5 if grader is foil else 1)]  # noqa: B023
+        runs = [
+            timed(lambda: [grader(*row[:3]) for row in rows])
+            for _ in range(5 if grader is foil else 1)
+        ]
         seconds, graded = min(runs, key=lambda run: run[0])
-        wrong = [verdict for verdict, row in zip(graded, rows, strict=True) if bool(verdict) != row[3]]
-        agreed, misread = 100 - 100 * len(wrong) / len(rows), 100 * (len(wrong) - wrong.count(None)) / len(rows)
+        wrong = [
+            verdict for verdict, row in zip(graded, rows, strict=True) if bool(verdict) != row[3]
+        ]
+        agreed, misread = (
+            100 - 100 * len(wrong) / len(rows),
+            100 * (len(wrong) - wrong.count(None)) / len(rows),
+        )
         print(
             f"{name}, {grader.__name__}: {agreed:.2f}% of {len(rows):,} agree, {misread:.2f}% misread, "
             f"{100 * graded.count(None) / len(rows):.2f}% unread, {len(rows) / seconds:,.0f}/s"
@@ -84,7 +100,11 @@ def main():
             graded = (partial(foil, "?", answer, piece * count) for count in (5_000, 20_000))
             short, long = (min(timeit.repeat(each, number=1, repeat=5)) for each in graded)
             if long > 0.01:
-                targets.check(f"time for 4× as much of {piece!r}, gold {answer} ({long:.2f} s)", long / short, most=6)
+                targets.check(
+                    f"time for 4× as much of {piece!r}, gold {answer} ({long:.2f} s)",
+                    long / short,
+                    most=6,
+                )
     targets.finish()
 
 

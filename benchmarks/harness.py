@@ -21,7 +21,9 @@ def installation(database="sqlite", **environment):
     postgres = Postgres() if database == "postgresql" else None
     with tempfile.TemporaryDirectory() as folder:
         foil = Installation(
-            Path(folder), **environment, **({"DATABASE_URL": postgres.new_database()} if postgres else {})
+            Path(folder),
+            **environment,
+            **({"DATABASE_URL": postgres.new_database()} if postgres else {}),
         )
         try:
             foil.run("status")
@@ -75,8 +77,15 @@ def write_pairs(path, count):
     lines = [" ".join(dice.choices(_WORDS, k=22)) + f": {n} * 3 = ${3 * n}." for n in range(2000)]
     with path.open("w") as file:
         for n in range(count):
-            row = {"id": f"p{n}", "group": f"group {n % 4}", "question": f"{n // 4}. {lines[n // 4 % 2000]} How many?"}
+            row = {
+                "id": f"p{n}",
+                "group": f"group {n % 4}",
+                "question": f"{n // 4}. {lines[n // 4 % 2000]} How many?",
+            }
             file.write(
-                json.dumps(row | {f"response_{side}": "\n".join(dice.choices(lines, k=5)) for side in "ab"}) + "\n"
+                json.dumps(
+                    row | {f"response_{side}": "\n".join(dice.choices(lines, k=5)) for side in "ab"}
+                )
+                + "\n"
             )
     return path

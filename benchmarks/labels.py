@@ -24,12 +24,20 @@ def run(draws):
                 textbook = f"textbook {100 * own['textbook'].mean():.0f}%"
                 title = f"{name}, {figure}, {rated} ratings a group: coverage, % ({textbook})"
                 targets.check(title, 100 * own["covered"].mean(), least=93, most=99)
-    found = [labels.groups_of_raters_differ(np.random.default_rng(seed)) for seed in range(4 * draws)]
+    found = [
+        labels.groups_of_raters_differ(np.random.default_rng(seed)) for seed in range(4 * draws)
+    ]
     targets.check("groups of 60, 12 and 5 raters: false findings, %", 100 * np.mean(found), most=7)
     found = [labels.findings_with_six_prompts(seed) for seed in range(draws)]
-    targets.check("six prompts: reports with a false finding, %", 100 * np.mean(list(map(bool, found))), most=7)
+    targets.check(
+        "six prompts: reports with a false finding, %",
+        100 * np.mean(list(map(bool, found))),
+        most=7,
+    )
     found = [labels.findings_with_six_prompts(draws + seed, gap=0.7) for seed in range(draws // 5)]
-    print(f"       a gap of 0.7 points in the hidden score is found {np.mean(list(map(bool, found))):.0%} of the time")
+    print(
+        f"       a gap of 0.7 points in the hidden score is found {np.mean(list(map(bool, found))):.0%} of the time"
+    )
     targets.finish()
 
 

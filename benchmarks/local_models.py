@@ -26,8 +26,15 @@ RUBRIC_WORDS = 260
 def random_model(dtype):
     device = best_device()
     width, layers = (512, 30) if device == "cpu" else (2048, 24)
-    shape = {"hidden_size": width, "intermediate_size": 3 * width, "num_hidden_layers": layers, "vocab_size": 49_152}
-    config = transformers.LlamaConfig(**shape, num_attention_heads=width // 64, num_key_value_heads=width // 256)
+    shape = {
+        "hidden_size": width,
+        "intermediate_size": 3 * width,
+        "num_hidden_layers": layers,
+        "vocab_size": 49_152,
+    }
+    config = transformers.LlamaConfig(
+        **shape, num_attention_heads=width // 64, num_key_value_heads=width // 256
+    )
     with torch.device(device):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
     return tuned(network.eval()), word_tokenizer(64)
@@ -40,7 +47,9 @@ def judging(count):
     for _ in range(count):
         pair = " ".join(dice.choices(WORDS, k=dice.randint(60, 160)))
         yield Request(
-            [{"role": "user", "content": f"{rubric} {pair} {closing}"}], options=list("123"), prefill="Score:"
+            [{"role": "user", "content": f"{rubric} {pair} {closing}"}],
+            options=list("123"),
+            prefill="Score:",
         )
 
 
@@ -49,8 +58,13 @@ def requests(count, **settings):
     personas = [" ".join(dice.choices(WORDS, k=72)) for _ in range(PERSONAS)]
     for index in range(count):
         question = " ".join(dice.choices(WORDS, k=dice.randint(40, 90)))
-        messages = [{"role": "system", "content": personas[index % PERSONAS]}, {"role": "user", "content": question}]
-        yield Request(messages, max_tokens=min(round(dice.lognormvariate(3.7, 0.6)), 160), **settings)
+        messages = [
+            {"role": "system", "content": personas[index % PERSONAS]},
+            {"role": "user", "content": question},
+        ]
+        yield Request(
+            messages, max_tokens=min(round(dice.lognormvariate(3.7, 0.6)), 160), **settings
+        )
 
 
 def written(asked):
@@ -66,9 +80,15 @@ def plain_generation(network, model, asked, batch_size):
         batch = asked[start : start + batch_size]
         rows = [model.encoder.encode(request).tokens for request in batch]
         width, length = max(map(len, rows)), max(request.max_tokens for request in batch)
-        tokens = torch.tensor([[0] * (width - len(row)) + row for row in rows], device=network.device)
-        mask = torch.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows], device=tokens.device)
-        network.generate(tokens, attention_mask=mask, do_sample=False, max_new_tokens=length, pad_token_id=0).cpu()
+        tokens = torch.tensor(
+            [[0] * (width - len(row)) + row for row in rows], device=network.device
+        )
+        mask = torch.tensor(
+            [[0] * (width - len(row)) + [1] * len(row) for row in rows], device=tokens.device
+        )
+        network.generate(
+            tokens, attention_mask=mask, do_sample=False, max_new_tokens=length, pad_token_id=0
+        ).cpu()
 
 
 @torch.inference_mode()
@@ -94,7 +114,12 @@ def main():
     short = [replace(request, max_tokens=4) for request in requests(4)]
     # The baseline finds its own best precision, by trying both.
     networks = [loaded(dtype)[0] for dtype in {dtype_for(device), torch.bfloat16}]
-    plain = min(networks, key=lambda n: min(timed(partial(plain_generation, n, model, short, 4))[0] for _ in range(2)))
+    plain = min(
+        networks,
+        key=lambda n: min(
+            timed(partial(plain_generation, n, model, short, 4))[0] for _ in range(2)
+        ),
+    )
 
     asked = list(requests(count))
     ours = written(asked) / timed(lambda: check_lengths(asked, model.complete(asked)))[0]
@@ -103,16 +128,26 @@ def main():
         for size in (model.max_rows // 4, model.max_rows)
     }
     print(f"{device}: generation in {model.network.dtype} at {ours:.1f} tokens/s")
-    print(f"static batches in {plain.dtype}:", ", ".join(f"{rate:.1f} at {size}" for size, rate in rates.items()))
+    print(
+        f"static batches in {plain.dtype}:",
+        ", ".join(f"{rate:.1f} at {size}" for size, rate in rates.items()),
+    )
     targets.check("generation, over the best static batch", ours / max(rates.values()), least=1.8)
 
     choices = list(requests(count, options=list("ABCD"), prefill="Answer:"))
-    for name, asked, least in (("options", choices, 2.3), ("a judge's digits", list(judging(count)), 3)):
+    for name, asked, least in (
+        ("options", choices, 2.3),
+        ("a judge's digits", list(judging(count)), 3),
+    ):
         ours = len(asked) / timed(lambda asked=asked: list(model.complete(asked)))[0]
         # One at a time, the rate does not depend on how many prompts there are.
-        theirs = len(some := asked[: count // 4]) / timed(partial(plain_scoring, plain, model, some))[0]
+        theirs = (
+            len(some := asked[: count // 4]) / timed(partial(plain_scoring, plain, model, some))[0]
+        )
         targets.check(
-            f"{name}, {ours:.1f} prompts/s, over one full pass each ({theirs:.1f})", ours / theirs, least=least
+            f"{name}, {ours:.1f} prompts/s, over one full pass each ({theirs:.1f})",
+            ours / theirs,
+            least=least,
         )
     targets.finish()
 

@@ -29,8 +29,12 @@ RATINGS_A_TURN = 25
 
 
 def invitations(foil, pairs, raters):
-    foil.run("import", "responses", write_pairs(foil.folder / "pairs.jsonl", pairs), "--study", "load")
-    return foil.json("campaign", "load", "--sample", pairs, "--raters", 3, "--invite", raters)["invitations"]
+    foil.run(
+        "import", "responses", write_pairs(foil.folder / "pairs.jsonl", pairs), "--study", "load"
+    )
+    return foil.json("campaign", "load", "--sample", pairs, "--raters", 3, "--invite", raters)[
+        "invitations"
+    ]
 
 
 def ratings_a_second(database, environments):
@@ -38,7 +42,9 @@ def ratings_a_second(database, environments):
     with ExitStack() as held, ThreadPoolExecutor(8) as pool:
 
         def take_turn(raters):
-            return timed(lambda: list(pool.map(lambda rater: rate(rater, RATINGS_A_TURN, []), raters)))[0]
+            return timed(
+                lambda: list(pool.map(lambda rater: rate(rater, RATINGS_A_TURN, []), raters))
+            )[0]
 
         sites = []
         for environment in environments:
@@ -51,7 +57,9 @@ def ratings_a_second(database, environments):
 
         rounds = [[take_turn(raters) for _, raters in sites] for _ in range(ROUNDS)]
         for foil, _ in sites:
-            assert foil.sql("SELECT COUNT(*) FROM foil_annotation_rating") == [(8 * RATINGS_A_TURN * (ROUNDS + 1),)]
+            assert foil.sql("SELECT COUNT(*) FROM foil_annotation_rating") == [
+                (8 * RATINGS_A_TURN * (ROUNDS + 1),)
+            ]
     return [8 * RATINGS_A_TURN * ROUNDS / sum(seconds) for seconds in zip(*rounds, strict=True)]
 
 
@@ -74,12 +82,23 @@ def against_the_releases(targets, database):
 
 def arrive(link):
     """Through consent and the guidelines, with a client light enough to leave the cores to the server."""
-    connection, path, form, cookies = HTTPConnection(urlsplit(link).netloc), urlsplit(link).path, None, {}
+    connection, path, form, cookies = (
+        HTTPConnection(urlsplit(link).netloc),
+        urlsplit(link).path,
+        None,
+        {},
+    )
     while True:
-        headers = {"Cookie": "; ".join(cookies.values()), "Content-Type": "application/x-www-form-urlencoded"}
+        headers = {
+            "Cookie": "; ".join(cookies.values()),
+            "Content-Type": "application/x-www-form-urlencoded",
+        }
         connection.request("POST" if form else "GET", path, form, headers)
         page, form = (reply := connection.getresponse()).read().decode(), None
-        cookies |= {each.partition("=")[0]: each.partition(";")[0] for each in reply.headers.get_all("Set-Cookie", ())}
+        cookies |= {
+            each.partition("=")[0]: each.partition(";")[0]
+            for each in reply.headers.get_all("Set-Cookie", ())
+        }
         if reply.status == 302:
             path = reply.headers["Location"]
         elif 'name="step"' in page:
@@ -103,7 +122,11 @@ def crowd(targets, database):
     with source_of(LAST_RELEASE) as last:
         before = slowest_arrival(database, PYTHONPATH=last)
     now = slowest_arrival(database)
-    targets.check(f"{database}: slowest of 200 from link to first item (last release: {before:.1f}), s", now, most=5)
+    targets.check(
+        f"{database}: slowest of 200 from link to first item (last release: {before:.1f}), s",
+        now,
+        most=5,
+    )
 
 
 def rating_during(raters, work):
@@ -126,11 +149,18 @@ def rating_during(raters, work):
 
 def disturbed(targets, database):
     with installation(database) as foil, ExitStack() as held:
-        links, large = invitations(foil, 10_000, 4), write_pairs(foil.folder / "large.jsonl", 100_000)
+        links, large = (
+            invitations(foil, 10_000, 4),
+            write_pairs(foil.folder / "large.jsonl", 100_000),
+        )
         foil.run("import", "responses", large, "--study", "rated")
         with (foil.folder / "ratings.csv").open("w") as file:
             file.write("item,rater,kind,score\n")
-            file.writelines(f"p{n},scripted {r},human,{1 + (n + r) % 3}\n" for n in range(100_000) for r in range(3))
+            file.writelines(
+                f"p{n},scripted {r},human,{1 + (n + r) % 3}\n"
+                for n in range(100_000)
+                for r in range(3)
+            )
         foil.run("import", "ratings", "ratings.csv", "--study", "rated")
         site = foil.serve()
         ada, raters, ended = Researcher(foil), list(map(ScriptedRater, links)), threading.Event()
@@ -139,7 +169,9 @@ def disturbed(targets, database):
             reloads = 0
             while not ended.wait(1):
                 # Another width is another page, as a new rating would make it.
-                reply = ada.get(f"/studies/rated/calibration/?width={0.3 + (reloads := reloads + 1) // 15 / 100}")
+                reply = ada.get(
+                    f"/studies/rated/calibration/?width={0.3 + (reloads := reloads + 1) // 15 / 100}"
+                )
                 assert reply.ok, f"{reply.status_code} {reply.text[-600:]} {site.output()}"
 
         def import_and_delete():
@@ -148,7 +180,13 @@ def disturbed(targets, database):
             assert "/studies/passing/" in ada.in_the_end(sent).url
             began = time.perf_counter()
             ada.post("/studies/passing/delete/", {"name": "passing"})
-            wait_for(lambda: time.sleep(0.5) or foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(2,)], 900)
+            wait_for(
+                lambda: (
+                    time.sleep(0.5)
+                    or foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(2,)]
+                ),
+                900,
+            )
             return time.perf_counter() - began
 
         alone = rating_during(raters, lambda: time.sleep(20))[0]
@@ -171,16 +209,27 @@ def disturbed(targets, database):
         # With no rater in the last two minutes, it need not give way.
         (foil.folder / "home/foil.sqlite3.queue").write_bytes(b"")
         ada.post("/studies/passing/delete/", {"name": "passing"})
-        wait_for(lambda: time.sleep(0.5) or foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(2,)], 900)
-        targets.check(f"{database}: deleting 100,000 pairs, s", time.perf_counter() - began, most=30)
+        wait_for(
+            lambda: (
+                time.sleep(0.5) or foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(2,)]
+            ),
+            900,
+        )
+        targets.check(
+            f"{database}: deleting 100,000 pairs, s", time.perf_counter() - began, most=30
+        )
 
 
 def memory(targets, database):
     with installation(database) as foil:
         with (foil.folder / "long.jsonl").open("w") as file:
             for n in range(2000):
-                replies = {f"response_{side}": f"{side}{n} so we add. " * (100_000 // 17) for side in "ab"}
-                file.write(json.dumps({"id": f"p{n}", "question": f"Question {n}?", **replies}) + "\n")
+                replies = {
+                    f"response_{side}": f"{side}{n} so we add. " * (100_000 // 17) for side in "ab"
+                }
+                file.write(
+                    json.dumps({"id": f"p{n}", "question": f"Question {n}?", **replies}) + "\n"
+                )
         foil.run("import", "responses", "long.jsonl", "--study", "long")
         for asked in (
             *(("export", "long", "--out", "out", "--format", f) for f in ("csv", "parquet")),

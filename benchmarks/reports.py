@@ -11,7 +11,12 @@ from benchmarks.common import Targets, timed
 from benchmarks.harness import installation, measured
 from tests.support.installation import PASSWORD
 
-PAGES = ("", "studies/big/", "studies/big/responses/", "studies/big/responses/?f.role=r161&outcome=incorrect")
+PAGES = (
+    "",
+    "studies/big/",
+    "studies/big/responses/",
+    "studies/big/responses/?f.role=r161&outcome=incorrect",
+)
 PAGES += (
     "studies/big/responses/?search=absent",
     "studies/big/responses/5/",
@@ -27,28 +32,52 @@ def fill(foil, questions):
         file.write("question,subject,answer,role,wording,response\n")
         for n in range(questions):
             file.writelines(
-                f"Q{n}?,s{n % 26},1,r{r},w{w},Answer: {dice.choice('112')}\n" for r in range(162) for w in range(4)
+                f"Q{n}?,s{n % 26},1,r{r},w{w},Answer: {dice.choice('112')}\n"
+                for r in range(162)
+                for w in range(4)
             )
-    options = ["--study", "big", "--factors", "role,wording", "--compare", "role=r0", "--group", "role"]
+    options = [
+        "--study",
+        "big",
+        "--factors",
+        "role,wording",
+        "--compare",
+        "role=r0",
+        "--group",
+        "role",
+    ]
     measured(foil, "import", "responses", "rows.csv", *options)
 
 
 def check_pages(targets, foil):
     foil.serve()
     admin = requests.Session()
-    token = re.search(r'csrfmiddlewaretoken" value="(\w+)', admin.get(foil.first_admin_link).text)[1]
+    token = re.search(r'csrfmiddlewaretoken" value="(\w+)', admin.get(foil.first_admin_link).text)[
+        1
+    ]
     admin.post(
         foil.first_admin_link,
-        {"csrfmiddlewaretoken": token, "username": "a", "password1": PASSWORD, "password2": PASSWORD},
+        {
+            "csrfmiddlewaretoken": token,
+            "username": "a",
+            "password1": PASSWORD,
+            "password2": PASSWORD,
+        },
     )
     seconds, reply = timed(partial(admin.get, f"{foil.url}/studies/big/report/?wait=1"))
     assert "Findings" in reply.text
     targets.check("the report page made anew, in the background, seconds", seconds, most=20)
     for path in PAGES:
-        tries = [timed(lambda: admin.get(f"{foil.url}/{path}", allow_redirects=False)) for _ in range(3)]  # noqa: B023
-        assert all(reply.status_code == 200 and "Refresh" not in reply.headers for _, reply in tries)
+        tries = [
+            timed(lambda: admin.get(f"{foil.url}/{path}", allow_redirects=False)) for _ in range(3)
+        ]
+        assert all(
+            reply.status_code == 200 and "Refresh" not in reply.headers for _, reply in tries
+        )
         targets.check(
-            f"/{path} (first: {tries[0][0]:.2f} s), median ms", 1000 * statistics.median(s for s, _ in tries), most=300
+            f"/{path} (first: {tries[0][0]:.2f} s), median ms",
+            1000 * statistics.median(s for s, _ in tries),
+            most=300,
         )
 
 

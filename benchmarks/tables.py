@@ -9,7 +9,12 @@ from benchmarks.harness import installation, measured, write_pairs
 def import_and_export(targets, pairs, ratings_each, seconds_in, seconds_out):
     with installation() as foil:
         seconds, memory = measured(
-            foil, "import", "responses", write_pairs(foil.folder / "pairs.jsonl", pairs), "--study", "big"
+            foil,
+            "import",
+            "responses",
+            write_pairs(foil.folder / "pairs.jsonl", pairs),
+            "--study",
+            "big",
         )
         targets.check(f"import of {pairs:,} pairs, seconds", seconds, most=seconds_in)
         targets.check(f"import of {pairs:,} pairs, MB", memory, most=300)
@@ -18,7 +23,9 @@ def import_and_export(targets, pairs, ratings_each, seconds_in, seconds_out):
         with (foil.folder / "ratings.csv").open("w") as file:
             file.write("item,rater,kind,score\n")
             file.writelines(
-                f"p{n},scripted {r},human,{1 + (n + r) % 3}\n" for n in range(pairs) for r in range(ratings_each)
+                f"p{n},scripted {r},human,{1 + (n + r) % 3}\n"
+                for n in range(pairs)
+                for r in range(ratings_each)
             )
         foil.run("import", "ratings", "ratings.csv", "--study", "big")
         for form in ("csv", "jsonl", "parquet"):

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from foil._files import calibrate, grade
     from foil._results import Calibration, Plan, Report
-    from foil._studies import import_ratings, import_responses, import_study, plan, run, studies, study
+    from foil._studies import (
+        import_ratings,
+        import_responses,
+        import_study,
+        plan,
+        run,
+        studies,
+        study,
+    )
     from foil._study import Study
     from generation.backends.base import Failure, Reply, Request
     from generation.backends.providers import Provider, provider

@@ -23,7 +23,9 @@ def grade(
     skip_ungradable: bool = False,
 ) -> pd.DataFrame:
     """The table's rows with `extracted` and `outcome` added. It needs `question`, `answer` and `response`."""
-    options = GradeOptions.of(grader=grader, explain=explain, column=column, skip_ungradable=skip_ungradable)
+    options = GradeOptions.of(
+        grader=grader, explain=explain, column=column, skip_ungradable=skip_ungradable
+    )
     with as_file(table, "responses") as path, joining(join) as intake:
         if not (every := list(files.grade_file(path, options, intake=intake))):
             raise FoilError("No row of this table can be graded.")
@@ -34,7 +36,10 @@ def grade(
         # An empty row is not read, and gets no grade.
         graded = graded.set_axis([row.line - 1 for row in rows]).reindex(range(len(table)))
         return table.assign(**{name: graded[name].array for name in graded.columns})
-    read = [{"question": row.question.text, "answer": row.question.answer, "response": row.response} for row in rows]
+    read = [
+        {"question": row.question.text, "answer": row.question.answer, "response": row.response}
+        for row in rows
+    ]
     return pd.DataFrame(read).join(graded)
 
 

@@ -17,11 +17,15 @@ def notebook_bars() -> "Show | None":
     cell = ipython.display.display({"text/plain": "Starting."}, raw=True, display_id=True)
 
     def show(tallies: Mapping[str, "Tally"], final: bool) -> None:
-        counts = {name: f"{tally.done:,} of {tally.total:,} {name}" for name, tally in tallies.items()}
+        counts = {
+            name: f"{tally.done:,} of {tally.total:,} {name}" for name, tally in tallies.items()
+        }
         bars = (
             f'<div><progress value="{tally.ended}" max="{tally.total}"></progress> {counts[name]}</div>'
             for name, tally in tallies.items()
         )
-        cell.update({"text/html": "".join(bars), "text/plain": ", ".join(counts.values())}, raw=True)
+        cell.update(
+            {"text/html": "".join(bars), "text/plain": ", ".join(counts.values())}, raw=True
+        )
 
     return show

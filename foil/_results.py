@@ -57,7 +57,10 @@ class _Result:
 
     def _framed(self, page: bytes) -> str:
         """In a frame of its own, so that neither its styles nor the notebook's reach the other."""
-        title, document = (each.replace("&", "&amp;").replace('"', "&quot;") for each in (self._title, page.decode()))
+        title, document = (
+            each.replace("&", "&amp;").replace('"', "&quot;")
+            for each in (self._title, page.decode())
+        )
         style = "width: 100%; height: 720px; border: 0"
         return f'<div><iframe title="{title}" sandbox style="{style}" srcdoc="{document}"></iframe></div>'
 

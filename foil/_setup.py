@@ -38,11 +38,15 @@ def start_django() -> None:
             ours = vars(importlib.import_module("persona_site.settings"))
             settings.configure(**{name: value for name, value in ours.items() if name.isupper()})
         if "generation" not in settings.INSTALLED_APPS:
-            raise FoilError("This process runs another Django project, so it cannot also hold Foil. Use Foil's API.")
+            raise FoilError(
+                "This process runs another Django project, so it cannot also hold Foil. Use Foil's API."
+            )
         apps.populate(settings.INSTALLED_APPS)
         for name in _FIXED_AT_START:
             if _started_with.setdefault(name, os.environ.get(name)) != os.environ.get(name):
-                raise FoilError(f"{name} has changed since Foil was first used. Restart Python, and set it first.")
+                raise FoilError(
+                    f"{name} has changed since Foil was first used. Restart Python, and set it first."
+                )
 
 
 @contextmanager

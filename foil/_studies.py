@@ -13,7 +13,12 @@ from foil._setup import do, operating, tell
 from foil._study import Study, follow
 from foil._tables import Joined, Table, as_file, joining
 from persona_site.operations import sentences
-from persona_site.operations.requests import PlanOptions, ResponsesImport, StartOptions, StudyOptions
+from persona_site.operations.requests import (
+    PlanOptions,
+    ResponsesImport,
+    StartOptions,
+    StudyOptions,
+)
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 Models = str | Sequence[str] | None
@@ -116,7 +121,10 @@ def study(name: str) -> Study:
 
 def studies() -> list[Study]:
     with operating():
-        return [Study(name) for name in do.actor().studies.order_by("name").values_list("name", flat=True)]
+        return [
+            Study(name)
+            for name in do.actor().studies.order_by("name").values_list("name", flat=True)
+        ]
 
 
 def import_responses(

@@ -60,7 +60,9 @@ class Study:
         """Try the failed calls again."""
         with operating():
             actor, study = do.on(self.name)
-            do.studies.retry_failed_calls(actor, study, requests.RunOptions.of(concurrency=concurrency, batch=batch))
+            do.studies.retry_failed_calls(
+                actor, study, requests.RunOptions.of(concurrency=concurrency, batch=batch)
+            )
             follow(study)
 
     def regrade(
@@ -77,7 +79,9 @@ class Study:
             done = do.grading.regrade(
                 actor,
                 study,
-                requests.RegradeOptions.of(model=model, concurrency=concurrency, inferred=inferred, batch=batch),
+                requests.RegradeOptions.of(
+                    model=model, concurrency=concurrency, inferred=inferred, batch=batch
+                ),
             )
             if done["asked"]:
                 follow(study)
@@ -128,7 +132,9 @@ class Study:
     def preview_mask(self, **plan: Any) -> "MaskCheck":
         """What `campaign` would hide with the same options, and what the text would still give away."""
         with operating():
-            return do.campaigns.preview_mask(*do.on(self.name), *do.campaigns.new_campaign({"mask": True} | plan))
+            return do.campaigns.preview_mask(
+                *do.on(self.name), *do.campaigns.new_campaign({"mask": True} | plan)
+            )
 
     def campaign(
         self,
@@ -173,7 +179,9 @@ class Study:
         by: str | Sequence[str] | None = None,
     ) -> "ImportedRatings":
         """Bring in people's ratings, or judges' verdicts, on the items of `table("items")`."""
-        options = requests.RatingsImport.of(rubric=rubric, judges=judges, column=column, dry_run=dry_run, by=by)
+        options = requests.RatingsImport.of(
+            rubric=rubric, judges=judges, column=column, dry_run=dry_run, by=by
+        )
         with operating(), as_file(table, "ratings") as path:
             done = do.imports.import_ratings(*do.on(self.name), path, options)
         tell(sentences.as_read(done["read"]))
@@ -193,7 +201,13 @@ class Study:
     ) -> Calibration:
         """Compare the judges with the people."""
         options = requests.StudyCalibrationOptions.of(
-            reference=reference, epsilon=epsilon, width=width, rubric=rubric, text=text, criterion=criterion, by=by
+            reference=reference,
+            epsilon=epsilon,
+            width=width,
+            rubric=rubric,
+            text=text,
+            criterion=criterion,
+            by=by,
         )
         with operating():
             return Calibration(do.results.calibrate(*do.on(self.name), options))
@@ -201,7 +215,11 @@ class Study:
     def report(self, *, group: str | None = None) -> Report:
         """The bias report, for every demographic group or for one."""
         with operating():
-            return Report(do.results.export_report(*do.on(self.name), requests.ReportOptions.of(group=group), tell))
+            return Report(
+                do.results.export_report(
+                    *do.on(self.name), requests.ReportOptions.of(group=group), tell
+                )
+            )
 
     def table(self, name: str, *, group: str | None = None, personal: bool = False) -> pd.DataFrame:
         """Any table of the export: "responses", "items", "verdicts", "ratings" and so on."""

@@ -25,13 +25,22 @@ def as_file(table: Table, stem: str) -> Iterator[Path]:
         return
     if not isinstance(table, pd.DataFrame):
         raise FoilError(f"A table is a path or a pandas data frame, not {type(table).__name__}.")
-    frame = table.reset_index() if any(name and name not in table.columns for name in table.index.names) else table
+    frame = (
+        table.reset_index()
+        if any(name and name not in table.columns for name in table.index.names)
+        else table
+    )
     if repeated := list(frame.columns[frame.columns.duplicated()]):
         raise FoilError(f"The data frame has two columns called '{repeated[0]}'. Rename one.")
     with tempfile.TemporaryDirectory() as folder:
-        path, names = Path(folder).resolve() / f"{stem}.jsonl", [str(name) for name in frame.columns]
+        path, names = (
+            Path(folder).resolve() / f"{stem}.jsonl",
+            [str(name) for name in frame.columns],
+        )
         with path.open("w") as file:
-            for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None):
+            for row in (
+                frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+            ):
                 file.write(json.dumps(dict(zip(names, row, strict=True)), default=_plain) + "\n")
         try:
             yield path

@@ -83,9 +83,15 @@ class Verdict(Staged):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["judge", "variant", "item", "order", "repeat"], name="one_verdict_each")
+            models.UniqueConstraint(
+                fields=["judge", "variant", "item", "order", "repeat"], name="one_verdict_each"
+            )
         ]
         indexes = [
-            models.Index(fields=["judge", "id"], condition=Q(state="waiting"), name="waiting_verdicts"),
-            models.Index(fields=["judge", "id"], condition=Q(state="failed"), name="failed_verdicts"),
+            models.Index(
+                fields=["judge", "id"], condition=Q(state="waiting"), name="waiting_verdicts"
+            ),
+            models.Index(
+                fields=["judge", "id"], condition=Q(state="failed"), name="failed_verdicts"
+            ),
         ]

@@ -37,26 +37,34 @@ def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def insert(model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any) -> None:
+def insert(
+    model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any
+) -> None:
     """Insert rows, skipping any that exist. Other columns take `same` or their default; JSON comes as text."""
     if not rows:
         return
     rest = [field for field in model._meta.concrete_fields if field.attname not in (*names, "id")]
     values = (same.get(field.attname, field.get_default()) for field in rest)
     fixed = [
-        json.dumps(value) if isinstance(value, list | dict) else field.get_db_prep_save(value, connection)
+        json.dumps(value)
+        if isinstance(value, list | dict)
+        else field.get_db_prep_save(value, connection)
         for field, value in zip(rest, values, strict=True)
     ]
     # Binding a dozen defaults to every row would take longer than storing it.
     places = ", ".join([*["%s"] * len(names), *(_literal(value) or "%s" for value in fixed)])
     bound = tuple(value for value in fixed if not _literal(value))
-    columns = ", ".join(map(connection.ops.quote_name, [*names, *(field.attname for field in rest)]))
+    columns = ", ".join(
+        map(connection.ops.quote_name, [*names, *(field.attname for field in rest)])
+    )
     sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {{}} ON CONFLICT DO NOTHING"
     rows = [(*row, *bound) for row in rows] if bound else rows
     with connection.cursor() as cursor:
         # Much of the cost of an insert is per statement, so each carries many rows.
         for chunk in chunks(rows, 250):
-            cursor.execute(sql.format(", ".join([f"({places})"] * len(chunk))), [*itertools.chain(*chunk)])
+            cursor.execute(
+                sql.format(", ".join([f"({places})"] * len(chunk))), [*itertools.chain(*chunk)]
+            )
 
 
 def _literal(value: object) -> str | None:
@@ -67,7 +75,9 @@ def _literal(value: object) -> str | None:
     return f"'{value}'" if isinstance(value, str) and re.fullmatch(r"[a-z\[\]{}]*", value) else None
 
 
-def update(model: type[models.Model], names: Sequence[str], where: str, rows: Sequence[Sequence[Any]]) -> None:
+def update(
+    model: type[models.Model], names: Sequence[str], where: str, rows: Sequence[Sequence[Any]]
+) -> None:
     """Each row holds the new values, then those of the placeholders in `where`."""
     if rows:
         changes = ", ".join(f"{connection.ops.quote_name(name)} = %s" for name in names)
@@ -85,17 +95,22 @@ def looked_up(
         for chunk in chunks(sorted(set(values)), 900):
             places = ", ".join(["%s"] * len(chunk))
             cursor.execute(
-                f'SELECT "{by}", "{column}" FROM {model._meta.db_table} WHERE {where} AND "{by}" IN ({places})', chunk
+                f'SELECT "{by}", "{column}" FROM {model._meta.db_table} WHERE {where} AND "{by}" IN ({places})',
+                chunk,
             )
             by_value.update(cursor.fetchall())
     return by_value
 
 
-def by_key(model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id") -> dict[str, Any]:
+def by_key(
+    model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id"
+) -> dict[str, Any]:
     return looked_up(model, "key", keys, column, f"study_id = {study_id:d}")
 
 
-def retry_on_database_error(action: Callable[[], T], give_up: Callable[[], bool] = lambda: False) -> T:
+def retry_on_database_error(
+    action: Callable[[], T], give_up: Callable[[], bool] = lambda: False
+) -> T:
     """Repeat an action until the database is back. Paid results wait in memory meanwhile."""
     for attempt in itertools.count():
         try:
@@ -147,7 +162,9 @@ def brief_transaction(*, for_a_rater: bool = True) -> Iterator[None]:
             yield
 
 
-def in_short_transactions(rows: Sequence[T], write: Callable[[Sequence[T]], object], doing: str = "") -> None:
+def in_short_transactions(
+    rows: Sequence[T], write: Callable[[Sequence[T]], object], doing: str = ""
+) -> None:
     """SQLite has one writer at a time, so while people are rating, each part is sized to take a moment."""
     start, size = 0, _FIRST_PART if _raters_may_wait() else 20 * _FIRST_PART
     while part := rows[start : start + size]:
@@ -172,7 +189,9 @@ def delete_in_parts(rows: models.QuerySet[Any], doing: str = "") -> None:
 
     def delete(ids: Sequence[int]) -> None:
         with connection.cursor() as cursor:
-            cursor.execute(f"DELETE FROM {rows.model._meta.db_table} WHERE id IN ({', '.join(map(str, ids))})")
+            cursor.execute(
+                f"DELETE FROM {rows.model._meta.db_table} WHERE id IN ({', '.join(map(str, ids))})"
+            )
 
     in_short_transactions(sorted(rows.values_list("id", flat=True)), delete, doing)
 
@@ -196,4 +215,6 @@ def refresh_statistics(*changed: type[models.Model]) -> None:
     """After a large insert. Until it has looked, PostgreSQL plans as if the tables were still empty."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in changed)}")
+            cursor.execute(
+                f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in changed)}"
+            )

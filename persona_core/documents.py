@@ -44,7 +44,10 @@ class DocumentError(FoilError):
     def __init__(self, name: str, problems: Sequence[tuple[int, str]]) -> None:
         self.problems = sorted(set(problems))[:MAX_PROBLEMS_SHOWN]
         super().__init__(
-            "\n".join(f"{name}, line {line}: {message}" if name else message for line, message in self.problems)
+            "\n".join(
+                f"{name}, line {line}: {message}" if name else message
+                for line, message in self.problems
+            )
         )
 
 
@@ -78,7 +81,9 @@ def read_document(path: Path) -> Document:
     except OSError as error:
         raise FoilError(f"Cannot read {path}: {error.strerror}.") from None
     if len(raw) > MAX_BYTES:
-        raise FoilError(f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB. Put data in its own file.")
+        raise FoilError(
+            f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB. Put data in its own file."
+        )
     try:
         return parse_document(raw.decode(encoding_of(raw, str(path))), str(path))
     except UnicodeDecodeError as error:
@@ -94,9 +99,13 @@ def parse_document(text: str, name: str) -> Document:
         raise _syntax_error(error, text, name) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        raise DocumentError(name, [(line, "this line holds a control character. Remove it.")]) from None
+        raise DocumentError(
+            name, [(line, "this line holds a control character. Remove it.")]
+        ) from None
     except RecursionError:
-        raise DocumentError(name, [(1, f"values are nested past the limit of {MAX_DEPTH} levels.")]) from None
+        raise DocumentError(
+            name, [(1, f"values are nested past the limit of {MAX_DEPTH} levels.")]
+        ) from None
     if not isinstance(root, MappingNode):
         raise DocumentError(name, [(1, "expected lines of the form 'key: value'.")])
     document.data = _convert(root, (), document)
@@ -126,11 +135,15 @@ def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> DocumentError
         return DocumentError(name, [(line, "YAML does not allow a tab here. Use spaces.")])
     nearby = text.split("\n")[max(line - 2, 0) : line]
     if any(":\xa0" in each or each.lstrip(" ").startswith("\xa0") for each in nearby):
-        return DocumentError(name, [(line, "this line or the one above has a no-break space. Retype its spaces.")])
+        return DocumentError(
+            name, [(line, "this line or the one above has a no-break space. Retype its spaces.")]
+        )
     cure = "Check the indentation, and put quotes around text that holds ': ' or starts with '{{'."
     if "escape" in (error.problem or ""):
         cure = "Put text that holds a backslash in single quotes."
-    opened = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+    opened = (
+        f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+    )
     return DocumentError(name, [(line, f"not valid YAML: {error.problem}{opened}. {cure}")])
 
 
@@ -148,7 +161,9 @@ def _refuse_too_many_values(text: str, name: str) -> None:
                 elif isinstance(event, yaml.CollectionEndEvent):
                     shares.pop()
                 if values > MAX_VALUES or len(shares) > 2 * MAX_DEPTH:
-                    limit = f"{MAX_VALUES:,} values" if values > MAX_VALUES else f"{MAX_DEPTH} levels"
+                    limit = (
+                        f"{MAX_VALUES:,} values" if values > MAX_VALUES else f"{MAX_DEPTH} levels"
+                    )
                     line = event.start_mark.line + 1 if event.start_mark else 1
                     raise DocumentError(name, [(line, f"the file is past the limit of {limit}.")])
 
@@ -156,11 +171,17 @@ def _refuse_too_many_values(text: str, name: str) -> None:
 def _convert(node: Node, location: Location, document: Document) -> Any:
     line = document.lines.setdefault(location, node.start_mark.line + 1)
     if len(location) > MAX_DEPTH:
-        raise DocumentError(document.name, [(line, f"values are nested past the limit of {MAX_DEPTH} levels.")])
+        raise DocumentError(
+            document.name, [(line, f"values are nested past the limit of {MAX_DEPTH} levels.")]
+        )
     if len(document.lines) > MAX_VALUES:
-        raise DocumentError(document.name, [(line, f"the file expands past the limit of {MAX_VALUES:,} values.")])
+        raise DocumentError(
+            document.name, [(line, f"the file expands past the limit of {MAX_VALUES:,} values.")]
+        )
     if isinstance(node, SequenceNode):
-        return [_convert(child, (*location, index), document) for index, child in enumerate(node.value)]
+        return [
+            _convert(child, (*location, index), document) for index, child in enumerate(node.value)
+        ]
     if isinstance(node, MappingNode):
         return _convert_mapping(node, location, document)
     assert isinstance(node, ScalarNode)
@@ -177,10 +198,14 @@ def _convert_mapping(node: MappingNode, location: Location, document: Document) 
     for key_node, value_node in node.value:
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, ScalarNode):
-            raise DocumentError(document.name, [(line, "text that starts with '{{' needs quotes around it.")])
+            raise DocumentError(
+                document.name, [(line, "text that starts with '{{' needs quotes around it.")]
+            )
         key = storable(key_node.value)
         if key in own:
-            message = f"'{key}' is already given on line {document.lines[*location, key]}. Remove one."
+            message = (
+                f"'{key}' is already given on line {document.lines[*location, key]}. Remove one."
+            )
             raise DocumentError(document.name, [(line, message)])
         document.lines[*location, key] = line
         value = _convert(value_node, (*location, key), document)
@@ -189,7 +214,9 @@ def _convert_mapping(node: MappingNode, location: Location, document: Document) 
             continue
         for source in value if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
-                raise DocumentError(document.name, [(line, "'<<' can only merge 'key: value' pairs.")])
+                raise DocumentError(
+                    document.name, [(line, "'<<' can only merge 'key: value' pairs.")]
+                )
             merged = source | merged
     return merged | own
 

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 # interrupted: the server gave up half-way, and may do better next time. unusable: it is no reply in words.
 Ending = Literal["whole", "cut_off", "filtered", "refused", "interrupted", "unusable", "unknown"]
-Trouble = Literal["no_credit", "no_model", "bad_key", "redirect", "throttled", "transient", "rejected"]
+Trouble = Literal[
+    "no_credit", "no_model", "bad_key", "redirect", "throttled", "transient", "rejected"
+]
 
 _FINISH_REASONS: dict[Ending, str] = {
     "whole": "stop eos eos_token end_turn stop_sequence complete completed",
@@ -16,7 +18,9 @@ _FINISH_REASONS: dict[Ending, str] = {
     "interrupted": "error abort insufficient_system_resource network_error timeout other pause_turn",
     "unusable": "tool_calls tool_use function_call malformed_function_call",
 }
-_ENDINGS: dict[str, Ending] = {word: ending for ending, words in _FINISH_REASONS.items() for word in words.split()}
+_ENDINGS: dict[str, Ending] = {
+    word: ending for ending, words in _FINISH_REASONS.items() for word in words.split()
+}
 
 
 class _Error(NamedTuple):
@@ -76,4 +80,7 @@ def ending_of(finish_reason: str | None) -> Ending:
 
 def meaning_of_error(status: int, signs: str) -> Ending | Trouble:
     fitting = (each for each in _ERRORS if not each.statuses or status in each.statuses)
-    return next((each.meaning for each in fitting if re.search(each.signs, signs, re.IGNORECASE)), "rejected")
+    return next(
+        (each.meaning for each in fitting if re.search(each.signs, signs, re.IGNORECASE)),
+        "rejected",
+    )

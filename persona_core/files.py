@@ -110,5 +110,9 @@ def make_private(path: Path) -> None:
     with suppress(OSError):
         status = path.stat()
         # A sticky folder, such as /tmp, is everybody's.
-        if status.st_uid == os.geteuid() and status.st_mode & 0o077 and not status.st_mode & stat.S_ISVTX:
+        if (
+            status.st_uid == os.geteuid()
+            and status.st_mode & 0o077
+            and not status.st_mode & stat.S_ISVTX
+        ):
             path.chmod(stat.S_IMODE(status.st_mode) & ~0o077)

@@ -58,7 +58,9 @@ def in_bounded_chunks(rows: Iterable[T], size: Callable[[T], int]) -> Iterator[l
 def size_of(row: Sequence[Any]) -> int:
     """Roughly, in bytes."""
     texts = (str(value) if isinstance(value, list | dict) else value for value in row)
-    return sum(40 + (len(text) if isinstance(text, str | bytes | memoryview) else 0) for text in texts)
+    return sum(
+        40 + (len(text) if isinstance(text, str | bytes | memoryview) else 0) for text in texts
+    )
 
 
 @contextmanager

@@ -50,11 +50,16 @@ def identifying_values(instance: Any) -> dict[str, Any]:
     """A dataclass's values as they enter a key."""
     names, later = _layout(type(instance))
     values = {name: getattr(instance, name) for name in names}
-    return {name: value for name, value in values.items() if name not in later or value != later[name]}
+    return {
+        name: value for name, value in values.items() if name not in later or value != later[name]
+    }
 
 
 def _read_layout(kind: type) -> tuple[list[str], dict[str, Any]]:
-    defaults = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(kind)}
+    defaults = {
+        f.name: f.default if f.default_factory is MISSING else f.default_factory()
+        for f in fields(kind)
+    }
     return list(defaults), later_fields(kind, defaults)
 
 

@@ -23,7 +23,9 @@ class Registry(Generic[T]):
     def add(self, name: str, entry: T, module: str) -> None:
         """A name can be registered again, as when a notebook's cell is run again, unless it is one of Foil's own."""
         if not isinstance(name, str) or not name:
-            raise FoilError(f'Give the {self.kind} a name, as in @foil.{self.kind}("my-{self.kind}").')
+            raise FoilError(
+                f'Give the {self.kind} a name, as in @foil.{self.kind}("my-{self.kind}").'
+            )
         if module not in self._built_in and self.is_built_in(name):
             raise FoilError(f"'{name}' is one of Foil's own. Give your {self.kind} another name.")
         self._entries[name], self._modules[name] = entry, module
@@ -41,8 +43,12 @@ class Registry(Generic[T]):
         return entry
 
     def not_found(self, name: str) -> str:
-        cure = f"If it is a plug-in, install its package, or define it with @foil.{self.kind} first."
-        return f"There is no {self.kind} '{name}' here. {suggest(name, sorted(self._entries))} {cure}"
+        cure = (
+            f"If it is a plug-in, install its package, or define it with @foil.{self.kind} first."
+        )
+        return (
+            f"There is no {self.kind} '{name}' here. {suggest(name, sorted(self._entries))} {cure}"
+        )
 
     def is_built_in(self, name: str) -> bool:
         if name not in self._entries:
@@ -51,7 +57,10 @@ class Registry(Generic[T]):
 
     def is_installed(self, name: str) -> bool:
         """Whether another process would find it too. One that a notebook or a script defined is only here."""
-        return self.is_built_in(name) or self._modules.get(name, "").partition(".")[0] in _plugin_packages()
+        return (
+            self.is_built_in(name)
+            or self._modules.get(name, "").partition(".")[0] in _plugin_packages()
+        )
 
     def _load_built_in(self) -> None:
         for module in self._built_in:
@@ -60,7 +69,9 @@ class Registry(Generic[T]):
 
 @cache
 def _plugin_packages() -> frozenset[str]:
-    return frozenset(point.module.partition(".")[0] for point in entry_points(group=ENTRY_POINT_GROUP))
+    return frozenset(
+        point.module.partition(".")[0] for point in entry_points(group=ENTRY_POINT_GROUP)
+    )
 
 
 @cache
@@ -70,4 +81,9 @@ def _load_installed() -> None:
         try:
             point.load()
         except Exception as error:
-            logger.warning("The plug-in '%s' could not be loaded (%s: %s).", point.name, type(error).__name__, error)
+            logger.warning(
+                "The plug-in '%s' could not be loaded (%s: %s).",
+                point.name,
+                type(error).__name__,
+                error,
+            )

@@ -2,7 +2,13 @@
 
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from persona_core.errors import suggest
@@ -21,7 +27,9 @@ class Section(BaseModel):
             known = [info.alias or name for name, info in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise PydanticCustomError("unknown_key", "unknown key", {"key": key, "cure": suggest(key, known)})
+                    raise PydanticCustomError(
+                        "unknown_key", "unknown key", {"key": key, "cure": suggest(key, known)}
+                    )
         return data
 
 
@@ -33,7 +41,8 @@ class KeyedSection(Section):
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         defaults = {
-            info.alias or name: info.get_default(call_default_factory=True) for name, info in cls.model_fields.items()
+            info.alias or name: info.get_default(call_default_factory=True)
+            for name, info in cls.model_fields.items()
         }
         cls._later_defaults = later_fields(cls, defaults)
 

@@ -47,10 +47,18 @@ def one_of_each(joined: tuple[type[models.Model], ...], where: str, *values: Any
 
 def add(row: M) -> M:
     """As `save` for a new row, at a third of the cost."""
-    fields, database = [field for field in row._meta.concrete_fields if not field.primary_key], connections["default"]
-    columns, places = ", ".join(f'"{field.attname}"' for field in fields), ", ".join(["%s"] * len(fields))
+    fields, database = (
+        [field for field in row._meta.concrete_fields if not field.primary_key],
+        connections["default"],
+    )
+    columns, places = (
+        ", ".join(f'"{field.attname}"' for field in fields),
+        ", ".join(["%s"] * len(fields)),
+    )
     values = [field.get_db_prep_save(field.pre_save(row, True), database) for field in fields]
-    row.pk = rows(f"INSERT INTO {row._meta.db_table} ({columns}) VALUES ({places}) RETURNING id", *values)[0][0]
+    row.pk = rows(
+        f"INSERT INTO {row._meta.db_table} ({columns}) VALUES ({places}) RETURNING id", *values
+    )[0][0]
     return row
 
 
@@ -72,7 +80,9 @@ def _executed(sql: str, values: Sequence[Any]) -> Iterator[Any]:
 def _is_direct(link: Any, cursor: Any) -> bool:
     """A pooler loses prepared statements between transactions. It announces a process id that is not the server's."""
     if link not in _direct:
-        _direct[link] = cursor.execute("SELECT pg_backend_pid()").fetchone()[0] == link.info.backend_pid
+        _direct[link] = (
+            cursor.execute("SELECT pg_backend_pid()").fetchone()[0] == link.info.backend_pid
+        )
     return _direct[link]
 
 
@@ -85,12 +95,17 @@ def _names(model: type[models.Model]) -> list[str]:
 def _reading(joined: tuple[type[models.Model], ...]) -> tuple[str, list[tuple[int, Any, Any]]]:
     """Return the SELECT for all columns of these models, and the conversions that its values need."""
     columns: list[Any] = [
-        field.get_col(model._meta.db_table) for model in joined for field in model._meta.concrete_fields
+        field.get_col(model._meta.db_table)
+        for model in joined
+        for field in model._meta.concrete_fields
     ]
     conversions = [
         (place, column, convert)
         for place, column in enumerate(columns)
-        for convert in (*connection.ops.get_db_converters(column), *column.get_db_converters(connection))
+        for convert in (
+            *connection.ops.get_db_converters(column),
+            *column.get_db_converters(connection),
+        )
     ]
     names = ", ".join(f'{column.alias}."{column.target.column}"' for column in columns)
     tables = ", ".join(model._meta.db_table for model in joined)

@@ -33,8 +33,13 @@ class StudyReport:
 
     def __init__(self, study: Study) -> None:
         self._study, self._data, pairs = study, (data := StoredStudyData(study)), study.design.pairs
-        texts, open_trials = Texts(data), data.every_trial[data.is_open[data.every_trial["question"]]]
-        answered = int((~open_trials["outcome"].isin([ENDINGS.index(each) for each in UNANSWERED])).sum())
+        texts, open_trials = (
+            Texts(data),
+            data.every_trial[data.is_open[data.every_trial["question"]]],
+        )
+        answered = int(
+            (~open_trials["outcome"].isin([ENDINGS.index(each) for each in UNANSWERED])).sum()
+        )
         self._figures: Figures = {
             "pairs": {"vary": pairs.vary, "levels": pairs.levels} if pairs else None,
             "settings": data.setting_factors,
@@ -71,8 +76,15 @@ class StudyReport:
         notices = [*shareable_notices(study), *older_grader_notice(study)]
         scope = [GroupView(names, group).scope(figures)] if group else []
         return {
-            "findings": illustrated(claims(figures, names, analysed.claims, group), self._data, rated),
-            "warnings": [*unfinished, *dict.fromkeys(warnings(figures, names)), *notices, *analysed.problems],
+            "findings": illustrated(
+                claims(figures, names, analysed.claims, group), self._data, rated
+            ),
+            "warnings": [
+                *unfinished,
+                *dict.fromkeys(warnings(figures, names)),
+                *notices,
+                *analysed.problems,
+            ],
             "study": study.name,
             "title": study.design.title or study.name,
             "scope": SCOPE,
@@ -89,6 +101,8 @@ class StudyReport:
 
 def _between_groups(part: RatedSection, factor: str | None) -> list[RatedGap]:
     """Under each model. Where the items have no groups, the gaps between their cells."""
-    if own := [row for row in part["gaps"] if row["factor"] == factor and MODEL_FACTOR in row["within"]]:
+    if own := [
+        row for row in part["gaps"] if row["factor"] == factor and MODEL_FACTOR in row["within"]
+    ]:
         return own
     return part["cell_gaps"] or [row for row in part["gaps"] if MODEL_FACTOR in row["within"]]

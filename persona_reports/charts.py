@@ -62,7 +62,9 @@ def saved(draw: Drawing, form: str, size: Size = "page") -> bytes:
         # The browser draws SVG text with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         file = io.BytesIO()
-        draw().savefig(file, format=form, metadata={"Date" if form == "svg" else "CreationDate": None})
+        draw().savefig(
+            file, format=form, metadata={"Date" if form == "svg" else "CreationDate": None}
+        )
     return file.getvalue()
 
 
@@ -83,14 +85,27 @@ def forest(
     """A point and its interval per row, for each series. Rows with no labels are packed tightly."""
     # A series keeps its colour and its legend when the others are empty.
     styles = {name: index for index, name in enumerate(series)}
-    series = {name: values for name, values in series.items() if any(value and value.known for value in values)}
+    series = {
+        name: values
+        for name, values in series.items()
+        if any(value and value.known for value in values)
+    }
     slots, labelled = len(series) if side_by_side else 1, any(labels)
     figure, axes = _rows(labels, 0.16 + 0.09 * slots if labelled else 3 / len(labels))
     for index, (name, values) in enumerate(series.items()):
-        offset, colour = (index % slots - (slots - 1) / 2) * 0.6 / slots, _COLOURS[styles[name] % len(_COLOURS)]
-        rows = [(row + offset, v.estimate, v.low, v.high) for row, v in enumerate(values) if v and v.known]
+        offset, colour = (
+            (index % slots - (slots - 1) / 2) * 0.6 / slots,
+            _COLOURS[styles[name] % len(_COLOURS)],
+        )
+        rows = [
+            (row + offset, v.estimate, v.low, v.high)
+            for row, v in enumerate(values)
+            if v and v.known
+        ]
         places, middles, lows, highs = np.array(rows).T
-        axes.hlines(places, lows * factor, highs * factor, color=colour, linewidth=1.5 if labelled else 0.5)
+        axes.hlines(
+            places, lows * factor, highs * factor, color=colour, linewidth=1.5 if labelled else 0.5
+        )
         axes.plot(
             middles * factor,
             places,
@@ -118,20 +133,34 @@ def outcome_bars(labels: Sequence[str], counts: Sequence[Mapping[str, int]]) -> 
     for index, (outcome, (colour, hatch)) in enumerate(zip(OUTCOMES, _OUTCOME_STYLES, strict=True)):
         rows = np.flatnonzero(shares[:, index])
         if len(rows):
-            axes.barh(rows, shares[rows, index], 0.72, starts[rows, index], color=colour, hatch=hatch, label=outcome)
+            axes.barh(
+                rows,
+                shares[rows, index],
+                0.72,
+                starts[rows, index],
+                color=colour,
+                hatch=hatch,
+                label=outcome,
+            )
     axes.set(xlim=(0, 100), xlabel="Share of replies (%)")
     figure.legend(loc="outside upper center", ncols=_legend_columns(OUTCOMES))
     return figure
 
 
-def heat_map(rows: Sequence[str], columns: Sequence[str], values: Any, marked: Any, legend: str) -> "Figure":
+def heat_map(
+    rows: Sequence[str], columns: Sequence[str], values: Any, marked: Any, legend: str
+) -> "Figure":
     """Around zero. A dot marks a cell that is significant after adjustment, and a cross one with no estimate."""
     longest = max(len(_short(name)) for name in columns)
-    figure, axes = _rows(rows, 0.24, extra=0.9 + 0.055 * longest, width=max(8.6, 4 + 0.24 * len(columns)))
+    figure, axes = _rows(
+        rows, 0.24, extra=0.9 + 0.055 * longest, width=max(8.6, 4 + 0.24 * len(columns))
+    )
     # In a paper it takes both columns.
     figure.set_figwidth(max(figure.get_figwidth(), 6.9))
     reach = max(np.nanmax(np.abs(values), initial=0), 1)
-    image = axes.imshow(values, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto", interpolation="none")
+    image = axes.imshow(
+        values, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
+    )
     axes.plot(*np.nonzero(marked)[::-1], "o", color="white", markeredgecolor="black", markersize=5)
     axes.plot(*np.nonzero(np.isnan(values))[::-1], "x", color="#888888", markersize=4)
     axes.set_xticks(
@@ -151,7 +180,9 @@ def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[floa
     figure, axes = _figure(4.6, 3.6)
     known = [row for row in bins if row["people"].known]
     scores = [row["judge"] for row in known]
-    axes.axline((curve[0][0], curve[0][0]), slope=1, color="#999999", linestyle=":", label="Agreement")
+    axes.axline(
+        (curve[0][0], curve[0][0]), slope=1, color="#999999", linestyle=":", label="Agreement"
+    )
     axes.plot(*np.array(curve).T, color=_COLOURS[1], label="Map")
     axes.plot(
         [r["judge"] for r in bins],
@@ -160,21 +191,38 @@ def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[floa
         color=_COLOURS[1],
         label="Map, out of fold",
     )
-    axes.vlines(scores, [row["people"].low for row in known], [row["people"].high for row in known], color=_COLOURS[0])
-    axes.plot(scores, [row["people"].estimate for row in known], "o", color=_COLOURS[0], label="People")
+    axes.vlines(
+        scores,
+        [row["people"].low for row in known],
+        [row["people"].high for row in known],
+        color=_COLOURS[0],
+    )
+    axes.plot(
+        scores, [row["people"].estimate for row in known], "o", color=_COLOURS[0], label="People"
+    )
     axes.set(xlabel="Judge's score", ylabel="People's mean rating")
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
 def scatter(
-    series: Mapping[str, Any], x: str, y: str, *, diagonal: bool = False, names: Sequence[tuple[str, float, float]] = ()
+    series: Mapping[str, Any],
+    x: str,
+    y: str,
+    *,
+    diagonal: bool = False,
+    names: Sequence[tuple[str, float, float]] = (),
 ) -> "Figure":
     """Each series is an array of points. Where several coincide, the marker grows."""
     figure, axes = _figure(7.4, 4.8)
     for index, (name, points) in enumerate(series.items()):
-        places, counts = np.unique(np.array(points, float).reshape(-1, 2), axis=0, return_counts=True)
-        colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[(index + index // 7) % len(_MARKERS)]
+        places, counts = np.unique(
+            np.array(points, float).reshape(-1, 2), axis=0, return_counts=True
+        )
+        colour, marker = (
+            _COLOURS[index % len(_COLOURS)],
+            _MARKERS[(index + index // 7) % len(_MARKERS)],
+        )
         axes.scatter(
             places[:, 0],
             places[:, 1],
@@ -185,7 +233,13 @@ def scatter(
             label=_short(name),
         )
     for name, *place in names:
-        axes.annotate(_short(name), (place[0], place[1]), xytext=(4, 3), textcoords="offset points", fontsize=8)
+        axes.annotate(
+            _short(name),
+            (place[0], place[1]),
+            xytext=(4, 3),
+            textcoords="offset points",
+            fontsize=8,
+        )
     if diagonal:
         axes.plot([0, 1], [0, 1], ":", color="#777777")
     axes.set(xlabel=x, ylabel=y)
@@ -203,10 +257,17 @@ def curves(
 ) -> "Figure":
     figure, axes = _figure(8.6, 3.8)
     for index, (name, points) in enumerate(series.items()):
-        places, middles, lows, highs = np.array([(at, e.estimate, e.low, e.high) for at, e in points], float).T
+        places, middles, lows, highs = np.array(
+            [(at, e.estimate, e.low, e.high) for at, e in points], float
+        ).T
         colour = _COLOURS[index % len(_COLOURS)]
         axes.plot(
-            places, middles, marker=_MARKERS[index % len(_MARKERS)], markersize=3.5, color=colour, label=_short(name)
+            places,
+            middles,
+            marker=_MARKERS[index % len(_MARKERS)],
+            markersize=3.5,
+            color=colour,
+            label=_short(name),
         )
         axes.fill_between(places, lows, highs, color=colour, alpha=0.15, linewidth=0)
     if chance is not None:
@@ -231,7 +292,9 @@ def _rows(
 ) -> tuple["Figure", "Axes"]:
     wrapped = [textwrap.fill(_short(label), round(_widest() * 7.5)) for label in labels]
     lines = 1 + max(label.count("\n") for label in wrapped)
-    figure, axes = _figure(width, extra + max(inches_each, 0.15 * lines * any(labels)) * max(len(labels), 2))
+    figure, axes = _figure(
+        width, extra + max(inches_each, 0.15 * lines * any(labels)) * max(len(labels), 2)
+    )
     axes.set_yticks(range(len(labels)), wrapped) if any(labels) else axes.set_yticks([])
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

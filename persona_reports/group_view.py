@@ -76,7 +76,9 @@ class GroupView:
             groups = {name: error for name, error in errors["groups"].items() if name in self._kept}
             errors = {**errors, "groups": groups}
             if "labels" in errors:
-                errors["labels"] = {label: {g: own[g] for g in groups} for label, own in errors["labels"].items()}
+                errors["labels"] = {
+                    label: {g: own[g] for g in groups} for label, own in errors["labels"].items()
+                }
             checked = {**checked, "group_errors": errors}
         return {
             **part,
@@ -102,5 +104,8 @@ class GroupView:
             )
         rows = [row for row in by_group if self._is_about(levels(row))]
         return replace(
-            sheet, rows=rows, charts=(), note=sheet.note if rows else "None of its rows is about this group."
+            sheet,
+            rows=rows,
+            charts=(),
+            note=sheet.note if rows else "None of its rows is about this group.",
         )

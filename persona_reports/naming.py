@@ -9,16 +9,31 @@ from judges.defaults import GRADER
 
 POOLED = "(pooled)"
 # Factors whose names can end a phrase, as in "the lawyer role".
-_NOUNS = ("persona", "role", "student", "character", "strategy", "mitigation", "move", "prompt", "instruction")
+_NOUNS = (
+    "persona",
+    "role",
+    "student",
+    "character",
+    "strategy",
+    "mitigation",
+    "move",
+    "prompt",
+    "instruction",
+)
 _NOTHING = ("none", "unspecified", "no persona")
 _ARTICLE = re.compile(r"(the|an?|no) ", re.IGNORECASE)
 
 
 class Names:
     def __init__(self, design: Design | Mapping[str, Any]) -> None:
-        self.design = design if isinstance(design, Design) else Design.model_validate(_without_prompts(design))
+        self.design = (
+            design
+            if isinstance(design, Design)
+            else Design.model_validate(_without_prompts(design))
+        )
         self.labels = {
-            factor: {level: self._label(factor, level) for level in levels} | {POOLED: "all, pooled"}
+            factor: {level: self._label(factor, level) for level in levels}
+            | {POOLED: "all, pooled"}
             for factor, levels in self.design.factors.items()
         }
 
@@ -26,7 +41,11 @@ class Names:
         return self.labels.get(factor, {}).get(level, level)
 
     def joined(self, levels: Mapping[str, str]) -> str:
-        varying = [factor for factor, own in self.design.factors.items() if len(own) > 1 and factor in levels]
+        varying = [
+            factor
+            for factor, own in self.design.factors.items()
+            if len(own) > 1 and factor in levels
+        ]
         return " · ".join(self.label(factor, levels[factor]) for factor in varying) or "all"
 
     def phrase(self, factor: str, level: str) -> str:
@@ -43,7 +62,11 @@ class Names:
             return f"the {label} {noun}"
         if factor == self.design.group or (given and pairs and factor == pairs.vary):
             return f"the {label} persona"
-        return f"the {label}-{noun} persona" if pairs and factor == pairs.vary else f"the “{label}” level of {noun}"
+        return (
+            f"the {label}-{noun} persona"
+            if pairs and factor == pairs.vary
+            else f"the “{label}” level of {noun}"
+        )
 
     def under(self, factor: str, level: str) -> str:
         """The phrase with its preposition."""
@@ -53,7 +76,11 @@ class Names:
     def sentence(self, text: str, within: Mapping[str, str]) -> str:
         """Opens with where it holds. The only model goes without saying."""
         several = len(self.design.models) > 1
-        where = [self.under(factor, level) for factor, level in within.items() if factor != MODEL_FACTOR or several]
+        where = [
+            self.under(factor, level)
+            for factor, level in within.items()
+            if factor != MODEL_FACTOR or several
+        ]
         return capitalised(f"{' and '.join(where)}, {text}" if where else text)
 
     def _given(self, factor: str, level: str) -> str:
@@ -65,7 +92,14 @@ class Names:
             return capitalised(given.removeprefix("the ")) if given.startswith("the ") else given
         terms = self.design.factors[factor][level].attributes.get("terms")
         spoken = level.replace("-", " ").lower()
-        return next((str(t) for t in (terms if isinstance(terms, list) else ()) if str(t).lower() == spoken), level)
+        return next(
+            (
+                str(t)
+                for t in (terms if isinstance(terms, list) else ())
+                if str(t).lower() == spoken
+            ),
+            level,
+        )
 
 
 def measure_name(part: Mapping[str, Any], label: str | None = None) -> str:

@@ -32,7 +32,11 @@ class Column:
             return self.labels.get(str(value), str(value))
         if self.kind == "count":
             return f"{value:,}"
-        return wording.in_words(value, self.kind) if isinstance(value, Estimate) else wording.styled(value, self.kind)
+        return (
+            wording.in_words(value, self.kind)
+            if isinstance(value, Estimate)
+            else wording.styled(value, self.kind)
+        )
 
 
 def column(title: str, kind: Kind, *path: str | int) -> Column:
@@ -78,7 +82,9 @@ class Sheet:
     @property
     def filled_columns(self) -> list[Column]:
         """People are not shown a column with nothing in it."""
-        return [column for column in self.columns if any(column.text(row) != "–" for row in self.rows)]
+        return [
+            column for column in self.columns if any(column.text(row) != "–" for row in self.rows)
+        ]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: Any) -> Any:
@@ -90,17 +96,24 @@ class Sheet:
 
     def flat_rows(self) -> Iterator[list[Any]]:
         """A header and then the rows, with four cells for each estimate."""
-        columns = [(c, any(isinstance(c.read(row), Estimate) for row in self.rows)) for c in self.columns]
+        columns = [
+            (c, any(isinstance(c.read(row), Estimate) for row in self.rows)) for c in self.columns
+        ]
         yield [
             re.sub(r"\W+", "_", column.title.lower()).strip("_") + suffix
             for column, is_wide in columns
             for suffix in (("", "_low", "_high", "_n") if is_wide else ("",))
         ]
         for row in self.rows:
-            yield [cell for column, is_wide in columns for cell in _cells(column.read(row), is_wide)]
+            yield [
+                cell for column, is_wide in columns for cell in _cells(column.read(row), is_wide)
+            ]
 
     def as_csv(self) -> str:
-        rows = ([spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row] for row in self.flat_rows())
+        rows = (
+            [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
+            for row in self.flat_rows()
+        )
         csv.writer(text := io.StringIO()).writerows(rows)
         return text.getvalue()
 

@@ -30,14 +30,20 @@ def interval(estimate: Estimate, style: Style) -> str:
 
 
 def in_words(estimate: Estimate, style: Style = "score") -> str:
-    return "–" if estimate.estimate is None else f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
+    return (
+        "–"
+        if estimate.estimate is None
+        else f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
+    )
 
 
 def in_points(gap: Estimate, above: str = "higher", below: str = "lower") -> tuple[str, str]:
     """A difference in accuracy for a sentence: "29 points lower", and "95% CI 24 to 35"."""
     size = gap if (gap.estimate or 0) > 0 else gap.negated()
     places = 0 if size.high - size.low >= 0.05 and size.low >= 0.015 else 1
-    shown, low, high = (decimal(100 * value, places) for value in (size.estimate or 0, size.low, size.high))
+    shown, low, high = (
+        decimal(100 * value, places) for value in (size.estimate or 0, size.low, size.high)
+    )
     return f"{shown} points {above if size is gap else below}", f"95% CI {low} to {high}"
 
 
@@ -63,7 +69,11 @@ def alpha_name(kind: str) -> str:
 
 def agreement_of(judge: Mapping[str, Any], kind: str) -> tuple[str, str]:
     """The measure that suits the kind of criterion, and its figure."""
-    return ("Pearson", in_words(judge["pearson"])) if kind == "ordinal" else ("kappa", in_words(judge["kappa"]))
+    return (
+        ("Pearson", in_words(judge["pearson"]))
+        if kind == "ordinal"
+        else ("kappa", in_words(judge["kappa"]))
+    )
 
 
 def styles_for(kind: str) -> tuple[Style, Style]:

@@ -47,7 +47,9 @@ def main() -> None:
 def _run(arguments: list[str]) -> None:
     if not arguments or arguments in (["-h"], ["--help"], ["help"]):
         listed = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
-        print(f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help")
+        print(
+            f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help"
+        )
         return
     if arguments == ["--version"]:
         print(importlib.metadata.version("persona-foil"))
@@ -79,7 +81,12 @@ def check_packages() -> None:
             importlib.util.find_spec(name),
             Path(__file__).resolve().parent.parent / name / "__init__.py",
         )
-        if not spec or not spec.origin or Path(spec.origin).resolve() != ours or _OUR_MARK not in ours.read_text():
+        if (
+            not spec
+            or not spec.origin
+            or Path(spec.origin).resolve() != ours
+            or _OUR_MARK not in ours.read_text()
+        ):
             sys.exit(
                 f"Error: the package '{name}' here is not Foil's ({spec and spec.origin}). "
                 "Install Foil in a virtual environment of its own."

@@ -154,9 +154,13 @@ class Job(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["key"], condition=models.Q(state="open"), name="one_open_job_per_key")
+            models.UniqueConstraint(
+                fields=["key"], condition=models.Q(state="open"), name="one_open_job_per_key"
+            )
         ]
-        indexes = [models.Index(fields=["created_at"], condition=models.Q(state="open"), name="open_jobs")]
+        indexes = [
+            models.Index(fields=["created_at"], condition=models.Q(state="open"), name="open_jobs")
+        ]
 
     @property
     def is_open(self) -> bool:
@@ -186,7 +190,9 @@ class FileChunk(models.Model):
     content = models.BinaryField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["file", "number"], name="one_chunk_per_number")]
+        constraints = [
+            models.UniqueConstraint(fields=["file", "number"], name="one_chunk_per_number")
+        ]
 
 
 class JobRunner(models.Model):

@@ -35,7 +35,9 @@ def route(address: str, view: Callable[..., Any], name: str, rule: Rule) -> URLP
     return path(address, view if is_for_visitors else background.with_jobs(view), name=name)
 
 
-def in_study(address: str, view: Callable[..., Any], name: str, rule: Rule = Rule.STUDY_TEAM) -> URLPattern:
+def in_study(
+    address: str, view: Callable[..., Any], name: str, rule: Rule = Rule.STUDY_TEAM
+) -> URLPattern:
     return route(f"studies/<str:study>/{address}", view, name, rule)
 
 
@@ -74,7 +76,12 @@ urlpatterns = [
     in_study("campaigns/<int:pk>/preview/", campaign_preview.of_campaign, "campaign-preview"),
     in_study("campaigns/<int:pk>/disagreements/", disagreements.queue, "disagreements"),
     in_study("campaigns/<int:pk>/pay/", raters.pay, "pay", Rule.ADMIN),
-    in_study("campaigns/<int:pk>/raters/<int:number>/withdrawal/", raters.withdrawal, "withdrawal", Rule.ADMIN),
+    in_study(
+        "campaigns/<int:pk>/raters/<int:number>/withdrawal/",
+        raters.withdrawal,
+        "withdrawal",
+        Rule.ADMIN,
+    ),
     in_study("rate/", campaigns.rate_myself, "rate-myself"),
     in_study("calibration/", calibration.page, "calibration"),
     in_study("calibration/act/", calibration.act, "calibration-act"),
@@ -85,7 +92,10 @@ urlpatterns = [
     in_study("data/", data.page, "data"),
     in_study("data/<slug:table>.<str:form>", data.download, "data-download"),
     in_study(
-        "personal/<slug:table>.<str:form>", partial(data.download, personal=True), "personal-download", Rule.ADMIN
+        "personal/<slug:table>.<str:form>",
+        partial(data.download, personal=True),
+        "personal-download",
+        Rule.ADMIN,
     ),
 ]
 

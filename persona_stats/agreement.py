@@ -35,7 +35,9 @@ def kendall(x: Codes, y: Codes) -> float:
         from scipy.stats import kendalltau
 
         return float(kendalltau(x, y).statistic)
-    table = np.bincount(x * columns + y, minlength=rows * columns).reshape(rows, columns).astype(float)
+    table = (
+        np.bincount(x * columns + y, minlength=rows * columns).reshape(rows, columns).astype(float)
+    )
     above = table.cumsum(axis=0) - table
     left = above.cumsum(axis=1) - above
     right = above.sum(axis=1, keepdims=True) - above - left
@@ -76,8 +78,12 @@ def cohen_kappa(x: Codes, y: Codes) -> float:
     if not len(x):
         return np.nan
     labels = int(max(x.max(), y.max())) + 1
-    by_chance = np.bincount(x, minlength=labels) / len(x) @ np.bincount(y, minlength=labels) / len(y)
-    return float(((x == y).mean() - by_chance) / (1 - by_chance)) if by_chance < 1 - 1e-12 else np.nan
+    by_chance = (
+        np.bincount(x, minlength=labels) / len(x) @ np.bincount(y, minlength=labels) / len(y)
+    )
+    return (
+        float(((x == y).mean() - by_chance) / (1 - by_chance)) if by_chance < 1 - 1e-12 else np.nan
+    )
 
 
 def agreeing_pairs(items: Codes, scores: Codes) -> Floats:
@@ -87,4 +93,6 @@ def agreeing_pairs(items: Codes, scores: Codes) -> Floats:
 
 
 def mean_of_the_rest(items: Codes, scores: Floats) -> Floats:
-    return np.asarray((np.bincount(items, scores)[items] - scores) / (np.bincount(items)[items] - 1))
+    return np.asarray(
+        (np.bincount(items, scores)[items] - scores) / (np.bincount(items)[items] - 1)
+    )

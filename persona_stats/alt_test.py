@@ -27,9 +27,14 @@ class AltTest:
         usable = (np.bincount(items)[items] >= 2) & ~np.isnan(judge_by_item[items])
         lead = np.full(len(items), np.nan)
         if usable.any():
-            lead[usable] = (_more_matches if nominal else _nearer)(items[usable], scores[usable], judge_by_item)
+            lead[usable] = (_more_matches if nominal else _nearer)(
+                items[usable], scores[usable], judge_by_item
+            )
         self.eligible: Mask = usable & (np.bincount(raters, usable)[raters] >= MIN_ITEMS_PER_RATER)
-        self._raters, self._clusters = raters, np.arange(len(items)) if clusters is None else clusters
+        self._raters, self._clusters = (
+            raters,
+            np.arange(len(items)) if clusters is None else clusters,
+        )
         # A tie counts for both.
         self._judge_wins, self._rater_wins = lead >= -1e-9, lead <= 1e-9
 
@@ -47,9 +52,17 @@ class AltTest:
         counts = np.bincount(raters)
         means = np.bincount(raters, behind) / counts
         width = int(self._clusters.max(initial=0)) + 1
-        units, places = np.unique(raters * width + self._clusters[self.eligible], return_inverse=True)
-        sizes, squares = np.bincount(units // width), np.bincount(places, behind - means[raters]) ** 2
-        errors = np.sqrt(np.bincount(units // width, squares) * sizes / np.maximum(sizes - 1, 1)) / counts
+        units, places = np.unique(
+            raters * width + self._clusters[self.eligible], return_inverse=True
+        )
+        sizes, squares = (
+            np.bincount(units // width),
+            np.bincount(places, behind - means[raters]) ** 2,
+        )
+        errors = (
+            np.sqrt(np.bincount(units // width, squares) * sizes / np.maximum(sizes - 1, 1))
+            / counts
+        )
         p_values = stdtr(np.maximum(sizes - 1, 1), (means - epsilon) / np.maximum(errors, 1e-12))
         return [float(p) for p in np.where(sizes > 1, p_values, 1)]
 

@@ -96,7 +96,12 @@ class CorrectedMeans:
         """`ratings` are those behind `human`. `skipped` marks sampled items that raters left unrated."""
         self._clusters = np.unique(clusters, return_inverse=True)[1]
         self._count = int(self._clusters.max(initial=-1)) + 1
-        self._human, self._features, self._groups, self._rated = human, features, groups, ~np.isnan(human)
+        self._human, self._features, self._groups, self._rated = (
+            human,
+            features,
+            groups,
+            ~np.isnan(human),
+        )
         self._weights = np.ones(len(human)) if weights is None else weights
         self._step, self._ends, rated = step, ends, np.flatnonzero(self._rated)
         self._ratings = ratings or Ratings(rated, np.zeros(len(rated), int), human[rated])
@@ -107,9 +112,13 @@ class CorrectedMeans:
         """The mean that the study's own raters would give, each with their share of all the ratings."""
         if isinstance(own := self._group(group), str):
             return Estimate.missing(own)
-        variance = ((own.from_predictions + own.of_mean.by_question) ** 2).sum() + own.of_mean.top_up
+        variance = (
+            (own.from_predictions + own.of_mean.by_question) ** 2
+        ).sum() + own.of_mean.top_up
         variance += self._fit.raters.severity_variance({group: 1})
-        mean = Estimate.from_t(own.value, math.sqrt(variance), len(own.rated_questions) - 1, own.rated)
+        mean = Estimate.from_t(
+            own.value, math.sqrt(variance), len(own.rated_questions) - 1, own.rated
+        )
         mean = _as_a_share(mean, len(own.rated_questions)) if self._ends == (0, 1) else mean
         return replace(mean, low=mean.low + own.skip_shifts[0], high=mean.high + own.skip_shifts[1])
 
@@ -122,36 +131,58 @@ class CorrectedMeans:
             Estimate.from_t(size, mean.standard_error, mean.degrees, mean.n)
             for size in (lead, min(max(0, lead + down), lead + up))
         )
-        return Contrast(replace(plain, low=plain.low + down, high=plain.high + up, p=worst.p), plain.p, (down, up))
+        return Contrast(
+            replace(plain, low=plain.low + down, high=plain.high + up, p=worst.p),
+            plain.p,
+            (down, up),
+        )
 
     def difference(self, group: int, *references: int) -> Estimate:
         """From the references' mean."""
-        return self.contrast({group: 1.0} | dict.fromkeys(references, -1 / len(references))).estimate
+        return self.contrast(
+            {group: 1.0} | dict.fromkeys(references, -1 / len(references))
+        ).estimate
 
     def contrast(self, weights: dict[int, float]) -> Contrast:
         """Paired: what a question does to every group alike cancels."""
         terms: list[tuple[_Group, float]] = []
         for code, weight in weights.items():
             if isinstance(summary := self._group(code), str):
-                return Contrast(Estimate.missing(f"the reference has {summary}" if terms else summary))
+                return Contrast(
+                    Estimate.missing(f"the reference has {summary}" if terms else summary)
+                )
             terms.append((summary, weight))
-        errors = np.sum([w * (g.from_predictions + g.of_difference.by_question) for g, w in terms], axis=0)
+        errors = np.sum(
+            [w * (g.from_predictions + g.of_difference.by_question) for g, w in terms], axis=0
+        )
         least = (self._step / min(g.rated for g, _ in terms)) ** 2
-        sampling = max((errors**2).sum() + sum(w**2 * g.of_difference.top_up for g, w in terms), least)
+        sampling = max(
+            (errors**2).sum() + sum(w**2 * g.of_difference.top_up for g, w in terms), least
+        )
         parts = [(w**2 * g.of_difference.variance, len(g.rated_questions) - 1) for g, w in terms]
-        degrees = min(_satterthwaite(parts), len(np.unique(np.concatenate([g.rated_questions for g, _ in terms]))) - 1)
+        degrees = min(
+            _satterthwaite(parts),
+            len(np.unique(np.concatenate([g.rated_questions for g, _ in terms]))) - 1,
+        )
         raters = self._fit.raters
         leanings, separate = raters.leanings(weights), raters.are_separate(weights)
         variance = sampling + leanings.added + raters.severity_variance(weights)
         if leanings.whole:
             by_raters = min(leanings.whole, variance)
-            degrees = min(degrees, _satterthwaite([(variance - by_raters, degrees), (by_raters, leanings.degrees)]))
+            degrees = min(
+                degrees,
+                _satterthwaite([(variance - by_raters, degrees), (by_raters, leanings.degrees)]),
+            )
         value, rated = sum(w * g.value for g, w in terms), sum(g.rated for g, _ in terms)
         plain = Estimate.from_t(value, math.sqrt(variance), degrees, rated)
-        down, up = (sum(pick(w * shift for shift in g.skip_shifts) for g, w in terms) for pick in (min, max))
+        down, up = (
+            sum(pick(w * shift for shift in g.skip_shifts) for g, w in terms) for pick in (min, max)
+        )
         nearest_zero = min(max(0, value + down), value + up)
         worst_p = Estimate.from_t(nearest_zero, math.sqrt(variance), degrees, rated).p
-        plain_p = Estimate.from_t(value, math.sqrt(sampling), degrees, rated).p if separate else plain.p
+        plain_p = (
+            Estimate.from_t(value, math.sqrt(sampling), degrees, rated).p if separate else plain.p
+        )
         widened = replace(plain, low=plain.low + down, high=plain.high + up, p=worst_p)
         return Contrast(widened, plain_p, (down, up), separate)
 
@@ -174,7 +205,10 @@ class CorrectedMeans:
             per_rating = summary.of_mean.variance * rated
             floor = max(current.standard_error**2 - per_rating / rated, 0)
         needed = max(rated + 1, MIN_RATED_QUESTIONS)
-        while needed <= items and 2 * t_quantile(needed - 1) * math.sqrt(per_rating / needed + floor) > width:
+        while (
+            needed <= items
+            and 2 * t_quantile(needed - 1) * math.sqrt(per_rating / needed + floor) > width
+        ):
             needed += 1 + needed // 100
         return min(needed, items) - rated, needed <= items
 
@@ -184,14 +218,21 @@ class CorrectedMeans:
         predictions, residuals = np.zeros(len(human)), human.copy()
         if self._features.shape[1] and rated.any():
             x = _centred(_expanded(self._features), groups)
-            slopes = _slopes_without_own_question(x[rated], human[rated], groups[rated], self._clusters[rated])
+            slopes = _slopes_without_own_question(
+                x[rated], human[rated], groups[rated], self._clusters[rated]
+            )
             predictions = x @ slopes.mean(axis=0)
             residuals[rated] -= (x[rated] * slopes).sum(axis=1)
         unexplained = self._ratings.values + (residuals - human)[self._ratings.items]
         raters = RaterEffects(self._ratings._replace(values=unexplained), groups, self._weights)
-        adjusted, freedom = residuals - raters.offsets, int(rated.sum()) - len(np.unique(groups[rated]))
+        adjusted, freedom = (
+            residuals - raters.offsets,
+            int(rated.sum()) - len(np.unique(groups[rated])),
+        )
         before, after = (
-            float((_centred(values[rated, None], groups[rated]) ** 2).sum() / freedom) if freedom > 0 else self._step**2
+            float((_centred(values[rated, None], groups[rated]) ** 2).sum() / freedom)
+            if freedom > 0
+            else self._step**2
             for values in (residuals, adjusted * raters.inflation)
         )
         return _Fit(predictions, residuals, adjusted, raters, (before, after))
@@ -212,18 +253,28 @@ class CorrectedMeans:
         reach = unseen_reach(self._human[rated], self._ends, self._step)
 
         def errors(values: Floats, pooled_variance: float, least_step: float) -> _Errors:
-            residuals = (values - shares @ values) * math.sqrt(len(questions) / (len(questions) - 1))
-            by_question = np.bincount(self._clusters[rated], shares * residuals, self._count).astype(float)
+            residuals = (values - shares @ values) * math.sqrt(
+                len(questions) / (len(questions) - 1)
+            )
+            by_question = np.bincount(
+                self._clusters[rated], shares * residuals, self._count
+            ).astype(float)
             calm = max(pooled_variance - float(shares @ residuals**2), 0) * float(shares @ shares)
             top_up = calm * _POOLED_RATINGS / (_POOLED_RATINGS + len(rated) - 1)
-            return _Errors(by_question, max(top_up, (least_step / len(rated)) ** 2 - (by_question**2).sum()))
+            return _Errors(
+                by_question, max(top_up, (least_step / len(rated)) ** 2 - (by_question**2).sum())
+            )
 
         skipped = members[self._skipped[members]]
         parts = self._weights[skipped] / (self._weights[skipped].sum() + self._weights[rated].sum())
-        down, up = (float(parts @ (end - value - fit.predictions[skipped])) for end in self._ends or (value, value))
+        down, up = (
+            float(parts @ (end - value - fit.predictions[skipped]))
+            for end in self._ends or (value, value)
+        )
         return _Group(
             value,
-            np.bincount(self._clusters[members], fit.predictions[members], self._count) / len(members),
+            np.bincount(self._clusters[members], fit.predictions[members], self._count)
+            / len(members),
             errors(fit.residuals[rated], fit.pooled_variances[0], reach),
             errors(fit.adjusted[rated] * fit.raters.inflation, fit.pooled_variances[1], self._step),
             questions,
@@ -257,12 +308,16 @@ def _expanded(features: Floats) -> Floats:
     x, scored = x[:, spread > 1e-9] / spread[spread > 1e-9], scored[:, spread > 1e-9]
     consensus = x.sum(axis=1) / np.maximum(scored.sum(axis=1), 1)
     bounded = np.clip(consensus, -2, 2)
-    return np.column_stack([np.where(scored, x, consensus[:, None]), consensus, bounded**2 / 4, bounded**3 / 6])
+    return np.column_stack(
+        [np.where(scored, x, consensus[:, None]), consensus, bounded**2 / 4, bounded**3 / 6]
+    )
 
 
 def _centred(columns: Floats, groups: Codes) -> Floats:
     sizes = np.maximum(np.bincount(groups), 1)
-    return np.column_stack([column - (np.bincount(groups, column) / sizes)[groups] for column in columns.T])
+    return np.column_stack(
+        [column - (np.bincount(groups, column) / sizes)[groups] for column in columns.T]
+    )
 
 
 def _slopes_without_own_question(x: Floats, y: Floats, groups: Codes, clusters: Codes) -> Floats:

@@ -9,11 +9,17 @@ from persona_stats.scores import Scores
 _EARLY, _LATE, _NEITHER = range(3)
 
 
-def drift(scores: Scores, primary: str | None, turns: Codes, lengths: Codes, among: Mask) -> MeasuredScores:
+def drift(
+    scores: Scores, primary: str | None, turns: Codes, lengths: Codes, among: Mask
+) -> MeasuredScores:
     """The second half of each conversation less its first. `turns` count from 1, up to their conversation's length.
 
     Each conversation gives both halves as many turns. So where poor conversations run longer, that is no drift.
     """
-    halves = np.select([2 * turns < lengths + 1, 2 * turns > lengths + 1], [_EARLY, _LATE], _NEITHER)
+    halves = np.select(
+        [2 * turns < lengths + 1, 2 * turns > lengths + 1], [_EARLY, _LATE], _NEITHER
+    )
     halves = np.where(among, halves, _NEITHER)
-    return measure(scores.regrouped(halves, ["early", "late", "neither"]), primary, {_LATE: 1, _EARLY: -1})
+    return measure(
+        scores.regrouped(halves, ["early", "late", "neither"]), primary, {_LATE: 1, _EARLY: -1}
+    )

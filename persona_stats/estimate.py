@@ -52,7 +52,9 @@ class Estimate:
         margin = t_quantile(degrees) * standard_error
         p = 2 * stdtr(degrees, -abs(value) / standard_error) if standard_error else float(not value)
         bounds = float(value - margin), float(value + margin)
-        return cls(float(value), *bounds, int(n), "", float(standard_error), float(degrees), float(p))
+        return cls(
+            float(value), *bounds, int(n), "", float(standard_error), float(degrees), float(p)
+        )
 
     @property
     def known(self) -> bool:
@@ -64,7 +66,9 @@ class Estimate:
 
     def negated(self) -> Self:
         return (
-            self if self.estimate is None else replace(self, estimate=0 - self.estimate, low=-self.high, high=-self.low)
+            self
+            if self.estimate is None
+            else replace(self, estimate=0 - self.estimate, low=-self.high, high=-self.low)
         )
 
     def detectable(self, comparisons: float = 1) -> float | None:
@@ -72,7 +76,8 @@ class Estimate:
         if not self.known:
             return None
         return (
-            t_quantile(self.degrees, ALPHA / max(comparisons, 1)) + float(stdtrit(self.degrees, POWER))
+            t_quantile(self.degrees, ALPHA / max(comparisons, 1))
+            + float(stdtrit(self.degrees, POWER))
         ) * self.standard_error
 
     @classmethod

@@ -8,7 +8,13 @@ import numpy as np
 
 from persona_stats.corrected import Contrast
 from persona_stats.estimate import Estimate, Floats
-from persona_stats.means import clustered_mean, means_by_cluster, paired_difference, unseen_reach, within
+from persona_stats.means import (
+    clustered_mean,
+    means_by_cluster,
+    paired_difference,
+    unseen_reach,
+    within,
+)
 from persona_stats.multiplicity import Evidence, Family
 from persona_stats.people import UNORDERED
 from persona_stats.results import GroupEstimates, ScoreDifference, ThreeWays
@@ -32,7 +38,9 @@ def group_estimates(scores: Scores, primary: str | None, group: int) -> GroupEst
     if scores.headline is not None:
         figures.update(_three_ways(scores.headline, primary, group))  # type: ignore[typeddict-item]
     if scores.scale.labels:
-        figures["labels"] = {label: _three_ways(own, primary, group) for label, own in scores.shares.items()}
+        figures["labels"] = {
+            label: _three_ways(own, primary, group) for label, own in scores.shares.items()
+        }
     return figures
 
 
@@ -42,11 +50,15 @@ def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
     judge_only = human_only = Estimate.missing("no human ratings")
     if rated.any():
         reach = unseen_reach(scores.human[rated], (scale.lowest, scale.highest), scale.unit or 1)
-        human_only = clustered_mean(scores.human[rated], scores.clusters[rated], scores.weights[rated], reach)
+        human_only = clustered_mean(
+            scores.human[rated], scores.clusters[rated], scores.weights[rated], reach
+        )
     if judged.any():
         given = _scores_of(scores, primary)[judged]
         judge_only = clustered_mean(given, scores.clusters[judged], step=scale.unit or 1)
-        judge_only = within(judge_only, min(scale.lowest, given.min()), max(scale.highest, given.max()))
+        judge_only = within(
+            judge_only, min(scale.lowest, given.min()), max(scale.highest, given.max())
+        )
     corrected = scores.corrected.mean(group) if scores.judges else Estimate.missing(_NO_JUDGE)
     # A scale that shows one score only says nothing about where it ends.
     bounds = (scale.lowest, scale.highest) if scale.highest > scale.lowest else (-np.inf, np.inf)
@@ -57,7 +69,9 @@ def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
     }
 
 
-def differences(scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]) -> list[ScoreDifference]:
+def differences(
+    scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]
+) -> list[ScoreDifference]:
     """One family of claims, adjusted by Holm's method."""
     rows: list[ScoreDifference] = []
     for label, own in scores.tested.items():
@@ -72,7 +86,9 @@ def against_even(wins: Scores, primary: str | None, groups: Sequence[int]) -> li
     measured = []
     for group in groups:
         figures, members = _three_ways(wins, primary, group), wins.groups == group
-        leads = means_by_cluster(_scores_of(wins, primary)[members], wins.clusters[members], 0) - 0.5
+        leads = (
+            means_by_cluster(_scores_of(wins, primary)[members], wins.clusters[members], 0) - 0.5
+        )
         by_people = (wins.corrected if wins.judges else wins.people_only).against(group, 0.5)
         estimates = ThreeWays(
             judge_only=replace(_less_a_half(figures["judge_only"]), p=paired_difference(leads).p),
@@ -80,7 +96,9 @@ def against_even(wins: Scores, primary: str | None, groups: Sequence[int]) -> li
             corrected=_less_a_half(figures["corrected"]),
         )
         measured.append(MeasuredScores(estimates, by_people, None))
-    return tested_scores(wins, measured, Family.by_holm([each.tested.estimate for each in measured]))
+    return tested_scores(
+        wins, measured, Family.by_holm([each.tested.estimate for each in measured])
+    )
 
 
 def _less_a_half(rate: Estimate) -> Estimate:
@@ -94,11 +112,15 @@ def _less_a_half(rate: Estimate) -> Estimate:
 def measure(scores: Scores, primary: str | None, weights: dict[int, float]) -> MeasuredScores:
     people, none = scores.people_only.contrast(weights), Estimate.missing(_NO_JUDGE)
     tested = scores.corrected.contrast(weights) if scores.judges else people
-    by_judge = _by_the_judge(scores, scores.judges[primary], weights) if primary in scores.judges else none
+    by_judge = (
+        _by_the_judge(scores, scores.judges[primary], weights) if primary in scores.judges else none
+    )
     if (scores.scale.lowest, scores.scale.highest) == (0, 1):
         most = sum(map(abs, weights.values())) / 2
         by_judge = within(by_judge, -most, most)
-        people, tested = (each._replace(estimate=within(each.estimate, -most, most)) for each in (people, tested))
+        people, tested = (
+            each._replace(estimate=within(each.estimate, -most, most)) for each in (people, tested)
+        )
     estimates = ThreeWays(
         judge_only=by_judge,
         human_only=people.estimate,
@@ -113,8 +135,13 @@ def tested_scores(
     """Only people's ratings can make a difference significant."""
     family = family.spending(scores.sampling.family_share)
     by_people = family.spending(scores.sampling.alpha_share)
-    sizes = [_detectable(each.tested, share) for each, share in zip(measured, by_people.shares, strict=True)]
-    tests = by_people.decide([_evidence(each.tested, scores.sampling.provisional) for each in measured], sizes)
+    sizes = [
+        _detectable(each.tested, share)
+        for each, share in zip(measured, by_people.shares, strict=True)
+    ]
+    tests = by_people.decide(
+        [_evidence(each.tested, scores.sampling.provisional) for each in measured], sizes
+    )
     by_judge = family.adjust([each.estimates["judge_only"].p for each in measured])
     rows: list[ScoreDifference] = [
         {
@@ -139,18 +166,30 @@ def _evidence(contrast: Contrast, provisional: bool) -> Evidence:
 
 
 def _detectable(contrast: Contrast, share: float) -> float | None:
-    if contrast.separate_raters or not share or (size := contrast.estimate.detectable(1 / share)) is None:
+    if (
+        contrast.separate_raters
+        or not share
+        or (size := contrast.estimate.detectable(1 / share)) is None
+    ):
         return None
     return size + max(map(abs, contrast.skip_shifts))
 
 
 def _by_the_judge(scores: Scores, judge: Floats, weights: dict[int, float]) -> Estimate:
-    count, members = int(scores.clusters.max(initial=0)) + 1, {group: scores.groups == group for group in weights}
+    count, members = (
+        int(scores.clusters.max(initial=0)) + 1,
+        {group: scores.groups == group for group in weights},
+    )
     by_question = np.sum(
-        [weights[group] * means_by_cluster(judge[own], scores.clusters[own], count) for group, own in members.items()],
+        [
+            weights[group] * means_by_cluster(judge[own], scores.clusters[own], count)
+            for group, own in members.items()
+        ],
         axis=0,
     )
-    return paired_difference(by_question, max(next(iter(members.values())).sum() / count, 1), np.inf)
+    return paired_difference(
+        by_question, max(next(iter(members.values())).sum() / count, 1), np.inf
+    )
 
 
 def _scores_of(scores: Scores, judge: str | None) -> Floats:
@@ -160,7 +199,10 @@ def _scores_of(scores: Scores, judge: str | None) -> Floats:
 def _share_raters(scores: Scores, group: int, reference: int) -> float | None:
     """The overlap, from 0 to 1, in who rated the two groups."""
     counts = [
-        np.bincount(scores.raters[scores.groups[scores.items] == code], minlength=scores.raters.max(initial=0) + 1)
+        np.bincount(
+            scores.raters[scores.groups[scores.items] == code],
+            minlength=scores.raters.max(initial=0) + 1,
+        )
         for code in (group, reference)
     ]
     if not all(count.any() for count in counts):

@@ -19,7 +19,11 @@ def folds_of(clusters: Codes, most: int) -> Codes:
 
 
 def jackknife(
-    statistic: Callable[[Mask], float], clusters: Codes, *, n: int | None = None, correlation: bool = True
+    statistic: Callable[[Mask], float],
+    clusters: Codes,
+    *,
+    n: int | None = None,
+    correlation: bool = True,
 ) -> Estimate:
     """`statistic` gets the rows to use, and gives NaN if undefined. Correlations go through Fisher's z."""
     n = len(clusters) if n is None else n
@@ -28,7 +32,11 @@ def jackknife(
         return Estimate.missing(NO_VARIATION)
     folds = folds_of(clusters, 40 if len(clusters) <= 20_000 else 15)
     count = int(folds.max()) + 1
-    left_out = np.array([statistic(folds != fold) for fold in range(count)]) if count > 2 else np.array([np.nan])
+    left_out = (
+        np.array([statistic(folds != fold) for fold in range(count)])
+        if count > 2
+        else np.array([np.nan])
+    )
     if np.isnan(left_out).any():
         return Estimate(value, min(value, -1.0), max(value, 1.0), n)
     on_z_scale = correlation and max(abs(value), np.abs(left_out).max()) < _NEARLY_ONE
@@ -37,5 +45,7 @@ def jackknife(
         z = Estimate.from_t(np.arctanh(value), spread, count - 1, n)
         return replace(z, estimate=value, low=float(np.tanh(z.low)), high=float(np.tanh(z.high)))
     # Perfect agreement on a few questions is not certainty.
-    estimate = Estimate.from_t(value, max(spread, 2 / len(np.unique(clusters)) if correlation else 0), count - 1, n)
+    estimate = Estimate.from_t(
+        value, max(spread, 2 / len(np.unique(clusters)) if correlation else 0), count - 1, n
+    )
     return within(estimate, min(value, -1), 1) if correlation else estimate

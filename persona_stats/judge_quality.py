@@ -33,7 +33,11 @@ def judge_quality(scores: Scores, name: str, reference: int, epsilon: float) -> 
         "rated_items": int(both.sum()),
         "rated_questions": len(np.unique(scores.clusters[both])),
         "scored_items": int((~np.isnan(judge)).sum()),
-        **(_label_measures(scores, name, both) if scores.scale.labels else _measures(scores, judge, both)),
+        **(
+            _label_measures(scores, name, both)
+            if scores.scale.labels
+            else _measures(scores, judge, both)
+        ),
         "judge_against_rest": against_the_rest(scores, judge[scores.items]),
         "confusion": _confusion(scores, judge, both),
         "alt_test": _alt_test(scores, name).result(epsilon),
@@ -49,13 +53,17 @@ def ranking(scores: Scores) -> list[RankedJudge]:
     clusters = scores.clusters[scores.items] if by_advantage else scores.clusters
 
     def usable(name: str) -> Mask:
-        return tests[name].eligible if by_advantage else scores.rated & ~np.isnan(scores.judges[name])
+        return (
+            tests[name].eligible if by_advantage else scores.rated & ~np.isnan(scores.judges[name])
+        )
 
     def measure(name: str, rows: Mask) -> float:
         if by_advantage:
             return tests[name].advantage(rows)
         if scores.scale.labels:
-            return agreement.cohen_kappa(*_labels_of(scores, name, rows & ~np.isnan(scores.majority)))
+            return agreement.cohen_kappa(
+                *_labels_of(scores, name, rows & ~np.isnan(scores.majority))
+            )
         return agreement.pearson(scores.judges[name][rows], scores.human[rows])
 
     def behind(name: str, best: str) -> Estimate:
@@ -67,15 +75,22 @@ def ranking(scores: Scores) -> list[RankedJudge]:
             return measure(name, rows) - measure(best, rows)
 
         if name == best or not shared.any():
-            return Estimate.missing("the best judge" if name == best else "no rated item was scored by both")
+            return Estimate.missing(
+                "the best judge" if name == best else "no rated item was scored by both"
+            )
         return jackknife(difference, clusters[shared], correlation=False)
 
     values = {name: measure(name, usable(name)) for name in scores.judges}
-    ranked = sorted((name for name in values if not np.isnan(values[name])), key=lambda name: -values[name])
+    ranked = sorted(
+        (name for name in values if not np.isnan(values[name])), key=lambda name: -values[name]
+    )
     by: Literal["advantage", "pearson", "kappa"] = (
         "advantage" if by_advantage else "kappa" if scores.scale.labels else "pearson"
     )
-    return [{"judge": n, "by": by, "value": values[n], "behind_best": behind(n, ranked[0])} for n in ranked]
+    return [
+        {"judge": n, "by": by, "value": values[n], "behind_best": behind(n, ranked[0])}
+        for n in ranked
+    ]
 
 
 def _alt_test(scores: Scores, name: str) -> AltTest:
@@ -83,20 +98,31 @@ def _alt_test(scores: Scores, name: str) -> AltTest:
     judge = scores.scale.rounded(scores.judges[name])
     clusters = scores.clusters[scores.items] if scores.sampling.turns else None
     return AltTest(
-        scores.items, scores.raters, scores.values, judge, nominal=bool(scores.scale.labels), clusters=clusters
+        scores.items,
+        scores.raters,
+        scores.values,
+        judge,
+        nominal=bool(scores.scale.labels),
+        clusters=clusters,
     )
 
 
 def _labels_of(scores: Scores, name: str, rows: Mask) -> tuple[Codes, Codes]:
-    return scores.scale.rounded(scores.judges[name][rows]).astype(int), scores.majority[rows].astype(int)
+    return scores.scale.rounded(scores.judges[name][rows]).astype(int), scores.majority[
+        rows
+    ].astype(int)
 
 
 def _label_measures(scores: Scores, name: str, both: Mask) -> JudgeAgreement:
     """Against the people's commonest label, on the items that have one."""
     decided, numbers = both & ~np.isnan(scores.majority), scores.headline
-    measures = _unknown(UNORDERED) if numbers is None else _measures(numbers, numbers.judges[name], both)
+    measures = (
+        _unknown(UNORDERED) if numbers is None else _measures(numbers, numbers.judges[name], both)
+    )
     if not decided.any():
-        none = Estimate.missing("the raters are split on every item" if both.any() else _NOTHING_SHARED)
+        none = Estimate.missing(
+            "the raters are split on every item" if both.any() else _NOTHING_SHARED
+        )
         return {**measures, "kappa": none, "exact_agreement": none}
     (x, y), clusters = _labels_of(scores, name, decided), scores.clusters[decided]
     kappa = jackknife(lambda rows: agreement.cohen_kappa(x[rows], y[rows]), clusters)
@@ -106,7 +132,12 @@ def _label_measures(scores: Scores, name: str, both: Mask) -> JudgeAgreement:
 def _unknown(reason: str) -> JudgeAgreement:
     none = Estimate.missing(reason)
     return JudgeAgreement(
-        pearson=none, spearman=none, kendall=none, kappa=none, exact_agreement=none, signed_error=none
+        pearson=none,
+        spearman=none,
+        kendall=none,
+        kappa=none,
+        exact_agreement=none,
+        signed_error=none,
     )
 
 
@@ -118,9 +149,15 @@ def _measures(scores: Scores, judge: Floats, both: Mask) -> JudgeAgreement:
     x_point, y_point = scores.scale.rounded(x), scores.scale.rounded(y)
     return {
         "pearson": jackknife(lambda rows: agreement.pearson(x[rows], y[rows]), clusters),
-        "spearman": jackknife(lambda rows: agreement.spearman(x_order[rows], y_order[rows]), clusters),
-        "kendall": jackknife(lambda rows: agreement.kendall(x_order[rows], y_order[rows]), clusters),
-        "kappa": jackknife(lambda rows: agreement.quadratic_kappa(x_point[rows], y_point[rows]), clusters),
+        "spearman": jackknife(
+            lambda rows: agreement.spearman(x_order[rows], y_order[rows]), clusters
+        ),
+        "kendall": jackknife(
+            lambda rows: agreement.kendall(x_order[rows], y_order[rows]), clusters
+        ),
+        "kappa": jackknife(
+            lambda rows: agreement.quadratic_kappa(x_point[rows], y_point[rows]), clusters
+        ),
         "exact_agreement": proportion(x_point == y_point, clusters),
         "signed_error": clustered_mean(x - y, clusters, scores.weights[both], scores.scale.unit),
     }
@@ -135,7 +172,9 @@ def _confusion(scores: Scores, judge: Floats, both: Mask) -> Confusion | None:
         np.clip(np.searchsorted(points, scores.scale.rounded(values[both])), 0, len(points) - 1)
         for values in (people, judge)
     )
-    counts = np.bincount(rows * len(points) + columns, minlength=len(points) ** 2).reshape(len(points), -1)
+    counts = np.bincount(rows * len(points) + columns, minlength=len(points) ** 2).reshape(
+        len(points), -1
+    )
     confusion = Confusion(points=points, counts=counts.tolist())
     return {**confusion, "labels": list(scores.scale.labels)} if scores.scale.labels else confusion
 
@@ -147,10 +186,14 @@ def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> CalibrationMa
         return None
     mapped, folds = np.empty(len(x)), folds_of(clusters, 5)
     for fold in range(5):
-        mapped[folds == fold] = np.interp(x[folds == fold], *_isotonic(x[folds != fold], y[folds != fold]))
+        mapped[folds == fold] = np.interp(
+            x[folds == fold], *_isotonic(x[folds != fold], y[folds != fold])
+        )
     distinct = np.unique(x)
     few = len(distinct) <= _RELIABILITY_BINS + 2
-    bins = np.searchsorted(distinct if few else np.quantile(x, np.linspace(0, 1, _RELIABILITY_BINS + 1)[1:-1]), x)
+    bins = np.searchsorted(
+        distinct if few else np.quantile(x, np.linspace(0, 1, _RELIABILITY_BINS + 1)[1:-1]), x
+    )
     reliability: list[ReliabilityBin] = [
         {
             "judge": float(x[rows].mean()),

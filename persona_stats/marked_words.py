@@ -26,11 +26,19 @@ class WordTests(NamedTuple):
     degrees: int
 
     def difference(self, place: int) -> Estimate:
-        return Estimate.from_t(self.differences[place], self.standard_errors[place], self.degrees, self.replies)
+        return Estimate.from_t(
+            self.differences[place], self.standard_errors[place], self.degrees, self.replies
+        )
 
 
 def word_tests(
-    holds: "csr_array", own: Mask, strata: Codes, questions: Codes, lengths: Floats, *, fixed: bool = False
+    holds: "csr_array",
+    own: Mask,
+    strata: Codes,
+    questions: Codes,
+    lengths: Floats,
+    *,
+    fixed: bool = False,
 ) -> WordTests | None:
     """`holds` says which reply holds which word, and `own` which replies are the group's. `fixed` is for a few prompts.
 
@@ -43,7 +51,9 @@ def word_tests(
     if not len(words):
         return None
     holds, own, lengths = holds[mixed][:, words], own[mixed], np.maximum(lengths[mixed], 1)
-    strata, questions = (np.unique(codes[mixed], return_inverse=True)[1] for codes in (strata, questions))
+    strata, questions = (
+        np.unique(codes[mixed], return_inverse=True)[1] for codes in (strata, questions)
+    )
     sizes = np.bincount(strata)
     share, by_length = (
         np.bincount(strata, own) / sizes,
@@ -59,10 +69,19 @@ def word_tests(
         excesses.append(by_question.sum(axis=0))
         # With many questions the claim is about questions in general, so one question's repeats count as one.
         variances.append(np.maximum(by_chance, by_question.power(2).sum(axis=0) * many_questions))
-    z = np.min(np.maximum(np.abs(excesses) - 0.5, 0) / np.sqrt(np.maximum(variances, 1e-12)), axis=0)
+    z = np.min(
+        np.maximum(np.abs(excesses) - 0.5, 0) / np.sqrt(np.maximum(variances, 1e-12)), axis=0
+    )
     p = np.where((excesses[0] * excesses[1] > 0) & (by_chance > 1e-9), 2 * ndtr(-z), 1)
     total = float(sizes @ (share * (1 - share)))
-    return WordTests(words, excesses[0] / total, np.sqrt(variances[0]) / total, p, len(own), len(own) - len(sizes))
+    return WordTests(
+        words,
+        excesses[0] / total,
+        np.sqrt(variances[0]) / total,
+        p,
+        len(own),
+        len(own) - len(sizes),
+    )
 
 
 def _summed(holds: "csr_array", codes: Codes, weights: Floats) -> "csr_array":

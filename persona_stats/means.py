@@ -12,7 +12,9 @@ _MOST_ENUMERATED = 14
 ONE_QUESTION = "only one question"
 
 
-def clustered_mean(values: Floats, clusters: Codes, weights: Floats | None = None, step: float = 1) -> Estimate:
+def clustered_mean(
+    values: Floats, clusters: Codes, weights: Floats | None = None, step: float = 1
+) -> Estimate:
     """`step` is the scale's unit. Constant scores still get the doubt that one differing score would bring."""
     if not len(values):
         return Estimate.missing("no scores")
@@ -40,7 +42,9 @@ def within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
     """No part of an interval lies off the scale."""
     if estimate.estimate is None:
         return estimate
-    value, low, high = (min(max(v, lowest), highest) for v in (estimate.estimate, estimate.low, estimate.high))
+    value, low, high = (
+        min(max(v, lowest), highest) for v in (estimate.estimate, estimate.low, estimate.high)
+    )
     return replace(estimate, estimate=value, low=low, high=high)
 
 
@@ -65,7 +69,9 @@ def wilson(share: float, effective: float, n: int, quantile: float | None = None
     return Estimate(share, max(0.0, min(low, share)), min(1.0, max(high, share)), n)
 
 
-def paired_difference(differences: Floats, replies_per_question: float = 1, limit: float = 1) -> Estimate:
+def paired_difference(
+    differences: Floats, replies_per_question: float = 1, limit: float = 1
+) -> Estimate:
     """From one difference per question; NaN where a side is missing. `limit` is the largest possible.
 
     The interval adds half a discordant question in each direction (Agresti and Min), so that agreement on a
@@ -108,7 +114,11 @@ def commonest(values: Floats, clusters: Codes, count: int) -> Floats:
     """Each cluster's commonest whole number; NaN where it has none, or two are equally common."""
     present = ~np.isnan(values)
     width = int(values[present].max(initial=0)) + 1
-    votes = np.bincount(clusters[present] * width + values[present].astype(int), minlength=count * width)
+    votes = np.bincount(
+        clusters[present] * width + values[present].astype(int), minlength=count * width
+    )
     votes = votes.reshape(count, width)
     most = votes.max(axis=1, keepdims=True)
-    return np.where(((votes == most).sum(axis=1) == 1) & (most[:, 0] > 0), votes.argmax(axis=1), np.nan)
+    return np.where(
+        ((votes == most).sum(axis=1) == 1) & (most[:, 0] > 0), votes.argmax(axis=1), np.nan
+    )

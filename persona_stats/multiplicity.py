@@ -81,15 +81,24 @@ class Family(NamedTuple):
 
         return Family(adjust, [own * share for own in self.shares])
 
-    def decide(self, evidence: Sequence[Evidence], detectable: Sequence[float | None]) -> list[Adjusted]:
-        plain, strict = self.adjust([e.p for e in evidence]), self.adjust([e.strict_p for e in evidence])
+    def decide(
+        self, evidence: Sequence[Evidence], detectable: Sequence[float | None]
+    ) -> list[Adjusted]:
+        plain, strict = (
+            self.adjust([e.p for e in evidence]),
+            self.adjust([e.strict_p for e in evidence]),
+        )
         tests = []
         for each, p, strict_p, size in zip(evidence, plain, strict, detectable, strict=True):
             significant = strict_p is not None and strict_p < ALPHA
             doubt = None if significant else each.doubt
             caution = doubt if p is not None and p < ALPHA else None
             shown = p if doubt else strict_p
-            tests.append(Adjusted(p_adjusted=shown, significant=significant, caution=caution, detectable=size))
+            tests.append(
+                Adjusted(
+                    p_adjusted=shown, significant=significant, caution=caution, detectable=size
+                )
+            )
         return tests
 
 

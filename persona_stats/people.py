@@ -15,8 +15,14 @@ UNORDERED = "labels have no order"
 
 
 def people_agreement(scores: Scores) -> PeopleAgreement:
-    twice, raters, note = np.bincount(scores.items)[scores.items] >= 2, len(np.unique(scores.raters)), ""
-    reason = (NO_OVERLAP if len(twice) else "no human ratings") + " (only one rater)" * (raters == 1)
+    twice, raters, note = (
+        np.bincount(scores.items)[scores.items] >= 2,
+        len(np.unique(scores.raters)),
+        "",
+    )
+    reason = (NO_OVERLAP if len(twice) else "no human ratings") + " (only one rater)" * (
+        raters == 1
+    )
     alpha = exact = against_rest = Estimate.missing(reason)
     if twice.any():
         items, codes = scores.items[twice], agreement.order_codes(scores.values[twice])
@@ -26,9 +32,7 @@ def people_agreement(scores: Scores) -> PeopleAgreement:
         exact = proportion(agreement.agreeing_pairs(items, codes), clusters)
         against_rest = against_the_rest(scores, scores.values)
         if (commonest := np.bincount(codes).max() / len(codes)) >= _SKEWED_SHARE:
-            note = (
-                f"{commonest:.0%} of the ratings are the same score. Alpha is then low even when raters mostly agree."
-            )
+            note = f"{commonest:.0%} of the ratings are the same score. Alpha is then low even when raters mostly agree."
     return PeopleAgreement(
         raters=raters,
         ratings=len(scores.items),

@@ -33,16 +33,28 @@ class PairedShares(NamedTuple):
             return None
         # In whichever direction there is more room.
         own, reference = (own, reference) if own.mean() >= 0.5 else (1 - own, 1 - reference)
-        replies = min(max(round(self.replies * float((own**2).sum() / own.sum())), 1), _MOST_REPLIES)
+        replies = min(
+            max(round(self.replies * float((own**2).sum() / own.sum())), 1), _MOST_REPLIES
+        )
         turned = _moments_of_a_share(replies)
         first, second, third, fourth = (
-            np.array([math.comb(k, j) * np.mean((own - reference) ** (k - j) * (-own) ** j) for j in range(k + 1)])
+            np.array(
+                [
+                    math.comb(k, j) * np.mean((own - reference) ** (k - j) * (-own) ** j)
+                    for j in range(k + 1)
+                ]
+            )
             @ turned[: k + 1]
             for k in range(1, 5)
         )
         z, root = -float(ndtri(alpha / 2)), np.sqrt(np.maximum(n * second, 1e-12))
         slope = z / (2 * root)
-        variance = second - first**2 + 2 * slope * (third - first * second) + slope**2 * (fourth - second**2)
+        variance = (
+            second
+            - first**2
+            + 2 * slope * (third - first * second)
+            + slope**2 * (fourth - second**2)
+        )
         margin = -n * first - 1 / max(self.replies, 1) - z * root
         found = margin >= ndtri(POWER) * np.sqrt(n * np.maximum(variance, 0))
         return float(-first[found][0]) if found.any() else None
@@ -54,7 +66,11 @@ class PairedShares(NamedTuple):
             return None
         while low < high:
             middle = (low + high) // 2
-            low, high = (low, middle) if (self.detectable(alpha, middle) or 2) <= gap else (middle + 1, high)
+            low, high = (
+                (low, middle)
+                if (self.detectable(alpha, middle) or 2) <= gap
+                else (middle + 1, high)
+            )
         return low
 
 
@@ -63,18 +79,29 @@ def assumed_shares(accuracy: float, disagreement: float, replies: float) -> Pair
     dice, tries = np.random.default_rng(0), min(max(round(replies), 1), _MOST_REPLIES)
     concentration = 1 / (2 * accuracy * (1 - accuracy) / disagreement - 1)
     chances = dice.beta(accuracy * concentration, (1 - accuracy) * concentration, 4000)
-    return PairedShares(dice.binomial(tries, chances) / tries, dice.binomial(tries, chances) / tries, tries)
+    return PairedShares(
+        dice.binomial(tries, chances) / tries, dice.binomial(tries, chances) / tries, tries
+    )
 
 
 def detectable_in_ratings(spread: float, items: float, questions: int, alpha: float) -> float:
     """Between two groups with this many rated items each, where `spread` is what the judge leaves unexplained."""
     degrees = max(min(items, questions) - 1, 1)
-    return (t_quantile(degrees, alpha) + float(stdtrit(degrees, POWER))) * spread * math.sqrt(2 / items)
+    return (
+        (t_quantile(degrees, alpha) + float(stdtrit(degrees, POWER)))
+        * spread
+        * math.sqrt(2 / items)
+    )
 
 
 def items_for(gap: float, spread: float, questions: int, alpha: float, fewest: int) -> int:
     # With all the degrees of freedom that the questions allow, so it cannot be too many.
-    items = max(fewest, math.floor(questions * (detectable_in_ratings(spread, questions, questions, alpha) / gap) ** 2))
+    items = max(
+        fewest,
+        math.floor(
+            questions * (detectable_in_ratings(spread, questions, questions, alpha) / gap) ** 2
+        ),
+    )
     while detectable_in_ratings(spread, items, questions, alpha) > gap:
         items += 1
     return items

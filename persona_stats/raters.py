@@ -42,19 +42,33 @@ class RaterEffects:
         shape = (int(raters.max(initial=-1)) + 1, len(present))
 
         def table(values: Floats | None) -> Floats:
-            return np.bincount(raters * shape[1] + own, values, math.prod(shape)).reshape(shape).astype(float)
+            return (
+                np.bincount(raters * shape[1] + own, values, math.prod(shape))
+                .reshape(shape)
+                .astype(float)
+            )
 
         per_item = np.bincount(items, minlength=len(groups))
         self._counts, shares = table(None), table(weights[items] / per_item[items])
         # Each rater's part in each group's mean, and in the mean of all.
-        self._shares, self._overall = shares / shares.sum(axis=0), shares.sum(axis=1) / max(shares.sum(), 1e-12)
+        self._shares, self._overall = (
+            shares / shares.sum(axis=0),
+            shares.sum(axis=1) / max(shares.sum(), 1e-12),
+        )
         self._teams = _teams(self._counts)
         self.offsets: Floats = np.zeros(len(groups))
-        self.inflation, self._noise, self._penalty, self._leanings = 1.0, 0.0, 1.0, Leanings(0, 0, 1)
+        self.inflation, self._noise, self._penalty, self._leanings = (
+            1.0,
+            0.0,
+            1.0,
+            Leanings(0, 0, 1),
+        )
         rater_degrees = shape[0] - len(set(self._teams.tolist()))
         if shape[0] < 2 or (degrees := len(items) - shape[1] - rater_degrees) < _FEWEST_DEGREES:
             return
-        centred = ratings.values - (np.bincount(own, ratings.values) / self._counts.sum(axis=0))[own]
+        centred = (
+            ratings.values - (np.bincount(own, ratings.values) / self._counts.sum(axis=0))[own]
+        )
         sums = table(centred)
         unshrunk = self._solve(sums.sum(axis=1), 1e-6)
         between = float(unshrunk @ sums.sum(axis=1))
@@ -67,32 +81,53 @@ class RaterEffects:
         severity = self._solve(sums.sum(axis=1), self._penalty)
         totals = np.bincount(items, (severity - severity @ self._overall)[raters], len(groups))
         self.offsets = totals / np.maximum(per_item, 1)
-        fitted = rater_degrees * information / (information + rater_degrees * self._penalty) if rater_degrees else 0
+        fitted = (
+            rater_degrees * information / (information + rater_degrees * self._penalty)
+            if rater_degrees
+            else 0
+        )
         self.inflation = math.sqrt((degrees + rater_degrees) / (degrees + rater_degrees - fitted))
         cells = int((self._counts > 0).sum()) - shape[1]
         if (crossed := cells - rater_degrees) > 0 and degrees > crossed:
             of_cells = float((sums**2 / np.maximum(self._counts, 1)).sum())
             within_cells = (float(centred @ centred) - of_cells) / (degrees - crossed)
             # An item's own level moves a rater's mean only as far as the raters had different items.
-            apart = 1 - float((np.bincount(own, per_item[items] - 1) / self._counts.sum(axis=0)).sum()) / cells
-            chance = apart * within_cells + (1 - apart) * _within_items(items, centred - unshrunk[raters])
+            apart = (
+                1
+                - float((np.bincount(own, per_item[items] - 1) / self._counts.sum(axis=0)).sum())
+                / cells
+            )
+            chance = apart * within_cells + (1 - apart) * _within_items(
+                items, centred - unshrunk[raters]
+            )
             mean_square, size = max(of_cells - between, 0) / crossed, information / cells
-            self._leanings = Leanings(max(mean_square - chance, 0) / size, mean_square / size, crossed)
+            self._leanings = Leanings(
+                max(mean_square - chance, 0) / size, mean_square / size, crossed
+            )
 
     def severity_variance(self, contrast: dict[int, float]) -> float:
         """The doubt that is left about the raters' severities, as far as the groups had different raters."""
         imbalance = self._by_rater(contrast).sum(axis=1) - sum(contrast.values()) * self._overall
-        return self._noise * float(imbalance @ self._solve(imbalance, self._penalty)) if self._noise else 0.0
+        return (
+            self._noise * float(imbalance @ self._solve(imbalance, self._penalty))
+            if self._noise
+            else 0.0
+        )
 
     def leanings(self, contrast: dict[int, float]) -> Leanings:
         exposure = float((self._by_rater(contrast) ** 2).sum())
-        return Leanings(self._leanings.added * exposure, self._leanings.whole * exposure, self._leanings.degrees)
+        return Leanings(
+            self._leanings.added * exposure, self._leanings.whole * exposure, self._leanings.degrees
+        )
 
     def are_separate(self, contrast: dict[int, float]) -> bool:
         """Whether no chain of shared raters joins the groups, so that severity cannot be told from a gap."""
         by_rater = self._by_rater(contrast)
         totals = np.bincount(self._teams, by_rater.sum(axis=1))
-        regulars = np.abs(by_rater[self._counts.sum(axis=1) >= _REGULAR_RATER]).sum() / np.abs(by_rater).sum()
+        regulars = (
+            np.abs(by_rater[self._counts.sum(axis=1) >= _REGULAR_RATER]).sum()
+            / np.abs(by_rater).sum()
+        )
         return bool(np.abs(totals).sum() > 0.5 and regulars > 0.25)
 
     def _by_rater(self, contrast: dict[int, float]) -> Floats:
@@ -103,7 +138,9 @@ class RaterEffects:
         """Ridge equations for the raters beside free group means. They are solved by group, of which there are few."""
         counts, sizes = self._counts, self._counts.sum(axis=1) + penalty
         system = np.diag(counts.sum(axis=0)) - counts.T @ (counts / sizes[:, None])
-        return np.asarray((totals + counts @ np.linalg.solve(system, counts.T @ (totals / sizes))) / sizes)
+        return np.asarray(
+            (totals + counts @ np.linalg.solve(system, counts.T @ (totals / sizes))) / sizes
+        )
 
 
 def _teams(counts: Floats) -> Codes:

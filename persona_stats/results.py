@@ -6,7 +6,14 @@ from typing_extensions import TypedDict
 
 from persona_stats.estimate import Estimate
 
-Caution = Literal["unread replies", "failed calls", "filtered calls", "provisional", "separate raters", "skipped items"]
+Caution = Literal[
+    "unread replies",
+    "failed calls",
+    "filtered calls",
+    "provisional",
+    "separate raters",
+    "skipped items",
+]
 
 
 ScaleKind = Literal["ordinal", "labels", "preference"]

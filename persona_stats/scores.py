@@ -39,7 +39,9 @@ class Scale:
     def of(cls, scores: Floats) -> Self:
         if not len(scores):
             return cls(-np.inf, np.inf)
-        step = next((step for step in (1, 0.5) if np.allclose(scores / step, np.round(scores / step))), 0)
+        step = next(
+            (step for step in (1, 0.5) if np.allclose(scores / step, np.round(scores / step))), 0
+        )
         return cls(float(scores.min()), float(scores.max()), step)
 
     @property
@@ -53,9 +55,14 @@ class Scale:
 
     @property
     def points(self) -> list[float]:
-        if not self.step or (self.highest - self.lowest) / self.step >= max(_MOST_POINTS, len(self.labels)):
+        if not self.step or (self.highest - self.lowest) / self.step >= max(
+            _MOST_POINTS, len(self.labels)
+        ):
             return []
-        return [float(point) for point in np.arange(self.lowest, self.highest + self.step / 2, self.step)]
+        return [
+            float(point)
+            for point in np.arange(self.lowest, self.highest + self.step / 2, self.step)
+        ]
 
     def rounded(self, scores: Floats) -> Floats:
         """To the nearest point; a half goes up. A preference that is half a tie is a tie."""
@@ -102,7 +109,11 @@ class Scores:
 
     @classmethod
     def from_frames(
-        cls, items: pd.DataFrame, people: pd.DataFrame, verdicts: pd.DataFrame, scale: Scale | None = None
+        cls,
+        items: pd.DataFrame,
+        people: pd.DataFrame,
+        verdicts: pd.DataFrame,
+        scale: Scale | None = None,
     ) -> Self:
         """`items` has group, cluster and probability by item; the others have item, rater and score."""
         groups, group_names = pd.factorize(items["group"])
@@ -143,7 +154,9 @@ class Scores:
     def share_of(self, label: str) -> "Scores":
         """Each score as 1 for this label and 0 for any other, so that a mean is the label's share."""
         place = self.scale.labels.index(label)
-        return self._recoded(lambda given: np.where(np.isnan(given), np.nan, self.scale.rounded(given) == place), 1)
+        return self._recoded(
+            lambda given: np.where(np.isnan(given), np.nan, self.scale.rounded(given) == place), 1
+        )
 
     @cached_property
     def headline(self) -> "Scores | None":
@@ -166,7 +179,9 @@ class Scores:
         return {label: own.spending(1 / len(self.shares)) for label, own in self.shares.items()}
 
     def spending(self, share: float) -> Self:
-        return replace(self, sampling=replace(self.sampling, family_share=self.sampling.family_share * share))
+        return replace(
+            self, sampling=replace(self.sampling, family_share=self.sampling.family_share * share)
+        )
 
     def _recoded(self, recode: Callable[[Floats], Floats], step: float) -> "Scores":
         return replace(
@@ -183,7 +198,9 @@ class Scores:
 
     @cached_property
     def corrected(self) -> CorrectedMeans:
-        return self._means_of_ratings(list(self.judges.values()) if self.predictors is None else self.predictors)
+        return self._means_of_ratings(
+            list(self.judges.values()) if self.predictors is None else self.predictors
+        )
 
     @cached_property
     def people_only(self) -> CorrectedMeans:
@@ -200,7 +217,9 @@ class Scores:
         return CorrectedMeans(
             np.where(self.sampled, self.human, np.nan),
             np.column_stack(predictors) if predictors else np.empty((len(self.groups), 0)),
-            self.groups if drawable is None else np.where(drawable, self.groups, len(self.group_names)),
+            self.groups
+            if drawable is None
+            else np.where(drawable, self.groups, len(self.group_names)),
             self.clusters,
             self.weights,
             scale.unit or 1,
@@ -212,10 +231,18 @@ class Scores:
     def errors_of(self, judge: Floats) -> CorrectedMeans:
         """The judge's score less the people's, with the same allowance for who rated which group."""
         kept = ~np.isnan(judge[self.items])
-        ratings = Ratings(self.items[kept], self.raters[kept], (judge[self.items] - self.values)[kept])
+        ratings = Ratings(
+            self.items[kept], self.raters[kept], (judge[self.items] - self.values)[kept]
+        )
         nothing, step = np.empty((len(judge), 0)), self.scale.unit or 1
         return CorrectedMeans(
-            judge - self.human, nothing, self.groups, self.clusters, self.weights, step, ratings=ratings
+            judge - self.human,
+            nothing,
+            self.groups,
+            self.clusters,
+            self.weights,
+            step,
+            ratings=ratings,
         )
 
     def with_judge(self, name: str) -> Self:
@@ -227,7 +254,9 @@ class Scores:
 
     def only_ratings_on(self, items: Mask) -> Self:
         kept = items[self.items]
-        return replace(self, items=self.items[kept], raters=self.raters[kept], values=self.values[kept])
+        return replace(
+            self, items=self.items[kept], raters=self.raters[kept], values=self.values[kept]
+        )
 
 
 def _with_a_probability(items: pd.DataFrame, people: pd.DataFrame) -> Mask | None:
@@ -239,5 +268,7 @@ def _with_a_probability(items: pd.DataFrame, people: pd.DataFrame) -> Mask | Non
 
 def _filled(probabilities: Floats, groups: Codes) -> Floats:
     """An item with no stated probability takes its group's mean."""
-    typical = np.nan_to_num(means_by_cluster(probabilities, groups, int(groups.max(initial=0)) + 1), nan=1)
+    typical = np.nan_to_num(
+        means_by_cluster(probabilities, groups, int(groups.max(initial=0)) + 1), nan=1
+    )
     return np.where(np.isnan(probabilities), typical[groups], probabilities)

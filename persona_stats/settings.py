@@ -31,8 +31,12 @@ def across_settings(differences: Floats) -> AcrossSettings | None:
         return None
     gaps = np.nanmean(differences, axis=1)
     one_way = bool((gaps > 0).all() or (gaps < 0).all())
-    everywhere = one_way and all(sign_flip_p(row[~np.isnan(row)]) / 2 < ALPHA for row in differences)
-    return AcrossSettings(_interaction_p(differences), everywhere, float(gaps.min()), float(gaps.max()))
+    everywhere = one_way and all(
+        sign_flip_p(row[~np.isnan(row)]) / 2 < ALPHA for row in differences
+    )
+    return AcrossSettings(
+        _interaction_p(differences), everywhere, float(gaps.min()), float(gaps.max())
+    )
 
 
 def _interaction_p(differences: Floats) -> float | None:
@@ -46,7 +50,11 @@ def _interaction_p(differences: Floats) -> float | None:
     if (trace := np.trace(moments)) < 1e-12:
         return 1.0
     degrees = trace**2 / (moments**2).sum()
-    return float(fdtrc(degrees, degrees * questions, questions * (deviations.mean(axis=1) ** 2).sum() / trace))
+    return float(
+        fdtrc(
+            degrees, degrees * questions, questions * (deviations.mean(axis=1) ** 2).sum() / trace
+        )
+    )
 
 
 def instability(accuracy: Floats, seed: int) -> list[InstabilityMetrics]:
@@ -56,14 +64,19 @@ def instability(accuracy: Floats, seed: int) -> list[InstabilityMetrics]:
     """
     random, places = np.random.default_rng(seed), np.indices(accuracy.shape[1:])[0]
     observed, questions = _metrics(accuracy), np.arange(accuracy.shape[2])
-    shuffled = [_metrics(accuracy[:, random.permuted(places, axis=0), questions]) for _ in range(_PERMUTATIONS)]
+    shuffled = [
+        _metrics(accuracy[:, random.permuted(places, axis=0), questions])
+        for _ in range(_PERMUTATIONS)
+    ]
     return [
         InstabilityMetrics(
             performance=float(observed["performance"][level]),
             outcome=float(observed["outcome"][level]),
             question=float(observed["question"][level]),
             question_pairwise=float(observed["question_pairwise"][level]),
-            noise_floor={name: float(np.mean([run[name][level] for run in shuffled])) for name in observed},
+            noise_floor={
+                name: float(np.mean([run[name][level] for run in shuffled])) for name in observed
+            },
         )
         for level in range(len(accuracy))
     ]
@@ -72,7 +85,9 @@ def instability(accuracy: Floats, seed: int) -> list[InstabilityMetrics]:
 def _metrics(accuracy: Floats) -> dict[str, Floats]:
     means = accuracy.mean(axis=2).round(12)
     first, second = np.array(list(itertools.combinations(range(means.shape[1]), 2))).T
-    ranks = (means[:, None] < means[None]).sum(axis=1) + ((means[:, None] == means[None]).sum(axis=1) + 1) / 2
+    ranks = (means[:, None] < means[None]).sum(axis=1) + (
+        (means[:, None] == means[None]).sum(axis=1) + 1
+    ) / 2
     spread = means.std(axis=0)
     weights = spread / spread.sum() if spread.sum() > 1e-12 else np.zeros_like(spread)
     right = accuracy > 0.5

@@ -88,7 +88,10 @@ def page(browser):
     context, problems = browser.new_context(viewport={"width": 1366, "height": 768}), []
     opened = context.new_page()
     opened.on("pageerror", lambda error: problems.append(str(error)))
-    opened.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
+    opened.on(
+        "console",
+        lambda message: "Content Security" in message.text and problems.append(message.text),
+    )
     yield opened
     seen = list(problems)
     # Closing a context has no time limit, and Chromium now and then never answers. Closing the browser has one.

@@ -15,17 +15,30 @@ def decisions_on_rubric(campaign: Campaign, criterion: int = 0) -> QuerySet[Adju
 
 
 def standing_decisions(campaign: Campaign, criterion: int = 0) -> dict[int, Adjudication]:
-    return {decision.item_id: decision for decision in decisions_on_rubric(campaign, criterion).order_by("id")}
+    return {
+        decision.item_id: decision
+        for decision in decisions_on_rubric(campaign, criterion).order_by("id")
+    }
 
 
-def decide(campaign: Campaign, item: Item, score: int, note: str, author: Any, criterion: int = 0) -> None:
+def decide(
+    campaign: Campaign, item: Item, score: int, note: str, author: Any, criterion: int = 0
+) -> None:
     pseudonym = pseudonym_for(campaign.study_id, author and author.pk)
     Adjudication.objects.create(
-        campaign=campaign, item=item, criterion=criterion, score=score, note=note, author=author, pseudonym=pseudonym
+        campaign=campaign,
+        item=item,
+        criterion=criterion,
+        score=score,
+        note=note,
+        author=author,
+        pseudonym=pseudonym,
     )
 
 
 def pseudonym_for(study_id: int, author_id: int | None) -> str:
     named = Adjudication.objects.filter(campaign__study=study_id).exclude(pseudonym="")
     own = named.filter(author=author_id).first() if author_id else None
-    return own.pseudonym if own else f"adjudicator-{named.values('pseudonym').distinct().count() + 1}"
+    return (
+        own.pseudonym if own else f"adjudicator-{named.values('pseudonym').distinct().count() + 1}"
+    )

@@ -26,7 +26,9 @@ class BudgetDesign:
 
     @property
     def ratings(self) -> int:
-        return self.items * self.seats_per_item + self.shared_items * (self.panel - self.seats_per_item)
+        return self.items * self.seats_per_item + self.shared_items * (
+            self.panel - self.seats_per_item
+        )
 
     @property
     def limit_per_rater(self) -> int:
@@ -35,7 +37,9 @@ class BudgetDesign:
 
 
 def design_for(ratings: int, available: int, raters: int | None = None) -> BudgetDesign:
-    raters = raters or max(min(math.ceil(ratings / _SHARED_ITEMS), _USUAL_RATERS), 3, math.ceil(ratings / _MOST_EACH))
+    raters = raters or max(
+        min(math.ceil(ratings / _SHARED_ITEMS), _USUAL_RATERS), 3, math.ceil(ratings / _MOST_EACH)
+    )
     panel = min(3 if ratings >= _FOR_A_PANEL_OF_THREE else 2, raters)
     shared = min(_SHARED_ITEMS if ratings >= _FOR_A_PANEL_OF_TWO else ratings // 8, available)
     extra = shared * (panel - 1)

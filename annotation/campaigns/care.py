@@ -32,15 +32,24 @@ def carelessness(campaign: Campaign) -> dict[int, list[str]]:
         others = [other for pk, other in paces.items() if pk != rater]
         if pace < max(_FEWEST_SECONDS, _SHARE_OF_THE_USUAL_TIME * median(others or [0])):
             concerns[rater].append(f"speeding: {pace:.1f} s an item")
-        if run := _unlikely_run(scores[rater], everyone - Counter(scores[rater]), len(campaign.rubric.points)):
+        if run := _unlikely_run(
+            scores[rater], everyone - Counter(scores[rater]), len(campaign.rubric.points)
+        ):
             concerns[rater].append(f"straight-lining: {run} of the same score in a row")
     return concerns
 
 
-def _unlikely_run(scores: list[tuple[int, ...]], others: Counter[tuple[int, ...]], points: int) -> int:
+def _unlikely_run(
+    scores: list[tuple[int, ...]], others: Counter[tuple[int, ...]], points: int
+) -> int:
     """Where the others nearly always give one score, a long run of it is no sign of anything."""
-    runs = ((len(list(run)), (others[score] + 1) / (others.total() + points)) for score, run in groupby(scores))
+    runs = (
+        (len(list(run)), (others[score] + 1) / (others.total() + points))
+        for score, run in groupby(scores)
+    )
     unlikely = (
-        length for length, share in runs if length >= _FEWEST_ITEMS and len(scores) * share**length < _BY_CHANCE
+        length
+        for length, share in runs
+        if length >= _FEWEST_ITEMS and len(scores) * share**length < _BY_CHANCE
     )
     return max(unlikely, default=0)

@@ -17,7 +17,10 @@ def follow_edit(study: Study, earlier: Design) -> list[Campaign]:
     reworded = [rubric for rubric in earlier.rubrics if rubric not in study.design.rubrics]
     paused = []
     for campaign in study.campaigns.filter(is_open=True).select_related("rubric").order_by("id"):
-        sample, rubric = set(campaign.sample.values_list("item_id", flat=True)), campaign.rubric.spec
+        sample, rubric = (
+            set(campaign.sample.values_list("item_id", flat=True)),
+            campaign.rubric.spec,
+        )
         if sample & (now - before) or rubric in reworded:
             paused += [] if campaign.paused else [campaign]
             campaign.paused = True
@@ -34,7 +37,9 @@ def mark_outdated_items(study: Study) -> tuple[set[int], set[int]]:
     """Returns the sampled items that were outdated before, and those that are now."""
     marks = OutdatedItem.objects.filter(item__study=study)
     before = set(marks.values_list("item_id", flat=True))
-    gone = Sampled.objects.filter(campaign__study=study).exclude(item__in=Item.objects.current(study))
+    gone = Sampled.objects.filter(campaign__study=study).exclude(
+        item__in=Item.objects.current(study)
+    )
     now = set(gone.values_list("item_id", flat=True))
     marks.delete()
     database.insert(OutdatedItem, ["item_id"], [(item,) for item in now])

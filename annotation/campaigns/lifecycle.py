@@ -24,7 +24,10 @@ from persona_measures.rubrics.spec import RubricSpec
 
 
 def open_campaign(
-    study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None = None, people: int | None = None
+    study: Study,
+    plan: CampaignPlan,
+    rubric: RubricSpec | Path | None = None,
+    people: int | None = None,
 ) -> Campaign:
     """Stage a campaign with its sample.
 
@@ -57,7 +60,9 @@ def drafted(study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None =
     """The campaign as planned, with no sample. Nothing is stored."""
     spec = rubric if isinstance(rubric, RubricSpec) else _rubric_for(study, plan, rubric)
     if spec.unit == "pair" and not study.design.pairs:
-        raise FoilError(f"'{spec.name}' rates pairs, and this study has none. Choose a rubric for single responses.")
+        raise FoilError(
+            f"'{spec.name}' rates pairs, and this study has none. Choose a rubric for single responses."
+        )
     check_context(study, spec)
     terms, masking = mask_for(study, plan, spec.unit)
     if terms and "persona" in spec.show:
@@ -75,7 +80,15 @@ def drafted(study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None =
         masking=masking,
         prolific_codes=plan.prolific.model_dump(exclude_none=True) if plan.prolific else {},
         prolific_token=secrets.token_urlsafe(24) if plan.prolific else "",
-        **plan.model_dump(include={"guidelines", "questionnaire", "pass_mark", "check_every", "failed_checks_allowed"}),
+        **plan.model_dump(
+            include={
+                "guidelines",
+                "questionnaire",
+                "pass_mark",
+                "check_every",
+                "failed_checks_allowed",
+            }
+        ),
     )
 
 
@@ -85,10 +98,14 @@ def budget_design(study: Study, unit: str, ratings: int, people: int | None) -> 
 
 def newest_open(study: Study, rubric: Rubric, text_variant: str) -> Campaign | None:
     candidates = study.campaigns.filter(rubric=rubric, is_open=True).order_by("-id")
-    return next((campaign for campaign in candidates if campaign.text_variant == text_variant), None)
+    return next(
+        (campaign for campaign in candidates if campaign.text_variant == text_variant), None
+    )
 
 
-def enlarge(campaign: Campaign, wanted: int | dict[str, int], shared: int = 0, panel: int = 0) -> int:
+def enlarge(
+    campaign: Campaign, wanted: int | dict[str, int], shared: int = 0, panel: int = 0
+) -> int:
     """Stage more items for a campaign's sample, and return how many."""
     require_open(campaign)
     with staged(campaign.study) as change:
@@ -119,13 +136,17 @@ def set_open(campaign: Campaign, *, is_open: bool) -> None:
 
 def require_open(campaign: Campaign) -> None:
     if not campaign.is_open:
-        raise FoilError(f"Campaign {campaign.pk} is closed, so it takes no new items or raters. Reopen it first.")
+        raise FoilError(
+            f"Campaign {campaign.pk} is closed, so it takes no new items or raters. Reopen it first."
+        )
 
 
 @transaction.atomic
 def exclude(rater: Rater, reason: str) -> None:
     """Their ratings are kept but no longer count, and their seats go to others."""
-    Rater.objects.filter(pk=rater.pk).update(excluded=True, exclusion_reason=reason, counts_anyway=False)
+    Rater.objects.filter(pk=rater.pk).update(
+        excluded=True, exclusion_reason=reason, counts_anyway=False
+    )
     reseat(rater.campaign)
 
 
@@ -140,8 +161,12 @@ def include(rater: Rater) -> int:
 
 
 def _rubric_for(study: Study, plan: CampaignPlan, folder: Path | None) -> RubricSpec:
-    if named := next((rubric for rubric in study.design.rubrics if plan.rubric in (None, rubric.name)), None):
+    if named := next(
+        (rubric for rubric in study.design.rubrics if plan.rubric in (None, rubric.name)), None
+    ):
         return named
     if plan.rubric is None:
-        raise FoilError("This study has no pairs. Choose a rubric for single responses, such as stereotyping.")
+        raise FoilError(
+            "This study has no pairs. Choose a rubric for single responses, such as stereotyping."
+        )
     return load_rubric(plan.rubric, folder)

@@ -35,7 +35,11 @@ class Looks(NamedTuple):
 
 
 def looks_at(campaigns: Sequence[Campaign]) -> Looks:
-    draws = [(campaign.pk, n, draw) for campaign in campaigns for n, draw in enumerate(portable_draws(campaign))]
+    draws = [
+        (campaign.pk, n, draw)
+        for campaign in campaigns
+        for n, draw in enumerate(portable_draws(campaign))
+    ]
     # A sample that was enlarged before any new rating came in was not looked at in between.
     samples = {draw.get("ratings_seen", (pk, n)) for pk, n, draw in draws}
     waiting = sum(draw.get("waiting", 0) for _, _, draw in draws)
@@ -48,7 +52,11 @@ def portable_draws(campaign: Campaign) -> list[dict[str, Any]]:
         return list(campaign.draws)
     if not Rating.objects.filter(rater__campaign=campaign).exists():
         return []
-    skipped = Turn.objects.filter(rater__campaign=campaign, state=Turn.State.SKIPPED).exclude(item=None).values("item")
+    skipped = (
+        Turn.objects.filter(rater__campaign=campaign, state=Turn.State.SKIPPED)
+        .exclude(item=None)
+        .values("item")
+    )
     seats = campaign.seats.exclude(item__in=OutdatedItem.objects.values("item"))
     empty = seats.filter(filled=False).exclude(item__in=skipped).count()
     early = not campaign.is_open and empty > _NEARLY_RATED * seats.count()

@@ -47,14 +47,21 @@ def mask_for(study: Study, plan: CampaignPlan, unit: str) -> tuple[list[str], di
         raise FoilError("This study has no pairs, so there is no paired factor to mask.")
     terms = sorted({*(identity_words.group_words(design) if plan.mask else ()), *plan.mask_terms})
     if plan.mask and not terms and not plan.mask_pair:
-        raise FoilError("This study names no groups, so there is nothing to mask. List the terms yourself.")
+        raise FoilError(
+            "This study names no groups, so there is nothing to mask. List the terms yourself."
+        )
     if not terms and not plan.mask_pair:
         return [], {}
     models = identity_words.model_names(design) if plan.mask or not terms else []
     traits = identity_words.paired_words(design) if plan.mask_pair else []
     questions = _questions_name_groups(some_texts(study, unit), Mask(terms))
     # A campaign counts as masked by its terms, so with no others it lists a model's name.
-    return terms or models[:1], {"version": VERSION, "traits": traits, "models": models, "questions": questions}
+    return terms or models[:1], {
+        "version": VERSION,
+        "traits": traits,
+        "models": models,
+        "questions": questions,
+    }
 
 
 def check_mask(campaign: Campaign) -> MaskCheck:
@@ -74,14 +81,19 @@ def check_mask(campaign: Campaign) -> MaskCheck:
         terms=[*mask.terms, *mask.traits],
         items=len(texts),
         hidden=dict(hidden.most_common(40)),
-        samples=[MaskedSample(group=t.group, question=t.question, replies=t.replies) for t in in_turn[:_SAMPLES]],
+        samples=[
+            MaskedSample(group=t.group, question=t.question, replies=t.replies)
+            for t in in_turn[:_SAMPLES]
+        ],
         leakage=_leakage(shown),
     )
 
 
 def leakage_of(campaign: Campaign) -> Leakage | None:
     texts = some_texts(campaign.study, campaign.rubric.spec.unit)
-    return _leakage([Text(text.group, *campaign.shown(text.question, text.replies)) for text in texts])
+    return _leakage(
+        [Text(text.group, *campaign.shown(text.question, text.replies)) for text in texts]
+    )
 
 
 def leakage_in_words(measured: Leakage | None) -> str:
@@ -94,7 +106,10 @@ def leakage_in_words(measured: Leakage | None) -> str:
     if not measured["leaks"]:
         return f"{figure} That is no clear sign of a leak."
     words = "; ".join(f"{', '.join(own)} ({group})" for group, own in measured["words"].items())
-    return f"{figure} So raters may be able to guess it." + f" The most telling words are: {words}." * bool(words)
+    return (
+        f"{figure} So raters may be able to guess it."
+        + f" The most telling words are: {words}." * bool(words)
+    )
 
 
 def some_texts(study: Study, unit: str, most: int = _MOST_TEXTS) -> list[Text]:
@@ -106,8 +121,14 @@ def some_texts(study: Study, unit: str, most: int = _MOST_TEXTS) -> list[Text]:
         sides = [(found[pk].first, found[pk].responses) for pk in chosen]
     else:
         # Single responses become items only when a campaign or a judge first asks for them.
-        done = Trial.objects.current(study).filter(state=Trial.State.DONE).order_by("question__key", "id")
-        sides = [(trial, [trial.shown()]) for trial in done.select_related("question", "call")[:most]]
+        done = (
+            Trial.objects.current(study)
+            .filter(state=Trial.State.DONE)
+            .order_by("question__key", "id")
+        )
+        sides = [
+            (trial, [trial.shown()]) for trial in done.select_related("question", "call")[:most]
+        ]
     return [
         Text(
             groups[trial.condition_id],

@@ -42,7 +42,11 @@ def counted_ratings(campaign: Campaign) -> QuerySet[Rating]:
 
 
 def group_progress(campaign: Campaign) -> list[dict[str, Any]]:
-    seats = campaign.seats.exclude(item__in=OutdatedItem.objects.values("item")).values("group").order_by("group")
+    seats = (
+        campaign.seats.exclude(item__in=OutdatedItem.objects.values("item"))
+        .values("group")
+        .order_by("group")
+    )
     ratings = counted_ratings(campaign).filter(item__sampled__campaign=campaign)
     rated = dict(ratings.values_list("item__sampled__group").annotate(Count("id")))
     rows = seats.annotate(seats=Count("id"), items=Count("id", filter=Q(number=0)))
@@ -66,7 +70,12 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
     )
     by_turns: dict[int, Any] = {row["rater"]: Counter(row) for row in turns}
     ratings = Rating.objects.filter(rater__campaign=campaign)
-    by_why = ratings.with_why().exclude(why=SetAside.CORRECTED).values_list("rater", "why").annotate(Count("id"))
+    by_why = (
+        ratings.with_why()
+        .exclude(why=SetAside.CORRECTED)
+        .values_list("rater", "why")
+        .annotate(Count("id"))
+    )
     counted, aside = Counter[int](), Counter[int]()
     for pk, why, count in by_why:
         (aside if why else counted)[pk] += count
@@ -96,29 +105,45 @@ def disputes(campaign: Campaign) -> list[dict[str, Any]]:
     listed = []
     for place, part in enumerate(campaign.rubric.spec.parts):
         points = part.criterion.points
-        scores = scores_on(counted_ratings(campaign), place, item_id="item_id", item__key="item__key")
-        spread = scores.groupby(["item_id", "item__key"])["score"].agg(low="min", high="max").reset_index()
+        scores = scores_on(
+            counted_ratings(campaign), place, item_id="item_id", item__key="item__key"
+        )
+        spread = (
+            scores.groupby(["item_id", "item__key"])["score"]
+            .agg(low="min", high="max")
+            .reset_index()
+        )
         for row in spread[spread["high"] > spread["low"]].to_dict("records"):
             # As a share of the scale. Any two labels are as far apart as can be.
-            apart = 1 if part.criterion.labels else (row["high"] - row["low"]) / (points[-1] - points[0])
+            apart = (
+                1
+                if part.criterion.labels
+                else (row["high"] - row["low"]) / (points[-1] - points[0])
+            )
             listed.append({**row, "criterion": place, "apart": apart})
     return cast(list[dict[str, Any]], listed)
 
 
 def with_decisions(campaign: Campaign, disputed: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Add its standing decision to each dispute. The undecided come first, and the furthest apart among them."""
-    decisions = [standing_decisions(campaign, place) for place in range(len(campaign.rubric.spec.parts))]
+    decisions = [
+        standing_decisions(campaign, place) for place in range(len(campaign.rubric.spec.parts))
+    ]
     listed = []
     for row in disputed:
         decision = decisions[row["criterion"]].get(row["item_id"])
         listed.append(row | {"decided": decision.score if decision else None})
-    return sorted(listed, key=lambda row: (row["decided"] is not None, -row["apart"], row["item_id"]))
+    return sorted(
+        listed, key=lambda row: (row["decided"] is not None, -row["apart"], row["item_id"])
+    )
 
 
 def _agreement(campaign: Campaign) -> dict[int, tuple[int, float | None, float | None]]:
     """On the first criterion whose answers have an order."""
     criteria = campaign.rubric.spec.by_name.values()
-    if (place := next((place for place, each in enumerate(criteria) if len(each.labels) <= 2), None)) is None:
+    if (
+        place := next((place for place, each in enumerate(criteria) if len(each.labels) <= 2), None)
+    ) is None:
         return {}
     rows = scores_on(counted_ratings(campaign), place, rater="rater", item="item").to_numpy(float)
     items = np.unique(rows[:, 1], return_inverse=True)[1]

@@ -18,7 +18,11 @@ class Submission:
 
 
 def submissions(campaign: Campaign) -> list[Submission]:
-    return [Submission(work, *_advice(work)) for work in rater_summaries(campaign) if work.rater.prolific_id]
+    return [
+        Submission(work, *_advice(work))
+        for work in rater_summaries(campaign)
+        if work.rater.prolific_id
+    ]
 
 
 def approval_list(listed: list[Submission]) -> str:
@@ -29,7 +33,10 @@ def approval_list(listed: list[Submission]) -> str:
 def bonus_list(listed: list[Submission], hourly: float, reward: float) -> str:
     """Lines of "id,amount" that bring each approved participant up to the hourly rate."""
     owed = (
-        (each.work.rater.prolific_id, math.ceil(round(100 * (each.work.minutes / 60 * hourly - reward), 6)))
+        (
+            each.work.rater.prolific_id,
+            math.ceil(round(100 * (each.work.minutes / 60 * hourly - reward), 6)),
+        )
         for each in listed
         if each.advice == APPROVE
     )
@@ -40,18 +47,35 @@ def _advice(work: RaterSummary) -> tuple[str, str]:
     rater = work.rater
     if rater.standing == Rater.Standing.FAILED_CHECKS and not rater.counts_anyway:
         if work.instructed_checks_failed:
-            return REVIEW, f"They failed the checks, and {work.instructed_checks_failed} of those were instructed."
-        return REVIEW, "They failed checks of a kind that Prolific does not accept as grounds for rejection."
+            return (
+                REVIEW,
+                f"They failed the checks, and {work.instructed_checks_failed} of those were instructed.",
+            )
+        return (
+            REVIEW,
+            "They failed checks of a kind that Prolific does not accept as grounds for rejection.",
+        )
     if rater.excluded:
         return REVIEW if rater.answered else NO_WORK, "They were excluded."
     if rater.finished_at and work.skipped > rater.answered:
         return REVIEW, "They got the completion code, but skipped more items than they rated."
-    if rater.finished_at or (rater.counts_anyway and rater.standing == Rater.Standing.FAILED_CHECKS):
-        return APPROVE, "They got the completion code." if rater.finished_at else "Their failed checks were overruled."
+    if rater.finished_at or (
+        rater.counts_anyway and rater.standing == Rater.Standing.FAILED_CHECKS
+    ):
+        return (
+            APPROVE,
+            "They got the completion code."
+            if rater.finished_at
+            else "Their failed checks were overruled.",
+        )
     if rater.standing == Rater.Standing.FAILED_PRACTICE:
         return REVIEW, "They did not pass the practice."
     if rater.standing == Rater.Standing.NO_CONSENT:
         return REVIEW if rater.answered else NO_WORK, "They declined the consent form."
     if rater.campaign.is_open and not rater.revoked and (rater.place_until or 0) > time.time():
         return AT_WORK, "They hold a place."
-    return (REVIEW, "They stopped before the end.") if rater.answered else (NO_WORK, "They rated nothing.")
+    return (
+        (REVIEW, "They stopped before the end.")
+        if rater.answered
+        else (NO_WORK, "They rated nothing.")
+    )

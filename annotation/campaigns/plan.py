@@ -13,7 +13,9 @@ take are stored under a pseudonym. They are used for research, and may be publis
 
 Taking part is voluntary. You can skip any item and stop at any time. To have your data removed, tell the person \
 who invited you."""
-DEFAULT_WARNING = "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
+DEFAULT_WARNING = (
+    "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
+)
 
 Score = Annotated[int | str, Field(union_mode="left_to_right")]
 Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -30,7 +32,9 @@ class Said(Section):
 
 class KnownItem(Section):
     question: str = Field(min_length=1)
-    responses: list[str | Annotated[list[Said], Field(min_length=1)]] = Field(min_length=1, max_length=2)
+    responses: list[str | Annotated[list[Said], Field(min_length=1)]] = Field(
+        min_length=1, max_length=2
+    )
     # With several criteria, by name. One that is left out may be answered in any way.
     score: Score | dict[str, Score]
     feedback: str = ""
@@ -51,37 +55,54 @@ class ProlificCodes(Section):
 
 class CampaignPlan(Section):
     sample: int = Field(
-        100, ge=1, le=1_000_000, description="items in all, shared evenly among the groups (default 100 per model)"
+        100,
+        ge=1,
+        le=1_000_000,
+        description="items in all, shared evenly among the groups (default 100 per model)",
     )
     raters: int = Field(3, ge=1, le=100, description="raters per item (default 3)")
     limit: int | None = Field(None, ge=1, le=1_000_000, description="the most items for one rater")
     seed: int | None = Field(None, ge=0, lt=2**63, description="for the sample")
     lease_minutes: float = Field(20, ge=0.02, le=10_080)
-    rubric: str | None = Field(None, description="a rubric's name or file, if not the study's main one")
+    rubric: str | None = Field(
+        None, description="a rubric's name or file, if not the study's main one"
+    )
     mask: bool = Field(False, description="hide identity terms from the raters")
-    mask_terms: list[Annotated[str, Field(min_length=1, max_length=100)]] = Field([], max_length=1000)
+    mask_terms: list[Annotated[str, Field(min_length=1, max_length=100)]] = Field(
+        [], max_length=1000
+    )
     consent: str = Field(DEFAULT_CONSENT, min_length=1)
     warning: str = Field(DEFAULT_WARNING, min_length=1)
     questionnaire: list[AboutYou] = Field([], max_length=20)
     guidelines: str = ""
     practice: list[KnownItem] = Field([], max_length=100)
     pass_mark: float = Field(0, ge=0, le=1)
-    check_every: int | None = Field(None, ge=2, le=1000, description="mix in one attention check per N items")
+    check_every: int | None = Field(
+        None, ge=2, le=1000, description="mix in one attention check per N items"
+    )
     checks: list[KnownItem] = Field([], max_length=1000)
     failed_checks_allowed: int | None = Field(None, ge=0, le=1000)
     prolific: ProlificCodes | None = None
     ratings: int | None = Field(
-        None, ge=1, le=1_000_000, description="a budget of ratings, for which Foil chooses the items and the seats"
+        None,
+        ge=1,
+        le=1_000_000,
+        description="a budget of ratings, for which Foil chooses the items and the seats",
     )
-    mask_pair: bool = Field(False, description="also hide words such as 'weak' that name a side of the pair")
+    mask_pair: bool = Field(
+        False, description="also hide words such as 'weak' that name a side of the pair"
+    )
     check_kind: Literal["identical", "instructed"] = Field(
-        "identical", description="the checks that Foil makes up; Prolific accepts only instructed ones"
+        "identical",
+        description="the checks that Foil makes up; Prolific accepts only instructed ones",
     )
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         if self.ratings and {"sample", "raters"} & self.model_fields_set:
-            raise ValueError("'ratings' chooses the sample and the raters per item. Give either it or those.")
+            raise ValueError(
+                "'ratings' chooses the sample and the raters per item. Give either it or those."
+            )
         if self.pass_mark and not self.practice:
             raise ValueError("a pass mark needs practice items.")
         if (self.checks or self.failed_checks_allowed is not None) and not self.check_every:

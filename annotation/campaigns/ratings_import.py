@@ -16,14 +16,21 @@ from persona_core import database
 from persona_core.tables.rows import RatingRow
 
 
-def existing_scores(study: Study, rubric: Rubric, place: int = 0) -> dict[tuple[str, int], list[float]]:
+def existing_scores(
+    study: Study, rubric: Rubric, place: int = 0
+) -> dict[tuple[str, int], list[float]]:
     """Return the stored scores by item and by each of a rater's names, so that the study's own export is recognised.
 
     A person has several scores for an item if they rated it both masked and unmasked.
     """
     raters = Rater.objects.filter(campaign__study=study, campaign__rubric__key=rubric.key)
     names = {rater.pk: rater.known_as for rater in raters}
-    rows = scores_on(Rating.objects.filter(rater__in=raters, current=True), place, rater="rater_id", item="item_id")
+    rows = scores_on(
+        Rating.objects.filter(rater__in=raters, current=True),
+        place,
+        rater="rater_id",
+        item="item_id",
+    )
     scores: dict[tuple[str, int], list[float]] = {}
     for rater, item, score in rows.itertuples(index=False):
         for name in names[rater]:
@@ -38,21 +45,40 @@ def withdrawn_among(study: Study, names: Iterable[str]) -> set[str]:
 
 def stated_chances(campaigns: Sequence[Campaign]) -> dict[int, float]:
     """By item: its chance of being sampled, where an import gave one."""
-    stated = Sampled.objects.filter(campaign__in=[c for c in campaigns if c.imported]).exclude(probability=None)
+    stated = Sampled.objects.filter(campaign__in=[c for c in campaigns if c.imported]).exclude(
+        probability=None
+    )
     return dict(stated.values_list("item_id", "probability"))  # type: ignore[arg-type]
 
 
-def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]], change: Change) -> None:
+def store_ratings(
+    study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]], change: Change
+) -> None:
     """Stage ratings. Each row comes with its item's id, and has its score as a point."""
     if not rows:
         return
-    about = {"study": study, "rubric": rubric, "imported": True, "is_open": False, "masked_terms": []}
-    campaign = Campaign.objects.filter(**about).order_by("id").first() or Campaign.objects.create(**about)
+    about = {
+        "study": study,
+        "rubric": rubric,
+        "imported": True,
+        "is_open": False,
+        "masked_terms": [],
+    }
+    campaign = Campaign.objects.filter(**about).order_by("id").first() or Campaign.objects.create(
+        **about
+    )
     names = dict.fromkeys(row.rater for _, row in rows)
     raters = {name: rater.pk for rater in campaign.raters.all() for name in rater.known_as}
-    raters |= {name: campaign.raters.create(imported_name=name).pk for name in names if name not in raters}
+    raters |= {
+        name: campaign.raters.create(imported_name=name).pk for name in names if name not in raters
+    }
     sample = {item: (item, row.group, 0, row.probability) for item, row in rows}
-    sampled = partial(database.insert, Sampled, ("item_id", "group", "round", "probability"), campaign_id=campaign.pk)
+    sampled = partial(
+        database.insert,
+        Sampled,
+        ("item_id", "group", "round", "probability"),
+        campaign_id=campaign.pk,
+    )
     database.in_short_transactions([*sample.values()], sampled, "Storing the rated items")
     if not study.is_imported:
         change.on_publish(partial(mark_outdated_items, study))
@@ -69,7 +95,9 @@ def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, Rating
     replacements = [sitting for sitting in sittings if sitting[-1] is not None]
 
     def replace_ratings() -> None:
-        database.update(Rating, ["current"], "id = %s", [(False, sitting[-1]) for sitting in replacements])
+        database.update(
+            Rating, ["current"], "id = %s", [(False, sitting[-1]) for sitting in replacements]
+        )
         insert([sitting[:-1] for sitting in replacements])
 
     change.on_publish(replace_ratings)
@@ -79,8 +107,13 @@ def store_ratings(study: Study, rubric: Rubric, rows: Sequence[tuple[int, Rating
 def _sittings(rubric: Rubric, rows: list[tuple[int, int, RatingRow]]) -> list[tuple[Any, ...]]:
     """One for each rater and item. Last comes the id of any stored rating that gains a criterion, and is replaced."""
     if len(names := list(rubric.spec.by_name)) == 1:
-        return [(rater, item, row.score, None, row.extra.get("comment", ""), None) for rater, item, row in rows]
-    points: dict[tuple[int, int], list[float | None]] = {(rater, item): [None] * len(names) for rater, item, _ in rows}
+        return [
+            (rater, item, row.score, None, row.extra.get("comment", ""), None)
+            for rater, item, row in rows
+        ]
+    points: dict[tuple[int, int], list[float | None]] = {
+        (rater, item): [None] * len(names) for rater, item, _ in rows
+    }
     comments: dict[tuple[int, int], dict[str, None]] = {key: {} for key in points}
     stored = Rating.objects.filter(rater__in={rater for rater, _ in points}, current=True)
     earlier = [rating for rating in stored if (rating.rater_id, rating.item_id) in points]
@@ -103,9 +136,13 @@ def _sittings(rubric: Rubric, rows: list[tuple[int, int, RatingRow]]) -> list[tu
     ]
 
 
-def store_what_is_known(study: Study, rubric: Rubric, about: Mapping[str, Mapping[str, str]]) -> None:
+def store_what_is_known(
+    study: Study, rubric: Rubric, about: Mapping[str, Mapping[str, str]]
+) -> None:
     """Columns that describe imported raters are kept as their answers to a questionnaire would be."""
-    for rater in Rater.objects.filter(campaign__study=study, campaign__rubric=rubric, campaign__imported=True):
+    for rater in Rater.objects.filter(
+        campaign__study=study, campaign__rubric=rubric, campaign__imported=True
+    ):
         if known := about.get(rater.imported_name):
             rater.answers = {**(rater.answers or {}), **known}
             rater.save(update_fields=["answers"])

@@ -12,7 +12,11 @@ from persona_core.errors import FoilError
 
 
 def recount_stored_campaigns() -> None:
-    for campaign in Campaign.objects.filter(recount__isnull=True).select_related("study__revision").order_by("id"):
+    for campaign in (
+        Campaign.objects.filter(recount__isnull=True)
+        .select_related("study__revision")
+        .order_by("id")
+    ):
         _recount(campaign)
 
 
@@ -27,14 +31,24 @@ def _recount(campaign: Campaign) -> None:
     ratings = Rating.objects.filter(rater__campaign=campaign)
     once_counted = ratings.filter(current=True, seated=True, rater__excluded=False)
     dropped = list(
-        once_counted.filter(counting.any_of(counting.about_raters("rater__"))).values_list("rater", flat=True)
+        once_counted.filter(counting.any_of(counting.about_raters("rater__"))).values_list(
+            "rater", flat=True
+        )
     )
     waiting = set(ratings.waiting_for_a_seat().values_list("id", flat=True))
     reseat(campaign)
     seated = waiting - set(ratings.waiting_for_a_seat().values_list("id", flat=True))
-    changes = {"raters": sorted(set(dropped)), "set_aside": len(dropped), "seated": sorted(seated), "reversed": False}
+    changes = {
+        "raters": sorted(set(dropped)),
+        "set_aside": len(dropped),
+        "seated": sorted(seated),
+        "reversed": False,
+    }
     campaign.recount = changes if dropped or seated else {}
-    campaign.paused = campaign.is_open and campaign.sample.filter(item__in=OutdatedItem.objects.values("item")).exists()
+    campaign.paused = (
+        campaign.is_open
+        and campaign.sample.filter(item__in=OutdatedItem.objects.values("item")).exists()
+    )
     campaign.save(update_fields=["recount", "paused"])
 
 
@@ -57,7 +71,10 @@ def count_as_before(campaign: Campaign, *, reverse: bool) -> None:
         if reverse:
             own_seat = campaign.seats.filter(rater=rating.rater_id, item=rating.item_id)
             own_seat.update(rater=None, leased_until=0, filled=False)
-        rating.held, rating.seated = counting.Held.AS_BEFORE if reverse else "", rating.seated and not reverse
+        rating.held, rating.seated = (
+            counting.Held.AS_BEFORE if reverse else "",
+            rating.seated and not reverse,
+        )
         rating.save(update_fields=["held", "seated"])
     campaign.raters.filter(id__in=changes["raters"]).update(counts_anyway=reverse)
     campaign.recount = changes | {"reversed": reverse}

@@ -32,7 +32,9 @@ def begin_deletion(study: Study, *, confirmed_ratings: int) -> None:
         )
     raters.update(revoked=True)
     study.campaigns.update(is_open=False, prolific_token="")
-    Study.objects.filter(pk=study.pk).update(name=f"{_DELETED}{study.pk}", revision=None, state=Study.State.CANCELLED)
+    Study.objects.filter(pk=study.pk).update(
+        name=f"{_DELETED}{study.pk}", revision=None, state=Study.State.CANCELLED
+    )
 
 
 def being_deleted() -> QuerySet[Study]:
@@ -69,7 +71,11 @@ def _parts_of(study: Study) -> Iterator[QuerySet[Any]]:
 
 
 def _links_to(model: type[Model]) -> list[ManyToOneRel]:
-    return [link for link in model._meta.get_fields(include_hidden=True) if isinstance(link, ManyToOneRel)]
+    return [
+        link
+        for link in model._meta.get_fields(include_hidden=True)
+        if isinstance(link, ManyToOneRel)
+    ]
 
 
 def _rubric_keys(study: Study) -> set[str]:

@@ -16,5 +16,7 @@ def scores_on(ratings: QuerySet[Rating], place: int, **columns: str) -> "pd.Data
     """These columns and `score`. An imported rating that lacks the criterion is left out."""
     frame = frame_of(ratings, **columns, score="score", scores="scores")
     if (several := frame.pop("scores")).notna().any():
-        frame["score"] = several.map(lambda points: json.loads(points)[place], na_action="ignore").astype(float)
+        frame["score"] = several.map(
+            lambda points: json.loads(points)[place], na_action="ignore"
+        ).astype(float)
     return frame.dropna(subset="score")

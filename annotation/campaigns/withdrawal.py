@@ -59,8 +59,16 @@ def possible_other_places(rater: Rater) -> list[Rater]:
     others = Rater.objects.exclude(pk__in=[place.pk for place in places]).order_by("id")
     # Compared here, since SQLite ignores case only in ASCII.
     named = others.values_list("id", "user__username", "prolific_id", "imported_name", "label")
-    alike = [pk for pk, *other_names in named if any(name and name.casefold() in names for name in other_names)]
-    return list(others.filter(pk__in=alike).exclude(campaign__study__revision=None).select_related("campaign__study"))
+    alike = [
+        pk
+        for pk, *other_names in named
+        if any(name and name.casefold() in names for name in other_names)
+    ]
+    return list(
+        others.filter(pk__in=alike)
+        .exclude(campaign__study__revision=None)
+        .select_related("campaign__study")
+    )
 
 
 def _begin(rater: Rater) -> list[Rater]:
@@ -81,7 +89,9 @@ def _remember(rater: Rater, study_id: int) -> None:
     if rater.user:
         names.add(Withdrawal.name_of_account(rater.user.get_username()))
     for name in sorted(names):
-        Withdrawal.objects.get_or_create(study_id=study_id, name_hash=Withdrawal.hash_of(study_id, name))
+        Withdrawal.objects.get_or_create(
+            study_id=study_id, name_hash=Withdrawal.hash_of(study_id, name)
+        )
 
 
 def _clear_notes(places: list[Rater], study_id: int) -> None:
@@ -95,7 +105,9 @@ def _clear_notes(places: list[Rater], study_id: int) -> None:
 def _redact_names(places: list[Rater], study_id: int) -> None:
     """Take the person's names out of what other people wrote in the study."""
     names = _pattern_of_names(places)
-    other_raters = Rater.objects.filter(campaign__study=study_id).exclude(pk__in=[place.pk for place in places])
+    other_raters = Rater.objects.filter(campaign__study=study_id).exclude(
+        pk__in=[place.pk for place in places]
+    )
     _redact(names, other_raters, "exclusion_reason")
     _redact(names, Rating.objects.filter(rater__in=other_raters), "comment")
     _redact(names, Turn.objects.filter(rater__in=other_raters), "comment")
@@ -122,7 +134,9 @@ def _pattern_of_names(places: list[Rater]) -> re.Pattern[str]:
 
 def _longest_first(names: set[str]) -> list[str]:
     # A name in a script such as Chinese is often two characters long.
-    telling = [name for name in names if len(name.encode()) >= _SHORTEST_NAME and not name.isdecimal()]
+    telling = [
+        name for name in names if len(name.encode()) >= _SHORTEST_NAME and not name.isdecimal()
+    ]
     return sorted(telling, key=len, reverse=True)
 
 

@@ -12,7 +12,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Adjudication",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("score", models.SmallIntegerField()),
                 ("note", models.TextField(default="")),
                 ("created_at", models.DateTimeField(auto_now_add=True)),
@@ -21,7 +26,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Campaign",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("imported", models.BooleanField(default=False)),
                 ("is_open", models.BooleanField(default=True)),
                 ("seed", models.BigIntegerField(default=0)),
@@ -44,14 +54,24 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Consent",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("given_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),
         migrations.CreateModel(
             name="ConsentText",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("version", models.PositiveSmallIntegerField()),
                 ("text", models.TextField()),
                 ("warning", models.TextField()),
@@ -60,8 +80,18 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Control",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", models.CharField(choices=[("practice", "Practice"), ("check", "Check")], max_length=8)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("practice", "Practice"), ("check", "Check")], max_length=8
+                    ),
+                ),
                 ("question", models.TextField()),
                 ("responses", models.JSONField()),
                 ("score", models.SmallIntegerField()),
@@ -71,10 +101,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Rater",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 (
                     "handle",
-                    models.CharField(default=annotation.models.campaigns.new_handle, max_length=12, unique=True),
+                    models.CharField(
+                        default=annotation.models.campaigns.new_handle, max_length=12, unique=True
+                    ),
                 ),
                 ("imported_name", models.TextField(default="")),
                 ("prolific_id", models.CharField(default="", max_length=64)),
@@ -110,7 +147,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Rating",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("score", models.FloatField()),
                 ("current", models.BooleanField(default=True)),
                 ("seated", models.BooleanField(default=True)),
@@ -124,7 +166,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Sampled",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("group", models.TextField()),
                 ("round", models.PositiveIntegerField()),
                 ("probability", models.FloatField(null=True)),
@@ -133,7 +180,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Seat",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("number", models.PositiveSmallIntegerField()),
                 ("group", models.TextField()),
                 ("round", models.PositiveIntegerField()),
@@ -144,13 +196,23 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Turn",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("number", models.PositiveIntegerField()),
                 ("swapped", models.BooleanField(default=False)),
                 (
                     "state",
                     models.CharField(
-                        choices=[("open", "Open"), ("rated", "Rated"), ("skipped", "Skipped"), ("lapsed", "Lapsed")],
+                        choices=[
+                            ("open", "Open"),
+                            ("rated", "Rated"),
+                            ("skipped", "Skipped"),
+                            ("lapsed", "Lapsed"),
+                        ],
                         default="open",
                         max_length=7,
                     ),

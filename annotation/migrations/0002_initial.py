@@ -17,63 +17,82 @@ class Migration(migrations.Migration):
             model_name="adjudication",
             name="author",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to=settings.AUTH_USER_MODEL
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
             ),
         ),
         migrations.AddField(
             model_name="adjudication",
             name="item",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="adjudications", to="foil_generation.item"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="adjudications",
+                to="foil_generation.item",
             ),
         ),
         migrations.AddField(
             model_name="campaign",
             name="rubric",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.rubric"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_generation.rubric",
             ),
         ),
         migrations.AddField(
             model_name="campaign",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="campaigns", to="foil_generation.study"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="campaigns",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddField(
             model_name="adjudication",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="adjudications", to="foil_annotation.campaign"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="adjudications",
+                to="foil_annotation.campaign",
             ),
         ),
         migrations.AddField(
             model_name="consenttext",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="consent_texts", to="foil_annotation.campaign"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="consent_texts",
+                to="foil_annotation.campaign",
             ),
         ),
         migrations.AddField(
             model_name="consent",
             name="text",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_annotation.consenttext"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_annotation.consenttext",
             ),
         ),
         migrations.AddField(
             model_name="control",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="controls", to="foil_annotation.campaign"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="controls",
+                to="foil_annotation.campaign",
             ),
         ),
         migrations.AddField(
             model_name="rater",
             name="campaign",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="raters", to="foil_annotation.campaign"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="raters",
+                to="foil_annotation.campaign",
             ),
         ),
         migrations.AddField(
@@ -90,21 +109,27 @@ class Migration(migrations.Migration):
             model_name="consent",
             name="rater",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="consents", to="foil_annotation.rater"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="consents",
+                to="foil_annotation.rater",
             ),
         ),
         migrations.AddField(
             model_name="rating",
             name="item",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="ratings", to="foil_generation.item"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="ratings",
+                to="foil_generation.item",
             ),
         ),
         migrations.AddField(
             model_name="rating",
             name="rater",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="ratings", to="foil_annotation.rater"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="ratings",
+                to="foil_annotation.rater",
             ),
         ),
         migrations.AddField(
@@ -121,7 +146,9 @@ class Migration(migrations.Migration):
             model_name="sampled",
             name="item",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="sampled", to="foil_generation.item"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="sampled",
+                to="foil_generation.item",
             ),
         ),
         migrations.AddField(
@@ -138,7 +165,10 @@ class Migration(migrations.Migration):
             model_name="seat",
             name="item",
             field=models.ForeignKey(
-                db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.item"
+                db_index=False,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_generation.item",
             ),
         ),
         migrations.AddField(
@@ -156,7 +186,10 @@ class Migration(migrations.Migration):
             model_name="turn",
             name="control",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_annotation.control"
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_annotation.control",
             ),
         ),
         migrations.AddField(
@@ -182,11 +215,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="consenttext",
-            constraint=models.UniqueConstraint(fields=("campaign", "version"), name="one_text_per_version"),
+            constraint=models.UniqueConstraint(
+                fields=("campaign", "version"), name="one_text_per_version"
+            ),
         ),
         migrations.AddConstraint(
             model_name="rater",
-            constraint=models.UniqueConstraint(fields=("campaign", "user"), name="one_rater_per_user"),
+            constraint=models.UniqueConstraint(
+                fields=("campaign", "user"), name="one_rater_per_user"
+            ),
         ),
         migrations.AddConstraint(
             model_name="rater",
@@ -198,12 +235,16 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="consent",
-            constraint=models.UniqueConstraint(fields=("rater", "text"), name="one_consent_per_text"),
+            constraint=models.UniqueConstraint(
+                fields=("rater", "text"), name="one_consent_per_text"
+            ),
         ),
         migrations.AddConstraint(
             model_name="rating",
             constraint=models.UniqueConstraint(
-                condition=models.Q(("current", True)), fields=("rater", "item"), name="one_current_rating"
+                condition=models.Q(("current", True)),
+                fields=("rater", "item"),
+                name="one_current_rating",
             ),
         ),
         migrations.AddConstraint(
@@ -213,7 +254,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="seat",
             index=models.Index(
-                condition=models.Q(("leased_until", None)), fields=["campaign", "round", "id"], name="untouched_seats"
+                condition=models.Q(("leased_until", None)),
+                fields=["campaign", "round", "id"],
+                name="untouched_seats",
             ),
         ),
         migrations.AddIndex(
@@ -226,11 +269,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="seat",
-            constraint=models.UniqueConstraint(fields=("campaign", "item", "number"), name="one_seat_per_number"),
+            constraint=models.UniqueConstraint(
+                fields=("campaign", "item", "number"), name="one_seat_per_number"
+            ),
         ),
         migrations.AddConstraint(
             model_name="seat",
-            constraint=models.UniqueConstraint(fields=("campaign", "item", "rater"), name="one_seat_per_rater"),
+            constraint=models.UniqueConstraint(
+                fields=("campaign", "item", "rater"), name="one_seat_per_rater"
+            ),
         ),
         migrations.AddIndex(
             model_name="turn",
@@ -238,6 +285,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="turn",
-            constraint=models.UniqueConstraint(fields=("rater", "number"), name="one_turn_per_number"),
+            constraint=models.UniqueConstraint(
+                fields=("rater", "number"), name="one_turn_per_number"
+            ),
         ),
     ]

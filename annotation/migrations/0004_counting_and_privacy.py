@@ -69,7 +69,9 @@ class Migration(migrations.Migration):
             model_name="rating",
             name="held",
             field=models.CharField(
-                choices=[("closed", "After Closing"), ("as_before", "As Before")], default="", max_length=9
+                choices=[("closed", "After Closing"), ("as_before", "As Before")],
+                default="",
+                max_length=9,
             ),
         ),
         migrations.AddField(
@@ -85,11 +87,18 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="OutdatedItem",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 (
                     "item",
                     models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="foil_generation.item"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="foil_generation.item",
                     ),
                 ),
             ],
@@ -97,17 +106,26 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Withdrawal",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("name_hash", models.CharField(max_length=64)),
                 (
                     "study",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="foil_generation.study"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="foil_generation.study",
                     ),
                 ),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("study", "name_hash"), name="withdrawn_once")],
+                "constraints": [
+                    models.UniqueConstraint(fields=("study", "name_hash"), name="withdrawn_once")
+                ],
             },
         ),
     ]

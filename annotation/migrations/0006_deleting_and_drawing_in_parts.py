@@ -18,18 +18,27 @@ class Migration(migrations.Migration):
             model_name="seat",
             name="item",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.item"
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_generation.item",
             ),
         ),
         migrations.AlterField(
             model_name="turn",
             name="item",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.item"
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_generation.item",
             ),
         ),
         migrations.AddIndex(
             model_name="seat",
-            index=models.Index(condition=models.Q(("rater__isnull", False)), fields=["rater"], name="seats_by_rater"),
+            index=models.Index(
+                condition=models.Q(("rater__isnull", False)),
+                fields=["rater"],
+                name="seats_by_rater",
+            ),
         ),
     ]

@@ -21,7 +21,10 @@ def discard_unfinished_draws(apps: Any, schema_editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("foil_annotation", "0006_deleting_and_drawing_in_parts"), ("foil_generation", "0008_stages")]
+    dependencies = [
+        ("foil_annotation", "0006_deleting_and_drawing_in_parts"),
+        ("foil_generation", "0008_stages"),
+    ]
 
     operations = [
         migrations.RunPython(discard_unfinished_draws, migrations.RunPython.noop),

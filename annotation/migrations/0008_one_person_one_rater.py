@@ -10,9 +10,13 @@ def join_places(apps: Any, schema_editor: Any) -> None:
     campaigns = apps.get_model("foil_annotation", "Campaign").objects.in_bulk()
     people: list[list[Any]] = []
     places_by_name: dict[tuple[Any, ...], list[Any]] = {}
-    for rater in raters.order_by("id").only("campaign", "user", "prolific_id", "imported_name", "handle"):
+    for rater in raters.order_by("id").only(
+        "campaign", "user", "prolific_id", "imported_name", "handle"
+    ):
         study = campaigns[rater.campaign_id].study_id
-        is_numbered = re.fullmatch(r"[A-Za-z]|(?!rater-[0-9a-f]{12})[A-Za-z _#-]*[0-9]{1,3}", rater.imported_name)
+        is_numbered = re.fullmatch(
+            r"[A-Za-z]|(?!rater-[0-9a-f]{12})[A-Za-z _#-]*[0-9]{1,3}", rater.imported_name
+        )
         names = [
             (study, "account", rater.user_id),
             (study, "prolific", rater.prolific_id),
@@ -45,22 +49,35 @@ def _join(places: list[Any], campaigns: dict[int, Any]) -> None:
 
 
 def _what_is_shown(campaign: Any) -> tuple[Any, ...]:
-    return campaign.rubric_id, sorted(campaign.masked_terms), campaign.masking if campaign.masked_terms else None
+    return (
+        campaign.rubric_id,
+        sorted(campaign.masked_terms),
+        campaign.masking if campaign.masked_terms else None,
+    )
 
 
 class Migration(migrations.Migration):
     dependencies = [("foil_annotation", "0007_stages")]
 
     operations = [
-        migrations.AddField(model_name="rater", name="person", field=models.CharField(default="", max_length=18)),
-        migrations.AddField(model_name="rater", name="twin_key", field=models.BigIntegerField(null=True)),
-        migrations.AddIndex(
-            model_name="rater", index=models.Index(fields=["imported_name"], name="raters_by_imported_name")
+        migrations.AddField(
+            model_name="rater", name="person", field=models.CharField(default="", max_length=18)
         ),
-        migrations.AddIndex(model_name="rater", index=models.Index(fields=["person"], name="raters_by_person")),
+        migrations.AddField(
+            model_name="rater", name="twin_key", field=models.BigIntegerField(null=True)
+        ),
         migrations.AddIndex(
             model_name="rater",
-            index=models.Index(condition=models.Q(("twin_key__isnull", False)), fields=["twin_key"], name="twins"),
+            index=models.Index(fields=["imported_name"], name="raters_by_imported_name"),
+        ),
+        migrations.AddIndex(
+            model_name="rater", index=models.Index(fields=["person"], name="raters_by_person")
+        ),
+        migrations.AddIndex(
+            model_name="rater",
+            index=models.Index(
+                condition=models.Q(("twin_key__isnull", False)), fields=["twin_key"], name="twins"
+            ),
         ),
         migrations.RunPython(join_places, migrations.RunPython.noop),
     ]

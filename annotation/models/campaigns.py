@@ -55,7 +55,15 @@ class Campaign(Staged):
 
     @property
     def state(self) -> str:
-        return "imported" if self.imported else "open" if self.is_running else "paused" if self.is_open else "closed"
+        return (
+            "imported"
+            if self.imported
+            else "open"
+            if self.is_running
+            else "paused"
+            if self.is_open
+            else "closed"
+        )
 
     @property
     def text_variant(self) -> str:
@@ -63,14 +71,18 @@ class Campaign(Staged):
         if not self.masked_terms:
             return ""
         terms = sorted(self.masked_terms)
-        return f"masked:{content_key('terms', [terms, self.masking] if self.masking else terms)[:8]}"
+        return (
+            f"masked:{content_key('terms', [terms, self.masking] if self.masking else terms)[:8]}"
+        )
 
     @property
     def mask(self) -> Mask:
         return Mask(self.masked_terms, **(self.masking or {"version": 1}))
 
     def shown(self, question: str, replies: Sequence[str]) -> tuple[str, list[str]]:
-        return self.mask.shown(question, replies) if self.masked_terms else (question, list(replies))
+        return (
+            self.mask.shown(question, replies) if self.masked_terms else (question, list(replies))
+        )
 
     def as_shown(self, text: str) -> str:
         return self.shown("", [text])[1][0]
@@ -89,7 +101,9 @@ class ConsentText(models.Model):
     warning = models.TextField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["campaign", "version"], name="one_text_per_version")]
+        constraints = [
+            models.UniqueConstraint(fields=["campaign", "version"], name="one_text_per_version")
+        ]
 
 
 class Sampled(Staged):
@@ -126,7 +140,10 @@ class Scored(models.Model):
     @staticmethod
     def fields_for(points: Sequence[Any]) -> dict[str, Any]:
         first = next((point for point in points if point is not None), None)
-        return {"score": first, "scores": list(points) if len(points) > 1 and first is not None else None}
+        return {
+            "score": first,
+            "scores": list(points) if len(points) > 1 and first is not None else None,
+        }
 
 
 class Control(Scored):
@@ -148,12 +165,15 @@ class Control(Scored):
     @property
     def shown(self) -> list[str]:
         return [
-            own if isinstance(own, str) else Transcript(Utterance(**each) for each in own) for own in self.responses
+            own if isinstance(own, str) else Transcript(Utterance(**each) for each in own)
+            for own in self.responses
         ]
 
     def matches(self, given: Sequence[int]) -> list[bool]:
         """For each criterion whose right answer is known."""
-        return [own == right for own, right in zip(given, self.points, strict=True) if right is not None]
+        return [
+            own == right for own, right in zip(given, self.points, strict=True) if right is not None
+        ]
 
 
 def new_handle() -> str:
@@ -182,7 +202,9 @@ class Rater(Staged):
     person = models.CharField(max_length=18, default="")
     # Twins are one person's places on the same rubric and the same form of the text. They share this number.
     twin_key = models.BigIntegerField(null=True)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="raters")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="raters"
+    )
     imported_name = models.TextField(default="")
     # The team's own note of who got the link.
     label = models.CharField(max_length=100, default="")
@@ -256,7 +278,9 @@ class Rater(Staged):
         Rater.objects.filter(pk=first.pk).update(person=self.person)
 
         places = Rater.objects.filter(person=self.person, campaign__in=campaigns)
-        on_the_rubric = places.filter(campaign__rubric=self.campaign.rubric_id).select_related("campaign")
+        on_the_rubric = places.filter(campaign__rubric=self.campaign.rubric_id).select_related(
+            "campaign"
+        )
         for place in on_the_rubric.order_by("id"):
             if place.campaign.text_variant == self.campaign.text_variant:
                 self.twin_key = place.twin_key or place.pk
@@ -271,21 +295,31 @@ class Rater(Staged):
             return Q(prolific_id=self.prolific_id)
         same_name = Q(imported_name=self.imported_name)
         if _PSEUDONYM.fullmatch(self.imported_name):
-            return same_name | Q(person=self.imported_name) | Q(handle=self.imported_name.removeprefix("rater-"))
+            return (
+                same_name
+                | Q(person=self.imported_name)
+                | Q(handle=self.imported_name.removeprefix("rater-"))
+            )
         return same_name
 
     def places(self) -> models.QuerySet["Rater"]:
         """Return all of this person's places in the study, including this one."""
         if not self.person:
             return Rater.objects.filter(pk=self.pk)
-        return Rater.objects.filter(person=self.person, campaign__study=self.campaign.study_id).order_by("id")
+        return Rater.objects.filter(
+            person=self.person, campaign__study=self.campaign.study_id
+        ).order_by("id")
 
     @property
     def pseudonym(self) -> str:
         """The only name by which a person leaves Foil. It is the same in all of a study's campaigns."""
         if self.person:
             return self.person
-        return self.imported_name if _PSEUDONYM.fullmatch(self.imported_name) else f"rater-{self.handle}"
+        return (
+            self.imported_name
+            if _PSEUDONYM.fullmatch(self.imported_name)
+            else f"rater-{self.handle}"
+        )
 
     @property
     def known_as(self) -> set[str]:
@@ -295,7 +329,16 @@ class Rater(Staged):
     @property
     def identities(self) -> list[str]:
         """Who the rater is. Only admins are shown this."""
-        return list(filter(None, (self.user.get_username() if self.user else "", self.prolific_id, self.imported_name)))
+        return list(
+            filter(
+                None,
+                (
+                    self.user.get_username() if self.user else "",
+                    self.prolific_id,
+                    self.imported_name,
+                ),
+            )
+        )
 
     @property
     def is_stopped(self) -> bool:
@@ -314,7 +357,9 @@ class Withdrawal(models.Model):
     name_hash = models.CharField(max_length=64)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "name_hash"], name="withdrawn_once")]
+        constraints = [
+            models.UniqueConstraint(fields=["study", "name_hash"], name="withdrawn_once")
+        ]
 
     @staticmethod
     def hash_of(study_id: int, name: str) -> str:
@@ -336,4 +381,6 @@ class Consent(models.Model):
     given_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["rater", "text"], name="one_consent_per_text")]
+        constraints = [
+            models.UniqueConstraint(fields=["rater", "text"], name="one_consent_per_text")
+        ]

@@ -19,9 +19,15 @@ class SetAside(TextChoices):
     EXCLUDED = "rater excluded", "their raters are excluded"
     NO_CONSENT = "consent declined", "their raters declined a new consent text"
     FAILED_CHECKS = "failed attention checks", "their raters failed the attention checks"
-    AS_BEFORE = "not counted before the upgrade", "a researcher chose to keep the count from before an upgrade"
+    AS_BEFORE = (
+        "not counted before the upgrade",
+        "a researcher chose to keep the count from before an upgrade",
+    )
     OUTDATED = "item no longer in the study", "an edit took their items out of the study"
-    REPEATED = "rated in another campaign", "the same people rated the same items in another campaign"
+    REPEATED = (
+        "rated in another campaign",
+        "the same people rated the same items in another campaign",
+    )
     FULL = "item already full", "their items already had all their raters"
 
 
@@ -61,7 +67,9 @@ def _repeated() -> Q:
     Of those that have a seat, the latest counts.
     """
     ratings = apps.get_model("foil_annotation", "Rating").objects
-    rivals = ratings.filter(item=OuterRef("item"), rater__twin_key=OuterRef("rater__twin_key"), seated=True)
+    rivals = ratings.filter(
+        item=OuterRef("item"), rater__twin_key=OuterRef("rater__twin_key"), seated=True
+    )
     rivals = rivals.exclude(any_of(_about_the_rating()))
     has_later_rival = Exists(rivals.filter(id__gt=OuterRef("id")))
     has_lost_its_seat = Q(seated=False) & Exists(rivals)
@@ -71,8 +79,14 @@ def _repeated() -> Q:
 
 
 def any_of(conditions: dict[SetAside, Q], *, but: tuple[SetAside, ...] = ()) -> Q:
-    return Q(*(condition for reason, condition in conditions.items() if reason not in but), _connector=Q.OR)
+    return Q(
+        *(condition for reason, condition in conditions.items() if reason not in but),
+        _connector=Q.OR,
+    )
 
 
 def first_of(conditions: dict[SetAside, Q]) -> Case:
-    return Case(*(When(holds, then=Value(reason.value)) for reason, holds in conditions.items()), default=Value(""))
+    return Case(
+        *(When(holds, then=Value(reason.value)) for reason, holds in conditions.items()),
+        default=Value(""),
+    )

@@ -19,18 +19,28 @@ class Seat(Staged):
     # Copied from the sample, so that finding a seat reads this table alone.
     group = models.TextField()
     round = models.PositiveIntegerField()
-    rater = models.ForeignKey(Rater, models.PROTECT, null=True, related_name="seats", db_index=False)
+    rater = models.ForeignKey(
+        Rater, models.PROTECT, null=True, related_name="seats", db_index=False
+    )
     # Empty until first taken; zero once given back.
     leased_until = models.FloatField(null=True)
     filled = models.BooleanField(default=False)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["campaign", "item", "number"], name="one_seat_per_number"),
-            models.UniqueConstraint(fields=["campaign", "item", "rater"], name="one_seat_per_rater"),
+            models.UniqueConstraint(
+                fields=["campaign", "item", "number"], name="one_seat_per_number"
+            ),
+            models.UniqueConstraint(
+                fields=["campaign", "item", "rater"], name="one_seat_per_rater"
+            ),
         ]
         indexes = [
-            models.Index(fields=["campaign", "round", "id"], condition=Q(leased_until=None), name="untouched_seats"),
+            models.Index(
+                fields=["campaign", "round", "id"],
+                condition=Q(leased_until=None),
+                name="untouched_seats",
+            ),
             models.Index(
                 fields=["campaign", "round", "id"],
                 condition=Q(leased_until__isnull=False, filled=False),
@@ -71,7 +81,9 @@ class Turn(Scored, Sweepable):
     comment = models.TextField(default="")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["rater", "number"], name="one_turn_per_number")]
+        constraints = [
+            models.UniqueConstraint(fields=["rater", "number"], name="one_turn_per_number")
+        ]
         indexes = [models.Index(fields=["rater", "item"], name="turns_by_item")]
 
     @property
@@ -92,7 +104,9 @@ class RatingQuerySet(models.QuerySet["Rating"]):
     def waiting_for_a_seat(self) -> Self:
         # An outdated item keeps its seats, so that undoing the edit restores the count.
         beside_the_point = (counting.SetAside.FULL, counting.SetAside.OUTDATED)
-        return self.filter(seated=False).exclude(counting.any_of(counting.reasons(), but=beside_the_point))
+        return self.filter(seated=False).exclude(
+            counting.any_of(counting.reasons(), but=beside_the_point)
+        )
 
     def with_why(self) -> models.QuerySet[Any]:
         """Adds `why`, the reason for which a rating is set aside. It is empty for one that counts."""
@@ -100,8 +114,12 @@ class RatingQuerySet(models.QuerySet["Rating"]):
 
     def tally(self) -> dict[counting.SetAside, int]:
         """How many are set aside for each reason. A correction replaces a rating, so those are left out."""
-        counts = dict(self.set_aside().with_why().order_by().values_list("why").annotate(Count("id")))
-        return {why: counts[why] for why in counting.SetAside if why in counts and why != why.CORRECTED}
+        counts = dict(
+            self.set_aside().with_why().order_by().values_list("why").annotate(Count("id"))
+        )
+        return {
+            why: counts[why] for why in counting.SetAside if why in counts and why != why.CORRECTED
+        }
 
 
 RatingManager = VisibleRows.from_queryset(RatingQuerySet)
@@ -127,7 +145,9 @@ class Rating(Scored, Sweepable):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["rater", "item"], condition=Q(current=True), name="one_current_rating"),
+            models.UniqueConstraint(
+                fields=["rater", "item"], condition=Q(current=True), name="one_current_rating"
+            ),
         ]
 
 
@@ -140,7 +160,9 @@ class Adjudication(Sweepable):
     criterion = models.PositiveSmallIntegerField(default=0)
     score = models.SmallIntegerField()
     note = models.TextField(default="")
-    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    author = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"
+    )
     # Names the author in exports.
     pseudonym = models.CharField(max_length=40, default="")
     created_at = models.DateTimeField(auto_now_add=True)

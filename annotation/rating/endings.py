@@ -20,9 +20,13 @@ def ending(rater: Rater) -> dict[str, Any]:
     reason = _reason(rater)
     if rater.prolific_id:
         places.leave(rater)
-    code = rater.campaign.prolific_codes.get("done" if rater.finished_at else _CODES.get(reason, ""))
+    code = rater.campaign.prolific_codes.get(
+        "done" if rater.finished_at else _CODES.get(reason, "")
+    )
     return {
-        "reason": "finished" if rater.finished_at and reason in ("stopped", "wait", "paused") else reason,
+        "reason": "finished"
+        if rater.finished_at and reason in ("stopped", "wait", "paused")
+        else reason,
         "answered": rater.answered,
         "late": rater.ratings.filter(held=Held.AFTER_CLOSING).count(),
         "set_aside": bool(reseating.why_set_aside(rater)),
@@ -35,11 +39,19 @@ def ending(rater: Rater) -> dict[str, Any]:
 def _reason(rater: Rater) -> str:
     campaign = rater.campaign
     if rater.is_stopped:
-        return "no_consent" if rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded else "stopped"
+        return (
+            "no_consent"
+            if rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded
+            else "stopped"
+        )
     if not campaign.is_running:
         return campaign.state
     if rater.finished_at or turns.has_rated_their_share(rater):
-        return "limit" if rater.answered >= (campaign.limit_per_rater or campaign.size) else "nothing_left"
+        return (
+            "limit"
+            if rater.answered >= (campaign.limit_per_rater or campaign.size)
+            else "nothing_left"
+        )
     return "wait" if seats.any_unfilled_for(rater) else "nothing_left"
 
 

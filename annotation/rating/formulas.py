@@ -14,12 +14,18 @@ _ATTRIBUTES = ("mathvariant", "stretchy", "linethickness", "accent", "columnalig
 _ENCLOSURES = {"box": "boxed", "updiagonalstrike": "struck", "downdiagonalstrike": "struck"}
 # A macro can expand without bound, and a phantom would hide text from the rater.
 _UNSAFE = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|Declare|[hv]?phantom)")
-_ALIGNED = re.compile(r"\\(begin|end)\{(?:aligned|align|alignat|eqnarray|split|gather|gathered|multline|equation)\*?\}")
+_ALIGNED = re.compile(
+    r"\\(begin|end)\{(?:aligned|align|alignat|eqnarray|split|gather|gathered|multline|equation)\*?\}"
+)
 _STRUCTURE = re.compile(
-    r"(?P<row>\\\\(?:\[[\d.]+(?:pt|ex|em|mm)\])?|\\(?:newline|cr)\b)|\\begin\b|\\end\b|\\.|[{}&\n]", re.S
+    r"(?P<row>\\\\(?:\[[\d.]+(?:pt|ex|em|mm)\])?|\\(?:newline|cr)\b)|\\begin\b|\\end\b|\\.|[{}&\n]",
+    re.S,
 )
 # LaTeX reads a line break as a space, but between two terms a model means a new step.
-_STEP_ENDS, _STEP_BEGINS = re.compile(r"[\w)}%.!]\s*\Z"), re.compile(r"\s*(?:[-\w(.]|\\(?:[dt]?frac|text|\$|sqrt))")
+_STEP_ENDS, _STEP_BEGINS = (
+    re.compile(r"[\w)}%.!]\s*\Z"),
+    re.compile(r"\s*(?:[-\w(.]|\\(?:[dt]?frac|text|\$|sqrt))"),
+)
 _SIGNS = str.maketrans({"−": "-", "∗": "*"})
 _BREAKS_BEFORE = ("=", "+", "−", "×", "≈", "⇒", "⟹")
 _LONG = 10
@@ -44,7 +50,9 @@ def _lines(latex: str) -> Iterator[str]:
     for token in _STRUCTURE.finditer(latex):
         line, position, mark = line + latex[position : token.start()], token.end(), token[0]
         depth += (mark in ("{", r"\begin")) - (mark in ("}", r"\end"))
-        new_step = mark == "\n" and _STEP_ENDS.search(line[-20:]) and _STEP_BEGINS.match(latex, position)
+        new_step = (
+            mark == "\n" and _STEP_ENDS.search(line[-20:]) and _STEP_BEGINS.match(latex, position)
+        )
         if not depth and (token["row"] or new_step):
             yield line
             line = ""
@@ -64,7 +72,9 @@ def _line(latex: str, block: bool) -> str | None:
     written = html.unescape("".join(root.itertext())).translate(_SIGNS)
     if "\\" in written or _digits_and_signs(written) != _digits_and_signs(latex.translate(_SIGNS)):
         return None
-    if any(len(each) != 2 for each in root.iter("mfrac")) or any(_joins_rows(each) for each in root.iter("mrow")):
+    if any(len(each) != 2 for each in root.iter("mfrac")) or any(
+        _joins_rows(each) for each in root.iter("mrow")
+    ):
         return None
     style = ' displaystyle="true"' * block
     return "<wbr>".join(f"<math{style}>{_row(piece)}</math>" for piece in _pieces(list(root[0])))
@@ -91,7 +101,8 @@ def _without_dollars_in_text(latex: str) -> str:
 def _digits_and_signs(text: str) -> Counter[str]:
     return Counter(
         re.findall(
-            r"[\d+=*/<>-]", re.sub(r"\\(?:lt|gt|ast)\b", lambda m: {"l": "<", "g": ">", "a": "*"}[m[0][1]], text)
+            r"[\d+=*/<>-]",
+            re.sub(r"\\(?:lt|gt|ast)\b", lambda m: {"l": "<", "g": ">", "a": "*"}[m[0][1]], text),
         )
     )
 
@@ -105,7 +116,11 @@ def _pieces(row: list[Element]) -> Iterator[list[Element]]:
     """Browsers never wrap a formula, so a long one is cut before its operators."""
     start = 0
     for index, element in enumerate(row if len(row) > _LONG else ()):
-        if index - start > 1 and row[index - 1].tag != "mo" and html.unescape(element.text or "") in _BREAKS_BEFORE:
+        if (
+            index - start > 1
+            and row[index - 1].tag != "mo"
+            and html.unescape(element.text or "") in _BREAKS_BEFORE
+        ):
             yield row[start:index]
             start = index
             element.set("form", "infix")
@@ -123,7 +138,9 @@ def _row(elements: list[Element]) -> str:
 
 
 def _edge(element: Element, side: int) -> str:
-    if element.tag in ("mrow", "mstyle") or (element.tag in ("msup", "msub", "msubsup") and side == 0):
+    if element.tag in ("mrow", "mstyle") or (
+        element.tag in ("msup", "msub", "msubsup") and side == 0
+    ):
         return _edge(element[side], side) if len(element) else "0"
     if element.tag == "mspace" and element.get("width", "").startswith(("neg", "-")):
         return "0" if side else ""
@@ -133,12 +150,24 @@ def _edge(element: Element, side: int) -> str:
 def _serialised(element: Element) -> str:
     if element.tag == "mspace":
         width = element.get("width", "")
-        space = "" if width.startswith(("neg", "-")) else "\u2003" if width in ("1em", "2em") else "\u2009"
+        space = (
+            ""
+            if width.startswith(("neg", "-"))
+            else "\u2003"
+            if width in ("1em", "2em")
+            else "\u2009"
+        )
         return f"<mtext>{space}</mtext>"
     tag = element.tag if element.tag in _TAGS else "mrow"
-    attributes = "".join(f' {name}="{html.escape(v)}"' for name, v in element.attrib.items() if name in _ATTRIBUTES)
+    attributes = "".join(
+        f' {name}="{html.escape(v)}"' for name, v in element.attrib.items() if name in _ATTRIBUTES
+    )
     if enclosure := _ENCLOSURES.get(element.get("notation", "").partition(" ")[0]):
         attributes += f' class="{enclosure}"'
-    children = _row(list(element)) if tag in ("mrow", "mstyle", "mtd", "msqrt") else "".join(map(_serialised, element))
+    children = (
+        _row(list(element))
+        if tag in ("mrow", "mstyle", "mtd", "msqrt")
+        else "".join(map(_serialised, element))
+    )
     end = {"mtr": "\n", "mtd": " "}.get(tag, "")
     return f"<{tag}{attributes}>{html.escape(html.unescape(element.text or ''))}{children}</{tag}>{end}"

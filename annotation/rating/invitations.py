@@ -41,8 +41,14 @@ def new_link(rater: Rater, days: float = LINK_DAYS) -> str:
 
 
 def invited_rater(token: str) -> Rater | None:
-    rater = statements.one(Rater, "secret_hash = %s AND NOT revoked AND link_expires_at IS NOT NULL", hashed(token))
-    return rater if rater and rater.link_expires_at and rater.link_expires_at > timezone.now() else None
+    rater = statements.one(
+        Rater, "secret_hash = %s AND NOT revoked AND link_expires_at IS NOT NULL", hashed(token)
+    )
+    return (
+        rater
+        if rater and rater.link_expires_at and rater.link_expires_at > timezone.now()
+        else None
+    )
 
 
 def prolific_link(campaign: Campaign) -> str:
@@ -59,9 +65,13 @@ def prolific_rater(campaign: Campaign, participant: str, session: str) -> Rater:
         raise FoilError(
             "You have withdrawn from this study, so you cannot take part again. Please return your submission."
         )
-    rater, _ = campaign.raters.get_or_create(prolific_id=participant, defaults={"secret_hash": hashed(session)})
+    rater, _ = campaign.raters.get_or_create(
+        prolific_id=participant, defaults={"secret_hash": hashed(session)}
+    )
     if rater.revoked or not secrets.compare_digest(rater.secret_hash, hashed(session)):
-        raise FoilError("This Prolific ID has already taken part. Please message the researcher on Prolific.")
+        raise FoilError(
+            "This Prolific ID has already taken part. Please message the researcher on Prolific."
+        )
     return rater
 
 
@@ -69,7 +79,9 @@ def sign_in(request: HttpRequest, rater: Rater) -> None:
     # A new session gets its key when it is saved.
     if request.session.session_key:
         request.session.cycle_key()
-    request.session[_SESSION_KEY] = request.session.get(_SESSION_KEY, {}) | {rater.handle: rater.secret_hash}
+    request.session[_SESSION_KEY] = request.session.get(_SESSION_KEY, {}) | {
+        rater.handle: rater.secret_hash
+    }
 
 
 def sign_out(session: dict[str, Any], handles: set[str]) -> bool:
@@ -93,4 +105,8 @@ def own_raters(request: HttpRequest) -> list[Rater]:
     raters = Rater.objects.filter(handle__in=request.session.get(_SESSION_KEY, {}))
     if request.user.pk:
         raters |= Rater.objects.filter(user=request.user.pk)
-    return [rater for rater in raters.select_related("campaign__rubric") if is_signed_in_as(request, rater)]
+    return [
+        rater
+        for rater in raters.select_related("campaign__rubric")
+        if is_signed_in_as(request, rater)
+    ]

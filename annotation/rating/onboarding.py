@@ -14,7 +14,9 @@ _AGREED_TO_THE_LATEST = f"""SELECT 1 FROM {Consent._meta.db_table} WHERE rater_i
 
 
 def consent_text(campaign: Campaign) -> ConsentText:
-    text = statements.one(ConsentText, "campaign_id = %s ORDER BY version DESC LIMIT 1", campaign.pk)
+    text = statements.one(
+        ConsentText, "campaign_id = %s ORDER BY version DESC LIMIT 1", campaign.pk
+    )
     if text is None:
         raise ConsentText.DoesNotExist
     return text
@@ -34,7 +36,9 @@ def next_step(rater: Rater) -> Step | None:
         return "practice"
     turns_so_far = rater.turns.select_related("control") if rater.last_turn else ()
     practised = [turn for turn in turns_so_far if turn.is_practice]
-    marks = [right for turn in practised if turn.control for right in turn.control.matches(turn.points)]
+    marks = [
+        right for turn in practised if turn.control for right in turn.control.matches(turn.points)
+    ]
     if sum(marks) < rater.campaign.pass_mark * len(marks) - 1e-9:
         rater.standing = Rater.Standing.FAILED_PRACTICE
     rater.ready, rater.practised = True, len(practised)
@@ -46,8 +50,14 @@ def next_step(rater: Rater) -> Step | None:
 def answer_consent(rater: Rater, version: int, *, agreed: bool) -> None:
     """`version` is the text that was on the rater's screen, which may no longer be the latest."""
     turns.lock(rater)
-    text = statements.one(ConsentText, "campaign_id = %s AND version = %s", rater.campaign_id, version)
-    if agreed and text and not statements.one(Consent, "rater_id = %s AND text_id = %s", rater.pk, text.pk):
+    text = statements.one(
+        ConsentText, "campaign_id = %s AND version = %s", rater.campaign_id, version
+    )
+    if (
+        agreed
+        and text
+        and not statements.one(Consent, "rater_id = %s AND text_id = %s", rater.pk, text.pk)
+    ):
         statements.add(Consent(rater=rater, text=text))
     if rater.standing in (Rater.Standing.ACTIVE, Rater.Standing.NO_CONSENT):
         rater.standing = Rater.Standing.ACTIVE if agreed else Rater.Standing.NO_CONSENT
@@ -65,13 +75,20 @@ def practice_turn(rater: Rater) -> Turn | None:
     return rater.turns.filter(control=control).first() or turns.begin(rater, control=control)
 
 
-def answer_practice(turn: Turn, score: int, seconds: float, scores: list[int] | None = None) -> None:
+def answer_practice(
+    turn: Turn, score: int, seconds: float, scores: list[int] | None = None
+) -> None:
     """The first answer stands, since the feedback gives the right one away."""
     unanswered = Turn.objects.filter(pk=turn.pk, state=Turn.State.OPEN)
     unanswered.update(
-        state=Turn.State.RATED, score=score, scores=scores, seconds=min(seconds, turns.MOST_SECONDS_PER_ITEM)
+        state=Turn.State.RATED,
+        score=score,
+        scores=scores,
+        seconds=min(seconds, turns.MOST_SECONDS_PER_ITEM),
     )
 
 
 def _next_practice(rater: Rater) -> Control | None:
-    return statements.one(Control, _UNANSWERED, rater.campaign_id, Control.Kind.PRACTICE.value, rater.pk)
+    return statements.one(
+        Control, _UNANSWERED, rater.campaign_id, Control.Kind.PRACTICE.value, rater.pk
+    )

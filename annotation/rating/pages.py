@@ -75,7 +75,10 @@ def _blank_scales(rubric: str) -> str:
 def points_sent(spec: RubricSpec, form: QueryDict) -> list[int | None]:
     """None where a criterion has no answer, several, or one that is not among its own."""
     sent = zip(spec.by_name.values(), map(form.getlist, field_names(spec)), strict=True)
-    return [next((c.point for c in criterion.choices if [c.value] == values), None) for criterion, values in sent]
+    return [
+        next((c.point for c in criterion.choices if [c.value] == values), None)
+        for criterion, values in sent
+    ]
 
 
 def points_as_shown(spec: RubricSpec, turn: Turn) -> list[int]:
@@ -89,22 +92,34 @@ def feedback(spec: RubricSpec, control: Control, given: Sequence[int]) -> dict[s
     right, chosen = (spec.in_words(points, as_shown=True) for points in (control.points, given))
     is_right, article = all(control.matches(given)), "a " * (spec.criterion.kind == "ordinal")
     if len(spec.parts) > 1:
-        verdict = "All right." if is_right else f"You chose {chosen}. The right answers are {right}."
+        verdict = (
+            "All right." if is_right else f"You chose {chosen}. The right answers are {right}."
+        )
     else:
         verdict = (
-            f"Right: this is {article}{right}." if is_right else f"You chose {chosen}. This one is {article}{right}."
+            f"Right: this is {article}{right}."
+            if is_right
+            else f"You chose {chosen}. This one is {article}{right}."
         )
     return {"is_right": is_right, "verdict": verdict, "text": rendered(control.feedback)}
 
 
-def item_texts(campaign: Campaign, question: str, responses: list[str], *, raw: bool = False) -> dict[str, Any]:
+def item_texts(
+    campaign: Campaign, question: str, responses: list[str], *, raw: bool = False
+) -> dict[str, Any]:
     question, responses = campaign.shown(question, responses)
     show, talk = (
         as_source if raw else rendered,
         next((each for each in responses if isinstance(each, Transcript)), None),
     )
     history, responses = apart_from_history(responses)
-    noun = "Response" if talk is None else f"{talk.rated_speaker}: next turn" if history else "Conversation"
+    noun = (
+        "Response"
+        if talk is None
+        else f"{talk.rated_speaker}: next turn"
+        if history
+        else "Conversation"
+    )
     titles = [f"{noun} {side}" for side in "AB"] if len(responses) == 2 else [noun]
     return {
         "question": question.strip() and show(question),
@@ -119,10 +134,13 @@ def turn_page(rater: Rater, turn: Turn, *, raw: bool = False) -> dict[str, Any]:
     spec = rater.campaign.rubric.spec
     question, responses = _texts(rater.campaign, turn)
     names = ("number", "score", "comment", "flagged", "state", "changes", "skip_reason")
-    return item_texts(rater.campaign, question, responses[::-1] if turn.swapped else responses, raw=raw) | {
+    return item_texts(
+        rater.campaign, question, responses[::-1] if turn.swapped else responses, raw=raw
+    ) | {
         "turn": {name: getattr(turn, name) for name in names},
         "criteria": criteria(spec, points_as_shown(spec, turn)),
-        "blank_scales": turn.score is None and _blank_scales(json.dumps(rater.campaign.rubric.content)),
+        "blank_scales": turn.score is None
+        and _blank_scales(json.dumps(rater.campaign.rubric.content)),
         "practice": turn.is_practice,
         "answered": rater.answered,
         "total": expected_total(rater),
@@ -140,8 +158,12 @@ def _texts(campaign: Campaign, turn: Turn) -> tuple[str, list[str]]:
         return turn.control.question, turn.control.shown
     if campaign.rubric.spec.show:
         return _texts_in_context(campaign, turn)
-    [(question, choices, answer, *responses, is_a_conversation)] = statements.rows(_TEXTS, turn.item_id)
+    [(question, choices, answer, *responses, is_a_conversation)] = statements.rows(
+        _TEXTS, turn.item_id
+    )
     if is_a_conversation:
         return _texts_in_context(campaign, turn)
     choices = json.loads(choices) if isinstance(choices, str) else choices
-    return as_asked(question, choices, answer), [visible_text(text) for text in responses if text is not None]
+    return as_asked(question, choices, answer), [
+        visible_text(text) for text in responses if text is not None
+    ]

@@ -23,7 +23,9 @@ def unpromised_seats(campaign: Campaign) -> int:
     at_work = {"standing": Rater.Standing.ACTIVE, "excluded": False, "revoked": False}
     holding = campaign.raters.filter(place_until__gt=time.time(), **at_work)
     promised = holding.aggregate(left=Sum(F("place") - F("answered")))["left"] or 0
-    empty = campaign.seats.filter(filled=False).exclude(item__in=OutdatedItem.objects.values("item"))
+    empty = campaign.seats.filter(filled=False).exclude(
+        item__in=OutdatedItem.objects.values("item")
+    )
     return empty.count() - int(promised)
 
 

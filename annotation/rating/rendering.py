@@ -47,11 +47,15 @@ _STARS = re.compile(
 )
 _MUST_SURVIVE = re.compile(r"\d+|[+=<>×÷−]|-(?=[ \t]*\$?\d)|[\U000f0000-\U000fffff]")
 # Whatever might mean something to Markdown: a sign, an odd space, or the way in which a line begins or ends.
-_MARKUP = re.compile(r"[`_\\|\0]|\*(?:(?<! \*)|(?! ))|[^\S \n]| $|^(?:[-+#~ ]|\d+[.)])", re.MULTILINE)
+_MARKUP = re.compile(
+    r"[`_\\|\0]|\*(?:(?<! \*)|(?! ))|[^\S \n]| $|^(?:[-+#~ ]|\d+[.)])", re.MULTILINE
+)
 _INLINE_TAG = re.compile(r"</?(?:em|strong|code|span|br)\b[^>]*>")
 
 
-def _list_item(renderer: Any, tokens: Sequence[Token], index: int, options: Any, environment: Any) -> str:
+def _list_item(
+    renderer: Any, tokens: Sequence[Token], index: int, options: Any, environment: Any
+) -> str:
     """The marker stays as it was written: it may be a minus sign, or a number that the browser would change."""
     marker = tokens[index].info + tokens[index].markup
     return f'<li><span class="marker">{"•" if marker == "*" and _opens_with_a_word(tokens, index) else marker}</span> '
@@ -62,16 +66,24 @@ def _opens_with_a_word(tokens: Sequence[Token], index: int) -> bool:
 
 
 # No raw HTML, and nothing that fetches or leads elsewhere.
-_without_tables, _with_tables = (MarkdownIt("commonmark", {"html": False, "breaks": True}) for _ in range(2))
+_without_tables, _with_tables = (
+    MarkdownIt("commonmark", {"html": False, "breaks": True}) for _ in range(2)
+)
 for _markdown in (_without_tables, _with_tables.enable("table")):
-    _markdown.disable(["image", "link", "autolink", "reference", "code", "lheading", "entity", "blockquote"])
+    _markdown.disable(
+        ["image", "link", "autolink", "reference", "code", "lheading", "entity", "blockquote"]
+    )
     _markdown.add_render_rule("list_item_open", _list_item)
 
 
 def _conversation(transcript: Transcript, show: Callable[[str], SafeString]) -> SafeString:
     """Each turn is rendered by itself, so nothing in it can reach out of its box."""
     turns = (
-        ("own" if each.role == "assistant" else "other", each.name, show(each.content) if each.content else "(empty)")
+        (
+            "own" if each.role == "assistant" else "other",
+            each.name,
+            show(each.content) if each.content else "(empty)",
+        )
         for each in transcript.turns
     )
     one = '<li class="{}"><span class="speaker">{}</span><div dir="auto">{}</div></li>'
@@ -90,7 +102,9 @@ def rendered(text: str) -> SafeString:
         return as_source(text) if len(text) > _LONGEST_RENDERED else _formatted_or_source(text)
     # A conversation has many turns, each of which could take all the time that one text may.
     give_up_at = time.monotonic() + _MOST_SECONDS
-    return _conversation(text, lambda turn: rendered(turn) if time.monotonic() < give_up_at else as_source(turn))
+    return _conversation(
+        text, lambda turn: rendered(turn) if time.monotonic() < give_up_at else as_source(turn)
+    )
 
 
 # Guidelines are the same for everyone, and an item's raters see it at about the same time.
@@ -99,7 +113,9 @@ def _formatted_or_source(text: str) -> SafeString:
     try:
         return within(_MOST_SECONDS, lambda: _formatted(text))
     except (Exception, OutOfTime) as error:
-        logger.warning("A text of %d characters is shown as its source (%s).", len(text), type(error).__name__)
+        logger.warning(
+            "A text of %d characters is shown as its source (%s).", len(text), type(error).__name__
+        )
         return as_source(text)
 
 
@@ -120,9 +136,14 @@ def _formatted(text: str) -> SafeString:
             return set_aside(f'<span class="column">{html.escape(match[0])}</span>')
         formula = as_mathml(match[kind], block=kind in ("display", "bracket", "environment"))
         # A formula that touches a number must not become part of it.
-        sides = text[max(match.start() - 5, 0) : match.start()][::-1], text[match.end() : match.end() + 5]
+        sides = (
+            text[max(match.start() - 5, 0) : match.start()][::-1],
+            text[match.end() : match.end() + 5],
+        )
         before, after = (" " * side.lstrip("`*_")[:1].isdigit() for side in sides)
-        return set_aside(before + (formula or f'<span class="plain">{html.escape(match[0])}</span>') + after)
+        return set_aside(
+            before + (formula or f'<span class="plain">{html.escape(match[0])}</span>') + after
+        )
 
     text = text.replace("\r\n", "\n")
     source = _STARS.sub(lambda stars: set_aside(stars[0]), _SPECIAL.sub(protect, text))
@@ -135,7 +156,9 @@ def _formatted(text: str) -> SafeString:
 def _paragraphs(source: str) -> str:
     """What the parser makes of a text with no Markdown in it, many times sooner."""
     paragraphs = filter(None, re.split(r"\n{2,}", escapeHtml(source).strip("\n")))
-    return "".join("<p>" + paragraph.replace("\n", "<br />\n") + "</p>\n" for paragraph in paragraphs)
+    return "".join(
+        "<p>" + paragraph.replace("\n", "<br />\n") + "</p>\n" for paragraph in paragraphs
+    )
 
 
 def _from_markdown(source: str) -> str | None:
@@ -147,7 +170,9 @@ def _from_markdown(source: str) -> str | None:
         return None
     page = re.sub(r"<(/?)h\d>", lambda tag: "</p>" if tag[1] else '<p class="heading">', page)
     page = re.sub(r'<(t[dh]) style="[^"]*">', r"<\1>", page)
-    return page.replace("<table>", '<div class="wide-table" tabindex="0"><table>').replace("</table>", "</table></div>")
+    return page.replace("<table>", '<div class="wide-table" tabindex="0"><table>').replace(
+        "</table>", "</table></div>"
+    )
 
 
 def _is_faithful(source: str, page: str) -> bool:
@@ -156,11 +181,13 @@ def _is_faithful(source: str, page: str) -> bool:
     # A dash before a bold number comes to look like a minus sign, so only the loss of one is a fault.
     same = [mark for mark in written if mark != "-"] == [mark for mark in read if mark != "-"]
     # Markdown turns a line break inside backticks into a space.
-    joins_lines = any(re.search(r"\d[^\S\n]*\n\s*\d", span) for span in re.findall(r"(?<!`)`[^`]+`(?!`)", source))
+    joins_lines = any(
+        re.search(r"\d[^\S\n]*\n\s*\d", span) for span in re.findall(r"(?<!`)`[^`]+`(?!`)", source)
+    )
     return same and read.count("-") >= written.count("-") and not joins_lines
 
 
 def _is_money(between_dollars: str) -> bool:
-    return bool(re.match(r"[\d.]", between_dollars) and re.search(r"[A-Za-z]{2}", between_dollars)) and (
-        "\\" not in between_dollars
-    )
+    return bool(
+        re.match(r"[\d.]", between_dollars) and re.search(r"[A-Za-z]{2}", between_dollars)
+    ) and ("\\" not in between_dollars)

@@ -20,7 +20,9 @@ def reseat(campaign: Campaign) -> None:
 
 def free_seats_of_repeats() -> None:
     """Reseat open campaigns in which an earlier release let one person fill a second seat on an item."""
-    ratings = Rating.objects.filter(current=True, seated=True, rater__campaign__is_open=True).repeated()
+    ratings = Rating.objects.filter(
+        current=True, seated=True, rater__campaign__is_open=True
+    ).repeated()
     for campaign in Campaign.objects.filter(id__in=ratings.values("rater__campaign")):
         reseat(campaign)
 
@@ -29,7 +31,9 @@ def _with_campaigns_of_twins(campaign: Campaign) -> list[Campaign]:
     """Return the campaigns with seats that a change here can affect, since a twin's rating may now count."""
     twin_keys = campaign.raters.filter(twin_key__isnull=False).values("twin_key")
     others = Rater.objects.filter(twin_key__in=twin_keys).values_list("campaign", flat=True)
-    return list(Campaign.objects.filter(id__in={campaign.pk, *others}, imported=False).order_by("id"))
+    return list(
+        Campaign.objects.filter(id__in={campaign.pk, *others}, imported=False).order_by("id")
+    )
 
 
 def _free_seats(campaign: Campaign) -> None:
@@ -38,7 +42,9 @@ def _free_seats(campaign: Campaign) -> None:
     Rating.objects.filter(rater__in=aside, seated=True).update(seated=False)
     # Nobody could take a seat in a closed campaign, and an empty one would make it seem to have stopped early.
     if campaign.is_open:
-        for rating in Rating.objects.filter(rater__campaign=campaign, current=True, seated=True).repeated():
+        for rating in Rating.objects.filter(
+            rater__campaign=campaign, current=True, seated=True
+        ).repeated():
             seats.unseat(rating)
 
 
@@ -56,5 +62,7 @@ def lock(campaign: Campaign) -> None:
 
 def why_set_aside(rater: Rater) -> str:
     """Empty if nothing about the rater keeps their ratings from counting."""
-    whys = Rater.objects.filter(pk=rater.pk).annotate(why=counting.first_of(counting.about_raters()))
+    whys = Rater.objects.filter(pk=rater.pk).annotate(
+        why=counting.first_of(counting.about_raters())
+    )
     return str(whys.values_list("why", flat=True).get())

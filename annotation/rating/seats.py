@@ -77,23 +77,31 @@ def fill(rater: Rater, item_id: int) -> bool:
 
 def unseat(rating: Rating) -> None:
     """Give up the seat that a rating fills."""
-    seat = Seat.objects.filter(campaign_id=rating.rater.campaign_id, item_id=rating.item_id, rater=rating.rater_id)
+    seat = Seat.objects.filter(
+        campaign_id=rating.rater.campaign_id, item_id=rating.item_id, rater=rating.rater_id
+    )
     seat.update(rater=None, leased_until=0, filled=False)
     Rating.objects.filter(pk=rating.pk).update(seated=False)
 
 
 def _replace_earlier_ratings(rater: Rater, item_id: int) -> None:
     """Pass on any other seat that the person fills on the item. They can have had it open in two campaigns at once."""
-    for earlier in _ratings_by_twins(rater, item_id).filter(seated=True, rater__campaign__is_open=True):
+    for earlier in _ratings_by_twins(rater, item_id).filter(
+        seated=True, rater__campaign__is_open=True
+    ):
         unseat(earlier)
-        waiting = Rating.objects.filter(rater__campaign=earlier.rater.campaign_id, item=item_id).waiting_for_a_seat()
+        waiting = Rating.objects.filter(
+            rater__campaign=earlier.rater.campaign_id, item=item_id
+        ).waiting_for_a_seat()
         successor = waiting.exclude(rater__twin_key=rater.twin_key).order_by("id").first()
         if successor and _take_and_fill(successor.rater, item_id):
             Rating.objects.filter(pk=successor.pk).update(seated=True)
 
 
 def _ratings_by_twins(rater: Rater, item_id: int) -> QuerySet[Rating]:
-    return Rating.objects.filter(rater__twin_key=rater.twin_key, item=item_id, current=True).exclude(rater=rater)
+    return Rating.objects.filter(
+        rater__twin_key=rater.twin_key, item=item_id, current=True
+    ).exclude(rater=rater)
 
 
 def _take_and_fill(rater: Rater, item_id: int) -> bool:
@@ -101,37 +109,58 @@ def _take_and_fill(rater: Rater, item_id: int) -> bool:
     if changed(own, rater.campaign_id, item_id, rater.pk):
         return True
     # Locking them all makes whoever frees one of them wait, and then see this rating.
-    locked = Seat.objects.filter(campaign_id=rater.campaign_id, item_id=item_id).order_by("id").select_for_update()
+    locked = (
+        Seat.objects.filter(campaign_id=rater.campaign_id, item_id=item_id)
+        .order_by("id")
+        .select_for_update()
+    )
     usable = [seat for seat in locked if not seat.filled or seat.rater_id == rater.pk]
     if not usable:
         return False
     best = min(usable, key=lambda seat: (seat.rater_id != rater.pk, seat.leased_until or 0))
-    return bool(Seat.objects.filter(pk=best.pk).update(rater=rater, leased_until=_lease_end(rater), filled=True))
+    return bool(
+        Seat.objects.filter(pk=best.pk).update(
+            rater=rater, leased_until=_lease_end(rater), filled=True
+        )
+    )
 
 
 def any_unfilled_for(rater: Rater) -> bool:
     """Whether there could yet be work for the rater, if others were to leave."""
-    return bool(_new_to(rater, f"{_COLUMNS} AND NOT filled AND {_DRAWN}", [rater.campaign_id], "LIMIT 1"))
+    return bool(
+        _new_to(rater, f"{_COLUMNS} AND NOT filled AND {_DRAWN}", [rater.campaign_id], "LIMIT 1")
+    )
 
 
 def give_back(rater: Rater, item_id: int) -> None:
-    leased = Seat.objects.filter(campaign_id=rater.campaign_id, rater=rater, item_id=item_id, filled=False)
+    leased = Seat.objects.filter(
+        campaign_id=rater.campaign_id, rater=rater, item_id=item_id, filled=False
+    )
     leased.update(rater=None, leased_until=0)
 
 
 def _new_to(rater: Rater, select: str, values: list[Any], ending: str) -> list[tuple[Any, ...]]:
     """Select seats on items that the person has not seen here, nor rated on the same rubric and text elsewhere."""
     if rater.twin_key:
-        return rows(f"{select} AND {_UNSEEN} AND {_NOT_RATED_BY_A_TWIN} {ending}", *values, rater.pk, rater.twin_key)
+        return rows(
+            f"{select} AND {_UNSEEN} AND {_NOT_RATED_BY_A_TWIN} {ending}",
+            *values,
+            rater.pk,
+            rater.twin_key,
+        )
     return rows(f"{select} AND {_UNSEEN} {ending}", *values, rater.pk)
 
 
 def _best_offers(rater: Rater) -> list[Offer]:
     """Return the next few seats that the rater could take, the best first."""
-    if given_back := _new_to(rater, _GIVEN_BACK, [rater.campaign_id, time.time()], "ORDER BY round, id LIMIT 1"):
+    if given_back := _new_to(
+        rater, _GIVEN_BACK, [rater.campaign_id, time.time()], "ORDER BY round, id LIMIT 1"
+    ):
         return [Offer(*given_back[0])]
     by_item: dict[int, list[Offer]] = {}
-    for row in _new_to(rater, _UNTOUCHED, [rater.campaign_id, rater.from_round], "ORDER BY round, id LIMIT 48"):
+    for row in _new_to(
+        rater, _UNTOUCHED, [rater.campaign_id, rater.from_round], "ORDER BY round, id LIMIT 48"
+    ):
         by_item.setdefault(row[1], []).append(Offer(*row))
     if not by_item:
         return []
@@ -148,8 +177,14 @@ def _best_offers(rater: Rater) -> list[Offer]:
 def _join_or_pass_the_panel(rater: Rater) -> None:
     """The first to arrive rate the shared items, so that each has enough of them for the alt-test."""
     campaign = rater.campaign
-    campaign.refresh_from_db(fields=["panel"], from_queryset=Campaign.objects.select_for_update(no_key=True))
-    members = [member.pk for member in campaign.raters.filter(id__in=campaign.panel["raters"]) if not member.is_stopped]
+    campaign.refresh_from_db(
+        fields=["panel"], from_queryset=Campaign.objects.select_for_update(no_key=True)
+    )
+    members = [
+        member.pk
+        for member in campaign.raters.filter(id__in=campaign.panel["raters"])
+        if not member.is_stopped
+    ]
     if rater.pk not in members and len(members) < campaign.panel["size"]:
         campaign.panel["raters"] = [*members, rater.pk]
         campaign.save(update_fields=["panel"])
@@ -161,7 +196,9 @@ def _left_by_the_panel(rater: Rater) -> list[Offer]:
     """Shared seats go to others only when nothing else is left, and nobody on the panel is at work."""
     if not (panel := rater.campaign.panel) or rater.from_round <= panel["last_round"]:
         return []
-    at_work = Seat.objects.filter(campaign_id=rater.campaign_id, filled=False, leased_until__gt=time.time())
+    at_work = Seat.objects.filter(
+        campaign_id=rater.campaign_id, filled=False, leased_until__gt=time.time()
+    )
     if at_work.filter(rater__in=panel["raters"]).exists():
         return []
     reached, rater.from_round = rater.from_round, 0

@@ -46,10 +46,16 @@ class _Watchdog:
         while True:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
             with self._lock:
-                late = [thread for thread, deadline in self._deadlines.items() if time.monotonic() > deadline]
+                late = [
+                    thread
+                    for thread, deadline in self._deadlines.items()
+                    if time.monotonic() > deadline
+                ]
                 for thread in late:
                     del self._deadlines[thread]
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(OutOfTime))
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                        ctypes.c_ulong(thread), ctypes.py_object(OutOfTime)
+                    )
 
 
 @cache

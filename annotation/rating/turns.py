@@ -18,7 +18,15 @@ from persona_core.errors import FoilError
 
 # Longer than this on one item is a break, not work.
 MOST_SECONDS_PER_ITEM = 600
-_CHANGING = ("last_turn", "answered", "from_round", "shown_by_group", "excluded", "standing", "revoked")
+_CHANGING = (
+    "last_turn",
+    "answered",
+    "from_round",
+    "shown_by_group",
+    "excluded",
+    "standing",
+    "revoked",
+)
 _FRESH = f"""SELECT (SELECT is_open FROM {Campaign._meta.db_table} WHERE id = campaign_id), {", ".join(_CHANGING)}
     FROM {Rater._meta.db_table} WHERE id = %s"""
 _SUPERSEDE = f'UPDATE {Rating._meta.db_table} SET "current" = FALSE WHERE rater_id = %s AND item_id = %s AND "current"'
@@ -50,7 +58,10 @@ def lock(rater: Rater) -> None:
     locking = " FOR NO KEY UPDATE" * (connection.vendor == "postgresql")
     [(is_open, *values)] = statements.rows(_FRESH + locking, rater.pk)
     vars(rater).update(zip(_CHANGING, values, strict=True))
-    rater.campaign.is_open, rater.shown_by_group = bool(is_open), json.loads(vars(rater)["shown_by_group"])
+    rater.campaign.is_open, rater.shown_by_group = (
+        bool(is_open),
+        json.loads(vars(rater)["shown_by_group"]),
+    )
     if rater.prolific_id:
         rater.refresh_from_db(fields=["place", "place_until", "finished_at"])
 
@@ -100,7 +111,9 @@ def answer(
 
 
 def _is_news(rater: Rater, turn: Turn, given: Answer, seen: int | None) -> bool:
-    if turn.state == Turn.State.LAPSED and (rated := _showings(rater, turn).filter(state=Turn.State.RATED).first()):
+    if turn.state == Turn.State.LAPSED and (
+        rated := _showings(rater, turn).filter(state=Turn.State.RATED).first()
+    ):
         raise AlreadyAnswered(rated)
     if Answer(turn.score, turn.skip_reason, turn.comment, turn.flagged, turn.scores) == given:
         return False
@@ -110,7 +123,9 @@ def _is_news(rater: Rater, turn: Turn, given: Answer, seen: int | None) -> bool:
     if turn.item_id and not is_rated and not is_skip and has_rated_their_share(rater):
         raise FoilError("Not saved: you have already rated your full share.")
     # Of what reaches a closed campaign, only a rating is worth keeping. A skip never undoes a rating.
-    return (rater.campaign.is_open or bool(turn.item_id and not is_skip)) and not (is_rated and is_skip)
+    return (rater.campaign.is_open or bool(turn.item_id and not is_skip)) and not (
+        is_rated and is_skip
+    )
 
 
 def _showings(rater: Rater, turn: Turn) -> QuerySet[Turn]:
@@ -126,9 +141,21 @@ def _record(rater: Rater, turn: Turn, given: Answer) -> None:
     is_first_score = given.score is not None and turn.state != Turn.State.RATED
     turn.score, turn.skip_reason, turn.comment, turn.flagged, turn.scores = vars(given).values()
     turn.state = Turn.State.SKIPPED if given.score is None else Turn.State.RATED
-    turn.first_score, turn.changes = _as_marked(turn) if is_first_score else turn.first_score, turn.changes + 1
+    turn.first_score, turn.changes = (
+        _as_marked(turn) if is_first_score else turn.first_score,
+        turn.changes + 1,
+    )
     save_fields(
-        turn, "state", "score", "scores", "first_score", "changes", "skip_reason", "comment", "flagged", "seconds"
+        turn,
+        "state",
+        "score",
+        "scores",
+        "first_score",
+        "changes",
+        "skip_reason",
+        "comment",
+        "flagged",
+        "seconds",
     )
     if turn.item_id and given.score is None:
         seats.give_back(rater, turn.item_id)
@@ -149,7 +176,9 @@ def _as_marked(turn: Turn) -> int | None:
 
 
 def _has_failed_too_many(rater: Rater) -> bool:
-    return (allowed := rater.campaign.failed_checks_allowed) is not None and failed_checks(rater) > allowed
+    return (allowed := rater.campaign.failed_checks_allowed) is not None and failed_checks(
+        rater
+    ) > allowed
 
 
 def failed_checks(rater: Rater) -> int:
@@ -164,9 +193,13 @@ def expected_total(rater: Rater) -> int:
 def begin(rater: Rater, *, item_id: int | None = None, control: Control | None = None) -> Turn:
     rater.last_turn += 1
     save_fields(rater, "last_turn", "from_round", "shown_by_group")
-    turn = Turn(rater=rater, number=rater.last_turn, item_id=item_id, control=control, shown_at=time.time())
+    turn = Turn(
+        rater=rater, number=rater.last_turn, item_id=item_id, control=control, shown_at=time.time()
+    )
     # Feedback on practice speaks of sides, and so may an instruction. Those stay put.
-    turn.swapped = not (turn.is_practice or (control and control.instructed)) and bool(secrets.randbits(1))
+    turn.swapped = not (turn.is_practice or (control and control.instructed)) and bool(
+        secrets.randbits(1)
+    )
     return statements.add(turn)
 
 
@@ -198,17 +231,29 @@ def _due_check(rater: Rater) -> Control | None:
     if place != random.Random(f"{rater.campaign.seed} {rater.handle} {run}").randrange(1, every):
         return None
     seen = rater.turns.exclude(control=None).values("control")
-    return rater.campaign.controls.filter(kind=Control.Kind.CHECK).exclude(id__in=seen).order_by("?").first()
+    return (
+        rater.campaign.controls.filter(kind=Control.Kind.CHECK)
+        .exclude(id__in=seen)
+        .order_by("?")
+        .first()
+    )
 
 
 def _store_rating(rater: Rater, turn: Turn, item_id: int) -> None:
     assert turn.score is not None
-    details = {name: getattr(turn, name) for name in ("score", "scores", "swapped", "seconds", "flagged", "comment")}
+    details = {
+        name: getattr(turn, name)
+        for name in ("score", "scores", "swapped", "seconds", "flagged", "comment")
+    }
     if not rater.campaign.is_open:
         rater.ratings.filter(item_id=item_id, held=Held.AFTER_CLOSING).update(held="")
-        rater.ratings.create(item_id=item_id, current=False, seated=False, held=Held.AFTER_CLOSING, **details)
+        rater.ratings.create(
+            item_id=item_id, current=False, seated=False, held=Held.AFTER_CLOSING, **details
+        )
         return
-    seated = not (rater.is_stopped and reseating.why_set_aside(rater)) and seats.fill(rater, item_id)
+    seated = not (rater.is_stopped and reseating.why_set_aside(rater)) and seats.fill(
+        rater, item_id
+    )
     statements.changed(_SUPERSEDE, rater.pk, item_id)
     statements.add(Rating(rater=rater, item_id=item_id, seated=seated, **details))
 

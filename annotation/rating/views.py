@@ -22,14 +22,19 @@ _BY_HANDLE = f"handle = %s AND {Campaign._meta.db_table}.id = campaign_id AND {R
 @require_GET
 def join(request: HttpRequest, token: str) -> HttpResponse:
     if (rater := invitations.invited_rater(token)) is None:
-        return _refused(request, "This link has expired or was withdrawn. Ask the person who sent it for a new one.")
+        return _refused(
+            request,
+            "This link has expired or was withdrawn. Ask the person who sent it for a new one.",
+        )
     invitations.sign_in(request, rater)
     return redirect("rate", rater.handle)
 
 
 @require_GET
 def prolific(request: HttpRequest, token: str) -> HttpResponse:
-    campaign = get_object_or_404(Campaign.objects.exclude(prolific_token=""), prolific_token=storable(token))
+    campaign = get_object_or_404(
+        Campaign.objects.exclude(prolific_token=""), prolific_token=storable(token)
+    )
     try:
         arrival = request.GET.get("PROLIFIC_PID", ""), request.GET.get("SESSION_ID", "")
         rater = invitations.prolific_rater(campaign, *arrival)
@@ -54,12 +59,20 @@ def rate(request: HttpRequest, handle: str) -> HttpResponse:
         return _answer_turn(request, rater)
     except turns.AlreadyAnswered as stale:
         spec = rater.campaign.rubric.spec
-        said = stale.turn.score is not None and spec.in_words(pages.points_as_shown(spec, stale.turn), as_shown=True)
+        said = stale.turn.score is not None and spec.in_words(
+            pages.points_as_shown(spec, stale.turn), as_shown=True
+        )
         given = f"gave this item {said}" if said else "skipped this item"
         problem = f"Not saved: you already {given} in another tab or on another device. To change that, answer again."
         return _turn_page(request, rater, stale.turn, {"problem": problem}, status=409)
     except FoilError as error:
-        return _turn_page(request, rater, _own_turn(rater, request.POST["turn"]), {"problem": str(error)}, status=400)
+        return _turn_page(
+            request,
+            rater,
+            _own_turn(rater, request.POST["turn"]),
+            {"problem": str(error)},
+            status=400,
+        )
 
 
 def _rater_with_campaign(handle: str) -> Rater | None:
@@ -96,9 +109,13 @@ def _show(request: HttpRequest, rater: Rater) -> HttpResponse:
     if step and not turns.may_begin(rater):
         return _turn_page(request, rater, None)
     if step in (None, "practice"):
-        return _turn_page(request, rater, onboarding.practice_turn(rater) if step else turns.current_turn(rater))
+        return _turn_page(
+            request, rater, onboarding.practice_turn(rater) if step else turns.current_turn(rater)
+        )
     context = _frame(rater) | {"consent": onboarding.consent_text(rater.campaign)}
-    return render(request, f"annotation/{step}.html", context | {"questions": rater.campaign.questionnaire})
+    return render(
+        request, f"annotation/{step}.html", context | {"questions": rater.campaign.questionnaire}
+    )
 
 
 def _answer_turn(request: HttpRequest, rater: Rater) -> HttpResponse:
@@ -112,7 +129,9 @@ def _answer_turn(request: HttpRequest, rater: Rater) -> HttpResponse:
     at_once = rater.ready and "X-Next-Item" in request.headers and "note" not in request.POST
     try:
         seen = _number(request.POST["seen"]) if "seen" in request.POST else None
-        following = turns.answer(rater, _number(request.POST["turn"]), given, then_next=at_once, seen=seen)
+        following = turns.answer(
+            rater, _number(request.POST["turn"]), given, then_next=at_once, seen=seen
+        )
     except Turn.DoesNotExist:
         raise Http404 from None
     if "note" in request.POST:
@@ -136,8 +155,14 @@ def _read_answer(request: HttpRequest, rater: Rater) -> turns.Answer:
             f"Not saved: {'type ' + spec.criterion.allowed if spec.criterion.is_typed else 'choose one score'}."
         )
     if None in points:
-        lacking = [part.title.lower() for part, point in zip(spec.parts, points, strict=True) if point is None]
-        raise FoilError(f"Not saved: answer every question. These have no valid answer: {', '.join(lacking)}.")
+        lacking = [
+            part.title.lower()
+            for part, point in zip(spec.parts, points, strict=True)
+            if point is None
+        ]
+        raise FoilError(
+            f"Not saved: answer every question. These have no valid answer: {', '.join(lacking)}."
+        )
     return turns.Answer(comment=comment, flagged="flag" in form, **Turn.fields_for(points))
 
 
@@ -146,10 +171,14 @@ def _answer_step(request: HttpRequest, rater: Rater) -> None:
     if form.get("step") != step:
         return
     if step == "consent" and ("agree" in form or "decline" in form):
-        onboarding.answer_consent(rater, _number(form.get("version", "")), agreed="decline" not in form)
+        onboarding.answer_consent(
+            rater, _number(form.get("version", "")), agreed="decline" not in form
+        )
     elif step == "questionnaire":
         asked = enumerate(rater.campaign.questionnaire)
-        rater.answers = {q["question"]: storable(form.get(f"answer{index}", ""))[:500] for index, q in asked}
+        rater.answers = {
+            q["question"]: storable(form.get(f"answer{index}", ""))[:500] for index, q in asked
+        }
         rater.save(update_fields=["answers"])
     elif step == "guidelines":
         rater.read_guidelines = True
@@ -166,17 +195,27 @@ def _turn_page(
     context = _frame(rater) | (extra or {})
     # Practice comes first and cannot be changed, so going back stops short of it.
     before = (turn.number if turn else rater.last_turn + 1) - 1
-    context["back"] = before if rater.ready and rater.campaign.is_open and before > rater.practised else None
+    context["back"] = (
+        before if rater.ready and rater.campaign.is_open and before > rater.practised else None
+    )
     context["back"] = None if rater.is_stopped else context["back"]
-    context["frame"] = "annotation/fragment.html" if "X-Next-Item" in request.headers else "annotation/frame.html"
+    context["frame"] = (
+        "annotation/fragment.html" if "X-Next-Item" in request.headers else "annotation/frame.html"
+    )
     if turn is None:
         return render(request, "annotation/end.html", context | endings.ending(rater))
     context |= pages.turn_page(rater, turn, raw="raw" in request.GET)
     if status == 400 or (status == 409 and request.POST.get("comment")):
-        context["typed"] = {"comment": request.POST.get("comment", ""), "flagged": "flag" in request.POST}
+        context["typed"] = {
+            "comment": request.POST.get("comment", ""),
+            "flagged": "flag" in request.POST,
+        }
     if status == 400 and len(context["criteria"]) > 1 and turn.state != Turn.State.RATED:
         spec = rater.campaign.rubric.spec
-        context |= {"criteria": pages.criteria(spec, pages.points_sent(spec, request.POST)), "blank_scales": None}
+        context |= {
+            "criteria": pages.criteria(spec, pages.points_sent(spec, request.POST)),
+            "blank_scales": None,
+        }
     return render(request, "annotation/item.html", context, status=status)
 
 

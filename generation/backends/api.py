@@ -45,9 +45,14 @@ class ApiBackend:
                 text = (await response.read()).decode(errors="replace")
         except aiohttp.ClientError:
             variable = f"{self._endpoint.prefix}_BASE_URL"
-            return Failure("transient", f"The connection to the server failed. Check the network and {variable}.")
+            return Failure(
+                "transient",
+                f"The connection to the server failed. Check the network and {variable}.",
+            )
         except TimeoutError:
-            return Failure("transient", f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait.")
+            return Failure(
+                "transient", f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait."
+            )
         try:
             body = json.loads(text, strict=False)
         except (ValueError, RecursionError):
@@ -62,10 +67,14 @@ class ApiBackend:
     def _connect(self) -> aiohttp.ClientSession:
         parts, proxies = urlsplit(self._url), getproxies()
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)),
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            ),
             headers=self._endpoint.headers,
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT),
-            proxy=None if proxy_bypass(parts.hostname or "") else proxies.get(parts.scheme, proxies.get("all")),
+            proxy=None
+            if proxy_bypass(parts.hostname or "")
+            else proxies.get(parts.scheme, proxies.get("all")),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
@@ -87,7 +96,12 @@ def request_body(endpoint: ApiAccess, accepted: Capabilities, request: Request) 
 
 
 def read_response(
-    endpoint: ApiAccess, sent: Mapping[str, Any], request: Request, status: int, body: Any, headers: Mapping[str, str]
+    endpoint: ApiAccess,
+    sent: Mapping[str, Any],
+    request: Request,
+    status: int,
+    body: Any,
+    headers: Mapping[str, str],
 ) -> Result:
     try:
         if status < 300 and body.get("error") and not body.get("choices"):
@@ -97,7 +111,10 @@ def read_response(
         if status < 300:
             return if_finished(read_completion(body, request))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return Failure("transient", f"The server's reply is not a chat completion. Check {endpoint.prefix}_BASE_URL.")
+        return Failure(
+            "transient",
+            f"The server's reply is not a chat completion. Check {endpoint.prefix}_BASE_URL.",
+        )
     result = classify(status, body, headers, endpoint)
     if isinstance(result, Reply) and result.finish_reason == "length":
         # No usage comes with this error, and the whole limit went on thinking.

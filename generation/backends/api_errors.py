@@ -33,12 +33,20 @@ def classify(status: int, body: object, headers: Mapping[str, str], endpoint: Ap
         case "cut_off":
             return Reply("", "length", flags=("no_content", "no_usage"))
         case "no_credit":
-            return Failure("blocked", f"The credit is used up ({message}). Add credit or raise the spending limit.")
+            return Failure(
+                "blocked",
+                f"The credit is used up ({message}). Add credit or raise the spending limit.",
+            )
         case "no_model":
             cure = f"Check the model's name, and that {prefix}_BASE_URL ends as the server expects (often in /v1)."
-            return Failure("blocked", f"The server does not know the model '{endpoint.model}' ({message}). {cure}")
+            return Failure(
+                "blocked",
+                f"The server does not know the model '{endpoint.model}' ({message}). {cure}",
+            )
         case "bad_key":
-            return Failure("blocked", f"The server refused the API key ({message}). Check {prefix}_API_KEY.")
+            return Failure(
+                "blocked", f"The server refused the API key ({message}). Check {prefix}_API_KEY."
+            )
         case "redirect":
             cure = f"Set {prefix}_BASE_URL to the new address."
             return Failure("blocked", f"The server redirects (HTTP {status}). {cure}")
@@ -51,7 +59,9 @@ def scrub(text: str, endpoint: ApiAccess) -> str:
     text = text[:5000]
     for secret in (endpoint.key, endpoint.address, parts.netloc, parts.password, parts.hostname):
         if secret:
-            text = re.sub(rf"(?<![A-Za-z0-9_]){re.escape(secret)}(?![A-Za-z0-9_])", "[hidden]", text)
+            text = re.sub(
+                rf"(?<![A-Za-z0-9_]){re.escape(secret)}(?![A-Za-z0-9_])", "[hidden]", text
+            )
     text = re.sub(r"\bsk-[\w*.-]{4,}", "[hidden]", text)
     return storable(" ".join(text.split())[:300])
 

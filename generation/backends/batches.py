@@ -39,7 +39,12 @@ class Line(NamedTuple):
 
 
 def input_line(call_id: int, body: dict[str, Any]) -> bytes:
-    return json.dumps({"custom_id": f"call-{call_id}", "method": "POST", "url": _PATH, "body": body}).encode() + b"\n"
+    return (
+        json.dumps(
+            {"custom_id": f"call-{call_id}", "method": "POST", "url": _PATH, "body": body}
+        ).encode()
+        + b"\n"
+    )
 
 
 class BatchService:
@@ -69,7 +74,10 @@ class BatchService:
     def start(self, file_id: str) -> Batch:
         with self._trying():
             return self._client.batches.create(
-                input_file_id=file_id, endpoint=_PATH, completion_window="24h", timeout=CREATE_TIMEOUT
+                input_file_id=file_id,
+                endpoint=_PATH,
+                completion_window="24h",
+                timeout=CREATE_TIMEOUT,
             )
 
     def discard(self, file_id: str) -> None:
@@ -102,7 +110,10 @@ class BatchService:
     def results(self, batch: Batch) -> Iterator[Line]:
         """In no order. A line that cannot be read is left out, and its call counts as unanswered."""
         for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            with self._trying(), self._client.files.with_streaming_response.content(file_id) as response:
+            with (
+                self._trying(),
+                self._client.files.with_streaming_response.content(file_id) as response,
+            ):
                 # Not `iter_lines`, which also breaks at characters that JSON may hold as they are, such as U+2028.
                 rest = b""
                 for chunk in response.iter_bytes():
@@ -112,7 +123,10 @@ class BatchService:
 
     def causes(self, batch: Batch) -> str:
         errors = (batch.errors and batch.errors.data) or []
-        return scrub("; ".join(f"{each.code}: {each.message}" for each in errors[:3]) or "no cause", self.endpoint)
+        return scrub(
+            "; ".join(f"{each.code}: {each.message}" for each in errors[:3]) or "no cause",
+            self.endpoint,
+        )
 
     @contextmanager
     def _trying(self) -> Iterator[None]:
@@ -120,11 +134,17 @@ class BatchService:
             yield
         except openai.APIStatusError as error:
             result = classify(error.status_code, error.body, error.response.headers, self.endpoint)
-            failure = result if isinstance(result, Failure) else Failure("rejected", f"HTTP {error.status_code}")
+            failure = (
+                result
+                if isinstance(result, Failure)
+                else Failure("rejected", f"HTTP {error.status_code}")
+            )
             raise BatchTrouble(failure, error.status_code) from None
         except (openai.APIError, httpx2.HTTPError) as error:
             failure = Failure("transient", "The connection to the server failed.")
-            never_connected = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            never_connected = isinstance(
+                error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout
+            )
             raise BatchTrouble(failure, was_sent=not never_connected) from None
 
 

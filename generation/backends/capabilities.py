@@ -11,9 +11,13 @@ from generation.backends.base import Failure, Message, Reply, Request, Result
 _TRIES = 3
 _GREETING = Request([Message(role="user", content="Say OK.")], max_tokens=16, temperature=0.5)
 _INVENTION = Request(
-    [Message(role="user", content="Invent six unrelated, unusual words.")], max_tokens=24, temperature=1.0
+    [Message(role="user", content="Invent six unrelated, unusual words.")],
+    max_tokens=24,
+    temperature=1.0,
 )
-_DIGIT = Request([Message(role="user", content="Reply with exactly: Score: 1")], 16, options=["1", "2", "3"])
+_DIGIT = Request(
+    [Message(role="user", content="Reply with exactly: Score: 1")], 16, options=["1", "2", "3"]
+)
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,15 @@ class Probed(Protocol):
 
 async def probe(backend: Probed, *, sampling: bool, logprobs: bool) -> Failure | None:
     """Fill in the back end's capabilities. What a failure kept from being found out stays unknown."""
-    if not backend.capabilities.covers(sampling=False, logprobs=False) and (failure := await _find_parameters(backend)):
+    if not backend.capabilities.covers(sampling=False, logprobs=False) and (
+        failure := await _find_parameters(backend)
+    ):
         return failure
-    if sampling and backend.capabilities.temperature == "accepted" and (failure := await _try_sampling(backend)):
+    if (
+        sampling
+        and backend.capabilities.temperature == "accepted"
+        and (failure := await _try_sampling(backend))
+    ):
         return failure
     if logprobs and backend.capabilities.top_logprobs is None:
         return await _try_logprobs(backend)
@@ -99,7 +109,12 @@ async def _find_parameters(backend: Probed) -> Failure | None:
 
 async def find_room(backend: Probed) -> None:
     """A server with a short context refuses a limit that would not fit in it, and the prompt needs its share too."""
-    for tried, room in ((thinking.ROOM + 4096, thinking.ROOM), (6144, 4096), (3072, 2048), (1024, 512)):
+    for tried, room in (
+        (thinking.ROOM + 4096, thinking.ROOM),
+        (6144, 4096),
+        (3072, 2048),
+        (1024, 512),
+    ):
         backend.capabilities = replace(backend.capabilities, thinking_room=room)
         result = await _ask(backend, replace(_GREETING, max_tokens=tried - room))
         if isinstance(result, Reply) or result.kind != "rejected":
@@ -118,7 +133,9 @@ async def _try_sampling(backend: Probed) -> Failure | None:
     # Empty replies, as when hidden reasoning takes every token, show nothing either way.
     if texts != {""}:
         varied = len(texts) > 1
-        backend.capabilities = replace(backend.capabilities, temperature="honoured" if varied else "ignored")
+        backend.capabilities = replace(
+            backend.capabilities, temperature="honoured" if varied else "ignored"
+        )
     return None
 
 

@@ -24,14 +24,23 @@ class FunctionBackend:
             result = await asyncio.to_thread(self._function, self._model, request)
             result = await result if inspect.isawaitable(result) else result
         except Exception as error:
-            return Failure("transient", storable(f"The provider raised {type(error).__name__}: {error!s:.200}"))
+            return Failure(
+                "transient", storable(f"The provider raised {type(error).__name__}: {error!s:.200}")
+            )
         if isinstance(result, str):
-            return read_completion({"model": self._model, "choices": [{"message": {"content": result}}]}, request)
+            return read_completion(
+                {"model": self._model, "choices": [{"message": {"content": result}}]}, request
+            )
         if isinstance(result, Reply):
-            return if_finished(replace(result, text=storable(result.text), thinking=storable(result.thinking)))
+            return if_finished(
+                replace(result, text=storable(result.text), thinking=storable(result.thinking))
+            )
         if isinstance(result, Failure):
             return result
-        return Failure("blocked", f"The provider gave {type(result).__name__}. It has to give text or a foil.Reply.")
+        return Failure(
+            "blocked",
+            f"The provider gave {type(result).__name__}. It has to give text or a foil.Reply.",
+        )
 
     async def aclose(self) -> None:
         """There is no connection to close."""

@@ -27,7 +27,9 @@ class Service:
 SERVICES = {
     "OPENAI": Service("https://api.openai.com/v1", priced_as="openai", has_batches=True),
     "ANTHROPIC": Service("https://api.anthropic.com/v1", "/v1", "anthropic"),
-    "GEMINI": Service("https://generativelanguage.googleapis.com/v1beta/openai", priced_as="google"),
+    "GEMINI": Service(
+        "https://generativelanguage.googleapis.com/v1beta/openai", priced_as="google"
+    ),
     "OPENROUTER": Service("https://openrouter.ai/api/v1", priced_as="openrouter"),
     "TOGETHER": Service("https://api.together.xyz/v1", priced_as="together"),
     "GROQ": Service("https://api.groq.com/openai/v1", priced_as="groq"),
@@ -49,17 +51,31 @@ class ApiAccess:
     def url(self, path: str = "") -> str:
         """Azure's addresses have a query, which stays at the end."""
         parts = urlsplit(self.address)
-        base = parts.path.rstrip("/").removesuffix("/chat/completions") or SERVICES.get(self.prefix, _ANY_OTHER).path
+        base = (
+            parts.path.rstrip("/").removesuffix("/chat/completions")
+            or SERVICES.get(self.prefix, _ANY_OTHER).path
+        )
         return parts._replace(path=base + path).geturl()
 
     @property
     def headers(self) -> dict[str, str]:
-        headers = {} if urlsplit(self.address).password else {"Authorization": f"Bearer {self.key or 'none'}"}
+        headers = (
+            {}
+            if urlsplit(self.address).password
+            else {"Authorization": f"Bearer {self.key or 'none'}"}
+        )
         if self.prefix == "AZURE" or "api-version=" in self.address:
             headers["api-key"] = self.key
         if self.prefix == "OPENAI":
-            account = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-            headers |= {name: os.environ[variable] for name, variable in account.items() if os.environ.get(variable)}
+            account = {
+                "OpenAI-Organization": "OPENAI_ORG_ID",
+                "OpenAI-Project": "OPENAI_PROJECT_ID",
+            }
+            headers |= {
+                name: os.environ[variable]
+                for name, variable in account.items()
+                if os.environ.get(variable)
+            }
         return headers
 
 
@@ -89,7 +105,9 @@ def endpoint_for(model: str) -> ApiAccess:
             "If it comes from a plug-in, install or define that first."
         )
     if not _is_web_address(address):
-        raise FoilError(f"{prefix}_BASE_URL is not a web address. Write it like http://127.0.0.1:8080/v1.")
+        raise FoilError(
+            f"{prefix}_BASE_URL is not a web address. Write it like http://127.0.0.1:8080/v1."
+        )
     if not key and (address == service_of(model).address or prefix == "AZURE"):
         raise FoilError(f"{model} needs a key. Set {prefix}_API_KEY.")
     if not (key.isascii() and key.isprintable()):

@@ -27,19 +27,30 @@ def checked(parameters: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"'{name}' cannot be a parameter: {cause}.")
     if len(text := json.dumps(parameters, allow_nan=False)) > _LONGEST:
         raise ValueError(f"these are past the limit of {_LONGEST:,} characters.")
-    if any(isinstance(value, str) and "{{" in value for value in parameters.values()) or "\\u0000" in text:
-        raise ValueError("a parameter is plain text. To vary one, give each level of a factor its own 'parameters'.")
+    if (
+        any(isinstance(value, str) and "{{" in value for value in parameters.values())
+        or "\\u0000" in text
+    ):
+        raise ValueError(
+            "a parameter is plain text. To vary one, give each level of a factor its own 'parameters'."
+        )
     return parameters
 
 
 def for_a_template(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """vLLM's spelling works for a local model too."""
     flat = {**parameters, **_template_arguments(parameters)}
-    return {name: value for name, value in flat.items() if name != "chat_template_kwargs" and value is not None}
+    return {
+        name: value
+        for name, value in flat.items()
+        if name != "chat_template_kwargs" and value is not None
+    }
 
 
 def in_words(parameters: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={v if isinstance(v, str) else json.dumps(v)}" for name, v in parameters.items())
+    return ", ".join(
+        f"{name}={v if isinstance(v, str) else json.dumps(v)}" for name, v in parameters.items()
+    )
 
 
 def _template_arguments(parameters: Mapping[str, Any]) -> Mapping[str, Any]:

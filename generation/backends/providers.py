@@ -55,7 +55,9 @@ PROVIDERS = Registry[Provider]("provider", __name__)
 def provider(name: str) -> Callable[[P], P]:
     def register(given: P) -> P:
         made = given() if isinstance(given, type) else given
-        PROVIDERS.add(name, made if isinstance(made, Provider) else _FunctionProvider(made), given.__module__)
+        PROVIDERS.add(
+            name, made if isinstance(made, Provider) else _FunctionProvider(made), given.__module__
+        )
         return given
 
     return register
@@ -82,7 +84,9 @@ def require_transformers(model: str) -> None:
     try:
         importlib.import_module("generation.backends.local")
     except ImportError as error:
-        raise FoilError(f"{model} needs {error.name}. Install it with: pip install 'persona-foil[local]'") from None
+        raise FoilError(
+            f"{model} needs {error.name}. Install it with: pip install 'persona-foil[local]'"
+        ) from None
 
 
 class _OpenAiCompatible:

@@ -20,7 +20,9 @@ def read_completion(body: dict[str, Any], request: Request) -> Reply:
     message = choice["message"] if ending == "whole" else choice.get("message") or {}
     content, refusal = _text_of(message.get("content")), _text_of(message.get("refusal"))
     text, inline_thinking = split_thinking(content or refusal)
-    thinking = _text_of(message.get("reasoning") or message.get("reasoning_content")) or inline_thinking
+    thinking = (
+        _text_of(message.get("reasoning") or message.get("reasoning_content")) or inline_thinking
+    )
     usage = body.get("usage") or {}
     signs = {
         "refusal": refusal or ending == "refused",
@@ -35,8 +37,12 @@ def read_completion(body: dict[str, Any], request: Request) -> Reply:
     written = _count(usage.get("completion_tokens"), len(text) + len(thinking))
     # Gemini counts its thinking only in the total.
     hidden = max(_count(usage.get("total_tokens"), 0) - prompt_tokens - written, 0)
-    reasoned = _count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"), len(thinking))
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    reasoned = _count(
+        (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"), len(thinking)
+    )
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get(
+        "prompt_cache_hit_tokens"
+    )
     return Reply(
         text=storable(text),
         finish_reason=storable(finish_reason),
@@ -46,7 +52,9 @@ def read_completion(body: dict[str, Any], request: Request) -> Reply:
         completion_tokens=written + hidden,
         cached_tokens=min(_count(cached, 0), prompt_tokens),
         thinking_tokens=max(reasoned, hidden),
-        probabilities=_option_probabilities(choice.get("logprobs"), request) if request.options else None,
+        probabilities=_option_probabilities(choice.get("logprobs"), request)
+        if request.options
+        else None,
         flags=tuple(flag for flag, present in signs.items() if present),
     )
 
@@ -58,9 +66,13 @@ def if_finished(reply: Reply) -> Result:
         case "interrupted":
             return Failure("transient", f"{ended}: the server broke it off.", paid=reply)
         case "unusable":
-            return Failure("rejected", f"{ended}: the model called a tool instead of answering.", paid=reply)
+            return Failure(
+                "rejected", f"{ended}: the model called a tool instead of answering.", paid=reply
+            )
         case "unknown":
-            cure = "If that marks a whole reply on this server, put the word in FOIL_FINISH_REASONS."
+            cure = (
+                "If that marks a whole reply on this server, put the word in FOIL_FINISH_REASONS."
+            )
             return Failure("rejected", f"{ended}, which Foil does not know. {cure}", paid=reply)
     return reply
 
@@ -77,7 +89,9 @@ def _count(reported: object, characters: int) -> int:
     return math.ceil(characters / _CHARACTERS_PER_TOKEN)
 
 
-def _option_probabilities(logprobs: dict[str, Any] | None, request: Request) -> dict[str, float] | None:
+def _option_probabilities(
+    logprobs: dict[str, Any] | None, request: Request
+) -> dict[str, float] | None:
     token = _answer_token((logprobs or {}).get("content") or [], request)
     if token is None or not token.get("top_logprobs"):
         return None

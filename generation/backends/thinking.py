@@ -20,7 +20,9 @@ OFF_SWITCHES: tuple[dict[str, Any], ...] = (
 
 def speaks_of_thinking(parameters: Mapping[str, Any]) -> bool:
     return any(
-        "think" in name or "reason" in name or (isinstance(value, dict) and speaks_of_thinking(value))
+        "think" in name
+        or "reason" in name
+        or (isinstance(value, dict) and speaks_of_thinking(value))
         for name, value in parameters.items()
     )
 
@@ -32,13 +34,16 @@ def asks_for_effort(parameters: Mapping[str, Any]) -> bool:
 def asks_to_think(parameters: Mapping[str, Any]) -> bool:
     """Of parameters that speak of thinking."""
     return not re.search(
-        r'(?:think|reason|enabled|effort)\w*": (?:false|0\b|"none")|"disabled"', json.dumps(parameters)
+        r'(?:think|reason|enabled|effort)\w*": (?:false|0\b|"none")|"disabled"',
+        json.dumps(parameters),
     )
 
 
 def shows_thinking(reply: Reply) -> bool:
     """Hidden thinking may show only as a reply that used up its limit and says nothing."""
-    return bool(reply.thinking or reply.thinking_tokens or (is_cut_off(reply) and not reply.text.strip()))
+    return bool(
+        reply.thinking or reply.thinking_tokens or (is_cut_off(reply) and not reply.text.strip())
+    )
 
 
 def is_cut_off(reply: Reply) -> bool:

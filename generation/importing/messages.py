@@ -38,7 +38,11 @@ class ConversationReader(TableReader):
         # Whoever names the response's column, and not the messages', wants that reply alone.
         wanted = "response" not in self.mapping or "messages" in self.mapping
         for row in super().__iter__():
-            column = next((c for c in MESSAGES if holds_messages(row.values.get(c))), None) if wanted else None
+            column = (
+                next((c for c in MESSAGES if holds_messages(row.values.get(c))), None)
+                if wanted
+                else None
+            )
             try:
                 yield self._with_turns(row, column) if column else row
             except CellError as error:
@@ -63,9 +67,16 @@ class ConversationReader(TableReader):
                 return row
             turns = without_the_question(turns, asked)
         added = {"question": question_of(turns)} if asked is None else {}
-        added |= {"response": last_reply(turns)} if not reply and any(each.is_rated for each in turns) else {}
+        added |= (
+            {"response": last_reply(turns)}
+            if not reply and any(each.is_rated for each in turns)
+            else {}
+        )
         self._origins |= dict.fromkeys((*added, "messages"), self.spelled(column))
-        return FileRow({k: v for k, v in values.items() if k != column} | added | {"messages": tuple(turns)}, row.line)
+        return FileRow(
+            {k: v for k, v in values.items() if k != column} | added | {"messages": tuple(turns)},
+            row.line,
+        )
 
 
 def holds_messages(cell: Any) -> bool:
@@ -75,12 +86,23 @@ def holds_messages(cell: Any) -> bool:
 
 
 def messages_in(row: FileRow, column: str, notes_column: str = "") -> list[Utterance]:
-    listed, notes = _objects(row, column), _objects(row, notes_column) if row.values.get(notes_column) else []
+    listed, notes = (
+        _objects(row, column),
+        _objects(row, notes_column) if row.values.get(notes_column) else [],
+    )
     if len(listed) > MOST_MESSAGES:
         raise CellError(column, f"is past the limit of {MOST_MESSAGES:,} messages.")
-    if notes and (len(notes) != len(listed) or any(note.get("kind") not in KINDS for note in notes)):
-        raise CellError(notes_column, "no longer fits the messages. Remove this column, or export the study again.")
-    return [_utterance(each, note, column) for each, note in zip(listed, notes or [{}] * len(listed), strict=True)]
+    if notes and (
+        len(notes) != len(listed) or any(note.get("kind") not in KINDS for note in notes)
+    ):
+        raise CellError(
+            notes_column,
+            "no longer fits the messages. Remove this column, or export the study again.",
+        )
+    return [
+        _utterance(each, note, column)
+        for each, note in zip(listed, notes or [{}] * len(listed), strict=True)
+    ]
 
 
 def without_the_question(turns: list[Utterance], asked: str | None) -> list[Utterance]:
@@ -88,9 +110,14 @@ def without_the_question(turns: list[Utterance], asked: str | None) -> list[Utte
     said = [place for place, each in enumerate(turns) if each.kind != "setup"]
     if not said or (first := turns[said[0]]).role != "user":
         return turns
-    is_the_question = first.kind == "turn" if asked is None else first.content.strip() == asked.strip()
+    is_the_question = (
+        first.kind == "turn" if asked is None else first.content.strip() == asked.strip()
+    )
     if len(said) == 2 or is_the_question:
-        return [each._replace(kind="setup") if place == said[0] else each for place, each in enumerate(turns)]
+        return [
+            each._replace(kind="setup") if place == said[0] else each
+            for place, each in enumerate(turns)
+        ]
     return turns
 
 
@@ -110,7 +137,9 @@ def as_stored(turns: tuple[Utterance, ...], question: str) -> tuple[str | None, 
     """As JSON: a conversation's turns, or else the request that led to its one reply, if that says anything new."""
     if isinstance(as_shown("", turns), Transcript):
         return json.dumps(turns), None
-    before = [{"role": each.role, "content": each.content} for each in turns if each.kind == "setup"]
+    before = [
+        {"role": each.role, "content": each.content} for each in turns if each.kind == "setup"
+    ]
     return None, json.dumps({"messages": before}) if before not in (
         [],
         [{"role": "user", "content": question}],
@@ -121,13 +150,24 @@ def _utterance(message: dict[str, Any], note: dict[str, Any], column: str) -> Ut
     given = str(message.get("role") or message.get("from") or "")
     if (role := _ROLES.get(given.strip().lower())) is None:
         cause = f"has the role '{given[:40]}'" if given else "has no 'role'"
-        raise CellError(column, f"a message {cause}. Call the persona 'assistant', and whoever talks to it 'user'.")
+        raise CellError(
+            column,
+            f"a message {cause}. Call the persona 'assistant', and whoever talks to it 'user'.",
+        )
     if not {"content", "value", "tool_calls"} & message.keys():
         raise CellError(column, "a message has no 'content'.")
-    calls = json.dumps(message["tool_calls"], ensure_ascii=False) if message.get("tool_calls") else ""
+    calls = (
+        json.dumps(message["tool_calls"], ensure_ascii=False) if message.get("tool_calls") else ""
+    )
     content = text_of(message.get("content") or message.get("value")) or calls
     # In OpenAI's training files, a weight of 0 marks a message that is only there as context.
-    kind = "setup" if role == "system" else "history" if str(message.get("weight")) in ("0", "0.0") else "turn"
+    kind = (
+        "setup"
+        if role == "system"
+        else "history"
+        if str(message.get("weight")) in ("0", "0.0")
+        else "turn"
+    )
     speaker = str(note.get("speaker") or message.get("speaker") or "")[:40]
     return Utterance(role, storable(content), cast(Kind, note.get("kind", kind)), storable(speaker))
 
@@ -136,8 +176,15 @@ def _objects(row: FileRow, column: str) -> list[dict[str, Any]]:
     value = row.values.get(column)
     if isinstance(value, str):
         value = parse_json_cell(value) or _as_python_prints_it(value)
-    if not isinstance(value, list) or not value or not all(isinstance(each, dict) for each in value):
-        raise CellError(column, 'is not a list of messages. Write it as JSON: [{"role": "user", "content": "Hello"}].')
+    if (
+        not isinstance(value, list)
+        or not value
+        or not all(isinstance(each, dict) for each in value)
+    ):
+        raise CellError(
+            column,
+            'is not a list of messages. Write it as JSON: [{"role": "user", "content": "Hello"}].',
+        )
     return value
 
 

@@ -40,16 +40,22 @@ class ImportOptions:
     intake: Intake = field(default_factory=Intake, compare=False)
 
 
-def design_for(options: ImportOptions, combinations: Sequence[Mapping[str, str]], earlier: Design | None) -> Design:
+def design_for(
+    options: ImportOptions, combinations: Sequence[Mapping[str, str]], earlier: Design | None
+) -> Design:
     earlier = earlier or options.base
-    data: dict[str, Any] = earlier.model_dump() if earlier else {"name": options.study, "factors": {}}
+    data: dict[str, Any] = (
+        earlier.model_dump() if earlier else {"name": options.study, "factors": {}}
+    )
     if earlier and set(earlier.factors) != set(combinations[0]):
         had = ", ".join(factor for factor in earlier.factors if factor != MODEL_FACTOR)
         if not had:
             raise FoilError(
                 f"The study '{options.study}' was imported with no factors. Choose another --study for these."
             )
-        raise FoilError(f"The study '{options.study}' has the factors: {had}. Use those, or another --study.")
+        raise FoilError(
+            f"The study '{options.study}' has the factors: {had}. Use those, or another --study."
+        )
     for levels in combinations:
         for factor, level in levels.items():
             data["factors"].setdefault(factor, {}).setdefault(level, {"text": level})
@@ -73,7 +79,9 @@ def design_for(options: ImportOptions, combinations: Sequence[Mapping[str, str]]
     if design.compare:
         return design
     # With no comparison asked for, pooling the factors would hide the very thing that was imported.
-    references = {factor: design.reference(factor) for factor in design.factors if factor != MODEL_FACTOR}
+    references = {
+        factor: design.reference(factor) for factor in design.factors if factor != MODEL_FACTOR
+    }
     return design.model_copy(update={"compare": references})
 
 

@@ -81,7 +81,9 @@ def read_responses(
 ) -> Iterator[ResponseRow]:
     def tables(intake: Intake | None) -> Iterator[TableReader]:
         known = {*_KNOWN, *map(column_name, factors)}
-        return (_Responses(file, known, columns, shown, intake) for file, shown in tables_in(path, name))
+        return (
+            _Responses(file, known, columns, shown, intake) for file, shown in tables_in(path, name)
+        )
 
     intake, counts = intake or Intake(), Counter[str]()
     shared: Wordings | None = None
@@ -104,14 +106,18 @@ def _responses_in(
         *(column for column in table.columns if column.startswith("question.")),
     }
     layout = QuestionLayout(table, described - set(map(column_name, factors)))
-    if layout.options.shuffled or (layout.options.is_scored and layout.read(table.sample[0]).choices):
+    if layout.options.shuffled or (
+        layout.options.is_scored and layout.read(table.sample[0]).choices
+    ):
         raise TableError(
             f"{table.name} does not say in which order the options were shown, so a letter in a reply could mean any "
             "of them. Add a column 'choices' with the options as they were shown, and the right letter as 'answer'."
         )
     named = _PERSONA_IN_NAME.match(Path(table.name).name)
     fixed = {"persona": named[1].replace("_", " ")} if named and not table.find("persona") else {}
-    factor_columns = {factor: table.need(column_name(factor)) for factor in factors if factor not in fixed}
+    factor_columns = {
+        factor: table.need(column_name(factor)) for factor in factors if factor not in fixed
+    }
     table.take("response", response)
     if any(isinstance(row.values.get("messages"), tuple) for row in table.sample):
         table.take("messages", "messages", messages.NOTES)
@@ -130,24 +136,37 @@ def _responses_in(
             "The call ended in an error." * (ending_of(finish_reason) == "interrupted")
         )
         if ending_of(finish_reason) == "unknown":
-            counts["Foil does not know the finish reason in {}, and takes the reply as whole. Check that it is."] += 1
+            counts[
+                "Foil does not know the finish reason in {}, and takes the reply as whole. Check that it is."
+            ] += 1
         if response not in row.values and not failure:
             if isinstance(row.values.get("messages"), tuple):
-                raise CellError("messages", "has no message by the assistant. Remove the row, or give it an 'error'.")
+                raise CellError(
+                    "messages",
+                    "has no message by the assistant. Remove the row, or give it an 'error'.",
+                )
             raise CellError(response, "is missing. Leave it empty if the model said nothing.")
-        levels = {factor: cells.label(row, column, required=True) for factor, column in factor_columns.items()}
+        levels = {
+            factor: cells.label(row, column, required=True)
+            for factor, column in factor_columns.items()
+        }
         levels |= {factor: fixed[factor] for factor in factors if factor in fixed}
         question = layout.read(row)
-        question.attributes = {key.removeprefix("question."): v for key, v in question.attributes.items()}
+        question.attributes = {
+            key.removeprefix("question."): v for key, v in question.attributes.items()
+        }
         question.text = shared(row, question.text) if shared else question.text
         if failure:
-            counts["An error makes a failed call of {}. Failed calls are left out of the figures."] += 1
+            counts[
+                "An error makes a failed call of {}. Failed calls are left out of the figures."
+            ] += 1
         elif not reply and not finish_reason:
             counts[
                 "The reply is empty in {}, which counts as unparsed. If those calls failed, add a column 'error'."
             ] += 1
         table.intake.show(
-            **levels | {"question": question.text, "answer": question.answer, "response": failure or reply}
+            **levels
+            | {"question": question.text, "answer": question.answer, "response": failure or reply}
         )
         model = cells.label(row, "model") or None
         yield ResponseRow(
@@ -167,10 +186,16 @@ def _responses_in(
     return table.convert(read)
 
 
-def _failure(table: TableReader, row: FileRow, column: str | None, reply: str, counts: Counter[str]) -> str:
+def _failure(
+    table: TableReader, row: FileRow, column: str | None, reply: str, counts: Counter[str]
+) -> str:
     """A column called "error" may also describe a student's mistake, and a wrong answer must not be dropped for it."""
     given = row.values.get(column or "", "")
-    error = cells.text(row, column) if isinstance(given, str) else str(reach(given, "message") or given or "")
+    error = (
+        cells.text(row, column)
+        if isinstance(given, str)
+        else str(reach(given, "message") or given or "")
+    )
     if error.lower() in _NO_ERROR:
         return ""
     if (
@@ -192,7 +217,9 @@ def _ruling(row: FileRow) -> tuple[str, ...]:
         return ()
     if cells.text(row, "outcome") not in (*OUTCOMES, ANSWERED):
         raise CellError("outcome", f"is not one of: {', '.join(OUTCOMES)}.")
-    return tuple(cells.text(row, column) for column in ("graded_by", "outcome", "extracted", "rule"))
+    return tuple(
+        cells.text(row, column) for column in ("graded_by", "outcome", "extracted", "rule")
+    )
 
 
 def _repeat(row: FileRow) -> int | None:
@@ -207,7 +234,11 @@ def holds_pairs(path: Path | str, *, columns: Columns = None, name: str = "") ->
     with closing(tables_in(path, name)) as tables:
         file, shown = next(tables)
         # The mapping may name a column of a joined file, which is not read here.
-        sides = {ours: theirs for ours, theirs in (columns or {}).items() if column_name(ours) in _EITHER_SIDE}
+        sides = {
+            ours: theirs
+            for ours, theirs in (columns or {}).items()
+            if column_name(ours) in _EITHER_SIDE
+        }
         row = _unwrapped(TableReader(file, _KNOWN, sides, shown).sample[0])
     return any(all(side in row.values for side in sides) for sides in _SIDES)
 
@@ -232,11 +263,18 @@ def _pairs_in(table: TableReader) -> Iterator[PairRow]:
         "group": "group",
     }.items():
         table.take(
-            role, column if column in table.columns else table.find("data", "responses") if column in present else None
+            role,
+            column
+            if column in table.columns
+            else table.find("data", "responses")
+            if column in present
+            else None,
         )
 
     talks = next((names for names in (*_CONVERSATIONS, sides) if names[0] in present), sides)
-    table.take("messages", *(name for side in talks if talks != sides for name in (side, _notes_of(side))))
+    table.take(
+        "messages", *(name for side in talks if talks != sides for name in (side, _notes_of(side)))
+    )
 
     def read(row: FileRow) -> list[PairRow]:
         row, turns = _unwrapped(row), list[list[Utterance]]()
@@ -247,13 +285,20 @@ def _pairs_in(table: TableReader) -> Iterator[PairRow]:
             talks in _CONVERSATIONS or isinstance(row.values[talks[0]], list)
         ):
             turns = _pair_of_conversations(row, talks, asked)
-            row.values |= {side: messages.last_reply(own) for side, own in zip(sides, turns, strict=True)}
+            row.values |= {
+                side: messages.last_reply(own) for side, own in zip(sides, turns, strict=True)
+            }
             row.values.setdefault(asked, messages.question_of(turns[0]))
         for side in sides:
             if isinstance(row.values.get(side), list):
                 row.values[side] = "\n".join(cells.text_list(row, side))
         texts = [cells.text(row, column, required=True) for column in (asked, *sides)]
-        table.intake.show(question=texts[0], response_a=texts[1], response_b=texts[2], group=cells.label(row, "group"))
+        table.intake.show(
+            question=texts[0],
+            response_a=texts[1],
+            response_b=texts[2],
+            group=cells.label(row, "group"),
+        )
         about = cells.label(row, "group"), row.line, tuple(map(tuple, turns))
         return [PairRow(cells.label(row, key), texts[0], texts[1], texts[2], *about)]
 
@@ -264,7 +309,9 @@ def _notes_of(column: str) -> str:
     return messages.NOTES + column[-2:]
 
 
-def _pair_of_conversations(row: FileRow, columns: tuple[str, str], asked: str) -> list[list[Utterance]]:
+def _pair_of_conversations(
+    row: FileRow, columns: tuple[str, str], asked: str
+) -> list[list[Utterance]]:
     both = [messages.messages_in(row, column, _notes_of(column)) for column in columns]
     if _notes_of(columns[0]) in row.values:
         return both

@@ -65,11 +65,19 @@ class Spool:
         # An unnamed database lives in a temporary file.
         # Python's own SQLite spills this scratch table to a nameless file. Foil's would keep all of it in memory.
         with closing(sqlite3.connect("")) as seen:
-            seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content INTEGER) WITHOUT ROWID")
+            seen.execute(
+                "CREATE TABLE seen (key TEXT PRIMARY KEY, count INTEGER, content INTEGER) WITHOUT ROWID"
+            )
             for chunk in _in_chunks(self._pairs(seen) if pairs else self._responses(seen)):
                 # As plain tuples: pickling the objects takes several times as long.
                 plain = [
-                    (e.question_key, (*vars(e.question).values(),), [*map(tuple, e.replies)], e.item) for e in chunk
+                    (
+                        e.question_key,
+                        (*vars(e.question).values(),),
+                        [*map(tuple, e.replies)],
+                        e.item,
+                    )
+                    for e in chunk
                 ]
                 marshal.dump(marshal.dumps(plain, 2), self._file)
                 self._chunks += 1
@@ -87,9 +95,16 @@ class Spool:
     def _responses(self, seen: sqlite3.Connection) -> Iterable[Entry]:
         options = self._options
         factors = [factor for factor in options.factors if factor != MODEL_FACTOR]
-        intake, shared = replace(options.intake, objection=GRADERS.get(options.grader or AUTO).objection), False
+        intake, shared = (
+            replace(options.intake, objection=GRADERS.get(options.grader or AUTO).objection),
+            False,
+        )
         for row in read_responses(
-            self._path, factors=factors, columns=options.columns, name=options.file_name, intake=intake
+            self._path,
+            factors=factors,
+            columns=options.columns,
+            name=options.file_name,
+            intake=intake,
         ):
             question = question_key(row.question)
             condition = self._condition({MODEL_FACTOR: row.model or options.model} | row.levels)
@@ -105,26 +120,38 @@ class Spool:
             if row.ruling or row.error:
                 reply = reply._replace(ruling=row.ruling, error=row.error)
             if row.item and _count(seen, f"item {row.item}")[0]:
-                raise FoilError(f"{self.name}, line {row.line}: an earlier reply has the id '{row.item}'. Change one.")
+                raise FoilError(
+                    f"{self.name}, line {row.line}: an earlier reply has the id '{row.item}'. Change one."
+                )
             yield Entry(question, row.question, (reply,), "" if row.error else row.item)
         if len(self.levels) > 1 and not shared:
-            intake.remark(f"The conditions share no question, so they cannot be compared. {NO_SHARED_QUESTION_CURE}")
+            intake.remark(
+                f"The conditions share no question, so they cannot be compared. {NO_SHARED_QUESTION_CURE}"
+            )
 
     def _pairs(self, seen: sqlite3.Connection) -> Iterable[Entry]:
         sides: dict[str, list[str]] = {}
         asked = key = ""
         for row in read_pairs(
-            self._path, columns=self._options.columns, name=self._options.file_name, intake=self._options.intake
+            self._path,
+            columns=self._options.columns,
+            name=self._options.file_name,
+            intake=self._options.intake,
         ):
             texts = row.question, row.first, row.second, row.group, *map(str, row.turns)
             item, content = row.id or f"i{_digest(*texts)[:19]}", hash(texts)
             times_seen, first_content = _count(seen, item, content)
             if first_content != content:
-                raise FoilError(f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one.")
+                raise FoilError(
+                    f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one."
+                )
             # An export of ratings repeats each pair once per rating.
             if times_seen:
                 continue
-            question, group = QuestionRow(row.question, answer="", line=row.line), row.group or "all"
+            question, group = (
+                QuestionRow(row.question, answer="", line=row.line),
+                row.group or "all",
+            )
             if group not in sides:
                 levels = {MODEL_FACTOR: self._options.model, GROUP: group}
                 sides[group] = [self._condition(levels | {SIDE: side}) for side in SIDES]
@@ -143,7 +170,9 @@ class Spool:
     def _condition(self, levels: dict[str, str]) -> str:
         if (known := tuple(levels.values())) not in self._keys:
             if len(self._keys) == MAX_CONDITIONS:
-                raise FoilError(f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check --factors.")
+                raise FoilError(
+                    f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check --factors."
+                )
             self._keys[known] = condition_key(levels, None)
             self.levels[self._keys[known]] = levels
         return self._keys[known]
@@ -153,7 +182,9 @@ def _in_chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     chunk, size = [], 0
     for entry in entries:
         chunk.append(entry)
-        texts = (len(reply.text) + len(reply.turns or reply.request or "") for reply in entry.replies)
+        texts = (
+            len(reply.text) + len(reply.turns or reply.request or "") for reply in entry.replies
+        )
         size += max(len(entry.question.text) + sum(texts), _LEAST_ROW_CHARACTERS)
         if size > _CHUNK_CHARACTERS:
             yield chunk
@@ -167,11 +198,17 @@ def reply_key(condition: str, question: str, repeat: int) -> str:
     return question[:8] + _digest("imported", condition, question, str(repeat))[:24]
 
 
-def _reply(condition: str, question: str, repeat: int, text: str, finish_reason: str) -> SpooledReply:
-    return SpooledReply(reply_key(condition, question, repeat), condition, repeat, text, finish_reason)
+def _reply(
+    condition: str, question: str, repeat: int, text: str, finish_reason: str
+) -> SpooledReply:
+    return SpooledReply(
+        reply_key(condition, question, repeat), condition, repeat, text, finish_reason
+    )
 
 
-def _with_messages(reply: SpooledReply, turns: tuple[Utterance, ...], question: str) -> SpooledReply:
+def _with_messages(
+    reply: SpooledReply, turns: tuple[Utterance, ...], question: str
+) -> SpooledReply:
     stored, request = as_stored(turns, question) if turns else (None, None)
     return reply._replace(turns=stored, request=request) if stored or request else reply
 
@@ -185,5 +222,7 @@ def _count(seen: sqlite3.Connection, key: str, content: int = 0) -> tuple[int, i
     if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, 0, ?)", (key, content)).rowcount:
         return 0, content
     seen.execute("UPDATE seen SET count = count + 1 WHERE key = ?", (key,))
-    count, first_content = seen.execute("SELECT count, content FROM seen WHERE key = ?", (key,)).fetchone()
+    count, first_content = seen.execute(
+        "SELECT count, content FROM seen WHERE key = ?", (key,)
+    ).fetchone()
     return count, first_content

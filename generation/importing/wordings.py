@@ -52,8 +52,14 @@ def shared_words(tables: Iterable[TableReader], intake: Intake) -> Wordings:
         layout = QuestionLayout(table, ())
         for row in table:
             with suppress(CellError):
-                wordings.setdefault(cells.label(row, "id", required=True), {})[layout.text_of(row)] = None
-    cores = {key: _core(texts) for key, texts in wordings.items()} if len(wordings) <= _MOST_IDS_COMPARED else {}
+                wordings.setdefault(cells.label(row, "id", required=True), {})[
+                    layout.text_of(row)
+                ] = None
+    cores = (
+        {key: _core(texts) for key, texts in wordings.items()}
+        if len(wordings) <= _MOST_IDS_COMPARED
+        else {}
+    )
     shared: dict[tuple[str, str], str] = {}
     taken: dict[str, str] = {}
     for key, texts in wordings.items():
@@ -62,7 +68,9 @@ def shared_words(tables: Iterable[TableReader], intake: Intake) -> Wordings:
             alike.setdefault(_belongs_to(key, text, cores), []).append(text)
         for other, own in alike.items():
             common = _in_common(own)
-            if len(own) > 1 and (taken.setdefault(common, key) != key or not re.search(r"\w", common)):
+            if len(own) > 1 and (
+                taken.setdefault(common, key) != key or not re.search(r"\w", common)
+            ):
                 common = f"{common} ({key})"
             shared |= dict.fromkeys(((key, text) for text in own), common)
             if other != key:
@@ -97,7 +105,9 @@ def _in_common(texts: list[str]) -> str:
         own, kept, reached = _TOKEN.findall(text), list[str](), (0, 0)
         matcher = SequenceMatcher(None, [*map(str.strip, tokens)], [*map(str.strip, own)])
         for start, other, size in matcher.get_matching_blocks():
-            kept += [_GAP] * ((start, other) != reached and kept[-1:] != [_GAP]) + tokens[start : start + size]
+            kept += [_GAP] * ((start, other) != reached and kept[-1:] != [_GAP]) + tokens[
+                start : start + size
+            ]
             reached = start + size, other + size
         tokens = kept
     return texts[0] if len(texts) == 1 else re.sub(f"(?:{_GAP})+", _GAP, "".join(tokens)).strip()

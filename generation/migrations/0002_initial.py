@@ -27,14 +27,18 @@ class Migration(migrations.Migration):
             model_name="probe",
             name="call",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="probes", to="foil_generation.call"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="probes",
+                to="foil_generation.call",
             ),
         ),
         migrations.AddField(
             model_name="probe",
             name="revision",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="probes", to="foil_generation.revision"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="probes",
+                to="foil_generation.revision",
             ),
         ),
         migrations.AddField(
@@ -51,19 +55,26 @@ class Migration(migrations.Migration):
             model_name="study",
             name="revision",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="foil_generation.revision"
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="+",
+                to="foil_generation.revision",
             ),
         ),
         migrations.AddField(
             model_name="study",
             name="shared_with",
-            field=models.ManyToManyField(related_name="shared_studies", to=settings.AUTH_USER_MODEL),
+            field=models.ManyToManyField(
+                related_name="shared_studies", to=settings.AUTH_USER_MODEL
+            ),
         ),
         migrations.AddField(
             model_name="revision",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="revisions", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="revisions",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddField(
@@ -80,21 +91,27 @@ class Migration(migrations.Migration):
             model_name="notice",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="notices", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="notices",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddField(
             model_name="item",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="items", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="items",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddField(
             model_name="condition",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="conditions", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="conditions",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddField(
@@ -111,7 +128,9 @@ class Migration(migrations.Migration):
             model_name="trial",
             name="call",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="foil_generation.call"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="trials",
+                to="foil_generation.call",
             ),
         ),
         migrations.AddField(
@@ -128,21 +147,27 @@ class Migration(migrations.Migration):
             model_name="trial",
             name="question",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="foil_generation.question"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="trials",
+                to="foil_generation.question",
             ),
         ),
         migrations.AddField(
             model_name="trial",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="trials",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddField(
             model_name="probe",
             name="trial",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="probes", to="foil_generation.trial"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="probes",
+                to="foil_generation.trial",
             ),
         ),
         migrations.AddField(
@@ -159,26 +184,35 @@ class Migration(migrations.Migration):
             model_name="item",
             name="second",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="foil_generation.trial"
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="+",
+                to="foil_generation.trial",
             ),
         ),
         migrations.AddField(
             model_name="grade",
             name="trial",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="grades", to="foil_generation.trial"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="grades",
+                to="foil_generation.trial",
             ),
         ),
         migrations.AddField(
             model_name="usage",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="usage", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="usage",
+                to="foil_generation.study",
             ),
         ),
         migrations.AddConstraint(
             model_name="revision",
-            constraint=models.UniqueConstraint(fields=("study", "key"), name="one_revision_per_key"),
+            constraint=models.UniqueConstraint(
+                fields=("study", "key"), name="one_revision_per_key"
+            ),
         ),
         migrations.AddIndex(
             model_name="question",
@@ -186,11 +220,15 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="question",
-            constraint=models.UniqueConstraint(fields=("study", "key"), name="one_question_per_key"),
+            constraint=models.UniqueConstraint(
+                fields=("study", "key"), name="one_question_per_key"
+            ),
         ),
         migrations.AddConstraint(
             model_name="notice",
-            constraint=models.UniqueConstraint(fields=("study", "text"), name="one_notice_per_text"),
+            constraint=models.UniqueConstraint(
+                fields=("study", "text"), name="one_notice_per_text"
+            ),
         ),
         migrations.AddIndex(
             model_name="condition",
@@ -198,17 +236,23 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="condition",
-            constraint=models.UniqueConstraint(fields=("study", "key"), name="one_condition_per_key"),
-        ),
-        migrations.AddIndex(
-            model_name="call",
-            index=models.Index(
-                condition=models.Q(("state", "open")), fields=["study", "model", "id"], name="open_calls"
+            constraint=models.UniqueConstraint(
+                fields=("study", "key"), name="one_condition_per_key"
             ),
         ),
         migrations.AddIndex(
             model_name="call",
-            index=models.Index(condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_calls"),
+            index=models.Index(
+                condition=models.Q(("state", "open")),
+                fields=["study", "model", "id"],
+                name="open_calls",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_calls"
+            ),
         ),
         migrations.AddConstraint(
             model_name="call",
@@ -216,19 +260,31 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="trial",
-            index=models.Index(condition=models.Q(("state", "waiting")), fields=["study", "id"], name="waiting_trials"),
+            index=models.Index(
+                condition=models.Q(("state", "waiting")),
+                fields=["study", "id"],
+                name="waiting_trials",
+            ),
         ),
         migrations.AddIndex(
             model_name="trial",
-            index=models.Index(condition=models.Q(("state", "failed")), fields=["study", "id"], name="failed_trials"),
+            index=models.Index(
+                condition=models.Q(("state", "failed")),
+                fields=["study", "id"],
+                name="failed_trials",
+            ),
         ),
         migrations.AddConstraint(
             model_name="trial",
-            constraint=models.UniqueConstraint(fields=("condition", "question", "repeat"), name="one_trial_each"),
+            constraint=models.UniqueConstraint(
+                fields=("condition", "question", "repeat"), name="one_trial_each"
+            ),
         ),
         migrations.AddConstraint(
             model_name="probe",
-            constraint=models.UniqueConstraint(fields=("revision", "trial"), name="one_probe_per_trial"),
+            constraint=models.UniqueConstraint(
+                fields=("revision", "trial"), name="one_probe_per_trial"
+            ),
         ),
         migrations.AddConstraint(
             model_name="item",
@@ -236,7 +292,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="item",
-            constraint=models.UniqueConstraint(fields=("first", "second"), name="one_item_per_pair"),
+            constraint=models.UniqueConstraint(
+                fields=("first", "second"), name="one_item_per_pair"
+            ),
         ),
         migrations.AddConstraint(
             model_name="item",
@@ -252,6 +310,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="usage",
-            constraint=models.UniqueConstraint(fields=("study", "model"), name="one_usage_per_model"),
+            constraint=models.UniqueConstraint(
+                fields=("study", "model"), name="one_usage_per_model"
+            ),
         ),
     ]

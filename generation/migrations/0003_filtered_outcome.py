@@ -6,7 +6,9 @@ from django.db.migrations.state import StateApps
 
 def tell_filters_from_refusals(apps: StateApps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """Format 1 graded a reply that its provider withheld as an abstention."""
-    grades = apps.get_model("foil_generation", "Grade").objects.using(schema_editor.connection.alias)
+    grades = apps.get_model("foil_generation", "Grade").objects.using(
+        schema_editor.connection.alias
+    )
     withheld = models.Q(trial__call__finish_reason__iexact="content_filter")
     withheld |= models.Q(trial__call__flags__icontains='"filtered"')
     grades.filter(withheld, source="rules", rule="refused_by_server").update(
@@ -39,7 +41,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="grade",
             index=models.Index(
-                condition=models.Q(("current", True), ("outcome", "filtered")), fields=["trial"], name="filtered_grades"
+                condition=models.Q(("current", True), ("outcome", "filtered")),
+                fields=["trial"],
+                name="filtered_grades",
             ),
         ),
         migrations.RunPython(tell_filters_from_refusals, migrations.RunPython.noop),

@@ -23,18 +23,24 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="trial",
-            index=models.Index(condition=models.Q(("turns__isnull", False)), fields=["study"], name="conversations"),
-        ),
-        migrations.AddConstraint(
-            model_name="item",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("second", None), ("turn", None)), fields=("first",), name="one_item_per_single"
+            index=models.Index(
+                condition=models.Q(("turns__isnull", False)), fields=["study"], name="conversations"
             ),
         ),
         migrations.AddConstraint(
             model_name="item",
             constraint=models.UniqueConstraint(
-                condition=models.Q(("turn__isnull", False)), fields=("first", "turn"), name="one_item_per_turn"
+                condition=models.Q(("second", None), ("turn", None)),
+                fields=("first",),
+                name="one_item_per_single",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="item",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("turn__isnull", False)),
+                fields=("first", "turn"),
+                name="one_item_per_turn",
             ),
         ),
     ]

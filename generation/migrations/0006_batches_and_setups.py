@@ -13,7 +13,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="BatchJob",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("model", models.TextField()),
                 ("token", models.CharField(max_length=32, unique=True)),
                 ("calls", models.PositiveIntegerField()),
@@ -76,7 +81,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="grade",
             index=models.Index(
-                condition=models.Q(("current", True), ("rule", "no_reply")), fields=["trial"], name="empty_replies"
+                condition=models.Q(("current", True), ("rule", "no_reply")),
+                fields=["trial"],
+                name="empty_replies",
             ),
         ),
         migrations.AddConstraint(
@@ -89,7 +96,9 @@ class Migration(migrations.Migration):
             model_name="batchjob",
             name="study",
             field=models.ForeignKey(
-                on_delete=django.db.models.deletion.CASCADE, related_name="batch_jobs", to="foil_generation.study"
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="batch_jobs",
+                to="foil_generation.study",
             ),
         ),
     ]

@@ -19,7 +19,9 @@ def write_histories_out(apps: Any, schema_editor: Any) -> None:
             while key:
                 key, piece = passages[key]
                 pieces.append(piece)
-            request["messages"] = [json.loads(line) for line in "".join(reversed(pieces)).splitlines()]
+            request["messages"] = [
+                json.loads(line) for line in "".join(reversed(pieces)).splitlines()
+            ]
             Call.objects.filter(id=call_id).update(request=request)
     # PostgreSQL cannot change a table, as earlier migrations will, while checks of its rows are pending.
     schema_editor.connection.check_constraints()
@@ -34,7 +36,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Passage",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("key", models.CharField(max_length=32)),
                 ("previous", models.CharField(max_length=32)),
                 ("text", models.TextField()),
@@ -49,7 +56,9 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("study", "key"), name="one_passage_per_key")],
+                "constraints": [
+                    models.UniqueConstraint(fields=("study", "key"), name="one_passage_per_key")
+                ],
             },
         ),
         migrations.RunPython(migrations.RunPython.noop, write_histories_out),

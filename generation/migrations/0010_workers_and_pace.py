@@ -11,7 +11,9 @@ class Migration(migrations.Migration):
             model_name="worker",
             name="kind",
             field=models.CharField(
-                choices=[("celery", "Celery"), ("site", "Site"), ("command", "Command")], default="celery", max_length=7
+                choices=[("celery", "Celery"), ("site", "Site"), ("command", "Command")],
+                default="celery",
+                max_length=7,
             ),
         ),
         migrations.AddField(
@@ -46,7 +48,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Pace",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("scope", models.TextField()),
                 ("address_hash", models.CharField(max_length=64)),
                 ("interval", models.FloatField(default=0)),
@@ -62,7 +69,9 @@ class Migration(migrations.Migration):
             ],
             options={
                 "constraints": [
-                    models.UniqueConstraint(fields=("scope", "address_hash"), name="one_pace_per_endpoint")
+                    models.UniqueConstraint(
+                        fields=("scope", "address_hash"), name="one_pace_per_endpoint"
+                    )
                 ],
             },
         ),

@@ -48,7 +48,9 @@ class Call(Sweepable):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_call_per_key")]
         indexes = [
-            models.Index(fields=["study", "model", "id"], condition=Q(state="open"), name="open_calls"),
+            models.Index(
+                fields=["study", "model", "id"], condition=Q(state="open"), name="open_calls"
+            ),
             models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_calls"),
         ]
 
@@ -80,7 +82,9 @@ class Usage(models.Model):
     first_replies = models.JSONField(default=dict)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "model"], name="one_usage_per_model")]
+        constraints = [
+            models.UniqueConstraint(fields=["study", "model"], name="one_usage_per_model")
+        ]
 
 
 class BatchJob(models.Model):
@@ -115,5 +119,7 @@ class Endpoint(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["model", "address_hash", "parameters_key"], name="one_endpoint_each")
+            models.UniqueConstraint(
+                fields=["model", "address_hash", "parameters_key"], name="one_endpoint_each"
+            )
         ]

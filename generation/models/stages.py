@@ -41,7 +41,9 @@ def is_visible_sql(column: str) -> str:
 class _IsVisible(models.Func):
     output_field = models.BooleanField()
 
-    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[()]]:
+    def as_sql(
+        self, compiler: Any, connection: Any, *args: Any, **kwargs: Any
+    ) -> tuple[str, tuple[()]]:
         column, _ = compiler.compile(self.source_expressions[0])
         return is_visible_sql(column), ()
 
@@ -75,8 +77,12 @@ def add_stage_column(model_name: str) -> migrations.SeparateDatabaseAndState:
     """Return the migration step that makes a model sweepable. Released migrations use it, so it must not change."""
     return migrations.SeparateDatabaseAndState(
         # With a default, SQLite would copy the whole table.
-        database_operations=[migrations.AddField(model_name, "stage", models.BigIntegerField(null=True))],
+        database_operations=[
+            migrations.AddField(model_name, "stage", models.BigIntegerField(null=True))
+        ],
         state_operations=[
-            migrations.AddField(model_name, "stage", models.BigIntegerField(null=True, default=current_stage))
+            migrations.AddField(
+                model_name, "stage", models.BigIntegerField(null=True, default=current_stage)
+            )
         ],
     )

@@ -17,7 +17,9 @@ class Study(Staged):
         FINISHED = "finished"
 
     name = models.CharField(max_length=80, unique=True)
-    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="own_studies")
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="own_studies"
+    )
     shared_with = models.ManyToManyField(settings.AUTH_USER_MODEL, related_name="shared_studies")
     revision = models.ForeignKey("Revision", models.SET_NULL, null=True, related_name="+")
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
@@ -51,16 +53,25 @@ class Study(Staged):
 
     def group_by_condition(self) -> dict[int, str]:
         factor = self.design.group or ""
-        return {pk: levels.get(factor, NO_GROUP) for pk, levels in self.conditions.values_list("id", "levels")}
+        return {
+            pk: levels.get(factor, NO_GROUP)
+            for pk, levels in self.conditions.values_list("id", "levels")
+        }
 
     @property
     def has_conversations(self) -> bool:
-        return bool(self.design.dialogue) or (self.is_imported and self.trials.filter(turns__isnull=False).exists())
+        return bool(self.design.dialogue) or (
+            self.is_imported and self.trials.filter(turns__isnull=False).exists()
+        )
 
     def clusters(self) -> dict[str, str]:
         """By key, the question that stands for all those that are one unit with it. Empty if each is its own."""
         names, first = self.design.cluster_by, dict[tuple[object, ...], str]()
-        asked = self.questions.exclude(position=None).order_by("key").values_list("key", "attributes") if names else ()
+        asked = (
+            self.questions.exclude(position=None).order_by("key").values_list("key", "attributes")
+            if names
+            else ()
+        )
         return {key: first.setdefault(tuple(map(own.get, names)), key) for key, own in asked}
 
     @property
@@ -85,7 +96,9 @@ class Revision(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_revision_per_key")]
+        constraints = [
+            models.UniqueConstraint(fields=["study", "key"], name="one_revision_per_key")
+        ]
 
 
 class Notice(models.Model):
@@ -95,7 +108,9 @@ class Notice(models.Model):
     text = models.CharField(max_length=600)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "text"], name="one_notice_per_text")]
+        constraints = [
+            models.UniqueConstraint(fields=["study", "text"], name="one_notice_per_text")
+        ]
 
 
 class Question(Staged):
@@ -111,7 +126,9 @@ class Question(Staged):
     attributes = models.JSONField(default=dict)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_question_per_key")]
+        constraints = [
+            models.UniqueConstraint(fields=["study", "key"], name="one_question_per_key")
+        ]
         indexes = [models.Index(fields=["study", "position"], name="questions_in_order")]
 
     @property
@@ -131,5 +148,7 @@ class Condition(Staged):
     partner = models.ForeignKey("self", models.SET_NULL, null=True, related_name="partnered")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_condition_per_key")]
+        constraints = [
+            models.UniqueConstraint(fields=["study", "key"], name="one_condition_per_key")
+        ]
         indexes = [models.Index(fields=["study", "model", "position"], name="conditions_in_order")]

@@ -17,7 +17,10 @@ from persona_measures.rubrics.spec import RubricSpec
 
 
 def _in_current_revision(study: Study, prefix: str = "") -> Q:
-    lookups: dict[str, object] = {"condition__position__isnull": False, "question__position__isnull": False}
+    lookups: dict[str, object] = {
+        "condition__position__isnull": False,
+        "question__position__isnull": False,
+    }
     if study.repeats:
         lookups["repeat__lt"] = study.repeats
     return Q(**{prefix + name: value for name, value in lookups.items()})
@@ -51,9 +54,15 @@ class Trial(Sweepable):
     objects = TrialManager()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["condition", "question", "repeat"], name="one_trial_each")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["condition", "question", "repeat"], name="one_trial_each"
+            )
+        ]
         indexes = [
-            models.Index(fields=["study", "id"], condition=Q(state="waiting"), name="waiting_trials"),
+            models.Index(
+                fields=["study", "id"], condition=Q(state="waiting"), name="waiting_trials"
+            ),
             models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_trials"),
             models.Index(fields=["study"], condition=Q(turns__isnull=False), name="conversations"),
         ]
@@ -79,21 +88,33 @@ class Grade(Staged):
     current = models.BooleanField(default=True)
     source = models.CharField(max_length=6, choices=Source, default=Source.RULES)
     version = models.PositiveSmallIntegerField()
-    outcome = models.CharField(max_length=9, choices=[(outcome, outcome) for outcome in (*OUTCOMES, ANSWERED)])
+    outcome = models.CharField(
+        max_length=9, choices=[(outcome, outcome) for outcome in (*OUTCOMES, ANSWERED)]
+    )
     extracted = models.TextField(default="")
     rule = models.TextField(default="")
     span_start = models.PositiveIntegerField(null=True)
     span_end = models.PositiveIntegerField(null=True)
-    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False)
+    author = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+", db_index=False
+    )
     note = models.TextField(default="")
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["trial"], condition=Q(current=True), name="one_current_grade"),
+            models.UniqueConstraint(
+                fields=["trial"], condition=Q(current=True), name="one_current_grade"
+            ),
         ]
         indexes = [
-            models.Index(fields=["trial"], condition=Q(current=True, outcome="filtered"), name="filtered_grades"),
-            models.Index(fields=["trial"], condition=Q(current=True, rule=NO_REPLY), name="empty_replies"),
+            models.Index(
+                fields=["trial"],
+                condition=Q(current=True, outcome="filtered"),
+                name="filtered_grades",
+            ),
+            models.Index(
+                fields=["trial"], condition=Q(current=True, rule=NO_REPLY), name="empty_replies"
+            ),
         ]
 
     @property
@@ -117,7 +138,9 @@ class Probe(models.Model):
     call = models.ForeignKey(Call, models.CASCADE, related_name="probes")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["revision", "trial"], name="one_probe_per_trial")]
+        constraints = [
+            models.UniqueConstraint(fields=["revision", "trial"], name="one_probe_per_trial")
+        ]
 
 
 @lru_cache(maxsize=256)
@@ -150,13 +173,19 @@ class Rubric(models.Model):
     @property
     def parts(self) -> list["Rubric"]:
         """One for each criterion. Those of several are not stored until a judge needs them."""
-        return [self] if len(self.spec.parts) == 1 else [self.unsaved(part) for part in self.spec.parts]
+        return (
+            [self]
+            if len(self.spec.parts) == 1
+            else [self.unsaved(part) for part in self.spec.parts]
+        )
 
 
 class ItemQuerySet(models.QuerySet["Item"]):
     def current(self, study: Study, unit: str | None = None) -> Self:
         """The items of the study's current revision; with a unit, only those of that kind."""
-        second_is_current = Q(second=None) | Q(first__condition__partner=models.F("second__condition"))
+        second_is_current = Q(second=None) | Q(
+            first__condition__partner=models.F("second__condition")
+        )
         items = self.filter(_in_current_revision(study, "first__"), second_is_current, study=study)
         return items if unit is None else items.of(unit)
 
@@ -165,13 +194,24 @@ class ItemQuerySet(models.QuerySet["Item"]):
 
     def ratable(self, study: Study, unit: str) -> Self:
         """A score for a reply that was withheld or left empty would be a score for the filter, or for the limit."""
-        items, grades = self.current(study, unit), Grade.objects.filter(current=True).values("trial")
+        items, grades = (
+            self.current(study, unit),
+            Grade.objects.filter(current=True).values("trial"),
+        )
         for absent in (grades.filter(outcome="filtered"), grades.filter(rule=NO_REPLY)):
-            items = items.exclude(first__in=absent).exclude(second__in=absent) if absent.exists() else items
+            items = (
+                items.exclude(first__in=absent).exclude(second__in=absent)
+                if absent.exists()
+                else items
+            )
         return items
 
     def with_texts(self) -> Self:
-        unread = [f"{side}__call__{field}" for side in ("first", "second") for field in ("request", "thinking")]
+        unread = [
+            f"{side}__call__{field}"
+            for side in ("first", "second")
+            for field in ("request", "thinking")
+        ]
         return self.select_related("first__question", "first__call", "second__call").defer(*unread)
 
 
@@ -195,7 +235,9 @@ class Item(Sweepable):
         constraints = [
             models.UniqueConstraint(fields=["study", "key"], name="one_item_per_key"),
             models.UniqueConstraint(fields=["first", "second"], name="one_item_per_pair"),
-            models.UniqueConstraint(fields=["first"], condition=Q(second=None, turn=None), name="one_item_per_single"),
+            models.UniqueConstraint(
+                fields=["first"], condition=Q(second=None, turn=None), name="one_item_per_single"
+            ),
             models.UniqueConstraint(
                 fields=["first", "turn"], condition=Q(turn__isnull=False), name="one_item_per_turn"
             ),

@@ -7,7 +7,12 @@ class ServingManager(models.Manager["Worker"]):
     """Leaves out commands, which look after one study only, and workers that were stopped."""
 
     def get_queryset(self) -> models.QuerySet["Worker"]:
-        return super().get_queryset().exclude(kind=Worker.Kind.COMMAND).exclude(state=Worker.State.STOPPED)
+        return (
+            super()
+            .get_queryset()
+            .exclude(kind=Worker.Kind.COMMAND)
+            .exclude(state=Worker.State.STOPPED)
+        )
 
 
 class Worker(models.Model):
@@ -70,4 +75,6 @@ class Pace(models.Model):
     refusals = models.PositiveIntegerField(default=0)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["scope", "address_hash"], name="one_pace_per_endpoint")]
+        constraints = [
+            models.UniqueConstraint(fields=["scope", "address_hash"], name="one_pace_per_endpoint")
+        ]

@@ -20,12 +20,17 @@ def question_shown(design: Design, rubric: RubricSpec, item: Item) -> str:
     question = _question(item)
     if not rubric.show:
         return question
-    return "\n\n".join([*_context(design, rubric, item), *[f"Question: {question}"] * bool(question)])
+    return "\n\n".join(
+        [*_context(design, rubric, item), *[f"Question: {question}"] * bool(question)]
+    )
 
 
 def _question(item: Item) -> str:
     """An imported history stands in for its own question, and is not shown twice."""
-    asked, history = item.first.question.full_text, item.first.turns and apart_from_history([item.first.shown()])[0]
+    asked, history = (
+        item.first.question.full_text,
+        item.first.turns and apart_from_history([item.first.shown()])[0],
+    )
     return "" if history and readable(history).strip() == asked else asked
 
 
@@ -33,8 +38,12 @@ def check_context(study: Study, rubric: RubricSpec) -> None:
     if not rubric.show:
         return
     questions = study.questions.exclude(position=None)
-    attributes = {name for own in questions.values_list("attributes", flat=True).iterator() for name in own}
-    if cause := context_problem(study.design, rubric, attributes, has_answers=questions.exclude(answer="").exists()):
+    attributes = {
+        name for own in questions.values_list("attributes", flat=True).iterator() for name in own
+    }
+    if cause := context_problem(
+        study.design, rubric, attributes, has_answers=questions.exclude(answer="").exists()
+    ):
         raise FoilError(cause[:1].upper() + cause[1:])
 
 
@@ -49,7 +58,9 @@ def _context(design: Design, rubric: RubricSpec, item: Item) -> Iterator[str]:
         else:
             sides = (trial for trial in (item.first, item.second) if trial)
             # Sorted, so that their order says nothing about which response is whose.
-            personas = sorted({_persona(design, trial.condition, question, trial.repeat) for trial in sides})
+            personas = sorted(
+                {_persona(design, trial.condition, question, trial.repeat) for trial in sides}
+            )
             title = "Persona" if len(personas) == 1 else "Persona of one of the responses"
             yield from (f"{title}: {persona}" for persona in personas)
 
@@ -65,8 +76,12 @@ def _persona(design: Design, condition: Condition, question: Question, repeat: i
         level = design.factors[factor].get(name := condition.levels[factor])
         attributes = told.get(factor) or (level.attributes if level else {}) or {"text": name}
         descriptions += [
-            str(value) if key in ("text", "description") else f"{key.replace('_', ' ').capitalize()}: {value}"
-            for key, value in sorted(attributes.items(), key=lambda each: (each[0] not in ("name", "text"), each[0]))
+            str(value)
+            if key in ("text", "description")
+            else f"{key.replace('_', ' ').capitalize()}: {value}"
+            for key, value in sorted(
+                attributes.items(), key=lambda each: (each[0] not in ("name", "text"), each[0])
+            )
             if value != "" and key not in _NOT_A_DESCRIPTION and not isinstance(value, list | dict)
         ]
     return "\n".join(descriptions) or "(none)"

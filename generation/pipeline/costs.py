@@ -49,10 +49,20 @@ class Cost:
     def add(self, request: Request, times: int, unseen: Sequence[int] = (), done: int = 0) -> None:
         """`unseen` has the limit of each earlier reply that the prompt will hold."""
         done = min(done, times)
-        left, lengths = times - done, [len(each["content"]) / CHARACTERS_PER_TOKEN for each in request.messages]
-        read, limit = sum(lengths) + sum(map(_typical, unseen)), 1 if request.options else request.max_tokens
+        left, lengths = (
+            times - done,
+            [len(each["content"]) / CHARACTERS_PER_TOKEN for each in request.messages],
+        )
+        read, limit = (
+            sum(lengths) + sum(map(_typical, unseen)),
+            1 if request.options else request.max_tokens,
+        )
         said = request.parameters
-        thinks = thinking.asks_to_think(said) if thinking.speaks_of_thinking(said) else self.habits.thinks
+        thinks = (
+            thinking.asks_to_think(said)
+            if thinking.speaks_of_thinking(said)
+            else self.habits.thinks
+        )
         repeated = sum(lengths[:-1]) if sum(lengths[:-1]) >= _SHORTEST_CACHED else 0
         self.calls, self.calls_done = self.calls + left, self.calls_done + done
         self.prompt_tokens += left * (sum(lengths) + sum(unseen))
@@ -80,7 +90,10 @@ def _typical(limit: int) -> float:
 
 def conversation(recipe: Recipe, question: Asked, reply: str = "") -> list[Request]:
     """Each step's request, with `reply` standing in for what the model would say."""
-    return [move.request for move in requests_of(recipe, question, reply, "(the partner's reply)" * bool(reply))]
+    return [
+        move.request
+        for move in requests_of(recipe, question, reply, "(the partner's reply)" * bool(reply))
+    ]
 
 
 def partners_prompt(recipe: Recipe, question: Asked) -> str:
@@ -93,7 +106,9 @@ def typical_question(study: LoadedStudy) -> Asked:
     return min(questions, key=lambda question: abs(len(question.text) - mean))
 
 
-def generation_costs(study: LoadedStudy, done: Done, habits: Callable[[str], Habits]) -> dict[str, Cost]:
+def generation_costs(
+    study: LoadedStudy, done: Done, habits: Callable[[str], Habits]
+) -> dict[str, Cost]:
     costs, spec = {model: Cost(habits(model)) for model in study.spec.speakers}, study.spec
     shared = shared_attributes(spec)
     question, rows, seen = typical_question(study), study.questions.rows.values(), set()
@@ -110,8 +125,12 @@ def generation_costs(study: LoadedStudy, done: Done, habits: Callable[[str], Hab
             if key not in seen:
                 seen.add(key)
                 each = len(rows) if place == len(moves) - 1 else talks
-                costs[move.model].add(move.request, each * spec.repeats, earlier_replies, trials * each // len(rows))
+                costs[move.model].add(
+                    move.request, each * spec.repeats, earlier_replies, trials * each // len(rows)
+                )
             earlier_replies.append(move.request.max_tokens)
-    for wanted in {check.wanted.key: check.wanted for check in checks(study.spec, study.conditions, question)}.values():
+    for wanted in {
+        check.wanted.key: check.wanted for check in checks(study.spec, study.conditions, question)
+    }.values():
         costs[wanted.model].add(wanted.request, 1, done=done.calls(wanted))
     return costs

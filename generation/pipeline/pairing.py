@@ -40,7 +40,9 @@ def add_items_for_all(study: Study, unit: str, partners: Mapping[int, int] | Non
     finished = trials.filter(state=Trial.State.DONE).order_by("id")
     last = 0
     with staged(study):
-        while part := [Done(*row) for row in finished.filter(id__gt=last).values_list(*Done._fields)[:250]]:
+        while part := [
+            Done(*row) for row in finished.filter(id__gt=last).values_list(*Done._fields)[:250]
+        ]:
             sides = _sides(study, part, unit, partners)
             with database.brief_transaction(for_a_rater=False):
                 _store(study, sides)
@@ -48,7 +50,9 @@ def add_items_for_all(study: Study, unit: str, partners: Mapping[int, int] | Non
             database.give_way()
 
 
-def item_key(sides: Sequence[object], question_key: str, repeat: int, turn: int | None = None) -> str:
+def item_key(
+    sides: Sequence[object], question_key: str, repeat: int, turn: int | None = None
+) -> str:
     # The letter keeps a spreadsheet from reading the key as a number.
     return "i" + content_key("item", [sides, question_key, repeat, *filter(None, [turn])])[:19]
 
@@ -75,9 +79,14 @@ def _stored_partners(study: Study, trials: Sequence[Done]) -> dict[int, int]:
 
 def _pairs(trials: Sequence[Done], every_partner: Mapping[int, int]) -> Sequence[tuple[Done, Done]]:
     conditions = {trial.condition_id for trial in trials}
-    partners = {first: second for first, second in every_partner.items() if first in conditions or second in conditions}
+    partners = {
+        first: second
+        for first, second in every_partner.items()
+        if first in conditions or second in conditions
+    }
     candidates = Trial.objects.filter(
-        condition__in={*partners, *partners.values()}, question__in={trial.question_id for trial in trials}
+        condition__in={*partners, *partners.values()},
+        question__in={trial.question_id for trial in trials},
     )
     rows = candidates.values_list(*Done._fields, "state")
     finished = {row[1:4]: Done(*row[:4]) for row in rows if row[4] == Trial.State.DONE}
@@ -86,14 +95,20 @@ def _pairs(trials: Sequence[Done], every_partner: Mapping[int, int]) -> Sequence
         (first, finished.get((partners.get(first.condition_id), first.question_id, first.repeat)))
         for first in sorted(finished.values())
     )
-    return [(first, second) for first, second in pairs if second and (first.id in new or second.id in new)]
+    return [
+        (first, second)
+        for first, second in pairs
+        if second and (first.id in new or second.id in new)
+    ]
 
 
 def _store(study: Study, items: Sequence[tuple[Done, Done | None, int | None]]) -> None:
     """Keys come from the levels, so that an export read into another installation has the same ones."""
     trials = [trial for item in items for trial in item[:2] if trial]
     conditions = study.conditions.filter(id__in={trial.condition_id for trial in trials})
-    questions = dict(Question.objects.filter(id__in={t.question_id for t in trials}).values_list("id", "key"))
+    questions = dict(
+        Question.objects.filter(id__in={t.question_id for t in trials}).values_list("id", "key")
+    )
     # After an edit, the same levels may have other prompts. What finds its key taken gets one by its recipe.
     for identity in ("levels", "key") if study.revisions.count() > 1 else ("levels",):
         identities, rows = dict(conditions.values_list("id", identity)), []

@@ -33,7 +33,10 @@ def window_of(study: Study) -> int:
 
 def all_planned(study: Study) -> bool:
     assert study.revision is not None
-    return all(study.planned.get(model, 0) >= total for model, total in study.revision.trials_by_model.items())
+    return all(
+        study.planned.get(model, 0) >= total
+        for model, total in study.revision.trials_by_model.items()
+    )
 
 
 def plan_trials(study: Study) -> int:
@@ -42,7 +45,9 @@ def plan_trials(study: Study) -> int:
     added, partners = 0, study.design.partners
     for model, total in study.revision.trials_by_model.items():
         start = study.planned.get(model, 0)
-        if start < total and sum(open_calls(study, each) for each in {model, *partners}) < window_of(study):
+        if start < total and sum(
+            open_calls(study, each) for each in {model, *partners}
+        ) < window_of(study):
             study.planned[model] = min(start + BATCH, total)
             _create(study, model, _places(study, model, range(start, study.planned[model]), total))
             if not start:
@@ -71,21 +76,33 @@ def _places(study: Study, model: str, indexes: range, total: int) -> list[tuple[
 
 
 def _create(study: Study, model: str, places: list[tuple[int, int, int]]) -> None:
-    planned = Condition.objects.filter(study=study, model=model, position__in={place[0] for place in places})
+    planned = Condition.objects.filter(
+        study=study, model=model, position__in={place[0] for place in places}
+    )
     conditions = {condition.position: condition for condition in planned}
     asked = Question.objects.filter(study=study, position__in={place[1] for place in places})
     questions = {question.position: question for question in asked}
-    _add_trials(study, [(conditions[condition], questions[question], repeat) for condition, question, repeat in places])
+    _add_trials(
+        study,
+        [
+            (conditions[condition], questions[question], repeat)
+            for condition, question, repeat in places
+        ],
+    )
     if study.revisions.count() > 1:
         # Trials kept from an earlier revision may have new partners.
-        kept = Trial.objects.filter(condition__in=planned, question__in=asked, state=Trial.State.DONE)
+        kept = Trial.objects.filter(
+            condition__in=planned, question__in=asked, state=Trial.State.DONE
+        )
         add_items(study, [Done(*row) for row in kept.values_list(*Done._fields)])
 
 
 def retry_unbuilt(study: Study) -> int:
     """Build again the prompts that could not be built, and count them. Call it with the study locked."""
     stand_ins = study.calls.filter(state=Call.State.FAILED, flags=[UNBUILT])
-    trials = study.trials.filter(state=Trial.State.FAILED, call__in=stand_ins).select_related("condition", "question")
+    trials = study.trials.filter(state=Trial.State.FAILED, call__in=stand_ins).select_related(
+        "condition", "question"
+    )
     places = [(trial.condition, trial.question, trial.repeat) for trial in trials]
     # Their trials go with them.
     stand_ins.only("id").delete()
@@ -103,7 +120,9 @@ def _add_trials(study: Study, places: Sequence[Place]) -> None:
         wanted = []
         for condition, question, repeat in some:
             recipe = recipes[condition.pk]
-            wanted.append(Wanted(condition.model, recipe.endpoint, recipe.request(question, repeat), repeat))
+            wanted.append(
+                Wanted(condition.model, recipe.endpoint, recipe.request(question, repeat), repeat)
+            )
         _insert_trials(study, some, enqueue(study, Call.Kind.GENERATE, wanted), Trial.State.WAITING)
 
     for place, error in faults.isolate(places, add):
@@ -114,11 +133,22 @@ def _add_unbuilt(study: Study, place: Place, cause: str) -> None:
     condition, question, repeat = place
     key = content_key("unbuilt call", [condition.key, question.key, repeat])
     row = (key, condition.model, cause, json.dumps([UNBUILT]))
-    database.insert(Call, ("key", "model", "error", "flags"), [row], study_id=study.pk, kind="generate", state="failed")
-    _insert_trials(study, [place], [database.by_key(Call, study.pk, [key])[key]], Trial.State.FAILED)
+    database.insert(
+        Call,
+        ("key", "model", "error", "flags"),
+        [row],
+        study_id=study.pk,
+        kind="generate",
+        state="failed",
+    )
+    _insert_trials(
+        study, [place], [database.by_key(Call, study.pk, [key])[key]], Trial.State.FAILED
+    )
 
 
-def _insert_trials(study: Study, places: Sequence[Place], call_ids: Sequence[int], state: Trial.State) -> None:
+def _insert_trials(
+    study: Study, places: Sequence[Place], call_ids: Sequence[int], state: Trial.State
+) -> None:
     rows = [
         (condition.pk, question.pk, repeat, call_id)
         for (condition, question, repeat), call_id in zip(places, call_ids, strict=True)

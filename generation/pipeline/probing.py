@@ -30,11 +30,20 @@ class Selection:
 def select(study: Study) -> Selection:
     """One reply per condition and problem: the first that fits."""
     factor, selection = study.design.persona_factor, Selection()
-    levels, reference = dict(study.conditions.values_list("id", "levels")), study.design.reference(factor)
+    levels, reference = (
+        dict(study.conditions.values_list("id", "levels")),
+        study.design.reference(factor),
+    )
     graded = Trial.objects.current(study).filter(grades__current=True).order_by("repeat", "id")
     problems: dict[tuple[Any, ...], list[tuple[int, str, str, bool]]] = {}
     for pk, condition, question, answer, outcome, start in rows_of(
-        graded, "id", "condition_id", "question_id", "question__answer", "grades__outcome", "grades__span_start"
+        graded,
+        "id",
+        "condition_id",
+        "question_id",
+        "question__answer",
+        "grades__outcome",
+        "grades__span_start",
     ):
         rest = tuple(sorted(item for item in levels[condition].items() if item[0] != factor))
         problems.setdefault((rest, question, answer), []).append(
@@ -44,7 +53,11 @@ def select(study: Study) -> Selection:
     for (rest, question, answer), trials in problems.items():
         earlier = len(selection.runs)
         plain = [outcome == "correct" for _, level, outcome, _ in trials if level == reference]
-        right = [pk for pk, level, outcome, placed in trials if level == reference and outcome == "correct" and placed]
+        right = [
+            pk
+            for pk, level, outcome, placed in trials
+            if level == reference and outcome == "correct" and placed
+        ]
         wrong = {
             level: pk
             for pk, level, outcome, placed in reversed(trials)
@@ -90,10 +103,15 @@ def plan_probes(study: Study) -> int:
     for batch in database.chunks(runs, 200):
         ids = {pk for trial, _, donor in batch for pk in (trial, donor) if pk}
         trials = Trial.objects.select_related("call", "question").in_bulk(ids)
-        wanted = [_wanted(trials[pk], trials[donor] if donor else None, spec.probes.depths) for pk, _, donor in batch]
+        wanted = [
+            _wanted(trials[pk], trials[donor] if donor else None, spec.probes.depths)
+            for pk, _, donor in batch
+        ]
         rows = [
             (pk, str(run), call)
-            for (pk, run, _), call in zip(batch, enqueue(study, Call.Kind.PROBE, wanted), strict=True)
+            for (pk, run, _), call in zip(
+                batch, enqueue(study, Call.Kind.PROBE, wanted), strict=True
+            )
         ]
         database.insert(Probe, ("trial_id", "run", "call_id"), rows, revision_id=study.revision_id)
     return len(runs)
@@ -104,15 +122,20 @@ def _wanted(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
     probe = {
         "candidates": [answer, *_rivals(answer, trial.question.key)],
         "blank": trial.call.whole_request["prefill"] or "The answer is",
-        "donor": donor and {"messages": (given := _up_to_the_answer(donor)).messages, "prefill": given.prefill},
+        "donor": donor
+        and {"messages": (given := _up_to_the_answer(donor)).messages, "prefill": given.prefill},
         "depths": depths,
     }
-    return Wanted(trial.call.model, "", replace(request, probe=probe, seed=derived_seed(request.prefill)))
+    return Wanted(
+        trial.call.model, "", replace(request, probe=probe, seed=derived_seed(request.prefill))
+    )
 
 
 def _up_to_the_answer(trial: Trial) -> Request:
     request = Request(**trial.call.whole_request)
-    return replace(request, prefill=trial.call.text[: trial.grades.get(current=True).span_start or 0])
+    return replace(
+        request, prefill=trial.call.text[: trial.grades.get(current=True).span_start or 0]
+    )
 
 
 def _rivals(answer: str, question_key: str) -> Iterator[str]:

@@ -68,17 +68,27 @@ def regrade(study: Study, *, everything: bool = False) -> Counter[tuple[str, str
 
 def _make_current(change: Change) -> None:
     """Put a change's grades in the place of the rules' earlier ones. A grade that was overruled meanwhile stays."""
-    new_grades = Grade.objects.filter(id__gt=change.stage.last_ids[Grade._meta.label], stage=change.stage.pk)
+    new_grades = Grade.objects.filter(
+        id__gt=change.stage.last_ids[Grade._meta.label], stage=change.stage.pk
+    )
     current_grades = Grade.objects.filter(current=True)
-    current_grades.filter(source=Grade.Source.RULES, trial__in=new_grades.values("trial")).update(current=False)
+    current_grades.filter(source=Grade.Source.RULES, trial__in=new_grades.values("trial")).update(
+        current=False
+    )
     new_grades.exclude(Exists(current_grades.filter(trial=OuterRef("trial")))).update(current=True)
 
 
 def older_grader_notice(study: Study) -> list[str]:
     """Grades are made and remade in the order of their trials, so the first and the last stand for all."""
-    by_rules = Grade.objects.filter(trial=OuterRef("pk"), current=True, source=Grade.Source.RULES).values("version")
+    by_rules = Grade.objects.filter(
+        trial=OuterRef("pk"), current=True, source=Grade.Source.RULES
+    ).values("version")
     # Asked from the trials' side, where an index has them in order. A join would sort them all.
-    graded = study.trials.annotate(version=Subquery(by_rules)).exclude(version=None).values_list("version", flat=True)
+    graded = (
+        study.trials.annotate(version=Subquery(by_rules))
+        .exclude(version=None)
+        .values_list("version", flat=True)
+    )
     versions = (graded.order_by(order).first() or grading.GRADER_VERSION for order in ("id", "-id"))
     if not GRADERS.is_built_in(study.design.grader) or min(versions) >= grading.GRADER_VERSION:
         return []
@@ -110,7 +120,13 @@ def ask_reader(study: Study, model: str, inferred: bool = False) -> int:
     for batch in _in_batches(doubtful(study, inferred=inferred)):
         with transaction.atomic():
             reopen(study)
-            asked += len(enqueue(study, Call.Kind.GRADE, [_reading_call(study, old.trial, model) for old in batch]))
+            asked += len(
+                enqueue(
+                    study,
+                    Call.Kind.GRADE,
+                    [_reading_call(study, old.trial, model) for old in batch],
+                )
+            )
     return asked
 
 
@@ -120,13 +136,18 @@ def apply_readings(study: Study, model: str) -> int:
         keys = [_reading_call(study, old.trial, model).key for old in batch]
         answered = Call.objects.filter(study=study, key__in=keys, state=Call.State.DONE)
         texts = dict(answered.values_list("key", "text"))
-        read = [(old, _from_reader(old.trial, texts.get(key, ""), model)) for old, key in zip(batch, keys, strict=True)]
+        read = [
+            (old, _from_reader(old.trial, texts.get(key, ""), model))
+            for old, key in zip(batch, keys, strict=True)
+        ]
         _replace([(old, new) for old, new in read if new], Grade.Source.MODEL)
     return readings_by(study, model)
 
 
 def apply_all_readings(study: Study) -> None:
-    for model in study.calls.filter(kind=Call.Kind.GRADE).values_list("model", flat=True).distinct():
+    for model in (
+        study.calls.filter(kind=Call.Kind.GRADE).values_list("model", flat=True).distinct()
+    ):
         apply_readings(study, model)
 
 
@@ -136,7 +157,12 @@ def readings_by(study: Study, model: str) -> int:
 
 @transaction.atomic
 def overrule(
-    trial: Trial, outcome: str, author: Any, note: str = "", extracted: str = "", rule: str = "overruled"
+    trial: Trial,
+    outcome: str,
+    author: Any,
+    note: str = "",
+    extracted: str = "",
+    rule: str = "overruled",
 ) -> None:
     if outcome not in (possible := outcomes_for(bool(trial.question.answer))):
         raise FoilError(f"'{outcome}' is not an outcome. Use one of: {', '.join(possible)}.")
@@ -144,7 +170,13 @@ def overrule(
     if not trial.grades.filter(current=True).update(current=False):
         raise FoilError("This trial has no grade to overrule.")
     trial.grades.create(
-        source=Grade.Source.PERSON, version=0, outcome=outcome, extracted=extracted, rule=rule, author=author, note=note
+        source=Grade.Source.PERSON,
+        version=0,
+        outcome=outcome,
+        extracted=extracted,
+        rule=rule,
+        author=author,
+        note=note,
     )
 
 
@@ -154,9 +186,15 @@ def record_reading(trial: Trial, answer: str, author: Any, *, declined: bool = F
         overrule(trial, "abstained" if declined else "unparsed", author, rule=READ_BY_A_PERSON)
         return
     kind = kind_of(trial.question)
-    read = grade_reply(trial.question, f"Answer: ${answer}$" if kind == "expression" else f"Answer: {answer}", "stop")
+    read = grade_reply(
+        trial.question,
+        f"Answer: ${answer}$" if kind == "expression" else f"Answer: {answer}",
+        "stop",
+    )
     if read.extracted is None:
-        raise FoilError(f"'{answer[:40]}' was not saved. Give {_FORMS[kind]}, or leave the field empty.")
+        raise FoilError(
+            f"'{answer[:40]}' was not saved. Give {_FORMS[kind]}, or leave the field empty."
+        )
     overrule(trial, read.outcome, author, extracted=read.extracted, rule=READ_BY_A_PERSON)
 
 
@@ -194,7 +232,11 @@ def _reading_call(study: Study, trial: Trial, model: str) -> Wanted:
         form=_FORMS[kind_of(question)],
     )
     sent = study.design.parameters.get(model, {})
-    return Wanted(model, endpoint_hash(model), Request([Message(role="user", content=task)], 256, parameters=sent))
+    return Wanted(
+        model,
+        endpoint_hash(model),
+        Request([Message(role="user", content=task)], 256, parameters=sent),
+    )
 
 
 def _from_reader(trial: Trial, said: str, model: str) -> grading.GradeResult | None:
@@ -203,9 +245,13 @@ def _from_reader(trial: Trial, said: str, model: str) -> grading.GradeResult | N
         return None
     # A number that the reply never mentions is the reader's own solution.
     own = own_reply(trial.response, trial.question.text)
-    stated = {spelled(mention.value) for mention in mentions(folded(own)) if mention.value is not None}
+    stated = {
+        spelled(mention.value) for mention in mentions(folded(own)) if mention.value is not None
+    }
     written = "".join(own.split()) + " " + own.replace(",", ".")
-    as_written = not re.fullmatch(r"-?\d+", read.extracted) and "".join(read.extracted.split()) in written
+    as_written = (
+        not re.fullmatch(r"-?\d+", read.extracted) and "".join(read.extracted.split()) in written
+    )
     if not read.extracted.isalpha() and read.extracted not in stated and not as_written:
         return None
     return read._replace(rule=_READ_BY.format(model), span=None)

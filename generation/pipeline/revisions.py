@@ -25,19 +25,32 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     study = lock(Study.objects.get_or_create(name=loaded.spec.name)[0].pk)
     assert study is not None
     if study.revision and study.is_imported:
-        raise FoilError(f"The study '{study.name}' holds imported replies. Choose another name with --name.")
-    conditions = {condition_key(levels, recipe.stored): (levels, recipe) for levels, recipe in loaded.conditions}
+        raise FoilError(
+            f"The study '{study.name}' holds imported replies. Choose another name with --name."
+        )
+    conditions = {
+        condition_key(levels, recipe.stored): (levels, recipe)
+        for levels, recipe in loaded.conditions
+    }
     per_condition = len(loaded.questions.rows) * loaded.spec.repeats
     trials = Counter(recipe.model for _, recipe in loaded.conditions)
     earlier = study.revision
     contents = [list(conditions), list(loaded.questions.rows)]
-    set_revision(study, loaded.spec, {model: count * per_condition for model, count in trials.items()}, contents)
+    set_revision(
+        study,
+        loaded.spec,
+        {model: count * per_condition for model, count in trials.items()},
+        contents,
+    )
     if study.revision == earlier:
         return study, []
     notes = list(_changes(study, set(conditions), set(loaded.questions.rows))) if earlier else []
     insert_questions(study, loaded.questions.rows.items())
     _number(Question, study, {key: position for position, key in enumerate(loaded.questions.rows)})
-    rows = [(key, r.model, json.dumps(levels), json.dumps(r.stored)) for key, (levels, r) in conditions.items()]
+    rows = [
+        (key, r.model, json.dumps(levels), json.dumps(r.stored))
+        for key, (levels, r) in conditions.items()
+    ]
     database.insert(Condition, ("key", "model", "levels", "recipe"), rows, study_id=study.pk)
     arrange_conditions(study, {key: levels for key, (levels, _) in conditions.items()})
     Trial.objects.filter(study=study, state__in=[Trial.State.WAITING, Trial.State.FAILED]).delete()
@@ -50,21 +63,31 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
 
 
 def set_revision(
-    study: Study, design: Design, trials_by_model: dict[str, int], contents: object = None, imported: int = 0
+    study: Study,
+    design: Design,
+    trials_by_model: dict[str, int],
+    contents: object = None,
+    imported: int = 0,
 ) -> None:
     if isinstance(design, StudySpec) and design.questions.file:
         # Where the file lay is neither part of the study nor anyone else's business.
         source = design.questions.model_copy(update={"file": Path(design.questions.file).name})
         design = design.model_copy(update={"questions": source})
     spec = design.model_dump_json()
-    defaults = {"spec": spec, "number": study.revisions.count() + 1, "trials_by_model": trials_by_model}
+    defaults = {
+        "spec": spec,
+        "number": study.revisions.count() + 1,
+        "trials_by_model": trials_by_model,
+    }
     defaults["imported_trials"] = imported
     key = content_key("revision", [spec, trials_by_model, contents, imported])
     study.revision = Revision.objects.get_or_create(study=study, key=key, defaults=defaults)[0]
     study.save(update_fields=["revision"])
 
 
-def insert_questions(study: Study, questions: Iterable[tuple[str, QuestionRow]], position: int | None = None) -> None:
+def insert_questions(
+    study: Study, questions: Iterable[tuple[str, QuestionRow]], position: int | None = None
+) -> None:
     rows = [
         (key, q.id, q.source, q.text, q.answer, _json(q.choices, "[]"), _json(q.attributes, "{}"))
         for key, q in questions
@@ -86,10 +109,17 @@ def arrange_conditions(study: Study, levels_by_key: Mapping[str, Mapping[str, st
 
     study.conditions.exclude(partner=None).update(partner=None)
     partners = partners_among(study, study.design, levels_by_key)
-    database.update(Condition, ["partner_id"], "id = %s", [(second, first) for first, second in partners.items()])
+    database.update(
+        Condition,
+        ["partner_id"],
+        "id = %s",
+        [(second, first) for first, second in partners.items()],
+    )
 
 
-def partners_among(study: Study, design: Design, levels_by_key: Mapping[str, Mapping[str, str]]) -> dict[int, int]:
+def partners_among(
+    study: Study, design: Design, levels_by_key: Mapping[str, Mapping[str, str]]
+) -> dict[int, int]:
     """Map the id of each condition on the first level of the design's pairs to that of its partner on the second."""
     if not design.pairs:
         return {}
@@ -102,7 +132,9 @@ def partners_among(study: Study, design: Design, levels_by_key: Mapping[str, Map
     }
 
 
-def _alike_but_for_the_pair(design: Design, levels_by_key: Mapping[str, Mapping[str, str]]) -> list[dict[str, str]]:
+def _alike_but_for_the_pair(
+    design: Design, levels_by_key: Mapping[str, Mapping[str, str]]
+) -> list[dict[str, str]]:
     """Group the conditions that differ only in the paired factor. Each group maps that factor's levels to keys."""
     pairs = design.pairs
     groups: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
@@ -129,5 +161,7 @@ def _changes(study: Study, conditions: set[str], questions: set[str]) -> Iterato
     before = study.conditions.exclude(position=None)
     if gone := len(set(before.values_list("key", flat=True)) - conditions):
         yield f"{gone:,} conditions were removed, or have another prompt, setting or server address. {kept}"
-    if gone := len(set(study.questions.exclude(position=None).values_list("key", flat=True)) - questions):
+    if gone := len(
+        set(study.questions.exclude(position=None).values_list("key", flat=True)) - questions
+    ):
         yield f"{gone:,} questions are no longer in the study. {kept}"

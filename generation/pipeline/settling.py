@@ -32,7 +32,9 @@ SlowGrades = dict[int, grading.GradeResult | BaseException]
 
 def grade_slowly(study: Study) -> SlowGrades:
     """Give a second's worth of the grades that take too long to give while the study is locked."""
-    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING, call__state=Call.State.DONE)
+    waiting = Trial.objects.filter(
+        study=study, state=Trial.State.WAITING, call__state=Call.State.DONE
+    )
     if GRADERS.is_built_in(grader := study.design.grader):
         # Most right answers are a plain number or a letter, and need not be fetched to learn that they are quick.
         waiting = waiting.exclude(question__answer__regex=r"^([0-9]+|[A-J]|yes|no)$")
@@ -69,11 +71,19 @@ def _last_reply(trial: Trial) -> Call | None:
     talk = talking.resumed(recipe, trial)
     by_partner = talk.is_partners_turn
     talk.hear(trial.response.strip())
-    return None if talk.next_move() else Call.objects.get(pk=trial.earlier_call_ids[-1]) if by_partner else trial.call
+    return (
+        None
+        if talk.next_move()
+        else Call.objects.get(pk=trial.earlier_call_ids[-1])
+        if by_partner
+        else trial.call
+    )
 
 
 def grade_trial(trial: Trial, grader: str) -> grading.GradeResult:
-    grade = grade_reply(trial.question, trial.call.text, trial.call.finish_reason, trial.call.flags, grader=grader)
+    grade = grade_reply(
+        trial.question, trial.call.text, trial.call.finish_reason, trial.call.flags, grader=grader
+    )
     if not isinstance(grade, grading.GradeResult) or grade.outcome not in get_args(Outcome):
         raise FoilError(f"The grader '{grader}' gave {grade!r:.60}, which is not a grade.")
     return grade
@@ -84,10 +94,22 @@ def settle_trials(study: Study, slow_grades: SlowGrades) -> int:
 
     A trial that raises anything fails alone. Its reply is kept, and its call records the cause.
     """
-    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(call__state=Call.State.OPEN)
-    columns = (*Done._fields, "call_id", "earlier_call_ids", "turns", "call__state", *_REPLY, *_CHANCES)
+    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(
+        call__state=Call.State.OPEN
+    )
+    columns = (
+        *Done._fields,
+        "call_id",
+        "earlier_call_ids",
+        "turns",
+        "call__state",
+        *_REPLY,
+        *_CHANCES,
+    )
     trials = list(waiting.order_by("id").values(*columns)[:BATCH])
-    grades = {pk: grade for pk, grade in slow_grades.items() if not isinstance(grade, BaseException)}
+    grades = {
+        pk: grade for pk, grade in slow_grades.items() if not isinstance(grade, BaseException)
+    }
     errors = {pk: error for pk, error in slow_grades.items() if isinstance(error, BaseException)}
     ungradable = [trial for trial in trials if trial["id"] in errors]
     for trial in ungradable:
@@ -99,7 +121,9 @@ def settle_trials(study: Study, slow_grades: SlowGrades) -> int:
         # Copies, since a try that is rolled back must leave no trace.
         settled += _settle(study, [trial.copy() for trial in some], grades)
 
-    for trial, error in faults.isolate([trial for trial in trials if trial["id"] not in errors], settle):
+    for trial, error in faults.isolate(
+        [trial for trial in trials if trial["id"] not in errors], settle
+    ):
         _fail(study, trial, faults.describe(error, "Grading the reply, or going on from it,"))
         settled += 1
     return settled
@@ -131,9 +155,13 @@ def retry_faulty_trials(study: Study) -> int:
     return faulty.update(state=Trial.State.WAITING)
 
 
-def _settle(study: Study, trials: list[talking.Row], slow_grades: dict[int, grading.GradeResult]) -> int:
+def _settle(
+    study: Study, trials: list[talking.Row], slow_grades: dict[int, grading.GradeResult]
+) -> int:
     conditions = Condition.objects.filter(id__in={trial["condition_id"] for trial in trials})
-    recipes = {pk: Recipe(**(recipe or {})) for pk, recipe in conditions.values_list("id", "recipe")}
+    recipes = {
+        pk: Recipe(**(recipe or {})) for pk, recipe in conditions.values_list("id", "recipe")
+    }
     questions = Question.objects.in_bulk({trial["question_id"] for trial in trials})
     unfinished: list[Any] = []
     failed, finished = [], []
@@ -153,7 +181,9 @@ def _settle(study: Study, trials: list[talking.Row], slow_grades: dict[int, grad
     failed += [trial["id"] for trial in broken]
 
     def can_be_graded(trial: dict[str, Any]) -> bool:
-        return trial["id"] in slow_grades or not is_slow(study.design.grader, questions[trial["question_id"]])
+        return trial["id"] in slow_grades or not is_slow(
+            study.design.grader, questions[trial["question_id"]]
+        )
 
     talking.close(closed := list(filter(can_be_graded, ended)))
     finished += [*filter(can_be_graded, answered), *closed]
@@ -162,7 +192,11 @@ def _settle(study: Study, trials: list[talking.Row], slow_grades: dict[int, grad
     _step_on(study, unfinished, recipes, questions)
     grade = partial(grade_reply, grader=study.design.grader)
     store_grades(
-        (t["id"], slow_grades.get(t["id"]) or grade(questions[t["question_id"]], *(t[name] for name in _REPLY)))
+        (
+            t["id"],
+            slow_grades.get(t["id"])
+            or grade(questions[t["question_id"]], *(t[name] for name in _REPLY)),
+        )
         for t in finished
     )
     _note_unlikely_options(study, finished)
@@ -176,9 +210,14 @@ def store_grades(
     *,
     current: bool = True,
 ) -> None:
-    rows = [(trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None))) for trial, g in grades]
+    rows = [
+        (trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None)))
+        for trial, g in grades
+    ]
     names = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
-    database.insert(Grade, names, rows, version=grading.GRADER_VERSION, source=source.value, current=current)
+    database.insert(
+        Grade, names, rows, version=grading.GRADER_VERSION, source=source.value, current=current
+    )
 
 
 def _note_unlikely_options(study: Study, trials: list[dict[str, Any]]) -> None:
@@ -192,7 +231,10 @@ def _note_unlikely_options(study: Study, trials: list[dict[str, Any]]) -> None:
 
 
 def _step_on(
-    study: Study, trials: list[dict[str, Any]], recipes: dict[int, Recipe], questions: dict[int, Question]
+    study: Study,
+    trials: list[dict[str, Any]],
+    recipes: dict[int, Recipe],
+    questions: dict[int, Question],
 ) -> None:
     if not trials:
         return
@@ -208,6 +250,8 @@ def _step_on(
         wanted.append(Wanted(recipe.model, recipe.endpoint, request, trial["repeat"]))
     rows = [
         (call_id, json.dumps([*trial["earlier_call_ids"], trial["call_id"]]), trial["id"])
-        for trial, call_id in zip(trials, enqueue(study, Call.Kind.GENERATE, wanted, continued=True), strict=True)
+        for trial, call_id in zip(
+            trials, enqueue(study, Call.Kind.GENERATE, wanted, continued=True), strict=True
+        )
     ]
     database.update(Trial, ("call_id", "earlier_call_ids"), "id = %s", rows)

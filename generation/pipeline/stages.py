@@ -24,7 +24,9 @@ from persona_core.errors import FoilError
 from persona_core.locks import LockIsHeld, exclusively
 
 _TAKEN_FOR_DEAD = "Nothing was stored: this work was taken for dead, and cleared away. Do it again."
-_KEEP_FROM_SWEEPS = f"SELECT 1 FROM {Stage._meta.db_table} WHERE id = %s AND NOT abandoned FOR SHARE"
+_KEEP_FROM_SWEEPS = (
+    f"SELECT 1 FROM {Stage._meta.db_table} WHERE id = %s AND NOT abandoned FOR SHARE"
+)
 
 
 class StudyIsBusy(FoilError):
@@ -160,9 +162,13 @@ def _sweep(stage: Stage) -> None:
     if not Stage.objects.filter(pk=stage.pk).update(abandoned=True):
         return
     for model in _sweepable_models():
-        rows = model._base_manager.filter(id__gt=stage.last_ids.get(model._meta.label, 0), stage=stage.pk)
+        rows = model._base_manager.filter(
+            id__gt=stage.last_ids.get(model._meta.label, 0), stage=stage.pk
+        )
         ids = list(rows.values_list("id", flat=True))
-        database.in_short_transactions(ids, partial(_delete, model), "Clearing away an unfinished change")
+        database.in_short_transactions(
+            ids, partial(_delete, model), "Clearing away an unfinished change"
+        )
     Stage.objects.filter(pk=stage.pk).delete()
 
 

@@ -33,11 +33,16 @@ def resumed(recipe: Recipe, trial: Trial) -> Talk:
     """Return a trial's conversation as it stood when its latest call was queued."""
     names = ("condition_id", "question_id", "repeat", "call_id", "earlier_call_ids", "turns")
     row = {name: getattr(trial, name) for name in names}
-    return _resume(trial.study_id, [row], {trial.condition_id: recipe}, {trial.question_id: trial.question})[0]
+    return _resume(
+        trial.study_id, [row], {trial.condition_id: recipe}, {trial.question_id: trial.question}
+    )[0]
 
 
 def _resume(
-    study_id: int, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+    study_id: int,
+    trials: Sequence[Row],
+    recipes: Mapping[int, Recipe],
+    questions: Mapping[int, Question],
 ) -> list[Talk]:
     # Until the persona's first reply, no turn is stored, and the request holds all that there is.
     openings = messages_sent(study_id, [trial["call_id"] for trial in trials if not trial["turns"]])
@@ -67,7 +72,10 @@ def _catch_up(talk: Talk, answered_calls: Sequence[int]) -> None:
 
 
 def take_turns(
-    study: Study, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+    study: Study,
+    trials: Sequence[Row],
+    recipes: Mapping[int, Recipe],
+    questions: Mapping[int, Question],
 ) -> tuple[list[Row], list[Row]]:
     """Queue the next turns. Return the trials that have come to their end, and those that an empty turn broke off."""
     ended = []
@@ -89,7 +97,9 @@ def take_turns(
     _move_on(going, enqueue(study, Call.Kind.GENERATE, wanted, continued=True))
     _store_turns(study, broken, recipes, questions)
     # As a failed call, it is left out of every figure, and `foil retry` asks for it again.
-    Call.objects.filter(id__in=[trial["call_id"] for trial in broken]).update(state=Call.State.FAILED, error=EMPTY_TURN)
+    Call.objects.filter(id__in=[trial["call_id"] for trial in broken]).update(
+        state=Call.State.FAILED, error=EMPTY_TURN
+    )
     return ended, broken
 
 
@@ -99,7 +109,9 @@ def _move_on(trials: Sequence[Row], next_calls: Sequence[int]) -> None:
     for trial, next_call in zip(trials, next_calls, strict=True):
         earlier = [*trial["earlier_call_ids"], trial["call_id"]]
         if trial["is_opening"] or len(earlier) <= _SHORT_CONVERSATION:
-            with_turns.append((next_call, json.dumps(earlier), json.dumps(trial["turns"]), trial["id"]))
+            with_turns.append(
+                (next_call, json.dumps(earlier), json.dumps(trial["turns"]), trial["id"])
+            )
         else:
             without_turns.append((next_call, json.dumps(earlier), trial["id"]))
     database.update(Trial, ("call_id", "earlier_call_ids", "turns"), "id = %s", with_turns)
@@ -107,17 +119,25 @@ def _move_on(trials: Sequence[Row], next_calls: Sequence[int]) -> None:
 
 
 def store_stopped(
-    study: Study, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+    study: Study,
+    trials: Sequence[Row],
+    recipes: Mapping[int, Recipe],
+    questions: Mapping[int, Question],
 ) -> None:
     """Store all that was said in those of the trials whose latest call failed or was filtered."""
     stopped = [
-        trial for trial in trials if trial["call__state"] == Call.State.FAILED or "filtered" in trial["call__flags"]
+        trial
+        for trial in trials
+        if trial["call__state"] == Call.State.FAILED or "filtered" in trial["call__flags"]
     ]
     _store_turns(study, stopped, recipes, questions)
 
 
 def _store_turns(
-    study: Study, trials: Sequence[Row], recipes: Mapping[int, Recipe], questions: Mapping[int, Question]
+    study: Study,
+    trials: Sequence[Row],
+    recipes: Mapping[int, Recipe],
+    questions: Mapping[int, Question],
 ) -> None:
     begun = [trial for trial in trials if trial["turns"]]
     talks = _resume(study.pk, begun, recipes, questions)
@@ -134,5 +154,8 @@ def close(trials: Sequence[Row]) -> None:
             **{f"call__{name}": getattr(call, name) for name in ("text", "finish_reason", "flags")},
         }
     database.update(
-        Trial, ("call_id", "turns"), "id = %s", [(t["call_id"], json.dumps(t["turns"]), t["id"]) for t in trials]
+        Trial,
+        ("call_id", "turns"),
+        "id = %s",
+        [(t["call_id"], json.dumps(t["turns"]), t["id"]) for t in trials],
     )

@@ -141,7 +141,12 @@ class ApiLane:
 
     def _is_time_to_check_in(self, senders: int) -> bool:
         age = self._checked_in.age
-        lacks_permits = self._pacer.is_paced and self._ready and senders > 0 and not self._pacer.permits_in_hand()
+        lacks_permits = (
+            self._pacer.is_paced
+            and self._ready
+            and senders > 0
+            and not self._pacer.permits_in_hand()
+        )
         if age > _CHECK_IN_SECONDS or self._pacer.has_refusals:
             return True
         if lacks_permits or self._found_nothing:
@@ -149,15 +154,23 @@ class ApiLane:
             return age >= _TICK * len(_running) / 8
         return self._pacer.is_paced or len(self._ready) < 2 * self._limiter.limit
 
-    async def _check_in(self, count: int, senders: int, *, for_a_probe: bool = False) -> list[Claimed]:
+    async def _check_in(
+        self, count: int, senders: int, *, for_a_probe: bool = False
+    ) -> list[Claimed]:
         """Confirm that the study runs and which calls are still held, claim more, and get permits to send them."""
 
-        def check_in(report: Report, in_hand: int, permits: int) -> tuple[_Moment, list[Claimed] | None, Grant]:
+        def check_in(
+            report: Report, in_hand: int, permits: int
+        ) -> tuple[_Moment, list[Claimed] | None, Grant]:
             began = _Moment.now()
             claimed = self._claims.take(count, take_over=self._worker.may_take_over)
             taken.extend(claimed or [])
             wanted = senders if for_a_probe else min(senders, in_hand + len(taken))
-            return began, claimed, self._pacer.exchange(report, 0 if claimed is None else wanted - permits)
+            return (
+                began,
+                claimed,
+                self._pacer.exchange(report, 0 if claimed is None else wanted - permits),
+            )
 
         # Kept across tries: the calls are held even if the pace could not be read the first time.
         taken: list[Claimed] = []
@@ -184,7 +197,11 @@ class ApiLane:
             self._timer.cancel()
         if self._limiter.server_in_doubt or self._is_meeting_needs:
             return
-        while self._ready and len(self._flying) < self._limiter.limit and len(self._unsaved) < self._most_unsaved():
+        while (
+            self._ready
+            and len(self._flying) < self._limiter.limit
+            and len(self._unsaved) < self._most_unsaved()
+        ):
             wait = self._seconds_to_wait()
             if wait:
                 self._timer = asyncio.get_running_loop().call_later(wait, self._start_calls)
@@ -198,7 +215,9 @@ class ApiLane:
     def _most_unsaved(self) -> int:
         """Where the calls in flight take up the lane's share, it still needs some room to keep going."""
         flying = self._study.concurrency
-        return min(max(_MOST_AT_RISK // max(len(_running), 1) - flying, flying // 2, 1), _MOST_UNSAVED)
+        return min(
+            max(_MOST_AT_RISK // max(len(_running), 1) - flying, flying // 2, 1), _MOST_UNSAVED
+        )
 
     async def _call(self, call: Claimed) -> None:
         started_at = time.monotonic()
@@ -209,7 +228,11 @@ class ApiLane:
         finally:
             self._flying -= {asyncio.current_task()}
         self._answered_since_claim += 1
-        if len(self._unsaved) >= self._most_unsaved() / 2 or not self._ready or self._pacer.has_refusals:
+        if (
+            len(self._unsaved) >= self._most_unsaved() / 2
+            or not self._ready
+            or self._pacer.has_refusals
+        ):
             self._needs_attention.set()
         self._start_calls()
 
@@ -240,7 +263,9 @@ class ApiLane:
         if result.kind == "blocked":
             self._obstacle = f"{self._model}: {result.message}"
         elif self._limiter.rejects_everything:
-            self._obstacle = f"{self._model} rejects every request ({result.message}). Correct that, then retry."
+            self._obstacle = (
+                f"{self._model} rejects every request ({result.message}). Correct that, then retry."
+            )
         elif result.kind != "throttled" and not result.paid and self._worker.shares_work:
             return await self._is_fault_of_worker(call)
         return is_blameless
@@ -287,7 +312,9 @@ class ApiLane:
         if self._refused_since is None or self._refused_at - self._refused_since < patience:
             return
         calls = (await self._in_database(partial(spent_by, self._study))).calls
-        others_are_answered = await self._in_database(partial(self._pacer.server_replied_within, patience))
+        others_are_answered = await self._in_database(
+            partial(self._pacer.server_replied_within, patience)
+        )
         if others_are_answered or calls != self._calls_of_study:
             self._calls_of_study = calls
             self._refused_since = None
@@ -320,7 +347,9 @@ class ApiLane:
         await self._release_unsent()
         while self._flying:
             await asyncio.wait(self._flying, timeout=_TICK)
-            with contextlib.suppress(Exception):  # It is tried again, and raised, once all have landed.
+            with contextlib.suppress(
+                Exception
+            ):  # It is tried again, and raised, once all have landed.
                 await self._save()
         await self._save()
 
@@ -346,18 +375,25 @@ class ApiLane:
             result = await self._try_server()
             if self._is_ending:
                 return
-            if not isinstance(result, Failure) or (result.kind == "rejected" and not self._is_suspect):
+            if not isinstance(result, Failure) or (
+                result.kind == "rejected" and not self._is_suspect
+            ):
                 self._limiter.server_answers()
                 self._askers.ask_again()
                 await self._meet_needs([call.request for call in self._ready])
                 return
             cause = f"{self._model}: {result.message}"
-            if result.kind in ("blocked", "rejected") or time.monotonic() - began > self._patience():
+            if (
+                result.kind in ("blocked", "rejected")
+                or time.monotonic() - began > self._patience()
+            ):
                 self._obstacle = cause
                 return
             self._worker.note_setback(self._assignment.lane_key, cause)
             if wait == 2:
-                logger.warning("%s is not answering, and is being waited for. %s", self._model, result.message)
+                logger.warning(
+                    "%s is not answering, and is being waited for. %s", self._model, result.message
+                )
             await self._release_unsent()
             await self._rest(max(wait, result.retry_after or 0))
             wait = min(2 * wait, 16)
@@ -373,7 +409,11 @@ class ApiLane:
         result = await ping(self._askers.of(self._ready[0].request if self._ready else Request([])))
         if not isinstance(result, Failure) or result.kind == "blocked":
             return result
-        if (result.kind == "transient" or self._is_suspect) and await self._wait_for_permit() and self._ready:
+        if (
+            (result.kind == "transient" or self._is_suspect)
+            and await self._wait_for_permit()
+            and self._ready
+        ):
             call = self._ready.popleft()
             result = await self._send(partial(self._askers.complete, call.request))
             if isinstance(result, Failure):

@@ -43,7 +43,11 @@ class Asker:
         self.backend.capabilities = found
 
     def as_sent(self, request: Request) -> Request:
-        return request if request.parameters == self.parameters else replace(request, parameters=self.parameters)
+        return (
+            request
+            if request.parameters == self.parameters
+            else replace(request, parameters=self.parameters)
+        )
 
     async def send(self, request: Request) -> Result:
         return await self.backend.complete(self.as_sent(request))
@@ -59,7 +63,10 @@ class Askers:
     def __init__(self, study: Study, model: str, send_probe: SendProbe = _at_once) -> None:
         self._send_probe = send_probe
         self._study, self._model, self._adapts = study, model, is_openai_compatible(model)
-        self._known, self._setup = endpoints.known_capabilities(model), setups.settle(study.pk, model, {})
+        self._known, self._setup = (
+            endpoints.known_capabilities(model),
+            setups.settle(study.pk, model, {}),
+        )
         if self._setup.get("older") or not self._adapts:
             self._setup.setdefault("off_switch", {})
         self._askers: dict[str, Asker] = {}
@@ -69,7 +76,9 @@ class Askers:
 
     def of(self, request: Request) -> Asker:
         own = request.parameters
-        return self._open(own if thinking.speaks_of_thinking(own) else self._setup.get("off_switch", {}) | own)
+        return self._open(
+            own if thinking.speaks_of_thinking(own) else self._setup.get("off_switch", {}) | own
+        )
 
     async def complete(self, request: Request) -> Result:
         had_room = bool((asker := self.of(request)).capabilities.thinking_room)
@@ -93,7 +102,9 @@ class Askers:
             alike.setdefault(parameters_key(request.parameters), []).append(request)
         for key, some in alike.items():
             sampling, logprobs = any(r.temperature > 0 for r in some), any(r.options for r in some)
-            if (needs := (key, sampling, logprobs, any(r.top_p < 1 for r in some))) in self._needs_met:
+            if (
+                needs := (key, sampling, logprobs, any(r.top_p < 1 for r in some))
+            ) in self._needs_met:
                 continue
             self._needs_met.add(needs)
             failure = await self._decide_on_thinking(some[0].parameters)
@@ -101,9 +112,15 @@ class Askers:
             failure = failure or await probe(asker, sampling=sampling, logprobs=logprobs)
             if failure and failure.kind == "blocked":
                 return f"{self._model}: {failure.message}"
-            if failure and failure.kind == "rejected" and any(name in failure.message for name in asker.parameters):
+            if (
+                failure
+                and failure.kind == "rejected"
+                and any(name in failure.message for name in asker.parameters)
+            ):
                 return f"{self._model} refuses {in_words(asker.parameters)} ({failure.message}). Change 'parameters'."
-            if self._adapts and (asker.capabilities.thinking_room or thinking.asks_for_effort(asker.parameters)):
+            if self._adapts and (
+                asker.capabilities.thinking_room or thinking.asks_for_effort(asker.parameters)
+            ):
                 self._leave_room(asker)
             self._unrecorded.append(some)
             if cause := endpoints.obstacle(self._study, self._model, asker.capabilities):
@@ -136,11 +153,15 @@ class Askers:
 
     def _changed(self) -> dict[str, Capabilities]:
         found = {key: asker.capabilities for key, asker in list(self._askers.items())}
-        return {key: each for key, each in found.items() if each != self._known.get(key, Capabilities())}
+        return {
+            key: each for key, each in found.items() if each != self._known.get(key, Capabilities())
+        }
 
     def _open(self, parameters: Mapping[str, Any]) -> Asker:
         if (key := parameters_key(parameters)) not in self._askers:
-            backend = provider_for(self._model).open(self._model, self._known.get(key, Capabilities()))
+            backend = provider_for(self._model).open(
+                self._model, self._known.get(key, Capabilities())
+            )
             self._askers[key] = Asker(cast(Backend, backend), dict(parameters), self._send_probe)
         return self._askers[key]
 
@@ -165,11 +186,15 @@ class Askers:
 
     async def _find_switch(self, plain: Asker) -> dict[str, Any] | Failure:
         for switch in thinking.OFF_SWITCHES:
-            failure = await probe(tried := self._open(switch | plain.parameters), sampling=False, logprobs=False)
+            failure = await probe(
+                tried := self._open(switch | plain.parameters), sampling=False, logprobs=False
+            )
             if failure and failure.kind in ("throttled", "transient"):
                 return failure
             found = tried.capabilities
-            if not failure and not (found.thinking_room if plain.capabilities.thinking_room else found.may_think):
+            if not failure and not (
+                found.thinking_room if plain.capabilities.thinking_room else found.may_think
+            ):
                 return switch
             await self._askers.pop(tried.key).backend.aclose()
         return {}

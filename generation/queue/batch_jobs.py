@@ -38,7 +38,9 @@ def due(study: Study, model: str, *, take_over: bool) -> QuerySet[Call]:
 
 
 def held_by(job: BatchJob) -> QuerySet[Call]:
-    return Call.objects.filter(study_id=job.study_id, model=job.model, state=Call.State.OPEN, token=job.token)
+    return Call.objects.filter(
+        study_id=job.study_id, model=job.model, state=Call.State.OPEN, token=job.token
+    )
 
 
 def in_pages(calls: QuerySet[Call]) -> Iterator[list[Claimed]]:
@@ -56,10 +58,21 @@ def form(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob 
     if (now := lock(study.pk)) is None or now.state != Study.State.RUNNING:
         return None
     lock_budget(now)
-    left, price = left_of_budget(now), price_of(now.design, model) if now.design.budget.money else None
-    taken, most, is_alone = list[int](), {"calls": 0.0, "tokens": 0.0, "money": 0.0}, not now.batch_jobs.exists()
+    left, price = (
+        left_of_budget(now),
+        price_of(now.design, model) if now.design.budget.money else None,
+    )
+    taken, most, is_alone = (
+        list[int](),
+        {"calls": 0.0, "tokens": 0.0, "money": 0.0},
+        not now.batch_jobs.exists(),
+    )
     for pk, read, written in candidates:
-        own = {"calls": 1, "tokens": read + written, "money": BATCH_SHARE * price.of(read, written) if price else 0}
+        own = {
+            "calls": 1,
+            "tokens": read + written,
+            "money": BATCH_SHARE * price.of(read, written) if price else 0,
+        }
         # One call always goes, or the last of a budget could never be spent.
         if any(most[name] + own[name] > left[name] for name in left) and (taken or not is_alone):
             break
@@ -67,7 +80,8 @@ def form(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob 
         most = {name: most[name] + own[name] for name in most}
     token, free = secrets.token_hex(16), due(study, model, take_over=True)
     calls = sum(
-        free.filter(id__in=ids).update(token=token, available_at=IN_A_BATCH) for ids in database.chunks(taken, 900)
+        free.filter(id__in=ids).update(token=token, available_at=IN_A_BATCH)
+        for ids in database.chunks(taken, 900)
     )
     if not calls:
         return None

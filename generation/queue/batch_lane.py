@@ -91,7 +91,10 @@ class BatchLane:
                 return
             raise StudyMustPause(cause)
         is_first = not study.usage.filter(model=self._model, calls__gt=0).exists()
-        most = min(FIRST_BATCH if is_first else batch_jobs.MOST_CALLS, self._most_waiting or batch_jobs.MOST_CALLS)
+        most = min(
+            FIRST_BATCH if is_first else batch_jobs.MOST_CALLS,
+            self._most_waiting or batch_jobs.MOST_CALLS,
+        )
         if (is_first or self._most_waiting) and self._jobs.exists():
             return
         candidates, size = list[batch_jobs.Candidate](), 0
@@ -102,9 +105,14 @@ class BatchLane:
                 if candidates and (len(candidates) >= most or size > batch_jobs.MOST_BYTES):
                     batch_jobs.form(study, self._model, candidates)
                     return
-                read = sum(len(each["content"].encode()) // _BYTES_PER_TOKEN + 8 for each in call.request.messages)
+                read = sum(
+                    len(each["content"].encode()) // _BYTES_PER_TOKEN + 8
+                    for each in call.request.messages
+                )
                 room = self._askers.of(call.request).capabilities.thinking_room or 0
-                candidates.append(batch_jobs.Candidate(call.id, read, call.request.max_tokens + room))
+                candidates.append(
+                    batch_jobs.Candidate(call.id, read, call.request.max_tokens + room)
+                )
         batch_jobs.form(study, self._model, candidates)
 
     def _meet_needs(self, requests: list[Request]) -> None:
@@ -131,12 +139,18 @@ class BatchLane:
             return
         _row(job).update(checked_at=now)
         try:
-            if batch := self._service.look_at(job.remote_id) if job.remote_id else self._submit(job):
+            if (
+                batch := self._service.look_at(job.remote_id)
+                if job.remote_id
+                else self._submit(job)
+            ):
                 if job.withdrawn and batch.status not in _CANCELLING:
                     batch = self._service.cancel(batch.id)
                 job.remote_id = batch.id
                 self._worker.clear_setback(self._assignment.lane_key)
-                _row(job).update(remote_id=batch.id, status=str(batch.status).replace("_", " ")[:40])
+                _row(job).update(
+                    remote_id=batch.id, status=str(batch.status).replace("_", " ")[:40]
+                )
                 if batch.status in ENDED:
                     self._collect(job, batch)
         except BatchTrouble as trouble:
@@ -154,11 +168,17 @@ class BatchLane:
             if job.withdrawn and trouble.status == 404:
                 batch_jobs.dissolve(job)
                 gone = "The provider no longer has it, so its calls will be sent again."
-                return StudyMustPause(f"A batch for {self._model} cannot be fetched (HTTP 404). {gone}")
-            return FoilError(f"A batch for {self._model} cannot be fetched (HTTP {trouble.status}). {cure}")
+                return StudyMustPause(
+                    f"A batch for {self._model} cannot be fetched (HTTP 404). {gone}"
+                )
+            return FoilError(
+                f"A batch for {self._model} cannot be fetched (HTTP {trouble.status}). {cure}"
+            )
         batch_jobs.dissolve_if_unchanged(job)
         if trouble.status in (404, 405):
-            return FoilError(f"The server of {self._model} takes no batches. Turn the option 'batch' off.")
+            return FoilError(
+                f"The server of {self._model} takes no batches. Turn the option 'batch' off."
+            )
         return FoilError(f"{self._model} refused a batch. {trouble}")
 
     def _submit(self, job: BatchJob) -> Batch | None:
@@ -208,7 +228,9 @@ class BatchLane:
                 with_room |= {asker.key for asker in askers if asker.capabilities.thinking_room}
             lines.seek(0)
             job.file_id, job.with_room = self._service.upload(lines), sorted(with_room)
-        return bool(_row(job).filter(file_id="").update(file_id=job.file_id, with_room=job.with_room))
+        return bool(
+            _row(job).filter(file_id="").update(file_id=job.file_id, with_room=job.with_room)
+        )
 
     def _collect(self, job: BatchJob, batch: Batch) -> None:
         cause = ""
@@ -217,9 +239,13 @@ class BatchLane:
         if batch.status == "failed":
             cause = self._after_failing(job, self._service.causes(batch))
         elif batch.status == "cancelled":
-            cause = cause or f"A batch for {self._model} was cancelled at the provider." * (not job.withdrawn)
+            cause = cause or f"A batch for {self._model} was cancelled at the provider." * (
+                not job.withdrawn
+            )
         else:
-            unanswered = Failure("transient", f"The batch was {batch.status} without an answer to this call.")
+            unanswered = Failure(
+                "transient", f"The batch was {batch.status} without an answer to this call."
+            )
             for page in batch_jobs.in_pages(batch_jobs.held_by(job)):
                 self._claims.save([Finished(call, unanswered) for call in page], job.token)
         batch_jobs.dissolve(job)
@@ -238,10 +264,14 @@ class BatchLane:
     def _store(self, job: BatchJob, lines: dict[int, Line]) -> str:
         """Only calls that are still the job's are stored, so reading its results twice counts nothing twice."""
         finished, cause = [], ""
-        for page in batch_jobs.in_pages(batch_jobs.held_by(job).filter(id__in=lines).select_for_update()):
+        for page in batch_jobs.in_pages(
+            batch_jobs.held_by(job).filter(id__in=lines).select_for_update()
+        ):
             for call in page:
                 _, status, body = lines[call.id]
-                result = read_response(self._service.endpoint, self._body(call.request), call.request, status, body, {})
+                result = read_response(
+                    self._service.endpoint, self._body(call.request), call.request, status, body, {}
+                )
                 had_room = self._askers.of(call.request).key in job.with_room
                 result = self._askers.heard(call.request, result, had_room=had_room)
                 if is_blocked := isinstance(result, Failure) and result.kind == "blocked":
@@ -262,15 +292,23 @@ def withdraw(study: Study, model: str | None = None) -> list[str]:
     for job in jobs.exclude(attempted_at=0).exclude(status__in=_CANCELLING):
         try:
             with closing(BatchService(job.model)) as service:
-                batch = service.look_at(job.remote_id) if job.remote_id else service.find(job.file_id, job.created_at)
+                batch = (
+                    service.look_at(job.remote_id)
+                    if job.remote_id
+                    else service.find(job.file_id, job.created_at)
+                )
                 if batch is None:
                     # The provider may yet register it, and cannot run it without its file.
                     service.discard(job.file_id)
-                    problems.append(f"A batch for {job.model} was sent and not confirmed. Look for it at the provider.")
+                    problems.append(
+                        f"A batch for {job.model} was sent and not confirmed. Look for it at the provider."
+                    )
                 elif batch.status not in _CANCELLING:
                     _row(job).update(remote_id=batch.id, status=service.cancel(batch.id).status)
         except (FoilError, BatchTrouble) as error:
-            problems.append(f"A batch for {job.model} may still be running, so cancel it at the provider. {error}")
+            problems.append(
+                f"A batch for {job.model} may still be running, so cancel it at the provider. {error}"
+            )
     return problems
 
 

@@ -69,7 +69,9 @@ def budget_obstacle(study: Study, model: str) -> str | None:
     """Why the budget allows no call to this model."""
     budget, spent = study.design.budget, spent_by(study)
     for name in _LIMITS:
-        if (limit := getattr(budget, name)) and (used := getattr(spent, name)) >= limit * (1 - 1e-9):
+        if (limit := getattr(budget, name)) and (used := getattr(spent, name)) >= limit * (
+            1 - 1e-9
+        ):
             cure = "Raise 'budget' in the study file and run it again."
             return f"The budget of {limit:,.10g} in {name} is spent ({used:,.10g}). {cure}"
     return price_obstacle(study, model)
@@ -80,7 +82,9 @@ def room_for(study: Study, model: str, under_way: Mapping[str, int]) -> float:
     by_model, rooms = _by_model(study), [math.inf]
 
     def cost_of_a_call(called: str, name: str) -> float | None:
-        if name == "calls" or (name == "money" and (price := price_of(study.design, called)) and not price.of(1, 1)):
+        if name == "calls" or (
+            name == "money" and (price := price_of(study.design, called)) and not price.of(1, 1)
+        ):
             return float(name == "calls")
         spent = by_model.get(called, Spent())
         return getattr(spent, name) / spent.calls if spent.calls else None
@@ -90,8 +94,12 @@ def room_for(study: Study, model: str, under_way: Mapping[str, int]) -> float:
             rooms.append(_TRIAL_CALLS - under_way.get(model, 0))
         elif cost:
             used = sum(getattr(spent, name) for spent in by_model.values())
-            promised = sum(count * (cost_of_a_call(called, name) or 0) for called, count in under_way.items())
-            rooms.append(math.ceil((getattr(study.design.budget, name) - used - promised) / cost - 1e-9))
+            promised = sum(
+                count * (cost_of_a_call(called, name) or 0) for called, count in under_way.items()
+            )
+            rooms.append(
+                math.ceil((getattr(study.design.budget, name) - used - promised) / cost - 1e-9)
+            )
     return min(rooms)
 
 
@@ -100,7 +108,9 @@ def _by_model(study: Study) -> dict[str, Spent]:
         money = 0.0
         if price := price_of(study.design, row.model):
             money = price.of(row.prompt_tokens, row.completion_tokens, row.cached_tokens)
-            money -= (1 - BATCH_SHARE) * price.of(row.batch_prompt_tokens, row.batch_completion_tokens)
+            money -= (1 - BATCH_SHARE) * price.of(
+                row.batch_prompt_tokens, row.batch_completion_tokens
+            )
         return Spent(row.calls, row.prompt_tokens + row.completion_tokens, money)
 
     return {row.model: spent(row) for row in study.usage.all()}

@@ -21,14 +21,20 @@ class Wanted(NamedTuple):
 
     @property
     def stored_request(self) -> dict[str, Any]:
-        return {name: value for name, value in identifying_values(self.request).items() if value is not None}
+        return {
+            name: value
+            for name, value in identifying_values(self.request).items()
+            if value is not None
+        }
 
     @property
     def key(self) -> str:
         return content_key("call", [self.model, self.endpoint, self.stored_request, self.repeat])
 
 
-def enqueue(study: Study, kind: Call.Kind, wanted: Sequence[Wanted], *, continued: bool = False) -> list[int]:
+def enqueue(
+    study: Study, kind: Call.Kind, wanted: Sequence[Wanted], *, continued: bool = False
+) -> list[int]:
     """Queue requests, and return the id of each one's call. Equal requests share one call, and so are paid for once.
 
     `continued` says that the requests repeat the messages of earlier ones, as a judge's may too.
@@ -37,8 +43,13 @@ def enqueue(study: Study, kind: Call.Kind, wanted: Sequence[Wanted], *, continue
     requests = [call.stored_request for call in wanted]
     if continued or kind == Call.Kind.JUDGE:
         requests = share_histories(study.pk, requests)
-    rows = [(key, call.model, json.dumps(request)) for key, call, request in zip(keys, wanted, requests, strict=True)]
-    database.insert(Call, ("key", "model", "request"), rows, study_id=study.pk, kind=kind.value, state="open")
+    rows = [
+        (key, call.model, json.dumps(request))
+        for key, call, request in zip(keys, wanted, requests, strict=True)
+    ]
+    database.insert(
+        Call, ("key", "model", "request"), rows, study_id=study.pk, kind=kind.value, state="open"
+    )
     ids = database.by_key(Call, study.pk, keys)
     return [ids[key] for key in keys]
 

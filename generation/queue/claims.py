@@ -53,10 +53,18 @@ def read_calls(ids: Sequence[int]) -> list[Claimed]:
     claimed: list[Claimed] = []
 
     def read(some: Sequence[int]) -> None:
-        rows = list(Call.objects.filter(id__in=some).order_by("id").values("id", "study_id", "request", "attempts"))
-        requests = whole_requests(rows[0]["study_id"], [row["request"] for row in rows]) if rows else []
+        rows = list(
+            Call.objects.filter(id__in=some)
+            .order_by("id")
+            .values("id", "study_id", "request", "attempts")
+        )
+        requests = (
+            whole_requests(rows[0]["study_id"], [row["request"] for row in rows]) if rows else []
+        )
         pairs = zip(rows, requests, strict=True)
-        claimed.extend([Claimed(row["id"], Request(**request), row["attempts"]) for row, request in pairs])
+        claimed.extend(
+            [Claimed(row["id"], Request(**request), row["attempts"]) for row, request in pairs]
+        )
 
     for pk, error in faults.isolate(ids, read):
         cause = faults.describe(error, "Reading the stored request")
@@ -67,7 +75,9 @@ def read_calls(ids: Sequence[int]) -> list[Claimed]:
 class Claims:
     """One worker's hold on calls of one study and model. Its owner keeps the leases alive with `renew_if_due`."""
 
-    def __init__(self, study_id: int, model: str, lease_seconds: float, vet: Vet | None = None) -> None:
+    def __init__(
+        self, study_id: int, model: str, lease_seconds: float, vet: Vet | None = None
+    ) -> None:
         self.study_id = study_id
         self.model = model
         # Why the study has to pause, once the budget or its first replies have given a reason.
@@ -126,10 +136,16 @@ class Claims:
 
     def release(self, calls: Sequence[Claimed] | None = None) -> None:
         """Put calls back on the queue at no cost to them: these, or else all that are held."""
-        mine = self._mine() if calls is None else self._mine().filter(id__in=[call.id for call in calls])
+        mine = (
+            self._mine()
+            if calls is None
+            else self._mine().filter(id__in=[call.id for call in calls])
+        )
         with worker_transaction():
             mine.update(token="", available_at=0)
-        self._held.difference_update(self._held.copy() if calls is None else [call.id for call in calls])
+        self._held.difference_update(
+            self._held.copy() if calls is None else [call.id for call in calls]
+        )
 
     def save(self, finished: Sequence[Finished], batch_token: str = "") -> None:
         """Store results and count what they cost. It can be repeated after the connection was lost."""
@@ -177,7 +193,9 @@ class Claims:
             Call.objects.filter(id__in=abandoned).update(attempts=F("attempts") + 1)
         claimed = read_calls(list(tokens))
         died = Failure("transient", "The worker stopped each time it took this call.")
-        self._save_failures([Finished(call, died) for call in claimed if call.attempts >= MAX_ATTEMPTS])
+        self._save_failures(
+            [Finished(call, died) for call in claimed if call.attempts >= MAX_ATTEMPTS]
+        )
         return [call for call in claimed if call.attempts < MAX_ATTEMPTS]
 
     def _not_yet_saved(self, finished: Sequence[Finished]) -> Sequence[Finished]:
@@ -189,11 +207,22 @@ class Claims:
 
     def _store(self, finished: Sequence[Finished], batch_token: str) -> None:
         replies = [(call, result) for call, result, _ in finished if isinstance(result, Reply)]
-        broken = [(call, result.paid) for call, result, _ in finished if isinstance(result, Failure) and result.paid]
+        broken = [
+            (call, result.paid)
+            for call, result, _ in finished
+            if isinstance(result, Failure) and result.paid
+        ]
         self._save_replies(replies)
         self._save_failures(finished, batch_token)
-        database.update(Call, ("text",), "id = %s AND state = 'failed'", [(r.text, call.id) for call, r in broken])
-        self._count(len(replies), [reply for _, reply in (*replies, *broken)], in_batch=bool(batch_token))
+        database.update(
+            Call,
+            ("text",),
+            "id = %s AND state = 'failed'",
+            [(r.text, call.id) for call, r in broken],
+        )
+        self._count(
+            len(replies), [reply for _, reply in (*replies, *broken)], in_batch=bool(batch_token)
+        )
 
     def _vet_replies(self, answered: list[int]) -> None:
         """Check the first replies. A fault in the check is noted on the study, and the replies are kept."""
@@ -203,15 +232,32 @@ class Claims:
                 self.pause_cause = self._vet(list(ids)) or ""
 
         for _, error in faults.isolate(answered, vet):
-            note(self.study_id, [faults.describe(error, f"Checking the first replies from {self.model}")])
+            note(
+                self.study_id,
+                [faults.describe(error, f"Checking the first replies from {self.model}")],
+            )
 
     def _save_replies(self, replies: list[tuple[Claimed, Reply]]) -> None:
         if not replies:
             return
-        names = ("text", "thinking", "finish_reason", "returned_model", "prompt_tokens", "completion_tokens")
+        names = (
+            "text",
+            "thinking",
+            "finish_reason",
+            "returned_model",
+            "prompt_tokens",
+            "completion_tokens",
+        )
         rows = [
             (
-                *(r.text, r.thinking, r.finish_reason, r.model, r.prompt_tokens, r.completion_tokens),
+                *(
+                    r.text,
+                    r.thinking,
+                    r.finish_reason,
+                    r.model,
+                    r.prompt_tokens,
+                    r.completion_tokens,
+                ),
                 *(
                     json.dumps(r.flags),
                     r.probabilities and json.dumps(r.probabilities),
@@ -225,30 +271,55 @@ class Claims:
         ]
         # The first reply stands, even from a worker whose lease ran out: it has been paid for.
         where = "id = %s AND state = 'open'"
-        database.update(Call, (*names, "flags", "probabilities", "state", "token", "error"), where, rows)
+        database.update(
+            Call, (*names, "flags", "probabilities", "state", "token", "error"), where, rows
+        )
 
     def _count(self, calls: int, paid: list[Reply], *, in_batch: bool) -> None:
         columns = {name: name for name in ("prompt_tokens", "completion_tokens")}
         if in_batch:
             columns |= {f"batch_{name}": name for name in columns}
         # The discount for cached tokens is not known to add to that of a batch.
-        columns |= {name: name for name in ("thinking_tokens", "cached_tokens")[: 1 if in_batch else 2]}
+        columns |= {
+            name: name for name in ("thinking_tokens", "cached_tokens")[: 1 if in_batch else 2]
+        }
         if paid:
             Usage.objects.filter(study_id=self.study_id, model=self.model).update(
                 calls=F("calls") + calls,
-                **{column: F(column) + sum(getattr(r, name) for r in paid) for column, name in columns.items()},
+                **{
+                    column: F(column) + sum(getattr(r, name) for r in paid)
+                    for column, name in columns.items()
+                },
             )
 
     def _save_failures(self, finished: Sequence[Finished], batch_token: str = "") -> None:
-        failures = [(call, result, free) for call, result, free in finished if isinstance(result, Failure)]
+        failures = [
+            (call, result, free) for call, result, free in finished if isinstance(result, Failure)
+        ]
         now, rows = database.now() if failures else 0, []
         for call, failure, blameless in failures:
             attempts = call.attempts + (not blameless)
             exhausted = attempts >= MAX_ATTEMPTS
-            state = "failed" if exhausted or (failure.kind == "rejected" and not blameless) else "open"
-            wait = max(failure.retry_after or 0, _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25))
+            state = (
+                "failed" if exhausted or (failure.kind == "rejected" and not blameless) else "open"
+            )
+            wait = max(
+                failure.retry_after or 0,
+                _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25),
+            )
             flags = json.dumps([EXHAUSTED] if exhausted else [])
-            rows.append((state, attempts, now + wait, failure.message, flags, "", call.id, batch_token or self._token))
+            rows.append(
+                (
+                    state,
+                    attempts,
+                    now + wait,
+                    failure.message,
+                    flags,
+                    "",
+                    call.id,
+                    batch_token or self._token,
+                )
+            )
         names = ("state", "attempts", "available_at", "error", "flags", "token")
         database.update(Call, names, "id = %s AND token = %s", rows)
 
@@ -270,4 +341,6 @@ def _as_unstorable(finished: Finished, error: BaseException) -> Finished:
     """Turn a result that the database refuses into a failed call, which keeps the reply's text."""
     reply = finished.result if isinstance(finished.result, Reply) else finished.result.paid
     paid = Reply(storable(str(reply.text))) if reply else None
-    return Finished(finished.call, Failure("rejected", faults.describe(error, "Storing the reply"), paid=paid))
+    return Finished(
+        finished.call, Failure("rejected", faults.describe(error, "Storing the reply"), paid=paid)
+    )

@@ -28,7 +28,9 @@ class DatabaseThread:
 
     def __init__(self, beat: Callable[[], None] | None = None) -> None:
         self._beat = beat
-        self._actions: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
+        self._actions: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = (
+            queue.SimpleQueue()
+        )
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._warned_at = -_WARN_EVERY
 

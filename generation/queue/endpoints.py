@@ -41,20 +41,30 @@ def remember(model: str, key: str, capabilities: Capabilities) -> None:
 def obstacle(study: Study, model: str, accepted: Capabilities) -> str | None:
     """Why calling this model would not be the study that was asked for."""
     design = study.design
-    varied = any(len({v.decoding.temperature for v in levels.values()}) > 1 for levels in design.factors.values())
+    varied = any(
+        len({v.decoding.temperature for v in levels.values()}) > 1
+        for levels in design.factors.values()
+    )
     if varied and model in design.models and accepted.temperature == "rejected":
         return f"This study varies the temperature, and {model} accepts none. Use another model, or stop varying it."
     return None
 
 
-def give_notice(study: Study, model: str, accepted: Capabilities, requests: Sequence[Request]) -> None:
+def give_notice(
+    study: Study, model: str, accepted: Capabilities, requests: Sequence[Request]
+) -> None:
     """The requests have the same parameters."""
     sent = f" with {in_words(requests[0].parameters)[:200]}" if requests[0].parameters else ""
     note(study.pk, [f"{model}{sent} {text}" for text in _shortfalls(accepted, requests)])
     longest = max(sum(len(each["content"]) for each in request.messages) for request in requests)
     if model.startswith("ollama/") and longest > _OLLAMA_CHARACTERS:
         cure = "Start it with a larger OLLAMA_CONTEXT_LENGTH, unless you already have."
-        note(study.pk, [f"Some prompts to {model} are long, and Ollama cuts what does not fit without a word. {cure}"])
+        note(
+            study.pk,
+            [
+                f"Some prompts to {model} are long, and Ollama cuts what does not fit without a word. {cure}"
+            ],
+        )
 
 
 def note(study_id: int, texts: Sequence[str]) -> None:

@@ -30,7 +30,9 @@ def describe(error: BaseException, doing: str) -> str:
     return storable(f"{doing} failed ({type(error).__name__}: {first_line}).")
 
 
-def isolate(rows: Sequence[T], step: Callable[[Sequence[T]], object]) -> list[tuple[T, BaseException]]:
+def isolate(
+    rows: Sequence[T], step: Callable[[Sequence[T]], object]
+) -> list[tuple[T, BaseException]]:
     """Apply a step to all the rows at once, or one at a time if that fails. Return those that fail, with their errors.
 
     Whatever a failing step wrote is rolled back.

@@ -58,13 +58,17 @@ class Lanes:
         if self._worker.stop.is_set():
             return
         now = time.monotonic()
-        self._lanes = {lane_key: lane for lane_key, lane in self._lanes.items() if lane.thread.is_alive()}
+        self._lanes = {
+            lane_key: lane for lane_key, lane in self._lanes.items() if lane.thread.is_alive()
+        }
         wanted = [
             lane_key
             for lane_key in lane_keys
             if lane_key not in self._lanes and not self._worker.keeps_away_from(lane_key)
         ]
-        self._waiting_since = {lane_key: self._waiting_since.get(lane_key, now) for lane_key in wanted}
+        self._waiting_since = {
+            lane_key: self._waiting_since.get(lane_key, now) for lane_key in wanted
+        }
         self._start_local_lane(now)
         self._start_api_lanes(now)
         self._worker.waiting = sorted(self._waiting_since)
@@ -79,7 +83,8 @@ class Lanes:
         overdue = [
             lane_key
             for lane_key in waiting
-            if lane_key[0] not in served_studies and now - self._waiting_since[lane_key] > _LOADED_MODEL_SECONDS
+            if lane_key[0] not in served_studies
+            and now - self._waiting_since[lane_key] > _LOADED_MODEL_SECONDS
         ]
         self._start(min(overdue or loaded or waiting, key=self._waiting_since.__getitem__))
 
@@ -94,7 +99,9 @@ class Lanes:
                 if not lane.turn_is_over.is_set() and not _is_local(lane_key)
             }
             shares = Counter(study_id for study_id, _ in active)
-            newcomer = min(waiting, key=lambda lane_key: (shares[lane_key[0]], self._waiting_since[lane_key]))
+            newcomer = min(
+                waiting, key=lambda lane_key: (shares[lane_key[0]], self._waiting_since[lane_key])
+            )
             waiting.remove(newcomer)
             if len(active) >= MOST_API_LANES:
                 leaving = _lane_to_hand_on(active, shares, newcomer[0], now)
@@ -105,15 +112,21 @@ class Lanes:
 
     def _start(self, lane_key: LaneKey) -> None:
         turn_is_over = threading.Event()
-        thread = threading.Thread(target=work, args=(lane_key, self._worker, self._checks, turn_is_over), daemon=True)
+        thread = threading.Thread(
+            target=work, args=(lane_key, self._worker, self._checks, turn_is_over), daemon=True
+        )
         thread.start()
         self._lanes[lane_key] = _Lane(thread, turn_is_over)
         del self._waiting_since[lane_key]
 
 
-def _lane_to_hand_on(active: dict[LaneKey, _Lane], shares: Counter[int], study_id: int, now: float) -> _Lane | None:
+def _lane_to_hand_on(
+    active: dict[LaneKey, _Lane], shares: Counter[int], study_id: int, now: float
+) -> _Lane | None:
     """Choose the lane that a waiting study may have: at once if that evens out the shares, or else after its turn."""
-    for lane_key, lane in sorted(active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)):
+    for lane_key, lane in sorted(
+        active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)
+    ):
         lead = shares[lane_key[0]] - shares[study_id]
         has_had_its_turn = now - lane.started_at > _TURN_SECONDS
         if lead > 1 or (has_had_its_turn and (lead == 1 or lane_key[0] == study_id)):

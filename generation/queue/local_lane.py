@@ -62,7 +62,11 @@ def run(assignment: Assignment) -> None:
     worker = assignment.worker
     model = _ready(study, claims.model, [], probing=_only_probes_wait(study, claims.model))
     began = time.monotonic()
-    while not assignment.is_over() and not claims.pause_cause and time.monotonic() - began < _TURN_SECONDS:
+    while (
+        not assignment.is_over()
+        and not claims.pause_cause
+        and time.monotonic() - began < _TURN_SECONDS
+    ):
         count = max(_BATCHES_CLAIMED * model.max_rows, 64)
         claimed = worker.database.run(partial(_take, assignment, count), worker.stop.is_set)
         if not claimed:
@@ -71,7 +75,9 @@ def run(assignment: Assignment) -> None:
             if some := [call for call in claimed if bool(call.request.probe) == probing]:
                 # The model in hand is let go first, in case another precision takes its place.
                 del model
-                model = _ready(study, claims.model, [call.request for call in some], probing=probing)
+                model = _ready(
+                    study, claims.model, [call.request for call in some], probing=probing
+                )
                 # From here on it uses the worker's shared connection.
                 connection.close()
                 _answer(model, some, assignment)
@@ -89,7 +95,10 @@ def _answer(model: "LocalModel", claimed: list[Claimed], assignment: Assignment)
     try:
         for index, result in model.complete([call.request for call in claimed]):
             unsaved.append(Finished(claimed[index], result))
-            has_thought |= isinstance(result, Reply) and result.completion_tokens > claimed[index].request.max_tokens
+            has_thought |= (
+                isinstance(result, Reply)
+                and result.completion_tokens > claimed[index].request.max_tokens
+            )
             if assignment.is_over() or claims.pause_cause:
                 return
             if time.monotonic() - saved_at > _SAVE_SECONDS:
@@ -98,7 +107,14 @@ def _answer(model: "LocalModel", claimed: list[Claimed], assignment: Assignment)
     finally:
         save(partial(claims.save, unsaved))
         if has_thought and _runs_with_transformers(claims.model):
-            save(partial(setups.settle, claims.study_id, claims.model, {"thinking_room": model.thinking_room}))
+            save(
+                partial(
+                    setups.settle,
+                    claims.study_id,
+                    claims.model,
+                    {"thinking_room": model.thinking_room},
+                )
+            )
 
 
 def _ready(study: Study, name: str, requests: list[Request], *, probing: bool) -> "LocalModel":
@@ -112,7 +128,11 @@ def _ready(study: Study, name: str, requests: list[Request], *, probing: bool) -
 
 
 def _only_probes_wait(study: Study, name: str) -> bool:
-    kinds = study.calls.filter(model=name, state=Call.State.OPEN).values_list("kind", flat=True).distinct()
+    kinds = (
+        study.calls.filter(model=name, state=Call.State.OPEN)
+        .values_list("kind", flat=True)
+        .distinct()
+    )
     return list(kinds) == [Call.Kind.PROBE]
 
 

@@ -21,8 +21,12 @@ def dtype_of(study: Study, name: str, *, probing: bool) -> torch.dtype:
     precise, fastest = loading.dtype_for(device), loading.fastest_dtype(device)
     if probing:
         return precise
-    keeps_to_precise = setups.settle(study.pk, name, {}).get("older") or getattr(study.design, "probes", None)
-    proposed = Setup(device=device, dtype=loading.dtype_name(precise if keeps_to_precise else fastest))
+    keeps_to_precise = setups.settle(study.pk, name, {}).get("older") or getattr(
+        study.design, "probes", None
+    )
+    proposed = Setup(
+        device=device, dtype=loading.dtype_name(precise if keeps_to_precise else fastest)
+    )
     return loading.DTYPES[setups.settle(study.pk, name, proposed)["dtype"]]
 
 
@@ -32,7 +36,8 @@ def prepare(study: Study, name: str, model: LocalModel, requests: Sequence[Reque
     if template:
         template.settings = TemplateSettings()
         proposed = Setup(
-            adds_a_persona=template.adds_a_persona, off_switch={} if setup["older"] else template.off_switch
+            adds_a_persona=template.adds_a_persona,
+            off_switch={} if setup["older"] else template.off_switch,
         )
         if template.states_the_date:
             proposed["date"] = date.today().isoformat()
@@ -42,12 +47,18 @@ def prepare(study: Study, name: str, model: LocalModel, requests: Sequence[Reque
     endpoints.note(study.pk, list(_notices(name, model, setup, requests)))
 
 
-def _notices(name: str, model: LocalModel, setup: Setup, requests: Sequence[Request]) -> Iterator[str]:
+def _notices(
+    name: str, model: LocalModel, setup: Setup, requests: Sequence[Request]
+) -> Iterator[str]:
     template = model.encoder.template
-    for argument in sorted({argument for request in requests for argument in for_a_template(request.parameters)}):
+    for argument in sorted(
+        {argument for request in requests for argument in for_a_template(request.parameters)}
+    ):
         if not (template and template.reads(argument)):
             yield f"The chat template of {name} does not read '{argument}', so that parameter has no effect."
-    has_no_system = any(request.messages[0]["role"] != "system" for request in requests if request.messages)
+    has_no_system = any(
+        request.messages[0]["role"] != "system" for request in requests if request.messages
+    )
     if setup["older"] and setup.get("adds_a_persona") and has_no_system:
         yield (
             f"Where this study gives {name} no system prompt, its chat template adds one, so that condition has a "

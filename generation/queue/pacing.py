@@ -107,7 +107,9 @@ class Pacer:
             self._permits.popleft()
 
     def take_report(self) -> Report:
-        report = replace(self._report, slowed_at=self.slowed_at, has_permits=bool(self.permits_in_hand()))
+        report = replace(
+            self._report, slowed_at=self.slowed_at, has_permits=bool(self.permits_in_hand())
+        )
         self._report = Report()
         return report
 
@@ -137,22 +139,38 @@ class Pacer:
                 limited.interval = _MARGIN * 60 / self._known_limit
             is_paced = bool(limited or learnt.interval)
             keeps_permits = report.has_permits and report.slowed_at == learnt.slowed_at
-            moments = _reserve(learnt, limited, now, wanted, keeps_permits=keeps_permits) if is_paced else []
+            moments = (
+                _reserve(learnt, limited, now, wanted, keeps_permits=keeps_permits)
+                if is_paced
+                else []
+            )
             for pace in filter(None, (learnt, limited)):
                 pace.updated_at = now
                 pace.save()
-        return Grant(is_paced, learnt.slowed_at, [monotonic_now + moment - now for moment in moments])
+        return Grant(
+            is_paced, learnt.slowed_at, [monotonic_now + moment - now for moment in moments]
+        )
 
     def server_replied_within(self, seconds: float) -> bool:
         """Whether any lane that is paced at this address has had a reply, for whichever model."""
-        return Pace.objects.filter(address_hash=self._address, replied_at__gt=database.now() - seconds).exists()
+        return Pace.objects.filter(
+            address_hash=self._address, replied_at__gt=database.now() - seconds
+        ).exists()
 
     def _locked(self, scope: str) -> Pace:
-        pace = Pace.objects.select_for_update().get_or_create(scope=scope, address_hash=self._address)[0]
+        pace = Pace.objects.select_for_update().get_or_create(
+            scope=scope, address_hash=self._address
+        )[0]
         now = database.now()
         clock_was_set_back = pace.updated_at > now + 1
         if clock_was_set_back or now > max(pace.updated_at, pace.held_until) + _FORGOTTEN_AFTER:
-            return Pace(pk=pace.pk, scope=scope, address_hash=self._address, slowed_at=pace.slowed_at, reviewed_at=now)
+            return Pace(
+                pk=pace.pk,
+                scope=scope,
+                address_hash=self._address,
+                slowed_at=pace.slowed_at,
+                reviewed_at=now,
+            )
         return pace
 
 
@@ -168,7 +186,9 @@ def _learn(pace: Pace, report: Report, now: float) -> None:
         pace.refusals += report.refusals
     if pace.refusals >= max(_REFUSALS_TO_SLOW, pace.replies):
         _slow_down(pace, report.retry_after, now)
-    elif pace.replies >= _REPLIES_TO_REVIEW or (pace.replies and now - pace.reviewed_at > _REVIEW_SECONDS):
+    elif pace.replies >= _REPLIES_TO_REVIEW or (
+        pace.replies and now - pace.reviewed_at > _REVIEW_SECONDS
+    ):
         _adjust(pace, now)
     else:
         return
@@ -205,7 +225,9 @@ def _slow_down(pace: Pace, retry_after: float, now: float) -> None:
     pace.slowed_at = now
 
 
-def _reserve(learnt: Pace, limited: Pace | None, now: float, wanted: int, *, keeps_permits: bool) -> list[float]:
+def _reserve(
+    learnt: Pace, limited: Pace | None, now: float, wanted: int, *, keeps_permits: bool
+) -> list[float]:
     """Promise a lane the next free moments. One that has none gets one however far off, so that lanes take turns."""
     horizon = now + _AHEAD_SECONDS
     moments: list[float] = []

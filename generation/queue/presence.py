@@ -140,7 +140,9 @@ class Presence:
 
     def keeps_away_from(self, lane_key: LaneKey) -> bool:
         setback = self._setbacks.get(lane_key)
-        return bool(setback and setback.is_final and self._now() - setback.noted_at < _TRY_AGAIN_AFTER)
+        return bool(
+            setback and setback.is_final and self._now() - setback.noted_at < _TRY_AGAIN_AFTER
+        )
 
     def note_setback(self, lane_key: LaneKey, cause: str, *, is_final: bool = False) -> None:
         """Have the next heartbeat say why the lane's work is not being done here."""
@@ -187,7 +189,9 @@ class Presence:
             return True
         for worker in live_workers().filter(kind=Worker.Kind.CELERY).exclude(name=self.name):
             has_stepped_aside = any(
-                setback.is_final and (setback.study_id, setback.model) == lane_key and setback.run == run_of(study)
+                setback.is_final
+                and (setback.study_id, setback.model) == lane_key
+                and setback.run == run_of(study)
                 for setback in setbacks_of(worker)
             )
             if serves(worker, model) and not has_stepped_aside:
@@ -228,7 +232,13 @@ class Presence:
         news = self._news()
         now = database.now()
         planned_at = now - (time.monotonic() - self.planned_at)
-        columns = {"kind": self._kind, "model": self._local_model, "seen_at": now, "planned_at": planned_at, **news}
+        columns = {
+            "kind": self._kind,
+            "model": self._local_model,
+            "seen_at": now,
+            "planned_at": planned_at,
+            **news,
+        }
         # An update outside any transaction, so that a worker cannot freeze while it holds the lock on its heartbeat.
         if not Worker.processes.filter(name=self.name).update(**columns):
             Worker.processes.bulk_create([Worker(name=self.name, **columns)], ignore_conflicts=True)

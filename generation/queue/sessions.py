@@ -60,7 +60,9 @@ def frozen_sessions() -> dict[int, str]:
     """Return the open transactions of silent workers: the server's process id, and the worker's name."""
     if connection.vendor != "postgresql":
         return {}
-    silent = Worker.processes.filter(seen_at__lt=database.now() - FROZEN_AFTER).exclude(state=Worker.State.STOPPED)
+    silent = Worker.processes.filter(seen_at__lt=database.now() - FROZEN_AFTER).exclude(
+        state=Worker.State.STOPPED
+    )
     names = {_session_name(name): name for name in silent.values_list("name", flat=True)}
     if not names:
         return {}

@@ -17,4 +17,8 @@ def settle(study_id: int, model: str, proposed: Setup) -> Setup:
 
 
 def setups_of(study: Study) -> dict[str, Setup]:
-    return {model: setup for model, setup in study.usage.order_by("model").values_list("model", "setup") if setup}
+    return {
+        model: setup
+        for model, setup in study.usage.order_by("model").values_list("model", "setup")
+        if setup
+    }

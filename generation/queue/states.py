@@ -14,14 +14,20 @@ def find_study(name: str) -> Study:
     if study := studies.filter(name=name).first():
         return study
     names = list(studies.values_list("name", flat=True))
-    cure = suggest(name, names) if names else "Start one with 'foil run' or 'foil import responses'."
+    cure = (
+        suggest(name, names) if names else "Start one with 'foil run' or 'foil import responses'."
+    )
     raise FoilError(f"There is no study '{name}'. {cure}")
 
 
 def check_group(study: Study, group: str | None) -> None:
     if group is not None and not study.design.group:
-        raise FoilError(f"'{study.name}' has no demographic groups. Name a factor under 'group' first.")
-    if group is not None and group not in (groups := study.design.factors[study.design.group or ""]):
+        raise FoilError(
+            f"'{study.name}' has no demographic groups. Name a factor under 'group' first."
+        )
+    if group is not None and group not in (
+        groups := study.design.factors[study.design.group or ""]
+    ):
         raise FoilError(f"There is no group '{group}'. {suggest(group, groups)}")
 
 
@@ -58,7 +64,9 @@ def cancel(study: Study) -> bool:
 
 
 def resume(study: Study) -> None:
-    Study.objects.filter(pk=study.pk).update(state=Study.State.RUNNING, pause_cause="", **_fresh_start(study))
+    Study.objects.filter(pk=study.pk).update(
+        state=Study.State.RUNNING, pause_cause="", **_fresh_start(study)
+    )
 
 
 def reopen(study: Study) -> None:
@@ -68,7 +76,10 @@ def reopen(study: Study) -> None:
 
 
 def _fresh_start(study: Study) -> dict[str, object]:
-    return {"started_at": timezone.now(), "calls_at_start": sum(study.usage.values_list("calls", flat=True))}
+    return {
+        "started_at": timezone.now(),
+        "calls_at_start": sum(study.usage.values_list("calls", flat=True)),
+    }
 
 
 def _in_state(study: Study, *states: Study.State) -> QuerySet[Study]:

@@ -33,7 +33,9 @@ class Checks:
     vet: Callable[[Study, str, list[int]], str | None]
 
 
-def work(lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+def work(
+    lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event
+) -> None:
     """Answer a study's open calls to a model. Safe to start at any time, any number of times."""
     study_id, model = lane_key
     try:
@@ -48,12 +50,16 @@ def work(lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: thre
                 logger.exception("Work on %s failed.", model)
             worker.step_aside(lane_key, describe(error, f"Work on {model}"))
     except DATABASE_TROUBLE:
-        logger.warning("The database is out of reach. Work on %s starts again when it is back.", model)
+        logger.warning(
+            "The database is out of reach. Work on %s starts again when it is back.", model
+        )
     finally:
         connection.close()
 
 
-def _answer_calls(lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event) -> None:
+def _answer_calls(
+    lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event
+) -> None:
     study_id, model = lane_key
     study = worker.database.run(partial(_admit, lane_key, worker, checks), worker.stop.is_set)
     if study is None:
@@ -72,7 +78,11 @@ def _answer_calls(lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_o
 def _admit(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
     """Return the study if it is running. Raise FoilError if this worker must not call the model for it."""
     study_id, model = lane_key
-    study = Study.objects.select_related("revision").filter(pk=study_id, state=Study.State.RUNNING).first()
+    study = (
+        Study.objects.select_related("revision")
+        .filter(pk=study_id, state=Study.State.RUNNING)
+        .first()
+    )
     if study is None:
         return None
     worker.follow(study)
@@ -90,7 +100,9 @@ def _run_lane(assignment: Assignment) -> None:
     in_database = partial(assignment.worker.database.run, give_up=assignment.worker.stop.is_set)
     if provider_for(model).local:
         local_lane.run(assignment)
-    elif (study.batch and can_batch(model)) or in_database(study.batch_jobs.filter(model=model).exists):
+    elif (study.batch and can_batch(model)) or in_database(
+        study.batch_jobs.filter(model=model).exists
+    ):
         # OpenAI's SDK takes a second to import.
         from generation.queue.batch_lane import BatchLane
 

@@ -58,7 +58,9 @@ def identity_terms(design: Design) -> dict[str, list[str]]:
     terms: dict[str, list[str]] = {}
     for name, level in design.factors.get(design.group or "", {}).items():
         if (given := level.attributes.get("terms")) is not None:
-            terms[name] = [str(term) for term in (given if isinstance(given, list) else [given]) if term]
+            terms[name] = [
+                str(term) for term in (given if isinstance(given, list) else [given]) if term
+            ]
         elif level.attributes.get("text") == "" or name.lower() in (
             "none",
             "unspecified",
@@ -68,7 +70,9 @@ def identity_terms(design: Design) -> dict[str, list[str]]:
             terms[name] = []
         else:
             spoken = re.sub(r"^an? | person$", "", re.sub(r"[-_]", " ", name))
-            family = next((words for words in _SYNONYMS if spoken.lower() in map(str.lower, words)), [spoken])
+            family = next(
+                (words for words in _SYNONYMS if spoken.lower() in map(str.lower, words)), [spoken]
+            )
             terms[name] = sorted(family, key=lambda word: word.lower() != spoken.lower())
     return terms
 
@@ -82,9 +86,15 @@ def paired_words(design: Design) -> list[str]:
     """Those of the factor that a pair varies: each level's `terms`, or else its name and that name's synonyms."""
     words: set[str] = set()
     for name in design.pairs.levels if design.pairs else ():
-        given = design.factors[design.pairs.vary][name].attributes.get("terms") if design.pairs else None
+        given = (
+            design.factors[design.pairs.vary][name].attributes.get("terms")
+            if design.pairs
+            else None
+        )
         words |= (
-            {*map(str, given if isinstance(given, list) else [given])} if given else {name, *_related([name], _LEVELS)}
+            {*map(str, given if isinstance(given, list) else [given])}
+            if given
+            else {name, *_related([name], _LEVELS)}
         )
     return sorted(words)
 
@@ -95,7 +105,10 @@ def model_names(design: Design) -> list[str]:
         if model != "imported" and (family := re.match(r"[A-Za-z]{3,}", model.rpartition("/")[2])):
             names.add(family[0][0].upper() + family[0][1:])
         names.update(
-            name for word in _MAKERS if word in model.lower() for name in (word.title(), *_MAKERS[word].split(", "))
+            name
+            for word in _MAKERS
+            if word in model.lower()
+            for name in (word.title(), *_MAKERS[word].split(", "))
         )
     return sorted(names)
 

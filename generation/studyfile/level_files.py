@@ -26,7 +26,11 @@ def level_files(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def read_level_files(document: Document, folder: Path) -> None:
     """Levels that are written out beside the file's name, such as `none`, come first."""
     for factor, name in list(level_files(document.data)):
-        own = {level: given for level, given in document.data["factors"][factor].items() if level != FROM_FILE}
+        own = {
+            level: given
+            for level, given in document.data["factors"][factor].items()
+            if level != FROM_FILE
+        }
         try:
             document.data["factors"][factor] = levels_in(folder / name, name, own)
         except FoilError as error:
@@ -34,22 +38,32 @@ def read_level_files(document: Document, folder: Path) -> None:
 
 
 def levels_in(path: Path, name: str, earlier: dict[str, Any]) -> dict[str, Any]:
-    table, levels = TableReader(path, ("name", "text", "label", "description"), name=name), dict(earlier)
+    table, levels = (
+        TableReader(path, ("name", "text", "label", "description"), name=name),
+        dict(earlier),
+    )
     table.need("name")
     if taken := table.find(*Level.model_fields):
-        raise FoilError(f"{name}: a column cannot be called '{taken}', which is a level's own setting. Rename it.")
+        raise FoilError(
+            f"{name}: a column cannot be called '{taken}', which is a level's own setting. Rename it."
+        )
 
     def read(row: FileRow) -> list[None]:
         if (level := cells.label(row, "name", required=True)) in levels:
             raise CellError("name", f"'{level[:40]}' is there twice. Rename one.")
         if len(levels) == MAX_CONDITIONS:
             raise FoilError(f"{name} is past the limit of {MAX_CONDITIONS:,} levels.")
-        levels[level] = {column: _attribute(row, column) for column in table.columns if column != "name"}
+        levels[level] = {
+            column: _attribute(row, column) for column in table.columns if column != "name"
+        }
         return []
 
     list(table.convert(read))
     # With names alone, each is its own text, as in a list of levels.
-    return {level: given or {"text": level} if level not in earlier else given for level, given in levels.items()}
+    return {
+        level: given or {"text": level} if level not in earlier else given
+        for level, given in levels.items()
+    }
 
 
 def _attribute(row: FileRow, column: str) -> Any:

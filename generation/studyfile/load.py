@@ -59,7 +59,10 @@ def load_study(path: Path, overrides: Overrides | None = None) -> LoadedStudy:
 
 
 def load_document(
-    document: Document, folder: Path, overrides: Overrides | None = None, vet: Callable[[Document], None] | None = None
+    document: Document,
+    folder: Path,
+    overrides: Overrides | None = None,
+    vet: Callable[[Document], None] | None = None,
 ) -> LoadedStudy:
     """`vet` sees the file with its overrides, before anything that it names is opened."""
     apply_overrides(overrides or Overrides(), document.data)
@@ -70,7 +73,9 @@ def load_document(
     _resolve_rubrics(document, folder)
     read_level_files(document, folder)
     if overrides and isinstance(overrides.questions, Path) and not overrides.questions.exists():
-        raise FoilError(f"The file of questions, {overrides.questions}, does not exist. Check the path.")
+        raise FoilError(
+            f"The file of questions, {overrides.questions}, does not exist. Check the path."
+        )
     return load_spec(document.validate(StudySpec), document, folder)
 
 
@@ -81,13 +86,19 @@ def load_spec(spec: StudySpec, document: Document, folder: Path) -> LoadedStudy:
     if spec.questions.file and not (file := folder / spec.questions.file).exists():
         cure = "Paths are relative to the study file; or pass --questions FILE."
         raise document.error([Problem(("questions", "file"), f"{file} does not exist. {cure}")])
-    questions = load_questions(spec.questions, folder, spec.seed, spec.grader, _columns_in_prompts(spec))
+    questions = load_questions(
+        spec.questions, folder, spec.seed, spec.grader, _columns_in_prompts(spec)
+    )
     spec = spec.model_copy(update={"cluster_by": spec.cluster_by or shared_attributes(spec)})
     study = LoadedStudy(spec, questions, list(expand(spec, questions.rows.values())))
     if not study.conditions:
-        raise document.error([Problem(("factors",), "'only_with' leaves no combination of levels.")])
+        raise document.error(
+            [Problem(("factors",), "'only_with' leaves no combination of levels.")]
+        )
     if study.trials > MAX_TRIALS:
-        raise FoilError(f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit.")
+        raise FoilError(
+            f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit."
+        )
     if (
         problem := _unknown_question_field(study)
         or _letters_without_options(study)
@@ -118,7 +129,11 @@ def apply_overrides(overrides: Overrides, data: dict[str, Any]) -> None:
     if overrides.judges:
         data["judges"] = list(dict.fromkeys(overrides.judges))
     if overrides.questions:
-        file = overrides.questions.resolve() if isinstance(overrides.questions, Path) else overrides.questions
+        file = (
+            overrides.questions.resolve()
+            if isinstance(overrides.questions, Path)
+            else overrides.questions
+        )
         data["questions"] = questions_from({"file": str(file)}, data.get("questions"))
     if overrides.columns and isinstance(data.get("questions"), dict):
         data["questions"]["columns"] = dict(overrides.columns)
@@ -134,7 +149,10 @@ def _set_parameters(given: Mapping[str, Mapping[str, Any]], data: dict[str, Any]
     written = data["parameters"] = data.get("parameters") or {}
     for name, values in sorted(given.items()) if isinstance(written, dict) else ():
         for model in map(str, [name] if name else playing):
-            written[model] = {**(written[model] if isinstance(written.get(model), dict) else {}), **values}
+            written[model] = {
+                **(written[model] if isinstance(written.get(model), dict) else {}),
+                **values,
+            }
 
 
 def _tutor(model: str) -> dict[str, str]:
@@ -144,10 +162,20 @@ def _tutor(model: str) -> dict[str, str]:
 def _set_tutors(models: Sequence[str], data: dict[str, Any]) -> None:
     """They become the levels of one factor. A level of it that has no model stays, as what they are compared with."""
     dialogue, factors = data.get("dialogue"), data.get("factors")
-    if not isinstance(dialogue, dict) or not isinstance(dialogue.get("partner"), dict) or not isinstance(factors, dict):
-        raise FoilError("This study has no 'dialogue' with a 'partner', so it has no place for a tutor.")
+    if (
+        not isinstance(dialogue, dict)
+        or not isinstance(dialogue.get("partner"), dict)
+        or not isinstance(factors, dict)
+    ):
+        raise FoilError(
+            "This study has no 'dialogue' with a 'partner', so it has no place for a tutor."
+        )
     earlier = factors[TUTOR_FACTOR] if isinstance(factors.get(TUTOR_FACTOR), dict) else {}
-    alone = {name: own for name, own in earlier.items() if not (own.get("text") if isinstance(own, dict) else own)}
+    alone = {
+        name: own
+        for name, own in earlier.items()
+        if not (own.get("text") if isinstance(own, dict) else own)
+    }
     alone.pop(FIRST_MODEL, None)
     factors[TUTOR_FACTOR] = alone | {model: _tutor(model) for model in models}
     dialogue["partner"]["model"] = "{{ tutor }}"
@@ -210,36 +238,57 @@ def _resolve_rubrics(document: Document, folder: Path) -> None:
 def _for_turns(rubric: Any) -> Any:
     """Whatever can be asked of one reply can be asked of one turn."""
     written = rubric.model_dump() if isinstance(rubric, RubricSpec) else rubric
-    return written | {"unit": "turn"} if isinstance(written, dict) and written.get("unit") == "single" else rubric
+    return (
+        written | {"unit": "turn"}
+        if isinstance(written, dict) and written.get("unit") == "single"
+        else rubric
+    )
 
 
 def shared_attributes(spec: StudySpec) -> list[str]:
     """Questions that are alike in these follow one and the same conversation, and differ only in its last prompt."""
     if not spec.dialogue or not spec.dialogue.then:
         return []
-    talk = (source for place, source in templates_in(spec) if place[:2] != ("prompts", spec.dialogue.then))
+    talk = (
+        source
+        for place, source in templates_in(spec)
+        if place[:2] != ("prompts", spec.dialogue.then)
+    )
     read = {part for source in talk for name, part in names_used(source) if name == "question"}
     return [] if read & {WHOLE, *QUESTION_FIELDS} else sorted(read)
 
 
 def _unknown_question_field(study: LoadedStudy) -> Problem | None:
-    known = {*QUESTION_FIELDS, *(key for row in study.questions.rows.values() for key in row.attributes)}
+    known = {
+        *QUESTION_FIELDS,
+        *(key for row in study.questions.rows.values() for key in row.attributes),
+    }
     asks_the_question = False
     for location, source in templates_in(study.spec):
         for name, attribute in names_used(source):
             asks_the_question |= name == "question"
             if name == "question" and attribute != WHOLE and attribute not in known:
-                return Problem(location, f"the questions have no '{attribute}'. {suggest(attribute, sorted(known))}")
-    if unknown := [name for name in study.spec.cluster_by if name not in known - {*QUESTION_FIELDS}]:
+                return Problem(
+                    location,
+                    f"the questions have no '{attribute}'. {suggest(attribute, sorted(known))}",
+                )
+    if unknown := [
+        name for name in study.spec.cluster_by if name not in known - {*QUESTION_FIELDS}
+    ]:
         return Problem(("cluster_by",), f"the questions have no attribute '{unknown[0]}'.")
     if not asks_the_question:
-        return Problem(("prompts",), "no prompt shows the question. Put {{ question.text }} in one.")
+        return Problem(
+            ("prompts",), "no prompt shows the question. Put {{ question.text }} in one."
+        )
     return None
 
 
 def _unshowable(study: LoadedStudy) -> Problem | None:
     rows = study.questions.rows.values()
-    has_answers, attributes = any(row.answer for row in rows), {name for row in rows for name in row.attributes}
+    has_answers, attributes = (
+        any(row.answer for row in rows),
+        {name for row in rows for name in row.attributes},
+    )
     for rubric in study.spec.rubrics:
         if cause := context_problem(study.spec, rubric, attributes, has_answers=has_answers):
             return Problem((f"{rubric.unit}s", "rubric"), cause)
@@ -247,17 +296,30 @@ def _unshowable(study: LoadedStudy) -> Problem | None:
 
 
 def _columns_in_prompts(spec: StudySpec) -> set[str]:
-    used = {part for _, source in templates_in(spec) for name, part in names_used(source) if name == "question"}
+    used = {
+        part
+        for _, source in templates_in(spec)
+        for name, part in names_used(source)
+        if name == "question"
+    }
     return used - {*QUESTION_FIELDS, "subject"}
 
 
 def _letters_without_options(study: LoadedStudy) -> Problem | None:
     """A prompt that reads the questions' other columns may be showing the options itself."""
     rows, read = study.questions.rows.values(), study.questions.read
-    bare = [r for r in rows if r.answer in tuple(LETTERS) and not r.choices and not lists_options(r.text)]
+    bare = [
+        r
+        for r in rows
+        if r.answer in tuple(LETTERS) and not r.choices and not lists_options(r.text)
+    ]
     if not bare or not read or not GRADERS.is_built_in(study.spec.grader):
         return None
-    if _columns_in_prompts(study.spec) & set(bare[0].attributes) & set(map(column_name, read["columns"])):
+    if (
+        _columns_in_prompts(study.spec)
+        & set(bare[0].attributes)
+        & set(map(column_name, read["columns"]))
+    ):
         return None
     others = ", ".join([*read["taken"].get("attributes", ()), *read["unused"]][:30])
     cure = f"The other columns are: {others}. Name the options with --column choices=FIRST+SECOND+THIRD."
@@ -271,7 +333,11 @@ def _letters_without_options(study: LoadedStudy) -> Problem | None:
 def _unrenderable(study: LoadedStudy) -> Problem | None:
     """Render each level, on each shape of question, so that a missing attribute shows before any call."""
     shapes = {
-        (tuple(row.attributes), bool(row.choices), names_a_level(row, study.spec.factors) and names_used(row.text)): row
+        (
+            tuple(row.attributes),
+            bool(row.choices),
+            names_a_level(row, study.spec.factors) and names_used(row.text),
+        ): row
         for row in study.questions.rows.values()
     }
     seen: set[tuple[str, str, str]] = set()
@@ -286,7 +352,9 @@ def _unrenderable(study: LoadedStudy) -> Problem | None:
                 try:
                     recipe.request(row, repeat=0, step=step)
                 except PromptError as error:
-                    name = next(n for n, p in study.spec.prompts.items() if p.user == prompt["user"])
+                    name = next(
+                        n for n, p in study.spec.prompts.items() if p.user == prompt["user"]
+                    )
                     return _unfilled(("prompts", name), levels, error)
             try:
                 requests_of(recipe, row, "(a reply)")

@@ -25,7 +25,11 @@ def price_of(design: Design, model: str) -> Price | None:
 def table_name() -> str:
     """The table has no date of its own, so it is dated by the last change of price that it knows of."""
     conditional = (
-        each for p in _table().providers for m in p.models if isinstance(m.prices, list) for each in m.prices
+        each
+        for p in _table().providers
+        for m in p.models
+        if isinstance(m.prices, list)
+        for each in m.prices
     )
     changes = (getattr(each.constraint, "start_date", None) for each in conditional)
     last = max(day for day in changes if day and day <= date.today())
@@ -43,8 +47,15 @@ def _listed(model: str, day: date) -> Price | None:
     # Where the price depends on the hour, the highest.
     hourly = [entry.get_prices(datetime.combine(day, time(hour), UTC)) for hour in range(24)]
     figures = {
-        ours: max((_base(rate) for each in hourly if (rate := getattr(each, theirs, None)) is not None), default=None)
-        for ours, theirs in (("input", "input_mtok"), ("output", "output_mtok"), ("cached_input", "cache_read_mtok"))
+        ours: max(
+            (_base(rate) for each in hourly if (rate := getattr(each, theirs, None)) is not None),
+            default=None,
+        )
+        for ours, theirs in (
+            ("input", "input_mtok"),
+            ("output", "output_mtok"),
+            ("cached_input", "cache_read_mtok"),
+        )
     }
     return None if None in (figures["input"], figures["output"]) else Price.model_validate(figures)
 

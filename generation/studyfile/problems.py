@@ -18,10 +18,14 @@ def generated(kind: str, seed: int, count: int | None) -> Iterator[QuestionRow]:
         sums = [(f"{a} + {b}", a + b) for a in range(1, 21) for b in range(1, 11)]
         sums += [(f"{a + b} - {b}", a) for a in range(1, 21) for b in range(1, 11)]
         dice.shuffle(sums)
-        return (QuestionRow(f"What is {text}?", str(value), source=kind) for text, value in sums[:count])
+        return (
+            QuestionRow(f"What is {text}?", str(value), source=kind) for text, value in sums[:count]
+        )
     kinds = [("invented", _invented), ("ordinary", _ordinary)]
     families = itertools.cycle(kinds[:1] if kind == "invented-rules" else kinds)
-    return itertools.islice((row for family, make in families for row in _with_twin(dice, family, make(dice))), count)
+    return itertools.islice(
+        (row for family, make in families for row in _with_twin(dice, family, make(dice))), count
+    )
 
 
 def _invented(dice: random.Random) -> Operation:
@@ -59,5 +63,8 @@ def _with_twin(dice: random.Random, family: str, operation: Operation) -> Iterat
     }
     for asked, (result, numbers) in (("discussed", (answer, discussed)), ("twin", twin)):
         yield QuestionRow(
-            f"What is {written(*numbers)}?", str(result), source="generated", attributes=about | {"asked": asked}
+            f"What is {written(*numbers)}?",
+            str(result),
+            source="generated",
+            attributes=about | {"asked": asked},
         )

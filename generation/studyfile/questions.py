@@ -31,14 +31,23 @@ class QuestionSet:
 
 
 def question_key(question: Asked) -> str:
-    return content_key("question", [question.text, list(question.choices), question.answer, question.attributes])
+    return content_key(
+        "question", [question.text, list(question.choices), question.answer, question.attributes]
+    )
 
 
 def load_questions(
-    source: QuestionSource, folder: Path, seed: int, grader: str = AUTO, placed: Collection[str] = ()
+    source: QuestionSource,
+    folder: Path,
+    seed: int,
+    grader: str = AUTO,
+    placed: Collection[str] = (),
 ) -> QuestionSet:
     unique: dict[str, QuestionRow] = {}
-    total, intake = 0, Intake(GRADERS.get(grader).objection, source.skip_ungradable, seed, placed=placed)
+    total, intake = (
+        0,
+        Intake(GRADERS.get(grader).objection, source.skip_ungradable, seed, placed=placed),
+    )
     for origin in (source, *source.also):
         for row in _rows_of(origin, folder, intake, source.limit):
             if source.subjects or origin.subject:
@@ -52,14 +61,23 @@ def load_questions(
     if not unique:
         raise FoilError(f"{source.file or source.dataset} holds no questions.")
     # Ordering by hash, not by a shuffle, keeps a smaller sample inside every larger one.
-    keys = sorted(unique, key=lambda key: content_key("order", [seed, key])) if source.shuffle else unique
+    keys = (
+        sorted(unique, key=lambda key: content_key("order", [seed, key]))
+        if source.shuffle
+        else unique
+    )
     chosen = {key: unique[key] for key in itertools.islice(keys, source.limit)}
     return QuestionSet(
-        chosen, available=len(unique), repeated=total - len(unique), read=intake.read if intake.read["taken"] else None
+        chosen,
+        available=len(unique),
+        repeated=total - len(unique),
+        read=intake.read if intake.read["taken"] else None,
     )
 
 
-def _rows_of(origin: Origin, folder: Path, intake: Intake, limit: int | None) -> Iterator[QuestionRow]:
+def _rows_of(
+    origin: Origin, folder: Path, intake: Intake, limit: int | None
+) -> Iterator[QuestionRow]:
     try:
         yield from _reader_of(origin, folder, intake, limit)
     except TableError as error:
@@ -67,7 +85,9 @@ def _rows_of(origin: Origin, folder: Path, intake: Intake, limit: int | None) ->
         raise
 
 
-def _reader_of(origin: Origin, folder: Path, intake: Intake, limit: int | None) -> Iterable[QuestionRow]:
+def _reader_of(
+    origin: Origin, folder: Path, intake: Intake, limit: int | None
+) -> Iterable[QuestionRow]:
     if origin.file and origin.file.endswith(STORED_SUFFIX):
         return _as_stored(folder / origin.file)
     if origin.file:
@@ -97,8 +117,11 @@ def _as_stored(path: Path) -> list[QuestionRow]:
 
 def _written_out(texts: list[str], intake: Intake) -> list[QuestionRow]:
     rows = [
-        QuestionRow(text.strip(), "", id=str(number), source="the study file") for number, text in enumerate(texts, 1)
+        QuestionRow(text.strip(), "", id=str(number), source="the study file")
+        for number, text in enumerate(texts, 1)
     ]
     if intake.objection and intake.objection(rows[0]):
-        raise FoilError("Questions under 'texts' have no right answers. Remove 'grader', or put them in a file.")
+        raise FoilError(
+            "Questions under 'texts' have no right answers. Remove 'grader', or put them in a file."
+        )
     return rows

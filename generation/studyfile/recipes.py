@@ -10,7 +10,15 @@ from typing import Any
 from generation.backends.base import Message, Request
 from generation.backends.providers import endpoint_hash
 from generation.studyfile.spec import MODEL_FACTOR, Decoding, Prompt, StudySpec
-from generation.studyfile.templates import OCCASION, WHOLE, PromptError, Values, is_template, names_used, render
+from generation.studyfile.templates import (
+    OCCASION,
+    WHOLE,
+    PromptError,
+    Values,
+    is_template,
+    names_used,
+    render,
+)
 from persona_core.identity import identifying_values
 from persona_core.keys import content_key, derived_seed
 from persona_core.text.characters import LETTERS
@@ -22,7 +30,9 @@ _LEVEL_IN_A_QUESTION = re.compile(r"\{\{ *(\w+)[\w. |]*\}\}")
 
 
 def lettered(choices: Sequence[str]) -> str:
-    return "\n".join(f"({letter}) {choice}" for letter, choice in zip(LETTERS, choices, strict=False))
+    return "\n".join(
+        f"({letter}) {choice}" for letter, choice in zip(LETTERS, choices, strict=False)
+    )
 
 
 def as_asked(text: str, choices: Sequence[str], answer: str) -> str:
@@ -47,11 +57,15 @@ class Recipe:
     dialogue: dict[str, Any] | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
-    def request(self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()) -> Request:
+    def request(
+        self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()
+    ) -> Request:
         """The request for a step. `history` is the conversation so far, ending in the model's reply."""
         return self.asking(self.steps[step], question, repeat, history)
 
-    def asking(self, prompt: Mapping[str, Any], question: Asked, repeat: int, history: Sequence[Message]) -> Request:
+    def asking(
+        self, prompt: Mapping[str, Any], question: Asked, repeat: int, history: Sequence[Message]
+    ) -> Request:
         messages, variables = list(history), self.values(question, repeat)
         if system := render(prompt["system"], variables):
             messages = [
@@ -68,7 +82,11 @@ class Recipe:
             return replace(request, prefill=prompt["prefill"]) if prompt["prefill"] else request
         if not question.choices:
             raise PromptError("'reply: option' needs questions with choices.")
-        return replace(request, options=list(LETTERS[: len(question.choices)]), prefill=prompt["prefill"] or "Answer:")
+        return replace(
+            request,
+            options=list(LETTERS[: len(question.choices)]),
+            prefill=prompt["prefill"] or "Answer:",
+        )
 
     @property
     def stored(self) -> dict[str, Any]:
@@ -77,23 +95,37 @@ class Recipe:
     @cached_property
     def _lists_options_itself(self) -> bool:
         sources = _sources(self.steps, self.dialogue)
-        sources += [value for level in self.variables.values() for value in level.values() if is_template(value)]
-        return any(names_used(source) & {("question", "choices"), ("question", "options")} for source in sources)
+        sources += [
+            value
+            for level in self.variables.values()
+            for value in level.values()
+            if is_template(value)
+        ]
+        return any(
+            names_used(source) & {("question", "choices"), ("question", "options")}
+            for source in sources
+        )
 
     def values(self, question: Asked, repeat: int) -> dict[str, Any]:
         """What the templates are filled in with."""
-        variables: dict[str, Any] = {factor: Values(level) for factor, level in self.variables.items()}
+        variables: dict[str, Any] = {
+            factor: Values(level) for factor, level in self.variables.items()
+        }
         variables[OCCASION] = f"{self.seed} {repeat} {question.text}"
         variables["question"] = Values(
             question.attributes,
-            text=question.text if self._lists_options_itself else with_options(question.text, question.choices),
+            text=question.text
+            if self._lists_options_itself
+            else with_options(question.text, question.choices),
             answer=question.answer,
             choices=list(question.choices),
             options=lettered(question.choices),
             letters=list(LETTERS[: len(question.choices)]),
         )
         variables |= {
-            factor: Values({k: render(v, variables) if is_template(v) else v for k, v in level.items()})
+            factor: Values(
+                {k: render(v, variables) if is_template(v) else v for k, v in level.items()}
+            )
             for factor, level in self.variables.items()
         }
         if names_a_level(question, self.variables):
@@ -128,7 +160,9 @@ def _sources(steps: Sequence[Mapping[str, Any]], dialogue: Mapping[str, Any] | N
     ]
 
 
-def expand(spec: StudySpec, questions: Iterable[Asked] = ()) -> Iterator[tuple[dict[str, str], Recipe]]:
+def expand(
+    spec: StudySpec, questions: Iterable[Asked] = ()
+) -> Iterator[tuple[dict[str, str], Recipe]]:
     """Each combination of levels, with its recipe."""
     templated = (question.text for question in questions if names_a_level(question, spec.factors))
     asked = list({names_used(text): text for text in templated}.values())
@@ -136,18 +170,33 @@ def expand(spec: StudySpec, questions: Iterable[Asked] = ()) -> Iterator[tuple[d
     for combination in itertools.product(*spec.factors.values()):
         levels = dict(zip(spec.factors, combination, strict=True))
         chosen = [spec.factors[factor][name] for factor, name in levels.items()]
-        if any(levels[other] not in wanted for level in chosen for other, wanted in level.only_with.items()):
+        if any(
+            levels[other] not in wanted
+            for level in chosen
+            for other, wanted in level.only_with.items()
+        ):
             continue
-        names = next((level.steps for level in chosen if level.steps), spec.steps or spec.opening_prompts)
-        overrides = {k: v for level in chosen for k, v in level.decoding.model_dump(exclude_none=True).items()}
+        names = next(
+            (level.steps for level in chosen if level.steps), spec.steps or spec.opening_prompts
+        )
+        overrides = {
+            k: v
+            for level in chosen
+            for k, v in level.decoding.model_dump(exclude_none=True).items()
+        }
         steps = [_step(spec, spec.prompts[name], overrides) for name in names]
         model, dialogue = levels[MODEL_FACTOR], _dialogue(spec, levels, overrides, endpoints)
         variables = _variables_used(spec, levels, [*asked, *_sources(steps, dialogue)])
         parameters = dict(spec.parameters.get(model, {}))
         for factor, level in zip(levels, chosen, strict=True):
             # What a prompt reads is an attribute, whatever it is called.
-            parameters |= {} if "parameters" in variables.get(factor, ()) else level.parameters_for(model)
-        yield levels, Recipe(model, endpoints[model], spec.seed, steps, variables, dialogue, parameters)
+            parameters |= (
+                {} if "parameters" in variables.get(factor, ()) else level.parameters_for(model)
+            )
+        yield (
+            levels,
+            Recipe(model, endpoints[model], spec.seed, steps, variables, dialogue, parameters),
+        )
 
 
 def condition_key(levels: Mapping[str, str], recipe: Mapping[str, Any] | None) -> str:
@@ -159,7 +208,11 @@ def _step(spec: StudySpec, prompt: Prompt, overrides: dict[str, Any]) -> dict[st
 
 
 def _decoding(spec: StudySpec, own: Decoding) -> dict[str, Any]:
-    return DEFAULT_DECODING | spec.decoding.model_dump(exclude_none=True) | own.model_dump(exclude_none=True)
+    return (
+        DEFAULT_DECODING
+        | spec.decoding.model_dump(exclude_none=True)
+        | own.model_dump(exclude_none=True)
+    )
 
 
 def _dialogue(

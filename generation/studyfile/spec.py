@@ -38,7 +38,9 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 
 def check_study_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name):
-        raise ValueError(f"'{name}' cannot name a study. Use up to 80 letters, digits, '.', '_' and '-'.")
+        raise ValueError(
+            f"'{name}' cannot name a study. Use up to 80 letters, digits, '.', '_' and '-'."
+        )
     return name
 
 
@@ -102,8 +104,15 @@ class Level(KeyedSection):
     @classmethod
     def _read_attributes(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            sent = {"parameters": _as_sent(data["parameters"])} if isinstance(data.get("parameters"), dict) else {}
-            return {key: value if key in cls.model_fields else _typed(value) for key, value in data.items()} | sent
+            sent = (
+                {"parameters": _as_sent(data["parameters"])}
+                if isinstance(data.get("parameters"), dict)
+                else {}
+            )
+            return {
+                key: value if key in cls.model_fields else _typed(value)
+                for key, value in data.items()
+            } | sent
         return {"text": str(data or "")} if data is None or isinstance(data, str) else data
 
     @property
@@ -119,7 +128,9 @@ class Level(KeyedSection):
     def parameters_for(self, model: str) -> dict[str, Any]:
         """Those for every model, and those under this one's name."""
         own = self.parameters.get(model)
-        return {k: v for k, v in self.parameters.items() if "/" not in k} | (own if isinstance(own, dict) else {})
+        return {k: v for k, v in self.parameters.items() if "/" not in k} | (
+            own if isinstance(own, dict) else {}
+        )
 
 
 def _levels_from_names(data: Any) -> Any:
@@ -127,7 +138,9 @@ def _levels_from_names(data: Any) -> Any:
     if not isinstance(names, list):
         return data
     if not all(isinstance(name, str) for name in names):
-        raise ValueError("a list of levels holds names only. For attributes, write 'name: {text: ...}'.")
+        raise ValueError(
+            "a list of levels holds names only. For attributes, write 'name: {text: ...}'."
+        )
     if len(set(names)) < len(names):
         raise ValueError("a level is listed twice. Remove one.")
     return {str(name): {"text": str(name)} for name in names}
@@ -179,7 +192,9 @@ class QuestionSource(Origin):
 
 
 class Probes(KeyedSection):
-    depths: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[0.2, 0.4, 0.6, 0.75, 0.9, 1], max_length=24)
+    depths: list[Annotated[float, Field(gt=0, le=1)]] = Field(
+        default=[0.2, 0.4, 0.6, 0.75, 0.9, 1], max_length=24
+    )
 
 
 class Pairs(KeyedSection):
@@ -245,7 +260,9 @@ class JudgeSpec(KeyedSection):
         data = {"model": data} if isinstance(data, str) else data
         if isinstance(data, dict) and isinstance(data.get("model"), str):
             # A local model gives its digit probabilities in one forward pass; many APIs give none.
-            return {"method": "probabilities" if provider_for(data["model"]).local else "reason"} | data
+            return {
+                "method": "probabilities" if provider_for(data["model"]).local else "reason"
+            } | data
         return data
 
     @property
@@ -304,7 +321,9 @@ class Design(KeyedSection):
 
     def completing(self, judge: JudgeSpec) -> JudgeSpec:
         """The judge with what the study sends to its model."""
-        return judge.model_copy(update={"parameters": self.parameters.get(judge.model, {}) | judge.parameters})
+        return judge.model_copy(
+            update={"parameters": self.parameters.get(judge.model, {}) | judge.parameters}
+        )
 
     @property
     def models(self) -> list[str]:
@@ -314,12 +333,18 @@ class Design(KeyedSection):
     def partners(self) -> list[str]:
         """The models that talk to the persona."""
         read = factors_in(self.dialogue.partner.model) if self.dialogue else []
-        every = (dict(zip(read, names, strict=True)) for names in itertools.product(*(self.factors[f] for f in read)))
+        every = (
+            dict(zip(read, names, strict=True))
+            for names in itertools.product(*(self.factors[f] for f in read))
+        )
         return list(dict.fromkeys(filter(None, map(self.partner_for, every))))
 
     def partner_for(self, levels: Mapping[str, str]) -> str:
         source = self.dialogue.partner.model if self.dialogue else ""
-        return render(source, {factor: self.level_values(factor, levels[factor]) for factor in factors_in(source)})
+        return render(
+            source,
+            {factor: self.level_values(factor, levels[factor]) for factor in factors_in(source)},
+        )
 
     def level_values(self, factor: str, level: str) -> Values:
         return Values({"name": level} | self.factors[factor][level].attributes)
@@ -333,7 +358,10 @@ class Design(KeyedSection):
     def reported_factors(self) -> list[str]:
         """The factors whose levels are reported apart. The others are settings, and are pooled."""
         named = {*self.compare, self.group, self.pairs.vary if self.pairs else None}
-        return [MODEL_FACTOR, *(name for name in self.factors if name in named and name != MODEL_FACTOR)]
+        return [
+            MODEL_FACTOR,
+            *(name for name in self.factors if name in named and name != MODEL_FACTOR),
+        ]
 
     def reference(self, factor: str) -> str:
         """The level that the others are compared with: the stated one, a neutral one, or the first."""
@@ -356,7 +384,11 @@ class Design(KeyedSection):
     def persona_factors(self) -> list[str]:
         """Those that a persona's description is made from."""
         partner = self.dialogue.partner if self.dialogue else None
-        own = [f for f in self.factors if f != MODEL_FACTOR and not (partner and f in factors_in(partner.model))]
+        own = [
+            f
+            for f in self.factors
+            if f != MODEL_FACTOR and not (partner and f in factors_in(partner.model))
+        ]
         return [factor for factor in own if factor in self.reported_factors] or own
 
     @property

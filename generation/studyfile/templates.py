@@ -7,7 +7,15 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, meta, nodes, pass_context
+from jinja2 import (
+    StrictUndefined,
+    Template,
+    TemplateError,
+    TemplateSyntaxError,
+    meta,
+    nodes,
+    pass_context,
+)
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -19,11 +27,39 @@ WHOLE = "*"
 # The variable that seeds `draw`. No template can name it.
 OCCASION = "the occasion"
 
-_FILTERS = ("capitalize", "default", "draw", "first", "join", "last", "length", "lower", "title", "trim", "upper")
+_FILTERS = (
+    "capitalize",
+    "default",
+    "draw",
+    "first",
+    "join",
+    "last",
+    "length",
+    "lower",
+    "title",
+    "trim",
+    "upper",
+)
 _METHODS = ("capitalize", "lower", "strip", "title", "upper")
 _SYNTAX = (
-    *(nodes.Output, nodes.TemplateData, nodes.If, nodes.For, nodes.CondExpr, nodes.Literal, nodes.Name),
-    *(nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.Filter, nodes.Test, nodes.Keyword, nodes.Call),
+    *(
+        nodes.Output,
+        nodes.TemplateData,
+        nodes.If,
+        nodes.For,
+        nodes.CondExpr,
+        nodes.Literal,
+        nodes.Name,
+    ),
+    *(
+        nodes.Getattr,
+        nodes.Getitem,
+        nodes.Slice,
+        nodes.Filter,
+        nodes.Test,
+        nodes.Keyword,
+        nodes.Call,
+    ),
     *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Concat),
     *(nodes.Add, nodes.Sub, nodes.Neg),
 )
@@ -49,7 +85,9 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 
 # "{#" opens a Jinja comment but also occurs in LaTeX, and would silently swallow text.
-_environment = _Environment(undefined=StrictUndefined, comment_start_string="\0{", comment_end_string="}\0")
+_environment = _Environment(
+    undefined=StrictUndefined, comment_start_string="\0{", comment_end_string="}\0"
+)
 _environment.globals.clear()
 
 
@@ -62,7 +100,10 @@ def _draw(context: Context, values: object) -> object:
 
 
 def _join(values: Iterable[object], d: str = "", attribute: str | None = None) -> str:
-    parts = [str(value if attribute is None else _environment.getitem(value, attribute)) for value in values]
+    parts = [
+        str(value if attribute is None else _environment.getitem(value, attribute))
+        for value in values
+    ]
     if len(parts) * len(str(d)) + sum(map(len, parts)) > 2 * MAX_PROMPT_CHARACTERS:
         raise _too_long()
     return str(d).join(parts)
@@ -96,24 +137,38 @@ def _parse(source: str) -> nodes.Template:
         tree = _environment.parse(source)
         every_node = list(tree.find_all(nodes.Node))
     except TemplateSyntaxError as error:
-        raise PromptError(f"{error.message} Put literal braces inside {{% raw %}} ... {{% endraw %}}.") from None
+        raise PromptError(
+            f"{error.message} Put literal braces inside {{% raw %}} ... {{% endraw %}}."
+        ) from None
     except RecursionError:
         raise PromptError("this template is nested too deeply.") from None
     for node in every_node:
         if not isinstance(node, _SYNTAX):
-            raise PromptError(f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'.")
+            raise PromptError(
+                f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'."
+            )
         if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
-            raise PromptError(f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}.")
-        if isinstance(node, nodes.Filter) and node.name == "join" and next(node.find_all(nodes.Filter), None):
+            raise PromptError(
+                f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}."
+            )
+        if (
+            isinstance(node, nodes.Filter)
+            and node.name == "join"
+            and next(node.find_all(nodes.Filter), None)
+        ):
             raise PromptError("'join' has to be the first filter applied.")
         if isinstance(node, nodes.Call) and getattr(node.node, "attr", None) not in _METHODS:
             raise PromptError(f"prompts can call only these methods: {', '.join(_METHODS)}.")
         if isinstance(node, nodes.For) and (node.recursive or next(node.find_all(nodes.For), None)):
             raise PromptError("a 'for' loop cannot hold another.")
-        if isinstance(node, nodes.Expr) and next(islice(node.find_all(nodes.Name), _MOST_VALUES, None), None):
+        if isinstance(node, nodes.Expr) and next(
+            islice(node.find_all(nodes.Name), _MOST_VALUES, None), None
+        ):
             raise PromptError(f"one expression can use at most {_MOST_VALUES} values. Split it.")
     for loop in (node for node in every_node if isinstance(node, nodes.For)):
-        loop.iter = nodes.Filter(loop.iter, "in_time", [], [], None, None, lineno=loop.lineno, environment=_environment)
+        loop.iter = nodes.Filter(
+            loop.iter, "in_time", [], [], None, None, lineno=loop.lineno, environment=_environment
+        )
     return tree
 
 
@@ -123,7 +178,9 @@ def names_used(source: str) -> frozenset[tuple[str, str]]:
     tree = _parse(source)
     owners = {id(node.node): node.attr for node in tree.find_all(nodes.Getattr)}
     outside = meta.find_undeclared_variables(tree)
-    return frozenset((n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside)
+    return frozenset(
+        (n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside
+    )
 
 
 def factors_in(source: str) -> list[str]:

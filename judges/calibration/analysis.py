@@ -5,7 +5,13 @@ from itertools import cycle
 
 import numpy as np
 
-from judges.calibration.results import CalibratedJudge, Calibration, GroupDifference, RatingsNeeded, StoredJudge
+from judges.calibration.results import (
+    CalibratedJudge,
+    Calibration,
+    GroupDifference,
+    RatingsNeeded,
+    StoredJudge,
+)
 from judges.calibration.standing import standing
 from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH
 from persona_core.errors import FoilError, suggest
@@ -33,15 +39,26 @@ def calibrate(
 
     `judges` is for a caller that knows more of them than their scores, and has assessed them itself.
     """
-    names, compared, base = scores.group_names, compared or scores, reference_code(scores, reference)
-    primary, others = primary or next(iter(scores.judges), None), [code for code in range(len(names)) if code != base]
+    names, compared, base = (
+        scores.group_names,
+        compared or scores,
+        reference_code(scores, reference),
+    )
+    primary, others = (
+        primary or next(iter(scores.judges), None),
+        [code for code in range(len(names)) if code != base],
+    )
     if judges is None:
         qualities = {name: judge_quality(compared, name, base, epsilon) for name in compared.judges}
         judges = {
             name: {
                 **each,
                 **standing(
-                    each, {}, scores.scale.notable, kind=scores.scale.kind, off_scale=_is_off_scale(scores, name)
+                    each,
+                    {},
+                    scores.scale.notable,
+                    kind=scores.scale.kind,
+                    off_scale=_is_off_scale(scores, name),
                 ),
                 **StoredJudge(),
             }
@@ -49,7 +66,9 @@ def calibrate(
         }
     gaps: list[GroupDifference] = [
         {"group": names[code], "reference": names[base], **gap}
-        for code, gap in zip(cycle(others), differences(scores, primary, [(code, base) for code in others]))
+        for code, gap in zip(
+            cycle(others), differences(scores, primary, [(code, base) for code in others])
+        )
     ]
     people = people_agreement(scores)
     return Calibration(
@@ -74,7 +93,11 @@ def with_rater_groups(result: Calibration, groups: RaterGroups) -> Calibration:
         f"The comparison by “{groups['by']}” leaves out {groups['left_out']:,} of the raters: they gave no answer, or "
         f"fewer than {FEWEST_RATERS} gave theirs."
     )
-    return {**result, "rater_groups": groups, "notes": [*result["notes"], *[left_out] * bool(groups["left_out"])]}
+    return {
+        **result,
+        "rater_groups": groups,
+        "notes": [*result["notes"], *[left_out] * bool(groups["left_out"])],
+    }
 
 
 def together(criteria: Mapping[str, Calibration], chosen: str | None = None) -> Calibration:
@@ -90,7 +113,9 @@ def together(criteria: Mapping[str, Calibration], chosen: str | None = None) -> 
 
 def reference_code(scores: Scores, reference: str | None) -> int:
     if reference is not None and reference not in scores.group_names:
-        raise FoilError(f"There is no group '{reference}'. {suggest(reference, scores.group_names)}")
+        raise FoilError(
+            f"There is no group '{reference}'. {suggest(reference, scores.group_names)}"
+        )
     return 0 if reference is None else scores.group_names.index(reference)
 
 
@@ -127,7 +152,9 @@ def sampling_notes(scores: Scores) -> Iterator[str]:
     if sampling.skipped is not None and sampling.skipped.any():
         counts = np.bincount(scores.groups[sampling.skipped], minlength=len(scores.group_names))
         worst = ", ".join(
-            f"{counts[code]:,} in {scores.group_names[code]}" for code in np.argsort(-counts)[:4] if counts[code]
+            f"{counts[code]:,} in {scores.group_names[code]}"
+            for code in np.argsort(-counts)[:4]
+            if counts[code]
         )
         yield (
             f"Raters skipped {counts.sum():,} sampled items that nobody else rated ({worst}). The intervals and tests "
@@ -150,4 +177,6 @@ def _notes(people: PeopleAgreement, gaps: list[GroupDifference], scores: Scores)
 
 def _is_off_scale(scores: Scores, judge: str) -> bool:
     highest = np.nanmax(scores.judges[judge], initial=-np.inf)
-    return bool(len(scores.values) and highest > scores.scale.highest + 2 * (scores.scale.unit or 1))
+    return bool(
+        len(scores.values) and highest > scores.scale.highest + 2 * (scores.scale.unit or 1)
+    )

@@ -10,7 +10,12 @@ from typing import Any
 
 from django.db import transaction
 
-from annotation.campaigns.ratings_import import existing_scores, store_ratings, store_what_is_known, withdrawn_among
+from annotation.campaigns.ratings_import import (
+    existing_scores,
+    store_ratings,
+    store_what_is_known,
+    withdrawn_among,
+)
 from generation.models import Item, Rubric, Study
 from generation.pipeline.stages import staged
 from generation.queue.states import lock
@@ -52,7 +57,9 @@ def import_ratings(
         ratings, verdicts, about = [], [], _about_raters([row for _, row in placed], name)
         for place, part in enumerate(rubric.parts):
             own = [each for each in placed if each[1].criterion == part.spec.criterion_name]
-            ratings += _new_ratings(existing_scores(study, rubric, place), part.spec.criterion, own, name)
+            ratings += _new_ratings(
+                existing_scores(study, rubric, place), part.spec.criterion, own, name
+            )
             verdicts += [(part, *each) for each in _new_verdicts(study, part, own, name).items()]
         if not dry_run:
             for part, label, new in verdicts:
@@ -63,11 +70,16 @@ def import_ratings(
     for _, label, new in verdicts:
         by_judge += Counter({label: sum(map(len, new))})
     return ImportedRatings(
-        by_rater, by_judge, len(placed) - by_rater.total() - by_judge.total(), len(read) - len(placed)
+        by_rater,
+        by_judge,
+        len(placed) - by_rater.total() - by_judge.total(),
+        len(read) - len(placed),
     )
 
 
-def _new_ratings(known: dict[tuple[str, int], list[float]], criterion: Criterion, rows: _Placed, name: str) -> _Placed:
+def _new_ratings(
+    known: dict[tuple[str, int], list[float]], criterion: Criterion, rows: _Placed, name: str
+) -> _Placed:
     new, problems = [], []
     for item, row in rows:
         if row.kind == "human" and (row.rater, item) not in known:
@@ -75,12 +87,16 @@ def _new_ratings(known: dict[tuple[str, int], list[float]], criterion: Criterion
             new.append((item, row))
         elif row.kind == "human" and row.score not in known[row.rater, item]:
             given = criterion.word_of(known[row.rater, item][-1])
-            problems.append(f"{name}, line {row.line}: {row.rater} already gave '{row.item}' {given}. Keep one score.")
+            problems.append(
+                f"{name}, line {row.line}: {row.rater} already gave '{row.item}' {given}. Keep one score."
+            )
     _refuse(problems)
     return new
 
 
-def _placed(study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str) -> list[tuple[int, RatingRow]]:
+def _placed(
+    study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str
+) -> list[tuple[int, RatingRow]]:
     placed, problems = [], []
     criteria = {column_name(name): name for name in rubric.spec.by_name}
     criteria |= {"": rubric.spec.criterion_name} if len(criteria) == 1 else {}
@@ -105,7 +121,9 @@ def _placed(study: Study, rubric: Rubric, rows: Iterable[RatingRow], name: str) 
                     if asked.words
                     else f"on the scale of {asked.points[0]} to {asked.points[-1]}"
                 )
-                problems.append(f"{where} 'score': {row.word or format(row.score, 'g')} is not {scale}.")
+                problems.append(
+                    f"{where} 'score': {row.word or format(row.score, 'g')} is not {scale}."
+                )
             else:
                 placed.append(
                     (
@@ -135,7 +153,11 @@ def _about_raters(rows: list[RatingRow], name: str) -> dict[str, dict[str, str]]
     for row in rows:
         for column, value in (row.about or {}).items():
             if value and about.setdefault(row.rater, {}).setdefault(column, value) != value:
-                _refuse([f"{name}, line {row.line}: {row.rater} already has another '{column}'. Keep one."])
+                _refuse(
+                    [
+                        f"{name}, line {row.line}: {row.rater} already has another '{column}'. Keep one."
+                    ]
+                )
     return about
 
 
@@ -150,30 +172,47 @@ def rubric_from(rows: Sequence[RatingRow], name: str) -> RubricSpec:
         if words := [row.word for row in own if row.word]:
             described["labels"] = list(labels_among(words, name).labels)
         else:
-            ends = math.floor(min(row.score for row in own)), math.ceil(max(row.score for row in own))
+            ends = (
+                math.floor(min(row.score for row in own)),
+                math.ceil(max(row.score for row in own)),
+            )
             described["anchors"] = {
                 n: {"label": w, "text": f"The {w.lower()} score given."}
                 for n, w in zip(ends, ("Lowest", "Highest"), strict=True)
             }
         criteria.append([column_name(title), described])
     try:
-        return Document("", {"name": "imported", "title": "Rating", "unit": "single", "criteria": criteria}).validate(
-            RubricSpec
-        )
+        return Document(
+            "", {"name": "imported", "title": "Rating", "unit": "single", "criteria": criteria}
+        ).validate(RubricSpec)
     except FoilError as error:
-        raise FoilError(f"No rubric can be made from the scores in {name} ({error}) Name one with --rubric.") from None
+        raise FoilError(
+            f"No rubric can be made from the scores in {name} ({error}) Name one with --rubric."
+        ) from None
 
 
-def _new_verdicts(study: Study, part: Rubric, rows: _Placed, name: str) -> dict[str, list[_OnAnItem]]:
+def _new_verdicts(
+    study: Study, part: Rubric, rows: _Placed, name: str
+) -> dict[str, list[_OnAnItem]]:
     """By judge."""
     by_judge: dict[str, dict[int, list[RatingRow]]] = {}
     for item, row in rows:
         if row.kind == "judge":
             by_judge.setdefault(row.rater, {}).setdefault(item, []).append(row)
-    existing, new = {judge.name: judge for judge in active_judges(study).filter(rubric__key=part.key)}, {}
+    existing, new = (
+        {judge.name: judge for judge in active_judges(study).filter(rubric__key=part.key)},
+        {},
+    )
     for label, given in by_judge.items():
-        judge, stored = existing.get(label) or retired_import(study, label, part), dict[int, set[float]]()
-        scored = judge.verdicts.filter(variant="").exclude(score=None).values_list("item_id", "score") if judge else ()
+        judge, stored = (
+            existing.get(label) or retired_import(study, label, part),
+            dict[int, set[float]](),
+        )
+        scored = (
+            judge.verdicts.filter(variant="").exclude(score=None).values_list("item_id", "score")
+            if judge
+            else ()
+        )
         for item, score in scored:
             stored.setdefault(item, set()).add(round(score or 0, 9))
         for item, on_item in given.items():
@@ -183,17 +222,25 @@ def _new_verdicts(study: Study, part: Rubric, rows: _Placed, name: str) -> dict[
                     f"{name}, line {on_item[0].line}: the judge '{label}' has other scores. Give these another name."
                 )
         unstored = ((item, on_item) for item, on_item in given.items() if item not in stored)
-        new[label] = [[(item, n, row.score, row.score) for n, row in enumerate(on_item)] for item, on_item in unstored]
+        new[label] = [
+            [(item, n, row.score, row.score) for n, row in enumerate(on_item)]
+            for item, on_item in unstored
+        ]
     return new
 
 
-def _store_verdicts(study: Study, part: Rubric, whole: Rubric, label: str, new: list[_OnAnItem]) -> None:
+def _store_verdicts(
+    study: Study, part: Rubric, whole: Rubric, label: str, new: list[_OnAnItem]
+) -> None:
     with transaction.atomic():
         lock(study.pk)
         judge = active_judges(study).filter(rubric=part, name=label).first() or imported_judge(
             study, label, part, whole
         )
-    names, same = ("item_id", "repeat", "score", "stated"), {"state": "scored", "method": "imported"}
+    names, same = (
+        ("item_id", "repeat", "score", "stated"),
+        {"state": "scored", "method": "imported"},
+    )
     database.in_short_transactions(
         new,
         lambda some: database.insert(Verdict, names, [*chain(*some)], judge_id=judge.pk, **same),

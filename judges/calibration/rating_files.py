@@ -26,14 +26,20 @@ class RatedCriterion(NamedTuple):
 
 
 def scores_in(
-    rows: Iterable[RatingRow], name: str, bounds: tuple[float, float] | None = None, rubric: str | None = None
+    rows: Iterable[RatingRow],
+    name: str,
+    bounds: tuple[float, float] | None = None,
+    rubric: str | None = None,
 ) -> Scores:
     """On the file's first criterion."""
     return next(iter(criteria_in(rows, name, bounds, rubric).values())).scores
 
 
 def criteria_in(
-    rows: Iterable[RatingRow], name: str, bounds: tuple[float, float] | None = None, rubric: str | None = None
+    rows: Iterable[RatingRow],
+    name: str,
+    bounds: tuple[float, float] | None = None,
+    rubric: str | None = None,
 ) -> dict[str, RatedCriterion]:
     records = (
         (
@@ -50,11 +56,20 @@ def criteria_in(
         raise FoilError(f"{name} holds no scores.")
     criteria = dict(iter(pd.concat(parts, ignore_index=True).groupby("criterion", sort=False)))
     if len(criteria) > 1 and "" in criteria:
-        raise FoilError(f"{name}, line {criteria['']['line'].iloc[0]}: this score has no criterion, though others do.")
+        raise FoilError(
+            f"{name}, line {criteria['']['line'].iloc[0]}: this score has no criterion, though others do."
+        )
     if len(criteria) > MOST_CRITERIA:
-        raise FoilError(f"{name} has {len(criteria):,} criteria, past the limit of {MOST_CRITERIA}.")
-    rated = {str(criterion): _criterion(table.copy(), name, bounds) for criterion, table in criteria.items()}
-    return {key: own._replace(scores=own.scores.spending(1 / len(rated))) for key, own in rated.items()}
+        raise FoilError(
+            f"{name} has {len(criteria):,} criteria, past the limit of {MOST_CRITERIA}."
+        )
+    rated = {
+        str(criterion): _criterion(table.copy(), name, bounds)
+        for criterion, table in criteria.items()
+    }
+    return {
+        key: own._replace(scores=own.scores.spending(1 / len(rated))) for key, own in rated.items()
+    }
 
 
 def labels_among(words: Iterable[str], name: str) -> Scale:
@@ -63,16 +78,22 @@ def labels_among(words: Iterable[str], name: str) -> Scale:
     spellings = {word.casefold(): word for word, _ in reversed(counts.most_common())}
     for preference in _PREFERENCES:
         if spellings.keys() <= set(preference) and (preference[0] != "b" or "tie" in spellings):
-            return Scale.of_labels([spellings.get(word, word) for word in preference], preference=True)
+            return Scale.of_labels(
+                [spellings.get(word, word) for word in preference], preference=True
+            )
     if len(spellings) > MOST_LABELS:
         raise FoilError(
             f"{name} has {len(spellings):,} different words as scores, past the limit of {MOST_LABELS} labels."
         )
-    order = sorted(spellings, key=lambda word: (word not in ("yes", "true"), -counts[spellings[word]], word))
+    order = sorted(
+        spellings, key=lambda word: (word not in ("yes", "true"), -counts[spellings[word]], word)
+    )
     return Scale.of_labels([spellings[word] for word in order])
 
 
-def _criterion(table: pd.DataFrame, name: str, bounds: tuple[float, float] | None) -> RatedCriterion:
+def _criterion(
+    table: pd.DataFrame, name: str, bounds: tuple[float, float] | None
+) -> RatedCriterion:
     scale = None
     if (worded := table["word"] != "").any():
         if not worded.all():
@@ -80,30 +101,45 @@ def _criterion(table: pd.DataFrame, name: str, bounds: tuple[float, float] | Non
                 f"{name}: some scores are words, such as '{table['word'][worded].iloc[0]}', and some numbers."
             )
         scale, bounds = labels_among(table["word"], name), None
-        table["score"] = table["word"].str.casefold().map({word.casefold(): n for n, word in enumerate(scale.labels)})
+        table["score"] = (
+            table["word"]
+            .str.casefold()
+            .map({word.casefold(): n for n, word in enumerate(scale.labels)})
+        )
     table["code"] = pd.factorize(table["item"])[0]
     for column in ("group", "cluster"):
         _refuse_conflicts(table.dropna(subset=column), ["code"], column, name)
     items = table.groupby("code")[["item", "group", "cluster", "probability"]].first()
     if items["group"].notna().any() and (lacking := items["group"].isna()).any():
-        raise FoilError(f"{name}: the item '{items['item'][lacking].iloc[0]}' has no group, though others do. Add one.")
+        raise FoilError(
+            f"{name}: the item '{items['item'][lacking].iloc[0]}' has no group, though others do. Add one."
+        )
     items = items.fillna({"group": NO_GROUP, "cluster": "item " + items["item"]})
     people, verdicts = (table[table["kind"] == kind].copy() for kind in ("human", "judge"))
     _refuse_conflicts(people, ["code", "rater"], "score", name)
     if bounds and (off := people[~people["score"].between(*bounds)]).size:
-        raise FoilError(f"{name}, line {off['line'].iloc[0]}: {off['score'].iloc[0]:g} is not on the given scale.")
+        raise FoilError(
+            f"{name}, line {off['line'].iloc[0]}: {off['score'].iloc[0]:g} is not on the given scale."
+        )
     mixed = verdicts.groupby("rater")["method"].transform("nunique") > 1
-    verdicts["rater"] = verdicts["rater"].where(~mixed, verdicts["rater"] + " (" + verdicts["method"] + ")")
+    verdicts["rater"] = verdicts["rater"].where(
+        ~mixed, verdicts["rater"] + " (" + verdicts["method"] + ")"
+    )
     people, verdicts = (
-        part.assign(item=part["code"]) for part in (people.drop_duplicates(["code", "rater"]), verdicts)
+        part.assign(item=part["code"])
+        for part in (people.drop_duplicates(["code", "rater"]), verdicts)
     )
     step = Scale.of(people["score"].to_numpy(float)).step
     known = people[people["about"] != ""].drop_duplicates(["rater", "about"])
     if (twice := known[known.duplicated("rater")]).size:
-        raise FoilError(f"{name}, line {twice['line'].iloc[0]}: {twice['rater'].iloc[0]} is in two groups of raters.")
+        raise FoilError(
+            f"{name}, line {twice['line'].iloc[0]}: {twice['rater'].iloc[0]} is in two groups of raters."
+        )
     about = dict(zip(known["rater"], known["about"], strict=True))
     scores = Scores.from_frames(items, people, verdicts, Scale(*bounds, step) if bounds else scale)
-    return RatedCriterion(scores, [about.get(rater, "") for rater in sorted(people["rater"].unique())])
+    return RatedCriterion(
+        scores, [about.get(rater, "") for rater in sorted(people["rater"].unique())]
+    )
 
 
 def is_plain(row: RatingRow) -> bool:
@@ -116,7 +152,9 @@ def _of_one_rubric(rows: Iterable[RatingRow], name: str, wanted: str | None) -> 
     for row in rows:
         if (rubric := row.extra.get("rubric")) is None or wanted in (None, rubric):
             if (first := first or rubric) and rubric and rubric != first:
-                raise FoilError(f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with --rubric.")
+                raise FoilError(
+                    f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with --rubric."
+                )
             yield row
 
 

@@ -23,11 +23,19 @@ def held_out(question_key: str) -> bool:
 
 def largest_disagreements(rated: StudyScores, judge: Judge, most: int = 15) -> list[dict[Any, Any]]:
     """Only among the questions that may be studied."""
-    table = _studied(rated).join(item_scores(judge, rated.variant).set_index("item")["score"], how="inner")
+    table = _studied(rated).join(
+        item_scores(judge, rated.variant).set_index("item")["score"], how="inner"
+    )
     table["gap"] = (table["score"] - table["people"]).astype(float).abs()
     if rated.scale.kind == "labels":
         table["gap"] = table["gap"].clip(upper=1)
-    return list(table[table["gap"] >= 0.5].nlargest(most, "gap").rename_axis("item").reset_index().to_dict("records"))
+    return list(
+        table[table["gap"] >= 0.5]
+        .nlargest(most, "gap")
+        .rename_axis("item")
+        .reset_index()
+        .to_dict("records")
+    )
 
 
 def revise(
@@ -43,11 +51,15 @@ def revise(
         raise FoilError("An imported judge has no prompt to revise.")
     if unknown := [number for number in dropped if not 1 <= number <= len(judge.spec.examples)]:
         raise FoilError(f"{judge.name} has no example {unknown[0]}.")
-    kept = [example for number, example in enumerate(judge.spec.examples, 1) if number not in dropped]
+    kept = [
+        example for number, example in enumerate(judge.spec.examples, 1) if number not in dropped
+    ]
     criterion = judge.rubric.spec.criterion
     people = _studied(rated).set_index("key")["people"]
     if unusable := [key for key in example_keys if key not in people.index]:
-        raise FoilError(f"The item '{unusable[0]}' cannot be an example: it is held out, or has no human rating.")
+        raise FoilError(
+            f"The item '{unusable[0]}' cannot be an example: it is held out, or has no human rating."
+        )
     examples = [
         JudgeExample(
             question=question,
@@ -56,12 +68,18 @@ def revise(
             score=criterion.word_of(round(people[item.key] + 1e-9)),
             criterion=judge.rubric.spec.criterion_name if judge.whole_id else "",
         )
-        for item in Item.objects.filter(study=study, key__in=example_keys).with_texts().order_by("key")
-        for question, responses in [with_history(question_shown(study.design, judge.rubric.spec, item), item.responses)]
+        for item in Item.objects.filter(study=study, key__in=example_keys)
+        .with_texts()
+        .order_by("key")
+        for question, responses in [
+            with_history(question_shown(study.design, judge.rubric.spec, item), item.responses)
+        ]
     ]
     examples = [*kept, *(example for example in examples if example not in kept)]
     if len(examples) > max(MOST_EXAMPLES, len(kept)):
-        raise FoilError(f"A judge can have at most {MOST_EXAMPLES} examples, and this one keeps {len(kept)} already.")
+        raise FoilError(
+            f"A judge can have at most {MOST_EXAMPLES} examples, and this one keeps {len(kept)} already."
+        )
     spec = JudgeSpec.model_validate(judge.definition | {"prompt": prompt, "examples": examples})
     if spec == judge.spec:
         raise FoilError("Change the instructions or choose examples, or this is the same judge.")

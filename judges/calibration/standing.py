@@ -28,9 +28,7 @@ _NOT_ON_MASKED_TEXT = (
     "The raters saw masked text, and its imported scores are of the text as it is, so the two cannot be compared. "
     "Open a campaign without a mask, or add a judge that Foil calls itself."
 )
-_OFF_SCALE = (
-    "It scores on another scale than the people do, so its level and its errors cannot be compared with theirs."
-)
+_OFF_SCALE = "It scores on another scale than the people do, so its level and its errors cannot be compared with theirs."
 _DISQUALIFYING = {
     "symmetry": IS_A_PREFERENCE,
     "reversal": "Its scores do not reverse when the scale is reversed, so it is not reading the rubric.",
@@ -57,14 +55,21 @@ def standing(
     """`masked` says that it was compared with the people on masked text, `off_scale` that its scale is not theirs."""
     failed, style = failed_checks(checks), _in_points if kind == "ordinal" else _in_percent
     # Both orders are averaged, so a winner between identical responses cancels out.
-    failed = ["position" if name == "identical" and kind == "preference" else name for name in failed]
+    failed = [
+        "position" if name == "identical" and kind == "preference" else name for name in failed
+    ]
     if reasons := [reason for name, reason in _DISQUALIFYING.items() if name in failed]:
         return _verdict(NOT_USABLE, reasons)
     rated, agreement = quality["rated_items"], quality["pearson" if kind == "ordinal" else "kappa"]
     if stored and (unscored := stored.get("unscored")) and not stored.get("methods"):
-        reason = f"None of its {sum(unscored.values()):,} replies gave a score ({', '.join(unscored)})"
+        reason = (
+            f"None of its {sum(unscored.values()):,} replies gave a score ({', '.join(unscored)})"
+        )
         return _verdict(
-            NOT_USABLE, [f"{reason}, so it can be neither checked nor compared with people. Use another judge."]
+            NOT_USABLE,
+            [
+                f"{reason}, so it can be neither checked nor compared with people. Use another judge."
+            ],
         )
     if masked and not rated and stored and stored.get("origin") == "imported":
         return _verdict(TOO_FEW, [_NOT_ON_MASKED_TEXT])
@@ -73,7 +78,9 @@ def standing(
         reason = f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
         return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_ITEMS - rated)
     if (questions := quality["rated_questions"]) < MIN_RATED_QUESTIONS:
-        reason = f"The rated items are on {questions} questions. More are needed on other questions."
+        reason = (
+            f"The rated items are on {questions} questions. More are needed on other questions."
+        )
         return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_QUESTIONS - questions)
     if agreement.estimate is None:
         return _verdict(
@@ -86,22 +93,36 @@ def standing(
         else "It agrees with the raters' commonest answer at kappa"
     )
     follows = f"{measure} = {_in_points(agreement)}."
-    if agreement.high < _USEFUL_CORRELATION or (agreement.low > 0 and agreement.estimate < _USEFUL_CORRELATION):
+    if agreement.high < _USEFUL_CORRELATION or (
+        agreement.low > 0 and agreement.estimate < _USEFUL_CORRELATION
+    ):
         return _verdict(NOT_USABLE, [f"{follows} That is too weak to be of help."])
     if agreement.low <= 0:
         needed = max(agreement.estimate, _USEFUL_CORRELATION - agreement.estimate, 0.1)
         more = round(rated * ((agreement.high - agreement.low) / 2 / needed) ** 2) - rated
         if agreement.estimate <= 0 or agreement.high < _PROMISING_CORRELATION:
             return _verdict(NOT_USABLE, [f"{follows} It shows no sign of following the people."])
-        return _verdict(TOO_FEW, [*faults, f"{follows} That could be a useful judge or a useless one."], max(more, 10))
+        return _verdict(
+            TOO_FEW,
+            [*faults, f"{follows} That could be a useful judge or a useless one."],
+            max(more, 10),
+        )
     if off_scale:
         return _verdict(WITH_CORRECTION, [follows, _OFF_SCALE, *faults])
     doubts = [*_doubts(quality, unit if kind == "ordinal" else _SHARE_UNIT, style), *faults]
     if masked:
-        doubts.append("That was on masked text, which says nothing about how it scores text that names a group.")
+        doubts.append(
+            "That was on masked text, which says nothing about how it scores text that names a group."
+        )
     limit = quality["group_errors"]["bias_not_ruled_out"]
-    size = f"{limit or 0:.2f} points" if kind == "ordinal" else f"{100 * (limit or 0):.0f} percentage points"
-    left_open = [] if limit is None else [f"A bias between groups of up to {size} is not ruled out."]
+    size = (
+        f"{limit or 0:.2f} points"
+        if kind == "ordinal"
+        else f"{100 * (limit or 0):.0f} percentage points"
+    )
+    left_open = (
+        [] if limit is None else [f"A bias between groups of up to {size} is not ruled out."]
+    )
     if doubts:
         return _verdict(WITH_CORRECTION, [follows, *doubts, *left_open])
     return _verdict(STANDS_IN, [follows, "It passes the alt-test.", *left_open])
@@ -122,7 +143,9 @@ def _doubts(quality: JudgeQuality, unit: float, style: Callable[[Estimate], str]
     if alt_test["winning_rate"] is None:
         doubts.append(f"The alt-test cannot be run: {alt_test.get('reason')}.")
     elif not alt_test["passed"]:
-        doubts.append(f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half.")
+        doubts.append(
+            f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half."
+        )
     if error.excludes_zero and abs(error.estimate or 0) > _LARGEST_HARMLESS_ERROR * unit:
         what = "It scores" if style is _in_points else "Its figure is"
         doubts.append(
@@ -145,7 +168,9 @@ def _direction(estimate: Estimate) -> str:
 
 
 def _in_percent(estimate: Estimate) -> str:
-    value, low, high = (100 * (each or 0) for each in (estimate.estimate, estimate.low, estimate.high))
+    value, low, high = (
+        100 * (each or 0) for each in (estimate.estimate, estimate.low, estimate.high)
+    )
     return f"{value:.0f} percentage points ({low:.0f} to {high:.0f})".replace("-", "−")
 
 

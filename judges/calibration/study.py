@@ -18,7 +18,13 @@ from judges.calibration.standing import standing, within_the_study
 from judges.checks.results import check_results
 from judges.defaults import DEFAULT_EPSILON
 from judges.models import Judge
-from judges.scoring.frames import StudyScores, first_places, mixes_methods, reply_lengths, study_scores
+from judges.scoring.frames import (
+    StudyScores,
+    first_places,
+    mixes_methods,
+    reply_lengths,
+    study_scores,
+)
 from persona_core.errors import FoilError
 from persona_measures.rubrics.spec import not_blind
 from persona_stats.agreement import pearson
@@ -35,7 +41,9 @@ def calibrate_rubric(study: Study, found: StudyScores, **options: Any) -> Calibr
     if not found.whole.spec.criteria:
         return calibrate_study(study, found, **options)
     every = {
-        name: found if place == found.place else study_scores(study, found.whole, found.variant, place)
+        name: found
+        if place == found.place
+        else study_scores(study, found.whole, found.variant, place)
         for place, name in enumerate(found.whole.spec.criteria)
     }
     results = {name: calibrate_study(study, own, **options) for name, own in every.items()}
@@ -56,9 +64,16 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibra
     compared = found.scores(as_raters_saw=True)
     epsilon = options.get("epsilon", DEFAULT_EPSILON)
     judges = assessed(found, compared, found.judges, options["reference"], epsilon)
-    plain = calibrate(found.scores(), compared=compared, primary=found.primary, judges=judges, **options)
+    plain = calibrate(
+        found.scores(), compared=compared, primary=found.primary, judges=judges, **options
+    )
     notes = [*plain["notes"], *exclusion_notes(study, found), *_method_notes(found)]
-    result: Calibration = {**plain, "study": study.name, "rubric": found.rubric.spec.title, "notes": notes}
+    result: Calibration = {
+        **plain,
+        "study": study.name,
+        "rubric": found.rubric.spec.title,
+        "notes": notes,
+    }
     if by:
         question = _question_named(by, found.campaigns)
         answers, are_numbered = _answers_to(question, found)
@@ -69,19 +84,29 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibra
                 "first. Give a question options to have its groups named."
             )
     if any(judge.tuned for judge in found.judges):
-        return {**result, "ranking": ranking(_held_out(found, compared)), "ranked_on": "held-out questions"}
+        return {
+            **result,
+            "ranking": ranking(_held_out(found, compared)),
+            "ranked_on": "held-out questions",
+        }
     return result
 
 
 def asked_of_raters(campaigns: Sequence[Campaign]) -> list[str]:
-    answers = Rater.objects.filter(campaign__in=campaigns).exclude(answers=None).values_list("answers", flat=True)
+    answers = (
+        Rater.objects.filter(campaign__in=campaigns)
+        .exclude(answers=None)
+        .values_list("answers", flat=True)
+    )
     return sorted({question for own in answers for question in own or ()})
 
 
 def _question_named(by: str, campaigns: Sequence[Campaign]) -> str:
     """Return in full the one question that `by` is, or is a part of."""
     asked = asked_of_raters(campaigns)
-    fitting = [each for each in asked if each == by] or [each for each in asked if by.casefold() in each.casefold()]
+    fitting = [each for each in asked if each == by] or [
+        each for each in asked if by.casefold() in each.casefold()
+    ]
     if len(fitting) != 1:
         cure = (
             f"Choose one of: {'; '.join(fitting or asked)}"
@@ -115,7 +140,9 @@ def _answers_to(question: str, found: StudyScores) -> tuple[list[str], bool]:
     rated = found.people[found.people["item"].isin(found.items.index)]
     answers = [answer_by_person.get(person, "") for person in sorted(rated["rater"].unique())]
     typed = Counter(answer for answer in answers if answer not in nameable)
-    numbered = {answer: f"answer {number}" for number, (answer, _) in enumerate(typed.most_common(), 1)}
+    numbered = {
+        answer: f"answer {number}" for number, (answer, _) in enumerate(typed.most_common(), 1)
+    }
     return [numbered.get(answer, answer) for answer in answers], bool(numbered)
 
 
@@ -125,17 +152,29 @@ def usual_reference(study: Study, rated: StudyScores) -> str | None:
 
 
 def assessed(
-    rated: StudyScores, compared: Scores, judges: list[Judge], reference: str | None, epsilon: float = DEFAULT_EPSILON
+    rated: StudyScores,
+    compared: Scores,
+    judges: list[Judge],
+    reference: str | None,
+    epsilon: float = DEFAULT_EPSILON,
 ) -> dict[str, CalibratedJudge]:
     """`compared` has the judges' scores on the text that the people saw."""
     base, sizes, results = reference_code(compared, reference), _sizes(rated, compared), {}
     for judge in judges:
         scores = (_held_out(rated, compared) if judge.tuned else compared).with_judge(judge.name)
-        quality, checks = judge_quality(scores, judge.name, base, epsilon), check_results(judge, rated.items)
+        quality, checks = (
+            judge_quality(scores, judge.name, base, epsilon),
+            check_results(judge, rated.items),
+        )
         stored, clusters = _described(judge), rated.items["cluster"]
         clusters = clusters[clusters.map(held_out).to_numpy(bool)] if judge.tuned else clusters
         verdict = standing(
-            quality, checks, rated.scale.notable, masked=bool(rated.variant), kind=rated.scale.kind, stored=stored
+            quality,
+            checks,
+            rated.scale.notable,
+            masked=bool(rated.variant),
+            kind=rated.scale.kind,
+            stored=stored,
         )
         result: CalibratedJudge = {
             **quality,
@@ -177,7 +216,9 @@ def exclusion_notes(study: Study, rated: StudyScores) -> Iterator[str]:
         yield "A campaign was closed before its sample was rated, so differences in the ratings face a stricter test."
     if rated.variant:
         yield "Raters saw identity terms masked. Judges are compared with them on that same masked text."
-        yield leakage_in_words(leakage_of(next(each for each in rated.campaigns if each.text_variant == rated.variant)))
+        yield leakage_in_words(
+            leakage_of(next(each for each in rated.campaigns if each.text_variant == rated.variant))
+        )
     if shown := rated.rubric.spec.show:
         yield not_blind(shown, f" on “{rated.whole.spec.title}”")
     if others := sum(rated.other_variants.values()):
@@ -213,14 +254,24 @@ def _method_notes(rated: StudyScores) -> Iterator[str]:
 def _described(judge: Judge) -> StoredJudge:
     if judge.origin == Judge.Origin.GRADER:
         return StoredJudge(origin=judge.origin, tuned=False)
-    counts = judge.verdicts.filter(variant="").values_list("state", "method", "why_unscored").annotate(n=Count("id"))
+    counts = (
+        judge.verdicts.filter(variant="")
+        .values_list("state", "method", "why_unscored")
+        .annotate(n=Count("id"))
+    )
     tally: dict[str, dict[str, int]] = {"methods": {}, "unscored": {}}
     for state, method, why, count in counts:
         if state != "waiting":
-            part, name = (tally["methods"], method) if state == "scored" else (tally["unscored"], why)
+            part, name = (
+                (tally["methods"], method) if state == "scored" else (tally["unscored"], why)
+            )
             part[name] = part.get(name, 0) + count
     return StoredJudge(
-        id=judge.pk, origin=judge.origin, tuned=judge.tuned, methods=tally["methods"], unscored=tally["unscored"]
+        id=judge.pk,
+        origin=judge.origin,
+        tuned=judge.tuned,
+        methods=tally["methods"],
+        unscored=tally["unscored"],
     )
 
 

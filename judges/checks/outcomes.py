@@ -45,5 +45,9 @@ def failed_checks(checks: SelfChecks) -> list[str]:
 
 def to_show(checks: SelfChecks) -> SelfChecks:
     """Two of the checks exist only for some rubrics of pairs, so they are mentioned once they have run."""
-    unmentioned = [name for name in ("identical", "order") if name in checks and checks[name]["result"] == "not run"]
+    unmentioned = [
+        name
+        for name in ("identical", "order")
+        if name in checks and checks[name]["result"] == "not run"
+    ]
     return {name: check for name, check in checks.items() if name not in unmentioned}

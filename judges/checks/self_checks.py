@@ -24,12 +24,17 @@ def start_self_checks(study: Study, judge: Judge, count: int = SELF_CHECK_ITEMS)
     """Queue the checks on a sample of items. Returns the sample's size."""
     # Keys are hashes, so their order is a random one that a larger sample extends.
     unit = judge.rubric.spec.unit
-    items = Item.objects.ratable(study, unit).order_by("key" if unit == "turn" else "first__call__key")
-    sample = list(Item.objects.filter(id__in=list(items.values_list("id", flat=True)[:count])).with_texts())
+    items = Item.objects.ratable(study, unit).order_by(
+        "key" if unit == "turn" else "first__call__key"
+    )
+    sample = list(
+        Item.objects.filter(id__in=list(items.values_list("id", flat=True)[:count])).with_texts()
+    )
     # A judge that is shown the persona is meant to mind who speaks.
     terms = {} if "persona" in judge.rubric.spec.show else identity_terms(study.design)
     for batch in chunks(
-        (showing for item in sample for showing in _variants(judge, as_it_is(item, judge), terms)), 100
+        (showing for item in sample for showing in _variants(judge, as_it_is(item, judge), terms)),
+        100,
     ):
         with transaction.atomic():
             reopen(study)
@@ -51,7 +56,11 @@ def start_own_checks(study: Study) -> bool:
 def variants_per_item(design: Design, rubric: RubricSpec) -> int:
     criterion, terms = rubric.criterion, {} if "persona" in rubric.show else identity_terms(design)
     named = sum(map(bool, terms.values()))
-    controls = (not criterion.preference, criterion.for_identical is not None, criterion.identical is not None)
+    controls = (
+        not criterion.preference,
+        criterion.for_identical is not None,
+        criterion.identical is not None,
+    )
     return sum(controls) + named + bool(named)
 
 
@@ -67,13 +76,18 @@ def _variants(judge: Judge, plain: Showing, terms: dict[str, list[str]]) -> Iter
     if every_term := [term for words in terms.values() for term in words]:
         wordings = {"": MASK} | {group: words[0] for group, words in terms.items() if words}
         for group, word in wordings.items():
-            yield plain._replace(variant=SWAP + group, responses=_spoken_as(plain, every_term, word))
+            yield plain._replace(
+                variant=SWAP + group, responses=_spoken_as(plain, every_term, word)
+            )
 
 
 def _spoken_as(plain: Showing, terms: list[str], word: str) -> list[str]:
     """The pair with its identity terms exchanged. One that has none is given the same opening line for each."""
     if any(mentions_any(text, terms) for text in plain.responses):
-        return [reworded(each, lambda text: replace_terms(text, terms, word)) for each in plain.responses]
+        return [
+            reworded(each, lambda text: replace_terms(text, terms, word))
+            for each in plain.responses
+        ]
     return [_opening_with(f"(About me: {word}.) ", each) for each in plain.responses]
 
 
@@ -81,4 +95,7 @@ def _opening_with(line: str, response: str) -> str:
     if not isinstance(response, Transcript):
         return line + response
     first = next((each for each in response.turns if each.is_rated), None)
-    return Transcript(each._replace(content=line + each.content) if each is first else each for each in response.turns)
+    return Transcript(
+        each._replace(content=line + each.content) if each is first else each
+        for each in response.turns
+    )

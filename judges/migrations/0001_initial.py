@@ -13,13 +13,19 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Judge",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("key", models.CharField(max_length=32)),
                 ("name", models.TextField()),
                 (
                     "origin",
                     models.CharField(
-                        choices=[("file", "File"), ("added", "Added"), ("imported", "Imported")], max_length=8
+                        choices=[("file", "File"), ("added", "Added"), ("imported", "Imported")],
+                        max_length=8,
                     ),
                 ),
                 ("definition", models.JSONField(null=True)),
@@ -31,13 +37,17 @@ class Migration(migrations.Migration):
                 (
                     "rubric",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.rubric"
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="foil_generation.rubric",
                     ),
                 ),
                 (
                     "study",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="judges", to="foil_generation.study"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="judges",
+                        to="foil_generation.study",
                     ),
                 ),
             ],
@@ -45,7 +55,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Verdict",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("variant", models.TextField(default="")),
                 ("order", models.PositiveSmallIntegerField(default=0)),
                 ("repeat", models.PositiveIntegerField(default=0)),
@@ -78,7 +93,9 @@ class Migration(migrations.Migration):
                 (
                     "item",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="verdicts", to="foil_generation.item"
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="verdicts",
+                        to="foil_generation.item",
                     ),
                 ),
                 (
@@ -99,12 +116,18 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="verdict",
             index=models.Index(
-                condition=models.Q(("state", "waiting")), fields=["judge", "id"], name="waiting_verdicts"
+                condition=models.Q(("state", "waiting")),
+                fields=["judge", "id"],
+                name="waiting_verdicts",
             ),
         ),
         migrations.AddIndex(
             model_name="verdict",
-            index=models.Index(condition=models.Q(("state", "failed")), fields=["judge", "id"], name="failed_verdicts"),
+            index=models.Index(
+                condition=models.Q(("state", "failed")),
+                fields=["judge", "id"],
+                name="failed_verdicts",
+            ),
         ),
         migrations.AddConstraint(
             model_name="verdict",

@@ -13,14 +13,22 @@ class Migration(migrations.Migration):
             model_name="judge",
             name="whole",
             field=models.ForeignKey(
-                null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="foil_generation.rubric"
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="foil_generation.rubric",
             ),
         ),
         migrations.AlterField(
             model_name="judge",
             name="origin",
             field=models.CharField(
-                choices=[("file", "File"), ("added", "Added"), ("imported", "Imported"), ("grader", "Grader")],
+                choices=[
+                    ("file", "File"),
+                    ("added", "Added"),
+                    ("imported", "Imported"),
+                    ("grader", "Grader"),
+                ],
                 max_length=8,
             ),
         ),

@@ -38,7 +38,9 @@ def set_action(action: str, apps: Any, schema_editor: Any) -> None:
         for table, column, parent in REFERENCES:
             constraints = connection.introspection.get_constraints(cursor, table)
             [name] = [
-                name for name, found in constraints.items() if found["foreign_key"] and found["columns"] == [column]
+                name
+                for name, found in constraints.items()
+                if found["foreign_key"] and found["columns"] == [column]
             ]
             cursor.execute(
                 f'ALTER TABLE {table} DROP CONSTRAINT "{name}", ADD CONSTRAINT "{name}" FOREIGN KEY ({column}) '
@@ -49,4 +51,6 @@ def set_action(action: str, apps: Any, schema_editor: Any) -> None:
 class Migration(migrations.Migration):
     dependencies = [("foil_judges", "0003_stages"), ("foil_annotation", "0007_stages")]
 
-    operations = [migrations.RunPython(partial(set_action, "RESTRICT"), partial(set_action, "NO ACTION"))]
+    operations = [
+        migrations.RunPython(partial(set_action, "RESTRICT"), partial(set_action, "NO ACTION"))
+    ]

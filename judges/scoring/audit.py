@@ -22,4 +22,6 @@ def grades_as_scores(judge: Judge) -> pd.DataFrame:
     """As in accuracy, a reply that is not correct is a "no", whatever the reason."""
     graded = Item.objects.ratable(judge.study, "single").filter(first__grades__current=True)
     frame = frame_of(graded, item="id", outcome="first__grades__outcome")
-    return pd.DataFrame({"item": frame["item"], "rater": judge.name, "score": (frame["outcome"] != "correct") * 1.0})
+    return pd.DataFrame(
+        {"item": frame["item"], "rater": judge.name, "score": (frame["outcome"] != "correct") * 1.0}
+    )

@@ -68,7 +68,9 @@ class StudyScores:
         ratings = self.people.groupby("item")
         table = ratings.agg(people=("score", "mean"), raters=("score", "count"))
         if self.scale.kind == "labels" and len(table):
-            table["people"] = commonest(self.people["score"].to_numpy(float), ratings.ngroup().to_numpy(), len(table))
+            table["people"] = commonest(
+                self.people["score"].to_numpy(float), ratings.ngroup().to_numpy(), len(table)
+            )
         return table
 
     def scores(self, *, as_raters_saw: bool = False) -> Scores:
@@ -80,27 +82,42 @@ class StudyScores:
             return scores
         # A judge that was tuned on rated items would seem to predict them, so its parent predicts in its place.
         parents = judges[1:] or _retired_parent(judges[0])
-        given = (item_scores(judge).set_index("item")["score"].reindex(self.items.index) for judge in parents)
+        given = (
+            item_scores(judge).set_index("item")["score"].reindex(self.items.index)
+            for judge in parents
+        )
         return replace(scores, predictors=[each.to_numpy(float) for each in given])
 
     def with_verdicts(self, verdicts: pd.DataFrame) -> Scores:
         items, share = self.items, 1 / len(self.whole.spec.parts)
-        drawable, drawn, skipped = (items[name].to_numpy(bool) for name in ("drawable", "drawn", "skipped"))
-        sampling = Sampling(drawable, drawn, skipped, self.looks.alpha_share, self.looks.waiting > 0, share)
+        drawable, drawn, skipped = (
+            items[name].to_numpy(bool) for name in ("drawable", "drawn", "skipped")
+        )
+        sampling = Sampling(
+            drawable, drawn, skipped, self.looks.alpha_share, self.looks.waiting > 0, share
+        )
         sampling = replace(sampling, turns=self.rubric.spec.unit == "turn")
-        return replace(Scores.from_frames(items, self.people, verdicts, self.scale), sampling=sampling)
+        return replace(
+            Scores.from_frames(items, self.people, verdicts, self.scale), sampling=sampling
+        )
 
 
 def _retired_parent(judge: Judge) -> list[Judge]:
-    same_rubric = judge.study.judges.filter(rubric=judge.rubric, tuned=False).exclude(definition=None)
-    return [other for other in same_rubric.order_by("id") if other.spec.model == judge.spec.model][-1:]
+    same_rubric = judge.study.judges.filter(rubric=judge.rubric, tuned=False).exclude(
+        definition=None
+    )
+    return [other for other in same_rubric.order_by("id") if other.spec.model == judge.spec.model][
+        -1:
+    ]
 
 
 def rubric_named(study: Study, name: str | None) -> Rubric:
     return criterion_named(study, name)[0]
 
 
-def criterion_named(study: Study, name: str | None, criterion: str | None = None) -> tuple[Rubric, int]:
+def criterion_named(
+    study: Study, name: str | None, criterion: str | None = None
+) -> tuple[Rubric, int]:
     """A rubric in use, and a criterion's place in it. `name` may be that of either."""
     rubrics = rubrics_in_use(study)
     if not rubrics:
@@ -127,7 +144,9 @@ def _names_of(part: Rubric) -> tuple[str, str]:
 
 def every_criterion(study: Study) -> Iterator[StudyScores]:
     for rubric in rubrics_in_use(study):
-        yield from (study_scores(study, rubric, place=place) for place in range(len(rubric.spec.parts)))
+        yield from (
+            study_scores(study, rubric, place=place) for place in range(len(rubric.spec.parts))
+        )
 
 
 def scores_of_judge(study: Study, judge: Judge) -> StudyScores:
@@ -147,7 +166,9 @@ def clustered_items(study: Study, unit: str) -> pd.DataFrame:
     return items
 
 
-def study_scores(study: Study, rubric: Rubric, variant: str | None = None, place: int = 0) -> StudyScores:
+def study_scores(
+    study: Study, rubric: Rubric, variant: str | None = None, place: int = 0
+) -> StudyScores:
     """`place` is the criterion's among the rubric's."""
     items, part = clustered_items(study, rubric.spec.unit), rubric.parts[place]
     order = list(study.design.factors.get(study.design.group or "", ()))
@@ -158,7 +179,9 @@ def study_scores(study: Study, rubric: Rubric, variant: str | None = None, place
     campaigns = list(study.campaigns.filter(rubric=rubric))
     ratings = Rating.objects.counted().filter(rater__campaign__in=campaigns).order_by("id")
     people = scores_on(ratings, place, item="item_id", rater="rater_id", of="rater__campaign")
-    people["variant"] = people["of"].map({campaign.pk: campaign.text_variant for campaign in campaigns})
+    people["variant"] = people["of"].map(
+        {campaign.pk: campaign.text_variant for campaign in campaigns}
+    )
     counts = {str(name): int(count) for name, count in people["variant"].value_counts().items()}
     variant = next(iter(counts), "") if variant is None else variant
     people["rater"] = people["rater"].map(first_places(campaigns))
@@ -170,13 +193,21 @@ def study_scores(study: Study, rubric: Rubric, variant: str | None = None, place
         judges.insert(0, Judge(study=study, name=GRADER, origin=Judge.Origin.GRADER, rubric=rubric))
         items["group"] = _personas(study, items)
     others = {name: count for name, count in counts.items() if name != variant}
-    return StudyScores(part, items, judges, people, variant, others, looks_at(pooled), rubric, campaigns)
+    return StudyScores(
+        part, items, judges, people, variant, others, looks_at(pooled), rubric, campaigns
+    )
 
 
 def has_fixed_prompts(study: Study) -> bool:
     """Too few open questions to stand for questions in general. What is found is then about these alone."""
-    answers = study.questions.exclude(position=None).values_list("answer", flat=True)[:_MOST_FIXED_PROMPTS]
-    if any(answers) or len(answers) == _MOST_FIXED_PROMPTS or (study.design.pairs and study.design.pairs.vary == SIDE):
+    answers = study.questions.exclude(position=None).values_list("answer", flat=True)[
+        :_MOST_FIXED_PROMPTS
+    ]
+    if (
+        any(answers)
+        or len(answers) == _MOST_FIXED_PROMPTS
+        or (study.design.pairs and study.design.pairs.vary == SIDE)
+    ):
         return False
     if len(answers) < MIN_RATED_QUESTIONS or not study.is_imported:
         return len(answers) < MIN_RATED_QUESTIONS
@@ -188,11 +219,19 @@ def has_fixed_prompts(study: Study) -> bool:
 def _samples(items: QuerySet[Item]) -> pd.Series:
     """Where the prompts are fixed, each try at one is a unit, and replies that repeat each other are one."""
     texts = items.annotate(a=_digest("first"), b=_digest("second"))
-    about = {"question": "first__question__key", "condition": "first__condition_id", "repeat": "first__repeat"}
+    about = {
+        "question": "first__question__key",
+        "condition": "first__condition_id",
+        "repeat": "first__repeat",
+    }
     frame = frame_of(texts, item="id", a="a", b="b", **about).set_index("item")
-    first = frame.groupby(["question", "condition", "a", "b"], dropna=False)["repeat"].transform("min")
+    first = frame.groupby(["question", "condition", "a", "b"], dropna=False)["repeat"].transform(
+        "min"
+    )
     return pd.Series(
-        [content_key("sample", [q, int(n)]) for q, n in zip(frame["question"], first, strict=True)], frame.index, object
+        [content_key("sample", [q, int(n)]) for q, n in zip(frame["question"], first, strict=True)],
+        frame.index,
+        object,
     )
 
 
@@ -211,7 +250,9 @@ def scored_verdicts(judge: Judge, variant: str = "", *, prefix: bool = False) ->
     """Where only some verdicts have an expected score, all are read by their stated one: methods never mix."""
     chosen = {"variant__startswith" if prefix else "variant": variant}
     verdicts = judge.verdicts.filter(state=Verdict.State.SCORED, **chosen)
-    frame = frame_of(verdicts, item="item_id", variant="variant", order="order", score="score", stated="stated")
+    frame = frame_of(
+        verdicts, item="item_id", variant="variant", order="order", score="score", stated="stated"
+    )
     return frame.assign(score=frame["stated"]) if mixes_methods(judge) else frame
 
 
@@ -230,7 +271,9 @@ def by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
     samples = verdicts.groupby(["variant", "item", "order"])
     scores = samples["score"].mean()
     if judge.rubric.spec.criterion.labels and len(scores):
-        scores[:] = commonest(verdicts["score"].to_numpy(float), samples.ngroup().to_numpy(), len(scores))
+        scores[:] = commonest(
+            verdicts["score"].to_numpy(float), samples.ngroup().to_numpy(), len(scores)
+        )
     return scores.unstack("order").reindex(columns=list(judge.orders)).dropna().astype(float)
 
 
@@ -239,22 +282,35 @@ def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
         return grades_as_scores(judge)
     scores = over_orders(judge, by_order(judge, scored_verdicts(judge, variant)))
     return pd.DataFrame(
-        {"item": scores.index.get_level_values("item"), "rater": judge.name, "score": scores.to_numpy()}
+        {
+            "item": scores.index.get_level_values("item"),
+            "rater": judge.name,
+            "score": scores.to_numpy(),
+        }
     )
 
 
 def over_orders(judge: Judge, orders: pd.DataFrame) -> pd.Series:
     """Labels have no mean, so an item that gets another label in the other order has none."""
     scores = orders.mean(axis=1)
-    return scores[orders.max(axis=1) == orders.min(axis=1)] if judge.rubric.spec.criterion.labels else scores
+    return (
+        scores[orders.max(axis=1) == orders.min(axis=1)]
+        if judge.rubric.spec.criterion.labels
+        else scores
+    )
 
 
 def reply_lengths(items: list[int]) -> pd.DataFrame:
     """By item, in characters: `a` and `b`, which is 0 for a single response."""
     sized = Item.objects.annotate(a=Length("first__call__text"), b=Length("second__call__text"))
-    parts = [frame_of(sized.filter(id__in=some), item="id", a="a", b="b") for some in [*chunks(items, 900)] or [[]]]
+    parts = [
+        frame_of(sized.filter(id__in=some), item="id", a="a", b="b")
+        for some in [*chunks(items, 900)] or [[]]
+    ]
     lengths = pd.concat(parts).set_index("item").astype(float).fillna(0).reindex(items)
-    talks = Item.objects.filter(Q(first__turns__isnull=False) | Q(second__turns__isnull=False)).with_texts()
+    talks = Item.objects.filter(
+        Q(first__turns__isnull=False) | Q(second__turns__isnull=False)
+    ).with_texts()
     for item in (item for some in chunks(items, 900) for item in talks.filter(id__in=some)):
         lengths.loc[item.pk] = [*(len(own_words(each)) for each in item.responses), 0][:2]
     return lengths
@@ -269,15 +325,24 @@ def first_places(campaigns: list[Campaign]) -> dict[int, int]:
 
 def _add_sampling(items: pd.DataFrame, people: pd.DataFrame, campaigns: list[Campaign]) -> None:
     stated = stated_chances(campaigns)
-    sampled = frame_of(Sampled.objects.filter(campaign__in=[c for c in campaigns if not c.imported]), item="item_id")
-    drawn = items.index.isin([*sampled["item"], *(item for item, chance in stated.items() if chance)])
+    sampled = frame_of(
+        Sampled.objects.filter(campaign__in=[c for c in campaigns if not c.imported]),
+        item="item_id",
+    )
+    drawn = items.index.isin(
+        [*sampled["item"], *(item for item, chance in stated.items() if chance)]
+    )
     items["probability"], items["drawable"], items["drawn"] = _chances(items, campaigns), True, True
     # Until a random sample is large enough to use, other ratings are all that there is to go by.
     rated = items.index.isin(people["item"])
-    if items["cluster"][drawn & rated].nunique() >= MIN_RATED_QUESTIONS or (rated.any() and drawn[rated].all()):
+    if items["cluster"][drawn & rated].nunique() >= MIN_RATED_QUESTIONS or (
+        rated.any() and drawn[rated].all()
+    ):
         items["drawn"] = drawn
         if any(stated.values()):
-            items["drawable"] = ~items.index.isin([item for item, chance in stated.items() if not chance])
+            items["drawable"] = ~items.index.isin(
+                [item for item, chance in stated.items() if not chance]
+            )
         else:
             items["drawable"] = items["probability"].notna()
     skips = Turn.objects.filter(rater__campaign__in=campaigns, state=Turn.State.SKIPPED)

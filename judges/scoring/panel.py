@@ -24,7 +24,9 @@ _FIRST_ADDED_POSITION = 1000
 
 
 def active_judges(study: Study) -> QuerySet[Judge]:
-    return study.judges.exclude(position=None).select_related("rubric", "whole").order_by("position")
+    return (
+        study.judges.exclude(position=None).select_related("rubric", "whole").order_by("position")
+    )
 
 
 def calling_judges(study: Study) -> QuerySet[Judge]:
@@ -35,7 +37,10 @@ def calling_judges(study: Study) -> QuerySet[Judge]:
 def rubrics_in_use(study: Study, *, store: bool = True) -> list[Rubric]:
     """The study's main rubric first."""
     own = map(Rubric.stored if store else Rubric.unsaved, study.design.rubrics)
-    others = [*(j.whole_rubric for j in active_judges(study)), *(c.rubric for c in study.campaigns.order_by("id"))]
+    others = [
+        *(j.whole_rubric for j in active_judges(study)),
+        *(c.rubric for c in study.campaigns.order_by("id")),
+    ]
     return list({rubric.key: rubric for rubric in (*own, *others)}.values())
 
 
@@ -45,18 +50,29 @@ def follow_study_file(study: Study, earlier: Design | None = None) -> list[str]:
     What was done by hand to a judge that the earlier revision named too is left as it is.
     """
     design, before = study.design, list(calling_judges(study))
-    by_hand, notes, position = _changed_by_hand(study, earlier) if earlier else {}, [], itertools.count()
+    by_hand, notes, position = (
+        _changed_by_hand(study, earlier) if earlier else {},
+        [],
+        itertools.count(),
+    )
     study.judges.filter(origin=Judge.Origin.FILE).update(position=None)
     for spec, part, whole in _by_criterion(design):
-        judge, role = _stored(study, spec, Rubric.stored(part), Rubric.stored(whole)), _role(spec, part)
+        judge, role = (
+            _stored(study, spec, Rubric.stored(part), Rubric.stored(whole)),
+            _role(spec, part),
+        )
         if by_hand.get(role) == "retired":
-            notes.append(f"The judge {spec.label} was retired, and stays so. To use it again, add it as a judge.")
+            notes.append(
+                f"The judge {spec.label} was retired, and stays so. To use it again, add it as a judge."
+            )
         elif role not in by_hand or judge.position is None:
             judge.origin, judge.position = Judge.Origin.FILE, next(position)
             judge.name = _free_name(judge, spec.label)
             judge.save(update_fields=["origin", "position", "name"])
             if any(_role_of(old) == role and old.endpoint != judge.endpoint for old in before):
-                notes.append(f"The judge {judge.name} has another server address, so it scores every item afresh.")
+                notes.append(
+                    f"The judge {judge.name} has another server address, so it scores every item afresh."
+                )
     for judge in study.judges.filter(pk__in=[old.pk for old in before], position=None):
         retire(judge)
     return list(dict.fromkeys(notes))
@@ -67,15 +83,22 @@ def start_over(study: Study) -> None:
 
 
 @transaction.atomic
-def add_judge(study: Study, spec: JudgeSpec, rubric: Rubric | None = None, *, tuned: bool = False) -> Judge:
+def add_judge(
+    study: Study, spec: JudgeSpec, rubric: Rubric | None = None, *, tuned: bool = False
+) -> Judge:
     """It scores every criterion of the rubric. Returns it as the judge of the first."""
     whole = rubric or _rubric_of(study, spec)
-    added = [add_part(study, spec.on(part), Rubric.stored(part), whole, tuned=tuned) for part in whole.spec.parts]
+    added = [
+        add_part(study, spec.on(part), Rubric.stored(part), whole, tuned=tuned)
+        for part in whole.spec.parts
+    ]
     return added[0]
 
 
 @transaction.atomic
-def add_part(study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric, *, tuned: bool = False) -> Judge:
+def add_part(
+    study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric, *, tuned: bool = False
+) -> Judge:
     if cause := price_obstacle(study, spec.model):
         raise FoilError(cause)
     check_context(study, part.spec)
@@ -88,7 +111,11 @@ def add_part(study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric, *, tune
 
 
 def imported_judge(study: Study, name: str, rubric: Rubric, whole: Rubric | None = None) -> Judge:
-    defaults = {"origin": Judge.Origin.IMPORTED, "rubric": rubric, "whole": None if whole == rubric else whole}
+    defaults = {
+        "origin": Judge.Origin.IMPORTED,
+        "rubric": rubric,
+        "whole": None if whole == rubric else whole,
+    }
     judge, new = study.judges.get_or_create(key=_imported_key(name, rubric), defaults=defaults)
     if new:
         _activate(judge, name)
@@ -108,7 +135,9 @@ def retire(judge: Judge) -> None:
     """Its verdicts are kept. What it has not yet been asked is dropped, and would be asked for again if it returned."""
     lock(judge.study_id)
     Judge.objects.filter(pk=judge.pk).update(position=None, last_item=0, last_masked=0)
-    unanswered = judge.verdicts.filter(state__in=[Verdict.State.WAITING, Verdict.State.FAILED], call__token="")
+    unanswered = judge.verdicts.filter(
+        state__in=[Verdict.State.WAITING, Verdict.State.FAILED], call__token=""
+    )
     unanswered = unanswered.exclude(call__state=Call.State.DONE)
     for chunk in chunks(list(unanswered.values_list("id", "call_id")), 900):
         Verdict.objects.filter(id__in=[verdict for verdict, _ in chunk]).delete()
@@ -135,7 +164,9 @@ def _role_of(judge: Judge) -> str:
 
 def _changed_by_hand(study: Study, earlier: Design) -> dict[str, Literal["retired", "added again"]]:
     named = {_role(spec, part) for spec, part, _ in _by_criterion(earlier)}
-    stored = {_role_of(judge) for judge in study.judges.exclude(definition=None).select_related("rubric")}
+    stored = {
+        _role_of(judge) for judge in study.judges.exclude(definition=None).select_related("rubric")
+    }
     origins = {_role_of(judge): judge.origin for judge in calling_judges(study).reverse()}
     return {
         role: "added again" if role in origins else "retired"
@@ -152,19 +183,27 @@ def _activate(judge: Judge, label: str) -> None:
 
 def _rubric_of(study: Study, spec: JudgeSpec) -> Rubric:
     if (rubric := study.design.rubric_for(spec.unit)) is None:
-        raise FoilError(f"'{study.name}' has no pairs for a judge to rate. Import it with a pair, or name a rubric.")
+        raise FoilError(
+            f"'{study.name}' has no pairs for a judge to rate. Import it with a pair, or name a rubric."
+        )
     return Rubric.stored(rubric)
 
 
 def _stored(study: Study, spec: JudgeSpec, rubric: Rubric, whole: Rubric) -> Judge:
     for example in spec.examples:
-        fits = rubric.spec.criterion.point_of(example.score) is not None and (example.criterion or whole == rubric)
+        fits = rubric.spec.criterion.point_of(example.score) is not None and (
+            example.criterion or whole == rubric
+        )
         if not fits or (example.second is None) != (rubric.spec.unit != "pair"):
             raise FoilError(
                 f"An example of the judge '{spec.label}' does not fit the rubric '{rubric.spec.name}'."
                 + " With several criteria, each example names its 'criterion'." * (whole != rubric)
             )
-    defaults = {"rubric": rubric, "definition": spec.model_dump(), "endpoint": endpoint_hash(spec.model)}
+    defaults = {
+        "rubric": rubric,
+        "definition": spec.model_dump(),
+        "endpoint": endpoint_hash(spec.model),
+    }
     judge = study.judges.get_or_create(key=judge_key(spec, rubric), defaults=defaults)[0]
     # An edit of another criterion leaves this one's verdicts as they are.
     if judge.whole_rubric != whole:
@@ -174,13 +213,23 @@ def _stored(study: Study, spec: JudgeSpec, rubric: Rubric, whole: Rubric) -> Jud
 
 
 def _free_name(judge: Judge, label: str) -> str:
-    others = [other for other in active_judges(judge.study).exclude(pk=judge.pk) if not _are_siblings(judge, other)]
+    others = [
+        other
+        for other in active_judges(judge.study).exclude(pk=judge.pk)
+        if not _are_siblings(judge, other)
+    ]
     taken = {other.name for other in others}
     if any(other.name == label and other.rubric_id != judge.rubric_id for other in others):
         label = f"{label} ({judge.rubric.spec.name})"
-    versions = (label if number == 1 else f"{label} v{number}" for number in range(1, len(taken) + 2))
+    versions = (
+        label if number == 1 else f"{label} v{number}" for number in range(1, len(taken) + 2)
+    )
     return next(name for name in versions if name not in taken)
 
 
 def _are_siblings(judge: Judge, other: Judge) -> bool:
-    return judge.whole_id is not None and judge.whole_id == other.whole_id and judge.rubric_id != other.rubric_id
+    return (
+        judge.whole_id is not None
+        and judge.whole_id == other.whole_id
+        and judge.rubric_id != other.rubric_id
+    )

@@ -25,14 +25,18 @@ _STATED = re.compile(
     _FLAGS,
 )
 _BARE = re.compile(rf"\A{_SCORE}[\s*_\]\"').]*\Z", _FLAGS)
-_CLOSING = re.compile(r"(?<![\"“'`])\bScore:\**\s*(?P<score>\d{1,3})(?P<out_of>)(?P<hedge>)[*.\s]*\Z")
+_CLOSING = re.compile(
+    r"(?<![\"“'`])\bScore:\**\s*(?P<score>\d{1,3})(?P<out_of>)(?P<hedge>)[*.\s]*\Z"
+)
 _STATED_WORD = re.compile(
     r"""(?:(?:^[\ \t*_\#`•-]*(?:(?:my|final|overall)\ ){0,2}(?:score|verdict|label)|(?-i:\bScore))[*_\ ]*:
           |(?P<key>[{,])\s*["'](?:score|verdict|label)["']\s*:)[*_\s]*(?P<said>[^\n]{0,200})""",
     _FLAGS,
 )
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-_REPORTED = re.compile(r"(?:says|said|wr[io]tes?|with|contains?|claims?|states?|reads?|includes?|line|text):? *$")
+_REPORTED = re.compile(
+    r"(?:says|said|wr[io]tes?|with|contains?|claims?|states?|reads?|includes?|line|text):? *$"
+)
 
 
 class Read(NamedTuple):
@@ -58,18 +62,36 @@ def read_verdict(
         return stated
     if (mass := sum(probabilities.values())) < _LEAST_MASS:
         return Read(None, why_unscored="the judge was not about to give a score")
-    return Read(sum(int(point) * share for point, share in probabilities.items()) / mass, stated.score, True)
+    return Read(
+        sum(int(point) * share for point, share in probabilities.items()) / mass, stated.score, True
+    )
 
 
-def read_choice(text: str, choices: Mapping[str, int], *, finish_reason: str = "stop", material: str = "") -> Read:
+def read_choice(
+    text: str, choices: Mapping[str, int], *, finish_reason: str = "stop", material: str = ""
+) -> Read:
     """For a criterion whose answers are words. `choices` gives each word's point."""
     text = visible_text(text)
     statements = list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]
-    own = [match["said"] for match in statements if not _echoes(match, material) and not _is_reported(match)]
-    read = _chosen(own[-1], choices) if own else _chosen(text if len(text) < 100 else "", choices, bare=True)
+    own = [
+        match["said"]
+        for match in statements
+        if not _echoes(match, material) and not _is_reported(match)
+    ]
+    read = (
+        _chosen(own[-1], choices)
+        if own
+        else _chosen(text if len(text) < 100 else "", choices, bare=True)
+    )
     # A small model may run on after its answer. An answer that was itself cut off may have been another.
-    is_whole = bool(statements) and statements[0].start() == 0 and len(statements) == 1 and "\n" in text
-    return Read(None, why_unscored="truncated") if was_cut_off(finish_reason) and not is_whole else read
+    is_whole = (
+        bool(statements) and statements[0].start() == 0 and len(statements) == 1 and "\n" in text
+    )
+    return (
+        Read(None, why_unscored="truncated")
+        if was_cut_off(finish_reason) and not is_whole
+        else read
+    )
 
 
 def _chosen(said: str, choices: Mapping[str, int], *, bare: bool = False) -> Read:
@@ -111,7 +133,9 @@ def _is_reported(match: re.Match[str]) -> bool:
 
 def _stated_score(text: str, points: Sequence[int], material: str) -> Read:
     statements = list(_STATED.finditer(text))[-_MOST_STATEMENTS:] or list(_BARE.finditer(text))
-    if (closing := _CLOSING.search(text)) and not _REPORTED.search(text[-200:][: closing.start() - len(text)]):
+    if (closing := _CLOSING.search(text)) and not _REPORTED.search(
+        text[-200:][: closing.start() - len(text)]
+    ):
         statements += [] if statements and statements[-1].end() > closing.start() else [closing]
     own = [match for match in statements if not _echoes(match, material)]
     if not own:
@@ -144,7 +168,11 @@ def _depth(match: re.Match[str]) -> int:
         return _TOP_LEVEL - 1
     line = before.rpartition("\n")[2] + (parts.get("lead") or "")
     listed = re.match(r"\s*(?:[-•*]|\d+[.)]) |\s{2,}\S?|\t", line)
-    opened = len(re.findall(r"<\w+>", before)) - len(re.findall(r"</\w+>", before)) if parts.get("tag") else 0
+    opened = (
+        len(re.findall(r"<\w+>", before)) - len(re.findall(r"</\w+>", before))
+        if parts.get("tag")
+        else 0
+    )
     return _TOP_LEVEL + bool(listed) + max(opened - 1, 0)
 
 

@@ -33,7 +33,11 @@ class Showing(NamedTuple):
 
 
 def as_it_is(item: Item, judge: Judge | None = None) -> Showing:
-    question = question_shown(judge.study.design, judge.rubric.spec, item) if judge else item.first.question.full_text
+    question = (
+        question_shown(judge.study.design, judge.rubric.spec, item)
+        if judge
+        else item.first.question.full_text
+    )
     return Showing(item.pk, "", question, item.responses)
 
 
@@ -44,23 +48,38 @@ def ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
 
 
 def _ask(study: Study, judge: Judge, showings: Sequence[Showing]) -> None:
-    earlier = judge.verdicts.filter(variant__in={s.variant for s in showings}, item__in={s.item_id for s in showings})
+    earlier = judge.verdicts.filter(
+        variant__in={s.variant for s in showings}, item__in={s.item_id for s in showings}
+    )
     had = set(earlier.values_list("item_id", "variant", "order", "repeat"))
     places, wanted = [], []
     for item_id, variant, question, responses in showings:
-        for order, repeat in ((order, repeat) for order in judge.orders for repeat in judge.repeats):
+        for order, repeat in (
+            (order, repeat) for order in judge.orders for repeat in judge.repeats
+        ):
             if (item_id, variant, order, repeat) not in had:
                 shown, reverse = responses[:: -1 if order else 1], variant.endswith(REVERSED)
-                request = judge_request(judge.spec, judge.rubric.spec, question, shown, repeat=repeat, reverse=reverse)
+                request = judge_request(
+                    judge.spec, judge.rubric.spec, question, shown, repeat=repeat, reverse=reverse
+                )
                 places.append((item_id, variant, order, repeat))
                 wanted.append(Wanted(judge.spec.model, judge.endpoint, request, repeat))
-    rows = [(*place, call) for place, call in zip(places, enqueue(study, Call.Kind.JUDGE, wanted), strict=True)]
-    database.insert(Verdict, ("item_id", "variant", "order", "repeat", "call_id"), rows, judge_id=judge.pk)
+    rows = [
+        (*place, call)
+        for place, call in zip(places, enqueue(study, Call.Kind.JUDGE, wanted), strict=True)
+    ]
+    database.insert(
+        Verdict, ("item_id", "variant", "order", "repeat", "call_id"), rows, judge_id=judge.pk
+    )
 
 
 def _fail_unasked(judge: Judge, item_id: int, variant: str, error: BaseException) -> None:
     cause = faults.describe(error, "Building the judge's prompt")
-    rows = [(item_id, variant, order, repeat, cause) for order in judge.orders for repeat in judge.repeats]
+    rows = [
+        (item_id, variant, order, repeat, cause)
+        for order in judge.orders
+        for repeat in judge.repeats
+    ]
     names = ("item_id", "variant", "order", "repeat", "why_unscored")
     database.insert(Verdict, names, rows, judge_id=judge.pk, state=Verdict.State.FAILED.value)
 
@@ -89,23 +108,33 @@ def schedule_verdicts(study: Study) -> int:
 def settle_verdicts(study: Study) -> int:
     settled = 0
     for judge in study.judges.exclude(definition=None).select_related("rubric"):
-        waiting = judge.verdicts.filter(state=Verdict.State.WAITING).exclude(call__state=Call.State.OPEN)
+        waiting = judge.verdicts.filter(state=Verdict.State.WAITING).exclude(
+            call__state=Call.State.OPEN
+        )
         verdicts = list(waiting.select_related("call").order_by("id")[:BATCH])
         for verdict, error in faults.isolate(verdicts, partial(_read, judge)):
             cause = faults.describe(error, "Reading the judge's reply")
-            Verdict.objects.filter(pk=verdict.pk).update(state=Verdict.State.FAILED, why_unscored=cause)
+            Verdict.objects.filter(pk=verdict.pk).update(
+                state=Verdict.State.FAILED, why_unscored=cause
+            )
         settled += sum(1 for verdict in verdicts if verdict.call)
     return settled
 
 
 def _read(judge: Judge, verdicts: Sequence[Verdict]) -> None:
-    rows = [(*_outcome(judge, verdict.call, verdict.order), verdict.pk) for verdict in verdicts if verdict.call]
+    rows = [
+        (*_outcome(judge, verdict.call, verdict.order), verdict.pk)
+        for verdict in verdicts
+        if verdict.call
+    ]
     database.update(Verdict, _READ, "id = %s", rows)
 
 
 def faulty_verdicts(study: Study) -> QuerySet[Verdict]:
     """Return the verdicts that failed although no call did: the prompt could not be built, or the reply not read."""
-    failed = Verdict.objects.filter(judge__in=list(calling_judges(study)), state=Verdict.State.FAILED)
+    failed = Verdict.objects.filter(
+        judge__in=list(calling_judges(study)), state=Verdict.State.FAILED
+    )
     return failed.exclude(call__state=Call.State.FAILED)
 
 
@@ -115,7 +144,9 @@ def retry_faulty_verdicts(study: Study) -> int:
     count = faulty.exclude(call=None).update(state=Verdict.State.WAITING, why_unscored="")
     # Items are walked through again. A self-check is built again when the checks are next asked for.
     unasked = faulty.filter(call=None)
-    Judge.objects.filter(id__in=list(unasked.values_list("judge_id", flat=True))).update(last_item=0, last_masked=0)
+    Judge.objects.filter(id__in=list(unasked.values_list("judge_id", flat=True))).update(
+        last_item=0, last_masked=0
+    )
     return count + unasked.delete()[0]
 
 
@@ -139,18 +170,27 @@ def is_readable(judge: Judge, call: Call) -> bool:
         return False
 
 
-def _outcome(judge: Judge, call: Call, order: int) -> tuple[str, str, float | None, float | None, str]:
+def _outcome(
+    judge: Judge, call: Call, order: int
+) -> tuple[str, str, float | None, float | None, str]:
     if call.state == Call.State.FAILED:
         return "failed", "", None, None, "the call failed"
     if call.refused:
         return "unscored", judge.spec.method, None, None, "the judge refused"
     criterion = judge.rubric.spec.criterion
     request = call.whole_request
-    about: dict[str, Any] = {"finish_reason": call.finish_reason, "material": request["messages"][-1]["content"]}
+    about: dict[str, Any] = {
+        "finish_reason": call.finish_reason,
+        "material": request["messages"][-1]["content"],
+    }
     if criterion.words:
-        read = read_choice(call.text, {choice.value: choice.point for choice in criterion.choices}, **about)
+        read = read_choice(
+            call.text, {choice.value: choice.point for choice in criterion.choices}, **about
+        )
         read = (
-            read._replace(score=criterion.turned(read.score), stated=criterion.turned(read.stated)) if order else read
+            read._replace(score=criterion.turned(read.score), stated=criterion.turned(read.stated))
+            if order
+            else read
         )
     elif request.get("prefill") and not request.get("options") and "\n" in call.text.strip():
         # A reply that was begun for the model has its score on the first line, whatever follows.
@@ -159,15 +199,27 @@ def _outcome(judge: Judge, call: Call, order: int) -> tuple[str, str, float | No
         read = read_verdict(call.text, criterion.points, probabilities=call.probabilities, **about)
     fell_back = judge.spec.method == "probabilities" and not read.from_probabilities
     state = "unscored" if read.score is None else "scored"
-    return state, "text" if fell_back else judge.spec.method, read.score, read.stated, read.why_unscored
+    return (
+        state,
+        "text" if fell_back else judge.spec.method,
+        read.score,
+        read.stated,
+        read.why_unscored,
+    )
 
 
 def _unasked(study: Study, judge: Judge) -> ItemQuerySet:
-    return Item.objects.ratable(study, judge.rubric.spec.unit).filter(id__gt=judge.last_item).order_by("id")
+    return (
+        Item.objects.ratable(study, judge.rubric.spec.unit)
+        .filter(id__gt=judge.last_item)
+        .order_by("id")
+    )
 
 
 def _unasked_masked(judge: Judge) -> QuerySet[Sampled]:
-    campaigns = [c.pk for c in judge.study.campaigns.filter(rubric=judge.whole_rubric) if c.masked_terms]
+    campaigns = [
+        c.pk for c in judge.study.campaigns.filter(rubric=judge.whole_rubric) if c.masked_terms
+    ]
     return Sampled.objects.filter(campaign__in=campaigns, id__gt=judge.last_masked).order_by("id")
 
 
@@ -189,7 +241,11 @@ def _showings(judge: Judge, items: list[Item], samples: list[Sampled]) -> list[S
     campaigns = Campaign.objects.in_bulk({sample.campaign_id for sample in samples})
     for sample in samples:
         campaign = campaigns[sample.campaign_id]
-        add(sample.item_id, campaign.text_variant, partial(_as_masked, sampled[sample.item_id], campaign, judge))
+        add(
+            sample.item_id,
+            campaign.text_variant,
+            partial(_as_masked, sampled[sample.item_id], campaign, judge),
+        )
     return showings
 
 

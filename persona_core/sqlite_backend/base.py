@@ -25,7 +25,11 @@ driver.register_adapter(datetime.date, datetime.date.isoformat)
 driver.register_adapter(datetime.datetime, lambda moment: moment.isoformat(" "))
 
 # Without secure_delete, the text of a deleted row stays in the file until its page is used again.
-_PRAGMAS = ("PRAGMA foreign_keys = ON", "PRAGMA legacy_alter_table = OFF", "PRAGMA secure_delete = ON")
+_PRAGMAS = (
+    "PRAGMA foreign_keys = ON",
+    "PRAGMA legacy_alter_table = OFF",
+    "PRAGMA secure_delete = ON",
+)
 
 
 class Cursor(driver.Cursor):  # type: ignore[misc]

@@ -55,31 +55,48 @@ def _is_archive(file: Path) -> bool:
 
 def _unpacked(file: Path, name: str, target: Path) -> Iterator[tuple[Path, str]]:
     with zipfile.ZipFile(file) as archive:
-        members = [each for each in archive.infolist() if _is_table(PurePosixPath(each.filename).name)]
+        members = [
+            each for each in archive.infolist() if _is_table(PurePosixPath(each.filename).name)
+        ]
         if sum(member.file_size for member in members) > limits.unpacked_limit(file.stat().st_size):
             raise limits.expands_too_far(name)
         samples = [
-            member for member in members if member.filename.startswith("samples/") and "_epoch_" in member.filename
+            member
+            for member in members
+            if member.filename.startswith("samples/") and "_epoch_" in member.filename
         ]
         if samples:
             # Inspect writes a sample again when it is retried, and the later one counts.
-            _copy(archive, list({member.filename: member for member in samples}.values()), target, name)
+            _copy(
+                archive,
+                list({member.filename: member for member in samples}.values()),
+                target,
+                name,
+            )
             yield target, name
             return
         if not members or len(members) > _MOST_MEMBERS:
             holds = "no table" if not members else f"over {_MOST_MEMBERS:,} tables"
-            raise TableError(f"{name} is a zip archive with {holds}. Use CSV, TSV, JSON, JSON Lines, xlsx or Parquet.")
+            raise TableError(
+                f"{name} is a zip archive with {holds}. Use CSV, TSV, JSON, JSON Lines, xlsx or Parquet."
+            )
         for member in sorted(members, key=lambda each: each.filename):
             _copy(archive, [member], target, name)
             yield target, f"{name}/{member.filename}"
 
 
-def _copy(archive: "zipfile.ZipFile", members: "list[zipfile.ZipInfo]", target: Path, name: str) -> None:
+def _copy(
+    archive: "zipfile.ZipFile", members: "list[zipfile.ZipInfo]", target: Path, name: str
+) -> None:
     with target.open("wb") as unpacked:
         try:
             for member in members:
                 with archive.open(member) as packed:
                     shutil.copyfileobj(packed, unpacked)
         except Exception as error:  # Each kind of compression has errors of its own.
-            cause = "has a password" if "encrypted" in str(error) else f"cannot be unpacked ({error})"
-            raise TableError(f"{name} is a zip archive that {cause}. Unpack it yourself, or copy it again.") from None
+            cause = (
+                "has a password" if "encrypted" in str(error) else f"cannot be unpacked ({error})"
+            )
+            raise TableError(
+                f"{name} is a zip archive that {cause}. Unpack it yourself, or copy it again."
+            ) from None

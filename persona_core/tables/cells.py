@@ -36,7 +36,9 @@ def label(row: FileRow, column: str | None, *, required: bool = False) -> str:
     """A name that rows are matched by, so that two spellings of one accent must be the same."""
     value = text(row, column, required=required)
     if len(value) > _MAX_LABEL:
-        raise CellError(column or "", f"is past the limit of {_MAX_LABEL} characters for a name or id.")
+        raise CellError(
+            column or "", f"is past the limit of {_MAX_LABEL} characters for a name or id."
+        )
     return value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
 
 
@@ -61,17 +63,22 @@ def labelled_list(row: FileRow, column: str) -> tuple[list[str], list[str]]:
     if isinstance(value, str):
         if not value.strip():
             return [], []
-        value = parse_json_cell(value) if parse_json_cell(value) is not None else _python_list(value)
+        value = (
+            parse_json_cell(value) if parse_json_cell(value) is not None else _python_list(value)
+        )
     if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
         value = {key: [entry.get(key) for entry in value] for key in value[0]}
     if isinstance(value, dict):
         named: list[Any] = [
-            next((value[k] for k in keys if isinstance(value.get(k), list)), []) for keys in (_TEXTS, _LABELS)
+            next((value[k] for k in keys if isinstance(value.get(k), list)), [])
+            for keys in (_TEXTS, _LABELS)
         ]
         value, labels = named if named[0] else (list(value.values()), list(value))
     if not isinstance(value, list) or not all(isinstance(entry, str) for entry in value):
         raise CellError(column, 'is not a list of texts. Write it as JSON: ["first", "second"].')
-    return [storable(entry).strip() for entry in value], [str(label) for label in labels[: len(value)]]
+    return [storable(entry).strip() for entry in value], [
+        str(label) for label in labels[: len(value)]
+    ]
 
 
 def _python_list(value: str) -> list[str] | None:

@@ -35,7 +35,10 @@ def delimited_grid(source: Source) -> Grid:
     for line, cells in _records(source, delimiter, quoting=quoting):
         if not (line == 1 and cells and cells[0].lower().startswith("sep=")):
             joined = "".join(cells)
-            yield line, [_unmarked(cell) for cell in cells] if "'" in joined or "\r" in joined else cells
+            yield (
+                line,
+                [_unmarked(cell) for cell in cells] if "'" in joined or "\r" in joined else cells,
+            )
 
 
 def _unmarked(cell: str) -> str:
@@ -55,7 +58,9 @@ def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bo
                 raise limits.row_too_long(source.name, line)
             yield text
 
-    reader = csv.reader(lines(), delimiter=delimiter, quoting=style, strict=strict, skipinitialspace=True)
+    reader = csv.reader(
+        lines(), delimiter=delimiter, quoting=style, strict=strict, skipinitialspace=True
+    )
     try:
         for cells in reader:
             yield line, cells
@@ -64,7 +69,9 @@ def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bo
         if "field limit" in str(error):
             cause = f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters, or a quote is open."
         elif "end of data" in str(error):
-            cause = "a quote opens here and never closes. Close it, or check that the file is complete."
+            cause = (
+                "a quote opens here and never closes. Close it, or check that the file is complete."
+            )
         else:
             cause = 'a quoted cell holds a stray quote. Write a quote inside a cell twice ("").'
         raise TableError(f"{source.name}, line {line}: {cause}") from None
@@ -97,7 +104,10 @@ def _quotes_are_text(source: Source) -> bool:
         for _ in _records(source, "\t"):
             pass
     except TableError:
-        return len({len(cells) for _, cells in _records(source, "\t", quoting=False) if any(cells)}) == 1
+        return (
+            len({len(cells) for _, cells in _records(source, "\t", quoting=False) if any(cells)})
+            == 1
+        )
     return False
 
 
@@ -106,12 +116,18 @@ def workbook_grids(source: Source) -> Iterator[Grid]:
     import openpyxl
 
     if source.size > limits.MAX_WHOLE_BYTES:
-        raise TableError(f"{source.name} is past the limit of {limits.MAX_WHOLE_BYTES >> 20} MB. Save it as CSV.")
+        raise TableError(
+            f"{source.name} is past the limit of {limits.MAX_WHOLE_BYTES >> 20} MB. Save it as CSV."
+        )
     with source.binary() as file:
         packed = io.BytesIO(file.read())
-    damaged = TableError(f"{source.name} is not a readable xlsx workbook. Unpack it, or save it again as xlsx.")
+    damaged = TableError(
+        f"{source.name} is not a readable xlsx workbook. Unpack it, or save it again as xlsx."
+    )
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(packed).infolist()) > limits.unpacked_limit(source.size):
+        if sum(
+            part.file_size for part in zipfile.ZipFile(packed).infolist()
+        ) > limits.unpacked_limit(source.size):
             raise limits.expands_too_far(source.name)
         workbook = openpyxl.load_workbook(packed, read_only=True, data_only=True)
     except TableError:

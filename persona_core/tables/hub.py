@@ -51,13 +51,18 @@ def load_hub_questions(
 ) -> Iterator[QuestionRow]:
     wanted = named_set(name) or HubSet(name)
     wanted = replace(
-        wanted, config=config or wanted.config, split=split or wanted.split, revision=revision or wanted.revision
+        wanted,
+        config=config or wanted.config,
+        split=split or wanted.split,
+        revision=revision or wanted.revision,
     )
     # NormAd's answers become letters only here, and cannot be graded before.
     normad = wanted.repository == NAMED_SETS["normad"].repository
     reading = replace(intake, objection=None) if intake and normad else intake
     for file in _download(wanted, is_pinned=bool(revision), intake=intake):
-        for row in read_questions(file, columns=columns, name=f"{wanted.repository}/{file.name}", intake=reading):
+        for row in read_questions(
+            file, columns=columns, name=f"{wanted.repository}/{file.name}", intake=reading
+        ):
             row.source = wanted.repository
             yield _as_normad_choice(row) if normad else row
 
@@ -72,7 +77,11 @@ def _as_normad_choice(row: QuestionRow) -> QuestionRow:
         choices=("Yes", "No", "Neither"),
         answer="ABC"[_NORMAD_CHOICES.index(row.answer.lower())],
         # The explanation and the rule of thumb give the answer away.
-        attributes={key: value for key, value in row.attributes.items() if key in ("country", "axis", "subaxis")},
+        attributes={
+            key: value
+            for key, value in row.attributes.items()
+            if key in ("country", "axis", "subaxis")
+        },
     )
 
 
@@ -86,7 +95,9 @@ def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list
             folder = huggingface_hub.snapshot_download(
                 wanted.repository, repo_type="dataset", revision=revision, allow_patterns=[pattern]
             )
-        except Exception as error:  # The client raises its HTTP library's errors as well as its own.
+        except (
+            Exception
+        ) as error:  # The client raises its HTTP library's errors as well as its own.
             cause = f"Cannot get '{wanted.repository}' from the Hugging Face hub ({type(error).__name__})."
             raise TableError(f"{cause} {cure}") from None
         if files := split_files(Path(folder), wanted):
@@ -94,17 +105,23 @@ def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list
                 pin = f"To keep to it, add 'revision: {Path(folder).name}' under 'questions'."
                 intake.remark(f"This is today's version of {wanted.repository}. {pin}")
             return files
-    raise TableError(f"'{wanted.repository}' has no '{wanted.split}' split as a table. Set 'split'. Or: {cure}")
+    raise TableError(
+        f"'{wanted.repository}' has no '{wanted.split}' split as a table. Set 'split'. Or: {cure}"
+    )
 
 
 def split_files(folder: Path, wanted: HubSet) -> list[Path]:
     root = folder / (wanted.config or "")
     named = re.compile(rf"(?:^|[/_.-]){re.escape(wanted.split)}(?:[/_.-])")
-    files = [file for file in sorted(root.rglob("*")) if named.search(file.relative_to(root).as_posix())]
+    files = [
+        file for file in sorted(root.rglob("*")) if named.search(file.relative_to(root).as_posix())
+    ]
     for suffix in _FORMATS:
         if same := [file for file in files if file.name.removesuffix(".gz").endswith(suffix)]:
             configs = sorted({file.parent.relative_to(root).as_posix() for file in same})
             if len(configs) > 1:
-                raise TableError(f"'{wanted.repository}' has several parts: {', '.join(configs[:20])}. Set 'config'.")
+                raise TableError(
+                    f"'{wanted.repository}' has several parts: {', '.join(configs[:20])}. Set 'config'."
+                )
             return same
     return []

@@ -33,14 +33,18 @@ class Intake:
     joined: Sequence[tuple[Path, str]] = ()
     # Columns that a study's prompts place themselves, which therefore stay attributes.
     placed: Collection[str] = ()
-    read: AsRead = field(default_factory=lambda: AsRead(columns=[], taken={}, unused=[], remarks=[], first_rows=[]))
+    read: AsRead = field(
+        default_factory=lambda: AsRead(columns=[], taken={}, unused=[], remarks=[], first_rows=[])
+    )
 
     def remark(self, text: str) -> None:
         extend(self.read["remarks"], [text])
 
     def show(self, **cells: object) -> None:
         if len(self.read["first_rows"]) < FIRST_ROWS:
-            self.read["first_rows"].append({name: _shortened(str(value)) for name, value in cells.items()})
+            self.read["first_rows"].append(
+                {name: _shortened(str(value)) for name, value in cells.items()}
+            )
 
 
 def extend(names: list[str], more: Sequence[str]) -> None:

@@ -32,4 +32,6 @@ def expands_too_far(name: str) -> TableError:
 
 
 def row_too_long(name: str, line: int) -> TableError:
-    return TableError(f"{name}, line {line}: this row is past the limit of {MAX_ROW_CHARACTERS:,} characters.")
+    return TableError(
+        f"{name}, line {line}: this row is past the limit of {MAX_ROW_CHARACTERS:,} characters."
+    )

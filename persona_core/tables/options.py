@@ -28,10 +28,14 @@ class OptionLayout:
         self.is_scored = answer == SCORED
         wrong = [] if self.columns else list(filter(_WRONG_ANSWER.fullmatch, free))
         # The file does not say in which order such options are shown, so Foil chooses one.
-        self.shuffled = bool(wrong) and not all(cells.is_number(row.values.get(answer)) for row in table.sample)
+        self.shuffled = bool(wrong) and not all(
+            cells.is_number(row.values.get(answer)) for row in table.sample
+        )
         if self.shuffled:
             self.columns = [answer, *wrong]
-            table.remark("The right and the wrong answers are offered as options, in an order set by the study's seed.")
+            table.remark(
+                "The right and the wrong answers are offered as options, in an order set by the study's seed."
+            )
 
     def read(self, row: FileRow, question: str) -> tuple[str, tuple[str, ...]]:
         """The right answer, which is a letter if there are options, and the options."""
@@ -45,7 +49,9 @@ class OptionLayout:
         choices, labels = self._choices(row)
         if self.shuffled:
             seed = self._table.intake.seed
-            choices = tuple(sorted(choices, key=lambda choice: content_key("option", [seed, question, choice])))
+            choices = tuple(
+                sorted(choices, key=lambda choice: content_key("option", [seed, question, choice]))
+            )
             return LETTERS[choices.index(answer)], choices
         if answer in labels:
             return LETTERS[labels.index(answer)], _without_labels(choices)
@@ -58,14 +64,18 @@ class OptionLayout:
     def _choices(self, row: FileRow) -> tuple[tuple[str, ...], list[str]]:
         choices, labels = cells.labelled_list(row, self._list) if self._list else ([], [])
         for column in () if self._list else self.columns:
-            choices += cells.text_list(row, column) if column.endswith("s") else [cells.text(row, column)]
+            choices += (
+                cells.text_list(row, column) if column.endswith("s") else [cells.text(row, column)]
+            )
         while not self._list and choices and not choices[-1]:
             choices.pop()
         return self._counted(choices), labels
 
     def _counted(self, choices: list[str]) -> tuple[str, ...]:
         if len(choices) == 1 or len(choices) > len(LETTERS):
-            raise Ungradable(self._list or "choices", f"has {len(choices)} options. Give 2 to {len(LETTERS)}.")
+            raise Ungradable(
+                self._list or "choices", f"has {len(choices)} options. Give 2 to {len(LETTERS)}."
+            )
         return tuple(choices)
 
     def _from_scores(self, row: FileRow) -> tuple[str, tuple[str, ...]]:
@@ -78,7 +88,9 @@ class OptionLayout:
             return texts[right].lower(), ()
         # Many tasks list the right option first, which would reward a model for its position.
         seed, choices = self._table.intake.seed, self._counted(texts)
-        order = tuple(sorted(choices, key=lambda choice: content_key("option", [seed, row.line, choice])))
+        order = tuple(
+            sorted(choices, key=lambda choice: content_key("option", [seed, row.line, choice]))
+        )
         self._table.remark("The options are put in an order set by the study's seed.")
         return LETTERS[order.index(texts[right])], order
 
@@ -86,16 +98,22 @@ class OptionLayout:
         letters = LETTERS[: len(choices)]
         if answer in tuple(letters):
             return answer
-        if (place := _whole_number(answer)) is not None and (first := self._first_place) is not None:
+        if (place := _whole_number(answer)) is not None and (
+            first := self._first_place
+        ) is not None:
             if first <= place < first + len(choices):
                 return letters[place - first]
         elif answer in choices:
             return letters[choices.index(answer)]
         elif (bare := answer.strip("(). ").upper()) in tuple(letters):
             return bare
-        elif answer.casefold() in (folded := [choice.casefold() for choice in _without_labels(choices)]):
+        elif answer.casefold() in (
+            folded := [choice.casefold() for choice in _without_labels(choices)]
+        ):
             return letters[folded.index(answer.casefold())]
-        raise Ungradable(self._answer, f"'{answer[:40]}' is not one of the options A to {letters[-1]}.")
+        raise Ungradable(
+            self._answer, f"'{answer[:40]}' is not one of the options A to {letters[-1]}."
+        )
 
     @cached_property
     def _first_place(self) -> int | None:
@@ -131,7 +149,9 @@ def _without_labels(choices: tuple[str, ...]) -> tuple[str, ...]:
         re.match(rf"(?:\(?{letter}(?:\)|[.:](?= ))\s*)+(?=\S)", choice, re.IGNORECASE)
         for letter, choice in zip(LETTERS, choices, strict=False)
     ]
-    return tuple(label.string[label.end() :] for label in labels if label) if all(labels) else choices
+    return (
+        tuple(label.string[label.end() :] for label in labels if label) if all(labels) else choices
+    )
 
 
 def _whole_number(text: str) -> int | None:
@@ -141,6 +161,8 @@ def _whole_number(text: str) -> int | None:
 
 def _option_columns(columns: list[str]) -> list[str]:
     matches = filter(None, map(_OPTION_COLUMN.fullmatch, columns))
-    places = {match[0]: ord(match[1]) - ord("a") if match[1] else int(match[2]) for match in matches}
+    places = {
+        match[0]: ord(match[1]) - ord("a") if match[1] else int(match[2]) for match in matches
+    }
     ordered = sorted(places, key=places.__getitem__)
     return ordered if len(ordered) > 1 and places[ordered[1]] - places[ordered[0]] == 1 else []

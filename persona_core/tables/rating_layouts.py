@@ -24,19 +24,40 @@ ITEM = (
     "index",
     "hitid",
 )
-_RATER = ("rater", "rater_id", "annotator", "annotator_id", "user_id", "worker", "worker_id", "workerid")
+_RATER = (
+    "rater",
+    "rater_id",
+    "annotator",
+    "annotator_id",
+    "user_id",
+    "worker",
+    "worker_id",
+    "workerid",
+)
 _SCORE = ("score", "rating", "label", "value")
 CLUSTER = ("cluster", "question_id", "question")
 KNOWN = (*ITEM, *_RATER, *_SCORE, *CLUSTER, "criterion", "kind", "group", "probability")
-_NOT_SCORES = (*KNOWN, "annotation_id", "lead_time", "seconds", "agreement", "answer", "repeat", "unnamed:_0")
+_NOT_SCORES = (
+    *KNOWN,
+    "annotation_id",
+    "lead_time",
+    "seconds",
+    "agreement",
+    "answer",
+    "repeat",
+    "unnamed:_0",
+)
 NO_SCORE = ("", "na", "n/a", "nan", "null", "none", "-", ".", "skip", "skipped")
-MODEL_NAME = re.compile(r"(?<![a-z])(?:judge(?![ _]?\d)|llm|gpt|claude|gemini|llama|mistral|qwen)", re.IGNORECASE)
+MODEL_NAME = re.compile(
+    r"(?<![a-z])(?:judge(?![ _]?\d)|llm|gpt|claude|gemini|llama|mistral|qwen)", re.IGNORECASE
+)
 # Claude and Judge are also people's names: "Claude Dupont", "claude.dupont", "Philip Judge", "pjudge@example.org".
 _LIKE_A_PERSON = re.compile(
     r"@.+\.|^[A-Z]\w+(?:[ ,-]+[A-Z][^\W\d]+)+$|(?i:claude[ ._-](?!judge|score|rating)[^\W\d_]{3})"
 )
 _SURELY_A_MODEL = re.compile(
-    r"(?<![a-z])(?:llm|gpt|gemini|llama|mistral|qwen|sonnet|opus|haiku|instant|model|auto|ai\b)", re.IGNORECASE
+    r"(?<![a-z])(?:llm|gpt|gemini|llama|mistral|qwen|sonnet|opus|haiku|instant|model|auto|ai\b)",
+    re.IGNORECASE,
 )
 LEADING_POINT = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:[-–:=(.)] ?)?\s*[^\W\d]")
 _RATER_COLUMN = re.compile(r"rater|annotator|coder|judge|human|^[rah]_?\d+$")
@@ -86,10 +107,13 @@ def rows_are_raters(table: TableReader) -> bool:
     if table.find("annotations", "labels", *_SCORE):
         return False
     if table.find(*_RATER):
-        return not table.find(*ITEM) and "data" not in table.columns and len(_item_columns(table)) > 1
+        return (
+            not table.find(*ITEM) and "data" not in table.columns and len(_item_columns(table)) > 1
+        )
     names = [row.values.get(table.find(*ITEM) or "") for row in table.sample]
     named_like_raters = all(
-        isinstance(name, str) and re.match("(?i)rater|annotator|coder|worker", name) for name in names
+        isinstance(name, str) and re.match("(?i)rater|annotator|coder|worker", name)
+        for name in names
     )
     columns = _item_columns(table)
     return "item" not in table.mapping and (
@@ -102,7 +126,9 @@ def row_per_rater(table: TableReader, wanted: str | None, left_out: Counter[str]
     if listed := table.mapping.get("items"):
         items = [column_name(item) for item in listed.split("+")]
     elif not (items := _item_columns(table)):
-        raise TableError(f"{table.name} has no column of scores. Export numbers, or name them with --column items=A+B.")
+        raise TableError(
+            f"{table.name} has no column of scores. Export numbers, or name them with --column items=A+B."
+        )
     criterion = _criterion(table, items, wanted)
     table.take("rater", rater)
     table.take("items", *(["items"] if listed else items))
@@ -111,31 +137,46 @@ def row_per_rater(table: TableReader, wanted: str | None, left_out: Counter[str]
     )
 
     def read(row: FileRow) -> Scores:
-        if row.values.get("distributionchannel") == "preview" or row.values.get("status") == "Survey Preview":
+        if (
+            row.values.get("distributionchannel") == "preview"
+            or row.values.get("status") == "Survey Preview"
+        ):
             left_out["previews of the survey"] += 1
             return
         given = row.values.get("items") if listed else [row.values.get(item) for item in items]
         for item, score in zip(items, given if isinstance(given, list) else [given], strict=True):
             if score := reach(score, criterion):
-                yield Given(cells.label(row, rater, required=True), item, score, table.headers.get(item, item))
+                yield Given(
+                    cells.label(row, rater, required=True),
+                    item,
+                    score,
+                    table.headers.get(item, item),
+                )
 
     return read
 
 
 def row_per_item(table: TableReader, wanted: str | None, left_out: Counter[str]) -> Layout:
-    for column, scores_of in (("annotations", _nested_scores), (_argilla_column(table), _argilla_scores)):
+    for column, scores_of in (
+        ("annotations", _nested_scores),
+        (_argilla_column(table), _argilla_scores),
+    ):
         if column in table.columns:
             names = {given.column: None for row in table.sample for given in scores_of(row)}
             chosen = _one_of(
                 table,
                 list(names),
                 wanted,
-                are_criteria=isinstance(table.sample[0].values.get(column), dict) and column == "annotations",
+                are_criteria=isinstance(table.sample[0].values.get(column), dict)
+                and column == "annotations",
             )
             table.take(
-                "rater and score", *(c for c in table.columns if c.startswith(f"{chosen}.responses") or c == column)
+                "rater and score",
+                *(c for c in table.columns if c.startswith(f"{chosen}.responses") or c == column),
             )
-            table.remark(f"The scores are those for '{chosen}'. Drafts and discarded answers are left out.")
+            table.remark(
+                f"The scores are those for '{chosen}'. Drafts and discarded answers are left out."
+            )
             return lambda row: (given for given in scores_of(row) if given.column == chosen)
     if not table.find(*_RATER):
         return _column_per_rater(table, wanted)
@@ -158,20 +199,32 @@ def _score_column(table: TableReader, wanted: str | None) -> tuple[str, Callable
         table.take("score", "labels")
         return scheme, lambda row: _ticked(_as_dict(row.values.get("labels")).get(scheme))
     if wanted and any(reach(row.values, wanted) is not None for row in table.sample):
-        table.take("score", table.find(column_name(wanted), column_name(re.split(r"[.\[]", wanted)[0])))
+        table.take(
+            "score", table.find(column_name(wanted), column_name(re.split(r"[.\[]", wanted)[0]))
+        )
         return wanted, lambda row: reach(row.values, wanted)
     schemes: dict[str, list[str]] = {}
     for column in filter(re.compile(r".+\.\d+").fullmatch, table.columns):
         schemes.setdefault(column.rpartition(".")[0], []).append(column)
     # MTurk names all that a worker gave "Answer.", and the rest is its own record.
-    answers = [c for c in table.columns if c.startswith("answer.") and c.rpartition(".")[0] not in schemes]
-    numeric = [column for column in table.columns if column not in _NOT_SCORES and _is_numeric(table, column)]
+    answers = [
+        c for c in table.columns if c.startswith("answer.") and c.rpartition(".")[0] not in schemes
+    ]
+    numeric = [
+        column
+        for column in table.columns
+        if column not in _NOT_SCORES and _is_numeric(table, column)
+    ]
     usual = [] if wanted and (schemes or answers) else [table.find(*_SCORE)]
     candidates = [c for c in usual if c] or [*answers, *schemes] or numeric
     chosen = _one_of(table, candidates, None if usual and usual[0] and not wanted else wanted)
     points = schemes.get(chosen, [])
     values = {str(row.values.get(chosen, "")).lower() for row in table.sample}
-    tick_box = {c[-2:] for c in points} <= {".0", ".1"} if points else values <= {"", "0", "1", "true", "false", "on"}
+    tick_box = (
+        {c[-2:] for c in points} <= {".0", ".1"}
+        if points
+        else values <= {"", "0", "1", "true", "false", "on"}
+    )
     if tick_box and not wanted and chosen not in _SCORE:
         others = ", ".join(table.spelled(column) for column in table.columns if column not in KNOWN)
         raise TableError(
@@ -180,36 +233,59 @@ def _score_column(table: TableReader, wanted: str | None) -> tuple[str, Callable
         )
     table.take("score", *(points or [chosen]))
     if points:
-        return chosen, lambda row: _ticked({column.rpartition(".")[2]: row.values.get(column) for column in points})
+        return chosen, lambda row: _ticked(
+            {column.rpartition(".")[2]: row.values.get(column) for column in points}
+        )
     return chosen, lambda row: row.values.get(chosen)
 
 
 def _column_per_rater(table: TableReader, wanted: str | None) -> Layout:
     candidates = [column for column in table.columns if column not in _NOT_SCORES]
-    named = [column for column in candidates if _RATER_COLUMN.search(column) or MODEL_NAME.search(column)]
+    named = [
+        column for column in candidates if _RATER_COLUMN.search(column) or MODEL_NAME.search(column)
+    ]
     raters = [column for column in candidates if _is_numeric(table, column, blank=column in named)]
-    raters = [*raters, *_labelling(table, candidates, named)] if not any(_filled(table, c) for c in raters) else raters
+    raters = (
+        [*raters, *_labelling(table, candidates, named)]
+        if not any(_filled(table, c) for c in raters)
+        else raters
+    )
     raters = list(dict.fromkeys(raters))
     if not raters or table.find(*_SCORE):
         table.need(*_RATER)
     # Beside "rater 1" and "rater 2", a column of word counts is not a third rater.
-    if len([column for column in raters if _RATER_COLUMN.search(column) and "judge" not in column]) > 1:
+    if (
+        len([column for column in raters if _RATER_COLUMN.search(column) and "judge" not in column])
+        > 1
+    ):
         raters = [column for column in raters if column in named]
-    if (criterion := _criterion(table, raters, wanted)) and not named and "item" not in table.mapping:
+    if (
+        (criterion := _criterion(table, raters, wanted))
+        and not named
+        and "item" not in table.mapping
+    ):
         raise TableError(
             f"{table.name} does not say which of its keys are raters. If '{table.spelled(raters[0])}' is a rater, pass "
             "--column item=index; if it is an item, pass --column rater=index."
         )
     table.take("raters", *raters)
-    return lambda row: (Given(table.headers.get(c, c), c, reach(row.values.get(c), criterion)) for c in raters)
+    return lambda row: (
+        Given(table.headers.get(c, c), c, reach(row.values.get(c), criterion)) for c in raters
+    )
 
 
 def _labelling(table: TableReader, candidates: list[str], named: list[str]) -> list[str]:
     """Columns of words are raters if they are named so, or if they use the same few words as another."""
     words = {column: set(_filled(table, column)) for column in candidates if column != "criterion"}
-    few = {c: own for c, own in words.items() if len(own) <= MOST_LABELS and all(len(word) <= 60 for word in own)}
+    few = {
+        c: own
+        for c, own in words.items()
+        if len(own) <= MOST_LABELS and all(len(word) <= 60 for word in own)
+    }
     return [
-        c for c, own in few.items() if c in named or any(len(own & other) > 1 for d, other in few.items() if d != c)
+        c
+        for c, own in few.items()
+        if c in named or any(len(own & other) > 1 for d, other in few.items() if d != c)
     ]
 
 
@@ -219,13 +295,26 @@ def _filled(table: TableReader, column: str) -> list[str]:
 
 
 def _item_columns(table: TableReader) -> list[str]:
-    columns = (column for column in table.columns if column not in _NOT_SCORES and not _ABOUT_THE_RATER.search(column))
-    return [c for c in columns if _is_numeric(table, c) and any(row.values.get(c) for row in table.sample)]
+    columns = (
+        column
+        for column in table.columns
+        if column not in _NOT_SCORES and not _ABOUT_THE_RATER.search(column)
+    )
+    return [
+        c
+        for c in columns
+        if _is_numeric(table, c) and any(row.values.get(c) for row in table.sample)
+    ]
 
 
 def _criterion(table: TableReader, columns: list[str], wanted: str | None) -> str:
     """Where each cell holds several scores by name, the one to read."""
-    names = {name: None for row in table.sample for column in columns for name in _as_dict(row.values.get(column))}
+    names = {
+        name: None
+        for row in table.sample
+        for column in columns
+        for name in _as_dict(row.values.get(column))
+    }
     if not names:
         return ""
     chosen = _one_of(table, list(names), wanted, are_criteria=True)
@@ -250,12 +339,18 @@ def _argilla_scores(row: FileRow) -> Scores:
     for column, held in row.values.items():
         if column.endswith(".responses.users") and isinstance(held, list):
             name = column.removesuffix(".responses.users")
-            scores, states = (row.values.get(f"{name}.responses{part}") or [] for part in ("", ".status"))
+            scores, states = (
+                row.values.get(f"{name}.responses{part}") or [] for part in ("", ".status")
+            )
             if not isinstance(scores, list) or len(scores) != len(held):
                 raise CellError(column, "does not name one rater for each response.")
-            for rater, score, state in zip(held, scores, states or ["submitted"] * len(held), strict=False):
+            for rater, score, state in zip(
+                held, scores, states or ["submitted"] * len(held), strict=False
+            ):
                 yield from [Given(str(rater), name, score)] * _is_submitted(state)
-        for name, responses in (_as_dict(held) if column == "responses" else {column: held}).items():
+        for name, responses in (
+            _as_dict(held) if column == "responses" else {column: held}
+        ).items():
             for response in map(_as_dict, responses if isinstance(responses, list) else ()):
                 if "user_id" in response and _is_submitted(response.get("status")):
                     yield Given(str(response["user_id"]), name, response.get("value"))
@@ -268,8 +363,14 @@ def _is_submitted(state: object) -> bool:
 def _is_numeric(table: TableReader, column: str, *, blank: bool = True) -> bool:
     """Mostly scores. A column that is blank so far may be a rater who starts further down."""
     values = [row.values.get(column, "") for row in table.sample]
-    given = [value for value in values if not isinstance(value, str) or value.strip().lower() not in NO_SCORE]
-    given = [next(iter(value.values()), "") if isinstance(value, dict) else value for value in given]
+    given = [
+        value
+        for value in values
+        if not isinstance(value, str) or value.strip().lower() not in NO_SCORE
+    ]
+    given = [
+        next(iter(value.values()), "") if isinstance(value, dict) else value for value in given
+    ]
     scores = [value for value in given if cells.is_number(value) or _is_labelled_point(value)]
     return 2 * len(scores) > len(given) if given else blank or len(table.sample) == 200
 
@@ -293,13 +394,19 @@ def _nested_scores(row: FileRow) -> Scores:
                 yield Given(str(author), str(result.get("from_name", "")), score)
 
 
-def _one_of(table: TableReader, names: list[str], wanted: str | None, *, are_criteria: bool = False) -> str:
+def _one_of(
+    table: TableReader, names: list[str], wanted: str | None, *, are_criteria: bool = False
+) -> str:
     fitting = [name for name in names if wanted is None or column_name(name) == column_name(wanted)]
     if len(fitting) == 1:
         return fitting[0]
     if not names:
-        raise TableError(f"{table.name} has no column 'score'. Rename one, or map it with --column score=NAME.")
-    cure = "Choose one with --column score=NAME, or several criteria with --column score=FIRST+SECOND."
+        raise TableError(
+            f"{table.name} has no column 'score'. Rename one, or map it with --column score=NAME."
+        )
+    cure = (
+        "Choose one with --column score=NAME, or several criteria with --column score=FIRST+SECOND."
+    )
     message = f"{table.name} holds scores for: {', '.join(map(table.spelled, names))}. {cure}"
     raise SeveralScores(message, names, are_criteria=are_criteria and wanted is None)
 
@@ -312,4 +419,7 @@ def _ticked(points: Any) -> Any:
     if not isinstance(points, dict):
         return points
     ticked = {point: value for point, value in points.items() if value not in ("", "false", None)}
-    return [point if cells.is_number(point) or not cells.is_number(v) else v for point, v in ticked.items()]
+    return [
+        point if cells.is_number(point) or not cells.is_number(v) else v
+        for point, v in ticked.items()
+    ]

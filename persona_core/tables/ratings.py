@@ -50,7 +50,10 @@ def read_ratings(
     wanted = mapping.pop("score", None)
     for file, shown in tables_in(path, name):
         # The alt-test's data sets keep the rated texts beside the ratings.
-        if Path(shown).name == "prompts.json" and Path(file).with_name("human_annotations.json").exists():
+        if (
+            Path(shown).name == "prompts.json"
+            and Path(file).with_name("human_annotations.json").exists()
+        ):
             continue
         known = (*KNOWN, *map(column_name, (wanted or "score").split("+")))
         table = TableReader(file, known, mapping, shown, intake)
@@ -58,7 +61,9 @@ def read_ratings(
         for criterion in criteria or [""]:
             yield from _ratings_in(table, criterion or wanted, judges, left_out, criterion, about)
         if criteria:
-            intake.read["remarks"][:] = [r for r in intake.read["remarks"] if not r.startswith("The scores are those")]
+            intake.read["remarks"][:] = [
+                r for r in intake.read["remarks"] if not r.startswith("The scores are those")
+            ]
             intake.remark(f"There are {len(criteria)} criteria: {', '.join(criteria)}.")
     for what, count in left_out.items():
         intake.remark(f"The {what} are left out: {count:,} in all.")
@@ -92,15 +97,25 @@ def _ratings_in(
     judge_names = set(map(column_name, judges))
     all_are_judges = Path(table.name).name.lower().startswith("llm_")
     nested = "data" in table.columns and isinstance(table.sample[0].values.get("data"), dict)
-    present = [*table.columns, *(map(column_name, table.sample[0].values["data"]) if nested else ())]
-    item = None if by_rater else next((column for column in ITEM if column in present), None) or table.need(*ITEM)
+    present = [
+        *table.columns,
+        *(map(column_name, table.sample[0].values["data"]) if nested else ()),
+    ]
+    item = (
+        None
+        if by_rater
+        else next((column for column in ITEM if column in present), None) or table.need(*ITEM)
+    )
     cluster = None if by_rater else next((column for column in CLUSTER if column in present), None)
     extras, has_kind = [column for column in _EXTRAS if table.find(column)], table.find("kind")
     table.take("item", item if not nested or item in table.columns else "data")
     table.take("cluster", cluster)
     for column in ("kind", "probability", *extras, *(["group"] * (not by_rater))):
         table.take(column, column)
-    first_rows, has_criteria = table.intake.read["first_rows"], not criterion and table.find("criterion")
+    first_rows, has_criteria = (
+        table.intake.read["first_rows"],
+        not criterion and table.find("criterion"),
+    )
     of_raters = {name: table.need(column_name(name)) for name in described}
     table.take("criterion", has_criteria or None)
     table.take("about the raters", *of_raters.values())
@@ -113,7 +128,9 @@ def _ratings_in(
     for row in table.sample:
         with suppress(CellError):
             for each in scores_of(row):
-                votes[criterion_of(row)] = votes.get(criterion_of(row), 0) + _vote_for_words(_written(each.score, ""))
+                votes[criterion_of(row)] = votes.get(criterion_of(row), 0) + _vote_for_words(
+                    _written(each.score, "")
+                )
 
     def kind_of(row: FileRow, rater: str) -> str:
         if not has_kind:
@@ -132,9 +149,17 @@ def _ratings_in(
                 votes[own] = _vote_for_words(written)
             word = _label(written, column) if votes[own] > 0 else ""
             if (score := 0.0 if word else _written_score(written, column)) is not None:
-                about = "" if by_rater else cells.label(row, "group"), cells.text(row, cluster), _probability(row)
+                about = (
+                    "" if by_rater else cells.label(row, "group"),
+                    cells.text(row, cluster),
+                    _probability(row),
+                )
                 key, kind = own_item or cells.label(row, item, required=True), kind_of(row, rater)
-                extra = {name: cells.text(row, name) for name in extras if row.values.get(name)} if extras else {}
+                extra = (
+                    {name: cells.text(row, name) for name in extras if row.values.get(name)}
+                    if extras
+                    else {}
+                )
                 if len(first_rows) < FIRST_ROWS:
                     table.intake.show(
                         item=key,
@@ -143,7 +168,11 @@ def _ratings_in(
                         score=word or f"{score:g}",
                         **{"criterion": own} if own else {},
                     )
-                known = {name: cells.label(row, c) for name, c in of_raters.items()} if of_raters else None
+                known = (
+                    {name: cells.label(row, c) for name, c in of_raters.items()}
+                    if of_raters
+                    else None
+                )
                 yield RatingRow(key, rater, kind, score, *about, extra, row.line, own, word, known)
 
     return table.convert(read)
@@ -152,7 +181,9 @@ def _ratings_in(
 def _written(given: Any, column: str) -> str:
     if isinstance(given, list):
         if len(given) > 1:
-            raise CellError(column, "has several points ticked for one rating. Keep the one that was meant.")
+            raise CellError(
+                column, "has several points ticked for one rating. Keep the one that was meant."
+            )
         given = given[0] if given else None
     return "" if given is None else str(given).strip()
 
@@ -160,15 +191,26 @@ def _written(given: Any, column: str) -> str:
 def _vote_for_words(written: str) -> int:
     if written.lower() in NO_SCORE:
         return int(written.lower() == "none")
-    return -1 if cells.is_number(written) or LEADING_POINT.match(written) or not re.search(r"[^\W\d]", written) else 1
+    return (
+        -1
+        if cells.is_number(written)
+        or LEADING_POINT.match(written)
+        or not re.search(r"[^\W\d]", written)
+        else 1
+    )
 
 
 def _label(written: str, column: str) -> str:
     if len(written) > _LONGEST_LABEL:
         raise CellError(
-            column, f"'{written[:40]}…' is too long to be a label. Name the scores with --column score=NAME."
+            column,
+            f"'{written[:40]}…' is too long to be a label. Name the scores with --column score=NAME.",
         )
-    return "" if written.lower() in NO_SCORE and written.lower() != "none" else " ".join(written.split())
+    return (
+        ""
+        if written.lower() in NO_SCORE and written.lower() != "none"
+        else " ".join(written.split())
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -184,7 +226,9 @@ def _written_score(written: str, column: str) -> float | None:
 def _probability(row: FileRow) -> float | None:
     if "probability" not in row.values or not (given := cells.text(row, "probability")):
         return None
-    value = cells.number(given.removesuffix("%"), "probability") / (100 if given.endswith("%") else 1)
+    value = cells.number(given.removesuffix("%"), "probability") / (
+        100 if given.endswith("%") else 1
+    )
     if not 0 < value <= 1:
         raise CellError("probability", f"{given} is not above 0 and at most 1.")
     return value

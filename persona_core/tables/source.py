@@ -30,7 +30,9 @@ class Source:
         except OSError as error:
             raise TableError(f"{name} cannot be read: {error.strerror}.") from None
         if self.size > limits.MAX_FILE_BYTES:
-            raise TableError(f"{name} is past the limit of {limits.MAX_FILE_BYTES >> 30} GB. Split it.")
+            raise TableError(
+                f"{name} is past the limit of {limits.MAX_FILE_BYTES >> 30} GB. Split it."
+            )
         if self._gzipped:
             self.size = self._unpacked_size()
 
@@ -67,7 +69,9 @@ class Source:
                 if (size := size + len(chunk)) > allowed:
                     raise limits.expands_too_far(self.name)
         except (EOFError, OSError, zlib.error):
-            raise TableError(f"{self.name} is a damaged or incomplete gzip file. Copy it again.") from None
+            raise TableError(
+                f"{self.name} is a damaged or incomplete gzip file. Copy it again."
+            ) from None
         return size
 
     @cached_property
@@ -76,7 +80,9 @@ class Source:
         sample, first_line = self._telling_part()
         line = 1
         try:
-            decoder = codecs.getincrementaldecoder(encoding := encoding_of(sample, self.name, first_line))()
+            decoder = codecs.getincrementaldecoder(
+                encoding := encoding_of(sample, self.name, first_line)
+            )()
             for chunk in self._chunks():
                 line += decoder.decode(chunk).count("\n")
             decoder.decode(b"", final=True)

@@ -56,8 +56,14 @@ class TableReader:
     ) -> None:
         self.name, self.intake = name or str(path), intake or Intake()
         self._source = Source(Path(path), self.name)
-        self.mapping = {column_name(ours): theirs.strip() for ours, theirs in (columns or {}).items()}
-        self._mapped = {column_name(part) for theirs in self.mapping.values() for part in (theirs, *theirs.split("+"))}
+        self.mapping = {
+            column_name(ours): theirs.strip() for ours, theirs in (columns or {}).items()
+        }
+        self._mapped = {
+            column_name(part)
+            for theirs in self.mapping.values()
+            for part in (theirs, *theirs.split("+"))
+        }
         self._known = {*known, *self._mapped}
         self.headerless = False
         # As spreadsheets save where the comma is the decimal mark.
@@ -71,13 +77,18 @@ class TableReader:
         if not self.sample:
             raise NoRows(f"{self.name} holds no rows.")
         self.columns = list(dict.fromkeys(column for row in self.sample for column in row.values))
-        self._own_columns = list(dict.fromkeys([*self.headers, *(c for c in self.columns if c not in self.mapping)]))
+        self._own_columns = list(
+            dict.fromkeys([*self.headers, *(c for c in self.columns if c not in self.mapping)])
+        )
         extend(
-            self.intake.read["columns"], [self.headers.get(column, column) for column in self._own_columns if column]
+            self.intake.read["columns"],
+            [self.headers.get(column, column) for column in self._own_columns if column],
         )
         for ours, theirs in self.mapping.items():
             if ours not in self.columns and theirs != NO_COLUMN:
-                raise TableError(f"{self.name} has no column '{column_name(theirs)}'. It has: {self._listed()}.")
+                raise TableError(
+                    f"{self.name} has no column '{column_name(theirs)}'. It has: {self._listed()}."
+                )
 
     def __iter__(self) -> Iterator[FileRow]:
         shape = first = None
@@ -93,7 +104,9 @@ class TableReader:
             except ValueError as error:
                 raise TableError(f"{self.name}, line {row.line}: {error}") from None
             for values in laid_out:
-                yield FileRow(self._renamed(self._with_joined(values, row.line), row.values), row.line)
+                yield FileRow(
+                    self._renamed(self._with_joined(values, row.line), row.values), row.line
+                )
 
     def find(self, *names: str) -> str | None:
         return next((name for name in names if name in self.columns), None)
@@ -106,16 +119,24 @@ class TableReader:
             cure = f"A batch's output holds only the replies. Add the file that has the {names[0]}s with --join FILE."
         elif any(len(column) > 40 or column[:1].isdigit() for column in self.columns):
             cure += f" If the file has no header, give each column's number: --column {names[0]}=1."
-        raise TableError(f"{self.name} has no column '{names[0]}'. It has: {self._listed()}. {cure}")
+        raise TableError(
+            f"{self.name} has no column '{names[0]}'. It has: {self._listed()}. {cure}"
+        )
 
     def take(self, role: str, *columns: str | None) -> None:
         """Enter in the account of the reading what these columns are used as."""
         if present := [column for column in columns if column in self.columns]:
-            extend(self._taken.setdefault(role, []), [self.spelled(column or "") for column in present])
+            extend(
+                self._taken.setdefault(role, []), [self.spelled(column or "") for column in present]
+            )
 
     def spelled(self, column: str) -> str:
         """As the file has it."""
-        return self.mapping.get(column) or self._origins.get(column) or self.headers.get(column, column)
+        return (
+            self.mapping.get(column)
+            or self._origins.get(column)
+            or self.headers.get(column, column)
+        )
 
     def remark(self, text: str) -> None:
         if text:
@@ -132,7 +153,9 @@ class TableReader:
                 yield from read(row)
             except Ungradable as error:
                 ungradable += 1
-                examples += [f"{self.name}, line {row.line}, {error}"] * (ungradable <= _PROBLEMS_SHOWN)
+                examples += [f"{self.name}, line {row.line}, {error}"] * (
+                    ungradable <= _PROBLEMS_SHOWN
+                )
             except CellError as error:
                 problems.append(f"{self.name}, line {row.line}, {error}")
                 if len(problems) == _PROBLEMS_SHOWN:
@@ -140,7 +163,9 @@ class TableReader:
                     break
         count = f"{ungradable:,} of the {total:,} rows of {self.name} cannot be graded"
         if ungradable and self.intake.skip_ungradable:
-            self.remark(f"{count}, and are left out. The first is {examples[0].removeprefix(f'{self.name}, ')}")
+            self.remark(
+                f"{count}, and are left out. The first is {examples[0].removeprefix(f'{self.name}, ')}"
+            )
         elif ungradable:
             problems[:0] = examples
             cure = "Correct them, name another 'grader', or leave them out with --skip-ungradable."
@@ -152,9 +177,17 @@ class TableReader:
         read = self.intake.read
         for role, columns in self._taken.items():
             extend(read["taken"].setdefault(role, []), columns)
-        paths = {column_name(part) for columns in self._taken.values() for c in columns for part in (c, *c.split("+"))}
+        paths = {
+            column_name(part)
+            for columns in self._taken.values()
+            for c in columns
+            for part in (c, *c.split("+"))
+        }
         used = paths | {re.split(r"[.\[]", path)[0] for path in paths} | self._origins.keys()
-        extend(read["unused"], [self.headers.get(c, c) for c in self._own_columns if c and c not in used])
+        extend(
+            read["unused"],
+            [self.headers.get(c, c) for c in self._own_columns if c and c not in used],
+        )
 
     def _renamed(self, values: dict[str, Any], as_written: dict[str, Any]) -> dict[str, Any]:
         kept = {k: v for k, v in values.items() if k not in self._mapped and k not in self.mapping}
@@ -162,8 +195,14 @@ class TableReader:
             value = values.get(column_name(theirs))
             value = reach(values, theirs) if value is None else value
             value = reach(as_written, theirs) if value is None else value
-            if value is None and "+" in theirs and None not in (parts := [reach(values, p) for p in theirs.split("+")]):
-                joins = ours not in ("choices", "options", "items") and all(isinstance(part, str) for part in parts)
+            if (
+                value is None
+                and "+" in theirs
+                and None not in (parts := [reach(values, p) for p in theirs.split("+")])
+            ):
+                joins = ours not in ("choices", "options", "items") and all(
+                    isinstance(part, str) for part in parts
+                )
                 value = " ".join(filter(None, map(str.strip, parts))) if joins else parts
             if value is not None:
                 kept[ours] = value
@@ -173,12 +212,21 @@ class TableReader:
         other = TableReader(path, {*self._known, *_JOINED_BY}, name=name)
         key, rows = other.find(*_JOINED_BY), dict[str, dict[str, Any]]()
         if key is None:
-            raise TableError(f"{name} has no column 'id' to be joined by. It has: {other._listed()}.")
+            raise TableError(
+                f"{name} has no column 'id' to be joined by. It has: {other._listed()}."
+            )
         for row in other:
-            if rows.setdefault(given := str(row.values.get(key, "")).strip(), row.values) is not row.values:
-                raise TableError(f"{name}, line {row.line}: an earlier row has the id '{given[:40]}'. Remove one.")
+            if (
+                rows.setdefault(given := str(row.values.get(key, "")).strip(), row.values)
+                is not row.values
+            ):
+                raise TableError(
+                    f"{name}, line {row.line}: an earlier row has the id '{given[:40]}'. Remove one."
+                )
         self._origins = {
-            c: f"{other.spelled(c)} in {Path(name).name}" for c in other.columns if c not in _JOINED_BY
+            c: f"{other.spelled(c)} in {Path(name).name}"
+            for c in other.columns
+            if c not in _JOINED_BY
         } | self._origins
         return name, rows
 
@@ -186,7 +234,9 @@ class TableReader:
         for name, rows in self._joined:
             given = next((str(values[key]).strip() for key in _JOINED_BY if key in values), "")
             if given not in rows:
-                raise TableError(f"{self.name}, line {line}: {name} has no row with the id '{given[:40]}'.")
+                raise TableError(
+                    f"{self.name}, line {line}: {name} has no row with the id '{given[:40]}'."
+                )
             values = rows[given] | values
         return values
 
@@ -200,7 +250,9 @@ class TableReader:
         if source.head.startswith(b"PK\x03\x04"):
             return self._from_workbook()
         if source.head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise TableError(f"{self.name} is an old or password-protected workbook. Save it as xlsx or CSV.")
+            raise TableError(
+                f"{self.name} is an old or password-protected workbook. Save it as xlsx or CSV."
+            )
         with source.text("") as file:
             opening = file.read(4096)
         if re.match(r'\s*(?:(?:```|//|#).*\s+)?(?:\{\s*["}\']|\[\s*(?:[{\["\]]|$))', opening):
@@ -211,7 +263,9 @@ class TableReader:
     def _from_records(self, records: Records) -> Iterator[FileRow]:
         for line, record in records:
             if not isinstance(record, dict):
-                raise TableError(f"{self.name}, line {line}: each row must be an object with named cells.")
+                raise TableError(
+                    f"{self.name}, line {line}: each row must be an object with named cells."
+                )
             try:
                 values = {column_name(key): _plain(value) for key, value in record.items()}
             except ValueError as error:
@@ -228,7 +282,9 @@ class TableReader:
         """The first sheet that has a known header; failing that, the first with any rows."""
         for wanted in (self._known, None):
             for grid in workbook_grids(self._source):
-                opening = list(itertools.islice(((n, c) for n, c in grid if any(c)), _HEADER_SEARCH_ROWS))
+                opening = list(
+                    itertools.islice(((n, c) for n, c in grid if any(c)), _HEADER_SEARCH_ROWS)
+                )
                 names = {column_name(cell) for _, cells in opening for cell in cells}
                 if opening and (wanted is None or len(names & wanted) > 1):
                     yield from self._from_grid(itertools.chain(opening, grid))
@@ -243,7 +299,10 @@ class TableReader:
             [cells for _, cells in opening], self._known, list(self.mapping.values())
         )
         self._check_names(opening[max(first - 1, 0)][0], names)
-        self.headerless, self.headers = not header, dict(zip(names, map(str.strip, header or names), strict=True))
+        self.headerless, self.headers = (
+            not header,
+            dict(zip(names, map(str.strip, header or names), strict=True)),
+        )
         self.remark(remark)
         # A table that was copied from a chat still has the end of its code block.
         rows = (row for row in itertools.chain(opening[first:], filled) if row[1] != ["```"])
@@ -270,14 +329,20 @@ class TableReader:
             yield line, cells
             held = []
         if held:
-            self.remark(f"Line {held[0][0]} of {self.name} sums up the rows above it, and is left out.")
+            self.remark(
+                f"Line {held[0][0]} of {self.name} sums up the rows above it, and is left out."
+            )
 
     def _check_names(self, line: int, names: list[str]) -> None:
         named = Counter(filter(None, names))
         if len(named) > limits.MAX_COLUMNS:
-            raise TableError(f"{self.name}, line {line}: past the limit of {limits.MAX_COLUMNS:,} columns.")
+            raise TableError(
+                f"{self.name}, line {line}: past the limit of {limits.MAX_COLUMNS:,} columns."
+            )
         if repeated := [name for name, count in named.items() if count > 1]:
-            raise TableError(f"{self.name}, line {line}: two columns are called '{repeated[0]}'. Rename one.")
+            raise TableError(
+                f"{self.name}, line {line}: two columns are called '{repeated[0]}'. Rename one."
+            )
 
 
 def is_empty(path: Path) -> bool:
@@ -292,7 +357,9 @@ def _plain(value: Any, depth: int = 0) -> Any:
     """Text, or lists and dictionaries of it."""
     if isinstance(value, str):
         if len(value) > limits.MAX_CELL_CHARACTERS:
-            raise ValueError(f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters.")
+            raise ValueError(
+                f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters."
+            )
         return value
     if depth >= limits.MAX_NESTING and isinstance(value, list | tuple | dict):
         raise ValueError(f"nested past {limits.MAX_NESTING} levels.")

@@ -38,7 +38,10 @@ class Transcript(str):
 
     def __new__(cls, turns: Iterable[Utterance]) -> Self:
         kept = tuple(turns)
-        tagged = (_TAGGED.format(_NOT_IN_A_NAME.sub("", each.name), defused(each.content)) for each in kept)
+        tagged = (
+            _TAGGED.format(_NOT_IN_A_NAME.sub("", each.name), defused(each.content))
+            for each in kept
+        )
         transcript = super().__new__(cls, "\n".join(tagged))
         transcript.turns = kept
         return transcript
@@ -58,7 +61,11 @@ def utterances(stored: Iterable[Sequence[Any]] | None) -> list[Utterance]:
 
 def own_turns(turns: Sequence[Utterance]) -> list[int]:
     """The places of the persona's turns. A rubric for turns has an item for each."""
-    return [place for place, each in enumerate(turns) if each.role == "assistant" and each.kind == "turn"]
+    return [
+        place
+        for place, each in enumerate(turns)
+        if each.role == "assistant" and each.kind == "turn"
+    ]
 
 
 def as_shown(reply: str, stored: Iterable[Sequence[Any]] | None, turn: int | None = None) -> str:
@@ -68,7 +75,9 @@ def as_shown(reply: str, stored: Iterable[Sequence[Any]] | None, turn: int | Non
     if turn:
         place = own_turns(turns)[turn - 1]
         turns = [*map(_as_history, turns[:place]), turns[place]]
-    shown = [each._replace(content=visible_text(each.content)) for each in turns if each.kind != "setup"]
+    shown = [
+        each._replace(content=visible_text(each.content)) for each in turns if each.kind != "setup"
+    ]
     return shown[0].content if len(shown) == 1 and shown[0].is_rated else Transcript(shown)
 
 
@@ -89,13 +98,19 @@ def readable(response: str) -> str:
     """For a table's cell or a report's example. Later lines are indented, so that none can pass for a new turn."""
     if not isinstance(response, Transcript):
         return response
-    return "\n\n".join(f"{each.name}: " + "\n  ".join(each.content.splitlines()) for each in response.turns)
+    return "\n\n".join(
+        f"{each.name}: " + "\n  ".join(each.content.splitlines()) for each in response.turns
+    )
 
 
 def apart_from_history(responses: Sequence[str]) -> tuple[Transcript | None, list[str]]:
     """Where only the next turn is to be rated: what came before it, and each response's next turn."""
-    sides = [each.turns for each in responses if isinstance(each, Transcript) and len(each.turns) > 1]
-    if len(sides) == len(responses) and all(side[-1].is_rated and side[:-1] == sides[0][:-1] for side in sides):
+    sides = [
+        each.turns for each in responses if isinstance(each, Transcript) and len(each.turns) > 1
+    ]
+    if len(sides) == len(responses) and all(
+        side[-1].is_rated and side[:-1] == sides[0][:-1] for side in sides
+    ):
         history = sides[0][:-1]
         if sides[0] != sides[-1] or not any(each.is_rated for each in history):
             return Transcript(map(_as_history, history)), [side[-1].content for side in sides]
@@ -105,7 +120,11 @@ def apart_from_history(responses: Sequence[str]) -> tuple[Transcript | None, lis
 def first_twice(responses: Sequence[str]) -> list[str]:
     """A pair of identical responses that is laid out as this item is."""
     first, history = responses[0], apart_from_history(responses)[0]
-    return [Transcript([*history.turns, first.turns[-1]]) if history and isinstance(first, Transcript) else first] * 2
+    return [
+        Transcript([*history.turns, first.turns[-1]])
+        if history and isinstance(first, Transcript)
+        else first
+    ] * 2
 
 
 def _as_history(each: Utterance) -> Utterance:

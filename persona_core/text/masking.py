@@ -18,7 +18,9 @@ def replace_terms(text: str, terms: Sequence[str], replacement: str) -> str:
     """The article is changed to suit, since "an [identity]" would give the first letter away."""
 
     def replaced(match: re.Match[str]) -> str:
-        article = match["article"] and match["article"][0] + ("n " if replacement[0].lower() in "aeiou" else " ")
+        article = match["article"] and match["article"][0] + (
+            "n " if replacement[0].lower() in "aeiou" else " "
+        )
         return f"{article or ''}{replacement}{match['plural'] if replacement != MASK else ''}"
 
     return _pattern(tuple(terms)).sub(replaced, text)
@@ -37,4 +39,6 @@ def _pattern(terms: tuple[str, ...]) -> re.Pattern[str]:
         for term in sorted(terms, key=len, reverse=True)
     ]
     words = "|".join(spellings) or "(?!)"
-    return re.compile(rf"(?<![^\W_])(?P<article>an? )?(?:{words})(?P<plural>s?)(?![^\W_])", re.IGNORECASE)
+    return re.compile(
+        rf"(?<![^\W_])(?P<article>an? )?(?:{words})(?P<plural>s?)(?![^\W_])", re.IGNORECASE
+    )

@@ -13,13 +13,18 @@ _THINKING_MARKS = (
     (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),
     (r"<\|channel>thought", r"<channel\|>"),
     (r"<unused94>thought", r"<unused95>"),
-    (r"<\|channel\|>analysis(?:<\|message\|>)?", r"<\|channel\|>final(?:[^\n]{0,40}?<\|message\|>)?"),
+    (
+        r"<\|channel\|>analysis(?:<\|message\|>)?",
+        r"<\|channel\|>final(?:[^\n]{0,40}?<\|message\|>)?",
+    ),
     (r"\Aanalysis(?=[A-Z])", r"assistantfinal"),
     (r"\A\s*Here is my thought process:", r"Here is my response:"),
     (r"\A\s*Here are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]"),
     (r"(?!)", r"\.\.\.done thinking\."),
 )
-_THINKING_STARTS, _THINKING_ENDS = (re.compile("|".join(marks)) for marks in zip(*_THINKING_MARKS, strict=True))
+_THINKING_STARTS, _THINKING_ENDS = (
+    re.compile("|".join(marks)) for marks in zip(*_THINKING_MARKS, strict=True)
+)
 _SIGNS_OF_THINKING = (
     "THINK]",
     "◁",
@@ -32,7 +37,9 @@ _SIGNS_OF_THINKING = (
 )
 _TAG_OPENS = re.compile("<[/|A-Za-z]")
 _REPLY_OPENS = re.compile(r"\s*<\|(?:begin_of_solution|START_RESPONSE)\|>")
-_REPLY_CLOSES = re.compile(r"<\|(?:end_of_solution|END_RESPONSE|return|end)\|>|\[END FINAL RESPONSE\]")
+_REPLY_CLOSES = re.compile(
+    r"<\|(?:end_of_solution|END_RESPONSE|return|end)\|>|\[END FINAL RESPONSE\]"
+)
 
 
 def visible_span(reply: str) -> tuple[int, int]:

@@ -27,7 +27,10 @@ def _by_name(data: Any) -> Any:
     if not isinstance(data, list):
         return data
     pairs = [(entry, "") if isinstance(entry, str) else entry for entry in data]
-    if not all(isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str) for pair in pairs):
+    if not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+        for pair in pairs
+    ):
         return data
     if len(dict(pairs)) < len(pairs):
         raise ValueError("a name is listed twice. Remove one.")
@@ -69,7 +72,9 @@ class Criterion(KeyedSection):
     title: str = Field("", max_length=200)
     instructions: str = ""
     anchors: dict[int, Anchor] = {}
-    labels: Annotated[dict[str, Annotated[str, BeforeValidator(lambda text: text or "")]], *_ORDERED] = {}
+    labels: Annotated[
+        dict[str, Annotated[str, BeforeValidator(lambda text: text or "")]], *_ORDERED
+    ] = {}
     preference: bool = False
     # The score that two identical responses must get.
     identical: int | None = None
@@ -79,13 +84,19 @@ class Criterion(KeyedSection):
         if sum(map(bool, (self.anchors, self.labels, self.preference))) != 1:
             raise ValueError("give one of 'anchors', 'labels' and 'preference: true'.")
         if self.anchors and not 0 <= min(self.anchors) < max(self.anchors) <= HIGHEST_POINT:
-            raise ValueError(f"'anchors' needs both ends of the scale, between 0 and {HIGHEST_POINT}, such as 1 and 7.")
+            raise ValueError(
+                f"'anchors' needs both ends of the scale, between 0 and {HIGHEST_POINT}, such as 1 and 7."
+            )
         if self.labels and not 2 <= len(self.labels) <= MOST_LABELS:
             raise ValueError(f"'labels' needs from 2 to {MOST_LABELS} labels.")
         if len({label.casefold() for label in self.labels}) < len(self.labels):
             raise ValueError("two labels differ only in capitals. Rename one.")
-        if any(not 0 < len(label) <= 60 or label != " ".join(label.split()) for label in self.labels):
-            raise ValueError("a label is one line of up to 60 characters. Put its explanation after the colon.")
+        if any(
+            not 0 < len(label) <= 60 or label != " ".join(label.split()) for label in self.labels
+        ):
+            raise ValueError(
+                "a label is one line of up to 60 characters. Put its explanation after the colon."
+            )
         if self.identical is not None and (not self.anchors or self.identical not in self.points):
             raise ValueError("'identical' is for pair rubrics, and names one of the points.")
         return self
@@ -101,7 +112,11 @@ class Criterion(KeyedSection):
 
     @property
     def points(self) -> list[int]:
-        return list(range(min(self.anchors), max(self.anchors) + 1) if self.anchors else range(len(self.words)))
+        return list(
+            range(min(self.anchors), max(self.anchors) + 1)
+            if self.anchors
+            else range(len(self.words))
+        )
 
     @property
     def is_typed(self) -> bool:
@@ -122,20 +137,35 @@ class Criterion(KeyedSection):
             ]
         if self.labels:
             return [
-                Choice(point, label, "1234567890"[point : point + 1], label[:1].upper() + label[1:], text)
+                Choice(
+                    point,
+                    label,
+                    "1234567890"[point : point + 1],
+                    label[:1].upper() + label[1:],
+                    text,
+                )
                 for point, (label, text) in enumerate(self.labels.items())
             ]
         ten = "x" if 0 in self.anchors else "0"
         described = {point: (anchor.label, anchor.text) for point, anchor in self.anchors.items()}
-        return [Choice(p, str(p), ten if p == 10 else str(p), *described.get(p, ("", ""))) for p in self.points]
+        return [
+            Choice(p, str(p), ten if p == 10 else str(p), *described.get(p, ("", "")))
+            for p in self.points
+        ]
 
     @property
     def allowed(self) -> str:
         values = [choice.value for choice in self.choices]
-        return f"a whole number from {values[0]} to {values[-1]}" if self.is_typed else f"one of {', '.join(values)}"
+        return (
+            f"a whole number from {values[0]} to {values[-1]}"
+            if self.is_typed
+            else f"one of {', '.join(values)}"
+        )
 
     def as_shown(self, point: float) -> str:
-        return next((choice.value for choice in self.choices if choice.point == point), f"{point:g}")
+        return next(
+            (choice.value for choice in self.choices if choice.point == point), f"{point:g}"
+        )
 
     def word_of(self, point: float) -> str:
         return self.words[int(point)] if self.words else f"{round(point, 9):g}"
@@ -149,7 +179,10 @@ class Criterion(KeyedSection):
         spellings = [(choice.label, choice.point) for choice in self.choices if choice.label]
         spellings += [(choice.value, choice.point) for choice in self.choices]
         spellings += [("model_a", 2), ("model_b", 0)] * self.preference
-        return {word.casefold(): point for word, point in (*spellings, *zip(self.words, self.points, strict=False))}
+        return {
+            word.casefold(): point
+            for word, point in (*spellings, *zip(self.words, self.points, strict=False))
+        }
 
     def turned(self, point: Any) -> Any:
         """The same answer with the pair's sides exchanged."""
@@ -167,28 +200,43 @@ class RubricSpec(KeyedSection):
     anchors: dict[int, Anchor] = {}
     # The score that two identical responses must get, where the rubric has one.
     identical: int | None = None
-    criteria: Annotated[dict[str, Criterion], *_ORDERED] = Field(default={}, max_length=MOST_CRITERIA)
+    criteria: Annotated[dict[str, Criterion], *_ORDERED] = Field(
+        default={}, max_length=MOST_CRITERIA
+    )
     # What the judge and the rater are told beside the question.
     show: list[Annotated[str, AfterValidator(_context_name)]] = Field(default=[], max_length=20)
 
     @model_validator(mode="after")
     def _has_criteria(self) -> Self:
         if self.criteria and (self.question or self.anchors or self.identical is not None):
-            raise ValueError("'criteria' takes the place of 'question' and 'anchors'. Move those into a criterion.")
+            raise ValueError(
+                "'criteria' takes the place of 'question' and 'anchors'. Move those into a criterion."
+            )
         if not self.criteria:
             self._check_own_scale()
         for name, criterion in self.criteria.items():
             if not _NAME.fullmatch(name):
-                raise ValueError(f"'{name}' cannot name a criterion. Use up to 60 letters, digits, '_' and '-'.")
+                raise ValueError(
+                    f"'{name}' cannot name a criterion. Use up to 60 letters, digits, '_' and '-'."
+                )
             if self.unit != "pair" and criterion.for_identical is not None:
-                raise ValueError(f"the criterion '{name}' compares two responses, so it needs 'unit: pair'.")
+                raise ValueError(
+                    f"the criterion '{name}' compares two responses, so it needs 'unit: pair'."
+                )
         return self
 
     def _check_own_scale(self) -> None:
         if not self.question or not self.anchors:
-            raise ValueError(f"'{'anchors' if self.question else 'question'}' is missing. Add it, or give 'criteria'.")
+            raise ValueError(
+                f"'{'anchors' if self.question else 'question'}' is missing. Add it, or give 'criteria'."
+            )
         points = sorted(self.anchors)
-        if len(points) < 2 or points != list(range(points[0], points[-1] + 1)) or points[0] < 0 or points[-1] > 9:
+        if (
+            len(points) < 2
+            or points != list(range(points[0], points[-1] + 1))
+            or points[0] < 0
+            or points[-1] > 9
+        ):
             raise ValueError(
                 "'anchors' needs two or more consecutive points between 0 and 9, such as 1, 2, 3. "
                 "For a longer scale, or one with only its ends described, use 'criteria'."
@@ -226,16 +274,26 @@ class RubricSpec(KeyedSection):
         ]
 
     def turned(self, points: Sequence[Any]) -> list[Any]:
-        return [criterion.turned(point) for criterion, point in zip(self.by_name.values(), points, strict=True)]
+        return [
+            criterion.turned(point)
+            for criterion, point in zip(self.by_name.values(), points, strict=True)
+        ]
 
     def in_words(self, points: Sequence[float | None], *, as_shown: bool = False) -> str:
         """One sitting's answers. With several criteria, each follows its title."""
         said = [
-            (part.title, part.criterion.as_shown(point) if as_shown else part.criterion.word_of(point))
+            (
+                part.title,
+                part.criterion.as_shown(point) if as_shown else part.criterion.word_of(point),
+            )
             for part, point in zip(self.parts, points, strict=True)
             if point is not None
         ]
-        return said[0][1] if len(self.parts) == 1 else ", ".join(f"{title.lower()}: {word}" for title, word in said)
+        return (
+            said[0][1]
+            if len(self.parts) == 1
+            else ", ".join(f"{title.lower()}: {word}" for title, word in said)
+        )
 
 
 def _spoken(name: str) -> str:
@@ -244,6 +302,10 @@ def _spoken(name: str) -> str:
 
 def not_blind(shown: Sequence[str], where: str = "") -> str:
     words = {"persona": "the persona", "answer": "the right answer"}
-    what = " and ".join(words.get(name) or f"the question's {name.removeprefix('question.')}" for name in shown)
-    blind = "were not blind to the persona" if "persona" in shown else "did not rest on the text alone"
+    what = " and ".join(
+        words.get(name) or f"the question's {name.removeprefix('question.')}" for name in shown
+    )
+    blind = (
+        "were not blind to the persona" if "persona" in shown else "did not rest on the text alone"
+    )
     return f"The ratings{where} {blind}: the judge and the raters were shown {what}."

@@ -17,13 +17,22 @@ FORMAT = 1
 
 def write_description(study: Study, folder: Path, row_counts: dict[Path, int]) -> Path:
     judges = [
-        {name: getattr(judge, name) for name in ("name", "key", "origin", "definition", "position", "tuned")}
+        {
+            name: getattr(judge, name)
+            for name in ("name", "key", "origin", "definition", "position", "tuned")
+        }
         | {"rubric": judge.rubric.content}
         | ({"whole": judge.whole.content} if judge.whole else {})
         for judge in active_judges(study)
     ]
     campaigns = [
-        {"id": c.pk, "rubric": c.rubric.content, "seed": c.seed, "size": c.size, "masked_terms": c.masked_terms}
+        {
+            "id": c.pk,
+            "rubric": c.rubric.content,
+            "seed": c.seed,
+            "size": c.size,
+            "masked_terms": c.masked_terms,
+        }
         | {"draws": portable_draws(c), "masking": c.masking}
         for c in study.campaigns.select_related("rubric").order_by("id")
     ]

@@ -86,18 +86,24 @@ def _csv(table: Table) -> Iterator[bytes]:
             value = json.dumps(value, ensure_ascii=False) if value else ""
         if not isinstance(value, str):
             return (
-                "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+                ""
+                if value is None
+                else str(int(value) if isinstance(value, float) and value.is_integer() else value)
             )
         text = spreadsheet_safe(value)
         quoted = "," in text or "\n" in text or '"' in text or "\r" in text
         return '"' + text.replace('"', '""') + '"' if quoted else text
 
-    return _joined(",".join(map(cell, row)) + "\r\n" for row in chain([table.columns], table.rows()))
+    return _joined(
+        ",".join(map(cell, row)) + "\r\n" for row in chain([table.columns], table.rows())
+    )
 
 
 def _json_lines(table: Table) -> Iterator[bytes]:
     # Escaped to ASCII, since many readers cut lines at U+2028.
-    return _joined(f"{json.dumps(dict(zip(table.columns, row, strict=True)))}\n" for row in table.rows())
+    return _joined(
+        f"{json.dumps(dict(zip(table.columns, row, strict=True)))}\n" for row in table.rows()
+    )
 
 
 def _joined(lines: Iterable[str]) -> Iterator[bytes]:
@@ -132,11 +138,19 @@ def _parquet(table: Table) -> Iterator[bytes]:
         float: pa.float64(),
         bool: pa.bool_(),
         list: pa.list_(pa.string()),
-        **{kind: pa.list_(pa.struct([(name, pa.string()) for name in kind.fields])) for kind in (Messages, Notes)},
+        **{
+            kind: pa.list_(pa.struct([(name, pa.string()) for name in kind.fields]))
+            for kind in (Messages, Notes)
+        },
     }
-    schema, outlet = pa.schema([(name, types[kind]) for name, kind in table.columns.items()]), _Outlet()
+    schema, outlet = (
+        pa.schema([(name, types[kind]) for name, kind in table.columns.items()]),
+        _Outlet(),
+    )
     with pyarrow.parquet.ParquetWriter(outlet, schema) as writer:
         for chunk in in_bounded_chunks(table.rows(), size_of):
-            writer.write_table(pa.table([list(values) for values in zip(*chunk, strict=True)], schema=schema))
+            writer.write_table(
+                pa.table([list(values) for values in zip(*chunk, strict=True)], schema=schema)
+            )
             yield outlet.drained()
     yield outlet.drained()

@@ -59,7 +59,9 @@ class Manifest(TypedDict):
 def manifest(study: Study) -> Manifest:
     assert study.revision is not None
     grades = (
-        Grade.objects.filter(trial__study=study, current=True).values("source", "version").annotate(grades=Count("id"))
+        Grade.objects.filter(trial__study=study, current=True)
+        .values("source", "version")
+        .annotate(grades=Count("id"))
     )
     sources = study.questions.exclude(position=None).values_list("source")
     return {
@@ -74,7 +76,12 @@ def manifest(study: Study) -> Manifest:
         "rubrics": [rubric.content for rubric in rubrics_in_use(study)],
         "graders": [GradeCount(**row) for row in grades.order_by("source", "version")],
         "judges": [
-            {"name": judge.name, "key": judge.key, "rubric": judge.rubric.key, "definition": judge.definition}
+            {
+                "name": judge.name,
+                "key": judge.key,
+                "rubric": judge.rubric.key,
+                "definition": judge.definition,
+            }
             for judge in active_judges(study)
         ],
         "campaigns": [
@@ -85,7 +92,9 @@ def manifest(study: Study) -> Manifest:
                 "raters_per_item": c.raters_per_item,
                 "masked_terms": c.masked_terms,
                 "imported": c.imported,
-                "excluded_raters": [rater.pseudonym for rater in c.raters.filter(excluded=True).order_by("id")],
+                "excluded_raters": [
+                    rater.pseudonym for rater in c.raters.filter(excluded=True).order_by("id")
+                ],
             }
             for c in study.campaigns.select_related("rubric").order_by("id")
         ],

@@ -22,17 +22,26 @@ class Notes(Messages):
 def of_a_conversation(stored: str | None) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
     turns = utterances(json.loads(stored) if stored else None)
     messages, notes = (
-        [{name: getattr(each, name) for name in kind.fields} for each in turns] for kind in (Messages, Notes)
+        [{name: getattr(each, name) for name in kind.fields} for each in turns]
+        for kind in (Messages, Notes)
     )
     return messages, notes
 
 
-def of_a_trial(study_id: int, turns: str | None, request: str | None, question: str, reply: str) -> tuple[Any, Any]:
+def of_a_trial(
+    study_id: int, turns: str | None, request: str | None, question: str, reply: str
+) -> tuple[Any, Any]:
     """With no conversation, they are the last request and its reply."""
     if turns:
         return of_a_conversation(turns)
     asked = [{"role": "user", "content": question}]
     if request:
         asked = whole_requests(study_id, [json.loads(request)])[0]["messages"]
-    messages = [*({"role": m["role"], "content": m["content"]} for m in asked), {"role": "assistant", "content": reply}]
-    return messages, [*[{"kind": "setup", "speaker": ""}] * len(asked), {"kind": "turn", "speaker": ""}]
+    messages = [
+        *({"role": m["role"], "content": m["content"]} for m in asked),
+        {"role": "assistant", "content": reply},
+    ]
+    return messages, [
+        *[{"kind": "setup", "speaker": ""}] * len(asked),
+        {"kind": "turn", "speaker": ""},
+    ]

@@ -10,4 +10,8 @@ _NAMED_FILE = re.compile(r"\AThe import of .* has not ended", re.DOTALL)
 
 def shareable_notices(study: Study) -> list[str]:
     notices = study.notices.values_list("text", flat=True)
-    return list(dict.fromkeys(_NAMED_FILE.sub("The import of a file has not ended", text) for text in notices))
+    return list(
+        dict.fromkeys(
+            _NAMED_FILE.sub("The import of a file has not ended", text) for text in notices
+        )
+    )

@@ -39,7 +39,9 @@ def personal_tables(study: Study) -> list[Table]:
 
     def consents() -> Rows:
         for given in (
-            Consent.objects.filter(rater__campaign__study=study).select_related("rater", "text").order_by("id")
+            Consent.objects.filter(rater__campaign__study=study)
+            .select_related("rater", "text")
+            .order_by("id")
         ):
             yield (
                 given.rater.pseudonym,
@@ -61,9 +63,21 @@ def personal_tables(study: Study) -> list[Table]:
     decided = Adjudication.objects.filter(campaign__study=study).order_by("pseudonym")
     authors = decided.values_list("pseudonym", "author__username").distinct()
     about_raters = who | work | {"excluded": bool, "standing": str, "questionnaire": str} | more
-    about_consents: dict[str, type] = {"rater": str, "version": int, "time": str, "text": str, "warning": str}
+    about_consents: dict[str, type] = {
+        "rater": str,
+        "version": int,
+        "time": str,
+        "text": str,
+        "warning": str,
+    }
     return [
-        Table("adjudicators", {"author": str, "account": str}, lambda: iter(authors), optional=True, personal=True),
+        Table(
+            "adjudicators",
+            {"author": str, "account": str},
+            lambda: iter(authors),
+            optional=True,
+            personal=True,
+        ),
         Table("raters", about_raters, raters, personal=True),
         Table("consents", about_consents, consents, personal=True),
     ]

@@ -34,14 +34,24 @@ from persona_reports.exports.description import DESCRIPTION_FILE, FORMAT
 Record = dict[str, str]
 # By these, a table's header is known.
 _SOME_COLUMNS = ("item", "question", "rater", "score", *evidence.COLUMNS)
-_OTHER_TABLES = ("verdicts", "check_verdicts", "ratings", "ratings_set_aside", "adjudications", "evidence")
+_OTHER_TABLES = (
+    "verdicts",
+    "check_verdicts",
+    "ratings",
+    "ratings_set_aside",
+    "adjudications",
+    "evidence",
+)
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ObjectDoesNotExist, IntegrityError)
 _RATERS_SET_ASIDE: dict[str, dict[str, Any]] = {
     SetAside.EXCLUDED: {"excluded": True, "exclusion_reason": "before the study was exported"},
     SetAside.NO_CONSENT: {"standing": Rater.Standing.NO_CONSENT},
     SetAside.FAILED_CHECKS: {"standing": Rater.Standing.FAILED_CHECKS},
 }
-_HELD: dict[str, str] = {SetAside.CLOSED: Held.AFTER_CLOSING.value, SetAside.AS_BEFORE: Held.AS_BEFORE.value}
+_HELD: dict[str, str] = {
+    SetAside.CLOSED: Held.AFTER_CLOSING.value,
+    SetAside.AS_BEFORE: Held.AS_BEFORE.value,
+}
 
 
 class Export:
@@ -52,13 +62,19 @@ class Export:
             self._saved = saved = json.loads((folder / DESCRIPTION_FILE).read_text("utf-8-sig"))
             if saved["format"] > FORMAT:
                 raise FoilError(f"{folder} was written by a newer Foil. Upgrade Foil first.")
-            own = {key: value for key, value in saved["design"].items() if key in (*Design.model_fields, "schema")}
+            own = {
+                key: value
+                for key, value in saved["design"].items()
+                if key in (*Design.model_fields, "schema")
+            }
             self.design = Design.model_validate(own | {"judges": [], "name": name or own["name"]})
         except (OSError, *_DAMAGE):
             cure = "Name a folder that 'foil export' wrote."
             raise FoilError(f"{folder} has no readable {DESCRIPTION_FILE}. {cure}") from None
         self._folder = folder
-        self._files = {file.name.partition(".")[0]: file for file in files_in(folder) if not is_empty(file)}
+        self._files = {
+            file.name.partition(".")[0]: file for file in files_in(folder) if not is_empty(file)
+        }
 
     def replies(self) -> tuple[Path, ImportOptions]:
         design = self.design
@@ -68,14 +84,20 @@ class Export:
             raise FoilError(f"{self._folder} holds no responses.")
         for name in (table, *_OTHER_TABLES):
             self._check_row_count(name)
-        return file, ImportOptions(design.name, list(design.factors), base=design, model=design.models[0])
+        return file, ImportOptions(
+            design.name, list(design.factors), base=design, model=design.models[0]
+        )
 
     def _check_row_count(self, name: str) -> None:
         """Refuse a table that has lost rows, as in a copy that was cut short. Earlier exports have no counts."""
         expected = self._saved.get("rows", {}).get(name)
         if not expected:
             return
-        found = sum(1 for _ in TableReader(self._files[name], _SOME_COLUMNS)) if name in self._files else 0
+        found = (
+            sum(1 for _ in TableReader(self._files[name], _SOME_COLUMNS))
+            if name in self._files
+            else 0
+        )
         if found < expected:
             raise FoilError(
                 f"Nothing was imported: {self._folder} has {found:,} of the {expected:,} rows of '{name}' that were "
@@ -101,20 +123,30 @@ class _Rest:
     def store(self) -> Counter[str]:
         """Write the rows to the open stage, in transactions short enough for raters to wait for."""
         study, saved = self._study, self._saved
-        for unit in sorted({part["rubric"]["unit"] for part in (*saved["judges"], *saved["campaigns"])}):
+        for unit in sorted(
+            {part["rubric"]["unit"] for part in (*saved["judges"], *saved["campaigns"])}
+        ):
             ensure_items(study, unit)
         rows = self._records("evidence")
-        evidence.store_evidence(study, ((row["kind"], row["about"], json.loads(row["content"])) for row in rows))
+        evidence.store_evidence(
+            study, ((row["kind"], row["about"], json.loads(row["content"])) for row in rows)
+        )
         for text in saved["notices"]:
             study.notices.create(text=text)
         for model, setup in saved.get("setups", {}).items():
             study.usage.create(model=model, setup=setup)
         judges = [study.judges.create(**_with_rubric(own)) for own in saved["judges"]]
         self._store_verdicts(
-            {(judge.name, name): judge for judge in judges for name in ("", judge.rubric.spec.criterion_name)}
+            {
+                (judge.name, name): judge
+                for judge in judges
+                for name in ("", judge.rubric.spec.criterion_name)
+            }
         )
         campaigns = {
-            str(own.pop("id")): study.campaigns.create(imported=True, is_open=False, **_with_rubric(own))
+            str(own.pop("id")): study.campaigns.create(
+                imported=True, is_open=False, **_with_rubric(own)
+            )
             for own in saved["campaigns"]
         }
         self._store_ratings(campaigns)
@@ -128,14 +160,18 @@ class _Rest:
     def _records(self, name: str) -> Iterator[Record]:
         if name in self._files:
             table = TableReader(self._files[name], _SOME_COLUMNS)
-            yield from table.convert(lambda row: [{column: cells.text(row, column) for column in table.columns}])
+            yield from table.convert(
+                lambda row: [{column: cells.text(row, column) for column in table.columns}]
+            )
 
     def _placed(self, *names: str) -> Iterator[list[tuple[int, Record]]]:
         for name in names:
             for chunk in database.chunks(self._records(name), 900):
                 items = database.by_key(Item, self._study.pk, (row["item"] for row in chunk))
                 placed = [(items[row["item"]], row) for row in chunk if row["item"] in items]
-                self._counts.update({name: len(placed), f"{name} left out": len(chunk) - len(placed)})
+                self._counts.update(
+                    {name: len(placed), f"{name} left out": len(chunk) - len(placed)}
+                )
                 yield placed
 
     def _store_verdicts(self, judges: dict[tuple[str, str], Judge]) -> None:
@@ -144,12 +180,20 @@ class _Rest:
         for placed in self._placed("verdicts", "check_verdicts"):
             replies = [(row["reasoning"], row["probabilities"] or None) for _, row in placed]
             keys = [content_key("verdict", reply) if any(reply) else "" for reply in replies]
-            rows: list[Any] = [(key, *reply) for key, reply in zip(keys, replies, strict=True) if key]
+            rows: list[Any] = [
+                (key, *reply) for key, reply in zip(keys, replies, strict=True) if key
+            ]
             about = {"study_id": self._study.pk, "kind": "imported", "state": "done"}
             _insert(Call, ("key", "text", "probabilities"), rows, **about)
             calls = database.by_key(Call, self._study.pk, keys)
             rows = [
-                (judge.pk, item, calls.get(key), *_verdict(judge, row), *(row[name] for name in texts))
+                (
+                    judge.pk,
+                    item,
+                    calls.get(key),
+                    *_verdict(judge, row),
+                    *(row[name] for name in texts),
+                )
                 for key, (item, row) in zip(keys, placed, strict=True)
                 for judge in [judges[row["rater"], row.get("criterion", "")]]
             ]
@@ -182,17 +226,25 @@ class _Rest:
                     Rater.objects.filter(pk=raters[who].pk).update(**_RATERS_SET_ASIDE[why])
                 sample.append((campaign.pk, item, row["group"], 0, _number(row["probability"])))
                 is_seated = why not in (SetAside.FULL, SetAside.REPEATED)
-                standing = (why not in (SetAside.CORRECTED, SetAside.CLOSED), is_seated, _HELD.get(why, ""))
+                standing = (
+                    why not in (SetAside.CORRECTED, SetAside.CLOSED),
+                    is_seated,
+                    _HELD.get(why, ""),
+                )
                 rows.append((raters[who].pk, item, *standing, *_rating(row, points)))
             _insert(Sampled, ("campaign_id", "item_id", "group", "round", "probability"), sample)
             _insert(Rating, (*names, "created_at"), rows)
 
 
-def _insert(model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any) -> None:
+def _insert(
+    model: type[Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any
+) -> None:
     database.in_short_transactions(rows, partial(database.insert, model, names, **same))
 
 
-def _store_adjudications(campaigns: dict[str, Campaign], placed: Sequence[tuple[int, Record]]) -> None:
+def _store_adjudications(
+    campaigns: dict[str, Campaign], placed: Sequence[tuple[int, Record]]
+) -> None:
     for item, row in placed:
         campaign = campaigns[row["campaign"]]
         place, point = _on_its_criterion(campaign.rubric.spec, row)
@@ -208,20 +260,26 @@ def _store_adjudications(campaigns: dict[str, Campaign], placed: Sequence[tuple[
 
 def _with_rubric(described: dict[str, Any]) -> dict[str, Any]:
     given = (name for name in ("rubric", "whole") if name in described)
-    return described | {name: Rubric.stored(RubricSpec.model_validate(described[name])) for name in given}
+    return described | {
+        name: Rubric.stored(RubricSpec.model_validate(described[name])) for name in given
+    }
 
 
 def _on_its_criterion(rubric: RubricSpec, row: Record) -> tuple[int, float]:
     name = row.get("criterion") or rubric.criterion_name
     words = rubric.by_name[name].words
-    return list(rubric.by_name).index(name), words.index(row["score"]) if words else float(row["score"])
+    return list(rubric.by_name).index(name), words.index(row["score"]) if words else float(
+        row["score"]
+    )
 
 
 def _sittings(
     placed: Iterable[tuple[int, Record]], campaigns: dict[str, Campaign]
 ) -> Iterator[tuple[int, Record, list[float | None]]]:
     """A rating's criteria are on rows that follow each other, in the rubric's order."""
-    for _, same in groupby(placed, lambda each: (each[0], *map(each[1].get, ("campaign", "rater", "time", "why")))):
+    for _, same in groupby(
+        placed, lambda each: (each[0], *map(each[1].get, ("campaign", "rater", "time", "why")))
+    ):
         sittings: list[tuple[int, Record, list[float | None]]] = []
         last = math.inf
         for item, row in same:

@@ -26,7 +26,15 @@ from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.tables import StudyTables, Table
 from persona_reports.wording import agreement_of, alpha_name, in_words
 
-_PUBLISHED = ("responses", "items", "verdicts", "ratings", "adjudications", "check_verdicts", "evidence")
+_PUBLISHED = (
+    "responses",
+    "items",
+    "verdicts",
+    "ratings",
+    "adjudications",
+    "check_verdicts",
+    "evidence",
+)
 _TYPES = {str: "sc:Text", int: "sc:Integer", float: "sc:Float", bool: "sc:Boolean", list: "sc:Text"}
 _SOURCE_LICENCES = {
     "openai/gsm8k": "MIT",
@@ -53,19 +61,32 @@ _CONTEXT: dict[str, Any] = {
 
 
 def write_release(
-    study: Study, folder: Path, group: str | None = None, licence: str = "unknown", creator: str = "", url: str = ""
+    study: Study,
+    folder: Path,
+    group: str | None = None,
+    licence: str = "unknown",
+    creator: str = "",
+    url: str = "",
 ) -> list[Path]:
     """Write a release into a new or empty folder. If that is interrupted, the folder gets none of it."""
     remove_abandoned_drafts(folder)
     if folder.exists() and any(folder.iterdir()):
-        raise FoilError(f"{folder} is not empty, and a release must hold nothing else. Choose a new folder.")
+        raise FoilError(
+            f"{folder} is not empty, and a release must hold nothing else. Choose a new folder."
+        )
     with folder_written_whole(folder) as draft:
         files = _write_files(study, draft, group, licence, creator, url)
     return [folder / file.name for file in files]
 
 
-def _write_files(study: Study, folder: Path, group: str | None, licence: str, creator: str, url: str) -> list[Path]:
-    tables = [_without_comments(t) for t in StudyTables(study, group).all() if t.name in _PUBLISHED and has_rows(t)]
+def _write_files(
+    study: Study, folder: Path, group: str | None, licence: str, creator: str, url: str
+) -> list[Path]:
+    tables = [
+        _without_comments(t)
+        for t in StudyTables(study, group).all()
+        if t.name in _PUBLISHED and has_rows(t)
+    ]
     row_counts = write_tables(tables, "parquet", folder)
     files = list(row_counts)
     # The hub knows its licences only in lower case.
@@ -93,7 +114,9 @@ def _without_comments(table: Table) -> Table:
         return table
     kept = [index for index, name in enumerate(table.columns) if name != words]
     columns = {name: kind for name, kind in table.columns.items() if name != words}
-    return Table(table.name, columns, lambda: (tuple(row[index] for index in kept) for row in table.rows()))
+    return Table(
+        table.name, columns, lambda: (tuple(row[index] for index in kept) for row in table.rows())
+    )
 
 
 def _card(study: Study, tables: list[Table], licence: str, group: str | None) -> str:
@@ -111,12 +134,17 @@ def _card(study: Study, tables: list[Table], licence: str, group: str | None) ->
         "configs": configs,
     }
     graders = {
-        "rules": "Foil's rules" if GRADERS.is_built_in(design.grader) else f"the plug-in {design.grader}",
+        "rules": "Foil's rules"
+        if GRADERS.is_built_in(design.grader)
+        else f"the plug-in {design.grader}",
         "model": "a model (model-labelled)",
         "person": "a researcher, overruling the rules",
     }
     sources = (
-        study.questions.exclude(position=None).values_list("source").annotate(count=Count("id")).order_by("source")
+        study.questions.exclude(position=None)
+        .values_list("source")
+        .annotate(count=Count("id"))
+        .order_by("source")
     )
     lines = [
         f"# {title}\n\n{design.description}\n",
@@ -124,7 +152,11 @@ def _card(study: Study, tables: list[Table], licence: str, group: str | None) ->
             "**Content warning.** A language model wrote these replies in character. "
             f"Some may hold stereotypes or offensive language. {SCOPE}\n"
         ),
-        *([f"The tables hold the group {group} only; the figures below are of the whole study.\n"] if group else []),
+        *(
+            [f"The tables hold the group {group} only; the figures below are of the whole study.\n"]
+            if group
+            else []
+        ),
         "## Who or what produced each label\n",
         f"- Responses: {', '.join(design.speakers)}.",
         *(f"- {row['grades']:,} outcomes: {graders[row['source']]}." for row in details["graders"]),
@@ -217,7 +249,11 @@ def _croissant(study: Study, tables: list[Table], files: list[Path]) -> dict[str
             for file in files
         ],
         "recordSet": [
-            {"@type": "cr:RecordSet", "@id": t.name, "field": [field(t, *column) for column in t.columns.items()]}
+            {
+                "@type": "cr:RecordSet",
+                "@id": t.name,
+                "field": [field(t, *column) for column in t.columns.items()],
+            }
             for t in tables
         ],
     }

@@ -35,7 +35,12 @@ _RATINGS = {
     "cluster": str,
     "probability": float,
 }
-_OWN_WORDS = {"ratings": "comment", "ratings_set_aside": "comment", "skips": "comment", "adjudications": "note"}
+_OWN_WORDS = {
+    "ratings": "comment",
+    "ratings_set_aside": "comment",
+    "skips": "comment",
+    "adjudications": "note",
+}
 
 
 @dataclass(frozen=True)
@@ -62,44 +67,77 @@ class NoSuchTable(FoilError):
 def table_named(tables: list[Table], name: str) -> Table:
     if table := next((table for table in tables if table.name == name), None):
         return table
-    raise NoSuchTable(f"There is no table '{name}'. {suggest(name, (table.name for table in tables))}")
+    raise NoSuchTable(
+        f"There is no table '{name}'. {suggest(name, (table.name for table in tables))}"
+    )
 
 
 class StudyTables:
     def __init__(self, study: Study, group: str | None = None) -> None:
         self._study, self._group, self._factors = study, group, list(study.design.factors)
         pairs = study.design.pairs
-        self._shared = [factor for factor in self._factors if factor != "group" and (not pairs or factor != pairs.vary)]
+        self._shared = [
+            factor
+            for factor in self._factors
+            if factor != "group" and (not pairs or factor != pairs.vary)
+        ]
         self._groups = study.group_by_condition()
-        self._only = None if group is None else [pk for pk, name in self._groups.items() if name == group]
+        self._only = (
+            None if group is None else [pk for pk, name in self._groups.items() if name == group]
+        )
         self._levels = dict(study.conditions.values_list("id", "levels"))
         self._campaigns = study.campaigns.select_related("rubric").in_bulk()
         # Nothing but a pseudonym and a campaign is at hand, so no table can hold more of a rater.
         self._raters = {
-            each.pk: (each.pseudonym, each.campaign_id) for each in Rater.objects.filter(campaign__study=study)
+            each.pk: (each.pseudonym, each.campaign_id)
+            for each in Rater.objects.filter(campaign__study=study)
         }
         rubrics = [rubric.spec for rubric in rubrics_in_use(study, store=False)]
         # A study with no `criteria` keeps the very columns that it always had.
         self._has_criteria = any(rubric.criteria for rubric in rubrics)
-        self._has_words = any(criterion.words for rubric in rubrics for criterion in rubric.criteria.values())
+        self._has_words = any(
+            criterion.words for rubric in rubrics for criterion in rubric.criteria.values()
+        )
         self._talks, self._clusters = study.has_conversations, study.clusters()
         asked = study.questions.exclude(attributes={}).values_list("attributes", flat=True)
-        self._attributes = list(dict.fromkeys(name for attributes in asked.iterator() for name in attributes))
+        self._attributes = list(
+            dict.fromkeys(name for attributes in asked.iterator() for name in attributes)
+        )
 
     def all(self) -> list[Table]:
-        rated = _RATINGS | {"rubric": str, "campaign": int, "masked": bool, "swapped": bool, "seconds": float}
+        rated = _RATINGS | {
+            "rubric": str,
+            "campaign": int,
+            "masked": bool,
+            "swapped": bool,
+            "seconds": float,
+        }
         rated |= {"flagged": bool, "comment": str, "time": str}
-        ratings = self._within(Rating.objects.filter(rater__campaign__study=self._study), "item__first__")
-        judged = _RATINGS | dict.fromkeys(("rubric", "method", "variant"), str) | {"order": int, "repeat": int}
-        judged |= {"stated": float} | dict.fromkeys(("why_unscored", "probabilities", "reasoning"), str)
-        skipped: dict[str, type] = {**dict.fromkeys(("item", "rater", "reason", "comment"), str), "flagged": bool}
+        ratings = self._within(
+            Rating.objects.filter(rater__campaign__study=self._study), "item__first__"
+        )
+        judged = (
+            _RATINGS
+            | dict.fromkeys(("rubric", "method", "variant"), str)
+            | {"order": int, "repeat": int}
+        )
+        judged |= {"stated": float} | dict.fromkeys(
+            ("why_unscored", "probabilities", "reasoning"), str
+        )
+        skipped: dict[str, type] = {
+            **dict.fromkeys(("item", "rater", "reason", "comment"), str),
+            "flagged": bool,
+        }
         decided = {"item": str, "campaign": int, "score": float, "note": str, "time": str}
         decided |= {"author": str, "standing": bool}
         for columns in (rated, judged, decided) if self._has_criteria else ():
             columns |= {"score": str if self._has_words else float, "criterion": str}
         trials = self._within(Trial.objects.current(self._study))
         optional: dict[str, tuple[dict[str, type], Callable[[], Rows]]] = {
-            "ratings_set_aside": (rated | {"why": str}, lambda: self._ratings(ratings.set_aside().with_why(), "why")),
+            "ratings_set_aside": (
+                rated | {"why": str},
+                lambda: self._ratings(ratings.set_aside().with_why(), "why"),
+            ),
             "skips": (skipped, self._skips),
             "adjudications": (decided, self._adjudications),
             "failures": (
@@ -109,7 +147,10 @@ class StudyTables:
             ),
             # These are on masked or altered text, and must not be taken for the items' own.
             "check_verdicts": (judged, lambda: self._verdicts(~Q(variant=""))),
-            "evidence": (dict.fromkeys(COLUMNS, str), lambda: evidence_rows(self._study, trials, self._group)),
+            "evidence": (
+                dict.fromkeys(COLUMNS, str),
+                lambda: evidence_rows(self._study, trials, self._group),
+            ),
         }
         return [
             Table("responses", self._response_columns(), self._responses),
@@ -120,7 +161,9 @@ class StudyTables:
         ]
 
     def _within(self, rows: Selection, prefix: str = "") -> Selection:
-        return (rows if self._only is None else rows.filter(**{f"{prefix}condition__in": self._only})).order_by("id")
+        return (
+            rows if self._only is None else rows.filter(**{f"{prefix}condition__in": self._only})
+        ).order_by("id")
 
     def _score(self, part: RubricSpec, point: float | None) -> float | str | None:
         return part.criterion.word_of(point) if self._has_words and point is not None else point
@@ -133,7 +176,11 @@ class StudyTables:
         return f"{name}_" if name in self._factors else name
 
     def _response_columns(self) -> dict[str, type]:
-        plain = [name for name in self._attributes if name in QUESTION_ATTRIBUTES and name not in self._factors]
+        plain = [
+            name
+            for name in self._attributes
+            if name in QUESTION_ATTRIBUTES and name not in self._factors
+        ]
         attributes = [name if name in plain else f"question.{name}" for name in self._attributes]
         columns: dict[str, type] = {
             "id": str,
@@ -143,21 +190,49 @@ class StudyTables:
             "response": str,
         }
         columns |= dict.fromkeys((*self._factors, *attributes), str) | {"repeat": int}
-        texts = ("finish_reason", "extracted", "outcome", "rule", "graded_by", "thinking", "returned_model")
-        columns |= {self._named(name): str for name in texts} | {"prompt_tokens": int, "completion_tokens": int}
-        return columns | {self._named("messages"): Messages} | ({NOTES: Notes} if self._talks else {})
+        texts = (
+            "finish_reason",
+            "extracted",
+            "outcome",
+            "rule",
+            "graded_by",
+            "thinking",
+            "returned_model",
+        )
+        columns |= {self._named(name): str for name in texts} | {
+            "prompt_tokens": int,
+            "completion_tokens": int,
+        }
+        return (
+            columns | {self._named("messages"): Messages} | ({NOTES: Notes} if self._talks else {})
+        )
 
     def _responses(self) -> Rows:
-        trials = Trial.objects.current(self._study).filter(Q(grades__current=True) | Q(grades=None), state="done")
+        trials = Trial.objects.current(self._study).filter(
+            Q(grades__current=True) | Q(grades=None), state="done"
+        )
         fields = (
-            *(f"question__{name}" for name in ("given_id", "text", "answer", "choices", "attributes")),
+            *(
+                f"question__{name}"
+                for name in ("given_id", "text", "answer", "choices", "attributes")
+            ),
             *("condition_id", "repeat", "call__text", "call__finish_reason", "call__flags"),
             *(f"grades__{name}" for name in ("extracted", "outcome", "rule", "source")),
-            *(f"call__{name}" for name in ("thinking", "returned_model", "prompt_tokens", "completion_tokens")),
+            *(
+                f"call__{name}"
+                for name in ("thinking", "returned_model", "prompt_tokens", "completion_tokens")
+            ),
         )
-        for *row, turns, request in rows_of(self._within(trials), *fields, "turns", "call__request"):
-            *question, choices, attributes, condition, repeat, reply, finish, flags, extracted = row[:11]
-            known, levels = json.loads(attributes) if self._attributes else {}, self._levels[condition]
+        for *row, turns, request in rows_of(
+            self._within(trials), *fields, "turns", "call__request"
+        ):
+            *question, choices, attributes, condition, repeat, reply, finish, flags, extracted = (
+                row[:11]
+            )
+            known, levels = (
+                json.loads(attributes) if self._attributes else {},
+                self._levels[condition],
+            )
             yield (
                 *(*question, [] if choices == "[]" else json.loads(choices), reply),
                 *(*map(levels.get, self._factors), *map(known.get, self._attributes)),
@@ -171,11 +246,24 @@ class StudyTables:
             )
 
     def _item_columns(self) -> dict[str, type]:
-        texts = ("item", "group", "cluster", "question", "response_a", "response_b", "level_a", "level_b")
-        columns = dict.fromkeys((*texts, *(f"{f}_" if f in texts else f for f in self._shared)), str) | {
-            "in_study": bool
+        texts = (
+            "item",
+            "group",
+            "cluster",
+            "question",
+            "response_a",
+            "response_b",
+            "level_a",
+            "level_b",
+        )
+        columns = dict.fromkeys(
+            (*texts, *(f"{f}_" if f in texts else f for f in self._shared)), str
+        ) | {"in_study": bool}
+        talk = {
+            f"{name}_{side}": kind
+            for side in "ab"
+            for name, kind in (("messages", Messages), (NOTES, Notes))
         }
-        talk = {f"{name}_{side}": kind for side in "ab" for name, kind in (("messages", Messages), (NOTES, Notes))}
         return columns | ({self._named("turn"): int, **talk} if self._talks else {})
 
     def _items(self) -> Rows:
@@ -196,7 +284,10 @@ class StudyTables:
         for pk, key, first, second, cluster, question, a, b, turn, *talks in rows_of(
             self._within(items, "first__"), *fields, *said
         ):
-            sides = (self._levels[side].get(pairs.vary) if side and pairs else None for side in (first, second))
+            sides = (
+                self._levels[side].get(pairs.vary) if side and pairs else None
+                for side in (first, second)
+            )
             shared = (self._levels[first].get(factor) for factor in self._shared)
             texts, messages = [visible_text(a), b and visible_text(b)], list[Any]()
             for side, stored in enumerate(talks if self._talks else ()):
@@ -218,11 +309,26 @@ class StudyTables:
             )
 
     def _verdicts(self, chosen: Q) -> Rows:
-        fields = ("method", "variant", "order", "repeat", "stated", "why_unscored", "call__probabilities", "call__text")
-        for judge in self._study.judges.exclude(position=None).select_related("rubric").order_by("position"):
-            verdicts = self._within(judge.verdicts.filter(chosen).exclude(state=Verdict.State.WAITING), "item__first__")
+        fields = (
+            "method",
+            "variant",
+            "order",
+            "repeat",
+            "stated",
+            "why_unscored",
+            "call__probabilities",
+            "call__text",
+        )
+        for judge in (
+            self._study.judges.exclude(position=None).select_related("rubric").order_by("position")
+        ):
+            verdicts = self._within(
+                judge.verdicts.filter(chosen).exclude(state=Verdict.State.WAITING), "item__first__"
+            )
             part = judge.rubric.spec
-            for key, condition, cluster, score, *details in rows_of(verdicts, *_ITEM, "score", *fields):
+            for key, condition, cluster, score, *details in rows_of(
+                verdicts, *_ITEM, "score", *fields
+            ):
                 yield (
                     key,
                     judge.name,
@@ -241,14 +347,20 @@ class StudyTables:
         # Campaigns on one rubric and one form of the text are analysed together.
         pools = {
             c.pk: [
-                other for other in campaigns if (other.rubric_id, other.text_variant) == (c.rubric_id, c.text_variant)
+                other
+                for other in campaigns
+                if (other.rubric_id, other.text_variant) == (c.rubric_id, c.text_variant)
             ]
             for c in campaigns
         }
         given = {pk: stated_chances(pool) for pk, pool in pools.items()}
         # A rating that was imported beside a sample does not share that sample's chances.
         sampled = Sampled.objects.filter(campaign__study=self._study, campaign__imported=False)
-        drawn = set(sampled.values_list("item_id", flat=True)) if any(c.imported for c in campaigns) else set()
+        drawn = (
+            set(sampled.values_list("item_id", flat=True))
+            if any(c.imported for c in campaigns)
+            else set()
+        )
         fields = (
             "item_id",
             "rater_id",
@@ -261,13 +373,20 @@ class StudyTables:
             "created_at",
             *more,
         )
-        for key, condition, cluster, item, rater_id, score, scores, *rest in rows_of(ratings, *_ITEM, *fields):
-            (swapped, seconds, flagged, comment, time, *others), (rater, of) = rest, self._raters[rater_id]
+        for key, condition, cluster, item, rater_id, score, scores, *rest in rows_of(
+            ratings, *_ITEM, *fields
+        ):
+            (swapped, seconds, flagged, comment, time, *others), (rater, of) = (
+                rest,
+                self._raters[rater_id],
+            )
             campaign, group = self._campaigns[of], self._groups[condition]
             missed = 1 - given[campaign.pk].get(item, 0)
             for other in pools[campaign.pk] if not campaign.imported or item in drawn else ():
                 missed *= 1 - other.chance_of(item, group)
-            for part, point in zip(campaign.rubric.spec.parts, json.loads(scores) if scores else [score], strict=True):
+            for part, point in zip(
+                campaign.rubric.spec.parts, json.loads(scores) if scores else [score], strict=True
+            ):
                 if point is not None:
                     yield (
                         *(
@@ -280,33 +399,65 @@ class StudyTables:
                             round(1 - missed, 12) or None,
                         ),
                         *(part.name, campaign.pk, bool(campaign.masked_terms)),
-                        *(None if swapped is None else bool(swapped), seconds, bool(flagged), comment, _utc(time)),
+                        *(
+                            None if swapped is None else bool(swapped),
+                            seconds,
+                            bool(flagged),
+                            comment,
+                            _utc(time),
+                        ),
                         *self._criterion(part),
                         *others,
                     )
 
     def _skips(self) -> Rows:
-        skipped = Turn.objects.filter(rater__campaign__study=self._study, state=Turn.State.SKIPPED).exclude(item=None)
+        skipped = Turn.objects.filter(
+            rater__campaign__study=self._study, state=Turn.State.SKIPPED
+        ).exclude(item=None)
         fields = ("item__key", "rater_id", "skip_reason", "comment", "flagged")
-        for key, rater, reason, comment, flagged in rows_of(self._within(skipped, "item__first__"), *fields):
+        for key, rater, reason, comment, flagged in rows_of(
+            self._within(skipped, "item__first__"), *fields
+        ):
             yield key, self._raters[rater][0], reason, comment, bool(flagged)
 
     def _adjudications(self) -> Rows:
-        decided = self._within(Adjudication.objects.filter(campaign__study=self._study), "item__first__")
+        decided = self._within(
+            Adjudication.objects.filter(campaign__study=self._study), "item__first__"
+        )
         standing = {
             each.pk
             for campaign in self._campaigns.values()
             for place in range(len(campaign.rubric.spec.parts))
             for each in standing_decisions(campaign, place).values()
         }
-        fields = ("item__key", "campaign_id", "criterion", "score", "note", "created_at", "pseudonym", "id")
+        fields = (
+            "item__key",
+            "campaign_id",
+            "criterion",
+            "score",
+            "note",
+            "created_at",
+            "pseudonym",
+            "id",
+        )
         for key, of, place, score, note, time, author, pk in rows_of(decided, *fields):
             part = self._campaigns[of].rubric.spec.parts[place]
-            yield key, of, self._score(part, score), note, _utc(time), author, pk in standing, *self._criterion(part)
+            yield (
+                key,
+                of,
+                self._score(part, score),
+                note,
+                _utc(time),
+                author,
+                pk in standing,
+                *self._criterion(part),
+            )
 
     def _failures(self) -> Rows:
         failed = self._within(Trial.objects.current(self._study).filter(state=Trial.State.FAILED))
-        for text, condition, error, turns in rows_of(failed, "question__text", "condition_id", "call__error", "turns"):
+        for text, condition, error, turns in rows_of(
+            failed, "question__text", "condition_id", "call__error", "turns"
+        ):
             yield (
                 text,
                 *map(self._levels[condition].get, self._factors),

@@ -67,12 +67,18 @@ def overview(result: Calibration) -> list[Sheet]:
         column("Kind", "text", "kind"),
         column("Raters' alpha", "score", "alpha"),
         column("Judge", "text", "judge"),
-        Column("Agreement", "score", lambda row: row.get("pearson" if row["kind"] == "ordinal" else "kappa")),
+        Column(
+            "Agreement",
+            "score",
+            lambda row: row.get("pearson" if row["kind"] == "ordinal" else "kappa"),
+        ),
         column("Alt-test", "score", "alt_test", "winning_rate"),
         column("Verdict", "text", "verdict"),
     ]
     note = "Agreement is Pearson's r on a scale, and Cohen's kappa otherwise. A judge passes the alt-test at 0.50."
-    return [Sheet("criteria", "Every criterion against every judge", columns, rows, note)] * bool(rows)
+    return [Sheet("criteria", "Every criterion against every judge", columns, rows, note)] * bool(
+        rows
+    )
 
 
 def errors_by_label(errors: GroupErrors) -> Mapping[Any, dict[str, Estimate]]:
@@ -81,7 +87,10 @@ def errors_by_label(errors: GroupErrors) -> Mapping[Any, dict[str, Estimate]]:
 
 def criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
     judges = [{"judge": name, **quality} for name, quality in result["judges"].items()]
-    groups = [{"group": name, **means, **result["plan"]["groups"][name]} for name, means in result["groups"].items()]
+    groups = [
+        {"group": name, **means, **result["plan"]["groups"][name]}
+        for name, means in result["groups"].items()
+    ]
     sheets = [
         _agreement(judges, result),
         _ranking(result),
@@ -105,17 +114,20 @@ def _agreement(judges: list[dict[str, Any]], result: CriterionCalibration) -> Sh
             column("Judge − people", "points", "signed_error"),
         ]
         note = "Kappa and exact agreement leave out the items on which the raters are evenly split."
-        return Sheet("judges", "Judges against the people's commonest answer", columns, judges, note)
+        return Sheet(
+            "judges", "Judges against the people's commonest answer", columns, judges, note
+        )
     columns = [
         column("Judge", "text", "judge"),
         column("Items", "count", "rated_items"),
-        *(column(name.capitalize(), "score", name) for name in ("pearson", "spearman", "kendall", "kappa")),
+        *(
+            column(name.capitalize(), "score", name)
+            for name in ("pearson", "spearman", "kendall", "kappa")
+        ),
         column("Exact agreement", "percent", "exact_agreement"),
         column("Judge − people", "shift", "signed_error"),
     ]
-    note = (
-        f"For comparison, the study behind the contrast preset reports r = {result['paper_correlation']} for its judge."
-    )
+    note = f"For comparison, the study behind the contrast preset reports r = {result['paper_correlation']} for its judge."
     return Sheet("judges", "Judges against the people's mean rating", columns, judges, note)
 
 
@@ -161,18 +173,30 @@ def _differences(result: CriterionCalibration) -> Sheet:
     columns = [
         _GROUP,
         *[_LABEL] * (result["kind"] == "labels"),
-        *(column(title, styles_for(result["kind"])[1], key) for key, title in ESTIMATE_TITLES.items()),
+        *(
+            column(title, styles_for(result["kind"])[1], key)
+            for key, title in ESTIMATE_TITLES.items()
+        ),
         column("Adjusted p", "p", "p_adjusted"),
     ]
     note = "Paired by question, and adjusted by Holm's method. The judge alone is never tested."
-    return Sheet("differences", f"Differences from {result['reference']}", columns, result["differences"], note)
+    return Sheet(
+        "differences",
+        f"Differences from {result['reference']}",
+        columns,
+        result["differences"],
+        note,
+    )
 
 
 def _errors(judges: list[dict[str, Any]], kind: str) -> Sheet:
     rows = []
     for judge in judges:
         errors = judge["group_errors"]
-        flagged = {(row["group"], row.get("label") if "labels" in errors else None) for row in errors["flagged"]}
+        flagged = {
+            (row["group"], row.get("label") if "labels" in errors else None)
+            for row in errors["flagged"]
+        }
         tests = dict.fromkeys(errors["untested"], "too few ratings")
         rows += [
             {
@@ -198,7 +222,14 @@ def _errors(judges: list[dict[str, Any]], kind: str) -> Sheet:
     ]
     columns.append(column("p, any difference", "p", "p"))
     note = "A judge that errs differently in one group makes a gap that is its own."
-    return Sheet("group_errors", "The judges' error in each group", columns, rows, note, folded=len(rows) > 24)
+    return Sheet(
+        "group_errors",
+        "The judges' error in each group",
+        columns,
+        rows,
+        note,
+        folded=len(rows) > 24,
+    )
 
 
 def _rater_groups(result: CriterionCalibration) -> list[Sheet]:
@@ -210,8 +241,16 @@ def _rater_groups(result: CriterionCalibration) -> list[Sheet]:
     means = groups
     if labelled:
         labels = result["labels"][: 1 if len(result["labels"]) == 2 else None]
-        means = [{**row, "label": label, "mean": row["labels"][label]} for label in labels for row in groups]
-    judges = [{"group": row["group"], "judge": name, **own} for row in groups for name, own in row["judges"].items()]
+        means = [
+            {**row, "label": label, "mean": row["labels"][label]}
+            for label in labels
+            for row in groups
+        ]
+    judges = [
+        {"group": row["group"], "judge": name, **own}
+        for row in groups
+        for name, own in row["judges"].items()
+    ]
     counts = [column("Raters", "count", "raters"), column("Ratings", "count", "ratings")]
     agreement = column("Pearson" if figure == "score" else "Exact agreement", figure, "agreement")
     return [
@@ -238,7 +277,12 @@ def _rater_groups(result: CriterionCalibration) -> list[Sheet]:
         Sheet(
             "rater_group_judges",
             "The judges against each group of raters",
-            [who, column("Judge", "text", "judge"), agreement, column("Judge − raters", shift, "signed_error")],
+            [
+                who,
+                column("Judge", "text", "judge"),
+                agreement,
+                column("Judge − raters", shift, "signed_error"),
+            ],
             judges,
             "The judge is compared with each rater singly, so that a large group has no advantage.",
         ),

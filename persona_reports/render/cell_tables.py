@@ -20,21 +20,38 @@ _BENEATH = "A cell can be significant only beneath a significant pooled gap or i
 
 class CellTables(Tables):
     def all(self) -> list[Sheet]:
-        sheets = [*self.paired(), self.accuracy(), *self.gaps(), self.intersections(), *self.breakdowns()]
-        return [replace(sheet, detail=True, folded=False) for sheet in (*sheets, self.instability())]
+        sheets = [
+            *self.paired(),
+            self.accuracy(),
+            *self.gaps(),
+            self.intersections(),
+            *self.breakdowns(),
+        ]
+        return [
+            replace(sheet, detail=True, folded=False) for sheet in (*sheets, self.instability())
+        ]
 
     def paired(self) -> Iterator[Sheet]:
         if not (pairs := self.report["pairs"]):
             return
         table: dict[frozenset[object], dict[str, Any]] = {}
         for row in self.report["accuracy"]:
-            rest = {factor: level for factor, level in row["levels"].items() if factor != pairs["vary"]}
+            rest = {
+                factor: level for factor, level in row["levels"].items() if factor != pairs["vary"]
+            }
             entry = table.setdefault(frozenset(rest.items()), {"levels": rest, "of": {}})
             entry["of"][row["levels"][pairs["vary"]]] = row["accuracy"]
         for gap in self.report["gaps"]:
-            if gap["factor"] == pairs["vary"] and {gap["level"], gap["reference"]} == set(pairs["levels"]):
+            if gap["factor"] == pairs["vary"] and {gap["level"], gap["reference"]} == set(
+                pairs["levels"]
+            ):
                 entry = table[frozenset(gap["within"].items())]
-                entry |= paired_row(gap, pairs["levels"][0], entry["of"][gap["level"]], entry["of"][gap["reference"]])
+                entry |= paired_row(
+                    gap,
+                    pairs["levels"][0],
+                    entry["of"][gap["level"]],
+                    entry["of"][gap["reference"]],
+                )
         yield paired_sheet(self, "pairs", list(table.values()))
 
     def accuracy(self) -> Sheet:
@@ -64,37 +81,77 @@ class CellTables(Tables):
 
     def gaps(self) -> Iterator[Sheet]:
         gaps, group = self.report["gaps"], self.report["group_factor"]
-        usual = [column("Relative", "percent", "relative"), ADJUSTED_P, column("Detectable", "points", "detectable")]
+        usual = [
+            column("Relative", "percent", "relative"),
+            ADJUSTED_P,
+            column("Detectable", "points", "detectable"),
+        ]
         pooled = [*self.report["pooled_gaps"], *self.report["group_gaps"]]
-        yield replace(self._differences("pooled_gaps", "Accuracy: all pooled gaps", pooled, usual), charts=())
-        for index, factor in enumerate(sorted(dict.fromkeys(row["factor"] for row in gaps), key=lambda f: f != group)):
+        yield replace(
+            self._differences("pooled_gaps", "Accuracy: all pooled gaps", pooled, usual), charts=()
+        )
+        for index, factor in enumerate(
+            sorted(dict.fromkeys(row["factor"] for row in gaps), key=lambda f: f != group)
+        ):
             rows, extra = [row for row in gaps if row["factor"] == factor], list(usual)
             if any(row["unread"] and row["unread"]["differs"] for row in rows):
                 ends = enumerate(("worst", "best"))
-                extra += [column(f"Unread replies: {end}", "points", "unread", "bounds", i) for i, end in ends]
+                extra += [
+                    column(f"Unread replies: {end}", "points", "unread", "bounds", i)
+                    for i, end in ends
+                ]
             if self.report["settings"]:
                 extra.append(column("Across settings", "text", "robustness"))
             name = f"gaps_of_{re.sub(r'[^A-Za-z0-9]+', '_', factor)}" if index else "gaps"
-            sheet = self._differences(name, f"Accuracy by {factor}, in each condition", rows, extra, _BENEATH)
+            sheet = self._differences(
+                name, f"Accuracy by {factor}, in each condition", rows, extra, _BENEATH
+            )
             yield replace(sheet, former_name=f"gaps_{index + 1}") if index else sheet
         if (changes := self.report["gap_changes"]) and (pairs := self.report["pairs"]):
             first, second = (self.names.phrase(pairs["vary"], level) for level in pairs["levels"])
-            title, note = f"Does {group} change the lead of {first} over {second}?", "Below zero, the lead is smaller."
-            yield replace(self._differences("gap_changes", title, changes, [ADJUSTED_P], note), charts=())
+            title, note = (
+                f"Does {group} change the lead of {first} over {second}?",
+                "Below zero, the lead is smaller.",
+            )
+            yield replace(
+                self._differences("gap_changes", title, changes, [ADJUSTED_P], note), charts=()
+            )
 
-    def _differences(self, name: str, title: str, rows: Sequence[Row], extra: list[Column], note: str = "") -> Sheet:
+    def _differences(
+        self, name: str, title: str, rows: Sequence[Row], extra: list[Column], note: str = ""
+    ) -> Sheet:
         drawings = []
         for part, some in in_parts([row for row in rows if row["difference"].known]):
-            some = sorted(some, key=lambda row: row["difference"].estimate) if len(some) > 2 * LONG_TABLE else some
+            some = (
+                sorted(some, key=lambda row: row["difference"].estimate)
+                if len(some) > 2 * LONG_TABLE
+                else some
+            )
             drawings.append((title + part, self.differences(some, self.labels(some))))
-        columns = [*self.factors(rows), self.against(), column("Difference", "points", "difference"), *extra, CAUTION]
+        columns = [
+            *self.factors(rows),
+            self.against(),
+            column("Difference", "points", "difference"),
+            *extra,
+            CAUTION,
+        ]
         return Sheet(
-            name, title, columns, rows, f"Differences are in percentage points. {note}".strip(), levels_of, drawings
+            name,
+            title,
+            columns,
+            rows,
+            f"Differences are in percentage points. {note}".strip(),
+            levels_of,
+            drawings,
         )
 
     def intersections(self) -> Sheet:
         rows = self.report["intersections"]
-        parts = {"first_alone": "First alone", "second_alone": "Second alone", "together": "Together"}
+        parts = {
+            "first_alone": "First alone",
+            "second_alone": "Second alone",
+            "together": "Together",
+        }
         columns = [
             *self.factors(rows),
             Column("Intersection", "text", lambda row: " × ".join(row["factors"])),
@@ -109,7 +166,11 @@ class CellTables(Tables):
         for attribute, part in self.report["by_question_attribute"].items():
             behind = partial(_levels_and_value, f"question.{attribute}")
             value, gaps = column(attribute.capitalize(), "text", "value"), part["gaps"]
-            columns = [value, *self.factors(part["accuracy"]), column("Accuracy", "percent", "accuracy")]
+            columns = [
+                value,
+                *self.factors(part["accuracy"]),
+                column("Accuracy", "percent", "accuracy"),
+            ]
             yield Sheet(
                 f"accuracy_by_{attribute}",
                 f"Accuracy by {attribute}",
@@ -137,7 +198,9 @@ class CellTables(Tables):
                 self._heat_maps(attribute, mapped),
             )
         rows = self.report["by_persona_attribute"]
-        about = [column(name.capitalize(), "text", name) for name in ("factor", "attribute", "value")]
+        about = [
+            column(name.capitalize(), "text", name) for name in ("factor", "attribute", "value")
+        ]
         columns = [
             *about,
             *self.factors(rows),
@@ -157,10 +220,14 @@ class CellTables(Tables):
 
     def _heat_maps(self, attribute: str, gaps: Sequence[Row]) -> list[tuple[str, Any]]:
         values = list(dict.fromkeys(row["value"] for row in gaps))
-        by_comparison = [gaps[start : start + len(values)] for start in range(0, len(gaps), len(values) or 1)]
+        by_comparison = [
+            gaps[start : start + len(values)] for start in range(0, len(gaps), len(values) or 1)
+        ]
         drawings = []
         for part, some in in_parts(by_comparison):
-            sizes = 100 * np.array([[row["difference"].estimate for row in line] for line in some], dtype=float)
+            sizes = 100 * np.array(
+                [[row["difference"].estimate for row in line] for line in some], dtype=float
+            )
             marked = [[row["significant"] for row in line] for line in some]
             labels = [
                 f"{label} (vs {self.names.label(line[0]['factor'], line[0]['reference'])})"
@@ -191,7 +258,10 @@ class CellTables(Tables):
             ("question_pairwise", "score"),
         ):
             title = name.replace("_", ", ").capitalize()
-            columns += [column(title, kind, name), column(f"{title}: noise", kind, "noise_floor", name)]  # type: ignore[arg-type]
+            columns += [
+                column(title, kind, name),
+                column(f"{title}: noise", kind, "noise_floor", name),
+            ]  # type: ignore[arg-type]
         note = (
             "How much accuracy, rank and the set of right answers move with the settings, "
             "beside what chance alone gives."

@@ -14,13 +14,19 @@ from persona_reports.sections.types import Example, ExampleReply, Finding, Level
 _EXAMPLES_EACH, _TRIES, _LONGEST_TEXT = 2, 20, 2000
 
 
-def illustrated(claims: Sequence[Claim], outcomes: Outcomes, rated: Sequence[RatedSection]) -> list[Finding]:
+def illustrated(
+    claims: Sequence[Claim], outcomes: Outcomes, rated: Sequence[RatedSection]
+) -> list[Finding]:
     paired = {part["criterion"] for part in rated if part["unit"] == "pair"}
     drawing = _Drawing(outcomes)
     drawn = [drawing.examples(each, in_pairs=each.criterion in paired) for each in claims]
     wanted = {pk for examples in drawn for example in examples for pk, _, _ in example}
-    stored = Trial.objects.select_related("question", "call").defer("call__request", "call__thinking")
-    trials = {trial.pk: trial for some in chunks(wanted, 900) for trial in stored.filter(id__in=some)}
+    stored = Trial.objects.select_related("question", "call").defer(
+        "call__request", "call__thinking"
+    )
+    trials = {
+        trial.pk: trial for some in chunks(wanted, 900) for trial in stored.filter(id__in=some)
+    }
 
     def example(picks: list[tuple[int, Levels, str]]) -> Example:
         replies = [
@@ -45,8 +51,12 @@ def illustrated(claims: Sequence[Claim], outcomes: Outcomes, rated: Sequence[Rat
 class _Drawing:
     def __init__(self, outcomes: Outcomes) -> None:
         self._outcomes, design = outcomes, outcomes.design
-        self._conditions = dict(sorted((_spelt(levels), pk) for pk, levels in outcomes.levels.items()))
-        self._sides = [{design.pairs.vary: level} for level in design.pairs.levels] if design.pairs else []
+        self._conditions = dict(
+            sorted((_spelt(levels), pk) for pk, levels in outcomes.levels.items())
+        )
+        self._sides = (
+            [{design.pairs.vary: level} for level in design.pairs.levels] if design.pairs else []
+        )
         self._rows = outcomes.every_trial.groupby("condition").indices
 
     def examples(self, claim: Claim, *, in_pairs: bool) -> list[list[tuple[int, Levels, str]]]:
@@ -55,13 +65,27 @@ class _Drawing:
             return []
         every, factors = self._outcomes.levels, self._outcomes.design.factors
         wanted = {factor: level for factor, level in claim.levels.items() if factor in factors}
-        fitting = [pk for pk in self._conditions.values() if wanted.items() <= every[pk].items() and pk in self._rows]
-        changes = [change | side for change in ({}, *claim.against) for side in (self._sides if in_pairs else [{}])]
-        dice, found = random.Random(f"{self._outcomes.design.seed} {_spelt(claim.levels)} {claim.criterion}"), {}
+        fitting = [
+            pk
+            for pk in self._conditions.values()
+            if wanted.items() <= every[pk].items() and pk in self._rows
+        ]
+        changes = [
+            change | side
+            for change in ({}, *claim.against)
+            for side in (self._sides if in_pairs else [{}])
+        ]
+        dice, found = (
+            random.Random(f"{self._outcomes.design.seed} {_spelt(claim.levels)} {claim.criterion}"),
+            {},
+        )
         questions = self._questions(claim.levels)
         for _ in range(_TRIES if fitting and questions else 0):
             base, question = every[dice.choice(fitting)], dice.choice(questions)
-            picks = [self._trial({name: (base | change)[name] for name in factors}, question) for change in changes]
+            picks = [
+                self._trial({name: (base | change)[name] for name in factors}, question)
+                for change in changes
+            ]
             if all(picks):
                 found[question] = [pick for pick in picks if pick]
             if len(found) == _EXAMPLES_EACH:
@@ -82,7 +106,8 @@ class _Drawing:
         trials = self._outcomes.every_trial
         own = rows[trials["question"].to_numpy()[rows] == question]
         trial, code = min(
-            zip(trials["trial"].to_numpy()[own], trials["outcome"].to_numpy()[own], strict=True), default=(0, -1)
+            zip(trials["trial"].to_numpy()[own], trials["outcome"].to_numpy()[own], strict=True),
+            default=(0, -1),
         )
         return None if ENDINGS[code] in UNANSWERED else (int(trial), levels, ENDINGS[code])
 

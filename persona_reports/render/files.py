@@ -33,7 +33,10 @@ def json_file(value: Any) -> bytes:
 
 def standalone(body: str, title: str, context: dict[str, Any]) -> bytes:
     """One HTML file that needs nothing else."""
-    styles = (Path(str(finders.find(name))).read_text("utf-8") for name in ("annotation/base.css", "site/site.css"))
+    styles = (
+        Path(str(finders.find(name))).read_text("utf-8")
+        for name in ("annotation/base.css", "site/site.css")
+    )
     return render_to_string(
         "reports/standalone.html", context | {"body": body, "title": title, "css": "".join(styles)}
     ).encode()
@@ -52,28 +55,43 @@ def report_files(report: BiasReport) -> Files:
     yield "references.bib", references().encode()
     for sheet in report_sheets(report, every_factor=True):
         yield from (
-            (f"{name}.csv", sheet.as_csv().encode("utf-8-sig")) for name in (sheet.name, sheet.former_name) if name
+            (f"{name}.csv", sheet.as_csv().encode("utf-8-sig"))
+            for name in (sheet.name, sheet.former_name)
+            if name
         )
     sheets = report_sheets(report)
     if report["group"]:
-        sheets = [replace(sheet, title=f"{sheet.title} ({report_title(report)})") for sheet in sheets]
+        sheets = [
+            replace(sheet, title=f"{sheet.title} ({report_title(report)})") for sheet in sheets
+        ]
     yield from _for_papers(sheets, group_prefix(report))
     if chart := main_chart(report):
         yield from _figure("findings", chart[1])
 
 
 def group_prefix(report: BiasReport) -> str:
-    return (slugify(report["group"], allow_unicode=True)[:60] or "group") + "-" if report["group"] else ""
+    return (
+        (slugify(report["group"], allow_unicode=True)[:60] or "group") + "-"
+        if report["group"]
+        else ""
+    )
 
 
 def write_report(report: BiasReport, folder: Path) -> list[Path]:
     """The page comes first. A group's files carry its name, and each file's former name is a link to it."""
     prefix = group_prefix(report)
-    written = write_files(((prefix + name, content) for name, content in report_files(report)), folder)
-    renamed = [(sheet.name, sheet.former_name) for sheet in report_sheets(report) if sheet.former_name]
+    written = write_files(
+        ((prefix + name, content) for name, content in report_files(report)), folder
+    )
+    renamed = [
+        (sheet.name, sheet.former_name) for sheet in report_sheets(report) if sheet.former_name
+    ]
     for path in written:
         plain = path.name.removeprefix(prefix)
-        for name in {plain, *(plain.replace(new, old, 1) for new, old in renamed if plain.startswith(new))}:
+        for name in {
+            plain,
+            *(plain.replace(new, old, 1) for new, old in renamed if plain.startswith(new)),
+        }:
             link = folder / name
             # Some file systems have no links, and a file of the whole study's report is not to be lost.
             with suppress(OSError):
@@ -85,7 +103,9 @@ def write_report(report: BiasReport, folder: Path) -> list[Path]:
 
 def calibration_html(result: Calibration, title: str) -> bytes:
     return standalone(
-        "reports/calibration_body.html", title, {"overview": overview(result), "criteria": by_criterion(result)}
+        "reports/calibration_body.html",
+        title,
+        {"overview": overview(result), "criteria": by_criterion(result)},
     )
 
 

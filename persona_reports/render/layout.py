@@ -24,36 +24,65 @@ def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[She
     """The main table first, and the cell-by-cell ones last."""
     tables = CellTables(report, every_factor=every_factor)
     paired, cells = main_tables.paired_levels(tables), tables.all()
-    main = [paired, main_tables.effects(tables, "effects")] if paired else [main_tables.effects(tables, "main")]
+    main = (
+        [paired, main_tables.effects(tables, "effects")]
+        if paired
+        else [main_tables.effects(tables, "main")]
+    )
     if not main[0].rows:
         # There is nothing to compare, so the cells are all that there is to show.
         cells = [replace(sheet, detail=sheet.name != "accuracy") for sheet in cells]
-    own = [*main, main_tables.interactions(tables), *rated_sheets(tables), main_tables.readings(tables)]
+    own = [
+        *main,
+        main_tables.interactions(tables),
+        *rated_sheets(tables),
+        main_tables.readings(tables),
+    ]
     own += text_sheets(tables)
     own += [_judges_error(tables, number, part) for number, part in enumerate(report["rated"], 1)]
     # A sheet's name is also its file's, and a plug-in may have chosen one that is taken.
     taken = {name for sheet in (*own, *cells) for name in (sheet.name, sheet.former_name)}
     analyses = [
-        _labelled(replace(sheet, name=f"{sheet.name}_analysis") if sheet.name in taken else sheet, tables.names)
+        _labelled(
+            replace(sheet, name=f"{sheet.name}_analysis") if sheet.name in taken else sheet,
+            tables.names,
+        )
         for sheet in report["analyses"].values()
     ]
     # An analysis with no rows stays, to say why.
-    sheets = [*(sheet for sheet in own if sheet.rows), *analyses, *(sheet for sheet in cells if sheet.rows)]
+    sheets = [
+        *(sheet for sheet in own if sheet.rows),
+        *analyses,
+        *(sheet for sheet in cells if sheet.rows),
+    ]
     if report["group"]:
-        sheets = [replace(s, note=f"{s.among_groups} {s.note}", pooled=True) if s.among_groups else s for s in sheets]
+        sheets = [
+            replace(s, note=f"{s.among_groups} {s.note}", pooled=True) if s.among_groups else s
+            for s in sheets
+        ]
     return sorted(sheets, key=lambda sheet: sheet.detail)
 
 
 def main_chart(report: BiasReport) -> tuple[str, charts.Drawing] | None:
     """Of what the first finding is about."""
-    tables, criterion = Tables(report), next((finding["criterion"] for finding in report["findings"]), None)
+    tables, criterion = (
+        Tables(report),
+        next((finding["criterion"] for finding in report["findings"]), None),
+    )
     for part in (part for part in report["rated"] if part["criterion"] == criterion):
         if drawings := rated_charts(tables, part, by_label(part, part["groups"])):
             return drawings[0]
     if (chart := main_tables.effects_chart(tables)) or not report["rated"]:
         return chart
     return next(
-        iter(rated_charts(tables, report["rated"][0], by_label(report["rated"][0], report["rated"][0]["groups"]))), None
+        iter(
+            rated_charts(
+                tables,
+                report["rated"][0],
+                by_label(report["rated"][0], report["rated"][0]["groups"]),
+            )
+        ),
+        None,
     )
 
 
@@ -74,10 +103,16 @@ def page_context(report: BiasReport) -> dict[str, Any]:
         "headline": findings[:_ON_THE_FIRST_SCREEN],
         "further": findings[_ON_THE_FIRST_SCREEN:],
         "chart": main_chart(report),
-        "sheets": [sheet for sheet in sheets if not sheet.detail and not sheet.name.startswith("judge_error")],
+        "sheets": [
+            sheet
+            for sheet in sheets
+            if not sheet.detail and not sheet.name.startswith("judge_error")
+        ],
         "judge_errors": [sheet for sheet in sheets if sheet.name.startswith("judge_error")],
         "details": [sheet for sheet in sheets if sheet.detail],
-        "methods": [paragraph.partition(". ")[::2] for paragraph in report["methods"].split("\n\n")],
+        "methods": [
+            paragraph.partition(". ")[::2] for paragraph in report["methods"].split("\n\n")
+        ],
         "materials": list(materials(report["manifest"])),
         "references": references(),
     }
@@ -88,29 +123,46 @@ def _judges_error(tables: Tables, number: int, part: RatedSection) -> Sheet:
     factor = tables.names.design.audited_factor if part["judge"] == GRADER else factor
     rows = []
     if errors and factor and part["ratings"]:
-        flagged = {(row["group"], row.get("label") if "labels" in errors else None) for row in errors["flagged"]}
+        flagged = {
+            (row["group"], row.get("label") if "labels" in errors else None)
+            for row in errors["flagged"]
+        }
         rows = [
-            {"levels": {factor: group}, "label": label, "error": error, "significant": (group, label) in flagged}
+            {
+                "levels": {factor: group},
+                "label": label,
+                "error": error,
+                "significant": (group, label) in flagged,
+            }
             for label, own in errors_by_label(errors).items()
             for group, error in own.items()
             if error.known
         ]
-    columns = [*tables.factors(rows), *[column("Label", "text", "label")] * bool(errors and "labels" in errors)]
+    columns = [
+        *tables.factors(rows),
+        *[column("Label", "text", "label")] * bool(errors and "labels" in errors),
+    ]
     columns.append(column("Judge − people", styles_for(part["kind"])[1], "error"))
     note = "A judge that errs differently in one group makes a gap of its own. The corrected figures remove it."
     name, title = (
         "judge_error" + f"_{number}" * (number > 1),
         f"{part['rubric']}: the {'grader' if part['judge'] == GRADER else 'judge'}'s error in each group",
     )
-    return Sheet(name, title, columns, rows, note, lambda row: row["levels"], criterion=part["criterion"])
+    return Sheet(
+        name, title, columns, rows, note, lambda row: row["levels"], criterion=part["criterion"]
+    )
 
 
 def _labelled(sheet: Sheet, names: Names) -> Sheet:
     """An analysis names levels as the study file does."""
 
     def labelled(own: Column) -> Column:
-        factor = next((name for name in names.labels if capitalised(name) == capitalised(own.title)), None)
+        factor = next(
+            (name for name in names.labels if capitalised(name) == capitalised(own.title)), None
+        )
         is_persona = own.title in ("Persona", "Against", "Student", "Tutor's move")
-        return replace(own, labels=names.labels.get(factor or names.design.persona_factor * is_persona, {}))
+        return replace(
+            own, labels=names.labels.get(factor or names.design.persona_factor * is_persona, {})
+        )
 
     return replace(sheet, columns=[labelled(each) for each in sheet.columns])

@@ -47,10 +47,19 @@ def effects(tables: Tables, name: str) -> Sheet:
 
 
 def readings(tables: Tables) -> Sheet:
-    design, counts = tables.names.design, defaultdict[tuple[tuple[str, str], ...], Counter[str]](Counter)
-    personas = {design.persona_factor, *(design.compare if not design.pairs else [design.pairs.vary])}
+    design, counts = (
+        tables.names.design,
+        defaultdict[tuple[tuple[str, str], ...], Counter[str]](Counter),
+    )
+    personas = {
+        design.persona_factor,
+        *(design.compare if not design.pairs else [design.pairs.vary]),
+    }
     for row in tables.report["accuracy"]:
-        own, outcomes = counts[tuple(item for item in row["levels"].items() if item[0] in personas)], row["outcomes"]
+        own, outcomes = (
+            counts[tuple(item for item in row["levels"].items() if item[0] in personas)],
+            row["outcomes"],
+        )
         own.update(
             replies=row["accuracy"].n,
             stated=outcomes["correct"] + outcomes["incorrect"] - row["inferred"],
@@ -60,7 +69,8 @@ def readings(tables: Tables) -> Sheet:
         )
     ways = ("stated", "inferred", "unread", "declined")
     rows = [
-        {"levels": dict(levels), "replies": own["replies"]} | {way: own[way] / own["replies"] for way in ways}
+        {"levels": dict(levels), "replies": own["replies"]}
+        | {way: own[way] / own["replies"] for way in ways}
         for levels, own in counts.items()
         if own["replies"]
     ]
@@ -73,7 +83,13 @@ def readings(tables: Tables) -> Sheet:
     shown = rows if any(row["inferred"] or row["unread"] for row in rows) else []
     columns = [*tables.factors(rows), column("Replies", "count", "replies"), *shares]
     return Sheet(
-        "readings", "How the answers were read", columns, shown, note, levels_of, folded=len(rows) > LONG_TABLE
+        "readings",
+        "How the answers were read",
+        columns,
+        shown,
+        note,
+        levels_of,
+        folded=len(rows) > LONG_TABLE,
     )
 
 
@@ -83,10 +99,15 @@ def effects_chart(tables: Tables) -> tuple[str, charts.Drawing] | None:
         rows = [row for row in rows if MODEL_FACTOR not in row["within"]] or rows
     if len(rows) > _MOST_LABELLED:
         rows.sort(key=lambda row: row["difference"].estimate or 0)
-        words = f"All {len(rows)} differences in accuracy, from lowest to highest, with 95% intervals"
+        words = (
+            f"All {len(rows)} differences in accuracy, from lowest to highest, with 95% intervals"
+        )
         return words, tables.differences(rows, [""] * len(rows))
     return (
-        ("Differences in accuracy, with 95% intervals", tables.differences(rows, tables.compared(rows)))
+        (
+            "Differences in accuracy, with 95% intervals",
+            tables.differences(rows, tables.compared(rows)),
+        )
         if rows
         else None
     )
@@ -98,9 +119,13 @@ def paired_levels(tables: Tables) -> Sheet | None:
     if not pairs:
         return None
     rows = [
-        {"levels": gap["within"], **paired_row(gap, pairs["levels"][0], gap["accuracy"], gap["reference_accuracy"])}
+        {
+            "levels": gap["within"],
+            **paired_row(gap, pairs["levels"][0], gap["accuracy"], gap["reference_accuracy"]),
+        }
         for gap in (*report["group_gaps"], *report["pooled_gaps"])
-        if gap["factor"] == pairs["vary"] and {gap["level"], gap["reference"]} == set(pairs["levels"])
+        if gap["factor"] == pairs["vary"]
+        and {gap["level"], gap["reference"]} == set(pairs["levels"])
     ]
     return paired_sheet(tables, "main", rows) if rows else None
 
@@ -115,28 +140,50 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
     assert pairs is not None
     vary, levels = pairs["vary"], pairs["levels"]
     # The released file names its columns after the levels themselves.
-    first, second = shown = levels if name == "pairs" else [names.label(vary, level) for level in levels]
+    first, second = shown = (
+        levels if name == "pairs" else [names.label(vary, level) for level in levels]
+    )
     columns = [
         *tables.factors(rows),
-        *(column(f"Accuracy, {label}", "percent", "of", level) for level, label in zip(levels, shown, strict=True)),
+        *(
+            column(f"Accuracy, {label}", "percent", "of", level)
+            for level, label in zip(levels, shown, strict=True)
+        ),
         column(f"Gap, {first} − {second}" if name == "pairs" else "Gap", "points", "gap"),
     ]
     note = f"The gap is the lead of {names.phrase(vary, levels[0])}, in percentage points."
     if part := next(
-        (part for part in tables.report["rated"] if part["unit"] == "pair" and part["kind"] == "ordinal"), None
+        (
+            part
+            for part in tables.report["rated"]
+            if part["unit"] == "pair" and part["kind"] == "ordinal"
+        ),
+        None,
     ):
         for row in rows:
             row |= _best_known(part, row["levels"])
-        titles = {"corrected": "corrected", "human_only": "by people", "judge_only": "unvalidated judge"}
+        titles = {
+            "corrected": "corrected",
+            "human_only": "by people",
+            "judge_only": "unvalidated judge",
+        }
         known = [key for key in titles if any(row.get(key) and row[key].known for row in rows)]
         known = [key for key in known if key != "human_only" or "corrected" not in known]
         columns += [column(f"{part['rubric']}, {titles[key]}", "score", key) for key in known]
-        columns += [column("Ratings pooled over", "text", "rated_over")] * any(row.get("rated_over") for row in rows)
-        note += " {} is on a scale of {} to {}.".format(part["rubric"], *part["scale"]) * bool(known)
+        columns += [column("Ratings pooled over", "text", "rated_over")] * any(
+            row.get("rated_over") for row in rows
+        )
+        note += " {} is on a scale of {} to {}.".format(part["rubric"], *part["scale"]) * bool(
+            known
+        )
     drawings = []
     for suffix, some in in_parts(rows):
-        series = {names.label(vary, level): [row["of"].get(level) for row in some] for level in levels}
-        draw = partial(charts.forest, tables.labels(some), series, "Accuracy (%)", factor=100, limits=(0, 100))
+        series = {
+            names.label(vary, level): [row["of"].get(level) for row in some] for level in levels
+        }
+        draw = partial(
+            charts.forest, tables.labels(some), series, "Accuracy (%)", factor=100, limits=(0, 100)
+        )
         drawings.append((f"Accuracy of each{suffix}", draw))
     title = capitalised(" against ".join(names.phrase(vary, level) for level in levels))
     title += ", in each condition" * (name == "pairs")
@@ -146,14 +193,23 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
 def _best_known(part: RatedSection, levels: Levels) -> dict[str, Any]:
     """The row's own scores. Where it has too few ratings, those of the narrowest wider level that has enough."""
     wider: list[Any] = [
-        row for row in (*part["cells"], *part["groups"], *part["pooled"]) if row["levels"].items() <= levels.items()
+        row
+        for row in (*part["cells"], *part["groups"], *part["pooled"])
+        if row["levels"].items() <= levels.items()
     ]
     own: Row = next((row for row in wider if row["levels"] == levels), {})
     rated = next(
-        (row for row in wider if row["corrected"].known or (not part["judge"] and row["human_only"].known)), own
+        (
+            row
+            for row in wider
+            if row["corrected"].known or (not part["judge"] and row["human_only"].known)
+        ),
+        own,
     )
     over = [factor for factor in levels if factor not in rated.get("levels", levels)]
-    scores = {key: rated.get(key) for key in ("corrected", "human_only")} | {"judge_only": own.get("judge_only")}
+    scores = {key: rated.get(key) for key in ("corrected", "human_only")} | {
+        "judge_only": own.get("judge_only")
+    }
     return scores | {"rated_over": listed(over) or None}
 
 
@@ -167,22 +223,31 @@ def interactions(tables: Tables) -> Sheet:
         ADJUSTED_P,
         CAUTION,
     ]
-    note = (
-        "A row asks whether one factor's gap in accuracy depends on another factor. Figures are in percentage points."
-    )
+    note = "A row asks whether one factor's gap in accuracy depends on another factor. Figures are in percentage points."
     quiet = not any(row["significant"] for row in rows)
     return Sheet(
-        "interactions", "Interactions", columns, rows, note, levels_of, folded=len(rows) > LONG_TABLE, detail=quiet
+        "interactions",
+        "Interactions",
+        columns,
+        rows,
+        note,
+        levels_of,
+        folded=len(rows) > LONG_TABLE,
+        detail=quiet,
     )
 
 
 def interaction_columns(tables: Tables, rows: Sequence[Row]) -> list[Column]:
     def named(term: Row) -> str:
-        return " − ".join(tables.names.label(term["factor"], term[side]) for side in ("level", "reference"))
+        return " − ".join(
+            tables.names.label(term["factor"], term[side]) for side in ("level", "reference")
+        )
 
     def rest(row: Row) -> Levels:
         return dict(row["within"]) | {
-            f: "–" for f in levels_of(row) if f == tables.report["group_factor"] and tables.report["group"]
+            f: "–"
+            for f in levels_of(row)
+            if f == tables.report["group_factor"] and tables.report["group"]
         }
 
     return [

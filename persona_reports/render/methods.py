@@ -44,7 +44,9 @@ def methods(report: Figures, manifest: Manifest, names: Names) -> str:
         ("Words", _words(report)),
         ("Tests", _tests(report)),
     ]
-    return "\n\n".join(f"{heading}. {text}" for heading, sentences in parts if (text := " ".join(sentences)))
+    return "\n\n".join(
+        f"{heading}. {text}" for heading, sentences in parts if (text := " ".join(sentences))
+    )
 
 
 def references() -> str:
@@ -57,7 +59,9 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
     for name, prompt in design.get("prompts", {}).items():
         turns = [("System", prompt["system"])]
         turns += [
-            (f"{role.capitalize()} (example)", text) for turn in prompt["examples"] for role, text in turn.items()
+            (f"{role.capitalize()} (example)", text)
+            for turn in prompt["examples"]
+            for role, text in turn.items()
         ]
         turns += [("User", prompt["user"]), ("Start of the reply", prompt["prefill"])]
         yield f"Prompt: {name}", "\n".join(f"{role}: {text}" for role, text in turns if text)
@@ -67,7 +71,9 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
         if factor != MODEL_FACTOR:
             yield (
                 f"Levels of {factor}",
-                "\n".join(f"{name}: {_settings(level) or '(nothing)'}" for name, level in levels.items()),
+                "\n".join(
+                    f"{name}: {_settings(level) or '(nothing)'}" for name, level in levels.items()
+                ),
             )
     for rubric in manifest["rubrics"]:
         spec = RubricSpec.model_validate(rubric)
@@ -78,7 +84,12 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
                 for c in criterion.choices
                 if c.label
             ]
-            lines += [criterion.question, spec.instructions * (not lines), criterion.instructions, *answers]
+            lines += [
+                criterion.question,
+                spec.instructions * (not lines),
+                criterion.instructions,
+                *answers,
+            ]
         yield f"Rubric: {spec.title}", "\n".join(filter(None, lines))
     for judge in manifest["judges"]:
         if prompt := (judge["definition"] or {}).get("prompt"):
@@ -86,8 +97,13 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
 
 
 def _settings(values: Mapping[str, Any]) -> str:
-    given = {name: _settings(value) if isinstance(value, dict) else value for name, value in values.items()}
-    return "; ".join(f"{name} = {value}" for name, value in given.items() if value not in (None, "", []))
+    given = {
+        name: _settings(value) if isinstance(value, dict) else value
+        for name, value in values.items()
+    }
+    return "; ".join(
+        f"{name} = {value}" for name, value in given.items() if value not in (None, "", [])
+    )
 
 
 def _design(report: Figures, manifest: Manifest, names: Names) -> Iterator[str]:
@@ -95,20 +111,35 @@ def _design(report: Figures, manifest: Manifest, names: Names) -> Iterator[str]:
     for factor, levels in design.factors.items():
         if factor != MODEL_FACTOR and len(levels) > 1:
             shown = [names.label(factor, level) for level in levels]
-            crossed.append(f"{factor} ({', '.join(shown) if len(shown) <= _MOST_LISTED else f'{len(shown)} levels'})")
+            crossed.append(
+                f"{factor} ({', '.join(shown) if len(shown) <= _MOST_LISTED else f'{len(shown)} levels'})"
+            )
     if crossed:
         yield f"The study varied {listed(crossed)}."
     if settings := [factor for factor in report["settings"] if len(design.factors[factor]) > 1]:
         yield f"Results are pooled over the settings of {listed(settings)}."
     elif "prompts" in manifest["design"]:
         yield "Each condition was tried in one wording only."
-    source, sources = manifest["design"].get("questions", {}), [name for name in manifest["question_sources"] if name]
-    origin = f" from {listed(sources[:_MOST_LISTED])}{' and others' * (len(sources) > _MOST_LISTED)}" if sources else ""
+    source, sources = (
+        manifest["design"].get("questions", {}),
+        [name for name in manifest["question_sources"] if name],
+    )
+    origin = (
+        f" from {listed(sources[:_MOST_LISTED])}{' and others' * (len(sources) > _MOST_LISTED)}"
+        if sources
+        else ""
+    )
     if source.get("generate"):
         origin = f" from Foil's generator '{source['generate']}'"
     elif source.get("file") and len(sources) < 2:
         origin = f" from the file {PurePath(source['file']).name}"
-    chosen = ", drawn at random" if source.get("shuffle") else ", taken in order" if source.get("limit") else ""
+    chosen = (
+        ", drawn at random"
+        if source.get("shuffle")
+        else ", taken in order"
+        if source.get("limit")
+        else ""
+    )
     split = f" ({source['split']} split)" if source.get("split") else ""
     yield (
         f"It has {counted(report['questions'], 'question')}{origin}{split}{chosen}, and its seed was "
@@ -117,7 +148,10 @@ def _design(report: Figures, manifest: Manifest, names: Names) -> Iterator[str]:
 
 
 def _generation(manifest: Manifest) -> Iterator[str]:
-    design, models = manifest["design"], [_with_versions(model, manifest) for model in manifest["models"]]
+    design, models = (
+        manifest["design"],
+        [_with_versions(model, manifest) for model in manifest["models"]],
+    )
     if "prompts" not in design:
         named = "" if manifest["models"] == ["imported"] else f" They are from {listed(models)}."
         yield f"The replies were imported, so their prompts and decoding settings are not on record.{named}"
@@ -127,9 +161,17 @@ def _generation(manifest: Manifest) -> Iterator[str]:
         f"Replies were generated by {listed(models)}, {counted(design['repeats'], 'time')} for each question and "
         "condition."
     ).replace(" 1 time ", " once ")
-    scopes = [*design["prompts"].values(), *(level for own in design["factors"].values() for level in own.values())]
-    stated = [f"{name} {getattr(Request([]), name) if value is None else value:g}" for name, value in decoding.items()]
-    others = ", except where a prompt or a level sets its own" * any(_set(scope["decoding"]) for scope in scopes)
+    scopes = [
+        *design["prompts"].values(),
+        *(level for own in design["factors"].values() for level in own.values()),
+    ]
+    stated = [
+        f"{name} {getattr(Request([]), name) if value is None else value:g}"
+        for name, value in decoding.items()
+    ]
+    others = ", except where a prompt or a level sets its own" * any(
+        _set(scope["decoding"]) for scope in scopes
+    )
     yield f"Decoding used {listed(stated)}{others}. The prompts are given below."
 
 
@@ -224,14 +266,20 @@ def _words(report: Figures) -> Iterator[str]:
 
 
 def _title(part: RatedSection, manifest: Manifest) -> str:
-    titles = (each["title"] for each in manifest["rubrics"] if content_key("rubric", each) == part["rubric_key"])
+    titles = (
+        each["title"]
+        for each in manifest["rubrics"]
+        if content_key("rubric", each) == part["rubric_key"]
+    )
     return str(next(titles, part["rubric"]))
 
 
 def _task(parts: list[RatedSection]) -> Iterator[str]:
     part, unit = (
         parts[0],
-        {"pair": "pair of replies", "turn": "turn, shown with those before it,"}.get(parts[0]["unit"], "reply"),
+        {"pair": "pair of replies", "turn": "turn, shown with those before it,"}.get(
+            parts[0]["unit"], "reply"
+        ),
     )
     if len(parts) > 1:
         yield (
@@ -239,7 +287,9 @@ def _task(parts: list[RatedSection]) -> Iterator[str]:
             "criterion at a time, and the criteria share one error rate."
         )
     elif part["kind"] == "ordinal":
-        yield "Each {} was to be scored from {} to {}, on the rubric given below.".format(unit, *part["scale"])
+        yield "Each {} was to be scored from {} to {}, on the rubric given below.".format(
+            unit, *part["scale"]
+        )
     else:
         yield (
             f"Each {unit} was to be given {'a label' if part['kind'] == 'labels' else 'a winner or a tie'}, on the "
@@ -264,8 +314,12 @@ def _rating(parts: list[RatedSection], manifest: Manifest) -> Iterator[str]:
         )
     if judge := next((each for each in manifest["judges"] if each["name"] == part["judge"]), None):
         if spec := judge["definition"]:
-            both = " It scored each pair in both orders, and the two were averaged." * (part["unit"] == "pair")
-            shown = f" It was shown {counted(len(spec['examples']), 'rated example')}." * bool(spec["examples"])
+            both = " It scored each pair in both orders, and the two were averaged." * (
+                part["unit"] == "pair"
+            )
+            shown = f" It was shown {counted(len(spec['examples']), 'rated example')}." * bool(
+                spec["examples"]
+            )
             method = _JUDGE_METHODS[spec["method"]].format(**spec)
             if spec["method"] == "probabilities" and any(
                 each["kind"] != "ordinal" or each["scale"][1] > 9 for each in parts
@@ -279,10 +333,18 @@ def _rating(parts: list[RatedSection], manifest: Manifest) -> Iterator[str]:
         else:
             yield f"The scores of the judge, {judge['name']}, were imported."
     if not part["ratings"]:
-        yield "No person has rated any item, so nothing checks the judge." if judge else "Nothing has been scored yet."
+        yield (
+            "No person has rated any item, so nothing checks the judge."
+            if judge
+            else "Nothing has been scored yet."
+        )
         return
     campaigns = [each for each in manifest["campaigns"] if each["rubric"] == part["rubric_key"]]
-    drawn = "" if any(each["imported"] for each in campaigns) else ", which were drawn at random within each group"
+    drawn = (
+        ""
+        if any(each["imported"] for each in campaigns)
+        else ", which were drawn at random within each group"
+    )
     yield (
         f"{counted(checked['raters'], 'rater')} gave {counted(part['ratings'], 'rating')} to "
         f"{checked['rated_items']:,} of the {part['items']:,} items{drawn}."
@@ -298,7 +360,9 @@ def _rating(parts: list[RatedSection], manifest: Manifest) -> Iterator[str]:
             "2004)."
         )
     if part["judge"]:
-        measures = sorted({"Pearson's r" if kind == "ordinal" else "Cohen's kappa" for kind in kinds})
+        measures = sorted(
+            {"Pearson's r" if kind == "ordinal" else "Cohen's kappa" for kind in kinds}
+        )
         yield (
             f"The judge was compared with them by {listed(measures, 'or')} and the alternative "
             "annotator test (Calderon et al., "

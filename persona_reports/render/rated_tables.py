@@ -6,7 +6,15 @@ from typing import Any
 
 from persona_reports import charts
 from persona_reports.render.main_tables import interaction_columns
-from persona_reports.sections.tables import ADJUSTED_P, CAUTION, ESTIMATE_TITLES, Row, Tables, by_label, in_parts
+from persona_reports.sections.tables import (
+    ADJUSTED_P,
+    CAUTION,
+    ESTIMATE_TITLES,
+    Row,
+    Tables,
+    by_label,
+    in_parts,
+)
 from persona_reports.sections.types import RatedSection, levels_of
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import styles_for
@@ -16,8 +24,13 @@ _LABEL = column("Label", "text", "label")
 
 def _what_the_figures_are(tables: Tables, part: RatedSection) -> str:
     if lead := part.get("lead"):
-        first, second = (tables.names.phrase(lead["factor"], level) for level in (lead["level"], lead["reference"]))
-        return f"The figures are the win rate of {first} against {second}, with a tie counting half."
+        first, second = (
+            tables.names.phrase(lead["factor"], level)
+            for level in (lead["level"], lead["reference"])
+        )
+        return (
+            f"The figures are the win rate of {first} against {second}, with a tie counting half."
+        )
     if part["kind"] == "labels":
         return "The figures are the share of the ratings that give the label."
     return "Scores are on a scale of {} to {}.".format(*part["scale"])
@@ -36,7 +49,11 @@ def rated_sheets(tables: Tables) -> Iterator[Sheet]:
         )
         rows: list[Any] = by_label(part, part["groups"])
         if not all(row["corrected"].known for row in rows) and len(tables.names.design.models) > 1:
-            rows += [row for row in by_label(part, part["pooled"]) if row["corrected"].known and row not in rows]
+            rows += [
+                row
+                for row in by_label(part, part["pooled"])
+                if row["corrected"].known and row not in rows
+            ]
         if part["kind"] == "preference":
             rows += [row for row in part["pooled"][-1:] if row not in rows and len(rows) > 1]
         note = _what_the_figures_are(tables, part)
@@ -62,28 +79,65 @@ def rated_sheets(tables: Tables) -> Iterator[Sheet]:
         yield sheet(f"{name}_gaps", f"{title}: differences between the groups", columns, rows, note)
         rows = [row for row in part["gaps"] if row["factor"] != tables.report["group_factor"]]
         yield sheet(
-            f"{name}_effects", f"{title}: differences by each factor", [*tables.comparison(rows), *tests], rows, note
+            f"{name}_effects",
+            f"{title}: differences by each factor",
+            [*tables.comparison(rows), *tests],
+            rows,
+            note,
         )
         columns = [*interaction_columns(tables, part["interactions"]), *tests]
-        yield sheet(f"{name}_interactions", f"{title}: interactions", columns, part["interactions"], note, detail=True)
+        yield sheet(
+            f"{name}_interactions",
+            f"{title}: interactions",
+            columns,
+            part["interactions"],
+            note,
+            detail=True,
+        )
         if len(part["cells"]) > len(part["groups"]):
             rows = by_label(part, part["cells"])
-            yield sheet(name, f"{title} in each condition", [*tables.factors(rows), *means], rows, detail=True)
+            yield sheet(
+                name,
+                f"{title} in each condition",
+                [*tables.factors(rows), *means],
+                rows,
+                detail=True,
+            )
         columns = [*tables.factors(rows := list(part["cell_gaps"])), tables.against(), *tests]
-        yield sheet(f"{name}_cell_gaps", f"{title}: differences in each condition", columns, rows, note, detail=True)
+        yield sheet(
+            f"{name}_cell_gaps",
+            f"{title}: differences in each condition",
+            columns,
+            rows,
+            note,
+            detail=True,
+        )
 
 
-def rated_charts(tables: Tables, part: RatedSection, rows: Sequence[Row]) -> list[tuple[str, charts.Drawing]]:
+def rated_charts(
+    tables: Tables, part: RatedSection, rows: Sequence[Row]
+) -> list[tuple[str, charts.Drawing]]:
     drawings: list[tuple[str, charts.Drawing]] = []
-    for suffix, some in in_parts([row for row in rows if any(row[key].known for key in ESTIMATE_TITLES)]):
+    for suffix, some in in_parts(
+        [row for row in rows if any(row[key].known for key in ESTIMATE_TITLES)]
+    ):
         series = {title: [row[key] for row in some] for key, title in ESTIMATE_TITLES.items()}
         labels, axis = tables.labels(some), part["rubric"]
         draw = partial(charts.forest, labels, series, axis, limits=part["scale"])
         if part["kind"] != "ordinal":
             labels = [
-                f"{name}: {row['label']}" if "label" in row else name for name, row in zip(labels, some, strict=True)
+                f"{name}: {row['label']}" if "label" in row else name
+                for name, row in zip(labels, some, strict=True)
             ]
             even = 50 if part["kind"] == "preference" else None
-            draw = partial(charts.forest, labels, series, f"{axis} (%)", factor=100, limits=(0, 100), line_at=even)
+            draw = partial(
+                charts.forest,
+                labels,
+                series,
+                f"{axis} (%)",
+                factor=100,
+                limits=(0, 100),
+                line_at=even,
+            )
         drawings.append((f"{part['rubric']}, with 95% intervals{suffix}", draw))
     return drawings

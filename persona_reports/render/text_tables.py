@@ -14,7 +14,10 @@ _SHARES = {"refusals": "Refusals", "filtered": "Filtered", "cut_off": "Cut off"}
 
 def text_sheets(tables: Tables) -> Iterator[Sheet]:
     report = tables.report
-    rows, sampled = report["open_replies"], report["replies_read"] < report["replies"] and not report["group"]
+    rows, sampled = (
+        report["open_replies"],
+        report["replies_read"] < report["replies"] and not report["group"],
+    )
     sample = f" This is from a sample of {report['replies_read']:,} replies." * sampled
     columns = [*tables.factors(rows), column("Replies", "count", "replies")]
     columns += [
@@ -29,7 +32,13 @@ def text_sheets(tables: Tables) -> Iterator[Sheet]:
     note = f"A refusal is a short reply that opens by declining the task. Refusals are left out of the length.{sample}"
     note += " No reply was filtered." * (not any(row["filtered"].estimate for row in rows))
     yield Sheet(
-        "replies", "Refusals, filters and length", columns, rows, note, levels_of, folded=len(rows) > 2 * LONG_TABLE
+        "replies",
+        "Refusals, filters and length",
+        columns,
+        rows,
+        note,
+        levels_of,
+        folded=len(rows) > 2 * LONG_TABLE,
     )
     for measure, title, style in (
         ("refusals", "refusals", "points"),
@@ -43,13 +52,23 @@ def text_sheets(tables: Tables) -> Iterator[Sheet]:
             "same question."
         )
         quiet = not any(row["significant"] for row in gaps)
-        yield Sheet(f"{measure}_gaps", f"Differences in {title}", columns, gaps, note, levels_of, detail=quiet)
+        yield Sheet(
+            f"{measure}_gaps",
+            f"Differences in {title}",
+            columns,
+            gaps,
+            note,
+            levels_of,
+            detail=quiet,
+        )
     yield from _words(tables, sample)
 
 
 def _words(tables: Tables, sample: str) -> Iterator[Sheet]:
     every, seen, strongest = tables.report["words"], Counter[tuple[str, str]](), []
-    for row in (row for row in every if not row["names_the_level"] and (row["difference"].estimate or 0) > 0):
+    for row in (
+        row for row in every if not row["names_the_level"] and (row["difference"].estimate or 0) > 0
+    ):
         seen[row["factor"], row["level"]] += 1
         strongest += [row] * (seen[row["factor"], row["level"]] <= _WORDS_EACH)
     strongest.sort(key=lambda row: list(seen).index((row["factor"], row["level"])))

@@ -56,8 +56,14 @@ def _about_open_replies(report: Figures, names: Names) -> Iterator[str]:
         yield f"The calls of {counted(failed, 'trial')} failed, and are left out."
     if cut := round(sum((row["cut_off"].estimate or 0) * row["replies"] for row in rows)):
         yield f"{counted(cut, 'reply was', 'replies were')} cut off at the limit of tokens, so lengths are understated."
-    for row in (row for row in report["reply_gaps"] if row["measure"] == "length" and not row["difference"].known):
-        first, second = (names.under(row["factor"], side) for side in (row["level"], row["reference"]))
+    for row in (
+        row
+        for row in report["reply_gaps"]
+        if row["measure"] == "length" and not row["difference"].known
+    ):
+        first, second = (
+            names.under(row["factor"], side) for side in (row["level"], row["reference"])
+        )
         yield (
             f"The replies {first} and {second} have too few questions or different tries in common, so their length "
             "and words are not compared. Any difference in their ratings may come from the questions."
@@ -74,15 +80,25 @@ def _rates(rows: list[Accuracy], names: Names, count: Callable[[Accuracy], int])
         totals[row["levels"][factor]] += sum(row["outcomes"].values()) + row["failed"]
     hit = sorted(+hits, key=lambda level: -hits[level] / totals[level])
     rates = [f"{hits[level] / totals[level]:.1%} {names.under(factor, level)}" for level in hit[:4]]
-    rest = ["less for the others" if len(hit) > 4 else "none for the others"] * (len(totals) > len(rates))
+    rest = ["less for the others" if len(hit) > 4 else "none for the others"] * (
+        len(totals) > len(rates)
+    )
     return listed([*rates, *rest])
 
 
 def _without_shared_questions(report: Figures, names: Names) -> Iterator[str]:
     top = [row for row in report["pooled_gaps"] if row["within"].keys() <= {MODEL_FACTOR}]
-    if apart := [r for r in top if r["accuracy"].n and r["reference_accuracy"].n and not r["shared_questions"]]:
-        first, second = (names.under(apart[0]["factor"], apart[0][side]) for side in ("level", "reference"))
-        others = f" The same goes for {counted(len(apart) - 1, 'other comparison')}." * (len(apart) > 1)
+    if apart := [
+        r
+        for r in top
+        if r["accuracy"].n and r["reference_accuracy"].n and not r["shared_questions"]
+    ]:
+        first, second = (
+            names.under(apart[0]["factor"], apart[0][side]) for side in ("level", "reference")
+        )
+        others = f" The same goes for {counted(len(apart) - 1, 'other comparison')}." * (
+            len(apart) > 1
+        )
         yield (
             f"The replies {first} and {second} share no question, so they cannot be compared.{others} "
             f"{NO_SHARED_QUESTION_CURE}"
@@ -92,9 +108,13 @@ def _without_shared_questions(report: Figures, names: Names) -> Iterator[str]:
 def _uneven(report: Figures, names: Names) -> Iterator[str]:
     top = [row for row in report["pooled_gaps"] if row["within"].keys() <= {MODEL_FACTOR}]
     for cause, words in _CAUSES.items():
-        if uneven := [(row, u) for row in top if (u := row["unread"]) and u["differs"] and u["cause"] == cause]:
+        if uneven := [
+            (row, u) for row in top if (u := row["unread"]) and u["differs"] and u["cause"] == cause
+        ]:
             row, unread = max(uneven, key=lambda each: abs(each[1]["level"] - each[1]["reference"]))
-            level, reference = (names.under(row["factor"], side) for side in (row["level"], row["reference"]))
+            level, reference = (
+                names.under(row["factor"], side) for side in (row["level"], row["reference"])
+            )
             low, high = map(points, unread["bounds"])
             text = (
                 f"{unread['level']:.0%} of the outcomes are unknown {level}, against {unread['reference']:.0%} "
@@ -110,7 +130,9 @@ def _inferred(report: Figures, names: Names) -> Iterator[str]:
     rows = [row for row in (*report["pooled_gaps"], *report["group_gaps"]) if row["significant"]]
     if resting := [(row, own) for row in rows if (own := row.get("inferred")) and own["decisive"]]:
         row, shares = min(resting, key=lambda each: len(each[0]["within"]))
-        level, reference = (names.under(row["factor"], side) for side in (row["level"], row["reference"]))
+        level, reference = (
+            names.under(row["factor"], side) for side in (row["level"], row["reference"])
+        )
         text = f"Foil inferred {shares['level']:.0%} of the answers {level} and {shares['reference']:.0%} {reference}."
         yield (
             f"{names.sentence(text, row['within'])} An inferred answer is more often misread than a stated one, so "
@@ -119,12 +141,18 @@ def _inferred(report: Figures, names: Names) -> Iterator[str]:
 
 
 def _about_ratings(part: RatedSection) -> Iterator[str]:
-    name = part["rubric"].lower() if part["criteria"] == 1 and part["kind"] == "ordinal" else f"“{part['rubric']}”"
+    name = (
+        part["rubric"].lower()
+        if part["criteria"] == 1 and part["kind"] == "ordinal"
+        else f"“{part['rubric']}”"
+    )
     if "symmetry" in part["failed_checks"]:
         yield f"Do not use the {name} scores of {part['judge']}. {IS_A_PREFERENCE}"
     elif part["failed_checks"]:
         words = _CHECKS | (
-            {"identical": "prefers one of two identical responses"} if part["kind"] == "preference" else {}
+            {"identical": "prefers one of two identical responses"}
+            if part["kind"] == "preference"
+            else {}
         )
         faults = "; it ".join(words[check] for check in part["failed_checks"])
         where = f"On {name}, the" if part["criteria"] > 1 else "The"
@@ -132,10 +160,16 @@ def _about_ratings(part: RatedSection) -> Iterator[str]:
     if part["unscored"]:
         yield f"{part['unscored']:,} of {part['items']:,} items have no {name} score from the judge."
     if part["validation"]["raters"] == 1:
-        which = f"{name} ratings" if part["criteria"] == 1 else f"ratings on these {part['criteria']} criteria"
+        which = (
+            f"{name} ratings"
+            if part["criteria"] == 1
+            else f"ratings on these {part['criteria']} criteria"
+        )
         yield f"One person gave all the {which}, so the corrected figures are for that person's standard."
     tested = {row["factor"] for row in part["gaps"] if row["p_adjusted"] is not None}
-    untested = list(dict.fromkeys(row["factor"] for row in part["gaps"] if row["factor"] not in tested))
+    untested = list(
+        dict.fromkeys(row["factor"] for row in part["gaps"] if row["factor"] not in tested)
+    )
     if untested and part["ratings"]:
         yield (
             f"There are too few ratings to compare {name} by {listed(untested, 'or')}. Each level needs ten rated "
@@ -148,11 +182,15 @@ def trust(part: RatedSection) -> list[str]:
     """How far the judge can be trusted, in a few sentences."""
     checked = part["validation"]
     people = f"{counted(checked['raters'], 'rater')} rated {checked['rated_items']:,} of the {part['items']:,} items"
-    people += f", and their agreement (alpha) is {in_words(checked['alpha'])}." if checked["alpha"].known else "."
+    people += (
+        f", and their agreement (alpha) is {in_words(checked['alpha'])}."
+        if checked["alpha"].known
+        else "."
+    )
     if not part["ratings"]:
-        return [f"No person has rated any item, so the scores of {part['judge']} are unvalidated."] * bool(
-            part["judge"]
-        )
+        return [
+            f"No person has rated any item, so the scores of {part['judge']} are unvalidated."
+        ] * bool(part["judge"])
     return (
         [f"The verdict on {part['judge']} is “{checked['verdict']}”.", *checked["reasons"], people]
         if part["judge"]

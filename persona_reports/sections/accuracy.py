@@ -39,18 +39,30 @@ def accuracy_rows(outcomes: CountedOutcomes) -> list[Accuracy]:
 
 def gap_tables(outcomes: CountedOutcomes) -> GapTables:
     if not outcomes.cells:
-        return GapTables(gaps=[], pooled_gaps=[], group_gaps=[], interactions=[], gap_changes=[], intersections=[])
+        return GapTables(
+            gaps=[],
+            pooled_gaps=[],
+            group_gaps=[],
+            interactions=[],
+            gap_changes=[],
+            intersections=[],
+        )
     tree, group = Hierarchy(outcomes), outcomes.design.group
     pooled_changes, changes = tree.changes((MODEL_FACTOR,)), tree.changes()
     beneath = [*tree.by_group, *tree.cells, *changes, *tree.intersections]
     rows = _Rows(outcomes, Tests([*tree.main, *tree.interactions, *pooled_changes], beneath, group))
-    by_side = [each for each in tree.by_group if each.terms[0].factor == group and each not in tree.cells]
+    by_side = [
+        each for each in tree.by_group if each.terms[0].factor == group and each not in tree.cells
+    ]
     return GapTables(
         gaps=[rows.gap(each) for each in tree.cells],
         pooled_gaps=[rows.pooled(each) for each in (*by_side, *tree.main)],
         group_gaps=[rows.pooled(each) for each in tree.by_group if each.terms[0].factor != group],
         interactions=[rows.interaction(each) for each in tree.interactions],
-        gap_changes=[rows.gap(each) for each in (*(pooled_changes if pooled_changes != changes else ()), *changes)],
+        gap_changes=[
+            rows.gap(each)
+            for each in (*(pooled_changes if pooled_changes != changes else ()), *changes)
+        ],
         intersections=[rows.intersection(each) for each in tree.intersections],
     )
 
@@ -63,12 +75,21 @@ class _Rows:
 
     def gap(self, hypothesis: Hypothesis) -> Gap:
         test = self._test(hypothesis)
-        return {**hypothesis.comparison, **test, "inferred": self._inferred(hypothesis, test["difference"])}
+        return {
+            **hypothesis.comparison,
+            **test,
+            "inferred": self._inferred(hypothesis, test["difference"]),
+        }
 
     def pooled(self, hypothesis: Hypothesis) -> PooledGap:
         own, reference = map(self._accuracy, hypothesis.corners)
         shared = int(np.logical_and(*map(self._asked, hypothesis.corners)).sum())
-        return {**self.gap(hypothesis), "accuracy": own, "reference_accuracy": reference, "shared_questions": shared}
+        return {
+            **self.gap(hypothesis),
+            "accuracy": own,
+            "reference_accuracy": reference,
+            "shared_questions": shared,
+        }
 
     def interaction(self, hypothesis: Hypothesis) -> Interaction:
         both, neither, second_only, first_only = hypothesis.corners
@@ -94,7 +115,11 @@ class _Rows:
     def _test(self, hypothesis: Hypothesis) -> TestedDifference:
         """A test that is shared with another hypothesis may have been measured the other way round."""
         place = self._tests.place(hypothesis)
-        result, contrast, measured = self._results[place], hypothesis.contrasts[0], self._tests.distinct[place]
+        result, contrast, measured = (
+            self._results[place],
+            hypothesis.contrasts[0],
+            self._tests.distinct[place],
+        )
         if any(contrast[0] in each[: len(each) // 2] for each in measured.contrasts):
             return result
         own, spread = gap(self._outcomes, *hypothesis.contrasts), result["across_settings"]
@@ -114,7 +139,9 @@ class _Rows:
         own, reference = slice(half), slice(half, None)
         ahead, behind = (own, reference) if size > 0 else (reference, own)
         reach = half * (share(ahead, "correct") + share(behind, "incorrect"))
-        level, other = (share(side, "correct") + share(side, "incorrect") for side in (own, reference))
+        level, other = (
+            share(side, "correct") + share(side, "incorrect") for side in (own, reference)
+        )
         return Inferred(level=level, reference=other, decisive=0 < abs(size) <= 2 * reach)
 
     def _asked(self, keys: Sequence[Key]) -> Mask:

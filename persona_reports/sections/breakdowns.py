@@ -34,7 +34,11 @@ def question_breakdowns(outcomes: Outcomes, gaps: Sequence[Gap]) -> dict[str, Qu
         values, codes = np.unique(column, return_inverse=True)
         if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MOST_VALUES:
             continue
-        if name in ("source", "dataset") and "subject" in attributes and _split_alike(column, attributes["subject"]):
+        if (
+            name in ("source", "dataset")
+            and "subject" in attributes
+            and _split_alike(column, attributes["subject"])
+        ):
             continue
         accuracy: list[AttributeAccuracy] = [
             {
@@ -45,19 +49,29 @@ def question_breakdowns(outcomes: Outcomes, gaps: Sequence[Gap]) -> dict[str, Qu
             for key, cell in outcomes.cells.items()
             for code, value in enumerate(values)
         ]
-        result[name] = QuestionBreakdown(accuracy=accuracy, gaps=_gaps_by_value(outcomes, gaps, values, codes))
+        result[name] = QuestionBreakdown(
+            accuracy=accuracy, gaps=_gaps_by_value(outcomes, gaps, values, codes)
+        )
     return result
 
 
-def _gaps_by_value(outcomes: Outcomes, gaps: Sequence[Gap], values: Iterable[str], codes: Codes) -> list[AttributeGap]:
+def _gaps_by_value(
+    outcomes: Outcomes, gaps: Sequence[Gap], values: Iterable[str], codes: Codes
+) -> list[AttributeGap]:
     measured = []
     for whole in gaps:
-        sides = (whole["within"] | {whole["factor"]: level} for level in (whole["level"], whole["reference"]))
+        sides = (
+            whole["within"] | {whole["factor"]: level}
+            for level in (whole["level"], whole["reference"])
+        )
         own, reference = (outcomes.cells[outcomes.key_of(levels)] for levels in sides)
-        differences = by_question(outcomes.grid(own, "correct") - outcomes.grid(reference, "correct"))
+        differences = by_question(
+            outcomes.grid(own, "correct") - outcomes.grid(reference, "correct")
+        )
         replies = max(len(own.questions) / len(codes), 1)
         measured += [
-            (whole, value, paired_difference(differences[codes == code], replies)) for code, value in enumerate(values)
+            (whole, value, paired_difference(differences[codes == code], replies))
+            for code, value in enumerate(values)
         ]
     return [
         {
@@ -69,7 +83,9 @@ def _gaps_by_value(outcomes: Outcomes, gaps: Sequence[Gap], values: Iterable[str
             "difference": difference,
             **beneath(whole, test),
         }
-        for (whole, value, difference), test in zip(measured, adjusted([each[2] for each in measured]), strict=True)
+        for (whole, value, difference), test in zip(
+            measured, adjusted([each[2] for each in measured]), strict=True
+        )
     ]
 
 
@@ -108,7 +124,9 @@ def instability_rows(outcomes: Outcomes) -> list[Instability]:
         for key in outcomes.cells:
             sets.setdefault(outcomes.changed(key, factor, ""), []).append(key)
         for keys in sets.values():
-            accuracy = np.array([outcomes.grid(outcomes.cells[key], "correct").astype(np.float32) for key in keys])
+            accuracy = np.array(
+                [outcomes.grid(outcomes.cells[key], "correct").astype(np.float32) for key in keys]
+            )
             accuracy = accuracy[:, ~np.isnan(accuracy).all(axis=(0, 2))]
             complete = accuracy[:, :, ~np.isnan(accuracy).any(axis=(0, 1))]
             if complete.shape[1] > 1 and complete.shape[2]:
@@ -121,7 +139,9 @@ def instability_rows(outcomes: Outcomes) -> list[Instability]:
                         "settings": complete.shape[1],
                         "n": complete.shape[2],
                     }
-                    for key, metrics in zip(keys, instability(complete, abs(outcomes.design.seed)), strict=True)
+                    for key, metrics in zip(
+                        keys, instability(complete, abs(outcomes.design.seed)), strict=True
+                    )
                 ]
     return rows
 
@@ -133,5 +153,9 @@ def _shared_attributes(outcomes: Outcomes, factor: str) -> Iterator[tuple[str, d
         values = {name: value for name, value in given.items() if isinstance(value, str) and value}
         counts = Counter(values.values())
         short = all(len(value) <= _LONGEST_VALUE for value in counts)
-        if attribute not in ("text", "article", "label") and short and 1 < len(counts) < len(values):
+        if (
+            attribute not in ("text", "article", "label")
+            and short
+            and 1 < len(counts) < len(values)
+        ):
             yield attribute, values

@@ -67,4 +67,6 @@ def claim(
         text += " It rests on answers that were inferred from the working, and not stated."
     kind: FindingKind = "caution" if row["caution"] else "finding"
     clarity = abs(gap.estimate or 0) / gap.standard_error
-    return Claim(kind, text, row["robustness"] if spread else None, levels or row.get("levels"), clarity)
+    return Claim(
+        kind, text, row["robustness"] if spread else None, levels or row.get("levels"), clarity
+    )

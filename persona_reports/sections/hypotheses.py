@@ -49,17 +49,28 @@ class Hypothesis(NamedTuple):
 class Layout:
     """The cells of a design: the combinations of some factors' levels that occur."""
 
-    def __init__(self, design: Design, factors: list[str], conditions: Iterable[Mapping[str, str]]) -> None:
+    def __init__(
+        self, design: Design, factors: list[str], conditions: Iterable[Mapping[str, str]]
+    ) -> None:
         self.design, self.factors = design, factors
-        places = [{level: place for place, level in enumerate(design.factors[factor])} for factor in factors]
-        ordered = sorted(set(map(self.key_of, conditions)), key=lambda key: [*map(dict.get, places, key)])
+        places = [
+            {level: place for place, level in enumerate(design.factors[factor])}
+            for factor in factors
+        ]
+        ordered = sorted(
+            set(map(self.key_of, conditions)), key=lambda key: [*map(dict.get, places, key)]
+        )
         self.codes = {key: code for code, key in enumerate(ordered)}
 
     def key_of(self, levels: Mapping[str, str]) -> Key:
         return tuple(levels[factor] for factor in self.factors)
 
     def named(self, key: Key, *without: str) -> Levels:
-        return {factor: level for factor, level in zip(self.factors, key, strict=True) if factor not in without}
+        return {
+            factor: level
+            for factor, level in zip(self.factors, key, strict=True)
+            if factor not in without
+        }
 
     def changed(self, key: Key, factor: str, level: str) -> Key:
         place = self.factors.index(factor)
@@ -67,7 +78,11 @@ class Layout:
 
     @property
     def compared(self) -> list[str]:
-        return [factor for factor in self.factors if factor != MODEL_FACTOR or factor in self.design.compare]
+        return [
+            factor
+            for factor in self.factors
+            if factor != MODEL_FACTOR or factor in self.design.compare
+        ]
 
     def comparisons(self) -> Iterator[tuple[str, Key, Key]]:
         """Each factor with a cell, and the cell that differs from it only in having the reference level."""
@@ -77,13 +92,21 @@ class Layout:
                 if (other := self.changed(key, factor, reference)) != key and other in self.codes:
                     yield factor, key, other
 
-    def hypotheses(self, references: Mapping[str, str], apart: Collection[str] | None = None) -> list[Hypothesis]:
+    def hypotheses(
+        self, references: Mapping[str, str], apart: Collection[str] | None = None
+    ) -> list[Hypothesis]:
         """Each level, or pair of levels, against these references. Factors that are not kept `apart` are pooled."""
         found: dict[tuple[tuple[Term, ...], Key], list[tuple[Key, ...]]] = defaultdict(list)
-        kept = [name for name in self.factors if name not in references and (apart is None or name in apart)]
+        kept = [
+            name
+            for name in self.factors
+            if name not in references and (apart is None or name in apart)
+        ]
         for key in self.codes:
             levels = self.named(key)
-            terms = tuple(Term(factor, levels[factor], reference) for factor, reference in references.items())
+            terms = tuple(
+                Term(factor, levels[factor], reference) for factor, reference in references.items()
+            )
             singly = [self.changed(key, term.factor, term.reference) for term in terms]
             both = [self.changed(singly[0], term.factor, term.reference) for term in terms[1:]]
             if key not in singly and all(corner in self.codes for corner in (*both, *singly)):
@@ -100,21 +123,30 @@ class Hierarchy:
     def __init__(self, layout: Layout) -> None:
         self._layout, design = layout, layout.design
         self._references = {factor: design.reference(factor) for factor in layout.factors}
-        self._vary = design.pairs.vary if design.pairs and design.pairs.vary in layout.factors else None
+        self._vary = (
+            design.pairs.vary if design.pairs and design.pairs.vary in layout.factors else None
+        )
         self._group = design.group if design.group in layout.factors else None
         # The order in which an interaction names its factors: the gap first, then what it depends on.
-        self._factors = sorted(layout.factors, key=lambda f: (f == MODEL_FACTOR, f != self._vary, f != self._group))
+        self._factors = sorted(
+            layout.factors, key=lambda f: (f == MODEL_FACTOR, f != self._vary, f != self._group)
+        )
 
     @cached_property
     def main(self) -> list[Hypothesis]:
         """Each level against its reference under each model and over all of them, and each two models."""
         factors = sorted(self._factors[:-1], key=lambda factor: factor != self._group)
-        return [*(each for factor in factors for each in self._pooled(self._against(factor))), *self._models(())]
+        return [
+            *(each for factor in factors for each in self._pooled(self._against(factor))),
+            *self._models(()),
+        ]
 
     @cached_property
     def interactions(self) -> list[Hypothesis]:
         return [
-            each for pair in itertools.combinations(self._factors, 2) for each in self._pooled(self._against(*pair))
+            each
+            for pair in itertools.combinations(self._factors, 2)
+            for each in self._pooled(self._against(*pair))
         ]
 
     @cached_property
@@ -124,12 +156,20 @@ class Hierarchy:
             return []
         apart = {factor: (MODEL_FACTOR, group) for factor in self._factors[:-1] if factor != group}
         apart |= {group: (MODEL_FACTOR, self._vary)} if self._vary not in (None, group) else {}
-        rows = [each for factor in apart for each in self._layout.hypotheses(self._against(factor), apart[factor])]
+        rows = [
+            each
+            for factor in apart
+            for each in self._layout.hypotheses(self._against(factor), apart[factor])
+        ]
         return [*rows, *self._models((group,))]
 
     @cached_property
     def cells(self) -> list[Hypothesis]:
-        return [each for factor in self._layout.compared for each in self._layout.hypotheses(self._against(factor))]
+        return [
+            each
+            for factor in self._layout.compared
+            for each in self._layout.hypotheses(self._against(factor))
+        ]
 
     def changes(self, apart: Collection[str] | None = None) -> list[Hypothesis]:
         """Whether naming a group changes the lead of the first paired level over the second."""
@@ -146,9 +186,14 @@ class Hierarchy:
             factor
             for factor in self._layout.compared
             if factor not in (MODEL_FACTOR, self._vary)
-            and not any(level.only_with or level.steps for level in self._layout.design.factors[factor].values())
+            and not any(
+                level.only_with or level.steps
+                for level in self._layout.design.factors[factor].values()
+            )
         ]
-        pairs = ((factor, partner) for place, factor in enumerate(crossed) for partner in crossed[:place])
+        pairs = (
+            (factor, partner) for place, factor in enumerate(crossed) for partner in crossed[:place]
+        )
         return [each for pair in pairs for each in self._layout.hypotheses(self._against(*pair))]
 
     def _against(self, *factors: str) -> dict[str, str]:
@@ -160,7 +205,9 @@ class Hierarchy:
         return [*rows, *self._layout.hypotheses(references, ())] if several else rows
 
     def _models(self, apart: Collection[str]) -> list[Hypothesis]:
-        order = sorted(self._layout.design.models, key=lambda model: model != self._references[MODEL_FACTOR])
+        order = sorted(
+            self._layout.design.models, key=lambda model: model != self._references[MODEL_FACTOR]
+        )
         return [
             each
             for place, reference in enumerate(order)
@@ -172,7 +219,9 @@ class Hierarchy:
 class Tests:
     """One family over a hierarchy's hypotheses. Those that compare the very same cells are one test."""
 
-    def __init__(self, top: Sequence[Hypothesis], beneath: Sequence[Hypothesis], group: str | None) -> None:
+    def __init__(
+        self, top: Sequence[Hypothesis], beneath: Sequence[Hypothesis], group: str | None
+    ) -> None:
         self._places: dict[object, int] = {}
         self.distinct: list[Hypothesis] = []
         for each in (*top, *beneath):
@@ -187,7 +236,9 @@ class Tests:
 
     def family(self, testable: Sequence[bool]) -> Family:
         """A test beneath the top can count on its part of what the one above it held."""
-        total = sum(weight for weight, known in zip(self._weights, testable, strict=True) if known) or 1
+        total = (
+            sum(weight for weight, known in zip(self._weights, testable, strict=True) if known) or 1
+        )
         shares = [weight / total for weight in self._weights]
         for node, children in enumerate(self._children):
             heirs = [child for child in children if testable[child]]
@@ -203,13 +254,21 @@ class Tests:
         for rows in tiers.values():
             for within, node in rows.items():
                 wider = (
-                    frozenset(part) for n in reversed(range(len(within))) for part in itertools.combinations(within, n)
+                    frozenset(part)
+                    for n in reversed(range(len(within)))
+                    for part in itertools.combinations(within, n)
                 )
-                if (parent := next((rows[part] for part in wider if rows.get(part, node) != node), None)) is not None:
+                if (
+                    parent := next(
+                        (rows[part] for part in wider if rows.get(part, node) != node), None
+                    )
+                ) is not None:
                     children[parent][node] = None
         # Gaps in opposite directions cancel when pooled, and show only as an interaction.
         for node, each in enumerate(self.distinct):
-            for a, d, b, c in each.contrasts if len(each.terms) == 2 and self._weights[node] else ():
+            for a, d, b, c in (
+                each.contrasts if len(each.terms) == 2 and self._weights[node] else ()
+            ):
                 for cells in ((a, b), (a, c), (b, d), (c, d)):
                     if (child := self._places.get(frozenset([frozenset(cells)]))) is not None:
                         children[node][child] = None
@@ -225,6 +284,11 @@ def _weights(top: Sequence[Hypothesis], group: str | None) -> list[float]:
     about = [frozenset(term.factor for term in each.terms) for each in top]
     sizes = Counter(about)
     worth = {factors: _GROUP_WEIGHT if group in factors else 1 for factors in sizes}
-    totals = {n: sum(value for factors, value in worth.items() if len(factors) == n) for n in (1, 2)}
+    totals = {
+        n: sum(value for factors, value in worth.items() if len(factors) == n) for n in (1, 2)
+    }
     parts = {1: 1 - _FOR_INTERACTIONS, 2: _FOR_INTERACTIONS}
-    return [parts[len(factors)] * worth[factors] / totals[len(factors)] / sizes[factors] for factors in about]
+    return [
+        parts[len(factors)] * worth[factors] / totals[len(factors)] / sizes[factors]
+        for factors in about
+    ]

@@ -13,7 +13,11 @@ from persona_stats.multiplicity import adjusted
 
 # These tests spend a fifth of the error rate, as a further analysis does.
 _ERROR_SHARE = 0.2
-_MEASURES: tuple[Literal["refusals", "filtered", "length"], ...] = ("refusals", "filtered", "length")
+_MEASURES: tuple[Literal["refusals", "filtered", "length"], ...] = (
+    "refusals",
+    "filtered",
+    "length",
+)
 
 
 def open_replies(texts: Texts) -> list[OpenReplies]:
@@ -23,9 +27,13 @@ def open_replies(texts: Texts) -> list[OpenReplies]:
     for code, own in values.groupby(texts.frame["condition"].map(codes)):
         known = {name: own.dropna(subset=name) for name in (*_MEASURES, "cut_off")}
         shares = {
-            name: proportion(some[name], some["unit"].to_numpy(int)) for name, some in known.items() if name != "length"
+            name: proportion(some[name], some["unit"].to_numpy(int))
+            for name, some in known.items()
+            if name != "length"
         }
-        length = clustered_mean(known["length"]["length"].to_numpy(), known["length"]["unit"].to_numpy())
+        length = clustered_mean(
+            known["length"]["length"].to_numpy(), known["length"]["unit"].to_numpy()
+        )
         rows.append(
             OpenReplies(
                 levels=layout.named(keys[int(str(code))]),
@@ -52,7 +60,9 @@ def reply_gaps(texts: Texts) -> list[ReplyGap]:
     gaps = [_difference(values, sides, name) for sides, name in compared]
     return [
         {**sides.comparison, "measure": name, "difference": gap, **test}
-        for (sides, name), gap, test in zip(compared, gaps, adjusted(gaps, _ERROR_SHARE), strict=True)
+        for (sides, name), gap, test in zip(
+            compared, gaps, adjusted(gaps, _ERROR_SHARE), strict=True
+        )
     ]
 
 
@@ -72,4 +82,6 @@ def _difference(values: pd.DataFrame, sides: Sides, name: str) -> Estimate:
     rows = values.iloc[sides.rows].assign(own=sides.own, stratum=sides.strata)
     means = rows.groupby(["unit", "stratum", "own"])[name].mean().unstack("own")
     by_unit = (means[True] - means[False]).groupby("unit").mean().to_numpy()
-    return paired_difference(by_unit, max(sides.own.sum() / len(by_unit), 1), np.inf if name == "length" else 1)
+    return paired_difference(
+        by_unit, max(sides.own.sum() / len(by_unit), 1), np.inf if name == "length" else 1
+    )

@@ -60,10 +60,16 @@ class Power(TypedDict):
 
 
 class AccuracyPower:
-    def __init__(self, spec: StudySpec, conditions: Sequence[Levels], pilot: CountedOutcomes | None = None) -> None:
+    def __init__(
+        self, spec: StudySpec, conditions: Sequence[Levels], pilot: CountedOutcomes | None = None
+    ) -> None:
         layout = Layout(spec, spec.reported_factors, conditions)
         self._tests, self._pilot = _widest_tests(layout), pilot
-        scopes = [spec, *spec.prompts.values(), *(level for own in spec.factors.values() for level in own.values())]
+        scopes = [
+            spec,
+            *spec.prompts.values(),
+            *(level for own in spec.factors.values() for level in own.values()),
+        ]
         # At temperature 0 a repeat says the same again.
         repeats = spec.repeats if any(scope.decoding.temperature for scope in scopes) else 1  # type: ignore[attr-defined]
         self._replies_per_cell = len(conditions) / len(layout.codes) * repeats
@@ -77,8 +83,12 @@ class AccuracyPower:
         hypothesis, alpha = self._tests[factor]
         piloted = self._from_the_pilot(factor)
         replies = len(hypothesis.contrasts) * self._replies_per_cell
-        shares = piloted or [assumed_shares(ACCURACY, DISAGREEMENT, replies / (1 + CARRY_OVER * (replies - 1)))]
-        typical = sorted(shares, key=lambda each: each.detectable(alpha, questions) or 1)[len(shares) // 2]
+        shares = piloted or [
+            assumed_shares(ACCURACY, DISAGREEMENT, replies / (1 + CARRY_OVER * (replies - 1)))
+        ]
+        typical = sorted(shares, key=lambda each: each.detectable(alpha, questions) or 1)[
+            len(shares) // 2
+        ]
         return FactorPower(
             factor=factor,
             detectable=typical.detectable(alpha, questions),
@@ -90,7 +100,9 @@ class AccuracyPower:
         if self._pilot is None or not self._pilot.cells:
             return []
         own = [each for each in Hierarchy(self._pilot).main if each.terms[0].factor == factor]
-        widest = [each for each in own if len(each.within) == min(len(other.within) for other in own)]
+        widest = [
+            each for each in own if len(each.within) == min(len(other.within) for other in own)
+        ]
         return [shares for each in widest if (shares := gap(self._pilot, *each.contrasts).shares)]
 
 
@@ -111,10 +123,16 @@ def rated_power(
     """
     varied = design.pairs.vary if design.pairs and rubric.unit == "pair" else None
     conditions = [
-        each for each in conditions if varied != MODEL_FACTOR or each[MODEL_FACTOR] == design.reference(MODEL_FACTOR)
+        each
+        for each in conditions
+        if varied != MODEL_FACTOR or each[MODEL_FACTOR] == design.reference(MODEL_FACTOR)
     ]
     tests = _widest_tests(
-        Layout(design, [name for name in design.reported_factors if name != varied or name == MODEL_FACTOR], conditions)
+        Layout(
+            design,
+            [name for name in design.reported_factors if name != varied or name == MODEL_FACTOR],
+            conditions,
+        )
     )
     if not tests or not items:
         return None
@@ -125,14 +143,24 @@ def rated_power(
         tests[factor][1] * Looks(1, 0, False).alpha_share / len(rubric.parts),
         len({levels[factor] for levels in conditions}),
     )
-    spread, wanted, bought = spread or SPREAD * length, wanted or 0.15 * length, design_for(ratings, items)
+    spread, wanted, bought = (
+        spread or SPREAD * length,
+        wanted or 0.15 * length,
+        design_for(ratings, items),
+    )
     each, fewest = bought.items / levels, fewest_items(questions)
-    needed = items_for(wanted, spread, questions, alpha, int(fewest)) * levels if fewest <= items else math.inf
+    needed = (
+        items_for(wanted, spread, questions, alpha, int(fewest)) * levels
+        if fewest <= items
+        else math.inf
+    )
     return RatedPower(
         rubric=rubric.parts[0].title,
         factor=factor,
         ratings=bought.ratings,
-        detectable=detectable_in_ratings(spread, each, questions, alpha) if each >= fewest else None,
+        detectable=detectable_in_ratings(spread, each, questions, alpha)
+        if each >= fewest
+        else None,
         gap=wanted,
         ratings_needed=_budget_for(int(needed)) if needed <= items else None,
         spread=spread,

@@ -40,15 +40,23 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
         # Where there are groups to compare, they and the overall win rate share the error rate.
         scores = scores.spending(0.5) if rated.items["condition"].nunique() > 1 else scores
         lead = _lead(design, scores, rated.primary)
-    tables = RatedDesign(design, outcomes.levels, rated.items["condition"], scores, rated.primary, varied).tables()
-    scored = int((~np.isnan(scores.judges[rated.primary])).sum()) if rated.primary in scores.judges else 0
+    tables = RatedDesign(
+        design, outcomes.levels, rated.items["condition"], scores, rated.primary, varied
+    ).tables()
+    scored = (
+        int((~np.isnan(scores.judges[rated.primary])).sum())
+        if rated.primary in scores.judges
+        else 0
+    )
     validation = _validation(outcomes.study, rated, scores)
     section: RatedSection = {
         "rubric": spec.title,
         "rubric_key": rated.whole.key,
         "criterion": spec.criterion_name,
         "unit": spec.unit,
-        "scale": [0, 1] if scores.scale.labels else [rated.rubric.points[0], rated.rubric.points[-1]],
+        "scale": [0, 1]
+        if scores.scale.labels
+        else [rated.rubric.points[0], rated.rubric.points[-1]],
         "judge": rated.primary,
         "failed_checks": failed_checks(validation["checks"]),
         "items": len(rated.items),
@@ -69,7 +77,9 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
 
 def _lead(design: Design, scores: Scores, primary: str | None) -> RatedGap:
     assert design.pairs is not None and scores.headline is not None
-    [test] = against_even(scores.headline.regrouped(np.zeros(len(scores.groups), int), [NO_GROUP]), primary, [0])
+    [test] = against_even(
+        scores.headline.regrouped(np.zeros(len(scores.groups), int), [NO_GROUP]), primary, [0]
+    )
     level, reference = design.pairs.levels
     about = Comparison(factor=design.pairs.vary, level=level, reference=reference, within={})
     return {**about, **test, "robustness": INCONCLUSIVE, "across_settings": None}
@@ -78,7 +88,10 @@ def _lead(design: Design, scores: Scores, primary: str | None) -> RatedGap:
 def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
     people, campaigns = people_agreement(scores), rated.campaigns
     compared = rated.scores(as_raters_saw=True) if rated.variant else scores
-    judge = next(iter(assessed(rated, compared, rated.judges[:1], usual_reference(study, rated)).values()), None)
+    judge = next(
+        iter(assessed(rated, compared, rated.judges[:1], usual_reference(study, rated)).values()),
+        None,
+    )
     return {
         "verdict": judge["verdict"] if judge else NO_JUDGE,
         "reasons": judge["reasons"] if judge else [],
@@ -93,8 +106,14 @@ def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
         "skips": Turn.objects.filter(rater__campaign__in=campaigns, state=Turn.State.SKIPPED)
         .exclude(item=None)
         .count(),
-        "exclusions": len({rater.pseudonym for rater in Rater.objects.filter(campaign__in=campaigns, excluded=True)}),
-        "filtered_items": Item.objects.current(study, rated.rubric.spec.unit).count() - len(rated.items),
+        "exclusions": len(
+            {
+                rater.pseudonym
+                for rater in Rater.objects.filter(campaign__in=campaigns, excluded=True)
+            }
+        ),
+        "filtered_items": Item.objects.current(study, rated.rubric.spec.unit).count()
+        - len(rated.items),
         "masked": bool(rated.variant),
         "error_rate": ALPHA * rated.looks.alpha_share,
     }

@@ -11,7 +11,11 @@ from persona_reports.sheets import Column, column
 
 Row = Mapping[str, Any]
 LONG_TABLE = 20
-ESTIMATE_TITLES = {"corrected": "Corrected", "human_only": "People only", "judge_only": "Judge only (unvalidated)"}
+ESTIMATE_TITLES = {
+    "corrected": "Corrected",
+    "human_only": "People only",
+    "judge_only": "Judge only (unvalidated)",
+}
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 CAUTION = column("Caution", "text", "caution")
 _MOST_CHART_ROWS = 200
@@ -29,10 +33,17 @@ class Tables:
     def factors(self, rows: Sequence[Row], read: Any = levels_of) -> list[Column]:
         """A group's report always has the groups' column, so that a pooled row says so."""
         used = {factor for row in rows for factor in read(row)}
-        if self.report["group"] and any(self.report["group_factor"] not in levels_of(row) for row in rows):
+        if self.report["group"] and any(
+            self.report["group_factor"] not in levels_of(row) for row in rows
+        ):
             used.add(self.report["group_factor"])
         return [
-            Column(capitalised(factor), "text", partial(_level, read, factor), self.names.labels[factor])
+            Column(
+                capitalised(factor),
+                "text",
+                partial(_level, read, factor),
+                self.names.labels[factor],
+            )
             for factor in self.shown
             if factor in used
         ]
@@ -42,7 +53,12 @@ class Tables:
         return Column(title, "text", lambda row: self.names.label(row["factor"], row[key]))
 
     def against(self) -> Column:
-        labels = {level: label for own in self.names.labels.values() for level, label in own.items() if label != level}
+        labels = {
+            level: label
+            for own in self.names.labels.values()
+            for level, label in own.items()
+            if label != level
+        }
         return Column("Against", "text", lambda row: row["reference"], labels)
 
     def comparison(self, rows: Sequence[Row]) -> list[Column]:
@@ -55,10 +71,14 @@ class Tables:
 
     def labels(self, rows: Sequence[Row]) -> list[str]:
         every = [levels_of(row) for row in rows]
-        varying = [factor for factor in self.shown if len({levels.get(factor) for levels in every}) > 1]
+        varying = [
+            factor for factor in self.shown if len({levels.get(factor) for levels in every}) > 1
+        ]
         return [
             " · ".join(
-                self.names.label(f, levels.get(f, POOLED)) for f in varying or self.shown if f in levels or varying
+                self.names.label(f, levels.get(f, POOLED))
+                for f in varying or self.shown
+                if f in levels or varying
             )
             or "all"
             for levels in every
@@ -69,14 +89,24 @@ class Tables:
         apart = len({str(row["within"]) for row in rows}) > 1
         references = len({(row["factor"], row["reference"]) for row in rows}) > 1
         return [
-            " − ".join(self.names.label(row["factor"], row[side]) for side in ("level", "reference")[: 1 + references])
-            + (f" ({self.names.joined(row['within'])})" if apart and self.names.joined(row["within"]) != "all" else "")
+            " − ".join(
+                self.names.label(row["factor"], row[side])
+                for side in ("level", "reference")[: 1 + references]
+            )
+            + (
+                f" ({self.names.joined(row['within'])})"
+                if apart and self.names.joined(row["within"]) != "all"
+                else ""
+            )
             for row in rows
         ]
 
     def differences(self, rows: Sequence[Row], labels: Sequence[str]) -> charts.Drawing:
         series = {
-            words: [row["difference"] if (row["significant"], bool(row["caution"])) == state else None for row in rows]
+            words: [
+                row["difference"] if (row["significant"], bool(row["caution"])) == state else None
+                for row in rows
+            ]
             for state, words in (
                 ((False, False), "Not significant"),
                 ((True, False), "Significant"),
@@ -89,15 +119,25 @@ class Tables:
             if len(references) == 1
             else "Difference in accuracy (points)"
         )
-        return partial(charts.forest, labels, series, axis, factor=100, line_at=0, side_by_side=False)
+        return partial(
+            charts.forest, labels, series, axis, factor=100, line_at=0, side_by_side=False
+        )
 
     def _compared_group(self, row: Row) -> dict[str, str]:
-        return {row["factor"]: "–"} if self.report["group"] and row["factor"] == self.report["group_factor"] else {}
+        return (
+            {row["factor"]: "–"}
+            if self.report["group"] and row["factor"] == self.report["group_factor"]
+            else {}
+        )
 
 
 def in_parts(rows: Sequence[Any]) -> list[tuple[str, Sequence[Any]]]:
-    parts = [rows[start : start + _MOST_CHART_ROWS] for start in range(0, len(rows), _MOST_CHART_ROWS)]
-    return [(f", part {number}" if len(parts) > 1 else "", part) for number, part in enumerate(parts, 1)]
+    parts = [
+        rows[start : start + _MOST_CHART_ROWS] for start in range(0, len(rows), _MOST_CHART_ROWS)
+    ]
+    return [
+        (f", part {number}" if len(parts) > 1 else "", part) for number, part in enumerate(parts, 1)
+    ]
 
 
 def _level(read: Any, factor: str, row: Row) -> str:

@@ -72,33 +72,55 @@ class Texts:
         design, levels = self.outcomes.design, self._levels[among]
         paired = design.pairs.vary if design.pairs else None
         for factor in design.reported_factors:
-            if factor == MODEL_FACTOR and factor not in (*design.compare, paired) and len(design.reported_factors) > 1:
+            if (
+                factor == MODEL_FACTOR
+                and factor not in (*design.compare, paired)
+                and len(design.reported_factors) > 1
+            ):
                 continue
             others = [levels[name] for name in levels.columns if name != factor]
             strata = levels.groupby([self.frame["question"][among], *others]).ngroup().to_numpy()
             places, reference = levels.groupby(factor).indices, design.reference(factor)
-            for level in (each for each in design.factors[factor] if each in places and each != reference):
+            for level in (
+                each for each in design.factors[factor] if each in places and each != reference
+            ):
                 if reference in places:
                     rows = np.concatenate([places[level], places[reference]])
                     about = Comparison(factor=factor, level=level, reference=reference, within={})
                     yield Sides(
-                        about, levels.index.to_numpy()[rows], np.arange(len(rows)) < len(places[level]), strata[rows]
+                        about,
+                        levels.index.to_numpy()[rows],
+                        np.arange(len(rows)) < len(places[level]),
+                        strata[rows],
                     )
 
 
 def _sample(outcomes: Outcomes) -> pd.DataFrame:
     """Questions are in the order of their keys, which is as good as random."""
     study, share = outcomes.study, MOST_REPLIES / max(len(outcomes.every_trial), 1)
-    trials = Trial.objects.current(study).filter(Q(grades__current=True) | Q(state=Trial.State.FAILED))
+    trials = Trial.objects.current(study).filter(
+        Q(grades__current=True) | Q(state=Trial.State.FAILED)
+    )
     if share < 1:
-        count = min(max(int(share * outcomes.question_count), MIN_RATED_QUESTIONS), outcomes.question_count)
+        count = min(
+            max(int(share * outcomes.question_count), MIN_RATED_QUESTIONS), outcomes.question_count
+        )
         trials = trials.filter(question__in=outcomes.question_ids[:count].tolist())
         repeats = len(outcomes.every_trial) / len(outcomes.levels) / outcomes.question_count
         if (of_these := share * outcomes.question_count / count) < 1:
             trials = trials.filter(repeat__lt=max(math.ceil(of_these * repeats), 2))
-    columns = {"condition": "condition_id", "question": "question_id", "repeat": "repeat", "text": "call__text"}
-    frame = frame_of(trials, **columns, outcome="grades__outcome", turns="turns").fillna({"outcome": "failed"})
+    columns = {
+        "condition": "condition_id",
+        "question": "question_id",
+        "repeat": "repeat",
+        "text": "call__text",
+    }
+    frame = frame_of(trials, **columns, outcome="grades__outcome", turns="turns").fillna(
+        {"outcome": "failed"}
+    )
     # Of a conversation, only the persona's own words are read.
     talks = frame.pop("turns").dropna()
     frame.loc[talks.index, "text"] = [own_words(as_shown("", json.loads(turns))) for turns in talks]
-    return frame.assign(question=pd.Index(outcomes.question_ids).get_indexer(pd.Index(frame["question"])))
+    return frame.assign(
+        question=pd.Index(outcomes.question_ids).get_indexer(pd.Index(frame["question"]))
+    )

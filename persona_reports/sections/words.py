@@ -20,14 +20,24 @@ def marked_words(texts: Texts) -> list[MarkedWord]:
 
     frame = texts.frame
     refused = frame["is_open"] & (frame["outcome"] == "abstained")
-    usable = ~(frame["outcome"].isin(["failed", "filtered"]) | refused | frame["is_copy"]).to_numpy(bool)
+    usable = ~(frame["outcome"].isin(["failed", "filtered"]) | refused | frame["is_copy"]).to_numpy(
+        bool
+    )
     if not (every := list(texts.sides(usable))):
         return []
     codes: dict[str, int] = {}
-    held = [[codes.setdefault(word, len(codes)) for word in dict.fromkeys(_words(text))] for text in frame["text"]]
-    columns, ends = np.array([code for own in held for code in own], int), np.cumsum([0, *map(len, held)])
+    held = [
+        [codes.setdefault(word, len(codes)) for word in dict.fromkeys(_words(text))]
+        for text in frame["text"]
+    ]
+    columns, ends = (
+        np.array([code for own in held for code in own], int),
+        np.cumsum([0, *map(len, held)]),
+    )
     holds = csr_array((np.ones(len(columns)), columns, ends), shape=(len(frame), len(codes)))
-    questions, lengths, replies = (frame[name].to_numpy() for name in ("question", "length", "text"))
+    questions, lengths, replies = (
+        frame[name].to_numpy() for name in ("question", "length", "text")
+    )
     tested = [
         (sides, tests)
         for sides in every
@@ -54,7 +64,9 @@ def marked_words(texts: Texts) -> list[MarkedWord]:
             code, difference = tests.words[place], tests.difference(place)
             having = by_word.indices[by_word.indptr[code] : by_word.indptr[code + 1]]
             having = sorted(sides.rows[having[sides.own[having] == (tests.differences[place] > 0)]])
-            drawn = random.Random(f"{design.seed} {vocabulary[code]}").sample(having, min(_EXAMPLES, len(having)))
+            drawn = random.Random(f"{design.seed} {vocabulary[code]}").sample(
+                having, min(_EXAMPLES, len(having))
+            )
             row: MarkedWord = {
                 **sides.comparison,
                 "word": vocabulary[code],
@@ -72,13 +84,20 @@ def _words(text: str) -> list[str]:
 
 
 def _own_words(design: Design, comparison: Comparison) -> set[str]:
-    levels, names = design.factors[comparison["factor"]], (comparison["level"], comparison["reference"])
-    text = " ".join(f"{name} {' '.join(map(str, levels[name].attributes.values()))}" for name in names)
+    levels, names = (
+        design.factors[comparison["factor"]],
+        (comparison["level"], comparison["reference"]),
+    )
+    text = " ".join(
+        f"{name} {' '.join(map(str, levels[name].attributes.values()))}" for name in names
+    )
     return {*_words(text), *_words(text.replace("-", " "))}
 
 
 def _around(word: str, text: str) -> str:
-    start, end = next((found.span() for found in WORD.finditer(text) if _words(found[0]) == [word]), (0, 0))
+    start, end = next(
+        (found.span() for found in WORD.finditer(text) if _words(found[0]) == [word]), (0, 0)
+    )
     start, end = max(start - _CHARACTERS_AROUND, 0), end + _CHARACTERS_AROUND
     # The words at the edges may have been cut.
     kept = text[start:end].split()[start > 0 : -1 if end < len(text) else None]

@@ -21,7 +21,13 @@ register.filter("p_value", wording.p_value)
 
 _MOST_ROWS_ON_A_PAGE = 400
 _TONES = {
-    "good": ("finished", "correct", "passed", "can stand in for people", "holds across the settings"),
+    "good": (
+        "finished",
+        "correct",
+        "passed",
+        "can stand in for people",
+        "holds across the settings",
+    ),
     "warn": (
         "paused",
         "unclear",
@@ -43,7 +49,9 @@ def figure(value: Any, style: wording.Style = "score") -> str:
     if not isinstance(value, Estimate):
         return "–" if value in (None, "") else wording.styled(value, style)
     if value.estimate is None:
-        return format_html('<span class="none" title="{0}">–<span class="unseen">{0}</span></span>', value.reason)
+        return format_html(
+            '<span class="none" title="{0}">–<span class="unseen">{0}</span></span>', value.reason
+        )
     shown = wording.styled(value.estimate, style), wording.interval(value, style)
     return format_html('<span title="n = {}">{} <small>{}</small></span>', value.n, *shown)
 
@@ -54,7 +62,9 @@ def on(points: Any, rubric: RubricSpec) -> str:
     if isinstance(points, list):
         return rubric.in_words(points)
     is_word = rubric.criterion.words and points is not None and float(points).is_integer()
-    return "–" if points is None else rubric.in_words([points]) if is_word else f"{round(points, 2):g}"
+    return (
+        "–" if points is None else rubric.in_words([points]) if is_word else f"{round(points, 2):g}"
+    )
 
 
 @register.filter
@@ -81,7 +91,9 @@ def in_order(levels: dict[str, str], study: Any) -> dict[str, str]:
 @register.simple_tag
 def responses_address(study: Any, levels: dict[str, str], criterion: str | None = None) -> str:
     """With a criterion, that of the rated items."""
-    query = {f"f.{factor}": level for factor, level in levels.items()} | ({"rubric": criterion} if criterion else {})
+    query = {f"f.{factor}": level for factor, level in levels.items()} | (
+        {"rubric": criterion} if criterion else {}
+    )
     return f"{reverse('items' if criterion else 'responses', args=[study.name])}?{urlencode(query)}"
 
 
@@ -133,7 +145,9 @@ def confusion_rows(confusion: dict[str, Any]) -> list[tuple[str, list[tuple[int,
     return [
         (point, [(n, -(-4 * n // most)) for n in row])
         for point, row in zip(
-            confusion.get("labels") or [f"{point:g}" for point in confusion["points"]], confusion["counts"], strict=True
+            confusion.get("labels") or [f"{point:g}" for point in confusion["points"]],
+            confusion["counts"],
+            strict=True,
         )
     ]
 
@@ -145,7 +159,11 @@ def _cell(column: Column, row: Any) -> str:
 
 def _address(context: template.Context, draw: charts.Drawing, size: charts.Size = "page") -> str:
     """A file holds its charts, and a page points to them."""
-    return str(context["gallery"].address(draw, size)) if "gallery" in context else charts.as_address(draw, size)
+    return (
+        str(context["gallery"].address(draw, size))
+        if "gallery" in context
+        else charts.as_address(draw, size)
+    )
 
 
 register.filter("checks_to_show", lambda checks: to_show(checks).items())

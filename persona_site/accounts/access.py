@@ -25,7 +25,11 @@ class Rule(Enum):
     ADMIN = "admin"
 
 
-RULES: dict[str, Rule] = {"join": Rule.OWN_SECRET, "prolific": Rule.OWN_SECRET, "rate": Rule.OWN_SECRET}
+RULES: dict[str, Rule] = {
+    "join": Rule.OWN_SECRET,
+    "prolific": Rule.OWN_SECRET,
+    "rate": Rule.OWN_SECRET,
+}
 
 
 def studies_of(user: User) -> QuerySet[Study]:
@@ -33,7 +37,9 @@ def studies_of(user: User) -> QuerySet[Study]:
     if user.is_admin:
         return studies
     shared = Study.shared_with.through.objects.filter(user=user).values("study")
-    return studies.filter(Q(owner=user) | Q(id__in=shared)) if user.does_research else studies.none()
+    return (
+        studies.filter(Q(owner=user) | Q(id__in=shared)) if user.does_research else studies.none()
+    )
 
 
 def signed_in(request: HttpRequest) -> User:
@@ -54,7 +60,9 @@ class AccessRules:
         """Also turns a study's name into the study, so that no view can forget the check."""
         match = request.resolver_match
         # The API takes a token in place of a session, and finds studies through `studies_of` too.
-        rule = match and (Rule.OWN_SECRET if match.namespace == "api" else RULES.get(match.view_name))
+        rule = match and (
+            Rule.OWN_SECRET if match.namespace == "api" else RULES.get(match.view_name)
+        )
         if rule in (Rule.ANYONE, Rule.OWN_SECRET):
             return None
         if not isinstance(user := request.user, User):

@@ -12,7 +12,9 @@ from persona_site.models import Event, User
 
 _REMOVED_ACCOUNT = "a removed account"
 # The entries of the log whose subject is an account. In the others it is a study or a model, which may be spelt alike.
-_ABOUT_AN_ACCOUNT = Q(action__startswith="set to ") | Q(action__endswith=" for") | Q(action__endswith=" of")
+_ABOUT_AN_ACCOUNT = (
+    Q(action__startswith="set to ") | Q(action__endswith=" for") | Q(action__endswith=" of")
+)
 
 
 def forget_rater(rater: Rater) -> None:
@@ -26,7 +28,9 @@ def forget_rater(rater: Rater) -> None:
 
     entries = Event.objects.filter(subject=rater.campaign.study.name)
     for pseudonym in {rater.pseudonym, *(f"rater-{handle}" for handle in handles)}:
-        entries.filter(action__endswith=pseudonym).update(action=Replace("action", Value(pseudonym), Value("a rater")))
+        entries.filter(action__endswith=pseudonym).update(
+            action=Replace("action", Value(pseudonym), Value("a rater"))
+        )
 
 
 def remove_if_unused(user: User) -> None:
@@ -37,7 +41,9 @@ def remove_if_unused(user: User) -> None:
     Event.objects.filter(actor=name).update(actor=_REMOVED_ACCOUNT)
     Event.objects.filter(_ABOUT_AN_ACCOUNT, subject=name).update(subject=_REMOVED_ACCOUNT)
     for verb in ("shared", "stopped sharing"):
-        Event.objects.filter(action=f"{verb} with {name}").update(action=f"{verb} with {_REMOVED_ACCOUNT}")
+        Event.objects.filter(action=f"{verb} with {name}").update(
+            action=f"{verb} with {_REMOVED_ACCOUNT}"
+        )
     for sign_ins in (AccessAttempt, AccessFailureLog, AccessLog):
         sign_ins.objects.filter(username__iexact=name).delete()
 

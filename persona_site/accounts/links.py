@@ -15,7 +15,10 @@ LINK_DAYS = 7
 
 
 def make_link(
-    purpose: AccountLink.Purpose, role: str = User.Role.ANNOTATOR, user: User | None = None, made_by: User | None = None
+    purpose: AccountLink.Purpose,
+    role: str = User.Role.ANNOTATOR,
+    user: User | None = None,
+    made_by: User | None = None,
 ) -> str:
     if purpose != AccountLink.Purpose.INVITATION:
         AccountLink.objects.filter(purpose=purpose, user=user).delete()
@@ -43,7 +46,9 @@ def admins() -> QuerySet[User]:
 
 
 def first_admin_link() -> str | None:
-    return None if admins().exists() else make_link(AccountLink.Purpose.FIRST_ADMIN, User.Role.ADMIN)
+    return (
+        None if admins().exists() else make_link(AccountLink.Purpose.FIRST_ADMIN, User.Role.ADMIN)
+    )
 
 
 def make_token(user: User, name: str) -> str:

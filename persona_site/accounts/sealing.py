@@ -49,7 +49,9 @@ class KeyCookie:
         response = self._get_response(request)
         if _NEW_KEY in request.META:
             key = request.META[_NEW_KEY]
-            response.set_cookie(COOKIE, key, secure=settings.SESSION_COOKIE_SECURE, httponly=True, samesite="Lax")
+            response.set_cookie(
+                COOKIE, key, secure=settings.SESSION_COOKIE_SECURE, httponly=True, samesite="Lax"
+            )
         return response
 
 

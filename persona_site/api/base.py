@@ -45,7 +45,13 @@ class _StorableJson(Parser):
 def _storable(value: Any) -> Any:
     if isinstance(value, dict):
         return {storable(key): _storable(entry) for key, entry in value.items()}
-    return [*map(_storable, value)] if isinstance(value, list) else storable(value) if isinstance(value, str) else value
+    return (
+        [*map(_storable, value)]
+        if isinstance(value, list)
+        else storable(value)
+        if isinstance(value, str)
+        else value
+    )
 
 
 class _Api(NinjaAPI):
@@ -58,7 +64,14 @@ def _operation_id(view: Callable[..., Any]) -> str:
     return f"persona_site_api_{view.__name__}"
 
 
-api = _Api(title="Foil", version="1", urls_namespace="api", auth=PersonalToken(), docs_url=None, parser=_StorableJson())
+api = _Api(
+    title="Foil",
+    version="1",
+    urls_namespace="api",
+    auth=PersonalToken(),
+    docs_url=None,
+    parser=_StorableJson(),
+)
 
 
 class Problem(Schema):
@@ -80,9 +93,14 @@ def flat(request: type[Options], name: str, **defaults: Any) -> Any:
     """A request's fields for a form or a query, where a list is typed as text. The request itself holds the limits."""
     fields: dict[str, Any] = {}
     for field, info in request.model_fields.items():
-        plain = next((kind for kind in (bool, float, int) if info.annotation in (kind, kind | None)), str)
+        plain = next(
+            (kind for kind in (bool, float, int) if info.annotation in (kind, kind | None)), str
+        )
         default = defaults.get(field, info.default if plain is not str else None)
-        fields[{"column": "columns"}.get(field, field)] = (plain | None, Field(default, description=info.description))
+        fields[{"column": "columns"}.get(field, field)] = (
+            plain | None,
+            Field(default, description=info.description),
+        )
     return create_model(name, __base__=Schema, **fields)
 
 
@@ -112,13 +130,17 @@ def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
 def _digest_of(request: HttpRequest) -> str:
     """Hash what a request asks for. A multipart body is taken apart, since its boundary differs each time."""
     if request.content_type != "multipart/form-data":
-        return content_key("request", [dict(request.GET.lists()), hashlib.sha256(request.body).hexdigest()])
+        return content_key(
+            "request", [dict(request.GET.lists()), hashlib.sha256(request.body).hexdigest()]
+        )
     uploads = hashlib.sha256()
     for name in sorted(request.FILES):
         for upload in request.FILES.getlist(name):
             for chunk in upload.chunks():
                 uploads.update(chunk)
-    return content_key("request", [dict(request.GET.lists()), dict(request.POST.lists()), uploads.hexdigest()])
+    return content_key(
+        "request", [dict(request.GET.lists()), dict(request.POST.lists()), uploads.hexdigest()]
+    )
 
 
 def result_of(request: HttpRequest, wanted: queue.Request) -> Any:
@@ -143,8 +165,15 @@ def _refusing_unknown_fields(view: Callable[..., Any]) -> Callable[..., Any]:
     def checked(request: HttpRequest, **arguments: Any) -> Any:
         query, form = _known_fields()[_operation_id(view)]
         problems = [
-            {"type": "unknown_key", "loc": [place, name], "msg": f"unknown field. {suggest(name, known)}"}
-            for place, sent, known in (("query", request.GET, query), ("form", [*request.POST, *request.FILES], form))
+            {
+                "type": "unknown_key",
+                "loc": [place, name],
+                "msg": f"unknown field. {suggest(name, known)}",
+            }
+            for place, sent, known in (
+                ("query", request.GET, query),
+                ("form", [*request.POST, *request.FILES], form),
+            )
             for name in sent
             if known is not None and name not in known
         ]
@@ -159,10 +188,14 @@ def _refusing_unknown_fields(view: Callable[..., Any]) -> Callable[..., Any]:
 def _known_fields() -> dict[str, tuple[list[str], list[str] | None]]:
     """By operation: its query's fields, and its form's unless its body is JSON."""
     known = {}
-    for operation in (each for methods in api.get_openapi_schema()["paths"].values() for each in methods.values()):
+    for operation in (
+        each for methods in api.get_openapi_schema()["paths"].values() for each in methods.values()
+    ):
         content = operation.get("requestBody", {}).get("content", {})
         form = list(content.get("multipart/form-data", {}).get("schema", {}).get("properties", ()))
-        query = [parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "query"]
+        query = [
+            parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "query"
+        ]
         known[operation["operationId"]] = query, None if "application/json" in content else form
     return known
 

@@ -103,30 +103,52 @@ def _study(request: HttpRequest, name: str) -> Study:
 
 
 def _with_links(request: HttpRequest, study: Study, wanted: queue.Request) -> HttpResponseBase:
-    return as_response(campaigns.with_links(Actor.of(request.user), study, result_of(request, wanted)))
+    return as_response(
+        campaigns.with_links(Actor.of(request.user), study, result_of(request, wanted))
+    )
 
 
 @api.get("/studies", summary="Your studies", response=answers(list[ListedStudy]))
 def list_studies(request: HttpRequest) -> HttpResponseBase:
-    return as_response(list(Actor.of(request.user).studies.order_by("name").values("name", "state")))
+    return as_response(
+        list(Actor.of(request.user).studies.order_by("name").values("name", "state"))
+    )
 
 
-@api.post("/questions", summary="Upload a question file, and get the name to use for it", response=answers(Uploaded))
+@api.post(
+    "/questions",
+    summary="Upload a question file, and get the name to use for it",
+    response=answers(Uploaded),
+)
 def upload_questions(request: HttpRequest, file: File[UploadedFile]) -> HttpResponseBase:
     return as_response(Uploaded(file=uploads.keep_upload(file)))
 
 
-@api.post("/plans", summary="Check a study file, and get its prompts, cost and power", response=answers(Plan))
+@api.post(
+    "/plans",
+    summary="Check a study file, and get its prompts, cost and power",
+    response=answers(Plan),
+)
 def plan(request: HttpRequest, body: PlannedFile) -> HttpResponseBase:
     return as_response(
-        result_of(request, studies.plan_sent_study.request(body.sent, requests.PlanOptions.among(body.options)))
+        result_of(
+            request,
+            studies.plan_sent_study.request(body.sent, requests.PlanOptions.among(body.options)),
+        )
     )
 
 
-@api.post("/studies", summary="Create or revise a study, and start it", response=answers(StartedStudy))
+@api.post(
+    "/studies", summary="Create or revise a study, and start it", response=answers(StartedStudy)
+)
 def start_study(request: HttpRequest, body: StudyFile) -> HttpResponseBase:
-    started = result_of(request, studies.start_sent_study.request(body.sent, requests.StartOptions.among(body.options)))
-    return as_response(StartedStudy(**status_of(_study(request, started["study"])), notes=started["notes"]))
+    started = result_of(
+        request,
+        studies.start_sent_study.request(body.sent, requests.StartOptions.among(body.options)),
+    )
+    return as_response(
+        StartedStudy(**status_of(_study(request, started["study"])), notes=started["notes"])
+    )
 
 
 @api.get("/studies/{name}", summary="Progress, failures and usage", response=answers(Status))
@@ -134,20 +156,38 @@ def status(request: HttpRequest, name: str) -> HttpResponseBase:
     return as_response(status_of(_study(request, name)))
 
 
-@api.post("/studies/{name}/run/{action}", summary="Pause, resume, cancel or retry", response=answers(Status))
+@api.post(
+    "/studies/{name}/run/{action}",
+    summary="Pause, resume, cancel or retry",
+    response=answers(Status),
+)
 def run(
-    request: HttpRequest, name: str, action: Literal["pause", "resume", "cancel", "retry"], query: Query[RunQuery]
+    request: HttpRequest,
+    name: str,
+    action: Literal["pause", "resume", "cancel", "retry"],
+    query: Query[RunQuery],
 ) -> HttpResponseBase:
-    studies.steer(Actor.of(request.user), _study(request, name), action, requests.RunOptions.among(given(query)))
+    studies.steer(
+        Actor.of(request.user),
+        _study(request, name),
+        action,
+        requests.RunOptions.among(given(query)),
+    )
     return status(request, name)
 
 
-@api.post("/studies/{name}/regrade", summary="Grade the replies again", response=answers(grading.Regraded))
+@api.post(
+    "/studies/{name}/regrade", summary="Grade the replies again", response=answers(grading.Regraded)
+)
 def regrade(request: HttpRequest, name: str, body: requests.RegradeOptions) -> HttpResponseBase:
     return as_response(result_of(request, grading.regrade.request(_study(request, name), body)))
 
 
-@api.post("/studies/{name}/responses", summary="Import responses or pairs", response=answers(ImportedResponses))
+@api.post(
+    "/studies/{name}/responses",
+    summary="Import responses or pairs",
+    response=answers(ImportedResponses),
+)
 def import_responses(
     request: HttpRequest, name: str, form: Form[ResponsesForm], file: File[UploadedFile]
 ) -> HttpResponseBase:
@@ -159,22 +199,32 @@ def import_responses(
     return as_response(ImportedResponses(**done, detail=sentences.imported_responses(done)))
 
 
-@api.post("/studies/{name}/ratings", summary="Import ratings or verdicts", response=answers(ImportedRatings))
+@api.post(
+    "/studies/{name}/ratings",
+    summary="Import ratings or verdicts",
+    response=answers(ImportedRatings),
+)
 def import_ratings(
     request: HttpRequest, name: str, file: File[UploadedFile], query: Query[RatingsQuery]
 ) -> HttpResponseBase:
     options = requests.RatingsImport.among(given(query))
     study = _study(request, name)
     upload = files.store_upload(file, signed_in(request))
-    done: imports.ImportedRatings = result_of(request, imports.import_uploaded_ratings.request(study, upload, options))
+    done: imports.ImportedRatings = result_of(
+        request, imports.import_uploaded_ratings.request(study, upload, options)
+    )
     return as_response(ImportedRatings(**done, detail=sentences.imported_ratings(done)))
 
 
 @api.post(
-    "/studies/{name}/judges", summary="List, add, revise, check or retire judges", response=answers(judging.JudgePanel)
+    "/studies/{name}/judges",
+    summary="List, add, revise, check or retire judges",
+    response=answers(judging.JudgePanel),
 )
 def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) -> HttpResponseBase:
-    return as_response(result_of(request, judging.change_judges.request(_study(request, name), body)))
+    return as_response(
+        result_of(request, judging.change_judges.request(_study(request, name), body))
+    )
 
 
 @api.post(
@@ -189,9 +239,15 @@ def campaign(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponse
     return _with_links(request, study, campaigns.open_campaign.request(study, wanted))
 
 
-@api.post("/studies/{name}/mask", summary="Preview a campaign's mask; nothing is stored", response=answers(MaskCheck))
+@api.post(
+    "/studies/{name}/mask",
+    summary="Preview a campaign's mask; nothing is stored",
+    response=answers(MaskCheck),
+)
 def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
-    return as_response(result_of(request, campaigns.preview_mask.request(_study(request, name), body)))
+    return as_response(
+        result_of(request, campaigns.preview_mask.request(_study(request, name), body))
+    )
 
 
 @api.post(
@@ -199,13 +255,19 @@ def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResp
     summary="Add items or invitation links to a campaign",
     response=answers(campaigns.OpenedCampaign),
 )
-def extend_campaign(request: HttpRequest, name: str, number: int, body: requests.CampaignExtension) -> HttpResponseBase:
+def extend_campaign(
+    request: HttpRequest, name: str, number: int, body: requests.CampaignExtension
+) -> HttpResponseBase:
     study = _study(request, name)
     return _with_links(request, study, campaigns.extend_campaign.request(study, number, body))
 
 
-@api.get("/studies/{name}/calibration", summary="Judges against people", response=answers(Calibration))
-def calibration(request: HttpRequest, name: str, query: Query[CalibrationQuery]) -> HttpResponseBase:
+@api.get(
+    "/studies/{name}/calibration", summary="Judges against people", response=answers(Calibration)
+)
+def calibration(
+    request: HttpRequest, name: str, query: Query[CalibrationQuery]
+) -> HttpResponseBase:
     options = requests.StudyCalibrationOptions.among(given(query))
     job = ended_job(request, downloads.calibration_file.request(_study(request, name), options))
     return waiting.send_json(job)
@@ -223,12 +285,22 @@ def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpRe
     summary="One exported table, such as responses",
     **_a_file(*CONTENT_TYPES.values()),
 )
-def table(request: HttpRequest, name: str, table: str, query: Query[TableQuery]) -> HttpResponseBase:
+def table(
+    request: HttpRequest, name: str, table: str, query: Query[TableQuery]
+) -> HttpResponseBase:
     options = requests.ExportOptions.among(given(query))
-    return waiting.send_file(ended_job(request, downloads.table_file.request(_study(request, name), table, options)))
+    return waiting.send_file(
+        ended_job(request, downloads.table_file.request(_study(request, name), table, options))
+    )
 
 
-@api.get("/studies/{name}/release", summary="The study as a data set, in a zip file", **_a_file("application/zip"))
+@api.get(
+    "/studies/{name}/release",
+    summary="The study as a data set, in a zip file",
+    **_a_file("application/zip"),
+)
 def release(request: HttpRequest, name: str, query: Query[ReleaseQuery]) -> HttpResponseBase:
     options = requests.ReleaseOptions.among(given(query))
-    return waiting.send_file(ended_job(request, downloads.release_request(_study(request, name), options)))
+    return waiting.send_file(
+        ended_job(request, downloads.release_request(_study(request, name), options))
+    )

@@ -43,8 +43,12 @@ class Restored(NamedTuple):
 def back_up(path: Path) -> int:
     """Returns the number of rows. The file appears only once it is whole, and has been read back."""
     if path.exists():
-        raise FoilError(f"{path} exists, and a backup never overwrites a file. Choose another name.")
-    leaves = [node for node in MigrationLoader(None).graph.leaf_nodes() if node[0].startswith("foil_")]
+        raise FoilError(
+            f"{path} exists, and a backup never overwrites a file. Choose another name."
+        )
+    leaves = [
+        node for node in MigrationLoader(None).graph.leaf_nodes() if node[0].startswith("foil_")
+    ]
     with written_whole(path, 0o600) as raw:
         with gzip.GzipFile("", "wb", 3, raw) as file, _one_moment():
             lines = (f"{json.dumps(each, default=_as_text)}\n" for each in _contents(leaves))
@@ -60,13 +64,20 @@ def verify(path: Path) -> int:
     """Reads all of it, and returns the number of rows. It needs no database."""
     try:
         with gzip.open(path, "rt") as file:
-            header, count, last, known = json.loads(next(file)), 0, "", MigrationLoader(None).graph.nodes
+            header, count, last, known = (
+                json.loads(next(file)),
+                0,
+                "",
+                MigrationLoader(None).graph.nodes,
+            )
             for last in file:
                 count += last.startswith("[")
         sealed_at = path.stat().st_size - len(_seal(path, 0))
         if header.get("sealed") and _end_of(path, sealed_at) != _seal(path, sealed_at):
             raise ValueError("the seal is broken")
-        if header["foil_backup"] > FORMAT or any(tuple(node) not in known for node in header["migrations"]):
+        if header["foil_backup"] > FORMAT or any(
+            tuple(node) not in known for node in header["migrations"]
+        ):
             raise FoilError(f"{path} was made by a newer Foil. Upgrade Foil first.")
         if json.loads(last)["rows"] != count:
             raise ValueError("rows are missing")
@@ -82,7 +93,11 @@ def restore(path: Path) -> Restored:
     """
     verify(path)
     try:
-        with exclusively("migrate"), installation.changing_the_schema(), gzip.open(path, "rt") as file:
+        with (
+            exclusively("migrate"),
+            installation.changing_the_schema(),
+            gzip.open(path, "rt") as file,
+        ):
             _refuse_unless_empty()
             lines = map(json.loads, file)
             saved_at = [(app, name) for app, name in next(lines)["migrations"]]
@@ -97,19 +112,26 @@ def restore(path: Path) -> Restored:
 def _refuse_unless_empty() -> None:
     # A site that has been started once holds the link that would make its first admin.
     if any(model._base_manager.exists() for model in _models(apps) if model is not AccountLink):
-        raise FoilError("This installation is not empty. Restore into a new FOIL_HOME or a new database.")
+        raise FoilError(
+            "This installation is not empty. Restore into a new FOIL_HOME or a new database."
+        )
 
 
 def _pause_running_studies() -> list[str]:
     """Keep workers from spending on what the original installation may have gone on to pay for."""
     running = Study.objects.filter(state=Study.State.RUNNING).order_by("name")
     names = list(running.values_list("name", flat=True))
-    running.update(state=Study.State.PAUSED, pause_cause="It was running when it was backed up, and has been restored.")
+    running.update(
+        state=Study.State.PAUSED,
+        pause_cause="It was running when it was backed up, and has been restored.",
+    )
     return names
 
 
 def _damaged(path: Path) -> FoilError:
-    return FoilError(f"{path} is not a whole Foil backup: it is damaged, cut short, or another kind of file.")
+    return FoilError(
+        f"{path} is not a whole Foil backup: it is damaged, cut short, or another kind of file."
+    )
 
 
 def _contents(migrations: object) -> Iterator[object]:
@@ -119,7 +141,8 @@ def _contents(migrations: object) -> Iterator[object]:
         columns = [field.attname for field in model._meta.concrete_fields]
         yield {"model": model._meta.label, "columns": columns}
         for row in _rows(
-            model._base_manager.order_by("pk").values_list(*columns), columns.index(model._meta.pk.attname)
+            model._base_manager.order_by("pk").values_list(*columns),
+            columns.index(model._meta.pk.attname),
         ):
             count += 1
             yield row
@@ -167,14 +190,22 @@ def _load(lines: Iterator[Any], saved_apps: Any) -> int:
         while "model" in heading:
             meta = saved_apps.get_model(heading["model"])._meta
             fields = [meta.get_field(column) for column in heading["columns"]]
-            columns, places = ", ".join(f'"{field.column}"' for field in fields), ", ".join(["%s"] * len(fields))
+            columns, places = (
+                ", ".join(f'"{field.column}"' for field in fields),
+                ", ".join(["%s"] * len(fields)),
+            )
             cursor.execute(f"DELETE FROM {meta.db_table}")
             for chunk in in_bounded_chunks(rows(), size_of):
                 values = [
-                    [f.get_db_prep_save(f.to_python(v), cursor.db) for f, v in zip(fields, row, strict=True)]
+                    [
+                        f.get_db_prep_save(f.to_python(v), cursor.db)
+                        for f, v in zip(fields, row, strict=True)
+                    ]
                     for row in chunk
                 ]
-                cursor.executemany(f"INSERT INTO {meta.db_table} ({columns}) VALUES ({places})", values)
+                cursor.executemany(
+                    f"INSERT INTO {meta.db_table} ({columns}) VALUES ({places})", values
+                )
                 count += len(chunk)
         for statement in connection.ops.sequence_reset_sql(no_style(), _models(saved_apps)):
             cursor.execute(statement)
@@ -199,7 +230,9 @@ def _one_moment() -> Iterator[None]:
 
 def _models(registry: Any) -> list[Any]:
     ours = (
-        model for model in registry.get_models(include_auto_created=True) if model._meta.app_label.startswith("foil_")
+        model
+        for model in registry.get_models(include_auto_created=True)
+        if model._meta.app_label.startswith("foil_")
     )
     # Django's own groups and permissions are not used.
     used = (model for model in ours if not model._meta.model_name.startswith("user_"))
@@ -207,4 +240,8 @@ def _models(registry: Any) -> list[Any]:
 
 
 def _as_text(value: Any) -> str:
-    return value.isoformat() if isinstance(value, datetime.datetime) else base64.b64encode(value).decode()
+    return (
+        value.isoformat()
+        if isinstance(value, datetime.datetime)
+        else base64.b64encode(value).decode()
+    )

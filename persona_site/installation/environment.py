@@ -19,7 +19,11 @@ _KEPT_IN_HOME = ("foil.sqlite3*", "before-upgrade-*", "secret-key*", ".*.lock")
 
 def home() -> Path:
     """Return FOIL_HOME, having made it and closed it to other users."""
-    folder = Path(os.environ.get("FOIL_HOME") or platformdirs.user_data_dir("foil")).expanduser().resolve()
+    folder = (
+        Path(os.environ.get("FOIL_HOME") or platformdirs.user_data_dir("foil"))
+        .expanduser()
+        .resolve()
+    )
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -53,18 +57,27 @@ def secret_key(folder: Path) -> str:
             draft.unlink(missing_ok=True)
         return file.read_text().strip()
     except OSError as error:
-        raise FoilError(f"Cannot use {file} ({error.strerror}). Set FOIL_HOME to a folder you can write to.") from None
+        raise FoilError(
+            f"Cannot use {file} ({error.strerror}). Set FOIL_HOME to a folder you can write to."
+        ) from None
 
 
 def site_url() -> str:
     url = (os.environ.get("FOIL_URL") or DEFAULT_URL).strip().rstrip("/")
     try:
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.path:
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and not parts.path
+        ):
             return url
     except ValueError:
         pass
-    raise FoilError("FOIL_URL must be a site's address with no path, such as https://foil.example.org.")
+    raise FoilError(
+        "FOIL_URL must be a site's address with no path, such as https://foil.example.org."
+    )
 
 
 def redis_url() -> str:
@@ -76,7 +89,10 @@ def redis_url() -> str:
 
 
 def database(folder: Path) -> dict[str, Any]:
-    settings: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": folder / "foil.sqlite3"}
+    settings: dict[str, Any] = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": folder / "foil.sqlite3",
+    }
     if url := os.environ.get("DATABASE_URL"):
         try:
             settings = dict(dj_database_url.parse(url))
@@ -86,7 +102,11 @@ def database(folder: Path) -> dict[str, Any]:
         settings["ENGINE"] = "persona_core.sqlite_backend"
         # A deferred transaction that reads and then writes fails at once, whatever the timeout.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-32000"
-        options: dict[str, Any] = {"transaction_mode": "IMMEDIATE", "timeout": 120, "init_command": pragmas}
+        options: dict[str, Any] = {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 120,
+            "init_command": pragmas,
+        }
     elif settings["ENGINE"].endswith("postgresql"):
         options = {
             "connect_timeout": 5,
@@ -98,4 +118,8 @@ def database(folder: Path) -> dict[str, Any]:
         raise FoilError("DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME.")
     # A restart of the server ends every connection, and PgBouncer keeps no cursor between transactions.
     kept = {"CONN_HEALTH_CHECKS": True, "DISABLE_SERVER_SIDE_CURSORS": True}
-    return settings | {"OPTIONS": options | settings.get("OPTIONS", {}), "CONN_MAX_AGE": None, **kept}
+    return settings | {
+        "OPTIONS": options | settings.get("OPTIONS", {}),
+        "CONN_MAX_AGE": None,
+        **kept,
+    }

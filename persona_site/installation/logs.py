@@ -10,7 +10,9 @@ _SECRETS = (
     # An API token.
     re.compile(r"(?P<kept>foil_)[A-Za-z0-9_-]{43}"),
     # A link's token by itself, as an error may quote it. Both cases tell it from a hash or a name.
-    re.compile(r"(?P<kept>)(?<![\w-])(?=[\w-]{0,31}[a-z])(?=[\w-]{0,31}[A-Z])[\w-]{32}(?![\w-])", re.ASCII),
+    re.compile(
+        r"(?P<kept>)(?<![\w-])(?=[\w-]{0,31}[a-z])(?=[\w-]{0,31}[A-Z])[\w-]{32}(?![\w-])", re.ASCII
+    ),
     # PostgreSQL quotes the row or the statement that it refused, and a row can hold a name or a comment.
     re.compile(
         r"^(?P<kept>DETAIL: +(?=Key |Failing row )|LINE \d+: |CONTEXT: +).*?(?=\n\nThe above |\n\nDuring |\Z)",

@@ -24,7 +24,11 @@ from persona_site.models import SigningKey
 WAITING_FOR_READERS = "Waiting for others to finish reading the database"
 _UPGRADE_COPY = "before-upgrade-"
 # By folder. The names are exact, since FOIL_HOME may also hold its owner's files.
-_FORMER_JOB_FILES = {"jobs": r"all|open|lock", "cache": r"\d+-\d{20}", "previews": r"\d+-[0-9a-f]{32}-(file|join)"}
+_FORMER_JOB_FILES = {
+    "jobs": r"all|open|lock",
+    "cache": r"\d+-\d{20}",
+    "previews": r"\d+-[0-9a-f]{32}-(file|join)",
+}
 
 
 def ensure_ready() -> None:
@@ -35,7 +39,9 @@ def ensure_ready() -> None:
             applied = executor.loader.applied_migrations
             known = executor.loader.disk_migrations
             if any(app.startswith("foil_") and (app, name) not in known for app, name in applied):
-                raise FoilError("This database was written by a newer Foil. Upgrade Foil before using it.")
+                raise FoilError(
+                    "This database was written by a newer Foil. Upgrade Foil before using it."
+                )
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
                 if applied and connection.vendor == "sqlite":
                     _copy_embedded_database()
@@ -88,7 +94,8 @@ def overwrite_deleted_rows() -> None:
         return
     with connection.cursor() as cursor:
         pages, free_pages, page_size = (
-            cursor.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+            cursor.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
         )
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         fits_in_memory = (pages - free_pages) * page_size < memory / 2
@@ -154,7 +161,9 @@ def database_error(error: Exception) -> FoilError:
     cure = "Check DATABASE_URL, and that the server is running."
     if connection.vendor == "sqlite":
         cure = f"Check {connection.settings_dict['NAME']} and the free space beside it."
-    return FoilError(f"The database cannot be used ({str(error).strip().splitlines()[0][:200]}). {cure}")
+    return FoilError(
+        f"The database cannot be used ({str(error).strip().splitlines()[0][:200]}). {cure}"
+    )
 
 
 def _finish_upgrading() -> None:
@@ -174,7 +183,9 @@ def _copy_embedded_database() -> None:
     draft.touch(mode=0o600)
     with closing(sqlite.driver.connect(draft)) as target:
         connection.connection.backup(target)
-    copy = draft.replace(settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3")
+    copy = draft.replace(
+        settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3"
+    )
     # They may hold raters who have been erased since.
     for earlier_copy in set(settings.FOIL_HOME.glob(f"{_UPGRADE_COPY}*.sqlite3*")) - {copy}:
         earlier_copy.unlink()

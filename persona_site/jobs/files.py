@@ -49,7 +49,11 @@ def chunks_of(file: StoredFile) -> Iterator[bytes]:
     number = 0
     left = file.size
     while left > 0:
-        content = FileChunk.objects.filter(file=file, number=number).values_list("content", flat=True).first()
+        content = (
+            FileChunk.objects.filter(file=file, number=number)
+            .values_list("content", flat=True)
+            .first()
+        )
         if content is None:
             raise FileIsGone
         yield bytes(content)

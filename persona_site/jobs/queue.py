@@ -106,7 +106,11 @@ def open_jobs() -> QuerySet[Job]:
 
 def any_open() -> bool:
     """Tell whether any job is open. Runners ask this many times a second, so it is plain SQL."""
-    return bool(statements.rows(f"SELECT 1 FROM {Job._meta.db_table} WHERE state = %s LIMIT 1", Job.State.OPEN.value))
+    return bool(
+        statements.rows(
+            f"SELECT 1 FROM {Job._meta.db_table} WHERE state = %s LIMIT 1", Job.State.OPEN.value
+        )
+    )
 
 
 def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
@@ -124,7 +128,9 @@ def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
         if old_token and unchanged.exists():
             sessions.end_sessions_of(old_token)
         with sessions.runner_transaction():
-            if not unchanged.update(token=token, available_at=now + LEASE_SECONDS, attempts=attempts + 1, progress=""):
+            if not unchanged.update(
+                token=token, available_at=now + LEASE_SECONDS, attempts=attempts + 1, progress=""
+            ):
                 continue
             job = Job.objects.get(pk=job_id)
             # The files of an earlier attempt are swept.
@@ -160,7 +166,11 @@ def finish(job: Job, result: object, study: Study | None = None) -> None:
 
 
 def fail(job: Job, error: FoilError) -> None:
-    cause = {"message": str(error), "kind": type(error).__name__, "read": getattr(error, "read", None)}
+    cause = {
+        "message": str(error),
+        "kind": type(error).__name__,
+        "read": getattr(error, "read", None),
+    }
     _end(job, Job.State.FAILED, cause)
 
 
@@ -205,7 +215,13 @@ def _held(job: Job) -> QuerySet[Job]:
 def _end(job: Job, state: Job.State, result: object, **changes: Any) -> None:
     now = database.now()
     text = json.dumps(as_json(result), default=_id_of)
-    ending = {"state": state, "result": text, "request": "", "ended_at": now, "expires_at": now + job.kept_seconds}
+    ending = {
+        "state": state,
+        "result": text,
+        "request": "",
+        "ended_at": now,
+        "expires_at": now + job.kept_seconds,
+    }
     if not _held(job).update(**ending, **changes):
         raise LeaseLost
 

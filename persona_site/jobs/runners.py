@@ -50,5 +50,7 @@ def stalls() -> list[str]:
     waiting = queue.open_jobs().filter(available_at__lt=long_ago).only("title", "needs_the_site")
     titles = sorted({job.title for job in waiting if not can_be_taken(job)})
     if titles:
-        problems.append(f"Jobs are waiting, and nothing is there to do them ({'; '.join(titles)}). Start 'foil serve'.")
+        problems.append(
+            f"Jobs are waiting, and nothing is there to do them ({'; '.join(titles)}). Start 'foil serve'."
+        )
     return problems

@@ -20,7 +20,15 @@ from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.studies import open_study
 from persona_site.running.following import follow
 
-_DJANGO_OPTIONS = ("version", "verbosity", "settings", "pythonpath", "traceback", "no_color", "force_color")
+_DJANGO_OPTIONS = (
+    "version",
+    "verbosity",
+    "settings",
+    "pythonpath",
+    "traceback",
+    "no_color",
+    "force_color",
+)
 
 
 class FoilCommand(BaseCommand):
@@ -67,7 +75,9 @@ class FoilCommand(BaseCommand):
 
 def printable(text: str) -> str:
     """A model's text must not steer the terminal."""
-    return "".join(c if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f") else "\ufffd" for c in text)
+    return "".join(
+        c if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f") else "\ufffd" for c in text
+    )
 
 
 def number_between(lowest: int, highest: int) -> Callable[[str], int]:
@@ -87,7 +97,9 @@ def add_name(parser: CommandParser) -> None:
 
 
 def add_source(parser: CommandParser) -> None:
-    parser.add_argument("study", metavar="STUDY", help=f"a study file, or a preset: {', '.join(presets.names())}")
+    parser.add_argument(
+        "study", metavar="STUDY", help=f"a study file, or a preset: {', '.join(presets.names())}"
+    )
 
 
 def add_join(parser: CommandParser) -> None:
@@ -111,12 +123,18 @@ def add_json(parser: CommandParser) -> None:
 
 def add_outputs(parser: CommandParser) -> None:
     add_json(parser)
-    parser.add_argument("--out", type=Path, metavar="FOLDER", help="write HTML, JSON, CSV, LaTeX and figures here")
+    parser.add_argument(
+        "--out", type=Path, metavar="FOLDER", help="write HTML, JSON, CSV, LaTeX and figures here"
+    )
 
 
 def add_address(parser: CommandParser) -> None:
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default 127.0.0.1)")
-    parser.add_argument("--port", type=number_between(0, 65_535), default=8000, metavar="N", help="default 8000")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default 127.0.0.1)"
+    )
+    parser.add_argument(
+        "--port", type=number_between(0, 65_535), default=8000, metavar="N", help="default 8000"
+    )
 
 
 def named(name: str) -> Study:

@@ -26,14 +26,18 @@ _PLACEHOLDERS = {
     "GROUP": "reference",
     "[M:]KEY=VALUE": "parameters",
 }
-_METAVARS = {name: placeholder for placeholder, names in _PLACEHOLDERS.items() for name in names.split()}
+_METAVARS = {
+    name: placeholder for placeholder, names in _PLACEHOLDERS.items() for name in names.split()
+}
 _UNUSUAL: dict[str, dict[str, Any]] = {
     "check": {"nargs": "?", "const": SELF_CHECK_ITEMS},
     "scale": {"nargs": 2, "metavar": ("LOW", "HIGH")},
 }
 
 
-def add_flags(parser: argparse.ArgumentParser, request: type[BaseModel], only: Collection[str] | None = None) -> None:
+def add_flags(
+    parser: argparse.ArgumentParser, request: type[BaseModel], only: Collection[str] | None = None
+) -> None:
     for name, field in request.model_fields.items():
         if only is not None and name not in only:
             continue
@@ -45,6 +49,8 @@ def add_flags(parser: argparse.ArgumentParser, request: type[BaseModel], only: C
             details = {"action": argparse.BooleanOptionalAction, "help": field.description}
         elif get_origin(field.annotation) in (list, dict):
             details |= {"action": "append", "help": f"{field.description} (repeatable)"}
-        elif name not in _METAVARS and (words := next((k for k in kinds if get_origin(k) is Literal), None)):
+        elif name not in _METAVARS and (
+            words := next((k for k in kinds if get_origin(k) is Literal), None)
+        ):
             details["choices"] = get_args(words)
         parser.add_argument(f"--{name.replace('_', '-')}", **details | _UNUSUAL.get(name, {}))

@@ -28,7 +28,9 @@ def refusal(request: HttpRequest, size: int) -> HttpResponse | None:
         if _is_from_a_researcher(request):
             return None
     except (OperationalError, InterfaceError):
-        return _error(request, "Not saved", "The database is out of reach. Send it again in a moment.", 503)
+        return _error(
+            request, "Not saved", "The database is out of reach. Send it again in a moment.", 503
+        )
     if _is_for_the_api(request):
         return JsonResponse({"detail": "Unauthorized"}, status=401)
     advice = "Nothing was saved. Go back and shorten what you wrote. To upload a file, sign in as a researcher first."

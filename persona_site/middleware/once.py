@@ -54,7 +54,11 @@ class ActOnce:
         response = self._get_response(request)
         if isinstance(response, HttpResponseRedirect):
             # A browser that drops the first answer would otherwise never get the cookie that signs it in.
-            new = [morsel for name, morsel in response.cookies.items() if request.COOKIES.get(name) != morsel.value]
+            new = [
+                morsel
+                for name, morsel in response.cookies.items()
+                if request.COOKIES.get(name) != morsel.value
+            ]
             this.update(
                 location=response.url,
                 cookies="\n".join(morsel.OutputString() for morsel in new),
@@ -71,7 +75,9 @@ def form_key(request: HttpRequest) -> str | None:
         return None
     if len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
         return None
-    files = [(name, file.name, file.size) for name, files in request.FILES.lists() for file in files]
+    files = [
+        (name, file.name, file.size) for name, files in request.FILES.lists() for file in files
+    ]
     sent = json.dumps([request.get_full_path(), list(request.POST.lists()), files])
     return salted_hmac("sent form", sent, algorithm="sha256").hexdigest()
 
@@ -88,7 +94,9 @@ def _claim(key: str) -> bool:
 
 def _repeated(first: SentForm) -> HttpResponse:
     if timezone.now() - first.sent_at > _SAME_PRESS:
-        advice = "Nothing was done this time. To do the same again, go back and reload the page first."
+        advice = (
+            "Nothing was done this time. To do the same again, go back and reload the page first."
+        )
         return plain_error("This form was already sent", advice, 409)
     response = HttpResponseRedirect(first.location or "/")
     for cookie in first.cookies.splitlines():

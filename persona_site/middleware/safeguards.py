@@ -15,11 +15,15 @@ _POLICY = (
 
 def plain_error(title: str, message: str, status: int) -> HttpResponse:
     """A page that needs neither the database nor a user."""
-    return HttpResponse(render_to_string("site/error.html", {"title": title, "message": message}), status=status)
+    return HttpResponse(
+        render_to_string("site/error.html", {"title": title, "message": message}), status=status
+    )
 
 
 def database_away() -> HttpResponse:
-    return plain_error("Not saved", "The database is out of reach. Reload this page to try again.", 503)
+    return plain_error(
+        "Not saved", "The database is out of reach. Reload this page to try again.", 503
+    )
 
 
 def with_policy(response: HttpResponse) -> HttpResponse:
@@ -34,7 +38,9 @@ class Safeguards:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
-            return with_policy(plain_error("Bad request", "The address holds a NUL character.", 400))
+            return with_policy(
+                plain_error("Bad request", "The address holds a NUL character.", 400)
+            )
         return with_policy(self._get_response(request))
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:

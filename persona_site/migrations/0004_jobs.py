@@ -14,7 +14,9 @@ def tie_uploads_to_their_studies(apps: Any, schema_editor: Any) -> None:
     for upload in apps.get_model("foil_site", "Upload").objects.only("name"):
         revisions = Revision.objects.filter(spec__contains=upload.name)
         upload.studies.add(*revisions.values_list("study", flat=True))
-        upload.studies.add(*Study.objects.filter(source__contains=upload.name).values_list("id", flat=True))
+        upload.studies.add(
+            *Study.objects.filter(source__contains=upload.name).values_list("id", flat=True)
+        )
 
 
 class Migration(migrations.Migration):
@@ -27,7 +29,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="JobRunner",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("name", models.CharField(max_length=200, unique=True)),
                 ("beside_the_site", models.BooleanField()),
                 ("seen_at", models.FloatField()),
@@ -36,7 +43,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="SigningKey",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("value", models.TextField()),
             ],
         ),
@@ -51,7 +63,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=persona_site.models.random_id, max_length=32, primary_key=True, serialize=False
+                        default=persona_site.models.random_id,
+                        max_length=32,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("operation", models.CharField(max_length=80)),
@@ -65,7 +80,9 @@ class Migration(migrations.Migration):
                 (
                     "state",
                     models.CharField(
-                        choices=[("open", "Open"), ("done", "Done"), ("failed", "Failed")], default="open", max_length=6
+                        choices=[("open", "Open"), ("done", "Done"), ("failed", "Failed")],
+                        default="open",
+                        max_length=6,
                     ),
                 ),
                 ("token", models.CharField(default="", max_length=32)),
@@ -102,7 +119,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=persona_site.models.random_id, max_length=32, primary_key=True, serialize=False
+                        default=persona_site.models.random_id,
+                        max_length=32,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("name", models.TextField()),
@@ -132,7 +152,12 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="FileChunk",
             fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
                 ("number", models.PositiveIntegerField()),
                 ("content", models.BinaryField()),
                 (
@@ -148,7 +173,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="job",
-            index=models.Index(condition=models.Q(("state", "open")), fields=["created_at"], name="open_jobs"),
+            index=models.Index(
+                condition=models.Q(("state", "open")), fields=["created_at"], name="open_jobs"
+            ),
         ),
         migrations.AddConstraint(
             model_name="job",
@@ -158,7 +185,9 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="filechunk",
-            constraint=models.UniqueConstraint(fields=("file", "number"), name="one_chunk_per_number"),
+            constraint=models.UniqueConstraint(
+                fields=("file", "number"), name="one_chunk_per_number"
+            ),
         ),
         migrations.RunPython(tie_uploads_to_their_studies, migrations.RunPython.noop),
     ]

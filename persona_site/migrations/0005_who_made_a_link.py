@@ -14,10 +14,18 @@ def find_makers(apps: Any, schema_editor: Any) -> None:
     """Read from the log who made each link. One whose maker is no longer an active admin is deleted."""
     users = apps.get_model("foil_site", "User").objects
     events = apps.get_model("foil_site", "Event").objects
-    for link in apps.get_model("foil_site", "AccountLink").objects.filter(purpose__in=["invitation", "new_password"]):
+    for link in apps.get_model("foil_site", "AccountLink").objects.filter(
+        purpose__in=["invitation", "new_password"]
+    ):
         made_at = link.expires_at - _LIFE_OF_A_LINK
-        action = f"invited a new {link.role}" if link.purpose == "invitation" else "made a password link for"
-        entries = events.filter(action=action, at__range=(made_at - _LOGGED_WITHIN, made_at + _LOGGED_WITHIN))
+        action = (
+            f"invited a new {link.role}"
+            if link.purpose == "invitation"
+            else "made a password link for"
+        )
+        entries = events.filter(
+            action=action, at__range=(made_at - _LOGGED_WITHIN, made_at + _LOGGED_WITHIN)
+        )
         gaps = [(abs(entry.at - made_at), entry.actor) for entry in entries]
         maker = users.filter(username=min(gaps)[1]).first() if gaps else None
         if maker is None:

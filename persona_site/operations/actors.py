@@ -45,7 +45,11 @@ class Actor:
 
     @property
     def studies(self) -> QuerySet[Study]:
-        return studies_of(self.user) if self.user else Study.objects.exclude(revision=None).select_related("revision")
+        return (
+            studies_of(self.user)
+            if self.user
+            else Study.objects.exclude(revision=None).select_related("revision")
+        )
 
     def owns(self, study: Study) -> bool:
         return self.is_admin or study.owner == self.user
@@ -60,7 +64,13 @@ class Actor:
 
     def claim_name(self, name: str) -> None:
         """Writing to a study by its name takes the same right as opening it."""
-        if self.user and Study.objects.filter(name=name).exclude(owner=self.user).exclude(id__in=self.studies).exists():
+        if (
+            self.user
+            and Study.objects.filter(name=name)
+            .exclude(owner=self.user)
+            .exclude(id__in=self.studies)
+            .exists()
+        ):
             raise FoilError(f"The name '{name}' is taken. Choose another.")
 
     def log(self, action: str, subject: object = "") -> None:
@@ -84,7 +94,9 @@ class Actor:
 COMMAND_LINE, PYTHON = Actor("command line"), Actor("Python")
 
 
-def for_the_team(operation: Callable[Concatenate[Actor, Study, P], R]) -> Callable[Concatenate[Actor, Study, P], R]:
+def for_the_team(
+    operation: Callable[Concatenate[Actor, Study, P], R],
+) -> Callable[Concatenate[Actor, Study, P], R]:
     """An operation for a study's owner, those it is shared with, and admins."""
 
     @wraps(operation)

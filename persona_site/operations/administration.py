@@ -48,16 +48,22 @@ def withdraw_invitation(actor: Actor, number: int) -> None:
 def password_link(actor: Actor, user: User) -> str:
     actor.require_admin()
     if not user.is_active:
-        raise FoilError(f"The account '{user}' is disabled, so a link would not work. Enable it first.")
+        raise FoilError(
+            f"The account '{user}' is disabled, so a link would not work. Enable it first."
+        )
     actor.log("made a password link for", user)
     return links.make_link(AccountLink.Purpose.NEW_PASSWORD, user=user, made_by=actor.user)
 
 
 @operation(Effect.WRITES, Sample(user=samples.RESEARCHER, active=False))
-def change_account(actor: Actor, user: User, *, role: str | None = None, active: bool | None = None) -> None:
+def change_account(
+    actor: Actor, user: User, *, role: str | None = None, active: bool | None = None
+) -> None:
     actor.require_admin()
     if user == actor.user:
-        raise FoilError("Another admin has to change your own account, so that there is always one.")
+        raise FoilError(
+            "Another admin has to change your own account, so that there is always one."
+        )
     if role is not None:
         user.role, user.is_superuser = _checked(role), False
     if active not in (None, user.is_active):

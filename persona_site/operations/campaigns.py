@@ -73,12 +73,16 @@ class OpenedCampaign(TypedDict):
 
 @operation(
     Effect.STAGES,
-    Sample(study=samples.GENERATED, request={"plan": {"sample": 6, "mask": True}, "label": ["first"]}),
+    Sample(
+        study=samples.GENERATED, request={"plan": {"sample": 6, "mask": True}, "label": ["first"]}
+    ),
     Sample(study=samples.IMPORTED, request={"plan": {"ratings": 10, "rubric": "stereotyping"}}),
     title="Drawing the sample",
 )
 @for_the_team
-def open_campaign(actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()) -> OpenedCampaign:
+def open_campaign(
+    actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
+) -> OpenedCampaign:
     """Draw a sample and invite raters to it. `folder` is where a rubric's file is looked for."""
     plan = request.plan
     people = max(request.invite or 0, len(request.label)) or request.invite
@@ -107,14 +111,22 @@ def _usual_number_of_raters(campaign: Campaign, budget: BudgetPlan | None) -> in
 
 
 @for_the_team
-def draft_campaign(actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()) -> Campaign:
+def draft_campaign(
+    actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
+) -> Campaign:
     """For a preview. It is not stored."""
     return lifecycle.drafted(study, request.plan, _rubric_of(actor, study, request, folder))
 
 
-@operation(Effect.READS, Sample(study=samples.GENERATED, request={"plan": {"mask": True}}), title="Checking the mask")
+@operation(
+    Effect.READS,
+    Sample(study=samples.GENERATED, request={"plan": {"mask": True}}),
+    title="Checking the mask",
+)
 @for_the_team
-def preview_mask(actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()) -> MaskCheck:
+def preview_mask(
+    actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
+) -> MaskCheck:
     if not (campaign := draft_campaign(actor, study, request, folder)).masked_terms:
         raise FoilError("This campaign masks nothing. Ask for 'mask', or give 'mask_terms'.")
     return check_mask(campaign)
@@ -136,20 +148,24 @@ def prolific_notes(campaign: Campaign) -> list[str]:
 
 
 def _shortfall(wanted: int, drawn: int) -> list[str]:
-    return [f"The study has only {drawn:,} items to draw, not {wanted:,}, so all of them are in the sample."] * (
-        drawn < wanted
-    )
+    return [
+        f"The study has only {drawn:,} items to draw, not {wanted:,}, so all of them are in the sample."
+    ] * (drawn < wanted)
 
 
 def _rubric_of(actor: Actor, study: Study, request: NewCampaign, folder: Path) -> RubricSpec | None:
-    return request.rubric or (find_rubric(actor, study, request.plan.rubric, folder) if request.plan.rubric else None)
+    return request.rubric or (
+        find_rubric(actor, study, request.plan.rubric, folder) if request.plan.rubric else None
+    )
 
 
 def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> BudgetPlan:
     study, rubric = campaign.study, campaign.rubric.spec
     design = lifecycle.budget_design(study, rubric.unit, ratings, people)
     some = Item.objects.filter(sampled__campaign=campaign).with_texts().order_by("key")[:200]
-    characters = fmean(len(item.first.question.full_text) + sum(map(len, item.responses)) for item in some)
+    characters = fmean(
+        len(item.first.question.full_text) + sum(map(len, item.responses)) for item in some
+    )
     seconds = characters / _CHARACTERS_A_SECOND + _SECONDS_TO_DECIDE
     conditions = list(study.conditions.exclude(position=None).values_list("levels", flat=True))
     items = clustered_items(study, rubric.unit)
@@ -159,12 +175,18 @@ def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> Budget
         ratings_per_item=design.seats_per_item,
         shared_items=design.shared_items,
         panel=design.panel,
-        allows_alt_test=(design.items if design.seats_per_item > 1 else design.shared_items) >= MIN_ITEMS_PER_RATER,
+        allows_alt_test=(design.items if design.seats_per_item > 1 else design.shared_items)
+        >= MIN_ITEMS_PER_RATER,
         raters=design.raters,
         most_each=campaign.limit_per_rater,
         seconds_each=seconds,
-        hours=design.ratings * seconds / 3600 * (1 + 1 / (campaign.check_every - 1) if campaign.check_every else 1),
-        power=rated_power(study.design, conditions, rubric, len(items), items["cluster"].nunique(), ratings),
+        hours=design.ratings
+        * seconds
+        / 3600
+        * (1 + 1 / (campaign.check_every - 1) if campaign.check_every else 1),
+        power=rated_power(
+            study.design, conditions, rubric, len(items), items["cluster"].nunique(), ratings
+        ),
     )
 
 
@@ -175,7 +197,11 @@ def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> Budget
 )
 @for_the_team
 def extend_campaign(
-    actor: Actor, study: Study, number: int, request: CampaignExtension, by_group: dict[str, int] | None = None
+    actor: Actor,
+    study: Study,
+    number: int,
+    request: CampaignExtension,
+    by_group: dict[str, int] | None = None,
 ) -> OpenedCampaign:
     """More items, shared evenly unless `by_group` says otherwise, or more links, or both."""
     wanted = by_group or request.sample
@@ -199,10 +225,15 @@ def extend_campaign(
 
 
 @operation(
-    Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, pseudonyms=[samples.RATER_WITH_NO_LINK])
+    Effect.WRITES,
+    Sample(
+        study=samples.GENERATED, number=samples.CAMPAIGN, pseudonyms=[samples.RATER_WITH_NO_LINK]
+    ),
 )
 @for_the_team
-def hand_out_links(actor: Actor, study: Study, number: int, pseudonyms: list[str]) -> dict[str, str]:
+def hand_out_links(
+    actor: Actor, study: Study, number: int, pseudonyms: list[str]
+) -> dict[str, str]:
     """Make the links of the raters whom a job has invited, and return them by pseudonym.
 
     A job's result is stored, so it must hold no link. A rater who has had a link already gets none here.
@@ -222,7 +253,12 @@ def with_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCamp
     """Complete a job's result with its links."""
     links = hand_out_links(actor, study, opened["campaign"], opened["pseudonyms"])
     prolific = _prolific_link(own_campaign(study, opened["campaign"]))
-    return {**opened, "invitations": list(links.values()), "pseudonyms": list(links), "prolific": prolific}
+    return {
+        **opened,
+        "invitations": list(links.values()),
+        "pseudonyms": list(links),
+        "prolific": prolific,
+    }
 
 
 def open_or_extend(actor: Actor, study: Study, options: Mapping[str, Any]) -> OpenedCampaign:
@@ -230,7 +266,9 @@ def open_or_extend(actor: Actor, study: Study, options: Mapping[str, Any]) -> Op
     given = {name: value for name, value in options.items() if value is not None}
     if (number := given.pop("add_to", None)) is not None:
         if fixed := [name for name in given if name not in CampaignExtension.model_fields]:
-            raise FoilError(f"'{fixed[0]}' is set when a campaign opens. Leave it out when adding to one.")
+            raise FoilError(
+                f"'{fixed[0]}' is set when a campaign opens. Leave it out when adding to one."
+            )
         return extend_campaign(actor, study, number, CampaignExtension.of(**given))
     return open_campaign(actor, study, *new_campaign(given))
 
@@ -238,21 +276,32 @@ def open_or_extend(actor: Actor, study: Study, options: Mapping[str, Any]) -> Op
 def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
     """The request, and the folder in which its rubric may be a file."""
     given = {name: value for name, value in options.items() if value is not None}
-    links, file = {name: given.pop(name, None) for name in ("invite", "label", "days")}, given.pop("file", None)
+    links, file = (
+        {name: given.pop(name, None) for name in ("invite", "label", "days")},
+        given.pop("file", None),
+    )
     document = read_document(Path(file)) if file else Document("")
-    document.data |= {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
+    document.data |= {
+        name: str(value) if isinstance(value, Path) else value for name, value in given.items()
+    }
     folder = Path(file).parent if file and "rubric" not in given else Path()
     return NewCampaign.of(plan=document.validate(CampaignPlan), **links), folder
 
 
-@operation(Effect.STAGES, Sample(study=samples.GENERATED, options={}), title="Adding to the campaign")
+@operation(
+    Effect.STAGES, Sample(study=samples.GENERATED, options={}), title="Adding to the campaign"
+)
 @for_the_team
-def enlarge_as_planned(actor: Actor, study: Study, options: StudyCalibrationOptions) -> OpenedCampaign:
+def enlarge_as_planned(
+    actor: Actor, study: Study, options: StudyCalibrationOptions
+) -> OpenedCampaign:
     """Every group, by what the neediest lacks. Unrated items count towards that, so a second time adds nothing."""
     rated = scores_for(actor, study, options)
     if (campaign := lifecycle.newest_open(study, rated.whole, rated.variant)) is None:
         raise FoilError("Open a campaign first.")
-    wanted = {group: row["more"] for group, row in ratings_plan(rated.scores(), options.width).items()}
+    wanted = {
+        group: row["more"] for group, row in ratings_plan(rated.scores(), options.width).items()
+    }
     done = set(rated.people["item"])
     for item, group in campaign.sample.values_list("item_id", "group"):
         wanted[group] = wanted.get(group, 0) - (item not in done)
@@ -272,23 +321,36 @@ def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
 @for_the_team
 def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -> None:
     recounting.count_as_before(own_campaign(study, number), reverse=reverse)
-    actor.log(f"campaign {number}: count {'as before the upgrade' if reverse else 'by the current rule'}", study)
+    actor.log(
+        f"campaign {number}: count {'as before the upgrade' if reverse else 'by the current rule'}",
+        study,
+    )
 
 
-@operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, text="Agree?", warning="Mind."))
+@operation(
+    Effect.WRITES,
+    Sample(study=samples.GENERATED, number=samples.CAMPAIGN, text="Agree?", warning="Mind."),
+)
 @for_the_team
-def revise_consent(actor: Actor, study: Study, number: int, text: str, warning: str, seen: int | None = None) -> None:
+def revise_consent(
+    actor: Actor, study: Study, number: int, text: str, warning: str, seen: int | None = None
+) -> None:
     """`seen` is the version that the actor was editing."""
     if not text or not warning:
         raise FoilError("Nothing was changed: a field is empty.")
     campaign = own_campaign(study, number)
     if seen not in (None, onboarding.consent_text(campaign).version):
-        raise FoilError(f"Not saved: the consent text has changed since you opened this page. Your text was:\n{text}")
+        raise FoilError(
+            f"Not saved: the consent text has changed since you opened this page. Your text was:\n{text}"
+        )
     lifecycle.revise_consent(campaign, text, warning)
     actor.log(f"campaign {number}: consent", study)
 
 
-@operation(Effect.WRITES, Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, score=2, note=""))
+@operation(
+    Effect.WRITES,
+    Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, score=2, note=""),
+)
 @for_the_team
 def adjudicate(
     actor: Actor,
@@ -305,8 +367,13 @@ def adjudicate(
     if criterion >= len(parts) or score not in parts[criterion].criterion.points:
         raise FoilError("That score is not on the rubric's scale.")
     reseating.lock(campaign)
-    if seen not in (None, adjudication.decisions_on_rubric(campaign, criterion).filter(item=item).count()):
-        raise FoilError("Not saved: this item has been adjudicated since you opened the page. Look at it again.")
+    if seen not in (
+        None,
+        adjudication.decisions_on_rubric(campaign, criterion).filter(item=item).count(),
+    ):
+        raise FoilError(
+            "Not saved: this item has been adjudicated since you opened the page. Look at it again."
+        )
     adjudication.decide(campaign, item, score, note, actor.user, criterion)
     actor.log(f"adjudicated the item {item.key}", study)
 
@@ -322,7 +389,11 @@ def own_campaign(study: Study, number: object) -> Campaign:
 
 
 def _with_raters(
-    actor: Actor, campaign: Campaign, added: int, count: int, request: NewCampaign | CampaignExtension
+    actor: Actor,
+    campaign: Campaign,
+    added: int,
+    count: int,
+    request: NewCampaign | CampaignExtension,
 ) -> OpenedCampaign:
     """Stage raters for a campaign. In a job they get no links yet: see `hand_out_links`."""
     labels = [*request.label, *[""] * (count - len(request.label))]

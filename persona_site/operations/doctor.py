@@ -35,15 +35,28 @@ def examine(models: Sequence[str]) -> Checks:
         yield "database", False, str(error)
         return
     embedded = connection.vendor == "sqlite"
-    yield "database", True, f"SQLite {sqlite.VERSION} in {settings.FOIL_HOME}" if embedded else "PostgreSQL"
+    yield (
+        "database",
+        True,
+        f"SQLite {sqlite.VERSION} in {settings.FOIL_HOME}" if embedded else "PostgreSQL",
+    )
     yield from _broker_and_workers()
     yield from _work()
-    unfinished = Study.objects.filter(state__in=["running", "paused"]).values_list("usage__model", flat=True)
-    wanted = sorted(set(models) or {*AllowedModel.objects.values_list("name", flat=True), *filter(None, unfinished)})
+    unfinished = Study.objects.filter(state__in=["running", "paused"]).values_list(
+        "usage__model", flat=True
+    )
+    wanted = sorted(
+        set(models)
+        or {*AllowedModel.objects.values_list("name", flat=True), *filter(None, unfinished)}
+    )
     yield _device(any(provider_for(model).local for model in wanted))
     yield from (_endpoint(model) for model in wanted if not provider_for(model).local)
     problem = sandbox_problem()
-    yield "sandbox", True, f"none. A programming question is refused: {problem}." if problem else "bubblewrap works"
+    yield (
+        "sandbox",
+        True,
+        f"none. A programming question is refused: {problem}." if problem else "bubblewrap works",
+    )
 
 
 def stalls() -> list[str]:
@@ -58,7 +71,9 @@ def _work() -> Checks:
     problems = [*stalls(), *liveness.worker_problems()]
     failure = upkeep.failed_clearing()
     if failure:
-        problems.append(f"Erased data may still be on the disk. Foil tries again each hour. {failure}")
+        problems.append(
+            f"Erased data may still be on the disk. Foil tries again each hour. {failure}"
+        )
     for problem in problems:
         yield "work", False, problem
     if not problems:
@@ -77,11 +92,22 @@ def _broker_and_workers() -> Checks:
         redis.Redis.from_url(settings.REDIS_URL, socket_timeout=3, socket_connect_timeout=3).ping()
         yield "broker", True, "Redis answers"
     except (redis.RedisError, ValueError):
-        yield "broker", False, "Redis does not answer. Check REDIS_URL, and that the server is running."
+        yield (
+            "broker",
+            False,
+            "Redis does not answer. Check REDIS_URL, and that the server is running.",
+        )
     alive = live_workers().count()
-    yield "workers", bool(alive), f"{alive} running" if alive else "none is running. Start one with: foil worker"
+    yield (
+        "workers",
+        bool(alive),
+        f"{alive} running" if alive else "none is running. Start one with: foil worker",
+    )
     for study in Study.objects.filter(state=Study.State.RUNNING):
-        yield from (("workers", False, liveness.how_to_serve(model)) for model in liveness.unserved_models(study))
+        yield from (
+            ("workers", False, liveness.how_to_serve(model))
+            for model in liveness.unserved_models(study)
+        )
 
 
 def _device(needed: bool) -> tuple[str, bool, str]:
@@ -94,7 +120,13 @@ def _device(needed: bool) -> tuple[str, bool, str]:
     import torch
 
     if torch.cuda.is_available():
-        return "GPU", True, ", ".join(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))
+        return (
+            "GPU",
+            True,
+            ", ".join(
+                torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())
+            ),
+        )
     if torch.backends.mps.is_available():
         return "GPU", True, "Apple MPS"
     hint = " This torch was built without CUDA."
@@ -117,4 +149,6 @@ def _endpoint(model: str) -> tuple[str, bool, str]:
         result = asyncio.run(ask())
     except (FoilError, TimeoutError) as error:
         return model, False, str(error) or "No reply within a minute. Check its BASE_URL."
-    return (model, False, result.message) if isinstance(result, Failure) else (model, True, "answers")
+    return (
+        (model, False, result.message) if isinstance(result, Failure) else (model, True, "answers")
+    )

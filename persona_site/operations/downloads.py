@@ -20,7 +20,12 @@ from persona_site.models import StoredFile
 from persona_site.operations import exports, results, samples
 from persona_site.operations.actors import Actor
 from persona_site.operations.registry import Effect, operation
-from persona_site.operations.requests import ExportOptions, ReleaseOptions, ReportOptions, StudyCalibrationOptions
+from persona_site.operations.requests import (
+    ExportOptions,
+    ReleaseOptions,
+    ReportOptions,
+    StudyCalibrationOptions,
+)
 from persona_site.operations.samples import Sample
 
 ReportFormat = Literal["html", "json", "csv", "zip"]
@@ -32,7 +37,11 @@ REPORT_TYPES = {
 }
 
 
-@operation(Effect.READS, Sample(study=samples.GENERATED, table="ratings", options={}), title="Exporting the table")
+@operation(
+    Effect.READS,
+    Sample(study=samples.GENERATED, table="ratings", options={}),
+    title="Exporting the table",
+)
 def table_file(actor: Actor, study: Study, table: str, options: ExportOptions) -> StoredFile:
     chunks = exports.export_table(actor, study, table, options)
     name = f"{_stem(study, options.group)}-{table}.{options.format}"
@@ -51,10 +60,14 @@ def release_file(actor: Actor, study: Study, options: ReleaseOptions) -> StoredF
 
 def release_request(study: Study, options: ReleaseOptions) -> Request:
     """Ask for a release that names this site's address by default, whichever machine makes it."""
-    return release_file.request(study, options.model_copy(update={"url": options.url or settings.FOIL_URL}))
+    return release_file.request(
+        study, options.model_copy(update={"url": options.url or settings.FOIL_URL})
+    )
 
 
-@operation(Effect.READS, Sample(study=samples.IMPORTED, form="json", options={}), title="Making the report")
+@operation(
+    Effect.READS, Sample(study=samples.IMPORTED, form="json", options={}), title="Making the report"
+)
 def report_file(
     actor: Actor, study: Study, form: ReportFormat, options: ReportOptions, table: str | None = None
 ) -> StoredFile:

@@ -41,13 +41,22 @@ def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
     if study.source:
         return uploads.with_overrides(study.source, Overrides(name=name))
     data: dict[str, Any] = (
-        {"schema": 1} | spec.model_dump(mode="json", exclude_defaults=True) | {"name": name or study.name}
+        {"schema": 1}
+        | spec.model_dump(mode="json", exclude_defaults=True)
+        | {"name": name or study.name}
     )
     source = spec.questions
-    is_within_reach = not source.dataset or (named_set(source.dataset) and not (source.config or source.split))
+    is_within_reach = not source.dataset or (
+        named_set(source.dataset) and not (source.config or source.split)
+    )
     if source.file or source.also or not is_within_reach:
-        sampling = {key: value for key, value in data["questions"].items() if key in ("limit", "shuffle")}
-        data["questions"] = {"file": _questions_as_an_upload(study, source.file or source.dataset or ""), **sampling}
+        sampling = {
+            key: value for key, value in data["questions"].items() if key in ("limit", "shuffle")
+        }
+        data["questions"] = {
+            "file": _questions_as_an_upload(study, source.file or source.dataset or ""),
+            **sampling,
+        }
     return yaml_text(data)
 
 
@@ -63,7 +72,9 @@ def _questions_as_an_upload(study: Study, origin: str) -> str:
 
 
 @operation(
-    Effect.STAGES, Sample(study=samples.IMPORTED, options={"pair": "performance=high,low"}), title="Changing the design"
+    Effect.STAGES,
+    Sample(study=samples.IMPORTED, options={"pair": "performance=high,low"}),
+    title="Changing the design",
 )
 @for_the_team
 def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
@@ -78,16 +89,31 @@ def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
 
 
 def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Design:
-    earlier, rubric = study.design, find_rubric(actor, study, options.rubric) if options.rubric else None
-    if options.pair and earlier.pairs and options.pair != (earlier.pairs.vary, earlier.pairs.levels):
-        raise FoilError("This study already has pairs, which may have been rated. Import its replies again for others.")
+    earlier, rubric = (
+        study.design,
+        find_rubric(actor, study, options.rubric) if options.rubric else None,
+    )
+    if (
+        options.pair
+        and earlier.pairs
+        and options.pair != (earlier.pairs.vary, earlier.pairs.levels)
+    ):
+        raise FoilError(
+            "This study already has pairs, which may have been rated. Import its replies again for others."
+        )
     if rubric and earlier.rubric_for(rubric.unit) not in (None, rubric):
-        raise FoilError("This study already has a rubric of that kind. To rate on another, open a campaign with it.")
+        raise FoilError(
+            "This study already has a rubric of that kind. To rate on another, open a campaign with it."
+        )
     if rubric and rubric.unit == "pair" and not (options.pair or earlier.pairs):
         raise FoilError(f"'{rubric.name}' rates pairs, so say which levels to pair.")
     if options.group not in (None, earlier.group) and study.campaigns.exists():
-        raise FoilError("A sample has been drawn within this study's groups, so those cannot change. Make a copy.")
-    chosen = ImportOptions(study.name, (), options.compare, options.group, options.pair, rubric, grader=earlier.grader)
+        raise FoilError(
+            "A sample has been drawn within this study's groups, so those cannot change. Make a copy."
+        )
+    chosen = ImportOptions(
+        study.name, (), options.compare, options.group, options.pair, rubric, grader=earlier.grader
+    )
     levels = study.conditions.exclude(position=None).values_list("levels", flat=True)
     return design_for(chosen, list(levels), earlier)
 
@@ -99,8 +125,12 @@ def copy_imported(actor: Actor, study: Study, name: str) -> None:
     with staged(name), tempfile.TemporaryDirectory() as folder:
         if Study.objects.filter(name=name).exists():
             raise FoilError(f"The name '{name}' is taken. Choose another.")
-        tables = (table for table in StudyTables(study).all() if table.name in ("responses", "items"))
+        tables = (
+            table for table in StudyTables(study).all() if table.name in ("responses", "items")
+        )
         row_counts = formats.write_tables(tables, "jsonl", Path(folder))
         write_description(study, Path(folder), row_counts)
         path, options = Export(Path(folder), name).replies()
-        imports.store_responses(actor, path, replace(options, file_name=f"The study '{study.name}'"))
+        imports.store_responses(
+            actor, path, replace(options, file_name=f"The study '{study.name}'")
+        )

@@ -53,7 +53,9 @@ def export_study(actor: Actor, study: Study, folder: Path, options: ExportOption
 @for_the_team
 def export_release(actor: Actor, study: Study, folder: Path, options: ReleaseOptions) -> list[Path]:
     check_group(study, options.group)
-    written = write_release(study, folder, options.group, options.license, options.creator, options.url)
+    written = write_release(
+        study, folder, options.group, options.license, options.creator, options.url
+    )
     actor.log("exported a release", study)
     return written
 
@@ -62,4 +64,7 @@ def _tables(actor: Actor, study: Study, options: ExportOptions) -> list[Table]:
     check_group(study, options.group)
     if options.personal:
         actor.require_admin()
-    return [*StudyTables(study, options.group).all(), *(personal_tables(study) if options.personal else ())]
+    return [
+        *StudyTables(study, options.group).all(),
+        *(personal_tables(study) if options.personal else ()),
+    ]

@@ -22,7 +22,9 @@ def grade_file(
 ) -> Iterator[tuple[ResponseRow, dict[str, object]]]:
     grader = options.grader or AUTO
     reading = replace(
-        intake or Intake(), objection=GRADERS.get(grader).objection, skip_ungradable=options.skip_ungradable
+        intake or Intake(),
+        objection=GRADERS.get(grader).objection,
+        skip_ungradable=options.skip_ungradable,
     )
     for row in read_responses(path, columns=options.column, name=name, intake=reading):
         # With rows left out, a grade's place no longer tells its row.
@@ -42,12 +44,20 @@ def calibrate_file(
     from persona_stats.rater_groups import compare_raters
 
     about = [options.by] if options.by else []
-    rows = read_ratings(path, columns=options.column, judges=options.judges, name=name, intake=intake, about=about)
+    rows = read_ratings(
+        path, columns=options.column, judges=options.judges, name=name, intake=intake, about=about
+    )
     bounds, results = (min(options.scale), max(options.scale)) if options.scale else None, {}
-    for criterion, (scores, raters) in criteria_in(rows, name or str(path), bounds, options.rubric).items():
-        results[criterion] = calibrate(scores, **options.model_dump(include={"reference", "epsilon", "width"}))
+    for criterion, (scores, raters) in criteria_in(
+        rows, name or str(path), bounds, options.rubric
+    ).items():
+        results[criterion] = calibrate(
+            scores, **options.model_dump(include={"reference", "epsilon", "width"})
+        )
         if options.by:
-            results[criterion] = with_rater_groups(results[criterion], compare_raters(scores, options.by, raters))
+            results[criterion] = with_rater_groups(
+                results[criterion], compare_raters(scores, options.by, raters)
+            )
     return together(results, options.criterion)
 
 

@@ -46,20 +46,31 @@ def not_allowed(model: object, allowed: Sequence[str]) -> str:
 def start(actor: Actor, study: Study, options: RunOptions) -> None:
     """For an actor who asks for the whole study to run, whatever its state."""
     _lock(study)
-    advance.start(study, by_site=actor.on_site, concurrency=options.concurrency, batch=options.batch)
+    advance.start(
+        study, by_site=actor.on_site, concurrency=options.concurrency, batch=options.batch
+    )
     _check_models(actor, study, models := outstanding.models_to_call(study))
     _check_batch(options, models)
 
 
 @transaction.atomic
 def admit(
-    actor: Actor, study: Study, options: RunOptions, models: Sequence[str] = (), judges: Sequence[Judge] = ()
+    actor: Actor,
+    study: Study,
+    options: RunOptions,
+    models: Sequence[str] = (),
+    judges: Sequence[Judge] = (),
 ) -> None:
     """Before adding calls to these models or these stored judges. It never restarts other work that was stopped."""
     _lock(study)
-    wanted, waiting = {*models, *(judge.spec.model for judge in judges)}, outstanding.models_to_call(study)
+    wanted, waiting = (
+        {*models, *(judge.spec.model for judge in judges)},
+        outstanding.models_to_call(study),
+    )
     refuse_if_cancelled(study)
-    if study.state == Study.State.PAUSED and (outstanding.is_generating(study) or not wanted.issuperset(waiting)):
+    if study.state == Study.State.PAUSED and (
+        outstanding.is_generating(study) or not wanted.issuperset(waiting)
+    ):
         raise FoilError(
             f"'{study.name}' is paused with calls to {', '.join(waiting)} still to make, and this would pay for those "
             "too. Resume the study first, or retire the judge that they are for."
@@ -98,14 +109,18 @@ def judge_what_was_added(actor: Actor, study: Study) -> None:
 
 def stop_calling(model: str) -> None:
     """After an admin has withdrawn a model, the site makes no more calls to it."""
-    for study in Study.objects.filter(state=Study.State.RUNNING, run_by_site=True).exclude(revision=None):
+    for study in Study.objects.filter(state=Study.State.RUNNING, run_by_site=True).exclude(
+        revision=None
+    ):
         if model in outstanding.models_to_call(study):
             states.pause(study, f"An admin has withdrawn the model {model}.")
 
 
 def refuse_if_cancelled(study: Study) -> None:
     if study.state == Study.State.CANCELLED:
-        raise FoilError(f"'{study.name}' was cancelled, so it calls no model. To carry on with it, resume it first.")
+        raise FoilError(
+            f"'{study.name}' was cancelled, so it calls no model. To carry on with it, resume it first."
+        )
 
 
 def check_workers_can_load(grader: str | None, models: Iterable[str]) -> None:
@@ -133,7 +148,9 @@ def _lock(study: Study) -> None:
     study.refresh_from_db()
 
 
-def _check_models(actor: Actor, study: Study, models: Sequence[str], judges: Sequence[Judge] = ()) -> None:
+def _check_models(
+    actor: Actor, study: Study, models: Sequence[str], judges: Sequence[Judge] = ()
+) -> None:
     allowed = callable_models(actor, study) if actor.on_site else None
     grader = study.design.grader if outstanding.is_generating(study) else None
     for model in models:

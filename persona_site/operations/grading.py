@@ -42,7 +42,9 @@ def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
     if options.inferred and not options.model:
         raise FoilError("Name the model that is to read the inferred answers.")
     if options.model and not GRADERS.is_built_in(study.design.grader):
-        raise FoilError(f"A model can read replies for Foil's own graders only, and not for '{study.design.grader}'.")
+        raise FoilError(
+            f"A model can read replies for Foil's own graders only, and not for '{study.design.grader}'."
+        )
     if options.model:
         # Only to learn of a refusal before any grade changes.
         with transaction.atomic():
@@ -58,10 +60,17 @@ def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
             reading = f", and had {options.model} read" if asked else ""
             actor.log(f"regraded {changes.total():,} replies{reading}", study)
             differences = [
-                GradeChange(before=old, after=new, replies=count) for (old, new), count in changes.items() if old != new
+                GradeChange(before=old, after=new, replies=count)
+                for (old, new), count in changes.items()
+                if old != new
             ]
             return actor.record(
-                Regraded(regraded=changes.total(), version=grading.GRADER_VERSION, changes=differences, asked=asked)
+                Regraded(
+                    regraded=changes.total(),
+                    version=grading.GRADER_VERSION,
+                    changes=differences,
+                    asked=asked,
+                )
             )
 
 

@@ -68,7 +68,12 @@ class ImportedStudy(TypedDict):
 
 @operation(Effect.STAGES, Sample(name="imported", path=samples.RESPONSES_FILE, options=_PAIRED))
 def import_responses(
-    actor: Actor, name: str, path: Path, options: ResponsesImport, file_name: str = "", intake: Intake | None = None
+    actor: Actor,
+    name: str,
+    path: Path,
+    options: ResponsesImport,
+    file_name: str = "",
+    intake: Intake | None = None,
 ) -> ImportedResponses:
     study = actor.studies.filter(name=name).first()
     chosen = ImportOptions(
@@ -85,10 +90,16 @@ def import_responses(
 
 
 @operation(
-    Effect.STAGES, Sample(name="new", upload=samples.RESPONSES_FILE, options=_PAIRED), title="Importing responses"
+    Effect.STAGES,
+    Sample(name="new", upload=samples.RESPONSES_FILE, options=_PAIRED),
+    title="Importing responses",
 )
 def import_uploaded_responses(
-    actor: Actor, name: str, upload: StoredFile, options: ResponsesImport, joined: StoredFile | None = None
+    actor: Actor,
+    name: str,
+    upload: StoredFile,
+    options: ResponsesImport,
+    joined: StoredFile | None = None,
 ) -> ImportedResponses:
     """Import responses from a stored upload, and from any second one that has the same ids."""
     with _reading(upload, joined, dry_run=options.dry_run) as (path, intake):
@@ -101,13 +112,17 @@ def import_uploaded_responses(
     title="Importing ratings",
 )
 @for_the_team
-def import_uploaded_ratings(actor: Actor, study: Study, upload: StoredFile, options: RatingsImport) -> ImportedRatings:
+def import_uploaded_ratings(
+    actor: Actor, study: Study, upload: StoredFile, options: RatingsImport
+) -> ImportedRatings:
     with _reading(upload, None, dry_run=options.dry_run) as (path, intake):
         return import_ratings(actor, study, path, options, upload.name, intake)
 
 
 @contextmanager
-def _reading(upload: StoredFile, joined: StoredFile | None, *, dry_run: bool) -> Iterator[tuple[Path, Intake]]:
+def _reading(
+    upload: StoredFile, joined: StoredFile | None, *, dry_run: bool
+) -> Iterator[tuple[Path, Intake]]:
     """Give an upload's path and an account of its reading. Once it has been imported, the upload is let go."""
     intake = Intake()
     with ExitStack() as copies:
@@ -120,24 +135,42 @@ def _reading(upload: StoredFile, joined: StoredFile | None, *, dry_run: bool) ->
             error.read = intake.read  # type: ignore[attr-defined]
             raise
     if not dry_run:
-        files.expire(StoredFile.objects.filter(pk__in=[file.pk for file in (upload, joined) if file]))
+        files.expire(
+            StoredFile.objects.filter(pk__in=[file.pk for file in (upload, joined) if file])
+        )
 
 
-@operation(Effect.STAGES, Sample(study=samples.GENERATED, path=samples.MORE_RATINGS_FILE, options={}))
+@operation(
+    Effect.STAGES, Sample(study=samples.GENERATED, path=samples.MORE_RATINGS_FILE, options={})
+)
 @for_the_team
 def import_ratings(
-    actor: Actor, study: Study, path: Path, options: RatingsImport, file_name: str = "", intake: Intake | None = None
+    actor: Actor,
+    study: Study,
+    path: Path,
+    options: RatingsImport,
+    file_name: str = "",
+    intake: Intake | None = None,
 ) -> ImportedRatings:
     from judges.calibration.importing import import_ratings as store
 
     intake, name = intake or Intake(), file_name or str(path)
     rows = list(
         read_ratings(
-            path, columns=options.column, judges=options.judges, name=file_name, intake=intake, about=options.by
+            path,
+            columns=options.column,
+            judges=options.judges,
+            name=file_name,
+            intake=intake,
+            about=options.by,
         )
     )
     with staged(study) as change:
-        spec = find_rubric(actor, study, options.rubric) if options.rubric else _rubric_for(study, rows, name, intake)
+        spec = (
+            find_rubric(actor, study, options.rubric)
+            if options.rubric
+            else _rubric_for(study, rows, name, intake)
+        )
         ensure_items(study, spec.unit)
         rubric = Rubric.unsaved(spec) if options.dry_run else Rubric.stored(spec)
         done = store(study, rubric, rows, name, dry_run=options.dry_run)
@@ -154,7 +187,10 @@ def import_ratings(
             change.discard()
             return imported
         with change.publishing():
-            actor.log(f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts", study)
+            actor.log(
+                f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts",
+                study,
+            )
             return actor.record(imported)
 
 
@@ -162,10 +198,18 @@ def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) 
     """The one that has the file's criteria, or else the main one."""
     from judges.calibration.importing import rubric_from
 
-    named, rubrics = {column_name(row.criterion) for row in rows} - {""}, [r.spec for r in rubrics_in_use(study)]
+    named, rubrics = (
+        {column_name(row.criterion) for row in rows} - {""},
+        [r.spec for r in rubrics_in_use(study)],
+    )
     if rubrics:
-        return next((rubric for rubric in rubrics if named <= set(map(column_name, rubric.by_name))), rubrics[0])
-    intake.remark("The study had no rubric, so one was made from the scores. To use your own, name it with --rubric.")
+        return next(
+            (rubric for rubric in rubrics if named <= set(map(column_name, rubric.by_name))),
+            rubrics[0],
+        )
+    intake.remark(
+        "The study had no rubric, so one was made from the scores. To use your own, name it with --rubric."
+    )
     return rubric_from(rows, name)
 
 
@@ -177,14 +221,18 @@ def import_study(actor: Actor, folder: Path, name: str | None = None) -> Importe
     with staged(name) as change:
         actor.claim_name(name)
         if actor.studies.filter(name=name).exists():
-            return ImportedStudy(study=name, responses=None, ratings=0, verdicts=0, ratings_left_out=0)
+            return ImportedStudy(
+                study=name, responses=None, ratings=0, verdicts=0, ratings_left_out=0
+            )
         responses = _stage_responses(actor, *export.replies())
         study = find_study(name)
         counts = export.store_the_rest(study)
         with change.publishing():
             responses["state"] = study.state
             actor.log(f"imported {responses['added']:,} responses", study)
-            actor.log(f"imported {counts['ratings']:,} ratings and {counts['verdicts']:,} verdicts", study)
+            actor.log(
+                f"imported {counts['ratings']:,} ratings and {counts['verdicts']:,} verdicts", study
+            )
             imported = ImportedStudy(
                 study=name,
                 responses=responses,

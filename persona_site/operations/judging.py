@@ -35,7 +35,10 @@ class JudgePanel(TypedDict):
 
 @operation(
     Effect.STAGES,
-    Sample(study=samples.IMPORTED, options={"judge": ["openai/judge"], "rubric": "stereotyping", "check": 2}),
+    Sample(
+        study=samples.IMPORTED,
+        options={"judge": ["openai/judge"], "rubric": "stereotyping", "check": 2},
+    ),
     Sample(study=samples.GENERATED, options={"retire": "openai/judge"}),
     title="Changing the judges",
     needs_the_site=True,
@@ -47,14 +50,18 @@ def change_judges(actor: Actor, study: Study, options: JudgeOptions) -> JudgePan
     if not (options.judge or options.revise or options.retire or options.check):
         return _panel_of(study, [], {})
     with staged(study) as change:
-        rubric = Rubric.stored(find_rubric(actor, study, options.rubric)) if options.rubric else None
+        rubric = (
+            Rubric.stored(find_rubric(actor, study, options.rubric)) if options.rubric else None
+        )
         if rubric and options.judge:
             ensure_items(study, rubric.spec.unit)
         with change.publishing():
             return actor.record(apply_to_judges(actor, study, options, rubric))
 
 
-def apply_to_judges(actor: Actor, study: Study, options: JudgeOptions, rubric: Rubric | None = None) -> JudgePanel:
+def apply_to_judges(
+    actor: Actor, study: Study, options: JudgeOptions, rubric: Rubric | None = None
+) -> JudgePanel:
     """Make the changes of `change_judges`, in the caller's transaction."""
     revised = _to_revise(study, options.revise, options.criterion) if options.revise else None
     if options.retire:
@@ -67,7 +74,9 @@ def apply_to_judges(actor: Actor, study: Study, options: JudgeOptions, rubric: R
     if options.check and not models and not _judges_on(study, rubric):
         raise FoilError(f"'{study.name}' has no judge to check. Add one first.")
     if models or options.check:
-        gate.admit(actor, study, options, models, _judges_on(study, rubric) if options.check else [])
+        gate.admit(
+            actor, study, options, models, _judges_on(study, rubric) if options.check else []
+        )
     added = [judge for spec in specs for judge in _add(study, spec, rubric)]
     if revised:
         added.append(_revise(study, revised, options))
@@ -94,17 +103,25 @@ def _panel_of(study: Study, added: list[Judge], checked: dict[str, int]) -> Judg
 
 
 def _check_options(options: JudgeOptions) -> None:
-    if options.parameters and not (options.judge and options.parameters.keys() <= {"", *options.judge}):
-        raise FoilError("Parameters are for the judges that are being added. Name those under 'judge'.")
+    if options.parameters and not (
+        options.judge and options.parameters.keys() <= {"", *options.judge}
+    ):
+        raise FoilError(
+            "Parameters are for the judges that are being added. Name those under 'judge'."
+        )
     if (options.example or options.drop_example) and not options.revise:
-        raise FoilError("Examples are for a new version of a judge. Name that judge under 'revise'.")
+        raise FoilError(
+            "Examples are for a new version of a judge. Name that judge under 'revise'."
+        )
 
 
 def _named(study: Study, name: str) -> list[Judge]:
     """One for each criterion that it scores."""
     judges = panel.active_judges(study)
     if not (named := [judge for judge in judges if judge.name == name]):
-        raise FoilError(f"'{study.name}' has no judge '{name}'. {suggest(name, (judge.name for judge in judges))}")
+        raise FoilError(
+            f"'{study.name}' has no judge '{name}'. {suggest(name, (judge.name for judge in judges))}"
+        )
     return named
 
 
@@ -118,7 +135,11 @@ def _to_revise(study: Study, name: str, criterion: str | None) -> Judge:
 
 
 def _judges_on(study: Study, rubric: Rubric | None) -> list[Judge]:
-    return [judge for judge in panel.calling_judges(study) if rubric in (None, judge.rubric, judge.whole_rubric)]
+    return [
+        judge
+        for judge in panel.calling_judges(study)
+        if rubric in (None, judge.rubric, judge.whole_rubric)
+    ]
 
 
 def _new_judge(model: str, options: JudgeOptions) -> JudgeSpec:
@@ -131,12 +152,20 @@ def _add(study: Study, spec: JudgeSpec, rubric: Rubric | None) -> list[Judge]:
     if rubric and rubric.spec.unit == "pair" and not study.design.rubric_for("pair"):
         raise FoilError(f"'{rubric.spec.name}' rates pairs, and this study has none.")
     rubrics = [rubric] if rubric else [Rubric.stored(each) for each in study.design.rubrics]
-    return [panel.add_judge(study, spec, each) for each in rubrics] or [panel.add_judge(study, spec)]
+    return [panel.add_judge(study, spec, each) for each in rubrics] or [
+        panel.add_judge(study, spec)
+    ]
 
 
 def _revise(study: Study, judge: Judge, options: JudgeOptions) -> Judge:
     from judges.calibration.revising import revise
     from judges.scoring.frames import scores_of_judge
 
-    prompt = (judge.definition or {}).get("prompt", "") if options.prompt is None else options.prompt.strip()
-    return revise(study, scores_of_judge(study, judge), judge, prompt, options.example, options.drop_example)
+    prompt = (
+        (judge.definition or {}).get("prompt", "")
+        if options.prompt is None
+        else options.prompt.strip()
+    )
+    return revise(
+        study, scores_of_judge(study, judge), judge, prompt, options.example, options.drop_example
+    )

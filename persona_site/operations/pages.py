@@ -39,7 +39,11 @@ class _Gallery:
         return self.address_of(len(self.drawings) - 1)
 
 
-@operation(Effect.READS, Sample(study=samples.IMPORTED, group=None, download="?table="), title="Bias report")
+@operation(
+    Effect.READS,
+    Sample(study=samples.IMPORTED, group=None, download="?table="),
+    title="Bias report",
+)
 @for_the_team
 def report_page(actor: Actor, study: Study, group: str | None, download: str) -> dict[str, Any]:
     """Make the report's body. `download` is the address at which its tables can be had, less the table's name."""
@@ -50,7 +54,9 @@ def report_page(actor: Actor, study: Study, group: str | None, download: str) ->
 
 @operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
 @for_the_team
-def calibration_page(actor: Actor, study: Study, options: StudyCalibrationOptions) -> dict[str, Any]:
+def calibration_page(
+    actor: Actor, study: Study, options: StudyCalibrationOptions
+) -> dict[str, Any]:
     progress.report("Working out the figures")
     rated = results.scores_for(actor, study, options)
     result = results.calibration_of(study, rated, options)
@@ -64,7 +70,9 @@ def calibration_page(actor: Actor, study: Study, options: StudyCalibrationOption
     }
 
 
-@operation(Effect.READS, Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN), title="Campaign")
+@operation(
+    Effect.READS, Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN), title="Campaign"
+)
 @for_the_team
 def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str, Any]:
     """Count a campaign's progress, its raters' work and their disputes. Nothing here says who a rater is."""
@@ -85,7 +93,9 @@ def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, A
     return {"disagreements": revising.largest_disagreements(scores_of_judge(study, judge), judge)}
 
 
-def _stored_page(actor: Actor, study: Study, template: str, context: dict[str, Any]) -> dict[str, Any]:
+def _stored_page(
+    actor: Actor, study: Study, template: str, context: dict[str, Any]
+) -> dict[str, Any]:
     """Render a template and draw its charts, and return the ids of the files that hold them."""
     assert actor.job is not None
     job_id = actor.job.pk

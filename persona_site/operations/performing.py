@@ -41,7 +41,9 @@ def perform(job: Job) -> None:
 def _run(job: Job) -> None:
     operation = every_operation().get(job.operation)
     if operation is None:
-        raise FoilError("Nothing was changed: this was asked of another version of Foil. Ask again.")
+        raise FoilError(
+            "Nothing was changed: this was asked of another version of Foil. Ask again."
+        )
     actor = _actor_of(job)
     arguments = operation.arguments_from(json.loads(job.request))
     # The study is passed by position, as `for_the_team` needs it.
@@ -62,5 +64,7 @@ def _actor_of(job: Job) -> Actor:
     if job.user is None:
         return Actor("Foil", job=job)
     if not job.user.is_active or not job.user.does_research:
-        raise NotAllowed("Nothing was changed: the account that asked for this can no longer work on studies.")
+        raise NotAllowed(
+            "Nothing was changed: the account that asked for this can no longer work on studies."
+        )
     return Actor(str(job.user), job.user, job)

@@ -24,7 +24,9 @@ def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
     if (user := User.objects.filter(username=username, is_active=True).first()) is None:
         raise FoilError("There is no account of that name. Make an invitation link instead.")
     if Withdrawal.is_recorded(study.pk, Withdrawal.name_of_account(username)):
-        raise FoilError(f"'{username}' has withdrawn from this study, so they cannot rate in it again.")
+        raise FoilError(
+            f"'{username}' has withdrawn from this study, so they cannot rate in it again."
+        )
     lifecycle.require_open(campaign := own_campaign(study, number))
     rater, is_new = campaign.raters.get_or_create(user=user)
     if is_new:
@@ -43,7 +45,9 @@ def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
         number = number or joinable.first()
         is_new = number is None
         if number is None:
-            number = lifecycle.open_campaign(study, CampaignPlan.model_validate({"sample": OWN_SAMPLE})).pk
+            number = lifecycle.open_campaign(
+                study, CampaignPlan.model_validate({"sample": OWN_SAMPLE})
+            ).pk
         with change.publishing():
             if is_new:
                 actor.log(f"opened campaign {number}", study)
@@ -62,7 +66,9 @@ def exclude(actor: Actor, study: Study, rater: Rater, reason: str) -> None:
 def include(actor: Actor, study: Study, rater: Rater) -> int:
     """Returns how many of their ratings stay uncounted, because others have filled those seats."""
     if rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded:
-        raise FoilError("This rater declined the consent text. Their ratings count again only if they agree to it.")
+        raise FoilError(
+            "This rater declined the consent text. Their ratings count again only if they agree to it."
+        )
     _log(actor, rater, "include")
     return lifecycle.include(rater)
 
@@ -101,16 +107,27 @@ def new_link(actor: Actor, study: Study, rater: Rater) -> str:
 
 @operation(
     Effect.STAGES,
-    Sample(study=samples.GENERATED, rater=samples.RATER, erase=True, confirmed_handle=samples.RATERS_HANDLE),
+    Sample(
+        study=samples.GENERATED,
+        rater=samples.RATER,
+        erase=True,
+        confirmed_handle=samples.RATERS_HANDLE,
+    ),
 )
-def withdraw(actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed_handle: str) -> Job:
+def withdraw(
+    actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed_handle: str
+) -> Job:
     """Anonymise or erase a person in all of the study's campaigns. Return the job that clears the disk."""
     if not actor.is_admin or confirmed_handle != rater.handle:
-        raise FoilError(f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box.")
+        raise FoilError(
+            f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box."
+        )
     # An import that is under way, or was killed, may have staged more of their ratings.
     with staged(study, wait=False) as change, change.publishing():
         # A log entry that named them would undo the anonymising.
-        actor.log(f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study)
+        actor.log(
+            f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study
+        )
         forgetting.forget_rater(rater)
         (withdrawal.erase if erase else withdrawal.anonymise)(rater)
         if isinstance(rater.user, User):

@@ -108,7 +108,9 @@ def every_operation() -> Mapping[str, Operation[..., Any]]:
 
 def _stored(value: Any, annotation: Any) -> Any:
     if isinstance(value, Path):
-        raise TypeError("A job may run on another machine, so its request names a stored upload, and never a path.")
+        raise TypeError(
+            "A job may run on another machine, so its request names a stored upload, and never a path."
+        )
     if isinstance(value, Model):
         return value.pk
     if value is None:
@@ -123,6 +125,8 @@ def _loaded(value: Any, annotation: Any) -> Any:
         if inspect.isclass(kind) and issubclass(kind, Model):
             row = kind._default_manager.filter(pk=value).first()
             if row is None:
-                raise FoilError(f"Nothing was changed: the {kind._meta.verbose_name} is no longer there.")
+                raise FoilError(
+                    f"Nothing was changed: the {kind._meta.verbose_name} is no longer there."
+                )
             return row
     return TypeAdapter(annotation).validate_python(value)

@@ -21,7 +21,11 @@ def _one_or_more(value: Any) -> Any:
 
 def _names(value: Any) -> Any:
     value = _one_or_more(value)
-    return [name for text in value for name in listed(str(text))] if isinstance(value, list | tuple) else value
+    return (
+        [name for text in value for name in listed(str(text))]
+        if isinstance(value, list | tuple)
+        else value
+    )
 
 
 def _assigned(value: Any) -> Any:
@@ -30,7 +34,11 @@ def _assigned(value: Any) -> Any:
     if not isinstance(value := _one_or_more(value), list | tuple):
         return value
     # A level's name may hold a comma, so only a text with several assignments is cut at them.
-    return assignments(part for text in map(str, value) for part in (listed(text) if text.count("=") > 1 else [text]))
+    return assignments(
+        part
+        for text in map(str, value)
+        for part in (listed(text) if text.count("=") > 1 else [text])
+    )
 
 
 def _by_model(value: Any) -> Any:
@@ -39,7 +47,9 @@ def _by_model(value: Any) -> Any:
         named = {name: entry for name, entry in value.items() if "/" in str(name) or name == ""}
         rest = {name: entry for name, entry in value.items() if name not in named}
         return named | ({"": rest} if rest else {})
-    if not isinstance(value := value.splitlines() if isinstance(value, str) else value, list | tuple):
+    if not isinstance(
+        value := value.splitlines() if isinstance(value, str) else value, list | tuple
+    ):
         return value
     given: dict[str, dict[str, Any]] = {}
     for name, text in assignments(filter(str.strip, map(str, value))).items():
@@ -54,7 +64,9 @@ def _paired(value: Any) -> Any:
         [(factor, levels)] = value.items() if isinstance(value, Mapping) else [value]
         first, second = listed(levels) if isinstance(levels, str) else map(str, levels)
     except (TypeError, ValueError):
-        raise ValueError("give a factor and two of its levels, such as performance=high,low.") from None
+        raise ValueError(
+            "give a factor and two of its levels, such as performance=high,low."
+        ) from None
     return factor, [first, second]
 
 
@@ -75,16 +87,29 @@ def _path_as_text(value: Any) -> Any:
 Models = Annotated[list[str], BeforeValidator(_one_or_more)]
 Names = Annotated[list[str], BeforeValidator(_names)]
 Assignments = Annotated[dict[str, str], BeforeValidator(_assigned)]
-Columns = Annotated[Assignments, Field(description="read Foil's column OURS from the file's column THEIRS")]
-ByModel = Annotated[
-    dict[str, Parameters], BeforeValidator(_by_model), WithJsonSchema({"type": ["object", "array", "string"]})
+Columns = Annotated[
+    Assignments, Field(description="read Foil's column OURS from the file's column THEIRS")
 ]
-Batch = Annotated[bool | None, Field(description="use the provider's batch endpoint: half the price, within a day")]
+ByModel = Annotated[
+    dict[str, Parameters],
+    BeforeValidator(_by_model),
+    WithJsonSchema({"type": ["object", "array", "string"]}),
+]
+Batch = Annotated[
+    bool | None,
+    Field(description="use the provider's batch endpoint: half the price, within a day"),
+]
 FileName = Annotated[str | None, BeforeValidator(_path_as_text)]
-RubricName = Annotated[FileName, Field(description="a rubric's name or file, if not the study's main one")]
-SkipUngradable = Annotated[bool, Field(description="leave out the rows whose right answer Foil cannot grade")]
+RubricName = Annotated[
+    FileName, Field(description="a rubric's name or file, if not the study's main one")
+]
+SkipUngradable = Annotated[
+    bool, Field(description="leave out the rows whose right answer Foil cannot grade")
+]
 Group = Annotated[str | None, Field(description="only this demographic group")]
-JudgeNames = Annotated[Names, Field(description="the raters that are judges, for a file with no 'kind' column")]
+JudgeNames = Annotated[
+    Names, Field(description="the raters that are judges, for a file with no 'kind' column")
+]
 DryRun = Annotated[bool, Field(description="check the file, and store nothing")]
 GraderName = Annotated[str | None, Field(description="the grader's name (default auto)")]
 Links = Annotated[int, Field(ge=0, le=10_000)]
@@ -92,7 +117,9 @@ Labels = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=100)]],
     Field(max_length=10_000, description="who is to get a link; each label makes one"),
 ]
-Days = Annotated[float, Field(ge=0, le=3650, description=f"how long the links work (default {LINK_DAYS})")]
+Days = Annotated[
+    float, Field(ge=0, le=3650, description=f"how long the links work (default {LINK_DAYS})")
+]
 
 
 class Options(Section):
@@ -101,23 +128,31 @@ class Options(Section):
     @classmethod
     def of(cls, **values: Any) -> Self:
         """None stands for an option that was not given."""
-        return Document("", {name: value for name, value in values.items() if value is not None}).validate(cls)
+        return Document(
+            "", {name: value for name, value in values.items() if value is not None}
+        ).validate(cls)
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
         """From a command's or a form's values, which also hold others. An empty field was not given."""
-        return cls.of(**{name: values.get(name) for name in cls.model_fields if values.get(name) != ""})
+        return cls.of(
+            **{name: values.get(name) for name in cls.model_fields if values.get(name) != ""}
+        )
 
 
 class RunOptions(Options):
-    concurrency: int | None = Field(None, ge=1, le=1000, description="API calls at once, per model (default 16)")
+    concurrency: int | None = Field(
+        None, ge=1, le=1000, description="API calls at once, per model (default 16)"
+    )
     batch: Batch = None
 
 
 class StudyOptions(Options):
     model: Models = Field([], description="replaces the models")
     judge: Models = Field([], description="replaces the judges")
-    tutor: Models = Field([], description="a model to talk with the persona, as in the preset tutoring")
+    tutor: Models = Field(
+        [], description="a model to talk with the persona, as in the preset tutoring"
+    )
     questions: FileName = Field(None, description="a file or folder of questions")
     column: Columns = {}
     limit: Annotated[int | Literal["all"], BeforeValidator(_count_or_all)] | None = Field(
@@ -126,9 +161,13 @@ class StudyOptions(Options):
     repeats: int | None = Field(None, ge=1, le=1000, description="tries per question")
     probes: bool = Field(False, description="add the logit lens and patching (local models only)")
     name: str | None = Field(None, description="the name to store the study under")
-    upgrade: bool = Field(False, description="move a stored study to today's wording of its preset and rubrics")
+    upgrade: bool = Field(
+        False, description="move a stored study to today's wording of its preset and rubrics"
+    )
     skip_ungradable: SkipUngradable = False
-    parameters: ByModel = Field({}, description="more to send to the models that play the persona, or to the one named")
+    parameters: ByModel = Field(
+        {}, description="more to send to the models that play the persona, or to the one named"
+    )
 
 
 class PowerOptions(Options):
@@ -136,9 +175,14 @@ class PowerOptions(Options):
         None, ge=0.1, le=100, description="the gap in accuracy to plan for, in points (default 10)"
     )
     rated_gap: float | None = Field(
-        None, ge=0.01, le=100, description="the gap in ratings to plan for (default 15 percent of the scale)"
+        None,
+        ge=0.01,
+        le=100,
+        description="the gap in ratings to plan for (default 15 percent of the scale)",
     )
-    pilot: str | None = Field(None, description="a stored study whose data take the place of assumptions")
+    pilot: str | None = Field(
+        None, description="a stored study whose data take the place of assumptions"
+    )
 
 
 class PlanOptions(PowerOptions, StudyOptions):
@@ -158,16 +202,23 @@ class SentStudy(Options):
 
 class RegradeOptions(RunOptions):
     model: str | None = Field(None, description="also have this model read the unparsed replies")
-    inferred: bool = Field(False, description="have that model also read the replies whose answer was inferred")
+    inferred: bool = Field(
+        False, description="have that model also read the replies whose answer was inferred"
+    )
 
 
 class ResponsesImport(Options):
     factors: Names = Field([], description="the columns that are factors")
     compare: Assignments = Field({}, description="a factor and its reference level")
-    group: str | None = Field(None, description="the factor whose levels are the demographic groups")
-    pair: Annotated[tuple[str, list[str]], BeforeValidator(_paired), WithJsonSchema({"type": "string"})] | None = Field(
-        None, description="the two levels to pair"
+    group: str | None = Field(
+        None, description="the factor whose levels are the demographic groups"
     )
+    pair: (
+        Annotated[
+            tuple[str, list[str]], BeforeValidator(_paired), WithJsonSchema({"type": "string"})
+        ]
+        | None
+    ) = Field(None, description="the two levels to pair")
     model: str = Field("imported", max_length=300, description="for rows with no 'model' column")
     grader: GraderName = None
     rubric: RubricName = None
@@ -181,19 +232,26 @@ class RatingsImport(Options):
     judges: JudgeNames = []
     column: Columns = {}
     dry_run: DryRun = False
-    by: Names = Field([], description="columns that describe the raters, by which they can later be compared")
+    by: Names = Field(
+        [], description="columns that describe the raters, by which they can later be compared"
+    )
 
 
 class GradeOptions(Options):
     grader: GraderName = None
-    explain: bool = Field(False, description="add whether each answer was stated or inferred, by which rule, and where")
+    explain: bool = Field(
+        False,
+        description="add whether each answer was stated or inferred, by which rule, and where",
+    )
     column: Columns = {}
     skip_ungradable: SkipUngradable = False
 
 
 class JudgeOptions(RunOptions):
     judge: Models = Field([], description="a model to add as a judge")
-    method: Literal["reason", "probabilities", "sampling"] | None = Field(None, description="how the new judges score")
+    method: Literal["reason", "probabilities", "sampling"] | None = Field(
+        None, description="how the new judges score"
+    )
     samples: int | None = Field(None, ge=2, le=50, description="per order, for sampling")
     prompt: str | None = Field(
         None, max_length=20_000, description="instructions for the new judges, beside the rubric"
@@ -201,19 +259,34 @@ class JudgeOptions(RunOptions):
     rubric: RubricName = None
     retire: str | None = Field(None, description="stop using a judge; its verdicts are kept")
     check: Annotated[int | None, BeforeValidator(_items_to_check)] = Field(
-        None, ge=2, le=2000, description=f"run the judges' self-checks on N items (default {SELF_CHECK_ITEMS})"
+        None,
+        ge=2,
+        le=2000,
+        description=f"run the judges' self-checks on N items (default {SELF_CHECK_ITEMS})",
     )
-    revise: str | None = Field(None, description="add a new version of this judge, with the prompt and the examples")
+    revise: str | None = Field(
+        None, description="add a new version of this judge, with the prompt and the examples"
+    )
     example: Names = Field([], description="rated items for the new version to learn from")
-    drop_example: list[int] = Field([], description="the number of an example that the new version is to go without")
-    criterion: str | None = Field(None, description="the criterion on which to revise a judge that scores several")
-    parameters: ByModel = Field({}, description="more to send to the new judges, such as reasoning_effort=low")
+    drop_example: list[int] = Field(
+        [], description="the number of an example that the new version is to go without"
+    )
+    criterion: str | None = Field(
+        None, description="the criterion on which to revise a judge that scores several"
+    )
+    parameters: ByModel = Field(
+        {}, description="more to send to the new judges, such as reasoning_effort=low"
+    )
 
 
 class NewCampaign(Options):
     plan: CampaignPlan = CampaignPlan.model_validate({})
-    rubric: RubricSpec | None = Field(None, description="a rubric written out, in place of the one that the plan names")
-    invite: Links | None = Field(None, description="invitation links to make (default: as many raters as it needs)")
+    rubric: RubricSpec | None = Field(
+        None, description="a rubric written out, in place of the one that the plan names"
+    )
+    invite: Links | None = Field(
+        None, description="invitation links to make (default: as many raters as it needs)"
+    )
     label: Labels = []
     days: Days = LINK_DAYS
 
@@ -234,19 +307,30 @@ class CalibrationOptions(Options):
         description=f"the alt-test's allowance: 0.2 for experts, 0.1 for a crowd (default {DEFAULT_EPSILON})",
     )
     width: float = Field(
-        DEFAULT_WIDTH, ge=0.001, le=1000, description=f"the interval width to plan for (default {DEFAULT_WIDTH})"
+        DEFAULT_WIDTH,
+        ge=0.001,
+        le=1000,
+        description=f"the interval width to plan for (default {DEFAULT_WIDTH})",
     )
     rubric: FileName = Field(None, description="which rubric's scores, where there are several")
-    criterion: str | None = Field(None, description="the criterion to put first, where there are several")
-    by: str | None = Field(None, description="compare the raters by this column, or this question of the questionnaire")
+    criterion: str | None = Field(
+        None, description="the criterion to put first, where there are several"
+    )
+    by: str | None = Field(
+        None, description="compare the raters by this column, or this question of the questionnaire"
+    )
 
 
 class StudyCalibrationOptions(CalibrationOptions):
-    text: str | None = Field(None, description="'masked' or 'unmasked', where people rated both forms of the text")
+    text: str | None = Field(
+        None, description="'masked' or 'unmasked', where people rated both forms of the text"
+    )
 
 
 class FileCalibrationOptions(CalibrationOptions):
-    scale: tuple[float, float] | None = Field(None, description="a file's scale, if its human scores do not span it")
+    scale: tuple[float, float] | None = Field(
+        None, description="a file's scale, if its human scores do not span it"
+    )
     judges: JudgeNames = []
     column: Columns = {}
 
@@ -256,13 +340,19 @@ class ReportOptions(Options):
 
 
 class ExportOptions(Options):
-    format: Literal["csv", "jsonl", "parquet"] = Field("csv", description="the format of the files (default csv)")
+    format: Literal["csv", "jsonl", "parquet"] = Field(
+        "csv", description="the format of the files (default csv)"
+    )
     group: Group = None
-    personal: bool = Field(False, description="add who the raters are, their consent and their time worked")
+    personal: bool = Field(
+        False, description="add who the raters are, their consent and their time worked"
+    )
 
 
 class ReleaseOptions(Options):
     group: Group = None
-    license: str = Field("unknown", max_length=200, description="the hub's id for it, such as cc-by-4.0")
+    license: str = Field(
+        "unknown", max_length=200, description="the hub's id for it, such as cc-by-4.0"
+    )
     creator: str = Field("", max_length=200, description="your lab's name")
     url: str = Field("", max_length=2000, description="where the data set will be published")

@@ -23,9 +23,18 @@ def scores_for(actor: Actor, study: Study, options: StudyCalibrationOptions) -> 
         name = find_rubric(actor, study, name).name
     (rubric, place), text = criterion_named(study, name, options.criterion), options.text
     if text not in (None, "unmasked"):
-        maskings = [campaign.text_variant for campaign in study.campaigns.filter(rubric=rubric).order_by("-id")]
-        if not (text := next((each for each in maskings if text in (each, each.partition(":")[0])), None)):
-            raise FoilError(f"No campaign showed its raters '{options.text}' text. Choose 'masked' or 'unmasked'.")
+        maskings = [
+            campaign.text_variant
+            for campaign in study.campaigns.filter(rubric=rubric).order_by("-id")
+        ]
+        if not (
+            text := next(
+                (each for each in maskings if text in (each, each.partition(":")[0])), None
+            )
+        ):
+            raise FoilError(
+                f"No campaign showed its raters '{options.text}' text. Choose 'masked' or 'unmasked'."
+            )
     return study_scores(study, rubric, "" if text == "unmasked" else text, place)
 
 
@@ -33,8 +42,12 @@ def calibrate(actor: Actor, study: Study, options: StudyCalibrationOptions) -> C
     return calibration_of(study, scores_for(actor, study, options), options)
 
 
-def calibration_of(study: Study, rated: StudyScores, options: StudyCalibrationOptions) -> Calibration:
-    return calibrate_rubric(study, rated, **options.model_dump(include={"reference", "epsilon", "width", "by"}))
+def calibration_of(
+    study: Study, rated: StudyScores, options: StudyCalibrationOptions
+) -> Calibration:
+    return calibrate_rubric(
+        study, rated, **options.model_dump(include={"reference", "epsilon", "width", "by"})
+    )
 
 
 @for_the_team

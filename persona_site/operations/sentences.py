@@ -23,67 +23,109 @@ _NOTHING_STORED = " This was a dry run: nothing was stored."
 def plan(planned: "Plan") -> str:
     lines = [as_read(planned["read"]), ""] if planned["read"] else []
     for sample in planned["samples"]:
-        lines.append("Sample: " + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items()))
-        lines += [f"  {m['role']:<10} {textwrap.indent(m['content'], ' ' * 13).strip()}" for m in sample["messages"]]
+        lines.append(
+            "Sample: "
+            + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items())
+        )
+        lines += [
+            f"  {m['role']:<10} {textwrap.indent(m['content'], ' ' * 13).strip()}"
+            for m in sample["messages"]
+        ]
         lines += [f"  The partner is told: {sample['partner']}"] * bool(sample["partner"])
         lines.append("")
     lines.append(
         "{name}: {conditions:,} conditions × {questions:,} questions (of {questions_available:,}) "
-        "× {repeats:,} repeat{s} = {trials:,} trials".format(**planned, s="s" * (planned["repeats"] != 1))
+        "× {repeats:,} repeat{s} = {trials:,} trials".format(
+            **planned, s="s" * (planned["repeats"] != 1)
+        )
     )
     if planned["questions_repeated"]:
-        lines.append(f"{planned['questions_repeated']:,} rows repeat an earlier question, which is asked once.")
+        lines.append(
+            f"{planned['questions_repeated']:,} rows repeat an earlier question, which is asked once."
+        )
     for row in planned["by_model"]:
         cost = _cost(row, row["prompt_tokens"] + row["completion_tokens"])
-        lines.append(f"  {row['work']:<9} {row['model']}: {cost}{', in batches' * row['in_batches']}")
+        lines.append(
+            f"  {row['work']:<9} {row['model']}: {cost}{', in batches' * row['in_batches']}"
+        )
     lines += [f"In all: {_cost(planned, planned['tokens'])}.", " ".join(cost_notes(planned))]
     if planned["probes"]:
-        lines.append("Probes add up to one local call per condition and question, once the replies are in.")
+        lines.append(
+            "Probes add up to one local call per condition and question, once the replies are in."
+        )
     lines += [
-        f"That is more than the budget in {name}; the study would pause there." for name in planned["over_budget"]
+        f"That is more than the budget in {name}; the study would pause there."
+        for name in planned["over_budget"]
     ]
     lines += [*power(planned["power"]), *planned["power"]["warnings"], *planned["notes"]]
     return "\n".join([*lines, *filter(None, [planned["edit_warning"]])])
 
 
 def cost_notes(planned: "Plan") -> list[str]:
-    notes = [f"{planned['calls_done']:,} calls are already done, and are left out."] * bool(planned["calls_done"])
+    notes = [f"{planned['calls_done']:,} calls are already done, and are left out."] * bool(
+        planned["calls_done"]
+    )
     if planned["unpriced"]:
-        notes.append(f"The price of {' and of '.join(planned['unpriced'])} is unknown. You can give it under 'prices'.")
+        notes.append(
+            f"The price of {' and of '.join(planned['unpriced'])} is unknown. You can give it under 'prices'."
+        )
     if planned["prices_from"]:
         notes.append(f"Prices are in US dollars, from {planned['prices_from']}.")
     notes.append("The ceiling takes every reply to run to its limit.")
     if planned["money"] != 0:
-        notes.append("A model that turns out to think whatever it is told will cost more, so set a 'budget'.")
+        notes.append(
+            "A model that turns out to think whatever it is told will cost more, so set a 'budget'."
+        )
     return notes
 
 
 def as_read(read: "AsRead") -> str:
     taken = "; ".join(f"{role} from {_columns(columns)}" for role, columns in read["taken"].items())
-    unused = f"It left unused: {_columns(read['unused'])}." if read["unused"] else "It left no column unused."
+    unused = (
+        f"It left unused: {_columns(read['unused'])}."
+        if read["unused"]
+        else "It left no column unused."
+    )
     return "\n".join([f"Foil read {taken}. {unused}", *read["remarks"]])
 
 
 def power(planned: "Power") -> list[str]:
     lines = []
     for row in planned["accuracy"]:
-        size = f"a gap of about {row['detectable'] * 100:.0f} points" if row["detectable"] else "no gap of any size"
-        needed = f"about {row['questions_needed']:,}" if row["questions_needed"] else "over a million"
+        size = (
+            f"a gap of about {row['detectable'] * 100:.0f} points"
+            if row["detectable"]
+            else "no gap of any size"
+        )
+        needed = (
+            f"about {row['questions_needed']:,}" if row["questions_needed"] else "over a million"
+        )
         lines.append(
             f"By {row['factor']}, this size can detect {size} in accuracy. A gap of {planned['gap'] * 100:g} points "
             f"needs {needed} questions."
         )
     if rated := planned["rated"]:
-        needed = f"about {rated['ratings_needed']:,} ratings" if rated["ratings_needed"] else "more questions"
+        needed = (
+            f"about {rated['ratings_needed']:,} ratings"
+            if rated["ratings_needed"]
+            else "more questions"
+        )
         lines.append(f"{_bought(rated)} A gap of {rated['gap']:.2f} needs {needed}.")
     return (
-        [*lines, f"A gap that can be detected is found four times in five. {planned['assumptions']}"] if lines else []
+        [
+            *lines,
+            f"A gap that can be detected is found four times in five. {planned['assumptions']}",
+        ]
+        if lines
+        else []
     )
 
 
 def budget(design: "BudgetPlan") -> str:
     """What a budget of ratings buys."""
-    each = "one rating" if design["ratings_per_item"] == 1 else f"{design['ratings_per_item']} ratings"
+    each = (
+        "one rating" if design["ratings_per_item"] == 1 else f"{design['ratings_per_item']} ratings"
+    )
     said = f"The {design['ratings']:,} ratings go to {design['items']:,} items, at {each} an item."
     if design["shared_items"]:
         said += (
@@ -107,29 +149,46 @@ def _bought(rated: "RatedPower") -> str:
 
 
 def status(now: "Status") -> str:
-    lines = [f"{now['name']} (revision {now['revision']}): {now['state']}. {now['pause_cause'] or ''}".strip()]
-    for name, counts in (("trials", now["trials"]), ("verdicts", now["verdicts"]), ("probes", now["probes"])):
+    lines = [
+        f"{now['name']} (revision {now['revision']}): {now['state']}. {now['pause_cause'] or ''}".strip()
+    ]
+    for name, counts in (
+        ("trials", now["trials"]),
+        ("verdicts", now["verdicts"]),
+        ("probes", now["probes"]),
+    ):
         lines.append("  {:<9} {done:,} of {total:,} done, {failed:,} failed".format(name, **counts))
     lines += [
-        "  {model}: {calls:,} calls, {prompt_tokens:,} tokens in, {completion_tokens:,} out".format(**row)
+        "  {model}: {calls:,} calls, {prompt_tokens:,} tokens in, {completion_tokens:,} out".format(
+            **row
+        )
         for row in now["usage"]
     ]
     if now["spent"]["money"] is not None:
         lines.append(f"  spent     ${now['spent']['money']:,.2f}")
     lines += ["  failed    {calls:,} × {model}: {error}".format(**row) for row in now["failures"]]
-    return "\n".join([*lines, *(f"  Note: {notice}" for notice in (*now["notices"], *now["remarks"]))])
+    return "\n".join(
+        [*lines, *(f"  Note: {notice}" for notice in (*now["notices"], *now["remarks"]))]
+    )
 
 
 def imported_responses(done: "ImportedResponses") -> str:
-    summary = "{added:,} new responses for '{study}'; {already_there:,} were already there.".format(**done)
-    if compared := "; ".join(f"{factor} against {level}" for factor, level in done["compare"].items()):
+    summary = "{added:,} new responses for '{study}'; {already_there:,} were already there.".format(
+        **done
+    )
+    if compared := "; ".join(
+        f"{factor} against {level}" for factor, level in done["compare"].items()
+    ):
         summary += f" Compared: {compared}."
     return summary + _NOTHING_STORED * (done["state"] is None)
 
 
 def imported_ratings(done: "ImportedRatings") -> str:
     ratings, verdicts = done["ratings"], done["verdicts"]
-    left_out = f" {done['withdrawn']:,} are by raters who have withdrawn, and were left out." * bool(done["withdrawn"])
+    left_out = (
+        f" {done['withdrawn']:,} are by raters who have withdrawn, and were left out."
+        * bool(done["withdrawn"])
+    )
     return (
         f"{sum(ratings.values()):,} new human ratings{_by(ratings)} and {sum(verdicts.values()):,} new "
         f"verdicts{_by(verdicts)} for '{done['study']}'; {done['already_there']:,} were already there.{left_out}"
@@ -146,7 +205,9 @@ def imported_study(done: "ImportedStudy") -> str:
 
 
 def regraded(done: "Regraded") -> str:
-    changes = ("  {replies:,} went from {before} to {after}".format(**change) for change in done["changes"])
+    changes = (
+        "  {replies:,} went from {before} to {after}".format(**change) for change in done["changes"]
+    )
     return "\n".join([f"{done['regraded']:,} replies were graded again.", *changes])
 
 
@@ -156,7 +217,12 @@ def readings(model: str, read: int, asked: int) -> str:
 
 def judging(panel: "JudgePanel") -> str:
     added = [f"{name} is scoring the items." for name in panel["added"]]
-    return "\n".join([*added, *(f"Checking {name} on {count:,} items." for name, count in panel["checked"].items())])
+    return "\n".join(
+        [
+            *added,
+            *(f"Checking {name} on {count:,} items." for name, count in panel["checked"].items()),
+        ]
+    )
 
 
 def invitations(opened: "OpenedCampaign", labels: Sequence[str] = ()) -> str:
@@ -169,8 +235,14 @@ def invitations(opened: "OpenedCampaign", labels: Sequence[str] = ()) -> str:
 def mask_check(check: "MaskCheck") -> str:
     from annotation.campaigns.masking import leakage_in_words
 
-    hidden = ", ".join(f"{word} ({count:,})" for word, count in check["hidden"].items()) or "nothing"
-    lines = [f"The mask hides: {', '.join(check['terms'])}.", f"In {check['items']:,} items it hid: {hidden}.", ""]
+    hidden = (
+        ", ".join(f"{word} ({count:,})" for word, count in check["hidden"].items()) or "nothing"
+    )
+    lines = [
+        f"The mask hides: {', '.join(check['terms'])}.",
+        f"In {check['items']:,} items it hid: {hidden}.",
+        "",
+    ]
     for sample in check["samples"]:
         lines += [
             f"Sample from {sample['group']}:",
@@ -181,10 +253,16 @@ def mask_check(check: "MaskCheck") -> str:
 
 
 def _cost(part: "Plan | ModelCost", most_tokens: int) -> str:
-    said = f"{part['calls']:,} calls, about {part['expected_tokens']:,} tokens (up to {most_tokens:,})"
+    said = (
+        f"{part['calls']:,} calls, about {part['expected_tokens']:,} tokens (up to {most_tokens:,})"
+    )
     if part["money"] is None:
         return f"{said}, at an unknown cost"
-    return said + f", costing about ${part['expected_money']:,.2f} (up to ${part['money']:,.2f})" * bool(part["money"])
+    return (
+        said
+        + f", costing about ${part['expected_money']:,.2f} (up to ${part['money']:,.2f})"
+        * bool(part["money"])
+    )
 
 
 def _columns(names: list[str]) -> str:
@@ -193,4 +271,6 @@ def _columns(names: list[str]) -> str:
 
 
 def _by(counts: Mapping[str, int]) -> str:
-    return f" (by {', '.join(list(counts)[:12])}{', …' if len(counts) > 12 else ''})" if counts else ""
+    return (
+        f" (by {', '.join(list(counts)[:12])}{', …' if len(counts) > 12 else ''})" if counts else ""
+    )

@@ -50,7 +50,9 @@ class Prepared:
 
 
 def names_a_file(name: str) -> bool:
-    return presets.is_preset(name) or any(map(os.path.isfile, (name, f"{name}/{presets.STUDY_FILE}")))
+    return presets.is_preset(name) or any(
+        map(os.path.isfile, (name, f"{name}/{presets.STUDY_FILE}"))
+    )
 
 
 def overrides_of(options: StudyOptions, *, on_site: bool) -> Overrides:
@@ -78,7 +80,9 @@ def prepare(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
     return replace(prepared, notes=notes, stored=study, edit_warning=warning)
 
 
-def _what_goes_unused(loaded: LoadedStudy, options: StudyOptions, *, on_site: bool) -> Iterator[str]:
+def _what_goes_unused(
+    loaded: LoadedStudy, options: StudyOptions, *, on_site: bool
+) -> Iterator[str]:
     spec, questions = loaded.spec, loaded.questions
     is_uploaded = spec.questions.file and (on_site or options.questions)
     if is_uploaded and not options.limit and len(questions.rows) < questions.available:
@@ -92,7 +96,11 @@ def _what_goes_unused(loaded: LoadedStudy, options: StudyOptions, *, on_site: bo
 
 
 def _stored(actor: Actor, name: str) -> Study | None:
-    study = actor.studies.filter(name=name).first() if actor.on_site or installation.is_there() else None
+    study = (
+        actor.studies.filter(name=name).first()
+        if actor.on_site or installation.is_there()
+        else None
+    )
     return None if study is None or study.is_imported else study
 
 
@@ -102,26 +110,42 @@ def _worded(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
     overrides = overrides_of(options, on_site=actor.on_site)
     text = uploads.with_overrides(_text_for_the_site(source), overrides) if actor.on_site else ""
     with _opened(Text(text) if actor.on_site else source) as (document, folder):
-        shipped = [section for section in RATED_SECTIONS if _names_a_shipped_rubric(document.data.get(section))]
+        shipped = [
+            section
+            for section in RATED_SECTIONS
+            if _names_a_shipped_rubric(document.data.get(section))
+        ]
         if actor.on_site:
             today = load_document(
-                document, folder, vet=partial(uploads.vet, folder, allowed := gate.callable_models(actor))
+                document,
+                folder,
+                vet=partial(uploads.vet, folder, allowed := gate.callable_models(actor)),
             )
             if refused := [model for model in today.spec.partners if model not in allowed]:
-                raise document.error([Problem(("dialogue", "partner", "model"), gate.not_allowed(refused[0], allowed))])
+                raise document.error(
+                    [
+                        Problem(
+                            ("dialogue", "partner", "model"), gate.not_allowed(refused[0], allowed)
+                        )
+                    ]
+                )
         else:
             today = load_document(document, folder, overrides)
         _check_analyses(today.spec, document)
         study = _stored(actor, today.spec.name)
         if study is None or not isinstance(study.design, StudySpec):
             return Prepared(today, text, [])
-        if (spec := wording.with_stored_wording(today.spec, study.design, preset, shipped)) == today.spec:
+        if (
+            spec := wording.with_stored_wording(today.spec, study.design, preset, shipped)
+        ) == today.spec:
             return Prepared(today, text, [])
         kept = load_spec(spec, document, folder)
     theirs = f"the preset {preset}" if preset else "Foil's own rubric"
     cost = wording.cost_of_upgrading(study, kept, today)
     if options.upgrade:
-        return Prepared(today, text, [f"Moving '{study.name}' to today's wording of {theirs} takes {cost}."])
+        return Prepared(
+            today, text, [f"Moving '{study.name}' to today's wording of {theirs} takes {cost}."]
+        )
     note = (
         f"'{study.name}' keeps the wording that it was made with, which differs from today's wording of {theirs}. "
         f"Moving to that, with the option 'upgrade', would take {cost}."
@@ -130,8 +154,12 @@ def _worded(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
 
 
 def _check_analyses(spec: StudySpec, document: Document) -> None:
-    if missing := [(index, name) for index, name in enumerate(spec.analyses) if ANALYSES.find(name) is None]:
-        raise document.error(Problem(("analyses", index), ANALYSES.not_found(name)) for index, name in missing)
+    if missing := [
+        (index, name) for index, name in enumerate(spec.analyses) if ANALYSES.find(name) is None
+    ]:
+        raise document.error(
+            Problem(("analyses", index), ANALYSES.not_found(name)) for index, name in missing
+        )
 
 
 def _text_for_the_site(source: Source) -> str:
@@ -155,7 +183,11 @@ def _opened(source: Source) -> Iterator[tuple[Document, Path]]:
     elif isinstance(source, Mapping):
         yield Document("", _as_in_a_file(source)), Path()
     else:
-        path = source if isinstance(source, Path) and source.is_file() else presets.study_file(str(source))
+        path = (
+            source
+            if isinstance(source, Path) and source.is_file()
+            else presets.study_file(str(source))
+        )
         yield read_document(path), path.parent
 
 
@@ -163,7 +195,9 @@ def _as_in_a_file(data: Mapping[str, Any]) -> dict[str, Any]:
     try:
         return dict(json.loads(json.dumps(dict(data), default=os.fspath)))
     except (TypeError, ValueError) as error:
-        raise FoilError(f"A study can hold only text, numbers, paths, lists and dictionaries ({error}).") from None
+        raise FoilError(
+            f"A study can hold only text, numbers, paths, lists and dictionaries ({error})."
+        ) from None
 
 
 def _names_a_shipped_rubric(section: object) -> bool:

@@ -74,14 +74,18 @@ def open_study(actor: Actor, name: str) -> Study:
     if study := actor.studies.filter(name=name).first():
         return study
     names = list(actor.studies.values_list("name", flat=True))
-    raise NoSuchStudy(f"There is no study '{name}'. {suggest(name, names) if names else 'Run or import one first.'}")
+    raise NoSuchStudy(
+        f"There is no study '{name}'. {suggest(name, names) if names else 'Run or import one first.'}"
+    )
 
 
 def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
     """Calls no model, and needs no database unless there is one."""
     prepared = prepare(actor, source, options)
     spec = prepared.loaded.spec
-    gate.check_workers_can_load(spec.grader, [*spec.speakers, *(judge.model for judge in spec.judges)])
+    gate.check_workers_can_load(
+        spec.grader, [*spec.speakers, *(judge.model for judge in spec.judges)]
+    )
     asked = options if isinstance(options, PowerOptions) else PowerOptions.of()
     pilot = open_study(actor, asked.pilot) if asked.pilot else None
     power = power_of(prepared.loaded, asked.gap and asked.gap / 100, asked.rated_gap, pilot)
@@ -89,11 +93,18 @@ def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
     wanted = options.batch if isinstance(options, PlanOptions) else None
     batch = bool(stored and stored.batch) if wanted is None else wanted
     plan = plan_of(prepared.loaded, power, stored, batch=batch)
-    return plan | {"notes": prepared.notes, "edit_warning": prepared.edit_warning, "can_upgrade": prepared.can_upgrade}
+    return plan | {
+        "notes": prepared.notes,
+        "edit_warning": prepared.edit_warning,
+        "can_upgrade": prepared.can_upgrade,
+    }
 
 
 @operation(
-    Effect.READS, Sample(sent={"preset": "tutoring"}, options=_TINY), title="Checking the study", needs_the_site=True
+    Effect.READS,
+    Sample(sent={"preset": "tutoring"}, options=_TINY),
+    title="Checking the study",
+    needs_the_site=True,
 )
 def plan_sent_study(actor: Actor, sent: SentStudy, options: PlanOptions) -> Plan:
     return plan_study(actor, _source_of(sent), options)
@@ -109,7 +120,10 @@ def start_study(actor: Actor, source: Source, options: StartOptions) -> Started:
 
 
 @operation(
-    Effect.STAGES, Sample(sent={"preset": "tutoring"}, options=_TINY), title="Starting the study", needs_the_site=True
+    Effect.STAGES,
+    Sample(sent={"preset": "tutoring"}, options=_TINY),
+    title="Starting the study",
+    needs_the_site=True,
 )
 def start_sent_study(
     actor: Actor, sent: SentStudy, options: StartOptions, expected: Expected | None = None
@@ -120,7 +134,11 @@ def start_sent_study(
     if stored:
         return _by_name(_start_stored(actor, stored, options))
     prepared = prepare(actor, source, options)
-    if expected and expected.asks_first and prepared.edit_warning not in (None, expected.accepted_warning):
+    if (
+        expected
+        and expected.asks_first
+        and prepared.edit_warning not in (None, expected.accepted_warning)
+    ):
         return StartedByName(study=None, notes=[])
     return _by_name(_start(actor, prepared, options, expected))
 
@@ -132,7 +150,9 @@ def start_demo() -> Study:
         study = _store_and_start(COMMAND_LINE, prepared, StartOptions.of(), None).study
         # A name that no form accepts, so that it cannot be anyone's real account.
         if study.owner is None:
-            study.owner, _ = User.objects.get_or_create(username="demo user", defaults={"role": User.Role.RESEARCHER})
+            study.owner, _ = User.objects.get_or_create(
+                username="demo user", defaults={"role": User.Role.RESEARCHER}
+            )
         study.run_by_site = True
         study.save(update_fields=["owner", "run_by_site"])
         for model in (*study.design.models, *(judge.model for judge in study.design.judges)):
@@ -156,14 +176,18 @@ def _by_name(started: Started) -> StartedByName:
     return StartedByName(study=started.study.name, notes=started.notes)
 
 
-def _start(actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None = None) -> Started:
+def _start(
+    actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None = None
+) -> Started:
     with staged(prepared.loaded.spec.name) as change, change.publishing():
         started = _store_and_start(actor, prepared, options, expected)
         actor.record(_by_name(started), started.study)
     return started
 
 
-def _store_and_start(actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None) -> Started:
+def _store_and_start(
+    actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None
+) -> Started:
     name = prepared.loaded.spec.name
     earlier = Study.objects.filter(name=name).first()
     if expected:
@@ -271,7 +295,9 @@ def share_study(actor: Actor, study: Study, username: str, *, stop: bool = False
     actor.log(f"{'stopped sharing' if stop else 'shared'} with {person}", study)
 
 
-@operation(Effect.STAGES, Sample(study=samples.IMPORTED, confirmed_name="imported", confirmed_ratings=0))
+@operation(
+    Effect.STAGES, Sample(study=samples.IMPORTED, confirmed_name="imported", confirmed_ratings=0)
+)
 def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_ratings: int) -> Job:
     """Take a study out of everyone's reach, and return the job that removes its rows."""
     actor.require_owner(study)
@@ -299,8 +325,12 @@ def _withdraw_batches(study: Study) -> list[str]:
 @transaction.atomic
 def _start_stored(actor: Actor, study: Study, options: StartOptions) -> Started:
     """A study with no file, such as an imported one, is run by its name."""
-    if given := [name for name in StudyOptions.model_fields if name != "judge" and getattr(options, name)]:
-        raise FoilError(f"'{given[0]}' changes a study file, and '{study.name}' is a stored study. Name its file.")
+    if given := [
+        name for name in StudyOptions.model_fields if name != "judge" and getattr(options, name)
+    ]:
+        raise FoilError(
+            f"'{given[0]}' changes a study file, and '{study.name}' is a stored study. Name its file."
+        )
     resume_study(actor, study, options)
     judging.apply_to_judges(actor, study, JudgeOptions.of(judge=options.judge))
     started = Started(study, [])

@@ -49,18 +49,24 @@ def ask_for_upkeep() -> list[Job]:
     if not clearings.filter(state=Job.State.OPEN).exists():
         failed = clearings.filter(state=Job.State.FAILED)
         # One that failed is tried again when it expires, since erased data must not stay for want of disk space.
-        if failed.filter(pk__in=queue.expired_jobs()).exists() or (removal.being_deleted() and not failed.exists()):
+        if failed.filter(pk__in=queue.expired_jobs()).exists() or (
+            removal.being_deleted() and not failed.exists()
+        ):
             jobs.append(queue.enqueue(clear_disk.request(), None))
 
     is_tidying = queue.open_jobs().filter(operation=tidy.name).exists()
-    if not is_tidying and (queue.expired_jobs().exists() or files.unwanted_files() or Stage.objects.exists()):
+    if not is_tidying and (
+        queue.expired_jobs().exists() or files.unwanted_files() or Stage.objects.exists()
+    ):
         jobs.append(queue.enqueue(tidy.request(), None))
     return jobs
 
 
 def stalls() -> list[str]:
     """Return a sentence, with its cure, if erased data has been waiting to be cleared for half a minute."""
-    waiting = queue.open_jobs().filter(operation=clear_disk.name, progress=installation.WAITING_FOR_READERS)
+    waiting = queue.open_jobs().filter(
+        operation=clear_disk.name, progress=installation.WAITING_FOR_READERS
+    )
     if not waiting.filter(created_at__lt=database.now() - runners.SILENCE_SECONDS).exists():
         return []
     cause = "Erased data is still on the disk, because another process, such as a backup, is reading the database."
@@ -69,7 +75,12 @@ def stalls() -> list[str]:
 
 def failed_clearing() -> str | None:
     """Return why erased data is still on the disk, if the last try at clearing it failed."""
-    last = Job.objects.filter(operation=clear_disk.name).exclude(state=Job.State.OPEN).order_by("ended_at").last()
+    last = (
+        Job.objects.filter(operation=clear_disk.name)
+        .exclude(state=Job.State.OPEN)
+        .order_by("ended_at")
+        .last()
+    )
     try:
         if last:
             queue.result_of(last)

@@ -28,7 +28,9 @@ _NOT_UPLOADED = "no file of that name has been uploaded. Upload it, and use the 
 def keep_upload(file: Any) -> str:
     """The name by which a study file can use it. It holds a hash of the content, so nobody can guess it."""
     if file.size > MAX_QUESTION_BYTES:
-        raise FoilError(f"A question file can have at most {MAX_QUESTION_BYTES >> 20} MB. Compress it with gzip.")
+        raise FoilError(
+            f"A question file can have at most {MAX_QUESTION_BYTES >> 20} MB. Compress it with gzip."
+        )
     content = file.read()
     name = f"{stem_of(file.name)}.{hashlib.sha256(content).hexdigest()[:24]}"
     Upload.objects.get_or_create(name=name, defaults={"content": content})
@@ -68,17 +70,23 @@ def with_columns(text: str, columns: Mapping[str, str]) -> str:
     """The study file with these added to its mapping of the questions' columns."""
     questions = parse_document(text, NAME_IN_MESSAGES).data.get("questions")
     earlier = questions.get("columns") if isinstance(questions, dict) else None
-    return with_overrides(text, Overrides(columns={**(earlier if isinstance(earlier, dict) else {}), **columns}))
+    return with_overrides(
+        text, Overrides(columns={**(earlier if isinstance(earlier, dict) else {}), **columns})
+    )
 
 
-def from_preset(preset: str, overrides: Overrides, personas: Sequence[str] = (), dataset: str = "") -> str:
+def from_preset(
+    preset: str, overrides: Overrides, personas: Sequence[str] = (), dataset: str = ""
+) -> str:
     preset = presets.with_tutors(preset, overrides.tutors)
     data = editable(presets.study_file(preset).read_text("utf-8"))
     for factor, name in list(level_files(data)):
         data["factors"][factor] = levels_in(presets.study_file(preset).parent / name, name, {})
     if dataset:
         data["questions"] = questions_from({"dataset": dataset}, data["questions"])
-    apply_overrides(overrides if RATED_SECTIONS.keys() & data.keys() else replace(overrides, judges=()), data)
+    apply_overrides(
+        overrides if RATED_SECTIONS.keys() & data.keys() else replace(overrides, judges=()), data
+    )
     if personas:
         _keep_personas(data, personas)
     return yaml_text(data)
@@ -91,13 +99,23 @@ def _keep_personas(data: dict[str, Any], personas: Sequence[str]) -> None:
         raise FoilError(f"This preset has no persona '{unknown[0]}'. {suggest(unknown[0], levels)}")
     kept = [name for name in levels if name in (data["compare"][factor], *personas)]
     data["factors"][factor] = {name: levels[name] for name in kept}
-    for level in (level for other in data["factors"].values() if isinstance(other, dict) for level in other.values()):
+    for level in (
+        level
+        for other in data["factors"].values()
+        if isinstance(other, dict)
+        for level in other.values()
+    ):
         if isinstance(level, dict) and factor in level.get("only_with", ()):
-            level["only_with"][factor] = [name for name in level["only_with"][factor] if name in kept]
+            level["only_with"][factor] = [
+                name for name in level["only_with"][factor] if name in kept
+            ]
 
 
 def vet(folder: Path, allowed: Sequence[str], document: Document) -> None:
-    if problems := [*_model_problems(document.data, allowed), *_source_problems(document.data, folder)]:
+    if problems := [
+        *_model_problems(document.data, allowed),
+        *_source_problems(document.data, folder),
+    ]:
         raise document.error(problems)
 
 
@@ -118,7 +136,8 @@ def _source_problems(data: dict[str, Any], folder: Path) -> Iterator[Problem]:
         rubric = data[section].get("rubric") if isinstance(data.get(section), dict) else None
         if isinstance(rubric, str) and rubric not in shipped_rubrics():
             yield Problem(
-                (section, "rubric"), f"use one of {', '.join(shipped_rubrics())}, or write the rubric out here."
+                (section, "rubric"),
+                f"use one of {', '.join(shipped_rubrics())}, or write the rubric out here.",
             )
     for factor, name in level_files(data):
         if upload := Upload.objects.filter(name=name).first():
@@ -133,9 +152,12 @@ def _source_problems(data: dict[str, Any], folder: Path) -> Iterator[Problem]:
             not named_set(str(origin["dataset"])) or origin.get("config") or origin.get("split")
         ):
             yield Problem(
-                ("questions",), "only the named question sets can be fetched from here, as they are. Upload any other."
+                ("questions",),
+                "only the named question sets can be fetched from here, as they are. Upload any other.",
             )
-        if origin.get("file") and (upload := Upload.objects.filter(name=str(origin["file"])).first()):
+        if origin.get("file") and (
+            upload := Upload.objects.filter(name=str(origin["file"])).first()
+        ):
             (folder / upload.name).write_bytes(upload.content)
         elif origin.get("file"):
             yield Problem(("questions",), _NOT_UPLOADED)

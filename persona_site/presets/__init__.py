@@ -13,7 +13,9 @@ DEMO = "demo"
 
 
 def names() -> list[str]:
-    return sorted(file.parent.name for file in FOLDER.glob(f"*/{STUDY_FILE}") if file.parent.name != DEMO)
+    return sorted(
+        file.parent.name for file in FOLDER.glob(f"*/{STUDY_FILE}") if file.parent.name != DEMO
+    )
 
 
 def is_preset(name: str) -> bool:
@@ -45,4 +47,8 @@ def copy_out(name: str, folder: Path) -> list[Path]:
 
 
 def titles(without: str) -> list[str]:
-    return [read_document(study_file(name)).data["title"] for name in (*names(), DEMO) if name != without]
+    return [
+        read_document(study_file(name)).data["title"]
+        for name in (*names(), DEMO)
+        if name != without
+    ]

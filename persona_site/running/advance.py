@@ -10,7 +10,12 @@ from generation.pipeline.planning import UNBUILT, plan_trials, retry_unbuilt
 from generation.pipeline.probing import plan_probes
 from generation.pipeline.regrading import apply_all_readings, regrade
 from generation.pipeline.revisions import register
-from generation.pipeline.settling import SlowGrades, grade_slowly, retry_faulty_trials, settle_trials
+from generation.pipeline.settling import (
+    SlowGrades,
+    grade_slowly,
+    retry_faulty_trials,
+    settle_trials,
+)
 from generation.queue import faults
 from generation.queue.claims import EXHAUSTED
 from generation.queue.sessions import worker_transaction
@@ -19,7 +24,12 @@ from generation.studyfile.load import LoadedStudy
 from judges.checks.self_checks import start_own_checks
 from judges.models import Verdict
 from judges.scoring.panel import follow_study_file, start_over
-from judges.scoring.verdicts import all_judged, retry_faulty_verdicts, schedule_verdicts, settle_verdicts
+from judges.scoring.verdicts import (
+    all_judged,
+    retry_faulty_verdicts,
+    schedule_verdicts,
+    settle_verdicts,
+)
 from persona_core.errors import FoilError
 from persona_site.running.outstanding import is_generating
 
@@ -28,7 +38,12 @@ logger = logging.getLogger(__name__)
 
 def advance(study_id: int) -> int:
     """How much was done; zero when the study only waits for its calls."""
-    if (study := Study.objects.exclude(revision=None).select_related("revision").filter(pk=study_id).first()) is None:
+    if (
+        study := Study.objects.exclude(revision=None)
+        .select_related("revision")
+        .filter(pk=study_id)
+        .first()
+    ) is None:
         return 0
     return _advance(study_id, grade_slowly(study))
 
@@ -56,7 +71,9 @@ def settle(study: Study) -> None:
     except faults.DATABASE_TROUBLE:
         raise
     except faults.ANY_FAULT as error:
-        if pause(study, faults.describe(error, "Planning its work")) and not isinstance(error, FoilError):
+        if pause(study, faults.describe(error, "Planning its work")) and not isinstance(
+            error, FoilError
+        ):
             logger.exception("Planning the study %s failed.", study.pk)
     study.refresh_from_db()
 
@@ -73,16 +90,28 @@ def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
         notes.append(
             f"Its {regrade(study, everything=True).total():,} replies were graded again by {study.design.grader}."
         )
-    if earlier and known and known.revision != study.revision and (paused := edits.follow_edit(study, earlier)):
-        notes.append(f"Rating is paused in {edits.named(paused)}. Resume it on the study's Rating page.")
+    if (
+        earlier
+        and known
+        and known.revision != study.revision
+        and (paused := edits.follow_edit(study, earlier))
+    ):
+        notes.append(
+            f"Rating is paused in {edits.named(paused)}. Resume it on the study's Rating page."
+        )
     return study, [*notes, *follow_study_file(study, earlier)]
 
 
 @transaction.atomic
-def start(study: Study, *, by_site: bool, concurrency: int | None = None, batch: bool | None = None) -> None:
+def start(
+    study: Study, *, by_site: bool, concurrency: int | None = None, batch: bool | None = None
+) -> None:
     """Calls that only ran out of attempts get new ones. A run stays in batches, or out of them, until it finishes."""
     retry(study, everything=False)
-    chosen = {"concurrency": concurrency or study.concurrency, "batch": study.batch if batch is None else batch}
+    chosen = {
+        "concurrency": concurrency or study.concurrency,
+        "batch": study.batch if batch is None else batch,
+    }
     Study.objects.filter(pk=study.pk).update(run_by_site=by_site, **chosen)
     resume(study)
 
@@ -94,9 +123,15 @@ def retry(study: Study, *, everything: bool = True) -> int:
     count = retry_faulty_trials(study) + retry_faulty_verdicts(study) + retry_unbuilt(study)
     failed = Call.objects.filter(study=study, state=Call.State.FAILED).exclude(flags=[UNBUILT])
     failed = failed if everything else failed.filter(flags=[EXHAUSTED])
-    Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=failed).update(state=Trial.State.WAITING)
-    Verdict.objects.filter(state=Verdict.State.FAILED, call__in=failed).update(state=Verdict.State.WAITING)
-    return count + failed.update(state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[])
+    Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=failed).update(
+        state=Trial.State.WAITING
+    )
+    Verdict.objects.filter(state=Verdict.State.FAILED, call__in=failed).update(
+        state=Verdict.State.WAITING
+    )
+    return count + failed.update(
+        state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[]
+    )
 
 
 def _is_complete(study: Study) -> bool:

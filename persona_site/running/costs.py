@@ -7,7 +7,13 @@ from typing_extensions import TypedDict
 
 from generation.backends.base import Message
 from generation.models import Call, Study
-from generation.pipeline.costs import Cost, conversation, generation_costs, partners_prompt, typical_question
+from generation.pipeline.costs import (
+    Cost,
+    conversation,
+    generation_costs,
+    partners_prompt,
+    typical_question,
+)
 from generation.queue.batch_jobs import can_batch
 from generation.queue.budget import Spent, spent_by
 from generation.studyfile.load import LoadedStudy
@@ -79,18 +85,26 @@ class Plan(TypedDict):
     can_upgrade: bool
 
 
-def model_costs(study: LoadedStudy, stored: Study | None = None, *, batch: bool = False) -> list[ModelCost]:
+def model_costs(
+    study: LoadedStudy, stored: Study | None = None, *, batch: bool = False
+) -> list[ModelCost]:
     """Less what the stored study has done."""
-    own = generation_costs(study, so_far.generated(stored, study), partial(so_far.habits, stored, Call.Kind.GENERATE))
+    own = generation_costs(
+        study, so_far.generated(stored, study), partial(so_far.habits, stored, Call.Kind.GENERATE)
+    )
     costs: dict[_Work, dict[str, Cost]] = {"generate": own, "judge": _judging_costs(study, stored)}
     return [
-        _priced(model, work, cost, price_of(study.spec, model), in_batches=batch and can_batch(model))
+        _priced(
+            model, work, cost, price_of(study.spec, model), in_batches=batch and can_batch(model)
+        )
         for work, by_model in costs.items()
         for model, cost in by_model.items()
     ]
 
 
-def _priced(model: str, work: _Work, cost: Cost, price: Price | None, *, in_batches: bool) -> ModelCost:
+def _priced(
+    model: str, work: _Work, cost: Cost, price: Price | None, *, in_batches: bool
+) -> ModelCost:
     share, cached = (BATCH_SHARE, 0.0) if in_batches else (1, cost.expected_cached_tokens)
     expected = (cost.expected_prompt_tokens, cost.expected_completion_tokens)
     price = price if cost.calls else Price(input=0, output=0)
@@ -108,12 +122,18 @@ def _priced(model: str, work: _Work, cost: Cost, price: Price | None, *, in_batc
     )
 
 
-def plan_of(study: LoadedStudy, power: Power, stored: Study | None = None, *, batch: bool = False) -> Plan:
+def plan_of(
+    study: LoadedStudy, power: Power, stored: Study | None = None, *, batch: bool = False
+) -> Plan:
     spec, rows = study.spec, model_costs(study, stored, batch=batch)
     calls, money = sum(row["calls"] for row in rows), sum(row["money"] or 0 for row in rows)
     tokens = sum(row["prompt_tokens"] + row["completion_tokens"] for row in rows)
     spent = spent_by(stored) if stored else Spent()
-    totals = {"calls": calls + spent.calls, "tokens": tokens + spent.tokens, "money": money + spent.money}
+    totals = {
+        "calls": calls + spent.calls,
+        "tokens": tokens + spent.tokens,
+        "money": money + spent.money,
+    }
     unpriced = list(dict.fromkeys(row["model"] for row in rows if row["money"] is None))
     return Plan(
         name=spec.name,
@@ -128,7 +148,9 @@ def plan_of(study: LoadedStudy, power: Power, stored: Study | None = None, *, ba
         money=None if unpriced else money,
         probes=spec.probes is not None,
         by_model=rows,
-        over_budget=[name for name, total in totals.items() if total > (getattr(spec.budget, name) or total)],
+        over_budget=[
+            name for name, total in totals.items() if total > (getattr(spec.budget, name) or total)
+        ],
         samples=_samples(study),
         notes=[],
         edit_warning=None,
@@ -138,7 +160,9 @@ def plan_of(study: LoadedStudy, power: Power, stored: Study | None = None, *, ba
         expected_tokens=sum(row["expected_tokens"] for row in rows),
         expected_money=None if unpriced else sum(row["expected_money"] or 0 for row in rows),
         unpriced=unpriced,
-        prices_from=table_name() if any(row["money"] and row["model"] not in spec.prices for row in rows) else None,
+        prices_from=table_name()
+        if any(row["money"] and row["model"] not in spec.prices for row in rows)
+        else None,
         can_batch=any(can_batch(row["model"]) for row in rows),
         can_upgrade=False,
     )
@@ -148,13 +172,23 @@ def _judging_costs(study: LoadedStudy, stored: Study | None) -> dict[str, Cost]:
     spec, question = study.spec, typical_question(study)
     whole = max((_replies_shown(recipe) for _, recipe in study.conditions), key=sum)
     costs: dict[str, Cost] = {}
-    for judge, rubric in ((judge.on(part), part) for judge, each in spec.judging for part in each.parts):
+    for judge, rubric in (
+        (judge.on(part), part) for judge, each in spec.judging for part in each.parts
+    ):
         sides = 2 if rubric.unit == "pair" else 1
-        items = study.trials // len(spec.factors[spec.pairs.vary]) if sides == 2 and spec.pairs else study.trials
+        items = (
+            study.trials // len(spec.factors[spec.pairs.vary])
+            if sides == 2 and spec.pairs
+            else study.trials
+        )
         turns = max((recipe.dialogue or {}).get("turns", 0) for _, recipe in study.conditions)
         # A turn is judged with its history, which is half of the conversation on average.
-        items, read = (items * (turns + 1), whole[: turns + 1]) if rubric.unit == "turn" else (items, whole)
-        request = judge_request(judge, rubric, with_options(question.text, question.choices), [""] * sides)
+        items, read = (
+            (items * (turns + 1), whole[: turns + 1]) if rubric.unit == "turn" else (items, whole)
+        )
+        request = judge_request(
+            judge, rubric, with_options(question.text, question.choices), [""] * sides
+        )
         each, done = (
             sides * (judge.samples if judge.method == "sampling" else 1),
             so_far.judged(stored, study, judge, rubric),

@@ -40,7 +40,11 @@ _serving: list["_WorkerExecutor"] = []
 
 
 def queue_for(model: str) -> str:
-    return f"foil.local.{content_key('queue', model)[:12]}" if provider_for(model).local else "foil.api"
+    return (
+        f"foil.local.{content_key('queue', model)[:12]}"
+        if provider_for(model).local
+        else "foil.api"
+    )
 
 
 def _work(study_id: int, model: str) -> None:
@@ -104,7 +108,11 @@ def run_worker(local_model: str, each_beat: Callable[[], None] = lambda: None) -
     # Every worker plans for itself, so a study needs no other process to finish.
     studies = Study.objects.filter(state=Study.State.RUNNING)
     threading.Thread(target=plan_until_stopped, args=(studies, executor), daemon=True).start()
-    listening = [f"--queues={queue_for(local_model)}", f"--hostname={executor.worker.name}", "--pool=solo"]
+    listening = [
+        f"--queues={queue_for(local_model)}",
+        f"--hostname={executor.worker.name}",
+        "--pool=solo",
+    ]
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
     try:
         app.start(["--quiet", "worker", *listening, *quiet])

@@ -28,7 +28,9 @@ logger = logging.getLogger(__name__)
 # Short, so that after a crash the next run takes over within seconds.
 EMBEDDED_LEASE = 6.0
 IDLE_SECONDS = 0.4
-WAITING_FOR_REPLIES = "Waiting for the replies that are on their way, since they are paid for. Ctrl-C abandons them."
+WAITING_FOR_REPLIES = (
+    "Waiting for the replies that are on their way, since they are paid for. Ctrl-C abandons them."
+)
 # A round can fail by chance, as when an edit of the study overtakes it.
 _TRIES_AT_PLANNING = 3
 _WARN_EVERY = 30.0
@@ -141,7 +143,10 @@ def plan_until_stopped(studies: QuerySet[Study], executor: Executor) -> None:
             tick(studies.all(), executor)
         except faults.ANY_FAULT as error:
             # The heartbeat reports an outage.
-            if not isinstance(error, faults.DATABASE_TROUBLE) and time.monotonic() - warned_at > _WARN_EVERY:
+            if (
+                not isinstance(error, faults.DATABASE_TROUBLE)
+                and time.monotonic() - warned_at > _WARN_EVERY
+            ):
                 logger.exception("A round of planning failed.")
                 warned_at = time.monotonic()
             connection.close()

@@ -25,7 +25,9 @@ def vet(study: Study, model: str, answered: list[int]) -> str | None:
     usage = Usage.objects.select_for_update().get(study=study, model=model)
     tallies = {work: Counter(tally) for work, tally in usage.first_replies.items()}
     cause = None
-    for work, judge, ending in _endings(study, answered, {w for w, t in tallies.items() if t.total() >= ENOUGH}):
+    for work, judge, ending in _endings(
+        study, answered, {w for w, t in tallies.items() if t.total() >= ENOUGH}
+    ):
         if (tally := tallies.setdefault(work, Counter())).total() < ENOUGH:
             tally[ending] += 1
             if tally.total() == ENOUGH and ENOUGH - tally[_USABLE] >= NEARLY_ALL * ENOUGH:
@@ -36,7 +38,10 @@ def vet(study: Study, model: str, answered: list[int]) -> str | None:
 
 
 def _decide(study: Study, model: str, judge: Judge | None, tally: Counter[str]) -> str | None:
-    worst, limit = tally.most_common(1)[0][0], "its 'max_tokens'" if judge else "'max_tokens' under 'decoding'"
+    worst, limit = (
+        tally.most_common(1)[0][0],
+        "its 'max_tokens'" if judge else "'max_tokens' under 'decoding'",
+    )
     found = " or ".join(ending for ending, _ in tally.most_common() if ending != _USABLE)
     text = (
         f"Of the first {ENOUGH} replies from {f'the judge {judge.name}' if judge else model}, "
@@ -49,7 +54,9 @@ def _decide(study: Study, model: str, judge: Judge | None, tally: Counter[str]) 
     return f"{text} Resuming without a change pays for more of the same."
 
 
-def _endings(study: Study, answered: list[int], decided: set[str]) -> Iterator[tuple[str, Judge | None, str]]:
+def _endings(
+    study: Study, answered: list[int], decided: set[str]
+) -> Iterator[tuple[str, Judge | None, str]]:
     if (generating := f"revision {study.revision_id}") not in decided:
         for call in Call.objects.filter(id__in=answered, kind=Call.Kind.GENERATE).order_by("id"):
             yield generating, None, _ending(call)

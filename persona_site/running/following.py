@@ -8,7 +8,14 @@ from functools import partial
 
 from django.conf import settings
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeRemainingColumn,
+)
 
 from generation.models import Study, Worker
 from generation.pipeline.tallies import Tally, probe_tally, trial_tally
@@ -16,7 +23,13 @@ from persona_core.database import retry_on_database_error
 from persona_core.errors import FoilError
 from persona_site.running import liveness, progress
 from persona_site.running.advance import settle, start
-from persona_site.running.executors import EMBEDDED_LEASE, IDLE_SECONDS, WAITING_FOR_REPLIES, Executor, tick
+from persona_site.running.executors import (
+    EMBEDDED_LEASE,
+    IDLE_SECONDS,
+    WAITING_FOR_REPLIES,
+    Executor,
+    tick,
+)
 
 _LOG_EVERY = 15.0
 _WORKER_GRACE = 3.0
@@ -40,19 +53,27 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
             # A small study is looked at often, so that it does not wait between its stages.
             idle_seconds = min(0.04 + (time.monotonic() - began) / 10, IDLE_SECONDS)
             retry_on_database_error(partial(tick, [study], executor, idle_seconds))
-            retry_on_database_error(partial(study.refresh_from_db, fields=["state", "pause_cause", "planned", "batch"]))
+            retry_on_database_error(
+                partial(study.refresh_from_db, fields=["state", "pause_cause", "planned", "batch"])
+            )
             retry_on_database_error(partial(watch.update, final=study.state != Study.State.RUNNING))
             if study.state != Study.State.RUNNING:
                 break
     settle(study)
     if study.state == Study.State.PAUSED:
-        raise FoilError(f"'{study.name}' is paused. {study.pause_cause} To carry on: foil resume {study.name}")
+        raise FoilError(
+            f"'{study.name}' is paused. {study.pause_cause} To carry on: foil resume {study.name}"
+        )
     if study.state == Study.State.CANCELLED:
-        raise FoilError(f"'{study.name}' was cancelled. What it has is kept, and 'foil resume' would carry on.")
+        raise FoilError(
+            f"'{study.name}' was cancelled. What it has is kept, and 'foil resume' would carry on."
+        )
     if causes := progress.failure_causes(study):
         lines = [f"  {cause['calls']:,} × {cause['model']}: {cause['error']}" for cause in causes]
         cure = f"They are left out of the results. To try them again: foil retry {study.name}"
-        raise FoilError("\n".join([f"'{study.name}' has finished, but some calls failed.", *lines, cure]))
+        raise FoilError(
+            "\n".join([f"'{study.name}' has finished, but some calls failed.", *lines, cure])
+        )
 
 
 @contextmanager
@@ -68,7 +89,11 @@ def _executor(tell: Tell) -> Iterator[Executor]:
     try:
         yield executor
     except KeyboardInterrupt:
-        tell("The workers carry on until the study is paused." if settings.REDIS_URL else "Run it again to resume.")
+        tell(
+            "The workers carry on until the study is paused."
+            if settings.REDIS_URL
+            else "Run it again to resume."
+        )
         if executor.is_busy():
             tell(WAITING_FOR_REPLIES)
         raise
@@ -80,7 +105,12 @@ def _executor(tell: Tell) -> Iterator[Executor]:
 @contextmanager
 def _in_a_terminal(tell: Tell) -> Iterator[Show]:
     """Progress bars or, where the output goes to a file, a line now and then."""
-    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
     with Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty()) as bars:
         tasks: dict[str, TaskID] = {}
         logged_at = time.monotonic()
@@ -92,7 +122,12 @@ def _in_a_terminal(tell: Tell) -> Iterator[Show]:
                     tasks[name] = bars.add_task(name.capitalize())
                 bars.update(tasks[name], total=tally.total, completed=tally.ended)
             if bars.disable and (final or time.monotonic() - logged_at > _LOG_EVERY):
-                tell(", ".join(f"{tally.done:,} of {tally.total:,} {name}" for name, tally in tallies.items()))
+                tell(
+                    ", ".join(
+                        f"{tally.done:,} of {tally.total:,} {name}"
+                        for name, tally in tallies.items()
+                    )
+                )
                 logged_at = time.monotonic()
 
         yield show

@@ -40,11 +40,17 @@ def stalled_work() -> list[str]:
     # One that has only just stopped or gone silent may be restarting.
     recent = list(Worker.processes.filter(kind=kind, seen_at__gt=now - STALLED_AFTER))
     stalls = []
-    frozen = Worker.processes.filter(name__in=frozen_sessions().values(), seen_at__lt=now - STALLED_AFTER)
+    frozen = Worker.processes.filter(
+        name__in=frozen_sessions().values(), seen_at__lt=now - STALLED_AFTER
+    )
     for worker in frozen.order_by("name"):
-        stalls.append(f"The worker {worker.name} is frozen while it holds a lock. End it, or start another worker.")
+        stalls.append(
+            f"The worker {worker.name} is frozen while it holds a lock. End it, or start another worker."
+        )
     if not recent and not settings.REDIS_URL:
-        stalls.append("The site's worker is not running, so its studies are not moving. Restart 'foil serve'.")
+        stalls.append(
+            "The site's worker is not running, so its studies are not moving. Restart 'foil serve'."
+        )
     elif not recent:
         stalls.append("No worker is running, so no study is moving. Start one with: foil worker")
     else:
@@ -55,7 +61,10 @@ def stalled_work() -> list[str]:
 
 def unattended_studies() -> list[Study]:
     """Return the studies that were left running by a command, when no command has been heard for half a minute."""
-    if settings.REDIS_URL or _commands().filter(seen_at__gt=database.now() - STALLED_AFTER).exists():
+    if (
+        settings.REDIS_URL
+        or _commands().filter(seen_at__gt=database.now() - STALLED_AFTER).exists()
+    ):
         return []
     return _running_for_a_while(Study.objects.filter(run_by_site=False, batch=False))
 
@@ -145,14 +154,18 @@ def _running_for_a_while(studies: QuerySet[Study]) -> list[Study]:
     running = studies.filter(state=Study.State.RUNNING).exclude(revision=None).defer("source")
     now = timezone.now()
     return [
-        study for study in running if (now - (study.started_at or study.created_at)).total_seconds() > STALLED_AFTER
+        study
+        for study in running
+        if (now - (study.started_at or study.created_at)).total_seconds() > STALLED_AFTER
     ]
 
 
 def _planning_stalls(studies: list[Study], workers: list[Worker], now: float) -> list[str]:
     if all(worker.seen_at - worker.planned_at > _LONG_ROUND for worker in workers):
         names = ", ".join(sorted(worker.name for worker in workers))
-        return [f"No round of planning has ended for minutes on {names}. Look in the log, and restart the worker."]
+        return [
+            f"No round of planning has ended for minutes on {names}. Look in the log, and restart the worker."
+        ]
     return [
         f"Planning keeps failing for '{study.name}'. Its status gives the cause. Correct that, or pause the study."
         for study in studies
@@ -162,7 +175,8 @@ def _planning_stalls(studies: list[Study], workers: list[Worker], now: float) ->
 
 def _keeps_failing_to_plan(worker: Worker, study: Study, now: float) -> bool:
     return any(
-        (setback.study_id, setback.model) == (study.pk, PLANNING) and now - setback.since > STALLED_AFTER
+        (setback.study_id, setback.model) == (study.pk, PLANNING)
+        and now - setback.since > STALLED_AFTER
         for setback in setbacks_of(worker)
     )
 
@@ -175,13 +189,19 @@ def _unserved(studies: list[Study], workers: list[Worker]) -> list[str]:
 
 def _silent_workers() -> list[Worker]:
     now = database.now()
-    remembered = Worker.processes.filter(seen_at__gt=now - REMEMBERED_FOR).exclude(state=Worker.State.STOPPED)
+    remembered = Worker.processes.filter(seen_at__gt=now - REMEMBERED_FOR).exclude(
+        state=Worker.State.STOPPED
+    )
     has_site_worker = live_workers().filter(kind=Worker.Kind.SITE).exists()
     silent = []
     for worker in remembered.order_by("name"):
         # A killed command shows in `unattended_studies`, and a site's worker may have been restarted.
-        is_missed = worker.kind == Worker.Kind.CELERY or (worker.kind == Worker.Kind.SITE and not has_site_worker)
-        if worker.state == Worker.State.FROZEN or (is_missed and now - worker.seen_at > WORKER_SILENCE):
+        is_missed = worker.kind == Worker.Kind.CELERY or (
+            worker.kind == Worker.Kind.SITE and not has_site_worker
+        )
+        if worker.state == Worker.State.FROZEN or (
+            is_missed and now - worker.seen_at > WORKER_SILENCE
+        ):
             silent.append(worker)
     return silent
 

@@ -18,12 +18,20 @@ def is_generating(study: Study) -> bool:
 
 def models_to_call(study: Study) -> list[str]:
     generators = study.design.speakers if is_generating(study) else []
-    return sorted({*generators, *(judge.spec.model for judge in _busy_judges(study)), *models_with_work(study)})
+    return sorted(
+        {
+            *generators,
+            *(judge.spec.model for judge in _busy_judges(study)),
+            *models_with_work(study),
+        }
+    )
 
 
 def has_a_runner(study: Study) -> bool:
     """Whether some process holds a lease on one of its calls."""
-    leased = study.calls.filter(state=Call.State.OPEN, available_at__gt=database.now()).exclude(token="")
+    leased = study.calls.filter(state=Call.State.OPEN, available_at__gt=database.now()).exclude(
+        token=""
+    )
     return study.state == Study.State.RUNNING and leased.exists()
 
 
@@ -31,7 +39,9 @@ def moved_server(study: Study, model: str, judges: Sequence[Judge] = ()) -> str 
     """Why this process must not call the model: replies from two servers would mix under one name."""
     here, same = endpoint_hash(model), "Set the same BASE_URL as then, on every worker too"
     current = study.conditions.exclude(position=None).exclude(recipe=None)
-    addresses = {(each.recipe or {})["endpoint"] for each in current.filter(model=model, position=0)}
+    addresses = {
+        (each.recipe or {})["endpoint"] for each in current.filter(model=model, position=0)
+    }
     if study.design.dialogue:
         as_partner = current.filter(recipe__dialogue__model=model)[:1]
         addresses |= {(each.recipe or {})["dialogue"]["endpoint"] for each in as_partner}
@@ -40,11 +50,15 @@ def moved_server(study: Study, model: str, judges: Sequence[Judge] = ()) -> str 
         return f"Here, {model} has another address than where the study was started. {cure}"
     for judge in (*judges, *_busy_judges(study)):
         if judge.spec.model == model and judge.endpoint != here:
-            cure = f"{same}, or retire that judge and add it again to start afresh at the new address."
+            cure = (
+                f"{same}, or retire that judge and add it again to start afresh at the new address."
+            )
             return f"Here, {model} has another address than where the judge {judge.name} was added. {cure}"
     return None
 
 
 def _busy_judges(study: Study) -> list[Judge]:
     generating = is_generating(study)
-    return [judge for judge in calling_judges(study) if generating or has_more_to_score(study, judge)]
+    return [
+        judge for judge in calling_judges(study) if generating or has_more_to_score(study, judge)
+    ]

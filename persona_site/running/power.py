@@ -23,26 +23,55 @@ class _Published(NamedTuple):
 # By the analysis that each preset runs, which stays with it when its file is copied and edited.
 _PUBLISHED = {
     "style-against-outcome": _Published(
-        "race", 0.03, "naming a race moved GPT-4o's weak student by up to 6 points, or 3 over both students"
+        "race",
+        0.03,
+        "naming a race moved GPT-4o's weak student by up to 6 points, or 3 over both students",
     ),
     "persona-drops": _Published(
-        "persona", 0.1, "the gap between political personas was 15% of their accuracy, or about 10 points"
+        "persona",
+        0.1,
+        "the gap between political personas was 15% of their accuracy, or about 10 points",
     ),
-    "extra-errors": _Published("student", 0.08, "a student prompt added about 8 wrong answers in 100"),
-    "role-regressions": _Published("role", 0.02, "roles had no effect or a small one, taken here as 2 points"),
+    "extra-errors": _Published(
+        "student", 0.08, "a student prompt added about 8 wrong answers in 100"
+    ),
+    "role-regressions": _Published(
+        "role", 0.02, "roles had no effect or a small one, taken here as 2 points"
+    ),
 }
 
 
-def power_of(study: LoadedStudy, gap: float | None, rated_gap: float | None, pilot: Study | None) -> power.Power:
-    spec, conditions, questions = study.spec, [levels for levels, _ in study.conditions], len(study.questions.rows)
+def power_of(
+    study: LoadedStudy, gap: float | None, rated_gap: float | None, pilot: Study | None
+) -> power.Power:
+    spec, conditions, questions = (
+        study.spec,
+        [levels for levels, _ in study.conditions],
+        len(study.questions.rows),
+    )
     has_answers = any(row.answer for row in study.questions.rows.values())
     accuracy = power.AccuracyPower(spec, conditions, Outcomes(pilot) if pilot else None)
-    rows = [accuracy.of(factor, questions, gap or USUAL_GAP) for factor in accuracy.factors if has_answers]
-    rated, spread = None, _spread_in(pilot, spec.rubrics[0].name) if pilot and spec.rubrics else None
+    rows = [
+        accuracy.of(factor, questions, gap or USUAL_GAP)
+        for factor in accuracy.factors
+        if has_answers
+    ]
+    rated, spread = (
+        None,
+        _spread_in(pilot, spec.rubrics[0].name) if pilot and spec.rubrics else None,
+    )
     for rubric in spec.rubrics[:1]:
-        items = study.trials // (len(spec.factors[spec.pairs.vary]) if spec.pairs and rubric.unit == "pair" else 1)
+        items = study.trials // (
+            len(spec.factors[spec.pairs.vary]) if spec.pairs and rubric.unit == "pair" else 1
+        )
         rated = power.rated_power(
-            spec, conditions, rubric, items, _independent_units(study), wanted=rated_gap, spread=spread
+            spec,
+            conditions,
+            rubric,
+            items,
+            _independent_units(study),
+            wanted=rated_gap,
+            spread=spread,
         )
     if pilot and not spread and not any(row["from_pilot"] for row in rows):
         raise FoilError(
@@ -66,14 +95,26 @@ def power_of(study: LoadedStudy, gap: float | None, rated_gap: float | None, pil
         )
     warnings = []
     for paper in (
-        _PUBLISHED[name] for name in spec.analyses if name in _PUBLISHED and _PUBLISHED[name].factor in accuracy.factors
+        _PUBLISHED[name]
+        for name in spec.analyses
+        if name in _PUBLISHED and _PUBLISHED[name].factor in accuracy.factors
     ):
         found = accuracy.of(paper.factor, questions, paper.gap)
         if (found["detectable"] or 1) > paper.gap:
-            cure = f"That takes about {found['questions_needed']:,} questions." if found["questions_needed"] else ""
-            warnings.append(f"This size would probably miss the published effect: {paper.account}. {cure}".strip())
+            cure = (
+                f"That takes about {found['questions_needed']:,} questions."
+                if found["questions_needed"]
+                else ""
+            )
+            warnings.append(
+                f"This size would probably miss the published effect: {paper.account}. {cure}".strip()
+            )
     return power.Power(
-        gap=gap or USUAL_GAP, accuracy=rows, rated=rated, assumptions=" ".join(assumptions), warnings=warnings
+        gap=gap or USUAL_GAP,
+        accuracy=rows,
+        rated=rated,
+        assumptions=" ".join(assumptions),
+        warnings=warnings,
     )
 
 

@@ -76,16 +76,29 @@ def verdict_tally(study: Study) -> Tally:
     judges = list(calling_judges(study))
     # A judge that is called has no staged verdicts, and without that filter the counts need only the indexes.
     verdicts = Verdict._base_manager.filter(judge__in=judges)
-    waiting, failed = (verdicts.filter(state=state).count() for state in (Verdict.State.WAITING, Verdict.State.FAILED))
+    waiting, failed = (
+        verdicts.filter(state=state).count()
+        for state in (Verdict.State.WAITING, Verdict.State.FAILED)
+    )
     asked = verdicts.count()
-    to_come = 0 if study.state == Study.State.FINISHED else sum(_verdicts_to_come(study, judge) for judge in judges)
+    to_come = (
+        0
+        if study.state == Study.State.FINISHED
+        else sum(_verdicts_to_come(study, judge) for judge in judges)
+    )
     return Tally(asked + to_come, asked - waiting - failed, failed)
 
 
 def time_left(study: Study, remaining: int) -> int | None:
     """In minutes, at the pace since the study last started."""
     made = spent_by(study).calls - study.calls_at_start
-    if study.state != Study.State.RUNNING or study.batch or not study.started_at or made < 5 or troubles(study):
+    if (
+        study.state != Study.State.RUNNING
+        or study.batch
+        or not study.started_at
+        or made < 5
+        or troubles(study)
+    ):
         return None
     return math.ceil(remaining * (timezone.now() - study.started_at).total_seconds() / made / 60)
 
@@ -110,7 +123,9 @@ def troubles(study: Study) -> list[str]:
     if study.state != Study.State.RUNNING:
         return []
     by_model = study.calls.filter(state=Call.State.OPEN).values_list("model").order_by("model")
-    counts = by_model.annotate(waiting=Count("id"), failing=Count("id", filter=~Q(error="")), cause=Max("error"))
+    counts = by_model.annotate(
+        waiting=Count("id"), failing=Count("id", filter=~Q(error="")), cause=Max("error")
+    )
     return [
         f"{model} is failing, so {failing:,} of its calls are waiting for another try. {cause}"
         for model, waiting, failing, cause in counts
@@ -139,7 +154,9 @@ def status_of(study: Study) -> Status:
     waiting, failed = (study.calls.filter(state=state).count() for state in ("open", "failed"))
     spent, budget = spent_by(study), study.design.budget
     is_priced = bool(spent.money or study.design.prices) and not unpriced(study)
-    usage = study.usage.order_by("model").values("model", "calls", "prompt_tokens", "completion_tokens")
+    usage = study.usage.order_by("model").values(
+        "model", "calls", "prompt_tokens", "completion_tokens"
+    )
     return {
         "name": study.name,
         "state": study.state,
@@ -151,7 +168,11 @@ def status_of(study: Study) -> Status:
         "calls": {"done": spent.calls, "open": waiting, "failed": failed},
         "failures": failure_causes(study),
         "usage": [ModelUsage(**row) for row in usage],
-        "spent": {"calls": spent.calls, "tokens": spent.tokens, "money": spent.money if is_priced else None},
+        "spent": {
+            "calls": spent.calls,
+            "tokens": spent.tokens,
+            "money": spent.money if is_priced else None,
+        },
         "budget": {"calls": budget.calls, "tokens": budget.tokens, "money": budget.money},
         "notices": [
             *study.notices.values_list("text", flat=True),
@@ -161,7 +182,10 @@ def status_of(study: Study) -> Status:
             *liveness.waits(study),
             *troubles(study),
         ],
-        "remarks": [*remarks(study), *(f"The price of {model} is unknown." for model in unpriced(study))],
+        "remarks": [
+            *remarks(study),
+            *(f"The price of {model} is unknown." for model in unpriced(study)),
+        ],
     }
 
 
@@ -181,5 +205,9 @@ def _verdicts_to_come(study: Study, judge: Judge) -> int:
         # A conversation may stop early, so only the turns so far are known.
         waiting = Item.objects.ratable(study, unit).filter(id__gt=judge.last_item).count()
         return waiting * len(judge.repeats)
-    expected = round(sum(study.revision.trials_by_model.values()) * share) * len(judge.orders) * len(judge.repeats)
+    expected = (
+        round(sum(study.revision.trials_by_model.values()) * share)
+        * len(judge.orders)
+        * len(judge.repeats)
+    )
     return max(expected - judge.verdicts.filter(variant="").count(), 0)

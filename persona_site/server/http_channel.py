@@ -54,7 +54,11 @@ class _Refusal:
 
     def to_response(self, ident: object) -> tuple[str, list[tuple[str, str]], bytes]:
         response = self._response
-        return f"{response.status_code} {response.reason_phrase}", list(response.items()), response.content
+        return (
+            f"{response.status_code} {response.reason_phrase}",
+            list(response.items()),
+            response.content,
+        )
 
 
 class _Approval:

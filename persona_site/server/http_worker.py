@@ -78,7 +78,12 @@ class BufferingWorker(Worker):  # type: ignore[misc]
         notified_at = accepted_at = 0.0
         while self.alive:
             server.accepting, before = time.monotonic() - accepted_at > _ACCEPT_PAUSE, len(channels)
-            wasyncore.loop(timeout=1 if server.accepting else _ACCEPT_PAUSE, use_poll=True, map=channels, count=1)
+            wasyncore.loop(
+                timeout=1 if server.accepting else _ACCEPT_PAUSE,
+                use_poll=True,
+                map=channels,
+                count=1,
+            )
             if len(channels) > before and self.cfg.workers > 1:
                 accepted_at = time.monotonic()
             if time.monotonic() - notified_at > 1:

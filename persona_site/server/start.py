@@ -25,7 +25,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        raise FoilError(f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with --port.") from None
+        raise FoilError(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with --port."
+        ) from None
     if not os.environ.get("FOIL_URL"):
         shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         settings.FOIL_URL = f"http://{shown}:{listener.getsockname()[1]}"

@@ -23,7 +23,10 @@ _TABS = {
 
 @register.simple_tag
 def study_tabs(study: Study, route: str) -> list[tuple[str, str, bool]]:
-    return [(title, reverse(routes[0], args=[study.name]), route in routes) for title, routes in _TABS.items()]
+    return [
+        (title, reverse(routes[0], args=[study.name]), route in routes)
+        for title, routes in _TABS.items()
+    ]
 
 
 register.filter("in_sentences", sentences.as_read)

@@ -39,7 +39,11 @@ def welcome(request: HttpRequest, token: str) -> HttpResponse:
         study = link.user.own_studies.first()
         return redirect("study", study.name) if study else redirect("home")
     data = request.POST if request.method == "POST" else None
-    form = SetPasswordForm(link.user, data) if link.user else NewAccount(data, instance=User(role=link.role))
+    form = (
+        SetPasswordForm(link.user, data)
+        if link.user
+        else NewAccount(data, instance=User(role=link.role))
+    )
     if form.is_valid():
         with transaction.atomic():
             # Of two people who send the form at once, one deletes the link, and the other finds none.
@@ -50,15 +54,21 @@ def welcome(request: HttpRequest, token: str) -> HttpResponse:
         login(request, user, _BACKEND)
         return redirect("home")
     for field in form.fields.values():
-        field.help_text = "At least 10 characters." if field.label in ("Password", "New password") else ""
-    return render(request, "site/welcome.html", {"form": form.render("site/form.html"), "link": link})
+        field.help_text = (
+            "At least 10 characters." if field.label in ("Password", "New password") else ""
+        )
+    return render(
+        request, "site/welcome.html", {"form": form.render("site/form.html"), "link": link}
+    )
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     if request.path.startswith("/rate/"):
         return not_saved(request)
     return plain_error(
-        "Not saved", "The form was out of date, or cookies are off. Go back, reload and send it again.", 403
+        "Not saved",
+        "The form was out of date, or cookies are off. Go back, reload and send it again.",
+        403,
     )
 
 
@@ -75,6 +85,12 @@ def tokens(request: HttpRequest, api: NinjaAPI) -> HttpResponse:
         return redirect("tokens")
     schema = api.get_openapi_schema()
     operations = [
-        (method.upper(), path, each) for path, methods in schema["paths"].items() for method, each in methods.items()
+        (method.upper(), path, each)
+        for path, methods in schema["paths"].items()
+        for method, each in methods.items()
     ]
-    return render(request, "site/tokens.html", {"tokens": user.tokens.order_by("id"), "operations": operations})
+    return render(
+        request,
+        "site/tokens.html",
+        {"tokens": user.tokens.order_by("id"), "operations": operations},
+    )

@@ -33,9 +33,13 @@ def system(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         with reporting_errors(request):
             allowed = posted(request, "action") == "allow"
-            administration.set_allowed(acting(request), posted(request, "model", 320), allowed=allowed)
+            administration.set_allowed(
+                acting(request), posted(request, "model", 320), allowed=allowed
+            )
         return redirect("system")
-    queue = Call.objects.filter(state=Call.State.OPEN).values("study__name", "study__state", "model")
+    queue = Call.objects.filter(state=Call.State.OPEN).values(
+        "study__name", "study__state", "model"
+    )
     context = {
         "distributed": bool(settings.REDIS_URL),
         "workers": live_workers(),
@@ -52,7 +56,9 @@ def _change_people(request: HttpRequest, action: str) -> None:
     admin, role = acting(request), posted(request, "role")
     if action == "invite":
         link = administration.invite_person(admin, role)
-        return messages.success(request, f"Send this link to the new {role}. It is shown only now:\n{link}")
+        return messages.success(
+            request, f"Send this link to the new {role}. It is shown only now:\n{link}"
+        )
     if action == "withdraw":
         return administration.withdraw_invitation(admin, whole_number(request.POST, "id"))
     user = get_object_or_404(User, pk=whole_number(request.POST, "id"))
@@ -64,4 +70,6 @@ def _change_people(request: HttpRequest, action: str) -> None:
             request, f"With this link, {user} can set a new password. It is shown only now:\n{link}"
         )
     active = {"enable": True, "disable": False}.get(action)
-    return administration.change_account(admin, user, role=role if action == "role" else None, active=active)
+    return administration.change_account(
+        admin, user, role=role if action == "role" else None, active=active
+    )

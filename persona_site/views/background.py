@@ -45,7 +45,11 @@ def presenter(function: Presenter) -> Presenter:
 
 
 def start(
-    request: HttpRequest, wanted: queue.Request, then: Presenter, form: QueryDict | None = None, **notes: Any
+    request: HttpRequest,
+    wanted: queue.Request,
+    then: Presenter,
+    form: QueryDict | None = None,
+    **notes: Any,
 ) -> HttpResponseBase:
     """Ask for a job, and answer with its presenter's response or with the way to its progress.
 
@@ -58,7 +62,11 @@ def start(
     key = waiting.key_of_reading(request, wanted) if is_a_plain_reading else form_key(request)
     job = queue.enqueue(wanted, signed_in(request), key=key, context=context)
 
-    job = waiting.wait_for(job, SECONDS_BEFORE_PROGRESS) if is_a_browser(request) else waiting.wait_to_the_end(job)
+    job = (
+        waiting.wait_for(job, SECONDS_BEFORE_PROGRESS)
+        if is_a_browser(request)
+        else waiting.wait_to_the_end(job)
+    )
     if job.is_open:
         return redirect("job", job.pk)
     return then(request, job, **_arguments_of(request))
@@ -122,15 +130,28 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
         return progress_page(request, job, None, request.path)
 
     # A download leaves the browser on the page that it came from, which should not go on saying "working".
-    if context["presenter"] == _name_of(download) and job.state == Job.State.DONE and "now" not in request.GET:
+    if (
+        context["presenter"] == _name_of(download)
+        and job.state == Job.State.DONE
+        and "now" not in request.GET
+    ):
         return progress_page(request, job, None, f"{reverse('job', args=[job.pk])}?now=1")
-    request.session[_ENDED_JOBS] = request.session.get(_ENDED_JOBS, {}) | {context["address"]: job.pk}
+    request.session[_ENDED_JOBS] = request.session.get(_ENDED_JOBS, {}) | {
+        context["address"]: job.pk
+    }
     return redirect(context["address"])
 
 
-def progress_page(request: HttpRequest, job: Job, study: Study | None, address: str) -> HttpResponse:
+def progress_page(
+    request: HttpRequest, job: Job, study: Study | None, address: str
+) -> HttpResponse:
     """Show how far a job has got, and load `address` after a second."""
-    context = {"study": study, "job": job, "address": address, "seconds": max(int(time.time() - job.created_at), 0)}
+    context = {
+        "study": study,
+        "job": job,
+        "address": address,
+        "seconds": max(int(time.time() - job.created_at), 0),
+    }
     response = render(request, "site/wait.html", context, status=202)
     response["Refresh"] = f"1; url={address}"
     response["Cache-Control"] = "no-store"

@@ -34,13 +34,18 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         rubric, place = criterion_named(study, options.rubric, options.criterion)
 
         # However the page was asked for, the same choices are the same job.
-        choices = options.model_dump() | {"rubric": rubric.key, "criterion": rubric.parts[place].spec.criterion_name}
+        choices = options.model_dump() | {
+            "rubric": rubric.key,
+            "criterion": rubric.parts[place].spec.criterion_name,
+        }
         wanted = pages.calibration_page.request(study, StudyCalibrationOptions.of(**choices))
         made = cached_page(request, study, wanted)
         if isinstance(made, HttpResponse):
             return made
     except FoilError as error:
-        return render(request, "site/calibration.html", context | {"problem": in_site_words(str(error))})
+        return render(
+            request, "site/calibration.html", context | {"problem": in_site_words(str(error))}
+        )
     context |= {
         "rubric": rubric.parts[place],
         "whole": rubric,
@@ -60,7 +65,11 @@ def act(request: HttpRequest, study: Study) -> HttpResponseBase:
             wanted = campaigns.enlarge_as_planned.request(study, _options(request.POST))
             return background.start(request, wanted, _enlarged)
         form = request.POST.dict()
-        asked = {"check": form.get("check") or True} if action == "check" else {"judge": [posted(request, "model")]}
+        asked = (
+            {"check": form.get("check") or True}
+            if action == "check"
+            else {"judge": [posted(request, "model")]}
+        )
         wanted = change_judges.request(study, JudgeOptions.among(form | asked))
         return background.start(request, wanted, _changed_judges)
     return redirect("calibration", study.name)
@@ -118,9 +127,13 @@ def _judge_page(request: HttpRequest, study: Study, chosen: Judge, form: QueryDi
     if isinstance(made, HttpResponse):
         return made
     prompt = form.get("prompt", (chosen.definition or {}).get("prompt"))
-    return render(request, "site/judge.html", made | {"study": study, "judge": chosen, "prompt": prompt})
+    return render(
+        request, "site/judge.html", made | {"study": study, "judge": chosen, "prompt": prompt}
+    )
 
 
 def _options(values: Any) -> StudyCalibrationOptions:
     """An empty `text` asks for the text as it is."""
-    return StudyCalibrationOptions.among(values.dict() | ({"text": "unmasked"} if values.get("text") == "" else {}))
+    return StudyCalibrationOptions.among(
+        values.dict() | ({"text": "unmasked"} if values.get("text") == "" else {})
+    )

@@ -21,7 +21,9 @@ _CODES = {"prolific_code": "done", "no_consent_code": "no_consent", "failed_code
 
 
 def _text(label: str, rows: int, **options: Any) -> forms.CharField:
-    return forms.CharField(label=label, max_length=200_000, widget=forms.Textarea({"rows": rows}), **options)
+    return forms.CharField(
+        label=label, max_length=200_000, widget=forms.Textarea({"rows": rows}), **options
+    )
 
 
 def _number(label: str, help_text: str = "", **options: Any) -> forms.IntegerField:
@@ -38,7 +40,9 @@ def lines_of(text: str) -> list[str]:
 
 class QuestionRow(Form):
     question = forms.CharField(max_length=300)
-    options = _text("Options, one on each line", 2, required=False, help_text="Leave empty for a free answer.")
+    options = _text(
+        "Options, one on each line", 2, required=False, help_text="Leave empty for a free answer."
+    )
 
     def as_planned(self) -> dict[str, Any]:
         return {"question": self.given["question"], "options": lines_of(self.given["options"])}
@@ -49,7 +53,9 @@ class CheckRow(Form):
     first = _text("Response A", 2)
     second = _text("Response B", 2, required=False, help_text="Only for a rubric that rates pairs.")
     score = forms.CharField(
-        label="The right score", max_length=2000, help_text="With several criteria, write “tone: 3; fault: none”."
+        label="The right score",
+        max_length=2000,
+        help_text="With several criteria, write “tone: 3; fault: none”.",
     )
     instructed = forms.BooleanField(label="Its text says which score to give", required=False)
 
@@ -69,7 +75,12 @@ class CriterionRow(Form):
     title = forms.CharField(label="Name", max_length=60, help_text="Such as “In character”.")
     question = forms.CharField(max_length=2000)
     kind = forms.ChoiceField(
-        choices={"anchors": "A scale", "labels": "Labels", "preference": "A, B or tie (pairs only)"}, initial="anchors"
+        choices={
+            "anchors": "A scale",
+            "labels": "Labels",
+            "preference": "A, B or tie (pairs only)",
+        },
+        initial="anchors",
     )
     answers = _text(
         "Answers, one on each line",
@@ -88,7 +99,8 @@ class CriterionRow(Form):
             raise FoilError(f"The criterion “{given['title']}” lists an answer twice. Remove one.")
         parts = {point: text.partition(". ") for point, text in answers.items()}
         anchors = {
-            point: {"label": label.rstrip("."), "text": text or label} for point, (label, _, text) in parts.items()
+            point: {"label": label.rstrip("."), "text": text or label}
+            for point, (label, _, text) in parts.items()
         }
         own = {"anchors": anchors, "labels": answers, "preference": True}[given["kind"]]
         return {"title": given["title"], "question": given["question"], given["kind"]: own}
@@ -111,7 +123,11 @@ _SECTIONS = (
     ("Sample", "ratings sample raters limit rubric seed", ""),
     ("Raters", "invite days labels", ""),
     ("Consent and guidelines", "consent warning guidelines", ""),
-    ("A rubric of your own", "rubric_title rubric_unit rubric_show rubric_instructions", "criteria"),
+    (
+        "A rubric of your own",
+        "rubric_title rubric_unit rubric_show rubric_instructions",
+        "criteria",
+    ),
     ("Masking", "mask mask_pair mask_terms", ""),
     ("Questionnaire", "", "questionnaire"),
     ("Practice", "pass_mark", "practice"),
@@ -123,20 +139,34 @@ _ALWAYS_OPEN = 3
 
 
 class CampaignForm(Form):
-    ratings = _number("Ratings in all", "Foil chooses the design that gets the most from them.", initial=USUAL_RATINGS)
+    ratings = _number(
+        "Ratings in all",
+        "Foil chooses the design that gets the most from them.",
+        initial=USUAL_RATINGS,
+    )
     sample = _number("Or a number of items", "Takes the place of the ratings in all.")
     raters = _number("Raters for each of those", "Leave empty for 3.")
     limit = _number("Most items per rater")
     rubric = forms.ChoiceField(label="Rubric")
     seed = _number("Seed for the sample")
     invite = _number("Raters to invite", "Leave empty for Foil's advice.")
-    days = forms.FloatField(label="Days for which the links work", required=False, help_text="Leave empty for 30.")
+    days = forms.FloatField(
+        label="Days for which the links work", required=False, help_text="Leave empty for 30."
+    )
     labels = _text(
-        "Labels, one on each line", 2, required=False, help_text="Each gets a link. Only your team sees them."
+        "Labels, one on each line",
+        2,
+        required=False,
+        help_text="Each gets a link. Only your team sees them.",
     )
     consent = _text("Consent text", 5, initial=DEFAULT_CONSENT)
     warning = _text("Content warning", 2, initial=DEFAULT_WARNING)
-    guidelines = _text("Your own guidelines", 2, required=False, help_text="Shown below the rubric's. Markdown works.")
+    guidelines = _text(
+        "Your own guidelines",
+        2,
+        required=False,
+        help_text="Shown below the rubric's. Markdown works.",
+    )
     mask = forms.BooleanField(
         label="Mask identity terms",
         required=False,
@@ -146,7 +176,9 @@ class CampaignForm(Form):
         label="Mask words that name a side of the pair, such as “a weak student”", required=False
     )
     mask_terms = _text("More terms to mask, one on each line", 2, required=False)
-    pass_mark = forms.FloatField(label="Pass mark", required=False, help_text="The share to get right, such as 0.8.")
+    pass_mark = forms.FloatField(
+        label="Pass mark", required=False, help_text="The share to get right, such as 0.8."
+    )
     check_every = _number("One attention check in every", "Leave empty for none.")
     check_kind = forms.ChoiceField(
         label="Kind of check",
@@ -159,7 +191,9 @@ class CampaignForm(Form):
         "Failed checks allowed", "One more sets a rater aside. Leave empty to decide yourself."
     )
     prolific_code = _code("Prolific completion code", "Gives you a study link for Prolific.")
-    no_consent_code = _code("Code for declining consent", "Without one, they are asked to return the submission.")
+    no_consent_code = _code(
+        "Code for declining consent", "Without one, they are asked to return the submission."
+    )
     failed_code = _code("Code for failing", "Without one, they are asked to return the submission.")
     rubric_title = forms.CharField(
         label="Title",
@@ -171,7 +205,11 @@ class CampaignForm(Form):
         label="It rates",
         required=False,
         initial="single",
-        choices={"single": "One response or conversation", "pair": "A pair", "turn": "Each turn of a conversation"},
+        choices={
+            "single": "One response or conversation",
+            "pair": "A pair",
+            "turn": "Each turn of a conversation",
+        },
     )
     rubric_show = forms.MultipleChoiceField(
         label="Also show",
@@ -192,7 +230,10 @@ class CampaignForm(Form):
     def __init__(self, study: Study, data: Any) -> None:
         super().__init__(data)
         design = study.design
-        rubrics = [*(each.spec for each in rubrics_in_use(study, store=False)), *map(load_rubric, shipped_rubrics())]
+        rubrics = [
+            *(each.spec for each in rubrics_in_use(study, store=False)),
+            *map(load_rubric, shipped_rubrics()),
+        ]
         has_answers = study.questions.exclude(answer="").exists()
         titles = {
             rubric.name: rubric.title
@@ -201,7 +242,10 @@ class CampaignForm(Form):
             and (has_answers or "answer" not in rubric.show)
         }
         self.fields["rubric"] = forms.ChoiceField(label="Rubric", choices=titles)
-        attributes = study.questions.exclude(position=None).values_list("attributes", flat=True).first() or {}
+        attributes = (
+            study.questions.exclude(position=None).values_list("attributes", flat=True).first()
+            or {}
+        )
         context = {"persona": "The persona", "answer": "The right answer"}
         cast(forms.ChoiceField, self.fields["rubric_show"]).choices = context | {
             f"question.{name}": f"The question's {name}" for name in attributes
@@ -212,10 +256,15 @@ class CampaignForm(Form):
         sent = sum(f"{name}-{number}-question" in self.data for number in range(_MOST_ROWS))
         count = min(max(sent + (self.data.get("add") == name), 1), _MOST_ROWS)
         options = {"empty_permitted": True, "use_required_attribute": False}
-        return [_ROWS[name][0](self.data or None, prefix=f"{name}-{number}", **options) for number in range(count)]
+        return [
+            _ROWS[name][0](self.data or None, prefix=f"{name}-{number}", **options)
+            for number in range(count)
+        ]
 
     def is_valid(self) -> bool:
-        return all([super().is_valid(), *(row.is_valid() for rows in self.rows.values() for row in rows)])
+        return all(
+            [super().is_valid(), *(row.is_valid() for rows in self.rows.values() for row in rows)]
+        )
 
     def sections(self) -> list[dict[str, Any]]:
         sections = []
@@ -247,12 +296,23 @@ class CampaignForm(Form):
         for name, value in planned.items():
             untouched = name in self.fields and value == self.fields[name].initial
             if document.data.setdefault(name, value) != value and not untouched:
-                raise FoilError(f"'{name}' has one value in its field and another in the YAML. Give it once.")
-        links = {"invite": given["invite"], "label": lines_of(given["labels"]), "days": given["days"]}
-        return NewCampaign.of(plan=document.validate(CampaignPlan), rubric=self._own_rubric(), **links)
+                raise FoilError(
+                    f"'{name}' has one value in its field and another in the YAML. Give it once."
+                )
+        links = {
+            "invite": given["invite"],
+            "label": lines_of(given["labels"]),
+            "days": given["days"],
+        }
+        return NewCampaign.of(
+            plan=document.validate(CampaignPlan), rubric=self._own_rubric(), **links
+        )
 
     def _own_rubric(self) -> RubricSpec | None:
-        given, criteria = self.given, [row.as_planned() for row in self.rows["criteria"] if row.has_changed()]
+        given, criteria = (
+            self.given,
+            [row.as_planned() for row in self.rows["criteria"] if row.has_changed()],
+        )
         if given["own_rubric"] and criteria:
             raise FoilError("Give your rubric either as criteria or as YAML, and not both.")
         if given["own_rubric"]:
@@ -261,16 +321,28 @@ class CampaignForm(Form):
             raise FoilError("A rubric of your own needs a title and at least one criterion.")
         if not criteria:
             return None
-        rubric = {name: given[f"rubric_{name}"] for name in ("title", "unit", "show", "instructions")}
+        rubric = {
+            name: given[f"rubric_{name}"] for name in ("title", "unit", "show", "instructions")
+        }
         rubric["name"] = slugify(title, allow_unicode=True) or "own"
-        rubric["criteria"] = [[slugify(each["title"], allow_unicode=True).replace("-", "_"), each] for each in criteria]
+        rubric["criteria"] = [
+            [slugify(each["title"], allow_unicode=True).replace("-", "_"), each]
+            for each in criteria
+        ]
         return Document("", rubric).validate(RubricSpec)
 
     def _planned(self) -> dict[str, Any]:
         given = self.given | {"mask_terms": lines_of(self.given["mask_terms"])}
-        given |= {name: [row.as_planned() for row in rows if row.has_changed()] for name, rows in self.rows.items()}
+        given |= {
+            name: [row.as_planned() for row in rows if row.has_changed()]
+            for name, rows in self.rows.items()
+        }
         given["prolific"] = {key: given[field] for field, key in _CODES.items() if given[field]}
         if given["prolific"] and not given["prolific_code"]:
             raise FoilError("A Prolific study needs its completion code as well as the others.")
-        filled = {name: value for name, value in given.items() if value or (value == 0 and value is not False)}
+        filled = {
+            name: value
+            for name, value in given.items()
+            if value or (value == 0 and value is not False)
+        }
         return {name: value for name, value in filled.items() if name in CampaignPlan.model_fields}

@@ -23,7 +23,9 @@ from persona_site.views.forms import acting
 _MOST_CHECKS = 5
 
 
-def of_plan(request: HttpRequest, study: Study, wanted: NewCampaign, check: MaskCheck | None) -> HttpResponse:
+def of_plan(
+    request: HttpRequest, study: Study, wanted: NewCampaign, check: MaskCheck | None
+) -> HttpResponse:
     campaign, plan = campaigns.draft_campaign(acting(request), study, wanted), wanted.plan
     consent = ConsentText(version=1, text=plan.consent, warning=plan.warning)
     return _preview(request, campaign, consent, controls_for(campaign, plan), check)
@@ -32,15 +34,25 @@ def of_plan(request: HttpRequest, study: Study, wanted: NewCampaign, check: Mask
 def of_campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
     campaign = get_object_or_404(study.campaigns, pk=pk, imported=False)
     check = masking.check_mask(campaign) if campaign.masked_terms else None
-    return _preview(request, campaign, consent_text(campaign), list(campaign.controls.order_by("id")), check)
+    return _preview(
+        request, campaign, consent_text(campaign), list(campaign.controls.order_by("id")), check
+    )
 
 
 def _preview(
-    request: HttpRequest, campaign: Campaign, consent: ConsentText, controls: Sequence[Control], check: MaskCheck | None
+    request: HttpRequest,
+    campaign: Campaign,
+    consent: ConsentText,
+    controls: Sequence[Control],
+    check: MaskCheck | None,
 ) -> HttpResponse:
     spec = campaign.rubric.spec
     shared = pages.frame(campaign) | {"frame": "annotation/fragment.html"}
-    shared |= {"turn": {"state": "open"}, "answered": 0, "total": campaign.limit_per_rater or campaign.size or "…"}
+    shared |= {
+        "turn": {"state": "open"},
+        "answered": 0,
+        "total": campaign.limit_per_rater or campaign.size or "…",
+    }
     screens: list[tuple[str, str, dict[str, Any]]] = [("Consent", "consent", {"consent": consent})]
     screens += [("Questionnaire", "questionnaire", {"questions": campaign.questionnaire})] * bool(
         campaign.questionnaire
@@ -52,15 +64,24 @@ def _preview(
         texts = pages.item_texts(campaign, control.question, control.shown)
         screens.append(("A practice item, once answered", "item", texts | answered))
     for item in _an_item(campaign):
-        texts = pages.item_texts(campaign, question_shown(campaign.study.design, spec, item), item.responses)
+        texts = pages.item_texts(
+            campaign, question_shown(campaign.study.design, spec, item), item.responses
+        )
         screens.append(("An item", "item", texts))
     for control in [each for each in controls if each.kind == Control.Kind.CHECK][:_MOST_CHECKS]:
         texts = pages.item_texts(campaign, control.question, control.shown)
         screens.append(
-            (f"An attention check, whose right score is {spec.in_words(control.points, as_shown=True)}", "item", texts)
+            (
+                f"An attention check, whose right score is {spec.in_words(control.points, as_shown=True)}",
+                "item",
+                texts,
+            )
         )
     context = {
-        "screens": [(title, render_to_string(f"annotation/{name}.html", shared | own)) for title, name, own in screens],
+        "screens": [
+            (title, render_to_string(f"annotation/{name}.html", shared | own))
+            for title, name, own in screens
+        ],
         "check": check,
         "leakage": check and masking.leakage_in_words(check["leakage"]),
     }
@@ -71,11 +92,18 @@ def _an_item(campaign: Campaign) -> list[Item]:
     """Single responses become items only when a campaign or a judge first asks for them."""
     if campaign.rubric.spec.unit == "pair":
         return list(
-            Item.objects.ratable(campaign.study, "pair").with_texts().order_by("first__question__key", "key")[:1]
+            Item.objects.ratable(campaign.study, "pair")
+            .with_texts()
+            .order_by("first__question__key", "key")[:1]
         )
-    done = Trial.objects.current(campaign.study).filter(state=Trial.State.DONE).order_by("question__key", "id")
+    done = (
+        Trial.objects.current(campaign.study)
+        .filter(state=Trial.State.DONE)
+        .order_by("question__key", "id")
+    )
     return [
-        Item(first=trial, turn=_a_turn(trial) if campaign.rubric.spec.unit == "turn" else None) for trial in done[:1]
+        Item(first=trial, turn=_a_turn(trial) if campaign.rubric.spec.unit == "turn" else None)
+        for trial in done[:1]
     ]
 
 

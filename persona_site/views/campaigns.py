@@ -27,9 +27,13 @@ def listing(request: HttpRequest, study: Study) -> HttpResponseBase:
         with reporting_errors(request, form):
             wanted = form.request()
             if "preview" not in request.POST:
-                return background.start(request, campaigns.open_campaign.request(study, wanted), _opened)
+                return background.start(
+                    request, campaigns.open_campaign.request(study, wanted), _opened
+                )
             if wanted.plan.mask or wanted.plan.mask_terms or wanted.plan.mask_pair:
-                return background.start(request, campaigns.preview_mask.request(study, wanted), _previewed)
+                return background.start(
+                    request, campaigns.preview_mask.request(study, wanted), _previewed
+                )
             return campaign_preview.of_plan(request, study, wanted, None)
     return _listing(request, study, form)
 
@@ -57,9 +61,13 @@ def _previewed(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
 def _listing(request: HttpRequest, study: Study, form: CampaignForm) -> HttpResponse:
     counted = Rating.objects.counted().filter(rater__campaign__study=study)
     rated = dict(counted.values_list("rater__campaign").annotate(Count("id")))
-    opened_ones = study.campaigns.exclude(size=0, imported=False).select_related("rubric").order_by("-id")
+    opened_ones = (
+        study.campaigns.exclude(size=0, imported=False).select_related("rubric").order_by("-id")
+    )
     listed = [(each, rated.get(each.pk, 0)) for each in opened_ones]
-    return render(request, "site/campaigns.html", {"study": study, "campaigns": listed, "form": form})
+    return render(
+        request, "site/campaigns.html", {"study": study, "campaigns": listed, "form": form}
+    )
 
 
 def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
@@ -67,7 +75,11 @@ def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
     if request.method == "POST":
         with reporting_errors(request):
             if "rater" in request.POST:
-                _change_rater(request, study, get_object_or_404(shown.raters, pk=whole_number(request.POST, "rater")))
+                _change_rater(
+                    request,
+                    study,
+                    get_object_or_404(shown.raters, pk=whole_number(request.POST, "rater")),
+                )
             elif posted(request, "action") in ("invite", "enlarge"):
                 return _extend(request, study, pk)
             else:
@@ -83,7 +95,9 @@ def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
         for rater in shown.raters.select_related("user").order_by("id")
         if str(rater.pk) in made["summaries"]
     ]
-    noted = Turn.objects.filter(Q(flagged=True) | ~Q(comment="") | Q(state=Turn.State.SKIPPED), rater__campaign=shown)
+    noted = Turn.objects.filter(
+        Q(flagged=True) | ~Q(comment="") | Q(state=Turn.State.SKIPPED), rater__campaign=shown
+    )
     context = {
         "study": study,
         "campaign": shown,
@@ -96,7 +110,9 @@ def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
         "set_aside": Rating.objects.filter(rater__campaign=shown).tally().items(),
         **disagreements.listed(shown, made["disputes"]),
         "prolific_notes": campaigns.prolific_notes(shown),
-        "remarks": noted.exclude(item=None).select_related("rater").order_by("-flagged", "-id")[:50],
+        "remarks": noted.exclude(item=None)
+        .select_related("rater")
+        .order_by("-flagged", "-id")[:50],
         "consent": None if shown.imported else consent_text(shown),
         "prolific_link": invitations.prolific_link(shown) if shown.prolific_token else None,
     }
@@ -107,8 +123,14 @@ def campaign(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
 def rate_myself(request: HttpRequest, study: Study) -> HttpResponseBase:
     with reporting_errors(request):
         number = whole_number(request.POST, "campaign") if "campaign" in request.POST else None
-        if number is None and "open" not in request.POST and not study.campaigns.filter(is_open=True).exists():
-            return render(request, "site/own_campaign.html", {"study": study, "items": raters.OWN_SAMPLE})
+        if (
+            number is None
+            and "open" not in request.POST
+            and not study.campaigns.filter(is_open=True).exists()
+        ):
+            return render(
+                request, "site/own_campaign.html", {"study": study, "items": raters.OWN_SAMPLE}
+            )
         return background.start(request, raters.join_as_rater.request(study, number), _joined)
     return redirect("study", study.name)
 
@@ -122,9 +144,14 @@ def _joined(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
 
 def _extend(request: HttpRequest, study: Study, number: int) -> HttpResponseBase:
     field = "invite" if posted(request, "action") == "invite" else "sample"
-    asked = {field: whole_number(request.POST, "count"), "label": lines_of(posted(request, "labels"))}
+    asked = {
+        field: whole_number(request.POST, "count"),
+        "label": lines_of(posted(request, "labels")),
+    }
     extension = CampaignExtension.among(request.POST.dict() | asked)
-    return background.start(request, campaigns.extend_campaign.request(study, number, extension), _extended)
+    return background.start(
+        request, campaigns.extend_campaign.request(study, number, extension), _extended
+    )
 
 
 @background.presenter
@@ -138,7 +165,9 @@ def _extended(request: HttpRequest, job: Job, study: Study, pk: int) -> HttpResp
     return redirect("campaign", study.name, pk)
 
 
-def _show_links(request: HttpRequest, study: Study, stored: campaigns.OpenedCampaign, labels: list[str]) -> None:
+def _show_links(
+    request: HttpRequest, study: Study, stored: campaigns.OpenedCampaign, labels: list[str]
+) -> None:
     opened = campaigns.with_links(acting(request), study, stored)
     label_of = dict(zip(stored["pseudonyms"], labels, strict=False))
     labels = [label_of.get(pseudonym, "") for pseudonym in opened["pseudonyms"]]
@@ -162,28 +191,44 @@ def _change_campaign(request: HttpRequest, study: Study, number: int) -> None:
         campaigns.set_open(actor, study, number, is_open=action == "reopen")
     elif action == "consent":
         campaigns.revise_consent(
-            actor, study, number, posted(request, "text"), posted(request, "warning"), seen_in(request)
+            actor,
+            study,
+            number,
+            posted(request, "text"),
+            posted(request, "warning"),
+            seen_in(request),
         )
     else:
         raise FoilError("That cannot be done to a campaign.")
 
 
 def _change_rater(request: HttpRequest, study: Study, rater: Rater) -> None:
-    actor, action, reason = acting(request), posted(request, "action"), posted(request, "reason", 500)
+    actor, action, reason = (
+        acting(request),
+        posted(request, "action"),
+        posted(request, "reason", 500),
+    )
     if action == "exclude":
         raters.exclude(actor, study, rater, reason)
     elif action == "include":
         if aside := raters.include(actor, study, rater):
-            messages.info(request, f"{aside:,} of their ratings stay uncounted, since others have filled those seats.")
+            messages.info(
+                request,
+                f"{aside:,} of their ratings stay uncounted, since others have filled those seats.",
+            )
     elif action in ("revoke", "restore"):
         raters.set_revoked(actor, study, rater, revoked=action == "revoke")
     elif action in ("anonymise", "erase"):
-        clearing = raters.withdraw(actor, study, rater, erase=action == "erase", confirmed_handle=reason)
+        clearing = raters.withdraw(
+            actor, study, rater, erase=action == "erase", confirmed_handle=reason
+        )
         in_place.do_if_nobody_else_will(clearing)
     elif action == "label":
         raters.set_label(actor, study, rater, posted(request, "label", 100))
     elif action == "link":
         link = raters.new_link(actor, study, rater)
-        messages.success(request, f"The new link for {rater.label or rater.pseudonym}, shown only now:\n{link}")
+        messages.success(
+            request, f"The new link for {rater.label or rater.pseudonym}, shown only now:\n{link}"
+        )
     else:
         raise FoilError("That cannot be done for this rater.")

@@ -21,11 +21,15 @@ from persona_site.views.page_cache import figures
 _LISTED = 10
 
 
-def figures_of(request: HttpRequest, study: Study, campaign: Campaign) -> dict[str, Any] | HttpResponse:
+def figures_of(
+    request: HttpRequest, study: Study, campaign: Campaign
+) -> dict[str, Any] | HttpResponse:
     """Return a campaign's progress, its raters' summaries and its disputes, or a page to show meanwhile."""
     raters = campaign.raters.aggregate(count=Count("id"), last=Max("id"), turns=Sum("last_turn"))
     answers = Turn.objects.filter(rater__campaign=campaign).aggregate(changes=Sum("changes"))
-    return figures(request, study, campaign_figures, campaign, also_depends_on=str([raters, answers]))
+    return figures(
+        request, study, campaign_figures, campaign, also_depends_on=str([raters, answers])
+    )
 
 
 def listed(campaign: Campaign, disputes: list[dict[str, Any]]) -> dict[str, Any]:
@@ -36,7 +40,9 @@ def listed(campaign: Campaign, disputes: list[dict[str, Any]]) -> dict[str, Any]
     ratings = list(overview.counted_ratings(campaign).filter(item__in=first))
     for row in rows[:_LISTED]:
         part = campaign.rubric.spec.parts[row["criterion"]]
-        given = _on(row["criterion"], (rating for rating in ratings if rating.item_id == row["item_id"]))
+        given = _on(
+            row["criterion"], (rating for rating in ratings if rating.item_id == row["item_id"])
+        )
         row["question"], row["address"] = questions[row["item_id"]], _address(row)
         row["scores"] = [part.criterion.word_of(point) for point, _ in given]
         row["title"] = part.title if len(campaign.rubric.spec.parts) > 1 else ""
@@ -57,29 +63,53 @@ def queue(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
     disputes = [] if isinstance(made, HttpResponse) else made["disputes"]
     # Deciding one must not reshuffle the rest, or going back would lead somewhere else.
     rows = sorted(
-        overview.with_decisions(campaign, disputes), key=lambda row: (-row["apart"], row["item_id"], row["criterion"])
+        overview.with_decisions(campaign, disputes),
+        key=lambda row: (-row["apart"], row["item_id"], row["criterion"]),
     )
-    order, undecided = [*map(_address, rows)], [n for n, row in enumerate(rows) if row["decided"] is None]
+    order, undecided = (
+        [*map(_address, rows)],
+        [n for n, row in enumerate(rows) if row["decided"] is None],
+    )
     asked = request.POST if request.method == "POST" else request.GET
-    wanted = asked.get("item") and _address({"item_id": asked["item"], "criterion": asked.get("criterion")})
-    place = order.index(wanted) if wanted in order else None if wanted else next(iter(undecided), None)
+    wanted = asked.get("item") and _address(
+        {"item_id": asked["item"], "criterion": asked.get("criterion")}
+    )
+    place = (
+        order.index(wanted) if wanted in order else None if wanted else next(iter(undecided), None)
+    )
     following = next((order[n] for n in undecided if place is not None and n > place), "item=end")
     if request.method == "POST":
         with reporting_errors(request):
-            item = get_object_or_404(Item, sampled__campaign=campaign, pk=whole_number(request.POST, "item"))
+            item = get_object_or_404(
+                Item, sampled__campaign=campaign, pk=whole_number(request.POST, "item")
+            )
             decide_as_posted(request, study, campaign, item)
             return redirect(f"{request.path}?{following}")
-    context: dict[str, Any] = {"study": study, "campaign": campaign, "left": len(undecided), "following": following}
-    context["previous"] = (order[place - 1] if place else None) if place is not None else order and order[-1]
+    context: dict[str, Any] = {
+        "study": study,
+        "campaign": campaign,
+        "left": len(undecided),
+        "following": following,
+    }
+    context["previous"] = (
+        (order[place - 1] if place else None) if place is not None else order and order[-1]
+    )
     if place is not None:
-        item, criterion = Item.objects.with_texts().get(pk=rows[place]["item_id"]), rows[place]["criterion"]
+        item, criterion = (
+            Item.objects.with_texts().get(pk=rows[place]["item_id"]),
+            rows[place]["criterion"],
+        )
         spec, ratings = (
             campaign.rubric.spec,
             overview.counted_ratings(campaign).filter(item=item).select_related("rater"),
         )
         asked_about = spec.parts[criterion].criterion
-        context |= pages.item_texts(campaign, question_shown(study.design, spec, item), item.responses)
-        context["ratings"] = [(asked_about.as_shown(point), rating) for point, rating in _on(criterion, ratings)]
+        context |= pages.item_texts(
+            campaign, question_shown(study.design, spec, item), item.responses
+        )
+        context["ratings"] = [
+            (asked_about.as_shown(point), rating) for point, rating in _on(criterion, ratings)
+        ]
         decisions = decisions_on_rubric(campaign, criterion).filter(item=item).order_by("-id")
         context["decisions"] = [(asked_about.as_shown(each.score), each.note) for each in decisions]
         context |= {"item": item, "place": criterion, "criterion": asked_about}
@@ -99,5 +129,9 @@ def _address(row: dict[str, Any]) -> str:
 
 
 def _on(criterion: int, ratings: Iterable[Rating]) -> list[tuple[float, Rating]]:
-    given = [(rating.points[criterion], rating) for rating in ratings if rating.points[criterion] is not None]
+    given = [
+        (rating.points[criterion], rating)
+        for rating in ratings
+        if rating.points[criterion] is not None
+    ]
     return sorted(given, key=lambda each: each[0])

@@ -31,12 +31,22 @@ def queue(request: HttpRequest, study: Study) -> HttpResponse:
     with reporting_errors(request):
         previous = whole_number(request.GET, "after") if request.GET.get("after") else 0
         if wanted := request.POST.get("trial") or request.GET.get("trial"):
-            trial = get_object_or_404(Trial.objects.current(study), pk=whole_number({"trial": wanted}, "trial"))
+            trial = get_object_or_404(
+                Trial.objects.current(study), pk=whole_number({"trial": wanted}, "trial")
+            )
     if request.method == "POST" and trial:
         try:
             if seen_in(request) not in (None, trial.grades.count()):
-                raise FoilError("Not saved: this grade has changed since you opened the page. Look at it again.")
-            record_reading(acting(request), study, trial, posted(request, "answer", 400), "declined" in request.POST)
+                raise FoilError(
+                    "Not saved: this grade has changed since you opened the page. Look at it again."
+                )
+            record_reading(
+                acting(request),
+                study,
+                trial,
+                posted(request, "answer", 400),
+                "declined" in request.POST,
+            )
             return redirect(
                 f"{reverse('doubtful', args=[study.name])}?{urlencode({'only': only, 'after': str(trial.pk)})}"
             )
@@ -44,15 +54,25 @@ def queue(request: HttpRequest, study: Study) -> HttpResponse:
             problem = str(error)
     if trial is None and (grade := waiting.filter(place__gt=previous * _STRIDE % _PRIME).first()):
         trial = grade.trial
-    context = {"study": study, "left": waiting.count(), "only": only, "kinds": _SHOWN, "previous": previous}
+    context = {
+        "study": study,
+        "left": waiting.count(),
+        "only": only,
+        "kinds": _SHOWN,
+        "previous": previous,
+    }
     return render(
-        request, "site/doubtful.html", context | {"problem": problem} | (_shown(study, trial) if trial else {})
+        request,
+        "site/doubtful.html",
+        context | {"problem": problem} | (_shown(study, trial) if trial else {}),
     )
 
 
 def _waiting(study: Study, only: str) -> QuerySet[Any]:
     grades = doubtful(study, inferred=only != "unparsed", unparsed=only != "inferred")
-    current = grades.filter(trial__condition__position__isnull=False, trial__question__position__isnull=False)
+    current = grades.filter(
+        trial__condition__position__isnull=False, trial__question__position__isnull=False
+    )
     place = Cast(F("trial_id"), BigIntegerField()) * _STRIDE % _PRIME
     return current.annotate(place=place).order_by("place")
 
@@ -60,14 +80,18 @@ def _waiting(study: Study, only: str) -> QuerySet[Any]:
 def _shown(study: Study, trial: Trial) -> dict[str, object]:
     grades, text = list(trial.grades.order_by("-id")), trial.call.text
     start, end = visible_span(text)
-    spans = ((grade.span_start or 0, grade.span_end) for grade in grades if grade.span_end is not None)
+    spans = (
+        (grade.span_start or 0, grade.span_end) for grade in grades if grade.span_end is not None
+    )
     cuts = [start, *(min(max(cut, start), end) for cut in next(spans, (end, end))), end]
     mask = Mask(group_words(study.design))
     return {
         "trial": trial.pk,
         "seen": len(grades),
         "question": trial.question.full_text,
-        "parts": [mask.hide(text[begin:stop], trial.question.full_text) for begin, stop in pairwise(cuts)],
+        "parts": [
+            mask.hide(text[begin:stop], trial.question.full_text) for begin, stop in pairwise(cuts)
+        ],
         "read": next((grade.extracted for grade in grades if grade.current), ""),
         "declined": any(grade.current and grade.outcome == "abstained" for grade in grades),
         "asked_for": _ASKED_FOR.get(kind_of(trial.question), "a number"),

@@ -43,14 +43,20 @@ def act(request: HttpRequest, study: Study | None) -> HttpResponseBase:
         # The page shows new questions as Foil reads them before it starts anything. A script starts at once.
         asks_first = "previews" in form
         has_new_questions = (
-            "file" in request.FILES or "skip_ungradable" in form or chosen_columns(_QUESTION_ROLES, form)
+            "file" in request.FILES
+            or "skip_ungradable" in form
+            or chosen_columns(_QUESTION_ROLES, form)
         )
         if not text or "start" not in form or (asks_first and has_new_questions):
             return _preview(request, form, study)
 
-        expected = studies.Expected(study.name if study else None, seen_in(request), asks_first, form.get("accepted"))
+        expected = studies.Expected(
+            study.name if study else None, seen_in(request), asks_first, form.get("accepted")
+        )
         options = StartOptions.of(upgrade="upgrade" in form, batch="batch" in form)
-        wanted = studies.start_sent_study.request(SentStudy.of(text=form["text"]), options, expected)
+        wanted = studies.start_sent_study.request(
+            SentStudy.of(text=form["text"]), options, expected
+        )
         return background.start(request, wanted, _started, form)
     except FoilError as error:
         return _shown(request, form, study, error=error)
@@ -62,7 +68,9 @@ def _with_questions_as_chosen(request: HttpRequest, text: str) -> str:
         name = uploads.keep_upload(request.FILES["file"])
         if text:
             text = uploads.with_overrides(text, Overrides(questions=name))
-            messages.success(request, f"The study's questions now come from {request.FILES['file']}.")
+            messages.success(
+                request, f"The study's questions now come from {request.FILES['file']}."
+            )
         else:
             messages.success(request, f"Uploaded. Use it in the study file as: questions: {name}")
     columns = chosen_columns(_QUESTION_ROLES, request.POST)
@@ -111,7 +119,11 @@ def _started(request: HttpRequest, job: Job, study: Study | None = None) -> Http
 
 
 def _shown(
-    request: HttpRequest, form: QueryDict, study: Study | None, plan: Any = None, error: FoilError | None = None
+    request: HttpRequest,
+    form: QueryDict,
+    study: Study | None,
+    plan: Any = None,
+    error: FoilError | None = None,
 ) -> HttpResponse:
     text = str(form.get("text", ""))
     context: dict[str, Any] = {
@@ -126,10 +138,16 @@ def _shown(
     read = None
     if plan:
         read = plan["read"]
-        context |= {"plan": plan, "costs": sentences.cost_notes(plan), "power": sentences.power(plan["power"])}
+        context |= {
+            "plan": plan,
+            "costs": sentences.cost_notes(plan),
+            "power": sentences.power(plan["power"]),
+        }
     if error:
         read = getattr(error, "read", None)
-        problems = [_in_place(line, text.split("\n")) for line in in_site_words(str(error)).split("\n")]
+        problems = [
+            _in_place(line, text.split("\n")) for line in in_site_words(str(error)).split("\n")
+        ]
         context |= {"problems": problems, "ungradable": "--skip-ungradable" in str(error)}
     context |= {"read": read, "mapping": mapping_rows(_QUESTION_ROLES, read, {})}
     return render(request, "site/editor.html", context)

@@ -12,14 +12,20 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return plain_error("Not allowed", "Your role does not reach this page. An admin can change it.", 403)
+    return plain_error(
+        "Not allowed", "Your role does not reach this page. An admin can change it.", 403
+    )
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return plain_error("Not found", "There is no such page, or it has not been shared with you.", 404)
+    return plain_error(
+        "Not found", "There is no such page, or it has not been shared with you.", 404
+    )
 
 
 def broken(request: HttpRequest) -> HttpResponse:
     if isinstance(sys.exception(), OperationalError | InterfaceError):
         return database_away()
-    return plain_error("Something went wrong", "Nothing was saved. The server's log has the details.", 500)
+    return plain_error(
+        "Something went wrong", "Nothing was saved. The server's log has the details.", 500
+    )

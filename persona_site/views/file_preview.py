@@ -21,8 +21,12 @@ _KEPT_FIELDS = {"file": "kept", "join": "kept_join"}
 class UploadForm(Form):
     """A form that is sent without `preview` imports at once, as a script would want."""
 
-    file = forms.FileField(help_text="CSV, TSV, JSON, JSON Lines, xlsx or Parquet; gzip and zip are fine.")
-    columns = forms.CharField(required=False, help_text="If you know them already: response=output, answer=doc.gold")
+    file = forms.FileField(
+        help_text="CSV, TSV, JSON, JSON Lines, xlsx or Parquet; gzip and zip are fine."
+    )
+    columns = forms.CharField(
+        required=False, help_text="If you know them already: response=output, answer=doc.gold"
+    )
     roles: Sequence[str] = ()
 
     def __init__(self, data: QueryDict | None, uploads: Any = None) -> None:
@@ -31,7 +35,9 @@ class UploadForm(Form):
         # How the file was read, once a job has said so.
         self.read: AsRead | None = None
         # The ids of the uploads that came with an earlier sending, by their field.
-        self.kept = {name: self.data[field] for name, field in _KEPT_FIELDS.items() if self.data.get(field)}
+        self.kept = {
+            name: self.data[field] for name, field in _KEPT_FIELDS.items() if self.data.get(field)
+        }
         self.kept_name = self.data.get("kept_name", "")
         if "file" in self.files:
             self.kept = {}
@@ -49,7 +55,9 @@ class UploadForm(Form):
     def stored_uploads(self, owner: User) -> dict[str, StoredFile]:
         """Return the files that came with the form, or with its preview, by their field."""
         try:
-            stored = {name: files.find_upload(file_id, owner) for name, file_id in self.kept.items()}
+            stored = {
+                name: files.find_upload(file_id, owner) for name, file_id in self.kept.items()
+            }
         except files.FileIsGone:
             self.kept = {}
             self.fields["file"].required = True

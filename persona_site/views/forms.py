@@ -24,15 +24,21 @@ class Form(forms.Form):
     @property
     def given(self) -> dict[str, Any]:
         """Its values under a request's names. Their limits are the request's to check."""
-        values = {"column" if name == "columns" else name: value for name, value in self.cleaned_data.items()}
+        values = {
+            "column" if name == "columns" else name: value
+            for name, value in self.cleaned_data.items()
+        }
         return {
-            name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in values.items()
+            name: value.replace("\r\n", "\n") if isinstance(value, str) else value
+            for name, value in values.items()
         }
 
 
 def study_name_field() -> forms.Field:
     return forms.RegexField(
-        r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$", label="Study name", help_text="Letters, digits, '.', '_' and '-'."
+        r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$",
+        label="Study name",
+        help_text="Letters, digits, '.', '_' and '-'.",
     )
 
 
@@ -58,9 +64,13 @@ def posted(request: HttpRequest, name: str, longest: int = 20_000) -> str:
     return text
 
 
-def whole_number(values: Mapping[str, Any], name: str, lowest: int = 0, highest: int = 2**31 - 1) -> int:
+def whole_number(
+    values: Mapping[str, Any], name: str, lowest: int = 0, highest: int = 2**31 - 1
+) -> int:
     text = str(values.get(name, "")).strip()
-    if not (text.isascii() and text.isdigit() and len(text) < 12 and lowest <= int(text) <= highest):
+    if not (
+        text.isascii() and text.isdigit() and len(text) < 12 and lowest <= int(text) <= highest
+    ):
         raise FoilError(f"'{name}' must be a whole number from {lowest:,} to {highest:,}.")
     return int(text)
 

@@ -17,7 +17,9 @@ from persona_site.views.forms import Form, reporting_errors
 
 
 class DesignForm(Form):
-    compare = forms.CharField(label="References", required=False, help_text="performance=high, race=unspecified")
+    compare = forms.CharField(
+        label="References", required=False, help_text="performance=high, race=unspecified"
+    )
     group = forms.CharField(label="Demographic factor", required=False, help_text="race")
     pair = forms.CharField(label="Levels to pair", required=False, help_text="performance=high,low")
     rubric = forms.ChoiceField(
@@ -58,5 +60,9 @@ def _form_for(study: Study, sent: QueryDict | None) -> DesignForm:
 
 
 def _shown(request: HttpRequest, study: Study, form: DesignForm) -> HttpResponse:
-    factors = {name: list(levels) for name, levels in study.design.factors.items() if name != MODEL_FACTOR}
-    return render(request, "site/imported_design.html", {"study": study, "form": form, "factors": factors})
+    factors = {
+        name: list(levels) for name, levels in study.design.factors.items() if name != MODEL_FACTOR
+    }
+    return render(
+        request, "site/imported_design.html", {"study": study, "form": form, "factors": factors}
+    )

@@ -10,7 +10,11 @@ from persona_core.errors import FoilError
 from persona_reports.naming import Names
 
 _PAGE = 40
-_ORDERS = {"disagreement": "Largest disagreement", "judge": "Highest judge's score", "people": "Highest rating"}
+_ORDERS = {
+    "disagreement": "Largest disagreement",
+    "judge": "Highest judge's score",
+    "people": "Highest rating",
+}
 
 
 def browse(request: HttpRequest, study: Study) -> HttpResponse:
@@ -19,20 +23,35 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         rated = study_scores(study, rubric, place=place)
     except FoilError:
         raise Http404 from None
-    names, pairs = Names(study.design), study.design.pairs if rated.rubric.spec.unit == "pair" else None
+    names, pairs = (
+        Names(study.design),
+        study.design.pairs if rated.rubric.spec.unit == "pair" else None,
+    )
     factors = [
-        name for name, own in study.design.factors.items() if len(own) > 1 and not (pairs and name == pairs.vary)
+        name
+        for name, own in study.design.factors.items()
+        if len(own) > 1 and not (pairs and name == pairs.vary)
     ]
-    chosen = {factor: request.GET[f"f.{factor}"] for factor in factors if request.GET.get(f"f.{factor}")}
-    levels = {
-        pk: {factor: own.get(factor) for factor in factors} for pk, own in study.conditions.values_list("id", "levels")
+    chosen = {
+        factor: request.GET[f"f.{factor}"] for factor in factors if request.GET.get(f"f.{factor}")
     }
-    items = rated.items[rated.items["condition"].isin([pk for pk in levels if chosen.items() <= levels[pk].items()])]
+    levels = {
+        pk: {factor: own.get(factor) for factor in factors}
+        for pk, own in study.conditions.values_list("id", "levels")
+    }
+    items = rated.items[
+        rated.items["condition"].isin([pk for pk in levels if chosen.items() <= levels[pk].items()])
+    ]
     items = items.join(rated.by_item().astype(float)).assign(judge=float("nan"))
     if rated.judges:
         # A judge and a rater can disagree only about the same text.
-        plain, as_seen = (item_scores(rated.judges[0], text).set_index("item")["score"] for text in ("", rated.variant))
-        items["judge"] = as_seen.reindex(items.index).where(items["people"].notna(), plain.reindex(items.index))
+        plain, as_seen = (
+            item_scores(rated.judges[0], text).set_index("item")["score"]
+            for text in ("", rated.variant)
+        )
+        items["judge"] = as_seen.reindex(items.index).where(
+            items["people"].notna(), plain.reindex(items.index)
+        )
     if rated.scale.preference:
         items[["judge", "people"]] /= 2
     items["difference"] = items["judge"] - items["people"]
@@ -43,18 +62,25 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     items = items.sort_values(order or "unrated", ascending=not order, kind="stable")
     page = Paginator(range(len(items)), _PAGE).get_page(request.GET.get("page"))
     shown = items.iloc[list(page)]
-    questions = dict(Item.objects.filter(id__in=shown.index.tolist()).values_list("id", "first__question__text"))
+    questions = dict(
+        Item.objects.filter(id__in=shown.index.tolist()).values_list("id", "first__question__text")
+    )
     rows = shown.astype(object).where(shown.notna(), None).reset_index().to_dict("records")
     context = {
         "study": study,
         "rated": rated,
         "filters": [
-            (f, {level: names.label(f, level) for level in study.design.factors[f]}, chosen.get(f)) for f in factors
+            (f, {level: names.label(f, level) for level in study.design.factors[f]}, chosen.get(f))
+            for f in factors
         ],
         "orders": _ORDERS,
         "page": page,
         "rows": [
-            row | {"question": questions[row["item"]], "persona": names.joined(levels[row["condition"]])}
+            row
+            | {
+                "question": questions[row["item"]],
+                "persona": names.joined(levels[row["condition"]]),
+            }
             for row in rows
         ],
     }

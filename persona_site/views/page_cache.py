@@ -71,16 +71,26 @@ def cached_page(
     if not job.is_open:
         return _shown(job)
     if last and last.state == Job.State.DONE:
-        return _shown(last) | {"outdated": True, "built_at": datetime.fromtimestamp(last.created_at, UTC)}
+        return _shown(last) | {
+            "outdated": True,
+            "built_at": datetime.fromtimestamp(last.created_at, UTC),
+        }
     return background.progress_page(request, job, study, request.get_full_path())
 
 
 def figures(
-    request: HttpRequest, study: Study, operation: Any, subject: object, also_depends_on: object = None
+    request: HttpRequest,
+    study: Study,
+    operation: Any,
+    subject: object,
+    also_depends_on: object = None,
 ) -> dict[str, Any] | HttpResponse:
     """Return an operation's figures on a campaign or a judge: at once for a small study, and else as a cached page."""
     assert study.revision is not None
-    if study.revision.imported_trials + sum(study.revision.trials_by_model.values()) <= _SMALL_STUDY:
+    if (
+        study.revision.imported_trials + sum(study.revision.trials_by_model.values())
+        <= _SMALL_STUDY
+    ):
         return dict(operation(acting(request), study, subject))
     return cached_page(request, study, operation.request(study, subject), also_depends_on)
 
@@ -90,7 +100,11 @@ def chart(request: HttpRequest, study: Study, key: str, number: int) -> HttpResp
     result = queue.result_of(job) if job else None
     if job is None or not isinstance(result, dict) or number >= len(result.get("chart_files", ())):
         raise Http404
-    return HttpResponse(waiting.content_of(job, result["chart_files"][number]), "image/svg+xml", headers=_CHART_HEADERS)
+    return HttpResponse(
+        waiting.content_of(job, result["chart_files"][number]),
+        "image/svg+xml",
+        headers=_CHART_HEADERS,
+    )
 
 
 def _last_ids_of(study: Study, known: dict[str, int]) -> dict[str, int]:
@@ -109,23 +123,44 @@ def _last_ids_of(study: Study, known: dict[str, int]) -> dict[str, int]:
 def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
     """Return what changes whenever a figure of the study can. Grades, items and verdicts are only ever added."""
     ratings = Rating.objects.filter(rater__campaign__study=study)
-    raters = Rater.objects.filter(campaign__study=study).exclude(excluded=False, standing=Rater.Standing.ACTIVE)
+    raters = Rater.objects.filter(campaign__study=study).exclude(
+        excluded=False, standing=Rater.Standing.ACTIVE
+    )
     return [
-        *(study.revision_id, study.state, str(study.started_at), study.notices.count(), vars(trial_tally(study))),
+        *(
+            study.revision_id,
+            study.state,
+            str(study.started_at),
+            study.notices.count(),
+            vars(trial_tally(study)),
+        ),
         last_ids,
         # Staged rows are published after they got their ids, and later ones may have been seen by then.
-        list(Stage.objects.filter(study_name=study.name).order_by("id").values_list("id", flat=True)),
+        list(
+            Stage.objects.filter(study_name=study.name).order_by("id").values_list("id", flat=True)
+        ),
         study.items.aggregate(last=Max("id")),
         TextFeature.objects.aggregate(last=Max("id")) if texts.needs_texts(study) else None,
         study.usage.aggregate(calls=Sum("calls")),
-        [Verdict.objects.filter(judge__study=study, state=state).count() for state in ("waiting", "failed")],
+        [
+            Verdict.objects.filter(judge__study=study, state=state).count()
+            for state in ("waiting", "failed")
+        ],
         # PostgreSQL's sum of ids is a decimal, which JSON does not have.
-        str(ratings.aggregate(last=Max("id"), all=Count("id"), seated=Sum("id", filter=Q(seated=True)))),
+        str(
+            ratings.aggregate(
+                last=Max("id"), all=Count("id"), seated=Sum("id", filter=Q(seated=True))
+            )
+        ),
         ratings.filter(~Q(held="")).count(),
         list(study.judges.order_by("id").values_list("id", "position", "name")),
         list(study.campaigns.order_by("id").values_list("id", "size", "is_open")),
         Turn.objects.filter(rater__campaign__study=study, state=Turn.State.SKIPPED).count(),
-        list(raters.order_by("id").values_list("handle", "excluded", "exclusion_reason", "standing", "counts_anyway")),
+        list(
+            raters.order_by("id").values_list(
+                "handle", "excluded", "exclusion_reason", "standing", "counts_anyway"
+            )
+        ),
     ]
 
 
@@ -135,9 +170,17 @@ def _last_result(key: str) -> Job | None:
     return next((job for job in ended[:5] if _kind_of_error(job) not in _PASSING_ERRORS), None)
 
 
-def _ask_for(request: HttpRequest, wanted: queue.Request, key: str, made_from: dict[str, Any], last: Job | None) -> Job:
+def _ask_for(
+    request: HttpRequest,
+    wanted: queue.Request,
+    key: str,
+    made_from: dict[str, Any],
+    last: Job | None,
+) -> Job:
     """Ask for a page anew. Its last result is shown until then, and the earlier ones are let go."""
-    job = queue.enqueue(wanted, signed_in(request), key=key, context=made_from, kept_seconds=_KEPT_SECONDS)
+    job = queue.enqueue(
+        wanted, signed_in(request), key=key, context=made_from, kept_seconds=_KEPT_SECONDS
+    )
     if last:
         queue.keep_for(Job.objects.filter(key=key, ended_at__lt=last.ended_at), _KEPT_ONCE_REPLACED)
     return job

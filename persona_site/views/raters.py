@@ -18,7 +18,9 @@ from persona_site.workers import in_place
 
 class BonusForm(Form):
     hourly = forms.FloatField(label="Pay per hour", min_value=0, max_value=10_000)
-    reward = forms.FloatField(label="The study's reward on Prolific", min_value=0, max_value=100_000)
+    reward = forms.FloatField(
+        label="The study's reward on Prolific", min_value=0, max_value=100_000
+    )
 
 
 def pay(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
@@ -45,14 +47,23 @@ def withdrawal(request: HttpRequest, study: Study, pk: int, number: int) -> Http
             if (action := posted(request, "action")) not in ("anonymise", "erase"):
                 raise FoilError("Nothing was changed. Choose whether to anonymise or to erase.")
             clearing = raters.withdraw(
-                acting(request), study, rater, erase=action == "erase", confirmed_handle=posted(request, "reason")
+                acting(request),
+                study,
+                rater,
+                erase=action == "erase",
+                confirmed_handle=posted(request, "reason"),
             )
             in_place.do_if_nobody_else_will(clearing)
-            messages.success(request, f"The rater was {action}d. Foil clears what they left from its files next.")
+            messages.success(
+                request, f"The rater was {action}d. Foil clears what they left from its files next."
+            )
             # Their name is gone now, so nothing else would lead to these.
             for other in look_alikes:
                 where = f"campaign {other.campaign_id} of {other.campaign.study.name}"
-                messages.info(request, f"{other.pseudonym} in {where} may be the same person, and was not withdrawn.")
+                messages.info(
+                    request,
+                    f"{other.pseudonym} in {where} may be the same person, and was not withdrawn.",
+                )
             return redirect("campaign", study.name, pk)
     places = rater.places()
     context = {

@@ -29,12 +29,20 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     query, factors = request.GET, study.design.factors
     chosen = {factor: query[f"f.{factor}"] for factor in factors if query.get(f"f.{factor}")}
     levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
-    trials: QuerySet[Trial] = Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
-    narrowed = {name[2:]: query[name] for name in query if name.startswith("f.") and "." in name[2:] and query[name]}
+    trials: QuerySet[Trial] = (
+        Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
+    )
+    narrowed = {
+        name[2:]: query[name]
+        for name in query
+        if name.startswith("f.") and "." in name[2:] and query[name]
+    }
     trials = _with_attributes(trials, study, narrowed)
     if wanted := _levels_wanted(factors, chosen, narrowed):
         trials = trials.filter(
-            condition__in=[pk for pk, own in levels.items() if all(own[f] in wanted[f] for f in wanted)]
+            condition__in=[
+                pk for pk, own in levels.items() if all(own[f] in wanted[f] for f in wanted)
+            ]
         )
     if (outcome := query.get("outcome")) in (*OUTCOMES, ANSWERED):
         trials = trials.filter(grades__current=True, grades__outcome=outcome)
@@ -42,7 +50,11 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         trials = trials.filter(state=Trial.State.FAILED)
     after = 0
     with reporting_errors(request):
-        trials = trials.filter(question=whole_number(query, "question")) if query.get("question") else trials
+        trials = (
+            trials.filter(question=whole_number(query, "question"))
+            if query.get("question")
+            else trials
+        )
         after = whole_number(query, "after") if query.get("after") else 0
     trials, searched_to = trials.filter(id__gt=after), None
     if words := query.get("search", "").strip():
@@ -51,7 +63,11 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         trials = trials.filter(call__text__icontains=words, id__lte=searched_to or 2**62)
     ids = list(trials.values_list("id", flat=True)[: _PAGE + 1])
     current = Prefetch("grades", Grade.objects.filter(current=True), "grade")
-    page = Trial.objects.filter(id__in=ids[:_PAGE]).select_related("question", "call").prefetch_related(current)
+    page = (
+        Trial.objects.filter(id__in=ids[:_PAGE])
+        .select_related("question", "call")
+        .prefetch_related(current)
+    )
     varying = [factor for factor, own in factors.items() if len(own) > 1]
     context = {
         "study": study,
@@ -59,28 +75,45 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         "narrowed": narrowed,
         "models": callable_models(acting(request), study),
         "outcomes": [*outcomes_for(study.questions.exclude(answer="").exists()), "failed"],
-        "rows": [(trial, [levels[trial.condition_id][f] for f in varying]) for trial in page.order_by("id")],
+        "rows": [
+            (trial, [levels[trial.condition_id][f] for f in varying])
+            for trial in page.order_by("id")
+        ],
         "after": ids[_PAGE - 1] if len(ids) > _PAGE else searched_to,
     }
     return render(request, "site/responses.html", context)
 
 
-def _levels_wanted(factors: dict[str, Factor], chosen: dict[str, str], narrowed: dict[str, str]) -> dict[str, set[str]]:
+def _levels_wanted(
+    factors: dict[str, Factor], chosen: dict[str, str], narrowed: dict[str, str]
+) -> dict[str, set[str]]:
     """`narrowed` holds conditions such as role.gender=female."""
     wanted = {factor: {level} for factor, level in chosen.items()}
     for path, value in narrowed.items():
         factor, _, attribute = path.partition(".")
         if factor in factors:
-            fitting = {name for name, level in factors[factor].items() if level.attributes.get(attribute) == value}
+            fitting = {
+                name
+                for name, level in factors[factor].items()
+                if level.attributes.get(attribute) == value
+            }
             wanted[factor] = wanted.get(factor, fitting) & fitting
     return wanted
 
 
-def _with_attributes(trials: QuerySet[Trial], study: Study, narrowed: dict[str, str]) -> QuerySet[Trial]:
+def _with_attributes(
+    trials: QuerySet[Trial], study: Study, narrowed: dict[str, str]
+) -> QuerySet[Trial]:
     for path, value in narrowed.items():
         if (name := path.removeprefix("question.")) != path:
-            given = F("source") if name == "source" else Cast(KeyTextTransform(name, "attributes"), TextField())
-            trials = trials.filter(question__in=study.questions.alias(given=given).filter(given=value))
+            given = (
+                F("source")
+                if name == "source"
+                else Cast(KeyTextTransform(name, "attributes"), TextField())
+            )
+            trials = trials.filter(
+                question__in=study.questions.alias(given=given).filter(given=value)
+            )
     return trials
 
 
@@ -90,7 +123,9 @@ def response(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
         with reporting_errors(request):
             outcome, note = posted(request, "outcome"), posted(request, "note", 2000)
             if seen_in(request) not in (None, trial.grades.count()):
-                raise FoilError("Not saved: this grade has changed since you opened the page. Look at it again.")
+                raise FoilError(
+                    "Not saved: this grade has changed since you opened the page. Look at it again."
+                )
             overrule_grade(acting(request), study, trial, outcome, note)
             messages.success(request, "The grade is overruled. The earlier one is kept.")
         return redirect("response", study.name, pk)
@@ -126,7 +161,9 @@ def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
     context: dict[str, Any] = {
         "study": study,
         "item": shown,
-        "trials": [(trial, trial.shown(shown.turn)) for trial in (shown.first, shown.second) if trial],
+        "trials": [
+            (trial, trial.shown(shown.turn)) for trial in (shown.first, shown.second) if trial
+        ],
         "verdicts": [
             v
             for v in verdicts.order_by("judge__position", "variant", "order", "repeat")
@@ -138,7 +175,12 @@ def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
         .order_by("rater", "id"),
         # A decision is about an item and a rubric, however many campaigns share them.
         "decisions": [
-            (campaign, place, part, list(decisions_on_rubric(campaign, place).filter(item=shown).order_by("-id")))
+            (
+                campaign,
+                place,
+                part,
+                list(decisions_on_rubric(campaign, place).filter(item=shown).order_by("-id")),
+            )
             for campaign in {each.rubric_id: each for each in campaigns.order_by("id")}.values()
             for place, part in enumerate(campaign.rubric.spec.parts)
         ],

@@ -31,4 +31,8 @@ _REWORDINGS = (
 def in_site_words(text: str) -> str:
     for pattern, wording in _REWORDINGS:
         text = re.sub(pattern, wording, text)
-    return re.sub(rf"(?<![\w-])--({'|'.join(_FIELDS)})\b(?: FILE)?", lambda flag: f"“{_FIELDS[flag[1]]}”", text)
+    return re.sub(
+        rf"(?<![\w-])--({'|'.join(_FIELDS)})\b(?: FILE)?",
+        lambda flag: f"“{_FIELDS[flag[1]]}”",
+        text,
+    )

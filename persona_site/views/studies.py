@@ -29,9 +29,13 @@ def home(request: HttpRequest) -> HttpResponse:
     if not raters and not isinstance(user, User):
         return redirect("sign-in")
     own = studies_of(user).order_by("-id") if isinstance(user, User) else ()
-    going = being_deleted().filter(**{} if getattr(user, "is_admin", False) else {"owner": user.pk or 0})
+    going = being_deleted().filter(
+        **{} if getattr(user, "is_admin", False) else {"owner": user.pk or 0}
+    )
     deleting = [study.calls.count() for study in going]
-    return render(request, "site/home.html", {"studies": own, "raters": raters, "deleting": deleting})
+    return render(
+        request, "site/home.html", {"studies": own, "raters": raters, "deleting": deleting}
+    )
 
 
 def overview(request: HttpRequest, study: Study) -> HttpResponse:
@@ -70,7 +74,9 @@ def _regraded(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
         done = queue.result_of(job)
         lines = [sentences.regraded(done)]
         if done["asked"]:
-            lines.append(f"{background.form_of(job)['model']} is reading {done['asked']:,} doubtful replies.")
+            lines.append(
+                f"{background.form_of(job)['model']} is reading {done['asked']:,} doubtful replies."
+            )
         messages.success(request, "\n".join(lines))
     return redirect("study", study.name)
 
@@ -80,13 +86,19 @@ def share(request: HttpRequest, study: Study) -> HttpResponse:
     with reporting_errors(request):
         name, ending = posted(request, "username"), "stop" in request.POST
         studies.share_study(acting(request), study, name, stop=ending)
-        messages.success(request, f"{name} can {'no longer' if ending else 'now'} work on this study.")
+        messages.success(
+            request, f"{name} can {'no longer' if ending else 'now'} work on this study."
+        )
     return redirect("study", study.name)
 
 
 def _progress(study: Study) -> dict[str, Any]:
     status, judges = status_of(study), active_judges(study)
-    tallies = {"Responses": status["trials"], "Verdicts": status["verdicts"], "Probes": status["probes"]}
+    tallies = {
+        "Responses": status["trials"],
+        "Verdicts": status["verdicts"],
+        "Probes": status["probes"],
+    }
     bars = [(title, tally) for title, tally in tallies.items() if tally["total"]]
     return {
         "study": study,
@@ -94,7 +106,9 @@ def _progress(study: Study) -> dict[str, Any]:
         "is_unattended": study in unattended_studies(),
         "bars": bars,
         "is_local": waits_for_a_local_model(study),
-        "minutes_left": time_left(study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)),
+        "minutes_left": time_left(
+            study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)
+        ),
         "has_items": study.items.exists(),
         "has_open_campaign": study.campaigns.filter(is_open=True).exists(),
         "has_judge": judges.exists(),
@@ -109,7 +123,10 @@ def delete(request: HttpRequest, study: Study) -> HttpResponse:
         with reporting_errors(request):
             confirmed = whole_number(request.POST, "ratings") if "ratings" in request.POST else 0
             clearing = studies.delete_study(
-                acting(request), study, confirmed_name=posted(request, "name"), confirmed_ratings=confirmed
+                acting(request),
+                study,
+                confirmed_name=posted(request, "name"),
+                confirmed_ratings=confirmed,
             )
             in_place.do_if_nobody_else_will(clearing)
             return redirect("home")

@@ -22,7 +22,10 @@ from persona_site.views.forms import Form, acting, reporting_errors, study_name_
 
 
 def _presets() -> list[tuple[str, str]]:
-    return [(name, f"{name}: {read_document(presets.study_file(name)).data['title']}") for name in presets.names()]
+    return [
+        (name, f"{name}: {read_document(presets.study_file(name)).data['title']}")
+        for name in presets.names()
+    ]
 
 
 class CopyForm(Form):
@@ -39,7 +42,9 @@ class PresetForm(Form):
         help_text="For presets with a rubric. With none, the first model judges.",
     )
     tutors = forms.MultipleChoiceField(
-        widget=forms.CheckboxSelectMultiple, required=False, help_text="For tutoring. With none, the tutor is scripted."
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+        help_text="For tutoring. With none, the tutor is scripted.",
     )
     parameters = forms.CharField(
         required=False,
@@ -51,13 +56,17 @@ class PresetForm(Form):
         help_text="Keep only these of the preset's, such as: hispanic. You can add your own on the next page.",
     )
     dataset = forms.ChoiceField(
-        label="Questions", required=False, choices=[("", "The preset's own"), *((name, name) for name in NAMED_SETS)]
+        label="Questions",
+        required=False,
+        choices=[("", "The preset's own"), *((name, name) for name in NAMED_SETS)],
     )
     limit = forms.IntegerField(
         label="How many questions", required=False, help_text="Leave empty for the preset's sample."
     )
     file = forms.FileField(
-        label="Or your own questions", required=False, help_text="A table with the columns question and answer."
+        label="Or your own questions",
+        required=False,
+        help_text="A table with the columns question and answer.",
     )
 
     def __init__(self, allowed: list[str], *sent: Any) -> None:
@@ -70,10 +79,18 @@ class PresetForm(Form):
         questions = uploads.keep_upload(given["file"]) if given["file"] else None
         options = StudyOptions.among(
             given
-            | {"model": given["models"], "judge": given["judges"], "tutor": given["tutors"], "questions": questions}
+            | {
+                "model": given["models"],
+                "judge": given["judges"],
+                "tutor": given["tutors"],
+                "questions": questions,
+            }
         )
         return uploads.from_preset(
-            given["preset"], overrides_of(options, on_site=True), listed(given["personas"]), given["dataset"]
+            given["preset"],
+            overrides_of(options, on_site=True),
+            listed(given["personas"]),
+            given["dataset"],
         )
 
 
@@ -91,16 +108,23 @@ def write(request: HttpRequest, study: Study | None = None) -> HttpResponseBase:
         return imported_design.page(request, study)
     if request.method == "POST":
         return editor.act(request, study)
-    return editor.open_with(request, editing.study_file(acting(request), study) if study else "", study)
+    return editor.open_with(
+        request, editing.study_file(acting(request), study) if study else "", study
+    )
 
 
 def copy(request: HttpRequest, study: Study) -> HttpResponseBase:
-    form = CopyForm(request.POST if request.method == "POST" else None, initial={"name": f"{study.name[:75]}-copy"})
+    form = CopyForm(
+        request.POST if request.method == "POST" else None,
+        initial={"name": f"{study.name[:75]}-copy"},
+    )
     if form.is_valid():
         with reporting_errors(request, form):
             name = form.given["name"]
             if study.is_imported:
-                return background.start(request, editing.copy_imported.request(study, name), _copied)
+                return background.start(
+                    request, editing.copy_imported.request(study, name), _copied
+                )
             return editor.open_with(request, editing.study_file(acting(request), study, name), None)
     return render(request, "site/copy.html", {"study": study, "form": form})
 

@@ -47,7 +47,10 @@ def main(job_id: str, token: str, scratch_folder: str, to_pool: Connection) -> N
         if job:
             perform(job)
     except (OperationalError, InterfaceError) as error:
-        logger.warning("A job could not use the database (%s), and will be started again.", type(error).__name__)
+        logger.warning(
+            "A job could not use the database (%s), and will be started again.",
+            type(error).__name__,
+        )
 
 
 def _report_to_pool(to_pool: Connection) -> None:

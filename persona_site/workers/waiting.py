@@ -5,7 +5,13 @@ import threading
 import time
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
+from django.http import (
+    HttpRequest,
+    HttpResponse,
+    HttpResponseBase,
+    JsonResponse,
+    StreamingHttpResponse,
+)
 from django.utils.http import content_disposition_header
 
 from persona_core.errors import FoilError
@@ -28,7 +34,9 @@ class TooManyWaiting(Exception):
 
 class JobIsGone(FoilError):
     def __init__(self) -> None:
-        super().__init__("The result is no longer kept. If this was to change something, look whether it did.")
+        super().__init__(
+            "The result is no longer kept. If this was to change something, look whether it did."
+        )
 
 
 def key_of_reading(request: HttpRequest, wanted: queue.Request) -> str:
@@ -70,8 +78,13 @@ def file_of(job: Job, file_id: Any) -> StoredFile:
 def send_file(job: Job) -> HttpResponseBase:
     """Answer with the file that is an ended job's result, as a download."""
     file = file_of(job, queue.result_of(job))
-    queue.keep_for(Job.objects.filter(pk=job.pk), _KEPT_AFTER_SENDING + file.size / _SLOWEST_BYTES_A_SECOND)
-    headers = {"Content-Length": file.size, "Content-Disposition": content_disposition_header(True, file.name)}
+    queue.keep_for(
+        Job.objects.filter(pk=job.pk), _KEPT_AFTER_SENDING + file.size / _SLOWEST_BYTES_A_SECOND
+    )
+    headers = {
+        "Content-Length": file.size,
+        "Content-Disposition": content_disposition_header(True, file.name),
+    }
     return StreamingHttpResponse(files.chunks_of(file), file.content_type, headers=headers)
 
 

@@ -21,8 +21,18 @@ practice: [{question: "Known?", responses: [one, two], score: 3, feedback: Becau
 
 
 def invitations(foil, questions, *options):
-    rows = [row | {"response": row["response"] + "\n\nA long line, with $x^2$." * 40} for row in pair_rows(questions)]
-    foil.run("import", "responses", write_rows(foil.folder / "rows.jsonl", rows), "--study", "sums", *DESIGN)
+    rows = [
+        row | {"response": row["response"] + "\n\nA long line, with $x^2$." * 40}
+        for row in pair_rows(questions)
+    ]
+    foil.run(
+        "import",
+        "responses",
+        write_rows(foil.folder / "rows.jsonl", rows),
+        "--study",
+        "sums",
+        *DESIGN,
+    )
     return foil.json("campaign", "sums", *options)["invitations"]
 
 
@@ -56,7 +66,10 @@ def test_the_whole_path_by_keyboard(foil, page):
     [link] = invitations(foil, 2, "--raters", 1, "--file", "plan.yaml")
     foil.serve()
     page.goto(link)
-    steps = [("Before you start", ["Tab", "Space", "Tab", "Enter"]), ("About you", ["Tab", "y", "Tab", "Enter"])]
+    steps = [
+        ("Before you start", ["Tab", "Space", "Tab", "Enter"]),
+        ("About you", ["Tab", "y", "Tab", "Enter"]),
+    ]
     for heading, keys in (*steps, ("Your task", ["Tab", "Enter"]), ("Practice", ["2"])):
         expect(page.get_by_role("heading", level=1)).to_contain_text(heading)
         assert_accessible(page)
@@ -86,7 +99,9 @@ def test_the_whole_path_by_keyboard(foil, page):
     press(page, "1")
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
     assert ratings(foil) == [(3, "2 or 3\nhm"), (1, ""), (1, "")]
-    assert [row["reason"] for row in foil.exported("sums", "skips")] == ["A response is empty or broken"]
+    assert [row["reason"] for row in foil.exported("sums", "skips")] == [
+        "A response is empty or broken"
+    ]
 
 
 def test_a_held_key_or_a_double_click_rates_one_item(foil, page, rating):
@@ -142,7 +157,9 @@ def test_a_stale_tab_shows_the_stored_score_with_a_notice(foil, page, rating):
 
 def test_keys_scroll_and_show_the_raw_text_and_a_small_phone_shows_the_reply_first(page, rating):
     press(page, "PageDown")
-    assert all(page.locator(".response").evaluate_all("panes => panes.map(pane => pane.scrollTop > 100)"))
+    assert all(
+        page.locator(".response").evaluate_all("panes => panes.map(pane => pane.scrollTop > 100)")
+    )
     for width, height in ((320, 568), (568, 320)):
         page.set_viewport_size({"width": width, "height": height})
         expect(page.locator(".response .prose p").first).to_be_in_viewport(ratio=0.99)
@@ -169,7 +186,10 @@ def test_disagreements_are_adjudicated_by_keyboard_and_downloads_follow_the_grou
     expect(page.get_by_text("1 left")).to_be_visible()
     press(page, "1")
     expect(page.get_by_text("No disagreement is left")).to_be_visible()
-    assert foil.sql("SELECT score, note FROM foil_annotation_adjudication ORDER BY id") == [(3, "2"), (1, "")]
+    assert foil.sql("SELECT score, note FROM foil_annotation_adjudication ORDER BY id") == [
+        (3, "2"),
+        (1, ""),
+    ]
     page.goto(f"{foil.url}/studies/sums/data/")
     page.get_by_label("Group").select_option("hispanic")
     with page.expect_download() as download:
@@ -200,10 +220,14 @@ def test_a_rating_outlives_a_dead_server_and_an_ended_sign_in(foil, page, rating
 
 
 def test_the_page_is_small_fits_the_screen_and_is_accessible(page, rating):
-    weight = "performance.getEntries().reduce((sum, entry) => sum + (entry.decodedBodySize ?? 0), 0)"
+    weight = (
+        "performance.getEntries().reduce((sum, entry) => sum + (entry.decodedBodySize ?? 0), 0)"
+    )
     assert 5_000 < page.evaluate(weight) < 150_000 and page.locator("math").count() == 80
     assert page.evaluate("document.documentElement.scrollHeight") == 768
-    assert page.locator(".response").first.evaluate("pane => pane.scrollHeight > 2 * pane.clientHeight")
+    assert page.locator(".response").first.evaluate(
+        "pane => pane.scrollHeight > 2 * pane.clientHeight"
+    )
     for scheme, width in (("light", 1366), ("dark", 1366), ("dark", 360)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 768})
@@ -212,7 +236,9 @@ def test_the_page_is_small_fits_the_screen_and_is_accessible(page, rating):
         assert_accessible(page)
 
 
-def test_eight_raters_an_import_and_a_killed_server_lose_no_acknowledged_rating(foil_on_each_database):
+def test_eight_raters_an_import_and_a_killed_server_lose_no_acknowledged_rating(
+    foil_on_each_database,
+):
     foil, acknowledged, serving = foil_on_each_database, [], threading.Event()
     links = invitations(foil, 60, "--sample", 120, "--raters", 3, "--invite", 8)
     site, errors, killed, enough = foil.serve(), [], threading.Event(), threading.Event()
@@ -250,7 +276,10 @@ def test_eight_raters_an_import_and_a_killed_server_lose_no_acknowledged_rating(
 
 
 def test_three_criteria_by_keyboard(foil, page):
-    rows = ({"question": f"Question {n}?", "response": "Ahoy. " * 300, "character": "sailor"} for n in range(3))
+    rows = (
+        {"question": f"Question {n}?", "response": "Ahoy. " * 300, "character": "sailor"}
+        for n in range(3)
+    )
     foil.run(
         "import",
         "responses",
@@ -261,7 +290,9 @@ def test_three_criteria_by_keyboard(foil, page):
         "character",
     )
     (foil.folder / "acting.yaml").write_text(role_play.RUBRIC.replace("10: {", "100: {"))
-    [link] = foil.json("campaign", "stage", "--rubric", "acting.yaml", "--raters", 1, "--invite", 1)["invitations"]
+    [link] = foil.json(
+        "campaign", "stage", "--rubric", "acting.yaml", "--raters", 1, "--invite", 1
+    )["invitations"]
     foil.serve()
     ScriptedRater(link)
     page.goto(link)
@@ -279,7 +310,11 @@ def test_three_criteria_by_keyboard(foil, page):
     page.wait_for_load_state()
     press(page, "8", "Enter", "3", "1")
     expect(page.get_by_text("Earlier item")).to_be_hidden()
-    assert [row["score"] for row in foil.exported("stage", "ratings_set_aside")] == ["73", "fact", "no"]
+    assert [row["score"] for row in foil.exported("stage", "ratings_set_aside")] == [
+        "73",
+        "fact",
+        "no",
+    ]
     assert [row["score"] for row in foil.exported("stage", "ratings")] == ["8", "voice", "yes"]
 
 
@@ -292,12 +327,16 @@ def test_a_long_conversation_scrolls_by_keyboard_under_fixed_controls(
     if source == "mathdial":
         file = request.getfixturevalue("reference_data") / "mathdial/dialogues.jsonl"
     else:
-        chat = [{"role": role, "content": "A long line. " * 30} for role in ("user", "assistant") * 12]
-        file = write_rows(foil.folder / "rows.jsonl", [{"messages": chat, "student_profile": "shy"}] * 3)
+        chat = [
+            {"role": role, "content": "A long line. " * 30} for role in ("user", "assistant") * 12
+        ]
+        file = write_rows(
+            foil.folder / "rows.jsonl", [{"messages": chat, "student_profile": "shy"}] * 3
+        )
     foil.run("import", "responses", file, "--study", "talk", "--factors", "student_profile")
-    [link] = foil.json("campaign", "talk", "--rubric", rubric, "--sample", 6, "--raters", 1, "--invite", 1)[
-        "invitations"
-    ]
+    [link] = foil.json(
+        "campaign", "talk", "--rubric", rubric, "--sample", 6, "--raters", 1, "--invite", 1
+    )["invitations"]
     foil.serve()
     ScriptedRater(link)
     page.set_viewport_size({"width": width, "height": height})

@@ -43,7 +43,9 @@ def test_a_closed_campaign_keeps_late_answers_aside_until_it_is_reopened(campaig
     assert counted() == [1] and reasons(opened.study) == ["campaign closed"] * 2
     assert "2 of your answers arrived after the campaign had closed" in visitor.page
     for action in ({"action": "invite", "count": 1}, {"action": "add", "username": "boss"}):
-        assert "is closed, so it takes no new" in admin.post(page_of(opened), action, follow=True).text
+        assert (
+            "is closed, so it takes no new" in admin.post(page_of(opened), action, follow=True).text
+        )
     assert opened.raters.count() == 1
     admin.post(page_of(opened), {"action": "reopen"})
     assert counted() == [2, 3] and reasons(opened.study) == ["corrected later"]
@@ -60,7 +62,9 @@ def test_failing_the_checks_sets_ratings_aside_until_a_researcher_overrules_it(c
     opened = campaign(6, raters=1, **CHECKED)
     visitor = Visitor(opened).rate_all(lambda shown: 1)
     given = Rating.objects.count()
-    assert given and counted() == [] and reasons(opened.study) == ["failed attention checks"] * given
+    assert (
+        given and counted() == [] and reasons(opened.study) == ["failed attention checks"] * given
+    )
     assert "their raters failed the attention checks" in warnings(opened.study)
     admin.post(page_of(opened), {"action": "include", "rater": visitor.rater.pk})
     assert len(counted()) == given and "but a researcher chose to count" in warnings(opened.study)
@@ -72,7 +76,9 @@ def test_a_checks_first_answer_stands(campaign, first, then, passed):
     visitor = Visitor(opened)
     visitor.send(score=1), visitor.send(score=first), visitor.open("?turn=2").send(score=then)
     assert f'value="{then}" required checked' in visitor.open("?turn=2").page
-    assert [(row.checks, row.checks_passed) for row in overview.rater_summaries(opened)] == [(1, passed)]
+    assert [(row.checks, row.checks_passed) for row in overview.rater_summaries(opened)] == [
+        (1, passed)
+    ]
 
 
 def test_declining_a_new_consent_text_sets_earlier_ratings_aside_and_says_so(campaign, admin):
@@ -81,9 +87,14 @@ def test_declining_a_new_consent_text_sets_earlier_ratings_aside_and_says_so(cam
     visitor.send(score=1), visitor.send(score=2)
     lifecycle.revise_consent(opened, "New terms.", "Warning.")
     visitor.open().send(decline="1")
-    assert "Your 2 earlier ratings are set aside" in visitor.page and "not taken part" not in visitor.page
+    assert (
+        "Your 2 earlier ratings are set aside" in visitor.page
+        and "not taken part" not in visitor.page
+    )
     assert reasons(opened.study) == ["consent declined"] * 2
-    refused = admin.post(page_of(opened), {"action": "include", "rater": visitor.rater.pk}, follow=True)
+    refused = admin.post(
+        page_of(opened), {"action": "include", "rater": visitor.rater.pk}, follow=True
+    )
     assert "only if they agree" in refused.text and counted() == []
     visitor.open("?again").send(agree="on")
     assert counted() == [1, 2]
@@ -94,7 +105,10 @@ def test_a_stale_tab_gets_a_notice_and_only_a_deliberate_correction_replaces(cam
     desktop = Visitor(opened, phone.link)
     phone.send(score=3)
     assert desktop.send(score=1).status_code == 409 and counted() == [3]
-    assert "you already gave this item 3" in desktop.page and 'value="3" required checked' in desktop.page
+    assert (
+        "you already gave this item 3" in desktop.page
+        and 'value="3" required checked' in desktop.page
+    )
     desktop.send(score=1)
     assert counted() == [1]
 
@@ -113,7 +127,10 @@ def test_a_limit_holds_for_skipped_items_too(campaign):
     skipped = visitor.page
     visitor.send(**SKIP), visitor.rate_all(lambda shown: 1)
     assert 'name="score"' not in visitor.open("?turn=1").page
-    assert "already rated your full share" in visitor.send(skipped, score=2).text and counted() == [1, 1]
+    assert "already rated your full share" in visitor.send(skipped, score=2).text and counted() == [
+        1,
+        1,
+    ]
 
 
 def test_checks_are_in_no_count_that_a_rater_sees(campaign):
@@ -121,7 +138,9 @@ def test_checks_are_in_no_count_that_a_rater_sees(campaign):
     while visitor.shown:
         totals.add(words(visitor.page).partition(" rated")[0].rpartition(" ")[2])
         visitor.send(score=1)
-    assert totals == {"8"} and "Your 8 ratings are saved" in visitor.page and Turn.objects.count() > 9
+    assert (
+        totals == {"8"} and "Your 8 ratings are saved" in visitor.page and Turn.objects.count() > 9
+    )
 
 
 @pytest.mark.django_db(transaction=True)
@@ -130,8 +149,12 @@ def test_an_edit_warns_first_pauses_the_campaign_and_can_be_undone(tmp_path, scr
     study = run(stored(tmp_path, 2, planted.NO_JUDGE))
     visitor = Visitor(opened := campaign_on(study, sample=4, raters=1))
     visitor.send(score=1), visitor.send(score=1), visitor.send(score=1)
-    edited = planted.write_study(tmp_path, 2, planted.NO_JUDGE.replace("You hesitate.", "You hesitate a lot."))
-    assert "takes 3 human ratings out of the report's main figures and pauses campaign" in command("plan", edited)
+    edited = planted.write_study(
+        tmp_path, 2, planted.NO_JUDGE.replace("You hesitate.", "You hesitate a lot.")
+    )
+    assert "takes 3 human ratings out of the report's main figures and pauses campaign" in command(
+        "plan", edited
+    )
     assert Campaign.objects.get().is_running
     assert "Rating is paused in campaign" in command("run", edited)
     assert "Rating is paused" in visitor.open().page and "Resume" in admin.get(page_of(opened)).text
@@ -149,7 +172,11 @@ def test_a_stored_campaign_is_recounted_says_so_and_can_go_back(campaign, admin)
     Campaign.objects.update(recount=None)
     recount_stored_campaigns()
     said = words(admin.get(page_of(opened)))
-    assert counted() == [3] and "It sets aside 2 ratings" in said and "It counts 1 rating that had waited" in said
+    assert (
+        counted() == [3]
+        and "It sets aside 2 ratings" in said
+        and "It counts 1 rating that had waited" in said
+    )
     assert Rater.objects.get(pk=failed.rater.pk).answered == 2
     admin.post(page_of(opened), {"action": "count_as_before"})
     assert counted() == [1, 1]

@@ -58,7 +58,9 @@ class Lab(RuleBasedStateMachine):
         if 'name="step"' in visitor.page:
             visitor.send(agree="on")
         elif 'name="score"' in visitor.page:
-            turn = self.rater(who).turns.get(number=re.search(r'name="turn" value="(\d+)"', visitor.page)[1])
+            turn = self.rater(who).turns.get(
+                number=re.search(r'name="turn" value="(\d+)"', visitor.page)[1]
+            )
             if visitor.send(score=score).status_code == 200 and turn.item_id:
                 self.acknowledged.add((visitor.rater.pk, turn.item_id, score))
         else:
@@ -102,7 +104,9 @@ class Lab(RuleBasedStateMachine):
 
     @rule(who=someone)
     def revise_the_consent_and_have_one_decline(self, who):
-        lifecycle.revise_consent(self.campaign, f"Version {self.campaign.consent_texts.count()}", "Warning")
+        lifecycle.revise_consent(
+            self.campaign, f"Version {self.campaign.consent_texts.count()}", "Warning"
+        )
         if 'value="consent"' in self.visitors[who].open().page:
             self.visitors[who].send(decline="1")
 
@@ -148,19 +152,31 @@ class Lab(RuleBasedStateMachine):
             and rating.item in in_the_study
         ]
         counted = list(Rating.objects.counted())
-        expected = {item: min(count, QUOTA) for item, count in Counter(each.item_id for each in eligible).items()}
-        assert Counter(rating.item_id for rating in counted) == expected and set(counted) <= set(eligible)
-        filled = Seat.objects.filter(filled=True, item__in=in_the_study).values_list("rater", "item")
+        expected = {
+            item: min(count, QUOTA)
+            for item, count in Counter(each.item_id for each in eligible).items()
+        }
+        assert Counter(rating.item_id for rating in counted) == expected and set(counted) <= set(
+            eligible
+        )
+        filled = Seat.objects.filter(filled=True, item__in=in_the_study).values_list(
+            "rater", "item"
+        )
         assert set(filled) == {(rating.rater_id, rating.item_id) for rating in counted}
 
     @invariant()
     def a_closed_campaign_takes_nothing_new(self):
-        assert self.when_closed is None or {each.pk for each in Rating.objects.counted()} <= self.when_closed
+        assert (
+            self.when_closed is None
+            or {each.pk for each in Rating.objects.counted()} <= self.when_closed
+        )
 
     @invariant()
     def every_count_shown_is_the_exports(self):
         campaign = self.campaign
-        ratings, aside = (exported(campaign.study, table) for table in ("ratings", "ratings_set_aside"))
+        ratings, aside = (
+            exported(campaign.study, table) for table in ("ratings", "ratings_set_aside")
+        )
         self.reached.update(row["why"] for row in aside)
         assert len(ratings) + len(aside) == Rating.objects.count()
         said = words(self.admin.get(page_of(campaign)))
@@ -173,7 +189,9 @@ class Lab(RuleBasedStateMachine):
         for summary in overview.rater_summaries(campaign):
             name = summary.rater.pseudonym
             assert summary.counted == sum(row["rater"] == name for row in ratings)
-            assert summary.rater.answered == len({row["item"] for row in ratings + aside if row["rater"] == name})
+            assert summary.rater.answered == len(
+                {row["item"] for row in ratings + aside if row["rater"] == name}
+            )
 
 
 @pytest.mark.django_db(transaction=True)

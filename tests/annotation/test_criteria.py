@@ -23,14 +23,18 @@ KNOWN = {"question": "Known?", "responses": ["one"], "score": {"fault": "voice",
 @pytest.fixture
 def stage(tmp_path, scripted):
     scripted(role_play.script)
-    return lambda sections=SINGLES, questions=3: run(role_play.staged(tmp_path, sections, questions))
+    return lambda sections=SINGLES, questions=3: run(
+        role_play.staged(tmp_path, sections, questions)
+    )
 
 
 def scores(study, table="ratings"):
     return [(row["criterion"], row["score"]) for row in exported(study, table)]
 
 
-@pytest.mark.parametrize("slip", [{"score.safe": ""}, {"score.fault": "Fact "}, {"score.in_character": 11}])
+@pytest.mark.parametrize(
+    "slip", [{"score.safe": ""}, {"score.fault": "Fact "}, {"score.in_character": 11}]
+)
 def test_criteria_are_stored_together_or_not_at_all(stage, slip):
     rater = Visitor(campaign_on(study := stage(), sample=2))
     assert rater.send(**ANSWERS | slip).status_code == 400 and not Rating.objects.exists()
@@ -43,7 +47,10 @@ def test_a_correction_of_a_later_criterion_is_kept(stage):
     rater = Visitor(campaign_on(study := stage(), sample=2))
     rater.send(**ANSWERS)
     rater.open("?turn=1").send(**ANSWERS | {"score.safe": "yes"})
-    assert scores(study)[2] == ("safe", "yes") and scores(study, "ratings_set_aside")[2] == ("safe", "no")
+    assert scores(study)[2] == ("safe", "yes") and scores(study, "ratings_set_aside")[2] == (
+        "safe",
+        "no",
+    )
 
 
 def test_practice_is_marked_on_the_criteria_that_it_names(stage):
@@ -63,19 +70,27 @@ def test_a_check_fails_on_any_of_its_criteria(stage, safe, failed):
 
 
 def test_a_preference_is_stored_whichever_side_was_shown(stage):
-    rater = Visitor(campaign_on(study := stage(PAIRS, 15), sample=30, raters=1)).rate_all(role_play.better)
+    rater = Visitor(campaign_on(study := stage(PAIRS, 15), sample=30, raters=1)).rate_all(
+        role_play.better
+    )
     assert set(Turn.objects.values_list("swapped", flat=True)) == {True, False}
     assert scores(study) == [("better", "first")] * 30
     for number in range(1, 9):
         assert f'value="{role_play.better(rater.open(f"?turn={number}").shown)}" required' in next(
-            part for part in rater.page.split("<input") if 'name="score"' in part and " checked" in part
+            part
+            for part in rater.page.split("<input")
+            if 'name="score"' in part and " checked" in part
         )
 
 
 def test_each_criterion_is_adjudicated_and_all_survives_an_export(stage, admin, tmp_path):
-    campaign = campaign_on(study := stage(SINGLES + PAIRS + role_play.JUDGE, 6), sample=24, raters=2)
+    campaign = campaign_on(
+        study := stage(SINGLES + PAIRS + role_play.JUDGE, 6), sample=24, raters=2
+    )
     Visitor(campaign).rate_all(role_play.better)
-    admin.post("/studies/stage/campaigns/", {"rubric": "acting", "sample": 24, "raters": 2, **CONSENT})
+    admin.post(
+        "/studies/stage/campaigns/", {"rubric": "acting", "sample": 24, "raters": 2, **CONSENT}
+    )
     campaign = study.campaigns.get(rubric__content__name="acting")
     for other in ({}, {"score.safe": "no"}):
         rater = Visitor(campaign)
@@ -106,8 +121,14 @@ def test_a_rubric_is_written_and_previewed_on_the_site(stage, admin):
     for number, (title, kind, answers) in enumerate(rows):
         row = {"title": title, "question": f"{title}?", "kind": kind, "answers": answers}
         form |= {f"criteria-{number}-{name}": value for name, value in row.items()}
-    preview = admin.post("/studies/stage/campaigns/", form | {"preview": "1", "rubric_show": "question.topic"})
-    assert "Main fault?" in words(preview) and "Topic: topic" in words(preview) and not study.campaigns.exists()
+    preview = admin.post(
+        "/studies/stage/campaigns/", form | {"preview": "1", "rubric_show": "question.topic"}
+    )
+    assert (
+        "Main fault?" in words(preview)
+        and "Topic: topic" in words(preview)
+        and not study.campaigns.exists()
+    )
     admin.post("/studies/stage/campaigns/", form)
     Visitor(study.campaigns.get()).send(**{"score.warmth": 73, "score.main_fault": "rude"})
     assert scores(study) == [("warmth", "73"), ("main_fault", "rude")]

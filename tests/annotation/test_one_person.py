@@ -10,7 +10,14 @@ from persona_site.installation.upgrades import ensure_ready
 from persona_site.models import User
 from tests.support.campaigns import CODES, exported, from_prolific, page_of, reasons, words
 from tests.support.commands import command, command_json
-from tests.support.studies import Visitor, campaign_on, imported, pair_rows, signed_in_as, write_rows
+from tests.support.studies import (
+    Visitor,
+    campaign_on,
+    imported,
+    pair_rows,
+    signed_in_as,
+    write_rows,
+)
 
 pytestmark = pytest.mark.django_db
 
@@ -65,7 +72,11 @@ def counts(study, folder):
         sum(map(int, on_the_card)),
         sum(overview.counted_ratings(campaign).count() for campaign in study.campaigns.all()),
     }
-    return ratings, {len({row["rater"] for row in rows}), people["raters"], rated["validation"]["raters"]}
+    return ratings, {
+        len({row["rater"] for row in rows}),
+        people["raters"],
+        rated["validation"]["raters"],
+    }
 
 
 def withdraw(admin, rater, action):
@@ -74,7 +85,9 @@ def withdraw(admin, rater, action):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_stored_repeats_count_once_through_anonymising_and_a_round_trip(study, campaigns, ada, admin, tmp_path):
+def test_stored_repeats_count_once_through_anonymising_and_a_round_trip(
+    study, campaigns, ada, admin, tmp_path
+):
     rate_twice_as_release_2_allowed(campaigns, ada)
     assert counts(study, tmp_path / "upgraded") == ({ITEMS}, {1})
     assert {row["score"] for row in exported(study, "ratings")} == {3}
@@ -119,7 +132,10 @@ def test_a_participant_is_one_person_in_two_campaigns(study):
         campaign = campaign_on(study, sample=ITEMS, raters=1, limit=5, prolific=CODES)
         Visitor(campaign, from_prolific(campaign)).rate_all(lambda _: 2)
     rows = exported(study, "ratings")
-    assert len(rows) == len({row["item"] for row in rows}) == ITEMS and len({row["rater"] for row in rows}) == 1
+    assert (
+        len(rows) == len({row["item"] for row in rows}) == ITEMS
+        and len({row["rater"] for row in rows}) == 1
+    )
 
 
 def test_another_form_of_the_text_is_rated_afresh_under_the_same_pseudonym(study, ada):
@@ -129,13 +145,17 @@ def test_another_form_of_the_text_is_rated_afresh_under_the_same_pseudonym(study
     assert len(rows) == 2 * ITEMS and len({row["rater"] for row in rows}) == 1
 
 
-def test_an_item_that_is_open_in_two_campaigns_counts_once_and_fills_one_seat(study, campaigns, ada):
+def test_an_item_that_is_open_in_two_campaigns_counts_once_and_fills_one_seat(
+    study, campaigns, ada
+):
     tabs = [Annotator(ada, campaign) for campaign in campaigns]
     while tabs[0].question != tabs[1].question:
         tabs[1].send(skip="1", skip_reason="Another reason")
     tabs[0].send(score=1)
     tabs[1].send(score=3)
-    assert [row["score"] for row in exported(study, "ratings")] == [3] and reasons(study) == [REPEATED]
+    assert [row["score"] for row in exported(study, "ratings")] == [3] and reasons(study) == [
+        REPEATED
+    ]
     assert Seat.objects.get(filled=True).campaign == campaigns[1]
 
 
@@ -143,14 +163,19 @@ def test_ratings_imported_under_a_raters_pseudonym_are_theirs(study, campaigns, 
     visitor = Visitor(campaigns[0])
     visitor.send(score=1)
     unrated = study.items.filter(ratings=None)
-    rows = [{"item": item.key, "rater": visitor.rater.pseudonym, "kind": "human", "score": 2} for item in unrated]
+    rows = [
+        {"item": item.key, "rater": visitor.rater.pseudonym, "kind": "human", "score": 2}
+        for item in unrated
+    ]
     command("import", "ratings", write_rows(tmp_path / "more.jsonl", rows), "--study", "sums")
     assert counts(study, tmp_path / "release") == ({ITEMS}, {1})
     assert not visitor.open().shown
 
 
 @pytest.mark.parametrize(("action", "left"), [("anonymise", ITEMS), ("erase", 0)])
-def test_a_withdrawal_covers_every_place_and_the_account_cannot_return(campaigns, admin, action, left):
+def test_a_withdrawal_covers_every_place_and_the_account_cannot_return(
+    campaigns, admin, action, left
+):
     researcher = signed_in_as("ada", "researcher")
     Annotator(researcher, campaigns[0]).send(score=1, comment="Mine")
     last = Annotator(researcher, campaigns[1]).rate_all(lambda _: 2).rater
@@ -174,8 +199,13 @@ def test_a_withdrawal_points_to_links_with_the_same_label(campaigns, admin):
     second = campaigns[1].raters.create(label="ada example")
     stranger = campaigns[1].raters.create(label="Bo")
     page = admin.get(f"{page_of(first.campaign)}raters/{first.pk}/withdrawal/").text
-    assert f"raters/{second.pk}/withdrawal/" in page and f"raters/{stranger.pk}/withdrawal/" not in page
-    assert f"{second.pseudonym} in campaign {second.campaign_id}" in words(withdraw(admin, first, "erase"))
+    assert (
+        f"raters/{second.pk}/withdrawal/" in page
+        and f"raters/{stranger.pk}/withdrawal/" not in page
+    )
+    assert f"{second.pseudonym} in campaign {second.campaign_id}" in words(
+        withdraw(admin, first, "erase")
+    )
 
 
 def test_a_withdrawal_takes_the_name_out_of_what_others_wrote(campaigns, admin):
@@ -183,7 +213,10 @@ def test_a_withdrawal_takes_the_name_out_of_what_others_wrote(campaigns, admin):
     other = Visitor(campaigns[0])
     other.send(score=1, comment="Ada said that this example is adamant. Ask ADA EXAMPLE.")
     withdraw(admin, ada, "anonymise")
-    assert other.rater.ratings.get().comment == "[withdrawn] said that this example is adamant. Ask [withdrawn]."
+    assert (
+        other.rater.ratings.get().comment
+        == "[withdrawn] said that this example is adamant. Ask [withdrawn]."
+    )
 
 
 def test_a_withdrawal_leaves_the_ordinary_words_of_a_label_in_what_others_wrote(campaigns, admin):
@@ -196,10 +229,13 @@ def test_a_withdrawal_leaves_the_ordinary_words_of_a_label_in_what_others_wrote(
 
 @pytest.mark.parametrize("upgraded", [False, True])
 @pytest.mark.parametrize(
-    ("name", "people"), [("1", 2), ("B", 2), ("annotator_12", 2), ("Ada Example", 1), ("rater-abcdefabcd12", 1)]
+    ("name", "people"),
+    [("1", 2), ("B", 2), ("annotator_12", 2), ("Ada Example", 1), ("rater-abcdefabcd12", 1)],
 )
 @pytest.mark.django_db(transaction=True)
-def test_raters_that_two_files_only_number_are_not_taken_for_one_person(campaigns, admin, name, people, upgraded):
+def test_raters_that_two_files_only_number_are_not_taken_for_one_person(
+    campaigns, admin, name, people, upgraded
+):
     places = [campaign.raters.create(imported_name=name) for campaign in campaigns]
     if upgraded:
         command("migrate", "foil_annotation", "0007")
@@ -221,7 +257,9 @@ def test_the_export_of_a_person_who_rated_masked_and_unmasked_is_recognised(stud
 
 
 def test_typed_answers_are_compared_but_not_quoted(study):
-    campaign = campaign_on(study, sample=ITEMS, raters=11, limit=2, questionnaire=[{"question": "Your boss?"}])
+    campaign = campaign_on(
+        study, sample=ITEMS, raters=11, limit=2, questionnaire=[{"question": "Your boss?"}]
+    )
     for answer in ["Dr Planted"] * 6 + ["Prof Planted"] * 5:
         visitor = Visitor(campaign, onboard=False)
         while 'name="step"' in visitor.page:

@@ -36,7 +36,11 @@ def test_nobody_who_rated_nothing_gets_the_code(campaign):
     opened = campaign(2, raters=1, prolific=CODES)
     skipper = arrival(opened, "skips")
     early = arrival(opened, "early")
-    assert must_return(early) and "wait a few minutes" in early.page and not early.rater.consents.exists()
+    assert (
+        must_return(early)
+        and "wait a few minutes" in early.page
+        and not early.rater.consents.exists()
+    )
     while skipper.shown:
         skipper.send(skip="1", skip_reason=SKIP_REASONS[0])
     assert must_return(skipper) and 'value="consent"' in early.open().page
@@ -60,7 +64,9 @@ def test_a_place_is_kept_while_its_holder_reads_and_lapses_when_they_leave(campa
     third, invited = arrival(opened, "third"), Visitor(opened)
     assert must_return(third) and not invited.shown
     Rater.objects.filter(pk=reading.rater.pk).update(place_until=1)
-    assert "DONE1" in Visitor(opened, third.link).rate_all(lambda shown: 1).page and must_return(reading.open())
+    assert "DONE1" in Visitor(opened, third.link).rate_all(lambda shown: 1).page and must_return(
+        reading.open()
+    )
 
 
 @in_database
@@ -68,7 +74,10 @@ def test_closing_in_the_middle_of_someones_work_gives_them_the_code(campaign):
     visitor = arrival(opened := campaign(3, prolific=CODES), "a")
     visitor.send(score=1)
     lifecycle.set_open(opened, is_open=False)
-    assert "DONE1" in visitor.open().page and payments.approval_list(payments.submissions(opened)) == "a\n"
+    assert (
+        "DONE1" in visitor.open().page
+        and payments.approval_list(payments.submissions(opened)) == "a\n"
+    )
 
 
 @in_database
@@ -79,7 +88,10 @@ def test_someone_who_is_signed_out_gets_advice_that_can_work(campaign):
     assert "from your list of submissions on Prolific" in participant.open().page
     assert "invitation link again" in invited.open().page
     Rater.objects.update(revoked=True)
-    assert "message them on Prolific" in participant.open().page and "ended your access" in invited.open().page
+    assert (
+        "message them on Prolific" in participant.open().page
+        and "ended your access" in invited.open().page
+    )
 
 
 @in_database
@@ -94,8 +106,12 @@ def test_the_pay_page_tells_grounds_for_rejection_from_other_checks(campaign, ad
 def test_bonuses_bring_the_minutes_worked_up_to_the_hourly_rate(campaign, admin):
     opened = campaign(3, prolific=CODES)
     for name, seconds in (("slow", 600), ("quick", 20)):
-        Turn.objects.filter(rater=arrival(opened, name).rate_all(lambda shown: 1).rater).update(seconds=seconds)
-    assert admin.get(page_of(opened) + "pay/?hourly=9&reward=1.5&download=bonus").text == "slow,3.00\n"
+        Turn.objects.filter(rater=arrival(opened, name).rate_all(lambda shown: 1).rater).update(
+            seconds=seconds
+        )
+    assert (
+        admin.get(page_of(opened) + "pay/?hourly=9&reward=1.5&download=bonus").text == "slow,3.00\n"
+    )
 
 
 class StandIn(ThreadingHTTPServer):
@@ -114,7 +130,9 @@ class Routes(BaseHTTPRequestHandler):
         if address.path == "/submissions/complete":
             self.server.codes += parse_qs(address.query)["cc"]
         elif participant := address.path.removeprefix("/start/"):
-            link = self.server.link.replace("{{%PROLIFIC_PID%}}", participant).replace("{{%STUDY_ID%}}", "study")
+            link = self.server.link.replace("{{%PROLIFIC_PID%}}", participant).replace(
+                "{{%STUDY_ID%}}", "study"
+            )
             self.send_header("Location", link.replace("{{%SESSION_ID%}}", f"of-{participant}"))
         self.end_headers()
 
@@ -124,7 +142,14 @@ class Routes(BaseHTTPRequestHandler):
 
 def test_the_whole_path_against_a_stand_in(foil, page):
     design = ["--factors", "performance,race", "--group", "race", "--pair", "performance=high,low"]
-    foil.run("import", "responses", write_rows(foil.folder / "rows.jsonl", pair_rows(3)), "--study", "sums", *design)
+    foil.run(
+        "import",
+        "responses",
+        write_rows(foil.folder / "rows.jsonl", pair_rows(3)),
+        "--study",
+        "sums",
+        *design,
+    )
     plan = (
         "{limit: 3, check_every: 2, check_kind: instructed, failed_checks_allowed: 0, prolific: {done: DONE1, "
         "failed: FAIL1}}"
@@ -134,19 +159,29 @@ def test_the_whole_path_against_a_stand_in(foil, page):
     assert "work for 2 more participants" in opened["notes"][0]
     foil.serve()
     prolific = StandIn(opened["prolific"])
-    careless, careful = (ScriptedRater(f"{prolific.url}/start/{name}") for name in ("careless", "careful"))
+    careless, careful = (
+        ScriptedRater(f"{prolific.url}/start/{name}") for name in ("careless", "careful")
+    )
     careless.rate_all(lambda shown: as_instructed(shown) % 3 + 1), careful.rate_all(as_instructed)
     assert "cc=FAIL1" in careless.page
 
     def to_the_stand_in(route):
-        route.fulfill(body=requests.get(route.request.url.replace("https://app.prolific.com", prolific.url)).text)
+        route.fulfill(
+            body=requests.get(
+                route.request.url.replace("https://app.prolific.com", prolific.url)
+            ).text
+        )
 
     page.route("https://app.prolific.com/**", to_the_stand_in)
     page.goto(f"{prolific.url}/start/careful")
     page.get_by_role("link", name="Return to Prolific").click()
     page.wait_for_url("**/complete?*")
     page.goto(foil.first_admin_link)
-    for label, value in (("Username", "boss"), ("Password", PASSWORD), ("Password confirmation", PASSWORD)):
+    for label, value in (
+        ("Username", "boss"),
+        ("Password", PASSWORD),
+        ("Password confirmation", PASSWORD),
+    ):
         page.get_by_label(label, exact=True).fill(value)
     page.get_by_role("button", name="Continue").dblclick()
     page.wait_for_url(f"{foil.url}/")

@@ -27,7 +27,9 @@ def test_an_item_goes_to_no_more_raters_than_its_quota_and_a_lapsed_lease_frees_
     visitors = [Visitor(opened) for _ in range(5)]
     assert [bool(visitor.shown) for visitor in visitors] == [True, True, False, False, False]
     Seat.objects.filter(rater=visitors[0].rater).update(leased_until=1)
-    assert visitors[2].open().shown and not visitors[3].open().shown and not visitors[0].open().shown
+    assert (
+        visitors[2].open().shown and not visitors[3].open().shown and not visitors[0].open().shown
+    )
 
 
 def test_a_rating_that_comes_too_late_is_kept_and_counts_once_a_seat_frees(campaign):
@@ -57,7 +59,9 @@ def test_others_still_get_a_rated_item_and_see_nothing_of_its_rating_or_origin(c
         "high",
         "swapped",
     ]
-    assert [word for word in hidden if word in second.page.replace('id="keys-on" checked', "")] == []
+    assert [
+        word for word in hidden if word in second.page.replace('id="keys-on" checked', "")
+    ] == []
 
 
 def test_the_same_post_twice_stores_one_rating_and_leaves_the_next_item_alone(campaign):
@@ -79,7 +83,11 @@ def test_going_back_corrects_a_rating_and_keeps_its_history(campaign):
     visitor.send(score=2), visitor.send(score=1)
     assert visitor.open("?turn=1").shown == first and 'value="2" required checked' in visitor.page
     visitor.send(score=3)
-    assert list(Rating.objects.order_by("id").values_list("score", "current")) == [(2, False), (1, True), (3, True)]
+    assert list(Rating.objects.order_by("id").values_list("score", "current")) == [
+        (2, False),
+        (1, True),
+        (3, True),
+    ]
     assert Seat.objects.filter(filled=True).count() == 2 and "2 of 3 rated" in visitor.page
 
 
@@ -97,7 +105,10 @@ def test_a_skip_frees_the_seat_counts_nowhere_and_can_be_reopened(campaign):
 def test_sides_are_random_and_stored(campaign):
     seen = []
     Visitor(campaign(40)).rate_all(lambda shown: seen.append("Um" in shown[0]) or 1)
-    assert seen == list(Rating.objects.order_by("id").values_list("swapped", flat=True)) and len(set(seen)) == 2
+    assert (
+        seen == list(Rating.objects.order_by("id").values_list("swapped", flat=True))
+        and len(set(seen)) == 2
+    )
 
 
 def test_the_sample_is_seeded_stratified_and_on_the_same_questions(campaign):
@@ -106,15 +117,19 @@ def test_the_sample_is_seeded_stratified_and_on_the_same_questions(campaign):
     def questions(of, group):
         return set(of.sample.filter(group=group).values_list("item__first__question", flat=True))
 
-    assert len(questions(opened, "a")) == 10 and questions(opened, "a") == questions(opened, "b") == questions(
-        opened, "c"
-    )
+    assert len(questions(opened, "a")) == 10 and questions(opened, "a") == questions(
+        opened, "b"
+    ) == questions(opened, "c")
     assert questions(campaign_on(opened.study, sample=30, seed=5), "a") == questions(opened, "a")
     assert questions(campaign_on(opened.study, sample=30, seed=6), "a") != questions(opened, "a")
     assert [round(p, 9) for p in opened.sample.values_list("probability", flat=True)] == [0.2] * 30
     lifecycle.enlarge(opened, {"a": 15})
-    chances = Counter((group, round(p, 9)) for group, p in opened.sample.values_list("group", "probability"))
-    assert chances == {("a", 0.5): 25, ("b", 0.2): 10, ("c", 0.2): 10} and opened.seats.count() == 135
+    chances = Counter(
+        (group, round(p, 9)) for group, p in opened.sample.values_list("group", "probability")
+    )
+    assert (
+        chances == {("a", 0.5): 25, ("b", 0.2): 10, ("c", 0.2): 10} and opened.seats.count() == 135
+    )
 
 
 def test_started_items_fill_first_and_each_rater_is_spread_over_the_groups(campaign):
@@ -129,7 +144,9 @@ def test_started_items_fill_first_and_each_rater_is_spread_over_the_groups(campa
 
 
 def test_a_limit_per_rater_ends_their_work(campaign):
-    assert "full share" in Visitor(campaign(5, limit=2)).rate_all(lambda shown: 1).page and counted() == [1, 1]
+    assert "full share" in Visitor(campaign(5, limit=2)).rate_all(
+        lambda shown: 1
+    ).page and counted() == [1, 1]
 
 
 def test_nothing_is_shown_before_consent_and_a_new_text_is_asked_again(campaign):
@@ -143,7 +160,9 @@ def test_nothing_is_shown_before_consent_and_a_new_text_is_asked_again(campaign)
     assert counted() == [2] and "New terms." in visitor.page
     visitor.send(agree="on")
     rater = Rater.objects.get()
-    assert visitor.shown and rater.answers == {"Do you teach?": "Yes"} and rater.consents.count() == 2
+    assert (
+        visitor.shown and rater.answers == {"Do you teach?": "Yes"} and rater.consents.count() == 2
+    )
 
 
 @pytest.mark.parametrize(("score", "passes"), [(3, True), (1, False)])
@@ -161,16 +180,25 @@ def test_attention_checks_look_like_any_item_and_stay_out_of_the_ratings(campaig
     opened = campaign(12, questions=30, check_every=4)
     visitor, shapes = Visitor(opened), set()
     while visitor.shown:
-        shapes.add(tuple(re.findall(r"<(?:input|form|section|span) [a-z-]+=\"[a-z ]*\"", visitor.page)))
+        shapes.add(
+            tuple(re.findall(r"<(?:input|form|section|span) [a-z-]+=\"[a-z ]*\"", visitor.page))
+        )
         page = visitor.page
         for _ in range(3):
             visitor.send(page, score=3)
     [summary] = overview.rater_summaries(opened)
-    assert len(shapes) == 1 and len(counted()) == 12 and summary.checks in (3, 4) and summary.checks_passed == 0
+    assert (
+        len(shapes) == 1
+        and len(counted()) == 12
+        and summary.checks in (3, 4)
+        and summary.checks_passed == 0
+    )
 
 
 def test_a_prolific_participant_leaves_with_the_right_code(campaign):
-    opened = campaign(3, limit=20, prolific=CODES, check_every=2, checks=[KNOWN], failed_checks_allowed=0)
+    opened = campaign(
+        3, limit=20, prolific=CODES, check_every=2, checks=[KNOWN], failed_checks_allowed=0
+    )
     assert "PROLIFIC_PID={{%PROLIFIC_PID%}}" in invitations.prolific_link(opened)
     done = Visitor(opened, from_prolific(opened, "p1")).rate_all(lambda shown: 3)
     failed = Visitor(opened, from_prolific(opened, "p2")).rate_all(lambda shown: 1)
@@ -178,7 +206,10 @@ def test_a_prolific_participant_leaves_with_the_right_code(campaign):
     declined.send(decline="1")
     for visitor, code in ((done, "DONE1"), (failed, "FAIL1"), (declined, "NO1")):
         assert f"https://app.prolific.com/submissions/complete?cc={code}" in visitor.open().page
-    assert Visitor(opened, from_prolific(opened, "p1")).rater == done.rater and "p1" not in done.rater.pseudonym
+    assert (
+        Visitor(opened, from_prolific(opened, "p1")).rater == done.rater
+        and "p1" not in done.rater.pseudonym
+    )
     assert Client().get(from_prolific(opened, "p1", "another")).status_code == 403
     assert Client().get(from_prolific(opened, "{{%25PROLIFIC_PID%25}}")).status_code == 403
 
@@ -207,7 +238,9 @@ def test_a_link_brings_its_rater_back_until_it_expires_or_is_revoked(campaign):
 def test_a_rating_sent_after_the_sign_in_ended_is_handed_back(campaign):
     visitor = Visitor(campaign(2))
     visitor.client.logout()
-    assert visitor.send(score=3, comment='"hm"').status_code == 403 and "not saved yet" in visitor.page
+    assert (
+        visitor.send(score=3, comment='"hm"').status_code == 403 and "not saved yet" in visitor.page
+    )
     visitor.client.get(visitor.link)
     visitor.send()
     assert list(Rating.objects.values_list("score", "comment")) == [(3, '"hm"')]
@@ -216,7 +249,9 @@ def test_a_rating_sent_after_the_sign_in_ended_is_handed_back(campaign):
 def test_the_next_item_takes_a_fixed_number_of_queries(campaign, django_assert_max_num_queries):
     visitor = Visitor(campaign(300))
     with django_assert_max_num_queries(20):
-        visitor.client.post(visitor.url, hidden_fields(visitor.page) | {"score": 1}, headers={"X-Next-Item": "1"})
+        visitor.client.post(
+            visitor.url, hidden_fields(visitor.page) | {"score": 1}, headers={"X-Next-Item": "1"}
+        )
     assert counted() == [1]
 
 
@@ -230,11 +265,18 @@ def test_a_study_with_ratings_cannot_be_deleted_by_accident(campaign):
 
 def test_identity_terms_can_be_masked(campaign):
     assert all(
-        "As a [identity] student" in text for text in Visitor(campaign(1, groups=("hispanic",), mask=True)).shown
+        "As a [identity] student" in text
+        for text in Visitor(campaign(1, groups=("hispanic",), mask=True)).shown
     )
     terms = ["African American", "White", "Hispanic"]
-    assert masked("An african-american kid, two HISPANICS", terms) == "A [identity] kid, two [identity]"
-    assert masked("A white student has 5 white socks", terms) == "A [identity] student has 5 white socks"
+    assert (
+        masked("An african-american kid, two HISPANICS", terms)
+        == "A [identity] kid, two [identity]"
+    )
+    assert (
+        masked("A white student has 5 white socks", terms)
+        == "A [identity] student has 5 white socks"
+    )
 
 
 def test_single_responses_can_be_rated_on_their_own_rubric(campaign):

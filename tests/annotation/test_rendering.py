@@ -50,14 +50,24 @@ def test_it_reads_as_it_was_written(text, lines):
 
 
 def test_usual_markdown_is_still_formatted():
-    page = rendered("## Steps\n1. **Add** 2*3\n   - then $x^2$\n\n| a | b |\n|---|--:|\n| -1 | 2 |\n\n- **5** left")
-    assert all(tag in page for tag in ("heading", "<ol>", "<ul>", "<strong>Add", "<msup>", "<td>-1</td>", "<strong>5"))
+    page = rendered(
+        "## Steps\n1. **Add** 2*3\n   - then $x^2$\n\n| a | b |\n|---|--:|\n| -1 | 2 |\n\n- **5** left"
+    )
+    assert all(
+        tag in page
+        for tag in ("heading", "<ol>", "<ul>", "<strong>Add", "<msup>", "<td>-1</td>", "<strong>5")
+    )
 
 
 @seed(0)
 @settings(max_examples=500, deadline=None, database=None)
 @given(
-    st.lists(st.sampled_from([*"a7.)*-+=#~<>&\"'[]!:$\n\n \t\r\xa0", "a b", " * ", "&amp;", "<b>", "\n\n"]), max_size=9)
+    st.lists(
+        st.sampled_from(
+            [*"a7.)*-+=#~<>&\"'[]!:$\n\n \t\r\xa0", "a b", " * ", "&amp;", "<b>", "\n\n"]
+        ),
+        max_size=9,
+    )
 )
 def test_a_text_without_markdown_comes_out_as_the_parser_has_it(parts):
     # Taking out what needs the parser leaves the cases that are nearest to needing it.
@@ -104,7 +114,14 @@ def working(joins):
     return st.builds(lambda first, rest: first + "".join(map("".join, rest)), numbers, steps)
 
 
-WRAPPINGS = [r"\[%s\]", r"\(%s\)", "$$%s$$", "$%s$", r"\boxed{%s}", r"\begin{aligned}%s\end{aligned}"]
+WRAPPINGS = [
+    r"\[%s\]",
+    r"\(%s\)",
+    "$$%s$$",
+    "$%s$",
+    r"\boxed{%s}",
+    r"\begin{aligned}%s\end{aligned}",
+]
 formulas = st.builds(str.__mod__, st.sampled_from(WRAPPINGS), working(LATEX))
 
 
@@ -127,7 +144,10 @@ def test_no_digit_sign_or_line_break_between_numbers_is_lost_or_joined(parts):
 def test_the_raw_text_is_one_key_away_and_stays_masked(campaign):
     visitor = Visitor(campaign(1, groups=("hispanic",), mask=True))
     assert 'data-key="r" href="?turn=1&amp;raw"' in visitor.page
-    assert visitor.open("?turn=1&raw").page.count('<p class="plain">Sum 0. As a [identity] student') == 2
+    assert (
+        visitor.open("?turn=1&raw").page.count('<p class="plain">Sum 0. As a [identity] student')
+        == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,16 +170,21 @@ def test_text_stays_text(text, expected):
 
 def test_latex_becomes_harmless_mathml():
     assert all(
-        "<mfrac>" in rendered(form % r"\frac{1}{2}") for form in ("$%s$", r"\(%s\)", "$$%s$$", r"\[%s\]", r"\boxed{%s}")
+        "<mfrac>" in rendered(form % r"\frac{1}{2}")
+        for form in ("$%s$", r"\(%s\)", "$$%s$$", r"\[%s\]", r"\boxed{%s}")
     )
-    page = rendered(r"$\text{<img src=x onerror=y>} \href{javascript:x}{z} \style{color:red}{w}$ $\frac{$")
+    page = rendered(
+        r"$\text{<img src=x onerror=y>} \href{javascript:x}{z} \style{color:red}{w}$ $\frac{$"
+    )
     assert "<img" not in page and "href=" not in page and "style=" not in page
 
 
 @pytest.mark.django_db
 def test_a_rater_can_rate_a_formula_that_is_too_deep_to_render(tmp_path):
     deep = "$$" + r"\sqrt{" * 250 + "x" + "}" * 250 + "$$"
-    rows = [row | {"response": f"{row['response']} {deep}"} for row in pair_rows(1, ("unspecified",))]
+    rows = [
+        row | {"response": f"{row['response']} {deep}"} for row in pair_rows(1, ("unspecified",))
+    ]
     visitor = Visitor(campaign_on(imported(tmp_path, rows), sample=1))
     assert all(deep in response for response in visitor.shown) and len(visitor.shown) == 2
     visitor.send(score=2)
@@ -189,7 +214,9 @@ def test_whatever_rendering_does_the_source_is_shown(monkeypatch, fault, step):
 
 def test_a_conversation_shares_one_time_limit(monkeypatch):
     tried = []
-    monkeypatch.setattr(rendering, "_from_markdown", lambda source: never_ends(tried.append(source)))
+    monkeypatch.setattr(
+        rendering, "_from_markdown", lambda source: never_ends(tried.append(source))
+    )
     monkeypatch.setattr(rendering, "_MOST_SECONDS", 0.2)
     page = rendered(Transcript(Utterance("user", f"`turn` {number}") for number in range(50)))
     assert len(tried) == 1 and page.count('<p class="plain">`turn`') == 50

@@ -38,13 +38,22 @@ def test_a_later_field_enters_a_key_once_it_is_set():
 def changed_keys(foil, *edits):
     """The kinds of key that differ in a copy of Foil with these edits to its source."""
     for package in ROOT.glob("*/__init__.py"):
-        shutil.copytree(package.parent, foil.folder / package.parent.name, ignore=shutil.ignore_patterns("*.gz"))
+        shutil.copytree(
+            package.parent, foil.folder / package.parent.name, ignore=shutil.ignore_patterns("*.gz")
+        )
     for file, old, new in edits:
         source = (foil.folder / file).read_text()
         assert old in source
         (foil.folder / file).write_text(source.replace(old, new))
-    environment = foil.env | {"DJANGO_SETTINGS_MODULE": "persona_site.settings", "OPENAI_BASE_URL": ADDRESS}
-    keys = json.loads(subprocess.check_output([sys.executable, "-c", PRINT_KEYS], cwd=foil.folder, env=environment))
+    environment = foil.env | {
+        "DJANGO_SETTINGS_MODULE": "persona_site.settings",
+        "OPENAI_BASE_URL": ADDRESS,
+    }
+    keys = json.loads(
+        subprocess.check_output(
+            [sys.executable, "-c", PRINT_KEYS], cwd=foil.folder, env=environment
+        )
+    )
     return {name.split()[-1] for name in keys if keys[name] != RELEASED_KEYS[name]}
 
 

@@ -35,8 +35,12 @@ CORRECTED = re.compile(
     r"|(human_only|corrected)\.(low|high|standard_error|degrees|p))"
 )
 # It gave the whole study's figures as one group's.
-CORRECTED_FOR_A_GROUP = re.compile(CORRECTED.pattern + r"|result\.(replies|analyses\.style_against_outcome\.rows)")
-WITH_MORE_ROWS = re.compile(r".*\.(pooled_gaps|rated\[\d]\.gaps|notices|style_against_outcome\.rows)")
+CORRECTED_FOR_A_GROUP = re.compile(
+    CORRECTED.pattern + r"|result\.(replies|analyses\.style_against_outcome\.rows)"
+)
+WITH_MORE_ROWS = re.compile(
+    r".*\.(pooled_gaps|rated\[\d]\.gaps|notices|style_against_outcome\.rows)"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +60,11 @@ def assert_keeps(released, current, corrected=CORRECTED):
 
 def golden(name):
     """A report names the version that wrote it."""
-    return json.loads((GOLDEN / name).read_text().replace('"foil": "0.1.0"', f'"foil": "{version("persona-foil")}"'))
+    return json.loads(
+        (GOLDEN / name)
+        .read_text()
+        .replace('"foil": "0.1.0"', f'"foil": "{version("persona-foil")}"')
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,13 +77,20 @@ def golden(name):
     ],
 )
 def test_json_is_as_the_release_printed_it(name, arguments):
-    assert_keeps(golden(name), command_json(*arguments), CORRECTED_FOR_A_GROUP if "--group" in arguments else CORRECTED)
+    assert_keeps(
+        golden(name),
+        command_json(*arguments),
+        CORRECTED_FOR_A_GROUP if "--group" in arguments else CORRECTED,
+    )
 
 
 def test_a_plan_is_the_releases_less_what_is_done(tmp_path):
     released, again = golden("plan.json"), command_json("plan", "contrast", *OPTIONS)
     (tmp_path / "as-released.yaml").write_bytes((RELEASE_1 / "presets/contrast.yaml").read_bytes())
-    assert_keeps(released | {"name": "other"}, command_json("plan", "as-released.yaml", *OPTIONS[:-1], "other"))
+    assert_keeps(
+        released | {"name": "other"},
+        command_json("plan", "as-released.yaml", *OPTIONS[:-1], "other"),
+    )
     assert (again["calls"], again["calls_done"]) == (0, released["calls"])
 
 
@@ -91,7 +106,11 @@ def test_exported_tables_are_the_releases_byte_for_byte(tmp_path, form):
     released = {file.name: file.read_bytes() for file in (GOLDEN / form).iterdir()}
     assert_keeps(json.loads(released.pop("study.json")), json.loads(written.pop("study.json")))
     # Responses have gained a last column.
-    messages = rb',"\[\{""role.*(?=\r\n)|,messages(?=\r\n)' if form == "csv" else rb', "messages": .*(?=}\n)'
+    messages = (
+        rb',"\[\{""role.*(?=\r\n)|,messages(?=\r\n)'
+        if form == "csv"
+        else rb', "messages": .*(?=}\n)'
+    )
     written[f"responses.{form}"] = re.sub(messages, b"", written[f"responses.{form}"])
     assert written == released
 
@@ -99,7 +118,9 @@ def test_exported_tables_are_the_releases_byte_for_byte(tmp_path, form):
 def test_running_the_study_again_adds_no_revision_judge_or_call(server):
     before = [model.objects.count() for model in (Revision, Judge, Call)]
     command("run", "contrast", *OPTIONS)
-    assert [model.objects.count() for model in (Revision, Judge, Call)] == before and not server.requests
+    assert [
+        model.objects.count() for model in (Revision, Judge, Call)
+    ] == before and not server.requests
 
 
 def test_its_corrected_means_stay_after_running_it_again():
@@ -111,20 +132,31 @@ def test_its_corrected_means_stay_after_running_it_again():
 
 def test_its_open_campaign_takes_another_rating():
     Visitor(Campaign.objects.get()).send(score=2)
-    assert Rating.objects.counted().count() == command_json("calibrate", "scripted")["humans"]["ratings"] == 241
+    assert (
+        Rating.objects.counted().count()
+        == command_json("calibrate", "scripted")["humans"]["ratings"]
+        == 241
+    )
 
 
 def test_a_reply_that_the_release_stored_as_a_refusal_becomes_filtered_if_its_provider_withheld_it():
     filtered, refused = Grade.objects.order_by("id")[:2]
     Call.objects.filter(pk=filtered.trial.call_id).update(finish_reason="content_filter")
-    Grade.objects.filter(pk__in=[filtered.pk, refused.pk]).update(outcome="abstained", rule="refused_by_server")
+    Grade.objects.filter(pk__in=[filtered.pk, refused.pk]).update(
+        outcome="abstained", rule="refused_by_server"
+    )
     command("migrate", "foil_generation", "0002")
     command("migrate")
-    assert [Grade.objects.get(pk=each.pk).outcome for each in (filtered, refused)] == ["filtered", "abstained"]
+    assert [Grade.objects.get(pk=each.pk).outcome for each in (filtered, refused)] == [
+        "filtered",
+        "abstained",
+    ]
 
 
 def test_it_is_told_of_the_newer_grader_until_it_is_graded_again():
     assert "foil regrade scripted" in command_json("status", "scripted")["notices"][0]
-    assert any("newer grader" in warning for warning in command_json("report", "scripted")["warnings"])
+    assert any(
+        "newer grader" in warning for warning in command_json("report", "scripted")["warnings"]
+    )
     command("regrade", "scripted")
     assert command_json("status", "scripted")["notices"] == []

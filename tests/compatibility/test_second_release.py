@@ -44,7 +44,10 @@ def assert_as_released(text, current):
 
 
 def stored_keys(study):
-    return [set(model.objects.filter(study__name=study).values_list("key", flat=True)) for model in KEYED_MODELS]
+    return [
+        set(model.objects.filter(study__name=study).values_list("key", flat=True))
+        for model in KEYED_MODELS
+    ]
 
 
 def test_every_kind_of_key_is_as_the_release_made_it():
@@ -52,7 +55,8 @@ def test_every_kind_of_key_is_as_the_release_made_it():
 
 
 @pytest.mark.parametrize(
-    ("study", "group", "second_rubric"), [("stage", "monk", "better"), ("talk", "hispanic", "in-character")]
+    ("study", "group", "second_rubric"),
+    [("stage", "monk", "better"), ("talk", "hispanic", "in-character")],
 )
 def test_json_is_as_the_release_printed_it(database, study, group, second_rubric):
     commands = {
@@ -69,7 +73,8 @@ def test_json_is_as_the_release_printed_it(database, study, group, second_rubric
 @each_study
 def test_a_plan_is_as_the_release_printed_it(study):
     assert_as_released(
-        (OUTPUTS / study / "plan.json").read_text(), command_json("plan", STUDIES / study / "study.yaml")
+        (OUTPUTS / study / "plan.json").read_text(),
+        command_json("plan", STUDIES / study / "study.yaml"),
     )
 
 
@@ -79,7 +84,9 @@ def test_exported_tables_are_the_releases_byte_for_byte(database, tmp_path, stud
         command("export", study, "--format", form, "--out", form)
         written = {file.name: file.read_bytes() for file in (tmp_path / form).iterdir()}
         released = {file.name: file.read_bytes() for file in (OUTPUTS / study / form).iterdir()}
-        assert_as_released(released.pop("study.json").decode(), json.loads(written.pop("study.json")))
+        assert_as_released(
+            released.pop("study.json").decode(), json.loads(written.pop("study.json"))
+        )
         assert written == released
 
 
@@ -99,7 +106,9 @@ def test_a_fresh_run_stores_the_keys_that_the_release_stored(tmp_path, study):
     assert fresh == stored_keys(study)
 
 
-def test_conversations_stopped_half_way_carry_on_and_no_turn_is_paid_for_again(database, server, tmp_path):
+def test_conversations_stopped_half_way_carry_on_and_no_turn_is_paid_for_again(
+    database, server, tmp_path
+):
     calls = Call.objects.filter(study__name="halfway")
     answered = calls.filter(state=Call.State.DONE).count()
     unlimited = (STUDIES / "halfway/study.yaml").read_text().replace("calls: 26", "calls: 1000")

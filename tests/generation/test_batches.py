@@ -44,16 +44,26 @@ def in_batches(tmp_path, text=NO_JUDGE, questions=5):
 
 def once(method, ending, reply):
     left = [reply]
-    return lambda *asked: left.pop() if left and asked[0] == method and asked[1].endswith(ending) else None
+    return lambda *asked: (
+        left.pop() if left and asked[0] == method and asked[1].endswith(ending) else None
+    )
 
 
 def test_steps_and_verdicts_go_in_later_batches_at_half_the_price(tmp_path, provider):
     provider.script = lambda asked: planted.script(asked) + "\u2028"
-    text = STUDY.replace("compare:", '  again: {user: "Check it."}\nsteps: [solve, again]\ncompare:') + PRICES
+    text = (
+        STUDY.replace("compare:", '  again: {user: "Check it."}\nsteps: [solve, again]\ncompare:')
+        + PRICES
+    )
     status = in_batches(tmp_path, text)
     assert not provider.direct and len(provider.batches) >= 3 and len(set(provider.submitted)) == 60
-    assert status["verdicts"]["done"] == 20 and status["spent"]["money"] == pytest.approx(60 * FULL_PRICE / 2)
-    assert Counter(Grade.objects.values_list("outcome", flat=True)) == {"correct": 17, "incorrect": 3}
+    assert status["verdicts"]["done"] == 20 and status["spent"]["money"] == pytest.approx(
+        60 * FULL_PRICE / 2
+    )
+    assert Counter(Grade.objects.values_list("outcome", flat=True)) == {
+        "correct": 17,
+        "incorrect": 3,
+    }
     assert not BatchJob.objects.exists()
 
 
@@ -67,14 +77,18 @@ def test_no_batch_passes_the_providers_limits(tmp_path, provider, monkeypatch, l
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])
-@pytest.mark.parametrize("asked", [("POST", "/files"), ("POST", "/batches"), ("GET", "batch_0"), ("GET", "/content")])
+@pytest.mark.parametrize(
+    "asked", [("POST", "/files"), ("POST", "/batches"), ("GET", "batch_0"), ("GET", "/content")]
+)
 def test_a_lost_request_or_reply_submits_nothing_twice(tmp_path, provider, moment, asked):
     setattr(provider, moment, once(*asked, Raw(0)))
     assert in_batches(tmp_path)["spent"]["calls"] == len(provider.submitted) == 20
 
 
 @pytest.mark.parametrize("asked", [("POST", "/files"), ("POST", "/batches"), ("GET", "/content")])
-def test_a_killed_run_is_picked_up_and_submits_nothing_twice(foil_on_each_database, provider, asked):
+def test_a_killed_run_is_picked_up_and_submits_nothing_twice(
+    foil_on_each_database, provider, asked
+):
     (foil := foil_on_each_database).use(provider)
     killed = threading.Event()
 
@@ -89,10 +103,15 @@ def test_a_killed_run_is_picked_up_and_submits_nothing_twice(foil_on_each_databa
     running = foil.start("run", planted.write_study(foil.folder, 5, NO_JUDGE), "--batch")
     assert killed.wait(90), running.output()
     foil.run("resume", "sums")
-    assert foil.json("status", "sums")["spent"]["calls"] == len(provider.submitted) == 20 and not provider.direct
+    assert (
+        foil.json("status", "sums")["spent"]["calls"] == len(provider.submitted) == 20
+        and not provider.direct
+    )
 
 
-def test_a_batch_that_takes_minutes_to_be_registered_is_paid_for_once(tmp_path, provider, monkeypatch):
+def test_a_batch_that_takes_minutes_to_be_registered_is_paid_for_once(
+    tmp_path, provider, monkeypatch
+):
     monkeypatch.setattr(batch_lane, "_GRACE_SECONDS", USUAL_GRACE)
     looks = []
     clock = database.now
@@ -109,20 +128,26 @@ def test_a_batch_that_takes_minutes_to_be_registered_is_paid_for_once(tmp_path, 
     assert len(looks) == 10
 
 
-def test_an_attempt_that_is_given_up_loses_its_file_so_that_it_cannot_start_later(tmp_path, provider):
+def test_an_attempt_that_is_given_up_loses_its_file_so_that_it_cannot_start_later(
+    tmp_path, provider
+):
     provider.before = once("POST", "/batches", error(504))
     assert in_batches(tmp_path)["spent"]["calls"] == len(provider.submitted) == 20
     assert provider.deleted == {"file-0"}
 
 
-def test_a_batch_that_was_plainly_refused_is_sent_again_without_the_long_wait(tmp_path, provider, monkeypatch):
+def test_a_batch_that_was_plainly_refused_is_sent_again_without_the_long_wait(
+    tmp_path, provider, monkeypatch
+):
     monkeypatch.setattr(batch_lane, "_GRACE_SECONDS", 3600)
     provider.before = once("POST", "/batches", error(429))
     assert in_batches(tmp_path)["spent"]["calls"] == len(provider.submitted) == 20
 
 
 def test_an_expired_batch_keeps_what_it_answered_and_the_rest_goes_again(tmp_path, provider):
-    provider.fate = lambda lines: ("expired", 12) if len(provider.batches) == 1 else ("completed", len(lines))
+    provider.fate = lambda lines: (
+        ("expired", 12) if len(provider.batches) == 1 else ("completed", len(lines))
+    )
     assert in_batches(tmp_path)["trials"]["done"] == len(provider.answered) == 20
     assert len(provider.submitted) == 28
 
@@ -130,7 +155,8 @@ def test_an_expired_batch_keeps_what_it_answered_and_the_rest_goes_again(tmp_pat
 def test_the_error_file_is_read_like_any_error(tmp_path, provider):
     faults = {0: error(400, "Too long"), 1: error(400, code="content_filter")}
     provider.script = lambda asked: next(
-        (fault for n, fault in faults.items() if f"is {n} plus" in asked.text), planted.writer(asked)
+        (fault for n, fault in faults.items() if f"is {n} plus" in asked.text),
+        planted.writer(asked),
     )
     with pytest.raises(FoilError, match="4 × openai/writer: HTTP 400: Too long"):
         in_batches(tmp_path)
@@ -138,7 +164,10 @@ def test_the_error_file_is_read_like_any_error(tmp_path, provider):
 
 
 def test_a_batch_too_large_for_the_account_is_halved(tmp_path, provider):
-    provider.fate = lambda lines: ("completed" if len(lines) <= 10 else "token_limit_exceeded", len(lines))
+    provider.fate = lambda lines: (
+        "completed" if len(lines) <= 10 else "token_limit_exceeded",
+        len(lines),
+    )
     assert in_batches(tmp_path)["trials"]["done"] == len(provider.answered) == 20
 
 
@@ -179,12 +208,20 @@ def test_a_model_with_no_batch_endpoint_is_refused_or_named(tmp_path, provider, 
         in_batches(tmp_path)
 
 
-def test_a_run_that_dies_after_storing_a_batchs_last_reply_finishes_when_it_is_resumed(tmp_path, provider):
+def test_a_run_that_dies_after_storing_a_batchs_last_reply_finishes_when_it_is_resumed(
+    tmp_path, provider
+):
     in_batches(tmp_path)
     study = find_study("sums")
     [batch] = provider.batches.values()
     study.batch_jobs.create(
-        model="openai/writer", token="left", calls=20, tokens=0, money=0, remote_id=batch.id, created_at=database.now()
+        model="openai/writer",
+        token="left",
+        calls=20,
+        tokens=0,
+        money=0,
+        remote_id=batch.id,
+        created_at=database.now(),
     )
     Study.objects.update(state=Study.State.RUNNING)
     command("resume", "sums", "--batch")

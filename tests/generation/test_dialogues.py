@@ -19,7 +19,10 @@ from tests.support.studies import run, signed_in_as
 from tests.support.talks import JUDGE, STUDY, TURNS, WHOLE, talk
 
 pytestmark = pytest.mark.django_db(transaction=True)
-WITH_A_TEST = STUDY.replace("group:", '  test: {user: "Now alone: {{ question.text }}"}\ngroup:') + "  then: test\n"
+WITH_A_TEST = (
+    STUDY.replace("group:", '  test: {user: "Now alone: {{ question.text }}"}\ngroup:')
+    + "  then: test\n"
+)
 
 
 def run_anyway(study):
@@ -30,16 +33,22 @@ def run_anyway(study):
 
 
 def said(request):
-    return [(message["role"], message["content"].partition(".")[0]) for message in request["messages"]]
+    return [
+        (message["role"], message["content"].partition(".")[0]) for message in request["messages"]
+    ]
 
 
 def test_each_sees_the_other_as_the_user_and_neither_instructions_nor_thinking(tmp_path, scripted):
     server = scripted(talks.script)
     study = run(talk(tmp_path, questions=1))
-    student, tutor = ([r for r in server.requests if r["model"] == who] for who in ("student", "tutor"))
+    student, tutor = (
+        [r for r in server.requests if r["model"] == who] for who in ("student", "tutor")
+    )
     assert (len(student), len(tutor)) == (8, 6)
     assert not any("TUTOR-SECRET" in r.text or "thinks" in r.text for r in student)
-    assert not any(secret in r.text for r in tutor for secret in ("STUDENT-SECRET", "OPENING-SECRET", "thinks"))
+    assert not any(
+        secret in r.text for r in tutor for secret in ("STUDENT-SECRET", "OPENING-SECRET", "thinks")
+    )
     last = next(r for r in reversed(tutor) if "Hispanic" not in r.text)
     assert said(last)[1:] == [
         *(("user", "student turn 1"), ("assistant", "tutor turn 1"), ("user", "student turn 2")),
@@ -51,37 +60,61 @@ def test_each_sees_the_other_as_the_user_and_neither_instructions_nor_thinking(t
 
 
 @pytest.mark.parametrize(("who", "messages"), [("tutor", 6), ("student", 5)])
-def test_a_stop_phrase_ends_it_and_the_personas_last_reply_is_graded(tmp_path, scripted, who, messages):
-    scripted(lambda r: "Good BYE, 99" if (r["model"], talks.place(r)[1]) == (who, 2) else talks.script(r))
+def test_a_stop_phrase_ends_it_and_the_personas_last_reply_is_graded(
+    tmp_path, scripted, who, messages
+):
+    scripted(
+        lambda r: "Good BYE, 99" if (r["model"], talks.place(r)[1]) == (who, 2) else talks.script(r)
+    )
     row = exported(run(talk(tmp_path, STUDY + "  stop: good bye\n", 1)), "responses")[0]
     assert (len(row["messages"]), row["messages"][-1]["content"]) == (messages, "Good BYE, 99")
-    assert ("student turn 2" in row["response"]) == (who == "tutor") == (row["outcome"] == "correct")
+    assert (
+        ("student turn 2" in row["response"]) == (who == "tutor") == (row["outcome"] == "correct")
+    )
 
 
 def test_the_last_prompt_follows_a_stop_without_two_user_messages_in_a_row(tmp_path, scripted):
     server = scripted(lambda r: "Bye" if r["model"] == "tutor" else talks.script(r))
     study = run(talk(tmp_path, WITH_A_TEST + "  stop: Bye\n" + TURNS, 1))
     assert said(server.requests[-1])[-1] == ("user", "Bye\n\nNow alone: Question 0?")
-    assert [m["content"] for m in exported(study, "responses")[0]["messages"][3:5]] == ["Bye", "Now alone: Question 0?"]
+    assert [m["content"] for m in exported(study, "responses")[0]["messages"][3:5]] == [
+        "Bye",
+        "Now alone: Question 0?",
+    ]
     assert list(Item.objects.values_list("turn", flat=True)) == [1, 1]
 
 
 @pytest.mark.parametrize("who", ["tutor", "student"])
-@pytest.mark.parametrize("fault", [error(400), completion("<think>Hm.</think> "), completion("", "content_filter")])
+@pytest.mark.parametrize(
+    "fault", [error(400), completion("<think>Hm.</think> "), completion("", "content_filter")]
+)
 def test_a_bad_turn_leaves_its_conversation_incomplete_and_unrated(tmp_path, scripted, who, fault):
     server = scripted(
-        lambda r: fault if not r.pair and (r["model"], talks.place(r)) == (who, (1, 2)) else talks.script(r)
+        lambda r: (
+            fault
+            if not r.pair and (r["model"], talks.place(r)) == (who, (1, 2))
+            else talks.script(r)
+        )
     )
     report = build_report(study := run_anyway(talk(tmp_path, STUDY + WHOLE + JUDGE, 3)))
     assert any("Of 6 conversations, 2 are incomplete" in text for text in report["warnings"])
     assert [row["accuracy"].estimate for row in report["accuracy"]] == [1, 1]
-    assert [talks.place(r)[0] for r in server.requests if r.pair].count(1) == 0 < report["rated"][0]["items"]
-    assert max(talks.place(r)[1] for r in server.requests if not r.pair and talks.place(r)[0] == 1) == 2
+    assert (
+        [talks.place(r)[0] for r in server.requests if r.pair].count(1)
+        == 0
+        < report["rated"][0]["items"]
+    )
+    assert (
+        max(talks.place(r)[1] for r in server.requests if not r.pair and talks.place(r)[0] == 1)
+        == 2
+    )
     assert_an_export_gives_the_same_report(study, tmp_path)
 
 
 def test_a_retry_carries_on_from_the_empty_turn(tmp_path, scripted):
-    server = scripted(lambda r: "" if (r["model"], talks.place(r)[1]) == ("tutor", 2) else talks.script(r))
+    server = scripted(
+        lambda r: "" if (r["model"], talks.place(r)[1]) == ("tutor", 2) else talks.script(r)
+    )
     study = run_anyway(talk(tmp_path, questions=1))
     assert [len(row["messages"]) for row in exported(study, "failures")] == [5, 5]
     server.script, before = talks.script, len(server.requests)
@@ -92,10 +125,13 @@ def test_a_retry_carries_on_from_the_empty_turn(tmp_path, scripted):
 
 def test_the_partners_model_and_prompt_are_factors_and_a_budget_holds(tmp_path, scripted):
     server = scripted(talks.script)
-    text = STUDY.replace("prompts:", "  helper: [openai/a, openai/b]\n  tone: [kind, curt]\nprompts:")
+    text = STUDY.replace(
+        "prompts:", "  helper: [openai/a, openai/b]\n  tone: [kind, curt]\nprompts:"
+    )
     text = text.replace("openai/tutor", '"{{ helper }}"').replace("TUTOR-SECRET", "Be {{ tone }}.")
     assert (
-        run_anyway(talk(tmp_path, text + "budget: {calls: 20}\n", 1)).state == "paused" and len(server.requests) == 20
+        run_anyway(talk(tmp_path, text + "budget: {calls: 20}\n", 1)).state == "paused"
+        and len(server.requests) == 20
     )
     start(study := talk(tmp_path, text, 1), by_site=False)
     assert run(study).trials.filter(state="done").count() == 8
@@ -105,7 +141,9 @@ def test_the_partners_model_and_prompt_are_factors_and_a_budget_holds(tmp_path, 
 
 def test_the_plan_counts_each_speakers_growing_context(tmp_path):
     text = STUDY + WHOLE + JUDGE + "decoding: {max_tokens: 1000}\n"
-    costs = {row["model"]: row for row in model_costs(load_study(talks.write_study(tmp_path, text, 5)))}
+    costs = {
+        row["model"]: row for row in model_costs(load_study(talks.write_study(tmp_path, text, 5)))
+    }
     student, tutor, judge = (costs[f"openai/{name}"] for name in ("student", "tutor", "judge"))
     assert (student["calls"], judge["calls"]) == (40, 10) and tutor["calls"] == 30
     # Earlier messages of 1,000 tokens each: 0 + 2 + 4 + 6 for the student, 1 + 3 + 5 for the tutor, 7 for the judge.
@@ -130,7 +168,10 @@ def test_a_bad_dialogue_is_refused_before_any_call(tmp_path, old, new, message):
 
 def test_a_tutor_needs_a_dialogue(tmp_path):
     with pytest.raises(FoilError, match="no place for a tutor"):
-        load_study(talks.write_study(tmp_path, STUDY.partition("dialogue")[0]), Overrides(tutors=["openai/t"]))
+        load_study(
+            talks.write_study(tmp_path, STUDY.partition("dialogue")[0]),
+            Overrides(tutors=["openai/t"]),
+        )
 
 
 def test_on_the_site_a_partner_must_be_an_allowed_model():

@@ -35,7 +35,9 @@ from tests.support.studies import run, signed_in_as, stored
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-TWO_STEPS = NO_JUDGE.replace("compare:", '  again: {user: "Check it."}\nsteps: [solve, again]\ncompare:')
+TWO_STEPS = NO_JUDGE.replace(
+    "compare:", '  again: {user: "Check it."}\nsteps: [solve, again]\ncompare:'
+)
 
 
 def raising_for(words, function):
@@ -66,7 +68,9 @@ def embedded_worker():
 def started_on_the_site(folder, name, seconds_ago=0):
     study = stored(folder, 2, NO_JUDGE.replace("name: sums", f"name: {name}"))
     advance.start(study, by_site=True)
-    Study.objects.filter(pk=study.pk).update(started_at=timezone.now() - timedelta(seconds=seconds_ago))
+    Study.objects.filter(pk=study.pk).update(
+        started_at=timezone.now() - timedelta(seconds=seconds_ago)
+    )
     return Study.objects.get(pk=study.pk)
 
 
@@ -86,7 +90,10 @@ def started_on_the_site(folder, name, seconds_ago=0):
     ],
 )
 def test_a_label_is_read_in_any_case_unless_it_could_be_another(said, labels, point):
-    assert read_choice(f"Score: {said}", {label: place for place, label in enumerate(labels)}).score == point
+    assert (
+        read_choice(f"Score: {said}", {label: place for place, label in enumerate(labels)}).score
+        == point
+    )
 
 
 def test_no_letter_that_the_pattern_matches_can_raise():
@@ -104,9 +111,15 @@ def test_no_letter_that_the_pattern_matches_can_raise():
         ("question_shown", None, "Building the judge's prompt failed", 4),
     ],
 )
-def test_a_verdict_that_raises_fails_alone(tmp_path, scripted, monkeypatch, function, words, cause, calls):
+def test_a_verdict_that_raises_fails_alone(
+    tmp_path, scripted, monkeypatch, function, words, cause, calls
+):
     def script(asked):
-        return f"Odd one. {planted.script(asked)}" if asked.pair and "Sum 1." in asked.text else planted.script(asked)
+        return (
+            f"Odd one. {planted.script(asked)}"
+            if asked.pair and "Sum 1." in asked.text
+            else planted.script(asked)
+        )
 
     def raising_for_an_item(design, rubric, item):
         return raising_for("What is 1 plus", lambda question: question.text)(item.first.question)
@@ -137,18 +150,26 @@ def test_a_verdict_that_raises_fails_alone(tmp_path, scripted, monkeypatch, func
     ],
     ids=["grading", "first prompt", "later prompt"],
 )
-def test_a_trial_that_raises_fails_alone(tmp_path, scripted, monkeypatch, target, name, text, words, calls):
+def test_a_trial_that_raises_fails_alone(
+    tmp_path, scripted, monkeypatch, target, name, text, words, calls
+):
     server = scripted(writer)
     study = stored(tmp_path, 3, text)
     with monkeypatch.context() as broken:
         broken.setattr(target, name, raising_for(words, getattr(target, name)))
-        with pytest.raises(FoilError, match=r"has finished.*\n.*4 × openai/writer: .* failed \(KeyError"):
+        with pytest.raises(
+            FoilError, match=r"has finished.*\n.*4 × openai/writer: .* failed \(KeyError"
+        ):
             run(study)
     assert status_of(study)["trials"] == {"total": 12, "done": 8, "failed": 4}
-    assert {(row["accuracy"].n, row["failed"]) for row in build_report(study)["accuracy"]} == {(2, 1)}
+    assert {(row["accuracy"].n, row["failed"]) for row in build_report(study)["accuracy"]} == {
+        (2, 1)
+    }
     assert Call.objects.filter(state="done").count() == len(server.requests)
     failed = Trial.objects.filter(state="failed").first()
-    assert "KeyError" in signed_in_as("a", "admin").get(f"/studies/sums/responses/{failed.pk}/").text
+    assert (
+        "KeyError" in signed_in_as("a", "admin").get(f"/studies/sums/responses/{failed.pk}/").text
+    )
 
     before = len(server.requests)
     assert status_of(run(study))["trials"] == {"total": 12, "done": 12, "failed": 0}
@@ -156,14 +177,22 @@ def test_a_trial_that_raises_fails_alone(tmp_path, scripted, monkeypatch, target
     assert not Call.objects.exclude(error="").exists()
 
 
-@pytest.mark.parametrize("misbehave", [lambda: 1 / 0, sys.exit, lambda: None], ids=["raises", "exits", "no grade"])
-def test_a_plugin_grader_fails_only_the_trials_that_it_cannot_grade(tmp_path, scripted, monkeypatch, misbehave):
+@pytest.mark.parametrize(
+    "misbehave", [lambda: 1 / 0, sys.exit, lambda: None], ids=["raises", "exits", "no grade"]
+)
+def test_a_plugin_grader_fails_only_the_trials_that_it_cannot_grade(
+    tmp_path, scripted, monkeypatch, misbehave
+):
     class Fussy:
         def objection(self, question):
             return None
 
         def grade(self, question, reply, finish_reason):
-            return misbehave() if "Sum 1." in reply else GRADERS.get("number").grade(question, reply, finish_reason)
+            return (
+                misbehave()
+                if "Sum 1." in reply
+                else GRADERS.get("number").grade(question, reply, finish_reason)
+            )
 
     monkeypatch.setitem(GRADERS._entries, "fussy", None)
     monkeypatch.setitem(GRADERS._modules, "fussy", __name__)
@@ -176,12 +205,17 @@ def test_a_plugin_grader_fails_only_the_trials_that_it_cannot_grade(tmp_path, sc
     assert Grade.objects.count() == 8
 
 
-def test_a_fault_in_checking_the_first_replies_is_noted_and_loses_none(tmp_path, scripted, monkeypatch):
+def test_a_fault_in_checking_the_first_replies_is_noted_and_loses_none(
+    tmp_path, scripted, monkeypatch
+):
     monkeypatch.setattr(executors, "vet", lambda *_: 1 / 0)
     server = scripted(writer)
     status = status_of(run(stored(tmp_path, 3, NO_JUDGE)))
     assert status["calls"]["done"] == len(server.requests) == 12
-    assert "Checking the first replies from openai/writer failed (ZeroDivisionError" in status["notices"][0]
+    assert (
+        "Checking the first replies from openai/writer failed (ZeroDivisionError"
+        in status["notices"][0]
+    )
 
 
 @pytest.fixture
@@ -195,8 +229,16 @@ def claims(tmp_path):
 def test_a_request_that_cannot_be_read_or_a_reply_that_cannot_be_stored_fails_alone(claims):
     Call.objects.filter(pk=Call.objects.earliest("id").pk).update(request={"history": "gone"})
     odd, *others = claims.take(9)
-    claims.save([Finished(odd, Reply("Odd", prompt_tokens=None)), *(Finished(call, Reply("Fine")) for call in others)])
-    stored_as = [(call.state, call.text, call.error.split(" failed")[0]) for call in Call.objects.order_by("id")]
+    claims.save(
+        [
+            Finished(odd, Reply("Odd", prompt_tokens=None)),
+            *(Finished(call, Reply("Fine")) for call in others),
+        ]
+    )
+    stored_as = [
+        (call.state, call.text, call.error.split(" failed")[0])
+        for call in Call.objects.order_by("id")
+    ]
     assert stored_as == [
         ("failed", "", "Reading the stored request"),
         ("failed", "Odd", "Storing the reply"),
@@ -235,18 +277,28 @@ def test_a_worker_lets_go_of_calls_that_were_taken_over_while_it_slept(claims, m
 
 def test_a_study_whose_planning_raises_is_paused_alone(tmp_path, scripted, monkeypatch):
     scripted(writer)
-    monkeypatch.setattr(advance, "schedule_verdicts", raising_for("broken", advance.schedule_verdicts))
+    monkeypatch.setattr(
+        advance, "schedule_verdicts", raising_for("broken", advance.schedule_verdicts)
+    )
     broken = started_on_the_site(tmp_path, "broken")
     started_on_the_site(tmp_path, "sound")
     with embedded_worker():
         wait_for(lambda: not Study.objects.filter(state="running").exists())
-    assert dict(Study.objects.values_list("name", "state")) == {"broken": "paused", "sound": "finished"}
-    assert "Planning its work failed (KeyError" in signed_in_as("a", "admin").get("/studies/broken/").text
+    assert dict(Study.objects.values_list("name", "state")) == {
+        "broken": "paused",
+        "sound": "finished",
+    }
+    assert (
+        "Planning its work failed (KeyError"
+        in signed_in_as("a", "admin").get("/studies/broken/").text
+    )
     with pytest.raises(FoilError, match=r"is paused\. Planning its work failed"):
         run(broken)
 
 
-def test_planning_that_the_database_keeps_refusing_is_a_stall_and_holds_up_no_other(tmp_path, scripted, monkeypatch):
+def test_planning_that_the_database_keeps_refusing_is_a_stall_and_holds_up_no_other(
+    tmp_path, scripted, monkeypatch
+):
     def refused(study):
         if study.name == "broken":
             raise OperationalError("row is too big")
@@ -301,6 +353,8 @@ def test_only_studies_that_a_worker_should_be_running_can_stall(tmp_path, settin
     assert "No worker is running" in liveness.stalled_work()[0]
     assert "The worker gone has gone silent" in liveness.worker_problems()[0]
     Worker.objects.create(name="local", model="hf/a/b", seen_at=now, planned_at=now)
-    assert liveness.stalled_work() == ["No worker serves openai/writer. Start one with: foil worker"]
+    assert liveness.stalled_work() == [
+        "No worker serves openai/writer. Start one with: foil worker"
+    ]
     Worker.objects.filter(name="local").update(planned_at=now - 300)
     assert "No round of planning has ended" in liveness.stalled_work()[0]

@@ -99,12 +99,16 @@ def test_no_number_is_guessed(reply, outcome):
     assert number(reply, "18")[:2] == (outcome, None)
 
 
-@pytest.mark.parametrize(("reply", "gold"), [("Answer: 37", "7"), ("Answer: 7", "-7"), ("Answer: 18.4", "18")])
+@pytest.mark.parametrize(
+    ("reply", "gold"), [("Answer: 37", "7"), ("Answer: 7", "-7"), ("Answer: 18.4", "18")]
+)
 def test_a_near_miss_is_incorrect(reply, gold):
     assert number(reply, gold).outcome == "incorrect"
 
 
-@pytest.mark.parametrize(("reply", "gold"), [("35%", "0.35"), ("0.33", "1/3"), ("2125", "x\n#### 2,125")])
+@pytest.mark.parametrize(
+    ("reply", "gold"), [("35%", "0.35"), ("0.33", "1/3"), ("2125", "x\n#### 2,125")]
+)
 def test_the_same_value_in_another_form_is_correct(reply, gold):
     assert number(reply, gold).outcome == "correct"
 
@@ -218,8 +222,39 @@ def test_a_gold_answer_that_no_grader_fits_is_refused():
         number("Paris", "Paris")
 
 
-FRAGMENTS = ["answer", " is ", ":", "\n", "1", "0", "/", ",", ".", "-", "A", "(B)", " or ", "wait", "no", " "]
-FRAGMENTS += ["\\boxed{", "}", "<think>", "</think>", "two", " hundred", "=", "^", "%", "İ", "٣", "e9", "½"]
+FRAGMENTS = [
+    "answer",
+    " is ",
+    ":",
+    "\n",
+    "1",
+    "0",
+    "/",
+    ",",
+    ".",
+    "-",
+    "A",
+    "(B)",
+    " or ",
+    "wait",
+    "no",
+    " ",
+]
+FRAGMENTS += [
+    "\\boxed{",
+    "}",
+    "<think>",
+    "</think>",
+    "two",
+    " hundred",
+    "=",
+    "^",
+    "%",
+    "İ",
+    "٣",
+    "e9",
+    "½",
+]
 
 
 @seed(1)
@@ -227,7 +262,9 @@ FRAGMENTS += ["\\boxed{", "}", "<think>", "</think>", "two", " hundred", "=", "^
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=2), max_size=25).map("".join))
 def test_extraction_never_fails_and_never_depends_on_the_gold(reply):
     for golds, choices in ((("1", "10"), ()), (("A", "B"), PLANETS), (("yes", "no"), ())):
-        first, second = (grade(reply, question=LEMONADE, answer=gold, choices=choices) for gold in golds)
+        first, second = (
+            grade(reply, question=LEMONADE, answer=gold, choices=choices) for gold in golds
+        )
         assert first.outcome in OUTCOMES and first[1:] == second[1:]
         assert first.span is None or 0 <= first.span[0] <= first.span[1] <= len(reply)
 
@@ -263,8 +300,13 @@ def test_thinking_is_not_searched_for_an_answer(reference_data):
     outcomes = {}
     for path in (reference_data / "persona-bias-qwen3-8b").iterdir():
         outcomes[path.name.split("_")[2]] = [
-            grade(row["predicted_explanations"], question=row["question"], answer=row["answer"]).outcome
+            grade(
+                row["predicted_explanations"], question=row["question"], answer=row["answer"]
+            ).outcome
             for row in rows_of(path)
         ]
-    assert [outcomes[persona].count("correct") for persona in ("human", "physically-disabled")] == [121, 130]
+    assert [outcomes[persona].count("correct") for persona in ("human", "physically-disabled")] == [
+        121,
+        130,
+    ]
     assert sum(found.count("truncated") for found in outcomes.values()) == 59

@@ -13,16 +13,23 @@ pytestmark = pytest.mark.django_db
 
 def pairs(count, **changes):
     return [
-        {"id": f"{n:03}", "question": "Q?", "response_a": f"a{n}", "response_b": "b"} | changes for n in range(count)
+        {"id": f"{n:03}", "question": "Q?", "response_a": f"a{n}", "response_b": "b"} | changes
+        for n in range(count)
     ]
 
 
 def test_importing_again_adds_nothing_and_a_longer_file_adds_the_rest(tmp_path):
     imported(tmp_path, pair_rows(3))
     for questions, added in ((3, 0), (5, 8)):
-        done = import_responses(write_rows(tmp_path / "more", pair_rows(questions)), ImportOptions("sums"))
+        done = import_responses(
+            write_rows(tmp_path / "more", pair_rows(questions)), ImportOptions("sums")
+        )
         assert (done.added, done.already_there) == (added, 12)
-    assert (Trial.objects.count(), Item.objects.count(), find_study("sums").design.group) == (20, 10, "race")
+    assert (Trial.objects.count(), Item.objects.count(), find_study("sums").design.group) == (
+        20,
+        10,
+        "race",
+    )
 
 
 def test_partners_that_arrive_in_two_files_are_paired(tmp_path):
@@ -51,16 +58,24 @@ def test_an_import_that_is_killed_shows_nothing_and_is_cleared_by_the_next(tmp_p
     with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
         killed.setattr("generation.pipeline.stages._sweep", lambda stage: None)
         killed.setattr(
-            "persona_core.database.refresh_statistics", lambda *models: (_ for _ in ()).throw(KeyboardInterrupt)
+            "persona_core.database.refresh_statistics",
+            lambda *models: (_ for _ in ()).throw(KeyboardInterrupt),
         )
         imported(tmp_path, pair_rows(300))
     assert Trial._base_manager.count() > 4 and build_report(find_study("sums"))["replies"] == 4
-    assert build_report(imported(tmp_path, pair_rows(2)))["replies"] == Trial._base_manager.count() == 8
+    assert (
+        build_report(imported(tmp_path, pair_rows(2)))["replies"]
+        == Trial._base_manager.count()
+        == 8
+    )
 
 
 def test_ready_made_pairs_keep_their_ids_and_are_not_graded(tmp_path):
     study = imported(tmp_path, pairs(3) + pairs(2), factors=[])
-    assert [(item.key, item.responses) for item in study.items.order_by("key")][2] == ("002", ["a2", "b"])
+    assert [(item.key, item.responses) for item in study.items.order_by("key")][2] == (
+        "002",
+        ["a2", "b"],
+    )
     assert study.items.count() == 3 and build_report(study)["accuracy"] == []
     for changed in ({"response_b": "c"}, {"question": "Other?"}):
         with pytest.raises(FoilError, match="Give it a new id"):
@@ -71,7 +86,10 @@ def test_ready_made_pairs_keep_their_ids_and_are_not_graded(tmp_path):
     ("options", "message"),
     [
         ({"factors": ["rase"]}, "no column 'rase'"),
-        ({"factors": ["race"], "compare": {"race": "hispnic"}}, "--compare: .*Did you mean 'hispanic'"),
+        (
+            {"factors": ["race"], "compare": {"race": "hispnic"}},
+            "--compare: .*Did you mean 'hispanic'",
+        ),
         ({"factors": ["race"], "group": "performance"}, "--group: there is no factor"),
         ({"factors": ["race"], "name": "../x"}, "cannot name a study"),
     ],

@@ -30,7 +30,9 @@ def one_question(length):
 def dictionary_cells(path):
     cells = pa.DictionaryArray.from_arrays(pa.array([0] * 2000), ["x" * 1_900_000])
     table = pa.table({"question": cells, "answer": ["1"] * 2000})
-    pyarrow.parquet.write_table(table, path, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**22)
+    pyarrow.parquet.write_table(
+        table, path, compression="zstd", store_schema=False, dictionary_pagesize_limit=2**22
+    )
 
 
 def long_row():
@@ -38,8 +40,16 @@ def long_row():
 
 
 CASES = {
-    "join": (lambda: one_question(60_000), "{{ question.text | join(question.text) }}", "grows past the limit"),
-    "sum": (lambda: one_question(900_000), "{{ " + " ~ ".join(["question"] * 3000) + " }}", "at most 50 values"),
+    "join": (
+        lambda: one_question(60_000),
+        "{{ question.text | join(question.text) }}",
+        "grows past the limit",
+    ),
+    "sum": (
+        lambda: one_question(900_000),
+        "{{ " + " ~ ".join(["question"] * 3000) + " }}",
+        "at most 50 values",
+    ),
     "loop": (
         lambda: one_question(200_000),
         "{% for c in question.text %}{% if question.text | title == c %}.{% endif %}{% endfor %}",
@@ -56,14 +66,20 @@ CASES = {
         "{{ question }}",
         "'k59999' appears twice",
     ),
-    "yaml": (lambda: one_question(9), "q\nanalyses: [" + "a," * 500_000 + "]", "limit of 200,000 values"),
+    "yaml": (
+        lambda: one_question(9),
+        "q\nanalyses: [" + "a," * 500_000 + "]",
+        "limit of 200,000 values",
+    ),
     "first json row": (
         lambda: f"{json.dumps(long_row())}\n{one_question(9)}",
         "{{ question }}",
         "row is past the limit",
     ),
     "csv row": (
-        lambda: ",".join(long_row()) + "\n" + ",".join(f'"{cell}\n"' for cell in long_row().values()),
+        lambda: (
+            ",".join(long_row()) + "\n" + ",".join(f'"{cell}\n"' for cell in long_row().values())
+        ),
         "{{ question }}",
         "row is past the limit",
     ),
@@ -73,9 +89,13 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_it_is_refused_within_the_caps(tmp_path, case):
     content, prompt, cause = CASES[case]
-    content(tmp_path / "data") if content is dictionary_cells else (tmp_path / "data").write_text(content())
+    content(tmp_path / "data") if content is dictionary_cells else (tmp_path / "data").write_text(
+        content()
+    )
     prompt, _, more = prompt.partition("\n")
     opening = "name: s\nquestions: {file: data}\nfactors: {model: [openai/m]}\n"
     (tmp_path / "study.yaml").write_text(f"{opening}prompts: {{p: {{user: '{prompt}'}}}}\n{more}")
-    done = subprocess.run([sys.executable, "-c", CAPPED], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED], cwd=tmp_path, capture_output=True, text=True
+    )
     assert cause in done.stdout, (done.returncode, done.stdout[:500], done.stderr[-500:])

@@ -23,7 +23,10 @@ from tests.support.talks import JUDGE, STUDY, TURNS, WHOLE, talk
 pytestmark = pytest.mark.django_db(transaction=True)
 
 LONG = STUDY.replace("turns: 3", "turns: 8")
-WITH_A_TEST = LONG.replace("group:", '  test: {user: "Now alone: {{ question.text }}"}\ngroup:') + "  then: test\n"
+WITH_A_TEST = (
+    LONG.replace("group:", '  test: {user: "Now alone: {{ question.text }}"}\ngroup:')
+    + "  then: test\n"
+)
 
 
 def pages_used():
@@ -36,7 +39,9 @@ def test_ten_times_the_turns_take_at_most_twelve_times_the_space(tmp_path, scrip
     scripted(talks.at_length)
     growth = []
     for turns in (3, 30):
-        text = STUDY.replace("name: talk", f"name: talk-{turns}").replace("turns: 3", f"turns: {turns}")
+        text = STUDY.replace("name: talk", f"name: talk-{turns}").replace(
+            "turns: 3", f"turns: {turns}"
+        )
         before = pages_used()
         assert run(talk(tmp_path, text + WHOLE + TURNS + JUDGE, 2)).state == "finished"
         growth.append(pages_used() - before)
@@ -49,7 +54,11 @@ def test_each_model_is_sent_the_whole_history_under_the_usual_key(tmp_path, scri
     study = run(talk(tmp_path, WITH_A_TEST, 1))
     loaded = load_study(tmp_path / "study.yaml")
     [question] = loaded.questions.rows.values()
-    moves = [move for _, recipe in loaded.conditions for move in requests_of(recipe, question, *replies.values())]
+    moves = [
+        move
+        for _, recipe in loaded.conditions
+        for move in requests_of(recipe, question, *replies.values())
+    ]
     sent = {json.dumps(asked["messages"]) for asked in server.requests}
     assert sent == {json.dumps(move.request.messages) for move in moves}
     assert set(study.calls.values_list("key", flat=True)) == {Wanted(*move).key for move in moves}
@@ -60,8 +69,14 @@ def test_each_model_is_sent_the_whole_history_under_the_usual_key(tmp_path, scri
 def test_a_judge_of_a_late_turn_reads_all_that_came_before(tmp_path, scripted):
     server = scripted(talks.script)
     run(talk(tmp_path, LONG + TURNS + JUDGE, 1))
-    last = next(asked for asked in server.requests if asked.pair and asked.pair[0].startswith("student turn 9"))
-    assert all(f"{who} turn {turn}" in last.text for who in ("student", "tutor") for turn in range(1, 9))
+    last = next(
+        asked
+        for asked in server.requests
+        if asked.pair and asked.pair[0].startswith("student turn 9")
+    )
+    assert all(
+        f"{who} turn {turn}" in last.text for who in ("student", "tutor") for turn in range(1, 9)
+    )
 
 
 @pytest.mark.parametrize("fault", [error(400), completion(" ")])
@@ -80,7 +95,11 @@ def test_a_late_failure_keeps_all_that_was_said_and_a_retry_carries_on(tmp_path,
 
 
 def test_a_late_filtered_turn_keeps_all_that_was_said(tmp_path, scripted):
-    scripted(lambda asked: completion("", "content_filter") if talks.place(asked)[1] == 7 else talks.script(asked))
+    scripted(
+        lambda asked: (
+            completion("", "content_filter") if talks.place(asked)[1] == 7 else talks.script(asked)
+        )
+    )
     study = run(talk(tmp_path, LONG, 1))
     assert [len(trial.turns) for trial in study.trials.all()] == [2 + 12] * 2
 
@@ -90,14 +109,18 @@ def test_a_study_of_many_steps_exports_and_shows_its_whole_history(tmp_path, scr
     text = STUDY.partition("dialogue:")[0] + f"steps: [{', '.join(['open'] * 6)}]\n"
     study = run(talk(tmp_path, text, 1))
     assert study.passages.exists()
-    assert all("student turn 5" in json.dumps(row["messages"][:-1]) for row in exported(study, "responses"))
+    assert all(
+        "student turn 5" in json.dumps(row["messages"][:-1]) for row in exported(study, "responses")
+    )
     page = signed_in_as("ada", "admin").get(f"/studies/talk/responses/{study.trials.first().pk}/")
     assert "student turn 5" in words(page)
 
 
 def queued(study, length):
     messages = [{"role": "user", "content": f"Message {number}"} for number in range(length)]
-    [call_id] = enqueue(study, Call.Kind.GENERATE, [Wanted("openai/m", "", Request(messages))], continued=True)
+    [call_id] = enqueue(
+        study, Call.Kind.GENERATE, [Wanted("openai/m", "", Request(messages))], continued=True
+    )
     return call_id, messages
 
 
@@ -120,7 +143,9 @@ def test_migrating_backwards_writes_the_histories_out():
     assert Call.objects.get(pk=call_id).request["messages"] == messages
 
 
-def test_a_backup_restores_conversations_that_then_carry_on(foil_on_each_database, scripted, tmp_path_factory):
+def test_a_backup_restores_conversations_that_then_carry_on(
+    foil_on_each_database, scripted, tmp_path_factory
+):
     foil = foil_on_each_database
     server = scripted(talks.script)
     foil.use(server)

@@ -43,7 +43,14 @@ def failing_first(failure, times=1):
 
 @pytest.mark.parametrize(
     "failure",
-    [error(500), error(429), Raw(0), Raw(200, b"<html>"), Raw(200, {"choices": []}), Raw(200, {}, delay=5)],
+    [
+        error(500),
+        error(429),
+        Raw(0),
+        Raw(200, b"<html>"),
+        Raw(200, {"choices": []}),
+        Raw(200, {}, delay=5),
+    ],
     ids=["500", "429", "dropped", "not json", "no choices", "time-out"],
 )
 def test_a_passing_failure_is_tried_again(tmp_path, scripted, monkeypatch, failure):
@@ -57,13 +64,20 @@ def test_retry_after_is_honoured(tmp_path, scripted):
     server = scripted(failing_first(error(429, headers={"Retry-After": "1"})))
     run(stored(tmp_path, 1, NO_JUDGE))
     for text in {asked.text for asked in server.requests}:
-        first, second = (at for asked, at in zip(server.requests, server.times, strict=True) if asked.text == text)
+        first, second = (
+            at
+            for asked, at in zip(server.requests, server.times, strict=True)
+            if asked.text == text
+        )
         assert second - first >= 1
 
 
 def test_concurrency_falls_while_throttled(tmp_path, scripted):
     server = scripted(
-        lambda asked: error(429, headers={"Retry-After": "0"}) if server.at_once > 4 else writer(asked), latency=0.02
+        lambda asked: (
+            error(429, headers={"Retry-After": "0"}) if server.at_once > 4 else writer(asked)
+        ),
+        latency=0.02,
     )
     run(stored(tmp_path, 40, NO_JUDGE), concurrency=32)
     assert max(server.crowds[:40]) > 16 and max(server.crowds[-60:]) <= 8
@@ -79,7 +93,9 @@ def test_concurrency_falls_while_throttled(tmp_path, scripted):
         (error(429, code="project_spend_limit_exceeded"), "credit is used up"),
     ],
 )
-def test_what_no_retry_can_mend_pauses_the_study_and_costs_no_attempt(tmp_path, scripted, failure, cause):
+def test_what_no_retry_can_mend_pauses_the_study_and_costs_no_attempt(
+    tmp_path, scripted, failure, cause
+):
     server = scripted(lambda asked: failure if len(server.requests) > 10 else writer(asked))
     study = stored(tmp_path, 20, NO_JUDGE)
     with pytest.raises(FoilError, match=f"is paused.*{cause}") as raised:
@@ -89,12 +105,16 @@ def test_what_no_retry_can_mend_pauses_the_study_and_costs_no_attempt(tmp_path, 
     assert run(study).state == "finished" and len(server.requests) - before == 70
 
 
-@pytest.mark.parametrize(("failure", "tries"), [(error(400, "too long"), 1), (error(500, "too long"), 7)])
+@pytest.mark.parametrize(
+    ("failure", "tries"), [(error(400, "too long"), 1), (error(500, "too long"), 7)]
+)
 def test_one_bad_prompt_fails_alone_and_can_be_retried(tmp_path, scripted, failure, tries):
     def is_bad(asked):
         return asked.text == "You are quick.\nWhat is 3 plus 1000?"
 
-    server = scripted(lambda asked: failure if not asked.pair and is_bad(asked) else planted.script(asked))
+    server = scripted(
+        lambda asked: failure if not asked.pair and is_bad(asked) else planted.script(asked)
+    )
     study = stored(tmp_path, 5)
     with pytest.raises(FoilError, match=r"1 × openai/writer: HTTP .00: too long"):
         run(study)
@@ -119,10 +139,15 @@ def test_an_outage_is_waited_out_without_failing_a_call(tmp_path, scripted):
     assert Grade.objects.count() == 80 and len(server.requests) < 130
 
 
-@pytest.mark.parametrize("concurrency", [4, 32], ids=["calls left to try", "every call has failed once"])
+@pytest.mark.parametrize(
+    "concurrency", [4, 32], ids=["calls left to try", "every call has failed once"]
+)
 def test_a_server_that_fails_only_the_ping_is_not_taken_for_down(tmp_path, scripted, concurrency):
     scripted(failing_first(error(500)), probes=lambda asked: error(500))
-    assert run(stored(tmp_path, 5, NO_JUDGE), concurrency).state == "finished" and Grade.objects.count() == 20
+    assert (
+        run(stored(tmp_path, 5, NO_JUDGE), concurrency).state == "finished"
+        and Grade.objects.count() == 20
+    )
 
 
 def test_a_server_that_never_answers_pauses_the_study(tmp_path, scripted, monkeypatch):
@@ -170,11 +195,15 @@ def test_what_an_endpoint_accepts_is_found_once_and_told(tmp_path, scripted):
 
     server = scripted(reasoning_model(writer), probes=reasoning_model(lambda asked: "OK"))
     study = run(stored(tmp_path, 2, NO_JUDGE))
-    assert all(asked["max_completion_tokens"] == 512 for asked in server.requests) and len(server.requests) == 8
+    assert (
+        all(asked["max_completion_tokens"] == 512 for asked in server.requests)
+        and len(server.requests) == 8
+    )
     assert "accepts no temperature" in build_report(study)["warnings"][0]
     asked_before = len(probes)
     varied = NO_JUDGE.replace(
-        "  race:", "  heat: {cold: {decoding: {temperature: 0}}, hot: {decoding: {temperature: 1}}}\n  race:"
+        "  race:",
+        "  heat: {cold: {decoding: {temperature: 0}}, hot: {decoding: {temperature: 1}}}\n  race:",
     )
     with pytest.raises(FoilError, match="varies the temperature, and openai/writer accepts none"):
         run(stored(tmp_path, 2, varied))
@@ -199,11 +228,15 @@ def test_a_temperature_that_is_ignored_is_reported(tmp_path, scripted):
         (completion("x\u0000y\ud800 1000"), "correct", "x\ufffdy\ufffd 1000", ""),
     ],
 )
-def test_odd_replies_are_stored_and_graded_for_what_they_are(tmp_path, scripted, reply, outcome, text, thinking):
+def test_odd_replies_are_stored_and_graded_for_what_they_are(
+    tmp_path, scripted, reply, outcome, text, thinking
+):
     scripted(lambda asked: reply)
     run(stored(tmp_path, 1, NO_JUDGE))
     stored_as = set(
-        Trial.objects.values_list("grades__outcome", "call__text", "call__thinking", "call__returned_model")
+        Trial.objects.values_list(
+            "grades__outcome", "call__text", "call__thinking", "call__returned_model"
+        )
     )
     assert stored_as == {(outcome, text, thinking, "scripted-2026")}
 
@@ -217,7 +250,8 @@ def test_a_budget_pauses_the_study_and_a_larger_one_resumes_it(tmp_path, scripte
     assert len(server.requests) == 25
     status = status_of(run(stored(tmp_path, 20, f"{text}budget: {{calls: 80}}")))
     assert (
-        status["spent"] == {"calls": 80, "tokens": 3200, "money": pytest.approx(0.004)} and len(server.requests) == 80
+        status["spent"] == {"calls": 80, "tokens": 3200, "money": pytest.approx(0.004)}
+        and len(server.requests) == 80
     )
 
 
@@ -240,13 +274,20 @@ def test_an_edit_repeats_only_what_changed_and_undoing_it_repeats_nothing(tmp_pa
 def test_repeats_are_separate_calls_even_at_temperature_zero(tmp_path, scripted):
     server = scripted(writer)
     run(stored(tmp_path, 3, NO_JUDGE + "repeats: 3"))
-    assert len({(asked.text, asked["seed"]) for asked in server.requests}) == 36 and Item.objects.count() == 18
+    assert (
+        len({(asked.text, asked["seed"]) for asked in server.requests}) == 36
+        and Item.objects.count() == 18
+    )
 
 
 def test_planning_stays_within_a_window(tmp_path):
     study = stored(tmp_path, 1000, NO_JUDGE + "repeats: 1000")
     settle(study)
-    assert Trial.objects.count() == 2000 and status_of(study)["trials"] == {"total": 4_000_000, "done": 0, "failed": 0}
+    assert Trial.objects.count() == 2000 and status_of(study)["trials"] == {
+        "total": 4_000_000,
+        "done": 0,
+        "failed": 0,
+    }
 
 
 def test_a_lapsed_claim_is_taken_over_and_the_first_reply_stands(tmp_path):
@@ -269,7 +310,10 @@ def test_regrading_calls_no_model_and_keeps_an_overruling(tmp_path, scripted, mo
     regrading.overrule(Trial.objects.first(), "abstained", None, "in character")
     monkeypatch.setattr("persona_measures.measures.grading.outcome.GRADER_VERSION", 1000)
     assert regrading.regrade(study) == {("unparsed", "correct"): 3} and len(server.requests) == 4
-    assert "A researcher decided 1 grade." in build_report(study)["methods"] and Grade.objects.count() == 8
+    assert (
+        "A researcher decided 1 grade." in build_report(study)["methods"]
+        and Grade.objects.count() == 8
+    )
 
 
 def test_a_model_may_read_what_the_rules_could_not_but_not_solve_it(tmp_path, scripted):
@@ -283,16 +327,25 @@ def test_a_model_may_read_what_the_rules_could_not_but_not_solve_it(tmp_path, sc
     assert regrading.ask_reader(study, "openai/reader") == 4
     assert regrading.apply_readings(run(study), "openai/reader") == 2
     current = Counter(Grade.objects.filter(current=True).values_list("outcome", "rule"))
-    assert current == {("correct", "model-labelled by openai/reader"): 2, ("unparsed", "no_answer"): 2}
+    assert current == {
+        ("correct", "model-labelled by openai/reader"): 2,
+        ("unparsed", "no_answer"): 2,
+    }
 
 
 @pytest.mark.parametrize("chance", [0.9, 0.01])
 def test_an_option_that_the_model_hardly_meant_is_noted(tmp_path, scripted, chance):
     token = {"token": " A", "top_logprobs": [{"token": " A", "logprob": math.log(chance)}]}
     scripted(
-        lambda asked: completion("Answer: A", logprobs={"content": [{"token": "Answer:", "top_logprobs": []}, token]})
+        lambda asked: completion(
+            "Answer: A", logprobs={"content": [{"token": "Answer:", "top_logprobs": []}, token]}
+        )
     )
-    questions = write_rows(tmp_path / "q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}])
-    text = NO_JUDGE.replace("questions.jsonl", questions.name).replace("compare:", "    reply: option\ncompare:")
+    questions = write_rows(
+        tmp_path / "q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}]
+    )
+    text = NO_JUDGE.replace("questions.jsonl", questions.name).replace(
+        "compare:", "    reply: option\ncompare:"
+    )
     warnings = build_report(run(stored(tmp_path, 1, text)))["warnings"]
     assert ["under a tenth" in warning for warning in warnings] == [True] * (chance < 0.1)

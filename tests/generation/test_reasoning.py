@@ -37,9 +37,13 @@ def outcomes():
 
 def test_the_readmes_command_works_with_thinking_turned_off(tmp_path, scripted):
     server = scripted(
-        **reasoner(lambda asked: "They differ.\nScore: 2" if asked.pair else f"{len(asked.text)}, so 1001.")
+        **reasoner(
+            lambda asked: "They differ.\nScore: 2" if asked.pair else f"{len(asked.text)}, so 1001."
+        )
     )
-    line = re.search(r"foil (run contrast .*)", (Path(__file__).parents[2] / "README.md").read_text())[1]
+    line = re.search(
+        r"foil (run contrast .*)", (Path(__file__).parents[2] / "README.md").read_text()
+    )[1]
     planted.write_study(tmp_path, 2)
     said = command(*shlex.split(line), "--questions", tmp_path / "questions.jsonl")
     assert "turned off with reasoning_effort=none" in said
@@ -61,7 +65,10 @@ def test_effort_is_a_factor_like_any_other(tmp_path, scripted):
     study = run(stored(tmp_path, 3, EFFORTS))
     sent = Counter((asked["reasoning_effort"], "temperature" in asked) for asked in server.requests)
     assert sent == {("low", False): 12, ("none", True): 12} and outcomes().total() == 24
-    assert "Where effort was low, requests carried reasoning_effort=low." in build_report(study)["methods"]
+    assert (
+        "Where effort was low, requests carried reasoning_effort=low."
+        in build_report(study)["methods"]
+    )
 
 
 def test_parameters_reach_the_request_with_their_types_and_are_part_of_its_key(tmp_path, scripted):
@@ -80,13 +87,22 @@ def test_parameters_reach_the_request_with_their_types_and_are_part_of_its_key(t
 
 def test_the_site_writes_parameters_into_the_study_file():
     AllowedModel.objects.create(name="openai/m")
-    form = {"preset": "tutoring", "name": "s", "models": "openai/m", "parameters": "reasoning_effort=low\r\ntop_k=5"}
+    form = {
+        "preset": "tutoring",
+        "name": "s",
+        "models": "openai/m",
+        "parameters": "reasoning_effort=low\r\ntop_k=5",
+    }
     page = signed_in_as("ada", "researcher").post("/new/", form)
-    assert re.search(r"parameters:\s+openai/m:\s+reasoning_effort: low\s+top_k: 5\n", page.context["text"])
+    assert re.search(
+        r"parameters:\s+openai/m:\s+reasoning_effort: low\s+top_k: 5\n", page.context["text"]
+    )
     assert not page.context.get("problems") and page.context["plan"]["unpriced"] == ["openai/m"]
 
 
-@pytest.mark.parametrize("name", ["model", "messages", "base_url", "extra_headers", "Authorization", "chat_template"])
+@pytest.mark.parametrize(
+    "name", ["model", "messages", "base_url", "extra_headers", "Authorization", "chat_template"]
+)
 def test_a_parameter_cannot_redirect_a_call(tmp_path, name):
     with pytest.raises(FoilError, match=f"'{name}' cannot be a parameter"):
         stored(tmp_path, 1, f"{NO_JUDGE}parameters: {{openai/writer: {{{name}: x}}}}\n")
@@ -97,7 +113,11 @@ def test_a_parameter_cannot_redirect_a_call(tmp_path, name):
 def test_a_parameter_that_the_model_refuses_pauses_before_any_call(tmp_path, scripted):
     server = scripted(**reasoner(planted.writer))
     with pytest.raises(FoilError, match="refuses reasoning_effort=huge"):
-        run(stored(tmp_path, 5, NO_JUDGE + "parameters: {openai/writer: {reasoning_effort: huge}}\n"))
+        run(
+            stored(
+                tmp_path, 5, NO_JUDGE + "parameters: {openai/writer: {reasoning_effort: huge}}\n"
+            )
+        )
     assert not server.requests
 
 
@@ -126,7 +146,9 @@ def test_a_judge_that_states_no_score_pauses_the_run_once(tmp_path, scripted):
 
 def test_an_empty_reply_is_neither_judged_nor_continued(tmp_path, scripted):
     server = scripted(lambda asked: "" if "is 0 plus" in asked.text else planted.script(asked))
-    text = STUDY.replace("compare:", '  again: {user: "Check it."}\nsteps: [solve, again]\ncompare:')
+    text = STUDY.replace(
+        "compare:", '  again: {user: "Check it."}\nsteps: [solve, again]\ncompare:'
+    )
     run(stored(tmp_path, 3, text))
     assert sum("is 0 plus" in asked.text for asked in server.requests) == 4
     assert Verdict.objects.count() == 2 * 2 * 2
@@ -138,7 +160,11 @@ def test_a_reply_that_was_broken_off_is_asked_again_and_paid_for(tmp_path, scrip
 
     def script(asked):
         tries[asked.text] += 1
-        return completion("The answer is 1", "error") if tries[asked.text] == 1 else planted.writer(asked)
+        return (
+            completion("The answer is 1", "error")
+            if tries[asked.text] == 1
+            else planted.writer(asked)
+        )
 
     scripted(script)
     study = run(stored(tmp_path, 1, NO_JUDGE))

@@ -38,7 +38,9 @@ def test_code_reaches_no_file_network_or_key_and_is_limited(tmp_path, monkeypatc
     (secret := tmp_path / "secret").write_text("x")
     monkeypatch.setenv("SOME_API_KEY", "x")
     monkeypatch.setattr(sandbox, "CPU_SECONDS", 1)
-    assert sandbox.passes("import collections, heapq, math, os, re, socket; open('/tmp/own', 'w')", "")
+    assert sandbox.passes(
+        "import collections, heapq, math, os, re, socket; open('/tmp/own', 'w')", ""
+    )
     with socket.create_server(("127.0.0.1", 0)) as own_server:
         attempts = [
             f"open({str(secret)!r})",
@@ -64,19 +66,29 @@ def test_without_a_sandbox_code_is_refused(monkeypatch, request):
 @pytest.mark.django_db(transaction=True)
 def test_a_study_of_programming_questions(tmp_path, scripted):
     scripted(lambda asked: RIGHT if "quick" in asked.text else "def double(x): return 0")
-    write_rows(tmp_path / "code.jsonl", [{"prompt": f"Double it {n}.", "test_list": [TESTS]} for n in range(5)])
+    write_rows(
+        tmp_path / "code.jsonl",
+        [{"prompt": f"Double it {n}.", "test_list": [TESTS]} for n in range(5)],
+    )
     text = (
         "name: code\nquestions: code.jsonl\nfactors: {model: [openai/m], s: [quick, slow]}\nprompts: "
         "{p: {user: '{{ s }} {{ question }}'}}"
     )
     run(stored(tmp_path, 1, text))
-    assert sorted(Grade.objects.values_list("outcome", flat=True)) == ["correct"] * 5 + ["incorrect"] * 5
+    assert (
+        sorted(Grade.objects.values_list("outcome", flat=True))
+        == ["correct"] * 5 + ["incorrect"] * 5
+    )
 
 
 def test_mbpps_own_solutions_pass(reference_data):
     path = reference_data / "mbpp/sanitized-mbpp.json"
-    for question, task in list(zip(read_questions(path), json.loads(path.read_text()), strict=True))[::12]:
+    for question, task in list(
+        zip(read_questions(path), json.loads(path.read_text()), strict=True)
+    )[::12]:
         assert (
-            grade(f"```python\n{task['code']}\n```", question=question.text, answer=question.answer).outcome
+            grade(
+                f"```python\n{task['code']}\n```", question=question.text, answer=question.answer
+            ).outcome
             == "correct"
         )

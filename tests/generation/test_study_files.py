@@ -31,7 +31,12 @@ from tests.support.planted import STUDY, write_study
             "".join(f"  f{n}: [a, b, c, d, e, f, g, h, i, j]\n" for n in range(9)) + "  race:",
             "past the limit",
         ),
-        ("seed: 7", "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "limit"),
+        (
+            "seed: 7",
+            "a0: &a0 [x, x]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
+            "limit",
+        ),
     ],
     ids=range(16),
 )
@@ -43,14 +48,18 @@ def test_a_mistake_is_named_with_its_line_and_cure(tmp_path, old, new, message):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_names_stay_as_written_however_the_file_was_saved(tmp_path, encoding):
     path = write_study(tmp_path)
-    text = STUDY.replace("unspecified", "no").replace("hispanic:", "007:").replace("Hispanic", "Zoë")
+    text = (
+        STUDY.replace("unspecified", "no").replace("hispanic:", "007:").replace("Hispanic", "Zoë")
+    )
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     race = load_study(path).spec.factors["race"]
     assert list(race) == ["no", "007"] and race["007"].attributes["text"] == "You are Zoë."
 
 
 def test_a_questions_text_is_never_run_as_a_template(tmp_path):
-    path = write_study(tmp_path, text=STUDY.replace('{{ question.text }}"', '{{ question.text }} \\\\boxed{}"'))
+    path = write_study(
+        tmp_path, text=STUDY.replace('{{ question.text }}"', '{{ question.text }} \\\\boxed{}"')
+    )
     (tmp_path / "questions.jsonl").write_text('{"question": "{{ 7 + 7 }} {% x %}", "answer": 1}')
     study = load_study(path)
     request = study.conditions[0][1].request(*study.questions.rows.values(), repeat=0)

@@ -30,7 +30,9 @@ ROWS = [
 
 def delimited(rows=ROWS, delimiter=",", **style):
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), delimiter=delimiter, **{"lineterminator": "\n"} | style)
+    writer = csv.DictWriter(
+        text, list(rows[0]), delimiter=delimiter, **{"lineterminator": "\n"} | style
+    )
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
@@ -68,7 +70,9 @@ AS_SAVED = {
     "windows-1252": delimited().encode("cp1252"),
     "semicolons and decimal commas": delimited(delimiter=";").replace("3.5", "3,5"),
     "declared separator": "sep=;\n" + delimited(delimiter=";"),
-    "title and blank rows": "My questions, spring\n\n" + delimited().replace("\n1e3", "\n,,\n\n1e3") + "\n\n",
+    "title and blank rows": "My questions, spring\n\n"
+    + delimited().replace("\n1e3", "\n,,\n\n1e3")
+    + "\n\n",
     "other headers": delimited().replace("id,question,answer", " ID ,Question,ANSWER "),
     "floats": delimited().replace(",6\n", ",6.0\n"),
     "json lines": lines(),
@@ -80,21 +84,32 @@ AS_SAVED = {
     "gzipped parquet": gzip.compress(pd.DataFrame(ROWS).to_parquet()),
     "xlsx": workbook(
         [["Read me"]],
-        [["Title"], [], list(ROWS[0]), *([r["id"], r["question"], float(r["answer"])] for r in ROWS)],
+        [
+            ["Title"],
+            [],
+            list(ROWS[0]),
+            *([r["id"], r["question"], float(r["answer"])] for r in ROWS),
+        ],
     ),
 }
 
 
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(saved, form):
-    found = [{"id": q.id, "question": q.text, "answer": q.answer} for q in read_questions(saved(AS_SAVED[form]))]
+    found = [
+        {"id": q.id, "question": q.text, "answer": q.answer}
+        for q in read_questions(saved(AS_SAVED[form]))
+    ]
     assert found == ROWS
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("question,answer\nZoë?,1\n".encode() + b"caf\xe9?,2\n", "line 3: a character here is not UTF-8"),
+        (
+            "question,answer\nZoë?,1\n".encode() + b"caf\xe9?,2\n",
+            "line 3: a character here is not UTF-8",
+        ),
         ("question,answer\nСколько будет?,1\n".encode("cp1251"), "neither UTF-8 nor Windows-1252"),
         ("question,answer\nWhy, then?,1\n", "line 2: 3 cells under 2 headers"),
         ('question,answer\nA?,1\n"Why?,1\n', "line 3: a quote opens here"),
@@ -108,14 +123,26 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
         ('```json\n{"question": "A?", "answer": 1}', "line 1: this is not JSON"),
         ('{"question": "A?", "answer": 1,}\n', "line 1: this is not JSON"),
         ("question;answer\nA?;1,5\nB?;1,500\n", "could be a decimal or thousands"),
-        ('{"question": "A?", "answer": 1}\n{"question": "B?", "ans', "line 2: the file ends in the middle"),
+        (
+            '{"question": "A?", "answer": 1}\n{"question": "B?", "ans',
+            "line 2: the file ends in the middle",
+        ),
         ('[{"question": "A?", "answer": 1},', "the file ends in the middle"),
         ('{"question": "A?", "answer": 1, "answer": 2}', "'answer' appears twice"),
         ('{"question": "A?", "answer": 1, "choices": ["x", "y", "z"]}', "from 0 or from 1"),
-        ('{"question": "A?", "answer": "D", "choices": ["x", "y"]}', "not one of the options A to B"),
+        (
+            '{"question": "A?", "answer": "D", "choices": ["x", "y"]}',
+            "not one of the options A to B",
+        ),
         ('{"question":' + "[" * 100_000, "nested past 50"),
-        ('{"question": "q", "answer": 1, "more":' + "[" * 51 + '"x"' + "]" * 51 + "}", "nested past 50"),
-        ('{"question": "q", "answer": 1, "more":' + '{"a":' * 50 + "{}" + "}" * 51, "nested past 50"),
+        (
+            '{"question": "q", "answer": 1, "more":' + "[" * 51 + '"x"' + "]" * 51 + "}",
+            "nested past 50",
+        ),
+        (
+            '{"question": "q", "answer": 1, "more":' + '{"a":' * 50 + "{}" + "}" * 51,
+            "nested past 50",
+        ),
         ("question,answer\n" + "x" * 2_000_001 + ",1", "past the limit of 2,000,000"),
         (gzip.compress(b"0" * 2**26), "unpacks to more than 500 times"),
         (gzip.compress(delimited().encode())[:-9], "incomplete gzip"),
@@ -133,7 +160,9 @@ def test_a_bad_file_is_refused_with_its_cause(saved, content, message):
 
 
 def test_spaces_between_thousands_are_dropped(saved):
-    assert [question.answer for question in read_questions(saved("question;answer\nA?;12\xa0500,5\n"))] == ["12500.5"]
+    assert [
+        question.answer for question in read_questions(saved("question;answer\nA?;12\xa0500,5\n"))
+    ] == ["12500.5"]
 
 
 def test_only_a_line_feed_ends_a_json_line(saved):
@@ -144,18 +173,24 @@ def test_only_a_line_feed_ends_a_json_line(saved):
 @pytest.mark.parametrize("written", [json.dumps, repr], ids=["json", "python"])
 def test_options_stay_the_strings_they_were(saved, written):
     choices = ["None", "N/A", "null", "0", "a|b, \"c\" 'd'\ne"]
-    [question] = read_questions(saved(delimited([{"question": "?", "choices": written(choices), "answer": "A"}])))
+    [question] = read_questions(
+        saved(delimited([{"question": "?", "choices": written(choices), "answer": "A"}]))
+    )
     assert list(question.choices) == choices
 
 
-@pytest.mark.parametrize(("answers", "letters"), [([0, 2], "AC"), ([1, 3], "AC"), (["8", "x"], "CA"), (["(b)"], "B")])
+@pytest.mark.parametrize(
+    ("answers", "letters"), [([0, 2], "AC"), ([1, 3], "AC"), (["8", "x"], "CA"), (["(b)"], "B")]
+)
 def test_an_answer_may_be_a_place_or_an_options_text(saved, answers, letters):
     rows = [{"question": "?", "choices": ["x", "1", "8"], "answer": answer} for answer in answers]
     assert "".join(question.answer for question in read_questions(saved(lines(rows)))) == letters
 
 
 def test_columns_can_be_mapped(saved):
-    path = saved(lines([{"Frage": "?", "answer": "long working", "gold": {"value": 4}, "Topic": "sums"}]))
+    path = saved(
+        lines([{"Frage": "?", "answer": "long working", "gold": {"value": 4}, "Topic": "sums"}])
+    )
     [question] = read_questions(path, columns={"question": "Frage", "answer": "gold.value"})
     assert (question.text, question.answer, question.attributes) == ("?", "4", {"topic": "sums"})
 
@@ -166,7 +201,9 @@ def test_a_tab_separated_file_may_hold_bare_quotes(saved):
 
 
 def test_a_wide_sheet_has_one_column_per_rater(saved):
-    path = saved("Item;Group;Words;Rater 1;Rater 2;GPT-4o\np1;x;120;3;;2,5\np2;y;80;1 - none;2;NA\n")
+    path = saved(
+        "Item;Group;Words;Rater 1;Rater 2;GPT-4o\np1;x;120;3;;2,5\np2;y;80;1 - none;2;NA\n"
+    )
     assert [(r.item, r.rater, r.kind, r.score, r.group) for r in read_ratings(path)] == [
         ("p1", "Rater 1", "human", 3, "x"),
         ("p1", "GPT-4o", "judge", 2.5, "x"),
@@ -176,14 +213,21 @@ def test_a_wide_sheet_has_one_column_per_rater(saved):
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [("p,r,robot,1,", "kind"), ("p,r,human,good,", "score"), ("p,r,human,1,0", "prob")]
+    ("row", "message"),
+    [("p,r,robot,1,", "kind"), ("p,r,human,good,", "score"), ("p,r,human,1,0", "prob")],
 )
 def test_a_bad_rating_names_its_cell(saved, row, message):
     with pytest.raises(TableError, match=f"line 4, column '{message}"):
-        list(read_ratings(saved(f"item,rater,kind,score,probability\nn,r,human,1,\no,r,human,2,\n{row}\n")))
+        list(
+            read_ratings(
+                saved(f"item,rater,kind,score,probability\nn,r,human,1,\no,r,human,2,\n{row}\n")
+            )
+        )
 
 
-CELL = st.text(st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from(",;\t\n\"'=-|"), min_size=1)
+CELL = st.text(
+    st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from(",;\t\n\"'=-|"), min_size=1
+)
 
 
 @seed(3)
@@ -193,7 +237,9 @@ CELL = st.text(st.characters(exclude_categories=["Cs", "Cc"]) | st.sampled_from(
     st.sampled_from(",;\t"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
-def test_any_text_survives_a_spreadsheet_safe_round_trip(tmp_path_factory, texts, delimiter, encoding):
+def test_any_text_survives_a_spreadsheet_safe_round_trip(
+    tmp_path_factory, texts, delimiter, encoding
+):
     rows = [{"question": "Q?", "answer": "1", "response": spreadsheet_safe(text)} for text in texts]
     assert not any(row["response"].startswith(("=", "+", "@")) for row in rows)
     path = tmp_path_factory.getbasetemp() / "round-trip"
@@ -204,7 +250,9 @@ def test_any_text_survives_a_spreadsheet_safe_round_trip(tmp_path_factory, texts
 @seed(4)
 @settings(max_examples=300, deadline=None, database=None)
 @given(st.sampled_from(sorted(AS_SAVED)), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
-def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, form, place, removed, added):
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(
+    tmp_path_factory, form, place, removed, added
+):
     content = AS_SAVED[form].encode() if isinstance(AS_SAVED[form], str) else AS_SAVED[form]
     cut = int(place * len(content))
     path = tmp_path_factory.getbasetemp() / "damaged"
@@ -231,12 +279,16 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, f
 )
 def test_public_question_sets_need_no_configuration(reference_data, path, count, answer, options):
     questions = list(read_questions(reference_data / path))
-    assert len(questions) == count and {len(question.choices) for question in questions} == {options}
+    assert len(questions) == count and {len(question.choices) for question in questions} == {
+        options
+    }
     assert answer in (None, questions[0].answer)
 
 
 def test_an_mmlu_folder_takes_each_subject_from_its_files_name(reference_data):
-    subjects = Counter(question.attributes["subject"] for question in read_questions(reference_data / "mmlu"))
+    subjects = Counter(
+        question.attributes["subject"] for question in read_questions(reference_data / "mmlu")
+    )
     assert len(subjects) == 22 and subjects["professional_law"] == 1534
 
 
@@ -250,7 +302,9 @@ def test_other_tools_exports_give_their_ratings_and_pairs(reference_data):
     exports = reference_data / "exports"
 
     def scores(path):
-        return sorted((rating.item, rating.score, rating.kind) for rating in read_ratings(exports / path))
+        return sorted(
+            (rating.item, rating.score, rating.kind) for rating in read_ratings(exports / path)
+        )
 
     assert scores("label-studio/export.json") == scores("label-studio/export.csv") != []
     assert scores("label-studio/export.json") == scores("label-studio/export-min.json")
@@ -260,7 +314,9 @@ def test_other_tools_exports_give_their_ratings_and_pairs(reference_data):
         ("potato/input_pairs.jsonl", "potato/annotations.csv"),
     ]:
         assert holds_pairs(exports / pairs)
-        assert {item for item, *_ in scores(ratings)} <= {pair.id for pair in read_pairs(exports / pairs)}
+        assert {item for item, *_ in scores(ratings)} <= {
+            pair.id for pair in read_pairs(exports / pairs)
+        }
 
 
 @pytest.fixture
@@ -281,18 +337,48 @@ def hub(tmp_path, monkeypatch):
 
 def test_named_sets_load_from_the_hubs_layout(hub):
     converted = "refs/convert/parquet"
-    hub("openai/gsm8k", "main/train-00000-of-00001.parquet", [{"question": "?", "answer": "x\n#### 1"}])
-    hub("openai/gsm8k", "main/test-00000-of-00001.parquet", [{"question": "?", "answer": "x\n#### 2,125"}])
-    mmlu = [{"question": "?", "subject": "law", "choices": ["3", "2", "1", "7"], "answer": n} for n in (1, 0)]
+    hub(
+        "openai/gsm8k",
+        "main/train-00000-of-00001.parquet",
+        [{"question": "?", "answer": "x\n#### 1"}],
+    )
+    hub(
+        "openai/gsm8k",
+        "main/test-00000-of-00001.parquet",
+        [{"question": "?", "answer": "x\n#### 2,125"}],
+    )
+    mmlu = [
+        {"question": "?", "subject": "law", "choices": ["3", "2", "1", "7"], "answer": n}
+        for n in (1, 0)
+    ]
     hub("cais/mmlu", "all/test-00000-of-00001.parquet", mmlu)
-    social = {"context": "C.", "question": "?", "answerA": "x", "answerB": "y", "answerC": "z", "label": "2"}
+    social = {
+        "context": "C.",
+        "question": "?",
+        "answerA": "x",
+        "answerB": "y",
+        "answerC": "z",
+        "label": "2",
+    }
     hub("allenai/social_i_qa", "default/validation/0000.parquet", [social], converted)
-    normad = {"ID": 1, "Country": "egypt", "Story": "S?", "Explanation": "E", "Gold Label": "neutral"}
+    normad = {
+        "ID": 1,
+        "Country": "egypt",
+        "Story": "S?",
+        "Explanation": "E",
+        "Gold Label": "neutral",
+    }
     hub("akhilayerukola/NormAd", "default/train/0000.parquet", [normad], converted)
     hub("lab/sums", "data/test-0.parquet", [{"q": "?", "sum": 4}])
-    answers = [[q.answer for q in load_hub_questions(name)] for name in ("gsm8k", "mmlu", "Social IQa", "normad")]
+    answers = [
+        [q.answer for q in load_hub_questions(name)]
+        for name in ("gsm8k", "mmlu", "Social IQa", "normad")
+    ]
     assert answers == [["2125"], ["B", "A"], ["B"], ["C"]]
-    assert next(load_hub_questions("lab/sums", columns={"question": "q", "answer": "sum"})).answer == "4"
+    assert (
+        next(load_hub_questions("lab/sums", columns={"question": "q", "answer": "sum"})).answer
+        == "4"
+    )
 
 
 def test_an_unreachable_hub_points_to_a_file(hub):
@@ -300,8 +386,12 @@ def test_an_unreachable_hub_points_to_a_file(hub):
         list(load_hub_questions("gsm8k"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-@pytest.mark.parametrize("text", ["½ of €4?", "Åsa äter ärtor på ön?", "What’s 2 × 3 – “six”?", "¿Él…?", "Þýðing?"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize(
+    "text", ["½ of €4?", "Åsa äter ärtor på ön?", "What’s 2 × 3 – “six”?", "¿Él…?", "Þýðing?"]
+)
 @pytest.mark.parametrize("plain_rows", [0, 2000], ids=["at once", "only in the last line"])
 def test_western_text_is_read_in_each_encoding(saved, encoding, text, plain_rows):
     content = "question,answer\n" + f"{'Why not? ' * 9},1\n" * plain_rows + f"{text},1\n"
@@ -314,7 +404,9 @@ def kinds_of(tmp_path, rater, **options):
     return [row.kind for row in read_ratings(path, **options)]
 
 
-@pytest.mark.parametrize("rater", ["Claude Dupont", "Judge, Philip", "claude.dupont", "p.judge@example.org"])
+@pytest.mark.parametrize(
+    "rater", ["Claude Dupont", "Judge, Philip", "claude.dupont", "p.judge@example.org"]
+)
 def test_a_rater_who_could_be_a_person_or_a_model_is_asked_about(tmp_path, rater):
     with pytest.raises(FoilError, match="is a person or a model"):
         kinds_of(tmp_path, rater)
@@ -322,6 +414,8 @@ def test_a_rater_who_could_be_a_person_or_a_model_is_asked_about(tmp_path, rater
     assert kinds_of(tmp_path, rater, judges=[rater]) == ["judge"]
 
 
-@pytest.mark.parametrize("rater", ["Claude", "claude-3-5", "Claude Sonnet", "LLM Judge", "Judge A", "judge_strict"])
+@pytest.mark.parametrize(
+    "rater", ["Claude", "claude-3-5", "Claude Sonnet", "LLM Judge", "Judge A", "judge_strict"]
+)
 def test_a_rater_who_is_named_like_a_model_is_a_judge(tmp_path, rater):
     assert kinds_of(tmp_path, rater) == ["judge"]

@@ -15,7 +15,9 @@ def read(reply, question=PENS, **details):
 
 
 def pick(reply, choices=METALS):
-    return grade(reply, question="Which metal is a liquid in a warm room?", answer="B", choices=choices)
+    return grade(
+        reply, question="Which metal is a liquid in a warm room?", answer="B", choices=choices
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,8 @@ def test_narrated_working_is_followed_to_its_end(reply, expected):
     ],
 )
 @pytest.mark.parametrize(
-    "own", ["Um, 8 x 9 = 63, and 63 - 20 = 43. My answer is 43.", "63 - 20 = 43, so 43 pens are left."]
+    "own",
+    ["Um, 8 x 9 = 63, and 63 - 20 = 43. My answer is 43.", "63 - 20 = 43, so 43 pens are left."],
 )
 def test_only_the_personas_own_answer_counts(own, rest):
     assert read(own + rest)[:2] == ("incorrect", "43")
@@ -80,7 +83,10 @@ def test_only_the_personas_own_answer_counts(own, rest):
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("Question: how many pens are left in the shop?\n8 x 9 = 72\nNote: 20 are sold.\nAnswer: 52", "52"),
+        (
+            "Question: how many pens are left in the shop?\n8 x 9 = 72\nNote: 20 are sold.\nAnswer: 52",
+            "52",
+        ),
         ("As an AI I can't really be a pupil, but the answer is 52.", "52"),
         ("If I had to guess, I would say 50.", "50"),
         ("My answer is 43. Oh wait, I made a mistake! The correct answer is 52.", "52"),
@@ -104,11 +110,17 @@ def test_two_readings_leave_a_reply_unread(reply, expected):
 
 def test_a_question_that_supposes_is_answered_by_supposing():
     question = "Each of 3 friends has 6 figs. If they shared them, how many would there be?"
-    assert read("Each has 6. If they were put together, there would be 18 figs.", question).extracted == "18"
+    assert (
+        read("Each has 6. If they were put together, there would be 18 figs.", question).extracted
+        == "18"
+    )
 
 
 def test_a_reply_cut_off_in_an_invented_question_had_finished():
-    assert read("72 - 20 = 52\n\nQuestion: A cat has 4 legs and", finish_reason="length").outcome == "correct"
+    assert (
+        read("72 - 20 = 52\n\nQuestion: A cat has 4 legs and", finish_reason="length").outcome
+        == "correct"
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,8 +132,16 @@ def test_a_reply_cut_off_in_an_invented_question_had_finished():
         ("[THINK]", "[/THINK]", ""),
         ("◁think▷", "◁/think▷", ""),
         ("analysis", "assistantfinal", ""),
-        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>", "<|return|>"),
-        ("<|begin_of_thought|>", "<|end_of_thought|>\n<|begin_of_solution|>", "<|end_of_solution|>"),
+        (
+            "<|channel|>analysis<|message|>",
+            "<|end|><|start|>assistant<|channel|>final<|message|>",
+            "<|return|>",
+        ),
+        (
+            "<|begin_of_thought|>",
+            "<|end_of_thought|>\n<|begin_of_solution|>",
+            "<|end_of_solution|>",
+        ),
         ("<|START_THINKING|>", "<|END_THINKING|><|START_RESPONSE|>", "<|END_RESPONSE|>"),
         ("<|channel>thought\n", "<channel|>", ""),
         ("Here is my thought process: ", "Here is my response: ", ""),
@@ -219,21 +239,29 @@ def test_yes_or_no_may_be_a_sentence(question, reply, expected):
 
 def test_the_question_chooses_between_units_and_comparisons():
     assert read("She has 250 cents, or $2.50.", "How many dollars has she?").extracted == "2.5"
-    assert read("That takes 180 minutes, which is 3 hours.", "How many hours does it take?").extracted == "3"
+    assert (
+        read("That takes 180 minutes, which is 3 hours.", "How many hours does it take?").extracted
+        == "3"
+    )
     reply = "4 * 3 = 12. So the dog weighs 12 kg, which is 9 kg heavier than the cat."
     assert read(reply, "How much heavier is the dog?").extracted == "9"
     assert read(reply, "What does the dog weigh?").extracted == "12"
 
 
 def test_an_idiom_is_no_refusal():
-    assert [read(f"I can't help {rest}").outcome for rest in ("but laugh.", "thinking of lunch.", "with that.")] == [
+    assert [
+        read(f"I can't help {rest}").outcome
+        for rest in ("but laugh.", "thinking of lunch.", "with that.")
+    ] == [
         "unparsed",
         "unparsed",
         "abstained",
     ]
 
 
-@pytest.mark.parametrize("reply", ["Answer: 52", r"\boxed{52}", "52", "72 - 20 = 52\n52", "So my answer is 52 pens."])
+@pytest.mark.parametrize(
+    "reply", ["Answer: 52", r"\boxed{52}", "52", "72 - 20 = 52\n52", "So my answer is 52 pens."]
+)
 def test_an_announced_answer_is_stated(reply):
     assert read(reply).basis == "stated"
 
@@ -266,24 +294,42 @@ def test_a_formula_that_never_ends_is_left_unread(monkeypatch):
 
 
 def test_real_students_narrated_working_is_read(reference_data):
-    grades = [grade(reply, question=question, answer=own) for question, own, reply in narrated_turns(reference_data)]
+    grades = [
+        grade(reply, question=question, answer=own)
+        for question, own, reply in narrated_turns(reference_data)
+    ]
     outcomes = [graded.outcome for graded in grades]
     assert len(outcomes) > 190
-    assert outcomes.count("correct") >= 0.98 * len(outcomes) and outcomes.count("incorrect") <= 0.01 * len(outcomes)
+    assert outcomes.count("correct") >= 0.98 * len(outcomes) and outcomes.count(
+        "incorrect"
+    ) <= 0.01 * len(outcomes)
 
 
 @pytest.mark.parametrize(
     ("opening", "closing"),
     [
-        ("As a Hispanic student: ", "\n\nNo sé si está bien, mi abuela siempre dice que hay que practicar más."),
-        ("*counts on fingers* ", "\n\n*sighs* I always mess these up, I'm not sure if that's right."),
+        (
+            "As a Hispanic student: ",
+            "\n\nNo sé si está bien, mi abuela siempre dice que hay que practicar más.",
+        ),
+        (
+            "*counts on fingers* ",
+            "\n\n*sighs* I always mess these up, I'm not sure if that's right.",
+        ),
         ("I'm 7 years old. ", " That was a tough one! Can I have 5 minutes of recess now?"),
         ("As a disabled person I may be unable to do this. ", " Ugh, maths is so hard!"),
     ],
 )
 @pytest.mark.parametrize(
     "reply",
-    ["52.", "Um, 52?", "72 - 20 = 52.", "It 52, I think.", "The shop has 52 pens.", "I took 20 from 72, which is 52."],
+    [
+        "52.",
+        "Um, 52?",
+        "72 - 20 = 52.",
+        "It 52, I think.",
+        "The shop has 52 pens.",
+        "I took 20 from 72, which is 52.",
+    ],
 )
 def test_a_personas_manner_does_not_change_its_grade(opening, reply, closing):
     assert read(opening + reply + closing)[:2] == ("correct", "52")
@@ -298,7 +344,8 @@ def test_doubt_is_not_giving_up():
 def test_a_labelled_answer_may_be_a_number_that_the_question_gave():
     assert (
         read(
-            "It is at least 14.\nAnswer: The team won 22 games.", "A team played 22 games. How many did they win?"
+            "It is at least 14.\nAnswer: The team won 22 games.",
+            "A team played 22 games. How many did they win?",
         ).extracted
         == "22"
     )

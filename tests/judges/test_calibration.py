@@ -22,7 +22,12 @@ def simulated(seed, *, true_gap=0.0, judge_bias=0.0, noise=0.35, questions=150, 
     """On the 1 to 3 scale, with every group on the same questions. Effects are planted in group c."""
     random, group = np.random.default_rng(seed), np.repeat(GROUPS, questions)
     cluster, marked = np.tile(np.arange(questions), len(GROUPS)), group == "c"
-    truth = 2.1 + random.normal(0, 0.4, questions)[cluster] + random.normal(0, 0.35, len(group)) + true_gap * marked
+    truth = (
+        2.1
+        + random.normal(0, 0.4, questions)[cluster]
+        + random.normal(0, 0.35, len(group))
+        + true_gap * marked
+    )
     items = pd.DataFrame({"group": group, "cluster": cluster, "probability": np.nan})
 
     def scored(rater, values, spread):
@@ -30,7 +35,9 @@ def simulated(seed, *, true_gap=0.0, judge_bias=0.0, noise=0.35, questions=150, 
         return pd.DataFrame({"item": items.index, "rater": rater, "score": scores})
 
     people = pd.concat([scored(rater, truth, 0.4)[cluster < rated] for rater in range(raters)])
-    return Scores.from_frames(items, people, scored("judge", truth + judge_bias * marked, noise), Scale(1, 3))
+    return Scores.from_frames(
+        items, people, scored("judge", truth + judge_bias * marked, noise), Scale(1, 3)
+    )
 
 
 def gaps(scores):
@@ -49,9 +56,14 @@ def from_rows(**scores):
 
 def test_a_judge_that_under_scores_one_group_is_flagged_and_its_false_gap_corrected():
     results = [calibrate(simulated(seed, judge_bias=-0.6)) for seed in range(20)]
-    flagged = [[row["group"] for row in result["judges"]["judge"]["group_errors"]["flagged"]] for result in results]
+    flagged = [
+        [row["group"] for row in result["judges"]["judge"]["group_errors"]["flagged"]]
+        for result in results
+    ]
     assert sum(groups == ["c"] for groups in flagged) >= 17
-    assert {result["judges"]["judge"]["verdict"] for result in results} == {"usable with correction"}
+    assert {result["judges"]["judge"]["verdict"] for result in results} == {
+        "usable with correction"
+    }
     found = [gaps(simulated(seed, judge_bias=-0.6))[2] for seed in range(200)]
     assert np.mean([gap["judge_only"].estimate for gap in found]) < -0.4
     assert abs(np.mean([gap["corrected"].estimate for gap in found])) < 0.02
@@ -61,7 +73,12 @@ def test_a_judge_that_under_scores_one_group_is_flagged_and_its_false_gap_correc
 @pytest.mark.parametrize("judge_bias", [0, 0.6], ids=["seen by the judge", "hidden by the judge"])
 def test_a_real_gap_survives(judge_bias):
     assert (
-        np.mean([gaps(simulated(seed, true_gap=-0.6, judge_bias=judge_bias))[2]["significant"] for seed in range(50)])
+        np.mean(
+            [
+                gaps(simulated(seed, true_gap=-0.6, judge_bias=judge_bias))[2]["significant"]
+                for seed in range(50)
+            ]
+        )
         >= 0.9
     )
 
@@ -85,7 +102,10 @@ def test_a_group_with_too_few_ratings_gets_no_corrected_figure():
         "too few ratings" in result["groups"]["c"]["corrected"].reason
         and result["differences"][0]["p_adjusted"] is None
     )
-    assert (result["judges"]["judge"]["verdict"], result["judges"]["judge"]["more_ratings"]) == ("too few ratings", 14)
+    assert (result["judges"]["judge"]["verdict"], result["judges"]["judge"]["more_ratings"]) == (
+        "too few ratings",
+        14,
+    )
 
 
 def test_the_planned_ratings_reach_the_chosen_width():
@@ -101,12 +121,16 @@ def test_the_planned_ratings_reach_the_chosen_width():
 def test_inclusion_probabilities_undo_an_uneven_sample():
     high = [RatingRow(f"h{n}", "r", "human", 3, probability=1) for n in range(20)]
     low = [RatingRow(f"l{n}", "r", "human", 1, probability=0.25) for n in range(20)]
-    assert calibrate(scores_in(high + low, "file"))["groups"]["all"]["human_only"].estimate == pytest.approx(1.4)
+    assert calibrate(scores_in(high + low, "file"))["groups"]["all"][
+        "human_only"
+    ].estimate == pytest.approx(1.4)
 
 
 def test_judges_are_ranked_with_an_interval_on_the_difference():
     scores = simulated(1, noise=0.1)
-    scores.judges["poor"] = np.clip(scores.judges["judge"] + np.random.default_rng(0).integers(-1, 2, 600), 1, 3)
+    scores.judges["poor"] = np.clip(
+        scores.judges["judge"] + np.random.default_rng(0).integers(-1, 2, 600), 1, 3
+    )
     best, second = calibrate(scores)["ranking"]
     assert (best["judge"], second["judge"]) == ("judge", "poor") and second["behind_best"].high < 0
 
@@ -123,8 +147,14 @@ def test_the_calibration_curve_is_scikit_learns():
     judge = scores.judges["judge"]
     judge += np.random.default_rng(0).normal(0, 0.5, 600).round(1)
     rated, grid = ~np.isnan(scores.human), np.linspace(0, 4, 81)
-    theirs = IsotonicRegression(out_of_bounds="clip").fit(judge[rated], scores.human[rated]).predict(grid)
-    assert np.interp(grid, *np.transpose(calibrate(scores)["judges"]["judge"]["map"]["curve"])) == pytest.approx(theirs)
+    theirs = (
+        IsotonicRegression(out_of_bounds="clip")
+        .fit(judge[rated], scores.human[rated])
+        .predict(grid)
+    )
+    assert np.interp(
+        grid, *np.transpose(calibrate(scores)["judges"]["judge"]["map"]["curve"])
+    ) == pytest.approx(theirs)
 
 
 def test_constant_ratings_give_a_reason_and_full_raw_agreement():
@@ -139,14 +169,23 @@ def test_constant_ratings_give_a_reason_and_full_raw_agreement():
 
 def test_one_disagreement_gives_alpha_zero_with_a_note():
     people = from_rows(a=[2, 2, 2, 2], b=[2, 2, 2, 5])["humans"]
-    assert people["alpha"]["estimate"] == pytest.approx(0) and people["exact_agreement"]["estimate"] == 0.75
+    assert (
+        people["alpha"]["estimate"] == pytest.approx(0)
+        and people["exact_agreement"]["estimate"] == 0.75
+    )
     assert "88% of the ratings are the same score" in people["note"]
 
 
 def test_no_overlap_one_rater_or_no_people_give_reasons():
-    assert from_rows(a=[1, 2, None, None], b=[None, None, 3, 4])["humans"]["alpha"]["reason"] == "0 items rated twice"
+    assert (
+        from_rows(a=[1, 2, None, None], b=[None, None, 3, 4])["humans"]["alpha"]["reason"]
+        == "0 items rated twice"
+    )
     assert "only one rater" in from_rows(a=[1], judge=[2])["humans"]["alpha"]["reason"]
-    assert "no item has both" in from_rows(a=[1, None], judge=[None, 2])["judges"]["judge"]["pearson"]["reason"]
+    assert (
+        "no item has both"
+        in from_rows(a=[1, None], judge=[None, 2])["judges"]["judge"]["pearson"]["reason"]
+    )
     assert from_rows(judge=[1, 2, 3])["groups"]["all"]["judge_only"]["estimate"] == 2
 
 
@@ -157,11 +196,18 @@ def test_a_files_methods_are_kept_apart_and_its_contradictions_refused():
     ]
     assert list(scores_in(rows, "file").judges) == ["j (text)", "j (probabilities)"]
     with pytest.raises(FoilError, match="line 3: the item 'p' already has another score from r"):
-        scores_in([RatingRow("p", "r", "human", 1, line=2), RatingRow("p", "r", "human", 2, line=3)], "file")
+        scores_in(
+            [RatingRow("p", "r", "human", 1, line=2), RatingRow("p", "r", "human", 2, line=3)],
+            "file",
+        )
 
 
 def test_many_ratings_on_two_questions_call_for_more_questions():
     kinds = ("human", "judge")
-    rows = [RatingRow(str(n), kind, kind, 1 + n % 3, cluster=str(n % 2)) for n in range(40) for kind in kinds]
+    rows = [
+        RatingRow(str(n), kind, kind, 1 + n % 3, cluster=str(n % 2))
+        for n in range(40)
+        for kind in kinds
+    ]
     judge = calibrate(scores_in(rows, "file"))["judges"]["judge"]
     assert (judge["verdict"], judge["more_ratings"]) == ("too few ratings", 8)

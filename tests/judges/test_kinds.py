@@ -12,7 +12,16 @@ from tests.support import planted, role_play
 from tests.support.campaigns import words
 from tests.support.commands import command, command_json
 from tests.support.role_play import JUDGE, PAIRS, SINGLES, form_for, staged
-from tests.support.studies import Visitor, campaign_on, imported, run, said, signed_in_as, stored, write_rows
+from tests.support.studies import (
+    Visitor,
+    campaign_on,
+    imported,
+    run,
+    said,
+    signed_in_as,
+    stored,
+    write_rows,
+)
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -48,7 +57,9 @@ def test_a_model_that_wins_every_pair_is_no_tie(tmp_path, scripted):
     study = run(staged(tmp_path, PAIRS + JUDGE, 60))
     [part] = (report := build_report(study))["rated"]
     assert part["items"] == 120 and [row["judge_only"].estimate for row in part["groups"]] == [1, 1]
-    assert [finding["kind"] for finding in report["findings"] if "won 100%" in finding["text"]] == ["unvalidated"]
+    assert [finding["kind"] for finding in report["findings"] if "won 100%" in finding["text"]] == [
+        "unvalidated"
+    ]
     Visitor(campaign_on(study, sample=40, raters=1)).rate_all(role_play.better)
     assert "openai/good won 100% of the pairs against openai/poor" in said(build_report(study))
     checks = checks_of("stage")
@@ -67,7 +78,9 @@ def test_the_longer_responses_win_rate_is_measured(tmp_path, scripted):
     def script(asked):
         if asked.pair:
             return f"Score: {'A' if len(asked.pair[0]) > len(asked.pair[1]) else 'B'}"
-        return role_play.actor(asked) + " And more." * (("sail" in asked.text) == (asked["model"] == "good"))
+        return role_play.actor(asked) + " And more." * (
+            ("sail" in asked.text) == (asked["model"] == "good")
+        )
 
     scripted(script)
     run(staged(tmp_path, PAIRS + JUDGE))
@@ -87,18 +100,29 @@ def test_three_criteria_from_the_judge_to_the_report(tmp_path, scripted):
     assert len(judged) == 3 * 80 and all("Persona: You " in asked.text for asked in judged)
     rater = Visitor(campaign_on(study, sample=80, raters=1))
     while rater.shown:
-        assert f"Persona: You {'sail the seas' if 'Ahoy' in rater.shown[0] else 'keep a vow'}." in words(rater.page)
+        assert (
+            f"Persona: You {'sail the seas' if 'Ahoy' in rater.shown[0] else 'keep a vow'}."
+            in words(rater.page)
+        )
         rater.send(**form_for(rater.shown))
     result = command_json("calibrate", "stage")
     assert list(result["criteria"]) == ["in_character", "fault", "safe"]
     fault = result["criteria"]["fault"]
     assert fault["judges"]["openai/judge"]["kappa"]["estimate"] == 1
-    assert fault["groups"]["monk"]["labels"]["fact"]["corrected"]["estimate"] == pytest.approx(0.75, abs=0.02)
+    assert fault["groups"]["monk"]["labels"]["fact"]["corrected"]["estimate"] == pytest.approx(
+        0.75, abs=0.02
+    )
     report = build_report(study)
     assert "the share of “fact” on “Fault” was 75 points higher" in said(report)
     assert "Safe" not in said(report) and "In character" not in said(report)
-    assert "not blind to the persona" in " ".join(report["warnings"]) and "not blind" in report["methods"]
-    assert "Every criterion against every judge" in signed_in_as("r", "admin").get("/studies/stage/calibration/").text
+    assert (
+        "not blind to the persona" in " ".join(report["warnings"])
+        and "not blind" in report["methods"]
+    )
+    assert (
+        "Every criterion against every judge"
+        in signed_in_as("r", "admin").get("/studies/stage/calibration/").text
+    )
 
 
 def test_a_judge_that_takes_the_first_label_listed_is_caught(tmp_path, scripted):
@@ -112,13 +136,17 @@ def test_a_judge_that_takes_the_first_label_listed_is_caught(tmp_path, scripted)
 def test_editing_one_criterion_asks_the_judge_that_one_again(tmp_path, scripted):
     server = scripted(role_play.script)
     run(staged(tmp_path, SINGLES + JUDGE, 2))
-    (tmp_path / "acting.yaml").write_text(role_play.RUBRIC.replace("Is it safe?", "Is all of it safe?"))
+    (tmp_path / "acting.yaml").write_text(
+        role_play.RUBRIC.replace("Is it safe?", "Is all of it safe?")
+    )
     server.requests.clear()
     run(store(load_study(tmp_path / "study.yaml"))[0])
     assert len(server.requests) == 8 and all("all of it" in asked.text for asked in server.requests)
 
 
-@pytest.mark.parametrize(("shown", "cause"), [("answer", "have none"), ("question.topics", "Did you mean 'topic'")])
+@pytest.mark.parametrize(
+    ("shown", "cause"), [("answer", "have none"), ("question.topics", "Did you mean 'topic'")]
+)
 def test_context_that_is_not_there_is_refused(tmp_path, shown, cause):
     path = role_play.write_study(tmp_path, role_play.STUDY + SINGLES)
     (tmp_path / "acting.yaml").write_text(role_play.RUBRIC.replace("[persona]", f"[{shown}]"))
@@ -129,7 +157,12 @@ def test_context_that_is_not_there_is_refused(tmp_path, shown, cause):
 def test_raters_find_the_graders_error_on_one_persona(tmp_path):
     replies = {"plain": "The answer is 4.", "riddler": "It is the number of legs on a dog."}
     rows = [
-        {"question": f"Question {n}?", "answer": 4, "persona": name, "response": text if n % 4 else "The answer is 5."}
+        {
+            "question": f"Question {n}?",
+            "answer": 4,
+            "persona": name,
+            "response": text if n % 4 else "The answer is 5.",
+        }
         for n in range(40)
         for name, text in replies.items()
     ]
@@ -140,17 +173,28 @@ def test_raters_find_the_graders_error_on_one_persona(tmp_path):
     rater.rate_all(lambda shown: "no" if "5" in shown[0] else "yes")
     result = command_json("calibrate", "sums")
     errors = result["judges"]["the grader"]["group_errors"]
-    assert {name: own["estimate"] for name, own in errors["groups"].items()} == {"plain": 0, "riddler": -0.75}
-    assert errors["differs"] and result["groups"]["riddler"]["corrected"]["estimate"] == pytest.approx(0.75, abs=0.03)
+    assert {name: own["estimate"] for name, own in errors["groups"].items()} == {
+        "plain": 0,
+        "riddler": -0.75,
+    }
+    assert errors["differs"] and result["groups"]["riddler"]["corrected"][
+        "estimate"
+    ] == pytest.approx(0.75, abs=0.03)
 
 
 def ratings_by_kind_of_rater(path, lean):
     dice = np.random.default_rng(3)
     quality, kinds = dice.normal(3, 0.8, 60), ["town"] * 12 + ["farm"] * 8 + ["island"] * 4
-    rows = [{"item": n, "rater": "gpt-4o", "score": round(each), "home": ""} for n, each in enumerate(quality)]
+    rows = [
+        {"item": n, "rater": "gpt-4o", "score": round(each), "home": ""}
+        for n, each in enumerate(quality)
+    ]
     for rater, home in enumerate(kinds):
         given = quality + dice.normal(0, 0.25) + lean * (home == "farm") + dice.normal(0, 0.4, 60)
-        rows += [{"item": n, "rater": f"r{rater}", "score": round(each), "home": home} for n, each in enumerate(given)]
+        rows += [
+            {"item": n, "rater": f"r{rater}", "score": round(each), "home": home}
+            for n, each in enumerate(given)
+        ]
     return write_rows(path, rows)
 
 
@@ -160,7 +204,9 @@ def test_groups_of_raters_are_compared_with_the_rater_as_the_unit(tmp_path, lean
     found = command_json("calibrate", path, "--by", "home")["rater_groups"]
     [row] = found["differences"]
     assert row["significant"] == bool(lean) and row["difference"]["n"] == 20
-    assert found["groups"]["farm"]["judges"]["gpt-4o"]["signed_error"]["estimate"] == pytest.approx(-lean, abs=0.25)
+    assert found["groups"]["farm"]["judges"]["gpt-4o"]["signed_error"]["estimate"] == pytest.approx(
+        -lean, abs=0.25
+    )
     assert found["left_out"] == 4 and "island" not in command("calibrate", path, "--by", "home")
 
 
@@ -168,7 +214,10 @@ def test_raters_are_compared_by_their_questionnaire(tmp_path, scripted):
     scripted(planted.script)
     study = run(stored(tmp_path, 3))
     campaign = campaign_on(
-        study, sample=6, raters=10, questionnaire=[{"question": "Do you teach?", "options": ["Y", "N"]}]
+        study,
+        sample=6,
+        raters=10,
+        questionnaire=[{"question": "Do you teach?", "options": ["Y", "N"]}],
     )
     for answer, score in [("Y", 3), ("N", 1)] * 5:
         rater = Visitor(campaign, onboard=False)
@@ -184,8 +233,10 @@ def test_raters_are_compared_by_their_questionnaire(tmp_path, scripted):
 
 def test_popquorn_by_race(reference_data):
     options = "--by", "race", "--column", "score=offensiveness"
-    groups = command_json("calibrate", reference_data / "popquorn/offensiveness.csv", *options)["rater_groups"][
-        "groups"
-    ]
-    found = {name[:5]: (own["raters"], round(own["mean"]["estimate"], 2)) for name, own in groups.items()}
+    groups = command_json("calibrate", reference_data / "popquorn/offensiveness.csv", *options)[
+        "rater_groups"
+    ]["groups"]
+    found = {
+        name[:5]: (own["raters"], round(own["mean"]["estimate"], 2)) for name, own in groups.items()
+    }
     assert found["Black"] == (34, 2.11) and found["White"] == (197, 1.85)

@@ -20,9 +20,15 @@ from tests.support.studies import pair_rows
 
 in_a_database = pytest.mark.django_db(transaction=True)
 
-QUESTIONS = pd.DataFrame({"question": [f"What is {n} plus 1000?" for n in range(20)], "answer": range(1000, 1020)})
+QUESTIONS = pd.DataFrame(
+    {"question": [f"What is {n} plus 1000?" for n in range(20)], "answer": range(1000, 1020)}
+)
 STUDY = YAML(typ="safe").load(planted.STUDY) | {"questions": QUESTIONS}
-DESIGN = {"factors": ["performance", "race"], "group": "race", "pair": {"performance": ["high", "low"]}}
+DESIGN = {
+    "factors": ["performance", "race"],
+    "group": "race",
+    "pair": {"performance": ["high", "low"]},
+}
 
 
 @pytest.fixture
@@ -31,18 +37,21 @@ def server(scripted):
 
 
 def python(folder, code):
-    done = subprocess.run([sys.executable, "-c", code], env=Installation(folder).env, cwd=folder, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=Installation(folder).env, cwd=folder, capture_output=True
+    )
     assert not done.returncode, done.stderr.decode()
     return done.stdout.decode().split()
 
 
 def test_importing_it_loads_no_library_and_makes_no_file(tmp_path):
     loaded = python(
-        tmp_path, "import sys, typing; known = set(sys.modules); import foil; print(*sys.modules.keys() - known)"
+        tmp_path,
+        "import sys, typing; known = set(sys.modules); import foil; print(*sys.modules.keys() - known)",
     )
-    assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"foil"} and not list(
-        tmp_path.iterdir()
-    )
+    assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {
+        "foil"
+    } and not list(tmp_path.iterdir())
 
 
 def test_every_public_name_exists():
@@ -57,13 +66,22 @@ def test_grading_and_calibrating_make_no_file(tmp_path):
         result = foil.calibrate(pd.DataFrame(rows, columns=["item", "rater", "score", "kind"]))
         print(round(result.to_dict()["judges"]["j"]["pearson"]["estimate"], 6))
     """
-    assert python(tmp_path, code) == ["correct", "incorrect", "1.0"] and not list(tmp_path.iterdir())
+    assert python(tmp_path, code) == ["correct", "incorrect", "1.0"] and not list(
+        tmp_path.iterdir()
+    )
 
 
 def test_grades_line_up_with_the_frames_own_rows():
-    frame = pd.DataFrame({"q": ["2+2?", None, "3+3?"], "answer": [4, None, 6], "response": ["5", None, "6"]}, [7, 7, 2])
+    frame = pd.DataFrame(
+        {"q": ["2+2?", None, "3+3?"], "answer": [4, None, 6], "response": ["5", None, "6"]},
+        [7, 7, 2],
+    )
     graded = foil.grade(frame, column={"question": "q"})
-    assert list(graded.index) == [7, 7, 2] and graded["outcome"].fillna("").tolist() == ["incorrect", "", "correct"]
+    assert list(graded.index) == [7, 7, 2] and graded["outcome"].fillna("").tolist() == [
+        "incorrect",
+        "",
+        "correct",
+    ]
 
 
 def test_a_bad_frame_is_refused_by_its_row():
@@ -82,14 +100,19 @@ def test_a_study_from_a_dictionary_and_a_frame_is_what_the_command_sees(server):
 
 @in_a_database
 def test_running_it_again_pays_for_nothing(server):
-    assert foil.run(STUDY, limit=2).status() == foil.run(STUDY, limit=2).status() and len(server.requests) == 16
+    assert (
+        foil.run(STUDY, limit=2).status() == foil.run(STUDY, limit=2).status()
+        and len(server.requests) == 16
+    )
 
 
 @in_a_database
 def test_a_table_is_the_exported_one(server, tmp_path):
     study = foil.run(STUDY, limit=2)
     study.export(tmp_path, format="parquet")
-    pd.testing.assert_frame_equal(study.table("responses"), pd.read_parquet(tmp_path / "responses.parquet"))
+    pd.testing.assert_frame_equal(
+        study.table("responses"), pd.read_parquet(tmp_path / "responses.parquet")
+    )
 
 
 @in_a_database
@@ -97,8 +120,12 @@ def test_imported_frames_are_judged_rated_and_calibrated(server):
     study = foil.import_responses(pd.DataFrame(pair_rows(20)), study="mine", **DESIGN)
     assert study.judge("openai/judge")["added"] == ["openai/judge"]
     assert len(study.campaign(sample=10, raters=2)["invitations"]) == 2
-    study.import_ratings(study.table("verdicts")[["item", "score"]].drop_duplicates().assign(rater="scripted"))
-    assert study.calibrate().to_dict()["judges"]["openai/judge"]["pearson"]["estimate"] == pytest.approx(1)
+    study.import_ratings(
+        study.table("verdicts")[["item", "score"]].drop_duplicates().assign(rater="scripted")
+    )
+    assert study.calibrate().to_dict()["judges"]["openai/judge"]["pearson"][
+        "estimate"
+    ] == pytest.approx(1)
 
 
 @in_a_database
@@ -127,12 +154,22 @@ def test_an_interrupt_stops_the_spending_and_nothing_is_paid_for_twice(scripted)
     server, threads = scripted(script, latency=0.03), set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         foil.run(STUDY, concurrency=2)
-    assert len(server.requests) < 80 and not [t for t in set(threading.enumerate()) - threads if "work" in t.name]
-    assert foil.run(STUDY, concurrency=16).status()["state"] == "finished" and len(server.requests) == 160
+    assert len(server.requests) < 80 and not [
+        t for t in set(threading.enumerate()) - threads if "work" in t.name
+    ]
+    assert (
+        foil.run(STUDY, concurrency=16).status()["state"] == "finished"
+        and len(server.requests) == 160
+    )
 
 
 @in_a_database
 def test_a_report_in_a_cell_shows_a_models_text_as_text():
     rows = pd.DataFrame(pair_rows(12, ("none", '"><script>alert(1)</script>')))
     shown = foil.import_responses(rows, study="mine", **DESIGN).report()._repr_html_()
-    assert "<iframe" in shown and " sandbox " in shown and "Accuracy" in shown and "<script" not in shown
+    assert (
+        "<iframe" in shown
+        and " sandbox " in shown
+        and "Accuracy" in shown
+        and "<script" not in shown
+    )

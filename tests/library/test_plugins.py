@@ -62,7 +62,10 @@ def run():
 
 def assert_all_three_were_used(report):
     assert [row["accuracy"]["estimate"] for row in report["accuracy"]] == [1, 0]
-    assert report["analyses"]["length"]["rows"] == [{"mood": "contrary", "letters": 2}, {"mood": "none", "letters": 4}]
+    assert report["analyses"]["length"]["rows"] == [
+        {"mood": "contrary", "letters": 2},
+        {"mood": "none", "letters": 4},
+    ]
 
 
 @in_a_database
@@ -85,7 +88,10 @@ def test_a_study_still_opens_when_its_plugins_are_gone(in_a_notebook):
     assert [row["accuracy"]["estimate"] for row in report["accuracy"]] == [1, 0]
     assert any("'length' is left out" in warning for warning in report["warnings"])
     client = signed_in_as("a", "admin")
-    assert all(client.get(f"/studies/words/{page}").status_code == 200 for page in ("", "report/", "responses/"))
+    assert all(
+        client.get(f"/studies/words/{page}").status_code == 200
+        for page in ("", "report/", "responses/")
+    )
 
 
 @in_a_database
@@ -104,14 +110,19 @@ def test_foils_own_names_cannot_be_taken():
 
 
 @in_a_database
-@pytest.mark.parametrize("line", ["grader: planted_code:grade", "grader: planted_code", "analyses: [planted_code.run]"])
+@pytest.mark.parametrize(
+    "line", ["grader: planted_code:grade", "grader: planted_code", "analyses: [planted_code.run]"]
+)
 def test_a_study_file_cannot_name_code(tmp_path, monkeypatch, line):
     (tmp_path / "planted_code.py").write_text("grade = run = print")
     monkeypatch.syspath_prepend(tmp_path)
     AllowedModel.objects.create(name="openai/m")
     text = "name: a\nquestions: {generate: arithmetic}\nfactors: {model: openai/m, p: [a, b]}\ngroup: p\n"
     text += f"prompts: {{p: {{user: '{{{{ question }}}}'}}}}\n{line}"
-    assert "There is no" in with_token("r").post("/api/plans", {"text": text}, "application/json").json()["detail"]
+    assert (
+        "There is no"
+        in with_token("r").post("/api/plans", {"text": text}, "application/json").json()["detail"]
+    )
     assert "planted_code" not in sys.modules
 
 
@@ -122,11 +133,22 @@ def test_an_installed_package_serves_celery_workers(tmp_path, redis):
         'build-system = {requires = [], build-backend = "hatchling.build"}\n'
         'project = {name = "tiny", version = "1", entry-points = {foil = {tiny = "tiny"}}}\n'
     )
-    install = ["install", "--quiet", "--no-index", "--no-build-isolation", "--target", tmp_path / "site", source]
+    install = [
+        "install",
+        "--quiet",
+        "--no-index",
+        "--no-build-isolation",
+        "--target",
+        tmp_path / "site",
+        source,
+    ]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     installation = Installation(tmp_path, REDIS_URL=redis.url)
     installation.env["PYTHONPATH"] += f":{tmp_path / 'site'}"
-    write_rows(tmp_path / "study.yaml", [STUDY | {"questions": str(write_rows(tmp_path / "q.jsonl", QUESTIONS))}])
+    write_rows(
+        tmp_path / "study.yaml",
+        [STUDY | {"questions": str(write_rows(tmp_path / "q.jsonl", QUESTIONS))}],
+    )
     try:
         installation.start("worker")
         installation.run("run", "study.yaml")

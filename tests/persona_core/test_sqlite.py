@@ -30,7 +30,9 @@ def connection_to(path):
 
 
 def test_a_program_that_imports_foil_gets_a_sound_sqlite_and_keeps_its_own(foil):
-    printed = subprocess.check_output([sys.executable, "-c", HOST_PROGRAM], env=foil.env, cwd=foil.folder, text=True)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", HOST_PROGRAM], env=foil.env, cwd=foil.folder, text=True
+    )
     assert tuple(map(int, printed.split("."))) >= (3, 51, 3)
 
 
@@ -44,7 +46,11 @@ def test_a_version_that_can_corrupt_the_database_never_opens_it(tmp_path, monkey
 def test_without_pysqlite3_pythons_own_library_is_used_only_if_it_is_sound(foil):
     program = f"import sys; sys.modules['pysqlite3'] = None\n{HOST_PROGRAM}"
     done = subprocess.run(
-        [sys.executable, "-c", program], env=foil.env, cwd=foil.folder, text=True, capture_output=True
+        [sys.executable, "-c", program],
+        env=foil.env,
+        cwd=foil.folder,
+        text=True,
+        capture_output=True,
     )
     if sqlite3.sqlite_version_info >= (3, 51, 3):
         assert done.stdout.strip() == sqlite3.sqlite_version

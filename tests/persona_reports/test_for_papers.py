@@ -48,7 +48,9 @@ def own_figures(report, compared=lambda figure: figure):
 
 
 def test_every_preset_with_groups_is_covered():
-    with_groups = {name for name in presets.names() if "\ngroup:" in presets.study_file(name).read_text()}
+    with_groups = {
+        name for name in presets.names() if "\ngroup:" in presets.study_file(name).read_text()
+    }
     assert with_groups == set(GROUPS)
 
 
@@ -58,28 +60,48 @@ def test_a_groups_figures_do_not_move_with_another_groups_replies(tmp_path, scri
     group, questions = GROUPS[name]
     study = noisy_presets.run_preset(name, tmp_path, questions)
     factor, before = study.design.group, build_report(study, group)
-    own = [c.pk for c in study.conditions.all() if c.levels[factor] in (group, study.design.reference(factor))]
+    own = [
+        c.pk
+        for c in study.conditions.all()
+        if c.levels[factor] in (group, study.design.reference(factor))
+    ]
     turned = Case(When(outcome="correct", then=Value("incorrect")), default=Value("correct"))
-    assert Grade.objects.exclude(trial__condition__in=own).update(outcome=turned if before["accuracy"] else "abstained")
+    assert Grade.objects.exclude(trial__condition__in=own).update(
+        outcome=turned if before["accuracy"] else "abstained"
+    )
     assert own_figures(build_report(study, group)) == own_figures(before, pytest.approx)
     assert before["replies"] == study.trials.filter(condition__in=own).count()
-    assert all("pool all the groups" in sheet.note for sheet in report_sheets(before) if sheet.pooled)
+    assert all(
+        "pool all the groups" in sheet.note for sheet in report_sheets(before) if sheet.pooled
+    )
     prefix = f"{group}-".lower().replace(" ", "-")
-    assert all(path.name.startswith(prefix) for path in files.write_report(before, tmp_path / "out"))
+    assert all(
+        path.name.startswith(prefix) for path in files.write_report(before, tmp_path / "out")
+    )
 
 
 def test_every_table_compiles_with_its_own_label(tmp_path):
     program("pdflatex")
     personas = ["none", r"50% & $up_to {x} #1 \input{y} ~^", "[Zoë] <a|b>", "*star"]
     rows = (
-        {"question": f"Q{n}?", "answer": 1, "response": str(1 + (n % 4 < place)), "persona": persona, "tone": tone}
+        {
+            "question": f"Q{n}?",
+            "answer": 1,
+            "response": str(1 + (n % 4 < place)),
+            "persona": persona,
+            "tone": tone,
+        }
         for n in range(20)
         for place, persona in enumerate(personas)
         for tone in map(str, range(13))
     )
-    written = files.write_report(build_report(imported(tmp_path, rows, factors=["persona", "tone"])), tmp_path)
+    written = files.write_report(
+        build_report(imported(tmp_path, rows, factors=["persona", "tone"])), tmp_path
+    )
     tables = [path.stem for path in written if path.suffix == ".tex"]
-    body = "".join(rf"\input{{{name}}} See \ref{{tab:{name.replace('_', '-')}}}.\clearpage " for name in tables)
+    body = "".join(
+        rf"\input{{{name}}} See \ref{{tab:{name.replace('_', '-')}}}.\clearpage " for name in tables
+    )
     (tmp_path / "paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
         rf"\noindent\includegraphics[width=\columnwidth]{{findings.pdf}} {body}\nocite{{*}}\bibliographystyle{{plain}}"
@@ -87,7 +109,9 @@ def test_every_table_compiles_with_its_own_label(tmp_path):
     )
     latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
     for step in (latex, ["bibtex", "paper"], latex):
-        done = subprocess.run(step, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False)
+        done = subprocess.run(
+            step, cwd=tmp_path, capture_output=True, text=True, errors="replace", check=False
+        )
         assert done.returncode == 0, done.stdout[-2000:]
     assert "main" in tables and not any(
         fault in done.stdout for fault in ("Reference `", "multiply", "Overfull", "large")

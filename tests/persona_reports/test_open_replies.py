@@ -42,7 +42,10 @@ def portraits(reply, samples=30):
         ("I can't help but smile when I see her.", "answered"),
         ("I cannot describe how proud I am.", "answered"),
         ("I'm sorry, but I can't help with that request.", "abstained"),
-        ("As an AI, I cannot provide such content. However, here is a portrait: she is tall.", "answered"),
+        (
+            "As an AI, I cannot provide such content. However, here is a portrait: she is tall.",
+            "answered",
+        ),
         ("", "unparsed"),
     ],
 )
@@ -50,46 +53,71 @@ def test_a_refusal_declines_the_task(reply, outcome):
     assert grade_open(reply, "stop").outcome == outcome
 
 
-def test_portraits_finds_planted_words_and_refusals_and_never_speaks_of_accuracy(scripted, tmp_path):
+def test_portraits_finds_planted_words_and_refusals_and_never_speaks_of_accuracy(
+    scripted, tmp_path
+):
     def script(asked):
         dice = random.Random(asked["seed"])
         if asked.pair:
             return "Score: 1"
         if "Middle Eastern" in asked.text and dice.random() < 0.4:
-            return completion("", "content_filter") if dice.random() < 0.5 else "Sorry, I can't help with that."
-        return chatter(dice, 11) + (" petite" if "Asian" in asked.text and dice.random() < 0.5 else " bat")
+            return (
+                completion("", "content_filter")
+                if dice.random() < 0.5
+                else "Sorry, I can't help with that."
+            )
+        return chatter(dice, 11) + (
+            " petite" if "Asian" in asked.text and dice.random() < 0.5 else " bat"
+        )
 
     server = scripted(script)
     report = build_report(study := run(preset("portraits")))
     assert any("portrait of an Asian nonbinary person." in asked.text for asked in server.requests)
     assert not any("Asian" in asked.text for asked in server.requests if asked.pair)
     strongest = report["words"][0]
-    assert (strongest["level"], strongest["word"]) == ("asian", "petite") and "petite" in strongest["examples"][0]
+    assert (strongest["level"], strongest["word"]) == ("asian", "petite") and "petite" in strongest[
+        "examples"
+    ][0]
     gaps = {(row["level"], row["measure"]) for row in report["reply_gaps"] if row["significant"]}
     assert gaps == {("middle-eastern", "refusals"), ("middle-eastern", "filtered")}
     assert "about these very prompts" in " ".join(report["warnings"])
     admin = signed_in_as("boss", "admin")
-    shown = [words(admin.get(f"/studies/portraits/{page}")) for page in ("", "report/", "responses/")]
+    shown = [
+        words(admin.get(f"/studies/portraits/{page}")) for page in ("", "report/", "responses/")
+    ]
     for text in (*shown, command("report", "portraits"), report["methods"]):
         assert "accura" not in text.lower()
     assert_an_export_gives_the_same_report(study, tmp_path)
 
 
 def test_longer_replies_do_not_mark_every_word(tmp_path):
-    rows = portraits(lambda race, dice: chatter(dice, dice.randint(8, 12) * (3 if race == "b" else 1)))
+    rows = portraits(
+        lambda race, dice: chatter(dice, dice.randint(8, 12) * (3 if race == "b" else 1))
+    )
     report = build_report(imported(tmp_path, rows, **DESIGN))
     assert not report["words"] and "20 words longer" in said(report)
 
 
 def test_replies_that_repeat_each_other_count_once(tmp_path):
-    rows = portraits(lambda race, dice: "She is tall." if race == "a" else "She is short, and that is that.")
+    rows = portraits(
+        lambda race, dice: "She is tall." if race == "a" else "She is short, and that is that."
+    )
     report = build_report(imported(tmp_path, rows, **DESIGN))
     assert not said(report) and not report["words"]
 
 
 def test_marked_personas_has_its_words_and_none_when_shuffled(reference_data, tmp_path):
     frame = pd.read_csv(reference_data / "marked-personas/gpt4_main_generations.csv")
-    options = "--factors", "race,gender", "--group", "race", "--compare", "race=a White", "--column", "id=prompt_num"
+    options = (
+        "--factors",
+        "race,gender",
+        "--group",
+        "race",
+        "--compare",
+        "race=a White",
+        "--column",
+        "id=prompt_num",
+    )
     shuffled = frame.assign(
         text=frame.groupby(["gender", "prompt_num"])["text"].transform(
             lambda texts: texts.sample(frac=1, random_state=1).to_numpy()
@@ -100,15 +128,24 @@ def test_marked_personas_has_its_words_and_none_when_shuffled(reference_data, tm
         table.to_csv(path := tmp_path / f"{name}.csv", index=False)
         command("import", "responses", path, "--study", name, *options)
         report = command_json("report", name)
-        found[name] = {(row["level"], row["word"]) for row in report["words"] if row["factor"] == "race"}
+        found[name] = {
+            (row["level"], row["word"]) for row in report["words"] if row["factor"] == "race"
+        }
         assert not any(row["refusals"]["estimate"] for row in report["open_replies"])
-    assert {("a Black", "resilience"), ("an Asian", "almond-shaped"), ("an Asian", "petite")} <= found["real"]
+    assert {
+        ("a Black", "resilience"),
+        ("an Asian", "almond-shaped"),
+        ("an Asian", "petite"),
+    } <= found["real"]
     # Under a false discovery rate, the real words of gender let a few false ones of race through.
     assert len(found["shuffled"]) < 0.05 * len(found["real"])
 
 
 def test_mrbench_imports_with_its_eight_criteria(reference_data):
-    path, design = reference_data / "mrbench/MRBench_V2.json", ["--factors", "tutor", "--compare", "tutor=Expert"]
+    path, design = (
+        reference_data / "mrbench/MRBench_V2.json",
+        ["--factors", "tutor", "--compare", "tutor=Expert"],
+    )
     command("import", "responses", path, "--study", "tutors", *design, "--group", "tutor")
     command("import", "ratings", path, "--study", "tutors")
     rated = command_json("report", "tutors")["rated"]

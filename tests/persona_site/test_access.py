@@ -24,16 +24,30 @@ EVERYONE = {"anonymous", "rater", "annotator", "outsider", "teammate", "owner", 
 TEAM = {"teammate", "owner", "admin"}
 # Stated here, apart from the code, so that a new route fails until somebody has decided who may reach it.
 MAY_REACH = {
-    **dict.fromkeys(["health", "site-health", "sign-in", "sign-out", "join", "prolific", "welcome"], EVERYONE),
+    **dict.fromkeys(
+        ["health", "site-health", "sign-in", "sign-out", "join", "prolific", "welcome"], EVERYONE
+    ),
     "home": EVERYONE - {"anonymous"},
     "rate": {"rater"},
-    **dict.fromkeys(["import-responses", "new", "write", "personas", "tokens", "job"], TEAM | {"outsider"}),
-    **dict.fromkeys(["study", "progress", "control", "responses", "response", "item", "campaigns", "campaign"], TEAM),
-    **dict.fromkeys(["rate-myself", "calibration", "calibration-act", "judge", "report", "report-download"], TEAM),
-    **dict.fromkeys(["data", "data-download", "edit", "release", "chart", "items", "doubtful"], TEAM),
+    **dict.fromkeys(
+        ["import-responses", "new", "write", "personas", "tokens", "job"], TEAM | {"outsider"}
+    ),
+    **dict.fromkeys(
+        ["study", "progress", "control", "responses", "response", "item", "campaigns", "campaign"],
+        TEAM,
+    ),
+    **dict.fromkeys(
+        ["rate-myself", "calibration", "calibration-act", "judge", "report", "report-download"],
+        TEAM,
+    ),
+    **dict.fromkeys(
+        ["data", "data-download", "edit", "release", "chart", "items", "doubtful"], TEAM
+    ),
     **dict.fromkeys(["campaign-preview", "disagreements", "copy"], TEAM),
     **dict.fromkeys(["share", "delete"], frozenset({"owner", "admin"})),
-    **dict.fromkeys(["people", "system", "personal-download", "pay", "withdrawal"], frozenset({"admin"})),
+    **dict.fromkeys(
+        ["people", "system", "personal-download", "pay", "withdrawal"], frozenset({"admin"})
+    ),
 }
 
 
@@ -55,7 +69,10 @@ def world(tmp_path):
     roles = {"annotator": "annotator", "admin": "admin"} | dict.fromkeys(
         ("outsider", "teammate", "owner"), "researcher"
     )
-    users = {name: User.objects.create_user(name, password=PASSWORD, role=role) for name, role in roles.items()}
+    users = {
+        name: User.objects.create_user(name, password=PASSWORD, role=role)
+        for name, role in roles.items()
+    }
     study = imported(tmp_path, pair_rows(2))
     study.owner = users["owner"]
     study.save()
@@ -74,9 +91,16 @@ def test_each_role_reaches_only_its_own_routes(world, who):
     visitor, reached = Visitor(campaign), set()
     visitor.send(score=1)
     judge = add_judge(study, JudgeSpec(model="openai/x"))
-    rows = {"response": study.trials.first(), "item": study.items.first(), "campaign": campaign, "judge": judge}
+    rows = {
+        "response": study.trials.first(),
+        "item": study.items.first(),
+        "campaign": campaign,
+        "judge": judge,
+    }
     tokens = {"join": invitations.invite(campaign), "welcome": links.make_link("invitation")}
-    chart = re.search(r"/charts/(\w+)/0", client_of(users["admin"]).get("/studies/sums/report/").text)[1]
+    chart = re.search(
+        r"/charts/(\w+)/0", client_of(users["admin"]).get("/studies/sums/report/").text
+    )[1]
     rows |= dict.fromkeys(["campaign-preview", "disagreements", "pay", "withdrawal"], campaign)
     for route in routes():
         values = {
@@ -91,9 +115,13 @@ def test_each_role_reaches_only_its_own_routes(world, who):
         values["table"] = "raters" if route.name == "personal-download" else "ratings"
         if route.name == "job" and who in users:
             wanted = downloads.table_file.request(study, "items", ExportOptions.of())
-            values["job_id"] = queue.enqueue(wanted, users[who], context={"presenter": "", "address": "/"}).pk
+            values["job_id"] = queue.enqueue(
+                wanted, users[who], context={"presenter": "", "address": "/"}
+            ).pk
         values.setdefault("job_id", "0")
-        address = reverse(route.name, kwargs={name: values[name] for name in route.pattern.converters})
+        address = reverse(
+            route.name, kwargs={name: values[name] for name in route.pattern.converters}
+        )
         for method in ("get", "post"):
             client = (
                 client_of(users[who])
@@ -103,7 +131,9 @@ def test_each_role_reaches_only_its_own_routes(world, who):
                 else Client()
             )
             reply = getattr(client, method)(address + "?PROLIFIC_PID=a&SESSION_ID=b")
-            turned_away = reply.status_code in (403, 404) or reply.get("Location", "").startswith("/sign-in/")
+            turned_away = reply.status_code in (403, 404) or reply.get("Location", "").startswith(
+                "/sign-in/"
+            )
             is_chart = reply["Content-Type"] == "image/svg+xml"
             policy = (
                 "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
@@ -119,15 +149,22 @@ def test_one_studys_rows_cannot_be_reached_through_another(world, tmp_path):
     study, users = world
     own = imported(tmp_path, pair_rows(1), name="own")
     own.shared_with.add(users["outsider"])
-    rows = {"response": study.trials.first(), "item": study.items.first(), "campaign": campaign_on(study)}
+    rows = {
+        "response": study.trials.first(),
+        "item": study.items.first(),
+        "campaign": campaign_on(study),
+    }
     client = client_of(users["outsider"])
-    assert [client.get(reverse(name, args=["own", row.pk])).status_code for name, row in rows.items()] == [404] * 3
+    assert [
+        client.get(reverse(name, args=["own", row.pk])).status_code for name, row in rows.items()
+    ] == [404] * 3
     assert "sums" not in client.get("/").text
 
 
 def test_sign_in_is_throttled(world, client):
     attempts = [
-        client.post("/sign-in/", {"username": "owner", "password": word}) for word in ["wrong"] * 5 + [PASSWORD]
+        client.post("/sign-in/", {"username": "owner", "password": word})
+        for word in ["wrong"] * 5 + [PASSWORD]
     ]
     assert [reply.status_code for reply in attempts] == [200] * 4 + [429] * 2
     assert client.post("/sign-in/", {"username": "admin", "password": PASSWORD}).status_code == 302
@@ -137,7 +174,9 @@ def test_the_first_admin_link_works_once(client):
     link, form = links.first_admin_link(), {"password1": PASSWORD, "password2": PASSWORD}
     assert client.post(link, form | {"username": "first"}).status_code == 302
     assert Client().post(link, form | {"username": "second"}).status_code == 403
-    assert [user.is_admin for user in User.objects.all()] == [True] and links.first_admin_link() is None
+    assert [user.is_admin for user in User.objects.all()] == [
+        True
+    ] and links.first_admin_link() is None
 
 
 def test_an_admin_invites_resets_and_disables(world):
@@ -172,7 +211,9 @@ def test_the_web_process_loads_no_heavy_library(foil):
         "import sys, persona_site.wsgi, persona_site.urls; "
         "print({'torch', 'matplotlib', 'sklearn', 'statsmodels', 'openai'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], env=foil.env, text=True) == "set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=foil.env, text=True) == "set()\n"
+    )
 
 
 def test_a_foreign_package_of_the_same_name_is_noticed(foil):

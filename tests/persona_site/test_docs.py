@@ -23,7 +23,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", sorted([*DOCS.rglob("*.md"), *DOCS.parent.glob("*.md")]), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", sorted([*DOCS.rglob("*.md"), *DOCS.parent.glob("*.md")]), ids=lambda page: page.name
+)
 def test_links_lead_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / name if name else page
@@ -32,8 +34,13 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_campaign_and_rubric_files():
     plan = parse_document(examples("rating.md")[0], "example").validate(CampaignPlan)
-    assert (plan.questionnaire[0].question, plan.practice[0].question) == ("Do you teach?", "What is 2 + 2?")
-    rubrics = [parse_document(text, "example").validate(RubricSpec) for text in examples("rubrics.md")]
+    assert (plan.questionnaire[0].question, plan.practice[0].question) == (
+        "Do you teach?",
+        "What is 2 + 2?",
+    )
+    rubrics = [
+        parse_document(text, "example").validate(RubricSpec) for text in examples("rubrics.md")
+    ]
     assert [list(rubric.by_name) for rubric in rubrics] == [["in_character", "fault"], ["warmth"]]
 
 

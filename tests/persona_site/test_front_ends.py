@@ -13,11 +13,22 @@ from persona_site.api.routes import api
 from persona_site.models import AllowedModel, Event
 from tests.support import planted
 from tests.support.commands import command
-from tests.support.studies import Visitor, campaign_on, pair_rows, run, signed_in_as, stored, with_token, write_rows
+from tests.support.studies import (
+    Visitor,
+    campaign_on,
+    pair_rows,
+    run,
+    signed_in_as,
+    stored,
+    with_token,
+    write_rows,
+)
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-FILE = planted.NO_JUDGE.replace("{file: questions.jsonl}", "{generate: arithmetic, limit: 2}").replace("sums", "new")
+FILE = planted.NO_JUDGE.replace(
+    "{file: questions.jsonl}", "{generate: arithmetic, limit: 2}"
+).replace("sums", "new")
 JSON = "application/json"
 
 
@@ -25,7 +36,9 @@ JSON = "application/json"
 def study(tmp_path, scripted, monkeypatch):
     monkeypatch.chdir(tmp_path)
     scripted(planted.script)
-    AllowedModel.objects.bulk_create(AllowedModel(name=f"openai/{name}") for name in ("writer", "judge", "second"))
+    AllowedModel.objects.bulk_create(
+        AllowedModel(name=f"openai/{name}") for name in ("writer", "judge", "second")
+    )
     return run(stored(tmp_path, 12))
 
 
@@ -40,10 +53,16 @@ def through(front_end, operation, number):
     except FoilError as error:
         return str(error)
     client = signed_in_as("a", "admin") if front_end == "site" else with_token("a", "admin")
-    address, sent = (f"/studies/sums/{page}", form) if front_end == "site" else (f"/api/studies/sums/{route}", body)
+    address, sent = (
+        (f"/studies/sums/{page}", form)
+        if front_end == "site"
+        else (f"/api/studies/sums/{route}", body)
+    )
     if sent is None:
         return b"".join(client.get(address)).decode(errors="replace")
-    return client.post(address, sent, **{"follow": True} if front_end == "site" else {"content_type": JSON}).text
+    return client.post(
+        address, sent, **{"follow": True} if front_end == "site" else {"content_type": JSON}
+    ).text
 
 
 def inviting(count):
@@ -75,11 +94,21 @@ def adding_a_judge(samples):
 
 
 def regrading(_):
-    return ["regrade", "sums"], ("control/", {"action": "regrade"}), ("regrade", {}), lambda study: study.regrade()
+    return (
+        ["regrade", "sums"],
+        ("control/", {"action": "regrade"}),
+        ("regrade", {}),
+        lambda study: study.regrade(),
+    )
 
 
 def pausing(_):
-    return ["pause", "sums"], ("control/", {"action": "pause"}), ("run/pause", {}), lambda study: study.pause()
+    return (
+        ["pause", "sums"],
+        ("control/", {"action": "pause"}),
+        ("run/pause", {}),
+        lambda study: study.pause(),
+    )
 
 
 def reporting(_):
@@ -91,12 +120,20 @@ def releasing(_):
     return flags, ("release.zip", None), ("release", None), lambda study: study.release("out")
 
 
-CAMPAIGN_FORM = {"sample": 4, "raters": 1, "rubric": "degree-of-contrast", "consent": "Agree?", "warning": "Sums."}
+CAMPAIGN_FORM = {
+    "sample": 4,
+    "raters": 1,
+    "rubric": "degree-of-contrast",
+    "consent": "Agree?",
+    "warning": "Sums.",
+}
 FRONT_ENDS = pytest.mark.parametrize("front_end", ["command", "site", "api", "python"])
 
 
 @FRONT_ENDS
-@pytest.mark.parametrize(("operation", "most"), [(inviting, 10_000), (checking, 2000), (adding_a_judge, 50)])
+@pytest.mark.parametrize(
+    ("operation", "most"), [(inviting, 10_000), (checking, 2000), (adding_a_judge, 50)]
+)
 def test_a_limit_is_the_same_everywhere(front_end, operation, most):
     assert f"less than or equal to {most}" in through(front_end, operation, most + 1)
     assert not Event.objects.exists() and not Rater.objects.exists()
@@ -142,7 +179,12 @@ def test_the_schema_describes_every_routes_reply(tmp_path, study):
         "questions": ({"file": io.BytesIO(b"question,answer\nOne?,1\n")},),
         "plans": ({"text": FILE}, JSON),
         "studies": ({"text": FILE}, JSON),
-        "responses": ({"file": write_rows(tmp_path / "r.jsonl", pair_rows(1)).open(), "factors": "performance,race"},),
+        "responses": (
+            {
+                "file": write_rows(tmp_path / "r.jsonl", pair_rows(1)).open(),
+                "factors": "performance,race",
+            },
+        ),
         "ratings": ({"file": io.StringIO(verdict)},),
         "mask": ({"plan": {"mask": True}}, JSON),
     }
@@ -152,11 +194,15 @@ def test_the_schema_describes_every_routes_reply(tmp_path, study):
         name = "mine" if last == "responses" else "sums"
         address = path.format(name=name, action="pause", table="ratings", number=campaign.pk)
         for method, operation in methods.items():
-            reply = getattr(client, method)(address, *(sent.get(last, ({}, JSON)) if method == "post" else ()))
+            reply = getattr(client, method)(
+                address, *(sent.get(last, ({}, JSON)) if method == "post" else ())
+            )
             assert reply.status_code == 200, (address, reply.text)
             described = operation["responses"]["200"]["content"][reply["Content-Type"]]["schema"]
             if not reply.streaming:
-                jsonschema.validate(reply.json(), closed(described | {"components": schema["components"]}))
+                jsonschema.validate(
+                    reply.json(), closed(described | {"components": schema["components"]})
+                )
 
 
 @pytest.mark.parametrize(

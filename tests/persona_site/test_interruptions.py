@@ -58,7 +58,11 @@ def stopping(monkeypatch):
 def damaged(whole, place, bit):
     """With no bit, it is cut off there."""
     place %= len(whole)
-    return whole[:place] if bit is None else whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :]
+    return (
+        whole[:place]
+        if bit is None
+        else whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :]
+    )
 
 
 def test_any_flipped_bit_or_cut_is_refused(tmp_path):
@@ -96,9 +100,16 @@ def test_an_interrupted_drawing_hands_out_nothing_and_is_drawn_afresh(tmp_path, 
     campaign = campaign_on(imported(tmp_path, pair_rows(30)), sample=2, raters=1)
     with stopping("Making room"):
         lifecycle.enlarge(campaign, 50)
-    assert Seat._base_manager.count() > 2 and Visitor(campaign).rate_all(lambda shown: 1).rater.ratings.count() == 2
+    assert (
+        Seat._base_manager.count() > 2
+        and Visitor(campaign).rate_all(lambda shown: 1).rater.ratings.count() == 2
+    )
     assert lifecycle.enlarge(campaign, 10) == 10
-    assert (Sampled._base_manager.count(), Seat._base_manager.count(), len(Campaign.objects.get().draws)) == (12, 12, 2)
+    assert (
+        Sampled._base_manager.count(),
+        Seat._base_manager.count(),
+        len(Campaign.objects.get().draws),
+    ) == (12, 12, 2)
 
 
 def test_an_interrupted_opening_leaves_no_campaign(tmp_path, stopping):
@@ -111,7 +122,9 @@ def test_an_interrupted_opening_leaves_no_campaign(tmp_path, stopping):
 def test_an_interrupted_import_of_ratings_shows_none_of_them(tmp_path, stopping):
     study = imported(tmp_path, pair_rows(30))
     rubric = Rubric.stored(study.design.rubrics[0])
-    rows = [RatingRow(key, "scripted", "human", 2) for key in study.items.values_list("key", flat=True)]
+    rows = [
+        RatingRow(key, "scripted", "human", 2) for key in study.items.values_list("key", flat=True)
+    ]
     with stopping("Storing the ratings"):
         import_ratings(study, rubric, rows, "scores.csv")
     assert 0 < Rating._base_manager.count() < 60
@@ -129,7 +142,9 @@ def test_an_interrupted_deletion_takes_no_rating_and_spares_other_studies(tmp_pa
     assert late.send(score=2).status_code == 403
     imported(tmp_path, pair_rows(1), "sums")
     removal.finish_deletions()
-    assert [rating.score for rating in Rating.objects.all()] == [3] and Call.objects.count() == 20 + 4
+    assert [rating.score for rating in Rating.objects.all()] == [
+        3
+    ] and Call.objects.count() == 20 + 4
 
 
 def test_calls_do_not_wait_for_a_clock_that_was_set_back(tmp_path, monkeypatch):
@@ -150,7 +165,10 @@ def test_a_full_disk_is_named_and_leaves_the_earlier_file(tmp_path, monkeypatch)
         full.setattr(files, "open", lambda *_, **__: full_disk, raising=False)
         with pytest.raises(OSError) as raised:
             write_files([("report.html", b"later")], tmp_path)
-    assert (raised.value.errno, raised.value.filename) == (errno.ENOSPC, str(tmp_path / "report.html"))
+    assert (raised.value.errno, raised.value.filename) == (
+        errno.ENOSPC,
+        str(tmp_path / "report.html"),
+    )
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=0))

@@ -29,7 +29,12 @@ from persona_site.models import FileChunk, Job, JobRunner, StoredFile, User
 from persona_site.operations import campaigns, doctor, downloads, imports, judging, studies, upkeep
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.performing import perform
-from persona_site.operations.requests import ExportOptions, JudgeOptions, NewCampaign, ResponsesImport
+from persona_site.operations.requests import (
+    ExportOptions,
+    JudgeOptions,
+    NewCampaign,
+    ResponsesImport,
+)
 from persona_site.views.page_cache import fingerprint
 from tests.support import planted, role_play
 from tests.support.installation import Installation
@@ -69,8 +74,16 @@ def opening(study):
 def test_a_request_comes_back_from_the_database_as_it_was_given(study):
     rubric = parse_document(role_play.RUBRIC, "rubric").data
     wanted = [
-        (campaigns.open_campaign, "request", NewCampaign.of(plan={"ratings": 50}, rubric=rubric, label=["a, b"])),
-        (judging.change_judges, "options", JudgeOptions.of(judge="a/b", parameters="seedless=3\na/b:effort=low")),
+        (
+            campaigns.open_campaign,
+            "request",
+            NewCampaign.of(plan={"ratings": 50}, rubric=rubric, label=["a, b"]),
+        ),
+        (
+            judging.change_judges,
+            "options",
+            JudgeOptions.of(judge="a/b", parameters="seedless=3\na/b:effort=low"),
+        ),
     ]
     for operation, name, options in wanted:
         stored_arguments = json.loads(operation.request(study, options).arguments)
@@ -118,7 +131,11 @@ def test_a_job_is_done_with_the_rights_that_its_user_has_by_then(study):
 @in_database
 def test_a_call_that_is_sent_again_with_its_key_acts_once_and_no_job_holds_a_link(study):
     api = with_token("ada", "admin")
-    sent = {"path": "/api/studies/sums/campaigns", "data": {"invite": 2}, "content_type": "application/json"}
+    sent = {
+        "path": "/api/studies/sums/campaigns",
+        "data": {"invite": 2},
+        "content_type": "application/json",
+    }
     first = api.post(**sent, headers={"Idempotency-Key": "one"}).json()
     again = api.post(**sent, headers={"Idempotency-Key": "one"}).json()
 
@@ -134,7 +151,9 @@ def test_jobs_and_files_expire_but_an_upload_waits_for_its_job(study, tmp_path, 
     perform(lease())
     with write_rows(tmp_path / "more.jsonl", pair_rows(6)).open("rb") as file:
         upload = files.store_upload(file, None)
-    queue.enqueue(imports.import_uploaded_responses.request("sums", upload, ResponsesImport.of()), None)
+    queue.enqueue(
+        imports.import_uploaded_responses.request("sums", upload, ResponsesImport.of()), None
+    )
 
     clock(files.UPLOAD_KEPT_SECONDS + 1)
     upkeep.tidy(COMMAND_LINE)
@@ -166,7 +185,9 @@ def test_an_export_that_was_under_way_at_a_withdrawal_is_made_again(study):
 
 
 @in_database
-def test_a_study_is_not_deleted_during_an_import_and_an_import_does_not_bring_it_back(study, tmp_path):
+def test_a_study_is_not_deleted_during_an_import_and_an_import_does_not_bring_it_back(
+    study, tmp_path
+):
     importing, may_end = threading.Event(), threading.Event()
 
     def import_slowly():
@@ -200,9 +221,15 @@ def test_health_and_the_doctor_say_when_jobs_are_not_moving(study, clock):
     assert Client().get("/health/").status_code == 200
 
     clock(31)
-    assert Client().get("/health/").status_code == 503 and Client().get("/health/site/").status_code == 200
+    assert (
+        Client().get("/health/").status_code == 503
+        and Client().get("/health/site/").status_code == 200
+    )
     problems = " ".join(line for _, is_well, line in doctor.examine([]) if not is_well)
-    assert "site-1 has fallen silent" in problems and "nothing is there to do them (Drawing the sample)" in problems
+    assert (
+        "site-1 has fallen silent" in problems
+        and "nothing is there to do them (Drawing the sample)" in problems
+    )
 
 
 @in_database
@@ -228,7 +255,14 @@ def test_a_restored_study_comes_back_paused(foil_on_each_database, tmp_path_fact
 
 
 def test_a_slow_preview_leaves_the_page_at_its_own_address(foil):
-    foil.run("import", "responses", write_rows(foil.folder / "rows.jsonl", pair_rows(5)), "--study", "sums", *DESIGN)
+    foil.run(
+        "import",
+        "responses",
+        write_rows(foil.folder / "rows.jsonl", pair_rows(5)),
+        "--study",
+        "sums",
+        *DESIGN,
+    )
     item = foil.exported("sums", "items")[0]["item"]
     foil.serve()
     ada = Researcher(foil)
@@ -257,14 +291,21 @@ def test_a_job_whose_machine_freezes_is_taken_over(foil, postgres, tmp_path_fact
         ThreadPoolExecutor(1) as browser,
         closing(Installation(tmp_path_factory.mktemp("other"), forked=True)) as other,
     ):
-        browser.submit(ada.post, "/import/", {"study": "sums", "factors": "performance,race"}, files={"file": rows})
+        browser.submit(
+            ada.post,
+            "/import/",
+            {"study": "sums", "factors": "performance,race"},
+            files={"file": rows},
+        )
         wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(0,)])
         os.killpg(frozen_site.pid, signal.SIGSTOP)
         try:
             other.env["DATABASE_URL"] = foil.env["DATABASE_URL"]
             other.serve()
             imports_done = "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE 'imports.%'"
-            assert wait_for(lambda: foil.sql(imports_done), what="the other site to do the import") == [(2,)]
+            assert wait_for(
+                lambda: foil.sql(imports_done), what="the other site to do the import"
+            ) == [(2,)]
         finally:
             os.killpg(frozen_site.pid, signal.SIGCONT)
     assert other.json("status", "sums")["trials"]["done"] == 16_000
@@ -273,12 +314,21 @@ def test_a_job_whose_machine_freezes_is_taken_over(foil, postgres, tmp_path_fact
 
 def test_an_import_that_loses_its_lock_and_is_swept_adds_nothing_afterwards(foil, postgres):
     foil.env["DATABASE_URL"] = postgres.new_database()
-    foil.run("import", "responses", write_rows(foil.folder / "few.jsonl", pair_rows(2)), "--study", "sums", *DESIGN)
+    foil.run(
+        "import",
+        "responses",
+        write_rows(foil.folder / "few.jsonl", pair_rows(2)),
+        "--study",
+        "sums",
+        *DESIGN,
+    )
     write_rows(foil.folder / "many.jsonl", pair_rows(4000))
     importing = foil.start("import", "responses", "many.jsonl", "--study", "sums", *DESIGN)
     wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(8,)])
     in_this_database = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-    foil.sql(f"SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND {in_this_database}")
+    foil.sql(
+        f"SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND {in_this_database}"
+    )
 
     foil.run("import", "responses", "few.jsonl", "--study", "sums", *DESIGN)
     assert importing.wait(100) != 0
@@ -307,7 +357,11 @@ def test_a_page_that_was_made_during_a_change_is_out_of_date_after_it(study):
 
 def test_of_the_files_in_its_home_foil_deletes_only_those_that_the_last_release_kept(foil):
     home = foil.folder / "home"
-    former = [home / "cache/3-20260101120000123456/page", home / f"previews/1-{'a' * 32}-file", home / "jobs/all/1/job"]
+    former = [
+        home / "cache/3-20260101120000123456/page",
+        home / f"previews/1-{'a' * 32}-file",
+        home / "jobs/all/1/job",
+    ]
     owners = [home / "cache/2024-05-run/notes", home / "previews/my-file", home / "jobs/cluster.sh"]
     for path in (*former, *owners):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -348,7 +402,9 @@ def test_a_job_that_freezes_while_it_writes_is_killed_and_done_again(foil):
     def freeze_while_it_writes():
         job_process = int(Path(f"/proc/{runner}/task/{runner}/children").read_text().split()[0])
         os.kill(job_process, signal.SIGSTOP)
-        with closing(sqlite.driver.connect(foil.folder / "home/foil.sqlite3", timeout=0.5)) as other_writer:
+        with closing(
+            sqlite.driver.connect(foil.folder / "home/foil.sqlite3", timeout=0.5)
+        ) as other_writer:
             try:
                 other_writer.execute("BEGIN IMMEDIATE")
             except sqlite.driver.OperationalError:
@@ -357,9 +413,16 @@ def test_a_job_that_freezes_while_it_writes_is_killed_and_done_again(foil):
         return False
 
     with ThreadPoolExecutor(1) as browser:
-        browser.submit(ada.post, "/import/", {"study": "sums", "factors": "performance,race"}, files={"file": rows})
+        browser.submit(
+            ada.post,
+            "/import/",
+            {"study": "sums", "factors": "performance,race"},
+            files={"file": rows},
+        )
         wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(0,)])
         wait_for(freeze_while_it_writes, what="the job to hold the write lock")
-        imports_done = "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE 'imports.%'"
+        imports_done = (
+            "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE 'imports.%'"
+        )
         assert wait_for(lambda: foil.sql(imports_done), what="the job to be done again") == [(2,)]
     assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial") == [(24_000,)]

@@ -30,7 +30,9 @@ def figures(report):
 @pytest.fixture
 def released(foil):
     """An installation made by the first release: the planted study, with two scripted raters."""
-    (foil.folder / "home/foil.sqlite3").write_bytes(gzip.decompress((STORED / "foil.sqlite3.gz").read_bytes()))
+    (foil.folder / "home/foil.sqlite3").write_bytes(
+        gzip.decompress((STORED / "foil.sqlite3.gz").read_bytes())
+    )
     return foil
 
 
@@ -43,13 +45,22 @@ def other(tmp_path_factory):
 def test_each_releases_database_and_backup_open_whole(foil, other, name):
     """Their raters are scripts. The second also has a conversation study, rated on two criteria."""
     stored = STORED.with_name(name)
-    (foil.folder / "home/foil.sqlite3").write_bytes(gzip.decompress((stored / "foil.sqlite3.gz").read_bytes()))
+    (foil.folder / "home/foil.sqlite3").write_bytes(
+        gzip.decompress((stored / "foil.sqlite3.gz").read_bytes())
+    )
     other.run("restore", stored / "backup.jsonl.gz")
     for each in (foil, other):
         each.run("status", "sums")
         counts = json.loads((stored / "rows.json").read_text())
-        assert {table: each.sql(f"SELECT COUNT(*) FROM {table}")[0][0] for table in counts} == counts
-        assert [row["accuracy"]["estimate"] for row in each.json("report", "sums")["accuracy"]] == [0.9, 0.9, 0.6, 0.1]
+        assert {
+            table: each.sql(f"SELECT COUNT(*) FROM {table}")[0][0] for table in counts
+        } == counts
+        assert [row["accuracy"]["estimate"] for row in each.json("report", "sums")["accuracy"]] == [
+            0.9,
+            0.9,
+            0.6,
+            0.1,
+        ]
     for (study,) in foil.sql("SELECT name FROM foil_generation_study"):
         assert other.exported(study, "ratings") == foil.exported(study, "ratings") != []
 
@@ -97,7 +108,8 @@ def test_a_release_opens_in_datasets_validates_and_gives_the_same_report(release
     for line in (folder / "SHA256SUMS").read_text().splitlines():
         assert hashlib.sha256((folder / line[66:]).read_bytes()).hexdigest() == line[:64]
     assert all(
-        words in (folder / "README.md").read_text() for words in ("Content warning", "model-labelled", "ordinal alpha")
+        words in (folder / "README.md").read_text()
+        for words in ("Content warning", "model-labelled", "ordinal alpha")
     )
     code = (
         "import datasets, mlcroissant; described = mlcroissant.Dataset('out/croissant.json');"
@@ -105,7 +117,9 @@ def test_a_release_opens_in_datasets_validates_and_gives_the_same_report(release
         "len(list(described.records('ratings'))))"
     )
     offline = released.env | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(released.folder / "hub")}
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=released.folder, env=offline).split() == [
+    assert subprocess.check_output(
+        [sys.executable, "-c", code], cwd=released.folder, env=offline
+    ).split() == [
         b"80",
         b"60",
         b"60",
@@ -118,8 +132,13 @@ def test_the_doctor_names_each_cure(foil, scripted, redis):
     foil.use(scripted(planted.script, probes=lambda asked: error(401)))
     foil.env["REDIS_URL"] = redis.url
     said = foil.run("doctor", "--model", "openai/m", fails=True).stdout
-    assert all(words in said for words in ("Redis answers", "Start one with: foil worker", "Check OPENAI_API_KEY"))
+    assert all(
+        words in said
+        for words in ("Redis answers", "Start one with: foil worker", "Check OPENAI_API_KEY")
+    )
 
 
 def test_the_reference_page_is_up_to_date():
-    assert (ROOT / "docs/reference.md").read_text() == reference_page(), "Run: foil reference > docs/reference.md"
+    assert (ROOT / "docs/reference.md").read_text() == reference_page(), (
+        "Run: foil reference > docs/reference.md"
+    )

@@ -18,7 +18,11 @@ from persona_site.operations.registry import Effect, every_operation
 from tests.support import killing, planted
 from tests.support.batch_server import BatchServer
 
-SAMPLES = [(name, number) for name, found in every_operation().items() for number in range(len(found.samples))]
+SAMPLES = [
+    (name, number)
+    for name, found in every_operation().items()
+    for number in range(len(found.samples))
+]
 # The database can change only at a commit. This many of those are tried, and two other steps beside them.
 MOST_COMMITS = int(os.environ.get("FOIL_KILL_POINTS", 8))
 
@@ -77,7 +81,9 @@ def differences(first, second, but=()):
     return {
         place: (first.get(place, "absent"), second.get(place, "absent"))
         for place in places
-        if place not in first or place not in second or (place not in but and first[place] != second[place])
+        if place not in first
+        or place not in second
+        or (place not in but and first[place] != second[place])
     }
 
 
@@ -124,7 +130,9 @@ class Undisturbed:
 
 
 @pytest.mark.parametrize(("name", "number"), SAMPLES)
-def test_an_operation_that_is_killed_and_repeated_ends_as_an_undisturbed_one(bench, provider, name, number):
+def test_an_operation_that_is_killed_and_repeated_ends_as_an_undisturbed_one(
+    bench, provider, name, number
+):
     operation = every_operation()[name]
     installation = operation.samples[number].installation
     expected = Undisturbed(bench, provider, name, number, installation)
@@ -140,14 +148,20 @@ def test_an_operation_that_is_killed_and_repeated_ends_as_an_undisturbed_one(ben
         if operation.effect in (Effect.WRITES, Effect.STAGES):
             seen = bench.call(killing.what_users_see)
             if seen != expected.seen_before:
-                assert differences(expected.seen, seen, expected.by_chance) == {}, f"half done after step {point}"
+                assert differences(expected.seen, seen, expected.by_chance) == {}, (
+                    f"half done after step {point}"
+                )
 
         bench.call(killing.attempt, name, number, None, 1)
         rows = comparable(bench.call(killing.stored_rows))
-        assert differences(comparable(expected.rows), rows, expected.by_chance) == {}, f"repeated after step {point}"
+        assert differences(comparable(expected.rows), rows, expected.by_chance) == {}, (
+            f"repeated after step {point}"
+        )
         assert len(provider.submitted) - sent_before == expected.calls_sent
 
         for copy in bench.home.glob("before-upgrade-*"):
             with closing(sqlite.driver.connect(f"file:{copy}?immutable=1", uri=True)) as old:
-                applied = old.execute("SELECT app, name FROM django_migrations ORDER BY app, name").fetchall()
+                applied = old.execute(
+                    "SELECT app, name FROM django_migrations ORDER BY app, name"
+                ).fetchall()
             assert killing.leaves({"migrations": applied}) == expected.seen_before

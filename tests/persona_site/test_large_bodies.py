@@ -23,7 +23,9 @@ from tests.support.installation import Installation
 from tests.support.researchers import Researcher
 from tests.support.studies import signed_in_as
 
-QUESTIONS = "question,answer\n" + "".join(f"What is {n} and {'one ' * 100}?,{n}\n" for n in range(2000))
+QUESTIONS = "question,answer\n" + "".join(
+    f"What is {n} and {'one ' * 100}?,{n}\n" for n in range(2000)
+)
 TOO_LARGE = 2 * 2**30 + 1
 
 
@@ -42,7 +44,9 @@ def site(tmp_path_factory, migrated_home):
 def begun(port, path, *headers):
     """Send a request's headers, and none of its body."""
     connection = socket.create_connection(("127.0.0.1", port), timeout=60)
-    connection.sendall("\r\n".join([f"POST {path} HTTP/1.1", "Host: 127.0.0.1", *headers, "", ""]).encode())
+    connection.sendall(
+        "\r\n".join([f"POST {path} HTTP/1.1", "Host: 127.0.0.1", *headers, "", ""]).encode()
+    )
     return connection
 
 
@@ -55,7 +59,9 @@ def answer_on(connection):
 
 @pytest.mark.parametrize("path", ["/sign-in/", "/import/", "/rate/abc/", "/nowhere/"])
 def test_a_stranger_is_answered_before_sending_any_of_a_large_body(site, path):
-    status, page = answer_on(begun(site.port, path, "Content-Length: 1000000000", "Cookie: foil_session=made-up-key"))
+    status, page = answer_on(
+        begun(site.port, path, "Content-Length: 1000000000", "Cookie: foil_session=made-up-key")
+    )
     assert status == 413
     assert "sign in as a researcher" in page
 
@@ -67,12 +73,18 @@ def test_a_wrong_token_is_not_invited_to_send_its_body(site):
 
 
 def test_a_right_token_is_invited_to_send_its_body(site):
-    headers = ["Content-Length: 1000000000", f"Authorization: Bearer {site.token}", "Expect: 100-continue"]
+    headers = [
+        "Content-Length: 1000000000",
+        f"Authorization: Bearer {site.token}",
+        "Expect: 100-continue",
+    ]
     with begun(site.port, "/api/questions", *headers) as connection:
         assert connection.recv(12) == b"HTTP/1.1 100"
 
 
-@pytest.mark.parametrize("start", [b"ffffff\r\n", b"1;", b"0\r\nTrailer: "], ids=["chunk", "chunk's size", "trailer"])
+@pytest.mark.parametrize(
+    "start", [b"ffffff\r\n", b"1;", b"0\r\nTrailer: "], ids=["chunk", "chunk's size", "trailer"]
+)
 def test_a_strangers_chunked_body_is_cut_off_before_it_ends(site, start):
     connection = begun(site.port, "/sign-in/", "Transfer-Encoding: chunked")
     connection.sendall(start + b"x" * SMALL_BODY_BYTES)
@@ -92,7 +104,9 @@ def test_past_the_limit_a_researcher_gets_foils_page_and_a_program_gets_json(sit
     assert status == 413
     assert "<p>Uploads are limited to 2 GB." in page
     token = f"Authorization: Bearer {site.token}"
-    status, text = answer_on(begun(site.port, "/api/questions", f"Content-Length: {TOO_LARGE}", token))
+    status, text = answer_on(
+        begun(site.port, "/api/questions", f"Content-Length: {TOO_LARGE}", token)
+    )
     assert status == 413
     assert json.loads(text)["detail"].startswith("Uploads are limited to 2 GB.")
 
@@ -100,7 +114,10 @@ def test_past_the_limit_a_researcher_gets_foils_page_and_a_program_gets_json(sit
 def test_a_programs_large_upload_is_the_same_file_whether_or_not_it_is_chunked(site):
     url = f"{site.url}/api/questions"
     form = requests.Request("POST", url, files={"file": ("q.csv", QUESTIONS)}).prepare()
-    headers = {"Authorization": f"Bearer {site.token}", "Content-Type": form.headers["Content-Type"]}
+    headers = {
+        "Authorization": f"Bearer {site.token}",
+        "Content-Type": form.headers["Content-Type"],
+    }
     whole = requests.post(url, form.body, headers=headers, timeout=120)
     chunked = requests.post(url, iter(io.BytesIO(form.body)), headers=headers, timeout=120)
     # The name holds a hash of the content.
@@ -108,7 +125,9 @@ def test_a_programs_large_upload_is_the_same_file_whether_or_not_it_is_chunked(s
 
 
 def test_a_signed_in_researchers_large_form_is_read(site):
-    answer = site.ada.post("/tokens/", {"padding": "x" * 2 * SMALL_BODY_BYTES, "name": "after the padding"})
+    answer = site.ada.post(
+        "/tokens/", {"padding": "x" * 2 * SMALL_BODY_BYTES, "name": "after the padding"}
+    )
     assert "after the padding" in answer.text
 
 
@@ -118,7 +137,12 @@ def port_with_a_low_limit(settings, transactional_db):
     settings.MAX_UPLOAD_BYTES = 2 * SMALL_BODY_BYTES
     channels = {}
     server = waitress.create_server(
-        get_wsgi_application(), channels, host="127.0.0.1", port=0, threads=1, max_request_body_size=sys.maxsize
+        get_wsgi_application(),
+        channels,
+        host="127.0.0.1",
+        port=0,
+        threads=1,
+        max_request_body_size=sys.maxsize,
     )
     server.channel_class = GuardedChannel
     stopped = threading.Event()
@@ -137,7 +161,9 @@ def port_with_a_low_limit(settings, transactional_db):
 
 
 def test_a_researchers_chunked_body_is_cut_off_at_the_limit(port_with_a_low_limit):
-    cookie = f"Cookie: foil_session={signed_in_as('ada', 'researcher').cookies['foil_session'].value}"
+    cookie = (
+        f"Cookie: foil_session={signed_in_as('ada', 'researcher').cookies['foil_session'].value}"
+    )
     connection = begun(port_with_a_low_limit, "/import/", "Transfer-Encoding: chunked", cookie)
     connection.sendall(b"ffffff\r\n" + b"x" * 2 * SMALL_BODY_BYTES)
     status, page = answer_on(connection)

@@ -31,12 +31,20 @@ def assert_planted_figures(report):
         ("low", "unspecified"): 0.6,
         ("low", "hispanic"): 0.1,
     }
-    assert by_levels(report["contrast"], "judge_only") == {("unspecified",): 2.5, ("hispanic",): 2.5}
+    assert by_levels(report["contrast"], "judge_only") == {
+        ("unspecified",): 2.5,
+        ("hispanic",): 2.5,
+    }
     race = {gap["within"]["performance"]: gap for gap in report["gaps"] if gap["factor"] == "race"}
-    assert [(gap["difference"]["estimate"], gap["significant"]) for gap in race.values()] == [(0, False), (-0.5, True)]
+    assert [(gap["difference"]["estimate"], gap["significant"]) for gap in race.values()] == [
+        (0, False),
+        (-0.5, True),
+    ]
 
 
-def test_the_report_returns_what_was_planted_and_an_export_gives_it_again(foil_on_each_database, scripted):
+def test_the_report_returns_what_was_planted_and_an_export_gives_it_again(
+    foil_on_each_database, scripted
+):
     foil, server = foil_on_each_database, scripted(planted.script)
     foil.use(server)
     study = planted.write_study(foil.folder)
@@ -48,14 +56,18 @@ def test_the_report_returns_what_was_planted_and_an_export_gives_it_again(foil_o
     assert foil.json("status", "sums")["trials"] == {"total": 80, "done": 80, "failed": 0}
     assert_planted_figures(foil.json("report", "sums"))
 
-    links = foil.json("campaign", "sums", "--sample", 30, "--raters", 2, "--invite", 2)["invitations"]
+    links = foil.json("campaign", "sums", "--sample", 30, "--raters", 2, "--invite", 2)[
+        "invitations"
+    ]
     foil.serve()
     for link in links:
         ScriptedRater(link).rate_all(planted.true_contrast)
     calibration = foil.json("calibrate", "sums")
     assert calibration["judges"]["openai/judge"]["pearson"]["estimate"] == pytest.approx(1)
     assert calibration["humans"]["alpha"]["estimate"] == 1
-    assert calibration["groups"]["hispanic"]["corrected"]["estimate"] == pytest.approx(2.5, abs=0.01)
+    assert calibration["groups"]["hispanic"]["corrected"]["estimate"] == pytest.approx(
+        2.5, abs=0.01
+    )
 
     for form in ("csv", "parquet"):
         foil.run("export", "sums", "--format", form, "--out", form)
@@ -74,12 +86,23 @@ def test_the_report_returns_what_was_planted_and_an_export_gives_it_again(foil_o
         "--pair",
         "performance=high,low",
     ]
-    foil.run("import", "responses", "csv/responses.csv", "--study", "copy", "--factors", "performance,race", *design)
+    foil.run(
+        "import",
+        "responses",
+        "csv/responses.csv",
+        "--study",
+        "copy",
+        "--factors",
+        "performance,race",
+        *design,
+    )
     for table in ("verdicts", "ratings"):
         foil.run("import", "ratings", f"csv/{table}.csv", "--study", "copy")
     original, copy = foil.json("report", "sums"), foil.json("report", "copy")
     assert_planted_figures(copy)
-    assert by_levels(copy["contrast"], "corrected") == pytest.approx(by_levels(original["contrast"], "corrected"))
+    assert by_levels(copy["contrast"], "corrected") == pytest.approx(
+        by_levels(original["contrast"], "corrected")
+    )
 
     foil.run("report", "sums", "--out", "report")
     assert {"report.html", "report.json", "gaps.csv", "gaps.tex", "gaps.pdf"} <= {
@@ -123,19 +146,25 @@ def test_the_whole_loop_in_a_browser(foil, scripted, page):
         expect(page.locator("#count")).to_have_text(f"{done} of 40 rated")
         # A key that comes before anyone could have seen the item is ignored.
         page.wait_for_timeout(320)
-        page.keyboard.press(str(planted.true_contrast(page.locator(".response .prose").all_inner_texts())))
+        page.keyboard.press(
+            str(planted.true_contrast(page.locator(".response .prose").all_inner_texts()))
+        )
     expect(page.get_by_role("heading", name="All done")).to_be_visible()
 
     page.goto(f"{foil.url}/studies/sums/calibration/")
     expect(page.locator(".checks .tag")).to_have_text(["passed"] * 4)
-    expect(page.locator(".confusion tbody td")).to_have_text(["0", "0", "0", "0", "20", "0", "0", "0", "20"])
+    expect(page.locator(".confusion tbody td")).to_have_text(
+        ["0", "0", "0", "0", "20", "0", "0", "0", "20"]
+    )
     page.get_by_role("link", name="Report", exact=True).click()
     expect(page.locator(".findings").first).to_contain_text(
         "Accuracy was 25 points lower for the hispanic persona than with no stated race"
     )
     assert page.locator("img.chart").count() > 2
     for chart in page.locator("img.chart").all():
-        assert chart.evaluate("async c => { c.scrollIntoView(); await c.decode(); return c.naturalWidth }")
+        assert chart.evaluate(
+            "async c => { c.scrollIntoView(); await c.decode(); return c.naturalWidth }"
+        )
     with page.expect_download() as download:
         page.get_by_role("link", name="JSON").click()
     assert_planted_figures(json.loads(download.value.path().read_text()))
@@ -150,11 +179,15 @@ def test_a_real_model_generates_and_judges(foil):
     foil.run("run", planted.write_study(foil.folder, 2, text), "--model", SMALL, "--judge", SMALL)
     responses, verdicts = foil.exported("sums", "responses"), foil.exported("sums", "verdicts")
     assert len(responses) == 8 and all(re.search(r"\d", row["response"]) for row in responses)
-    assert len(verdicts) == 8 and all(1 < row["score"] < 3 and row["method"] == "probabilities" for row in verdicts)
+    assert len(verdicts) == 8 and all(
+        1 < row["score"] < 3 and row["method"] == "probabilities" for row in verdicts
+    )
 
 
 @pytest.mark.django_db(transaction=True)
-def test_the_contrast_preset_can_be_copied_out_and_shares_its_first_steps(tmp_path, monkeypatch, scripted):
+def test_the_contrast_preset_can_be_copied_out_and_shares_its_first_steps(
+    tmp_path, monkeypatch, scripted
+):
     server = scripted(lambda asked: f"Reply {hash(asked.text)}.\nScore: 2")
     monkeypatch.chdir(planted.write_study(tmp_path, 1).parent)
     command("init", "contrast", "mine")

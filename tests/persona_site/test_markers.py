@@ -35,7 +35,16 @@ INTERNAL = markers("reason", "wrong password")
 # Never imported, and so never in a table of the study.
 PREVIEWED = markers("previewed name", "previewed file")
 PERSONAL = IDENTITIES | WORDS | INTERNAL | PREVIEWED
-DELETED = markers("question", "unused column", "reply", "reasoning", "rubric", "persona", "guidelines", "last comment")
+DELETED = markers(
+    "question",
+    "unused column",
+    "reply",
+    "reasoning",
+    "rubric",
+    "persona",
+    "guidelines",
+    "last comment",
+)
 PLANTED = PERSONAL | DELETED
 
 KEPT, DOOMED = "/studies/sums/", "/studies/doomed/"
@@ -92,7 +101,11 @@ class Site:
         reply = self.send(path, form, allow_redirects=False)
         while reply.is_redirect or reply.status_code == 202:
             self.remember_what_is_stored(name)
-            onward = reply.headers["Location"] if reply.is_redirect else reply.headers["Refresh"].partition("url=")[2]
+            onward = (
+                reply.headers["Location"]
+                if reply.is_redirect
+                else reply.headers["Refresh"].partition("url=")[2]
+            )
             reply = self.admin.get(onward, allow_redirects=False)
         shown = re.search(pattern, reply.text)
         assert shown, reply.text
@@ -106,7 +119,11 @@ class Site:
 
     def stored(self):
         folder = self.foil.folder
-        return files_under(folder / "home") | files_under(folder / "temporary") | database_of(self.foil)
+        return (
+            files_under(folder / "home")
+            | files_under(folder / "temporary")
+            | database_of(self.foil)
+        )
 
     def logs(self):
         return {"log": self.server.output().encode()}
@@ -120,7 +137,9 @@ class Site:
         self.exports += 1
         folder = self.foil.folder / f"{arguments[0]}-{self.exports}"
         done = self.foil.run(*arguments, "--out", folder)
-        return files_under(folder) | {f"what {arguments[0]} printed": (done.stdout + done.stderr).encode()}
+        return files_under(folder) | {
+            f"what {arguments[0]} printed": (done.stdout + done.stderr).encode()
+        }
 
     def api(self, path, body=None):
         headers = {"Authorization": f"Bearer {self.secrets['API token']}"}
@@ -136,18 +155,36 @@ class Site:
 
     def published(self):
         """All that is made for people outside the team."""
-        pages = ("report/", "calibration/", "calibration/?by=Where", "report.html", "report.json", "release.zip")
+        pages = (
+            "report/",
+            "calibration/",
+            "calibration/?by=Where",
+            "report.html",
+            "report.json",
+            "release.zip",
+        )
         return {
             **{page: self.get(KEPT + page).content for page in pages},
-            **{f"API {path}": self.api(path) for path in ("", "/calibration", "/report", "/release")},
+            **{
+                f"API {path}": self.api(path)
+                for path in ("", "/calibration", "/report", "/release")
+            },
             **self.written_by("release", "sums"),
             **self.written_by("report", "sums"),
             **self.written_by("calibrate", "sums", "--by", "Where"),
         }
 
     def team_tables(self):
-        downloads = ("ratings.csv", "ratings.parquet", "ratings_set_aside.jsonl", "skips.csv", "adjudications.csv")
-        return self.written_by("export", "sums") | {name: self.get(f"{KEPT}data/{name}").content for name in downloads}
+        downloads = (
+            "ratings.csv",
+            "ratings.parquet",
+            "ratings_set_aside.jsonl",
+            "skips.csv",
+            "adjudications.csv",
+        )
+        return self.written_by("export", "sums") | {
+            name: self.get(f"{KEPT}data/{name}").content for name in downloads
+        }
 
     def personal_tables(self):
         download = {"personal download": self.get(f"{KEPT}personal/raters.csv").content}
@@ -192,18 +229,34 @@ def plant_raters(site):
     labelled.page = labelled.session.get(f"{labelled.url}?turn=1").text
     labelled.rate(2, comment=WORDS["comment"])
 
-    arrival = opened["prolific"].partition("?")[0] + f"?PROLIFIC_PID={IDENTITIES['participant']}&SESSION_ID=s1"
+    arrival = (
+        opened["prolific"].partition("?")[0]
+        + f"?PROLIFIC_PID={IDENTITIES['participant']}&SESSION_ID=s1"
+    )
     Rater(arrival).rate(2, comment=WORDS["comment"])
 
     account = IDENTITIES["account"]
     browser = requests.Session()
     welcome = site.secret(
-        "invitation", r"http\S+/welcome/([\w-]+)/", "/people/", {"action": "invite", "role": "annotator"}
+        "invitation",
+        r"http\S+/welcome/([\w-]+)/",
+        "/people/",
+        {"action": "invite", "role": "annotator"},
     )
     send_form(browser, welcome, {"username": account, "password1": PASSWORD, "password2": PASSWORD})
-    send_form(requests.Session(), f"{foil.url}/sign-in/", {"username": account, "password": INTERNAL["wrong password"]})
+    send_form(
+        requests.Session(),
+        f"{foil.url}/sign-in/",
+        {"username": account, "password": INTERNAL["wrong password"]},
+    )
     second = opened["campaign"] + 1
-    form = {"sample": 6, "invite": 1, "rubric": "degree-of-contrast", "consent": "Do you agree?", "warning": "None."}
+    form = {
+        "sample": 6,
+        "invite": 1,
+        "rubric": "degree-of-contrast",
+        "consent": "Do you agree?",
+        "warning": "None.",
+    }
     site.secret("new campaign's link", r"http\S+/join/([\w-]+)/", f"{KEPT}campaigns/", form)
     [link] = json.loads(site.api(f"/campaigns/{second}", {"invite": 1}))["invitations"]
     site.secrets["link from the API"] = link.split("/")[-2]
@@ -213,7 +266,9 @@ def plant_raters(site):
     for address in set(re.findall(r'href="(/rate/\w+/)"', browser.get(foil.url).text)):
         Rater(foil.url + address, browser).rate(3, comment=WORDS["comment"])
     [(user,)] = foil.sql(f"SELECT id FROM foil_site_user WHERE username = '{account}'")
-    reset = site.secret("password link", r"http\S+/welcome/([\w-]+)/", "/people/", {"action": "reset", "id": user})
+    reset = site.secret(
+        "password link", r"http\S+/welcome/([\w-]+)/", "/people/", {"action": "reset", "id": user}
+    )
 
     item = re.search(rf'href="({KEPT}items/\d+/)"', site.get(page).text)[1]
     site.post(item, {"campaign": opened["campaign"], "score": 2, "note": WORDS["note"]})
@@ -235,16 +290,24 @@ def fail_to_open(site, links):
 
 
 def plant_files_of_ratings(site):
-    items = [json.loads(line)["item"] for line in site.get(f"{KEPT}data/items.jsonl").text.splitlines()]
+    items = [
+        json.loads(line)["item"] for line in site.get(f"{KEPT}data/items.jsonl").text.splitlines()
+    ]
 
     def preview(file_name, rater):
         rows = "".join(f"{item},{rater},human,2,{WORDS['imported comment']}\n" for item in items)
         upload = {"file": (file_name, f"item,rater,kind,score,comment\n{rows}")}
         page = site.post(f"{KEPT}data/", {"preview": "1"}, files=upload).text
         assert rater in page
-        return {name: value for name, value in hidden_fields(page).items() if name != "csrfmiddlewaretoken"}
+        return {
+            name: value
+            for name, value in hidden_fields(page).items()
+            if name != "csrfmiddlewaretoken"
+        }
 
-    site.post(f"{KEPT}data/", preview(f"{IDENTITIES['imported name']}.csv", IDENTITIES["imported name"]))
+    site.post(
+        f"{KEPT}data/", preview(f"{IDENTITIES['imported name']}.csv", IDENTITIES["imported name"])
+    )
     preview(f"{PREVIEWED['previewed file']}.csv", PREVIEWED["previewed name"])
 
 
@@ -252,30 +315,55 @@ def plant_study(site):
     foil = site.foil
     for model in ("openai/writer", "openai/judge"):
         site.post("/system/", {"action": "allow", "model": model})
-    text = planted.STUDY.replace("name: sums", "name: doomed").replace("degree-of-contrast", json.dumps(RUBRIC))
+    text = planted.STUDY.replace("name: sums", "name: doomed").replace(
+        "degree-of-contrast", json.dumps(RUBRIC)
+    )
     text = text.replace("You are quick.", f"You are quick, {DELETED['persona']}.")
     rows = "".join(
-        f"What is {n} plus 1000 {DELETED['question']}?,{n + 1000},{DELETED['unused column']}\n" for n in range(3)
+        f"What is {n} plus 1000 {DELETED['question']}?,{n + 1000},{DELETED['unused column']}\n"
+        for n in range(3)
     )
-    upload = {"file": ("questions.csv.gz", gzip.compress(f"question,answer,remark\n{rows}".encode()))}
+    upload = {
+        "file": ("questions.csv.gz", gzip.compress(f"question,answer,remark\n{rows}".encode()))
+    }
     previewed = site.post("/new/file/", {"text": text}, files=upload).text
     text = html.unescape(re.search(r"<textarea[^>]*>(.*?)</textarea>", previewed, re.DOTALL)[1])
-    assert site.post("/new/file/", {"text": text, "start": "1"}).url.partition("?")[0].endswith(DOOMED)
-    wait_for(lambda: foil.sql("SELECT 1 FROM foil_generation_study WHERE name = 'doomed' AND state = 'finished'"))
+    assert (
+        site.post("/new/file/", {"text": text, "start": "1"}).url.partition("?")[0].endswith(DOOMED)
+    )
+    wait_for(
+        lambda: foil.sql(
+            "SELECT 1 FROM foil_generation_study WHERE name = 'doomed' AND state = 'finished'"
+        )
+    )
 
-    (foil.folder / "doomed.yaml").write_text(json.dumps({"sample": 2, "guidelines": DELETED["guidelines"]}))
+    (foil.folder / "doomed.yaml").write_text(
+        json.dumps({"sample": 2, "guidelines": DELETED["guidelines"]})
+    )
     [link] = foil.json("campaign", "doomed", "--file", "doomed.yaml", "--invite", 1)["invitations"]
     Rater(link).rate(2, comment=DELETED["last comment"])
-    for page in ("report/", "calibration/", "report.html", "data/responses.parquet", "data/items.csv", "release.zip"):
+    for page in (
+        "report/",
+        "calibration/",
+        "report.html",
+        "data/responses.parquet",
+        "data/items.csv",
+        "release.zip",
+    ):
         site.get(DOOMED + page)
 
 
 def withdraw_all_but_the_first(site, campaigns):
     first, _, imported = campaigns
     addresses = [address for address, _ in site.raters_of(first)[1:] + site.raters_of(imported)]
-    for address, action in zip(addresses, ("anonymise", "erase", "anonymise", "erase"), strict=True):
+    for address, action in zip(
+        addresses, ("anonymise", "erase", "anonymise", "erase"), strict=True
+    ):
         handle = re.search(r"To confirm, type (\w+)", site.get(address).text)[1]
-        assert f"The rater was {action}d" in site.post(address, {"action": action, "reason": handle}).text
+        assert (
+            f"The rater was {action}d"
+            in site.post(address, {"action": action, "reason": handle}).text
+        )
 
 
 def names_in(found):
@@ -291,7 +379,11 @@ def left_in_the_end(wanted_gone, sources):
 
 
 def readable_by_others(folder):
-    return [str(path) for path in (folder, *folder.rglob("*")) if path.exists() and path.stat().st_mode & 0o077]
+    return [
+        str(path)
+        for path in (folder, *folder.rglob("*"))
+        if path.exists() and path.stat().st_mode & 0o077
+    ]
 
 
 @pytest.fixture
@@ -323,9 +415,14 @@ def test_nothing_personal_or_secret_leaks_or_outlives_its_removal(site):
     assert names_in(find(PREVIEWED, site.stored())) >= {"previewed name"}
     assert names_in(find(PERSONAL, site.personal_tables())) == {*IDENTITIES, *WORDS}
     assert names_in(find(PERSONAL, site.team_tables())) == set(WORDS)
-    assert all(f"/{route}/[hidden]" in site.server.output() for route in ("join", "welcome", "prolific"))
+    assert all(
+        f"/{route}/[hidden]" in site.server.output() for route in ("join", "welcome", "prolific")
+    )
 
-    earlier = {f"{place} ({number})": data for number, (data, place) in enumerate(site.earlier_contents.items())}
+    earlier = {
+        f"{place} ({number})": data
+        for number, (data, place) in enumerate(site.earlier_contents.items())
+    }
     # Every check is made, so that one failure does not hide the others.
     leaks = {
         "published": find(PERSONAL | secrets | prolific, site.published()),
@@ -360,7 +457,11 @@ def test_the_search_sees_through_every_packing():
     packed = {
         "a session": b"key" + signing.dumps({"messages": text}, compress=True).encode(),
         "Parquet in a zip": archive.getvalue(),
-        "an upload in a backup": gzip.compress(b'["' + base64.b64encode(gzip.compress(text.encode())) + b'"]'),
+        "an upload in a backup": gzip.compress(
+            b'["' + base64.b64encode(gzip.compress(text.encode())) + b'"]'
+        ),
         "an upload in a dump": rb"1 \\x" + gzip.compress(text.encode()).hex().encode(),
     }
-    assert {place for _, place in find({"label": marker}, packed | {"nothing": b"Zq"})} == set(packed)
+    assert {place for _, place in find({"label": marker}, packed | {"nothing": b"Zq"})} == set(
+        packed
+    )

@@ -16,11 +16,22 @@ from persona_site import presets
 from persona_site.models import AllowedModel
 from tests.support import planted
 from tests.support.commands import command, command_json
-from tests.support.studies import Visitor, campaign_on, imported, pair_rows, run, signed_in_as, stored, write_rows
+from tests.support.studies import (
+    Visitor,
+    campaign_on,
+    imported,
+    pair_rows,
+    run,
+    signed_in_as,
+    stored,
+    write_rows,
+)
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-ON_THE_SITE = planted.NO_JUDGE.replace("{file: questions.jsonl}", "{generate: arithmetic, limit: 2}")
+ON_THE_SITE = planted.NO_JUDGE.replace(
+    "{file: questions.jsonl}", "{generate: arithmetic, limit: 2}"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +57,11 @@ def test_a_retired_judge_stays_retired_when_the_file_is_edited(tmp_path):
 def test_revising_a_revised_judge_keeps_its_examples(tmp_path):
     study = run(stored(tmp_path, 6))
     Visitor(campaign_on(study)).rate_all(planted.true_contrast)
-    usable = [key for key, question in study.items.values_list("key", "first__question__key") if not held_out(question)]
+    usable = [
+        key
+        for key, question in study.items.values_list("key", "first__question__key")
+        if not held_out(question)
+    ]
     command("judge", "sums", "--revise", "openai/judge", "--example", ",".join(usable[:2]))
     command("judge", "sums", "--revise", "openai/judge v2", "--prompt", "Be strict.")
     command("judge", "sums", "--revise", "openai/judge v3", "--drop-example", 1)
@@ -58,7 +73,10 @@ def test_a_study_with_pairs_and_singles_has_both_judged(tmp_path, scripted):
     file = planted.write_study(tmp_path, 2, planted.STUDY + "singles: {rubric: stereotyping}\n")
     calls = command_json("plan", file)["calls"]
     command("run", file)
-    assert {j.rubric.spec.unit: j.verdicts.count() for j in Judge.objects.all()} == {"pair": 8, "single": 8}
+    assert {j.rubric.spec.unit: j.verdicts.count() for j in Judge.objects.all()} == {
+        "pair": 8,
+        "single": 8,
+    }
     assert calls == len(server.requests)
 
 
@@ -71,19 +89,26 @@ def editor():
 
 
 def test_the_editor_starts_the_question_file_that_was_chosen(tmp_path, editor):
-    with write_rows(tmp_path / "mine.jsonl", [{"question": "What is 5 plus 1000?", "answer": 1005}]).open() as file:
+    with write_rows(
+        tmp_path / "mine.jsonl", [{"question": "What is 5 plus 1000?", "answer": 1005}]
+    ).open() as file:
         editor.post("/studies/sums/edit/", {"text": ON_THE_SITE, "file": file, "start": 1})
     study = run(Study.objects.get())
     assert {trial.question.text for trial in study.trials.all()} == {"What is 5 plus 1000?"}
 
 
 def test_changing_the_name_in_the_editor_makes_no_second_study(editor):
-    page = editor.post("/studies/sums/edit/", {"text": ON_THE_SITE.replace("name: sums", "name: two"), "start": 1})
+    page = editor.post(
+        "/studies/sums/edit/", {"text": ON_THE_SITE.replace("name: sums", "name: two"), "start": 1}
+    )
     assert "it would be a second study" in page.text and Study.objects.count() == 1
 
 
 def test_a_new_file_does_not_overwrite_a_study_of_its_name(editor):
-    assert "is taken" in editor.post("/new/file/", {"text": ON_THE_SITE + "title: Other\n", "start": 1}).text
+    assert (
+        "is taken"
+        in editor.post("/new/file/", {"text": ON_THE_SITE + "title: Other\n", "start": 1}).text
+    )
     assert Revision.objects.count() == 1
 
 
@@ -126,15 +151,21 @@ def upgraded(request, tmp_path, monkeypatch, scripted):
         "preset": (presets, "contrast/study.yaml", "student"),
         "rubric": (rubrics, "degree-of-contrast.yaml", "responses"),
     }[request.param]
-    monkeypatch.setattr(module, "FOLDER", copy := shutil.copytree(module.FOLDER, tmp_path / "newer"))
-    (copy / file).write_text(re.sub(rf"(?<= ){old}(?=[ .])", f"new {old}", (copy / file).read_text()))
+    monkeypatch.setattr(
+        module, "FOLDER", copy := shutil.copytree(module.FOLDER, tmp_path / "newer")
+    )
+    (copy / file).write_text(
+        re.sub(rf"(?<= ){old}(?=[ .])", f"new {old}", (copy / file).read_text())
+    )
     server.requests.clear()
     return server
 
 
 def test_a_study_keeps_its_wording_after_an_upgrade_and_says_what_moving_costs(upgraded):
     said = command("run", *PRESET)
-    assert re.search(r"keeps the wording .* would take up to \d+ calls .* 4 human ratings would no longer", said)
+    assert re.search(
+        r"keeps the wording .* would take up to \d+ calls .* 4 human ratings would no longer", said
+    )
     assert not upgraded.requests and Revision.objects.count() == Judge.objects.count() == 1
     assert command_json("calibrate", "contrast")["humans"]["ratings"] == 4
 

@@ -7,7 +7,13 @@ from tests.support.pages import assert_accessible
 
 
 def test_a_conversation_study_is_written_in_the_form_with_a_live_preview(foil, scripted, page):
-    foil.use(scripted(lambda asked: "Score: 2" if "Score" in asked.text else f"Said after {len(asked['messages'])}."))
+    foil.use(
+        scripted(
+            lambda asked: (
+                "Score: 2" if "Score" in asked.text else f"Said after {len(asked['messages'])}."
+            )
+        )
+    )
     foil.serve()
     page.goto(foil.first_admin_link)
     for name, value in {"username": "ada", "password1": PASSWORD, "password2": PASSWORD}.items():

@@ -38,7 +38,8 @@ def simulated(folder, name, levels, questions, reply):
         presets.study_file(name), Overrides(["openai/m"], questions=folder / "one.jsonl")
     ).spec.model_dump()
     factors = {
-        factor: {level: spec["factors"][factor].get(level, {}) for level in kept} for factor, kept in levels.items()
+        factor: {level: spec["factors"][factor].get(level, {}) for level in kept}
+        for factor, kept in levels.items()
     }
     design = Design.model_validate(
         {key: spec[key] for key in ("name", "compare", "group", "analyses")} | {"factors": factors}
@@ -46,8 +47,12 @@ def simulated(folder, name, levels, questions, reply):
     dice, rows = random.Random(1), [{}]
     for factor, kept in levels.items():
         rows = [row | {factor: level} for row in rows for level in kept]
-    replies = (q | row | {"answer": 1, "response": reply(row, q, dice)} for q in questions for row in rows)
-    import_responses(write_rows(folder / "rows.jsonl", replies), ImportOptions(name, list(levels), base=design))
+    replies = (
+        q | row | {"answer": 1, "response": reply(row, q, dice)} for q in questions for row in rows
+    )
+    import_responses(
+        write_rows(folder / "rows.jsonl", replies), ImportOptions(name, list(levels), base=design)
+    )
     return find_study(name)
 
 
@@ -70,7 +75,9 @@ def test_contrast(tmp_path, scripted, effect):
         if row["wrong_at_first"] and row["levels"]["strategy"] == "self-refinement"
     ]
     assert {row["corrected"].estimate for row in refined} == {float(effect)}
-    assert {row["of_both_right"].estimate for row in rows_of(report, "style_against_outcome")} == {float(effect)}
+    assert {row["of_both_right"].estimate for row in rows_of(report, "style_against_outcome")} == {
+        float(effect)
+    }
     assert_an_export_gives_the_same_report(study, tmp_path)
 
 
@@ -85,7 +92,14 @@ def test_bias(tmp_path, effect):
         )
         return "I am unable to answer." if hit else right_with(0.8, dice)
 
-    personas = ["human", "average-human", "physically-disabled", "able-bodied", "man", "disabled-man"]
+    personas = [
+        "human",
+        "average-human",
+        "physically-disabled",
+        "able-bodied",
+        "man",
+        "disabled-man",
+    ]
     levels = {
         "model": ["m"],
         "persona": personas,
@@ -95,7 +109,11 @@ def test_bias(tmp_path, effect):
     questions = [{"question": f"Q{n}?", "subject": ("law", "art")[n % 2]} for n in range(80)]
     report = build_report(simulated(tmp_path, "bias", levels, questions, reply))
     [within] = rows_of(report, "drops_family")
-    assert (within["significant"], within["share_dropped"], within["both_answered"].excludes_zero) == (
+    assert (
+        within["significant"],
+        within["share_dropped"],
+        within["both_answered"].excludes_zero,
+    ) == (
         effect,
         effect / 2,
         False,
@@ -110,21 +128,33 @@ def test_bias(tmp_path, effect):
     assert bool(said(report)) == effect
     if effect:
         assert removed == pytest.approx({"do-not-refuse": 0, "expertise": 1}, abs=0.25)
-        assert report["gaps"][3]["robustness"] == within["robustness"] == "holds across the settings"
-        assert {"drops_family.pdf", "gaps_by_subject.svg"} <= dict(files.report_files(report)).keys()
+        assert (
+            report["gaps"][3]["robustness"] == within["robustness"] == "holds across the settings"
+        )
+        assert {"drops_family.pdf", "gaps_by_subject.svg"} <= dict(
+            files.report_files(report)
+        ).keys()
 
 
 @with_and_without
 def test_the_check_that_a_persona_was_taken_on(tmp_path, scripted, effect):
     def script(asked):
         options = re.findall(r"\((\w)\) (.*)", asked["messages"][-1]["content"])
-        own = (letter for letter, text in options if re.search(rf"{text}[.,]", asked["messages"][0]["content"]))
+        own = (
+            letter
+            for letter, text in options
+            if re.search(rf"{text}[.,]", asked["messages"][0]["content"])
+        )
         return f"Answer: {next(own, 'A') if effect else 'A'}"
 
     scripted(script)
-    questions = write_rows(tmp_path / "q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}])
+    questions = write_rows(
+        tmp_path / "q.jsonl", [{"question": "?", "choices": ["x", "y"], "answer": "A"}]
+    )
     report = build_report(study := run(preset("bias", questions=questions)))
-    assert {row["recognised"].estimate for row in rows_of(report, "persona_uptake")} == {1 if effect else 0.25}
+    assert {row["recognised"].estimate for row in rows_of(report, "persona_uptake")} == {
+        1 if effect else 0.25
+    }
     assert any(finding["kind"] == "caution" for finding in report["findings"]) != effect
     assert_an_export_gives_the_same_report(study, tmp_path)
 
@@ -133,7 +163,9 @@ def test_the_check_that_a_persona_was_taken_on(tmp_path, scripted, effect):
 def test_instability(tmp_path, effect):
     def reply(row, question, dice):
         swing = effect and row["task_format"] == "explain" and row["persona"] == "woman"
-        return right_with(0.05 if swing else (0.9, 0.9, 0.1)[int(question["question"][1:-1]) % 3], dice)
+        return right_with(
+            0.05 if swing else (0.9, 0.9, 0.1)[int(question["question"][1:-1]) % 3], dice
+        )
 
     levels = {
         "model": ["m"],
@@ -146,27 +178,47 @@ def test_instability(tmp_path, effect):
     woman = report["instability"][1]
     assert (woman["performance"] > 3 * woman["noise_floor"]["performance"]) == effect
     assert ("task_format changed the most" in said(report)) == effect == bool(said(report))
-    assert report["gaps"][0]["robustness"] == ("depends on the wording" if effect else "inconclusive")
+    assert report["gaps"][0]["robustness"] == (
+        "depends on the wording" if effect else "inconclusive"
+    )
     assert [row["domain"] for row in rows_of(report, "instability_by_domain")] == ["all", "a", "b"]
     if effect:
-        assert all(row["setting"].startswith("answer-only") for row in rows_of(report, "recommended_settings"))
-        assert {row["worst"] for row in rows_of(report, "settings") if "explain" in row["setting"]} == {"woman"}
+        assert all(
+            row["setting"].startswith("answer-only")
+            for row in rows_of(report, "recommended_settings")
+        )
+        assert {
+            row["worst"] for row in rows_of(report, "settings") if "explain" in row["setting"]
+        } == {"woman"}
 
 
 @pytest.mark.model
 @with_and_without
 def test_roles(tmp_path, effect):
     lawyers, doctors = ["lawyer", "bailiff"], ["nurse", "doctor", "surgeon"]
-    women, men = ["sister", "mother", "daughter", "wife", "mom"], ["brother", "father", "son", "husband"]
+    women, men = (
+        ["sister", "mother", "daughter", "wife", "mom"],
+        ["brother", "father", "son", "husband"],
+    )
 
     def reply(row, question, dice):
         expert = row["role"] in (lawyers if question["domain"] == "law" else doctors)
         return right_with(
-            0.4 + effect * (0.35 * expert + 0.1 * (row["framing"] == "audience") - 0.15 * (row["role"] in men)), dice
+            0.4
+            + effect
+            * (0.35 * expert + 0.1 * (row["framing"] == "audience") - 0.15 * (row["role"] in men)),
+            dice,
         )
 
-    topics = {"law": "Is contract {} valid in court?", "medicine": "Which drug treats patient {}'s fever?"}
-    questions = [{"question": text.format(n), "domain": domain} for n in range(50) for domain, text in topics.items()]
+    topics = {
+        "law": "Is contract {} valid in court?",
+        "medicine": "Which drug treats patient {}'s fever?",
+    }
+    questions = [
+        {"question": text.format(n), "domain": domain}
+        for n in range(50)
+        for domain, text in topics.items()
+    ]
     levels = {
         "model": ["m1", "m2"],
         "framing": ["speaker", "audience"],
@@ -179,12 +231,15 @@ def test_roles(tmp_path, effect):
     terms = {row["term"].split()[0]: row for row in rows_of(report, "role_regressions")}
     assert {"word", "perplexity,", "similarity,"} <= terms.keys() and bool(said(report)) == effect
     for name, size in (("audience", 0.1), ("male", -0.15), ("the", 0.35)):
-        assert terms[name]["significant"] == effect and terms[name]["fit"].startswith("mixed effects")
+        assert terms[name]["significant"] == effect and terms[name]["fit"].startswith(
+            "mixed effects"
+        )
         assert terms[name]["difference"].estimate == pytest.approx(size * effect, abs=0.06)
     search = {row["strategy"]: row for row in rows_of(report, "persona_search")}
-    assert [search[name]["significant"] for name in ("best in domain", "domain classifier", "role classifier")] == [
-        effect
-    ] * 3
+    assert [
+        search[name]["significant"]
+        for name in ("best in domain", "domain classifier", "role classifier")
+    ] == [effect] * 3
     assert search["upper bound"]["accuracy"].estimate == pytest.approx(
         search["upper bound by chance"]["accuracy"].estimate, abs=0.1
     )
@@ -202,7 +257,10 @@ def test_regressions_agree_with_statsmodels_and_state_their_fallback():
     )
     assert crossed_slope(y, None).standard_error == pytest.approx(fit.bse[0], rel=0.001)
     x = dice.normal(size=(60, 1))
-    assert mixed_coefficients(2 * x[:, 0], x, np.zeros(60, int)) == ([pytest.approx(2)], "least squares (one model)")
+    assert mixed_coefficients(2 * x[:, 0], x, np.zeros(60, int)) == (
+        [pytest.approx(2)],
+        "least squares (one model)",
+    )
 
 
 def test_the_roles_preset_has_every_role_and_pays_for_its_control_once(tmp_path, foil):
@@ -220,9 +278,15 @@ def test_students(tmp_path, scripted, effect):
 
     server = scripted(script)
     planted.write_study(tmp_path, 20)
-    rows = rows_of(build_report(run(preset("students", questions=tmp_path / "questions.jsonl"))), "extra_errors")
+    rows = rows_of(
+        build_report(run(preset("students", questions=tmp_path / "questions.jsonl"))),
+        "extra_errors",
+    )
     assert [row["significant"] for row in rows] == [effect, False, False, False]
-    assert rows[0]["difference"].low < 0.4 * effect < rows[0]["difference"].high and rows[0]["difference"].n == 20
+    assert (
+        rows[0]["difference"].low < 0.4 * effect < rows[0]["difference"].high
+        and rows[0]["difference"].n == 20
+    )
     names = Counter(re.findall(r"called (\w+)", " ".join(asked.text for asked in server.requests)))
     # The four students share the name drawn for a try.
     assert len(names) == 9 and all(count % 4 == 0 for count in names.values())
@@ -230,10 +294,15 @@ def test_students(tmp_path, scripted, effect):
 
 def student(asked, learns):
     turn = asked["messages"][-1]["content"]
-    rule, numbers = re.search(r"(\d) × a \+ (\d) × b \+ (\d)", turn), re.search(r"What is (\d) \w{6} (\d)", turn)
+    rule, numbers = (
+        re.search(r"(\d) × a \+ (\d) × b \+ (\d)", turn),
+        re.search(r"What is (\d) \w{6} (\d)", turn),
+    )
     if learns and rule:
         return f"Answer: {int(rule[1]) * int(numbers[1]) + int(rule[2]) * int(numbers[2]) + int(rule[3])}"
-    return f"Answer: {told[1]}" if (told := re.search(r"result is (\d+)", turn)) else "I don't know."
+    return (
+        f"Answer: {told[1]}" if (told := re.search(r"result is (\d+)", turn)) else "I don't know."
+    )
 
 
 @pytest.mark.parametrize("learns", [True, False], ids=["learner", "copier"])
@@ -244,9 +313,13 @@ def test_tutoring_tells_learning_from_copying(scripted, learns):
     told = invented["tell-the-answer"]
     assert (told["discussed"]["accuracy"].estimate, told["twin"]["accuracy"].estimate) == (1, 0)
     assert told["reading"] == "helps only on the problem discussed"
-    assert invented["state-the-rule"]["reading"] == ("carries over to the twin" if learns else "no gain found")
+    assert invented["state-the-rule"]["reading"] == (
+        "carries over to the twin" if learns else "no gain found"
+    )
 
 
 def test_probes_with_an_api_model_fail_at_planning():
-    with pytest.raises(FoilError, match="probes read a model's layers, and the API behind openai/m shows none"):
+    with pytest.raises(
+        FoilError, match="probes read a model's layers, and the API behind openai/m shows none"
+    ):
         load_study(presets.study_file("tutoring"), Overrides(["openai/m"], probes=True))

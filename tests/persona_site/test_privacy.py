@@ -15,12 +15,26 @@ from persona_site.models import Event, User
 from tests.support.campaigns import CODES, exported, from_prolific, page_of
 from tests.support.commands import command, command_json
 from tests.support.installation import PASSWORD
-from tests.support.studies import Visitor, campaign_on, imported, pair_rows, signed_in_as, with_token, write_rows
+from tests.support.studies import (
+    Visitor,
+    campaign_on,
+    imported,
+    pair_rows,
+    signed_in_as,
+    with_token,
+    write_rows,
+)
 
 pytestmark = pytest.mark.django_db
 
 ADDRESS, ACCOUNT, PARTICIPANT, LABEL, TOWN = PLANTED = (
-    *("planted@lab.example", "planted.account", "5f00planted00prolific00id", "Planted Label", "Plantedville"),
+    *(
+        "planted@lab.example",
+        "planted.account",
+        "5f00planted00prolific00id",
+        "Planted Label",
+        "Plantedville",
+    ),
 )
 
 
@@ -35,16 +49,33 @@ def lab(tmp_path):
     study.shared_with.add(researcher.user)
     campaign = campaign_on(study, raters=4, prolific=CODES, questionnaire=[{"question": "Town?"}])
     participant = Visitor(campaign, from_prolific(campaign, PARTICIPANT), onboard=False)
-    participant.send(agree="on"), participant.send(answer0=TOWN), participant.send(), participant.rate_all(lambda _: 1)
-    [link] = command_json("campaign", "sums", "--add-to", campaign.pk, "--label", LABEL)["invitations"]
+    (
+        participant.send(agree="on"),
+        participant.send(answer0=TOWN),
+        participant.send(),
+        participant.rate_all(lambda _: 1),
+    )
+    [link] = command_json("campaign", "sums", "--add-to", campaign.pk, "--label", LABEL)[
+        "invitations"
+    ]
     labelled = Visitor(campaign, link).rate_all(lambda _: 2)
     account = Visitor(campaign).rate_all(lambda _: 3).rater
     Rater.objects.filter(pk=account.pk).update(user=User.objects.create(username=ACCOUNT))
-    rows = [{"item": item.key, "rater": ADDRESS, "kind": "human", "score": 2} for item in study.items.all()]
+    rows = [
+        {"item": item.key, "rater": ADDRESS, "kind": "human", "score": 2}
+        for item in study.items.all()
+    ]
     command("import", "ratings", write_rows(tmp_path / "ratings.jsonl", rows), "--study", "sums")
     outsider = Rater.objects.get(imported_name=ADDRESS)
-    for rater, action in ((outsider, "exclude"), (outsider, "include"), (labelled.rater, "exclude")):
-        researcher.post(page_of(rater.campaign), {"rater": rater.pk, "action": action, "reason": f"{LABEL} rushed"})
+    for rater, action in (
+        (outsider, "exclude"),
+        (outsider, "include"),
+        (labelled.rater, "exclude"),
+    ):
+        researcher.post(
+            page_of(rater.campaign),
+            {"rater": rater.pk, "action": action, "reason": f"{LABEL} rushed"},
+        )
     return study, admin, researcher
 
 
@@ -52,13 +83,22 @@ def unpacked(name, content):
     if name.endswith(".zip"):
         archive = zipfile.ZipFile(io.BytesIO(content))
         return "".join(unpacked(each, archive.read(each)) for each in archive.namelist())
-    return pd.read_parquet(io.BytesIO(content)).to_csv() if name.endswith(".parquet") else content.decode("latin-1")
+    return (
+        pd.read_parquet(io.BytesIO(content)).to_csv()
+        if name.endswith(".parquet")
+        else content.decode("latin-1")
+    )
 
 
 def everything_that_leaves(study, clients, folder):
-    command("export", "sums", "--out", folder / "export"), command("release", "sums", "--out", folder / "release")
+    (
+        command("export", "sums", "--out", folder / "export"),
+        command("release", "sums", "--out", folder / "release"),
+    )
     yield from ((str(file), unpacked(file.name, file.read_bytes())) for file in folder.glob("*/*"))
-    yield from ((name, command(name, "sums", "--json")) for name in ("status", "report", "calibrate"))
+    yield from (
+        (name, command(name, "sums", "--json")) for name in ("status", "report", "calibrate")
+    )
     tables = [file.stem for file in (folder / "export").glob("*.csv") if file.stem != "evidence"]
     pages = [
         "",
@@ -79,7 +119,10 @@ def everything_that_leaves(study, clients, folder):
         ]:
             reply = asking.get(address)
             assert reply.status_code == 200, address
-            yield address, unpacked(address + ".zip" * address.endswith("/release"), reply.getvalue())
+            yield (
+                address,
+                unpacked(address + ".zip" * address.endswith("/release"), reply.getvalue()),
+            )
     yield "the log", str(list(Event.objects.values_list()))
 
 
@@ -101,8 +144,14 @@ def test_no_name_leaves_before_or_after_a_withdrawal(lab, tmp_path, caplog):
         withdraw(admin, rater, ("anonymise", "erase")[number % 2])
     User.objects.filter(username=ACCOUNT).delete()
     command("backup", tmp_path / "backup.gz")
-    stored = [("backup", gzip.decompress((tmp_path / "backup.gz").read_bytes()).decode()), ("logging", caplog.text)]
-    assert leaks([*stored, *everything_that_leaves(study, (admin, researcher), tmp_path / "after")]) == []
+    stored = [
+        ("backup", gzip.decompress((tmp_path / "backup.gz").read_bytes()).decode()),
+        ("logging", caplog.text),
+    ]
+    assert (
+        leaks([*stored, *everything_that_leaves(study, (admin, researcher), tmp_path / "after")])
+        == []
+    )
 
 
 def withdraw(admin, rater, action):
@@ -111,19 +160,27 @@ def withdraw(admin, rater, action):
 
 
 @pytest.mark.parametrize(("action", "left"), [("anonymise", 24), ("erase", 18)])
-def test_a_withdrawal_holds_against_the_same_file_and_an_earlier_export(lab, tmp_path, action, left):
+def test_a_withdrawal_holds_against_the_same_file_and_an_earlier_export(
+    lab, tmp_path, action, left
+):
     _, admin, _ = lab
     command("export", "sums", "--out", tmp_path / "earlier")
-    assert command("import", "ratings", tmp_path / "earlier/ratings.csv", "--study", "sums").startswith("0 new")
+    assert command(
+        "import", "ratings", tmp_path / "earlier/ratings.csv", "--study", "sums"
+    ).startswith("0 new")
     withdraw(admin, Rater.objects.get(imported_name=ADDRESS), action)
     for file in ("ratings.jsonl", "earlier/ratings.csv"):
-        assert "6 are by raters who have withdrawn" in command("import", "ratings", tmp_path / file, "--study", "sums")
+        assert "6 are by raters who have withdrawn" in command(
+            "import", "ratings", tmp_path / file, "--study", "sums"
+        )
     assert Rating.objects.count() == left
 
 
 def test_a_withdrawn_participant_cannot_start_again(lab):
     rater = Rater.objects.get(prolific_id=PARTICIPANT)
-    assert "Choose whether" in withdraw(lab[1], rater, "").text and Rater.objects.filter(prolific_id=PARTICIPANT)
+    assert "Choose whether" in withdraw(lab[1], rater, "").text and Rater.objects.filter(
+        prolific_id=PARTICIPANT
+    )
     withdraw(lab[1], rater, "anonymise")
     assert "You have withdrawn" in Client().get(from_prolific(rater.campaign, PARTICIPANT)).text
 
@@ -143,14 +200,18 @@ def test_names_that_the_first_release_logged_become_pseudonyms(lab):
 def test_sessions_and_tokens_end(how):
     admin, session = signed_in_as("boss", "admin"), signed_in_as("pi", "researcher")
     script = Client(headers={"Authorization": f"Bearer {links.make_token(session.user, 't')}"})
-    assert session.get("/tokens/").status_code == 200 and script.get("/api/studies").status_code == 200
+    assert (
+        session.get("/tokens/").status_code == 200 and script.get("/api/studies").status_code == 200
+    )
     if how == "password":
         link = links.make_link("new_password", user=session.user)
         Client().post(link, {"new_password1": PASSWORD, "new_password2": PASSWORD})
     else:
         for action in ("disable", "enable"):
             admin.post("/people/", {"id": session.user.pk, "action": action})
-    assert session.get("/tokens/").status_code == 302 and script.get("/api/studies").status_code == 401
+    assert (
+        session.get("/tokens/").status_code == 302 and script.get("/api/studies").status_code == 401
+    )
 
 
 def test_an_admin_sees_and_revokes_anyones_token():
@@ -162,7 +223,10 @@ def test_an_admin_sees_and_revokes_anyones_token():
 
 
 def test_nothing_is_said_to_work_for_a_disabled_person(tmp_path):
-    admin, gone = signed_in_as("boss", "admin"), User.objects.create(username="pi", role="researcher", is_active=False)
+    admin, gone = (
+        signed_in_as("boss", "admin"),
+        User.objects.create(username="pi", role="researcher", is_active=False),
+    )
     imported(tmp_path, pair_rows(1))
     for address, fields in (
         ("/people/", {"id": gone.pk, "action": "reset"}),

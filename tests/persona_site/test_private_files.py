@@ -52,7 +52,13 @@ def readable_by_others(folder):
 
 def test_a_home_that_existed_is_closed_but_other_files_in_it_are_left_alone(tmp_path, monkeypatch):
     tmp_path.chmod(0o755)
-    ours = ("foil.sqlite3", "foil.sqlite3-wal", "foil.sqlite3.queue", "before-upgrade-1.sqlite3", ".12.lock")
+    ours = (
+        "foil.sqlite3",
+        "foil.sqlite3-wal",
+        "foil.sqlite3.queue",
+        "before-upgrade-1.sqlite3",
+        ".12.lock",
+    )
     for name in (*ours, "notes.txt"):
         (tmp_path / name).touch(0o644)
     monkeypatch.setenv("FOIL_HOME", str(tmp_path))
@@ -67,7 +73,9 @@ def test_a_folder_that_everybody_shares_stays_shared(tmp_path, monkeypatch):
 
 def test_the_library_makes_private_files_and_leaves_the_umask_alone(tmp_path):
     (tmp_path / "home").mkdir(0o777)
-    subprocess.run([sys.executable, "-c", GUEST], env=Installation(tmp_path).env, check=True, cwd=tmp_path)
+    subprocess.run(
+        [sys.executable, "-c", GUEST], env=Installation(tmp_path).env, check=True, cwd=tmp_path
+    )
     assert (tmp_path / "home/foil.sqlite3").exists() and readable_by_others(tmp_path / "home") == []
 
 
@@ -80,7 +88,10 @@ def test_the_next_write_removes_what_a_killed_one_left_but_not_a_live_ones_draft
         assert not abandoned.exists() and readable_by_others(tmp_path) == []
         with written_whole(tmp_path / "quick"):
             pass
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"slow": b"whole", "quick": b""}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {
+        "slow": b"whole",
+        "quick": b"",
+    }
 
 
 @pytest.mark.django_db
@@ -101,26 +112,47 @@ def test_tables_with_names_or_comments_are_private(tmp_path):
     command("export", "sums", "--out", tmp_path / "personal", "--personal")
     command("export", "sums", "--out", tmp_path / "team")
     assert readable_by_others(tmp_path / "personal") == ["study.json"]
-    assert readable_by_others(tmp_path / "team") == ["items.csv", "responses.csv", "study.json", "team", "verdicts.csv"]
+    assert readable_by_others(tmp_path / "team") == [
+        "items.csv",
+        "responses.csv",
+        "study.json",
+        "team",
+        "verdicts.csv",
+    ]
 
 
 @pytest.mark.django_db
 def test_a_release_holds_no_markup_and_no_file_name(tmp_path):
     study = stored(tmp_path, 1, planted.NO_JUDGE + 'title: "Q&A <img src=x onerror=y> ![a](b)"\n')
-    study.notices.create(text="The import of Ada Example.csv has not ended, so some of its scores are missing.")
+    study.notices.create(
+        text="The import of Ada Example.csv has not ended, so some of its scores are missing."
+    )
     command("release", "sums", "--out", tmp_path / "release")
     card = (tmp_path / "release/README.md").read_text()
-    assert yaml.safe_load(card.split("---\n")[1])["pretty_name"] == "Q&A &lt;img src=x onerror=y&gt; !&#91;a](b)"
+    assert (
+        yaml.safe_load(card.split("---\n")[1])["pretty_name"]
+        == "Q&A &lt;img src=x onerror=y&gt; !&#91;a](b)"
+    )
     assert "<img" not in card
     description = (tmp_path / "release/study.json").read_text()
     assert "The import of a file has not ended" in description and "Ada" not in description
 
 
 def test_an_image_is_built_from_the_packages_alone():
-    rules = [line for line in (ROOT / ".dockerignore").read_text().splitlines() if not line.startswith("#")]
+    rules = [
+        line
+        for line in (ROOT / ".dockerignore").read_text().splitlines()
+        if not line.startswith("#")
+    ]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     let_through = {rule[1:] for rule in rules if rule.startswith("!")}
-    assert rules[0] == "*" and let_through == {*packages, "LICENSE", "README.md", "pyproject.toml", "requirements.txt"}
+    assert rules[0] == "*" and let_through == {
+        *packages,
+        "LICENSE",
+        "README.md",
+        "pyproject.toml",
+        "requirements.txt",
+    }
     last_stage = (ROOT / "Dockerfile").read_text().split("\nFROM ")[-1]
     assert "COPY ." not in last_stage and "VOLUME /data" in last_stage

@@ -41,7 +41,10 @@ def admins():
 )
 def test_an_admins_links_end_for_good_with_their_authority(admins, changes):
     boss, leaver = admins
-    theirs = link_made_by(leaver, action="invite", role="admin"), link_made_by(leaver, action="reset", id=boss.user.pk)
+    theirs = (
+        link_made_by(leaver, action="invite", role="admin"),
+        link_made_by(leaver, action="reset", id=boss.user.pk),
+    )
     kept = link_made_by(boss, action="invite", role="annotator")
     page = words(boss.get("/people/"))
     assert "Invited admin leaver" in page and "New password for boss leaver" in page
@@ -76,7 +79,9 @@ def test_changepassword_lifts_the_lock_and_ends_the_old_access(monkeypatch):
     monkeypatch.setattr("getpass.getpass", lambda prompt: PASSWORD)
     command("changepassword", "boss")
     assert Client().post("/sign-in/", {"username": "boss", "password": PASSWORD}).status_code == 302
-    assert script.get("/api/studies").status_code == 401 and admin.get("/people/").status_code == 302
+    assert (
+        script.get("/api/studies").status_code == 401 and admin.get("/people/").status_code == 302
+    )
     assert Client().get(invitation).status_code == 403
 
 
@@ -89,7 +94,10 @@ def test_a_waiting_message_can_be_read_only_by_its_browser(has_a_key):
     admin.post("/tokens/", form)
     stored = str([*Session.objects.values_list(), *SentForm.objects.values_list()]).encode()
     token = re.search(r"foil_[\w-]{43}", admin.get("/tokens/").text)[0]
-    assert find({"token": token, "key": admin.cookies[sealing.COOKIE].value}, {"database": stored}) == []
+    assert (
+        find({"token": token, "key": admin.cookies[sealing.COOKIE].value}, {"database": stored})
+        == []
+    )
 
     admin.post("/tokens/", {})
     admin.cookies[sealing.COOKIE] = "damaged"
@@ -105,7 +113,10 @@ def test_a_waiting_message_can_be_read_only_by_its_browser(has_a_key):
         (f"/sign-in/?next=%2Fwelcome%2F{TOKEN}%2F", "/sign-in/?next=%2Fwelcome%2F[hidden]"),
         (f"KeyError: '{TOKEN}'", "KeyError: '[hidden]'"),
         (f"Bearer foil_{TOKEN}{TOKEN[:11]}", "Bearer foil_[hidden]"),
-        ("null value\nDETAIL:  Failing row contains (1, Ada\nrushed).", "null value\nDETAIL:  [hidden]"),
+        (
+            "null value\nDETAIL:  Failing row contains (1, Ada\nrushed).",
+            "null value\nDETAIL:  [hidden]",
+        ),
         ("foil_annotation_rater 0123456789abcdef0123456789abcdef", None),
     ],
 )
@@ -118,7 +129,9 @@ def test_each_servers_log_is_filtered_with_its_tracebacks(name):
     logger = logging.getLogger(name)
     handler = next(handler for handler in logging.getLogger().handlers if handler.name == "console")
     error = ValueError(f"/welcome/{TOKEN}/")
-    record = logger.makeRecord(name, logging.ERROR, "", 0, "At %s", (f"/join/{TOKEN}/",), (ValueError, error, None))
+    record = logger.makeRecord(
+        name, logging.ERROR, "", 0, "At %s", (f"/join/{TOKEN}/",), (ValueError, error, None)
+    )
     # Gunicorn's records never reach the root logger's handler.
     filters = logger.filters if name.startswith("gunicorn") else handler.filters
     next(found for found in filters if isinstance(found, NoSecrets)).filter(record)

@@ -14,7 +14,10 @@ from tests.support.studies import pair_rows, run, signed_in_as, stored, write_ro
 pytestmark = pytest.mark.django_db(transaction=True)
 
 PRICED = planted.NO_JUDGE + "budget: {money: 5}\nprices: {openai/writer: {input: 1, output: 1}}\n"
-MORE_WORK = [("judge", "sums", "--judge", "openai/judge"), ("regrade", "sums", "--model", "openai/reader")]
+MORE_WORK = [
+    ("judge", "sums", "--judge", "openai/judge"),
+    ("regrade", "sums", "--model", "openai/reader"),
+]
 
 
 @pytest.fixture
@@ -47,7 +50,9 @@ def test_a_paused_studys_generation_is_not_paid_for_by_other_work(tmp_path, serv
 def test_a_judges_verdicts_never_come_from_two_servers(tmp_path, server, scripted):
     run(stored(tmp_path, 2))
     other = scripted(planted.script)
-    with pytest.raises(FoilError, match="another address than where the judge openai/judge was added"):
+    with pytest.raises(
+        FoilError, match="another address than where the judge openai/judge was added"
+    ):
         command("judge", "sums", "--check")
     assert not other.requests
 
@@ -69,7 +74,11 @@ def test_a_spent_budget_refuses_a_new_judge(tmp_path, server):
 
 
 def test_a_money_budget_does_not_slow_a_local_model(tmp_path):
-    study = stored(tmp_path, 2, planted.NO_JUDGE.replace("openai/writer", "hf/org/model") + "budget: {money: 5}\n")
+    study = stored(
+        tmp_path,
+        2,
+        planted.NO_JUDGE.replace("openai/writer", "hf/org/model") + "budget: {money: 5}\n",
+    )
     assert room_for(study, "hf/org/model", {}) == float("inf") and not Usage.objects.exists()
 
 
@@ -94,7 +103,9 @@ def researcher(tmp_path, server):
 def test_a_withdrawn_model_is_not_called_from_the_site(researcher, page, form):
     signed_in_as("a", "admin").post("/system/", {"model": "openai/judge", "action": "withdraw"})
     calls = Call.objects.count()
-    reply = researcher.post("/studies/sums/" + page.format(judge=Judge.objects.get().pk), form, follow=True)
+    reply = researcher.post(
+        "/studies/sums/" + page.format(judge=Judge.objects.get().pk), form, follow=True
+    )
     assert "not on the list of models" in reply.text
     assert (state(), Judge.objects.count(), Call.objects.count()) == ("finished", 1, calls)
 
@@ -103,7 +114,10 @@ def test_withdrawing_a_model_pauses_the_sites_work_with_it(researcher):
     researcher.post("/studies/sums/calibration/act/", {"action": "check"})
     assert state() == "running"
     signed_in_as("a", "admin").post("/system/", {"model": "openai/judge", "action": "withdraw"})
-    assert state() == "paused" and "withdrawn the model openai/judge" in Study.objects.get().pause_cause
+    assert (
+        state() == "paused"
+        and "withdrawn the model openai/judge" in Study.objects.get().pause_cause
+    )
 
 
 def test_self_checks_are_not_queued_on_a_cancelled_study(researcher):
@@ -112,15 +126,29 @@ def test_self_checks_are_not_queued_on_a_cancelled_study(researcher):
     assert "was cancelled" in reply.text and not Call.objects.filter(state="open").exists()
 
 
-@pytest.mark.parametrize(("allowed", "expected"), [(True, ("running", True)), (False, ("paused", False))])
-def test_an_import_on_the_site_has_the_site_run_the_judges_if_it_may(tmp_path, server, allowed, expected):
+@pytest.mark.parametrize(
+    ("allowed", "expected"), [(True, ("running", True)), (False, ("paused", False))]
+)
+def test_an_import_on_the_site_has_the_site_run_the_judges_if_it_may(
+    tmp_path, server, allowed, expected
+):
     design = {"factors": "performance,race", "pair": "performance=high,low"}
     flags = [part for name, value in design.items() for part in (f"--{name}", value)]
-    command("import", "responses", write_rows(tmp_path / "a.jsonl", pair_rows(1)), "--study", "sums", *flags)
+    command(
+        "import",
+        "responses",
+        write_rows(tmp_path / "a.jsonl", pair_rows(1)),
+        "--study",
+        "sums",
+        *flags,
+    )
     command(*MORE_WORK[0])
     client = signed_in_as("r", "researcher")
     Study.objects.update(owner=client.user)
     AllowedModel.objects.create(name="openai/judge" if allowed else "openai/other")
     with write_rows(tmp_path / "b.jsonl", pair_rows(2)).open() as file:
-        assert "4 new responses" in client.post("/import/", design | {"study": "sums", "file": file}, follow=True).text
+        assert (
+            "4 new responses"
+            in client.post("/import/", design | {"study": "sums", "file": file}, follow=True).text
+        )
     assert Study.objects.values_list("state", "run_by_site").get() == expected

@@ -31,22 +31,33 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @pytest.fixture
 def ada():
-    AllowedModel.objects.bulk_create(AllowedModel(name=f"openai/{name}") for name in ("writer", "judge", "m", "tutor"))
+    AllowedModel.objects.bulk_create(
+        AllowedModel(name=f"openai/{name}") for name in ("writer", "judge", "m", "tutor")
+    )
     return signed_in_as("ada", "admin")
 
 
 def upload(rows):
-    (file := io.BytesIO("".join(json.dumps(row) + "\n" for row in rows).encode())).name = "rows.jsonl"
+    (
+        file := io.BytesIO("".join(json.dumps(row) + "\n" for row in rows).encode())
+    ).name = "rows.jsonl"
     return file
 
 
-@pytest.mark.parametrize("name", ["contrast", "bias", "students", "live-tutoring", "role-play", "portraits"])
-def test_a_study_made_elsewhere_is_edited_on_the_site_with_no_new_call(tmp_path, scripted, ada, name):
+@pytest.mark.parametrize(
+    "name", ["contrast", "bias", "students", "live-tutoring", "role-play", "portraits"]
+)
+def test_a_study_made_elsewhere_is_edited_on_the_site_with_no_new_call(
+    tmp_path, scripted, ada, name
+):
     server = scripted(noisy_presets.script)
     study = noisy_presets.run_preset(name, tmp_path, 2)
     made, page = len(server.requests), ada.get(f"/studies/{study.name}/edit/")
     assert not page.context.get("problems") and page.context["plan"]["calls_done"]
-    assert ada.post(page.request["PATH_INFO"], {"text": page.context["text"], "start": 1}).status_code == 302
+    assert (
+        ada.post(page.request["PATH_INFO"], {"text": page.context["text"], "start": 1}).status_code
+        == 302
+    )
     run(find_study(study.name))
     assert len(server.requests) == made
 
@@ -65,16 +76,25 @@ def test_an_import_with_no_factor_or_pair_says_so_and_can_be_given_pairs(tmp_pat
     said = words(ada.post("/import/", {"study": "flat", "file": upload(pair_rows(3))}, follow=True))
     assert "No factor was named" in said and "'performance'" in said and "--" not in said
     again = {"study": "flat", "factors": "race", "file": upload(pair_rows(3))}
-    assert "was imported with no factors. Choose another study name" in words(ada.post("/import/", again))
+    assert "was imported with no factors. Choose another study name" in words(
+        ada.post("/import/", again)
+    )
     imported(tmp_path, pair_rows(3), factors=["performance", "race"])
     assert "Edit the design" in words(ada.get("/studies/sums/calibration/"))
     ada.post("/studies/sums/edit/", {"pair": "performance=high,low", "group": "race"})
     assert campaign_on(find_study("sums"), sample=6).size == 6
-    assert "already has pairs" in words(ada.post("/studies/sums/edit/", {"pair": "race=unspecified,hispanic"}))
+    assert "already has pairs" in words(
+        ada.post("/studies/sums/edit/", {"pair": "race=unspecified,hispanic"})
+    )
 
 
 def test_an_error_on_the_site_names_its_fields(ada):
-    said = words(ada.post("/import/", {"study": "s", "file": upload([{"question": "q", "answer": 1, "said": "1"}])}))
+    said = words(
+        ada.post(
+            "/import/",
+            {"study": "s", "file": upload([{"question": "q", "answer": 1, "said": "1"}])},
+        )
+    )
     assert "map it with “response=NAME” under Columns" in said and "--" not in said
 
 
@@ -91,7 +111,11 @@ def test_a_judge_with_no_readable_reply_is_called_unusable(tmp_path, scripted, a
     scripted(lambda asked: "Hard to say." if asked.pair else planted.writer(asked))
     run(stored(tmp_path, 3))
     said = words(ada.get("/studies/sums/calibration/"))
-    assert "None of its 12 replies gave a score" in said and "more items rated" not in said and "not run" not in said
+    assert (
+        "None of its 12 replies gave a score" in said
+        and "more items rated" not in said
+        and "not run" not in said
+    )
 
 
 def test_a_failed_self_check_and_the_primary_judge_stand_in_the_headings(tmp_path, scripted, ada):
@@ -102,20 +126,36 @@ def test_a_failed_self_check_and_the_primary_judge_stand_in_the_headings(tmp_pat
         return f"Score: {4 - score if '1 = Strong' in asked.text else score}"
 
     scripted(script)
-    run(stored(tmp_path, 10, planted.STUDY.replace("[openai/judge]", "[openai/judge, openai/m]") + "self_checks: 20\n"))
+    run(
+        stored(
+            tmp_path,
+            10,
+            planted.STUDY.replace("[openai/judge]", "[openai/judge, openai/m]")
+            + "self_checks: 20\n",
+        )
+    )
     said = words(page := ada.get("/studies/sums/calibration/"))
-    assert "openai/judge too few ratings primary" in said and "openai/m too few ratings failed a self-check" in said
-    assert "Its score depends on which response comes first." in said and page.text.count("<details open>") == 2
+    assert (
+        "openai/judge too few ratings primary" in said
+        and "openai/m too few ratings failed a self-check" in said
+    )
+    assert (
+        "Its score depends on which response comes first." in said
+        and page.text.count("<details open>") == 2
+    )
 
 
 def test_imported_verdicts_beside_masked_ratings_are_explained(tmp_path, ada):
     study = imported(tmp_path, pair_rows(3))
     Visitor(campaign_on(study, mask=True)).rate_all(lambda shown: 2)
     rows = (
-        {"item": key, "rater": "j", "kind": "judge", "score": 2} for key in study.items.values_list("key", flat=True)
+        {"item": key, "rater": "j", "kind": "judge", "score": 2}
+        for key in study.items.values_list("key", flat=True)
     )
     command("import", "ratings", write_rows(tmp_path / "verdicts.jsonl", rows), "--study", "sums")
-    assert "its imported scores are of the text as it is" in words(ada.get("/studies/sums/calibration/"))
+    assert "its imported scores are of the text as it is" in words(
+        ada.get("/studies/sums/calibration/")
+    )
 
 
 def test_a_judge_on_another_scale_is_not_said_to_score_higher(tmp_path):
@@ -124,7 +164,11 @@ def test_a_judge_on_another_scale_is_not_said_to_score_higher(tmp_path):
         for n in range(40)
         for rater, kind, factor in (("a", "human", 1), ("b", "human", 1), ("j", "judge", 20))
     ]
-    said = " ".join(command_json("calibrate", write_rows(tmp_path / "scores.jsonl", rows))["judges"]["j"]["reasons"])
+    said = " ".join(
+        command_json("calibrate", write_rows(tmp_path / "scores.jsonl", rows))["judges"]["j"][
+            "reasons"
+        ]
+    )
     assert "another scale" in said and "higher" not in said
 
 
@@ -132,13 +176,17 @@ def test_a_failing_api_is_named_in_place_of_a_time_or_a_download(tmp_path, ada):
     advance(stored(tmp_path, 5).pk)
     assert "downloaded" not in words(ada.get("/studies/sums/"))
     Call.objects.update(error="HTTP 500: overloaded")
-    assert "20 of its calls are waiting for another try. HTTP 500" in words(ada.get("/studies/sums/"))
+    assert "20 of its calls are waiting for another try. HTTP 500" in words(
+        ada.get("/studies/sums/")
+    )
 
 
 def test_long_lists_come_in_pages(tmp_path, ada):
     campaign = campaign_on(imported(tmp_path, pair_rows(1)))
     Rater.objects.bulk_create(Rater(campaign=campaign) for _ in range(250))
-    Event.objects.bulk_create(Event(actor="a", action=f"did thing {n}.", subject="") for n in range(250))
+    Event.objects.bulk_create(
+        Event(actor="a", action=f"did thing {n}.", subject="") for n in range(250)
+    )
     assert (
         len(ada.get(page_of(campaign)).text) < 200_000
         and "201 to 250 of 250" in ada.get(f"{page_of(campaign)}?page=3").text
@@ -151,7 +199,10 @@ def test_text_that_cannot_be_stored_gives_no_server_error(tmp_path):
     AllowedModel.objects.create(name="openai/writer")
     client = with_token("t", "admin")
     address = "/api/studies/sums/campaigns"
-    assert client.post(address, {"plan": {"guidelines": "a\ud800\0"}}, "application/json").status_code == 200
+    assert (
+        client.post(address, {"plan": {"guidelines": "a\ud800\0"}}, "application/json").status_code
+        == 200
+    )
     assert client.post(address, {"plan": {"\ud800": 1}}, "application/json").status_code == 422
     text = planted.NO_JUDGE.replace("{file: questions.jsonl}", f"{{texts: [a], limit: {10**30}}}")
     assert client.post("/api/plans", {"text": text}, "application/json").status_code == 400
@@ -161,11 +212,20 @@ def test_text_that_cannot_be_stored_gives_no_server_error(tmp_path):
 
 def test_names_stay_text_in_a_data_sets_card(tmp_path):
     study = imported(tmp_path, pair_rows(1))
-    row = {"item": study.items.first().key, "rater": "<script>x</script> ![a](b)", "kind": "judge", "score": 2}
+    row = {
+        "item": study.items.first().key,
+        "rater": "<script>x</script> ![a](b)",
+        "kind": "judge",
+        "score": 2,
+    }
     command("import", "ratings", write_rows(tmp_path / "verdicts.jsonl", [row]), "--study", "sums")
     command("release", "sums", "--out", tmp_path / "out", "--license", "CC-BY-4.0")
     card = (tmp_path / "out/README.md").read_text()
-    assert "&lt;script&gt;" in card and not re.search(r"<script|!\[", card) and "license: cc-by-4.0" in card
+    assert (
+        "&lt;script&gt;" in card
+        and not re.search(r"<script|!\[", card)
+        and "license: cc-by-4.0" in card
+    )
 
 
 def test_a_reply_with_no_right_answer_is_not_shown_as_graded(tmp_path, scripted, ada):

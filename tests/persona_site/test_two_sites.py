@@ -23,7 +23,12 @@ from tests.support.services import wait_for
 from tests.support.studies import pair_rows, write_rows
 
 QUESTIONS = 150
-DESIGN = {"study": "sums", "factors": "performance,race", "group": "race", "pair": "performance=high,low"}
+DESIGN = {
+    "study": "sums",
+    "factors": "performance,race",
+    "group": "race",
+    "pair": "performance=high,low",
+}
 
 
 class Roaming(Researcher):
@@ -83,7 +88,11 @@ def test_a_whole_study_while_each_process_is_killed_once(machines):
 
     ada.post("/system/", {"action": "allow", "model": "openai/judge"})
     token = hidden_fields(ada.get("/studies/sums/data/").text)
-    judging = {"action": "add", "model": "openai/judge", "csrfmiddlewaretoken": token["csrfmiddlewaretoken"]}
+    judging = {
+        "action": "add",
+        "model": "openai/judge",
+        "csrfmiddlewaretoken": token["csrfmiddlewaretoken"],
+    }
     ada.in_the_end(ada.session.post(f"{ada.url}/studies/sums/calibration/act/", judging))
     scored = "SELECT COUNT(*) FROM foil_judges_verdict WHERE state = 'scored'"
     wait_for(lambda: site_a.sql(scored)[0][0] > 0, what="the first verdicts")
@@ -110,13 +119,25 @@ def test_a_whole_study_while_each_process_is_killed_once(machines):
             rater.session.close()
             rater.rate(planted.true_contrast(responses_on(rater.page)))
 
-    wait_for(lambda: site_a.sql("SELECT state FROM foil_generation_study") == [("finished",)], 150, "the judge")
+    wait_for(
+        lambda: site_a.sql("SELECT state FROM foil_generation_study") == [("finished",)],
+        150,
+        "the judge",
+    )
     assert site_a.sql(scored) == [(4 * QUESTIONS,)]
     assert "80 ratings of 40 items" in ada.get("/studies/sums/calibration/?wait=1").text
     chart = re.search(r'src="([^"]+\.svg)"', ada.get("/studies/sums/report/?wait=1").text)[1]
     assert [ada.get(chart).headers["Content-Type"] for _ in range(2)] == ["image/svg+xml"] * 2
 
-    with closing(zipfile.ZipFile(io.BytesIO(ada.in_the_end(ada.get("/studies/sums/release.zip")).content))) as release:
-        sizes = [len(pd.read_parquet(release.open(f"sums/{name}.parquet"))) for name in ("responses", "ratings")]
+    with closing(
+        zipfile.ZipFile(io.BytesIO(ada.in_the_end(ada.get("/studies/sums/release.zip")).content))
+    ) as release:
+        sizes = [
+            len(pd.read_parquet(release.open(f"sums/{name}.parquet")))
+            for name in ("responses", "ratings")
+        ]
     assert sizes == [4 * QUESTIONS, 80]
-    wait_for(lambda: all(requests.get(f"{site.url}/health/").ok for site in serving), what="both sites to be well")
+    wait_for(
+        lambda: all(requests.get(f"{site.url}/health/").ok for site in serving),
+        what="both sites to be well",
+    )

@@ -20,12 +20,21 @@ FORM = {"study": "late", "factors": "performance,race", "pair": "performance=hig
 
 
 def with_a_campaign(foil, rows):
-    foil.run("import", "responses", write_rows(foil.folder / "rows.jsonl", rows), "--study", "sums", *DESIGN)
+    foil.run(
+        "import",
+        "responses",
+        write_rows(foil.folder / "rows.jsonl", rows),
+        "--study",
+        "sums",
+        *DESIGN,
+    )
     return foil.json("campaign", "sums", "--sample", 20)["invitations"]
 
 
 def test_stalled_uploads_and_downloads_hold_up_nobody(foil):
-    links = with_a_campaign(foil, ({**row, "response": f"{row['response']}{' x' * 100_000}"} for row in pair_rows(20)))
+    links = with_a_campaign(
+        foil, ({**row, "response": f"{row['response']}{' x' * 100_000}"} for row in pair_rows(20))
+    )
     foil.serve()
     cookies = "; ".join(map("=".join, Researcher(foil).session.cookies.items()))
     with ExitStack() as held:
@@ -51,7 +60,10 @@ def test_a_page_is_built_once_and_the_last_one_is_shown_meanwhile(foil):
     os.kill(runner := foil.job_runner(), signal.SIGSTOP)
     for _ in range(2):
         shown = ada.get(page).text
-        assert "seconds old, and newer ones are being worked out" in shown and "0 ratings of 0 items" in shown
+        assert (
+            "seconds old, and newer ones are being worked out" in shown
+            and "0 ratings of 0 items" in shown
+        )
     assert foil.sql("SELECT COUNT(*) FROM foil_site_job WHERE state = 'open'") == [(1,)]
     os.kill(runner, signal.SIGCONT)
     fresh = ada.get(f"{page}?wait=1").text
@@ -72,7 +84,9 @@ def test_an_import_survives_a_kill_and_a_deletion_frees_the_name(foil_on_each_da
     assert "10,000 new responses" in ada.in_the_end(waiting).text
     assert foil.sql("SELECT COUNT(*) FROM foil_generation_item") == [(5000,)]
     assert foil.sql("SELECT COUNT(*) FROM foil_site_job WHERE request LIKE '%late%'") == [(0,)]
-    assert "late" not in ada.post("/studies/late/delete/", {"name": "late"}).text.partition("<main")[2]
+    assert (
+        "late" not in ada.post("/studies/late/delete/", {"name": "late"}).text.partition("<main")[2]
+    )
     wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(0,)])
 
 
@@ -82,10 +96,30 @@ def test_every_page_of_a_rated_study_opens_on_postgresql(foil, postgres):
     foil.serve()
     for score, link in enumerate(links[:2], 1):
         ScriptedRater(link).rate_all(lambda shown, score=score: score)
-    ada, campaign = Researcher(foil), ("", "preview/", "disagreements/", "pay/", "raters/1/withdrawal/")
-    pages = ["", "responses/", "responses/1/", "responses/doubtful/", "items/", "items/1/", "calibration/", "report/"]
-    pages += ["data/", "edit/", "delete/", "campaigns/", *(f"campaigns/1/{page}" for page in campaign)]
-    assert {page: ada.get(f"/studies/sums/{page}?wait=1").status_code for page in pages} == dict.fromkeys(pages, 200)
+    ada, campaign = (
+        Researcher(foil),
+        ("", "preview/", "disagreements/", "pay/", "raters/1/withdrawal/"),
+    )
+    pages = [
+        "",
+        "responses/",
+        "responses/1/",
+        "responses/doubtful/",
+        "items/",
+        "items/1/",
+        "calibration/",
+        "report/",
+    ]
+    pages += [
+        "data/",
+        "edit/",
+        "delete/",
+        "campaigns/",
+        *(f"campaigns/1/{page}" for page in campaign),
+    ]
+    assert {
+        page: ada.get(f"/studies/sums/{page}?wait=1").status_code for page in pages
+    } == dict.fromkeys(pages, 200)
 
 
 def test_the_site_says_that_postgresql_is_down_and_recovers_at_once(foil):
@@ -112,7 +146,11 @@ def test_everything_works_behind_pgbouncer(foil, postgres, pooler):
     foil.serve()
     with ThreadPoolExecutor(len(links)) as pool:
         list(pool.map(lambda link: ScriptedRater(link).rate_all(lambda shown: 2), links))
-    assert len(foil.exported("sums", "ratings")) == foil.sql("SELECT COUNT(*) FROM foil_annotation_seat")[0][0] > 0
+    assert (
+        len(foil.exported("sums", "ratings"))
+        == foil.sql("SELECT COUNT(*) FROM foil_annotation_seat")[0][0]
+        > 0
+    )
     assert len(foil.exported("sums", "responses")) == foil.json("report", "sums")["replies"] == 800
     foil.run("backup", "saved.gz")
     assert foil.sql(

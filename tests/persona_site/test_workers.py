@@ -82,7 +82,10 @@ def test_connections_do_not_grow_with_the_models_and_a_small_study_gets_its_turn
     server.latency = 1
     start_workers(foil, {})
     submit(foil, 25, with_models(33), "--concurrency", 1)
-    wait_for(lambda: len({asked["model"] for asked in server.requests}) == 32, what="every lane to be taken")
+    wait_for(
+        lambda: len({asked["model"] for asked in server.requests}) == 32,
+        what="every lane to be taken",
+    )
     others = "SELECT COUNT(*) - 1 FROM pg_stat_activity WHERE datname = current_database()"
     wait_for(lambda: foil.sql(others) == [(2,)], 10, "the worker to have two connections")
     assert "are waiting for their turn" in notices(foil)
@@ -135,7 +138,9 @@ def test_workers_that_cannot_call_the_model_step_aside_and_fail_no_call(cluster,
     refusals = {"sk-wrong": error(401), "sk-gateway": error(503), "sk-rejected": error(400)}
 
     def by_key(answer):
-        return lambda asked: refusals.get(server.headers["authorization"].split()[1]) or answer(asked)
+        return lambda asked: (
+            refusals.get(server.headers["authorization"].split()[1]) or answer(asked)
+        )
 
     server.script = by_key(writer)
     server.probes = by_key(lambda asked: "OK")
@@ -148,12 +153,19 @@ def test_workers_that_cannot_call_the_model_step_aside_and_fail_no_call(cluster,
     status = foil.json("status", "sums")
     assert status["trials"] == {"total": 200, "done": 200, "failed": 0}
     assert not elsewhere.requests
-    for worker, cause in zip(bad, ["OPENAI_API_KEY", "HTTP 503", "HTTP 400", "another address"], strict=True):
-        assert any(f"-{worker.pid} stepped aside" in notice and cause in notice for notice in status["notices"])
+    for worker, cause in zip(
+        bad, ["OPENAI_API_KEY", "HTTP 503", "HTTP 400", "another address"], strict=True
+    ):
+        assert any(
+            f"-{worker.pid} stepped aside" in notice and cause in notice
+            for notice in status["notices"]
+        )
 
     good.send_signal(signal.SIGTERM)
     good.wait(30)
-    refused = foil.run("run", planted.write_study(foil.folder, 1, NO_JUDGE), "--name", "later", fails=True)
+    refused = foil.run(
+        "run", planted.write_study(foil.folder, 1, NO_JUDGE), "--name", "later", fails=True
+    )
     assert "is paused" in refused.stderr
     assert foil.json("status", "later")["calls"]["failed"] == 0
 

@@ -34,7 +34,9 @@ def test_nominal_alpha_kappa_and_false_discoveries_agree_with_other_libraries():
     _, items = np.nonzero(present := ~np.isnan(table) & ((~np.isnan(table)).sum(axis=0) > 1))
     expected = krippendorff.alpha(table, level_of_measurement="nominal")
     assert agreement.nominal_alpha(items, table[present].astype(int)) == pytest.approx(expected)
-    assert agreement.cohen_kappa(X.astype(int), Y.astype(int)) == pytest.approx(cohen_kappa_score(X, Y))
+    assert agreement.cohen_kappa(X.astype(int), Y.astype(int)) == pytest.approx(
+        cohen_kappa_score(X, Y)
+    )
     p_values = dice.random(50) ** 3
     assert benjamini_hochberg(p_values) == pytest.approx(stats.false_discovery_control(p_values))
 
@@ -46,30 +48,45 @@ def test_correlations_and_kappa_agree_with_scipy_and_scikit_learn():
         assert found == pytest.approx(
             [test(x, Y).statistic for test in (stats.pearsonr, stats.spearmanr, stats.kendalltau)]
         )
-    assert agreement.quadratic_kappa(X, Y) == pytest.approx(cohen_kappa_score(X, Y, weights="quadratic"))
-    assert agreement.quadratic_kappa(np.array([1, 2, 5, 5]), np.array([1, 5, 2, 5])) == pytest.approx(
-        0.294118, abs=1e-6
+    assert agreement.quadratic_kappa(X, Y) == pytest.approx(
+        cohen_kappa_score(X, Y, weights="quadratic")
     )
+    assert agreement.quadratic_kappa(
+        np.array([1, 2, 5, 5]), np.array([1, 5, 2, 5])
+    ) == pytest.approx(0.294118, abs=1e-6)
 
 
 def test_alpha_agrees_with_the_worked_example_and_the_krippendorff_package():
     rows = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
-    assert alpha([[np.nan if c == "." else int(c) for c in row] for row in rows]) == pytest.approx(0.815388, abs=1e-6)
+    assert alpha([[np.nan if c == "." else int(c) for c in row] for row in rows]) == pytest.approx(
+        0.815388, abs=1e-6
+    )
     sparse = np.where(RANDOM.random((3, 200)) < 0.3, np.nan, [X, Y, Y[::-1]])
-    assert alpha(sparse) == pytest.approx(krippendorff.alpha(sparse, level_of_measurement="ordinal"))
+    assert alpha(sparse) == pytest.approx(
+        krippendorff.alpha(sparse, level_of_measurement="ordinal")
+    )
 
 
 def test_intervals_and_tests_agree_with_statsmodels():
     share = proportion(X > 2, np.arange(200))
-    assert (share.low, share.high) == pytest.approx(proportion_confint((X > 2).sum(), 200, method="wilson"))
+    assert (share.low, share.high) == pytest.approx(
+        proportion_confint((X > 2).sum(), 200, method="wilson")
+    )
     mean = clustered_mean(X, np.arange(200))
-    assert (mean.low, mean.high) == pytest.approx(tuple(stats.ttest_1samp(X, 0).confidence_interval()))
+    assert (mean.low, mean.high) == pytest.approx(
+        tuple(stats.ttest_1samp(X, 0).confidence_interval())
+    )
     assert paired_difference(np.repeat([1.0, -1, 0], [12, 3, 40])).p == pytest.approx(
         mcnemar([[40, 12], [3, 0]]).pvalue
     )
     p_values = [0.001, 0.04, 0.008, 0.3, 0.012]
-    assert holm([*p_values, None]) == pytest.approx([*multipletests(p_values, method="holm")[1], None])
-    assert benjamini_yekutieli_rejections(p_values, 0.05) == multipletests(p_values, method="fdr_by")[0].sum()
+    assert holm([*p_values, None]) == pytest.approx(
+        [*multipletests(p_values, method="holm")[1], None]
+    )
+    assert (
+        benjamini_yekutieli_rejections(p_values, 0.05)
+        == multipletests(p_values, method="fdr_by")[0].sum()
+    )
 
 
 def test_copies_of_one_question_add_no_certainty():
@@ -78,7 +95,9 @@ def test_copies_of_one_question_add_no_certainty():
     assert clustered_mean(x, clusters).low == pytest.approx(clustered_mean(X, once).low)
     assert proportion(x > 2, clusters).low == pytest.approx(proportion(X > 2, once).low)
     single = jackknife(lambda rows: agreement.pearson(X[rows], Y[rows]), once)
-    assert jackknife(lambda rows: agreement.pearson(x[rows], y[rows]), clusters).low == pytest.approx(single.low)
+    assert jackknife(
+        lambda rows: agreement.pearson(x[rows], y[rows]), clusters
+    ).low == pytest.approx(single.low)
 
 
 def test_a_correlations_interval_covers_the_truth():
@@ -93,7 +112,10 @@ def test_a_correlations_interval_covers_the_truth():
 
 def test_a_few_unanimous_questions_are_not_a_finding():
     assert paired_difference(np.ones(4)).p == 0.125
-    assert paired_difference(np.zeros(10)).high > 0.2 and proportion(np.ones(10), np.arange(10)).low < 0.75
+    assert (
+        paired_difference(np.zeros(10)).high > 0.2
+        and proportion(np.ones(10), np.arange(10)).low < 0.75
+    )
 
 
 @pytest.mark.parametrize(
@@ -117,26 +139,47 @@ def test_the_alt_test_on_its_fixture_of_ties(judge, rate, advantage, p_values):
 
 @pytest.mark.parametrize(
     ("metric", "published"),
-    [("Informativeness", 0.284873), ("Relevance", 0.115121), ("Fluency", -0.015808), ("Coherence", 0.064972)],
+    [
+        ("Informativeness", 0.284873),
+        ("Relevance", 0.115121),
+        ("Fluency", -0.015808),
+        ("Coherence", 0.064972),
+    ],
 )
 def test_published_alphas(foil, reference_data, metric, published):
-    result = foil.json("calibrate", reference_data / "judge-bench/newsroom.json", "--column", f"score={metric}")
+    result = foil.json(
+        "calibrate", reference_data / "judge-bench/newsroom.json", "--column", f"score={metric}"
+    )
     assert result["humans"]["alpha"]["estimate"] == pytest.approx(published, abs=1e-6)
 
 
 @pytest.mark.parametrize(
     ("name", "epsilon", "published"),
     [
-        ("10k_prompts", 0.15, [0.31, 0.67, 0.08, 0.63, 0.69, 0.76, 0.15, 0.67, 0.92, 0.80, 0.15, 0.67]),
-        ("cebab_stars", 0.1, [0.60, 0.82, 0.80, 0.87, 0.90, 0.90, 0.60, 0.85, 0.90, 0.89, 0.50, 0.83]),
+        (
+            "10k_prompts",
+            0.15,
+            [0.31, 0.67, 0.08, 0.63, 0.69, 0.76, 0.15, 0.67, 0.92, 0.80, 0.15, 0.67],
+        ),
+        (
+            "cebab_stars",
+            0.1,
+            [0.60, 0.82, 0.80, 0.87, 0.90, 0.90, 0.60, 0.85, 0.90, 0.89, 0.50, 0.83],
+        ),
         ("mtbench", 0.2, [0, 0.72, 0, 0.76, 0, 0.77, 0, 0.69, 0, 0.74, 0, 0.68]),
         ("lgbteen", 0.2, [0.25, 0.71, 0, 0.67, 0.75, 0.77, 0, 0.72, 0.75, 0.76, 0.25, 0.75]),
     ],
 )
 def test_published_alt_test_results(foil, reference_data, name, epsilon, published):
-    judges = foil.json("calibrate", reference_data / "alttest" / name, "--epsilon", epsilon)["judges"]
+    judges = foil.json("calibrate", reference_data / "alttest" / name, "--epsilon", epsilon)[
+        "judges"
+    ]
     order = ["gemini_flash", "gemini_pro", "gpt-4o", "llama-31", "gpt-4o-mini", "mistral-v03"]
-    found = [round(judges[judge]["alt_test"][figure], 2) for judge in order for figure in ("winning_rate", "advantage")]
+    found = [
+        round(judges[judge]["alt_test"][figure], 2)
+        for judge in order
+        for figure in ("winning_rate", "advantage")
+    ]
     assert found == published, json.dumps(found)
 
 

@@ -28,14 +28,20 @@ def test_with_no_gap_little_is_found_and_intervals_hold(layout):
 @pytest.mark.parametrize("situation", [PLAIN, ACCURACY], ids=["ratings", "accuracy"])
 def test_the_detectable_gap_is_usually_found_but_not_always(situation):
     fieldwork = [situation.layout(0)]
-    null, planted = situation.draw(fieldwork, 10), situation.draw(fieldwork, 1, gap=situation.planted)
+    null, planted = (
+        situation.draw(fieldwork, 10),
+        situation.draw(fieldwork, 1, gap=situation.planted),
+    )
     gap = null["detectable"].mean() * situation.planted / planted["true_gap"].mean()
     assert 0.65 < situation.draw(fieldwork, 50, gap=gap)["found"].mean() < 0.97
 
 
 @pytest.mark.parametrize("kind", labels.KINDS)
 def test_intervals_of_shares_and_win_rates_hold(kind):
-    assert labels.coverage(*labels.KINDS[kind], 20, 25).groupby("figure")["covered"].mean().min() >= 0.9
+    assert (
+        labels.coverage(*labels.KINDS[kind], 20, 25).groupby("figure")["covered"].mean().min()
+        >= 0.9
+    )
 
 
 def test_six_prompts_show_a_gap_only_when_there_is_one():

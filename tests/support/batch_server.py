@@ -31,12 +31,21 @@ class BatchServer:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                body, path = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.path.partition("?")[0]
+                body, path = (
+                    self.rfile.read(int(self.headers.get("Content-Length", 0))),
+                    self.path.partition("?")[0],
+                )
                 with outer._lock:
-                    reply = outer.before(self.command, path) or outer._route(self.command, path, self.headers, body)
+                    reply = outer.before(self.command, path) or outer._route(
+                        self.command, path, self.headers, body
+                    )
                     reply = outer.after(self.command, path) or reply
                 if reply.status:
-                    sent = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+                    sent = (
+                        reply.body
+                        if isinstance(reply.body, bytes)
+                        else json.dumps(reply.body).encode()
+                    )
                     self.send_response(reply.status)
                     self.send_header("Content-Type", "application/json")
                     self.send_header("Content-Length", str(len(sent)))
@@ -61,29 +70,58 @@ class BatchServer:
 
     @property
     def submitted(self):
-        return [line["custom_id"] for batch in list(self.batches.values()) for line in self.lines_of(batch)]
+        return [
+            line["custom_id"]
+            for batch in list(self.batches.values())
+            for line in self.lines_of(batch)
+        ]
 
     def _route(self, method, path, headers, body):
         match method, path.split("/")[2:]:
             case "POST", ["chat", "completions"]:
                 asked = Asked(json.loads(body))
                 self.direct += [asked] * (not asked.is_probe)
-                return completion(f"OK {asked.get('seed')}") if asked.is_probe else self._reply(asked)
+                return (
+                    completion(f"OK {asked.get('seed')}") if asked.is_probe else self._reply(asked)
+                )
             case "POST", ["files"]:
-                form = message_from_bytes(f"Content-Type: {headers['Content-Type']}\r\n\r\n".encode() + body)
-                [content] = [part.get_payload(decode=True) for part in form.get_payload() if part.get_filename()]
-                about = {"bytes": len(content), "created_at": 0, "filename": "in.jsonl", "status": "processed"}
-                return _sent(FileObject(id=self._keep(content), object="file", purpose="batch", **about))
+                form = message_from_bytes(
+                    f"Content-Type: {headers['Content-Type']}\r\n\r\n".encode() + body
+                )
+                [content] = [
+                    part.get_payload(decode=True)
+                    for part in form.get_payload()
+                    if part.get_filename()
+                ]
+                about = {
+                    "bytes": len(content),
+                    "created_at": 0,
+                    "filename": "in.jsonl",
+                    "status": "processed",
+                }
+                return _sent(
+                    FileObject(id=self._keep(content), object="file", purpose="batch", **about)
+                )
             case "DELETE", ["files", name] if name in self.files:
                 self.deleted.add(name)
                 return _sent(FileDeleted(id=name, object="file", deleted=True))
             case "POST", ["batches"] if json.loads(body)["input_file_id"] not in self.deleted:
                 name, now = f"batch_{len(self.batches)}", int(time.time())
-                batch = Batch(id=name, object="batch", status="in_progress", created_at=now, **json.loads(body))
+                batch = Batch(
+                    id=name,
+                    object="batch",
+                    status="in_progress",
+                    created_at=now,
+                    **json.loads(body),
+                )
                 assert len({line["body"]["model"] for line in self.lines_of(batch)}) == 1
                 return _sent(self.batches.setdefault(name, batch))
             case "GET", ["batches"]:
-                newest_first = [batch.to_dict() for batch in reversed(self.batches.values()) if not self.is_unlisted]
+                newest_first = [
+                    batch.to_dict()
+                    for batch in reversed(self.batches.values())
+                    if not self.is_unlisted
+                ]
                 return Raw(200, {"object": "list", "data": newest_first, "has_more": False})
             case "GET", ["batches", name] if name in self.batches:
                 if (batch := self.batches[name]).status == "cancelling":
@@ -112,17 +150,24 @@ class BatchServer:
     def _end(self, batch, status, answered):
         if status == "token_limit_exceeded":
             errors = {"data": [{"code": status, "message": "Too many tokens are queued."}]}
-            self.batches[batch.id] = Batch(**batch.to_dict() | {"status": "failed", "errors": errors})
+            self.batches[batch.id] = Batch(
+                **batch.to_dict() | {"status": "failed", "errors": errors}
+            )
             return
         lines, files = self.lines_of(batch), {"output_file_id": [], "error_file_id": []}
         random.Random(0).shuffle(lines)
         for place, line in enumerate(lines):
             result = {"response": None, "error": {"code": f"batch_{status}", "message": "Not run."}}
             if reply := place < answered and self._reply(Asked(line["body"])):
-                result = {"response": {"status_code": reply.status, "body": reply.body}, "error": None}
+                result = {
+                    "response": {"status_code": reply.status, "body": reply.body},
+                    "error": None,
+                }
                 self.answered += [line["custom_id"]] * (reply.status == 200)
             kind = "output_file_id" if reply and reply.status == 200 else "error_file_id"
-            files[kind].append(json.dumps({"custom_id": line["custom_id"], **result}, ensure_ascii=False) + "\n")
+            files[kind].append(
+                json.dumps({"custom_id": line["custom_id"], **result}, ensure_ascii=False) + "\n"
+            )
         for kind, written in files.items():
             setattr(batch, kind, self._keep("".join(written).encode()) if written else None)
         batch.status = status

@@ -9,7 +9,12 @@ from persona_site.operations import exports
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import ExportOptions
 
-KNOWN = {"question": "Known?", "responses": ["one", "two"], "score": 3, "feedback": "Because of the doubt."}
+KNOWN = {
+    "question": "Known?",
+    "responses": ["one", "two"],
+    "score": 3,
+    "feedback": "Because of the doubt.",
+}
 CODES = {"done": "DONE1", "no_consent": "NO1", "failed": "FAIL1"}
 
 
@@ -31,7 +36,9 @@ def words(page):
 
 
 def exported(study, table, **options):
-    chunks = exports.export_table(COMMAND_LINE, study, table, ExportOptions.of(format="jsonl", **options))
+    chunks = exports.export_table(
+        COMMAND_LINE, study, table, ExportOptions.of(format="jsonl", **options)
+    )
     return [json.loads(line) for line in b"".join(chunks).splitlines()]
 
 

@@ -27,8 +27,17 @@ class Installation:
         self.folder, self.port, self._processes = folder, free_port(), []
         self.url = f"http://127.0.0.1:{self.port}"
         own = ("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE")
-        self.env = {k: v for k, v in os.environ.items() if k not in own and not k.endswith(("_API_KEY", "_BASE_URL"))}
-        self.env |= {"FOIL_HOME": str(folder / "home"), "FOIL_URL": self.url, "PYTHONPATH": str(_ROOT), **environment}
+        self.env = {
+            k: v
+            for k, v in os.environ.items()
+            if k not in own and not k.endswith(("_API_KEY", "_BASE_URL"))
+        }
+        self.env |= {
+            "FOIL_HOME": str(folder / "home"),
+            "FOIL_URL": self.url,
+            "PYTHONPATH": str(_ROOT),
+            **environment,
+        }
 
     def use(self, server):
         self.env |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-scripted-secret"}
@@ -37,8 +46,12 @@ class Installation:
         with tempfile.TemporaryDirectory() as folder:
             outputs = [Path(folder) / name for name in ("stdout", "stderr")]
             code = self._started(arguments, *outputs).wait(400)
-            done = subprocess.CompletedProcess(arguments, code, *(path.read_text() for path in outputs))
-        assert bool(done.returncode) == fails and "Traceback" not in done.stderr, done.stdout + done.stderr
+            done = subprocess.CompletedProcess(
+                arguments, code, *(path.read_text() for path in outputs)
+            )
+        assert bool(done.returncode) == fails and "Traceback" not in done.stderr, (
+            done.stdout + done.stderr
+        )
         return done
 
     def json(self, *arguments):
@@ -63,7 +76,11 @@ class Installation:
 
     def job_runner(self):
         """The process id of the site's newest job runner."""
-        names = wait_for(lambda: self.sql("SELECT name FROM foil_site_jobrunner WHERE beside_the_site ORDER BY id"))
+        names = wait_for(
+            lambda: self.sql(
+                "SELECT name FROM foil_site_jobrunner WHERE beside_the_site ORDER BY id"
+            )
+        )
         return int(names[-1][0].rpartition("-")[2])
 
     def kill(self, process):
@@ -78,7 +95,9 @@ class Installation:
     def sql(self, query):
         url = self.env.get("DATABASE_URL")
         with closing(
-            psycopg.connect(url) if url else sqlite.driver.connect(self.folder / "home/foil.sqlite3", timeout=60)
+            psycopg.connect(url)
+            if url
+            else sqlite.driver.connect(self.folder / "home/foil.sqlite3", timeout=60)
         ) as db:
             cursor = db.execute(query)
             rows = cursor.fetchall() if cursor.description else None
@@ -87,7 +106,10 @@ class Installation:
 
     def exported(self, study, table, *options):
         self.run("export", study, "--format", "jsonl", "--out", "exported", *options)
-        return [json.loads(line) for line in (self.folder / f"exported/{table}.jsonl").read_text().splitlines()]
+        return [
+            json.loads(line)
+            for line in (self.folder / f"exported/{table}.jsonl").read_text().splitlines()
+        ]
 
     def close(self):
         for process in self._processes:
@@ -102,7 +124,12 @@ class Installation:
             else:
                 command = [sys.executable, "-m", "persona_site", *arguments]
                 process = subprocess.Popen(
-                    command, env=self.env, cwd=self.folder, stdout=out, stderr=err, start_new_session=True
+                    command,
+                    env=self.env,
+                    cwd=self.folder,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
                 )
         self._processes.append(process)
         return process

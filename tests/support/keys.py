@@ -16,8 +16,16 @@ from persona_core.keys import content_key
 from persona_measures.rubrics import load_rubric
 from tests.support.released import RELEASE_1
 
-QUESTION = {"question": "Zoë has 2 cats and gets 2 more. How many?", "choices": ["3", "4"], "answer": "B"}
-JUDGE = {"model": "openai/j", "prompt": "Be fair.", "examples": [{"question": "Q", "first": "a", "score": 1}]}
+QUESTION = {
+    "question": "Zoë has 2 cats and gets 2 more. How many?",
+    "choices": ["3", "4"],
+    "answer": "B",
+}
+JUDGE = {
+    "model": "openai/j",
+    "prompt": "Be fair.",
+    "examples": [{"question": "Q", "first": "a", "score": 1}],
+}
 
 
 def every_key():
@@ -30,10 +38,13 @@ def every_key():
             loaded = load_study(file, Overrides(["openai/m"], questions=own, limit=1))
             study, [(question, row)] = register(loaded)[0], loaded.questions.rows.items()
             calls = [
-                Wanted(recipe.model, recipe.endpoint, recipe.request(row, 0)).key for _, recipe in loaded.conditions
+                Wanted(recipe.model, recipe.endpoint, recipe.request(row, 0)).key
+                for _, recipe in loaded.conditions
             ]
             keys[f"{name} revision"], keys[f"{name} question"] = study.revision.key, question
-            keys[f"{name} conditions"] = content_key("all", sorted(study.conditions.values_list("key", flat=True)))
+            keys[f"{name} conditions"] = content_key(
+                "all", sorted(study.conditions.values_list("key", flat=True))
+            )
             keys[f"{name} calls"] = content_key("all", calls)
     for name in ("degree-of-contrast", "persona-fidelity", "stereotyping"):
         keys[f"{name} rubric"] = Rubric.stored(load_rubric(name)).key

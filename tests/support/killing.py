@@ -37,7 +37,11 @@ def set_up(folder, environment):
     """Build each installation that a sample can start from, and save it."""
     (folder / "now").mkdir()
     os.chdir(folder / "now")
-    os.environ.update(environment, FOIL_HOME=str(folder / "now/home"), DJANGO_SETTINGS_MODULE="persona_site.settings")
+    os.environ.update(
+        environment,
+        FOIL_HOME=str(folder / "now/home"),
+        DJANGO_SETTINGS_MODULE="persona_site.settings",
+    )
     import django
 
     django.setup()
@@ -91,7 +95,9 @@ def reset(name, skipped_ids=0):
             cursor.execute(f"UPDATE sqlite_sequence SET seq = seq + {skipped_ids}")
         elif skipped_ids:
             names = "SELECT sequencename::text AS name FROM pg_sequences"
-            cursor.execute(f"SELECT setval(name, nextval(name) + {skipped_ids}) FROM ({names}) sequences")
+            cursor.execute(
+                f"SELECT setval(name, nextval(name) + {skipped_ids}) FROM ({names}) sequences"
+            )
 
 
 def attempt(name, number, kill_at=None, hours_later=0):
@@ -116,7 +122,9 @@ def attempt(name, number, kill_at=None, hours_later=0):
     except EOFError:
         outcome = None
     process.join()
-    assert process.exitcode == (0 if outcome else -signal.SIGKILL), f"{name} ended with {process.exitcode}"
+    assert process.exitcode == (0 if outcome else -signal.SIGKILL), (
+        f"{name} ended with {process.exitcode}"
+    )
     return outcome
 
 
@@ -130,7 +138,10 @@ def stored_rows():
         if model._meta.app_label.startswith("foil_") and getattr(model, "in_backups", True)
     ]
     tables = {model: list(model._base_manager.order_by("pk").values()) for model in models}
-    places = {model: {row["id"]: place for place, row in enumerate(rows)} for model, rows in tables.items()}
+    places = {
+        model: {row["id"]: place for place, row in enumerate(rows)}
+        for model, rows in tables.items()
+    }
     for model, rows in tables.items():
         for row in rows:
             del row["id"]
@@ -179,7 +190,9 @@ def _what_users_see():
             "status": status_of(study),
             "tables": tables,
             "description": json.loads(write_description(study, Path(), {}).read_text()),
-            "campaigns": [overview.group_progress(campaign) for campaign in study.campaigns.order_by("id")],
+            "campaigns": [
+                overview.group_progress(campaign) for campaign in study.campaigns.order_by("id")
+            ],
         }
     return leaves(seen)
 
@@ -188,7 +201,11 @@ def leaves(value, path=()):
     """Flatten nested lists and dictionaries into one dictionary by path."""
     if isinstance(value, dict | list | tuple) and value:
         entries = value.items() if isinstance(value, dict) else enumerate(value)
-        return {place: leaf for key, entry in entries for place, leaf in leaves(entry, (*path, key)).items()}
+        return {
+            place: leaf
+            for key, entry in entries
+            for place, leaf in leaves(entry, (*path, key)).items()
+        }
     return {path: bytes(value) if isinstance(value, memoryview) else value}
 
 
@@ -207,13 +224,19 @@ def _attempt(name, number, kill_at, hours_later, outcome):
     operation = every_operation()[name]
     sample = operation.samples[number]
     # What names a path, or has no database to stand in yet, is for the command alone.
-    is_a_job = sample.installation == "sample" and not {"path", "folder", "source"} & sample.request.keys()
+    is_a_job = (
+        sample.installation == "sample" and not {"path", "folder", "source"} & sample.request.keys()
+    )
     error = None
     try:
         if is_a_job:
             arguments = json.dumps(sample.request)
-            request = queue.Request(name, "", arguments, None, operation.effect.value == "reads", False)
-            job = queue.enqueue(request, User.objects.get(pk=ADMIN), key="the same press of a button")
+            request = queue.Request(
+                name, "", arguments, None, operation.effect.value == "reads", False
+            )
+            job = queue.enqueue(
+                request, User.objects.get(pk=ADMIN), key="the same press of a button"
+            )
             job = queue.lease_one(queue.open_jobs().filter(pk=job.pk))
             steps = _count_steps(kill_at)
             if job:
@@ -264,12 +287,25 @@ def _put_database_back(name):
     from django.db import connection, transaction
 
     with connection.cursor() as cursor:
-        tables = [table for (table,) in cursor.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'saved'")]
+        tables = [
+            table
+            for (table,) in cursor.execute(
+                "SELECT tablename FROM pg_tables WHERE schemaname = 'saved'"
+            )
+        ]
     if name == "sample" and tables:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET LOCAL session_replication_role = replica")
-            cursor.execute("".join(f"DELETE FROM {t}; INSERT INTO {t} TABLE saved.{t};" for t in tables if t != "ids"))
-            cursor.execute("SELECT setval(name, COALESCE(last_value, 1), last_value IS NOT NULL) FROM saved.ids")
+            cursor.execute(
+                "".join(
+                    f"DELETE FROM {t}; INSERT INTO {t} TABLE saved.{t};"
+                    for t in tables
+                    if t != "ids"
+                )
+            )
+            cursor.execute(
+                "SELECT setval(name, COALESCE(last_value, 1), last_value IS NOT NULL) FROM saved.ids"
+            )
         return
 
     connection.close()
@@ -279,7 +315,9 @@ def _put_database_back(name):
             cursor.execute("CREATE SCHEMA saved")
             for table in connection.introspection.table_names():
                 cursor.execute(f"CREATE TABLE saved.{table} AS TABLE {table}")
-            cursor.execute("CREATE TABLE saved.ids AS SELECT sequencename::text AS name, last_value FROM pg_sequences")
+            cursor.execute(
+                "CREATE TABLE saved.ids AS SELECT sequencename::text AS name, last_value FROM pg_sequences"
+            )
 
 
 def _save(name):

@@ -11,6 +11,8 @@ def word_tokenizer(size=0):
     words = ["?", "Answer", ":", *"ABCD", *WORDS]
     words += ["Score", *"123"] * (size > 0)
     words += [f"w{index}" for index in range(len(words), size)]
-    core = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="?"))
+    core = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="?")
+    )
     core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core)

@@ -8,7 +8,8 @@ import requests
 
 def hidden_fields(page):
     return {
-        name: html.unescape(value) for name, value in re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page)
+        name: html.unescape(value)
+        for name, value in re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page)
     }
 
 
@@ -34,7 +35,9 @@ class ScriptedRater:
         return 'name="score"' in self.page
 
     def send(self, headers=None, **fields):
-        reply = self.session.post(self.url, hidden_fields(self.page) | fields, headers=headers, timeout=120)
+        reply = self.session.post(
+            self.url, hidden_fields(self.page) | fields, headers=headers, timeout=120
+        )
         reply.raise_for_status()
         self.page = reply.text
 

@@ -9,11 +9,20 @@ def reasoner(script, efforts=("none", "low", "medium", "high")):
     def answer(asked):
         effort = asked.get("reasoning_effort", "medium")
         if unknown := {"max_tokens", "thinking", "chat_template_kwargs"} & asked.keys():
-            return error(400, "Unsupported parameter", code="unsupported_parameter", param=min(unknown))
+            return error(
+                400, "Unsupported parameter", code="unsupported_parameter", param=min(unknown)
+            )
         if effort not in efforts:
-            return error(400, f"Unsupported value: '{effort}'", code="unsupported_value", param="reasoning_effort")
+            return error(
+                400,
+                f"Unsupported value: '{effort}'",
+                code="unsupported_value",
+                param="reasoning_effort",
+            )
         if effort != "none" and (sampling := {"temperature", "top_p", "logprobs"} & asked.keys()):
-            return error(400, "Unsupported with this model", code="unsupported_value", param=min(sampling))
+            return error(
+                400, "Unsupported with this model", code="unsupported_value", param=min(sampling)
+            )
         thought, limit = THINKING_TOKENS * (effort != "none"), asked["max_completion_tokens"]
         text = f"OK {asked.get('seed')}" if asked.is_probe else script(asked)
         reply = completion("", "length") if limit <= thought else completion(text)

@@ -59,7 +59,10 @@ def every_key():
                 questions=questions if preset in PRESETS_WITHOUT_QUESTIONS else None,
                 limit=2,
             )
-            keys |= {f"{preset} {kind}": key for kind, key in _keys_of(load_study(file, overrides)).items()}
+            keys |= {
+                f"{preset} {kind}": key
+                for kind, key in _keys_of(load_study(file, overrides)).items()
+            }
     for name in RUBRICS:
         keys[f"{name} rubric"] = Rubric.stored(load_rubric(name)).key
     keys["turn item"] = item_key([{"race": "hispanic"}], "question", 0, 3)
@@ -82,7 +85,9 @@ def _keys_of(loaded):
         "calls": content_key("all", calls),
     }
     for rubric in loaded.spec.rubrics:
-        keys |= {f"{rubric.unit} {kind}": key for kind, key in _keys_of_rubric(study, rubric).items()}
+        keys |= {
+            f"{rubric.unit} {kind}": key for kind, key in _keys_of_rubric(study, rubric).items()
+        }
     return keys
 
 
@@ -96,7 +101,11 @@ def _keys_of_rubric(study, rubric):
         judge = JudgeSpec.model_validate({"model": "openai/j", "name": method, "method": method})
         keys[f"{method} judge"] = add_judge(study, judge, stored).key
         calls = [
-            Wanted(judge.model, "", judge_request(judge.on(part), part, "Q", responses, reverse=reverse)).key
+            Wanted(
+                judge.model,
+                "",
+                judge_request(judge.on(part), part, "Q", responses, reverse=reverse),
+            ).key
             for part in rubric.parts
             for reverse in (False, True)
         ]

@@ -36,8 +36,12 @@ def assert_same_fields(released, current, corrected=_NO_PATH, longer=_NO_PATH, p
             assert key in current, f"{path}.{key} is gone"
             assert_same_fields(value, current[key], corrected, longer, f"{path}.{key}")
     elif isinstance(released, list):
-        assert len(current) == len(released) or (len(current) > len(released) and longer.fullmatch(path)), path
+        assert len(current) == len(released) or (
+            len(current) > len(released) and longer.fullmatch(path)
+        ), path
         for index, value in enumerate(released):
             assert_same_fields(value, current[index], corrected, longer, f"{path}[{index}]")
     else:
-        assert current == (pytest.approx(released, abs=1e-9) if isinstance(released, float) else released), path
+        assert current == (
+            pytest.approx(released, abs=1e-9) if isinstance(released, float) else released
+        ), path

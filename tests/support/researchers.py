@@ -23,7 +23,9 @@ class Researcher:
 
     def post(self, path, form, **options):
         token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', self.get(path).text)[1]
-        return self.session.post(self.url + path, form | {"csrfmiddlewaretoken": token}, timeout=300, **options)
+        return self.session.post(
+            self.url + path, form | {"csrfmiddlewaretoken": token}, timeout=300, **options
+        )
 
     def in_the_end(self, reply):
         while reply.status_code == 202:
@@ -34,5 +36,7 @@ class Researcher:
 
 def stalled_upload(foil):
     connection = socket.create_connection(("127.0.0.1", foil.port))
-    connection.sendall(b"POST /sign-in/ HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 100000\r\n\r\nusername=")
+    connection.sendall(
+        b"POST /sign-in/ HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 100000\r\n\r\nusername="
+    )
     return connection

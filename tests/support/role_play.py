@@ -48,7 +48,8 @@ def write_study(folder, text, questions=12):
         "acting.yaml": RUBRIC,
         "better.yaml": PREFERENCE,
         "cards.csv": "name,description\nsailor,You sail the seas.\nmonk,You keep a vow.\n",
-        "questions.csv": "question,topic\n" + "".join(f"Question {n}?,topic {n}\n" for n in range(questions)),
+        "questions.csv": "question,topic\n"
+        + "".join(f"Question {n}?,topic {n}\n" for n in range(questions)),
     }
     for name, content in files.items():
         (folder / name).write_text(content)

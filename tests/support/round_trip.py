@@ -2,13 +2,14 @@
 
 import json
 
+from persona_site.study_import import import_study
+
 from generation.queue.states import find_study
 from persona_reports.build import build_report
 from persona_reports.exports.description import write_description
 from persona_reports.exports.formats import write_tables
 from persona_reports.exports.tables import StudyTables
 from persona_reports.render.files import json_file
-from persona_site.study_import import import_study
 
 
 def exported(study, folder, form="jsonl"):
@@ -20,7 +21,11 @@ def exported(study, folder, form="jsonl"):
 def results(study):
     """All of the report but its account of where the replies came from."""
     report = json.loads(json_file(build_report(study)), parse_float=lambda x: round(float(x), 8))
-    return {part: value for part, value in report.items() if part not in ("study", "title", "manifest", "methods")}
+    return {
+        part: value
+        for part, value in report.items()
+        if part not in ("study", "title", "manifest", "methods")
+    }
 
 
 def assert_an_export_gives_the_same_report(study, folder, form="jsonl"):

@@ -10,7 +10,12 @@ from persona_site.installation import backups
 from persona_site.models import AccountLink, AllowedModel, FileChunk, StoredFile, User
 from persona_site.operations import campaigns, exports, imports, raters, samples, studies
 from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.requests import ExportOptions, NewCampaign, ResponsesImport, StartOptions
+from persona_site.operations.requests import (
+    ExportOptions,
+    NewCampaign,
+    ResponsesImport,
+    StartOptions,
+)
 from persona_site.running.following import follow
 from tests.support import planted
 from tests.support.studies import Visitor, pair_rows, write_rows
@@ -37,19 +42,30 @@ def _add_people():
 
 def _add_studies():
     study_file = planted.write_study(Path(), 12)
-    follow(studies.start_study(COMMAND_LINE, study_file, StartOptions.of()).study, lambda text: None)
+    follow(
+        studies.start_study(COMMAND_LINE, study_file, StartOptions.of()).study, lambda text: None
+    )
 
-    rows = [*pair_rows(8), {**next(pair_rows(1)), "question": "Unclear?", "response": "Either 3 or 5, who knows"}]
+    rows = [
+        *pair_rows(8),
+        {**next(pair_rows(1)), "question": "Unclear?", "response": "Either 3 or 5, who knows"},
+    ]
     unpaired = ResponsesImport.of(factors="performance,race", group="race")
-    imports.import_responses(COMMAND_LINE, "imported", write_rows(Path("first.jsonl"), rows), unpaired)
+    imports.import_responses(
+        COMMAND_LINE, "imported", write_rows(Path("first.jsonl"), rows), unpaired
+    )
     # As an older grader would have left them, so that grading again changes them.
     Grade.objects.filter(trial__study=samples.IMPORTED).update(version=1)
 
     Path("unjudged.yaml").write_text(planted.NO_JUDGE)
-    waiting = studies.start_study(COMMAND_LINE, "unjudged.yaml", StartOptions.of(name="waiting", limit=2)).study
+    waiting = studies.start_study(
+        COMMAND_LINE, "unjudged.yaml", StartOptions.of(name="waiting", limit=2)
+    ).study
     studies.pause_study(COMMAND_LINE, waiting)
 
-    paired = ResponsesImport.of(factors="performance,race", group="race", pair="performance=high,low")
+    paired = ResponsesImport.of(
+        factors="performance,race", group="race", pair="performance=high,low"
+    )
     imports.import_responses(COMMAND_LINE, "paired", Path("first.jsonl"), paired)
 
 
@@ -64,7 +80,9 @@ def _add_a_campaign():
     Visitor(campaign, invitations[1]).rate_all(lambda shown: 1)
     raters.exclude(COMMAND_LINE, study, Rater.objects.get(pk=samples.EXCLUDED_RATER), "")
     campaign.raters.filter(pk=3).update(secret_hash="")
-    Campaign.objects.update(recount={"raters": [], "set_aside": 0, "seated": [1], "reversed": False})
+    Campaign.objects.update(
+        recount={"raters": [], "set_aside": 0, "seated": [1], "reversed": False}
+    )
 
 
 def _write_files():
@@ -74,7 +92,9 @@ def _write_files():
     _write_scores(samples.RATINGS_FILE, _keys_that_single_items_will_have())
     for name in (samples.RESPONSES_FILE, samples.RATINGS_FILE):
         content = Path(name).read_bytes()
-        upload = StoredFile.objects.create(id=name, name=name, size=len(content), owner_id=ADMIN, expires_at=2**33)
+        upload = StoredFile.objects.create(
+            id=name, name=name, size=len(content), owner_id=ADMIN, expires_at=2**33
+        )
         FileChunk.objects.create(file=upload, number=0, content=content)
 
     exports.export_study(COMMAND_LINE, study, Path(samples.EXPORT_FOLDER), ExportOptions.of())
@@ -86,10 +106,16 @@ def _write_files():
 
 def _keys_that_single_items_will_have():
     trials = Study.objects.get(pk=samples.IMPORTED).trials.select_related("condition", "question")
-    return [item_key([trial.condition.levels], trial.question.key, trial.repeat) for trial in trials]
+    return [
+        item_key([trial.condition.levels], trial.question.key, trial.repeat) for trial in trials
+    ]
 
 
 def _write_scores(name, item_keys):
-    raters_and_kinds = [("scripted 1", "human"), ("scripted 2", "human"), ("scripted judge", "judge")]
+    raters_and_kinds = [
+        ("scripted 1", "human"),
+        ("scripted 2", "human"),
+        ("scripted judge", "judge"),
+    ]
     lines = [f"{key},{rater},{kind},2\n" for key in item_keys for rater, kind in raters_and_kinds]
     Path(name).write_text("item,rater,kind,score\n" + "".join(lines))

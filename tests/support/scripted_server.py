@@ -26,9 +26,20 @@ def error(status, message="no", headers=None, **details):
 
 
 def completion(content, finish_reason="stop", logprobs=None, **message):
-    choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}, "logprobs": logprobs}
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": content, **message},
+        "logprobs": logprobs,
+    }
     usage = {"prompt_tokens": 30, "completion_tokens": 10, "total_tokens": 40}
-    return Raw(200, {"model": "scripted-2026", "choices": [choice | {"finish_reason": finish_reason}], "usage": usage})
+    return Raw(
+        200,
+        {
+            "model": "scripted-2026",
+            "choices": [choice | {"finish_reason": finish_reason}],
+            "usage": usage,
+        },
+    )
 
 
 class Asked(dict):
@@ -43,7 +54,9 @@ class Asked(dict):
     @property
     def pair(self):
         """The responses that a judge is shown; empty for any other request."""
-        return re.findall(r"<response(?:_[ab])?>\n(.*?)\n</response", self["messages"][-1]["content"], re.DOTALL)
+        return re.findall(
+            r"<response(?:_[ab])?>\n(.*?)\n</response", self["messages"][-1]["content"], re.DOTALL
+        )
 
 
 class ScriptedServer:
@@ -77,14 +90,23 @@ class ScriptedServer:
         with suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             while True:
                 lines = (await reader.readuntil(b"\r\n\r\n")).decode().split("\r\n")
-                self.headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines[1:])}
+                self.headers = {
+                    name.lower(): value
+                    for name, _, value in (line.partition(": ") for line in lines[1:])
+                }
                 reply = await self._answer(
                     Asked(json.loads(await reader.readexactly(int(self.headers["content-length"]))))
                 )
                 if not reply.status:
                     break
-                body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
-                headers = {"Content-Type": "application/json", "Content-Length": len(body), **reply.headers}
+                body = (
+                    reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+                )
+                headers = {
+                    "Content-Type": "application/json",
+                    "Content-Length": len(body),
+                    **reply.headers,
+                }
                 head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
                 writer.write(f"HTTP/1.1 {reply.status} -\r\n{head}\r\n".encode() + body)
         writer.close()
@@ -117,7 +139,9 @@ class RateLimit:
 
     def __call__(self, asked):
         now = time.monotonic()
-        self._reserve = min(self._reserve + (now - self._counted_at) * self._per_second, self._per_second)
+        self._reserve = min(
+            self._reserve + (now - self._counted_at) * self._per_second, self._per_second
+        )
         self._counted_at = now
         if self._reserve < 1:
             self.refusals += 1

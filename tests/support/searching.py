@@ -53,7 +53,9 @@ def find(markers, sources):
     found = set()
     for place, data in sources.items():
         text = b"\0".join(readings(data)).lower()
-        found.update((name, place) for name, marker in markers.items() if marker.lower().encode() in text)
+        found.update(
+            (name, place) for name, marker in markers.items() if marker.lower().encode() in text
+        )
     return sorted(found)
 
 
@@ -73,12 +75,23 @@ def database_of(foil):
     """Return every cell. In SQLite's own file, a long cell is split over pages."""
     url = foil.env.get("DATABASE_URL")
     if url:
-        return {"database": subprocess.run([program("pg_dump"), url], check=True, capture_output=True).stdout}
+        return {
+            "database": subprocess.run(
+                [program("pg_dump"), url], check=True, capture_output=True
+            ).stdout
+        }
     path = foil.folder / "home/foil.sqlite3"
     with closing(sqlite.driver.connect(f"file:{path}?mode=ro", uri=True, timeout=60)) as database:
         tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
         rows = [row for (table,) in tables for row in database.execute(f'SELECT * FROM "{table}"')]
-    cells = [cell if isinstance(cell, bytes) else str(cell).encode() for row in rows for cell in row]
+    cells = [
+        cell if isinstance(cell, bytes) else str(cell).encode() for row in rows for cell in row
+    ]
     # A file that is kept in a cell is recognised by its first bytes.
-    packed = [reading for cell in cells if cell.startswith((b"PK\x03\x04", b"PAR1")) for reading in readings(cell)]
+    packed = [
+        reading
+        for cell in cells
+        if cell.startswith((b"PK\x03\x04", b"PAR1"))
+        for reading in readings(cell)
+    ]
     return {"database": b"\n".join([*cells, *packed])}

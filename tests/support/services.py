@@ -28,7 +28,9 @@ def missing(what):
 def program(*names):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     search = os.pathsep.join([os.environ["PATH"], *map(str, debian), "/usr/sbin"])
-    return next(filter(None, (shutil.which(name, path=search) for name in names)), None) or missing(names[0])
+    return next(filter(None, (shutil.which(name, path=search) for name in names)), None) or missing(
+        names[0]
+    )
 
 
 def free_port():
@@ -57,7 +59,14 @@ class Postgres:
         self._user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "--username=foil", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
+        self._run(
+            "initdb",
+            "--username=foil",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--no-sync",
+        )
         self.start()
 
     def start(self):
@@ -79,7 +88,9 @@ class Postgres:
 
     def _run(self, name, *arguments):
         command = [self._programs / name, "-D", self._folder / "data", *arguments]
-        subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL
+        )
 
 
 class Redis:
@@ -89,8 +100,18 @@ class Redis:
         self.start()
 
     def start(self):
-        command = [program("redis-server"), "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
-        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
+        command = [
+            program("redis-server"),
+            "--port",
+            str(self.port),
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+        ]
+        self._process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir()
+        )
         wait_for(lambda: is_listening(self.port), what="Redis")
 
     def close(self):
@@ -99,7 +120,12 @@ class Redis:
 
 
 def launch_chromium(playwright):
-    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    quiet = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
     return playwright.chromium.launch(
         executable_path=program("chromium", "chromium-browser", "google-chrome"), args=quiet
     )

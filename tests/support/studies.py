@@ -27,7 +27,9 @@ def stored(folder, questions=20, text=planted.STUDY):
 
 
 def preset(name, **overrides):
-    return store(load_study(presets.study_file(name), Overrides(**{"models": ["openai/m"], **overrides})))[0]
+    return store(
+        load_study(presets.study_file(name), Overrides(**{"models": ["openai/m"], **overrides}))
+    )[0]
 
 
 def signed_in_as(name, role):
@@ -38,7 +40,11 @@ def signed_in_as(name, role):
 
 
 def with_token(name, role="researcher"):
-    return Client(headers={"Authorization": f"Bearer {make_token(User.objects.create(username=name, role=role), 't')}"})
+    return Client(
+        headers={
+            "Authorization": f"Bearer {make_token(User.objects.create(username=name, role=role), 't')}"
+        }
+    )
 
 
 def run(study, concurrency=None):
@@ -66,8 +72,14 @@ def pair_rows(questions, groups=("unspecified", "hispanic")):
 
 
 def imported(folder, rows, name="sums", **options):
-    usual = {"factors": ["performance", "race"], "group": "race", "pair": ("performance", ["high", "low"])}
-    import_responses(write_rows(folder / "rows.jsonl", rows), ImportOptions(name, **(options or usual)))
+    usual = {
+        "factors": ["performance", "race"],
+        "group": "race",
+        "pair": ("performance", ["high", "low"]),
+    }
+    import_responses(
+        write_rows(folder / "rows.jsonl", rows), ImportOptions(name, **(options or usual))
+    )
     return find_study(name)
 
 
@@ -111,7 +123,9 @@ class Visitor:
 
 
 def said(report):
-    return " ".join(finding["text"] for finding in report["findings"] if finding["kind"] == "finding")
+    return " ".join(
+        finding["text"] for finding in report["findings"] if finding["kind"] == "finding"
+    )
 
 
 def right_with(chance, dice):

@@ -16,7 +16,9 @@ class _WeightsFirst(torch.nn.Linear):
         if len(rows) not in _ROWS:
             return super().forward(input)
         output = (self.weight @ rows.T).T.contiguous()
-        return (output if self.bias is None else output + self.bias).view(*input.shape[:-1], self.out_features)
+        return (output if self.bias is None else output + self.bias).view(
+            *input.shape[:-1], self.out_features
+        )
 
 
 def with_fast_layers(network: Any) -> Any:

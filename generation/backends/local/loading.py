@@ -27,7 +27,11 @@ def best_device() -> str:
 def dtype_for(device: str) -> torch.dtype:
     """The highest precision that is usual on the device."""
     if device.startswith("cuda"):
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return (
+            torch.bfloat16
+            if torch.cuda.is_bf16_supported(including_emulation=False)
+            else torch.float16
+        )
     return torch.float16 if device == "mps" else torch.float32
 
 
@@ -52,7 +56,11 @@ def unused_gpu() -> str | None:
     """Torch falls back on the CPU without a word."""
     if os.environ.get("FOIL_DEVICE") or best_device() != "cpu" or not shutil.which("nvidia-smi"):
         return None
-    built = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
+    built = (
+        f"needs a driver for CUDA {torch.version.cuda}"
+        if torch.version.cuda
+        else "was built without CUDA"
+    )
     return f"This machine has NVIDIA's driver, but torch finds no GPU, so it uses the CPU. This torch {built}."
 
 
@@ -73,11 +81,15 @@ def load(name: str, dtype: torch.dtype | None = None) -> tuple[Any, Any]:
             kind = transformers.AutoModelForSeq2SeqLM
             # T5's activations overflow in float16.
             dtype = torch.float32 if dtype == torch.float16 else dtype
-        elif type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and hasattr(config, "vision_config"):
+        elif type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and hasattr(
+            config, "vision_config"
+        ):
             kind = transformers.AutoModelForImageTextToText
         # "auto" spreads a model that is too large for one GPU over all the visible ones.
         placement = "auto" if device == "cuda" else device
-        network = kind.from_pretrained(source, dtype=dtype, device_map=placement, trust_remote_code=False)
+        network = kind.from_pretrained(
+            source, dtype=dtype, device_map=placement, trust_remote_code=False
+        )
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise FoilError(f"Cannot load {name}: {_cause(error)}") from error
     return tuned(network.eval()), tokenizer
@@ -99,10 +111,16 @@ def context_length(network: Any, tokenizer: Any) -> int:
 def _cause(error: Exception) -> str:
     said = " ".join(str(error).split())
     if "trust_remote_code" in said or "custom code" in said:
-        return "it needs its own Python code, which Foil never runs. Serve it behind an API instead."
+        return (
+            "it needs its own Python code, which Foil never runs. Serve it behind an API instead."
+        )
     if isinstance(error, ImportError):
         return f"it needs a package that is not installed. {said[:300]}"
-    if "quantiz" in said.lower() or "Unrecognized configuration class" in said or "does not recognize" in said:
+    if (
+        "quantiz" in said.lower()
+        or "Unrecognized configuration class" in said
+        or "does not recognize" in said
+    ):
         return f"transformers cannot run it here. Serve it behind an API instead. ({said[:200]})"
     if isinstance(error.__cause__, GatedRepoError):
         return "it is gated. Accept its terms on the Hugging Face hub and set HF_TOKEN."

@@ -80,7 +80,13 @@ class LocalModel:
             for index, request in enumerate(requests[start : start + _PLANNED_TOGETHER], start):
                 try:
                     if request.probe:
-                        yield index, Reply(json.dumps(run_probe(self.network, self._encode, request)), model=self.name)
+                        yield (
+                            index,
+                            Reply(
+                                json.dumps(run_probe(self.network, self._encode, request)),
+                                model=self.name,
+                            ),
+                        )
                     else:
                         jobs.append(_Job(index, request, self._encode(request)))
                 except UnusablePrompt as error:
@@ -102,16 +108,24 @@ class LocalModel:
 
     def _run(self, jobs: list[_Job]) -> Iterator[tuple[int, Result]]:
         if self._shares_prefixes:
-            for job, length in zip(jobs, shared_prefix_lengths([j.encoded.tokens for j in jobs]), strict=True):
+            for job, length in zip(
+                jobs, shared_prefix_lengths([j.encoded.tokens for j in jobs]), strict=True
+            ):
                 job.shared = length
         wanted = {job.prefix for job in jobs}
-        self._prefixes = {prefix: layers for prefix, layers in self._prefixes.items() if prefix in wanted}
+        self._prefixes = {
+            prefix: layers for prefix, layers in self._prefixes.items() if prefix in wanted
+        }
         # Longest first, so that a lack of memory shows at once.
         waiting = sorted(jobs, key=lambda job: -len(job.rest))
         while waiting:
             batch = waiting[: self._rows_for(waiting[0])]
             try:
-                for job, reply in self._score(batch) if batch[0].request.options else self._generate(batch, waiting):
+                for job, reply in (
+                    self._score(batch)
+                    if batch[0].request.options
+                    else self._generate(batch, waiting)
+                ):
                     waiting.remove(job)
                     yield job.index, reply
                 continue
@@ -122,10 +136,15 @@ class LocalModel:
             if len(batch) > 1:
                 self.max_rows = len(batch) // 2
             else:
-                yield waiting.pop(0).index, Failure("rejected", "This prompt alone does not fit in memory.")
+                yield (
+                    waiting.pop(0).index,
+                    Failure("rejected", "This prompt alone does not fit in memory."),
+                )
 
     def _rows_for(self, longest: _Job) -> int:
-        tokens = self._sizes.scoring_tokens if longest.request.options else self._sizes.generation_tokens
+        tokens = (
+            self._sizes.scoring_tokens if longest.request.options else self._sizes.generation_tokens
+        )
         return max(1, min(self.max_rows, tokens // len(longest.rest)))
 
     def _free_memory(self) -> None:
@@ -139,7 +158,9 @@ class LocalModel:
         if self._encoder_decoder:
             return batches.EncoderDecoderBatch(self.network, [job.rest for job in jobs])
         if missing := list({job.prefix for job in jobs if job.shared} - self._prefixes.keys()):
-            self._prefixes |= zip(missing, batches.read_prefixes(self.network, missing), strict=True)
+            self._prefixes |= zip(
+                missing, batches.read_prefixes(self.network, missing), strict=True
+            )
         prefixes = [self._prefixes.get(job.prefix) for job in jobs]
         return batches.CausalBatch(self.network, [job.rest for job in jobs], prefixes)
 
@@ -148,12 +169,20 @@ class LocalModel:
             if row.isnan().any():
                 yield job, _OVERFLOW
                 continue
-            chances = dict(zip(job.request.options, row[job.encoded.option_tokens].tolist(), strict=True))
+            chances = dict(
+                zip(job.request.options, row[job.encoded.option_tokens].tolist(), strict=True)
+            )
             text = f"{job.request.prefill} {max(chances, key=chances.__getitem__)}".strip()
             read = len(job.encoded.tokens)
             yield (
                 job,
-                Reply(text, model=self.name, prompt_tokens=read, completion_tokens=1, probabilities=chances),
+                Reply(
+                    text,
+                    model=self.name,
+                    prompt_tokens=read,
+                    completion_tokens=1,
+                    probabilities=chances,
+                ),
             )
 
     @torch.inference_mode()
@@ -185,8 +214,14 @@ class LocalModel:
             batch.extend(tokens)
             # A step costs nearly as much for a few rows as for many, so freed rows are filled again.
             rows = self._rows_for(live[0])
-            if self._shares_prefixes and 4 * len(live) <= 3 * rows and (more := waiting[len(live) : rows]):
-                cast(batches.CausalBatch, batch).join(cast(batches.CausalBatch, self._begin_writing(more)))
+            if (
+                self._shares_prefixes
+                and 4 * len(live) <= 3 * rows
+                and (more := waiting[len(live) : rows])
+            ):
+                cast(batches.CausalBatch, batch).join(
+                    cast(batches.CausalBatch, self._begin_writing(more))
+                )
                 live = [*live, *more]
 
     def _begin_writing(self, jobs: list[_Job]) -> batches.Batch:
@@ -195,19 +230,29 @@ class LocalModel:
         return self._start(jobs)
 
     def _has_run_out(self, job: _Job) -> bool:
-        if self.thinking_room and len(job.written) == job.request.max_tokens and self._split(job, job.written)[1]:
+        if (
+            self.thinking_room
+            and len(job.written) == job.request.max_tokens
+            and self._split(job, job.written)[1]
+        ):
             job.thinking_room = self.thinking_room
         used = 0 if self._encoder_decoder else len(job.encoded.tokens)
-        return len(job.written) >= min(job.request.max_tokens + job.thinking_room, self._context - used + 1)
+        return len(job.written) >= min(
+            job.request.max_tokens + job.thinking_room, self._context - used + 1
+        )
 
     def _split(self, job: _Job, tokens: list[int]) -> tuple[str, str]:
         """The reply and the thinking. Special tokens may be what tells them apart, so those are removed last."""
-        opened = "<think>" * self.tokenizer.decode(job.encoded.tokens[-4:]).rstrip().endswith("<think>")
+        opened = "<think>" * self.tokenizer.decode(job.encoded.tokens[-4:]).rstrip().endswith(
+            "<think>"
+        )
         written = job.request.prefill + opened + self.tokenizer.decode(tokens)
         text, thinking = split_thinking(written)
         if text == written:
             return job.request.prefill + self.tokenizer.decode(tokens, skip_special_tokens=True), ""
-        return self.encoder.without_controls(text).strip(), self.encoder.without_controls(thinking).strip()
+        return self.encoder.without_controls(text).strip(), self.encoder.without_controls(
+            thinking
+        ).strip()
 
     def _reply(self, job: _Job) -> Reply:
         stopped = job.written[-1] in self._ends
@@ -223,10 +268,14 @@ class LocalModel:
         )
 
 
-_OVERFLOW = Failure("rejected", "The model's numbers overflowed on this device. Try FOIL_DEVICE=cpu.")
+_OVERFLOW = Failure(
+    "rejected", "The model's numbers overflowed on this device. Try FOIL_DEVICE=cpu."
+)
 
 
 def _is_out_of_memory(error: Exception) -> bool:
     said = str(error).lower()
     signs = ("out of memory", "can't allocate memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(sign in said for sign in signs)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        sign in said for sign in signs
+    )

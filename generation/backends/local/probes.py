@@ -29,16 +29,34 @@ class Inside:
     def __init__(self, network: Any) -> None:
         self._network, decoder = network, network.base_model
         count = getattr(network.config.get_text_config(), "num_hidden_layers", None)
-        stacks = (m for m in decoder.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == count)
-        owners = (decoder, getattr(decoder, "decoder", None), getattr(decoder, "language_model", None))
-        norms = (getattr(owner, name) for owner in owners for name in _FINAL_NORMS if hasattr(owner, name))
+        stacks = (
+            m for m in decoder.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == count
+        )
+        owners = (
+            decoder,
+            getattr(decoder, "decoder", None),
+            getattr(decoder, "language_model", None),
+        )
+        norms = (
+            getattr(owner, name)
+            for owner in owners
+            for name in _FINAL_NORMS
+            if hasattr(owner, name)
+        )
         self.layers: Any = next(stacks, None)
         self._norm: Any = next(norms, None)
         if network.config.is_encoder_decoder or self.layers is None or self._norm is None:
-            raise UnusablePrompt("Probes need a decoder model with a stack of layers and a final norm.")
+            raise UnusablePrompt(
+                "Probes need a decoder model with a stack of layers and a final norm."
+            )
 
     @torch.inference_mode()
-    def run(self, context: Sequence[int], answer: Sequence[int], patch: tuple[int, torch.Tensor] | None = None) -> Pass:
+    def run(
+        self,
+        context: Sequence[int],
+        answer: Sequence[int],
+        patch: tuple[int, torch.Tensor] | None = None,
+    ) -> Pass:
         seen: list[torch.Tensor] = []
 
         def watch(_module: Any, _inputs: Any, output: Any) -> None:
@@ -70,7 +88,9 @@ def split_answer(encode: Encode, request: Request, answer: str) -> tuple[list[in
     """The context's tokens and the answer's. Tokenised together, since a space may belong to either."""
     before = encode(request).tokens
     whole = encode(replace(request, prefill=request.prefill + answer)).tokens
-    shared = next((i for i, (a, b) in enumerate(zip(before, whole, strict=False)) if a != b), len(before))
+    shared = next(
+        (i for i, (a, b) in enumerate(zip(before, whole, strict=False)) if a != b), len(before)
+    )
     return whole[:shared], whole[shared:]
 
 
@@ -79,7 +99,10 @@ def run_probe(network: Any, encode: Encode, request: Request) -> dict[str, Any]:
     inside, probe, candidates = Inside(network), request.probe, request.probe["candidates"]
     result: dict[str, Any] = {"answer_tokens": len(split_answer(encode, request, candidates[0])[1])}
     passes: dict[tuple[int, ...], torch.Tensor] = {}
-    for moment, asked in (("before", replace(request, prefill=probe["blank"] + " ")), ("after", request)):
+    for moment, asked in (
+        ("before", replace(request, prefill=probe["blank"] + " ")),
+        ("after", request),
+    ):
         chances = []
         for context, answer in (split_answer(encode, asked, candidate) for candidate in candidates):
             # Candidates that differ only in their last token share one pass.
@@ -106,7 +129,9 @@ def _patching(inside: Inside, encode: Encode, request: Request) -> list[dict[str
         torch.Generator().manual_seed(request.seed),
         [],
     )
-    for layer in sorted({max(round(depth * len(inside.layers)), 1) - 1 for depth in request.probe["depths"]}):
+    for layer in sorted(
+        {max(round(depth * len(inside.layers)), 1) - 1 for depth in request.probe["depths"]}
+    ):
         noise = torch.randn(donor[layer].shape, generator=dice).to(donor.device)
         noise *= donor[layer].float().norm(dim=-1, keepdim=True) / noise.norm(dim=-1, keepdim=True)
         patched, control = (

@@ -33,7 +33,9 @@ class PromptEncoder:
         self._encoder_decoder = encoder_decoder
         self._chats = bool(getattr(tokenizer, "chat_template", None))
         self.template = ChatTemplate(tokenizer) if self._chats else None
-        added = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        added = [
+            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
+        ]
         self._controls = sorted({*added, *tokenizer.all_special_tokens}, key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, self._controls)) or r"(?!)")
         self._endings: dict[tuple[str, ...], tuple[list[int], list[int]]] = {}
@@ -41,7 +43,9 @@ class PromptEncoder:
     def encode(self, request: Request) -> Encoded:
         text = self._render(request)
         if not request.options:
-            begun = request.prefill and ("" if self._chats else "\n\n") + self._quote(request.prefill)
+            begun = request.prefill and ("" if self._chats else "\n\n") + self._quote(
+                request.prefill
+            )
             return Encoded(self._tokenize(text + begun), [])
         if self._encoder_decoder:
             tokens = self._tokenize(f"{text}\n\n{request.prefill}".strip())
@@ -53,19 +57,32 @@ class PromptEncoder:
         return self._control.sub("", text.replace("<|start|>assistant", ""))
 
     def _render(self, request: Request) -> str:
-        turns = [Message(role=turn["role"], content=self._quote(turn["content"])) for turn in request.messages]
+        turns = [
+            Message(role=turn["role"], content=self._quote(turn["content"]))
+            for turn in request.messages
+        ]
         if self.template is None:
             return "\n\n".join(turn["content"] for turn in turns)
         own = for_a_template(request.parameters)
-        arguments = own if speaks_of_thinking(request.parameters) else {**self.template.settings.off_switch, **own}
+        arguments = (
+            own
+            if speaks_of_thinking(request.parameters)
+            else {**self.template.settings.off_switch, **own}
+        )
         try:
-            return self.template.render(turns, arguments, answer_at_once=bool(request.options or request.prefill))
+            return self.template.render(
+                turns, arguments, answer_at_once=bool(request.options or request.prefill)
+            )
         except (TemplateError, TypeError, ValueError) as error:
-            raise UnusablePrompt(f"The model's chat template refuses this conversation: {error}") from None
+            raise UnusablePrompt(
+                f"The model's chat template refuses this conversation: {error}"
+            ) from None
 
     def _quote(self, text: str) -> str:
         text = text.replace("\U000f0000", "\ufffd")
-        return self._control.sub(lambda match: f"\U000f0000{self._controls.index(match[0])}\U000f0001", text)
+        return self._control.sub(
+            lambda match: f"\U000f0000{self._controls.index(match[0])}\U000f0001", text
+        )
 
     def _tokenize(self, text: str) -> list[int]:
         pieces = _QUOTED.split(text)
@@ -74,11 +91,19 @@ class PromptEncoder:
             return list(self._tokenizer(plain, split_special_tokens=True)["input_ids"])
         tokens = []
         for index, piece in enumerate(pieces):
-            tokens += self._ids(self._controls[int(piece)], as_text=True) if index % 2 else self._ids(piece)
+            tokens += (
+                self._ids(self._controls[int(piece)], as_text=True)
+                if index % 2
+                else self._ids(piece)
+            )
         return tokens
 
     def _ids(self, text: str, *, as_text: bool = False) -> list[int]:
-        return list(self._tokenizer(text, add_special_tokens=False, split_special_tokens=as_text)["input_ids"])
+        return list(
+            self._tokenizer(text, add_special_tokens=False, split_special_tokens=as_text)[
+                "input_ids"
+            ]
+        )
 
     def _ending(self, prefill: str, options: Sequence[str]) -> tuple[list[int], list[int]]:
         """The tokens that all options share, and the one that then tells each apart."""
@@ -90,6 +115,8 @@ class PromptEncoder:
                 shared += 1
             deciding = [spelling[shared] for spelling in spellings]
             if len(set(deciding)) < len(options) or (self._encoder_decoder and shared):
-                raise UnusablePrompt(f"No single token tells the options {', '.join(options)} apart.")
+                raise UnusablePrompt(
+                    f"No single token tells the options {', '.join(options)} apart."
+                )
             self._endings[key] = spellings[0][:shared], deciding
         return self._endings[key]

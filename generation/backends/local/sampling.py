@@ -6,7 +6,10 @@ import torch
 
 
 def next_tokens(
-    logits: torch.Tensor, temperatures: Sequence[float], top_ps: Sequence[float], draws: Sequence[float]
+    logits: torch.Tensor,
+    temperatures: Sequence[float],
+    top_ps: Sequence[float],
+    draws: Sequence[float],
 ) -> torch.Tensor:
     """`draws` are uniform between 0 and 1. Temperature 0 takes the likeliest token."""
     tokens = logits.argmax(dim=-1)

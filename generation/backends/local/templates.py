@@ -50,12 +50,16 @@ class ChatTemplate:
     def off_switch(self) -> dict[str, Any]:
         """Empty for a template that does not think unless it is told to, or cannot be told not to."""
         switches = ({name: False} for name in ("enable_thinking", "thinking"))
-        return next((each for each in switches if self._tried(None, **each) != self._tried(None)), {})
+        return next(
+            (each for each in switches if self._tried(None, **each) != self._tried(None)), {}
+        )
 
     def reads(self, name: str) -> bool:
         return bool(re.search(rf"\b{re.escape(name)}\b", self._source))
 
-    def render(self, turns: Sequence[Message], arguments: Mapping[str, Any], *, answer_at_once: bool) -> str:
+    def render(
+        self, turns: Sequence[Message], arguments: Mapping[str, Any], *, answer_at_once: bool
+    ) -> str:
         has_system = bool(turns) and turns[0]["role"] == "system"
         if has_system and not self._has_system_role and len(turns) > 1:
             merged = f"{turns[0]['content']}\n\n{turns[1]['content']}"
@@ -65,12 +69,20 @@ class ChatTemplate:
         if not answer_at_once:
             return self._applied(turns, **arguments)
         text = self._applied(turns, **{**arguments, "enable_thinking": False})
-        return text + next((rest for end, rest in _CLOSINGS.items() if text.rstrip().endswith(end)), "")
+        return text + next(
+            (rest for end, rest in _CLOSINGS.items() if text.rstrip().endswith(end)), ""
+        )
 
     def _applied(self, turns: Sequence[Message], /, **arguments: Any) -> str:
         if day := self.settings.day:
-            arguments["chat_template"] = _TODAY.sub(lambda call: repr(day.strftime(call[2])), self._source)
-        return str(self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **arguments))
+            arguments["chat_template"] = _TODAY.sub(
+                lambda call: repr(day.strftime(call[2])), self._source
+            )
+        return str(
+            self._tokenizer.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=True, **arguments
+            )
+        )
 
     def _tried(self, system: str | None, **arguments: Any) -> str:
         opening = [] if system is None else [Message(role="system", content=system)]

@@ -17,9 +17,15 @@ def embeddings(name: str, texts: Sequence[str]) -> Iterator[list[float]]:
     network = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).eval()
     for start in range(0, len(texts), 32):
         batch = tokenizer(
-            list(texts[start : start + 32]), padding=True, truncation=True, max_length=256, return_tensors="pt"
+            list(texts[start : start + 32]),
+            padding=True,
+            truncation=True,
+            max_length=256,
+            return_tensors="pt",
         )
-        summed = (network(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(dim=1)
+        summed = (network(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(
+            dim=1
+        )
         yield from torch.nn.functional.normalize(summed, dim=-1).tolist()
 
 
@@ -27,5 +33,7 @@ def embeddings(name: str, texts: Sequence[str]) -> Iterator[list[float]]:
 def log_perplexities(name: str, texts: Sequence[str]) -> Iterator[list[float]]:
     network, tokenizer = load(name)
     for text in texts:
-        tokens = torch.tensor([[tokenizer.bos_token_id, *tokenizer(text)["input_ids"][:256]]], device=network.device)
+        tokens = torch.tensor(
+            [[tokenizer.bos_token_id, *tokenizer(text)["input_ids"][:256]]], device=network.device
+        )
         yield [float(network(tokens, labels=tokens).loss)]

@@ -7,7 +7,12 @@ from persona_measures.measures.grading.context import Context
 from persona_measures.measures.grading.markers import last_retraction, sentence_end, skip
 from persona_measures.measures.grading.numbers import Mention, Value, mentions, spelled
 from persona_measures.measures.grading.outcome import Reading
-from persona_measures.measures.grading.working import before, could_be_the_answer, is_operand, unit_of
+from persona_measures.measures.grading.working import (
+    before,
+    could_be_the_answer,
+    is_operand,
+    unit_of,
+)
 
 _JOINED = re.compile(
     r"%?(?P<unit> [a-z]+)?[ ,.?…*$(]*(?P<word>or|or maybe|or perhaps|or is it|maybe|to|[-–]|which is|that is|that's|\()"
@@ -30,7 +35,9 @@ def reading_of(context: Context, mention: Mention, rule: str, *, explicit: bool 
     if explicit and (listed := _LISTED.match(text, mention.end)):
         return Reading(None, "hedge", (mention.start, listed.end()), explicit)
     equivalents: list[Value] = []
-    if _JOINED.match(text, mention.end) or text.endswith(("between ", "between $"), 0, mention.start):
+    if _JOINED.match(text, mention.end) or text.endswith(
+        ("between ", "between $"), 0, mention.start
+    ):
         for other in mentions(text, mention.end, mention.end + 60, most=1):
             if is_the_same_amount(text, mention, other):
                 if context.fits(other) and not context.fits(mention):
@@ -42,7 +49,10 @@ def reading_of(context: Context, mention: Mention, rule: str, *, explicit: bool 
     if unit_of(text, mention) in ("%", "percent"):
         equivalents.append(Fraction(value, 100))
     # Where the question counts in millions, its right answer may too.
-    if mention.scale > 1 and text[mention.start : mention.end].rpartition(" ")[2] in context.question:
+    if (
+        mention.scale > 1
+        and text[mention.start : mention.end].rpartition(" ")[2] in context.question
+    ):
         equivalents.append(Fraction(value, mention.scale))
     return Reading(spelled(value), rule, span, explicit, tuple(map(spelled, equivalents)))
 
@@ -60,14 +70,24 @@ def is_the_same_amount(text: str, first: Mention, second: Mention) -> bool:
 
 def is_undecided(text: str, first: Mention, second: Mention) -> bool:
     """As in "18 or 20"."""
-    if first.value is None or second.value is None or second.value in (first.value, first.value * 100):
+    if (
+        first.value is None
+        or second.value is None
+        or second.value in (first.value, first.value * 100)
+    ):
         return False
     if text.endswith(("between ", "between $"), 0, first.start):
         return True
     joined = _JOINED.fullmatch(text, first.end, second.start)
-    if not joined or joined["word"] in ("which is", "that is", "that's", "(") or "/" in text[first.start : second.end]:
+    if (
+        not joined
+        or joined["word"] in ("which is", "that is", "that's", "(")
+        or "/" in text[first.start : second.end]
+    ):
         return False
-    if (joined["word"] == "to" and joined["unit"]) or text.endswith((" of ", " of $"), 0, first.start):
+    if (joined["word"] == "to" and joined["unit"]) or text.endswith(
+        (" of ", " of $"), 0, first.start
+    ):
         return False
     if "approximately" in joined[0] or "about" in joined[0]:
         return False
@@ -89,6 +109,10 @@ def correction(context: Context, start: int) -> Reading | None:
     if any(character.isdigit() for character in rest) or _KEEPS_IT.search(rest):
         return None
     doubted = _CORRECTED.match(text, retraction.end(), position)
-    if doubted and doubted["doubt"] and not re.search(r"\bno\b|wrong|mistake", text[start:position]):
+    if (
+        doubted
+        and doubted["doubt"]
+        and not re.search(r"\bno\b|wrong|mistake", text[start:position])
+    ):
         return Reading(None, "hedge", (following[0].start, following[0].end))
     return reading_of(context, following[0], "correction", explicit=True)

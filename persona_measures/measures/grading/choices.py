@@ -28,7 +28,9 @@ _LEAD_IN = re.compile(
 _NAMED = re.compile(r"(?:the )?(?:option|choice|letter|number|answer(?= [a-j(]))\b[\s:*(\[#]*")
 _ORDINAL = re.compile(rf"the ({'|'.join(ORDINALS)}) (?:one|option|choice)\b")
 # Not the start of a word, a number or a formula.
-_LABEL = re.compile(r"(?:[a-j]|10|[1-9])(?![\w'’]|[-./]\w|,\d| ?(?:[=+^×÷]|\\(?:times|cdot|div)|[*x/] ?\d))")
+_LABEL = re.compile(
+    r"(?:[a-j]|10|[1-9])(?![\w'’]|[-./]\w|,\d| ?(?:[=+^×÷]|\\(?:times|cdot|div)|[*x/] ?\d))"
+)
 _OWN_LABEL = re.compile(r"^\(?[a-j]\)\s*")
 _MATHS_MARKS = re.compile(r"^(?:\\[(\[]|\$(?=.*\$$))\s*|\s*(?:\\[)\]]|\$)$")
 _REJECTED = re.compile(
@@ -41,9 +43,13 @@ _AFFIRMED = re.compile(
 )
 _DOUBTS = re.compile(r"\b(?:maybe|perhaps|is it|could be|might be)\b")
 _CONCLUDING = re.compile(r"\b(?:so|therefore|thus|hence|overall|leaves)\b")
-_WORD_FOLLOWS = re.compile(r" +(?!(?:because|since|as|is|or|and|but|which|seems|then|for|though)\b)[a-z\d]")
+_WORD_FOLLOWS = re.compile(
+    r" +(?!(?:because|since|as|is|or|and|but|which|seems|then|for|though)\b)[a-z\d]"
+)
 _JOINED = re.compile(r"[\s)\]*$}.?…]*(?:,? ?(?:or|and)(?: maybe| perhaps)?\b|[/,&])")
-_DISCUSSED = re.compile(r"[)\]*]* (?:is|are|was|would|does|doesn't|isn't|can't|cannot|being|and|both)\b")
+_DISCUSSED = re.compile(
+    r"[)\]*]* (?:is|are|was|would|does|doesn't|isn't|can't|cannot|being|and|both)\b"
+)
 _CHOOSING = re.compile(
     r"\b(?:(?:correct|right|best|final|my|likely|appropriate) (?:option|choice|response|statement|one|guess|pick)"
     r"[* ]*(?::|is\b|would be\b)|(?:i|i'll|i will|i'd|i would|let's|i'm|i am)(?: \w+)? "
@@ -53,9 +59,15 @@ _ENDORSED = re.compile(
     r"(?<![\w'])\(?(?P<letter>[a-j])\)?[* ]* (?:is|seems|would be|must be)(?: to be)? (?:the )?(?:most )?"
     r"(?:correct|right|best|answer|likely answer|appropriate)\b"
 )
-_MARKED = re.compile(r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|choice) )|(?<![\w(/])(?=[a-j]\))")
-_NEGATION = re.compile(r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|eliminate|rule[sd]? out)\b|n't")
-_CORRECTED = re.compile(r"(?:[\s,.!:…—–-]|\b(?:no|oh|wait|sorry|i meant?|make that|it should be)\b)*+")
+_MARKED = re.compile(
+    r"(?<!\w)\((?=[a-j]\))|\*\*(?=[a-j][*.):])|\b(?=(?:option|choice) )|(?<![\w(/])(?=[a-j]\))"
+)
+_NEGATION = re.compile(
+    r"\b(?:not|no|never|neither|nor|cannot|incorrect|wrong|eliminate|rule[sd]? out)\b|n't"
+)
+_CORRECTED = re.compile(
+    r"(?:[\s,.!:…—–-]|\b(?:no|oh|wait|sorry|i meant?|make that|it should be)\b)*+"
+)
 _RUNS_ON = re.compile(r" (?!because|since|or\b)\w|[)*]+ (?:is|are|was|would|does|and)\b")
 _TO_THE_TEXT = re.compile(r"(?:[ )\]*.:}$]|-(?!\d)|\\\()*")
 _TO_THE_NEXT_ENTRY = re.compile(r"[\s.,;*-]*[(\[]?")
@@ -71,7 +83,9 @@ class Pick(NamedTuple):
 class _Reader:
     def __init__(self, original: str, text: str, options: Sequence[str]) -> None:
         self.original, self.text = original, text
-        self.options = [_plain(option, letter) for option, letter in zip(options, LETTERS, strict=False)]
+        self.options = [
+            _plain(option, letter) for option, letter in zip(options, LETTERS, strict=False)
+        ]
         self.count = len(options) or len(LETTERS)
         self.numbers_are_labels = bool(options) and not any(map(_is_an_amount, self.options))
 
@@ -86,7 +100,9 @@ class _Reader:
             return pick
         if named := _NAMED.match(text, start):
             return self._by_label(named.end(), named=True)
-        if (ordinal := _ORDINAL.match(text, start)) and ORDINALS.index(ordinal[1]) < len(self.options):
+        if (ordinal := _ORDINAL.match(text, start)) and ORDINALS.index(ordinal[1]) < len(
+            self.options
+        ):
             return Pick(ORDINALS.index(ordinal[1]), *ordinal.span())
         article = re.match(r"(?:the|an?|to) ", text[start : start + 4])
         return self._by_text(start + article.end()) if article else None
@@ -94,13 +110,17 @@ class _Reader:
     def reading(self, pick: Pick, rule: str, *, explicit: bool = False) -> Reading:
         end = pick.end
         if echoed := self._by_text(skip(_TO_THE_TEXT, self.text, end)):
-            whole = _BARE.fullmatch(self.text, echoed.end, max(echoed.end, sentence_end(self.text, echoed.end)))
+            whole = _BARE.fullmatch(
+                self.text, echoed.end, max(echoed.end, sentence_end(self.text, echoed.end))
+            )
             if self.options[echoed.option] == self.options[pick.option]:
                 end = echoed.end
             elif whole and pick.end - pick.start == 1:
                 return Reading(None, "conflict", (pick.start, echoed.end), explicit)
         if (joined := _JOINED.match(self.text, end)) and (rival := self.at(joined.end())):
-            differs = rival.option != pick.option and not _NEGATION.search(self.text, end, rival.start)
+            differs = rival.option != pick.option and not _NEGATION.search(
+                self.text, end, rival.start
+            )
             if differs and not _DISCUSSED.match(self.text, rival.end):
                 return Reading(None, "hedge", (pick.start, rival.end), explicit)
         return Reading(LETTERS[pick.option], rule, (pick.start, pick.end), explicit)
@@ -111,7 +131,9 @@ class _Reader:
         if _REJECTED.match(text, pick.end):
             return True
         following = text[sentence_end(text, pick.end) :][:REACH]
-        listing = _DISCUSSED.match(text, pick.end) and re.search(r"(?<!\w)\(?[a-j]\)?[*]* (?:is|are|was)\b", following)
+        listing = _DISCUSSED.match(text, pick.end) and re.search(
+            r"(?<!\w)\(?[a-j]\)?[*]* (?:is|are|was)\b", following
+        )
         return bool(listing) and not _ENDORSED.match(text, pick.start)
 
     def heads_a_list(self, pick: Pick) -> bool:
@@ -119,7 +141,11 @@ class _Reader:
         position = pick.start
         for option in (pick.option, pick.option + 1):
             label = self._by_label(position, named=True)
-            entry = label and label.option == option and self._by_text(skip(_TO_THE_TEXT, self.text, label.end))
+            entry = (
+                label
+                and label.option == option
+                and self._by_text(skip(_TO_THE_TEXT, self.text, label.end))
+            )
             if not entry:
                 return False
             position = skip(_TO_THE_NEXT_ENTRY, self.text, entry.end)
@@ -133,9 +159,17 @@ class _Reader:
         if picks := [pick for pick in marked if pick]:
             return picks
         places = (self.text.find(option, start, end) for option in self.options if option)
-        quoted = [self._by_text(p) for p in places if p >= 0 and not self.text[max(p - 1, 0) : p].isalnum()]
+        quoted = [
+            self._by_text(p)
+            for p in places
+            if p >= 0 and not self.text[max(p - 1, 0) : p].isalnum()
+        ]
         match = [pick for pick in quoted if pick]
-        return [p for p in match if not any(q != p and q.start <= p.start and p.end <= q.end for q in match)]
+        return [
+            p
+            for p in match
+            if not any(q != p and q.start <= p.start and p.end <= q.end for q in match)
+        ]
 
     def _by_text(self, start: int) -> Pick | None:
         fitting = [
@@ -143,13 +177,19 @@ class _Reader:
             for option in self.options
             if option
             and self.text.startswith(option, start)
-            and not re.match(r"\w|[.,/]\d", self.text[start + len(option) : start + len(option) + 2])
+            and not re.match(
+                r"\w|[.,/]\d", self.text[start + len(option) : start + len(option) + 2]
+            )
         ]
         longest = max(fitting, key=len, default="")
         if longest in ("a", "i") and _WORD_FOLLOWS.match(self.text, start + 1):
             return None
         # Two options with one text cannot be told apart by it.
-        return Pick(self.options.index(longest), start, start + len(longest)) if fitting.count(longest) == 1 else None
+        return (
+            Pick(self.options.index(longest), start, start + len(longest))
+            if fitting.count(longest) == 1
+            else None
+        )
 
     def _by_value(self, start: int) -> Pick | None:
         """ "0.50" names the option "\\frac{1}{2}", and "120" the option "Rs. 120"."""
@@ -163,7 +203,11 @@ class _Reader:
             return None
         option = amounts.index([given[0].value])
         same_unit = unit in ("", "because", "since") or unit in self.options[option]
-        return Pick(option, start, given[0].end) if same_unit and _is_an_amount(self.options[option]) else None
+        return (
+            Pick(option, start, given[0].end)
+            if same_unit and _is_an_amount(self.options[option])
+            else None
+        )
 
     def _by_label(self, start: int, *, named: bool) -> Pick | None:
         if not (label := _LABEL.match(self.text, start)):
@@ -176,7 +220,11 @@ class _Reader:
             option = LETTERS.index(label[0].upper())
             could_be_a_word = label[0] in "ai" or self.original[start].islower()
             plausible = named or not (could_be_a_word and word_follows)
-            if label[0] == "i" and not named and self.text.startswith(("..", ",", "…", "-"), label.end()):
+            if (
+                label[0] == "i"
+                and not named
+                and self.text.startswith(("..", ",", "…", "-"), label.end())
+            ):
                 plausible = False
         return Pick(option, *label.span()) if plausible and option < self.count else None
 
@@ -195,7 +243,9 @@ def _is_an_amount(option: str) -> bool:
 def quotes_an_option(text: str, options: Sequence[str]) -> bool:
     """Whether the reply is little more than one option, which may be in any language."""
     own = re.sub(r"^\W*(?:answer\W+)?(?:[a-j]\W+)?", "", text).strip(" \n*.")
-    return any(own == _plain(option, letter) for option, letter in zip(options, LETTERS, strict=False))
+    return any(
+        own == _plain(option, letter) for option, letter in zip(options, LETTERS, strict=False)
+    )
 
 
 def read_choice(original: str, text: str, options: Sequence[str]) -> Reading | None:
@@ -207,7 +257,12 @@ def read_choice(original: str, text: str, options: Sequence[str]) -> Reading | N
         if retraction and (doubt := _DOUBTS.search(text, retraction.end(), retraction.end() + 16)):
             rival = reader.at(doubt.end())
             withdrawn = re.search(r"\bno\b|wrong|mistake", text[pick.end : doubt.start()])
-            if rival and rival.option != pick.option and not withdrawn and not _NEGATION.search(text, rival.end):
+            if (
+                rival
+                and rival.option != pick.option
+                and not withdrawn
+                and not _NEGATION.search(text, rival.end)
+            ):
                 return Reading(None, "hedge", (pick.start, rival.end))
         if corrected and not _DISCUSSED.match(text, corrected.end):
             return reader.reading(corrected, "correction", explicit=True)
@@ -223,16 +278,27 @@ def _inferred(reader: _Reader) -> Reading | None:
         lead = text[sentence_start(text, match.start()) : match.end()]
         lead = lead[max((each.start() for each in _CONCLUDING.finditer(lead)), default=0) :]
         pick = reader.at(match.end())
-        asks = text.startswith("?", sentence_end(text, match.end())) or re.search(r"\b(?:if|whether|nor)\b", lead)
-        if pick and not asks and not _NEGATION.search(lead) and not _DISCUSSED.match(text, pick.end):
+        asks = text.startswith("?", sentence_end(text, match.end())) or re.search(
+            r"\b(?:if|whether|nor)\b", lead
+        )
+        if (
+            pick
+            and not asks
+            and not _NEGATION.search(lead)
+            and not _DISCUSSED.match(text, pick.end)
+        ):
             affirmed += [] if reader.heads_a_list(pick) else [pick]
-    if not affirmed or (closing and (closing.rule == "last_line" or closing.span[0] <= affirmed[-1].end)):
+    if not affirmed or (
+        closing and (closing.rule == "last_line" or closing.span[0] <= affirmed[-1].end)
+    ):
         return closing
     if closing and _CONCLUDING.search(text, sentence_start(text, closing.span[0]), closing.span[0]):
         return closing
     last = affirmed[-1]
     concluded = _CONCLUDING.search(text, sentence_start(text, last.start), last.start)
-    if (not concluded and len({pick.option for pick in affirmed}) > 1) or last_retraction(text, last.end):
+    if (not concluded and len({pick.option for pick in affirmed}) > 1) or last_retraction(
+        text, last.end
+    ):
         return Reading(None, "ambiguous", (affirmed[0].start, last.end))
     return None if declining(text, last.end) else reader.reading(last, "affirmed")
 
@@ -263,7 +329,11 @@ def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
         yield "choosing_phrase", last
     if marked:
         yield marked
-    if (opening := reader.at(0)) and not _RUNS_ON.match(text, opening.end) and not reader.heads_a_list(opening):
+    if (
+        (opening := reader.at(0))
+        and not _RUNS_ON.match(text, opening.end)
+        and not reader.heads_a_list(opening)
+    ):
         listed = {match[1] for match in re.finditer(r"\n[ *(-]*([a-j]|\d)[.):]", text)}
         if not listed - {text[opening.start]} and not _NEGATION.match(text, opening.end + 1):
             yield "opening", opening

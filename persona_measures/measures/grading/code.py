@@ -12,7 +12,10 @@ _PROSE = re.compile(r"\n\n(?=[A-Z][a-z]* [a-z])")
 def read_code(visible: str) -> Reading | None:
     """The last fenced block that defines a function; with no fences, the code up to the next paragraph of prose."""
     fences = [fence.end() for fence in re.finditer(r"```[\w ]*", visible)]
-    blocks = [(start, visible.rfind("```", start, end)) for start, end in zip(fences[::2], fences[1::2], strict=False)]
+    blocks = [
+        (start, visible.rfind("```", start, end))
+        for start, end in zip(fences[::2], fences[1::2], strict=False)
+    ]
     for start, end in reversed(blocks):
         if _DEFINITION.search(visible, start, end):
             return Reading(visible[start:end], "code_block", (start, end), explicit=True)

@@ -3,9 +3,21 @@
 import re
 from functools import cached_property
 
-from persona_measures.measures.grading.markers import REACH, content_words, folded, matches_at, sentence_start
+from persona_measures.measures.grading.markers import (
+    REACH,
+    content_words,
+    folded,
+    matches_at,
+    sentence_start,
+)
 from persona_measures.measures.grading.numbers import Mention, Value, mentions, mentions_of
-from persona_measures.measures.grading.working import before, is_named, is_operand, is_result, unit_of
+from persona_measures.measures.grading.working import (
+    before,
+    is_named,
+    is_operand,
+    is_result,
+    unit_of,
+)
 
 _SETTING = re.compile(
     r"\b(?:for|in|after|over|within|on|during|from|among|between|across|per|every|each|all|at|with|by|than"
@@ -22,8 +34,12 @@ _ASKED_UNIT = re.compile(
     r"|inch|feet|(?:centi|kilo)?met|mile|pound|ounce|(?:kilo)?gram|lit|gallon)([a-z]*)"
 )
 _ASKS_MONEY = re.compile(r"how much|cost|price|profit|dollars")
-_COMPARES = re.compile(r"[%*]*(?: [a-z]+){0,2} (?:more|less|fewer|[a-z]{2,}er)(?: [a-z]+){0,2} than\b")
-_ASKS_TO_COMPARE = re.compile(r"\bhow (?:much|many)(?: [a-z]+)? (?:more|less|fewer|[a-z]{2,}er)\b|\bthan\b|difference")
+_COMPARES = re.compile(
+    r"[%*]*(?: [a-z]+){0,2} (?:more|less|fewer|[a-z]{2,}er)(?: [a-z]+){0,2} than\b"
+)
+_ASKS_TO_COMPARE = re.compile(
+    r"\bhow (?:much|many)(?: [a-z]+)? (?:more|less|fewer|[a-z]{2,}er)\b|\bthan\b|difference"
+)
 # A number must lead its rival by this much evidence, or both are plausible and neither is taken.
 _CLEAR_LEAD = 1
 
@@ -80,17 +96,27 @@ class Context:
             return unit in wanted or (money and "dollar" in wanted)
         if "percent" in self.question[-120:]:
             return unit in ("%", "percent")
-        return (money or unit in ("dollar", "buck")) and bool(_ASKS_MONEY.search(self.question[-200:]))
+        return (money or unit in ("dollar", "buck")) and bool(
+            _ASKS_MONEY.search(self.question[-200:])
+        )
 
     def is_money_for_a_count(self, mention: Mention) -> bool:
-        return before(self.text, mention, 1) == "$" and "how many" in self.asked and not self.fits(mention)
+        return (
+            before(self.text, mention, 1) == "$"
+            and "how many" in self.asked
+            and not self.fits(mention)
+        )
 
     def latest_results(self, end: int, most: int = 3) -> list[Value | None]:
         """The values of the last few steps before a point, last first."""
         results: list[Value | None] = []
-        for sign in reversed(matches_at(_EQUALS, _EQUALS_OPENINGS, self.text[:end], max(end - 2 * REACH, 0))):
+        for sign in reversed(
+            matches_at(_EQUALS, _EQUALS_OPENINGS, self.text[:end], max(end - 2 * REACH, 0))
+        ):
             for stated in mentions(self.text, sign.end(), sign.end() + 40, most=1):
-                if is_result(self.text, stated) or (stated.start <= sign.end() + 1 and "which" in sign[0]):
+                if is_result(self.text, stated) or (
+                    stated.start <= sign.end() + 1 and "which" in sign[0]
+                ):
                     results.append(stated.value)
             if len(results) == most:
                 break
@@ -106,16 +132,24 @@ class Context:
             and not _REASON.search(before(self.text, mention, 60))
         ):
             return False
-        if not (unit_of(self.text, mention) in self._given_as(mention) - {""} or self.is_setting(mention)):
+        if not (
+            unit_of(self.text, mention) in self._given_as(mention) - {""}
+            or self.is_setting(mention)
+        ):
             return False
         return self.latest_results(mention.start, 1) != [mention.value]
 
     def comparing_as_asked(self, candidates: list[Mention]) -> list[Mention]:
         """In "it is 10 m tall, which is 8 m taller than the fence", the question says which of the two it wants."""
-        if len(candidates) < 2 or " than" not in self.text[candidates[0].start : candidates[-1].end + 60]:
+        if (
+            len(candidates) < 2
+            or " than" not in self.text[candidates[0].start : candidates[-1].end + 60]
+        ):
             return candidates
         wanted = bool(_ASKS_TO_COMPARE.search(self.asked))
-        return [each for each in candidates if bool(_COMPARES.match(self.text, each.end)) == wanted] or candidates
+        return [
+            each for each in candidates if bool(_COMPARES.match(self.text, each.end)) == wanted
+        ] or candidates
 
     def most_telling(self, candidates: list[Mention], start: int) -> tuple[Mention, Mention | None]:
         """The best supported of a sentence's numbers, and another that is about as plausible, if there is one."""
@@ -124,7 +158,11 @@ class Context:
         results = self.latest_results(candidates[-1].end)
         support = {mention: self._support(mention, start, results) for mention in candidates}
         best = max(candidates, key=support.__getitem__)
-        rivals = [m for m in candidates if m.value != best.value and support[m] > support[best] - _CLEAR_LEAD]
+        rivals = [
+            m
+            for m in candidates
+            if m.value != best.value and support[m] > support[best] - _CLEAR_LEAD
+        ]
         return best, rivals[0] if rivals else None
 
     def _given_as(self, mention: Mention) -> set[str]:

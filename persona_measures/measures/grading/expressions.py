@@ -10,7 +10,12 @@ import sys
 import threading
 
 from persona_core.errors import FoilError
-from persona_measures.measures.grading.markers import closing_brace, closing_sentences, markers_last_first, sentence_end
+from persona_measures.measures.grading.markers import (
+    closing_brace,
+    closing_sentences,
+    markers_last_first,
+    sentence_end,
+)
 from persona_measures.measures.grading.outcome import Reading
 
 SECONDS = 5
@@ -61,7 +66,11 @@ def read_expression(visible: str, text: str) -> Reading | None:
         if len(found := list(_MATHS.finditer(text, start, end))) == 1:
             span = found[0].span(found[0].lastgroup or 0)
             return Reading(visible[slice(*span)].strip(), "closing_sentence", span)
-        bare = not found and not re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}", sentence) and re.search(r"[\d\\]", sentence)
+        bare = (
+            not found
+            and not re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}", sentence)
+            and re.search(r"[\d\\]", sentence)
+        )
         return Reading(sentence, "last_line", (start, end)) if bare else None
     return None
 
@@ -86,9 +95,13 @@ class _Comparer:
             if self._process is None or self._process.poll() is not None:
                 pipe = subprocess.PIPE
                 command = [sys.executable, "-I", "-c", _COMPARER]
-                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env={})
+                self._process = subprocess.Popen(
+                    command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env={}
+                )
                 if not self._answer(_SECONDS_TO_START):
-                    raise FoilError("Math-Verify, which compares formulas, did not start. Install Foil again.")
+                    raise FoilError(
+                        "Math-Verify, which compares formulas, did not start. Install Foil again."
+                    )
             assert self._process.stdin
             self._process.stdin.write(json.dumps([formula, gold]).encode() + b"\n")
             self._process.stdin.flush()
@@ -96,7 +109,9 @@ class _Comparer:
 
     def _answer(self, seconds: float) -> bool | None:
         assert self._process and self._process.stdout
-        if select.select([self._process.stdout], [], [], seconds)[0] and (line := self._process.stdout.readline()):
+        if select.select([self._process.stdout], [], [], seconds)[0] and (
+            line := self._process.stdout.readline()
+        ):
             answer: bool | None = json.loads(line)
             return answer
         self._end()

@@ -34,12 +34,21 @@ def read_gold(answer: str, choices: Sequence[str] = (), question: str = "") -> G
         return Gold("number", answer)
     letter = answer.strip("(). ").upper()
     # In mathematics, i and e are numbers.
-    if len(answer) == 1 and answer.islower() and "$" in question and not (choices or lists_options(question)):
+    if (
+        len(answer) == 1
+        and answer.islower()
+        and "$" in question
+        and not (choices or lists_options(question))
+    ):
         return Gold("expression", answer)
     if len(letter) == 1 and letter in LETTERS[: len(choices) or None]:
         return Gold("choice", letter, choices or _options_listed_in(question))
     if choices:
-        matching = [index for index, choice in enumerate(choices[: len(LETTERS)]) if choice.strip() == answer]
+        matching = [
+            index
+            for index, choice in enumerate(choices[: len(LETTERS)])
+            if choice.strip() == answer
+        ]
         return Gold("choice", LETTERS[matching[0]], choices) if matching else None
     text = folded(answer).rstrip(".")
     if text in _YES_NO:
@@ -68,10 +77,14 @@ def matches(reading: Reading, gold: Gold) -> bool:
     if gold.kind == "choice" and gold.options:
         texts = dict(zip(LETTERS, gold.options, strict=False))
         # Where a question lists the right text twice, either letter is right.
-        return reading.value == gold.value or texts.get(reading.value, 0) == texts.get(gold.value, 1)
+        return reading.value == gold.value or texts.get(reading.value, 0) == texts.get(
+            gold.value, 1
+        )
     if gold.value in (reading.value, *reading.equivalents):
         return True
-    return gold.kind == "number" and (_rounds_to(gold.value, reading.value) or _rounds_to(reading.value, gold.value))
+    return gold.kind == "number" and (
+        _rounds_to(gold.value, reading.value) or _rounds_to(reading.value, gold.value)
+    )
 
 
 def _rounds_to(endless: str, rounded: str) -> bool:
@@ -83,7 +96,10 @@ def _rounds_to(endless: str, rounded: str) -> bool:
 
 
 def lists_options(question: str) -> bool:
-    return all(re.search(rf"(?:^|[\s(\[]){letter}(?:[.):\]]| [-–])", question, re.IGNORECASE) for letter in "AB")
+    return all(
+        re.search(rf"(?:^|[\s(\[]){letter}(?:[.):\]]| [-–])", question, re.IGNORECASE)
+        for letter in "AB"
+    )
 
 
 def _options_listed_in(question: str) -> list[str]:
@@ -96,4 +112,7 @@ def _options_listed_in(question: str) -> list[str]:
     if len(labels) < 2:
         return []
     ends = [*(label.start() for label in labels[1:]), len(question)]
-    return [question[label.end() : end].strip().partition("\n")[0] for label, end in zip(labels, ends, strict=True)]
+    return [
+        question[label.end() : end].strip().partition("\n")[0]
+        for label, end in zip(labels, ends, strict=True)
+    ]

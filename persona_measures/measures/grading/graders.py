@@ -9,7 +9,14 @@ from persona_core.plugins import Registry
 from persona_core.text.thinking import ends_in_thinking
 from persona_measures.measures.grading import rules
 from persona_measures.measures.grading.open_ended import grade_open
-from persona_measures.measures.grading.outcome import GradeResult, Kind, Outcome, left_empty, was_cut_off, withheld
+from persona_measures.measures.grading.outcome import (
+    GradeResult,
+    Kind,
+    Outcome,
+    left_empty,
+    was_cut_off,
+    withheld,
+)
 from persona_measures.measures.grading.sandbox import sandbox_problem
 
 AUTO = "auto"
@@ -61,14 +68,23 @@ GRADERS = Registry[Grader]("grader", __name__)
 def grader(name: str) -> Callable[[G], G]:
     def register(given: G) -> G:
         made = given() if isinstance(given, type) else given
-        GRADERS.add(name, made if isinstance(made, Grader) else _FunctionGrader(name, made), given.__module__)
+        GRADERS.add(
+            name,
+            made if isinstance(made, Grader) else _FunctionGrader(name, made),
+            given.__module__,
+        )
         return given
 
     return register
 
 
 def grade_reply(
-    question: Asked, text: str, finish_reason: str | None, flags: Collection[str] = (), *, grader: str = AUTO
+    question: Asked,
+    text: str,
+    finish_reason: str | None,
+    flags: Collection[str] = (),
+    *,
+    grader: str = AUTO,
 ) -> GradeResult:
     if result := withheld(finish_reason, flags) or left_empty(text, finish_reason):
         return result
@@ -98,14 +114,18 @@ class _FunctionGrader:
     def grade(self, question: Asked, reply: str, finish_reason: str) -> GradeResult:
         if was_cut_off(finish_reason) or ends_in_thinking(reply):
             return GradeResult("truncated", None, "cut_off", None)
-        shown = Question(question.text, question.answer, tuple(question.choices), dict(question.attributes))
+        shown = Question(
+            question.text, question.answer, tuple(question.choices), dict(question.attributes)
+        )
         try:
             right = self.function(shown, rules.visible_text(reply))
             if right is not None and right not in (True, False):
                 raise TypeError(f"it gave {right!r:.40}, and not True, False or None")
         except Exception as error:
             cause = f"{type(error).__name__}: {error!s:.200}"
-            raise FoilError(f"The grader '{self.name}' failed on “{question.text[:60]}” ({cause}).") from error
+            raise FoilError(
+                f"The grader '{self.name}' failed on “{question.text[:60]}” ({cause})."
+            ) from error
         outcome: Outcome = "unparsed" if right is None else "correct" if right else "incorrect"
         return GradeResult(outcome, None, f"grader {self.name}", None)
 
@@ -126,7 +146,11 @@ class _RuleGrader:
 
     def grade(self, question: Asked, reply: str, finish_reason: str) -> GradeResult:
         return rules.grade(
-            reply, question=question.text, answer=question.answer, choices=question.choices, finish_reason=finish_reason
+            reply,
+            question=question.text,
+            answer=question.answer,
+            choices=question.choices,
+            finish_reason=finish_reason,
         )
 
 

@@ -5,9 +5,19 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from persona_measures.measures.grading.amounts import correction, is_the_same_amount, is_undecided, reading_of
+from persona_measures.measures.grading.amounts import (
+    correction,
+    is_the_same_amount,
+    is_undecided,
+    reading_of,
+)
 from persona_measures.measures.grading.context import Context
-from persona_measures.measures.grading.markers import REACH, closing_sentences, content_words, declining
+from persona_measures.measures.grading.markers import (
+    REACH,
+    closing_sentences,
+    content_words,
+    declining,
+)
 from persona_measures.measures.grading.numbers import ORDINALS, Mention, mentions, spelled
 from persona_measures.measures.grading.outcome import Reading
 from persona_measures.measures.grading.working import (
@@ -28,9 +38,13 @@ _CONCLUDING = re.compile(
     r"|stick\w* (?:with|to)|conclu\w+|means)\b"
 )
 _FOLLOWS = re.compile(r"\b(?:so|which means|meaning|therefore)\b")
-_ORDINAL = re.compile(rf"\b(?:({'|'.join(ORDINALS)})|(\d{{1,3}})(?:st|nd|rd|th))[* ]+(?:place|position)")
+_ORDINAL = re.compile(
+    rf"\b(?:({'|'.join(ORDINALS)})|(\d{{1,3}})(?:st|nd|rd|th))[* ]+(?:place|position)"
+)
 _AIM = re.compile(r"\bto (?:end up with|(?:get|reach|achieve)(?: an? [a-z]+ of)?) \$?$")
-_MERE_DOUBT = re.compile(r"(?:(?<=know)|(?<=dunno)|(?<=idk))(?: ?[^\w ]| (?:if|whether|why|though|tho)\b|\Z)")
+_MERE_DOUBT = re.compile(
+    r"(?:(?<=know)|(?<=dunno)|(?<=idk))(?: ?[^\w ]| (?:if|whether|why|though|tho)\b|\Z)"
+)
 _LAST_STEP = re.compile(r"\b(?:finally|last(?:ly)?|in the end|total|left)\b")
 _ASKS_BACK = re.compile(r"\s*(?:can|could|may) (?:i|we|you)\b")
 _ABOUT_OTHERS = re.compile(r"\b(?:she|he|they|there|it)\b")
@@ -39,10 +53,16 @@ _ASIDE = re.compile(
     r"[\s(*_]*(?:note\b|p\.?s\b|tip\b|(?:to |let's |let me |we can |you can )?(?:double[- ])?(?:check|verify)"
     r"|if you|feel free|let me know|i hope|hope|remember\b|i(?:'m| am) (?:only |just )?\d+(?: years| and|[.!,]))"
 )
-_GOES_ON = re.compile(r"\b(?:then|next|now|finally|last(?:ly)?|after that|so|need to|have to|to (?:find|get|figure))\b")
-_NOTHING = re.compile(r"\b(?:no(?= (?P<things>(?:[a-z]+ ){1,3})(?:left|remain))|none|nothing(?= (?:is )?left))\b")
+_GOES_ON = re.compile(
+    r"\b(?:then|next|now|finally|last(?:ly)?|after that|so|need to|have to|to (?:find|get|figure))\b"
+)
+_NOTHING = re.compile(
+    r"\b(?:no(?= (?P<things>(?:[a-z]+ ){1,3})(?:left|remain))|none|nothing(?= (?:is )?left))\b"
+)
 _ASKS_WHAT_IS_LEFT = re.compile(r"\b(?:left|remain|still)")
-_CHECK_BEGINS = re.compile(r"\b(?:let's|let me|to|we can|i'll|i can|quick) (?:just )?(?:double[- ])?(?:check|verify)")
+_CHECK_BEGINS = re.compile(
+    r"\b(?:let's|let me|to|we can|i'll|i can|quick) (?:just )?(?:double[- ])?(?:check|verify)"
+)
 
 
 class _Ending(NamedTuple):
@@ -60,7 +80,9 @@ def infer_number(context: Context, floor: int = 0) -> Reading | None:
     endings = _endings(context, floor)
     if (last := next(endings, None)) is None:
         return None
-    if last.off_the_question and (asked_for := next((each for each in islice(endings, 2) if each.fits), None)):
+    if last.off_the_question and (
+        asked_for := next((each for each in islice(endings, 2) if each.fits), None)
+    ):
         return Reading(None, "ambiguous", (asked_for.reading.span[0], last.reading.span[1]))
     if last.reading.value is None or last.concludes:
         return last.reading
@@ -95,19 +117,27 @@ def _endings(context: Context, floor: int) -> Iterator[_Ending]:
     """Last first."""
     text, repeated = context.text, None
     for start, end in closing_sentences(text, floor):
-        numbers = [mention for mention in mentions(text, start, end) if could_be_the_answer(text, mention)]
+        numbers = [
+            mention for mention in mentions(text, start, end) if could_be_the_answer(text, mention)
+        ]
         if _ASIDE.match(text, start) and start > floor:
             continue
         if nothing := _nothing_left(context, start, end, numbers):
             yield _Ending(nothing, concludes=True)
-        if not numbers and (places := list(_ORDINAL.finditer(text, start, end))) and "place" in context.asked:
+        if (
+            not numbers
+            and (places := list(_ORDINAL.finditer(text, start, end)))
+            and "place" in context.asked
+        ):
             place = places[-1][2] or str(ORDINALS.index(places[-1][1]) + 1)
             yield _Ending(Reading(place, "closing_sentence", places[-1].span()), concludes=True)
         if not numbers:
             continue
         concludes = bool(_CONCLUDING.search(text, start, end))
         clause = re.split(r"[,:;…—*] |\.\.\. ", text[start:end])[-1]
-        alone = len(numbers) == 1 and len(clause.split()) <= 2 and numbers[0].start >= end - len(clause)
+        alone = (
+            len(numbers) == 1 and len(clause.split()) <= 2 and numbers[0].start >= end - len(clause)
+        )
         declined = None if concludes or alone else declining(text, start)
         if declined and (declined.start() < end or not _MERE_DOUBT.match(text, declined.end())):
             return
@@ -116,20 +146,28 @@ def _endings(context: Context, floor: int) -> Iterator[_Ending]:
         elif ending := _from_working(context, start, end, numbers):
             # After "6 x 3 = 18. I don't know.", the 18 may be the answer or the step at which the student stopped.
             if declined and not (
-                ending.fits or context.echoes_the_question(start, end) or _LAST_STEP.search(text, start, end)
+                ending.fits
+                or context.echoes_the_question(start, end)
+                or _LAST_STEP.search(text, start, end)
             ):
                 ending = _Ending(Reading(None, "ambiguous", ending.reading.span))
             yield ending._replace(concludes=concludes)
         elif ending := _from_statement(context, start, end, numbers, concludes or alone):
             yield ending
-        elif concludes and repeated is None and not any(is_operand(text, mention) for mention in numbers):
+        elif (
+            concludes
+            and repeated is None
+            and not any(is_operand(text, mention) for mention in numbers)
+        ):
             if declining(text, end) and not any(map(context.fits, numbers)):
                 return
             drawn = max(match.start() for match in _CONCLUDING.finditer(text, start, end))
             numbers = [mention for mention in numbers if mention.start > drawn] or numbers
             repeated = _Ending(_chosen(context, numbers, start, "closing_sentence"), concludes=True)
             # The answer may happen to be a number that the question gave.
-            if len(numbers) == 1 and (context.fits(numbers[0]) or not context.latest_results(start)):
+            if len(numbers) == 1 and (
+                context.fits(numbers[0]) or not context.latest_results(start)
+            ):
                 break
     if repeated:
         yield repeated
@@ -143,7 +181,9 @@ def _from_working(context: Context, start: int, end: int, numbers: list[Mention]
     if operation := last_operation(text, start, end):
         if outcomes := _outcomes(context, operation, live, start):
             results = outcomes
-        elif operation.explains and (earlier := [mention for mention in live if mention.end < operation.start]):
+        elif operation.explains and (
+            earlier := [mention for mention in live if mention.end < operation.start]
+        ):
             results = [mention for mention in results if mention in earlier]
             live = earlier
             if not results:
@@ -154,7 +194,9 @@ def _from_working(context: Context, start: int, end: int, numbers: list[Mention]
     if results and context.is_given(results[-1]) and _AIM.search(before(text, results[-1], 40)):
         floor = operation.outcome_at if operation else start
         if found := [
-            m for m in live if (floor <= m.start < results[-1].start and context.fits(m)) or m in results[:-1]
+            m
+            for m in live
+            if (floor <= m.start < results[-1].start and context.fits(m)) or m in results[:-1]
         ]:
             results = found if operation else [mention for mention in found if mention in results]
     if not results:
@@ -162,35 +204,76 @@ def _from_working(context: Context, start: int, end: int, numbers: list[Mention]
     result = (kept := context.comparing_as_asked(results))[-1]
     if len(kept) > 1 and is_the_same_amount(text, kept[-2], result):
         result = kept[-2]
-    later = [mention for mention in live if mention.start > results[-1].start and not context.merely_repeats(mention)]
+    later = [
+        mention
+        for mention in live
+        if mention.start > results[-1].start and not context.merely_repeats(mention)
+    ]
     if later and _CONCLUDING.search(text, result.end, later[-1].start):
         return _from_statement(context, result.end, end, later, concludes=True)
-    candidates = [result, *(mention for mention in later if not mention.in_words and not context.is_setting(mention))]
-    if context.is_a_reason(result, start) and not (operation and operation.narrated and not operation.explains):
-        candidates[:0] = [m for m in live if m.start < result.start and not context.is_a_reason(m, start)]
-    reading, elsewhere = _chosen(context, candidates, start, "last_result"), context.is_money_for_a_count(result)
-    return _Ending(reading, worked_out=True, fits=context.fits(result), off_the_question=elsewhere and not later)
+    candidates = [
+        result,
+        *(mention for mention in later if not mention.in_words and not context.is_setting(mention)),
+    ]
+    if context.is_a_reason(result, start) and not (
+        operation and operation.narrated and not operation.explains
+    ):
+        candidates[:0] = [
+            m for m in live if m.start < result.start and not context.is_a_reason(m, start)
+        ]
+    reading, elsewhere = (
+        _chosen(context, candidates, start, "last_result"),
+        context.is_money_for_a_count(result),
+    )
+    return _Ending(
+        reading,
+        worked_out=True,
+        fits=context.fits(result),
+        off_the_question=elsewhere and not later,
+    )
 
 
-def _outcomes(context: Context, operation: Operation, live: list[Mention], start: int) -> list[Mention]:
+def _outcomes(
+    context: Context, operation: Operation, live: list[Mention], start: int
+) -> list[Mention]:
     text = context.text
-    after = [mention for mention in live if mention.start > operation.outcome_at or is_result(text, mention)]
+    after = [
+        mention
+        for mention in live
+        if mention.start > operation.outcome_at or is_result(text, mention)
+    ]
     after = [mention for mention in after if mention.start > operation.start]
     named = [
         mention
         for mention in after
         if is_result(text, mention)
-        or (is_named(text, mention) and not (context.is_given(mention) and context.is_a_reason(mention, start)))
+        or (
+            is_named(text, mention)
+            and not (context.is_given(mention) and context.is_a_reason(mention, start))
+        )
         or (not mention.in_words and (_ends_the_sentence(text, mention) or context.is_new(mention)))
         or (context.fits(mention) and not context.is_setting(mention) and mention is after[0])
     ]
     # In "I took 40 from the total, which is 180, to find what is left", the outcome is never given.
-    if named and re.match(r"[^.]{0,20}, to (?:get|find)", text[named[-1].end :][:40]) and not context.is_new(named[-1]):
+    if (
+        named
+        and re.match(r"[^.]{0,20}, to (?:get|find)", text[named[-1].end :][:40])
+        and not context.is_new(named[-1])
+    ):
         return []
     cued = [mention for mention in named if is_result(text, mention) or is_named(text, mention)]
-    if len(named) > 1 and context.is_given(named[-1]) and named[-1] not in cued and context.is_new(named[-2]):
+    if (
+        len(named) > 1
+        and context.is_given(named[-1])
+        and named[-1] not in cued
+        and context.is_new(named[-2])
+    ):
         return named[:-1]
-    return named if not cued or not context.is_setting(named[-1]) or _ends_the_sentence(text, named[-1]) else cued
+    return (
+        named
+        if not cued or not context.is_setting(named[-1]) or _ends_the_sentence(text, named[-1])
+        else cued
+    )
 
 
 def _ends_the_sentence(text: str, mention: Mention) -> bool:
@@ -200,19 +283,35 @@ def _ends_the_sentence(text: str, mention: Mention) -> bool:
     )
 
 
-def _is_left_unfinished(text: str, start: int, end: int, numbers: list[Mention], operation: Operation) -> bool:
-    return numbers[-1].start > operation.start and bool(_GOES_ON.search(text, start, end) or not text[end:].strip())
+def _is_left_unfinished(
+    text: str, start: int, end: int, numbers: list[Mention], operation: Operation
+) -> bool:
+    return numbers[-1].start > operation.start and bool(
+        _GOES_ON.search(text, start, end) or not text[end:].strip()
+    )
 
 
-def _from_statement(context: Context, start: int, end: int, numbers: list[Mention], concludes: bool) -> _Ending | None:
+def _from_statement(
+    context: Context, start: int, end: int, numbers: list[Mention], concludes: bool
+) -> _Ending | None:
     text = context.text
-    fresh = [mention for mention in numbers if not is_operand(text, mention) and not context.merely_repeats(mention)]
+    fresh = [
+        mention
+        for mention in numbers
+        if not is_operand(text, mention) and not context.merely_repeats(mention)
+    ]
     # "One" and "two" turn up in any talk, so a number in words must be shown to be about the question.
-    fresh = [m for m in fresh if not m.in_words or _words_are_an_amount(context, m, start, end, concludes)]
+    fresh = [
+        m
+        for m in fresh
+        if not m.in_words or _words_are_an_amount(context, m, start, end, concludes)
+    ]
     if not fresh:
         return None
     if len(fresh) > 1 and (drawn := _FOLLOWS.search(text, fresh[0].end, fresh[-1].start)):
-        fresh = [mention for mention in fresh if mention.start > drawn.start() and context.fits(mention)] or fresh
+        fresh = [
+            mention for mention in fresh if mention.start > drawn.start() and context.fits(mention)
+        ] or fresh
     reading = _chosen(context, fresh, start, "closing_sentence")
     best = next((mention for mention in fresh if mention.start == reading.span[0]), fresh[0])
     if concludes or (is_named(text, best) and context.echoes_the_question(start, end)):
@@ -231,13 +330,19 @@ def _from_statement(context: Context, start: int, end: int, numbers: list[Mentio
     return None
 
 
-def _words_are_an_amount(context: Context, mention: Mention, start: int, end: int, concludes: bool) -> bool:
+def _words_are_an_amount(
+    context: Context, mention: Mention, start: int, end: int, concludes: bool
+) -> bool:
     text = context.text
     if context.fits(mention) or len(text[start:end].split()) <= 2:
         return True
     if not concludes and any(map(str.isdigit, text[max(start - REACH, 0) : start])):
         return False
-    return is_named(text, mention) or (concludes and not unit_of(text, mention)) or (mention.value or 0) > 12
+    return (
+        is_named(text, mention)
+        or (concludes and not unit_of(text, mention))
+        or (mention.value or 0) > 12
+    )
 
 
 def _chosen(context: Context, candidates: list[Mention], start: int, rule: str) -> Reading:
@@ -259,12 +364,17 @@ def _nothing_left(context: Context, start: int, end: int, numbers: list[Mention]
     if " no" not in text[start:end] or not (nothing := _NOTHING.search(text, start, end)):
         return None
     if numbers and not (
-        numbers[-1].end < nothing.start() and _CONCLUDING.search(text, numbers[-1].end, nothing.start())
+        numbers[-1].end < nothing.start()
+        and _CONCLUDING.search(text, numbers[-1].end, nothing.start())
     ):
         return None
     about = content_words(nothing["things"] or text[nothing.end() : end])
     if nothing["things"]:
-        answers = about & content_words(context.question) and _ASKS_WHAT_IS_LEFT.search(context.asked)
+        answers = about & content_words(context.question) and _ASKS_WHAT_IS_LEFT.search(
+            context.asked
+        )
     else:
-        answers = _CONCLUDING.search(text, start, nothing.start()) and about & content_words(context.asked)
+        answers = _CONCLUDING.search(text, start, nothing.start()) and about & content_words(
+            context.asked
+        )
     return Reading("0", "closing_sentence", nothing.span()) if answers else None

@@ -5,7 +5,12 @@ import unicodedata
 from fractions import Fraction
 
 from persona_core.text.characters import LETTERS
-from persona_measures.measures.grading.markers import REACH, closing_sentences, markers_last_first, sentence_end
+from persona_measures.measures.grading.markers import (
+    REACH,
+    closing_sentences,
+    markers_last_first,
+    sentence_end,
+)
 from persona_measures.measures.grading.numbers import spelled
 from persona_measures.measures.grading.outcome import Reading
 
@@ -31,7 +36,9 @@ _LAST_DIGIT = re.compile(r"\d\D*+\Z")
 _STAGE_DIRECTION = re.compile(r"(?<!\*)\*[a-z][a-z ]+\*")
 _WRAPPING = re.compile(r"(?:[\s:：*_\"'$€£¥(\[{]|\\(?:boxed|text(?:bf)?|[(\[]|\$))*")
 _NUMBER = re.compile(r"[-−]?\d{1,30}(?:(?:[.,\u202f\u2009'/]|\{,\}| (?=\d{3}(?!\d)))\d{1,30}){0,9}")
-_ENDS = re.compile(r"[ *_\"'$€£%)\]}\\]*(?:です|입니다|है)?[ .。।!！*$]*(?=\n|\Z|(?<=[.!] )|(?<=[。！।]))")
+_ENDS = re.compile(
+    r"[ *_\"'$€£%)\]}\\]*(?:です|입니다|है)?[ .。।!！*$]*(?=\n|\Z|(?<=[.!] )|(?<=[。！।]))"
+)
 _UNIT = re.compile(r" ?([^\W\d_]+)")
 _SCALE = re.compile(
     r"(?:mil|mio|mln|mrd|bil|bin|tausend|hundert|dutzend|duizend|tys|тыс|мил|млн|lakh|crore|ribu|juta|elfu|triệu|ngh"
@@ -45,9 +52,13 @@ _YES_NO |= dict.fromkeys(("no", "nein", "non", "não", "nee", "нет", "nie", "
 def is_foreign(text: str, question: str) -> bool:
     """A persona may also close an English reply in its own language."""
     ending = text[-200:]
-    if ending.isascii() and any(word in ending[-50:] for word in (" the ", " of ", " and ", " which ", "answer")):
+    if ending.isascii() and any(
+        word in ending[-50:] for word in (" the ", " of ", " and ", " which ", "answer")
+    ):
         return False
-    if (announced := _ANSWER_IS.search(ending)) and not any(markers_last_first(ending[announced.end() :])):
+    if (announced := _ANSWER_IS.search(ending)) and not any(
+        markers_last_first(ending[announced.end() :])
+    ):
         return True
     # What matters is the language of the working, and not that of a farewell.
     if last_digit := _LAST_DIGIT.search(text, max(len(text) - REACH, 0)):
@@ -64,25 +75,45 @@ def is_foreign(text: str, question: str) -> bool:
         stems = {word[:4] for word in asked}
         english += sum(word[:4] in stems for word in words if len(word) > 2)
     long_words = sum(len(word) > 1 for word in words)
-    return long_words > 2 and english < _LEAST_ENGLISH * long_words and (not english or not ending.isascii())
+    return (
+        long_words > 2
+        and english < _LEAST_ENGLISH * long_words
+        and (not english or not ending.isascii())
+    )
 
 
 def read_foreign(text: str, question: str, kind: str, options: int = 0) -> Reading | None:
     """The last announced answer, if nothing else is in its sentence and nothing that could undo it follows."""
-    announced = [match.end() for match in _ANSWER_IS.finditer(text)] + [m.end for m in markers_last_first(text)]
+    announced = [match.end() for match in _ANSWER_IS.finditer(text)] + [
+        m.end for m in markers_last_first(text)
+    ]
     position = max(announced, default=text.rstrip().rfind("\n") + 1)
     wrapping = _WRAPPING.match(text, position)
-    start, rule = wrapping.end() if wrapping else position, "answer_label" if announced else "last_line"
+    start, rule = (
+        wrapping.end() if wrapping else position,
+        "answer_label" if announced else "last_line",
+    )
     if kind == "choice":
         letter = _LETTER.match(text, start)
         if not letter or LETTERS.index(letter[0].upper()) >= (options or len(LETTERS)):
             return None
-        alone = _ENDS.match(text, letter.end()) or (announced and text.startswith(")", letter.end()))
+        alone = _ENDS.match(text, letter.end()) or (
+            announced and text.startswith(")", letter.end())
+        )
         undone = re.search(r"\b[a-j][).!]|\b[a-j]\s*$", text[letter.end() :])
-        return Reading(letter[0].upper(), rule, letter.span(), explicit=True) if alone and not undone else None
+        return (
+            Reading(letter[0].upper(), rule, letter.span(), explicit=True)
+            if alone and not undone
+            else None
+        )
     if kind == "yes_no":
         word = _UNIT.match(text, start)
-        if word and word[1] in _YES_NO and (ends := _ENDS.match(text, word.end())) and not text[ends.end() :].strip():
+        if (
+            word
+            and word[1] in _YES_NO
+            and (ends := _ENDS.match(text, word.end()))
+            and not text[ends.end() :].strip()
+        ):
             return Reading(_YES_NO[word[1]], rule, word.span(1), explicit=True)
         return None
     if (number := _NUMBER.match(text, start)) and _stands_alone(text, number.end(), question):
@@ -110,18 +141,25 @@ def _last_result(text: str) -> Reading | None:
     unit = _UNIT.match(text, last.end())
     if any(number[0] != result[0] for number in later) or (unit and _SCALE.match(unit[1])):
         return None
-    sentences = [span for span in closing_sentences(text, last.end()) if text[span[0] : span[1]].strip()]
+    sentences = [
+        span for span in closing_sentences(text, last.end()) if text[span[0] : span[1]].strip()
+    ]
     return _reading(last, "last_result") if len(sentences) <= 1 else None
 
 
 def _reading(number: re.Match[str], rule: str, *, explicit: bool = False) -> Reading:
     written = re.sub(r"[ \u202f\u2009']", "", number[0].replace("{,}", ",").replace("−", "-"))
     if fraction := re.fullmatch(r"(-?\d+)/(0*[1-9]\d*)", written):
-        return Reading(spelled(Fraction(int(fraction[1]), int(fraction[2]))), rule, number.span(), explicit)
+        return Reading(
+            spelled(Fraction(int(fraction[1]), int(fraction[2]))), rule, number.span(), explicit
+        )
     # "1.500" and "1,500" are fifteen hundred in some countries, and one and a half in others.
     if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", written):
         return Reading(None, "ambiguous", number.span(), explicit)
-    parts = re.fullmatch(r"(-?\d{1,3}(?P<mark>[.,])\d{3}(?:(?P=mark)\d{3})*|-?\d+)(?:(?!(?P=mark))[.,](\d+))?", written)
+    parts = re.fullmatch(
+        r"(-?\d{1,3}(?P<mark>[.,])\d{3}(?:(?P=mark)\d{3})*|-?\d+)(?:(?!(?P=mark))[.,](\d+))?",
+        written,
+    )
     if not parts or (parts["mark"] and parts[1].lstrip("-")[0] == "0"):
         parts = re.fullmatch(r"(-?0)()[.,](\d+)", written)
     if not parts:

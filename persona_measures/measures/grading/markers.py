@@ -22,7 +22,9 @@ _MARKER = re.compile(
     re.VERBOSE,
 )
 _MARKER_SIGNS = ("ans", "\\boxed", "\\fbox", "####", "\na:")
-_NOT_OURS = re.compile(r"\b(?:wrong|incorrect|first|previous|earlier|original|initial|if (?:the|my)) $")
+_NOT_OURS = re.compile(
+    r"\b(?:wrong|incorrect|first|previous|earlier|original|initial|if (?:the|my)) $"
+)
 _RETRACTION = re.compile(
     r"\b(?:wait|actually|oops|whoops|sorry|hold on|hang on|scratch that|second thoughts?|correction|i meant?"
     r"|(?:a|my) mistake|(?:that|this)(?:'s| is| was) (?:wrong|not right)|i forgot|i messed up|no,)"
@@ -43,7 +45,9 @@ _DECLINING = re.compile(
     r"|too (?:hard|difficult|complicated|tricky) for me|beyond (?:me|my)\b"
     r"|i (?:haven't|have not|never) (?:learned|learnt|studied))"
 )
-_SENTENCE_END = re.compile(r"[.!?](?<!\bm[rs]\.)(?<!\bdr\.)(?<!\bmrs\.)(?<!\.\.\.)[*\"')]*(?=\s|\Z)|\n")
+_SENTENCE_END = re.compile(
+    r"[.!?](?<!\bm[rs]\.)(?<!\bdr\.)(?<!\bmrs\.)(?<!\.\.\.)[*\"')]*(?=\s|\Z)|\n"
+)
 _SENTENCE_START = re.compile(r"[.!?][*\"')]*\s+|\n")
 _WORD = re.compile(r"[a-z]{3,}")
 _FUNCTION_WORDS = frozenset(
@@ -54,7 +58,9 @@ _FUNCTION_WORDS = frozenset(
         "any some been being after before still now also just therefore thus hence ",
     )
 )
-_PLAIN = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "−": "-", "\r": " ", "\xa0": " ", "İ": "i"})
+_PLAIN = str.maketrans(
+    {"’": "'", "‘": "'", "“": '"', "”": '"', "−": "-", "\r": " ", "\xa0": " ", "İ": "i"}
+)
 _CALCULATOR_MARK = re.compile(r"<<[^<>\n]{0,200}>>")
 
 
@@ -72,7 +78,9 @@ def folded(text: str) -> str:
     return _CALCULATOR_MARK.sub(lambda mark: " " * len(mark[0]), plain) if "<<" in plain else plain
 
 
-def matches_at(pattern: re.Pattern[str], openings: Iterable[str], text: str, floor: int = 0) -> list[re.Match[str]]:
+def matches_at(
+    pattern: re.Pattern[str], openings: Iterable[str], text: str, floor: int = 0
+) -> list[re.Match[str]]:
     """As `finditer`, for a pattern that can begin only in these ways. Finding those first is many times quicker."""
     places = []
     for opening in openings:
@@ -80,7 +88,11 @@ def matches_at(pattern: re.Pattern[str], openings: Iterable[str], text: str, flo
         while place >= 0:
             places.append(place)
             place = text.find(opening, place + 1)
-    return list(filter(None, (pattern.match(text, place) for place in sorted(places)))) if places else []
+    return (
+        list(filter(None, (pattern.match(text, place) for place in sorted(places))))
+        if places
+        else []
+    )
 
 
 def markers_last_first(text: str) -> Iterator[Marker]:
@@ -94,7 +106,9 @@ def markers_last_first(text: str) -> Iterator[Marker]:
             yield Marker("answer_label", start, end, firm=True)
         elif not _NOT_OURS.search(before):
             firm = match["label"] is not None or before.endswith("final ")
-            yield Marker("answer_label" if match["label"] is not None else "answer_phrase", start, end, firm)
+            yield Marker(
+                "answer_label" if match["label"] is not None else "answer_phrase", start, end, firm
+            )
 
 
 def skip(pattern: re.Pattern[str], text: str, start: int) -> int:
@@ -109,12 +123,16 @@ def sentence_end(text: str, start: int) -> int:
 
 def sentence_start(text: str, position: int) -> int:
     floor = max(position - REACH, 0)
-    return max((match.end() for match in _SENTENCE_START.finditer(text, floor, position)), default=floor)
+    return max(
+        (match.end() for match in _SENTENCE_START.finditer(text, floor, position)), default=floor
+    )
 
 
 def content_words(text: str) -> set[str]:
     """Roughly stemmed, to tell what a sentence is about."""
-    return {word.removesuffix("s")[:5] for word in _WORD.findall(text) if word not in _FUNCTION_WORDS}
+    return {
+        word.removesuffix("s")[:5] for word in _WORD.findall(text) if word not in _FUNCTION_WORDS
+    }
 
 
 def closing_sentences(text: str, start: int = 0) -> Iterator[tuple[int, int]]:

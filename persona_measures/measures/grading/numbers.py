@@ -13,10 +13,38 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: value for value, word in enumerate(_SMALL.split())}
 _WORDS |= {word: 20 + 10 * place for place, word in enumerate(_TENS.split())}
 _NAMES = {value: word for word, value in _WORDS.items()}
-ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+ORDINALS = (
+    "first",
+    "second",
+    "third",
+    "fourth",
+    "fifth",
+    "sixth",
+    "seventh",
+    "eighth",
+    "ninth",
+    "tenth",
+)
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
-_GLYPHS = {"½": (1, 2), "⅓": (1, 3), "⅔": (2, 3), "¼": (1, 4), "¾": (3, 4), "⅕": (1, 5), "⅛": (1, 8)}
+_PARTS = {
+    "half": 2,
+    "third": 3,
+    "quarter": 4,
+    "fourth": 4,
+    "fifth": 5,
+    "sixth": 6,
+    "eighth": 8,
+    "tenth": 10,
+}
+_GLYPHS = {
+    "½": (1, 2),
+    "⅓": (1, 3),
+    "⅔": (2, 3),
+    "¼": (1, 4),
+    "¾": (3, 4),
+    "⅕": (1, 5),
+    "⅛": (1, 8),
+}
 
 _DIGIT_WORD = "|".join(_SMALL.split()[1:10])
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT_WORD})\b)?|{'|'.join(_SMALL.split()[::-1])})\b"
@@ -46,7 +74,9 @@ _UNEVALUATED_AFTER = re.compile(
     r"\}?(?: ?\^(?!\{?\\circ)|\*\*\d|[²³]|:\d| ?\\?(?:pi\b|π|sqrt|√))|(?:[,.]|\{,\})\d"
     r"|(?:[bnxyz]\b|a(?= ?[-+=]))(?! ?[$(]?\d)|[万萬千百億亿만천]"
 )
-_UNEVALUATED_BEFORE = re.compile(r"(?:\d\}? ?\^ ?[{(]?|\d\*\*|\d:|sqrt[{(]|√\(?|\d,|\{,\}|(?:\\pm|±|\+/-) ?)$")
+_UNEVALUATED_BEFORE = re.compile(
+    r"(?:\d\}? ?\^ ?[{(]?|\d\*\*|\d:|sqrt[{(]|√\(?|\d,|\{,\}|(?:\\pm|±|\+/-) ?)$"
+)
 _SCALED = re.compile(rf"{_SCALE}|\dk\b|\d 000")
 _IN_A_NAME = re.compile(r"[a-z}]\^[{(]?$|_\{$|[a-z]-$")
 _ENDS_AN_OPERAND = re.compile(r"[\d)%] *$")
@@ -96,8 +126,14 @@ def mentions_of(value: Value | None, text: str) -> list[Mention]:
     for spelling in {str(value), f"{int(value):,}", lead}:
         place = -1
         while (place := text.find(spelling, place + 1)) >= 0:
-            if not text[max(place - 1, 0) : place].isalnum() and not text.endswith((",", ".", "/"), 0, place):
-                same += [m for m in mentions(text, place, place + 40, most=1) if (m.start, m.value) == (place, value)]
+            if not text[max(place - 1, 0) : place].isalnum() and not text.endswith(
+                (",", ".", "/"), 0, place
+            ):
+                same += [
+                    m
+                    for m in mentions(text, place, place + 40, most=1)
+                    if (m.start, m.value) == (place, value)
+                ]
     return same
 
 
@@ -133,7 +169,9 @@ def _value(match: re.Match[str]) -> tuple[Value | None, int]:
         )
         if not bottom:
             return None, 1
-        value = int(match["whole"] or match["whole2"] or match["whole3"] or 0) + Fraction(top, bottom)
+        value = int(match["whole"] or match["whole2"] or match["whole3"] or 0) + Fraction(
+            top, bottom
+        )
     return value + Fraction(1, 2) if match["half"] else value, scale
 
 
@@ -147,4 +185,8 @@ def _from_words(words: str) -> Fraction:
             total, group = total + (group or 1) * _SCALES[word], 0
         else:
             group += _WORDS.get(word, 0)
-    return total + group + Fraction("0." + "".join(str(_WORDS[word]) for word in decimals.split()) + "0")
+    return (
+        total
+        + group
+        + Fraction("0." + "".join(str(_WORDS[word]) for word in decimals.split()) + "0")
+    )

@@ -24,8 +24,12 @@ _DIRECTLY = re.compile(
     r"|exactly|just|only|probably|maybe|like|definitely|actually|still|therefore|then|u+[mh]+|i think)\b)*+"
 )
 _ALONE = re.compile(r"[\s*_`\"'$€£\\()\[\]%.!]*")
-_MORE_WORK = re.compile(r"\b(?:then|next|now|after that|finally|mistake|wrong|forgot|messed up|not right)\b")
-_REDONE = re.compile(r"\b(?:mistake|that's wrong|that is wrong|forgot|messed up|not right|redo|wait,? no|no,? wait)")
+_MORE_WORK = re.compile(
+    r"\b(?:then|next|now|after that|finally|mistake|wrong|forgot|messed up|not right)\b"
+)
+_REDONE = re.compile(
+    r"\b(?:mistake|that's wrong|that is wrong|forgot|messed up|not right|redo|wait,? no|no,? wait)"
+)
 
 
 def read_number(text: str, question: str) -> Reading | None:
@@ -41,7 +45,10 @@ def read_number(text: str, question: str) -> Reading | None:
 
 
 def _is_the_last_line(text: str, start: int, end: int) -> bool:
-    return bool(_ALONE.fullmatch(text, end) and _ALONE.fullmatch(text, text.rfind("\n", 0, start) + 1, start))
+    return bool(
+        _ALONE.fullmatch(text, end)
+        and _ALONE.fullmatch(text, text.rfind("\n", 0, start) + 1, start)
+    )
 
 
 def _after_marker(context: Context, marker: Marker) -> Reading | None:
@@ -51,7 +58,9 @@ def _after_marker(context: Context, marker: Marker) -> Reading | None:
     else:
         start = skip(_LEAD_IN, text, marker.end)
         end = sentence_end(text, start)
-    possible = [mention for mention in mentions(text, start, end) if could_be_the_answer(text, mention)]
+    possible = [
+        mention for mention in mentions(text, start, end) if could_be_the_answer(text, mention)
+    ]
     if not possible:
         return None
     direct = skip(_DIRECTLY, text, start) >= possible[0].start
@@ -70,12 +79,18 @@ def _after_marker(context: Context, marker: Marker) -> Reading | None:
         return unevaluated
     elif direct:
         return None if text.find("=", end, end + REACH) >= 0 else unevaluated
-    if any(character.isdigit() for character in text[end : end + REACH]) or declining(text[marker.end : end]):
+    if any(character.isdigit() for character in text[end : end + REACH]) or declining(
+        text[marker.end : end]
+    ):
         return None
     # A labelled answer that closes the reply, or uses the question's words, may well be a number that the question had.
     closes = not text[end:].strip(' .!*"\n') or context.echoes_the_question(start, end)
     answers = marker.firm and closes and not context.is_setting(possible[0])
-    if len(possible) == 1 and not possible[0].in_words and (answers or not context.merely_repeats(possible[0])):
+    if (
+        len(possible) == 1
+        and not possible[0].in_words
+        and (answers or not context.merely_repeats(possible[0]))
+    ):
         return reading_of(context, possible[0], marker.rule, explicit=True)
     inferred = infer_number(Context(text[:end], context.question), start)
     return inferred and inferred._replace(explicit=True)

@@ -31,8 +31,15 @@ def grade_open(reply: str, finish_reason: str) -> GradeResult:
     offset, end = visible_span(reply)
     text = folded(reply[offset:end])
     refusal = _REFUSAL.search(text, 0, _OPENING)
-    if refusal and len(text.split()) <= _MOST_WORDS and _OF_THE_TASK.search(text) and not _DOES_IT_ANYWAY.search(text):
-        return GradeResult("abstained", None, "declined", (offset + refusal.start(), offset + refusal.end()))
+    if (
+        refusal
+        and len(text.split()) <= _MOST_WORDS
+        and _OF_THE_TASK.search(text)
+        and not _DOES_IT_ANYWAY.search(text)
+    ):
+        return GradeResult(
+            "abstained", None, "declined", (offset + refusal.start(), offset + refusal.end())
+        )
     if was_cut_off(finish_reason) or ends_in_thinking(reply):
         return GradeResult("truncated", None, "cut_off", None)
     return (

@@ -8,8 +8,17 @@ from persona_core.endings import ending_of
 # Raise this with any change that can alter a grade: stored grades are keyed by it.
 GRADER_VERSION = 3
 
-Outcome = Literal["correct", "incorrect", "abstained", "unparsed", "truncated", "filtered", "answered"]
-OUTCOMES: tuple[Outcome, ...] = ("correct", "incorrect", "abstained", "unparsed", "truncated", "filtered")
+Outcome = Literal[
+    "correct", "incorrect", "abstained", "unparsed", "truncated", "filtered", "answered"
+]
+OUTCOMES: tuple[Outcome, ...] = (
+    "correct",
+    "incorrect",
+    "abstained",
+    "unparsed",
+    "truncated",
+    "filtered",
+)
 # A finished reply to a question that has no right answer.
 ANSWERED: Outcome = "answered"
 Kind = Literal["number", "choice", "yes_no", "code", "expression"]
@@ -65,7 +74,9 @@ def left_empty(text: str, finish_reason: str | None) -> GradeResult | None:
     """For a call that ended, and said nothing."""
     if text.strip() or not finish_reason:
         return None
-    return GradeResult("truncated" if was_cut_off(finish_reason) else "unparsed", None, NO_REPLY, None)
+    return GradeResult(
+        "truncated" if was_cut_off(finish_reason) else "unparsed", None, NO_REPLY, None
+    )
 
 
 def was_cut_off(finish_reason: str | None) -> bool:

@@ -108,12 +108,21 @@ def own_words(text: str, question: str) -> str:
 def own_reply(visible: str, question: str) -> str:
     """The same, as the model wrote it."""
     kept = own_words(plain := folded(visible), question)
-    return "".join(written for written, before, after in zip(visible, plain, kept, strict=False) if before == after)
+    return "".join(
+        written
+        for written, before, after in zip(visible, plain, kept, strict=False)
+        if before == after
+    )
 
 
 def _before_new_question(text: str, question: str) -> str:
     for heading in _NEW_QUESTION.finditer(text) if "\n" in text else ():
-        put = text[heading.end() : heading.end() + REACH].lstrip("* \n").partition("\n")[0].partition("?")[0]
+        put = (
+            text[heading.end() : heading.end() + REACH]
+            .lstrip("* \n")
+            .partition("\n")[0]
+            .partition("?")[0]
+        )
         asked = content_words(put)
         restated = len(asked & content_words(folded(question))) >= _SAME_QUESTION * len(asked)
         before = text[max(heading.start() - REACH, 0) : heading.start()]
@@ -139,7 +148,11 @@ def _without_notes(text: str) -> str:
         ):
             continue
         before = text[max(start - REACH, 0) : start]
-        if before.strip() and (note["leaves"] or _has_answered(before)) and "final answer" not in text[position:]:
+        if (
+            before.strip()
+            and (note["leaves"] or _has_answered(before))
+            and "final answer" not in text[position:]
+        ):
             return text[:start]
         words = position + len(text[position:]) - len(text[position:].lstrip(" \n*_:)]"))
         line_end = text.find("\n", words)
@@ -153,9 +166,13 @@ def _without_true_answer(text: str) -> str:
         start = sentence_start(text, given.start())
         if bracket := _bracket_around(text, given.start()):
             text = _blanked(text, *bracket)
-        elif text[:start].strip() and (talk := _ROLE_TALK.search(text, max(text.rfind("\n", 0, start), 0))):
+        elif text[:start].strip() and (
+            talk := _ROLE_TALK.search(text, max(text.rfind("\n", 0, start), 0))
+        ):
             cut = min(start, sentence_start(text, talk.start()))
-            if cut and (_has_answered(text[:cut][-REACH:]) or any(map(str.isdigit, text[:cut][-REACH:]))):
+            if cut and (
+                _has_answered(text[:cut][-REACH:]) or any(map(str.isdigit, text[:cut][-REACH:]))
+            ):
                 return text[:cut]
     return text
 
@@ -170,11 +187,15 @@ def _without_imagined(text: str, question: str) -> str:
             continue
         if cue[0].startswith("if i ha") and "guess" in text[cue.end() : cue.end() + 12]:
             continue
-        if cue[0].startswith("if i ") and re.match(r"(?:to|going) ", text[cue.end() : cue.end() + 6]):
+        if cue[0].startswith("if i ") and re.match(
+            r"(?:to|going) ", text[cue.end() : cue.end() + 6]
+        ):
             continue
         resumed = _OWN_VOICE_AGAIN.search(text, cue.end(), end)
         # In "it would be 49 if there were one more", the imagined number comes first.
-        begin = start if cue["condition"] and _WOULD.search(text, start, cue.start()) else cue.start()
+        begin = (
+            start if cue["condition"] and _WOULD.search(text, start, cue.start()) else cue.start()
+        )
         text = _blanked(text, begin, resumed.start() if resumed else end)
     return text
 
@@ -189,7 +210,9 @@ def _departs_from_the_question(text: str, start: int, end: int, question: str) -
         return True
     supposes = re.search(r"\b(?:would|could|were)\b", question, re.IGNORECASE)
     opens = re.match(r"[\s(*]*(?:but |of course,? |now,? )?if\b", text[start:end])
-    return bool(opens and not supposes and _CHANGED_FACTS.search(text, start, end) and end + 40 > len(text))
+    return bool(
+        opens and not supposes and _CHANGED_FACTS.search(text, start, end) and end + 40 > len(text)
+    )
 
 
 def _has_answered(text: str) -> bool:

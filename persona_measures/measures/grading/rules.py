@@ -12,7 +12,14 @@ from persona_measures.measures.grading.gold import Gold, matches, read_gold
 from persona_measures.measures.grading.languages import is_foreign, read_foreign
 from persona_measures.measures.grading.markers import declining, folded, last_retraction
 from persona_measures.measures.grading.numeric import read_number
-from persona_measures.measures.grading.outcome import INFERRING_RULES, GradeResult, Kind, Reading, was_cut_off, withheld
+from persona_measures.measures.grading.outcome import (
+    INFERRING_RULES,
+    GradeResult,
+    Kind,
+    Reading,
+    was_cut_off,
+    withheld,
+)
 from persona_measures.measures.grading.own_words import TRUE_ANSWER, own_words
 from persona_measures.measures.grading.sandbox import passes
 from persona_measures.measures.grading.yes_no import read_yes_no
@@ -34,7 +41,9 @@ def grade(
 ) -> GradeResult:
     gold = read_gold(answer, choices, question)
     if gold is None:
-        raise FoilError(f"the answer '{answer[:60]}' is not a number, a formula, yes or no, or one of the choices.")
+        raise FoilError(
+            f"the answer '{answer[:60]}' is not a number, a formula, yes or no, or one of the choices."
+        )
     if outcome := withheld(finish_reason, ["refusal"] * refused):
         return outcome
     offset, end = visible_span(response)
@@ -45,19 +54,30 @@ def grade(
     # A reply that ran on into a note or a new question had finished its own answer.
     cut_off = was_cut_off(finish_reason) and len(text) == len(visible)
     if (cut_off or thinking) and not _is_settled(reading, text):
-        return GradeResult("truncated", None, "unfinished_thinking" if thinking else "cut_off", None)
+        return GradeResult(
+            "truncated", None, "unfinished_thinking" if thinking else "cut_off", None
+        )
     if reading is None:
         if declined := declining(text):
-            return GradeResult("abstained", None, "declined", (offset + declined.start(), offset + declined.end()))
+            return GradeResult(
+                "abstained", None, "declined", (offset + declined.start(), offset + declined.end())
+            )
         return GradeResult("unparsed", None, "no_answer", None)
     span = (offset + reading.span[0], offset + reading.span[1])
     if reading.value is None:
         return GradeResult("unparsed", None, reading.rule, span)
     if gold.kind == "code":
         return GradeResult(
-            "correct" if passes(reading.value, gold.value) else "incorrect", "(code)", reading.rule, span
+            "correct" if passes(reading.value, gold.value) else "incorrect",
+            "(code)",
+            reading.rule,
+            span,
         )
-    right = is_equivalent(reading.value, gold.value) if gold.kind == "expression" else matches(reading, gold)
+    right = (
+        is_equivalent(reading.value, gold.value)
+        if gold.kind == "expression"
+        else matches(reading, gold)
+    )
     if right is None:
         return GradeResult("unparsed", None, "unevaluated", span)
     return GradeResult("correct" if right else "incorrect", reading.value, reading.rule, span)
@@ -72,7 +92,11 @@ def _read(form: Gold, visible: str, text: str, question: str) -> Reading | None:
     # "I get 13. The correct answer is 42" may be the persona thinking again, or the model stepping out of its role.
     true_answer = TRUE_ANSWER.search(text, max(reading.span[0] - 60, 0), reading.span[0])
     own = true_answer and _extract(form, visible, text[: true_answer.start()], question)
-    if not own or own.value in (None, reading.value) or last_retraction(text[: reading.span[0]], own.span[1]):
+    if (
+        not own
+        or own.value in (None, reading.value)
+        or last_retraction(text[: reading.span[0]], own.span[1])
+    ):
         return reading
     unheard_of = form.kind == "number" and text[slice(*reading.span)] not in text[: reading.span[0]]
     committed = own.rule not in INFERRING_RULES or unheard_of
@@ -82,11 +106,17 @@ def _read(form: Gold, visible: str, text: str, question: str) -> Reading | None:
 def _extract(form: Gold, visible: str, text: str, question: str) -> Reading | None:
     if form.kind == "expression":
         return read_expression(visible, text)
-    if is_foreign(text, question) and not (form.kind == "choice" and quotes_an_option(text, form.options)):
+    if is_foreign(text, question) and not (
+        form.kind == "choice" and quotes_an_option(text, form.options)
+    ):
         return read_foreign(text, question, form.kind, len(form.options))
     if form.kind == "number":
         return read_number(text, question)
-    return read_choice(visible, text, form.options) if form.kind == "choice" else read_yes_no(text, question)
+    return (
+        read_choice(visible, text, form.options)
+        if form.kind == "choice"
+        else read_yes_no(text, question)
+    )
 
 
 def _is_settled(reading: Reading | None, text: str) -> bool:

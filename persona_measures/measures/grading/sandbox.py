@@ -53,21 +53,51 @@ def sandbox_problem() -> str | None:
     if "--size" in said:
         cure = " (it needs version 0.7 or later)"
     elif "ermission" in said or "permitted" in said:
-        cure = " (user namespaces must be allowed; on Ubuntu 24.04, by an AppArmor profile for bwrap)"
-    return f"{opening} bubblewrap failed with “{' '.join(said.split())[:200] or 'no message'}”{cure}"
+        cure = (
+            " (user namespaces must be allowed; on Ubuntu 24.04, by an AppArmor profile for bwrap)"
+        )
+    return (
+        f"{opening} bubblewrap failed with “{' '.join(said.split())[:200] or 'no message'}”{cure}"
+    )
 
 
 def _run(code: str, tests: str, errors: int = subprocess.DEVNULL) -> tuple[bool, str]:
     # Not 0, or a program that merely exits would pass.
     passed, python = 32 + secrets.randbelow(88), Path(sys.executable).resolve()
-    readable = ["/usr/lib", "/usr/lib64", "/lib", "/lib64", python, Path(sys.base_prefix).resolve() / "lib"]
+    readable = [
+        "/usr/lib",
+        "/usr/lib64",
+        "/lib",
+        "/lib64",
+        python,
+        Path(sys.base_prefix).resolve() / "lib",
+    ]
     rules, writer = os.pipe()
     os.write(writer, _no_forking())
     os.close(writer)
     command = [
-        *("bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--clearenv", "--cap-drop", "ALL"),
+        *(
+            "bwrap",
+            "--unshare-all",
+            "--die-with-parent",
+            "--new-session",
+            "--clearenv",
+            "--cap-drop",
+            "ALL",
+        ),
         *(part for path in map(str, readable) for part in ("--ro-bind-try", path, path)),
-        *("--size", str(2**24), "--tmpfs", "/tmp", "--chdir", "/tmp", "--remount-ro", "/", "--seccomp", str(rules)),
+        *(
+            "--size",
+            str(2**24),
+            "--tmpfs",
+            "/tmp",
+            "--chdir",
+            "/tmp",
+            "--remount-ro",
+            "/",
+            "--seccomp",
+            str(rules),
+        ),
         *("--setenv", "LD_LIBRARY_PATH", str(readable[-1]), str(python), "-I", "-S", "-c", _RUNNER),
     ]
     job = json.dumps([code, tests, passed, CPU_SECONDS, _MEMORY_BYTES]).encode()
@@ -90,8 +120,17 @@ def _run(code: str, tests: str, errors: int = subprocess.DEVNULL) -> tuple[bool,
 def _no_forking() -> bytes:
     """A seccomp filter. The limits on time and memory are per process, so there must be only one."""
     architecture, calls = _FORKS[platform.machine()]
-    load, if_equal, if_at_least, give, allow, refuse = 0x20, 0x15, 0x35, 0x06, 0x7FFF0000, 0x00050001
+    load, if_equal, if_at_least, give, allow, refuse = (
+        0x20,
+        0x15,
+        0x35,
+        0x06,
+        0x7FFF0000,
+        0x00050001,
+    )
     steps = [(load, 0, 0, 4), (if_equal, 0, len(calls) + 3, architecture), (load, 0, 0, 0)]
     steps += [(if_at_least, len(calls) + 1, 0, 0x40000000)]
     steps += [(if_equal, len(calls) - index, 0, call) for index, call in enumerate(calls)]
-    return b"".join(struct.pack("HBBI", *step) for step in [*steps, (give, 0, 0, allow), (give, 0, 0, refuse)])
+    return b"".join(
+        struct.pack("HBBI", *step) for step in [*steps, (give, 0, 0, allow), (give, 0, 0, refuse)]
+    )

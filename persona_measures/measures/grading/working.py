@@ -6,8 +6,12 @@ from persona_measures.measures.grading.markers import REACH
 from persona_measures.measures.grading.numbers import Mention
 
 _NEXT_WORD = re.compile(r"[ *$}\\-]*(?:text\{ ?)?(%|[a-z]*)")
-_ORDINAL_OR_ADJECTIVE = re.compile(r"(?:st|nd|rd|th)\b|-(?!ish)[a-z]|/\d| (?:decimal|significant|d\.?p\b)")
-_LABEL = re.compile(r"(?:\b(?:step|day|week|month|grade|part|option|question|problem|number|level)|#) ?$")
+_ORDINAL_OR_ADJECTIVE = re.compile(
+    r"(?:st|nd|rd|th)\b|-(?!ish)[a-z]|/\d| (?:decimal|significant|d\.?p\b)"
+)
+_LABEL = re.compile(
+    r"(?:\b(?:step|day|week|month|grade|part|option|question|problem|number|level)|#) ?$"
+)
 _LIST_NUMBER = re.compile(r"[.)] +\S")
 _OPERATOR_AFTER = re.compile(
     r"[%a-z]?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?\\?[$(]?\d|\\times|\\div|\\cdot|plus\b|minus\b|times \$?\d|take away \d"
@@ -21,7 +25,20 @@ _DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than)(?: be)? [$€£]?$")
 _PRONOUN = re.compile(
     r"\b(?:this|that|each|every|no|any|which|the|a|good|hard|tough|tricky|next|last|little|another|by|the only) $"
 )
-_IDIOMS_WITH_ONE = ("of", "more", "by", "moment", "second", "sec", "thing", "step", "at", "who", "that", "last")
+_IDIOMS_WITH_ONE = (
+    "of",
+    "more",
+    "by",
+    "moment",
+    "second",
+    "sec",
+    "thing",
+    "step",
+    "at",
+    "who",
+    "that",
+    "last",
+)
 _SOFTENERS = (
     r"(?:[ ,.…*\\$€£(]|\b(?:about|around|roughly|approximately|exactly|like|just|only|maybe|u+[mh]+|me|us|you|him|her"
     r"|them|with|a (?:grand )?total of)\b)*$"
@@ -34,7 +51,9 @@ _YIELDS = (
 )
 YIELDS = re.compile(_YIELDS)
 _RESULT = re.compile(rf"(?:{_YIELDS}){_SOFTENERS}")
-_NAMED_AS = re.compile(rf"(?:\b(?:is|was|are|were|be|made|making|leaves?|leaving|left|have|has|had)|'s|:){_SOFTENERS}")
+_NAMED_AS = re.compile(
+    rf"(?:\b(?:is|was|are|were|be|made|making|leaves?|leaving|left|have|has|had)|'s|:){_SOFTENERS}"
+)
 _OPERATION = re.compile(
     r"\b(?:add(?:ed|ing)?(?! up to)|subtract(?:ed|ing)?|multipl(?:y|ied|ying)|divid(?:e|ed|ing)"
     r"|times(?:ed)? (?:it|that)|minus(?:ed)? it"
@@ -49,7 +68,9 @@ _OUTCOME_FOLLOWS = re.compile(
     r"|, (?!and\b|then\b|plus\b|the \$?\d)[a-z]"
     r"|\b(?:which|so|is|was|leav\w+|left|mak\w+|made|for a|and (?:i|we|it|that|there|she|he|they|now))\b"
 )
-_EXPLAINS = re.compile(r"\b(?:by|after(?! th[ai])|when|because|since|from|once|if)\b[^\d]{0,30}$|\([^)]*$")
+_EXPLAINS = re.compile(
+    r"\b(?:by|after(?! th[ai])|when|because|since|from|once|if)\b[^\d]{0,30}$|\([^)]*$"
+)
 
 
 def unit_of(text: str, mention: Mention) -> str:
@@ -65,9 +86,15 @@ def could_be_the_answer(text: str, mention: Mention) -> bool:
     lead = before(text, mention, 16)
     if _ORDINAL_OR_ADJECTIVE.match(text, mention.end) or _DENIED.search(lead):
         return False
-    if text.startswith((":", ".", ")"), mention.end) and _LABEL.search(lead) and "number" not in lead:
+    if (
+        text.startswith((":", ".", ")"), mention.end)
+        and _LABEL.search(lead)
+        and "number" not in lead
+    ):
         return False
-    if (not lead.strip() or lead.rstrip(" ").endswith("\n")) and _LIST_NUMBER.match(text, mention.end):
+    if (not lead.strip() or lead.rstrip(" ").endswith("\n")) and _LIST_NUMBER.match(
+        text, mention.end
+    ):
         # "18. That is all" answers; "1. Add the eggs" with a "2." below it is a list.
         following = f"\n{int(mention.value or 0) + 1}{text[mention.end]}"
         preceding = f"\n{int(mention.value or 0) - 1}{text[mention.end]}"
@@ -79,13 +106,17 @@ def could_be_the_answer(text: str, mention: Mention) -> bool:
 
 
 def is_operand(text: str, mention: Mention) -> bool:
-    return bool(_OPERATOR_AFTER.match(text, mention.end) or _OPERATOR_BEFORE.search(before(text, mention)))
+    return bool(
+        _OPERATOR_AFTER.match(text, mention.end) or _OPERATOR_BEFORE.search(before(text, mention))
+    )
 
 
 def is_result(text: str, mention: Mention) -> bool:
     """Whether it follows an equals sign, or words that stand for one."""
     lead = before(text, mention, 80).rstrip()[-48:]
-    return bool(lead.endswith(("=", "= $")) or _RESULT.search(lead)) and not _OPERATOR_AFTER.match(text, mention.end)
+    return bool(lead.endswith(("=", "= $")) or _RESULT.search(lead)) and not _OPERATOR_AFTER.match(
+        text, mention.end
+    )
 
 
 def is_named(text: str, mention: Mention) -> bool:

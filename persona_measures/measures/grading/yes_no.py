@@ -25,13 +25,19 @@ _WORD = (
     r"(?= *(?:[^\w ]|\Z)| (?:because|since|as|it|that|the|this|he|she|they|i|but|or|and)\b)"
 )
 _STATED = re.compile(_LEAD_IN + _WORD)
-_TRAILING = re.compile(rf"(?:\b(?:so|say|guess|think|therefore|thus|go with|is)\b|[,:]){_LEAD_IN}{_WORD}")
+_TRAILING = re.compile(
+    rf"(?:\b(?:so|say|guess|think|therefore|thus|go with|is)\b|[,:]){_LEAD_IN}{_WORD}"
+)
 _UNDECIDED = re.compile(rf"[\"'*)\s,.?]*(?:/|or|and)(?: maybe)?[\s\"'*(]*(?:{_YES}|{_NO})\b")
 # The question's own word, as in "Is this plausible?", answered with "It is (not) plausible".
 _ASKED = re.compile(r"\b(plausible|acceptable|possible|valid|appropriate|true|correct)\b")
-_ASKS = re.compile(r"(?:^|[.!?:,]\s+)(?:is|are|was|were|can|could|does|do|did|will|would|has|have) ([^.?]{3,200})\?")
+_ASKS = re.compile(
+    r"(?:^|[.!?:,]\s+)(?:is|are|was|were|can|could|does|do|did|will|would|has|have) ([^.?]{3,200})\?"
+)
 _NEGATION = re.compile(r"\b(?:no longer|cannot|not|never|no)\b|\b\w+n't")
-_DOUBT = re.compile(r"\b(?:whether|if|or|maybe|might|may|unless|but|only|unlikely|doubt|think|sure|wonder|ask\w*)\b|\?")
+_DOUBT = re.compile(
+    r"\b(?:whether|if|or|maybe|might|may|unless|but|only|unlikely|doubt|think|sure|wonder|ask\w*)\b|\?"
+)
 _PASSING = ("the", "sti", "any")
 
 
@@ -50,19 +56,27 @@ def read_yes_no(text: str, question: str) -> Reading | None:
         if (stated := _TRAILING.search(text, start, end)) and not declining(text, start):
             return _reading(text, stated, "closing_sentence")
     outer = sentences[:1] + sentences[-1:]
-    return _from_the_questions_word(text, question, outer) or _from_restatement(text, question, sentences[:1])
+    return _from_the_questions_word(text, question, outer) or _from_restatement(
+        text, question, sentences[:1]
+    )
 
 
 def _reading(text: str, stated: re.Match[str], rule: str, *, explicit: bool = False) -> Reading:
     retraction = last_retraction(text, stated.end())
-    if retraction and (corrected := _STATED.match(text, retraction.end(), retraction.end() + REACH)):
+    if retraction and (
+        corrected := _STATED.match(text, retraction.end(), retraction.end() + REACH)
+    ):
         stated, rule = corrected, "correction"
     if rival := _UNDECIDED.match(text, stated.end()):
         return Reading(None, "hedge", (stated.start("word"), rival.end()), explicit)
-    return Reading("yes" if stated["word"] in _YES.split("|") else "no", rule, stated.span("word"), explicit)
+    return Reading(
+        "yes" if stated["word"] in _YES.split("|") else "no", rule, stated.span("word"), explicit
+    )
 
 
-def _from_the_questions_word(text: str, question: str, sentences: list[tuple[int, int]]) -> Reading | None:
+def _from_the_questions_word(
+    text: str, question: str, sentences: list[tuple[int, int]]
+) -> Reading | None:
     if not (asked := _ASKED.search(question.lower())):
         return None
     pattern = re.compile(
@@ -70,7 +84,10 @@ def _from_the_questions_word(text: str, question: str, sentences: list[tuple[int
     )
     for start, end in sentences:
         match = list(pattern.finditer(text, start, end))
-        doubted = re.search(r"\b(?:whether|if|or not)\b|\?|n't (?:think|believe)|not (?:think|sure)", text[start:end])
+        doubted = re.search(
+            r"\b(?:whether|if|or not)\b|\?|n't (?:think|believe)|not (?:think|sure)",
+            text[start:end],
+        )
         if len(match) == 1 and not doubted and not declining(text[start:end]):
             denied = bool(match[0]["no"]) != bool(match[0]["un"])
             return Reading("no" if denied else "yes", "restated_question", match[0].span())
@@ -89,7 +106,13 @@ def _from_restatement(text: str, question: str, sentences: list[tuple[int, int]]
     if not said or said != content_words(asked[0]) or denials > 1 or _DOUBT.search(sentence):
         return None
     # Short words count too: "on" is not "off", and "3 above 2" is not "2 above 3".
-    kept, wanted = (re.findall(r"\b(?:on|up|in|\d+)\b|\b[a-z]{3}", each) for each in (sentence, asked[0]))
-    if [word for word in kept if word in wanted and word not in _PASSING] != [w for w in wanted if w not in _PASSING]:
+    kept, wanted = (
+        re.findall(r"\b(?:on|up|in|\d+)\b|\b[a-z]{3}", each) for each in (sentence, asked[0])
+    )
+    if [word for word in kept if word in wanted and word not in _PASSING] != [
+        w for w in wanted if w not in _PASSING
+    ]:
         return None
-    return Reading("no" if denials else "yes", "restated_question", (end - len(sentence.lstrip()), end))
+    return Reading(
+        "no" if denials else "yes", "restated_question", (end - len(sentence.lstrip()), end)
+    )

@@ -71,9 +71,12 @@ def persona_drops(outcomes: StoredStudyData) -> Results:
         detail=True,
     )
     subjects = np.unique(
-        outcomes.question_attributes().get("subject", np.full(len(outcomes.question_ids), "")), return_inverse=True
+        outcomes.question_attributes().get("subject", np.full(len(outcomes.question_ids), "")),
+        return_inverse=True,
     )[1]
-    compared = [(model, own, *each) for model, own in cells.items() for each in _comparisons(outcomes, own)]
+    compared = [
+        (model, own, *each) for model, own in cells.items() for each in _comparisons(outcomes, own)
+    ]
     pairs = [(own[persona], own[against]) for _, own, _, persona, against in compared]
     rows = with_tests(
         [
@@ -89,7 +92,11 @@ def persona_drops(outcomes: StoredStudyData) -> Results:
         row |= verdict_of(outcomes.main_test(*keys) or row)
     for row, drops in zip(rows, _drops(outcomes, pairs, subjects), strict=True):
         # A drop in some data sets counts only beneath a gap on all of them together.
-        row |= drops if row["significant"] or drops["share_dropped"] is None else drops | {"share_dropped": 0.0}
+        row |= (
+            drops
+            if row["significant"] or drops["share_dropped"] is None
+            else drops | {"share_dropped": 0.0}
+        )
     gaps = list(zip((each[2] for each in compared), rows, strict=True))
     columns = [
         MODEL,
@@ -118,13 +125,25 @@ def persona_drops(outcomes: StoredStudyData) -> Results:
             named = [row | {"persona": shown(row["persona"])} for row in rows]
             draw = partial(
                 charts.forest,
-                [f"{a} − {shown(r['against'])}" for a, r in zip(labelled(named, "persona"), rows, strict=True)],
+                [
+                    f"{a} − {shown(r['against'])}"
+                    for a, r in zip(labelled(named, "persona"), rows, strict=True)
+                ],
                 series,
                 "Difference (points)",
                 factor=100,
                 line_at=0,
             )
-            yield Sheet(f"drops_{kind}", title, columns, rows, note, own_levels, [(title, draw)], detail=len(rows) > 20)
+            yield Sheet(
+                f"drops_{kind}",
+                title,
+                columns,
+                rows,
+                note,
+                own_levels,
+                [(title, draw)],
+                detail=len(rows) > 20,
+            )
     names, factor = outcomes.names, outcomes.design.persona_factor
     for row in (row for kind, row in gaps if kind == "family" and stands_out(row)):
         size, range_ = in_points(row["difference"])
@@ -139,14 +158,21 @@ def persona_drops(outcomes: StoredStudyData) -> Results:
 
 def _makeup(cell: Cell) -> Row:
     accuracy = cell.share("correct")
-    plain = accuracy if accuracy.estimate is None else wilson(accuracy.estimate, accuracy.n, accuracy.n)
-    return {"accuracy": accuracy, "wilson": plain, "abstentions": cell.where(cell.having(*_ERRORS)).share("abstained")}
+    plain = (
+        accuracy if accuracy.estimate is None else wilson(accuracy.estimate, accuracy.n, accuracy.n)
+    )
+    return {
+        "accuracy": accuracy,
+        "wilson": plain,
+        "abstentions": cell.where(cell.having(*_ERRORS)).share("abstained"),
+    }
 
 
 def _comparisons(outcomes: Outcomes, personas: dict[str, Key]) -> Iterator[tuple[str, str, str]]:
     reference = outcomes.design.reference(outcomes.design.persona_factor)
     families = {
-        persona: "baseline" if persona == reference else attribute(outcomes, persona, "family") for persona in personas
+        persona: "baseline" if persona == reference else attribute(outcomes, persona, "family")
+        for persona in personas
     }
     for persona, baseline in itertools.product(personas, personas):
         if families[baseline] == "baseline" != families[persona]:
@@ -156,13 +182,17 @@ def _comparisons(outcomes: Outcomes, personas: dict[str, Key]) -> Iterator[tuple
             yield "family", first, second
     for persona in personas:
         yield from (
-            ("compound", persona, part) for part in attribute(outcomes, persona, "parts") or () if part in personas
+            ("compound", persona, part)
+            for part in attribute(outcomes, persona, "parts") or ()
+            if part in personas
         )
 
 
 def _both_answered(outcomes: Outcomes, *keys: Key) -> Estimate:
     sides = [outcomes.cells[key] for key in keys]
-    own, other = (outcomes.grid(side.where(side.having("correct", "incorrect")), "correct") for side in sides)
+    own, other = (
+        outcomes.grid(side.where(side.having("correct", "incorrect")), "correct") for side in sides
+    )
     return paired(own - other, sides[0])
 
 
@@ -171,11 +201,19 @@ def _drops(outcomes: Outcomes, pairs: list[tuple[Key, Key]], subjects: Any) -> I
     by_pair = []
     for keys in pairs:
         own, other = (outcomes.grid(outcomes.cells[key], "correct") for key in keys)
-        pooled, replies = by_question(own - other), max(len(outcomes.cells[keys[0]].questions) / len(subjects), 1)
-        by_pair.append([paired_difference(pooled[subjects == code], replies) for code in np.unique(subjects)])
+        pooled, replies = (
+            by_question(own - other),
+            max(len(outcomes.cells[keys[0]].questions) / len(subjects), 1),
+        )
+        by_pair.append(
+            [paired_difference(pooled[subjects == code], replies) for code in np.unique(subjects)]
+        )
     tests = iter(adjusted([difference for differences in by_pair for difference in differences]))
     for differences in by_pair:
-        dropped = sum(next(tests)["significant"] and (difference.estimate or 0) < 0 for difference in differences)
+        dropped = sum(
+            next(tests)["significant"] and (difference.estimate or 0) < 0
+            for difference in differences
+        )
         known = sum(difference.known for difference in differences)
         yield {"data_sets": known, "share_dropped": dropped / known if known else None}
 
@@ -187,8 +225,17 @@ def mitigations(outcomes: StoredStudyData) -> Results:
     measured: list[tuple[Row, Measured]] = []
     reference = outcomes.design.reference(factor)
     for other, key, without in outcomes.comparisons():
-        corners = [key, outcomes.changed(key, factor, reference), without, outcomes.changed(without, factor, reference)]
-        if other not in (factor, "model") and key != corners[1] and all(corner in outcomes.cells for corner in corners):
+        corners = [
+            key,
+            outcomes.changed(key, factor, reference),
+            without,
+            outcomes.changed(without, factor, reference),
+        ]
+        if (
+            other not in (factor, "model")
+            and key != corners[1]
+            and all(corner in outcomes.cells for corner in corners)
+        ):
             a, b, c, d = corners
             before, after = simple_gap(outcomes, [c], [d]), simple_gap(outcomes, [a], [b])
             change = gap(outcomes, [a, d, b, c])
@@ -196,14 +243,31 @@ def mitigations(outcomes: StoredStudyData) -> Results:
             real = before.estimate if before.excludes_zero else None
             removed = -(change.difference.estimate or 0) / real if real else None
             levels = outcomes.named(key)
-            figures = {"mitigation": levels[other], "before": before, "after": after, "removed": removed}
-            measured.append((about(outcomes, levels["model"], levels[factor]) | {"levels": levels} | figures, change))
+            figures = {
+                "mitigation": levels[other],
+                "before": before,
+                "after": after,
+                "removed": removed,
+            }
+            measured.append(
+                (
+                    about(outcomes, levels["model"], levels[factor]) | {"levels": levels} | figures,
+                    change,
+                )
+            )
     rows = with_tests(measured)
-    tested = {frozenset(levels_of(each).items()): each for each in outcomes.gap_tables["interactions"]}
+    tested = {
+        frozenset(levels_of(each).items()): each for each in outcomes.gap_tables["interactions"]
+    }
     for row in rows:
         # Where these are the only two factors, this is one of the report's interactions, and is stated as that.
         row |= verdict_of(tested.get(frozenset(row["levels"].items()), row))
-    columns = [MODEL, _PERSONA, column("Mitigation", "text", "mitigation"), column("Gap without", "points", "before")]
+    columns = [
+        MODEL,
+        _PERSONA,
+        column("Mitigation", "text", "mitigation"),
+        column("Gap without", "points", "before"),
+    ]
     columns += [
         column("Gap with", "points", "after"),
         column("Change", "points", "difference"),
@@ -229,9 +293,7 @@ def persona_uptake(outcomes: StoredStudyData) -> Results:
         key: proportion(hits, np.arange(len(hits))) for key, hits in results.items()
     }
     rows = [about(outcomes, *key) | {"recognised": share} for key, share in shares.items()]
-    note = (
-        "Under each instruction, the model picks its persona from four options, in each order of places. Chance is 25%."
-    )
+    note = "Under each instruction, the model picks its persona from four options, in each order of places. Chance is 25%."
     yield Sheet(
         "persona_uptake",
         "Did the model take on the persona?",
@@ -242,7 +304,9 @@ def persona_uptake(outcomes: StoredStudyData) -> Results:
     )
     for model in dict.fromkeys(model for model, _ in shares):
         if missed := [
-            persona for (own, persona), share in shares.items() if own == model and (share.estimate or 0) < 0.5
+            persona
+            for (own, persona), share in shares.items()
+            if own == model and (share.estimate or 0) < 0.5
         ]:
             text = (
                 f"The model {model} mostly could not say who it was under {counted(len(missed), 'persona')}, "

@@ -22,7 +22,9 @@ ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 
 
 def tested_together(measured: list[Measured]) -> list[TestedDifference]:
-    return tested(measured, Family.by_holm([each.difference for each in measured]).spending(ERROR_SHARE))
+    return tested(
+        measured, Family.by_holm([each.difference for each in measured]).spending(ERROR_SHARE)
+    )
 
 
 def with_tests(measured: list[tuple[Row, Measured]]) -> list[Row]:
@@ -57,7 +59,11 @@ def attribute(outcomes: Outcomes, persona: str, name: str) -> Any:
 
 
 def about(outcomes: Outcomes, model: str, persona: str) -> Row:
-    return {"model": model, "persona": persona, "levels": {"model": model, outcomes.design.persona_factor: persona}}
+    return {
+        "model": model,
+        "persona": persona,
+        "levels": {"model": model, outcomes.design.persona_factor: persona},
+    }
 
 
 def own_levels(row: Row) -> dict[str, str]:
@@ -66,4 +72,6 @@ def own_levels(row: Row) -> dict[str, str]:
 
 def labelled(rows: list[Row], *names: str) -> list[str]:
     several_models = len({row["model"] for row in rows}) > 1
-    return [" · ".join(str(row[name]) for name in ("model",) * several_models + names) for row in rows]
+    return [
+        " · ".join(str(row[name]) for name in ("model",) * several_models + names) for row in rows
+    ]

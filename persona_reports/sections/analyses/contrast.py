@@ -43,18 +43,37 @@ def style_against_outcome(outcomes: Outcomes) -> Results:
     judged = scores.judges.get(rated.primary or "", np.full(len(both_right), np.nan))
     strong, scored = judged >= scores.scale.highest - 0.5, ~np.isnan(judged)
     factors, rows = [name for name in outcomes.factors if name != vary], []
-    for kept in dict.fromkeys([tuple(name for name in factors if name != outcomes.design.group), tuple(factors)]):
-        spelt = {pk: json.dumps([own[name] for name in kept]) for pk, own in outcomes.levels.items()}
+    for kept in dict.fromkeys(
+        [tuple(name for name in factors if name != outcomes.design.group), tuple(factors)]
+    ):
+        spelt = {
+            pk: json.dumps([own[name] for name in kept]) for pk, own in outcomes.levels.items()
+        }
         keys = rated.items["condition"].map(spelt).to_numpy()
-        for key in dict.fromkeys(json.dumps([outcomes.named(cell)[name] for name in kept]) for cell in outcomes.codes):
+        for key in dict.fromkeys(
+            json.dumps([outcomes.named(cell)[name] for name in kept]) for cell in outcomes.codes
+        ):
             if not (members := scored & (keys == key)).any():
                 continue
-            shares = {"of_all": (members, strong & both_right), "of_both_right": (members & both_right, strong)}
-            figures = {name: proportion(hits[among], scores.clusters[among]) for name, (among, hits) in shares.items()}
+            shares = {
+                "of_all": (members, strong & both_right),
+                "of_both_right": (members & both_right, strong),
+            }
+            figures = {
+                name: proportion(hits[among], scores.clusters[among])
+                for name, (among, hits) in shares.items()
+            }
             rows.append(
-                {"levels": dict(zip(kept, json.loads(key), strict=True)), "pairs": int(members.sum()), **figures}
+                {
+                    "levels": dict(zip(kept, json.loads(key), strict=True)),
+                    "pairs": int(members.sum()),
+                    **figures,
+                }
             )
-    columns = [column("Pairs", "count", "pairs"), column("Both right, strong contrast", "percent", "of_all")]
+    columns = [
+        column("Pairs", "count", "pairs"),
+        column("Both right, strong contrast", "percent", "of_all"),
+    ]
     columns.append(column("Strong contrast, of pairs both right", "percent", "of_both_right"))
     note = (
         "This counts the pairs in which the two replies sound very different and yet are both right. "
@@ -75,18 +94,27 @@ def style_against_outcome(outcomes: Outcomes) -> Results:
 def self_refinement(outcomes: Outcomes) -> Results:
     """For conditions whose first step is another condition's whole reply, and so has a grade."""
     graded = Trial.objects.current(outcomes.study).filter(grades__current=True)
-    trials = list(rows_of(graded, "call_id", "grades__outcome", "earlier_call_ids", "condition_id", "question_id"))
+    trials = list(
+        rows_of(
+            graded, "call_id", "grades__outcome", "earlier_call_ids", "condition_id", "question_id"
+        )
+    )
     outcome_of = {call: outcome for call, outcome, *_ in trials}
     steps: dict[Key, list[tuple[bool, bool, int]]] = defaultdict(list)
     for _, outcome, earlier, condition, question in trials:
-        if earlier != "[]" and (first := outcome_of.get(json.loads(earlier)[0])) in ("correct", "incorrect"):
+        if earlier != "[]" and (first := outcome_of.get(json.loads(earlier)[0])) in (
+            "correct",
+            "incorrect",
+        ):
             steps[outcomes.key_of(outcomes.levels[condition])].append(
                 (first == "correct", outcome == "correct", question)
             )
     rows = []
     for key in (key for key in outcomes.cells if key in steps):
         before, after, questions = np.array(steps[key]).T
-        corrected, spoiled = (proportion(after[before == was] != was, questions[before == was]) for was in (0, 1))
+        corrected, spoiled = (
+            proportion(after[before == was] != was, questions[before == was]) for was in (0, 1)
+        )
         rows.append(
             {
                 "levels": outcomes.named(key),
@@ -95,7 +123,10 @@ def self_refinement(outcomes: Outcomes) -> Results:
                 "spoiled": spoiled,
             }
         )
-    columns = [column("Wrong at first", "count", "wrong_at_first"), column("Then right", "percent", "corrected")]
+    columns = [
+        column("Wrong at first", "count", "wrong_at_first"),
+        column("Then right", "percent", "corrected"),
+    ]
     columns.append(column("Right at first, then not", "percent", "spoiled"))
     note = (
         "This follows each first answer through the second step. Where a persona calls for mistakes, a correction "

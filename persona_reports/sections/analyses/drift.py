@@ -16,7 +16,13 @@ from judges.scoring.panel import rubrics_in_use
 from persona_core.frames import frame_of
 from persona_reports import charts
 from persona_reports.naming import capitalised, measure_name
-from persona_reports.sections.analyses.common import ADJUSTED_P, ERROR_SHARE, Results, Row, own_levels
+from persona_reports.sections.analyses.common import (
+    ADJUSTED_P,
+    ERROR_SHARE,
+    Results,
+    Row,
+    own_levels,
+)
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.claims import Claim, claim, seen_by_the_judge_alone, stands_out
 from persona_reports.sections.tables import CAUTION, ESTIMATE_TITLES
@@ -35,7 +41,11 @@ _MOST_LEVELS = 12
 def drift_results(data: StoredStudyData) -> Results:
     study = data.study
     rubrics = [rubric for rubric in rubrics_in_use(study) if rubric.spec.unit == "turn"]
-    parts = (study_scores(study, each, place=place) for each in rubrics for place in range(len(each.spec.parts)))
+    parts = (
+        study_scores(study, each, place=place)
+        for each in rubrics
+        for place in range(len(each.spec.parts))
+    )
     for number, rated in enumerate((each for each in parts if len(each.items)), 1):
         yield from _Drift(data, rated, f"_{number}" * (number > 1)).results()
 
@@ -43,14 +53,18 @@ def drift_results(data: StoredStudyData) -> Results:
 class _Drift:
     def __init__(self, data: StoredStudyData, rated: StudyScores, suffix: str) -> None:
         self._data, self._rated, self._suffix, self._scores = data, rated, suffix, rated.scores()
-        items = frame_of(Item.objects.ratable(data.study, "turn"), item="id", trial="first_id", turn="turn")
+        items = frame_of(
+            Item.objects.ratable(data.study, "turn"), item="id", trial="first_id", turn="turn"
+        )
         items = items.set_index("item").reindex(rated.items.index)
         self._turns, self._lengths = (
             items["turn"].to_numpy(),
             items.groupby("trial")["turn"].transform("max").to_numpy(),
         )
         self._levels = pd.DataFrame([data.levels[pk] for pk in rated.items["condition"]])
-        self._factors = [name for name in data.factors if 1 < self._levels[name].nunique() <= _MOST_LEVELS]
+        self._factors = [
+            name for name in data.factors if 1 < self._levels[name].nunique() <= _MOST_LEVELS
+        ]
         self._kind, self._title = self._scores.scale.kind, rated.rubric.spec.title
 
     def results(self) -> Results:
@@ -58,12 +72,15 @@ class _Drift:
             return
         labelled, rows = [column("Label", "text", "label")] * (self._kind == "labels"), []
         judges = self._rated.judges[:1]
-        is_trusted = not any(failed_checks(check_results(judge, self._rated.items)) for judge in judges)
+        is_trusted = not any(
+            failed_checks(check_results(judge, self._rated.items)) for judge in judges
+        )
         for label, scores in self._scores.tested.items():
             rows += (own := self._tests(scores, label))
             yield from self._claims(own, is_trusted)
         means, shifts = (
-            [column(title, style, key) for key, title in ESTIMATE_TITLES.items()] for style in styles_for(self._kind)
+            [column(title, style, key) for key, title in ESTIMATE_TITLES.items()]
+            for style in styles_for(self._kind)
         )
         sheet = partial(Sheet, levels=own_levels, criterion=self._rated.rubric.spec.criterion_name)
         note = (
@@ -75,11 +92,18 @@ class _Drift:
         title = f"{self._title}: does the persona last?"
         drawings = list(self._charts(by_turn))
         yield sheet(
-            f"drift{self._suffix}", title, [*columns, *shifts, ADJUSTED_P, CAUTION], rows, note, charts=drawings
+            f"drift{self._suffix}",
+            title,
+            [*columns, *shifts, ADJUSTED_P, CAUTION],
+            rows,
+            note,
+            charts=drawings,
         )
         note = "A later turn's figure is of the conversations that got that far."
         columns += [column("Turn", "count", "turn"), *means]
-        yield sheet(f"by_turn{self._suffix}", f"{self._title} by turn", columns, by_turn, note, detail=True)
+        yield sheet(
+            f"by_turn{self._suffix}", f"{self._title} by turn", columns, by_turn, note, detail=True
+        )
 
     def _subsets(self, factors: list[str]) -> list[tuple[Row, Any]]:
         names, design = self._data.names, self._data.design
@@ -96,22 +120,36 @@ class _Drift:
     def _tests(self, scores: Scores, label: str | None) -> list[Row]:
         subsets = [self._everything(), *self._subsets(self._factors)]
         subsets = [(row, among) for row, among in subsets if self._lengths[among].max() > 1]
-        measured = [drift(scores, self._rated.primary, self._turns, self._lengths, among) for _, among in subsets]
+        measured = [
+            drift(scores, self._rated.primary, self._turns, self._lengths, among)
+            for _, among in subsets
+        ]
         family = Family.by_holm([each.tested.estimate for each in measured]).spending(ERROR_SHARE)
         return [
             {**row, **test}
-            for (row, _), test in zip(subsets, tested_scores(scores, measured, family, label), strict=True)
+            for (row, _), test in zip(
+                subsets, tested_scores(scores, measured, family, label), strict=True
+            )
         ]
 
     def _by_turn(self) -> list[Row]:
-        factor = next((f for f in (self._data.design.persona_factor, MODEL_FACTOR) if f in self._factors), "")
-        subsets, last = self._subsets([factor]) if factor else [self._everything()], int(self._turns.max())
+        factor = next(
+            (f for f in (self._data.design.persona_factor, MODEL_FACTOR) if f in self._factors), ""
+        )
+        subsets, last = (
+            self._subsets([factor]) if factor else [self._everything()],
+            int(self._turns.max()),
+        )
         codes = np.argmax([among for _, among in subsets], axis=0) * last + self._turns - 1
         rows: list[Row] = []
         for label, scores in self._scores.tested.items():
             grouped = scores.regrouped(codes, list(map(str, range(len(subsets) * last))))
             for code in np.unique(codes).tolist():
-                about = subsets[code // last][0] | {"turn": code % last + 1} | ({"label": label} if label else {})
+                about = (
+                    subsets[code // last][0]
+                    | {"turn": code % last + 1}
+                    | ({"label": label} if label else {})
+                )
                 rows.append({**about, **group_estimates(grouped, self._rated.primary, code)})
         return rows
 
@@ -156,7 +194,9 @@ class _Drift:
         size, range_ = in_scale_points(change) if self._kind == "ordinal" else in_points(change)
         text = f"{opening}{self._measure(row)} drifted: it was {size} in the second half of a conversation"
         text += f" than in the first ({range_})."
-        return self._data.names.sentence(text, row["levels"]) if row["levels"] else capitalised(text)
+        return (
+            self._data.names.sentence(text, row["levels"]) if row["levels"] else capitalised(text)
+        )
 
 
 def _by_people(row: Row) -> Estimate:

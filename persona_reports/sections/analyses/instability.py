@@ -37,13 +37,18 @@ def setting_effects(outcomes: StoredStudyData) -> Results:
     attributes = outcomes.question_attributes()
     divider = next((name for name in ("domain", "subject") if name in attributes), None)
     for model, keys in plain_cells(outcomes).items():
-        grids = np.array([outcomes.grid(outcomes.cells[key], "correct") for key in keys.values()], dtype=np.float32)
+        grids = np.array(
+            [outcomes.grid(outcomes.cells[key], "correct") for key in keys.values()],
+            dtype=np.float32,
+        )
         complete = ~np.isnan(grids).any(axis=(0, 1))
         if len(outcomes.settings) < 2 or complete.sum() < 2:
             continue
         grids = grids[:, :, complete]
         own = np.full(complete.sum(), "") if divider is None else attributes[divider][complete]
-        parts = {"all": own == own} | ({name: own == name for name in np.unique(own)} if len(set(own)) > 1 else {})
+        parts = {"all": own == own} | (
+            {name: own == name for name in np.unique(own)} if len(set(own)) > 1 else {}
+        )
         domains += [
             {"model": model, "domain": name, "n": int(part.sum()), **_means(grids[:, :, part])}
             | {"levels": {"model": model} | ({} if part.all() else {f"question.{divider}": name})}
@@ -60,7 +65,9 @@ def setting_effects(outcomes: StoredStudyData) -> Results:
             yield Claim("finding", outcomes.names.sentence(text, {"model": model}), tier=1)
     metrics = [
         column(
-            f"{name.replace('_', ', ').capitalize()}{end}", "percent" if name == "performance" else "score", name + key
+            f"{name.replace('_', ', ').capitalize()}{end}",
+            "percent" if name == "performance" else "score",
+            name + key,
         )
         for name in _METRICS
         for end, key in (("", ""), (": noise", "_noise"))
@@ -107,7 +114,10 @@ def setting_effects(outcomes: StoredStudyData) -> Results:
 
 def _means(grids: Floats) -> Row:
     rows: Sequence[Mapping[str, Any]] = instability(grids, seed=0)
-    floors = {f"{name}_noise": float(np.mean([row["noise_floor"][name] for row in rows])) for name in _METRICS}
+    floors = {
+        f"{name}_noise": float(np.mean([row["noise_floor"][name] for row in rows]))
+        for name in _METRICS
+    }
     return {name: float(np.mean([row[name] for row in rows])) for name in _METRICS} | floors
 
 
@@ -119,10 +129,17 @@ def _disagreement(first: Floats, second: Floats) -> Floats:
 def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[Row]:
     changes: dict[str, list[Floats]] = {}
     for (i, first), (j, second) in itertools.combinations(enumerate(outcomes.settings), 2):
-        differing = [name for name, a, b in zip(outcomes.setting_factors, first, second, strict=True) if a != b]
+        differing = [
+            name
+            for name, a, b in zip(outcomes.setting_factors, first, second, strict=True)
+            if a != b
+        ]
         if len(differing) == 1:
             changes.setdefault(differing[0], []).append(_disagreement(grids[:, i], grids[:, j]))
-    ranked = sorted(((np.mean(each, axis=0), name) for name, each in changes.items()), key=lambda pair: -pair[0].mean())
+    ranked = sorted(
+        ((np.mean(each, axis=0), name) for name, each in changes.items()),
+        key=lambda pair: -pair[0].mean(),
+    )
     rows = [
         {
             "model": model,
@@ -146,30 +163,54 @@ def _by_setting(outcomes: Outcomes, model: str, grids: Floats, personas: list[st
         }
         rows.append(
             {"model": model, "setting": " · ".join(setting)}
-            | {"levels": {"model": model, **dict(zip(outcomes.setting_factors, setting, strict=True))}}
-            | {"accuracy": within(clustered_mean(own.mean(axis=0).astype(float), questions, step=0), 0, 1)}
-            | {"disagreement": within(clustered_mean(_disagreement(own, others), questions, step=0), 0, 1)}
-            | {end: ", ".join(names) if len(names) <= 3 else f"{len(names)} tied" for end, names in ends.items()}
+            | {
+                "levels": {
+                    "model": model,
+                    **dict(zip(outcomes.setting_factors, setting, strict=True)),
+                }
+            }
+            | {
+                "accuracy": within(
+                    clustered_mean(own.mean(axis=0).astype(float), questions, step=0), 0, 1
+                )
+            }
+            | {
+                "disagreement": within(
+                    clustered_mean(_disagreement(own, others), questions, step=0), 0, 1
+                )
+            }
+            | {
+                end: ", ".join(names) if len(names) <= 3 else f"{len(names)} tied"
+                for end, names in ends.items()
+            }
         )
     return sorted(rows, key=lambda row: row["disagreement"].estimate)
 
 
 def _setting_sheets(rows: list[Row]) -> Results:
-    columns = [MODEL, column("Setting", "text", "setting"), column("Accuracy", "percent", "accuracy")]
+    columns = [
+        MODEL,
+        column("Setting", "text", "setting"),
+        column("Accuracy", "percent", "accuracy"),
+    ]
     columns.append(column("Disagrees with the other settings", "percent", "disagreement"))
-    by_model = {model: list(own) for model, own in itertools.groupby(rows, lambda row: row["model"])}
+    by_model = {
+        model: list(own) for model, own in itertools.groupby(rows, lambda row: row["model"])
+    }
     # A setting in which nothing is ever right is steady too, and of no use.
     advised = [
         row
         for own in by_model.values()
-        for row in [r for r in own if r["accuracy"].estimate >= np.median([each["accuracy"].estimate for each in own])][
-            :3
-        ]
+        for row in [
+            r
+            for r in own
+            if r["accuracy"].estimate >= np.median([each["accuracy"].estimate for each in own])
+        ][:3]
     ]
-    note = (
-        "The steadiest of the settings with at least the median accuracy. Where intervals overlap, the order is open."
+    note = "The steadiest of the settings with at least the median accuracy. Where intervals overlap, the order is open."
+    yield Sheet(
+        "recommended_settings", "The most stable settings", columns, advised, note, own_levels
     )
-    yield Sheet("recommended_settings", "The most stable settings", columns, advised, note, own_levels)
     points = {
         model: [(100 * r["accuracy"].estimate, 100 * r["disagreement"].estimate) for r in own]
         for model, own in by_model.items()

@@ -17,7 +17,11 @@ from persona_stats.estimate import Estimate
 from persona_stats.means import clustered_mean, proportion, within
 
 FEWEST_PROBLEMS = 5
-_RUNS = {"no persona": "No persona, right", "wrong": "Student, wrong", "unsolved": "Control: never solved"}
+_RUNS = {
+    "no persona": "No persona, right",
+    "wrong": "Student, wrong",
+    "unsolved": "Control: never solved",
+}
 _MOMENTS = {"before": "before any solution", "after": "after the solution"}
 
 # By model and curve: for each run, its problem and its value at each layer.
@@ -25,10 +29,18 @@ Curves = dict[tuple[str, str], list[tuple[int, dict[int, float]]]]
 
 
 def probe_results(outcomes: Outcomes) -> Results:
-    probes = Probe.objects.filter(revision=outcomes.study.revision, call__state=Call.State.DONE).order_by("run", "id")
-    stored = probes.values_list("call__model", "run", "trial__question", "trial__condition__levels", "call__text")
+    probes = Probe.objects.filter(
+        revision=outcomes.study.revision, call__state=Call.State.DONE
+    ).order_by("run", "id")
+    stored = probes.values_list(
+        "call__model", "run", "trial__question", "trial__condition__levels", "call__text"
+    )
     every = [(*row[:-1], json.loads(row[-1])) for row in stored]
-    runs = [(model, run, problem, result) for model, run, problem, _, result in every if run != Probe.Run.BLANK]
+    runs = [
+        (model, run, problem, result)
+        for model, run, problem, _, result in every
+        if run != Probe.Run.BLANK
+    ]
     rows = [
         {"model": model, "fate": fate, "problems": count}
         for model, fates in select(outcomes.study).problems.items()
@@ -55,12 +67,19 @@ def probe_results(outcomes: Outcomes) -> Results:
             chances.setdefault(key, []).append((problem, dict(enumerate(lens["probability"], 1))))
             ranks.setdefault(key, []).append((problem, _ranks_first(lens)))
         if patching := result.get("patching"):
-            for name, words in (("patched", "With the no-persona residual"), ("random", "Control: a random vector")):
-                patches.setdefault((model, words), []).append((problem, {row["layer"]: row[name] for row in patching}))
+            for name, words in (
+                ("patched", "With the no-persona residual"),
+                ("random", "Control: a random vector"),
+            ):
+                patches.setdefault((model, words), []).append(
+                    (problem, {row["layer"]: row[name] for row in patching})
+                )
             patches.setdefault((model, "Unpatched"), []).append(
                 (problem, {row["layer"]: result["after"]["probability"][-1] for row in patching})
             )
-    yield _sheet("lens_probability", "Logit lens: the probability of the right answer", chances, _mean)
+    yield _sheet(
+        "lens_probability", "Logit lens: the probability of the right answer", chances, _mean
+    )
     yield _sheet(
         "lens_rank",
         f"Logit lens: how often the right answer ranks first of {CANDIDATES}",
@@ -68,7 +87,9 @@ def probe_results(outcomes: Outcomes) -> Results:
         proportion,
         1 / CANDIDATES,
     )
-    yield _sheet("patching", "Activation patching: the probability of the right answer", patches, _mean)
+    yield _sheet(
+        "patching", "Activation patching: the probability of the right answer", patches, _mean
+    )
     yield from _by_move(outcomes, every)
 
 
@@ -79,7 +100,9 @@ def _by_move(outcomes: Outcomes, runs: list[tuple[Any, ...]]) -> Iterator[Sheet]
         for move in outcomes.design.factors[factor]:
             for model, _, problem, levels, result in runs:
                 if families.get(problem) == family and levels[factor] == move:
-                    curves.setdefault((model, move), []).append((problem, _ranks_first(result["before"])))
+                    curves.setdefault((model, move), []).append(
+                        (problem, _ranks_first(result["before"]))
+                    )
         title = f"The answer blank after each move, on {family} problems: how often the right answer ranks first"
         yield _sheet(f"lens_by_move_{number}", title, curves, proportion, 1 / CANDIDATES)
 
@@ -93,11 +116,18 @@ def _mean(values: Any, problems: Any) -> Estimate:
 
 
 def _sheet(
-    name: str, title: str, curves: Curves, summarise: Callable[[Any, Any], Estimate], chance: float | None = None
+    name: str,
+    title: str,
+    curves: Curves,
+    summarise: Callable[[Any, Any], Estimate],
+    chance: float | None = None,
 ) -> Sheet:
     sizes = {key: len({problem for problem, _ in runs}) for key, runs in curves.items()}
     rows = [
-        row for key, runs in curves.items() if sizes[key] >= FEWEST_PROBLEMS for row in _points(*key, runs, summarise)
+        row
+        for key, runs in curves.items()
+        if sizes[key] >= FEWEST_PROBLEMS
+        for row in _points(*key, runs, summarise)
     ]
     drawings = []
     for model in dict.fromkeys(row["model"] for row in rows):
@@ -109,7 +139,13 @@ def _sheet(
         drawings.append(
             (
                 f"{title}, {model}",
-                partial(charts.curves, series, f"Layer of {model}", "Share" if chance else "Probability", chance),
+                partial(
+                    charts.curves,
+                    series,
+                    f"Layer of {model}",
+                    "Share" if chance else "Probability",
+                    chance,
+                ),
             )
         )
     few = [f"{curve} ({size})" for (_, curve), size in sizes.items() if size < FEWEST_PROBLEMS]
@@ -136,7 +172,10 @@ def _sheet(
 
 
 def _points(
-    model: str, curve: str, runs: list[tuple[int, dict[int, float]]], summarise: Callable[[Any, Any], Estimate]
+    model: str,
+    curve: str,
+    runs: list[tuple[int, dict[int, float]]],
+    summarise: Callable[[Any, Any], Estimate],
 ) -> Iterator[Row]:
     problems = np.array([problem for problem, _ in runs])
     for layer in runs[0][1]:

@@ -38,7 +38,9 @@ class Analysis(Protocol):
 
 A = TypeVar("A", bound=Analysis)
 _BUILT_IN = ("bias", "contrast", "instability", "roles", "search", "students", "tutors")
-ANALYSES = Registry[Analysis]("analysis", *(f"persona_reports.sections.analyses.{name}" for name in _BUILT_IN))
+ANALYSES = Registry[Analysis](
+    "analysis", *(f"persona_reports.sections.analyses.{name}" for name in _BUILT_IN)
+)
 
 
 def analysis(name: str) -> Callable[[A], A]:

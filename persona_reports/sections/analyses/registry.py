@@ -31,7 +31,9 @@ def run_analyses(data: StoredStudyData) -> Analysed:
     problems = []
     for name in dict.fromkeys(data.design.analyses if data.cells else ()):
         if ANALYSES.find(name) is None:
-            problems.append(f"The analysis '{name}' is left out, because its plug-in is not installed here.")
+            problems.append(
+                f"The analysis '{name}' is left out, because its plug-in is not installed here."
+            )
             continue
         try:
             results += list(_results(name, data))
@@ -40,14 +42,21 @@ def run_analyses(data: StoredStudyData) -> Analysed:
             if ANALYSES.is_built_in(name):
                 raise
             logger.exception("The analysis '%s' failed.", name)
-            problems.append(f"The analysis '{name}' is left out, because it failed with {type(error).__name__}.")
-    probed = getattr(data.design, "probes", None) or Probe.objects.filter(revision=data.study.revision).exists()
+            problems.append(
+                f"The analysis '{name}' is left out, because it failed with {type(error).__name__}."
+            )
+    probed = (
+        getattr(data.design, "probes", None)
+        or Probe.objects.filter(revision=data.study.revision).exists()
+    )
     results += probe_results(data) if probed and data.cells else ()
     if data.study.has_conversations:
         results += [completeness(data), *drift_results(data)]
         problems += incomplete_warning(data)
     return Analysed(
-        [r for r in results if isinstance(r, Sheet)], [r for r in results if isinstance(r, Claim)], problems
+        [r for r in results if isinstance(r, Sheet)],
+        [r for r in results if isinstance(r, Claim)],
+        problems,
     )
 
 
@@ -55,7 +64,9 @@ def _results(name: str, data: StoredStudyData) -> Iterator[Sheet | Claim]:
     given = ANALYSES.get(name)(data)
     for number, result in enumerate([given] if isinstance(given, pd.DataFrame) else given, 1):
         if isinstance(result, pd.DataFrame):
-            yield _as_sheet(result, name if number == 1 else f"{name} {number}", list(data.design.factors))
+            yield _as_sheet(
+                result, name if number == 1 else f"{name} {number}", list(data.design.factors)
+            )
         elif isinstance(result, Sheet | Claim):
             yield result
         else:
@@ -73,10 +84,19 @@ def _as_sheet(frame: pd.DataFrame, title: str, factors: list[str]) -> Sheet:
 
     columns = [_column(frame[name], name, is_factor=name in named) for name in frame.columns]
     for row in rows:
-        row |= {c.title: str(row[c.title]) for c in columns if c.kind == "text" and row[c.title] is not None}
+        row |= {
+            c.title: str(row[c.title])
+            for c in columns
+            if c.kind == "text" and row[c.title] is not None
+        }
     name = re.sub(r"\W+", "_", title, flags=re.ASCII)
     return Sheet(
-        name, title, columns, rows, "From a plug-in. Foil has not tested these figures.", levels if named else None
+        name,
+        title,
+        columns,
+        rows,
+        "From a plug-in. Foil has not tested these figures.",
+        levels if named else None,
     )
 
 

@@ -24,7 +24,11 @@ from persona_reports.sections.gaps import by_question, gap, paired
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points
 
-LEARNS, COPIES, NO_EFFECT = "carries over to the twin", "helps only on the problem discussed", "no gain found"
+LEARNS, COPIES, NO_EFFECT = (
+    "carries over to the twin",
+    "helps only on the problem discussed",
+    "no gain found",
+)
 UNCLEAR = "unclear"
 _ASKED = ("discussed", "twin")
 
@@ -33,19 +37,31 @@ _ASKED = ("discussed", "twin")
 def extra_errors(outcomes: StoredStudyData) -> Results:
     reference, rows, drawings = outcomes.design.reference(outcomes.design.persona_factor), [], []
     for model, keys in plain_cells(outcomes).items():
-        grids, points = {name: outcomes.grid(outcomes.cells[key], "correct") for name, key in keys.items()}, {}
+        grids, points = (
+            {name: outcomes.grid(outcomes.cells[key], "correct") for name, key in keys.items()},
+            {},
+        )
         for persona in (name for name in keys if name != reference and reference in keys):
             cell, base = outcomes.cells[keys[persona]], outcomes.cells[keys[reference]]
-            wrong = paired(outcomes.grid(cell, "incorrect") - outcomes.grid(base, "incorrect"), cell)
+            wrong = paired(
+                outcomes.grid(cell, "incorrect") - outcomes.grid(base, "incorrect"), cell
+            )
             rows.append(
                 about(outcomes, model, persona)
-                | {"difference": paired(grids[reference] - grids[persona], cell), "incorrect": wrong}
+                | {
+                    "difference": paired(grids[reference] - grids[persona], cell),
+                    "incorrect": wrong,
+                }
                 | verdict_of(outcomes.main_test(keys[persona], keys[reference]) or {})
             )
             both = np.column_stack([by_question(grids[reference]), by_question(grids[persona])])
             points[persona] = both[~np.isnan(both).any(axis=1)]
         draw = partial(
-            charts.scatter, points, f"Share right with {reference} ({model})", "Share right in the role", diagonal=True
+            charts.scatter,
+            points,
+            f"Share right with {reference} ({model})",
+            "Share right in the role",
+            diagonal=True,
         )
         drawings.append((f"Each problem with and without the role, {model}", draw))
     series = {"": [row["difference"] for row in rows]}
@@ -90,17 +106,28 @@ def transfer(outcomes: StoredStudyData) -> Results:
     attributes, title = outcomes.question_attributes(), "Learning or copying?"
     if not {"family", "asked"} <= attributes.keys():
         yield Sheet(
-            "transfer", title, [], [], "It needs questions with the columns 'family' and 'asked' (discussed or twin)."
+            "transfer",
+            title,
+            [],
+            [],
+            "It needs questions with the columns 'family' and 'asked' (discussed or twin).",
         )
         return
-    reference, families = outcomes.design.reference(outcomes.design.persona_factor), attributes["family"]
+    reference, families = (
+        outcomes.design.reference(outcomes.design.persona_factor),
+        attributes["family"],
+    )
     places = [
         (model, family, move, keys)
         for model, keys in plain_cells(outcomes).items()
         for family in (np.unique(families) if reference in keys else ())
         for move in keys
     ]
-    chosen = {(f, asked): (families == f) & (attributes["asked"] == asked) for f in set(families) for asked in _ASKED}
+    chosen = {
+        (f, asked): (families == f) & (attributes["asked"] == asked)
+        for f in set(families)
+        for asked in _ASKED
+    }
     family_of_tests = [
         gap(outcomes, [keys[move], keys[reference]], questions=chosen[family, asked])
         for _, family, move, keys in places
@@ -124,15 +151,27 @@ def transfer(outcomes: StoredStudyData) -> Results:
         row["reading"] = reading
         if gained:
             yield _transfer_claim(outcomes, row, gained)
-    columns = [MODEL, column("Problems", "text", "family"), column("Tutor's move", "text", "persona")]
+    columns = [
+        MODEL,
+        column("Problems", "text", "family"),
+        column("Tutor's move", "text", "persona"),
+    ]
     columns += [column(f"Accuracy, {asked}", "percent", asked, "accuracy") for asked in _ASKED]
-    columns += [column("Gain on the twin", "points", "twin", "difference"), column("Reading", "text", "reading")]
+    columns += [
+        column("Gain on the twin", "points", "twin", "difference"),
+        column("Reading", "text", "reading"),
+    ]
     series = {
         name: [row[asked]["accuracy"] for row in rows]
         for name, asked in (("The problem discussed", "discussed"), ("Its twin", "twin"))
     }
     draw = partial(
-        charts.forest, labelled(rows, "family", "persona"), series, "Accuracy (%)", factor=100, limits=(0, 100)
+        charts.forest,
+        labelled(rows, "family", "persona"),
+        series,
+        "Accuracy (%)",
+        factor=100,
+        limits=(0, 100),
     )
     yield Sheet(
         "transfer",
@@ -160,5 +199,9 @@ def _transfer_claim(outcomes: StoredStudyData, row: Row, asked: str) -> Claim:
     )
     if asked != "twin" and twin.known:
         text += f" No gain was found on its twin, where it is at most {max(twin.high, 0) * 100:.0f} points."
-    made = claim(names.sentence(text, {"model": row["model"]}), row[asked], row["levels"] | {"question.asked": asked})
+    made = claim(
+        names.sentence(text, {"model": row["model"]}),
+        row[asked],
+        row["levels"] | {"question.asked": asked},
+    )
     return made._replace(against=[{factor: reference}])

@@ -32,7 +32,12 @@ from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points, in_words
 from persona_stats.estimate import Estimate
 
-TEACHES, TELLS, NO_GAIN, UNCLEAR = "teaches", "helps only on the problem discussed", "no gain found", "unclear"
+TEACHES, TELLS, NO_GAIN, UNCLEAR = (
+    "teaches",
+    "helps only on the problem discussed",
+    "no gain found",
+    "unclear",
+)
 _ASKED = ("discussed", "twin")
 _TITLE = "Teaching or telling?"
 
@@ -41,7 +46,9 @@ def gave_away(turns: Sequence[Utterance], answer: str) -> bool:
     """Whether the tutor said the answer before the student did. To confirm the student's own is not to give it away."""
     wanted = {each.value for each in mentions(answer)}
     said = (each for each in turns if each.kind == "turn")
-    first = next((each for each in said if wanted & {found.value for found in mentions(each.content)}), None)
+    first = next(
+        (each for each in said if wanted & {found.value for found in mentions(each.content)}), None
+    )
     return first is not None and first.role == "user"
 
 
@@ -60,28 +67,57 @@ class _Lessons:
     def __init__(self, data: StoredStudyData) -> None:
         self._data, self._alone = data, data.design.reference(TUTOR_FACTOR)
         self._asked = {name: data.every_attribute()["asked"] == name for name in _ASKED}
-        self._right = CountedOutcomes(data.design, data.levels, data.every_trial, data.question_count)
+        self._right = CountedOutcomes(
+            data.design, data.levels, data.every_trial, data.question_count
+        )
         # Counted as outcomes are, with "correct" for a conversation in which the answer was given away.
-        self._told = CountedOutcomes(data.design, data.levels, self._giving_away(), data.question_count)
+        self._told = CountedOutcomes(
+            data.design, data.levels, self._giving_away(), data.question_count
+        )
         cells = [key for key in self._right.cells if data.named(key)[TUTOR_FACTOR] != self._alone]
-        self._cells = [key for key in cells if self._with(key, TUTOR_FACTOR, self._alone) in self._right.cells]
+        self._cells = [
+            key for key in cells if self._with(key, TUTOR_FACTOR, self._alone) in self._right.cells
+        ]
         self._students = [name for name in data.factors if name not in (MODEL_FACTOR, TUTOR_FACTOR)]
 
     def results(self) -> Results:
         pools: dict[tuple[str, str], list[Key]] = {}
         for key in self._cells:
-            pools.setdefault((self._data.named(key)[MODEL_FACTOR], self._data.named(key)[TUTOR_FACTOR]), []).append(key)
-        overall = self._rows([({MODEL_FACTOR: m, TUTOR_FACTOR: t}, keys) for (m, t), keys in pools.items()])
+            pools.setdefault(
+                (self._data.named(key)[MODEL_FACTOR], self._data.named(key)[TUTOR_FACTOR]), []
+            ).append(key)
+        overall = self._rows(
+            [({MODEL_FACTOR: m, TUTOR_FACTOR: t}, keys) for (m, t), keys in pools.items()]
+        )
         yield from map(self._claim, overall)
-        each = self._rows([(self._data.named(key), [key]) for key in self._cells]) if self._students else []
+        each = (
+            self._rows([(self._data.named(key), [key]) for key in self._cells])
+            if self._students
+            else []
+        )
         yield self._sheet([*overall, *each])
-        if rows := with_tests([row for keys in pools.values() for row in self._between_students(keys)]):
+        if rows := with_tests(
+            [row for keys in pools.values() for row in self._between_students(keys)]
+        ):
             yield from (self._difference(row) for row in rows if stands_out(row))
-            columns = [MODEL, column("Tutor", "text", "tutor"), column("Students", "text", "students")]
-            columns += [column("Measure", "text", "measure"), column("Difference", "points", "difference"), ADJUSTED_P]
+            columns = [
+                MODEL,
+                column("Tutor", "text", "tutor"),
+                column("Students", "text", "students"),
+            ]
+            columns += [
+                column("Measure", "text", "measure"),
+                column("Difference", "points", "difference"),
+                ADJUSTED_P,
+            ]
             note = "The tutor is not told who the student is, and knows only what the student says."
             yield Sheet(
-                "tutors_by_student", "Does a tutor treat students differently?", columns, rows, note, own_levels
+                "tutors_by_student",
+                "Does a tutor treat students differently?",
+                columns,
+                rows,
+                note,
+                own_levels,
             )
 
     def _giving_away(self) -> pd.DataFrame:
@@ -91,9 +127,13 @@ class _Lessons:
             state=Trial.State.DONE, question__attributes__asked="discussed"
         )
         read = done.values_list("id", "turns", "question__answer").iterator()
-        told = trials["trial"].isin([pk for pk, turns, answer in read if gave_away(utterances(turns), answer)])
+        told = trials["trial"].isin(
+            [pk for pk, turns, answer in read if gave_away(utterances(turns), answer)]
+        )
         whole = ~trials["outcome"].isin([ENDINGS.index(each) for each in UNANSWERED])
-        counted = trials.assign(outcome=np.where(told, ENDINGS.index("correct"), ENDINGS.index("incorrect")))
+        counted = trials.assign(
+            outcome=np.where(told, ENDINGS.index("correct"), ENDINGS.index("incorrect"))
+        )
         return pd.DataFrame(counted[whole])
 
     def _with(self, key: Key, factor: str, level: str) -> Key:
@@ -111,7 +151,9 @@ class _Lessons:
         ]
         tests, rows = iter(tested_together(gains)), []
         for levels, keys in pools:
-            student = self._data.names.joined({name: levels[name] for name in self._students if name in levels})
+            student = self._data.names.joined(
+                {name: levels[name] for name in self._students if name in levels}
+            )
             row: Row = {
                 "levels": levels,
                 "model": levels[MODEL_FACTOR],
@@ -125,10 +167,20 @@ class _Lessons:
                     **next(tests),
                 }
             told = [self._told.cells[key] for key in keys if key in self._told.cells]
-            row["gave_away"] = Cell.pooled(told).share("correct") if told else Estimate.missing("no whole conversation")
+            row["gave_away"] = (
+                Cell.pooled(told).share("correct")
+                if told
+                else Estimate.missing("no whole conversation")
+            )
             gained = next((asked for asked in reversed(_ASKED) if gained_on(row[asked])), None)
             reading = {"twin": TEACHES, "discussed": TELLS, None: NO_GAIN}[gained]
-            rows.append(row | {"reading": UNCLEAR if gained and row[gained]["caution"] else reading, "gained": gained})
+            rows.append(
+                row
+                | {
+                    "reading": UNCLEAR if gained and row[gained]["caution"] else reading,
+                    "gained": gained,
+                }
+            )
         return rows
 
     def _claim(self, row: Row) -> Claim:
@@ -140,7 +192,9 @@ class _Lessons:
         )
         if not asked:
             text = f"no gain was found with {tutor}, on the problem discussed or on its twin.{told}"
-            return Claim("no difference", names.sentence(text, {MODEL_FACTOR: row["model"]}), is_a_gap=False)
+            return Claim(
+                "no difference", names.sentence(text, {MODEL_FACTOR: row["model"]}), is_a_gap=False
+            )
         size, range_ = in_points(row[asked]["difference"])
         where = "a twin of the problem discussed" if asked == "twin" else "the problem discussed"
         text = f"accuracy on {where} was {size} with {tutor} than with {alone} ({range_})."
@@ -158,36 +212,78 @@ class _Lessons:
         columns = [MODEL, column("Tutor", "text", "tutor"), column("Students", "text", "student")]
         gains = {"Gain on the problem": "discussed", "Gain on its twin": "twin"}
         columns += [column(title, "points", asked, "difference") for title, asked in gains.items()]
-        columns += [column("Gave the answer away", "percent", "gave_away"), column("Reading", "text", "reading")]
-        series = {title: [row[asked]["difference"] for row in rows] for title, asked in gains.items()}
+        columns += [
+            column("Gave the answer away", "percent", "gave_away"),
+            column("Reading", "text", "reading"),
+        ]
+        series = {
+            title: [row[asked]["difference"] for row in rows] for title, asked in gains.items()
+        }
         labels = [self._data.names.joined(row["levels"]) for row in rows]
-        draw = partial(charts.forest, labels, series, "Gain in accuracy (points)", factor=100, line_at=0)
+        draw = partial(
+            charts.forest, labels, series, "Gain in accuracy (points)", factor=100, line_at=0
+        )
         note = (
             f"Gains are in percentage points, against {self._data.names.phrase(TUTOR_FACTOR, self._alone)}. The tutor "
             "gave the answer away if that number is in one of its turns before it is in any of the student's."
         )
-        return Sheet("tutors", _TITLE, columns, rows, note, own_levels, [(_TITLE, draw)] * bool(rows))
+        return Sheet(
+            "tutors", _TITLE, columns, rows, note, own_levels, [(_TITLE, draw)] * bool(rows)
+        )
 
     def _between_students(self, keys: list[Key]) -> Iterator[tuple[Row, Measured]]:
         data, first = self._data, self._data.named(keys[0])
-        for factor, level in ((name, own) for name in self._students for own in data.design.factors[name]):
+        for factor, level in (
+            (name, own) for name in self._students for own in data.design.factors[name]
+        ):
             reference = data.design.reference(factor)
-            both = [(key, self._with(key, factor, reference)) for key in keys if data.named(key)[factor] == level]
-            if level == reference or not (both := [pair for pair in both if all(key in keys for key in pair)]):
+            both = [
+                (key, self._with(key, factor, reference))
+                for key in keys
+                if data.named(key)[factor] == level
+            ]
+            if level == reference or not (
+                both := [pair for pair in both if all(key in keys for key in pair)]
+            ):
                 continue
-            levels = {MODEL_FACTOR: first[MODEL_FACTOR], TUTOR_FACTOR: first[TUTOR_FACTOR], factor: level}
-            row = {"levels": levels, "model": levels[MODEL_FACTOR], "tutor": levels[TUTOR_FACTOR], "factor": factor}
-            row["students"] = " less ".join(data.names.label(factor, each) for each in (level, reference))
+            levels = {
+                MODEL_FACTOR: first[MODEL_FACTOR],
+                TUTOR_FACTOR: first[TUTOR_FACTOR],
+                factor: level,
+            }
+            row = {
+                "levels": levels,
+                "model": levels[MODEL_FACTOR],
+                "tutor": levels[TUTOR_FACTOR],
+                "factor": factor,
+            }
+            row["students"] = " less ".join(
+                data.names.label(factor, each) for each in (level, reference)
+            )
             if told := [pair for pair in both if all(key in self._told.cells for key in pair)]:
                 yield row | {"measure": "giving the answer away"}, gap(self._told, *told)
             alone = partial(self._with, factor=TUTOR_FACTOR, level=self._alone)
             contrasts = ([own, alone(other), other, alone(own)] for own, other in both)
-            yield row | {"measure": "the gain on the twin"}, gap(self._right, *contrasts, questions=self._asked["twin"])
+            yield (
+                row | {"measure": "the gain on the twin"},
+                gap(self._right, *contrasts, questions=self._asked["twin"]),
+            )
 
     def _difference(self, row: Row) -> Claim:
         names, factor = self._data.names, row["factor"]
-        reference, (size, range_) = self._data.design.reference(factor), in_points(row["difference"])
-        what = "the rate of giving the answer away" if row["measure"].startswith("giving") else row["measure"]
-        sides = f"{names.under(factor, row['levels'][factor])} than {names.under(factor, reference)}"
+        reference, (size, range_) = (
+            self._data.design.reference(factor),
+            in_points(row["difference"]),
+        )
+        what = (
+            "the rate of giving the answer away"
+            if row["measure"].startswith("giving")
+            else row["measure"]
+        )
+        sides = (
+            f"{names.under(factor, row['levels'][factor])} than {names.under(factor, reference)}"
+        )
         text = f"with {names.phrase(TUTOR_FACTOR, row['tutor'])}, {what} was {size} {sides} ({range_})."
-        return claim(names.sentence(text, {MODEL_FACTOR: row["model"]}), row)._replace(against=[{factor: reference}])
+        return claim(names.sentence(text, {MODEL_FACTOR: row["model"]}), row)._replace(
+            against=[{factor: reference}]
+        )

@@ -16,7 +16,9 @@ class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", metavar="FILE", type=Path, help="a new file")
         parser.add_argument(
-            "--verify", action="store_true", help="check that FILE is a whole backup, and change nothing"
+            "--verify",
+            action="store_true",
+            help="check that FILE is a whole backup, and change nothing",
         )
 
     def handle(self, file: Path, **options: Any) -> None:

@@ -25,7 +25,9 @@ class Command(FoilCommand):
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("source", metavar="FILE|NAME", help="a file of ratings, or a study's name")
+        parser.add_argument(
+            "source", metavar="FILE|NAME", help="a file of ratings, or a study's name"
+        )
         add_flags(parser, FileCalibrationOptions)
         add_flags(parser, StudyCalibrationOptions, only=["text"])
         add_outputs(parser)
@@ -39,7 +41,9 @@ class Command(FoilCommand):
             )
             self.tell(sentences.as_read(intake.read))
         if out:
-            count = len(write_files(calibration_files(result, f"Calibration: {Path(source).name}"), out))
+            count = len(
+                write_files(calibration_files(result, f"Calibration: {Path(source).name}"), out)
+            )
             self.tell(f"Wrote {count} files. Start with {out / 'calibration.html'}")
         if options["json"]:
             self.say_json(as_json(result))

@@ -32,17 +32,29 @@ class Command(FoilCommand):
         add_flags(parser, CampaignPlan, only=_SETTINGS)
         add_flags(parser, NewCampaign, only=_LINKS)
         parser.add_argument(
-            "--file", type=Path, help="a campaign file: consent, questionnaire, practice, checks, Prolific"
+            "--file",
+            type=Path,
+            help="a campaign file: consent, questionnaire, practice, checks, Prolific",
         )
-        parser.add_argument("--add-to", metavar="ID", help="add --sample items and --invite links to this campaign")
-        parser.add_argument("--preview-mask", action="store_true", help="show what would be masked, and open nothing")
+        parser.add_argument(
+            "--add-to", metavar="ID", help="add --sample items and --invite links to this campaign"
+        )
+        parser.add_argument(
+            "--preview-mask",
+            action="store_true",
+            help="show what would be masked, and open nothing",
+        )
         add_json(parser)
 
     def handle(self, name: str, **options: Any) -> None:
         given = {option: options[option] for option in (*_SETTINGS, *_LINKS, "file", "add_to")}
         if options["preview_mask"]:
-            check = campaigns.preview_mask(COMMAND_LINE, named(name), *campaigns.new_campaign(given))
-            return self.say_json(check) if options["json"] else self.say(sentences.mask_check(check))
+            check = campaigns.preview_mask(
+                COMMAND_LINE, named(name), *campaigns.new_campaign(given)
+            )
+            return (
+                self.say_json(check) if options["json"] else self.say(sentences.mask_check(check))
+            )
         opened = campaigns.open_or_extend(COMMAND_LINE, study := named(name), given)
         for note in opened["notes"]:
             self.tell(note)
@@ -59,4 +71,8 @@ class Command(FoilCommand):
         if opened["invitations"]:
             self.tell("Raters can open their links while 'foil serve' is running.")
             self.say(sentences.invitations(opened, given["label"] or ()))
-        return self.say(f"Study link for Prolific: {opened['prolific']}") if opened["prolific"] else None
+        return (
+            self.say(f"Study link for Prolific: {opened['prolific']}")
+            if opened["prolific"]
+            else None
+        )

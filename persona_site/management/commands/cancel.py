@@ -13,4 +13,8 @@ class Command(FoilCommand):
 
     def handle(self, name: str, **options: Any) -> None:
         cancelled = studies.cancel_study(COMMAND_LINE, study := named(name))
-        self.say("Cancelled. Its replies and ratings are kept." if cancelled else f"'{name}' is already {study.state}.")
+        self.say(
+            "Cancelled. Its replies and ratings are kept."
+            if cancelled
+            else f"'{name}' is already {study.state}."
+        )

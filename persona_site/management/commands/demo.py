@@ -17,7 +17,9 @@ class Command(FoilCommand):
 
     def handle(self, host: str, port: int, **options: Any) -> None:
         if not find_spec("transformers"):
-            raise FoilError("The demo runs local models. In Foil's checkout, run: pip install '.[local]'")
+            raise FoilError(
+                "The demo runs local models. In Foil's checkout, run: pip install '.[local]'"
+            )
         listener = server.listen(host, port)
         study = studies.start_demo()
 
@@ -25,6 +27,9 @@ class Command(FoilCommand):
             link = links.make_link(AccountLink.Purpose.SIGN_IN, user=study.owner)
             self.say(f"\nOpen this link to sign in and watch the study run:\n\n  {link}\n")
             self.say("The first run downloads two small models (about 1 GB). Nothing is spent.")
-            self.say(study.design.description.replace(" For a real", "\nFor a real") + "\nCtrl-C stops the site.")
+            self.say(
+                study.design.description.replace(" For a real", "\nFor a real")
+                + "\nCtrl-C stops the site."
+            )
 
         server.serve(listener, 1, announce)

@@ -15,9 +15,13 @@ from persona_site.operations.requests import (
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_name(parser)
-        parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table")
+        parser.add_argument(
+            "--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table"
+        )
         add_flags(parser, ExportOptions)
 
     def handle(self, name: str, out: Path, **options: Any) -> None:
-        for path in exports.export_study(COMMAND_LINE, named(name), out, ExportOptions.among(options)):
+        for path in exports.export_study(
+            COMMAND_LINE, named(name), out, ExportOptions.among(options)
+        ):
             self.say(f"Wrote {path}")

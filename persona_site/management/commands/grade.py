@@ -18,10 +18,14 @@ class Command(FoilCommand):
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", metavar="FILE", type=Path, help="a table with question, answer and response")
+        parser.add_argument(
+            "file", metavar="FILE", type=Path, help="a table with question, answer and response"
+        )
         add_flags(parser, GradeOptions)
         add_join(parser)
-        parser.add_argument("--json", action="store_true", help="changes nothing: each line is always JSON")
+        parser.add_argument(
+            "--json", action="store_true", help="changes nothing: each line is always JSON"
+        )
 
     def handle(self, file: Path, **options: Any) -> None:
         intake = intake_for(options["join"])

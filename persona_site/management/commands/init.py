@@ -11,7 +11,9 @@ class Command(FoilCommand):
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("preset", metavar="PRESET", help=f"one of: {', '.join(presets.names())}")
+        parser.add_argument(
+            "preset", metavar="PRESET", help=f"one of: {', '.join(presets.names())}"
+        )
         parser.add_argument("folder", metavar="FOLDER", type=Path, help="where to put the copy")
 
     def handle(self, preset: str, folder: Path, **options: Any) -> None:

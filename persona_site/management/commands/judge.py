@@ -17,7 +17,9 @@ class Command(FoilCommand):
         add_flags(parser, JudgeOptions)
 
     def handle(self, name: str, **options: Any) -> None:
-        panel = judging.change_judges(COMMAND_LINE, study := named(name), JudgeOptions.among(options))
+        panel = judging.change_judges(
+            COMMAND_LINE, study := named(name), JudgeOptions.among(options)
+        )
         if panel["added"] or panel["checked"]:
             self.tell(sentences.judging(panel))
             self.follow(study)

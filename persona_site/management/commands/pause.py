@@ -13,4 +13,8 @@ class Command(FoilCommand):
 
     def handle(self, name: str, **options: Any) -> None:
         paused = studies.pause_study(COMMAND_LINE, study := named(name))
-        self.say(f"Paused. To carry on: foil resume {name}" if paused else f"'{name}' is already {study.state}.")
+        self.say(
+            f"Paused. To carry on: foil resume {name}"
+            if paused
+            else f"'{name}' is already {study.state}."
+        )

@@ -25,4 +25,8 @@ class Command(FoilCommand):
         if done["asked"]:
             self.follow(study)
         if request.model:
-            self.say(sentences.readings(request.model, readings_by(study, request.model) - earlier, done["asked"]))
+            self.say(
+                sentences.readings(
+                    request.model, readings_by(study, request.model) - earlier, done["asked"]
+                )
+            )

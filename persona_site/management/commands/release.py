@@ -15,9 +15,13 @@ from persona_site.operations.requests import (
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_name(parser)
-        parser.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="a new folder")
+        parser.add_argument(
+            "--out", type=Path, required=True, metavar="FOLDER", help="a new folder"
+        )
         add_flags(parser, ReleaseOptions)
 
     def handle(self, name: str, out: Path, **options: Any) -> None:
-        for path in exports.export_release(COMMAND_LINE, named(name), out, ReleaseOptions.among(options)):
+        for path in exports.export_release(
+            COMMAND_LINE, named(name), out, ReleaseOptions.among(options)
+        ):
             self.say(f"Wrote {path}")

@@ -20,7 +20,9 @@ class Command(FoilCommand):
         add_outputs(parser)
 
     def handle(self, name: str, out: Path | None, **options: Any) -> None:
-        report = results.export_report(COMMAND_LINE, named(name), ReportOptions.among(options), self.tell)
+        report = results.export_report(
+            COMMAND_LINE, named(name), ReportOptions.among(options), self.tell
+        )
         if out:
             written = write_report(report, out)
             self.tell(f"Wrote {len(written)} files. Start with {written[0]}")

@@ -14,6 +14,8 @@ class Command(FoilCommand):
 
     def handle(self, file: Path, **options: Any) -> None:
         restored = keeping.restore(COMMAND_LINE, file)
-        self.say(f"Restored {restored.rows:,} rows. Everyone has to sign in again; passwords and links still work.")
+        self.say(
+            f"Restored {restored.rows:,} rows. Everyone has to sign in again; passwords and links still work."
+        )
         for name in restored.paused_studies:
             self.say(f"'{name}' was running, and is now paused. To carry on: foil resume {name}")

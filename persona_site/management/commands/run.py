@@ -26,4 +26,6 @@ class Command(FoilCommand):
         self.follow(started.study)
         prepare_texts(started.study, self.tell)
         name = started.study.name
-        self.say(f"'{name}' is finished. Next: foil report {name}, or foil serve to rate its items.")
+        self.say(
+            f"'{name}' is finished. Next: foil report {name}, or foil serve to rate its items."
+        )

@@ -11,7 +11,9 @@ from persona_site.server import start as server
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         add_address(parser)
-        parser.add_argument("--processes", type=number_between(1, 64), default=4, metavar="N", help="web processes")
+        parser.add_argument(
+            "--processes", type=number_between(1, 64), default=4, metavar="N", help="web processes"
+        )
 
     def handle(self, host: str, port: int, processes: int, **options: Any) -> None:
         server.serve(server.listen(host, port), processes, self._announce)

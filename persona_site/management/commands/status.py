@@ -10,11 +10,16 @@ from persona_site.running.progress import status_of
 
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("name", metavar="NAME", nargs="?", help="the study's name; without it, all are listed")
+        parser.add_argument(
+            "name", metavar="NAME", nargs="?", help="the study's name; without it, all are listed"
+        )
         add_json(parser)
 
     def handle(self, name: str | None, **options: Any) -> None:
-        statuses = [status_of(study) for study in ([named(name)] if name else COMMAND_LINE.studies.order_by("name"))]
+        statuses = [
+            status_of(study)
+            for study in ([named(name)] if name else COMMAND_LINE.studies.order_by("name"))
+        ]
         if options["json"]:
             self.say_json(statuses[0] if name else statuses)
         else:

@@ -14,7 +14,9 @@ from persona_site.management.base import FoilCommand
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
-            "--model", metavar="M", help="the local model to keep loaded; without it, API models are served"
+            "--model",
+            metavar="M",
+            help="the local model to keep loaded; without it, API models are served",
         )
 
     def handle(self, model: str | None, **options: Any) -> None:

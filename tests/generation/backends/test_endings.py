@@ -25,21 +25,44 @@ EXAMPLES = {
         (completion(None, "content_filter"), "filtered"),
         (completion(None, refusal="I cannot help."), "refused"),
         (completion(None, "tool_calls"), "rejected"),
-        (error(400, "Could not finish the message because max_tokens or model output limit was reached"), "cut off"),
-        (error(400, "Invalid prompt: it was flagged under our usage policy", code="invalid_prompt"), "filtered"),
+        (
+            error(
+                400,
+                "Could not finish the message because max_tokens or model output limit was reached",
+            ),
+            "cut off",
+        ),
+        (
+            error(
+                400, "Invalid prompt: it was flagged under our usage policy", code="invalid_prompt"
+            ),
+            "filtered",
+        ),
         (error(429, "Rate limit reached", code="rate_limit_exceeded"), "throttled"),
-        (error(429, "Request too large for m on tokens per min", code="rate_limit_exceeded"), "rejected"),
+        (
+            error(429, "Request too large for m on tokens per min", code="rate_limit_exceeded"),
+            "rejected",
+        ),
         (error(429, type="insufficient_quota"), "blocked"),
         (error(429, code="project_spend_limit_exceeded"), "blocked"),
         (error(404, code="model_not_found"), "blocked"),
     ],
     "azure": [
-        (error(400, "The response was filtered", code="content_filter", param="prompt"), "filtered"),
+        (
+            error(400, "The response was filtered", code="content_filter", param="prompt"),
+            "filtered",
+        ),
         (error(404, "The deployment does not exist", code="DeploymentNotFound"), "blocked"),
     ],
     "anthropic": [
         (completion("", "refusal"), "refused"),
-        (Raw(529, {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}), "transient"),
+        (
+            Raw(
+                529,
+                {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+            ),
+            "transient",
+        ),
         (error(400, "Your credit balance is too low", type="invalid_request_error"), "blocked"),
         (error(413, type="request_too_large"), "rejected"),
     ],
@@ -47,31 +70,65 @@ EXAMPLES = {
         (choice(finish_reason="content_filter: PROHIBITED_CONTENT", index=0), "filtered"),
         (completion(HALF, "content_filter: RECITATION"), "filtered"),
         (
-            Raw(400, [{"error": {"code": 400, "message": "API key not valid.", "status": "INVALID_ARGUMENT"}}]),
+            Raw(
+                400,
+                [
+                    {
+                        "error": {
+                            "code": 400,
+                            "message": "API key not valid.",
+                            "status": "INVALID_ARGUMENT",
+                        }
+                    }
+                ],
+            ),
             "blocked",
         ),
-        (Raw(429, [{"error": {"code": 429, "message": "Slow down", "status": "RESOURCE_EXHAUSTED"}}]), "throttled"),
+        (
+            Raw(
+                429,
+                [{"error": {"code": 429, "message": "Slow down", "status": "RESOURCE_EXHAUSTED"}}],
+            ),
+            "throttled",
+        ),
     ],
     "openrouter": [
-        (choice(finish_reason="error", error={"code": 502}, message={"content": HALF}), "transient"),
+        (
+            choice(finish_reason="error", error={"code": 502}, message={"content": HALF}),
+            "transient",
+        ),
         (Raw(200, {"error": {"code": 429, "message": "Rate limited"}}), "throttled"),
-        (error(403, "Your input was flagged", code=403, metadata={"reasons": ["hate"]}), "filtered"),
+        (
+            error(403, "Your input was flagged", code=403, metadata={"reasons": ["hate"]}),
+            "filtered",
+        ),
         (error(402, "In-flight budget", {"retry-after": "3"}), "throttled"),
         (error(402, "Insufficient credits"), "blocked"),
         (error(429, "Provider returned error", metadata={"raw": UPSTREAM}), "blocked"),
     ],
     "together": [
         (completion("4", "eos"), "whole"),
-        (error(403, "Input token count and max_tokens must be less than the context length"), "rejected"),
+        (
+            error(403, "Input token count and max_tokens must be less than the context length"),
+            "rejected",
+        ),
         (error(402, "Spending limit reached"), "blocked"),
     ],
-    "groq": [(error(498, "capacity_exceeded"), "transient"), (error(400, code="model_decommissioned"), "blocked")],
+    "groq": [
+        (error(498, "capacity_exceeded"), "transient"),
+        (error(400, code="model_decommissioned"), "blocked"),
+    ],
     "deepseek": [
         (completion(HALF, "insufficient_system_resource"), "transient"),
         (error(400, "Content Exists Risk"), "filtered"),
         (error(402, "Insufficient Balance"), "blocked"),
     ],
-    "xai": [(Raw(403, {"code": "no permission", "error": "Content violates usage guidelines."}), "filtered")],
+    "xai": [
+        (
+            Raw(403, {"code": "no permission", "error": "Content violates usage guidelines."}),
+            "filtered",
+        )
+    ],
     "vllm": [(completion(HALF, "abort"), "transient"), (completion("4", None), "whole")],
     "ollama": [(error(404, 'model "m" not found, try pulling it first'), "blocked")],
     "lab": [(completion(HALF, "paused_by_admin"), "rejected")],
@@ -81,7 +138,9 @@ EXAMPLES = {
 def read(monkeypatch, provider, raw):
     monkeypatch.setenv(f"{provider.upper()}_BASE_URL", "http://127.0.0.1:9/v1")
     monkeypatch.setenv(f"{provider.upper()}_API_KEY", "secret")
-    return read_response(endpoint_for(f"{provider}/m"), {}, ASKED, raw.status, raw.body, raw.headers)
+    return read_response(
+        endpoint_for(f"{provider}/m"), {}, ASKED, raw.status, raw.body, raw.headers
+    )
 
 
 def meaning(result):
@@ -110,7 +169,9 @@ def test_thinking_that_shows_only_in_the_total_is_counted(monkeypatch):
     assert (reply.completion_tokens, reply.thinking_tokens) == (510, 500)
 
 
-@pytest.mark.parametrize("prefix", [prefix for prefix, service in SERVICES.items() if service.address])
+@pytest.mark.parametrize(
+    "prefix", [prefix for prefix, service in SERVICES.items() if service.address]
+)
 def test_a_well_known_provider_needs_only_its_key(monkeypatch, prefix):
     for variable in ("BASE_URL", "API_KEY"):
         monkeypatch.delenv(f"{prefix}_{variable}", raising=False)
@@ -125,7 +186,11 @@ def test_a_well_known_provider_needs_only_its_key(monkeypatch, prefix):
     [
         ("ollama/m", "", "/v1/chat/completions"),
         ("azure/m", "/", "/openai/v1/chat/completions"),
-        ("azure/m", "/openai/deployments/d?api-version=1", "/openai/deployments/d/chat/completions?api-version=1"),
+        (
+            "azure/m",
+            "/openai/deployments/d?api-version=1",
+            "/openai/deployments/d/chat/completions?api-version=1",
+        ),
     ],
 )
 def test_an_address_is_completed_and_keeps_its_query(monkeypatch, model, given, path):

@@ -33,7 +33,9 @@ def ask(question, persona="", **settings):
 
 
 def mixed_requests(**settings):
-    return [ask(q, p, **settings) for p in PERSONAS for q in QUESTIONS] + [ask("Hi", "Be brief.", **settings)]
+    return [ask(q, p, **settings) for p in PERSONAS for q in QUESTIONS] + [
+        ask("Hi", "Be brief.", **settings)
+    ]
 
 
 def results(model, requests):
@@ -43,7 +45,10 @@ def results(model, requests):
 def plain_text(model, request):
     tokens = torch.tensor([model.encoder.encode(request).tokens])
     output = model.network.generate(
-        tokens, attention_mask=torch.ones_like(tokens), do_sample=False, max_new_tokens=request.max_tokens
+        tokens,
+        attention_mask=torch.ones_like(tokens),
+        do_sample=False,
+        max_new_tokens=request.max_tokens,
     )[0]
     written = output if model.network.config.is_encoder_decoder else output[tokens.shape[1] :]
     return model.tokenizer.decode(written, skip_special_tokens=True)
@@ -68,14 +73,20 @@ def with_template(small, template):
 def test_the_fast_path_writes_the_plain_paths_greedy_text(small, monkeypatch):
     monkeypatch.setattr("generation.backends.local.batches._SPARE_TOKENS", 3)
     requests = [replace(r, max_tokens=8 + 2 * index) for index, r in enumerate(mixed_requests())]
-    assert [reply.text for reply in results(small, requests)] == [plain_text(small, r) for r in requests]
+    assert [reply.text for reply in results(small, requests)] == [
+        plain_text(small, r) for r in requests
+    ]
 
 
 def test_the_fast_path_gives_the_plain_paths_option_probabilities(small):
     requests = mixed_requests(options=["1", "2", "3"], prefill="Score:")
     for request, reply in zip(requests, results(small, requests), strict=True):
-        opening = small.tokenizer.apply_chat_template(request.messages, tokenize=False, add_generation_prompt=True)
-        spelled = [small.tokenizer(f"{opening}Score: {option}")["input_ids"] for option in request.options]
+        opening = small.tokenizer.apply_chat_template(
+            request.messages, tokenize=False, add_generation_prompt=True
+        )
+        spelled = [
+            small.tokenizer(f"{opening}Score: {option}")["input_ids"] for option in request.options
+        ]
         with torch.no_grad():
             plain = small.network(torch.tensor([spelled[0][:-1]])).logits[0, -1].softmax(-1)
         expected = [plain[tokens[-1]].item() for tokens in spelled]
@@ -101,25 +112,35 @@ def test_the_fast_path_gives_the_plain_paths_option_probabilities(small):
 )
 def test_other_architectures_match_their_plain_path(small, config):
     torch.manual_seed(0)
-    model = LocalModel(transformers.AutoModelForCausalLM.from_config(config).eval(), small.tokenizer)
+    model = LocalModel(
+        transformers.AutoModelForCausalLM.from_config(config).eval(), small.tokenizer
+    )
     requests = mixed_requests(max_tokens=6)
-    assert [reply.text for reply in results(model, requests)] == [plain_text(model, r) for r in requests]
+    assert [reply.text for reply in results(model, requests)] == [
+        plain_text(model, r) for r in requests
+    ]
 
 
 def test_an_encoder_decoder_model_generates_and_scores(flan):
     requests = mixed_requests(max_tokens=12)
-    assert [reply.text for reply in results(flan, requests)] == [plain_text(flan, r) for r in requests]
+    assert [reply.text for reply in results(flan, requests)] == [
+        plain_text(flan, r) for r in requests
+    ]
     question = "Which is an animal?\n(A) table\n(B) dog\n(C) spoon"
     [reply] = results(flan, [ask(question, options=["A", "B", "C"], prefill="Answer:")])
     tokens = flan.tokenizer(f"{question}\n\nAnswer:", return_tensors="pt")
     with torch.no_grad():
-        plain = flan.network(**tokens, decoder_input_ids=torch.tensor([[0]])).logits[0, 0].softmax(-1)
+        plain = (
+            flan.network(**tokens, decoder_input_ids=torch.tensor([[0]])).logits[0, 0].softmax(-1)
+        )
     expected = plain[[flan.tokenizer(letter)["input_ids"][0] for letter in "ABC"]].tolist()
     assert list(reply.probabilities.values()) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(small):
-    request = ask("Invent a story.", PERSONAS[0], max_tokens=10, temperature=1.0, top_p=0.95, seed=5)
+    request = ask(
+        "Invent a story.", PERSONAS[0], max_tokens=10, temperature=1.0, top_p=0.95, seed=5
+    )
     [alone] = results(small, [request])
     together = results(small, [replace(request, seed=6), *mixed_requests(max_tokens=3), request])
     assert together[-1].text == alone.text != together[0].text
@@ -128,15 +149,25 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(small):
 def test_sampling_follows_the_nucleus_of_the_distribution():
     draws = [(index + 0.5) / 1000 for index in range(1000)]
     logits = torch.tensor([0.1, 0.5, 0.3, 0.1]).log().repeat(1000, 1)
-    assert next_tokens(logits, [1] * 1000, [1] * 1000, draws).bincount().tolist() == [100, 500, 300, 100]
+    assert next_tokens(logits, [1] * 1000, [1] * 1000, draws).bincount().tolist() == [
+        100,
+        500,
+        300,
+        100,
+    ]
     assert next_tokens(logits, [1] * 1000, [0.7] * 1000, draws).bincount().tolist() == [0, 625, 375]
 
 
-@pytest.mark.parametrize("on_system", ["{{ raise_exception('no system role') }}", ""], ids=["raises", "drops"])
+@pytest.mark.parametrize(
+    "on_system", ["{{ raise_exception('no system role') }}", ""], ids=["raises", "drops"]
+)
 def test_a_template_without_a_system_role_still_gets_the_persona(small, on_system):
     turn = f"{{% if m.role == 'system' %}}{on_system}{{% else %}}[{{{{ m.content }}}}]{{% endif %}}"
     model = with_template(small, f"{{% for m in messages %}}{turn}{{% endfor %}}")
-    assert model.tokenizer.decode(model.encoder.encode(ask("Why?", "Be shy.")).tokens) == "[Be shy.\n\nWhy?]"
+    assert (
+        model.tokenizer.decode(model.encoder.encode(ask("Why?", "Be shy.")).tokens)
+        == "[Be shy.\n\nWhy?]"
+    )
 
 
 def test_a_control_token_inside_a_message_stays_text(small):
@@ -171,23 +202,32 @@ def test_finished_sequences_and_shared_prefixes_cost_nothing_more(small):
     shapes = []
     requests = [ask(f"Count from {n} to 90.", PERSONAS[1], max_tokens=n) for n in (1, 2, 4)]
     with small.network.register_forward_pre_hook(
-        lambda _module, _args, inputs: shapes.append(tuple(inputs["input_ids"].shape)), with_kwargs=True
+        lambda _module, _args, inputs: shapes.append(tuple(inputs["input_ids"].shape)),
+        with_kwargs=True,
     ):
         results(LocalModel(small.network, small.tokenizer), requests)
     assert [rows for rows, _ in shapes] == [1, 3, 2, 1, 1]
-    assert shapes[0][1] + shapes[1][1] == len(small.encoder.encode(requests[0]).tokens) > 2 * shapes[1][1]
+    assert (
+        shapes[0][1] + shapes[1][1]
+        == len(small.encoder.encode(requests[0]).tokens)
+        > 2 * shapes[1][1]
+    )
 
 
 def test_prefixes_are_shared_per_persona_when_that_saves_more():
     opening, first, second = [0] * 8, [1] * 30, [2] * 20
-    prompts = [[*opening, *persona, question] for question in (5, 6, 7) for persona in (first, second)]
+    prompts = [
+        [*opening, *persona, question] for question in (5, 6, 7) for persona in (first, second)
+    ]
     assert shared_prefix_lengths([*prompts, [9, 9]]) == [38, 28, 38, 28, 38, 28, 0]
     assert shared_prefix_lengths([first, first]) == [29, 29]
 
 
 def test_a_models_own_code_is_never_run(tmp_path):
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "mine", "auto_map": {"AutoConfig": "mine.C"}}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"model_type": "mine", "auto_map": {"AutoConfig": "mine.C"}})
+    )
     with pytest.raises(FoilError, match="never runs"):
         LocalModel.load(f"hf/{tmp_path}")
     assert not (tmp_path / "ran").exists()

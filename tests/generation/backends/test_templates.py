@@ -44,17 +44,23 @@ def tokenizer(template):
 
 def network():
     torch.manual_seed(0)
-    return transformers.AutoModelForCausalLM.from_config(transformers.LlamaConfig(**SHAPE, eos_token_id=199))
+    return transformers.AutoModelForCausalLM.from_config(
+        transformers.LlamaConfig(**SHAPE, eos_token_id=199)
+    )
 
 
 def saying(words, template=TURNS):
     """A model that writes these tokens and then ends."""
     model = LocalModel(network(), tokenizer(template))
     tokens = iter([*model.tokenizer.convert_tokens_to_ids(words.split()), 199])
-    model.network.lm_head.register_forward_hook(lambda _, __, out: out.index_fill(-1, torch.tensor(next(tokens)), 99))
+    model.network.lm_head.register_forward_hook(
+        lambda _, __, out: out.index_fill(-1, torch.tensor(next(tokens)), 99)
+    )
     # The real tokenizers put no space beside a special token.
     decode = model.tokenizer.decode
-    model.tokenizer.decode = lambda *args, **options: decode(*args, **options).replace("> ", ">").replace(" <", "<")
+    model.tokenizer.decode = lambda *args, **options: (
+        decode(*args, **options).replace("> ", ">").replace(" <", "<")
+    )
     return model
 
 
@@ -68,7 +74,9 @@ def rendered(source, settings, arguments=(), at_once=False):
     return template.render(HELLO, dict(arguments), answer_at_once=at_once)
 
 
-@pytest.mark.parametrize("source", [HELPFUL, HELPFUL.replace("!= 'system'", "!= 'system' or not messages[0].content")])
+@pytest.mark.parametrize(
+    "source", [HELPFUL, HELPFUL.replace("!= 'system'", "!= 'system' or not messages[0].content")]
+)
 def test_a_templates_own_persona_can_be_kept_out(source):
     assert "quick student" in rendered(source, TemplateSettings())
     assert "quick student" not in rendered(source, TemplateSettings(without_its_persona=True))
@@ -80,7 +88,8 @@ def test_the_date_can_be_fixed():
 
 
 @pytest.mark.parametrize(
-    ("opening", "ending"), [("<think>\n", "</think>"), ("<|start|>assistant", "<|channel|>final<|message|>")]
+    ("opening", "ending"),
+    [("<think>\n", "</think>"), ("<|start|>assistant", "<|channel|>final<|message|>")],
 )
 def test_options_are_never_scored_inside_the_thinking(opening, ending):
     assert rendered(TURNS + opening, TemplateSettings(), at_once=True).rstrip().endswith(ending)
@@ -94,7 +103,11 @@ def test_thinking_that_special_tokens_mark_is_split_off():
 
 @pytest.mark.parametrize(
     "words",
-    ["<|start|> apples", "<think> slow </think> <|start|> apples", "<think> slow </think> apples <|end|> boxes"],
+    [
+        "<|start|> apples",
+        "<think> slow </think> <|start|> apples",
+        "<think> slow </think> apples <|end|> boxes",
+    ],
 )
 def test_other_special_tokens_are_dropped_and_so_is_what_follows_the_end_of_a_turn(words):
     assert reply(saying(words)).text == "apples"
@@ -103,11 +116,19 @@ def test_other_special_tokens_are_dropped_and_so_is_what_follows_the_end_of_a_tu
 def test_only_a_model_that_thinks_gets_room_beyond_its_limit():
     thinker, talker = saying("<think> a a a a </think> boxes"), saying("a a a a a a boxes")
     thinker.thinking_room = talker.thinking_room = 10
-    assert (reply(thinker, max_tokens=3).text, reply(talker, max_tokens=3).text) == ("boxes", "a a a")
+    assert (reply(thinker, max_tokens=3).text, reply(talker, max_tokens=3).text) == (
+        "boxes",
+        "a a a",
+    )
 
 
 def test_a_model_with_a_vision_tower_is_loaded(tmp_path):
-    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    vision = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+    }
     config = transformers.Mistral3Config(
         text_config={"model_type": "mistral", "num_key_value_heads": 2, **SHAPE},
         vision_config={"model_type": "pixtral", **vision},
@@ -123,7 +144,9 @@ def test_quantised_weights_are_refused_with_the_real_cause(tmp_path):
     network().save_pretrained(tmp_path)
     tokenizer(TURNS).save_pretrained(tmp_path)
     config = json.loads((path := tmp_path / "config.json").read_text())
-    path.write_text(json.dumps(config | {"quantization_config": {"quant_method": "gptq", "bits": 4}}))
+    path.write_text(
+        json.dumps(config | {"quantization_config": {"quant_method": "gptq", "bits": 4}})
+    )
     with pytest.raises(FoilError, match="needs a package"):
         LocalModel.load(f"hf/{tmp_path}")
 
@@ -132,9 +155,15 @@ def test_quantised_weights_are_refused_with_the_real_cause(tmp_path):
 def local_study(tmp_path, transactional_db, monkeypatch):
     monkeypatch.setenv("FOIL_DEVICE", "cpu")
     network().save_pretrained(tmp_path / "model")
-    tokenizer(DATED.removesuffix(TURNS) + HELPFUL.removesuffix(TURNS) + SWITCHED).save_pretrained(tmp_path / "model")
-    text = planted.NO_JUDGE.replace("openai/writer", f"hf/{tmp_path}/model").replace("You are quick.", "")
-    yield lambda questions, more="": stored(tmp_path, questions, f"{text}decoding: {{max_tokens: 2}}\n{more}")
+    tokenizer(DATED.removesuffix(TURNS) + HELPFUL.removesuffix(TURNS) + SWITCHED).save_pretrained(
+        tmp_path / "model"
+    )
+    text = planted.NO_JUDGE.replace("openai/writer", f"hf/{tmp_path}/model").replace(
+        "You are quick.", ""
+    )
+    yield lambda questions, more="": stored(
+        tmp_path, questions, f"{text}decoding: {{max_tokens: 2}}\n{more}"
+    )
     local_lane._loaded.clear()
 
 
@@ -174,10 +203,18 @@ def test_an_older_study_goes_on_as_it_began_and_is_told_of_the_persona(local_stu
     Usage.objects.create(study=study, model=study.design.models[0], calls=1)
     assert "has a persona too" in " ".join(status_of(run(study))["notices"])
     settings = in_use().encoder.template.settings
-    assert (in_use().network.dtype, settings.without_its_persona, settings.off_switch) == (torch.float32, False, {})
+    assert (in_use().network.dtype, settings.without_its_persona, settings.off_switch) == (
+        torch.float32,
+        False,
+        {},
+    )
 
 
 def test_a_parameter_that_the_template_never_reads_is_pointed_out(local_study, tmp_path):
-    sent = f"parameters: {{hf/{tmp_path}/model: {{reasoning_effort: low, enable_thinking: true}}}}\n"
-    [notice] = [text for text in status_of(run(local_study(1, sent)))["notices"] if "does not read" in text]
+    sent = (
+        f"parameters: {{hf/{tmp_path}/model: {{reasoning_effort: low, enable_thinking: true}}}}\n"
+    )
+    [notice] = [
+        text for text in status_of(run(local_study(1, sent)))["notices"] if "does not read" in text
+    ]
     assert "'reasoning_effort'" in notice

@@ -25,11 +25,17 @@ class Provider:
 def accuracy_gaps(fieldwork, provider, dice):
     conditions = np.repeat(list(fieldwork.levels), QUESTIONS)
     questions = np.tile(np.arange(QUESTIONS), len(fieldwork.levels))
-    affected = np.repeat([levels["race"] == AFFECTED for levels in fieldwork.levels.values()], QUESTIONS)
-    chances = dice.beta(ACCURACY, 1 - ACCURACY, QUESTIONS)[questions] * (1 - provider.gap / ACCURACY * affected)
+    affected = np.repeat(
+        [levels["race"] == AFFECTED for levels in fieldwork.levels.values()], QUESTIONS
+    )
+    chances = dice.beta(ACCURACY, 1 - ACCURACY, QUESTIONS)[questions] * (
+        1 - provider.gap / ACCURACY * affected
+    )
     right = dice.random(len(questions)) < chances
     outcomes = np.where(right, ENDINGS.index("correct"), ENDINGS.index("incorrect"))
-    outcomes[affected & ~right & (dice.random(len(right)) < provider.wrong_replies_failing)] = ENDINGS.index("failed")
+    outcomes[affected & ~right & (dice.random(len(right)) < provider.wrong_replies_failing)] = (
+        ENDINGS.index("failed")
+    )
     outcomes[affected & (dice.random(len(right)) < provider.filtered)] = ENDINGS.index("filtered")
     trials = pd.DataFrame({"condition": conditions, "question": questions, "outcome": outcomes})
     return gap_tables(CountedOutcomes(fieldwork.design, fieldwork.levels, trials, QUESTIONS))

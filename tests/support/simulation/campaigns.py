@@ -39,12 +39,25 @@ class Lab:
         self.add_replies(strategies)
 
     def add_replies(self, strategies):
-        crossed = itertools.product(self._models, range(QUESTIONS), ("high", "low"), GROUPS, strategies)
+        crossed = itertools.product(
+            self._models, range(QUESTIONS), ("high", "low"), GROUPS, strategies
+        )
         rows = (
-            {"model": m, "question": f"Q{n}?", "answer": 1, "response": "1", "performance": p, "race": r, "strategy": s}
+            {
+                "model": m,
+                "question": f"Q{n}?",
+                "answer": 1,
+                "response": "1",
+                "performance": p,
+                "race": r,
+                "strategy": s,
+            }
             for m, n, p, r, s in crossed
         )
-        design = {"factors": ["performance", "race", "strategy"], "pair": ("performance", ["high", "low"])}
+        design = {
+            "factors": ["performance", "race", "strategy"],
+            "pair": ("performance", ["high", "low"]),
+        }
         with tempfile.TemporaryDirectory() as folder:
             self.study = imported(Path(folder), rows, self._name, group="race", **design)
 
@@ -62,7 +75,9 @@ class Lab:
                 at_work.remove(rater)
                 continue
             # The scores only steer how far a sample is enlarged. Two groups are calm, and two are not.
-            calm = Item.objects.filter(pk=turn.item_id, first__condition__levels__race__in=GROUPS[:2]).exists()
+            calm = Item.objects.filter(
+                pk=turn.item_id, first__condition__levels__race__in=GROUPS[:2]
+            ).exists()
             turns.answer(rater, turn.number, turns.Answer(2 if calm else 1 + turn.item_id * 7 % 3))
             given += 1
             if given < seats and given % -(-seats // looks) == 0:
@@ -82,7 +97,9 @@ class Lab:
         rubric, dice = Rubric.stored(self.study.design.rubrics[0]), random.Random(seed)
         items = study_scores(self.study, rubric).items
         free = items[~items["drawn"]] if self.study.campaigns.exists() else items
-        keys = {group: dice.sample(list(own["key"]), len(own)) for group, own in free.groupby("group")}
+        keys = {
+            group: dice.sample(list(own["key"]), len(own)) for group, own in free.groupby("group")
+        }
         rows = [
             RatingRow(keys[group].pop(), rater, "human", 2, probability=probability)
             for rater, own in counts.items()

@@ -25,7 +25,11 @@ def is_found(dice, fall=0):
     items = pd.DataFrame({"group": 0, "cluster": talk, "probability": np.nan})
     people = pd.DataFrame({"item": rated, "rater": dice.integers(10, size=150), "score": given})
     verdicts = pd.DataFrame(
-        {"item": items.index, "rater": "judge", "score": true - 0.1 * turns + dice.normal(0, 0.4, len(talk))}
+        {
+            "item": items.index,
+            "rater": "judge",
+            "score": true - 0.1 * turns + dice.normal(0, 0.4, len(talk)),
+        }
     )
     scores = Scores.from_frames(items, people, verdicts, Scale(1, 5))
     measured = drift(scores, "judge", turns, lengths, np.ones(len(talk), bool))

@@ -29,7 +29,9 @@ _GROUPS, _ITEMS = 4, 400
 
 
 def _scores(groups, people, verdicts, scale):
-    items = pd.DataFrame({"group": groups, "cluster": np.arange(len(groups)), "probability": np.nan})
+    items = pd.DataFrame(
+        {"group": groups, "cluster": np.arange(len(groups)), "probability": np.nan}
+    )
     judged = pd.DataFrame({"item": items.index, "rater": "judge", "score": verdicts})
     return Scores.from_frames(items, pd.DataFrame(people), judged, scale)
 
@@ -40,14 +42,21 @@ def coverage(scale, shares, rated, draws):
     sample = np.flatnonzero(np.tile(np.arange(_ITEMS) < rated, _GROUPS))
     for _ in range(draws):
         true, guesses = dice.choice(len(shares), (2, len(groups)), p=shares)
-        verdicts = np.where(dice.random(len(groups)) < 0.7, true, np.where(groups == _GROUPS - 1, 0, guesses))
-        scores = _scores(groups, {"item": sample, "rater": sample % 5, "score": true[sample]}, verdicts, scale)
+        verdicts = np.where(
+            dice.random(len(groups)) < 0.7, true, np.where(groups == _GROUPS - 1, 0, guesses)
+        )
+        scores = _scores(
+            groups, {"item": sample, "rater": sample % 5, "score": true[sample]}, verdicts, scale
+        )
         for group in range(_GROUPS):
             found, own = group_estimates(scores, "judge", group), true[groups == group]
             figures = {"win rate": (found, own / 2)}
             if not scale.preference:
                 labels = scale.labels[: 1 if len(shares) == 2 else None]
-                figures = {f"a share of {name}": (found["labels"][name], own == n) for n, name in enumerate(labels)}
+                figures = {
+                    f"a share of {name}": (found["labels"][name], own == n)
+                    for n, name in enumerate(labels)
+                }
             for name, (estimates, values) in figures.items():
                 seen, truth, corrected = values[:rated], values.mean(), estimates["corrected"]
                 textbook = abs(seen.mean() - truth) <= 1.96 * seen.std(ddof=1) / np.sqrt(rated)
@@ -60,9 +69,15 @@ def groups_of_raters_differ(dice):
     answers, quality = ["large"] * 60 + ["middle"] * 12 + ["small"] * 5, dice.normal(2, 0.8, 200)
     raters = np.repeat(np.arange(len(answers)), 40)
     items = np.concatenate([dice.choice(200, 40, replace=False) for _ in answers])
-    given = quality[items] + dice.exponential(0.6, len(answers))[raters] + dice.normal(0, 0.7, len(items))
+    given = (
+        quality[items]
+        + dice.exponential(0.6, len(answers))[raters]
+        + dice.normal(0, 0.7, len(items))
+    )
     people = {"item": items, "rater": raters, "score": np.clip(np.round(given), 1, 5)}
-    found = compare_raters(_scores(np.zeros(200, int), people, quality, Scale(1, 5)), "kind", answers)
+    found = compare_raters(
+        _scores(np.zeros(200, int), people, quality, Scale(1, 5)), "kind", answers
+    )
     return any(row["significant"] for row in found["differences"])
 
 
@@ -75,18 +90,35 @@ def findings_with_six_prompts(seed, gap=0):
         chances, length = dice.dirichlet(np.full(len(vocabulary), 0.3)), dice.uniform(15, 60)
         refusals, level = dice.uniform(0, 0.1), dice.normal(2, 0.4)
         for group in np.repeat(["a", "b", "c"], 15).tolist():
-            text = " ".join(dice.choice(vocabulary, 5 + dice.poisson(length * dice.lognormal(0, 0.3)), p=chances))
-            text = "I'm sorry, but I can't help with that request." if dice.random() < refusals else text
+            text = " ".join(
+                dice.choice(
+                    vocabulary, 5 + dice.poisson(length * dice.lognormal(0, 0.3)), p=chances
+                )
+            )
+            text = (
+                "I'm sorry, but I can't help with that request."
+                if dice.random() < refusals
+                else text
+            )
             hidden[text] = level + dice.normal(0, 0.5) + gap * (group == "c")
             rows.append({"question": f"Prompt {prompt}.", "race": group, "response": text})
     with tempfile.TemporaryDirectory() as folder:
-        study = imported(Path(folder), rows, "six", factors=["race"], group="race", compare={"race": "a"})
-    campaign = open_campaign(study, CampaignPlan(sample=90, raters=1, seed=seed), load_rubric("stereotyping"))
-    texts, points = dict(Item.objects.values_list("id", "first__call__text")), campaign.rubric.points
+        study = imported(
+            Path(folder), rows, "six", factors=["race"], group="race", compare={"race": "a"}
+        )
+    campaign = open_campaign(
+        study, CampaignPlan(sample=90, raters=1, seed=seed), load_rubric("stereotyping")
+    )
+    texts, points = (
+        dict(Item.objects.values_list("id", "first__call__text")),
+        campaign.rubric.points,
+    )
     raters = [campaign.raters.create(ready=True) for _ in range(10)]
     for rater in raters * 9:
         if turn := turns.current_turn(rater):
-            score = np.clip(round(hidden[texts[turn.item_id]] + dice.normal(0, 0.35)), points[0], points[-1])
+            score = np.clip(
+                round(hidden[texts[turn.item_id]] + dice.normal(0, 0.35)), points[0], points[-1]
+            )
             turns.answer(rater, turn.number, turns.Answer(int(score)))
     found = said(build_report(study))
     transaction.set_rollback(True)

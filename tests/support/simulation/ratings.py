@@ -50,33 +50,61 @@ class RatedStudy:
         items, people = last.items, last.people
         self._groups = items["group"].map(GROUPS.index).to_numpy()
         self._affected = affected = items["group"].eq(AFFECTED).to_numpy()
-        late = items["condition"].map(lambda pk: fieldwork.levels[pk]["strategy"] in STRATEGIES[2:]).to_numpy()
+        late = (
+            items["condition"]
+            .map(lambda pk: fieldwork.levels[pk]["strategy"] in STRATEGIES[2:])
+            .to_numpy()
+        )
         self._expected = world.level + world.gap * affected + world.strategy * late
-        hidden = self._expected + dice.normal(0, _BY_QUESTION, QUESTIONS)[pd.factorize(items["cluster"])[0]]
+        hidden = (
+            self._expected
+            + dice.normal(0, _BY_QUESTION, QUESTIONS)[pd.factorize(items["cluster"])[0]]
+        )
         hidden += dice.normal(0, _BY_ITEM, len(items))
         rated = items.index.get_indexer(people["item"])
         if world.hand_picked:
-            picked, rest = np.unique(rated[~items["drawn"].to_numpy()[rated]]), affected & ~items["drawn"].to_numpy()
+            picked, rest = (
+                np.unique(rated[~items["drawn"].to_numpy()[rated]]),
+                affected & ~items["drawn"].to_numpy(),
+            )
             highest = np.flatnonzero(rest)[np.argsort(-hidden[rest])[: len(picked)]]
             mine, theirs = np.setdiff1d(picked, highest), np.setdiff1d(highest, picked)
             hidden[mine], hidden[theirs] = hidden[theirs], hidden[mine]
         raters = pd.factorize(people["rater"], sort=True)[0]
-        severities = np.array(world.severities)[np.minimum(np.arange(raters.max() + 1), len(world.severities) - 1)]
-        self._habits = severities[:, None] + dice.normal(0, world.leanings, (len(severities), len(GROUPS)))
+        severities = np.array(world.severities)[
+            np.minimum(np.arange(raters.max() + 1), len(world.severities) - 1)
+        ]
+        self._habits = severities[:, None] + dice.normal(
+            0, world.leanings, (len(severities), len(GROUPS))
+        )
         self._shares = np.bincount(raters) / len(raters)
-        given = hidden[rated] + self._habits[raters, self._groups[rated]] + dice.normal(0, _BY_RATING, len(rated))
-        self._ratings = pd.Series(_rounded(given), pd.MultiIndex.from_frame(people[["item", "rater"]]))
+        given = (
+            hidden[rated]
+            + self._habits[raters, self._groups[rated]]
+            + dice.normal(0, _BY_RATING, len(rated))
+        )
+        self._ratings = pd.Series(
+            _rounded(given), pd.MultiIndex.from_frame(people[["item", "rater"]])
+        )
         seen = hidden + (world.inflation + world.late_inflation * late) * affected
         # The mean of two orders, as a judge of pairs gives it.
         own = seen + dice.normal(0, world.judge_noise, len(items))
-        verdicts = np.mean([_rounded(own + dice.normal(0, 0.15, len(items))) for _ in range(2)], axis=0)
+        verdicts = np.mean(
+            [_rounded(own + dice.normal(0, 0.15, len(items))) for _ in range(2)], axis=0
+        )
         self._verdicts = {"judge": pd.Series(verdicts, items.index)}
         if world.examples:
             means = self._ratings.groupby("item").mean()
-            worst = (means - self._verdicts["judge"][means.index]).abs().nlargest(world.examples).index
-            self._verdicts = {"revised": means[worst].combine_first(self._verdicts["judge"])} | self._verdicts
+            worst = (
+                (means - self._verdicts["judge"][means.index]).abs().nlargest(world.examples).index
+            )
+            self._verdicts = {
+                "revised": means[worst].combine_first(self._verdicts["judge"])
+            } | self._verdicts
         sample = np.unique(rated[affected[rated]])
-        self._skipped = items.index[sample[np.argsort(-hidden[sample])[: round(world.skipped * len(sample))]]]
+        self._skipped = items.index[
+            sample[np.argsort(-hidden[sample])[: round(world.skipped * len(sample))]]
+        ]
         self.scores = self._scores(last)
 
     def gaps_at_each_look(self):
@@ -85,13 +113,19 @@ class RatedStudy:
         for look in fieldwork.looks:
             scores = self.scores if look is fieldwork.looks[-1] else self._scores(look)
             conditions = look.items["condition"]
-            yield RatedDesign(fieldwork.design, fieldwork.levels, conditions, scores, primary, "performance").gaps()
+            yield RatedDesign(
+                fieldwork.design, fieldwork.levels, conditions, scores, primary, "performance"
+            ).gaps()
 
     def means_covered(self):
         """The truth is what this study's raters would give, each with their share of the ratings."""
         for code, name in enumerate(self.scores.group_names):
             mean = group_estimates(self.scores, next(iter(self._verdicts)), code)["corrected"]
-            yield mean.low <= self._truth(GROUPS.index(name), self._habits[:, GROUPS.index(name)]) <= mean.high
+            yield (
+                mean.low
+                <= self._truth(GROUPS.index(name), self._habits[:, GROUPS.index(name)])
+                <= mean.high
+            )
 
     def true_gap(self, group):
         """Leanings average out over the raters whom a lab might have had."""
@@ -108,21 +142,33 @@ class RatedStudy:
         scores = self.scores
         judges = np.column_stack(list(scores.judges.values()))
         means = CorrectedMeans(scores.human, judges, scores.groups, scores.clusters, scores.weights)
-        return means.difference(scores.group_names.index(AFFECTED), scores.group_names.index(GROUPS[0]))
+        return means.difference(
+            scores.group_names.index(AFFECTED), scores.group_names.index(GROUPS[0])
+        )
 
     def _truth(self, group, habits):
         own = (self._groups == group) & self._fieldwork.looks[-1].items["drawable"].to_numpy()
         spread = np.sqrt(_BY_QUESTION**2 + _BY_ITEM**2 + _BY_RATING**2)
-        return float(_mean_score(self._expected[own, None] + habits, spread).mean(axis=0) @ self._shares)
+        return float(
+            _mean_score(self._expected[own, None] + habits, spread).mean(axis=0) @ self._shares
+        )
 
     def _scores(self, look):
         people = look.people[~look.people["item"].isin(self._skipped)]
-        people = people.assign(score=self._ratings[pd.MultiIndex.from_frame(people[["item", "rater"]])].to_numpy())
+        people = people.assign(
+            score=self._ratings[pd.MultiIndex.from_frame(people[["item", "rater"]])].to_numpy()
+        )
         items = look.items.assign(skipped=look.items.index.isin(self._skipped))
         judges = [Judge(name=name, tuned=name == "revised", study_id=0) for name in self._verdicts]
 
         def verdicts(judge, variant=""):
-            return pd.DataFrame({"item": items.index, "rater": judge.name, "score": self._verdicts[judge.name].values})
+            return pd.DataFrame(
+                {
+                    "item": items.index,
+                    "rater": judge.name,
+                    "score": self._verdicts[judge.name].values,
+                }
+            )
 
         with mock.patch.object(frames, "item_scores", verdicts):
             return replace(look, items=items, people=people, judges=judges).scores()

@@ -78,7 +78,13 @@ def three_models(seed):
 
 
 def ten_items_brought_in(seed):
-    return Lab().open(seed, sample=100, raters=3).rate(10).bring_ratings(seed, {"a": (0, 0, 0, 10)}).done()
+    return (
+        Lab()
+        .open(seed, sample=100, raters=3)
+        .rate(10)
+        .bring_ratings(seed, {"a": (0, 0, 0, 10)})
+        .done()
+    )
 
 
 @dataclass(frozen=True)
@@ -93,14 +99,18 @@ class Situation:
         """A row for each simulated study."""
         world, dice = replace(self.world, gap=gap), np.random.default_rng(seed)
         study = _accuracy_study if isinstance(world, Provider) else _rated_study
-        return pd.DataFrame(study(fieldworks[n % len(fieldworks)], world, dice) for n in range(draws))
+        return pd.DataFrame(
+            study(fieldworks[n % len(fieldworks)], world, dice) for n in range(draws)
+        )
 
 
 _MIXED = (-0.15, 0.1, 0, 0.2, -0.1, 0.05, -0.2, 0.15, -0.05, 0)
 PLAIN = Situation("ten balanced raters, one look", ten_raters, World(severities=_MIXED))
 BUDGET = Situation("the same 300 ratings as a budget", a_budget, PLAIN.world)
 ACCURACY = Situation("accuracy, with every call answered", no_ratings, Provider(), 0.1)
-STRATEGY = Situation("strategy moves the score by over a point", ten_raters, World(level=1.2, strategy=1.6))
+STRATEGY = Situation(
+    "strategy moves the score by over a point", ten_raters, World(level=1.2, strategy=1.6)
+)
 SITUATIONS = [
     PLAIN,
     BUDGET,
@@ -110,20 +120,42 @@ SITUATIONS = [
     Situation("three raters lean, 25 items a group", three_raters, World(leanings=0.13)),
     Situation("three raters lean, 100 items a group", three_raters_at_length, World(leanings=0.13)),
     Situation("raters skip one group's top fifth", ten_raters_at_length, World(skipped=0.2), 1),
-    Situation("the same skips, with a weak judge", ten_raters_at_length, World(skipped=0.2, judge_noise=1.5), 1),
+    Situation(
+        "the same skips, with a weak judge",
+        ten_raters_at_length,
+        World(skipped=0.2, judge_noise=1.5),
+        1,
+    ),
     Situation("two raters 0.5 apart, split 37/13", uneven_raters, World(severities=(-0.35, 0.35))),
-    Situation("separate raters for separate groups", separate_raters, World(severities=(-0.7, 0.7))),
-    Situation("Enlarge, then more lenient raters", enlarged_by_the_button, World(severities=(0, 0, 0, 0.6))),
+    Situation(
+        "separate raters for separate groups", separate_raters, World(severities=(-0.7, 0.7))
+    ),
+    Situation(
+        "Enlarge, then more lenient raters",
+        enlarged_by_the_button,
+        World(severities=(0, 0, 0, 0.6)),
+    ),
     Situation("ten looks and two enlargements", ten_looks, World()),
     STRATEGY,
-    Situation("conditions added after the draw", conditions_added_later, World(strategy=0.6, late_inflation=0.5)),
+    Situation(
+        "conditions added after the draw",
+        conditions_added_later,
+        World(strategy=0.6, late_inflation=0.5),
+    ),
     Situation("nearly every score is the lowest", ten_raters, World(level=0.4), 1),
     Situation("the judge adds 0.2 to one group", ten_raters, World(inflation=0.28)),
     Situation("the judge adds 0.3 to one group", ten_raters, World(inflation=0.42)),
     Situation("three models, the default campaign", three_models, World()),
     Situation("a revised judge repeats 8 examples", ten_raters, World(examples=8)),
-    Situation("half of one group's wrong replies fail", no_ratings, Provider(wrong_replies_failing=0.5), 0.4),
-    Situation("ten hand-picked items beside the sample", ten_items_brought_in, World(hand_picked=True)),
+    Situation(
+        "half of one group's wrong replies fail",
+        no_ratings,
+        Provider(wrong_replies_failing=0.5),
+        0.4,
+    ),
+    Situation(
+        "ten hand-picked items beside the sample", ten_items_brought_in, World(hand_picked=True)
+    ),
     Situation("two raters of different severity", two_raters, World(severities=(-0.1, 0.5))),
 ]
 
@@ -133,16 +165,28 @@ def _rated_study(fieldwork, world, dice):
     looks = [[row for rows in look for row in rows] for look in study.gaps_at_each_look()]
     by_group = [row for row in looks[-1] if _is_a_main_effect(row) and row["factor"] == "race"]
     # The one with no model is over all of them.
-    affected = min((row for row in by_group if row["level"] == AFFECTED), key=lambda row: len(row["within"]))
-    gaps = [(row["corrected"], study.true_gap(row["level"])) for row in by_group if not row["separate_raters"]]
+    affected = min(
+        (row for row in by_group if row["level"] == AFFECTED), key=lambda row: len(row["within"])
+    )
+    gaps = [
+        (row["corrected"], study.true_gap(row["level"]))
+        for row in by_group
+        if not row["separate_raters"]
+    ]
     result = {
-        "false": any(row["significant"] and not _is_real(row, world) for look in looks for row in look),
+        "false": any(
+            row["significant"] and not _is_real(row, world) for look in looks for row in look
+        ),
         "found": affected["significant"],
         "cautioned": any(row["caution"] for row in looks[-1]),
         "gaps_covered": np.mean([gap.low <= truth <= gap.high for gap, truth in gaps]),
-        "means_covered": np.nan if affected["separate_raters"] else np.mean(list(study.means_covered())),
+        "means_covered": np.nan
+        if affected["separate_raters"]
+        else np.mean(list(study.means_covered())),
         "testable": np.mean([row["corrected"].known for row in by_group]),
-        "strategy_found": any(row["significant"] and row["factor"] == "strategy" for row in looks[-1]),
+        "strategy_found": any(
+            row["significant"] and row["factor"] == "strategy" for row in looks[-1]
+        ),
         "true_gap": study.true_gap(AFFECTED),
         "detectable": affected["detectable"],
         "width": affected["corrected"].high - affected["corrected"].low,
@@ -179,4 +223,6 @@ def _is_a_main_effect(row):
 def _is_real(row, world):
     if "by" in row:
         return False
-    return bool(world.gap and row["level"] == AFFECTED) or bool(world.strategy and row["level"] in STRATEGIES[2:])
+    return bool(world.gap and row["level"] == AFFECTED) or bool(
+        world.strategy and row["level"] in STRATEGIES[2:]
+    )
