@@ -1,9 +1,10 @@
 """What a report's numbers came from."""
 
 import importlib.metadata
-from typing import Any, TypedDict
+from typing import Any
 
 from django.db.models import Count
+from typing_extensions import TypedDict
 
 from generation.models import Grade, Study
 from generation.queue.setups import setups_of

@@ -259,9 +259,9 @@ class CellTables(Tables):
         ):
             title = name.replace("_", ", ").capitalize()
             columns += [
-                column(title, kind, name),
-                column(f"{title}: noise", kind, "noise_floor", name),
-            ]  # type: ignore[arg-type]
+                column(title, kind, name),  # type: ignore[arg-type]
+                column(f"{title}: noise", kind, "noise_floor", name),  # type: ignore[arg-type]
+            ]
         note = (
             "How much accuracy, rank and the set of right answers move with the settings, "
             "beside what chance alone gives."

@@ -4,7 +4,6 @@ import json
 
 import pandas as pd
 import pytest
-from persona_site.study_import import import_study
 
 from generation.importing.options import ImportOptions
 from generation.importing.responses import read_responses
@@ -17,6 +16,7 @@ from persona_core.text.conversations import apart_from_history, readable
 from persona_measures.rubrics import load_rubric
 from tests.support import planted, round_trip
 from tests.support.campaigns import exported
+from tests.support.round_trip import import_study
 from tests.support.studies import imported, run, stored, write_rows
 
 pytestmark = pytest.mark.django_db

@@ -5,7 +5,6 @@ import io
 import random
 
 import pytest
-from persona_site.study_import import import_study
 
 from annotation.models import Adjudication, Rating
 from generation.models import Study
@@ -18,7 +17,12 @@ from persona_reports.exports.formats import encoded
 from persona_reports.exports.tables import Table
 from persona_site.models import User
 from tests.support import planted
-from tests.support.round_trip import assert_an_export_gives_the_same_report, exported, results
+from tests.support.round_trip import (
+    assert_an_export_gives_the_same_report,
+    exported,
+    import_study,
+    results,
+)
 from tests.support.scripted_server import completion, error
 from tests.support.studies import Visitor, campaign_on, run, stored
 

@@ -2,14 +2,18 @@
 
 import json
 
-from persona_site.study_import import import_study
-
 from generation.queue.states import find_study
 from persona_reports.build import build_report
 from persona_reports.exports.description import write_description
 from persona_reports.exports.formats import write_tables
 from persona_reports.exports.tables import StudyTables
 from persona_reports.render.files import json_file
+from persona_site.operations import imports, sentences
+from persona_site.operations.actors import COMMAND_LINE
+
+
+def import_study(folder, name):
+    return sentences.imported_study(imports.import_study(COMMAND_LINE, folder, name))
 
 
 def exported(study, folder, form="jsonl"):
