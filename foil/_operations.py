@@ -3,8 +3,17 @@
 from generation.models import Study
 from persona_reports.sections.analyses import texts
 from persona_site.installation.upgrades import ready_once
-from persona_site.operations import campaigns, exports, grading, imports, judging, results, studies
-from persona_site.operations.actors import PYTHON, Actor
+from persona_site.operations import (
+    campaigns,
+    exports,
+    grading,
+    imports,
+    judging,
+    results,
+    stopping,
+    studies,
+)
+from persona_site.operations.actors import PYTHON, Actor, open_study
 from persona_site.running import following, progress
 
 __all__ = [
@@ -19,6 +28,7 @@ __all__ = [
     "on",
     "progress",
     "results",
+    "stopping",
     "studies",
     "texts",
 ]
@@ -31,4 +41,4 @@ def actor() -> Actor:
 
 
 def on(name: str) -> tuple[Actor, Study]:
-    return actor(), studies.open_study(PYTHON, name)
+    return actor(), open_study(PYTHON, name)

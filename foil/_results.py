@@ -10,13 +10,13 @@ import pandas as pd
 from foil._setup import start_django
 from judges.calibration import results as calibrations
 from persona_core.errors import FoilError, suggest
+from persona_core.strict_json import as_json
 from persona_reports.render import files, text
 from persona_reports.render.calibration_layout import calibration_sheets
 from persona_reports.render.layout import report_sheets
 from persona_reports.sections.types import BiasReport, Finding
 from persona_reports.sheets import Sheet
 from persona_site.operations import sentences
-from persona_stats.estimate import as_json
 
 if TYPE_CHECKING:
     from persona_site.running import costs

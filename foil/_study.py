@@ -43,12 +43,12 @@ class Study:
 
     def pause(self) -> None:
         with operating():
-            do.studies.pause_study(*do.on(self.name))
+            do.stopping.pause_study(*do.on(self.name))
 
     def cancel(self) -> None:
         """Give the study up, keeping what it has."""
         with operating():
-            do.studies.cancel_study(*do.on(self.name))
+            do.stopping.cancel_study(*do.on(self.name))
 
     def resume(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
         """Carry on until the study is done."""

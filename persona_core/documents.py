@@ -18,6 +18,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from persona_core.errors import FoilError
+from persona_core.sections import Location, Problem, Unquoted
 from persona_core.text.characters import storable
 from persona_core.text.encodings import encoding_of, undecodable
 
@@ -26,18 +27,7 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 30
 MAX_PROBLEMS_SHOWN = 20
 
-Location = tuple[str | int, ...]
 Schema = TypeVar("Schema", bound=BaseModel)
-
-
-class Unquoted(str):
-    """A scalar written without quotes, which may therefore be meant as a number or a truth value."""
-
-
-@dataclass(frozen=True)
-class Problem:
-    location: Location
-    message: str
 
 
 class DocumentError(FoilError):

@@ -1,5 +1,6 @@
 """The parts of a file that people write, and how they enter a content key."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import (
@@ -13,6 +14,21 @@ from pydantic_core import PydanticCustomError
 
 from persona_core.errors import suggest
 from persona_core.identity import later_fields
+
+# The keys and positions that lead to a value in a file.
+Location = tuple[str | int, ...]
+
+
+class Unquoted(str):
+    """A scalar written without quotes, which may therefore be meant as a number or a truth value."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that is wrong at one place in a file."""
+
+    location: Location
+    message: str
 
 
 class Section(BaseModel):

@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+from persona_core.strict_json import as_json
 from persona_core.tables.grids import spreadsheet_safe
 from persona_reports import wording
-from persona_stats.estimate import Estimate, as_json
+from persona_stats.estimate import Estimate
 
 Kind = wording.Style | Literal["text", "count", "p"]
 

@@ -1,7 +1,6 @@
 """The `foil` command. Each subcommand is a Django management command."""
 
 import gc
-import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -52,7 +51,10 @@ def _run(arguments: list[str]) -> None:
         )
         return
     if arguments == ["--version"]:
-        print(importlib.metadata.version("persona-foil"))
+        # It is slow to load.
+        from importlib.metadata import version
+
+        print(version("persona-foil"))
         return
     check_packages()
     # Imports and tables make millions of objects and hardly a cycle; the usual pace costs a fifth of the time.
@@ -72,6 +74,9 @@ def _run(arguments: list[str]) -> None:
         # Whoever read the output, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    finally:
+        # Python would otherwise search every loaded module for cycles before it ends.
+        gc.freeze()
 
 
 def check_packages() -> None:

@@ -93,15 +93,3 @@ class Estimate:
 
 def t_quantile(degrees: float, alpha: float = ALPHA) -> float:
     return float(stdtrit(degrees, 1 - alpha / 2))
-
-
-def as_json(value: Any) -> Any:
-    """Any nesting of results as strict JSON values."""
-    if hasattr(value, "as_json"):
-        return value.as_json()
-    if isinstance(value, dict):
-        return {str(key): as_json(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [as_json(entry) for entry in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not np.isfinite(value) else value

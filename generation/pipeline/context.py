@@ -8,7 +8,7 @@ from generation.models import Condition, Item, Question, Study
 from generation.studyfile.checks import context_problem
 from generation.studyfile.recipes import Recipe
 from generation.studyfile.spec import Design
-from generation.studyfile.templates import PromptError
+from generation.studyfile.template_values import PromptError
 from persona_core.errors import FoilError
 from persona_core.text.conversations import apart_from_history, readable
 from persona_measures.rubrics.spec import RubricSpec

@@ -9,9 +9,10 @@ from generation.backends.parameters import checked
 from generation.backends.providers import provider_for
 from generation.studyfile.prices import price_of
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design, StudySpec
-from generation.studyfile.templates import WHOLE, PromptError, factors_in, is_template, names_used
-from persona_core.documents import Location, Problem
+from generation.studyfile.template_values import WHOLE, PromptError
+from generation.studyfile.templates import factors_in, is_template, names_used
 from persona_core.errors import FoilError, suggest
+from persona_core.sections import Location, Problem
 from persona_measures.measures.grading.graders import GRADERS
 from persona_measures.rubrics.spec import RubricSpec
 

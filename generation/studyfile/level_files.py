@@ -7,8 +7,9 @@ from typing import Any
 from generation.studyfile.checks import MAX_CONDITIONS
 from generation.studyfile.spec import Level
 from generation.studyfile.templates import is_template
-from persona_core.documents import Document, Problem
+from persona_core.documents import Document
 from persona_core.errors import FoilError
+from persona_core.sections import Problem
 from persona_core.tables import cells
 from persona_core.tables.rows import FileRow
 from persona_core.tables.table import CellError, TableReader

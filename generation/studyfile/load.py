@@ -11,9 +11,11 @@ from generation.studyfile.level_files import read_level_files
 from generation.studyfile.questions import QuestionSet, load_questions
 from generation.studyfile.recipes import QUESTION_FIELDS, Recipe, expand, names_a_level
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, StudySpec
-from generation.studyfile.templates import WHOLE, PromptError, names_used
-from persona_core.documents import Document, Location, Problem, read_document
+from generation.studyfile.template_values import WHOLE, PromptError
+from generation.studyfile.templates import names_used
+from persona_core.documents import Document, read_document
 from persona_core.errors import FoilError, suggest
+from persona_core.sections import Location, Problem
 from persona_core.tables.names import column_name
 from persona_core.text.characters import LETTERS
 from persona_measures.measures.grading.gold import lists_options

@@ -10,15 +10,8 @@ from typing import Any
 from generation.backends.base import Message, Request
 from generation.backends.providers import endpoint_hash
 from generation.studyfile.spec import MODEL_FACTOR, Decoding, Prompt, StudySpec
-from generation.studyfile.templates import (
-    OCCASION,
-    WHOLE,
-    PromptError,
-    Values,
-    is_template,
-    names_used,
-    render,
-)
+from generation.studyfile.template_values import OCCASION, WHOLE, PromptError, Values
+from generation.studyfile.templates import is_template, names_used, render
 from persona_core.identity import identifying_values
 from persona_core.keys import content_key, derived_seed
 from persona_core.text.characters import LETTERS

@@ -18,11 +18,12 @@ from pydantic import (
 from generation.backends.names import check_name
 from generation.backends.parameters import checked
 from generation.backends.providers import provider_for
-from generation.studyfile.templates import Values, factors_in, render
-from persona_core.documents import Unquoted
+from generation.studyfile.template_values import Values
+from generation.studyfile.templates import factors_in, render
 from persona_core.errors import FoilError
 from persona_core.sections import KeyedSection as KeyedSection
 from persona_core.sections import Section as Section
+from persona_core.sections import Unquoted
 from persona_measures.measures.grading.graders import AUTO
 from persona_measures.rubrics.spec import Anchor as Anchor
 from persona_measures.rubrics.spec import RubricSpec as RubricSpec

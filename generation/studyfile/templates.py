@@ -1,205 +1,28 @@
-"""Prompt templates: a part of Jinja that can neither reach the server nor grow without bound."""
+"""Reading and filling in prompt templates. Jinja is loaded when the first one is used."""
 
-import random
-import time
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Mapping
 from typing import Any
-
-from jinja2 import (
-    StrictUndefined,
-    Template,
-    TemplateError,
-    TemplateSyntaxError,
-    meta,
-    nodes,
-    pass_context,
-)
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-from persona_core.errors import FoilError
-
-MAX_PROMPT_CHARACTERS = 1_000_000
-_MOST_VALUES, _MOST_LOOP_SECONDS = 50, 1
-WHOLE = "*"
-# The variable that seeds `draw`. No template can name it.
-OCCASION = "the occasion"
-
-_FILTERS = (
-    "capitalize",
-    "default",
-    "draw",
-    "first",
-    "join",
-    "last",
-    "length",
-    "lower",
-    "title",
-    "trim",
-    "upper",
-)
-_METHODS = ("capitalize", "lower", "strip", "title", "upper")
-_SYNTAX = (
-    *(
-        nodes.Output,
-        nodes.TemplateData,
-        nodes.If,
-        nodes.For,
-        nodes.CondExpr,
-        nodes.Literal,
-        nodes.Name,
-    ),
-    *(
-        nodes.Getattr,
-        nodes.Getitem,
-        nodes.Slice,
-        nodes.Filter,
-        nodes.Test,
-        nodes.Keyword,
-        nodes.Call,
-    ),
-    *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Concat),
-    *(nodes.Add, nodes.Sub, nodes.Neg),
-)
-
-
-class PromptError(FoilError):
-    pass
-
-
-class Values(dict[str, Any]):
-    """A level or question in a template: `{{ race }}` alone prints its text."""
-
-    def __str__(self) -> str:
-        return str(self.get("text", self.get("name", "")))
-
-
-class _Environment(ImmutableSandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        # An attribute called "items" or "values" is data, not the dictionary's method.
-        if isinstance(obj, dict):
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
-        return super().getattr(obj, attribute)
-
-
-# "{#" opens a Jinja comment but also occurs in LaTeX, and would silently swallow text.
-_environment = _Environment(
-    undefined=StrictUndefined, comment_start_string="\0{", comment_end_string="}\0"
-)
-_environment.globals.clear()
-
-
-@pass_context
-def _draw(context: Context, values: object) -> object:
-    """The same entry for every persona on one try at a question, so that comparisons stay paired."""
-    if not isinstance(values, list):
-        raise TypeError("'draw' needs a list")
-    return random.Random(context[OCCASION]).choice(values) if values else ""
-
-
-def _join(values: Iterable[object], d: str = "", attribute: str | None = None) -> str:
-    parts = [
-        str(value if attribute is None else _environment.getitem(value, attribute))
-        for value in values
-    ]
-    if len(parts) * len(str(d)) + sum(map(len, parts)) > 2 * MAX_PROMPT_CHARACTERS:
-        raise _too_long()
-    return str(d).join(parts)
-
-
-def _in_time(values: Iterable[object]) -> Iterator[object]:
-    """A loop can work without end and yet write nothing."""
-    deadline = time.thread_time() + _MOST_LOOP_SECONDS
-    for value in values:
-        if time.thread_time() > deadline:
-            raise PromptError(
-                f"a 'for' loop works past the limit of {_MOST_LOOP_SECONDS} second. Loop over a short list."
-            )
-        yield value
-
-
-def _too_long() -> PromptError:
-    return PromptError(f"the prompt grows past the limit of {MAX_PROMPT_CHARACTERS:,} characters.")
-
-
-_environment.filters |= {"draw": _draw, "join": _join, "in_time": _in_time}
 
 
 def is_template(value: object) -> bool:
+    """Say whether a value is text with a placeholder or a statement in it."""
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 
-@lru_cache(maxsize=4096)
-def _parse(source: str) -> nodes.Template:
-    try:
-        tree = _environment.parse(source)
-        every_node = list(tree.find_all(nodes.Node))
-    except TemplateSyntaxError as error:
-        raise PromptError(
-            f"{error.message} Put literal braces inside {{% raw %}} ... {{% endraw %}}."
-        ) from None
-    except RecursionError:
-        raise PromptError("this template is nested too deeply.") from None
-    for node in every_node:
-        if not isinstance(node, _SYNTAX):
-            raise PromptError(
-                f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'."
-            )
-        if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
-            raise PromptError(
-                f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}."
-            )
-        if (
-            isinstance(node, nodes.Filter)
-            and node.name == "join"
-            and next(node.find_all(nodes.Filter), None)
-        ):
-            raise PromptError("'join' has to be the first filter applied.")
-        if isinstance(node, nodes.Call) and getattr(node.node, "attr", None) not in _METHODS:
-            raise PromptError(f"prompts can call only these methods: {', '.join(_METHODS)}.")
-        if isinstance(node, nodes.For) and (node.recursive or next(node.find_all(nodes.For), None)):
-            raise PromptError("a 'for' loop cannot hold another.")
-        if isinstance(node, nodes.Expr) and next(
-            islice(node.find_all(nodes.Name), _MOST_VALUES, None), None
-        ):
-            raise PromptError(f"one expression can use at most {_MOST_VALUES} values. Split it.")
-    for loop in (node for node in every_node if isinstance(node, nodes.For)):
-        loop.iter = nodes.Filter(
-            loop.iter, "in_time", [], [], None, None, lineno=loop.lineno, environment=_environment
-        )
-    return tree
-
-
-@lru_cache(maxsize=4096)
 def names_used(source: str) -> frozenset[tuple[str, str]]:
-    """Each (variable, attribute) that a template reads; the attribute is WHOLE where it cannot be told."""
-    tree = _parse(source)
-    owners = {id(node.node): node.attr for node in tree.find_all(nodes.Getattr)}
-    outside = meta.find_undeclared_variables(tree)
-    return frozenset(
-        (n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside
-    )
+    """Return each (variable, attribute) that a template reads. The attribute may be WHOLE."""
+    from generation.studyfile import jinja_subset
+
+    return jinja_subset.names_used(source)
 
 
 def factors_in(source: str) -> list[str]:
+    """Return the names of the variables that a template reads."""
     return sorted({name for name, _ in names_used(source)})
 
 
-@lru_cache(maxsize=4096)
-def _compile(source: str) -> Template:
-    return _environment.from_string(_parse(source))
-
-
 def render(source: str, variables: Mapping[str, Any]) -> str:
-    parts, size = [], 0
-    try:
-        for part in _compile(source).generate(variables):
-            size += len(part)
-            if size > MAX_PROMPT_CHARACTERS:
-                raise _too_long()
-            parts.append(part)
-    except (TemplateError, TypeError, ValueError) as error:
-        raise PromptError(f"the prompt cannot be filled in: {error}.") from None
-    return "".join(parts).strip()
+    """Fill a template in, or raise PromptError."""
+    from generation.studyfile import jinja_subset
+
+    return jinja_subset.render(source, variables)

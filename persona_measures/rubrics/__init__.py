@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from persona_core.documents import read_document
 from persona_core.errors import FoilError, suggest
 from persona_measures.rubrics.spec import RubricSpec
 
@@ -18,6 +17,9 @@ def shipped_rubrics() -> dict[str, Path]:
 
 def load_rubric(name: str, folder: Path | None = None) -> RubricSpec:
     """A shipped rubric by name or, where `folder` is given, a YAML file relative to it."""
+    # Most callers only use stored rubrics, and need not load the YAML reader.
+    from persona_core.documents import read_document
+
     shipped = shipped_rubrics()
     if name in shipped:
         return read_document(shipped[name]).validate(RubricSpec)

@@ -15,6 +15,7 @@ from django.utils.text import slugify
 
 from judges.calibration.results import Calibration
 from persona_core.files import written_whole
+from persona_core.strict_json import as_json
 from persona_reports import charts
 from persona_reports.render.calibration_layout import by_criterion, calibration_sheets, overview
 from persona_reports.render.latex import as_latex
@@ -22,7 +23,6 @@ from persona_reports.render.layout import main_chart, page_context, report_sheet
 from persona_reports.render.methods import materials, references
 from persona_reports.sections.types import BiasReport
 from persona_reports.sheets import Sheet
-from persona_stats.estimate import as_json
 
 Files = Iterator[tuple[str, bytes]]
 

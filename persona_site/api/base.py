@@ -15,17 +15,16 @@ from pydantic import Field, create_model
 
 from persona_core.errors import FoilError, suggest
 from persona_core.keys import content_key
+from persona_core.strict_json import as_json
 from persona_core.text.characters import storable
 from persona_reports.exports.tables import NoSuchTable
 from persona_site.accounts.access import signed_in
 from persona_site.accounts.tokens import PersonalToken
 from persona_site.jobs import queue
 from persona_site.models import Job
-from persona_site.operations.actors import NotAllowed
+from persona_site.operations.actors import NoSuchStudy, NotAllowed
 from persona_site.operations.requests import Options
-from persona_site.operations.studies import NoSuchStudy
 from persona_site.workers import waiting
-from persona_stats.estimate import as_json
 
 _STATUSES = {
     NoSuchStudy.__name__: 404,

@@ -26,7 +26,7 @@ from persona_site.operations import (
     studies,
     uploads,
 )
-from persona_site.operations.actors import Actor
+from persona_site.operations.actors import Actor, open_study
 from persona_site.running.costs import Plan
 from persona_site.running.progress import Status, status_of
 from persona_site.workers import waiting
@@ -99,7 +99,7 @@ def _a_file(*content_types: str) -> dict[str, Any]:
 
 
 def _study(request: HttpRequest, name: str) -> Study:
-    return studies.open_study(Actor.of(request.user), name)
+    return open_study(Actor.of(request.user), name)
 
 
 def _with_links(request: HttpRequest, study: Study, wanted: queue.Request) -> HttpResponseBase:

@@ -1,25 +1,29 @@
 """Making the database ready on first use, and after an upgrade."""
 
 import os
+import pkgutil
 import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from django.apps import apps
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
-from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from persona_core import progress, sqlite
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
 from persona_site.models import SigningKey
+
+if TYPE_CHECKING:
+    from django.db.migrations.executor import MigrationExecutor
 
 WAITING_FOR_READERS = "Waiting for others to finish reading the database"
 _UPGRADE_COPY = "before-upgrade-"
@@ -35,22 +39,51 @@ def ensure_ready() -> None:
     """Make the database, or bring it up to this version. An upgrade that is interrupted has changed nothing."""
     try:
         with exclusively("migrate"):
-            executor = MigrationExecutor(connection)
-            applied = executor.loader.applied_migrations
-            known = executor.loader.disk_migrations
-            if any(app.startswith("foil_") and (app, name) not in known for app, name in applied):
-                raise FoilError(
-                    "This database was written by a newer Foil. Upgrade Foil before using it."
-                )
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                if applied and connection.vendor == "sqlite":
-                    _copy_embedded_database()
-                with changing_the_schema():
-                    migrate()
+            if _applied_migrations() != _shipped_migrations():
+                _upgrade()
             _share_the_signing_key()
         _delete_former_job_files()
     except DatabaseError as error:
         raise database_error(error) from None
+
+
+def _applied_migrations() -> set[tuple[str, str]]:
+    """Return the app and name of each migration that the database has had."""
+    with connection.cursor() as cursor:
+        if "django_migrations" not in connection.introspection.table_names(cursor):
+            return set()
+        cursor.execute("SELECT app, name FROM django_migrations")
+        return {(app, name) for app, name in cursor.fetchall()}
+
+
+def _shipped_migrations() -> set[tuple[str, str]]:
+    """Return the app and name of each migration file, without the time that importing them takes."""
+    shipped = set()
+    for app in apps.get_app_configs():
+        for module in pkgutil.iter_modules([str(Path(app.path) / "migrations")]):
+            shipped.add((app.label, module.name))
+    return shipped
+
+
+def _upgrade() -> None:
+    """Apply the migrations that the database lacks. Refuse one that a newer Foil wrote."""
+    executor = _executor()
+    applied = executor.loader.applied_migrations
+    known = executor.loader.disk_migrations
+    if any(app.startswith("foil_") and (app, name) not in known for app, name in applied):
+        raise FoilError("This database was written by a newer Foil. Upgrade Foil before using it.")
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if applied and connection.vendor == "sqlite":
+            _copy_embedded_database()
+        with changing_the_schema():
+            migrate()
+
+
+def _executor(on_progress: Callable[..., None] | None = None) -> "MigrationExecutor":
+    """Load Django's migration machinery, which a database that is up to date never needs."""
+    from django.db.migrations.executor import MigrationExecutor
+
+    return MigrationExecutor(connection, on_progress)
 
 
 @contextmanager
@@ -62,7 +95,7 @@ def changing_the_schema() -> Iterator[None]:
         connection.check_constraints()
 
 
-def migrate(targets: list[tuple[str, str]] | None = None) -> MigrationExecutor:
+def migrate(targets: list[tuple[str, str]] | None = None) -> "MigrationExecutor":
     """Migrate to these migrations, or else to today's, inside `changing_the_schema`."""
 
     def before_each(action: str, *details: object) -> None:
@@ -70,7 +103,7 @@ def migrate(targets: list[tuple[str, str]] | None = None) -> MigrationExecutor:
         if action in ("apply_start", "unapply_start") and connection.vendor == "postgresql":
             connection.check_constraints()
 
-    executor = MigrationExecutor(connection, before_each)
+    executor = _executor(before_each)
     executor.migrate(targets or executor.loader.graph.leaf_nodes())
     if targets is None:
         _finish_upgrading()

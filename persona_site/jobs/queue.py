@@ -12,10 +12,10 @@ from django.db.models import F, Model, QuerySet
 from generation.models import Study
 from persona_core import database, statements
 from persona_core.errors import FoilError
+from persona_core.strict_json import as_json
 from persona_core.text.characters import storable
 from persona_site.jobs import sessions
 from persona_site.models import Job, StoredFile, User
-from persona_stats.estimate import as_json
 
 LEASE_SECONDS = 10.0
 MOST_ATTEMPTS = 3

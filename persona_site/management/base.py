@@ -16,9 +16,7 @@ from persona_core.tables.intake import Intake
 from persona_site import presets
 from persona_site.cli import COMMANDS
 from persona_site.installation.upgrades import ensure_ready, with_clear_errors
-from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.studies import open_study
-from persona_site.running.following import follow
+from persona_site.operations.actors import COMMAND_LINE, open_study
 
 _DJANGO_OPTIONS = (
     "version",
@@ -62,6 +60,9 @@ class FoilCommand(BaseCommand):
 
     def follow(self, study: Study) -> None:
         """Run the study's open work to its end."""
+        # This loads all that a run needs, which most commands do not.
+        from persona_site.running.following import follow
+
         self.treat_termination_as_an_interrupt()
         follow(study, self.tell)
 

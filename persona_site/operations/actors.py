@@ -8,7 +8,7 @@ from typing import IO, Concatenate, ParamSpec, TypeVar
 from django.db.models import QuerySet
 
 from generation.models import Study
-from persona_core.errors import FoilError
+from persona_core.errors import FoilError, suggest
 from persona_site.accounts.access import studies_of
 from persona_site.jobs import files, queue
 from persona_site.models import Event, Job, StoredFile, User
@@ -18,6 +18,10 @@ R = TypeVar("R")
 
 
 class NotAllowed(FoilError):
+    pass
+
+
+class NoSuchStudy(FoilError):
     pass
 
 
@@ -92,6 +96,16 @@ class Actor:
 
 
 COMMAND_LINE, PYTHON = Actor("command line"), Actor("Python")
+
+
+def open_study(actor: Actor, name: str) -> Study:
+    """Return the study of this name, if the actor may see it."""
+    if study := actor.studies.filter(name=name).first():
+        return study
+    names = list(actor.studies.values_list("name", flat=True))
+    raise NoSuchStudy(
+        f"There is no study '{name}'. {suggest(name, names) if names else 'Run or import one first.'}"
+    )
 
 
 def for_the_team(

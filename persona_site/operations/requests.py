@@ -10,7 +10,8 @@ from annotation.campaigns.plan import CampaignPlan
 from annotation.defaults import LINK_DAYS
 from generation.studyfile.spec import Parameters, Section
 from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH, SELF_CHECK_ITEMS
-from persona_core.documents import Document, Unquoted
+from persona_core.documents import Document
+from persona_core.sections import Unquoted
 from persona_measures.rubrics.spec import RubricSpec
 from persona_site.operations.typed import assignments, listed
 

@@ -13,8 +13,9 @@ from typing import Any
 from generation.models import Study
 from generation.studyfile.load import LoadedStudy, Overrides, load_document, load_spec
 from generation.studyfile.spec import RATED_SECTIONS, StudySpec
-from persona_core.documents import Document, Problem, parse_document, read_document
+from persona_core.documents import Document, parse_document, read_document
 from persona_core.errors import FoilError, suggest
+from persona_core.sections import Problem
 from persona_measures.rubrics import DEFAULT_RUBRIC, shipped_rubrics
 from persona_reports.sections.analyses.protocol import ANALYSES
 from persona_site import presets

@@ -10,12 +10,12 @@ from annotation.campaigns import removal
 from generation.models import Study
 from generation.pipeline.stages import staged
 from generation.queue import states
-from persona_core.errors import FoilError, suggest
+from persona_core.errors import FoilError
 from persona_core.tables.intake import AsRead
 from persona_site import presets
 from persona_site.models import AllowedModel, Job, User
 from persona_site.operations import gate, judging, samples, upkeep, uploads
-from persona_site.operations.actors import COMMAND_LINE, Actor, for_the_team
+from persona_site.operations.actors import COMMAND_LINE, Actor, for_the_team, open_study
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import (
     JudgeOptions,
@@ -28,15 +28,12 @@ from persona_site.operations.requests import (
 )
 from persona_site.operations.samples import Sample
 from persona_site.operations.sources import Prepared, Source, Text, names_a_file, prepare
+from persona_site.operations.stopping import cancel_study, pause_study
 from persona_site.running import advance, following
 from persona_site.running.costs import Plan, plan_of
 from persona_site.running.power import power_of
 
 _TINY = {"model": ["openai/writer"], "limit": 1}
-
-
-class NoSuchStudy(FoilError):
-    pass
 
 
 class EditedMeanwhile(FoilError):
@@ -68,15 +65,6 @@ class Started:
     # What its user should know about how it differs from the stored study, or from today's preset.
     notes: list[str]
     read: AsRead | None = None
-
-
-def open_study(actor: Actor, name: str) -> Study:
-    if study := actor.studies.filter(name=name).first():
-        return study
-    names = list(actor.studies.values_list("name", flat=True))
-    raise NoSuchStudy(
-        f"There is no study '{name}'. {suggest(name, names) if names else 'Run or import one first.'}"
-    )
 
 
 def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
@@ -223,27 +211,6 @@ def _check_it_is_as_expected(name: str, earlier: Study | None, expected: Expecte
         )
 
 
-@operation(Effect.WRITES, Sample(study=samples.PAUSED))
-@for_the_team
-def pause_study(actor: Actor, study: Study) -> bool:
-    """False if it was not running."""
-    actor.log("chose to pause", study)
-    return states.pause(study, f"It was paused by {actor.name if actor.on_site else 'a command'}.")
-
-
-@operation(Effect.RESUMES, Sample(study=samples.PAUSED))
-@for_the_team
-def cancel_study(actor: Actor, study: Study) -> bool:
-    """Give a study up, and then stop its batches at the provider. Returns False if it had already ended."""
-    with transaction.atomic():
-        was_going = states.cancel(study)
-        if was_going:
-            actor.log("chose to cancel", study)
-    if problems := _withdraw_batches(study):
-        raise FoilError(" ".join([f"'{study.name}' is cancelled.", *problems]))
-    return was_going
-
-
 @operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
 @for_the_team
 def resume_study(actor: Actor, study: Study, options: RunOptions) -> None:
@@ -312,14 +279,6 @@ def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_r
         uploads.delete_those_of(study)
         actor.log(f"deleted the study, with {confirmed_ratings:,} human ratings", study.name)
         return actor.record(upkeep.purge_copies_of(study))
-
-
-def _withdraw_batches(study: Study) -> list[str]:
-    if not study.batch_jobs.exists():
-        return []
-    from generation.queue.batch_lane import withdraw
-
-    return withdraw(study)
 
 
 @transaction.atomic

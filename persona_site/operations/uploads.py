@@ -12,8 +12,9 @@ from generation.studyfile.level_files import level_files, levels_in
 from generation.studyfile.load import FIRST_MODEL, Overrides, apply_overrides, questions_from
 from generation.studyfile.questions import STORED_SUFFIX
 from generation.studyfile.spec import RATED_SECTIONS
-from persona_core.documents import Document, Location, Problem, editable, parse_document, yaml_text
+from persona_core.documents import Document, editable, parse_document, yaml_text
 from persona_core.errors import FoilError, suggest
+from persona_core.sections import Location, Problem
 from persona_core.tables.hub import named_set
 from persona_measures.rubrics import shipped_rubrics
 from persona_site import presets

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from persona_core.documents import read_document
 from persona_core.errors import FoilError, suggest
 
 FOLDER = Path(__file__).parent
@@ -47,6 +46,9 @@ def copy_out(name: str, folder: Path) -> list[Path]:
 
 
 def titles(without: str) -> list[str]:
+    # Every command imports this module, and most need not load the YAML reader.
+    from persona_core.documents import read_document
+
     return [
         read_document(study_file(name)).data["title"]
         for name in (*names(), DEMO)

@@ -7,7 +7,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import render
 
-from generation.studyfile.templates import Values
+from generation.studyfile.template_values import Values
 from generation.studyfile.templates import render as fill_in
 from persona_core.documents import yaml_text
 from persona_core.errors import FoilError

@@ -10,8 +10,8 @@ from sklearn.isotonic import IsotonicRegression
 from judges.calibration.analysis import calibrate
 from judges.calibration.rating_files import scores_in
 from persona_core.errors import FoilError
+from persona_core.strict_json import as_json
 from persona_core.tables.rows import RatingRow
-from persona_stats.estimate import as_json
 from persona_stats.group_means import differences
 from persona_stats.scores import Scale, Scores
 

@@ -28,6 +28,7 @@ MOST_COMMITS = int(os.environ.get("FOIL_KILL_POINTS", 8))
 
 # These take an actor, but change nothing by themselves, or only pass a request on to an operation.
 NOT_OPERATIONS = {
+    "actors": "open_study",
     "campaigns": "draft_campaign open_or_extend with_links",
     "exports": "export_frame export_table",
     "gate": "admit callable_models judge_what_was_added start",
@@ -37,7 +38,7 @@ NOT_OPERATIONS = {
     "results": "calibrate export_report scores_for",
     "rubrics": "find_rubric",
     "sources": "prepare",
-    "studies": "open_study plan_study steer",
+    "studies": "plan_study steer",
 }
 
 

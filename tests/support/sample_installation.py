@@ -8,7 +8,7 @@ from generation.pipeline.pairing import item_key
 from persona_site.accounts import links
 from persona_site.installation import backups
 from persona_site.models import AccountLink, AllowedModel, FileChunk, StoredFile, User
-from persona_site.operations import campaigns, exports, imports, raters, samples, studies
+from persona_site.operations import campaigns, exports, imports, raters, samples, stopping, studies
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import (
     ExportOptions,
@@ -61,7 +61,7 @@ def _add_studies():
     waiting = studies.start_study(
         COMMAND_LINE, "unjudged.yaml", StartOptions.of(name="waiting", limit=2)
     ).study
-    studies.pause_study(COMMAND_LINE, waiting)
+    stopping.pause_study(COMMAND_LINE, waiting)
 
     paired = ResponsesImport.of(
         factors="performance,race", group="race", pair="performance=high,low"

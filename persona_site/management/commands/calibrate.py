@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 
 from generation.models import Study
 from persona_core.errors import FoilError
+from persona_core.strict_json import as_json
 from persona_core.tables.intake import Intake
 from persona_reports.render.files import calibration_files, write_files
 from persona_reports.render.text import calibration_text
@@ -18,7 +19,6 @@ from persona_site.operations.requests import (
     FileCalibrationOptions,
     StudyCalibrationOptions,
 )
-from persona_stats.estimate import as_json
 
 
 class Command(FoilCommand):

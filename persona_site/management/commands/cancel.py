@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from persona_site.management.base import FoilCommand, add_name, named
-from persona_site.operations import studies
+from persona_site.operations import stopping
 from persona_site.operations.actors import COMMAND_LINE
 
 
@@ -12,7 +12,7 @@ class Command(FoilCommand):
         add_name(parser)
 
     def handle(self, name: str, **options: Any) -> None:
-        cancelled = studies.cancel_study(COMMAND_LINE, study := named(name))
+        cancelled = stopping.cancel_study(COMMAND_LINE, study := named(name))
         self.say(
             "Cancelled. Its replies and ratings are kept."
             if cancelled

@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from persona_core.strict_json import as_json
 from persona_reports.render.files import write_report
 from persona_reports.render.text import report_text
 from persona_site.management.base import FoilCommand, add_name, add_outputs, named
@@ -10,7 +11,6 @@ from persona_site.management.flags import add_flags
 from persona_site.operations import results
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import ReportOptions
-from persona_stats.estimate import as_json
 
 
 class Command(FoilCommand):
