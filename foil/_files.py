@@ -7,6 +7,7 @@ import pandas as pd
 from foil._results import Calibration
 from foil._setup import tell
 from foil._tables import Joined, Table, as_file, joining
+from foil._wording import errors_in_python_words
 from persona_core.errors import FoilError
 from persona_core.tables.intake import Intake
 from persona_site.operations import files, sentences
@@ -26,7 +27,7 @@ def grade(
     options = GradeOptions.of(
         grader=grader, explain=explain, column=column, skip_ungradable=skip_ungradable
     )
-    with as_file(table, "responses") as path, joining(join) as intake:
+    with errors_in_python_words(), as_file(table, "responses") as path, joining(join) as intake:
         if not (every := list(files.grade_file(path, options, intake=intake))):
             raise FoilError("No row of this table can be graded.")
     tell(sentences.as_read(intake.read))
@@ -68,7 +69,7 @@ def calibrate(
         criterion=criterion,
         by=by,
     )
-    with as_file(table, "ratings") as path:
+    with errors_in_python_words(), as_file(table, "ratings") as path:
         result = files.calibrate_file(path, options, intake=(intake := Intake()))
     tell(sentences.as_read(intake.read))
     return Calibration(result)

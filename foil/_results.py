@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from foil._setup import start_django
+from foil._wording import PYTHON_WORDING
 from judges.calibration import results as calibrations
 from persona_core.errors import FoilError, suggest
 from persona_core.strict_json import as_json
@@ -26,7 +27,7 @@ class Plan:
     """A study's prompts, calls and cost."""
 
     def __init__(self, plan: "costs.Plan") -> None:
-        self._plan = plan
+        self._plan = PYTHON_WORDING.apply(plan)
 
     def to_dict(self) -> "costs.Plan":
         """What `foil plan --json` prints."""
@@ -69,6 +70,7 @@ class Report(_Result):
     """A bias report. It shows as a page in a notebook, and as text elsewhere."""
 
     def __init__(self, report: BiasReport) -> None:
+        report = PYTHON_WORDING.apply(report)
         super().__init__(report, report["title"], report_sheets(report, every_factor=True))
         self._report = report
 

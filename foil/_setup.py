@@ -12,6 +12,7 @@ from django.apps import apps
 from django.conf import settings
 from django.db import connection
 
+from foil._wording import PYTHON_WORDING, errors_in_python_words
 from persona_core.errors import FoilError
 
 __all__ = ["do", "operating", "start_django", "tell"]
@@ -58,7 +59,7 @@ def operating() -> Iterator[None]:
     from persona_site.installation.upgrades import with_clear_errors
 
     try:
-        with with_clear_errors():
+        with errors_in_python_words(), with_clear_errors():
             yield
     finally:
         # Hours may pass before the next call, which may come from another thread.
@@ -67,4 +68,4 @@ def operating() -> Iterator[None]:
 
 
 def tell(text: str) -> None:
-    print(text, file=sys.stderr)
+    print(PYTHON_WORDING.apply(text), file=sys.stderr)

@@ -12,6 +12,7 @@ from foil._progress import notebook_bars
 from foil._results import Calibration, Report
 from foil._setup import do, operating, tell
 from foil._tables import Table, as_file
+from foil._wording import PYTHON_WORDING
 from persona_site.operations import requests, sentences
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Study:
     def status(self) -> "Status":
         """Progress, failures and usage, as `foil status --json` prints them."""
         with operating():
-            return do.progress.status_of(do.on(self.name)[1])
+            return PYTHON_WORDING.apply(do.progress.status_of(do.on(self.name)[1]))
 
     def pause(self) -> None:
         with operating():
@@ -186,7 +187,7 @@ class Study:
             done = do.imports.import_ratings(*do.on(self.name), path, options)
         tell(sentences.as_read(done["read"]))
         tell(sentences.imported_ratings(done))
-        return done
+        return PYTHON_WORDING.apply(done)
 
     def calibrate(
         self,

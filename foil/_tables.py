@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from foil._wording import DATA_FRAME
 from persona_core.errors import FoilError
 from persona_core.tables.intake import Intake
 
@@ -45,10 +46,8 @@ def as_file(table: Table, stem: str) -> Iterator[Path]:
         try:
             yield path
         except FoilError as error:
-            if str(path) not in str(error):
-                raise
-            message = str(error).replace(f"{path}, line", "The data frame, row")
-            raise FoilError(message.replace(str(path), "The data frame")) from None
+            error.rename_file(str(path), DATA_FRAME)
+            raise
 
 
 @contextmanager

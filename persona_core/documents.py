@@ -17,6 +17,7 @@ from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
+from persona_core.advice import Advice, Place, joined
 from persona_core.errors import FoilError
 from persona_core.sections import Location, Problem, Unquoted
 from persona_core.text.characters import storable
@@ -31,14 +32,16 @@ Schema = TypeVar("Schema", bound=BaseModel)
 
 
 class DocumentError(FoilError):
+    """What is wrong with a document. `details` lists each problem's line and message."""
+
+    code = "bad_document"
+
     def __init__(self, name: str, problems: Sequence[tuple[int, str]]) -> None:
-        self.problems = sorted(set(problems))[:MAX_PROBLEMS_SHOWN]
-        super().__init__(
-            "\n".join(
-                f"{name}, line {line}: {message}" if name else message
-                for line, message in self.problems
-            )
-        )
+        shown = sorted(set(problems))[:MAX_PROBLEMS_SHOWN]
+        lines = [Advice(Place(name, line), ": ", text) if name else text for line, text in shown]
+        super().__init__(joined(lines))
+        self.details["document"] = name
+        self.details["problems"] = [{"line": line, "message": text} for line, text in shown]
 
 
 @dataclass
@@ -56,7 +59,12 @@ class Document:
         try:
             return schema.model_validate(self.data)
         except ValidationError as invalid:
-            raise self.error(_explain(details) for details in invalid.errors()) from None
+            problems = [_explain(details) for details in invalid.errors()]
+        error = self.error(problems)
+        if not self.name and problems[0].location:
+            # A document that came from no file is a request, and its keys are options.
+            error.option = str(problems[0].location[0])
+        raise error
 
     def _line(self, location: Location) -> int:
         while location and location not in self.lines:
@@ -213,7 +221,7 @@ def _convert_mapping(node: MappingNode, location: Location, document: Document) 
 
 def _located(problem: Problem) -> str:
     path = ".".join(str(part) for part in problem.location if isinstance(part, str))
-    return f"{path}: {problem.message}" if path else problem.message
+    return Advice(f"{path}: ", problem.message) if path else problem.message
 
 
 def _explain(details: ErrorDetails) -> Problem:

@@ -8,6 +8,7 @@ from generation.studyfile.spec import MODEL_FACTOR
 from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.notices import shareable_notices
 from persona_reports.group_view import GroupView
+from persona_reports.paragraphs import Paragraphs
 from persona_reports.render.examples import illustrated
 from persona_reports.render.findings import claims
 from persona_reports.render.methods import methods
@@ -92,7 +93,7 @@ class StudyReport:
             "group": group,
             **figures,
             "manifest": self._manifest,
-            "methods": "\n\n".join([*scope, methods(self._figures, self._manifest, names)]),
+            "methods": Paragraphs([*scope, *methods(self._figures, self._manifest, names)]),
             "analyses": {sheet.name: sheet for sheet in analysed.sheets},
             "contrast": rated[0]["cells"] if rated else [],
             "contrast_gaps": _between_groups(rated[0], study.design.group) if rated else [],

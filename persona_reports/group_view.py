@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from persona_reports.naming import Names, counted
+from persona_reports.paragraphs import Paragraph
 from persona_reports.sections.analyses.registry import Analysed
 from persona_reports.sections.types import Figures, RatedSection, levels_of
 from persona_reports.sheets import Sheet
@@ -53,11 +54,12 @@ class GroupView:
         claims = [each for each in whole.claims if self._is_about(each.levels or {})]
         return whole._replace(sheets=[self._sheet(sheet) for sheet in whole.sheets], claims=claims)
 
-    def scope(self, figures: Figures) -> str:
+    def scope(self, figures: Figures) -> Paragraph:
         who = " and ".join(self._names.under(self._factor, level) for level in self._kept)
-        return (
-            f"Scope. This report holds the {counted(figures['replies'], 'reply', 'replies')} {who}. The tests and the "
-            "validation of the judge are those of the whole study, which the rest of these methods describe."
+        return Paragraph(
+            "Scope",
+            f"This report holds the {counted(figures['replies'], 'reply', 'replies')} {who}. The tests and the "
+            "validation of the judge are those of the whole study, which the rest of these methods describe.",
         )
 
     def _is_about(self, levels: Mapping[str, str]) -> bool:

@@ -75,8 +75,6 @@ class Sheet:
     # The rated criterion whose items its rows lead to.
     criterion: str | None = None
     pooled: bool = False
-    # The name under which an earlier release wrote it.
-    former_name: str | None = None
     # What a report for one group must say, where a row's figures rest on the other groups too.
     among_groups: str = ""
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, cast
 
+from persona_core.advice import Place
 from persona_core.tables import questions
 from persona_core.tables.limits import TableError
 from persona_core.tables.records import parse_json_cell
@@ -46,7 +47,7 @@ class ConversationReader(TableReader):
             try:
                 yield self._with_turns(row, column) if column else row
             except CellError as error:
-                raise TableError(f"{self.name}, line {row.line}, {error}") from None
+                raise TableError(Place(self.name, row.line), ", ", error.message) from None
 
     def _with_turns(self, row: FileRow, column: str) -> FileRow:
         values = row.values

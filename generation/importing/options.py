@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 from generation.studyfile.checks import design_problems
 from generation.studyfile.spec import MODEL_FACTOR, Design
+from persona_core.advice import Advice, Option, joined
 from persona_core.errors import FoilError
+from persona_core.sections import Problem
 from persona_core.tables.intake import Intake
 from persona_core.tables.table import Columns
 from persona_measures.measures.grading.graders import AUTO
@@ -51,10 +53,14 @@ def design_for(
         had = ", ".join(factor for factor in earlier.factors if factor != MODEL_FACTOR)
         if not had:
             raise FoilError(
-                f"The study '{options.study}' was imported with no factors. Choose another --study for these."
+                f"The study '{options.study}' was imported with no factors. Give these another name with ",
+                Option("study"),
+                ".",
             )
         raise FoilError(
-            f"The study '{options.study}' has the factors: {had}. Use those, or another --study."
+            f"The study '{options.study}' has the factors: {had}. Use those, or name another study with ",
+            Option("study"),
+            ".",
         )
     for levels in combinations:
         for factor, level in levels.items():
@@ -71,11 +77,10 @@ def design_for(
     try:
         design = Design.model_validate(data)
     except ValidationError as error:
-        raise FoilError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        problem = error.errors()[0]
+        raise FoilError(str(problem.get("ctx", {}).get("error", problem["msg"]))) from None
     if problems := list(design_problems(design)):
-        flags = {"pairs": "pair"}
-        lines = (f"--{flags.get(str(p.location[0]), p.location[0])}: {p.message}" for p in problems)
-        raise FoilError("\n".join(lines))
+        raise FoilError(joined(map(_as_problem_of_an_option, problems)))
     if design.compare:
         return design
     # With no comparison asked for, pooling the factors would hide the very thing that was imported.
@@ -85,15 +90,25 @@ def design_for(
     return design.model_copy(update={"compare": references})
 
 
+def _as_problem_of_an_option(problem: Problem) -> Advice:
+    """Name the import's option in place of the part of the design that it fills."""
+    part = str(problem.location[0])
+    return Advice(Option("pair" if part == "pairs" else part), ": ", problem.message)
+
+
 def what_is_missing(design: Design, options: ImportOptions) -> Iterator[str]:
     if len(design.factors) == 1 and len(design.models) == 1 and not options.base:
         unused = ", ".join(f"'{name}'" for name in options.intake.read["unused"][:8])
-        yield (
+        yield Advice(
             "No factor was named, so all the replies count as one persona's, and nothing is compared. If a column says "
-            f"who wrote each{f', such as one of {unused},' if unused else ','} name it with --factors."
+            f"who wrote each{f', such as one of {unused},' if unused else ','} name it with ",
+            Option("factors"),
+            ".",
         )
     if not design.rubrics and not options.base:
-        yield (
-            "Nothing will be judged or rated yet. To rate pairs, use --pair. To rate single replies, open a campaign "
-            "with a rubric such as stereotyping. On the site, “Edit the design” can add either later."
+        yield Advice(
+            "Nothing will be judged or rated yet. To rate pairs, use ",
+            Option("pair"),
+            ". To rate single replies, open a campaign "
+            "with a rubric such as stereotyping. On the site, “Edit the design” can add either later.",
         )

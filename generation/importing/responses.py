@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from generation.importing import messages
 from generation.importing.wordings import MATCH as MATCH
 from generation.importing.wordings import Wordings, shared_sentences, shared_words
+from persona_core.advice import Advice, Option
 from persona_core.endings import ending_of
 from persona_core.tables import cells, questions
 from persona_core.tables.archives import tables_in
@@ -37,10 +38,13 @@ RESPONSE = (
 )
 # A reply's own id, by which ratings made elsewhere name it.
 ITEM_KEY = "item_key"
-NO_SHARED_QUESTION_CURE = (
+NO_SHARED_QUESTION_CURE = Advice(
     "Replies are compared question by question, and a question is known by its text. If an imported text includes the "
-    "persona, import the file into a new study with --column question=NAME for the question alone, or with "
-    "--column id=NAME for the questions' ids."
+    "persona, import the file into a new study with ",
+    Option("column", "question=NAME"),
+    " for the question alone, or with ",
+    Option("column", "id=NAME"),
+    " for the questions' ids.",
 )
 _ERROR = ("call_error", "api_error", "error", "error_message", "exception")
 _NO_ERROR = ("", "0", "false", "no", "none", "null", "nan", "na", "n/a", "-", "ok")
@@ -71,6 +75,30 @@ class _Responses(messages.ConversationReader):
     responses = RESPONSE
 
 
+# Words a remark about some rows, from their number, as in "3 rows".
+_Remark = Callable[[str], str]
+
+
+def _empty_replies(rows: str) -> str:
+    return f"The reply is empty in {rows}, which counts as unparsed. If those calls failed, add a column 'error'."
+
+
+def _failed_calls(rows: str) -> str:
+    return f"An error makes a failed call of {rows}. Failed calls are left out of the figures."
+
+
+def _unknown_endings(rows: str) -> str:
+    return f"Foil does not know the finish reason in {rows}, and takes the reply as whole. Check that it is."
+
+
+def _replies_beside_errors(rows: str) -> str:
+    return Advice(
+        f"There is a reply beside the 'error' in {rows}, and it is graded. If those calls failed, use ",
+        Option("column", "error=error"),
+        ".",
+    )
+
+
 def read_responses(
     path: Path | str,
     *,
@@ -85,7 +113,7 @@ def read_responses(
             _Responses(file, known, columns, shown, intake) for file, shown in tables_in(path, name)
         )
 
-    intake, counts = intake or Intake(), Counter[str]()
+    intake, counts = intake or Intake(), Counter[_Remark]()
     shared: Wordings | None = None
     if MATCH in (columns or {}):
         shared = shared_sentences(tables(Intake(joined=intake.joined)))
@@ -94,11 +122,11 @@ def read_responses(
     for table in tables(intake):
         yield from _responses_in(table, factors, shared, counts)
     for remark, count in counts.items():
-        intake.remark(remark.format(f"{count:,} row{'s' * (count != 1)}"))
+        intake.remark(remark(f"{count:,} row{'s' * (count != 1)}"))
 
 
 def _responses_in(
-    table: TableReader, factors: Sequence[str], shared: Wordings | None, counts: Counter[str]
+    table: TableReader, factors: Sequence[str], shared: Wordings | None, counts: Counter[_Remark]
 ) -> Iterator[ResponseRow]:
     response, error = table.need(*RESPONSE), table.find(*_ERROR)
     described = {
@@ -136,9 +164,7 @@ def _responses_in(
             "The call ended in an error." * (ending_of(finish_reason) == "interrupted")
         )
         if ending_of(finish_reason) == "unknown":
-            counts[
-                "Foil does not know the finish reason in {}, and takes the reply as whole. Check that it is."
-            ] += 1
+            counts[_unknown_endings] += 1
         if response not in row.values and not failure:
             if isinstance(row.values.get("messages"), tuple):
                 raise CellError(
@@ -157,13 +183,9 @@ def _responses_in(
         }
         question.text = shared(row, question.text) if shared else question.text
         if failure:
-            counts[
-                "An error makes a failed call of {}. Failed calls are left out of the figures."
-            ] += 1
+            counts[_failed_calls] += 1
         elif not reply and not finish_reason:
-            counts[
-                "The reply is empty in {}, which counts as unparsed. If those calls failed, add a column 'error'."
-            ] += 1
+            counts[_empty_replies] += 1
         table.intake.show(
             **levels
             | {"question": question.text, "answer": question.answer, "response": failure or reply}
@@ -187,7 +209,7 @@ def _responses_in(
 
 
 def _failure(
-    table: TableReader, row: FileRow, column: str | None, reply: str, counts: Counter[str]
+    table: TableReader, row: FileRow, column: str | None, reply: str, counts: Counter[_Remark]
 ) -> str:
     """A column called "error" may also describe a student's mistake, and a wrong answer must not be dropped for it."""
     given = row.values.get(column or "", "")
@@ -206,9 +228,7 @@ def _failure(
         or _CALL_FAULT.search(error)
     ):
         return error[:2000]
-    counts[
-        "There is a reply beside the 'error' in {}, and it is graded. If those calls failed, use --column error=error."
-    ] += 1
+    counts[_replies_beside_errors] += 1
     return ""
 
 

@@ -17,6 +17,7 @@ from generation.studyfile.checks import MAX_CONDITIONS
 from generation.studyfile.questions import question_key
 from generation.studyfile.recipes import condition_key
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_core.advice import Advice, Option, Place
 from persona_core.errors import FoilError
 from persona_core.tables.rows import QuestionRow
 from persona_core.text.conversations import Utterance
@@ -112,8 +113,11 @@ class Spool:
             reply = _reply(condition, question, repeat, row.response, row.finish_reason or "")
             if _count(seen, reply.key)[0]:
                 raise FoilError(
-                    f"{self.name}, line {row.line}: an earlier row has the same question, levels and repeat. "
-                    "Name the column that tells them apart in --factors, or remove one."
+                    Place(self.name, row.line),
+                    ": an earlier row has the same question, levels and repeat. "
+                    "Name the column that tells them apart in ",
+                    Option("factors"),
+                    ", or remove one.",
                 )
             shared = shared or _count(seen, question, hash(condition))[1] != hash(condition)
             reply = _with_messages(reply, row.turns, row.question.text)
@@ -121,12 +125,16 @@ class Spool:
                 reply = reply._replace(ruling=row.ruling, error=row.error)
             if row.item and _count(seen, f"item {row.item}")[0]:
                 raise FoilError(
-                    f"{self.name}, line {row.line}: an earlier reply has the id '{row.item}'. Change one."
+                    Place(self.name, row.line),
+                    f": an earlier reply has the id '{row.item}'. Change one.",
                 )
             yield Entry(question, row.question, (reply,), "" if row.error else row.item)
         if len(self.levels) > 1 and not shared:
             intake.remark(
-                f"The conditions share no question, so they cannot be compared. {NO_SHARED_QUESTION_CURE}"
+                Advice(
+                    "The conditions share no question, so they cannot be compared. ",
+                    NO_SHARED_QUESTION_CURE,
+                )
             )
 
     def _pairs(self, seen: sqlite3.Connection) -> Iterable[Entry]:
@@ -143,7 +151,8 @@ class Spool:
             times_seen, first_content = _count(seen, item, content)
             if first_content != content:
                 raise FoilError(
-                    f"{self.name}, line {row.line}: an earlier pair has the id '{item}'. Change one."
+                    Place(self.name, row.line),
+                    f": an earlier pair has the id '{item}'. Change one.",
                 )
             # An export of ratings repeats each pair once per rating.
             if times_seen:
@@ -171,7 +180,9 @@ class Spool:
         if (known := tuple(levels.values())) not in self._keys:
             if len(self._keys) == MAX_CONDITIONS:
                 raise FoilError(
-                    f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check --factors."
+                    f"The factors make over {MAX_CONDITIONS:,} conditions, the limit. Check ",
+                    Option("factors"),
+                    ".",
                 )
             self._keys[known] = condition_key(levels, None)
             self.levels[self._keys[known]] = levels

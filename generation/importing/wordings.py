@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from difflib import SequenceMatcher
 
+from persona_core.advice import Place
 from persona_core.tables import cells
 from persona_core.tables.intake import Intake
 from persona_core.tables.limits import TableError
@@ -39,8 +40,9 @@ def shared_sentences(tables: Iterable[TableReader]) -> Wordings:
                 shared[key] = [sentence for sentence in so_far if sentence.strip() in own]
                 if not shared[key] or not key:
                     raise TableError(
-                        f"{table.name}, line {row.line}: the rows with '{key}' in '{table.spelled(MATCH)}' share no "
-                        "sentence of their questions. Add a column that holds the question alone."
+                        Place(table.name, row.line),
+                        f": the rows with '{key}' in '{table.spelled(MATCH)}' share no "
+                        "sentence of their questions. Add a column that holds the question alone.",
                     )
     return lambda row, text: "".join(shared[cells.label(row, MATCH)]).strip()
 

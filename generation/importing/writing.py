@@ -34,6 +34,7 @@ from generation.pipeline.stages import Change, staged
 from generation.queue.states import lock
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design
 from persona_core import database, progress
+from persona_core.advice import Option, Place
 from persona_core.errors import FoilError
 from persona_measures.measures.grading.graders import AUTO, grade_reply
 from persona_measures.measures.grading.outcome import GradeResult, Outcome
@@ -56,7 +57,9 @@ def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Ch
     study = Study.objects.filter(name=options.study).first()
     if study and not study.is_imported:
         raise FoilError(
-            f"The study '{options.study}' generates its own replies. Choose another --study."
+            f"The study '{options.study}' generates its own replies. Name another study with ",
+            Option("study"),
+            ".",
         )
     earlier = study.design if study else None
     base = earlier or options.base
@@ -122,8 +125,11 @@ def _count_known(study: Study, chunk: list[Entry], name: str) -> int:
                     else "Number further replies in a 'repeat' column"
                 )
                 raise FoilError(
-                    f"{name}, line {entry.question.line}: the study already holds a different reply here, "
-                    f"and replies are never overwritten. {cure}, or use another --study."
+                    Place(name, entry.question.line),
+                    f": the study already holds a different reply here, "
+                    f"and replies are never overwritten. {cure}, or name another study with ",
+                    Option("study"),
+                    ".",
                 )
     return len(stored)
 

@@ -18,6 +18,7 @@ from generation.pipeline.stages import Change, staged
 from generation.queue.calls import Wanted, enqueue
 from generation.queue.states import reopen
 from persona_core import database
+from persona_core.advice import Action, Advice
 from persona_core.errors import FoilError
 from persona_measures.measures.grading import outcome as grading
 from persona_measures.measures.grading.graders import GRADERS, grade_reply
@@ -92,10 +93,8 @@ def older_grader_notice(study: Study) -> list[str]:
     versions = (graded.order_by(order).first() or grading.GRADER_VERSION for order in ("id", "-id"))
     if not GRADERS.is_built_in(study.design.grader) or min(versions) >= grading.GRADER_VERSION:
         return []
-    return [
-        "Foil has a newer grader than the one that graded these replies. To apply it, which calls no model and keeps "
-        f"the earlier grades, run: foil regrade {study.name}"
-    ]
+    cause = "Foil has a newer grader than the one that graded these replies. "
+    return [Advice(cause, Action("regrade", study.name))]
 
 
 def has_unparsed(study: Study) -> bool:

@@ -14,6 +14,7 @@ from generation.studyfile.load import LoadedStudy
 from generation.studyfile.recipes import condition_key
 from generation.studyfile.spec import MODEL_FACTOR, Design, StudySpec
 from persona_core import database
+from persona_core.advice import Option
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
 from persona_core.tables.rows import QuestionRow
@@ -26,7 +27,9 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     assert study is not None
     if study.revision and study.is_imported:
         raise FoilError(
-            f"The study '{study.name}' holds imported replies. Choose another name with --name."
+            f"The study '{study.name}' holds imported replies. Choose another name with ",
+            Option("name"),
+            ".",
         )
     conditions = {
         condition_key(levels, recipe.stored): (levels, recipe)

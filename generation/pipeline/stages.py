@@ -30,7 +30,9 @@ _KEEP_FROM_SWEEPS = (
 
 
 class StudyIsBusy(FoilError):
-    pass
+    """Another large change to the study is under way."""
+
+    code = "study_is_busy"
 
 
 class Change:

@@ -21,6 +21,8 @@ ANY_FAULT = (Exception, SystemExit)
 class StudyMustPause(FoilError):
     """A cause that holds for the study on every worker, such as a budget that is spent."""
 
+    code = "study_must_pause"
+
 
 def describe(error: BaseException, doing: str) -> str:
     """Return a sentence for the study's page. `doing` opens it, as in "Reading the reply"."""

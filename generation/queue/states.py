@@ -14,9 +14,7 @@ def find_study(name: str) -> Study:
     if study := studies.filter(name=name).first():
         return study
     names = list(studies.values_list("name", flat=True))
-    cure = (
-        suggest(name, names) if names else "Start one with 'foil run' or 'foil import responses'."
-    )
+    cure = suggest(name, names) if names else "Run or import one first."
     raise FoilError(f"There is no study '{name}'. {cure}")
 
 

@@ -11,6 +11,7 @@ from generation.studyfile.prices import price_of
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design, StudySpec
 from generation.studyfile.template_values import WHOLE, PromptError
 from generation.studyfile.templates import factors_in, is_template, names_used
+from persona_core.advice import Advice, Option
 from persona_core.errors import FoilError, suggest
 from persona_core.sections import Location, Problem
 from persona_measures.measures.grading.graders import GRADERS
@@ -59,13 +60,16 @@ def design_problems(design: Design) -> Iterator[Problem]:
 def study_problems(spec: StudySpec) -> Iterator[Problem]:
     if not spec.models:
         yield Problem(
-            ("factors",), "no model is named. Add 'model: [openai/NAME]' here, or pass --model."
+            ("factors",),
+            Advice(
+                "no model is named. Add 'model: [openai/NAME]' here, or use ", Option("model"), "."
+            ),
         )
     for model in spec.models:
         try:
             check_name(model)
         except FoilError as error:
-            yield Problem(("factors", MODEL_FACTOR), str(error))
+            yield Problem(("factors", MODEL_FACTOR), error.message)
     if (count := math.prod(map(len, spec.factors.values()))) > MAX_CONDITIONS:
         yield Problem(
             ("factors",), f"these make {count:,} conditions, past the limit of {MAX_CONDITIONS:,}."
@@ -264,7 +268,7 @@ def _partner_problems(spec: StudySpec) -> Iterator[Problem]:
         ):
             check_name(model)
     except FoilError as error:
-        causes.append(str(error))
+        causes.append(error.message)
     yield from (Problem(where, cause) for cause in causes)
 
 
@@ -297,7 +301,7 @@ def _template_problems(spec: StudySpec, source: str, location: Location) -> Iter
     try:
         used = names_used(source)
     except PromptError as error:
-        yield str(error)
+        yield error.message
         return
     for name, attribute in sorted(used):
         if name == "question":

@@ -35,7 +35,7 @@ def read_level_files(document: Document, folder: Path) -> None:
         try:
             document.data["factors"][factor] = levels_in(folder / name, name, own)
         except FoilError as error:
-            raise document.error([Problem(("factors", factor, FROM_FILE), str(error))]) from None
+            raise document.error([Problem(("factors", factor, FROM_FILE), error.message)]) from None
 
 
 def levels_in(path: Path, name: str, earlier: dict[str, Any]) -> dict[str, Any]:

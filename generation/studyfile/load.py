@@ -13,6 +13,7 @@ from generation.studyfile.recipes import QUESTION_FIELDS, Recipe, expand, names_
 from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, StudySpec
 from generation.studyfile.template_values import WHOLE, PromptError
 from generation.studyfile.templates import names_used
+from persona_core.advice import Advice, Option
 from persona_core.documents import Document, read_document
 from persona_core.errors import FoilError, suggest
 from persona_core.sections import Location, Problem
@@ -86,8 +87,12 @@ def load_spec(spec: StudySpec, document: Document, folder: Path) -> LoadedStudy:
     if problems := list(study_problems(spec)):
         raise document.error(problems)
     if spec.questions.file and not (file := folder / spec.questions.file).exists():
-        cure = "Paths are relative to the study file; or pass --questions FILE."
-        raise document.error([Problem(("questions", "file"), f"{file} does not exist. {cure}")])
+        message = Advice(
+            f"{file} does not exist. Paths are relative to the study file; or use ",
+            Option("questions", "FILE"),
+            ".",
+        )
+        raise document.error([Problem(("questions", "file"), message)])
     questions = load_questions(
         spec.questions, folder, spec.seed, spec.grader, _columns_in_prompts(spec)
     )
@@ -99,7 +104,9 @@ def load_spec(spec: StudySpec, document: Document, folder: Path) -> LoadedStudy:
         )
     if study.trials > MAX_TRIALS:
         raise FoilError(
-            f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use --limit."
+            f"This study has {study.trials:,} trials, past the limit of {MAX_TRIALS:,}. Use ",
+            Option("limit"),
+            ".",
         )
     if (
         problem := _unknown_question_field(study)
@@ -232,7 +239,7 @@ def _resolve_rubrics(document: Document, folder: Path) -> None:
             try:
                 part["rubric"] = load_rubric(name, folder)
             except FoilError as error:
-                raise document.error([Problem((section, "rubric"), str(error))]) from None
+                raise document.error([Problem((section, "rubric"), error.message)]) from None
         if section == "turns" and isinstance(part, dict):
             part["rubric"] = _for_turns(part["rubric"])
 
@@ -324,12 +331,18 @@ def _letters_without_options(study: LoadedStudy) -> Problem | None:
     ):
         return None
     others = ", ".join([*read["taken"].get("attributes", ()), *read["unused"]][:30])
-    cure = f"The other columns are: {others}. Name the options with --column choices=FIRST+SECOND+THIRD."
-    return Problem(
-        ("questions",),
-        f"the answer on line {bare[0].line} of the questions is the letter {bare[0].answer}, but the question has no "
-        f"options. {cure if others else 'Add them in a column called choices.'}",
+    cause = (
+        f"the answer on line {bare[0].line} of the questions is the letter {bare[0].answer}, "
+        "but the question has no options. "
     )
+    if not others:
+        return Problem(("questions",), f"{cause}Add them in a column called choices.")
+    message = Advice(
+        f"{cause}The other columns are: {others}. Name the options with ",
+        Option("column", "choices=FIRST+SECOND+THIRD"),
+        ".",
+    )
+    return Problem(("questions",), message)
 
 
 def _unrenderable(study: LoadedStudy) -> Problem | None:

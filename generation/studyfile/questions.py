@@ -81,7 +81,7 @@ def _rows_of(
     try:
         yield from _reader_of(origin, folder, intake, limit)
     except TableError as error:
-        error.read = intake.read
+        error.details["read"] = intake.read
         raise
 
 

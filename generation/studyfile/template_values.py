@@ -13,6 +13,8 @@ OCCASION = "the occasion"
 class PromptError(FoilError):
     """A template cannot be read or filled in."""
 
+    code = "bad_prompt"
+
 
 class Values(dict[str, Any]):
     """A level or question in a template: `{{ race }}` alone prints its text."""

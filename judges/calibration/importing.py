@@ -23,6 +23,7 @@ from judges.calibration.rating_files import is_plain, labels_among
 from judges.models import Verdict
 from judges.scoring.panel import active_judges, imported_judge, retired_import
 from persona_core import database, progress
+from persona_core.advice import Advice, Option, Place, joined
 from persona_core.documents import Document
 from persona_core.errors import FoilError
 from persona_core.tables.names import column_name
@@ -88,7 +89,10 @@ def _new_ratings(
         elif row.kind == "human" and row.score not in known[row.rater, item]:
             given = criterion.word_of(known[row.rater, item][-1])
             problems.append(
-                f"{name}, line {row.line}: {row.rater} already gave '{row.item}' {given}. Keep one score."
+                Advice(
+                    Place(name, row.line),
+                    f": {row.rater} already gave '{row.item}' {given}. Keep one score.",
+                )
             )
     _refuse(problems)
     return new
@@ -104,16 +108,22 @@ def _placed(
     for chunk in database.chunks(filter(is_plain, rows), 900):
         ids = dict(items.filter(key__in={row.item for row in chunk}).values_list("key", "id"))
         for row in chunk:
-            where = f"{name}, line {row.line}, column"
+            where = Place(name, row.line)
             if row.extra.get("rubric", rubric.spec.name) != rubric.spec.name:
                 continue
             if row.item not in ids:
                 problems.append(
-                    f"{where} 'item': '{study.name}' has no item '{row.item}'. Use the ids of its items export."
+                    Advice(
+                        where,
+                        f", column 'item': '{study.name}' has no item '{row.item}'. Use the ids of its items export.",
+                    )
                 )
             elif (criterion := criteria.get(column_name(row.criterion))) is None:
                 problems.append(
-                    f"{where} 'criterion': '{row.criterion}' is not one of: {', '.join(rubric.spec.by_name)}."
+                    Advice(
+                        where,
+                        f", column 'criterion': '{row.criterion}' is not one of: {', '.join(rubric.spec.by_name)}.",
+                    )
                 )
             elif (point := _point(asked := rubric.spec.by_name[criterion], row)) is None:
                 scale = (
@@ -122,7 +132,10 @@ def _placed(
                     else f"on the scale of {asked.points[0]} to {asked.points[-1]}"
                 )
                 problems.append(
-                    f"{where} 'score': {row.word or format(row.score, 'g')} is not {scale}."
+                    Advice(
+                        where,
+                        f", column 'score': {row.word or format(row.score, 'g')} is not {scale}.",
+                    )
                 )
             else:
                 placed.append(
@@ -155,7 +168,10 @@ def _about_raters(rows: list[RatingRow], name: str) -> dict[str, dict[str, str]]
             if value and about.setdefault(row.rater, {}).setdefault(column, value) != value:
                 _refuse(
                     [
-                        f"{name}, line {row.line}: {row.rater} already has another '{column}'. Keep one."
+                        Advice(
+                            Place(name, row.line),
+                            f": {row.rater} already has another '{column}'. Keep one.",
+                        )
                     ]
                 )
     return about
@@ -187,7 +203,9 @@ def rubric_from(rows: Sequence[RatingRow], name: str) -> RubricSpec:
         ).validate(RubricSpec)
     except FoilError as error:
         raise FoilError(
-            f"No rubric can be made from the scores in {name} ({error}) Name one with --rubric."
+            f"No rubric can be made from the scores in {name} ({error}) Name one with ",
+            Option("rubric"),
+            ".",
         ) from None
 
 
@@ -219,7 +237,8 @@ def _new_verdicts(
             differs = {round(row.score, 9) for row in on_item} - stored.get(item, set())
             if differs and (item in stored or (judge and judge.definition)):
                 raise FoilError(
-                    f"{name}, line {on_item[0].line}: the judge '{label}' has other scores. Give these another name."
+                    Place(name, on_item[0].line),
+                    f": the judge '{label}' has other scores. Give these another name.",
                 )
         unstored = ((item, on_item) for item, on_item in given.items() if item not in stored)
         new[label] = [
@@ -248,6 +267,6 @@ def _store_verdicts(
     )
 
 
-def _refuse(problems: list[str]) -> None:
+def _refuse(problems: Sequence[str]) -> None:
     if problems:
-        raise FoilError("\n".join([*problems[:_PROBLEMS_SHOWN], "Nothing was imported."]))
+        raise FoilError(joined([*problems[:_PROBLEMS_SHOWN], "Nothing was imported."]))

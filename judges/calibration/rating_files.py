@@ -9,6 +9,7 @@ import pandas as pd
 
 from generation.studyfile.spec import NO_GROUP
 from persona_core import database
+from persona_core.advice import Option, Place
 from persona_core.errors import FoilError
 from persona_core.tables.rows import MOST_LABELS, RatingRow
 from persona_measures.rubrics.spec import MOST_CRITERIA, PREFERENCES
@@ -57,7 +58,8 @@ def criteria_in(
     criteria = dict(iter(pd.concat(parts, ignore_index=True).groupby("criterion", sort=False)))
     if len(criteria) > 1 and "" in criteria:
         raise FoilError(
-            f"{name}, line {criteria['']['line'].iloc[0]}: this score has no criterion, though others do."
+            Place(name, int(criteria[""]["line"].iloc[0])),
+            ": this score has no criterion, though others do.",
         )
     if len(criteria) > MOST_CRITERIA:
         raise FoilError(
@@ -119,7 +121,8 @@ def _criterion(
     _refuse_conflicts(people, ["code", "rater"], "score", name)
     if bounds and (off := people[~people["score"].between(*bounds)]).size:
         raise FoilError(
-            f"{name}, line {off['line'].iloc[0]}: {off['score'].iloc[0]:g} is not on the given scale."
+            Place(name, int(off["line"].iloc[0])),
+            f": {off['score'].iloc[0]:g} is not on the given scale.",
         )
     mixed = verdicts.groupby("rater")["method"].transform("nunique") > 1
     verdicts["rater"] = verdicts["rater"].where(
@@ -133,7 +136,8 @@ def _criterion(
     known = people[people["about"] != ""].drop_duplicates(["rater", "about"])
     if (twice := known[known.duplicated("rater")]).size:
         raise FoilError(
-            f"{name}, line {twice['line'].iloc[0]}: {twice['rater'].iloc[0]} is in two groups of raters."
+            Place(name, int(twice["line"].iloc[0])),
+            f": {twice['rater'].iloc[0]} is in two groups of raters.",
         )
     about = dict(zip(known["rater"], known["about"], strict=True))
     scores = Scores.from_frames(items, people, verdicts, Scale(*bounds, step) if bounds else scale)
@@ -153,7 +157,9 @@ def _of_one_rubric(rows: Iterable[RatingRow], name: str, wanted: str | None) -> 
         if (rubric := row.extra.get("rubric")) is None or wanted in (None, rubric):
             if (first := first or rubric) and rubric and rubric != first:
                 raise FoilError(
-                    f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with --rubric."
+                    f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with ",
+                    Option("rubric"),
+                    ".",
                 )
             yield row
 
@@ -164,5 +170,6 @@ def _refuse_conflicts(table: pd.DataFrame, keys: list[str], column: str, name: s
         row = clashing.iloc[0]
         whose = f" from {row['rater']}" if "rater" in keys else ""
         raise FoilError(
-            f"{name}, line {row['line']}: the item '{row['item']}' already has another {column}{whose}. Keep one."
+            Place(name, int(row["line"])),
+            f": the item '{row['item']}' already has another {column}{whose}. Keep one.",
         )

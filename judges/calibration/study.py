@@ -25,6 +25,7 @@ from judges.scoring.frames import (
     reply_lengths,
     study_scores,
 )
+from persona_core.advice import Advice, Option
 from persona_core.errors import FoilError
 from persona_measures.rubrics.spec import not_blind
 from persona_stats.agreement import pearson
@@ -111,9 +112,13 @@ def _question_named(by: str, campaigns: Sequence[Campaign]) -> str:
         cure = (
             f"Choose one of: {'; '.join(fitting or asked)}"
             if asked
-            else "Ask it in the campaign's questionnaire, or import the ratings with --by COLUMN."
+            else Advice(
+                "Ask it in the campaign's questionnaire, or import the ratings with ",
+                Option("by", "COLUMN"),
+                ".",
+            )
         )
-        raise FoilError(f"'{by}' is not one thing that is known of the raters. {cure}")
+        raise FoilError(f"'{by}' is not one thing that is known of the raters. ", cure, option="by")
     return fitting[0]
 
 

@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from typing import Any
 
+from persona_core.advice import Option
 from persona_core.tables.records import parse_json_cell
 from persona_core.tables.rows import FileRow
 from persona_core.tables.table import CellError
@@ -23,8 +24,11 @@ def text(row: FileRow, column: str | None, *, required: bool = False) -> str:
         value = value[0]
     if not isinstance(value, str):
         part = next(iter(value), "NAME") if isinstance(value, dict) else 0
-        cure = f"Name the part to read, such as --column {column}={column}.{part}"
-        raise CellError(column or "", f"holds a list or an object where text is expected. {cure}")
+        raise CellError(
+            column or "",
+            "holds a list or an object where text is expected. Name the part to read, such as ",
+            Option("column", f"{column}={column}.{part}"),
+        )
     if value := value.strip():
         return storable(value)
     if required:

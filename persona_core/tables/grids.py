@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from persona_core.advice import Place
 from persona_core.tables import limits
 from persona_core.tables.limits import TableError
 from persona_core.tables.source import Source
@@ -74,7 +75,7 @@ def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bo
             )
         else:
             cause = 'a quoted cell holds a stray quote. Write a quote inside a cell twice ("").'
-        raise TableError(f"{source.name}, line {line}: {cause}") from None
+        raise TableError(Place(source.name, line), f": {cause}") from None
 
 
 def _delimiter(source: Source) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from persona_core.advice import Advice, Option
 from persona_core.tables.intake import Intake
 from persona_core.tables.limits import TableError
 from persona_core.tables.questions import read_questions
@@ -88,7 +89,9 @@ def _as_normad_choice(row: QuestionRow) -> QuestionRow:
 def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list[Path]:
     import huggingface_hub
 
-    cure = "Download the questions yourself and pass them with --questions FILE."
+    cure = Advice(
+        "Download the questions yourself and pass them with ", Option("questions", "FILE"), "."
+    )
     pattern = f"{wanted.config}/*{wanted.split}*" if wanted.config else f"*{wanted.split}*"
     for revision in dict.fromkeys([wanted.revision, *[_CONVERTED] * (not is_pinned)]):
         try:
@@ -99,14 +102,14 @@ def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list
             Exception
         ) as error:  # The client raises its HTTP library's errors as well as its own.
             cause = f"Cannot get '{wanted.repository}' from the Hugging Face hub ({type(error).__name__})."
-            raise TableError(f"{cause} {cure}") from None
+            raise TableError(cause, " ", cure) from None
         if files := split_files(Path(folder), wanted):
             if intake and not is_pinned:
                 pin = f"To keep to it, add 'revision: {Path(folder).name}' under 'questions'."
                 intake.remark(f"This is today's version of {wanted.repository}. {pin}")
             return files
     raise TableError(
-        f"'{wanted.repository}' has no '{wanted.split}' split as a table. Set 'split'. Or: {cure}"
+        f"'{wanted.repository}' has no '{wanted.split}' split as a table. Set 'split'. Or: ", cure
     )
 
 

@@ -1,7 +1,7 @@
 """How much a file may hold. Each limit is far above real use; docs/files.md lists them."""
 
+from persona_core.advice import Place
 from persona_core.errors import FoilError
-from persona_core.tables.intake import AsRead
 
 MAX_FILE_BYTES = 20 * 2**30
 # A JSON object and a workbook are read whole; every other format streams.
@@ -16,8 +16,9 @@ EXPANSION_ALLOWANCE = 50 * 2**20
 
 
 class TableError(FoilError):
-    # As much as was learnt of the file, for a page that offers its columns.
-    read: AsRead | None = None
+    """A table that cannot be read. `details["read"]` may say how far the reading got."""
+
+    code = "bad_table"
 
 
 def unpacked_limit(packed_bytes: int) -> int:
@@ -33,5 +34,5 @@ def expands_too_far(name: str) -> TableError:
 
 def row_too_long(name: str, line: int) -> TableError:
     return TableError(
-        f"{name}, line {line}: this row is past the limit of {MAX_ROW_CHARACTERS:,} characters."
+        Place(name, line), f": this row is past the limit of {MAX_ROW_CHARACTERS:,} characters."
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from persona_core.advice import Advice, Option
 from persona_core.tables import cells
 from persona_core.tables.archives import tables_in
 from persona_core.tables.intake import Intake
@@ -83,8 +84,12 @@ class QuestionLayout:
         )
         if self._may_be_open and "graded_by" not in table.columns:
             table.remark(
-                "There are no right answers, so the replies are not graded. If a column does hold them, name it with "
-                "--column answer=NAME."
+                Advice(
+                    "There are no right answers, so the replies are not graded. "
+                    "If a column does hold them, name it with ",
+                    Option("column", "answer=NAME"),
+                    ".",
+                )
             )
         self._stem = Path(table.name).name.partition(".")[0]
         used = {

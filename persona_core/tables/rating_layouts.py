@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from persona_core.advice import Advice, Option
 from persona_core.tables import cells
 from persona_core.tables.limits import TableError
 from persona_core.tables.names import column_name, reach
@@ -84,13 +85,19 @@ def is_named_like_a_model(rater: str, file_name: str) -> bool:
     if _LIKE_A_PERSON.search(rater) and not _SURELY_A_MODEL.search(rater):
         raise TableError(
             f"{file_name} does not say whether '{rater}' is a person or a model. Add a 'kind' column, name the models "
-            "with --judges, or pass --judges none."
+            "with ",
+            Option("judges"),
+            ", or use ",
+            Option("judges", "none"),
+            ".",
         )
     return True
 
 
 class SeveralScores(TableError):
     """`are_criteria` says that the file's form leaves no doubt that each of them is a rating."""
+
+    code = "several_scores"
 
     def __init__(self, message: str, names: list[str], *, are_criteria: bool) -> None:
         super().__init__(message)
@@ -127,13 +134,18 @@ def row_per_rater(table: TableReader, wanted: str | None, left_out: Counter[str]
         items = [column_name(item) for item in listed.split("+")]
     elif not (items := _item_columns(table)):
         raise TableError(
-            f"{table.name} has no column of scores. Export numbers, or name them with --column items=A+B."
+            f"{table.name} has no column of scores. Export numbers, or name them with ",
+            Option("column", "items=A+B"),
+            ".",
         )
     criterion = _criterion(table, items, wanted)
     table.take("rater", rater)
     table.take("items", *(["items"] if listed else items))
     table.remark(
-        "Each row is read as a rater, and each column of scores as an item. To choose them: --column items=A+B"
+        Advice(
+            "Each row is read as a rater, and each column of scores as an item. To choose them: ",
+            Option("column", "items=A+B"),
+        )
     )
 
     def read(row: FileRow) -> Scores:
@@ -229,7 +241,9 @@ def _score_column(table: TableReader, wanted: str | None) -> tuple[str, Callable
         others = ", ".join(table.spelled(column) for column in table.columns if column not in KNOWN)
         raise TableError(
             f"{table.name}: the only candidate for a score, '{table.spelled(chosen)}', is a tick box. The columns are: "
-            f"{others[:1000]}. Choose one with --column score=NAME."
+            f"{others[:1000]}. Choose one with ",
+            Option("column", "score=NAME"),
+            ".",
         )
     table.take("score", *(points or [chosen]))
     if points:
@@ -265,8 +279,11 @@ def _column_per_rater(table: TableReader, wanted: str | None) -> Layout:
         and "item" not in table.mapping
     ):
         raise TableError(
-            f"{table.name} does not say which of its keys are raters. If '{table.spelled(raters[0])}' is a rater, pass "
-            "--column item=index; if it is an item, pass --column rater=index."
+            f"{table.name} does not say which of its keys are raters. If '{table.spelled(raters[0])}' is a rater, use ",
+            Option("column", "item=index"),
+            "; if it is an item, use ",
+            Option("column", "rater=index"),
+            ".",
         )
     table.take("raters", *raters)
     return lambda row: (
@@ -402,12 +419,17 @@ def _one_of(
         return fitting[0]
     if not names:
         raise TableError(
-            f"{table.name} has no column 'score'. Rename one, or map it with --column score=NAME."
+            f"{table.name} has no column 'score'. Rename one, or map it with ",
+            Option("column", "score=NAME"),
+            ".",
         )
-    cure = (
-        "Choose one with --column score=NAME, or several criteria with --column score=FIRST+SECOND."
+    message = Advice(
+        f"{table.name} holds scores for: {', '.join(map(table.spelled, names))}. Choose one with ",
+        Option("column", "score=NAME"),
+        ", or several criteria with ",
+        Option("column", "score=FIRST+SECOND"),
+        ".",
     )
-    message = f"{table.name} holds scores for: {', '.join(map(table.spelled, names))}. {cure}"
     raise SeveralScores(message, names, are_criteria=are_criteria and wanted is None)
 
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from persona_core.advice import Option
 from persona_core.tables import cells
 from persona_core.tables.archives import tables_in
 from persona_core.tables.intake import FIRST_ROWS, Intake
@@ -204,7 +205,9 @@ def _label(written: str, column: str) -> str:
     if len(written) > _LONGEST_LABEL:
         raise CellError(
             column,
-            f"'{written[:40]}…' is too long to be a label. Name the scores with --column score=NAME.",
+            f"'{written[:40]}…' is too long to be a label. Name the scores with ",
+            Option("column", "score=NAME"),
+            ".",
         )
     return (
         ""

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from persona_core.advice import Place
 from persona_core.tables import limits
 from persona_core.tables.limits import TableError
 from persona_core.tables.source import Source
@@ -143,7 +144,7 @@ def _values(source: Source) -> Iterator[tuple[int, Any, int]]:
                 cut_short = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
                 if len(buffer) - position > largest:
                     raise TableError(
-                        f"{source.name}, line {line}: past the limit of {largest:,} characters."
+                        Place(source.name, line), f": past the limit of {largest:,} characters."
                     ) from None
                 if cut_short and (more := file.read(max(_CHUNK, len(buffer) - position))):
                     buffer, position = buffer[position:] + more, 0
@@ -164,15 +165,15 @@ def _values(source: Source) -> Iterator[tuple[int, Any, int]]:
                     else line + buffer.count("\n", position, error.pos)
                 )
                 raise TableError(
-                    f"{source.name}, line {at}: {cause}. Correct it, or copy the file again."
+                    Place(source.name, at), f": {cause}. Correct it, or copy the file again."
                 ) from None
             except _RepeatedKey as error:
                 raise TableError(
-                    f"{source.name}, line {line}: the key '{error}' appears twice. Remove one."
+                    Place(source.name, line), f": the key '{error}' appears twice. Remove one."
                 ) from None
             except RecursionError:
                 raise TableError(
-                    f"{source.name}, line {line}: nested past {limits.MAX_NESTING} levels."
+                    Place(source.name, line), f": nested past {limits.MAX_NESTING} levels."
                 ) from None
             yield line, value, end - position
             line, position, largest = (

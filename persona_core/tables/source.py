@@ -87,7 +87,7 @@ class Source:
                 line += decoder.decode(chunk).count("\n")
             decoder.decode(b"", final=True)
         except EncodingError as error:
-            raise TableError(str(error)) from None
+            raise TableError(error.message) from None
         except UnicodeDecodeError as error:
             if error.encoding == "utf-8" and b"\0" in self.head:
                 cure = "Use CSV, TSV, JSON, JSON Lines, xlsx or Parquet."

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from persona_core.advice import Advice, Option, Part, Place, joined
 from persona_core.tables import limits
 from persona_core.tables.grids import Grid, delimited_grid, workbook_grids
 from persona_core.tables.headers import find_header, sums_up
@@ -24,6 +25,8 @@ Columns = Mapping[str, str] | None
 
 # Mapping one of Foil's columns to this leaves it out.
 NO_COLUMN = "none"
+# The code of the error that `skip_ungradable` would cure.
+UNGRADABLE_ROWS = "ungradable_rows"
 _PROBLEMS_SHOWN = 10
 _HEADER_SEARCH_ROWS = 30
 _MOST_TOTALS = 3
@@ -31,12 +34,17 @@ _JOINED_BY = ("custom_id", "id", "question_id", "item_id")
 
 
 class NoRows(TableError):
-    pass
+    """A table that holds no rows."""
+
+    code = "no_rows"
 
 
 class CellError(Exception):
-    def __init__(self, column: str, message: str) -> None:
-        super().__init__(f"column '{column}': {message}")
+    """A cell that cannot be read. Whoever catches it knows the row."""
+
+    def __init__(self, column: str, *parts: Part) -> None:
+        self.message = Advice(f"column '{column}': ", *parts)
+        super().__init__(self.message)
 
 
 class Ungradable(CellError):
@@ -102,7 +110,7 @@ class TableReader:
             try:
                 laid_out = shape.rows(row.values, first or {}) if shape else [row.values]
             except ValueError as error:
-                raise TableError(f"{self.name}, line {row.line}: {error}") from None
+                raise TableError(Place(self.name, row.line), f": {error}") from None
             for values in laid_out:
                 yield FileRow(
                     self._renamed(self._with_joined(values, row.line), row.values), row.line
@@ -114,14 +122,23 @@ class TableReader:
     def need(self, *names: str) -> str:
         if column := self.find(*names):
             return column
-        cure = f"Rename one, or map it with --column {names[0]}=NAME."
+        wanted = names[0]
+        cure = Advice("Rename one, or map it with ", Option("column", f"{wanted}=NAME"), ".")
         if "custom_id" in self.headers:
-            cure = f"A batch's output holds only the replies. Add the file that has the {names[0]}s with --join FILE."
+            cure = Advice(
+                f"A batch's output holds only the replies. Add the file that has the {wanted}s with ",
+                Option("join", "FILE"),
+                ".",
+            )
         elif any(len(column) > 40 or column[:1].isdigit() for column in self.columns):
-            cure += f" If the file has no header, give each column's number: --column {names[0]}=1."
-        raise TableError(
-            f"{self.name} has no column '{names[0]}'. It has: {self._listed()}. {cure}"
-        )
+            cure = Advice(
+                cure,
+                " If the file has no header, give each column's number: ",
+                Option("column", f"{wanted}=1"),
+                ".",
+            )
+        cause = f"{self.name} has no column '{wanted}'. It has: {self._listed()}. "
+        raise TableError(cause, cure, code="missing_column")
 
     def take(self, role: str, *columns: str | None) -> None:
         """Enter in the account of the reading what these columns are used as."""
@@ -146,32 +163,42 @@ class TableReader:
         """Read each row, and end with one error that lists the bad ones."""
         self._give_account()
         problems: list[str] = []
-        ungradable, examples, total = 0, list[str](), 0
+        ungradable_examples: list[tuple[int, Advice]] = []
+        ungradable_rows = 0
+        total_rows = 0
         for row in self:
-            total += 1
+            total_rows += 1
             try:
                 yield from read(row)
             except Ungradable as error:
-                ungradable += 1
-                examples += [f"{self.name}, line {row.line}, {error}"] * (
-                    ungradable <= _PROBLEMS_SHOWN
-                )
+                ungradable_rows += 1
+                if ungradable_rows <= _PROBLEMS_SHOWN:
+                    ungradable_examples.append((row.line, error.message))
             except CellError as error:
-                problems.append(f"{self.name}, line {row.line}, {error}")
+                problems.append(self._problem_at(row.line, error.message))
                 if len(problems) == _PROBLEMS_SHOWN:
                     problems.append("There may be more.")
                     break
-        count = f"{ungradable:,} of the {total:,} rows of {self.name} cannot be graded"
-        if ungradable and self.intake.skip_ungradable:
-            self.remark(
-                f"{count}, and are left out. The first is {examples[0].removeprefix(f'{self.name}, ')}"
+
+        count = f"{ungradable_rows:,} of the {total_rows:,} rows of {self.name} cannot be graded"
+        if ungradable_rows and self.intake.skip_ungradable:
+            line, problem = ungradable_examples[0]
+            self.remark(Advice(f"{count}, and are left out. The first is line {line}, ", problem))
+        elif ungradable_rows:
+            examples = [self._problem_at(line, problem) for line, problem in ungradable_examples]
+            raise TableError(
+                joined([*examples, *problems, count]),
+                ". Correct them, name another 'grader', or leave them out with ",
+                Option("skip_ungradable"),
+                ".",
+                code=UNGRADABLE_ROWS,
+                option="skip_ungradable",
             )
-        elif ungradable:
-            problems[:0] = examples
-            cure = "Correct them, name another 'grader', or leave them out with --skip-ungradable."
-            problems.append(f"{count}. {cure}")
         if problems:
-            raise TableError("\n".join(problems))
+            raise TableError(joined(problems))
+
+    def _problem_at(self, line: int, problem: Advice) -> Advice:
+        return Advice(Place(self.name, line), ", ", problem)
 
     def _give_account(self) -> None:
         read = self.intake.read
@@ -221,7 +248,8 @@ class TableReader:
                 is not row.values
             ):
                 raise TableError(
-                    f"{name}, line {row.line}: an earlier row has the id '{given[:40]}'. Remove one."
+                    Place(name, row.line),
+                    f": an earlier row has the id '{given[:40]}'. Remove one.",
                 )
         self._origins = {
             c: f"{other.spelled(c)} in {Path(name).name}"
@@ -235,7 +263,7 @@ class TableReader:
             given = next((str(values[key]).strip() for key in _JOINED_BY if key in values), "")
             if given not in rows:
                 raise TableError(
-                    f"{self.name}, line {line}: {name} has no row with the id '{given[:40]}'."
+                    Place(self.name, line), f": {name} has no row with the id '{given[:40]}'."
                 )
             values = rows[given] | values
         return values
@@ -264,12 +292,12 @@ class TableReader:
         for line, record in records:
             if not isinstance(record, dict):
                 raise TableError(
-                    f"{self.name}, line {line}: each row must be an object with named cells."
+                    Place(self.name, line), ": each row must be an object with named cells."
                 )
             try:
                 values = {column_name(key): _plain(value) for key, value in record.items()}
             except ValueError as error:
-                raise TableError(f"{self.name}, line {line}: {error}") from None
+                raise TableError(Place(self.name, line), f": {error}") from None
             if len(values) < len(record) or len(values) > limits.MAX_COLUMNS:
                 self._check_names(line, list(map(column_name, record)))
             if not self.headers.keys() >= values.keys():
@@ -309,8 +337,9 @@ class TableReader:
         for line, cells in self._without_totals(rows):
             if len(cells) > len(names) and "".join(cells[len(names) :]).strip():
                 raise TableError(
-                    f"{self.name}, line {line}: {len(cells)} cells under {len(names)} headers. "
-                    "Put quotes around a cell that holds the separator."
+                    Place(self.name, line),
+                    f": {len(cells)} cells under {len(names)} headers. "
+                    "Put quotes around a cell that holds the separator.",
                 )
             values = dict(zip(names, cells, strict=False))
             values.pop("", None)
@@ -337,11 +366,11 @@ class TableReader:
         named = Counter(filter(None, names))
         if len(named) > limits.MAX_COLUMNS:
             raise TableError(
-                f"{self.name}, line {line}: past the limit of {limits.MAX_COLUMNS:,} columns."
+                Place(self.name, line), f": past the limit of {limits.MAX_COLUMNS:,} columns."
             )
         if repeated := [name for name, count in named.items() if count > 1]:
             raise TableError(
-                f"{self.name}, line {line}: two columns are called '{repeated[0]}'. Rename one."
+                Place(self.name, line), f": two columns are called '{repeated[0]}'. Rename one."
             )
 
 

@@ -3,6 +3,7 @@
 import codecs
 import re
 
+from persona_core.advice import Place
 from persona_core.errors import FoilError
 
 _READABLE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -14,8 +15,10 @@ _ANOTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1)[\xa1-\xff]{4}")
 
 
 class EncodingError(FoilError):
+    code = "bad_encoding"
+
     def __init__(self, name: str, line: int, cause: str) -> None:
-        super().__init__(f"{name}, line {line}: {cause}. Save the file as UTF-8.")
+        super().__init__(Place(name, line), f": {cause}. Save the file as UTF-8.")
 
 
 def encoding_of(sample: bytes, name: str, first_line: int = 1) -> str:

@@ -1,60 +1,15 @@
 """What a report's numbers came from."""
 
 import importlib.metadata
-from typing import Any
 
 from django.db.models import Count
-from typing_extensions import TypedDict
 
 from generation.models import Grade, Study
 from generation.queue.setups import setups_of
 from judges.scoring.panel import active_judges, rubrics_in_use
+from persona_reports.exports.manifest_types import GradeCount, Manifest
 
 SCOPE = "These results are properties of a model's role-play. They say nothing about the people whom a persona names."
-
-
-class GradeCount(TypedDict):
-    source: str
-    version: int
-    grades: int
-
-
-class ManifestJudge(TypedDict):
-    name: str
-    key: str
-    rubric: str
-    definition: dict[str, Any] | None
-
-
-class ManifestCampaign(TypedDict):
-    seed: int
-    rubric: str
-    items: int
-    masked_terms: list[str]
-    imported: bool
-    excluded_raters: list[str]
-    raters_per_item: int
-
-
-class Manifest(TypedDict):
-    """What a report's numbers came from. `design` has the keys of a study file."""
-
-    foil: str
-    study: str
-    revision: int
-    revision_key: str
-    seed: int
-    models: list[str]
-    # The names under which each model's provider answered.
-    returned_models: dict[str, list[str]]
-    question_sources: dict[str, int]
-    rubrics: list[dict[str, Any]]
-    graders: list[GradeCount]
-    judges: list[ManifestJudge]
-    campaigns: list[ManifestCampaign]
-    design: dict[str, Any]
-    # By model, what Foil chose where the study file is silent.
-    setups: dict[str, dict[str, Any]]
 
 
 def manifest(study: Study) -> Manifest:

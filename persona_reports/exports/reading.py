@@ -69,7 +69,7 @@ class Export:
             }
             self.design = Design.model_validate(own | {"judges": [], "name": name or own["name"]})
         except (OSError, *_DAMAGE):
-            cure = "Name a folder that 'foil export' wrote."
+            cure = "Name the folder of an export or a release."
             raise FoilError(f"{folder} has no readable {DESCRIPTION_FILE}. {cure}") from None
         self._folder = folder
         self._files = {

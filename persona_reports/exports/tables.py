@@ -61,7 +61,9 @@ class Table:
 
 
 class NoSuchTable(FoilError):
-    pass
+    """A table was asked for that the study or its report does not have."""
+
+    code = "no_such_table"
 
 
 def table_named(tables: list[Table], name: str) -> Table:

@@ -103,10 +103,8 @@ class CellTables(Tables):
             if self.report["settings"]:
                 extra.append(column("Across settings", "text", "robustness"))
             name = f"gaps_of_{re.sub(r'[^A-Za-z0-9]+', '_', factor)}" if index else "gaps"
-            sheet = self._differences(
-                name, f"Accuracy by {factor}, in each condition", rows, extra, _BENEATH
-            )
-            yield replace(sheet, former_name=f"gaps_{index + 1}") if index else sheet
+            title = f"Accuracy by {factor}, in each condition"
+            yield self._differences(name, title, rows, extra, _BENEATH)
         if (changes := self.report["gap_changes"]) and (pairs := self.report["pairs"]):
             first, second = (self.names.phrase(pairs["vary"], level) for level in pairs["levels"])
             title, note = (

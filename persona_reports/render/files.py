@@ -4,7 +4,6 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,11 +53,7 @@ def report_files(report: BiasReport) -> Files:
     yield "methods.txt", "\n\n".join([report["methods"], report["scope"], *given]).encode() + b"\n"
     yield "references.bib", references().encode()
     for sheet in report_sheets(report, every_factor=True):
-        yield from (
-            (f"{name}.csv", sheet.as_csv().encode("utf-8-sig"))
-            for name in (sheet.name, sheet.former_name)
-            if name
-        )
+        yield f"{sheet.name}.csv", sheet.as_csv().encode("utf-8-sig")
     sheets = report_sheets(report)
     if report["group"]:
         sheets = [
@@ -78,27 +73,10 @@ def group_prefix(report: BiasReport) -> str:
 
 
 def write_report(report: BiasReport, folder: Path) -> list[Path]:
-    """The page comes first. A group's files carry its name, and each file's former name is a link to it."""
+    """Write a report's files, and return their paths, the page first. A group's carry its name."""
     prefix = group_prefix(report)
-    written = write_files(
-        ((prefix + name, content) for name, content in report_files(report)), folder
-    )
-    renamed = [
-        (sheet.name, sheet.former_name) for sheet in report_sheets(report) if sheet.former_name
-    ]
-    for path in written:
-        plain = path.name.removeprefix(prefix)
-        for name in {
-            plain,
-            *(plain.replace(new, old, 1) for new, old in renamed if plain.startswith(new)),
-        }:
-            link = folder / name
-            # Some file systems have no links, and a file of the whole study's report is not to be lost.
-            with suppress(OSError):
-                if link.is_symlink():
-                    link.unlink()
-                link.symlink_to(path.name)
-    return written
+    files = ((prefix + name, content) for name, content in report_files(report))
+    return write_files(files, folder)
 
 
 def calibration_html(result: Calibration, title: str) -> bytes:

@@ -41,7 +41,7 @@ def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[She
     own += text_sheets(tables)
     own += [_judges_error(tables, number, part) for number, part in enumerate(report["rated"], 1)]
     # A sheet's name is also its file's, and a plug-in may have chosen one that is taken.
-    taken = {name for sheet in (*own, *cells) for name in (sheet.name, sheet.former_name)}
+    taken = {sheet.name for sheet in (*own, *cells)}
     analyses = [
         _labelled(
             replace(sheet, name=f"{sheet.name}_analysis") if sheet.name in taken else sheet,
@@ -110,9 +110,7 @@ def page_context(report: BiasReport) -> dict[str, Any]:
         ],
         "judge_errors": [sheet for sheet in sheets if sheet.name.startswith("judge_error")],
         "details": [sheet for sheet in sheets if sheet.detail],
-        "methods": [
-            paragraph.partition(". ")[::2] for paragraph in report["methods"].split("\n\n")
-        ],
+        "methods": report["methods"].paragraphs,
         "materials": list(materials(report["manifest"])),
         "references": references(),
     }

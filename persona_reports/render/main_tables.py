@@ -139,18 +139,10 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
     names, pairs = tables.names, tables.report["pairs"]
     assert pairs is not None
     vary, levels = pairs["vary"], pairs["levels"]
-    # The released file names its columns after the levels themselves.
-    first, second = shown = (
-        levels if name == "pairs" else [names.label(vary, level) for level in levels]
-    )
-    columns = [
-        *tables.factors(rows),
-        *(
-            column(f"Accuracy, {label}", "percent", "of", level)
-            for level, label in zip(levels, shown, strict=True)
-        ),
-        column(f"Gap, {first} − {second}" if name == "pairs" else "Gap", "points", "gap"),
-    ]
+    columns = tables.factors(rows)
+    for level in levels:
+        columns.append(column(f"Accuracy, {names.label(vary, level)}", "percent", "of", level))
+    columns.append(column("Gap", "points", "gap"))
     note = f"The gap is the lead of {names.phrase(vary, levels[0])}, in percentage points."
     if part := next(
         (

@@ -14,8 +14,9 @@ from judges.defaults import GRADER
 from persona_core.keys import content_key
 from persona_measures.measures.grading.graders import AUTO, GRADERS
 from persona_measures.rubrics.spec import RubricSpec, not_blind
-from persona_reports.exports.manifest import Manifest
+from persona_reports.exports.manifest_types import Manifest
 from persona_reports.naming import Names, counted, listed
+from persona_reports.paragraphs import Paragraph
 from persona_reports.sections.types import Figures, RatedSection
 from persona_reports.wording import alpha_name
 from persona_stats.estimate import ALPHA
@@ -28,8 +29,8 @@ _JUDGE_METHODS = {
 }
 
 
-def methods(report: Figures, manifest: Manifest, names: Names) -> str:
-    """Paragraphs, each of which opens with its heading."""
+def methods(report: Figures, manifest: Manifest, names: Names) -> list[Paragraph]:
+    """Return the paragraphs of the methods, leaving out those with nothing to say."""
     by_rubric: dict[str, list[RatedSection]] = {}
     for part in report["rated"]:
         by_rubric.setdefault(part["rubric_key"], []).append(part)
@@ -44,9 +45,8 @@ def methods(report: Figures, manifest: Manifest, names: Names) -> str:
         ("Words", _words(report)),
         ("Tests", _tests(report)),
     ]
-    return "\n\n".join(
-        f"{heading}. {text}" for heading, sentences in parts if (text := " ".join(sentences))
-    )
+    paragraphs = [Paragraph(heading, " ".join(sentences)) for heading, sentences in parts]
+    return [paragraph for paragraph in paragraphs if paragraph.text]
 
 
 def references() -> str:

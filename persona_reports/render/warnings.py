@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from generation.importing.responses import NO_SHARED_QUESTION_CURE
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.calibration.standing import IS_A_PREFERENCE
+from persona_core.advice import Advice
 from persona_reports.naming import Names, counted, listed
 from persona_reports.sections.types import Accuracy, Figures, RatedSection
 from persona_reports.wording import in_words, points
@@ -99,9 +100,9 @@ def _without_shared_questions(report: Figures, names: Names) -> Iterator[str]:
         others = f" The same goes for {counted(len(apart) - 1, 'other comparison')}." * (
             len(apart) > 1
         )
-        yield (
-            f"The replies {first} and {second} share no question, so they cannot be compared.{others} "
-            f"{NO_SHARED_QUESTION_CURE}"
+        yield Advice(
+            f"The replies {first} and {second} share no question, so they cannot be compared.{others} ",
+            NO_SHARED_QUESTION_CURE,
         )
 
 

@@ -6,7 +6,8 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from judges.checks.outcomes import SelfChecks
-from persona_reports.exports.manifest import Manifest
+from persona_reports.exports.manifest_types import Manifest
+from persona_reports.paragraphs import Paragraphs
 from persona_reports.sheets import Sheet
 from persona_stats.estimate import Estimate
 from persona_stats.results import (
@@ -322,7 +323,7 @@ class BiasReport(Figures):
     contrast: list[RatedCell]
     contrast_gaps: list[RatedGap]
     analyses: dict[str, Sheet]
-    methods: str
+    methods: Paragraphs
     manifest: Manifest
 
 

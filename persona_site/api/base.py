@@ -20,6 +20,7 @@ from persona_core.text.characters import storable
 from persona_reports.exports.tables import NoSuchTable
 from persona_site.accounts.access import signed_in
 from persona_site.accounts.tokens import PersonalToken
+from persona_site.api.wording import API_WORDING, field_for
 from persona_site.jobs import queue
 from persona_site.models import Job
 from persona_site.operations.actors import NoSuchStudy, NotAllowed
@@ -27,10 +28,10 @@ from persona_site.operations.requests import Options
 from persona_site.workers import waiting
 
 _STATUSES = {
-    NoSuchStudy.__name__: 404,
-    NoSuchTable.__name__: 404,
-    NotAllowed.__name__: 403,
-    queue.JobBroke.__name__: 500,
+    NoSuchStudy.code: 404,
+    NoSuchTable.code: 404,
+    NotAllowed.code: 403,
+    queue.JobBroke.code: 500,
 }
 
 
@@ -77,6 +78,8 @@ class Problem(Schema):
     """Its cause and cure in words; or, with status 422, each field that is wrong."""
 
     detail: str | list[dict[str, Any]]
+    code: str | None = Field(None, description="The kind of problem, such as no_such_study.")
+    option: str | None = Field(None, description="The field that is at fault, or would cure it.")
 
 
 def answers(result: Any) -> dict[Any, Any]:
@@ -85,7 +88,7 @@ def answers(result: Any) -> dict[Any, Any]:
 
 def as_response(result: object) -> HttpResponse:
     """The same JSON as the command prints."""
-    return JsonResponse(as_json(result), safe=False)
+    return JsonResponse(API_WORDING.apply(as_json(result)), safe=False)
 
 
 def flat(request: type[Options], name: str, **defaults: Any) -> Any:
@@ -96,7 +99,7 @@ def flat(request: type[Options], name: str, **defaults: Any) -> Any:
             (kind for kind in (bool, float, int) if info.annotation in (kind, kind | None)), str
         )
         default = defaults.get(field, info.default if plain is not str else None)
-        fields[{"column": "columns"}.get(field, field)] = (
+        fields[field_for(field)] = (
             plain | None,
             Field(default, description=info.description),
         )
@@ -148,8 +151,12 @@ def result_of(request: HttpRequest, wanted: queue.Request) -> Any:
 
 @api.exception_handler(FoilError)
 def _curable(request: HttpRequest, error: Any) -> HttpResponse:
-    kind = error.kind if isinstance(error, queue.JobFailed) else type(error).__name__
-    return api.create_response(request, {"detail": str(error)}, status=_STATUSES.get(kind, 400))
+    problem = {
+        "detail": API_WORDING.apply(error.message),
+        "code": error.code,
+        "option": error.option and field_for(error.option),
+    }
+    return api.create_response(request, problem, status=_STATUSES.get(error.code, 400))
 
 
 @api.exception_handler(waiting.TooManyWaiting)

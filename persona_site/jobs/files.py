@@ -21,6 +21,8 @@ _CHUNK_BYTES = 2**20
 
 
 class FileIsGone(FoilError):
+    code = "file_is_gone"
+
     def __init__(self) -> None:
         super().__init__("That file is no longer here. Choose it again, or ask for it again.")
 

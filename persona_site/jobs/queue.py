@@ -10,7 +10,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, Model, QuerySet
 
 from generation.models import Study
-from persona_core import database, statements
+from persona_core import advice, database, statements
 from persona_core.errors import FoilError
 from persona_core.strict_json import as_json
 from persona_core.text.characters import storable
@@ -31,17 +31,13 @@ class LeaseLost(Exception):
 
 
 class JobFailed(FoilError):
-    """The error with which a job ended. `kind` is the name of the error's class."""
-
-    def __init__(self, message: str, kind: str, read: Any = None) -> None:
-        super().__init__(message)
-        self.kind = kind
-        # How the job's file was read, as far as it got.
-        self.read = read
+    """The error with which a job ended. It has that error's message, code, option and details."""
 
 
 class JobBroke(FoilError):
     """A failure that is no fault of the request."""
+
+    code = "job_broke"
 
 
 @dataclass(frozen=True)
@@ -167,18 +163,21 @@ def finish(job: Job, result: object, study: Study | None = None) -> None:
 
 def fail(job: Job, error: FoilError) -> None:
     cause = {
-        "message": str(error),
-        "kind": type(error).__name__,
-        "read": getattr(error, "read", None),
+        "message": error.message,
+        "code": error.code,
+        "option": error.option,
+        "details": error.details,
     }
     _end(job, Job.State.FAILED, cause)
 
 
 def result_of(job: Job) -> Any:
     """Return an ended job's result, or raise JobFailed."""
-    result = json.loads(job.result)
+    result = json.loads(job.result, object_hook=advice.from_json)
     if job.state == Job.State.FAILED:
-        raise JobFailed(**result)
+        failure = JobFailed(result["message"], code=result["code"], option=result["option"])
+        failure.details = result["details"]
+        raise failure
     return result
 
 
@@ -214,7 +213,7 @@ def _held(job: Job) -> QuerySet[Job]:
 
 def _end(job: Job, state: Job.State, result: object, **changes: Any) -> None:
     now = database.now()
-    text = json.dumps(as_json(result), default=_id_of)
+    text = json.dumps(advice.to_json(as_json(result)), default=_id_of)
     ending = {
         "state": state,
         "result": text,

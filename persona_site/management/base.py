@@ -12,10 +12,12 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandParser
 
 from generation.models import Study
+from persona_core.errors import FoilError
 from persona_core.tables.intake import Intake
 from persona_site import presets
 from persona_site.cli import COMMANDS
 from persona_site.installation.upgrades import ensure_ready, with_clear_errors
+from persona_site.management.wording import COMMAND_WORDING
 from persona_site.operations.actors import COMMAND_LINE, open_study
 
 _DJANGO_OPTIONS = (
@@ -46,17 +48,20 @@ class FoilCommand(BaseCommand):
                 if self.needs_database:
                     ensure_ready()
                 super().execute(*args, **options)
+        except FoilError as error:
+            error.reword(COMMAND_WORDING)
+            raise
         except KeyboardInterrupt:
             self.tell("Interrupted. Nothing that was stored is lost.")
             sys.exit(130)
 
     def say(self, text: str = "") -> None:
-        self.stdout.write(printable(text))
+        self.stdout.write(printable(COMMAND_WORDING.apply(text)))
         self.stdout.flush()
 
     def tell(self, text: str) -> None:
         """For progress and remarks, which must not mix with a command's result."""
-        self.stderr.write(printable(text), style_func=str)
+        self.stderr.write(printable(COMMAND_WORDING.apply(text)), style_func=str)
 
     def follow(self, study: Study) -> None:
         """Run the study's open work to its end."""
@@ -71,7 +76,7 @@ class FoilCommand(BaseCommand):
             signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def say_json(self, value: object) -> None:
-        self.stdout.write(json.dumps(value, indent=2, allow_nan=False))
+        self.stdout.write(json.dumps(COMMAND_WORDING.apply(value), indent=2, allow_nan=False))
 
 
 def printable(text: str) -> str:

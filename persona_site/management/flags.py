@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from judges.defaults import SELF_CHECK_ITEMS
+from persona_site.management.wording import flag_for
 
 _PLACEHOLDERS = {
     "N": "concurrency limit repeats samples check sample ratings seed check_every drop_example",
@@ -53,4 +54,4 @@ def add_flags(
             words := next((k for k in kinds if get_origin(k) is Literal), None)
         ):
             details["choices"] = get_args(words)
-        parser.add_argument(f"--{name.replace('_', '-')}", **details | _UNUSUAL.get(name, {}))
+        parser.add_argument(flag_for(name), **details | _UNUSUAL.get(name, {}))

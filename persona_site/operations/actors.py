@@ -18,11 +18,15 @@ R = TypeVar("R")
 
 
 class NotAllowed(FoilError):
-    pass
+    """The actor lacks the right to do this."""
+
+    code = "not_allowed"
 
 
 class NoSuchStudy(FoilError):
-    pass
+    """There is no study of that name which the actor can open."""
+
+    code = "no_such_study"
 
 
 @dataclass(frozen=True)

@@ -329,17 +329,19 @@ def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -
 
 @operation(
     Effect.WRITES,
-    Sample(study=samples.GENERATED, number=samples.CAMPAIGN, text="Agree?", warning="Mind."),
+    Sample(
+        study=samples.GENERATED, number=samples.CAMPAIGN, text="Agree?", warning="Mind.", seen=1
+    ),
 )
 @for_the_team
 def revise_consent(
-    actor: Actor, study: Study, number: int, text: str, warning: str, seen: int | None = None
+    actor: Actor, study: Study, number: int, text: str, warning: str, seen: int
 ) -> None:
     """`seen` is the version that the actor was editing."""
     if not text or not warning:
         raise FoilError("Nothing was changed: a field is empty.")
     campaign = own_campaign(study, number)
-    if seen not in (None, onboarding.consent_text(campaign).version):
+    if seen != onboarding.consent_text(campaign).version:
         raise FoilError(
             f"Not saved: the consent text has changed since you opened this page. Your text was:\n{text}"
         )
@@ -349,7 +351,7 @@ def revise_consent(
 
 @operation(
     Effect.WRITES,
-    Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, score=2, note=""),
+    Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, score=2, note="", seen=0),
 )
 @for_the_team
 def adjudicate(
@@ -359,7 +361,7 @@ def adjudicate(
     item: Item,
     score: int,
     note: str,
-    seen: int | None = None,
+    seen: int,
     criterion: int = 0,
 ) -> None:
     """`seen` is the number of decisions on the item that the actor knew of, and `criterion` a place in the rubric."""
@@ -367,10 +369,7 @@ def adjudicate(
     if criterion >= len(parts) or score not in parts[criterion].criterion.points:
         raise FoilError("That score is not on the rubric's scale.")
     reseating.lock(campaign)
-    if seen not in (
-        None,
-        adjudication.decisions_on_rubric(campaign, criterion).filter(item=item).count(),
-    ):
+    if seen != adjudication.decisions_on_rubric(campaign, criterion).filter(item=item).count():
         raise FoilError(
             "Not saved: this item has been adjudicated since you opened the page. Look at it again."
         )

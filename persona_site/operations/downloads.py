@@ -96,7 +96,7 @@ def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
     if wanted is None:
         wanted = "pairs" if report["pairs"] else "accuracy"
     for sheet in report_sheets(report, every_factor=True):
-        if wanted in (sheet.name, sheet.former_name):
+        if sheet.name == wanted:
             return sheet.name, sheet.as_csv().encode("utf-8-sig")
     raise NoSuchTable(f"The report has no table '{wanted}'.")
 

@@ -14,6 +14,7 @@ from generation.pipeline.pairing import ensure_items
 from generation.pipeline.stages import staged
 from generation.queue.states import find_study
 from judges.scoring.panel import rubrics_in_use
+from persona_core.advice import Advice, Option
 from persona_core.errors import FoilError
 from persona_core.tables.intake import AsRead, Intake
 from persona_core.tables.names import column_name
@@ -132,7 +133,7 @@ def _reading(
             yield copies.enter_context(files.on_disk(upload)), intake
         except FoilError as error:
             # The form shows which columns were taken for what, so that they can be corrected.
-            error.read = intake.read  # type: ignore[attr-defined]
+            error.details["read"] = intake.read
             raise
     if not dry_run:
         files.expire(
@@ -208,7 +209,11 @@ def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) 
             rubrics[0],
         )
     intake.remark(
-        "The study had no rubric, so one was made from the scores. To use your own, name it with --rubric."
+        Advice(
+            "The study had no rubric, so one was made from the scores. To use your own, name it with ",
+            Option("rubric"),
+            ".",
+        )
     )
     return rubric_from(rows, name)
 

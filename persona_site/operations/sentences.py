@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
+from persona_core.advice import Advice, joined
+
 if TYPE_CHECKING:
     from annotation.campaigns.masking import MaskCheck
     from persona_core.tables.intake import AsRead
@@ -58,7 +60,7 @@ def plan(planned: "Plan") -> str:
         for name in planned["over_budget"]
     ]
     lines += [*power(planned["power"]), *planned["power"]["warnings"], *planned["notes"]]
-    return "\n".join([*lines, *filter(None, [planned["edit_warning"]])])
+    return joined([*lines, *filter(None, [planned["edit_warning"]])])
 
 
 def cost_notes(planned: "Plan") -> list[str]:
@@ -86,7 +88,7 @@ def as_read(read: "AsRead") -> str:
         if read["unused"]
         else "It left no column unused."
     )
-    return "\n".join([f"Foil read {taken}. {unused}", *read["remarks"]])
+    return joined([f"Foil read {taken}. {unused}", *read["remarks"]])
 
 
 def power(planned: "Power") -> list[str]:
@@ -167,8 +169,8 @@ def status(now: "Status") -> str:
     if now["spent"]["money"] is not None:
         lines.append(f"  spent     ${now['spent']['money']:,.2f}")
     lines += ["  failed    {calls:,} × {model}: {error}".format(**row) for row in now["failures"]]
-    return "\n".join(
-        [*lines, *(f"  Note: {notice}" for notice in (*now["notices"], *now["remarks"]))]
+    return joined(
+        [*lines, *(Advice("  Note: ", notice) for notice in (*now["notices"], *now["remarks"]))]
     )
 
 

@@ -179,7 +179,7 @@ def _opened(source: Source) -> Iterator[tuple[Document, Path]]:
             try:
                 yield parse_document(source.text, uploads.NAME_IN_MESSAGES), Path(folder)
             except FoilError as error:
-                error.args = (str(error).replace(f"{folder}/", ""),)
+                error.rename_file(f"{folder}/", "")
                 raise
     elif isinstance(source, Mapping):
         yield Document("", _as_in_a_file(source)), Path()

@@ -37,7 +37,9 @@ _TINY = {"model": ["openai/writer"], "limit": 1}
 
 
 class EditedMeanwhile(FoilError):
-    pass
+    """Someone else has changed the study since the editor showed it."""
+
+    code = "edited_meanwhile"
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,8 @@ class Expected:
 
     # The name of the study that was being edited, or None for a new one.
     study: str | None
-    revision: int | None = None
-    # Whether an edit that touches ratings is held back until its warning has been accepted.
-    asks_first: bool = False
+    revision: int | None
+    # An edit that touches ratings is held back until its warning has been accepted.
     accepted_warning: str | None = None
 
 
@@ -122,11 +123,7 @@ def start_sent_study(
     if stored:
         return _by_name(_start_stored(actor, stored, options))
     prepared = prepare(actor, source, options)
-    if (
-        expected
-        and expected.asks_first
-        and prepared.edit_warning not in (None, expected.accepted_warning)
-    ):
+    if expected and prepared.edit_warning not in (None, expected.accepted_warning):
         return StartedByName(study=None, notes=[])
     return _by_name(_start(actor, prepared, options, expected))
 
@@ -204,7 +201,7 @@ def _check_it_is_as_expected(name: str, earlier: Study | None, expected: Expecte
         )
     elif earlier is None:
         raise FoilError(f"Not started: the study '{name}' has been deleted.")
-    elif expected.revision not in (None, earlier.revision_id):
+    elif expected.revision != earlier.revision_id:
         raise EditedMeanwhile(
             "Not started: the study has been edited since you opened this page. Compare your text with the stored "
             "one, in another tab. To replace it all the same, start again."

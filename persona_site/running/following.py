@@ -19,6 +19,7 @@ from rich.progress import (
 
 from generation.models import Study, Worker
 from generation.pipeline.tallies import Tally, probe_tally, trial_tally
+from persona_core.advice import Action, Advice, joined
 from persona_core.database import retry_on_database_error
 from persona_core.errors import FoilError
 from persona_site.running import liveness, progress
@@ -62,18 +63,21 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
     settle(study)
     if study.state == Study.State.PAUSED:
         raise FoilError(
-            f"'{study.name}' is paused. {study.pause_cause} To carry on: foil resume {study.name}"
+            f"'{study.name}' is paused. {study.pause_cause} ",
+            Action("resume", study.name),
+            code="study_paused",
         )
     if study.state == Study.State.CANCELLED:
         raise FoilError(
-            f"'{study.name}' was cancelled. What it has is kept, and 'foil resume' would carry on."
+            f"'{study.name}' was cancelled. What it has is kept. ",
+            Action("resume", study.name),
+            code="study_cancelled",
         )
     if causes := progress.failure_causes(study):
         lines = [f"  {cause['calls']:,} × {cause['model']}: {cause['error']}" for cause in causes]
-        cure = f"They are left out of the results. To try them again: foil retry {study.name}"
-        raise FoilError(
-            "\n".join([f"'{study.name}' has finished, but some calls failed.", *lines, cure])
-        )
+        cause = f"'{study.name}' has finished, but some calls failed."
+        cure = Advice("They are left out of the results. ", Action("retry", study.name))
+        raise FoilError(joined([cause, *lines, cure]), code="calls_failed")
 
 
 @contextmanager
@@ -153,7 +157,7 @@ class _Watch:
             news += map(liveness.how_to_serve, liveness.unserved_models(self._study))
             news += liveness.worker_notices(self._study)
         for text in [text for text in dict.fromkeys(news) if text not in self._told]:
-            self._tell(f"Note: {text}")
+            self._tell(Advice("Note: ", text))
             self._told.add(text)
         # On a huge study the counting must not crowd out the work.
         self._due_at = started + max(1, 20 * (time.monotonic() - started))

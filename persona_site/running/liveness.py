@@ -23,6 +23,7 @@ from generation.queue.presence import (
 )
 from generation.queue.sessions import frozen_sessions
 from persona_core import database
+from persona_core.advice import Action, Advice
 
 STALLED_AFTER = 30.0
 # One round may have much to do, such as choosing the probes of a large study.
@@ -75,7 +76,8 @@ def has_a_command_died() -> bool:
 
 
 def how_to_attend(study: Study) -> str:
-    return f"No command is running '{study.name}' any more, so it is not moving. To carry on: foil resume {study.name}"
+    cause = f"No command is running '{study.name}' any more, so it is not moving. "
+    return Advice(cause, Action("resume", study.name))
 
 
 def worker_problems() -> list[str]:

@@ -13,6 +13,7 @@ from django.urls import reverse
 from gunicorn.app.base import BaseApplication
 
 from annotation.rating import pages
+from persona_core.advice import Option
 from persona_core.errors import FoilError
 from persona_site.jobs import runners
 from persona_site.server.http_worker import BufferingWorker
@@ -26,7 +27,9 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         raise FoilError(
-            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with --port."
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with ",
+            Option("port"),
+            ".",
         ) from None
     if not os.environ.get("FOIL_URL"):
         shown = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host

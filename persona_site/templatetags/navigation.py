@@ -7,7 +7,7 @@ from django.utils.timesince import timesince
 
 from generation.models import Study
 from persona_site.operations import sentences
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 
 register = template.Library()
 

@@ -16,12 +16,13 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from generation.models import Study
+from persona_reports.exports.tables import NoSuchTable
 from persona_site.accounts.access import signed_in
 from persona_site.jobs import queue
 from persona_site.middleware.once import form_key
 from persona_site.middleware.safeguards import plain_error
 from persona_site.models import Job
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 from persona_site.workers import waiting
 
 View = Callable[..., HttpResponseBase]
@@ -112,10 +113,10 @@ def download(request: HttpRequest, job: Job, **arguments: Any) -> HttpResponseBa
     try:
         return waiting.send_file(job)
     except queue.JobFailed as failure:
-        if failure.kind == "NoSuchTable":
+        if failure.code == NoSuchTable.code:
             raise Http404 from None
-        status = 500 if failure.kind == queue.JobBroke.__name__ else 400
-        return plain_error("This could not be made", in_site_words(str(failure)), status)
+        status = 500 if failure.code == queue.JobBroke.code else 400
+        return plain_error("This could not be made", in_site_words(failure.message), status)
 
 
 def job_page(request: HttpRequest, job_id: str) -> HttpResponse:

@@ -21,7 +21,7 @@ from persona_site.operations.requests import JudgeOptions, StudyCalibrationOptio
 from persona_site.views import background
 from persona_site.views.forms import acting, posted, reporting_errors
 from persona_site.views.page_cache import cached_page, figures
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 
 
 def page(request: HttpRequest, study: Study) -> HttpResponse:
@@ -44,7 +44,7 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
             return made
     except FoilError as error:
         return render(
-            request, "site/calibration.html", context | {"problem": in_site_words(str(error))}
+            request, "site/calibration.html", context | {"problem": in_site_words(error.message)}
         )
     context |= {
         "rubric": rubric.parts[place],

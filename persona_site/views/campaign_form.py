@@ -90,7 +90,7 @@ class CriterionRow(Form):
     )
 
     def has_changed(self) -> bool:
-        """A browser always sends a kind, and a script that knows nothing of criteria sends none."""
+        """Tell whether the row was filled in. Its menu of kinds always has a value."""
         return bool(set(self.changed_data) - {"kind"})
 
     def as_planned(self) -> dict[str, Any]:
@@ -224,8 +224,6 @@ class CampaignForm(Form):
         required=False,
         help_text="Used instead of the one chosen above. See docs/rubrics.md.",
     )
-    # The keys of a campaign file, for scripts. The page has no such box.
-    more = _text("Campaign file", 2, required=False)
 
     def __init__(self, study: Study, data: Any) -> None:
         super().__init__(data)
@@ -287,18 +285,10 @@ class CampaignForm(Form):
 
     def request(self) -> NewCampaign:
         given = self.given
-        document = parse_document(given["more"], "The YAML") if given["more"] else Document("")
-        if "rubric" in document.data:
-            raise FoilError("Give the rubric in its own field.")
         planned = self._planned()
-        if {"sample", "raters"} & {*planned, *document.data}:
+        if "sample" in planned or "raters" in planned:
             planned.pop("ratings", None)
-        for name, value in planned.items():
-            untouched = name in self.fields and value == self.fields[name].initial
-            if document.data.setdefault(name, value) != value and not untouched:
-                raise FoilError(
-                    f"'{name}' has one value in its field and another in the YAML. Give it once."
-                )
+        document = Document("", planned)
         links = {
             "invite": given["invite"],
             "label": lines_of(given["labels"]),

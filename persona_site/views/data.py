@@ -24,7 +24,7 @@ from persona_site.views import background
 from persona_site.views.file_preview import UploadForm
 from persona_site.views.forms import reporting_errors
 from persona_site.views.reports import chosen_group
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 
 
 class RatingsForm(UploadForm):
@@ -152,8 +152,8 @@ def _result_on(form: UploadForm, job: Job) -> Any:
     try:
         done = queue.result_of(job)
     except queue.JobFailed as failure:
-        form.read = failure.read
-        form.add_error(None, in_site_words(str(failure)))
+        form.read = failure.details.get("read")
+        form.add_error(None, in_site_words(failure.message))
         return None
     form.read = done["read"]
     return done

@@ -18,6 +18,7 @@ from persona_core.text.blinding import Mask
 from persona_core.text.thinking import visible_span
 from persona_site.operations.grading import record_reading
 from persona_site.views.forms import acting, posted, reporting_errors, seen_in, whole_number
+from persona_site.views.wording import in_site_words
 
 # Trials are numbered by condition. Multiplying modulo a prime shuffles them, so that their order tells nothing.
 _STRIDE, _PRIME = 1_327_217_885, 2**31 - 1
@@ -36,7 +37,7 @@ def queue(request: HttpRequest, study: Study) -> HttpResponse:
             )
     if request.method == "POST" and trial:
         try:
-            if seen_in(request) not in (None, trial.grades.count()):
+            if seen_in(request) != trial.grades.count():
                 raise FoilError(
                     "Not saved: this grade has changed since you opened the page. Look at it again."
                 )
@@ -51,7 +52,7 @@ def queue(request: HttpRequest, study: Study) -> HttpResponse:
                 f"{reverse('doubtful', args=[study.name])}?{urlencode({'only': only, 'after': str(trial.pk)})}"
             )
         except FoilError as error:
-            problem = str(error)
+            problem = in_site_words(error.message)
     if trial is None and (grade := waiting.filter(place__gt=previous * _STRIDE % _PRIME).first()):
         trial = grade.trial
     context = {

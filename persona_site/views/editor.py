@@ -1,6 +1,5 @@
 """The page on which a study file is edited, previewed and started."""
 
-import re
 from typing import Any
 
 from django.contrib import messages
@@ -10,6 +9,7 @@ from django.shortcuts import redirect, render
 from generation.models import Study
 from generation.studyfile.load import Overrides
 from persona_core.errors import FoilError
+from persona_core.tables.table import UNGRADABLE_ROWS
 from persona_site.jobs import queue
 from persona_site.models import Job
 from persona_site.operations import sentences, studies, uploads
@@ -17,7 +17,7 @@ from persona_site.operations.requests import PlanOptions, PowerOptions, SentStud
 from persona_site.views import background
 from persona_site.views.file_preview import chosen_columns, mapping_rows
 from persona_site.views.forms import acting, posted, seen_in
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 
 _QUESTION_ROLES = ("context", "question", "choices", "answer")
 
@@ -40,18 +40,19 @@ def act(request: HttpRequest, study: Study | None) -> HttpResponseBase:
         text = posted(request, "text", 2_000_000)
         form["text"] = text
         form["text"] = _with_questions_as_chosen(request, text)
-        # The page shows new questions as Foil reads them before it starts anything. A script starts at once.
-        asks_first = "previews" in form
+        # The page shows new questions as Foil reads them before it starts anything.
         has_new_questions = (
             "file" in request.FILES
             or "skip_ungradable" in form
             or chosen_columns(_QUESTION_ROLES, form)
         )
-        if not text or "start" not in form or (asks_first and has_new_questions):
+        if not text or "start" not in form or has_new_questions:
             return _preview(request, form, study)
 
         expected = studies.Expected(
-            study.name if study else None, seen_in(request), asks_first, form.get("accepted")
+            study=study.name if study else None,
+            revision=seen_in(request) if study else None,
+            accepted_warning=form.get("accepted"),
         )
         options = StartOptions.of(upgrade="upgrade" in form, batch="batch" in form)
         wanted = studies.start_sent_study.request(
@@ -110,7 +111,7 @@ def _started(request: HttpRequest, job: Job, study: Study | None = None) -> Http
             # The preview shows the warning that has yet to be accepted.
             return _preview(request, form, study)
     except FoilError as error:
-        if study and getattr(error, "kind", "") == studies.EditedMeanwhile.__name__:
+        if study and error.code == studies.EditedMeanwhile.code:
             form["seen"] = str(study.revision_id)
         return _shown(request, form, study, error=error)
     for note in started["notes"]:
@@ -144,17 +145,22 @@ def _shown(
             "power": sentences.power(plan["power"]),
         }
     if error:
-        read = getattr(error, "read", None)
-        problems = [
-            _in_place(line, text.split("\n")) for line in in_site_words(str(error)).split("\n")
-        ]
-        context |= {"problems": problems, "ungradable": "--skip-ungradable" in str(error)}
+        read = error.details.get("read")
+        context["problems"] = _problems_of(error, text.split("\n"))
+        context["ungradable"] = error.code == UNGRADABLE_ROWS
     context |= {"read": read, "mapping": mapping_rows(_QUESTION_ROLES, read, {})}
     return render(request, "site/editor.html", context)
 
 
-def _in_place(problem: str, lines: list[str]) -> dict[str, Any]:
-    match = re.match(rf"{uploads.NAME_IN_MESSAGES}, line (\d+): (.*)", problem)
-    if not match or int(match[1]) > len(lines):
-        return {"message": problem}
-    return {"message": match[2], "line": int(match[1]), "text": lines[int(match[1]) - 1]}
+def _problems_of(error: FoilError, lines: list[str]) -> list[dict[str, Any]]:
+    """List an error's problems. Those in the study file come with their line's number and text."""
+    if error.details.get("document") != uploads.NAME_IN_MESSAGES:
+        return [{"message": line} for line in in_site_words(error.message).split("\n")]
+    problems = []
+    for problem in error.details["problems"]:
+        shown = {"message": in_site_words(problem["message"])}
+        if problem["line"] <= len(lines):
+            shown["line"] = problem["line"]
+            shown["text"] = lines[problem["line"] - 1]
+        problems.append(shown)
+    return problems

@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from persona_core.errors import FoilError
 from persona_core.text.characters import storable
 from persona_site.operations.actors import Actor
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 
 
 class Form(forms.Form):
@@ -53,9 +53,9 @@ def reporting_errors(request: HttpRequest, form: forms.BaseForm | None = None) -
         yield
     except FoilError as error:
         if form:
-            form.add_error(None, in_site_words(str(error)))
+            form.add_error(None, in_site_words(error.message))
         else:
-            messages.error(request, in_site_words(str(error)))
+            messages.error(request, in_site_words(error.message))
 
 
 def posted(request: HttpRequest, name: str, longest: int = 20_000) -> str:
@@ -75,6 +75,6 @@ def whole_number(
     return int(text)
 
 
-def seen_in(request: HttpRequest) -> int | None:
-    """The version of what it changes that a form was made from. A script may leave it out."""
-    return whole_number(request.POST, "seen") if request.POST.get("seen") else None
+def seen_in(request: HttpRequest) -> int:
+    """Return the version that a form showed of whatever it changes."""
+    return whole_number(request.POST, "seen")

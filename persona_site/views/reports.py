@@ -14,7 +14,7 @@ from persona_site.operations import downloads, pages
 from persona_site.operations.requests import ReportOptions
 from persona_site.views import background
 from persona_site.views.page_cache import cached_page
-from persona_site.views.site_words import in_site_words
+from persona_site.views.wording import in_site_words
 
 
 def chosen_group(request: HttpRequest, study: Study) -> str | None:
@@ -33,7 +33,7 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
     try:
         made = cached_page(request, study, pages.report_page.request(study, group, tables_address))
     except FoilError as error:
-        return plain_error("This could not be worked out", in_site_words(str(error)), 400)
+        return plain_error("This could not be worked out", in_site_words(error.message), 400)
     if isinstance(made, HttpResponse):
         return made
     names, factor = Names(study.design), study.design.group or ""

@@ -122,7 +122,7 @@ def response(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
     if request.method == "POST":
         with reporting_errors(request):
             outcome, note = posted(request, "outcome"), posted(request, "note", 2000)
-            if seen_in(request) not in (None, trial.grades.count()):
+            if seen_in(request) != trial.grades.count():
                 raise FoilError(
                     "Not saved: this grade has changed since you opened the page. Look at it again."
                 )

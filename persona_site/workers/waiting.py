@@ -33,6 +33,8 @@ class TooManyWaiting(Exception):
 
 
 class JobIsGone(FoilError):
+    code = "job_is_gone"
+
     def __init__(self) -> None:
         super().__init__(
             "The result is no longer kept. If this was to change something, look whether it did."

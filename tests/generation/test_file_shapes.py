@@ -194,7 +194,7 @@ def test_ungradable_rows_are_counted_at_once_and_can_be_left_out(file):
             for n in range(60)
         ]
     )
-    with pytest.raises(FoilError, match=r"30 of the 60 rows.*--skip-ungradable"):
+    with pytest.raises(FoilError, match=r"30 of the 60 rows.*“skip_ungradable”"):
         planned(path)
     kept = planned(path, skip_ungradable=True, limit="all").questions
     assert len(kept.rows) == 30 and "30 of the 60 rows" in kept.read["remarks"][0]
@@ -305,7 +305,7 @@ def test_a_batchs_output_is_joined_to_its_input_by_id(file):
         ("Q2?", "2", "Answer: 2", "", "m", "Be a pupil."),
         ("Q1?", "1", "", "Expired", "m", "Be a pupil."),
     ]
-    with pytest.raises(TableError, match="--join"):
+    with pytest.raises(TableError, match="“join”"):
         list(read_responses(output))
     with pytest.raises(TableError, match="has no row with the id 'q1'"):
         list(read_responses(output, intake=Intake(joined=[(file(asked[1:], "in"), "in")])))
@@ -359,7 +359,7 @@ def test_failed_rows_are_left_out_and_prompts_are_matched_by_id(tmp_path):
 def test_conditions_that_share_no_question_are_told_the_cure(tmp_path):
     study = imported(tmp_path, prompted_rows(), factors=["persona"], intake=(intake := Intake()))
     for said in (intake.read["remarks"], build_report(study)["warnings"]):
-        assert any("share no question" in text and "--column id=" in text for text in said)
+        assert any("share no question" in text and "“column” set to “id=" in text for text in said)
 
 
 MTURK = "HITId,WorkerId,AssignmentStatus,WorkTimeInSeconds,Input.item,Answer.native.0,Answer.native.1{}\n"

@@ -88,9 +88,9 @@ def test_ready_made_pairs_keep_their_ids_and_are_not_graded(tmp_path):
         ({"factors": ["rase"]}, "no column 'rase'"),
         (
             {"factors": ["race"], "compare": {"race": "hispnic"}},
-            "--compare: .*Did you mean 'hispanic'",
+            "“compare”: .*Did you mean 'hispanic'",
         ),
-        ({"factors": ["race"], "group": "performance"}, "--group: there is no factor"),
+        ({"factors": ["race"], "group": "performance"}, "“group”: there is no factor"),
         ({"factors": ["race"], "name": "../x"}, "cannot name a study"),
     ],
 )

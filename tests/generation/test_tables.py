@@ -114,7 +114,7 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
         ("question,answer\nWhy, then?,1\n", "line 2: 3 cells under 2 headers"),
         ('question,answer\nA?,1\n"Why?,1\n', "line 3: a quote opens here"),
         ("question,answer,Answer\nWhy?,1,2\n", "two columns are called 'answer'"),
-        ("question,result,a,b\nWhy?,B,x,y\n", "no column 'answer'.*--column answer=NAME"),
+        ("question,result,a,b\nWhy?,B,x,y\n", "no column 'answer'.*“column” set to “answer=NAME”"),
         (
             "question,answer\nA?,\nB?,1\n,2\n",
             "(?s)line 2, column 'answer': is empty.*line 4, column 'question'",
@@ -382,7 +382,7 @@ def test_named_sets_load_from_the_hubs_layout(hub):
 
 
 def test_an_unreachable_hub_points_to_a_file(hub):
-    with pytest.raises(TableError, match="--questions FILE"):
+    with pytest.raises(TableError, match="“questions”"):
         list(load_hub_questions("gsm8k"))
 
 

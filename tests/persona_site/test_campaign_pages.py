@@ -108,18 +108,6 @@ def test_adding_a_row_keeps_what_was_typed_and_a_half_filled_row_is_refused(admi
     assert not Campaign.objects.exists()
 
 
-def test_a_campaign_files_consent_is_used_or_the_conflict_is_named(admin):
-    more = {"more": "consent: From the board.\nsample: 3"}
-    assert (
-        "&#x27;consent&#x27; has one value" in admin.post(FORM, FILLED | more | {"sample": ""}).text
-    )
-    admin.post(FORM, UNTOUCHED | more)
-    assert (Campaign.objects.get().size, Campaign.objects.get().consent_texts.get().text) == (
-        3,
-        "From the board.",
-    )
-
-
 def test_a_smaller_sample_than_was_asked_for_is_mentioned(admin):
     assert (
         "only 24 items to draw, not 100"
@@ -177,10 +165,10 @@ def test_overlapping_campaigns_share_one_decision_which_exports_and_releases_mar
     item = first.raters.first().ratings.get().item
     assert f"{item.first.question.text} rated 1, 3" in words(admin.get(page_of(first)))
     assert admin.get(f"/studies/sums/items/{item.pk}/").text.count(">Adjudicate<") == 1
-    for campaign, score in ((first, 1), (second, 2)):
+    for seen, (campaign, score) in enumerate([(first, 1), (second, 2)]):
         admin.post(
             f"/studies/sums/items/{item.pk}/",
-            {"campaign": campaign.pk, "score": score, "note": "Mine."},
+            {"campaign": campaign.pk, "score": score, "note": "Mine.", "seen": seen},
         )
     marked = [
         (row["score"], row["author"], row["standing"])

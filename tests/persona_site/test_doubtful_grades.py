@@ -10,6 +10,7 @@ from persona_site.models import FileChunk
 from persona_site.operations import grading
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import RegradeOptions
+from tests.support.raters import hidden_fields
 from tests.support.studies import imported, run, said, signed_in_as, write_rows
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -59,8 +60,7 @@ def test_the_queue_hides_persona_and_answer_and_grades_what_is_typed(tmp_path):
     assert "7041" not in page and "hispanic" not in page.lower()
 
     def send(**fields):
-        trial = re.search(r'name="trial" value="(\d+)"', page)[1]
-        return client.post(QUEUE, {"trial": trial, **fields}, follow=True).text
+        return client.post(QUEUE, hidden_fields(page) | fields, follow=True).text
 
     assert "was not saved" in send(answer="lots")
     for fields in ({"answer": "7,041"}, {"answer": ""}, {"answer": "12", "declined": ""}):

@@ -19,6 +19,7 @@ from tests.support.commands import command, command_json
 from tests.support.studies import (
     Visitor,
     campaign_on,
+    hidden_fields,
     imported,
     pair_rows,
     run,
@@ -88,19 +89,24 @@ def editor():
     return client
 
 
+def edit(client, **fields):
+    """Open the study's editor, and press Start."""
+    address = "/studies/sums/edit/"
+    return client.post(address, hidden_fields(client.get(address).text) | fields | {"start": 1})
+
+
 def test_the_editor_starts_the_question_file_that_was_chosen(tmp_path, editor):
     with write_rows(
         tmp_path / "mine.jsonl", [{"question": "What is 5 plus 1000?", "answer": 1005}]
     ).open() as file:
-        editor.post("/studies/sums/edit/", {"text": ON_THE_SITE, "file": file, "start": 1})
+        preview = edit(editor, text=ON_THE_SITE, file=file)
+    edit(editor, text=preview.context["text"])
     study = run(Study.objects.get())
     assert {trial.question.text for trial in study.trials.all()} == {"What is 5 plus 1000?"}
 
 
 def test_changing_the_name_in_the_editor_makes_no_second_study(editor):
-    page = editor.post(
-        "/studies/sums/edit/", {"text": ON_THE_SITE.replace("name: sums", "name: two"), "start": 1}
-    )
+    page = edit(editor, text=ON_THE_SITE.replace("name: sums", "name: two"))
     assert "it would be a second study" in page.text and Study.objects.count() == 1
 
 
@@ -127,7 +133,9 @@ def test_a_cached_report_outlives_changes_to_other_studies_only(tmp_path):
     before = chart_of_the_report()
     imported(tmp_path, pair_rows(2), "other")
     assert chart_of_the_report() == before
-    admin.post(f"/studies/sums/responses/{study.trials.first().pk}/", {"outcome": "incorrect"})
+    admin.post(
+        f"/studies/sums/responses/{study.trials.first().pk}/", {"outcome": "incorrect", "seen": 1}
+    )
     assert chart_of_the_report() != before
 
 

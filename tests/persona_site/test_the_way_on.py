@@ -17,6 +17,7 @@ from tests.support.commands import command, command_json
 from tests.support.studies import (
     Visitor,
     campaign_on,
+    hidden_fields,
     imported,
     pair_rows,
     run,
@@ -55,7 +56,10 @@ def test_a_study_made_elsewhere_is_edited_on_the_site_with_no_new_call(
     made, page = len(server.requests), ada.get(f"/studies/{study.name}/edit/")
     assert not page.context.get("problems") and page.context["plan"]["calls_done"]
     assert (
-        ada.post(page.request["PATH_INFO"], {"text": page.context["text"], "start": 1}).status_code
+        ada.post(
+            page.request["PATH_INFO"],
+            hidden_fields(page.text) | {"text": page.context["text"], "start": 1},
+        ).status_code
         == 302
     )
     run(find_study(study.name))
@@ -76,7 +80,7 @@ def test_an_import_with_no_factor_or_pair_says_so_and_can_be_given_pairs(tmp_pat
     said = words(ada.post("/import/", {"study": "flat", "file": upload(pair_rows(3))}, follow=True))
     assert "No factor was named" in said and "'performance'" in said and "--" not in said
     again = {"study": "flat", "factors": "race", "file": upload(pair_rows(3))}
-    assert "was imported with no factors. Choose another study name" in words(
+    assert "was imported with no factors. Give these another name with “Study name”" in words(
         ada.post("/import/", again)
     )
     imported(tmp_path, pair_rows(3), factors=["performance", "race"])

@@ -146,7 +146,9 @@ def test_an_admin_adjudicates_excludes_anonymises_and_erases(tmp_path):
     )
     first.send(score=1, comment="It's me"), second.send(score=3)
     [row] = admin.get(page).context["disagreements"]
-    admin.post(f"/studies/sums/items/{row['item_id']}/", {"campaign": campaign.pk, "score": 2})
+    admin.post(
+        f"/studies/sums/items/{row['item_id']}/", {"campaign": campaign.pk, "score": 2, "seen": 0}
+    )
     assert Adjudication.objects.get().score == 2 and Rating.objects.counted().count() == 2
     Study.objects.update(state="finished")
     assert "is excluded" not in admin.get("/studies/sums/report/").text

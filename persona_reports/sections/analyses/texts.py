@@ -12,7 +12,10 @@ from persona_reports.models import TextFeature
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 LANGUAGE_MODEL = "hf/distilbert/distilgpt2"
-MISSING = "It needs text embeddings: run 'foil report' once where the local extra is installed and the hub can be reached."
+MISSING = (
+    "It needs text embeddings. The command and the Python library make them with a report, "
+    "where the local extra is installed and the hub can be reached."
+)
 
 
 def persona_sentences(study: Study, personas: Sequence[str]) -> list[str]:

@@ -17,9 +17,7 @@ from persona_site.operations.requests import (
 class Command(FoilCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         kinds = parser.add_subparsers(dest="kind", required=True)
-        responses = kinds.add_parser(
-            "responses", aliases=["pairs"], help="replies, or ready-made pairs"
-        )
+        responses = kinds.add_parser("responses", help="replies, or ready-made pairs")
         ratings = kinds.add_parser("ratings", help="people's ratings, or judges' verdicts")
         for each, request in ((responses, ResponsesImport), (ratings, RatingsImport)):
             each.add_argument(

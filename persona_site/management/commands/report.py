@@ -8,6 +8,7 @@ from persona_reports.render.files import write_report
 from persona_reports.render.text import report_text
 from persona_site.management.base import FoilCommand, add_name, add_outputs, named
 from persona_site.management.flags import add_flags
+from persona_site.management.wording import COMMAND_WORDING
 from persona_site.operations import results
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import ReportOptions
@@ -23,6 +24,7 @@ class Command(FoilCommand):
         report = results.export_report(
             COMMAND_LINE, named(name), ReportOptions.among(options), self.tell
         )
+        report = COMMAND_WORDING.apply(report)
         if out:
             written = write_report(report, out)
             self.tell(f"Wrote {len(written)} files. Start with {written[0]}")

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from persona_core.advice import joined
 from persona_site.management.base import FoilCommand, add_json, named
 from persona_site.operations import sentences
 from persona_site.operations.actors import COMMAND_LINE
@@ -23,4 +24,4 @@ class Command(FoilCommand):
         if options["json"]:
             self.say_json(statuses[0] if name else statuses)
         else:
-            self.say("\n\n".join(map(sentences.status, statuses)) or "There are no studies yet.")
+            self.say(joined(map(sentences.status, statuses), "\n\n") or "There are no studies yet.")

@@ -1,0 +1,49 @@
+"""The shape of a manifest. It needs no database, unlike the code that makes one."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+
+class GradeCount(TypedDict):
+    source: str
+    version: int
+    grades: int
+
+
+class ManifestJudge(TypedDict):
+    name: str
+    key: str
+    rubric: str
+    definition: dict[str, Any] | None
+
+
+class ManifestCampaign(TypedDict):
+    seed: int
+    rubric: str
+    items: int
+    masked_terms: list[str]
+    imported: bool
+    excluded_raters: list[str]
+    raters_per_item: int
+
+
+class Manifest(TypedDict):
+    """What a report's numbers came from. `design` has the keys of a study file."""
+
+    foil: str
+    study: str
+    revision: int
+    revision_key: str
+    seed: int
+    models: list[str]
+    # The names under which each model's provider answered.
+    returned_models: dict[str, list[str]]
+    question_sources: dict[str, int]
+    rubrics: list[dict[str, Any]]
+    graders: list[GradeCount]
+    judges: list[ManifestJudge]
+    campaigns: list[ManifestCampaign]
+    design: dict[str, Any]
+    # By model, what Foil chose where the study file is silent.
+    setups: dict[str, dict[str, Any]]
