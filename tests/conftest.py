@@ -1,13 +1,27 @@
+import gc
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from django.db.models.signals import post_migrate
 
 from tests.support import services
 from tests.support.installation import Installation
 from tests.support.scripted_server import ScriptedServer
+
+
+def pytest_configure():
+    # As in the `foil` command. At Python's usual pace, looking for garbage takes a fifth of the time.
+    gc.set_threshold(50_000, 10, 10)
+    # Django would store its permissions again after each test. No installation of Foil has them.
+    post_migrate.receivers.clear()
+
+
+def pytest_collection_finish():
+    # The imported modules stay to the end, so they need not be searched for garbage.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -55,6 +69,22 @@ def migrated_home(tmp_path_factory):
     return installation.folder / "home"
 
 
+@pytest.fixture(scope="session")
+def migrated_database(postgres, tmp_path_factory):
+    url = postgres.new_database()
+    installation = Installation(tmp_path_factory.mktemp("migrated"), forked=True, DATABASE_URL=url)
+    installation.run("status")
+    # Each copy gets the key of the first installation to use it.
+    installation.sql("DELETE FROM foil_site_signingkey")
+    return url
+
+
+@pytest.fixture
+def database_url(postgres, migrated_database):
+    """The address of a new PostgreSQL database, which has Foil's tables and no rows."""
+    return postgres.new_database(like=migrated_database)
+
+
 @pytest.fixture
 def foil(tmp_path, migrated_home):
     shutil.copytree(migrated_home, tmp_path / "home")
@@ -66,7 +96,7 @@ def foil(tmp_path, migrated_home):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def foil_on_each_database(request, foil):
     if request.param == "postgresql":
-        foil.env["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+        foil.env["DATABASE_URL"] = request.getfixturevalue("database_url")
     return foil
 
 

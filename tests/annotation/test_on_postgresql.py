@@ -16,9 +16,9 @@ SEATS = "foil_annotation_seat"
 
 
 @pytest.fixture
-def links(foil, postgres, scripted):
+def links(foil, database_url, scripted):
     """Serve a judged study of 12 pairs with 3 seats each, and return 20 invitations."""
-    foil.env["DATABASE_URL"] = postgres.new_database()
+    foil.env["DATABASE_URL"] = database_url
     foil.use(scripted(planted.script))
     foil.run("run", planted.write_study(foil.folder, 6))
     links = foil.json("campaign", "sums", "--sample", 12, "--raters", 3, "--invite", 20)[

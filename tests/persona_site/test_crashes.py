@@ -59,10 +59,10 @@ def test_a_study_is_paused_resumed_and_cancelled_from_another_process(foil, scri
 
 
 @pytest.fixture
-def cluster(foil, postgres, redis, scripted):
+def cluster(foil, database_url, redis, scripted):
     server = scripted(planted.script, latency=0.1)
     foil.use(server)
-    foil.env |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url}
+    foil.env |= {"DATABASE_URL": database_url, "REDIS_URL": redis.url}
     return foil, server
 
 

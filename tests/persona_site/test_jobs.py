@@ -282,8 +282,8 @@ def test_a_slow_preview_leaves_the_page_at_its_own_address(foil):
     assert "1 new human ratings" not in ada.get("/studies/sums/data/").text
 
 
-def test_a_job_whose_machine_freezes_is_taken_over(foil, postgres, tmp_path_factory):
-    foil.env["DATABASE_URL"] = postgres.new_database()
+def test_a_job_whose_machine_freezes_is_taken_over(foil, database_url, tmp_path_factory):
+    foil.env["DATABASE_URL"] = database_url
     frozen_site = foil.serve()
     ada = Researcher(foil)
     rows = write_rows(foil.folder / "rows.jsonl", pair_rows(4000)).read_bytes()
@@ -312,8 +312,8 @@ def test_a_job_whose_machine_freezes_is_taken_over(foil, postgres, tmp_path_fact
     assert foil.sql("SELECT COUNT(*) FROM foil_generation_trial") == [(16_000,)]
 
 
-def test_an_import_that_loses_its_lock_and_is_swept_adds_nothing_afterwards(foil, postgres):
-    foil.env["DATABASE_URL"] = postgres.new_database()
+def test_an_import_that_loses_its_lock_and_is_swept_adds_nothing_afterwards(foil, database_url):
+    foil.env["DATABASE_URL"] = database_url
     foil.run(
         "import",
         "responses",

@@ -8,6 +8,7 @@ import inspect
 import os
 import pkgutil
 import random
+import shutil
 from contextlib import closing
 
 import pytest
@@ -15,7 +16,7 @@ import pytest
 from persona_core import sqlite
 from persona_site import operations
 from persona_site.operations.registry import Effect, every_operation
-from tests.support import killing, planted
+from tests.support import killing, planted, services
 from tests.support.batch_server import BatchServer
 
 SAMPLES = [
@@ -52,11 +53,13 @@ def provider():
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def bench(request, provider, tmp_path_factory):
+def bench(request, provider):
     environment = {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "sk-scripted-secret"}
     if request.param == "postgresql":
         environment["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
-    with closing(killing.Bench(tmp_path_factory.mktemp("bench"), environment)) as started:
+    folder = services.new_folder("foil-bench-")
+    request.addfinalizer(lambda: shutil.rmtree(folder))
+    with closing(killing.Bench(folder, environment)) as started:
         yield started
 
 

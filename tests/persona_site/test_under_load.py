@@ -90,8 +90,8 @@ def test_an_import_survives_a_kill_and_a_deletion_frees_the_name(foil_on_each_da
     wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_study") == [(0,)])
 
 
-def test_every_page_of_a_rated_study_opens_on_postgresql(foil, postgres):
-    foil.env["DATABASE_URL"] = postgres.new_database()
+def test_every_page_of_a_rated_study_opens_on_postgresql(foil, database_url):
+    foil.env["DATABASE_URL"] = database_url
     links = with_a_campaign(foil, pair_rows(10))
     foil.serve()
     for score, link in enumerate(links[:2], 1):
@@ -140,8 +140,8 @@ def pooler(postgres):
         yield started
 
 
-def test_everything_works_behind_pgbouncer(foil, postgres, pooler):
-    foil.env["DATABASE_URL"] = pooler.before(postgres.new_database())
+def test_everything_works_behind_pgbouncer(foil, database_url, pooler):
+    foil.env["DATABASE_URL"] = pooler.before(database_url)
     links = with_a_campaign(foil, pair_rows(200))
     foil.serve()
     with ThreadPoolExecutor(len(links)) as pool:

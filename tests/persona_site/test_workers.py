@@ -16,11 +16,10 @@ from tests.support.services import PgBouncer, wait_for
 
 
 @pytest.fixture
-def cluster(foil, postgres, redis, scripted):
+def cluster(foil, database_url, redis, scripted):
     server = scripted(writer, latency=0.05)
     foil.use(server)
-    foil.env |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url}
-    foil.run("status")
+    foil.env |= {"DATABASE_URL": database_url, "REDIS_URL": redis.url}
     return foil, server
 
 

@@ -3,40 +3,43 @@
 Importing them takes most of a short command's time, and the tests start hundreds.
 """
 
+import importlib
 import multiprocessing
 import os
+import runpy
 import signal
 import subprocess
 import sys
+import tempfile
 
-_LIBRARIES = """
-    chardet django.contrib.auth.hashers django.core.management django.db.migrations django.db.models django.forms
-    django.template.loader huggingface_hub jinja2.sandbox markdown_it openai openai.resources.chat openai.types.chat
-    pandas psycopg pyarrow.parquet pydantic rich.progress ruamel.yaml scipy.optimize scipy.special tests.support.forking
-"""
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(_LIBRARIES.split())
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
+context = multiprocessing.get_context("forkserver")
+context.set_forkserver_preload([__name__, "tests.support.warm_imports"])
 
 
-def _foil(arguments, env, cwd, stdout, stderr):
+def _foil(module, arguments, env, cwd, stdout, stderr):
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    tempfile.tempdir = None
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number, path in ((1, stdout), (2, stderr)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
     sys.argv = ["foil", *arguments]
-    from persona_site.cli import main
-
-    main()
+    # The usual million rounds take a quarter of a second for each password.
+    PBKDF2PasswordHasher.iterations = 1000
+    # The fork server says nothing if it could not import this.
+    importlib.import_module("tests.support.warm_imports")
+    runpy.run_module(module, run_name="__main__")
 
 
 class ForkedFoil:
     """As much of `subprocess.Popen` as the tests use."""
 
     def __init__(self, *settings):
-        self._process = _context.Process(target=_foil, args=settings)
+        self._process = context.Process(target=_foil, args=settings)
         self._process.start()
         self.pid = self._process.pid
 

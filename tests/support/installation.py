@@ -18,6 +18,7 @@ from tests.support.forking import ForkedFoil
 from tests.support.services import free_port, wait_for
 
 PASSWORD = "a long enough password"
+_COMMAND = "persona_site"
 _ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -60,9 +61,10 @@ class Installation:
 
         return json.loads(self.run(*arguments, "--json").stdout, parse_constant=refuse)
 
-    def start(self, *arguments):
+    def start(self, *arguments, module=_COMMAND, **environment):
+        """Start a command, or run another module, with these variables as well."""
         log = self.folder / f"process-{len(self._processes)}.log"
-        process = self._started(arguments, log, log)
+        process = self._started(arguments, log, log, module, environment)
         process.output = log.read_text
         return process
 
@@ -116,16 +118,17 @@ class Installation:
             if process.poll() is None or hasattr(process, "output"):
                 self.kill(process)
 
-    def _started(self, arguments, stdout, stderr):
+    def _started(self, arguments, stdout, stderr, module=_COMMAND, environment=None):
+        env = self.env | (environment or {})
         arguments = [str(argument) for argument in arguments]
         with stdout.open("a") as out, stderr.open("a") as err:
-            if self.forked and self.env["PYTHONPATH"] == str(_ROOT):
-                process = ForkedFoil(arguments, self.env, self.folder, stdout, stderr)
+            if self.forked and env["PYTHONPATH"] == str(_ROOT):
+                process = ForkedFoil(module, arguments, env, self.folder, stdout, stderr)
             else:
-                command = [sys.executable, "-m", "persona_site", *arguments]
+                command = [sys.executable, "-m", module, *arguments]
                 process = subprocess.Popen(
                     command,
-                    env=self.env,
+                    env=env,
                     cwd=self.folder,
                     stdout=out,
                     stderr=err,

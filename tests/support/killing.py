@@ -3,27 +3,36 @@
 `Bench` is the test's handle on a process of its own, in which Foil is set up and the functions below it run.
 """
 
+import gc
 import gzip
+import hashlib
 import json
 import multiprocessing
 import os
+import pickle
 import re
 import shutil
 import signal
+from collections import OrderedDict
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import psycopg
 
+from tests.support import forking
+
 _WRITES = re.compile(r"\s*(INSERT|UPDATE|DELETE|VACUUM)", re.IGNORECASE)
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _SECOND_RELEASE = Path(__file__).parents[1] / "fixtures/format-2/backup.jsonl.gz"
+_MOST_REMEMBERED = 30
+_seen_by_content = OrderedDict()
 
 
 class Bench:
     def __init__(self, folder, environment):
         self.home = folder / "now/home"
-        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._process = ProcessPoolExecutor(1, forking.context)
         self.call(set_up, folder, environment)
 
     def call(self, function, *arguments):
@@ -35,6 +44,8 @@ class Bench:
 
 def set_up(folder, environment):
     """Build each installation that a sample can start from, and save it."""
+    # As in the `foil` command.
+    gc.set_threshold(50_000, 10, 10)
     (folder / "now").mkdir()
     os.chdir(folder / "now")
     os.environ.update(
@@ -47,10 +58,12 @@ def set_up(folder, environment):
     django.setup()
     from django.conf import settings
 
+    from generation.queue import batch_lane
     from persona_core import database
     from persona_site.installation import backups
     from persona_site.installation import upgrades as installation
     from persona_site.operations import samples
+    from persona_site.operations.registry import every_operation
     from tests.support import sample_installation
 
     settings.ALLOWED_HOSTS.append("testserver")
@@ -70,13 +83,10 @@ def set_up(folder, environment):
     database._FIRST_PART = 1
     database._LONG_TRANSACTION = 1e6
     database._next_size = lambda size, factor: size
-    # Every process that is forked from here would otherwise import these again.
-    import matplotlib.figure  # noqa: F401
-    import sklearn.linear_model  # noqa: F401
-
-    import generation.queue.batch_lane
-
-    generation.queue.batch_lane._ROUND_SECONDS = 0.05
+    batch_lane._ROUND_SECONDS = 0.05
+    # Every process that is forked from here would otherwise do this again.
+    every_operation()
+    gc.freeze()
 
 
 def reset(name, skipped_ids=0):
@@ -154,21 +164,41 @@ def stored_rows():
 
 
 def what_users_see():
-    """Return each study's status, exports and campaigns, and the log. Before an upgrade, there is only the version."""
+    """Return each study's status, exports and campaigns, and the log. Before an upgrade, there is only the version.
+
+    Working that out is slow, so it is done once for each content of the database.
+    """
     from django.db import transaction
 
     # Outside a transaction, PostgreSQL would open a connection for each table.
     with transaction.atomic():
-        return _what_users_see()
+        content = _digest_of_every_table()
+        if content not in _seen_by_content:
+            if len(_seen_by_content) > _MOST_REMEMBERED:
+                _seen_by_content.popitem(last=False)
+            _seen_by_content[content] = _what_users_see()
+        _seen_by_content.move_to_end(content)
+        return _seen_by_content[content]
+
+
+def _digest_of_every_table():
+    from django.db import connection
+
+    digest = hashlib.sha256()
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names(cursor):
+            cursor.execute(f"SELECT * FROM {table} ORDER BY 1")
+            digest.update(pickle.dumps((table, cursor.fetchall())))
+    return digest.digest()
 
 
 def _what_users_see():
     from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
+    from django.db.migrations.recorder import MigrationRecorder
 
-    executor = MigrationExecutor(connection)
-    seen = {"migrations": sorted(executor.loader.applied_migrations)}
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    applied = set(MigrationRecorder(connection).applied_migrations())
+    seen = {"migrations": sorted(applied)}
+    if _every_migration() - applied:
         return leaves(seen)
 
     from annotation.campaigns import overview
@@ -197,16 +227,26 @@ def _what_users_see():
     return leaves(seen)
 
 
-def leaves(value, path=()):
+@cache
+def _every_migration():
+    from django.db.migrations.loader import MigrationLoader
+
+    return set(MigrationLoader(None).graph.nodes)
+
+
+def leaves(nested):
     """Flatten nested lists and dictionaries into one dictionary by path."""
-    if isinstance(value, dict | list | tuple) and value:
-        entries = value.items() if isinstance(value, dict) else enumerate(value)
-        return {
-            place: leaf
-            for key, entry in entries
-            for place, leaf in leaves(entry, (*path, key)).items()
-        }
-    return {path: bytes(value) if isinstance(value, memoryview) else value}
+    found = {}
+
+    def visit(value, path):
+        if isinstance(value, (dict, list, tuple)) and value:
+            for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
+                visit(entry, (*path, key))
+        else:
+            found[path] = bytes(value) if isinstance(value, memoryview) else value
+
+    visit(nested, ())
+    return found
 
 
 def _attempt(name, number, kill_at, hours_later, outcome):

@@ -46,6 +46,13 @@ def wait_for(condition, seconds=90, what="the condition"):
     return value
 
 
+def new_folder(prefix):
+    """Make a temporary folder, in memory where there is ample room, since syncing costs nothing there."""
+    memory = Path("/dev/shm")
+    has_room = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 6 * 2**30
+    return Path(tempfile.mkdtemp(prefix=prefix, dir=memory if has_room else None))
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -54,7 +61,8 @@ def is_listening(port):
 class Postgres:
     def __init__(self):
         self._programs = Path(program("initdb")).resolve().parent
-        self._folder, self.port = Path(tempfile.mkdtemp(prefix="foil-postgres-")), free_port()
+        self._folder = new_folder("foil-postgres-")
+        self.port = free_port()
         # PostgreSQL refuses to run as root.
         self._user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
         if self._user:
@@ -71,6 +79,8 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -k {self._folder} -c listen_addresses=127.0.0.1"
+        # These guard against a crash of the machine. A crash of the server still loses nothing.
+        options += " -c fsync=off -c full_page_writes=off -c max_wal_size=128MB"
         self._run("pg_ctl", "start", "--wait", "-l", str(self._folder / "log"), "-o", options)
 
     def crash(self):
@@ -80,10 +90,13 @@ class Postgres:
         self.crash()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
-        name, server = f"foil_{secrets.token_hex(4)}", f"postgres://foil@127.0.0.1:{self.port}"
+    def new_database(self, like="template1"):
+        """Make an empty database, or a copy of the one at another address, and return its address."""
+        name = f"foil_{secrets.token_hex(4)}"
+        template = like.rpartition("/")[2]
+        server = f"postgres://foil@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
 
     def _run(self, name, *arguments):
