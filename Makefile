@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO_INSTALLED := .venv/.demo-installed
 
-.PHONY: demo test lint
+.PHONY: demo test pytest lint
 
 demo: $(DEMO_INSTALLED)
 	$(BIN)/foil demo $(ARGS)
 
+test: $(INSTALLED)
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
 # Many tests wait for leases and servers, so there are more processes than a small machine has cores.
-test: lint
+pytest: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)

@@ -5,7 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from django.conf import settings
 from django.db.models.signals import post_migrate
+from filelock import FileLock
 
 from tests.support import services
 from tests.support.installation import Installation
@@ -63,10 +65,29 @@ def redis():
 
 
 @pytest.fixture(scope="session")
-def migrated_home(tmp_path_factory):
-    installation = Installation(tmp_path_factory.mktemp("migrated"), forked=True)
-    installation.run("status")
-    return installation.folder / "home"
+def migrated_home(tmp_path_factory, worker_id):
+    """A new FOIL_HOME to copy. Migrating takes seconds, so one of pytest's processes does it for all."""
+    shared = tmp_path_factory.getbasetemp()
+    if worker_id != "master":
+        shared = shared.parent
+    with FileLock(shared / "home.lock"):
+        if not (shared / "home").exists():
+            installation = Installation(tmp_path_factory.mktemp("migrated"))
+            installation.run("status")
+            (installation.folder / "home").rename(shared / "home")
+    return shared / "home"
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(migrated_home):
+    """Start the database of the tests that run in this process as a copy."""
+    shutil.copy(migrated_home / "foil.sqlite3", settings.DATABASES["default"]["TEST"]["NAME"])
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Have Django use that copy, and not make a database afresh."""
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -53,13 +53,14 @@ def provider():
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def bench(request, provider):
+def bench(request, provider, migrated_home):
     environment = {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "sk-scripted-secret"}
     if request.param == "postgresql":
-        environment["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+        migrated = request.getfixturevalue("migrated_database")
+        environment["DATABASE_URL"] = request.getfixturevalue("postgres").new_database(migrated)
     folder = services.new_folder("foil-bench-")
     request.addfinalizer(lambda: shutil.rmtree(folder))
-    with closing(killing.Bench(folder, environment)) as started:
+    with closing(killing.Bench(folder, migrated_home, environment)) as started:
         yield started
 
 

@@ -30,8 +30,8 @@ _seen_by_content = OrderedDict()
 
 
 class Bench:
-    def __init__(self, folder, environment):
-        self.home = folder / "now/home"
+    def __init__(self, folder, migrated_home, environment):
+        self.home = shutil.copytree(migrated_home, folder / "now/home")
         self._process = ProcessPoolExecutor(1, forking.context)
         self.call(set_up, folder, environment)
 
@@ -43,10 +43,9 @@ class Bench:
 
 
 def set_up(folder, environment):
-    """Build each installation that a sample can start from, and save it."""
+    """Build the sample installation from the empty one, and save both."""
     # As in the `foil` command.
     gc.set_threshold(50_000, 10, 10)
-    (folder / "now").mkdir()
     os.chdir(folder / "now")
     os.environ.update(
         environment,
@@ -60,7 +59,6 @@ def set_up(folder, environment):
 
     from generation.queue import batch_lane
     from persona_core import database
-    from persona_site.installation import backups
     from persona_site.installation import upgrades as installation
     from persona_site.operations import samples
     from persona_site.operations.registry import every_operation
@@ -73,12 +71,6 @@ def set_up(folder, environment):
     _save("sample")
     shutil.copy(samples.BACKUP_FILE, folder / "empty")
 
-    reset("empty")
-    backups.restore(_SECOND_RELEASE)
-    with gzip.open(_SECOND_RELEASE) as file, installation.changing_the_schema():
-        installation.migrate([tuple(node) for node in json.loads(next(file))["migrations"]])
-    _save("last release")
-
     # Small parts, so that even these small changes take several transactions.
     database._FIRST_PART = 1
     database._LONG_TRANSACTION = 1e6
@@ -86,7 +78,18 @@ def set_up(folder, environment):
     batch_lane._ROUND_SECONDS = 0.05
     # Every process that is forked from here would otherwise do this again.
     every_operation()
+    gc.collect()
     gc.freeze()
+
+
+def _save_the_last_release():
+    from persona_site.installation import backups, upgrades
+
+    reset("empty")
+    backups.restore(_SECOND_RELEASE)
+    with gzip.open(_SECOND_RELEASE) as file, upgrades.changing_the_schema():
+        upgrades.migrate([tuple(node) for node in json.loads(next(file))["migrations"]])
+    _save("last release")
 
 
 def reset(name, skipped_ids=0):
@@ -95,6 +98,12 @@ def reset(name, skipped_ids=0):
 
     connection.close()
     here = Path.cwd()
+    if name == "last release" and not here.with_name(name).exists():
+        # Migrating takes much memory, which would slow every later fork of this process.
+        builder = multiprocessing.get_context("fork").Process(target=_save_the_last_release)
+        builder.start()
+        builder.join()
+        assert builder.exitcode == 0
     for path in here.iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     shutil.copytree(here.with_name(name), here, dirs_exist_ok=True)

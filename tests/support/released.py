@@ -14,14 +14,22 @@ from persona_site.installation.upgrades import ensure_ready
 # The contrast preset on 12 sums. Its model, judge and two raters were scripts: no rating in it is a person's.
 RELEASE_1 = Path(__file__).parents[1] / "fixtures/release-1"
 _NO_PATH = re.compile("")
+_upgraded = {}
 
 
 def open_database(packed, folder):
-    (unpacked := folder / "released.sqlite3").write_bytes(gzip.decompress(packed.read_bytes()))
+    """Make a release's database the test's. It is upgraded for the first test, and copied for the others."""
     connection.ensure_connection()
+    if packed in _upgraded:
+        _upgraded[packed].backup(connection.connection)
+        return
+    unpacked = folder / "released.sqlite3"
+    unpacked.write_bytes(gzip.decompress(packed.read_bytes()))
     with closing(sqlite.driver.connect(unpacked)) as source:
         source.backup(connection.connection)
     ensure_ready()
+    _upgraded[packed] = sqlite.driver.connect(":memory:")
+    connection.connection.backup(_upgraded[packed])
 
 
 def assert_same_fields(released, current, corrected=_NO_PATH, longer=_NO_PATH, path="result"):
