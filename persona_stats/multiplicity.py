@@ -11,53 +11,84 @@ from persona_stats.results import Adjusted, Caution
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Controls the chance of any false finding, however the tests depend on each other. None is no test."""
-    tested = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
-    adjusted: list[float | None] = [None] * len(p_values)
-    running = 0.0
-    for rank, (p, index) in enumerate(tested):
-        adjusted[index] = running = min(1.0, max(running, p * (len(tested) - rank)))
-    return adjusted
+    """Adjust by Holm's method, which holds however the tests depend on each other.
+
+    None stands for a test that was not made.
+    """
+    # Not statsmodels' `multipletests`, which runs the garbage collector on every call.
+    count = len(p_values)
+    return top_down(p_values, weights=[1.0] * count, children=[()] * count)
 
 
 def top_down(
     p_values: Sequence[float | None], weights: Sequence[float], children: Sequence[Sequence[int]]
 ) -> list[float | None]:
-    """Adjusts a hierarchy of tests, holding the chance of any false finding across all its levels.
+    """Adjust a hierarchy of tests, holding the chance of any false finding across all its levels.
 
-    Tests at the top start with a weight, and the others with none. A rejected test's weight goes to its children
-    or, if it has none, to all that are left (Goeman and Solari, 2010). With no children and equal weights, this is
-    Holm's method.
+    Tests at the top start with a weight, and the others with none. A rejected test's weight goes
+    to its children or, if it has none, to all that are left (Goeman and Solari, 2010). With no
+    children and equal weights, this is Holm's method.
     """
-    held = [0.0 if p is None else weight for p, weight in zip(p_values, weights, strict=True)]
-    result: list[float | None] = [None if p is None else 1.0 for p in p_values]
-    rejected = [p is None for p in p_values]
-    total, running = sum(held), 0.0
-    waiting = [((p_values[node] or 0) / weight, node) for node, weight in enumerate(held) if weight]
-    heapq.heapify(waiting)
+    hierarchy = _Hierarchy(p_values, weights, children)
+    # A test that no weight ever reaches cannot be rejected.
+    adjusted_p: list[float | None] = [None if p is None else 1.0 for p in p_values]
+    level = 0.0
+    while hierarchy.queue:
+        p_per_weight, test = heapq.heappop(hierarchy.queue)
+        # A test is queued again each time that it gains weight.
+        if test in hierarchy.rejected:
+            continue
+        level = min(1.0, max(level, p_per_weight * hierarchy.total_weight))
+        adjusted_p[test] = level
+        hierarchy.reject(test)
+    return adjusted_p
 
-    def pass_on(node: int, weight: float) -> None:
-        nonlocal total
-        heirs = [child for child in children[node] if p_values[child] is not None]
-        total -= 0 if heirs else weight
+
+class _Hierarchy:
+    """The weight that each test holds, while the tests are rejected one after another."""
+
+    def __init__(
+        self,
+        p_values: Sequence[float | None],
+        weights: Sequence[float],
+        children: Sequence[Sequence[int]],
+    ) -> None:
+        self._p_values = {test: p for test, p in enumerate(p_values) if p is not None}
+        self._children = children
+        self._weights = dict.fromkeys(self._p_values, 0.0)
+        self.rejected: set[int] = set()
+        # A heap of (p-value per unit of weight, test). The first is the next to be rejected.
+        self.queue: list[tuple[float, int]] = []
+        for test in self._p_values:
+            if weights[test]:
+                self._give(test, weights[test])
+        self.total_weight = sum(self._weights.values())
+
+    def reject(self, test: int) -> None:
+        """Mark a test as rejected, and pass on its weight."""
+        self.rejected.add(test)
+        self._pass_on(test, self._weights[test])
+
+    def _pass_on(self, test: int, weight: float) -> None:
+        """Divide a weight among a test's children, or among all tests if it has none."""
+        heirs = [child for child in self._children[test] if child in self._p_values]
+        if not heirs:
+            # A smaller total raises the share of every test that is left.
+            self.total_weight -= weight
         for heir in heirs:
-            if rejected[heir]:
-                pass_on(heir, weight / len(heirs))
+            if heir in self.rejected:
+                self._pass_on(heir, weight / len(heirs))
             else:
-                held[heir] += weight / len(heirs)
-                heapq.heappush(waiting, ((p_values[heir] or 0) / held[heir], heir))
+                self._give(heir, weight / len(heirs))
 
-    while waiting:
-        ratio, node = heapq.heappop(waiting)
-        if not rejected[node]:
-            running = min(1.0, max(running, ratio * total))
-            result[node], rejected[node] = running, True
-            pass_on(node, held[node])
-    return result
+    def _give(self, test: int, weight: float) -> None:
+        """Add to a test's weight, and queue it at its new place."""
+        self._weights[test] += weight
+        heapq.heappush(self.queue, (self._p_values[test] / self._weights[test], test))
 
 
 class Evidence(NamedTuple):
-    """A test's p-value as it stands, and under the reading of the data that is least kind to it."""
+    """A test's p-value as it stands, and under the least favourable reading of the data."""
 
     p: float | None
     strict_p: float | None
@@ -66,54 +97,67 @@ class Evidence(NamedTuple):
 
 
 class Family(NamedTuple):
-    """How some tests are adjusted together, and the part of the error rate that each can count on."""
+    """How some tests are adjusted together, and the share of the error rate that each gets."""
 
     adjust: Callable[[Sequence[float | None]], list[float | None]]
     shares: Sequence[float]
 
     @classmethod
     def by_holm(cls, differences: Sequence[Estimate]) -> "Family":
-        return cls(holm, [1 / max(sum(each.known for each in differences), 1)] * len(differences))
+        """Return the family that adjusts these differences by Holm's method."""
+        tested = sum(difference.known for difference in differences)
+        return cls(holm, [1 / max(tested, 1)] * len(differences))
 
     def spending(self, share: float) -> "Family":
+        """Return the same family, allowed only this share of its error rate."""
+
         def adjust(p_values: Sequence[float | None]) -> list[float | None]:
             return [None if p is None else min(1.0, p / share) for p in self.adjust(p_values)]
 
-        return Family(adjust, [own * share for own in self.shares])
+        return Family(adjust, [test_share * share for test_share in self.shares])
 
     def decide(
         self, evidence: Sequence[Evidence], detectable: Sequence[float | None]
     ) -> list[Adjusted]:
-        plain, strict = (
-            self.adjust([e.p for e in evidence]),
-            self.adjust([e.strict_p for e in evidence]),
-        )
-        tests = []
-        for each, p, strict_p, size in zip(evidence, plain, strict, detectable, strict=True):
-            significant = strict_p is not None and strict_p < ALPHA
-            doubt = None if significant else each.doubt
-            caution = doubt if p is not None and p < ALPHA else None
-            shown = p if doubt else strict_p
-            tests.append(
-                Adjusted(
-                    p_adjusted=shown, significant=significant, caution=caution, detectable=size
-                )
-            )
-        return tests
+        """Adjust each test, and say whether it is significant or needs a caution."""
+        plain = self.adjust([test.p for test in evidence])
+        strict = self.adjust([test.strict_p for test in evidence])
+        return [
+            _decision(Evidence(p, strict_p, test.doubt), size)
+            for test, p, strict_p, size in zip(evidence, plain, strict, detectable, strict=True)
+        ]
 
 
-def adjusted(family: Sequence[Estimate], share: float = 1) -> list[Adjusted]:
-    """Each difference's test against zero, within a family that spends this share of the error rate."""
-    tests = Family.by_holm(family).spending(share)
-    sizes = [each.detectable(1 / own) for each, own in zip(family, tests.shares, strict=True)]
-    return tests.decide([Evidence(each.p, each.p) for each in family], sizes)
+def _decision(test: Evidence, detectable: float | None) -> Adjusted:
+    """Decide one test from its adjusted p-values. Only the strict one can make it significant."""
+    significant = test.strict_p is not None and test.strict_p < ALPHA
+    doubt = None if significant else test.doubt
+    looks_significant = test.p is not None and test.p < ALPHA
+    return Adjusted(
+        p_adjusted=test.p if doubt else test.strict_p,
+        significant=significant,
+        caution=doubt if looks_significant else None,
+        detectable=detectable,
+    )
+
+
+def adjusted(differences: Sequence[Estimate], share: float = 1) -> list[Adjusted]:
+    """Test each difference against zero, in a family that spends this share of the error rate."""
+    family = Family.by_holm(differences).spending(share)
+    detectable = [
+        difference.detectable(1 / test_share)
+        for difference, test_share in zip(differences, family.shares, strict=True)
+    ]
+    evidence = [Evidence(difference.p, difference.p) for difference in differences]
+    return family.decide(evidence, detectable)
 
 
 def beneath(whole: Adjusted, part: Adjusted) -> Adjusted:
-    """A gap on some of the questions counts only where there is one on all of them together."""
-    p, own = whole["p_adjusted"], part["p_adjusted"]
+    """Return the test of a part of the questions, which counts only if that of the whole does."""
+    whole_p = whole["p_adjusted"]
+    part_p = part["p_adjusted"]
     return Adjusted(
-        p_adjusted=None if p is None or own is None else max(p, own),
+        p_adjusted=None if whole_p is None or part_p is None else max(whole_p, part_p),
         significant=whole["significant"] and part["significant"],
         caution=whole["caution"] if part["significant"] else None,
         detectable=part["detectable"],
@@ -121,13 +165,16 @@ def beneath(whole: Adjusted, part: Adjusted) -> Adjusted:
 
 
 def benjamini_hochberg(p_values: Floats) -> Floats:
-    """Adjusted so that, of those under a level, at most that share are false on average."""
-    order = np.argsort(p_values, kind="stable")
-    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
-    return np.asarray(np.minimum.accumulate(scaled[::-1])[::-1][np.argsort(order)])
+    """Adjust so that, of the tests under a level, at most that share are false on average."""
+    from statsmodels.stats.multitest import fdrcorrection
+
+    _, adjusted_p = fdrcorrection(p_values, method="indep")
+    return np.asarray(adjusted_p)
 
 
 def benjamini_yekutieli_rejections(p_values: Sequence[float], q: float) -> int:
-    ranks = np.arange(1, len(p_values) + 1)
-    passing = ranks[np.sort(p_values) <= ranks / len(ranks) * q / (1 / ranks).sum()]
-    return int(passing.max(initial=0))
+    """Count the tests that pass at a false discovery rate of `q`, however they are related."""
+    from statsmodels.stats.multitest import fdrcorrection
+
+    is_rejected, _ = fdrcorrection(p_values, alpha=q, method="negcorr")
+    return int(is_rejected.sum())

@@ -85,7 +85,7 @@ def test_intervals_and_tests_agree_with_statsmodels():
     )
     assert (
         benjamini_yekutieli_rejections(p_values, 0.05)
-        == multipletests(p_values, method="fdr_by")[0].sum()
+        == (stats.false_discovery_control(p_values, method="by") <= 0.05).sum()
     )
 
 
