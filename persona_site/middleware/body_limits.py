@@ -1,4 +1,4 @@
-"""Who may send how large a request. Everything here is decided from the headers, before the body is read."""
+"""Who may send how large a request. This is decided from the headers, before the body is read."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -12,12 +12,13 @@ from persona_site.accounts.tokens import PersonalToken
 from persona_site.middleware.safeguards import plain_error
 from persona_site.models import User
 
-# What anyone may send. It is far more than a rater's form or a sign-in needs, and the server keeps it in memory.
+# What anyone may send. It is far more than a rater's form or a sign-in needs, and the server keeps
+# it in memory.
 SMALL_BODY_BYTES = 500_000
 
 
 def refusal(request: HttpRequest, size: int) -> HttpResponse | None:
-    """Return the answer to a request whose body has at least this size, or None if the body may be read."""
+    """Return the answer to a request whose body has at least this size, or None to allow it."""
     if size <= SMALL_BODY_BYTES:
         return None
     if size > settings.MAX_UPLOAD_BYTES:
@@ -33,7 +34,10 @@ def refusal(request: HttpRequest, size: int) -> HttpResponse | None:
         )
     if _is_for_the_api(request):
         return JsonResponse({"detail": "Unauthorized"}, status=401)
-    advice = "Nothing was saved. Go back and shorten what you wrote. To upload a file, sign in as a researcher first."
+    advice = (
+        "Nothing was saved. Go back and shorten what you wrote. "
+        "To upload a file, sign in as a researcher first."
+    )
     return plain_error("Too large", advice, 413)
 
 
@@ -42,6 +46,7 @@ def _is_for_the_api(request: HttpRequest) -> bool:
 
 
 def _is_from_a_researcher(request: HttpRequest) -> bool:
+    """Say whether the request has an API token, or the session of someone who does research."""
     if _is_for_the_api(request):
         return PersonalToken()(request) is not None
     # Django's own middleware has not run yet. It replaces this session when it does.
@@ -52,18 +57,20 @@ def _is_from_a_researcher(request: HttpRequest) -> bool:
 
 
 def _error(request: HttpRequest, title: str, message: str, status: int) -> HttpResponse:
+    """Return an error as JSON for the API, and as a page for anyone else."""
     if _is_for_the_api(request):
         return JsonResponse({"detail": message}, status=status)
     return plain_error(title, message, status)
 
 
 class BodyLimits:
-    """Apply the limits under any WSGI server. It must come before all middleware that reads a form."""
+    """Apply the limits under any WSGI server. It must come before middleware that reads a form."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        """Refuse a body that is too large for its sender, or pass the request on."""
         try:
             size = int(request.META.get("CONTENT_LENGTH", 0))
         except ValueError:

@@ -8,19 +8,19 @@ from django.template.loader import render_to_string
 
 # Charts are SVG images in data addresses, where they can run no script.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 
 def plain_error(title: str, message: str, status: int) -> HttpResponse:
-    """A page that needs neither the database nor a user."""
-    return HttpResponse(
-        render_to_string("site/error.html", {"title": title, "message": message}), status=status
-    )
+    """Return an error page that needs neither the database nor a user."""
+    page = render_to_string("site/error.html", {"title": title, "message": message})
+    return HttpResponse(page, status=status)
 
 
 def database_away() -> HttpResponse:
+    """Return the page that says that the database cannot be reached."""
     return plain_error(
         "Not saved", "The database is out of reach. Reload this page to try again.", 503
     )
@@ -33,10 +33,14 @@ def with_policy(response: HttpResponse) -> HttpResponse:
 
 
 class Safeguards:
+    """Refuse impossible addresses, set the security policy, and explain a database outage."""
+
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        """Pass the request on, and add the policy to its response."""
+        # PostgreSQL cannot even search for a text that holds NUL.
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             return with_policy(
                 plain_error("Bad request", "The address holds a NUL character.", 400)
@@ -44,6 +48,7 @@ class Safeguards:
         return with_policy(self._get_response(request))
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        """Answer for a view that could not reach the database."""
         if isinstance(error, OperationalError | InterfaceError):
             return database_away()
         return None

@@ -1,92 +1,134 @@
-"""One process of the site, in which waitress does the talking."""
+"""One process of the site, in which uvicorn talks to the clients."""
 
-import logging
+import asyncio
 import os
 import resource
-import sys
-import time
+import signal
 from typing import Any
 
-import waitress
+import h11
+import uvicorn
 from gunicorn.workers.base import Worker
-from waitress import wasyncore
-from waitress.task import ThreadedTaskDispatcher
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from persona_site.server.http_channel import GuardedChannel
-from persona_site.workers.waiting import MOST_WAITING
+from persona_site.middleware.body_limits import SMALL_BODY_BYTES
+from persona_site.server.gateway import Gateway
 
-# Each thread keeps a database connection. More threads for raters only contend for the interpreter.
-_RATER_THREADS = 3
-_OTHER_THREADS = 1 + MOST_WAITING
-_RATER_PATHS = ("/rate/", "/join/", "/prolific/")
+BACKLOG = 1024
 # Longer than a rater takes over an item, and than proxies keep a connection.
-_IDLE_SECONDS = 75
-# After each new connection. Or whichever process woke first would take a whole crowd, and keep it.
-_ACCEPT_PAUSE = 0.01
+SILENT_SECONDS = 75
+# How long a process that is told to stop waits for the requests in hand.
+_STOPPING_SECONDS = 4
+_MOST_OPEN_FILES = 10_000
 
 
-class _Threads:
-    """Give raters threads of their own. No researcher's page then holds them up, and a crowd opens few connections."""
+class ClosedWhenSilent(H11Protocol):
+    """A connection that is dropped when its client stops sending or reading.
 
-    def __init__(self, for_others: ThreadedTaskDispatcher) -> None:
-        self._for_raters = ThreadedTaskDispatcher()
-        self._for_raters.set_thread_count(_RATER_THREADS)
-        self._for_others = for_others
+    Uvicorn itself closes a silent connection only between two requests.
+    """
 
-    def add_task(self, task: object) -> None:
-        # A request that could not be parsed has no path.
-        path = getattr(task.requests[0], "path", "") if isinstance(task, GuardedChannel) else ""
-        threads = self._for_raters if path.startswith(_RATER_PATHS) else self._for_others
-        threads.add_task(task)
+    _timer: asyncio.TimerHandle | None = None
 
-    def shutdown(self) -> None:
-        """Wait a few seconds for the requests in hand, the raters' first."""
-        deadline = time.monotonic() + 4
-        for threads in (self._for_raters, self._for_others):
-            threads.shutdown(timeout=max(deadline - time.monotonic(), 0))
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Start to wait for the first request."""
+        super().connection_made(transport)
+        # So that `pause_writing` is called whenever anything is left unsent.
+        transport.set_write_buffer_limits(0)
+        self._restart_timer()
+
+    def data_received(self, data: bytes) -> None:
+        """Note that the client has sent something."""
+        super().data_received(data)
+        self._restart_timer()
+
+    def pause_writing(self) -> None:
+        """Start to wait for the client to read."""
+        super().pause_writing()
+        self._restart_timer()
+
+    def resume_writing(self) -> None:
+        """Note that the client has read something."""
+        super().resume_writing()
+        self._restart_timer()
+
+    def on_response_complete(self) -> None:
+        """Start to wait for the next request."""
+        super().on_response_complete()
+        self._restart_timer()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        """Stop waiting."""
+        super().connection_lost(exc)
+        if self._timer:
+            self._timer.cancel()
+
+    def _restart_timer(self) -> None:
+        """Time the client's silence afresh. The time that the site takes does not count."""
+        if self._timer:
+            self._timer.cancel()
+        client_should_send = self.conn.their_state in (h11.IDLE, h11.SEND_BODY)
+        client_should_read = self.transport.get_write_buffer_size() > 0
+        if client_should_send or client_should_read:
+            self._timer = self.loop.call_later(SILENT_SECONDS, self.transport.abort)
 
 
-class BufferingWorker(Worker):  # type: ignore[misc]
-    """Waitress gives a thread only whole requests, and takes whole responses from it, so no client can hold one."""
+def http_server(site: Any, **options: Any) -> uvicorn.Server:
+    """Return a uvicorn server for the site's WSGI application."""
+    config = uvicorn.Config(
+        Gateway(site),
+        http=ClosedWhenSilent,
+        ws="none",
+        lifespan="off",
+        backlog=BACKLOG,
+        # What a client may send as headers, or as the framing of one chunk.
+        h11_max_incomplete_event_size=SMALL_BODY_BYTES,
+        timeout_keep_alive=SILENT_SECONDS,
+        timeout_graceful_shutdown=_STOPPING_SECONDS,
+        # Django's settings say which of a proxy's headers to believe.
+        proxy_headers=False,
+        server_header=False,
+        # Errors go through the site's log, which hides secrets. A request's path can be one.
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        **options,
+    )
+    return uvicorn.Server(config)
 
-    alive: bool
+
+class HttpWorker(Worker):  # type: ignore[misc]
+    """A gunicorn worker that runs uvicorn on the sockets that gunicorn holds."""
 
     def run(self) -> None:
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        files = 10_000 if most_files == resource.RLIM_INFINITY else min(most_files, 10_000)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (files, most_files))
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        channels: dict[int, Any] = {}
-        server: Any = waitress.create_server(
-            self.wsgi,
-            channels,
-            sockets=[listener.sock for listener in self.sockets],
-            threads=_OTHER_THREADS,
-            backlog=1024,
-            # A connection may need a temporary file in each direction.
-            connection_limit=files // 4,
-            channel_timeout=_IDLE_SECONDS,
-            # The channel applies Foil's limits, and answers with Foil's page.
-            max_request_body_size=sys.maxsize,
-            outbuf_high_watermark=2**50,
-            clear_untrusted_proxy_headers=False,
-            log_socket_errors=False,
-            ident="",
-        )
-        server.task_dispatcher = _Threads(server.task_dispatcher)
-        server.channel_class = GuardedChannel
-        notified_at = accepted_at = 0.0
-        while self.alive:
-            server.accepting, before = time.monotonic() - accepted_at > _ACCEPT_PAUSE, len(channels)
-            wasyncore.loop(
-                timeout=1 if server.accepting else _ACCEPT_PAUSE,
-                use_poll=True,
-                map=channels,
-                count=1,
-            )
-            if len(channels) > before and self.cfg.workers > 1:
-                accepted_at = time.monotonic()
-            if time.monotonic() - notified_at > 1:
-                self.notify()
-                self.alive, notified_at = self.alive and self.ppid == os.getppid(), time.monotonic()
-        server.task_dispatcher.shutdown()
+        """Serve until the process is told to stop."""
+        _allow_many_open_files()
+        self._server = http_server(self.wsgi, callback_notify=self._heartbeat, timeout_notify=1)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+            signal.signal(number, self._stop)
+        asyncio.run(self._serve_and_exit())
+
+    async def _serve_and_exit(self) -> None:
+        """Run the server, and end the process when it has stopped."""
+        await self._server.serve([listener.sock for listener in self.sockets])
+        # An ordinary exit would wait for every thread, and one may be waiting for a long job.
+        os._exit(0)
+
+    async def _heartbeat(self) -> None:
+        """Tell gunicorn that this process is not frozen, or stop if gunicorn has died."""
+        self.notify()
+        if os.getppid() != self.ppid:
+            self._stop()
+
+    def _stop(self, *signal_arguments: object) -> None:
+        """Have the server finish the requests in hand, and take no more."""
+        self._server.should_exit = True
+
+
+def _allow_many_open_files() -> None:
+    """Raise the limit on open files, since every connection is one."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = _MOST_OPEN_FILES
+    if hard_limit != resource.RLIM_INFINITY:
+        limit = min(limit, hard_limit)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard_limit))

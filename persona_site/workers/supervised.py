@@ -1,4 +1,4 @@
-"""The processes of `foil serve`. Gunicorn starts them all, and replaces any that dies or freezes."""
+"""The processes of `foil serve`. Gunicorn starts them, and replaces any that dies or freezes."""
 
 import os
 import signal
@@ -18,12 +18,12 @@ _NICENESS = 5
 
 
 def duties() -> list[Duty]:
-    """Return what is to be done beside serving pages. With a broker, Celery's workers make the calls."""
+    """Return what is to be done beside serving pages. With a broker, Celery makes the calls."""
     return [run_jobs_until] if settings.REDIS_URL else [run_jobs_until, site_worker.work_until]
 
 
 def assign_duty(arbiter: Any, worker: Any) -> None:
-    """Give a process that is about to start a duty that no other has, once enough of them serve pages."""
+    """Give a process that is about to start a duty that no other has, once enough serve pages."""
     # On a reload, the oldest processes are about to be stopped.
     newest_first = sorted(arbiter.WORKERS.values(), key=lambda other: -other.age)
     others = newest_first[: arbiter.num_workers - 1]

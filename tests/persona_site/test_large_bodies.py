@@ -6,21 +6,17 @@ import json
 import re
 import shutil
 import socket
-import sys
-import threading
 from contextlib import closing
 
 import pytest
 import requests
-import waitress
 from django.core.wsgi import get_wsgi_application
 from django.test import Client
-from waitress import wasyncore
 
 from persona_site.middleware.body_limits import SMALL_BODY_BYTES
-from persona_site.server.http_channel import GuardedChannel
 from tests.support.installation import Installation
 from tests.support.researchers import Researcher
+from tests.support.serving import served
 from tests.support.studies import signed_in_as
 
 QUESTIONS = "question,answer\n" + "".join(
@@ -83,16 +79,24 @@ def test_a_right_token_is_invited_to_send_its_body(site):
 
 
 @pytest.mark.parametrize(
-    "start", [b"ffffff\r\n", b"1;", b"0\r\nTrailer: "], ids=["chunk", "chunk's size", "trailer"]
+    ("start", "status"),
+    [(b"ffffff\r\nx", 413), (b"1;", 400), (b"0\r\nTrailer: ", 400)],
+    ids=["chunk", "chunk's size", "trailer"],
 )
-def test_a_strangers_chunked_body_is_cut_off_before_it_ends(site, start):
+def test_a_strangers_chunked_body_is_cut_off_before_it_ends(site, start, status):
     connection = begun(site.port, "/sign-in/", "Transfer-Encoding: chunked")
     connection.sendall(start + b"x" * SMALL_BODY_BYTES)
-    assert answer_on(connection)[0] == 413
+    assert answer_on(connection)[0] == status
 
 
-def test_a_client_that_sends_everything_first_still_gets_the_page(site):
-    answer = requests.post(f"{site.url}/import/", files={"file": b"x" * 30_000_000}, timeout=120)
+@pytest.mark.parametrize("connection", ["keep-alive", "close"])
+def test_a_client_that_sends_everything_first_still_gets_the_page(site, connection):
+    answer = requests.post(
+        f"{site.url}/import/",
+        files={"file": b"x" * 30_000_000},
+        headers={"Connection": connection},
+        timeout=120,
+    )
     assert answer.status_code == 413
     assert "<h1>Too large</h1>" in answer.text
     assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
@@ -135,29 +139,8 @@ def test_a_signed_in_researchers_large_form_is_read(site):
 def port_with_a_low_limit(settings, transactional_db):
     """Serve the site from this process, where the limit can be lowered."""
     settings.MAX_UPLOAD_BYTES = 2 * SMALL_BODY_BYTES
-    channels = {}
-    server = waitress.create_server(
-        get_wsgi_application(),
-        channels,
-        host="127.0.0.1",
-        port=0,
-        threads=1,
-        max_request_body_size=sys.maxsize,
-    )
-    server.channel_class = GuardedChannel
-    stopped = threading.Event()
-
-    def serve():
-        while not stopped.is_set():
-            wasyncore.loop(timeout=0.05, map=channels, count=1)
-
-    thread = threading.Thread(target=serve)
-    thread.start()
-    yield int(server.effective_port)
-    stopped.set()
-    thread.join()
-    server.task_dispatcher.shutdown()
-    wasyncore.close_all(channels)
+    with served(get_wsgi_application()) as port:
+        yield port
 
 
 def test_a_researchers_chunked_body_is_cut_off_at_the_limit(port_with_a_low_limit):
@@ -165,7 +148,7 @@ def test_a_researchers_chunked_body_is_cut_off_at_the_limit(port_with_a_low_limi
         f"Cookie: foil_session={signed_in_as('ada', 'researcher').cookies['foil_session'].value}"
     )
     connection = begun(port_with_a_low_limit, "/import/", "Transfer-Encoding: chunked", cookie)
-    connection.sendall(b"ffffff\r\n" + b"x" * 2 * SMALL_BODY_BYTES)
+    connection.sendall(b"ffffff\r\n" + b"x" * (2 * SMALL_BODY_BYTES + 1))
     status, page = answer_on(connection)
     assert status == 413
     assert "Uploads are limited" in page

@@ -124,7 +124,7 @@ def test_what_the_log_hides(line, logged):
     assert without_secrets(line) == (logged or line)
 
 
-@pytest.mark.parametrize("name", ["gunicorn.error", "waitress", "django.request"])
+@pytest.mark.parametrize("name", ["gunicorn.error", "uvicorn.error", "django.request"])
 def test_each_servers_log_is_filtered_with_its_tracebacks(name):
     logger = logging.getLogger(name)
     handler = next(handler for handler in logging.getLogger().handlers if handler.name == "console")

@@ -6,6 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import psutil
 import pytest
 import requests
 
@@ -48,6 +49,22 @@ def test_stalled_uploads_and_downloads_hold_up_nobody(foil):
         ScriptedRater(links[0]).rate(2)
         assert requests.get(f"{foil.url}/health/").ok
     assert foil.sql("SELECT COUNT(*) FROM foil_annotation_rating") == [(1,)]
+
+
+def test_dead_processes_are_replaced_and_no_stalled_client_keeps_the_site_from_stopping(foil):
+    site = foil.serve()
+    supervisor = psutil.Process(site.pid)
+    # Four serve pages, one runs jobs, and one makes the calls.
+    wait_for(lambda: len(supervisor.children()) == 6)
+    killed = set(supervisor.children())
+    for process in killed:
+        process.kill()
+    wait_for(lambda: len(set(supervisor.children()) - killed) == 6)
+    with stalled_upload(foil):
+        assert requests.get(f"{foil.url}/health/site/", timeout=60).ok
+        site.send_signal(signal.SIGINT)
+        assert site.wait(60) == 0
+    assert "Traceback" not in site.output()
 
 
 def test_a_page_is_built_once_and_the_last_one_is_shown_meanwhile(foil):
