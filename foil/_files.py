@@ -20,12 +20,17 @@ def grade(
     grader: str | None = None,
     explain: bool = False,
     column: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     join: Joined = (),
     skip_ungradable: bool = False,
 ) -> pd.DataFrame:
     """The table's rows with `extracted` and `outcome` added. It needs `question`, `answer` and `response`."""
     options = GradeOptions.of(
-        grader=grader, explain=explain, column=column, skip_ungradable=skip_ungradable
+        grader=grader,
+        explain=explain,
+        column=column,
+        encoding=encoding,
+        skip_ungradable=skip_ungradable,
     )
     with errors_in_python_words(), as_file(table, "responses") as path, joining(join) as intake:
         if not (every := list(files.grade_file(path, options, intake=intake))):
@@ -54,6 +59,7 @@ def calibrate(
     scale: tuple[float, float] | None = None,
     judges: str | Sequence[str] | None = None,
     column: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     criterion: str | None = None,
     by: str | None = None,
 ) -> Calibration:
@@ -66,6 +72,7 @@ def calibrate(
         scale=scale,
         judges=judges,
         column=column,
+        encoding=encoding,
         criterion=criterion,
         by=by,
     )

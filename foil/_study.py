@@ -176,12 +176,13 @@ class Study:
         rubric: Location | None = None,
         judges: str | Sequence[str] | None = None,
         column: Mapping[str, str] | None = None,
+        encoding: str | None = None,
         dry_run: bool = False,
         by: str | Sequence[str] | None = None,
     ) -> "ImportedRatings":
         """Bring in people's ratings, or judges' verdicts, on the items of `table("items")`."""
         options = requests.RatingsImport.of(
-            rubric=rubric, judges=judges, column=column, dry_run=dry_run, by=by
+            rubric=rubric, judges=judges, column=column, encoding=encoding, dry_run=dry_run, by=by
         )
         with operating(), as_file(table, "ratings") as path:
             done = do.imports.import_ratings(*do.on(self.name), path, options)

@@ -82,10 +82,12 @@ def read_document(path: Path) -> Document:
         raise FoilError(
             f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB. Put data in its own file."
         )
+    encoding = encoding_of(raw)
     try:
-        return parse_document(raw.decode(encoding_of(raw, str(path))), str(path))
-    except UnicodeDecodeError as error:
-        raise undecodable(str(path), error) from None
+        return parse_document(raw.decode(encoding), str(path))
+    except UnicodeError as error:
+        cause = undecodable(str(path), encoding, error)
+        raise FoilError(cause, " Save the file as UTF-8.", code="bad_encoding") from None
 
 
 def parse_document(text: str, name: str) -> Document:

@@ -1,9 +1,10 @@
 """The parts of a file that people write, and how they enter a content key."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     SerializerFunctionWrapHandler,
@@ -14,9 +15,11 @@ from pydantic_core import PydanticCustomError
 
 from persona_core.errors import suggest
 from persona_core.identity import later_fields
+from persona_core.text.encodings import checked_encoding
 
 # The keys and positions that lead to a value in a file.
 Location = tuple[str | int, ...]
+EncodingName = Annotated[str, AfterValidator(checked_encoding)]
 
 
 class Unquoted(str):

@@ -116,9 +116,9 @@ def read_responses(
     intake, counts = intake or Intake(), Counter[_Remark]()
     shared: Wordings | None = None
     if MATCH in (columns or {}):
-        shared = shared_sentences(tables(Intake(joined=intake.joined)))
+        shared = shared_sentences(tables(intake.for_a_first_look()))
     elif "id" in (columns or {}):
-        shared = shared_words(tables(Intake(joined=intake.joined)), intake)
+        shared = shared_words(tables(intake.for_a_first_look()), intake)
     for table in tables(intake):
         yield from _responses_in(table, factors, shared, counts)
     for remark, count in counts.items():
@@ -250,7 +250,9 @@ def _repeat(row: FileRow) -> int | None:
     return int(value)
 
 
-def holds_pairs(path: Path | str, *, columns: Columns = None, name: str = "") -> bool:
+def holds_pairs(
+    path: Path | str, *, columns: Columns = None, name: str = "", encoding: str | None = None
+) -> bool:
     with closing(tables_in(path, name)) as tables:
         file, shown = next(tables)
         # The mapping may name a column of a joined file, which is not read here.
@@ -259,7 +261,8 @@ def holds_pairs(path: Path | str, *, columns: Columns = None, name: str = "") ->
             for ours, theirs in (columns or {}).items()
             if column_name(ours) in _EITHER_SIDE
         }
-        row = _unwrapped(TableReader(file, _KNOWN, sides, shown).sample[0])
+        table = TableReader(file, _KNOWN, sides, shown, Intake(encoding=encoding))
+        row = _unwrapped(table.sample[0])
     return any(all(side in row.values for side in sides) for sides in _SIDES)
 
 

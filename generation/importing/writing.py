@@ -68,7 +68,9 @@ def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Ch
             f"'{options.study}' is graded by '{earlier.grader}'. For another grader, use another study."
         )
     options = replace(options, grader=options.grader or (base.grader if base else AUTO))
-    pairs = holds_pairs(path, columns=options.columns, name=options.file_name)
+    pairs = holds_pairs(
+        path, columns=options.columns, name=options.file_name, encoding=options.intake.encoding
+    )
     if pairs:
         options = replace(options, pair=(SIDE, SIDES), group=GROUP)
     elif earlier and not options.factors:

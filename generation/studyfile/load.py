@@ -44,6 +44,7 @@ class Overrides:
     tutors: Sequence[str] = ()
     # By model. Those under an empty name are for each model that plays the persona.
     parameters: Mapping[str, Mapping[str, Any]] | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,8 @@ def apply_overrides(overrides: Overrides, data: dict[str, Any]) -> None:
         data["questions"] = questions_from({"file": str(file)}, data.get("questions"))
     if overrides.columns and isinstance(data.get("questions"), dict):
         data["questions"]["columns"] = dict(overrides.columns)
+    if overrides.encoding and isinstance(data.get("questions"), dict):
+        data["questions"]["encoding"] = overrides.encoding
     if overrides.skip_ungradable and isinstance(data.get("questions"), dict):
         data["questions"]["skip_ungradable"] = True
     if overrides.limit is not None and isinstance(data.get("questions"), dict):

@@ -49,6 +49,7 @@ def load_questions(
         Intake(GRADERS.get(grader).objection, source.skip_ungradable, seed, placed=placed),
     )
     for origin in (source, *source.also):
+        intake.encoding = origin.encoding
         for row in _rows_of(origin, folder, intake, source.limit):
             if source.subjects or origin.subject:
                 subject = origin.subject or row.attributes.get("subject") or row.source

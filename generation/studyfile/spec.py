@@ -21,9 +21,9 @@ from generation.backends.providers import provider_for
 from generation.studyfile.template_values import Values
 from generation.studyfile.templates import factors_in, render
 from persona_core.errors import FoilError
+from persona_core.sections import EncodingName, Unquoted
 from persona_core.sections import KeyedSection as KeyedSection
 from persona_core.sections import Section as Section
-from persona_core.sections import Unquoted
 from persona_measures.measures.grading.graders import AUTO
 from persona_measures.rubrics.spec import Anchor as Anchor
 from persona_measures.rubrics.spec import RubricSpec as RubricSpec
@@ -175,6 +175,7 @@ class Origin(KeyedSection):
     texts: list[Annotated[str, Field(min_length=1)]] = Field(default=[], max_length=10_000)
     # Of a data set on the hub.
     revision: str | None = Field(default=None, pattern=r"^\w[\w./-]{0,99}$")
+    encoding: EncodingName | None = None
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path, PurePosixPath
 
 from persona_core.tables import limits
+from persona_core.tables.formats import format_names, format_suffixes
 from persona_core.tables.limits import TableError
 
 # Inspect compresses its logs with Zstandard.
@@ -15,88 +16,102 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd import zipfile
 
-_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet", ".eval")
+_INSPECT_LOG_SUFFIX = ".eval"
 _MOST_MEMBERS = 10_000
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or a folder's tables in the order of their names."""
+    """Return the file itself, or a folder's tables in the order of their names."""
     if not path.is_dir():
         return [path]
-    if tables := [file for file in sorted(path.iterdir()) if _is_table(file.name)]:
-        return tables
-    raise TableError(f"The folder {path} holds no tables. Name a file, or a folder of them.")
+    tables = [file for file in sorted(path.iterdir()) if _is_named_as_a_table(file.name)]
+    if not tables:
+        raise TableError(f"The folder {path} holds no tables. Name a file, or a folder of them.")
+    return tables
 
 
 def tables_in(path: Path | str, name: str = "") -> Generator[tuple[Path, str], None, None]:
-    """Each with its name in messages. What is unpacked lasts until the next table is asked for."""
+    """Yield each table's path, and its name in messages.
+
+    A table that was unpacked from an archive lasts only until the next is asked for.
+    """
     for file in files_in(Path(path)):
-        if not _is_archive(file):
-            yield file, name or str(file)
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            yield from _unpacked(file, name or str(file), Path(folder) / "table")
+        shown_name = name or str(file)
+        if _is_archive(file):
+            with tempfile.TemporaryDirectory() as folder:
+                yield from _unpacked_tables(file, shown_name, Path(folder) / "table")
+        else:
+            yield file, shown_name
 
 
-def _is_table(name: str) -> bool:
-    return not name.startswith((".", "~$")) and name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+def _is_named_as_a_table(name: str) -> bool:
+    """Say whether a name has a table's ending, and is not a hidden file's or Excel's lock."""
+    if name.startswith((".", "~$")):
+        return False
+    return name.lower().removesuffix(".gz").endswith((*format_suffixes(), _INSPECT_LOG_SUFFIX))
 
 
 def _is_archive(file: Path) -> bool:
-    """A workbook is a zip archive too. What cannot be opened at all is left to its reader, which says why."""
+    """Say whether a file is a zip archive, other than a workbook."""
     if not file.is_file():
         return False
     try:
         with zipfile.ZipFile(file) as archive:
             return "[Content_Types].xml" not in archive.namelist()
     except (OSError, zipfile.BadZipFile, NotImplementedError):
+        # What cannot be opened at all is left to its reader, which says why.
         return False
 
 
-def _unpacked(file: Path, name: str, target: Path) -> Iterator[tuple[Path, str]]:
+def _unpacked_tables(file: Path, name: str, target: Path) -> Iterator[tuple[Path, str]]:
+    """Unpack an archive's tables to `target`, one after another, and yield each with its name."""
     with zipfile.ZipFile(file) as archive:
         members = [
-            each for each in archive.infolist() if _is_table(PurePosixPath(each.filename).name)
+            member
+            for member in archive.infolist()
+            if _is_named_as_a_table(PurePosixPath(member.filename).name)
         ]
         if sum(member.file_size for member in members) > limits.unpacked_limit(file.stat().st_size):
             raise limits.expands_too_far(name)
-        samples = [
-            member
-            for member in members
-            if member.filename.startswith("samples/") and "_epoch_" in member.filename
-        ]
+
+        samples = _inspect_samples(members)
         if samples:
-            # Inspect writes a sample again when it is retried, and the later one counts.
-            _copy(
-                archive,
-                list({member.filename: member for member in samples}.values()),
-                target,
-                name,
-            )
+            _unpack(archive, samples, target, name)
             yield target, name
             return
+
         if not members or len(members) > _MOST_MEMBERS:
-            holds = "no table" if not members else f"over {_MOST_MEMBERS:,} tables"
-            raise TableError(
-                f"{name} is a zip archive with {holds}. Use CSV, TSV, JSON, JSON Lines, xlsx or Parquet."
-            )
-        for member in sorted(members, key=lambda each: each.filename):
-            _copy(archive, [member], target, name)
+            contents = f"over {_MOST_MEMBERS:,} tables" if members else "no table"
+            raise TableError(f"{name} is a zip archive with {contents}. Use {format_names()}.")
+        for member in sorted(members, key=lambda member: member.filename):
+            _unpack(archive, [member], target, name)
             yield target, f"{name}/{member.filename}"
 
 
-def _copy(
-    archive: "zipfile.ZipFile", members: "list[zipfile.ZipInfo]", target: Path, name: str
+def _inspect_samples(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """Return the members that are the samples of an Inspect log. Each is one row."""
+    # Inspect writes a sample again when it is retried, and the later one counts.
+    latest = {
+        member.filename: member
+        for member in members
+        if member.filename.startswith("samples/") and "_epoch_" in member.filename
+    }
+    return list(latest.values())
+
+
+def _unpack(
+    archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], target: Path, name: str
 ) -> None:
+    """Write some members of an archive to one file, end to end."""
     with target.open("wb") as unpacked:
         try:
             for member in members:
                 with archive.open(member) as packed:
                     shutil.copyfileobj(packed, unpacked)
-        except Exception as error:  # Each kind of compression has errors of its own.
-            cause = (
-                "has a password" if "encrypted" in str(error) else f"cannot be unpacked ({error})"
-            )
+        except Exception as error:  # Each kind of compression has different errors.
+            cause = f"cannot be unpacked ({error})"
+            if "encrypted" in str(error):
+                cause = "has a password"
             raise TableError(
                 f"{name} is a zip archive that {cause}. Unpack it yourself, or copy it again."
             ) from None

@@ -14,86 +14,118 @@ from persona_core.tables.table import CellError
 from persona_core.text.characters import storable
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
-_MAX_LABEL = 300
-_TEXTS, _LABELS = ("text", "content", "value", "option"), ("label", "key", "letter", "id")
+_LONGEST_LABEL = 300
+# Where an object that describes options keeps their texts, and their labels.
+_TEXT_KEYS = ("text", "content", "value", "option")
+_LABEL_KEYS = ("label", "key", "letter", "id")
+# A quoted text or a number, as Python prints it.
+_PRINTED_ENTRY = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+"""
+_PRINTED_LIST = re.compile(rf"\s*\[(?:\s*+(?:{_PRINTED_ENTRY})\s*+,?)*+\s*\]\s*")
+_LONGEST_PRINTED_LIST = 100_000
 
 
 def text(row: FileRow, column: str | None, *, required: bool = False) -> str:
-    value = row.values.get(column or "", "")
+    """Return a cell's text, stripped and fit to be stored. A missing cell is empty."""
+    column = column or ""
+    value = row.values.get(column, "")
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     if not isinstance(value, str):
         part = next(iter(value), "NAME") if isinstance(value, dict) else 0
         raise CellError(
-            column or "",
+            column,
             "holds a list or an object where text is expected. Name the part to read, such as ",
             Option("column", f"{column}={column}.{part}"),
         )
-    if value := value.strip():
+    value = value.strip()
+    if value:
         return storable(value)
     if required:
-        raise CellError(column or "", "is empty. Fill it in, or remove the row.")
+        raise CellError(column, "is empty. Fill it in, or remove the row.")
     return ""
 
 
 def label(row: FileRow, column: str | None, *, required: bool = False) -> str:
-    """A name that rows are matched by, so that two spellings of one accent must be the same."""
+    """Return a name or an id. Rows are matched by it, so an accent gets one spelling."""
     value = text(row, column, required=required)
-    if len(value) > _MAX_LABEL:
+    if len(value) > _LONGEST_LABEL:
         raise CellError(
-            column or "", f"is past the limit of {_MAX_LABEL} characters for a name or id."
+            column or "", f"is past the limit of {_LONGEST_LABEL} characters for a name or id."
         )
-    return value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
+    if value.isascii():
+        return value
+    return unicodedata.normalize("NFC", value).replace("\xa0", " ")
 
 
 def number(value: str, column: str) -> float:
+    """Read a finite number, whose decimal mark may be a point or a comma."""
     plain = value.strip().replace("−", "-")
-    if not _NUMBER.fullmatch(plain) or not math.isfinite(parsed := float(plain.replace(",", "."))):
-        raise CellError(column, f"'{value[:40]}' is not a number.")
-    return parsed
+    if _NUMBER.fullmatch(plain):
+        parsed = float(plain.replace(",", "."))
+        if math.isfinite(parsed):
+            return parsed
+    raise CellError(column, f"'{value[:40]}' is not a number.")
 
 
 def is_number(value: Any) -> bool:
+    """Say whether a cell's value is written as a number."""
     return isinstance(value, str) and bool(_NUMBER.fullmatch(value.strip()))
 
 
 def text_list(row: FileRow, column: str) -> list[str]:
-    return labelled_list(row, column)[0]
+    """Return the texts that a cell lists."""
+    texts, _ = labelled_list(row, column)
+    return texts
 
 
 def labelled_list(row: FileRow, column: str) -> tuple[list[str], list[str]]:
-    """Texts, and their own labels where the cell gives any."""
-    value, labels = row.values.get(column, ""), list[Any]()
+    """Return the texts that a cell lists, and their labels if it gives any."""
+    value = row.values.get(column, "")
     if isinstance(value, str):
         if not value.strip():
             return [], []
-        value = (
-            parse_json_cell(value) if parse_json_cell(value) is not None else _python_list(value)
-        )
+        parsed = parse_json_cell(value)
+        value = _printed_list(value) if parsed is None else parsed
+    texts, labels = _texts_and_labels(value)
+    if not isinstance(texts, list) or not all(isinstance(entry, str) for entry in texts):
+        raise CellError(column, 'is not a list of texts. Write it as JSON: ["first", "second"].')
+    clean_texts = [storable(entry).strip() for entry in texts]
+    return clean_texts, [str(entry) for entry in labels[: len(texts)]]
+
+
+def _texts_and_labels(value: Any) -> tuple[Any, list[Any]]:
+    """Take apart a list of objects, an object of lists, or an object of the form {label: text}.
+
+    Anything else is returned as it is, with no labels.
+    """
     if isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
         value = {key: [entry.get(key) for entry in value] for key in value[0]}
-    if isinstance(value, dict):
-        named: list[Any] = [
-            next((value[k] for k in keys if isinstance(value.get(k), list)), [])
-            for keys in (_TEXTS, _LABELS)
-        ]
-        value, labels = named if named[0] else (list(value.values()), list(value))
-    if not isinstance(value, list) or not all(isinstance(entry, str) for entry in value):
-        raise CellError(column, 'is not a list of texts. Write it as JSON: ["first", "second"].')
-    return [storable(entry).strip() for entry in value], [
-        str(label) for label in labels[: len(value)]
-    ]
+    if not isinstance(value, dict):
+        return value, []
+    texts = _first_list(value, _TEXT_KEYS)
+    if texts:
+        return texts, _first_list(value, _LABEL_KEYS)
+    return list(value.values()), list(value)
 
 
-def _python_list(value: str) -> list[str] | None:
-    """pandas writes a list into a CSV the way Python prints it, and an array without the commas."""
-    if not value.lstrip().startswith("[") or len(value) > 100_000:
-        return None
-    quoted = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+"""
-    if not re.fullmatch(rf"\s*\[(?:\s*+(?:{quoted})\s*+,?)*+\s*\]\s*", value):
+def _first_list(members: dict[str, Any], keys: tuple[str, ...]) -> list[Any]:
+    """Return the first list that an object has under one of these keys, or an empty one."""
+    return next((members[key] for key in keys if isinstance(members.get(key), list)), [])
+
+
+def _printed_list(value: str) -> list[str] | None:
+    """Read a list as Python prints it, or an array as NumPy does, or else return None.
+
+    That is how pandas writes them into a CSV file.
+    """
+    if len(value) > _LONGEST_PRINTED_LIST or not _PRINTED_LIST.fullmatch(value):
         return None
     try:
+        # Python warns of an unknown escape, such as LaTeX's "\(".
         with warnings.catch_warnings(action="ignore"):
-            return [ast.literal_eval(e) if e[0] in "'\"" else e for e in re.findall(quoted, value)]
+            return [
+                ast.literal_eval(entry) if entry[0] in "'\"" else entry
+                for entry in re.findall(_PRINTED_ENTRY, value)
+            ]
     except (SyntaxError, ValueError):
         return None

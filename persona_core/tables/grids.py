@@ -1,158 +1,156 @@
-"""Formats that are a grid of cells: delimited text and workbooks."""
+"""Delimited text, such as CSV and TSV, read as a grid of cells."""
 
 import csv
-import datetime
-import io
 import itertools
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from typing import Any
+from contextlib import suppress
+from typing import NamedTuple
 
 from persona_core.advice import Place
 from persona_core.tables import limits
 from persona_core.tables.limits import TableError
 from persona_core.tables.source import Source
 
+# Rows of cells, each with the line on which it starts.
 Grid = Iterator[tuple[int, list[str]]]
 
 _DELIMITERS = ",\t;|"
+_ROWS_TO_GUESS_FROM = 200
+# Excel's way of naming the delimiter, on the first line.
+_DECLARED_DELIMITER = re.compile(r"(?i)sep=(.)\s")
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])")
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 csv.field_size_limit(limits.MAX_CELL_CHARACTERS)
 
 
+class Sheet(NamedTuple):
+    """One grid of a file. A workbook may have several."""
+
+    grid: Grid
+    # Spreadsheets put semicolons between cells where the comma is the decimal mark.
+    has_semicolons: bool = False
+
+
 def spreadsheet_safe(text: str) -> str:
-    """Marks text that a spreadsheet would run as a formula. Reading a CSV takes the mark off again."""
-    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+    """Mark text that a spreadsheet would run as a formula. Reading a CSV takes the mark off."""
+    if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text
 
 
-def delimited_grid(source: Source) -> Grid:
+def delimited_sheets(source: Source) -> Iterator[Sheet]:
+    """Yield the one sheet that a delimited text holds."""
     delimiter = _delimiter(source)
-    quoting = not (delimiter == "\t" and _quotes_are_text(source))
-    for line, cells in _records(source, delimiter, quoting=quoting):
-        if not (line == 1 and cells and cells[0].lower().startswith("sep=")):
-            joined = "".join(cells)
-            yield (
-                line,
-                [_unmarked(cell) for cell in cells] if "'" in joined or "\r" in joined else cells,
-            )
+    with source.text("") as file:
+        first_line = file.read(4096).partition("\n")[0]
+    yield Sheet(_grid(source, delimiter), has_semicolons=";" in first_line)
 
 
-def _unmarked(cell: str) -> str:
+def _grid(source: Source, delimiter: str) -> Grid:
+    """Yield the rows, with their cells as they were before they were saved."""
+    has_bare_quotes = delimiter == "\t" and _quotes_are_text(source)
+    for line, cells in _split_rows(source, delimiter, quoting=not has_bare_quotes):
+        if line == 1 and cells and cells[0].lower().startswith("sep="):
+            continue
+        # Few rows need restoring, and to ask once for the whole row is quicker.
+        row_text = "".join(cells)
+        if "'" in row_text or "\r" in row_text:
+            cells = [_restored(cell) for cell in cells]
+        yield line, cells
+
+
+def _restored(cell: str) -> str:
+    """Take off the mark of `spreadsheet_safe`, and undo Windows' line ends."""
     if cell.startswith("'") and _FORMULA.match(cell, 1):
         cell = cell[1:]
     return cell.replace("\r\n", "\n")
 
 
-def _records(source: Source, delimiter: str, *, quoting: bool = True, strict: bool = True) -> Grid:
-    style: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
-    line, length = 1, 0
+def _split_rows(
+    source: Source, delimiter: str, *, quoting: bool = True, strict: bool = True
+) -> Grid:
+    """Split the text into rows and cells. If `strict`, a stray or open quote is an error."""
+    first_line = 1
+    row_length = 0
 
-    def lines() -> Iterator[str]:
-        nonlocal length
+    def lines_within_the_limit() -> Iterator[str]:
+        nonlocal row_length
         for text in source.lines(""):
-            if (length := length + len(text)) > limits.MAX_ROW_CHARACTERS:
-                raise limits.row_too_long(source.name, line)
+            row_length += len(text)
+            if row_length > limits.MAX_ROW_CHARACTERS:
+                raise limits.row_too_long(source.name, first_line)
             yield text
 
     reader = csv.reader(
-        lines(), delimiter=delimiter, quoting=style, strict=strict, skipinitialspace=True
+        lines_within_the_limit(),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        strict=strict,
+        skipinitialspace=True,
     )
     try:
         for cells in reader:
-            yield line, cells
-            line, length = reader.line_num + 1, 0
+            yield first_line, cells
+            first_line = reader.line_num + 1
+            row_length = 0
     except csv.Error as error:
-        if "field limit" in str(error):
-            cause = f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters, or a quote is open."
-        elif "end of data" in str(error):
-            cause = (
-                "a quote opens here and never closes. Close it, or check that the file is complete."
-            )
-        else:
-            cause = 'a quoted cell holds a stray quote. Write a quote inside a cell twice ("").'
-        raise TableError(Place(source.name, line), f": {cause}") from None
+        raise TableError(Place(source.name, first_line), f": {_cause_of(error)}") from None
+
+
+def _cause_of(error: csv.Error) -> str:
+    """Put an error of the csv module into words. Only its text tells which it is."""
+    if "field limit" in str(error):
+        most = limits.MAX_CELL_CHARACTERS
+        return f"a cell is past the limit of {most:,} characters, or a quote is open."
+    if "end of data" in str(error):
+        return "a quote opens here and never closes. Close it, or check that the file is complete."
+    return 'a quoted cell holds a stray quote. Write a quote inside a cell twice ("").'
 
 
 def _delimiter(source: Source) -> str:
-    """The one that cuts most rows into as many cells as an early row has."""
-
-    def regularity(delimiter: str) -> tuple[float, int]:
-        widths = []
-        try:
-            for _, cells in itertools.islice(_records(source, delimiter, strict=False), 200):
-                widths += [len(cells)] if any(cells) else []
-        except TableError:
-            pass
-        counts = Counter(widths)
-        first = next((width for width in widths if width > 1), 0)
-        best = max(((counts[w] + (w == first), w) for w in widths[:10] if w > 1), default=(0, 0))
-        return best[0] / (len(widths) + 1), best[1]
-
+    """Return the delimiter that the file declares, or else the one that makes it most regular."""
     with source.text("") as file:
-        if declared := re.match(r"(?i)sep=(.)\s", file.read(8)):
-            return declared[1]
-    return max(_DELIMITERS, key=regularity)
+        declared = _DECLARED_DELIMITER.match(file.read(8))
+    if declared:
+        return declared[1]
+    # Not csv.Sniffer or clevercsv. In a table of prose, such as GSM8K saved with tabs or
+    # semicolons, both take the commas of the sentences for the delimiter.
+    return max(_DELIMITERS, key=lambda delimiter: _regularity(source, delimiter))
+
+
+def _regularity(source: Source, delimiter: str) -> tuple[float, int]:
+    """Return the share of rows that a delimiter cuts to the table's width, and that width."""
+    widths = []
+    with suppress(TableError):
+        rows = _split_rows(source, delimiter, strict=False)
+        for _, cells in itertools.islice(rows, _ROWS_TO_GUESS_FROM):
+            if any(cells):
+                widths.append(len(cells))
+
+    # The header is one of the early rows, so the table is as wide as one of them.
+    early_widths = [width for width in widths[:10] if width > 1]
+    if not early_widths:
+        return 0, 0
+    votes = Counter(widths)
+    # The first of them is the likeliest header, and so votes twice.
+    votes[early_widths[0]] += 1
+    most_votes, table_width = max((votes[width], width) for width in early_widths)
+    return most_votes / (len(widths) + 1), table_width
 
 
 def _quotes_are_text(source: Source) -> bool:
-    """Many programs write tab-separated text with no quoting at all."""
+    """Say whether tab-separated text was written with no quoting, as many programs write it.
+
+    The first quote that shows this may be anywhere, so no sample of the file would do.
+    """
     try:
-        for _ in _records(source, "\t"):
+        for _ in _split_rows(source, "\t"):
             pass
     except TableError:
-        return (
-            len({len(cells) for _, cells in _records(source, "\t", quoting=False) if any(cells)})
-            == 1
-        )
+        unquoted_rows = _split_rows(source, "\t", quoting=False)
+        widths = {len(cells) for _, cells in unquoted_rows if any(cells)}
+        return len(widths) == 1
     return False
-
-
-def workbook_grids(source: Source) -> Iterator[Grid]:
-    """One grid per visible sheet."""
-    import openpyxl
-
-    if source.size > limits.MAX_WHOLE_BYTES:
-        raise TableError(
-            f"{source.name} is past the limit of {limits.MAX_WHOLE_BYTES >> 20} MB. Save it as CSV."
-        )
-    with source.binary() as file:
-        packed = io.BytesIO(file.read())
-    damaged = TableError(
-        f"{source.name} is not a readable xlsx workbook. Unpack it, or save it again as xlsx."
-    )
-    try:
-        if sum(
-            part.file_size for part in zipfile.ZipFile(packed).infolist()
-        ) > limits.unpacked_limit(source.size):
-            raise limits.expands_too_far(source.name)
-        workbook = openpyxl.load_workbook(packed, read_only=True, data_only=True)
-    except TableError:
-        raise
-    except Exception:  # openpyxl passes on whatever its zip and XML parsers raise.
-        raise damaged from None
-
-    def grid(sheet: openpyxl.worksheet.worksheet.Worksheet) -> Grid:
-        sheet.reset_dimensions()
-        try:
-            for line, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-                yield line, [_cell_text(cell) for cell in cells]
-        except Exception:
-            raise damaged from None
-
-    with closing(workbook):
-        yield from (grid(sheet) for sheet in workbook.worksheets if sheet.sheet_state == "visible")
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        return format(value, ".15g")
-    if isinstance(value, datetime.datetime):
-        return value.isoformat().removesuffix("T00:00:00")
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value).replace("_x000D_", "").replace("\r\n", "\n")

@@ -1,4 +1,4 @@
-"""One reading of a file: what the caller asks for beyond its columns, and an account of how it was read."""
+"""One reading of a file: what the caller asks for, and an account of how the file was read."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,11 @@ _PREVIEW_CHARACTERS = 400
 
 
 class AsRead(TypedDict):
-    """`taken` gives the file's columns for each of Foil's. `first_rows` are as Foil read them, and shortened."""
+    """An account of how a file was read.
+
+    `taken` gives the file's columns for each of Foil's. `first_rows` are as Foil read them, and
+    shortened.
+    """
 
     columns: list[str]
     taken: dict[str, list[str]]
@@ -22,9 +26,15 @@ class AsRead(TypedDict):
     first_rows: list[dict[str, str]]
 
 
+def _empty_account() -> AsRead:
+    return AsRead(columns=[], taken={}, unused=[], remarks=[], first_rows=[])
+
+
 @dataclass
 class Intake:
-    # Why no reply to a question could be graded, if that is so.
+    """How to read a file, apart from its columns. The readers fill in the account, `read`."""
+
+    # Says why no reply to a question could be graded, if that is so.
     objection: Callable[[QuestionRow], str | None] | None = None
     skip_ungradable: bool = False
     # Orders the options of a question that lists its right answer apart from the wrong ones.
@@ -33,24 +43,33 @@ class Intake:
     joined: Sequence[tuple[Path, str]] = ()
     # Columns that a study's prompts place themselves, which therefore stay attributes.
     placed: Collection[str] = ()
-    read: AsRead = field(
-        default_factory=lambda: AsRead(columns=[], taken={}, unused=[], remarks=[], first_rows=[])
-    )
+    # The encoding of every text file that is read, if the user has named it.
+    encoding: str | None = None
+    read: AsRead = field(default_factory=_empty_account)
 
     def remark(self, text: str) -> None:
-        extend(self.read["remarks"], [text])
+        """Add a sentence to the account, unless it is there already."""
+        add_new(self.read["remarks"], [text])
 
     def show(self, **cells: object) -> None:
+        """Add a row to the account's preview, unless that is full."""
         if len(self.read["first_rows"]) < FIRST_ROWS:
-            self.read["first_rows"].append(
-                {name: _shortened(str(value)) for name, value in cells.items()}
-            )
+            row = {name: _shortened(str(value)) for name, value in cells.items()}
+            self.read["first_rows"].append(row)
+
+    def for_a_first_look(self) -> "Intake":
+        """Return an intake for reading the same files ahead of time, with a separate account."""
+        return Intake(joined=self.joined, encoding=self.encoding)
 
 
-def extend(names: list[str], more: Sequence[str]) -> None:
-    names[:] = dict.fromkeys([*names, *more])
+def add_new(texts: list[str], more: Sequence[str]) -> None:
+    """Append to `texts` those of `more` that it lacks."""
+    texts[:] = dict.fromkeys([*texts, *more])
 
 
 def _shortened(text: str) -> str:
+    """Cut the middle out of a text that is too long for a preview."""
+    if len(text) <= _PREVIEW_CHARACTERS:
+        return text
     half = _PREVIEW_CHARACTERS // 2
-    return text if len(text) <= _PREVIEW_CHARACTERS else f"{text[:half]} … {text[-half:]}"
+    return f"{text[:half]} … {text[-half:]}"

@@ -22,10 +22,12 @@ class TableError(FoilError):
 
 
 def unpacked_limit(packed_bytes: int) -> int:
+    """Return the most bytes that a compressed file of this size may unpack to."""
     return min(MAX_FILE_BYTES, max(EXPANSION_ALLOWANCE, MAX_EXPANSION * packed_bytes))
 
 
 def expands_too_far(name: str) -> TableError:
+    """Return the error for a file that unpacks to more than `unpacked_limit` allows."""
     return TableError(
         f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit. "
         "If that is expected, save it uncompressed, as CSV or JSON Lines."
@@ -33,6 +35,7 @@ def expands_too_far(name: str) -> TableError:
 
 
 def row_too_long(name: str, line: int) -> TableError:
+    """Return the error for a row that has too many characters."""
     return TableError(
         Place(name, line), f": this row is past the limit of {MAX_ROW_CHARACTERS:,} characters."
     )

@@ -6,39 +6,54 @@ from typing import Any
 
 from persona_core.tables.records import parse_json_cell
 
-_PLACE = re.compile(r"-?\d{1,9}")
+_WORD_BREAK = re.compile(r"[\s_-]+")
+_END_OF_A_KEY = re.compile(r"[.\[]")
+# A position in a list at the start of a path: "0", "0." or "[-1]".
+_POSITION = re.compile(r"\[?(-?\d{1,9})\]?(?:\.|$|(?=\[))")
 
 
 @lru_cache(maxsize=4096)
 def column_name(header: str) -> str:
-    return re.sub(
-        r"[\s_-]+", "_", header.replace("\ufeff", "").replace("\u200b", "").strip().lower()
-    )
+    """Return the name by which a column is matched: "Gold Answer" becomes "gold_answer"."""
+    visible = header.replace("\ufeff", "").replace("\u200b", "")
+    return _WORD_BREAK.sub("_", visible.strip().lower())
 
 
-def reach(held: Any, path: str) -> Any:
-    """A cell, or a part of one: `doc.question`, `resps.0.0`, `messages[-1].content`. None if it is not there."""
+def reach(value: Any, path: str) -> Any:
+    """Return the part of a row or a cell that a path leads to, or None if it is not there.
+
+    A path reads like `doc.question`, `resps.0.0` or `messages[-1].content`.
+    """
     if not path:
-        return held
-    if isinstance(held, str):
-        held = parse_json_cell(held) if held.lstrip().startswith(("{", "[")) else None
-    if isinstance(held, dict):
-        named = {column_name(key): value for key, value in held.items()}
-        # A column's own name may hold a point.
-        ends = [len(path), *(mark.start() for mark in re.finditer(r"[.\[]", path))]
-        end = next(
-            (end for end in sorted(ends, reverse=True) if column_name(path[:end]) in named), None
-        )
-        return (
-            None if end is None else reach(named[column_name(path[:end])], path[end:].lstrip("."))
-        )
-    if not isinstance(held, list):
-        return None
-    if place := re.match(rf"\[?({_PLACE.pattern})\]?(?:\.|$|(?=\[))", path):
-        return (
-            reach(held[int(place[1])], path[place.end() :])
-            if -len(held) <= int(place[1]) < len(held)
-            else None
-        )
-    each = [reach(entry, path) for entry in held]
-    return each if each and None not in each else None
+        return value
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        value = parse_json_cell(value)
+    if isinstance(value, dict):
+        return _reach_into_object(value, path)
+    if isinstance(value, list):
+        return _reach_into_list(value, path)
+    return None
+
+
+def _reach_into_object(members: dict[str, Any], path: str) -> Any:
+    """Follow a path that begins with one of an object's keys."""
+    by_name = {column_name(key): member for key, member in members.items()}
+    # A key may itself hold a point, so the longest that fits is taken.
+    key_ends = [mark.start() for mark in _END_OF_A_KEY.finditer(path)]
+    for end in [len(path), *reversed(key_ends)]:
+        name = column_name(path[:end])
+        if name in by_name:
+            return reach(by_name[name], path[end:].lstrip("."))
+    return None
+
+
+def _reach_into_list(entries: list[Any], path: str) -> Any:
+    """Follow a path that begins with a position. Any other path is followed in every entry."""
+    position = _POSITION.match(path)
+    if position is None:
+        parts = [reach(entry, path) for entry in entries]
+        return parts if parts and None not in parts else None
+    index = int(position[1])
+    if -len(entries) <= index < len(entries):
+        return reach(entries[index], path[position.end() :])
+    return None

@@ -1,47 +1,42 @@
-"""Formats whose rows name their own cells: JSON, JSON Lines and Parquet."""
+"""JSON and JSON Lines, read as records: rows that name their cells."""
 
 import itertools
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 from persona_core.advice import Place
 from persona_core.tables import limits
+from persona_core.tables.json_objects import rows_in_object
 from persona_core.tables.limits import TableError
 from persona_core.tables.source import Source
 from persona_core.text.characters import storable
 
+# Each record with its line, or with its number where it has no line.
 Records = Iterator[tuple[int, Any]]
 
+# An object or a list of rows. A code fence or a comment before it is then refused as bad JSON,
+# and not misread as CSV.
+_JSON_OPENING = re.compile(r'\s*(?:(?:```|//|#).*\s+)?(?:\{\s*["}\']|\[\s*(?:[{\["\]]|$))')
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
-_HOLDERS = (
-    "data",
-    "rows",
-    "records",
-    "items",
-    "examples",
-    "instances",
-    "questions",
-    "responses",
-    "ratings",
-    "samples",
-)
-# An object of objects usually holds columns, as pandas writes it. With one of these inside, it holds rows by id.
-_ONLY_IN_A_ROW = {"messages", "conversation_a"}
-_CHUNK, _BATCH_BYTES = 2**20, 2**24
+_CHUNK_CHARACTERS = 2**20
+# An error this near to the buffer's end may be only a word, a number or an escape cut in two.
+_LONGEST_TOKEN = 16
 
 
 class _RepeatedKey(ValueError):
-    pass
+    """An object that has a key twice. The argument is the key."""
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        raise _RepeatedKey(storable(Counter(key for key, _ in pairs).most_common(1)[0][0][:100]))
-    return record
+def _object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a dictionary of a JSON object's members, unless one would hide another."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(repeated_key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise _RepeatedKey(storable(repeated_key[:100]))
+    return members
 
 
 # Numbers keep their spelling, so that an id such as 1e3 or 9007199254740993 survives.
@@ -49,174 +44,134 @@ _decoder = json.JSONDecoder(
     parse_int=str,
     parse_float=str,
     parse_constant=lambda _: None,
-    object_pairs_hook=_unique,
+    object_pairs_hook=_object_with_unique_keys,
     strict=False,
 )
 
 
+class _Value(NamedTuple):
+    """A JSON value, with the line on which it starts and its length in characters."""
+
+    line: int
+    content: Any
+    length: int
+
+
 def parse_json_cell(text: str) -> Any:
+    """Return the JSON value that a cell holds, or None if it holds none."""
     try:
         return _decoder.decode(text)
     except (ValueError, RecursionError):
         return None
 
 
+def is_json(source: Source) -> bool:
+    """Say whether a file's text begins as JSON or JSON Lines does."""
+    with source.text("") as file:
+        return bool(_JSON_OPENING.match(file.read(4096)))
+
+
 def json_records(source: Source) -> Records:
-    values = _values(source)
-    first = list(itertools.islice(values, 2))
-    if (
-        len(first) == 1
-        and isinstance(first[0][1], dict)
-        and (held := _held_rows(first[0][1], source)) is not None
-    ):
-        return enumerate(held, 1)
-    return (_as_a_row(source, *value) for value in itertools.chain(first, values))
-
-
-def _as_a_row(source: Source, line: int, value: Any, length: int) -> tuple[int, Any]:
-    if length > limits.MAX_ROW_CHARACTERS:
-        raise limits.row_too_long(source.name, line)
-    return line, value
-
-
-def _held_rows(document: dict[str, Any], source: Source) -> Iterable[Any] | None:
-    """The rows inside a file that is one object, in the shapes that pandas and benchmarks write."""
-    firsts = (value[0] for value in document.values() if isinstance(value, list) and value)
-    if any(
-        isinstance(first, dict)
-        and first.keys() & {"role", "from"}
-        and first.keys() & {"content", "value"}
-        for first in firsts
-    ):
-        # One conversation, whose messages are not rows.
-        return None
-    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        rows = [row for row in document["data"] if isinstance(row, list)]
-        return [dict(zip(map(str, document["columns"]), row, strict=False)) for row in rows]
-    for key in (*_HOLDERS, *(document if len(document) == 1 else ())):
-        if isinstance(held := document.get(key), list) and held and isinstance(held[0], dict):
-            # BIG-bench keeps the words that go before every question beside the questions.
-            before = {"context": document["task_prefix"]} if document.get("task_prefix") else {}
-            return (
-                [before | row if isinstance(row, dict) else row for row in held] if before else held
-            )
-    columns = list(document.values())
-    if columns and all(isinstance(row, dict) and row.keys() & _ONLY_IN_A_ROW for row in columns):
-        return [{"id": key} | row for key, row in document.items()]
-    if columns and all(isinstance(column, dict) for column in columns):
-        indexes = dict.fromkeys(index for column in columns for index in column)
-        if len(indexes) * len(columns) > max(
-            limits.MAX_EXPANSION // 10 * sum(map(len, columns)), 1_000_000
-        ):
-            raise TableError(
-                f"{source.name} is an object whose members share almost no keys, so it is not a table of columns. "
-                "Save it as a list of rows."
-            )
-        return (
-            {"index": i} | {name: column.get(i) for name, column in document.items()}
-            for i in indexes
-        )
-    if columns and all(
-        isinstance(column, list) and len(column) == len(columns[0]) for column in columns
-    ):
-        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
-    return None
-
-
-def _values(source: Source) -> Iterator[tuple[int, Any, int]]:
-    """The members of one array, or values one after another, each with the line it starts on and its length."""
+    """Yield the rows of a JSON list, of JSON Lines, or of one object that holds a table."""
     with source.text("\n") as file:
-        buffer, line, position = file.read(_CHUNK), 1, 0
-        in_array = buffer.lstrip().startswith("[")
-        if in_array:
-            position = buffer.index("[") + 1
-            line += buffer.count("\n", 0, position)
-        largest = limits.MAX_ROW_CHARACTERS if in_array else limits.MAX_WHOLE_BYTES
+        values = iter(_Scanner(file, source.name))
+        first_two = list(itertools.islice(values, 2))
+        held_rows: Iterable[Any] | None = None
+        if len(first_two) == 1 and isinstance(first_two[0].content, dict):
+            held_rows = rows_in_object(first_two[0].content, source.name)
+        if held_rows is not None:
+            yield from enumerate(held_rows, 1)
+            return
+        for line, content, length in itertools.chain(first_two, values):
+            if length > limits.MAX_ROW_CHARACTERS:
+                raise limits.row_too_long(source.name, line)
+            yield line, content
+
+
+class _Scanner:
+    """Reads the members of one JSON list, or values one after another, a chunk at a time."""
+
+    def __init__(self, file: IO[str], name: str) -> None:
+        self._file = file
+        self._name = name
+        self._buffer = file.read(_CHUNK_CHARACTERS)
+        self._position = 0
+        self._line = 1
+        self._is_in_list = self._buffer.lstrip().startswith("[")
+        # A first value outside a list may be an object that holds the whole table.
+        self._most_characters = limits.MAX_WHOLE_BYTES
+        if self._is_in_list:
+            self._move_to(self._buffer.index("[") + 1)
+            self._most_characters = limits.MAX_ROW_CHARACTERS
+
+    def __iter__(self) -> Iterator[_Value]:
         while True:
-            start = _BETWEEN_VALUES.match(buffer, position).end()  # type: ignore[union-attr]
-            line, position = line + buffer.count("\n", position, start), start
-            if in_array and buffer.startswith("]", position):
-                in_array, position = False, position + 1
-                continue
+            self._skip_to_a_value()
             try:
-                value, end = _decoder.raw_decode(buffer, position)
+                content, end = _decoder.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
-                cut_short = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
-                if len(buffer) - position > largest:
-                    raise TableError(
-                        Place(source.name, line), f": past the limit of {largest:,} characters."
-                    ) from None
-                if cut_short and (more := file.read(max(_CHUNK, len(buffer) - position))):
-                    buffer, position = buffer[position:] + more, 0
+                if self._read_more_after(error):
                     continue
-                if position == len(buffer) and not in_array:
+                if self._position == len(self._buffer) and not self._is_in_list:
                     return
-                cut_short = error.pos >= len(buffer.rstrip()) or error.msg.startswith(
-                    "Unterminated"
-                )
-                cause = (
-                    "the file ends in the middle of its JSON"
-                    if cut_short
-                    else f"this is not JSON ({error.msg})"
-                )
-                at = (
-                    line
-                    if buffer.startswith('{"', position)
-                    else line + buffer.count("\n", position, error.pos)
-                )
-                raise TableError(
-                    Place(source.name, at), f": {cause}. Correct it, or copy the file again."
-                ) from None
+                raise self._syntax_error(error) from None
             except _RepeatedKey as error:
-                raise TableError(
-                    Place(source.name, line), f": the key '{error}' appears twice. Remove one."
-                ) from None
+                raise self._error(f"the key '{error}' appears twice. Remove one.") from None
             except RecursionError:
-                raise TableError(
-                    Place(source.name, line), f": nested past {limits.MAX_NESTING} levels."
-                ) from None
-            yield line, value, end - position
-            line, position, largest = (
-                line + buffer.count("\n", position, end),
-                end,
-                limits.MAX_ROW_CHARACTERS,
-            )
+                raise self._error(f"nested past {limits.MAX_NESTING} levels.") from None
+            yield _Value(self._line, content, end - self._position)
+            self._move_to(end)
+            self._most_characters = limits.MAX_ROW_CHARACTERS
+
+    def _move_to(self, position: int) -> None:
+        """Advance in the buffer, counting lines."""
+        self._line += self._buffer.count("\n", self._position, position)
+        self._position = position
+
+    def _skip_to_a_value(self) -> None:
+        """Advance past spaces and commas, and past the bracket that ends the list."""
+        separator = _BETWEEN_VALUES.match(self._buffer, self._position)
+        if separator:
+            self._move_to(separator.end())
+        if self._is_in_list and self._buffer.startswith("]", self._position):
+            self._is_in_list = False
+            self._position += 1
+            self._skip_to_a_value()
+
+    def _read_more_after(self, error: json.JSONDecodeError) -> bool:
+        """Extend the buffer if its end may have caused the error. Say whether that was done."""
+        unread_length = len(self._buffer) - self._position
+        if unread_length > self._most_characters:
+            raise self._error(f"past the limit of {self._most_characters:,} characters.") from None
+        is_near_the_end = error.pos > len(self._buffer) - _LONGEST_TOKEN
+        if not is_near_the_end and not _is_unterminated(error):
+            return False
+        # Doubling keeps down the number of times that a long value is parsed.
+        more = self._file.read(max(_CHUNK_CHARACTERS, unread_length))
+        if not more:
+            return False
+        self._buffer = self._buffer[self._position :] + more
+        self._position = 0
+        return True
+
+    def _syntax_error(self, error: json.JSONDecodeError) -> TableError:
+        """Return the error for text that is not JSON, or that ends too soon."""
+        if error.pos >= len(self._buffer.rstrip()) or _is_unterminated(error):
+            cause = "the file ends in the middle of its JSON"
+        else:
+            cause = f"this is not JSON ({error.msg})"
+        line = self._line
+        # In JSON Lines the fault is on the row's line, even if it shows only on the next.
+        if not self._buffer.startswith('{"', self._position):
+            line += self._buffer.count("\n", self._position, error.pos)
+        return TableError(
+            Place(self._name, line), f": {cause}. Correct it, or copy the file again."
+        )
+
+    def _error(self, cause: str) -> TableError:
+        return TableError(Place(self._name, self._line), f": {cause}")
 
 
-def parquet_records(source: Source) -> Records:
-    import pyarrow
-    import pyarrow.parquet
-
-    with source.binary() as file:
-        try:
-            table = pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_CHUNK)
-            groups, allowed = (
-                [*map(table.metadata.row_group, range(table.num_row_groups))],
-                limits.unpacked_limit(source.size),
-            )
-            if sum(group.total_byte_size for group in groups) > allowed:
-                raise limits.expands_too_far(source.name)
-            line, unpacked = 1, 0
-            for batch in table.iter_batches(
-                batch_size=min((_rows_at_once(g, source) for g in groups), default=1)
-            ):
-                if (unpacked := unpacked + batch.nbytes) > allowed:
-                    raise limits.expands_too_far(source.name)
-                yield from enumerate(batch.to_pylist(), line)
-                line += batch.num_rows
-        except (pyarrow.ArrowException, OSError, UnicodeDecodeError):
-            raise TableError(
-                f"{source.name} is a damaged or incomplete Parquet file. Copy it again."
-            ) from None
-
-
-def _rows_at_once(group: Any, source: Source) -> int:
-    """A dictionary stores a cell once, however many rows hold it, so a small file can have very long rows."""
-    rows, longest = max(group.num_rows, 1), 1
-    for column in map(group.column, range(group.num_columns)):
-        size = column.total_uncompressed_size
-        is_packed = column.has_dictionary_page and size > 10 * column.total_compressed_size
-        longest += size * -(-column.num_values // rows) if is_packed else size // rows
-    if longest > 2 * limits.MAX_WHOLE_BYTES:
-        raise limits.expands_too_far(source.name)
-    return int(min(max(_BATCH_BYTES // longest, 1), 64))
+def _is_unterminated(error: json.JSONDecodeError) -> bool:
+    """Say whether the error is about a string that runs to the end of the buffer."""
+    return error.msg.startswith("Unterminated")

@@ -1,4 +1,7 @@
-"""Nested records that other tools write, laid out as Foil's own columns."""
+"""Nested records that other tools write, laid out as Foil's columns.
+
+To recognise another tool's records, write a function that lays one out, and add it to `_SHAPES`.
+"""
 
 import re
 from collections.abc import Callable
@@ -9,11 +12,20 @@ from persona_core.tables.names import column_name, reach
 
 Record = dict[str, Any]
 
+_TUTOR_OR_STUDENT = re.compile(r"(?:^|\n)[ \xa0]*(Tutor|Student):")
+_TEACHERS_MOVE = re.compile(r"^\s*\((?:generic|focus|probing|telling)\)")
+_SUMMARY_AND_ARTICLE = re.compile(
+    r"### Generated Summary(?P<response>.*?)### Source Article(?P<question>.*)", re.DOTALL
+)
+
 
 class Shape(NamedTuple):
+    """How one tool's records are recognised, and laid out as rows."""
+
     # Paths that every record of this shape has.
     signs: tuple[str, ...]
-    # From a record, and its file's first record, to any number of rows. A ValueError says why there are none.
+    # Makes any number of rows from a record and its file's first record. A ValueError says why
+    # the record cannot be read.
     rows: Callable[[Record, Record], list[Record]]
     # Where Foil's columns come from, for the account of the reading.
     origins: dict[str, str]
@@ -21,228 +33,272 @@ class Shape(NamedTuple):
 
 
 def shape_of(first: Record) -> Shape | None:
-    return next(
-        (shape for shape in _SHAPES if all(reach(first, sign) is not None for sign in shape.signs)),
-        None,
-    )
+    """Return the shape that a file's first record has, or None if it is an ordinary row."""
+    for shape in _SHAPES:
+        if all(reach(first, sign) is not None for sign in shape.signs):
+            return shape
+    return None
+
+
+def text_of(content: Any) -> str:
+    """Return a message's text. Of a message in parts, leave out the model's thinking."""
+    if isinstance(content, str):
+        return content
+    parts = [part for part in _objects_in(content) if "text" in str(part.get("type"))]
+    return "".join(str(part.get("text", "")) for part in parts)
 
 
 def _stem_and_choices(record: Record, first: Record) -> list[Record]:
-    return [
-        record
-        | {
-            "question": reach(record, "question.stem"),
-            "choices": reach(record, "question.choices") or "",
-        }
-    ]
+    """Lay out a question of ARC or CommonsenseQA."""
+    row = {
+        "question": reach(record, "question.stem"),
+        "choices": reach(record, "question.choices") or "",
+    }
+    return [record | row]
 
 
 def _harness_sample(record: Record, first: Record) -> list[Record]:
+    """Lay out a sample of lm-evaluation-harness, as a row for each reply."""
+    # The same reply is logged again for each filter.
     if record.get("filter") != first.get("filter"):
         return []
-    requests = record.get("resps") or []
-    if len(requests) != 1 or not all(isinstance(reply, str) for reply in requests[0]):
+    replies_by_request = record.get("resps") or []
+    if len(replies_by_request) != 1 or not all(
+        isinstance(reply, str) for reply in replies_by_request[0]
+    ):
         raise ValueError(
             "this sample holds likelihoods, and no reply. Log a task that generates text."
         )
-    asked = {column_name(key): value for key, value in _as_dict(record.get("doc")).items()}
-    return [
-        record | {"id": record.get("doc_id", "")} | asked | {"response": reply}
-        for reply in requests[0]
-    ]
+    question = record | {"id": record.get("doc_id", "")} | _as_columns(record.get("doc"))
+    return [question | {"response": reply} for reply in replies_by_request[0]]
 
 
 def _inspect_sample(record: Record, first: Record) -> list[Record]:
-    given, output = record.get("input"), _as_dict(record.get("output"))
-    described = {column_name(key): value for key, value in _as_dict(record.get("metadata")).items()}
+    """Lay out a sample of an Inspect log."""
+    output = _as_dict(record.get("output"))
     row = {
-        "question": given if isinstance(given, str) else _last_by("user", given),
+        "question": _question_in(record.get("input")),
         "response": text_of(reach(output, "choices.0.message.content")),
         "finish_reason": reach(output, "choices.0.stop_reason") or "",
         "model": output.get("model", ""),
         "call_error": reach(record, "error.message") or output.get("error") or "",
     }
-    return [described | record | row]
+    return [_as_columns(record.get("metadata")) | record | row]
 
 
 def _batch_result(record: Record, first: Record) -> list[Record]:
-    body, status = (
-        _as_dict(reach(record, "response.body")),
-        reach(record, "response.status_code") or "200",
-    )
-    error = (
-        reach(record, "error.message")
-        or reach(body, "error.message")
-        or (status != "200" and f"HTTP {status}")
-    )
+    """Lay out a line of an OpenAI batch's output."""
+    body = _as_dict(reach(record, "response.body"))
+    status = reach(record, "response.status_code") or "200"
+    error = reach(record, "error.message") or reach(body, "error.message") or ""
+    if not error and status != "200":
+        error = f"HTTP {status}"
+
     message = _as_dict(reach(body, "choices.0.message"))
+    content = message.get("content") or message.get("refusal")
     # The Responses endpoint has a list of outputs in place of choices.
-    outputs = [
-        each for each in map(_as_dict, body.get("output") or ()) if each.get("type") == "message"
-    ]
-    ended = reach(body, "choices.0.finish_reason") or reach(body, "incomplete_details.reason") or ""
+    outputs = [part for part in _objects_in(body.get("output")) if part.get("type") == "message"]
+    if not content and outputs:
+        content = outputs[-1].get("content")
+
+    ending = reach(body, "choices.0.finish_reason") or reach(body, "incomplete_details.reason")
+    if message.get("refusal"):
+        ending = "refusal"
+
+    # There is no model here. A failed request names none, so it is better taken from the input.
     row = {
         "id": record.get("custom_id", ""),
-        "response": text_of(
-            message.get("content")
-            or message.get("refusal")
-            or (outputs and outputs[-1].get("content"))
-        ),
-        "finish_reason": "refusal" if message.get("refusal") else ended,
-        "call_error": error or "",
+        "response": text_of(content),
+        "finish_reason": ending or "",
+        "call_error": error,
     }
-    # A failed request names no model, so the model is better taken from the input.
     return [{key: value for key, value in record.items() if key != "error"} | row]
 
 
 def _batch_request(record: Record, first: Record) -> list[Record]:
+    """Lay out a line of an OpenAI batch's input."""
     body = _as_dict(record.get("body"))
-    turns = body.get("messages") or body.get("input")
+    messages = body.get("messages") or body.get("input")
+    system = _last_text_by("system", messages) or _last_text_by("developer", messages)
     row = {
         "id": record.get("custom_id", ""),
-        "question": turns if isinstance(turns, str) else _last_by("user", turns),
-        "system": _last_by("system", turns)
-        or _last_by("developer", turns)
-        or body.get("instructions", ""),
+        "question": _question_in(messages),
+        "system": system or body.get("instructions", ""),
         "model": body.get("model", ""),
     }
-    return [
-        {column_name(key): value for key, value in _as_dict(body.get("metadata")).items()}
-        | row
-        | record
-    ]
+    return [_as_columns(body.get("metadata")) | row | record]
 
 
 def _tutors_replies(record: Record, first: Record) -> list[Record]:
-    """MRBench has each tutor's reply to one history, with one agreed label on each criterion."""
-    rows, parts = [], _TUTOR_OR_STUDENT.split(str(record.get("conversation_history", "")))
-    history = [
-        {
-            "role": "assistant" if who == "Tutor" else "user",
-            "content": said.strip(),
-            "speaker": who,
-            "weight": "0",
+    """Lay out a record of MRBench, as a row for each tutor's reply to one history."""
+    history = _tutoring_history(str(record.get("conversation_history", "")))
+    # MRBench's ids repeat, with other replies and labels.
+    record_key = content_key("record", record)[:12]
+    rows = []
+    for tutor, rated_reply in _as_dict(record.get("anno_llm_responses")).items():
+        reply_text = reach(rated_reply, "response") or ""
+        reply = {"role": "assistant", "content": reply_text, "speaker": "Tutor"}
+        # Each criterion has one label, on which the annotators agreed.
+        labels = _as_dict(_as_dict(rated_reply).get("annotation"))
+        annotations = {
+            criterion: {"individual_human_scores": [label]} for criterion, label in labels.items()
         }
-        for who, said in zip(parts[1::2], parts[2::2], strict=True)
-    ]
-    if parts[0].strip():
-        raise ValueError("its history does not begin with 'Tutor:' or 'Student:'.")
-    for tutor, own in _as_dict(record.get("anno_llm_responses")).items():
-        labels = _as_dict(_as_dict(own).get("annotation"))
-        # Its ids repeat, with other replies and labels.
-        key = f"{tutor}-{content_key('record', record)[:12]}"
-        row: Record = {"item": key, "item_key": key, "tutor": tutor, "group": tutor}
-        reply = {"role": "assistant", "content": reach(own, "response") or "", "speaker": "Tutor"}
-        row |= {"messages": [*history, reply], "dataset": record.get("data", "")}
         rows.append(
-            row
-            | {
-                "annotations": {
-                    name: {"individual_human_scores": [x]} for name, x in labels.items()
-                }
+            {
+                "item": f"{tutor}-{record_key}",
+                "item_key": f"{tutor}-{record_key}",
+                "tutor": tutor,
+                "group": tutor,
+                "messages": [*history, reply],
+                "dataset": record.get("data", ""),
+                "annotations": annotations,
             }
         )
     return rows
 
 
+def _tutoring_history(transcript: str) -> list[Record]:
+    """Split "Tutor: … Student: …" into messages. Their weight of 0 says that none is rated."""
+    preamble, *parts = _TUTOR_OR_STUDENT.split(transcript)
+    if preamble.strip():
+        raise ValueError("its history does not begin with 'Tutor:' or 'Student:'.")
+    return [
+        {
+            "role": "assistant" if speaker == "Tutor" else "user",
+            "content": words.strip(),
+            "speaker": speaker,
+            "weight": "0",
+        }
+        for speaker, words in zip(parts[::2], parts[1::2], strict=True)
+    ]
+
+
 def _tutoring_dialogue(record: Record, first: Record) -> list[Record]:
-    """In MathDial the student is the model. It never saw the labels that the teacher gave their own moves."""
+    """Lay out a dialogue of MathDial, in which the student is the model."""
     messages = []
     for turn in str(record["conversation"]).split("|EOM|"):
-        who, _, said = turn.partition(":")
-        role, speaker = (
-            ("user", "Teacher") if who.strip() == "Teacher" else ("assistant", "Student")
-        )
-        said = _MOVE.sub("", said) if role == "user" else said
-        messages.append({"role": role, "content": said.strip(), "speaker": speaker})
-    answer = str(record.get("ground_truth", "")).strip().rpartition("\n")[2]
+        speaker, _, words = turn.partition(":")
+        if speaker.strip() == "Teacher":
+            # The student never saw the labels that the teacher gave to each move.
+            words = _TEACHERS_MOVE.sub("", words)
+            messages.append({"role": "user", "content": words.strip(), "speaker": "Teacher"})
+        else:
+            messages.append({"role": "assistant", "content": words.strip(), "speaker": "Student"})
+    worked_solution = str(record.get("ground_truth", "")).strip()
+    answer = worked_solution.rpartition("\n")[2]
     return [record | {"messages": messages, "answer": answer}]
 
 
 def _rated_instance(record: Record, first: Record) -> list[Record]:
-    """JUDGE-BENCH keeps a summary and its article in one text, each under a heading."""
-    text = record.get("instance")
-    parts = _SUMMARY_AND_ARTICLE.fullmatch(text) if isinstance(text, str) else None
-    return [record | ({"item_key": record.get("id", "")} | parts.groupdict() if parts else {})]
+    """Lay out an instance of JUDGE-BENCH, whose one text may hold a summary and its article."""
+    instance = record.get("instance")
+    parts = _SUMMARY_AND_ARTICLE.fullmatch(instance) if isinstance(instance, str) else None
+    if parts is None:
+        return [record]
+    return [record | {"item_key": record.get("id", "")} | parts.groupdict()]
 
 
-def _last_by(role: str, messages: Any) -> str:
-    own = [
-        each
-        for each in map(_as_dict, messages if isinstance(messages, list) else ())
-        if each.get("role") == role
-    ]
-    return text_of(own[-1].get("content")) if own else ""
+def _question_in(prompt: Any) -> str:
+    """Return a prompt that is text, or the user's last message in one that is a list."""
+    return prompt if isinstance(prompt, str) else _last_text_by("user", prompt)
 
 
-def text_of(content: Any) -> str:
-    """A message is text, or parts of which some are text and some the model's thinking."""
-    if isinstance(content, list):
-        return "".join(
-            str(part.get("text", ""))
-            for part in map(_as_dict, content)
-            if "text" in str(part.get("type"))
-        )
-    return content if isinstance(content, str) else ""
+def _last_text_by(role: str, messages: Any) -> str:
+    """Return the text of the last message with this role, or "" if there is none."""
+    for message in reversed(_objects_in(messages)):
+        if message.get("role") == role:
+            return text_of(message.get("content"))
+    return ""
+
+
+def _as_columns(value: Any) -> Record:
+    """Return an object's members under the names that they would have as columns."""
+    return {column_name(key): member for key, member in _as_dict(value).items()}
+
+
+def _objects_in(value: Any) -> list[Record]:
+    """Return the objects in a list. Anything else holds none."""
+    if not isinstance(value, list):
+        return []
+    return [entry for entry in value if isinstance(entry, dict)]
 
 
 def _as_dict(value: Any) -> Record:
     return value if isinstance(value, dict) else {}
 
 
-_TUTOR_OR_STUDENT = re.compile(r"(?:^|\n)[ \xa0]*(Tutor|Student):")
-_MOVE = re.compile(r"^\s*\((?:generic|focus|probing|telling)\)")
-_SUMMARY_AND_ARTICLE = re.compile(
-    r"### Generated Summary(?P<response>.*?)### Source Article(?P<question>.*)", re.DOTALL
-)
-_BATCH_RESULT = {
+_BATCH_RESULT_ORIGINS = {
     "id": "custom_id",
     "response": "response.body",
     "finish_reason": "response.body",
     "call_error": "error",
 }
+# The first that fits is taken.
 _SHAPES = (
     Shape(
-        ("conversation_history", "anno_llm_responses"),
-        _tutors_replies,
-        {"messages": "conversation_history", "dataset": "data"}
-        | dict.fromkeys(
-            ("tutor", "group", "item", "item_key", "annotations"), "anno_llm_responses"
-        ),
-        "Each tutor's reply is read as a row, with the tutor's name under 'tutor'.",
+        signs=("conversation_history", "anno_llm_responses"),
+        rows=_tutors_replies,
+        origins={
+            "messages": "conversation_history",
+            "dataset": "data",
+            "tutor": "anno_llm_responses",
+            "group": "anno_llm_responses",
+            "item": "anno_llm_responses",
+            "item_key": "anno_llm_responses",
+            "annotations": "anno_llm_responses",
+        },
+        remark="Each tutor's reply is read as a row, with the tutor's name under 'tutor'.",
     ),
     Shape(
-        ("instance", "annotations"),
-        _rated_instance,
-        {"question": "instance", "response": "instance", "item_key": "id"},
+        signs=("instance", "annotations"),
+        rows=_rated_instance,
+        origins={"question": "instance", "response": "instance", "item_key": "id"},
     ),
     Shape(
-        ("conversation", "student_profile", "ground_truth"),
-        _tutoring_dialogue,
-        {"messages": "conversation", "answer": "ground_truth"},
+        signs=("conversation", "student_profile", "ground_truth"),
+        rows=_tutoring_dialogue,
+        origins={"messages": "conversation", "answer": "ground_truth"},
     ),
     Shape(
-        ("question.stem",),
-        _stem_and_choices,
-        {"question": "question.stem", "choices": "question.choices"},
+        signs=("question.stem",),
+        rows=_stem_and_choices,
+        origins={"question": "question.stem", "choices": "question.choices"},
     ),
     Shape(
-        ("doc", "resps"),
-        _harness_sample,
-        {"id": "doc_id", "response": "resps", "question": "doc.question", "answer": "doc.answer"},
-        "lm-evaluation-harness logs a reply once for each filter, and Foil reads it once.",
+        signs=("doc", "resps"),
+        rows=_harness_sample,
+        origins={
+            "id": "doc_id",
+            "response": "resps",
+            "question": "doc.question",
+            "answer": "doc.answer",
+        },
+        remark="lm-evaluation-harness logs a reply once for each filter, and Foil reads it once.",
     ),
     Shape(
-        ("input", "epoch", "output"),
-        _inspect_sample,
-        {"question": "input", "call_error": "error"}
-        | dict.fromkeys(("response", "finish_reason", "model"), "output"),
+        signs=("input", "epoch", "output"),
+        rows=_inspect_sample,
+        origins={
+            "question": "input",
+            "call_error": "error",
+            "response": "output",
+            "finish_reason": "output",
+            "model": "output",
+        },
     ),
-    Shape(("custom_id", "response.status_code"), _batch_result, _BATCH_RESULT),
-    Shape(("custom_id", "response", "error.message"), _batch_result, _BATCH_RESULT),
     Shape(
-        ("custom_id", "url", "body"),
-        _batch_request,
-        {"id": "custom_id"} | dict.fromkeys(("question", "system", "model"), "body"),
+        signs=("custom_id", "response.status_code"),
+        rows=_batch_result,
+        origins=_BATCH_RESULT_ORIGINS,
+    ),
+    Shape(
+        signs=("custom_id", "response", "error.message"),
+        rows=_batch_result,
+        origins=_BATCH_RESULT_ORIGINS,
+    ),
+    Shape(
+        signs=("custom_id", "url", "body"),
+        rows=_batch_request,
+        origins={"id": "custom_id", "question": "body", "system": "body", "model": "body"},
     ),
 )

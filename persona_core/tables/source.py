@@ -3,28 +3,49 @@
 import codecs
 import gzip
 import io
+import itertools
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
+from persona_core.advice import Advice, Option
 from persona_core.tables import limits
+from persona_core.tables.intake import Intake
 from persona_core.tables.limits import TableError
-from persona_core.text.encodings import EncodingError, encoding_of, undecodable
+from persona_core.text.encodings import encoding_label, encoding_of, undecodable
 
-_CHUNK = 2**17
+_CHUNK_BYTES = 2**17
+_HEAD_BYTES = 4096
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_AS_SPACES = str.maketrans(',;|"', "    ")
+_LONGEST_EXAMPLE = 30
+
+
+class NotText(TableError):
+    """A file that was opened as text, and is binary."""
 
 
 class Source:
-    def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name = path, name
+    """A file that can be read any number of times, as bytes or as text.
+
+    `name` is what messages call it. `intake` may name its encoding, and is told how it was read.
+    Without one, the user has no way to name the encoding, and is not advised to.
+    """
+
+    def __init__(self, path: Path, name: str, intake: Intake | None = None) -> None:
+        self.path = path
+        self.name = name
+        self._intake = intake
+        # Once the text has been opened: its encoding and a word in it, unless that is UTF-8.
+        self.encoding_remark = ""
         try:
             self.size = path.stat().st_size
             if not path.is_file():
                 raise TableError(f"{name} is not a file. Save the table to a file and name that.")
             with path.open("rb") as file:
-                self._gzipped = file.read(2) == b"\x1f\x8b"
+                self._is_gzipped = file.read(2) == _GZIP_SIGNATURE
         except FileNotFoundError:
             raise TableError(f"{name} does not exist. Check the path.") from None
         except OSError as error:
@@ -33,40 +54,50 @@ class Source:
             raise TableError(
                 f"{name} is past the limit of {limits.MAX_FILE_BYTES >> 30} GB. Split it."
             )
-        if self._gzipped:
+        if self._is_gzipped:
             self.size = self._unpacked_size()
 
     def binary(self) -> IO[bytes]:
-        return gzip.open(self.path) if self._gzipped else self.path.open("rb")  # type: ignore[return-value]
+        """Open the file's bytes, unpacked."""
+        if self._is_gzipped:
+            return cast(IO[bytes], gzip.open(self.path))
+        return self.path.open("rb")
 
     def text(self, newline: str) -> io.TextIOWrapper:
+        """Open the file as text. `newline` is as for Python's `open`."""
         encoding = self._encoding
         return io.TextIOWrapper(self.binary(), encoding=encoding, newline=newline)
 
     def lines(self, newline: str) -> Iterator[str]:
+        """Yield the file's lines, and refuse one that is too long before it is read whole."""
+        most = limits.MAX_ROW_CHARACTERS
         with self.text(newline) as file:
-            while line := file.readline(limits.MAX_ROW_CHARACTERS + 1):
-                if len(line) > limits.MAX_ROW_CHARACTERS:
+            while line := file.readline(most + 1):
+                if len(line) > most:
                     raise TableError(
-                        f"{self.name} has a line past the limit of {limits.MAX_ROW_CHARACTERS:,} characters."
+                        f"{self.name} has a line past the limit of {most:,} characters."
                     )
                 yield line
 
     @cached_property
     def head(self) -> bytes:
+        """The file's first bytes, from which its format can be told."""
         with self.binary() as file:
-            return file.read(4096)
+            return file.read(_HEAD_BYTES)
 
     def _chunks(self) -> Iterator[bytes]:
         with self.binary() as file:
-            while chunk := file.read(_CHUNK):
+            while chunk := file.read(_CHUNK_BYTES):
                 yield chunk
 
     def _unpacked_size(self) -> int:
-        size, allowed = 0, limits.unpacked_limit(self.size)
+        """Measure a gzip file's content, and refuse one that is damaged or expands too far."""
+        allowed = limits.unpacked_limit(self.size)
+        size = 0
         try:
             for chunk in self._chunks():
-                if (size := size + len(chunk)) > allowed:
+                size += len(chunk)
+                if size > allowed:
                     raise limits.expands_too_far(self.name)
         except (EOFError, OSError, zlib.error):
             raise TableError(
@@ -76,30 +107,62 @@ class Source:
 
     @cached_property
     def _encoding(self) -> str:
-        """The whole file has to be valid in it, so that no import fails half-way."""
-        sample, first_line = self._telling_part()
-        line = 1
-        try:
-            decoder = codecs.getincrementaldecoder(
-                encoding := encoding_of(sample, self.name, first_line)
-            )()
-            for chunk in self._chunks():
-                line += decoder.decode(chunk).count("\n")
-            decoder.decode(b"", final=True)
-        except EncodingError as error:
-            raise TableError(error.message) from None
-        except UnicodeDecodeError as error:
-            if error.encoding == "utf-8" and b"\0" in self.head:
-                cure = "Use CSV, TSV, JSON, JSON Lines, xlsx or Parquet."
-                raise TableError(f"{self.name} is not a table. {cure}") from None
-            raise TableError(str(undecodable(self.name, error, line))) from None
+        """The encoding that the user named, or else the one that the file seems to have."""
+        if self._intake and self._intake.encoding:
+            encoding = codecs.lookup(self._intake.encoding).name
+        else:
+            # A file can be too large to hold, and plain ASCII says nothing about its encoding.
+            chunks = itertools.dropwhile(bytes.isascii, self._chunks())
+            encoding = encoding_of(b"".join(itertools.islice(chunks, 2)) or self.head)
+        if encoding == "utf-8" and self.head.startswith(codecs.BOM_UTF8):
+            encoding = "utf-8-sig"
+
+        # The whole file is decoded now, so that no import fails half-way.
+        example = ""
+        for text in self._decoded_chunks(encoding):
+            if not example and not encoding.startswith("utf-8"):
+                example = _word_beyond_ascii(text)
+        if example and self._intake:
+            self.encoding_remark = self._how_it_is_read(encoding, example)
+            self._intake.remark(self.encoding_remark)
         return encoding
 
-    def _telling_part(self) -> tuple[bytes, int]:
-        """A part that is not plain ASCII, and its first line. A file too large to hold may have one only at its end."""
-        chunks, line = self._chunks(), 1
-        for chunk in chunks:
-            if not chunk.isascii():
-                return chunk + next(chunks, b""), line
-            line += chunk.count(b"\n")
-        return self.head, 1
+    def _decoded_chunks(self, encoding: str) -> Iterator[str]:
+        """Yield the file's text in pieces, or refuse it at the first line that does not decode."""
+        decoder = codecs.getincrementaldecoder(encoding)()
+        line = 1
+        try:
+            for chunk in self._chunks():
+                text = decoder.decode(chunk)
+                line += text.count("\n")
+                yield text
+            decoder.decode(b"", final=True)
+        except UnicodeError as error:
+            if encoding == "utf-8" and b"\0" in self.head:
+                raise NotText(f"{self.name} is not a table.") from None
+            cure = Advice(" Save the file as UTF-8")
+            if self._intake:
+                cure = Advice(cure, ", or name its encoding with ", Option("encoding"))
+            cause = undecodable(self.name, encoding, error, line)
+            raise TableError(cause, cure, ".", code="bad_encoding") from None
+
+    def _how_it_is_read(self, encoding: str, example: str) -> Advice:
+        """Word the remark from which the user can see whether the encoding is the right one."""
+        return Advice(
+            f"{Path(self.name).name} is read as {encoding_label(encoding)}, as in '{example}'. ",
+            "If that looks wrong, name its encoding with ",
+            Option("encoding"),
+            ".",
+        )
+
+
+def _word_beyond_ascii(text: str) -> str:
+    """Return the first word that is not plain ASCII, shortened, or "" if there is none."""
+    if text.isascii():
+        return ""
+    for word in text.translate(_AS_SPACES).split():
+        if not word.isascii() and word.isprintable():
+            plain_start = len(list(itertools.takewhile(str.isascii, word)))
+            start = max(plain_start - _LONGEST_EXAMPLE // 2, 0)
+            return word[start : start + _LONGEST_EXAMPLE]
+    return ""

@@ -1,36 +1,35 @@
-"""Any supported file as rows of named cells. The format is told from the bytes, not the file's name."""
+"""Any supported file as rows of named cells, with the columns that the user asked for."""
 
 import itertools
-import math
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from persona_core.advice import Advice, Option, Part, Place, joined
-from persona_core.tables import limits
-from persona_core.tables.grids import Grid, delimited_grid, workbook_grids
-from persona_core.tables.headers import find_header, sums_up
-from persona_core.tables.intake import Intake, extend
+from persona_core.tables.file_rows import FileRows
+from persona_core.tables.intake import Intake, add_new
 from persona_core.tables.limits import TableError
 from persona_core.tables.names import column_name, reach
-from persona_core.tables.records import Records, json_records, parquet_records
 from persona_core.tables.rows import FileRow
 from persona_core.tables.shapes import shape_of
 from persona_core.tables.source import Source
 
 T = TypeVar("T")
+# For some of Foil's columns, the file's column to read it from.
 Columns = Mapping[str, str] | None
+Values = dict[str, Any]
 
 # Mapping one of Foil's columns to this leaves it out.
 NO_COLUMN = "none"
 # The code of the error that `skip_ungradable` would cure.
 UNGRADABLE_ROWS = "ungradable_rows"
 _PROBLEMS_SHOWN = 10
-_HEADER_SEARCH_ROWS = 30
-_MOST_TOTALS = 3
-_JOINED_BY = ("custom_id", "id", "question_id", "item_id")
+_SAMPLE_ROWS = 200
+_ID_COLUMNS = ("custom_id", "id", "question_id", "item_id")
+# Mapped to "a+b", these become a list. Any other column becomes one text.
+_LIST_COLUMNS = ("choices", "options", "items")
 
 
 class NoRows(TableError):
@@ -51,8 +50,20 @@ class Ungradable(CellError):
     """The row is well formed, but no reply to it could be graded."""
 
 
+class _JoinedTable(NamedTuple):
+    """A further table, whose cells are added to the row that has the same id."""
+
+    name: str
+    rows_by_id: dict[str, Values]
+
+
 class TableReader:
-    """`known` names the columns that the caller understands, which is how a header is told from a title."""
+    """A table whose rows can be read any number of times.
+
+    `known` names the columns that the caller understands, which is how a header is told from a
+    title. `name` is what messages call the file. `sample` holds the first rows, and `columns`
+    their columns.
+    """
 
     def __init__(
         self,
@@ -62,93 +73,93 @@ class TableReader:
         name: str = "",
         intake: Intake | None = None,
     ) -> None:
-        self.name, self.intake = name or str(path), intake or Intake()
-        self._source = Source(Path(path), self.name)
+        self.name = name or str(path)
+        self.intake = intake or Intake()
         self.mapping = {
             column_name(ours): theirs.strip() for ours, theirs in (columns or {}).items()
         }
-        self._mapped = {
-            column_name(part)
-            for theirs in self.mapping.values()
-            for part in (theirs, *theirs.split("+"))
-        }
-        self._known = {*known, *self._mapped}
-        self.headerless = False
-        # As spreadsheets save where the comma is the decimal mark.
-        self.has_semicolons = False
-        # The spelling in the file, for columns whose names are data.
-        self.headers: dict[str, str] = {}
+        self._mapped_columns = _names_in(self.mapping.values())
+        self._known = {*known, *self._mapped_columns}
+        self._source = Source(Path(path), self.name, intake)
+        self._file = FileRows(self._source, self._known, list(self.mapping.values()), self.remark)
+        # Where a column comes from, if it is not simply one of the file's.
         self._origins: dict[str, str] = {}
+        # For each role, the columns that were taken for it, as the file spells them.
         self._taken: dict[str, list[str]] = {}
-        self._joined = [self._by_id(*each) for each in self.intake.joined]
-        self.sample = list(itertools.islice(self, 200))
+        self._joined_tables = [
+            self._read_joined(joined_path, joined_name)
+            for joined_path, joined_name in self.intake.joined
+        ]
+
+        self.sample = list(itertools.islice(self, _SAMPLE_ROWS))
         if not self.sample:
             raise NoRows(f"{self.name} holds no rows.")
         self.columns = list(dict.fromkeys(column for row in self.sample for column in row.values))
-        self._own_columns = list(
-            dict.fromkeys([*self.headers, *(c for c in self.columns if c not in self.mapping)])
-        )
-        extend(
-            self.intake.read["columns"],
-            [self.headers.get(column, column) for column in self._own_columns if column],
-        )
-        for ours, theirs in self.mapping.items():
-            if ours not in self.columns and theirs != NO_COLUMN:
-                raise TableError(
-                    f"{self.name} has no column '{column_name(theirs)}'. It has: {self._listed()}."
-                )
+        unmapped = [column for column in self.columns if column not in self.mapping]
+        self._file_columns = [
+            column for column in dict.fromkeys([*self.headers, *unmapped]) if column
+        ]
+        add_new(self.intake.read["columns"], self._as_headed(self._file_columns))
+        self._check_mapping()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """How the file spells each column's name. That matters where the names are data."""
+        return self._file.headers
+
+    @property
+    def headerless(self) -> bool:
+        """Whether the file has no header, so that Foil named its columns."""
+        return self._file.headerless
+
+    @property
+    def has_semicolons(self) -> bool:
+        """Whether semicolons part the cells, which suggests that the comma is the decimal mark."""
+        return self._file.has_semicolons
 
     def __iter__(self) -> Iterator[FileRow]:
-        shape = first = None
-        for row in self._rows():
-            if first is None and (shape := shape_of(first := row.values)):
-                self._origins |= shape.origins
-                self.remark(shape.remark)
-            if not (shape or self.mapping or self._joined):
-                yield row
-                continue
+        rows = iter(self._file)
+        first_row = next(rows, None)
+        if first_row is None:
+            return
+        rows = itertools.chain([first_row], rows)
+        shape = shape_of(first_row.values)
+        if shape:
+            self._origins |= shape.origins
+            self.remark(shape.remark)
+        elif not self.mapping and not self._joined_tables:
+            yield from rows
+            return
+
+        for row in rows:
             try:
-                laid_out = shape.rows(row.values, first or {}) if shape else [row.values]
+                laid_out = shape.rows(row.values, first_row.values) if shape else [row.values]
             except ValueError as error:
                 raise TableError(Place(self.name, row.line), f": {error}") from None
             for values in laid_out:
-                yield FileRow(
-                    self._renamed(self._with_joined(values, row.line), row.values), row.line
-                )
+                with_joined = self._with_joined_cells(values, row.line)
+                yield FileRow(self._renamed(with_joined, row.values), row.line)
 
     def find(self, *names: str) -> str | None:
+        """Return the first of these names that the table has a column for, or None."""
         return next((name for name in names if name in self.columns), None)
 
     def need(self, *names: str) -> str:
-        if column := self.find(*names):
+        """Return the first of these names that the table has a column for, or refuse the table."""
+        column = self.find(*names)
+        if column:
             return column
-        wanted = names[0]
-        cure = Advice("Rename one, or map it with ", Option("column", f"{wanted}=NAME"), ".")
-        if "custom_id" in self.headers:
-            cure = Advice(
-                f"A batch's output holds only the replies. Add the file that has the {wanted}s with ",
-                Option("join", "FILE"),
-                ".",
-            )
-        elif any(len(column) > 40 or column[:1].isdigit() for column in self.columns):
-            cure = Advice(
-                cure,
-                " If the file has no header, give each column's number: ",
-                Option("column", f"{wanted}=1"),
-                ".",
-            )
-        cause = f"{self.name} has no column '{wanted}'. It has: {self._listed()}. "
-        raise TableError(cause, cure, code="missing_column")
+        cause = f"{self.name} has no column '{names[0]}'. It has: {self._column_list()}. "
+        raise TableError(cause, self._how_to_supply(names[0]), code="missing_column")
 
     def take(self, role: str, *columns: str | None) -> None:
         """Enter in the account of the reading what these columns are used as."""
-        if present := [column for column in columns if column in self.columns]:
-            extend(
-                self._taken.setdefault(role, []), [self.spelled(column or "") for column in present]
-            )
+        present = [self.spelled(column) for column in columns if column and column in self.columns]
+        if present:
+            add_new(self._taken.setdefault(role, []), present)
 
     def spelled(self, column: str) -> str:
-        """As the file has it."""
+        """Return what the file, or the user's mapping, calls one of the columns."""
         return (
             self.mapping.get(column)
             or self._origins.get(column)
@@ -156,11 +167,12 @@ class TableReader:
         )
 
     def remark(self, text: str) -> None:
+        """Add a sentence to the account of the reading, unless it is empty."""
         if text:
             self.intake.remark(text)
 
     def convert(self, read: Callable[[FileRow], Iterable[T]]) -> Iterator[T]:
-        """Read each row, and end with one error that lists the bad ones."""
+        """Yield what `read` makes of each row, and end with one error that lists the bad rows."""
         self._give_account()
         problems: list[str] = []
         ungradable_examples: list[tuple[int, Advice]] = []
@@ -200,181 +212,113 @@ class TableReader:
     def _problem_at(self, line: int, problem: Advice) -> Advice:
         return Advice(Place(self.name, line), ", ", problem)
 
-    def _give_account(self) -> None:
-        read = self.intake.read
-        for role, columns in self._taken.items():
-            extend(read["taken"].setdefault(role, []), columns)
-        paths = {
-            column_name(part)
-            for columns in self._taken.values()
-            for c in columns
-            for part in (c, *c.split("+"))
-        }
-        used = paths | {re.split(r"[.\[]", path)[0] for path in paths} | self._origins.keys()
-        extend(
-            read["unused"],
-            [self.headers.get(c, c) for c in self._own_columns if c and c not in used],
+    def _check_mapping(self) -> None:
+        """Refuse a mapping that names a column which the file lacks."""
+        for ours, theirs in self.mapping.items():
+            if ours not in self.columns and theirs != NO_COLUMN:
+                raise TableError(
+                    f"{self.name} has no column '{column_name(theirs)}'. "
+                    f"It has: {self._column_list()}."
+                )
+
+    def _how_to_supply(self, wanted: str) -> Advice:
+        """Word the cure for a missing column, from what the file seems to be."""
+        if "custom_id" in self.headers:
+            return Advice(
+                "A batch's output holds only the replies. ",
+                f"Add the file that has the {wanted}s with ",
+                Option("join", "FILE"),
+                ".",
+            )
+        cure = Advice("Rename one, or map it with ", Option("column", f"{wanted}=NAME"), ".")
+        names_look_like_data = any(len(name) > 40 or name[:1].isdigit() for name in self.columns)
+        if not names_look_like_data:
+            return cure
+        return Advice(
+            cure,
+            " If the file has no header, give each column's number: ",
+            Option("column", f"{wanted}=1"),
+            ".",
         )
 
-    def _renamed(self, values: dict[str, Any], as_written: dict[str, Any]) -> dict[str, Any]:
-        kept = {k: v for k, v in values.items() if k not in self._mapped and k not in self.mapping}
+    def _give_account(self) -> None:
+        """Enter in the account of the reading which columns were taken, and which were not."""
+        account = self.intake.read
+        for role, columns in self._taken.items():
+            add_new(account["taken"].setdefault(role, []), columns)
+        paths = _names_in(itertools.chain.from_iterable(self._taken.values()))
+        # A path such as "doc.question" uses the column "doc".
+        path_starts = {re.split(r"[.\[]", path)[0] for path in paths}
+        used = paths | path_starts | self._origins.keys()
+        unused = [column for column in self._file_columns if column not in used]
+        add_new(account["unused"], self._as_headed(unused))
+
+    def _renamed(self, values: Values, as_written: Values) -> Values:
+        """Apply the user's mapping to a row. `as_written` is the row before it was laid out."""
+        renamed = {
+            column: value
+            for column, value in values.items()
+            if column not in self._mapped_columns and column not in self.mapping
+        }
         for ours, theirs in self.mapping.items():
             value = values.get(column_name(theirs))
-            value = reach(values, theirs) if value is None else value
-            value = reach(as_written, theirs) if value is None else value
-            if (
-                value is None
-                and "+" in theirs
-                and None not in (parts := [reach(values, p) for p in theirs.split("+")])
-            ):
-                joins = ours not in ("choices", "options", "items") and all(
-                    isinstance(part, str) for part in parts
-                )
-                value = " ".join(filter(None, map(str.strip, parts))) if joins else parts
+            if value is None:
+                value = reach(values, theirs)
+            if value is None:
+                value = reach(as_written, theirs)
+            if value is None and "+" in theirs:
+                value = _combined(values, theirs.split("+"), as_list=ours in _LIST_COLUMNS)
             if value is not None:
-                kept[ours] = value
-        return kept
+                renamed[ours] = value
+        return renamed
 
-    def _by_id(self, path: Path, name: str) -> tuple[str, dict[str, dict[str, Any]]]:
-        other = TableReader(path, {*self._known, *_JOINED_BY}, name=name)
-        key, rows = other.find(*_JOINED_BY), dict[str, dict[str, Any]]()
-        if key is None:
+    def _read_joined(self, path: Path, name: str) -> _JoinedTable:
+        """Read a further table whole, and note that its columns come from there."""
+        intake = replace(self.intake.for_a_first_look(), joined=())
+        table = TableReader(path, {*self._known, *_ID_COLUMNS}, name=name, intake=intake)
+        id_column = table.find(*_ID_COLUMNS)
+        if id_column is None:
             raise TableError(
-                f"{name} has no column 'id' to be joined by. It has: {other._listed()}."
+                f"{name} has no column 'id' to be joined by. It has: {table._column_list()}."
             )
-        for row in other:
-            if (
-                rows.setdefault(given := str(row.values.get(key, "")).strip(), row.values)
-                is not row.values
-            ):
+        rows_by_id: dict[str, Values] = {}
+        for row in table:
+            row_id = str(row.values.get(id_column, "")).strip()
+            if row_id in rows_by_id:
                 raise TableError(
                     Place(name, row.line),
-                    f": an earlier row has the id '{given[:40]}'. Remove one.",
+                    f": an earlier row has the id '{row_id[:40]}'. Remove one.",
                 )
-        self._origins = {
-            c: f"{other.spelled(c)} in {Path(name).name}"
-            for c in other.columns
-            if c not in _JOINED_BY
-        } | self._origins
-        return name, rows
+            rows_by_id[row_id] = row.values
+        for column in table.columns:
+            if column not in _ID_COLUMNS:
+                self._origins.setdefault(column, f"{table.spelled(column)} in {Path(name).name}")
+        self.remark(table._source.encoding_remark)
+        return _JoinedTable(name, rows_by_id)
 
-    def _with_joined(self, values: dict[str, Any], line: int) -> dict[str, Any]:
-        for name, rows in self._joined:
-            given = next((str(values[key]).strip() for key in _JOINED_BY if key in values), "")
-            if given not in rows:
+    def _with_joined_cells(self, values: Values, line: int) -> Values:
+        """Add to a row the cells that the joined tables have for its id."""
+        for name, rows_by_id in self._joined_tables:
+            ids = (str(values[column]).strip() for column in _ID_COLUMNS if column in values)
+            row_id = next(ids, "")
+            if row_id not in rows_by_id:
                 raise TableError(
-                    Place(self.name, line), f": {name} has no row with the id '{given[:40]}'."
+                    Place(self.name, line), f": {name} has no row with the id '{row_id[:40]}'."
                 )
-            values = rows[given] | values
+            values = rows_by_id[row_id] | values
         return values
 
-    def _listed(self) -> str:
+    def _as_headed(self, columns: list[str]) -> list[str]:
+        """Spell some columns' names as the file's header does."""
+        return [self.headers.get(column, column) for column in columns]
+
+    def _column_list(self) -> str:
+        """List the columns for a message."""
         return ", ".join(column[:40] for column in self.columns[:30])
-
-    def _rows(self) -> Iterator[FileRow]:
-        source = self._source
-        if source.head.startswith(b"PAR1"):
-            return self._from_records(parquet_records(source))
-        if source.head.startswith(b"PK\x03\x04"):
-            return self._from_workbook()
-        if source.head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise TableError(
-                f"{self.name} is an old or password-protected workbook. Save it as xlsx or CSV."
-            )
-        with source.text("") as file:
-            opening = file.read(4096)
-        if re.match(r'\s*(?:(?:```|//|#).*\s+)?(?:\{\s*["}\']|\[\s*(?:[{\["\]]|$))', opening):
-            return self._from_records(json_records(source))
-        self.has_semicolons = opening.partition("\n")[0].count(";") > 0
-        return self._from_grid(delimited_grid(source))
-
-    def _from_records(self, records: Records) -> Iterator[FileRow]:
-        for line, record in records:
-            if not isinstance(record, dict):
-                raise TableError(
-                    Place(self.name, line), ": each row must be an object with named cells."
-                )
-            try:
-                values = {column_name(key): _plain(value) for key, value in record.items()}
-            except ValueError as error:
-                raise TableError(Place(self.name, line), f": {error}") from None
-            if len(values) < len(record) or len(values) > limits.MAX_COLUMNS:
-                self._check_names(line, list(map(column_name, record)))
-            if not self.headers.keys() >= values.keys():
-                self.headers = {column_name(key): key.strip() for key in record} | self.headers
-                self.headers = dict(itertools.islice(self.headers.items(), limits.MAX_COLUMNS))
-            if any(values.values()):
-                yield FileRow(values, line)
-
-    def _from_workbook(self) -> Iterator[FileRow]:
-        """The first sheet that has a known header; failing that, the first with any rows."""
-        for wanted in (self._known, None):
-            for grid in workbook_grids(self._source):
-                opening = list(
-                    itertools.islice(((n, c) for n, c in grid if any(c)), _HEADER_SEARCH_ROWS)
-                )
-                names = {column_name(cell) for _, cells in opening for cell in cells}
-                if opening and (wanted is None or len(names & wanted) > 1):
-                    yield from self._from_grid(itertools.chain(opening, grid))
-                    return
-
-    def _from_grid(self, grid: Grid) -> Iterator[FileRow]:
-        filled = ((line, cells) for line, cells in grid if "".join(cells).strip(" \t\x1a"))
-        opening = list(itertools.islice(filled, _HEADER_SEARCH_ROWS))
-        if not opening:
-            return
-        first, names, header, remark = find_header(
-            [cells for _, cells in opening], self._known, list(self.mapping.values())
-        )
-        self._check_names(opening[max(first - 1, 0)][0], names)
-        self.headerless, self.headers = (
-            not header,
-            dict(zip(names, map(str.strip, header or names), strict=True)),
-        )
-        self.remark(remark)
-        # A table that was copied from a chat still has the end of its code block.
-        rows = (row for row in itertools.chain(opening[first:], filled) if row[1] != ["```"])
-        for line, cells in self._without_totals(rows):
-            if len(cells) > len(names) and "".join(cells[len(names) :]).strip():
-                raise TableError(
-                    Place(self.name, line),
-                    f": {len(cells)} cells under {len(names)} headers. "
-                    "Put quotes around a cell that holds the separator.",
-                )
-            values = dict(zip(names, cells, strict=False))
-            values.pop("", None)
-            # Files joined end to end repeat their header.
-            if cells[1:] != header[1:] or not header or column_name(cells[0][:200]) != names[0]:
-                yield FileRow(values, line)
-
-    def _without_totals(self, grid: Grid) -> Grid:
-        """The last rows, if they alone read as totals."""
-        held: list[tuple[int, list[str]]] = []
-        for line, cells in grid:
-            if len(held) < _MOST_TOTALS and sums_up(cells):
-                held.append((line, cells))
-                continue
-            yield from held
-            yield line, cells
-            held = []
-        if held:
-            self.remark(
-                f"Line {held[0][0]} of {self.name} sums up the rows above it, and is left out."
-            )
-
-    def _check_names(self, line: int, names: list[str]) -> None:
-        named = Counter(filter(None, names))
-        if len(named) > limits.MAX_COLUMNS:
-            raise TableError(
-                Place(self.name, line), f": past the limit of {limits.MAX_COLUMNS:,} columns."
-            )
-        if repeated := [name for name, count in named.items() if count > 1]:
-            raise TableError(
-                Place(self.name, line), f": two columns are called '{repeated[0]}'. Rename one."
-            )
 
 
 def is_empty(path: Path) -> bool:
+    """Say whether a table holds no rows."""
     try:
         TableReader(path, ())
     except NoRows:
@@ -382,22 +326,16 @@ def is_empty(path: Path) -> bool:
     return False
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
-    """Text, or lists and dictionaries of it."""
-    if isinstance(value, str):
-        if len(value) > limits.MAX_CELL_CHARACTERS:
-            raise ValueError(
-                f"a cell is past the limit of {limits.MAX_CELL_CHARACTERS:,} characters."
-            )
-        return value
-    if depth >= limits.MAX_NESTING and isinstance(value, list | tuple | dict):
-        raise ValueError(f"nested past {limits.MAX_NESTING} levels.")
-    if isinstance(value, list | tuple):
-        return [_plain(entry, depth + 1) for entry in value]
-    if isinstance(value, dict):
-        return {str(key): _plain(entry, depth + 1) for key, entry in value.items()}
-    if isinstance(value, float):
-        return "" if math.isnan(value) else format(value, ".15g")
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def _names_in(mapped: Iterable[str]) -> set[str]:
+    """Return every column that these may mean. "a+b" is one column, or else two."""
+    return {column_name(part) for columns in mapped for part in (columns, *columns.split("+"))}
+
+
+def _combined(values: Values, paths: list[str], *, as_list: bool) -> Any:
+    """Put several cells of a row together, or return None if one of them is missing."""
+    parts = [reach(values, path) for path in paths]
+    if None in parts:
+        return None
+    if as_list or not all(isinstance(part, str) for part in parts):
+        return parts
+    return " ".join(part.strip() for part in parts if part.strip())

@@ -19,6 +19,7 @@ _PLACEHOLDERS = {
     "K": "raters",
     "D": "days",
     "FILE": "questions",
+    "NAME": "encoding",
     "OURS=THEIRS": "column",
     "A=LEVEL": "compare",
     "A=FIRST,SECOND": "pair",

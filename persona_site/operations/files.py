@@ -25,6 +25,7 @@ def grade_file(
         intake or Intake(),
         objection=GRADERS.get(grader).objection,
         skip_ungradable=options.skip_ungradable,
+        encoding=options.encoding,
     )
     for row in read_responses(path, columns=options.column, name=name, intake=reading):
         # With rows left out, a grade's place no longer tells its row.
@@ -44,6 +45,7 @@ def calibrate_file(
     from persona_stats.rater_groups import compare_raters
 
     about = [options.by] if options.by else []
+    intake = replace(intake or Intake(), encoding=options.encoding)
     rows = read_ratings(
         path, columns=options.column, judges=options.judges, name=name, intake=intake, about=about
     )

@@ -82,8 +82,10 @@ def import_responses(
         rubric=find_rubric(actor, study, options.rubric) if options.rubric else None,
         columns=options.column,
         file_name=file_name,
-        intake=replace(intake or Intake(), skip_ungradable=options.skip_ungradable),
-        **options.model_dump(exclude={"rubric", "column", "skip_ungradable"}),
+        intake=replace(
+            intake or Intake(), skip_ungradable=options.skip_ungradable, encoding=options.encoding
+        ),
+        **options.model_dump(exclude={"rubric", "column", "skip_ungradable", "encoding"}),
     )
     # A study that is deleted while this waits for its turn must not be made anew.
     with staged(study or name):
@@ -155,7 +157,8 @@ def import_ratings(
 ) -> ImportedRatings:
     from judges.calibration.importing import import_ratings as store
 
-    intake, name = intake or Intake(), file_name or str(path)
+    intake = replace(intake or Intake(), encoding=options.encoding)
+    name = file_name or str(path)
     rows = list(
         read_ratings(
             path,

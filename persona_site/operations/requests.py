@@ -11,7 +11,7 @@ from annotation.defaults import LINK_DAYS
 from generation.studyfile.spec import Parameters, Section
 from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH, SELF_CHECK_ITEMS
 from persona_core.documents import Document
-from persona_core.sections import Unquoted
+from persona_core.sections import EncodingName, Unquoted
 from persona_measures.rubrics.spec import RubricSpec
 from persona_site.operations.typed import assignments, listed
 
@@ -91,6 +91,10 @@ Assignments = Annotated[dict[str, str], BeforeValidator(_assigned)]
 Columns = Annotated[
     Assignments, Field(description="read Foil's column OURS from the file's column THEIRS")
 ]
+Encoding = Annotated[
+    EncodingName | None,
+    Field(description="the encoding of a text file, such as windows-1250 or shift-jis"),
+]
 ByModel = Annotated[
     dict[str, Parameters],
     BeforeValidator(_by_model),
@@ -156,6 +160,7 @@ class StudyOptions(Options):
     )
     questions: FileName = Field(None, description="a file or folder of questions")
     column: Columns = {}
+    encoding: Encoding = None
     limit: Annotated[int | Literal["all"], BeforeValidator(_count_or_all)] | None = Field(
         None, description="how many questions, or 'all'"
     )
@@ -224,6 +229,7 @@ class ResponsesImport(Options):
     grader: GraderName = None
     rubric: RubricName = None
     column: Columns = {}
+    encoding: Encoding = None
     dry_run: DryRun = False
     skip_ungradable: SkipUngradable = False
 
@@ -232,6 +238,7 @@ class RatingsImport(Options):
     rubric: RubricName = None
     judges: JudgeNames = []
     column: Columns = {}
+    encoding: Encoding = None
     dry_run: DryRun = False
     by: Names = Field(
         [], description="columns that describe the raters, by which they can later be compared"
@@ -245,6 +252,7 @@ class GradeOptions(Options):
         description="add whether each answer was stated or inferred, by which rule, and where",
     )
     column: Columns = {}
+    encoding: Encoding = None
     skip_ungradable: SkipUngradable = False
 
 
@@ -334,6 +342,7 @@ class FileCalibrationOptions(CalibrationOptions):
     )
     judges: JudgeNames = []
     column: Columns = {}
+    encoding: Encoding = None
 
 
 class ReportOptions(Options):

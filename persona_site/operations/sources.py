@@ -70,6 +70,7 @@ def overrides_of(options: StudyOptions, *, on_site: bool) -> Overrides:
         options.skip_ungradable,
         tuple(options.tutor),
         options.parameters or None,
+        options.encoding,
     )
 
 

@@ -44,6 +44,7 @@ def act(request: HttpRequest, study: Study | None) -> HttpResponseBase:
         has_new_questions = (
             "file" in request.FILES
             or "skip_ungradable" in form
+            or form.get("encoding")
             or chosen_columns(_QUESTION_ROLES, form)
         )
         if not text or "start" not in form or has_new_questions:
@@ -77,6 +78,9 @@ def _with_questions_as_chosen(request: HttpRequest, text: str) -> str:
     columns = chosen_columns(_QUESTION_ROLES, request.POST)
     if text and columns:
         text = uploads.with_columns(text, columns)
+    encoding = request.POST.get("encoding", "").strip()
+    if text and encoding:
+        text = uploads.with_overrides(text, Overrides(encoding=encoding))
     if text and "skip_ungradable" in request.POST:
         text = uploads.with_overrides(text, Overrides(skip_ungradable=True))
     return text

@@ -27,6 +27,10 @@ class UploadForm(Form):
     columns = forms.CharField(
         required=False, help_text="If you know them already: response=output, answer=doc.gold"
     )
+    encoding = forms.CharField(
+        required=False,
+        help_text="Only if the text is refused or looks wrong: windows-1250, shift-jis",
+    )
     roles: Sequence[str] = ()
 
     def __init__(self, data: QueryDict | None, uploads: Any = None) -> None:

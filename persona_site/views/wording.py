@@ -17,6 +17,7 @@ _FIELD_LABELS = {
     "questions": "Take the questions from a file",
     "skip_ungradable": "Leave out rows that cannot be graded",
     "column": "Columns",
+    "encoding": "Encoding",
 }
 
 

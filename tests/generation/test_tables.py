@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import tomllib
 from collections import Counter
 
 import huggingface_hub.constants
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from generation.importing.responses import holds_pairs, read_pairs, read_responses
 from persona_core.errors import FoilError
+from persona_core.tables import formats
 from persona_core.tables.grids import spreadsheet_safe
 from persona_core.tables.hub import load_hub_questions
 from persona_core.tables.intake import Intake
@@ -110,7 +112,10 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
             "question,answer\nZoë?,1\n".encode() + b"caf\xe9?,2\n",
             "line 3: a character here is not UTF-8",
         ),
-        ("question,answer\nСколько будет?,1\n".encode("cp1251"), "neither UTF-8 nor Windows-1252"),
+        (
+            "question,answer\nСколько будет?,1\n".encode("cp1251"),
+            "line 2: a character here is not UTF-8.*name its encoding",
+        ),
         ("question,answer\nWhy, then?,1\n", "line 2: 3 cells under 2 headers"),
         ('question,answer\nA?,1\n"Why?,1\n', "line 3: a quote opens here"),
         ("question,answer,Answer\nWhy?,1,2\n", "two columns are called 'answer'"),
@@ -156,7 +161,7 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
 )
 def test_a_bad_file_is_refused_with_its_cause(saved, content, message):
     with pytest.raises(TableError, match=message):
-        list(read_questions(saved(content)))
+        list(read_questions(saved(content), intake=Intake()))
 
 
 def test_spaces_between_thousands_are_dropped(saved):
@@ -198,6 +203,40 @@ def test_columns_can_be_mapped(saved):
 def test_a_tab_separated_file_may_hold_bare_quotes(saved):
     [question] = read_questions(saved('question\tanswer\n"Hi" she said, twice\t2\n'))
     assert question.text == '"Hi" she said, twice'
+
+
+def test_a_bare_quote_may_come_late_in_a_tab_separated_file(saved):
+    content = "question\tanswer\n" + "Why not?\t1\n" * 20_000 + '"Hi" she said\t2\n'
+    assert list(read_questions(saved(content)))[-1].text == '"Hi" she said'
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_the_commas_of_sentences_are_not_taken_for_the_delimiter(saved, delimiter):
+    rows = [
+        {
+            "question": f"Al has {n} hats, 2 caps, and a cat. If he sells one, what's left?",
+            "answer": f"He sells 1, so {n}-1=<<{n}-1={n - 1}>>{n - 1} are left.\n#### {n - 1}",
+        }
+        for n in range(2, 9)
+    ]
+    read = read_questions(saved(delimited(rows, delimiter)))
+    assert [question.answer for question in read] == list("1234567")
+
+
+def test_a_new_format_is_a_reader_and_one_line(saved, tmp_path, monkeypatch):
+    def is_toml(source):
+        return source.head.startswith(b"[[rows]]")
+
+    def toml_records(source):
+        with source.binary() as file:
+            yield from enumerate(tomllib.load(file)["rows"], 1)
+
+    toml = formats.RecordFormat("TOML", (".toml",), is_toml, toml_records)
+    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, toml])
+    saved('[[rows]]\nQuestion = "Why?"\nanswer = 4\n', "sums.toml")
+    assert [(row.text, row.answer) for row in read_questions(tmp_path)] == [("Why?", "4")]
+    with pytest.raises(TableError, match="Use CSV, TSV, JSON, JSON Lines, xlsx, Parquet or TOML"):
+        list(read_questions(saved(bytes(range(256)) * 9)))
 
 
 def test_a_wide_sheet_has_one_column_per_rater(saved):
@@ -390,7 +429,16 @@ def test_an_unreachable_hub_points_to_a_file(hub):
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
 @pytest.mark.parametrize(
-    "text", ["½ of €4?", "Åsa äter ärtor på ön?", "What’s 2 × 3 – “six”?", "¿Él…?", "Þýðing?"]
+    "text",
+    [
+        "£5?",
+        "Non è così?",
+        "½ of €4?",
+        "Åsa äter ärtor på ön?",
+        "What’s 2 × 3 – “six”?",
+        "¿Él…?",
+        "Þýðing?",
+    ],
 )
 @pytest.mark.parametrize("plain_rows", [0, 2000], ids=["at once", "only in the last line"])
 def test_western_text_is_read_in_each_encoding(saved, encoding, text, plain_rows):
