@@ -44,9 +44,7 @@ def spreadsheet_safe(text: str) -> str:
 def delimited_sheets(source: Source) -> Iterator[Sheet]:
     """Yield the one sheet that a delimited text holds."""
     delimiter = _delimiter(source)
-    with source.text("") as file:
-        first_line = file.read(4096).partition("\n")[0]
-    yield Sheet(_grid(source, delimiter), has_semicolons=";" in first_line)
+    yield Sheet(_grid(source, delimiter), has_semicolons=delimiter == ";")
 
 
 def _grid(source: Source, delimiter: str) -> Grid:

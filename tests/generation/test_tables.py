@@ -125,6 +125,7 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
             "(?s)line 2, column 'answer': is empty.*line 4, column 'question'",
         ),
         ("question;answer\nA?;12.500\n", "could be a decimal or thousands"),
+        ("My title\nquestion;answer\nA?;12.500\n", "could be a decimal or thousands"),
         ('```json\n{"question": "A?", "answer": 1}', "line 1: this is not JSON"),
         ('{"question": "A?", "answer": 1,}\n', "line 1: this is not JSON"),
         ("question;answer\nA?;1,5\nB?;1,500\n", "could be a decimal or thousands"),
