@@ -4,6 +4,7 @@ from generation.backends.base import Request
 from generation.queue.calls import Wanted
 from generation.studyfile.level_files import levels_in
 from generation.studyfile.load import load_study
+from persona_core import documents
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
 from tests.support.planted import STUDY, write_study
@@ -75,3 +76,27 @@ def test_keys_never_change():
 def test_the_end_of_a_pasted_code_block_is_no_level(tmp_path):
     (path := tmp_path / "cards.csv").write_text("```csv\nname,age\nmonk,71\n```\n")
     assert levels_in(path, "cards.csv", {}) == {"monk": {"age": "71"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\nb: " + "[" * 100_000, "line 2: values are nested past the limit of 30"),
+        ("a: &a [*a]", "nested past the limit of 30"),
+        ("a: 1\nb: [" + "x," * 101, "line 2: the file is past the limit of 100 values"),
+        ("a: &a [x,x,x,x,x]\nb: &b [*a,*a,*a,*a,*a]\nc: [*b,*b,*b,*b]", "expands past the limit"),
+    ],
+    ids=["depth", "an alias of itself", "values", "aliases"],
+)
+def test_a_document_is_refused_at_its_limits_before_it_is_read_to_the_end(
+    monkeypatch, text, message
+):
+    monkeypatch.setattr(documents, "MAX_VALUES", 100)
+    with pytest.raises(FoilError, match=message):
+        documents.parse_document(text, "study.yaml")
+
+
+def test_a_document_may_reach_its_limits(monkeypatch):
+    monkeypatch.setattr(documents, "MAX_VALUES", 100)
+    assert len(documents.parse_document("".join(f"k{n}: x\n" for n in range(99)), "s").data) == 99
+    assert documents.parse_document("a: " + "[" * 29 + "x" + "]" * 29, "s").data

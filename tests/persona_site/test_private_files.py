@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from persona_core.files import PRIVATE, written_whole
 from persona_site.installation import environment
@@ -130,7 +130,7 @@ def test_a_release_holds_no_markup_and_no_file_name(tmp_path):
     command("release", "sums", "--out", tmp_path / "release")
     card = (tmp_path / "release/README.md").read_text()
     assert (
-        yaml.safe_load(card.split("---\n")[1])["pretty_name"]
+        YAML(typ="safe").load(card.split("---\n")[1])["pretty_name"]
         == "Q&A &lt;img src=x onerror=y&gt; !&#91;a](b)"
     )
     assert "<img" not in card
