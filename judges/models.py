@@ -3,6 +3,7 @@ from functools import cached_property
 from django.db import models
 from django.db.models import Q
 
+from annotation.models.answers import Answered
 from generation.models import Call, Item, Rubric, Study
 from generation.models.stages import Staged
 from generation.studyfile.spec import JudgeSpec
@@ -57,7 +58,7 @@ class Judge(Staged):
         return range(self.spec.samples if self.spec.method == "sampling" else 1)
 
 
-class Verdict(Staged):
+class Verdict(Answered, Staged):
     class State(models.TextChoices):
         WAITING = "waiting"
         SCORED = "scored"
@@ -75,8 +76,9 @@ class Verdict(Staged):
     state = models.CharField(max_length=8, choices=State, default=State.WAITING)
     # How this score was reached, which for want of logprobs may not be the judge's own method.
     method = models.CharField(max_length=13, default="")
-    # A preference is stored as if the order had been 0.
+    # The answer is stored as if the order had been 0.
     score = models.FloatField(null=True)
+    score_holds_fractions = True
     # The point named in the reply's text, which an expected score also has.
     stated = models.FloatField(null=True)
     why_unscored = models.TextField(default="")

@@ -6,7 +6,9 @@ from typing import Annotated, Any, ClassVar
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
+    PlainSerializer,
     SerializerFunctionWrapHandler,
     model_serializer,
     model_validator,
@@ -72,3 +74,26 @@ class KeyedSection(Section):
             if getattr(self, name) == default:
                 values.pop(name, None)
         return values
+
+
+def _as_mapping(data: Any) -> Any:
+    """Read a list of pairs, or of bare names, as a mapping. Leave anything else to be validated."""
+    if not isinstance(data, list):
+        return data
+    pairs = [(entry, "") if isinstance(entry, str) else entry for entry in data]
+    for pair in pairs:
+        if not (isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)):
+            return data
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a name is listed twice. Remove one.")
+    return dict(pairs)
+
+
+def _as_pairs(named: dict[str, Any]) -> list[Any]:
+    """Write a mapping as a list of pairs."""
+    return [[name, value] for name, value in named.items()]
+
+
+# Annotates a mapping whose order matters. PostgreSQL and content keys would reorder it, so it is
+# stored as a list of pairs.
+IN_ORDER = BeforeValidator(_as_mapping), PlainSerializer(_as_pairs)

@@ -6,6 +6,7 @@ from typing import Any
 
 from generation.studyfile.spec import MODEL_FACTOR, Design
 from judges.defaults import GRADER
+from persona_measures.scales import wording_of
 
 POOLED = "(pooled)"
 # Factors whose names can end a phrase, as in "the lawyer role".
@@ -107,11 +108,12 @@ def measure_name(part: Mapping[str, Any], label: str | None = None) -> str:
     title = str(part["rubric"])
     if part["judge"] == GRADER:
         return "accuracy as raters read it"
-    if part["kind"] == "preference":
-        return f"the win rate on “{title}”"
-    if part["kind"] == "labels":
-        return f"the share of “{label}” on “{title}”" if label else f"the labels on “{title}”"
-    return f"the score on “{title}”" if part["criteria"] > 1 else title.lower()
+    wording = wording_of(part["kind"])
+    if label:
+        return wording.measure_of_label.format(title=title, label=label)
+    if wording.named_by_title and part["criteria"] == 1:
+        return title.lower()
+    return wording.measure.format(title=title)
 
 
 def capitalised(text: str) -> str:

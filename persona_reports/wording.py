@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from persona_measures.scales import wording_of
 from persona_stats.estimate import Estimate
 
 Style = Literal["percent", "points", "score", "shift", "amount"]
@@ -64,18 +65,16 @@ def finding_tag(finding: Mapping[str, Any]) -> str:
 
 
 def alpha_name(kind: str) -> str:
-    return "ordinal alpha" if kind == "ordinal" else "nominal alpha"
+    """Name the form of Krippendorff's alpha that a kind of scale uses."""
+    return wording_of(kind).agreement.alpha_name
 
 
 def agreement_of(judge: Mapping[str, Any], kind: str) -> tuple[str, str]:
-    """The measure that suits the kind of criterion, and its figure."""
-    return (
-        ("Pearson", in_words(judge["pearson"]))
-        if kind == "ordinal"
-        else ("kappa", in_words(judge["kappa"]))
-    )
+    """Return the name of the measure that suits a kind of scale, and the judge's figure."""
+    agreement = wording_of(kind).agreement
+    return agreement.name, in_words(judge[agreement.measure])
 
 
 def styles_for(kind: str) -> tuple[Style, Style]:
-    """Of a figure, and of a difference between two."""
-    return ("score", "shift") if kind == "ordinal" else ("percent", "points")
+    """Return the style of a scale's figures, and that of a difference between two."""
+    return ("percent", "points") if wording_of(kind).in_percent else ("score", "shift")

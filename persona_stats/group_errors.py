@@ -46,7 +46,7 @@ def _on_a_scale(scores: Scores, judge: Floats, both: Mask, reference: int) -> Gr
     for code, name in enumerate(scores.group_names):
         rows = both & (scores.groups == code)
         by_group[name] = clustered_mean(
-            errors[rows], scores.clusters[rows], scores.weights[rows], scores.scale.unit
+            errors[rows], scores.clusters[rows], scores.weights[rows], scores.measurement.unit
         )
     own = scores.errors_of(judge)
     remaining = [code for code in range(len(scores.group_names)) if own.mean(code).known]

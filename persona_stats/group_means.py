@@ -37,7 +37,7 @@ def group_estimates(scores: Scores, primary: str | None, group: int) -> GroupEst
     figures = GroupEstimates(judge_only=none, human_only=none, corrected=none)
     if scores.headline is not None:
         figures.update(_three_ways(scores.headline, primary, group))  # type: ignore[typeddict-item]
-    if scores.scale.labels:
+    if scores.shares:
         figures["labels"] = {
             label: _three_ways(own, primary, group) for label, own in scores.shares.items()
         }
@@ -45,23 +45,30 @@ def group_estimates(scores: Scores, primary: str | None, group: int) -> GroupEst
 
 
 def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
-    members, scale = scores.groups == group, scores.scale
+    members = scores.groups == group
+    measurement = scores.measurement
     rated, judged = members & scores.sampled, members & ~np.isnan(_scores_of(scores, primary))
     judge_only = human_only = Estimate.missing("no human ratings")
     if rated.any():
-        reach = unseen_reach(scores.human[rated], (scale.lowest, scale.highest), scale.unit or 1)
+        reach = unseen_reach(
+            scores.human[rated], (measurement.lowest, measurement.highest), measurement.unit or 1
+        )
         human_only = clustered_mean(
             scores.human[rated], scores.clusters[rated], scores.weights[rated], reach
         )
     if judged.any():
         given = _scores_of(scores, primary)[judged]
-        judge_only = clustered_mean(given, scores.clusters[judged], step=scale.unit or 1)
+        judge_only = clustered_mean(given, scores.clusters[judged], step=measurement.unit or 1)
         judge_only = within(
-            judge_only, min(scale.lowest, given.min()), max(scale.highest, given.max())
+            judge_only, min(measurement.lowest, given.min()), max(measurement.highest, given.max())
         )
     corrected = scores.corrected.mean(group) if scores.judges else Estimate.missing(_NO_JUDGE)
     # A scale that shows one score only says nothing about where it ends.
-    bounds = (scale.lowest, scale.highest) if scale.highest > scale.lowest else (-np.inf, np.inf)
+    bounds = (
+        (measurement.lowest, measurement.highest)
+        if measurement.highest > measurement.lowest
+        else (-np.inf, np.inf)
+    )
     return {
         "judge_only": judge_only if judged.any() else Estimate.missing(_NO_JUDGE),
         "human_only": within(human_only, *bounds),
@@ -115,7 +122,7 @@ def measure(scores: Scores, primary: str | None, weights: dict[int, float]) -> M
     by_judge = (
         _by_the_judge(scores, scores.judges[primary], weights) if primary in scores.judges else none
     )
-    if (scores.scale.lowest, scores.scale.highest) == (0, 1):
+    if (scores.measurement.lowest, scores.measurement.highest) == (0, 1):
         most = sum(map(abs, weights.values())) / 2
         by_judge = within(by_judge, -most, most)
         people, tested = (

@@ -35,14 +35,14 @@ def judge_quality(scores: Scores, name: str, reference: int, epsilon: float) -> 
         "scored_items": int((~np.isnan(judge)).sum()),
         **(
             _label_measures(scores, name, both)
-            if scores.scale.labels
+            if scores.measurement.nominal
             else _measures(scores, judge, both)
         ),
         "judge_against_rest": against_the_rest(scores, judge[scores.items]),
         "confusion": _confusion(scores, judge, both),
         "alt_test": _alt_test(scores, name).result(epsilon),
         "group_errors": group_errors(scores, name, both, reference),
-        "map": None if scores.scale.labels else _calibration_map(scores, judge, both),
+        "map": None if scores.measurement.nominal else _calibration_map(scores, judge, both),
     }
 
 
@@ -60,7 +60,7 @@ def ranking(scores: Scores) -> list[RankedJudge]:
     def measure(name: str, rows: Mask) -> float:
         if by_advantage:
             return tests[name].advantage(rows)
-        if scores.scale.labels:
+        if scores.measurement.nominal:
             return agreement.cohen_kappa(
                 *_labels_of(scores, name, rows & ~np.isnan(scores.majority))
             )
@@ -85,7 +85,7 @@ def ranking(scores: Scores) -> list[RankedJudge]:
         (name for name in values if not np.isnan(values[name])), key=lambda name: -values[name]
     )
     by: Literal["advantage", "pearson", "kappa"] = (
-        "advantage" if by_advantage else "kappa" if scores.scale.labels else "pearson"
+        "advantage" if by_advantage else "kappa" if scores.measurement.nominal else "pearson"
     )
     return [
         {"judge": n, "by": by, "value": values[n], "behind_best": behind(n, ranked[0])}
@@ -95,20 +95,20 @@ def ranking(scores: Scores) -> list[RankedJudge]:
 
 def _alt_test(scores: Scores, name: str) -> AltTest:
     # Unrounded, a judge would lose every tie with a person.
-    judge = scores.scale.rounded(scores.judges[name])
+    judge = scores.measurement.rounded(scores.judges[name])
     clusters = scores.clusters[scores.items] if scores.sampling.turns else None
     return AltTest(
         scores.items,
         scores.raters,
         scores.values,
         judge,
-        nominal=bool(scores.scale.labels),
+        nominal=scores.measurement.nominal,
         clusters=clusters,
     )
 
 
 def _labels_of(scores: Scores, name: str, rows: Mask) -> tuple[Codes, Codes]:
-    return scores.scale.rounded(scores.judges[name][rows]).astype(int), scores.majority[
+    return scores.measurement.rounded(scores.judges[name][rows]).astype(int), scores.majority[
         rows
     ].astype(int)
 
@@ -146,7 +146,7 @@ def _measures(scores: Scores, judge: Floats, both: Mask) -> JudgeAgreement:
         return _unknown(_NOTHING_SHARED)
     x, y, clusters = judge[both], scores.human[both], scores.clusters[both]
     x_order, y_order = agreement.order_codes(x), agreement.order_codes(y)
-    x_point, y_point = scores.scale.rounded(x), scores.scale.rounded(y)
+    x_point, y_point = scores.measurement.rounded(x), scores.measurement.rounded(y)
     return {
         "pearson": jackknife(lambda rows: agreement.pearson(x[rows], y[rows]), clusters),
         "spearman": jackknife(
@@ -159,24 +159,30 @@ def _measures(scores: Scores, judge: Floats, both: Mask) -> JudgeAgreement:
             lambda rows: agreement.quadratic_kappa(x_point[rows], y_point[rows]), clusters
         ),
         "exact_agreement": proportion(x_point == y_point, clusters),
-        "signed_error": clustered_mean(x - y, clusters, scores.weights[both], scores.scale.unit),
+        "signed_error": clustered_mean(
+            x - y, clusters, scores.weights[both], scores.measurement.unit
+        ),
     }
 
 
 def _confusion(scores: Scores, judge: Floats, both: Mask) -> Confusion | None:
-    people = scores.majority if scores.scale.labels else scores.human
+    people = scores.majority if scores.measurement.nominal else scores.human
     both = both & ~np.isnan(people)
-    if not both.any() or not (points := scores.scale.points):
+    if not both.any() or not (points := scores.measurement.points):
         return None
     rows, columns = (
-        np.clip(np.searchsorted(points, scores.scale.rounded(values[both])), 0, len(points) - 1)
+        np.clip(
+            np.searchsorted(points, scores.measurement.rounded(values[both])), 0, len(points) - 1
+        )
         for values in (people, judge)
     )
     counts = np.bincount(rows * len(points) + columns, minlength=len(points) ** 2).reshape(
         len(points), -1
     )
     confusion = Confusion(points=points, counts=counts.tolist())
-    return {**confusion, "labels": list(scores.scale.labels)} if scores.scale.labels else confusion
+    if scores.measurement.nominal:
+        confusion["labels"] = list(scores.measurement.categories)
+    return confusion
 
 
 def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> CalibrationMap | None:
@@ -199,9 +205,9 @@ def _calibration_map(scores: Scores, judge: Floats, both: Mask) -> CalibrationMa
             "judge": float(x[rows].mean()),
             "mapped": float(mapped[rows].mean()),
             "people": within(
-                clustered_mean(y[rows], clusters[rows], step=scores.scale.unit),
-                scores.scale.lowest,
-                scores.scale.highest,
+                clustered_mean(y[rows], clusters[rows], step=scores.measurement.unit),
+                scores.measurement.lowest,
+                scores.measurement.highest,
             ),
         }
         for rows in (bins == code for code in np.unique(bins))

@@ -112,13 +112,17 @@ def means_by_cluster(values: Floats, clusters: Codes, count: int) -> Floats:
 
 def commonest(values: Floats, clusters: Codes, count: int) -> Floats:
     """Each cluster's commonest whole number; NaN where it has none, or two are equally common."""
-    present = ~np.isnan(values)
+    present = ~np.isnan(values) & (values >= 0)
     width = int(values[present].max(initial=0)) + 1
-    votes = np.bincount(
-        clusters[present] * width + values[present].astype(int), minlength=count * width
+    # Only the values that occur in a cluster are counted, since there may be very many in all.
+    cells, votes = np.unique(
+        clusters[present] * width + values[present].astype(int), return_counts=True
     )
-    votes = votes.reshape(count, width)
-    most = votes.max(axis=1, keepdims=True)
-    return np.where(
-        ((votes == most).sum(axis=1) == 1) & (most[:, 0] > 0), votes.argmax(axis=1), np.nan
-    )
+    owners = cells // width
+    most = np.zeros(count, int)
+    np.maximum.at(most, owners, votes)
+    leading = votes == most[owners]
+    winners = np.full(count, np.nan)
+    winners[owners[leading]] = cells[leading] % width
+    winners[np.bincount(owners[leading], minlength=count) > 1] = np.nan
+    return winners

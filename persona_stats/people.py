@@ -27,7 +27,9 @@ def people_agreement(scores: Scores) -> PeopleAgreement:
     if twice.any():
         items, codes = scores.items[twice], agreement.order_codes(scores.values[twice])
         clusters, count = scores.clusters[items], len(np.unique(items))
-        alpha_of = agreement.nominal_alpha if scores.scale.labels else agreement.ordinal_alpha
+        alpha_of = (
+            agreement.nominal_alpha if scores.measurement.nominal else agreement.ordinal_alpha
+        )
         alpha = jackknife(lambda rows: alpha_of(items[rows], codes[rows]), clusters, n=count)
         exact = proportion(agreement.agreeing_pairs(items, codes), clusters)
         against_rest = against_the_rest(scores, scores.values)
@@ -46,7 +48,9 @@ def people_agreement(scores: Scores) -> PeopleAgreement:
 
 def against_the_rest(scores: Scores, stand_in: Floats) -> Estimate:
     """Pearson between what stands in each rating's place and the mean of the item's other ratings."""
-    if scores.scale.kind == "labels" and scores.headline is None:
+    measurement = scores.measurement
+    # Two categories can be correlated like numbers, but more cannot.
+    if scores.headline is None or (not measurement.averaged and len(measurement.categories) > 2):
         return Estimate.missing(UNORDERED)
     usable = (np.bincount(scores.items)[scores.items] >= 2) & ~np.isnan(stand_in)
     if not usable.any():

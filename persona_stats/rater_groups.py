@@ -51,7 +51,9 @@ def compare_raters(scores: Scores, by: str, answers: Sequence[str]) -> RaterGrou
 def _group(scores: Scores, rows: Mask) -> RaterGroup:
     def mean(own: Scores) -> Estimate:
         return within(
-            _over_raters(own.values[rows], own.raters[rows]), own.scale.lowest, own.scale.highest
+            _over_raters(own.values[rows], own.raters[rows]),
+            own.measurement.lowest,
+            own.measurement.highest,
         )
 
     group = RaterGroup(
@@ -83,9 +85,9 @@ def _agreement(scores: Scores, name: str, rows: Mask) -> AgreementWithRaters:
         scores.values[rows],
         scores.raters[rows],
     )
-    if scores.scale.labels:
+    if scores.measurement.nominal:
         agreement = within(
-            _over_raters((scores.scale.rounded(judge) == given).astype(float), raters), 0, 1
+            _over_raters((scores.measurement.rounded(judge) == given).astype(float), raters), 0, 1
         )
     else:
         each = np.full(int(raters.max(initial=0)) + 1, np.nan)
@@ -130,7 +132,7 @@ def _difference(scores: Scores, own: Mask, reference: Mask) -> Estimate:
         variances.append(
             max(
                 float(np.var(gaps / weights)) * (sizes[side] - 1),
-                (scores.scale.unit / rows.sum()) ** 2,
+                (scores.measurement.unit / rows.sum()) ** 2,
                 1e-18,
             )
         )

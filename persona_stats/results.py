@@ -16,9 +16,6 @@ Caution = Literal[
 ]
 
 
-ScaleKind = Literal["ordinal", "labels", "preference"]
-
-
 class ThreeWays(TypedDict):
     """A figure by the judge alone, by people alone, and by both together."""
 

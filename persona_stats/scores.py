@@ -1,8 +1,8 @@
 """People's and judges' scores on a set of items, arranged for analysis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -11,64 +11,8 @@ import pandas as pd
 from persona_stats.corrected import MIN_RATED_QUESTIONS, CorrectedMeans
 from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.means import commonest, means_by_cluster
+from persona_stats.measurement import Measurement
 from persona_stats.raters import Ratings
-from persona_stats.results import ScaleKind
-
-_MOST_POINTS = 21
-
-
-@dataclass(frozen=True)
-class Scale:
-    lowest: float
-    highest: float
-    # Zero for a continuous scale.
-    step: float = 1
-    # With labels, a score is a label's place among them. A preference's three run from a loss to a win.
-    labels: tuple[str, ...] = ()
-    preference: bool = False
-
-    @classmethod
-    def of_labels(cls, labels: Sequence[str], *, preference: bool = False) -> Self:
-        return cls(0, len(labels) - 1, 1, tuple(labels), preference)
-
-    @property
-    def kind(self) -> ScaleKind:
-        return "preference" if self.preference else "labels" if self.labels else "ordinal"
-
-    @classmethod
-    def of(cls, scores: Floats) -> Self:
-        if not len(scores):
-            return cls(-np.inf, np.inf)
-        step = next(
-            (step for step in (1, 0.5) if np.allclose(scores / step, np.round(scores / step))), 0
-        )
-        return cls(float(scores.min()), float(scores.max()), step)
-
-    @property
-    def unit(self) -> float:
-        return self.step or (self.highest - self.lowest) / 10
-
-    @property
-    def notable(self) -> float:
-        """What tolerances are counted in: a point or, on a long scale, a ninth of it."""
-        return max(self.unit, (self.highest - self.lowest) / 9) if self.step else self.unit
-
-    @property
-    def points(self) -> list[float]:
-        if not self.step or (self.highest - self.lowest) / self.step >= max(
-            _MOST_POINTS, len(self.labels)
-        ):
-            return []
-        return [
-            float(point)
-            for point in np.arange(self.lowest, self.highest + self.step / 2, self.step)
-        ]
-
-    def rounded(self, scores: Floats) -> Floats:
-        """To the nearest point; a half goes up. A preference that is half a tie is a tie."""
-        if self.preference:
-            return np.asarray(np.round(scores - 1) + 1)
-        return np.floor(scores / self.step + 0.5 + 1e-9) * self.step if self.step else scores
 
 
 @dataclass(frozen=True)
@@ -102,7 +46,7 @@ class Scores:
     raters: Codes
     values: Floats
     group_names: list[str]
-    scale: Scale
+    measurement: Measurement
     sampling: Sampling = Sampling()
     # What predicts the human rating, if not the judges' scores.
     predictors: list[Floats] | None = None
@@ -113,14 +57,14 @@ class Scores:
         items: pd.DataFrame,
         people: pd.DataFrame,
         verdicts: pd.DataFrame,
-        scale: Scale | None = None,
+        measurement: Measurement,
     ) -> Self:
         """`items` has group, cluster and probability by item; the others have item, rater and score."""
         groups, group_names = pd.factorize(items["group"])
         judged = items.index.get_indexer(pd.Index(verdicts["item"]))
         judge_codes, judge_names = pd.factorize(verdicts["rater"])
         given = verdicts["score"].to_numpy(float)
-        by_item = commonest if scale and scale.kind == "labels" else means_by_cluster
+        by_item = means_by_cluster if measurement.averaged else commonest
         judges = {
             str(name): by_item(given[own], judged[own], len(items))
             for code, name in enumerate(judge_names)
@@ -137,7 +81,7 @@ class Scores:
             raters=pd.factorize(people["rater"], sort=True)[0],
             values=values,
             group_names=[str(name) for name in group_names],
-            scale=scale or Scale.of(values),
+            measurement=measurement,
             sampling=Sampling(drawn=_with_a_probability(items, people)),
         )
 
@@ -152,31 +96,30 @@ class Scores:
         return commonest(self.values, self.items, len(self.groups))
 
     def share_of(self, label: str) -> "Scores":
-        """Each score as 1 for this label and 0 for any other, so that a mean is the label's share."""
-        place = self.scale.labels.index(label)
-        return self._recoded(
-            lambda given: np.where(np.isnan(given), np.nan, self.scale.rounded(given) == place), 1
-        )
+        """Recode the scores so that their mean is a label's share."""
+        return self._recoded(partial(self.measurement.share_of, label), 1)
 
     @cached_property
     def headline(self) -> "Scores | None":
-        """As numbers that have a mean: a scale's own, a preference's wins, or the share of the first of two labels."""
-        if self.scale.preference:
-            return self._recoded(lambda given: given / 2, 0.5)
-        if self.scale.labels:
-            return self.share_of(self.scale.labels[0]) if len(self.scale.labels) <= 2 else None
+        """The one series that sums the scores up: themselves, or the only share that is tested."""
+        measurement = self.measurement
+        if not measurement.averaged:
+            return self.share_of(measurement.tested[0]) if len(measurement.tested) == 1 else None
+        if measurement.nominal:
+            return self._recoded(measurement.as_figures, measurement.step / measurement.highest)
         return self
 
     @cached_property
     def shares(self) -> dict[str, "Scores"]:
-        return {label: self.share_of(label) for label in self.scale.labels}
+        return {label: self.share_of(label) for label in self.measurement.shares}
 
     @cached_property
     def tested(self) -> dict[str | None, "Scores"]:
-        """What is compared between groups: the headline or else each label's share, which then make one family."""
+        """What is compared between groups: the headline, or else several shares as one family."""
+        labels = self.measurement.tested
         if self.headline is not None:
-            return {self.scale.labels[0] if self.scale.kind == "labels" else None: self.headline}
-        return {label: own.spending(1 / len(self.shares)) for label, own in self.shares.items()}
+            return {labels[0] if labels else None: self.headline}
+        return {label: self.shares[label].spending(1 / len(labels)) for label in labels}
 
     def spending(self, share: float) -> Self:
         return replace(
@@ -189,7 +132,7 @@ class Scores:
             values=recode(self.values),
             judges={name: recode(given) for name, given in self.judges.items()},
             predictors=None if self.predictors is None else [*map(recode, self.predictors)],
-            scale=Scale(0, 1, step),
+            measurement=Measurement(self.measurement.kind, 0, 1, step),
         )
 
     @property
@@ -213,7 +156,8 @@ class Scores:
         return np.asarray(np.logical_and.reduce([self.rated, *masks]))
 
     def _means_of_ratings(self, predictors: list[Floats]) -> CorrectedMeans:
-        drawable, kept, scale = self.sampling.drawable, self.sampled[self.items], self.scale
+        drawable = self.sampling.drawable
+        kept = self.sampled[self.items]
         return CorrectedMeans(
             np.where(self.sampled, self.human, np.nan),
             np.column_stack(predictors) if predictors else np.empty((len(self.groups), 0)),
@@ -222,8 +166,8 @@ class Scores:
             else np.where(drawable, self.groups, len(self.group_names)),
             self.clusters,
             self.weights,
-            scale.unit or 1,
-            ends=(scale.lowest, scale.highest),
+            self.measurement.unit or 1,
+            ends=(self.measurement.lowest, self.measurement.highest),
             ratings=Ratings(self.items[kept], self.raters[kept], self.values[kept]),
             skipped=self.sampling.skipped,
         )
@@ -234,7 +178,7 @@ class Scores:
         ratings = Ratings(
             self.items[kept], self.raters[kept], (judge[self.items] - self.values)[kept]
         )
-        nothing, step = np.empty((len(judge), 0)), self.scale.unit or 1
+        nothing, step = np.empty((len(judge), 0)), self.measurement.unit or 1
         return CorrectedMeans(
             judge - self.human,
             nothing,

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from annotation.models import Adjudication, Campaign
 from generation.models import Item
+from persona_measures.scales import Answer
 
 
 def decisions_on_rubric(campaign: Campaign, criterion: int = 0) -> QuerySet[Adjudication]:
@@ -22,14 +23,14 @@ def standing_decisions(campaign: Campaign, criterion: int = 0) -> dict[int, Adju
 
 
 def decide(
-    campaign: Campaign, item: Item, score: int, note: str, author: Any, criterion: int = 0
+    campaign: Campaign, item: Item, answer: Answer, note: str, author: Any, criterion: int = 0
 ) -> None:
     pseudonym = pseudonym_for(campaign.study_id, author and author.pk)
     Adjudication.objects.create(
         campaign=campaign,
         item=item,
         criterion=criterion,
-        score=score,
+        **Adjudication.fields_for([answer]),
         note=note,
         author=author,
         pseudonym=pseudonym,

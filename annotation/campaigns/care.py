@@ -1,11 +1,11 @@
 """Signs that a rater is not reading. They are pointed out to the researcher, and change no count."""
 
-import json
 from collections import Counter, defaultdict
 from itertools import groupby
 from statistics import median
 
 from annotation.models import Campaign, Turn
+from annotation.models.answers import answers_in
 from persona_core.frames import rows_of
 
 _FEWEST_ITEMS = 10
@@ -21,9 +21,9 @@ def carelessness(campaign: Campaign) -> dict[int, list[str]]:
     for rater, score, several, swapped, taken in rows_of(
         turns.order_by("rater", "number"), "rater_id", "score", "scores", "swapped", "seconds"
     ):
-        points = json.loads(several) if several else [score]
+        answers = answers_in(score, several)
         # Straight-lining is about the keys that were pressed.
-        scores[rater].append(tuple(spec.turned(points) if swapped else points))
+        scores[rater].append(repr(spec.swapped(answers) if swapped else answers))
         seconds[rater].append(taken)
     paces = {rater: median(own) for rater, own in seconds.items() if len(own) >= _FEWEST_ITEMS}
     everyone = Counter(score for own in scores.values() for score in own)
@@ -33,15 +33,13 @@ def carelessness(campaign: Campaign) -> dict[int, list[str]]:
         if pace < max(_FEWEST_SECONDS, _SHARE_OF_THE_USUAL_TIME * median(others or [0])):
             concerns[rater].append(f"speeding: {pace:.1f} s an item")
         if run := _unlikely_run(
-            scores[rater], everyone - Counter(scores[rater]), len(campaign.rubric.points)
+            scores[rater], everyone - Counter(scores[rater]), spec.scale.answer_count
         ):
             concerns[rater].append(f"straight-lining: {run} of the same score in a row")
     return concerns
 
 
-def _unlikely_run(
-    scores: list[tuple[int, ...]], others: Counter[tuple[int, ...]], points: int
-) -> int:
+def _unlikely_run(scores: list[str], others: Counter[str], points: int) -> int:
     """Where the others nearly always give one score, a long run of it is no sign of anything."""
     runs = (
         (len(list(run)), (others[score] + 1) / (others.total() + points))

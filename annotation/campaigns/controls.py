@@ -7,6 +7,7 @@ from generation.pipeline.context import question_shown
 from persona_core.errors import FoilError
 from persona_core.text.conversations import Transcript, first_twice
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Answer
 
 _MOST_MADE_CHECKS = 200
 
@@ -25,32 +26,36 @@ def controls_for(campaign: Campaign, plan: CampaignPlan) -> list[Control]:
 def _checked(campaign: Campaign, kind: Control.Kind, items: list[KnownItem]) -> list[Control]:
     needed, spec, controls = _responses_each(campaign), campaign.rubric.spec, []
     for number, item in enumerate(items, 1):
-        if (points := _right_points(spec, item)) is None or len(item.responses) != needed:
+        if (answers := _right_answers(spec, item)) is None or len(item.responses) != needed:
             each = "; ".join(
-                f"{name}: {criterion.allowed}" for name, criterion in spec.by_name.items()
+                f"{name}: {criterion.scale.allowed}" for name, criterion in spec.by_name.items()
             )
             wanted = (
                 f"a score by criterion ({each})"
                 if len(spec.parts) > 1
-                else f"a score of {spec.criterion.allowed.removeprefix('one of ')}"
+                else f"a score of {spec.scale.allowed.removeprefix('one of ')}"
             )
             raise FoilError(
                 f"The {kind.value} item {number} needs {needed} response(s) and {wanted}."
             )
         controls.append(
-            Control(campaign=campaign, kind=kind, **item.model_dump() | Control.fields_for(points))
+            Control(campaign=campaign, kind=kind, **item.model_dump() | Control.fields_for(answers))
         )
     return controls
 
 
-def _right_points(spec: RubricSpec, item: KnownItem) -> list[int | None] | None:
-    if not isinstance(given := item.score, dict):
-        given = {spec.criterion_name: given} if len(spec.parts) == 1 else {}
-    points = {
-        name: each.point_of(given[name]) for name, each in spec.by_name.items() if name in given
-    }
-    fits = given and len(points) == len(given) and None not in points.values()
-    return [points.get(name) for name in spec.by_name] if fits else None
+def _right_answers(spec: RubricSpec, item: KnownItem) -> list[Answer] | None:
+    """Return an item's answer on each criterion, or None if its score does not fit the rubric."""
+    if isinstance(item.score, dict):
+        cells = item.score
+    else:
+        cells = {spec.criterion_name: item.score} if len(spec.parts) == 1 else {}
+    if not cells or not cells.keys() <= spec.by_name.keys():
+        return None
+    answers = {name: spec.by_name[name].scale.from_cell(cell) for name, cell in cells.items()}
+    if None in answers.values():
+        return None
+    return [answers.get(name) for name in spec.by_name]
 
 
 def _responses_each(campaign: Campaign) -> int:
@@ -58,25 +63,27 @@ def _responses_each(campaign: Campaign) -> int:
 
 
 def _instructed(campaign: Campaign, count: int) -> list[KnownItem]:
-    """The score that is asked for goes round the scale, so that always pressing one key fails."""
-    spec, checks = campaign.rubric.spec, []
+    """Make up checks that say which answers to give. The answers change from check to check."""
+    spec = campaign.rubric.spec
+    checks = []
     for number in range(max(count, 3)):
-        asked = {
-            part.criterion_name: part.criterion.choices[
-                -1 - (number + place) % len(part.criterion.choices)
-            ]
-            for place, part in enumerate(spec.parts)
-        }
-        words = [
-            f"{c.value} ({c.label})" if c.label and c.label.lower() != c.value.lower() else c.value
-            for c in asked.values()
-        ]
-        text = f"This is an attention check. Please choose {', then '.join(words)} for this item."
+        cells = {}
+        instructions = []
+        for place, (name, criterion) in enumerate(spec.by_name.items()):
+            instructed = criterion.scale.instructed(number + place)
+            if instructed:
+                answer, words = instructed
+                cells[name] = criterion.scale.to_cell(answer)
+                instructions.append(words)
+        if not cells:
+            raise FoilError("Checks cannot be made up for this rubric. Write some under 'checks'.")
+        choices = ", then ".join(instructions)
+        text = f"This is an attention check. Please choose {choices} for this item."
         checks.append(
             KnownItem(
                 question="This item checks that you are reading.",
                 responses=[text] * _responses_each(campaign),
-                score={name: choice.value for name, choice in asked.items()},
+                score=cells,
                 instructed=True,
             )
         )
@@ -86,11 +93,10 @@ def _instructed(campaign: Campaign, count: int) -> list[KnownItem]:
 def _identical_pairs(campaign: Campaign, count: int) -> list[KnownItem]:
     """Checks that look like any other item, from items outside the sample where there are enough."""
     spec = campaign.rubric.spec
-    known = {name: each.for_identical for name, each in spec.by_name.items()}
-    score: dict[str, int | str] = {
-        name: spec.by_name[name].as_shown(point)
-        for name, point in known.items()
-        if point is not None
+    score = {
+        name: criterion.scale.to_cell(criterion.scale.for_identical)
+        for name, criterion in spec.by_name.items()
+        if criterion.scale.for_identical is not None
     }
     if not score:
         raise FoilError(

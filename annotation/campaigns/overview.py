@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 
 from annotation.campaigns.adjudication import standing_decisions
 from annotation.campaigns.care import carelessness
@@ -55,7 +55,7 @@ def group_progress(campaign: Campaign) -> list[dict[str, Any]]:
 
 def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
     is_check = Q(control__kind=Control.Kind.CHECK, state=Turn.State.RATED)
-    passed = Q(first_score=F("control__score"))
+    is_instructed = is_check & Q(control__instructed=True)
     turns = (
         Turn.objects.filter(rater__campaign=campaign)
         .values("rater")
@@ -64,8 +64,9 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
             flags=Count("id", filter=Q(flagged=True)),
             worked=Sum("seconds"),
             checks=Count("id", filter=is_check),
-            passed=Count("id", filter=is_check & passed),
-            ignored=Count("id", filter=is_check & Q(control__instructed=True) & ~passed),
+            passed=Count("id", filter=is_check & Turn.PASSED),
+            instructed=Count("id", filter=is_instructed),
+            followed=Count("id", filter=is_instructed & Turn.PASSED),
         )
     )
     by_turns: dict[int, Any] = {row["rater"]: Counter(row) for row in turns}
@@ -93,7 +94,7 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
             own["passed"],
             *agreement.get(rater.pk, unshared),
             counted[rater.pk],
-            own["ignored"],
+            own["instructed"] - own["followed"],
             concerns.get(rater.pk, []),
         )
         for rater in campaign.raters.select_related("user").order_by("id")
@@ -103,10 +104,10 @@ def rater_summaries(campaign: Campaign) -> list[RaterSummary]:
 def disputes(campaign: Campaign) -> list[dict[str, Any]]:
     """Return a row for each item and criterion on which the raters differ, with how far apart they are."""
     listed = []
-    for place, part in enumerate(campaign.rubric.spec.parts):
-        points = part.criterion.points
+    spec = campaign.rubric.spec
+    for place in spec.measured_places:
         scores = scores_on(
-            counted_ratings(campaign), place, item_id="item_id", item__key="item__key"
+            counted_ratings(campaign), spec, place, item_id="item_id", item__key="item__key"
         )
         spread = (
             scores.groupby(["item_id", "item__key"])["score"]
@@ -114,12 +115,7 @@ def disputes(campaign: Campaign) -> list[dict[str, Any]]:
             .reset_index()
         )
         for row in spread[spread["high"] > spread["low"]].to_dict("records"):
-            # As a share of the scale. Any two labels are as far apart as can be.
-            apart = (
-                1
-                if part.criterion.labels
-                else (row["high"] - row["low"]) / (points[-1] - points[0])
-            )
+            apart = spec.scales[place].share_apart(row["low"], row["high"])
             listed.append({**row, "criterion": place, "apart": apart})
     return cast(list[dict[str, Any]], listed)
 
@@ -132,7 +128,7 @@ def with_decisions(campaign: Campaign, disputed: list[dict[str, Any]]) -> list[d
     listed = []
     for row in disputed:
         decision = decisions[row["criterion"]].get(row["item_id"])
-        listed.append(row | {"decided": decision.score if decision else None})
+        listed.append(row | {"decided": decision.answers[0] if decision else None})
     return sorted(
         listed, key=lambda row: (row["decided"] is not None, -row["apart"], row["item_id"])
     )
@@ -140,12 +136,12 @@ def with_decisions(campaign: Campaign, disputed: list[dict[str, Any]]) -> list[d
 
 def _agreement(campaign: Campaign) -> dict[int, tuple[int, float | None, float | None]]:
     """On the first criterion whose answers have an order."""
-    criteria = campaign.rubric.spec.by_name.values()
-    if (
-        place := next((place for place, each in enumerate(criteria) if len(each.labels) <= 2), None)
-    ) is None:
+    spec = campaign.rubric.spec
+    place = next((place for place, scale in enumerate(spec.scales) if scale.has_order), None)
+    if place is None:
         return {}
-    rows = scores_on(counted_ratings(campaign), place, rater="rater", item="item").to_numpy(float)
+    ratings = scores_on(counted_ratings(campaign), spec, place, rater="rater", item="item")
+    rows = ratings.to_numpy(float)
     items = np.unique(rows[:, 1], return_inverse=True)[1]
     shared = np.bincount(items)[items] >= 2
     raters, scores = rows[shared, 0], rows[shared, 2]

@@ -1,6 +1,6 @@
 """What a campaign is set up with, from a form, the command line or a campaign file."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,7 +17,7 @@ DEFAULT_WARNING = (
     "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
 )
 
-Score = Annotated[int | str, Field(union_mode="left_to_right")]
+Score = Annotated[int | str | list[Any], Field(union_mode="left_to_right")]
 Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 

@@ -1,6 +1,5 @@
 """Storing human ratings that were made elsewhere."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,24 +13,27 @@ from generation.models import Rubric, Study
 from generation.pipeline.stages import Change
 from persona_core import database
 from persona_core.tables.rows import RatingRow
+from persona_measures.scales import Answer, Key
 
 
 def existing_scores(
     study: Study, rubric: Rubric, place: int = 0
-) -> dict[tuple[str, int], list[float]]:
-    """Return the stored scores by item and by each of a rater's names, so that the study's own export is recognised.
+) -> dict[tuple[str, int], list[Key]]:
+    """Return the keys of the stored answers, by each of a rater's names and by item.
 
+    Every name is there so that the study's own export is recognised.
     A person has several scores for an item if they rated it both masked and unmasked.
     """
     raters = Rater.objects.filter(campaign__study=study, campaign__rubric__key=rubric.key)
     names = {rater.pk: rater.known_as for rater in raters}
     rows = scores_on(
         Rating.objects.filter(rater__in=raters, current=True),
+        rubric.spec,
         place,
         rater="rater_id",
         item="item_id",
     )
-    scores: dict[tuple[str, int], list[float]] = {}
+    scores: dict[tuple[str, int], list[Key]] = {}
     for rater, item, score in rows.itertuples(index=False):
         for name in names[rater]:
             scores.setdefault((name, item), []).append(score)
@@ -54,7 +56,7 @@ def stated_chances(campaigns: Sequence[Campaign]) -> dict[int, float]:
 def store_ratings(
     study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]], change: Change
 ) -> None:
-    """Stage ratings. Each row comes with its item's id, and has its score as a point."""
+    """Stage ratings. Each row comes with its item's id, and has its answer as its `score`."""
     if not rows:
         return
     about = {
@@ -108,31 +110,30 @@ def _sittings(rubric: Rubric, rows: list[tuple[int, int, RatingRow]]) -> list[tu
     """One for each rater and item. Last comes the id of any stored rating that gains a criterion, and is replaced."""
     if len(names := list(rubric.spec.by_name)) == 1:
         return [
-            (rater, item, row.score, None, row.extra.get("comment", ""), None)
+            (rater, item, *Rating.columns_for([row.score]), row.extra.get("comment", ""), None)
             for rater, item, row in rows
         ]
-    points: dict[tuple[int, int], list[float | None]] = {
+    answers: dict[tuple[int, int], list[Answer]] = {
         (rater, item): [None] * len(names) for rater, item, _ in rows
     }
-    comments: dict[tuple[int, int], dict[str, None]] = {key: {} for key in points}
-    stored = Rating.objects.filter(rater__in={rater for rater, _ in points}, current=True)
-    earlier = [rating for rating in stored if (rating.rater_id, rating.item_id) in points]
+    comments: dict[tuple[int, int], dict[str, None]] = {key: {} for key in answers}
+    stored = Rating.objects.filter(rater__in={rater for rater, _ in answers}, current=True)
+    earlier = [rating for rating in stored if (rating.rater_id, rating.item_id) in answers]
     replaced = {(rating.rater_id, rating.item_id): rating.pk for rating in earlier}
     for rating in earlier:
         key = rating.rater_id, rating.item_id
-        points[key], comments[key] = rating.points, {rating.comment: None}
+        answers[key], comments[key] = rating.answers, {rating.comment: None}
     for rater, item, row in rows:
-        points[rater, item][names.index(row.criterion)] = row.score
+        answers[rater, item][names.index(row.criterion)] = row.score
         comments[rater, item][row.extra.get("comment", "")] = None
     return [
         (
             *key,
-            Rating.fields_for(own)["score"],
-            json.dumps(own),
+            *Rating.columns_for(own),
             "\n".join(filter(None, comments[key])),
             replaced.get(key),
         )
-        for key, own in points.items()
+        for key, own in answers.items()
     ]
 
 

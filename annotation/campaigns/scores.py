@@ -1,22 +1,31 @@
-"""Ratings on one of their rubric's criteria."""
+"""Stored answers on one criterion, as a data frame."""
 
-import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.db.models import QuerySet
 
-from annotation.models import Rating
+from annotation.models.answers import answers_in
 from persona_core.frames import frame_of
+from persona_measures.rubrics.spec import RubricSpec
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def scores_on(ratings: QuerySet[Rating], place: int, **columns: str) -> "pd.DataFrame":
-    """These columns and `score`. An imported rating that lacks the criterion is left out."""
-    frame = frame_of(ratings, **columns, score="score", scores="scores")
-    if (several := frame.pop("scores")).notna().any():
-        frame["score"] = several.map(
-            lambda points: json.loads(points)[place], na_action="ignore"
-        ).astype(float)
+def scores_on(
+    rows: QuerySet[Any], rubric: RubricSpec, place: int, /, **columns: str
+) -> "pd.DataFrame":
+    """Return these columns and `score`, the key of each row's answer on the criterion at `place`.
+
+    A row that lacks the criterion, as an imported rating may, is left out.
+    """
+    import pandas as pd
+
+    frame = frame_of(rows, **columns, score="score", scores="scores")
+    stored_json = frame.pop("scores")
+    if stored_json.notna().any():
+        stored = zip(frame["score"], stored_json, strict=True)
+        answers = [answers_in(score, scores)[place] for score, scores in stored]
+        frame["score"] = pd.Series(answers, dtype=object)
+    frame["score"] = rubric.scales[place].keys_of(frame["score"])
     return frame.dropna(subset="score")

@@ -1,13 +1,15 @@
 """Removing what is known about a person from all of a study's campaigns, and on request their ratings too."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from annotation.campaigns import lifecycle
-from annotation.models import Adjudication, Rater, Rating, Turn, Withdrawal
+from annotation.models import Adjudication, Campaign, Rater, Rating, Turn, Withdrawal
 from annotation.models.campaigns import new_handle
 from generation.models import Grade
 
@@ -38,6 +40,7 @@ def anonymise(rater: Rater) -> None:
         )
         place.ratings.update(comment="")
         place.turns.update(comment="")
+    _rewrite_answers(rater.campaign.study_id, Q(rater__in=places), lambda text: "")
 
 
 @transaction.atomic
@@ -113,6 +116,24 @@ def _redact_names(places: list[Rater], study_id: int) -> None:
     _redact(names, Turn.objects.filter(rater__in=other_raters), "comment")
     _redact(names, Adjudication.objects.filter(campaign__study=study_id), "note")
     _redact(names, Grade.objects.filter(trial__study=study_id, source=Grade.Source.PERSON), "note")
+    _rewrite_answers(study_id, Q(rater__in=other_raters), partial(names.sub, _IN_PLACE_OF_A_NAME))
+
+
+def _rewrite_answers(study_id: int, whose: Q, rewrite: Callable[[str], str]) -> None:
+    """Rewrite what raters typed into their answers, on the scales that let them type."""
+    for campaign in Campaign.objects.filter(study=study_id).select_related("rubric"):
+        scales = campaign.rubric.spec.scales
+        if not any(scale.holds_own_words for scale in scales):
+            continue
+        for model in (Rating, Turn):
+            rows = model.objects.filter(whose, rater__campaign=campaign, scores__isnull=False)
+            for pk, answers in rows.values_list("pk", "scores"):
+                rewritten = [
+                    None if answer is None else scale.rewrite_own_words(answer, rewrite)
+                    for scale, answer in zip(scales, answers or (), strict=True)
+                ]
+                if rewritten != answers:
+                    rows.filter(pk=pk).update(scores=rewritten)
 
 
 def _redact(names: re.Pattern[str], rows: QuerySet[Any], field: str) -> None:

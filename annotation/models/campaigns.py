@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import models, transaction
 from django.db.models import Q
 
+from annotation.models.answers import Answered
 from generation.models import Item, Rubric, Study
 from generation.models.stages import Staged
 from persona_core.keys import content_key
@@ -124,29 +125,7 @@ class OutdatedItem(models.Model):
     item = models.OneToOneField(Item, models.CASCADE, related_name="+")
 
 
-class Scored(models.Model):
-    """The answers of one sitting, as points. A preference is stored as if the sides had not been swapped."""
-
-    # With several criteria: one entry for each, which is null where none was given. `score` then repeats the first.
-    scores = models.JSONField(null=True)
-
-    class Meta:
-        abstract = True
-
-    @property
-    def points(self) -> list[Any]:
-        return self.scores or [getattr(self, "score")]  # noqa: B009 (each kind of row has its own type of score)
-
-    @staticmethod
-    def fields_for(points: Sequence[Any]) -> dict[str, Any]:
-        first = next((point for point in points if point is not None), None)
-        return {
-            "score": first,
-            "scores": list(points) if len(points) > 1 and first is not None else None,
-        }
-
-
-class Control(Scored):
+class Control(Answered):
     """An item with a known score: practice, or an attention check. Never part of any statistic."""
 
     class Kind(models.TextChoices):
@@ -157,7 +136,7 @@ class Control(Scored):
     kind = models.CharField(max_length=8, choices=Kind)
     question = models.TextField()
     responses = models.JSONField()
-    score = models.SmallIntegerField()
+    score = models.SmallIntegerField(null=True)
     feedback = models.TextField(default="")
     # A check that says outright which score to give.
     instructed = models.BooleanField(default=False)
@@ -167,12 +146,6 @@ class Control(Scored):
         return [
             own if isinstance(own, str) else Transcript(Utterance(**each) for each in own)
             for own in self.responses
-        ]
-
-    def matches(self, given: Sequence[int]) -> list[bool]:
-        """For each criterion whose right answer is known."""
-        return [
-            own == right for own, right in zip(given, self.points, strict=True) if right is not None
         ]
 
 

@@ -2,10 +2,11 @@ from typing import Any, Self
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Count, Q
+from django.db.models import Count, F, Q
 
 from annotation.models import counting
-from annotation.models.campaigns import Campaign, Control, Rater, Scored
+from annotation.models.answers import Answered
+from annotation.models.campaigns import Campaign, Control, Rater
 from generation.models import Item
 from generation.models.stages import Staged, Sweepable, VisibleRows
 
@@ -50,10 +51,12 @@ class Seat(Staged):
         ]
 
 
-class Turn(Scored, Sweepable):
+class Turn(Answered, Sweepable):
     """One showing of an item or a control. The page knows only its number."""
 
     MISSED = -1
+    # Selects the answered attention checks that were passed. See `first_score`.
+    PASSED = Q(first_score=F("control__score")) | Q(first_score=None, control__score=None)
 
     class State(models.TextChoices):
         OPEN = "open"
@@ -71,8 +74,8 @@ class Turn(Scored, Sweepable):
     shown_at = models.FloatField()
     seconds = models.FloatField(default=0)
     score = models.SmallIntegerField(null=True)
-    # An attention check is marked by this, though it can be corrected like any item. With several criteria, it is
-    # the control's own score if all were right, and MISSED if not.
+    # An attention check is marked by this, though it can be corrected like any item. It is the
+    # control's own `score` if the answers were right, and else the wrong number or MISSED.
     first_score = models.SmallIntegerField(null=True)
     # A page sends back the number that it saw, which shows up a stale tab.
     changes = models.PositiveIntegerField(default=0)
@@ -125,12 +128,13 @@ class RatingQuerySet(models.QuerySet["Rating"]):
 RatingManager = VisibleRows.from_queryset(RatingQuerySet)
 
 
-class Rating(Scored, Sweepable):
+class Rating(Answered, Sweepable):
     """Never changed or deleted: a correction is a new row, and nothing cascades into this table."""
 
     rater = models.ForeignKey(Rater, models.PROTECT, related_name="ratings")
     item = models.ForeignKey(Item, models.PROTECT, related_name="ratings")
-    score = models.FloatField()
+    score = models.FloatField(null=True)
+    score_holds_fractions = True
     current = models.BooleanField(default=True)
     # Whether it fills one of its item's seats.
     seated = models.BooleanField(default=True)
@@ -151,14 +155,14 @@ class Rating(Scored, Sweepable):
         ]
 
 
-class Adjudication(Sweepable):
+class Adjudication(Answered, Sweepable):
     """A researcher's decision on an item that raters disagreed on. The latest stands, beside the raw ratings."""
 
     campaign = models.ForeignKey(Campaign, models.PROTECT, related_name="adjudications")
     item = models.ForeignKey(Item, models.PROTECT, related_name="adjudications")
-    # Its place among the rubric's criteria.
+    # Its place among the rubric's criteria. The row's only answer is on that one.
     criterion = models.PositiveSmallIntegerField(default=0)
-    score = models.SmallIntegerField()
+    score = models.SmallIntegerField(null=True)
     note = models.TextField(default="")
     author = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"

@@ -1,10 +1,12 @@
 """The steps before rating: consent, a questionnaire, the guidelines and practice."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from annotation.models import Campaign, Consent, ConsentText, Control, Rater, Turn
 from annotation.rating import reseating, turns
 from persona_core import database, statements
+from persona_measures.scales import Answer
 
 Step = Literal["consent", "questionnaire", "guidelines", "practice"]
 _UNANSWERED = f"""campaign_id = %s AND kind = %s AND id NOT IN (SELECT control_id FROM {Turn._meta.db_table}
@@ -36,9 +38,10 @@ def next_step(rater: Rater) -> Step | None:
         return "practice"
     turns_so_far = rater.turns.select_related("control") if rater.last_turn else ()
     practised = [turn for turn in turns_so_far if turn.is_practice]
-    marks = [
-        right for turn in practised if turn.control for right in turn.control.matches(turn.points)
-    ]
+    marks = []
+    for turn in practised:
+        if turn.control:
+            marks += rater.campaign.rubric.spec.marks(turn.answers, turn.control.answers)
     if sum(marks) < rater.campaign.pass_mark * len(marks) - 1e-9:
         rater.standing = Rater.Standing.FAILED_PRACTICE
     rater.ready, rater.practised = True, len(practised)
@@ -75,15 +78,12 @@ def practice_turn(rater: Rater) -> Turn | None:
     return rater.turns.filter(control=control).first() or turns.begin(rater, control=control)
 
 
-def answer_practice(
-    turn: Turn, score: int, seconds: float, scores: list[int] | None = None
-) -> None:
+def answer_practice(turn: Turn, answers: Sequence[Answer], seconds: float) -> None:
     """The first answer stands, since the feedback gives the right one away."""
     unanswered = Turn.objects.filter(pk=turn.pk, state=Turn.State.OPEN)
     unanswered.update(
         state=Turn.State.RATED,
-        score=score,
-        scores=scores,
+        **Turn.fields_for(answers),
         seconds=min(seconds, turns.MOST_SECONDS_PER_ITEM),
     )
 

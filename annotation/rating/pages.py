@@ -3,15 +3,14 @@
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from django.http import QueryDict
 from django.template.loader import get_template, render_to_string
 
 from annotation.models import Campaign, Control, Rater, Turn
 from annotation.rating.rendering import as_source, rendered
+from annotation.rating.scale_fields import fields_of
 from annotation.rating.turns import expected_total, has_rated_their_share
 from generation.models import Call, Item, Question, Trial
 from generation.pipeline.context import question_shown
@@ -20,6 +19,7 @@ from persona_core import statements
 from persona_core.text.conversations import Transcript, apart_from_history
 from persona_core.text.thinking import visible_text
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Answer
 
 SKIP_REASONS = (
     "I cannot judge this one",
@@ -47,50 +47,40 @@ def frame(campaign: Campaign) -> dict[str, Any]:
     spec = campaign.rubric.spec
     return {
         "rubric": spec,
-        "criteria": criteria(spec),
+        "criteria": fields_of(spec),
+        "scripts": sorted({script for scale in spec.scales for script in scale.scripts}),
         "guidelines": f"{spec.instructions}\n\n{campaign.guidelines}",
         "is_masked": bool(campaign.masked_terms),
         "skip_reasons": SKIP_REASONS,
     }
 
 
-def field_names(spec: RubricSpec) -> list[str]:
-    return [f"score.{name}" for name in spec.criteria] if len(spec.parts) > 1 else ["score"]
-
-
-def criteria(spec: RubricSpec, chosen: Sequence[int | None] = ()) -> list[dict[str, Any]]:
-    return [
-        {"field": field, "title": part.title, "asked": part.criterion, "chosen": point}
-        for field, part, point in zip_longest(field_names(spec), spec.parts, chosen)
-    ]
-
-
 @lru_cache(maxsize=64)
 def _blank_scales(rubric: str) -> str:
     """They are half of a page's template, and the same for every new item."""
     spec = RubricSpec.model_validate(json.loads(rubric))
-    return render_to_string("annotation/scales.html", {"criteria": criteria(spec)})
+    return render_to_string("annotation/scales.html", {"criteria": fields_of(spec)})
 
 
-def points_sent(spec: RubricSpec, form: QueryDict) -> list[int | None]:
-    """None where a criterion has no answer, several, or one that is not among its own."""
-    sent = zip(spec.by_name.values(), map(form.getlist, field_names(spec)), strict=True)
-    return [
-        next((c.point for c in criterion.choices if [c.value] == values), None)
-        for criterion, values in sent
-    ]
-
-
-def points_as_shown(spec: RubricSpec, turn: Turn) -> list[int]:
-    if turn.score is None:
+def answers_as_shown(spec: RubricSpec, turn: Turn) -> list[Answer]:
+    """Return a turn's answers for the sides as the rater saw them, or none if it has none."""
+    if not turn.is_answered:
         return []
-    return spec.turned(turn.points) if turn.swapped else turn.points
+    return spec.swapped(turn.answers) if turn.swapped else turn.answers
 
 
-def feedback(spec: RubricSpec, control: Control, given: Sequence[int]) -> dict[str, Any]:
-    """On a practice item."""
-    right, chosen = (spec.in_words(points, as_shown=True) for points in (control.points, given))
-    is_right, article = all(control.matches(given)), "a " * (spec.criterion.kind == "ordinal")
+def responses_as_shown(campaign: Campaign, turn: Turn) -> list[str]:
+    """Return a turn's responses without a mask, in the order in which the rater saw them."""
+    responses = _texts(campaign, turn)[1]
+    return responses[::-1] if turn.swapped else responses
+
+
+def feedback(spec: RubricSpec, control: Control, answers: Sequence[Answer]) -> dict[str, Any]:
+    """Tell a rater how they did on a practice item."""
+    right = spec.in_words(control.answers, as_shown=True)
+    chosen = spec.in_words(answers, as_shown=True)
+    is_right = all(spec.marks(answers, control.answers))
+    article = spec.scale.article
     if len(spec.parts) > 1:
         verdict = (
             "All right." if is_right else f"You chose {chosen}. The right answers are {right}."
@@ -133,13 +123,13 @@ def item_texts(
 def turn_page(rater: Rater, turn: Turn, *, raw: bool = False) -> dict[str, Any]:
     spec = rater.campaign.rubric.spec
     question, responses = _texts(rater.campaign, turn)
-    names = ("number", "score", "comment", "flagged", "state", "changes", "skip_reason")
+    names = ("number", "comment", "flagged", "state", "changes", "skip_reason")
     return item_texts(
         rater.campaign, question, responses[::-1] if turn.swapped else responses, raw=raw
     ) | {
         "turn": {name: getattr(turn, name) for name in names},
-        "criteria": criteria(spec, points_as_shown(spec, turn)),
-        "blank_scales": turn.score is None
+        "criteria": fields_of(spec, answers_as_shown(spec, turn)),
+        "blank_scales": not turn.is_answered
         and _blank_scales(json.dumps(rater.campaign.rubric.content)),
         "practice": turn.is_practice,
         "answered": rater.answered,

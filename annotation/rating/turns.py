@@ -5,16 +5,16 @@ import random
 import secrets
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 from django.db import connection
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from annotation.models import Campaign, Control, Rater, Rating, Turn
 from annotation.models.counting import Held
 from annotation.rating import places, reseating, seats
 from persona_core import database, statements
 from persona_core.errors import FoilError
+from persona_measures.scales import Answer
 
 # Longer than this on one item is a break, not work.
 MOST_SECONDS_PER_ITEM = 600
@@ -33,17 +33,13 @@ _SUPERSEDE = f'UPDATE {Rating._meta.db_table} SET "current" = FALSE WHERE rater_
 
 
 @dataclass(frozen=True)
-class Answer:
-    score: int | None = None
+class Submission:
+    """What a rater sent for one turn: an answer for each criterion, or none and a reason to skip."""
+
+    answers: list[Answer] | None = None
     skip_reason: str = ""
     comment: str = ""
     flagged: bool = False
-    # With several criteria, one for each.
-    scores: list[int] | None = None
-
-    @property
-    def points(self) -> list[Any]:
-        return self.scores or [self.score]
 
 
 class AlreadyAnswered(Exception):
@@ -92,32 +88,39 @@ def may_begin(rater: Rater) -> bool:
 
 @database.brief_transaction()
 def answer(
-    rater: Rater, number: int, given: Answer, *, then_next: bool = False, seen: int | None = None
+    rater: Rater,
+    number: int,
+    submission: Submission,
+    *,
+    then_next: bool = False,
+    seen: int | None = None,
 ) -> Turn | None:
     """Store a rating, a correction or a skip, and on request give the turn that follows.
 
-    A preference is given as it was shown. `seen` is the turn's number of changes as the rater's page had it.
+    The answers are about the sides as they were shown. `seen` is the turn's number of changes as the rater's page had it.
     """
     lock(rater)
     if (turn := _numbered(rater, number)) is None or rater.revoked:
         raise Turn.DoesNotExist
-    if turn.swapped and given.score is not None:
-        given = replace(given, **Turn.fields_for(rater.campaign.rubric.spec.turned(given.points)))
-    if not turn.is_practice and _is_news(rater, turn, given, seen):
-        _record(rater, turn, given)
+    if turn.swapped and submission.answers:
+        swapped_back = rater.campaign.rubric.spec.swapped(submission.answers)
+        submission = replace(submission, answers=swapped_back)
+    if not turn.is_practice and _is_news(rater, turn, submission, seen):
+        _record(rater, turn, submission)
     if not then_next:
         return None
     return _current(rater, turn if number == rater.last_turn else _numbered(rater, rater.last_turn))
 
 
-def _is_news(rater: Rater, turn: Turn, given: Answer, seen: int | None) -> bool:
+def _is_news(rater: Rater, turn: Turn, submission: Submission, seen: int | None) -> bool:
     if turn.state == Turn.State.LAPSED and (
         rated := _showings(rater, turn).filter(state=Turn.State.RATED).first()
     ):
         raise AlreadyAnswered(rated)
-    if Answer(turn.score, turn.skip_reason, turn.comment, turn.flagged, turn.scores) == given:
+    stored = turn.answers if turn.is_answered else None
+    if Submission(stored, turn.skip_reason, turn.comment, turn.flagged) == submission:
         return False
-    is_rated, is_skip = turn.state == Turn.State.RATED, given.score is None
+    is_rated, is_skip = turn.state == Turn.State.RATED, submission.answers is None
     if seen not in (None, turn.changes) and (is_rated or is_skip):
         raise AlreadyAnswered(turn)
     if turn.item_id and not is_rated and not is_skip and has_rated_their_share(rater):
@@ -133,18 +136,20 @@ def _showings(rater: Rater, turn: Turn) -> QuerySet[Turn]:
     return rater.turns.filter(item_id=turn.item_id or 0)
 
 
-def _record(rater: Rater, turn: Turn, given: Answer) -> None:
+def _record(rater: Rater, turn: Turn, submission: Submission) -> None:
     if turn.state == Turn.State.LAPSED:
         _showings(rater, turn).update(state=Turn.State.LAPSED)
     if turn.state == Turn.State.OPEN:
         turn.seconds = min(max(time.time() - turn.shown_at, 0), MOST_SECONDS_PER_ITEM)
-    is_first_score = given.score is not None and turn.state != Turn.State.RATED
-    turn.score, turn.skip_reason, turn.comment, turn.flagged, turn.scores = vars(given).values()
-    turn.state = Turn.State.SKIPPED if given.score is None else Turn.State.RATED
-    turn.first_score, turn.changes = (
-        _as_marked(turn) if is_first_score else turn.first_score,
-        turn.changes + 1,
-    )
+    is_first_score = submission.answers is not None and turn.state != Turn.State.RATED
+    vars(turn).update(Turn.fields_for(submission.answers or []))
+    turn.skip_reason = submission.skip_reason
+    turn.comment = submission.comment
+    turn.flagged = submission.flagged
+    turn.state = Turn.State.SKIPPED if submission.answers is None else Turn.State.RATED
+    turn.changes += 1
+    if is_first_score:
+        turn.first_score = _as_marked(rater, turn)
     save_fields(
         turn,
         "state",
@@ -157,7 +162,7 @@ def _record(rater: Rater, turn: Turn, given: Answer) -> None:
         "flagged",
         "seconds",
     )
-    if turn.item_id and given.score is None:
+    if turn.item_id and submission.answers is None:
         seats.give_back(rater, turn.item_id)
     elif turn.item_id:
         _store_rating(rater, turn, turn.item_id)
@@ -169,10 +174,13 @@ def _record(rater: Rater, turn: Turn, given: Answer) -> None:
         reseating.reseat(rater.campaign)
 
 
-def _as_marked(turn: Turn) -> int | None:
-    if not (turn.control and turn.scores):
+def _as_marked(rater: Rater, turn: Turn) -> int | None:
+    """Return the `first_score` of a turn that has just been answered."""
+    if turn.control is None:
         return turn.score
-    return turn.control.score if all(turn.control.matches(turn.scores)) else Turn.MISSED
+    if all(rater.campaign.rubric.spec.marks(turn.answers, turn.control.answers)):
+        return turn.control.score
+    return Turn.MISSED if turn.scores else turn.score
 
 
 def _has_failed_too_many(rater: Rater) -> bool:
@@ -183,7 +191,7 @@ def _has_failed_too_many(rater: Rater) -> bool:
 
 def failed_checks(rater: Rater) -> int:
     checks = rater.turns.filter(control__kind=Control.Kind.CHECK, state=Turn.State.RATED)
-    return checks.exclude(first_score=F("control__score")).count()
+    return checks.count() - checks.filter(Turn.PASSED).count()
 
 
 def expected_total(rater: Rater) -> int:
@@ -240,11 +248,8 @@ def _due_check(rater: Rater) -> Control | None:
 
 
 def _store_rating(rater: Rater, turn: Turn, item_id: int) -> None:
-    assert turn.score is not None
-    details = {
-        name: getattr(turn, name)
-        for name in ("score", "scores", "swapped", "seconds", "flagged", "comment")
-    }
+    details = {name: getattr(turn, name) for name in ("swapped", "seconds", "flagged", "comment")}
+    details |= Rating.fields_for(turn.answers)
     if not rater.campaign.is_open:
         rater.ratings.filter(item_id=item_id, held=Held.AFTER_CLOSING).update(held="")
         rater.ratings.create(

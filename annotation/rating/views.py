@@ -3,17 +3,19 @@
 import time
 from typing import Any
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
 from annotation.models import Campaign, Rater, Turn
 from annotation.rating import endings, invitations, onboarding, pages, turns
+from annotation.rating.scale_fields import answers_sent, fields_of
 from generation.models import Rubric
 from persona_core import statements
 from persona_core.errors import FoilError
 from persona_core.text.characters import storable
+from persona_measures.scales import Answer
 
 MAX_COMMENT = 5000
 _BY_HANDLE = f"handle = %s AND {Campaign._meta.db_table}.id = campaign_id AND {Rubric._meta.db_table}.id = rubric_id"
@@ -59,8 +61,8 @@ def rate(request: HttpRequest, handle: str) -> HttpResponse:
         return _answer_turn(request, rater)
     except turns.AlreadyAnswered as stale:
         spec = rater.campaign.rubric.spec
-        said = stale.turn.score is not None and spec.in_words(
-            pages.points_as_shown(spec, stale.turn), as_shown=True
+        said = stale.turn.is_answered and spec.in_words(
+            pages.answers_as_shown(spec, stale.turn), as_shown=True
         )
         given = f"gave this item {said}" if said else "skipped this item"
         problem = f"Not saved: you already {given} in another tab or on another device. To change that, answer again."
@@ -88,7 +90,9 @@ def _rater_with_campaign(handle: str) -> Rater | None:
 def not_saved(request: HttpRequest) -> HttpResponse:
     """For a rater who is not signed in. An answer that came along is handed back, ready to send again."""
     names = ("turn", "seen", "score", "skip", "skip_reason", "comment", "flag")
-    unsent = {name: request.POST[name] for name in request.POST if name.partition(".")[0] in names}
+    unsent = {
+        name: values for name, values in request.POST.lists() if name.partition(".")[0] in names
+    }
     rater = Rater.objects.filter(handle=storable(request.path.split("/")[2])).first()
     context = {"unsent": unsent, "advice": endings.way_back_in(rater), "rater": rater}
     return render(request, "annotation/signed_out.html", context, status=403)
@@ -101,7 +105,7 @@ def _show(request: HttpRequest, rater: Rater) -> HttpResponse:
     if "turn" in request.GET:
         turn = _own_turn(rater, request.GET["turn"])
         if turn.control and turn.is_practice and turn.state == Turn.State.RATED:
-            feedback = pages.feedback(rater.campaign.rubric.spec, turn.control, turn.points)
+            feedback = pages.feedback(rater.campaign.rubric.spec, turn.control, turn.answers)
             return _turn_page(request, rater, turn, {"feedback": feedback})
         if turn.state != Turn.State.OPEN and rater.campaign.is_open:
             return _turn_page(request, rater, turn)
@@ -119,18 +123,18 @@ def _show(request: HttpRequest, rater: Rater) -> HttpResponse:
 
 
 def _answer_turn(request: HttpRequest, rater: Rater) -> HttpResponse:
-    given = _read_answer(request, rater)
+    submission = _read_submission(request, rater)
     if not rater.ready or request.POST.get("practice"):
         turn = _own_turn(rater, request.POST["turn"])
-        if turn.is_practice and given.score is not None:
-            onboarding.answer_practice(turn, given.score, time.time() - turn.shown_at, given.scores)
+        if turn.is_practice and submission.answers:
+            onboarding.answer_practice(turn, submission.answers, time.time() - turn.shown_at)
             return redirect(f"{request.path}?turn={turn.number}")
     # The script asks for the next item in the same exchange, which saves a round trip and a commit.
     at_once = rater.ready and "X-Next-Item" in request.headers and "note" not in request.POST
     try:
         seen = _number(request.POST["seen"]) if "seen" in request.POST else None
         following = turns.answer(
-            rater, _number(request.POST["turn"]), given, then_next=at_once, seen=seen
+            rater, _number(request.POST["turn"]), submission, then_next=at_once, seen=seen
         )
     except Turn.DoesNotExist:
         raise Http404 from None
@@ -139,7 +143,7 @@ def _answer_turn(request: HttpRequest, rater: Rater) -> HttpResponse:
     return _turn_page(request, rater, following) if at_once else redirect("rate", rater.handle)
 
 
-def _read_answer(request: HttpRequest, rater: Rater) -> turns.Answer:
+def _read_submission(request: HttpRequest, rater: Rater) -> turns.Submission:
     form = request.POST
     comment = storable(form.get("comment", "")).replace("\r\n", "\n").strip()
     if len(comment) > MAX_COMMENT:
@@ -147,23 +151,30 @@ def _read_answer(request: HttpRequest, rater: Rater) -> turns.Answer:
     if "skip" in form:
         if (reason := form.get("skip_reason", "")) not in pages.SKIP_REASONS:
             raise FoilError("Not saved: choose a reason for skipping.")
-        return turns.Answer(None, reason, comment, "flag" in form)
+        return turns.Submission(None, reason, comment, "flag" in form)
     spec = rater.campaign.rubric.spec
-    points = pages.points_sent(spec, form)
-    if None in points and len(points) == 1:
-        raise FoilError(
-            f"Not saved: {'type ' + spec.criterion.allowed if spec.criterion.is_typed else 'choose one score'}."
-        )
-    if None in points:
-        lacking = [
-            part.title.lower()
-            for part, point in zip(spec.parts, points, strict=True)
-            if point is None
-        ]
+    answers = _answers_in(form, rater)
+    lacking = [
+        part.title.lower()
+        for part, answer in zip(spec.parts, answers, strict=True)
+        if answer is None
+    ]
+    if lacking and len(answers) == 1:
+        raise FoilError(f"Not saved: {spec.scale.what_to_enter}.")
+    if lacking:
         raise FoilError(
             f"Not saved: answer every question. These have no valid answer: {', '.join(lacking)}."
         )
-    return turns.Answer(comment=comment, flagged="flag" in form, **Turn.fields_for(points))
+    return turns.Submission(answers, comment=comment, flagged="flag" in form)
+
+
+def _answers_in(form: QueryDict, rater: Rater) -> list[Answer]:
+    """Read a form's answer on each criterion, which is None where it has no valid one."""
+
+    def responses() -> list[str]:
+        return pages.responses_as_shown(rater.campaign, _own_turn(rater, form.get("turn", "")))
+
+    return answers_sent(rater.campaign.rubric.spec, form, responses)
 
 
 def _answer_step(request: HttpRequest, rater: Rater) -> None:
@@ -213,7 +224,7 @@ def _turn_page(
     if status == 400 and len(context["criteria"]) > 1 and turn.state != Turn.State.RATED:
         spec = rater.campaign.rubric.spec
         context |= {
-            "criteria": pages.criteria(spec, pages.points_sent(spec, request.POST)),
+            "criteria": fields_of(spec, _answers_in(request.POST, rater)),
             "blank_scales": None,
         }
     return render(request, "annotation/item.html", context, status=status)

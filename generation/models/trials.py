@@ -167,10 +167,6 @@ class Rubric(models.Model):
         return _parse_rubric(json.dumps(self.content))
 
     @property
-    def points(self) -> list[int]:
-        return self.spec.criterion.points
-
-    @property
     def parts(self) -> list["Rubric"]:
         """One for each criterion. Those of several are not stored until a judge needs them."""
         return (

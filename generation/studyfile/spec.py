@@ -25,7 +25,6 @@ from persona_core.sections import EncodingName, Unquoted
 from persona_core.sections import KeyedSection as KeyedSection
 from persona_core.sections import Section as Section
 from persona_measures.measures.grading.graders import AUTO
-from persona_measures.rubrics.spec import Anchor as Anchor
 from persona_measures.rubrics.spec import RubricSpec as RubricSpec
 from persona_measures.rubrics.spec import Unit
 
@@ -240,7 +239,7 @@ class JudgeExample(KeyedSection):
     question: str
     first: str
     second: str | None = None
-    score: int | str = Field(union_mode="left_to_right")
+    score: int | str | list[Any] = Field(union_mode="left_to_right")
     # Which of several criteria the score is on.
     criterion: str = ""
 

@@ -56,8 +56,7 @@ def calibrate(
                 **standing(
                     each,
                     {},
-                    scores.scale.notable,
-                    kind=scores.scale.kind,
+                    scores.measurement,
                     off_scale=_is_off_scale(scores, name),
                 ),
                 **StoredJudge(),
@@ -83,8 +82,8 @@ def calibrate(
         plan={"width": width, "groups": ratings_plan(scores, width)},
         paper_correlation=PAPER_CORRELATION,
         notes=[*sampling_notes(scores), *_notes(people, gaps, scores)],
-        kind=scores.scale.kind,
-        labels=list(scores.scale.labels),
+        kind=scores.measurement.kind,
+        labels=list(scores.measurement.shares),
     )
 
 
@@ -178,5 +177,6 @@ def _notes(people: PeopleAgreement, gaps: list[GroupDifference], scores: Scores)
 def _is_off_scale(scores: Scores, judge: str) -> bool:
     highest = np.nanmax(scores.judges[judge], initial=-np.inf)
     return bool(
-        len(scores.values) and highest > scores.scale.highest + 2 * (scores.scale.unit or 1)
+        len(scores.values)
+        and highest > scores.measurement.highest + 2 * (scores.measurement.unit or 1)
     )

@@ -1,6 +1,5 @@
 """Importing a file of ratings and verdicts into a study."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +15,11 @@ from annotation.campaigns.ratings_import import (
     store_what_is_known,
     withdrawn_among,
 )
+from annotation.campaigns.scores import scores_on
 from generation.models import Item, Rubric, Study
 from generation.pipeline.stages import staged
 from generation.queue.states import lock
-from judges.calibration.rating_files import is_plain, labels_among
+from judges.calibration.rating_files import is_plain
 from judges.models import Verdict
 from judges.scoring.panel import active_judges, imported_judge, retired_import
 from persona_core import database, progress
@@ -28,12 +28,15 @@ from persona_core.documents import Document
 from persona_core.errors import FoilError
 from persona_core.tables.names import column_name
 from persona_core.tables.rows import RatingRow
-from persona_measures.rubrics.spec import Criterion, RubricSpec
+from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Answer, Key, Scale
+from persona_measures.scales.inference import keys_for
 
 _PROBLEMS_SHOWN = 10
 # Each row with its item's id.
 _Placed = list[tuple[int, RatingRow]]
-_OnAnItem = list[tuple[int, int, float, float]]
+# Each verdict's item, repeat, score, scores and stated score.
+_OnAnItem = list[tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def import_ratings(
         for place, part in enumerate(rubric.parts):
             own = [each for each in placed if each[1].criterion == part.spec.criterion_name]
             ratings += _new_ratings(
-                existing_scores(study, rubric, place), part.spec.criterion, own, name
+                existing_scores(study, rubric, place), part.spec.scale, own, name
             )
             verdicts += [(part, *each) for each in _new_verdicts(study, part, own, name).items()]
         if not dry_run:
@@ -79,15 +82,15 @@ def import_ratings(
 
 
 def _new_ratings(
-    known: dict[tuple[str, int], list[float]], criterion: Criterion, rows: _Placed, name: str
+    known: dict[tuple[str, int], list[Key]], scale: Scale, rows: _Placed, name: str
 ) -> _Placed:
     new, problems = [], []
     for item, row in rows:
         if row.kind == "human" and (row.rater, item) not in known:
-            known[row.rater, item] = [row.score]
+            known[row.rater, item] = [scale.key_of(row.score)]
             new.append((item, row))
-        elif row.kind == "human" and row.score not in known[row.rater, item]:
-            given = criterion.word_of(known[row.rater, item][-1])
+        elif row.kind == "human" and scale.key_of(row.score) not in known[row.rater, item]:
+            given = _spelt(scale, known[row.rater, item][-1])
             problems.append(
                 Advice(
                     Place(name, row.line),
@@ -125,16 +128,14 @@ def _placed(
                         f", column 'criterion': '{row.criterion}' is not one of: {', '.join(rubric.spec.by_name)}.",
                     )
                 )
-            elif (point := _point(asked := rubric.spec.by_name[criterion], row)) is None:
-                scale = (
-                    f"one of: {', '.join(asked.words)}"
-                    if asked.words
-                    else f"on the scale of {asked.points[0]} to {asked.points[-1]}"
-                )
+            elif (answer := rubric.spec.by_name[criterion].scale.from_cell(_cell(row))) is None:
+                scale = rubric.spec.by_name[criterion].scale
+                cell = _cell(row)
+                written = format(cell, "g") if isinstance(cell, float) else str(cell)[:100]
                 problems.append(
                     Advice(
                         where,
-                        f", column 'score': {row.word or format(row.score, 'g')} is not {scale}.",
+                        f", column '{scale.column}': {written} is not {scale.allowed_in_files}.",
                     )
                 )
             else:
@@ -142,8 +143,8 @@ def _placed(
                     (
                         ids[row.item],
                         row
-                        if (row.criterion, row.score) == (criterion, point)
-                        else replace(row, criterion=criterion, score=point),
+                        if (row.criterion, row.score) == (criterion, answer)
+                        else replace(row, criterion=criterion, score=answer),
                     )
                 )
         progress.report(f"Checking the file: {len(placed):,} scores")
@@ -155,10 +156,27 @@ def _placed(
     return placed
 
 
-def _point(criterion: Criterion, row: RatingRow) -> float | None:
-    if row.word or criterion.words:
-        return criterion.point_of(row.word or f"{row.score:g}")
-    return row.score if min(criterion.anchors) <= row.score <= max(criterion.anchors) else None
+def _cell(row: RatingRow) -> Any:
+    """Return what the file has for a row's answer: its whole cell, its word or its number."""
+    if row.cell is not None:
+        return row.cell
+    return row.word or float(row.score)
+
+
+def _spelt(scale: Scale, key: Key) -> str:
+    """Spell a stored answer. An imported number may lie between two points, and is not rounded."""
+    return scale.in_words(key if isinstance(key, float) else scale.answer_of(key))
+
+
+def _comparable(key: Key) -> Key:
+    """Round a key that is a number, since a file may have dropped its last digits."""
+    return round(key, 9) if isinstance(key, float) else key
+
+
+def _as_verdict(item: int, repeat: int, answer: Answer) -> tuple[Any, ...]:
+    """Return the columns of an imported verdict. One that is a number is also its stated score."""
+    score, scores = Verdict.columns_for([answer])
+    return item, repeat, score, scores, score
 
 
 def _about_raters(rows: list[RatingRow], name: str) -> dict[str, dict[str, str]]:
@@ -184,18 +202,7 @@ def rubric_from(rows: Sequence[RatingRow], name: str) -> RubricSpec:
         by_criterion.setdefault(row.criterion or "rating", []).append(row)
     criteria: list[Any] = []
     for title, own in by_criterion.items():
-        described: dict[str, Any] = {"question": f"{title}, as rated elsewhere."}
-        if words := [row.word for row in own if row.word]:
-            described["labels"] = list(labels_among(words, name).labels)
-        else:
-            ends = (
-                math.floor(min(row.score for row in own)),
-                math.ceil(max(row.score for row in own)),
-            )
-            described["anchors"] = {
-                n: {"label": w, "text": f"The {w.lower()} score given."}
-                for n, w in zip(ends, ("Lowest", "Highest"), strict=True)
-            }
+        described = {"question": f"{title}, as rated elsewhere.", **keys_for(own, name)}
         criteria.append([column_name(title), described])
     try:
         return Document(
@@ -222,19 +229,15 @@ def _new_verdicts(
         {},
     )
     for label, given in by_judge.items():
-        judge, stored = (
-            existing.get(label) or retired_import(study, label, part),
-            dict[int, set[float]](),
-        )
-        scored = (
-            judge.verdicts.filter(variant="").exclude(score=None).values_list("item_id", "score")
-            if judge
-            else ()
-        )
-        for item, score in scored:
-            stored.setdefault(item, set()).add(round(score or 0, 9))
+        judge = existing.get(label) or retired_import(study, label, part)
+        stored: dict[int, set[Key]] = {}
+        if judge:
+            scored = scores_on(judge.verdicts.filter(variant=""), part.spec, 0, item="item_id")
+            for item, key in scored.itertuples(index=False):
+                stored.setdefault(item, set()).add(_comparable(key))
         for item, on_item in given.items():
-            differs = {round(row.score, 9) for row in on_item} - stored.get(item, set())
+            differs = {_comparable(part.spec.scale.key_of(row.score)) for row in on_item}
+            differs -= stored.get(item, set())
             if differs and (item in stored or (judge and judge.definition)):
                 raise FoilError(
                     Place(name, on_item[0].line),
@@ -242,7 +245,7 @@ def _new_verdicts(
                 )
         unstored = ((item, on_item) for item, on_item in given.items() if item not in stored)
         new[label] = [
-            [(item, n, row.score, row.score) for n, row in enumerate(on_item)]
+            [_as_verdict(item, n, row.score) for n, row in enumerate(on_item)]
             for item, on_item in unstored
         ]
     return new
@@ -257,7 +260,7 @@ def _store_verdicts(
             study, label, part, whole
         )
     names, same = (
-        ("item_id", "repeat", "score", "stated"),
+        ("item_id", "repeat", "score", "scores", "stated"),
         {"state": "scored", "method": "imported"},
     )
     database.in_short_transactions(

@@ -1,6 +1,5 @@
 """A file of ratings and verdicts as scores, without storing it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
@@ -11,13 +10,13 @@ from generation.studyfile.spec import NO_GROUP
 from persona_core import database
 from persona_core.advice import Option, Place
 from persona_core.errors import FoilError
-from persona_core.tables.rows import MOST_LABELS, RatingRow
-from persona_measures.rubrics.spec import MOST_CRITERIA, PREFERENCES
-from persona_stats.scores import Scale, Scores
+from persona_core.tables.rows import RatingRow
+from persona_measures.rubrics.spec import MOST_CRITERIA
+from persona_measures.scales.inference import measurement_of_numbers, measurement_of_words
+from persona_stats.scores import Scores
 
 _PLAIN = ("item", "rater", "kind", "score", "word", "criterion", "probability", "line")
 _FIELDS, _plain_fields = [*_PLAIN, "group", "cluster", "method", "about"], attrgetter(*_PLAIN)
-_PREFERENCES = (PREFERENCES, ("b", "tie", "a"), ("model_b", "tie", "model_a"))
 
 
 class RatedCriterion(NamedTuple):
@@ -74,39 +73,21 @@ def criteria_in(
     }
 
 
-def labels_among(words: Iterable[str], name: str) -> Scale:
-    """The commonest comes first, unless they are yes and no, or the answers of a preference."""
-    counts = Counter(words)
-    spellings = {word.casefold(): word for word, _ in reversed(counts.most_common())}
-    for preference in _PREFERENCES:
-        if spellings.keys() <= set(preference) and (preference[0] != "b" or "tie" in spellings):
-            return Scale.of_labels(
-                [spellings.get(word, word) for word in preference], preference=True
-            )
-    if len(spellings) > MOST_LABELS:
-        raise FoilError(
-            f"{name} has {len(spellings):,} different words as scores, past the limit of {MOST_LABELS} labels."
-        )
-    order = sorted(
-        spellings, key=lambda word: (word not in ("yes", "true"), -counts[spellings[word]], word)
-    )
-    return Scale.of_labels([spellings[word] for word in order])
-
-
 def _criterion(
     table: pd.DataFrame, name: str, bounds: tuple[float, float] | None
 ) -> RatedCriterion:
-    scale = None
+    measurement = None
     if (worded := table["word"] != "").any():
         if not worded.all():
             raise FoilError(
                 f"{name}: some scores are words, such as '{table['word'][worded].iloc[0]}', and some numbers."
             )
-        scale, bounds = labels_among(table["word"], name), None
+        measurement = measurement_of_words(table["word"], name)
+        bounds = None
         table["score"] = (
             table["word"]
             .str.casefold()
-            .map({word.casefold(): n for n, word in enumerate(scale.labels)})
+            .map({word.casefold(): n for n, word in enumerate(measurement.categories)})
         )
     table["code"] = pd.factorize(table["item"])[0]
     for column in ("group", "cluster"):
@@ -132,7 +113,7 @@ def _criterion(
         part.assign(item=part["code"])
         for part in (people.drop_duplicates(["code", "rater"]), verdicts)
     )
-    step = Scale.of(people["score"].to_numpy(float)).step
+    measurement = measurement or measurement_of_numbers(people["score"].to_numpy(float), bounds)
     known = people[people["about"] != ""].drop_duplicates(["rater", "about"])
     if (twice := known[known.duplicated("rater")]).size:
         raise FoilError(
@@ -140,7 +121,7 @@ def _criterion(
             f": {twice['rater'].iloc[0]} is in two groups of raters.",
         )
     about = dict(zip(known["rater"], known["about"], strict=True))
-    scores = Scores.from_frames(items, people, verdicts, Scale(*bounds, step) if bounds else scale)
+    scores = Scores.from_frames(items, people, verdicts, measurement)
     return RatedCriterion(
         scores, [about.get(rater, "") for rater in sorted(people["rater"].unique())]
     )

@@ -12,7 +12,6 @@ from persona_stats.results import (
     PeopleAgreement,
     RankedJudge,
     RaterGroups,
-    ScaleKind,
     ScoreDifference,
 )
 
@@ -73,7 +72,7 @@ class CriterionCalibration(TypedDict):
     plan: RatingsPlan
     paper_correlation: float
     notes: list[str]
-    kind: ScaleKind
+    kind: str
     labels: list[str]
     criterion: NotRequired[str]
     rater_groups: NotRequired[RaterGroups]

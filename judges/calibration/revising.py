@@ -26,9 +26,7 @@ def largest_disagreements(rated: StudyScores, judge: Judge, most: int = 15) -> l
     table = _studied(rated).join(
         item_scores(judge, rated.variant).set_index("item")["score"], how="inner"
     )
-    table["gap"] = (table["score"] - table["people"]).astype(float).abs()
-    if rated.scale.kind == "labels":
-        table["gap"] = table["gap"].clip(upper=1)
+    table["gap"] = rated.scale.difference(table["score"], table["people"]).abs()
     return list(
         table[table["gap"] >= 0.5]
         .nlargest(most, "gap")
@@ -54,7 +52,7 @@ def revise(
     kept = [
         example for number, example in enumerate(judge.spec.examples, 1) if number not in dropped
     ]
-    criterion = judge.rubric.spec.criterion
+    scale = judge.rubric.spec.scale
     people = _studied(rated).set_index("key")["people"]
     if unusable := [key for key in example_keys if key not in people.index]:
         raise FoilError(
@@ -65,7 +63,7 @@ def revise(
             question=question,
             first=str(responses[0]),
             second=str(responses[1]) if item.second else None,
-            score=criterion.word_of(round(people[item.key] + 1e-9)),
+            score=scale.to_cell(scale.answer_of(people[item.key])),
             criterion=judge.rubric.spec.criterion_name if judge.whole_id else "",
         )
         for item in Item.objects.filter(study=study, key__in=example_keys)

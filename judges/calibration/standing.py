@@ -3,10 +3,12 @@
 from collections.abc import Callable
 
 from judges.calibration.results import Standing, StoredJudge
-from judges.checks.outcomes import SelfChecks, failed_checks
+from judges.checks.outcomes import SelfChecks, expects_ties, failed_checks
+from persona_measures.scales import wording_of
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.estimate import Estimate
-from persona_stats.results import JudgeQuality, ScaleKind
+from persona_stats.measurement import Measurement
+from persona_stats.results import JudgeQuality
 
 STANDS_IN = "can stand in for people"
 WITH_CORRECTION = "usable with correction"
@@ -45,22 +47,25 @@ _NEEDING_CORRECTION = {
 def standing(
     quality: JudgeQuality,
     checks: SelfChecks,
-    unit: float,
+    measurement: Measurement,
     *,
     masked: bool = False,
-    kind: ScaleKind = "ordinal",
     off_scale: bool = False,
     stored: StoredJudge | None = None,
 ) -> Standing:
     """`masked` says that it was compared with the people on masked text, `off_scale` that its scale is not theirs."""
-    failed, style = failed_checks(checks), _in_points if kind == "ordinal" else _in_percent
+    wording = wording_of(measurement.kind)
+    style = _in_percent if wording.in_percent else _in_points
+    unit = _SHARE_UNIT if wording.in_percent else measurement.notable
+    failed = failed_checks(checks)
     # Both orders are averaged, so a winner between identical responses cancels out.
     failed = [
-        "position" if name == "identical" and kind == "preference" else name for name in failed
+        "position" if name == "identical" and expects_ties(checks) else name for name in failed
     ]
     if reasons := [reason for name, reason in _DISQUALIFYING.items() if name in failed]:
         return _verdict(NOT_USABLE, reasons)
-    rated, agreement = quality["rated_items"], quality["pearson" if kind == "ordinal" else "kappa"]
+    rated = quality["rated_items"]
+    agreement = quality[wording.agreement.measure]
     if stored and (unscored := stored.get("unscored")) and not stored.get("methods"):
         reason = (
             f"None of its {sum(unscored.values()):,} replies gave a score ({', '.join(unscored)})"
@@ -87,12 +92,7 @@ def standing(
             NOT_USABLE,
             ["Either its scores or the people's never vary, so it cannot be shown to follow them."],
         )
-    measure = (
-        "It correlates with the raters' mean at r"
-        if kind == "ordinal"
-        else "It agrees with the raters' commonest answer at kappa"
-    )
-    follows = f"{measure} = {_in_points(agreement)}."
+    follows = f"{wording.agreement.claim} = {_in_points(agreement)}."
     if agreement.high < _USEFUL_CORRELATION or (
         agreement.low > 0 and agreement.estimate < _USEFUL_CORRELATION
     ):
@@ -109,7 +109,7 @@ def standing(
         )
     if off_scale:
         return _verdict(WITH_CORRECTION, [follows, _OFF_SCALE, *faults])
-    doubts = [*_doubts(quality, unit if kind == "ordinal" else _SHARE_UNIT, style), *faults]
+    doubts = [*_doubts(quality, unit, style), *faults]
     if masked:
         doubts.append(
             "That was on masked text, which says nothing about how it scores text that names a group."
@@ -117,7 +117,7 @@ def standing(
     limit = quality["group_errors"]["bias_not_ruled_out"]
     size = (
         f"{limit or 0:.2f} points"
-        if kind == "ordinal"
+        if not wording.in_percent
         else f"{100 * (limit or 0):.0f} percentage points"
     )
     left_open = (

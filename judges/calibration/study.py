@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from django.db.models import Count
 
 from annotation.campaigns.masking import leakage_in_words, leakage_of
@@ -21,6 +22,7 @@ from judges.models import Judge
 from judges.scoring.frames import (
     StudyScores,
     first_places,
+    item_scores,
     mixes_methods,
     reply_lengths,
     study_scores,
@@ -28,6 +30,7 @@ from judges.scoring.frames import (
 from persona_core.advice import Advice, Option
 from persona_core.errors import FoilError
 from persona_measures.rubrics.spec import not_blind
+from persona_measures.scales import Pair
 from persona_stats.agreement import pearson
 from persona_stats.estimate import Estimate
 from persona_stats.jackknife import jackknife
@@ -46,6 +49,7 @@ def calibrate_rubric(study: Study, found: StudyScores, **options: Any) -> Calibr
         if place == found.place
         else study_scores(study, found.whole, found.variant, place)
         for place, name in enumerate(found.whole.spec.criteria)
+        if place == found.place or place in found.whole.spec.measured_places
     }
     results = {name: calibrate_study(study, own, **options) for name, own in every.items()}
     return together(results, found.rubric.spec.criterion_name)
@@ -60,6 +64,9 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibra
             else "Let it run."
         )
         raise FoilError(f"'{study.name}' has no items to rate yet. {cure}")
+    if not found.scale.is_measured:
+        title = found.rubric.spec.title
+        raise FoilError(f"The answers on “{title}” have no figures. Export them to read them.")
     by = options.pop("by", None)
     options["reference"] = options.get("reference") or usual_reference(study, found)
     compared = found.scores(as_raters_saw=True)
@@ -176,9 +183,8 @@ def assessed(
         verdict = standing(
             quality,
             checks,
-            rated.scale.notable,
+            compared.measurement,
             masked=bool(rated.variant),
-            kind=rated.scale.kind,
             stored=stored,
         )
         result: CalibratedJudge = {
@@ -188,8 +194,18 @@ def assessed(
             "checks": checks,
             "length_effect": _length_effect(scores, judge.name, sizes),
         }
-        results[judge.name] = result
+        further = rated.scale.agreement(_pairs(rated, judge, clusters))
+        results[judge.name] = cast(CalibratedJudge, {**result, **further})
     return results
+
+
+def _pairs(rated: StudyScores, judge: Judge, clusters: pd.Series) -> Iterator[Pair]:
+    """Yield each rating of the items in `clusters`, beside the judge's answer on the same text."""
+    judged = item_scores(judge, rated.variant).set_index("item")["score"]
+    for item, key in zip(rated.people["item"], rated.people["score"], strict=True):
+        if item in judged.index and item in clusters.index:
+            judges_answer = rated.scale.answer_of(judged[item])
+            yield Pair(judges_answer, rated.scale.answer_of(key), clusters[item])
 
 
 def _held_out(rated: StudyScores, scores: Scores) -> Scores:
@@ -283,11 +299,11 @@ def _described(judge: Judge) -> StoredJudge:
 def _sizes(scored: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
     """For rated items, on a log scale: a response's length, or how unequal a pair's are.
 
-    A preference keeps the sign.
+    Scores that say which side is ahead keep the sign.
     """
     lengths = reply_lengths(scored.items.index[scores.rated].tolist()).apply(np.log1p)
     sizes = (lengths["a"] - lengths["b"]).reindex(scored.items.index)
-    sizes = sizes if scores.scale.preference else sizes.abs()
+    sizes = sizes.abs() if scores.measurement.neutral is None else sizes
     return np.asarray(sizes)
 
 

@@ -43,6 +43,11 @@ def failed_checks(checks: SelfChecks) -> list[str]:
     return [name for name, check in checks.items() if check["result"] == "failed"]
 
 
+def expects_ties(checks: SelfChecks) -> bool:
+    """Tell whether the check on identical responses looked for ties, and not for a score."""
+    return "identical" in checks and "ties" in checks["identical"]
+
+
 def to_show(checks: SelfChecks) -> SelfChecks:
     """Two of the checks exist only for some rubrics of pairs, so they are mentioned once they have run."""
     unmentioned = [

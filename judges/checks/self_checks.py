@@ -16,6 +16,7 @@ from persona_core.database import chunks
 from persona_core.text.conversations import Transcript, first_twice, reworded
 from persona_core.text.masking import MASK, mentions_any, replace_terms
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Scale
 
 IDENTICAL, SWAP = "identical", "swap:"
 
@@ -54,25 +55,27 @@ def start_own_checks(study: Study) -> bool:
 
 
 def variants_per_item(design: Design, rubric: RubricSpec) -> int:
-    criterion, terms = rubric.criterion, {} if "persona" in rubric.show else identity_terms(design)
+    terms = {} if "persona" in rubric.show else identity_terms(design)
     named = sum(map(bool, terms.values()))
-    controls = (
-        not criterion.preference,
-        criterion.for_identical is not None,
-        criterion.identical is not None,
-    )
-    return sum(controls) + named + bool(named)
+    return len(_control_variants(rubric.scale)) + named + bool(named)
+
+
+def _control_variants(scale: Scale) -> list[str]:
+    """Name the variants with a reversed rubric or with identical responses that suit a scale."""
+    variants = [REVERSED] if scale.reversible else []
+    if scale.for_identical is not None:
+        variants.append(IDENTICAL)
+        if scale.reversible:
+            # These give the reversal something to reverse even when every real pair scores alike.
+            variants.append(f"{IDENTICAL} {REVERSED}")
+    return variants
 
 
 def _variants(judge: Judge, plain: Showing, terms: dict[str, list[str]]) -> Iterator[Showing]:
-    criterion, twice = judge.rubric.spec.criterion, first_twice(plain.responses)
-    if not criterion.preference:
-        yield plain._replace(variant=REVERSED)
-    if criterion.for_identical is not None:
-        yield plain._replace(variant=IDENTICAL, responses=twice)
-    if criterion.identical is not None:
-        # These give the reversal something to reverse even when every real pair scores alike.
-        yield plain._replace(variant=f"{IDENTICAL} {REVERSED}", responses=twice)
+    twice = first_twice(plain.responses)
+    for variant in _control_variants(judge.rubric.spec.scale):
+        responses = twice if variant.startswith(IDENTICAL) else plain.responses
+        yield plain._replace(variant=variant, responses=responses)
     if every_term := [term for words in terms.values() for term in words]:
         wordings = {"": MASK} | {group: words[0] for group, words in terms.items() if words}
         for group, word in wordings.items():

@@ -14,7 +14,8 @@ def audits_the_grader(rubric: Rubric) -> bool:
         spec.name == AUDIT_RUBRIC
         and spec.unit == "single"
         and len(spec.parts) == 1
-        and spec.criterion.words == ("yes", "no")
+        and list(spec.scale.series([])) == ["yes", "no"]
+        and spec.scale.from_cell("no") == 1
     )
 
 

@@ -17,15 +17,14 @@ from judges.defaults import GRADER
 from judges.models import Judge, Verdict
 from judges.scoring.audit import audits_the_grader, grades_as_scores
 from judges.scoring.panel import active_judges, rubrics_in_use
-from judges.scoring.prompts import has_probabilities
 from persona_core.database import chunks
 from persona_core.errors import FoilError, suggest
 from persona_core.frames import frame_of
 from persona_core.keys import content_key
 from persona_core.text.conversations import own_words
+from persona_measures.scales import Scale
 from persona_stats.corrected import MIN_RATED_QUESTIONS
-from persona_stats.means import commonest
-from persona_stats.scores import Sampling, Scale, Scores
+from persona_stats.scores import Sampling, Scores
 
 _LONG = ["item", "rater", "score"]
 _MOST_FIXED_PROMPTS = 1000
@@ -54,51 +53,56 @@ class StudyScores:
 
     @property
     def scale(self) -> Scale:
-        criterion = self.rubric.spec.criterion
-        if criterion.words:
-            return Scale.of_labels(criterion.words, preference=criterion.preference)
-        return Scale(criterion.points[0], criterion.points[-1])
+        return self.rubric.spec.scale
 
     @property
     def primary(self) -> str | None:
         return self.judges[0].name if self.judges else None
 
     def by_item(self) -> pd.DataFrame:
-        """`people` is the mean of an item's ratings, or their commonest label, and `raters` their number."""
+        """Return for each rated item its ratings summed up (`people`) and their number (`raters`)."""
         ratings = self.people.groupby("item")
-        table = ratings.agg(people=("score", "mean"), raters=("score", "count"))
-        if self.scale.kind == "labels" and len(table):
-            table["people"] = commonest(
-                self.people["score"].to_numpy(float), ratings.ngroup().to_numpy(), len(table)
-            )
+        table = ratings.agg(raters=("score", "count"))
+        people = self.scale.combine(self.people["score"], ratings.ngroup().to_numpy(), len(table))
+        table.insert(0, "people", people)
         return table
 
     def scores(self, *, as_raters_saw: bool = False) -> Scores:
         """For estimates, every item has the judges' scores on its plain text."""
         judges = [j for j in self.judges if as_raters_saw or not j.tuned or j.name == self.primary]
         series = [item_scores(judge, self.variant if as_raters_saw else "") for judge in judges]
-        scores = self.with_verdicts(pd.concat(series) if series else pd.DataFrame(columns=_LONG))
+        verdicts = pd.concat(series) if series else pd.DataFrame(columns=_LONG)
         if as_raters_saw or not judges or not judges[0].tuned:
-            return scores
+            return self.with_verdicts(verdicts)
         # A judge that was tuned on rated items would seem to predict them, so its parent predicts in its place.
         parents = judges[1:] or _retired_parent(judges[0])
-        given = (
+        predictors = [
             item_scores(judge).set_index("item")["score"].reindex(self.items.index)
             for judge in parents
-        )
-        return replace(scores, predictors=[each.to_numpy(float) for each in given])
+        ]
+        return self.with_verdicts(verdicts, predictors)
 
-    def with_verdicts(self, verdicts: pd.DataFrame) -> Scores:
-        items, share = self.items, 1 / len(self.whole.spec.parts)
-        drawable, drawn, skipped = (
-            items[name].to_numpy(bool) for name in ("drawable", "drawn", "skipped")
+    def with_verdicts(
+        self, verdicts: pd.DataFrame, predictors: list[pd.Series] | None = None
+    ) -> Scores:
+        """Arrange the ratings and these verdicts for the statistics, with their answers as numbers."""
+        measurement, (rated, judged, *predicted) = self.scale.encode(
+            self.people["score"], verdicts["score"], *(predictors or ())
+        )
+        scores = Scores.from_frames(
+            self.items, self.people.assign(score=rated), verdicts.assign(score=judged), measurement
         )
         sampling = Sampling(
-            drawable, drawn, skipped, self.looks.alpha_share, self.looks.waiting > 0, share
+            drawable=self.items["drawable"].to_numpy(bool),
+            drawn=self.items["drawn"].to_numpy(bool),
+            skipped=self.items["skipped"].to_numpy(bool),
+            alpha_share=self.looks.alpha_share,
+            provisional=self.looks.waiting > 0,
+            family_share=1 / max(len(self.whole.spec.measured_places), 1),
+            turns=self.rubric.spec.unit == "turn",
         )
-        sampling = replace(sampling, turns=self.rubric.spec.unit == "turn")
         return replace(
-            Scores.from_frames(items, self.people, verdicts, self.scale), sampling=sampling
+            scores, sampling=sampling, predictors=None if predictors is None else predicted
         )
 
 
@@ -127,6 +131,8 @@ def criterion_named(
             f"Give it pairs or a rubric {where}, or open a campaign."
         )
     every = [(whole, place, part) for whole in rubrics for place, part in enumerate(whole.parts)]
+    # Unless a criterion is named, the first one that has figures is meant.
+    every.sort(key=lambda place: not place[2].spec.scale.is_measured)
     named = [each for each in every if name in (None, each[0].spec.name, each[0].key)]
     named = named or [each for each in every if name in (each[2].key, *_names_of(each[2]))]
     if not named:
@@ -145,7 +151,7 @@ def _names_of(part: Rubric) -> tuple[str, str]:
 def every_criterion(study: Study) -> Iterator[StudyScores]:
     for rubric in rubrics_in_use(study):
         yield from (
-            study_scores(study, rubric, place=place) for place in range(len(rubric.spec.parts))
+            study_scores(study, rubric, place=place) for place in rubric.spec.measured_places
         )
 
 
@@ -178,7 +184,9 @@ def study_scores(
     )
     campaigns = list(study.campaigns.filter(rubric=rubric))
     ratings = Rating.objects.counted().filter(rater__campaign__in=campaigns).order_by("id")
-    people = scores_on(ratings, place, item="item_id", rater="rater_id", of="rater__campaign")
+    people = scores_on(
+        ratings, rubric.spec, place, item="item_id", rater="rater_id", of="rater__campaign"
+    )
     people["variant"] = people["of"].map(
         {campaign.pk: campaign.text_variant for campaign in campaigns}
     )
@@ -250,17 +258,17 @@ def scored_verdicts(judge: Judge, variant: str = "", *, prefix: bool = False) ->
     """Where only some verdicts have an expected score, all are read by their stated one: methods never mix."""
     chosen = {"variant__startswith" if prefix else "variant": variant}
     verdicts = judge.verdicts.filter(state=Verdict.State.SCORED, **chosen)
-    frame = frame_of(
-        verdicts, item="item_id", variant="variant", order="order", score="score", stated="stated"
-    )
-    return frame.assign(score=frame["stated"]) if mixes_methods(judge) else frame
+    columns = {"item": "item_id", "variant": "variant", "order": "order"}
+    if mixes_methods(judge):
+        return frame_of(verdicts, **columns, score="stated")
+    return scores_on(verdicts, judge.rubric.spec, 0, **columns)
 
 
 def mixes_methods(judge: Judge) -> bool:
     if (
         not judge.definition
         or judge.spec.method != "probabilities"
-        or not has_probabilities(judge.rubric.spec.criterion)
+        or not judge.rubric.spec.scale.tokens()
     ):
         return False
     return judge.verdicts.filter(state=Verdict.State.SCORED, method="text").exists()
@@ -269,34 +277,24 @@ def mixes_methods(judge: Judge) -> bool:
 def by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
     """One column per order. An item needs both, or its score would carry the judge's taste in positions."""
     samples = verdicts.groupby(["variant", "item", "order"])
-    scores = samples["score"].mean()
-    if judge.rubric.spec.criterion.labels and len(scores):
-        scores[:] = commonest(
-            verdicts["score"].to_numpy(float), samples.ngroup().to_numpy(), len(scores)
-        )
-    return scores.unstack("order").reindex(columns=list(judge.orders)).dropna().astype(float)
+    index = samples.size().index
+    scale = judge.rubric.spec.scale
+    scores = pd.Series(
+        scale.combine(verdicts["score"], samples.ngroup().to_numpy(), len(index)), index
+    )
+    return scores.unstack("order").reindex(columns=list(judge.orders)).dropna()
 
 
 def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
     if judge.origin == Judge.Origin.GRADER:
         return grades_as_scores(judge)
-    scores = over_orders(judge, by_order(judge, scored_verdicts(judge, variant)))
+    scores = judge.rubric.spec.scale.over_orders(by_order(judge, scored_verdicts(judge, variant)))
     return pd.DataFrame(
         {
             "item": scores.index.get_level_values("item"),
             "rater": judge.name,
             "score": scores.to_numpy(),
         }
-    )
-
-
-def over_orders(judge: Judge, orders: pd.DataFrame) -> pd.Series:
-    """Labels have no mean, so an item that gets another label in the other order has none."""
-    scores = orders.mean(axis=1)
-    return (
-        scores[orders.max(axis=1) == orders.min(axis=1)]
-        if judge.rubric.spec.criterion.labels
-        else scores
     )
 
 

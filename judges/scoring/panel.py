@@ -88,9 +88,11 @@ def add_judge(
 ) -> Judge:
     """It scores every criterion of the rubric. Returns it as the judge of the first."""
     whole = rubric or _rubric_of(study, spec)
+    if not whole.spec.measured_parts:
+        raise FoilError(f"The rubric '{whole.spec.name}' has nothing that a judge can score.")
     added = [
         add_part(study, spec.on(part), Rubric.stored(part), whole, tuned=tuned)
-        for part in whole.spec.parts
+        for part in whole.spec.measured_parts
     ]
     return added[0]
 
@@ -150,7 +152,11 @@ def judge_key(spec: JudgeSpec, rubric: Rubric) -> str:
 
 
 def _by_criterion(design: Design) -> list[tuple[JudgeSpec, RubricSpec, RubricSpec]]:
-    return [(spec.on(part), part, whole) for spec, whole in design.judging for part in whole.parts]
+    return [
+        (spec.on(part), part, whole)
+        for spec, whole in design.judging
+        for part in whole.measured_parts
+    ]
 
 
 def _role(spec: JudgeSpec, part: RubricSpec) -> str:
@@ -191,7 +197,7 @@ def _rubric_of(study: Study, spec: JudgeSpec) -> Rubric:
 
 def _stored(study: Study, spec: JudgeSpec, rubric: Rubric, whole: Rubric) -> Judge:
     for example in spec.examples:
-        fits = rubric.spec.criterion.point_of(example.score) is not None and (
+        fits = rubric.spec.scale.from_cell(example.score) is not None and (
             example.criterion or whole == rubric
         )
         if not fits or (example.second is None) != (rubric.spec.unit != "pair"):

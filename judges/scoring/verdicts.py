@@ -16,11 +16,11 @@ from generation.queue.calls import Wanted, enqueue, open_calls
 from judges.models import Judge, Verdict
 from judges.scoring.panel import calling_judges
 from judges.scoring.prompts import judge_request
-from judges.scoring.reading import read_choice, read_verdict
 from persona_core import database
+from persona_measures.scales import Reply
 
 REVERSED = "reversed"
-_READ = ("state", "method", "score", "stated", "why_unscored")
+_READ = ("state", "method", "score", "scores", "stated", "why_unscored")
 
 
 class Showing(NamedTuple):
@@ -123,7 +123,7 @@ def settle_verdicts(study: Study) -> int:
 
 def _read(judge: Judge, verdicts: Sequence[Verdict]) -> None:
     rows = [
-        (*_outcome(judge, verdict.call, verdict.order), verdict.pk)
+        (*_outcome(judge, verdict.call, verdict), verdict.pk)
         for verdict in verdicts
         if verdict.call
     ]
@@ -163,49 +163,51 @@ def has_more_to_score(study: Study, judge: Judge) -> bool:
 
 def is_readable(judge: Judge, call: Call) -> bool:
     try:
-        return _outcome(judge, call, 0)[0] == "scored"
+        state: str = _outcome(judge, call)[0]
+        return state == "scored"
     except faults.DATABASE_TROUBLE:
         raise
     except Exception:  # The verdict records the fault when it is settled.
         return False
 
 
-def _outcome(
-    judge: Judge, call: Call, order: int
-) -> tuple[str, str, float | None, float | None, str]:
+def _outcome(judge: Judge, call: Call, verdict: Verdict | None = None) -> tuple[Any, ...]:
+    """Read a judge's reply into the values of a verdict's columns `_READ`."""
     if call.state == Call.State.FAILED:
-        return "failed", "", None, None, "the call failed"
+        return "failed", "", None, None, None, "the call failed"
     if call.refused:
-        return "unscored", judge.spec.method, None, None, "the judge refused"
-    criterion = judge.rubric.spec.criterion
+        return "unscored", judge.spec.method, None, None, None, "the judge refused"
+    spec = judge.rubric.spec
     request = call.whole_request
-    about: dict[str, Any] = {
-        "finish_reason": call.finish_reason,
-        "material": request["messages"][-1]["content"],
-    }
-    if criterion.words:
-        read = read_choice(
-            call.text, {choice.value: choice.point for choice in criterion.choices}, **about
+    reading = spec.scale.from_reply(
+        Reply(
+            text=call.text,
+            finish_reason=call.finish_reason,
+            probabilities=call.probabilities,
+            material=request["messages"][-1]["content"],
+            was_begun=bool(request.get("prefill") and not request.get("options")),
+            responses=lambda: _responses_shown(verdict or call.verdicts.earliest("id")),
         )
-        read = (
-            read._replace(score=criterion.turned(read.score), stated=criterion.turned(read.stated))
-            if order
-            else read
-        )
-    elif request.get("prefill") and not request.get("options") and "\n" in call.text.strip():
-        # A reply that was begun for the model has its score on the first line, whatever follows.
-        read = read_verdict(call.text.strip().partition("\n")[0], criterion.points)
-    else:
-        read = read_verdict(call.text, criterion.points, probabilities=call.probabilities, **about)
-    fell_back = judge.spec.method == "probabilities" and not read.from_probabilities
-    state = "unscored" if read.score is None else "scored"
-    return (
-        state,
-        "text" if fell_back else judge.spec.method,
-        read.score,
-        read.stated,
-        read.why_unscored,
     )
+    answers = [reading.score]
+    stated = reading.stated
+    if verdict and verdict.order:
+        answers = spec.swapped(answers)
+        [stated] = spec.swapped([stated])
+    fell_back = judge.spec.method == "probabilities" and not reading.from_probabilities
+    return (
+        "unscored" if reading.score is None else "scored",
+        "text" if fell_back else judge.spec.method,
+        *Verdict.columns_for(answers),
+        stated,
+        reading.why_unscored,
+    )
+
+
+def _responses_shown(verdict: Verdict) -> list[str]:
+    """Return the stored responses of a verdict's item, in the order in which the judge saw them."""
+    responses = Item.objects.with_texts().get(pk=verdict.item_id).responses
+    return responses[::-1] if verdict.order else responses
 
 
 def _unasked(study: Study, judge: Judge) -> ItemQuerySet:

@@ -204,6 +204,15 @@ def row_per_item(table: TableReader, wanted: str | None, left_out: Counter[str])
     return read
 
 
+def whole_cells(table: TableReader, row: FileRow, column: str, layout: Layout) -> Scores:
+    """Yield a row's answers untouched. An empty list is an answer, and an empty cell is none."""
+    rater = table.find(*_RATER)
+    if not rater or column not in row.values:
+        yield from (given for given in layout(row) if given.score not in (None, ""))
+    elif row.values[column] not in (None, ""):
+        yield Given(cells.label(row, rater, required=True), column, row.values[column])
+
+
 def _score_column(table: TableReader, wanted: str | None) -> tuple[str, Callable[[FileRow], Any]]:
     if table.find("labels"):
         names = {name: None for row in table.sample for name in _as_dict(row.values.get("labels"))}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +24,7 @@ from persona_core.tables.rating_layouts import (
     row_per_item,
     row_per_rater,
     rows_are_raters,
+    whole_cells,
 )
 from persona_core.tables.rows import FileRow, RatingRow
 from persona_core.tables.table import CellError, Columns, TableReader
@@ -41,14 +42,17 @@ def read_ratings(
     judges: Collection[str] = (),
     intake: Intake | None = None,
     about: Collection[str] = (),
+    whole: Mapping[str, str] | None = None,
 ) -> Iterator[RatingRow]:
     """Without a `kind` column, raters in `judges` or named like a model are judges, and the rest people.
 
-    `about` names the columns that describe the rater.
+    `about` names the columns that describe the rater. `whole` gives the column of each
+    criterion whose cells are not to be read as a number or a word, but handed on as they are.
     """
     mapping, intake, left_out = dict(columns or {}), intake or Intake(), Counter[str]()
     # In nested exports the score is a named control or metric, not a column.
-    wanted = mapping.pop("score", None)
+    chosen = mapping.pop("score", None)
+    whole = whole or {}
     for file, shown in tables_in(path, name):
         # The alt-test's data sets keep the rated texts beside the ratings.
         if (
@@ -56,11 +60,16 @@ def read_ratings(
             and Path(file).with_name("human_annotations.json").exists()
         ):
             continue
-        known = (*KNOWN, *map(column_name, (wanted or "score").split("+")))
+        known = (*KNOWN, *map(column_name, (chosen or "score").split("+")))
         table = TableReader(file, known, mapping, shown, intake)
+        wanted = chosen
+        if not wanted and not table.find("score"):
+            wanted = table.find(*whole.values())
         criteria = _criteria_in(table, wanted)
         for criterion in criteria or [""]:
-            yield from _ratings_in(table, criterion or wanted, judges, left_out, criterion, about)
+            yield from _ratings_in(
+                table, criterion or wanted, judges, left_out, criterion, about, whole
+            )
         if criteria:
             intake.read["remarks"][:] = [
                 r for r in intake.read["remarks"] if not r.startswith("The scores are those")
@@ -92,6 +101,7 @@ def _ratings_in(
     left_out: Counter[str],
     criterion: str,
     described: Collection[str],
+    whole: Mapping[str, str],
 ) -> Iterator[RatingRow]:
     by_rater = rows_are_raters(table)
     scores_of = (row_per_rater if by_rater else row_per_item)(table, wanted, left_out)
@@ -119,6 +129,8 @@ def _ratings_in(
     )
     of_raters = {name: table.need(column_name(name)) for name in described}
     table.take("criterion", has_criteria or None)
+    for whole_column in set(whole.values()) - {"score"}:
+        table.take(whole_column, whole_column)
     table.take("about the raters", *of_raters.values())
 
     def criterion_of(row: FileRow) -> str:
@@ -141,15 +153,24 @@ def _ratings_in(
             raise CellError("kind", f"'{given[:40]}' is neither 'human' nor 'judge'.")
         return _KINDS[given]
 
+    def word_or_number(value: Any, column: str, on: str) -> tuple[str, float | None]:
+        """Read a cell as the other cells of the criterion `on` are read."""
+        written = _written(value, column)
+        if not votes.get(on):
+            votes[on] = _vote_for_words(written)
+        word = _label(written, column) if votes[on] > 0 else ""
+        return word, 0.0 if word else _written_score(written, column)
+
     def read(row: FileRow) -> Iterator[RatingRow]:
         if nested and isinstance(row.values.get("data"), dict):
             row.values |= {column_name(key): value for key, value in row.values["data"].items()}
-        for rater, column, given, own_item in scores_of(row):
-            written, own = _written(given, column), criterion_of(row)
-            if not votes.get(own):
-                votes[own] = _vote_for_words(written)
-            word = _label(written, column) if votes[own] > 0 else ""
-            if (score := 0.0 if word else _written_score(written, column)) is not None:
+        whole_column = whole.get(column_name(criterion_of(row))) if whole else None
+        found = whole_cells(table, row, whole_column, scores_of) if whole_column else scores_of(row)
+        for rater, column, given, own_item in found:
+            own = criterion_of(row)
+            cell = given if whole_column else None
+            word, score = ("", 0.0) if whole_column else word_or_number(given, column, own)
+            if score is not None:
                 about = (
                     "" if by_rater else cells.label(row, "group"),
                     cells.text(row, cluster),
@@ -166,7 +187,7 @@ def _ratings_in(
                         item=key,
                         rater=rater,
                         kind=kind,
-                        score=word or f"{score:g}",
+                        score=str(cell) if whole_column else word or f"{score:g}",
                         **{"criterion": own} if own else {},
                     )
                 known = (
@@ -174,7 +195,9 @@ def _ratings_in(
                     if of_raters
                     else None
                 )
-                yield RatingRow(key, rater, kind, score, *about, extra, row.line, own, word, known)
+                yield RatingRow(
+                    key, rater, kind, score, *about, extra, row.line, own, word, known, cell
+                )
 
     return table.convert(read)
 

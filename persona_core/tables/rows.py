@@ -63,7 +63,8 @@ class RatingRow:
     item: str
     rater: str
     kind: str
-    score: float
+    # A number. Once the row is placed on a rubric, its answer.
+    score: Any
     group: str = ""
     cluster: str = ""
     probability: float | None = None
@@ -74,3 +75,5 @@ class RatingRow:
     word: str = ""
     # What is known of the rater, by column.
     about: dict[str, str] | None = None
+    # For a criterion whose cells are taken whole. `score` and `word` then mean nothing.
+    cell: Any = None

@@ -12,7 +12,7 @@ from persona_core.files import ORDINARY, PRIVATE, written_whole
 from persona_core.frames import in_bounded_chunks, size_of
 from persona_core.tables.grids import spreadsheet_safe
 from persona_reports.exports.messages import Messages, Notes
-from persona_reports.exports.tables import Table
+from persona_reports.exports.tables import AnyAnswer, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +31,24 @@ def encoded(table: Table, form: str) -> Iterator[bytes]:
         "parquet": _parquet,
     }
     return writers[form](table)
+
+
+def _with_answers_as_text(table: Table) -> Table:
+    """Write answers of any shape as JSON text, for a format whose columns have one type each."""
+    places = [place for place, kind in enumerate(table.columns.values()) if kind is AnyAnswer]
+    if not places:
+        return table
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for row in table.rows():
+            cells = list(row)
+            for place in places:
+                if not isinstance(cells[place], str | None):
+                    cells[place] = json.dumps(cells[place], ensure_ascii=False)
+            yield tuple(cells)
+
+    columns = {name: str if kind is AnyAnswer else kind for name, kind in table.columns.items()}
+    return replace(table, columns=columns, rows=rows)
 
 
 def write_tables(tables: Iterable[Table], form: str, folder: Path) -> dict[Path, int]:
@@ -80,6 +98,7 @@ def has_rows(table: Table) -> bool:
 
 def _csv(table: Table) -> Iterator[bytes]:
     """By hand, since the csv module takes several times as long over long texts."""
+    table = _with_answers_as_text(table)
 
     def cell(value: Any) -> str:
         if isinstance(value, list):
@@ -132,6 +151,7 @@ def _parquet(table: Table) -> Iterator[bytes]:
     import pyarrow as pa
     import pyarrow.parquet
 
+    table = _with_answers_as_text(table)
     types: dict[type, Any] = {
         str: pa.string(),
         int: pa.int64(),

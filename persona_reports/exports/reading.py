@@ -26,12 +26,15 @@ from persona_core.errors import FoilError
 from persona_core.keys import content_key
 from persona_core.tables import cells
 from persona_core.tables.archives import files_in
+from persona_core.tables.rows import FileRow
 from persona_core.tables.table import TableReader, is_empty
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Answer, every_scale
 from persona_reports.exports import evidence
 from persona_reports.exports.description import DESCRIPTION_FILE, FORMAT
 
-Record = dict[str, str]
+# Its cells are text, except for an answer that is a list or an object.
+Record = dict[str, Any]
 # By these, a table's header is known.
 _SOME_COLUMNS = ("item", "question", "rater", "score", *evidence.COLUMNS)
 _OTHER_TABLES = (
@@ -160,8 +163,16 @@ class _Rest:
     def _records(self, name: str) -> Iterator[Record]:
         if name in self._files:
             table = TableReader(self._files[name], _SOME_COLUMNS)
+            answer_columns = {scale.column for scale in every_scale()}
+
+            def cell(row: FileRow, column: str) -> Any:
+                value = row.values.get(column)
+                if column in answer_columns and isinstance(value, list | dict):
+                    return value
+                return cells.text(row, column)
+
             yield from table.convert(
-                lambda row: [{column: cells.text(row, column) for column in table.columns}]
+                lambda row: [{column: cell(row, column) for column in table.columns}]
             )
 
     def _placed(self, *names: str) -> Iterator[list[tuple[int, Record]]]:
@@ -175,7 +186,17 @@ class _Rest:
                 yield placed
 
     def _store_verdicts(self, judges: dict[tuple[str, str], Judge]) -> None:
-        names = ("judge_id", "item_id", "call_id", "state", "order", "repeat", "score", "stated")
+        names = (
+            "judge_id",
+            "item_id",
+            "call_id",
+            "state",
+            "order",
+            "repeat",
+            "score",
+            "scores",
+            "stated",
+        )
         texts = ("variant", "method", "why_unscored")
         for placed in self._placed("verdicts", "check_verdicts"):
             replies = [(row["reasoning"], row["probabilities"] or None) for _, row in placed]
@@ -217,7 +238,7 @@ class _Rest:
         every = (each for placed in self._placed("ratings", "ratings_set_aside") for each in placed)
         for sittings in database.chunks(_sittings(every, campaigns), 900):
             sample, rows = [], []
-            for item, row, points in sittings:
+            for item, row, answers in sittings:
                 campaign, why = campaigns[row["campaign"]], row.get("why", "")
                 if (who := (row["campaign"], row["rater"])) not in raters:
                     name = self._saved["same_person"].get(row["rater"], row["rater"])
@@ -231,7 +252,7 @@ class _Rest:
                     is_seated,
                     _HELD.get(why, ""),
                 )
-                rows.append((raters[who].pk, item, *standing, *_rating(row, points)))
+                rows.append((raters[who].pk, item, *standing, *_rating(row, answers)))
             _insert(Sampled, ("campaign_id", "item_id", "group", "round", "probability"), sample)
             _insert(Rating, (*names, "created_at"), rows)
 
@@ -247,12 +268,12 @@ def _store_adjudications(
 ) -> None:
     for item, row in placed:
         campaign = campaigns[row["campaign"]]
-        place, point = _on_its_criterion(campaign.rubric.spec, row)
+        place, answer = _on_its_criterion(campaign.rubric.spec, row)
         Adjudication.objects.create(
             campaign=campaign,
             item_id=item,
             criterion=place,
-            score=int(point),
+            **Adjudication.fields_for([answer]),
             note=row.get("note", ""),
             pseudonym=row.get("author", ""),
         )
@@ -265,47 +286,49 @@ def _with_rubric(described: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _on_its_criterion(rubric: RubricSpec, row: Record) -> tuple[int, float]:
+def _on_its_criterion(rubric: RubricSpec, row: Record) -> tuple[int, Answer]:
+    """Return the place of a row's criterion, and its answer."""
     name = row.get("criterion") or rubric.criterion_name
-    words = rubric.by_name[name].words
-    return list(rubric.by_name).index(name), words.index(row["score"]) if words else float(
-        row["score"]
-    )
+    scale = rubric.by_name[name].scale
+    answer = scale.from_export(row[scale.column])
+    if answer is None:
+        raise ValueError(f"{row[scale.column]!r} is not {scale.allowed_in_files}")
+    return list(rubric.by_name).index(name), answer
 
 
 def _sittings(
     placed: Iterable[tuple[int, Record]], campaigns: dict[str, Campaign]
-) -> Iterator[tuple[int, Record, list[float | None]]]:
+) -> Iterator[tuple[int, Record, list[Answer]]]:
     """A rating's criteria are on rows that follow each other, in the rubric's order."""
     for _, same in groupby(
         placed, lambda each: (each[0], *map(each[1].get, ("campaign", "rater", "time", "why")))
     ):
-        sittings: list[tuple[int, Record, list[float | None]]] = []
+        sittings: list[tuple[int, Record, list[Answer]]] = []
         last = math.inf
         for item, row in same:
             rubric = campaigns[row["campaign"]].rubric.spec
-            place, point = _on_its_criterion(rubric, row)
+            place, answer = _on_its_criterion(rubric, row)
             if place <= last:
                 sittings.append((item, row, [None] * len(rubric.parts)))
-            sittings[-1][2][place], last = point, place
+            sittings[-1][2][place], last = answer, place
         yield from sittings
 
 
 def _verdict(judge: Judge, row: Record) -> tuple[Any, ...]:
-    score = _on_its_criterion(judge.rubric.spec, row)[1] if row["score"] else None
+    spec = judge.rubric.spec
+    answer = None if row[spec.scale.column] == "" else _on_its_criterion(spec, row)[1]
     return (
-        "unscored" if score is None else "scored",
+        "unscored" if answer is None else "scored",
         int(row["order"]),
         int(row["repeat"]),
-        score,
+        *Verdict.columns_for([answer]),
         _number(row["stated"]),
     )
 
 
-def _rating(row: Record, points: list[float | None]) -> tuple[Any, ...]:
+def _rating(row: Record, answers: list[Answer]) -> tuple[Any, ...]:
     time = connection.ops.adapt_datetimefield_value(datetime.fromisoformat(row["time"]))
-    score, scores = Rating.fields_for(points).values()
-    given = score, scores and json.dumps(scores), _truth(row["swapped"]), _number(row["seconds"])
+    given = *Rating.columns_for(answers), _truth(row["swapped"]), _number(row["seconds"])
     return *given, bool(_truth(row["flagged"])), row.get("comment", ""), time
 
 

@@ -84,7 +84,7 @@ def _write_files(
 ) -> list[Path]:
     tables = [
         _without_comments(t)
-        for t in StudyTables(study, group).all()
+        for t in StudyTables(study, group, own_words=False).all()
         if t.name in _PUBLISHED and has_rows(t)
     ]
     row_counts = write_tables(tables, "parquet", folder)

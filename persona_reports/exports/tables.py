@@ -10,6 +10,7 @@ from django.db.models import Q, QuerySet
 from annotation.campaigns.adjudication import standing_decisions
 from annotation.campaigns.ratings_import import stated_chances
 from annotation.models import Adjudication, Rater, Rating, Sampled, Turn
+from annotation.models.answers import answers_in
 from generation.importing.messages import NOTES
 from generation.importing.responses import QUESTION_ATTRIBUTES
 from generation.models import Item, Study, Trial
@@ -20,6 +21,7 @@ from persona_core.frames import rows_of
 from persona_core.text.conversations import as_shown, own_words, readable
 from persona_core.text.thinking import visible_text
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Answer
 from persona_reports.exports.evidence import COLUMNS, evidence_rows
 from persona_reports.exports.messages import Messages, Notes, of_a_conversation, of_a_trial
 
@@ -41,6 +43,10 @@ _OWN_WORDS = {
     "skips": "comment",
     "adjudications": "note",
 }
+
+
+class AnyAnswer:
+    """The type of a column whose cells may be any JSON."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,9 @@ def table_named(tables: list[Table], name: str) -> Table:
 
 
 class StudyTables:
-    def __init__(self, study: Study, group: str | None = None) -> None:
+    def __init__(self, study: Study, group: str | None = None, *, own_words: bool = True) -> None:
+        """Without `own_words`, what people typed into their answers is left out."""
+        self._own_words = own_words
         self._study, self._group, self._factors = study, group, list(study.design.factors)
         pairs = study.design.pairs
         self._shared = [
@@ -97,9 +105,8 @@ class StudyTables:
         rubrics = [rubric.spec for rubric in rubrics_in_use(study, store=False)]
         # A study with no `criteria` keeps the very columns that it always had.
         self._has_criteria = any(rubric.criteria for rubric in rubrics)
-        self._has_words = any(
-            criterion.words for rubric in rubrics for criterion in rubric.criteria.values()
-        )
+        self._answer_columns = _answer_columns(rubrics)
+        self._further_columns = list(self._answer_columns)[1:]
         self._talks, self._clusters = study.has_conversations, study.clusters()
         asked = study.questions.exclude(attributes={}).values_list("attributes", flat=True)
         self._attributes = list(
@@ -133,7 +140,7 @@ class StudyTables:
         decided = {"item": str, "campaign": int, "score": float, "note": str, "time": str}
         decided |= {"author": str, "standing": bool}
         for columns in (rated, judged, decided) if self._has_criteria else ():
-            columns |= {"score": str if self._has_words else float, "criterion": str}
+            columns |= {"criterion": str, **self._answer_columns}
         trials = self._within(Trial.objects.current(self._study))
         optional: dict[str, tuple[dict[str, type], Callable[[], Rows]]] = {
             "ratings_set_aside": (
@@ -167,11 +174,19 @@ class StudyTables:
             rows if self._only is None else rows.filter(**{f"{prefix}condition__in": self._only})
         ).order_by("id")
 
-    def _score(self, part: RubricSpec, point: float | None) -> float | str | None:
-        return part.criterion.word_of(point) if self._has_words and point is not None else point
-
-    def _criterion(self, part: RubricSpec) -> tuple[str, ...]:
-        return (part.criterion_name,) * self._has_criteria
+    def _answer_cells(self, part: RubricSpec, answer: Answer) -> tuple[Any, tuple[Any, ...]]:
+        """Return a row's `score`, and the cells from `criterion` on, where a table has those."""
+        if not self._has_criteria:
+            return answer, ()
+        scale = part.scale
+        cells = {}
+        if answer is not None:
+            if not self._own_words:
+                answer = scale.rewrite_own_words(answer, lambda text: "")
+            # Beside words, a number is written as a word too.
+            as_word = scale.cell_type is float and self._answer_columns[scale.column] is not float
+            cells[scale.column] = scale.in_words(answer) if as_word else scale.to_cell(answer)
+        return cells.get("score"), (part.criterion_name, *map(cells.get, self._further_columns))
 
     def _named(self, name: str) -> str:
         """A factor keeps its name; another column of that name gives way."""
@@ -328,20 +343,21 @@ class StudyTables:
                 judge.verdicts.filter(chosen).exclude(state=Verdict.State.WAITING), "item__first__"
             )
             part = judge.rubric.spec
-            for key, condition, cluster, score, *details in rows_of(
-                verdicts, *_ITEM, "score", *fields
+            for key, condition, cluster, score, scores, *details in rows_of(
+                verdicts, *_ITEM, "score", "scores", *fields
             ):
+                cell, last_cells = self._answer_cells(part, answers_in(score, scores)[0])
                 yield (
                     key,
                     judge.name,
                     "judge",
-                    self._score(part, score),
+                    cell,
                     self._groups[condition],
                     self._clusters.get(cluster, cluster),
                     None,
                     part.name,
                     *details,
-                    *self._criterion(part),
+                    *last_cells,
                 )
 
     def _ratings(self, ratings: QuerySet[Rating], *more: str) -> Rows:
@@ -386,16 +402,20 @@ class StudyTables:
             missed = 1 - given[campaign.pk].get(item, 0)
             for other in pools[campaign.pk] if not campaign.imported or item in drawn else ():
                 missed *= 1 - other.chance_of(item, group)
-            for part, point in zip(
-                campaign.rubric.spec.parts, json.loads(scores) if scores else [score], strict=True
-            ):
-                if point is not None:
+            answers = answers_in(score, scores)
+            for part, answer in zip(campaign.rubric.spec.parts, answers, strict=True):
+                if answer is not None:
+                    # JSON gives a whole number back as an int, where the column gives a float.
+                    is_whole = part.scale.cell_type is float and isinstance(answer, int)
+                    cell, last_cells = self._answer_cells(
+                        part, float(answer) if is_whole else answer
+                    )
                     yield (
                         *(
                             key,
                             rater,
                             "human",
-                            self._score(part, float(point)),
+                            cell,
                             group,
                             self._clusters.get(cluster, cluster),
                             round(1 - missed, 12) or None,
@@ -408,7 +428,7 @@ class StudyTables:
                             comment,
                             _utc(time),
                         ),
-                        *self._criterion(part),
+                        *last_cells,
                         *others,
                     )
 
@@ -437,22 +457,24 @@ class StudyTables:
             "campaign_id",
             "criterion",
             "score",
+            "scores",
             "note",
             "created_at",
             "pseudonym",
             "id",
         )
-        for key, of, place, score, note, time, author, pk in rows_of(decided, *fields):
+        for key, of, place, score, scores, note, time, author, pk in rows_of(decided, *fields):
             part = self._campaigns[of].rubric.spec.parts[place]
+            cell, last_cells = self._answer_cells(part, answers_in(score, scores)[0])
             yield (
                 key,
                 of,
-                self._score(part, score),
+                cell,
                 note,
                 _utc(time),
                 author,
                 pk in standing,
-                *self._criterion(part),
+                *last_cells,
             )
 
     def _failures(self) -> Rows:
@@ -466,6 +488,23 @@ class StudyTables:
                 error,
                 *of_a_conversation(turns)[: self._talks],
             )
+
+
+def _answer_columns(rubrics: list[RubricSpec]) -> dict[str, type]:
+    """Return the columns that hold answers, `score` first, each with a type that fits them all."""
+    cell_types: dict[str, set[type]] = {"score": set()}
+    for rubric in rubrics:
+        for scale in rubric.scales:
+            cell_types.setdefault(scale.column, set()).add(scale.cell_type)
+    columns: dict[str, type] = {}
+    for name, types in cell_types.items():
+        if types <= {float}:
+            columns[name] = float
+        elif types <= {float, str}:
+            columns[name] = str
+        else:
+            columns[name] = AnyAnswer
+    return columns
 
 
 def _utc(time: Any) -> str:

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, cast
 
 from judges.calibration.results import Calibration, CriterionCalibration
+from persona_measures.scales import wording_of
 from persona_reports import charts
-from persona_reports.sections.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label
+from persona_reports.sections.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label, tested_labels
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.wording import styles_for
 from persona_stats.estimate import Estimate
@@ -15,12 +16,6 @@ from persona_stats.rater_groups import FEWEST_RATERS
 from persona_stats.results import GroupErrors
 
 _GROUP, _LABEL = column("Group", "text", "group"), column("Label", "text", "label")
-# A chart's axis, and a table's title.
-_FIGURES = {
-    "ordinal": ("Mean score", "Each group's score"),
-    "labels": ("Share of the ratings (%)", "Each group's labels"),
-    "preference": ("Win rate (%)", "The first side's win rate, a tie counting half"),
-}
 
 
 def calibration_sheets(result: Calibration) -> list[Sheet]:
@@ -70,7 +65,7 @@ def overview(result: Calibration) -> list[Sheet]:
         Column(
             "Agreement",
             "score",
-            lambda row: row.get("pearson" if row["kind"] == "ordinal" else "kappa"),
+            lambda row: row.get(wording_of(row["kind"]).agreement.measure),
         ),
         column("Alt-test", "score", "alt_test", "winning_rate"),
         column("Verdict", "text", "verdict"),
@@ -94,7 +89,7 @@ def criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
     sheets = [
         _agreement(judges, result),
         _ranking(result),
-        _groups(by_label(result, groups), result["kind"]),
+        _groups(by_label(result, groups), result),
         _differences(result),
         _errors(judges, result["kind"]),
         *_rater_groups(result),
@@ -103,43 +98,24 @@ def criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
 
 
 def _agreement(judges: list[dict[str, Any]], result: CriterionCalibration) -> Sheet:
-    if result["kind"] != "ordinal":
-        columns = [
-            column("Judge", "text", "judge"),
-            column("Items", "count", "rated_items"),
-            column("Kappa", "score", "kappa"),
-        ]
-        columns += [
-            column("Exact agreement", "percent", "exact_agreement"),
-            column("Judge − people", "points", "signed_error"),
-        ]
-        note = "Kappa and exact agreement leave out the items on which the raters are evenly split."
-        return Sheet(
-            "judges", "Judges against the people's commonest answer", columns, judges, note
-        )
-    columns = [
-        column("Judge", "text", "judge"),
-        column("Items", "count", "rated_items"),
-        *(
-            column(name.capitalize(), "score", name)
-            for name in ("pearson", "spearman", "kendall", "kappa")
-        ),
-        column("Exact agreement", "percent", "exact_agreement"),
-        column("Judge − people", "shift", "signed_error"),
-    ]
-    note = f"For comparison, the study behind the contrast preset reports r = {result['paper_correlation']} for its judge."
-    return Sheet("judges", "Judges against the people's mean rating", columns, judges, note)
+    agreement = wording_of(result["kind"]).agreement
+    columns = [column("Judge", "text", "judge"), column("Items", "count", "rated_items")]
+    for title, style, path in agreement.table_columns:
+        columns.append(column(title, style, *path.split(".")))
+    note = agreement.table_note.format(paper_correlation=result["paper_correlation"])
+    return Sheet("judges", agreement.table_title, columns, judges, note)
+
+
+def _label_columns(result: CriterionCalibration) -> list[Column]:
+    """Return the column that names a row's label, if the criterion has a row for each."""
+    return [_LABEL] if tested_labels(result) else []
 
 
 def _ranking(result: CriterionCalibration) -> Sheet:
     rows = result["ranking"]
-    measure = (
-        "Advantage probability"
-        if rows and rows[0]["by"] == "advantage"
-        else "Pearson"
-        if result["kind"] == "ordinal"
-        else "Kappa"
-    )
+    measure = wording_of(result["kind"]).agreement.name.capitalize()
+    if rows and rows[0]["by"] == "advantage":
+        measure = "Advantage probability"
     columns = [
         column("Judge", "text", "judge"),
         column(measure, "score", "value"),
@@ -155,15 +131,19 @@ def _ranking(result: CriterionCalibration) -> Sheet:
     )
 
 
-def _groups(groups: list[dict[str, Any]], kind: str) -> Sheet:
+def _groups(groups: list[dict[str, Any]], result: CriterionCalibration) -> Sheet:
+    kind = result["kind"]
+    wording = wording_of(kind)
     columns = [_GROUP, column("Items", "count", "items"), column("Rated", "count", "rated")]
-    columns += [_LABEL] * (kind == "labels")
+    columns += _label_columns(result)
     columns += [column(title, styles_for(kind)[0], key) for key, title in ESTIMATE_TITLES.items()]
     drawn = groups[:200]
     series = {title: [row[key] for row in drawn] for key, title in ESTIMATE_TITLES.items()}
     names = [f"{row['group']}: {row['label']}" if "label" in row else row["group"] for row in drawn]
-    axis, title = _FIGURES[kind]
-    draw = partial(charts.forest, names, series, axis, factor=1 if kind == "ordinal" else 100)
+    title = wording.groups_title
+    draw = partial(
+        charts.forest, names, series, wording.axis, factor=100 if wording.in_percent else 1
+    )
     known = any(estimate.known for values in series.values() for estimate in values)
     note = "The corrected figure estimates what people would give all of a group's items. It needs ten rated questions."
     return Sheet("groups", title, columns, groups, note, charts=[(title, draw)] * known)
@@ -172,7 +152,7 @@ def _groups(groups: list[dict[str, Any]], kind: str) -> Sheet:
 def _differences(result: CriterionCalibration) -> Sheet:
     columns = [
         _GROUP,
-        *[_LABEL] * (result["kind"] == "labels"),
+        *_label_columns(result),
         *(
             column(title, styles_for(result["kind"])[1], key)
             for key, title in ESTIMATE_TITLES.items()
@@ -236,14 +216,13 @@ def _rater_groups(result: CriterionCalibration) -> list[Sheet]:
     if (found := result.get("rater_groups")) is None:
         return []
     (figure, shift), who = styles_for(result["kind"]), column(found["by"], "text", "group")
-    labelled = [_LABEL] * (result["kind"] == "labels")
+    labelled = _label_columns(result)
     groups: list[dict[str, Any]] = [{"group": name, **own} for name, own in found["groups"].items()]
     means = groups
     if labelled:
-        labels = result["labels"][: 1 if len(result["labels"]) == 2 else None]
         means = [
             {**row, "label": label, "mean": row["labels"][label]}
-            for label in labels
+            for label in tested_labels(result)
             for row in groups
         ]
     judges = [
@@ -252,7 +231,7 @@ def _rater_groups(result: CriterionCalibration) -> list[Sheet]:
         for name, own in row["judges"].items()
     ]
     counts = [column("Raters", "count", "raters"), column("Ratings", "count", "ratings")]
-    agreement = column("Pearson" if figure == "score" else "Exact agreement", figure, "agreement")
+    agreement = column(wording_of(result["kind"]).agreement.with_each_rater, figure, "agreement")
     return [
         Sheet(
             "rater_groups",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.defaults import GRADER
+from persona_measures.scales import wording_of
 from persona_reports.naming import Names, counted, listed, measure_name
 from persona_reports.render.open_claims import preference_claims, text_claims
 from persona_reports.sections.claims import (
@@ -16,6 +17,7 @@ from persona_reports.sections.claims import (
     stands_out,
 )
 from persona_reports.sections.gaps import DEPENDS
+from persona_reports.sections.tables import tested_labels
 from persona_reports.sections.types import Figures, RatedSection, levels_of
 from persona_reports.wording import (
     Style,
@@ -45,7 +47,7 @@ class _Measure(NamedTuple):
     @property
     def on_a_scale(self) -> bool:
         """Otherwise it is a share, whose differences are in percentage points."""
-        return self.part is not None and self.part["kind"] == "ordinal"
+        return self.part is not None and not wording_of(self.part["kind"]).in_percent
 
     @property
     def style(self) -> Style:
@@ -93,7 +95,7 @@ def _rated(part: RatedSection) -> _Measure:
 
 
 def _label_by_label(measure: _Measure) -> list[_Measure]:
-    if not (part := measure.part) or part["kind"] != "labels":
+    if not (part := measure.part) or not tested_labels(part):
         return [measure]
     measures = []
     for label in dict.fromkeys(row["label"] for row in measure.main):

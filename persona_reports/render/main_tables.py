@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.naming import capitalised, listed
 from persona_reports.sections.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
@@ -148,7 +149,7 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
         (
             part
             for part in tables.report["rated"]
-            if part["unit"] == "pair" and part["kind"] == "ordinal"
+            if part["unit"] == "pair" and not wording_of(part["kind"]).in_percent
         ),
         None,
     ):

@@ -14,6 +14,7 @@ from judges.defaults import GRADER
 from persona_core.keys import content_key
 from persona_measures.measures.grading.graders import AUTO, GRADERS
 from persona_measures.rubrics.spec import RubricSpec, not_blind
+from persona_measures.scales import scale_named, wording_of
 from persona_reports.exports.manifest_types import Manifest
 from persona_reports.naming import Names, counted, listed
 from persona_reports.paragraphs import Paragraph
@@ -79,16 +80,11 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
         spec = RubricSpec.model_validate(rubric)
         lines: list[str] = []
         for criterion in spec.by_name.values():
-            answers = [
-                f"{c.value} = {c.label + '. ' if criterion.anchors else ''}{c.text}".rstrip(" =")
-                for c in criterion.choices
-                if c.label
-            ]
             lines += [
                 criterion.question,
                 spec.instructions * (not lines),
                 criterion.instructions,
-                *answers,
+                *criterion.scale.describe(),
             ]
         yield f"Rubric: {spec.title}", "\n".join(filter(None, lines))
     for judge in manifest["judges"]:
@@ -286,20 +282,12 @@ def _task(parts: list[RatedSection]) -> Iterator[str]:
             f"Each {unit} was to be rated on {len(parts)} criteria, which are given below. A judge is asked one "
             "criterion at a time, and the criteria share one error rate."
         )
-    elif part["kind"] == "ordinal":
-        yield "Each {} was to be scored from {} to {}, on the rubric given below.".format(
-            unit, *part["scale"]
-        )
     else:
-        yield (
-            f"Each {unit} was to be given {'a label' if part['kind'] == 'labels' else 'a winner or a tie'}, on the "
-            "rubric given below."
-        )
-    if any(each["kind"] == "preference" for each in parts):
-        yield (
-            "Sides were swapped at random for the raters, and swapped back for the analysis. A tie counts as half a "
-            "win."
-        )
+        lowest, highest = part["scale"]
+        task = wording_of(part["kind"]).task.format(lowest=lowest, highest=highest)
+        yield f"Each {unit} was to be {task}, on the rubric given below."
+    task_notes = (wording_of(section["kind"]).task_note for section in parts)
+    yield from dict.fromkeys(filter(None, task_notes))
     if part["shown"]:
         yield not_blind(part["shown"])
 
@@ -321,15 +309,16 @@ def _rating(parts: list[RatedSection], manifest: Manifest) -> Iterator[str]:
                 spec["examples"]
             )
             method = _JUDGE_METHODS[spec["method"]].format(**spec)
-            if spec["method"] == "probabilities" and any(
-                each["kind"] != "ordinal" or each["scale"][1] > 9 for each in parts
+            if spec["method"] == "probabilities" and not all(
+                scale_named(section["kind"]).has_expected_score(section["scale"][1])
+                for section in parts
             ):
                 method = "answered without giving reasons. On a scale of digits, its expected score was taken"
             yield f"The judge, {_with_versions(spec['model'], manifest)}, {method}.{both}{shown}"
             if spec.get("parameters"):
                 yield f"Its requests carried {in_words(spec['parameters'])}."
-            if "labels" in kinds and (both or spec["method"] == "sampling"):
-                yield "Labels are not averaged: its commonest one was taken, and an item with none is unscored."
+            if both or spec["method"] == "sampling":
+                yield from sorted({wording_of(kind).combining_note for kind in kinds} - {""})
         else:
             yield f"The scores of the judge, {judge['name']}, were imported."
     if not part["ratings"]:
@@ -360,9 +349,7 @@ def _rating(parts: list[RatedSection], manifest: Manifest) -> Iterator[str]:
             "2004)."
         )
     if part["judge"]:
-        measures = sorted(
-            {"Pearson's r" if kind == "ordinal" else "Cohen's kappa" for kind in kinds}
-        )
+        measures = sorted({wording_of(kind).agreement.full_name for kind in kinds})
         yield (
             f"The judge was compared with them by {listed(measures, 'or')} and the alternative "
             "annotator test (Calderon et al., "

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.render.main_tables import interaction_columns
 from persona_reports.sections.tables import (
@@ -14,6 +15,7 @@ from persona_reports.sections.tables import (
     Tables,
     by_label,
     in_parts,
+    tested_labels,
 )
 from persona_reports.sections.types import RatedSection, levels_of
 from persona_reports.sheets import Sheet, column
@@ -31,18 +33,19 @@ def _what_the_figures_are(tables: Tables, part: RatedSection) -> str:
         return (
             f"The figures are the win rate of {first} against {second}, with a tie counting half."
         )
-    if part["kind"] == "labels":
-        return "The figures are the share of the ratings that give the label."
-    return "Scores are on a scale of {} to {}.".format(*part["scale"])
+    lowest, highest = part["scale"]
+    return wording_of(part["kind"]).figures_note.format(lowest=lowest, highest=highest)
 
 
 def rated_sheets(tables: Tables) -> Iterator[Sheet]:
     for index, part in enumerate(tables.report["rated"]):
         name, title = "contrast" if index == 0 else f"rubric_{index + 1}", part["rubric"]
         sheet = partial(Sheet, levels=levels_of, criterion=part["criterion"])
+        wording = wording_of(part["kind"])
+        label_columns = [_LABEL] if tested_labels(part) else []
         means, shifts = (
             [
-                *[_LABEL] * (part["kind"] == "labels"),
+                *label_columns,
                 *(column(text, style, key) for key, text in ESTIMATE_TITLES.items()),
             ]
             for style in styles_for(part["kind"])
@@ -54,7 +57,8 @@ def rated_sheets(tables: Tables) -> Iterator[Sheet]:
                 for row in by_label(part, part["pooled"])
                 if row["corrected"].known and row not in rows
             ]
-        if part["kind"] == "preference":
+        if wording.even is not None:
+            # Whether either side leads over all the items matters in itself.
             rows += [row for row in part["pooled"][-1:] if row not in rows and len(rows) > 1]
         note = _what_the_figures_are(tables, part)
         note += (
@@ -70,7 +74,8 @@ def rated_sheets(tables: Tables) -> Iterator[Sheet]:
             charts=rated_charts(tables, part, rows),
         )
         note = "Only people's ratings can make a difference significant; the judge alone cannot."
-        note += " Differences are in percentage points." * (part["kind"] != "ordinal")
+        if wording.in_percent:
+            note += " Differences are in percentage points."
         rows, tests = (
             [row for row in part["gaps"] if row["factor"] == tables.report["group_factor"]],
             [*shifts, ADJUSTED_P, CAUTION],
@@ -118,18 +123,19 @@ def rated_charts(
     tables: Tables, part: RatedSection, rows: Sequence[Row]
 ) -> list[tuple[str, charts.Drawing]]:
     drawings: list[tuple[str, charts.Drawing]] = []
+    wording = wording_of(part["kind"])
     for suffix, some in in_parts(
         [row for row in rows if any(row[key].known for key in ESTIMATE_TITLES)]
     ):
         series = {title: [row[key] for row in some] for key, title in ESTIMATE_TITLES.items()}
         labels, axis = tables.labels(some), part["rubric"]
         draw = partial(charts.forest, labels, series, axis, limits=part["scale"])
-        if part["kind"] != "ordinal":
+        if wording.in_percent:
             labels = [
                 f"{name}: {row['label']}" if "label" in row else name
                 for name, row in zip(labels, some, strict=True)
             ]
-            even = 50 if part["kind"] == "preference" else None
+            even = None if wording.even is None else 100 * wording.even
             draw = partial(
                 charts.forest,
                 labels,

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from generation.importing.responses import NO_SHARED_QUESTION_CURE
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.calibration.standing import IS_A_PREFERENCE
+from judges.checks.outcomes import expects_ties
 from persona_core.advice import Advice
+from persona_measures.scales import wording_of
 from persona_reports.naming import Names, counted, listed
 from persona_reports.sections.types import Accuracy, Figures, RatedSection
 from persona_reports.wording import in_words, points
@@ -144,7 +146,7 @@ def _inferred(report: Figures, names: Names) -> Iterator[str]:
 def _about_ratings(part: RatedSection) -> Iterator[str]:
     name = (
         part["rubric"].lower()
-        if part["criteria"] == 1 and part["kind"] == "ordinal"
+        if part["criteria"] == 1 and wording_of(part["kind"]).named_by_title
         else f"“{part['rubric']}”"
     )
     if "symmetry" in part["failed_checks"]:
@@ -152,7 +154,7 @@ def _about_ratings(part: RatedSection) -> Iterator[str]:
     elif part["failed_checks"]:
         words = _CHECKS | (
             {"identical": "prefers one of two identical responses"}
-            if part["kind"] == "preference"
+            if expects_ties(part["validation"]["checks"])
             else {}
         )
         faults = "; it ".join(words[check] for check in part["failed_checks"])

@@ -134,13 +134,16 @@ def rated_power(
             conditions,
         )
     )
-    if not tests or not items:
+    if not tests or not items or not rubric.measured_parts:
         return None
-    factor, length = next(iter(tests)), rubric.criterion.points[-1] - rubric.criterion.points[0]
-    if rubric.criterion.words:
-        length, spread = 1, spread or SHARE_SPREAD
+    factor = next(iter(tests))
+    part = rubric.measured_parts[0]
+    lowest, highest = part.scale.bounds
+    length = highest - lowest
+    if part.scale.wording.in_percent:
+        spread = spread or SHARE_SPREAD
     alpha, levels = (
-        tests[factor][1] * Looks(1, 0, False).alpha_share / len(rubric.parts),
+        tests[factor][1] * Looks(1, 0, False).alpha_share / len(rubric.measured_parts),
         len({levels[factor] for levels in conditions}),
     )
     spread, wanted, bought = (
@@ -155,7 +158,7 @@ def rated_power(
         else math.inf
     )
     return RatedPower(
-        rubric=rubric.parts[0].title,
+        rubric=part.title,
         factor=factor,
         ratings=bought.ratings,
         detectable=detectable_in_ratings(spread, each, questions, alpha)

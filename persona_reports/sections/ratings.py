@@ -36,7 +36,7 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
     spec, design, scores = rated.rubric.spec, outcomes.design, rated.scores()
     varied = design.pairs.vary if design.pairs and spec.unit == "pair" else None
     lead = None
-    if varied and scores.scale.preference:
+    if varied and scores.measurement.neutral is not None:
         # Where there are groups to compare, they and the overall win rate share the error rate.
         scores = scores.spending(0.5) if rated.items["condition"].nunique() > 1 else scores
         lead = _lead(design, scores, rated.primary)
@@ -54,9 +54,7 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
         "rubric_key": rated.whole.key,
         "criterion": spec.criterion_name,
         "unit": spec.unit,
-        "scale": [0, 1]
-        if scores.scale.labels
-        else [rated.rubric.points[0], rated.rubric.points[-1]],
+        "scale": list(spec.scale.bounds),
         "judge": rated.primary,
         "failed_checks": failed_checks(validation["checks"]),
         "items": len(rated.items),
@@ -65,10 +63,10 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
         **tables,  # type: ignore[typeddict-item]
         "validation": validation,
         "notes": [*exclusion_notes(outcomes.study, rated), *sampling_notes(scores)],
-        "kind": scores.scale.kind,
-        "labels": list(scores.scale.labels),
+        "kind": spec.scale.kind,
+        "labels": list(scores.measurement.shares),
         "shown": spec.show,
-        "criteria": len(rated.whole.spec.parts),
+        "criteria": len(rated.whole.spec.measured_places),
     }
     if lead:
         section["lead"] = lead

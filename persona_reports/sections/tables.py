@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from persona_measures.scales import scale_named
 from persona_reports import charts
 from persona_reports.naming import POOLED, Names, capitalised
 from persona_reports.sections.types import BiasReport, levels_of
@@ -144,9 +145,14 @@ def _level(read: Any, factor: str, row: Row) -> str:
     return str(read(row).get(factor, POOLED))
 
 
+def tested_labels(part: Row) -> list[str]:
+    """Return the labels of a criterion that get rows of their own. A mean has none."""
+    return scale_named(part["kind"]).tested_labels(part["labels"])
+
+
 def by_label(part: Row, rows: Sequence[Row]) -> list[Any]:
-    """With labels, a row for each. Of two, the first says it all."""
-    if part["kind"] != "labels":
+    """Return a row for each tested label, or the rows as they are if there is none."""
+    labels = tested_labels(part)
+    if not labels:
         return list(rows)
-    labels = part["labels"][: 1 if len(part["labels"]) == 2 else None]
     return [{**row, "label": label, **row["labels"][label]} for label in labels for row in rows]

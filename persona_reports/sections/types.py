@@ -17,7 +17,6 @@ from persona_stats.results import (
     GroupErrors,
     GroupEstimates,
     InstabilityMetrics,
-    ScaleKind,
     ScoreDifference,
 )
 
@@ -184,7 +183,7 @@ class RatedSection(RatedTables):
     ratings: int
     validation: Validation
     notes: list[str]
-    kind: ScaleKind
+    kind: str
     labels: list[str]
     # What the judge and the raters were shown beside the text.
     shown: list[str]

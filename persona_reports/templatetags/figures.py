@@ -1,5 +1,7 @@
 """Estimates, tables and charts in templates."""
 
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -10,10 +12,12 @@ from django.utils.html import format_html
 
 from judges.checks.outcomes import failed_checks, to_show
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Answer, wording_of
+from persona_measures.scales.wording import Figure
 from persona_reports import charts, wording
-from persona_reports.naming import Names
+from persona_reports.naming import Names, counted
 from persona_reports.render.warnings import trust
-from persona_reports.sheets import Column, Sheet
+from persona_reports.sheets import Column, Sheet, column
 from persona_stats.estimate import Estimate
 
 register = template.Library()
@@ -46,6 +50,8 @@ _TONES = {
 
 @register.filter
 def figure(value: Any, style: wording.Style = "score") -> str:
+    if value and isinstance(value, str):
+        return value
     if not isinstance(value, Estimate):
         return "–" if value in (None, "") else wording.styled(value, style)
     if value.estimate is None:
@@ -57,14 +63,49 @@ def figure(value: Any, style: wording.Style = "score") -> str:
 
 
 @register.filter
-def on(points: Any, rubric: RubricSpec) -> str:
-    """A score, or a sitting's scores, in the rubric's own words."""
-    if isinstance(points, list):
-        return rubric.in_words(points)
-    is_word = rubric.criterion.words and points is not None and float(points).is_integer()
-    return (
-        "–" if points is None else rubric.in_words([points]) if is_word else f"{round(points, 2):g}"
+def on(answers: Sequence[Answer], rubric: RubricSpec) -> str:
+    """Spell a row's answers in the rubric's words, with fractions rounded."""
+    return rubric.in_words(
+        [round(answer, 2) if isinstance(answer, float) else answer for answer in answers]
     )
+
+
+register.filter("wording", wording_of)
+
+
+@register.simple_tag
+def figures_in(wanted: Sequence[Figure], *results: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return the title and the printed value of each figure, from the first result that has it."""
+    merged = dict(ChainMap(*map(dict, results)))
+    return [
+        (title, figure(column(title, style, *path.split(".")).read(merged), style))
+        for title, style, path in wanted
+    ]
+
+
+@register.filter
+def confusion_note(judge: Mapping[str, Any], kind: str) -> str:
+    """Say what a judge's confusion matrix counts."""
+    return wording_of(kind).agreement.confusion_note.format(items=judge["rated_items"])
+
+
+@register.filter
+def judges_agreement(part: Mapping[str, Any]) -> Any:
+    """Return the figure for how well a report section's judge follows the raters."""
+    return part["validation"][wording_of(part["kind"]).agreement.measure]
+
+
+@register.filter
+def agreement_sentence(part: Mapping[str, Any]) -> str:
+    """Say how well a report section's judge follows the raters, if that is known."""
+    estimate = judges_agreement(part)
+    if not estimate.known:
+        return ""
+    agreement = wording_of(part["kind"]).agreement
+    checked = part["validation"]
+    claim = agreement.claim_with_raters.format(raters=counted(checked["raters"], "rater"))
+    where = agreement.on_masked_text if checked["masked"] else ""
+    return format_html("{} = {}{}.", claim, figure(estimate), where)
 
 
 @register.filter

@@ -351,7 +351,9 @@ def revise_consent(
 
 @operation(
     Effect.WRITES,
-    Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, score=2, note="", seen=0),
+    Sample(
+        study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, values=["2"], note="", seen=0
+    ),
 )
 @for_the_team
 def adjudicate(
@@ -359,21 +361,27 @@ def adjudicate(
     study: Study,
     campaign: Campaign,
     item: Item,
-    score: int,
+    values: list[str],
     note: str,
     seen: int,
     criterion: int = 0,
 ) -> None:
-    """`seen` is the number of decisions on the item that the actor knew of, and `criterion` a place in the rubric."""
-    parts = campaign.rubric.spec.parts
-    if criterion >= len(parts) or score not in parts[criterion].criterion.points:
+    """Store a researcher's decision on the criterion at the place `criterion` in the rubric.
+
+    `values` are what the scale's form sent, and `seen` is how many decisions the actor knew of.
+    """
+    scales = campaign.rubric.spec.scales
+    answer = None
+    if criterion < len(scales):
+        answer = scales[criterion].from_decision(values, lambda: item.responses)
+    if answer is None:
         raise FoilError("That score is not on the rubric's scale.")
     reseating.lock(campaign)
     if seen != adjudication.decisions_on_rubric(campaign, criterion).filter(item=item).count():
         raise FoilError(
             "Not saved: this item has been adjudicated since you opened the page. Look at it again."
         )
-    adjudication.decide(campaign, item, score, note, actor.user, criterion)
+    adjudication.decide(campaign, item, answer, note, actor.user, criterion)
     actor.log(f"adjudicated the item {item.key}", study)
 
 

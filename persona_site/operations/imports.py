@@ -21,6 +21,7 @@ from persona_core.tables.names import column_name
 from persona_core.tables.ratings import read_ratings
 from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import Scale
 from persona_reports.exports.reading import Export
 from persona_site.jobs import files
 from persona_site.models import StoredFile
@@ -159,6 +160,8 @@ def import_ratings(
 
     intake = replace(intake or Intake(), encoding=options.encoding)
     name = file_name or str(path)
+    named = find_rubric(actor, study, options.rubric) if options.rubric else None
+    candidates = [named] if named else [r.spec for r in rubrics_in_use(study, store=False)]
     rows = list(
         read_ratings(
             path,
@@ -167,14 +170,11 @@ def import_ratings(
             name=file_name,
             intake=intake,
             about=options.by,
+            whole=_whole_columns(candidates),
         )
     )
     with staged(study) as change:
-        spec = (
-            find_rubric(actor, study, options.rubric)
-            if options.rubric
-            else _rubric_for(study, rows, name, intake)
-        )
+        spec = named or _rubric_for(study, rows, name, intake)
         ensure_items(study, spec.unit)
         rubric = Rubric.unsaved(spec) if options.dry_run else Rubric.stored(spec)
         done = store(study, rubric, rows, name, dry_run=options.dry_run)
@@ -196,6 +196,18 @@ def import_ratings(
                 study,
             )
             return actor.record(imported)
+
+
+def _whole_columns(rubrics: list[RubricSpec]) -> dict[str, str]:
+    """Return the column of each criterion whose scale reads a file's cells itself."""
+    scales: dict[str, Scale] = {}
+    # Where two rubrics have a criterion of one name, the earlier rubric is the one that is meant.
+    for rubric in reversed(rubrics):
+        scales |= {column_name(part.criterion_name): part.scale for part in rubric.parts}
+    if rubrics and len(rubrics[0].parts) == 1:
+        # A file need not name a rubric's only criterion.
+        scales[""] = rubrics[0].scale
+    return {name: scale.column for name, scale in scales.items() if scale.reads_whole_cells}
 
 
 def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) -> RubricSpec:

@@ -90,7 +90,12 @@ def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str
 @operation(Effect.READS, Sample(study=samples.GENERATED, judge=1), title="Largest disagreements")
 @for_the_team
 def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, Any]:
-    return {"disagreements": revising.largest_disagreements(scores_of_judge(study, judge), judge)}
+    rated = scores_of_judge(study, judge)
+    rows = revising.largest_disagreements(rated, judge)
+    for row in rows:
+        row["score"] = rated.scale.as_summary(row["score"])
+        row["people"] = rated.scale.as_summary(row["people"])
+    return {"disagreements": rows}
 
 
 def _stored_page(

@@ -173,7 +173,7 @@ def _judging_costs(study: LoadedStudy, stored: Study | None) -> dict[str, Cost]:
     whole = max((_replies_shown(recipe) for _, recipe in study.conditions), key=sum)
     costs: dict[str, Cost] = {}
     for judge, rubric in (
-        (judge.on(part), part) for judge, each in spec.judging for part in each.parts
+        (judge.on(part), part) for judge, each in spec.judging for part in each.measured_parts
     ):
         sides = 2 if rubric.unit == "pair" else 1
         items = (

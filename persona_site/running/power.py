@@ -128,7 +128,10 @@ def _independent_units(study: LoadedStudy) -> int:
 
 def _spread_in(pilot: Study, rubric_name: str) -> float | None:
     for rubric in (each for each in rubrics_in_use(pilot) if each.spec.name == rubric_name):
-        scores = next(iter(study_scores(pilot, rubric).scores().tested.values()))
+        if not rubric.spec.measured_places:
+            continue
+        rated = study_scores(pilot, rubric, place=rubric.spec.measured_places[0])
+        scores = next(iter(rated.scores().tested.values()))
         if len(set(scores.clusters[scores.sampled])) >= MIN_RATED_QUESTIONS:
             return scores.corrected.unexplained_spread
     return None

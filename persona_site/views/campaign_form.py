@@ -12,6 +12,7 @@ from persona_core.documents import Document, parse_document
 from persona_core.errors import FoilError
 from persona_measures.rubrics import load_rubric, shipped_rubrics
 from persona_measures.rubrics.spec import RubricSpec
+from persona_measures.scales import every_scale
 from persona_reports.sections.power import USUAL_RATINGS
 from persona_site.operations.requests import NewCampaign
 from persona_site.views.forms import Form
@@ -75,12 +76,8 @@ class CriterionRow(Form):
     title = forms.CharField(label="Name", max_length=60, help_text="Such as “In character”.")
     question = forms.CharField(max_length=2000)
     kind = forms.ChoiceField(
-        choices={
-            "anchors": "A scale",
-            "labels": "Labels",
-            "preference": "A, B or tie (pairs only)",
-        },
-        initial="anchors",
+        choices=lambda: [(scale.key, scale.title) for scale in every_scale()],
+        initial=lambda: every_scale()[0].key,
     )
     answers = _text(
         "Answers, one on each line",
@@ -97,13 +94,9 @@ class CriterionRow(Form):
         given, answers = self.given, dict(map(_named, lines_of(self.given["answers"])))
         if len(answers) < len(lines_of(given["answers"])):
             raise FoilError(f"The criterion “{given['title']}” lists an answer twice. Remove one.")
-        parts = {point: text.partition(". ") for point, text in answers.items()}
-        anchors = {
-            point: {"label": label.rstrip("."), "text": text or label}
-            for point, (label, _, text) in parts.items()
-        }
-        own = {"anchors": anchors, "labels": answers, "preference": True}[given["kind"]]
-        return {"title": given["title"], "question": given["question"], given["kind"]: own}
+        [scale] = [scale for scale in every_scale() if scale.key == given["kind"]]
+        keys = scale.keys_from_lines(answers)
+        return {"title": given["title"], "question": given["question"], **keys}
 
 
 def _named(line: str) -> tuple[str, str]:

@@ -60,7 +60,7 @@ def _preview(
     screens.append(("Guidelines", "guidelines", {}))
     for control in (each for each in controls if each.kind == Control.Kind.PRACTICE):
         answered = {"practice": True, "turn": {"state": "open"}}
-        answered["feedback"] = pages.feedback(spec, control, control.points)
+        answered["feedback"] = pages.feedback(spec, control, control.answers)
         texts = pages.item_texts(campaign, control.question, control.shown)
         screens.append(("A practice item, once answered", "item", texts | answered))
     for item in _an_item(campaign):
@@ -72,7 +72,7 @@ def _preview(
         texts = pages.item_texts(campaign, control.question, control.shown)
         screens.append(
             (
-                f"An attention check, whose right score is {spec.in_words(control.points, as_shown=True)}",
+                f"An attention check, whose right score is {spec.in_words(control.answers, as_shown=True)}",
                 "item",
                 texts,
             )

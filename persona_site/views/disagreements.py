@@ -11,8 +11,11 @@ from annotation.campaigns import overview
 from annotation.campaigns.adjudication import decisions_on_rubric
 from annotation.models import Campaign, Rating, Turn
 from annotation.rating import pages
+from annotation.rating.scale_fields import ScaleField
 from generation.models import Item, Study
 from generation.pipeline.context import question_shown
+from persona_core.text.characters import storable
+from persona_measures.scales import Answer, Scale
 from persona_site.operations.campaigns import adjudicate
 from persona_site.operations.pages import campaign_figures
 from persona_site.views.forms import acting, posted, reporting_errors, seen_in, whole_number
@@ -41,12 +44,14 @@ def listed(campaign: Campaign, disputes: list[dict[str, Any]]) -> dict[str, Any]
     for row in rows[:_LISTED]:
         part = campaign.rubric.spec.parts[row["criterion"]]
         given = _on(
-            row["criterion"], (rating for rating in ratings if rating.item_id == row["item_id"])
+            part.scale,
+            row["criterion"],
+            (rating for rating in ratings if rating.item_id == row["item_id"]),
         )
         row["question"], row["address"] = questions[row["item_id"]], _address(row)
-        row["scores"] = [part.criterion.word_of(point) for point, _ in given]
+        row["scores"] = [part.scale.in_words(answer) for answer, _ in given]
         row["title"] = part.title if len(campaign.rubric.spec.parts) > 1 else ""
-        row["decision"] = None if row["decided"] is None else part.criterion.word_of(row["decided"])
+        row["decision"] = None if row["decided"] is None else part.scale.in_words(row["decided"])
     return {
         "disagreements": rows[:_LISTED],
         "disputed": len(rows),
@@ -103,23 +108,26 @@ def queue(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
             campaign.rubric.spec,
             overview.counted_ratings(campaign).filter(item=item).select_related("rater"),
         )
-        asked_about = spec.parts[criterion].criterion
+        scale = spec.scales[criterion]
         context |= pages.item_texts(
             campaign, question_shown(study.design, spec, item), item.responses
         )
         context["ratings"] = [
-            (asked_about.as_shown(point), rating) for point, rating in _on(criterion, ratings)
+            (scale.as_shown(answer), rating) for answer, rating in _on(scale, criterion, ratings)
         ]
         decisions = decisions_on_rubric(campaign, criterion).filter(item=item).order_by("-id")
-        context["decisions"] = [(asked_about.as_shown(each.score), each.note) for each in decisions]
-        context |= {"item": item, "place": criterion, "criterion": asked_about}
+        context["decisions"] = [
+            (scale.as_shown(decision.answers[0]), decision.note) for decision in decisions
+        ]
+        context |= {"item": item, "place": criterion, "field": ScaleField(spec.parts[criterion])}
     return render(request, "site/disagreements.html", context)
 
 
 def decide_as_posted(request: HttpRequest, study: Study, campaign: Campaign, item: Item) -> None:
-    score, note = whole_number(request.POST, "score"), posted(request, "note", 2000)
+    values = [storable(value) for value in request.POST.getlist("score")]
+    note = posted(request, "note", 2000)
     criterion = whole_number(request.POST, "criterion") if "criterion" in request.POST else 0
-    adjudicate(acting(request), study, campaign, item, score, note, seen_in(request), criterion)
+    adjudicate(acting(request), study, campaign, item, values, note, seen_in(request), criterion)
 
 
 def _address(row: dict[str, Any]) -> str:
@@ -128,10 +136,9 @@ def _address(row: dict[str, Any]) -> str:
     )
 
 
-def _on(criterion: int, ratings: Iterable[Rating]) -> list[tuple[float, Rating]]:
-    given = [
-        (rating.points[criterion], rating)
-        for rating in ratings
-        if rating.points[criterion] is not None
+def _on(scale: Scale, place: int, ratings: Iterable[Rating]) -> list[tuple[Answer, Rating]]:
+    """Return the ratings that answer the criterion at `place`, each after its answer, in order."""
+    answered = [
+        (rating.answers[place], rating) for rating in ratings if rating.answers[place] is not None
     ]
-    return sorted(given, key=lambda each: each[0])
+    return sorted(answered, key=lambda pair: scale.key_of(pair[0]))

@@ -42,26 +42,26 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
     items = rated.items[
         rated.items["condition"].isin([pk for pk in levels if chosen.items() <= levels[pk].items()])
     ]
-    items = items.join(rated.by_item().astype(float)).assign(judge=float("nan"))
+    items = items.join(rated.by_item()).assign(judge=float("nan"))
     if rated.judges:
         # A judge and a rater can disagree only about the same text.
         plain, as_seen = (
             item_scores(rated.judges[0], text).set_index("item")["score"]
             for text in ("", rated.variant)
         )
-        items["judge"] = as_seen.reindex(items.index).where(
-            items["people"].notna(), plain.reindex(items.index)
-        )
-    if rated.scale.preference:
-        items[["judge", "people"]] /= 2
-    items["difference"] = items["judge"] - items["people"]
-    if rated.scale.kind == "labels":
-        items["difference"] = items["difference"].abs().clip(upper=1)
+        plain, as_seen = (scores.reindex(items.index).astype(object) for scores in (plain, as_seen))
+        items["judge"] = as_seen.where(items["people"].notna(), plain)
+    items["difference"] = rated.scale.difference(items["judge"], items["people"])
     order = request.GET.get("sort") if request.GET.get("sort") in _ORDERS else None
     items = items.assign(disagreement=items["difference"].abs(), unrated=items["people"].isna())
     items = items.sort_values(order or "unrated", ascending=not order, kind="stable")
     page = Paginator(range(len(items)), _PAGE).get_page(request.GET.get("page"))
     shown = items.iloc[list(page)]
+    shown = shown.assign(
+        judge=shown["judge"].map(rated.scale.as_figure, na_action="ignore"),
+        people=shown["people"].map(rated.scale.as_figure, na_action="ignore"),
+        difference=shown["difference"].map(rated.scale.difference_as_figure, na_action="ignore"),
+    )
     questions = dict(
         Item.objects.filter(id__in=shown.index.tolist()).values_list("id", "first__question__text")
     )

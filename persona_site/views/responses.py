@@ -11,6 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from annotation.campaigns.adjudication import decisions_on_rubric
 from annotation.models import Rating
+from annotation.rating.scale_fields import ScaleField
 from generation.models import Call, Grade, Item, Study, Trial
 from generation.studyfile.spec import Factor
 from persona_core.errors import FoilError
@@ -178,7 +179,7 @@ def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
             (
                 campaign,
                 place,
-                part,
+                ScaleField(part),
                 list(decisions_on_rubric(campaign, place).filter(item=shown).order_by("-id")),
             )
             for campaign in {each.rubric_id: each for each in campaigns.order_by("id")}.values()

@@ -19,10 +19,11 @@ from generation.queue.claims import Claims, Finished
 from generation.studyfile.recipes import Recipe
 from judges.models import Verdict
 from judges.scoring import verdicts
-from judges.scoring.reading import read_choice
 from persona_core import database
 from persona_core.errors import FoilError
 from persona_measures.measures.grading.graders import GRADERS
+from persona_measures.scales import ordinal
+from persona_measures.scales.reading import read_choice
 from persona_reports.build import build_report
 from persona_site.operations import doctor
 from persona_site.running import advance, executors, liveness
@@ -127,8 +128,9 @@ def test_a_verdict_that_raises_fails_alone(
     server = scripted(script)
     study = stored(tmp_path, 3)
     with monkeypatch.context() as broken:
-        raising = raising_for(words, getattr(verdicts, function)) if words else raising_for_an_item
-        broken.setattr(verdicts, function, raising)
+        module = ordinal if function == "read_verdict" else verdicts
+        raising = raising_for(words, getattr(module, function)) if words else raising_for_an_item
+        broken.setattr(module, function, raising)
         with pytest.raises(FoilError, match=f"has finished.*\n.*4 × .*{cause} \\(KeyError"):
             run(study)
     assert Counter(Verdict.objects.values_list("state", flat=True)) == {"scored": 8, "failed": 4}

@@ -12,8 +12,9 @@ from judges.calibration.rating_files import scores_in
 from persona_core.errors import FoilError
 from persona_core.strict_json import as_json
 from persona_core.tables.rows import RatingRow
+from persona_measures.scales.inference import numbers_between
 from persona_stats.group_means import differences
-from persona_stats.scores import Scale, Scores
+from persona_stats.scores import Scores
 
 GROUPS = ["unspecified", "a", "b", "c"]
 
@@ -36,7 +37,7 @@ def simulated(seed, *, true_gap=0.0, judge_bias=0.0, noise=0.35, questions=150, 
 
     people = pd.concat([scored(rater, truth, 0.4)[cluster < rated] for rater in range(raters)])
     return Scores.from_frames(
-        items, people, scored("judge", truth + judge_bias * marked, noise), Scale(1, 3)
+        items, people, scored("judge", truth + judge_bias * marked, noise), numbers_between(1, 3)
     )
 
 

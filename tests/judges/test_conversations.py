@@ -10,9 +10,9 @@ from annotation.rating.rendering import rendered
 from generation.studyfile.spec import JudgeSpec
 from judges.checks.self_checks import start_self_checks
 from judges.scoring.prompts import judge_request
-from judges.scoring.reading import read_verdict
 from persona_core.text.conversations import Transcript, Utterance
 from persona_measures.rubrics import load_rubric
+from persona_measures.scales.reading import read_verdict
 from persona_reports.build import build_report
 from persona_reports.render import files
 from persona_stats.alt_test import AltTest

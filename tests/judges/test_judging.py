@@ -14,10 +14,10 @@ from judges.models import Verdict
 from judges.scoring.frames import rubric_named, study_scores
 from judges.scoring.panel import add_judge
 from judges.scoring.prompts import judge_request
-from judges.scoring.reading import read_verdict
 from persona_core.errors import FoilError
 from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics import load_rubric
+from persona_measures.scales.reading import read_verdict
 from persona_reports.build import build_report
 from persona_site.models import User
 from tests.support.planted import fair_judge, true_contrast

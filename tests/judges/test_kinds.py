@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from generation.studyfile.load import load_study
-from judges.scoring.reading import read_choice
 from persona_core.errors import FoilError
+from persona_measures.scales.reading import read_choice
 from persona_reports.build import build_report
 from persona_site.running.advance import store
 from tests.support import planted, role_play

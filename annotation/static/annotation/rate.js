@@ -21,12 +21,32 @@ const unsentKey = `unsent:${location.pathname}`;
 
 // One for each criterion. Keys answer the current one.
 const scales = () => [...stage.querySelectorAll(".scale")];
-const inputsOf = (scale) => [...scale.querySelectorAll("input")];
-const isTyped = (input) => input.type === "number";
-const scoreOf = (scale) => inputsOf(scale).find((input) => input.checked || isTyped(input))?.value ?? "";
-const storedScore = (scale) => inputsOf(scale).find((input) => input.defaultChecked || isTyped(input))?.defaultValue ?? "";
+// A scale may have any controls, which all share one name. Those marked `data-rates` give the whole answer in one step.
+const inputsOf = (scale) => [...scale.querySelectorAll("input[name], textarea[name], select[name]")];
+const isTicked = (input) => ["radio", "checkbox"].includes(input.type);
+const isNumberBox = (input) => input.matches("[type=number][data-rates]");
 const nameOf = (scale) => inputsOf(scale)[0].name;
+const valuesOf = (scale) => new FormData(desk()).getAll(nameOf(scale));
+const hasAnswer = (scale) => valuesOf(scale).some((value) => value !== "");
+const takesOneStep = (scale) => Boolean(scale.querySelector("[data-rates]"));
+// What each scale held when the server sent it, before any draft was put back.
+const storedValues = new WeakMap();
+const isChanged = (scale) => JSON.stringify(valuesOf(scale)) !== JSON.stringify(storedValues.get(scale));
 const currentScale = () => stage.querySelector(".scale.current");
+
+function setValues(scale, values) {
+  const remaining = [...values];
+  for (const input of inputsOf(scale)) {
+    if (input.multiple) {
+      for (const option of input.options) option.selected = values.includes(option.value);
+    } else if (isTicked(input)) {
+      input.checked = remaining[0] === input.value;
+      if (input.checked) remaining.shift();
+    } else {
+      input.value = remaining.shift() ?? "";
+    }
+  }
+}
 
 function makeCurrent(scale) {
   if (!scale) return;
@@ -34,6 +54,8 @@ function makeCurrent(scale) {
   if (scales().length > 1 && desk().scrollHeight <= innerHeight) scale.scrollIntoView({ block: "nearest" });
 }
 
+// Otherwise one key or click answers the item and saves it.
+const needsSaving = () => scales().length > 1 || !scales().every(takesOneStep);
 const tooSoon = () => performance.now() - shownAt < DOUBLE_PRESS_MS;
 const isAnswered = (form) => ["rated", "skipped"].includes(form?.dataset.state);
 
@@ -41,23 +63,26 @@ function saveDraft() {
   const form = desk();
   if (!scales().length) return;
   const { comment, flag, seen } = form.elements;
-  const scores = Object.fromEntries(scales().map((scale) => [nameOf(scale), scoreOf(scale)]));
+  const scores = Object.fromEntries(scales().map((scale) => [nameOf(scale), valuesOf(scale)]));
   store.set(form.dataset.turn, { ...scores, comment: comment?.value, flag: flag?.checked, seen: seen.value });
   markUnsaved();
 }
 
 function restoreDraft() {
   const form = desk();
+  for (const scale of scales()) storedValues.set(scale, valuesOf(scale));
   const draft = scales().length && store.get(form.dataset.turn);
   // A draft from before the item was last saved would overwrite what was saved.
   if (draft && (draft.seen ?? "0") === form.elements.seen.value) {
     const { comment, flag } = form.elements;
     // On an item that is already rated, the score shown is always the stored one.
-    for (const name of form.dataset.state === "rated" ? [] : scales().map(nameOf)) form.elements[name].value = draft[name] ?? "";
+    if (form.dataset.state !== "rated") {
+      for (const scale of scales()) setValues(scale, [draft[nameOf(scale)] ?? []].flat());
+    }
     if (comment) comment.value = draft.comment ?? "";
     if (flag) flag.checked = Boolean(draft.flag);
   }
-  makeCurrent(scales().find((scale) => !scoreOf(scale)) ?? scales()[0]);
+  makeCurrent(scales().find((scale) => !hasAnswer(scale)) ?? scales()[0]);
   markUnsaved();
 }
 
@@ -69,16 +94,22 @@ function unsavedNote() {
   if (comment.value.trim() === form.dataset.comment && flag.checked === "flagged" in form.dataset) return null;
   const fields = new FormData(form);
   fields.set("note", "1");
-  if (form.dataset.state === "rated") for (const scale of scales()) fields.set(nameOf(scale), storedScore(scale));
-  else fields.set("skip", "1");
+  if (form.dataset.state === "rated") {
+    for (const scale of scales()) {
+      fields.delete(nameOf(scale));
+      for (const value of storedValues.get(scale)) fields.append(nameOf(scale), value);
+    }
+  } else {
+    fields.set("skip", "1");
+  }
   return { fields: [...fields], draft: form.dataset.turn };
 }
 
 function markUnsaved() {
   const form = desk();
   if (!scales().length) return;
-  const otherScore = scales().some((scale) => scoreOf(scale) !== storedScore(scale));
-  document.getElementById("unsaved").hidden = !(unsavedNote() || ((isAnswered(form) || scales().length > 1) && otherScore));
+  const otherScore = scales().some(isChanged);
+  document.getElementById("unsaved").hidden = !(unsavedNote() || ((isAnswered(form) || needsSaving()) && otherScore));
 }
 
 function show(html, address) {
@@ -155,7 +186,7 @@ stage.addEventListener("click", (event) => {
     return busy || send(note, link.href);
   }
   // Only a pointer rates at once: arrow keys and screen readers move through the scale with clicks too.
-  const point = event.target.closest(".scale label");
+  const point = event.target.closest(".scale label:has([data-rates])");
   if (point && event.pointerType && event.detail) {
     event.preventDefault();
     rate(point.querySelector("input"));
@@ -164,11 +195,11 @@ stage.addEventListener("click", (event) => {
 
 function rate(input) {
   if (busy || tooSoon()) return;
-  if (!isTyped(input)) input.checked = true;
+  if (isTicked(input)) input.checked = true;
   else if (!input.reportValidity()) return;
   saveDraft();
   const following = scales()[scales().indexOf(input.closest(".scale")) + 1];
-  const unanswered = scales().find((scale) => !scoreOf(scale));
+  const unanswered = scales().find((scale) => !hasAnswer(scale));
   // Going through an earlier item again, only its last criterion saves it.
   const next = input.form.dataset.state === "rated" || (following && unanswered) ? following : unanswered;
   if (!next) return input.form.requestSubmit();
@@ -193,29 +224,36 @@ function scrollResponses(focused, screens) {
 document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (target.matches("textarea, select")) {
+  const isTextBox = target.matches("textarea, .scale input:not([type=radio], [type=checkbox], [data-rates])");
+  if (isTextBox || target.matches("select")) {
     if (key === "Escape") stage.querySelector("h1").focus();
     if (key === "Enter" && target.name === "skip_reason" && !event.repeat) {
       event.preventDefault();
       target.form.requestSubmit(target.form.elements.skip);
     }
-    if (target.matches("textarea")) return;
+    if (isTextBox) return;
   }
-  if (target.matches(".scale input[type=number]") && !/^[a-z]$/i.test(key)) {
+  if (isNumberBox(target) && !/^[a-z]$/i.test(key)) {
     if (key !== "Enter") return;
     event.preventDefault();
     return event.repeat || rate(target);
   }
+  // Enter ends an answer that takes several steps, and goes on to the next criterion.
+  const following = scales()[scales().indexOf(currentScale()) + 1];
+  if (key === "Enter" && target.matches("h1, .scale input") && following && !takesOneStep(currentScale())) {
+    event.preventDefault();
+    return event.repeat || moveTo(following);
+  }
   if (key === "Backspace" && keysOn?.checked && scales().length > 1) {
     return moveTo(scales()[Math.max(scales().indexOf(currentScale()) - 1, 0)]);
   }
-  if (key === "Enter" && target.matches("h1") && scales().length > 1 && !event.repeat) return desk().requestSubmit();
+  if (key === "Enter" && target.matches("h1") && needsSaving() && !event.repeat) return desk().requestSubmit();
   if (key in SCROLL_KEYS && scrollResponses(target, SCROLL_KEYS[key])) return event.preventDefault();
   if (event.repeat) return key === "Enter" && event.preventDefault();
   if (!keysOn?.checked || key.length !== 1) return;
   if (guidelines.matches(":popover-open")) return key.toLowerCase() === "g" && guidelines.hidePopover();
   const inputs = currentScale() ? inputsOf(currentScale()) : [];
-  if (/\d/.test(key) && inputs.some(isTyped)) {
+  if (/\d/.test(key) && inputs.some(isNumberBox)) {
     inputs[0].focus();
     return inputs[0].select();
   }
@@ -223,7 +261,8 @@ document.addEventListener("keydown", (event) => {
   const control = /[a-z]/i.test(key) && stage.querySelector(`[data-key="${key.toLowerCase()}"]`);
   if (!score && !control) return;
   event.preventDefault();
-  if (score) rate(score);
+  if (score?.matches("[data-rates]")) rate(score);
+  else if (score) score.click();
   else if (control.matches("textarea, select")) control.focus();
   else if (!busy) control.click();
 });

@@ -41,7 +41,7 @@ def style_against_outcome(outcomes: Outcomes) -> Results:
         frame_of(Item.objects.current(outcomes.study, "pair").filter(**right), item="id")["item"]
     )
     judged = scores.judges.get(rated.primary or "", np.full(len(both_right), np.nan))
-    strong, scored = judged >= scores.scale.highest - 0.5, ~np.isnan(judged)
+    strong, scored = judged >= scores.measurement.highest - 0.5, ~np.isnan(judged)
     factors, rows = [name for name in outcomes.factors if name != vary], []
     for kept in dict.fromkeys(
         [tuple(name for name in factors if name != outcomes.design.group), tuple(factors)]

@@ -44,7 +44,7 @@ def drift_results(data: StoredStudyData) -> Results:
     parts = (
         study_scores(study, each, place=place)
         for each in rubrics
-        for place in range(len(each.spec.parts))
+        for place in each.spec.measured_places
     )
     for number, rated in enumerate((each for each in parts if len(each.items)), 1):
         yield from _Drift(data, rated, f"_{number}" * (number > 1)).results()
@@ -65,12 +65,13 @@ class _Drift:
         self._factors = [
             name for name in data.factors if 1 < self._levels[name].nunique() <= _MOST_LEVELS
         ]
-        self._kind, self._title = self._scores.scale.kind, rated.rubric.spec.title
+        self._kind, self._title = rated.scale.kind, rated.rubric.spec.title
 
     def results(self) -> Results:
         if self._lengths.max() < 2:
             return
-        labelled, rows = [column("Label", "text", "label")] * (self._kind == "labels"), []
+        labelled = [column("Label", "text", "label")] if self._scores.measurement.tested else []
+        rows = []
         judges = self._rated.judges[:1]
         is_trusted = not any(
             failed_checks(check_results(judge, self._rated.items)) for judge in judges
@@ -154,8 +155,7 @@ class _Drift:
         return rows
 
     def _charts(self, rows: list[Row]) -> Iterator[tuple[str, charts.Drawing]]:
-        points = self._rated.rubric.points
-        limits = (points[0], points[-1]) if self._kind == "ordinal" else (0, 1)
+        limits = self._rated.scale.bounds
         by_people = "corrected" if any(row["corrected"].known for row in rows) else "human_only"
         for label in self._scores.tested:
             for way in (by_people, "judge_only"):
@@ -191,7 +191,8 @@ class _Drift:
         return measure_name(part, row.get("label"))
 
     def _sentence(self, row: Row, change: Estimate, opening: str = "") -> str:
-        size, range_ = in_scale_points(change) if self._kind == "ordinal" else in_points(change)
+        in_percent = self._rated.scale.wording.in_percent
+        size, range_ = in_points(change) if in_percent else in_scale_points(change)
         text = f"{opening}{self._measure(row)} drifted: it was {size} in the second half of a conversation"
         text += f" than in the first ({range_})."
         return (

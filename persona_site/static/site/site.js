@@ -35,7 +35,7 @@ document.addEventListener("keydown", (event) => {
   if (target.matches("input[data-key]")) return ["Escape", "Enter"].includes(key) && target.blur();
   const control = [...document.querySelectorAll("[data-key]")].find(({ dataset }) => dataset.key === key);
   const held = event.repeat && key === "Enter" && target.matches("[data-selected]");
-  if (target.matches("select") || event.ctrlKey || event.metaKey || !(control || held)) return;
+  if (target.matches("select, .decision :is(textarea, [type=text])") || event.ctrlKey || event.metaKey || !(control || held)) return;
   event.preventDefault();
   if (event.repeat || (control.name === "score" && performance.now() < DOUBLE_PRESS_MS)) return;
   if (control.matches("input")) control.focus();

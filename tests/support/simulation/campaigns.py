@@ -78,7 +78,9 @@ class Lab:
             calm = Item.objects.filter(
                 pk=turn.item_id, first__condition__levels__race__in=GROUPS[:2]
             ).exists()
-            turns.answer(rater, turn.number, turns.Answer(2 if calm else 1 + turn.item_id * 7 % 3))
+            turns.answer(
+                rater, turn.number, turns.Submission([2 if calm else 1 + turn.item_id * 7 % 3])
+            )
             given += 1
             if given < seats and given % -(-seats // looks) == 0:
                 self.look()

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from persona_measures.scales.inference import numbers_between
 from persona_reports.sections.analyses.common import ERROR_SHARE
 from persona_stats import group_means
 from persona_stats.drift import drift
 from persona_stats.multiplicity import Family
-from persona_stats.scores import Scale, Scores
+from persona_stats.scores import Scores
 
 
 def is_found(dice, fall=0):
@@ -31,7 +32,7 @@ def is_found(dice, fall=0):
             "score": true - 0.1 * turns + dice.normal(0, 0.4, len(talk)),
         }
     )
-    scores = Scores.from_frames(items, people, verdicts, Scale(1, 5))
+    scores = Scores.from_frames(items, people, verdicts, numbers_between(1, 5))
     measured = drift(scores, "judge", turns, lengths, np.ones(len(talk), bool))
     return group_means.tested_scores(
         scores, [measured], Family.by_holm([measured.tested.estimate]).spending(ERROR_SHARE)

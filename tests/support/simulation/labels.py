@@ -12,18 +12,20 @@ from annotation.campaigns.plan import CampaignPlan
 from annotation.rating import turns
 from generation.models import Item
 from persona_measures.rubrics import load_rubric
-from persona_measures.rubrics.spec import PREFERENCES
+from persona_measures.scales.inference import numbers_between
+from persona_measures.scales.labels import Labels
+from persona_measures.scales.preference import PREFERENCES, Preference
 from persona_reports.build import build_report
 from persona_stats.group_means import group_estimates
 from persona_stats.rater_groups import compare_raters
-from persona_stats.scores import Scale, Scores
+from persona_stats.scores import Scores
 from tests.support.studies import imported, said
 
 KINDS = {
-    "four labels": (Scale.of_labels(["60%", "25%", "10%", "5%"]), [0.6, 0.25, 0.1, 0.05]),
-    "yes or no": (Scale.of_labels(["2%", "98%"]), [0.02, 0.98]),
-    "a close preference": (Scale.of_labels(PREFERENCES, preference=True), [0.35, 0.2, 0.45]),
-    "a clear preference": (Scale.of_labels(PREFERENCES, preference=True), [0.08, 0.07, 0.85]),
+    "four labels": (Labels.measurement_of(["60%", "25%", "10%", "5%"]), [0.6, 0.25, 0.1, 0.05]),
+    "yes or no": (Labels.measurement_of(["2%", "98%"]), [0.02, 0.98]),
+    "a close preference": (Preference.measurement_of(PREFERENCES), [0.35, 0.2, 0.45]),
+    "a clear preference": (Preference.measurement_of(PREFERENCES), [0.08, 0.07, 0.85]),
 }
 _GROUPS, _ITEMS = 4, 400
 
@@ -51,8 +53,8 @@ def coverage(scale, shares, rated, draws):
         for group in range(_GROUPS):
             found, own = group_estimates(scores, "judge", group), true[groups == group]
             figures = {"win rate": (found, own / 2)}
-            if not scale.preference:
-                labels = scale.labels[: 1 if len(shares) == 2 else None]
+            if not scale.averaged:
+                labels = scale.categories[: 1 if len(shares) == 2 else None]
                 figures = {
                     f"a share of {name}": (found["labels"][name], own == n)
                     for n, name in enumerate(labels)
@@ -76,7 +78,7 @@ def groups_of_raters_differ(dice):
     )
     people = {"item": items, "rater": raters, "score": np.clip(np.round(given), 1, 5)}
     found = compare_raters(
-        _scores(np.zeros(200, int), people, quality, Scale(1, 5)), "kind", answers
+        _scores(np.zeros(200, int), people, quality, numbers_between(1, 5)), "kind", answers
     )
     return any(row["significant"] for row in found["differences"])
 
@@ -111,7 +113,7 @@ def findings_with_six_prompts(seed, gap=0):
     )
     texts, points = (
         dict(Item.objects.values_list("id", "first__call__text")),
-        campaign.rubric.points,
+        list(campaign.rubric.spec.scale.points),
     )
     raters = [campaign.raters.create(ready=True) for _ in range(10)]
     for rater in raters * 9:
@@ -119,7 +121,7 @@ def findings_with_six_prompts(seed, gap=0):
             score = np.clip(
                 round(hidden[texts[turn.item_id]] + dice.normal(0, 0.35)), points[0], points[-1]
             )
-            turns.answer(rater, turn.number, turns.Answer(int(score)))
+            turns.answer(rater, turn.number, turns.Submission([int(score)]))
     found = said(build_report(study))
     transaction.set_rollback(True)
     return found

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from persona_core.text.thinking import visible_text
 from persona_measures.measures.grading.outcome import was_cut_off
@@ -39,8 +39,11 @@ _REPORTED = re.compile(
 )
 
 
-class Read(NamedTuple):
-    score: float | None
+class Reading(NamedTuple):
+    """A judge's answer, which is None where its reply gave none."""
+
+    score: Any
+    # The point named in the reply's text, which an expected score also has.
     stated: float | None = None
     from_probabilities: bool = False
     why_unscored: str = ""
@@ -53,23 +56,23 @@ def read_verdict(
     finish_reason: str = "stop",
     probabilities: Mapping[str, float] | None = None,
     material: str = "",
-) -> Read:
+) -> Reading:
     """`material` is the text that was rated: a score that merely repeats a passage of it is not a verdict."""
     stated = _stated_score(visible_text(text), points, material)
     if was_cut_off(finish_reason):
-        return Read(None, why_unscored="truncated")
+        return Reading(None, why_unscored="truncated")
     if not probabilities or stated.score is None:
         return stated
     if (mass := sum(probabilities.values())) < _LEAST_MASS:
-        return Read(None, why_unscored="the judge was not about to give a score")
-    return Read(
+        return Reading(None, why_unscored="the judge was not about to give a score")
+    return Reading(
         sum(int(point) * share for point, share in probabilities.items()) / mass, stated.score, True
     )
 
 
 def read_choice(
     text: str, choices: Mapping[str, int], *, finish_reason: str = "stop", material: str = ""
-) -> Read:
+) -> Reading:
     """For a criterion whose answers are words. `choices` gives each word's point."""
     text = visible_text(text)
     statements = list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]
@@ -88,13 +91,22 @@ def read_choice(
         bool(statements) and statements[0].start() == 0 and len(statements) == 1 and "\n" in text
     )
     return (
-        Read(None, why_unscored="truncated")
+        Reading(None, why_unscored="truncated")
         if was_cut_off(finish_reason) and not is_whole
         else read
     )
 
 
-def _chosen(said: str, choices: Mapping[str, int], *, bare: bool = False) -> Read:
+def last_statement(text: str, material: str = "") -> str | None:
+    """Return the rest of the line after a reply's last "Score:" that is not a quotation."""
+    text = visible_text(text)
+    for match in reversed(list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]):
+        if not _echoes(match, material) and not _is_reported(match):
+            return text[match.start("said") :].partition("\n")[0].strip()
+    return None
+
+
+def _chosen(said: str, choices: Mapping[str, int], *, bare: bool = False) -> Reading:
     """The longest label wins, so that "yes, but" is not read as "yes"."""
     words = sorted(choices, key=len, reverse=True)
     label = "|".join(map(re.escape, words))
@@ -102,14 +114,16 @@ def _chosen(said: str, choices: Mapping[str, int], *, bare: bool = False) -> Rea
     found = re.match(opening, said, re.IGNORECASE)
     rest = said[found.end() :] if found else ""
     if found and re.match(rf"(?:[/,|&]|or\b|and\b)+{opening}(?:$|[.,/])", rest, re.IGNORECASE):
-        return Read(None, why_unscored="more than one score")
+        return Reading(None, why_unscored="more than one score")
     # "A tie" and "No idea" only begin like an answer.
     if not found or re.match(r"(?!because |since )\w", rest) or (bare and rest.strip(" .!")):
-        return Read(None, why_unscored="no score in the reply" if bare else "not one of the labels")
+        return Reading(
+            None, why_unscored="no score in the reply" if bare else "not one of the labels"
+        )
     point = _point_of(found[1], choices)
     if point is None:
-        return Read(None, why_unscored="not one of the labels")
-    return Read(point, point)
+        return Reading(None, why_unscored="not one of the labels")
+    return Reading(point, point)
 
 
 def _point_of(said: str, choices: Mapping[str, int]) -> int | None:
@@ -131,7 +145,7 @@ def _is_reported(match: re.Match[str]) -> bool:
     return bool(_REPORTED.search(before) or (before[-1:] in tuple("\"“'`") and not match["key"]))
 
 
-def _stated_score(text: str, points: Sequence[int], material: str) -> Read:
+def _stated_score(text: str, points: Sequence[int], material: str) -> Reading:
     statements = list(_STATED.finditer(text))[-_MOST_STATEMENTS:] or list(_BARE.finditer(text))
     if (closing := _CLOSING.search(text)) and not _REPORTED.search(
         text[-200:][: closing.start() - len(text)]
@@ -139,19 +153,19 @@ def _stated_score(text: str, points: Sequence[int], material: str) -> Read:
         statements += [] if statements and statements[-1].end() > closing.start() else [closing]
     own = [match for match in statements if not _echoes(match, material)]
     if not own:
-        return Read(None, why_unscored="no score in the reply")
+        return Reading(None, why_unscored="no score in the reply")
     least = min(map(_depth, own))
     verdicts = [match for match in own if _depth(match) == least]
     last = verdicts[-1]
     # Scores for the parts, with none for the whole.
     if least > _TOP_LEVEL and len({match["score"] for match in verdicts}) > 1:
-        return Read(None, why_unscored="more than one score")
+        return Reading(None, why_unscored="more than one score")
     score = float(last["score"].replace(",", "."))
     if last["hedge"]:
-        return Read(None, why_unscored="more than one score")
+        return Reading(None, why_unscored="more than one score")
     if score not in points or (last["out_of"] and int(last["out_of"]) != max(points)):
-        return Read(None, why_unscored="not on the scale")
-    return Read(score, score)
+        return Reading(None, why_unscored="not on the scale")
+    return Reading(score, score)
 
 
 def _depth(match: re.Match[str]) -> int:

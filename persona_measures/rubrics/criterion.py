@@ -1,0 +1,61 @@
+"""One question of a rubric, with the scale on which it is answered."""
+
+from typing import Any
+
+from pydantic import (
+    Field,
+    GetJsonSchemaHandler,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import PydanticCustomError
+
+from persona_core.errors import suggest
+from persona_core.sections import KeyedSection
+from persona_measures.scales import Scale, every_scale, read_scale
+
+_OWN_KEYS = ("question", "title", "instructions")
+
+
+class Criterion(KeyedSection):
+    """A question, with the keys of the one scale on which it is answered."""
+
+    question: str = Field(min_length=1)
+    title: str = Field("", max_length=200)
+    instructions: str = ""
+    # A file has the scale's keys beside the three above, and has no key called "scale".
+    scale: SkipJsonSchema[SerializeAsAny[Scale]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_the_scale(cls, data: Any) -> Any:
+        """Build the scale from its keys, and refuse a key that no scale has."""
+        if not isinstance(data, dict):
+            return data
+        known = [*_OWN_KEYS, *(key for scale in every_scale() for key in scale.model_fields)]
+        for key in data:
+            if key not in known:
+                context = {"key": key, "cure": suggest(key, known)}
+                raise PydanticCustomError("unknown_key", "unknown key", context)
+        scale = read_scale({key: value for key, value in data.items() if key not in _OWN_KEYS})
+        return {key: value for key, value in data.items() if key in _OWN_KEYS} | {"scale": scale}
+
+    @model_serializer(mode="wrap")
+    def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Dump the criterion as a file has it, since that is what a rubric's key is made from."""
+        values: dict[str, Any] = KeyedSection._without_later_defaults(self, dump)
+        scale_keys = values.pop("scale")
+        return {**values, **scale_keys}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        """Describe the keys of every scale as the criterion's own."""
+        schema = handler(core)
+        properties = handler.resolve_ref_schema(schema)["properties"]
+        for scale in every_scale():
+            of_scale = handler.resolve_ref_schema(handler(scale.__pydantic_core_schema__))
+            properties.update(of_scale["properties"])
+        return schema

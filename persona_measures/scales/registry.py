@@ -1,0 +1,58 @@
+"""Finding a scale by the keys of a rubric file, or by the kind that a result names."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from persona_measures.scales.base import Scale
+from persona_measures.scales.wording import Wording
+
+ScaleClass = TypeVar("ScaleClass", bound=type[Scale])
+SCALES: dict[str, type[Scale]] = {}
+
+
+def register(scale: ScaleClass) -> ScaleClass:
+    """Make a scale available to rubrics. Use it as a decorator on the scale's class."""
+    if scale.kind in SCALES:
+        raise ValueError(f"There is already a scale of the kind '{scale.kind}'.")
+    SCALES[scale.kind] = scale
+    return scale
+
+
+def every_scale() -> list[type[Scale]]:
+    """Return the registered scales, in the alphabetical order of their keys."""
+    return sorted(SCALES.values(), key=lambda scale: scale.key)
+
+
+def scale_named(kind: str) -> type[Scale]:
+    """Return the scale that a report or a calibration names as its `kind`."""
+    return SCALES[kind]
+
+
+def wording_of(kind: str) -> Wording:
+    """Return how reports speak of the figures of this kind of scale."""
+    return SCALES[kind].wording
+
+
+def read_scale(keys: Mapping[str, Any]) -> Scale:
+    """Build the one scale that a criterion's keys describe, or raise a ValueError."""
+    settings = {name: value for name, value in keys.items() if _is_set(value)}
+    asked_for = [scale for scale in every_scale() if scale.key in settings]
+    for scale in asked_for:
+        if settings.keys() <= scale.model_fields.keys():
+            return scale.model_validate(settings)
+    if len(asked_for) == 1:
+        stray = min(settings.keys() - asked_for[0].model_fields.keys())
+        raise ValueError(f"'{stray}' does not go with '{asked_for[0].key}'. Remove it.")
+    *others, last = (_as_written(scale) for scale in every_scale())
+    raise ValueError(f"give one of {', '.join(others)} and {last}.")
+
+
+def _is_set(value: Any) -> bool:
+    """Tell whether a key says anything. One that is empty or false is as good as left out."""
+    return value not in (None, {}, []) and str(value).lower() not in ("false", "no", "off")
+
+
+def _as_written(scale: type[Scale]) -> str:
+    """Quote a scale's key as a rubric file has it."""
+    is_a_switch = scale.model_fields[scale.key].annotation is bool
+    return f"'{scale.key}: true'" if is_a_switch else f"'{scale.key}'"
