@@ -175,6 +175,8 @@ def _cause_of(error: MarkedYAMLError, text: str, line: int) -> str:
         return _TOO_DEEP
     if error.problem_mark and text.startswith("\t", error.problem_mark.index):
         return "YAML does not allow a tab here. Use spaces."
+    if error.problem_mark and text.startswith("```", error.problem_mark.index):
+        return "this is not YAML, but the ``` around a block of code. Remove it."
     nearby_lines = text.split("\n")[max(line - 2, 0) : line]
     if any(_has_a_no_break_space(nearby_line) for nearby_line in nearby_lines):
         return "this line or the one above has a no-break space. Retype its spaces."
@@ -264,6 +266,8 @@ def _explain(details: ErrorDetails) -> Problem:
             return Problem(location, "expected 'key: value' pairs here.")
         case "list_type":
             return Problem(location, "expected a list, such as [a, b].")
+        case "string_type" if details["input"] is None:
+            return Problem(location, "this has no value. Give it one, or remove it.")
         case "string_type":
             return Problem(location, "expected text here. Put it in quotes.")
         case "value_error":

@@ -156,6 +156,10 @@ class _Scanner:
 
     def _syntax_error(self, error: json.JSONDecodeError) -> TableError:
         """Return the error for text that is not JSON, or that ends too soon."""
+        if self._buffer.startswith("```", self._position):
+            return self._error("this is not JSON, but the ``` around a block of code. Remove it.")
+        if self._buffer.startswith(("//", "#"), self._position):
+            return self._error("this is not JSON, which has no comments. Remove the line.")
         if error.pos >= len(self._buffer.rstrip()) or _is_unterminated(error):
             cause = "the file ends in the middle of its JSON"
         else:

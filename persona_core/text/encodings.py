@@ -5,8 +5,8 @@ import re
 
 from persona_core.advice import Advice, Place
 
-# Among more candidates, chardet misreads short Western texts: "£5" becomes "Ł5", and "è" becomes
-# "и". So it chooses among these, and a file in any other encoding has to have it named.
+# Among more candidates, chardet misreads short Western texts: it takes Italian's "è" for a
+# Cyrillic letter. So it chooses among these, and any other encoding has to be named.
 _RECOGNISED = (
     "ascii",
     "utf-8",

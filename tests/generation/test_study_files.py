@@ -15,6 +15,8 @@ from tests.support.planted import STUDY, write_study
     [
         ("seed: 7", "sede: 7", "line 3: sede: unknown key. Did you mean 'seed'"),
         ("seed: 7", "seed: 7\nseed: 8", "line 4.*seed"),
+        ("seed: 7", "```", "line 3: this is not YAML, but the ```"),
+        ("seed: 7", "description:", "line 3: description: this has no value"),
         ("seed: 7", "repeats: 0", "line 3.*repeats"),
         ("    low:", "\tlow:", "line 9.*[Tt]ab"),
         ("race: unspecified}", "race: unspecifed}", "line 17.*Did you mean 'unspecified'"),
@@ -39,7 +41,7 @@ from tests.support.planted import STUDY, write_study
             "limit",
         ),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_a_mistake_is_named_with_its_line_and_cure(tmp_path, old, new, message):
     with pytest.raises(FoilError, match=message):

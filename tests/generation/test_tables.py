@@ -126,7 +126,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved, form):
         ),
         ("question;answer\nA?;12.500\n", "could be a decimal or thousands"),
         ("My title\nquestion;answer\nA?;12.500\n", "could be a decimal or thousands"),
-        ('```json\n{"question": "A?", "answer": 1}', "line 1: this is not JSON"),
+        ('```json\n{"question": "A?", "answer": 1}', "line 1: this is not JSON, but the ```"),
+        ('// Mine\n{"question": "A?", "answer": 1}', "line 1: .* has no comments"),
         ('{"question": "A?", "answer": 1,}\n', "line 1: this is not JSON"),
         ("question;answer\nA?;1,5\nB?;1,500\n", "could be a decimal or thousands"),
         (
