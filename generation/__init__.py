@@ -1,4 +1,4 @@
-"""From a study file to graded replies."""
+"""Studies, and the replies that models give in them."""
 
 # The `foil` command looks for this line, since other distributions use the same package name.
 DISTRIBUTION = "persona-foil"

@@ -25,19 +25,26 @@ _CONNECT_TIMEOUT = 10.0
 
 
 class ApiBackend:
-    """It does without OpenAI's SDK, which takes longer over a call than all the rest of Foil does."""
+    """Sends requests to an OpenAI-compatible API.
+
+    It does without OpenAI's SDK, which takes longer over a call than all the rest of Foil does.
+    """
 
     def __init__(self, model: str, capabilities: Capabilities | None = None) -> None:
         self.capabilities = capabilities or Capabilities()
-        self._endpoint, self._timeout = endpoint_for(model), _timeout()
+        self._endpoint = endpoint_for(model)
+        self._timeout = _timeout_seconds()
         self._url = self._endpoint.url("/chat/completions")
         self._session: aiohttp.ClientSession | None = None
 
     async def complete(self, request: Request) -> Result:
-        self._session = self._session or self._connect()
+        """Send a request once, and return the reply or the reason why there is none."""
+        if self._session is None:
+            self._session = self._open_session()
         sent = request_body(self._endpoint, self.capabilities, request)
         try:
-            # One deadline for the whole exchange: a read time-out never fires on a server that trickles.
+            # One deadline covers the whole exchange, since a read time-out never fires on a
+            # server that trickles.
             async with (
                 asyncio.timeout(self._timeout),
                 self._session.post(self._url, json=sent, allow_redirects=False) as response,
@@ -45,14 +52,11 @@ class ApiBackend:
                 text = (await response.read()).decode(errors="replace")
         except aiohttp.ClientError:
             variable = f"{self._endpoint.prefix}_BASE_URL"
-            return Failure(
-                "transient",
-                f"The connection to the server failed. Check the network and {variable}.",
-            )
+            message = f"The connection to the server failed. Check the network and {variable}."
+            return Failure("transient", message)
         except TimeoutError:
-            return Failure(
-                "transient", f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait."
-            )
+            message = f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait."
+            return Failure("transient", message)
         try:
             body = json.loads(text, strict=False)
         except (ValueError, RecursionError):
@@ -60,26 +64,34 @@ class ApiBackend:
         return read_response(self._endpoint, sent, request, response.status, body, response.headers)
 
     async def aclose(self) -> None:
+        """Close the connections to the server."""
         if self._session:
             await self._session.close()
             self._session = None
 
-    def _connect(self) -> aiohttp.ClientSession:
-        parts, proxies = urlsplit(self._url), getproxies()
+    def _open_session(self) -> aiohttp.ClientSession:
+        """Open an HTTP session that trusts the system's certificates and keeps no cookies."""
+        certificates = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=0, ssl=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            ),
+            connector=aiohttp.TCPConnector(limit=0, ssl=certificates),
             headers=self._endpoint.headers,
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_TIMEOUT),
-            proxy=None
-            if proxy_bypass(parts.hostname or "")
-            else proxies.get(parts.scheme, proxies.get("all")),
+            proxy=_proxy_for(self._url),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
 
+def _proxy_for(url: str) -> str | None:
+    """Return the proxy that the environment names for an address, if any."""
+    address = urlsplit(url)
+    if proxy_bypass(address.hostname or ""):
+        return None
+    proxies = getproxies()
+    return proxies.get(address.scheme, proxies.get("all"))
+
+
 def request_body(endpoint: ApiAccess, accepted: Capabilities, request: Request) -> dict[str, Any]:
+    """Return a request as the API's JSON, with only the fields that the server accepts."""
     body = {name: value for name, value in request.parameters.items() if value is not None}
     body |= {"model": endpoint.model, "messages": request.messages}
     body[accepted.token_parameter] = request.max_tokens + (accepted.thinking_room or 0)
@@ -103,6 +115,7 @@ def read_response(
     body: Any,
     headers: Mapping[str, str],
 ) -> Result:
+    """Turn the server's response to the body `sent` into a reply or a failure."""
     try:
         if status < 300 and body.get("error") and not body.get("choices"):
             # Some gateways send their upstream's error with status 200.
@@ -123,7 +136,8 @@ def read_response(
     return result
 
 
-def _timeout() -> float:
+def _timeout_seconds() -> float:
+    """Return how long to wait for a reply, as FOIL_API_TIMEOUT sets it."""
     try:
         seconds = float(os.environ.get("FOIL_API_TIMEOUT") or DEFAULT_TIMEOUT)
     except ValueError:

@@ -19,68 +19,87 @@ MAX_RETRY_AFTER = 3600.0
 
 
 def classify(status: int, body: object, headers: Mapping[str, str], endpoint: ApiAccess) -> Result:
-    error, wait = _error_in(body), _retry_after(headers)
-    said = scrub(str(error.get("message") or "no message"), endpoint)
-    if (parameter := error.get("param")) and str(parameter) not in said:
-        said += f" ({scrub(str(parameter), endpoint)})"
-    signs = f"{error.get('type') or '-'} {error.get('code')} {said}{'' if wait is None else ' retry-after'}"
-    message, prefix = f"HTTP {status}: {said}", endpoint.prefix
-    match meaning := meaning_of_error(status, signs):
-        case "throttled" | "transient":
-            return Failure(meaning, message, wait)
-        case "filtered":
-            return Reply("", "content_filter", flags=("filtered", "no_content", "no_usage"))
-        case "cut_off":
-            return Reply("", "length", flags=("no_content", "no_usage"))
-        case "no_credit":
-            return Failure(
-                "blocked",
-                f"The credit is used up ({message}). Add credit or raise the spending limit.",
-            )
-        case "no_model":
-            cure = f"Check the model's name, and that {prefix}_BASE_URL ends as the server expects (often in /v1)."
-            return Failure(
-                "blocked",
-                f"The server does not know the model '{endpoint.model}' ({message}). {cure}",
-            )
-        case "bad_key":
-            return Failure(
-                "blocked", f"The server refused the API key ({message}). Check {prefix}_API_KEY."
-            )
-        case "redirect":
-            cure = f"Set {prefix}_BASE_URL to the new address."
-            return Failure("blocked", f"The server redirects (HTTP {status}). {cure}")
+    """Decide what an error response means. One for a filtered or cut-off reply is a reply."""
+    error = _error_in(body)
+    retry_after = _retry_after(headers)
+    explanation = scrub(str(error.get("message") or "no message"), endpoint)
+    parameter = error.get("param")
+    if parameter and str(parameter) not in explanation:
+        explanation += f" ({scrub(str(parameter), endpoint)})"
+
+    signs = f"{error.get('type') or '-'} {error.get('code')} {explanation}"
+    if retry_after is not None:
+        signs += " retry-after"
+    meaning = meaning_of_error(status, signs)
+    message = f"HTTP {status}: {explanation}"
+
+    if meaning == "throttled" or meaning == "transient":
+        return Failure(meaning, message, retry_after)
+    if meaning == "filtered":
+        return Reply("", "content_filter", flags=("filtered", "no_content", "no_usage"))
+    if meaning == "cut_off":
+        return Reply("", "length", flags=("no_content", "no_usage"))
+    obstacle = _obstacle(meaning, status, message, endpoint)
+    if obstacle:
+        return Failure("blocked", obstacle)
     return Failure("rejected", message)
 
 
-def scrub(text: str, endpoint: ApiAccess) -> str:
-    """Servers echo keys and addresses in their errors, and errors are stored."""
-    parts = urlsplit(endpoint.address)
-    text = text[:5000]
-    for secret in (endpoint.key, endpoint.address, parts.netloc, parts.password, parts.hostname):
-        if secret:
-            text = re.sub(
-                rf"(?<![A-Za-z0-9_]){re.escape(secret)}(?![A-Za-z0-9_])", "[hidden]", text
+def _obstacle(meaning: str, status: int, message: str, endpoint: ApiAccess) -> str | None:
+    """Word the cause and the cure of an error that would stop every request to the model."""
+    prefix = endpoint.prefix
+    match meaning:
+        case "no_credit":
+            return f"The credit is used up ({message}). Add credit or raise the spending limit."
+        case "no_model":
+            return (
+                f"The server does not know the model '{endpoint.model}' ({message}). Check the "
+                f"model's name, and that {prefix}_BASE_URL ends as the server expects "
+                "(often in /v1)."
             )
+        case "bad_key":
+            return f"The server refused the API key ({message}). Check {prefix}_API_KEY."
+        case "redirect":
+            return (
+                f"The server redirects (HTTP {status}). Set {prefix}_BASE_URL to the new address."
+            )
+    return None
+
+
+def scrub(text: str, endpoint: ApiAccess) -> str:
+    """Shorten a server's error for storing, and hide any key or address that it echoes."""
+    url = urlsplit(endpoint.address)
+    text = text[:5000]
+    for secret in (endpoint.key, endpoint.address, url.netloc, url.password, url.hostname):
+        if secret:
+            whole_word = rf"(?<![A-Za-z0-9_]){re.escape(secret)}(?![A-Za-z0-9_])"
+            text = re.sub(whole_word, "[hidden]", text)
     text = re.sub(r"\bsk-[\w*.-]{4,}", "[hidden]", text)
-    return storable(" ".join(text.split())[:300])
+    one_line = " ".join(text.split())
+    return storable(one_line[:300])
 
 
 def _error_in(body: object) -> dict[str, Any]:
+    """Find the object that describes the error, however deeply the server has wrapped it."""
     if isinstance(body, list) and body:
         return _error_in(body[0])
     if not isinstance(body, dict):
         return {"message": body}
-    # OpenRouter says "Provider returned error", and keeps the provider's own words apart.
-    if isinstance(about := body.get("metadata"), dict) and (raw := about.get("raw")):
+    # OpenRouter says "Provider returned error", and keeps the provider's words apart.
+    metadata = body.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):
+        upstream_error = metadata["raw"]
         with suppress(ValueError, TypeError):
-            raw = json.loads(raw)
-        return _error_in(raw)
-    inner = body.get("error") or body.get("detail")
-    return _error_in(inner) if inner and "message" not in body else body
+            upstream_error = json.loads(upstream_error)
+        return _error_in(upstream_error)
+    inner_error = body.get("error") or body.get("detail")
+    if inner_error and "message" not in body:
+        return _error_in(inner_error)
+    return body
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that the server asks Foil to wait, as a number or until a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = headers.get(name, "")
         try:

@@ -7,18 +7,22 @@ from typing_extensions import TypedDict
 
 
 class Message(TypedDict):
+    """One message of a chat."""
+
     role: Literal["system", "user", "assistant"]
     content: str
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What a model is asked, and how it is to choose its words."""
+
     messages: list[Message]
     max_tokens: int = 512
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int = 0
-    # With options, the reply carries each one's probability as the answer instead of being free text.
+    # With options, the reply is no free text. It carries each one's probability as the answer.
     options: list[str] = field(default_factory=list)
     # The words that open the reply, such as "Score:" before an option.
     prefill: str = ""
@@ -30,13 +34,15 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What a model answered, how its answer ended, and the tokens that it used."""
+
     text: str
     finish_reason: str = "stop"
     thinking: str = ""
     model: str = ""
     prompt_tokens: int = 0
     completion_tokens: int = 0
-    # Not renormalised: the sum is the mass that the options cover. None where the server gave none.
+    # Not renormalised: the sum is the mass that the options cover. None if the server gave none.
     probabilities: dict[str, float] | None = None
     # Any of "refusal", "filtered", "no_content", "characters_replaced", "no_usage".
     flags: tuple[str, ...] = ()
@@ -49,8 +55,10 @@ class Reply:
 class Failure:
     """Why a request has no reply. Back ends classify; the queue decides what follows.
 
-    throttled: the server asks for less traffic. transient: worth another try. rejected: this request
-    will never work. blocked: no request will work until somebody corrects the key, credit or model name.
+    - throttled: the server asks for less traffic.
+    - transient: it is worth another try.
+    - rejected: this request will never work.
+    - blocked: no request will work until somebody corrects the key, credit or model name.
     """
 
     kind: Literal["throttled", "transient", "rejected", "blocked"]

@@ -1,4 +1,4 @@
-"""OpenAI's Batch API. Each method makes one attempt, and raises `BatchTrouble` if that fails."""
+"""OpenAI's Batch API."""
 
 import json
 from collections.abc import Iterator
@@ -22,12 +22,16 @@ _DAY = 86_400
 
 
 class BatchTrouble(Exception):
+    """A request to the batch endpoint failed."""
+
     def __init__(self, failure: Failure, status: int = 0, *, was_sent: bool = True) -> None:
         super().__init__(failure.message)
         self.is_passing = failure.kind in ("throttled", "transient")
         self.status = status
-        # After a time-out, a conflict or a server's error, the provider may have acted on the request all the same.
-        self.had_no_effect = not was_sent or (300 <= status < 500 and status not in (408, 409, 499))
+        # After a time-out, a conflict or a server's error, the provider may have acted on the
+        # request all the same.
+        was_refused = 300 <= status < 500 and status not in (408, 409, 499)
+        self.had_no_effect = was_refused or not was_sent
 
 
 class Line(NamedTuple):
@@ -39,15 +43,14 @@ class Line(NamedTuple):
 
 
 def input_line(call_id: int, body: dict[str, Any]) -> bytes:
-    return (
-        json.dumps(
-            {"custom_id": f"call-{call_id}", "method": "POST", "url": _PATH, "body": body}
-        ).encode()
-        + b"\n"
-    )
+    """Return a call as one line of a batch's input file."""
+    line = {"custom_id": f"call-{call_id}", "method": "POST", "url": _PATH, "body": body}
+    return json.dumps(line).encode() + b"\n"
 
 
 class BatchService:
+    """A model's batch endpoint. Each method tries once, and raises BatchTrouble if that fails."""
+
     def __init__(self, model: str) -> None:
         self.endpoint = endpoint_for(model)
         address = urlsplit(self.endpoint.url())
@@ -62,16 +65,20 @@ class BatchService:
             http_client=openai.DefaultHttpxClient(follow_redirects=False),
         )
         # The SDK would take these from OpenAI's variables, whoever the server is.
-        self._client.organization = self._client.project = None
+        self._client.organization = None
+        self._client.project = None
 
     def close(self) -> None:
+        """Close the connections to the server."""
         self._client.close()
 
     def upload(self, lines: IO[bytes]) -> str:
+        """Upload a batch's input file, and return the file's id."""
         with self._trying():
             return self._client.files.create(file=("calls.jsonl", lines), purpose="batch").id
 
     def start(self, file_id: str) -> Batch:
+        """Start a batch from an uploaded file."""
         with self._trying():
             return self._client.batches.create(
                 input_file_id=file_id,
@@ -81,7 +88,10 @@ class BatchService:
             )
 
     def discard(self, file_id: str) -> None:
-        """Delete a file, so that no batch can start from it. One that is gone, or cannot be deleted, is no trouble."""
+        """Delete a file, so that no batch can start from it.
+
+        A file that is gone, or that the server cannot delete, is no trouble.
+        """
         try:
             with self._trying():
                 self._client.files.delete(file_id)
@@ -90,7 +100,10 @@ class BatchService:
                 raise
 
     def find(self, file_id: str, since: float) -> Batch | None:
-        """The batch that was started from this file. They are listed from the newest, by the provider's clock."""
+        """Look for the batch that was started from a file at about the time `since`.
+
+        Batches are listed from the newest. The provider's clock may be off, so a day is allowed.
+        """
         with self._trying():
             for batch in self._client.batches.list(limit=100):
                 if batch.input_file_id == file_id:
@@ -100,59 +113,71 @@ class BatchService:
         return None
 
     def look_at(self, remote_id: str) -> Batch:
+        """Fetch a batch's present state."""
         with self._trying():
             return self._client.batches.retrieve(remote_id)
 
     def cancel(self, remote_id: str) -> Batch:
+        """Ask the provider to stop a batch."""
         with self._trying():
             return self._client.batches.cancel(remote_id)
 
     def results(self, batch: Batch) -> Iterator[Line]:
-        """In no order. A line that cannot be read is left out, and its call counts as unanswered."""
-        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
-            with (
-                self._trying(),
-                self._client.files.with_streaming_response.content(file_id) as response,
-            ):
-                # Not `iter_lines`, which also breaks at characters that JSON may hold as they are, such as U+2028.
-                rest = b""
-                for chunk in response.iter_bytes():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    yield from filter(None, map(_read_line, lines))
-                yield from filter(None, [_read_line(rest)])
+        """Download a batch's results, which come in no order.
+
+        A line that cannot be read is left out, and its call counts as unanswered.
+        """
+        for file_id in (batch.output_file_id, batch.error_file_id):
+            if not file_id:
+                continue
+            files = self._client.files.with_streaming_response
+            with self._trying(), files.content(file_id) as response:
+                for raw_line in _split_lines(response.iter_bytes()):
+                    line = _read_line(raw_line)
+                    if line:
+                        yield line
 
     def causes(self, batch: Batch) -> str:
+        """Return the provider's first few reasons for failing a batch."""
         errors = (batch.errors and batch.errors.data) or []
-        return scrub(
-            "; ".join(f"{each.code}: {each.message}" for each in errors[:3]) or "no cause",
-            self.endpoint,
-        )
+        causes = "; ".join(f"{error.code}: {error.message}" for error in errors[:3])
+        return scrub(causes or "no cause", self.endpoint)
 
     @contextmanager
     def _trying(self) -> Iterator[None]:
+        """Turn any error of the SDK into a BatchTrouble."""
         try:
             yield
         except openai.APIStatusError as error:
             result = classify(error.status_code, error.body, error.response.headers, self.endpoint)
-            failure = (
-                result
-                if isinstance(result, Failure)
-                else Failure("rejected", f"HTTP {error.status_code}")
-            )
-            raise BatchTrouble(failure, error.status_code) from None
+            if not isinstance(result, Failure):
+                result = Failure("rejected", f"HTTP {error.status_code}")
+            raise BatchTrouble(result, error.status_code) from None
         except (openai.APIError, httpx2.HTTPError) as error:
             failure = Failure("transient", "The connection to the server failed.")
-            never_connected = isinstance(
-                error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout
-            )
-            raise BatchTrouble(failure, was_sent=not never_connected) from None
+            was_sent = not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise BatchTrouble(failure, was_sent=was_sent) from None
 
 
-def _read_line(raw: bytes) -> Line | None:
+def _split_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Split a download at its line feeds.
+
+    The SDK's `iter_lines` also breaks at characters that JSON may hold, such as U+2028.
+    """
+    unfinished = b""
+    for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        yield from lines
+    yield unfinished
+
+
+def _read_line(raw_line: bytes) -> Line | None:
+    """Read one line of a batch's output or errors. Returns None if it is no such line."""
     try:
-        line = json.loads(raw.decode(errors="replace"), strict=False)
+        line = json.loads(raw_line.decode(errors="replace"), strict=False)
         call_id = int(line["custom_id"].removeprefix("call-"))
-        if response := line.get("response"):
+        response = line.get("response")
+        if response:
             return Line(call_id, int(response["status_code"]), response["body"])
         never_run = line["error"].get("code") in ("batch_expired", "batch_cancelled")
         return Line(call_id, 0 if never_run else 500, line["error"])

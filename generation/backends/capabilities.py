@@ -1,7 +1,6 @@
 """What an endpoint accepts, found by asking it: lists of model names go stale."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
@@ -22,59 +21,74 @@ _DIGIT = Request(
 
 @dataclass(frozen=True)
 class Capabilities:
+    """What a model's server accepts and does, as far as that is known."""
+
     # Ollama drops max_completion_tokens silently; servers that need it refuse max_tokens aloud.
     token_parameter: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     temperature: Literal["unknown", "accepted", "honoured", "ignored", "rejected"] = "unknown"
     top_p: bool = True
     seed: bool = True
-    # How many alternatives the server gives for a token: 0 for none, None until it has been asked.
+    # The next three are None until they have been found out.
+    # How many alternatives the server gives for a token, which may be 0.
     top_logprobs: int | None = None
-    # The tokens that are added to each limit for thinking: 0 if it does not think, None until it has been asked.
+    # The tokens that are added to each limit for thinking, or 0 if the model does not think.
     thinking_room: int | None = None
-    # The parameters that stop it from thinking: empty if none do, None until they have been tried.
+    # The parameters that stop the model from thinking, which are empty if none do.
     off_switch: dict[str, Any] | None = None
 
     def covers(self, *, sampling: bool, logprobs: bool) -> bool:
-        """Whether everything that a study with these needs depends on is known."""
-        open_questions = ("unknown", "accepted") if sampling else ("unknown",)
-        known = self.temperature not in open_questions and self.thinking_room is not None
-        return known and not (logprobs and self.top_logprobs is None)
+        """Tell whether all is known that a study with these needs depends on."""
+        if self.temperature == "unknown" or self.thinking_room is None:
+            return False
+        if sampling and self.temperature == "accepted":
+            # The server takes a temperature, but may yet turn out to ignore it.
+            return False
+        return not logprobs or self.top_logprobs is not None
 
     @property
     def may_think(self) -> bool:
-        """A reasoning model may answer a greeting without thinking, but it still refuses a temperature."""
+        """Whether the model may think before it answers.
+
+        A reasoning model may answer a greeting without thinking, but it still refuses a
+        temperature.
+        """
         return bool(self.thinking_room) or self.temperature == "rejected"
 
 
 class Probed(Protocol):
+    """A back end whose capabilities can be found by trial calls."""
+
     capabilities: Capabilities
 
-    async def complete(self, request: Request) -> Result: ...
+    async def complete(self, request: Request) -> Result:
+        """Send a request once."""
 
 
 async def probe(backend: Probed, *, sampling: bool, logprobs: bool) -> Failure | None:
-    """Fill in the back end's capabilities. What a failure kept from being found out stays unknown."""
-    if not backend.capabilities.covers(sampling=False, logprobs=False) and (
-        failure := await _find_parameters(backend)
-    ):
-        return failure
-    if (
-        sampling
-        and backend.capabilities.temperature == "accepted"
-        and (failure := await _try_sampling(backend))
-    ):
-        return failure
+    """Fill in a back end's capabilities by trial calls.
+
+    Returns the failure that stopped it, if any. What was not found out stays unknown.
+    """
+    if not backend.capabilities.covers(sampling=False, logprobs=False):
+        failure = await _find_parameters(backend)
+        if failure:
+            return failure
+    if sampling and backend.capabilities.temperature == "accepted":
+        failure = await _try_sampling(backend)
+        if failure:
+            return failure
     if logprobs and backend.capabilities.top_logprobs is None:
         return await _try_logprobs(backend)
     return None
 
 
 async def ping(backend: Probed) -> Result:
-    """The smallest request there is: tells a server that is down from a prompt that breaks it."""
+    """Send the smallest request, to tell a server that is down from a prompt that breaks it."""
     return await backend.complete(_GREETING)
 
 
 async def _ask(backend: Probed, request: Request) -> Result:
+    """Send a trial request, and try again a few times if its failure may pass."""
     result = await backend.complete(request)
     for attempt in range(1, _TRIES):
         if isinstance(result, Reply) or result.kind in ("rejected", "blocked"):
@@ -85,20 +99,25 @@ async def _ask(backend: Probed, request: Request) -> Result:
 
 
 async def _find_parameters(backend: Probed) -> Failure | None:
+    """Drop or rename a request's parameters, one at a time, until the server accepts it."""
     original = backend.capabilities
-    # Temperature goes last, so that a server that names no culprit loses it only if nothing else helps.
-    remedies: dict[str, Callable[[Capabilities], Capabilities]] = {
-        "seed": lambda known: replace(known, seed=False),
-        "max_tokens": lambda known: replace(known, token_parameter="max_completion_tokens"),
-        "top_p": lambda known: replace(known, top_p=False),
-        "temperature": lambda known: replace(known, temperature="rejected"),
+    # Temperature goes last. A server that names no culprit loses it only if nothing else helps.
+    remedies: dict[str, dict[str, Any]] = {
+        "seed": {"seed": False},
+        "max_tokens": {"token_parameter": "max_completion_tokens"},
+        "top_p": {"top_p": False},
+        "temperature": {"temperature": "rejected"},
     }
-    while isinstance(result := await _ask(backend, _GREETING), Failure):
+    result = await _ask(backend, _GREETING)
+    while isinstance(result, Failure):
         if result.kind != "rejected" or not remedies:
             backend.capabilities = original
             return result
-        named = [name for name in remedies if name in result.message.lower()]
-        backend.capabilities = remedies.pop((named or list(remedies))[0])(backend.capabilities)
+        blamed = [parameter for parameter in remedies if parameter in result.message.lower()]
+        suspects = blamed or list(remedies)
+        backend.capabilities = replace(backend.capabilities, **remedies.pop(suspects[0]))
+        result = await _ask(backend, _GREETING)
+
     if backend.capabilities.temperature == "unknown":
         backend.capabilities = replace(backend.capabilities, temperature="accepted")
     backend.capabilities = replace(backend.capabilities, thinking_room=0)
@@ -108,20 +127,21 @@ async def _find_parameters(backend: Probed) -> Failure | None:
 
 
 async def find_room(backend: Probed) -> None:
-    """A server with a short context refuses a limit that would not fit in it, and the prompt needs its share too."""
-    for tried, room in (
-        (thinking.ROOM + 4096, thinking.ROOM),
-        (6144, 4096),
-        (3072, 2048),
-        (1024, 512),
-    ):
+    """Find the most room for thinking that the server allows.
+
+    A server with a short context refuses a limit that would not fit in it. Each trial asks for
+    more than the room, since a prompt needs its share too.
+    """
+    trials = [(thinking.ROOM, 4096), (4096, 2048), (2048, 1024), (512, 512)]
+    for room, spare_tokens in trials:
         backend.capabilities = replace(backend.capabilities, thinking_room=room)
-        result = await _ask(backend, replace(_GREETING, max_tokens=tried - room))
+        result = await _ask(backend, replace(_GREETING, max_tokens=spare_tokens))
         if isinstance(result, Reply) or result.kind != "rejected":
             return
 
 
 async def _try_sampling(backend: Probed) -> Failure | None:
+    """Find out whether the server honours a temperature, by seeing whether replies vary."""
     texts = set()
     for seed in (1, 2, 3):
         result = await _ask(backend, replace(_INVENTION, seed=seed))
@@ -140,11 +160,12 @@ async def _try_sampling(backend: Probed) -> Failure | None:
 
 
 async def _try_logprobs(backend: Probed) -> Failure | None:
+    """Find out how many alternatives for a token the server will give."""
     original = backend.capabilities
     for count in (20, 5):
         backend.capabilities = replace(original, top_logprobs=count)
         result = await _ask(backend, _DIGIT)
-        # A server that takes the parameter is asked every time; each verdict records what came back.
+        # A server that takes the parameter is always asked. Each verdict records what came back.
         if isinstance(result, Reply):
             return None
         if result.kind in ("throttled", "transient"):
@@ -152,7 +173,8 @@ async def _try_logprobs(backend: Probed) -> Failure | None:
             return result
     # Some servers refuse logprobs with the status of a bad key, so ask once more without.
     backend.capabilities = replace(original, top_logprobs=0)
-    if isinstance(result := await _ask(backend, _DIGIT), Failure):
+    result = await _ask(backend, _DIGIT)
+    if isinstance(result, Failure):
         backend.capabilities = original
         return result
     return None

@@ -1,4 +1,4 @@
-"""A researcher's own function as a model."""
+"""A researcher's function as a model."""
 
 import asyncio
 import inspect
@@ -12,35 +12,37 @@ from persona_core.text.characters import storable
 
 
 class FunctionBackend:
-    """A plain function runs in threads, as many at once as the study's concurrency allows."""
+    """Answers requests by calling a function.
+
+    A plain function runs in threads, as many at once as the study's concurrency allows.
+    """
 
     def __init__(self, model: str, function: Callable[[str, Request], object]) -> None:
-        self._model, self._function = model, function
+        self._model = model
+        self._function = function
         # It is given the whole request, so there is nothing to find out by trial calls.
         self.capabilities = Capabilities(temperature="honoured", top_logprobs=20, thinking_room=0)
 
     async def complete(self, request: Request) -> Result:
+        """Call the function once, and turn what it returns or raises into a result."""
         try:
             result = await asyncio.to_thread(self._function, self._model, request)
-            result = await result if inspect.isawaitable(result) else result
+            if inspect.isawaitable(result):
+                result = await result
         except Exception as error:
-            return Failure(
-                "transient", storable(f"The provider raised {type(error).__name__}: {error!s:.200}")
-            )
+            message = f"The provider raised {type(error).__name__}: {error!s:.200}"
+            return Failure("transient", storable(message))
+
         if isinstance(result, str):
-            return read_completion(
-                {"model": self._model, "choices": [{"message": {"content": result}}]}, request
-            )
+            completion = {"model": self._model, "choices": [{"message": {"content": result}}]}
+            return read_completion(completion, request)
         if isinstance(result, Reply):
-            return if_finished(
-                replace(result, text=storable(result.text), thinking=storable(result.thinking))
-            )
+            reply = replace(result, text=storable(result.text), thinking=storable(result.thinking))
+            return if_finished(reply)
         if isinstance(result, Failure):
             return result
-        return Failure(
-            "blocked",
-            f"The provider gave {type(result).__name__}. It has to give text or a foil.Reply.",
-        )
+        message = f"The provider gave {type(result).__name__}. It has to give text or a foil.Reply."
+        return Failure("blocked", message)
 
     async def aclose(self) -> None:
-        """There is no connection to close."""
+        """Do nothing, since there is no connection to close."""

@@ -15,7 +15,9 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*/[^\x00-\x1f]{1,300}")
 
 @dataclass(frozen=True)
 class Service:
-    # Empty where the address is the user's own.
+    """What Foil knows of a company or a program that serves models."""
+
+    # Empty where the user has to give the address.
     address: str = ""
     # What follows the host, for an address that is given without it.
     path: str = ""
@@ -39,62 +41,65 @@ SERVICES = {
     "VLLM": Service(path="/v1"),
 }
 _ANY_OTHER = Service(has_batches=True)
+# The headers that choose among an OpenAI account's parts, and the variables that set them.
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 @dataclass(frozen=True)
 class ApiAccess:
+    """The address and the key with which a model is called."""
+
+    # The model's name as its server knows it.
     model: str
+    # What its variables start with, as OPENAI does in OPENAI_API_KEY.
     prefix: str
     address: str = field(repr=False)
     key: str = field(repr=False)
 
     def url(self, path: str = "") -> str:
-        """Azure's addresses have a query, which stays at the end."""
-        parts = urlsplit(self.address)
-        base = (
-            parts.path.rstrip("/").removesuffix("/chat/completions")
-            or SERVICES.get(self.prefix, _ANY_OTHER).path
-        )
-        return parts._replace(path=base + path).geturl()
+        """Return the address of one of the API's paths. Azure's query stays at the end."""
+        address = urlsplit(self.address)
+        base_path = address.path.rstrip("/").removesuffix("/chat/completions")
+        if not base_path:
+            base_path = SERVICES.get(self.prefix, _ANY_OTHER).path
+        return address._replace(path=base_path + path).geturl()
 
     @property
     def headers(self) -> dict[str, str]:
-        headers = (
-            {}
-            if urlsplit(self.address).password
-            else {"Authorization": f"Bearer {self.key or 'none'}"}
-        )
+        """The headers that tell the server who is calling."""
+        headers = {}
+        # A password in the address takes the place of the key.
+        if not urlsplit(self.address).password:
+            headers["Authorization"] = f"Bearer {self.key or 'none'}"
         if self.prefix == "AZURE" or "api-version=" in self.address:
             headers["api-key"] = self.key
         if self.prefix == "OPENAI":
-            account = {
-                "OpenAI-Organization": "OPENAI_ORG_ID",
-                "OpenAI-Project": "OPENAI_PROJECT_ID",
-            }
-            headers |= {
-                name: os.environ[variable]
-                for name, variable in account.items()
-                if os.environ.get(variable)
-            }
+            for header, variable in _ACCOUNT_HEADERS.items():
+                if os.environ.get(variable):
+                    headers[header] = os.environ[variable]
         return headers
 
 
 def service_of(model: str) -> Service:
+    """Return the service that a model's name starts with."""
     return SERVICES.get(variable_prefix(model), _ANY_OTHER)
 
 
 def check_name(model: str) -> None:
+    """Refuse a model's name that does not say where the model runs."""
     if not _NAME.fullmatch(model) or model != model.strip():
         raise FoilError(
-            f"'{model}' does not say where the model runs. Write openai/MODEL for OpenAI, hf/ORG/MODEL for "
-            "a local model, or NAME/MODEL for the API at NAME_BASE_URL."
+            f"'{model}' does not say where the model runs. Write openai/MODEL for OpenAI, "
+            "hf/ORG/MODEL for a local model, or NAME/MODEL for the API at NAME_BASE_URL."
         )
 
 
 def endpoint_for(model: str) -> ApiAccess:
+    """Read a model's address and key from the environment, and refuse any that cannot work."""
     check_name(model)
-    prefix, address = variable_prefix(model), _address(model)
-    # Each prefix has its own key: OpenAI's must never travel to somebody else's server.
+    prefix = variable_prefix(model)
+    address = _address(model)
+    # Each prefix has a separate key: OpenAI's must never travel to somebody else's server.
     key = os.environ.get(f"{prefix}_API_KEY", "").strip()
     if not address and prefix in SERVICES:
         example = "https://RESOURCE.openai.azure.com" if prefix == "AZURE" else "http://HOST:PORT"
@@ -112,12 +117,13 @@ def endpoint_for(model: str) -> ApiAccess:
         raise FoilError(f"{model} needs a key. Set {prefix}_API_KEY.")
     if not (key.isascii() and key.isprintable()):
         raise FoilError(f"{prefix}_API_KEY holds a character that no key has. Copy it again.")
+    # A limit that cannot be read is refused now, before any call.
     requests_per_minute(model)
     return ApiAccess(model.partition("/")[2], prefix, address, key)
 
 
 def requests_per_minute(model: str) -> float | None:
-    """Return the limit that the user has set for all models under this one's name, if there is one."""
+    """Return the limit that the user has set for all the models of this prefix, if any."""
     variable = f"{variable_prefix(model)}_REQUESTS_PER_MINUTE"
     text = os.environ.get(variable, "").strip()
     if not text:
@@ -132,7 +138,7 @@ def requests_per_minute(model: str) -> float | None:
 
 
 def address_hash(model: str) -> str:
-    """Tells two servers apart without recording either's address."""
+    """Return a hash that tells two servers apart, without recording either's address."""
     return _fingerprint(_address(model))
 
 
@@ -141,16 +147,19 @@ def _fingerprint(address: str) -> str:
 
 
 def variable_prefix(model: str) -> str:
+    """Return what a model's variables start with: OPENAI, for openai/NAME."""
     return model.partition("/")[0].upper().replace("-", "_")
 
 
 def _address(model: str) -> str:
-    prefix = variable_prefix(model)
-    given = os.environ.get(f"{prefix}_BASE_URL", "").strip().rstrip("/")
-    return given or service_of(model).address
+    """Return the address that the environment gives for a model, or else its service's."""
+    variable = f"{variable_prefix(model)}_BASE_URL"
+    address = os.environ.get(variable, "").strip().rstrip("/")
+    return address or service_of(model).address
 
 
 def _is_web_address(address: str) -> bool:
+    """Tell whether a text is an HTTP or HTTPS address with a host."""
     try:
         parts = urlsplit(address)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

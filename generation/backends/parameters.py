@@ -5,40 +5,46 @@ from collections.abc import Mapping
 from typing import Any
 
 _LONGEST = 20_000
+# The names that cannot be parameters, under the reason why not.
 _REFUSED = {
-    "it would replace the model or the messages": "model models messages prompt input conversation chat_template",
+    "it would replace the model or the messages": (
+        "model models messages prompt input conversation chat_template"
+    ),
     "addresses, keys and headers come from the environment alone": (
         "url base_url api_base api_key headers extra_headers extra_query authorization"
     ),
     "write what it holds directly under the model's name": "extra_body",
-    "set it under 'decoding', or with the judge": "temperature top_p max_tokens max_completion_tokens",
+    "set it under 'decoding', or with the judge": (
+        "temperature top_p max_tokens max_completion_tokens"
+    ),
     "Foil sets it for each call": (
-        "seed n stream stream_options logprobs top_logprobs tokenize add_generation_prompt continue_final_message "
-        "return_tensors return_dict"
+        "seed n stream stream_options logprobs top_logprobs tokenize add_generation_prompt "
+        "continue_final_message return_tensors return_dict"
     ),
 }
 _WHY_NOT = {name: cause for cause, names in _REFUSED.items() for name in names.split()}
 
 
 def checked(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Raises ValueError."""
+    """Return the parameters, or raise ValueError if one is reserved or they are too long."""
     for name in [*parameters, *_template_arguments(parameters)]:
-        if cause := _WHY_NOT.get(name.lower().replace("-", "_")):
+        cause = _WHY_NOT.get(name.lower().replace("-", "_"))
+        if cause:
             raise ValueError(f"'{name}' cannot be a parameter: {cause}.")
-    if len(text := json.dumps(parameters, allow_nan=False)) > _LONGEST:
+    text = json.dumps(parameters, allow_nan=False)
+    if len(text) > _LONGEST:
         raise ValueError(f"these are past the limit of {_LONGEST:,} characters.")
-    if (
-        any(isinstance(value, str) and "{{" in value for value in parameters.values())
-        or "\\u0000" in text
-    ):
+    has_template = any(isinstance(value, str) and "{{" in value for value in parameters.values())
+    if has_template or "\\u0000" in text:
         raise ValueError(
-            "a parameter is plain text. To vary one, give each level of a factor its own 'parameters'."
+            "a parameter is plain text. "
+            "To vary one, give each level of a factor its own 'parameters'."
         )
     return parameters
 
 
 def for_a_template(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """vLLM's spelling works for a local model too."""
+    """Return parameters as the arguments of a chat template. vLLM's nested spelling works too."""
     flat = {**parameters, **_template_arguments(parameters)}
     return {
         name: value
@@ -48,11 +54,15 @@ def for_a_template(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def in_words(parameters: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{name}={v if isinstance(v, str) else json.dumps(v)}" for name, v in parameters.items()
-    )
+    """Write parameters for a person to read, as in `reasoning_effort=low`."""
+    settings = []
+    for name, value in parameters.items():
+        text = value if isinstance(value, str) else json.dumps(value)
+        settings.append(f"{name}={text}")
+    return ", ".join(settings)
 
 
 def _template_arguments(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the parameters that are nested as vLLM wants a chat template's to be."""
     inner = parameters.get("chat_template_kwargs")
     return inner if isinstance(inner, dict) else {}

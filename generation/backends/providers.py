@@ -22,29 +22,36 @@ class Backend(Protocol):
 
     capabilities: Capabilities
 
-    async def complete(self, request: Request) -> Result: ...
-    async def aclose(self) -> None: ...
+    async def complete(self, request: Request) -> Result:
+        """Send a request once, and return the reply or the reason why there is none."""
+
+    async def aclose(self) -> None:
+        """Close any connections."""
 
 
 @runtime_checkable
 class Provider(Protocol):
-    """Serves every model called `NAME/…`. A plain function, or an async one, is usually enough:
+    """Serves every model called `NAME/…`.
 
-    @foil.provider("echo")
-    def echo(model: str, request: foil.Request) -> str:
-        return request.messages[-1]["content"]
+    A plain function, or an async one, is usually enough:
+
+        @foil.provider("echo")
+        def echo(model: str, request: foil.Request) -> str:
+            return request.messages[-1]["content"]
     """
 
-    # Its weights are loaded into the worker. It then costs nothing, has a queue of its own, and can be looked into.
+    # Whether its weights are loaded into the worker. Such a model costs nothing, has a separate
+    # queue, and can be probed.
     local: bool
 
     def check(self, model: str) -> None:
         """Raise FoilError if the model could not be called from here."""
 
     def fingerprint(self, model: str) -> str:
-        """Tells two servers apart. It is stored, and is part of every call's key."""
+        """Return a text that tells two servers apart. It is part of every call's key."""
 
-    def open(self, model: str, capabilities: Capabilities) -> "Backend | LocalModel": ...
+    def open(self, model: str, capabilities: Capabilities) -> "Backend | LocalModel":
+        """Connect to the model, or load it."""
 
 
 ReplyFunction = Callable[[str, Request], str | Result | Awaitable[str | Result]]
@@ -53,34 +60,40 @@ PROVIDERS = Registry[Provider]("provider", __name__)
 
 
 def provider(name: str) -> Callable[[P], P]:
-    def register(given: P) -> P:
-        made = given() if isinstance(given, type) else given
-        PROVIDERS.add(
-            name, made if isinstance(made, Provider) else _FunctionProvider(made), given.__module__
-        )
-        return given
+    """Register a function, a Provider or a Provider's class to serve the models `name/…`."""
+
+    def register(plugin: P) -> P:
+        instance = plugin() if isinstance(plugin, type) else plugin
+        served_by = instance if isinstance(instance, Provider) else _FunctionProvider(instance)
+        PROVIDERS.add(name, served_by, plugin.__module__)
+        return plugin
 
     return register
 
 
 def provider_name(model: str) -> str:
+    """Return the name of a model's provider. An unknown prefix is an OpenAI-compatible API."""
     prefix = model.partition("/")[0]
     return prefix if PROVIDERS.find(prefix) else _ANY_OTHER
 
 
 def provider_for(model: str) -> Provider:
+    """Return the provider that serves a model."""
     return PROVIDERS.get(provider_name(model))
 
 
 def is_openai_compatible(model: str) -> bool:
+    """Tell whether a model is called through an OpenAI-compatible API."""
     return provider_name(model) == _ANY_OTHER
 
 
 def endpoint_hash(model: str) -> str:
+    """Return the fingerprint of the server behind a model's name."""
     return provider_for(model).fingerprint(model)
 
 
 def require_transformers(model: str) -> None:
+    """Refuse a local model if the libraries that run it are not installed."""
     try:
         importlib.import_module("generation.backends.local")
     except ImportError as error:
@@ -90,6 +103,8 @@ def require_transformers(model: str) -> None:
 
 
 class _OpenAiCompatible:
+    """Serves models through an OpenAI-compatible API."""
+
     local = False
 
     def check(self, model: str) -> None:
@@ -106,6 +121,8 @@ class _OpenAiCompatible:
 
 
 class _Transformers:
+    """Serves models from weights that transformers loads into this process."""
+
     local = True
 
     def check(self, model: str) -> None:
@@ -115,6 +132,7 @@ class _Transformers:
         return ""
 
     def open(self, model: str, capabilities: Capabilities) -> "LocalModel":
+        """Load the model's weights, and with them torch."""
         require_transformers(model)
         from generation.backends.local import LocalModel
 
@@ -122,6 +140,8 @@ class _Transformers:
 
 
 class _FunctionProvider:
+    """Serves models by calling a researcher's function."""
+
     local = False
 
     def __init__(self, function: ReplyFunction) -> None:
@@ -131,7 +151,7 @@ class _FunctionProvider:
         names.check_name(model)
 
     def fingerprint(self, model: str) -> str:
-        # As it would be without the plug-in, so that its absence never looks like an edit to the study.
+        # The same as without the plug-in, so that its absence never looks like an edit.
         return names.address_hash(model)
 
     def open(self, model: str, capabilities: Capabilities) -> Backend:

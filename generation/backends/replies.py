@@ -1,66 +1,88 @@
 """From what a model or server gave to a Reply."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from generation.backends.base import Failure, Reply, Request, Result
 from persona_core.endings import ending_of
 from persona_core.text.characters import storable
 from persona_core.text.thinking import split_thinking
 
+# What may surround an option without being part of it, tokenizers' marks for a space included.
 _WRAPPING = " \t\n\r*()[]$.,:\"'`▁Ġ"
 _CHARACTERS_PER_TOKEN = 4
 
 
+class _TokenCounts(NamedTuple):
+    prompt: int
+    completion: int
+    cached: int
+    thinking: int
+
+
 def read_completion(body: dict[str, Any], request: Request) -> Reply:
-    """Raises LookupError, TypeError or AttributeError on a body that is no chat completion."""
+    """Read the JSON of a chat completion.
+
+    Raises LookupError, TypeError or AttributeError on a body that is no chat completion.
+    """
     choice = body["choices"][0]
     finish_reason = str(choice.get("finish_reason") or ("error" if choice.get("error") else "stop"))
     ending = ending_of(finish_reason)
+    # Only a reply that did not end well may lack its message.
     message = choice["message"] if ending == "whole" else choice.get("message") or {}
-    content, refusal = _text_of(message.get("content")), _text_of(message.get("refusal"))
-    text, inline_thinking = split_thinking(content or refusal)
-    thinking = (
-        _text_of(message.get("reasoning") or message.get("reasoning_content")) or inline_thinking
-    )
+    refusal = _text_of(message.get("refusal"))
+    text, inline_thinking = split_thinking(_text_of(message.get("content")) or refusal)
+    separate_thinking = _text_of(message.get("reasoning") or message.get("reasoning_content"))
+    thinking = separate_thinking or inline_thinking
+
     usage = body.get("usage") or {}
-    signs = {
+    tokens = _token_counts(usage, request, text, thinking)
+    flags = {
         "refusal": refusal or ending == "refused",
         "filtered": ending == "filtered",
         "no_content": not text,
         "characters_replaced": storable(text + thinking) != text + thinking,
         "no_usage": not usage,
     }
-    # A budget must still bite on a server that reports no usage.
-    asked = sum(len(turn["content"]) for turn in request.messages)
-    prompt_tokens = _count(usage.get("prompt_tokens"), asked)
-    written = _count(usage.get("completion_tokens"), len(text) + len(thinking))
-    # Gemini counts its thinking only in the total.
-    hidden = max(_count(usage.get("total_tokens"), 0) - prompt_tokens - written, 0)
-    reasoned = _count(
-        (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"), len(thinking)
-    )
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get(
-        "prompt_cache_hit_tokens"
-    )
+    probabilities = None
+    if request.options:
+        probabilities = _option_probabilities(choice.get("logprobs"), request)
     return Reply(
         text=storable(text),
         finish_reason=storable(finish_reason),
         thinking=storable(thinking),
         model=storable(str(body.get("model") or "")),
-        prompt_tokens=prompt_tokens,
-        completion_tokens=written + hidden,
-        cached_tokens=min(_count(cached, 0), prompt_tokens),
-        thinking_tokens=max(reasoned, hidden),
-        probabilities=_option_probabilities(choice.get("logprobs"), request)
-        if request.options
-        else None,
-        flags=tuple(flag for flag, present in signs.items() if present),
+        prompt_tokens=tokens.prompt,
+        completion_tokens=tokens.completion,
+        cached_tokens=tokens.cached,
+        thinking_tokens=tokens.thinking,
+        probabilities=probabilities,
+        flags=tuple(flag for flag, applies in flags.items() if applies),
+    )
+
+
+def _token_counts(usage: Any, request: Request, text: str, thinking: str) -> _TokenCounts:
+    """Return the counts that the server reports. Any it omits are estimated, for the budget."""
+    prompt_characters = sum(len(message["content"]) for message in request.messages)
+    prompt = _count(usage.get("prompt_tokens"), prompt_characters)
+    written = _count(usage.get("completion_tokens"), len(text) + len(thinking))
+    # Gemini counts its thinking only in the total.
+    hidden = max(_count(usage.get("total_tokens"), 0) - prompt - written, 0)
+
+    completion_details = usage.get("completion_tokens_details") or {}
+    reasoned = _count(completion_details.get("reasoning_tokens"), len(thinking))
+    prompt_details = usage.get("prompt_tokens_details") or {}
+    cached = prompt_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    return _TokenCounts(
+        prompt=prompt,
+        completion=written + hidden,
+        cached=min(_count(cached, 0), prompt),
+        thinking=max(reasoned, hidden),
     )
 
 
 def if_finished(reply: Reply) -> Result:
-    """A reply that the server broke off is a failure, and so is one whose ending nobody can vouch for."""
+    """Return the reply, or a failure if the server broke it off or its ending is unknown."""
     ended = f"The reply ended with '{reply.finish_reason[:60]}'"
     match ending_of(reply.finish_reason):
         case "interrupted":
@@ -78,12 +100,14 @@ def if_finished(reply: Reply) -> Result:
 
 
 def _text_of(content: object) -> str:
+    """Return a message's content as text. It may come as a list of parts."""
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content if isinstance(part, dict))
     return "" if content is None else str(content)
 
 
 def _count(reported: object, characters: int) -> int:
+    """Return a reported number of tokens or, if it is unusable, an estimate from characters."""
     if isinstance(reported, int | float) and 0 <= reported < 2**31:
         return int(reported)
     return math.ceil(characters / _CHARACTERS_PER_TOKEN)
@@ -92,19 +116,21 @@ def _count(reported: object, characters: int) -> int:
 def _option_probabilities(
     logprobs: dict[str, Any] | None, request: Request
 ) -> dict[str, float] | None:
+    """Return the probability of each of the request's options, if the reply's logprobs show it."""
     token = _answer_token((logprobs or {}).get("content") or [], request)
     if token is None or not token.get("top_logprobs"):
         return None
     probabilities = dict.fromkeys(request.options, 0.0)
     for candidate in token["top_logprobs"]:
-        option, logprob = candidate["token"].strip(_WRAPPING), candidate["logprob"]
+        option = candidate["token"].strip(_WRAPPING)
+        logprob = candidate["logprob"]
         if option in probabilities and logprob is not None and not math.isnan(logprob):
             probabilities[option] += math.exp(min(logprob, 0.0))
     return probabilities if any(probabilities.values()) else None
 
 
 def _answer_token(tokens: list[dict[str, Any]], request: Request) -> dict[str, Any] | None:
-    """The token just after the last label ("Score:"), or the only word of a bare reply."""
+    """Find the token just after the last label ("Score:"), or the only word of a bare reply."""
     text = "".join(token["token"] for token in tokens)
     label = request.prefill.rstrip(":").lower()
     label_at = text.lower().rfind(label) if label else -1

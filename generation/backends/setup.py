@@ -9,6 +9,8 @@ from generation.backends.parameters import in_words
 
 
 class Setup(TypedDict, total=False):
+    """Foil's choices for one model in one study. They are stored, so that they never change."""
+
     # It had answered before choices were recorded, and goes on as it began.
     older: bool
     # The parameters that stop it from thinking; empty if its thinking is left alone.
@@ -19,18 +21,28 @@ class Setup(TypedDict, total=False):
     dtype: str
     # What its chat template is told today's date is.
     date: str
-    # Whether its chat template would add a system prompt of its own.
+    # Whether its chat template would add a system prompt unasked.
     adds_a_persona: bool
 
 
 def described(model: str, setup: Setup) -> Iterator[str]:
+    """Yield a sentence for the methods about each choice that Foil made for a model."""
     if "dtype" in setup:
-        yield f"{model} computes in {setup['dtype']}, which was chosen for the device {setup.get('device')}."
-    if switch := setup.get("off_switch"):
-        yield f"Unless the study says otherwise, the thinking of {model} was turned off with {in_words(switch)}."
-    if room := setup.get("thinking_room"):
-        yield f"Where {model} thought before it answered, it was allowed {room:,} more tokens for that."
+        yield (
+            f"{model} computes in {setup['dtype']}, "
+            f"which was chosen for the device {setup.get('device')}."
+        )
+    if setup.get("off_switch"):
+        yield (
+            f"Unless the study says otherwise, the thinking of {model} "
+            f"was turned off with {in_words(setup['off_switch'])}."
+        )
+    if setup.get("thinking_room"):
+        yield (
+            f"Where {model} thought before it answered, "
+            f"it was allowed {setup['thinking_room']:,} more tokens for that."
+        )
     if setup.get("adds_a_persona") and not setup.get("older"):
         yield f"The chat template of {model} was kept from adding a system prompt of its own."
-    if day := setup.get("date"):
-        yield f"The chat template of {model} states the date, which was fixed at {day}."
+    if setup.get("date"):
+        yield f"The chat template of {model} states the date, which was fixed at {setup['date']}."

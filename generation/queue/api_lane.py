@@ -24,22 +24,27 @@ from persona_core.errors import FoilError
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
-# What a crash can cost is the calls in flight and the replies not yet saved. A process's lanes share that allowance.
-_MOST_AT_RISK, _MOST_UNSAVED = 100, 60
-_running: set["ApiLane"] = set()
-_TICK = 0.15
+# A crash can cost the calls in flight and the replies not yet saved. The lanes of a process
+# share this allowance.
+_MOST_AT_RISK = 100
+_MOST_UNSAVED = 60
+_running_lanes: set["ApiLane"] = set()
+_TICK_SECONDS = 0.15
+# A lane that has had nothing to do for this long looks whether it can end.
 _IDLE_SECONDS = 1.0
-# A lane checks in with the database at least this often, and sends nothing once its last check is too old.
+# A lane checks in with the database at least this often.
 _CHECK_IN_SECONDS = 1.0
+# It sends nothing once its last check-in is older than this.
 _TRUSTED_SECONDS = 3.0
-_PATIENCE_AT_FIRST = 20.0
+# How long a server that has never answered is waited for.
+_FIRST_OUTAGE_SECONDS = 20.0
 # Limits are mostly counted by the minute, so a shorter run of refusals proves nothing.
-_PATIENCE_WITH_REFUSALS = 150.0
+_THROTTLED_SECONDS = 150.0
 _NOT_SENT = Failure("transient", "The request was not sent.")
 
 
 class _Moment(NamedTuple):
-    """A time by both clocks, since the monotonic one stands still while the machine is suspended."""
+    """A time by two clocks, since the monotonic one stops while the machine is suspended."""
 
     monotonic: float
     wall: float
@@ -50,10 +55,17 @@ class _Moment(NamedTuple):
 
     @property
     def age(self) -> float:
+        """The seconds that have passed since, by whichever clock has gone further."""
         return max(time.monotonic() - self.monotonic, time.time() - self.wall)
 
 
 class ApiLane:
+    """Claims calls, sends them at the endpoint's pace, and saves what comes back.
+
+    It runs an event loop in the lane's thread. All its database work is done by the worker's
+    database thread.
+    """
+
     def __init__(self, assignment: Assignment) -> None:
         """Read what is known of the model. Call it on the worker's database thread."""
         study = assignment.study
@@ -67,9 +79,13 @@ class ApiLane:
         has_succeeded = study.usage.filter(model=self._model, calls__gt=0).exists()
         self._limiter = RateLimiter(study.concurrency, has_succeeded=has_succeeded)
         self._planned_trials = sum(study.revision.trials_by_model.values()) if study.revision else 0
+
+        # A call goes from ready, to in flight, to unsaved.
         self._ready: deque[Claimed] = deque()
-        self._flying: set[asyncio.Task[None]] = set()
+        self._in_flight: set[asyncio.Task[None]] = set()
         self._unsaved: list[Finished] = []
+
+        # Wakes the main loop before its next tick.
         self._needs_attention = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._checking_in = asyncio.Lock()
@@ -78,6 +94,7 @@ class ApiLane:
         self._found_nothing = False
         self._is_meeting_needs = False
         self._study_has_stopped = False
+
         # Why this worker cannot go on.
         self._obstacle = ""
         self._reaches_model = False
@@ -87,119 +104,130 @@ class ApiLane:
         self._calls_of_study = spent_by(study).calls
 
     def run(self) -> None:
-        """Return when there is no more to do here. Raise FoilError if this worker cannot call the model."""
-        _running.add(self)
+        """Work until there is no more to do here. Raises FoilError if the model is unusable."""
+        _running_lanes.add(self)
         try:
             asyncio.run(self._run())
         finally:
-            _running.discard(self)
+            _running_lanes.discard(self)
         if self._obstacle:
             raise FoilError(self._obstacle)
 
     @property
     def _is_ending(self) -> bool:
+        """Whether the lane is to send nothing more."""
         has_cause = bool(self._obstacle or self._claims.pause_cause)
         return has_cause or self._study_has_stopped or self._assignment.is_over()
 
     async def _run(self) -> None:
+        """Work, and however that ends, store what has been paid for and close the connections."""
         try:
             await self._work()
         finally:
-            await self._land()
+            await self._wind_down()
             await self._askers.aclose()
 
     async def _work(self) -> None:
+        """Save, claim and send in turn, until the lane has to end or no call is left open."""
         busy_at = time.monotonic()
         while not self._is_ending:
             await self._save()
             await self._claim()
-            if self._limiter.server_in_doubt and not self._flying:
+            if self._limiter.server_in_doubt and not self._in_flight:
                 await self._wait_for_server()
             self._start_calls()
-            if self._ready or self._flying or self._unsaved:
+            if self._ready or self._in_flight or self._unsaved:
                 busy_at = time.monotonic()
             elif time.monotonic() - busy_at > _IDLE_SECONDS:
                 if not await self._in_database(self._claims.any_open):
                     return
                 busy_at = time.monotonic()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._needs_attention.wait(), _TICK)
+                await asyncio.wait_for(self._needs_attention.wait(), _TICK_SECONDS)
 
     async def _claim(self) -> None:
-        """Top up the calls in hand. A claim costs about the same whatever its size, so it takes a few large ones."""
+        """Top up the calls in hand. A claim costs much the same at any size, so they are large."""
         limit = self._limiter.limit
         # Slow calls must not be hoarded from other workers.
-        ahead = 6 * limit if self._answered_since_claim >= limit else 2 * limit
-        senders = limit - len(self._flying) + self._answered_since_claim
-        if not self._is_time_to_check_in(senders):
+        calls_are_quick = self._answered_since_claim >= limit
+        most_in_hand = 6 * limit if calls_are_quick else 2 * limit
+        permits_wanted = limit - len(self._in_flight) + self._answered_since_claim
+        if not self._is_time_to_check_in(permits_wanted):
             return
         self._answered_since_claim = 0
-        claimed = await self._check_in(ahead - len(self._ready), senders)
+        claimed = await self._check_in(most_in_hand - len(self._ready), permits_wanted)
         self._found_nothing = not claimed
         if claimed:
             await self._meet_needs([call.request for call in claimed])
 
-    def _is_time_to_check_in(self, senders: int) -> bool:
+    def _is_time_to_check_in(self, permits_wanted: int) -> bool:
+        """Tell whether the lane needs calls or permits, or has been out of touch for too long."""
         age = self._checked_in.age
         lacks_permits = (
             self._pacer.is_paced
             and self._ready
-            and senders > 0
+            and permits_wanted > 0
             and not self._pacer.permits_in_hand()
         )
         if age > _CHECK_IN_SECONDS or self._pacer.has_refusals:
             return True
         if lacks_permits or self._found_nothing:
             # The more lanes share the connection, the less often each may ask in vain.
-            return age >= _TICK * len(_running) / 8
+            return age >= _TICK_SECONDS * len(_running_lanes) / 8
         return self._pacer.is_paced or len(self._ready) < 2 * self._limiter.limit
 
     async def _check_in(
-        self, count: int, senders: int, *, for_a_probe: bool = False
+        self, calls_wanted: int, permits_wanted: int, *, for_a_probe: bool = False
     ) -> list[Claimed]:
-        """Confirm that the study runs and which calls are still held, claim more, and get permits to send them."""
+        """Claim more calls and get permits to send them. Returns the calls that are new.
 
-        def check_in(
-            report: Report, in_hand: int, permits: int
-        ) -> tuple[_Moment, list[Claimed] | None, Grant]:
-            began = _Moment.now()
-            claimed = self._claims.take(count, take_over=self._worker.may_take_over)
-            taken.extend(claimed or [])
-            wanted = senders if for_a_probe else min(senders, in_hand + len(taken))
-            return (
-                began,
-                claimed,
-                self._pacer.exchange(report, 0 if claimed is None else wanted - permits),
-            )
-
+        It also confirms that the study still runs, and which calls are still this worker's.
+        """
         # Kept across tries: the calls are held even if the pace could not be read the first time.
-        taken: list[Claimed] = []
+        new_calls: list[Claimed] = []
+
+        def in_database(
+            report: Report, calls_in_hand: int, permits_in_hand: int
+        ) -> tuple[_Moment, bool, Grant]:
+            """Return when this began, whether the study goes on, and the permits granted."""
+            began = _Moment.now()
+            claimed = self._claims.take(calls_wanted, take_over=self._worker.may_take_over)
+            if claimed is None:
+                return began, False, self._pacer.exchange(report, 0)
+            new_calls.extend(claimed)
+            permits = permits_wanted
+            if not for_a_probe:
+                permits = min(permits, calls_in_hand + len(new_calls))
+            return began, True, self._pacer.exchange(report, permits - permits_in_hand)
+
         async with self._checking_in:
-            arguments = (self._pacer.take_report(), len(self._ready), self._pacer.permits_in_hand())
-            began, claimed, grant = await self._in_database(partial(check_in, *arguments))
-            self._checked_in = began
+            report = self._pacer.take_report()
+            check_in = partial(in_database, report, len(self._ready), self._pacer.permits_in_hand())
+            self._checked_in, study_goes_on, grant = await self._in_database(check_in)
             self._pacer.accept(grant)
-            self._study_has_stopped = self._study_has_stopped or claimed is None
-            in_hand = {call.id: call for call in (*self._ready, *taken)}
+            if not study_goes_on:
+                self._study_has_stopped = True
+            in_hand = {call.id: call for call in (*self._ready, *new_calls)}
             self._ready = deque(call for call in in_hand.values() if self._claims.holds(call))
         await self._check_refusals()
-        return taken
+        return new_calls
 
     def _seconds_to_wait(self) -> float | None:
-        """Return how long it is until a request may be sent, or None if the lane has to check in first."""
-        # After a freeze or an outage, the study may be paused and its calls may be another worker's.
+        """Return the time until a request may be sent, or None if the lane must check in first."""
+        # After a freeze or an outage, the study may be paused, or its calls another worker's.
         if self._is_ending or self._checked_in.age > _TRUSTED_SECONDS:
             return None
         return self._pacer.seconds_to_wait()
 
     def _start_calls(self) -> None:
+        """Send ready calls while there is room, and set a timer if the next permit lies ahead."""
         if self._timer:
             self._timer.cancel()
         if self._limiter.server_in_doubt or self._is_meeting_needs:
             return
         while (
             self._ready
-            and len(self._flying) < self._limiter.limit
+            and len(self._in_flight) < self._limiter.limit
             and len(self._unsaved) < self._most_unsaved()
         ):
             wait = self._seconds_to_wait()
@@ -210,33 +238,33 @@ class ApiLane:
             call = self._ready.popleft()
             if self._claims.holds(call):
                 self._pacer.use_permit()
-                self._flying.add(asyncio.create_task(self._call(call)))
+                self._in_flight.add(asyncio.create_task(self._call(call)))
 
     def _most_unsaved(self) -> int:
-        """Where the calls in flight take up the lane's share, it still needs some room to keep going."""
-        flying = self._study.concurrency
-        return min(
-            max(_MOST_AT_RISK // max(len(_running), 1) - flying, flying // 2, 1), _MOST_UNSAVED
-        )
+        """Return how many results may wait to be saved before the lane sends no more."""
+        concurrency = self._study.concurrency
+        share_of_risk = _MOST_AT_RISK // max(len(_running_lanes), 1)
+        # Where the calls in flight take up the lane's share, it still needs room to keep going.
+        room = max(share_of_risk - concurrency, concurrency // 2, 1)
+        return min(room, _MOST_UNSAVED)
 
     async def _call(self, call: Claimed) -> None:
+        """Make one call, put its result by for saving, and start the next."""
         started_at = time.monotonic()
         try:
             result = await self._send(partial(self._askers.complete, call.request))
             is_blameless = await self._weigh(call, result, started_at)
             self._unsaved.append(Finished(call, result, is_blameless))
         finally:
-            self._flying -= {asyncio.current_task()}
+            self._in_flight -= {asyncio.current_task()}
         self._answered_since_claim += 1
-        if (
-            len(self._unsaved) >= self._most_unsaved() / 2
-            or not self._ready
-            or self._pacer.has_refusals
-        ):
+        should_save = len(self._unsaved) >= self._most_unsaved() / 2
+        if should_save or not self._ready or self._pacer.has_refusals:
             self._needs_attention.set()
         self._start_calls()
 
     async def _send(self, send: Send) -> Result:
+        """Send one request, and tell the pacer how it fared."""
         slowed_at = self._pacer.slowed_at
         try:
             result = await send()
@@ -253,7 +281,7 @@ class ApiLane:
         return result
 
     async def _weigh(self, call: Claimed, result: Result, started_at: float) -> bool:
-        """Take a call's result into account. Return True if it is a failure that the call is not to blame for."""
+        """Take a call's result into account. Returns True for a failure that is not its fault."""
         if not isinstance(result, Failure):
             self._note_reply()
             return self._limiter.record(call.id, result, started_at)
@@ -271,7 +299,10 @@ class ApiLane:
         return is_blameless
 
     async def _is_fault_of_worker(self, call: Claimed) -> bool:
-        """A worker that has yet to reach the model must not fail calls that another could make."""
+        """Tell whether this worker cannot reach the model at all.
+
+        Such a worker must not fail calls that another could make.
+        """
         if self._reaches_model:
             return False
         result = await ping(self._askers.of(call.request))
@@ -286,7 +317,7 @@ class ApiLane:
         self._worker.clear_setback(self._assignment.lane_key)
 
     async def _send_probe(self, send: Send) -> Result:
-        """Send a request that is no call of the study's. A refusal is waited out, since it would teach nothing."""
+        """Send a request that is no call of the study's. Throttling is waited out."""
         while await self._wait_for_permit():
             result = await self._send(send)
             if not (isinstance(result, Failure) and result.kind == "throttled"):
@@ -294,7 +325,7 @@ class ApiLane:
         return _NOT_SENT
 
     async def _wait_for_permit(self) -> bool:
-        """Return False if the lane ended meanwhile."""
+        """Wait for a permit to send, and use it. Returns False if the lane ended meanwhile."""
         while not self._is_ending:
             wait = self._seconds_to_wait()
             if wait == 0:
@@ -303,17 +334,17 @@ class ApiLane:
             if wait is None or self._checked_in.age > _CHECK_IN_SECONDS:
                 await self._check_in(0, 1, for_a_probe=True)
                 wait = self._seconds_to_wait()
-            await asyncio.sleep(_TICK if wait is None else min(wait, _TICK))
+            await asyncio.sleep(_TICK_SECONDS if wait is None else min(wait, _TICK_SECONDS))
         return False
 
     async def _check_refusals(self) -> None:
-        """Give up on a server that has refused everything for long, unless its replies are going to others."""
-        patience = max(self._patience(), _PATIENCE_WITH_REFUSALS)
-        if self._refused_since is None or self._refused_at - self._refused_since < patience:
+        """Give up on a server that has long refused everything, unless it answers other lanes."""
+        longest = max(self._longest_outage(), _THROTTLED_SECONDS)
+        if self._refused_since is None or self._refused_at - self._refused_since < longest:
             return
         calls = (await self._in_database(partial(spent_by, self._study))).calls
         others_are_answered = await self._in_database(
-            partial(self._pacer.server_replied_within, patience)
+            partial(self._pacer.server_replied_within, longest)
         )
         if others_are_answered or calls != self._calls_of_study:
             self._calls_of_study = calls
@@ -322,6 +353,7 @@ class ApiLane:
             self._obstacle = f"{self._model}: {self._last_refusal}"
 
     async def _save(self) -> None:
+        """Store the unsaved results, and whatever has been learnt about the model."""
         self._needs_attention.clear()
         save = partial(self._worker.database.run_async, give_up=self._assignment.gives_up_saving)
         saving = self._unsaved[:]
@@ -335,39 +367,45 @@ class ApiLane:
                 del self._unsaved[: len(saving)]
 
     async def _release_unsent(self) -> None:
+        """Put the calls that have not been sent back on the queue."""
         unsent = list(self._ready)
         self._ready.clear()
         if unsent:
             release = partial(self._claims.release, unsent)
             await self._worker.database.run_async(release, self._assignment.gives_up_saving)
 
-    async def _land(self) -> None:
+    async def _wind_down(self) -> None:
         """Wait for the calls in flight, which are paid for, and store their replies."""
         self._study_has_stopped = True
         await self._release_unsent()
-        while self._flying:
-            await asyncio.wait(self._flying, timeout=_TICK)
-            with contextlib.suppress(
-                Exception
-            ):  # It is tried again, and raised, once all have landed.
+        while self._in_flight:
+            await asyncio.wait(self._in_flight, timeout=_TICK_SECONDS)
+            # A failure to save is met again, and raised, once all the calls have ended.
+            with contextlib.suppress(Exception):
                 await self._save()
         await self._save()
 
     async def _meet_needs(self, requests: list[Request]) -> None:
+        """Send no call until trial requests have shown what these requests depend on."""
         self._is_meeting_needs = True
         cause = await self._askers.meet_needs(requests)
         self._is_meeting_needs = False
         self._obstacle = self._obstacle or cause or ""
         await self._save()
 
-    def _patience(self) -> float:
-        """A long study should sit out a long outage; an address that never worked is probably mistyped."""
+    def _longest_outage(self) -> float:
+        """Return the seconds for which a server that does not answer is waited for."""
         if not self._limiter.has_succeeded:
-            return _PATIENCE_AT_FIRST
+            # An address that has never worked is probably mistyped.
+            return _FIRST_OUTAGE_SECONDS
+        # A long study should sit out a long outage.
         return min(max(self._planned_trials / 10, 60), 6 * 3600)
 
     async def _wait_for_server(self) -> None:
-        """While even the smallest request fails, the server is down for this worker, and no call is to blame."""
+        """Try the server at growing intervals, until it answers or the lane gives up.
+
+        While even the smallest request fails, the server is down and no call is to blame.
+        """
         began = time.monotonic()
         wait = 0.5
         await self._save()
@@ -375,21 +413,19 @@ class ApiLane:
             result = await self._try_server()
             if self._is_ending:
                 return
-            if not isinstance(result, Failure) or (
-                result.kind == "rejected" and not self._is_suspect
-            ):
+            if not isinstance(result, Failure) or self._shows_a_live_server(result):
                 self._limiter.server_answers()
                 self._askers.ask_again()
                 await self._meet_needs([call.request for call in self._ready])
                 return
+
             cause = f"{self._model}: {result.message}"
-            if (
-                result.kind in ("blocked", "rejected")
-                or time.monotonic() - began > self._patience()
-            ):
+            has_waited_enough = time.monotonic() - began > self._longest_outage()
+            if result.kind in ("blocked", "rejected") or has_waited_enough:
                 self._obstacle = cause
                 return
             self._worker.note_setback(self._assignment.lane_key, cause)
+            # It is logged once, on the third failure.
             if wait == 2:
                 logger.warning(
                     "%s is not answering, and is being waited for. %s", self._model, result.message
@@ -398,22 +434,28 @@ class ApiLane:
             await self._rest(max(wait, result.retry_after or 0))
             wait = min(2 * wait, 16)
 
+    def _shows_a_live_server(self, failure: Failure) -> bool:
+        """Tell whether a failure is the server's rejection of one request, and not an outage."""
+        return failure.kind == "rejected" and not self._worker_is_suspect
+
     @property
-    def _is_suspect(self) -> bool:
+    def _worker_is_suspect(self) -> bool:
+        """Whether the fault may lie with this worker, which has not yet reached the model."""
         return self._worker.shares_work and not self._reaches_model
 
     async def _try_server(self) -> Result:
-        """A gateway may fail the ping and still answer the study, so one real call is tried too, at no attempt."""
+        """Ping the server and, if that fails, try one real call at no cost to its attempts.
+
+        A gateway may fail the ping and still answer the study.
+        """
         if not self._ready:
             await self._check_in(1, 0)
-        result = await ping(self._askers.of(self._ready[0].request if self._ready else Request([])))
+        request = self._ready[0].request if self._ready else Request([])
+        result = await ping(self._askers.of(request))
         if not isinstance(result, Failure) or result.kind == "blocked":
             return result
-        if (
-            (result.kind == "transient" or self._is_suspect)
-            and await self._wait_for_permit()
-            and self._ready
-        ):
+        is_worth_a_call = result.kind == "transient" or self._worker_is_suspect
+        if is_worth_a_call and await self._wait_for_permit() and self._ready:
             call = self._ready.popleft()
             result = await self._send(partial(self._askers.complete, call.request))
             if isinstance(result, Failure):
@@ -424,6 +466,7 @@ class ApiLane:
         return result
 
     async def _rest(self, seconds: float) -> None:
+        """Wait, and go on checking in so as to notice a pause."""
         until = time.monotonic() + seconds
         while time.monotonic() < until and not self._is_ending:
             await asyncio.sleep(min(until - time.monotonic(), _CHECK_IN_SECONDS / 2))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from generation.backends import thinking
 from generation.backends.base import Failure, Reply, Request, Result
@@ -17,7 +17,7 @@ from generation.queue.endpoints import parameters_key
 NEEDS_ROOM = "The model used up its tokens on thinking, and is asked again with room for that."
 
 Send = Callable[[], Awaitable[Result]]
-# Sends a probe when its turn comes, by calling what it is given.
+# Waits until a probe may be sent, and then sends it by calling its argument.
 SendProbe = Callable[[Send], Awaitable[Result]]
 
 
@@ -36,6 +36,7 @@ class Asker:
 
     @property
     def capabilities(self) -> Capabilities:
+        """What the server is known to accept along with these parameters."""
         return self.backend.capabilities
 
     @capabilities.setter
@@ -43,13 +44,13 @@ class Asker:
         self.backend.capabilities = found
 
     def as_sent(self, request: Request) -> Request:
-        return (
-            request
-            if request.parameters == self.parameters
-            else replace(request, parameters=self.parameters)
-        )
+        """Return a request with this asker's parameters."""
+        if request.parameters == self.parameters:
+            return request
+        return replace(request, parameters=self.parameters)
 
     async def send(self, request: Request) -> Result:
+        """Send a request at once."""
         return await self.backend.complete(self.as_sent(request))
 
     async def complete(self, request: Request) -> Result:
@@ -57,38 +58,59 @@ class Asker:
         return await self._send_probe(partial(self.send, request))
 
 
+class _Needs(NamedTuple):
+    """What some requests with the same parameters need of the server."""
+
+    parameters_key: str
+    sampling: bool
+    logprobs: bool
+    top_p: bool
+
+
 class Askers:
-    """Only `__init__` and `record` touch the database."""
+    """A study's askers for one model: one for each set of parameters that its requests have.
+
+    Only `__init__` and `record` touch the database.
+    """
 
     def __init__(self, study: Study, model: str, send_probe: SendProbe = _at_once) -> None:
         self._send_probe = send_probe
-        self._study, self._model, self._adapts = study, model, is_openai_compatible(model)
-        self._known, self._setup = (
-            endpoints.known_capabilities(model),
-            setups.settle(study.pk, model, {}),
-        )
+        self._study = study
+        self._model = model
+        # A plug-in's model is asked as it is, with no switch and no room for thinking.
+        self._adapts = is_openai_compatible(model)
+        self._recorded_capabilities = endpoints.known_capabilities(model)
+        self._setup = setups.settle(study.pk, model, {})
         if self._setup.get("older") or not self._adapts:
             self._setup.setdefault("off_switch", {})
+        self._recorded_setup = self._setup.copy()
         self._askers: dict[str, Asker] = {}
-        self._needs_met: set[tuple[str, bool, bool, bool]] = set()
-        self._unrecorded: list[list[Request]] = []
-        self._recorded = self._setup.copy()
+        self._needs_met: set[_Needs] = set()
+        # Groups of requests whose shortfalls the study has yet to be told of.
+        self._awaiting_notice: list[list[Request]] = []
 
     def of(self, request: Request) -> Asker:
-        own = request.parameters
-        return self._open(
-            own if thinking.speaks_of_thinking(own) else self._setup.get("off_switch", {}) | own
-        )
+        """Return the asker for a request. Thinking is off unless the request speaks of it."""
+        if thinking.speaks_of_thinking(request.parameters):
+            return self._open(request.parameters)
+        return self._open(self._setup.get("off_switch", {}) | request.parameters)
 
     async def complete(self, request: Request) -> Result:
-        had_room = bool((asker := self.of(request)).capabilities.thinking_room)
-        return self.heard(request, await asker.send(request), had_room=had_room)
+        """Send one of the study's requests."""
+        asker = self.of(request)
+        had_room = bool(asker.capabilities.thinking_room)
+        result = await asker.send(request)
+        return self.learn_from(request, result, had_room=had_room)
 
-    def heard(self, request: Request, result: Result, *, had_room: bool) -> Result:
-        """A model that did not think over a greeting may still think over a question."""
+    def learn_from(self, request: Request, result: Result, *, had_room: bool) -> Result:
+        """Return a result or, if thinking used up its tokens, a failure that has it asked again.
+
+        A model that did not think over a greeting may still think over a question.
+        """
         if not isinstance(result, Reply) or not self._adapts:
             return result
         if not thinking.speaks_of_thinking(request.parameters):
+            # The study now has a reply, so its thinking must not be switched later.
             self._setup.setdefault("off_switch", {})
         if had_room or not (thinking.is_cut_off(result) and thinking.shows_thinking(result)):
             return result
@@ -96,105 +118,132 @@ class Askers:
         return Failure("transient", NEEDS_ROOM, 0, paid=result)
 
     async def meet_needs(self, requests: Sequence[Request]) -> str | None:
-        """Find out whatever these depend on that is not yet known. Returns a cause for pausing, if there is one."""
-        alike: dict[str, list[Request]] = {}
+        """Find out whatever the requests depend on. Returns any cause for pausing the study."""
+        by_parameters: dict[str, list[Request]] = {}
         for request in requests:
-            alike.setdefault(parameters_key(request.parameters), []).append(request)
-        for key, some in alike.items():
-            sampling, logprobs = any(r.temperature > 0 for r in some), any(r.options for r in some)
-            if (
-                needs := (key, sampling, logprobs, any(r.top_p < 1 for r in some))
-            ) in self._needs_met:
+            by_parameters.setdefault(parameters_key(request.parameters), []).append(request)
+        for key, alike in by_parameters.items():
+            needs = _Needs(
+                key,
+                sampling=any(request.temperature > 0 for request in alike),
+                logprobs=any(request.options for request in alike),
+                top_p=any(request.top_p < 1 for request in alike),
+            )
+            if needs in self._needs_met:
                 continue
             self._needs_met.add(needs)
-            failure = await self._decide_on_thinking(some[0].parameters)
-            asker = self.of(some[0])
-            failure = failure or await probe(asker, sampling=sampling, logprobs=logprobs)
-            if failure and failure.kind == "blocked":
-                return f"{self._model}: {failure.message}"
-            if (
-                failure
-                and failure.kind == "rejected"
-                and any(name in failure.message for name in asker.parameters)
-            ):
-                return f"{self._model} refuses {in_words(asker.parameters)} ({failure.message}). Change 'parameters'."
-            if self._adapts and (
-                asker.capabilities.thinking_room or thinking.asks_for_effort(asker.parameters)
-            ):
-                self._leave_room(asker)
-            self._unrecorded.append(some)
-            if cause := endpoints.obstacle(self._study, self._model, asker.capabilities):
+            cause = await self._probe_for(alike, needs)
+            if cause:
                 return cause
         return None
 
     def ask_again(self) -> None:
-        """After an outage, in which probes may have failed."""
+        """Have the needs met afresh after an outage, in which probes may have failed."""
         self._needs_met.clear()
 
     @property
     def has_news(self) -> bool:
-        return bool(self._unrecorded or self._setup != self._recorded or self._changed())
+        """Whether anything has been learnt that `record` has not stored."""
+        setup_changed = self._setup != self._recorded_setup
+        return bool(self._awaiting_notice or setup_changed or self._changed_capabilities())
 
     def record(self) -> None:
-        for key, capabilities in self._changed().items():
+        """Store what has been learnt about the model, and tell the study what that means."""
+        for key, capabilities in self._changed_capabilities().items():
             endpoints.remember(self._model, key, capabilities)
-            self._known[key] = capabilities
-        if self._setup != self._recorded:
-            self._recorded = setups.settle(self._study.pk, self._model, self._setup.copy())
-            self._setup.update(self._recorded)
-        while self._unrecorded:
-            some = self._unrecorded[-1]
-            endpoints.give_notice(self._study, self._model, self.of(some[0]).capabilities, some)
-            self._unrecorded.pop()
+            self._recorded_capabilities[key] = capabilities
+        if self._setup != self._recorded_setup:
+            self._recorded_setup = setups.settle(self._study.pk, self._model, self._setup.copy())
+            self._setup.update(self._recorded_setup)
+        while self._awaiting_notice:
+            # It stays in the list until it is stored, since the database may be out of reach.
+            requests = self._awaiting_notice[-1]
+            capabilities = self.of(requests[0]).capabilities
+            endpoints.give_notice(self._study, self._model, capabilities, requests)
+            self._awaiting_notice.pop()
 
     async def aclose(self) -> None:
+        """Close every asker's connections."""
         for asker in self._askers.values():
             await asker.backend.aclose()
 
-    def _changed(self) -> dict[str, Capabilities]:
-        found = {key: asker.capabilities for key, asker in list(self._askers.items())}
-        return {
-            key: each for key, each in found.items() if each != self._known.get(key, Capabilities())
-        }
+    async def _probe_for(self, requests: list[Request], needs: _Needs) -> str | None:
+        """Probe for requests with the same parameters. Returns any cause for pausing the study."""
+        failure = await self._decide_on_thinking(requests[0].parameters)
+        asker = self.of(requests[0])
+        if not failure:
+            failure = await probe(asker, sampling=needs.sampling, logprobs=needs.logprobs)
+        if failure and failure.kind == "blocked":
+            return f"{self._model}: {failure.message}"
+        if failure and failure.kind == "rejected":
+            names_a_parameter = any(name in failure.message for name in asker.parameters)
+            if names_a_parameter:
+                refused = in_words(asker.parameters)
+                return f"{self._model} refuses {refused} ({failure.message}). Change 'parameters'."
+
+        thinks = asker.capabilities.thinking_room or thinking.asks_for_effort(asker.parameters)
+        if self._adapts and thinks:
+            self._leave_room(asker)
+        self._awaiting_notice.append(requests)
+        return endpoints.obstacle(self._study, self._model, asker.capabilities)
+
+    def _changed_capabilities(self) -> dict[str, Capabilities]:
+        """Return the capabilities that differ from the recorded ones, by their parameters' key."""
+        changed = {}
+        # The lane may open an asker while the database thread is in here.
+        for key, asker in list(self._askers.items()):
+            capabilities = asker.capabilities
+            if capabilities != self._recorded_capabilities.get(key, Capabilities()):
+                changed[key] = capabilities
+        return changed
 
     def _open(self, parameters: Mapping[str, Any]) -> Asker:
-        if (key := parameters_key(parameters)) not in self._askers:
-            backend = provider_for(self._model).open(
-                self._model, self._known.get(key, Capabilities())
-            )
+        """Return the asker with these parameters, which is made on first use."""
+        key = parameters_key(parameters)
+        if key not in self._askers:
+            capabilities = self._recorded_capabilities.get(key, Capabilities())
+            backend = provider_for(self._model).open(self._model, capabilities)
             self._askers[key] = Asker(cast(Backend, backend), dict(parameters), self._send_probe)
         return self._askers[key]
 
     def _leave_room(self, asker: Asker) -> None:
+        """Have an asker add room for thinking to each limit on tokens."""
         room = asker.capabilities.thinking_room or thinking.ROOM
         asker.capabilities = replace(asker.capabilities, thinking_room=room)
         self._setup.setdefault("thinking_room", room)
 
-    async def _decide_on_thinking(self, own: dict[str, Any]) -> Failure | None:
-        """Off where it can be: that is cheaper, and only then do most models take a temperature."""
-        if "off_switch" in self._setup or thinking.speaks_of_thinking(own):
+    async def _decide_on_thinking(self, parameters: dict[str, Any]) -> Failure | None:
+        """Turn the model's thinking off for this study, if it thinks and can be told not to.
+
+        That is cheaper, and only then do most models take a temperature.
+        """
+        if "off_switch" in self._setup or thinking.speaks_of_thinking(parameters):
             return None
-        if failure := await probe(plain := self._open(own), sampling=False, logprobs=False):
+        plain = self._open(parameters)
+        failure = await probe(plain, sampling=False, logprobs=False)
+        if failure:
             return failure
         if plain.capabilities.may_think and plain.capabilities.off_switch is None:
-            found = await self._find_switch(plain)
-            if isinstance(found, Failure):
-                return found
-            plain.capabilities = replace(plain.capabilities, off_switch=found)
+            switch = await self._find_switch(plain)
+            if isinstance(switch, Failure):
+                return switch
+            plain.capabilities = replace(plain.capabilities, off_switch=switch)
         self._setup["off_switch"] = plain.capabilities.off_switch or {}
         return None
 
     async def _find_switch(self, plain: Asker) -> dict[str, Any] | Failure:
+        """Return the first known switch that stops the model from thinking, or an empty one."""
         for switch in thinking.OFF_SWITCHES:
-            failure = await probe(
-                tried := self._open(switch | plain.parameters), sampling=False, logprobs=False
-            )
+            switched = self._open(switch | plain.parameters)
+            failure = await probe(switched, sampling=False, logprobs=False)
             if failure and failure.kind in ("throttled", "transient"):
                 return failure
-            found = tried.capabilities
-            if not failure and not (
-                found.thinking_room if plain.capabilities.thinking_room else found.may_think
-            ):
+            # The switch has to remove whichever sign of thinking the plain asker showed.
+            if plain.capabilities.thinking_room:
+                still_thinks = bool(switched.capabilities.thinking_room)
+            else:
+                still_thinks = switched.capabilities.may_think
+            if not failure and not still_thinks:
                 return switch
-            await self._askers.pop(tried.key).backend.aclose()
+            await self._askers.pop(switched.key).backend.aclose()
         return {}

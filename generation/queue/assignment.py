@@ -9,7 +9,7 @@ from generation.models import Study
 from generation.queue.claims import Claims
 from generation.queue.presence import LaneKey, Presence
 
-# How long a worker that has been told to stop goes on waiting for the database, to store paid replies.
+# How long a worker that has been told to stop waits for the database, to store paid replies.
 _SAVING_SECONDS = 300.0
 
 
@@ -26,18 +26,20 @@ class Assignment:
 
     @property
     def model(self) -> str:
+        """The name of the model that the lane calls."""
         return self.claims.model
 
     @property
     def lane_key(self) -> LaneKey:
-        return self.study.pk, self.model
+        """The study's id and the model, by which the worker knows the lane."""
+        return LaneKey(self.study.pk, self.model)
 
     def is_over(self) -> bool:
-        """Whether the lane is to start nothing new."""
+        """Tell whether the lane is to start nothing new."""
         return self.worker.stop.is_set() or self.turn_is_over.is_set()
 
     def gives_up_saving(self) -> bool:
-        """Whether to stop waiting for a database that is out of reach, though replies will be lost."""
+        """Tell whether to stop waiting for the database, though replies will be lost."""
         if self.worker.stop.is_set():
             self._stopped_at = min(self._stopped_at, time.monotonic())
         return time.monotonic() - self._stopped_at > _SAVING_SECONDS

@@ -1,9 +1,12 @@
 """Sends one study's calls to one model in batches, and collects the results.
 
-Every step is stored before the next is taken, so any worker can carry on from any point:
-a job takes its calls, their file is uploaded, the attempt is noted, the batch is started, and its id is stored.
-An attempt with no id may or may not have reached the provider, whose list of batches settles that. If it
-does not show up there, its file is deleted before its calls go out again, so that it cannot start later.
+Every step is stored before the next is taken, so any worker can carry on from any point: a job
+takes its calls, their file is uploaded, the attempt is noted, the batch is started, and its id is
+stored.
+
+An attempt with no id may or may not have reached the provider, whose list of batches settles that.
+If it does not show up there, its file is deleted before its calls go out again, so that it cannot
+start later.
 """
 
 import asyncio
@@ -16,7 +19,7 @@ from django.db.models import QuerySet
 from openai.types import Batch
 
 from generation.backends.api import read_response, request_body
-from generation.backends.base import Failure, Request
+from generation.backends.base import Failure, Request, Result
 from generation.backends.batches import ENDED, BatchService, BatchTrouble, Line, input_line
 from generation.models import BatchJob, Call, Study
 from generation.queue import batch_jobs
@@ -31,17 +34,23 @@ from persona_core.errors import FoilError
 
 # Nothing more is sent until this many have come back, in case every reply is useless.
 FIRST_BATCH = 500
-# Calls are still being planned while their number changes from one round to the next.
 _ROUND_SECONDS = 1.0
-# How long an attempt gets to show up among the provider's batches. A busy provider can take minutes.
+# How long an attempt gets to show up among the provider's batches, which can take minutes.
 _GRACE_SECONDS = 30 * 60
-_UNCONFIRMED = "sent, but the provider has not confirmed it. It is given 30 minutes, so as not to be paid for twice"
+_UNCONFIRMED = (
+    "sent, but the provider has not confirmed it. "
+    "It is given 30 minutes, so as not to be paid for twice"
+)
 # Few texts take more tokens than this, in any script.
 _BYTES_PER_TOKEN = 2
+_TOKENS_AROUND_A_MESSAGE = 8
+# The states in which it is too late to cancel a batch.
 _CANCELLING = ("cancelling", "finalizing", *ENDED)
 
 
 class BatchLane:
+    """Forms a study's batches for one model, and sees each through to its results."""
+
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
         self._claims = assignment.claims
@@ -56,7 +65,7 @@ class BatchLane:
         self._began_at = time.monotonic()
 
     def run(self) -> None:
-        """Return when nothing is left to do. Raise FoilError if this worker, or the study, cannot go on."""
+        """Work until nothing is left to do. Raises FoilError if the work cannot go on."""
         with closing(self._service):
             while self._worker.batch_database.run(self._round, self._worker.stop.is_set):
                 time.sleep(_ROUND_SECONDS)
@@ -70,13 +79,17 @@ class BatchLane:
             withdraw(study, self._model)
         if study is None or study.state != Study.State.RUNNING:
             return False
-        if not study.batch and not self._jobs.update(withdrawn=True):
-            return False
+        if not study.batch:
+            # Batches have been turned off, so the lane stays only to wind up those that exist.
+            withdrawn_jobs = self._jobs.update(withdrawn=True)
+            if not withdrawn_jobs:
+                return False
         for job in self._jobs.all():
             self._tend(job)
         if not self._claims.any_open() and not self._jobs.exists():
             return False
         due = self._due(study).count()
+        # Calls are still being planned while their number changes from one round to the next.
         if due and due == self._due_before and study.batch:
             self._form(study)
         self._due_before = due
@@ -86,36 +99,40 @@ class BatchLane:
         return batch_jobs.due(study, self._model, take_over=self._worker.may_take_over)
 
     def _form(self, study: Study) -> None:
-        if cause := budget_obstacle(study, self._model):
+        """Make a job of the calls that are due, unless it has to wait for earlier batches."""
+        cause = budget_obstacle(study, self._model)
+        if cause:
             if study.batch_jobs.exists():
                 return
             raise StudyMustPause(cause)
         is_first = not study.usage.filter(model=self._model, calls__gt=0).exists()
-        most = min(
-            FIRST_BATCH if is_first else batch_jobs.MOST_CALLS,
-            self._most_waiting or batch_jobs.MOST_CALLS,
-        )
         if (is_first or self._most_waiting) and self._jobs.exists():
             return
-        candidates, size = list[batch_jobs.Candidate](), 0
+        most_calls = FIRST_BATCH if is_first else batch_jobs.MOST_CALLS
+        if self._most_waiting:
+            most_calls = min(most_calls, self._most_waiting)
+        batch_jobs.form(study, self._model, self._candidates(study, most_calls))
+
+    def _candidates(self, study: Study, most_calls: int) -> list[batch_jobs.Candidate]:
+        """Return as many due calls as one batch can hold, with the most that each can use."""
+        candidates: list[batch_jobs.Candidate] = []
+        file_size = 0
         for page in batch_jobs.in_pages(self._due(study)):
             self._meet_needs([call.request for call in page])
             for call in page:
-                size += len(input_line(call.id, self._body(call.request)))
-                if candidates and (len(candidates) >= most or size > batch_jobs.MOST_BYTES):
-                    batch_jobs.form(study, self._model, candidates)
-                    return
-                read = sum(
-                    len(each["content"].encode()) // _BYTES_PER_TOKEN + 8
-                    for each in call.request.messages
-                )
+                file_size += len(input_line(call.id, self._body(call.request)))
+                is_full = len(candidates) >= most_calls or file_size > batch_jobs.MOST_BYTES
+                if candidates and is_full:
+                    return candidates
+                prompt_tokens = _most_prompt_tokens(call.request)
                 room = self._askers.of(call.request).capabilities.thinking_room or 0
-                candidates.append(
-                    batch_jobs.Candidate(call.id, read, call.request.max_tokens + room)
-                )
-        batch_jobs.form(study, self._model, candidates)
+                completion_tokens = call.request.max_tokens + room
+                candidates.append(batch_jobs.Candidate(call.id, prompt_tokens, completion_tokens))
+        return candidates
 
     def _meet_needs(self, requests: list[Request]) -> None:
+        """Find out by trial calls what the requests depend on, or raise the reason to stop."""
+
         async def probed() -> str | None:
             try:
                 return await self._askers.meet_needs(requests)
@@ -128,51 +145,56 @@ class BatchLane:
             raise FoilError(cause)
 
     def _body(self, request: Request) -> dict[str, Any]:
+        """Return a request as the JSON that goes in a batch."""
         asker = self._askers.of(request)
         return request_body(self._service.endpoint, asker.capabilities, asker.as_sent(request))
 
     def _tend(self, job: BatchJob) -> None:
+        """Move a job on if it is due for a look, and note any trouble with the provider."""
         now = database.now()
-        # Looked at often at first, and again after a resumption, when an old job may only now be getting under way.
+        # It is looked at often at first. So is an old job after a resumption, since it may only
+        # now be getting under way.
         watched_for = min(now - job.created_at, time.monotonic() - self._began_at)
         if 0 <= now - job.checked_at < min(watched_for / 10, 60):
             return
         _row(job).update(checked_at=now)
         try:
-            if (
-                batch := self._service.look_at(job.remote_id)
-                if job.remote_id
-                else self._submit(job)
-            ):
-                if job.withdrawn and batch.status not in _CANCELLING:
-                    batch = self._service.cancel(batch.id)
-                job.remote_id = batch.id
-                self._worker.clear_setback(self._assignment.lane_key)
-                _row(job).update(
-                    remote_id=batch.id, status=str(batch.status).replace("_", " ")[:40]
-                )
-                if batch.status in ENDED:
-                    self._collect(job, batch)
+            self._move_on(job)
         except BatchTrouble as trouble:
             if trouble.is_passing and job.attempted_at and not job.remote_id:
                 _row(job).update(status=_UNCONFIRMED)
             elif trouble.is_passing:
                 _row(job).update(status=f"out of reach ({trouble})")
             elif trouble.status != 409:
-                raise self._given_up(job, trouble) from None
+                raise self._give_up(job, trouble) from None
 
-    def _given_up(self, job: BatchJob, trouble: BatchTrouble) -> FoilError:
+    def _move_on(self, job: BatchJob) -> None:
+        """Start a job's batch or look at it, cancel it if withdrawn, and collect it if ended."""
+        batch = self._service.look_at(job.remote_id) if job.remote_id else self._submit(job)
+        if not batch:
+            return
+        if job.withdrawn and batch.status not in _CANCELLING:
+            batch = self._service.cancel(batch.id)
+        job.remote_id = batch.id
+        self._worker.clear_setback(self._assignment.lane_key)
+        status = str(batch.status).replace("_", " ")[:40]
+        _row(job).update(remote_id=batch.id, status=status)
+        if batch.status in ENDED:
+            self._collect(job, batch)
+
+    def _give_up(self, job: BatchJob, trouble: BatchTrouble) -> FoilError:
+        """Dissolve a job that the provider refuses, where that is safe, and return the error."""
         if job.remote_id or job.attempted_at:
-            # It may be running, or be another account's. Only its owner can say that it is lost.
-            cure = "Check that the key is the one that sent it. To send its calls again, cancel and resume the study."
+            cause = f"A batch for {self._model} cannot be fetched (HTTP {trouble.status})."
             if job.withdrawn and trouble.status == 404:
                 batch_jobs.dissolve(job)
-                gone = "The provider no longer has it, so its calls will be sent again."
                 return StudyMustPause(
-                    f"A batch for {self._model} cannot be fetched (HTTP 404). {gone}"
+                    f"{cause} The provider no longer has it, so its calls will be sent again."
                 )
+            # It may be running, or be another account's. Only its owner can say that it is lost.
             return FoilError(
-                f"A batch for {self._model} cannot be fetched (HTTP {trouble.status}). {cure}"
+                f"{cause} Check that the key is the one that sent it. "
+                "To send its calls again, cancel and resume the study."
             )
         batch_jobs.dissolve_if_unchanged(job)
         if trouble.status in (404, 405):
@@ -182,6 +204,7 @@ class BatchLane:
         return FoilError(f"{self._model} refused a batch. {trouble}")
 
     def _submit(self, job: BatchJob) -> Batch | None:
+        """Take a job's next step towards a batch. Returns the batch once there is one."""
         if job.attempted_at:
             return self._look_for_attempt(job)
         if job.withdrawn:
@@ -206,7 +229,7 @@ class BatchLane:
             raise
 
     def _look_for_attempt(self, job: BatchJob) -> Batch | None:
-        """Find the batch of an attempt whose answer never came. If there is none for long, give its calls back."""
+        """Find the batch of an attempt that got no answer. If none comes, give its calls back."""
         found = self._service.find(job.file_id, job.created_at)
         if found:
             return found
@@ -220,40 +243,47 @@ class BatchLane:
         return found
 
     def _upload(self, job: BatchJob) -> bool:
+        """Upload a job's calls as a file. Returns False if another worker's file came first."""
+        askers_with_room = set()
         with tempfile.TemporaryFile() as lines:
-            with_room = set()
             for page in batch_jobs.in_pages(batch_jobs.held_by(job)):
-                lines.writelines(input_line(call.id, self._body(call.request)) for call in page)
-                askers = (self._askers.of(call.request) for call in page)
-                with_room |= {asker.key for asker in askers if asker.capabilities.thinking_room}
+                for call in page:
+                    lines.write(input_line(call.id, self._body(call.request)))
+                    asker = self._askers.of(call.request)
+                    if asker.capabilities.thinking_room:
+                        askers_with_room.add(asker.key)
             lines.seek(0)
-            job.file_id, job.with_room = self._service.upload(lines), sorted(with_room)
-        return bool(
-            _row(job).filter(file_id="").update(file_id=job.file_id, with_room=job.with_room)
-        )
+            job.file_id = self._service.upload(lines)
+        job.with_room = sorted(askers_with_room)
+        without_a_file = _row(job).filter(file_id="")
+        return bool(without_a_file.update(file_id=job.file_id, with_room=job.with_room))
 
     def _collect(self, job: BatchJob, batch: Batch) -> None:
+        """Store an ended batch's results and dissolve its job. Raises any cause for pausing."""
         cause = ""
         for lines in database.chunks(self._service.results(batch), 200):
-            cause = self._store(job, {line.call_id: line for line in lines if line.status}) or cause
+            answered = {line.call_id: line for line in lines if line.status}
+            cause = self._store(job, answered) or cause
         if batch.status == "failed":
             cause = self._after_failing(job, self._service.causes(batch))
         elif batch.status == "cancelled":
-            cause = cause or f"A batch for {self._model} was cancelled at the provider." * (
-                not job.withdrawn
-            )
+            if not cause and not job.withdrawn:
+                cause = f"A batch for {self._model} was cancelled at the provider."
         else:
-            unanswered = Failure(
-                "transient", f"The batch was {batch.status} without an answer to this call."
-            )
+            message = f"The batch was {batch.status} without an answer to this call."
+            unanswered = Failure("transient", message)
             for page in batch_jobs.in_pages(batch_jobs.held_by(job)):
                 self._claims.save([Finished(call, unanswered) for call in page], job.token)
         batch_jobs.dissolve(job)
-        if cause := cause or self._claims.pause_cause:
+        cause = cause or self._claims.pause_cause
+        if cause:
             raise StudyMustPause(cause)
 
     def _after_failing(self, job: BatchJob, causes: str) -> str:
-        """A batch that fails has not been run, and costs nothing."""
+        """Return why to pause after a failed batch, or nothing if a smaller one may pass.
+
+        A batch that fails has not been run, and costs nothing.
+        """
         others = self._jobs.exclude(pk=job.pk).exists()
         if "token_limit_exceeded" in causes and (others or job.calls > 1):
             self._most_waiting = job.calls if others else job.calls // 2
@@ -262,55 +292,81 @@ class BatchLane:
 
     @worker_transaction(patient=True)
     def _store(self, job: BatchJob, lines: dict[int, Line]) -> str:
-        """Only calls that are still the job's are stored, so reading its results twice counts nothing twice."""
-        finished, cause = [], ""
-        for page in batch_jobs.in_pages(
-            batch_jobs.held_by(job).filter(id__in=lines).select_for_update()
-        ):
+        """Store some of a batch's results, and return any cause for pausing.
+
+        Only calls that are still the job's are stored, so nothing is ever counted twice.
+        """
+        finished = []
+        cause = ""
+        calls = batch_jobs.held_by(job).filter(id__in=lines).select_for_update()
+        for page in batch_jobs.in_pages(calls):
             for call in page:
-                _, status, body = lines[call.id]
-                result = read_response(
-                    self._service.endpoint, self._body(call.request), call.request, status, body, {}
-                )
-                had_room = self._askers.of(call.request).key in job.with_room
-                result = self._askers.heard(call.request, result, had_room=had_room)
-                if is_blocked := isinstance(result, Failure) and result.kind == "blocked":
-                    cause = f"{self._model}: {getattr(result, 'message', '')}"
-                finished.append(Finished(call, result, is_blocked))
+                result = self._result_of(job, call.request, lines[call.id])
+                if isinstance(result, Failure) and result.kind == "blocked":
+                    cause = f"{self._model}: {result.message}"
+                    finished.append(Finished(call, result, blameless=True))
+                else:
+                    finished.append(Finished(call, result))
         self._claims.save(finished, job.token)
         self._askers.record()
         return cause
 
+    def _result_of(self, job: BatchJob, request: Request, line: Line) -> Result:
+        """Read a line of a batch's output as if it were the response to a single call."""
+        sent = self._body(request)
+        result = read_response(self._service.endpoint, sent, request, line.status, line.body, {})
+        had_room = self._askers.of(request).key in job.with_room
+        return self._askers.learn_from(request, result, had_room=had_room)
+
 
 def withdraw(study: Study, model: str | None = None) -> list[str]:
-    """Cancel its batches at the provider. What they have answered is collected if the study is resumed.
+    """Cancel a study's batches at the provider. Returns a sentence for each that may still run.
 
-    Returns a sentence for each that could not be reached.
+    What they have answered is collected if the study is resumed.
     """
-    jobs, problems = study.batch_jobs.filter(model=model) if model else study.batch_jobs.all(), []
+    jobs = study.batch_jobs.filter(model=model) if model else study.batch_jobs.all()
     jobs.update(withdrawn=True)
+    problems = []
     for job in jobs.exclude(attempted_at=0).exclude(status__in=_CANCELLING):
         try:
-            with closing(BatchService(job.model)) as service:
-                batch = (
-                    service.look_at(job.remote_id)
-                    if job.remote_id
-                    else service.find(job.file_id, job.created_at)
+            if not _cancel_at_provider(job):
+                problems.append(
+                    f"A batch for {job.model} was sent and not confirmed. "
+                    "Look for it at the provider."
                 )
-                if batch is None:
-                    # The provider may yet register it, and cannot run it without its file.
-                    service.discard(job.file_id)
-                    problems.append(
-                        f"A batch for {job.model} was sent and not confirmed. Look for it at the provider."
-                    )
-                elif batch.status not in _CANCELLING:
-                    _row(job).update(remote_id=batch.id, status=service.cancel(batch.id).status)
         except (FoilError, BatchTrouble) as error:
             problems.append(
-                f"A batch for {job.model} may still be running, so cancel it at the provider. {error}"
+                f"A batch for {job.model} may still be running, so cancel it at the provider. "
+                f"{error}"
             )
     return problems
 
 
+def _cancel_at_provider(job: BatchJob) -> bool:
+    """Cancel a job's batch. Returns False if the provider does not list it."""
+    with closing(BatchService(job.model)) as service:
+        batch: Batch | None
+        if job.remote_id:
+            batch = service.look_at(job.remote_id)
+        else:
+            batch = service.find(job.file_id, job.created_at)
+        if batch is None:
+            # The provider may yet register it, and cannot run it without its file.
+            service.discard(job.file_id)
+            return False
+        if batch.status not in _CANCELLING:
+            _row(job).update(remote_id=batch.id, status=service.cancel(batch.id).status)
+        return True
+
+
+def _most_prompt_tokens(request: Request) -> int:
+    """Return a safe upper estimate of a prompt's tokens."""
+    return sum(
+        len(message["content"].encode()) // _BYTES_PER_TOKEN + _TOKENS_AROUND_A_MESSAGE
+        for message in request.messages
+    )
+
+
 def _row(job: BatchJob) -> QuerySet[BatchJob]:
+    """Return a query for a job's row, to change some columns and no others."""
     return BatchJob.objects.filter(pk=job.pk)

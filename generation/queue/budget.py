@@ -10,49 +10,59 @@ from generation.models import Study, Usage
 from generation.studyfile.prices import BATCH_SHARE, price_of
 from persona_core.keys import derived_seed
 
-_LIMITS = ("calls", "tokens", "money")
+# A budget, what has been spent and a batch's promise each have an attribute of these names.
+_UNITS = ("calls", "tokens", "money")
 # Until a model has answered, this many calls at a time find out what one costs.
 _TRIAL_CALLS = 4
+_ROUNDING_ERROR = 1e-9
 
 
 @dataclass(frozen=True)
 class Spent:
+    """What some calls have cost."""
+
     calls: int = 0
     tokens: int = 0
     money: float = 0
 
 
 def spent_by(study: Study) -> Spent:
-    """Money counts only the models that have a price."""
-    by_model = _by_model(study).values()
-    return Spent(*(sum(getattr(spent, name) for spent in by_model) for name in _LIMITS))
+    """Return what a study has spent. Money counts only the models that have a price."""
+    by_model = _spent_by_model(study).values()
+    return Spent(
+        calls=sum(spent.calls for spent in by_model),
+        tokens=sum(spent.tokens for spent in by_model),
+        money=sum(spent.money for spent in by_model),
+    )
 
 
 def unpriced(study: Study) -> list[str]:
-    """Of the models that have answered."""
+    """Return the models that have answered in a study, and whose price is unknown."""
     answered = study.usage.filter(calls__gt=0).order_by("model").values_list("model", flat=True)
     return [model for model in answered if price_of(study.design, model) is None]
 
 
 def left_of_budget(study: Study) -> dict[str, float]:
-    """For each limit that is set: what is neither spent nor promised to a batch."""
-    budget, spent, jobs = study.design.budget, spent_by(study), list(study.batch_jobs.all())
-    return {
-        name: limit - getattr(spent, name) - sum(getattr(job, name) for job in jobs)
-        for name in _LIMITS
-        if (limit := getattr(budget, name))
-    }
+    """Return, for each limit that is set, what is neither spent nor promised to a batch."""
+    spent = spent_by(study)
+    jobs = list(study.batch_jobs.all())
+    left = {}
+    for unit, limit in _limits(study).items():
+        promised = sum(getattr(job, unit) for job in jobs)
+        left[unit] = limit - getattr(spent, unit) - promised
+    return left
 
 
 def has_budget(study: Study) -> bool:
-    budget = study.design.budget
-    return bool(budget.calls or budget.tokens or budget.money)
+    """Tell whether a study limits its calls, tokens or money."""
+    return bool(_limits(study))
 
 
 def lock_budget(study: Study) -> None:
     """Keep others from promising the budget away until the transaction ends.
 
-    The study's own row would not do: planning and imports hold it for seconds. SQLite has one writer anyway.
+    Locking the study's row would not do, since planning and imports hold that for seconds.
+    SQLite has one writer anyway.
     """
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
@@ -60,57 +70,77 @@ def lock_budget(study: Study) -> None:
 
 
 def price_obstacle(study: Study, model: str) -> str | None:
+    """Return why a model cannot be called, if a budget in money could not count its cost."""
     if study.design.budget.money and price_of(study.design, model) is None:
         return f"This study has a budget in money, so add the price of {model} to its file first."
     return None
 
 
 def budget_obstacle(study: Study, model: str) -> str | None:
-    """Why the budget allows no call to this model."""
-    budget, spent = study.design.budget, spent_by(study)
-    for name in _LIMITS:
-        if (limit := getattr(budget, name)) and (used := getattr(spent, name)) >= limit * (
-            1 - 1e-9
-        ):
-            cure = "Raise 'budget' in the study file and run it again."
-            return f"The budget of {limit:,.10g} in {name} is spent ({used:,.10g}). {cure}"
+    """Return why the budget allows no call to a model, if that is so."""
+    spent = spent_by(study)
+    for unit, limit in _limits(study).items():
+        used = getattr(spent, unit)
+        if used >= limit * (1 - _ROUNDING_ERROR):
+            return (
+                f"The budget of {limit:,.10g} in {unit} is spent ({used:,.10g}). "
+                "Raise 'budget' in the study file and run it again."
+            )
     return price_obstacle(study, model)
 
 
 def room_for(study: Study, model: str, under_way: Mapping[str, int]) -> float:
-    """How many more calls to a model fit beside those under way, at each model's own cost so far."""
-    by_model, rooms = _by_model(study), [math.inf]
+    """Return how many more calls to a model fit in the budget.
 
-    def cost_of_a_call(called: str, name: str) -> float | None:
-        if name == "calls" or (
-            name == "money" and (price := price_of(study.design, called)) and not price.of(1, 1)
-        ):
-            return float(name == "calls")
-        spent = by_model.get(called, Spent())
-        return getattr(spent, name) / spent.calls if spent.calls else None
-
-    for name in (name for name in _LIMITS if getattr(study.design.budget, name)):
-        if (cost := cost_of_a_call(model, name)) is None:
-            rooms.append(_TRIAL_CALLS - under_way.get(model, 0))
+    `under_way` counts each model's unanswered calls. They are taken to cost its average so far.
+    """
+    by_model = _spent_by_model(study)
+    room = math.inf
+    for unit, limit in _limits(study).items():
+        cost = _cost_of_a_call(study, model, unit, by_model)
+        if cost is None:
+            room = min(room, _TRIAL_CALLS - under_way.get(model, 0))
         elif cost:
-            used = sum(getattr(spent, name) for spent in by_model.values())
+            used = sum(getattr(spent, unit) for spent in by_model.values())
             promised = sum(
-                count * (cost_of_a_call(called, name) or 0) for called, count in under_way.items()
+                count * (_cost_of_a_call(study, called_model, unit, by_model) or 0)
+                for called_model, count in under_way.items()
             )
-            rooms.append(
-                math.ceil((getattr(study.design.budget, name) - used - promised) / cost - 1e-9)
-            )
-    return min(rooms)
+            room = min(room, math.ceil((limit - used - promised) / cost - _ROUNDING_ERROR))
+    return room
 
 
-def _by_model(study: Study) -> dict[str, Spent]:
-    def spent(row: Usage) -> Spent:
-        money = 0.0
-        if price := price_of(study.design, row.model):
-            money = price.of(row.prompt_tokens, row.completion_tokens, row.cached_tokens)
-            money -= (1 - BATCH_SHARE) * price.of(
-                row.batch_prompt_tokens, row.batch_completion_tokens
-            )
-        return Spent(row.calls, row.prompt_tokens + row.completion_tokens, money)
+def _limits(study: Study) -> dict[str, float]:
+    """Return the limits that a study's budget sets, by their unit."""
+    limits = {unit: getattr(study.design.budget, unit) for unit in _UNITS}
+    return {unit: limit for unit, limit in limits.items() if limit}
 
-    return {row.model: spent(row) for row in study.usage.all()}
+
+def _cost_of_a_call(
+    study: Study, model: str, unit: str, by_model: Mapping[str, Spent]
+) -> float | None:
+    """Return what one call to a model costs on average, or None while that is unknown."""
+    if unit == "calls":
+        return 1
+    if unit == "money":
+        price = price_of(study.design, model)
+        is_free = price and not price.of(1, 1)
+        if is_free:
+            return 0
+    spent = by_model.get(model, Spent())
+    return getattr(spent, unit) / spent.calls if spent.calls else None
+
+
+def _spent_by_model(study: Study) -> dict[str, Spent]:
+    return {usage.model: _spent_on(study, usage) for usage in study.usage.all()}
+
+
+def _spent_on(study: Study, usage: Usage) -> Spent:
+    """Price one model's usage, with the discounts for cached tokens and for batches."""
+    money = 0.0
+    price = price_of(study.design, usage.model)
+    if price:
+        money = price.of(usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens)
+        in_batches = price.of(usage.batch_prompt_tokens, usage.batch_completion_tokens)
+        money -= (1 - BATCH_SHARE) * in_batches
+    return Spent(usage.calls, usage.prompt_tokens + usage.completion_tokens, money)

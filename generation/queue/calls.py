@@ -13,6 +13,8 @@ from persona_core.keys import content_key
 
 
 class Wanted(NamedTuple):
+    """A request that is to be sent to a model, at the server with this fingerprint."""
+
     model: str
     endpoint: str
     request: Request
@@ -21,23 +23,23 @@ class Wanted(NamedTuple):
 
     @property
     def stored_request(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in identifying_values(self.request).items()
-            if value is not None
-        }
+        """The request's fields, as they are stored and as they enter the key."""
+        fields = identifying_values(self.request)
+        return {name: value for name, value in fields.items() if value is not None}
 
     @property
     def key(self) -> str:
+        """The key of its call, which equal requests share."""
         return content_key("call", [self.model, self.endpoint, self.stored_request, self.repeat])
 
 
 def enqueue(
     study: Study, kind: Call.Kind, wanted: Sequence[Wanted], *, continued: bool = False
 ) -> list[int]:
-    """Queue requests, and return the id of each one's call. Equal requests share one call, and so are paid for once.
+    """Queue requests, and return the id of each one's call.
 
-    `continued` says that the requests repeat the messages of earlier ones, as a judge's may too.
+    Equal requests share one call, and so are paid for once. `continued` says that the requests
+    repeat the messages of earlier ones, as a judge's may too.
     """
     keys = [call.key for call in wanted]
     requests = [call.stored_request for call in wanted]
@@ -55,11 +57,15 @@ def enqueue(
 
 
 def open_calls(study: Study, model: str) -> int:
+    """Count a study's unanswered calls to a model."""
     return Call.objects.filter(study=study, model=model, state=Call.State.OPEN).count()
 
 
 def models_with_work(study: Study) -> list[str]:
-    """Return the models with open calls, or with a batch: a kill can leave one whose replies have all been stored."""
+    """Return the models for which a study has open calls or a batch.
+
+    A kill can leave a batch whose replies have all been stored.
+    """
     waiting = Call.objects.filter(study=study, state=Call.State.OPEN)
     in_batches = study.batch_jobs.values_list("model", flat=True)
     return sorted({*waiting.values_list("model", flat=True).distinct(), *in_batches})

@@ -28,20 +28,24 @@ _LONGEST_LEASE = 60
 # The lease of a call that is in a batch.
 IN_A_BATCH = 1e18
 # Enough to reach a judge's first replies too, where one model does both kinds of work.
-_VETTED = 3000
+_REPLIES_TO_VET = 3000
 
-# Is given the ids of calls that have just been answered, and returns any cause for pausing.
+# Takes the ids of calls that have just been answered, and returns any cause for pausing.
 Vet = Callable[[list[int]], str | None]
 
 
 @dataclass(frozen=True)
 class Claimed:
+    """A call that a worker has leased, with the number of its earlier attempts."""
+
     id: int
     request: Request
     attempts: int
 
 
 class Finished(NamedTuple):
+    """What came of a claimed call."""
+
     call: Claimed
     result: Result
     # A failure that is no fault of this call's uses up none of its attempts.
@@ -49,31 +53,35 @@ class Finished(NamedTuple):
 
 
 def read_calls(ids: Sequence[int]) -> list[Claimed]:
-    """Read calls of one study with their requests, in the order of their ids. One that cannot be read fails alone."""
+    """Read calls of one study with their requests, in the order of their ids.
+
+    A call whose request cannot be read is marked as failed, and left out.
+    """
     claimed: list[Claimed] = []
-
-    def read(some: Sequence[int]) -> None:
-        rows = list(
-            Call.objects.filter(id__in=some)
-            .order_by("id")
-            .values("id", "study_id", "request", "attempts")
-        )
-        requests = (
-            whole_requests(rows[0]["study_id"], [row["request"] for row in rows]) if rows else []
-        )
-        pairs = zip(rows, requests, strict=True)
-        claimed.extend(
-            [Claimed(row["id"], Request(**request), row["attempts"]) for row, request in pairs]
-        )
-
-    for pk, error in faults.isolate(ids, read):
+    for call_id, error in faults.isolate(ids, lambda part: claimed.extend(_read(part))):
         cause = faults.describe(error, "Reading the stored request")
-        Call.objects.filter(pk=pk).update(state=Call.State.FAILED, token="", error=cause)
+        Call.objects.filter(pk=call_id).update(state=Call.State.FAILED, token="", error=cause)
     return claimed
 
 
+def _read(ids: Sequence[int]) -> list[Claimed]:
+    """Read calls of one study with their requests, or raise if any cannot be read."""
+    calls = Call.objects.filter(id__in=ids).order_by("id")
+    rows = list(calls.values("id", "study_id", "request", "attempts"))
+    if not rows:
+        return []
+    requests = whole_requests(rows[0]["study_id"], [row["request"] for row in rows])
+    return [
+        Claimed(row["id"], Request(**request), row["attempts"])
+        for row, request in zip(rows, requests, strict=True)
+    ]
+
+
 class Claims:
-    """One worker's hold on calls of one study and model. Its owner keeps the leases alive with `renew_if_due`."""
+    """One worker's hold on calls of one study and model.
+
+    Its owner keeps the leases alive with `renew_if_due`.
+    """
 
     def __init__(
         self, study_id: int, model: str, lease_seconds: float, vet: Vet | None = None
@@ -84,15 +92,17 @@ class Claims:
         self.pause_cause = ""
         self._lease = lease_seconds
         self._vet = vet
-        self._left_to_vet = _VETTED
+        self._left_to_vet = _REPLIES_TO_VET
         self._token = secrets.token_hex(16)
         self._held: set[int] = set()
+        # Calls whose saving was committed or not: the connection was lost at that moment.
         self._maybe_saved: set[int] = set()
+        # The database's time at the last `take`, to notice a clock that is set back.
         self._last_seen = math.inf
         self._renewed_at = 0.0
 
     def holds(self, call: Claimed) -> bool:
-        """Whether the call was still this worker's at the last `take`."""
+        """Tell whether a call was still this worker's at the last `take`."""
         return call.id in self._held
 
     def take(self, count: int, *, take_over: bool = True) -> list[Claimed] | None:
@@ -123,32 +133,32 @@ class Claims:
         """Extend the leases, and forget the calls that another worker has taken over."""
         if 0 <= now - self._renewed_at < self._lease / 4:
             return
-        held = self._held.copy()
-        if held:
+        held_ids = self._held.copy()
+        if held_ids:
             with worker_transaction():
-                mine = self._mine().filter(id__in=held)
+                leased = self._leased_here().filter(id__in=held_ids)
                 # Rows being saved are skipped, not waited for, which could deadlock.
-                free = list(mine.select_for_update(skip_locked=True).values_list("id", flat=True))
-                Call.objects.filter(id__in=free).update(available_at=now + self._lease)
-                kept = set(mine.filter(available_at__gt=now).values_list("id", flat=True))
-            self._held.difference_update(held - kept)
+                unlocked = leased.select_for_update(skip_locked=True)
+                unlocked_ids = list(unlocked.values_list("id", flat=True))
+                Call.objects.filter(id__in=unlocked_ids).update(available_at=now + self._lease)
+                kept_ids = set(leased.filter(available_at__gt=now).values_list("id", flat=True))
+            self._held.difference_update(held_ids - kept_ids)
         self._renewed_at = now
 
     def release(self, calls: Sequence[Claimed] | None = None) -> None:
         """Put calls back on the queue at no cost to them: these, or else all that are held."""
-        mine = (
-            self._mine()
-            if calls is None
-            else self._mine().filter(id__in=[call.id for call in calls])
-        )
+        leased = self._leased_here()
+        if calls is not None:
+            leased = leased.filter(id__in=[call.id for call in calls])
         with worker_transaction():
-            mine.update(token="", available_at=0)
-        self._held.difference_update(
-            self._held.copy() if calls is None else [call.id for call in calls]
-        )
+            leased.update(token="", available_at=0)
+        if calls is None:
+            self._held.clear()
+        else:
+            self._held.difference_update([call.id for call in calls])
 
     def save(self, finished: Sequence[Finished], batch_token: str = "") -> None:
-        """Store results and count what they cost. It can be repeated after the connection was lost."""
+        """Store results and count what they cost. It is safe to repeat after a lost connection."""
         ids = {result.call.id for result in finished}
         if not ids:
             return
@@ -160,16 +170,18 @@ class Claims:
             answered = [result.call.id for result in unsaved if isinstance(result.result, Reply)]
             if answered and (batch_token or self._left_to_vet > 0):
                 self._vet_replies(answered)
-            # If the connection is lost from here on, nobody can tell whether the commit went through.
+            # If the connection is lost from here on, nobody can tell whether this was committed.
             self._maybe_saved |= ids
         self._maybe_saved -= ids
         self._left_to_vet -= len(answered)
         self._held.difference_update(ids)
 
     def any_open(self) -> bool:
+        """Tell whether any call to the model is unanswered, whoever holds it."""
         return self._open().filter(model=self.model).exists()
 
     def _affordable(self, study: Study, count: int, leased_after: float) -> int:
+        """Return how many of `count` calls the budget allows. A spent one sets `pause_cause`."""
         lock_budget(study)
         # Counted before the spending: a call saved in between is then counted twice, not missed.
         leased = self._open().filter(available_at__gt=leased_after).exclude(token="")
@@ -181,24 +193,27 @@ class Claims:
         return int(min(count, room_for(study, self.model, under_way)))
 
     def _lease_calls(self, due: QuerySet[Call], count: int, now: float) -> list[Claimed]:
+        """Lease up to `count` of the due calls, and fail any that has outlived too many workers."""
         rows = due.select_for_update(skip_locked=True).values_list("id", "token")[:count]
-        tokens = {pk: token for pk, token in rows if pk not in self._held}
-        if not tokens:
+        old_tokens = {call_id: token for call_id, token in rows if call_id not in self._held}
+        if not old_tokens:
             return []
-        taken = Call.objects.filter(id__in=list(tokens))
-        taken.update(token=self._token, available_at=now + self._lease)
-        # A token that was left behind means that the last worker died, perhaps of this call.
-        abandoned = [pk for pk, token in tokens.items() if token]
-        if abandoned:
-            Call.objects.filter(id__in=abandoned).update(attempts=F("attempts") + 1)
-        claimed = read_calls(list(tokens))
-        died = Failure("transient", "The worker stopped each time it took this call.")
-        self._save_failures(
-            [Finished(call, died) for call in claimed if call.attempts >= MAX_ATTEMPTS]
+        call_ids = list(old_tokens)
+        Call.objects.filter(id__in=call_ids).update(
+            token=self._token, available_at=now + self._lease
         )
+        # A token that was left behind means that the last worker died, perhaps of this call.
+        abandoned_ids = [call_id for call_id, token in old_tokens.items() if token]
+        if abandoned_ids:
+            Call.objects.filter(id__in=abandoned_ids).update(attempts=F("attempts") + 1)
+        claimed = read_calls(call_ids)
+        died = Failure("transient", "The worker stopped each time it took this call.")
+        hopeless = [call for call in claimed if call.attempts >= MAX_ATTEMPTS]
+        self._save_failures([Finished(call, died) for call in hopeless])
         return [call for call in claimed if call.attempts < MAX_ATTEMPTS]
 
     def _not_yet_saved(self, finished: Sequence[Finished]) -> Sequence[Finished]:
+        """Leave out the results that an earlier try turns out to have committed."""
         in_doubt = self._maybe_saved & {result.call.id for result in finished}
         if not in_doubt:
             return finished
@@ -206,125 +221,81 @@ class Claims:
         return [result for result in finished if result.call.id not in saved]
 
     def _store(self, finished: Sequence[Finished], batch_token: str) -> None:
-        replies = [(call, result) for call, result, _ in finished if isinstance(result, Reply)]
-        broken = [
-            (call, result.paid)
-            for call, result, _ in finished
-            if isinstance(result, Failure) and result.paid
-        ]
-        self._save_replies(replies)
+        """Write replies and failures to their calls, and add what was paid for to the usage."""
+        replies = []
+        paid_failures = []
+        for call, result, _ in finished:
+            if isinstance(result, Reply):
+                replies.append((call, result))
+            elif result.paid:
+                paid_failures.append((call, result.paid))
+        _save_replies(replies)
         self._save_failures(finished, batch_token)
-        database.update(
-            Call,
-            ("text",),
-            "id = %s AND state = 'failed'",
-            [(r.text, call.id) for call, r in broken],
-        )
-        self._count(
-            len(replies), [reply for _, reply in (*replies, *broken)], in_batch=bool(batch_token)
-        )
+        # A call that has failed for good keeps what the server wrote, for a person to look at.
+        texts = [(reply.text, call.id) for call, reply in paid_failures]
+        database.update(Call, ("text",), "id = %s AND state = 'failed'", texts)
+        paid = [reply for _, reply in (*replies, *paid_failures)]
+        self._add_usage(len(replies), paid, in_batch=bool(batch_token))
 
-    def _vet_replies(self, answered: list[int]) -> None:
-        """Check the first replies. A fault in the check is noted on the study, and the replies are kept."""
+    def _vet_replies(self, answered_ids: list[int]) -> None:
+        """Check the first replies. A fault in the check is noted, and the replies are kept."""
 
         def vet(ids: Sequence[int]) -> None:
             if self._vet and not self.pause_cause:
                 self.pause_cause = self._vet(list(ids)) or ""
 
-        for _, error in faults.isolate(answered, vet):
-            note(
-                self.study_id,
-                [faults.describe(error, f"Checking the first replies from {self.model}")],
-            )
+        for _, error in faults.isolate(answered_ids, vet):
+            notice = faults.describe(error, f"Checking the first replies from {self.model}")
+            note(self.study_id, [notice])
 
-    def _save_replies(self, replies: list[tuple[Claimed, Reply]]) -> None:
-        if not replies:
+    def _add_usage(self, calls: int, paid: list[Reply], *, in_batch: bool) -> None:
+        """Add answered calls, and the tokens of everything that was paid for, to the usage."""
+        if not paid:
             return
-        names = (
-            "text",
-            "thinking",
-            "finish_reason",
-            "returned_model",
-            "prompt_tokens",
-            "completion_tokens",
-        )
-        rows = [
-            (
-                *(
-                    r.text,
-                    r.thinking,
-                    r.finish_reason,
-                    r.model,
-                    r.prompt_tokens,
-                    r.completion_tokens,
-                ),
-                *(
-                    json.dumps(r.flags),
-                    r.probabilities and json.dumps(r.probabilities),
-                    "done",
-                    "",
-                    "",
-                    call.id,
-                ),
-            )
-            for call, r in replies
-        ]
-        # The first reply stands, even from a worker whose lease ran out: it has been paid for.
-        where = "id = %s AND state = 'open'"
-        database.update(
-            Call, (*names, "flags", "probabilities", "state", "token", "error"), where, rows
-        )
-
-    def _count(self, calls: int, paid: list[Reply], *, in_batch: bool) -> None:
-        columns = {name: name for name in ("prompt_tokens", "completion_tokens")}
-        if in_batch:
-            columns |= {f"batch_{name}": name for name in columns}
-        # The discount for cached tokens is not known to add to that of a batch.
-        columns |= {
-            name: name for name in ("thinking_tokens", "cached_tokens")[: 1 if in_batch else 2]
+        added = {
+            "calls": calls,
+            "prompt_tokens": sum(reply.prompt_tokens for reply in paid),
+            "completion_tokens": sum(reply.completion_tokens for reply in paid),
+            "thinking_tokens": sum(reply.thinking_tokens for reply in paid),
         }
-        if paid:
-            Usage.objects.filter(study_id=self.study_id, model=self.model).update(
-                calls=F("calls") + calls,
-                **{
-                    column: F(column) + sum(getattr(r, name) for r in paid)
-                    for column, name in columns.items()
-                },
-            )
+        if in_batch:
+            # The discount for cached tokens is not known to add to that of a batch.
+            added["batch_prompt_tokens"] = added["prompt_tokens"]
+            added["batch_completion_tokens"] = added["completion_tokens"]
+        else:
+            added["cached_tokens"] = sum(reply.cached_tokens for reply in paid)
+        usage = Usage.objects.filter(study_id=self.study_id, model=self.model)
+        usage.update(**{column: F(column) + amount for column, amount in added.items()})
 
     def _save_failures(self, finished: Sequence[Finished], batch_token: str = "") -> None:
+        """Fail each call that got a failure for good, or put it back to be tried after a wait."""
         failures = [
-            (call, result, free) for call, result, free in finished if isinstance(result, Failure)
+            (call, result, blameless)
+            for call, result, blameless in finished
+            if isinstance(result, Failure)
         ]
-        now, rows = database.now() if failures else 0, []
+        if not failures:
+            return
+        now = database.now()
+        token = batch_token or self._token
+        rows = []
         for call, failure, blameless in failures:
-            attempts = call.attempts + (not blameless)
-            exhausted = attempts >= MAX_ATTEMPTS
-            state = (
-                "failed" if exhausted or (failure.kind == "rejected" and not blameless) else "open"
-            )
-            wait = max(
-                failure.retry_after or 0,
-                _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25),
-            )
-            flags = json.dumps([EXHAUSTED] if exhausted else [])
-            rows.append(
-                (
-                    state,
-                    attempts,
-                    now + wait,
-                    failure.message,
-                    flags,
-                    "",
-                    call.id,
-                    batch_token or self._token,
-                )
-            )
-        names = ("state", "attempts", "available_at", "error", "flags", "token")
-        database.update(Call, names, "id = %s AND token = %s", rows)
+            attempts = call.attempts if blameless else call.attempts + 1
+            is_exhausted = attempts >= MAX_ATTEMPTS
+            is_hopeless = failure.kind == "rejected" and not blameless
+            state = "failed" if is_exhausted or is_hopeless else "open"
+            back_off = _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25)
+            available_at = now + max(failure.retry_after or 0, back_off)
+            flags = json.dumps([EXHAUSTED] if is_exhausted else [])
+            rows.append((state, attempts, available_at, failure.message, flags, "", call.id, token))
+        columns = ("state", "attempts", "available_at", "error", "flags", "token")
+        database.update(Call, columns, "id = %s AND token = %s", rows)
 
     def _follow_the_clock(self, now: float) -> None:
-        """The clock has been set back, or this worker is new and cannot tell. Nothing is to wait for the old time."""
+        """Bring forward the calls that are waiting for a time before the clock was set back.
+
+        A new worker does this too, since it cannot tell whether that has happened.
+        """
         ahead = self._open().filter(
             model=self.model, available_at__gt=now + _LONGEST_LEASE, available_at__lt=IN_A_BATCH
         )
@@ -333,14 +304,37 @@ class Claims:
     def _open(self) -> QuerySet[Call]:
         return Call.objects.filter(study_id=self.study_id, state=Call.State.OPEN)
 
-    def _mine(self) -> QuerySet[Call]:
+    def _leased_here(self) -> QuerySet[Call]:
         return self._open().filter(model=self.model, token=self._token)
+
+
+def _save_replies(replies: list[tuple[Claimed, Reply]]) -> None:
+    """Write replies to their calls, unless those have been answered already."""
+    if not replies:
+        return
+    rows = []
+    for call, reply in replies:
+        values = {
+            "text": reply.text,
+            "thinking": reply.thinking,
+            "finish_reason": reply.finish_reason,
+            "returned_model": reply.model,
+            "prompt_tokens": reply.prompt_tokens,
+            "completion_tokens": reply.completion_tokens,
+            "flags": json.dumps(reply.flags),
+            "probabilities": reply.probabilities and json.dumps(reply.probabilities),
+            "state": "done",
+            "token": "",
+            "error": "",
+        }
+        rows.append((*values.values(), call.id))
+    # The first reply stands, even from a worker whose lease ran out: it has been paid for.
+    database.update(Call, tuple(values), "id = %s AND state = 'open'", rows)
 
 
 def _as_unstorable(finished: Finished, error: BaseException) -> Finished:
     """Turn a result that the database refuses into a failed call, which keeps the reply's text."""
     reply = finished.result if isinstance(finished.result, Reply) else finished.result.paid
     paid = Reply(storable(str(reply.text))) if reply else None
-    return Finished(
-        finished.call, Failure("rejected", faults.describe(error, "Storing the reply"), paid=paid)
-    )
+    cause = faults.describe(error, "Storing the reply")
+    return Finished(finished.call, Failure("rejected", cause, paid=paid))

@@ -20,29 +20,37 @@ logger = logging.getLogger(__name__)
 _BEAT_SECONDS = 1.0
 _RETRY_SECONDS = 0.5
 _WARN_EVERY = 30.0
+# A thread with no heartbeat gives its connection back after this long without work.
 _IDLE_SECONDS = 5.0
+
+# An action and the future for its result, or None to end the thread.
+_Queued = tuple[Callable[[], Any], Future[Any]] | None
 
 
 class DatabaseThread:
-    """Runs actions in the order in which they come. `beat` runs between them about once a second."""
+    """Runs actions in the order in which they come, and `beat` about once a second."""
 
     def __init__(self, beat: Callable[[], None] | None = None) -> None:
         self._beat = beat
-        self._actions: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = (
-            queue.SimpleQueue()
-        )
+        self._actions: queue.SimpleQueue[_Queued] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._warned_at = -_WARN_EVERY
 
     def start(self) -> None:
+        """Start the thread."""
         self._thread.start()
 
     def close(self) -> None:
+        """Finish the actions that are waiting, and end the thread."""
         self._actions.put(None)
         self._thread.join()
 
     def run(self, action: Callable[[], T], give_up: Callable[[], bool]) -> T:
-        """Run an action, and repeat it until the database is back. The thread serves others in between."""
+        """Run an action on the thread, and return its result.
+
+        While the database is out of reach it is repeated, until `give_up` says otherwise. The
+        thread serves others in between.
+        """
         while True:
             try:
                 return self._submit(action).result()
@@ -67,6 +75,7 @@ class DatabaseThread:
         return future
 
     def _serve(self) -> None:
+        """Run actions and beats until the thread is closed."""
         beat_at = time.monotonic()
         active_at = beat_at
         while True:
@@ -87,6 +96,7 @@ class DatabaseThread:
             active_at = time.monotonic()
 
     def _run_beat(self, beat: Callable[[], None]) -> None:
+        """Run the beat, whose faults must not end the thread."""
         try:
             beat()
         except DATABASE_TROUBLE as error:
@@ -96,6 +106,7 @@ class DatabaseThread:
                 logger.exception("A heartbeat failed.")
 
     def _run_action(self, action: Callable[[], T], future: Future[T]) -> None:
+        """Run an action, and hand its result or its error to whoever waits for it."""
         if not future.set_running_or_notify_cancel():
             return
         try:
@@ -106,6 +117,7 @@ class DatabaseThread:
             future.set_exception(error)
 
     def _recover(self, error: Exception) -> None:
+        """Drop a connection that may be broken. One that only waited too long for a lock stays."""
         if is_lock_timeout(error):
             return
         connection.close()
@@ -113,6 +125,7 @@ class DatabaseThread:
             logger.warning("Waiting for the database (%s).", type(error).__name__)
 
     def _is_time_to_warn(self) -> bool:
+        """Tell whether to log a warning, which is done at most twice a minute."""
         if time.monotonic() - self._warned_at < _WARN_EVERY:
             return False
         self._warned_at = time.monotonic()

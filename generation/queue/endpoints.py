@@ -1,4 +1,4 @@
-"""Remembering what an endpoint accepts, and telling the researcher what that means for a study."""
+"""Remembering what an endpoint accepts, and telling the researcher what that means."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -17,18 +17,22 @@ _OLLAMA_CHARACTERS = 12_000
 
 
 def parameters_key(parameters: Mapping[str, Any]) -> str:
-    """What an endpoint accepts depends on what else it is sent, such as a reasoning effort."""
+    """Return the key under which capabilities are stored for requests with these parameters.
+
+    What an endpoint accepts depends on what else it is sent, such as a reasoning effort.
+    """
     return content_key("parameters", dict(parameters)) if parameters else ""
 
 
 def known_capabilities(model: str) -> dict[str, Capabilities]:
-    """By `parameters_key`."""
-    known = Endpoint.objects.filter(model=model, address_hash=endpoint_hash(model))
-    return {each.parameters_key: Capabilities(**each.capabilities) for each in known}
+    """Return what is stored about a model's server, by `parameters_key`."""
+    rows = Endpoint.objects.filter(model=model, address_hash=endpoint_hash(model))
+    return {row.parameters_key: Capabilities(**row.capabilities) for row in rows}
 
 
 @worker_transaction()
 def remember(model: str, key: str, capabilities: Capabilities) -> None:
+    """Store what a model's server accepts along with the parameters of this key."""
     place = {"model": model, "address_hash": endpoint_hash(model), "parameters_key": key}
     Endpoint.objects.bulk_create(
         [Endpoint(**place, capabilities=asdict(capabilities))],
@@ -39,35 +43,40 @@ def remember(model: str, key: str, capabilities: Capabilities) -> None:
 
 
 def obstacle(study: Study, model: str, accepted: Capabilities) -> str | None:
-    """Why calling this model would not be the study that was asked for."""
-    design = study.design
-    varied = any(
-        len({v.decoding.temperature for v in levels.values()}) > 1
-        for levels in design.factors.values()
-    )
-    if varied and model in design.models and accepted.temperature == "rejected":
-        return f"This study varies the temperature, and {model} accepts none. Use another model, or stop varying it."
+    """Return why calling this model would not be the study that was asked for, if that is so."""
+    if model not in study.design.models or accepted.temperature != "rejected":
+        return None
+    for levels in study.design.factors.values():
+        temperatures = {level.decoding.temperature for level in levels.values()}
+        if len(temperatures) > 1:
+            return (
+                f"This study varies the temperature, and {model} accepts none. "
+                "Use another model, or stop varying it."
+            )
     return None
 
 
 def give_notice(
     study: Study, model: str, accepted: Capabilities, requests: Sequence[Request]
 ) -> None:
-    """The requests have the same parameters."""
-    sent = f" with {in_words(requests[0].parameters)[:200]}" if requests[0].parameters else ""
-    note(study.pk, [f"{model}{sent} {text}" for text in _shortfalls(accepted, requests)])
-    longest = max(sum(len(each["content"]) for each in request.messages) for request in requests)
-    if model.startswith("ollama/") and longest > _OLLAMA_CHARACTERS:
-        cure = "Start it with a larger OLLAMA_CONTEXT_LENGTH, unless you already have."
-        note(
-            study.pk,
-            [
-                f"Some prompts to {model} are long, and Ollama cuts what does not fit without a word. {cure}"
-            ],
+    """Note on a study how a model falls short of requests that have the same parameters."""
+    parameters = requests[0].parameters
+    subject = f"{model} with {in_words(parameters)[:200]}" if parameters else model
+    notices = [f"{subject} {shortfall}" for shortfall in _shortfalls(accepted, requests)]
+    if model.startswith("ollama/") and max(map(_characters_in, requests)) > _OLLAMA_CHARACTERS:
+        notices.append(
+            f"Some prompts to {model} are long, and Ollama cuts what does not fit without a word. "
+            "Start it with a larger OLLAMA_CONTEXT_LENGTH, unless you already have."
         )
+    note(study.pk, notices)
+
+
+def _characters_in(request: Request) -> int:
+    return sum(len(message["content"]) for message in request.messages)
 
 
 def note(study_id: int, texts: Sequence[str]) -> None:
+    """Store notices on a study, unless it has them already."""
     notices = [Notice(study_id=study_id, text=text[:600]) for text in texts]
     if notices:
         with worker_transaction():
@@ -75,6 +84,7 @@ def note(study_id: int, texts: Sequence[str]) -> None:
 
 
 def _shortfalls(accepted: Capabilities, requests: Sequence[Request]) -> Iterator[str]:
+    """Yield the end of a sentence for each need of the requests that the server does not meet."""
     sampling = any(request.temperature > 0 for request in requests)
     if accepted.temperature == "rejected":
         yield "accepts no temperature, so it answers at its own default, not at the study's."

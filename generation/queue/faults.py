@@ -35,9 +35,9 @@ def describe(error: BaseException, doing: str) -> str:
 def isolate(
     rows: Sequence[T], step: Callable[[Sequence[T]], object]
 ) -> list[tuple[T, BaseException]]:
-    """Apply a step to all the rows at once, or one at a time if that fails. Return those that fail, with their errors.
+    """Apply a step to all the rows at once or, if that fails, to one at a time.
 
-    Whatever a failing step wrote is rolled back.
+    Returns the rows that fail, with their errors. Whatever a failing step wrote is rolled back.
     """
     if not rows:
         return []

@@ -1,4 +1,7 @@
-"""Sharing one worker's lanes among studies. A lane is a thread that works on one study's calls to one model."""
+"""Sharing one worker's lanes among studies.
+
+A lane is a thread that works on one study's calls to one model.
+"""
 
 import threading
 import time
@@ -21,12 +24,16 @@ _LOADED_MODEL_SECONDS = 300.0
 
 @dataclass
 class _Lane:
+    """A running lane."""
+
     thread: threading.Thread
     turn_is_over: threading.Event
     started_at: float = field(default_factory=time.monotonic)
 
 
 class Lanes:
+    """A worker's running lanes, and those that wait for their turn."""
+
     def __init__(self, worker: Presence, checks: Checks) -> None:
         self._worker = worker
         self._checks = checks
@@ -35,11 +42,12 @@ class Lanes:
         self._waiting_since: dict[LaneKey, float] = {}
 
     def serve(self, lane_keys: Sequence[LaneKey]) -> None:
-        """Start as many of these lanes as there is room for, and forget any other that was waiting."""
+        """Start as many of these lanes as there is room for, and forget any others that wait."""
         with self._lock:
             self._serve(lane_keys)
 
     def add(self, lane_key: LaneKey) -> None:
+        """Start one more lane, or have it wait with the others."""
         with self._lock:
             self._serve([*self._waiting_since, lane_key])
 
@@ -51,10 +59,12 @@ class Lanes:
             lane.thread.join()
 
     def any_running(self) -> bool:
+        """Tell whether any lane has yet to end."""
         with self._lock:
             return any(lane.thread.is_alive() for lane in self._lanes.values())
 
     def _serve(self, lane_keys: Sequence[LaneKey]) -> None:
+        """Do the work of `serve`. The caller holds the lock."""
         if self._worker.stop.is_set():
             return
         now = time.monotonic()
@@ -74,22 +84,29 @@ class Lanes:
         self._worker.waiting = sorted(self._waiting_since)
 
     def _start_local_lane(self, now: float) -> None:
-        """Run one local model at a time, since one may fill the GPU. A local lane ends its own turn."""
+        """Start a local model's lane if none is running, since one model may fill the GPU.
+
+        The loaded model goes first, unless another study has waited too long. A local lane
+        ends its turn by itself.
+        """
         waiting = [lane_key for lane_key in self._waiting_since if _is_local(lane_key)]
         if not waiting or any(map(_is_local, self._lanes)):
             return
-        loaded = [lane_key for lane_key in waiting if lane_key[1] in loaded_models()]
+        loaded = [lane_key for lane_key in waiting if lane_key.model in loaded_models()]
         served_studies = {study_id for study_id, _ in loaded}
         overdue = [
             lane_key
             for lane_key in waiting
-            if lane_key[0] not in served_studies
+            if lane_key.study_id not in served_studies
             and now - self._waiting_since[lane_key] > _LOADED_MODEL_SECONDS
         ]
         self._start(min(overdue or loaded or waiting, key=self._waiting_since.__getitem__))
 
     def _start_api_lanes(self, now: float) -> None:
-        """Give each free lane to the study that has fewest. With none free, take one from the study that has most."""
+        """Give each free place to the study with the fewest lanes.
+
+        With no place free, one is taken from the study that has the most.
+        """
         waiting = [lane_key for lane_key in self._waiting_since if not _is_local(lane_key)]
         while waiting:
             # A lane whose turn is over only waits for its last replies, so its place is free.
@@ -98,19 +115,21 @@ class Lanes:
                 for lane_key, lane in self._lanes.items()
                 if not lane.turn_is_over.is_set() and not _is_local(lane_key)
             }
-            shares = Counter(study_id for study_id, _ in active)
+            shares = Counter(lane_key.study_id for lane_key in active)
             newcomer = min(
-                waiting, key=lambda lane_key: (shares[lane_key[0]], self._waiting_since[lane_key])
+                waiting,
+                key=lambda lane_key: (shares[lane_key.study_id], self._waiting_since[lane_key]),
             )
             waiting.remove(newcomer)
             if len(active) >= MOST_API_LANES:
-                leaving = _lane_to_hand_on(active, shares, newcomer[0], now)
+                leaving = _lane_to_hand_on(active, shares, newcomer.study_id, now)
                 if leaving is None:
                     continue
                 leaving.turn_is_over.set()
             self._start(newcomer)
 
     def _start(self, lane_key: LaneKey) -> None:
+        """Start a waiting lane's thread."""
         turn_is_over = threading.Event()
         thread = threading.Thread(
             target=work, args=(lane_key, self._worker, self._checks, turn_is_over), daemon=True
@@ -123,16 +142,22 @@ class Lanes:
 def _lane_to_hand_on(
     active: dict[LaneKey, _Lane], shares: Counter[int], study_id: int, now: float
 ) -> _Lane | None:
-    """Choose the lane that a waiting study may have: at once if that evens out the shares, or else after its turn."""
-    for lane_key, lane in sorted(
-        active.items(), key=lambda entry: (-shares[entry[0][0]], entry[1].started_at)
-    ):
-        lead = shares[lane_key[0]] - shares[study_id]
+    """Choose a lane whose place a waiting study may have.
+
+    It is handed on at once if that evens out the studies' shares, and otherwise after its turn.
+    """
+
+    def largest_share_then_oldest(lane_key: LaneKey) -> tuple[int, float]:
+        return -shares[lane_key.study_id], active[lane_key].started_at
+
+    for lane_key in sorted(active, key=largest_share_then_oldest):
+        lane = active[lane_key]
+        lead = shares[lane_key.study_id] - shares[study_id]
         has_had_its_turn = now - lane.started_at > _TURN_SECONDS
-        if lead > 1 or (has_had_its_turn and (lead == 1 or lane_key[0] == study_id)):
+        if lead > 1 or (has_had_its_turn and (lead == 1 or lane_key.study_id == study_id)):
             return lane
     return None
 
 
 def _is_local(lane_key: LaneKey) -> bool:
-    return provider_for(lane_key[1]).local
+    return provider_for(lane_key.model).local

@@ -12,6 +12,7 @@ from generation.backends.base import Reply, Request
 from generation.backends.capabilities import Capabilities
 from generation.backends.names import LOCAL_PREFIX
 from generation.backends.providers import provider_for, require_transformers
+from generation.backends.setup import Setup
 from generation.models import Call, Study
 from generation.queue import setups
 from generation.queue.assignment import Assignment
@@ -34,12 +35,17 @@ _loaded: dict[tuple[str, object], "LocalModel"] = {}
 
 
 def loaded_models() -> list[str]:
+    """Return the names of the models that are in memory."""
     return [name for name, _ in _loaded]
 
 
 def load(name: str, dtype: "torch.dtype | None" = None) -> "LocalModel":
-    """Only one model is kept, since one may fill the GPU. It is in the fastest precision, unless another is given."""
+    """Return a model, loaded in this precision or else the fastest.
+
+    Only one model is kept, since one may fill the GPU.
+    """
     if _runs_with_transformers(name):
+        # Torch takes seconds to import.
         from generation.backends.local import LocalModel, loading
 
         dtype = dtype or loading.fastest_dtype(loading.best_device())
@@ -50,76 +56,76 @@ def load(name: str, dtype: "torch.dtype | None" = None) -> "LocalModel":
             _loaded[name, dtype] = cast("LocalModel", provider_for(name).open(name, Capabilities()))
         else:
             _loaded[name, dtype] = LocalModel.load(name, dtype)
-            if advice := loading.unused_gpu():
-                logger.warning(advice)
+            warning = loading.unused_gpu()
+            if warning:
+                logger.warning(warning)
     return _loaded[name, dtype]
 
 
 def run(assignment: Assignment) -> None:
     """Work for one turn. Raise FoilError if the model cannot run here."""
     study = assignment.study
-    claims = assignment.claims
+    name = assignment.model
     worker = assignment.worker
-    model = _ready(study, claims.model, [], probing=_only_probes_wait(study, claims.model))
-    began = time.monotonic()
-    while (
-        not assignment.is_over()
-        and not claims.pause_cause
-        and time.monotonic() - began < _TURN_SECONDS
-    ):
+    model = _prepared(study, name, [], probing=_only_probes_wait(study, name))
+    turn_ends_at = time.monotonic() + _TURN_SECONDS
+    while not _must_stop(assignment) and time.monotonic() < turn_ends_at:
         count = max(_BATCHES_CLAIMED * model.max_rows, 64)
         claimed = worker.database.run(partial(_take, assignment, count), worker.stop.is_set)
         if not claimed:
             return
         for probing in (False, True):
-            if some := [call for call in claimed if bool(call.request.probe) == probing]:
-                # The model in hand is let go first, in case another precision takes its place.
-                del model
-                model = _ready(
-                    study, claims.model, [call.request for call in some], probing=probing
-                )
-                # From here on it uses the worker's shared connection.
-                connection.close()
-                _answer(model, some, assignment)
+            calls = [call for call in claimed if bool(call.request.probe) == probing]
+            if not calls:
+                continue
+            # The model in hand is let go first, in case another precision takes its place.
+            del model
+            model = _prepared(study, name, [call.request for call in calls], probing=probing)
+            # From here on it uses the worker's shared connection.
+            connection.close()
+            _answer(model, calls, assignment)
         worker.clear_setback(assignment.lane_key)
+
+
+def _must_stop(assignment: Assignment) -> bool:
+    return assignment.is_over() or bool(assignment.claims.pause_cause)
 
 
 def _take(assignment: Assignment, count: int) -> list[Claimed] | None:
     return assignment.claims.take(count, take_over=assignment.worker.may_take_over)
 
 
-def _answer(model: "LocalModel", claimed: list[Claimed], assignment: Assignment) -> None:
+def _answer(model: "LocalModel", calls: list[Claimed], assignment: Assignment) -> None:
+    """Have the model answer calls, and save its replies as they come."""
     claims = assignment.claims
-    save = partial(assignment.worker.database.run, give_up=assignment.gives_up_saving)
-    unsaved, saved_at, has_thought = [], time.monotonic(), False
+    in_database = partial(assignment.worker.database.run, give_up=assignment.gives_up_saving)
+    unsaved = []
+    saved_at = time.monotonic()
+    used_thinking_room = False
     try:
-        for index, result in model.complete([call.request for call in claimed]):
-            unsaved.append(Finished(claimed[index], result))
-            has_thought |= (
-                isinstance(result, Reply)
-                and result.completion_tokens > claimed[index].request.max_tokens
-            )
-            if assignment.is_over() or claims.pause_cause:
+        for index, result in model.complete([call.request for call in calls]):
+            call = calls[index]
+            unsaved.append(Finished(call, result))
+            if isinstance(result, Reply) and result.completion_tokens > call.request.max_tokens:
+                used_thinking_room = True
+            if _must_stop(assignment):
                 return
             if time.monotonic() - saved_at > _SAVE_SECONDS:
-                save(partial(claims.save, unsaved))
-                unsaved, saved_at = [], time.monotonic()
+                in_database(partial(claims.save, unsaved))
+                unsaved = []
+                saved_at = time.monotonic()
     finally:
-        save(partial(claims.save, unsaved))
-        if has_thought and _runs_with_transformers(claims.model):
-            save(
-                partial(
-                    setups.settle,
-                    claims.study_id,
-                    claims.model,
-                    {"thinking_room": model.thinking_room},
-                )
-            )
+        in_database(partial(claims.save, unsaved))
+        if used_thinking_room and _runs_with_transformers(claims.model):
+            choice = Setup(thinking_room=model.thinking_room)
+            in_database(partial(setups.settle, claims.study_id, claims.model, choice))
 
 
-def _ready(study: Study, name: str, requests: list[Request], *, probing: bool) -> "LocalModel":
+def _prepared(study: Study, name: str, requests: list[Request], *, probing: bool) -> "LocalModel":
+    """Return the model in the study's precision, with the study's setup applied."""
     if not _runs_with_transformers(name):
         return load(name)
+    # It imports torch.
     from generation.queue import local_setup
 
     model = load(name, local_setup.dtype_of(study, name, probing=probing))
@@ -128,16 +134,14 @@ def _ready(study: Study, name: str, requests: list[Request], *, probing: bool) -
 
 
 def _only_probes_wait(study: Study, name: str) -> bool:
-    kinds = (
-        study.calls.filter(model=name, state=Call.State.OPEN)
-        .values_list("kind", flat=True)
-        .distinct()
-    )
+    open_calls = study.calls.filter(model=name, state=Call.State.OPEN)
+    kinds = open_calls.values_list("kind", flat=True).distinct()
     return list(kinds) == [Call.Kind.PROBE]
 
 
 def _runs_with_transformers(name: str) -> bool:
-    """A plug-in's local model sees to its own precision and template."""
-    if is_ours := name.startswith(LOCAL_PREFIX):
-        require_transformers(name)
-    return is_ours
+    """Tell whether Foil runs a model itself. A plug-in sees to its precision and template."""
+    if not name.startswith(LOCAL_PREFIX):
+        return False
+    require_transformers(name)
+    return True

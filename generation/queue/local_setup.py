@@ -1,4 +1,4 @@
-"""How one study runs one model with transformers: in which precision, and what its chat template may do."""
+"""How a study runs a model with transformers: its precision, and what its template may do."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -16,24 +16,29 @@ from generation.queue import endpoints, setups
 
 
 def dtype_of(study: Study, name: str, *, probing: bool) -> torch.dtype:
-    """Probes read small differences off the layers, so a study that has them gives up the faster precision."""
+    """Return the precision in which a study runs a model, choosing it if this is the first time.
+
+    Probes read small differences off the layers, so a study with probes forgoes the faster one.
+    """
     device = loading.best_device()
-    precise, fastest = loading.dtype_for(device), loading.fastest_dtype(device)
+    precise = loading.dtype_for(device)
+    fastest = loading.fastest_dtype(device)
     if probing:
         return precise
-    keeps_to_precise = setups.settle(study.pk, name, {}).get("older") or getattr(
-        study.design, "probes", None
-    )
-    proposed = Setup(
-        device=device, dtype=loading.dtype_name(precise if keeps_to_precise else fastest)
-    )
-    return loading.DTYPES[setups.settle(study.pk, name, proposed)["dtype"]]
+    began_before_setups = setups.settle(study.pk, name, {}).get("older")
+    has_probes = getattr(study.design, "probes", None)
+    dtype = precise if began_before_setups or has_probes else fastest
+    setup = setups.settle(study.pk, name, Setup(device=device, dtype=loading.dtype_name(dtype)))
+    return loading.DTYPES[setup["dtype"]]
 
 
 def prepare(study: Study, name: str, model: LocalModel, requests: Sequence[Request]) -> None:
-    model.thinking_room, template = thinking.ROOM, model.encoder.template
+    """Apply a study's setup to a loaded model, and note what the researcher should know."""
+    model.thinking_room = thinking.ROOM
+    template = model.encoder.template
     setup = setups.settle(study.pk, name, {})
     if template:
+        # The last study's settings must not affect what is found out here.
         template.settings = TemplateSettings()
         proposed = Setup(
             adds_a_persona=template.adds_a_persona,
@@ -50,17 +55,21 @@ def prepare(study: Study, name: str, model: LocalModel, requests: Sequence[Reque
 def _notices(
     name: str, model: LocalModel, setup: Setup, requests: Sequence[Request]
 ) -> Iterator[str]:
+    """Yield a sentence for each way in which the chat template does not do what was asked."""
     template = model.encoder.template
-    for argument in sorted(
-        {argument for request in requests for argument in for_a_template(request.parameters)}
-    ):
+    arguments: set[str] = set()
+    for request in requests:
+        arguments.update(for_a_template(request.parameters))
+    for argument in sorted(arguments):
         if not (template and template.reads(argument)):
-            yield f"The chat template of {name} does not read '{argument}', so that parameter has no effect."
-    has_no_system = any(
-        request.messages[0]["role"] != "system" for request in requests if request.messages
-    )
-    if setup["older"] and setup.get("adds_a_persona") and has_no_system:
+            yield (
+                f"The chat template of {name} does not read '{argument}', "
+                "so that parameter has no effect."
+            )
+    first_roles = {request.messages[0]["role"] for request in requests if request.messages}
+    if setup["older"] and setup.get("adds_a_persona") and first_roles - {"system"}:
         yield (
-            f"Where this study gives {name} no system prompt, its chat template adds one, so that condition has a "
-            "persona too. The study goes on as it began. Under a new name, it would run without one."
+            f"Where this study gives {name} no system prompt, its chat template adds one, so that "
+            "condition has a persona too. The study goes on as it began. Under a new name, it "
+            "would run without one."
         )

@@ -1,7 +1,7 @@
 """The pace that all workers share for an endpoint.
 
-A lane reports how its requests fared, and is given moments at which it may send the next ones. An endpoint that
-refuses nothing and has no known limit is not paced at all, and costs one read.
+A lane reports how its requests fared, and is given moments at which it may send the next ones. An
+endpoint that refuses nothing and has no known limit is not paced at all, and costs one read.
 """
 
 import time
@@ -15,15 +15,16 @@ from generation.models import Pace
 from generation.queue.sessions import worker_transaction
 from persona_core import database
 
-# Some gateways refuse a share of requests at any pace, so a few refusals among many replies start no pacing.
+# Some gateways refuse a share of requests at any pace, so a few refusals start no pacing.
 _REFUSALS_TO_SLOW = 4
 _REPLIES_TO_REVIEW = 12
-# What the interval is multiplied by: when most requests are refused, at least and at most; then at each review.
+# What the interval between requests is multiplied by when most are refused.
 _LEAST_SLOWING = 1.25
 _MOST_SLOWING = 4
+# What it is multiplied by at a review that finds hardly any refusals, or a good many.
 _QUICKENING = 0.9
 _EASING = 1.15
-# The interval also shrinks with time, so that refusals which have nothing to do with the pace cannot halt a study.
+# It also shrinks with time, so that refusals for other reasons cannot halt a study.
 _HALF_LIFE_SECONDS = 300
 _FIRST_INTERVAL = 0.02
 _SHORTEST_INTERVAL = 0.002
@@ -55,6 +56,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Grant:
+    """What a lane gets in return for its report."""
+
     is_paced: bool = False
     slowed_at: float = 0
     # The moments at which the lane may send, by this process's monotonic clock.
@@ -75,6 +78,7 @@ class Pacer:
 
     @property
     def has_refusals(self) -> bool:
+        """Whether the server has throttled a request since the last report."""
         return bool(self._report.refusals)
 
     def record(self, result: Result, slowed_at: float) -> None:
@@ -88,12 +92,13 @@ class Pacer:
             self._report = replace(report, refusals=report.refusals + 1, retry_after=retry_after)
 
     def permits_in_hand(self) -> int:
+        """Drop the permits whose moment has passed, and count the rest."""
         while self._permits and self._permits[0] < time.monotonic() - _LATE_SECONDS:
             self._permits.popleft()
         return len(self._permits)
 
     def seconds_to_wait(self) -> float | None:
-        """Return how long it is until a request may be sent, or None if that takes another exchange."""
+        """Return the time until a request may be sent, or None if that takes another exchange."""
         if self.has_refusals:
             return None
         if not self.is_paced:
@@ -103,10 +108,12 @@ class Pacer:
         return max(self._permits[0] - time.monotonic(), 0)
 
     def use_permit(self) -> None:
+        """Spend the next permit, if the endpoint is paced."""
         if self._permits:
             self._permits.popleft()
 
     def take_report(self) -> Report:
+        """Return what has been counted since the last report, and start counting again."""
         report = replace(
             self._report, slowed_at=self.slowed_at, has_permits=bool(self.permits_in_hand())
         )
@@ -114,6 +121,7 @@ class Pacer:
         return report
 
     def accept(self, grant: Grant) -> None:
+        """Take a grant's permits. If the pace has been slowed, drop what dates from before."""
         if grant.slowed_at != self.slowed_at or not grant.is_paced:
             self._permits.clear()
         if grant.slowed_at != self.slowed_at:
@@ -124,43 +132,53 @@ class Pacer:
 
     def exchange(self, report: Report, wanted: int) -> Grant:
         """Add a report to the shared pace, and reserve up to `wanted` moments at which to send."""
-        seen = Pace.objects.filter(scope=self._model, address_hash=self._address).first()
-        is_paced = bool(self._known_limit or (seen and seen.interval))
-        is_watched = is_paced or bool(seen and seen.refusals)
-        if not (report.refusals or (is_watched and report.replies) or (is_paced and wanted > 0)):
-            return Grant(is_paced, seen.slowed_at if seen else 0)
+        stored = Pace.objects.filter(scope=self._model, address_hash=self._address).first()
+        is_paced = bool(self._known_limit or (stored and stored.interval))
+        is_watched = is_paced or bool(stored and stored.refusals)
+        has_news = report.refusals or (is_watched and report.replies)
+        needs_permits = is_paced and wanted > 0
+        if not has_news and not needs_permits:
+            return Grant(is_paced, stored.slowed_at if stored else 0)
         with worker_transaction():
-            learnt = self._locked(self._model)
-            limited = self._locked(variable_prefix(self._model)) if self._known_limit else None
-            now = database.now()
-            monotonic_now = time.monotonic()
-            _learn(learnt, report, now)
-            if limited and self._known_limit:
-                limited.interval = _MARGIN * 60 / self._known_limit
-            is_paced = bool(limited or learnt.interval)
+            return self._update_pace(report, wanted)
+
+    def _update_pace(self, report: Report, wanted: int) -> Grant:
+        """Do an exchange that has to write. Call it in a transaction.
+
+        One pace is learnt for the model. A limit that the user has set is a second pace, which
+        all the models of its prefix share.
+        """
+        learnt = self._locked(self._model)
+        limited = None
+        if self._known_limit:
+            limited = self._locked(variable_prefix(self._model))
+            limited.interval = _MARGIN * 60 / self._known_limit
+        now = database.now()
+        monotonic_now = time.monotonic()
+        _learn(learnt, report, now)
+
+        is_paced = bool(limited or learnt.interval)
+        moments = []
+        if is_paced:
             keeps_permits = report.has_permits and report.slowed_at == learnt.slowed_at
-            moments = (
-                _reserve(learnt, limited, now, wanted, keeps_permits=keeps_permits)
-                if is_paced
-                else []
-            )
-            for pace in filter(None, (learnt, limited)):
+            moments = _reserve(learnt, limited, now, wanted, keeps_permits=keeps_permits)
+        for pace in (learnt, limited):
+            if pace:
                 pace.updated_at = now
                 pace.save()
-        return Grant(
-            is_paced, learnt.slowed_at, [monotonic_now + moment - now for moment in moments]
-        )
+        permits = [monotonic_now + moment - now for moment in moments]
+        return Grant(is_paced, learnt.slowed_at, permits)
 
     def server_replied_within(self, seconds: float) -> bool:
-        """Whether any lane that is paced at this address has had a reply, for whichever model."""
+        """Tell whether any paced lane has had a reply from this address, for whichever model."""
         return Pace.objects.filter(
             address_hash=self._address, replied_at__gt=database.now() - seconds
         ).exists()
 
     def _locked(self, scope: str) -> Pace:
-        pace = Pace.objects.select_for_update().get_or_create(
-            scope=scope, address_hash=self._address
-        )[0]
+        """Lock and return a pace. One that has not been used for long starts afresh."""
+        paces = Pace.objects.select_for_update()
+        pace, _ = paces.get_or_create(scope=scope, address_hash=self._address)
         now = database.now()
         clock_was_set_back = pace.updated_at > now + 1
         if clock_was_set_back or now > max(pace.updated_at, pace.held_until) + _FORGOTTEN_AFTER:
@@ -175,6 +193,7 @@ class Pacer:
 
 
 def _learn(pace: Pace, report: Report, now: float) -> None:
+    """Add a report to a pace, and change the pace once there is enough to go on."""
     if not (pace.interval or pace.refusals):
         # Replies are not counted while all is well, so the count starts here.
         pace.replies = 0
@@ -184,15 +203,16 @@ def _learn(pace: Pace, report: Report, now: float) -> None:
         pace.replied_at = now
     if report.slowed_at == pace.slowed_at:
         pace.refusals += report.refusals
+
+    review_is_overdue = pace.replies and now - pace.reviewed_at > _REVIEW_SECONDS
     if pace.refusals >= max(_REFUSALS_TO_SLOW, pace.replies):
         _slow_down(pace, report.retry_after, now)
-    elif pace.replies >= _REPLIES_TO_REVIEW or (
-        pace.replies and now - pace.reviewed_at > _REVIEW_SECONDS
-    ):
+    elif pace.replies >= _REPLIES_TO_REVIEW or review_is_overdue:
         _adjust(pace, now)
     else:
         return
-    pace.replies = pace.refusals = 0
+    pace.replies = 0
+    pace.refusals = 0
     pace.reviewed_at = now
 
 
@@ -210,6 +230,7 @@ def _adjust(pace: Pace, now: float) -> None:
 
 
 def _slow_down(pace: Pace, retry_after: float, now: float) -> None:
+    """Widen the interval after many refusals, and hold all requests back for a while."""
     if pace.replies:
         # The time between the replies that did come is the best guess at the limit.
         measured = (now - pace.reviewed_at) / pace.replies
@@ -220,7 +241,7 @@ def _slow_down(pace: Pace, retry_after: float, now: float) -> None:
         pace.back_off = min(max(2 * pace.back_off, _FIRST_BACK_OFF), _LONGEST_BACK_OFF)
     pace.interval = min(max(interval, _FIRST_INTERVAL), _LONGEST_INTERVAL)
     pace.held_until = max(pace.held_until, now + max(retry_after, pace.back_off))
-    # The lanes give up the moments that they were promised when they see that `slowed_at` has changed.
+    # The lanes give up the moments they were promised once they see that `slowed_at` has changed.
     pace.next_at = pace.held_until
     pace.slowed_at = now
 
@@ -228,7 +249,10 @@ def _slow_down(pace: Pace, retry_after: float, now: float) -> None:
 def _reserve(
     learnt: Pace, limited: Pace | None, now: float, wanted: int, *, keeps_permits: bool
 ) -> list[float]:
-    """Promise a lane the next free moments. One that has none gets one however far off, so that lanes take turns."""
+    """Promise a lane the next free moments.
+
+    A lane with no permits gets one however far off it is, so that lanes take turns.
+    """
     horizon = now + _AHEAD_SECONDS
     moments: list[float] = []
     while len(moments) < wanted and learnt.held_until <= horizon:

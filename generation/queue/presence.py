@@ -1,4 +1,4 @@
-"""A process's presence among the workers: its heartbeat, its leases, and the work that it has had to leave."""
+"""A process among the workers: its heartbeat, its leases, and the work it has had to leave."""
 
 import logging
 import math
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 
@@ -31,8 +32,12 @@ PLANNING = ""
 _WRITE_EVERY = 3.0
 _TRY_AGAIN_AFTER = 60.0
 
-# A study's id and a model.
-LaneKey = tuple[int, str]
+
+class LaneKey(NamedTuple):
+    """One study's calls to one model, which are one lane's work."""
+
+    study_id: int
+    model: str
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,12 @@ class Setback:
 
 
 def run_of(study: Study) -> str:
+    """Return a text that changes each time a study is started or resumed."""
     return study.started_at.isoformat() if study.started_at else ""
 
 
 def setbacks_of(worker: Worker) -> list[Setback]:
+    """Return the setbacks that a worker's last heartbeat reported."""
     return [Setback(**stored) for stored in worker.setbacks]
 
 
@@ -66,13 +73,18 @@ def live_workers() -> QuerySet[Worker]:
 
 
 def serves(worker: Worker, model: str) -> bool:
+    """Tell whether a worker calls a model. A Celery worker calls one local model, or APIs."""
     if worker.kind != Worker.Kind.CELERY or model == PLANNING:
         return True
     return worker.model == (model if provider_for(model).local else "")
 
 
 class Presence:
-    """The heartbeat and all API lanes share one connection. Batches, which hold it for long, share a second."""
+    """This process as a worker, with the threads that do its database work.
+
+    The heartbeat and all API lanes share one connection. Batches, which hold it for long, share
+    a second.
+    """
 
     def __init__(
         self,
@@ -99,14 +111,18 @@ class Presence:
         self._runs: dict[int, str] = {}
         self._has_signed_off = False
         self._written: dict[str, object] = {}
-        self._written_at = self._beat_at = self._in_touch_since = -math.inf
+        self._written_at = -math.inf
+        self._beat_at = -math.inf
+        self._in_touch_since = -math.inf
         self._clock_offset = time.time() - time.monotonic()
 
     def start(self) -> None:
+        """Start the database threads, and with them the heartbeat."""
         self.database.start()
         self.batch_database.start()
 
     def close(self) -> None:
+        """Say that this worker has stopped, and end its threads."""
         self.batch_database.close()
         # Without the database it simply goes silent.
         with suppress(*DATABASE_TROUBLE):
@@ -117,14 +133,16 @@ class Presence:
     def may_take_over(self) -> bool:
         """Whether a lease that has run out shows that its holder is gone.
 
-        After an outage every lease has run out, so their holders first get time to store their replies.
+        After an outage every lease has run out, so holders first get time to store their replies.
         """
         now = time.monotonic()
         grace = self.lease_seconds / 2
-        return now - self._beat_at < grace <= now - self._in_touch_since
+        is_in_touch = now - self._beat_at < grace
+        return is_in_touch and now - self._in_touch_since >= grace
 
     @contextmanager
     def renewing(self, claims: Claims) -> Iterator[None]:
+        """Have the heartbeat keep these claims' leases alive."""
         self._claims.add(claims)
         try:
             yield
@@ -132,17 +150,18 @@ class Presence:
             self._claims.discard(claims)
 
     def follow(self, study: Study) -> None:
-        """Take note of a running study, and forget the setbacks from before it was last resumed."""
+        """Take note of a running study, and forget its setbacks from before it was resumed."""
         self._runs[study.pk] = run_of(study)
         for lane_key, setback in self._setbacks.copy().items():
             if setback.study_id == study.pk and setback.run != run_of(study):
                 self.clear_setback(lane_key)
 
     def keeps_away_from(self, lane_key: LaneKey) -> bool:
+        """Tell whether this worker has stepped aside from a lane too recently to try it again."""
         setback = self._setbacks.get(lane_key)
-        return bool(
-            setback and setback.is_final and self._now() - setback.noted_at < _TRY_AGAIN_AFTER
-        )
+        if setback is None or not setback.is_final:
+            return False
+        return self._now() - setback.noted_at < _TRY_AGAIN_AFTER
 
     def note_setback(self, lane_key: LaneKey, cause: str, *, is_final: bool = False) -> None:
         """Have the next heartbeat say why the lane's work is not being done here."""
@@ -160,10 +179,11 @@ class Presence:
         )
 
     def clear_setback(self, lane_key: LaneKey) -> None:
+        """Stop reporting a setback, since the lane's work is being done again."""
         self._setbacks.pop(lane_key, None)
 
     def step_aside(self, lane_key: LaneKey, cause: str) -> None:
-        """Leave a lane's work to the other workers. If none could do it, pause the study with the cause."""
+        """Leave a lane's work to other workers or, if none could do it, pause the study."""
         if self.shares_work:
             logger.warning("This worker steps aside. %s", cause)
             self.note_setback(lane_key, cause, is_final=True)
@@ -171,9 +191,11 @@ class Presence:
                 return
         else:
             self.clear_setback(lane_key)
-        self.pause(lane_key[0], cause)
+        self.pause(lane_key.study_id, cause)
 
     def pause(self, study_id: int, cause: str) -> None:
+        """Pause a study with a cause, once the database can be reached."""
+
         @sessions.worker_transaction()
         def mark_paused() -> None:
             states.mark_paused(study_id, cause)
@@ -181,8 +203,9 @@ class Presence:
         self.database.run(mark_paused, self.stop.is_set)
 
     def _is_left_to_others(self, lane_key: LaneKey) -> bool:
+        """Tell whether a live worker that has not stepped aside could do a lane's work."""
         study_id, model = lane_key
-        # Written before the others are read: of two that step aside at once, at least one then sees both.
+        # This comes before the others are read. Of two that step aside at once, one then sees both.
         self._write()
         study = Study.objects.filter(pk=study_id).first()
         if study is None:
@@ -203,6 +226,7 @@ class Presence:
         return time.monotonic() + self._clock_offset
 
     def _beat(self) -> None:
+        """Say that this worker is alive, renew its leases, and free frozen workers' locks."""
         if self._has_signed_off:
             return
         is_due = time.monotonic() - self._written_at >= _WRITE_EVERY
@@ -222,6 +246,7 @@ class Presence:
             self._each_beat()
 
     def _news(self) -> dict[str, object]:
+        """Return the columns of this worker's row that are written as soon as they change."""
         return {
             "state": Worker.State.STOPPING if self.stop.is_set() else Worker.State.WORKING,
             "setbacks": [asdict(setback) for setback in self._setbacks.copy().values()],
@@ -229,6 +254,7 @@ class Presence:
         }
 
     def _write(self) -> None:
+        """Write this worker's row."""
         news = self._news()
         now = database.now()
         planned_at = now - (time.monotonic() - self.planned_at)
@@ -239,13 +265,14 @@ class Presence:
             "planned_at": planned_at,
             **news,
         }
-        # An update outside any transaction, so that a worker cannot freeze while it holds the lock on its heartbeat.
+        # This is outside any transaction, so that a worker cannot freeze with its row locked.
         if not Worker.processes.filter(name=self.name).update(**columns):
             Worker.processes.bulk_create([Worker(name=self.name, **columns)], ignore_conflicts=True)
         self._written = news
         self._written_at = time.monotonic()
 
     def _forget_the_past(self) -> None:
+        """Drop old setbacks, and delete the rows of workers that have long been silent."""
         long_ago = self._now() - REMEMBERED_FOR
         for lane_key, setback in self._setbacks.copy().items():
             if setback.noted_at < long_ago:
@@ -255,6 +282,7 @@ class Presence:
             gone.delete()
 
     def _sign_off(self) -> None:
+        """Mark this worker's row as stopped or, for a command, delete it."""
         row = Worker.processes.filter(name=self.name)
         if self._kind == Worker.Kind.COMMAND:
             row.delete()

@@ -1,4 +1,4 @@
-"""How many calls one lane has in flight: fewer while the API throttles, more again as it recovers."""
+"""How many calls one lane has in flight: fewer while the API throttles, more as it recovers."""
 
 import time
 from collections import Counter
@@ -11,6 +11,8 @@ _REJECTIONS_BEFORE_PAUSING = 20
 
 
 class RateLimiter:
+    """Halves a lane's limit when it is throttled, and raises it slowly with each reply."""
+
     def __init__(self, most: int, *, has_succeeded: bool) -> None:
         self._most = most
         self._limit = float(most)
@@ -22,24 +24,29 @@ class RateLimiter:
 
     @property
     def limit(self) -> int:
+        """How many calls may be in flight now."""
         return int(self._limit)
 
     @property
     def server_in_doubt(self) -> bool:
+        """Whether so many calls in a row have failed that the server may be down."""
         return self._failures_in_a_row >= _FAILURES_BEFORE_DOUBT
 
     @property
     def rejects_everything(self) -> bool:
+        """Whether the server has rejected many requests, and has never answered one."""
         return not self.has_succeeded and self._rejections >= _REJECTIONS_BEFORE_PAUSING
 
     def doubt_server(self) -> None:
+        """Take the server to be down, without waiting for more failures."""
         self._failures_in_a_row = _FAILURES_BEFORE_DOUBT
 
     def server_answers(self) -> None:
+        """Take the server to be up again."""
         self._failures_in_a_row = 0
 
     def record(self, call_id: int, result: Result, started_at: float) -> bool:
-        """Take a result into account. True if it is a failure that the call is not to blame for."""
+        """Take a result into account. Returns True for a failure that is not the call's fault."""
         if not isinstance(result, Failure):
             self.has_succeeded = True
             self._failures_in_a_row = 0

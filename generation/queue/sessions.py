@@ -1,7 +1,7 @@
-"""Marking workers' transactions, so that one left open by a frozen process can be found and ended.
+"""Marking workers' transactions, so that one left open by a frozen process can be ended.
 
-Every setting lasts for one transaction only, since PgBouncer may give the next one another connection.
-SQLite has no sessions that could be ended, so nothing here applies to it.
+Every setting lasts for one transaction only, since PgBouncer may give the next one another
+connection. SQLite has no sessions that could be ended, so nothing here applies to it.
 """
 
 import logging
@@ -32,6 +32,7 @@ _ABANDONED = """
 
 
 def process_name() -> str:
+    """Return this process's name among the workers: its host and its id."""
     return f"{socket.gethostname()[:150]}-{os.getpid()}"
 
 
@@ -46,18 +47,20 @@ def worker_transaction(*, patient: bool = False) -> Iterator[None]:
         if is_outermost and connection.vendor == "postgresql":
             with connection.cursor() as cursor:
                 cursor.execute(
-                    "SELECT set_config('application_name', %s, true), set_config('lock_timeout', %s, true)",
+                    "SELECT set_config('application_name', %s, true), "
+                    "set_config('lock_timeout', %s, true)",
                     [_session_name(process_name()), "0" if patient else _LOCK_WAIT],
                 )
         yield
 
 
 def is_lock_timeout(error: BaseException) -> bool:
+    """Tell whether an error only means that PostgreSQL stopped waiting for a lock."""
     return getattr(error.__cause__, "sqlstate", None) == _LOCK_NOT_AVAILABLE
 
 
 def frozen_sessions() -> dict[int, str]:
-    """Return the open transactions of silent workers: the server's process id, and the worker's name."""
+    """Return the name of each silent worker with an open transaction, by its session's pid."""
     if connection.vendor != "postgresql":
         return {}
     silent = Worker.processes.filter(seen_at__lt=database.now() - FROZEN_AFTER).exclude(
@@ -74,7 +77,10 @@ def frozen_sessions() -> dict[int, str]:
 
 
 def end_frozen_sessions() -> None:
-    """Free the locks of frozen workers. One that wakes finds its connection closed, and repeats what it was doing."""
+    """Free the locks of frozen workers.
+
+    One that wakes finds its connection closed, and repeats what it was doing.
+    """
     for pid, name in frozen_sessions().items():
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_terminate_backend(%s)", [pid])
@@ -83,7 +89,10 @@ def end_frozen_sessions() -> None:
 
 
 def wait_past_frozen_workers(take_lock: Callable[[], T]) -> T:
-    """Wait for a lock for as long as a live process holds it, but not for a frozen one. Call it in a transaction."""
+    """Wait for a lock while a live process holds it, but take it from a frozen one.
+
+    Call it in a transaction.
+    """
     if connection.vendor != "postgresql":
         return take_lock()
     while True:

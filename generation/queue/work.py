@@ -25,7 +25,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Checks:
-    """Checks that need to know about judges, which this package does not. Each returns a cause, or None."""
+    """Checks that need to know about judges, which this package does not.
+
+    Each returns a cause, or None.
+    """
 
     # Why this worker must not call a model for a study.
     obstacle: Callable[[Study, str], str | None]
@@ -60,6 +63,7 @@ def work(
 def _answer_calls(
     lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event
 ) -> None:
+    """Run a lane under leases, and give back the calls that it leaves unanswered."""
     study_id, model = lane_key
     study = worker.database.run(partial(_admit, lane_key, worker, checks), worker.stop.is_set)
     if study is None:
@@ -76,33 +80,31 @@ def _answer_calls(
 
 
 def _admit(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
-    """Return the study if it is running. Raise FoilError if this worker must not call the model for it."""
-    study_id, model = lane_key
-    study = (
-        Study.objects.select_related("revision")
-        .filter(pk=study_id, state=Study.State.RUNNING)
-        .first()
-    )
+    """Return the study if it is running. Raises FoilError if the model must not be called here."""
+    running = Study.objects.filter(pk=lane_key.study_id, state=Study.State.RUNNING)
+    study = running.select_related("revision").first()
     if study is None:
         return None
     worker.follow(study)
-    cause = checks.obstacle(study, model)
+    cause = checks.obstacle(study, lane_key.model)
     if cause:
         raise FoilError(cause)
     with worker_transaction():
-        Usage.objects.get_or_create(study=study, model=model)
+        Usage.objects.get_or_create(study=study, model=lane_key.model)
     return study
 
 
 def _run_lane(assignment: Assignment) -> None:
+    """Run the kind of lane that suits the model and the study: local, in batches, or by API."""
     study = assignment.study
     model = assignment.model
-    in_database = partial(assignment.worker.database.run, give_up=assignment.worker.stop.is_set)
     if provider_for(model).local:
         local_lane.run(assignment)
-    elif (study.batch and can_batch(model)) or in_database(
-        study.batch_jobs.filter(model=model).exists
-    ):
+        return
+
+    in_database = partial(assignment.worker.database.run, give_up=assignment.worker.stop.is_set)
+    wants_batches = study.batch and can_batch(model)
+    if wants_batches or in_database(study.batch_jobs.filter(model=model).exists):
         # OpenAI's SDK takes a second to import.
         from generation.queue.batch_lane import BatchLane
 

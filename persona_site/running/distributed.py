@@ -50,7 +50,7 @@ def queue_for(model: str) -> str:
 def _work(study_id: int, model: str) -> None:
     """Start a lane at once, rather than at the worker's next round of planning."""
     for executor in _serving:
-        executor.add((study_id, model))
+        executor.add(LaneKey(study_id, model))
 
 
 work_task = app.task(name="foil.work")(_work)

@@ -80,7 +80,7 @@ class Executor:
 
     def plan(self, study: Study) -> int:
         """Run one round for a study, and return how much was done. Only trouble with the database is raised."""
-        lane_key = (study.pk, PLANNING)
+        lane_key = LaneKey(study.pk, PLANNING)
         self.worker.follow(study)
         if self.worker.keeps_away_from(lane_key):
             return 0
@@ -120,7 +120,7 @@ def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDL
     for study in studies:
         try:
             done += executor.plan(study)
-            lane_keys += [(study.pk, model) for model in models_with_work(study)]
+            lane_keys += [LaneKey(study.pk, model) for model in models_with_work(study)]
         except faults.DATABASE_TROUBLE as error:
             trouble = error
             connection.close()

@@ -151,7 +151,7 @@ def test_a_server_that_fails_only_the_ping_is_not_taken_for_down(tmp_path, scrip
 
 
 def test_a_server_that_never_answers_pauses_the_study(tmp_path, scripted, monkeypatch):
-    monkeypatch.setattr(api_lane, "_PATIENCE_AT_FIRST", 0.5)
+    monkeypatch.setattr(api_lane, "_FIRST_OUTAGE_SECONDS", 0.5)
     scripted(lambda asked: Raw(0), probes=lambda asked: Raw(0))
     with pytest.raises(FoilError, match=r"is paused.*OPENAI_BASE_URL"):
         run(stored(tmp_path, 5, NO_JUDGE))
@@ -164,8 +164,8 @@ def test_a_server_that_only_refuses_pauses_the_study_but_not_while_it_answers_an
     def for_one_model(answer):
         return lambda asked: error(429, "Busy") if asked["model"] == "busy" else answer(asked)
 
-    monkeypatch.setattr(api_lane, "_PATIENCE_AT_FIRST", 0.5)
-    monkeypatch.setattr(api_lane, "_PATIENCE_WITH_REFUSALS", 0.5)
+    monkeypatch.setattr(api_lane, "_FIRST_OUTAGE_SECONDS", 0.5)
+    monkeypatch.setattr(api_lane, "_THROTTLED_SECONDS", 0.5)
     monkeypatch.setattr(pacing, "_LONGEST_BACK_OFF", 0.2)
     scripted(for_one_model(writer), latency=0.05, probes=for_one_model(lambda asked: "OK"))
     study = stored(tmp_path, 15, NO_JUDGE.replace("openai/writer", "openai/writer, openai/busy"))

@@ -19,7 +19,7 @@ def main():
     from persona_site.running import distributed
 
     distributed.LEASE = LEASE
-    api_lane._PATIENCE_AT_FIRST = 4
+    api_lane._FIRST_OUTAGE_SECONDS = 4
     cli.main()
 
 

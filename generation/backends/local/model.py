@@ -23,6 +23,8 @@ from persona_core.text.thinking import split_thinking
 
 
 class _Sizes(NamedTuple):
+    """How large a batch may be on one kind of device."""
+
     rows: int
     # Prompt tokens in one batch, padding included.
     generation_tokens: int
@@ -35,247 +37,291 @@ _OTHER_SIZES = _Sizes(64, 32_768, 16_384)
 _PLANNED_TOGETHER = 1024
 
 
+_OVERFLOW = Failure(
+    "rejected", "The model's numbers overflowed on this device. Try FOIL_DEVICE=cpu."
+)
+_TOO_LARGE = Failure("rejected", "This prompt alone does not fit in memory.")
+
+
 @dataclass(eq=False)
-class _Job:
+class _Sequence:
+    """One request on its way through the model."""
+
+    # The request's place in the caller's list.
     index: int
     request: Request
     encoded: Encoded
-    shared: int = 0
+    # How many of its first tokens it has in common with other prompts.
+    prefix_length: int = 0
     # Granted once it has reached its limit and is seen to have thought.
     thinking_room: int = 0
     written: list[int] = field(default_factory=list)
-    dice: random.Random = field(default_factory=random.Random)
+    rng: random.Random = field(default_factory=random.Random)
 
     @property
     def prefix(self) -> tuple[int, ...]:
-        return tuple(self.encoded.tokens[: self.shared])
+        return tuple(self.encoded.tokens[: self.prefix_length])
 
     @property
     def rest(self) -> list[int]:
-        return self.encoded.tokens[self.shared :]
+        return self.encoded.tokens[self.prefix_length :]
+
+    def restart(self) -> None:
+        """Forget what was written, as after running out of memory, to write the same again."""
+        self.written = []
+        self.thinking_room = 0
+        self.rng = random.Random(self.request.seed)
+
+
+_Results = Iterator[tuple[_Sequence, Result]]
 
 
 class LocalModel:
+    """A network and its tokenizer, which answer many requests together in batches."""
+
     def __init__(self, network: Any, tokenizer: Any, name: str = "") -> None:
-        self.network, self.tokenizer, self.name = with_fast_layers(network), tokenizer, name
+        self.network = with_fast_layers(network)
+        self.tokenizer = tokenizer
+        self.name = name
         self._sizes = _SIZES.get(network.device.type, _OTHER_SIZES)
+        # It is lowered if memory runs out.
         self.max_rows = self._sizes.rows
+        self.thinking_room = 0
         self._encoder_decoder = bool(network.config.is_encoder_decoder)
         self.encoder = PromptEncoder(tokenizer, encoder_decoder=self._encoder_decoder)
-        self._context = context_length(network, tokenizer)
+        self._context_length = context_length(network, tokenizer)
         self._shares_prefixes = batches.can_share_prefixes(network)
         self._prefixes: dict[tuple[int, ...], batches.Layers] = {}
-        ends = network.generation_config.eos_token_id
-        self.thinking_room = 0
-        self._ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id}
+        end_tokens = network.generation_config.eos_token_id
+        if not isinstance(end_tokens, list):
+            end_tokens = [end_tokens]
+        self._end_tokens = {*end_tokens, tokenizer.eos_token_id}
 
     @classmethod
     def load(cls, name: str, dtype: torch.dtype | None = None) -> Self:
-        return cls(*load(name, dtype), name=name.removeprefix(LOCAL_PREFIX))
+        """Load the model of this name onto the best device at hand."""
+        network, tokenizer = load(name, dtype)
+        return cls(network, tokenizer, name=name.removeprefix(LOCAL_PREFIX))
 
     def complete(self, requests: Sequence[Request]) -> Iterator[tuple[int, Result]]:
-        """Each request's place in the list with its result, as soon as that is ready."""
+        """Yield each request's place in the list with its result, as soon as that is ready."""
         for start in range(0, len(requests), _PLANNED_TOGETHER):
-            jobs = []
+            to_score = []
+            to_write = []
             for index, request in enumerate(requests[start : start + _PLANNED_TOGETHER], start):
                 try:
                     if request.probe:
-                        yield (
-                            index,
-                            Reply(
-                                json.dumps(run_probe(self.network, self._encode, request)),
-                                model=self.name,
-                            ),
-                        )
+                        yield index, self._probe(request)
+                    elif request.options:
+                        to_score.append(_Sequence(index, request, self._encode(request)))
                     else:
-                        jobs.append(_Job(index, request, self._encode(request)))
+                        to_write.append(_Sequence(index, request, self._encode(request)))
                 except UnusablePrompt as error:
                     yield index, Failure("rejected", str(error))
-            yield from self._run([job for job in jobs if job.request.options])
-            yield from self._run([job for job in jobs if not job.request.options])
+            yield from self._run(to_score)
+            yield from self._run(to_write)
+
+    def _probe(self, request: Request) -> Reply:
+        findings = run_probe(self.network, self._encode, request)
+        return Reply(json.dumps(findings), model=self.name)
 
     def _encode(self, request: Request) -> Encoded:
+        """Turn a request into tokens, and refuse a prompt that is empty or too long."""
         encoded = self.encoder.encode(request)
         length = len(encoded.tokens)
         if not length:
             raise UnusablePrompt("The prompt is empty.")
-        if length > self._context:
+        if length > self._context_length:
             raise UnusablePrompt(
-                f"The prompt has {length:,} tokens, and {self.name} reads at most {self._context:,}. "
-                "Shorten it, or choose a model with a longer context."
+                f"The prompt has {length:,} tokens, and {self.name} reads at most "
+                f"{self._context_length:,}. Shorten it, or choose a model with a longer context."
             )
         return encoded
 
-    def _run(self, jobs: list[_Job]) -> Iterator[tuple[int, Result]]:
-        if self._shares_prefixes:
-            for job, length in zip(
-                jobs, shared_prefix_lengths([j.encoded.tokens for j in jobs]), strict=True
-            ):
-                job.shared = length
-        wanted = {job.prefix for job in jobs}
-        self._prefixes = {
-            prefix: layers for prefix, layers in self._prefixes.items() if prefix in wanted
-        }
+    def _run(self, sequences: list[_Sequence]) -> Iterator[tuple[int, Result]]:
+        """Score or write all the sequences, in batches that shrink if memory runs out."""
+        self._plan_prefixes(sequences)
         # Longest first, so that a lack of memory shows at once.
-        waiting = sorted(jobs, key=lambda job: -len(job.rest))
+        waiting = sorted(sequences, key=lambda sequence: -len(sequence.rest))
         while waiting:
             batch = waiting[: self._rows_for(waiting[0])]
+            results = (
+                self._score(batch) if batch[0].request.options else self._write(batch, waiting)
+            )
             try:
-                for job, reply in (
-                    self._score(batch)
-                    if batch[0].request.options
-                    else self._generate(batch, waiting)
-                ):
-                    waiting.remove(job)
-                    yield job.index, reply
+                for sequence, result in results:
+                    waiting.remove(sequence)
+                    yield sequence.index, result
                 continue
             except (RuntimeError, MemoryError) as error:
                 if not _is_out_of_memory(error):
                     raise
+            # This is outside the handler, whose traceback would keep the tensors alive.
             self._free_memory()
             if len(batch) > 1:
                 self.max_rows = len(batch) // 2
             else:
-                yield (
-                    waiting.pop(0).index,
-                    Failure("rejected", "This prompt alone does not fit in memory."),
-                )
+                yield waiting.pop(0).index, _TOO_LARGE
 
-    def _rows_for(self, longest: _Job) -> int:
-        tokens = (
-            self._sizes.scoring_tokens if longest.request.options else self._sizes.generation_tokens
-        )
+    def _plan_prefixes(self, sequences: list[_Sequence]) -> None:
+        """Choose each sequence's shared prefix, and forget the prefixes that none of them has."""
+        if self._shares_prefixes:
+            lengths = shared_prefix_lengths([sequence.encoded.tokens for sequence in sequences])
+            for sequence, length in zip(sequences, lengths, strict=True):
+                sequence.prefix_length = length
+        wanted = {sequence.prefix for sequence in sequences}
+        for prefix in self._prefixes.keys() - wanted:
+            del self._prefixes[prefix]
+
+    def _rows_for(self, longest: _Sequence) -> int:
+        """Return how many sequences fit in a batch whose longest is this one."""
+        if longest.request.options:
+            tokens = self._sizes.scoring_tokens
+        else:
+            tokens = self._sizes.generation_tokens
         return max(1, min(self.max_rows, tokens // len(longest.rest)))
 
     def _free_memory(self) -> None:
+        """Drop the cached prefixes, and give unused memory back to the device."""
         self._prefixes.clear()
         gc.collect()
         if torch.cuda.is_available():
             torch.cuda.empty_cache()
 
     @torch.inference_mode()
-    def _start(self, jobs: list[_Job]) -> batches.Batch:
+    def _read_prompts(self, sequences: list[_Sequence]) -> batches.Batch:
+        """Run prompts through the network as one batch. Each prefix is read only once."""
+        rests = [sequence.rest for sequence in sequences]
         if self._encoder_decoder:
-            return batches.EncoderDecoderBatch(self.network, [job.rest for job in jobs])
-        if missing := list({job.prefix for job in jobs if job.shared} - self._prefixes.keys()):
-            self._prefixes |= zip(
-                missing, batches.read_prefixes(self.network, missing), strict=True
-            )
-        prefixes = [self._prefixes.get(job.prefix) for job in jobs]
-        return batches.CausalBatch(self.network, [job.rest for job in jobs], prefixes)
+            return batches.EncoderDecoderBatch(self.network, rests)
+        needed = {sequence.prefix for sequence in sequences if sequence.prefix_length}
+        unread = list(needed - self._prefixes.keys())
+        if unread:
+            self._prefixes |= zip(unread, batches.read_prefixes(self.network, unread), strict=True)
+        prefixes = [self._prefixes.get(sequence.prefix) for sequence in sequences]
+        return batches.CausalBatch(self.network, rests, prefixes)
 
-    def _score(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Result]]:
-        for job, row in zip(jobs, self._start(jobs).logits.softmax(dim=-1).cpu(), strict=True):
-            if row.isnan().any():
-                yield job, _OVERFLOW
+    def _score(self, sequences: list[_Sequence]) -> _Results:
+        """Give each sequence the probabilities of its options, from one step of the network."""
+        distributions = self._read_prompts(sequences).logits.softmax(dim=-1).cpu()
+        for sequence, distribution in zip(sequences, distributions, strict=True):
+            if distribution.isnan().any():
+                yield sequence, _OVERFLOW
                 continue
-            chances = dict(
-                zip(job.request.options, row[job.encoded.option_tokens].tolist(), strict=True)
+            request = sequence.request
+            chances = distribution[sequence.encoded.option_tokens].tolist()
+            probabilities = dict(zip(request.options, chances, strict=True))
+            likeliest = max(probabilities, key=probabilities.__getitem__)
+            reply = Reply(
+                f"{request.prefill} {likeliest}".strip(),
+                model=self.name,
+                prompt_tokens=len(sequence.encoded.tokens),
+                completion_tokens=1,
+                probabilities=probabilities,
             )
-            text = f"{job.request.prefill} {max(chances, key=chances.__getitem__)}".strip()
-            read = len(job.encoded.tokens)
-            yield (
-                job,
-                Reply(
-                    text,
-                    model=self.name,
-                    prompt_tokens=read,
-                    completion_tokens=1,
-                    probabilities=chances,
-                ),
-            )
+            yield sequence, reply
 
     @torch.inference_mode()
-    def _generate(self, jobs: list[_Job], waiting: list[_Job]) -> Iterator[tuple[_Job, Result]]:
-        """Starts with the first of the waiting jobs. The caller removes each from `waiting` as it is yielded."""
-        batch, live = self._begin_writing(jobs), jobs
+    def _write(self, live: list[_Sequence], waiting: list[_Sequence]) -> _Results:
+        """Write replies token by token, and take in waiting sequences as others finish.
+
+        `live` is the start of `waiting`. The caller removes each from `waiting` as it is yielded.
+        """
+        batch = self._begin_writing(live)
         while True:
             tokens = next_tokens(
                 batch.logits.nan_to_num(),
-                [job.request.temperature for job in live],
-                [job.request.top_p for job in live],
-                [job.dice.random() for job in live],
+                [sequence.request.temperature for sequence in live],
+                [sequence.request.top_p for sequence in live],
+                [sequence.rng.random() for sequence in live],
             )
-            broken = batch.logits[:, 0].isnan().tolist()
-            going_on = []
-            for row, (job, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
-                job.written.append(token)
-                if broken[row]:
-                    yield job, _OVERFLOW
-                elif token in self._ends or self._has_run_out(job):
-                    yield job, self._reply(job)
+            has_overflowed = batch.logits[:, 0].isnan().tolist()
+            unfinished_rows = []
+            for row, (sequence, token) in enumerate(zip(live, tokens.tolist(), strict=True)):
+                sequence.written.append(token)
+                if has_overflowed[row]:
+                    yield sequence, _OVERFLOW
+                elif token in self._end_tokens or self._has_run_out(sequence):
+                    yield sequence, self._reply(sequence)
                 else:
-                    going_on.append(row)
-            if not going_on:
+                    unfinished_rows.append(row)
+            if not unfinished_rows:
                 return
-            if len(going_on) < len(live):
-                batch.keep(torch.tensor(going_on))
-                live, tokens = [live[row] for row in going_on], tokens[going_on]
+            if len(unfinished_rows) < len(live):
+                batch.keep(torch.tensor(unfinished_rows))
+                live = [live[row] for row in unfinished_rows]
+                tokens = tokens[unfinished_rows]
             batch.extend(tokens)
-            # A step costs nearly as much for a few rows as for many, so freed rows are filled again.
-            rows = self._rows_for(live[0])
-            if (
-                self._shares_prefixes
-                and 4 * len(live) <= 3 * rows
-                and (more := waiting[len(live) : rows])
-            ):
-                cast(batches.CausalBatch, batch).join(
-                    cast(batches.CausalBatch, self._begin_writing(more))
-                )
-                live = [*live, *more]
+            live = self._refill(batch, live, waiting)
 
-    def _begin_writing(self, jobs: list[_Job]) -> batches.Batch:
-        for job in jobs:
-            job.written, job.thinking_room, job.dice = [], 0, random.Random(job.request.seed)
-        return self._start(jobs)
+    def _refill(
+        self, batch: batches.Batch, live: list[_Sequence], waiting: list[_Sequence]
+    ) -> list[_Sequence]:
+        """Fill a batch's free rows once they are a quarter of it, and return its sequences.
 
-    def _has_run_out(self, job: _Job) -> bool:
-        if (
-            self.thinking_room
-            and len(job.written) == job.request.max_tokens
-            and self._split(job, job.written)[1]
-        ):
-            job.thinking_room = self.thinking_room
-        used = 0 if self._encoder_decoder else len(job.encoded.tokens)
-        return len(job.written) >= min(
-            job.request.max_tokens + job.thinking_room, self._context - used + 1
-        )
+        A step costs nearly as much for a few rows as for many.
+        """
+        rows = self._rows_for(live[0])
+        if not self._shares_prefixes or 4 * len(live) > 3 * rows:
+            return live
+        added = waiting[len(live) : rows]
+        if added:
+            added_batch = cast(batches.CausalBatch, self._begin_writing(added))
+            cast(batches.CausalBatch, batch).join(added_batch)
+        return [*live, *added]
 
-    def _split(self, job: _Job, tokens: list[int]) -> tuple[str, str]:
-        """The reply and the thinking. Special tokens may be what tells them apart, so those are removed last."""
-        opened = "<think>" * self.tokenizer.decode(job.encoded.tokens[-4:]).rstrip().endswith(
-            "<think>"
-        )
-        written = job.request.prefill + opened + self.tokenizer.decode(tokens)
+    def _begin_writing(self, sequences: list[_Sequence]) -> batches.Batch:
+        for sequence in sequences:
+            sequence.restart()
+        return self._read_prompts(sequences)
+
+    def _has_run_out(self, sequence: _Sequence) -> bool:
+        """Tell whether a sequence is at its limit. One that has thought first gets more room."""
+        if self.thinking_room and len(sequence.written) == sequence.request.max_tokens:
+            _, thinking = self._text_and_thinking(sequence, sequence.written)
+            if thinking:
+                sequence.thinking_room = self.thinking_room
+        prompt_length = 0 if self._encoder_decoder else len(sequence.encoded.tokens)
+        left_in_context = self._context_length - prompt_length + 1
+        allowed = sequence.request.max_tokens + sequence.thinking_room
+        return len(sequence.written) >= min(allowed, left_in_context)
+
+    def _text_and_thinking(self, sequence: _Sequence, tokens: list[int]) -> tuple[str, str]:
+        """Decode what a sequence wrote, as its reply and its thinking.
+
+        Special tokens may be what tells the two apart, so those are removed last.
+        """
+        prefill = sequence.request.prefill
+        # Some chat templates open the thinking themselves.
+        end_of_prompt = self.tokenizer.decode(sequence.encoded.tokens[-4:])
+        opening = "<think>" if end_of_prompt.rstrip().endswith("<think>") else ""
+        written = prefill + opening + self.tokenizer.decode(tokens)
         text, thinking = split_thinking(written)
         if text == written:
-            return job.request.prefill + self.tokenizer.decode(tokens, skip_special_tokens=True), ""
-        return self.encoder.without_controls(text).strip(), self.encoder.without_controls(
-            thinking
-        ).strip()
+            return prefill + self.tokenizer.decode(tokens, skip_special_tokens=True), ""
+        without_controls = self.encoder.without_controls
+        return without_controls(text).strip(), without_controls(thinking).strip()
 
-    def _reply(self, job: _Job) -> Reply:
-        stopped = job.written[-1] in self._ends
-        text, thinking = self._split(job, job.written[:-1] if stopped else job.written)
+    def _reply(self, sequence: _Sequence) -> Reply:
+        """Return the reply of a sequence that has finished."""
+        stopped = sequence.written[-1] in self._end_tokens
+        tokens = sequence.written[:-1] if stopped else sequence.written
+        text, thinking = self._text_and_thinking(sequence, tokens)
+        is_storable = storable(text + thinking) == text + thinking
         return Reply(
             storable(text),
             finish_reason="stop" if stopped else "length",
             thinking=storable(thinking),
             model=self.name,
-            prompt_tokens=len(job.encoded.tokens),
-            completion_tokens=len(job.written),
-            flags=() if storable(text + thinking) == text + thinking else ("characters_replaced",),
+            prompt_tokens=len(sequence.encoded.tokens),
+            completion_tokens=len(sequence.written),
+            flags=() if is_storable else ("characters_replaced",),
         )
 
 
-_OVERFLOW = Failure(
-    "rejected", "The model's numbers overflowed on this device. Try FOIL_DEVICE=cpu."
-)
-
-
 def _is_out_of_memory(error: Exception) -> bool:
-    said = str(error).lower()
-    signs = ("out of memory", "can't allocate memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        sign in said for sign in signs
-    )
+    """Tell whether an error means that memory ran out. Some devices say so only in words."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    text = str(error).lower()
+    return "out of memory" in text or "can't allocate memory" in text

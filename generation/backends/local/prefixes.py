@@ -2,38 +2,56 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _SHORTEST_WORTH_SHARING = 8
 
 
+class _Group(NamedTuple):
+    """Prompts, by their indexes, that share a prefix of this length."""
+
+    members: list[int]
+    prefix_length: int
+
+    @property
+    def tokens_saved(self) -> int:
+        return (len(self.members) - 1) * self.prefix_length
+
+
 def shared_prefix_lengths(prompts: Sequence[Sequence[int]]) -> list[int]:
-    """For each prompt, how many tokens it takes from a shared prefix. One token is always left to read."""
+    """Return how many tokens each prompt takes from a shared prefix. One is always left to read."""
     lengths = [0] * len(prompts)
-    order = sorted(range(len(prompts)), key=lambda index: list(prompts[index]))
-    for members, length in _best_cut(prompts, order)[1]:
-        for index in members:
-            lengths[index] = length
+    in_order = sorted(range(len(prompts)), key=lambda index: list(prompts[index]))
+    for group in _best_groups(prompts, in_order):
+        for index in group.members:
+            lengths[index] = group.prefix_length
     return lengths
 
 
-def _best_cut(
-    prompts: Sequence[Sequence[int]], order: list[int]
-) -> tuple[int, list[tuple[list[int], int]]]:
-    """The tokens saved and the groups that save them: either one prefix for all, or one per branch."""
-    if len(order) < 2:
-        return 0, []
-    first, last = prompts[order[0]], prompts[order[-1]]
-    common = next(
-        (i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
-    )
-    length = min(common, len(first) - 1)
-    saved = (len(order) - 1) * length if length >= _SHORTEST_WORTH_SHARING else 0
-    branches = [
-        list(g)
-        for _, g in itertools.groupby(order, lambda index: prompts[index][common : common + 1])
-    ]
-    cuts = [_best_cut(prompts, branch) for branch in branches] if len(branches) > 1 else []
-    saved_apart = sum(cut[0] for cut in cuts)
-    if saved and saved >= saved_apart:
-        return saved, [(order, length)]
-    return saved_apart, [group for cut in cuts for group in cut[1]]
+def common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """Count the opening tokens of `first` up to one that differs from that of `second`."""
+    for position, (token, other_token) in enumerate(zip(first, second, strict=False)):
+        if token != other_token:
+            return position
+    return len(first)
+
+
+def _best_groups(prompts: Sequence[Sequence[int]], members: list[int]) -> list[_Group]:
+    """Group sorted prompts so as to save the most: with one prefix for all, or one per branch."""
+    if len(members) < 2:
+        return []
+    first = prompts[members[0]]
+    common = common_length(first, prompts[members[-1]])
+
+    by_next_token = itertools.groupby(members, lambda index: prompts[index][common : common + 1])
+    branches = [list(branch) for _, branch in by_next_token]
+    apart = []
+    if len(branches) > 1:
+        for branch in branches:
+            apart += _best_groups(prompts, branch)
+
+    together = _Group(members, min(common, len(first) - 1))
+    if together.prefix_length < _SHORTEST_WORTH_SHARING:
+        return apart
+    saved_apart = sum(group.tokens_saved for group in apart)
+    return [together] if together.tokens_saved >= saved_apart else apart

@@ -1,4 +1,7 @@
-"""What a model's chat template does unasked: it may add a persona, state the date, or open a block of thinking."""
+"""What a model's chat template does unasked.
+
+It may add a persona, state the date, or open a block of thinking.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +22,7 @@ _CLOSINGS = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>fina
 
 @dataclass(frozen=True)
 class TemplateSettings:
-    """With the defaults, a template does as it likes."""
+    """What Foil imposes on a chat template. With the defaults, the template does as it likes."""
 
     day: date | None = None
     without_its_persona: bool = False
@@ -28,68 +31,80 @@ class TemplateSettings:
 
 
 class ChatTemplate:
+    """A tokenizer's chat template, with its habits found out by rendering a greeting."""
+
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer, self._source = tokenizer, str(tokenizer.get_chat_template())
+        self._tokenizer = tokenizer
+        self._source = str(tokenizer.get_chat_template())
         self.settings = TemplateSettings()
-        framed = self._tried(_MARK)
         # Templates without a system role either raise or, worse, drop the persona silently.
-        self._has_system_role = _MARK in framed
-
-        def has_own_words(system: str | None) -> bool:
-            return bool(_words(self._tried(system)) - _words(framed))
-
-        self.adds_a_persona = self._has_system_role and has_own_words(None)
+        self._has_system_role = _MARK in self._greeting(_MARK)
+        self.adds_a_persona = self._has_system_role and self._adds_words(None)
         # Some take an empty system message for none.
-        self._blank = " " if self.adds_a_persona and has_own_words("") else ""
+        self._blank_system = " " if self.adds_a_persona and self._adds_words("") else ""
 
     @property
     def states_the_date(self) -> bool:
+        """Whether the template puts today's date into the prompt."""
         return bool(_TODAY.search(self._source))
 
     @property
     def off_switch(self) -> dict[str, Any]:
-        """Empty for a template that does not think unless it is told to, or cannot be told not to."""
-        switches = ({name: False} for name in ("enable_thinking", "thinking"))
-        return next(
-            (each for each in switches if self._tried(None, **each) != self._tried(None)), {}
-        )
+        """The argument that turns the template's thinking off.
+
+        It is empty if the template thinks only when told to, or cannot be told not to.
+        """
+        for name in ("enable_thinking", "thinking"):
+            switch = {name: False}
+            if self._greeting(None, **switch) != self._greeting(None):
+                return switch
+        return {}
 
     def reads(self, name: str) -> bool:
+        """Tell whether the template mentions an argument of this name."""
         return bool(re.search(rf"\b{re.escape(name)}\b", self._source))
 
     def render(
         self, turns: Sequence[Message], arguments: Mapping[str, Any], *, answer_at_once: bool
     ) -> str:
+        """Lay messages out as a prompt. With `answer_at_once`, the model gets no turn to think."""
         has_system = bool(turns) and turns[0]["role"] == "system"
         if has_system and not self._has_system_role and len(turns) > 1:
             merged = f"{turns[0]['content']}\n\n{turns[1]['content']}"
             turns = [Message(role=turns[1]["role"], content=merged), *turns[2:]]
         elif not has_system and self.adds_a_persona and self.settings.without_its_persona:
-            turns = [Message(role="system", content=self._blank), *turns]
+            turns = [Message(role="system", content=self._blank_system), *turns]
         if not answer_at_once:
-            return self._applied(turns, **arguments)
-        text = self._applied(turns, **{**arguments, "enable_thinking": False})
-        return text + next(
-            (rest for end, rest in _CLOSINGS.items() if text.rstrip().endswith(end)), ""
-        )
+            return self._apply(turns, **arguments)
 
-    def _applied(self, turns: Sequence[Message], /, **arguments: Any) -> str:
-        if day := self.settings.day:
-            arguments["chat_template"] = _TODAY.sub(
-                lambda call: repr(day.strftime(call[2])), self._source
-            )
-        return str(
-            self._tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=True, **arguments
-            )
-        )
+        text = self._apply(turns, **{**arguments, "enable_thinking": False})
+        for opening, closing in _CLOSINGS.items():
+            if text.rstrip().endswith(opening):
+                return text + closing
+        return text
 
-    def _tried(self, system: str | None, **arguments: Any) -> str:
+    def _apply(self, turns: Sequence[Message], /, **arguments: Any) -> str:
+        """Run the template, with the study's fixed day in place of today."""
+        day = self.settings.day
+        if day:
+            fixed = _TODAY.sub(lambda call: repr(day.strftime(call[2])), self._source)
+            arguments["chat_template"] = fixed
+        prompt = self._tokenizer.apply_chat_template(
+            turns, tokenize=False, add_generation_prompt=True, **arguments
+        )
+        return str(prompt)
+
+    def _greeting(self, system: str | None, **arguments: Any) -> str:
+        """Render a greeting after this system message. It is empty if the template refuses."""
         opening = [] if system is None else [Message(role="system", content=system)]
         try:
-            return self._applied([*opening, _GREETING], **arguments)
+            return self._apply([*opening, _GREETING], **arguments)
         except TemplateError:
             return ""
+
+    def _adds_words(self, system: str | None) -> bool:
+        """Tell whether this system message gets words that a real one would not."""
+        return bool(_words(self._greeting(system)) - _words(self._greeting(_MARK)))
 
 
 def _words(text: str) -> set[str]:
