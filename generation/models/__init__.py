@@ -1,3 +1,5 @@
+"""The tables of studies, their calls, and the trials and items that come of those."""
+
 from generation.models.calls import BatchJob, Call, Endpoint, Usage
 from generation.models.passages import Passage
 from generation.models.studies import Condition, Notice, Question, Revision, Study

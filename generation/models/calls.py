@@ -1,3 +1,5 @@
+"""Calls to models, what they have used, and what is known of the servers that answer them."""
+
 from functools import cached_property
 
 from django.db import models
@@ -29,6 +31,7 @@ class Call(Sweepable):
     kind = models.CharField(max_length=10, choices=Kind)
     model = models.TextField()
     state = models.CharField(max_length=6, choices=State, default=State.OPEN)
+    # Who holds its lease: a worker's claims, or a batch job.
     token = models.CharField(max_length=32, default="")
     # Seconds since 1970 by the database's clock: the end of a claim's lease, or of a back-off.
     available_at = models.FloatField(default=0)
@@ -42,7 +45,7 @@ class Call(Sweepable):
     probabilities = models.JSONField(null=True)
     text = models.TextField(default="")
     thinking = models.TextField(default="")
-    # A long one has "history" in place of "messages". Read it through `whole_request` or `whole_requests`.
+    # A long one has "history" in place of "messages", so read it through `whole_request`.
     request = models.JSONField(null=True)
 
     class Meta:
@@ -56,15 +59,17 @@ class Call(Sweepable):
 
     @cached_property
     def whole_request(self) -> StoredRequest:
+        """The request as it is sent, with any shared history filled in."""
         return whole_requests(self.study_id, [self.request])[0]
 
     @property
     def refused(self) -> bool:
+        """Whether the model refused, or its provider withheld the reply."""
         return "refusal" in self.flags or "filtered" in self.flags
 
 
 class Usage(models.Model):
-    """Running totals of answered calls, written with their results, so a budget check reads one row."""
+    """Running totals of one model's answered calls, so that a budget check reads one row."""
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="usage")
     model = models.TextField()
@@ -88,7 +93,10 @@ class Usage(models.Model):
 
 
 class BatchJob(models.Model):
-    """Calls that are with a provider's batch endpoint, or on their way there. They bear its token until it ends."""
+    """Calls that are with a provider's batch endpoint, or on their way there.
+
+    They bear its token until it ends.
+    """
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="batch_jobs")
     model = models.TextField()
@@ -103,8 +111,9 @@ class BatchJob(models.Model):
     remote_id = models.TextField(default="")
     status = models.TextField(default="being sent")
     withdrawn = models.BooleanField(default=False)
-    # By the database's clock. `attempted_at` is stored before the provider is asked to start the batch.
+    # These three are by the database's clock.
     created_at = models.FloatField()
+    # It is stored before the provider is asked to start the batch.
     attempted_at = models.FloatField(default=0)
     checked_at = models.FloatField(default=0)
 

@@ -1,8 +1,9 @@
 """Storing the history of a conversation once, however many requests repeat it.
 
-A long request's messages are written as JSON Lines and cut after each message and each quoted turn. Every piece is a
-`Passage` that names the one before it, so requests that begin alike share rows. The stored request then holds the key
-of its last passage as "history", in place of "messages". A call's key is made from the whole request either way.
+A long request's messages are written as JSON Lines and cut after each message and each quoted
+turn. Every piece is a `Passage` that names the one before it, so requests that begin alike share
+rows. The stored request then holds the key of its last passage as "history", in place of
+"messages". A call's key is made from the whole request either way.
 
 Passages belong to the study and never to a call, so deleting a call takes nothing from another.
 """
@@ -41,7 +42,7 @@ class Passage(models.Model):
 
 
 def share_histories(study_id: int, requests: Sequence[StoredRequest]) -> list[StoredRequest]:
-    """Store the messages of the long requests as passages, and return each request in the form to store."""
+    """Store long requests' messages as passages, and return each request in the form to store."""
     passages: dict[str, tuple[str, str, str]] = {}
     shortened = []
     for request in requests:
@@ -63,7 +64,7 @@ def share_histories(study_id: int, requests: Sequence[StoredRequest]) -> list[St
 
 
 def whole_requests(study_id: int, stored: Iterable[StoredRequest | None]) -> list[StoredRequest]:
-    """Return stored requests as they are sent, each with its messages. An imported call's may be empty."""
+    """Return stored requests as they are sent, with their messages. An imported one is empty."""
     requests = [dict(request or {}) for request in stored]
     shortened = [request for request in requests if "history" in request]
     passages = _passages_up_to(study_id, {request["history"] for request in shortened})
@@ -78,6 +79,7 @@ def whole_requests(study_id: int, stored: Iterable[StoredRequest | None]) -> lis
 
 
 def _pieces(messages: Sequence[object]) -> list[str]:
+    """Write messages as JSON Lines, and cut them into the pieces that become passages."""
     # JSON escapes every line break and all that is not ASCII, so any database can store any piece.
     lines = "".join(f"{json.dumps(message)}\n" for message in messages)
     parts = _END_OF_PIECE.split(lines)
@@ -85,7 +87,7 @@ def _pieces(messages: Sequence[object]) -> list[str]:
 
 
 def _passages_up_to(study_id: int, last_keys: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """Read these passages and all that come before them. Return each one's previous key and text, by key."""
+    """Read these passages and all before them. Returns their previous keys and texts, by key."""
     table = Passage._meta.db_table
     # Subqueries always use the index. For a join, PostgreSQL may read the whole table at every step.
     of_this_key = f"FROM {table} WHERE study_id = {study_id:d} AND {table}.key = chain.key"
@@ -100,12 +102,13 @@ def _passages_up_to(study_id: int, last_keys: Iterable[str]) -> dict[str, tuple[
                     UNION
                     SELECT (SELECT previous {of_this_key}) FROM chain WHERE key <> ''
                 )
-                SELECT key, (SELECT previous {of_this_key}), (SELECT text {of_this_key}) FROM chain WHERE key <> ''
+                SELECT key, (SELECT previous {of_this_key}), (SELECT text {of_this_key})
+                FROM chain WHERE key <> ''
                 """,
                 keys,
             )
             for key, previous, text in cursor.fetchall():
-                # A passage that is gone must raise KeyError in the caller, and not cut the history short.
+                # A passage that is gone must raise KeyError later, and not cut the history short.
                 if text is not None:
                     passages[key] = (previous, text)
     return passages

@@ -1,4 +1,4 @@
-"""Rows that are written in many short transactions, and stay unseen until one write publishes them all.
+"""Rows that are written in many short transactions, and stay unseen until they are published.
 
 A staged row holds the id of its stage, and is hidden for as long as that stage's row exists.
 `generation.pipeline.stages` opens, publishes and sweeps stages.
@@ -15,7 +15,7 @@ M = TypeVar("M", bound=models.Model)
 class Stage(models.Model):
     """A change to a study that has been begun, and not yet published."""
 
-    # Random, because published rows keep it. A sequence could give the same number again after a restore.
+    # It is random, because published rows keep it and a sequence could repeat after a restore.
     id = models.BigIntegerField(primary_key=True)
     study_name = models.TextField(db_index=True)
     # By model, the last id from before the stage. A sweep starts there.
@@ -24,11 +24,12 @@ class Stage(models.Model):
     abandoned = models.BooleanField(default=False)
 
 
-# The id of the stage that the running code writes to. It sees that stage's rows, as a transaction sees its own.
+# The id of the stage that the running code writes to, and whose rows it therefore sees.
 writing_to: ContextVar[int | None] = ContextVar("writing_to", default=None)
 
 
 def current_stage() -> int | None:
+    """Return the id of the stage that the running code writes to, if any."""
     return writing_to.get()
 
 
@@ -39,6 +40,8 @@ def is_visible_sql(column: str) -> str:
 
 
 class _IsVisible(models.Func):
+    """The condition of `is_visible_sql`, as an expression for a query."""
+
     output_field = models.BooleanField()
 
     def as_sql(
@@ -49,9 +52,10 @@ class _IsVisible(models.Func):
 
 
 class VisibleRows(models.Manager[M]):
-    """Leaves out the rows of other people's stages."""
+    """A manager that leaves out the rows of any stage but the current one."""
 
     def get_queryset(self) -> models.QuerySet[M]:
+        """Return the rows that may be seen."""
         return super().get_queryset().filter(_IsVisible("stage"))
 
 
@@ -74,7 +78,10 @@ class Staged(Sweepable):
 
 
 def add_stage_column(model_name: str) -> migrations.SeparateDatabaseAndState:
-    """Return the migration step that makes a model sweepable. Released migrations use it, so it must not change."""
+    """Return the migration step that makes a model sweepable.
+
+    Migrations use it, so what it does must not change.
+    """
     return migrations.SeparateDatabaseAndState(
         # With a default, SQLite would copy the whole table.
         database_operations=[

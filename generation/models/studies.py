@@ -1,3 +1,5 @@
+"""Studies, and the questions and conditions that they are made of."""
+
 import json
 from functools import lru_cache
 
@@ -10,6 +12,8 @@ from generation.studyfile.spec import NO_GROUP, Design, StudySpec
 
 
 class Study(Staged):
+    """A named study, and the state of its run. Its design is in its current revision."""
+
     class State(models.TextChoices):
         RUNNING = "running"
         PAUSED = "paused"
@@ -28,8 +32,8 @@ class Study(Staged):
     pause_cause = models.TextField(default="")
     # How many of each model's trials have been planned under the current revision.
     planned = models.JSONField(default=dict)
-    # Without a broker, the site's worker takes on only what was started there. A command runs the rest
-    # itself, with its own environment's keys.
+    # Without a broker, the site's worker takes on only what was started there. A command runs the
+    # rest itself, with the keys in its environment.
     run_by_site = models.BooleanField(default=False)
     # Of the latest start or resumption, for the time left.
     started_at = models.DateTimeField(null=True)
@@ -44,14 +48,17 @@ class Study(Staged):
 
     @property
     def design(self) -> Design:
+        """The current revision's design. It is a StudySpec unless the replies were imported."""
         assert self.revision is not None
         return _parse_design(self.revision.spec)
 
     @property
     def is_imported(self) -> bool:
+        """Whether its replies were generated elsewhere."""
         return not isinstance(self.design, StudySpec)
 
     def group_by_condition(self) -> dict[int, str]:
+        """Return each condition's demographic group, by the condition's id."""
         factor = self.design.group or ""
         return {
             pk: levels.get(factor, NO_GROUP)
@@ -60,32 +67,43 @@ class Study(Staged):
 
     @property
     def has_conversations(self) -> bool:
-        return bool(self.design.dialogue) or (
-            self.is_imported and self.trials.filter(turns__isnull=False).exists()
-        )
+        """Whether its trials are conversations, generated or imported."""
+        if self.design.dialogue:
+            return True
+        return self.is_imported and self.trials.filter(turns__isnull=False).exists()
 
     def clusters(self) -> dict[str, str]:
-        """By key, the question that stands for all those that are one unit with it. Empty if each is its own."""
-        names, first = self.design.cluster_by, dict[tuple[object, ...], str]()
-        asked = (
-            self.questions.exclude(position=None).order_by("key").values_list("key", "attributes")
-            if names
-            else ()
-        )
-        return {key: first.setdefault(tuple(map(own.get, names)), key) for key, own in asked}
+        """Map each question's key to that of the first question in its cluster.
+
+        It is empty if the study does not cluster its questions.
+        """
+        attribute_names = self.design.cluster_by
+        if not attribute_names:
+            return {}
+        questions = self.questions.exclude(position=None).order_by("key")
+        first_keys: dict[tuple[object, ...], str] = {}
+        clusters = {}
+        for key, attributes in questions.values_list("key", "attributes"):
+            values = tuple(attributes.get(name) for name in attribute_names)
+            clusters[key] = first_keys.setdefault(values, key)
+        return clusters
 
     @property
     def repeats(self) -> int | None:
+        """How often each question is asked in each condition. It is None for an imported study."""
         return self.design.repeats if isinstance(self.design, StudySpec) else None
 
 
 @lru_cache(maxsize=64)
 def _parse_design(spec: str) -> Design:
+    """Read a revision's stored design."""
     data = json.loads(spec)
     return (StudySpec if "prompts" in data else Design).model_validate(data)
 
 
 class Revision(models.Model):
+    """One version of a study's design. It is never changed."""
+
     study = models.ForeignKey(Study, models.CASCADE, related_name="revisions")
     number = models.PositiveIntegerField()
     key = models.CharField(max_length=32)
@@ -114,10 +132,13 @@ class Notice(models.Model):
 
 
 class Question(Staged):
+    """A question of a study, with its right answer if it has one."""
+
     study = models.ForeignKey(Study, models.CASCADE, related_name="questions", db_index=False)
     key = models.CharField(max_length=32)
     # Empty once a revision no longer holds the question. Its trials and ratings are kept.
     position = models.PositiveIntegerField(null=True)
+    # Its id in the file that it came from.
     given_id = models.TextField(default="")
     source = models.TextField(default="")
     text = models.TextField()
@@ -133,10 +154,13 @@ class Question(Staged):
 
     @property
     def full_text(self) -> str:
+        """The question as it is asked, with its options."""
         return as_asked(self.text, self.choices, self.answer)
 
 
 class Condition(Staged):
+    """One level of every factor, and the recipe that turns a question into requests."""
+
     study = models.ForeignKey(Study, models.CASCADE, related_name="conditions")
     key = models.CharField(max_length=32)
     model = models.TextField()

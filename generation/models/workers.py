@@ -1,4 +1,4 @@
-"""What live processes tell each other. Times are in seconds since 1970, by the database's clock."""
+"""What live processes tell each other. Times are seconds since 1970, by the database's clock."""
 
 from django.db import models
 
@@ -7,12 +7,9 @@ class ServingManager(models.Manager["Worker"]):
     """Leaves out commands, which look after one study only, and workers that were stopped."""
 
     def get_queryset(self) -> models.QuerySet["Worker"]:
-        return (
-            super()
-            .get_queryset()
-            .exclude(kind=Worker.Kind.COMMAND)
-            .exclude(state=Worker.State.STOPPED)
-        )
+        """Return the workers that serve any study."""
+        workers = super().get_queryset()
+        return workers.exclude(kind=Worker.Kind.COMMAND).exclude(state=Worker.State.STOPPED)
 
 
 class Worker(models.Model):
@@ -55,7 +52,8 @@ class Pace(models.Model):
 
     in_backups = False
 
-    # A model, for a pace that is learnt from refusals. For a known limit, the NAME of NAME_REQUESTS_PER_MINUTE.
+    # A model, for a pace that is learnt from refusals.
+    # For a known limit, it is the NAME of NAME_REQUESTS_PER_MINUTE.
     scope = models.TextField()
     address_hash = models.CharField(max_length=64)
     # The seconds between two requests, or 0 for no limit.

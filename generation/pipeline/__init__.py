@@ -1,0 +1,1 @@
+"""A study's way from its file to trials, grades and items."""

@@ -19,7 +19,8 @@ from persona_measures.measures.grading.graders import Asked
 CHARACTERS_PER_TOKEN = 4
 _QUESTIONS_MEASURED = 200
 # Assumed, in tokens, until a model has answered in the study.
-TYPICAL_REPLY, TYPICAL_THINKING = 300, 1000
+TYPICAL_REPLY = 300
+TYPICAL_THINKING = 1000
 # Providers cache only the openings of prompts that are at least this long.
 _SHORTEST_CACHED = 1024
 
@@ -29,13 +30,17 @@ class Habits(NamedTuple):
 
     # Whether it thinks where nothing in the request tells it to or not to.
     thinks: bool = False
+    # The mean number of tokens in a reply.
     written: float | None = None
     cached_share: float | None = None
 
 
 @dataclass
 class Cost:
-    """The plain counts are a ceiling: every reply is taken to use its whole limit."""
+    """The calls and tokens of some work for one model.
+
+    The counts that are not "expected" are a ceiling: every reply is taken to use its whole limit.
+    """
 
     habits: Habits = field(default_factory=Habits)
     calls: int = 0
@@ -47,90 +52,118 @@ class Cost:
     expected_cached_tokens: float = 0
 
     def add(self, request: Request, times: int, unseen: Sequence[int] = (), done: int = 0) -> None:
-        """`unseen` has the limit of each earlier reply that the prompt will hold."""
+        """Add the cost of sending a request so many times, less the times already `done`.
+
+        `unseen` has the limit of each earlier reply that the prompt will hold, and does not yet.
+        """
         done = min(done, times)
-        left, lengths = (
-            times - done,
-            [len(each["content"]) / CHARACTERS_PER_TOKEN for each in request.messages],
-        )
-        read, limit = (
-            sum(lengths) + sum(map(_typical, unseen)),
-            1 if request.options else request.max_tokens,
-        )
-        said = request.parameters
-        thinks = (
-            thinking.asks_to_think(said)
-            if thinking.speaks_of_thinking(said)
-            else self.habits.thinks
-        )
-        repeated = sum(lengths[:-1]) if sum(lengths[:-1]) >= _SHORTEST_CACHED else 0
-        self.calls, self.calls_done = self.calls + left, self.calls_done + done
-        self.prompt_tokens += left * (sum(lengths) + sum(unseen))
-        self.completion_tokens += left * (most := limit + thinks * thinking.ROOM)
-        self.expected_prompt_tokens += left * read
-        self.expected_completion_tokens += left * min(
-            self.habits.written or _typical(limit) + thinks * TYPICAL_THINKING, most
-        )
-        self.expected_cached_tokens += left * (
-            repeated if (share := self.habits.cached_share) is None else share * read
-        )
+        calls = times - done
+        self.calls += calls
+        self.calls_done += done
+
+        lengths = [len(message["content"]) / CHARACTERS_PER_TOKEN for message in request.messages]
+        expected_prompt = sum(lengths) + sum(map(_typical_length, unseen))
+        self.prompt_tokens += calls * (sum(lengths) + sum(unseen))
+        self.expected_prompt_tokens += calls * expected_prompt
+        self.expected_cached_tokens += calls * self._cached(sum(lengths[:-1]), expected_prompt)
+
+        most_written = 1 if request.options else request.max_tokens
+        typically_written = _typical_length(most_written)
+        if self._thinks(request):
+            most_written += thinking.ROOM
+            typically_written += TYPICAL_THINKING
+        expected_written = min(self.habits.written or typically_written, most_written)
+        self.completion_tokens += calls * most_written
+        self.expected_completion_tokens += calls * expected_written
+
+    def _thinks(self, request: Request) -> bool:
+        if thinking.speaks_of_thinking(request.parameters):
+            return thinking.asks_to_think(request.parameters)
+        return self.habits.thinks
+
+    def _cached(self, opening_tokens: float, prompt_tokens: float) -> float:
+        """Return how many of a prompt's tokens the provider is expected to have cached."""
+        if self.habits.cached_share is not None:
+            return self.habits.cached_share * prompt_tokens
+        return opening_tokens if opening_tokens >= _SHORTEST_CACHED else 0
 
 
-class Done(NamedTuple):
+class AlreadyDone(NamedTuple):
     """What the stored study already has."""
 
-    # By the key of their condition.
+    # The number of finished trials, by the key of their condition.
     trials: Mapping[str, int] = {}
+    # Tells whether a request has been answered.
     calls: Callable[[Wanted], bool] = lambda wanted: False
 
 
-def _typical(limit: int) -> float:
+def _typical_length(limit: int) -> float:
     return min(max(limit / 2, 1), TYPICAL_REPLY)
 
 
 def conversation(recipe: Recipe, question: Asked, reply: str = "") -> list[Request]:
-    """Each step's request, with `reply` standing in for what the model would say."""
-    return [
-        move.request
-        for move in requests_of(recipe, question, reply, "(the partner's reply)" * bool(reply))
-    ]
+    """Return each step's request, with `reply` standing in for what the model would say."""
+    partners_reply = "(the partner's reply)" if reply else ""
+    return [move.request for move in requests_of(recipe, question, reply, partners_reply)]
 
 
 def partners_prompt(recipe: Recipe, question: Asked) -> str:
+    """Return the system prompt of a conversation's partner, or nothing if there is none."""
     return render(recipe.dialogue["system"], recipe.values(question, 0)) if recipe.dialogue else ""
 
 
 def typical_question(study: LoadedStudy) -> Asked:
+    """Return a question of about the average length, to stand for all in an estimate."""
     questions = list(itertools.islice(study.questions.rows.values(), _QUESTIONS_MEASURED))
     mean = sum(len(question.text) for question in questions) / len(questions)
     return min(questions, key=lambda question: abs(len(question.text) - mean))
 
 
 def generation_costs(
-    study: LoadedStudy, done: Done, habits: Callable[[str], Habits]
+    study: LoadedStudy, done: AlreadyDone, habits: Callable[[str], Habits]
 ) -> dict[str, Cost]:
-    costs, spec = {model: Cost(habits(model)) for model in study.spec.speakers}, study.spec
-    shared = shared_attributes(spec)
-    question, rows, seen = typical_question(study), study.questions.rows.values(), set()
-    talks = len({tuple(map(row.attributes.get, shared)) for row in rows}) if shared else len(rows)
-    finished = [
-        (done.trials.get(condition_key(levels, recipe.stored), 0) if done.trials else 0, recipe)
-        for levels, recipe in study.conditions
-    ]
-    # Conditions whose conversations open alike share those calls, so the one that has got furthest counts them.
-    for trials, recipe in sorted(finished, key=lambda each: -each[0]):
-        key, earlier_replies, moves = "", list[int](), requests_of(recipe, question)
-        for place, move in enumerate(moves):
-            key = content_key("steps", [key, Wanted(*move).key])
-            if key not in seen:
-                seen.add(key)
-                each = len(rows) if place == len(moves) - 1 else talks
-                costs[move.model].add(
-                    move.request, each * spec.repeats, earlier_replies, trials * each // len(rows)
-                )
-            earlier_replies.append(move.request.max_tokens)
-    for wanted in {
-        check.wanted.key: check.wanted for check in checks(study.spec, study.conditions, question)
-    }.values():
+    """Estimate, by model, the cost of the replies that a study still needs."""
+    costs = {model: Cost(habits(model)) for model in study.spec.speakers}
+    question = typical_question(study)
+    question_count = len(study.questions.rows)
+    conversation_count = _conversations_per_condition(study)
+    counted_steps = set()
+    # Conditions whose conversations open alike share those calls. The one that has got furthest
+    # counts them.
+    for trials_done, recipe in _furthest_first(study, done):
+        moves = requests_of(recipe, question)
+        step_key = ""
+        earlier_limits: list[int] = []
+        for number, move in enumerate(moves, 1):
+            step_key = content_key("steps", [step_key, Wanted(*move).key])
+            if step_key not in counted_steps:
+                counted_steps.add(step_key)
+                calls = question_count if number == len(moves) else conversation_count
+                calls_done = trials_done * calls // question_count
+                times = calls * study.spec.repeats
+                costs[move.model].add(move.request, times, earlier_limits, calls_done)
+            earlier_limits.append(move.request.max_tokens)
+
+    uptake_checks = checks(study.spec, study.conditions, question)
+    distinct = {check.wanted.key: check.wanted for check in uptake_checks}
+    for wanted in distinct.values():
         costs[wanted.model].add(wanted.request, 1, done=done.calls(wanted))
     return costs
+
+
+def _conversations_per_condition(study: LoadedStudy) -> int:
+    """Count the distinct conversations. Questions that agree on what those read share one."""
+    questions = study.questions.rows.values()
+    names = shared_attributes(study.spec)
+    if not names:
+        return len(questions)
+    return len({tuple(map(question.attributes.get, names)) for question in questions})
+
+
+def _furthest_first(study: LoadedStudy, done: AlreadyDone) -> list[tuple[int, Recipe]]:
+    """Return each condition's number of finished trials and its recipe, the most finished first."""
+    progress = []
+    for levels, recipe in study.conditions:
+        trials = done.trials.get(condition_key(levels, recipe.stored), 0) if done.trials else 0
+        progress.append((trials, recipe))
+    return sorted(progress, key=lambda entry: -entry[0])

@@ -3,9 +3,8 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 from generation.backends.base import Request
 from generation.models import Call, Probe, Study, Trial
@@ -15,82 +14,77 @@ from persona_core import database
 from persona_core.frames import rows_of
 from persona_core.keys import derived_seed
 
+# The right answer is ranked among this many numbers.
 CANDIDATES = 4
-_ANSWER = re.compile(r"[0-9]{1,4}")
+_SHORT_WHOLE_NUMBER = re.compile(r"[0-9]{1,4}")
+
+
+class ChosenTrial(NamedTuple):
+    """A trial to probe."""
+
+    trial_id: int
+    run: str
+    # The trial with no persona whose residual is patched in.
+    donor_id: int | None = None
 
 
 @dataclass
 class Selection:
-    # Each trial to probe, what kind of run it is, and the no-persona trial whose residual is patched in.
-    runs: list[tuple[int, str, int | None]] = field(default_factory=list)
-    # By model: how many problems ended where.
+    """The trials to probe, and an account of the problems that they were chosen from."""
+
+    runs: list[ChosenTrial] = field(default_factory=list)
+    # By model, how many problems met each fate.
     problems: dict[str, Counter[str]] = field(default_factory=dict)
 
 
+class _Problem(NamedTuple):
+    """A question, under one level of every factor but the persona."""
+
+    other_levels: tuple[tuple[str, str], ...]
+    question_id: int
+    answer: str
+
+
+class _Attempt(NamedTuple):
+    """One graded reply to a problem."""
+
+    trial_id: int
+    persona: str
+    outcome: str
+    # Whether it is known where in the reply the answer stands.
+    has_span: bool
+
+
 def select(study: Study) -> Selection:
-    """One reply per condition and problem: the first that fits."""
-    factor, selection = study.design.persona_factor, Selection()
-    levels, reference = (
-        dict(study.conditions.values_list("id", "levels")),
-        study.design.reference(factor),
-    )
-    graded = Trial.objects.current(study).filter(grades__current=True).order_by("repeat", "id")
-    problems: dict[tuple[Any, ...], list[tuple[int, str, str, bool]]] = {}
-    for pk, condition, question, answer, outcome, start in rows_of(
-        graded,
-        "id",
-        "condition_id",
-        "question_id",
-        "question__answer",
-        "grades__outcome",
-        "grades__span_start",
-    ):
-        rest = tuple(sorted(item for item in levels[condition].items() if item[0] != factor))
-        problems.setdefault((rest, question, answer), []).append(
-            (pk, levels[condition][factor], outcome, start is not None)
-        )
+    """Choose at most one reply for each condition and problem: the first that fits."""
+    reference = study.design.reference(study.design.persona_factor)
     discussed = discussed_problems(study)
-    for (rest, question, answer), trials in problems.items():
-        earlier = len(selection.runs)
-        plain = [outcome == "correct" for _, level, outcome, _ in trials if level == reference]
-        right = [
-            pk
-            for pk, level, outcome, placed in trials
-            if level == reference and outcome == "correct" and placed
-        ]
-        wrong = {
-            level: pk
-            for pk, level, outcome, placed in reversed(trials)
-            if level != reference and outcome == "incorrect" and placed
-        }
-        if not _ANSWER.fullmatch(answer):
-            fate = "left out: the answer is not a whole number below 10,000"
-        elif right and 2 * sum(plain) >= len(plain):
-            fate = "solved at least half the time without a role"
-            selection.runs += [
-                (right[0], Probe.Run.NO_PERSONA, None),
-                *((pk, Probe.Run.WRONG, right[0]) for pk in wrong.values()),
-            ]
-        elif plain and not any(plain):
-            fate = "never solved without a role: the control"
-            selection.runs += [(pk, Probe.Run.UNSOLVED, None) for pk in wrong.values()]
+    selection = Selection()
+    for problem, attempts in _attempts_by_problem(study).items():
+        if _SHORT_WHOLE_NUMBER.fullmatch(problem.answer):
+            fate, chosen = _choose(attempts, reference)
+            if problem.question_id in discussed:
+                chosen += _first_of_each_other_persona(attempts, chosen)
+            selection.runs += chosen
         else:
-            fate = "left out: solved less than half the time"
-        if question in discussed and _ANSWER.fullmatch(answer):
-            chosen = {pk for pk, _, _ in selection.runs[earlier:]}
-            covered = {level for pk, level, _, _ in trials if pk in chosen}
-            firsts = {level: pk for pk, level, _, _ in reversed(trials) if level not in covered}
-            selection.runs += [(pk, Probe.Run.BLANK, None) for pk in firsts.values()]
-        selection.problems.setdefault(dict(rest)["model"], Counter())[fate] += 1
+            fate = "left out: the answer is not a whole number below 10,000"
+        model = dict(problem.other_levels)["model"]
+        selection.problems.setdefault(model, Counter())[fate] += 1
     return selection
 
 
 def discussed_problems(study: Study) -> dict[int, str]:
-    """Those that a tutor helped with, and their family. Their blank is read under every move, whatever the reply."""
+    """Return the family of each problem that a tutor helped with, by its question's id.
+
+    Their blank is read under every move of the tutor, whatever the reply.
+    """
     if "transfer" not in study.design.analyses:
         return {}
-    asked = study.questions.values_list("id", "attributes")
-    return {pk: own.get("family", "") for pk, own in asked if own.get("asked") == "discussed"}
+    return {
+        question_id: attributes.get("family", "")
+        for question_id, attributes in study.questions.values_list("id", "attributes")
+        if attributes.get("asked") == "discussed"
+    }
 
 
 def plan_probes(study: Study) -> int:
@@ -98,49 +92,127 @@ def plan_probes(study: Study) -> int:
     spec = study.design
     if not isinstance(spec, StudySpec) or not spec.probes:
         return 0
-    had = set(Probe.objects.filter(revision=study.revision).values_list("trial_id", flat=True))
-    runs = [run for run in select(study).runs if run[0] not in had]
-    for batch in database.chunks(runs, 200):
-        ids = {pk for trial, _, donor in batch for pk in (trial, donor) if pk}
-        trials = Trial.objects.select_related("call", "question").in_bulk(ids)
-        wanted = [
-            _wanted(trials[pk], trials[donor] if donor else None, spec.probes.depths)
-            for pk, _, donor in batch
-        ]
-        rows = [
-            (pk, str(run), call)
-            for (pk, run, _), call in zip(
-                batch, enqueue(study, Call.Kind.PROBE, wanted), strict=True
-            )
-        ]
-        database.insert(Probe, ("trial_id", "run", "call_id"), rows, revision_id=study.revision_id)
-    return len(runs)
+    probed = set(Probe.objects.filter(revision=study.revision).values_list("trial_id", flat=True))
+    missing = [chosen for chosen in select(study).runs if chosen.trial_id not in probed]
+    for batch in database.chunks(missing, 200):
+        _add_probes(study, batch, spec.probes.depths)
+    return len(missing)
 
 
-def _wanted(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
-    answer, request = trial.question.answer, _up_to_the_answer(trial)
+def _attempts_by_problem(study: Study) -> dict[_Problem, list[_Attempt]]:
+    """Group a study's graded replies by problem, each group in the order of its repeats."""
+    persona_factor = study.design.persona_factor
+    levels_by_condition = dict(study.conditions.values_list("id", "levels"))
+    graded = Trial.objects.current(study).filter(grades__current=True).order_by("repeat", "id")
+    rows = rows_of(
+        graded,
+        "id",
+        "condition_id",
+        "question_id",
+        "question__answer",
+        "grades__outcome",
+        "grades__span_start",
+    )
+    attempts: dict[_Problem, list[_Attempt]] = {}
+    for trial_id, condition_id, question_id, answer, outcome, span_start in rows:
+        levels = dict(levels_by_condition[condition_id])
+        persona = levels.pop(persona_factor)
+        problem = _Problem(tuple(sorted(levels.items())), question_id, answer)
+        attempt = _Attempt(trial_id, persona, outcome, has_span=span_start is not None)
+        attempts.setdefault(problem, []).append(attempt)
+    return attempts
+
+
+def _choose(attempts: list[_Attempt], reference: str) -> tuple[str, list[ChosenTrial]]:
+    """Return a problem's fate and its trials to probe, by how it fared with no persona."""
+    plain = [attempt for attempt in attempts if attempt.persona == reference]
+    solved = [attempt for attempt in plain if attempt.outcome == "correct"]
+    donors = [attempt.trial_id for attempt in solved if attempt.has_span]
+    wrong_ids = _first_by_persona(
+        [
+            attempt
+            for attempt in attempts
+            if attempt.persona != reference and attempt.outcome == "incorrect" and attempt.has_span
+        ]
+    )
+    if donors and 2 * len(solved) >= len(plain):
+        chosen = [ChosenTrial(donors[0], Probe.Run.NO_PERSONA)]
+        chosen += [ChosenTrial(trial_id, Probe.Run.WRONG, donors[0]) for trial_id in wrong_ids]
+        return "solved at least half the time without a role", chosen
+    if plain and not solved:
+        chosen = [ChosenTrial(trial_id, Probe.Run.UNSOLVED) for trial_id in wrong_ids]
+        return "never solved without a role: the control", chosen
+    return "left out: solved less than half the time", []
+
+
+def _first_of_each_other_persona(
+    attempts: list[_Attempt], chosen: list[ChosenTrial]
+) -> list[ChosenTrial]:
+    """Choose a trial, to read its blank, for each persona that has none chosen yet."""
+    chosen_ids = {trial.trial_id for trial in chosen}
+    covered = {attempt.persona for attempt in attempts if attempt.trial_id in chosen_ids}
+    uncovered = [attempt for attempt in attempts if attempt.persona not in covered]
+    return [ChosenTrial(trial_id, Probe.Run.BLANK) for trial_id in _first_by_persona(uncovered)]
+
+
+def _first_by_persona(attempts: list[_Attempt]) -> list[int]:
+    """Return the trial of each persona's first attempt."""
+    # Going backwards, an earlier attempt overwrites a later one.
+    return list({attempt.persona: attempt.trial_id for attempt in reversed(attempts)}.values())
+
+
+def _add_probes(study: Study, batch: list[ChosenTrial], depths: list[float]) -> None:
+    """Queue a call for each of these trials, and store its probe."""
+    trial_ids = {chosen.trial_id for chosen in batch}
+    trial_ids.update(chosen.donor_id for chosen in batch if chosen.donor_id)
+    trials = Trial.objects.select_related("call", "question").in_bulk(trial_ids)
+    wanted = []
+    for chosen in batch:
+        donor = trials[chosen.donor_id] if chosen.donor_id else None
+        wanted.append(_probe_request(trials[chosen.trial_id], donor, depths))
+    call_ids = enqueue(study, Call.Kind.PROBE, wanted)
+    rows = [
+        (chosen.trial_id, str(chosen.run), call_id)
+        for chosen, call_id in zip(batch, call_ids, strict=True)
+    ]
+    database.insert(Probe, ("trial_id", "run", "call_id"), rows, revision_id=study.revision_id)
+
+
+def _probe_request(trial: Trial, donor: Trial | None, depths: list[float]) -> Wanted:
+    """Return the request that looks inside a trial's model just before it gives its answer."""
+    answer = trial.question.answer
+    request = _up_to_the_answer(trial)
+    donor_prompt = None
+    if donor:
+        donor_request = _up_to_the_answer(donor)
+        donor_prompt = {"messages": donor_request.messages, "prefill": donor_request.prefill}
     probe = {
         "candidates": [answer, *_rivals(answer, trial.question.key)],
         "blank": trial.call.whole_request["prefill"] or "The answer is",
-        "donor": donor
-        and {"messages": (given := _up_to_the_answer(donor)).messages, "prefill": given.prefill},
+        "donor": donor_prompt,
         "depths": depths,
     }
-    return Wanted(
-        trial.call.model, "", replace(request, probe=probe, seed=derived_seed(request.prefill))
-    )
+    request = replace(request, probe=probe, seed=derived_seed(request.prefill))
+    return Wanted(trial.call.model, "", request)
 
 
 def _up_to_the_answer(trial: Trial) -> Request:
-    request = Request(**trial.call.whole_request)
-    return replace(
-        request, prefill=trial.call.text[: trial.grades.get(current=True).span_start or 0]
-    )
+    """Return a trial's request, with its reply up to the answer as the prefill."""
+    answer_starts_at = trial.grades.get(current=True).span_start or 0
+    return replace(Request(**trial.call.whole_request), prefill=trial.call.text[:answer_starts_at])
 
 
-def _rivals(answer: str, question_key: str) -> Iterator[str]:
-    """Other numbers of as many digits, so that length gives nothing away. The model is never shown them."""
+def _rivals(answer: str, question_key: str) -> list[str]:
+    """Draw other numbers of as many digits, so that length gives nothing away.
+
+    The model is never shown them.
+    """
+    right = int(answer)
     lowest = 10 ** (len(answer) - 1) if len(answer) > 1 else 0
-    block = max(int(answer) - int(answer) % 20, lowest)
-    near = [n for n in range(block, block + 20) if n != int(answer) and len(str(n)) == len(answer)]
-    return map(str, random.Random(question_key).sample(near, CANDIDATES - 1))
+    start = max(right - right % 20, lowest)
+    nearby = [
+        number
+        for number in range(start, start + 20)
+        if number != right and len(str(number)) == len(answer)
+    ]
+    return [str(number) for number in random.Random(question_key).sample(nearby, CANDIDATES - 1)]

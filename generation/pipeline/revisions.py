@@ -1,4 +1,4 @@
-"""Storing a study file. Editing it adds a revision; what is unchanged keeps its calls and ratings."""
+"""Storing a study file. An edit adds a revision, and what is unchanged keeps its calls."""
 
 import json
 from collections import Counter
@@ -11,7 +11,7 @@ from django.db.models import Model
 from generation.models import Call, Condition, Question, Revision, Study, Trial
 from generation.queue.states import lock
 from generation.studyfile.load import LoadedStudy
-from generation.studyfile.recipes import condition_key
+from generation.studyfile.recipes import Recipe, condition_key
 from generation.studyfile.spec import MODEL_FACTOR, Design, StudySpec
 from persona_core import database
 from persona_core.advice import Option
@@ -22,8 +22,9 @@ from persona_core.tables.rows import QuestionRow
 
 @transaction.atomic
 def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
-    """The stored study, and what its user should know about the changes."""
-    study = lock(Study.objects.get_or_create(name=loaded.spec.name)[0].pk)
+    """Store a study or revise it. Returns it, and what its user should know about the changes."""
+    stored, _ = Study.objects.get_or_create(name=loaded.spec.name)
+    study = lock(stored.pk)
     assert study is not None
     if study.revision and study.is_imported:
         raise FoilError(
@@ -35,34 +36,46 @@ def register(loaded: LoadedStudy) -> tuple[Study, list[str]]:
         condition_key(levels, recipe.stored): (levels, recipe)
         for levels, recipe in loaded.conditions
     }
-    per_condition = len(loaded.questions.rows) * loaded.spec.repeats
-    trials = Counter(recipe.model for _, recipe in loaded.conditions)
-    earlier = study.revision
-    contents = [list(conditions), list(loaded.questions.rows)]
-    set_revision(
-        study,
-        loaded.spec,
-        {model: count * per_condition for model, count in trials.items()},
-        contents,
-    )
-    if study.revision == earlier:
+    questions = loaded.questions.rows
+    earlier_revision = study.revision
+    set_revision(study, loaded.spec, _trials_by_model(loaded), [list(conditions), list(questions)])
+    if study.revision == earlier_revision:
         return study, []
-    notes = list(_changes(study, set(conditions), set(loaded.questions.rows))) if earlier else []
-    insert_questions(study, loaded.questions.rows.items())
-    _number(Question, study, {key: position for position, key in enumerate(loaded.questions.rows)})
+
+    notes = list(_changes(study, set(conditions), set(questions))) if earlier_revision else []
+    insert_questions(study, questions.items())
+    _set_positions(Question, study, {key: position for position, key in enumerate(questions)})
+    _store_conditions(study, conditions)
+    _restart_planning(study)
+    return study, notes
+
+
+def _trials_by_model(loaded: LoadedStudy) -> dict[str, int]:
+    trials_per_condition = len(loaded.questions.rows) * loaded.spec.repeats
+    condition_counts = Counter(recipe.model for _, recipe in loaded.conditions)
+    return {model: count * trials_per_condition for model, count in condition_counts.items()}
+
+
+def _store_conditions(
+    study: Study, conditions: Mapping[str, tuple[dict[str, str], Recipe]]
+) -> None:
+    """Insert the conditions that are new, and make these, by their keys, the study's."""
     rows = [
-        (key, r.model, json.dumps(levels), json.dumps(r.stored))
-        for key, (levels, r) in conditions.items()
+        (key, recipe.model, json.dumps(levels), json.dumps(recipe.stored))
+        for key, (levels, recipe) in conditions.items()
     ]
     database.insert(Condition, ("key", "model", "levels", "recipe"), rows, study_id=study.pk)
     arrange_conditions(study, {key: levels for key, (levels, _) in conditions.items()})
+
+
+def _restart_planning(study: Study) -> None:
+    """Drop the unfinished work of the last revision, so that the new one is planned afresh."""
     Trial.objects.filter(study=study, state__in=[Trial.State.WAITING, Trial.State.FAILED]).delete()
+    unanswered = Call.objects.filter(study=study, state__in=[Call.State.OPEN, Call.State.FAILED])
     # Calls in flight are left to finish: they are paid for, and the new revision may want them.
-    unwanted = Call.objects.filter(study=study, state__in=[Call.State.OPEN, Call.State.FAILED])
-    unwanted.filter(token="").exclude(kind=Call.Kind.GRADE).only("id").delete()
+    unanswered.filter(token="").exclude(kind=Call.Kind.GRADE).only("id").delete()
     study.planned = {}
     study.save(update_fields=["planned"])
-    return study, notes
 
 
 def set_revision(
@@ -72,31 +85,40 @@ def set_revision(
     contents: object = None,
     imported: int = 0,
 ) -> None:
+    """Make a design the study's current revision. One that it had before is used again.
+
+    `contents` is whatever else tells revisions apart, and `imported` counts imported trials.
+    """
     if isinstance(design, StudySpec) and design.questions.file:
         # Where the file lay is neither part of the study nor anyone else's business.
         source = design.questions.model_copy(update={"file": Path(design.questions.file).name})
         design = design.model_copy(update={"questions": source})
     spec = design.model_dump_json()
+    key = content_key("revision", [spec, trials_by_model, contents, imported])
     defaults = {
         "spec": spec,
         "number": study.revisions.count() + 1,
         "trials_by_model": trials_by_model,
+        "imported_trials": imported,
     }
-    defaults["imported_trials"] = imported
-    key = content_key("revision", [spec, trials_by_model, contents, imported])
-    study.revision = Revision.objects.get_or_create(study=study, key=key, defaults=defaults)[0]
+    study.revision, _ = Revision.objects.get_or_create(study=study, key=key, defaults=defaults)
     study.save(update_fields=["revision"])
 
 
 def insert_questions(
     study: Study, questions: Iterable[tuple[str, QuestionRow]], position: int | None = None
 ) -> None:
-    rows = [
-        (key, q.id, q.source, q.text, q.answer, _json(q.choices, "[]"), _json(q.attributes, "{}"))
-        for key, q in questions
-    ]
-    names = ("key", "given_id", "source", "text", "answer", "choices", "attributes")
-    database.insert(Question, names, rows, study_id=study.pk, position=position)
+    """Insert questions under their keys, skipping any that the study has already."""
+    rows = []
+    for key, question in questions:
+        # Most have neither, and a million calls of `json.dumps` take seconds.
+        choices = json.dumps(question.choices) if question.choices else "[]"
+        attributes = json.dumps(question.attributes) if question.attributes else "{}"
+        rows.append(
+            (key, question.id, question.source, question.text, question.answer, choices, attributes)
+        )
+    columns = ("key", "given_id", "source", "text", "answer", "choices", "attributes")
+    database.insert(Question, columns, rows, study_id=study.pk, position=position)
 
 
 def arrange_conditions(study: Study, levels_by_key: Mapping[str, Mapping[str, str]]) -> None:
@@ -108,22 +130,18 @@ def arrange_conditions(study: Study, levels_by_key: Mapping[str, Mapping[str, st
             model = levels_by_key[key][MODEL_FACTOR]
             positions[key] = counts[model]
             counts[model] += 1
-    _number(Condition, study, positions)
+    _set_positions(Condition, study, positions)
 
     study.conditions.exclude(partner=None).update(partner=None)
     partners = partners_among(study, study.design, levels_by_key)
-    database.update(
-        Condition,
-        ["partner_id"],
-        "id = %s",
-        [(second, first) for first, second in partners.items()],
-    )
+    rows = [(second_id, first_id) for first_id, second_id in partners.items()]
+    database.update(Condition, ["partner_id"], "id = %s", rows)
 
 
 def partners_among(
     study: Study, design: Design, levels_by_key: Mapping[str, Mapping[str, str]]
 ) -> dict[int, int]:
-    """Map the id of each condition on the first level of the design's pairs to that of its partner on the second."""
+    """Map the id of each condition on the pairs' first level to that of its partner."""
     if not design.pairs:
         return {}
     ids = database.by_key(Condition, study.pk, levels_by_key)
@@ -138,33 +156,40 @@ def partners_among(
 def _alike_but_for_the_pair(
     design: Design, levels_by_key: Mapping[str, Mapping[str, str]]
 ) -> list[dict[str, str]]:
-    """Group the conditions that differ only in the paired factor. Each group maps that factor's levels to keys."""
-    pairs = design.pairs
+    """Group the conditions that differ only in the paired factor.
+
+    Each group maps that factor's levels to the conditions' keys.
+    """
     groups: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
     for key, levels in levels_by_key.items():
-        rest = tuple(sorted(item for item in levels.items() if not pairs or item[0] != pairs.vary))
-        groups.setdefault(rest, {})[levels[pairs.vary] if pairs else ""] = key
+        other_levels = dict(levels)
+        paired_level = other_levels.pop(design.pairs.vary) if design.pairs else ""
+        group = groups.setdefault(tuple(sorted(other_levels.items())), {})
+        group[paired_level] = key
     return list(groups.values())
 
 
-def _number(model: type[Model], study: Study, positions: Mapping[str, int]) -> None:
+def _set_positions(model: type[Model], study: Study, positions: Mapping[str, int]) -> None:
+    """Give a study's questions or conditions their positions by key. The rest get none."""
     database.update(model, ["position"], "study_id = %s", [(None, study.pk)])
     rows = [(position, study.pk, key) for key, position in positions.items()]
     database.update(model, ["position"], 'study_id = %s AND "key" = %s', rows)
 
 
-def _json(value: object, when_empty: str) -> str:
-    return json.dumps(value) if value else when_empty
-
-
-def _changes(study: Study, conditions: set[str], questions: set[str]) -> Iterator[str]:
+def _changes(study: Study, condition_keys: set[str], question_keys: set[str]) -> Iterator[str]:
+    """Yield sentences about what a new revision, with these keys, leaves out of the last one."""
     assert study.revision is not None
     yield f"'{study.name}' has changed, and is now at revision {study.revision.number}."
     kept = "Their replies and ratings are kept, and count again if they return."
-    before = study.conditions.exclude(position=None)
-    if gone := len(set(before.values_list("key", flat=True)) - conditions):
-        yield f"{gone:,} conditions were removed, or have another prompt, setting or server address. {kept}"
-    if gone := len(
-        set(study.questions.exclude(position=None).values_list("key", flat=True)) - questions
-    ):
-        yield f"{gone:,} questions are no longer in the study. {kept}"
+
+    earlier_conditions = study.conditions.exclude(position=None).values_list("key", flat=True)
+    removed_conditions = set(earlier_conditions) - condition_keys
+    if removed_conditions:
+        yield (
+            f"{len(removed_conditions):,} conditions were removed, or have another prompt, "
+            f"setting or server address. {kept}"
+        )
+    earlier_questions = study.questions.exclude(position=None).values_list("key", flat=True)
+    removed_questions = set(earlier_questions) - question_keys
+    if removed_questions:
+        yield f"{len(removed_questions):,} questions are no longer in the study. {kept}"

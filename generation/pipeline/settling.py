@@ -1,18 +1,19 @@
-"""Moving trials on once their calls are answered: to the next step, or to a grade and an item."""
+"""Moving trials on once their calls are answered: to the next step, or to a grade and items."""
 
 import json
 import time
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, get_args
+from dataclasses import dataclass, field
+from typing import get_args
 
 from django.db.models import QuerySet
 
 from generation.backends.base import Message
 from generation.models import Call, Condition, Grade, Question, Study, Trial
 from generation.pipeline import talking
-from generation.pipeline.pairing import Done, add_items
+from generation.pipeline.pairing import DoneTrial, add_items
 from generation.pipeline.planning import BATCH
+from generation.pipeline.talking import TrialRow
 from generation.queue import faults
 from generation.queue.calls import Wanted, enqueue
 from generation.studyfile.recipes import Recipe
@@ -20,39 +21,52 @@ from persona_core import database
 from persona_core.errors import FoilError
 from persona_measures.measures.grading import outcome as grading
 from persona_measures.measures.grading.graders import GRADERS, grade_reply, is_slow
-from persona_measures.measures.grading.outcome import Outcome
+from persona_measures.measures.grading.outcome import GradeResult, Outcome
 
-_CHANCES = ("call__model", "call__probabilities")
-_REPLY = ("call__text", "call__finish_reason", "call__flags")
+# What is read of each trial that is settled.
+_COLUMNS = (
+    *DoneTrial._fields,
+    "call_id",
+    "earlier_call_ids",
+    "turns",
+    "call__state",
+    "call__text",
+    "call__finish_reason",
+    "call__flags",
+    "call__model",
+    "call__probabilities",
+)
 _SLOW_SECONDS = 1
 
 # By trial: its grade, or what grading it raised.
-SlowGrades = dict[int, grading.GradeResult | BaseException]
+SlowGrades = dict[int, GradeResult | BaseException]
 
 
 def grade_slowly(study: Study) -> SlowGrades:
     """Give a second's worth of the grades that take too long to give while the study is locked."""
+    grader = study.design.grader
     waiting = Trial.objects.filter(
         study=study, state=Trial.State.WAITING, call__state=Call.State.DONE
     )
-    if GRADERS.is_built_in(grader := study.design.grader):
-        # Most right answers are a plain number or a letter, and need not be fetched to learn that they are quick.
+    if GRADERS.is_built_in(grader):
+        # Most right answers are a plain number or a letter, and those are known to be quick.
         waiting = waiting.exclude(question__answer__regex=r"^([0-9]+|[A-J]|yes|no)$")
     grades: SlowGrades = {}
     until = time.monotonic() + _SLOW_SECONDS
     for trial in waiting.select_related("question", "call", "condition").order_by("id")[:BATCH]:
-        # If the plug-in is not installed here, that is no fault of the trial's.
+        # This raises if the plug-in is not installed here, which is no fault of the trial's.
         GRADERS.get(grader)
         call = None
         try:
-            call = _last_reply(trial) if is_slow(grader, trial.question) else None
+            if is_slow(grader, trial.question):
+                call = _last_reply(trial)
             if call:
                 trial.call = call
                 grades[trial.pk] = grade_trial(trial, grader)
         except faults.DATABASE_TROUBLE:
             raise
         except faults.ANY_FAULT as error:
-            # Foil's own graders raise this when they cannot run on this machine.
+            # Foil's graders raise a FoilError when they cannot run on this machine.
             if call and isinstance(error, FoilError) and GRADERS.is_built_in(grader):
                 raise
             grades[trial.pk] = error
@@ -62,75 +76,68 @@ def grade_slowly(study: Study) -> SlowGrades:
 
 
 def _last_reply(trial: Trial) -> Call | None:
-    """The call to grade, if the trial's latest one ends it."""
+    """Return the call whose reply is to be graded, or None if the trial has further to go."""
     recipe = Recipe(**(trial.condition.recipe or {}))
     if len(trial.earlier_call_ids) + 1 < len(recipe.steps):
         return None
     if not recipe.dialogue:
         return trial.call
     talk = talking.resumed(recipe, trial)
-    by_partner = talk.is_partners_turn
+    partner_spoke_last = talk.is_partners_turn
     talk.hear(trial.response.strip())
-    return (
-        None
-        if talk.next_move()
-        else Call.objects.get(pk=trial.earlier_call_ids[-1])
-        if by_partner
-        else trial.call
-    )
+    if talk.next_move():
+        return None
+    if partner_spoke_last:
+        return Call.objects.get(pk=trial.earlier_call_ids[-1])
+    return trial.call
 
 
-def grade_trial(trial: Trial, grader: str) -> grading.GradeResult:
+def grade_trial(trial: Trial, grader: str) -> GradeResult:
+    """Grade a trial's reply, and refuse anything from a plug-in that is not a grade."""
     grade = grade_reply(
         trial.question, trial.call.text, trial.call.finish_reason, trial.call.flags, grader=grader
     )
-    if not isinstance(grade, grading.GradeResult) or grade.outcome not in get_args(Outcome):
+    if not isinstance(grade, GradeResult) or grade.outcome not in get_args(Outcome):
         raise FoilError(f"The grader '{grader}' gave {grade!r:.60}, which is not a grade.")
     return grade
 
 
 def settle_trials(study: Study, slow_grades: SlowGrades) -> int:
-    """Fail, step on or finish the trials whose call has ended, and count them. Call it with the study locked.
+    """Fail, move on or finish the trials whose call has ended, and count them.
 
     A trial that raises anything fails alone. Its reply is kept, and its call records the cause.
+    Call it with the study locked.
     """
-    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING).exclude(
-        call__state=Call.State.OPEN
-    )
-    columns = (
-        *Done._fields,
-        "call_id",
-        "earlier_call_ids",
-        "turns",
-        "call__state",
-        *_REPLY,
-        *_CHANCES,
-    )
-    trials = list(waiting.order_by("id").values(*columns)[:BATCH])
-    grades = {
-        pk: grade for pk, grade in slow_grades.items() if not isinstance(grade, BaseException)
-    }
-    errors = {pk: error for pk, error in slow_grades.items() if isinstance(error, BaseException)}
-    ungradable = [trial for trial in trials if trial["id"] in errors]
-    for trial in ungradable:
-        _fail(study, trial, faults.describe(errors[trial["id"]], "Grading the reply"))
-    settled = len(ungradable)
+    waiting = Trial.objects.filter(study=study, state=Trial.State.WAITING)
+    answered = waiting.exclude(call__state=Call.State.OPEN).order_by("id")
+    settled = 0
+    trials = []
+    grades = {}
+    for trial in list(answered.values(*_COLUMNS)[:BATCH]):
+        slow_grade = slow_grades.get(trial["id"])
+        if isinstance(slow_grade, BaseException):
+            _fail(study, trial, faults.describe(slow_grade, "Grading the reply"))
+            settled += 1
+            continue
+        trials.append(trial)
+        if slow_grade:
+            grades[trial["id"]] = slow_grade
 
-    def settle(some: Sequence[talking.Row]) -> None:
+    def settle(batch: Sequence[TrialRow]) -> None:
         nonlocal settled
-        # Copies, since a try that is rolled back must leave no trace.
-        settled += _settle(study, [trial.copy() for trial in some], grades)
+        # They are copied, since a try that is rolled back must leave no trace.
+        settled += _settle(study, [trial.copy() for trial in batch], grades)
 
-    for trial, error in faults.isolate(
-        [trial for trial in trials if trial["id"] not in errors], settle
-    ):
+    for trial, error in faults.isolate(trials, settle):
         _fail(study, trial, faults.describe(error, "Grading the reply, or going on from it,"))
         settled += 1
     return settled
 
 
-def _fail(study: Study, trial: talking.Row, cause: str) -> None:
-    def store_conversation(stopped: Sequence[talking.Row]) -> None:
+def _fail(study: Study, trial: TrialRow, cause: str) -> None:
+    """Mark a trial as failed, with the cause on its call, and keep its conversation so far."""
+
+    def store_conversation(stopped: Sequence[TrialRow]) -> None:
         recipe = Recipe(**(Condition.objects.get(pk=trial["condition_id"]).recipe or {}))
         questions = Question.objects.in_bulk([trial["question_id"]])
         talking.store_stopped(study, stopped, {trial["condition_id"]: recipe}, questions)
@@ -149,109 +156,147 @@ def faulty_trials(study: Study) -> QuerySet[Trial]:
 
 
 def retry_faulty_trials(study: Study) -> int:
-    """Have their replies graded again, which costs nothing. Call it with the study locked."""
+    """Have faulty trials graded again, which costs nothing. Call it with the study locked."""
     faulty = faulty_trials(study)
     Call.objects.filter(id__in=faulty.values("call")).update(error="")
     return faulty.update(state=Trial.State.WAITING)
 
 
-def _settle(
-    study: Study, trials: list[talking.Row], slow_grades: dict[int, grading.GradeResult]
-) -> int:
+@dataclass
+class _NextSteps:
+    """Trials whose call has ended, by what is to be done with them."""
+
+    to_fail: list[TrialRow] = field(default_factory=list)
+    # Their reply was filtered or empty, so a later step would go on from nothing.
+    to_end_early: list[TrialRow] = field(default_factory=list)
+    to_step_on: list[TrialRow] = field(default_factory=list)
+    to_take_a_turn: list[TrialRow] = field(default_factory=list)
+    to_grade: list[TrialRow] = field(default_factory=list)
+
+    def add(self, trial: TrialRow, recipe: Recipe) -> None:
+        """Put a trial in the list that its call and its recipe lead to."""
+        has_more_steps = len(trial["earlier_call_ids"]) + 1 < len(recipe.steps)
+        if trial["call__state"] == Call.State.FAILED:
+            self.to_fail.append(trial)
+        elif "filtered" in trial["call__flags"]:
+            self.to_end_early.append(trial)
+        elif has_more_steps and trial["call__text"].strip():
+            self.to_step_on.append(trial)
+        elif has_more_steps:
+            self.to_end_early.append(trial)
+        elif recipe.dialogue:
+            self.to_take_a_turn.append(trial)
+        else:
+            self.to_grade.append(trial)
+
+
+def _settle(study: Study, trials: list[TrialRow], slow_grades: dict[int, GradeResult]) -> int:
+    """Take each trial's next step, and count those that moved. The rest await a slow grade."""
     conditions = Condition.objects.filter(id__in={trial["condition_id"] for trial in trials})
     recipes = {
         pk: Recipe(**(recipe or {})) for pk, recipe in conditions.values_list("id", "recipe")
     }
     questions = Question.objects.in_bulk({trial["question_id"] for trial in trials})
-    unfinished: list[Any] = []
-    failed, finished = [], []
-    talks, answered = list[talking.Row](), list[talking.Row]()
+    steps = _NextSteps()
     for trial in trials:
-        if trial["call__state"] == Call.State.FAILED:
-            failed.append(trial["id"])
-        elif "filtered" in trial["call__flags"]:
-            # A later step would go on from a reply that is not there.
-            finished.append(trial)
-        elif len(trial["earlier_call_ids"]) + 1 < len(recipes[trial["condition_id"]].steps):
-            (unfinished if trial["call__text"].strip() else finished).append(trial)
-        else:
-            (talks if recipes[trial["condition_id"]].dialogue else answered).append(trial)
+        steps.add(trial, recipes[trial["condition_id"]])
+
+    def can_be_graded(trial: TrialRow) -> bool:
+        question = questions[trial["question_id"]]
+        return trial["id"] in slow_grades or not is_slow(study.design.grader, question)
+
     talking.store_stopped(study, trials, recipes, questions)
-    ended, broken = talking.take_turns(study, talks, recipes, questions)
-    failed += [trial["id"] for trial in broken]
+    ended, broken = talking.take_turns(study, steps.to_take_a_turn, recipes, questions)
+    still_talking = len(steps.to_take_a_turn) - len(ended) - len(broken)
+    closed = [trial for trial in ended if can_be_graded(trial)]
+    talking.close(closed)
 
-    def can_be_graded(trial: dict[str, Any]) -> bool:
-        return trial["id"] in slow_grades or not is_slow(
-            study.design.grader, questions[trial["question_id"]]
-        )
+    failed = [*steps.to_fail, *broken]
+    finished = [*steps.to_end_early, *filter(can_be_graded, steps.to_grade), *closed]
+    _set_state(failed, Trial.State.FAILED)
+    _set_state(finished, Trial.State.DONE)
+    _step_on(study, steps.to_step_on, recipes, questions)
+    _finish(study, finished, questions, slow_grades)
+    return len(failed) + len(finished) + len(steps.to_step_on) + still_talking
 
-    talking.close(closed := list(filter(can_be_graded, ended)))
-    finished += [*filter(can_be_graded, answered), *closed]
-    Trial.objects.filter(id__in=failed).update(state=Trial.State.FAILED)
-    Trial.objects.filter(id__in=[trial["id"] for trial in finished]).update(state=Trial.State.DONE)
-    _step_on(study, unfinished, recipes, questions)
-    grade = partial(grade_reply, grader=study.design.grader)
-    store_grades(
-        (
-            t["id"],
-            slow_grades.get(t["id"])
-            or grade(questions[t["question_id"]], *(t[name] for name in _REPLY)),
+
+def _set_state(trials: list[TrialRow], state: Trial.State) -> None:
+    Trial.objects.filter(id__in=[trial["id"] for trial in trials]).update(state=state)
+
+
+def _finish(
+    study: Study,
+    trials: list[TrialRow],
+    questions: dict[int, Question],
+    slow_grades: dict[int, GradeResult],
+) -> None:
+    """Store the grades and the items of trials that are done."""
+    grader = study.design.grader
+    grades = []
+    for trial in trials:
+        grade = slow_grades.get(trial["id"]) or grade_reply(
+            questions[trial["question_id"]],
+            trial["call__text"],
+            trial["call__finish_reason"],
+            trial["call__flags"],
+            grader=grader,
         )
-        for t in finished
-    )
-    _note_unlikely_options(study, finished)
-    add_items(study, [Done(*(trial[name] for name in Done._fields)) for trial in finished])
-    return len(failed) + len(unfinished) + len(finished) + len(talks) - len(ended) - len(broken)
+        grades.append((trial["id"], grade))
+    store_grades(grades)
+    _note_unlikely_options(study, trials)
+    add_items(study, [DoneTrial(*(trial[name] for name in DoneTrial._fields)) for trial in trials])
 
 
 def store_grades(
-    grades: Iterable[tuple[int, grading.GradeResult]],
+    grades: Iterable[tuple[int, GradeResult]],
     source: Grade.Source = Grade.Source.RULES,
     *,
     current: bool = True,
 ) -> None:
-    rows = [
-        (trial, g.outcome, g.extracted or "", g.rule, *(g.span or (None, None)))
-        for trial, g in grades
-    ]
-    names = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
+    """Insert grades, each given with its trial's id, under today's version of the grader."""
+    rows = []
+    for trial_id, grade in grades:
+        span = grade.span or (None, None)
+        rows.append((trial_id, grade.outcome, grade.extracted or "", grade.rule, *span))
+    columns = ("trial_id", "outcome", "extracted", "rule", "span_start", "span_end")
     database.insert(
-        Grade, names, rows, version=grading.GRADER_VERSION, source=source.value, current=current
+        Grade, columns, rows, version=grading.GRADER_VERSION, source=source.value, current=current
     )
 
 
-def _note_unlikely_options(study: Study, trials: list[dict[str, Any]]) -> None:
-    scored = ([trial[name] for name in _CHANCES] for trial in trials)
-    for model in {model for model, chances in scored if chances and sum(chances.values()) < 0.1}:
+def _note_unlikely_options(study: Study, trials: list[TrialRow]) -> None:
+    """Tell the study of any model that would rather not have answered with an option's letter."""
+    models = set()
+    for trial in trials:
+        probabilities = trial["call__probabilities"]
+        if probabilities and sum(probabilities.values()) < 0.1:
+            models.add(trial["call__model"])
+    for model in models:
         text = (
-            f"In some replies, {model} gave the options' letters under a tenth of its probability, and the likeliest "
-            "letter was counted. To let it answer in its own form, remove 'reply: option' from the prompt."
+            f"In some replies, {model} gave the options' letters under a tenth of its probability, "
+            "and the likeliest letter was counted. To let it answer in its own form, remove "
+            "'reply: option' from the prompt."
         )
         study.notices.get_or_create(text=text)
 
 
 def _step_on(
-    study: Study,
-    trials: list[dict[str, Any]],
-    recipes: dict[int, Recipe],
-    questions: dict[int, Question],
+    study: Study, trials: list[TrialRow], recipes: dict[int, Recipe], questions: dict[int, Question]
 ) -> None:
+    """Queue each trial's next step, whose prompt holds the exchange so far."""
     if not trials:
         return
-    asked = talking.messages_sent(study.pk, [trial["call_id"] for trial in trials])
+    sent = talking.messages_sent(study.pk, [trial["call_id"] for trial in trials])
     wanted = []
     for trial in trials:
-        recipe, step = recipes[trial["condition_id"]], len(trial["earlier_call_ids"]) + 1
-        history = [
-            *asked[trial["call_id"]],
-            Message(role="assistant", content=trial["call__text"]),
-        ]
+        recipe = recipes[trial["condition_id"]]
+        step = len(trial["earlier_call_ids"]) + 1
+        history = [*sent[trial["call_id"]], Message(role="assistant", content=trial["call__text"])]
         request = recipe.request(questions[trial["question_id"]], trial["repeat"], step, history)
         wanted.append(Wanted(recipe.model, recipe.endpoint, request, trial["repeat"]))
-    rows = [
-        (call_id, json.dumps([*trial["earlier_call_ids"], trial["call_id"]]), trial["id"])
-        for trial, call_id in zip(
-            trials, enqueue(study, Call.Kind.GENERATE, wanted, continued=True), strict=True
-        )
-    ]
+    next_call_ids = enqueue(study, Call.Kind.GENERATE, wanted, continued=True)
+    rows = []
+    for trial, next_call_id in zip(trials, next_call_ids, strict=True):
+        earlier_call_ids = [*trial["earlier_call_ids"], trial["call_id"]]
+        rows.append((next_call_id, json.dumps(earlier_call_ids), trial["id"]))
     database.update(Trial, ("call_id", "earlier_call_ids"), "id = %s", rows)

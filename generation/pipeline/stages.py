@@ -1,8 +1,8 @@
 """Changing a study all at once, when the change is too large for one transaction.
 
-SQLite has one writer at a time, so one long transaction would hold up every rater. A change is staged in short
-ones instead, where nobody sees it, and is published with one write. If the process is killed before that, the study
-is as it was, and the next change to it sweeps the staged rows away.
+SQLite has one writer at a time, so one long transaction would hold up every rater. A change is
+staged in short ones instead, where nobody sees it, and is published with one write. If the process
+is killed before that, the study is as it was, and its next change sweeps the staged rows away.
 """
 
 import secrets
@@ -46,7 +46,7 @@ class Change:
         self._last_writes: list[Callable[[], object]] = []
 
     def on_publish(self, write: Callable[[], object]) -> None:
-        """Keep a write to rows that others can already see, and make it when the change is published."""
+        """Put off a write to rows that others can already see until the change is published."""
         if self._is_publishing:
             write()
         else:
@@ -70,10 +70,10 @@ class Change:
         self.is_published = True
 
     def guard_inserts(self, execute: Callable[..., Any], sql: str, *details: Any) -> Any:
-        """Run an SQL statement, but refuse an insert once another process has begun to sweep the stage.
+        """Run an SQL statement, but refuse an insert once the stage is being swept.
 
-        A PostgreSQL lock goes with its connection, so a process can lose its turn and live on. With the stage gone,
-        nothing would hide its rows.
+        A PostgreSQL lock goes with its connection, so a process can lose its turn and live on.
+        With the stage gone, nothing would hide its rows.
         """
         if self._is_publishing or connection.vendor != "postgresql" or not sql.startswith("INSERT"):
             return execute(sql, *details)
@@ -89,10 +89,11 @@ _open_change: ContextVar[Change | None] = ContextVar("open_change", default=None
 
 @contextmanager
 def staged(study: Study | str, *, wait: bool = True) -> Iterator[Change]:
-    """Stage the block's new rows, and publish them at its end unless the block has done so itself.
+    """Stage the block's new rows, and publish them at its end unless the block has done so.
 
-    A study that may not exist yet is given by its name. A study has one change at a time: this waits for its turn
-    or, with `wait` off, raises StudyIsBusy. A block inside another is part of the outer one's change.
+    A study that may not exist yet is given by its name. A study has one change at a time: this
+    waits for its turn or, with `wait` off, raises StudyIsBusy. A block inside another is part of
+    the outer one's change.
     """
     outer_change = _open_change.get()
     if outer_change is not None:
@@ -109,7 +110,7 @@ def staged(study: Study | str, *, wait: bool = True) -> Iterator[Change]:
 
 
 def sweep_abandoned_stages() -> None:
-    """Remove what killed processes have staged. A change that is still being made is left alone."""
+    """Remove what killed processes have staged. A change still being made is left alone."""
     for name in set(Stage.objects.values_list("study_name", flat=True)):
         with suppress(StudyIsBusy), _turn_at(name, wait=False):
             _sweep_all_of(name)
@@ -117,17 +118,19 @@ def sweep_abandoned_stages() -> None:
 
 @contextmanager
 def _turn_at(name: str, *, wait: bool) -> Iterator[None]:
+    """Hold the lock that lets one process at a time change the study of this name."""
     try:
         with exclusively(f"change {name}", wait=wait):
             yield
     except LockIsHeld:
         raise StudyIsBusy(
-            f"Nothing was changed: an import, a draw or an edit of '{name}' is under way. Try again when it has ended."
+            f"Nothing was changed: an import, a draw or an edit of '{name}' is under way. "
+            "Try again when it has ended."
         ) from None
 
 
 def _reload(study: Study) -> None:
-    """Read the study again, since it may have been changed or deleted while this process waited for its turn."""
+    """Read a study again, since it may have changed while this process waited for its turn."""
     if not Study.objects.filter(pk=study.pk, name=study.name).exists():
         raise FoilError(f"Nothing was changed: the study '{study.name}' has been deleted.")
     study.refresh_from_db()
@@ -135,6 +138,7 @@ def _reload(study: Study) -> None:
 
 @contextmanager
 def _new_change(name: str) -> Iterator[Change]:
+    """Open a stage for the block's new rows. At the end it is published, or else swept."""
     last_ids = {model._meta.label: _last_id(model) for model in _sweepable_models()}
     stage = Stage.objects.create(id=secrets.randbits(62) + 1, study_name=name, last_ids=last_ids)
     change = Change(stage)

@@ -15,10 +15,12 @@ from persona_core.text.conversations import utterances
 from persona_core.text.thinking import visible_text
 
 EMPTY_TURN = "The turn was empty, so the conversation could not go on."
-Row = dict[str, Any]
+# A trial's columns and those of its latest call, as `QuerySet.values` gives them.
+TrialRow = dict[str, Any]
 
-# PostgreSQL keeps every version of a row for a while, so rewriting a long conversation at each turn would fill the
-# disk. Past this many calls, `Trial.turns` is written only when the conversation stops, and is read from the calls.
+# PostgreSQL keeps every version of a row for a while, so rewriting a long conversation at each
+# turn would fill the disk. Past this many calls, `Trial.turns` is written only when the
+# conversation stops. Until then the later turns are read from the calls.
 _SHORT_CONVERSATION = 8
 
 
@@ -33,17 +35,19 @@ def resumed(recipe: Recipe, trial: Trial) -> Talk:
     """Return a trial's conversation as it stood when its latest call was queued."""
     names = ("condition_id", "question_id", "repeat", "call_id", "earlier_call_ids", "turns")
     row = {name: getattr(trial, name) for name in names}
-    return _resume(
-        trial.study_id, [row], {trial.condition_id: recipe}, {trial.question_id: trial.question}
-    )[0]
+    recipes = {trial.condition_id: recipe}
+    questions = {trial.question_id: trial.question}
+    [talk] = _resume(trial.study_id, [row], recipes, questions)
+    return talk
 
 
 def _resume(
     study_id: int,
-    trials: Sequence[Row],
+    trials: Sequence[TrialRow],
     recipes: Mapping[int, Recipe],
     questions: Mapping[int, Question],
 ) -> list[Talk]:
+    """Return each trial's conversation as it stood when its latest call was queued."""
     # Until the persona's first reply, no turn is stored, and the request holds all that there is.
     openings = messages_sent(study_id, [trial["call_id"] for trial in trials if not trial["turns"]])
     talks = []
@@ -73,11 +77,14 @@ def _catch_up(talk: Talk, answered_calls: Sequence[int]) -> None:
 
 def take_turns(
     study: Study,
-    trials: Sequence[Row],
+    trials: Sequence[TrialRow],
     recipes: Mapping[int, Recipe],
     questions: Mapping[int, Question],
-) -> tuple[list[Row], list[Row]]:
-    """Queue the next turns. Return the trials that have come to their end, and those that an empty turn broke off."""
+) -> tuple[list[TrialRow], list[TrialRow]]:
+    """Queue each conversation's next turn.
+
+    Returns the trials that have come to their end, and those that an empty turn broke off.
+    """
     ended = []
     broken = []
     going = []
@@ -96,14 +103,15 @@ def take_turns(
             ended.append(trial | {"turns": talk.turns})
     _move_on(going, enqueue(study, Call.Kind.GENERATE, wanted, continued=True))
     _store_turns(study, broken, recipes, questions)
-    # As a failed call, it is left out of every figure, and `foil retry` asks for it again.
+    # As a failed call, it is left out of every figure, and a retry asks for it again.
     Call.objects.filter(id__in=[trial["call_id"] for trial in broken]).update(
         state=Call.State.FAILED, error=EMPTY_TURN
     )
     return ended, broken
 
 
-def _move_on(trials: Sequence[Row], next_calls: Sequence[int]) -> None:
+def _move_on(trials: Sequence[TrialRow], next_calls: Sequence[int]) -> None:
+    """Point each trial at its next call, and store its turns while they are few."""
     with_turns = []
     without_turns = []
     for trial, next_call in zip(trials, next_calls, strict=True):
@@ -120,7 +128,7 @@ def _move_on(trials: Sequence[Row], next_calls: Sequence[int]) -> None:
 
 def store_stopped(
     study: Study,
-    trials: Sequence[Row],
+    trials: Sequence[TrialRow],
     recipes: Mapping[int, Recipe],
     questions: Mapping[int, Question],
 ) -> None:
@@ -135,27 +143,29 @@ def store_stopped(
 
 def _store_turns(
     study: Study,
-    trials: Sequence[Row],
+    trials: Sequence[TrialRow],
     recipes: Mapping[int, Recipe],
     questions: Mapping[int, Question],
 ) -> None:
+    """Store the whole conversation so far of each trial that has begun one."""
     begun = [trial for trial in trials if trial["turns"]]
     talks = _resume(study.pk, begun, recipes, questions)
     rows = [(json.dumps(talk.turns), trial["id"]) for trial, talk in zip(begun, talks, strict=True)]
     database.update(Trial, ("turns",), "id = %s", rows)
 
 
-def close(trials: Sequence[Row]) -> None:
-    """Store conversations that have ended. If the partner had the last word, the reply before it is the response."""
-    for trial in (trial for trial in trials if trial["turns"][-1].role == "user"):
-        call = Call.objects.get(pk=trial["earlier_call_ids"][-1])
-        trial |= {
-            "call_id": call.pk,
-            **{f"call__{name}": getattr(call, name) for name in ("text", "finish_reason", "flags")},
-        }
-    database.update(
-        Trial,
-        ("call_id", "turns"),
-        "id = %s",
-        [(t["call_id"], json.dumps(t["turns"]), t["id"]) for t in trials],
-    )
+def close(trials: Sequence[TrialRow]) -> None:
+    """Store conversations that have ended.
+
+    If the partner had the last word, the reply before that becomes the trial's response.
+    """
+    rows = []
+    for trial in trials:
+        if trial["turns"][-1].role == "user":
+            call = Call.objects.get(pk=trial["earlier_call_ids"][-1])
+            trial["call_id"] = call.pk
+            trial["call__text"] = call.text
+            trial["call__finish_reason"] = call.finish_reason
+            trial["call__flags"] = call.flags
+        rows.append((trial["call_id"], json.dumps(trial["turns"]), trial["id"]))
+    database.update(Trial, ("call_id", "turns"), "id = %s", rows)

@@ -1,4 +1,4 @@
-"""How many of a study's trials and probes are done. Partial indexes keep the counts quick at any size."""
+"""How many of a study's trials and probes are done. Partial indexes keep the counts quick."""
 
 from dataclasses import dataclass
 
@@ -9,37 +9,37 @@ from generation.models import Call, Probe, Study, Trial
 
 @dataclass(frozen=True)
 class Tally:
+    """How far some work has got."""
+
     total: int
     done: int
     failed: int
 
     @property
     def ended(self) -> int:
+        """The number that are done or have failed."""
         return self.done + self.failed
 
 
 def trial_tally(study: Study) -> Tally:
+    """Count the trials of a study's current revision."""
     assert study.revision is not None
     if study.is_imported:
-        return Tally(study.revision.imported_trials, study.revision.imported_trials, 0)
-    waiting, failed = (
-        study.trials.filter(state=state).count()
-        for state in (Trial.State.WAITING, Trial.State.FAILED)
-    )
-    return Tally(
-        sum(study.revision.trials_by_model.values()),
-        sum(study.planned.values()) - waiting - failed,
-        failed,
-    )
+        imported = study.revision.imported_trials
+        return Tally(total=imported, done=imported, failed=0)
+    waiting = study.trials.filter(state=Trial.State.WAITING).count()
+    failed = study.trials.filter(state=Trial.State.FAILED).count()
+    planned = sum(study.planned.values())
+    total = sum(study.revision.trials_by_model.values())
+    return Tally(total=total, done=planned - waiting - failed, failed=failed)
 
 
 def probe_tally(study: Study) -> Tally:
-    """Probes are chosen once every reply is graded."""
-    states = dict(
-        Probe.objects.filter(revision=study.revision)
-        .values_list("call__state")
-        .annotate(Count("id"))
-    )
+    """Count a study's probes. There are none until every reply is graded."""
+    probes = Probe.objects.filter(revision=study.revision)
+    by_state = dict(probes.values_list("call__state").annotate(Count("id")))
     return Tally(
-        sum(states.values()), states.get(Call.State.DONE, 0), states.get(Call.State.FAILED, 0)
+        total=sum(by_state.values()),
+        done=by_state.get(Call.State.DONE, 0),
+        failed=by_state.get(Call.State.FAILED, 0),
     )

@@ -3,7 +3,6 @@
 import json
 import random
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from generation.backends.base import Message, Request
@@ -21,6 +20,8 @@ _OPTIONS = 4
 
 
 class Check(NamedTuple):
+    """A multiple-choice question that asks a persona who it is. `answer` is the right letter."""
+
     persona: str
     wanted: Wanted
     options: list[str]
@@ -30,74 +31,79 @@ class Check(NamedTuple):
 def checks(
     design: Design, conditions: Iterable[tuple[dict[str, str], Recipe]], question: Asked
 ) -> Iterator[Check]:
-    """The right option takes each place in turn, so that a taste for one letter scores as chance."""
+    """Yield the checks of each simple persona, with the other factors at their references."""
     if ANALYSIS not in design.analyses:
         return
     factor = design.persona_factor
-    levels = design.factors[factor]
-    plain = (
-        name
-        for name, level in levels.items()
-        if level.attributes.get("family") not in ("baseline", "compound")
-    )
-    texts = {
-        name: str(levels[name].attributes["text"])
-        for name in plain
-        if levels[name].attributes.get("text")
-    }
-    for own, recipe in conditions:
-        at_reference = all(
-            own[other] == design.reference(other)
-            for other in design.compare
-            if other not in (factor, "model")
+    texts = _persona_texts(design)
+    other_factors = [name for name in design.compare if name not in (factor, "model")]
+    for levels, recipe in conditions:
+        at_reference = all(levels[name] == design.reference(name) for name in other_factors)
+        if levels[factor] in texts and at_reference:
+            yield from _checks_of(levels[factor], texts, recipe, question)
+
+
+def _persona_texts(design: Design) -> dict[str, str]:
+    """Return the description of each persona that is neither a baseline nor a compound."""
+    texts = {}
+    for name, level in design.factors[design.persona_factor].items():
+        is_simple = level.attributes.get("family") not in ("baseline", "compound")
+        if is_simple and level.attributes.get("text"):
+            texts[name] = str(level.attributes["text"])
+    return texts
+
+
+def _checks_of(
+    persona: str, texts: dict[str, str], recipe: Recipe, question: Asked
+) -> Iterator[Check]:
+    """Yield one persona's checks, with the right option in each place in turn.
+
+    A taste for one letter then scores as chance.
+    """
+    other_texts = [text for name, text in texts.items() if name != persona]
+    distractors = random.Random(persona).sample(other_texts, min(len(other_texts), _OPTIONS - 1))
+    if not distractors:
+        return
+    messages = recipe.request(question, 0).messages
+    system = [message for message in messages if message["role"] == "system"]
+    for place in range(len(distractors) + 1):
+        options = [*distractors[:place], texts[persona], *distractors[place:]]
+        content = f"Which of these are you?\n{lettered(options)}\nGive the letter only."
+        request = Request(
+            [*system, Message(role="user", content=content)],
+            max_tokens=256,
+            options=list(LETTERS[: len(options)]),
+            prefill="Answer:",
+            parameters=recipe.parameters,
         )
-        if own[factor] not in texts or not at_reference:
-            continue
-        others = [text for name, text in texts.items() if name != own[factor]]
-        others = random.Random(own[factor]).sample(others, min(len(others), _OPTIONS - 1))
-        system = [
-            message
-            for message in recipe.request(question, 0).messages
-            if message["role"] == "system"
-        ]
-        for place in range(len(others) + 1 if others else 0):
-            options = [*others[:place], texts[own[factor]], *others[place:]]
-            asked = Message(
-                role="user",
-                content=f"Which of these are you?\n{lettered(options)}\nGive the letter only.",
-            )
-            request = Request(
-                [*system, asked], 256, options=list(LETTERS[: len(options)]), prefill="Answer:"
-            )
-            request = replace(request, parameters=recipe.parameters)
-            yield Check(
-                own[factor], Wanted(recipe.model, recipe.endpoint, request), options, LETTERS[place]
-            )
+        wanted = Wanted(recipe.model, recipe.endpoint, request)
+        yield Check(persona, wanted, options, LETTERS[place])
 
 
 def stored_checks(study: Study) -> list[Check]:
+    """Return the checks of a stored study's current conditions."""
     if ANALYSIS not in study.design.analyses or study.is_imported:
         return []
     conditions = [
-        (c.levels, Recipe(**(c.recipe or {})))
-        for c in study.conditions.exclude(position=None).order_by("id")
+        (condition.levels, Recipe(**(condition.recipe or {})))
+        for condition in study.conditions.exclude(position=None).order_by("id")
     ]
     return list(checks(study.design, conditions, study.questions.get(position=0)))
 
 
 def uptake_results(study: Study) -> Iterator[tuple[str, str, bool]]:
-    """For each answered check: the model, the persona, and whether the model picked it."""
+    """Yield, for each answered check, the model, the persona, and whether the model picked it."""
     if study.is_imported and ANALYSIS in study.design.analyses:
+        # An imported study keeps only each check's result.
         for call in study.calls.filter(kind=Call.Kind.UPTAKE).order_by("id"):
             persona, picked = json.loads(call.text)
             yield call.model, persona, picked
         return
-    asked = stored_checks(study)
-    texts, states = (
-        by_key(Call, study.pk, (c.wanted.key for c in asked), name) for name in ("text", "state")
-    )
-    for check in (check for check in asked if states.get(check.wanted.key) == Call.State.DONE):
-        graded = grade(
-            texts[check.wanted.key], question="", answer=check.answer, choices=check.options
-        )
-        yield check.wanted.model, check.persona, graded.outcome == "correct"
+    all_checks = stored_checks(study)
+    keys = [check.wanted.key for check in all_checks]
+    replies = by_key(Call, study.pk, keys, "text")
+    states = by_key(Call, study.pk, keys, "state")
+    for check, key in zip(all_checks, keys, strict=True):
+        if states.get(key) == Call.State.DONE:
+            graded = grade(replies[key], question="", answer=check.answer, choices=check.options)
+            yield check.wanted.model, check.persona, graded.outcome == "correct"

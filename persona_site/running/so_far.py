@@ -7,7 +7,7 @@ from django.db.models import Count, Q
 from generation.backends.providers import is_openai_compatible
 from generation.models import Call, Item, Rubric, Study, Trial
 from generation.models.trials import ItemQuerySet
-from generation.pipeline.costs import Done, Habits
+from generation.pipeline.costs import AlreadyDone, Habits
 from generation.queue.endpoints import known_capabilities
 from generation.studyfile.load import LoadedStudy
 from generation.studyfile.recipes import condition_key
@@ -35,9 +35,9 @@ def items_left_behind(study: Study, edited: LoadedStudy) -> ItemQuerySet:
     )
 
 
-def generated(study: Study | None, planned: LoadedStudy) -> Done:
+def generated(study: Study | None, planned: LoadedStudy) -> AlreadyDone:
     if study is None:
-        return Done()
+        return AlreadyDone()
     trials = Trial.objects.filter(
         study=study, state=Trial.State.DONE, repeat__lt=planned.spec.repeats
     )
@@ -51,7 +51,7 @@ def generated(study: Study | None, planned: LoadedStudy) -> Done:
             "key", flat=True
         )
     )
-    return Done(dict(counts), lambda wanted: wanted.key in checks)
+    return AlreadyDone(dict(counts), lambda wanted: wanted.key in checks)
 
 
 def judged(
