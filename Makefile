@@ -13,7 +13,7 @@ test: $(INSTALLED)
 
 # Many tests wait for leases and servers, so there are more processes than a small machine has cores.
 pytest: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

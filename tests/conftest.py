@@ -9,7 +9,8 @@ from django.conf import settings
 from django.db.models.signals import post_migrate
 from filelock import FileLock
 
-from tests.support import services
+from persona_reports import charts
+from tests.support import drawing, services
 from tests.support.installation import Installation
 from tests.support.scripted_server import ScriptedServer
 
@@ -24,6 +25,13 @@ def pytest_configure():
 def pytest_collection_finish():
     # The imported modules stay to the end, so they need not be searched for garbage.
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def charts_drawn_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(charts, "saved", drawing.remembering(charts.saved))
+        yield
 
 
 @pytest.fixture(scope="session")

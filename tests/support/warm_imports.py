@@ -15,7 +15,8 @@ _LIBRARIES = """
     markdown_it matplotlib.backends.backend_agg matplotlib.backends.backend_pdf
     matplotlib.backends.backend_svg matplotlib.figure openai openai.resources.batches
     openai.resources.files pandas psycopg pyarrow.parquet rich.progress scipy.optimize scipy.stats
-    sklearn.feature_extraction.text sklearn.linear_model sklearn.model_selection truststore
+    sklearn.feature_extraction.text sklearn.linear_model sklearn.model_selection
+    statsmodels.stats.multitest truststore uvicorn
 """
 _PACKAGES_WITHOUT_DJANGO = """
     generation.studyfile persona_core.tables persona_core.text persona_measures persona_stats
