@@ -105,6 +105,7 @@ def migrated_database(postgres, tmp_path_factory):
     installation.run("status")
     # Each copy gets the key of the first installation to use it.
     installation.sql("DELETE FROM foil_site_signingkey")
+    installation.close()
     return url
 
 

@@ -22,9 +22,14 @@ _COMMAND = "persona_site"
 _ROOT = Path(__file__).resolve().parents[2]
 
 
+def _rows_of(cursor):
+    return cursor.fetchall() if cursor.description else None
+
+
 class Installation:
     def __init__(self, folder, *, forked=False, **environment):
         self.forked = forked
+        self._connections = {}
         self.folder, self.port, self._processes = folder, free_port(), []
         self.url = f"http://127.0.0.1:{self.port}"
         own = ("DATABASE_URL", "REDIS_URL", "DJANGO_SETTINGS_MODULE")
@@ -96,15 +101,26 @@ class Installation:
 
     def sql(self, query):
         url = self.env.get("DATABASE_URL")
-        with closing(
-            psycopg.connect(url)
-            if url
-            else sqlite.driver.connect(self.folder / "home/foil.sqlite3", timeout=60)
-        ) as db:
-            cursor = db.execute(query)
-            rows = cursor.fetchall() if cursor.description else None
+        if url:
+            return _rows_of(self._on_postgresql(url, query))
+        with closing(sqlite.driver.connect(self.folder / "home/foil.sqlite3", timeout=60)) as db:
+            rows = _rows_of(db.execute(query))
             db.commit()
             return rows
+
+    def _on_postgresql(self, url, query):
+        """Run a query on a connection that is kept, since tests poll and each new one is a process."""
+        kept = self._connections.get(url)
+        if kept:
+            try:
+                return kept.execute(query)
+            except psycopg.OperationalError:
+                # It is closed if the server has been restarted.
+                if not kept.closed:
+                    raise
+        # PgBouncer keeps no prepared statement.
+        self._connections[url] = psycopg.connect(url, autocommit=True, prepare_threshold=None)
+        return self._connections[url].execute(query)
 
     def exported(self, study, table, *options):
         self.run("export", study, "--format", "jsonl", "--out", "exported", *options)
@@ -114,6 +130,8 @@ class Installation:
         ]
 
     def close(self):
+        for connection in self._connections.values():
+            connection.close()
         for process in self._processes:
             if process.poll() is None or hasattr(process, "output"):
                 self.kill(process)

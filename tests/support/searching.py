@@ -7,6 +7,7 @@ import subprocess
 import zipfile
 import zlib
 from contextlib import closing, suppress
+from functools import lru_cache
 
 import pyarrow.parquet
 
@@ -48,11 +49,17 @@ def _unpacked(data):
         yield bytes.fromhex(run.decode())
 
 
+@lru_cache(maxsize=100)
+def _searchable(data):
+    """Join all readings of some bytes. Most files are searched many times, unchanged."""
+    return b"\0".join(readings(data)).lower()
+
+
 def find(markers, sources):
     """Return (name, place) for each marker that is in a source. Both are given as dictionaries."""
     found = set()
     for place, data in sources.items():
-        text = b"\0".join(readings(data)).lower()
+        text = _searchable(data)
         found.update(
             (name, place) for name, marker in markers.items() if marker.lower().encode() in text
         )
