@@ -271,7 +271,7 @@ def plant_raters(site):
     )
 
     item = re.search(rf'href="({KEPT}items/\d+/)"', site.get(page).text)[1]
-    site.post(item, {"campaign": opened["campaign"], "score": 2, "note": WORDS["note"]})
+    site.post(item, {"campaign": opened["campaign"], "score": 2, "seen": 0, "note": WORDS["note"]})
     excluded = site.raters_of(opened["campaign"])[1][1]
     site.post(page, {"action": "exclude", "rater": excluded, "reason": INTERNAL["reason"]})
     fail_to_open(site, [opened["invitations"][0], reset, arrival])
