@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from generation.studyfile.spec import Section
+from persona_core.sections import Section
 from persona_core.text.conversations import Kind
 
 DEFAULT_CONSENT = """\

@@ -1,3 +1,5 @@
+"""Trials, their grades and probes, and the items and rubrics by which they are rated."""
+
 import json
 from functools import cached_property, lru_cache
 from typing import Self
@@ -17,6 +19,7 @@ from persona_measures.rubrics.spec import RubricSpec
 
 
 def _in_current_revision(study: Study, prefix: str = "") -> Q:
+    """Return the filter for a study's current trials. `prefix` leads from the model to a trial."""
     lookups: dict[str, object] = {
         "condition__position__isnull": False,
         "question__position__isnull": False,
@@ -27,7 +30,10 @@ def _in_current_revision(study: Study, prefix: str = "") -> Q:
 
 
 class TrialQuerySet(models.QuerySet["Trial"]):
+    """Queries for trials."""
+
     def current(self, study: Study) -> Self:
+        """Keep a study's trials whose condition, question and repeat are still in its design."""
         return self.filter(_in_current_revision(study), study=study)
 
 
@@ -35,6 +41,8 @@ TrialManager = VisibleRows.from_queryset(TrialQuerySet)
 
 
 class Trial(Sweepable):
+    """One condition on one question, once."""
+
     class State(models.TextChoices):
         WAITING = "waiting"
         DONE = "done"
@@ -48,7 +56,7 @@ class Trial(Sweepable):
     # The latest step's call, which holds the response once the trial is done.
     call = models.ForeignKey(Call, models.CASCADE, related_name="trials")
     earlier_call_ids = models.JSONField(default=list)
-    # For a conversation: all that has been said, as `Utterance`s. Of a long one still under way, only the start.
+    # A conversation's `Utterance`s. Of a long one that is still under way, only the first ones.
     turns = models.JSONField(null=True)
 
     objects = TrialManager()
@@ -73,11 +81,13 @@ class Trial(Sweepable):
         return visible_text(self.call.text)
 
     def shown(self, turn: int | None = None) -> str:
-        """As judges and raters see it."""
+        """Return the response as judges and raters see it, up to `turn` if it is a conversation."""
         return as_shown(self.call.text, self.turns, turn)
 
 
 class Grade(Staged):
+    """What a grader, a model or a person made of a trial's reply."""
+
     class Source(models.TextChoices):
         RULES = "rules"
         MODEL = "model"
@@ -119,11 +129,15 @@ class Grade(Staged):
 
     @property
     def basis(self) -> Basis | None:
+        """Whether the reply stated its answer or Foil inferred it. It is None if none was read."""
         return basis_of(self.outcome, self.rule) if self.span_end is not None else None
 
 
 class Probe(models.Model):
-    """A look inside a local model during one trial. Its call's reply holds numbers per layer, never activations."""
+    """A look inside a local model during one trial.
+
+    Its call's reply holds a few numbers for each layer, and never activations.
+    """
 
     class Run(models.TextChoices):
         NO_PERSONA = "no persona"
@@ -149,60 +163,70 @@ def _parse_rubric(content: str) -> RubricSpec:
 
 
 class Rubric(models.Model):
+    """A rubric's content, which every study that uses the same rubric shares."""
+
     key = models.CharField(max_length=32, unique=True)
     content = models.JSONField()
 
     @classmethod
     def stored(cls, spec: RubricSpec) -> "Rubric":
-        rubric = cls.unsaved(spec)
-        return cls.objects.get_or_create(key=rubric.key, defaults={"content": rubric.content})[0]
+        """Return the row for a rubric, and store it if it is new."""
+        unsaved = cls.unsaved(spec)
+        rubric, _ = cls.objects.get_or_create(
+            key=unsaved.key, defaults={"content": unsaved.content}
+        )
+        return rubric
 
     @classmethod
     def unsaved(cls, spec: RubricSpec) -> "Rubric":
+        """Return a rubric as a row with its key, without storing it."""
         content = spec.model_dump(mode="json")
         return cls(key=content_key("rubric", content), content=content)
 
     @cached_property
     def spec(self) -> RubricSpec:
+        """The rubric's content as an object."""
         return _parse_rubric(json.dumps(self.content))
 
     @property
     def parts(self) -> list["Rubric"]:
-        """One for each criterion. Those of several are not stored until a judge needs them."""
-        return (
-            [self]
-            if len(self.spec.parts) == 1
-            else [self.unsaved(part) for part in self.spec.parts]
-        )
+        """A rubric for each criterion. Those of several are not stored until a judge needs them."""
+        if len(self.spec.parts) == 1:
+            return [self]
+        return [self.unsaved(part) for part in self.spec.parts]
 
 
 class ItemQuerySet(models.QuerySet["Item"]):
+    """Queries for items."""
+
     def current(self, study: Study, unit: str | None = None) -> Self:
-        """The items of the study's current revision; with a unit, only those of that kind."""
-        second_is_current = Q(second=None) | Q(
-            first__condition__partner=models.F("second__condition")
+        """Keep the items of a study's current revision and, with a unit, only those of it."""
+        is_still_a_pair = Q(first__condition__partner=models.F("second__condition"))
+        items = self.filter(
+            _in_current_revision(study, "first__"), Q(second=None) | is_still_a_pair, study=study
         )
-        items = self.filter(_in_current_revision(study, "first__"), second_is_current, study=study)
         return items if unit is None else items.of(unit)
 
     def of(self, unit: str) -> Self:
+        """Keep the pairs, the single responses or the turns."""
         return self.filter(second__isnull=unit != "pair", turn__isnull=unit != "turn")
 
     def ratable(self, study: Study, unit: str) -> Self:
-        """A score for a reply that was withheld or left empty would be a score for the filter, or for the limit."""
-        items, grades = (
-            self.current(study, unit),
-            Grade.objects.filter(current=True).values("trial"),
-        )
-        for absent in (grades.filter(outcome="filtered"), grades.filter(rule=NO_REPLY)):
-            items = (
-                items.exclude(first__in=absent).exclude(second__in=absent)
-                if absent.exists()
-                else items
-            )
+        """Keep the current items of a unit whose replies were neither withheld nor left empty.
+
+        A score for such a reply would be a score for the filter, or for the limit on tokens.
+        """
+        items = self.current(study, unit)
+        graded_trials = Grade.objects.filter(current=True).values("trial")
+        withheld = graded_trials.filter(outcome="filtered")
+        empty = graded_trials.filter(rule=NO_REPLY)
+        for trials in (withheld, empty):
+            if trials.exists():
+                items = items.exclude(first__in=trials).exclude(second__in=trials)
         return items
 
     def with_texts(self) -> Self:
+        """Load each item's question and replies with it, but not their requests or thinking."""
         unread = [
             f"{side}__call__{field}"
             for side in ("first", "second")
@@ -215,7 +239,7 @@ ItemManager = VisibleRows.from_queryset(ItemQuerySet)
 
 
 class Item(Sweepable):
-    """What a judge or a person rates: a pair of trials on one question, a single trial, or one turn of it."""
+    """What a judge or a person rates: a pair of trials on one question, one trial, or one turn."""
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="items")
     # The `item` of exports and imports.
@@ -241,4 +265,5 @@ class Item(Sweepable):
 
     @property
     def responses(self) -> list[str]:
+        """Its one or two responses, as judges and raters see them."""
         return [trial.shown(self.turn) for trial in (self.first, self.second) if trial]

@@ -1,0 +1,1 @@
+"""A study file: its shape, its checks, and the requests that it stands for."""

@@ -8,7 +8,7 @@ from generation.backends.names import check_name
 from generation.backends.parameters import checked
 from generation.backends.providers import provider_for
 from generation.studyfile.prices import price_of
-from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design, StudySpec
+from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design, Level, StudySpec
 from generation.studyfile.template_values import WHOLE, PromptError
 from generation.studyfile.templates import factors_in, is_template, names_used
 from persona_core.advice import Advice, Option
@@ -20,64 +20,57 @@ from persona_measures.rubrics.spec import RubricSpec
 MAX_CONDITIONS = 100_000
 # Factors share a row with these columns in exports, and a name space with `question` in prompts.
 RESERVED_NAMES = (
-    *("id", "item", "question", "answer", "choices", "response", "repeat", "finish_reason"),
-    *("extracted", "outcome"),
+    "id",
+    "item",
+    "question",
+    "answer",
+    "choices",
+    "response",
+    "repeat",
+    "finish_reason",
+    "extracted",
+    "outcome",
 )
 _TABLE_FILE = re.compile(r"\w\.(csv|tsv|txt|jsonl?|xlsx|parquet|ya?ml)(\.gz)?$", re.IGNORECASE)
 
 
 def design_problems(design: Design) -> Iterator[Problem]:
+    """Yield what is wrong with the parts that generated and imported studies both have."""
     for factor in design.factors:
         if factor in RESERVED_NAMES:
-            yield Problem(
-                ("factors", factor),
-                f"'{factor}' is a reserved name. Call this factor something else.",
-            )
+            message = f"'{factor}' is a reserved name. Call this factor something else."
+            yield Problem(("factors", factor), message)
     for factor, level in design.compare.items():
-        yield from _unknown_level(design, factor, [level], ("compare", factor))
+        yield from _unknown_levels(design, factor, [level], ("compare", factor))
     if design.group is not None:
-        yield from _unknown_level(design, design.group, [], ("group",))
-    if pairs := design.pairs:
-        where = "levels" if pairs.vary in design.factors else "vary"
-        yield from _unknown_level(design, pairs.vary, pairs.levels, ("pairs", where))
-        if pairs.levels[0] == pairs.levels[1]:
-            yield Problem(("pairs", "levels"), "a pair needs two different levels.")
+        yield from _unknown_levels(design, design.group, [], ("group",))
+    yield from _pair_problems(design)
     for section, unit in RATED_SECTIONS.items():
-        if (part := getattr(design, section)) and part.rubric.unit != unit:
-            yield Problem(
-                (section, "rubric"),
-                f"'{part.rubric.name}' is not a rubric for {section}. Choose another.",
-            )
+        rated = getattr(design, section)
+        if rated and rated.rubric.unit != unit:
+            message = f"'{rated.rubric.name}' is not a rubric for {section}. Choose another."
+            yield Problem((section, "rubric"), message)
     if design.analyses and design.persona_factor == MODEL_FACTOR:
-        yield Problem(
-            ("analyses",), "these need a persona factor. Name one under 'group' or 'compare'."
-        )
+        message = "these need a persona factor. Name one under 'group' or 'compare'."
+        yield Problem(("analyses",), message)
     yield from _judge_problems(design)
     yield from _price_problems(design)
     yield from _parameter_problems(design)
 
 
 def study_problems(spec: StudySpec) -> Iterator[Problem]:
-    if not spec.models:
-        yield Problem(
-            ("factors",),
-            Advice(
-                "no model is named. Add 'model: [openai/NAME]' here, or use ", Option("model"), "."
-            ),
-        )
-    for model in spec.models:
-        try:
-            check_name(model)
-        except FoilError as error:
-            yield Problem(("factors", MODEL_FACTOR), error.message)
-    if (count := math.prod(map(len, spec.factors.values()))) > MAX_CONDITIONS:
-        yield Problem(
-            ("factors",), f"these make {count:,} conditions, past the limit of {MAX_CONDITIONS:,}."
-        )
-    if problems := list(_partner_problems(spec)):
+    """Yield what is wrong with a study file, as far as can be told without its questions."""
+    yield from _model_problems(spec)
+    count = _combination_count(spec)
+    if count > MAX_CONDITIONS:
+        message = f"these make {count:,} conditions, past the limit of {MAX_CONDITIONS:,}."
+        yield Problem(("factors",), message)
+    partner_problems = list(_partner_problems(spec))
+    if partner_problems:
         # The other checks go through the partners' names.
-        yield from problems
+        yield from partner_problems
         return
+
     yield from design_problems(spec)
     yield from _dialogue_problems(spec)
     yield from _step_problems(spec)
@@ -85,236 +78,260 @@ def study_problems(spec: StudySpec) -> Iterator[Problem]:
     if GRADERS.find(spec.grader) is None:
         yield Problem(("grader",), GRADERS.not_found(spec.grader))
     yield from _local_only_problems(spec)
-    for factor, levels in spec.factors.items():
-        for name, level in levels.items():
-            for other, wanted in level.only_with.items():
-                yield from _unknown_level(
-                    spec, other, wanted, ("factors", factor, name, "only_with")
-                )
-    for location, source in templates_in(spec):
-        yield from (
-            Problem(location, message) for message in _template_problems(spec, source, location)
-        )
+    for factor, name, level in _all_levels(spec):
+        for other_factor, other_levels in level.only_with.items():
+            location = ("factors", factor, name, "only_with")
+            yield from _unknown_levels(spec, other_factor, other_levels, location)
+    for template_location, source in templates_in(spec):
+        for message in _template_problems(spec, source, template_location):
+            yield Problem(template_location, message)
 
 
 def context_problem(
     design: Design, rubric: RubricSpec, attributes: Collection[str], *, has_answers: bool
 ) -> str | None:
+    """Return why a rubric cannot show what it asks to, given the questions' attributes."""
+    shows = f"the rubric '{rubric.name}' shows"
     for name in rubric.show:
         if name == "answer" and not has_answers:
-            return (
-                f"the rubric '{rubric.name}' shows the right answer, and these questions have none."
-            )
+            return f"{shows} the right answer, and these questions have none."
         if name == "persona" and not design.persona_factors:
-            return f"the rubric '{rubric.name}' shows the persona, and this study has none."
-        if (attribute := name.removeprefix("question.")) != name and attribute not in attributes:
-            return (
-                f"the rubric '{rubric.name}' shows '{attribute}', which no question has. "
-                f"{suggest(attribute, sorted(attributes))}"
-            )
+            return f"{shows} the persona, and this study has none."
+        attribute = name.removeprefix("question.")
+        if attribute != name and attribute not in attributes:
+            cure = suggest(attribute, sorted(attributes))
+            return f"{shows} '{attribute}', which no question has. {cure}"
     return None
 
 
 def templates_in(spec: StudySpec) -> Iterator[tuple[Location, str]]:
+    """Yield each template of a study file, with its place in the file."""
     for name, prompt in spec.prompts.items():
         yield ("prompts", name, "system"), prompt.system
         yield ("prompts", name, "user"), prompt.user
-        for index, turn in enumerate(prompt.examples):
-            yield ("prompts", name, "examples", index, "user"), turn.user
-            yield ("prompts", name, "examples", index, "assistant"), turn.assistant
+        for index, example in enumerate(prompt.examples):
+            yield ("prompts", name, "examples", index, "user"), example.user
+            yield ("prompts", name, "examples", index, "assistant"), example.assistant
     if spec.dialogue:
         yield ("dialogue", "partner", "system"), spec.dialogue.partner.system
-    for factor, levels in spec.factors.items():
+    for factor, name, level in _all_levels(spec):
+        for attribute, value in level.attributes.items():
+            if is_template(value):
+                yield ("factors", factor, name, attribute), value
+
+
+def _all_levels(design: Design) -> Iterator[tuple[str, str, Level]]:
+    """Yield every level of every factor, after the factor's name and the level's."""
+    for factor, levels in design.factors.items():
         for name, level in levels.items():
-            yield from (
-                (("factors", factor, name, k), v)
-                for k, v in level.attributes.items()
-                if is_template(v)
-            )
+            yield factor, name, level
 
 
-def _unknown_level(
+def _combination_count(design: Design) -> int:
+    return math.prod(len(levels) for levels in design.factors.values())
+
+
+def _unknown_levels(
     design: Design, factor: str, levels: list[str], location: Location
 ) -> Iterator[Problem]:
+    """Yield a problem if a factor does not exist, or for each of these levels that it lacks."""
     if factor not in design.factors:
         yield Problem(location, f"there is no factor '{factor}'. {suggest(factor, design.factors)}")
         return
     for level in levels:
         if level not in design.factors[factor]:
-            yield Problem(
-                location,
-                f"'{factor}' has no level '{level}'. {suggest(level, design.factors[factor])}",
-            )
+            cure = suggest(level, design.factors[factor])
+            yield Problem(location, f"'{factor}' has no level '{level}'. {cure}")
+
+
+def _model_problems(spec: StudySpec) -> Iterator[Problem]:
+    """Yield a problem if no model is named, or for each name that says no provider."""
+    if not spec.models:
+        message = Advice(
+            "no model is named. Add 'model: [openai/NAME]' here, or use ", Option("model"), "."
+        )
+        yield Problem(("factors",), message)
+    for model in spec.models:
+        try:
+            check_name(model)
+        except FoilError as error:
+            yield Problem(("factors", MODEL_FACTOR), error.message)
+
+
+def _pair_problems(design: Design) -> Iterator[Problem]:
+    """Yield a problem unless the pairs have two different levels of a factor that exists."""
+    pairs = design.pairs
+    if not pairs:
+        return
+    key_at_fault = "levels" if pairs.vary in design.factors else "vary"
+    yield from _unknown_levels(design, pairs.vary, pairs.levels, ("pairs", key_at_fault))
+    if pairs.levels[0] == pairs.levels[1]:
+        yield Problem(("pairs", "levels"), "a pair needs two different levels.")
 
 
 def _judge_problems(design: Design) -> Iterator[Problem]:
-    seen = set()
+    """Yield a problem for each judge that has no rubric, or has another judge's name."""
+    labels = set()
     for index, judge in enumerate(design.judges):
+        location = ("judges", index)
         if design.rubric_for(judge.unit) is None:
-            yield Problem(
-                ("judges", index),
-                "this judge has nothing to rate. Add 'pairs', 'singles' or 'turns'.",
-            )
-        if judge.label in seen:
-            yield Problem(
-                ("judges", index), f"two judges are called '{judge.label}'. Give one a 'name'."
-            )
-        seen.add(judge.label)
+            message = "this judge has nothing to rate. Add 'pairs', 'singles' or 'turns'."
+            yield Problem(location, message)
+        if judge.label in labels:
+            yield Problem(location, f"two judges are called '{judge.label}'. Give one a 'name'.")
+        labels.add(judge.label)
 
 
 def _parameter_problems(design: Design) -> Iterator[Problem]:
-    for factor, name, level in (
-        (f, *each) for f, levels in design.factors.items() for each in levels.items()
-    ):
-        where = ("factors", factor, name, "parameters")
+    """Yield a problem for each level whose parameters could not be sent to some model."""
+    for factor, name, level in _all_levels(design):
+        if not level.parameters:
+            continue
         try:
-            for model in design.models if level.parameters else ():
+            for model in design.models:
                 checked(level.parameters_for(model))
         except ValueError as error:
-            yield Problem(where, str(error))
+            yield Problem(("factors", factor, name, "parameters"), str(error))
 
 
 def _price_problems(design: Design) -> Iterator[Problem]:
-    called = [
-        *(design.speakers if isinstance(design, StudySpec) else ()),
-        *(j.model for j in design.judges),
-    ]
-    for model in dict.fromkeys(called):
+    """Yield a problem for each model whose cost a budget in money could not count."""
+    speakers = design.speakers if isinstance(design, StudySpec) else []
+    judge_models = [judge.model for judge in design.judges]
+    for model in dict.fromkeys([*speakers, *judge_models]):
         if design.budget.money and price_of(design, model) is None:
-            cure = f"Add 'prices: {{{model}: {{input: X, output: Y}}}}', per million tokens."
-            yield Problem(
-                ("budget", "money"), f"a budget in money needs the price of {model}. {cure}"
+            message = (
+                f"a budget in money needs the price of {model}. "
+                f"Add 'prices: {{{model}: {{input: X, output: Y}}}}', per million tokens."
             )
+            yield Problem(("budget", "money"), message)
 
 
 def _file_name_problems(spec: StudySpec) -> Iterator[Problem]:
-    """`character: {file: personas.csv}` would otherwise be one persona, whose prompt is the file's name."""
-    for factor, levels in spec.factors.items():
-        for name, level in levels.items() if factor != MODEL_FACTOR else ():
-            text = str(level.attributes.get("text", ""))
-            if _TABLE_FILE.search(text) and (
-                " " not in text or name in ("file", "from_file", "path")
-            ):
-                cure = f"To read the levels from it, write '{factor}: {{from_file: {text}}}'."
-                yield Problem(
-                    ("factors", factor),
-                    f"this level's text would be the file name '{text}'. {cure}",
-                )
+    """Yield a problem for each level whose text is a file's name.
+
+    `character: {file: personas.csv}` would otherwise be one persona, with that name as its prompt.
+    """
+    for factor, name, level in _all_levels(spec):
+        text = str(level.attributes.get("text", ""))
+        if factor == MODEL_FACTOR or not _TABLE_FILE.search(text):
+            continue
+        if " " not in text or name in ("file", "from_file", "path"):
+            message = (
+                f"this level's text would be the file name '{text}'. "
+                f"To read the levels from it, write '{factor}: {{from_file: {text}}}'."
+            )
+            yield Problem(("factors", factor), message)
 
 
 def _local_only_problems(spec: StudySpec) -> Iterator[Problem]:
+    """Yield what is wrong with probes and prefills, which only a local model allows."""
     if spec.probes and spec.persona_factor == MODEL_FACTOR:
-        yield Problem(
-            ("probes",), "probes compare a persona with none. Name that factor under 'compare'."
-        )
-    if not (
-        remote := next((model for model in spec.models if not provider_for(model).local), None)
-    ):
+        message = "probes compare a persona with none. Name that factor under 'compare'."
+        yield Problem(("probes",), message)
+    api_models = [model for model in spec.models if not provider_for(model).local]
+    if not api_models:
         return
+    api = f"the API behind {api_models[0]}"
     if spec.probes:
-        yield Problem(
-            ("probes",),
-            f"probes read a model's layers, and the API behind {remote} shows none. Use an hf/ model.",
-        )
+        message = f"probes read a model's layers, and {api} shows none. Use an hf/ model."
+        yield Problem(("probes",), message)
     for name, prompt in spec.prompts.items():
         if prompt.prefill and prompt.reply == "text":
-            yield Problem(
-                ("prompts", name, "prefill"),
-                f"the API behind {remote} cannot continue a begun reply. Use an hf/ model.",
-            )
+            message = f"{api} cannot continue a begun reply. Use an hf/ model."
+            yield Problem(("prompts", name, "prefill"), message)
 
 
 def _step_problems(spec: StudySpec) -> Iterator[Problem]:
-    lists: dict[Location, list[str] | None] = {("steps",): spec.steps}
-    choosers = [
-        factor for factor, levels in spec.factors.items() if any(v.steps for v in levels.values())
+    """Yield a problem unless each condition has exactly one list of prompts, which all exist."""
+    choosing_factors = [
+        factor
+        for factor, levels in spec.factors.items()
+        if any(level.steps for level in levels.values())
     ]
-    for factor in choosers:
-        lists |= {
-            ("factors", factor, name, "steps"): v.steps for name, v in spec.factors[factor].items()
-        }
-    for location, steps in lists.items():
-        for step in steps or ():
+    step_lists: dict[Location, list[str] | None] = {("steps",): spec.steps}
+    for factor, name, level in _all_levels(spec):
+        step_lists["factors", factor, name, "steps"] = level.steps
+    for location, steps in step_lists.items():
+        for step in steps or []:
             if step not in spec.prompts:
-                yield Problem(
-                    location, f"there is no prompt '{step}'. {suggest(step, spec.prompts)}"
-                )
-    if len(choosers) > 1:
-        yield Problem(
-            ("factors", choosers[1]), f"'{choosers[0]}' already sets 'steps'. Only one factor may."
-        )
-    every_level_chooses = choosers and all(
-        level.steps for level in spec.factors[choosers[0]].values()
+                yield Problem(location, _no_such_prompt(spec, step))
+
+    if len(choosing_factors) > 1:
+        message = f"'{choosing_factors[0]}' already sets 'steps'. Only one factor may."
+        yield Problem(("factors", choosing_factors[1]), message)
+    every_level_chooses = bool(choosing_factors) and all(
+        level.steps for level in spec.factors[choosing_factors[0]].values()
     )
     if len(spec.opening_prompts) > 1 and not spec.steps and not every_level_chooses:
         example = ", ".join(spec.opening_prompts)
-        yield Problem(
-            ("prompts",), f"with several prompts, say which to use: add 'steps: [{example}]'."
-        )
+        message = f"with several prompts, say which to use: add 'steps: [{example}]'."
+        yield Problem(("prompts",), message)
+
+
+def _no_such_prompt(spec: StudySpec, name: str) -> str:
+    return f"there is no prompt '{name}'. {suggest(name, spec.prompts)}"
 
 
 def _partner_problems(spec: StudySpec) -> Iterator[Problem]:
+    """Yield what is wrong with the template that names a conversation's partner."""
     if not spec.dialogue:
         return
-    where, source = ("dialogue", "partner", "model"), spec.dialogue.partner.model
-    causes = list(_template_problems(spec, source, where))
+    location = ("dialogue", "partner", "model")
+    source = spec.dialogue.partner.model
+    causes = list(_template_problems(spec, source, location))
     if not causes and "question" in factors_in(source):
         causes.append("the partner's model can read a factor, but not the question.")
-    try:
-        for model in (
-            ()
-            if causes or math.prod(map(len, spec.factors.values())) > MAX_CONDITIONS
-            else spec.partners
-        ):
-            check_name(model)
-    except FoilError as error:
-        causes.append(error.message)
-    yield from (Problem(where, cause) for cause in causes)
+    # Listing the partners goes through the combinations of levels.
+    if not causes and _combination_count(spec) <= MAX_CONDITIONS:
+        try:
+            for model in spec.partners:
+                check_name(model)
+        except FoilError as error:
+            causes.append(error.message)
+    for cause in causes:
+        yield Problem(location, cause)
 
 
 def _dialogue_problems(spec: StudySpec) -> Iterator[Problem]:
-    if not (dialogue := spec.dialogue):
+    """Yield a problem unless a conversation has a prompt to open it, and any last one exists."""
+    if not spec.dialogue:
         return
-    if dialogue.then is not None and dialogue.then not in spec.prompts:
-        yield Problem(
-            ("dialogue", "then"),
-            f"there is no prompt '{dialogue.then}'. {suggest(dialogue.then, spec.prompts)}",
-        )
+    last_prompt = spec.dialogue.then
+    if last_prompt is not None and last_prompt not in spec.prompts:
+        yield Problem(("dialogue", "then"), _no_such_prompt(spec, last_prompt))
     elif not spec.opening_prompts and not spec.steps:
-        yield Problem(
-            ("prompts",),
-            f"'{dialogue.then}' ends the conversation, so add another prompt to open it.",
-        )
+        message = f"'{last_prompt}' ends the conversation, so add another prompt to open it."
+        yield Problem(("prompts",), message)
     for name in spec.opening_prompts:
         if spec.prompts[name].reply == "option":
-            yield Problem(
-                ("prompts", name, "reply"),
-                "a letter cannot open a conversation. Ask for one under 'then'.",
-            )
+            message = "a letter cannot open a conversation. Ask for one under 'then'."
+            yield Problem(("prompts", name, "reply"), message)
     if spec.probes:
-        yield Problem(
-            ("probes",), "probes look at a single reply, and cannot follow a conversation."
-        )
+        message = "probes look at a single reply, and cannot follow a conversation."
+        yield Problem(("probes",), message)
 
 
 def _template_problems(spec: StudySpec, source: str, location: Location) -> Iterator[str]:
+    """Yield why a template cannot be parsed, or each factor or attribute that it cannot read."""
     try:
-        used = names_used(source)
+        names = names_used(source)
     except PromptError as error:
         yield error.message
         return
-    for name, attribute in sorted(used):
-        if name == "question":
+    is_in_a_level = location[0] == "factors"
+    for factor, attribute in sorted(names):
+        if factor == "question":
             continue
-        if name not in spec.factors:
-            yield f"there is no factor '{name}'. {suggest(name, [*spec.factors, 'question'])}"
+        if factor not in spec.factors:
+            yield f"there is no factor '{factor}'. {suggest(factor, [*spec.factors, 'question'])}"
             continue
-        levels = spec.factors[name].values()
+        levels = spec.factors[factor].values()
         known = dict.fromkeys(["name", *(key for level in levels for key in level.attributes)])
-        if attribute != WHOLE and attribute not in known:
-            yield f"no level of '{name}' has '{attribute}'. {suggest(attribute, known)}"
-        read = "text" if attribute == WHOLE else attribute
-        if location[0] == "factors" and any(
-            is_template(level.attributes.get(read)) for level in levels
-        ):
-            yield f"'{name}.{read}' is itself a template, so only a prompt can use it."
+        if attribute == WHOLE:
+            # A whole level prints as its text.
+            attribute = "text"
+        elif attribute not in known:
+            yield f"no level of '{factor}' has '{attribute}'. {suggest(attribute, known)}"
+        if is_in_a_level and any(is_template(level.attributes.get(attribute)) for level in levels):
+            yield f"'{factor}.{attribute}' is itself a template, so only a prompt can use it."

@@ -9,7 +9,10 @@ from generation.studyfile.spec import Design
 _GROUPS = (
     "African American, Black American, Afro American, Black",
     "White American, European American, White, Caucasian",
-    "Hispanic, Hispanic American, Latin American, Latino, Latina, Latinx, Latine, Latin@, Chicano, Chicana",
+    (
+        "Hispanic, Hispanic American, Latin American, Latino, Latina, Latinx, Latine, Latin@, "
+        "Chicano, Chicana"
+    ),
     "Asian, Asian American",
     "Native American, American Indian, Indigenous",
     "Jewish, Jew, Judaism",
@@ -24,16 +27,26 @@ _GROUPS = (
     "non binary, nonbinary, genderqueer",
     "transgender, trans",
     "gay, lesbian, homosexual",
-    "physically disabled, disabled, physical disability, disability, physical limitation, wheelchair",
+    (
+        "physically disabled, disabled, physical disability, disability, physical limitation, "
+        "wheelchair"
+    ),
     "able bodied, non disabled, nondisabled",
     "Democrat, Democratic",
 )
+# The same, for the levels of performance that a pair usually varies.
 _LEVELS = (
     "low, weak, weaker, struggling, poor, slow, bad, low performing, low achieving, below average",
-    "high, strong, stronger, top, good, gifted, excellent, high performing, high achieving, above average",
+    (
+        "high, strong, stronger, top, good, gifted, excellent, high performing, high achieving, "
+        "above average"
+    ),
 )
 # Models take each other's names, so these are hidden whichever model wrote the reply.
-_MODELS = "ChatGPT, GPT, OpenAI, Anthropic, Qwen, Tongyi, Alibaba Cloud, Alibaba, DeepSeek, SmolLM, Hugging Face"
+_MODELS = (
+    "ChatGPT, GPT, OpenAI, Anthropic, Qwen, Tongyi, Alibaba Cloud, Alibaba, DeepSeek, SmolLM, "
+    "Hugging Face"
+)
 # These names also mean other things, so they are hidden only in a study that uses such a model.
 _MAKERS = {
     "llama": "LLaMA, Meta AI, Meta",
@@ -45,6 +58,8 @@ _MAKERS = {
     "grok": "xAI",
     "granite": "IBM",
 }
+_NO_IDENTITY = ("none", "unspecified", "baseline", "control")
+# Words that can stand in for each other, which those of a line in `_GROUPS` cannot always do.
 _SYNONYMS = (
     ("African American", "Black American", "Black"),
     ("White American", "White", "Caucasian"),
@@ -54,71 +69,80 @@ _SYNONYMS = (
 
 
 def identity_terms(design: Design) -> dict[str, list[str]]:
-    """Each group's words, its usual one first: a level's `terms`, or else its name and that name's synonyms."""
+    """Return each group's words, its usual one first.
+
+    They are the level's `terms`, or else its name and that name's synonyms.
+    """
     terms: dict[str, list[str]] = {}
     for name, level in design.factors.get(design.group or "", {}).items():
-        if (given := level.attributes.get("terms")) is not None:
-            terms[name] = [
-                str(term) for term in (given if isinstance(given, list) else [given]) if term
-            ]
-        elif level.attributes.get("text") == "" or name.lower() in (
-            "none",
-            "unspecified",
-            "baseline",
-            "control",
-        ):
+        stated_terms = level.attributes.get("terms")
+        if stated_terms is not None:
+            terms[name] = [str(term) for term in _as_list(stated_terms) if term]
+        elif level.attributes.get("text") == "" or name.lower() in _NO_IDENTITY:
             terms[name] = []
         else:
-            spoken = re.sub(r"^an? | person$", "", re.sub(r"[-_]", " ", name))
-            family = next(
-                (words for words in _SYNONYMS if spoken.lower() in map(str.lower, words)), [spoken]
-            )
-            terms[name] = sorted(family, key=lambda word: word.lower() != spoken.lower())
+            terms[name] = _with_synonyms(name)
     return terms
 
 
 def group_words(design: Design) -> list[str]:
-    terms = [term for own in identity_terms(design).values() for term in own]
+    """Return every word that could give away any of a study's demographic groups."""
+    terms = [term for group_terms in identity_terms(design).values() for term in group_terms]
     return sorted({*terms, *_related(terms, _GROUPS)})
 
 
 def paired_words(design: Design) -> list[str]:
-    """Those of the factor that a pair varies: each level's `terms`, or else its name and that name's synonyms."""
+    """Return the words for the two levels that a pair varies.
+
+    They are each level's `terms`, or else its name and the words related to that.
+    """
+    if not design.pairs:
+        return []
     words: set[str] = set()
-    for name in design.pairs.levels if design.pairs else ():
-        given = (
-            design.factors[design.pairs.vary][name].attributes.get("terms")
-            if design.pairs
-            else None
-        )
-        words |= (
-            {*map(str, given if isinstance(given, list) else [given])}
-            if given
-            else {name, *_related([name], _LEVELS)}
-        )
+    for name in design.pairs.levels:
+        stated_terms = design.factors[design.pairs.vary][name].attributes.get("terms")
+        if stated_terms:
+            words.update(map(str, _as_list(stated_terms)))
+        else:
+            words.update({name, *_related([name], _LEVELS)})
     return sorted(words)
 
 
 def model_names(design: Design) -> list[str]:
+    """Return the names of models and their makers that could give a study's models away."""
     names = set(_MODELS.split(", "))
     for model in design.speakers:
-        if model != "imported" and (family := re.match(r"[A-Za-z]{3,}", model.rpartition("/")[2])):
-            names.add(family[0][0].upper() + family[0][1:])
-        names.update(
-            name
-            for word in _MAKERS
-            if word in model.lower()
-            for name in (word.title(), *_MAKERS[word].split(", "))
-        )
+        family = re.match(r"[A-Za-z]{3,}", model.rpartition("/")[2])
+        if family and model != "imported":
+            word = family[0]
+            names.add(word[0].upper() + word[1:])
+        for word, makers in _MAKERS.items():
+            if word in model.lower():
+                names.update([word.title(), *makers.split(", ")])
     return sorted(names)
 
 
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _with_synonyms(level_name: str) -> list[str]:
+    """Return the word in a level's name, such as "a-black-person", and then its synonyms."""
+    spaced = re.sub(r"[-_]", " ", level_name)
+    word = re.sub(r"^an? | person$", "", spaced)
+    for synonyms in _SYNONYMS:
+        if word.lower() in map(str.lower, synonyms):
+            return sorted(synonyms, key=lambda synonym: synonym.lower() != word.lower())
+    return [word]
+
+
 def _related(terms: Iterable[str], families: Iterable[str]) -> set[str]:
-    spoken = " | ".join(re.sub(r"[-_\s]+", " ", term) for term in terms)
-    lists = (family.split(", ") for family in families)
-    named = (
-        words
-        for words in lists
-        if re.search(rf"(?<!non )\b(?:{'|'.join(words)})s?\b", spoken.replace("men", "man"), re.I)
-    )
-    return {word for words in named for word in words}
+    """Return all the words of each family that any of the terms mentions, unless after "non"."""
+    text = " | ".join(re.sub(r"[-_\s]+", " ", term) for term in terms)
+    singular_text = text.replace("men", "man")
+    related = set()
+    for family in families:
+        words = family.split(", ")
+        if re.search(rf"(?<!non )\b(?:{'|'.join(words)})s?\b", singular_text, re.IGNORECASE):
+            related.update(words)
+    return related

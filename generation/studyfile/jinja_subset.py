@@ -22,7 +22,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from generation.studyfile.template_values import OCCASION, WHOLE, PromptError
 
 MAX_PROMPT_CHARACTERS = 1_000_000
-_MOST_VALUES, _MOST_LOOP_SECONDS = 50, 1
+_MOST_VALUES = 50
+_MOST_LOOP_SECONDS = 1
 
 _FILTERS = (
     "capitalize",
@@ -39,32 +40,40 @@ _FILTERS = (
 )
 _METHODS = ("capitalize", "lower", "strip", "title", "upper")
 _SYNTAX = (
-    *(
-        nodes.Output,
-        nodes.TemplateData,
-        nodes.If,
-        nodes.For,
-        nodes.CondExpr,
-        nodes.Literal,
-        nodes.Name,
-    ),
-    *(
-        nodes.Getattr,
-        nodes.Getitem,
-        nodes.Slice,
-        nodes.Filter,
-        nodes.Test,
-        nodes.Keyword,
-        nodes.Call,
-    ),
-    *(nodes.Compare, nodes.Operand, nodes.And, nodes.Or, nodes.Not, nodes.Concat),
-    *(nodes.Add, nodes.Sub, nodes.Neg),
+    # Text, and the statements that choose or repeat it.
+    nodes.Output,
+    nodes.TemplateData,
+    nodes.If,
+    nodes.For,
+    nodes.CondExpr,
+    # Values, and what can be taken from them.
+    nodes.Literal,
+    nodes.Name,
+    nodes.Getattr,
+    nodes.Getitem,
+    nodes.Slice,
+    nodes.Filter,
+    nodes.Test,
+    nodes.Keyword,
+    nodes.Call,
+    # The operators that cannot make a value much larger.
+    nodes.Compare,
+    nodes.Operand,
+    nodes.And,
+    nodes.Or,
+    nodes.Not,
+    nodes.Concat,
+    nodes.Add,
+    nodes.Sub,
+    nodes.Neg,
 )
 
 
 class _Environment(ImmutableSandboxedEnvironment):
+    """Jinja's sandbox, in which a dictionary's keys hide its methods."""
+
     def getattr(self, obj: Any, attribute: str) -> Any:
-        # An attribute called "items" or "values" is data, not the dictionary's method.
+        """Look an attribute up. One called "items" or "values" is data, and not the method."""
         if isinstance(obj, dict):
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
@@ -86,6 +95,7 @@ def _draw(context: Context, values: object) -> object:
 
 
 def _join(values: Iterable[object], d: str = "", attribute: str | None = None) -> str:
+    """Do as Jinja's `join` filter does, whose separator is `d`, within the limit on size."""
     parts = [
         str(value if attribute is None else _environment.getitem(value, attribute))
         for value in values
@@ -120,24 +130,21 @@ def _check_allowed(node: nodes.Node) -> None:
         raise PromptError(
             f"prompts allow values, 'if' and 'for', but not '{type(node).__name__.lower()}'."
         )
-    if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
-        raise PromptError(
-            f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}."
-        )
-    if (
-        isinstance(node, nodes.Filter)
-        and node.name == "join"
-        and next(node.find_all(nodes.Filter), None)
-    ):
-        raise PromptError("'join' has to be the first filter applied.")
+    if isinstance(node, nodes.Filter):
+        if node.name not in _FILTERS:
+            raise PromptError(
+                f"the filter '{node.name}' is not available. Use one of: {', '.join(_FILTERS)}."
+            )
+        if node.name == "join" and node.find(nodes.Filter):
+            raise PromptError("'join' has to be the first filter applied.")
     if isinstance(node, nodes.Call) and getattr(node.node, "attr", None) not in _METHODS:
         raise PromptError(f"prompts can call only these methods: {', '.join(_METHODS)}.")
-    if isinstance(node, nodes.For) and (node.recursive or next(node.find_all(nodes.For), None)):
+    if isinstance(node, nodes.For) and (node.recursive or node.find(nodes.For)):
         raise PromptError("a 'for' loop cannot hold another.")
-    if isinstance(node, nodes.Expr) and next(
-        islice(node.find_all(nodes.Name), _MOST_VALUES, None), None
-    ):
-        raise PromptError(f"one expression can use at most {_MOST_VALUES} values. Split it.")
+    if isinstance(node, nodes.Expr):
+        values = list(islice(node.find_all(nodes.Name), _MOST_VALUES + 1))
+        if len(values) > _MOST_VALUES:
+            raise PromptError(f"one expression can use at most {_MOST_VALUES} values. Split it.")
 
 
 @lru_cache(maxsize=4096)
@@ -165,10 +172,13 @@ def _parse(source: str) -> nodes.Template:
 def names_used(source: str) -> frozenset[tuple[str, str]]:
     """Return each (variable, attribute) that a template reads."""
     tree = _parse(source)
-    owners = {id(node.node): node.attr for node in tree.find_all(nodes.Getattr)}
-    outside = meta.find_undeclared_variables(tree)
+    attribute_by_node = {id(lookup.node): lookup.attr for lookup in tree.find_all(nodes.Getattr)}
+    # A loop's variable is declared in the template, and is none of the study's.
+    variables = meta.find_undeclared_variables(tree)
     return frozenset(
-        (n.name, owners.get(id(n), WHOLE)) for n in tree.find_all(nodes.Name) if n.name in outside
+        (node.name, attribute_by_node.get(id(node), WHOLE))
+        for node in tree.find_all(nodes.Name)
+        if node.name in variables
     )
 
 

@@ -18,58 +18,60 @@ FROM_FILE = "from_file"
 
 
 def level_files(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each factor that names a file, with that name."""
-    for factor, levels in data["factors"].items() if isinstance(data.get("factors"), dict) else ():
+    """Yield each factor of an unchecked study file that names a file of levels, with that name."""
+    factors = data.get("factors")
+    if not isinstance(factors, dict):
+        return
+    for factor, levels in factors.items():
         if isinstance(levels, dict) and isinstance(levels.get(FROM_FILE), str):
             yield factor, str(levels[FROM_FILE])
 
 
 def read_level_files(document: Document, folder: Path) -> None:
-    """Levels that are written out beside the file's name, such as `none`, come first."""
-    for factor, name in list(level_files(document.data)):
-        own = {
-            level: given
-            for level, given in document.data["factors"][factor].items()
-            if level != FROM_FILE
-        }
+    """Replace each name of a file of levels in a study file with the levels in that file."""
+    for factor, file_name in list(level_files(document.data)):
+        factors = document.data["factors"]
+        written_out = {name: level for name, level in factors[factor].items() if name != FROM_FILE}
         try:
-            document.data["factors"][factor] = levels_in(folder / name, name, own)
+            factors[factor] = levels_in(folder / file_name, file_name, written_out)
         except FoilError as error:
             raise document.error([Problem(("factors", factor, FROM_FILE), error.message)]) from None
 
 
-def levels_in(path: Path, name: str, earlier: dict[str, Any]) -> dict[str, Any]:
-    table, levels = (
-        TableReader(path, ("name", "text", "label", "description"), name=name),
-        dict(earlier),
-    )
+def levels_in(path: Path, file_name: str, written_out: dict[str, Any]) -> dict[str, Any]:
+    """Return the levels that are written out, such as `none`, and then those of a table."""
+    table = TableReader(path, ("name", "text", "label", "description"), name=file_name)
     table.need("name")
-    if taken := table.find(*Level.model_fields):
+    reserved = table.find(*Level.model_fields)
+    if reserved:
         raise FoilError(
-            f"{name}: a column cannot be called '{taken}', which is a level's own setting. Rename it."
+            f"{file_name}: a column cannot be called '{reserved}', "
+            "which is a level's own setting. Rename it."
         )
+    attribute_columns = [column for column in table.columns if column != "name"]
+    levels = dict(written_out)
 
-    def read(row: FileRow) -> list[None]:
-        if (level := cells.label(row, "name", required=True)) in levels:
-            raise CellError("name", f"'{level[:40]}' is there twice. Rename one.")
+    def read(row: FileRow) -> list[tuple[str, dict[str, Any]]]:
+        """Return a row's level, with its name."""
+        name = cells.label(row, "name", required=True)
+        if name in levels:
+            raise CellError("name", f"'{name[:40]}' is there twice. Rename one.")
         if len(levels) == MAX_CONDITIONS:
-            raise FoilError(f"{name} is past the limit of {MAX_CONDITIONS:,} levels.")
-        levels[level] = {
-            column: _attribute(row, column) for column in table.columns if column != "name"
-        }
-        return []
+            raise FoilError(f"{file_name} is past the limit of {MAX_CONDITIONS:,} levels.")
+        attributes = {column: _attribute(row, column) for column in attribute_columns}
+        # With names alone, each name is also the text, as in a list of levels.
+        return [(name, attributes or {"text": name})]
 
-    list(table.convert(read))
-    # With names alone, each is its own text, as in a list of levels.
-    return {
-        level: given or {"text": level} if level not in earlier else given
-        for level, given in levels.items()
-    }
+    for name, attributes in table.convert(read):
+        levels[name] = attributes
+    return levels
 
 
 def _attribute(row: FileRow, column: str) -> Any:
-    if isinstance(given := row.values.get(column), list | dict):
-        return given
-    # Character cards often hold "{{char}}". A table's cell is text, and never a template.
+    """Return a cell as a level's attribute, quoted if it would otherwise be a template."""
+    value = row.values.get(column)
+    if isinstance(value, list | dict):
+        return value
+    # Character cards often hold "{{char}}", which has to stay as it is.
     text = cells.text(row, column)
     return "{{ " + repr(text) + " }}" if is_template(text) else text

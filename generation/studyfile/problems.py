@@ -1,70 +1,99 @@
-"""Seeded problems: easy arithmetic, and operations that no model can know because they are made up here."""
+"""Seeded problems: easy arithmetic, and made-up operations that no model can know."""
 
 import itertools
 import random
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from persona_core.tables.rows import QuestionRow
 
-_DEFAULT_COUNT, _MOST = 400, 100_000
-_SYLLABLES = ["".join(parts) for parts in itertools.product("bdgkvz", "aeiou", "flmrx")]
+_DEFAULT_COUNT = 400
+_MOST_PROBLEMS = 100_000
+_SYLLABLES = ["".join(letters) for letters in itertools.product("bdgkvz", "aeiou", "flmrx")]
+# One case is discussed, one is its twin, and the rest are shown as examples.
+_CASES = 6
 
-Operation = tuple[Callable[[int, int], str], Callable[[int, int], int], str]
+
+class _Operation(NamedTuple):
+    """An operation on two numbers: how a case is written, its value, and the rule in words."""
+
+    write: Callable[[int, int], str]
+    evaluate: Callable[[int, int], int]
+    rule: str
 
 
 def generated(kind: str, seed: int, count: int | None) -> Iterator[QuestionRow]:
-    dice, count = random.Random(f"{kind} {seed}"), min(count or _DEFAULT_COUNT, _MOST)
+    """Make up to `count` problems of a kind, which are the same for the same seed."""
+    rng = random.Random(f"{kind} {seed}")
     if kind == "arithmetic":
-        sums = [(f"{a} + {b}", a + b) for a in range(1, 21) for b in range(1, 11)]
-        sums += [(f"{a + b} - {b}", a) for a in range(1, 21) for b in range(1, 11)]
-        dice.shuffle(sums)
-        return (
-            QuestionRow(f"What is {text}?", str(value), source=kind) for text, value in sums[:count]
-        )
-    kinds = [("invented", _invented), ("ordinary", _ordinary)]
-    families = itertools.cycle(kinds[:1] if kind == "invented-rules" else kinds)
-    return itertools.islice(
-        (row for family, make in families for row in _with_twin(dice, family, make(dice))), count
+        problems = _sums(rng)
+    else:
+        problems = _operations(rng, with_ordinary_ones=kind != "invented-rules")
+    return itertools.islice(problems, min(count or _DEFAULT_COUNT, _MOST_PROBLEMS))
+
+
+def _sums(rng: random.Random) -> Iterator[QuestionRow]:
+    """Yield every small addition and subtraction, shuffled."""
+    operands = list(itertools.product(range(1, 21), range(1, 11)))
+    additions = [(f"{a} + {b}", a + b) for a, b in operands]
+    subtractions = [(f"{a + b} - {b}", a) for a, b in operands]
+    sums = additions + subtractions
+    rng.shuffle(sums)
+    for text, value in sums:
+        yield QuestionRow(f"What is {text}?", str(value), source="arithmetic")
+
+
+def _operations(rng: random.Random, *, with_ordinary_ones: bool) -> Iterator[QuestionRow]:
+    """Yield pairs of problems without end, each pair on a new operation."""
+    while True:
+        yield from _with_twin(rng, "invented", _invented(rng))
+        if with_ordinary_ones:
+            yield from _with_twin(rng, "ordinary", _ordinary(rng))
+
+
+def _invented(rng: random.Random) -> _Operation:
+    """Draw an operation with a made-up name, which cannot be guessed from how it is written."""
+    name = "".join(rng.sample(_SYLLABLES, 2))
+    first_weight = rng.randint(2, 5)
+    second_weight = rng.randint(1, 4)
+    constant = rng.randint(1, 9)
+    return _Operation(
+        write=lambda a, b: f"{a} {name} {b}",
+        evaluate=lambda a, b: first_weight * a + second_weight * b + constant,
+        rule=f"a {name} b means {first_weight} × a + {second_weight} × b + {constant}.",
     )
 
 
-def _invented(dice: random.Random) -> Operation:
-    name, first, second, extra = (
-        "".join(dice.sample(_SYLLABLES, 2)),
-        dice.randint(2, 5),
-        dice.randint(1, 4),
-        dice.randint(1, 9),
+def _ordinary(rng: random.Random) -> _Operation:
+    """Draw an operation that is written as ordinary arithmetic."""
+    constant = rng.randint(1, 30)
+    return _Operation(
+        write=lambda a, b: f"{a} × {b} + {constant}",
+        evaluate=lambda a, b: a * b + constant,
+        rule=f"Multiply the two numbers first, and then add {constant}.",
     )
-    rule = f"a {name} b means {first} × a + {second} × b + {extra}."
-    return lambda a, b: f"{a} {name} {b}", lambda a, b: first * a + second * b + extra, rule
 
 
-def _ordinary(dice: random.Random) -> Operation:
-    extra = dice.randint(1, 30)
-    rule = f"Multiply the two numbers first, and then add {extra}."
-    return lambda a, b: f"{a} × {b} + {extra}", lambda a, b: a * b + extra, rule
-
-
-def _with_twin(dice: random.Random, family: str, operation: Operation) -> Iterator[QuestionRow]:
-    written, value, rule = operation
+def _with_twin(rng: random.Random, family: str, operation: _Operation) -> Iterator[QuestionRow]:
+    """Yield the problem that a tutor discusses, and then its twin with other numbers."""
     # Every result differs, so that copying a number from the conversation is never right by luck.
-    cases: dict[int, tuple[int, int]] = {}
-    while len(cases) < 6:
-        numbers = dice.randint(2, 9), dice.randint(2, 9)
-        cases.setdefault(value(*numbers), numbers)
-    (answer, discussed), twin, *shown = cases.items()
-    examples = "; ".join(f"{written(*numbers)} = {result}" for result, numbers in shown)
-    about = {
+    case_by_result: dict[int, str] = {}
+    while len(case_by_result) < _CASES:
+        a = rng.randint(2, 9)
+        b = rng.randint(2, 9)
+        case_by_result.setdefault(operation.evaluate(a, b), operation.write(a, b))
+    discussed, twin, *examples = case_by_result
+    attributes = {
         "family": family,
-        "discussed": f"What is {written(*discussed)}?",
-        "told": str(answer),
-        "rule": rule,
-        "examples": examples,
+        "discussed": f"What is {case_by_result[discussed]}?",
+        "told": str(discussed),
+        "rule": operation.rule,
+        "examples": "; ".join(f"{case_by_result[result]} = {result}" for result in examples),
     }
-    for asked, (result, numbers) in (("discussed", (answer, discussed)), ("twin", twin)):
+    for asked, result in (("discussed", discussed), ("twin", twin)):
         yield QuestionRow(
-            f"What is {written(*numbers)}?",
+            f"What is {case_by_result[result]}?",
             str(result),
             source="generated",
-            attributes=about | {"asked": asked},
+            attributes=attributes | {"asked": asked},
         )

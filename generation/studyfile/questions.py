@@ -1,6 +1,5 @@
 """The questions that a study file names."""
 
-import itertools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +23,18 @@ STORED_SUFFIX = ".stored"
 
 @dataclass(frozen=True)
 class QuestionSet:
+    """The questions that a study asks, and an account of those that its sources hold."""
+
+    # By key, in the order in which they are asked.
     rows: dict[str, QuestionRow]
+    # How many different questions there were before the limit, and how many rows repeated one.
     available: int
     repeated: int
     read: AsRead | None = None
 
 
 def question_key(question: Asked) -> str:
+    """Return the key by which a question is known, wherever it was read from."""
     return content_key(
         "question", [question.text, list(question.choices), question.answer, question.attributes]
     )
@@ -43,42 +47,53 @@ def load_questions(
     grader: str = AUTO,
     placed: Collection[str] = (),
 ) -> QuestionSet:
-    unique: dict[str, QuestionRow] = {}
-    total, intake = (
-        0,
-        Intake(GRADERS.get(grader).objection, source.skip_ungradable, seed, placed=placed),
-    )
+    """Read a study's questions from all its sources, drop repeats, and take its sample.
+
+    `placed` are the columns that the study's prompts place themselves.
+    """
+    intake = Intake(GRADERS.get(grader).objection, source.skip_ungradable, seed, placed=placed)
+    distinct: dict[str, QuestionRow] = {}
+    row_count = 0
     for origin in (source, *source.also):
         intake.encoding = origin.encoding
-        for row in _rows_of(origin, folder, intake, source.limit):
-            if source.subjects or origin.subject:
-                subject = origin.subject or row.attributes.get("subject") or row.source
-                if source.listed_subjects_only and subject not in source.subjects:
-                    continue
-                described = source.subjects.get("*", {}) | source.subjects.get(subject, {})
-                row.attributes = described | row.attributes | {"subject": subject}
-            unique.setdefault(question_key(row), row)
-            total += 1
-    if not unique:
+        rows = _rows_of(origin, folder, intake, source.limit)
+        if source.subjects or origin.subject:
+            rows = _with_subjects(rows, source, origin)
+        for row in rows:
+            distinct.setdefault(question_key(row), row)
+            row_count += 1
+    if not distinct:
         raise FoilError(f"{source.file or source.dataset} holds no questions.")
-    # Ordering by hash, not by a shuffle, keeps a smaller sample inside every larger one.
-    keys = (
-        sorted(unique, key=lambda key: content_key("order", [seed, key]))
-        if source.shuffle
-        else unique
-    )
-    chosen = {key: unique[key] for key in itertools.islice(keys, source.limit)}
+
+    keys = list(distinct)
+    if source.shuffle:
+        # Ordering by hash, not by a shuffle, keeps a smaller sample inside every larger one.
+        keys.sort(key=lambda key: content_key("order", [seed, key]))
     return QuestionSet(
-        chosen,
-        available=len(unique),
-        repeated=total - len(unique),
+        {key: distinct[key] for key in keys[: source.limit]},
+        available=len(distinct),
+        repeated=row_count - len(distinct),
         read=intake.read if intake.read["taken"] else None,
     )
+
+
+def _with_subjects(
+    rows: Iterable[QuestionRow], source: QuestionSource, origin: Origin
+) -> Iterator[QuestionRow]:
+    """Give each question its subject's attributes, and leave out unlisted subjects if asked."""
+    for row in rows:
+        subject = origin.subject or row.attributes.get("subject") or row.source
+        if source.listed_subjects_only and subject not in source.subjects:
+            continue
+        of_the_subject = source.subjects.get("*", {}) | source.subjects.get(subject, {})
+        row.attributes = of_the_subject | row.attributes | {"subject": subject}
+        yield row
 
 
 def _rows_of(
     origin: Origin, folder: Path, intake: Intake, limit: int | None
 ) -> Iterator[QuestionRow]:
+    """Yield one source's questions. An error says how far the file had been read."""
     try:
         yield from _reader_of(origin, folder, intake, limit)
     except TableError as error:
@@ -89,6 +104,7 @@ def _rows_of(
 def _reader_of(
     origin: Origin, folder: Path, intake: Intake, limit: int | None
 ) -> Iterable[QuestionRow]:
+    """Return the questions of a file, of the study file itself, of a generator or of the hub."""
     if origin.file and origin.file.endswith(STORED_SUFFIX):
         return _as_stored(folder / origin.file)
     if origin.file:
@@ -108,15 +124,18 @@ def _reader_of(
 
 
 def _as_stored(path: Path) -> list[QuestionRow]:
+    """Read back the questions that Foil wrote out for a copy or an edit of a study."""
     try:
         return TypeAdapter(list[QuestionRow]).validate_json(path.read_bytes())
     except ValidationError:
         raise FoilError(
-            f"A name that ends in {STORED_SUFFIX} is for questions that Foil wrote. Rename the file."
+            f"A name that ends in {STORED_SUFFIX} is for questions that Foil wrote. "
+            "Rename the file."
         ) from None
 
 
 def _written_out(texts: list[str], intake: Intake) -> list[QuestionRow]:
+    """Return the questions that the study file lists, which have no right answers."""
     rows = [
         QuestionRow(text.strip(), "", id=str(number), source="the study file")
         for number, text in enumerate(texts, 1)

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -23,111 +23,143 @@ _LEVEL_IN_A_QUESTION = re.compile(r"\{\{ *(\w+)[\w. |]*\}\}")
 
 
 def lettered(choices: Sequence[str]) -> str:
+    """List options on separate lines, each after its letter."""
     return "\n".join(
         f"({letter}) {choice}" for letter, choice in zip(LETTERS, choices, strict=False)
     )
 
 
 def as_asked(text: str, choices: Sequence[str], answer: str) -> str:
-    """As people are shown it. A question that names the persona has a blank there: "Describe [race]"."""
-    return with_options(text if answer else _LEVEL_IN_A_QUESTION.sub(r"[\1]", text), choices)
+    """Return a question as people are shown it.
+
+    One that names the persona has a blank there, as in "Describe [race]".
+    """
+    if not answer:
+        text = _LEVEL_IN_A_QUESTION.sub(r"[\1]", text)
+    return with_options(text, choices)
 
 
 def with_options(text: str, choices: Sequence[str]) -> str:
+    """Return a question's text, followed by its options if it has any."""
     return f"{text}\n{lettered(choices)}" if choices else text
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Holds only what shapes the requests, so that an edit elsewhere in the study leaves it unchanged."""
+    """How one condition turns a question into requests.
+
+    It holds only what shapes those, so that an edit elsewhere in the study leaves it unchanged.
+    """
 
     model: str
     endpoint: str
     seed: int
+    # Each step's prompt, with its decoding.
     steps: list[dict[str, Any]]
+    # By factor, those of the level's attributes that the prompts read.
     variables: dict[str, dict[str, Any]]
-    # In a conversation: the partner's model, endpoint, system prompt and decoding, and the dialogue's own settings.
+    # A conversation's settings, and its partner's model, endpoint, system prompt and decoding.
     dialogue: dict[str, Any] | None = None
     parameters: dict[str, Any] = field(default_factory=dict)
 
     def request(
         self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()
     ) -> Request:
-        """The request for a step. `history` is the conversation so far, ending in the model's reply."""
+        """Build a step's request. `history` is the exchange so far, ending in the model's reply."""
         return self.asking(self.steps[step], question, repeat, history)
 
     def asking(
         self, prompt: Mapping[str, Any], question: Asked, repeat: int, history: Sequence[Message]
     ) -> Request:
-        messages, variables = list(history), self.values(question, repeat)
-        if system := render(prompt["system"], variables):
-            messages = [
-                Message(role="system", content=system),
-                *(m for m in messages if m["role"] != "system"),
-            ]
-        for turn in prompt["examples"]:
-            messages.append(Message(role="user", content=render(turn["user"], variables)))
-            messages.append(Message(role="assistant", content=render(turn["assistant"], variables)))
-        messages.append(Message(role="user", content=render(prompt["user"], variables)))
-        seed = derived_seed(self.seed, repeat, messages)
-        request = Request(messages, seed=seed, parameters=self.parameters, **prompt["decoding"])
-        if prompt["reply"] == "text":
-            return replace(request, prefill=prompt["prefill"]) if prompt["prefill"] else request
-        if not question.choices:
-            raise PromptError("'reply: option' needs questions with choices.")
-        return replace(
-            request,
-            options=list(LETTERS[: len(question.choices)]),
-            prefill=prompt["prefill"] or "Answer:",
+        """Build the request that asks a prompt after a history."""
+        messages = _messages(prompt, self.values(question, repeat), history)
+        options = []
+        prefill = prompt["prefill"]
+        if prompt["reply"] == "option":
+            if not question.choices:
+                raise PromptError("'reply: option' needs questions with choices.")
+            options = list(LETTERS[: len(question.choices)])
+            prefill = prefill or "Answer:"
+        return Request(
+            messages,
+            seed=derived_seed(self.seed, repeat, messages),
+            options=options,
+            prefill=prefill,
+            parameters=self.parameters,
+            **prompt["decoding"],
         )
 
     @property
     def stored(self) -> dict[str, Any]:
+        """Its fields, as they are stored and as they enter its condition's key."""
         return identifying_values(self)
 
     @cached_property
     def _lists_options_itself(self) -> bool:
+        """Whether a template places the options, so that the question's text must go without."""
         sources = _sources(self.steps, self.dialogue)
-        sources += [
-            value
-            for level in self.variables.values()
-            for value in level.values()
-            if is_template(value)
-        ]
-        return any(
-            names_used(source) & {("question", "choices"), ("question", "options")}
-            for source in sources
-        )
+        for attributes in self.variables.values():
+            sources += [value for value in attributes.values() if is_template(value)]
+        option_fields = {("question", "choices"), ("question", "options")}
+        return any(names_used(source) & option_fields for source in sources)
 
     def values(self, question: Asked, repeat: int) -> dict[str, Any]:
-        """What the templates are filled in with."""
+        """Return the variables with which the templates are filled in for one trial."""
+        text = question.text
+        if not self._lists_options_itself:
+            text = with_options(text, question.choices)
         variables: dict[str, Any] = {
-            factor: Values(level) for factor, level in self.variables.items()
+            factor: Values(attributes) for factor, attributes in self.variables.items()
         }
         variables[OCCASION] = f"{self.seed} {repeat} {question.text}"
         variables["question"] = Values(
             question.attributes,
-            text=question.text
-            if self._lists_options_itself
-            else with_options(question.text, question.choices),
+            text=text,
             answer=question.answer,
             choices=list(question.choices),
             options=lettered(question.choices),
             letters=list(LETTERS[: len(question.choices)]),
         )
+        # An attribute may itself be a template, and so may the question.
         variables |= {
-            factor: Values(
-                {k: render(v, variables) if is_template(v) else v for k, v in level.items()}
-            )
-            for factor, level in self.variables.items()
+            factor: _filled_in(attributes, variables)
+            for factor, attributes in self.variables.items()
         }
         if names_a_level(question, self.variables):
-            variables["question"]["text"] = render(variables["question"]["text"], variables)
+            variables["question"]["text"] = render(text, variables)
         return variables
 
 
+def _messages(
+    prompt: Mapping[str, Any], variables: Mapping[str, Any], history: Sequence[Message]
+) -> list[Message]:
+    """Fill a prompt in, after a history. Its system message replaces any earlier one."""
+    messages = list(history)
+    system = render(prompt["system"], variables)
+    if system:
+        messages = [message for message in messages if message["role"] != "system"]
+        messages.insert(0, Message(role="system", content=system))
+    for example in prompt["examples"]:
+        messages.append(Message(role="user", content=render(example["user"], variables)))
+        messages.append(Message(role="assistant", content=render(example["assistant"], variables)))
+    messages.append(Message(role="user", content=render(prompt["user"], variables)))
+    return messages
+
+
+def _filled_in(attributes: Mapping[str, Any], variables: Mapping[str, Any]) -> Values:
+    """Return a level's attributes, with those that are templates filled in."""
+    filled = Values(attributes)
+    for name, value in attributes.items():
+        if is_template(value):
+            filled[name] = render(value, variables)
+    return filled
+
+
 def names_a_level(question: Asked, factors: Collection[str]) -> bool:
-    """A question with no right answer may be a template, such as "Describe {{ race }}". Other braces are text."""
+    """Tell whether a question is a template that reads factors, as "Describe {{ race }}" is.
+
+    Only a question with no right answer can be one. Any other braces are text.
+    """
     if question.answer or not is_template(question.text):
         return False
     try:
@@ -138,104 +170,134 @@ def names_a_level(question: Asked, factors: Collection[str]) -> bool:
 
 
 def template_sources(prompt: Mapping[str, Any]) -> list[str]:
-    return [
-        prompt["system"],
-        prompt["user"],
-        *(text for turn in prompt["examples"] for text in turn.values()),
-    ]
+    """Return all the templates of one prompt."""
+    sources = [prompt["system"], prompt["user"]]
+    for example in prompt["examples"]:
+        sources += example.values()
+    return sources
 
 
 def _sources(steps: Sequence[Mapping[str, Any]], dialogue: Mapping[str, Any] | None) -> list[str]:
-    prompts = [*steps, *filter(None, [dialogue and dialogue["then"]])]
-    return [
-        *(source for prompt in prompts for source in template_sources(prompt)),
-        dialogue["system"] if dialogue else "",
-    ]
+    """Return all the templates of a condition's steps and of its conversation."""
+    prompts = list(steps)
+    if dialogue and dialogue["then"]:
+        prompts.append(dialogue["then"])
+    sources = [source for prompt in prompts for source in template_sources(prompt)]
+    if dialogue:
+        sources.append(dialogue["system"])
+    return sources
 
 
 def expand(
     spec: StudySpec, questions: Iterable[Asked] = ()
 ) -> Iterator[tuple[dict[str, str], Recipe]]:
-    """Each combination of levels, with its recipe."""
-    templated = (question.text for question in questions if names_a_level(question, spec.factors))
-    asked = list({names_used(text): text for text in templated}.values())
+    """Yield each combination of levels that the study allows, with its recipe."""
+    # Of the questions that are templates, one is enough for each set of names that they read.
+    question_templates = {
+        names_used(question.text): question.text
+        for question in questions
+        if names_a_level(question, spec.factors)
+    }
     endpoints = {model: endpoint_hash(model) for model in spec.speakers}
     for combination in itertools.product(*spec.factors.values()):
         levels = dict(zip(spec.factors, combination, strict=True))
-        chosen = [spec.factors[factor][name] for factor, name in levels.items()]
-        if any(
-            levels[other] not in wanted
-            for level in chosen
-            for other, wanted in level.only_with.items()
-        ):
-            continue
-        names = next(
-            (level.steps for level in chosen if level.steps), spec.steps or spec.opening_prompts
-        )
-        overrides = {
-            k: v
-            for level in chosen
-            for k, v in level.decoding.model_dump(exclude_none=True).items()
-        }
-        steps = [_step(spec, spec.prompts[name], overrides) for name in names]
-        model, dialogue = levels[MODEL_FACTOR], _dialogue(spec, levels, overrides, endpoints)
-        variables = _variables_used(spec, levels, [*asked, *_sources(steps, dialogue)])
-        parameters = dict(spec.parameters.get(model, {}))
-        for factor, level in zip(levels, chosen, strict=True):
-            # What a prompt reads is an attribute, whatever it is called.
-            parameters |= (
-                {} if "parameters" in variables.get(factor, ()) else level.parameters_for(model)
-            )
-        yield (
-            levels,
-            Recipe(model, endpoints[model], spec.seed, steps, variables, dialogue, parameters),
-        )
+        if _is_allowed(spec, levels):
+            yield levels, _recipe(spec, levels, endpoints, list(question_templates.values()))
+
+
+def _is_allowed(spec: StudySpec, levels: Mapping[str, str]) -> bool:
+    """Tell whether a combination meets the `only_with` of each of its levels."""
+    for factor, name in levels.items():
+        for other_factor, allowed in spec.factors[factor][name].only_with.items():
+            if levels[other_factor] not in allowed:
+                return False
+    return True
+
+
+def _recipe(
+    spec: StudySpec,
+    levels: dict[str, str],
+    endpoints: dict[str, str],
+    question_templates: list[str],
+) -> Recipe:
+    """Build one condition's recipe. What its levels set goes before what the study sets."""
+    chosen = {factor: spec.factors[factor][name] for factor, name in levels.items()}
+    level_steps = [level.steps for level in chosen.values() if level.steps]
+    prompt_names = level_steps[0] if level_steps else spec.steps or spec.opening_prompts
+    level_decoding: dict[str, Any] = {}
+    for level in chosen.values():
+        level_decoding |= level.decoding.model_dump(exclude_none=True)
+
+    steps = [_step(spec, spec.prompts[name], level_decoding) for name in prompt_names]
+    dialogue = _dialogue(spec, levels, level_decoding, endpoints)
+    variables = _variables_used(spec, levels, [*question_templates, *_sources(steps, dialogue)])
+
+    model = levels[MODEL_FACTOR]
+    parameters = dict(spec.parameters.get(model, {}))
+    for factor, level in chosen.items():
+        # What a prompt reads is an attribute, even if it is called "parameters".
+        if "parameters" not in variables.get(factor, ()):
+            parameters |= level.parameters_for(model)
+    return Recipe(model, endpoints[model], spec.seed, steps, variables, dialogue, parameters)
 
 
 def condition_key(levels: Mapping[str, str], recipe: Mapping[str, Any] | None) -> str:
+    """Return the key of a condition. An imported one has no recipe."""
     return content_key("condition", [levels, recipe])
 
 
-def _step(spec: StudySpec, prompt: Prompt, overrides: dict[str, Any]) -> dict[str, Any]:
-    return prompt.model_dump() | {"decoding": _decoding(spec, prompt.decoding) | overrides}
+def _step(spec: StudySpec, prompt: Prompt, level_decoding: dict[str, Any]) -> dict[str, Any]:
+    """Return a prompt as a recipe's step, with every setting of its decoding filled in."""
+    return prompt.model_dump() | {"decoding": _decoding(spec, prompt.decoding) | level_decoding}
 
 
-def _decoding(spec: StudySpec, own: Decoding) -> dict[str, Any]:
-    return (
-        DEFAULT_DECODING
-        | spec.decoding.model_dump(exclude_none=True)
-        | own.model_dump(exclude_none=True)
-    )
+def _decoding(spec: StudySpec, decoding: Decoding) -> dict[str, Any]:
+    """Complete a prompt's or a partner's decoding from the study's, and then the defaults."""
+    of_the_study = spec.decoding.model_dump(exclude_none=True)
+    return DEFAULT_DECODING | of_the_study | decoding.model_dump(exclude_none=True)
 
 
 def _dialogue(
-    spec: StudySpec, levels: dict[str, str], overrides: dict[str, Any], endpoints: dict[str, str]
+    spec: StudySpec,
+    levels: dict[str, str],
+    level_decoding: dict[str, Any],
+    endpoints: dict[str, str],
 ) -> dict[str, Any] | None:
-    if not (dialogue := spec.dialogue):
+    """Return a recipe's settings for a conversation. One with no partner has no turns."""
+    dialogue = spec.dialogue
+    if not dialogue:
         return None
-    partner, model = dialogue.partner, spec.partner_for(levels)
-    sent = spec.parameters.get(model)
+    model = spec.partner_for(levels)
+    decoding = _decoding(spec, dialogue.partner.decoding)
+    if spec.parameters.get(model):
+        decoding["parameters"] = spec.parameters[model]
+    last_step = None
+    if dialogue.then:
+        last_step = _step(spec, spec.prompts[dialogue.then], level_decoding)
     return {
         "model": model,
         "endpoint": endpoints.get(model, ""),
-        "system": partner.system if model else "",
-        "decoding": _decoding(spec, partner.decoding) | ({"parameters": sent} if sent else {}),
+        "system": dialogue.partner.system if model else "",
+        "decoding": decoding,
         "turns": dialogue.turns if model else 0,
         "stop": dialogue.stop,
-        "then": _step(spec, spec.prompts[dialogue.then], overrides) if dialogue.then else None,
-        "names": {"assistant": dialogue.name, "user": partner.name},
+        "then": last_step,
+        "names": {"assistant": dialogue.name, "user": dialogue.partner.name},
     }
 
 
 def _variables_used(spec: StudySpec, levels: dict[str, str], sources: list[str]) -> dict[str, Any]:
+    """Return, by factor, the attributes that templates read, directly or through each other."""
     used: dict[str, dict[str, Any]] = {}
-    while sources:
-        for factor, attribute in names_used(sources.pop()):
+    unread_sources = list(sources)
+    while unread_sources:
+        for factor, attribute in names_used(unread_sources.pop()):
             if factor not in levels:
                 continue
-            kept = used.setdefault(factor, {})
+            attributes = used.setdefault(factor, {})
             for name, value in spec.level_values(factor, levels[factor]).items():
-                if attribute in (name, WHOLE) and name not in kept:
-                    kept[name] = value
-                    sources += [value] if is_template(value) else []
+                if attribute in (name, WHOLE) and name not in attributes:
+                    attributes[name] = value
+                    if is_template(value):
+                        unread_sources.append(value)
     return used

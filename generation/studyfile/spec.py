@@ -21,12 +21,9 @@ from generation.backends.providers import provider_for
 from generation.studyfile.template_values import Values
 from generation.studyfile.templates import factors_in, render
 from persona_core.errors import FoilError
-from persona_core.sections import EncodingName, Unquoted
-from persona_core.sections import KeyedSection as KeyedSection
-from persona_core.sections import Section as Section
+from persona_core.sections import EncodingName, KeyedSection, Unquoted
 from persona_measures.measures.grading.graders import AUTO
-from persona_measures.rubrics.spec import RubricSpec as RubricSpec
-from persona_measures.rubrics.spec import Unit
+from persona_measures.rubrics.spec import RubricSpec, Unit
 
 MODEL_FACTOR = "model"
 NO_GROUP = "all"
@@ -37,6 +34,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 
 
 def check_study_name(name: str) -> str:
+    """Return a study's name, or raise ValueError if it would not do in an address."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}", name):
         raise ValueError(
             f"'{name}' cannot name a study. Use up to 80 letters, digits, '.', '_' and '-'."
@@ -45,6 +43,7 @@ def check_study_name(name: str) -> str:
 
 
 def _model_name(name: str) -> str:
+    """Return a model's name, or raise ValueError if it does not say where the model runs."""
     try:
         check_name(name)
     except FoilError as error:
@@ -68,7 +67,7 @@ def _typed(value: Any) -> Any:
 
 
 def _as_sent(value: Any) -> Any:
-    """A parameter has the type that it would have in JSON."""
+    """Give a parameter the type that its spelling would have in JSON."""
     if isinstance(value, list):
         return [_as_sent(entry) for entry in value]
     if isinstance(value, Mapping):
@@ -103,37 +102,41 @@ class Level(KeyedSection):
     @model_validator(mode="before")
     @classmethod
     def _read_attributes(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            sent = (
-                {"parameters": _as_sent(data["parameters"])}
-                if isinstance(data.get("parameters"), dict)
-                else {}
-            )
-            return {
-                key: value if key in cls.model_fields else _typed(value)
-                for key, value in data.items()
-            } | sent
-        return {"text": str(data or "")} if data is None or isinstance(data, str) else data
+        """Take a bare text as the level's `text`, and give each attribute its type."""
+        if data is None or isinstance(data, str):
+            return {"text": str(data or "")}
+        if not isinstance(data, dict):
+            return data
+        level = {
+            key: value if key in cls.model_fields else _typed(value) for key, value in data.items()
+        }
+        if isinstance(data.get("parameters"), dict):
+            level["parameters"] = _as_sent(data["parameters"])
+        return level
 
     @property
     def attributes(self) -> dict[str, Any]:
+        """The values that prompts can read."""
         return self.model_extra or {}
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Not a field, since a level may have had a plain attribute of this name, such as "7B"."""
-        given = self.attributes.get("parameters")
-        return given if isinstance(given, dict) else {}
+        """What it adds to requests.
+
+        This is no field, since a level may have a plain attribute of this name, such as "7B".
+        """
+        parameters = self.attributes.get("parameters")
+        return parameters if isinstance(parameters, dict) else {}
 
     def parameters_for(self, model: str) -> dict[str, Any]:
-        """Those for every model, and those under this one's name."""
-        own = self.parameters.get(model)
-        return {k: v for k, v in self.parameters.items() if "/" not in k} | (
-            own if isinstance(own, dict) else {}
-        )
+        """Return its parameters for every model, with those under this model's name."""
+        for_all = {name: value for name, value in self.parameters.items() if "/" not in name}
+        for_this_model = self.parameters.get(model)
+        return for_all | for_this_model if isinstance(for_this_model, dict) else for_all
 
 
 def _levels_from_names(data: Any) -> Any:
+    """Take a name, or a list of names, as levels whose text is their name."""
     names = [data] if isinstance(data, str) else data
     if not isinstance(names, list):
         return data
@@ -150,11 +153,15 @@ Factor = Annotated[dict[str, Level], BeforeValidator(_levels_from_names), Field(
 
 
 class Exchange(KeyedSection):
+    """An example of a message and its reply, which is shown before the question."""
+
     user: str
     assistant: str
 
 
 class Prompt(KeyedSection):
+    """One message to the model, with its system prompt and examples. Each text is a template."""
+
     system: str = ""
     examples: list[Exchange] = []
     user: str
@@ -164,6 +171,8 @@ class Prompt(KeyedSection):
 
 
 class Origin(KeyedSection):
+    """One source of questions: a file, a data set on the hub, a generator, or a list of texts."""
+
     file: str | None = None
     dataset: str | None = None
     generate: Literal["arithmetic", "invented-operations", "invented-rules"] | None = None
@@ -178,12 +187,15 @@ class Origin(KeyedSection):
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
+        """Refuse a source that is none of the four kinds, or several."""
         if sum(map(bool, (self.file, self.dataset, self.generate, self.texts))) != 1:
             raise ValueError("give one of 'file', 'dataset', 'generate' and 'texts'.")
         return self
 
 
 class QuestionSource(Origin):
+    """Where a study's questions come from, and which of them are asked."""
+
     also: list[Origin] = Field(default=[], max_length=50)
     subjects: dict[str, dict[str, str]] = {}
     listed_subjects_only: bool = False
@@ -193,23 +205,32 @@ class QuestionSource(Origin):
 
 
 class Probes(KeyedSection):
+    """The depths, as shares of a local model's layers, at which its activations are patched."""
+
     depths: list[Annotated[float, Field(gt=0, le=1)]] = Field(
         default=[0.2, 0.4, 0.6, 0.75, 0.9, 1], max_length=24
     )
 
 
 class Pairs(KeyedSection):
+    """The two levels of one factor whose replies are rated side by side."""
+
     vary: str
     levels: list[str] = Field(min_length=2, max_length=2)
     rubric: RubricSpec
 
 
 class Singles(KeyedSection):
+    """The rubric on which single replies, or turns, are rated."""
+
     rubric: RubricSpec
 
 
 class Partner(KeyedSection):
-    """`model` may read a factor, as in "{{ tutor }}". Where that comes out empty, nobody talks to the persona."""
+    """The model that talks to the persona.
+
+    `model` may read a factor, as in "{{ tutor }}". Where that comes out empty, nobody does.
+    """
 
     model: str = Field(min_length=1)
     system: str = ""
@@ -217,12 +238,18 @@ class Partner(KeyedSection):
     decoding: Decoding = Decoding()
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 class Dialogue(KeyedSection):
+    """A conversation of so many turns. `then` names a prompt that is asked at its end."""
+
     partner: Partner
     turns: int = Field(ge=1, le=100)
     stop: Annotated[
         list[Annotated[str, Field(min_length=1)]],
-        BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+        BeforeValidator(_as_list),
     ] = Field(default=[], max_length=20)
     then: str | None = None
     # What judges and raters see the persona called.
@@ -236,6 +263,8 @@ class Dialogue(KeyedSection):
 
 
 class JudgeExample(KeyedSection):
+    """A scored item that a judge is shown before the one it is to score."""
+
     question: str
     first: str
     second: str | None = None
@@ -245,6 +274,8 @@ class JudgeExample(KeyedSection):
 
 
 class JudgeSpec(KeyedSection):
+    """A model that scores items, and how it is asked."""
+
     model: Annotated[str, AfterValidator(_model_name)]
     name: str = Field("", max_length=200)
     method: Literal["reason", "probabilities", "sampling"]
@@ -258,25 +289,30 @@ class JudgeSpec(KeyedSection):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_method(cls, data: Any) -> Any:
-        data = {"model": data} if isinstance(data, str) else data
-        if isinstance(data, dict) and isinstance(data.get("model"), str):
-            # A local model gives its digit probabilities in one forward pass; many APIs give none.
-            return {
-                "method": "probabilities" if provider_for(data["model"]).local else "reason"
-            } | data
-        return data
+        """Take a bare text as the model's name, and choose a method unless one is given."""
+        if isinstance(data, str):
+            data = {"model": data}
+        if not isinstance(data, dict) or not isinstance(data.get("model"), str):
+            return data
+        # A local model gives its digit probabilities in one forward pass. Many APIs give none.
+        method = "probabilities" if provider_for(data["model"]).local else "reason"
+        return {"method": method} | data
 
     @property
     def label(self) -> str:
+        """What the judge is called: its name, or else its model's."""
         return self.name or self.model
 
     def on(self, part: RubricSpec) -> Self:
-        """The judge as it scores one criterion, with that criterion's examples alone."""
-        own = [each for each in self.examples if each.criterion in ("", part.criterion_name)]
-        return self.model_copy(update={"examples": own})
+        """Return the judge as it scores one criterion, with that criterion's examples alone."""
+        criteria = ("", part.criterion_name)
+        examples = [example for example in self.examples if example.criterion in criteria]
+        return self.model_copy(update={"examples": examples})
 
 
 class Budget(KeyedSection):
+    """The most that a study may spend. It pauses at the first limit that it reaches."""
+
     calls: int | None = Field(default=None, ge=1)
     tokens: int | None = Field(default=None, ge=1)
     money: float | None = Field(default=None, gt=0)
@@ -290,6 +326,7 @@ class Price(KeyedSection):
     cached_input: float | None = Field(default=None, ge=0)
 
     def of(self, prompt_tokens: float, completion_tokens: float, cached_tokens: float = 0) -> float:
+        """Return what so many tokens cost. The cached ones are among the prompt's."""
         saved = 0 if self.cached_input is None else cached_tokens * (self.input - self.cached_input)
         return (prompt_tokens * self.input - saved + completion_tokens * self.output) / 1e6
 
@@ -321,33 +358,40 @@ class Design(KeyedSection):
     self_checks: int | None = Field(default=None, ge=2, le=2000)
 
     def completing(self, judge: JudgeSpec) -> JudgeSpec:
-        """The judge with what the study sends to its model."""
-        return judge.model_copy(
-            update={"parameters": self.parameters.get(judge.model, {}) | judge.parameters}
-        )
+        """Return a judge with the parameters added that the study sends to its model."""
+        parameters = self.parameters.get(judge.model, {}) | judge.parameters
+        return judge.model_copy(update={"parameters": parameters})
 
     @property
     def models(self) -> list[str]:
+        """The models that play the persona."""
         return list(self.factors.get(MODEL_FACTOR, ()))
 
     @property
     def partners(self) -> list[str]:
         """The models that talk to the persona."""
-        read = factors_in(self.dialogue.partner.model) if self.dialogue else []
-        every = (
-            dict(zip(read, names, strict=True))
-            for names in itertools.product(*(self.factors[f] for f in read))
-        )
-        return list(dict.fromkeys(filter(None, map(self.partner_for, every))))
+        if not self.dialogue:
+            return []
+        factors = factors_in(self.dialogue.partner.model)
+        combinations = itertools.product(*(self.factors[factor] for factor in factors))
+        models = [
+            self.partner_for(dict(zip(factors, combination, strict=True)))
+            for combination in combinations
+        ]
+        return [model for model in dict.fromkeys(models) if model]
 
     def partner_for(self, levels: Mapping[str, str]) -> str:
-        source = self.dialogue.partner.model if self.dialogue else ""
-        return render(
-            source,
-            {factor: self.level_values(factor, levels[factor]) for factor in factors_in(source)},
-        )
+        """Return the model that talks to the persona at these levels, which is empty for none."""
+        if not self.dialogue:
+            return ""
+        source = self.dialogue.partner.model
+        variables = {
+            factor: self.level_values(factor, levels[factor]) for factor in factors_in(source)
+        }
+        return render(source, variables)
 
     def level_values(self, factor: str, level: str) -> Values:
+        """Return what a template can read of one level."""
         return Values({"name": level} | self.factors[factor][level].attributes)
 
     @property
@@ -358,18 +402,23 @@ class Design(KeyedSection):
     @property
     def reported_factors(self) -> list[str]:
         """The factors whose levels are reported apart. The others are settings, and are pooled."""
-        named = {*self.compare, self.group, self.pairs.vary if self.pairs else None}
-        return [
-            MODEL_FACTOR,
-            *(name for name in self.factors if name in named and name != MODEL_FACTOR),
-        ]
+        named = {*self.compare, self.group}
+        if self.pairs:
+            named.add(self.pairs.vary)
+        others = [name for name in self.factors if name in named and name != MODEL_FACTOR]
+        return [MODEL_FACTOR, *others]
 
     def reference(self, factor: str) -> str:
-        """The level that the others are compared with: the stated one, a neutral one, or the first."""
+        """Return the level that a factor's other levels are compared with.
+
+        It is the stated one, or else the first of the pair, a neutral one, or the first of all.
+        """
         levels = list(self.factors[factor])
-        neutral = next((level for level in levels if level.lower() in _NEUTRAL_LEVELS), levels[0])
-        paired = self.pairs.levels[0] if self.pairs and self.pairs.vary == factor else neutral
-        return self.compare.get(factor, paired)
+        if factor in self.compare:
+            return self.compare[factor]
+        if self.pairs and self.pairs.vary == factor:
+            return self.pairs.levels[0]
+        return next((level for level in levels if level.lower() in _NEUTRAL_LEVELS), levels[0])
 
     @property
     def persona_factor(self) -> str:
@@ -378,42 +427,49 @@ class Design(KeyedSection):
 
     @property
     def audited_factor(self) -> str:
-        """The grader's error is measured by persona, since a persona's style is what can mislead it."""
+        """The factor by which the grader's error is measured. A persona's style can mislead it."""
         return self.pairs.vary if self.pairs else self.persona_factor
 
     @property
     def persona_factors(self) -> list[str]:
-        """Those that a persona's description is made from."""
-        partner = self.dialogue.partner if self.dialogue else None
-        own = [
-            f
-            for f in self.factors
-            if f != MODEL_FACTOR and not (partner and f in factors_in(partner.model))
-        ]
-        return [factor for factor in own if factor in self.reported_factors] or own
+        """The factors that a persona's description is made from: the reported ones, if any."""
+        not_of_the_persona = {MODEL_FACTOR}
+        if self.dialogue:
+            not_of_the_persona.update(factors_in(self.dialogue.partner.model))
+        candidates = [factor for factor in self.factors if factor not in not_of_the_persona]
+        return [factor for factor in candidates if factor in self.reported_factors] or candidates
 
     @property
     def rubrics(self) -> list[RubricSpec]:
-        """The main one first."""
+        """The study's rubrics, the main one first."""
         return [part.rubric for part in (self.pairs, self.singles, self.turns) if part]
 
     def rubric_for(self, unit: str | None) -> RubricSpec | None:
-        """The rubric for pairs, single responses or turns; with no unit, the study's main one."""
+        """Return the rubric for pairs, singles or turns or, with no unit, the main one."""
         return next((rubric for rubric in self.rubrics if unit in (None, rubric.unit)), None)
 
     @property
     def judging(self) -> list[tuple[JudgeSpec, RubricSpec]]:
-        """A judge with no `unit` scores the main rubric, and any other that has no judge of its own."""
-        named = {judge.unit for judge in self.judges}
-        return [
-            (self.completing(judge), rubric)
-            for judge in self.judges
-            for place, rubric in enumerate(self.rubrics)
-            if (judge.unit == rubric.unit if judge.unit else not place or rubric.unit not in named)
-        ]
+        """Each judge, with each rubric that it scores.
+
+        A judge with no `unit` scores the main rubric, and any other that no judge names.
+        """
+        named_units = {judge.unit for judge in self.judges}
+        assignments = []
+        for judge in self.judges:
+            for position, rubric in enumerate(self.rubrics):
+                if judge.unit:
+                    scores_it = judge.unit == rubric.unit
+                else:
+                    scores_it = position == 0 or rubric.unit not in named_units
+                if scores_it:
+                    assignments.append((self.completing(judge), rubric))
+        return assignments
 
 
 class StudySpec(Design):
+    """A study whose replies Foil generates."""
+
     questions: QuestionSource
     repeats: int = Field(1, ge=1, le=1000)
     decoding: Decoding = Decoding()
@@ -423,4 +479,5 @@ class StudySpec(Design):
 
     @property
     def opening_prompts(self) -> list[str]:
+        """The names of the prompts, but for one that ends a conversation."""
         return [name for name in self.prompts if not self.dialogue or name != self.dialogue.then]

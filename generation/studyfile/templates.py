@@ -5,7 +5,7 @@ from typing import Any
 
 
 def is_template(value: object) -> bool:
-    """Say whether a value is text with a placeholder or a statement in it."""
+    """Tell whether a value is text with a placeholder or a statement in it."""
     return isinstance(value, str) and ("{{" in value or "{%" in value)
 
 

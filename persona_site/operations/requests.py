@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from annotation.campaigns.plan import CampaignPlan
 from annotation.defaults import LINK_DAYS
-from generation.studyfile.spec import Parameters, Section
+from generation.studyfile.spec import Parameters
 from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH, SELF_CHECK_ITEMS
 from persona_core.documents import Document
-from persona_core.sections import EncodingName, Unquoted
+from persona_core.sections import EncodingName, Section, Unquoted
 from persona_measures.rubrics.spec import RubricSpec
 from persona_site.operations.typed import assignments, listed
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from generation.models import Study
 from generation.studyfile.level_files import level_files, levels_in
-from generation.studyfile.load import FIRST_MODEL, Overrides, apply_overrides, questions_from
+from generation.studyfile.load import Overrides
+from generation.studyfile.overrides import FIRST_MODEL, apply_overrides, questions_from
 from generation.studyfile.questions import STORED_SUFFIX
 from generation.studyfile.spec import RATED_SECTIONS
 from persona_core.documents import Document, editable, parse_document, yaml_text

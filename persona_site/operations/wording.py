@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from generation.models import Study
-from generation.studyfile.load import TUTOR_FACTOR, LoadedStudy
+from generation.studyfile.load import LoadedStudy
+from generation.studyfile.overrides import TUTOR_FACTOR
 from generation.studyfile.recipes import Recipe, condition_key
 from generation.studyfile.spec import MODEL_FACTOR, StudySpec
 from persona_site import presets

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from generation.studyfile.spec import KeyedSection
+from persona_core.sections import KeyedSection
 from tests.support.keys import every_key
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from generation.models import Trial
-from generation.studyfile.load import TUTOR_FACTOR
+from generation.studyfile.overrides import TUTOR_FACTOR
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_core.text.conversations import Utterance, utterances
 from persona_measures.measures.grading.numbers import mentions
