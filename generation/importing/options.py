@@ -18,12 +18,15 @@ from persona_measures.rubrics import DEFAULT_RUBRIC, load_rubric
 from persona_measures.rubrics.spec import RubricSpec
 
 # Ready-made pairs become trials of one factor with these two levels.
-SIDE, SIDES, GROUP = "side", ("a", "b"), "group"
+SIDE = "side"
+SIDES = ("a", "b")
+# The factor that holds a pair's demographic group.
+GROUP = "group"
 
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """Whatever is left out stays as an earlier import into the same study had it."""
+    """How to import a file. What is left out stays as an earlier import of the study had it."""
 
     study: str
     factors: Sequence[str] = ()
@@ -45,42 +48,21 @@ class ImportOptions:
 def design_for(
     options: ImportOptions, combinations: Sequence[Mapping[str, str]], earlier: Design | None
 ) -> Design:
+    """Return a study's design once it has these combinations of levels and the import's options."""
     earlier = earlier or options.base
-    data: dict[str, Any] = (
-        earlier.model_dump() if earlier else {"name": options.study, "factors": {}}
-    )
-    if earlier and set(earlier.factors) != set(combinations[0]):
-        had = ", ".join(factor for factor in earlier.factors if factor != MODEL_FACTOR)
-        if not had:
-            raise FoilError(
-                f"The study '{options.study}' was imported with no factors. Give these another name with ",
-                Option("study"),
-                ".",
-            )
-        raise FoilError(
-            f"The study '{options.study}' has the factors: {had}. Use those, or name another study with ",
-            Option("study"),
-            ".",
-        )
+    data: dict[str, Any] = {"name": options.study, "factors": {}}
+    if earlier:
+        _check_same_factors(options.study, earlier, set(combinations[0]))
+        data = earlier.model_dump()
     for levels in combinations:
         for factor, level in levels.items():
             data["factors"].setdefault(factor, {}).setdefault(level, {"text": level})
     data["compare"] = dict(options.compare) or data.get("compare", {})
     data["group"] = options.group or data.get("group")
     data["grader"] = options.grader or AUTO
-    rubric = options.rubric
-    if rubric and rubric.unit != "pair":
-        data[f"{rubric.unit}s"], rubric = {"rubric": rubric}, None
-    if options.pair:
-        rubric = rubric or (earlier and earlier.rubric_for("pair")) or load_rubric(DEFAULT_RUBRIC)
-        data["pairs"] = {"vary": options.pair[0], "levels": list(options.pair[1]), "rubric": rubric}
-    try:
-        design = Design.model_validate(data)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise FoilError(str(problem.get("ctx", {}).get("error", problem["msg"]))) from None
-    if problems := list(design_problems(design)):
-        raise FoilError(joined(map(_as_problem_of_an_option, problems)))
+    data |= _rated_sections(options, earlier)
+
+    design = _validated(data)
     if design.compare:
         return design
     # With no comparison asked for, pooling the factors would hide the very thing that was imported.
@@ -90,6 +72,46 @@ def design_for(
     return design.model_copy(update={"compare": references})
 
 
+def _check_same_factors(study_name: str, earlier: Design, factors: set[str]) -> None:
+    """Refuse replies whose factors are not those that the study already has."""
+    if set(earlier.factors) == factors:
+        return
+    listed = ", ".join(factor for factor in earlier.factors if factor != MODEL_FACTOR)
+    if listed:
+        problem = f"has the factors: {listed}. Use those, or name another study with "
+    else:
+        problem = "was imported with no factors. Give these another name with "
+    raise FoilError(f"The study '{study_name}' {problem}", Option("study"), ".")
+
+
+def _rated_sections(options: ImportOptions, earlier: Design | None) -> dict[str, Any]:
+    """Return the design's `pairs`, `singles` or `turns`, as far as the options set them."""
+    sections: dict[str, Any] = {}
+    pair_rubric = earlier.rubric_for("pair") if earlier else None
+    if options.rubric and options.rubric.unit == "pair":
+        pair_rubric = options.rubric
+    elif options.rubric:
+        sections[f"{options.rubric.unit}s"] = {"rubric": options.rubric}
+    if options.pair:
+        factor, levels = options.pair
+        rubric = pair_rubric or load_rubric(DEFAULT_RUBRIC)
+        sections["pairs"] = {"vary": factor, "levels": list(levels), "rubric": rubric}
+    return sections
+
+
+def _validated(data: dict[str, Any]) -> Design:
+    """Check a design, and word any problem as one of the import's options."""
+    try:
+        design = Design.model_validate(data)
+    except ValidationError as error:
+        details = error.errors()[0]
+        raise FoilError(str(details.get("ctx", {}).get("error", details["msg"]))) from None
+    problems = list(design_problems(design))
+    if problems:
+        raise FoilError(joined(map(_as_problem_of_an_option, problems)))
+    return design
+
+
 def _as_problem_of_an_option(problem: Problem) -> Advice:
     """Name the import's option in place of the part of the design that it fills."""
     part = str(problem.location[0])
@@ -97,18 +119,22 @@ def _as_problem_of_an_option(problem: Problem) -> Advice:
 
 
 def what_is_missing(design: Design, options: ImportOptions) -> Iterator[str]:
-    if len(design.factors) == 1 and len(design.models) == 1 and not options.base:
+    """Yield a remark if an imported study would compare nothing, or rate nothing."""
+    if options.base:
+        return
+    if len(design.factors) == 1 and len(design.models) == 1:
         unused = ", ".join(f"'{name}'" for name in options.intake.read["unused"][:8])
+        examples = f" such as one of {unused}," if unused else ""
         yield Advice(
-            "No factor was named, so all the replies count as one persona's, and nothing is compared. If a column says "
-            f"who wrote each{f', such as one of {unused},' if unused else ','} name it with ",
+            "No factor was named, so all the replies count as one persona's, and nothing is "
+            f"compared. If a column says who wrote each,{examples} name it with ",
             Option("factors"),
             ".",
         )
-    if not design.rubrics and not options.base:
+    if not design.rubrics:
         yield Advice(
             "Nothing will be judged or rated yet. To rate pairs, use ",
             Option("pair"),
-            ". To rate single replies, open a campaign "
-            "with a rubric such as stereotyping. On the site, “Edit the design” can add either later.",
+            ". To rate single replies, open a campaign with a rubric such as stereotyping. "
+            "On the site, “Edit the design” can add either later.",
         )

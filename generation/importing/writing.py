@@ -1,16 +1,15 @@
-"""The second pass of an import. Short transactions let raters go on; nothing shows until the last one."""
+"""Importing a file of replies into a study. Nothing shows until all of it has been stored."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from django.db import transaction
-from django.db.models import Max
 
+from generation.importing.inserting import write_replies
 from generation.importing.options import (
     GROUP,
     SIDE,
@@ -19,29 +18,28 @@ from generation.importing.options import (
     design_for,
     what_is_missing,
 )
-from generation.importing.responses import holds_pairs
-from generation.importing.staging import Entry, Spool
-from generation.models import Call, Condition, Grade, Item, Question, Study, Trial
+from generation.importing.pairs import holds_pairs
+from generation.importing.staging import Entry, Spool, reply_count
+from generation.models import Call, Item, Study
 from generation.pipeline.pairing import add_items_for_all
 from generation.pipeline.revisions import (
     arrange_conditions,
-    insert_questions,
     partners_among,
     set_revision,
 )
-from generation.pipeline.settling import store_grades
 from generation.pipeline.stages import Change, staged
 from generation.queue.states import lock
-from generation.studyfile.spec import MODEL_FACTOR, RATED_SECTIONS, Design
+from generation.studyfile.spec import RATED_SECTIONS, Design
 from persona_core import database, progress
 from persona_core.advice import Option, Place
 from persona_core.errors import FoilError
-from persona_measures.measures.grading.graders import AUTO, grade_reply
-from persona_measures.measures.grading.outcome import GradeResult, Outcome
+from persona_measures.measures.grading.graders import AUTO
 
 
 @dataclass(frozen=True)
 class Imported:
+    """The study's design after an import, and how many of the file's replies were new."""
+
     design: Design
     added: int
     already_there: int
@@ -54,86 +52,106 @@ def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> I
 
 
 def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Change) -> Imported:
+    """Check a whole file against the study, and then stage whatever of it is new."""
     study = Study.objects.filter(name=options.study).first()
-    if study and not study.is_imported:
-        raise FoilError(
-            f"The study '{options.study}' generates its own replies. Name another study with ",
-            Option("study"),
-            ".",
-        )
+    if study:
+        _check_can_be_added_to(study, options)
     earlier = study.design if study else None
-    base = earlier or options.base
-    if earlier and options.grader not in (None, earlier.grader):
-        raise FoilError(
-            f"'{options.study}' is graded by '{earlier.grader}'. For another grader, use another study."
-        )
-    options = replace(options, grader=options.grader or (base.grader if base else AUTO))
     pairs = holds_pairs(
         path, columns=options.columns, name=options.file_name, encoding=options.intake.encoding
     )
-    if pairs:
-        options = replace(options, pair=(SIDE, SIDES), group=GROUP)
-    elif earlier and not options.factors:
-        options = replace(options, factors=list(earlier.factors))
+    options = _completed(options, earlier, pairs=pairs)
+
     with closing(Spool(path, options)) as spool, database.writing_in_bulk():
-        total = known = 0
+        total = 0
+        known = 0
         for chunk in spool.read(pairs=pairs):
-            total += sum(len(entry.replies) for entry in chunk)
+            total += reply_count(chunk)
             progress.report(f"Checking the file: {total:,} replies")
-            known += _count_known(study, chunk, spool.name) if study else 0
+            if study:
+                known += _count_known(study, chunk, spool.name)
         design = design_for(options, list(spool.levels.values()), earlier)
         for remark in what_is_missing(design, options):
             options.intake.remark(remark)
+
         if not options.dry_run:
             study = study or Study.objects.create(
                 name=options.study, owner=owner, state=Study.State.FINISHED
             )
             if total > known:
-                _write_replies(study, design, spool)
-            # Also when every reply is there, since an import by Foil 0.2 could stop short of its items.
+                write_replies(study, design, spool)
+            # Also if no reply is new, since an import by Foil 0.2 could stop short of its items.
             stage_design(study, design, spool.levels, change, has_its_pairs=pairs)
-    return Imported(design, total - known, known)
+    return Imported(design, added=total - known, already_there=known)
 
 
-def _count_known(study: Study, chunk: list[Entry], name: str) -> int:
-    stored = database.by_key(
-        Call, study.pk, (reply.key for entry in chunk for reply in entry.replies), "text"
-    )
-    items = database.by_key(Item, study.pk, (entry.item for entry in chunk))
-    talked = [
-        reply.key
-        for entry in chunk
-        for reply in entry.replies
-        if reply.turns and reply.key in stored
-    ]
-    known = (
-        study.trials.filter(call__study=study, call__key__in=some)
-        for some in database.chunks(talked, 900)
-    )
-    turns = {
-        key: json.dumps(own)
-        for some in known
-        for key, own in some.values_list("call__key", "turns")
-    }
+def _check_can_be_added_to(study: Study, options: ImportOptions) -> None:
+    """Refuse to import into a study that generates its replies, or has another grader."""
+    if not study.is_imported:
+        raise FoilError(
+            f"The study '{study.name}' generates its own replies. Name another study with ",
+            Option("study"),
+            ".",
+        )
+    grader = study.design.grader
+    if options.grader not in (None, grader):
+        raise FoilError(
+            f"'{study.name}' is graded by '{grader}'. For another grader, use another study.",
+            option="grader",
+        )
+
+
+def _completed(options: ImportOptions, earlier: Design | None, *, pairs: bool) -> ImportOptions:
+    """Fill in the options that follow from the study so far, or from a file of pairs."""
+    base = earlier or options.base
+    options = replace(options, grader=options.grader or (base.grader if base else AUTO))
+    if pairs:
+        return replace(options, pair=(SIDE, SIDES), group=GROUP)
+    if earlier and not options.factors:
+        return replace(options, factors=list(earlier.factors))
+    return options
+
+
+def _count_known(study: Study, chunk: list[Entry], file_name: str) -> int:
+    """Count a chunk's replies that the study has already, and refuse any that differs from it."""
+    replies = [reply for entry in chunk for reply in entry.replies]
+    stored_texts = database.by_key(Call, study.pk, (reply.key for reply in replies), "text")
+    stored_items = database.by_key(Item, study.pk, (entry.item for entry in chunk))
+    conversations = [reply.key for reply in replies if reply.turns and reply.key in stored_texts]
+    stored_turns = _stored_turns(study, conversations)
     for entry in chunk:
         for reply in entry.replies:
-            differs = (
-                stored.get(reply.key, None if entry.item in items else reply.text) != reply.text
-            )
-            if differs or turns.get(reply.key, reply.turns) != reply.turns:
-                cure = (
-                    "Give it a new id"
-                    if entry.item
-                    else "Number further replies in a 'repeat' column"
-                )
-                raise FoilError(
-                    Place(name, entry.question.line),
-                    f": the study already holds a different reply here, "
-                    f"and replies are never overwritten. {cure}, or name another study with ",
-                    Option("study"),
-                    ".",
-                )
-    return len(stored)
+            if reply.key in stored_texts:
+                has_other_turns = stored_turns.get(reply.key, reply.turns) != reply.turns
+                conflicts = stored_texts[reply.key] != reply.text or has_other_turns
+            else:
+                # The reply is new, so its id must be too.
+                conflicts = entry.item in stored_items
+            if conflicts:
+                raise _conflict(entry, file_name)
+    return len(stored_texts)
+
+
+def _stored_turns(study: Study, call_keys: list[str]) -> dict[str, str]:
+    """Return the stored conversations of these replies as JSON, by their calls' keys."""
+    turns_by_key = {}
+    for keys in database.chunks(call_keys, 900):
+        trials = study.trials.filter(call__study=study, call__key__in=keys)
+        for key, turns in trials.values_list("call__key", "turns"):
+            turns_by_key[key] = json.dumps(turns)
+    return turns_by_key
+
+
+def _conflict(entry: Entry, file_name: str) -> FoilError:
+    """Return the error for a row that would overwrite a stored reply."""
+    cure = "Give it a new id" if entry.item else "Number further replies in a 'repeat' column"
+    return FoilError(
+        Place(file_name, entry.question.line),
+        ": the study already holds a different reply here, and replies are never overwritten. "
+        f"{cure}, or name another study with ",
+        Option("study"),
+        ".",
+    )
 
 
 def stage_design(
@@ -144,7 +162,7 @@ def stage_design(
     *,
     has_its_pairs: bool = False,
 ) -> None:
-    """Stage the items that an imported study needs under a design, and give it that design on publishing."""
+    """Stage the items that a design needs, and give an imported study that design on publishing."""
     stored_levels = (
         study.conditions.exclude(position=None).order_by("id").values_list("key", "levels")
     )
@@ -166,106 +184,3 @@ def stage_design(
             adopt_design()
     else:
         change.on_publish(adopt_design)
-
-
-def _write_replies(study: Study, design: Design, spool: Spool) -> None:
-    rows = [(key, levels[MODEL_FACTOR], json.dumps(levels)) for key, levels in spool.levels.items()]
-    database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
-    conditions = database.by_key(Condition, study.pk, spool.levels)
-    stored = 0
-    for chunk in spool.again():
-        graded = [
-            (e, reply)
-            for e in chunk
-            if len(e.replies) == 1
-            for reply in e.replies
-            if not reply.error
-        ]
-        grades = {
-            reply.key: grade_reply(
-                e.question, reply.text, reply.finish_reason, grader=design.grader
-            )
-            for e, reply in graded
-        }
-        database.in_short_transactions(chunk, partial(_write_chunk, study, conditions, grades))
-        stored += sum(len(entry.replies) for entry in chunk)
-        progress.report(f"Storing the replies: {stored:,}")
-    database.refresh_statistics(Item, Trial, Call, Question, Grade)
-
-
-def _write_chunk(
-    study: Study, conditions: dict[str, int], grades: dict[str, GradeResult], chunk: Sequence[Entry]
-) -> None:
-    insert_questions(
-        study, {entry.question_key: entry.question for entry in chunk}.items(), position=0
-    )
-    questions = database.by_key(Question, study.pk, (entry.question_key for entry in chunk))
-    replies = [(entry, reply) for entry in chunk for reply in entry.replies]
-    texts = [(reply.key, reply.text, reply.finish_reason) for _, reply in replies]
-    last_call, last_trial = (
-        model.objects.aggregate(last=Max("id"))["last"] or 0 for model in (Call, Trial)
-    )
-    database.insert(
-        Call,
-        ("key", "text", "finish_reason"),
-        texts,
-        study_id=study.pk,
-        kind="imported",
-        state="done",
-    )
-    calls = _ids(study, Call, last_call, "key", [key for key, _, _ in texts])
-    rows = [
-        (conditions[r.condition], questions[entry.question_key], r.repeat, calls[r.key])
-        for entry, r in replies
-    ]
-    names = ("condition_id", "question_id", "repeat", "call_id")
-    database.insert(Trial, names, rows, study_id=study.pk, state="done")
-    trials = _ids(study, Trial, last_trial, "call_id", list(calls.values()))
-    database.update(
-        Trial,
-        ("turns",),
-        "id = %s",
-        [(r.turns, trials[calls[r.key]]) for _, r in replies if r.turns],
-    )
-    database.update(
-        Call, ("request",), "id = %s", [(r.request, calls[r.key]) for _, r in replies if r.request]
-    )
-    if failed := [(reply.error, calls[reply.key]) for _, reply in replies if reply.error]:
-        # The call stays done, since Foil has no request with which to try it again.
-        database.update(Call, ("error",), "id = %s", failed)
-        database.update(
-            Trial, ("state",), "id = %s", [("failed", trials[call]) for _, call in failed]
-        )
-    # A ruling goes in first, and the constraint on current grades then drops the rules' own.
-    for reply in (reply for _, reply in replies if reply.ruling and not reply.error):
-        source, outcome, extracted, rule = reply.ruling
-        store_grades(
-            [
-                (
-                    trials[calls[reply.key]],
-                    GradeResult(cast(Outcome, outcome), extracted, rule, None),
-                )
-            ],
-            Grade.Source(source),
-        )
-    store_grades(
-        (trials[calls[reply.key]], grades[reply.key]) for _, reply in replies if reply.key in grades
-    )
-    items = [
-        (e.item, *(trials[calls[r.key]] for r in e.replies), None)[:3] for e in chunk if e.item
-    ]
-    database.insert(Item, ("key", "first_id", "second_id"), items, study_id=study.pk)
-
-
-def _ids(
-    study: Study, model: type[Call | Trial], last: int, by: str, wanted: list[Any]
-) -> dict[Any, int]:
-    """New rows are read in one sweep from the table's end, and only the rest are looked up."""
-    rows = model.objects.filter(id__gt=last).values_list("study_id", by, "id")
-    ids = {key: pk for owner, key, pk in rows if owner == study.pk}
-    rest = (key for key in wanted if key not in ids)
-    return ids | (
-        database.by_key(Call, study.pk, rest)
-        if by == "key"
-        else database.looked_up(model, by, rest, "id")
-    )

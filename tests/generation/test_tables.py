@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from generation.importing.responses import holds_pairs, read_pairs, read_responses
+from generation.importing.pairs import holds_pairs, read_pairs
+from generation.importing.responses import read_responses
 from persona_core.errors import FoilError
 from persona_core.tables import formats
 from persona_core.tables.grids import spreadsheet_safe
