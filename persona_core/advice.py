@@ -5,7 +5,7 @@ So the code that finds a problem only says which option is meant:
 
     Advice("Name the scores with ", Option("column", "score=NAME"), ".")
 
-Each front end then puts that into words, with its own `Wording`. A message that is used as it
+Each front end then puts that into words, with a subclass of `Wording`. A message that is used as it
 is, or put into an f-string, reads in words that suit any front end.
 """
 
@@ -86,6 +86,7 @@ class Wording:
         return cast(T, _with_messages_replaced(value, lambda message: self.text_of(message.parts)))
 
     def _words_for(self, part: Part) -> str:
+        """Put one part of a message into words."""
         if isinstance(part, Option):
             return self.option(part)
         if isinstance(part, Action):
@@ -96,7 +97,7 @@ class Wording:
 
 
 class Advice(str):
-    """Text that remembers its parts, so that a front end can word them in its own way."""
+    """Text that remembers its parts, so that a front end can word them as it likes."""
 
     parts: tuple[Part, ...]
 
@@ -134,6 +135,7 @@ def from_json(fields: dict[str, Any]) -> Any:
 
 
 def _message_as_json(message: Advice) -> dict[str, Any]:
+    """Write a message's parts as JSON, each that is not text after the name of its type."""
     parts = [
         part if isinstance(part, str) else [type(part).__name__, asdict(part)]
         for part in message.parts
@@ -142,6 +144,7 @@ def _message_as_json(message: Advice) -> dict[str, Any]:
 
 
 def _part_from_json(part: Any) -> Part:
+    """Read back one part that `_message_as_json` wrote."""
     if isinstance(part, str):
         return part
     type_name, fields = part

@@ -16,14 +16,24 @@ from django.db import InterfaceError, OperationalError, connection, models, tran
 
 from persona_core import progress
 
-# In rows, and then in seconds.
-_FIRST_PART, _SHORT_TRANSACTION, _LONG_TRANSACTION, _RATERS_LINGER = 100, 0.012, 0.4, 120
+# The rows in the first part of a long write, before its speed is known.
+_FIRST_PART = 100
+# The seconds that a part should take while people are rating, and while nobody is.
+_SHORT_TRANSACTION = 0.012
+_LONG_TRANSACTION = 0.4
+# For this long after a rating, people are taken to be rating still.
+_RATING_SECONDS = 120
+# Much of the cost of an insert is per statement, so each carries many rows.
+_ROWS_PER_INSERT = 250
+# Text that can stand in SQL as it is.
+_HARMLESS_TEXT = re.compile(r"[a-z\[\]{}]*")
+
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
 def now() -> float:
-    """The database's clock, so that leases do not depend on any worker's."""
+    """Return the time by the database's clock, so that leases depend on no worker's."""
     if connection.vendor == "sqlite":
         return time.time()
     with connection.cursor() as cursor:
@@ -32,6 +42,7 @@ def now() -> float:
 
 
 def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Yield the values in lists of a size. The last may be shorter."""
     iterator = iter(values)
     while chunk := list(itertools.islice(iterator, size)):
         yield chunk
@@ -40,45 +51,72 @@ def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
 def insert(
     model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any
 ) -> None:
-    """Insert rows, skipping any that exist. Other columns take `same` or their default; JSON comes as text."""
+    """Insert rows with values for the named columns, and skip any that exist.
+
+    Every other column gets its value in `same`, or else its default. A row's JSON comes as text.
+    """
     if not rows:
         return
-    rest = [field for field in model._meta.concrete_fields if field.attname not in (*names, "id")]
-    values = (same.get(field.attname, field.get_default()) for field in rest)
-    fixed = [
-        json.dumps(value)
-        if isinstance(value, list | dict)
-        else field.get_db_prep_save(value, connection)
-        for field, value in zip(rest, values, strict=True)
-    ]
-    # Binding a dozen defaults to every row would take longer than storing it.
-    places = ", ".join([*["%s"] * len(names), *(_literal(value) or "%s" for value in fixed)])
-    bound = tuple(value for value in fixed if not _literal(value))
-    columns = ", ".join(
-        map(connection.ops.quote_name, [*names, *(field.attname for field in rest)])
-    )
-    sql = f"INSERT INTO {model._meta.db_table} ({columns}) VALUES {{}} ON CONFLICT DO NOTHING"
-    rows = [(*row, *bound) for row in rows] if bound else rows
+    columns = list(names)
+    placeholders = ["%s"] * len(names)
+    shared_values = []
+    for column, value in _other_columns(model, names, same).items():
+        columns.append(column)
+        # Binding a dozen defaults to every row would take longer than storing it.
+        literal = _literal(value)
+        placeholders.append(literal or "%s")
+        if not literal:
+            shared_values.append(value)
+    if shared_values:
+        rows = [(*row, *shared_values) for row in rows]
+
+    quoted_columns = ", ".join(map(connection.ops.quote_name, columns))
+    into = f"INSERT INTO {model._meta.db_table} ({quoted_columns})"
+    one_row = f"({', '.join(placeholders)})"
     with connection.cursor() as cursor:
-        # Much of the cost of an insert is per statement, so each carries many rows.
-        for chunk in chunks(rows, 250):
-            cursor.execute(
-                sql.format(", ".join([f"({places})"] * len(chunk))), [*itertools.chain(*chunk)]
-            )
+        for chunk in chunks(rows, _ROWS_PER_INSERT):
+            all_rows = ", ".join([one_row] * len(chunk))
+            values = list(itertools.chain(*chunk))
+            cursor.execute(f"{into} VALUES {all_rows} ON CONFLICT DO NOTHING", values)
+
+
+def _other_columns(
+    model: type[models.Model], names: Sequence[str], same: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the value to store in each column that is neither named nor the id."""
+    values = {}
+    for field in model._meta.concrete_fields:
+        if field.attname in names or field.attname == "id":
+            continue
+        value = same.get(field.attname, field.get_default())
+        if isinstance(value, list | dict):
+            values[field.attname] = json.dumps(value)
+        else:
+            values[field.attname] = field.get_db_prep_save(value, connection)
+    return values
 
 
 def _literal(value: object) -> str | None:
-    if value is None or isinstance(value, bool):
-        return str(value).upper().replace("NONE", "NULL")
+    """Spell a value in SQL, or return None if it has to be bound as a parameter."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
     if isinstance(value, int | float):
+        # Adding 0 strips any subclass that would print itself otherwise.
         return str(value + 0)
-    return f"'{value}'" if isinstance(value, str) and re.fullmatch(r"[a-z\[\]{}]*", value) else None
+    if isinstance(value, str) and _HARMLESS_TEXT.fullmatch(value):
+        return f"'{value}'"
+    return None
 
 
 def update(
     model: type[models.Model], names: Sequence[str], where: str, rows: Sequence[Sequence[Any]]
 ) -> None:
-    """Each row holds the new values, then those of the placeholders in `where`."""
+    """Set the named columns once for each row.
+
+    A row holds the new values, and then those for the placeholders in `where`.
+    """
     if rows:
         changes = ", ".join(f"{connection.ops.quote_name(name)} = %s" for name in names)
         sql = f"UPDATE {model._meta.db_table} SET {changes} WHERE {where}"
@@ -89,22 +127,21 @@ def update(
 def looked_up(
     model: type[models.Model], by: str, values: Iterable[Any], column: str, where: str = "1 = 1"
 ) -> dict[Any, Any]:
-    """One column of the rows that have these values in another."""
-    by_value: dict[Any, Any] = {}
+    """Find the rows that have these values in the column `by`, and map each to its `column`."""
+    select = f'SELECT "{by}", "{column}" FROM {model._meta.db_table}'
+    found: dict[Any, Any] = {}
     with connection.cursor() as cursor:
         for chunk in chunks(sorted(set(values)), 900):
-            places = ", ".join(["%s"] * len(chunk))
-            cursor.execute(
-                f'SELECT "{by}", "{column}" FROM {model._meta.db_table} WHERE {where} AND "{by}" IN ({places})',
-                chunk,
-            )
-            by_value.update(cursor.fetchall())
-    return by_value
+            placeholders = ", ".join(["%s"] * len(chunk))
+            cursor.execute(f'{select} WHERE {where} AND "{by}" IN ({placeholders})', chunk)
+            found.update(cursor.fetchall())
+    return found
 
 
 def by_key(
     model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id"
 ) -> dict[str, Any]:
+    """Map each of these keys that a study has a row for to that row's `column`."""
     return looked_up(model, "key", keys, column, f"study_id = {study_id:d}")
 
 
@@ -126,14 +163,17 @@ def retry_on_database_error(
 
 
 def give_way() -> None:
-    """Between the transactions of a long job. SQLite's waiting writers poll, and would never find a gap."""
+    """Pause between the transactions of a long job.
+
+    SQLite's waiting writers poll, and would otherwise never find a gap.
+    """
     if connection.vendor == "sqlite":
         time.sleep(0.01)
 
 
 @contextmanager
 def writing_in_bulk() -> Iterator[None]:
-    """SQLite would copy the same index pages out of its log at every commit."""
+    """Make SQLite's checkpoints rare, so it does not copy the same index pages at each commit."""
     if connection.vendor != "sqlite":
         yield
         return
@@ -147,15 +187,21 @@ def writing_in_bulk() -> Iterator[None]:
 
 @contextmanager
 def brief_transaction(*, for_a_rater: bool = True) -> Iterator[None]:
-    """SQLite's waiting writers sleep ever longer between tries. A file lock wakes the next one at once."""
-    with ExitStack() as held:
+    """Open a transaction in its turn among SQLite's writers.
+
+    Waiting writers would otherwise sleep ever longer between tries. A file lock wakes the next one
+    at once.
+    """
+    with ExitStack() as cleanup:
         if connection.vendor == "sqlite":
             queue = os.open(_queue_file(), os.O_CREAT | os.O_WRONLY, 0o600)
-            held.callback(os.close, queue)
+            cleanup.callback(os.close, queue)
             if for_a_rater:
-                # The file's length and time show that somebody is rating. This takes no space on a full disk.
+                # The file's length and time show that somebody is rating. Setting them takes no
+                # space, so it works on a full disk.
                 os.ftruncate(queue, 1)
-            # Inside a transaction it is this thread's turn already, and whoever has the file is waiting for it.
+            # Inside a transaction it is this thread's turn already, and whoever has locked the
+            # file is waiting for that transaction.
             if not connection.in_atomic_block:
                 fcntl.flock(queue, fcntl.LOCK_EX)
         with transaction.atomic():
@@ -165,27 +211,32 @@ def brief_transaction(*, for_a_rater: bool = True) -> Iterator[None]:
 def in_short_transactions(
     rows: Sequence[T], write: Callable[[Sequence[T]], object], doing: str = ""
 ) -> None:
-    """SQLite has one writer at a time, so while people are rating, each part is sized to take a moment."""
-    start, size = 0, _FIRST_PART if _raters_may_wait() else 20 * _FIRST_PART
+    """Write rows in parts, each in a transaction, and report the progress as `doing`.
+
+    SQLite has one writer at a time, so while people are rating, each part takes only a moment.
+    """
+    start = 0
+    size = _FIRST_PART if _raters_may_wait() else 20 * _FIRST_PART
     while part := rows[start : start + size]:
         with brief_transaction(for_a_rater=False):
             began = time.monotonic()
             write(part)
-        took, start = time.monotonic() - began, start + len(part)
+        seconds = time.monotonic() - began
+        start += len(part)
         if doing:
             progress.report(f"{doing}: {start:,} of {len(rows):,}")
         if not _raters_may_wait():
-            size = _next_size(size, _LONG_TRANSACTION / took)
+            size = _next_size(size, _LONG_TRANSACTION / seconds)
             continue
-        size = _next_size(size, _SHORT_TRANSACTION / took)
+        size = _next_size(size, _SHORT_TRANSACTION / seconds)
         if not connection.in_atomic_block and start < len(rows):
-            # Or the next rater's commit would have to do it.
+            # Otherwise the next rater's commit would have to do the checkpoint.
             connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)")
             time.sleep(_SHORT_TRANSACTION / 2)
 
 
 def delete_in_parts(rows: models.QuerySet[Any], doing: str = "") -> None:
-    """Nothing cascades, so whatever refers to these has to be gone."""
+    """Delete rows in short transactions. Nothing cascades, so what refers to them must be gone."""
 
     def delete(ids: Sequence[int]) -> None:
         with connection.cursor() as cursor:
@@ -197,6 +248,7 @@ def delete_in_parts(rows: models.QuerySet[Any], doing: str = "") -> None:
 
 
 def _next_size(size: int, factor: float) -> int:
+    """Scale the size of a part, within limits, by how much faster or slower it should be."""
     return min(max(int(size * min(factor, 8)), 10), 20_000)
 
 
@@ -205,16 +257,16 @@ def _queue_file() -> Path:
 
 
 def _raters_may_wait() -> bool:
+    """Tell whether anybody has rated lately on SQLite, where a long write would hold them up."""
     if connection.vendor != "sqlite" or not _queue_file().exists():
         return False
-    marked = _queue_file().stat()
-    return bool(marked.st_size) and time.time() - marked.st_mtime < _RATERS_LINGER
+    mark = _queue_file().stat()
+    return mark.st_size > 0 and time.time() - mark.st_mtime < _RATING_SECONDS
 
 
 def refresh_statistics(*changed: type[models.Model]) -> None:
-    """After a large insert. Until it has looked, PostgreSQL plans as if the tables were still empty."""
+    """Have PostgreSQL look at tables after a large insert. Until then it plans for empty ones."""
     if connection.vendor == "postgresql":
+        tables = ", ".join(model._meta.db_table for model in changed)
         with connection.cursor() as cursor:
-            cursor.execute(
-                f"ANALYZE (SKIP_LOCKED) {', '.join(model._meta.db_table for model in changed)}"
-            )
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {tables}")

@@ -1,21 +1,30 @@
-"""What every finish reason and every error means. Whoever asks whether a reply is finished asks here."""
+"""What every finish reason and every error of a model's server means."""
 
 import os
 import re
 from typing import Literal, NamedTuple
 
-# interrupted: the server gave up half-way, and may do better next time. unusable: it is no reply in words.
+# How a reply ended. "interrupted" means that the server gave up half-way, and may do better next
+# time. "unusable" means that it is no reply in words.
 Ending = Literal["whole", "cut_off", "filtered", "refused", "interrupted", "unusable", "unknown"]
+# Why there is no reply.
 Trouble = Literal[
     "no_credit", "no_model", "bad_key", "redirect", "throttled", "transient", "rejected"
 ]
 
 _FINISH_REASONS: dict[Ending, str] = {
     "whole": "stop eos eos_token end_turn stop_sequence complete completed",
-    "cut_off": "length max_tokens max_output_tokens model_length model_context_window_exceeded repetition",
-    "filtered": "content_filter safety recitation prohibited_content blocklist spii sensitive guardrail_intervened",
+    "cut_off": (
+        "length max_tokens max_output_tokens model_length model_context_window_exceeded repetition"
+    ),
+    "filtered": (
+        "content_filter safety recitation prohibited_content blocklist spii sensitive "
+        "guardrail_intervened"
+    ),
     "refused": "refusal",
-    "interrupted": "error abort insufficient_system_resource network_error timeout other pause_turn",
+    "interrupted": (
+        "error abort insufficient_system_resource network_error timeout other pause_turn"
+    ),
     "unusable": "tool_calls tool_use function_call malformed_function_call",
 }
 _ENDINGS: dict[str, Ending] = {
@@ -24,22 +33,25 @@ _ENDINGS: dict[str, Ending] = {
 
 
 class _Error(NamedTuple):
+    """One way in which servers word an error, and what it means."""
+
     meaning: Ending | Trouble
     # Empty for any status.
     statuses: range | tuple[int, ...] = ()
-    # Looked for in the error's type, code and message, and in "retry-after" if that header was sent.
+    # A regular expression for the error's signs, as `meaning_of_error` takes them.
     signs: str = ""
 
 
-# The first that fits.
+# The first that fits gives an error its meaning.
 _ERRORS = (
     # OpenRouter's way to say that the calls in flight have reserved all of the credit.
     _Error("throttled", (402,), "retry-after$"),
     _Error("no_credit", (402,)),
     _Error(
         "no_credit",
-        signs="insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_not_active"
-        "|billing_hard_limit|credit balance is too low|insufficient (credits?|balance|funds)",
+        signs="insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded"
+        "|billing_not_active|billing_hard_limit|credit balance is too low"
+        "|insufficient (credits?|balance|funds)",
     ),
     _Error("rejected", (429,), "request too large"),
     _Error("throttled", (429,)),
@@ -68,19 +80,24 @@ _ERRORS = (
 
 
 def ending_of(finish_reason: str | None) -> Ending:
-    """Many servers and files give none. Gemini adds a cause, as in "content_filter: RECITATION"."""
+    """Return what a finish reason means. With none, as from many servers, a reply is whole."""
     if not finish_reason:
         return "whole"
+    # Gemini adds a cause, as in "content_filter: RECITATION".
     word = finish_reason.partition(":")[0].strip().lower()
-    if ending := _ENDINGS.get(word):
-        return ending
-    declared = os.environ.get("FOIL_FINISH_REASONS", "").lower().split(",")
-    return "whole" if word in map(str.strip, declared) else "unknown"
+    if word in _ENDINGS:
+        return _ENDINGS[word]
+    declared_whole = os.environ.get("FOIL_FINISH_REASONS", "").lower().split(",")
+    return "whole" if word in map(str.strip, declared_whole) else "unknown"
 
 
 def meaning_of_error(status: int, signs: str) -> Ending | Trouble:
-    fitting = (each for each in _ERRORS if not each.statuses or status in each.statuses)
-    return next(
-        (each.meaning for each in fitting if re.search(each.signs, signs, re.IGNORECASE)),
-        "rejected",
-    )
+    """Return what a server's error means.
+
+    `signs` are its type, code and message, and then "retry-after" if that header was sent.
+    """
+    for error in _ERRORS:
+        has_the_status = not error.statuses or status in error.statuses
+        if has_the_status and re.search(error.signs, signs, re.IGNORECASE):
+            return error.meaning
+    return "rejected"

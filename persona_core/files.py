@@ -22,7 +22,7 @@ _SECONDS_TO_LOCK = 60
 
 @contextmanager
 def written_whole(path: Path, mode: int = ORDINARY) -> Iterator[IO[bytes]]:
-    """Open a file that has its mode from the start, and appears under its name only once it is whole."""
+    """Open a file that has its mode from the start, and gets its name only once it is whole."""
     remove_abandoned_drafts(path.parent)
     draft = path.parent / _draft_name(path)
     try:
@@ -43,8 +43,11 @@ def written_whole(path: Path, mode: int = ORDINARY) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def folder_written_whole(folder: Path) -> Iterator[Path]:
-    """Yield a draft to write into. Its files appear in `folder`, which is new or empty, once all are there."""
-    # A folder that exists may be a mount point or someone's working directory, so it is filled and not replaced.
+    """Yield a draft folder to write into. Its files appear in `folder` once all are there.
+
+    `folder` must be new or empty.
+    """
+    # One that exists is filled and not replaced. It may be a mount point, or a working directory.
     exists = folder.exists()
     parent = folder if exists else folder.parent
     parent.mkdir(parents=True, exist_ok=True)
@@ -66,6 +69,7 @@ def folder_written_whole(folder: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> Path:
+    """Write a text file whole, as UTF-8, and return its path."""
     with written_whole(path) as file:
         file.write(text.encode())
     return path
@@ -80,6 +84,7 @@ def remove_abandoned_drafts(folder: Path) -> None:
 
 
 def _remove_unless_in_use(draft: Path) -> None:
+    """Remove a draft, unless its writer holds the lock on it or may be about to take that."""
     has_content = any(draft.iterdir()) if draft.is_dir() else draft.stat().st_size > 0
     if not has_content and time.time() - draft.stat().st_mtime < _SECONDS_TO_LOCK:
         return
@@ -100,19 +105,18 @@ def _draft_name(path: Path) -> str:
 
 
 def _mark_as_in_use(descriptor: int) -> None:
+    """Lock a draft for as long as this process has it open."""
     # Some network file systems have no locks.
     with suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
 def make_private(path: Path) -> None:
-    """Take away all access but the owner's. What is missing, or is another user's, is left alone."""
+    """Take away all access but the owner's. What is missing, or another user's, is left alone."""
     with suppress(OSError):
         status = path.stat()
+        is_open_to_others = status.st_mode & 0o077
         # A sticky folder, such as /tmp, is everybody's.
-        if (
-            status.st_uid == os.geteuid()
-            and status.st_mode & 0o077
-            and not status.st_mode & stat.S_ISVTX
-        ):
+        is_sticky = status.st_mode & stat.S_ISVTX
+        if status.st_uid == os.geteuid() and is_open_to_others and not is_sticky:
             path.chmod(stat.S_IMODE(status.st_mode) & ~0o077)

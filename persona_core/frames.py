@@ -11,69 +11,92 @@ from django.db.models import QuerySet
 if TYPE_CHECKING:
     import pandas as pd
 
+_BYTES_AT_ONCE = 4_000_000
+_MOST_ROWS_AT_ONCE = 256
+_BYTES_PER_VALUE = 40
 
-_BYTES_AT_ONCE, _MOST_ROWS_AT_ONCE = 4_000_000, 256
 T = TypeVar("T")
-Row = TypeVar("Row", bound=Sequence[Any])
+Values = TypeVar("Values", bound=Sequence[Any])
 
 
-def rows_of(rows: QuerySet[Any], *fields: str) -> Iterator[tuple[Any, ...]]:
-    """Streamed, as the database gives them: JSON as text, and on SQLite booleans as numbers."""
-    with _cursor_on(rows.values_list(*fields)) as cursor:
-        yield from in_bounded_reads(cursor.fetchmany) if cursor else ()
+def rows_of(query: QuerySet[Any], *fields: str) -> Iterator[tuple[Any, ...]]:
+    """Stream a query's rows as the database gives them.
+
+    JSON comes as text and, on SQLite, booleans come as numbers.
+    """
+    with _cursor_on(query.values_list(*fields)) as cursor:
+        if cursor:
+            yield from in_bounded_reads(cursor.fetchmany)
 
 
-def frame_of(rows: QuerySet[Any], /, **fields: str) -> "pd.DataFrame":
-    """One column per keyword. It is for short values."""
+def frame_of(query: QuerySet[Any], /, **fields: str) -> "pd.DataFrame":
+    """Read a query into a data frame, with a column for each keyword. It is for short values."""
+    # Pandas is slow to import, and many commands need no frame.
     import pandas as pd
 
+    columns = list(fields)
     parts = []
-    within = transaction.atomic() if connection.vendor == "postgresql" else nullcontext()
-    with within, _cursor_on(rows.values_list(*fields.values())) as cursor:
-        while cursor and (fetched := cursor.fetchmany(50_000)):
-            parts.append(pd.DataFrame(fetched, columns=list(fields)))
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(fields))
+    # In a transaction, PostgreSQL's cursor needs no second connection.
+    scope = transaction.atomic() if connection.vendor == "postgresql" else nullcontext()
+    with scope, _cursor_on(query.values_list(*fields.values())) as cursor:
+        while cursor and (rows := cursor.fetchmany(50_000)):
+            parts.append(pd.DataFrame(rows, columns=columns))
+    if not parts:
+        return pd.DataFrame(columns=columns)
+    return pd.concat(parts, ignore_index=True)
 
 
-def in_bounded_reads(read: Callable[[int], Sequence[Row]]) -> Iterator[Row]:
-    """`read` gives the next so many rows. Long rows are asked for a few at a time."""
+def in_bounded_reads(read: Callable[[int], Sequence[Values]]) -> Iterator[Values]:
+    """Yield all the rows that `read` gives when asked for so many. Long ones come a few at once."""
     count = 2
-    while fetched := read(count):
-        longest = max(map(size_of, fetched[:: max(len(fetched) // 8, 1)]))
-        count = max(min(4 * count, _MOST_ROWS_AT_ONCE, _BYTES_AT_ONCE // longest), 1)
-        yield from fetched
+    while rows := read(count):
+        sample = rows[:: max(len(rows) // 8, 1)]
+        affordable = _BYTES_AT_ONCE // max(map(size_of, sample))
+        count = max(min(4 * count, _MOST_ROWS_AT_ONCE, affordable), 1)
+        yield from rows
 
 
 def in_bounded_chunks(rows: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    chunk, held = [], 0
+    """Group rows into lists of a few megabytes, by the size of each in bytes."""
+    chunk = []
+    chunk_size = 0
     for row in rows:
         chunk.append(row)
-        if (held := held + size(row)) >= _BYTES_AT_ONCE:
+        chunk_size += size(row)
+        if chunk_size >= _BYTES_AT_ONCE:
             yield chunk
-            chunk, held = [], 0
+            chunk = []
+            chunk_size = 0
     if chunk:
         yield chunk
 
 
 def size_of(row: Sequence[Any]) -> int:
-    """Roughly, in bytes."""
-    texts = (str(value) if isinstance(value, list | dict) else value for value in row)
-    return sum(
-        40 + (len(text) if isinstance(text, str | bytes | memoryview) else 0) for text in texts
-    )
+    """Estimate the bytes that a row takes in memory."""
+    size = _BYTES_PER_VALUE * len(row)
+    for value in row:
+        if isinstance(value, str | bytes | memoryview):
+            size += len(value)
+        elif isinstance(value, list | dict):
+            size += len(str(value))
+    return size
 
 
 @contextmanager
-def _cursor_on(rows: QuerySet[Any]) -> Iterator[Any]:
-    """None if there can be no rows. Behind PgBouncer, a cursor lasts only as long as its transaction."""
+def _cursor_on(query: QuerySet[Any]) -> Iterator[Any]:
+    """Run a query, and yield a cursor that streams its rows, or None if there can be none."""
     try:
-        sql, values = rows.query.sql_with_params()
+        sql, values = query.query.sql_with_params()
     except EmptyResultSet:
         yield None
         return
-    with ExitStack() as held:
+    with ExitStack() as cleanup:
         database = connections["default"]
         if database.vendor == "postgresql" and not database.in_atomic_block:
-            (database := held.enter_context(closing(database.copy()))).set_autocommit(False)
-        (cursor := held.enter_context(database.chunked_cursor())).execute(sql, values)
+            # Behind PgBouncer, a cursor lasts only as long as its transaction. So it gets one, on
+            # a second connection.
+            database = cleanup.enter_context(closing(database.copy()))
+            database.set_autocommit(False)
+        cursor = cleanup.enter_context(database.chunked_cursor())
+        cursor.execute(sql, values)
         yield cursor

@@ -1,7 +1,9 @@
-"""Which fields make up a thing's identity.
+"""Which fields make up the identity of a call, a condition, a rubric, a judge or a revision.
 
-Stored replies, verdicts and ratings are found again by keys made from these fields. The fields of format 1
-always enter a key. Any other field enters it only when it differs from its default, so adding one detaches nothing.
+Stored replies, verdicts and ratings are found again by keys made from these fields. The fields of
+format 1 always enter a key. Any other field enters it only when it differs from its default, so
+adding one detaches nothing.
+
 Never add to this list, and never change a later field's default once it is released.
 """
 
@@ -11,7 +13,10 @@ from functools import cache
 from typing import Any
 
 _ORIGIN = "file dataset generate config split columns subject"
-_DESIGN = "schema name title description seed factors compare group pairs singles judges analyses budget prices"
+_DESIGN = (
+    "schema name title description seed factors compare group pairs singles judges analyses "
+    "budget prices"
+)
 FORMAT_1_FIELDS = {
     # A call's key.
     "Request": "messages max_tokens temperature top_p seed options prefill probe",
@@ -41,25 +46,30 @@ FORMAT_1_FIELDS = {
 
 
 def later_fields(kind: type, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a type's defaults, those of the fields that format 1 did not have."""
+    """Return those of a type's defaults whose fields format 1 did not have."""
     released = FORMAT_1_FIELDS.get(kind.__name__, "").split()
     return {name: default for name, default in defaults.items() if name not in released}
 
 
 def identifying_values(instance: Any) -> dict[str, Any]:
-    """A dataclass's values as they enter a key."""
-    names, later = _layout(type(instance))
-    values = {name: getattr(instance, name) for name in names}
-    return {
-        name: value for name, value in values.items() if name not in later or value != later[name]
-    }
+    """Return a dataclass's values as they enter a key, without later fields at their defaults."""
+    names, later_defaults = _layout(type(instance))
+    values = {}
+    for name in names:
+        value = getattr(instance, name)
+        if name not in later_defaults or value != later_defaults[name]:
+            values[name] = value
+    return values
 
 
 def _read_layout(kind: type) -> tuple[list[str], dict[str, Any]]:
-    defaults = {
-        f.name: f.default if f.default_factory is MISSING else f.default_factory()
-        for f in fields(kind)
-    }
+    """Return the names of a dataclass's fields, and the defaults of its later ones."""
+    defaults = {}
+    for field in fields(kind):
+        if field.default_factory is MISSING:
+            defaults[field.name] = field.default
+        else:
+            defaults[field.name] = field.default_factory()
     return list(defaults), later_fields(kind, defaults)
 
 

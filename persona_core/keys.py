@@ -11,10 +11,11 @@ _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circula
 
 
 def content_key(kind: str, content: object) -> str:
+    """Return a hash of some content as canonical JSON. `kind` keeps different things apart."""
     canonical = _ENCODER.encode([KEY_VERSION, kind, content])
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 
 def derived_seed(*parts: object) -> int:
-    """A seed that depends on its parts alone, and fits the signed 32 bits that every server takes."""
+    """Return a seed that depends on its parts alone. It fits the 31 bits that servers take."""
     return int(content_key("seed", parts)[:8], 16) >> 1

@@ -11,7 +11,7 @@ from persona_core.keys import derived_seed
 
 
 class LockIsHeld(Exception):
-    pass
+    """Another process is doing the task, and the caller chose not to wait."""
 
 
 @contextmanager
@@ -27,6 +27,7 @@ def exclusively(task: str, *, wait: bool = True) -> Iterator[None]:
 
 @contextmanager
 def _file_lock(number: int, wait: bool) -> Iterator[None]:
+    """Hold a lock file in Foil's folder, which is where a SQLite database's users all are."""
     lock = FileLock(settings.FOIL_HOME / f".{number}.lock", mode=0o600)
     try:
         held = lock.acquire(blocking=wait)
@@ -38,7 +39,9 @@ def _file_lock(number: int, wait: bool) -> Iterator[None]:
 
 @contextmanager
 def _advisory_lock(number: int, wait: bool) -> Iterator[None]:
-    # A transaction's lock on a connection of its own. A session's lock would outlive us behind PgBouncer.
+    """Hold one of PostgreSQL's advisory locks."""
+    # It is a transaction's lock, on a second connection. Behind PgBouncer, a session's lock would
+    # outlive this process.
     with closing(connections["default"].copy()) as lock_connection:
         lock_connection.set_autocommit(False)
         with lock_connection.cursor() as cursor:

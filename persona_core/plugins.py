@@ -1,4 +1,7 @@
-"""Graders, analyses and providers by name. A study file can name only what is registered here, and never code."""
+"""Graders, analyses and providers by name.
+
+A study file can name only what is registered here, and never code.
+"""
 
 import importlib
 import logging
@@ -14,23 +17,34 @@ logger = logging.getLogger(__name__)
 
 
 class Registry(Generic[T]):
+    """The plug-ins of one kind. Their modules are imported when a name is first looked for.
+
+    `built_in` names the modules in which Foil registers its entries, just as a plug-in does.
+    """
+
     def __init__(self, kind: str, *built_in: str) -> None:
-        """`built_in` names the modules in which Foil registers its own, just as a plug-in does."""
-        self.kind, self._built_in = kind, built_in
+        self.kind = kind
+        self._built_in = built_in
         self._entries: dict[str, T] = {}
+        # The module that registered each name.
         self._modules: dict[str, str] = {}
 
     def add(self, name: str, entry: T, module: str) -> None:
-        """A name can be registered again, as when a notebook's cell is run again, unless it is one of Foil's own."""
+        """Register an entry, which replaces any earlier one that is not built in.
+
+        That happens when a notebook's cell is run again.
+        """
         if not isinstance(name, str) or not name:
             raise FoilError(
                 f'Give the {self.kind} a name, as in @foil.{self.kind}("my-{self.kind}").'
             )
         if module not in self._built_in and self.is_built_in(name):
             raise FoilError(f"'{name}' is one of Foil's own. Give your {self.kind} another name.")
-        self._entries[name], self._modules[name] = entry, module
+        self._entries[name] = entry
+        self._modules[name] = module
 
     def find(self, name: str) -> T | None:
+        """Return the entry of this name, built in or installed, or None."""
         if name not in self._entries:
             self._load_built_in()
         if name not in self._entries:
@@ -38,52 +52,53 @@ class Registry(Generic[T]):
         return self._entries.get(name)
 
     def get(self, name: str) -> T:
-        if (entry := self.find(name)) is None:
-            raise FoilError(self.not_found(name))
+        """Return the entry of this name, or raise an error that says how to get it."""
+        entry = self.find(name)
+        if entry is None:
+            raise FoilError(self.not_found(name), code="no_such_plugin")
         return entry
 
     def not_found(self, name: str) -> str:
-        cure = (
-            f"If it is a plug-in, install its package, or define it with @foil.{self.kind} first."
-        )
+        """Word the problem that a name is not registered, with its cure."""
         return (
-            f"There is no {self.kind} '{name}' here. {suggest(name, sorted(self._entries))} {cure}"
+            f"There is no {self.kind} '{name}' here. {suggest(name, sorted(self._entries))} "
+            f"If it is a plug-in, install its package, or define it with @foil.{self.kind} first."
         )
 
     def is_built_in(self, name: str) -> bool:
+        """Tell whether an entry comes with Foil."""
         if name not in self._entries:
             self._load_built_in()
         return self._modules.get(name) in self._built_in
 
     def is_installed(self, name: str) -> bool:
-        """Whether another process would find it too. One that a notebook or a script defined is only here."""
-        return (
-            self.is_built_in(name)
-            or self._modules.get(name, "").partition(".")[0] in _plugin_packages()
-        )
+        """Tell whether another process would find an entry too, as it would not a notebook's."""
+        if self.is_built_in(name):
+            return True
+        return _package_of(self._modules.get(name, "")) in _plugin_packages()
 
     def _load_built_in(self) -> None:
         for module in self._built_in:
             importlib.import_module(module)
 
 
+def _package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
 @cache
 def _plugin_packages() -> frozenset[str]:
-    return frozenset(
-        point.module.partition(".")[0] for point in entry_points(group=ENTRY_POINT_GROUP)
-    )
+    """Return the installed packages that have an entry point for Foil."""
+    return frozenset(_package_of(point.module) for point in entry_points(group=ENTRY_POINT_GROUP))
 
 
 @cache
 def _load_installed() -> None:
-    """Loading an entry point runs its module's decorators. A broken one must not keep any study from opening."""
+    """Import every installed plug-in, which runs its decorators."""
     for point in entry_points(group=ENTRY_POINT_GROUP):
         try:
             point.load()
         except Exception as error:
-            logger.warning(
-                "The plug-in '%s' could not be loaded (%s: %s).",
-                point.name,
-                type(error).__name__,
-                error,
-            )
+            # A broken plug-in must not keep any study from opening.
+            cause = f"{type(error).__name__}: {error}"
+            logger.warning("The plug-in '%s' could not be loaded (%s).", point.name, cause)

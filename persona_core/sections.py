@@ -25,7 +25,7 @@ EncodingName = Annotated[str, AfterValidator(checked_encoding)]
 
 
 class Unquoted(str):
-    """A scalar written without quotes, which may therefore be meant as a number or a truth value."""
+    """A scalar written without quotes, which may therefore be a number or a truth value."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
+        """Refuse a key that is no field, and suggest the one that was meant."""
         if isinstance(data, dict) and cls.model_config.get("extra") != "allow":
             known = [info.alias or name for name, info in cls.model_fields.items()]
             for key in data:
@@ -55,7 +56,7 @@ class Section(BaseModel):
 
 
 class KeyedSection(Section):
-    """A part that enters a content key. Its dump leaves out any later field that is at its default."""
+    """A part that enters a content key. Its dump leaves out later fields at their defaults."""
 
     _later_defaults: ClassVar[dict[str, Any]] = {}
 
@@ -69,6 +70,7 @@ class KeyedSection(Section):
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Dump the fields, but for those added since format 1 that are at their defaults."""
         values: dict[str, Any] = dump(self)
         for name, default in self._later_defaults.items():
             if getattr(self, name) == default:

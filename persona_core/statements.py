@@ -1,4 +1,4 @@
-"""Plain SQL for the rating page, where compiling and planning a query take longer than running it."""
+"""Plain SQL for the rating page, where building a query takes longer than running it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,30 +13,36 @@ _direct = WeakKeyDictionary[Any, bool]()
 
 
 def rows(sql: str, *values: Any) -> list[tuple[Any, ...]]:
+    """Run a query, and return all its rows."""
     with _executed(sql, values) as cursor:
         return list(cursor.fetchall())
 
 
 def changed(sql: str, *values: Any) -> bool:
+    """Run a statement, and tell whether it changed any row."""
     with _executed(sql, values) as cursor:
         return bool(cursor.rowcount)
 
 
 def one(model: type[M], where: str, *values: Any) -> M | None:
+    """Return the first instance of a model that meets an SQL condition, or None."""
     found = one_of_each((model,), where, *values)
     return found[0] if found else None
 
 
 def one_of_each(joined: tuple[type[models.Model], ...], where: str, *values: Any) -> list[Any]:
-    """Read related rows in one query, and return one for each model, or none. `where` must also join the tables."""
+    """Read related rows in one query, and return an instance of each model, or an empty list.
+
+    `where` must also join the tables.
+    """
     select, conversions = _reading(joined)
     found = rows(f"{select} WHERE {where}", *values)
     if not found:
         return []
     row = list(found[0])
     database = connections["default"]
-    for place, column, convert in conversions:
-        row[place] = convert(row[place], column, database)
+    for position, column, convert in conversions:
+        row[position] = convert(row[position], column, database)
     instances = []
     for model in joined:
         names = _names(model)
@@ -45,45 +51,46 @@ def one_of_each(joined: tuple[type[models.Model], ...], where: str, *values: Any
     return instances
 
 
-def add(row: M) -> M:
-    """As `save` for a new row, at a third of the cost."""
-    fields, database = (
-        [field for field in row._meta.concrete_fields if not field.primary_key],
-        connections["default"],
-    )
-    columns, places = (
-        ", ".join(f'"{field.attname}"' for field in fields),
-        ", ".join(["%s"] * len(fields)),
-    )
-    values = [field.get_db_prep_save(field.pre_save(row, True), database) for field in fields]
-    row.pk = rows(
-        f"INSERT INTO {row._meta.db_table} ({columns}) VALUES ({places}) RETURNING id", *values
-    )[0][0]
-    return row
+def add(instance: M) -> M:
+    """Insert a new row and set its id, as `save` would at three times the cost."""
+    database = connections["default"]
+    fields = [field for field in instance._meta.concrete_fields if not field.primary_key]
+    columns = ", ".join(f'"{field.attname}"' for field in fields)
+    placeholders = ", ".join(["%s"] * len(fields))
+    values = [field.get_db_prep_save(field.pre_save(instance, True), database) for field in fields]
+    sql = f"INSERT INTO {instance._meta.db_table} ({columns}) VALUES ({placeholders}) RETURNING id"
+    [(instance.pk,)] = rows(sql, *values)
+    return instance
 
 
 @contextmanager
 def _executed(sql: str, values: Sequence[Any]) -> Iterator[Any]:
+    """Run a statement, prepared where PostgreSQL can keep its plan, and yield the cursor."""
     database: Any = connections["default"]
     with database.cursor() as cursor, ExitStack() as afterwards:
-        if database.vendor == "postgresql" and _is_direct(link := database.connection, cursor):
+        driver_connection = database.connection
+        if database.vendor == "postgresql" and _is_direct(driver_connection, cursor):
             import psycopg
 
-            # Django's own cursor writes the values into the text, so PostgreSQL would plan each statement anew.
-            cursor.cursor, link.prepare_threshold = psycopg.Cursor(link), 0
-            # Or psycopg would also keep the text of every other statement, however large.
-            afterwards.callback(setattr, link, "prepare_threshold", None)
+            # Django's cursor writes the values into the text, so each statement would be planned.
+            cursor.cursor = psycopg.Cursor(driver_connection)
+            driver_connection.prepare_threshold = 0
+            # Otherwise psycopg would also keep the text of every other statement, however large.
+            afterwards.callback(setattr, driver_connection, "prepare_threshold", None)
         cursor.execute(sql, values)
         yield cursor
 
 
-def _is_direct(link: Any, cursor: Any) -> bool:
-    """A pooler loses prepared statements between transactions. It announces a process id that is not the server's."""
-    if link not in _direct:
-        _direct[link] = (
-            cursor.execute("SELECT pg_backend_pid()").fetchone()[0] == link.info.backend_pid
-        )
-    return _direct[link]
+def _is_direct(driver_connection: Any, cursor: Any) -> bool:
+    """Tell whether a connection goes straight to PostgreSQL, and not through a pooler.
+
+    A pooler loses prepared statements between transactions. The process id that it announces is
+    not the server's.
+    """
+    if driver_connection not in _direct:
+        (server_pid,) = cursor.execute("SELECT pg_backend_pid()").fetchone()
+        _direct[driver_connection] = server_pid == driver_connection.info.backend_pid
+    return _direct[driver_connection]
 
 
 @cache
@@ -93,20 +100,16 @@ def _names(model: type[models.Model]) -> list[str]:
 
 @cache
 def _reading(joined: tuple[type[models.Model], ...]) -> tuple[str, list[tuple[int, Any, Any]]]:
-    """Return the SELECT for all columns of these models, and the conversions that its values need."""
-    columns: list[Any] = [
-        field.get_col(model._meta.db_table)
-        for model in joined
-        for field in model._meta.concrete_fields
-    ]
-    conversions = [
-        (place, column, convert)
-        for place, column in enumerate(columns)
-        for convert in (
-            *connection.ops.get_db_converters(column),
-            *column.get_db_converters(connection),
-        )
-    ]
+    """Return the SELECT for all columns of these models, and the conversions that they need."""
+    columns: list[Any] = []
+    for model in joined:
+        columns += [field.get_col(model._meta.db_table) for field in model._meta.concrete_fields]
+    conversions = []
+    for position, column in enumerate(columns):
+        of_the_database = connection.ops.get_db_converters(column)
+        of_the_field = column.get_db_converters(connection)
+        for convert in (*of_the_database, *of_the_field):
+            conversions.append((position, column, convert))
     names = ", ".join(f'{column.alias}."{column.target.column}"' for column in columns)
     tables = ", ".join(model._meta.db_table for model in joined)
     return f"SELECT {names} FROM {tables}", conversions

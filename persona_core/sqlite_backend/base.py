@@ -1,4 +1,4 @@
-"""Replace the parts of Django's back end that name Python's own `sqlite3`."""
+"""The parts of Django's back end that name Python's `sqlite3`, replaced."""
 
 import datetime
 import decimal
@@ -14,7 +14,7 @@ from django.utils.dateparse import parse_date, parse_datetime, parse_time
 
 from persona_core.sqlite import check_version, driver
 
-# Each driver has its own table of conversions. These are the ones that Django gives to `sqlite3`.
+# Each driver has a separate table of conversions. These are the ones that Django gives to `sqlite3`.
 driver.register_converter("bool", b"1".__eq__)
 driver.register_converter("date", base.decoder(parse_date))
 driver.register_converter("time", base.decoder(parse_time))
@@ -33,9 +33,10 @@ _PRAGMAS = (
 
 
 class Cursor(driver.Cursor):  # type: ignore[misc]
-    """Take Django's `%s` placeholders, where SQLite wants `?`."""
+    """A cursor that takes Django's `%s` placeholders, where SQLite wants `?`."""
 
     def execute(self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> Any:
+        """Run a statement, with positional or named values."""
         if params is None:
             return super().execute(query)
         if isinstance(params, Mapping):
@@ -43,10 +44,12 @@ class Cursor(driver.Cursor):  # type: ignore[misc]
         return super().execute(_with_question_marks(query), params)
 
     def executemany(self, query: str, param_list: Iterable[Sequence[Any]]) -> Any:
+        """Run a statement once for each row of values."""
         return super().executemany(_with_question_marks(query), param_list)
 
 
 def _with_question_marks(query: str) -> str:
+    """Turn each `%s` into `?`, and each `%%` into `%`."""
     # Django does this with a regular expression, which takes as long as running a small query.
     if "%%" not in query:
         return query.replace("%s", "?")
@@ -54,14 +57,17 @@ def _with_question_marks(query: str) -> str:
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    """Django's SQLite back end on Foil's driver."""
+
     Database = driver
     init_commands: list[str]
 
     @async_unsafe
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        """Open the database, in a private file if it is new, and apply Foil's settings."""
         check_version()
         if not self.is_in_memory_db():
-            # SQLite would make a file that everyone can read. Its log files take the mode of this one.
+            # SQLite would make a file that everyone can read. Its logs take the mode of this one.
             with suppress(OSError):
                 Path(conn_params["database"]).touch(mode=0o600, exist_ok=False)
         connection = driver.connect(**conn_params)
@@ -71,4 +77,5 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return connection
 
     def create_cursor(self, name: str | None = None) -> Any:
+        """Return a cursor that takes Django's placeholders."""
         return self.connection.cursor(factory=Cursor)

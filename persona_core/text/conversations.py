@@ -6,16 +6,20 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 from persona_core.text.thinking import visible_text
 
-# "setup" is never shown: instructions, examples and the opening prompt. "history" is shown, but is not the model's
-# own work. "test" is a last prompt and its reply, which are no part of the talk.
+# What part a message plays:
+# - "setup" is never shown. It is the instructions, the examples and the opening prompt.
+# - "history" is shown, but is not the work of the model that is being rated.
+# - "turn" is the conversation itself.
+# - "test" is a last prompt and its reply, which come after the conversation.
 Kind = Literal["setup", "history", "turn", "test"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+
 _TURN_TAG = re.compile(r"<(?=\s*/?\s*turn\b)", re.IGNORECASE)
-_TAGGED, _NOT_IN_A_NAME = '<turn speaker="{}">\n{}\n</turn>', re.compile('[<>"\n]')
+_NOT_IN_A_NAME = re.compile('[<>"\n]')
 
 
 class Utterance(NamedTuple):
-    """Roles are as the persona sees them: its own messages are the assistant's."""
+    """One message of a conversation. The persona's messages have the assistant's role."""
 
     role: str
     content: str
@@ -24,108 +28,133 @@ class Utterance(NamedTuple):
 
     @property
     def name(self) -> str:
+        """What its speaker is called where it is shown."""
         return self.speaker or self.role.capitalize()
 
     @property
     def is_rated(self) -> bool:
+        """Whether the persona wrote it in this study."""
         return self.role == "assistant" and self.kind in ("turn", "test")
 
 
 class Transcript(str):
-    """As text, it has each turn in tags that no turn can forge. That is how a judge reads it."""
+    """A conversation as a judge reads it, with each turn in tags that no turn can forge."""
 
     turns: tuple[Utterance, ...]
 
     def __new__(cls, turns: Iterable[Utterance]) -> Self:
-        kept = tuple(turns)
-        tagged = (
-            _TAGGED.format(_NOT_IN_A_NAME.sub("", each.name), defused(each.content))
-            for each in kept
-        )
-        transcript = super().__new__(cls, "\n".join(tagged))
-        transcript.turns = kept
+        """Write the turns out as text, and keep them beside it."""
+        turns = tuple(turns)
+        transcript = super().__new__(cls, "\n".join(map(_tagged, turns)))
+        transcript.turns = turns
         return transcript
 
     @property
     def rated_speaker(self) -> str:
-        return next((each.name for each in self.turns if each.is_rated), "")
+        """What the persona is called in it."""
+        return next((turn.name for turn in self.turns if turn.is_rated), "")
 
 
 def defused(text: str) -> str:
+    """Escape anything in a text that could open or close a turn's tag."""
     return _TURN_TAG.sub("&lt;", text)
 
 
 def utterances(stored: Iterable[Sequence[Any]] | None) -> list[Utterance]:
-    return [Utterance(*each) for each in stored or ()]
+    """Read a trial's stored turns, which a trial with a single reply does not have."""
+    return [Utterance(*fields) for fields in stored or ()]
 
 
 def own_turns(turns: Sequence[Utterance]) -> list[int]:
-    """The places of the persona's turns. A rubric for turns has an item for each."""
+    """Return the positions of the persona's turns. A rubric for turns has an item for each."""
     return [
-        place
-        for place, each in enumerate(turns)
-        if each.role == "assistant" and each.kind == "turn"
+        position
+        for position, turn in enumerate(turns)
+        if turn.role == "assistant" and turn.kind == "turn"
     ]
 
 
 def as_shown(reply: str, stored: Iterable[Sequence[Any]] | None, turn: int | None = None) -> str:
-    """A trial's one reply, its whole conversation, or that up to the persona's `turn`, which counts from 1."""
-    if not (turns := utterances(stored)):
+    """Return what is shown of a trial: its one reply, or its conversation, without any thinking.
+
+    With `turn`, which counts the persona's turns from 1, the conversation ends there.
+    """
+    turns = utterances(stored)
+    if not turns:
         return visible_text(reply)
     if turn:
-        place = own_turns(turns)[turn - 1]
-        turns = [*map(_as_history, turns[:place]), turns[place]]
+        position = own_turns(turns)[turn - 1]
+        turns = [*map(_as_history, turns[:position]), turns[position]]
     shown = [
-        each._replace(content=visible_text(each.content)) for each in turns if each.kind != "setup"
+        utterance._replace(content=visible_text(utterance.content))
+        for utterance in turns
+        if utterance.kind != "setup"
     ]
-    return shown[0].content if len(shown) == 1 and shown[0].is_rated else Transcript(shown)
+    if len(shown) == 1 and shown[0].is_rated:
+        return shown[0].content
+    return Transcript(shown)
 
 
 def reworded(response: str, change: Callable[[str], str]) -> str:
-    """In a conversation, this changes what every speaker says."""
+    """Apply a change to a reply or, in a conversation, to what every speaker says."""
     if isinstance(response, Transcript):
-        return Transcript(each._replace(content=change(each.content)) for each in response.turns)
+        return Transcript(turn._replace(content=change(turn.content)) for turn in response.turns)
     return change(response)
 
 
 def own_words(response: str) -> str:
+    """Return only what the persona wrote of a response."""
     if isinstance(response, Transcript):
-        return "\n\n".join(each.content for each in response.turns if each.is_rated)
+        return "\n\n".join(turn.content for turn in response.turns if turn.is_rated)
     return response
 
 
 def readable(response: str) -> str:
-    """For a table's cell or a report's example. Later lines are indented, so that none can pass for a new turn."""
+    """Write a response for a table's cell or a report's example, with each speaker's name."""
     if not isinstance(response, Transcript):
         return response
-    return "\n\n".join(
-        f"{each.name}: " + "\n  ".join(each.content.splitlines()) for each in response.turns
-    )
+    paragraphs = []
+    for turn in response.turns:
+        # Later lines are indented, so that none can pass for a new turn.
+        indented = "\n  ".join(turn.content.splitlines())
+        paragraphs.append(f"{turn.name}: {indented}")
+    return "\n\n".join(paragraphs)
 
 
 def apart_from_history(responses: Sequence[str]) -> tuple[Transcript | None, list[str]]:
-    """Where only the next turn is to be rated: what came before it, and each response's next turn."""
+    """Split an item's responses into the history that they share, and each one's next turn.
+
+    Unless only that next turn is to be rated, there is no history and the responses stay whole.
+    """
     sides = [
-        each.turns for each in responses if isinstance(each, Transcript) and len(each.turns) > 1
+        response.turns
+        for response in responses
+        if isinstance(response, Transcript) and len(response.turns) > 1
     ]
-    if len(sides) == len(responses) and all(
-        side[-1].is_rated and side[:-1] == sides[0][:-1] for side in sides
-    ):
-        history = sides[0][:-1]
-        if sides[0] != sides[-1] or not any(each.is_rated for each in history):
-            return Transcript(map(_as_history, history)), [side[-1].content for side in sides]
-    return None, list(responses)
+    if len(sides) < len(responses):
+        return None, list(responses)
+    history = sides[0][:-1]
+    differ_only_at_the_end = all(side[-1].is_rated and side[:-1] == history for side in sides)
+    # If the persona spoke earlier too, a single conversation is rated as a whole.
+    is_one_conversation = sides[0] == sides[-1] and any(turn.is_rated for turn in history)
+    if not differ_only_at_the_end or is_one_conversation:
+        return None, list(responses)
+    return Transcript(map(_as_history, history)), [side[-1].content for side in sides]
 
 
 def first_twice(responses: Sequence[str]) -> list[str]:
-    """A pair of identical responses that is laid out as this item is."""
-    first, history = responses[0], apart_from_history(responses)[0]
-    return [
-        Transcript([*history.turns, first.turns[-1]])
-        if history and isinstance(first, Transcript)
-        else first
-    ] * 2
+    """Return an item's first response as a pair of identical ones, laid out as the item is."""
+    first = responses[0]
+    history, _ = apart_from_history(responses)
+    if history and isinstance(first, Transcript):
+        first = Transcript([*history.turns, first.turns[-1]])
+    return [first, first]
 
 
-def _as_history(each: Utterance) -> Utterance:
-    return each if each.kind == "setup" else each._replace(kind="history")
+def _tagged(turn: Utterance) -> str:
+    speaker = _NOT_IN_A_NAME.sub("", turn.name)
+    return f'<turn speaker="{speaker}">\n{defused(turn.content)}\n</turn>'
+
+
+def _as_history(turn: Utterance) -> Utterance:
+    return turn if turn.kind == "setup" else turn._replace(kind="history")

@@ -22,9 +22,9 @@ _THINKING_MARKS = (
     (r"\A\s*Here are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]"),
     (r"(?!)", r"\.\.\.done thinking\."),
 )
-_THINKING_STARTS, _THINKING_ENDS = (
-    re.compile("|".join(marks)) for marks in zip(*_THINKING_MARKS, strict=True)
-)
+_THINKING_STARTS = re.compile("|".join(start for start, _ in _THINKING_MARKS))
+_THINKING_ENDS = re.compile("|".join(end for _, end in _THINKING_MARKS))
+# A reply with no tag and none of these has no marks, which is much quicker to find out.
 _SIGNS_OF_THINKING = (
     "THINK]",
     "◁",
@@ -43,34 +43,48 @@ _REPLY_CLOSES = re.compile(
 
 
 def visible_span(reply: str) -> tuple[int, int]:
-    """Where a reply's own words lie, past any thinking. Some templates open the thinking themselves."""
-    if not (_TAG_OPENS.search(reply) or any(map(reply.__contains__, _SIGNS_OF_THINKING))):
+    """Return where a reply's words start and end, apart from any thinking.
+
+    Only the end of the thinking may be marked, since some templates open it themselves.
+    """
+    may_have_marks = _TAG_OPENS.search(reply) or any(map(reply.__contains__, _SIGNS_OF_THINKING))
+    if not may_have_marks:
         return 0, len(reply)
     start = _end_of_thinking(reply)
-    if start and not reply[start:].strip() and (afterthought := _THINKING_STARTS.search(reply)):
-        return 0, afterthought.start()
-    if wrapper := _REPLY_OPENS.match(reply, start):
-        start = wrapper.end()
-    after = _THINKING_STARTS.search(reply, start) or _REPLY_CLOSES.search(reply, start)
-    return start, after.start() if after else len(reply)
+    if start and not reply[start:].strip():
+        # Nothing follows the thinking, so the reply is whatever came before it.
+        thinking = _THINKING_STARTS.search(reply)
+        if thinking:
+            return 0, thinking.start()
+    opening = _REPLY_OPENS.match(reply, start)
+    if opening:
+        start = opening.end()
+    closing = _THINKING_STARTS.search(reply, start) or _REPLY_CLOSES.search(reply, start)
+    return start, closing.start() if closing else len(reply)
 
 
 def visible_text(response: str) -> str:
+    """Return a reply without its thinking."""
     start, end = visible_span(response)
     return response[start:end].strip()
 
 
 def ends_in_thinking(reply: str) -> bool:
+    """Tell whether a reply stops in the middle of its thinking."""
     return bool(_THINKING_STARTS.search(reply, _end_of_thinking(reply)))
 
 
 def _end_of_thinking(reply: str) -> int:
+    """Return where a reply's last thinking ends, or 0 if none does."""
     return max((closing.end() for closing in _THINKING_ENDS.finditer(reply)), default=0)
 
 
 def split_thinking(reply: str) -> tuple[str, str]:
-    """The visible text and the inline thinking."""
+    """Return a reply's visible text, and the thinking around it without its marks."""
     start, end = visible_span(reply)
-    thinking = _THINKING_STARTS.sub("", _THINKING_ENDS.sub("", reply[:start] + reply[end:]))
     visible = reply[start:end]
-    return visible if len(visible) == len(reply) else visible.strip(), thinking.strip()
+    if len(visible) < len(reply):
+        visible = visible.strip()
+    around = reply[:start] + reply[end:]
+    thinking = _THINKING_STARTS.sub("", _THINKING_ENDS.sub("", around))
+    return visible, thinking.strip()
