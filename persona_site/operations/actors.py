@@ -31,7 +31,11 @@ class NoSuchStudy(FoilError):
 
 @dataclass(frozen=True)
 class Actor:
-    """With no user, it is someone at the machine itself, who has its keys and files and so may do anything."""
+    """Whoever asks for an operation.
+
+    With no user, it is someone at the machine itself, who has its keys and files and so may do
+    anything.
+    """
 
     name: str
     user: User | None = None
@@ -40,54 +44,58 @@ class Actor:
 
     @classmethod
     def of(cls, user: object) -> "Actor":
+        """Return the actor for a signed-in user."""
         assert isinstance(user, User)
         return cls(str(user), user)
 
     @property
     def on_site(self) -> bool:
+        """Whether the request came through the site or the API."""
         return self.user is not None
 
     @property
     def is_admin(self) -> bool:
+        """Whether the actor has an admin's rights."""
         return self.user is None or self.user.is_admin
 
     @property
     def studies(self) -> QuerySet[Study]:
-        return (
-            studies_of(self.user)
-            if self.user
-            else Study.objects.exclude(revision=None).select_related("revision")
-        )
+        """The studies that the actor may open."""
+        if self.user:
+            return studies_of(self.user)
+        return Study.objects.exclude(revision=None).select_related("revision")
 
     def owns(self, study: Study) -> bool:
+        """Tell whether the actor has an owner's rights over a study, as any admin does."""
         return self.is_admin or study.owner == self.user
 
     def require_admin(self) -> None:
+        """Refuse anyone but an admin."""
         if not self.is_admin:
             raise NotAllowed("Only an admin can do that.")
 
     def require_owner(self, study: Study) -> None:
+        """Refuse anyone but the study's owner or an admin."""
         if not self.owns(study):
             raise NotAllowed(f"Only the owner of '{study.name}', or an admin, can do that.")
 
     def claim_name(self, name: str) -> None:
-        """Writing to a study by its name takes the same right as opening it."""
-        if (
-            self.user
-            and Study.objects.filter(name=name)
-            .exclude(owner=self.user)
-            .exclude(id__in=self.studies)
-            .exists()
-        ):
+        """Refuse a study's name if it belongs to a study that the actor may not open."""
+        if self.user is None:
+            return
+        others = Study.objects.filter(name=name).exclude(owner=self.user)
+        if others.exclude(id__in=self.studies).exists():
             raise FoilError(f"The name '{name}' is taken. Choose another.")
 
     def log(self, action: str, subject: object = "") -> None:
+        """Write in the log that the actor did this."""
         Event.log(self.name, action, subject)
 
     def record(self, result: R, study: Study | None = None) -> R:
-        """Store an operation's result with its job, if it has one. Call it in the transaction of the last write.
+        """Store an operation's result with its job, if it has one, and return the result.
 
-        `study` is one that the operation has made, so that the result goes when that study is deleted.
+        Call it in the transaction of the last write. `study` is one that the operation has made,
+        so that the result goes when that study is deleted.
         """
         if self.job:
             queue.finish(self.job, result, study)
@@ -99,23 +107,24 @@ class Actor:
         return files.store_result(self.job, name, content_type, content)
 
 
-COMMAND_LINE, PYTHON = Actor("command line"), Actor("Python")
+COMMAND_LINE = Actor("command line")
+PYTHON = Actor("Python")
 
 
 def open_study(actor: Actor, name: str) -> Study:
     """Return the study of this name, if the actor may see it."""
-    if study := actor.studies.filter(name=name).first():
+    study = actor.studies.filter(name=name).first()
+    if study:
         return study
     names = list(actor.studies.values_list("name", flat=True))
-    raise NoSuchStudy(
-        f"There is no study '{name}'. {suggest(name, names) if names else 'Run or import one first.'}"
-    )
+    hint = suggest(name, names) if names else "Run or import one first."
+    raise NoSuchStudy(f"There is no study '{name}'. {hint}")
 
 
 def for_the_team(
     operation: Callable[Concatenate[Actor, Study, P], R],
 ) -> Callable[Concatenate[Actor, Study, P], R]:
-    """An operation for a study's owner, those it is shared with, and admins."""
+    """Restrict an operation to a study's owner, those it is shared with, and admins."""
 
     @wraps(operation)
     def checked(actor: Actor, study: Study, /, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -12,6 +12,7 @@ from persona_site.operations.samples import Sample
 
 @operation(Effect.WRITES, Sample(model="openai/writer", allowed=False))
 def set_allowed(actor: Actor, model: str, *, allowed: bool) -> None:
+    """Add a model to those that the site may call, or withdraw it and pause its studies."""
     actor.require_admin()
     check_name(model)
     if allowed:
@@ -24,6 +25,7 @@ def set_allowed(actor: Actor, model: str, *, allowed: bool) -> None:
 
 @operation(Effect.WRITES, Sample(role="researcher"))
 def invite_person(actor: Actor, role: str) -> str:
+    """Return a link with which someone can make an account that has this role."""
     actor.require_admin()
     link = links.make_link(AccountLink.Purpose.INVITATION, _checked(role), made_by=actor.user)
     actor.log(f"invited a new {role}")
@@ -46,6 +48,7 @@ def withdraw_invitation(actor: Actor, number: int) -> None:
 
 @operation(Effect.WRITES, Sample(user=samples.RESEARCHER))
 def password_link(actor: Actor, user: User) -> str:
+    """Return a link with which a user can set a new password."""
     actor.require_admin()
     if not user.is_active:
         raise FoilError(
@@ -59,13 +62,15 @@ def password_link(actor: Actor, user: User) -> str:
 def change_account(
     actor: Actor, user: User, *, role: str | None = None, active: bool | None = None
 ) -> None:
+    """Change another person's role, or enable or disable their account."""
     actor.require_admin()
     if user == actor.user:
         raise FoilError(
             "Another admin has to change your own account, so that there is always one."
         )
     if role is not None:
-        user.role, user.is_superuser = _checked(role), False
+        user.role = _checked(role)
+        user.is_superuser = False
     if active not in (None, user.is_active):
         user.is_active = bool(active)
         user.end_access()
@@ -78,12 +83,14 @@ def change_account(
 
 @operation(Effect.WRITES, Sample(user=samples.RESEARCHER, number=1))
 def revoke_token(actor: Actor, user: User, number: int) -> None:
+    """Delete one of a user's API tokens."""
     actor.require_admin()
     user.tokens.filter(pk=number).delete()
     actor.log("revoked a token of", user)
 
 
 def _checked(role: str) -> str:
+    """Return the role, or refuse it if there is no such role."""
     if role not in User.Role.values:
         raise FoilError("Choose a role.")
     return role

@@ -1,10 +1,10 @@
-"""Checks of an installation. Each gives whether all is well, and a line that names any cure."""
+"""Checking an installation: its database, workers, models and sandbox."""
 
 import asyncio
 import importlib.util
 import os
 from collections.abc import Iterator, Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 from django.conf import settings
 from django.db import connection
@@ -24,39 +24,44 @@ from persona_site.models import AllowedModel
 from persona_site.operations import upkeep
 from persona_site.running import liveness
 
-Checks = Iterator[tuple[str, bool, str]]
+
+class Check(NamedTuple):
+    """The result of checking one part of the installation. `detail` names any cure."""
+
+    part: str
+    is_well: bool
+    detail: str
 
 
-def examine(models: Sequence[str]) -> Checks:
-    """With no models named, those that are allowed or in an unfinished study."""
+def examine(models: Sequence[str]) -> Iterator[Check]:
+    """Check each part of the installation, and call each of these models once.
+
+    With no models named, it checks those that are allowed or are in an unfinished study.
+    """
     try:
         ensure_ready()
     except FoilError as error:
-        yield "database", False, str(error)
+        yield Check("database", False, str(error))
         return
-    embedded = connection.vendor == "sqlite"
-    yield (
-        "database",
-        True,
-        f"SQLite {sqlite.VERSION} in {settings.FOIL_HOME}" if embedded else "PostgreSQL",
-    )
-    yield from _broker_and_workers()
-    yield from _work()
-    unfinished = Study.objects.filter(state__in=["running", "paused"]).values_list(
-        "usage__model", flat=True
-    )
-    wanted = sorted(
-        set(models)
-        or {*AllowedModel.objects.values_list("name", flat=True), *filter(None, unfinished)}
-    )
-    yield _device(any(provider_for(model).local for model in wanted))
-    yield from (_endpoint(model) for model in wanted if not provider_for(model).local)
+    if connection.vendor == "sqlite":
+        yield Check("database", True, f"SQLite {sqlite.VERSION} in {settings.FOIL_HOME}")
+    else:
+        yield Check("database", True, "PostgreSQL")
+
+    yield from _check_broker_and_workers()
+    yield from _check_work()
+
+    models = sorted(set(models) or _models_in_use())
+    yield _check_device(is_needed=any(provider_for(model).local for model in models))
+    for model in models:
+        if not provider_for(model).local:
+            yield _check_endpoint(model)
+
     problem = sandbox_problem()
-    yield (
-        "sandbox",
-        True,
-        f"none. A programming question is refused: {problem}." if problem else "bubblewrap works",
-    )
+    if problem:
+        yield Check("sandbox", True, f"none. A programming question is refused: {problem}.")
+    else:
+        yield Check("sandbox", True, "bubblewrap works")
 
 
 def stalls() -> list[str]:
@@ -67,7 +72,16 @@ def stalls() -> list[str]:
     return problems
 
 
-def _work() -> Checks:
+def _models_in_use() -> set[str]:
+    """Return the models that the site may call, and those that unfinished studies have called."""
+    unfinished = Study.objects.filter(state__in=["running", "paused"])
+    called = unfinished.values_list("usage__model", flat=True)
+    allowed = AllowedModel.objects.values_list("name", flat=True)
+    return {*allowed, *filter(None, called)}
+
+
+def _check_work() -> Iterator[Check]:
+    """Report each way in which work is stuck, or else that none is."""
     problems = [*stalls(), *liveness.worker_problems()]
     failure = upkeep.failed_clearing()
     if failure:
@@ -75,80 +89,79 @@ def _work() -> Checks:
             f"Erased data may still be on the disk. Foil tries again each hour. {failure}"
         )
     for problem in problems:
-        yield "work", False, problem
+        yield Check("work", False, problem)
     if not problems:
         left_on_purpose = [liveness.how_to_attend(study) for study in liveness.unattended_studies()]
         for remark in left_on_purpose or ["nothing is stuck"]:
-            yield "work", True, remark
+            yield Check("work", True, remark)
 
 
-def _broker_and_workers() -> Checks:
+def _check_broker_and_workers() -> Iterator[Check]:
+    """Check that Redis answers, and that a worker serves each running study's models."""
     if not settings.REDIS_URL:
-        yield "broker", True, "none: work runs embedded"
+        yield Check("broker", True, "none: work runs embedded")
         return
     import redis
 
     try:
         redis.Redis.from_url(settings.REDIS_URL, socket_timeout=3, socket_connect_timeout=3).ping()
-        yield "broker", True, "Redis answers"
+        yield Check("broker", True, "Redis answers")
     except (redis.RedisError, ValueError):
-        yield (
-            "broker",
-            False,
-            "Redis does not answer. Check REDIS_URL, and that the server is running.",
-        )
-    alive = live_workers().count()
-    yield (
-        "workers",
-        bool(alive),
-        f"{alive} running" if alive else "none is running. Start one with: foil worker",
-    )
+        detail = "Redis does not answer. Check REDIS_URL, and that the server is running."
+        yield Check("broker", False, detail)
+
+    worker_count = live_workers().count()
+    if worker_count:
+        yield Check("workers", True, f"{worker_count} running")
+    else:
+        yield Check("workers", False, "none is running. Start one with: foil worker")
     for study in Study.objects.filter(state=Study.State.RUNNING):
-        yield from (
-            ("workers", False, liveness.how_to_serve(model))
-            for model in liveness.unserved_models(study)
-        )
+        for model in liveness.unserved_models(study):
+            yield Check("workers", False, liveness.how_to_serve(model))
 
 
-def _device(needed: bool) -> tuple[str, bool, str]:
+def _check_device(*, is_needed: bool) -> Check:
+    """Report what local models would run on."""
     if not importlib.util.find_spec("torch"):
-        return (
-            "GPU",
-            not needed or bool(settings.REDIS_URL),
-            "torch is missing. For local models: pip install 'persona-foil[local]'",
-        )
+        # With a broker, local models may run on another machine.
+        is_well = not is_needed or bool(settings.REDIS_URL)
+        detail = "torch is missing. For local models: pip install 'persona-foil[local]'"
+        return Check("GPU", is_well, detail)
     import torch
 
     if torch.cuda.is_available():
-        return (
-            "GPU",
-            True,
-            ", ".join(
-                torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())
-            ),
-        )
+        names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+        return Check("GPU", True, ", ".join(names))
     if torch.backends.mps.is_available():
-        return "GPU", True, "Apple MPS"
-    hint = " This torch was built without CUDA."
+        return Check("GPU", True, "Apple MPS")
     if torch.version.cuda:
-        hint = f" If there is an NVIDIA card, its driver may be too old for this torch's CUDA {torch.version.cuda}."
-    return "GPU", True, f"none found, so local models run on {os.cpu_count()} CPU cores.{hint}"
+        hint = (
+            "If there is an NVIDIA card, its driver may be too old for this torch's "
+            f"CUDA {torch.version.cuda}."
+        )
+    else:
+        hint = "This torch was built without CUDA."
+    detail = f"none found, so local models run on {os.cpu_count()} CPU cores. {hint}"
+    return Check("GPU", True, detail)
 
 
-def _endpoint(model: str) -> tuple[str, bool, str]:
-    async def ask() -> Result | None:
-        backend = cast(Backend, provider_for(model).open(model, Capabilities()))
-        try:
-            async with asyncio.timeout(60):
-                return await probe(backend, sampling=False, logprobs=False)
-        finally:
-            await backend.aclose()
-
+def _check_endpoint(model: str) -> Check:
+    """Call a model once, and report whether it answers."""
     try:
         check_name(model)
-        result = asyncio.run(ask())
+        result = asyncio.run(_call_once(model))
     except (FoilError, TimeoutError) as error:
-        return model, False, str(error) or "No reply within a minute. Check its BASE_URL."
-    return (
-        (model, False, result.message) if isinstance(result, Failure) else (model, True, "answers")
-    )
+        return Check(model, False, str(error) or "No reply within a minute. Check its BASE_URL.")
+    if isinstance(result, Failure):
+        return Check(model, False, result.message)
+    return Check(model, True, "answers")
+
+
+async def _call_once(model: str) -> Result | None:
+    """Send a model the smallest request, and wait up to a minute for its reply."""
+    backend = cast(Backend, provider_for(model).open(model, Capabilities()))
+    try:
+        async with asyncio.timeout(60):
+            return await probe(backend, sampling=False, logprobs=False)
+    finally:
+        await backend.aclose()

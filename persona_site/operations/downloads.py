@@ -1,4 +1,4 @@
-"""Files that a job makes for the site and the API to hand out. Each operation returns its stored file."""
+"""Making files for the site and the API to hand out. Each operation returns its stored file."""
 
 import tempfile
 import zipfile
@@ -43,6 +43,7 @@ REPORT_TYPES = {
     title="Exporting the table",
 )
 def table_file(actor: Actor, study: Study, table: str, options: ExportOptions) -> StoredFile:
+    """Export one of a study's tables."""
     chunks = exports.export_table(actor, study, table, options)
     name = f"{_stem(study, options.group)}-{table}.{options.format}"
     return _stored(actor, name, CONTENT_TYPES[options.format], chunks)
@@ -50,6 +51,7 @@ def table_file(actor: Actor, study: Study, table: str, options: ExportOptions) -
 
 @operation(Effect.READS, Sample(study=samples.IMPORTED, options={}), title="Making the release")
 def release_file(actor: Actor, study: Study, options: ReleaseOptions) -> StoredFile:
+    """Make a study's public data set, as a zip file."""
     stem = _stem(study, options.group)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as packed:
         with zipfile.ZipFile(packed, "w") as archive:
@@ -60,9 +62,8 @@ def release_file(actor: Actor, study: Study, options: ReleaseOptions) -> StoredF
 
 def release_request(study: Study, options: ReleaseOptions) -> Request:
     """Ask for a release that names this site's address by default, whichever machine makes it."""
-    return release_file.request(
-        study, options.model_copy(update={"url": options.url or settings.FOIL_URL})
-    )
+    url = options.url or settings.FOIL_URL
+    return release_file.request(study, options.model_copy(update={"url": url}))
 
 
 @operation(
@@ -88,11 +89,13 @@ def report_file(
 
 @operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
 def calibration_file(actor: Actor, study: Study, options: StudyCalibrationOptions) -> StoredFile:
+    """Compare a study's judges with its raters, and store the result as JSON."""
     content = report_files.json_file(results.calibrate(actor, study, options))
     return _stored(actor, f"{study.name}-calibration.json", REPORT_TYPES["json"], [content])
 
 
 def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
+    """Return the name and the CSV of one of the report's tables, by default its main one."""
     if wanted is None:
         wanted = "pairs" if report["pairs"] else "accuracy"
     for sheet in report_sheets(report, every_factor=True):
@@ -102,13 +105,15 @@ def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
 
 
 def _stored(actor: Actor, name: str, content_type: str, chunks: Iterable[bytes]) -> StoredFile:
-    # The chunks may come from a query that is still being read, during which SQLite could not write.
+    """Store these bytes as a file of the actor's job."""
+    # The chunks may come from a query that is still being read, while SQLite could not write.
     with tempfile.TemporaryFile() as content:
         content.writelines(chunks)
         return actor.keep_file(name, content_type, content)
 
 
 def _stem(study: Study, group: str | None) -> str:
+    """Return the start of a download's name: the study's, and then any group's."""
     if not group:
         return study.name
     return f"{study.name}-{slugify(group, allow_unicode=True)[:60] or 'group'}"

@@ -11,35 +11,38 @@ from persona_site.running.so_far import items_left_behind
 
 
 def edit_warning(study: Study, edited: LoadedStudy) -> str | None:
+    """Return a warning if the edit would set ratings aside or pause campaigns."""
     if not study.campaigns.exists():
         return None
-    touched = Q(sample__item__in=items_left_behind(study, edited)) | Q(
-        rubric__in=_reworded(study, edited)
-    )
-    running = list(
-        study.campaigns.filter(touched, is_open=True, paused=False).distinct().order_by("id")
-    )
-    ratings = ratings_left_behind(study, edited)
-    effects = [f"takes {counted(ratings, 'human rating')} out of the report's main figures"] * bool(
-        ratings
-    )
-    effects += [f"pauses {edits.named(running)}"] * bool(running)
+    touched = Q(sample__item__in=items_left_behind(study, edited))
+    touched |= Q(rubric__in=_dropped_rubric_ids(study, edited))
+    running = study.campaigns.filter(touched, is_open=True, paused=False)
+    campaigns_to_pause = list(running.distinct().order_by("id"))
+    rating_count = ratings_left_behind(study, edited)
+
+    effects = []
+    if rating_count:
+        ratings = counted(rating_count, "human rating")
+        effects.append(f"takes {ratings} out of the report's main figures")
+    if campaigns_to_pause:
+        effects.append(f"pauses {edits.named(campaigns_to_pause)}")
     if not effects:
         return None
-    return f"This edit {' and '.join(effects)}. No rating is deleted, and undoing the edit brings them all back."
+    return (
+        f"This edit {' and '.join(effects)}. "
+        "No rating is deleted, and undoing the edit brings them all back."
+    )
 
 
 def ratings_left_behind(study: Study, edited: LoadedStudy) -> int:
-    touched = Q(item__in=items_left_behind(study, edited)) | Q(
-        rater__campaign__rubric__in=_reworded(study, edited)
-    )
+    """Count the ratings whose item or rubric the edited study no longer has."""
+    touched = Q(item__in=items_left_behind(study, edited))
+    touched |= Q(rater__campaign__rubric__in=_dropped_rubric_ids(study, edited))
     return Rating.objects.counted().filter(touched, rater__campaign__study=study).count()
 
 
-def _reworded(study: Study, edited: LoadedStudy) -> list[int]:
+def _dropped_rubric_ids(study: Study, edited: LoadedStudy) -> list[int]:
+    """Return the ids of the campaigns' rubrics that the edit rewords or removes."""
     dropped = [rubric for rubric in study.design.rubrics if rubric not in edited.spec.rubrics]
-    return [
-        each.rubric_id
-        for each in study.campaigns.select_related("rubric")
-        if each.rubric.spec in dropped
-    ]
+    campaigns = study.campaigns.select_related("rubric")
+    return [campaign.rubric_id for campaign in campaigns if campaign.rubric.spec in dropped]

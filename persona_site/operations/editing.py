@@ -35,36 +35,41 @@ from persona_site.operations.samples import Sample
 @operation(Effect.RESUMES, Sample(study=samples.GENERATED))
 @for_the_team
 def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
-    """The text that it was started from on the site, or else one that makes the very same calls."""
+    """Return a study's file for the editor, under another name if one is given.
+
+    That is the text that it was started from on the site, or else one that makes the same calls.
+    """
     spec = study.design
     assert isinstance(spec, StudySpec)
     if study.source:
         return uploads.with_overrides(study.source, Overrides(name=name))
-    data: dict[str, Any] = (
-        {"schema": 1}
-        | spec.model_dump(mode="json", exclude_defaults=True)
-        | {"name": name or study.name}
-    )
+
+    data: dict[str, Any] = {"schema": 1}
+    data.update(spec.model_dump(mode="json", exclude_defaults=True))
+    data["name"] = name or study.name
+
+    # The site reads no file on the server, and fetches only the named question sets, unchanged.
     source = spec.questions
-    is_within_reach = not source.dataset or (
+    can_be_fetched = not source.dataset or (
         named_set(source.dataset) and not (source.config or source.split)
     )
-    if source.file or source.also or not is_within_reach:
+    if source.file or source.also or not can_be_fetched:
         sampling = {
             key: value for key, value in data["questions"].items() if key in ("limit", "shuffle")
         }
-        data["questions"] = {
-            "file": _questions_as_an_upload(study, source.file or source.dataset or ""),
-            **sampling,
-        }
+        upload_name = _questions_as_an_upload(study, source.file or source.dataset or "")
+        data["questions"] = {"file": upload_name, **sampling}
     return yaml_text(data)
 
 
 def _questions_as_an_upload(study: Study, origin: str) -> str:
+    """Store a study's questions as an upload named after their origin, and return its name."""
     asked = study.questions.exclude(position=None).order_by("position")
     rows: Any = asked.values("text", "answer", "choices", "source", "attributes", "given_id")
     content = json.dumps([row | {"id": row["given_id"]} for row in rows]).encode()
-    name = f"{uploads.stem_of(PurePath(origin).name)}.{hashlib.sha256(content).hexdigest()[:24]}{STORED_SUFFIX}"
+    stem = uploads.stem_of(PurePath(origin).name)
+    digest = hashlib.sha256(content).hexdigest()[:24]
+    name = f"{stem}.{digest}{STORED_SUFFIX}"
     with transaction.atomic():
         upload, _ = Upload.objects.get_or_create(name=name, defaults={"content": content})
         upload.studies.add(study)
@@ -89,27 +94,26 @@ def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
 
 
 def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Design:
-    earlier, rubric = (
-        study.design,
-        find_rubric(actor, study, options.rubric) if options.rubric else None,
-    )
-    if (
-        options.pair
-        and earlier.pairs
-        and options.pair != (earlier.pairs.vary, earlier.pairs.levels)
-    ):
+    """Return the study's design with the options applied. Refuse what would undo any rating."""
+    earlier = study.design
+    rubric = find_rubric(actor, study, options.rubric) if options.rubric else None
+    pairs = earlier.pairs
+    if options.pair and pairs and options.pair != (pairs.vary, pairs.levels):
         raise FoilError(
-            "This study already has pairs, which may have been rated. Import its replies again for others."
+            "This study already has pairs, which may have been rated. "
+            "Import its replies again for others."
         )
     if rubric and earlier.rubric_for(rubric.unit) not in (None, rubric):
         raise FoilError(
-            "This study already has a rubric of that kind. To rate on another, open a campaign with it."
+            "This study already has a rubric of that kind. "
+            "To rate on another, open a campaign with it."
         )
-    if rubric and rubric.unit == "pair" and not (options.pair or earlier.pairs):
+    if rubric and rubric.unit == "pair" and not (options.pair or pairs):
         raise FoilError(f"'{rubric.name}' rates pairs, so say which levels to pair.")
     if options.group not in (None, earlier.group) and study.campaigns.exists():
         raise FoilError(
-            "A sample has been drawn within this study's groups, so those cannot change. Make a copy."
+            "A sample has been drawn within this study's groups, so those cannot change. "
+            "Make a copy."
         )
     chosen = ImportOptions(
         study.name, (), options.compare, options.group, options.pair, rubric, grader=earlier.grader
@@ -121,7 +125,7 @@ def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Des
 @operation(Effect.STAGES, Sample(study=samples.IMPORTED, name="copy"), title="Copying the study")
 @for_the_team
 def copy_imported(actor: Actor, study: Study, name: str) -> None:
-    """Copy an imported study's replies and its design. Ratings and verdicts stay with the original."""
+    """Copy an imported study's replies and design, without its ratings and verdicts."""
     with staged(name), tempfile.TemporaryDirectory() as folder:
         if Study.objects.filter(name=name).exists():
             raise FoilError(f"The name '{name}' is taken. Choose another.")

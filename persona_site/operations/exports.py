@@ -1,4 +1,4 @@
-"""Tables and data sets out."""
+"""Exporting a study's tables, and its public data set."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +22,7 @@ from persona_site.operations.samples import Sample
 
 @for_the_team
 def export_table(actor: Actor, study: Study, name: str, options: ExportOptions) -> Iterator[bytes]:
+    """Return one table in the chosen format, as chunks of bytes."""
     table = table_named(_tables(actor, study, options), name)
     actor.log(f"exported {name} as {options.format}", study)
     return formats.encoded(table, options.format)
@@ -29,6 +30,7 @@ def export_table(actor: Actor, study: Study, name: str, options: ExportOptions) 
 
 @for_the_team
 def export_frame(actor: Actor, study: Study, name: str, options: ExportOptions) -> pd.DataFrame:
+    """Return one table as a data frame."""
     table = table_named(_tables(actor, study, options), name)
     actor.log(f"exported {name} as a data frame", study)
     return formats.as_frame(table)
@@ -37,7 +39,7 @@ def export_frame(actor: Actor, study: Study, name: str, options: ExportOptions) 
 @operation(Effect.READS, Sample(study=samples.GENERATED, folder="new-export", options={}))
 @for_the_team
 def export_study(actor: Actor, study: Study, folder: Path, options: ExportOptions) -> list[Path]:
-    """Every table, and the description with which they can be imported again."""
+    """Write every table, and a description with which to import them. Return the tables' paths."""
     tables = _tables(actor, study, options)
     # The description is written last, so a folder that mixes two exports cannot be imported.
     (folder / DESCRIPTION_FILE).unlink(missing_ok=True)
@@ -52,6 +54,7 @@ def export_study(actor: Actor, study: Study, folder: Path, options: ExportOption
 @operation(Effect.READS, Sample(study=samples.IMPORTED, folder="new-release", options={}))
 @for_the_team
 def export_release(actor: Actor, study: Study, folder: Path, options: ReleaseOptions) -> list[Path]:
+    """Write a data set that can be published, and return its files."""
     check_group(study, options.group)
     written = write_release(
         study, folder, options.group, options.license, options.creator, options.url
@@ -61,10 +64,11 @@ def export_release(actor: Actor, study: Study, folder: Path, options: ReleaseOpt
 
 
 def _tables(actor: Actor, study: Study, options: ExportOptions) -> list[Table]:
+    """Return the tables that the options ask for. Only an admin gets the personal ones."""
     check_group(study, options.group)
     if options.personal:
         actor.require_admin()
-    return [
-        *StudyTables(study, options.group).all(),
-        *(personal_tables(study) if options.personal else ()),
-    ]
+    tables = list(StudyTables(study, options.group).all())
+    if options.personal:
+        tables += personal_tables(study)
+    return tables

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 def grade_file(
     path: Path, options: GradeOptions, name: str = "", intake: Intake | None = None
 ) -> Iterator[tuple[ResponseRow, dict[str, object]]]:
+    """Grade each reply in a file, and yield its row with the fields of its grade.
+
+    `name` is what messages call the file.
+    """
     grader = options.grader or AUTO
     reading = replace(
         intake or Intake(),
@@ -40,6 +44,10 @@ def grade_file(
 def calibrate_file(
     path: Path, options: FileCalibrationOptions, name: str = "", intake: Intake | None = None
 ) -> "Calibration":
+    """Compare the judges in a file of scores with its human raters, on each criterion.
+
+    `name` is what messages call the file.
+    """
     from judges.calibration.analysis import calibrate, together, with_rater_groups
     from judges.calibration.rating_files import criteria_in
     from persona_stats.rater_groups import compare_raters
@@ -49,20 +57,22 @@ def calibrate_file(
     rows = read_ratings(
         path, columns=options.column, judges=options.judges, name=name, intake=intake, about=about
     )
-    bounds, results = (min(options.scale), max(options.scale)) if options.scale else None, {}
-    for criterion, (scores, raters) in criteria_in(
-        rows, name or str(path), bounds, options.rubric
-    ).items():
-        results[criterion] = calibrate(
-            scores, **options.model_dump(include={"reference", "epsilon", "width"})
-        )
+    bounds = (min(options.scale), max(options.scale)) if options.scale else None
+    criteria = criteria_in(rows, name or str(path), bounds, options.rubric)
+    settings = options.model_dump(include={"reference", "epsilon", "width"})
+
+    results = {}
+    for criterion, (scores, raters) in criteria.items():
+        result = calibrate(scores, **settings)
         if options.by:
-            results[criterion] = with_rater_groups(
-                results[criterion], compare_raters(scores, options.by, raters)
-            )
+            result = with_rater_groups(result, compare_raters(scores, options.by, raters))
+        results[criterion] = result
     return together(results, options.criterion)
 
 
 def _as_row(grade: GradeResult, explain: bool) -> dict[str, object]:
-    explained = {"basis": grade.basis, "rule": grade.rule, "span": grade.span} if explain else {}
-    return {"extracted": grade.extracted, "outcome": grade.outcome, **explained}
+    """Return a grade's fields, and with `explain` how the answer was found."""
+    row: dict[str, object] = {"extracted": grade.extracted, "outcome": grade.outcome}
+    if explain:
+        row.update(basis=grade.basis, rule=grade.rule, span=grade.span)
+    return row

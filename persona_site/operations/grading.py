@@ -17,13 +17,18 @@ from persona_site.operations.samples import Sample
 
 
 class GradeChange(TypedDict):
+    """How many replies went from one outcome to another."""
+
     before: str
     after: str
     replies: int
 
 
 class Regraded(TypedDict):
-    """`asked` replies go to the reading model. Its readings become grades when the study has finished."""
+    """What grading again has changed.
+
+    `asked` replies go to the reading model. Its readings become grades when the study has finished.
+    """
 
     regraded: int
     version: int
@@ -39,11 +44,13 @@ class Regraded(TypedDict):
 )
 @for_the_team
 def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
+    """Grade a study's replies again, and have a model read the doubtful ones if one is named."""
     if options.inferred and not options.model:
         raise FoilError("Name the model that is to read the inferred answers.")
     if options.model and not GRADERS.is_built_in(study.design.grader):
         raise FoilError(
-            f"A model can read replies for Foil's own graders only, and not for '{study.design.grader}'."
+            "A model can read replies for Foil's own graders only, "
+            f"and not for '{study.design.grader}'."
         )
     if options.model:
         # Only to learn of a refusal before any grade changes.
@@ -64,19 +71,19 @@ def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
                 for (old, new), count in changes.items()
                 if old != new
             ]
-            return actor.record(
-                Regraded(
-                    regraded=changes.total(),
-                    version=grading.GRADER_VERSION,
-                    changes=differences,
-                    asked=asked,
-                )
+            result = Regraded(
+                regraded=changes.total(),
+                version=grading.GRADER_VERSION,
+                changes=differences,
+                asked=asked,
             )
+            return actor.record(result)
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, trial=1, outcome="abstained", note=""))
 @for_the_team
 def overrule_grade(actor: Actor, study: Study, trial: Trial, outcome: str, note: str) -> None:
+    """Replace a reply's grade with the outcome that a person chose."""
     regrading.overrule(trial, outcome, actor.user, note)
     actor.log(f"overruled the grade of response {trial.pk}", study)
 
@@ -84,5 +91,6 @@ def overrule_grade(actor: Actor, study: Study, trial: Trial, outcome: str, note:
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, trial=1, answer="7", declined=False))
 @for_the_team
 def record_reading(actor: Actor, study: Study, trial: Trial, answer: str, declined: bool) -> None:
+    """Store the answer that a person read in a reply, or that the reply declines to give one."""
     regrading.record_reading(trial, answer, actor.user, declined=declined)
     actor.log(f"read the answer of response {trial.pk}", study)

@@ -21,6 +21,7 @@ def back_up(actor: Actor, path: Path) -> int:
 
 @operation(Effect.STAGES, Sample("empty", path=samples.BACKUP_FILE))
 def restore(actor: Actor, path: Path) -> backups.Restored:
+    """Load a backup into an empty installation."""
     actor.require_admin()
     return backups.restore(path)
 

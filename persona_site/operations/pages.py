@@ -1,4 +1,7 @@
-"""The parts of pages that take statistics to make. Each is a job's stored result, shown until its study changes."""
+"""Making the parts of pages that need statistics.
+
+Each is a job's stored result, which is shown until its study changes.
+"""
 
 import io
 from collections.abc import Callable
@@ -29,12 +32,13 @@ from persona_site.operations.samples import Sample
 
 @dataclass
 class _Gallery:
-    """Gives each of a page's charts an address of its own, so that the page itself stays small."""
+    """A page's charts, each at a separate address so that the page itself stays small."""
 
     address_of: Callable[[int], str]
     drawings: list[tuple[charts.Drawing, charts.Size]] = field(default_factory=list)
 
     def address(self, draw: charts.Drawing, size: charts.Size) -> str:
+        """Add a chart, to be drawn later, and return the address that it will have."""
         self.drawings.append((draw, size))
         return self.address_of(len(self.drawings) - 1)
 
@@ -46,7 +50,10 @@ class _Gallery:
 )
 @for_the_team
 def report_page(actor: Actor, study: Study, group: str | None, download: str) -> dict[str, Any]:
-    """Make the report's body. `download` is the address at which its tables can be had, less the table's name."""
+    """Make the report's body.
+
+    `download` is the address at which its tables can be had, less the table's name.
+    """
     progress.report("Working out the figures")
     context = page_context(build_report(study, group)) | {"download": download}
     return _stored_page(actor, study, "reports/report_body.html", context)
@@ -57,6 +64,7 @@ def report_page(actor: Actor, study: Study, group: str | None, download: str) ->
 def calibration_page(
     actor: Actor, study: Study, options: StudyCalibrationOptions
 ) -> dict[str, Any]:
+    """Make the calibration's body, and return what the page around it needs."""
     progress.report("Working out the figures")
     rated = results.scores_for(actor, study, options)
     result = results.calibration_of(study, rated, options)
@@ -75,7 +83,7 @@ def calibration_page(
 )
 @for_the_team
 def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str, Any]:
-    """Count a campaign's progress, its raters' work and their disputes. Nothing here says who a rater is."""
+    """Count a campaign's progress, its raters' work and their disputes, naming no rater."""
     summaries = {}
     for summary in overview.rater_summaries(campaign):
         names = [column.name for column in fields(summary) if column.name != "rater"]
@@ -90,6 +98,7 @@ def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str
 @operation(Effect.READS, Sample(study=samples.GENERATED, judge=1), title="Largest disagreements")
 @for_the_team
 def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, Any]:
+    """List the items on which a judge is furthest from the raters."""
     rated = scores_of_judge(study, judge)
     rows = revising.largest_disagreements(rated, judge)
     for row in rows:

@@ -34,11 +34,12 @@ def perform(job: Job) -> None:
             cause = f"Nothing was changed, because of a fault in Foil ({type(error).__name__})."
             queue.fail(job, queue.JobBroke(f"{cause} The server's log has the details."))
     except queue.LeaseLost:
-        # Whatever the job wrote has been rolled back or swept, and the job's new holder does it all.
+        # Whatever the job wrote has been rolled back or swept, and its new holder does it all.
         pass
 
 
 def _run(job: Job) -> None:
+    """Call a job's operation with its stored request, and store the result."""
     operation = every_operation().get(job.operation)
     if operation is None:
         raise FoilError(
@@ -47,7 +48,9 @@ def _run(job: Job) -> None:
     actor = _actor_of(job)
     arguments = operation.arguments_from(json.loads(job.request))
     # The study is passed by position, as `for_the_team` needs it.
-    study = [arguments.pop("study")] if next(iter(arguments), None) == "study" else []
+    study = []
+    if list(arguments)[:1] == ["study"]:
+        study.append(arguments.pop("study"))
 
     if operation.effect is Effect.WRITES:
         with transaction.atomic():

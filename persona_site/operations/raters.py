@@ -15,19 +15,23 @@ from persona_site.operations.campaigns import own_campaign
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.samples import Sample
 
-OWN_SAMPLE = 120
+# The number of items in a campaign that is opened for a researcher to rate in.
+SMALL_SAMPLE = 120
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, username="cleo"))
 @for_the_team
 def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
-    if (user := User.objects.filter(username=username, is_active=True).first()) is None:
+    """Give an existing account a place in an open campaign."""
+    user = User.objects.filter(username=username, is_active=True).first()
+    if user is None:
         raise FoilError("There is no account of that name. Make an invitation link instead.")
     if Withdrawal.is_recorded(study.pk, Withdrawal.name_of_account(username)):
         raise FoilError(
             f"'{username}' has withdrawn from this study, so they cannot rate in it again."
         )
-    lifecycle.require_open(campaign := own_campaign(study, number))
+    campaign = own_campaign(study, number)
+    lifecycle.require_open(campaign)
     rater, is_new = campaign.raters.get_or_create(user=user)
     if is_new:
         actor.log(f"campaign {number}: add", study)
@@ -37,7 +41,10 @@ def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
 @operation(Effect.STAGES, Sample(study=samples.PAIRED, number=None), title="Opening a campaign")
 @for_the_team
 def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
-    """Add the actor to a campaign: the one with this number, or the newest open one, or else a small new one."""
+    """Add the actor to the campaign with this number.
+
+    With no number, use the newest open campaign, or else open a small one.
+    """
     joinable = study.campaigns.filter(is_open=True).order_by("-id").values_list("id", flat=True)
     if number is not None and number not in joinable:
         raise FoilError(f"Campaign {number} is not open.")
@@ -45,9 +52,8 @@ def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
         number = number or joinable.first()
         is_new = number is None
         if number is None:
-            number = lifecycle.open_campaign(
-                study, CampaignPlan.model_validate({"sample": OWN_SAMPLE})
-            ).pk
+            plan = CampaignPlan.model_validate({"sample": SMALL_SAMPLE})
+            number = lifecycle.open_campaign(study, plan).pk
         with change.publishing():
             if is_new:
                 actor.log(f"opened campaign {number}", study)
@@ -57,6 +63,7 @@ def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, reason="Rushed."))
 @for_the_team
 def exclude(actor: Actor, study: Study, rater: Rater, reason: str) -> None:
+    """Stop counting a rater's ratings. They are kept."""
     lifecycle.exclude(rater, reason)
     _log(actor, rater, "exclude")
 
@@ -64,10 +71,14 @@ def exclude(actor: Actor, study: Study, rater: Rater, reason: str) -> None:
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.EXCLUDED_RATER))
 @for_the_team
 def include(actor: Actor, study: Study, rater: Rater) -> int:
-    """Returns how many of their ratings stay uncounted, because others have filled those seats."""
+    """Count a rater's ratings again.
+
+    Return how many of them stay uncounted, because others have filled those seats.
+    """
     if rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded:
         raise FoilError(
-            "This rater declined the consent text. Their ratings count again only if they agree to it."
+            "This rater declined the consent text. "
+            "Their ratings count again only if they agree to it."
         )
     _log(actor, rater, "include")
     return lifecycle.include(rater)
@@ -76,6 +87,7 @@ def include(actor: Actor, study: Study, rater: Rater) -> int:
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, revoked=True))
 @for_the_team
 def set_revoked(actor: Actor, study: Study, rater: Rater, *, revoked: bool) -> None:
+    """Take a rater's access away, or give it back."""
     Rater.objects.filter(pk=rater.pk).update(revoked=revoked)
     _log(actor, rater, "revoke" if revoked else "restore")
 
@@ -83,12 +95,14 @@ def set_revoked(actor: Actor, study: Study, rater: Rater, *, revoked: bool) -> N
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, label="first"))
 @for_the_team
 def set_label(actor: Actor, study: Study, rater: Rater, label: str) -> None:
+    """Set the label by which the team knows a rater."""
     Rater.objects.filter(pk=rater.pk).update(label=label)
     _log(actor, rater, "label")
 
 
 @for_the_team
 def submissions(actor: Actor, study: Study, number: int) -> list[payments.Submission]:
+    """Return the list from which a campaign's raters are paid. It is for admins."""
     actor.require_admin()
     listed = payments.submissions(own_campaign(study, number))
     actor.log(f"campaign {number}: read the list for payment", study)
@@ -98,6 +112,7 @@ def submissions(actor: Actor, study: Study, number: int) -> list[payments.Submis
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER))
 @for_the_team
 def new_link(actor: Actor, study: Study, rater: Rater) -> str:
+    """Return a new invitation link for a rater who came by one."""
     if not rater.link_expires_at:
         raise FoilError("This rater did not come by an invitation link.")
     lifecycle.require_open(rater.campaign)
@@ -117,23 +132,30 @@ def new_link(actor: Actor, study: Study, rater: Rater) -> str:
 def withdraw(
     actor: Actor, study: Study, rater: Rater, *, erase: bool, confirmed_handle: str
 ) -> Job:
-    """Anonymise or erase a person in all of the study's campaigns. Return the job that clears the disk."""
+    """Anonymise or erase a person in all of a study's campaigns.
+
+    Return the job that clears the disk.
+    """
     if not actor.is_admin or confirmed_handle != rater.handle:
         raise FoilError(
-            f"This cannot be undone, and is for admins. To confirm, type {rater.handle} into the box."
+            f"This cannot be undone, and is for admins. "
+            f"To confirm, type {rater.handle} into the box."
         )
     # An import that is under way, or was killed, may have staged more of their ratings.
     with staged(study, wait=False) as change, change.publishing():
         # A log entry that named them would undo the anonymising.
-        actor.log(
-            f"campaign {rater.campaign_id}: {'erase' if erase else 'anonymise'} a rater", study
-        )
+        verb = "erase" if erase else "anonymise"
+        actor.log(f"campaign {rater.campaign_id}: {verb} a rater", study)
         forgetting.forget_rater(rater)
-        (withdrawal.erase if erase else withdrawal.anonymise)(rater)
+        if erase:
+            withdrawal.erase(rater)
+        else:
+            withdrawal.anonymise(rater)
         if isinstance(rater.user, User):
             forgetting.remove_if_unused(rater.user)
         return actor.record(upkeep.purge_copies_of(study))
 
 
 def _log(actor: Actor, rater: Rater, action: str) -> None:
+    """Write in the log what was done to a rater, who is named only by pseudonym."""
     actor.log(f"campaign {rater.campaign_id}: {action} {rater.pseudonym}", rater.campaign.study)

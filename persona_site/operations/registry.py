@@ -1,7 +1,8 @@
 """Every operation by name, with its typed request and a sample of one.
 
-An operation's request is its function's arguments after the actor. They are stored as JSON, by their annotations,
-and a row of the database is stored as its id. A test kills each operation here at work on its samples.
+An operation's request is its function's arguments after the actor. They are stored as JSON, by
+their annotations, and a row of the database is stored as its id. A test kills each operation here
+at work on its samples.
 """
 
 import importlib
@@ -46,6 +47,8 @@ class Effect(Enum):
 
 @dataclass
 class Operation(Generic[P, R]):
+    """A registered function, which can be called at once or asked for as a job."""
+
     function: Callable[Concatenate[Actor, P], R]
     effect: Effect
     title: str
@@ -54,9 +57,12 @@ class Operation(Generic[P, R]):
 
     @property
     def name(self) -> str:
-        return f"{self.function.__module__.rpartition('.')[2]}.{self.function.__name__}"
+        """The name by which a job refers to it, such as "studies.share_study"."""
+        module_name = self.function.__module__.rpartition(".")[2]
+        return f"{module_name}.{self.function.__name__}"
 
     def __call__(self, actor: Actor, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run the operation in this process, in one transaction if its effect is `WRITES`."""
         if self.effect is not Effect.WRITES:
             return self.function(actor, *args, **kwargs)
         with transaction.atomic():
@@ -100,6 +106,7 @@ def operation(
 
 @cache
 def every_operation() -> Mapping[str, Operation[..., Any]]:
+    """Import every module of operations, and return the operations by name."""
     package = importlib.import_module("persona_site.operations")
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
@@ -107,9 +114,11 @@ def every_operation() -> Mapping[str, Operation[..., Any]]:
 
 
 def _stored(value: Any, annotation: Any) -> Any:
+    """Return an argument in a form that can be stored as JSON."""
     if isinstance(value, Path):
         raise TypeError(
-            "A job may run on another machine, so its request names a stored upload, and never a path."
+            "A job may run on another machine, so its request names a stored upload, "
+            "and never a path."
         )
     if isinstance(value, Model):
         return value.pk
@@ -119,6 +128,7 @@ def _stored(value: Any, annotation: Any) -> Any:
 
 
 def _loaded(value: Any, annotation: Any) -> Any:
+    """Turn a stored argument back into a value of its annotated type, or into its row."""
     if value is None:
         return None
     for kind in (annotation, *get_args(annotation)):

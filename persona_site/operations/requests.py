@@ -1,4 +1,8 @@
-"""What each operation can be asked. A field is at once a flag, a keyword argument, an API field and a form field."""
+"""What each operation can be asked.
+
+A field is at once a flag, a keyword argument, an API field and a form field. The functions at the
+top read the looser forms that people type, and leave anything else for pydantic to refuse.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,52 +21,67 @@ from persona_site.operations.typed import assignments, listed
 
 
 def _one_or_more(value: Any) -> Any:
+    """Read a single text as a list of one."""
     return [value] if isinstance(value, str) else value
 
 
 def _names(value: Any) -> Any:
+    """Read a list of names from one text or several, each of which may hold commas."""
     value = _one_or_more(value)
-    return (
-        [name for text in value for name in listed(str(text))]
-        if isinstance(value, list | tuple)
-        else value
-    )
+    if not isinstance(value, list | tuple):
+        return value
+    return [name for text in value for name in listed(str(text))]
 
 
 def _assigned(value: Any) -> Any:
+    """Read a dictionary of texts from a mapping, or from texts of the form NAME=VALUE."""
     if isinstance(value, Mapping):
-        return {str(name): str(given) for name, given in value.items()}
-    if not isinstance(value := _one_or_more(value), list | tuple):
+        return {str(name): str(assigned) for name, assigned in value.items()}
+    value = _one_or_more(value)
+    if not isinstance(value, list | tuple):
         return value
-    # A level's name may hold a comma, so only a text with several assignments is cut at them.
-    return assignments(
-        part
-        for text in map(str, value)
-        for part in (listed(text) if text.count("=") > 1 else [text])
-    )
+    parts = []
+    for text in map(str, value):
+        # A level's name may hold a comma, so only a text with several assignments is cut at them.
+        if text.count("=") > 1:
+            parts += listed(text)
+        else:
+            parts.append(text)
+    return assignments(parts)
 
 
 def _by_model(value: Any) -> Any:
-    """From texts such as "openai/m:reasoning_effort=low". With no model named, the key is empty."""
+    """Read each model's parameters from a mapping, or from texts such as "openai/m:seed=1".
+
+    Parameters that name no model go under the empty key.
+    """
     if isinstance(value, Mapping):
         named = {name: entry for name, entry in value.items() if "/" in str(name) or name == ""}
-        rest = {name: entry for name, entry in value.items() if name not in named}
-        return named | ({"": rest} if rest else {})
-    if not isinstance(
-        value := value.splitlines() if isinstance(value, str) else value, list | tuple
-    ):
+        unnamed = {name: entry for name, entry in value.items() if name not in named}
+        if unnamed:
+            named[""] = unnamed
+        return named
+    if isinstance(value, str):
+        value = value.splitlines()
+    if not isinstance(value, list | tuple):
         return value
-    given: dict[str, dict[str, Any]] = {}
-    for name, text in assignments(filter(str.strip, map(str, value))).items():
+    lines = [str(line) for line in value if str(line).strip()]
+    by_model: dict[str, dict[str, Any]] = {}
+    for name, text in assignments(lines).items():
         model, _, key = name.rpartition(":")
-        given.setdefault(model.strip(), {})[key.strip()] = Unquoted(text)
-    return given
+        parameters = by_model.setdefault(model.strip(), {})
+        parameters[key.strip()] = Unquoted(text)
+    return by_model
 
 
 def _paired(value: Any) -> Any:
-    value = assignments([value]) if isinstance(value, str) else value
+    """Read a factor and two of its levels from "factor=a,b", a mapping or a pair."""
+    if isinstance(value, str):
+        value = assignments([value])
     try:
-        [(factor, levels)] = value.items() if isinstance(value, Mapping) else [value]
+        if isinstance(value, Mapping):
+            [value] = value.items()
+        factor, levels = value
         first, second = listed(levels) if isinstance(levels, str) else map(str, levels)
     except (TypeError, ValueError):
         raise ValueError(
@@ -72,16 +91,24 @@ def _paired(value: Any) -> Any:
 
 
 def _count_or_all(value: Any) -> Any:
-    if value != "all" and not (str(value).isdecimal() and 1 <= int(str(value)[:11]) <= 10**9):
+    """Refuse anything but "all" or a whole number from one to a billion."""
+    text = str(value)
+    # Eleven digits are already too many, and Python refuses to convert thousands of them.
+    is_count = text.isdecimal() and 1 <= int(text[:11]) <= 10**9
+    if value != "all" and not is_count:
         raise ValueError(f"'{value}' is neither 'all' nor a number from 1 to 1,000,000,000.")
     return value
 
 
 def _items_to_check(value: Any) -> Any:
-    return (SELF_CHECK_ITEMS if value else None) if isinstance(value, bool) else value
+    """Read True as the usual number of items, and False as no check."""
+    if isinstance(value, bool):
+        return SELF_CHECK_ITEMS if value else None
+    return value
 
 
 def _path_as_text(value: Any) -> Any:
+    """Read a path as its text."""
     return str(value) if isinstance(value, Path) else value
 
 
@@ -99,6 +126,9 @@ ByModel = Annotated[
     dict[str, Parameters],
     BeforeValidator(_by_model),
     WithJsonSchema({"type": ["object", "array", "string"]}),
+]
+PairedLevels = Annotated[
+    tuple[str, list[str]], BeforeValidator(_paired), WithJsonSchema({"type": "string"})
 ]
 Batch = Annotated[
     bool | None,
@@ -128,24 +158,26 @@ Days = Annotated[
 
 
 class Options(Section):
+    """An operation's options. One that it does not know is refused."""
+
     model_config = ConfigDict(extra="forbid")
 
     @classmethod
     def of(cls, **values: Any) -> Self:
-        """None stands for an option that was not given."""
-        return Document(
-            "", {name: value for name, value in values.items() if value is not None}
-        ).validate(cls)
+        """Validate these values as options. None stands for an option that was not given."""
+        chosen = {name: value for name, value in values.items() if value is not None}
+        return Document("", chosen).validate(cls)
 
     @classmethod
     def among(cls, values: Mapping[str, Any]) -> Self:
-        """From a command's or a form's values, which also hold others. An empty field was not given."""
-        return cls.of(
-            **{name: values.get(name) for name in cls.model_fields if values.get(name) != ""}
-        )
+        """Pick these options out of a command's or a form's values. An empty one was not given."""
+        chosen = {name: values.get(name) for name in cls.model_fields if values.get(name) != ""}
+        return cls.of(**chosen)
 
 
 class RunOptions(Options):
+    """How a study's calls are made."""
+
     concurrency: int | None = Field(
         None, ge=1, le=1000, description="API calls at once, per model (default 16)"
     )
@@ -153,6 +185,8 @@ class RunOptions(Options):
 
 
 class StudyOptions(Options):
+    """Changes to a study file or a preset."""
+
     model: Models = Field([], description="replaces the models")
     judge: Models = Field([], description="replaces the judges")
     tutor: Models = Field(
@@ -177,6 +211,8 @@ class StudyOptions(Options):
 
 
 class PowerOptions(Options):
+    """The gaps that a study should be able to detect."""
+
     gap: float | None = Field(
         None, ge=0.1, le=100, description="the gap in accuracy to plan for, in points (default 10)"
     )
@@ -192,11 +228,13 @@ class PowerOptions(Options):
 
 
 class PlanOptions(PowerOptions, StudyOptions):
+    """Options for planning a study."""
+
     batch: Batch = None
 
 
 class StartOptions(RunOptions, StudyOptions):
-    pass
+    """Options for starting a study."""
 
 
 class SentStudy(Options):
@@ -207,6 +245,8 @@ class SentStudy(Options):
 
 
 class RegradeOptions(RunOptions):
+    """Options for grading a study's replies again."""
+
     model: str | None = Field(None, description="also have this model read the unparsed replies")
     inferred: bool = Field(
         False, description="have that model also read the replies whose answer was inferred"
@@ -214,17 +254,14 @@ class RegradeOptions(RunOptions):
 
 
 class ResponsesImport(Options):
+    """How to read a file of replies, and what to compare in it."""
+
     factors: Names = Field([], description="the columns that are factors")
     compare: Assignments = Field({}, description="a factor and its reference level")
     group: str | None = Field(
         None, description="the factor whose levels are the demographic groups"
     )
-    pair: (
-        Annotated[
-            tuple[str, list[str]], BeforeValidator(_paired), WithJsonSchema({"type": "string"})
-        ]
-        | None
-    ) = Field(None, description="the two levels to pair")
+    pair: PairedLevels | None = Field(None, description="the two levels to pair")
     model: str = Field("imported", max_length=300, description="for rows with no 'model' column")
     grader: GraderName = None
     rubric: RubricName = None
@@ -235,6 +272,8 @@ class ResponsesImport(Options):
 
 
 class RatingsImport(Options):
+    """How to read a file of ratings and verdicts."""
+
     rubric: RubricName = None
     judges: JudgeNames = []
     column: Columns = {}
@@ -246,6 +285,8 @@ class RatingsImport(Options):
 
 
 class GradeOptions(Options):
+    """How to read and grade a file of replies."""
+
     grader: GraderName = None
     explain: bool = Field(
         False,
@@ -257,6 +298,8 @@ class GradeOptions(Options):
 
 
 class JudgeOptions(RunOptions):
+    """Judges to add, revise, check or retire."""
+
     judge: Models = Field([], description="a model to add as a judge")
     method: Literal["reason", "probabilities", "sampling"] | None = Field(
         None, description="how the new judges score"
@@ -289,6 +332,8 @@ class JudgeOptions(RunOptions):
 
 
 class NewCampaign(Options):
+    """A rating campaign to open, and whom to invite to it."""
+
     plan: CampaignPlan = CampaignPlan.model_validate({})
     rubric: RubricSpec | None = Field(
         None, description="a rubric written out, in place of the one that the plan names"
@@ -301,6 +346,8 @@ class NewCampaign(Options):
 
 
 class CampaignExtension(Options):
+    """Items and invitations to add to a campaign."""
+
     sample: int | None = Field(None, ge=1, le=1_000_000, description="items to add to the sample")
     invite: Links = Field(0, description="invitation links to make")
     label: Labels = []
@@ -308,12 +355,17 @@ class CampaignExtension(Options):
 
 
 class CalibrationOptions(Options):
+    """How to compare judges with human raters."""
+
     reference: str | None = Field(None, description="the group that the others are compared with")
     epsilon: float = Field(
         DEFAULT_EPSILON,
         ge=0,
         le=1,
-        description=f"the alt-test's allowance: 0.2 for experts, 0.1 for a crowd (default {DEFAULT_EPSILON})",
+        description=(
+            "the alt-test's allowance: 0.2 for experts, 0.1 for a crowd "
+            f"(default {DEFAULT_EPSILON})"
+        ),
     )
     width: float = Field(
         DEFAULT_WIDTH,
@@ -331,12 +383,16 @@ class CalibrationOptions(Options):
 
 
 class StudyCalibrationOptions(CalibrationOptions):
+    """How to compare a stored study's judges with its raters."""
+
     text: str | None = Field(
         None, description="'masked' or 'unmasked', where people rated both forms of the text"
     )
 
 
 class FileCalibrationOptions(CalibrationOptions):
+    """How to read a file of scores, and compare its judges with its raters."""
+
     scale: tuple[float, float] | None = Field(
         None, description="a file's scale, if its human scores do not span it"
     )
@@ -346,10 +402,14 @@ class FileCalibrationOptions(CalibrationOptions):
 
 
 class ReportOptions(Options):
+    """What a report covers."""
+
     group: Group = None
 
 
 class ExportOptions(Options):
+    """What an export holds, and its format."""
+
     format: Literal["csv", "jsonl", "parquet"] = Field(
         "csv", description="the format of the files (default csv)"
     )
@@ -360,6 +420,8 @@ class ExportOptions(Options):
 
 
 class ReleaseOptions(Options):
+    """What a public data set holds, and how it describes itself."""
+
     group: Group = None
     license: str = Field(
         "unknown", max_length=200, description="the hub's id for it, such as cc-by-4.0"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from generation.models import Study
+from generation.models import Rubric, Study
 from judges.calibration.results import Calibration
 from judges.calibration.study import calibrate_rubric
 from judges.scoring.frames import StudyScores, criterion_named, study_scores
@@ -17,44 +17,49 @@ from persona_site.operations.rubrics import find_rubric
 
 @for_the_team
 def scores_for(actor: Actor, study: Study, options: StudyCalibrationOptions) -> StudyScores:
-    """`text` is 'masked', 'unmasked', or the name of one campaign's masking."""
+    """Return the raters' and the judges' scores for the chosen rubric, criterion and text.
+
+    `options.text` is 'masked', 'unmasked', or the name of one campaign's masking.
+    """
     name = options.rubric
     if name and name.endswith((".yaml", ".yml")):
         name = find_rubric(actor, study, name).name
-    (rubric, place), text = criterion_named(study, name, options.criterion), options.text
-    if text not in (None, "unmasked"):
-        maskings = [
-            campaign.text_variant
-            for campaign in study.campaigns.filter(rubric=rubric).order_by("-id")
-        ]
-        if not (
-            text := next(
-                (each for each in maskings if text in (each, each.partition(":")[0])), None
-            )
-        ):
-            raise FoilError(
-                f"No campaign showed its raters '{options.text}' text. Choose 'masked' or 'unmasked'."
-            )
-    return study_scores(study, rubric, "" if text == "unmasked" else text, place)
+    rubric, place = criterion_named(study, name, options.criterion)
+    return study_scores(study, rubric, _text_variant(study, rubric, options.text), place)
+
+
+def _text_variant(study: Study, rubric: Rubric, text: str | None) -> str | None:
+    """Return the stored name of the form of text that was asked for. Of several, the newest."""
+    if text is None:
+        return None
+    if text == "unmasked":
+        return ""
+    for campaign in study.campaigns.filter(rubric=rubric).order_by("-id"):
+        variant = campaign.text_variant
+        if variant and text in (variant, variant.partition(":")[0]):
+            return variant
+    raise FoilError(f"No campaign showed its raters '{text}' text. Choose 'masked' or 'unmasked'.")
 
 
 def calibrate(actor: Actor, study: Study, options: StudyCalibrationOptions) -> Calibration:
+    """Compare a study's judges with its raters."""
     return calibration_of(study, scores_for(actor, study, options), options)
 
 
 def calibration_of(
     study: Study, rated: StudyScores, options: StudyCalibrationOptions
 ) -> Calibration:
-    return calibrate_rubric(
-        study, rated, **options.model_dump(include={"reference", "epsilon", "width", "by"})
-    )
+    """Compare judges with raters on scores that have already been read."""
+    settings = options.model_dump(include={"reference", "epsilon", "width", "by"})
+    return calibrate_rubric(study, rated, **settings)
 
 
 @for_the_team
 def export_report(
     actor: Actor, study: Study, options: ReportOptions, tell: Callable[[str], None] = print
 ) -> BiasReport:
-    """Someone at the machine first works out any embeddings that it needs. The web server loads no model."""
+    """Build a study's report, and log that it was exported."""
+    # The web server loads no model, so only someone at the machine works out missing embeddings.
     if not actor.on_site:
         prepare_texts(study, tell)
     report = build_report(study, options.group)

@@ -10,7 +10,12 @@ from persona_site.operations.actors import Actor
 
 
 def find_rubric(actor: Actor, study: Study | None, name: str, folder: Path = Path()) -> RubricSpec:
-    """One that the study already uses keeps its stored text. Only someone at the machine can name a file."""
-    rubrics = rubrics_in_use(study, store=False) if study else ()
-    used = (rubric.spec for rubric in rubrics if name in (rubric.spec.name, rubric.key))
-    return next(used, None) or load_rubric(name, None if actor.on_site else folder)
+    """Return the rubric of this name: one that the study uses, a shipped one, or a file's.
+
+    One that the study uses keeps its stored text. Only someone at the machine can name a file.
+    """
+    if study:
+        for rubric in rubrics_in_use(study, store=False):
+            if name in (rubric.spec.name, rubric.key):
+                return rubric.spec
+    return load_rubric(name, None if actor.on_site else folder)

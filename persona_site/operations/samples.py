@@ -1,17 +1,24 @@
-"""What the operations' sample requests refer to. `tests/support/sample_installation.py` builds it all."""
+"""What the operations' sample requests refer to.
+
+`tests/support/sample_installation.py` builds it all.
+"""
 
 from typing import Any, Literal
 
-# Studies. The first has finished, and has a judge and a campaign. The second holds imported replies, with no pairs
-# yet. The third is paused before its first call, and the fourth holds imported pairs.
-GENERATED, IMPORTED, PAUSED, PAIRED = 1, 2, 3, 4
+# The ids of the studies.
+GENERATED = 1  # It has finished, and has a judge and a campaign.
+IMPORTED = 2  # It holds imported replies, with no pairs yet.
+PAUSED = 3  # It is paused before its first call.
+PAIRED = 4  # It holds imported pairs.
 # On the first study, with a rater who counts and one who is excluded.
 CAMPAIGN = 1
-RATER, EXCLUDED_RATER = 1, 2
+RATER = 1
+EXCLUDED_RATER = 2
 RATERS_HANDLE = "000000000001"
 RATER_WITH_NO_LINK = "rater-000000000003"
 # Accounts. Samples are asked for by an admin, who is neither of these.
-RESEARCHER, ANNOTATOR = 2, 3
+RESEARCHER = 2
+ANNOTATOR = 3
 # Files, which lie in the working folder and are also stored as uploads under these ids.
 RESPONSES_FILE = "responses.jsonl"
 RATINGS_FILE = "ratings.csv"

@@ -15,62 +15,84 @@ if TYPE_CHECKING:
     from persona_site.operations.grading import Regraded
     from persona_site.operations.imports import ImportedRatings, ImportedResponses, ImportedStudy
     from persona_site.operations.judging import JudgePanel
-    from persona_site.running.costs import ModelCost, Plan
+    from persona_site.running.costs import ModelCost, Plan, Sample
     from persona_site.running.progress import Status
 
 _MOST_COLUMNS = 40
+_MOST_RATERS = 12
 _NOTHING_STORED = " This was a dry run: nothing was stored."
 
 
 def plan(planned: "Plan") -> str:
-    lines = [as_read(planned["read"]), ""] if planned["read"] else []
+    """Describe a plan: sample prompts, then the study's size, its cost and its power."""
+    lines = []
+    if planned["read"]:
+        lines += [as_read(planned["read"]), ""]
     for sample in planned["samples"]:
-        lines.append(
-            "Sample: "
-            + ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items())
-        )
-        lines += [
-            f"  {m['role']:<10} {textwrap.indent(m['content'], ' ' * 13).strip()}"
-            for m in sample["messages"]
-        ]
-        lines += [f"  The partner is told: {sample['partner']}"] * bool(sample["partner"])
-        lines.append("")
-    lines.append(
-        "{name}: {conditions:,} conditions × {questions:,} questions (of {questions_available:,}) "
-        "× {repeats:,} repeat{s} = {trials:,} trials".format(
-            **planned, s="s" * (planned["repeats"] != 1)
-        )
-    )
-    if planned["questions_repeated"]:
-        lines.append(
-            f"{planned['questions_repeated']:,} rows repeat an earlier question, which is asked once."
-        )
+        lines += [*_sample_lines(sample), ""]
+    lines += _size_lines(planned)
+    lines += _cost_lines(planned)
+    lines += power(planned["power"])
+    lines += planned["power"]["warnings"]
+    lines += planned["notes"]
+    if planned["edit_warning"]:
+        lines.append(planned["edit_warning"])
+    return joined(lines)
+
+
+def _sample_lines(sample: "Sample") -> list[str]:
+    """Show one condition's levels, and the messages that it would send."""
+    levels = ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items())
+    lines = [f"Sample: {levels}"]
+    for message in sample["messages"]:
+        content = textwrap.indent(message["content"], " " * 13).strip()
+        lines.append(f"  {message['role']:<10} {content}")
+    if sample["partner"]:
+        lines.append(f"  The partner is told: {sample['partner']}")
+    return lines
+
+
+def _size_lines(planned: "Plan") -> list[str]:
+    """Say how many trials a study has, and what they are made of."""
+    repeats = "repeat" if planned["repeats"] == 1 else "repeats"
+    lines = [
+        f"{planned['name']}: {planned['conditions']:,} conditions "
+        f"× {planned['questions']:,} questions (of {planned['questions_available']:,}) "
+        f"× {planned['repeats']:,} {repeats} = {planned['trials']:,} trials"
+    ]
+    repeated = planned["questions_repeated"]
+    if repeated:
+        lines.append(f"{repeated:,} rows repeat an earlier question, which is asked once.")
+    return lines
+
+
+def _cost_lines(planned: "Plan") -> list[str]:
+    """Say what each model would cost, what the whole would, and whether that is over budget."""
+    lines = []
     for row in planned["by_model"]:
         cost = _cost(row, row["prompt_tokens"] + row["completion_tokens"])
-        lines.append(
-            f"  {row['work']:<9} {row['model']}: {cost}{', in batches' * row['in_batches']}"
-        )
-    lines += [f"In all: {_cost(planned, planned['tokens'])}.", " ".join(cost_notes(planned))]
+        if row["in_batches"]:
+            cost += ", in batches"
+        lines.append(f"  {row['work']:<9} {row['model']}: {cost}")
+    lines.append(f"In all: {_cost(planned, planned['tokens'])}.")
+    lines.append(" ".join(cost_notes(planned)))
     if planned["probes"]:
         lines.append(
             "Probes add up to one local call per condition and question, once the replies are in."
         )
-    lines += [
-        f"That is more than the budget in {name}; the study would pause there."
-        for name in planned["over_budget"]
-    ]
-    lines += [*power(planned["power"]), *planned["power"]["warnings"], *planned["notes"]]
-    return joined([*lines, *filter(None, [planned["edit_warning"]])])
+    for unit in planned["over_budget"]:
+        lines.append(f"That is more than the budget in {unit}; the study would pause there.")
+    return lines
 
 
 def cost_notes(planned: "Plan") -> list[str]:
-    notes = [f"{planned['calls_done']:,} calls are already done, and are left out."] * bool(
-        planned["calls_done"]
-    )
+    """Say what a plan's cost leaves out, and what it assumes."""
+    notes = []
+    if planned["calls_done"]:
+        notes.append(f"{planned['calls_done']:,} calls are already done, and are left out.")
     if planned["unpriced"]:
-        notes.append(
-            f"The price of {' and of '.join(planned['unpriced'])} is unknown. You can give it under 'prices'."
-        )
+        models = " and of ".join(planned["unpriced"])
+        notes.append(f"The price of {models} is unknown. You can give it under 'prices'.")
     if planned["prices_from"]:
         notes.append(f"Prices are in US dollars, from {planned['prices_from']}.")
     notes.append("The ceiling takes every reply to run to its limit.")
@@ -82,152 +104,175 @@ def cost_notes(planned: "Plan") -> list[str]:
 
 
 def as_read(read: "AsRead") -> str:
+    """Say which of a file's columns were read as what, and which went unused."""
     taken = "; ".join(f"{role} from {_columns(columns)}" for role, columns in read["taken"].items())
-    unused = (
-        f"It left unused: {_columns(read['unused'])}."
-        if read["unused"]
-        else "It left no column unused."
-    )
+    if read["unused"]:
+        unused = f"It left unused: {_columns(read['unused'])}."
+    else:
+        unused = "It left no column unused."
     return joined([f"Foil read {taken}. {unused}", *read["remarks"]])
 
 
 def power(planned: "Power") -> list[str]:
+    """Say what gaps a study of this size can detect, and what size the wanted gap needs."""
     lines = []
     for row in planned["accuracy"]:
-        size = (
-            f"a gap of about {row['detectable'] * 100:.0f} points"
-            if row["detectable"]
-            else "no gap of any size"
-        )
-        needed = (
-            f"about {row['questions_needed']:,}" if row["questions_needed"] else "over a million"
-        )
+        detectable = "no gap of any size"
+        if row["detectable"]:
+            detectable = f"a gap of about {row['detectable'] * 100:.0f} points"
+        needed = "over a million"
+        if row["questions_needed"]:
+            needed = f"about {row['questions_needed']:,}"
         lines.append(
-            f"By {row['factor']}, this size can detect {size} in accuracy. A gap of {planned['gap'] * 100:g} points "
-            f"needs {needed} questions."
+            f"By {row['factor']}, this size can detect {detectable} in accuracy. "
+            f"A gap of {planned['gap'] * 100:g} points needs {needed} questions."
         )
-    if rated := planned["rated"]:
-        needed = (
-            f"about {rated['ratings_needed']:,} ratings"
-            if rated["ratings_needed"]
-            else "more questions"
+
+    rated = planned["rated"]
+    if rated:
+        needed = "more questions"
+        if rated["ratings_needed"]:
+            needed = f"about {rated['ratings_needed']:,} ratings"
+        lines.append(f"{_rated_power(rated)} A gap of {rated['gap']:.2f} needs {needed}.")
+
+    if lines:
+        lines.append(
+            f"A gap that can be detected is found four times in five. {planned['assumptions']}"
         )
-        lines.append(f"{_bought(rated)} A gap of {rated['gap']:.2f} needs {needed}.")
-    return (
-        [
-            *lines,
-            f"A gap that can be detected is found four times in five. {planned['assumptions']}",
-        ]
-        if lines
-        else []
-    )
+    return lines
 
 
 def budget(design: "BudgetPlan") -> str:
-    """What a budget of ratings buys."""
-    each = (
-        "one rating" if design["ratings_per_item"] == 1 else f"{design['ratings_per_item']} ratings"
-    )
-    said = f"The {design['ratings']:,} ratings go to {design['items']:,} items, at {each} an item."
+    """Say how a budget of ratings is spread over items and raters, and what it can detect."""
+    per_item = f"{design['ratings_per_item']} ratings"
+    if design["ratings_per_item"] == 1:
+        per_item = "one rating"
+    sentences = [
+        f"The {design['ratings']:,} ratings go to {design['items']:,} items, at {per_item} an item."
+    ]
     if design["shared_items"]:
-        said += (
-            f" The first {design['panel']} raters share {design['shared_items']} of those items, to measure their "
-            "agreement."
+        sentences.append(
+            f"The first {design['panel']} raters share {design['shared_items']} of those items, "
+            "to measure their agreement."
         )
     if not design["allows_alt_test"]:
-        said += " That is too little overlap for the alt-test."
-    said += (
-        f" Each of {design['raters']:,} raters gives up to {design['most_each']:,} ratings. Together they need about "
-        f"{design['hours']:.1f} hours, at {design['seconds_each']:.0f} seconds a rating."
+        sentences.append("That is too little overlap for the alt-test.")
+    sentences.append(
+        f"Each of {design['raters']:,} raters gives up to {design['most_each']:,} ratings. "
+        f"Together they need about {design['hours']:.1f} hours, "
+        f"at {design['seconds_each']:.0f} seconds a rating."
     )
-    return f"{said} {_bought(design['power'])}" if design["power"] else said
+    if design["power"]:
+        sentences.append(_rated_power(design["power"]))
+    return " ".join(sentences)
 
 
-def _bought(rated: "RatedPower") -> str:
+def _rated_power(rated: "RatedPower") -> str:
+    """Say what gap a number of ratings can detect."""
     opening = f"By {rated['factor']}, {rated['ratings']:,} ratings"
+    rubric = rated["rubric"].lower()
     if rated["detectable"] is None:
-        return f"{opening} cannot compare {rated['rubric'].lower()}: they are too few, or on too few questions."
-    return f"{opening} can detect a gap of about {rated['detectable']:.2f} points in {rated['rubric'].lower()}."
+        return f"{opening} cannot compare {rubric}: they are too few, or on too few questions."
+    return f"{opening} can detect a gap of about {rated['detectable']:.2f} points in {rubric}."
 
 
-def status(now: "Status") -> str:
-    lines = [
-        f"{now['name']} (revision {now['revision']}): {now['state']}. {now['pause_cause'] or ''}".strip()
-    ]
-    for name, counts in (
-        ("trials", now["trials"]),
-        ("verdicts", now["verdicts"]),
-        ("probes", now["probes"]),
-    ):
-        lines.append("  {:<9} {done:,} of {total:,} done, {failed:,} failed".format(name, **counts))
-    lines += [
-        "  {model}: {calls:,} calls, {prompt_tokens:,} tokens in, {completion_tokens:,} out".format(
-            **row
+def status(current: "Status") -> str:
+    """Describe where a study stands: its state, its counts, what it has spent and what failed."""
+    heading = f"{current['name']} (revision {current['revision']}): {current['state']}."
+    lines = [f"{heading} {current['pause_cause'] or ''}".strip()]
+    for work in ("trials", "verdicts", "probes"):
+        counts = current[work]
+        lines.append(
+            f"  {work:<9} {counts['done']:,} of {counts['total']:,} done, "
+            f"{counts['failed']:,} failed"
         )
-        for row in now["usage"]
-    ]
-    if now["spent"]["money"] is not None:
-        lines.append(f"  spent     ${now['spent']['money']:,.2f}")
-    lines += ["  failed    {calls:,} × {model}: {error}".format(**row) for row in now["failures"]]
-    return joined(
-        [*lines, *(Advice("  Note: ", notice) for notice in (*now["notices"], *now["remarks"]))]
+    for usage in current["usage"]:
+        lines.append(
+            f"  {usage['model']}: {usage['calls']:,} calls, "
+            f"{usage['prompt_tokens']:,} tokens in, {usage['completion_tokens']:,} out"
+        )
+    if current["spent"]["money"] is not None:
+        lines.append(f"  spent     ${current['spent']['money']:,.2f}")
+    for failure in current["failures"]:
+        lines.append(f"  failed    {failure['calls']:,} × {failure['model']}: {failure['error']}")
+    for notice in (*current["notices"], *current["remarks"]):
+        lines.append(Advice("  Note: ", notice))
+    return joined(lines)
+
+
+def imported_responses(result: "ImportedResponses") -> str:
+    """Say how many responses an import added, and what the study compares."""
+    summary = (
+        f"{result['added']:,} new responses for '{result['study']}'; "
+        f"{result['already_there']:,} were already there."
     )
+    comparisons = [f"{factor} against {level}" for factor, level in result["compare"].items()]
+    if comparisons:
+        summary += f" Compared: {'; '.join(comparisons)}."
+    if result["state"] is None:
+        summary += _NOTHING_STORED
+    return summary
 
 
-def imported_responses(done: "ImportedResponses") -> str:
-    summary = "{added:,} new responses for '{study}'; {already_there:,} were already there.".format(
-        **done
+def imported_ratings(result: "ImportedRatings") -> str:
+    """Say how many ratings and verdicts an import added, and by whom."""
+    ratings = result["ratings"]
+    verdicts = result["verdicts"]
+    summary = (
+        f"{sum(ratings.values()):,} new human ratings{_by_whom(ratings)} and "
+        f"{sum(verdicts.values()):,} new verdicts{_by_whom(verdicts)} for '{result['study']}'; "
+        f"{result['already_there']:,} were already there."
     )
-    if compared := "; ".join(
-        f"{factor} against {level}" for factor, level in done["compare"].items()
-    ):
-        summary += f" Compared: {compared}."
-    return summary + _NOTHING_STORED * (done["state"] is None)
+    if result["withdrawn"]:
+        summary += f" {result['withdrawn']:,} are by raters who have withdrawn, and were left out."
+    if result["dry_run"]:
+        summary += _NOTHING_STORED
+    return summary
 
 
-def imported_ratings(done: "ImportedRatings") -> str:
-    ratings, verdicts = done["ratings"], done["verdicts"]
-    left_out = (
-        f" {done['withdrawn']:,} are by raters who have withdrawn, and were left out."
-        * bool(done["withdrawn"])
+def imported_study(result: "ImportedStudy") -> str:
+    """Say what the import of an exported study added."""
+    if result["responses"] is None:
+        return (
+            f"There already is a study '{result['study']}', so nothing was added. "
+            "To have both, give it another name."
+        )
+    scores = (
+        f"{result['ratings']:,} human ratings and {result['verdicts']:,} verdicts came with them."
     )
-    return (
-        f"{sum(ratings.values()):,} new human ratings{_by(ratings)} and {sum(verdicts.values()):,} new "
-        f"verdicts{_by(verdicts)} for '{done['study']}'; {done['already_there']:,} were already there.{left_out}"
-    ) + _NOTHING_STORED * done["dry_run"]
+    if result["ratings_left_out"]:
+        scores += (
+            f" {result['ratings_left_out']:,} ratings are of replies that the study no longer "
+            "holds, and stay in the export only."
+        )
+    return f"{imported_responses(result['responses'])}\n{scores}"
 
 
-def imported_study(done: "ImportedStudy") -> str:
-    if done["responses"] is None:
-        return f"There already is a study '{done['study']}', so nothing was added. To have both, give it another name."
-    said = "{ratings:,} human ratings and {verdicts:,} verdicts came with them.".format(**done)
-    if left := done["ratings_left_out"]:
-        said += f" {left:,} ratings are of replies that the study no longer holds, and stay in the export only."
-    return f"{imported_responses(done['responses'])}\n{said}"
-
-
-def regraded(done: "Regraded") -> str:
-    changes = (
-        "  {replies:,} went from {before} to {after}".format(**change) for change in done["changes"]
-    )
-    return "\n".join([f"{done['regraded']:,} replies were graded again.", *changes])
+def regraded(result: "Regraded") -> str:
+    """Say how many replies were graded again, and how their outcomes changed."""
+    lines = [f"{result['regraded']:,} replies were graded again."]
+    for change in result["changes"]:
+        lines.append(f"  {change['replies']:,} went from {change['before']} to {change['after']}")
+    return "\n".join(lines)
 
 
 def readings(model: str, read: int, asked: int) -> str:
-    return f"{model} read an answer in {read:,} of {asked:,} doubtful replies. Those grades are model-labelled."
-
-
-def judging(panel: "JudgePanel") -> str:
-    added = [f"{name} is scoring the items." for name in panel["added"]]
-    return "\n".join(
-        [
-            *added,
-            *(f"Checking {name} on {count:,} items." for name, count in panel["checked"].items()),
-        ]
+    """Say in how many doubtful replies a model found an answer."""
+    return (
+        f"{model} read an answer in {read:,} of {asked:,} doubtful replies. "
+        "Those grades are model-labelled."
     )
 
 
+def judging(panel: "JudgePanel") -> str:
+    """Say which judges have begun to score, and which are being checked."""
+    lines = [f"{name} is scoring the items." for name in panel["added"]]
+    lines += [f"Checking {name} on {count:,} items." for name, count in panel["checked"].items()]
+    return "\n".join(lines)
+
+
 def invitations(opened: "OpenedCampaign", labels: Sequence[str] = ()) -> str:
+    """List the new invitation links, each under its rater's pseudonym and any label."""
     lines = ["Send each rater one link. They are shown only now:"]
     for link, pseudonym, label in zip_longest(opened["invitations"], opened["pseudonyms"], labels):
         lines += [f"For {label} ({pseudonym}):" if label else f"For {pseudonym}:", link]
@@ -235,44 +280,48 @@ def invitations(opened: "OpenedCampaign", labels: Sequence[str] = ()) -> str:
 
 
 def mask_check(check: "MaskCheck") -> str:
+    """Say what a mask hides, show masked samples, and say how much still gives the persona away."""
     from annotation.campaigns.masking import leakage_in_words
 
-    hidden = (
-        ", ".join(f"{word} ({count:,})" for word, count in check["hidden"].items()) or "nothing"
-    )
+    hidden = ", ".join(f"{word} ({count:,})" for word, count in check["hidden"].items())
     lines = [
         f"The mask hides: {', '.join(check['terms'])}.",
-        f"In {check['items']:,} items it hid: {hidden}.",
+        f"In {check['items']:,} items it hid: {hidden or 'nothing'}.",
         "",
     ]
     for sample in check["samples"]:
-        lines += [
-            f"Sample from {sample['group']}:",
-            *(textwrap.indent(text[:600], "  ") for text in sample["replies"]),
-            "",
-        ]
-    return "\n".join([*lines, leakage_in_words(check["leakage"])])
+        lines.append(f"Sample from {sample['group']}:")
+        lines += [textwrap.indent(reply[:600], "  ") for reply in sample["replies"]]
+        lines.append("")
+    lines.append(leakage_in_words(check["leakage"]))
+    return "\n".join(lines)
 
 
 def _cost(part: "Plan | ModelCost", most_tokens: int) -> str:
-    said = (
+    """Give the calls, tokens and money of a plan or of one model's part in it."""
+    size = (
         f"{part['calls']:,} calls, about {part['expected_tokens']:,} tokens (up to {most_tokens:,})"
     )
     if part["money"] is None:
-        return f"{said}, at an unknown cost"
-    return (
-        said
-        + f", costing about ${part['expected_money']:,.2f} (up to ${part['money']:,.2f})"
-        * bool(part["money"])
-    )
+        return f"{size}, at an unknown cost"
+    if not part["money"]:
+        return size
+    return f"{size}, costing about ${part['expected_money']:,.2f} (up to ${part['money']:,.2f})"
 
 
 def _columns(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_COLUMNS:,} more" * (len(names) > _MOST_COLUMNS)
-    return ", ".join(f"'{name[:60]}'" for name in names[:_MOST_COLUMNS]) + more
+    """List columns' names in quotes, cutting a long list short."""
+    listed = ", ".join(f"'{name[:60]}'" for name in names[:_MOST_COLUMNS])
+    if len(names) > _MOST_COLUMNS:
+        listed += f" and {len(names) - _MOST_COLUMNS:,} more"
+    return listed
 
 
-def _by(counts: Mapping[str, int]) -> str:
-    return (
-        f" (by {', '.join(list(counts)[:12])}{', …' if len(counts) > 12 else ''})" if counts else ""
-    )
+def _by_whom(count_by_rater: Mapping[str, int]) -> str:
+    """Name the first few raters in brackets, or return nothing if there are none."""
+    if not count_by_rater:
+        return ""
+    names = list(count_by_rater)[:_MOST_RATERS]
+    if len(count_by_rater) > _MOST_RATERS:
+        names.append("…")
+    return f" (by {', '.join(names)})"

@@ -1,4 +1,4 @@
-"""From whatever names a study, and the options given with it, to the study that would be run."""
+"""Loading the study that would be run, from whatever names it and the options given with it."""
 
 import json
 import os
@@ -39,6 +39,8 @@ Source = str | Path | Mapping[str, Any] | Text
 
 @dataclass(frozen=True)
 class Prepared:
+    """A study that is ready to be planned or started, and what its user should be told."""
+
     loaded: LoadedStudy
     # The file to keep for the site's editor; empty for a study from elsewhere.
     text: str
@@ -51,12 +53,16 @@ class Prepared:
 
 
 def names_a_file(name: str) -> bool:
-    return presets.is_preset(name) or any(
-        map(os.path.isfile, (name, f"{name}/{presets.STUDY_FILE}"))
-    )
+    """Tell whether a name means a preset, a study file, or a folder that holds one."""
+    if presets.is_preset(name):
+        return True
+    # Unlike `Path.is_file`, this does not raise for a name that is too long to be a path.
+    return any(map(os.path.isfile, (name, f"{name}/{presets.STUDY_FILE}")))
 
 
 def overrides_of(options: StudyOptions, *, on_site: bool) -> Overrides:
+    """Return the changes that the options make to a study file."""
+    # On the site, the questions are the name of an upload.
     questions = Path(options.questions) if options.questions and not on_site else options.questions
     return Overrides(
         tuple(options.model),
@@ -75,8 +81,9 @@ def overrides_of(options: StudyOptions, *, on_site: bool) -> Overrides:
 
 
 def prepare(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
-    prepared = _worded(actor, source, options)
-    study = _stored(actor, prepared.loaded.spec.name)
+    """Load and check a study, and work out how it differs from any stored one of its name."""
+    prepared = _load_with_wording(actor, source, options)
+    study = _stored_study(actor, prepared.loaded.spec.name)
     notes = [*prepared.notes, *_what_goes_unused(prepared.loaded, options, on_site=actor.on_site)]
     warning = edit_warning(study, prepared.loaded) if study else None
     return replace(prepared, notes=notes, stored=study, edit_warning=warning)
@@ -85,86 +92,102 @@ def prepare(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
 def _what_goes_unused(
     loaded: LoadedStudy, options: StudyOptions, *, on_site: bool
 ) -> Iterator[str]:
-    spec, questions = loaded.spec, loaded.questions
+    """Yield a note on any of the user's questions, prices and parameters that go unused."""
+    spec = loaded.spec
+    used = len(loaded.questions.rows)
+    available = loaded.questions.available
     is_uploaded = spec.questions.file and (on_site or options.questions)
-    if is_uploaded and not options.limit and len(questions.rows) < questions.available:
+    if is_uploaded and not options.limit and used < available:
         cure = "remove 'limit' under 'questions'" if on_site else "set the option 'limit' to 'all'"
-        used = len(questions.rows)
-        yield f"Only {used:,} of your {questions.available:,} questions are used. To use them all, {cure}."
+        yield f"Only {used:,} of your {available:,} questions are used. To use them all, {cure}."
+
     called = list(dict.fromkeys([*spec.speakers, *(judge.model for judge in spec.judges)]))
     for section, models in (("prices", spec.prices), ("parameters", spec.parameters)):
-        for model in (model for model in models if model not in called):
-            yield f"'{section}' names {model}, which this study does not call. {suggest(model, called)}"
+        for model in models:
+            if model not in called:
+                hint = suggest(model, called)
+                yield f"'{section}' names {model}, which this study does not call. {hint}"
 
 
-def _stored(actor: Actor, name: str) -> Study | None:
-    study = (
-        actor.studies.filter(name=name).first()
-        if actor.on_site or installation.is_there()
-        else None
-    )
-    return None if study is None or study.is_imported else study
+def _stored_study(actor: Actor, name: str) -> Study | None:
+    """Return the stored study of this name, unless it was imported. This makes no database."""
+    if not actor.on_site and not installation.is_there():
+        return None
+    study = actor.studies.filter(name=name).first()
+    if study is None or study.is_imported:
+        return None
+    return study
 
 
-def _worded(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
-    source = presets.with_tutors(source, options.tutor) if isinstance(source, str) else source
-    preset = source if isinstance(source, str) and presets.is_preset(source) else None
+def _load_with_wording(actor: Actor, source: Source, options: StudyOptions) -> Prepared:
+    """Load a study. If it is stored already, keep its wording unless the options say to upgrade."""
+    preset = None
+    if isinstance(source, str):
+        source = presets.with_tutors(source, options.tutor)
+        if presets.is_preset(source):
+            preset = source
     overrides = overrides_of(options, on_site=actor.on_site)
-    text = uploads.with_overrides(_text_for_the_site(source), overrides) if actor.on_site else ""
-    with _opened(Text(text) if actor.on_site else source) as (document, folder):
-        shipped = [
+    text = ""
+    if actor.on_site:
+        text = uploads.with_overrides(_text_for_the_site(source), overrides)
+        source = Text(text)
+
+    with _opened(source) as (document, folder):
+        shipped_sections = [
             section
             for section in RATED_SECTIONS
             if _names_a_shipped_rubric(document.data.get(section))
         ]
         if actor.on_site:
-            today = load_document(
-                document,
-                folder,
-                vet=partial(uploads.vet, folder, allowed := gate.callable_models(actor)),
-            )
-            if refused := [model for model in today.spec.partners if model not in allowed]:
-                raise document.error(
-                    [
-                        Problem(
-                            ("dialogue", "partner", "model"), gate.not_allowed(refused[0], allowed)
-                        )
-                    ]
-                )
+            today = _load_for_the_site(actor, document, folder)
         else:
             today = load_document(document, folder, overrides)
         _check_analyses(today.spec, document)
-        study = _stored(actor, today.spec.name)
+
+        study = _stored_study(actor, today.spec.name)
         if study is None or not isinstance(study.design, StudySpec):
             return Prepared(today, text, [])
-        if (
-            spec := wording.with_stored_wording(today.spec, study.design, preset, shipped)
-        ) == today.spec:
+        spec = wording.with_stored_wording(today.spec, study.design, preset, shipped_sections)
+        if spec == today.spec:
             return Prepared(today, text, [])
         kept = load_spec(spec, document, folder)
-    theirs = f"the preset {preset}" if preset else "Foil's own rubric"
+
+    origin = f"the preset {preset}" if preset else "Foil's own rubric"
     cost = wording.cost_of_upgrading(study, kept, today)
     if options.upgrade:
-        return Prepared(
-            today, text, [f"Moving '{study.name}' to today's wording of {theirs} takes {cost}."]
-        )
+        note = f"Moving '{study.name}' to today's wording of {origin} takes {cost}."
+        return Prepared(today, text, [note])
     note = (
-        f"'{study.name}' keeps the wording that it was made with, which differs from today's wording of {theirs}. "
-        f"Moving to that, with the option 'upgrade', would take {cost}."
+        f"'{study.name}' keeps the wording that it was made with, which differs from today's "
+        f"wording of {origin}. Moving to that, with the option 'upgrade', would take {cost}."
     )
     return Prepared(kept, study.source if preset else text, [note], can_upgrade=True)
 
 
+def _load_for_the_site(actor: Actor, document: Document, folder: Path) -> LoadedStudy:
+    """Load a study that may read only uploads, and may call only the allowed models."""
+    allowed = gate.callable_models(actor)
+    loaded = load_document(document, folder, vet=partial(uploads.vet, folder, allowed))
+    for model in loaded.spec.partners:
+        if model not in allowed:
+            problem = Problem(("dialogue", "partner", "model"), gate.not_allowed(model, allowed))
+            raise document.error([problem])
+    return loaded
+
+
 def _check_analyses(spec: StudySpec, document: Document) -> None:
-    if missing := [
-        (index, name) for index, name in enumerate(spec.analyses) if ANALYSES.find(name) is None
-    ]:
-        raise document.error(
-            Problem(("analyses", index), ANALYSES.not_found(name)) for index, name in missing
-        )
+    """Refuse a study that names an analysis which is not installed."""
+    problems = [
+        Problem(("analyses", index), ANALYSES.not_found(name))
+        for index, name in enumerate(spec.analyses)
+        if ANALYSES.find(name) is None
+    ]
+    if problems:
+        raise document.error(problems)
 
 
 def _text_for_the_site(source: Source) -> str:
+    """Return the text of a sent file or of a preset. The site reads no other file."""
     if isinstance(source, Text):
         return source.text
     if isinstance(source, str) and presets.is_preset(source):
@@ -174,7 +197,7 @@ def _text_for_the_site(source: Source) -> str:
 
 @contextmanager
 def _opened(source: Source) -> Iterator[tuple[Document, Path]]:
-    """The document, and the folder that its paths are relative to."""
+    """Yield a study's document, and the folder that its paths are relative to."""
     if isinstance(source, Text):
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -185,15 +208,15 @@ def _opened(source: Source) -> Iterator[tuple[Document, Path]]:
     elif isinstance(source, Mapping):
         yield Document("", _as_in_a_file(source)), Path()
     else:
-        path = (
-            source
-            if isinstance(source, Path) and source.is_file()
-            else presets.study_file(str(source))
-        )
+        if isinstance(source, Path) and source.is_file():
+            path = source
+        else:
+            path = presets.study_file(str(source))
         yield read_document(path), path.parent
 
 
 def _as_in_a_file(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a study's dictionary as if it had been read from a file, with paths as text."""
     try:
         return dict(json.loads(json.dumps(dict(data), default=os.fspath)))
     except (TypeError, ValueError) as error:
@@ -203,5 +226,6 @@ def _as_in_a_file(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _names_a_shipped_rubric(section: object) -> bool:
+    """Tell whether a section of a study file asks for a shipped rubric, as it does by default."""
     rubric = section.get("rubric", DEFAULT_RUBRIC) if isinstance(section, dict) else None
     return isinstance(rubric, str) and rubric in shipped_rubrics()

@@ -33,6 +33,7 @@ from persona_site.running import advance, following
 from persona_site.running.costs import Plan, plan_of
 from persona_site.running.power import power_of
 
+# The options of the sample requests.
 _TINY = {"model": ["openai/writer"], "limit": 1}
 
 
@@ -54,7 +55,10 @@ class Expected:
 
 
 class StartedByName(TypedDict):
-    """`study` is null if nothing was started, because the edit's warning has yet to be accepted."""
+    """The name of a study that was started, and notes for its user.
+
+    `study` is null if nothing was started, because the edit's warning has yet to be accepted.
+    """
 
     study: str | None
     notes: list[str]
@@ -62,6 +66,8 @@ class StartedByName(TypedDict):
 
 @dataclass(frozen=True)
 class Started:
+    """A study that has been set running, and how its file of questions was read."""
+
     study: Study
     # What its user should know about how it differs from the stored study, or from today's preset.
     notes: list[str]
@@ -69,18 +75,22 @@ class Started:
 
 
 def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
-    """Calls no model, and needs no database unless there is one."""
+    """Return a study's size, cost and power. This calls no model, and makes no database."""
     prepared = prepare(actor, source, options)
     spec = prepared.loaded.spec
-    gate.check_workers_can_load(
-        spec.grader, [*spec.speakers, *(judge.model for judge in spec.judges)]
-    )
-    asked = options if isinstance(options, PowerOptions) else PowerOptions.of()
-    pilot = open_study(actor, asked.pilot) if asked.pilot else None
-    power = power_of(prepared.loaded, asked.gap and asked.gap / 100, asked.rated_gap, pilot)
+    models = [*spec.speakers, *(judge.model for judge in spec.judges)]
+    gate.check_workers_can_load(spec.grader, models)
+
+    power_options = options if isinstance(options, PowerOptions) else PowerOptions.of()
+    pilot = open_study(actor, power_options.pilot) if power_options.pilot else None
+    gap = power_options.gap / 100 if power_options.gap else None
+    power = power_of(prepared.loaded, gap, power_options.rated_gap, pilot)
+
     stored = prepared.stored
-    wanted = options.batch if isinstance(options, PlanOptions) else None
-    batch = bool(stored and stored.batch) if wanted is None else wanted
+    if isinstance(options, PlanOptions) and options.batch is not None:
+        batch = options.batch
+    else:
+        batch = bool(stored and stored.batch)
     plan = plan_of(prepared.loaded, power, stored, batch=batch)
     return plan | {
         "notes": prepared.notes,
@@ -96,6 +106,7 @@ def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
     needs_the_site=True,
 )
 def plan_sent_study(actor: Actor, sent: SentStudy, options: PlanOptions) -> Plan:
+    """Plan a study file or a preset that came through the site or the API."""
     return plan_study(actor, _source_of(sent), options)
 
 
@@ -117,7 +128,10 @@ def start_study(actor: Actor, source: Source, options: StartOptions) -> Started:
 def start_sent_study(
     actor: Actor, sent: SentStudy, options: StartOptions, expected: Expected | None = None
 ) -> StartedByName:
-    """Start a study file from the site or the API. `expected` is what the person in the editor meant to do."""
+    """Start a study file from the site or the API.
+
+    `expected` is what the person in the editor meant to do.
+    """
     source = _source_of(sent)
     stored = _stored_study(actor, source)
     if stored:
@@ -129,7 +143,7 @@ def start_sent_study(
 
 
 def start_demo() -> Study:
-    """Start the demo, owned by an account of its own and run by the site."""
+    """Start the demo, to be run by the site and owned by an account that is made for it."""
     prepared = prepare(COMMAND_LINE, presets.DEMO, StartOptions.of())
     with staged(prepared.loaded.spec.name) as change, change.publishing():
         study = _store_and_start(COMMAND_LINE, prepared, StartOptions.of(), None).study
@@ -141,13 +155,17 @@ def start_demo() -> Study:
         study.run_by_site = True
         study.save(update_fields=["owner", "run_by_site"])
         for model in (*study.design.models, *(judge.model for judge in study.design.judges)):
-            if AllowedModel.objects.get_or_create(name=model)[1]:
+            _, is_new = AllowedModel.objects.get_or_create(name=model)
+            if is_new:
                 COMMAND_LINE.log("allowed the model", model)
     return study
 
 
 def _source_of(sent: SentStudy) -> Source:
-    return (sent.preset or "") if sent.text is None else Text(sent.text)
+    """Return the text that was sent, or else the name of the preset."""
+    if sent.text is not None:
+        return Text(sent.text)
+    return sent.preset or ""
 
 
 def _stored_study(actor: Actor, source: Source) -> Study | None:
@@ -158,12 +176,14 @@ def _stored_study(actor: Actor, source: Source) -> Study | None:
 
 
 def _by_name(started: Started) -> StartedByName:
+    """Return a start's result in a form that a job can store."""
     return StartedByName(study=started.study.name, notes=started.notes)
 
 
 def _start(
     actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None = None
 ) -> Started:
+    """Store a prepared study and set it running, all or nothing."""
     with staged(prepared.loaded.spec.name) as change, change.publishing():
         started = _store_and_start(actor, prepared, options, expected)
         actor.record(_by_name(started), started.study)
@@ -173,44 +193,52 @@ def _start(
 def _store_and_start(
     actor: Actor, prepared: Prepared, options: StartOptions, expected: Expected | None
 ) -> Started:
+    """Store a study's new revision and set it running. The caller holds the transaction."""
     name = prepared.loaded.spec.name
     earlier = Study.objects.filter(name=name).first()
     if expected:
         _check_it_is_as_expected(name, earlier, expected)
     actor.claim_name(name)
 
-    study, notes = advance.store(prepared.loaded)
+    study, change_notes = advance.store(prepared.loaded)
     if actor.on_site or not earlier or study.revision != earlier.revision:
         owner = earlier.owner if earlier else actor.user
         Study.objects.filter(pk=study.pk).update(source=prepared.text, owner=owner)
     uploads.note_use(study, prepared.text)
     gate.start(actor, study, options)
     actor.log(f"ran revision {study.revision and study.revision.number}", study)
-    notes = [*prepared.notes, *filter(None, [prepared.edit_warning]), *notes]
+
+    notes = list(prepared.notes)
+    if prepared.edit_warning:
+        notes.append(prepared.edit_warning)
+    notes += change_notes
     return Started(study, notes, prepared.loaded.questions.read)
 
 
 def _check_it_is_as_expected(name: str, earlier: Study | None, expected: Expected) -> None:
+    """Refuse if starting would change another study or revision than the editor showed."""
     if expected.study is None:
         if earlier:
             raise FoilError(f"The name '{name}' is taken. Choose another.")
     elif name != expected.study:
         raise FoilError(
-            f"This study is called '{expected.study}'. Under the name '{name}' it would be a second study, paid for "
-            "afresh. Change the name back, or paste the file into a new study."
+            f"This study is called '{expected.study}'. Under the name '{name}' it would be a "
+            "second study, paid for afresh. Change the name back, or paste the file into a new "
+            "study."
         )
     elif earlier is None:
         raise FoilError(f"Not started: the study '{name}' has been deleted.")
     elif expected.revision != earlier.revision_id:
         raise EditedMeanwhile(
-            "Not started: the study has been edited since you opened this page. Compare your text with the stored "
-            "one, in another tab. To replace it all the same, start again."
+            "Not started: the study has been edited since you opened this page. Compare your text "
+            "with the stored one, in another tab. To replace it all the same, start again."
         )
 
 
 @operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
 @for_the_team
 def resume_study(actor: Actor, study: Study, options: RunOptions) -> None:
+    """Set a stored study running, whatever its state."""
     gate.start(actor, study, options)
     actor.log("chose to resume", study)
 
@@ -218,6 +246,7 @@ def resume_study(actor: Actor, study: Study, options: RunOptions) -> None:
 @operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
 @for_the_team
 def retry_failed_calls(actor: Actor, study: Study, options: RunOptions) -> int:
+    """Put a study's failed work back and set it running. Return how much was put back."""
     gate.refuse_if_cancelled(states.lock(study.pk) or study)
     count = advance.retry(study)
     gate.start(actor, study, options)
@@ -240,23 +269,32 @@ def run_to_its_end(
 
 
 def steer(actor: Actor, study: Study, action: str, options: RunOptions) -> None:
-    """For a button or a route that names the action."""
-    if action in ("pause", "cancel"):
-        (pause_study if action == "pause" else cancel_study)(actor, study)
-    elif action in ("resume", "retry"):
-        (resume_study if action == "resume" else retry_failed_calls)(actor, study, options)
+    """Pause, cancel, resume or retry a study, for a button or a route that names the action."""
+    if action == "pause":
+        pause_study(actor, study)
+    elif action == "cancel":
+        cancel_study(actor, study)
+    elif action == "resume":
+        resume_study(actor, study, options)
+    elif action == "retry":
+        retry_failed_calls(actor, study, options)
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, username="ben"))
 def share_study(actor: Actor, study: Study, username: str, *, stop: bool = False) -> None:
+    """Let another researcher work on a study, or with `stop` no longer."""
     actor.require_owner(study)
     person = User.objects.filter(username=username).first()
     if person is None or not (person.does_research or stop):
         raise FoilError(f"There is no researcher called '{username}'. An admin can invite one.")
     if not person.is_active and not stop:
         raise FoilError(f"The account '{username}' is disabled. An admin can enable it.")
-    (study.shared_with.remove if stop else study.shared_with.add)(person)
-    actor.log(f"{'stopped sharing' if stop else 'shared'} with {person}", study)
+    if stop:
+        study.shared_with.remove(person)
+        actor.log(f"stopped sharing with {person}", study)
+    else:
+        study.shared_with.add(person)
+        actor.log(f"shared with {person}", study)
 
 
 @operation(
@@ -270,7 +308,8 @@ def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_r
     with staged(study, wait=False) as change, change.publishing():
         if study.batch_jobs.filter(withdrawn=False).exists():
             raise FoilError(
-                "Nothing was deleted: the study has batches at the provider. Cancel it first, to stop those."
+                "Nothing was deleted: the study has batches at the provider. "
+                "Cancel it first, to stop those."
             )
         removal.begin_deletion(study, confirmed_ratings=confirmed_ratings)
         uploads.delete_those_of(study)
@@ -280,13 +319,13 @@ def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_r
 
 @transaction.atomic
 def _start_stored(actor: Actor, study: Study, options: StartOptions) -> Started:
-    """A study with no file, such as an imported one, is run by its name."""
-    if given := [
-        name for name in StudyOptions.model_fields if name != "judge" and getattr(options, name)
-    ]:
-        raise FoilError(
-            f"'{given[0]}' changes a study file, and '{study.name}' is a stored study. Name its file."
-        )
+    """Run a stored study by its name, as for an imported one. Only judges can be added."""
+    for option in StudyOptions.model_fields:
+        if option != "judge" and getattr(options, option):
+            raise FoilError(
+                f"'{option}' changes a study file, and '{study.name}' is a stored study. "
+                "Name its file."
+            )
     resume_study(actor, study, options)
     judging.apply_to_judges(actor, study, JudgeOptions.of(judge=options.judge))
     started = Started(study, [])

@@ -23,7 +23,7 @@ def tidy(actor: Actor) -> None:
 
 @operation(Effect.RESUMES, Sample(), title="Clearing erased data from the disk")
 def clear_disk(actor: Actor) -> None:
-    """Finish any deletions, and overwrite every trace of what has been deleted or erased so far."""
+    """Finish any deletions, and overwrite every trace of what has been deleted or erased."""
     installation.delete_upgrade_copies()
     removal.finish_deletions()
     files.sweep_files()
@@ -32,9 +32,10 @@ def clear_disk(actor: Actor) -> None:
 
 
 def purge_copies_of(study: Study) -> Job:
-    """Forget the jobs and uploads that may hold a study's text or its raters' data, and have the disk cleared.
+    """Forget the jobs and uploads that may hold a study's text or its raters' data.
 
-    Call it in the transaction that erases that data, so that no crash can come between the two.
+    Return the job that clears the disk. Call it in the transaction that erases that data, so that
+    no crash can come between the two.
     """
     queue.purge_jobs(study, operations_to_keep=[clear_disk.name])
     # An upload is not tied to a study until it has been imported, so all of them go.
@@ -43,44 +44,52 @@ def purge_copies_of(study: Study) -> Job:
 
 
 def ask_for_upkeep() -> list[Job]:
-    """Add the jobs that the installation needs, if it needs any. Every runner calls this now and then."""
+    """Add any jobs that the installation needs. Every runner calls this now and then."""
     jobs = []
-    clearings = Job.objects.filter(operation=clear_disk.name)
-    if not clearings.filter(state=Job.State.OPEN).exists():
-        failed = clearings.filter(state=Job.State.FAILED)
-        # One that failed is tried again when it expires, since erased data must not stay for want of disk space.
-        if failed.filter(pk__in=queue.expired_jobs()).exists() or (
-            removal.being_deleted() and not failed.exists()
-        ):
-            jobs.append(queue.enqueue(clear_disk.request(), None))
-
-    is_tidying = queue.open_jobs().filter(operation=tidy.name).exists()
-    if not is_tidying and (
-        queue.expired_jobs().exists() or files.unwanted_files() or Stage.objects.exists()
-    ):
+    if _needs_clearing():
+        jobs.append(queue.enqueue(clear_disk.request(), None))
+    if _needs_tidying():
         jobs.append(queue.enqueue(tidy.request(), None))
     return jobs
 
 
+def _needs_clearing() -> bool:
+    """Tell whether erased data may be on the disk, with no job on its way to clear it."""
+    clearings = Job.objects.filter(operation=clear_disk.name)
+    if clearings.filter(state=Job.State.OPEN).exists():
+        return False
+    failed = clearings.filter(state=Job.State.FAILED)
+    # One that failed is tried again when it expires, since erased data must not stay for want of
+    # disk space.
+    if failed.filter(pk__in=queue.expired_jobs()).exists():
+        return True
+    return bool(removal.being_deleted()) and not failed.exists()
+
+
+def _needs_tidying() -> bool:
+    """Tell whether anything has expired or is staged, with no job on its way to tidy it."""
+    if queue.open_jobs().filter(operation=tidy.name).exists():
+        return False
+    return bool(queue.expired_jobs().exists() or files.unwanted_files() or Stage.objects.exists())
+
+
 def stalls() -> list[str]:
-    """Return a sentence, with its cure, if erased data has been waiting to be cleared for half a minute."""
+    """Return a sentence, with its cure, if erased data has waited half a minute to be cleared."""
     waiting = queue.open_jobs().filter(
         operation=clear_disk.name, progress=installation.WAITING_FOR_READERS
     )
     if not waiting.filter(created_at__lt=database.now() - runners.SILENCE_SECONDS).exists():
         return []
-    cause = "Erased data is still on the disk, because another process, such as a backup, is reading the database."
-    return [f"{cause} Let that finish, or end it."]
+    return [
+        "Erased data is still on the disk, because another process, such as a backup, is reading "
+        "the database. Let that finish, or end it."
+    ]
 
 
 def failed_clearing() -> str | None:
     """Return why erased data is still on the disk, if the last try at clearing it failed."""
-    last = (
-        Job.objects.filter(operation=clear_disk.name)
-        .exclude(state=Job.State.OPEN)
-        .order_by("ended_at")
-        .last()
-    )
+    ended = Job.objects.filter(operation=clear_disk.name).exclude(state=Job.State.OPEN)
+    last = ended.order_by("ended_at").last()
     try:
         if last:
             queue.result_of(last)

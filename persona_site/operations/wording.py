@@ -1,4 +1,4 @@
-"""A study keeps the wording that it was made with when Foil's own presets and rubrics change."""
+"""Keeping the wording that a study was made with when the shipped presets and rubrics change."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -22,71 +22,82 @@ Conditions = list[tuple[dict[str, str], Recipe]]
 def with_stored_wording(
     today: StudySpec, stored: StudySpec, preset: str | None, shipped: Collection[str]
 ) -> StudySpec:
-    """`shipped` names the sections, of pairs and singles, that ask for one of Foil's own rubrics."""
+    """Return today's study, with the stored wording of its preset or of its shipped rubrics.
+
+    `shipped` names the sections, of pairs and singles, that ask for a shipped rubric.
+    """
     if preset and _is_made_from(stored, today, preset):
-        questions = today.questions.model_copy(
-            update={key: getattr(stored.questions, key) for key in _QUESTION_WORDING}
-        )
-        given = {name: getattr(today, name) for name in _FROM_OPTIONS}
-        chosen = {MODEL_FACTOR, TUTOR_FACTOR} & today.factors.keys()
-        factors = stored.factors | {name: today.factors[name] for name in chosen}
-        return stored.model_copy(update=given | {"questions": questions, "factors": factors})
-    kept = {
-        section: new.model_copy(update={"rubric": old.rubric})
-        for section in shipped
-        if (new := getattr(today, section))
-        and (old := getattr(stored, section))
-        and old.rubric.name == new.rubric.name
-    }
-    return today.model_copy(update=kept)
+        question_wording = {key: getattr(stored.questions, key) for key in _QUESTION_WORDING}
+        chosen_factors = {MODEL_FACTOR, TUTOR_FACTOR} & today.factors.keys()
+        changes = {name: getattr(today, name) for name in _FROM_OPTIONS}
+        changes["questions"] = today.questions.model_copy(update=question_wording)
+        changes["factors"] = stored.factors | {name: today.factors[name] for name in chosen_factors}
+        return stored.model_copy(update=changes)
+
+    kept_sections = {}
+    for section in shipped:
+        new = getattr(today, section)
+        old = getattr(stored, section)
+        if new and old and old.rubric.name == new.rubric.name:
+            kept_sections[section] = new.model_copy(update={"rubric": old.rubric})
+    return today.model_copy(update=kept_sections)
 
 
 def cost_of_upgrading(study: Study, kept: LoadedStudy, upgraded: LoadedStudy) -> str:
-    had = {condition_key(levels, recipe.stored) for levels, recipe in kept.conditions}
-    changed = [
-        each for each in upgraded.conditions if condition_key(each[0], each[1].stored) not in had
-    ]
-    changed = (
-        changed
-        if kept.questions.rows.keys() == upgraded.questions.rows.keys()
-        else upgraded.conditions
-    )
-    # A pair is judged again even if only one of its sides changes.
-    judged = (
-        upgraded.conditions
-        if kept.spec.rubrics != upgraded.spec.rubrics
-        else _with_partners(upgraded, changed)
-    )
-    rows = [
-        row
-        for work, conditions in (("generate", changed), ("judge", judged))
-        for row in (model_costs(replace(upgraded, conditions=conditions)) if conditions else ())
-        if row["work"] == work
-    ]
-    calls, tokens = (
-        sum(row["calls"] for row in rows),
-        sum(r["prompt_tokens"] + r["completion_tokens"] for r in rows),
-    )
+    """Say how many calls, tokens and ratings it would cost to move to today's wording."""
+    to_generate = _changed_conditions(kept, upgraded)
+    if kept.spec.rubrics == upgraded.spec.rubrics:
+        # A pair is judged again even if only one of its sides changes.
+        to_judge = _with_partners(upgraded, to_generate)
+    else:
+        to_judge = upgraded.conditions
+
+    costs = []
+    for work, conditions in (("generate", to_generate), ("judge", to_judge)):
+        if conditions:
+            rows = model_costs(replace(upgraded, conditions=conditions))
+            costs += [row for row in rows if row["work"] == work]
+    calls = sum(cost["calls"] for cost in costs)
+    tokens = sum(cost["prompt_tokens"] + cost["completion_tokens"] for cost in costs)
+    ratings = ratings_left_behind(study, upgraded)
     return (
         f"up to {calls:,} calls and about {tokens:,} tokens, "
-        f"and {ratings_left_behind(study, upgraded):,} human ratings would no longer be in the report's main figures"
+        f"and {ratings:,} human ratings would no longer be in the report's main figures"
     )
+
+
+def _changed_conditions(kept: LoadedStudy, upgraded: LoadedStudy) -> Conditions:
+    """Return the upgraded study's conditions that would need new replies."""
+    if kept.questions.rows.keys() != upgraded.questions.rows.keys():
+        return upgraded.conditions
+    kept_keys = {condition_key(levels, recipe.stored) for levels, recipe in kept.conditions}
+    return [
+        (levels, recipe)
+        for levels, recipe in upgraded.conditions
+        if condition_key(levels, recipe.stored) not in kept_keys
+    ]
 
 
 def _with_partners(loaded: LoadedStudy, conditions: Conditions) -> Conditions:
+    """Return these conditions, and those that they are paired with."""
     varied = loaded.spec.pairs.vary if loaded.spec.pairs else None
 
-    def rest(levels: dict[str, str]) -> tuple[str, ...]:
+    def shared_levels(levels: dict[str, str]) -> tuple[str, ...]:
         return tuple(level for factor, level in levels.items() if factor != varied)
 
-    touched = {rest(levels) for levels, _ in conditions}
-    return [condition for condition in loaded.conditions if rest(condition[0]) in touched]
+    touched = {shared_levels(levels) for levels, _ in conditions}
+    return [
+        (levels, recipe) for levels, recipe in loaded.conditions if shared_levels(levels) in touched
+    ]
 
 
 def _is_made_from(stored: StudySpec, today: StudySpec, preset: str) -> bool:
-    """A stored study does not say which preset it came from, and its name may now be given to another."""
+    """Tell whether a stored study seems to have been made from this preset.
+
+    It does not say which preset it came from, and its name may now be given to another.
+    """
     if stored.title == today.title:
         return True
-    return stored.factors.keys() == today.factors.keys() and stored.title not in presets.titles(
-        without=preset
-    )
+    if stored.factors.keys() != today.factors.keys():
+        return False
+    return stored.title not in presets.titles(without=preset)

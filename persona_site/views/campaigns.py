@@ -129,7 +129,7 @@ def rate_myself(request: HttpRequest, study: Study) -> HttpResponseBase:
             and not study.campaigns.filter(is_open=True).exists()
         ):
             return render(
-                request, "site/own_campaign.html", {"study": study, "items": raters.OWN_SAMPLE}
+                request, "site/own_campaign.html", {"study": study, "items": raters.SMALL_SAMPLE}
             )
         return background.start(request, raters.join_as_rater.request(study, number), _joined)
     return redirect("study", study.name)
