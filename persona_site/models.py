@@ -1,3 +1,5 @@
+"""The site's tables: accounts, the log, uploads and jobs."""
+
 import secrets
 from typing import Any
 
@@ -7,7 +9,11 @@ from django.db import models, transaction
 
 
 class User(AbstractUser):
+    """A person's account."""
+
     class Role(models.TextChoices):
+        """What an account may do: only rate, also work on studies, or everything."""
+
         ANNOTATOR = "annotator"
         RESEARCHER = "researcher"
         ADMIN = "admin"
@@ -17,7 +23,7 @@ class User(AbstractUser):
     session_salt = models.CharField(max_length=32, default="")
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        """Save the account. A new password, wherever it was set, ends the old access and lifts a lock."""
+        """Save the account. A new password, however set, ends the old access and lifts a lock."""
         # Django keeps the plain password here from `set_password` until the next save.
         has_new_password = not self._state.adding and getattr(self, "_password", None) is not None
         with transaction.atomic():
@@ -27,10 +33,11 @@ class User(AbstractUser):
                 lift_lock(username=self.get_username())
 
     def get_session_auth_hash(self) -> str:
+        """Return what a session must hold to be valid, which changes with the password or salt."""
         return super().get_session_auth_hash() + self.session_salt
 
     def end_access(self) -> None:
-        """End every session and token, and every link that is for this account or was made with it."""
+        """End every session and token, and every link that is for this account or made by it."""
         self.session_salt = secrets.token_hex(8)
         self.save(update_fields=["session_salt"])
         self.tokens.all().delete()
@@ -39,10 +46,12 @@ class User(AbstractUser):
 
     @property
     def is_admin(self) -> bool:
+        """Whether the account may do everything."""
         return self.role == self.Role.ADMIN or self.is_superuser
 
     @property
     def does_research(self) -> bool:
+        """Whether the account may work on studies."""
         return self.is_admin or self.role == self.Role.RESEARCHER
 
 
@@ -65,7 +74,10 @@ class AccountLink(models.Model):
 
 
 class Event(models.Model):
-    """Who exported or changed what. Names are copied, so that an entry outlives what it is about."""
+    """An entry in the log of who exported or changed what.
+
+    Names are copied, so that an entry outlives what it is about.
+    """
 
     at = models.DateTimeField(auto_now_add=True)
     actor = models.TextField()
@@ -74,6 +86,7 @@ class Event(models.Model):
 
     @classmethod
     def log(cls, actor: object, action: str, subject: object = "") -> None:
+        """Add an entry. With no actor, it was done at the command line."""
         cls.objects.create(actor=str(actor or "command line"), action=action, subject=str(subject))
 
 
@@ -93,7 +106,7 @@ class Token(models.Model):
 
 
 class Upload(models.Model):
-    """A question file that came through the site. It is in the database so that a backup holds it."""
+    """A question file from the site. It is in the database so that a backup holds it."""
 
     name = models.CharField(max_length=200, unique=True)
     content = models.BinaryField()
@@ -101,7 +114,7 @@ class Upload(models.Model):
 
 
 class SentForm(models.Model):
-    """A form that has acted, or is acting, and where it led. It is kept for a day, and is in no backup."""
+    """A form that has acted, or is acting, and where it led. It is kept for a day."""
 
     in_backups = False
 
@@ -112,6 +125,7 @@ class SentForm(models.Model):
 
 
 def random_id() -> str:
+    """Return an id that nobody can guess."""
     return secrets.token_hex(16)
 
 
@@ -128,7 +142,8 @@ class Job(models.Model):
     id = models.CharField(primary_key=True, max_length=32, default=random_id)
     operation = models.CharField(max_length=80)
     title = models.TextField()
-    # JSON is kept as text, since jsonb would reorder a rubric's criteria. The request is emptied when the job ends.
+    # JSON is kept as text, since jsonb would reorder a rubric's criteria. The request is emptied
+    # when the job ends.
     request = models.TextField()
     result = models.TextField(default="")
     # What the page that asked for the job needs in order to show how it ended.
@@ -138,7 +153,8 @@ class Job(models.Model):
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     study = models.ForeignKey("foil_generation.Study", models.CASCADE, null=True, related_name="+")
     only_reads = models.BooleanField(default=False)
-    # It stores the addresses of models' servers as its process knows them, so a worker elsewhere must not take it.
+    # It stores the addresses of models' servers as its process knows them, so a worker elsewhere
+    # must not take it.
     needs_the_site = models.BooleanField(default=False)
 
     state = models.CharField(max_length=6, choices=State, default=State.OPEN)
@@ -146,7 +162,8 @@ class Job(models.Model):
     attempts = models.PositiveSmallIntegerField(default=0)
     progress = models.TextField(default="")
     kept_seconds = models.FloatField()
-    # Seconds since 1970 by the database's clock. `available_at` is the end of the lease, or when the job became due.
+    # Seconds since 1970 by the database's clock. `available_at` is the end of the lease, or when
+    # the job became due.
     available_at = models.FloatField()
     created_at = models.FloatField()
     ended_at = models.FloatField(null=True)
@@ -164,6 +181,7 @@ class Job(models.Model):
 
     @property
     def is_open(self) -> bool:
+        """Whether the job is waiting or running."""
         return self.state == self.State.OPEN
 
 
@@ -183,6 +201,8 @@ class StoredFile(models.Model):
 
 
 class FileChunk(models.Model):
+    """One piece of a stored file's bytes."""
+
     in_backups = False
 
     file = models.ForeignKey(StoredFile, models.CASCADE, related_name="chunks", db_index=False)
@@ -206,7 +226,7 @@ class JobRunner(models.Model):
 
 
 class SigningKey(models.Model):
-    """The key that signs sessions, where several machines share a PostgreSQL database. There is one row."""
+    """The key that signs sessions where several machines share PostgreSQL. There is one row."""
 
     in_backups = False
 

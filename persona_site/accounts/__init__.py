@@ -1,0 +1,1 @@
+"""Accounts, their links, tokens and sessions, and who may reach what."""

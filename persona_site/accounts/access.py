@@ -15,8 +15,10 @@ from persona_site.models import User
 
 
 class Rule(Enum):
+    """Who may reach a route."""
+
     ANYONE = "anyone"
-    # The view itself checks a secret link, or a rater's own session.
+    # The view itself checks a secret link, or a rater's session.
     OWN_SECRET = "own secret"
     RESEARCHER = "researcher"
     # The study's owner, those it is shared with, and admins.
@@ -25,6 +27,7 @@ class Rule(Enum):
     ADMIN = "admin"
 
 
+# By the route's name. `persona_site.urls` adds the rule of each route that it defines.
 RULES: dict[str, Rule] = {
     "join": Rule.OWN_SECRET,
     "prolific": Rule.OWN_SECRET,
@@ -33,44 +36,61 @@ RULES: dict[str, Rule] = {
 
 
 def studies_of(user: User) -> QuerySet[Study]:
+    """Return the studies that a user may open."""
     studies = Study.objects.exclude(revision=None).select_related("revision", "owner")
     if user.is_admin:
         return studies
+    if not user.does_research:
+        return studies.none()
     shared = Study.shared_with.through.objects.filter(user=user).values("study")
-    return (
-        studies.filter(Q(owner=user) | Q(id__in=shared)) if user.does_research else studies.none()
-    )
+    return studies.filter(Q(owner=user) | Q(id__in=shared))
+
+
+def _rule_for(request: HttpRequest) -> Rule | None:
+    """Return the rule of a request's route, if it has one."""
+    match = request.resolver_match
+    if match is None:
+        return None
+    if match.namespace == "api":
+        # The API takes a token in place of a session, and finds studies through `studies_of` too.
+        return Rule.OWN_SECRET
+    return RULES.get(match.view_name)
 
 
 def signed_in(request: HttpRequest) -> User:
+    """Return the user of a request whose route needs an account."""
     assert isinstance(request.user, User)
     return request.user
 
 
 class AccessRules:
+    """Middleware that applies each route's rule before its view runs."""
+
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        """Pass the request on. The check is in `process_view`, once the route is known."""
         return self._get_response(request)
 
     def process_view(
         self, request: HttpRequest, view: object, args: object, kwargs: dict[str, Any]
     ) -> HttpResponse | None:
-        """Also turns a study's name into the study, so that no view can forget the check."""
-        match = request.resolver_match
-        # The API takes a token in place of a session, and finds studies through `studies_of` too.
-        rule = match and (
-            Rule.OWN_SECRET if match.namespace == "api" else RULES.get(match.view_name)
-        )
+        """Let a request through, send it to sign in, or refuse it.
+
+        This also turns a study's name into the study, so that no view can forget the check.
+        """
+        rule = _rule_for(request)
         if rule in (Rule.ANYONE, Rule.OWN_SECRET):
             return None
-        if not isinstance(user := request.user, User):
+        user = request.user
+        if not isinstance(user, User):
             return redirect_to_login(request.get_full_path())
         if rule is None or not user.does_research or (rule == Rule.ADMIN and not user.is_admin):
             raise PermissionDenied
         if "study" in kwargs:
-            study = kwargs["study"] = get_object_or_404(studies_of(user), name=kwargs["study"])
+            study = get_object_or_404(studies_of(user), name=kwargs["study"])
             if rule == Rule.STUDY_OWNER and not (user.is_admin or study.owner == user):
                 raise PermissionDenied
+            kwargs["study"] = study
         return None

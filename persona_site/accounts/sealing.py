@@ -1,7 +1,7 @@
 """Text that only one browser can read back.
 
-A message may hold a link or a token that is shown once, and it waits in the session until the next page. So it is
-encrypted with a key that is in the browser's cookie and is stored nowhere else.
+A message may hold a link or a token that is shown once, and it waits in the session until the next
+page. So it is encrypted with a key that is in the browser's cookie and is stored nowhere else.
 """
 
 import re
@@ -28,6 +28,7 @@ def key_of(request: HttpRequest) -> str:
 
 
 def seal(key: str, text: str) -> str:
+    """Encrypt a text with a browser's key."""
     return Fernet(f"{key}=").encrypt(text.encode()).decode()
 
 
@@ -46,6 +47,7 @@ class KeyCookie:
         self._get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        """Answer the request, and set the cookie if a key was made meanwhile."""
         response = self._get_response(request)
         if _NEW_KEY in request.META:
             key = request.META[_NEW_KEY]
@@ -56,10 +58,15 @@ class KeyCookie:
 
 
 class SealedMessages(SessionStorage):
+    """Django's store of messages in the session, with the messages encrypted."""
+
     def serialize_messages(self, messages: Any) -> str:
+        """Encrypt the messages that are to wait for the next page."""
         return seal(key_of(self.request), super().serialize_messages(messages))
 
     def deserialize_messages(self, data: Any) -> Any:
-        # Asked for even with no message, so that a page with a form hands out the key before the form is sent.
+        """Decrypt the waiting messages. Any that another key sealed are dropped."""
+        # Asked for even with no message, so that a page with a form hands out the key before the
+        # form is sent.
         key = key_of(self.request)
         return super().deserialize_messages(unseal(key, data) if data else None)

@@ -1,4 +1,4 @@
-"""Uploads and large results. They are kept in the database, in chunks, so that any machine can read them."""
+"""Uploads and large results, kept in the database in chunks so that any machine can read them."""
 
 import tempfile
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ _CHUNK_BYTES = 2**20
 
 
 class FileIsGone(FoilError):
+    """The file has expired or has been purged."""
+
     code = "file_is_gone"
 
     def __init__(self) -> None:
@@ -28,12 +30,14 @@ class FileIsGone(FoilError):
 
 
 def store_upload(upload: Any, owner: User | None) -> StoredFile:
+    """Keep an uploaded file for a day, for a job to read."""
     expires_at = database.now() + UPLOAD_KEPT_SECONDS
     file = StoredFile(name=storable(upload.name or "upload"), owner=owner, expires_at=expires_at)
     return _store(file, upload)
 
 
 def find_upload(file_id: str, owner: User | None) -> StoredFile:
+    """Return one of a user's uploads by its id, unless it has expired."""
     uploads = StoredFile.objects.filter(job=None, owner=owner, expires_at__gt=database.now())
     upload = uploads.filter(pk=storable(file_id)).first()
     if upload is None:
@@ -47,15 +51,15 @@ def store_result(job: Job, name: str, content_type: str, content: IO[bytes]) -> 
 
 
 def chunks_of(file: StoredFile) -> Iterator[bytes]:
-    """Read a file a chunk at a time. If it is swept meanwhile this raises, so no part passes for the whole."""
+    """Read a file a chunk at a time.
+
+    If it is swept meanwhile this raises, so that no part passes for the whole.
+    """
     number = 0
     left = file.size
     while left > 0:
-        content = (
-            FileChunk.objects.filter(file=file, number=number)
-            .values_list("content", flat=True)
-            .first()
-        )
+        chunk = FileChunk.objects.filter(file=file, number=number)
+        content = chunk.values_list("content", flat=True).first()
         if content is None:
             raise FileIsGone
         yield bytes(content)
@@ -74,17 +78,21 @@ def on_disk(file: StoredFile) -> Iterator[Path]:
 
 
 def expire(files: QuerySet[StoredFile]) -> None:
+    """Have those of the files that belong to no job deleted at the next sweep."""
     files.filter(job=None).update(expires_at=0)
 
 
 def unwanted_files() -> list[StoredFile]:
-    """Return the files whose job is gone or whose time is up, but for those that an open job has yet to read."""
+    """Return the files whose job is gone or whose time is up, unless an open job names them."""
     expired = list(StoredFile.objects.filter(job=None, expires_at__lt=database.now()))
-    requests = "".join(queue.open_jobs().values_list("request", flat=True)) if expired else ""
+    if not expired:
+        return []
+    requests = "".join(queue.open_jobs().values_list("request", flat=True))
     return [file for file in expired if file.pk not in requests]
 
 
 def sweep_files() -> None:
+    """Delete the unwanted files, a chunk at a time so that no rater waits."""
     for file in unwanted_files():
         for chunk_id in list(file.chunks.values_list("id", flat=True)):
             with database.brief_transaction(for_a_rater=False):
@@ -93,6 +101,7 @@ def sweep_files() -> None:
 
 
 def _store(file: StoredFile, content: IO[bytes]) -> StoredFile:
+    """Save a file's row and then its chunks, each in a brief transaction."""
     content.seek(0)
     try:
         with database.brief_transaction(for_a_rater=False):

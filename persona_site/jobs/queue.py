@@ -21,8 +21,8 @@ LEASE_SECONDS = 10.0
 MOST_ATTEMPTS = 3
 KEPT_SECONDS = 3600.0
 _NEVER_ENDED = (
-    f"Nothing was changed. This work was started {MOST_ATTEMPTS} times and never ended, as happens when memory or "
-    "disk space runs out. The server's log may say more."
+    f"Nothing was changed. This work was started {MOST_ATTEMPTS} times and never ended, as "
+    "happens when memory or disk space runs out. The server's log may say more."
 )
 
 
@@ -62,7 +62,8 @@ def enqueue(
 ) -> Job:
     """Store a job, unless one with the same key stands in for it.
 
-    A job that changes something is done once for each key. One that only reads is shared until it has ended.
+    A job that changes something is done once for each key. One that only reads is shared until it
+    has ended.
     """
     same_key = Job.objects.filter(key=key) if key else Job.objects.none()
     if request.only_reads:
@@ -97,20 +98,21 @@ def enqueue(
 
 
 def open_jobs() -> QuerySet[Job]:
+    """Return the jobs that are waiting or running, oldest first."""
     return Job.objects.filter(state=Job.State.OPEN).order_by("created_at")
 
 
 def any_open() -> bool:
     """Tell whether any job is open. Runners ask this many times a second, so it is plain SQL."""
-    return bool(
-        statements.rows(
-            f"SELECT 1 FROM {Job._meta.db_table} WHERE state = %s LIMIT 1", Job.State.OPEN.value
-        )
-    )
+    query = f"SELECT 1 FROM {Job._meta.db_table} WHERE state = %s LIMIT 1"
+    return bool(statements.rows(query, Job.State.OPEN.value))
 
 
 def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
-    """Lease the oldest of these open jobs that nobody holds, and that has been free for `due_for` seconds."""
+    """Lease the oldest of these open jobs that nobody has held for `due_for` seconds.
+
+    A job that has used up its attempts is marked as failed instead.
+    """
     candidates = list(among.values_list("id", "token", "available_at", "attempts"))
     if not candidates:
         return None
@@ -124,9 +126,10 @@ def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
         if old_token and unchanged.exists():
             sessions.end_sessions_of(old_token)
         with sessions.runner_transaction():
-            if not unchanged.update(
+            is_won = unchanged.update(
                 token=token, available_at=now + LEASE_SECONDS, attempts=attempts + 1, progress=""
-            ):
+            )
+            if not is_won:
                 continue
             job = Job.objects.get(pk=job_id)
             # The files of an earlier attempt are swept.
@@ -138,30 +141,35 @@ def lease_one(among: QuerySet[Job], *, due_for: float = 0) -> Job | None:
 
 
 def renew(job: Job, progress: str) -> bool:
-    """Extend a job's lease, and note how far it has got. Returns False if the job is no longer the caller's."""
+    """Extend a job's lease and note its progress. Return False if it is no longer the caller's."""
     with sessions.runner_transaction():
         _held(job).update(available_at=database.now() + LEASE_SECONDS, progress=storable(progress))
     return Job.objects.filter(pk=job.pk, token=job.token).exists()
 
 
 def release(job: Job, *, blameless: bool = False) -> None:
-    """Let another runner start a job afresh. If the job is not to blame, that uses up none of its attempts."""
+    """Let another runner start a job afresh. If it is blameless, that uses up no attempt."""
     attempts = F("attempts") - 1 if blameless else F("attempts")
     with sessions.runner_transaction():
         _held(job).update(token="", available_at=database.now(), attempts=attempts)
 
 
 def check_held(job: Job) -> None:
+    """Raise LeaseLost unless the job is still open and the caller's."""
     if not _held(job).exists():
         raise LeaseLost
 
 
 def finish(job: Job, result: object, study: Study | None = None) -> None:
-    """Store a job's result. Call it in the transaction of the operation's last write, so that it acts exactly once."""
+    """Store a job's result.
+
+    Call it in the transaction of the operation's last write, so that the job acts exactly once.
+    """
     _end(job, Job.State.DONE, result, study_id=study.pk if study else job.study_id)
 
 
 def fail(job: Job, error: FoilError) -> None:
+    """Store the error with which a job has ended."""
     cause = {
         "message": error.message,
         "code": error.code,
@@ -189,6 +197,7 @@ def keep_for(jobs: QuerySet[Job], seconds: float) -> None:
 
 
 def expired_jobs() -> QuerySet[Job]:
+    """Return the ended jobs whose results are no longer to be kept."""
     return Job.objects.filter(expires_at__lt=database.now())
 
 
@@ -196,7 +205,8 @@ def expired_jobs() -> QuerySet[Job]:
 def purge_jobs(study: Study, operations_to_keep: Collection[str]) -> None:
     """Forget every result that may hold something of a study or of its raters.
 
-    A job with no study may hold it too, as when a file was previewed before the study was made from it.
+    A job with no study may hold it too, as when a file was previewed before the study was made
+    from it.
     """
     for jobs in (Job.objects.filter(study=study), Job.objects.filter(study=None)):
         jobs = jobs.exclude(operation__in=operations_to_keep)
@@ -208,10 +218,12 @@ def purge_jobs(study: Study, operations_to_keep: Collection[str]) -> None:
 
 
 def _held(job: Job) -> QuerySet[Job]:
+    """Select the job's row, but only while it is open and leased under the same token."""
     return Job.objects.filter(pk=job.pk, token=job.token, state=Job.State.OPEN)
 
 
 def _end(job: Job, state: Job.State, result: object, **changes: Any) -> None:
+    """Store how a job ended, or raise LeaseLost if it is no longer the caller's."""
     now = database.now()
     text = json.dumps(advice.to_json(as_json(result)), default=_id_of)
     ending = {
@@ -226,6 +238,7 @@ def _end(job: Job, state: Job.State, result: object, **changes: Any) -> None:
 
 
 def _id_of(row: object) -> Any:
+    """Return the id by which a result refers to a row of the database."""
     if not isinstance(row, Model):
         raise TypeError(f"A job's result cannot hold a {type(row).__name__}.")
     return row.pk

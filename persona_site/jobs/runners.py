@@ -10,6 +10,7 @@ SILENCE_SECONDS = 30.0
 
 
 def note_alive(name: str, *, beside_the_site: bool) -> None:
+    """Store a runner's heartbeat."""
     now = database.now()
     with sessions.runner_transaction():
         if not JobRunner.objects.filter(name=name).update(seen_at=now):
@@ -17,6 +18,7 @@ def note_alive(name: str, *, beside_the_site: bool) -> None:
 
 
 def note_stopped(name: str) -> None:
+    """Forget a runner that is stopping in good order."""
     JobRunner.objects.filter(name=name).delete()
 
 
@@ -26,20 +28,24 @@ def forget_the_dead() -> None:
 
 
 def live_runners() -> QuerySet[JobRunner]:
+    """Return the runners that have been heard from in the last half minute."""
     return JobRunner.objects.filter(seen_at__gt=database.now() - SILENCE_SECONDS)
 
 
 def can_be_taken(job: Job) -> bool:
     """Tell whether a live runner would take this job."""
     runners = live_runners()
-    return (runners.filter(beside_the_site=True) if job.needs_the_site else runners).exists()
+    if job.needs_the_site:
+        runners = runners.filter(beside_the_site=True)
+    return runners.exists()
 
 
 def stalls() -> list[str]:
     """Return a sentence, with its cure, for each way in which jobs are not being done."""
     long_ago = database.now() - SILENCE_SECONDS
     problems = []
-    # A runner that stops in good order takes its row with it. After an hour, the site is taken to have been given up.
+    # A runner that stops in good order takes its row with it. After an hour, the site is taken to
+    # have been given up.
     last_runner = JobRunner.objects.filter(beside_the_site=True).order_by("seen_at").last()
     if last_runner and long_ago - 3600 < last_runner.seen_at < long_ago:
         problems.append(
@@ -51,6 +57,7 @@ def stalls() -> list[str]:
     titles = sorted({job.title for job in waiting if not can_be_taken(job)})
     if titles:
         problems.append(
-            f"Jobs are waiting, and nothing is there to do them ({'; '.join(titles)}). Start 'foil serve'."
+            f"Jobs are waiting, and nothing is there to do them ({'; '.join(titles)}). "
+            "Start 'foil serve'."
         )
     return problems

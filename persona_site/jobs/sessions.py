@@ -1,4 +1,7 @@
-"""Keeping a frozen process from holding a job, or a study, on PostgreSQL. SQLite has no sessions to end."""
+"""Keeping a frozen process from holding a job, or a study, on PostgreSQL.
+
+SQLite has no sessions to end.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +11,8 @@ from django.db import connection
 from persona_core import database
 
 _SET_LIMITS = """
-    SELECT set_config('idle_in_transaction_session_timeout', '10s', true), set_config('lock_timeout', '2s', true)
+    SELECT set_config('idle_in_transaction_session_timeout', '10s', true),
+        set_config('lock_timeout', '2s', true)
 """
 _END_SESSIONS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -18,7 +22,10 @@ _END_SESSIONS = """
 
 @contextmanager
 def runner_transaction() -> Iterator[None]:
-    """Open a brief transaction that the server ends if this process freezes, and that waits only briefly for a lock."""
+    """Open a brief transaction that the server ends if this process freezes.
+
+    It waits only briefly for a lock.
+    """
     is_outermost = not connection.in_atomic_block
     with database.brief_transaction(for_a_rater=False):
         if is_outermost and connection.vendor == "postgresql":
@@ -34,7 +41,7 @@ def name_sessions_after(token: str) -> None:
 
 
 def end_sessions_of(token: str) -> None:
-    """Free the locks of whoever held a lease that has run out, so that the job's next holder does not wait for them."""
+    """Free the locks of whoever held an expired lease, so that the next holder need not wait."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(_END_SESSIONS, [_session_name(token)])

@@ -1,0 +1,1 @@
+"""Moving studies on, and saying where they stand and what they would cost."""

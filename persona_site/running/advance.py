@@ -1,4 +1,4 @@
-"""One round of everything that moves a study on, short of calling a model. Safe to repeat, from anywhere."""
+"""Moving a study on, short of calling a model. Each round is safe to repeat, from anywhere."""
 
 import logging
 
@@ -37,19 +37,21 @@ logger = logging.getLogger(__name__)
 
 
 def advance(study_id: int) -> int:
-    """How much was done; zero when the study only waits for its calls."""
-    if (
-        study := Study.objects.exclude(revision=None)
-        .select_related("revision")
-        .filter(pk=study_id)
-        .first()
-    ) is None:
+    """Run one round: grade and store what has been answered, and plan the next calls.
+
+    Return how much was done, which is zero when the study only waits for its calls.
+    """
+    studies = Study.objects.exclude(revision=None).select_related("revision")
+    study = studies.filter(pk=study_id).first()
+    if study is None:
         return 0
+    # Slow grading comes before the lock is taken.
     return _advance(study_id, grade_slowly(study))
 
 
 @worker_transaction(patient=True)
 def _advance(study_id: int, slow_grades: SlowGrades) -> int:
+    """Do the part of a round that needs the study's lock, unless another process holds it."""
     study = lock(study_id, wait=False)
     if study is None or study.revision is None:
         return 0
@@ -57,48 +59,48 @@ def _advance(study_id: int, slow_grades: SlowGrades) -> int:
     if study.state != Study.State.RUNNING:
         return done
     done += plan_trials(study) + schedule_verdicts(study)
-    if not done and _is_complete(study) and not plan_probes(study) and not start_own_checks(study):
+    if done or not _is_complete(study):
+        return done
+
+    # Probes and the judges' self-checks come last.
+    has_more_work = plan_probes(study) or start_own_checks(study)
+    if not has_more_work:
         apply_all_readings(study)
         Study.objects.filter(pk=study_id).update(state=Study.State.FINISHED, batch=False)
-    return done
+    return 0
 
 
 def settle(study: Study) -> None:
-    """Advance the study until it only waits for its calls. If a round raises, pause the study with the cause."""
+    """Advance a study until it only waits for its calls. If a round raises, pause it."""
     try:
         while advance(study.pk):
             pass
     except faults.DATABASE_TROUBLE:
         raise
     except faults.ANY_FAULT as error:
-        if pause(study, faults.describe(error, "Planning its work")) and not isinstance(
-            error, FoilError
-        ):
+        was_running = pause(study, faults.describe(error, "Planning its work"))
+        if was_running and not isinstance(error, FoilError):
             logger.exception("Planning the study %s failed.", study.pk)
     study.refresh_from_db()
 
 
 @transaction.atomic
 def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
-    """The stored study, and what its user should know about the changes."""
+    """Store a study or its new revision. Return it, with notes for its user on the changes."""
     known = Study.objects.filter(name=loaded.spec.name).exclude(revision=None).first()
     earlier = known.design if known else None
     study, notes = register(loaded)
     if notes:
         start_over(study)
     if earlier and earlier.grader != study.design.grader:
-        notes.append(
-            f"Its {regrade(study, everything=True).total():,} replies were graded again by {study.design.grader}."
-        )
-    if (
-        earlier
-        and known
-        and known.revision != study.revision
-        and (paused := edits.follow_edit(study, earlier))
-    ):
-        notes.append(
-            f"Rating is paused in {edits.named(paused)}. Resume it on the study's Rating page."
-        )
+        count = regrade(study, everything=True).total()
+        notes.append(f"Its {count:,} replies were graded again by {study.design.grader}.")
+    if earlier and known and known.revision != study.revision:
+        paused = edits.follow_edit(study, earlier)
+        if paused:
+            notes.append(
+                f"Rating is paused in {edits.named(paused)}. Resume it on the study's Rating page."
+            )
     return study, [*notes, *follow_study_file(study, earlier)]
 
 
@@ -106,34 +108,40 @@ def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
 def start(
     study: Study, *, by_site: bool, concurrency: int | None = None, batch: bool | None = None
 ) -> None:
-    """Calls that only ran out of attempts get new ones. A run stays in batches, or out of them, until it finishes."""
+    """Set a study running, and give new attempts to the calls that only ran out of them.
+
+    Unless told otherwise, a run stays in batches, or out of them, until it finishes.
+    """
     retry(study, everything=False)
-    chosen = {
-        "concurrency": concurrency or study.concurrency,
-        "batch": study.batch if batch is None else batch,
-    }
-    Study.objects.filter(pk=study.pk).update(run_by_site=by_site, **chosen)
+    Study.objects.filter(pk=study.pk).update(
+        run_by_site=by_site,
+        concurrency=concurrency or study.concurrency,
+        batch=study.batch if batch is None else batch,
+    )
     resume(study)
 
 
 @transaction.atomic
 def retry(study: Study, *, everything: bool = True) -> int:
-    """Put failed work back, and count it. What failed through no call's fault is always tried again."""
+    """Put failed work back, and count it.
+
+    What failed through no call's fault is always tried again. Without `everything`, the only calls
+    that are put back are those that ran out of attempts.
+    """
     lock(study.pk)
     count = retry_faulty_trials(study) + retry_faulty_verdicts(study) + retry_unbuilt(study)
-    failed = Call.objects.filter(study=study, state=Call.State.FAILED).exclude(flags=[UNBUILT])
-    failed = failed if everything else failed.filter(flags=[EXHAUSTED])
-    Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=failed).update(
-        state=Trial.State.WAITING
-    )
-    Verdict.objects.filter(state=Verdict.State.FAILED, call__in=failed).update(
-        state=Verdict.State.WAITING
-    )
-    return count + failed.update(
-        state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[]
-    )
+    calls = Call.objects.filter(study=study, state=Call.State.FAILED).exclude(flags=[UNBUILT])
+    if not everything:
+        calls = calls.filter(flags=[EXHAUSTED])
+    trials = Trial.objects.filter(study=study, state=Trial.State.FAILED, call__in=calls)
+    trials.update(state=Trial.State.WAITING)
+    verdicts = Verdict.objects.filter(state=Verdict.State.FAILED, call__in=calls)
+    verdicts.update(state=Verdict.State.WAITING)
+    count += calls.update(state=Call.State.OPEN, attempts=0, available_at=0, token="", flags=[])
+    return count
 
 
 def _is_complete(study: Study) -> bool:
+    """Tell whether a study has nothing left to generate, to judge or to wait for."""
     is_waiting = study.calls.filter(state=Call.State.OPEN).exists() or study.batch_jobs.exists()
     return not is_generating(study) and all_judged(study) and not is_waiting

@@ -19,18 +19,20 @@ from generation.queue.budget import Spent, spent_by
 from generation.studyfile.load import LoadedStudy
 from generation.studyfile.prices import BATCH_SHARE, price_of, table_name
 from generation.studyfile.recipes import Recipe, with_options
-from generation.studyfile.spec import Price
+from generation.studyfile.spec import JudgeSpec, Price
 from judges.checks.self_checks import variants_per_item
 from judges.scoring.prompts import judge_request
 from persona_core.tables.intake import AsRead
+from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.sections.power import Power
 from persona_site.running import so_far
 
-_SAMPLES = 3
 _Work = Literal["generate", "judge"]
 
 
 class ModelCost(TypedDict):
+    """What one model's part in a study would take, either to generate or to judge."""
+
     model: str
     work: Literal["generate", "judge"]
     calls: int
@@ -45,6 +47,8 @@ class ModelCost(TypedDict):
 
 
 class Sample(TypedDict):
+    """What one condition would send for one question."""
+
     levels: dict[str, str]
     messages: list[Message]
     # In a conversation, the partner's instructions.
@@ -52,7 +56,10 @@ class Sample(TypedDict):
 
 
 class Plan(TypedDict):
-    """What is still to do. `tokens` and `money` are a ceiling: every reply is taken to run to its limit."""
+    """What a study has still to do.
+
+    `tokens` and `money` are a ceiling: every reply is taken to run to its limit.
+    """
 
     name: str
     questions: int
@@ -88,26 +95,30 @@ class Plan(TypedDict):
 def model_costs(
     study: LoadedStudy, stored: Study | None = None, *, batch: bool = False
 ) -> list[ModelCost]:
-    """Less what the stored study has done."""
-    own = generation_costs(
-        study, so_far.generated(stored, study), partial(so_far.habits, stored, Call.Kind.GENERATE)
-    )
-    costs: dict[_Work, dict[str, Cost]] = {"generate": own, "judge": _judging_costs(study, stored)}
-    return [
-        _priced(
-            model, work, cost, price_of(study.spec, model), in_batches=batch and can_batch(model)
-        )
-        for work, by_model in costs.items()
-        for model, cost in by_model.items()
-    ]
+    """Return the cost of each model and each judge, less what the stored study has done."""
+    habits_of = partial(so_far.habits, stored, Call.Kind.GENERATE)
+    costs: dict[_Work, dict[str, Cost]] = {
+        "generate": generation_costs(study, so_far.generated(stored, study), habits_of),
+        "judge": _judging_costs(study, stored),
+    }
+    rows = []
+    for work, cost_by_model in costs.items():
+        for model, cost in cost_by_model.items():
+            price = price_of(study.spec, model)
+            rows.append(_priced(model, work, cost, price, in_batches=batch and can_batch(model)))
+    return rows
 
 
 def _priced(
     model: str, work: _Work, cost: Cost, price: Price | None, *, in_batches: bool
 ) -> ModelCost:
-    share, cached = (BATCH_SHARE, 0.0) if in_batches else (1, cost.expected_cached_tokens)
+    """Put a price on one model's calls and tokens."""
+    share = BATCH_SHARE if in_batches else 1
+    cached = 0.0 if in_batches else cost.expected_cached_tokens
     expected = (cost.expected_prompt_tokens, cost.expected_completion_tokens)
-    price = price if cost.calls else Price(input=0, output=0)
+    if not cost.calls:
+        # With nothing left to do it costs nothing, even if its price is unknown.
+        price = Price(input=0, output=0)
     return ModelCost(
         model=model,
         work=work,
@@ -125,16 +136,27 @@ def _priced(
 def plan_of(
     study: LoadedStudy, power: Power, stored: Study | None = None, *, batch: bool = False
 ) -> Plan:
-    spec, rows = study.spec, model_costs(study, stored, batch=batch)
-    calls, money = sum(row["calls"] for row in rows), sum(row["money"] or 0 for row in rows)
+    """Return a study's plan. The caller adds any notes on how it differs from the stored study."""
+    spec = study.spec
+    rows = model_costs(study, stored, batch=batch)
+    calls = sum(row["calls"] for row in rows)
     tokens = sum(row["prompt_tokens"] + row["completion_tokens"] for row in rows)
+    money = sum(row["money"] or 0 for row in rows)
+    unpriced = list(dict.fromkeys(row["model"] for row in rows if row["money"] is None))
+    uses_price_table = any(row["money"] and row["model"] not in spec.prices for row in rows)
+
     spent = spent_by(stored) if stored else Spent()
     totals = {
         "calls": calls + spent.calls,
         "tokens": tokens + spent.tokens,
         "money": money + spent.money,
     }
-    unpriced = list(dict.fromkeys(row["model"] for row in rows if row["money"] is None))
+    over_budget = []
+    for unit, total in totals.items():
+        limit = getattr(spec.budget, unit)
+        if limit and total > limit:
+            over_budget.append(unit)
+
     return Plan(
         name=spec.name,
         questions=len(study.questions.rows),
@@ -148,9 +170,7 @@ def plan_of(
         money=None if unpriced else money,
         probes=spec.probes is not None,
         by_model=rows,
-        over_budget=[
-            name for name, total in totals.items() if total > (getattr(spec.budget, name) or total)
-        ],
+        over_budget=over_budget,
         samples=_samples(study),
         notes=[],
         edit_warning=None,
@@ -160,65 +180,80 @@ def plan_of(
         expected_tokens=sum(row["expected_tokens"] for row in rows),
         expected_money=None if unpriced else sum(row["expected_money"] or 0 for row in rows),
         unpriced=unpriced,
-        prices_from=table_name()
-        if any(row["money"] and row["model"] not in spec.prices for row in rows)
-        else None,
+        prices_from=table_name() if uses_price_table else None,
         can_batch=any(can_batch(row["model"]) for row in rows),
         can_upgrade=False,
     )
 
 
+def item_count(study: LoadedStudy, rubric: RubricSpec) -> int:
+    """Count the pairs, or else the trials, that a rubric would be applied to."""
+    spec = study.spec
+    if rubric.unit == "pair" and spec.pairs:
+        return study.trials // len(spec.factors[spec.pairs.vary])
+    return study.trials
+
+
 def _judging_costs(study: LoadedStudy, stored: Study | None) -> dict[str, Cost]:
-    spec, question = study.spec, typical_question(study)
-    whole = max((_replies_shown(recipe) for _, recipe in study.conditions), key=sum)
+    """Return the cost of the judges' verdicts and self-checks, by model."""
     costs: dict[str, Cost] = {}
-    for judge, rubric in (
-        (judge.on(part), part) for judge, each in spec.judging for part in each.measured_parts
-    ):
-        sides = 2 if rubric.unit == "pair" else 1
-        items = (
-            study.trials // len(spec.factors[spec.pairs.vary])
-            if sides == 2 and spec.pairs
-            else study.trials
-        )
-        turns = max((recipe.dialogue or {}).get("turns", 0) for _, recipe in study.conditions)
-        # A turn is judged with its history, which is half of the conversation on average.
-        items, read = (
-            (items * (turns + 1), whole[: turns + 1]) if rubric.unit == "turn" else (items, whole)
-        )
-        request = judge_request(
-            judge, rubric, with_options(question.text, question.choices), [""] * sides
-        )
-        each, done = (
-            sides * (judge.samples if judge.method == "sampling" else 1),
-            so_far.judged(stored, study, judge, rubric),
-        )
-        if judge.model not in costs:
-            costs[judge.model] = Cost(so_far.habits(stored, Call.Kind.JUDGE, judge.model))
-        costs[judge.model].add(request, items * each, sides * read, done[""])
-        if spec.self_checks:
-            checks = min(spec.self_checks, items) * variants_per_item(spec, rubric) * each
-            costs[judge.model].add(request, checks, sides * read, done["checks"])
+    for judge, rubric in study.spec.judging:
+        for part in rubric.measured_parts:
+            if judge.model not in costs:
+                costs[judge.model] = Cost(so_far.habits(stored, Call.Kind.JUDGE, judge.model))
+            _add_judging(costs[judge.model], study, stored, judge.on(part), part)
     return costs
 
 
-def _replies_shown(recipe: Recipe) -> list[int]:
-    """The limit of a trial's reply, or of each turn of its conversation."""
-    own: int = recipe.steps[-1]["decoding"]["max_tokens"]
-    if not (talk := recipe.dialogue):
-        return [own]
-    last = [talk["then"]["decoding"]["max_tokens"]] if talk["then"] else []
-    return [own, *[talk["decoding"]["max_tokens"], own] * talk["turns"], *last]
+def _add_judging(
+    cost: Cost, study: LoadedStudy, stored: Study | None, judge: JudgeSpec, rubric: RubricSpec
+) -> None:
+    """Add to a cost the calls that one judge makes on one rubric."""
+    spec = study.spec
+    items = item_count(study, rubric)
+    reply_limits = max((_reply_limits(recipe) for _, recipe in study.conditions), key=sum)
+    if rubric.unit == "turn":
+        turns = max((recipe.dialogue or {}).get("turns", 0) for _, recipe in study.conditions)
+        items *= turns + 1
+        # A turn is judged with its history, which is half of the conversation on average.
+        reply_limits = reply_limits[: turns + 1]
+
+    # A pair shows two replies, and is judged in both orders.
+    sides = 2 if rubric.unit == "pair" else 1
+    samples = judge.samples if judge.method == "sampling" else 1
+    calls_per_item = sides * samples
+    question = typical_question(study)
+    question_text = with_options(question.text, question.choices)
+    request = judge_request(judge, rubric, question_text, [""] * sides)
+
+    done = so_far.judged(stored, study, judge, rubric)
+    cost.add(request, items * calls_per_item, sides * reply_limits, done.verdicts)
+    if spec.self_checks:
+        variants = min(spec.self_checks, items) * variants_per_item(spec, rubric)
+        cost.add(request, variants * calls_per_item, sides * reply_limits, done.checks)
+
+
+def _reply_limits(recipe: Recipe) -> list[int]:
+    """Return the limit in tokens of a trial's reply, or of each turn of its conversation."""
+    persona_limit: int = recipe.steps[-1]["decoding"]["max_tokens"]
+    limits = [persona_limit]
+    dialogue = recipe.dialogue
+    if dialogue:
+        partner_limit = dialogue["decoding"]["max_tokens"]
+        limits += [partner_limit, persona_limit] * dialogue["turns"]
+        if dialogue["then"]:
+            limits.append(dialogue["then"]["decoding"]["max_tokens"])
+    return limits
 
 
 def _samples(study: LoadedStudy) -> list[Sample]:
-    last, question = len(study.conditions) - 1, next(iter(study.questions.rows.values()))
-    chosen = (study.conditions[index] for index in sorted({0, last * 5 // 8, last})[:_SAMPLES])
-    return [
-        {
-            "levels": levels,
-            "messages": conversation(recipe, question, "(the model's reply)")[-1].messages,
-            "partner": partners_prompt(recipe, question),
-        }
-        for levels, recipe in chosen
-    ]
+    """Return what the first, the last and one other condition would send for the first question."""
+    question = next(iter(study.questions.rows.values()))
+    last = len(study.conditions) - 1
+    samples = []
+    for index in sorted({0, last * 5 // 8, last}):
+        levels, recipe = study.conditions[index]
+        messages = conversation(recipe, question, "(the model's reply)")[-1].messages
+        partner = partners_prompt(recipe, question)
+        samples.append(Sample(levels=levels, messages=messages, partner=partner))
+    return samples

@@ -1,4 +1,8 @@
-"""Celery only wakes workers. The calls stay in the database, so a lost message costs time and nothing else."""
+"""Running studies on Celery workers.
+
+Celery only wakes workers. The calls stay in the database, so a lost message costs time and nothing
+else.
+"""
 
 import logging
 import signal
@@ -40,11 +44,10 @@ _serving: list["_WorkerExecutor"] = []
 
 
 def queue_for(model: str) -> str:
-    return (
-        f"foil.local.{content_key('queue', model)[:12]}"
-        if provider_for(model).local
-        else "foil.api"
-    )
+    """Return the name of a model's Celery queue. API models share one."""
+    if provider_for(model).local:
+        return f"foil.local.{content_key('queue', model)[:12]}"
+    return "foil.api"
 
 
 def _work(study_id: int, model: str) -> None:
@@ -57,7 +60,10 @@ work_task = app.task(name="foil.work")(_work)
 
 
 class CeleryExecutor(Executor):
-    """For a command that follows a study. It helps to plan, and leaves the calls and any pausing to the workers."""
+    """The executor of a command that follows a study.
+
+    It helps to plan, and leaves the calls and any pausing to the workers.
+    """
 
     def __init__(self) -> None:
         super().__init__(Worker.Kind.COMMAND, LEASE)
@@ -65,17 +71,21 @@ class CeleryExecutor(Executor):
         self._broker_is_down = False
 
     def wake(self, lane_keys: list[LaneKey]) -> None:
+        """Wake a worker for each of these lanes, at most once in two seconds."""
         for lane_key in lane_keys:
-            if time.monotonic() - self._woken_at.get(lane_key, -_WAKE_EVERY) >= _WAKE_EVERY:
+            woken_at = self._woken_at.get(lane_key, -_WAKE_EVERY)
+            if time.monotonic() - woken_at >= _WAKE_EVERY:
                 self._send(lane_key)
                 self._woken_at[lane_key] = time.monotonic()
 
     def give_up_planning(self, lane_key: LaneKey, cause: str) -> None:
+        """Note why this process cannot plan a study, and leave the study running."""
         self.worker.note_setback(lane_key, cause, is_final=True)
 
     def _send(self, lane_key: LaneKey) -> None:
+        """Send one message that wakes a worker. If Redis is down, warn once."""
         try:
-            work_task.apply_async(lane_key, queue=queue_for(lane_key[1]), expires=60)
+            work_task.apply_async(lane_key, queue=queue_for(lane_key.model), expires=60)
             self._broker_is_down = False
         except (BrokerError, OSError):
             if not self._broker_is_down:
@@ -84,21 +94,26 @@ class CeleryExecutor(Executor):
 
 
 class _WorkerExecutor(Executor):
+    """The executor of a Celery worker, which serves one local model or every API model."""
+
     def __init__(self, local_model: str, each_beat: Callable[[], None]) -> None:
         super().__init__(Worker.Kind.CELERY, LEASE, local_model=local_model, each_beat=each_beat)
         self._queue = queue_for(local_model)
 
     def wake(self, lane_keys: list[LaneKey]) -> None:
-        super().wake([lane_key for lane_key in lane_keys if queue_for(lane_key[1]) == self._queue])
+        """Serve those of the lanes whose models belong to this worker's queue."""
+        super().wake([key for key in lane_keys if queue_for(key.model) == self._queue])
 
     def add(self, lane_key: LaneKey) -> None:
+        """Start one lane, beside those that are running."""
         self.lanes.add(lane_key)
 
 
 def run_worker(local_model: str, each_beat: Callable[[], None] = lambda: None) -> None:
-    """Serve one local model, or with an empty name every API model, until the process is told to stop.
+    """Serve one local model, or with an empty name every API model, until told to stop.
 
-    `each_beat` is called about once a second, on the heartbeat's thread and connection. It must not block.
+    `each_beat` is called about once a second, on the heartbeat's thread and connection. It must
+    not block.
     """
     executor = _WorkerExecutor(local_model, each_beat)
     _serving.append(executor)

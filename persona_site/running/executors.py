@@ -37,7 +37,7 @@ _WARN_EVERY = 30.0
 
 
 class Executor:
-    """Makes this process a worker, from now until `finish`. Its lanes are threads."""
+    """What makes this process a worker, from now until `finish`. Its lanes are threads."""
 
     def __init__(
         self,
@@ -48,7 +48,8 @@ class Executor:
         local_model: str = "",
         each_beat: Callable[[], None] | None = None,
     ) -> None:
-        # After each socket call, a lane would otherwise wait 5 ms for the planner to give up the interpreter.
+        # After each socket call, a lane would otherwise wait 5 ms for the planner to give up the
+        # interpreter.
         sys.setswitchinterval(0.0005)
         self.stop = stop or threading.Event()
         self.worker = Presence(kind, lease_seconds, self.stop, local_model, each_beat)
@@ -58,20 +59,23 @@ class Executor:
         self.worker.start()
 
     def wake(self, lane_keys: list[LaneKey]) -> None:
+        """See that these lanes, which have open calls, are served."""
         self.lanes.serve(lane_keys)
 
     def is_busy(self) -> bool:
+        """Tell whether any lane is running."""
         return self.lanes.any_running()
 
     def finish(self, while_waiting: Callable[[], None] = lambda: None) -> None:
-        """Start nothing new, and wait until the replies that are on their way are stored. They are paid for."""
+        """Start nothing new, and wait until the replies that are on their way are stored."""
 
         def wind_down() -> None:
             self.lanes.join()
             self.worker.close()
 
         self.stop.set()
-        # In a thread, so that it is still done if a second interrupt ends the wait in a process that lives on.
+        # In a thread, so that it is still done if a second interrupt ends the wait in a process
+        # that lives on. The replies are paid for.
         winding_down = threading.Thread(target=wind_down, daemon=True)
         winding_down.start()
         while winding_down.is_alive():
@@ -79,7 +83,10 @@ class Executor:
             winding_down.join(0.2)
 
     def plan(self, study: Study) -> int:
-        """Run one round for a study, and return how much was done. Only trouble with the database is raised."""
+        """Run one round for a study, and return how much was done.
+
+        Only trouble with the database is raised.
+        """
         lane_key = LaneKey(study.pk, PLANNING)
         self.worker.follow(study)
         if self.worker.keeps_away_from(lane_key):
@@ -97,10 +104,12 @@ class Executor:
         return done
 
     def give_up_planning(self, lane_key: LaneKey, cause: str) -> None:
+        """Leave a study's planning to other workers or, if there are none, pause the study."""
         self.worker.step_aside(lane_key, cause)
 
     def _planning_failed(self, lane_key: LaneKey, error: BaseException) -> None:
-        study_id = lane_key[0]
+        """Note that a round failed, and give up if several have in a row."""
+        study_id = lane_key.study_id
         cause = faults.describe(error, "Planning its work")
         self._failed_rounds[study_id] += 1
         if self._failed_rounds[study_id] < _TRIES_AT_PLANNING:
@@ -113,7 +122,10 @@ class Executor:
 
 
 def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDLE_SECONDS) -> None:
-    """Give each study a round of planning, and start lanes for their calls. No study can deny the others theirs."""
+    """Give each study a round of planning, start lanes for their calls, and rest a moment.
+
+    Trouble with one study does not cost the others their round.
+    """
     done = 0
     lane_keys: list[LaneKey] = []
     trouble = None
@@ -143,10 +155,8 @@ def plan_until_stopped(studies: QuerySet[Study], executor: Executor) -> None:
             tick(studies.all(), executor)
         except faults.ANY_FAULT as error:
             # The heartbeat reports an outage.
-            if (
-                not isinstance(error, faults.DATABASE_TROUBLE)
-                and time.monotonic() - warned_at > _WARN_EVERY
-            ):
+            is_outage = isinstance(error, faults.DATABASE_TROUBLE)
+            if not is_outage and time.monotonic() - warned_at > _WARN_EVERY:
                 logger.exception("A round of planning failed.")
                 warned_at = time.monotonic()
             connection.close()

@@ -47,20 +47,29 @@ def run_to_end(study: Study, tell: Tell, concurrency: int | None = None) -> None
 
 
 def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
-    """Raises FoilError if the study pauses, is cancelled, or ends with failed calls."""
-    with _executor(tell) as executor, nullcontext(show) if show else _in_a_terminal(tell) as shown:
-        watch, began = _Watch(study, shown, tell), time.monotonic()
-        while True:
+    """Keep a study moving and show its progress, until it is no longer running.
+
+    Raises FoilError if the study pauses, is cancelled, or ends with failed calls.
+    """
+    display = nullcontext(show) if show else _in_a_terminal(tell)
+    with _executor(tell) as executor, display as show_tallies:
+        reporter = _Reporter(study, show_tallies, tell)
+        reload = partial(study.refresh_from_db, fields=["state", "pause_cause", "planned", "batch"])
+        began = time.monotonic()
+        has_ended = False
+        while not has_ended:
             # A small study is looked at often, so that it does not wait between its stages.
             idle_seconds = min(0.04 + (time.monotonic() - began) / 10, IDLE_SECONDS)
             retry_on_database_error(partial(tick, [study], executor, idle_seconds))
-            retry_on_database_error(
-                partial(study.refresh_from_db, fields=["state", "pause_cause", "planned", "batch"])
-            )
-            retry_on_database_error(partial(watch.update, final=study.state != Study.State.RUNNING))
-            if study.state != Study.State.RUNNING:
-                break
+            retry_on_database_error(reload)
+            has_ended = study.state != Study.State.RUNNING
+            retry_on_database_error(partial(reporter.update, final=has_ended))
     settle(study)
+    _raise_unless_complete(study)
+
+
+def _raise_unless_complete(study: Study) -> None:
+    """Raise an error that says how to go on, unless the study finished with no failed call."""
     if study.state == Study.State.PAUSED:
         raise FoilError(
             f"'{study.name}' is paused. {study.pause_cause} ",
@@ -73,16 +82,20 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
             Action("resume", study.name),
             code="study_cancelled",
         )
-    if causes := progress.failure_causes(study):
+    causes = progress.failure_causes(study)
+    if causes:
+        heading = f"'{study.name}' has finished, but some calls failed."
         lines = [f"  {cause['calls']:,} × {cause['model']}: {cause['error']}" for cause in causes]
-        cause = f"'{study.name}' has finished, but some calls failed."
         cure = Advice("They are left out of the results. ", Action("retry", study.name))
-        raise FoilError(joined([cause, *lines, cure]), code="calls_failed")
+        raise FoilError(joined([heading, *lines, cure]), code="calls_failed")
 
 
 @contextmanager
 def _executor(tell: Tell) -> Iterator[Executor]:
-    """However it ends, no thread goes on spending in a process that lives on, such as a notebook's."""
+    """Yield an executor, and finish it however the block ends.
+
+    No thread may go on spending in a process that lives on, such as a notebook's.
+    """
     switch_interval = sys.getswitchinterval()
     if settings.REDIS_URL:
         from persona_site.running.distributed import CeleryExecutor
@@ -93,11 +106,10 @@ def _executor(tell: Tell) -> Iterator[Executor]:
     try:
         yield executor
     except KeyboardInterrupt:
-        tell(
-            "The workers carry on until the study is paused."
-            if settings.REDIS_URL
-            else "Run it again to resume."
-        )
+        if settings.REDIS_URL:
+            tell("The workers carry on until the study is paused.")
+        else:
+            tell("Run it again to resume.")
         if executor.is_busy():
             tell(WAITING_FOR_REPLIES)
         raise
@@ -108,7 +120,7 @@ def _executor(tell: Tell) -> Iterator[Executor]:
 
 @contextmanager
 def _in_a_terminal(tell: Tell) -> Iterator[Show]:
-    """Progress bars or, where the output goes to a file, a line now and then."""
+    """Yield a function that draws progress bars or, for a file, writes a line now and then."""
     columns = (
         TextColumn("{task.description}"),
         BarColumn(),
@@ -120,31 +132,37 @@ def _in_a_terminal(tell: Tell) -> Iterator[Show]:
         logged_at = time.monotonic()
 
         def show(tallies: Mapping[str, Tally], final: bool) -> None:
+            """Bring the bars up to date, or write a line if one is due."""
             nonlocal logged_at
             for name, tally in tallies.items():
                 if name not in tasks:
                     tasks[name] = bars.add_task(name.capitalize())
                 bars.update(tasks[name], total=tally.total, completed=tally.ended)
             if bars.disable and (final or time.monotonic() - logged_at > _LOG_EVERY):
-                tell(
-                    ", ".join(
-                        f"{tally.done:,} of {tally.total:,} {name}"
-                        for name, tally in tallies.items()
-                    )
-                )
+                counts = [
+                    f"{tally.done:,} of {tally.total:,} {name}" for name, tally in tallies.items()
+                ]
+                tell(", ".join(counts))
                 logged_at = time.monotonic()
 
         yield show
 
 
-class _Watch:
+class _Reporter:
+    """Shows a study's tallies about once a second, and tells each of its notices once."""
+
     def __init__(self, study: Study, show: Show, tell: Tell) -> None:
-        self._study, self._show, self._tell = study, show, tell
-        self._began = self._due_at = time.monotonic()
+        self._study = study
+        self._show = show
+        self._tell = tell
+        self._began = time.monotonic()
+        self._due_at = self._began
         self._told: set[str] = set()
 
     def update(self, *, final: bool) -> None:
-        if (started := time.monotonic()) < self._due_at and not final:
+        """Report, if a report is due or this is the last one."""
+        started = time.monotonic()
+        if started < self._due_at and not final:
             return
         tallies = {
             "responses": trial_tally(self._study),
@@ -152,12 +170,15 @@ class _Watch:
             "probes": probe_tally(self._study),
         }
         self._show({name: tally for name, tally in tallies.items() if tally.total}, final)
-        news = [*self._study.notices.values_list("text", flat=True), *progress.remarks(self._study)]
+
+        notices = list(self._study.notices.values_list("text", flat=True))
+        notices += progress.remarks(self._study)
         if started - self._began > _WORKER_GRACE:
-            news += map(liveness.how_to_serve, liveness.unserved_models(self._study))
-            news += liveness.worker_notices(self._study)
-        for text in [text for text in dict.fromkeys(news) if text not in self._told]:
-            self._tell(Advice("Note: ", text))
-            self._told.add(text)
+            notices += map(liveness.how_to_serve, liveness.unserved_models(self._study))
+            notices += liveness.worker_notices(self._study)
+        for notice in notices:
+            if notice not in self._told:
+                self._tell(Advice("Note: ", notice))
+                self._told.add(notice)
         # On a huge study the counting must not crowd out the work.
         self._due_at = started + max(1, 20 * (time.monotonic() - started))

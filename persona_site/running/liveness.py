@@ -32,7 +32,7 @@ _PACE_IS_CURRENT_FOR = 30.0
 
 
 def stalled_work() -> list[str]:
-    """Return a sentence, with its cure, for each way in which studies have not been moving for half a minute."""
+    """Return a sentence, with its cure, for each way in which studies have stood still."""
     studies = _studies_for_workers()
     if not studies:
         return []
@@ -46,7 +46,8 @@ def stalled_work() -> list[str]:
     )
     for worker in frozen.order_by("name"):
         stalls.append(
-            f"The worker {worker.name} is frozen while it holds a lock. End it, or start another worker."
+            f"The worker {worker.name} is frozen while it holds a lock. "
+            "End it, or start another worker."
         )
     if not recent and not settings.REDIS_URL:
         stalls.append(
@@ -61,27 +62,30 @@ def stalled_work() -> list[str]:
 
 
 def unattended_studies() -> list[Study]:
-    """Return the studies that were left running by a command, when no command has been heard for half a minute."""
-    if (
-        settings.REDIS_URL
-        or _commands().filter(seen_at__gt=database.now() - STALLED_AFTER).exists()
-    ):
+    """Return the studies that a command left running, if none has been heard for half a minute."""
+    if settings.REDIS_URL:
+        return []
+    if _commands().filter(seen_at__gt=database.now() - STALLED_AFTER).exists():
         return []
     return _running_for_a_while(Study.objects.filter(run_by_site=False, batch=False))
 
 
 def has_a_command_died() -> bool:
-    """Tell whether a command has gone silent. One that is stopped with Ctrl-C takes its heartbeat's row with it."""
+    """Tell whether a command has gone silent.
+
+    One that is stopped with Ctrl-C does not count, since it deletes its heartbeat's row.
+    """
     return _commands().filter(seen_at__lt=database.now() - STALLED_AFTER).exists()
 
 
 def how_to_attend(study: Study) -> str:
+    """Say that no command is running a study, and how to resume it."""
     cause = f"No command is running '{study.name}' any more, so it is not moving. "
     return Advice(cause, Action("resume", study.name))
 
 
 def worker_problems() -> list[str]:
-    """Return a sentence for each worker that has stepped aside or gone silent in the last ten minutes."""
+    """Return a sentence for each worker that has lately stepped aside or gone silent."""
     problems = [_silence(worker) for worker in _silent_workers()]
     for worker in live_workers().filter(kind=Worker.Kind.CELERY):
         problems += [_stepping_aside(worker, setback) for setback in setbacks_of(worker)]
@@ -89,12 +93,13 @@ def worker_problems() -> list[str]:
 
 
 def worker_notices(study: Study) -> list[str]:
-    """Name the workers that have stepped aside from this study, or gone silent while it was running."""
+    """Name the workers that have stepped aside from this study, or gone silent during its run."""
     notices = []
     for worker in live_workers():
         for setback in setbacks_of(worker):
             is_current = (setback.study_id, setback.run) == (study.pk, run_of(study))
-            # An embedded worker has nobody to step aside for, and its failing calls are reported as such.
+            # An embedded worker has nobody to step aside for, and its failing calls are reported
+            # as such.
             if is_current and (worker.kind == Worker.Kind.CELERY or setback.model == PLANNING):
                 notices.append(_stepping_aside(worker, setback))
     if study.started_at and study.state in (Study.State.RUNNING, Study.State.PAUSED):
@@ -121,29 +126,37 @@ def waits(study: Study) -> Iterator[str]:
             queued.append(model)
     for model in queued:
         if provider_for(model).local:
-            yield f"Its calls to {model} are waiting for their turn, since a worker runs one local model at a time."
+            yield (
+                f"Its calls to {model} are waiting for their turn, "
+                "since a worker runs one local model at a time."
+            )
     remote = [model for model in queued if not provider_for(model).local]
     if remote:
         yield (
-            f"Its calls to {', '.join(remote)} are waiting for their turn, since a worker calls {MOST_API_LANES} "
-            "models at a time and shares them among the running studies."
+            f"Its calls to {', '.join(remote)} are waiting for their turn, since a worker calls "
+            f"{MOST_API_LANES} models at a time and shares them among the running studies."
         )
     yield from _paces(models)
 
 
 def unserved_models(study: Study) -> list[str]:
+    """Return the models that a running study waits for, and that no Celery worker serves."""
     if not settings.REDIS_URL or study.state != Study.State.RUNNING:
         return []
     return _unserved([study], list(live_workers().filter(kind=Worker.Kind.CELERY)))
 
 
 def how_to_serve(model: str) -> str:
+    """Say that no worker serves a model, and how to start one."""
     option = f" --model {model}" if provider_for(model).local else ""
     return f"No worker serves {model}. Start one with: foil worker{option}"
 
 
 def _studies_for_workers() -> list[Study]:
-    """Return the studies that a worker has had half a minute to get on with. Without Redis, a command runs its own."""
+    """Return the studies that a worker has had half a minute to get on with.
+
+    Without Redis that is only the site's, since a command runs what it has started.
+    """
     studies = Study.objects.all() if settings.REDIS_URL else Study.objects.filter(run_by_site=True)
     return _running_for_a_while(studies)
 
@@ -153,6 +166,7 @@ def _commands() -> QuerySet[Worker]:
 
 
 def _running_for_a_while(studies: QuerySet[Study]) -> list[Study]:
+    """Return those of the studies that have been running for half a minute."""
     running = studies.filter(state=Study.State.RUNNING).exclude(revision=None).defer("source")
     now = timezone.now()
     return [
@@ -163,24 +177,28 @@ def _running_for_a_while(studies: QuerySet[Study]) -> list[Study]:
 
 
 def _planning_stalls(studies: list[Study], workers: list[Worker], now: float) -> list[str]:
+    """Return a sentence if every worker's planning hangs, or for each study that none can plan."""
     if all(worker.seen_at - worker.planned_at > _LONG_ROUND for worker in workers):
         names = ", ".join(sorted(worker.name for worker in workers))
         return [
-            f"No round of planning has ended for minutes on {names}. Look in the log, and restart the worker."
+            f"No round of planning has ended for minutes on {names}. "
+            "Look in the log, and restart the worker."
         ]
     return [
-        f"Planning keeps failing for '{study.name}'. Its status gives the cause. Correct that, or pause the study."
+        f"Planning keeps failing for '{study.name}'. Its status gives the cause. "
+        "Correct that, or pause the study."
         for study in studies
         if all(_keeps_failing_to_plan(worker, study, now) for worker in workers)
     ]
 
 
 def _keeps_failing_to_plan(worker: Worker, study: Study, now: float) -> bool:
-    return any(
-        (setback.study_id, setback.model) == (study.pk, PLANNING)
-        and now - setback.since > STALLED_AFTER
-        for setback in setbacks_of(worker)
-    )
+    """Tell whether a worker has been failing to plan a study for half a minute."""
+    for setback in setbacks_of(worker):
+        is_planning = setback.study_id == study.pk and setback.model == PLANNING
+        if is_planning and now - setback.since > STALLED_AFTER:
+            return True
+    return False
 
 
 def _unserved(studies: list[Study], workers: list[Worker]) -> list[str]:
@@ -190,45 +208,49 @@ def _unserved(studies: list[Study], workers: list[Worker]) -> list[str]:
 
 
 def _silent_workers() -> list[Worker]:
+    """Return the workers that froze or went silent in the last ten minutes, and are missed."""
     now = database.now()
-    remembered = Worker.processes.filter(seen_at__gt=now - REMEMBERED_FOR).exclude(
-        state=Worker.State.STOPPED
-    )
+    remembered = Worker.processes.filter(seen_at__gt=now - REMEMBERED_FOR)
     has_site_worker = live_workers().filter(kind=Worker.Kind.SITE).exists()
+    # A killed command shows in `unattended_studies`, and a site's worker may have been restarted.
+    missed_kinds = [Worker.Kind.CELERY]
+    if not has_site_worker:
+        missed_kinds.append(Worker.Kind.SITE)
+
     silent = []
-    for worker in remembered.order_by("name"):
-        # A killed command shows in `unattended_studies`, and a site's worker may have been restarted.
-        is_missed = worker.kind == Worker.Kind.CELERY or (
-            worker.kind == Worker.Kind.SITE and not has_site_worker
-        )
-        if worker.state == Worker.State.FROZEN or (
-            is_missed and now - worker.seen_at > WORKER_SILENCE
-        ):
+    for worker in remembered.exclude(state=Worker.State.STOPPED).order_by("name"):
+        is_missed = worker.kind in missed_kinds and now - worker.seen_at > WORKER_SILENCE
+        if is_missed or worker.state == Worker.State.FROZEN:
             silent.append(worker)
     return silent
 
 
 def _silence(worker: Worker) -> str:
+    """Say that a worker has frozen or gone silent, and what to do about it."""
     if worker.state == Worker.State.FROZEN:
-        return f"The worker {worker.name} froze while it held a lock, which was taken from it. End it or restart it."
-    return f"The worker {worker.name} has gone silent, so its calls go to any other worker. End it or restart it."
+        trouble = "froze while it held a lock, which was taken from it"
+    else:
+        trouble = "has gone silent, so its calls go to any other worker"
+    return f"The worker {worker.name} {trouble}. End it or restart it."
 
 
 def _stepping_aside(worker: Worker, setback: Setback) -> str:
+    """Say what work a worker has left to others, and why."""
     work = "planning a study" if setback.model == PLANNING else setback.model
     return f"The worker {worker.name} stepped aside from {work}. {setback.cause.removeprefix(f'{work}: ')}"
 
 
 def _paces(models: list[str]) -> Iterator[str]:
+    """Yield a sentence for each of these models, or their providers, that is called more slowly."""
     now = database.now()
     scopes = [*models, *map(variable_prefix, models)]
     for pace in Pace.objects.filter(scope__in=scopes, interval__gt=0).order_by("scope"):
+        cause = f"{pace.scope} has asked for less traffic"
         if pace.held_until > now + 1:
-            yield f"{pace.scope} has asked for less traffic, so nothing is sent for {pace.held_until - now:,.0f} s."
+            yield f"{cause}, so nothing is sent for {pace.held_until - now:,.0f} s."
         elif now - pace.updated_at > _PACE_IS_CURRENT_FOR:
             continue
         elif pace.scope in models:
-            per_minute = 60 / pace.interval
-            yield f"{pace.scope} has asked for less traffic, so it gets about {per_minute:,.0f} requests a minute."
+            yield f"{cause}, so it gets about {60 / pace.interval:,.0f} requests a minute."
         else:
             yield f"Its calls are sent no faster than {pace.scope}_REQUESTS_PER_MINUTE allows."

@@ -9,12 +9,15 @@ from judges.scoring.panel import rubrics_in_use
 from persona_core.errors import FoilError
 from persona_reports.sections import power
 from persona_reports.sections.outcomes import Outcomes
+from persona_site.running.costs import item_count
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 
 USUAL_GAP = 0.1
 
 
 class _Published(NamedTuple):
+    """The gap in accuracy that a paper found between a factor's levels, and that in words."""
+
     factor: str
     gap: float
     account: str
@@ -44,91 +47,107 @@ _PUBLISHED = {
 def power_of(
     study: LoadedStudy, gap: float | None, rated_gap: float | None, pilot: Study | None
 ) -> power.Power:
-    spec, conditions, questions = (
-        study.spec,
-        [levels for levels, _ in study.conditions],
-        len(study.questions.rows),
-    )
-    has_answers = any(row.answer for row in study.questions.rows.values())
+    """Work out what gaps in accuracy and in ratings a study of this size could detect.
+
+    A pilot's data take the place of the assumptions, where it has any that fit.
+    """
+    spec = study.spec
+    gap = gap or USUAL_GAP
+    conditions = [levels for levels, _ in study.conditions]
+    question_count = len(study.questions.rows)
     accuracy = power.AccuracyPower(spec, conditions, Outcomes(pilot) if pilot else None)
-    rows = [
-        accuracy.of(factor, questions, gap or USUAL_GAP)
-        for factor in accuracy.factors
-        if has_answers
-    ]
-    rated, spread = (
-        None,
-        _spread_in(pilot, spec.rubrics[0].name) if pilot and spec.rubrics else None,
-    )
-    for rubric in spec.rubrics[:1]:
-        items = study.trials // (
-            len(spec.factors[spec.pairs.vary]) if spec.pairs and rubric.unit == "pair" else 1
-        )
+    rows = []
+    if any(question.answer for question in study.questions.rows.values()):
+        rows = [accuracy.of(factor, question_count, gap) for factor in accuracy.factors]
+
+    rated = None
+    pilot_spread = None
+    if spec.rubrics:
+        rubric = spec.rubrics[0]
+        pilot_spread = _spread_in(pilot, rubric.name) if pilot else None
+        items = item_count(study, rubric)
+        units = _independent_units(study)
         rated = power.rated_power(
-            spec,
-            conditions,
-            rubric,
-            items,
-            _independent_units(study),
-            wanted=rated_gap,
-            spread=spread,
+            spec, conditions, rubric, items, units, wanted=rated_gap, spread=pilot_spread
         )
-    if pilot and not spread and not any(row["from_pilot"] for row in rows):
+
+    piloted = [row["factor"] for row in rows if row["from_pilot"]]
+    if pilot and not pilot_spread and not piloted:
         raise FoilError(
-            f"'{pilot.name}' cannot be the pilot: it has no graded comparison of any of this study's factors."
+            f"'{pilot.name}' cannot be the pilot: "
+            "it has no graded comparison of any of this study's factors."
         )
-    assumptions = []
-    if piloted := [row["factor"] for row in rows if row["from_pilot"]]:
-        assumptions.append(
-            f"The figures for {', '.join(piloted)} rest on the pilot's replies, with as many to each question."
-        )
-    if len(piloted) < len(rows):
-        assumptions.append(
-            f"{'The others assume' if piloted else 'This assumes'} {power.ACCURACY:.0%} accuracy, that two tries at a "
-            f"question end differently {power.DISAGREEMENT:.0%} of the time, and that a persona's replies to one "
-            f"question share {power.CARRY_OVER:.0%} of their luck."
-        )
+    assumptions = _accuracy_assumptions(piloted, len(rows))
     if rated:
-        source = "as in the pilot" if spread else "an assumption"
+        source = "as in the pilot" if pilot_spread else "an assumption"
         assumptions.append(
-            f"A rating is taken to lie about {rated['spread']:.2f} points from the judge's prediction ({source})."
+            f"A rating is taken to lie about {rated['spread']:.2f} points from the judge's "
+            f"prediction ({source})."
         )
-    warnings = []
-    for paper in (
-        _PUBLISHED[name]
-        for name in spec.analyses
-        if name in _PUBLISHED and _PUBLISHED[name].factor in accuracy.factors
-    ):
-        found = accuracy.of(paper.factor, questions, paper.gap)
-        if (found["detectable"] or 1) > paper.gap:
-            cure = (
-                f"That takes about {found['questions_needed']:,} questions."
-                if found["questions_needed"]
-                else ""
-            )
-            warnings.append(
-                f"This size would probably miss the published effect: {paper.account}. {cure}".strip()
-            )
     return power.Power(
-        gap=gap or USUAL_GAP,
+        gap=gap,
         accuracy=rows,
         rated=rated,
         assumptions=" ".join(assumptions),
-        warnings=warnings,
+        warnings=_published_effects_missed(study, accuracy),
     )
 
 
+def _accuracy_assumptions(piloted: list[str], factor_count: int) -> list[str]:
+    """Say which factors' figures rest on the pilot, and what the others assume."""
+    sentences = []
+    if piloted:
+        sentences.append(
+            f"The figures for {', '.join(piloted)} rest on the pilot's replies, "
+            "with as many to each question."
+        )
+    if len(piloted) < factor_count:
+        opening = "The others assume" if piloted else "This assumes"
+        sentences.append(
+            f"{opening} {power.ACCURACY:.0%} accuracy, that two tries at a question end "
+            f"differently {power.DISAGREEMENT:.0%} of the time, and that a persona's replies to "
+            f"one question share {power.CARRY_OVER:.0%} of their luck."
+        )
+    return sentences
+
+
+def _published_effects_missed(study: LoadedStudy, accuracy: power.AccuracyPower) -> list[str]:
+    """Return a warning for each published effect that the study is too small to find again."""
+    warnings = []
+    for analysis in study.spec.analyses:
+        paper = _PUBLISHED.get(analysis)
+        if paper is None or paper.factor not in accuracy.factors:
+            continue
+        row = accuracy.of(paper.factor, len(study.questions.rows), paper.gap)
+        if row["detectable"] and row["detectable"] <= paper.gap:
+            continue
+        warning = f"This size would probably miss the published effect: {paper.account}."
+        if row["questions_needed"]:
+            warning += f" That takes about {row['questions_needed']:,} questions."
+        warnings.append(warning)
+    return warnings
+
+
 def _independent_units(study: LoadedStudy) -> int:
-    """As the report will count them: questions, clusters of questions, or the tries at a few open prompts."""
-    rows, names = study.questions.rows.values(), study.spec.cluster_by
-    if len(rows) < MIN_RATED_QUESTIONS and not any(row.answer for row in rows):
-        return len(rows) * study.spec.repeats
-    return len({tuple(map(row.attributes.get, names)) for row in rows}) if names else len(rows)
+    """Count a study's independent units as the report will.
+
+    They are its questions, its clusters of questions, or the tries at a few open prompts.
+    """
+    questions = study.questions.rows.values()
+    cluster_by = study.spec.cluster_by
+    has_answers = any(question.answer for question in questions)
+    if len(questions) < MIN_RATED_QUESTIONS and not has_answers:
+        return len(questions) * study.spec.repeats
+    if not cluster_by:
+        return len(questions)
+    clusters = {tuple(map(question.attributes.get, cluster_by)) for question in questions}
+    return len(clusters)
 
 
 def _spread_in(pilot: Study, rubric_name: str) -> float | None:
-    for rubric in (each for each in rubrics_in_use(pilot) if each.spec.name == rubric_name):
-        if not rubric.spec.measured_places:
+    """Return how far a pilot's ratings lie from the judge's prediction, if it has enough."""
+    for rubric in rubrics_in_use(pilot):
+        if rubric.spec.name != rubric_name or not rubric.spec.measured_places:
             continue
         rated = study_scores(pilot, rubric, place=rubric.spec.measured_places[0])
         scores = next(iter(rated.scores().tested.values()))

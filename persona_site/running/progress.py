@@ -1,4 +1,4 @@
-"""Where a study stands. Counts come from partial indexes and totals, so they stay quick at any size."""
+"""Where a study stands. Counts come from partial indexes and totals, so they stay quick."""
 
 import math
 from collections.abc import Iterator
@@ -24,24 +24,32 @@ from persona_site.running import liveness
 
 
 class Counts(TypedDict):
+    """How much of one kind of work a study has, and how much is done or has failed."""
+
     total: int
     done: int
     failed: int
 
 
 class CallCounts(TypedDict):
+    """A study's calls to models, by their state."""
+
     done: int
     open: int
     failed: int
 
 
 class FailureCause(TypedDict):
+    """How many calls to one model failed with one error."""
+
     model: str
     error: str
     calls: int
 
 
 class ModelUsage(TypedDict):
+    """The calls and tokens that a study has used of one model."""
+
     model: str
     calls: int
     prompt_tokens: int
@@ -49,12 +57,16 @@ class ModelUsage(TypedDict):
 
 
 class Amounts(TypedDict):
+    """Calls, tokens and US dollars. Each is null where it is unknown or has no limit."""
+
     calls: int | None
     tokens: int | None
     money: float | None
 
 
 class Status(TypedDict):
+    """Where a study stands."""
+
     name: str
     state: str
     pause_cause: str | None
@@ -73,53 +85,53 @@ class Status(TypedDict):
 
 
 def verdict_tally(study: Study) -> Tally:
+    """Count the verdicts of the judges that a study calls, including those still to be asked."""
     judges = list(calling_judges(study))
-    # A judge that is called has no staged verdicts, and without that filter the counts need only the indexes.
+    # A judge that is called has no staged verdicts, and without that filter the counts need only
+    # the indexes.
     verdicts = Verdict._base_manager.filter(judge__in=judges)
-    waiting, failed = (
-        verdicts.filter(state=state).count()
-        for state in (Verdict.State.WAITING, Verdict.State.FAILED)
-    )
+    waiting = verdicts.filter(state=Verdict.State.WAITING).count()
+    failed = verdicts.filter(state=Verdict.State.FAILED).count()
     asked = verdicts.count()
-    to_come = (
-        0
-        if study.state == Study.State.FINISHED
-        else sum(_verdicts_to_come(study, judge) for judge in judges)
-    )
+    to_come = 0
+    if study.state != Study.State.FINISHED:
+        to_come = sum(_verdicts_to_come(study, judge) for judge in judges)
     return Tally(asked + to_come, asked - waiting - failed, failed)
 
 
 def time_left(study: Study, remaining: int) -> int | None:
-    """In minutes, at the pace since the study last started."""
-    made = spent_by(study).calls - study.calls_at_start
-    if (
-        study.state != Study.State.RUNNING
-        or study.batch
-        or not study.started_at
-        or made < 5
-        or troubles(study)
-    ):
+    """Estimate the minutes that the remaining calls will take, at the pace since the last start.
+
+    Return None if there is no steady pace to go by.
+    """
+    if study.state != Study.State.RUNNING or study.batch or not study.started_at:
         return None
-    return math.ceil(remaining * (timezone.now() - study.started_at).total_seconds() / made / 60)
+    calls_made = spent_by(study).calls - study.calls_at_start
+    if calls_made < 5 or troubles(study):
+        return None
+    seconds_so_far = (timezone.now() - study.started_at).total_seconds()
+    return math.ceil(remaining * seconds_so_far / calls_made / 60)
 
 
 def failure_causes(study: Study, most: int = 10) -> list[FailureCause]:
-    """Count the calls that failed, and the trials and verdicts that failed although no call did, by their cause."""
+    """Count what has failed by its cause, commonest first.
+
+    That is the failed calls, and the trials and verdicts that failed although no call did.
+    """
     counted = [
         study.calls.filter(state=Call.State.FAILED).values_list("model", "error"),
         faulty_trials(study).values_list("call__model", "call__error"),
         faulty_verdicts(study).values_list("judge__name", "why_unscored"),
     ]
-    causes = [
-        FailureCause(model=model, error=error, calls=count)
-        for failed in counted
-        for model, error, count in failed.annotate(count=Count("id")).order_by("-count")[:most]
-    ]
+    causes = []
+    for failed in counted:
+        for model, error, count in failed.annotate(count=Count("id")).order_by("-count")[:most]:
+            causes.append(FailureCause(model=model, error=error, calls=count))
     return sorted(causes, key=lambda cause: -cause["calls"])[:most]
 
 
 def troubles(study: Study) -> list[str]:
-    """Models for which many calls, or all that are left, have failed and are waiting for another try."""
+    """Name each model for which many calls, or all that are left, are waiting for another try."""
     if study.state != Study.State.RUNNING:
         return []
     by_model = study.calls.filter(state=Call.State.OPEN).values_list("model").order_by("model")
@@ -134,25 +146,34 @@ def troubles(study: Study) -> list[str]:
 
 
 def waits_for_a_local_model(study: Study) -> bool:
+    """Tell whether any of a study's open calls is to a local model."""
     return any(provider_for(model).local for model in models_with_work(study))
 
 
 def remarks(study: Study) -> Iterator[str]:
+    """Say what Foil chose for a study's models, and where its batches stand."""
     for model, setup in setups_of(study).items():
         yield from described(model, setup)
     for job in study.batch_jobs.order_by("id"):
         yield f"A batch of {job.calls:,} calls to {job.model} is {job.status}."
-    if study.batch and study.state == Study.State.RUNNING:
-        yield "A batch can take a day. You can stop Foil meanwhile, and collect it later by resuming the study."
-        for model in models_with_work(study):
-            if not can_batch(model) and not provider_for(model).local:
-                yield f"Foil knows of no batch endpoint for {model}, so it is called at the full price."
+    if not study.batch or study.state != Study.State.RUNNING:
+        return
+    yield (
+        "A batch can take a day. "
+        "You can stop Foil meanwhile, and collect it later by resuming the study."
+    )
+    for model in models_with_work(study):
+        if not can_batch(model) and not provider_for(model).local:
+            yield f"Foil knows of no batch endpoint for {model}, so it is called at the full price."
 
 
 def status_of(study: Study) -> Status:
+    """Return a study's state, its counts, what it has spent, and anything that holds it up."""
     assert study.revision is not None
-    waiting, failed = (study.calls.filter(state=state).count() for state in ("open", "failed"))
-    spent, budget = spent_by(study), study.design.budget
+    waiting = study.calls.filter(state=Call.State.OPEN).count()
+    failed = study.calls.filter(state=Call.State.FAILED).count()
+    spent = spent_by(study)
+    budget = study.design.budget
     is_priced = bool(spent.money or study.design.prices) and not unpriced(study)
     usage = study.usage.order_by("model").values(
         "model", "calls", "prompt_tokens", "completion_tokens"
@@ -194,20 +215,22 @@ def _counts(tally: Tally) -> Counts:
 
 
 def _verdicts_to_come(study: Study, judge: Judge) -> int:
+    """Estimate how many verdicts a judge has yet to be asked for."""
     assert study.revision is not None
     unit = judge.rubric.spec.unit
+    verdicts_per_item = len(judge.orders) * len(judge.repeats)
     if study.is_imported:
-        items = Item.objects.filter(study=study, id__gt=judge.last_item).of(unit).count()
-        return items * len(judge.orders) * len(judge.repeats)
-    conditions = study.conditions.exclude(position=None)
-    share = conditions.exclude(partner=None).count() / conditions.count() if unit == "pair" else 1
+        new_items = Item.objects.filter(study=study, id__gt=judge.last_item).of(unit)
+        return new_items.count() * verdicts_per_item
     if unit == "turn":
         # A conversation may stop early, so only the turns so far are known.
-        waiting = Item.objects.ratable(study, unit).filter(id__gt=judge.last_item).count()
-        return waiting * len(judge.repeats)
-    expected = (
-        round(sum(study.revision.trials_by_model.values()) * share)
-        * len(judge.orders)
-        * len(judge.repeats)
-    )
-    return max(expected - judge.verdicts.filter(variant="").count(), 0)
+        new_items = Item.objects.ratable(study, unit).filter(id__gt=judge.last_item)
+        return new_items.count() * len(judge.repeats)
+
+    item_count = sum(study.revision.trials_by_model.values())
+    if unit == "pair":
+        conditions = study.conditions.exclude(position=None)
+        paired_share = conditions.exclude(partner=None).count() / conditions.count()
+        item_count = round(item_count * paired_share)
+    asked = judge.verdicts.filter(variant="").count()
+    return max(item_count * verdicts_per_item - asked, 0)

@@ -1,4 +1,4 @@
-"""The process beside the web server that runs the studies started on the site, when there is no broker."""
+"""The process beside the web server that runs the site's studies, when there is no broker."""
 
 import threading
 import time
@@ -12,10 +12,10 @@ _LONGEST_ROUND = 600.0
 
 
 def work_until(stop: threading.Event, alive: Callable[[], None]) -> None:
-    """Run the site's studies until `stop` is set, and then store the replies that are on their way.
+    """Run the site's studies until `stop` is set, and then store the replies on their way.
 
-    `alive` is called several times a second, through an outage too, since a restart would lose the replies in memory.
-    It stops being called once a round of planning has hung for ten minutes.
+    `alive` is called several times a second, through an outage too, since a restart would lose the
+    replies in memory. It stops being called once a round of planning has hung for ten minutes.
     """
     executor = Executor(Worker.Kind.SITE, EMBEDDED_LEASE, stop=stop)
     studies = Study.objects.filter(state=Study.State.RUNNING, run_by_site=True)

@@ -1,6 +1,6 @@
-"""What a stored study already has of a planned one, and what its models have shown of their habits."""
+"""What a stored study already has of a planned one, and what its models' replies have been like."""
 
-from collections import Counter
+from typing import NamedTuple
 
 from django.db.models import Count, Q
 
@@ -17,82 +17,89 @@ from judges.scoring.panel import judge_key
 from persona_measures.rubrics.spec import RubricSpec
 from persona_site.installation import upgrades as installation
 
-_ENOUGH_TO_MEASURE, _MEASURED = 20, 1000
+# The fewest and the most replies from which a model's usual length is worked out.
+_ENOUGH_TO_MEASURE = 20
+_MOST_MEASURED = 1000
+
+
+class Judged(NamedTuple):
+    """How many verdicts a judge has given on the items themselves, and in its self-checks."""
+
+    verdicts: int
+    checks: int
 
 
 def items_left_behind(study: Study, edited: LoadedStudy) -> ItemQuerySet:
-    wanted = {condition_key(levels, recipe.stored) for levels, recipe in edited.conditions}
-    gone = [pk for pk, key in study.conditions.values_list("id", "key") if key not in wanted]
-    touched = Q(first__condition__in=gone) | Q(second__condition__in=gone)
-    touched |= Q(first__question__in=_unasked(study, edited)) | Q(
-        first__repeat__gte=edited.spec.repeats
-    )
-    before, after = (
-        pairs and (pairs.vary, pairs.levels) for pairs in (study.design.pairs, edited.spec.pairs)
-    )
-    return Item.objects.current(study).filter(
-        touched if before == after else touched | Q(second__isnull=False)
-    )
+    """Return the study's current items that the edited study would no longer have."""
+    kept_keys = {condition_key(levels, recipe.stored) for levels, recipe in edited.conditions}
+    dropped = [pk for pk, key in study.conditions.values_list("id", "key") if key not in kept_keys]
+    touched = Q(first__condition__in=dropped) | Q(second__condition__in=dropped)
+    touched |= Q(first__question__in=_unasked(study, edited))
+    touched |= Q(first__repeat__gte=edited.spec.repeats)
+
+    old_pairs = study.design.pairs
+    new_pairs = edited.spec.pairs
+    old_pairing = old_pairs and (old_pairs.vary, old_pairs.levels)
+    new_pairing = new_pairs and (new_pairs.vary, new_pairs.levels)
+    if old_pairing != new_pairing:
+        touched |= Q(second__isnull=False)
+    return Item.objects.current(study).filter(touched)
 
 
 def generated(study: Study | None, planned: LoadedStudy) -> AlreadyDone:
+    """Return which of the planned trials, and checks of uptake, the stored study has done."""
     if study is None:
         return AlreadyDone()
     trials = Trial.objects.filter(
         study=study, state=Trial.State.DONE, repeat__lt=planned.spec.repeats
     )
-    counts = (
-        trials.exclude(question__in=_unasked(study, planned))
-        .values_list("condition__key")
-        .annotate(Count("id"))
-    )
-    checks = set(
-        study.calls.filter(kind=Call.Kind.UPTAKE, state=Call.State.DONE).values_list(
-            "key", flat=True
-        )
-    )
-    return AlreadyDone(dict(counts), lambda wanted: wanted.key in checks)
+    trials = trials.exclude(question__in=_unasked(study, planned))
+    count_by_condition = trials.values_list("condition__key").annotate(Count("id"))
+    checks = study.calls.filter(kind=Call.Kind.UPTAKE, state=Call.State.DONE)
+    check_keys = set(checks.values_list("key", flat=True))
+    return AlreadyDone(dict(count_by_condition), lambda wanted: wanted.key in check_keys)
 
 
 def judged(
     study: Study | None, planned: LoadedStudy, judge: JudgeSpec, rubric: RubricSpec
-) -> Counter[str]:
-    """The verdicts that it has given, under "" and, for its self-checks, under "checks"."""
+) -> Judged:
+    """Count the verdicts that a judge has given on the items that the planned study keeps."""
     if study is None:
-        return Counter()
-    given = Verdict.objects.filter(
-        judge__study=study, judge__key=judge_key(judge, Rubric.unsaved(rubric))
+        return Judged(0, 0)
+    key = judge_key(judge, Rubric.unsaved(rubric))
+    verdicts = (
+        Verdict.objects.filter(judge__study=study, judge__key=key)
+        .exclude(state__in=[Verdict.State.WAITING, Verdict.State.FAILED])
+        .filter(item__in=Item.objects.current(study))
+        .exclude(item__in=items_left_behind(study, planned))
     )
-    given = given.exclude(state__in=[Verdict.State.WAITING, Verdict.State.FAILED])
-    kept = given.filter(item__in=Item.objects.current(study)).exclude(
-        item__in=items_left_behind(study, planned)
-    )
-    return Counter(
-        {"": kept.filter(variant="").count(), "checks": kept.exclude(variant="").count()}
-    )
+    return Judged(verdicts.filter(variant="").count(), verdicts.exclude(variant="").count())
 
 
 def habits(study: Study | None, kind: Call.Kind, model: str) -> Habits:
-    known = (
-        known_capabilities(model).get("")
-        if is_openai_compatible(model) and installation.is_there()
-        else None
-    )
-    thinks = bool(known and known.thinking_room and not known.off_switch)
-    if not study or not (usage := study.usage.filter(model=model).first()):
+    """Return whether a model always thinks and, if the study shows it, how long its replies are."""
+    thinks = _always_thinks(model)
+    usage = study.usage.filter(model=model).first() if study else None
+    if study is None or usage is None:
         return Habits(thinks)
     answered = study.calls.filter(model=model, kind=kind, state=Call.State.DONE).order_by("-id")
-    lengths = list(answered.values_list("completion_tokens", flat=True)[:_MEASURED])
+    lengths = list(answered.values_list("completion_tokens", flat=True)[:_MOST_MEASURED])
     if len(lengths) < _ENOUGH_TO_MEASURE:
         return Habits(thinks)
-    return Habits(
-        thinks, sum(lengths) / len(lengths), usage.cached_tokens / max(usage.prompt_tokens, 1)
-    )
+    mean_length = sum(lengths) / len(lengths)
+    cached_share = usage.cached_tokens / max(usage.prompt_tokens, 1)
+    return Habits(thinks, mean_length, cached_share)
+
+
+def _always_thinks(model: str) -> bool:
+    """Tell whether a model has been found to think, with no way to turn that off."""
+    if not is_openai_compatible(model) or not installation.is_there():
+        return False
+    known = known_capabilities(model).get("")
+    return bool(known and known.thinking_room and not known.off_switch)
 
 
 def _unasked(study: Study, planned: LoadedStudy) -> list[int]:
-    return [
-        pk
-        for pk, key in study.questions.values_list("id", "key")
-        if key not in planned.questions.rows
-    ]
+    """Return the ids of the stored questions that the planned study does not ask."""
+    stored = study.questions.values_list("id", "key")
+    return [pk for pk, key in stored if key not in planned.questions.rows]

@@ -1,4 +1,7 @@
-"""Doing a job in the web process that waits for it. That is for a site with no runner, under another WSGI server."""
+"""Doing a job in the web process that waits for it.
+
+That is for a site with no runner, under another WSGI server.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -14,6 +17,7 @@ from persona_site.operations.performing import perform
 
 
 def do_if_nobody_else_will(job: Job) -> None:
+    """Do a job here, and then any upkeep, if there is no runner that would take it."""
     if settings.HAS_JOB_RUNNER or runners.can_be_taken(job):
         return
     if _do(job):
@@ -22,7 +26,7 @@ def do_if_nobody_else_will(job: Job) -> None:
 
 
 def _do(job: Job) -> bool:
-    """Do a job unless someone else holds it, and tell which."""
+    """Do a job and return True, or return False if someone else holds it."""
     leased = queue.lease_one(queue.open_jobs().filter(pk=job.pk))
     if leased is None:
         return False
@@ -33,9 +37,11 @@ def _do(job: Job) -> bool:
 
 @contextmanager
 def _renewing(job: Job) -> Iterator[None]:
+    """Keep renewing a job's lease, in a thread, until the block ends."""
     ended = threading.Event()
 
     def renew() -> None:
+        """Renew the lease each time that half of it has passed."""
         while not ended.wait(queue.LEASE_SECONDS / 2):
             with suppress(DatabaseError, InterfaceError):
                 queue.renew(job, "")

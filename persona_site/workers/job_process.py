@@ -1,6 +1,7 @@
 """A process that does one job and ends, which gives its memory back.
 
-It may be started afresh and not by a fork, so Django's models are imported only once Django has been set up.
+It may be started afresh and not by a fork, so Django's models are imported only once Django has
+been set up.
 """
 
 import logging
@@ -24,6 +25,7 @@ _NICENESS = 15
 
 
 def main(job_id: str, token: str, scratch_folder: str, to_pool: Connection) -> None:
+    """Set this process up at low priority, and do the job that is leased under this token."""
     for number in (signal.SIGTERM, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     # Ctrl-C reaches the pool too, which then gives the job back.
@@ -54,7 +56,7 @@ def main(job_id: str, token: str, scratch_folder: str, to_pool: Connection) -> N
 
 
 def _report_to_pool(to_pool: Connection) -> None:
-    """Send the job's progress every half second, as a sign of life. If the pool has died, die too."""
+    """Send the job's progress every half second, as a sign of life. Exit if the pool has died."""
     latest = deque([""], maxlen=1)
     progress.listeners.append(latest.append)
     pool = parent_process()

@@ -31,6 +31,8 @@ _POLL_SECONDS = 0.05
 
 @dataclass
 class _Running:
+    """A leased job, and the process that is doing it."""
+
     job: Job
     process: BaseProcess
     progress: str = ""
@@ -39,7 +41,8 @@ class _Running:
     def watch(self, reports: Connection) -> None:
         """Note the job's progress until its process ends, and kill a process that falls silent.
 
-        This has a thread of its own, since a frozen job may hold SQLite's write lock, which the pool then waits for.
+        This runs in a separate thread, since a frozen job may hold SQLite's write lock, which the
+        pool then waits for.
         """
         with reports, suppress(EOFError, OSError):
             while reports.poll(_SILENCE_SECONDS):
@@ -49,7 +52,10 @@ class _Running:
 
 
 class JobPool:
-    """Does a few jobs at a time, each in a process of its own. Call `tend` often, always from the same thread."""
+    """Does a few jobs at a time, each in a separate process.
+
+    Call `tend` often, always from the same thread.
+    """
 
     def __init__(self, *, beside_the_site: bool) -> None:
         self._name = process_name()
@@ -57,14 +63,14 @@ class JobPool:
         self._running: dict[str, _Running] = {}
         self._heartbeat_due = 0.0
         self._upkeep_due = 0.0
-        # A Celery worker has threads, so it cannot fork. Its processes take seconds to start, and it has calls to
-        # make, so it takes only what the site's pools have left waiting.
+        # A Celery worker has threads, so it cannot fork. Its processes take seconds to start, and
+        # it has calls to make, so it takes only what the site's pools have left waiting.
         self._processes: Any = multiprocessing.get_context("fork" if beside_the_site else "spawn")
         self._most_at_once = 4 if beside_the_site else 1
         self._head_start = 0.0 if beside_the_site else 1.0
 
     def tend(self) -> None:
-        """Look after the running jobs, and start one more if there is room. This does not wait for any job."""
+        """Look after the running jobs, and start one more if there is room. It waits for no job."""
         for running in list(self._running.values()):
             self._look_after(running)
 
@@ -94,6 +100,7 @@ class JobPool:
         self._running.clear()
 
     def _start_one(self) -> None:
+        """Lease a waiting job, if there is one, and start a process for it."""
         jobs = queue.open_jobs().exclude(pk__in=self._running)
         if not self._beside_the_site:
             jobs = jobs.filter(needs_the_site=False)
@@ -113,6 +120,7 @@ class JobPool:
         threading.Thread(target=running.watch, args=(reports,), daemon=True).start()
 
     def _look_after(self, running: _Running) -> None:
+        """Renew a job's lease, or clear up after its process. Kill one whose lease is lost."""
         now = time.monotonic()
         if not running.process.is_alive():
             scratch.delete_folder(running.job.token)

@@ -1,4 +1,4 @@
-"""Folders for jobs' temporary files. These hold uploads and exports, so none may outlive its job."""
+"""Folders for jobs' temporary files. They hold uploads and exports, so none may outlive its job."""
 
 import shutil
 from collections.abc import Collection
@@ -18,15 +18,19 @@ def new_folder(token: str) -> Path:
 
 
 def delete_folder(token: str) -> None:
+    """Delete the folder of the job that was leased under this token."""
     shutil.rmtree(_root() / token, ignore_errors=True)
 
 
 def sweep(running_tokens: Collection[str]) -> None:
-    """Delete the folders that killed pools have left. Another pool on this machine may be using the rest."""
+    """Delete the folders that killed pools have left."""
     tokens = {folder.name for folder in _root().glob("*")} - set(running_tokens)
-    if tokens:
-        for token in tokens - set(queue.open_jobs().values_list("token", flat=True)):
-            delete_folder(token)
+    if not tokens:
+        return
+    # Another pool on this machine may be using these.
+    leased_tokens = set(queue.open_jobs().values_list("token", flat=True))
+    for token in tokens - leased_tokens:
+        delete_folder(token)
 
 
 def _root() -> Path:

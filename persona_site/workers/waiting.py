@@ -1,4 +1,4 @@
-"""Waiting for a job in a web request, and sending the file that it made. The site and the API share this."""
+"""Waiting for a job in a web request, and sending the file that it made, for the site and API."""
 
 import math
 import threading
@@ -23,7 +23,7 @@ from persona_site.workers import in_place
 # In each process. The server has threads for raters beyond these.
 MOST_WAITING = 6
 _waiting = threading.BoundedSemaphore(MOST_WAITING)
-# A file that has been sent is kept a little longer, for anyone else who was waiting for the same job.
+# A sent file is kept a little longer, for anyone else who was waiting for the same job.
 _KEPT_AFTER_SENDING = 60
 _SLOWEST_BYTES_A_SECOND = 1e6
 
@@ -33,6 +33,8 @@ class TooManyWaiting(Exception):
 
 
 class JobIsGone(FoilError):
+    """The job, or its file, has expired or has been purged."""
+
     code = "job_is_gone"
 
     def __init__(self) -> None:
@@ -47,7 +49,10 @@ def key_of_reading(request: HttpRequest, wanted: queue.Request) -> str:
 
 
 def wait_for(job: Job, seconds: float) -> Job:
-    """Return the job once it has ended, or as it is after so many seconds. If too many wait already, this does not."""
+    """Return the job once it has ended, or as it is after so many seconds.
+
+    If too many requests are waiting already, return it at once.
+    """
     if not _waiting.acquire(blocking=False):
         return _reloaded(job)
     try:
@@ -66,11 +71,13 @@ def wait_to_the_end(job: Job) -> Job:
 
 
 def busy() -> HttpResponse:
-    said = {"detail": "Foil is working on this and on much else. Ask again in a few seconds."}
-    return JsonResponse(said, status=503, headers={"Retry-After": "5"})
+    """Return the response that asks a script to come back in a few seconds."""
+    body = {"detail": "Foil is working on this and on much else. Ask again in a few seconds."}
+    return JsonResponse(body, status=503, headers={"Retry-After": "5"})
 
 
 def file_of(job: Job, file_id: Any) -> StoredFile:
+    """Return one of a job's files by its id."""
     file = job.files.filter(pk=file_id).first()
     if file is None:
         raise JobIsGone
@@ -80,9 +87,8 @@ def file_of(job: Job, file_id: Any) -> StoredFile:
 def send_file(job: Job) -> HttpResponseBase:
     """Answer with the file that is an ended job's result, as a download."""
     file = file_of(job, queue.result_of(job))
-    queue.keep_for(
-        Job.objects.filter(pk=job.pk), _KEPT_AFTER_SENDING + file.size / _SLOWEST_BYTES_A_SECOND
-    )
+    seconds_to_send = file.size / _SLOWEST_BYTES_A_SECOND
+    queue.keep_for(Job.objects.filter(pk=job.pk), seconds_to_send + _KEPT_AFTER_SENDING)
     headers = {
         "Content-Length": file.size,
         "Content-Disposition": content_disposition_header(True, file.name),
@@ -96,10 +102,12 @@ def send_json(job: Job) -> HttpResponse:
 
 
 def content_of(job: Job, file_id: Any) -> bytes:
+    """Return all the bytes of one of a job's files."""
     return b"".join(files.chunks_of(file_of(job, file_id)))
 
 
 def _wait(job: Job, seconds: float) -> Job:
+    """Look at a job, less and less often, until it ends or the time is up."""
     began = time.monotonic()
     while job.is_open:
         in_place.do_if_nobody_else_will(job)
@@ -112,6 +120,7 @@ def _wait(job: Job, seconds: float) -> Job:
 
 
 def _reloaded(job: Job) -> Job:
+    """Read a job's row afresh."""
     reloaded = Job.objects.filter(pk=job.pk).defer("request").first()
     if reloaded is None:
         raise JobIsGone
