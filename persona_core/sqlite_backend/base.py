@@ -14,7 +14,7 @@ from django.utils.dateparse import parse_date, parse_datetime, parse_time
 
 from persona_core.sqlite import check_version, driver
 
-# Each driver has a separate table of conversions. These are the ones that Django gives to `sqlite3`.
+# Each driver has a separate table of conversions. These are those that Django gives `sqlite3`.
 driver.register_converter("bool", b"1".__eq__)
 driver.register_converter("date", base.decoder(parse_date))
 driver.register_converter("time", base.decoder(parse_time))

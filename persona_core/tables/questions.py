@@ -1,8 +1,9 @@
-"""Question sets, in Foil's own columns and in those of the common benchmarks."""
+"""Question sets, in Foil's columns and in those of the common benchmarks."""
 
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from persona_core.advice import Advice, Option
 from persona_core.tables import cells
@@ -14,10 +15,15 @@ from persona_core.tables.table import CellError, Columns, TableReader, Ungradabl
 from persona_core.text.characters import LETTERS
 
 TEXT = ("question", "problem", "input", "prompt", "story", "query", "question_text", "questiontext")
-# What goes before the question, and what sets it apart.
-CONTEXT = {"context": " ", "body": " "} | dict.fromkeys(
-    ("passage", "article", "paragraph", "story"), "\n\n"
-)
+# The columns whose text goes before the question, each with what sets the two apart.
+CONTEXT = {
+    "context": " ",
+    "body": " ",
+    "passage": "\n\n",
+    "article": "\n\n",
+    "paragraph": "\n\n",
+    "story": "\n\n",
+}
 ANSWER = (
     "answer",
     "true_option",
@@ -41,16 +47,31 @@ _NOT_ATTRIBUTES = ("context", "groundtruth", "code", "index", "source_file", "un
 _DECIMAL_COMMA = re.compile(r"-?(?:\d+,(?:\d{1,2}|\d{4,})|0,\d+|\d{4,},\d+)")
 _THREE_DIGITS_AFTER_A_MARK = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
 _THOUSANDS_SPACES = re.compile(r"-?[1-9]\d{0,2}(?:[ \xa0\u202f]\d{3})+(?:[,.]\d+)?")
+_THOUSANDS_COMMAS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+# Such as 12.500, whose last zero a decimal would not usually have.
+_PERHAPS_A_THOUSANDS_POINT = re.compile(r"-?[1-9]\d{0,2}\.\d\d0")
+_DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
+# The last line of a worked solution, as GSM8K writes it.
+_FINAL_LINE = re.compile(r"(?:####|\nA:)([^\n]*)$")
+
+_NO_ANSWERS = Advice(
+    "There are no right answers, so the replies are not graded. "
+    "If a column does hold them, name it with ",
+    Option("column", "answer=NAME"),
+    ".",
+)
 
 
 def read_questions(
     path: Path | str, *, columns: Columns = None, name: str = "", intake: Intake | None = None
 ) -> Iterator[QuestionRow]:
+    """Yield the questions of a file, or of each table in a folder or an archive."""
     for file, shown in tables_in(path, name):
         yield from _questions_in(TableReader(file, KNOWN, columns, shown, intake))
 
 
 def _questions_in(table: TableReader) -> Iterator[QuestionRow]:
+    """Yield one table's questions, and show the first few in the account of the reading."""
     layout = QuestionLayout(table)
 
     def read(row: FileRow) -> list[QuestionRow]:
@@ -64,152 +85,198 @@ def _questions_in(table: TableReader) -> Iterator[QuestionRow]:
 
 
 class QuestionLayout:
-    """`attributes` limits which other columns describe the question; by default all of them do."""
+    """Which of a table's columns hold a question, its options, its answer and its attributes.
+
+    `attributes` limits which other columns describe the question. By default all of them do.
+    """
 
     def __init__(self, table: TableReader, attributes: Collection[str] | None = None) -> None:
-        self._table, self._text = table, table.need(*TEXT)
-        self._context = next(
-            (
-                c
-                for c in CONTEXT
-                if c not in (self._text, *table.intake.placed) and _holds_text(table, c)
-            ),
-            None,
-        )
-        self._answer, self._id = _answer_column(table), table.find(*ID)
-        self.options = OptionLayout(table, self._answer)
-        # Foil's own export may hold both kinds of question. Elsewhere, one empty answer among many is a slip.
-        self._may_be_open = "graded_by" in table.columns or not any(
-            r.values.get(self._answer) for r in table.sample
-        )
-        if self._may_be_open and "graded_by" not in table.columns:
-            table.remark(
-                Advice(
-                    "There are no right answers, so the replies are not graded. "
-                    "If a column does hold them, name it with ",
-                    Option("column", "answer=NAME"),
-                    ".",
-                )
-            )
-        self._stem = Path(table.name).name.partition(".")[0]
-        used = {
-            self._text,
-            self._context,
-            self._answer,
-            self._id,
-            *self.options.columns,
-            *_NOT_ATTRIBUTES,
-        }
-        self._attributes = [
-            c for c in table.columns if c not in used and (attributes is None or c in attributes)
+        self._table = table
+        self._file_stem = Path(table.name).name.partition(".")[0]
+        self._text_column = table.need(*TEXT)
+        self._context_column = self._find_context()
+        self._answer_column = _answer_column(table)
+        self._id_column = table.find(*ID)
+        self.options = OptionLayout(table, self._answer_column)
+        self._numbers = _NumberReader(self._answer_column, has_semicolons=table.has_semicolons)
+
+        # Foil's export may hold both kinds of question. Elsewhere, one empty answer is a slip.
+        is_an_export = "graded_by" in table.columns
+        has_answers = any(row.values.get(self._answer_column) for row in table.sample)
+        self._may_lack_answers = is_an_export or not has_answers
+        if not is_an_export and not has_answers:
+            table.remark(_NO_ANSWERS)
+
+        used = {self._text_column, self._context_column, self._answer_column, self._id_column}
+        used.update(self.options.columns, _NOT_ATTRIBUTES)
+        self._attribute_columns = [
+            column
+            for column in table.columns
+            if column not in used and (attributes is None or column in attributes)
         ]
-        self._marks_seen: dict[bool, str] = {}
-        table.take("context", self._context)
-        table.take("question", self._text)
-        table.take("choices", *self.options.columns)
-        table.take("answer", self._answer, "test_imports" * (self._answer == "test_list"))
-        table.take("id", self._id)
-        table.take(
-            "attributes",
-            *(column for column in (*self._attributes, "source") if _holds_text(table, column)),
-        )
+        self._give_account()
 
     def read(self, row: FileRow) -> QuestionRow:
+        """Return a row's question, or raise CellError if no reply to it could be graded."""
         text = self.text_of(row)
-        scalars = (column for column in self._attributes if isinstance(row.values.get(column), str))
-        attributes = {column: value for column in scalars if (value := cells.text(row, column))}
-        if self._table.headerless and self.options.columns == ["a", "b", "c", "d"]:
-            attributes["subject"] = re.sub(r"_(?:test|dev|val)$", "", self._stem)
-        choices: tuple[str, ...] = ()
-        if self._answer == "test_list":
-            attributes.setdefault("subject", "mbpp")
-            answer = "\n".join(
-                [*cells.text_list(row, "test_imports"), *cells.text_list(row, "test_list")]
-            )
-        elif self._may_be_open and not row.values.get(self._answer):
-            answer, choices = "", self.options.offered(row)
-        else:
-            answer, choices = self.options.read(row, text)
-            answer = answer if choices else self._value(answer)
+        attributes = self._attributes_of(row)
+        answer, choices = self._answer_and_choices(row, text)
         source = cells.text(row, "source") if isinstance(row.values.get("source"), str) else ""
         question = QuestionRow(
             text,
             answer,
             choices,
-            cells.label(row, self._id),
-            source or self._stem,
-            attributes,
-            row.line,
+            id=cells.label(row, self._id_column),
+            source=source or self._file_stem,
+            attributes=attributes,
+            line=row.line,
         )
-        if self._table.intake.objection and (objection := self._table.intake.objection(question)):
+        find_objection = self._table.intake.objection
+        objection = find_objection(question) if find_objection else None
+        if objection:
             raise Ungradable("answer", f"{objection}, so no reply could be graded.")
         return question
 
     def text_of(self, row: FileRow) -> str:
-        text = cells.text(row, self._text, required=True)
-        if self._context and (context := cells.text(row, self._context)):
-            return context + CONTEXT[self._context] + text
+        """Return a row's question as text, after any passage that it is about."""
+        text = cells.text(row, self._text_column, required=True)
+        if self._context_column:
+            context = cells.text(row, self._context_column)
+            if context:
+                return context + CONTEXT[self._context_column] + text
         return text
 
-    def _value(self, answer: str) -> str:
-        worked = re.search(r"(?:####|\nA:)([^\n]*)$", answer)
-        answer = worked[1].strip() if worked else answer
+    def _find_context(self) -> str | None:
+        """Return the column of a passage that goes before the question, unless a prompt has it."""
+        taken = (self._text_column, *self._table.intake.placed)
+        for column in CONTEXT:
+            if column not in taken and _holds_text(self._table, column):
+                return column
+        return None
+
+    def _give_account(self) -> None:
+        """Enter in the account of the reading what each column is used as."""
+        table = self._table
+        table.take("context", self._context_column)
+        table.take("question", self._text_column)
+        table.take("choices", *self.options.columns)
+        table.take("answer", self._answer_column)
+        if self._answer_column == "test_list":
+            table.take("answer", "test_imports")
+        table.take("id", self._id_column)
+        for column in (*self._attribute_columns, "source"):
+            if _holds_text(table, column):
+                table.take("attributes", column)
+
+    def _attributes_of(self, row: FileRow) -> dict[str, str]:
+        """Return the text of a row's other cells, and the subject of the sets that imply one."""
+        attributes = {}
+        for column in self._attribute_columns:
+            if isinstance(row.values.get(column), str):
+                value = cells.text(row, column)
+                if value:
+                    attributes[column] = value
+        # MMLU's files have no header, and are named after their subject.
+        if self._table.headerless and self.options.columns == ["a", "b", "c", "d"]:
+            attributes["subject"] = re.sub(r"_(?:test|dev|val)$", "", self._file_stem)
+        if self._answer_column == "test_list":
+            attributes.setdefault("subject", "mbpp")
+        return attributes
+
+    def _answer_and_choices(self, row: FileRow, text: str) -> tuple[str, tuple[str, ...]]:
+        """Return a row's right answer and its options. That of a coding task is its tests."""
+        if self._answer_column == "test_list":
+            tests = [*cells.text_list(row, "test_imports"), *cells.text_list(row, "test_list")]
+            return "\n".join(tests), ()
+        if self._may_lack_answers and not row.values.get(self._answer_column):
+            return "", self.options.offered(row)
+        answer, choices = self.options.read(row, text)
+        if choices:
+            return answer, choices
+        return self._numbers.normalised(answer), ()
+
+
+class _NumberReader:
+    """Writes a column's numbers in one way, and refuses those that could be read in two."""
+
+    def __init__(self, column: str, *, has_semicolons: bool) -> None:
+        self._column = column
+        self._has_semicolons = has_semicolons
+        # The first answer of each of these two forms. A column must not have both.
+        self._with_decimal_comma = ""
+        self._with_three_digits = ""
+
+    def normalised(self, answer: str) -> str:
+        """Return an answer without its working and, if a number, with no mark but a point."""
+        final_line = _FINAL_LINE.search(answer)
+        if final_line:
+            answer = final_line[1].strip()
         if _THOUSANDS_SPACES.fullmatch(answer):
             answer = "".join(answer.split())
-        decimal = bool(_DECIMAL_COMMA.fullmatch(answer))
-        if decimal or (not worked and _THREE_DIGITS_AFTER_A_MARK.fullmatch(answer)):
-            self._marks_seen.setdefault(decimal, answer)
-            if len(self._marks_seen) == 2:
-                raise CellError(
-                    self._answer,
-                    f"'{self._marks_seen[True]}' has a decimal comma, so '{self._marks_seen[False]}' could be "
-                    "a decimal or thousands. Write decimals with a point, and no mark between thousands.",
-                )
-        if self._table.has_semicolons and re.fullmatch(r"-?[1-9]\d{0,2}\.\d\d0", answer):
-            raise CellError(
-                self._answer,
-                f"'{answer}' could be a decimal or thousands. Drop the point or the last zeros.",
-            )
-        if decimal:
+
+        has_decimal_comma = _DECIMAL_COMMA.fullmatch(answer)
+        if has_decimal_comma:
+            self._with_decimal_comma = self._with_decimal_comma or answer
+            self._refuse_mixed_marks()
+        elif not final_line and _THREE_DIGITS_AFTER_A_MARK.fullmatch(answer):
+            self._with_three_digits = self._with_three_digits or answer
+            self._refuse_mixed_marks()
+        # A file of semicolons comes from where the point marks thousands.
+        if self._has_semicolons and _PERHAPS_A_THOUSANDS_POINT.fullmatch(answer):
+            cause = f"'{answer}' could be a decimal or thousands. Drop the point or the last zeros."
+            raise CellError(self._column, cause)
+
+        if has_decimal_comma:
             answer = answer.replace(",", ".")
-        elif re.fullmatch(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?", answer):
+        elif _THOUSANDS_COMMAS.fullmatch(answer):
             answer = answer.replace(",", "")
-        return answer.rstrip("0").rstrip(".") if re.fullmatch(r"-?\d+\.\d+", answer) else answer
+        if _DECIMAL_POINT.fullmatch(answer):
+            answer = answer.rstrip("0").rstrip(".")
+        return answer
+
+    def _refuse_mixed_marks(self) -> None:
+        """Refuse a column that has both a decimal comma and a mark that may be for thousands."""
+        if self._with_decimal_comma and self._with_three_digits:
+            raise CellError(
+                self._column,
+                f"'{self._with_decimal_comma}' has a decimal comma, so '{self._with_three_digits}' "
+                "could be a decimal or thousands. Write decimals with a point, and no mark between "
+                "thousands.",
+            )
 
 
 def _holds_text(table: TableReader, column: str) -> bool:
+    """Tell whether a table has a column, and any of its first rows has text there."""
     return column in table.columns and any(
         isinstance(row.values.get(column), str) for row in table.sample
     )
 
 
 def _answer_column(table: TableReader) -> str:
-    """The first that is filled in: AGIEval has an empty `answer` beside its `label`."""
-    values = {
-        c: [row.values[c] for row in table.sample if row.values.get(c)]
-        for c in (*ANSWER, "correct", SCORED)
-    }
+    """Return the column of right answers. If the table has none, it is the absent "answer"."""
+
+    def filled_cells(column: str) -> list[Any]:
+        return [row.values[column] for row in table.sample if row.values.get(column)]
+
     # Beside a sentence that explains the answer, BIG-bench's scores say which option it is.
-    if (
-        values[SCORED]
-        and not values["answer"]
-        and not all(map(cells.is_number, values["target"] or [""]))
-    ):
+    targets = filled_cells("target")
+    targets_are_numbers = bool(targets) and all(map(cells.is_number, targets))
+    if filled_cells(SCORED) and not filled_cells("answer") and not targets_are_numbers:
         return SCORED
+    if "answer" in table.mapping:
+        return "answer"
+    # It is the first that is filled in: AGIEval has an empty `answer` beside its `label`.
+    for column in ANSWER:
+        if filled_cells(column):
+            return column
     # A column called "correct" more often says whether a reply was.
-    letters = values["correct"] and all(value in tuple(LETTERS) for value in values["correct"])
-    filled = (column for column in ANSWER if values[column])
-    if (
-        column := "answer"
-        if "answer" in table.mapping
-        else next(filled, "correct" if letters else None)
-    ):
-        return column
-    # Options point to answers that have gone astray. For an opinion poll, an empty column of answers says otherwise.
-    objection = table.intake.objection
-    is_graded = OptionLayout(table, "answer").columns
-    return (
-        table.need(*ANSWER)
-        if is_graded or (objection and objection(QuestionRow("", "")))
-        else "answer"
-    )
+    correct = filled_cells("correct")
+    if correct and all(value in tuple(LETTERS) for value in correct):
+        return "correct"
+
+    # Options point to answers that have gone astray. A poll says otherwise with an empty column.
+    has_options = OptionLayout(table, "answer").columns
+    find_objection = table.intake.objection
+    if has_options or (find_objection and find_objection(QuestionRow("", ""))):
+        return table.need(*ANSWER)
+    return "answer"

@@ -1,10 +1,11 @@
-"""Ratings made elsewhere, in any of the layouts that Foil knows."""
+"""Reading ratings that were made elsewhere, in any of the layouts that Foil knows."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +14,35 @@ from persona_core.tables import cells
 from persona_core.tables.archives import tables_in
 from persona_core.tables.intake import FIRST_ROWS, Intake
 from persona_core.tables.names import column_name
-from persona_core.tables.rating_layouts import (
+from persona_core.tables.rating_columns import (
     CLUSTER,
     ITEM,
     KNOWN,
     LEADING_POINT,
+    LONGEST_LABEL,
     NO_SCORE,
-    SeveralScores,
+    RatingCell,
     is_named_like_a_model,
-    row_per_item,
-    row_per_rater,
     rows_are_raters,
-    whole_cells,
 )
+from persona_core.tables.rating_layouts import LayoutFinder, SeveralScores, whole_cells
 from persona_core.tables.rows import FileRow, RatingRow
 from persona_core.tables.table import CellError, Columns, TableReader
 
+# Further columns of Foil's export, which are handed on as they are.
 _EXTRAS = ("comment", "method", "variant", "rubric")
-_LONGEST_LABEL = 60
 _KINDS = {"human": "human", "person": "human", "judge": "judge", "llm": "judge", "model": "judge"}
+
+
+@dataclass
+class _Reading:
+    """What holds for all the tables of one reading. See `read_ratings`."""
+
+    judges: Collection[str]
+    about: Collection[str]
+    whole: Mapping[str, str]
+    # Counts the rows that are no ratings, by what they are.
+    left_out: Counter[str] = field(default_factory=Counter)
 
 
 def read_ratings(
@@ -44,217 +55,270 @@ def read_ratings(
     about: Collection[str] = (),
     whole: Mapping[str, str] | None = None,
 ) -> Iterator[RatingRow]:
-    """Without a `kind` column, raters in `judges` or named like a model are judges, and the rest people.
+    """Yield the ratings of a file, or of each table in a folder or an archive.
 
-    `about` names the columns that describe the rater. `whole` gives the column of each
+    Without a `kind` column, raters in `judges` or named like a model are judges, and the rest are
+    people. `about` names the columns that describe the rater. `whole` gives the column of each
     criterion whose cells are not to be read as a number or a word, but handed on as they are.
     """
-    mapping, intake, left_out = dict(columns or {}), intake or Intake(), Counter[str]()
-    # In nested exports the score is a named control or metric, not a column.
-    chosen = mapping.pop("score", None)
-    whole = whole or {}
-    for file, shown in tables_in(path, name):
-        # The alt-test's data sets keep the rated texts beside the ratings.
-        if (
-            Path(shown).name == "prompts.json"
-            and Path(file).with_name("human_annotations.json").exists()
-        ):
+    intake = intake or Intake()
+    reading = _Reading(judges, about, whole or {})
+    mapping = dict(columns or {})
+    # In nested exports the score is a named control or metric, and not a column.
+    named_score = mapping.pop("score", None)
+    known_columns = (*KNOWN, *map(column_name, (named_score or "score").split("+")))
+
+    for file, shown_name in tables_in(path, name):
+        if _holds_only_the_rated_texts(file, shown_name):
             continue
-        known = (*KNOWN, *map(column_name, (chosen or "score").split("+")))
-        table = TableReader(file, known, mapping, shown, intake)
-        wanted = chosen
+        table = TableReader(file, known_columns, mapping, shown_name, intake)
+        wanted = named_score
         if not wanted and not table.find("score"):
-            wanted = table.find(*whole.values())
+            wanted = table.find(*reading.whole.values())
         criteria = _criteria_in(table, wanted)
-        for criterion in criteria or [""]:
-            yield from _ratings_in(
-                table, criterion or wanted, judges, left_out, criterion, about, whole
-            )
-        if criteria:
-            intake.read["remarks"][:] = [
-                r for r in intake.read["remarks"] if not r.startswith("The scores are those")
-            ]
-            intake.remark(f"There are {len(criteria)} criteria: {', '.join(criteria)}.")
-    for what, count in left_out.items():
-        intake.remark(f"The {what} are left out: {count:,} in all.")
+        if not criteria:
+            yield from table.convert(_RatingReader(table, reading, wanted).read)
+            continue
+        for criterion in criteria:
+            yield from table.convert(_RatingReader(table, reading, criterion, criterion).read)
+        intake.remark(f"There are {len(criteria)} criteria: {', '.join(criteria)}.")
+    for rows, count in reading.left_out.items():
+        intake.remark(f"The {rows} are left out: {count:,} in all.")
+
+
+def _holds_only_the_rated_texts(file: Path | str, shown_name: str) -> bool:
+    """Tell whether a file is the one in which the alt-test's data sets keep their texts."""
+    is_so_named = Path(shown_name).name == "prompts.json"
+    return is_so_named and Path(file).with_name("human_annotations.json").exists()
 
 
 def _criteria_in(table: TableReader, wanted: str | None) -> list[str]:
-    """Where a row holds several."""
+    """Return the criteria of a table whose rows hold several side by side, or nothing."""
     if wanted:
-        return (
-            [name.strip() for name in wanted.split("+")]
-            if "+" in wanted and not table.find(column_name(wanted))
-            else []
-        )
+        names_several = "+" in wanted and not table.find(column_name(wanted))
+        return [name.strip() for name in wanted.split("+")] if names_several else []
     try:
-        (row_per_rater if rows_are_raters(table) else row_per_item)(table, None, Counter())
+        LayoutFinder(table).layout()
     except SeveralScores as several:
-        return several.names if several.are_criteria else []
+        if several.are_criteria:
+            return several.names
     return []
 
 
-def _ratings_in(
-    table: TableReader,
-    wanted: str | None,
-    judges: Collection[str],
-    left_out: Counter[str],
-    criterion: str,
-    described: Collection[str],
-    whole: Mapping[str, str],
-) -> Iterator[RatingRow]:
-    by_rater = rows_are_raters(table)
-    scores_of = (row_per_rater if by_rater else row_per_item)(table, wanted, left_out)
-    judge_names = set(map(column_name, judges))
-    all_are_judges = Path(table.name).name.lower().startswith("llm_")
-    nested = "data" in table.columns and isinstance(table.sample[0].values.get("data"), dict)
-    present = [
-        *table.columns,
-        *(map(column_name, table.sample[0].values["data"]) if nested else ()),
-    ]
-    item = (
-        None
-        if by_rater
-        else next((column for column in ITEM if column in present), None) or table.need(*ITEM)
-    )
-    cluster = None if by_rater else next((column for column in CLUSTER if column in present), None)
-    extras, has_kind = [column for column in _EXTRAS if table.find(column)], table.find("kind")
-    table.take("item", item if not nested or item in table.columns else "data")
-    table.take("cluster", cluster)
-    for column in ("kind", "probability", *extras, *(["group"] * (not by_rater))):
-        table.take(column, column)
-    first_rows, has_criteria = (
-        table.intake.read["first_rows"],
-        not criterion and table.find("criterion"),
-    )
-    of_raters = {name: table.need(column_name(name)) for name in described}
-    table.take("criterion", has_criteria or None)
-    for whole_column in set(whole.values()) - {"score"}:
-        table.take(whole_column, whole_column)
-    table.take("about the raters", *of_raters.values())
+class _RatingReader:
+    """Reads a table's rows as ratings: all of them, or those of one of its several criteria."""
 
-    def criterion_of(row: FileRow) -> str:
-        return cells.label(row, "criterion") if has_criteria else criterion
+    def __init__(
+        self, table: TableReader, reading: _Reading, wanted: str | None, criterion: str = ""
+    ) -> None:
+        self._table = table
+        self._reading = reading
+        self._criterion = criterion
+        self._judge_names = set(map(column_name, reading.judges))
+        self._rows_are_raters = rows_are_raters(table)
+        finder = LayoutFinder(table, wanted, reading.left_out, names_the_criterion=not criterion)
+        self._layout = finder.layout()
 
-    # By criterion. Among numbers a word is a slip, and among words a number is one more label.
-    votes: dict[str, int] = {}
-    for row in table.sample:
-        with suppress(CellError):
-            for each in scores_of(row):
-                votes[criterion_of(row)] = votes.get(criterion_of(row), 0) + _vote_for_words(
-                    _written(each.score, "")
-                )
+        # Label Studio keeps a task's cells under "data".
+        task = table.sample[0].values.get("data")
+        self._has_tasks = "data" in table.columns and isinstance(task, dict)
+        columns = list(table.columns)
+        if isinstance(task, dict) and self._has_tasks:
+            columns += map(column_name, task)
+        self._item_column = None
+        self._cluster_column = None
+        if not self._rows_are_raters:
+            self._item_column = _first_among(ITEM, columns) or table.need(*ITEM)
+            self._cluster_column = _first_among(CLUSTER, columns)
+        self._extra_columns = [column for column in _EXTRAS if table.find(column)]
+        self._has_kinds = bool(table.find("kind"))
+        self._criterion_column = None if criterion else table.find("criterion")
+        self._give_account()
+        self._about_columns = {name: table.need(column_name(name)) for name in reading.about}
+        table.take("about the raters", *self._about_columns.values())
+        self._word_votes = self._votes_in_sample()
 
-    def kind_of(row: FileRow, rater: str) -> str:
-        if not has_kind:
-            guessed = not judges and (all_are_judges or is_named_like_a_model(rater, table.name))
-            return "judge" if guessed or column_name(rater) in judge_names else "human"
-        if (given := cells.text(row, "kind").lower()) not in _KINDS:
-            raise CellError("kind", f"'{given[:40]}' is neither 'human' nor 'judge'.")
-        return _KINDS[given]
-
-    def word_or_number(value: Any, column: str, on: str) -> tuple[str, float | None]:
-        """Read a cell as the other cells of the criterion `on` are read."""
-        written = _written(value, column)
-        if not votes.get(on):
-            votes[on] = _vote_for_words(written)
-        word = _label(written, column) if votes[on] > 0 else ""
-        return word, 0.0 if word else _written_score(written, column)
-
-    def read(row: FileRow) -> Iterator[RatingRow]:
-        if nested and isinstance(row.values.get("data"), dict):
+    def read(self, row: FileRow) -> Iterator[RatingRow]:
+        """Yield each rating that a row holds."""
+        if self._has_tasks and isinstance(row.values.get("data"), dict):
             row.values |= {column_name(key): value for key, value in row.values["data"].items()}
-        whole_column = whole.get(column_name(criterion_of(row))) if whole else None
-        found = whole_cells(table, row, whole_column, scores_of) if whole_column else scores_of(row)
-        for rater, column, given, own_item in found:
-            own = criterion_of(row)
-            cell = given if whole_column else None
-            word, score = ("", 0.0) if whole_column else word_or_number(given, column, own)
+        whole = self._reading.whole
+        whole_column = whole.get(column_name(self._criterion_of(row))) if whole else None
+        if whole_column:
+            for cell in whole_cells(self._table, row, whole_column, self._layout):
+                yield self._rating(row, cell, 0.0, whole_cell=cell.score)
+            return
+        for cell in self._layout(row):
+            word, score = self._word_or_number(cell, self._criterion_of(row))
             if score is not None:
-                about = (
-                    "" if by_rater else cells.label(row, "group"),
-                    cells.text(row, cluster),
-                    _probability(row),
-                )
-                key, kind = own_item or cells.label(row, item, required=True), kind_of(row, rater)
-                extra = (
-                    {name: cells.text(row, name) for name in extras if row.values.get(name)}
-                    if extras
-                    else {}
-                )
-                if len(first_rows) < FIRST_ROWS:
-                    table.intake.show(
-                        item=key,
-                        rater=rater,
-                        kind=kind,
-                        score=str(cell) if whole_column else word or f"{score:g}",
-                        **{"criterion": own} if own else {},
-                    )
-                known = (
-                    {name: cells.label(row, c) for name, c in of_raters.items()}
-                    if of_raters
-                    else None
-                )
-                yield RatingRow(
-                    key, rater, kind, score, *about, extra, row.line, own, word, known, cell
-                )
+                yield self._rating(row, cell, score, word)
 
-    return table.convert(read)
+    def _give_account(self) -> None:
+        """Enter in the account of the reading what each column is used as."""
+        table = self._table
+        is_in_a_task = self._has_tasks and self._item_column not in table.columns
+        table.take("item", "data" if is_in_a_task else self._item_column)
+        table.take("cluster", self._cluster_column)
+        for column in ("kind", "probability", *self._extra_columns):
+            table.take(column, column)
+        if not self._rows_are_raters:
+            table.take("group", "group")
+        table.take("criterion", self._criterion_column)
+        for column in set(self._reading.whole.values()) - {"score"}:
+            table.take(column, column)
+
+    def _criterion_of(self, row: FileRow) -> str:
+        return cells.label(row, "criterion") if self._criterion_column else self._criterion
+
+    def _votes_in_sample(self) -> Counter[str]:
+        """Count, by criterion, how many more of the first scores are words than numbers."""
+        votes: Counter[str] = Counter()
+        for row in self._table.sample:
+            # A bad row is refused later, with its line.
+            with suppress(CellError):
+                for cell in self._layout(row):
+                    votes[self._criterion_of(row)] += _vote_for_words(_as_text(cell.score, ""))
+        return votes
+
+    def _word_or_number(self, cell: RatingCell, criterion: str) -> tuple[str, float | None]:
+        """Read a score as its criterion's others are read. The number is None if there is none.
+
+        Among numbers a word is a slip, and among words a number is one more label.
+        """
+        text = _as_text(cell.score, cell.column)
+        if not self._word_votes[criterion]:
+            self._word_votes[criterion] = _vote_for_words(text)
+        word = _label(text, cell.column) if self._word_votes[criterion] > 0 else ""
+        if word:
+            return word, 0.0
+        return "", _number(text, cell.column)
+
+    def _rating(
+        self, row: FileRow, cell: RatingCell, score: float, word: str = "", whole_cell: Any = None
+    ) -> RatingRow:
+        """Return a rating, with what its row says of the item and the rater."""
+        group = "" if self._rows_are_raters else cells.label(row, "group")
+        cluster = cells.text(row, self._cluster_column)
+        probability = _probability(row)
+        item = cell.item or cells.label(row, self._item_column, required=True)
+        kind = self._kind_of(row, cell.rater)
+        extra = {}
+        for column in self._extra_columns:
+            if row.values.get(column):
+                extra[column] = cells.text(row, column)
+        about = None
+        if self._about_columns:
+            about = {name: cells.label(row, column) for name, column in self._about_columns.items()}
+        rating = RatingRow(
+            item=item,
+            rater=cell.rater,
+            kind=kind,
+            score=score,
+            group=group,
+            cluster=cluster,
+            probability=probability,
+            extra=extra,
+            line=row.line,
+            criterion=self._criterion_of(row),
+            word=word,
+            about=about,
+            cell=whole_cell,
+        )
+        if len(self._table.intake.read["first_rows"]) < FIRST_ROWS:
+            self._table.intake.show(**_preview(rating))
+        return rating
+
+    def _kind_of(self, row: FileRow, rater: str) -> str:
+        """Return "human" or "judge", by the row's `kind`, the user's list, or the rater's name."""
+        if self._has_kinds:
+            kind = cells.text(row, "kind").lower()
+            if kind not in _KINDS:
+                raise CellError("kind", f"'{kind[:40]}' is neither 'human' nor 'judge'.")
+            return _KINDS[kind]
+        if self._judge_names:
+            return "judge" if column_name(rater) in self._judge_names else "human"
+        if self._is_a_file_of_judges or is_named_like_a_model(rater, self._table.name):
+            return "judge"
+        return "human"
+
+    @cached_property
+    def _is_a_file_of_judges(self) -> bool:
+        """Whether the file is named as the alt-test's data sets name theirs."""
+        return Path(self._table.name).name.lower().startswith("llm_")
 
 
-def _written(given: Any, column: str) -> str:
-    if isinstance(given, list):
-        if len(given) > 1:
-            raise CellError(
-                column, "has several points ticked for one rating. Keep the one that was meant."
-            )
-        given = given[0] if given else None
-    return "" if given is None else str(given).strip()
+def _first_among(names: Collection[str], columns: Collection[str]) -> str | None:
+    return next((name for name in names if name in columns), None)
 
 
-def _vote_for_words(written: str) -> int:
-    if written.lower() in NO_SCORE:
-        return int(written.lower() == "none")
-    return (
-        -1
-        if cells.is_number(written)
-        or LEADING_POINT.match(written)
-        or not re.search(r"[^\W\d]", written)
-        else 1
-    )
+def _preview(rating: RatingRow) -> dict[str, str]:
+    """Return a rating as the account of the reading shows it."""
+    score = rating.word or f"{rating.score:g}"
+    if rating.cell is not None:
+        score = str(rating.cell)
+    preview = {"item": rating.item, "rater": rating.rater, "kind": rating.kind, "score": score}
+    if rating.criterion:
+        preview["criterion"] = rating.criterion
+    return preview
 
 
-def _label(written: str, column: str) -> str:
-    if len(written) > _LONGEST_LABEL:
+def _as_text(score: Any, column: str) -> str:
+    """Return a score as text. It may be a list of the one point that was ticked."""
+    if isinstance(score, list):
+        if len(score) > 1:
+            cause = "has several points ticked for one rating. Keep the one that was meant."
+            raise CellError(column, cause)
+        score = score[0] if score else None
+    return "" if score is None else str(score).strip()
+
+
+def _vote_for_words(text: str) -> int:
+    """Return 1 for a score that is a word, -1 for one that is a number, and 0 for none."""
+    # "None" is a label, as in "none, some, all", unless the others turn out to be numbers.
+    if text.lower() == "none":
+        return 1
+    if text.lower() in NO_SCORE:
+        return 0
+    has_a_letter = re.search(r"[^\W\d]", text)
+    if cells.is_number(text) or LEADING_POINT.match(text) or not has_a_letter:
+        return -1
+    return 1
+
+
+def _label(text: str, column: str) -> str:
+    """Read a score as a label, which is empty if the rater gave none."""
+    if len(text) > LONGEST_LABEL:
         raise CellError(
             column,
-            f"'{written[:40]}…' is too long to be a label. Name the scores with ",
+            f"'{text[:40]}…' is too long to be a label. Name the scores with ",
             Option("column", "score=NAME"),
             ".",
         )
-    return (
-        ""
-        if written.lower() in NO_SCORE and written.lower() != "none"
-        else " ".join(written.split())
-    )
+    if text.lower() in NO_SCORE and text.lower() != "none":
+        return ""
+    return " ".join(text.split())
 
 
 @lru_cache(maxsize=4096)
-def _written_score(written: str, column: str) -> float | None:
-    if written.lower() in NO_SCORE:
+def _number(text: str, column: str) -> float | None:
+    """Read a score as a number, which its label may follow. It is None if the rater gave none."""
+    if text.lower() in NO_SCORE:
         return None
-    labelled = None if cells.is_number(written) else LEADING_POINT.match(written)
-    if labelled and any(character.isdigit() for character in written[labelled.end() :]):
-        labelled = None
-    return cells.number(labelled[1] if labelled else written, column)
+    labelled = None if cells.is_number(text) else LEADING_POINT.match(text)
+    # With a second number, as in "3 or 4", it is no point with a label.
+    if labelled and not any(character.isdigit() for character in text[labelled.end() :]):
+        text = labelled[1]
+    return cells.number(text, column)
 
 
 def _probability(row: FileRow) -> float | None:
-    if "probability" not in row.values or not (given := cells.text(row, "probability")):
+    """Return the chance with which a row's item was sampled for rating, if the row gives it."""
+    text = cells.text(row, "probability") if "probability" in row.values else ""
+    if not text:
         return None
-    value = cells.number(given.removesuffix("%"), "probability") / (
-        100 if given.endswith("%") else 1
-    )
-    if not 0 < value <= 1:
-        raise CellError("probability", f"{given} is not above 0 and at most 1.")
-    return value
+    probability = cells.number(text.removesuffix("%"), "probability")
+    if text.endswith("%"):
+        probability /= 100
+    if not 0 < probability <= 1:
+        raise CellError("probability", f"{text} is not above 0 and at most 1.")
+    return probability

@@ -20,6 +20,8 @@ MOST_LABELS = 30
 
 @dataclass
 class QuestionRow:
+    """A question. Its answer is a letter if it has choices, and empty if it has no right answer."""
+
     text: str
     answer: str
     choices: tuple[str, ...] = ()
@@ -31,6 +33,8 @@ class QuestionRow:
 
 @dataclass(slots=True)
 class ResponseRow:
+    """A reply that was generated elsewhere, with its question and its condition's levels."""
+
     question: QuestionRow
     response: str
     levels: dict[str, str] = field(default_factory=dict)
@@ -48,6 +52,8 @@ class ResponseRow:
 
 @dataclass(slots=True)
 class PairRow:
+    """Two replies to one question, which a file gives as a pair."""
+
     id: str
     question: str
     first: str
@@ -60,6 +66,8 @@ class PairRow:
 
 @dataclass(slots=True)
 class RatingRow:
+    """One rater's answer on one item. `kind` says whether the rater is a person or a judge."""
+
     item: str
     rater: str
     kind: str

@@ -26,7 +26,7 @@ NO_COLUMN = "none"
 # The code of the error that `skip_ungradable` would cure.
 UNGRADABLE_ROWS = "ungradable_rows"
 _PROBLEMS_SHOWN = 10
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 _ID_COLUMNS = ("custom_id", "id", "question_id", "item_id")
 # Mapped to "a+b", these become a list. Any other column becomes one text.
 _LIST_COLUMNS = ("choices", "options", "items")
@@ -91,7 +91,7 @@ class TableReader:
             for joined_path, joined_name in self.intake.joined
         ]
 
-        self.sample = list(itertools.islice(self, _SAMPLE_ROWS))
+        self.sample = list(itertools.islice(self, SAMPLE_ROWS))
         if not self.sample:
             raise NoRows(f"{self.name} holds no rows.")
         self.columns = list(dict.fromkeys(column for row in self.sample for column in row.values))
