@@ -76,18 +76,46 @@ class AccountLink(models.Model):
 class Event(models.Model):
     """An entry in the log of who exported or changed what.
 
-    Names are copied, so that an entry outlives what it is about.
+    Names are copied, so that an entry outlives what it is about. The last three fields say whom it
+    names, so that a person who withdraws can be taken out of it.
     """
 
     at = models.DateTimeField(auto_now_add=True)
     actor = models.TextField()
     action = models.TextField()
     subject = models.TextField()
+    # Otherwise the subject is a study or a model, whose name may be spelt like an account's.
+    subject_is_account = models.BooleanField(default=False)
+    # The account's name, or the rater's pseudonym, with which the action ends.
+    account_named = models.TextField(default="")
+    rater_named = models.TextField(default="")
 
     @classmethod
-    def log(cls, actor: object, action: str, subject: object = "") -> None:
-        """Add an entry. With no actor, it was done at the command line."""
-        cls.objects.create(actor=str(actor or "command line"), action=action, subject=str(subject))
+    def log(
+        cls, actor: object, action: str, subject: object = "", *, account: str = "", rater: str = ""
+    ) -> None:
+        """Add an entry. With no actor, it was done at the command line.
+
+        Never write a person's name into `action`. Pass their `User` as the subject, or else give
+        `account` or `rater`, which is then put at the action's end.
+        """
+        person = account or rater
+        cls.objects.create(
+            actor=str(actor or "command line"),
+            action=f"{action} {person}" if person else action,
+            subject=str(subject),
+            subject_is_account=isinstance(subject, User),
+            account_named=account,
+            rater_named=rater,
+        )
+
+    def replace_person(self, replacement: str) -> None:
+        """Put other words in place of the account or the rater with which the action ends."""
+        person = self.account_named or self.rater_named
+        self.action = self.action.removesuffix(person) + replacement
+        self.account_named = ""
+        self.rater_named = ""
+        self.save(update_fields=["action", "account_named", "rater_named"])
 
 
 class AllowedModel(models.Model):

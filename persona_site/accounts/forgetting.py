@@ -1,9 +1,7 @@
-"""Removing a rater who withdraws from the site's own tables: sessions, the log, and the record of sign-ins."""
+"""Removing a rater who withdraws from the sessions, the log and the record of sign-ins."""
 
 from axes.models import AccessAttempt, AccessFailureLog, AccessLog
 from django.contrib.sessions.models import Session
-from django.db.models import Q, Value
-from django.db.models.functions import Replace
 
 from annotation.models import Rater
 from annotation.rating import invitations
@@ -11,10 +9,6 @@ from persona_site.accounts.sessions import SessionStore
 from persona_site.models import Event, User
 
 _REMOVED_ACCOUNT = "a removed account"
-# The entries of the log whose subject is an account. In the others it is a study or a model, which may be spelt alike.
-_ABOUT_AN_ACCOUNT = (
-    Q(action__startswith="set to ") | Q(action__endswith=" for") | Q(action__endswith=" of")
-)
 
 
 def forget_rater(rater: Rater) -> None:
@@ -26,24 +20,24 @@ def forget_rater(rater: Rater) -> None:
         if invitations.sign_out(data, handles):
             Session.objects.filter(pk=session.pk).update(session_data=store.encode(data))
 
-    entries = Event.objects.filter(subject=rater.campaign.study.name)
-    for pseudonym in {rater.pseudonym, *(f"rater-{handle}" for handle in handles)}:
-        entries.filter(action__endswith=pseudonym).update(
-            action=Replace("action", Value(pseudonym), Value("a rater"))
-        )
+    pseudonyms = {rater.pseudonym, *(f"rater-{handle}" for handle in handles)}
+    entries = Event.objects.filter(subject=rater.campaign.study.name, rater_named__in=pseudonyms)
+    for entry in entries:
+        entry.replace_person("a rater")
 
 
 def remove_if_unused(user: User) -> None:
-    """Delete an annotator's account once it has no place in any study. Its name would say who had rated."""
+    """Delete an annotator's account, and every trace of its name, if it has no place in any study.
+
+    Its name would say who had rated.
+    """
     if user.does_research or user.raters.exists() or user.own_studies.exists():
         return
     name = user.get_username()
     Event.objects.filter(actor=name).update(actor=_REMOVED_ACCOUNT)
-    Event.objects.filter(_ABOUT_AN_ACCOUNT, subject=name).update(subject=_REMOVED_ACCOUNT)
-    for verb in ("shared", "stopped sharing"):
-        Event.objects.filter(action=f"{verb} with {name}").update(
-            action=f"{verb} with {_REMOVED_ACCOUNT}"
-        )
+    Event.objects.filter(subject_is_account=True, subject=name).update(subject=_REMOVED_ACCOUNT)
+    for entry in Event.objects.filter(account_named=name):
+        entry.replace_person(_REMOVED_ACCOUNT)
     for sign_ins in (AccessAttempt, AccessFailureLog, AccessLog):
         sign_ins.objects.filter(username__iexact=name).delete()
 

@@ -87,9 +87,13 @@ class Actor:
         if others.exclude(id__in=self.studies).exists():
             raise FoilError(f"The name '{name}' is taken. Choose another.")
 
-    def log(self, action: str, subject: object = "") -> None:
-        """Write in the log that the actor did this."""
-        Event.log(self.name, action, subject)
+    def log(self, action: str, subject: object = "", *, account: str = "", rater: str = "") -> None:
+        """Write in the log that the actor did this.
+
+        A person is never named in `action`. Pass their `User` as the subject, or else give their
+        `account` name or their pseudonym as a `rater`, so that it can be erased.
+        """
+        Event.log(self.name, action, subject, account=account, rater=rater)
 
     def record(self, result: R, study: Study | None = None) -> R:
         """Store an operation's result with its job, if it has one, and return the result.

@@ -158,4 +158,6 @@ def withdraw(
 
 def _log(actor: Actor, rater: Rater, action: str) -> None:
     """Write in the log what was done to a rater, who is named only by pseudonym."""
-    actor.log(f"campaign {rater.campaign_id}: {action} {rater.pseudonym}", rater.campaign.study)
+    actor.log(
+        f"campaign {rater.campaign_id}: {action}", rater.campaign.study, rater=rater.pseudonym
+    )

@@ -291,10 +291,10 @@ def share_study(actor: Actor, study: Study, username: str, *, stop: bool = False
         raise FoilError(f"The account '{username}' is disabled. An admin can enable it.")
     if stop:
         study.shared_with.remove(person)
-        actor.log(f"stopped sharing with {person}", study)
+        actor.log("stopped sharing with", study, account=person.username)
     else:
         study.shared_with.add(person)
-        actor.log(f"shared with {person}", study)
+        actor.log("shared with", study, account=person.username)
 
 
 @operation(
