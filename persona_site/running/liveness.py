@@ -237,7 +237,7 @@ def _silence(worker: Worker) -> str:
 def _stepping_aside(worker: Worker, setback: Setback) -> str:
     """Say what work a worker has left to others, and why."""
     work = "planning a study" if setback.model == PLANNING else setback.model
-    return f"The worker {worker.name} stepped aside from {work}. {setback.cause.removeprefix(f'{work}: ')}"
+    return f"The worker {worker.name} stepped aside from {work}. It reported: {setback.cause}"
 
 
 def _paces(models: list[str]) -> Iterator[str]:

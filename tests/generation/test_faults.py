@@ -4,6 +4,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import timedelta
 
 import pytest
@@ -16,6 +17,7 @@ from generation.models import Call, Grade, Study, Trial, Usage, Worker
 from generation.pipeline import settling
 from generation.queue import claims as claims_module
 from generation.queue.claims import Claims, Finished
+from generation.queue.presence import Setback
 from generation.studyfile.recipes import Recipe
 from judges.models import Verdict
 from judges.scoring import verdicts
@@ -360,3 +362,12 @@ def test_only_studies_that_a_worker_should_be_running_can_stall(tmp_path, settin
     ]
     Worker.objects.filter(name="local").update(planned_at=now - 300)
     assert "No round of planning has ended" in liveness.stalled_work()[0]
+
+
+def test_a_workers_reason_for_stepping_aside_is_given_whole():
+    now = database.now()
+    setback = Setback(1, "lab/m", "lab/m: The key was refused.", "", now, now, is_final=True)
+    Worker.objects.create(name="gpu-1", kind="celery", seen_at=now, setbacks=[asdict(setback)])
+    assert liveness.worker_problems() == [
+        "The worker gpu-1 stepped aside from lab/m. It reported: lab/m: The key was refused."
+    ]
