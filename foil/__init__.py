@@ -1,7 +1,14 @@
 """What a persona does to a language model, with numbers that survive review.
 
-study = foil.run("contrast", model="openai/gpt-5.6-luna", judge="openai/gpt-5.6-terra", questions=frame)
-study.report()
+Run a preset on your questions, and read its report:
+
+    study = foil.run(
+        "contrast", model="openai/gpt-5.6-luna", judge="openai/gpt-5.6-terra", questions=frame
+    )
+    study.report()
+
+Keyword arguments are named as the options of the `foil` command are. A table is a path or a pandas
+data frame. A problem that you can cure raises `foil.FoilError`.
 """
 
 import importlib
@@ -73,8 +80,10 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if home := next((home for home, names in _HOMES.items() if name in names.split()), None):
-            return getattr(importlib.import_module(home), name)
+        """Load a public name from the module that defines it."""
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(module), name)
         raise AttributeError(f"module 'foil' has no attribute '{name}'")
 
     def __dir__() -> list[str]:

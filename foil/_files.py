@@ -24,7 +24,12 @@ def grade(
     join: Joined = (),
     skip_ungradable: bool = False,
 ) -> pd.DataFrame:
-    """The table's rows with `extracted` and `outcome` added. It needs `question`, `answer` and `response`."""
+    """Grade a table of replies, and return its rows with `extracted` and `outcome` added.
+
+    The table is a path or a data frame, with the columns `question`, `answer` and `response`. If
+    yours have other names, give `column={"response": "output"}`. `explain` adds how each answer
+    was found. Nothing is stored.
+    """
     options = GradeOptions.of(
         grader=grader,
         explain=explain,
@@ -33,10 +38,11 @@ def grade(
         skip_ungradable=skip_ungradable,
     )
     with errors_in_python_words(), as_file(table, "responses") as path, joining(join) as intake:
-        if not (every := list(files.grade_file(path, options, intake=intake))):
+        graded_rows = list(files.grade_file(path, options, intake=intake))
+        if not graded_rows:
             raise FoilError("No row of this table can be graded.")
     tell(sentences.as_read(intake.read))
-    rows, grades = zip(*every, strict=True)
+    rows, grades = zip(*graded_rows, strict=True)
     graded = pd.DataFrame(grades).drop(columns="line", errors="ignore")
     if isinstance(table, pd.DataFrame):
         # An empty row is not read, and gets no grade.
@@ -63,7 +69,11 @@ def calibrate(
     criterion: str | None = None,
     by: str | None = None,
 ) -> Calibration:
-    """Compare the judges in a table of ratings with the people in it. It needs `item`, `rater` and `score`."""
+    """Compare a table's judges with its human raters, and return a `Calibration`.
+
+    The table is a path or a data frame, with the columns `item`, `rater` and `score`. If it has no
+    `kind` column, name the raters that are judges in `judges`. Nothing is stored.
+    """
     options = FileCalibrationOptions.of(
         reference=reference,
         epsilon=epsilon,
@@ -76,7 +86,8 @@ def calibrate(
         criterion=criterion,
         by=by,
     )
+    intake = Intake()
     with errors_in_python_words(), as_file(table, "ratings") as path:
-        result = files.calibrate_file(path, options, intake=(intake := Intake()))
+        result = files.calibrate_file(path, options, intake=intake)
     tell(sentences.as_read(intake.read))
     return Calibration(result)

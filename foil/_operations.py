@@ -19,13 +19,13 @@ from persona_site.running import following, progress
 __all__ = [
     "PYTHON",
     "actor",
+    "actor_and_study",
     "campaigns",
     "exports",
     "following",
     "grading",
     "imports",
     "judging",
-    "on",
     "progress",
     "results",
     "stopping",
@@ -35,10 +35,14 @@ __all__ = [
 
 
 def actor() -> Actor:
-    """With the database made ready, which planning does not need."""
+    """Make the database ready, and return the actor that stands for a Python program.
+
+    Planning needs no database, so it uses `PYTHON` directly.
+    """
     ready_once()
     return PYTHON
 
 
-def on(name: str) -> tuple[Actor, Study]:
+def actor_and_study(name: str) -> tuple[Actor, Study]:
+    """Return the first two arguments of an operation on the stored study of this name."""
     return actor(), open_study(PYTHON, name)

@@ -10,22 +10,21 @@ if TYPE_CHECKING:
 
 
 def notebook_bars() -> "Show | None":
-    """None outside a notebook."""
+    """Return a function that draws progress bars in a notebook's cell, or None elsewhere."""
     ipython: Any = sys.modules.get("IPython")
     if ipython is None or not hasattr(ipython.get_ipython(), "kernel"):
         return None
     cell = ipython.display.display({"text/plain": "Starting."}, raw=True, display_id=True)
 
     def show(tallies: Mapping[str, "Tally"], final: bool) -> None:
-        counts = {
-            name: f"{tally.done:,} of {tally.total:,} {name}" for name, tally in tallies.items()
-        }
-        bars = (
-            f'<div><progress value="{tally.ended}" max="{tally.total}"></progress> {counts[name]}</div>'
-            for name, tally in tallies.items()
-        )
-        cell.update(
-            {"text/html": "".join(bars), "text/plain": ", ".join(counts.values())}, raw=True
-        )
+        """Replace the cell's output with a bar for each tally."""
+        counts = []
+        bars = []
+        for name, tally in tallies.items():
+            count = f"{tally.done:,} of {tally.total:,} {name}"
+            counts.append(count)
+            bar = f'<progress value="{tally.ended}" max="{tally.total}"></progress>'
+            bars.append(f"<div>{bar} {count}</div>")
+        cell.update({"text/html": "".join(bars), "text/plain": ", ".join(counts)}, raw=True)
 
     return show

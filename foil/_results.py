@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 
 class Plan:
-    """A study's prompts, calls and cost."""
+    """A study's prompts, calls, cost and power. Print it to read it."""
 
     def __init__(self, plan: "costs.Plan") -> None:
         self._plan = PYTHON_WORDING.apply(plan)
 
     def to_dict(self) -> "costs.Plan":
-        """What `foil plan --json` prints."""
+        """Return the plan as plain data, the same that `foil plan --json` prints."""
         return self._plan
 
     def __repr__(self) -> str:
@@ -38,32 +38,41 @@ class Plan:
 
 
 class _Result:
+    """What a report and a calibration share: their data, and their tables by name."""
+
     def __init__(self, data: object, title: str, sheets: Sequence[Sheet]) -> None:
-        self._data, self._title, self._sheets = data, title, {sheet.name: sheet for sheet in sheets}
+        self._data = data
+        self._title = title
+        self._sheets = {sheet.name: sheet for sheet in sheets}
 
     def to_dict(self) -> dict[str, Any]:
-        """What the command prints with `--json`."""
+        """Return the whole result as plain data, the same that the command prints as JSON."""
         return dict(as_json(self._data))
 
     @property
     def tables(self) -> list[str]:
+        """The names that `table` accepts."""
         return list(self._sheets)
 
     def table(self, name: str) -> pd.DataFrame:
-        """One of `tables`, with the columns of its CSV file."""
+        """Return one of `tables` as a data frame, with the columns of its CSV file."""
         if name not in self._sheets:
             raise FoilError(f"There is no table '{name}'. {suggest(name, self._sheets)}")
         header, *rows = self._sheets[name].flat_rows()
         return pd.DataFrame(rows, columns=header)
 
     def _framed(self, page: bytes) -> str:
-        """In a frame of its own, so that neither its styles nor the notebook's reach the other."""
-        title, document = (
-            each.replace("&", "&amp;").replace('"', "&quot;")
-            for each in (self._title, page.decode())
-        )
+        """Wrap a page in a frame, so that neither its styles nor the notebook's reach the other."""
+        title = _as_attribute(self._title)
+        document = _as_attribute(page.decode())
         style = "width: 100%; height: 720px; border: 0"
-        return f'<div><iframe title="{title}" sandbox style="{style}" srcdoc="{document}"></iframe></div>'
+        frame = f'<iframe title="{title}" sandbox style="{style}" srcdoc="{document}"></iframe>'
+        return f"<div>{frame}</div>"
+
+
+def _as_attribute(value: str) -> str:
+    """Escape a text for an HTML attribute in double quotes."""
+    return value.replace("&", "&amp;").replace('"', "&quot;")
 
 
 class Report(_Result):
@@ -76,10 +85,11 @@ class Report(_Result):
 
     @property
     def findings(self) -> list[Finding]:
+        """The report's findings, each as a dictionary."""
         return self._report["findings"]
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write HTML, JSON, CSV, LaTeX and figures, and give the HTML file's path."""
+        """Write HTML, JSON, CSV, LaTeX and figures into a folder, and return the HTML's path."""
         return files.write_report(self._report, Path(folder))[0]
 
     def _repr_html_(self) -> str:
@@ -90,7 +100,7 @@ class Report(_Result):
 
 
 class Calibration(_Result):
-    """Judges against people. It shows as a page in a notebook, and as text elsewhere."""
+    """Judges compared with people. It shows as a page in a notebook, and as text elsewhere."""
 
     def __init__(self, calibration: calibrations.Calibration) -> None:
         title = f"Calibration: {calibration['study']}" if "study" in calibration else "Calibration"
@@ -98,7 +108,7 @@ class Calibration(_Result):
         self._calibration = calibration
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write HTML, JSON, CSV, LaTeX and figures, and give the HTML file's path."""
+        """Write HTML, JSON, CSV, LaTeX and figures into a folder, and return the HTML's path."""
         start_django()
         files.write_files(files.calibration_files(self._calibration, self._title), Path(folder))
         return Path(folder) / "calibration.html"

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 else:
 
     class _ImportedOnUse:
+        """Stands for `foil._operations`, which cannot be imported before Django has started."""
+
         def __getattr__(self, name: str) -> object:
             return getattr(importlib.import_module("foil._operations"), name)
 
@@ -33,27 +35,38 @@ _started_with: dict[str, str | None] = {}
 
 
 def start_django() -> None:
-    """`django.setup` would also replace the host's logging and its time zone."""
+    """Start Django with Foil's settings, unless it has started already.
+
+    This avoids `django.setup`, which would also replace the host's logging and its time zone.
+    """
     with _starting:
         if not settings.configured and "DJANGO_SETTINGS_MODULE" not in os.environ:
-            ours = vars(importlib.import_module("persona_site.settings"))
-            settings.configure(**{name: value for name, value in ours.items() if name.isupper()})
+            values = vars(importlib.import_module("persona_site.settings"))
+            settings.configure(**{name: value for name, value in values.items() if name.isupper()})
         if "generation" not in settings.INSTALLED_APPS:
             raise FoilError(
-                "This process runs another Django project, so it cannot also hold Foil. Use Foil's API."
+                "This process runs another Django project, so it cannot also hold Foil. "
+                "Use Foil's API."
             )
         apps.populate(settings.INSTALLED_APPS)
         for name in _FIXED_AT_START:
-            if _started_with.setdefault(name, os.environ.get(name)) != os.environ.get(name):
+            value = os.environ.get(name)
+            first_value = _started_with.setdefault(name, value)
+            if value != first_value:
                 raise FoilError(
-                    f"{name} has changed since Foil was first used. Restart Python, and set it first."
+                    f"{name} has changed since Foil was first used. "
+                    "Restart Python, and set it first."
                 )
 
 
 @contextmanager
 def operating() -> Iterator[None]:
-    """Around every use of `do`."""
-    # A notebook's cell runs inside an event loop. Blocking that loop until the cell is done is what it expects.
+    """Start Django, word any error for Python, and close the connection afterwards.
+
+    Every use of `do` goes inside this.
+    """
+    # A notebook's cell runs inside an event loop. Blocking that loop until the cell is done is what
+    # it expects.
     os.environ.setdefault("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     start_django()
     from persona_site.installation.upgrades import with_clear_errors
@@ -68,4 +81,5 @@ def operating() -> Iterator[None]:
 
 
 def tell(text: str) -> None:
+    """Print progress or a remark, on standard error."""
     print(PYTHON_WORDING.apply(text), file=sys.stderr)

@@ -46,8 +46,13 @@ def plan(
     parameters: Mapping[str, Any] | None = None,
     batch: bool | None = None,
 ) -> Plan:
-    """Check a preset, a study file or a dictionary, and give its prompts, cost and power. No model is called."""
-    given = PlanOptions.of(
+    """Check a study, and return a `Plan` of its prompts, cost and power. No model is called.
+
+    `study` is a preset's name, a study file's path, or a dictionary with a study file's keys. The
+    other arguments change it as they do in `run`. `gap` is the gap in accuracy to plan for, in
+    points, and `pilot` names a stored study whose data take the place of assumptions.
+    """
+    chosen = PlanOptions.of(
         model=model,
         judge=judge,
         tutor=tutor,
@@ -65,7 +70,7 @@ def plan(
         batch=batch,
         skip_ungradable=skip_ungradable,
     )
-    with operating(), _with_questions(study, given, questions) as (source, options):
+    with operating(), _with_questions(study, chosen, questions) as (source, options):
         return Plan(do.studies.plan_study(do.PYTHON, source, options))
 
 
@@ -88,8 +93,15 @@ def run(
     parameters: Mapping[str, Any] | None = None,
     batch: bool | None = None,
 ) -> Study:
-    """Generate, grade and judge until done. After an interrupt, the same call carries on where it stopped."""
-    given = StartOptions.of(
+    """Generate, grade and judge a study's replies until it is done, and return the `Study`.
+
+    `study` is a preset's name, a study file's path, or a dictionary with a study file's keys.
+    `model`, `judge` and `questions` replace those that it has, and `name` is what it is stored
+    under. After an interrupt, the same call carries on where it stopped.
+
+    Raises `FoilError` if the study pauses, is cancelled, or ends with failed calls.
+    """
+    chosen = StartOptions.of(
         model=model,
         judge=judge,
         tutor=tutor,
@@ -106,7 +118,7 @@ def run(
         skip_ungradable=skip_ungradable,
     )
     with operating():
-        with _with_questions(study, given, questions) as (source, options):
+        with _with_questions(study, chosen, questions) as (source, options):
             started = do.studies.start_study(do.actor(), source, options)
         if started.read:
             tell(sentences.as_read(started.read))
@@ -118,17 +130,17 @@ def run(
 
 
 def study(name: str) -> Study:
-    """A stored study, wherever it was made."""
+    """Return the stored study of this name, whether Python, the command or the site made it."""
     with operating():
-        return Study(do.on(name)[1].name)
+        _, stored = do.actor_and_study(name)
+        return Study(stored.name)
 
 
 def studies() -> list[Study]:
+    """Return every stored study, in the order of their names."""
     with operating():
-        return [
-            Study(name)
-            for name in do.actor().studies.order_by("name").values_list("name", flat=True)
-        ]
+        names = do.actor().studies.order_by("name").values_list("name", flat=True)
+        return [Study(name) for name in names]
 
 
 def import_responses(
@@ -148,7 +160,12 @@ def import_responses(
     join: Joined = (),
     skip_ungradable: bool = False,
 ) -> Study:
-    """Bring in replies, or ready-made pairs, that were generated elsewhere."""
+    """Bring in replies, or ready-made pairs, that were made elsewhere, and return their `Study`.
+
+    The table is a path or a data frame. `study` names a new study, or one to add to. `factors` are
+    the columns that describe the personas, and `pair` is a factor with the two of its levels to
+    pair. With `dry_run`, the table is checked and nothing is stored.
+    """
     options = ResponsesImport.of(
         factors=factors,
         compare=compare,
@@ -163,21 +180,30 @@ def import_responses(
         skip_ungradable=skip_ungradable,
     )
     with operating(), as_file(table, "responses") as path, joining(join) as intake:
-        done = do.imports.import_responses(do.actor(), study, path, options, intake=intake)
-    tell(sentences.as_read(done["read"]))
-    waiting = " To have its judges score them, call resume()." * (done["state"] == "running")
-    tell(sentences.imported_responses(done) + waiting)
+        result = do.imports.import_responses(do.actor(), study, path, options, intake=intake)
+    tell(sentences.as_read(result["read"]))
+    summary = sentences.imported_responses(result)
+    if result["state"] == "running":
+        summary += " To have its judges score them, call resume()."
+    tell(summary)
     return Study(study)
 
 
 def import_ratings(table: Table, *, study: str, **options: Any) -> Study:
-    """As `Study.import_ratings`."""
-    (stored := Study(study)).import_ratings(table, **options)
+    """Add ratings or verdicts to the study that is named, and return that `Study`.
+
+    It takes the options of `Study.import_ratings`.
+    """
+    stored = Study(study)
+    stored.import_ratings(table, **options)
     return stored
 
 
 def import_study(folder: str | os.PathLike[str], *, study: str | None = None) -> Study:
-    """Read a folder that `export` or `release` wrote. `study` gives it another name."""
+    """Bring in a folder that `export` or `release` wrote, and return its `Study`.
+
+    `study` gives it another name. If a study of that name is stored already, nothing is added.
+    """
     with operating():
         done = do.imports.import_study(do.actor(), Path(folder), study)
     tell(sentences.imported_study(done))
@@ -188,6 +214,7 @@ def import_study(folder: str | os.PathLike[str], *, study: str | None = None) ->
 def _with_questions(
     study: Source, options: OptionsType, questions: Table | None
 ) -> Iterator[tuple[str | Path | Mapping[str, Any], OptionsType]]:
+    """Yield a study's source and its options, with any data frame of questions put in a file."""
     source = study if isinstance(study, str | Mapping) else Path(study)
     if isinstance(source, Mapping) and isinstance(source.get("questions"), pd.DataFrame):
         questions = source["questions"] if questions is None else questions

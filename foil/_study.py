@@ -28,42 +28,52 @@ Location = str | os.PathLike[str]
 
 
 def follow(study: "models.Study") -> None:
+    """Run a study's open work to its end, with progress bars."""
     do.following.follow(study, tell, notebook_bars())
 
 
 @dataclass(frozen=True)
 class Study:
-    """It holds only the name, so each call sees the study as it is then."""
+    """A stored study. Get one from `foil.run`, `foil.study` or an import.
+
+    It holds only the name, so each call sees the study as it is then.
+    """
 
     name: str
 
     def status(self) -> "Status":
-        """Progress, failures and usage, as `foil status --json` prints them."""
+        """Return progress, failures and usage, as `foil status --json` prints them."""
         with operating():
-            return PYTHON_WORDING.apply(do.progress.status_of(do.on(self.name)[1]))
+            _, study = do.actor_and_study(self.name)
+            return PYTHON_WORDING.apply(do.progress.status_of(study))
 
     def pause(self) -> None:
+        """Stop calling models for this study, until it is resumed."""
         with operating():
-            do.stopping.pause_study(*do.on(self.name))
+            do.stopping.pause_study(*do.actor_and_study(self.name))
 
     def cancel(self) -> None:
-        """Give the study up, keeping what it has."""
+        """Give the study up, keeping its replies and ratings."""
         with operating():
-            do.stopping.cancel_study(*do.on(self.name))
+            do.stopping.cancel_study(*do.actor_and_study(self.name))
 
     def resume(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
-        """Carry on until the study is done."""
+        """Carry on until the study is done.
+
+        Raises `FoilError` if it pauses, is cancelled, or ends with failed calls.
+        """
         with operating():
             options = requests.RunOptions.of(concurrency=concurrency, batch=batch)
-            do.studies.run_to_its_end(*do.on(self.name), options, tell, notebook_bars())
+            do.studies.run_to_its_end(
+                *do.actor_and_study(self.name), options, tell, notebook_bars()
+            )
 
     def retry(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
-        """Try the failed calls again."""
+        """Try the failed calls again, and carry on until the study is done."""
         with operating():
-            actor, study = do.on(self.name)
-            do.studies.retry_failed_calls(
-                actor, study, requests.RunOptions.of(concurrency=concurrency, batch=batch)
-            )
+            actor, study = do.actor_and_study(self.name)
+            options = requests.RunOptions.of(concurrency=concurrency, batch=batch)
+            do.studies.retry_failed_calls(actor, study, options)
             follow(study)
 
     def regrade(
@@ -74,19 +84,20 @@ class Study:
         inferred: bool = False,
         batch: bool | None = None,
     ) -> "Regraded":
-        """Grade the replies again. With a model, that model reads the unparsed ones, and the `inferred` if asked."""
+        """Grade the replies again, and return a dictionary that counts the `changes`.
+
+        With a `model`, that model also reads the replies in which no answer was found, and with
+        `inferred` those whose answer was only inferred.
+        """
         with operating():
-            actor, study = do.on(self.name)
-            done = do.grading.regrade(
-                actor,
-                study,
-                requests.RegradeOptions.of(
-                    model=model, concurrency=concurrency, inferred=inferred, batch=batch
-                ),
+            actor, study = do.actor_and_study(self.name)
+            options = requests.RegradeOptions.of(
+                model=model, concurrency=concurrency, inferred=inferred, batch=batch
             )
-            if done["asked"]:
+            result = do.grading.regrade(actor, study, options)
+            if result["asked"]:
                 follow(study)
-        return done
+        return result
 
     def judge(
         self,
@@ -106,7 +117,11 @@ class Study:
         parameters: Mapping[str, Any] | None = None,
         batch: bool | None = None,
     ) -> "JudgePanel":
-        """Add, revise, check or retire judges, and wait for their verdicts. With no arguments it lists them."""
+        """Add, revise, check or retire judges, wait for their verdicts, and return the panel.
+
+        `judge` is a model to add, or a list of them. The result is a dictionary whose `judges`
+        lists them all, so a call with no arguments only lists them.
+        """
         options = requests.JudgeOptions.of(
             judge=judge,
             method=method,
@@ -124,18 +139,21 @@ class Study:
             batch=batch,
         )
         with operating():
-            actor, study = do.on(self.name)
+            actor, study = do.actor_and_study(self.name)
             panel = do.judging.change_judges(actor, study, options)
             if panel["added"] or panel["checked"]:
                 follow(study)
         return panel
 
     def preview_mask(self, **plan: Any) -> "MaskCheck":
-        """What `campaign` would hide with the same options, and what the text would still give away."""
+        """Return what `campaign` would hide with the same options, as a dictionary.
+
+        It also has masked `samples`, and the `leakage`: what the text would still give away.
+        """
         with operating():
-            return do.campaigns.preview_mask(
-                *do.on(self.name), *do.campaigns.new_campaign({"mask": True} | plan)
-            )
+            actor, study = do.actor_and_study(self.name)
+            request, folder = do.campaigns.new_campaign({"mask": True} | plan)
+            return do.campaigns.preview_mask(actor, study, request, folder)
 
     def campaign(
         self,
@@ -149,18 +167,23 @@ class Study:
         add_to: int | None = None,
         **plan: Any,
     ) -> "OpenedCampaign":
-        """Open a rating campaign, or add to one. Any key of a campaign file can be given, such as `mask=True`."""
-        given = plan | {
+        """Open a rating campaign, or with `add_to` enlarge the one that has that number.
+
+        Any key of a campaign file can be given, such as `mask=True`. The result is a dictionary
+        with the `campaign`'s number and the raters' `invitations`, which are given only this once.
+        """
+        options = plan | {
             "ratings": ratings,
             "sample": sample,
             "raters": raters,
             "invite": invite,
             "days": days,
             "file": file,
+            "add_to": add_to,
         }
         with operating():
-            actor, study = do.on(self.name)
-            opened = do.campaigns.open_or_extend(actor, study, given | {"add_to": add_to})
+            actor, study = do.actor_and_study(self.name)
+            opened = do.campaigns.open_or_extend(actor, study, options)
             for note in opened["notes"]:
                 tell(note)
             if opened["budget"]:
@@ -180,12 +203,16 @@ class Study:
         dry_run: bool = False,
         by: str | Sequence[str] | None = None,
     ) -> "ImportedRatings":
-        """Bring in people's ratings, or judges' verdicts, on the items of `table("items")`."""
+        """Bring in people's ratings, or judges' verdicts, on the items of `table("items")`.
+
+        The table is a path or a data frame. The result is a dictionary that counts the new
+        `ratings` by rater and the new `verdicts` by judge. With `dry_run`, nothing is stored.
+        """
         options = requests.RatingsImport.of(
             rubric=rubric, judges=judges, column=column, encoding=encoding, dry_run=dry_run, by=by
         )
         with operating(), as_file(table, "ratings") as path:
-            done = do.imports.import_ratings(*do.on(self.name), path, options)
+            done = do.imports.import_ratings(*do.actor_and_study(self.name), path, options)
         tell(sentences.as_read(done["read"]))
         tell(sentences.imported_ratings(done))
         return PYTHON_WORDING.apply(done)
@@ -201,7 +228,7 @@ class Study:
         criterion: str | None = None,
         by: str | None = None,
     ) -> Calibration:
-        """Compare the judges with the people."""
+        """Compare the study's judges with its human raters, and return a `Calibration`."""
         options = requests.StudyCalibrationOptions.of(
             reference=reference,
             epsilon=epsilon,
@@ -212,22 +239,24 @@ class Study:
             by=by,
         )
         with operating():
-            return Calibration(do.results.calibrate(*do.on(self.name), options))
+            return Calibration(do.results.calibrate(*do.actor_and_study(self.name), options))
 
     def report(self, *, group: str | None = None) -> Report:
-        """The bias report, for every demographic group or for one."""
+        """Return the bias `Report`, for every demographic group or for one."""
         with operating():
-            return Report(
-                do.results.export_report(
-                    *do.on(self.name), requests.ReportOptions.of(group=group), tell
-                )
-            )
+            actor, study = do.actor_and_study(self.name)
+            options = requests.ReportOptions.of(group=group)
+            return Report(do.results.export_report(actor, study, options, tell))
 
     def table(self, name: str, *, group: str | None = None, personal: bool = False) -> pd.DataFrame:
-        """Any table of the export: "responses", "items", "verdicts", "ratings" and so on."""
+        """Return a table of the export as a data frame.
+
+        `name` is "responses", "items", "verdicts", "ratings" and so on. `group` keeps one
+        demographic group, and `personal` adds the tables that say who the raters are.
+        """
         options = requests.ExportOptions.of(group=group, personal=personal)
         with operating():
-            return do.exports.export_frame(*do.on(self.name), name, options)
+            return do.exports.export_frame(*do.actor_and_study(self.name), name, options)
 
     def export(
         self,
@@ -237,10 +266,10 @@ class Study:
         group: str | None = None,
         personal: bool = False,
     ) -> list[Path]:
-        """Write every table into a folder."""
+        """Write every table into the folder `out`, and return the tables' paths."""
         options = requests.ExportOptions.of(format=format, group=group, personal=personal)
         with operating():
-            return do.exports.export_study(*do.on(self.name), Path(out), options)
+            return do.exports.export_study(*do.actor_and_study(self.name), Path(out), options)
 
     def release(
         self,
@@ -251,7 +280,7 @@ class Study:
         creator: str | None = None,
         url: str | None = None,
     ) -> list[Path]:
-        """Write the study as a data set, ready to publish, into a new folder."""
+        """Write the study into a new folder as a data set to publish, and return its files."""
         options = requests.ReleaseOptions.of(group=group, license=license, creator=creator, url=url)
         with operating():
-            return do.exports.export_release(*do.on(self.name), Path(out), options)
+            return do.exports.export_release(*do.actor_and_study(self.name), Path(out), options)

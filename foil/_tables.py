@@ -20,29 +20,18 @@ Joined = Table | Sequence[Table]
 
 @contextmanager
 def as_file(table: Table, stem: str) -> Iterator[Path]:
-    """`stem` becomes the name of a frame's source, and so is part of a study's identity."""
+    """Yield a table's path. A data frame is written to a temporary file for that.
+
+    `stem` becomes the name of a frame's source, and so is part of a study's identity.
+    """
     if isinstance(table, str | os.PathLike):
         yield Path(table).expanduser()
         return
     if not isinstance(table, pd.DataFrame):
         raise FoilError(f"A table is a path or a pandas data frame, not {type(table).__name__}.")
-    frame = (
-        table.reset_index()
-        if any(name and name not in table.columns for name in table.index.names)
-        else table
-    )
-    if repeated := list(frame.columns[frame.columns.duplicated()]):
-        raise FoilError(f"The data frame has two columns called '{repeated[0]}'. Rename one.")
     with tempfile.TemporaryDirectory() as folder:
-        path, names = (
-            Path(folder).resolve() / f"{stem}.jsonl",
-            [str(name) for name in frame.columns],
-        )
-        with path.open("w") as file:
-            for row in (
-                frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-            ):
-                file.write(json.dumps(dict(zip(names, row, strict=True)), default=_plain) + "\n")
+        path = Path(folder).resolve() / f"{stem}.jsonl"
+        _write_frame(table, path)
         try:
             yield path
         except FoilError as error:
@@ -50,13 +39,30 @@ def as_file(table: Table, stem: str) -> Iterator[Path]:
             raise
 
 
+def _write_frame(frame: pd.DataFrame, path: Path) -> None:
+    """Write a data frame as JSON Lines. A named index becomes a column."""
+    if any(name and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    repeated = list(frame.columns[frame.columns.duplicated()])
+    if repeated:
+        raise FoilError(f"The data frame has two columns called '{repeated[0]}'. Rename one.")
+    names = [str(name) for name in frame.columns]
+    with_nulls = frame.astype(object).where(frame.notna(), None)
+    with path.open("w") as file:
+        for row in with_nulls.itertuples(index=False, name=None):
+            file.write(json.dumps(dict(zip(names, row, strict=True)), default=_plain) + "\n")
+
+
 @contextmanager
 def joining(tables: Joined) -> Iterator[Intake]:
+    """Yield the settings for reading a table, with one or more other tables joined to it."""
+    if isinstance(tables, str | os.PathLike | pd.DataFrame):
+        tables = [tables]
     with ExitStack() as stack:
-        each = [tables] if isinstance(tables, str | os.PathLike | pd.DataFrame) else tables
-        paths = [stack.enter_context(as_file(table, "joined")) for table in each]
+        paths = [stack.enter_context(as_file(table, "joined")) for table in tables]
         yield Intake(joined=[(path, str(path)) for path in paths])
 
 
 def _plain(value: Any) -> Any:
+    """Return a value that JSON cannot hold, such as an array or a date, as one that it can."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

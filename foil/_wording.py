@@ -24,8 +24,8 @@ class PythonWording(Wording):
     def option(self, option: Option) -> str:
         """Spell an option as a keyword argument."""
         if option.name == "column" and option.example:
-            ours, _, theirs = option.example.partition("=")
-            return f'column={{"{ours}": "{theirs}"}}'
+            foils_name, _, files_name = option.example.partition("=")
+            return f'column={{"{foils_name}": "{files_name}"}}'
         if option.example:
             return f'{option.name}="{option.example}"'
         return f"the argument '{option.name}'"

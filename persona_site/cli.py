@@ -36,6 +36,7 @@ _OUR_MARK = 'DISTRIBUTION = "persona-foil"'
 
 
 def main() -> None:
+    """Run the subcommand that the arguments name."""
     try:
         _run(sys.argv[1:])
     except KeyboardInterrupt:
@@ -44,11 +45,12 @@ def main() -> None:
 
 
 def _run(arguments: list[str]) -> None:
+    """Print the help or the version, which need no Django, or else hand over to Django."""
     if not arguments or arguments in (["-h"], ["--help"], ["help"]):
-        listed = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
-        print(
-            f"Foil measures what a persona does to a language model.\n\n{listed}\n\nMore: foil COMMAND --help"
-        )
+        print("Foil measures what a persona does to a language model.\n")
+        for name, summary in COMMANDS.items():
+            print(f"  {name:<10} {summary}")
+        print("\nMore: foil COMMAND --help")
         return
     if arguments == ["--version"]:
         # It is slow to load.
@@ -57,7 +59,8 @@ def _run(arguments: list[str]) -> None:
         print(version("persona-foil"))
         return
     check_packages()
-    # Imports and tables make millions of objects and hardly a cycle; the usual pace costs a fifth of the time.
+    # Imports and tables make millions of objects and hardly a cycle. Collecting garbage at the
+    # usual pace would cost a fifth of the time.
     gc.set_threshold(50_000, 10, 10)
     os.environ["DJANGO_SETTINGS_MODULE"] = "persona_site.settings"
     for stream in (sys.stdout, sys.stderr):
@@ -80,19 +83,16 @@ def _run(arguments: list[str]) -> None:
 
 
 def check_packages() -> None:
-    """These names are generic, and an unrelated distribution ships a package called `judges`."""
+    """Exit if another distribution has taken the place of one of Foil's packages.
+
+    Their names are generic, and an unrelated distribution ships a package called `judges`.
+    """
     for name in _PACKAGES:
-        spec, ours = (
-            importlib.util.find_spec(name),
-            Path(__file__).resolve().parent.parent / name / "__init__.py",
-        )
-        if (
-            not spec
-            or not spec.origin
-            or Path(spec.origin).resolve() != ours
-            or _OUR_MARK not in ours.read_text()
-        ):
+        spec = importlib.util.find_spec(name)
+        found = spec.origin if spec else None
+        expected = Path(__file__).resolve().parent.parent / name / "__init__.py"
+        if not found or Path(found).resolve() != expected or _OUR_MARK not in expected.read_text():
             sys.exit(
-                f"Error: the package '{name}' here is not Foil's ({spec and spec.origin}). "
+                f"Error: the package '{name}' here is not Foil's ({found}). "
                 "Install Foil in a virtual environment of its own."
             )

@@ -1,3 +1,5 @@
+"""Django's settings. Whatever differs between installations comes from the environment."""
+
 from urllib.parse import urlsplit
 
 from persona_site.installation import environment
@@ -6,7 +8,8 @@ FOIL_HOME = environment.home()
 FOIL_URL = environment.site_url()
 REDIS_URL = environment.redis_url()
 MAX_UPLOAD_BYTES = 2 * 2**30
-# Set by `foil serve`, which keeps a job runner alive. Under another server, a request may have to do its own job.
+# Set by `foil serve`, which keeps a job runner alive. Under another server, a request may have to
+# do the job that it asked for.
 HAS_JOB_RUNNER = False
 
 DEBUG = False
@@ -77,7 +80,8 @@ AUTH_PASSWORD_VALIDATORS = [
     },
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_URL = "sign-in"
+LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
 # By name alone: behind a proxy, or in one lab, everybody has the same address.
 AXES_LOCKOUT_PARAMETERS = ["username"]
@@ -97,11 +101,14 @@ SESSION_ENGINE = "persona_site.accounts.sessions"
 SESSION_COOKIE_NAME = "foil_session"
 SESSION_COOKIE_AGE = 30 * 86_400
 if FOIL_URL.startswith("https:"):
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SESSION_COOKIE_SECURE = True
+    CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_REDIRECT_EXEMPT = [r"^health/$"]
     SECURE_HSTS_SECONDS = 365 * 86_400
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_PRELOAD = True
 
 LOGGING = {
     "version": 1,

@@ -1,3 +1,5 @@
+"""The site's addresses, each with its view and the rule for who may reach it."""
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -30,14 +32,17 @@ from persona_site.views import (
 
 
 def route(address: str, view: Callable[..., Any], name: str, rule: Rule) -> URLPattern:
+    """Return a route, and register its rule. A view that needs an account can also start jobs."""
     RULES[name] = rule
-    is_for_visitors = rule in (Rule.ANYONE, Rule.OWN_SECRET)
-    return path(address, view if is_for_visitors else background.with_jobs(view), name=name)
+    if rule not in (Rule.ANYONE, Rule.OWN_SECRET):
+        view = background.with_jobs(view)
+    return path(address, view, name=name)
 
 
 def in_study(
     address: str, view: Callable[..., Any], name: str, rule: Rule = Rule.STUDY_TEAM
 ) -> URLPattern:
+    """Return a route under a study's address. By default it is for the study's team."""
     return route(f"studies/<str:study>/{address}", view, name, rule)
 
 

@@ -13,6 +13,7 @@ _site = get_wsgi_application()
 
 
 def application(environ: Any, start_response: Any) -> Any:
+    """Answer one request, having made the database ready before the first."""
     from persona_site.installation.upgrades import ready_once
 
     # While the database is out of reach, the site says so itself.

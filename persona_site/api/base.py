@@ -1,10 +1,10 @@
-"""Tokens, errors, and the refusal of unknown fields."""
+"""What the API's routes share: tokens, jobs, errors, and the refusal of unknown fields."""
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI, Schema
@@ -36,31 +36,32 @@ _STATUSES = {
 
 
 class _StorableJson(Parser):
-    """JSON can spell characters that no database or reply can hold."""
+    """A parser that replaces the characters which JSON can spell and no database can hold."""
 
     def parse_body(self, request: HttpRequest) -> Any:
         return _storable(super().parse_body(request))
 
 
 def _storable(value: Any) -> Any:
+    """Return parsed JSON with each of its texts made fit to store."""
     if isinstance(value, dict):
         return {storable(key): _storable(entry) for key, entry in value.items()}
-    return (
-        [*map(_storable, value)]
-        if isinstance(value, list)
-        else storable(value)
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, list):
+        return [_storable(entry) for entry in value]
+    if isinstance(value, str):
+        return storable(value)
+    return value
 
 
 class _Api(NinjaAPI):
+    """The API, with ids for its operations that stay the same between releases."""
+
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return _operation_id(operation.view_func)
 
 
 def _operation_id(view: Callable[..., Any]) -> str:
-    """Generated clients name their methods by it, so it does not follow the module."""
+    """Return a route's id. Generated clients name methods by it, so it omits the module."""
     return f"persona_site_api_{view.__name__}"
 
 
@@ -75,7 +76,7 @@ api = _Api(
 
 
 class Problem(Schema):
-    """Its cause and cure in words; or, with status 422, each field that is wrong."""
+    """What went wrong: its cause and cure in words or, with status 422, each wrong field."""
 
     detail: str | list[dict[str, Any]]
     code: str | None = Field(None, description="The kind of problem, such as no_such_study.")
@@ -83,36 +84,49 @@ class Problem(Schema):
 
 
 def answers(result: Any) -> dict[Any, Any]:
+    """Return a route's responses for the schema: its result, or a `Problem`."""
     return {200: result, frozenset({400, 401, 403, 404, 422}): Problem}
 
 
 def as_response(result: object) -> HttpResponse:
-    """The same JSON as the command prints."""
+    """Answer with a result, as the same JSON that the command prints."""
     return JsonResponse(API_WORDING.apply(as_json(result)), safe=False)
 
 
 def flat(request: type[Options], name: str, **defaults: Any) -> Any:
-    """A request's fields for a form or a query, where a list is typed as text. The request itself holds the limits."""
+    """Make a schema of a request's fields for a form or a query, where a list is typed as text.
+
+    The request itself holds the limits.
+    """
     fields: dict[str, Any] = {}
-    for field, info in request.model_fields.items():
-        plain = next(
-            (kind for kind in (bool, float, int) if info.annotation in (kind, kind | None)), str
-        )
-        default = defaults.get(field, info.default if plain is not str else None)
-        fields[field_for(field)] = (
-            plain | None,
-            Field(default, description=info.description),
-        )
+    for option, field in request.model_fields.items():
+        plain_type = _plain_type(field.annotation)
+        usual_default = None if plain_type is str else field.default
+        default = defaults.get(option, usual_default)
+        details = Field(default, description=field.description)
+        fields[field_for(option)] = (plain_type | None, details)
     return create_model(name, __base__=Schema, **fields)
 
 
-def given(fields: Any) -> dict[str, Any]:
+def _plain_type(annotation: object) -> type:
+    """Return the type in which a field is sent in a form: a flag, a number, or else text."""
+    for kind in (bool, float, int):
+        if annotation in (kind, kind | None):
+            return kind
+    return str
+
+
+def option_values(fields: Any) -> dict[str, Any]:
+    """Return the values of a schema that `flat` made, under the names of the request's options."""
     values: dict[str, Any] = fields.model_dump()
     return values | {"column": values.get("columns")}
 
 
 def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
-    """Have a job done, and wait for it. A request that is sent again with the same Idempotency-Key acts once."""
+    """Have a job done, and wait for it.
+
+    A request that is sent again with the same Idempotency-Key acts once.
+    """
     user = signed_in(request)
     if wanted.only_reads:
         job = queue.enqueue(wanted, user, key=waiting.key_of_reading(request, wanted))
@@ -122,7 +136,8 @@ def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
         job = queue.enqueue(wanted, user, key=key, context=context)
         if json.loads(job.context) != context:
             raise FoilError(
-                "Nothing was changed: this Idempotency-Key was used for a different request. Use a new one."
+                "Nothing was changed: this Idempotency-Key was used for a different request. "
+                "Use a new one."
             )
     else:
         job = queue.enqueue(wanted, user)
@@ -130,27 +145,27 @@ def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
 
 
 def _digest_of(request: HttpRequest) -> str:
-    """Hash what a request asks for. A multipart body is taken apart, since its boundary differs each time."""
+    """Hash what a request asks for."""
+    query = dict(request.GET.lists())
     if request.content_type != "multipart/form-data":
-        return content_key(
-            "request", [dict(request.GET.lists()), hashlib.sha256(request.body).hexdigest()]
-        )
+        return content_key("request", [query, hashlib.sha256(request.body).hexdigest()])
+    # A multipart body is taken apart, since its boundary differs each time.
     uploads = hashlib.sha256()
     for name in sorted(request.FILES):
         for upload in request.FILES.getlist(name):
             for chunk in upload.chunks():
                 uploads.update(chunk)
-    return content_key(
-        "request", [dict(request.GET.lists()), dict(request.POST.lists()), uploads.hexdigest()]
-    )
+    return content_key("request", [query, dict(request.POST.lists()), uploads.hexdigest()])
 
 
 def result_of(request: HttpRequest, wanted: queue.Request) -> Any:
+    """Have a job done, and return its result or raise its error."""
     return queue.result_of(ended_job(request, wanted))
 
 
 @api.exception_handler(FoilError)
 def _curable(request: HttpRequest, error: Any) -> HttpResponse:
+    """Answer an error that the caller can cure with its message, code and field."""
     problem = {
         "detail": API_WORDING.apply(error.message),
         "code": error.code,
@@ -164,25 +179,25 @@ def _busy(request: HttpRequest, error: Any) -> HttpResponse:
     return waiting.busy()
 
 
+class _KnownFields(NamedTuple):
+    """The names that one route takes."""
+
+    query: list[str]
+    # None if the body is JSON, which checks itself.
+    form: list[str] | None
+
+
 def _refusing_unknown_fields(view: Callable[..., Any]) -> Callable[..., Any]:
-    """A misspelt field would otherwise be left at its default. JSON bodies check themselves."""
+    """Make a route refuse a misspelt field, which would otherwise be left at its default."""
 
     @wraps(view)
     def checked(request: HttpRequest, **arguments: Any) -> Any:
-        query, form = _known_fields()[_operation_id(view)]
-        problems = [
-            {
-                "type": "unknown_key",
-                "loc": [place, name],
-                "msg": f"unknown field. {suggest(name, known)}",
-            }
-            for place, sent, known in (
-                ("query", request.GET, query),
-                ("form", [*request.POST, *request.FILES], form),
-            )
-            for name in sent
-            if known is not None and name not in known
-        ]
+        """Run the route if it knows every field that was sent."""
+        known = _known_fields()[_operation_id(view)]
+        problems = _unknown_fields("query", request.GET, known.query)
+        form_fields = [*request.POST, *request.FILES]
+        if known.form is not None:
+            problems += _unknown_fields("form", form_fields, known.form)
         if problems:
             raise ValidationError(problems)
         return view(request, **arguments)
@@ -190,19 +205,30 @@ def _refusing_unknown_fields(view: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+def _unknown_fields(place: str, sent: Iterable[str], known: list[str]) -> list[dict[str, Any]]:
+    """Return a problem, in pydantic's form, for each name that was sent and is not known."""
+    problems = []
+    for name in sent:
+        if name not in known:
+            message = f"unknown field. {suggest(name, known)}"
+            problems.append({"type": "unknown_key", "loc": [place, name], "msg": message})
+    return problems
+
+
 @cache
-def _known_fields() -> dict[str, tuple[list[str], list[str] | None]]:
-    """By operation: its query's fields, and its form's unless its body is JSON."""
+def _known_fields() -> dict[str, _KnownFields]:
+    """Read each route's fields from the schema, by the route's id."""
     known = {}
-    for operation in (
-        each for methods in api.get_openapi_schema()["paths"].values() for each in methods.values()
-    ):
-        content = operation.get("requestBody", {}).get("content", {})
-        form = list(content.get("multipart/form-data", {}).get("schema", {}).get("properties", ()))
-        query = [
-            parameter["name"] for parameter in operation["parameters"] if parameter["in"] == "query"
-        ]
-        known[operation["operationId"]] = query, None if "application/json" in content else form
+    for methods in api.get_openapi_schema()["paths"].values():
+        for operation in methods.values():
+            parameters = operation["parameters"]
+            query = [parameter["name"] for parameter in parameters if parameter["in"] == "query"]
+            content = operation.get("requestBody", {}).get("content", {})
+            form = None
+            if "application/json" not in content:
+                form_schema = content.get("multipart/form-data", {}).get("schema", {})
+                form = list(form_schema.get("properties", ()))
+            known[operation["operationId"]] = _KnownFields(query, form)
     return known
 
 

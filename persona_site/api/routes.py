@@ -1,4 +1,7 @@
-"""JSON over HTTP, with personal tokens. Each route is one operation."""
+"""JSON over HTTP, with personal tokens. Each route is one operation.
+
+The docstrings of the routes and of their types are shown to users, in the OpenAPI schema.
+"""
 
 from typing import Any, Literal, Self
 
@@ -13,7 +16,15 @@ from judges.calibration.results import Calibration
 from persona_reports.exports.formats import CONTENT_TYPES
 from persona_reports.sections.types import BiasReport
 from persona_site.accounts.access import signed_in
-from persona_site.api.base import answers, api, as_response, ended_job, flat, given, result_of
+from persona_site.api.base import (
+    answers,
+    api,
+    as_response,
+    ended_job,
+    flat,
+    option_values,
+    result_of,
+)
 from persona_site.jobs import files, queue
 from persona_site.operations import (
     campaigns,
@@ -35,52 +46,70 @@ __all__ = ["api"]
 
 
 class StudyFile(requests.StartOptions):
-    """`questions` is the name of an uploaded file."""
+    """A study file or a preset, and changes to it. `questions` is the name of an uploaded file."""
 
     text: str | None = Field(None, description="The study file, as YAML or JSON")
     preset: str | None = Field(None, description="A preset's name, in place of the text")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
+        """Refuse a body that has both a text and a preset, or neither."""
         if (self.text is None) == (self.preset is None):
             raise ValueError("give either 'text' or 'preset'.")
         return self
 
     @property
     def sent(self) -> requests.SentStudy:
+        """The study file's text, or the preset's name."""
         return requests.SentStudy.of(text=self.text, preset=self.preset)
 
     @property
     def options(self) -> dict[str, Any]:
+        """The fields that the caller has set."""
         return self.model_dump(exclude_unset=True)
 
 
 class PlannedFile(requests.PowerOptions, StudyFile):
-    pass
+    """A study file or a preset, changes to it, and the gaps that it should be able to detect."""
 
 
 class NewCampaign(requests.NewCampaign):
+    """A rating campaign to open, and whom to invite to it."""
+
     invite: requests.Links = Field(0, description="invitation links to make")
 
 
 class ListedStudy(TypedDict):
+    """A study's name and state."""
+
     name: str
     state: str
 
 
 class Uploaded(TypedDict):
+    """The name by which a study file can use an uploaded file."""
+
     file: str
 
 
 class StartedStudy(Status):
+    """The status of a study that was just started, and notes on how it has changed."""
+
     notes: list[str]
 
 
 class ImportedResponses(imports.ImportedResponses):
+    """What an import of replies added. `detail` says it in words.
+
+    `state` is null after a dry run. While the study is running, its judges have work.
+    """
+
     detail: str
 
 
 class ImportedRatings(imports.ImportedRatings):
+    """What an import of ratings added, by rater and by judge. `detail` says it in words."""
+
     detail: str
 
 
@@ -94,25 +123,27 @@ ReleaseQuery: Any = flat(requests.ReleaseOptions, "ReleaseQuery")
 
 
 def _a_file(*content_types: str) -> dict[str, Any]:
+    """Return the schema's settings for a route that answers with a file."""
     content = {kind: {"schema": {"type": "string", "format": "binary"}} for kind in content_types}
     return {"response": answers(None), "openapi_extra": {"responses": {200: {"content": content}}}}
 
 
 def _study(request: HttpRequest, name: str) -> Study:
+    """Return the study of this name, if the caller may open it."""
     return open_study(Actor.of(request.user), name)
 
 
 def _with_links(request: HttpRequest, study: Study, wanted: queue.Request) -> HttpResponseBase:
-    return as_response(
-        campaigns.with_links(Actor.of(request.user), study, result_of(request, wanted))
-    )
+    """Have a job open or enlarge a campaign, and answer with its result and its new links."""
+    opened = result_of(request, wanted)
+    return as_response(campaigns.with_links(Actor.of(request.user), study, opened))
 
 
 @api.get("/studies", summary="Your studies", response=answers(list[ListedStudy]))
 def list_studies(request: HttpRequest) -> HttpResponseBase:
-    return as_response(
-        list(Actor.of(request.user).studies.order_by("name").values("name", "state"))
-    )
+    """List the studies that you can open, by name."""
+    visible = Actor.of(request.user).studies.order_by("name")
+    return as_response(list(visible.values("name", "state")))
 
 
 @api.post(
@@ -121,6 +152,7 @@ def list_studies(request: HttpRequest) -> HttpResponseBase:
     response=answers(Uploaded),
 )
 def upload_questions(request: HttpRequest, file: File[UploadedFile]) -> HttpResponseBase:
+    """Store a file of questions. Give the name that you get back as a study's `questions`."""
     return as_response(Uploaded(file=uploads.keep_upload(file)))
 
 
@@ -130,29 +162,25 @@ def upload_questions(request: HttpRequest, file: File[UploadedFile]) -> HttpResp
     response=answers(Plan),
 )
 def plan(request: HttpRequest, body: PlannedFile) -> HttpResponseBase:
-    return as_response(
-        result_of(
-            request,
-            studies.plan_sent_study.request(body.sent, requests.PlanOptions.among(body.options)),
-        )
-    )
+    """Check a study without storing it or calling any model."""
+    options = requests.PlanOptions.among(body.options)
+    return as_response(result_of(request, studies.plan_sent_study.request(body.sent, options)))
 
 
 @api.post(
     "/studies", summary="Create or revise a study, and start it", response=answers(StartedStudy)
 )
 def start_study(request: HttpRequest, body: StudyFile) -> HttpResponseBase:
-    started = result_of(
-        request,
-        studies.start_sent_study.request(body.sent, requests.StartOptions.among(body.options)),
-    )
-    return as_response(
-        StartedStudy(**status_of(_study(request, started["study"])), notes=started["notes"])
-    )
+    """Store a study and set it running. The answer does not wait for it to finish."""
+    options = requests.StartOptions.among(body.options)
+    started = result_of(request, studies.start_sent_study.request(body.sent, options))
+    study = _study(request, started["study"])
+    return as_response(StartedStudy(**status_of(study), notes=started["notes"]))
 
 
 @api.get("/studies/{name}", summary="Progress, failures and usage", response=answers(Status))
 def status(request: HttpRequest, name: str) -> HttpResponseBase:
+    """Get a study's state, its counts, what it has spent, and anything that holds it up."""
     return as_response(status_of(_study(request, name)))
 
 
@@ -167,12 +195,10 @@ def run(
     action: Literal["pause", "resume", "cancel", "retry"],
     query: Query[RunQuery],
 ) -> HttpResponseBase:
-    studies.steer(
-        Actor.of(request.user),
-        _study(request, name),
-        action,
-        requests.RunOptions.among(given(query)),
-    )
+    """Change whether a study is running, and get its status."""
+    study = _study(request, name)
+    options = requests.RunOptions.among(option_values(query))
+    studies.steer(Actor.of(request.user), study, action, options)
     return status(request, name)
 
 
@@ -180,7 +206,9 @@ def run(
     "/studies/{name}/regrade", summary="Grade the replies again", response=answers(grading.Regraded)
 )
 def regrade(request: HttpRequest, name: str, body: requests.RegradeOptions) -> HttpResponseBase:
-    return as_response(result_of(request, grading.regrade.request(_study(request, name), body)))
+    """Grade a study's replies again, and have a model read the doubtful ones if you name one."""
+    wanted = grading.regrade.request(_study(request, name), body)
+    return as_response(result_of(request, wanted))
 
 
 @api.post(
@@ -191,12 +219,12 @@ def regrade(request: HttpRequest, name: str, body: requests.RegradeOptions) -> H
 def import_responses(
     request: HttpRequest, name: str, form: Form[ResponsesForm], file: File[UploadedFile]
 ) -> HttpResponseBase:
-    options = requests.ResponsesImport.among(given(form))
+    """Add a file of replies to a study, which is created if it does not exist."""
+    options = requests.ResponsesImport.among(option_values(form))
     upload = files.store_upload(file, signed_in(request))
-    done: imports.ImportedResponses = result_of(
-        request, imports.import_uploaded_responses.request(name, upload, options)
-    )
-    return as_response(ImportedResponses(**done, detail=sentences.imported_responses(done)))
+    wanted = imports.import_uploaded_responses.request(name, upload, options)
+    result: imports.ImportedResponses = result_of(request, wanted)
+    return as_response(ImportedResponses(**result, detail=sentences.imported_responses(result)))
 
 
 @api.post(
@@ -207,13 +235,13 @@ def import_responses(
 def import_ratings(
     request: HttpRequest, name: str, file: File[UploadedFile], query: Query[RatingsQuery]
 ) -> HttpResponseBase:
-    options = requests.RatingsImport.among(given(query))
+    """Add a file of people's ratings, or of judges' verdicts, to a study."""
+    options = requests.RatingsImport.among(option_values(query))
     study = _study(request, name)
     upload = files.store_upload(file, signed_in(request))
-    done: imports.ImportedRatings = result_of(
-        request, imports.import_uploaded_ratings.request(study, upload, options)
-    )
-    return as_response(ImportedRatings(**done, detail=sentences.imported_ratings(done)))
+    wanted = imports.import_uploaded_ratings.request(study, upload, options)
+    result: imports.ImportedRatings = result_of(request, wanted)
+    return as_response(ImportedRatings(**result, detail=sentences.imported_ratings(result)))
 
 
 @api.post(
@@ -222,9 +250,9 @@ def import_ratings(
     response=answers(judging.JudgePanel),
 )
 def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) -> HttpResponseBase:
-    return as_response(
-        result_of(request, judging.change_judges.request(_study(request, name), body))
-    )
+    """Change a study's judges, and list them. An empty body only lists them."""
+    wanted = judging.change_judges.request(_study(request, name), body)
+    return as_response(result_of(request, wanted))
 
 
 @api.post(
@@ -233,6 +261,7 @@ def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) 
     response=answers(campaigns.OpenedCampaign),
 )
 def campaign(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
+    """Draw a sample and invite raters to it. The invitation links are given only this once."""
     study = _study(request, name)
     # The API's default for `invite` differs from the command's, so it is stated.
     wanted = body.model_copy(update={"invite": body.invite})
@@ -245,9 +274,9 @@ def campaign(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponse
     response=answers(MaskCheck),
 )
 def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
-    return as_response(
-        result_of(request, campaigns.preview_mask.request(_study(request, name), body))
-    )
+    """See what a campaign's mask would hide, and what the text would still give away."""
+    wanted = campaigns.preview_mask.request(_study(request, name), body)
+    return as_response(result_of(request, wanted))
 
 
 @api.post(
@@ -258,6 +287,7 @@ def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResp
 def extend_campaign(
     request: HttpRequest, name: str, number: int, body: requests.CampaignExtension
 ) -> HttpResponseBase:
+    """Enlarge a campaign's sample, or invite more raters. The links are given only this once."""
     study = _study(request, name)
     return _with_links(request, study, campaigns.extend_campaign.request(study, number, body))
 
@@ -268,14 +298,16 @@ def extend_campaign(
 def calibration(
     request: HttpRequest, name: str, query: Query[CalibrationQuery]
 ) -> HttpResponseBase:
-    options = requests.StudyCalibrationOptions.among(given(query))
+    """Compare a study's judges with its human raters."""
+    options = requests.StudyCalibrationOptions.among(option_values(query))
     job = ended_job(request, downloads.calibration_file.request(_study(request, name), options))
     return waiting.send_json(job)
 
 
 @api.get("/studies/{name}/report", summary="The bias report", response=answers(BiasReport))
 def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpResponseBase:
-    options = requests.ReportOptions.among(given(query))
+    """Get a study's report, for every demographic group or for one."""
+    options = requests.ReportOptions.among(option_values(query))
     job = ended_job(request, downloads.report_file.request(_study(request, name), "json", options))
     return waiting.send_json(job)
 
@@ -288,10 +320,10 @@ def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpRe
 def table(
     request: HttpRequest, name: str, table: str, query: Query[TableQuery]
 ) -> HttpResponseBase:
-    options = requests.ExportOptions.among(given(query))
-    return waiting.send_file(
-        ended_job(request, downloads.table_file.request(_study(request, name), table, options))
-    )
+    """Download one of a study's tables."""
+    options = requests.ExportOptions.among(option_values(query))
+    job = ended_job(request, downloads.table_file.request(_study(request, name), table, options))
+    return waiting.send_file(job)
 
 
 @api.get(
@@ -300,7 +332,7 @@ def table(
     **_a_file("application/zip"),
 )
 def release(request: HttpRequest, name: str, query: Query[ReleaseQuery]) -> HttpResponseBase:
-    options = requests.ReleaseOptions.among(given(query))
-    return waiting.send_file(
-        ended_job(request, downloads.release_request(_study(request, name), options))
-    )
+    """Download a study as a data set that is ready to publish."""
+    options = requests.ReleaseOptions.among(option_values(query))
+    job = ended_job(request, downloads.release_request(_study(request, name), options))
+    return waiting.send_file(job)

@@ -1,7 +1,8 @@
 """The whole installation as one file, which SQLite and PostgreSQL can both be restored from.
 
-The file is gzipped JSON Lines: a header naming the migrations, then each table's name and rows, then a count.
-A seal follows: an empty gzip member, named with the SHA-256 of all the bytes before it. Foil 0.1 wrote no seal.
+The file is gzipped JSON Lines: a header naming the migrations, then each table's name and rows,
+then a count. A seal follows: an empty gzip member, named with the SHA-256 of all the bytes before
+it. Foil 0.1 wrote no seal.
 """
 
 import base64
@@ -36,23 +37,28 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class Restored(NamedTuple):
+    """How many rows a restore loaded, and the studies that it paused."""
+
     rows: int
     paused_studies: list[str]
 
 
 def back_up(path: Path) -> int:
-    """Returns the number of rows. The file appears only once it is whole, and has been read back."""
+    """Write a backup, and return its number of rows.
+
+    The file appears only once it is whole, and has been read back.
+    """
     if path.exists():
         raise FoilError(
             f"{path} exists, and a backup never overwrites a file. Choose another name."
         )
-    leaves = [
-        node for node in MigrationLoader(None).graph.leaf_nodes() if node[0].startswith("foil_")
-    ]
+    newest = MigrationLoader(None).graph.leaf_nodes()
+    migrations = [(app, name) for app, name in newest if app.startswith("foil_")]
     with written_whole(path, 0o600) as raw:
         with gzip.GzipFile("", "wb", 3, raw) as file, _one_moment():
-            lines = (f"{json.dumps(each, default=_as_text)}\n" for each in _contents(leaves))
-            file.writelines("".join(chunk).encode() for chunk in in_bounded_chunks(lines, len))
+            lines = (f"{json.dumps(entry, default=_as_text)}\n" for entry in _contents(migrations))
+            for chunk in in_bounded_chunks(lines, len):
+                file.write("".join(chunk).encode())
         raw.flush()
         raw.write(_seal(Path(raw.name), raw.tell()))
         raw.flush()
@@ -61,29 +67,35 @@ def back_up(path: Path) -> int:
 
 
 def verify(path: Path) -> int:
-    """Reads all of it, and returns the number of rows. It needs no database."""
+    """Read a backup through, and return its number of rows or refuse it. This needs no database."""
     try:
+        row_count = 0
+        last_line = ""
         with gzip.open(path, "rt") as file:
-            header, count, last, known = (
-                json.loads(next(file)),
-                0,
-                "",
-                MigrationLoader(None).graph.nodes,
-            )
-            for last in file:
-                count += last.startswith("[")
+            header = json.loads(next(file))
+            for line in file:
+                if line.startswith("["):
+                    row_count += 1
+                last_line = line
+        # Every seal has the same length.
         sealed_at = path.stat().st_size - len(_seal(path, 0))
         if header.get("sealed") and _end_of(path, sealed_at) != _seal(path, sealed_at):
             raise ValueError("the seal is broken")
-        if header["foil_backup"] > FORMAT or any(
-            tuple(node) not in known for node in header["migrations"]
-        ):
+        if _is_from_a_newer_foil(header):
             raise FoilError(f"{path} was made by a newer Foil. Upgrade Foil first.")
-        if json.loads(last)["rows"] != count:
+        if json.loads(last_line)["rows"] != row_count:
             raise ValueError("rows are missing")
     except (gzip.BadGzipFile, EOFError, zlib.error, StopIteration, *_MALFORMED):
         raise _damaged(path) from None
-    return count
+    return row_count
+
+
+def _is_from_a_newer_foil(header: dict[str, Any]) -> bool:
+    """Tell whether a backup's header names a format or a migration that this version lacks."""
+    if header["foil_backup"] > FORMAT:
+        return True
+    known = MigrationLoader(None).graph.nodes
+    return any(tuple(migration) not in known for migration in header["migrations"])
 
 
 def restore(path: Path) -> Restored:
@@ -110,6 +122,7 @@ def restore(path: Path) -> Restored:
 
 
 def _refuse_unless_empty() -> None:
+    """Refuse to restore into an installation that holds any data."""
     # A site that has been started once holds the link that would make its first admin.
     if any(model._base_manager.exists() for model in _models(apps) if model is not AccountLink):
         raise FoilError(
@@ -118,7 +131,10 @@ def _refuse_unless_empty() -> None:
 
 
 def _pause_running_studies() -> list[str]:
-    """Keep workers from spending on what the original installation may have gone on to pay for."""
+    """Pause the studies that were running, and return their names.
+
+    The original installation may have gone on to pay for their calls.
+    """
     running = Study.objects.filter(state=Study.State.RUNNING).order_by("name")
     names = list(running.values_list("name", flat=True))
     running.update(
@@ -129,48 +145,54 @@ def _pause_running_studies() -> list[str]:
 
 
 def _damaged(path: Path) -> FoilError:
+    """Return the error for a file that is not a whole backup."""
     return FoilError(
         f"{path} is not a whole Foil backup: it is damaged, cut short, or another kind of file."
     )
 
 
 def _contents(migrations: object) -> Iterator[object]:
-    count = 0
+    """Yield what each line of a backup holds."""
+    row_count = 0
     yield {"foil_backup": FORMAT, "migrations": migrations, "sealed": True}
     for model in _models(apps):
         columns = [field.attname for field in model._meta.concrete_fields]
         yield {"model": model._meta.label, "columns": columns}
-        for row in _rows(
-            model._base_manager.order_by("pk").values_list(*columns),
-            columns.index(model._meta.pk.attname),
-        ):
-            count += 1
+        rows = model._base_manager.order_by("pk").values_list(*columns)
+        for row in _read_in_pages(rows, columns.index(model._meta.pk.attname)):
+            row_count += 1
             yield row
-    yield {"rows": count}
+    yield {"rows": row_count}
 
 
-def _rows(rows: Any, place_of_key: int) -> Iterator[Any]:
-    rest = rows
+def _read_in_pages(rows: Any, key_index: int) -> Iterator[Any]:
+    """Read a query that is ordered by its primary key, with only a few rows in memory at a time."""
+    unread = rows
 
-    def read(count: int) -> list[Any]:
-        nonlocal rest
-        if fetched := list(rest[:count]):
-            rest = rows.filter(pk__gt=fetched[-1][place_of_key])
-        return fetched
+    def read_page(count: int) -> list[Any]:
+        """Fetch the next rows, and move past them."""
+        nonlocal unread
+        page = list(unread[:count])
+        if page:
+            unread = rows.filter(pk__gt=page[-1][key_index])
+        return page
 
-    return in_bounded_reads(read)
+    return in_bounded_reads(read_page)
 
 
 def _seal(path: Path, length: int) -> bytes:
+    """Return the seal for a file's first `length` bytes."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while chunk := file.read(max(min(length - file.tell(), 2**20), 0)):
-            digest.update(chunk)
-    gzip.GzipFile(digest.hexdigest(), "wb", 3, seal := io.BytesIO(), mtime=0).close()
+        for start in range(0, length, 2**20):
+            digest.update(file.read(min(length - start, 2**20)))
+    seal = io.BytesIO()
+    gzip.GzipFile(digest.hexdigest(), "wb", 3, seal, mtime=0).close()
     return seal.getvalue()
 
 
 def _end_of(path: Path, start: int) -> bytes:
+    """Return a file's bytes from this position on."""
     with path.open("rb") as file:
         file.seek(max(start, 0))
         return file.read()
@@ -178,9 +200,12 @@ def _end_of(path: Path, start: int) -> bytes:
 
 @transaction.atomic
 def _load(lines: Iterator[Any], saved_apps: Any) -> int:
-    count, heading = 0, next(lines)
+    """Put a backup's rows into the tables of the schema that it was saved from, and count them."""
+    row_count = 0
+    heading = next(lines)
 
-    def rows() -> Iterator[list[Any]]:
+    def rows_until_the_next_heading() -> Iterator[list[Any]]:
+        """Yield one table's rows, and keep the line that follows them as `heading`."""
         nonlocal heading
         while isinstance(line := next(lines, None), list):
             yield line
@@ -188,33 +213,37 @@ def _load(lines: Iterator[Any], saved_apps: Any) -> int:
 
     with connection.cursor() as cursor:
         while "model" in heading:
-            meta = saved_apps.get_model(heading["model"])._meta
-            fields = [meta.get_field(column) for column in heading["columns"]]
-            columns, places = (
-                ", ".join(f'"{field.column}"' for field in fields),
-                ", ".join(["%s"] * len(fields)),
-            )
-            cursor.execute(f"DELETE FROM {meta.db_table}")
-            for chunk in in_bounded_chunks(rows(), size_of):
-                values = [
-                    [
-                        f.get_db_prep_save(f.to_python(v), cursor.db)
-                        for f, v in zip(fields, row, strict=True)
-                    ]
-                    for row in chunk
-                ]
-                cursor.executemany(
-                    f"INSERT INTO {meta.db_table} ({columns}) VALUES ({places})", values
-                )
-                count += len(chunk)
+            model = saved_apps.get_model(heading["model"])
+            rows = rows_until_the_next_heading()
+            row_count += _replace_rows(cursor, model, heading["columns"], rows)
         for statement in connection.ops.sequence_reset_sql(no_style(), _models(saved_apps)):
             cursor.execute(statement)
-    return count
+    return row_count
+
+
+def _replace_rows(cursor: Any, model: Any, columns: list[str], rows: Iterator[list[Any]]) -> int:
+    """Empty a model's table and insert these rows. Return how many there were."""
+    table = model._meta.db_table
+    fields = [model._meta.get_field(column) for column in columns]
+    column_names = ", ".join(f'"{field.column}"' for field in fields)
+    placeholders = ", ".join(["%s"] * len(fields))
+
+    def for_the_database(row: list[Any]) -> list[Any]:
+        pairs = zip(fields, row, strict=True)
+        return [field.get_db_prep_save(field.to_python(value), cursor.db) for field, value in pairs]
+
+    cursor.execute(f"DELETE FROM {table}")
+    row_count = 0
+    for chunk in in_bounded_chunks(rows, size_of):
+        values = [for_the_database(row) for row in chunk]
+        cursor.executemany(f"INSERT INTO {table} ({column_names}) VALUES ({placeholders})", values)
+        row_count += len(chunk)
+    return row_count
 
 
 @contextmanager
 def _one_moment() -> Iterator[None]:
-    """Every table as it was at one instant, without holding up anyone who writes."""
+    """Read every table as it was at one instant, without holding up anyone who writes."""
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             with transaction.atomic():
@@ -229,19 +258,19 @@ def _one_moment() -> Iterator[None]:
 
 
 def _models(registry: Any) -> list[Any]:
-    ours = (
-        model
-        for model in registry.get_models(include_auto_created=True)
-        if model._meta.app_label.startswith("foil_")
-    )
-    # Django's own groups and permissions are not used.
-    used = (model for model in ours if not model._meta.model_name.startswith("user_"))
-    return [model for model in used if getattr(model, "in_backups", True)]
+    """Return the models whose rows a backup holds."""
+    models = []
+    for model in registry.get_models(include_auto_created=True):
+        is_foils = model._meta.app_label.startswith("foil_")
+        # Django's groups and permissions are not used.
+        is_unused = model._meta.model_name.startswith("user_")
+        if is_foils and not is_unused and getattr(model, "in_backups", True):
+            models.append(model)
+    return models
 
 
 def _as_text(value: Any) -> str:
-    return (
-        value.isoformat()
-        if isinstance(value, datetime.datetime)
-        else base64.b64encode(value).decode()
-    )
+    """Spell a time, or bytes, in a form that JSON can hold."""
+    if isinstance(value, datetime.datetime):
+        return value.isoformat()
+    return base64.b64encode(value).decode()

@@ -19,11 +19,8 @@ _KEPT_IN_HOME = ("foil.sqlite3*", "before-upgrade-*", "secret-key*", ".*.lock")
 
 def home() -> Path:
     """Return FOIL_HOME, having made it and closed it to other users."""
-    folder = (
-        Path(os.environ.get("FOIL_HOME") or platformdirs.user_data_dir("foil"))
-        .expanduser()
-        .resolve()
-    )
+    location = os.environ.get("FOIL_HOME") or platformdirs.user_data_dir("foil")
+    folder = Path(location).expanduser().resolve()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -39,22 +36,14 @@ def home() -> Path:
 
 
 def secret_key(folder: Path) -> str:
-    if given := os.environ.get("FOIL_SECRET_KEY"):
-        return given
+    """Return the key that signs sessions: FOIL_SECRET_KEY, or else one kept in this folder."""
+    chosen_key = os.environ.get("FOIL_SECRET_KEY")
+    if chosen_key:
+        return chosen_key
     file = folder / "secret-key"
     try:
         if not file.exists():
-            # A link appears whole or not at all, so processes that start together agree on one key.
-            draft = folder / f"secret-key.{secrets.token_hex(4)}"
-            draft.touch(mode=0o600)
-            draft.write_text(secrets.token_urlsafe(50))
-            try:
-                os.link(draft, file)
-            except FileExistsError:
-                pass
-            except OSError:
-                draft.replace(file)
-            draft.unlink(missing_ok=True)
+            _write_new_key(file)
         return file.read_text().strip()
     except OSError as error:
         raise FoilError(
@@ -62,16 +51,30 @@ def secret_key(folder: Path) -> str:
         ) from None
 
 
+def _write_new_key(file: Path) -> None:
+    """Write a random key to a file, unless another process gets there first."""
+    draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
+    draft.touch(mode=0o600)
+    draft.write_text(secrets.token_urlsafe(50))
+    try:
+        # A link appears whole or not at all, so processes that start together agree on one key.
+        os.link(draft, file)
+    except FileExistsError:
+        pass
+    except OSError:
+        # Not every file system has links.
+        draft.replace(file)
+    draft.unlink(missing_ok=True)
+
+
 def site_url() -> str:
+    """Return FOIL_URL with no final slash, or refuse it if it is not a site's address."""
     url = (os.environ.get("FOIL_URL") or DEFAULT_URL).strip().rstrip("/")
     try:
         parts = urlsplit(url)
-        if (
-            parts.scheme in ("http", "https")
-            and parts.hostname
-            and parts.port != 0
-            and not parts.path
-        ):
+        is_web_address = parts.scheme in ("http", "https") and parts.hostname
+        # Reading the port raises if it is not a valid one.
+        if is_web_address and parts.port != 0 and not parts.path:
             return url
     except ValueError:
         pass
@@ -81,28 +84,32 @@ def site_url() -> str:
 
 
 def redis_url() -> str:
-    """Left to itself, Celery's client would accept any certificate."""
+    """Return REDIS_URL, with certificates checked unless it says otherwise."""
     url = os.environ.get("REDIS_URL", "")
+    # Left to itself, Celery's client would accept any certificate.
     if url.startswith("rediss://") and "ssl_cert_reqs" not in url:
-        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+        separator = "&" if "?" in url else "?"
+        return f"{url}{separator}ssl_cert_reqs=required"
     return url
 
 
 def database(folder: Path) -> dict[str, Any]:
+    """Return Django's settings for DATABASE_URL, or else for SQLite in this folder."""
     settings: dict[str, Any] = {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": folder / "foil.sqlite3",
     }
-    if url := os.environ.get("DATABASE_URL"):
+    url = os.environ.get("DATABASE_URL")
+    if url:
         try:
             settings = dict(dj_database_url.parse(url))
         except ValueError:
             settings = {"ENGINE": ""}
     if settings["ENGINE"].endswith("sqlite3"):
         settings["ENGINE"] = "persona_core.sqlite_backend"
-        # A deferred transaction that reads and then writes fails at once, whatever the timeout.
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-32000"
         options: dict[str, Any] = {
+            # A deferred transaction that reads and then writes fails at once, whatever the timeout.
             "transaction_mode": "IMMEDIATE",
             "timeout": 120,
             "init_command": pragmas,
@@ -116,10 +123,11 @@ def database(folder: Path) -> dict[str, Any]:
         }
     else:
         raise FoilError("DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME.")
-    # A restart of the server ends every connection, and PgBouncer keeps no cursor between transactions.
-    kept = {"CONN_HEALTH_CHECKS": True, "DISABLE_SERVER_SIDE_CURSORS": True}
     return settings | {
         "OPTIONS": options | settings.get("OPTIONS", {}),
         "CONN_MAX_AGE": None,
-        **kept,
+        # A restart of the server ends every connection.
+        "CONN_HEALTH_CHECKS": True,
+        # PgBouncer keeps no cursor between transactions.
+        "DISABLE_SERVER_SIDE_CURSORS": True,
     }

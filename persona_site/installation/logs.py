@@ -5,7 +5,8 @@ import re
 
 _HIDDEN = "[hidden]"
 _SECRETS = (
-    # The rest of a link, with any query: Prolific's has the participant's id. A redirect quotes the slashes.
+    # The rest of a link, with any query: Prolific's has the participant's id. A redirect quotes
+    # the slashes.
     re.compile(r"(?P<kept>(?:/|%2F)(?:join|welcome|prolific)(?:/|%2F))[^\s'\"]+", re.IGNORECASE),
     # An API token.
     re.compile(r"(?P<kept>foil_)[A-Za-z0-9_-]{43}"),
@@ -13,30 +14,34 @@ _SECRETS = (
     re.compile(
         r"(?P<kept>)(?<![\w-])(?=[\w-]{0,31}[a-z])(?=[\w-]{0,31}[A-Z])[\w-]{32}(?![\w-])", re.ASCII
     ),
-    # PostgreSQL quotes the row or the statement that it refused, and a row can hold a name or a comment.
+    # PostgreSQL quotes the row or the statement that it refused, and a row can hold a name or a
+    # comment.
     re.compile(
-        r"^(?P<kept>DETAIL: +(?=Key |Failing row )|LINE \d+: |CONTEXT: +).*?(?=\n\nThe above |\n\nDuring |\Z)",
+        r"^(?P<kept>DETAIL: +(?=Key |Failing row )|LINE \d+: |CONTEXT: +)"
+        r".*?(?=\n\nThe above |\n\nDuring |\Z)",
         re.MULTILINE | re.DOTALL,
     ),
 )
 
 
 def without_secrets(text: str) -> str:
+    """Hide the links, tokens and quoted rows in a text."""
     for secret in _SECRETS:
         text = secret.sub(rf"\g<kept>{_HIDDEN}", text)
     return text
 
 
 class NoSecrets(logging.Filter):
-    """Rewrites a record's message and its traceback."""
+    """A filter that takes secrets out of a record's message and its traceback."""
 
     def __init__(self) -> None:
         super().__init__()
-        # Gunicorn has handlers of its own. Naming its loggers in the settings would remove those handlers.
+        # Naming gunicorn's loggers in the settings would remove the handlers that it gives them.
         for name in ("gunicorn.error", "gunicorn.access"):
             logging.getLogger(name).addFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
+        """Rewrite a record, and let it through."""
         try:
             message = record.getMessage()
         except (TypeError, ValueError, KeyError):

@@ -36,7 +36,10 @@ _FORMER_JOB_FILES = {
 
 
 def ensure_ready() -> None:
-    """Make the database, or bring it up to this version. An upgrade that is interrupted has changed nothing."""
+    """Make the database, or bring it up to this version.
+
+    An upgrade that is interrupted has changed nothing.
+    """
     try:
         with exclusively("migrate"):
             if _applied_migrations() != _shipped_migrations():
@@ -57,7 +60,7 @@ def _applied_migrations() -> set[tuple[str, str]]:
 
 
 def _shipped_migrations() -> set[tuple[str, str]]:
-    """Return the app and name of each migration file, without the time that importing them takes."""
+    """Return the app and name of each migration file. Importing them would be slow."""
     shipped = set()
     for app in apps.get_app_configs():
         for module in pkgutil.iter_modules([str(Path(app.path) / "migrations")]):
@@ -89,7 +92,8 @@ def _executor(on_progress: Callable[..., None] | None = None) -> "MigrationExecu
 @contextmanager
 def changing_the_schema() -> Iterator[None]:
     """Run migrations, and whatever goes with them, in one transaction."""
-    # SQLite alters a table by copying it, and can stop checking foreign keys for that only outside a transaction.
+    # SQLite alters a table by copying it, and can stop checking foreign keys for that only outside
+    # a transaction.
     with connection.constraint_checks_disabled(), transaction.atomic():
         yield
         connection.check_constraints()
@@ -120,16 +124,15 @@ def delete_upgrade_copies() -> None:
 def overwrite_deleted_rows() -> None:
     """Leave no deleted row in SQLite's files. PostgreSQL's files are its server's business.
 
-    `secure_delete` misses the stale copies that SQLite leaves when it moves rows between pages, so the file is
-    rewritten.
+    `secure_delete` misses the stale copies that SQLite leaves when it moves rows between pages, so
+    the file is rewritten.
     """
     if connection.vendor != "sqlite" or connection.in_atomic_block:
         return
     with connection.cursor() as cursor:
-        pages, free_pages, page_size = (
-            cursor.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("page_count", "freelist_count", "page_size")
-        )
+        pages = cursor.execute("PRAGMA page_count").fetchone()[0]
+        free_pages = cursor.execute("PRAGMA freelist_count").fetchone()[0]
+        page_size = cursor.execute("PRAGMA page_size").fetchone()[0]
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         fits_in_memory = (pages - free_pages) * page_size < memory / 2
         if fits_in_memory:
@@ -137,13 +140,14 @@ def overwrite_deleted_rows() -> None:
         _empty_the_log(cursor)
     if not fits_in_memory:
         raise FoilError(
-            "The erased rows were overwritten, but parts of them may remain, because the database is too large to be "
-            "rewritten in this machine's memory. Back it up, restore it into a new FOIL_HOME, and delete this one."
+            "The erased rows were overwritten, but parts of them may remain, because the database "
+            "is too large to be rewritten in this machine's memory. Back it up, restore it into a "
+            "new FOIL_HOME, and delete this one."
         )
 
 
 def _empty_the_log(cursor: Any) -> None:
-    """Empty SQLite's write-ahead log, which holds earlier versions of pages, as soon as nobody is reading it."""
+    """Empty SQLite's write-ahead log, which holds old pages, as soon as nobody is reading it."""
     busy_timeout = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
     # While a checkpoint waits for readers, nobody can write. So it tries briefly, and often.
     cursor.execute("PRAGMA busy_timeout = 100")
@@ -160,7 +164,7 @@ def _empty_the_log(cursor: Any) -> None:
 
 
 def is_there() -> bool:
-    """Whether there is a database yet. If there is, it is made ready."""
+    """Tell whether there is a database yet. If there is, make it ready."""
     if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
         return False
     ready_once()
@@ -169,12 +173,13 @@ def is_there() -> bool:
 
 @cache
 def ready_once() -> None:
-    """For a process that lives on, and would otherwise read the migrations at every step."""
+    """Make the database ready, but only the first time in this process."""
     ensure_ready()
 
 
 @contextmanager
 def with_clear_errors() -> Iterator[None]:
+    """Turn a failure of a file or of the database into an error that names its cure."""
     try:
         yield
     except BrokenPipeError:
@@ -186,21 +191,23 @@ def with_clear_errors() -> Iterator[None]:
 
 
 def file_error(error: OSError) -> FoilError:
+    """Return an error that says which file could not be used, and why."""
     path = error.filename or f"A temporary file in {tempfile.gettempdir()}"
     return FoilError(f"{path}: {error.strerror or error}. Check the path and the free space.")
 
 
 def database_error(error: Exception) -> FoilError:
-    cure = "Check DATABASE_URL, and that the server is running."
+    """Return an error that says why the database cannot be used, and what to check."""
+    cause = str(error).strip().splitlines()[0][:200]
     if connection.vendor == "sqlite":
         cure = f"Check {connection.settings_dict['NAME']} and the free space beside it."
-    return FoilError(
-        f"The database cannot be used ({str(error).strip().splitlines()[0][:200]}). {cure}"
-    )
+    else:
+        cure = "Check DATABASE_URL, and that the server is running."
+    return FoilError(f"The database cannot be used ({cause}). {cure}")
 
 
 def _finish_upgrading() -> None:
-    """This needs today's models, which a migration does not have."""
+    """Do the steps of an upgrade that need today's models, which a migration does not have."""
     from annotation.campaigns.recounting import recount_stored_campaigns
     from annotation.rating.reseating import free_seats_of_repeats
 
@@ -209,30 +216,32 @@ def _finish_upgrading() -> None:
 
 
 def _copy_embedded_database() -> None:
-    """Copy the database as it is. Once the copy is whole, it gets its name and takes the place of earlier ones."""
+    """Copy SQLite's database as it is. Once whole, the copy takes the place of earlier ones."""
     draft = settings.FOIL_HOME / f".{_UPGRADE_COPY}draft.sqlite3"
     for left_by_a_kill in settings.FOIL_HOME.glob(f"{draft.name}*"):
         left_by_a_kill.unlink()
     draft.touch(mode=0o600)
     with closing(sqlite.driver.connect(draft)) as target:
         connection.connection.backup(target)
-    copy = draft.replace(
-        settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3"
-    )
+    copy = settings.FOIL_HOME / f"{_UPGRADE_COPY}{timezone.now():%Y%m%d-%H%M%S}.sqlite3"
+    draft.replace(copy)
     # They may hold raters who have been erased since.
     for earlier_copy in set(settings.FOIL_HOME.glob(f"{_UPGRADE_COPY}*.sqlite3*")) - {copy}:
         earlier_copy.unlink()
 
 
 def _share_the_signing_key() -> None:
-    """Have all the machines on one PostgreSQL database sign sessions with one key: that of the first to get here."""
+    """Have all the machines on one PostgreSQL database sign sessions with the first one's key."""
     if connection.vendor == "postgresql" and not os.environ.get("FOIL_SECRET_KEY"):
         shared, _ = SigningKey.objects.get_or_create(pk=1, defaults={"value": settings.SECRET_KEY})
         settings.SECRET_KEY = shared.value
 
 
 def _delete_former_job_files() -> None:
-    """Delete the jobs, previews and pages that Foil 0.2 kept as files. They can hold links and raters' data."""
+    """Delete the jobs, previews and pages that Foil 0.2 kept as files.
+
+    They can hold links and raters' data.
+    """
     for folder, pattern in _FORMER_JOB_FILES.items():
         for path in settings.FOIL_HOME.glob(f"{folder}/*"):
             if not re.fullmatch(pattern, path.name):

@@ -1,0 +1,1 @@
+"""The `foil` command's subcommands, and what they share."""

@@ -5,10 +5,12 @@ from collections.abc import Collection
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from judges.defaults import SELF_CHECK_ITEMS
 from persona_site.management.wording import flag_for
 
+# What stands for an option's value in the help, and the options for which it does.
 _PLACEHOLDERS = {
     "N": "concurrency limit repeats samples check sample ratings seed check_every drop_example",
     "M": "model judge tutor invite",
@@ -40,19 +42,26 @@ _UNUSUAL: dict[str, dict[str, Any]] = {
 def add_flags(
     parser: argparse.ArgumentParser, request: type[BaseModel], only: Collection[str] | None = None
 ) -> None:
+    """Add a flag for each of a request's fields, or for those that are named in `only`."""
     for name, field in request.model_fields.items():
-        if only is not None and name not in only:
-            continue
-        details: dict[str, Any] = {"metavar": _METAVARS.get(name), "help": field.description}
-        kinds = (field.annotation, *get_args(field.annotation))
-        if field.annotation is bool:
-            details = {"action": "store_true", "default": None, "help": field.description}
-        elif bool in kinds:
-            details = {"action": argparse.BooleanOptionalAction, "help": field.description}
-        elif get_origin(field.annotation) in (list, dict):
-            details |= {"action": "append", "help": f"{field.description} (repeatable)"}
-        elif name not in _METAVARS and (
-            words := next((k for k in kinds if get_origin(k) is Literal), None)
-        ):
-            details["choices"] = get_args(words)
-        parser.add_argument(flag_for(name), **details | _UNUSUAL.get(name, {}))
+        if only is None or name in only:
+            settings = _flag_settings(name, field) | _UNUSUAL.get(name, {})
+            parser.add_argument(flag_for(name), **settings)
+
+
+def _flag_settings(name: str, field: FieldInfo) -> dict[str, Any]:
+    """Return the arguments of `add_argument` that suit a field's type."""
+    types = (field.annotation, *get_args(field.annotation))
+    if field.annotation is bool:
+        return {"action": "store_true", "default": None, "help": field.description}
+    if bool in types:
+        return {"action": argparse.BooleanOptionalAction, "help": field.description}
+
+    settings: dict[str, Any] = {"metavar": _METAVARS.get(name), "help": field.description}
+    literals = [kind for kind in types if get_origin(kind) is Literal]
+    if get_origin(field.annotation) in (list, dict):
+        settings["action"] = "append"
+        settings["help"] = f"{field.description} (repeatable)"
+    elif literals and name not in _METAVARS:
+        settings["choices"] = get_args(literals[0])
+    return settings

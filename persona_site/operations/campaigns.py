@@ -34,7 +34,8 @@ from persona_site.operations.samples import Sample
 from persona_stats.alt_test import MIN_ITEMS_PER_RATER
 
 # Reading at 200 words a minute, and then deciding.
-_CHARACTERS_A_SECOND, _SECONDS_TO_DECIDE = 19, 8
+_CHARACTERS_A_SECOND = 19
+_SECONDS_TO_DECIDE = 8
 
 
 class BudgetPlan(TypedDict):
@@ -54,9 +55,10 @@ class BudgetPlan(TypedDict):
 
 
 class OpenedCampaign(TypedDict):
-    """`added` is the number of items that were just drawn.
+    """A campaign that was opened or enlarged. `added` is the number of items just drawn.
 
-    The invitation links are given only this once, in the order of the labels and of the raters' `pseudonyms`.
+    The invitation links are given only this once, in the order of the labels and of the raters'
+    `pseudonyms`.
     """
 
     campaign: int
@@ -85,7 +87,10 @@ def open_campaign(
 ) -> OpenedCampaign:
     """Draw a sample and invite raters to it. `folder` is where a rubric's file is looked for."""
     plan = request.plan
-    people = max(request.invite or 0, len(request.label)) or request.invite
+    # None leaves the number of raters to Foil.
+    people = request.invite
+    if request.label:
+        people = max(people or 0, len(request.label))
     rubric = _rubric_of(actor, study, request, folder)
     with staged(study) as change:
         campaign = lifecycle.open_campaign(study, plan, rubric, people)
@@ -93,8 +98,9 @@ def open_campaign(
         if people is None:
             people = _usual_number_of_raters(campaign, budget)
         opened = _with_raters(actor, campaign, campaign.size, people, request)
-        notes = _shortfall(plan.sample if "sample" in plan.model_fields_set else 0, campaign.size)
-        opened["notes"] = [*notes, *prolific_notes(campaign)]
+        if "sample" in plan.model_fields_set:
+            opened["notes"] += _shortfall(plan.sample, campaign.size)
+        opened["notes"] += prolific_notes(campaign)
         opened["budget"] = budget
 
         with change.publishing():
@@ -105,6 +111,7 @@ def open_campaign(
 
 
 def _usual_number_of_raters(campaign: Campaign, budget: BudgetPlan | None) -> int:
+    """Return how many raters to invite when nobody has said. Prolific brings its participants."""
     if campaign.prolific_token:
         return 0
     return budget["raters"] if budget else campaign.raters_per_item
@@ -114,7 +121,7 @@ def _usual_number_of_raters(campaign: Campaign, budget: BudgetPlan | None) -> in
 def draft_campaign(
     actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
 ) -> Campaign:
-    """For a preview. It is not stored."""
+    """Return a campaign as it would be opened, for a preview. It is not stored."""
     return lifecycle.drafted(study, request.plan, _rubric_of(actor, study, request, folder))
 
 
@@ -127,67 +134,85 @@ def draft_campaign(
 def preview_mask(
     actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
 ) -> MaskCheck:
-    if not (campaign := draft_campaign(actor, study, request, folder)).masked_terms:
+    """Return what a campaign's mask would hide, and what the text would still give away."""
+    campaign = draft_campaign(actor, study, request, folder)
+    if not campaign.masked_terms:
         raise FoilError("This campaign masks nothing. Ask for 'mask', or give 'mask_terms'.")
     return check_mask(campaign)
 
 
 def prolific_notes(campaign: Campaign) -> list[str]:
+    """Say how many places to offer on Prolific, and warn of checks that it would not accept."""
     if not campaign.prolific_token or not campaign.is_open:
         return []
     room = counted(places.free_places(campaign), "more participant")
     notes = [
-        f"There is work for {room}, at up to {places.usual_share(campaign):,} items each. Offer that many places on "
-        "Prolific."
+        f"There is work for {room}, at up to {places.usual_share(campaign):,} items each. "
+        "Offer that many places on Prolific."
     ]
     if campaign.controls.filter(kind=Control.Kind.CHECK, instructed=False).exists():
         notes.append(
-            "Some attention checks are not instructed ones. Prolific does not accept those as grounds for rejection."
+            "Some attention checks are not instructed ones. "
+            "Prolific does not accept those as grounds for rejection."
         )
     return notes
 
 
 def _shortfall(wanted: int, drawn: int) -> list[str]:
+    """Return a note if fewer items could be drawn than were wanted."""
+    if drawn >= wanted:
+        return []
     return [
-        f"The study has only {drawn:,} items to draw, not {wanted:,}, so all of them are in the sample."
-    ] * (drawn < wanted)
+        f"The study has only {drawn:,} items to draw, not {wanted:,}, "
+        "so all of them are in the sample."
+    ]
 
 
 def _rubric_of(actor: Actor, study: Study, request: NewCampaign, folder: Path) -> RubricSpec | None:
-    return request.rubric or (
-        find_rubric(actor, study, request.plan.rubric, folder) if request.plan.rubric else None
-    )
+    """Return the rubric that a request writes out or names, or None to leave it to the study."""
+    if request.rubric:
+        return request.rubric
+    if request.plan.rubric:
+        return find_rubric(actor, study, request.plan.rubric, folder)
+    return None
 
 
 def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> BudgetPlan:
-    study, rubric = campaign.study, campaign.rubric.spec
+    """Work out how a budget of ratings is spread, how long it takes, and what it can detect."""
+    study = campaign.study
+    rubric = campaign.rubric.spec
     design = lifecycle.budget_design(study, rubric.unit, ratings, people)
-    some = Item.objects.filter(sampled__campaign=campaign).with_texts().order_by("key")[:200]
-    characters = fmean(
-        len(item.first.question.full_text) + sum(map(len, item.responses)) for item in some
-    )
-    seconds = characters / _CHARACTERS_A_SECOND + _SECONDS_TO_DECIDE
+    overlapping_items = design.items if design.seats_per_item > 1 else design.shared_items
+
+    seconds = _seconds_per_rating(campaign)
+    hours = design.ratings * seconds / 3600
+    if campaign.check_every:
+        # Attention checks take time too.
+        hours *= 1 + 1 / (campaign.check_every - 1)
+
     conditions = list(study.conditions.exclude(position=None).values_list("levels", flat=True))
     items = clustered_items(study, rubric.unit)
+    clusters = items["cluster"].nunique()
     return BudgetPlan(
         ratings=design.ratings,
         items=design.items,
         ratings_per_item=design.seats_per_item,
         shared_items=design.shared_items,
         panel=design.panel,
-        allows_alt_test=(design.items if design.seats_per_item > 1 else design.shared_items)
-        >= MIN_ITEMS_PER_RATER,
+        allows_alt_test=overlapping_items >= MIN_ITEMS_PER_RATER,
         raters=design.raters,
         most_each=campaign.limit_per_rater,
         seconds_each=seconds,
-        hours=design.ratings
-        * seconds
-        / 3600
-        * (1 + 1 / (campaign.check_every - 1) if campaign.check_every else 1),
-        power=rated_power(
-            study.design, conditions, rubric, len(items), items["cluster"].nunique(), ratings
-        ),
+        hours=hours,
+        power=rated_power(study.design, conditions, rubric, len(items), clusters, ratings),
     )
+
+
+def _seconds_per_rating(campaign: Campaign) -> float:
+    """Estimate how long a rating takes, from the length of up to 200 of the campaign's items."""
+    items = Item.objects.filter(sampled__campaign=campaign).with_texts().order_by("key")[:200]
+    lengths = [len(item.first.question.full_text) + sum(map(len, item.responses)) for item in items]
+    return fmean(lengths) / _CHARACTERS_A_SECOND + _SECONDS_TO_DECIDE
 
 
 @operation(
@@ -203,7 +228,10 @@ def extend_campaign(
     request: CampaignExtension,
     by_group: dict[str, int] | None = None,
 ) -> OpenedCampaign:
-    """More items, shared evenly unless `by_group` says otherwise, or more links, or both."""
+    """Add items to a campaign, or invitation links, or both.
+
+    The items are shared evenly among the groups, unless `by_group` says otherwise.
+    """
     wanted = by_group or request.sample
     links = max(request.invite, len(request.label))
     with staged(study) as change:
@@ -236,7 +264,8 @@ def hand_out_links(
 ) -> dict[str, str]:
     """Make the links of the raters whom a job has invited, and return them by pseudonym.
 
-    A job's result is stored, so it must hold no link. A rater who has had a link already gets none here.
+    A job's result is stored, so it must hold no link. A rater who has had a link already gets none
+    here.
     """
     campaign = own_campaign(study, number)
     waiting = campaign.raters.filter(secret_hash="", revoked=False).exclude(link_expires_at=None)
@@ -262,29 +291,35 @@ def with_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCamp
 
 
 def open_or_extend(actor: Actor, study: Study, options: Mapping[str, Any]) -> OpenedCampaign:
-    """From the options of `foil campaign`: the keys of a campaign file, and invite, label, days, file and add_to."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if (number := given.pop("add_to", None)) is not None:
-        if fixed := [name for name in given if name not in CampaignExtension.model_fields]:
+    """Open a campaign, or add to the one that the option `add_to` names.
+
+    The other options are the keys of a campaign file, and `invite`, `label`, `days` and `file`.
+    """
+    chosen = {name: value for name, value in options.items() if value is not None}
+    number = chosen.pop("add_to", None)
+    if number is None:
+        request, folder = new_campaign(chosen)
+        return open_campaign(actor, study, request, folder)
+    for name in chosen:
+        if name not in CampaignExtension.model_fields:
             raise FoilError(
-                f"'{fixed[0]}' is set when a campaign opens. Leave it out when adding to one."
+                f"'{name}' is set when a campaign opens. Leave it out when adding to one."
             )
-        return extend_campaign(actor, study, number, CampaignExtension.of(**given))
-    return open_campaign(actor, study, *new_campaign(given))
+    return extend_campaign(actor, study, number, CampaignExtension.of(**chosen))
 
 
 def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
-    """The request, and the folder in which its rubric may be a file."""
-    given = {name: value for name, value in options.items() if value is not None}
-    links, file = (
-        {name: given.pop(name, None) for name in ("invite", "label", "days")},
-        given.pop("file", None),
-    )
+    """Return the request that these options make, and the folder in which to find its rubric.
+
+    Options take the place of the same keys in the campaign file that `file` names.
+    """
+    chosen = {name: value for name, value in options.items() if value is not None}
+    links = {name: chosen.pop(name, None) for name in ("invite", "label", "days")}
+    file = chosen.pop("file", None)
     document = read_document(Path(file)) if file else Document("")
-    document.data |= {
-        name: str(value) if isinstance(value, Path) else value for name, value in given.items()
-    }
-    folder = Path(file).parent if file and "rubric" not in given else Path()
+    for name, value in chosen.items():
+        document.data[name] = str(value) if isinstance(value, Path) else value
+    folder = Path(file).parent if file and "rubric" not in chosen else Path()
     return NewCampaign.of(plan=document.validate(CampaignPlan), **links), folder
 
 
@@ -295,24 +330,33 @@ def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
 def enlarge_as_planned(
     actor: Actor, study: Study, options: StudyCalibrationOptions
 ) -> OpenedCampaign:
-    """Every group, by what the neediest lacks. Unrated items count towards that, so a second time adds nothing."""
+    """Add to every group of the newest open campaign as many items as the neediest group lacks.
+
+    Items that are sampled but not yet rated count towards that, so a second time adds nothing.
+    """
     rated = scores_for(actor, study, options)
-    if (campaign := lifecycle.newest_open(study, rated.whole, rated.variant)) is None:
+    campaign = lifecycle.newest_open(study, rated.whole, rated.variant)
+    if campaign is None:
         raise FoilError("Open a campaign first.")
-    wanted = {
-        group: row["more"] for group, row in ratings_plan(rated.scores(), options.width).items()
-    }
-    done = set(rated.people["item"])
+    plan = ratings_plan(rated.scores(), options.width)
+    lacking = {group: row["more"] for group, row in plan.items()}
+    rated_items = set(rated.people["item"])
     for item, group in campaign.sample.values_list("item_id", "group"):
-        wanted[group] = wanted.get(group, 0) - (item not in done)
-    # Later raters may be milder or harsher, which would pass for a gap if they rated mostly one group.
-    wanted = dict.fromkeys(wanted, most) if (most := max(wanted.values())) > 0 else {}
-    return extend_campaign(actor, study, campaign.pk, CampaignExtension.of(), wanted)
+        lacking.setdefault(group, 0)
+        if item not in rated_items:
+            lacking[group] -= 1
+
+    # Later raters may be milder or harsher, which would pass for a gap if they rated mostly one
+    # group.
+    most = max(lacking.values())
+    by_group = dict.fromkeys(lacking, most) if most > 0 else {}
+    return extend_campaign(actor, study, campaign.pk, CampaignExtension.of(), by_group)
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, is_open=False))
 @for_the_team
 def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
+    """Close a campaign to its raters, or reopen it."""
     lifecycle.set_open(own_campaign(study, number), is_open=is_open)
     actor.log(f"campaign {number}: {'reopen' if is_open else 'close'}", study)
 
@@ -320,11 +364,10 @@ def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, reverse=True))
 @for_the_team
 def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -> None:
+    """Count a campaign's ratings as before the upgrade or, without `reverse`, by today's rule."""
     recounting.count_as_before(own_campaign(study, number), reverse=reverse)
-    actor.log(
-        f"campaign {number}: count {'as before the upgrade' if reverse else 'by the current rule'}",
-        study,
-    )
+    rule = "as before the upgrade" if reverse else "by the current rule"
+    actor.log(f"campaign {number}: count {rule}", study)
 
 
 @operation(
@@ -337,13 +380,17 @@ def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -
 def revise_consent(
     actor: Actor, study: Study, number: int, text: str, warning: str, seen: int
 ) -> None:
-    """`seen` is the version that the actor was editing."""
+    """Store a new version of a campaign's consent text and warning.
+
+    `seen` is the version that the actor was editing.
+    """
     if not text or not warning:
         raise FoilError("Nothing was changed: a field is empty.")
     campaign = own_campaign(study, number)
     if seen != onboarding.consent_text(campaign).version:
         raise FoilError(
-            f"Not saved: the consent text has changed since you opened this page. Your text was:\n{text}"
+            "Not saved: the consent text has changed since you opened this page. "
+            f"Your text was:\n{text}"
         )
     lifecycle.revise_consent(campaign, text, warning)
     actor.log(f"campaign {number}: consent", study)
@@ -386,9 +433,11 @@ def adjudicate(
 
 
 def own_campaign(study: Study, number: object) -> Campaign:
-    """One whose ratings are collected here."""
+    """Return a study's campaign by its number. Refuse one that only holds imported ratings."""
+    # The number is compared as text, since it may be anything that was typed.
     campaigns = {str(campaign.pk): campaign for campaign in study.campaigns.all()}
-    if (campaign := campaigns.get(str(number))) is None:
+    campaign = campaigns.get(str(number))
+    if campaign is None:
         raise FoilError(f"'{study.name}' has no campaign {number}. Its Rating page lists them.")
     if campaign.imported:
         raise FoilError("These ratings were made elsewhere. Open a campaign to collect more.")
@@ -403,12 +452,14 @@ def _with_raters(
     request: NewCampaign | CampaignExtension,
 ) -> OpenedCampaign:
     """Stage raters for a campaign. In a job they get no links yet: see `hand_out_links`."""
-    labels = [*request.label, *[""] * (count - len(request.label))]
+    unlabelled = count - len(request.label)
+    labels = request.label + [""] * unlabelled
     expires_at = timezone.now() + timedelta(request.days)
     raters: list[Rater] = []
     links: list[str] = []
 
     def invite(some_labels: Sequence[str]) -> None:
+        """Store a rater for each of these labels."""
         for label in some_labels:
             rater = campaign.raters.create(label=label, link_expires_at=expires_at)
             raters.append(rater)

@@ -32,11 +32,16 @@ from persona_site.operations.requests import RatingsImport, ResponsesImport
 from persona_site.operations.rubrics import find_rubric
 from persona_site.operations.samples import Sample
 
+# The options of the sample requests.
 _PAIRED = {"factors": "performance,race", "group": "race", "pair": "performance=high,low"}
 
 
 class ImportedResponses(TypedDict):
-    """`state` is the study's afterwards, and null after a dry run. While it is running, its judges have work."""
+    """What an import of replies added.
+
+    `state` is the study's afterwards, and null after a dry run. While it is running, its judges
+    have work.
+    """
 
     study: str
     added: int
@@ -47,7 +52,10 @@ class ImportedResponses(TypedDict):
 
 
 class ImportedRatings(TypedDict):
-    """`ratings` and `verdicts` count the new ones by rater and by judge. `withdrawn` were left out."""
+    """What an import of ratings added.
+
+    `ratings` and `verdicts` count the new ones by rater and by judge. `withdrawn` were left out.
+    """
 
     study: str
     ratings: dict[str, int]
@@ -59,7 +67,10 @@ class ImportedRatings(TypedDict):
 
 
 class ImportedStudy(TypedDict):
-    """`responses` is null if a study of that name was there already, and nothing was added."""
+    """What the import of an exported study added.
+
+    `responses` is null if a study of that name was there already, and nothing was added.
+    """
 
     study: str
     responses: ImportedResponses | None
@@ -77,6 +88,10 @@ def import_responses(
     file_name: str = "",
     intake: Intake | None = None,
 ) -> ImportedResponses:
+    """Add a file's replies to the study of this name, which is made if there is none.
+
+    `file_name` is what messages call the file.
+    """
     study = actor.studies.filter(name=name).first()
     chosen = ImportOptions(
         name,
@@ -119,6 +134,7 @@ def import_uploaded_responses(
 def import_uploaded_ratings(
     actor: Actor, study: Study, upload: StoredFile, options: RatingsImport
 ) -> ImportedRatings:
+    """Import ratings and verdicts from a stored upload."""
     with _reading(upload, None, dry_run=options.dry_run) as (path, intake):
         return import_ratings(actor, study, path, options, upload.name, intake)
 
@@ -127,7 +143,7 @@ def import_uploaded_ratings(
 def _reading(
     upload: StoredFile, joined: StoredFile | None, *, dry_run: bool
 ) -> Iterator[tuple[Path, Intake]]:
-    """Give an upload's path and an account of its reading. Once it has been imported, the upload is let go."""
+    """Yield an upload's path and an account of its reading. Once imported, the upload expires."""
     intake = Intake()
     with ExitStack() as copies:
         if joined:
@@ -139,9 +155,8 @@ def _reading(
             error.details["read"] = intake.read
             raise
     if not dry_run:
-        files.expire(
-            StoredFile.objects.filter(pk__in=[file.pk for file in (upload, joined) if file])
-        )
+        file_ids = [file.pk for file in (upload, joined) if file]
+        files.expire(StoredFile.objects.filter(pk__in=file_ids))
 
 
 @operation(
@@ -156,12 +171,19 @@ def import_ratings(
     file_name: str = "",
     intake: Intake | None = None,
 ) -> ImportedRatings:
+    """Add a file's human ratings and judges' verdicts to a study.
+
+    `file_name` is what messages call the file.
+    """
     from judges.calibration.importing import import_ratings as store
 
     intake = replace(intake or Intake(), encoding=options.encoding)
     name = file_name or str(path)
     named = find_rubric(actor, study, options.rubric) if options.rubric else None
-    candidates = [named] if named else [r.spec for r in rubrics_in_use(study, store=False)]
+    if named:
+        candidates = [named]
+    else:
+        candidates = [rubric.spec for rubric in rubrics_in_use(study, store=False)]
     rows = list(
         read_ratings(
             path,
@@ -191,10 +213,9 @@ def import_ratings(
             change.discard()
             return imported
         with change.publishing():
-            actor.log(
-                f"imported {done.ratings.total():,} ratings and {done.verdicts.total():,} verdicts",
-                study,
-            )
+            ratings = done.ratings.total()
+            verdicts = done.verdicts.total()
+            actor.log(f"imported {ratings:,} ratings and {verdicts:,} verdicts", study)
             return actor.record(imported)
 
 
@@ -211,31 +232,27 @@ def _whole_columns(rubrics: list[RubricSpec]) -> dict[str, str]:
 
 
 def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) -> RubricSpec:
-    """The one that has the file's criteria, or else the main one."""
+    """Return the study's rubric that has the file's criteria, or else its main one.
+
+    For a study with no rubric, one is made from the scores.
+    """
     from judges.calibration.importing import rubric_from
 
-    named, rubrics = (
-        {column_name(row.criterion) for row in rows} - {""},
-        [r.spec for r in rubrics_in_use(study)],
-    )
+    criteria = {column_name(row.criterion) for row in rows} - {""}
+    rubrics = [rubric.spec for rubric in rubrics_in_use(study)]
+    for rubric in rubrics:
+        if criteria <= set(map(column_name, rubric.by_name)):
+            return rubric
     if rubrics:
-        return next(
-            (rubric for rubric in rubrics if named <= set(map(column_name, rubric.by_name))),
-            rubrics[0],
-        )
-    intake.remark(
-        Advice(
-            "The study had no rubric, so one was made from the scores. To use your own, name it with ",
-            Option("rubric"),
-            ".",
-        )
-    )
+        return rubrics[0]
+    remark = "The study had no rubric, so one was made from the scores. "
+    intake.remark(Advice(remark, "To use your own, name it with ", Option("rubric"), "."))
     return rubric_from(rows, name)
 
 
 @operation(Effect.STAGES, Sample(folder=samples.EXPORT_FOLDER, name="copy"))
 def import_study(actor: Actor, folder: Path, name: str | None = None) -> ImportedStudy:
-    """Import a folder that an export or a release wrote. If any of it is damaged, nothing is kept."""
+    """Import a folder that an export or a release wrote. If any is damaged, nothing is kept."""
     export = Export(folder, name)
     name = export.design.name
     with staged(name) as change:
@@ -279,6 +296,7 @@ def store_responses(actor: Actor, path: Path, options: ImportOptions) -> Importe
 
 
 def _stage_responses(actor: Actor, path: Path, options: ImportOptions) -> ImportedResponses:
+    """Write a file's replies where nobody sees them yet, and return what they add."""
     actor.claim_name(options.study)
     done = writing.import_responses(path, options, owner=actor.user)
     return ImportedResponses(

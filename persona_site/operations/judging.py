@@ -20,13 +20,18 @@ from persona_site.operations.samples import Sample
 
 
 class JudgeSummary(TypedDict):
+    """A judge's name, the rubric that it scores, and how."""
+
     name: str
     rubric: str
     method: str
 
 
 class JudgePanel(TypedDict):
-    """A study's judges, the primary one first. `checked` has the number of items on which each is being checked."""
+    """A study's judges, the primary one first.
+
+    `checked` has the number of items on which each is being checked.
+    """
 
     judges: list[JudgeSummary]
     added: list[str]
@@ -45,14 +50,14 @@ class JudgePanel(TypedDict):
 )
 @for_the_team
 def change_judges(actor: Actor, study: Study, options: JudgeOptions) -> JudgePanel:
-    """Add, revise, retire or check judges, and list them. If anything is refused, nothing is changed."""
+    """Add, revise, retire or check judges, and list them. If any is refused, nothing changes."""
     _check_options(options)
     if not (options.judge or options.revise or options.retire or options.check):
         return _panel_of(study, [], {})
     with staged(study) as change:
-        rubric = (
-            Rubric.stored(find_rubric(actor, study, options.rubric)) if options.rubric else None
-        )
+        rubric = None
+        if options.rubric:
+            rubric = Rubric.stored(find_rubric(actor, study, options.rubric))
         if rubric and options.judge:
             ensure_items(study, rubric.spec.unit)
         with change.publishing():
@@ -70,13 +75,7 @@ def apply_to_judges(
         actor.log(f"retired the judge {options.retire}", study)
 
     specs = [_new_judge(model, options) for model in options.judge]
-    models = [*options.judge, *([revised.spec.model] if revised and revised.definition else [])]
-    if options.check and not models and not _judges_on(study, rubric):
-        raise FoilError(f"'{study.name}' has no judge to check. Add one first.")
-    if models or options.check:
-        gate.admit(
-            actor, study, options, models, _judges_on(study, rubric) if options.check else []
-        )
+    _admit_calls(actor, study, options, rubric, revised)
     added = [judge for spec in specs for judge in _add(study, spec, rubric)]
     if revised:
         added.append(_revise(study, revised, options))
@@ -84,13 +83,29 @@ def apply_to_judges(
         actor.log(f"added the judge {judge.name}", study)
 
     checked = {}
-    for judge in _judges_on(study, rubric) if options.check else ():
-        checked[judge.label] = start_self_checks(study, judge, options.check or 0)
-        actor.log(f"started the self-checks of {judge.label}", study)
+    if options.check:
+        for judge in _judges_on(study, rubric):
+            checked[judge.label] = start_self_checks(study, judge, options.check)
+            actor.log(f"started the self-checks of {judge.label}", study)
     return _panel_of(study, added, checked)
 
 
+def _admit_calls(
+    actor: Actor, study: Study, options: JudgeOptions, rubric: Rubric | None, revised: Judge | None
+) -> None:
+    """Ask the gate to let the new, the revised and the checked judges be called."""
+    models = list(options.judge)
+    if revised and revised.definition:
+        models.append(revised.spec.model)
+    judges_to_check = _judges_on(study, rubric) if options.check else []
+    if models or judges_to_check:
+        gate.admit(actor, study, options, models, judges_to_check)
+    elif options.check:
+        raise FoilError(f"'{study.name}' has no judge to check. Add one first.")
+
+
 def _panel_of(study: Study, added: list[Judge], checked: dict[str, int]) -> JudgePanel:
+    """List a study's judges, with those that were just added or are being checked."""
     judges = [
         JudgeSummary(
             name=judge.name,
@@ -103,9 +118,10 @@ def _panel_of(study: Study, added: list[Judge], checked: dict[str, int]) -> Judg
 
 
 def _check_options(options: JudgeOptions) -> None:
-    if options.parameters and not (
-        options.judge and options.parameters.keys() <= {"", *options.judge}
-    ):
+    """Refuse parameters or examples that belong to no judge being added or revised."""
+    # The empty key holds the parameters that name no model.
+    are_for_new_judges = options.judge and options.parameters.keys() <= {"", *options.judge}
+    if options.parameters and not are_for_new_judges:
         raise FoilError(
             "Parameters are for the judges that are being added. Name those under 'judge'."
         )
@@ -116,25 +132,30 @@ def _check_options(options: JudgeOptions) -> None:
 
 
 def _named(study: Study, name: str) -> list[Judge]:
-    """One for each criterion that it scores."""
+    """Return the study's judges of this name. There is one for each criterion that it scores."""
     judges = panel.active_judges(study)
-    if not (named := [judge for judge in judges if judge.name == name]):
-        raise FoilError(
-            f"'{study.name}' has no judge '{name}'. {suggest(name, (judge.name for judge in judges))}"
-        )
+    named = [judge for judge in judges if judge.name == name]
+    if not named:
+        hint = suggest(name, (judge.name for judge in judges))
+        raise FoilError(f"'{study.name}' has no judge '{name}'. {hint}")
     return named
 
 
 def _to_revise(study: Study, name: str, criterion: str | None) -> Judge:
-    judges = {judge.rubric.spec.criterion_name: judge for judge in _named(study, name)}
-    if len(fitting := [judge for own, judge in judges.items() if criterion in (None, own)]) != 1:
+    """Return the judge of this name on one criterion, which must be named if it scores several."""
+    by_criterion = {judge.rubric.spec.criterion_name: judge for judge in _named(study, name)}
+    if criterion is None and len(by_criterion) == 1:
+        [criterion] = by_criterion
+    if criterion not in by_criterion:
         raise FoilError(
-            f"A judge is revised on one criterion at a time. Under 'criterion', name one of: {', '.join(judges)}."
+            "A judge is revised on one criterion at a time. "
+            f"Under 'criterion', name one of: {', '.join(by_criterion)}."
         )
-    return fitting[0]
+    return by_criterion[criterion]
 
 
 def _judges_on(study: Study, rubric: Rubric | None) -> list[Judge]:
+    """Return the judges that the study calls on this rubric, or on any if none is given."""
     return [
         judge
         for judge in panel.calling_judges(study)
@@ -143,29 +164,30 @@ def _judges_on(study: Study, rubric: Rubric | None) -> list[Judge]:
 
 
 def _new_judge(model: str, options: JudgeOptions) -> JudgeSpec:
+    """Return the definition of a judge that is this model, with the options' settings."""
     chosen = options.model_dump(include={"method", "samples", "prompt"}, exclude_none=True)
     chosen["parameters"] = options.parameters.get("", {}) | options.parameters.get(model, {})
     return Document("", {"model": model, **chosen}).validate(JudgeSpec)
 
 
 def _add(study: Study, spec: JudgeSpec, rubric: Rubric | None) -> list[Judge]:
+    """Add a judge on this rubric, or else on each of the study's rubrics."""
     if rubric and rubric.spec.unit == "pair" and not study.design.rubric_for("pair"):
         raise FoilError(f"'{rubric.spec.name}' rates pairs, and this study has none.")
-    rubrics = [rubric] if rubric else [Rubric.stored(each) for each in study.design.rubrics]
-    return [panel.add_judge(study, spec, each) for each in rubrics] or [
-        panel.add_judge(study, spec)
-    ]
+    rubrics = [rubric] if rubric else list(map(Rubric.stored, study.design.rubrics))
+    if not rubrics:
+        return [panel.add_judge(study, spec)]
+    return [panel.add_judge(study, spec, stored_rubric) for stored_rubric in rubrics]
 
 
 def _revise(study: Study, judge: Judge, options: JudgeOptions) -> Judge:
+    """Add a new version of a judge. It keeps the old prompt unless the options give one."""
     from judges.calibration.revising import revise
     from judges.scoring.frames import scores_of_judge
 
-    prompt = (
-        (judge.definition or {}).get("prompt", "")
-        if options.prompt is None
-        else options.prompt.strip()
-    )
-    return revise(
-        study, scores_of_judge(study, judge), judge, prompt, options.example, options.drop_example
-    )
+    if options.prompt is None:
+        prompt = (judge.definition or {}).get("prompt", "")
+    else:
+        prompt = options.prompt.strip()
+    scores = scores_of_judge(study, judge)
+    return revise(study, scores, judge, prompt, options.example, options.drop_example)

@@ -1,0 +1,1 @@
+"""The tags and filters that the site's templates use."""

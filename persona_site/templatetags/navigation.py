@@ -1,3 +1,5 @@
+"""A study's tabs, and the filters that put results into words."""
+
 from datetime import datetime
 
 from django import template
@@ -11,6 +13,7 @@ from persona_site.views.wording import in_site_words
 
 register = template.Library()
 
+# Each tab's routes. It links to the first.
 _TABS = {
     "Overview": ("study", "edit", "copy", "delete"),
     "Responses": ("responses", "response", "item", "items", "doubtful"),
@@ -23,6 +26,7 @@ _TABS = {
 
 @register.simple_tag
 def study_tabs(study: Study, route: str) -> list[tuple[str, str, bool]]:
+    """Return each tab's title, its address, and whether the current route belongs to it."""
     return [
         (title, reverse(routes[0], args=[study.name]), route in routes)
         for title, routes in _TABS.items()
@@ -35,5 +39,6 @@ register.filter("in_site_words", in_site_words)
 
 @register.filter
 def age(moment: datetime) -> str:
+    """Say how long ago a moment was."""
     seconds = int((timezone.now() - moment).total_seconds())
     return f"{seconds} seconds" if seconds < 120 else timesince(moment)

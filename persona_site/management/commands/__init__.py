@@ -1,0 +1,1 @@
+"""One module for each subcommand. `persona_site.cli.COMMANDS` has their summaries."""

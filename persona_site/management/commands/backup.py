@@ -1,3 +1,5 @@
+"""The command `foil backup`."""
+
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,12 @@ from persona_site.operations.actors import COMMAND_LINE
 
 
 class Command(FoilCommand):
+    """Saves the whole installation to one file, or checks such a file."""
+
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the backup's file, and whether only to check it."""
         parser.add_argument("file", metavar="FILE", type=Path, help="a new file")
         parser.add_argument(
             "--verify",
@@ -22,6 +27,7 @@ class Command(FoilCommand):
         )
 
     def handle(self, file: Path, **options: Any) -> None:
+        """Write a backup, or with `--verify` read one through."""
         if options["verify"]:
             self.say(f"{file} is a whole backup of {verify(file):,} rows.")
             return

@@ -1,3 +1,5 @@
+"""The command `foil calibrate`."""
+
 import os
 from pathlib import Path
 from typing import Any
@@ -15,16 +17,16 @@ from persona_site.management.base import FoilCommand, add_outputs, named
 from persona_site.management.flags import add_flags
 from persona_site.operations import files, results, sentences
 from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.requests import (
-    FileCalibrationOptions,
-    StudyCalibrationOptions,
-)
+from persona_site.operations.requests import FileCalibrationOptions, StudyCalibrationOptions
 
 
 class Command(FoilCommand):
+    """Compares judges with human raters, in a stored study or in a file."""
+
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take a study or a file, the options of either, and where the result goes."""
         parser.add_argument(
             "source", metavar="FILE|NAME", help="a file of ratings, or a study's name"
         )
@@ -33,25 +35,27 @@ class Command(FoilCommand):
         add_outputs(parser)
 
     def handle(self, source: str, out: Path | None, **options: Any) -> None:
-        if study := _study(source):
+        """Work the calibration out, print it, and write its files if asked to."""
+        study = _study_named(source)
+        if study:
             result = results.calibrate(COMMAND_LINE, study, StudyCalibrationOptions.among(options))
         else:
-            result = files.calibrate_file(
-                Path(source), FileCalibrationOptions.among(options), intake=(intake := Intake())
-            )
+            intake = Intake()
+            request = FileCalibrationOptions.among(options)
+            result = files.calibrate_file(Path(source), request, intake=intake)
             self.tell(sentences.as_read(intake.read))
         if out:
-            count = len(
-                write_files(calibration_files(result, f"Calibration: {Path(source).name}"), out)
-            )
-            self.tell(f"Wrote {count} files. Start with {out / 'calibration.html'}")
+            contents = calibration_files(result, f"Calibration: {Path(source).name}")
+            written = write_files(contents, out)
+            self.tell(f"Wrote {len(written)} files. Start with {out / 'calibration.html'}")
         if options["json"]:
             self.say_json(as_json(result))
         else:
             self.say(calibration_text(result))
 
 
-def _study(source: str) -> Study | None:
+def _study_named(source: str) -> Study | None:
+    """Return the study that the argument names, or None if it is a file or looks like a path."""
     if os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         return None
     ensure_ready()

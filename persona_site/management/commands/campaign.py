@@ -1,3 +1,5 @@
+"""The command `foil campaign`."""
+
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,10 @@ _LINKS = ("invite", "label", "days")
 
 
 class Command(FoilCommand):
+    """Opens a rating campaign, adds to one, or previews its mask."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the study, the campaign's settings or file, and whom to invite."""
         add_name(parser)
         add_flags(parser, CampaignPlan, only=_SETTINGS)
         add_flags(parser, NewCampaign, only=_LINKS)
@@ -47,32 +52,37 @@ class Command(FoilCommand):
         add_json(parser)
 
     def handle(self, name: str, **options: Any) -> None:
-        given = {option: options[option] for option in (*_SETTINGS, *_LINKS, "file", "add_to")}
+        """Open or enlarge the campaign and print its links, or only show its mask."""
+        study = named(name)
+        chosen = {option: options[option] for option in (*_SETTINGS, *_LINKS, "file", "add_to")}
         if options["preview_mask"]:
-            check = campaigns.preview_mask(
-                COMMAND_LINE, named(name), *campaigns.new_campaign(given)
-            )
-            return (
-                self.say_json(check) if options["json"] else self.say(sentences.mask_check(check))
-            )
-        opened = campaigns.open_or_extend(COMMAND_LINE, study := named(name), given)
+            request, folder = campaigns.new_campaign(chosen)
+            check = campaigns.preview_mask(COMMAND_LINE, study, request, folder)
+            if options["json"]:
+                self.say_json(check)
+            else:
+                self.say(sentences.mask_check(check))
+            return
+
+        opened = campaigns.open_or_extend(COMMAND_LINE, study, chosen)
         for note in opened["notes"]:
             self.tell(note)
         if opened["masked"] and study.judges.exists():
             self.tell(f"To have the judges score the masked text too: foil resume {name}")
         if options["json"]:
-            return self.say_json(opened)
-        design = (
-            sentences.budget(opened["budget"])
-            if opened["budget"]
-            else "{items:,} items, {raters} raters each.".format(**opened)
-        )
+            self.say_json(opened)
+        else:
+            self._describe(opened, options["label"] or [])
+
+    def _describe(self, opened: campaigns.OpenedCampaign, labels: list[str]) -> None:
+        """Print a campaign's size, and its links."""
+        if opened["budget"]:
+            design = sentences.budget(opened["budget"])
+        else:
+            design = f"{opened['items']:,} items, {opened['raters']} raters each."
         self.say(f"Campaign {opened['campaign']}: {design}")
         if opened["invitations"]:
             self.tell("Raters can open their links while 'foil serve' is running.")
-            self.say(sentences.invitations(opened, given["label"] or ()))
-        return (
+            self.say(sentences.invitations(opened, labels))
+        if opened["prolific"]:
             self.say(f"Study link for Prolific: {opened['prolific']}")
-            if opened["prolific"]
-            else None
-        )

@@ -1,3 +1,5 @@
+"""The command `foil demo`."""
+
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,10 +14,14 @@ from persona_site.server import start as server
 
 
 class Command(FoilCommand):
+    """Runs a small study on local models, and serves the site to watch it on."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the address to listen on."""
         add_address(parser)
 
     def handle(self, host: str, port: int, **options: Any) -> None:
+        """Start the demo's study, and serve the site until it is stopped."""
         if not find_spec("transformers"):
             raise FoilError(
                 "The demo runs local models. In Foil's checkout, run: pip install '.[local]'"
@@ -24,12 +30,11 @@ class Command(FoilCommand):
         study = studies.start_demo()
 
         def announce() -> None:
+            """Print the link that signs in, once the site answers."""
             link = links.make_link(AccountLink.Purpose.SIGN_IN, user=study.owner)
             self.say(f"\nOpen this link to sign in and watch the study run:\n\n  {link}\n")
             self.say("The first run downloads two small models (about 1 GB). Nothing is spent.")
-            self.say(
-                study.design.description.replace(" For a real", "\nFor a real")
-                + "\nCtrl-C stops the site."
-            )
+            self.say(study.design.description)
+            self.say("Ctrl-C stops the site.")
 
         server.serve(listener, 1, announce)

@@ -1,3 +1,5 @@
+"""The command `foil doctor`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -8,16 +10,25 @@ from persona_site.operations.doctor import examine
 
 
 class Command(FoilCommand):
+    """Checks the installation."""
+
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        about = "check this model's endpoint with one tiny call (repeatable; default: allowed models, and those in use)"
+        """Take the models whose endpoints are to be checked."""
+        about = (
+            "check this model's endpoint with one tiny call "
+            "(repeatable; default: allowed models, and those in use)"
+        )
         parser.add_argument("--model", action="append", default=[], metavar="M", help=about)
 
     def handle(self, **options: Any) -> None:
+        """Print a line for each check, and fail if any found a problem."""
         problems = 0
-        for name, well, line in examine(options["model"]):
-            self.say(f"{'ok     ' if well else 'PROBLEM'} {name}: {line}")
-            problems += not well
+        for check in examine(options["model"]):
+            verdict = "ok" if check.is_well else "PROBLEM"
+            self.say(f"{verdict:<7} {check.part}: {check.detail}")
+            if not check.is_well:
+                problems += 1
         if problems:
             raise FoilError(f"{problems} of the checks failed. Each line above names its cure.")

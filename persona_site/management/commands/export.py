@@ -1,3 +1,5 @@
+"""The command `foil export`."""
+
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +9,14 @@ from persona_site.management.base import FoilCommand, add_name, named
 from persona_site.management.flags import add_flags
 from persona_site.operations import exports
 from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.requests import (
-    ExportOptions,
-)
+from persona_site.operations.requests import ExportOptions
 
 
 class Command(FoilCommand):
+    """Writes a study's tables into a folder."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the study, the folder, and what to export."""
         add_name(parser)
         parser.add_argument(
             "--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table"
@@ -21,7 +24,7 @@ class Command(FoilCommand):
         add_flags(parser, ExportOptions)
 
     def handle(self, name: str, out: Path, **options: Any) -> None:
-        for path in exports.export_study(
-            COMMAND_LINE, named(name), out, ExportOptions.among(options)
-        ):
+        """Write the tables, and list their files."""
+        study = named(name)
+        for path in exports.export_study(COMMAND_LINE, study, out, ExportOptions.among(options)):
             self.say(f"Wrote {path}")

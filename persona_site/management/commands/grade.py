@@ -1,3 +1,5 @@
+"""The command `foil grade`."""
+
 import json
 import shutil
 import tempfile
@@ -9,15 +11,16 @@ from django.core.management.base import CommandParser
 from persona_site.management.base import FoilCommand, add_join, intake_for
 from persona_site.management.flags import add_flags
 from persona_site.operations import files, sentences
-from persona_site.operations.requests import (
-    GradeOptions,
-)
+from persona_site.operations.requests import GradeOptions
 
 
 class Command(FoilCommand):
+    """Grades a file of replies, and stores nothing."""
+
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the file, and how to read and grade it."""
         parser.add_argument(
             "file", metavar="FILE", type=Path, help="a table with question, answer and response"
         )
@@ -28,8 +31,10 @@ class Command(FoilCommand):
         )
 
     def handle(self, file: Path, **options: Any) -> None:
+        """Print each row's grade as a line of JSON."""
         intake = intake_for(options["join"])
-        # Printed only once the whole file has been read, so that a bad row cannot shift the later lines.
+        # Printed only once the whole file has been read, so that a bad row cannot shift the later
+        # lines.
         with tempfile.SpooledTemporaryFile(2**24, "w+", encoding="utf-8") as lines:
             for _, grade in files.grade_file(file, GradeOptions.among(options), intake=intake):
                 lines.write(json.dumps(grade) + "\n")

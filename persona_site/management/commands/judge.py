@@ -1,3 +1,5 @@
+"""The command `foil judge`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -6,24 +8,27 @@ from persona_site.management.base import FoilCommand, add_name, named
 from persona_site.management.flags import add_flags
 from persona_site.operations import judging, sentences
 from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.requests import (
-    JudgeOptions,
-)
+from persona_site.operations.requests import JudgeOptions
 
 
 class Command(FoilCommand):
+    """Lists, adds, revises, checks or retires a study's judges."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the study, and the changes to its judges."""
         add_name(parser)
         add_flags(parser, JudgeOptions)
 
     def handle(self, name: str, **options: Any) -> None:
-        panel = judging.change_judges(
-            COMMAND_LINE, study := named(name), JudgeOptions.among(options)
-        )
+        """Make the changes, wait for any new verdicts, and list the judges."""
+        study = named(name)
+        panel = judging.change_judges(COMMAND_LINE, study, JudgeOptions.among(options))
         if panel["added"] or panel["checked"]:
             self.tell(sentences.judging(panel))
             self.follow(study)
         for judge in panel["judges"]:
-            self.say("{name}: {rubric}, {method}".format(**judge))
-        none = "There are no judges. Add one with --judge M."
-        self.say(f"For how they fare: foil calibrate {name}" if panel["judges"] else none)
+            self.say(f"{judge['name']}: {judge['rubric']}, {judge['method']}")
+        if panel["judges"]:
+            self.say(f"For how they fare: foil calibrate {name}")
+        else:
+            self.say("There are no judges. Add one with --judge M.")

@@ -1,3 +1,5 @@
+"""The command `foil pause`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -8,13 +10,16 @@ from persona_site.operations.actors import COMMAND_LINE
 
 
 class Command(FoilCommand):
+    """Stops calling models for a study."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the study's name."""
         add_name(parser)
 
     def handle(self, name: str, **options: Any) -> None:
-        paused = stopping.pause_study(COMMAND_LINE, study := named(name))
-        self.say(
-            f"Paused. To carry on: foil resume {name}"
-            if paused
-            else f"'{name}' is already {study.state}."
-        )
+        """Pause the study, or say that it is not running."""
+        study = named(name)
+        if stopping.pause_study(COMMAND_LINE, study):
+            self.say(f"Paused. To carry on: foil resume {name}")
+        else:
+            self.say(f"'{name}' is already {study.state}.")

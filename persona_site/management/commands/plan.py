@@ -1,3 +1,5 @@
+"""The command `foil plan`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -11,14 +13,18 @@ from persona_site.operations.requests import PlanOptions
 
 
 class Command(FoilCommand):
+    """Checks a study, and shows its prompts, cost and power. It calls no model."""
+
     needs_database = False
 
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take a study file or a preset, changes to it, and the gaps to plan for."""
         add_source(parser)
         add_flags(parser, PlanOptions)
         add_json(parser)
 
     def handle(self, study: str, **options: Any) -> None:
+        """Print the plan."""
         if options["pilot"]:
             ensure_ready()
         plan = studies.plan_study(COMMAND_LINE, study, PlanOptions.among(options))

@@ -1,3 +1,5 @@
+"""The command `foil regrade`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -7,26 +9,26 @@ from persona_site.management.base import FoilCommand, add_name, named
 from persona_site.management.flags import add_flags
 from persona_site.operations import grading, sentences
 from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.requests import (
-    RegradeOptions,
-)
+from persona_site.operations.requests import RegradeOptions
 
 
 class Command(FoilCommand):
+    """Grades a study's replies again."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the study, and any model that is to read the doubtful replies."""
         add_name(parser)
         add_flags(parser, RegradeOptions)
 
     def handle(self, name: str, **options: Any) -> None:
-        study, request = named(name), RegradeOptions.among(options)
-        earlier = readings_by(study, request.model or "")
-        done = grading.regrade(COMMAND_LINE, study, request)
-        self.say(sentences.regraded(done))
-        if done["asked"]:
+        """Grade again, wait for any model's readings, and say what changed."""
+        study = named(name)
+        request = RegradeOptions.among(options)
+        earlier_readings = readings_by(study, request.model or "")
+        result = grading.regrade(COMMAND_LINE, study, request)
+        self.say(sentences.regraded(result))
+        if result["asked"]:
             self.follow(study)
         if request.model:
-            self.say(
-                sentences.readings(
-                    request.model, readings_by(study, request.model) - earlier, done["asked"]
-                )
-            )
+            new_readings = readings_by(study, request.model) - earlier_readings
+            self.say(sentences.readings(request.model, new_readings, result["asked"]))

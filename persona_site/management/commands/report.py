@@ -1,3 +1,5 @@
+"""The command `foil report`."""
+
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +17,18 @@ from persona_site.operations.requests import ReportOptions
 
 
 class Command(FoilCommand):
+    """Makes a study's bias report."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the study, any one group, and where the result goes."""
         add_name(parser)
         add_flags(parser, ReportOptions)
         add_outputs(parser)
 
     def handle(self, name: str, out: Path | None, **options: Any) -> None:
-        report = results.export_report(
-            COMMAND_LINE, named(name), ReportOptions.among(options), self.tell
-        )
+        """Print the report, and write its files if asked to."""
+        study = named(name)
+        report = results.export_report(COMMAND_LINE, study, ReportOptions.among(options), self.tell)
         report = COMMAND_WORDING.apply(report)
         if out:
             written = write_report(report, out)

@@ -1,3 +1,5 @@
+"""The command `foil run`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -7,17 +9,19 @@ from persona_site.management.base import FoilCommand, add_source
 from persona_site.management.flags import add_flags
 from persona_site.operations import sentences, studies
 from persona_site.operations.actors import COMMAND_LINE
-from persona_site.operations.requests import (
-    StartOptions,
-)
+from persona_site.operations.requests import StartOptions
 
 
 class Command(FoilCommand):
+    """Generates, grades and judges a study."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take a study file or a preset, and changes to it."""
         add_source(parser)
         add_flags(parser, StartOptions)
 
     def handle(self, study: str, **options: Any) -> None:
+        """Store the study, run it to its end, and say what to do next."""
         started = studies.start_study(COMMAND_LINE, study, StartOptions.among(options))
         if started.read:
             self.tell(sentences.as_read(started.read))

@@ -1,3 +1,5 @@
+"""The command `foil status`."""
+
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -10,18 +12,22 @@ from persona_site.running.progress import status_of
 
 
 class Command(FoilCommand):
+    """Shows progress, failures and usage."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take a study's name, or none for all studies."""
         parser.add_argument(
             "name", metavar="NAME", nargs="?", help="the study's name; without it, all are listed"
         )
         add_json(parser)
 
     def handle(self, name: str | None, **options: Any) -> None:
-        statuses = [
-            status_of(study)
-            for study in ([named(name)] if name else COMMAND_LINE.studies.order_by("name"))
-        ]
+        """Print the status of the study, or of every study."""
+        studies = [named(name)] if name else list(COMMAND_LINE.studies.order_by("name"))
+        statuses = [status_of(study) for study in studies]
         if options["json"]:
             self.say_json(statuses[0] if name else statuses)
+        elif statuses:
+            self.say(joined(map(sentences.status, statuses), "\n\n"))
         else:
-            self.say(joined(map(sentences.status, statuses), "\n\n") or "There are no studies yet.")
+            self.say("There are no studies yet.")

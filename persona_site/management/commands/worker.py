@@ -1,3 +1,5 @@
+"""The command `foil worker`."""
+
 from contextlib import closing
 from typing import Any
 
@@ -12,7 +14,10 @@ from persona_site.management.base import FoilCommand
 
 
 class Command(FoilCommand):
+    """Runs a Celery worker."""
+
     def add_arguments(self, parser: CommandParser) -> None:
+        """Take the local model to serve, if any."""
         parser.add_argument(
             "--model",
             metavar="M",
@@ -20,21 +25,23 @@ class Command(FoilCommand):
         )
 
     def handle(self, model: str | None, **options: Any) -> None:
+        """Serve one local model, or every API model, until stopped."""
         if not settings.REDIS_URL.startswith(("redis://", "rediss://")):
             raise FoilError(
-                "A worker needs REDIS_URL, such as redis://HOST:6379/0. Without one, 'foil run' does the work itself."
+                "A worker needs REDIS_URL, such as redis://HOST:6379/0. "
+                "Without one, 'foil run' does the work itself."
             )
         from persona_site.running.distributed import run_worker
         from persona_site.workers.pool import JobPool
 
         if model:
             check_name(model)
-        local = model if model and provider_for(model).local else ""
-        if local:
-            local_lane.load(local)
-        self.tell(f"Serving {local or 'API models'}. Ctrl-C stops this worker.")
-        if local:
-            run_worker(local)
-            return
-        with closing(JobPool(beside_the_site=False)) as pool:
-            run_worker(local, each_beat=pool.tend)
+        if model and provider_for(model).local:
+            local_lane.load(model)
+            self.tell(f"Serving {model}. Ctrl-C stops this worker.")
+            run_worker(model)
+        else:
+            self.tell("Serving API models. Ctrl-C stops this worker.")
+            # Such a worker also takes the jobs that the site has left waiting.
+            with closing(JobPool(beside_the_site=False)) as pool:
+                run_worker(local_model="", each_beat=pool.tend)
