@@ -176,8 +176,9 @@ class Job(models.Model):
     result = models.TextField(default="")
     # What the page that asked for the job needs in order to show how it ended.
     context = models.TextField(default="{}")
-    # Asking again under the same key gives this job, and not a second one.
-    key = models.CharField(max_length=64, null=True, db_index=True)  # noqa: DJ001 (nulls are never equal)
+    # Asking again under the same key gives this job, and not a second one. A job with no key has
+    # null, since nulls are never equal.
+    key = models.CharField(max_length=64, null=True, db_index=True)  # noqa: DJ001
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     study = models.ForeignKey("foil_generation.Study", models.CASCADE, null=True, related_name="+")
     only_reads = models.BooleanField(default=False)

@@ -132,6 +132,7 @@ def for_the_team(
 
     @wraps(operation)
     def checked(actor: Actor, study: Study, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run the operation if the study is still there, and the actor may open it."""
         if not Study.objects.filter(pk=study.pk).exclude(revision=None).exists():
             raise FoilError("Nothing was changed: the study has been deleted.")
         if not actor.is_admin and not actor.studies.filter(pk=study.pk).exists():

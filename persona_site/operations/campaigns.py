@@ -235,7 +235,7 @@ def extend_campaign(
     wanted = by_group or request.sample
     links = max(request.invite, len(request.label))
     with staged(study) as change:
-        campaign = own_campaign(study, number)
+        campaign = find_campaign(study, number)
         if links:
             lifecycle.require_open(campaign)
         added = lifecycle.enlarge(campaign, wanted) if wanted else 0
@@ -267,7 +267,7 @@ def hand_out_links(
     A job's result is stored, so it must hold no link. A rater who has had a link already gets none
     here.
     """
-    campaign = own_campaign(study, number)
+    campaign = find_campaign(study, number)
     waiting = campaign.raters.filter(secret_hash="", revoked=False).exclude(link_expires_at=None)
     wanted = set(pseudonyms)
     links = {}
@@ -281,7 +281,7 @@ def hand_out_links(
 def with_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCampaign:
     """Complete a job's result with its links."""
     links = hand_out_links(actor, study, opened["campaign"], opened["pseudonyms"])
-    prolific = _prolific_link(own_campaign(study, opened["campaign"]))
+    prolific = _prolific_link(find_campaign(study, opened["campaign"]))
     return {
         **opened,
         "invitations": list(links.values()),
@@ -357,7 +357,7 @@ def enlarge_as_planned(
 @for_the_team
 def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
     """Close a campaign to its raters, or reopen it."""
-    lifecycle.set_open(own_campaign(study, number), is_open=is_open)
+    lifecycle.set_open(find_campaign(study, number), is_open=is_open)
     actor.log(f"campaign {number}: {'reopen' if is_open else 'close'}", study)
 
 
@@ -365,7 +365,7 @@ def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
 @for_the_team
 def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -> None:
     """Count a campaign's ratings as before the upgrade or, without `reverse`, by today's rule."""
-    recounting.count_as_before(own_campaign(study, number), reverse=reverse)
+    recounting.count_as_before(find_campaign(study, number), reverse=reverse)
     rule = "as before the upgrade" if reverse else "by the current rule"
     actor.log(f"campaign {number}: count {rule}", study)
 
@@ -386,7 +386,7 @@ def revise_consent(
     """
     if not text or not warning:
         raise FoilError("Nothing was changed: a field is empty.")
-    campaign = own_campaign(study, number)
+    campaign = find_campaign(study, number)
     if seen != onboarding.consent_text(campaign).version:
         raise FoilError(
             "Not saved: the consent text has changed since you opened this page. "
@@ -432,7 +432,7 @@ def adjudicate(
     actor.log(f"adjudicated the item {item.key}", study)
 
 
-def own_campaign(study: Study, number: object) -> Campaign:
+def find_campaign(study: Study, number: object) -> Campaign:
     """Return a study's campaign by its number. Refuse one that only holds imported ratings."""
     # The number is compared as text, since it may be anything that was typed.
     campaigns = {str(campaign.pk): campaign for campaign in study.campaigns.all()}

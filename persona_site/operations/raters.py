@@ -11,7 +11,7 @@ from persona_site.accounts import forgetting
 from persona_site.models import Job, User
 from persona_site.operations import samples, upkeep
 from persona_site.operations.actors import Actor, for_the_team
-from persona_site.operations.campaigns import own_campaign
+from persona_site.operations.campaigns import find_campaign
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.samples import Sample
 
@@ -30,7 +30,7 @@ def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
         raise FoilError(
             f"'{username}' has withdrawn from this study, so they cannot rate in it again."
         )
-    campaign = own_campaign(study, number)
+    campaign = find_campaign(study, number)
     lifecycle.require_open(campaign)
     rater, is_new = campaign.raters.get_or_create(user=user)
     if is_new:
@@ -104,7 +104,7 @@ def set_label(actor: Actor, study: Study, rater: Rater, label: str) -> None:
 def submissions(actor: Actor, study: Study, number: int) -> list[payments.Submission]:
     """Return the list from which a campaign's raters are paid. It is for admins."""
     actor.require_admin()
-    listed = payments.submissions(own_campaign(study, number))
+    listed = payments.submissions(find_campaign(study, number))
     actor.log(f"campaign {number}: read the list for payment", study)
     return listed
 

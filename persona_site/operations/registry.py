@@ -96,6 +96,7 @@ def operation(
     """Register an operation. `title` is shown while it runs as a job."""
 
     def register(function: Callable[Concatenate[Actor, P], R]) -> Operation[P, R]:
+        """Wrap a function as an operation, and file it under its name."""
         registered = Operation(function, effect, title, samples, needs_the_site)
         update_wrapper(registered, function)
         _operations[registered.name] = registered
