@@ -1,5 +1,6 @@
 """Whatever one reply, item or study raises stays with it, and all else goes on."""
 
+import io
 import sys
 import threading
 from collections import Counter
@@ -8,6 +9,7 @@ from dataclasses import asdict
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.db import OperationalError
 from django.utils import timezone
 
@@ -27,6 +29,7 @@ from persona_measures.measures.grading.graders import GRADERS
 from persona_measures.scales import ordinal
 from persona_measures.scales.reading import read_choice
 from persona_reports.build import build_report
+from persona_site.management.commands import doctor as doctor_command
 from persona_site.operations import doctor
 from persona_site.running import advance, executors, liveness
 from persona_site.running.progress import status_of
@@ -319,7 +322,9 @@ def test_planning_that_the_database_keeps_refusing_is_a_stall_and_holds_up_no_ot
         assert "row is too big" in status_of(broken)["notices"][0]
 
 
-def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_stall(tmp_path):
+def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_stall(
+    tmp_path, monkeypatch
+):
     study = started_on_the_site(tmp_path, "sums", seconds_ago=60)
     advance.settle(study)
     Study.objects.update(run_by_site=False)
@@ -328,7 +333,12 @@ def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_sta
 
     command.seen_at -= 60
     command.save()
-    assert "foil resume sums" in doctor.stalls()[0]
+    assert "No command is running 'sums'" in doctor.stalls()[0]
+    monkeypatch.setattr(doctor_command, "examine", lambda models: doctor._check_work())
+    printed = io.StringIO()
+    with pytest.raises(FoilError, match="checks failed"):
+        call_command("doctor", stdout=printed)
+    assert "To carry on: foil resume sums" in printed.getvalue()
 
     command.delete()
     assert doctor.stalls() == []

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from persona_core.advice import Advice
 from persona_core.errors import FoilError
 from persona_site.management.base import FoilCommand
 from persona_site.operations.doctor import examine
@@ -27,7 +28,7 @@ class Command(FoilCommand):
         problems = 0
         for check in examine(options["model"]):
             verdict = "ok" if check.is_well else "PROBLEM"
-            self.say(f"{verdict:<7} {check.part}: {check.detail}")
+            self.say(Advice(f"{verdict:<7} {check.part}: ", check.detail))
             if not check.is_well:
                 problems += 1
         if problems:
