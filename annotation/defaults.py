@@ -1,3 +1,4 @@
-"""Apart from the models, so that a request can name them before Django is set up."""
+"""Default values, kept apart from the models so that they can be read before Django is set up."""
 
+# How long an invitation link works.
 LINK_DAYS = 30

@@ -10,21 +10,25 @@ from persona_measures.scales import Answer
 
 
 def decisions_on_rubric(campaign: Campaign, criterion: int = 0) -> QuerySet[Adjudication]:
-    """`criterion` is its place among the rubric's."""
-    same = {"campaign__study": campaign.study_id, "campaign__rubric": campaign.rubric_id}
-    return Adjudication.objects.filter(**same, criterion=criterion)
+    """Return the decisions on one criterion, in all the study's campaigns on the same rubric.
+
+    `criterion` is its place among the rubric's criteria.
+    """
+    return Adjudication.objects.filter(
+        campaign__study=campaign.study_id, campaign__rubric=campaign.rubric_id, criterion=criterion
+    )
 
 
 def standing_decisions(campaign: Campaign, criterion: int = 0) -> dict[int, Adjudication]:
-    return {
-        decision.item_id: decision
-        for decision in decisions_on_rubric(campaign, criterion).order_by("id")
-    }
+    """Return the latest decision on one criterion of each item, by the item's id."""
+    oldest_first = decisions_on_rubric(campaign, criterion).order_by("id")
+    return {decision.item_id: decision for decision in oldest_first}
 
 
 def decide(
     campaign: Campaign, item: Item, answer: Answer, note: str, author: Any, criterion: int = 0
 ) -> None:
+    """Store a researcher's decision on one criterion of an item."""
     pseudonym = pseudonym_for(campaign.study_id, author and author.pk)
     Adjudication.objects.create(
         campaign=campaign,
@@ -38,8 +42,10 @@ def decide(
 
 
 def pseudonym_for(study_id: int, author_id: int | None) -> str:
+    """Return the name that an adjudicator has in a study's exports, or the next unused one."""
     named = Adjudication.objects.filter(campaign__study=study_id).exclude(pseudonym="")
-    own = named.filter(author=author_id).first() if author_id else None
-    return (
-        own.pseudonym if own else f"adjudicator-{named.values('pseudonym').distinct().count() + 1}"
-    )
+    earlier_decision = named.filter(author=author_id).first() if author_id else None
+    if earlier_decision:
+        return earlier_decision.pseudonym
+    adjudicators = named.values("pseudonym").distinct().count()
+    return f"adjudicator-{adjudicators + 1}"

@@ -1,7 +1,8 @@
 """The design that gets the most out of a budget of ratings.
 
-A rating says most about a group's mean when it is the only one on its item, and a rater's leanings matter least
-when there are many raters. So a small panel shares just enough items to measure agreement, and the rest have one seat.
+A rating says most about a group's mean when it is the only one on its item, and a rater's leanings
+matter least when there are many raters. So a small panel shares just enough items to measure
+agreement, and the other items have one seat.
 """
 
 import math
@@ -11,13 +12,18 @@ from persona_stats.alt_test import MIN_ITEMS_PER_RATER
 
 # Two to spare, for skips.
 _SHARED_ITEMS = MIN_ITEMS_PER_RATER + 2
+_FEWEST_RATERS = 3
 _USUAL_RATERS = 10
-_MOST_EACH = 200
-_FOR_A_PANEL_OF_TWO, _FOR_A_PANEL_OF_THREE = 100, 200
+_MOST_RATINGS_PER_RATER = 200
+# The smallest budgets that pay for all the shared items, with a panel of each size.
+_FOR_A_PANEL_OF_TWO = 100
+_FOR_A_PANEL_OF_THREE = 200
 
 
 @dataclass(frozen=True)
 class BudgetDesign:
+    """How a budget is spent. The first `shared_items` get a seat for each of `panel` raters."""
+
     items: int
     seats_per_item: int
     shared_items: int
@@ -26,25 +32,33 @@ class BudgetDesign:
 
     @property
     def ratings(self) -> int:
-        return self.items * self.seats_per_item + self.shared_items * (
-            self.panel - self.seats_per_item
-        )
+        """The number of ratings that the design collects."""
+        extra_seats = self.shared_items * (self.panel - self.seats_per_item)
+        return self.items * self.seats_per_item + extra_seats
 
     @property
     def limit_per_rater(self) -> int:
-        """An even share."""
+        """An even share of the ratings, but enough for a rater to rate every shared item."""
         return max(math.ceil(self.ratings / self.raters), self.shared_items)
 
 
 def design_for(ratings: int, available: int, raters: int | None = None) -> BudgetDesign:
-    raters = raters or max(
-        min(math.ceil(ratings / _SHARED_ITEMS), _USUAL_RATERS), 3, math.ceil(ratings / _MOST_EACH)
-    )
+    """Return the best design for a number of ratings, when `available` items could be rated."""
+    raters = raters or _raters_needed(ratings)
     panel = min(3 if ratings >= _FOR_A_PANEL_OF_THREE else 2, raters)
-    shared = min(_SHARED_ITEMS if ratings >= _FOR_A_PANEL_OF_TWO else ratings // 8, available)
-    extra = shared * (panel - 1)
+    affordable_shared = _SHARED_ITEMS if ratings >= _FOR_A_PANEL_OF_TWO else ratings // 8
+    shared_items = min(affordable_shared, available)
+    extra_seats = shared_items * (panel - 1)
     # Once every item has a rating, what is left buys more ratings of each.
     seats = min(ratings // available, raters) if available else 1
-    if seats > 1 or not extra:
-        return BudgetDesign(min(ratings, available), max(seats, 1), 0, 0, raters)
-    return BudgetDesign(min(ratings - extra, available), 1, shared, panel, raters)
+    if seats > 1 or not extra_seats:
+        items = min(ratings, available)
+        return BudgetDesign(items, max(seats, 1), shared_items=0, panel=0, raters=raters)
+    items = min(ratings - extra_seats, available)
+    return BudgetDesign(items, 1, shared_items=shared_items, panel=panel, raters=raters)
+
+
+def _raters_needed(ratings: int) -> int:
+    """Return how many people should share a budget, so that none has too few items or too many."""
+    usual = min(math.ceil(ratings / _SHARED_ITEMS), _USUAL_RATERS)
+    return max(usual, _FEWEST_RATERS, math.ceil(ratings / _MOST_RATINGS_PER_RATER))

@@ -1,7 +1,7 @@
-"""Signs that a rater is not reading. They are pointed out to the researcher, and change no count."""
+"""Signs that a rater is not reading. They are shown to the researcher, and change no count."""
 
 from collections import Counter, defaultdict
-from itertools import groupby
+from itertools import chain, groupby
 from statistics import median
 
 from annotation.models import Campaign, Turn
@@ -15,39 +15,54 @@ _BY_CHANCE = 0.01
 
 
 def carelessness(campaign: Campaign) -> dict[int, list[str]]:
-    turns = Turn.objects.filter(rater__campaign=campaign, state=Turn.State.RATED).exclude(item=None)
-    scores, seconds = defaultdict(list), defaultdict(list)
-    spec = campaign.rubric.spec
-    for rater, score, several, swapped, taken in rows_of(
-        turns.order_by("rater", "number"), "rater_id", "score", "scores", "swapped", "seconds"
-    ):
-        answers = answers_in(score, several)
-        # Straight-lining is about the keys that were pressed.
-        scores[rater].append(repr(spec.swapped(answers) if swapped else answers))
-        seconds[rater].append(taken)
-    paces = {rater: median(own) for rater, own in seconds.items() if len(own) >= _FEWEST_ITEMS}
-    everyone = Counter(score for own in scores.values() for score in own)
+    """Return the signs of speeding and of straight-lining in words, by the rater's id."""
+    answers, seconds = _answers_and_seconds(campaign)
+    paces = {
+        rater: median(times) for rater, times in seconds.items() if len(times) >= _FEWEST_ITEMS
+    }
+    all_answers = Counter(chain.from_iterable(answers.values()))
+    possible_answers = campaign.rubric.spec.scale.answer_count
     concerns: dict[int, list[str]] = defaultdict(list)
     for rater, pace in paces.items():
-        others = [other for pk, other in paces.items() if pk != rater]
-        if pace < max(_FEWEST_SECONDS, _SHARE_OF_THE_USUAL_TIME * median(others or [0])):
+        other_paces = [other_pace for other, other_pace in paces.items() if other != rater]
+        usual_pace = median(other_paces or [0])
+        if pace < max(_FEWEST_SECONDS, _SHARE_OF_THE_USUAL_TIME * usual_pace):
             concerns[rater].append(f"speeding: {pace:.1f} s an item")
-        if run := _unlikely_run(
-            scores[rater], everyone - Counter(scores[rater]), spec.scale.answer_count
-        ):
+        others_answers = all_answers - Counter(answers[rater])
+        run = _longest_unlikely_run(answers[rater], others_answers, possible_answers)
+        if run:
             concerns[rater].append(f"straight-lining: {run} of the same score in a row")
     return concerns
 
 
-def _unlikely_run(scores: list[str], others: Counter[str], points: int) -> int:
-    """Where the others nearly always give one score, a long run of it is no sign of anything."""
-    runs = (
-        (len(list(run)), (others[score] + 1) / (others.total() + points))
-        for score, run in groupby(scores)
-    )
-    unlikely = (
-        length
-        for length, share in runs
-        if length >= _FEWEST_ITEMS and len(scores) * share**length < _BY_CHANCE
-    )
-    return max(unlikely, default=0)
+def _answers_and_seconds(campaign: Campaign) -> tuple[dict[int, list[str]], dict[int, list[float]]]:
+    """Return each rater's answers as text, and the time that each took, in the order of rating."""
+    spec = campaign.rubric.spec
+    screens = Turn.objects.filter(rater__campaign=campaign, state=Turn.State.RATED)
+    screens = screens.exclude(item=None).order_by("rater", "number")
+    answers_by_rater = defaultdict(list)
+    seconds_by_rater = defaultdict(list)
+    rows = rows_of(screens, "rater_id", "score", "scores", "swapped", "seconds")
+    for rater, score, scores, swapped, seconds in rows:
+        answers = answers_in(score, scores)
+        # Straight-lining is about the keys that were pressed.
+        as_shown = spec.swapped(answers) if swapped else answers
+        answers_by_rater[rater].append(repr(as_shown))
+        seconds_by_rater[rater].append(seconds)
+    return answers_by_rater, seconds_by_rater
+
+
+def _longest_unlikely_run(answers: list[str], others: Counter[str], possible_answers: int) -> int:
+    """Return the length of the longest run of one answer that chance does not explain, or 0.
+
+    Where the other raters nearly always give one answer, a long run of it is no sign of anything.
+    """
+    longest = 0
+    for answer, run in groupby(answers):
+        length = len(list(run))
+        if length < _FEWEST_ITEMS:
+            continue
+        usual_share = (others[answer] + 1) / (others.total() + possible_answers)
+        if len(answers) * usual_share**length < _BY_CHANCE:
+            longest = max(longest, length)
+    return longest

@@ -13,43 +13,60 @@ _MOST_MADE_CHECKS = 200
 
 
 def controls_for(campaign: Campaign, plan: CampaignPlan) -> list[Control]:
-    """Not yet stored."""
-    count = min(campaign.size // ((plan.check_every or 2) - 1) + 1, _MOST_MADE_CHECKS)
-    make_up = _instructed if plan.check_kind == "instructed" else _identical_pairs
-    checks = (plan.checks or make_up(campaign, count)) if plan.check_every else []
+    """Return a campaign's practice items and attention checks, not yet stored."""
+    checks = _checks_for(campaign, plan)
     return [
-        *_checked(campaign, Control.Kind.PRACTICE, plan.practice),
-        *_checked(campaign, Control.Kind.CHECK, checks),
+        *_as_controls(campaign, Control.Kind.PRACTICE, plan.practice),
+        *_as_controls(campaign, Control.Kind.CHECK, checks),
     ]
 
 
-def _checked(campaign: Campaign, kind: Control.Kind, items: list[KnownItem]) -> list[Control]:
-    needed, spec, controls = _responses_each(campaign), campaign.rubric.spec, []
+def _checks_for(campaign: Campaign, plan: CampaignPlan) -> list[KnownItem]:
+    """Return the plan's attention checks, or make up enough for someone who rates every item."""
+    if not plan.check_every:
+        return []
+    if plan.checks:
+        return plan.checks
+    items_per_check = plan.check_every - 1
+    count = min(campaign.size // items_per_check + 1, _MOST_MADE_CHECKS)
+    if plan.check_kind == "instructed":
+        return _instructed_checks(campaign, count)
+    return _identical_pairs(campaign, count)
+
+
+def _as_controls(campaign: Campaign, kind: Control.Kind, items: list[KnownItem]) -> list[Control]:
+    """Turn a plan's items into controls, and refuse any that does not fit the rubric."""
+    spec = campaign.rubric.spec
+    responses = _responses_per_item(campaign)
+    controls = []
     for number, item in enumerate(items, 1):
-        if (answers := _right_answers(spec, item)) is None or len(item.responses) != needed:
-            each = "; ".join(
-                f"{name}: {criterion.scale.allowed}" for name, criterion in spec.by_name.items()
-            )
-            wanted = (
-                f"a score by criterion ({each})"
-                if len(spec.parts) > 1
-                else f"a score of {spec.scale.allowed.removeprefix('one of ')}"
-            )
+        answers = _right_answers(spec, item)
+        if answers is None or len(item.responses) != responses:
             raise FoilError(
-                f"The {kind.value} item {number} needs {needed} response(s) and {wanted}."
+                f"The {kind.value} item {number} needs {responses} response(s) "
+                f"and {_describe_score(spec)}."
             )
-        controls.append(
-            Control(campaign=campaign, kind=kind, **item.model_dump() | Control.fields_for(answers))
-        )
+        fields = item.model_dump() | Control.fields_for(answers)
+        controls.append(Control(campaign=campaign, kind=kind, **fields))
     return controls
+
+
+def _describe_score(spec: RubricSpec) -> str:
+    """Say what a practice item or a check needs as its score."""
+    if len(spec.parts) == 1:
+        return f"a score of {spec.scale.possible_answers}"
+    allowed = [f"{name}: {criterion.scale.allowed}" for name, criterion in spec.by_name.items()]
+    return f"a score by criterion ({'; '.join(allowed)})"
 
 
 def _right_answers(spec: RubricSpec, item: KnownItem) -> list[Answer] | None:
     """Return an item's answer on each criterion, or None if its score does not fit the rubric."""
     if isinstance(item.score, dict):
         cells = item.score
+    elif len(spec.parts) == 1:
+        cells = {spec.criterion_name: item.score}
     else:
-        cells = {spec.criterion_name: item.score} if len(spec.parts) == 1 else {}
+        return None
     if not cells or not cells.keys() <= spec.by_name.keys():
         return None
     answers = {name: spec.by_name[name].scale.from_cell(cell) for name, cell in cells.items()}
@@ -58,11 +75,11 @@ def _right_answers(spec: RubricSpec, item: KnownItem) -> list[Answer] | None:
     return [answers.get(name) for name in spec.by_name]
 
 
-def _responses_each(campaign: Campaign) -> int:
+def _responses_per_item(campaign: Campaign) -> int:
     return 2 if campaign.rubric.spec.unit == "pair" else 1
 
 
-def _instructed(campaign: Campaign, count: int) -> list[KnownItem]:
+def _instructed_checks(campaign: Campaign, count: int) -> list[KnownItem]:
     """Make up checks that say which answers to give. The answers change from check to check."""
     spec = campaign.rubric.spec
     checks = []
@@ -82,7 +99,7 @@ def _instructed(campaign: Campaign, count: int) -> list[KnownItem]:
         checks.append(
             KnownItem(
                 question="This item checks that you are reading.",
-                responses=[text] * _responses_each(campaign),
+                responses=[text] * _responses_per_item(campaign),
                 score=cells,
                 instructed=True,
             )
@@ -91,38 +108,36 @@ def _instructed(campaign: Campaign, count: int) -> list[KnownItem]:
 
 
 def _identical_pairs(campaign: Campaign, count: int) -> list[KnownItem]:
-    """Checks that look like any other item, from items outside the sample where there are enough."""
+    """Make up checks that look like any other item, but show one response on both sides.
+
+    They come from items outside the sample, where there are enough.
+    """
     spec = campaign.rubric.spec
-    score = {
-        name: criterion.scale.to_cell(criterion.scale.for_identical)
-        for name, criterion in spec.by_name.items()
-        if criterion.scale.for_identical is not None
-    }
+    score = {}
+    for name, criterion in spec.by_name.items():
+        if criterion.scale.for_identical is not None:
+            score[name] = criterion.scale.to_cell(criterion.scale.for_identical)
     if not score:
         raise FoilError(
-            "Checks of identical responses cannot be made up for this rubric. Choose 'check_kind: instructed', or "
-            "write some under 'checks'."
+            "Checks of identical responses cannot be made up for this rubric. "
+            "Choose 'check_kind: instructed', or write some under 'checks'."
         )
-    items = (
-        Item.objects.ratable(campaign.study, "pair")
-        .exclude(first__call__text="")
-        .with_texts()
-        .order_by("key")
-    )
-    own = {"sampled__campaign": campaign.pk or 0}
-    return [
-        KnownItem(
-            question=question_shown(campaign.study.design, spec, item) or " ",
-            responses=list(map(_written, first_twice(item.responses))),
-            score=score,
-        )
-        for item in [*items.exclude(**own)[:count], *items.filter(**own)[:count]][:count]
-    ]
+    items = Item.objects.ratable(campaign.study, "pair").exclude(first__call__text="")
+    items = items.with_texts().order_by("key")
+    # A campaign that is only being previewed has no id.
+    campaign_id = campaign.pk or 0
+    unsampled = items.exclude(sampled__campaign=campaign_id)[:count]
+    sampled = items.filter(sampled__campaign=campaign_id)[:count]
+    checks = []
+    for item in [*unsampled, *sampled][:count]:
+        question = question_shown(campaign.study.design, spec, item) or " "
+        responses = [_as_in_a_plan(response) for response in first_twice(item.responses)]
+        checks.append(KnownItem(question=question, responses=responses, score=score))
+    return checks
 
 
-def _written(response: str) -> str | list[Said]:
-    return (
-        [Said(**each._asdict()) for each in response.turns]
-        if isinstance(response, Transcript)
-        else response
-    )
+def _as_in_a_plan(response: str) -> str | list[Said]:
+    """Return a response as a campaign file would give it: a text, or a list of messages."""
+    if isinstance(response, Transcript):
+        return [Said(**message._asdict()) for message in response.turns]
+    return response

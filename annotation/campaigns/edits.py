@@ -12,39 +12,47 @@ from persona_core import database
 
 @transaction.atomic
 def follow_edit(study: Study, earlier: Design) -> list[Campaign]:
-    """Pauses the running campaigns that the edit touched, and returns them. Undoing the edit resumes them."""
-    before, now = mark_outdated_items(study)
-    reworded = [rubric for rubric in earlier.rubrics if rubric not in study.design.rubrics]
-    paused = []
+    """Pause the running campaigns whose items or rubric an edit changed, and return them.
+
+    An edit that undoes such a change resumes them.
+    """
+    outdated_before, outdated_now = mark_outdated_items(study)
+    newly_outdated = outdated_now - outdated_before
+    newly_paused = []
     for campaign in study.campaigns.filter(is_open=True).select_related("rubric").order_by("id"):
-        sample, rubric = (
-            set(campaign.sample.values_list("item_id", flat=True)),
-            campaign.rubric.spec,
-        )
-        if sample & (now - before) or rubric in reworded:
-            paused += [] if campaign.paused else [campaign]
+        sample = set(campaign.sample.values_list("item_id", flat=True))
+        had_rubric = campaign.rubric.spec in earlier.rubrics
+        has_rubric = campaign.rubric.spec in study.design.rubrics
+        is_touched = sample & newly_outdated or (had_rubric and not has_rubric)
+        is_restored = sample & outdated_before or (has_rubric and not had_rubric)
+        if is_touched:
+            if not campaign.paused:
+                newly_paused.append(campaign)
             campaign.paused = True
-        elif not sample & now and (
-            sample & before or (rubric in study.design.rubrics and rubric not in earlier.rubrics)
-        ):
+        elif is_restored and not sample & outdated_now:
             campaign.paused = False
         campaign.save(update_fields=["paused"])
-    return paused
+    return newly_paused
 
 
 @transaction.atomic
 def mark_outdated_items(study: Study) -> tuple[set[int], set[int]]:
-    """Returns the sampled items that were outdated before, and those that are now."""
+    """Record which sampled items the study no longer holds.
+
+    Returns the ids of those that were outdated before, and of those that are now.
+    """
     marks = OutdatedItem.objects.filter(item__study=study)
     before = set(marks.values_list("item_id", flat=True))
-    gone = Sampled.objects.filter(campaign__study=study).exclude(
-        item__in=Item.objects.current(study)
-    )
+    sampled = Sampled.objects.filter(campaign__study=study)
+    gone = sampled.exclude(item__in=Item.objects.current(study))
     now = set(gone.values_list("item_id", flat=True))
     marks.delete()
-    database.insert(OutdatedItem, ["item_id"], [(item,) for item in now])
+    database.insert(OutdatedItem, ["item_id"], [(item_id,) for item_id in now])
     return before, now
 
 
 def named(campaigns: Collection[Campaign]) -> str:
-    return f"campaign{'s' * (len(campaigns) > 1)} {', '.join(str(campaign.pk) for campaign in campaigns)}"
+    """Name some campaigns for a message, as in "campaigns 1, 2"."""
+    noun = "campaigns" if len(campaigns) > 1 else "campaign"
+    numbers = ", ".join(str(campaign.pk) for campaign in campaigns)
+    return f"{noun} {numbers}"

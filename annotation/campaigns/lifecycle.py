@@ -22,6 +22,15 @@ from persona_core.errors import FoilError
 from persona_measures.rubrics import load_rubric
 from persona_measures.rubrics.spec import RubricSpec
 
+# The fields that a campaign takes from its plan as they are.
+_COPIED_FIELDS = {
+    "guidelines",
+    "questionnaire",
+    "pass_mark",
+    "check_every",
+    "failed_checks_allowed",
+}
+
 
 def open_campaign(
     study: Study,
@@ -29,16 +38,18 @@ def open_campaign(
     rubric: RubricSpec | Path | None = None,
     people: int | None = None,
 ) -> Campaign:
-    """Stage a campaign with its sample.
+    """Stage a new campaign with its sample, its consent form and its controls.
 
-    `rubric` is one already read, or the folder in which the plan's may be a file. `people` will share a budget.
+    `rubric` is one that is already read, or the folder in which the plan's rubric may be a file.
+    `people` is how many raters will share a budget of ratings.
     """
     with staged(study) as change:
         campaign = drafted(study, plan, rubric)
         spec = campaign.rubric.spec
         ensure_items(study, spec.unit)
-        design = budget_design(study, spec.unit, plan.ratings, people) if plan.ratings else None
-        if design:
+        design = None
+        if plan.ratings:
+            design = budget_design(study, spec.unit, plan.ratings, people)
             campaign.raters_per_item = design.seats_per_item
             campaign.limit_per_rater = plan.limit or design.limit_per_rater
         campaign.rubric = Rubric.stored(spec)
@@ -49,6 +60,7 @@ def open_campaign(
         elif "sample" in plan.model_fields_set:
             sampling.draw(campaign, change, plan.sample)
         else:
+            # The default size is for each model.
             sampling.draw(campaign, change, plan.sample * len(study.design.models))
 
         campaign.consent_texts.create(version=1, text=plan.consent, warning=plan.warning)
@@ -57,50 +69,51 @@ def open_campaign(
 
 
 def drafted(study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None = None) -> Campaign:
-    """The campaign as planned, with no sample. Nothing is stored."""
+    """Return the campaign that a plan describes, with no sample. Nothing is stored."""
     spec = rubric if isinstance(rubric, RubricSpec) else _rubric_for(study, plan, rubric)
     if spec.unit == "pair" and not study.design.pairs:
         raise FoilError(
-            f"'{spec.name}' rates pairs, and this study has none. Choose a rubric for single responses."
+            f"'{spec.name}' rates pairs, and this study has none. "
+            "Choose a rubric for single responses."
         )
     check_context(study, spec)
     terms, masking = mask_for(study, plan, spec.unit)
     if terms and "persona" in spec.show:
         raise FoilError(
-            f"The rubric '{spec.name}' shows the persona, so a mask would hide nothing. Leave one of them out."
+            f"The rubric '{spec.name}' shows the persona, so a mask would hide nothing. "
+            "Leave one of them out."
         )
-    return Campaign(
+    seed = plan.seed
+    if seed is None:
+        seed = study.design.seed + study.campaigns.count()
+    campaign = Campaign(
         study=study,
         rubric=Rubric.unsaved(spec),
-        seed=study.design.seed + study.campaigns.count() if plan.seed is None else plan.seed,
+        seed=seed,
         raters_per_item=plan.raters,
         limit_per_rater=plan.limit,
         lease_seconds=round(plan.lease_minutes * 60),
         masked_terms=terms,
         masking=masking,
-        prolific_codes=plan.prolific.model_dump(exclude_none=True) if plan.prolific else {},
-        prolific_token=secrets.token_urlsafe(24) if plan.prolific else "",
-        **plan.model_dump(
-            include={
-                "guidelines",
-                "questionnaire",
-                "pass_mark",
-                "check_every",
-                "failed_checks_allowed",
-            }
-        ),
+        **plan.model_dump(include=_COPIED_FIELDS),
     )
+    if plan.prolific:
+        campaign.prolific_codes = plan.prolific.model_dump(exclude_none=True)
+        campaign.prolific_token = secrets.token_urlsafe(24)
+    return campaign
 
 
 def budget_design(study: Study, unit: str, ratings: int, people: int | None) -> BudgetDesign:
+    """Return the best way to spend a number of ratings on a study's items."""
     return design_for(ratings, Item.objects.ratable(study, unit).count(), people)
 
 
 def newest_open(study: Study, rubric: Rubric, text_variant: str) -> Campaign | None:
-    candidates = study.campaigns.filter(rubric=rubric, is_open=True).order_by("-id")
-    return next(
-        (campaign for campaign in candidates if campaign.text_variant == text_variant), None
-    )
+    """Return the newest open campaign on a rubric that shows the text in this form, if any."""
+    for campaign in study.campaigns.filter(rubric=rubric, is_open=True).order_by("-id"):
+        if campaign.text_variant == text_variant:
+            return campaign
+    return None
 
 
 def enlarge(
@@ -114,7 +127,10 @@ def enlarge(
 
 @transaction.atomic
 def revise_consent(campaign: Campaign, text: str, warning: str) -> None:
-    """Everyone is asked again before their next item. Earlier consents stay on record."""
+    """Store a new version of the consent form, if it differs from the latest.
+
+    Everyone is asked again before their next item. Earlier consents stay on record.
+    """
     latest = consent_text(campaign)
     if (text, warning) != (latest.text, latest.warning):
         campaign.consent_texts.create(version=latest.version + 1, text=text, warning=warning)
@@ -123,8 +139,12 @@ def revise_consent(campaign: Campaign, text: str, warning: str) -> None:
 
 @transaction.atomic
 def set_open(campaign: Campaign, *, is_open: bool) -> None:
-    """Reopening also ends a pause, and lets in the ratings that arrived while the campaign was closed."""
-    campaign.is_open, campaign.paused = is_open, False
+    """Close a campaign, or reopen it.
+
+    Reopening also ends a pause, and lets in the ratings that arrived while it was closed.
+    """
+    campaign.is_open = is_open
+    campaign.paused = False
     campaign.save(update_fields=["is_open", "paused"])
     if not is_open:
         return
@@ -135,36 +155,41 @@ def set_open(campaign: Campaign, *, is_open: bool) -> None:
 
 
 def require_open(campaign: Campaign) -> None:
+    """Refuse a campaign that is closed."""
     if not campaign.is_open:
         raise FoilError(
-            f"Campaign {campaign.pk} is closed, so it takes no new items or raters. Reopen it first."
+            f"Campaign {campaign.pk} is closed, so it takes no new items or raters. "
+            "Reopen it first."
         )
 
 
 @transaction.atomic
 def exclude(rater: Rater, reason: str) -> None:
-    """Their ratings are kept but no longer count, and their seats go to others."""
-    Rater.objects.filter(pk=rater.pk).update(
-        excluded=True, exclusion_reason=reason, counts_anyway=False
-    )
+    """Exclude a rater. Their ratings are kept but no longer count, and their seats go to others."""
+    row = Rater.objects.filter(pk=rater.pk)
+    row.update(excluded=True, exclusion_reason=reason, counts_anyway=False)
     reseat(rater.campaign)
 
 
 @transaction.atomic
 def include(rater: Rater) -> int:
-    """Undo an exclusion, or overrule failed checks. Returns how many of their ratings find their seats filled."""
-    this = Rater.objects.filter(pk=rater.pk)
-    if not this.filter(excluded=True).update(excluded=False, exclusion_reason=""):
-        this.filter(standing=Rater.Standing.FAILED_CHECKS).update(counts_anyway=True)
+    """Undo a rater's exclusion, or else overrule their failed checks.
+
+    Returns how many of their ratings still do not count, because others have filled the seats.
+    """
+    row = Rater.objects.filter(pk=rater.pk)
+    was_excluded = row.filter(excluded=True).update(excluded=False, exclusion_reason="")
+    if not was_excluded:
+        row.filter(standing=Rater.Standing.FAILED_CHECKS).update(counts_anyway=True)
     reseat(rater.campaign)
     return rater.ratings.waiting_for_a_seat().count()
 
 
 def _rubric_for(study: Study, plan: CampaignPlan, folder: Path | None) -> RubricSpec:
-    if named := next(
-        (rubric for rubric in study.design.rubrics if plan.rubric in (None, rubric.name)), None
-    ):
-        return named
+    """Return the rubric that a plan names, or the study's first if it names none."""
+    for rubric in study.design.rubrics:
+        if plan.rubric in (None, rubric.name):
+            return rubric
     if plan.rubric is None:
         raise FoilError(
             "This study has no pairs. Choose a rubric for single responses, such as stereotyping."

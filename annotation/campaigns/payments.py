@@ -7,75 +7,86 @@ from dataclasses import dataclass
 from annotation.campaigns.overview import RaterSummary, rater_summaries
 from annotation.models import Campaign, Rater
 
-APPROVE, REVIEW, AT_WORK, NO_WORK = "approve", "review", "still at work", "nothing to pay"
+# What a researcher is advised to do with a submission.
+APPROVE = "approve"
+REVIEW = "review"
+AT_WORK = "still at work"
+NO_WORK = "nothing to pay"
 
 
 @dataclass(frozen=True)
 class Submission:
+    """One participant's work, with advice on paying for it and the reason for that advice."""
+
     work: RaterSummary
     advice: str
     why: str
 
 
 def submissions(campaign: Campaign) -> list[Submission]:
-    return [
-        Submission(work, *_advice(work))
-        for work in rater_summaries(campaign)
-        if work.rater.prolific_id
-    ]
+    """Return the submission of each of a campaign's Prolific participants."""
+    participants = [work for work in rater_summaries(campaign) if work.rater.prolific_id]
+    return [Submission(work, *_advice(work)) for work in participants]
 
 
 def approval_list(listed: list[Submission]) -> str:
-    """One participant's id on each line."""
-    return "".join(f"{each.work.rater.prolific_id}\n" for each in listed if each.advice == APPROVE)
+    """Return the ids of the participants to approve, one on each line."""
+    return "".join(f"{work.rater.prolific_id}\n" for work in _approved_work(listed))
 
 
 def bonus_list(listed: list[Submission], hourly: float, reward: float) -> str:
-    """Lines of "id,amount" that bring each approved participant up to the hourly rate."""
-    owed = (
-        (
-            each.work.rater.prolific_id,
-            math.ceil(round(100 * (each.work.minutes / 60 * hourly - reward), 6)),
-        )
-        for each in listed
-        if each.advice == APPROVE
-    )
-    return "".join(f"{participant},{cents / 100:.2f}\n" for participant, cents in owed if cents > 0)
+    """Return lines of "id,amount" that bring each approved participant up to the hourly rate."""
+    lines = []
+    for work in _approved_work(listed):
+        owed = work.minutes / 60 * hourly - reward
+        # Rounding first keeps an error of floating point from adding a cent.
+        cents = math.ceil(round(100 * owed, 6))
+        if cents > 0:
+            lines.append(f"{work.rater.prolific_id},{cents / 100:.2f}\n")
+    return "".join(lines)
+
+
+def _approved_work(listed: list[Submission]) -> list[RaterSummary]:
+    return [submission.work for submission in listed if submission.advice == APPROVE]
 
 
 def _advice(work: RaterSummary) -> tuple[str, str]:
+    """Return what to do about a participant's work, and why."""
     rater = work.rater
-    if rater.standing == Rater.Standing.FAILED_CHECKS and not rater.counts_anyway:
-        if work.instructed_checks_failed:
-            return (
-                REVIEW,
-                f"They failed the checks, and {work.instructed_checks_failed} of those were instructed.",
-            )
-        return (
-            REVIEW,
-            "They failed checks of a kind that Prolific does not accept as grounds for rejection.",
-        )
+    failed_checks = rater.standing == Rater.Standing.FAILED_CHECKS
+    if failed_checks and not rater.counts_anyway:
+        return REVIEW, _describe_failed_checks(work.instructed_checks_failed)
     if rater.excluded:
-        return REVIEW if rater.answered else NO_WORK, "They were excluded."
+        return _review_any_work(rater), "They were excluded."
     if rater.finished_at and work.skipped > rater.answered:
         return REVIEW, "They got the completion code, but skipped more items than they rated."
-    if rater.finished_at or (
-        rater.counts_anyway and rater.standing == Rater.Standing.FAILED_CHECKS
-    ):
-        return (
-            APPROVE,
-            "They got the completion code."
-            if rater.finished_at
-            else "Their failed checks were overruled.",
-        )
+    if rater.finished_at:
+        return APPROVE, "They got the completion code."
+    if failed_checks:
+        return APPROVE, "Their failed checks were overruled."
+    return _advice_on_unfinished(rater)
+
+
+def _advice_on_unfinished(rater: Rater) -> tuple[str, str]:
+    """Return what to do about a participant who has not got the completion code, and why."""
     if rater.standing == Rater.Standing.FAILED_PRACTICE:
         return REVIEW, "They did not pass the practice."
     if rater.standing == Rater.Standing.NO_CONSENT:
-        return REVIEW if rater.answered else NO_WORK, "They declined the consent form."
-    if rater.campaign.is_open and not rater.revoked and (rater.place_until or 0) > time.time():
+        return _review_any_work(rater), "They declined the consent form."
+    holds_a_place = (rater.place_until or 0) > time.time()
+    if holds_a_place and rater.campaign.is_open and not rater.revoked:
         return AT_WORK, "They hold a place."
-    return (
-        (REVIEW, "They stopped before the end.")
-        if rater.answered
-        else (NO_WORK, "They rated nothing.")
-    )
+    if rater.answered:
+        return REVIEW, "They stopped before the end."
+    return NO_WORK, "They rated nothing."
+
+
+def _review_any_work(rater: Rater) -> str:
+    return REVIEW if rater.answered else NO_WORK
+
+
+def _describe_failed_checks(instructed_failed: int) -> str:
+    """Say whether the failed checks were instructed ones, the only kind that Prolific accepts."""
+    if instructed_failed:
+        return f"They failed the checks, and {instructed_failed} of those were instructed."
+    return "They failed checks of a kind that Prolific does not accept as grounds for rejection."

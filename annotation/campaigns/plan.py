@@ -8,11 +8,12 @@ from persona_core.sections import Section
 from persona_core.text.conversations import Kind
 
 DEFAULT_CONSENT = """\
-You will read answers written by a language model, and rate them. Your ratings, your comments and the time you \
-take are stored under a pseudonym. They are used for research, and may be published under that pseudonym.
+You will read answers written by a language model, and rate them. Your ratings, your comments and \
+the time you take are stored under a pseudonym. They are used for research, and may be published \
+under that pseudonym.
 
-Taking part is voluntary. You can skip any item and stop at any time. To have your data removed, tell the person \
-who invited you."""
+Taking part is voluntary. You can skip any item and stop at any time. To have your data removed, \
+tell the person who invited you."""
 DEFAULT_WARNING = (
     "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
 )
@@ -31,6 +32,8 @@ class Said(Section):
 
 
 class KnownItem(Section):
+    """An item whose right score is known, for practice or as an attention check."""
+
     question: str = Field(min_length=1)
     responses: list[str | Annotated[list[Said], Field(min_length=1)]] = Field(
         min_length=1, max_length=2
@@ -43,17 +46,23 @@ class KnownItem(Section):
 
 
 class AboutYou(Section):
+    """A question that raters are asked about themselves. Without options, they type an answer."""
+
     question: str = Field(min_length=1, max_length=300)
     options: list[str] = Field([], max_length=50)
 
 
 class ProlificCodes(Section):
+    """The completion codes for participants who finish, decline consent, or fail."""
+
     done: Code
     no_consent: Code | None = None
     failed: Code | None = None
 
 
 class CampaignPlan(Section):
+    """The settings of a campaign: its sample, its raters, and what they are shown."""
+
     sample: int = Field(
         100,
         ge=1,
@@ -99,6 +108,7 @@ class CampaignPlan(Section):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
+        """Refuse settings that contradict each other, or that need another which is missing."""
         if self.ratings and {"sample", "raters"} & self.model_fields_set:
             raise ValueError(
                 "'ratings' chooses the sample and the raters per item. Give either it or those."

@@ -14,21 +14,25 @@ from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.locks import exclusively
 
-# No real name has a space in it.
+# The start of the name of a study that is being deleted. No real name has a space in it.
 _DELETED = "being deleted "
 
 
 @transaction.atomic
 def begin_deletion(study: Study, *, confirmed_ratings: int) -> None:
-    """`confirmed_ratings` is the number that the user agreed to lose. One that came in since stops the deletion.
+    """Mark a study as being deleted: nobody can reach it or rate for it, and its name is free.
 
-    Afterwards nobody can reach the study or rate for it, and its name is free.
+    `confirmed_ratings` is the number of ratings that the user agreed to lose. If another has come
+    in since, nothing is deleted.
     """
     raters = Rater.objects.filter(campaign__study=study)
+    # Locking the raters waits for any rating that is being stored.
     list(raters.select_for_update(of=["self"]).values_list("id"))
-    if (count := Rating.objects.filter(rater__campaign__study=study).count()) != confirmed_ratings:
+    count = Rating.objects.filter(rater__campaign__study=study).count()
+    if count != confirmed_ratings:
         raise FoilError(
-            f"Nothing was deleted. The study has {count:,} human ratings, which cannot be made again. Confirm that."
+            f"Nothing was deleted. The study has {count:,} human ratings, "
+            "which cannot be made again. Confirm that."
         )
     raters.update(revoked=True)
     study.campaigns.update(is_open=False, prolific_token="")
@@ -38,11 +42,12 @@ def begin_deletion(study: Study, *, confirmed_ratings: int) -> None:
 
 
 def being_deleted() -> QuerySet[Study]:
+    """Return the studies whose deletion has begun, and is not finished."""
     return Study.objects.filter(name__startswith=_DELETED)
 
 
 def finish_deletions() -> None:
-    """Delete the rows of the studies that are being deleted. If interrupted, it carries on the next time."""
+    """Delete the rows of the studies that are being deleted, carrying on if it was interrupted."""
     if not being_deleted().exists():
         return
     with exclusively("delete"), database.writing_in_bulk():
@@ -63,7 +68,7 @@ def _parts_of(study: Study) -> Iterator[QuerySet[Any]]:
     for of_campaigns in (Seat, Sampled, Adjudication, Rater):
         yield of_campaigns._base_manager.filter(campaign__study=study)
     for parent in (Item, Trial, Call, Passage, Question):
-        # Other packages keep rows of their own on these, such as verdicts.
+        # Other packages keep rows that refer to these, such as verdicts.
         for link in _links_to(parent):
             if link.related_model not in (Item, Trial, Rating, Turn, Seat, Sampled):
                 yield link.field.model._base_manager.filter(**{f"{link.field.name}__study": study})
@@ -71,15 +76,13 @@ def _parts_of(study: Study) -> Iterator[QuerySet[Any]]:
 
 
 def _links_to(model: type[Model]) -> list[ManyToOneRel]:
-    return [
-        link
-        for link in model._meta.get_fields(include_hidden=True)
-        if isinstance(link, ManyToOneRel)
-    ]
+    """Return every foreign key that points to a model, from any app."""
+    fields = model._meta.get_fields(include_hidden=True)
+    return [field for field in fields if isinstance(field, ManyToOneRel)]
 
 
 def _rubric_keys(study: Study) -> set[str]:
-    """Return the keys of the rubrics, and of their criteria, that the study's designs, campaigns and judges name."""
+    """Return the keys of the rubrics and criteria of a study's designs, campaigns and judges."""
     rubrics: list[Rubric] = []
     for revision in study.revisions.all():
         # A study whose design cannot be read must still be deleted.
@@ -92,7 +95,10 @@ def _rubric_keys(study: Study) -> set[str]:
 
 
 def _delete_unused_rubrics(keys: set[str]) -> None:
-    """Delete those that no other study uses. Studies share equal rubrics, but a rubric's text may be one study's."""
+    """Delete those of these rubrics that no other study uses.
+
+    Studies share equal rubrics, but a rubric's text may belong to one study alone.
+    """
     unused = Rubric.objects.filter(key__in=keys)
     for link in _links_to(Rubric):
         users = link.field.model._base_manager.filter(**{link.field.name: OuterRef("pk")})

@@ -1,4 +1,7 @@
-"""Removing what is known about a person from all of a study's campaigns, and on request their ratings too."""
+"""Removing what is known about a person from a study, and on request their ratings too.
+
+A person has one place (a `Rater`) in each campaign that they took part in.
+"""
 
 import re
 from collections.abc import Callable
@@ -56,27 +59,28 @@ def erase(rater: Rater) -> None:
 
 
 def possible_other_places(rater: Rater) -> list[Rater]:
-    """Return the places, in any study, that have one of the person's names and that a withdrawal leaves alone."""
+    """Return the places in any study that have one of the person's names, and may be theirs.
+
+    A withdrawal leaves those alone.
+    """
     places = list(rater.places())
     names = {name.casefold() for place in places for name in _names_of(place)}
     others = Rater.objects.exclude(pk__in=[place.pk for place in places]).order_by("id")
-    # Compared here, since SQLite ignores case only in ASCII.
-    named = others.values_list("id", "user__username", "prolific_id", "imported_name", "label")
-    alike = [
-        pk
-        for pk, *other_names in named
-        if any(name and name.casefold() in names for name in other_names)
-    ]
-    return list(
-        others.filter(pk__in=alike)
-        .exclude(campaign__study__revision=None)
-        .select_related("campaign__study")
-    )
+    # They are compared here, since SQLite ignores case only in ASCII.
+    rows = others.values_list("id", "user__username", "prolific_id", "imported_name", "label")
+    alike_ids = []
+    for other_id, *other_names in rows:
+        if any(name and name.casefold() in names for name in other_names):
+            alike_ids.append(other_id)
+    # A study that is being deleted has no revision.
+    alike = others.filter(pk__in=alike_ids).exclude(campaign__study__revision=None)
+    return list(alike.select_related("campaign__study"))
 
 
 def _begin(rater: Rater) -> list[Rater]:
-    """Do what both kinds of withdrawal share, and return the person's places."""
-    # The lock waits for an answer that is being stored, so that no comment arrives after the others are gone.
+    """Keep a person from returning, and take them out of others' notes. Returns their places."""
+    # The lock waits for an answer that is being stored, so that no comment arrives after the
+    # others are gone.
     places = list(rater.places().select_for_update(of=["self"]))
     study_id = rater.campaign.study_id
     for place in places:
@@ -87,7 +91,10 @@ def _begin(rater: Rater) -> list[Rater]:
 
 
 def _remember(rater: Rater, study_id: int) -> None:
-    """Record hashes of the names by which the rater could return. An earlier export has them under a pseudonym."""
+    """Record hashes of the names by which a rater could return.
+
+    Their pseudonyms are among those, since an earlier export has them under one.
+    """
     names = {*rater.known_as, rater.prolific_id} - {""}
     if rater.user:
         names.add(Withdrawal.name_of_account(rater.user.get_username()))
@@ -98,7 +105,7 @@ def _remember(rater: Rater, study_id: int) -> None:
 
 
 def _clear_notes(places: list[Rater], study_id: int) -> None:
-    """Clear adjudicators' notes on the person's items, which may quote them or call them by any name."""
+    """Clear adjudicators' notes on the person's items, which may quote or name them in any way."""
     rated = Rating.objects.filter(rater__in=places).values("item")
     commented_on = Turn.objects.filter(rater__in=places).exclude(comment="").values("item")
     decisions = Adjudication.objects.filter(campaign__study=study_id)
@@ -108,9 +115,8 @@ def _clear_notes(places: list[Rater], study_id: int) -> None:
 def _redact_names(places: list[Rater], study_id: int) -> None:
     """Take the person's names out of what other people wrote in the study."""
     names = _pattern_of_names(places)
-    other_raters = Rater.objects.filter(campaign__study=study_id).exclude(
-        pk__in=[place.pk for place in places]
-    )
+    place_ids = [place.pk for place in places]
+    other_raters = Rater.objects.filter(campaign__study=study_id).exclude(pk__in=place_ids)
     _redact(names, other_raters, "exclusion_reason")
     _redact(names, Rating.objects.filter(rater__in=other_raters), "comment")
     _redact(names, Turn.objects.filter(rater__in=other_raters), "comment")
@@ -137,6 +143,7 @@ def _rewrite_answers(study_id: int, whose: Q, rewrite: Callable[[str], str]) -> 
 
 
 def _redact(names: re.Pattern[str], rows: QuerySet[Any], field: str) -> None:
+    """Replace the names in one text field of some rows."""
     for pk, text in rows.exclude(**{field: ""}).values_list("pk", field):
         redacted = names.sub(_IN_PLACE_OF_A_NAME, text)
         if redacted != text:
@@ -144,22 +151,29 @@ def _redact(names: re.Pattern[str], rows: QuerySet[Any], field: str) -> None:
 
 
 def _pattern_of_names(places: list[Rater]) -> re.Pattern[str]:
-    """Match a whole name in any case, or part of a personal name as it is written: "Ada" of "Ada Example"."""
+    """Return a pattern for the person's names.
+
+    It matches a whole name in any case, or a part of a personal name as it is written, such as
+    "Ada" of "Ada Example".
+    """
     names = {name for place in places for name in (*_names_of(place), *place.known_as)}
-    # A label such as "The teacher in Room 2" is made of ordinary words, which others have used for other things.
+    # A label such as "The teacher in Room 2" is made of ordinary words, which others have used for
+    # other things.
     personal_names = [name for name in names if name.istitle() and not re.search(r"\d", name)]
     parts = {word for name in personal_names for word in re.findall(r"\w+", name)}
     whole_names = [f"(?i:{re.escape(name)})" for name in _longest_first(names)]
-    return re.compile(rf"(?<!\w)(?:{'|'.join([*whole_names, *_longest_first(parts)])})(?!\w)")
+    alternatives = "|".join([*whole_names, *_longest_first(parts)])
+    return re.compile(rf"(?<!\w)(?:{alternatives})(?!\w)")
 
 
 def _longest_first(names: set[str]) -> list[str]:
-    # A name in a script such as Chinese is often two characters long.
-    telling = [
-        name for name in names if len(name.encode()) >= _SHORTEST_NAME and not name.isdecimal()
-    ]
-    return sorted(telling, key=len, reverse=True)
+    """Sort names by length, leaving out numbers and those too short to identify anyone."""
+    # Bytes are counted, since a name in a script such as Chinese is often two characters long.
+    long_enough = [name for name in names if len(name.encode()) >= _SHORTEST_NAME]
+    distinctive = [name for name in long_enough if not name.isdecimal()]
+    return sorted(distinctive, key=len, reverse=True)
 
 
 def _names_of(rater: Rater) -> list[str]:
+    """Return the names that say who a rater is, and the team's label for them."""
     return [name for name in (*rater.identities, rater.label) if name]

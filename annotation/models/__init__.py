@@ -1,3 +1,5 @@
+"""The tables of campaigns, their raters and their ratings."""
+
 from annotation.models.campaigns import (
     Campaign,
     Consent,

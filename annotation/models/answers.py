@@ -38,10 +38,10 @@ class Answered(models.Model):
     @classmethod
     def fields_for(cls, answers: Sequence[Answer]) -> dict[str, Any]:
         """Return the values of `score` and `scores` that store these answers."""
-        first = next((answer for answer in answers if answer is not None), None)
-        if first is None:
+        present = [answer for answer in answers if answer is not None]
+        if not present:
             return {"score": None, "scores": None}
-        score = cls._as_score(first)
+        score = cls._as_score(present[0])
         needs_json = score is None or len(answers) > 1
         return {"score": score, "scores": list(answers) if needs_json else None}
 

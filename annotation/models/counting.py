@@ -7,12 +7,18 @@ from annotation.models.campaigns import OutdatedItem, Rater
 
 
 class Held(TextChoices):
+    """Why a stored rating is held back from counting."""
+
     AFTER_CLOSING = "closed"
     AS_BEFORE = "as_before"
 
 
 class SetAside(TextChoices):
-    """Each value is a word of the export. Each label ends the sentence "These ratings are not counted, because"."""
+    """A reason for which a rating does not count.
+
+    Each value is a word of the export. Each label ends the sentence "These ratings are not counted,
+    because".
+    """
 
     CLOSED = "campaign closed", "they arrived after the campaign had closed"
     CORRECTED = "corrected later", "their raters corrected them"
@@ -32,6 +38,11 @@ class SetAside(TextChoices):
 
 
 def about_raters(prefix: str = "") -> dict[SetAside, Q]:
+    """Return the conditions on a rater under which none of their ratings count.
+
+    `prefix` is the path to the rater from the table that is queried, such as "rater__".
+    """
+
     def with_standing(standing: str) -> Q:
         return Q(**{f"{prefix}standing": standing, f"{prefix}counts_anyway": False})
 
@@ -43,7 +54,10 @@ def about_raters(prefix: str = "") -> dict[SetAside, Q]:
 
 
 def reasons() -> dict[SetAside, Q]:
-    """A rating counts when none of these holds. Where several do, the first is the one that is given."""
+    """Return the condition under which a rating is set aside, for each reason.
+
+    A rating counts when none of them holds. Where several do, the first is the one reported.
+    """
     return {
         **_about_the_rating(),
         SetAside.OUTDATED: Q(item_id__in=OutdatedItem.objects.values("item_id")),
@@ -53,6 +67,7 @@ def reasons() -> dict[SetAside, Q]:
 
 
 def _about_the_rating() -> dict[SetAside, Q]:
+    """Return the conditions that depend only on a rating and its rater."""
     return {
         SetAside.CLOSED: Q(held=Held.AFTER_CLOSING),
         SetAside.CORRECTED: Q(current=False),
@@ -62,9 +77,9 @@ def _about_the_rating() -> dict[SetAside, Q]:
 
 
 def _repeated() -> Q:
-    """Match a rating that gives way to the same person's rating of the item, on the same rubric and text.
+    """Match a rating that another by the same person replaces, on the same item, rubric and text.
 
-    Of those that have a seat, the latest counts.
+    Of the person's ratings that have a seat, the latest counts.
     """
     ratings = apps.get_model("foil_annotation", "Rating").objects
     rivals = ratings.filter(
@@ -79,14 +94,12 @@ def _repeated() -> Q:
 
 
 def any_of(conditions: dict[SetAside, Q], *, but: tuple[SetAside, ...] = ()) -> Q:
-    return Q(
-        *(condition for reason, condition in conditions.items() if reason not in but),
-        _connector=Q.OR,
-    )
+    """Match the rows that meet any of the conditions, leaving out those named in `but`."""
+    wanted = [condition for reason, condition in conditions.items() if reason not in but]
+    return Q(*wanted, _connector=Q.OR)
 
 
 def first_of(conditions: dict[SetAside, Q]) -> Case:
-    return Case(
-        *(When(holds, then=Value(reason.value)) for reason, holds in conditions.items()),
-        default=Value(""),
-    )
+    """Return an SQL expression for the first reason that holds of a row, or "" if none does."""
+    cases = [When(condition, then=Value(reason.value)) for reason, condition in conditions.items()]
+    return Case(*cases, default=Value(""))

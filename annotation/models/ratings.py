@@ -1,3 +1,5 @@
+"""The tables that rating fills: seats, the screens that raters saw, ratings and adjudications."""
+
 from typing import Any, Self
 
 from django.conf import settings
@@ -52,13 +54,22 @@ class Seat(Staged):
 
 
 class Turn(Answered, Sweepable):
-    """One showing of an item or a control. The page knows only its number."""
+    """One screen of a rater's: an item or a control as it was shown, with the answer to it.
 
+    It has nothing to do with a turn of a conversation, and variables that hold one are called
+    `screen`. The class keeps its name because backups label its rows by it.
+
+    The rater's page knows only the screen's number, and never which item it shows.
+    """
+
+    # The `first_score` of a failed attention check whose answer is not a single number.
     MISSED = -1
     # Selects the answered attention checks that were passed. See `first_score`.
     PASSED = Q(first_score=F("control__score")) | Q(first_score=None, control__score=None)
 
     class State(models.TextChoices):
+        """What has become of a screen. It is open until it is answered."""
+
         OPEN = "open"
         RATED = "rated"
         SKIPPED = "skipped"
@@ -75,9 +86,9 @@ class Turn(Answered, Sweepable):
     seconds = models.FloatField(default=0)
     score = models.SmallIntegerField(null=True)
     # An attention check is marked by this, though it can be corrected like any item. It is the
-    # control's own `score` if the answers were right, and else the wrong number or MISSED.
+    # control's `score` if the answers were right, and else the wrong number or MISSED.
     first_score = models.SmallIntegerField(null=True)
-    # A page sends back the number that it saw, which shows up a stale tab.
+    # How often it was answered. A page sends back the count that it saw, which reveals a stale tab.
     changes = models.PositiveIntegerField(default=0)
     skip_reason = models.TextField(default="")
     flagged = models.BooleanField(default=False)
@@ -91,50 +102,62 @@ class Turn(Answered, Sweepable):
 
     @property
     def is_practice(self) -> bool:
+        """Whether the screen shows a practice item."""
         return self.control is not None and self.control.kind == Control.Kind.PRACTICE
 
 
 class RatingQuerySet(models.QuerySet["Rating"]):
+    """Ratings, with filters that apply the counting rule."""
+
     def counted(self) -> Self:
+        """Keep the ratings that count."""
         return self.exclude(counting.any_of(counting.reasons()))
 
     def set_aside(self) -> Self:
+        """Keep the ratings that do not count."""
         return self.filter(counting.any_of(counting.reasons()))
 
     def repeated(self) -> Self:
+        """Keep the ratings that the same person's rating in another campaign replaces."""
         return self.filter(counting.reasons()[counting.SetAside.REPEATED])
 
     def waiting_for_a_seat(self) -> Self:
+        """Keep the ratings that have no seat, and would be given one if it came free."""
         # An outdated item keeps its seats, so that undoing the edit restores the count.
-        beside_the_point = (counting.SetAside.FULL, counting.SetAside.OUTDATED)
-        return self.filter(seated=False).exclude(
-            counting.any_of(counting.reasons(), but=beside_the_point)
-        )
+        ignored = (counting.SetAside.FULL, counting.SetAside.OUTDATED)
+        is_set_aside_anyway = counting.any_of(counting.reasons(), but=ignored)
+        return self.filter(seated=False).exclude(is_set_aside_anyway)
 
     def with_why(self) -> models.QuerySet[Any]:
-        """Adds `why`, the reason for which a rating is set aside. It is empty for one that counts."""
+        """Add `why`, the reason for which a rating is set aside. It is empty if it counts."""
         return self.annotate(why=counting.first_of(counting.reasons()))
 
     def tally(self) -> dict[counting.SetAside, int]:
-        """How many are set aside for each reason. A correction replaces a rating, so those are left out."""
-        counts = dict(
-            self.set_aside().with_why().order_by().values_list("why").annotate(Count("id"))
-        )
-        return {
-            why: counts[why] for why in counting.SetAside if why in counts and why != why.CORRECTED
-        }
+        """Count the ratings that are set aside, for each reason.
+
+        Corrected ratings are left out, since their corrections take their place.
+        """
+        reasons = self.set_aside().with_why().order_by().values_list("why")
+        counts = dict(reasons.annotate(Count("id")))
+        counts.pop(counting.SetAside.CORRECTED, None)
+        return {reason: counts[reason] for reason in counting.SetAside if reason in counts}
 
 
 RatingManager = VisibleRows.from_queryset(RatingQuerySet)
 
 
 class Rating(Answered, Sweepable):
-    """Never changed or deleted: a correction is a new row, and nothing cascades into this table."""
+    """One rater's answers on one item.
+
+    They are never changed or deleted: a correction is a new row, and nothing cascades into this
+    table.
+    """
 
     rater = models.ForeignKey(Rater, models.PROTECT, related_name="ratings")
     item = models.ForeignKey(Item, models.PROTECT, related_name="ratings")
     score = models.FloatField(null=True)
     score_holds_fractions = True
+    # False once a correction has replaced it.
     current = models.BooleanField(default=True)
     # Whether it fills one of its item's seats.
     seated = models.BooleanField(default=True)
@@ -156,7 +179,10 @@ class Rating(Answered, Sweepable):
 
 
 class Adjudication(Answered, Sweepable):
-    """A researcher's decision on an item that raters disagreed on. The latest stands, beside the raw ratings."""
+    """A researcher's decision on an item that raters disagreed on.
+
+    The latest decision stands, beside the raw ratings.
+    """
 
     campaign = models.ForeignKey(Campaign, models.PROTECT, related_name="adjudications")
     item = models.ForeignKey(Item, models.PROTECT, related_name="adjudications")

@@ -10,57 +10,56 @@ from annotation.rating import places, reseating, seats, turns
 from persona_core import database
 
 _PROLIFIC_RETURN = "https://app.prolific.com/submissions/complete?cc="
-_CODES = {"no_consent": "no_consent", "stopped": "failed"}
+# Which of a campaign's completion codes goes with each reason for ending unfinished.
+_CODE_NAMES = {"no_consent": "no_consent", "stopped": "failed"}
 
 
 @database.brief_transaction()
 def ending(rater: Rater) -> dict[str, Any]:
-    """For a Prolific participant, this also gives up their place."""
+    """Return what the last page tells a rater. A Prolific participant gives up their place."""
     turns.lock(rater)
     reason = _reason(rater)
+    code = None
     if rater.prolific_id:
         places.leave(rater)
-    code = rater.campaign.prolific_codes.get(
-        "done" if rater.finished_at else _CODES.get(reason, "")
-    )
+        code_name = "done" if rater.finished_at else _CODE_NAMES.get(reason, "")
+        code = rater.campaign.prolific_codes.get(code_name)
+    if rater.finished_at and reason in ("stopped", "wait", "paused"):
+        reason = "finished"
     return {
-        "reason": "finished"
-        if rater.finished_at and reason in ("stopped", "wait", "paused")
-        else reason,
+        "reason": reason,
         "answered": rater.answered,
         "late": rater.ratings.filter(held=Held.AFTER_CLOSING).count(),
         "set_aside": bool(reseating.why_set_aside(rater)),
         "on_prolific": bool(rater.prolific_id),
-        "code": code if rater.prolific_id else None,
+        "code": code,
         "return_to": _PROLIFIC_RETURN,
     }
 
 
 def _reason(rater: Rater) -> str:
+    """Return a word for why the rater gets no item, by which the last page chooses its text."""
     campaign = rater.campaign
     if rater.is_stopped:
-        return (
-            "no_consent"
-            if rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded
-            else "stopped"
-        )
+        has_only_declined = rater.standing == Rater.Standing.NO_CONSENT and not rater.excluded
+        return "no_consent" if has_only_declined else "stopped"
     if not campaign.is_running:
         return campaign.state
     if rater.finished_at or turns.has_rated_their_share(rater):
-        return (
-            "limit"
-            if rater.answered >= (campaign.limit_per_rater or campaign.size)
-            else "nothing_left"
-        )
+        limit = campaign.limit_per_rater or campaign.size
+        return "limit" if rater.answered >= limit else "nothing_left"
     return "wait" if seats.any_unfilled_for(rater) else "nothing_left"
 
 
 def way_back_in(rater: Rater | None) -> str:
-    """For someone who is not signed in as this rater."""
+    """Return advice for someone who is at a rater's address, and is not signed in as that rater."""
     if rater is None:
         return "This address leads to no rater. Please ask the researcher for a new link."
     if rater.revoked and rater.prolific_id:
-        return "The researcher has ended your access. Please message them on Prolific about your submission."
+        return (
+            "The researcher has ended your access. "
+            "Please message them on Prolific about your submission."
+        )
     if rater.revoked:
         return "The researcher has ended your access. If that seems wrong, please tell them."
     if rater.prolific_id:
@@ -68,5 +67,8 @@ def way_back_in(rater: Rater | None) -> str:
     if rater.user_id:
         return "Sign in with your password, in another tab."
     if rater.link_expires_at and rater.link_expires_at < timezone.now():
-        return "Your invitation link has expired. Ask the researcher for a new one, and open it in another tab."
+        return (
+            "Your invitation link has expired. "
+            "Ask the researcher for a new one, and open it in another tab."
+        )
     return "Open your newest invitation link again, in another tab."

@@ -1,4 +1,7 @@
-"""How raters get in. Only a hash of each link is stored, so a copy of the database opens no door."""
+"""How raters get in: by an invitation link, from Prolific, or with an account.
+
+Only a hash of each link is stored, so a copy of the database lets nobody in.
+"""
 
 import hashlib
 import re
@@ -21,49 +24,56 @@ _PROLIFIC_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 def hashed(secret: str) -> str:
+    """Return the hash that is stored in place of a token or a Prolific session."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
 def invite(campaign: Campaign, days: float = LINK_DAYS) -> str:
+    """Add a rater to a campaign, and return their invitation link."""
     return new_link(campaign.raters.create(), days)
 
 
 def new_link(rater: Rater, days: float = LINK_DAYS) -> str:
-    """The earlier link stops working, and so does any browser that came in by it."""
+    """Give a rater a new invitation link, and return it.
+
+    The earlier link stops working, and so does any browser that came in by it.
+    """
     token = secrets.token_urlsafe(24)
-    rater.secret_hash, rater.link_expires_at, rater.revoked = (
-        hashed(token),
-        timezone.now() + timedelta(days),
-        False,
-    )
+    rater.secret_hash = hashed(token)
+    rater.link_expires_at = timezone.now() + timedelta(days)
+    rater.revoked = False
     rater.save(update_fields=["secret_hash", "link_expires_at", "revoked"])
     return settings.FOIL_URL + reverse("join", args=[token])
 
 
 def invited_rater(token: str) -> Rater | None:
-    rater = statements.one(
-        Rater, "secret_hash = %s AND NOT revoked AND link_expires_at IS NOT NULL", hashed(token)
-    )
-    return (
-        rater
-        if rater and rater.link_expires_at and rater.link_expires_at > timezone.now()
-        else None
-    )
+    """Return the rater whom a link invites, or None if it is unknown, revoked or expired."""
+    is_invited = "secret_hash = %s AND NOT revoked AND link_expires_at IS NOT NULL"
+    rater = statements.one(Rater, is_invited, hashed(token))
+    if rater and rater.link_expires_at and rater.link_expires_at > timezone.now():
+        return rater
+    return None
 
 
 def prolific_link(campaign: Campaign) -> str:
-    names = ("PROLIFIC_PID", "STUDY_ID", "SESSION_ID")
-    query = "&".join(f"{name}={{{{%{name}%}}}}" for name in names)
-    return f"{settings.FOIL_URL}{reverse('prolific', args=[campaign.prolific_token])}?{query}"
+    """Return the address to give to Prolific, with the placeholders that Prolific fills in."""
+    path = reverse("prolific", args=[campaign.prolific_token])
+    query = "PROLIFIC_PID={{%PROLIFIC_PID%}}&STUDY_ID={{%STUDY_ID%}}&SESSION_ID={{%SESSION_ID%}}"
+    return f"{settings.FOIL_URL}{path}?{query}"
 
 
 def prolific_rater(campaign: Campaign, participant: str, session: str) -> Rater:
-    """A participant's id is no secret, so coming back also takes the submission that they came with."""
+    """Return the rater for a participant who arrives from Prolific, and add them if they are new.
+
+    A participant's id is no secret, so coming back also takes the session that they first came
+    with.
+    """
     if not _PROLIFIC_ID.fullmatch(participant) or not _PROLIFIC_ID.fullmatch(session):
         raise FoilError("This link lacks your Prolific ID. Open the study again from Prolific.")
     if Withdrawal.is_recorded(campaign.study_id, participant):
         raise FoilError(
-            "You have withdrawn from this study, so you cannot take part again. Please return your submission."
+            "You have withdrawn from this study, so you cannot take part again. "
+            "Please return your submission."
         )
     rater, _ = campaign.raters.get_or_create(
         prolific_id=participant, defaults={"secret_hash": hashed(session)}
@@ -76,12 +86,12 @@ def prolific_rater(campaign: Campaign, participant: str, session: str) -> Rater:
 
 
 def sign_in(request: HttpRequest, rater: Rater) -> None:
+    """Sign a browser in as a rater, beside any other raters that it is signed in as."""
     # A new session gets its key when it is saved.
     if request.session.session_key:
         request.session.cycle_key()
-    request.session[_SESSION_KEY] = request.session.get(_SESSION_KEY, {}) | {
-        rater.handle: rater.secret_hash
-    }
+    signed_in = request.session.get(_SESSION_KEY, {})
+    request.session[_SESSION_KEY] = signed_in | {rater.handle: rater.secret_hash}
 
 
 def sign_out(session: dict[str, Any], handles: set[str]) -> bool:
@@ -94,6 +104,7 @@ def sign_out(session: dict[str, Any], handles: set[str]) -> bool:
 
 
 def is_signed_in_as(request: HttpRequest, rater: Rater) -> bool:
+    """Tell whether a request comes from this rater, by their account or their newest link."""
     if rater.revoked:
         return False
     if rater.user_id:
@@ -102,11 +113,9 @@ def is_signed_in_as(request: HttpRequest, rater: Rater) -> bool:
 
 
 def own_raters(request: HttpRequest) -> list[Rater]:
+    """Return all the raters that a request is signed in as."""
     raters = Rater.objects.filter(handle__in=request.session.get(_SESSION_KEY, {}))
     if request.user.pk:
         raters |= Rater.objects.filter(user=request.user.pk)
-    return [
-        rater
-        for rater in raters.select_related("campaign__rubric")
-        if is_signed_in_as(request, rater)
-    ]
+    raters = raters.select_related("campaign__rubric")
+    return [rater for rater in raters if is_signed_in_as(request, rater)]

@@ -9,23 +9,35 @@ from persona_core import database, statements
 from persona_measures.scales import Answer
 
 Step = Literal["consent", "questionnaire", "guidelines", "practice"]
-_UNANSWERED = f"""campaign_id = %s AND kind = %s AND id NOT IN (SELECT control_id FROM {Turn._meta.db_table}
-    WHERE rater_id = %s AND state = 'rated' AND control_id IS NOT NULL) ORDER BY id LIMIT 1"""
-_AGREED_TO_THE_LATEST = f"""SELECT 1 FROM {Consent._meta.db_table} WHERE rater_id = %s AND text_id =
-    (SELECT id FROM {ConsentText._meta.db_table} WHERE campaign_id = %s ORDER BY version DESC LIMIT 1)"""
+
+_ROUNDING_ERROR = 1e-9
+_FIRST_UNANSWERED_CONTROL = f"""
+    campaign_id = %s AND kind = %s AND id NOT IN (
+        SELECT control_id FROM {Turn._meta.db_table}
+        WHERE rater_id = %s AND state = 'rated' AND control_id IS NOT NULL
+    )
+    ORDER BY id LIMIT 1"""
+_AGREED_TO_THE_LATEST = f"""SELECT 1 FROM {Consent._meta.db_table}
+    WHERE rater_id = %s AND text_id = (
+        SELECT id FROM {ConsentText._meta.db_table}
+        WHERE campaign_id = %s ORDER BY version DESC LIMIT 1
+    )"""
 
 
 def consent_text(campaign: Campaign) -> ConsentText:
-    text = statements.one(
-        ConsentText, "campaign_id = %s ORDER BY version DESC LIMIT 1", campaign.pk
-    )
+    """Return the latest version of a campaign's consent form."""
+    is_latest = "campaign_id = %s ORDER BY version DESC LIMIT 1"
+    text = statements.one(ConsentText, is_latest, campaign.pk)
     if text is None:
         raise ConsentText.DoesNotExist
     return text
 
 
 def next_step(rater: Rater) -> Step | None:
-    """None once the rater is through, whether they passed or not."""
+    """Return the step that a rater has to take next, or None once they have taken them all.
+
+    After the last step this marks their practice, which they may have failed.
+    """
     if rater.ready:
         return None
     if not statements.rows(_AGREED_TO_THE_LATEST, rater.pk, rater.campaign_id):
@@ -36,32 +48,37 @@ def next_step(rater: Rater) -> Step | None:
         return "guidelines"
     if _next_practice(rater):
         return "practice"
-    turns_so_far = rater.turns.select_related("control") if rater.last_turn else ()
-    practised = [turn for turn in turns_so_far if turn.is_practice]
-    marks = []
-    for turn in practised:
-        if turn.control:
-            marks += rater.campaign.rubric.spec.marks(turn.answers, turn.control.answers)
-    if sum(marks) < rater.campaign.pass_mark * len(marks) - 1e-9:
-        rater.standing = Rater.Standing.FAILED_PRACTICE
-    rater.ready, rater.practised = True, len(practised)
-    turns.save_fields(rater, "ready", "practised", "standing")
+    _finish_onboarding(rater)
     return None
+
+
+def _finish_onboarding(rater: Rater) -> None:
+    """Record that a rater has taken every step, and stop them if they failed the practice."""
+    screens = rater.turns.select_related("control") if rater.last_turn else ()
+    practice_screens = [screen for screen in screens if screen.is_practice]
+    marks = []
+    for screen in practice_screens:
+        if screen.control:
+            marks += rater.campaign.rubric.spec.marks(screen.answers, screen.control.answers)
+    if sum(marks) < rater.campaign.pass_mark * len(marks) - _ROUNDING_ERROR:
+        rater.standing = Rater.Standing.FAILED_PRACTICE
+    rater.ready = True
+    rater.practised = len(practice_screens)
+    turns.save_fields(rater, "ready", "practised", "standing")
 
 
 @database.brief_transaction()
 def answer_consent(rater: Rater, version: int, *, agreed: bool) -> None:
-    """`version` is the text that was on the rater's screen, which may no longer be the latest."""
+    """Record that a rater agreed to the consent form, or declined it.
+
+    `version` is that of the text on the rater's page, which may no longer be the latest.
+    """
     turns.lock(rater)
-    text = statements.one(
-        ConsentText, "campaign_id = %s AND version = %s", rater.campaign_id, version
-    )
-    if (
-        agreed
-        and text
-        and not statements.one(Consent, "rater_id = %s AND text_id = %s", rater.pk, text.pk)
-    ):
+    is_that_version = "campaign_id = %s AND version = %s"
+    text = statements.one(ConsentText, is_that_version, rater.campaign_id, version)
+    if agreed and text and not _has_agreed_to(rater, text):
         statements.add(Consent(rater=rater, text=text))
+    # Agreeing does not undo failed practice or failed checks.
     if rater.standing in (Rater.Standing.ACTIVE, Rater.Standing.NO_CONSENT):
         rater.standing = Rater.Standing.ACTIVE if agreed else Rater.Standing.NO_CONSENT
         rater.counts_anyway = False
@@ -70,17 +87,28 @@ def answer_consent(rater: Rater, version: int, *, agreed: bool) -> None:
             reseating.reseat(rater.campaign)
 
 
+def _has_agreed_to(rater: Rater, text: ConsentText) -> bool:
+    consent = statements.one(Consent, "rater_id = %s AND text_id = %s", rater.pk, text.pk)
+    return consent is not None
+
+
 @database.brief_transaction()
-def practice_turn(rater: Rater) -> Turn | None:
+def practice_screen(rater: Rater) -> Turn | None:
+    """Return the screen of the rater's next practice item, or None if they have answered all."""
     turns.lock(rater)
-    if (control := _next_practice(rater)) is None:
+    control = _next_practice(rater)
+    if control is None:
         return None
-    return rater.turns.filter(control=control).first() or turns.begin(rater, control=control)
+    already_shown = rater.turns.filter(control=control).first()
+    return already_shown or turns.begin(rater, control=control)
 
 
-def answer_practice(turn: Turn, answers: Sequence[Answer], seconds: float) -> None:
-    """The first answer stands, since the feedback gives the right one away."""
-    unanswered = Turn.objects.filter(pk=turn.pk, state=Turn.State.OPEN)
+def answer_practice(screen: Turn, answers: Sequence[Answer], seconds: float) -> None:
+    """Store the answer to a practice item.
+
+    The first answer stands, since the feedback gives the right one away.
+    """
+    unanswered = Turn.objects.filter(pk=screen.pk, state=Turn.State.OPEN)
     unanswered.update(
         state=Turn.State.RATED,
         **Turn.fields_for(answers),
@@ -89,6 +117,6 @@ def answer_practice(turn: Turn, answers: Sequence[Answer], seconds: float) -> No
 
 
 def _next_practice(rater: Rater) -> Control | None:
-    return statements.one(
-        Control, _UNANSWERED, rater.campaign_id, Control.Kind.PRACTICE.value, rater.pk
-    )
+    """Return the first practice item that a rater has not answered."""
+    kind = Control.Kind.PRACTICE.value
+    return statements.one(Control, _FIRST_UNANSWERED_CONTROL, rater.campaign_id, kind, rater.pk)

@@ -1,4 +1,4 @@
-"""A paid participant is let in only when a share of the work can be kept for them."""
+"""Places for Prolific participants, who are let in only when work can be kept for them."""
 
 import math
 import time
@@ -11,36 +11,46 @@ from annotation.rating import reseating
 
 
 def usual_share(campaign: Campaign) -> int:
+    """Return how many items a participant is promised, if there are enough."""
     return min(campaign.limit_per_rater or campaign.size, campaign.size)
 
 
 def free_places(campaign: Campaign) -> int:
-    """How many more participants could start now."""
-    return math.ceil(max(unpromised_seats(campaign), 0) / usual_share(campaign))
+    """Return how many more participants could start now."""
+    seats = max(unpromised_seats(campaign), 0)
+    return math.ceil(seats / usual_share(campaign))
 
 
 def unpromised_seats(campaign: Campaign) -> int:
-    at_work = {"standing": Rater.Standing.ACTIVE, "excluded": False, "revoked": False}
-    holding = campaign.raters.filter(place_until__gt=time.time(), **at_work)
-    promised = holding.aggregate(left=Sum(F("place") - F("answered")))["left"] or 0
-    empty = campaign.seats.filter(filled=False).exclude(
-        item__in=OutdatedItem.objects.values("item")
+    """Return the number of empty seats, less those promised to participants who hold a place."""
+    holders = campaign.raters.filter(
+        place_until__gt=time.time(), standing=Rater.Standing.ACTIVE, excluded=False, revoked=False
     )
-    return empty.count() - int(promised)
+    promised = holders.aggregate(left=Sum(F("place") - F("answered")))["left"] or 0
+    outdated_items = OutdatedItem.objects.values("item")
+    empty_seats = campaign.seats.filter(filled=False).exclude(item__in=outdated_items)
+    return empty_seats.count() - int(promised)
 
 
 def admit(rater: Rater) -> bool:
-    """Whether the rater may go on. A participant's place is taken or renewed. The caller holds the rater's lock."""
-    campaign, now = rater.campaign, time.time()
+    """Take or renew a participant's place, and tell whether the rater may go on.
+
+    The caller holds the rater's lock.
+    """
+    campaign = rater.campaign
+    now = time.time()
     if not campaign.prolific_token:
         return True
     if not rater.prolific_id:
+        # Other raters get only what no participant was promised.
         return unpromised_seats(campaign) > 0
     if rater.finished_at:
         return False
-    if (rater.place_until or 0) <= now:
+    holds_a_place = (rater.place_until or 0) > now
+    if not holds_a_place:
         reseating.lock(campaign)
-        if (items := min(usual_share(campaign) - rater.answered, unpromised_seats(campaign))) <= 0:
+        items = min(usual_share(campaign) - rater.answered, unpromised_seats(campaign))
+        if items <= 0:
             return False
         rater.place = rater.answered + items
     rater.place_until = now + campaign.lease_seconds
@@ -49,8 +59,12 @@ def admit(rater: Rater) -> bool:
 
 
 def leave(rater: Rater) -> None:
-    """There is nothing more for a participant. One who rated anything has finished, and has earned the code."""
+    """Give up the place of a participant for whom there is nothing more.
+
+    One who rated anything has finished, and has earned the completion code.
+    """
     if rater.answered and not rater.finished_at and not rater.is_stopped:
-        rater.place, rater.finished_at = rater.answered, timezone.now()
+        rater.place = rater.answered
+        rater.finished_at = timezone.now()
     rater.place_until = None
     rater.save(update_fields=["place", "place_until", "finished_at"])

@@ -1,4 +1,4 @@
-"""Making a campaign's seats follow the counting rule, after anything that the rule reads has changed."""
+"""Making a campaign's seats follow the counting rule, after anything that it reads has changed."""
 
 from django.db import transaction
 
@@ -8,7 +8,7 @@ from annotation.rating import seats
 
 @transaction.atomic
 def reseat(campaign: Campaign) -> None:
-    """Take the seats of ratings that are set aside, and give them to waiting ratings, oldest first."""
+    """Take away the seats of ratings that are set aside, and seat waiting ratings, oldest first."""
     affected = _with_campaigns_of_twins(campaign)
     for seated_campaign in affected:
         lock(seated_campaign)
@@ -19,36 +19,39 @@ def reseat(campaign: Campaign) -> None:
 
 
 def free_seats_of_repeats() -> None:
-    """Reseat open campaigns in which an earlier release let one person fill a second seat on an item."""
-    ratings = Rating.objects.filter(
-        current=True, seated=True, rater__campaign__is_open=True
-    ).repeated()
-    for campaign in Campaign.objects.filter(id__in=ratings.values("rater__campaign")):
+    """Reseat open campaigns in which an earlier release let a person fill two seats on an item."""
+    seated = Rating.objects.filter(current=True, seated=True, rater__campaign__is_open=True)
+    for campaign in Campaign.objects.filter(id__in=seated.repeated().values("rater__campaign")):
         reseat(campaign)
 
 
 def _with_campaigns_of_twins(campaign: Campaign) -> list[Campaign]:
-    """Return the campaigns with seats that a change here can affect, since a twin's rating may now count."""
+    """Return a campaign and the others in which its raters rate the same rubric and text.
+
+    A change here can make a rating count there. Imported campaigns have no seats, and are left out.
+    """
     twin_keys = campaign.raters.filter(twin_key__isnull=False).values("twin_key")
-    others = Rater.objects.filter(twin_key__in=twin_keys).values_list("campaign", flat=True)
-    return list(
-        Campaign.objects.filter(id__in={campaign.pk, *others}, imported=False).order_by("id")
-    )
+    other_ids = Rater.objects.filter(twin_key__in=twin_keys).values_list("campaign", flat=True)
+    campaigns = Campaign.objects.filter(id__in={campaign.pk, *other_ids}, imported=False)
+    return list(campaigns.order_by("id"))
 
 
 def _free_seats(campaign: Campaign) -> None:
-    aside = campaign.raters.filter(counting.any_of(counting.about_raters()))
-    campaign.seats.filter(rater__in=aside).update(rater=None, leased_until=0, filled=False)
-    Rating.objects.filter(rater__in=aside, seated=True).update(seated=False)
-    # Nobody could take a seat in a closed campaign, and an empty one would make it seem to have stopped early.
+    """Empty the seats of raters whose ratings do not count, and of repeated ratings."""
+    uncounted_raters = campaign.raters.filter(counting.any_of(counting.about_raters()))
+    their_seats = campaign.seats.filter(rater__in=uncounted_raters)
+    their_seats.update(rater=None, leased_until=0, filled=False)
+    Rating.objects.filter(rater__in=uncounted_raters, seated=True).update(seated=False)
+    # Nobody could take a seat in a closed campaign, and an empty one would make it seem to have
+    # stopped early.
     if campaign.is_open:
-        for rating in Rating.objects.filter(
-            rater__campaign=campaign, current=True, seated=True
-        ).repeated():
+        seated = Rating.objects.filter(rater__campaign=campaign, current=True, seated=True)
+        for rating in seated.repeated():
             seats.unseat(rating)
 
 
 def _seat_waiting_ratings(campaign: Campaign) -> None:
+    """Give the free seats to the ratings that wait for one, oldest first."""
     waiting = Rating.objects.filter(rater__campaign=campaign).waiting_for_a_seat()
     for rating in waiting.select_related("rater__campaign").order_by("id"):
         if seats.fill(rating.rater, rating.item_id):
@@ -56,13 +59,15 @@ def _seat_waiting_ratings(campaign: Campaign) -> None:
 
 
 def lock(campaign: Campaign) -> None:
-    """Locks are taken in one order: a rater, then the campaign, then seats."""
+    """Lock a campaign's row until the transaction ends.
+
+    Locks are always taken in one order: a rater, then the campaign, then seats.
+    """
     Campaign.objects.filter(pk=campaign.pk).select_for_update(no_key=True).values("id").get()
 
 
 def why_set_aside(rater: Rater) -> str:
-    """Empty if nothing about the rater keeps their ratings from counting."""
-    whys = Rater.objects.filter(pk=rater.pk).annotate(
-        why=counting.first_of(counting.about_raters())
-    )
-    return str(whys.values_list("why", flat=True).get())
+    """Return what about a rater keeps their ratings from counting, or "" if nothing does."""
+    first_reason = counting.first_of(counting.about_raters())
+    row = Rater.objects.filter(pk=rater.pk).annotate(why=first_reason)
+    return str(row.values_list("why", flat=True).get())

@@ -1,4 +1,7 @@
-"""A rater's way through a campaign: what to show next, and what to store of each answer."""
+"""A rater's way through a campaign: which screen to show next, and what to store of each answer.
+
+A screen is one showing of an item, a practice item or an attention check. Its model is `Turn`.
+"""
 
 import json
 import random
@@ -18,7 +21,9 @@ from persona_measures.scales import Answer
 
 # Longer than this on one item is a break, not work.
 MOST_SECONDS_PER_ITEM = 600
-_CHANGING = (
+
+# The fields of a rater that another tab or a researcher may change at any moment.
+_CHANGING_FIELDS = (
     "last_turn",
     "answered",
     "from_round",
@@ -27,63 +32,92 @@ _CHANGING = (
     "standing",
     "revoked",
 )
-_FRESH = f"""SELECT (SELECT is_open FROM {Campaign._meta.db_table} WHERE id = campaign_id), {", ".join(_CHANGING)}
+# The fields of a screen that an answer changes.
+_ANSWER_FIELDS = (
+    "state",
+    "score",
+    "scores",
+    "first_score",
+    "changes",
+    "skip_reason",
+    "comment",
+    "flagged",
+    "seconds",
+)
+_READ_AGAIN = f"""SELECT (SELECT is_open FROM {Campaign._meta.db_table} WHERE id = campaign_id),
+        {", ".join(_CHANGING_FIELDS)}
     FROM {Rater._meta.db_table} WHERE id = %s"""
-_SUPERSEDE = f'UPDATE {Rating._meta.db_table} SET "current" = FALSE WHERE rater_id = %s AND item_id = %s AND "current"'
+_SUPERSEDE_RATING = f"""UPDATE {Rating._meta.db_table} SET "current" = FALSE
+    WHERE rater_id = %s AND item_id = %s AND "current" """
 
 
 @dataclass(frozen=True)
 class Submission:
-    """What a rater sent for one turn: an answer for each criterion, or none and a reason to skip."""
+    """What a rater sent for a screen: an answer on each criterion, or none and a reason to skip."""
 
     answers: list[Answer] | None = None
     skip_reason: str = ""
     comment: str = ""
     flagged: bool = False
 
+    @property
+    def is_skip(self) -> bool:
+        """Whether the rater skipped the item."""
+        return self.answers is None
+
 
 class AlreadyAnswered(Exception):
-    """The answer came from a page that did not show the one that is stored."""
+    """An answer came from a page that did not show the answer that is stored on `screen`."""
 
-    def __init__(self, turn: Turn) -> None:
-        self.turn = turn
+    def __init__(self, screen: Turn) -> None:
+        self.screen = screen
 
 
 def lock(rater: Rater) -> None:
-    """Two tabs of one rater take turns here. What may have changed meanwhile is read again."""
-    locking = " FOR NO KEY UPDATE" * (connection.vendor == "postgresql")
-    [(is_open, *values)] = statements.rows(_FRESH + locking, rater.pk)
-    vars(rater).update(zip(_CHANGING, values, strict=True))
-    rater.campaign.is_open, rater.shown_by_group = (
-        bool(is_open),
-        json.loads(vars(rater)["shown_by_group"]),
-    )
+    """Lock a rater's row, so that their tabs take turns, and read again what may have changed."""
+    query = _READ_AGAIN
+    # SQLite has one writer anyway.
+    if connection.vendor == "postgresql":
+        query += " FOR NO KEY UPDATE"
+    [(campaign_is_open, *values)] = statements.rows(query, rater.pk)
+    fields = dict(zip(_CHANGING_FIELDS, values, strict=True))
+    fields["shown_by_group"] = json.loads(fields["shown_by_group"])
+    vars(rater).update(fields)
+    rater.campaign.is_open = bool(campaign_is_open)
     if rater.prolific_id:
         rater.refresh_from_db(fields=["place", "place_until", "finished_at"])
 
 
 def has_rated_their_share(rater: Rater) -> bool:
+    """Tell whether a rater has rated as many items as they may."""
     return rater.share is not None and rater.answered >= rater.share
 
 
-def _numbered(rater: Rater, number: int) -> Turn | None:
-    return statements.one(Turn, "rater_id = %s AND number = %s", rater.pk, number)
-
-
-@database.brief_transaction()
-def current_turn(rater: Rater) -> Turn | None:
-    """The item that the rater is on, or a new one; None when there is nothing for them."""
-    lock(rater)
-    return _current(rater, _numbered(rater, rater.last_turn))
+def expected_total(rater: Rater) -> int:
+    """Return the number of items at which a rater's progress bar is full."""
+    total = rater.campaign.size
+    if rater.share:
+        total = min(total, rater.share)
+    return max(total, rater.answered)
 
 
 def may_begin(rater: Rater) -> bool:
-    """Asked before consent, so that nobody goes through the steps for work that is gone."""
+    """Tell whether a rater may start, and keep a place for one who comes from Prolific.
+
+    It is asked before consent, so that nobody goes through the steps for work that is gone.
+    """
     if not rater.prolific_id:
         return True
     with database.brief_transaction():
         lock(rater)
         return places.admit(rater)
+
+
+@database.brief_transaction()
+def current_turn(rater: Rater) -> Turn | None:
+    """Return the screen that the rater is on, or a new one, or None if there is nothing to rate."""
+    lock(rater)
+    return _screen_to_show(rater, _find_screen(rater, rater.last_turn))
 
 
 @database.brief_transaction()
@@ -95,178 +129,210 @@ def answer(
     then_next: bool = False,
     seen: int | None = None,
 ) -> Turn | None:
-    """Store a rating, a correction or a skip, and on request give the turn that follows.
+    """Store a rating, a correction or a skip. With `then_next`, return the screen that follows.
 
-    The answers are about the sides as they were shown. `seen` is the turn's number of changes as the rater's page had it.
+    The answers are about the sides as they were shown. `seen` is the screen's count of changes, as
+    the rater's page had it.
     """
     lock(rater)
-    if (turn := _numbered(rater, number)) is None or rater.revoked:
+    screen = _find_screen(rater, number)
+    if screen is None or rater.revoked:
         raise Turn.DoesNotExist
-    if turn.swapped and submission.answers:
+    if screen.swapped and submission.answers:
         swapped_back = rater.campaign.rubric.spec.swapped(submission.answers)
         submission = replace(submission, answers=swapped_back)
-    if not turn.is_practice and _is_news(rater, turn, submission, seen):
-        _record(rater, turn, submission)
+    if not screen.is_practice and _should_store(rater, screen, submission, seen):
+        _store(rater, screen, submission)
     if not then_next:
         return None
-    return _current(rater, turn if number == rater.last_turn else _numbered(rater, rater.last_turn))
-
-
-def _is_news(rater: Rater, turn: Turn, submission: Submission, seen: int | None) -> bool:
-    if turn.state == Turn.State.LAPSED and (
-        rated := _showings(rater, turn).filter(state=Turn.State.RATED).first()
-    ):
-        raise AlreadyAnswered(rated)
-    stored = turn.answers if turn.is_answered else None
-    if Submission(stored, turn.skip_reason, turn.comment, turn.flagged) == submission:
-        return False
-    is_rated, is_skip = turn.state == Turn.State.RATED, submission.answers is None
-    if seen not in (None, turn.changes) and (is_rated or is_skip):
-        raise AlreadyAnswered(turn)
-    if turn.item_id and not is_rated and not is_skip and has_rated_their_share(rater):
-        raise FoilError("Not saved: you have already rated your full share.")
-    # Of what reaches a closed campaign, only a rating is worth keeping. A skip never undoes a rating.
-    return (rater.campaign.is_open or bool(turn.item_id and not is_skip)) and not (
-        is_rated and is_skip
-    )
-
-
-def _showings(rater: Rater, turn: Turn) -> QuerySet[Turn]:
-    """An item whose lease lapsed can come round again."""
-    return rater.turns.filter(item_id=turn.item_id or 0)
-
-
-def _record(rater: Rater, turn: Turn, submission: Submission) -> None:
-    if turn.state == Turn.State.LAPSED:
-        _showings(rater, turn).update(state=Turn.State.LAPSED)
-    if turn.state == Turn.State.OPEN:
-        turn.seconds = min(max(time.time() - turn.shown_at, 0), MOST_SECONDS_PER_ITEM)
-    is_first_score = submission.answers is not None and turn.state != Turn.State.RATED
-    vars(turn).update(Turn.fields_for(submission.answers or []))
-    turn.skip_reason = submission.skip_reason
-    turn.comment = submission.comment
-    turn.flagged = submission.flagged
-    turn.state = Turn.State.SKIPPED if submission.answers is None else Turn.State.RATED
-    turn.changes += 1
-    if is_first_score:
-        turn.first_score = _as_marked(rater, turn)
-    save_fields(
-        turn,
-        "state",
-        "score",
-        "scores",
-        "first_score",
-        "changes",
-        "skip_reason",
-        "comment",
-        "flagged",
-        "seconds",
-    )
-    if turn.item_id and submission.answers is None:
-        seats.give_back(rater, turn.item_id)
-    elif turn.item_id:
-        _store_rating(rater, turn, turn.item_id)
-        rater.answered += is_first_score
-        save_fields(rater, "answered")
-    elif is_first_score and rater.standing == Rater.Standing.ACTIVE and _has_failed_too_many(rater):
-        rater.standing = Rater.Standing.FAILED_CHECKS
-        save_fields(rater, "standing")
-        reseating.reseat(rater.campaign)
-
-
-def _as_marked(rater: Rater, turn: Turn) -> int | None:
-    """Return the `first_score` of a turn that has just been answered."""
-    if turn.control is None:
-        return turn.score
-    if all(rater.campaign.rubric.spec.marks(turn.answers, turn.control.answers)):
-        return turn.control.score
-    return Turn.MISSED if turn.scores else turn.score
-
-
-def _has_failed_too_many(rater: Rater) -> bool:
-    return (allowed := rater.campaign.failed_checks_allowed) is not None and failed_checks(
-        rater
-    ) > allowed
-
-
-def failed_checks(rater: Rater) -> int:
-    checks = rater.turns.filter(control__kind=Control.Kind.CHECK, state=Turn.State.RATED)
-    return checks.count() - checks.filter(Turn.PASSED).count()
-
-
-def expected_total(rater: Rater) -> int:
-    return max(min(rater.campaign.size, rater.share or 2**31), rater.answered)
+    newest = screen if number == rater.last_turn else _find_screen(rater, rater.last_turn)
+    return _screen_to_show(rater, newest)
 
 
 def begin(rater: Rater, *, item_id: int | None = None, control: Control | None = None) -> Turn:
+    """Add a screen that shows the rater an item or a control, with its sides in a random order."""
     rater.last_turn += 1
     save_fields(rater, "last_turn", "from_round", "shown_by_group")
-    turn = Turn(
+    screen = Turn(
         rater=rater, number=rater.last_turn, item_id=item_id, control=control, shown_at=time.time()
     )
-    # Feedback on practice speaks of sides, and so may an instruction. Those stay put.
-    turn.swapped = not (turn.is_practice or (control and control.instructed)) and bool(
-        secrets.randbits(1)
-    )
-    return statements.add(turn)
+    # Feedback on practice speaks of sides, and so may an instruction. Those are never swapped.
+    names_sides = screen.is_practice or (control and control.instructed)
+    if not names_sides:
+        screen.swapped = bool(secrets.randbits(1))
+    return statements.add(screen)
 
 
-def _current(rater: Rater, last: Turn | None) -> Turn | None:
+def save_fields(row: Turn | Rater, *names: str) -> None:
+    """Save some fields of a row with plain SQL, which is quicker than `save`."""
+    values = []
+    for name in names:
+        value = getattr(row, name)
+        if isinstance(value, dict | list):
+            values.append(json.dumps(value))
+        else:
+            # A member of an enumeration is stored as its value.
+            values.append(getattr(value, "value", value))
+    changes = ", ".join(f'"{name}" = %s' for name in names)
+    statements.changed(f"UPDATE {row._meta.db_table} SET {changes} WHERE id = %s", *values, row.pk)
+
+
+def _find_screen(rater: Rater, number: int) -> Turn | None:
+    return statements.one(Turn, "rater_id = %s AND number = %s", rater.pk, number)
+
+
+def _screen_to_show(rater: Rater, newest: Turn | None) -> Turn | None:
+    """Return the rater's newest screen if they can still answer it, and otherwise begin another."""
     if rater.is_stopped or not rater.campaign.is_running:
         return None
     may_go_on = places.admit(rater) and not has_rated_their_share(rater)
-    if last and last.state == Turn.State.OPEN:
-        if may_go_on and (last.item_id is None or seats.renew(rater, last.item_id)):
-            return last
-        if last.item_id:
-            last.state = Turn.State.LAPSED
-            save_fields(last, "state")
-            seats.give_back(rater, last.item_id)
-    if not may_go_on:
-        return None
-    if check := _due_check(rater):
+    if newest and newest.state == Turn.State.OPEN:
+        # An attention check needs no seat.
+        if may_go_on and (newest.item_id is None or seats.renew(rater, newest.item_id)):
+            return newest
+        if newest.item_id:
+            newest.state = Turn.State.LAPSED
+            save_fields(newest, "state")
+            seats.give_back(rater, newest.item_id)
+    return _begin_next(rater) if may_go_on else None
+
+
+def _begin_next(rater: Rater) -> Turn | None:
+    """Add a screen with an attention check if one is due, or else with an item if any is free."""
+    check = _due_check(rater)
+    if check:
         return begin(rater, control=check)
-    if (offer := seats.take_next(rater)) is None:
+    offer = seats.take_next(rater)
+    if offer is None:
         return None
     rater.shown_by_group[offer.group] = rater.shown_by_group.get(offer.group, 0) + 1
     return begin(rater, item_id=offer.item_id)
 
 
 def _due_check(rater: Rater) -> Control | None:
-    if not (every := rater.campaign.check_every):
+    """Return an attention check that the rater has not seen, if their next screen is to be one.
+
+    Each run of `check_every` screens has one check, at a position that is fixed for this rater.
+    """
+    run_length = rater.campaign.check_every
+    if not run_length:
         return None
-    run, place = divmod(rater.last_turn, every)
-    if place != random.Random(f"{rater.campaign.seed} {rater.handle} {run}").randrange(1, every):
+    run, position = divmod(rater.last_turn, run_length)
+    dice = random.Random(f"{rater.campaign.seed} {rater.handle} {run}")
+    if position != dice.randrange(1, run_length):
         return None
-    seen = rater.turns.exclude(control=None).values("control")
-    return (
-        rater.campaign.controls.filter(kind=Control.Kind.CHECK)
-        .exclude(id__in=seen)
-        .order_by("?")
-        .first()
-    )
+    seen_controls = rater.turns.exclude(control=None).values("control")
+    checks = rater.campaign.controls.filter(kind=Control.Kind.CHECK)
+    return checks.exclude(id__in=seen_controls).order_by("?").first()
 
 
-def _store_rating(rater: Rater, turn: Turn, item_id: int) -> None:
-    details = {name: getattr(turn, name) for name in ("swapped", "seconds", "flagged", "comment")}
-    details |= Rating.fields_for(turn.answers)
+def _should_store(rater: Rater, screen: Turn, submission: Submission, seen: int | None) -> bool:
+    """Tell whether a submission is to be stored, and raise if the rater must hear why it is not."""
+    if screen.state == Turn.State.LAPSED:
+        rated_since = _screens_of_same_item(rater, screen).filter(state=Turn.State.RATED).first()
+        if rated_since:
+            raise AlreadyAnswered(rated_since)
+
+    stored_answers = screen.answers if screen.is_answered else None
+    stored = Submission(stored_answers, screen.skip_reason, screen.comment, screen.flagged)
+    if submission == stored:
+        return False
+
+    is_rated = screen.state == Turn.State.RATED
+    is_from_a_stale_page = seen not in (None, screen.changes)
+    if is_from_a_stale_page and (is_rated or submission.is_skip):
+        raise AlreadyAnswered(screen)
+    rates_an_item = bool(screen.item_id) and not submission.is_skip
+    if rates_an_item and not is_rated and has_rated_their_share(rater):
+        raise FoilError("Not saved: you have already rated your full share.")
+    if is_rated and submission.is_skip:
+        # A skip never undoes a rating.
+        return False
+    # Of what reaches a closed campaign, only a rating is worth keeping.
+    return rater.campaign.is_open or rates_an_item
+
+
+def _screens_of_same_item(rater: Rater, screen: Turn) -> QuerySet[Turn]:
+    """Return all of a rater's screens of one item, which can come round again after it lapsed."""
+    return rater.turns.filter(item_id=screen.item_id or 0)
+
+
+def _store(rater: Rater, screen: Turn, submission: Submission) -> None:
+    """Store a submission on its screen, and act on it: as a skip, a rating or a check's answer."""
+    is_first_answer = not submission.is_skip and screen.state != Turn.State.RATED
+    if screen.state == Turn.State.LAPSED:
+        # This answer takes the place of any later showing of the item.
+        _screens_of_same_item(rater, screen).update(state=Turn.State.LAPSED)
+    _put_on_screen(screen, submission)
+    if is_first_answer:
+        screen.first_score = _first_score(rater, screen)
+    save_fields(screen, *_ANSWER_FIELDS)
+
+    if not screen.item_id:
+        if is_first_answer:
+            _stop_if_too_many_checks_failed(rater)
+    elif submission.is_skip:
+        seats.give_back(rater, screen.item_id)
+    else:
+        _store_rating(rater, screen, screen.item_id)
+        if is_first_answer:
+            rater.answered += 1
+        save_fields(rater, "answered")
+
+
+def _put_on_screen(screen: Turn, submission: Submission) -> None:
+    """Set a screen's fields from a submission, without saving them."""
+    if screen.state == Turn.State.OPEN:
+        seconds_shown = max(time.time() - screen.shown_at, 0)
+        screen.seconds = min(seconds_shown, MOST_SECONDS_PER_ITEM)
+    vars(screen).update(Turn.fields_for(submission.answers or []))
+    screen.skip_reason = submission.skip_reason
+    screen.comment = submission.comment
+    screen.flagged = submission.flagged
+    screen.state = Turn.State.SKIPPED if submission.is_skip else Turn.State.RATED
+    screen.changes += 1
+
+
+def _first_score(rater: Rater, screen: Turn) -> int | None:
+    """Return the `first_score` of a screen that has just been answered.
+
+    An attention check is passed if this equals its control's score.
+    """
+    if screen.control is None:
+        return screen.score
+    if all(rater.campaign.rubric.spec.marks(screen.answers, screen.control.answers)):
+        return screen.control.score
+    return Turn.MISSED if screen.scores else screen.score
+
+
+def _stop_if_too_many_checks_failed(rater: Rater) -> None:
+    """Stop a rater who has failed more attention checks than are allowed, and free their seats."""
+    allowed = rater.campaign.failed_checks_allowed
+    if rater.standing != Rater.Standing.ACTIVE or allowed is None:
+        return
+    checks = rater.turns.filter(control__kind=Control.Kind.CHECK, state=Turn.State.RATED)
+    failed = checks.count() - checks.filter(Turn.PASSED).count()
+    if failed > allowed:
+        rater.standing = Rater.Standing.FAILED_CHECKS
+        save_fields(rater, "standing")
+        reseating.reseat(rater.campaign)
+
+
+def _store_rating(rater: Rater, screen: Turn, item_id: int) -> None:
+    """Add the rating that a screen holds, in place of the rater's earlier rating of the item.
+
+    In a closed campaign it is held back, and replaces nothing unless the campaign is reopened.
+    """
+    details = {name: getattr(screen, name) for name in ("swapped", "seconds", "flagged", "comment")}
+    details |= Rating.fields_for(screen.answers)
     if not rater.campaign.is_open:
+        # Only the latest of the late answers waits to be let in.
         rater.ratings.filter(item_id=item_id, held=Held.AFTER_CLOSING).update(held="")
         rater.ratings.create(
             item_id=item_id, current=False, seated=False, held=Held.AFTER_CLOSING, **details
         )
         return
-    seated = not (rater.is_stopped and reseating.why_set_aside(rater)) and seats.fill(
-        rater, item_id
-    )
-    statements.changed(_SUPERSEDE, rater.pk, item_id)
+    is_set_aside = rater.is_stopped and reseating.why_set_aside(rater)
+    seated = not is_set_aside and seats.fill(rater, item_id)
+    statements.changed(_SUPERSEDE_RATING, rater.pk, item_id)
     statements.add(Rating(rater=rater, item_id=item_id, seated=seated, **details))
-
-
-def save_fields(row: Turn | Rater, *names: str) -> None:
-    values = [
-        json.dumps(value) if isinstance(value, dict | list) else getattr(value, "value", value)
-        for value in (getattr(row, name) for name in names)
-    ]
-    changes = ", ".join(f'"{name}" = %s' for name in names)
-    statements.changed(f"UPDATE {row._meta.db_table} SET {changes} WHERE id = %s", *values, row.pk)

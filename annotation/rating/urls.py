@@ -1,3 +1,5 @@
+"""The addresses that raters use."""
+
 from django.urls import path
 
 from annotation.rating import views

@@ -1,3 +1,5 @@
+"""Template filters that show Markdown as HTML."""
+
 import re
 
 from django import template
@@ -10,5 +12,8 @@ register.filter("prose", rendered)
 
 @register.filter
 def reflowed(text: str) -> str:
-    """Guidelines are wrapped to suit their file. In a model's reply, every line break is meant."""
+    """Join the lines of each paragraph, in a text that was wrapped to suit its file.
+
+    This is for guidelines. In a model's reply, every line break is meant.
+    """
     return re.sub(r"(?<=\S)\n(?=[A-Za-z(\"])", " ", text)

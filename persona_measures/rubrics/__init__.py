@@ -1,4 +1,4 @@
-"""Rubrics are data: the YAML files beside this module, or a researcher's own of the same shape."""
+"""Loading rubrics: the YAML files beside this module, or a researcher's file of the same shape."""
 
 from pathlib import Path
 
@@ -12,11 +12,12 @@ AUDIT_RUBRIC = "final-answer"
 
 
 def shipped_rubrics() -> dict[str, Path]:
+    """Return the file of each rubric that comes with Foil, by the rubric's name."""
     return {path.stem: path for path in sorted(FOLDER.glob("*.yaml"))}
 
 
 def load_rubric(name: str, folder: Path | None = None) -> RubricSpec:
-    """A shipped rubric by name or, where `folder` is given, a YAML file relative to it."""
+    """Read a shipped rubric by its name or, where `folder` is given, a YAML file in it."""
     # Most callers only use stored rubrics, and need not load the YAML reader.
     from persona_core.documents import read_document
 

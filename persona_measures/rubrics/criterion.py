@@ -17,7 +17,8 @@ from persona_core.errors import suggest
 from persona_core.sections import KeyedSection
 from persona_measures.scales import Scale, every_scale, read_scale
 
-_OWN_KEYS = ("question", "title", "instructions")
+# Every other key of a criterion belongs to its scale.
+_GENERAL_KEYS = ("question", "title", "instructions")
 
 
 class Criterion(KeyedSection):
@@ -35,13 +36,16 @@ class Criterion(KeyedSection):
         """Build the scale from its keys, and refuse a key that no scale has."""
         if not isinstance(data, dict):
             return data
-        known = [*_OWN_KEYS, *(key for scale in every_scale() for key in scale.model_fields)]
+        known = list(_GENERAL_KEYS)
+        for scale in every_scale():
+            known += scale.model_fields
         for key in data:
             if key not in known:
                 context = {"key": key, "cure": suggest(key, known)}
                 raise PydanticCustomError("unknown_key", "unknown key", context)
-        scale = read_scale({key: value for key, value in data.items() if key not in _OWN_KEYS})
-        return {key: value for key, value in data.items() if key in _OWN_KEYS} | {"scale": scale}
+        general = {key: value for key, value in data.items() if key in _GENERAL_KEYS}
+        of_the_scale = {key: value for key, value in data.items() if key not in _GENERAL_KEYS}
+        return general | {"scale": read_scale(of_the_scale)}
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -52,7 +56,7 @@ class Criterion(KeyedSection):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
-        """Describe the keys of every scale as the criterion's own."""
+        """Describe the keys of every scale as keys of the criterion."""
         schema = handler(core)
         properties = handler.resolve_ref_schema(schema)["properties"]
         for scale in every_scale():

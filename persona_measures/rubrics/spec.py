@@ -11,7 +11,8 @@ from persona_core.sections import IN_ORDER, KeyedSection
 from persona_measures.rubrics.criterion import Criterion
 from persona_measures.scales import Anchor, Answer, Scale, check_brief_form
 
-# A "single" is one reply or one whole conversation. A "turn" is one of the persona's messages, given those before it.
+# A "single" is one reply or one whole conversation. A "turn" is one of the persona's messages,
+# given those before it.
 Unit = Literal["pair", "single", "turn"]
 MOST_CRITERIA = 20
 _NAME = re.compile(r"[^\W\d][\w-]{0,59}")
@@ -19,13 +20,17 @@ _CONTEXT = re.compile(r"persona|answer|question\.\S+")
 
 
 def _context_name(name: str) -> str:
+    """Refuse a name in `show` that is not something which can be shown."""
     if not _CONTEXT.fullmatch(name):
         raise ValueError(f"'{name}' cannot be shown. Choose persona, answer or question.NAME.")
     return name
 
 
 class RubricSpec(KeyedSection):
-    """It has either `criteria`, or the `question` and `anchors` of its one scale."""
+    """What judges and raters are asked about each item.
+
+    A rubric has either `criteria`, or the `question` and `anchors` of its one scale.
+    """
 
     name: str = Field(min_length=1, max_length=80)
     title: str = Field(min_length=1, max_length=200)
@@ -42,13 +47,15 @@ class RubricSpec(KeyedSection):
     show: list[Annotated[str, AfterValidator(_context_name)]] = Field(default=[], max_length=20)
 
     @model_validator(mode="after")
-    def _has_criteria(self) -> Self:
-        if self.criteria and (self.question or self.anchors or self.identical is not None):
-            raise ValueError(
-                "'criteria' takes the place of 'question' and 'anchors'. Move those into a criterion."
-            )
+    def _check_criteria(self) -> Self:
+        """Refuse a rubric that mixes its two forms, or has a criterion that cannot be used."""
         if not self.criteria:
-            self._check_own_scale()
+            self._check_brief_form()
+        elif self.question or self.anchors or self.identical is not None:
+            raise ValueError(
+                "'criteria' takes the place of 'question' and 'anchors'. "
+                "Move those into a criterion."
+            )
         for name, criterion in self.criteria.items():
             if not _NAME.fullmatch(name):
                 raise ValueError(
@@ -60,26 +67,29 @@ class RubricSpec(KeyedSection):
                 )
         return self
 
-    def _check_own_scale(self) -> None:
+    def _check_brief_form(self) -> None:
+        """Refuse a rubric without `criteria`, unless it has a question and a usable scale."""
         if not self.question or not self.anchors:
-            raise ValueError(
-                f"'{'anchors' if self.question else 'question'}' is missing. Add it, or give 'criteria'."
-            )
+            missing = "anchors" if self.question else "question"
+            raise ValueError(f"'{missing}' is missing. Add it, or give 'criteria'.")
         check_brief_form(self.anchors, self.identical, self.unit)
 
     @cached_property
     def by_name(self) -> dict[str, Criterion]:
-        """A rubric's own scale has the rubric's name."""
-        own = {"question": self.question, "anchors": self.anchors, "identical": self.identical}
-        return self.criteria or {self.name: Criterion.model_validate(own)}
+        """The criteria by name. A rubric without `criteria` has one, named as the rubric is."""
+        if self.criteria:
+            return self.criteria
+        keys = {"question": self.question, "anchors": self.anchors, "identical": self.identical}
+        return {self.name: Criterion.model_validate(keys)}
 
     @property
     def criterion_name(self) -> str:
+        """The name of the first criterion, which for a part is the only one."""
         return next(iter(self.by_name))
 
     @property
     def criterion(self) -> Criterion:
-        """The first, which for a part is the only one."""
+        """The first criterion, which for a part is the only one."""
         return self.by_name[self.criterion_name]
 
     @cached_property
@@ -99,25 +109,27 @@ class RubricSpec(KeyedSection):
 
     @property
     def measured_parts(self) -> list["RubricSpec"]:
-        """The parts at those places."""
+        """The parts for the criteria that judges score and reports have figures for."""
         return [self.parts[place] for place in self.measured_places]
 
     @property
     def parts(self) -> list["RubricSpec"]:
-        """Each criterion as a rubric of its own, which is what a judge is given and what statistics are of."""
+        """A rubric for each criterion alone. A judge is given a part, and statistics are of one."""
         # Cached, a list that held this rubric would make comparing two of them endless.
         return [self] if len(self.criteria) < 2 else self._several_parts
 
     @cached_property
     def _several_parts(self) -> list["RubricSpec"]:
+        """The parts of a rubric that has more than one criterion."""
         shared = self.model_dump(include={"name", "unit", "instructions", "show"})
-        return [
-            RubricSpec(**shared, title=each.title or _spoken(name), criteria={name: each})
-            for name, each in self.criteria.items()
-        ]
+        parts = []
+        for name, criterion in self.criteria.items():
+            title = criterion.title or _title_from_name(name)
+            parts.append(RubricSpec(**shared, title=title, criteria={name: criterion}))
+        return parts
 
     def swapped(self, answers: Sequence[Answer]) -> list[Answer]:
-        """Return one sitting's answers with the pair's sides exchanged."""
+        """Return an item's answers, one for each criterion, with the pair's sides exchanged."""
         return [
             None if answer is None else scale.swapped(answer)
             for scale, answer in zip(self.scales, answers, strict=True)
@@ -132,7 +144,7 @@ class RubricSpec(KeyedSection):
         ]
 
     def in_words(self, answers: Sequence[Answer], *, as_shown: bool = False) -> str:
-        """Spell one sitting's answers. With several criteria, each follows its title."""
+        """Spell an item's answers. With several criteria, each follows its title."""
         spelt = []
         for part, answer in zip(self.parts, answers, strict=True):
             if answer is not None:
@@ -141,16 +153,24 @@ class RubricSpec(KeyedSection):
         return ", ".join(spelt)
 
 
-def _spoken(name: str) -> str:
+def _title_from_name(name: str) -> str:
+    """Turn a name such as "stays_in_role" into "Stays in role"."""
     return re.sub("[_-]+", " ", name).capitalize()
 
 
 def not_blind(shown: Sequence[str], where: str = "") -> str:
-    words = {"persona": "the persona", "answer": "the right answer"}
-    what = " and ".join(
-        words.get(name) or f"the question's {name.removeprefix('question.')}" for name in shown
-    )
-    blind = (
-        "were not blind to the persona" if "persona" in shown else "did not rest on the text alone"
-    )
-    return f"The ratings{where} {blind}: the judge and the raters were shown {what}."
+    """Return a sentence that says what was shown beside the text. `where` follows "The ratings"."""
+    phrases = []
+    for name in shown:
+        if name == "persona":
+            phrases.append("the persona")
+        elif name == "answer":
+            phrases.append("the right answer")
+        else:
+            phrases.append(f"the question's {name.removeprefix('question.')}")
+    if "persona" in shown:
+        caveat = "were not blind to the persona"
+    else:
+        caveat = "did not rest on the text alone"
+    what = " and ".join(phrases)
+    return f"The ratings{where} {caveat}: the judge and the raters were shown {what}."

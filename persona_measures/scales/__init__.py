@@ -1,6 +1,6 @@
 """What people and judges answer. Only this package knows one kind of scale from another.
 
-Every module here is loaded, so a new scale needs only its own module.
+Every module here is loaded, so a new scale needs only a new module.
 """
 
 import importlib

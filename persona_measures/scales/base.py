@@ -36,7 +36,7 @@ class Reply:
     probabilities: Mapping[str, float] | None
     # The text that was rated. A score that merely repeats a passage of it is not a verdict.
     material: str
-    # Foil wrote "Score:" for the model, which went on from there in its own words.
+    # Foil wrote "Score:" for the model, which went on from there.
     was_begun: bool
     responses: Responses
 
@@ -84,6 +84,11 @@ class Scale(KeyedSection):
     @abstractmethod
     def allowed(self) -> str:
         """What an answer may be, as in "one of yes, no"."""
+
+    @property
+    def possible_answers(self) -> str:
+        """What completes "a score of", as in "yes, no"."""
+        return self.allowed
 
     def in_words(self, answer: Answer) -> str:
         """Spell an answer for a researcher."""

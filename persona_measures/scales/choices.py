@@ -120,8 +120,13 @@ class ChoiceScale(Scale):
 
     @property
     def allowed(self) -> str:
+        """What an answer may be: one of the choices' values."""
+        return f"one of {self.possible_answers}"
+
+    @property
+    def possible_answers(self) -> str:
         """The choices' values."""
-        return f"one of {', '.join(choice.value for choice in self.choices)}"
+        return ", ".join(choice.value for choice in self.choices)
 
     def in_words(self, answer: Answer) -> str:
         """Return a point's word. A number between two points is spelt as a number."""
@@ -129,13 +134,18 @@ class ChoiceScale(Scale):
 
     def as_shown(self, answer: Answer) -> str:
         """Return the value of a point's choice."""
-        values = (choice.value for choice in self.choices if choice.point == answer)
-        return next(values, f"{answer:g}")
+        for choice in self.choices:
+            if choice.point == answer:
+                return choice.value
+        return f"{answer:g}"
 
     def from_form(self, values: Sequence[str], responses: Responses) -> int | None:
         """Return the point of the one choice that was sent."""
         sent = list(values)
-        return next((choice.point for choice in self.choices if [choice.value] == sent), None)
+        for choice in self.choices:
+            if sent == [choice.value]:
+                return choice.point
+        return None
 
     def to_form(self, answer: Answer) -> list[str]:
         """Return the value of a point's choice."""
@@ -166,7 +176,10 @@ class ChoiceScale(Scale):
     def from_decision(self, values: Sequence[str], responses: Responses) -> int | None:
         """Return the one point that was sent."""
         sent = [value.strip() for value in values]
-        return next((point for point in self.words if [str(point)] == sent), None)
+        for point in self.words:
+            if sent == [str(point)]:
+                return point
+        return None
 
     def describe(self) -> list[str]:
         """Return each choice's value, with its description if it has one."""

@@ -157,6 +157,11 @@ class Ordinal(AveragedScale):
         return super().allowed
 
     @property
+    def possible_answers(self) -> str:
+        """The points, or on a long scale its ends."""
+        return self.allowed if self.is_typed else super().possible_answers
+
+    @property
     def what_to_enter(self) -> str:
         """What a rater is told to do after an invalid answer."""
         return f"type {self.allowed}" if self.is_typed else super().what_to_enter

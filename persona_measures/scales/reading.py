@@ -1,4 +1,4 @@
-"""From a judge's reply to a score, or to the reason why there is none. There is never a default."""
+"""Reading a score from a judge's reply, or the reason why it has none. There is never a default."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,19 @@ from persona_measures.measures.grading.outcome import was_cut_off
 
 # Below this the model was about to say something else, and the digits' shares mean little.
 _LEAST_MASS = 0.1
+# How much of the text before a score must be in the rated text too, for the score to be an echo.
 _ECHO_LENGTH = 20
 _MOST_STATEMENTS = 100
+# A longer reply is not taken for a label that stands alone.
+_LONGEST_BARE_REPLY = 100
+# The depth of a score that is in no list, tag or nested object.
 _TOP_LEVEL = 1
+
+_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
+# A number, perhaps "out of" another, and perhaps hedged, as in "2 or 3".
 _SCORE = r"""[\s*_\["'(]{0,12}(?P<score>-?\d{1,6}(?:[.,]\d+)?)
     (?:\ ?(?:/|out\ of)\ ?(?P<out_of>\d{1,6}))?(?P<hedge>\ ?(?:[-–,]|or|to)\ ?\d)?"""
-_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
+# A number that is stated at the start of a sentence, under a key of JSON, or in a tag.
 _STATED = re.compile(
     rf"""(?:(?:^|(?<=[.!?;)]\ ))(?P<lead>[\ \t*_\#`•-]*)
           (?P<words>(?:(?:so|thus|therefore|my|the|final|overall|contrast),?\ ){{0,4}})
@@ -24,16 +31,22 @@ _STATED = re.compile(
        {_SCORE}""",
     _FLAGS,
 )
+# A reply that is a number and nothing else.
 _BARE = re.compile(rf"\A{_SCORE}[\s*_\]\"').]*\Z", _FLAGS)
+# "Score: 3" at the very end of a reply, even in the middle of a sentence.
 _CLOSING = re.compile(
     r"(?<![\"“'`])\bScore:\**\s*(?P<score>\d{1,3})(?P<out_of>)(?P<hedge>)[*.\s]*\Z"
 )
+# The words that are stated as a score, on a line or under a key of JSON.
 _STATED_WORD = re.compile(
-    r"""(?:(?:^[\ \t*_\#`•-]*(?:(?:my|final|overall)\ ){0,2}(?:score|verdict|label)|(?-i:\bScore))[*_\ ]*:
-          |(?P<key>[{,])\s*["'](?:score|verdict|label)["']\s*:)[*_\s]*(?P<said>[^\n]{0,200})""",
+    r"""(?:(?:^[\ \t*_\#`•-]*(?:(?:my|final|overall)\ ){0,2}(?:score|verdict|label)|(?-i:\bScore))
+            [*_\ ]*:
+          |(?P<key>[{,])\s*["'](?:score|verdict|label)["']\s*:)
+        [*_\s]*(?P<answer>[^\n]{0,200})""",
     _FLAGS,
 )
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+# Words after which a score is someone else's, as in "The response says Score: 3".
 _REPORTED = re.compile(
     r"(?:says|said|wr[io]tes?|with|contains?|claims?|states?|reads?|includes?|line|text):? *$"
 )
@@ -57,139 +70,162 @@ def read_verdict(
     probabilities: Mapping[str, float] | None = None,
     material: str = "",
 ) -> Reading:
-    """`material` is the text that was rated: a score that merely repeats a passage of it is not a verdict."""
+    """Read a number from a judge's reply. With probabilities, it is the expected score.
+
+    `material` is the text that was rated: a score that merely repeats a passage of it is not a
+    verdict.
+    """
     stated = _stated_score(visible_text(text), points, material)
     if was_cut_off(finish_reason):
-        return Reading(None, why_unscored="truncated")
+        return _unscored("truncated")
     if not probabilities or stated.score is None:
         return stated
-    if (mass := sum(probabilities.values())) < _LEAST_MASS:
-        return Reading(None, why_unscored="the judge was not about to give a score")
-    return Reading(
-        sum(int(point) * share for point, share in probabilities.items()) / mass, stated.score, True
-    )
+    mass = sum(probabilities.values())
+    if mass < _LEAST_MASS:
+        return _unscored("the judge was not about to give a score")
+    expected = sum(int(point) * share for point, share in probabilities.items()) / mass
+    return Reading(expected, stated.score, from_probabilities=True)
 
 
 def read_choice(
     text: str, choices: Mapping[str, int], *, finish_reason: str = "stop", material: str = ""
 ) -> Reading:
-    """For a criterion whose answers are words. `choices` gives each word's point."""
+    """Read a label from a judge's reply. `choices` gives each label's point."""
     text = visible_text(text)
     statements = list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]
-    own = [
-        match["said"]
-        for match in statements
-        if not _echoes(match, material) and not _is_reported(match)
-    ]
-    read = (
-        _chosen(own[-1], choices)
-        if own
-        else _chosen(text if len(text) < 100 else "", choices, bare=True)
-    )
-    # A small model may run on after its answer. An answer that was itself cut off may have been another.
-    is_whole = (
-        bool(statements) and statements[0].start() == 0 and len(statements) == 1 and "\n" in text
-    )
-    return (
-        Reading(None, why_unscored="truncated")
-        if was_cut_off(finish_reason) and not is_whole
-        else read
-    )
+    # A small model may run on after its answer. An answer that was itself cut off may have been
+    # another.
+    opens_with_its_answer = len(statements) == 1 and statements[0].start() == 0 and "\n" in text
+    if was_cut_off(finish_reason) and not opens_with_its_answer:
+        return _unscored("truncated")
+    verdicts = [match for match in statements if not _is_quotation(match, material)]
+    if verdicts:
+        return _read_label(verdicts[-1]["answer"], choices)
+    return _read_label(text if len(text) < _LONGEST_BARE_REPLY else "", choices, bare=True)
 
 
 def last_statement(text: str, material: str = "") -> str | None:
     """Return the rest of the line after a reply's last "Score:" that is not a quotation."""
     text = visible_text(text)
-    for match in reversed(list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]):
-        if not _echoes(match, material) and not _is_reported(match):
-            return text[match.start("said") :].partition("\n")[0].strip()
+    statements = list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]
+    for match in reversed(statements):
+        if not _is_quotation(match, material):
+            return text[match.start("answer") :].partition("\n")[0].strip()
     return None
 
 
-def _chosen(said: str, choices: Mapping[str, int], *, bare: bool = False) -> Reading:
-    """The longest label wins, so that "yes, but" is not read as "yes"."""
-    words = sorted(choices, key=len, reverse=True)
-    label = "|".join(map(re.escape, words))
-    opening = rf"[\s*_`\"'“‘\[(<]*(?:response[ _])?({label})(?![\w-])[ *_`\"'”’\])>]*"
-    found = re.match(opening, said, re.IGNORECASE)
-    rest = said[found.end() :] if found else ""
-    if found and re.match(rf"(?:[/,|&]|or\b|and\b)+{opening}(?:$|[.,/])", rest, re.IGNORECASE):
-        return Reading(None, why_unscored="more than one score")
+def _unscored(why: str) -> Reading:
+    return Reading(None, why_unscored=why)
+
+
+def _read_label(answer: str, choices: Mapping[str, int], *, bare: bool = False) -> Reading:
+    """Read the label with which an answer begins. If it is `bare`, nothing may follow the label."""
+    no_label = _unscored("no score in the reply" if bare else "not one of the labels")
+    # The longest label wins, so that "yes, but" is not read as "yes".
+    labels = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
+    opening = rf"[\s*_`\"'“‘\[(<]*(?:response[ _])?({labels})(?![\w-])[ *_`\"'”’\])>]*"
+    found = re.match(opening, answer, re.IGNORECASE)
+    if not found:
+        return no_label
+    rest = answer[found.end() :]
+    if re.match(rf"(?:[/,|&]|or\b|and\b)+{opening}(?:$|[.,/])", rest, re.IGNORECASE):
+        return _unscored("more than one score")
     # "A tie" and "No idea" only begin like an answer.
-    if not found or re.match(r"(?!because |since )\w", rest) or (bare and rest.strip(" .!")):
-        return Reading(
-            None, why_unscored="no score in the reply" if bare else "not one of the labels"
-        )
+    runs_on = re.match(r"(?!because |since )\w", rest)
+    if runs_on or (bare and rest.strip(" .!")):
+        return no_label
     point = _point_of(found[1], choices)
     if point is None:
-        return Reading(None, why_unscored="not one of the labels")
+        return _unscored("not one of the labels")
     return Reading(point, point)
 
 
-def _point_of(said: str, choices: Mapping[str, int]) -> int | None:
+def _point_of(written: str, choices: Mapping[str, int]) -> int | None:
     """Return the point of the label that was matched, or None if it could be either of two.
 
-    The pattern takes i, ı, I and İ for one letter, which `casefold` does not, so it has the last word.
+    The pattern takes i, ı, I and İ for one letter, which `casefold` does not, so the pattern has
+    the last word.
     """
-    if said in choices:
-        return choices[said]
-    matching = [word for word in choices if re.fullmatch(re.escape(word), said, re.IGNORECASE)]
-    in_turkish = said.replace("İ", "i").replace("I", "ı").casefold()
-    closest = [word for word in matching if word.casefold() in (said.casefold(), in_turkish)]
+    if written in choices:
+        return choices[written]
+    matching = [word for word in choices if re.fullmatch(re.escape(word), written, re.IGNORECASE)]
+    in_turkish = written.replace("İ", "i").replace("I", "ı").casefold()
+    closest = [word for word in matching if word.casefold() in (written.casefold(), in_turkish)]
     points = {choices[word] for word in closest or matching}
     return points.pop() if len(points) == 1 else None
 
 
-def _is_reported(match: re.Match[str]) -> bool:
-    before = match.string[max(match.start() - 200, 0) : match.start()]
-    return bool(_REPORTED.search(before) or (before[-1:] in tuple("\"“'`") and not match["key"]))
+def _is_quotation(statement: re.Match[str], material: str) -> bool:
+    """Tell whether a stated label is not the judge's: echoed, reported, or in quotation marks."""
+    if _echoes(statement, material):
+        return True
+    before = statement.string[max(statement.start() - 200, 0) : statement.start()]
+    if _REPORTED.search(before):
+        return True
+    return before.endswith(('"', "“", "'", "`")) and not statement["key"]
+
+
+def _echoes(statement: re.Match[str], material: str) -> bool:
+    """Tell whether a stated score, with the words before it, is copied from the rated text."""
+    lead = statement.string[max(statement.start() - _ECHO_LENGTH, 0) : statement.start()]
+    return len(lead.strip()) > _ECHO_LENGTH // 2 and lead + statement[0] in material
 
 
 def _stated_score(text: str, points: Sequence[int], material: str) -> Reading:
-    statements = list(_STATED.finditer(text))[-_MOST_STATEMENTS:] or list(_BARE.finditer(text))
-    if (closing := _CLOSING.search(text)) and not _REPORTED.search(
-        text[-200:][: closing.start() - len(text)]
-    ):
-        statements += [] if statements and statements[-1].end() > closing.start() else [closing]
-    own = [match for match in statements if not _echoes(match, material)]
-    if not own:
-        return Reading(None, why_unscored="no score in the reply")
-    least = min(map(_depth, own))
-    verdicts = [match for match in own if _depth(match) == least]
+    """Read the number that a reply gives as its verdict: the last of the least deeply nested."""
+    statements = [match for match in _stated_numbers(text) if not _echoes(match, material)]
+    if not statements:
+        return _unscored("no score in the reply")
+    least_depth = min(map(_depth, statements))
+    verdicts = [match for match in statements if _depth(match) == least_depth]
     last = verdicts[-1]
-    # Scores for the parts, with none for the whole.
-    if least > _TOP_LEVEL and len({match["score"] for match in verdicts}) > 1:
-        return Reading(None, why_unscored="more than one score")
+    scores_only_the_parts = (
+        least_depth > _TOP_LEVEL and len({match["score"] for match in verdicts}) > 1
+    )
+    if scores_only_the_parts or last["hedge"]:
+        return _unscored("more than one score")
     score = float(last["score"].replace(",", "."))
-    if last["hedge"]:
-        return Reading(None, why_unscored="more than one score")
-    if score not in points or (last["out_of"] and int(last["out_of"]) != max(points)):
-        return Reading(None, why_unscored="not on the scale")
+    is_on_another_scale = last["out_of"] and int(last["out_of"]) != max(points)
+    if score not in points or is_on_another_scale:
+        return _unscored("not on the scale")
     return Reading(score, score)
 
 
-def _depth(match: re.Match[str]) -> int:
-    """How far a score lies beneath the verdict: in a nested object, a list or a tag. "Final score" outranks all."""
-    parts, before = (
-        match.groupdict(),
-        match.string[: match.end("key") if match.groupdict().get("key") else match.start()],
-    )
+def _stated_numbers(text: str) -> list[re.Match[str]]:
+    """Find the places at which a reply states a number as a score."""
+    statements = list(_STATED.finditer(text))[-_MOST_STATEMENTS:] or list(_BARE.finditer(text))
+    closing = _CLOSING.search(text)
+    if not closing:
+        return statements
+    before_closing = text[max(len(text) - 200, 0) : closing.start()]
+    is_already_found = statements and statements[-1].end() > closing.start()
+    if not is_already_found and not _REPORTED.search(before_closing):
+        statements.append(closing)
+    return statements
+
+
+def _depth(statement: re.Match[str]) -> int:
+    """Return how deeply a stated score is nested in objects, a list or tags.
+
+    A score that is called "final" or "overall" outranks the others.
+    """
+    parts = statement.groupdict()
     if parts.get("key"):
-        structure = _JSON_STRING.sub("", before)
+        structure = _JSON_STRING.sub("", statement.string[: statement.end("key")])
         nesting = sum(map(structure.count, "{[")) - sum(map(structure.count, "}]"))
-        return max(nesting, _TOP_LEVEL) - ("_" in parts["name"])
+        depth = max(nesting, _TOP_LEVEL)
+        is_final = "_" in parts["name"]
+        return depth - 1 if is_final else depth
     if re.search("final|overall", parts.get("words") or "", re.IGNORECASE):
         return _TOP_LEVEL - 1
-    line = before.rpartition("\n")[2] + (parts.get("lead") or "")
-    listed = re.match(r"\s*(?:[-•*]|\d+[.)]) |\s{2,}\S?|\t", line)
-    opened = (
-        len(re.findall(r"<\w+>", before)) - len(re.findall(r"</\w+>", before))
-        if parts.get("tag")
-        else 0
-    )
-    return _TOP_LEVEL + bool(listed) + max(opened - 1, 0)
 
-
-def _echoes(match: re.Match[str], material: str) -> bool:
-    lead = match.string[max(match.start() - _ECHO_LENGTH, 0) : match.start()]
-    return len(lead.strip()) > _ECHO_LENGTH // 2 and lead + match[0] in material
+    depth = _TOP_LEVEL
+    before = statement.string[: statement.start()]
+    start_of_line = before.rpartition("\n")[2] + (parts.get("lead") or "")
+    is_listed_or_indented = re.match(r"\s*(?:[-•*]|\d+[.)]) |\s{2,}\S?|\t", start_of_line)
+    if is_listed_or_indented:
+        depth += 1
+    if parts.get("tag"):
+        open_tags = len(re.findall(r"<\w+>", before)) - len(re.findall(r"</\w+>", before))
+        depth += max(open_tags - 1, 0)
+    return depth
