@@ -1,3 +1,5 @@
+"""The tables of judges and their verdicts."""
+
 from functools import cached_property
 
 from django.db import models
@@ -10,7 +12,11 @@ from generation.studyfile.spec import JudgeSpec
 
 
 class Judge(Staged):
+    """A model that scores a study's items on one criterion, or a source of imported scores."""
+
     class Origin(models.TextChoices):
+        """How a judge came into its study."""
+
         FILE = "file"
         ADDED = "added"
         IMPORTED = "imported"
@@ -21,14 +27,16 @@ class Judge(Staged):
     key = models.CharField(max_length=32)
     name = models.TextField()
     origin = models.CharField(max_length=8, choices=Origin)
-    # It has one criterion. A model that scores several is as many judges of one name, and `whole` is their rubric.
+    # It has one criterion. A model that scores several is as many judges of one name, and `whole`
+    # is their rubric.
     rubric = models.ForeignKey(Rubric, models.PROTECT, related_name="+")
     whole = models.ForeignKey(Rubric, models.PROTECT, null=True, related_name="+")
     definition = models.JSONField(null=True)
     endpoint = models.CharField(max_length=64, default="")
     # The lowest is the primary judge. Empty once retired; the verdicts are kept.
     position = models.PositiveIntegerField(null=True)
-    # Written after studying disagreements, so measured only on the questions held out from that work.
+    # Written after studying disagreements, so it is measured only on the questions that were held
+    # out from that work.
     tuned = models.BooleanField(default=False)
     # The last item, and the last masked sample, for which verdicts have been asked.
     last_item = models.PositiveBigIntegerField(default=0)
@@ -39,27 +47,37 @@ class Judge(Staged):
 
     @cached_property
     def spec(self) -> JudgeSpec:
+        """The model, prompt and method of a judge that Foil calls. An imported one has none."""
         return JudgeSpec.model_validate(self.definition)
 
     @property
     def whole_rubric(self) -> Rubric:
+        """The rubric that the judge's criterion belongs to."""
         return self.whole or self.rubric
 
     @property
     def label(self) -> str:
+        """The judge's name, with its criterion if the rubric has several."""
         return f"{self.name} ({self.rubric.spec.title.lower()})" if self.whole_id else self.name
 
     @property
     def orders(self) -> range:
-        return range(2 if self.rubric.spec.unit == "pair" and self.definition else 1)
+        """The orders in which an item is shown: both for a pair, unless the scores are imported."""
+        is_shown_both_ways = self.rubric.spec.unit == "pair" and self.definition
+        return range(2 if is_shown_both_ways else 1)
 
     @property
     def repeats(self) -> range:
+        """The repeats of each request: several for a judge that samples, and otherwise one."""
         return range(self.spec.samples if self.spec.method == "sampling" else 1)
 
 
 class Verdict(Answered, Staged):
+    """A judge's answer on one item, in one variant, order and repeat."""
+
     class State(models.TextChoices):
+        """How far a verdict has got. An unscored one has a reply, but no answer in it."""
+
         WAITING = "waiting"
         SCORED = "scored"
         UNSCORED = "unscored"
@@ -74,7 +92,7 @@ class Verdict(Answered, Staged):
     repeat = models.PositiveIntegerField(default=0)
     call = models.ForeignKey(Call, models.CASCADE, null=True, related_name="verdicts")
     state = models.CharField(max_length=8, choices=State, default=State.WAITING)
-    # How this score was reached, which for want of logprobs may not be the judge's own method.
+    # How this score was reached, which for want of logprobs may not be the judge's method.
     method = models.CharField(max_length=13, default="")
     # The answer is stored as if the order had been 0.
     score = models.FloatField(null=True)

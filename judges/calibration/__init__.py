@@ -1,0 +1,1 @@
+"""Comparing judges with people's ratings."""

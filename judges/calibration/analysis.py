@@ -1,4 +1,4 @@
-"""Judges against people, from their scores alone. Nothing here needs a database."""
+"""Comparing judges with people, from their scores alone. Nothing here needs a database."""
 
 from collections.abc import Iterator, Mapping
 from itertools import cycle
@@ -22,6 +22,7 @@ from persona_stats.rater_groups import FEWEST_RATERS
 from persona_stats.results import PeopleAgreement, RaterGroups
 from persona_stats.scores import Scores
 
+# What the study behind the contrast preset reports for its judge.
 PAPER_CORRELATION = 0.77
 
 
@@ -35,40 +36,18 @@ def calibrate(
     primary: str | None = None,
     judges: dict[str, CalibratedJudge] | None = None,
 ) -> Calibration:
-    """`compared` has the judges' scores on the text that the people saw, where that was masked.
+    """Measure how well each judge follows the people, and estimate each group's score.
 
-    `judges` is for a caller that knows more of them than their scores, and has assessed them itself.
+    `compared` has the judges' scores on the text that the people saw, where that was masked.
+    `judges` is for a caller that knows more of them than their scores, and has assessed them.
     """
-    names, compared, base = (
-        scores.group_names,
-        compared or scores,
-        reference_code(scores, reference),
-    )
-    primary, others = (
-        primary or next(iter(scores.judges), None),
-        [code for code in range(len(names)) if code != base],
-    )
+    names = scores.group_names
+    compared = compared or scores
+    base = reference_code(scores, reference)
+    primary = primary or next(iter(scores.judges), None)
     if judges is None:
-        qualities = {name: judge_quality(compared, name, base, epsilon) for name in compared.judges}
-        judges = {
-            name: {
-                **each,
-                **standing(
-                    each,
-                    {},
-                    scores.measurement,
-                    off_scale=_is_off_scale(scores, name),
-                ),
-                **StoredJudge(),
-            }
-            for name, each in qualities.items()
-        }
-    gaps: list[GroupDifference] = [
-        {"group": names[code], "reference": names[base], **gap}
-        for code, gap in zip(
-            cycle(others), differences(scores, primary, [(code, base) for code in others])
-        )
-    ]
+        judges = _assess_from_scores(scores, compared, base, epsilon)
+    gaps = _gaps_from_reference(scores, primary, base)
     people = people_agreement(scores)
     return Calibration(
         humans=people,
@@ -81,102 +60,140 @@ def calibrate(
         adjustment="Holm, over the groups' differences from the reference",
         plan={"width": width, "groups": ratings_plan(scores, width)},
         paper_correlation=PAPER_CORRELATION,
-        notes=[*sampling_notes(scores), *_notes(people, gaps, scores)],
+        notes=[*sampling_notes(scores), *_cautions(people, gaps, scores)],
         kind=scores.measurement.kind,
         labels=list(scores.measurement.shares),
     )
 
 
+def _assess_from_scores(
+    scores: Scores, compared: Scores, base: int, epsilon: float
+) -> dict[str, CalibratedJudge]:
+    """Assess judges of which nothing is known but their scores, such as those in a file."""
+    judges: dict[str, CalibratedJudge] = {}
+    for name in compared.judges:
+        quality = judge_quality(compared, name, base, epsilon)
+        verdict = standing(quality, {}, scores.measurement, off_scale=_is_off_scale(scores, name))
+        judges[name] = {**quality, **verdict, **StoredJudge()}
+    return judges
+
+
+def _gaps_from_reference(scores: Scores, primary: str | None, base: int) -> list[GroupDifference]:
+    """Estimate each group's difference from the reference group, whose code is `base`."""
+    names = scores.group_names
+    others = [code for code in range(len(names)) if code != base]
+    gaps = differences(scores, primary, [(code, base) for code in others])
+    # With labels, the groups come round once for each label that is tested.
+    return [
+        {"group": names[code], "reference": names[base], **gap}
+        for code, gap in zip(cycle(others), gaps)
+    ]
+
+
 def with_rater_groups(result: Calibration, groups: RaterGroups) -> Calibration:
-    left_out = (
-        f"The comparison by “{groups['by']}” leaves out {groups['left_out']:,} of the raters: they gave no answer, or "
-        f"fewer than {FEWEST_RATERS} gave theirs."
-    )
-    return {
-        **result,
-        "rater_groups": groups,
-        "notes": [*result["notes"], *[left_out] * bool(groups["left_out"])],
-    }
+    """Return a calibration with a comparison between groups of raters added."""
+    notes = list(result["notes"])
+    if groups["left_out"]:
+        notes.append(
+            f"The comparison by “{groups['by']}” leaves out {groups['left_out']:,} of the raters: "
+            f"they gave no answer, or fewer than {FEWEST_RATERS} gave theirs."
+        )
+    return {**result, "rater_groups": groups, "notes": notes}
 
 
 def together(criteria: Mapping[str, Calibration], chosen: str | None = None) -> Calibration:
-    """The chosen or the first criterion's, with all of them beneath it."""
+    """Return the chosen or the first criterion's calibration, with any others under "criteria"."""
     if chosen is not None and chosen not in criteria:
         raise FoilError(f"There is no criterion '{chosen}'. {suggest(chosen, criteria)}")
-    named: dict[str, Calibration] = {
-        name: {**own, "criterion": name} if name else own for name, own in criteria.items()
-    }
-    first = named[chosen or next(iter(named))]
-    return {**first, "criteria": dict(named)} if len(named) > 1 else first
+    named: dict[str, Calibration] = {}
+    for name, calibration in criteria.items():
+        named[name] = {**calibration, "criterion": name} if name else calibration
+    main = named[chosen or next(iter(named))]
+    if len(named) == 1:
+        return main
+    return {**main, "criteria": dict(named)}
 
 
 def reference_code(scores: Scores, reference: str | None) -> int:
-    if reference is not None and reference not in scores.group_names:
-        raise FoilError(
-            f"There is no group '{reference}'. {suggest(reference, scores.group_names)}"
-        )
-    return 0 if reference is None else scores.group_names.index(reference)
+    """Return the code of the group that the others are compared with: by default, the first."""
+    if reference is None:
+        return 0
+    if reference not in scores.group_names:
+        cure = suggest(reference, scores.group_names)
+        raise FoilError(f"There is no group '{reference}'. {cure}")
+    return scores.group_names.index(reference)
 
 
 def ratings_plan(scores: Scores, width: float) -> dict[str, RatingsNeeded]:
-    """How many more items each group needs rated for an interval of this width."""
-    return {name: _plan(scores, code, width) for code, name in enumerate(scores.group_names)}
-
-
-def _plan(scores: Scores, group: int, width: float) -> RatingsNeeded:
-    needs = [own.corrected.ratings_needed(group, width) for own in scores.tested.values()]
-    more, reachable = max(more for more, _ in needs), all(reachable for _, reachable in needs)
-    members = scores.groups == group
+    """Return how many more items each group needs rated, for an interval of this width."""
     return {
-        "items": int(members.sum()),
-        "rated": int((members & scores.rated).sum()),
-        "more": more,
-        "reachable": reachable,
+        name: _ratings_needed(scores, code, width) for code, name in enumerate(scores.group_names)
+    }
+
+
+def _ratings_needed(scores: Scores, group: int, width: float) -> RatingsNeeded:
+    """Return what one group needs for the most demanding of the figures that are tested."""
+    needs = [figure.corrected.ratings_needed(group, width) for figure in scores.tested.values()]
+    in_group = scores.groups == group
+    return {
+        "items": int(in_group.sum()),
+        "rated": int((in_group & scores.rated).sum()),
+        "more": max(more for more, _ in needs),
+        "reachable": all(reachable for _, reachable in needs),
     }
 
 
 def sampling_notes(scores: Scores) -> Iterator[str]:
-    """Which items the estimates from ratings are for, and which they could not use."""
+    """Yield notes on which items the estimates from ratings are for, and which they cannot use."""
     sampling = scores.sampling
-    if sampling.drawable is not None and (later := int((~sampling.drawable).sum())):
+    undrawable = 0 if sampling.drawable is None else int((~sampling.drawable).sum())
+    if undrawable:
         yield (
-            f"{later:,} of the {len(scores.groups):,} items had no chance of being drawn for rating. The estimates "
-            "from ratings are for the others only. Enlarge the sample to take them in."
+            f"{undrawable:,} of the {len(scores.groups):,} items had no chance of being drawn for "
+            "rating. The estimates from ratings are for the others only. "
+            "Enlarge the sample to take them in."
         )
-    if picked := int((scores.rated & ~scores.sampled).sum()):
+    hand_picked = int((scores.rated & ~scores.sampled).sum())
+    if hand_picked:
         yield (
-            f"The ratings of {picked:,} items have no sampling probability, so they are not pooled with the random "
-            "sample. They count towards agreement only."
+            f"The ratings of {hand_picked:,} items have no sampling probability, so they are not "
+            "pooled with the random sample. They count towards agreement only."
         )
     if sampling.skipped is not None and sampling.skipped.any():
         counts = np.bincount(scores.groups[sampling.skipped], minlength=len(scores.group_names))
-        worst = ", ".join(
-            f"{counts[code]:,} in {scores.group_names[code]}"
-            for code in np.argsort(-counts)[:4]
-            if counts[code]
+        most_skipped = [code for code in np.argsort(-counts)[:4] if counts[code]]
+        where = ", ".join(
+            f"{counts[code]:,} in {scores.group_names[code]}" for code in most_skipped
         )
         yield (
-            f"Raters skipped {counts.sum():,} sampled items that nobody else rated ({worst}). The intervals and tests "
-            "allow for those lying at either end of the scale."
+            f"Raters skipped {counts.sum():,} sampled items that nobody else rated ({where}). "
+            "The intervals and tests allow for those lying at either end of the scale."
         )
 
 
-def _notes(people: PeopleAgreement, gaps: list[GroupDifference], scores: Scores) -> Iterator[str]:
-    if note := people["note"]:
-        yield note
-    if apart := list({gap["group"]: None for gap in gaps if gap["separate_raters"]}):
+def _cautions(
+    people: PeopleAgreement, gaps: list[GroupDifference], scores: Scores
+) -> Iterator[str]:
+    """Yield notes on raters' agreement, groups with separate raters, and judges off the scale."""
+    if people["note"]:
+        yield people["note"]
+    rated_apart = list(dict.fromkeys(gap["group"] for gap in gaps if gap["separate_raters"]))
+    if rated_apart:
         yield (
-            f"Different people rated {', '.join(apart[:8])} and the reference, so a gap cannot be told from a "
-            "difference between the raters. Have some raters rate both."
+            f"Different people rated {', '.join(rated_apart[:8])} and the reference, so a gap "
+            "cannot be told from a difference between the raters. Have some raters rate both."
         )
     for name in scores.judges:
         if _is_off_scale(scores, name):
-            yield f"{name} scores well beyond the people's scale, so only its correlations can be read."
+            yield (
+                f"{name} scores well beyond the people's scale, "
+                "so only its correlations can be read."
+            )
 
 
 def _is_off_scale(scores: Scores, judge: str) -> bool:
-    highest = np.nanmax(scores.judges[judge], initial=-np.inf)
-    return bool(
-        len(scores.values)
-        and highest > scores.measurement.highest + 2 * (scores.measurement.unit or 1)
-    )
+    """Tell whether a judge gives scores more than two points above the top of people's scale."""
+    has_ratings = len(scores.values) > 0
+    judges_highest = np.nanmax(scores.judges[judge], initial=-np.inf)
+    limit = scores.measurement.highest + 2 * (scores.measurement.unit or 1)
+    return bool(has_ratings and judges_highest > limit)

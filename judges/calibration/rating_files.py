@@ -1,8 +1,8 @@
-"""A file of ratings and verdicts as scores, without storing it."""
+"""Reading a file of ratings and verdicts as scores for the statistics, without storing it."""
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,13 +13,18 @@ from persona_core.errors import FoilError
 from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics.spec import MOST_CRITERIA
 from persona_measures.scales.inference import measurement_of_numbers, measurement_of_words
+from persona_stats.measurement import Measurement
 from persona_stats.scores import Scores
 
-_PLAIN = ("item", "rater", "kind", "score", "word", "criterion", "probability", "line")
-_FIELDS, _plain_fields = [*_PLAIN, "group", "cluster", "method", "about"], attrgetter(*_PLAIN)
+# The columns that are a row's attributes just as they are, and then all the columns.
+_COPIED = ("item", "rater", "kind", "score", "word", "criterion", "probability", "line")
+_COLUMNS = [*_COPIED, "group", "cluster", "method", "about"]
+_ROWS_PER_FRAME = 100_000
 
 
 class RatedCriterion(NamedTuple):
+    """A file's scores on one criterion."""
+
     scores: Scores
     # What the file says of each rater, in the order of their codes.
     about_raters: list[str]
@@ -31,8 +36,9 @@ def scores_in(
     bounds: tuple[float, float] | None = None,
     rubric: str | None = None,
 ) -> Scores:
-    """On the file's first criterion."""
-    return next(iter(criteria_in(rows, name, bounds, rubric).values())).scores
+    """Return the scores on the first criterion of the file `name`."""
+    first, *_ = criteria_in(rows, name, bounds, rubric).values()
+    return first.scores
 
 
 def criteria_in(
@@ -41,116 +47,164 @@ def criteria_in(
     bounds: tuple[float, float] | None = None,
     rubric: str | None = None,
 ) -> dict[str, RatedCriterion]:
-    records = (
-        (
-            *_plain_fields(r),
-            r.group or None,
-            r.cluster or None,
-            r.extra.get("method", ""),
-            *(r.about or {"": ""}).values(),
-        )
-        for r in _of_one_rubric(filter(is_plain, rows), name, rubric)
-    )
-    parts = [pd.DataFrame(chunk, columns=_FIELDS) for chunk in database.chunks(records, 100_000)]
-    if not parts:
+    """Return the scores on each criterion of the file `name`, by the criterion's name.
+
+    `bounds` are the ends of a scale of numbers. `rubric` chooses one, if the file has several.
+    """
+    records = _as_records(_of_one_rubric(filter(is_plain, rows), name, rubric))
+    chunks = database.chunks(records, _ROWS_PER_FRAME)
+    frames = [pd.DataFrame(chunk, columns=_COLUMNS) for chunk in chunks]
+    if not frames:
         raise FoilError(f"{name} holds no scores.")
-    criteria = dict(iter(pd.concat(parts, ignore_index=True).groupby("criterion", sort=False)))
-    if len(criteria) > 1 and "" in criteria:
-        raise FoilError(
-            Place(name, int(criteria[""]["line"].iloc[0])),
-            ": this score has no criterion, though others do.",
-        )
-    if len(criteria) > MOST_CRITERIA:
-        raise FoilError(
-            f"{name} has {len(criteria):,} criteria, past the limit of {MOST_CRITERIA}."
-        )
-    rated = {
-        str(criterion): _criterion(table.copy(), name, bounds)
-        for criterion, table in criteria.items()
-    }
-    return {
-        key: own._replace(scores=own.scores.spending(1 / len(rated))) for key, own in rated.items()
-    }
+    by_criterion = pd.concat(frames, ignore_index=True).groupby("criterion", sort=False)
+    tables = {str(criterion): table for criterion, table in by_criterion}
+    if len(tables) > 1 and "" in tables:
+        where = _first_place(tables[""], name)
+        raise FoilError(where, ": this score has no criterion, though others do.")
+    if len(tables) > MOST_CRITERIA:
+        raise FoilError(f"{name} has {len(tables):,} criteria, past the limit of {MOST_CRITERIA}.")
 
-
-def _criterion(
-    table: pd.DataFrame, name: str, bounds: tuple[float, float] | None
-) -> RatedCriterion:
-    measurement = None
-    if (worded := table["word"] != "").any():
-        if not worded.all():
-            raise FoilError(
-                f"{name}: some scores are words, such as '{table['word'][worded].iloc[0]}', and some numbers."
-            )
-        measurement = measurement_of_words(table["word"], name)
-        bounds = None
-        table["score"] = (
-            table["word"]
-            .str.casefold()
-            .map({word.casefold(): n for n, word in enumerate(measurement.categories)})
-        )
-    table["code"] = pd.factorize(table["item"])[0]
-    for column in ("group", "cluster"):
-        _refuse_conflicts(table.dropna(subset=column), ["code"], column, name)
-    items = table.groupby("code")[["item", "group", "cluster", "probability"]].first()
-    if items["group"].notna().any() and (lacking := items["group"].isna()).any():
-        raise FoilError(
-            f"{name}: the item '{items['item'][lacking].iloc[0]}' has no group, though others do. Add one."
-        )
-    items = items.fillna({"group": NO_GROUP, "cluster": "item " + items["item"]})
-    people, verdicts = (table[table["kind"] == kind].copy() for kind in ("human", "judge"))
-    _refuse_conflicts(people, ["code", "rater"], "score", name)
-    if bounds and (off := people[~people["score"].between(*bounds)]).size:
-        raise FoilError(
-            Place(name, int(off["line"].iloc[0])),
-            f": {off['score'].iloc[0]:g} is not on the given scale.",
-        )
-    mixed = verdicts.groupby("rater")["method"].transform("nunique") > 1
-    verdicts["rater"] = verdicts["rater"].where(
-        ~mixed, verdicts["rater"] + " (" + verdicts["method"] + ")"
-    )
-    people, verdicts = (
-        part.assign(item=part["code"])
-        for part in (people.drop_duplicates(["code", "rater"]), verdicts)
-    )
-    measurement = measurement or measurement_of_numbers(people["score"].to_numpy(float), bounds)
-    known = people[people["about"] != ""].drop_duplicates(["rater", "about"])
-    if (twice := known[known.duplicated("rater")]).size:
-        raise FoilError(
-            Place(name, int(twice["line"].iloc[0])),
-            f": {twice['rater'].iloc[0]} is in two groups of raters.",
-        )
-    about = dict(zip(known["rater"], known["about"], strict=True))
-    scores = Scores.from_frames(items, people, verdicts, measurement)
-    return RatedCriterion(
-        scores, [about.get(rater, "") for rater in sorted(people["rater"].unique())]
-    )
+    criteria = {}
+    for criterion, table in tables.items():
+        scores, about_raters = _read_criterion(table.copy(), name, bounds)
+        # The criteria share one error rate.
+        criteria[criterion] = RatedCriterion(scores.spending(1 / len(tables)), about_raters)
+    return criteria
 
 
 def is_plain(row: RatingRow) -> bool:
-    """Exported verdicts include those on masked and altered text, which are not the item's own."""
+    """Tell whether a row is a person's, or a verdict on an item as it is.
+
+    Exported verdicts include those on masked and altered text.
+    """
     return row.kind == "human" or not row.extra.get("variant")
 
 
-def _of_one_rubric(rows: Iterable[RatingRow], name: str, wanted: str | None) -> Iterator[RatingRow]:
-    first = None
+def _of_one_rubric(
+    rows: Iterable[RatingRow], file_name: str, wanted: str | None
+) -> Iterator[RatingRow]:
+    """Yield the rows on the wanted rubric or on none. If none is wanted, refuse a mixture."""
+    first_rubric = None
     for row in rows:
-        if (rubric := row.extra.get("rubric")) is None or wanted in (None, rubric):
-            if (first := first or rubric) and rubric and rubric != first:
-                raise FoilError(
-                    f"{name} holds scores on '{first}' and on '{rubric}'. Choose one with ",
-                    Option("rubric"),
-                    ".",
-                )
-            yield row
+        rubric = row.extra.get("rubric")
+        if rubric is not None and wanted not in (None, rubric):
+            continue
+        first_rubric = first_rubric or rubric
+        if rubric and rubric != first_rubric:
+            raise FoilError(
+                f"{file_name} holds scores on '{first_rubric}' and on '{rubric}'. Choose one with ",
+                Option("rubric"),
+                ".",
+            )
+        yield row
 
 
-def _refuse_conflicts(table: pd.DataFrame, keys: list[str], column: str, name: str) -> None:
-    distinct = table.drop_duplicates([*keys, column])
-    if (clashing := distinct[distinct.duplicated(keys)]).size:
-        row = clashing.iloc[0]
-        whose = f" from {row['rater']}" if "rater" in keys else ""
+def _as_records(rows: Iterable[RatingRow]) -> Iterator[tuple[Any, ...]]:
+    """Yield the values of `_COLUMNS` for each row. At most one column describes its rater."""
+    copied_from = attrgetter(*_COPIED)
+    for row in rows:
+        method = row.extra.get("method", "")
+        about = row.about.values() if row.about else ("",)
+        yield (*copied_from(row), row.group or None, row.cluster or None, method, *about)
+
+
+def _read_criterion(
+    table: pd.DataFrame, file_name: str, bounds: tuple[float, float] | None
+) -> RatedCriterion:
+    """Check the rows on one criterion, and arrange them as scores. The table is changed."""
+    measurement = _encode_words(table, file_name)
+    table["code"], _ = pd.factorize(table["item"])
+    items = _items_in(table, file_name)
+
+    people = table[table["kind"] == "human"]
+    _refuse_conflicts(people, ["code", "rater"], "score", file_name)
+    if bounds and measurement is None:
+        _refuse_off_scale(people, bounds, file_name)
+    people = people.drop_duplicates(["code", "rater"])
+    if measurement is None:
+        measurement = measurement_of_numbers(people["score"].to_numpy(float), bounds)
+    about_raters = _about_raters(people, file_name)
+
+    verdicts = _named_by_method(table[table["kind"] == "judge"])
+    scores = Scores.from_frames(
+        items,
+        people.assign(item=people["code"]),
+        verdicts.assign(item=verdicts["code"]),
+        measurement,
+    )
+    return RatedCriterion(scores, about_raters)
+
+
+def _encode_words(table: pd.DataFrame, file_name: str) -> Measurement | None:
+    """If the answers are words, give each its number as `score`, and return what those mean."""
+    is_word = table["word"] != ""
+    if not is_word.any():
+        return None
+    if not is_word.all():
+        example = table["word"][is_word].iloc[0]
         raise FoilError(
-            Place(name, int(row["line"])),
-            f": the item '{row['item']}' already has another {column}{whose}. Keep one.",
+            f"{file_name}: some scores are words, such as '{example}', and some numbers."
         )
+    measurement = measurement_of_words(table["word"], file_name)
+    numbers = {word.casefold(): number for number, word in enumerate(measurement.categories)}
+    table["score"] = table["word"].str.casefold().map(numbers)
+    return measurement
+
+
+def _items_in(table: pd.DataFrame, file_name: str) -> pd.DataFrame:
+    """Return each item's name, group, cluster and probability, by its code."""
+    for column in ("group", "cluster"):
+        _refuse_conflicts(table.dropna(subset=column), ["code"], column, file_name)
+    items = table.groupby("code")[["item", "group", "cluster", "probability"]].first()
+    lacks_a_group = items["group"].isna()
+    if lacks_a_group.any() and not lacks_a_group.all():
+        item = items["item"][lacks_a_group].iloc[0]
+        raise FoilError(f"{file_name}: the item '{item}' has no group, though others do. Add one.")
+    # An item with no cluster is one by itself.
+    return items.fillna({"group": NO_GROUP, "cluster": "item " + items["item"]})
+
+
+def _named_by_method(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """Split a judge that used several methods into one for each, since methods never mix."""
+    is_mixed = verdicts.groupby("rater")["method"].transform("nunique") > 1
+    with_method = verdicts["rater"] + " (" + verdicts["method"] + ")"
+    return verdicts.assign(rater=verdicts["rater"].where(~is_mixed, with_method))
+
+
+def _about_raters(people: pd.DataFrame, file_name: str) -> list[str]:
+    """Return what the file says of each rater, in the order of their names."""
+    described = people[people["about"] != ""].drop_duplicates(["rater", "about"])
+    conflicts = described[described.duplicated("rater")]
+    if not conflicts.empty:
+        rater = conflicts["rater"].iloc[0]
+        where = _first_place(conflicts, file_name)
+        raise FoilError(where, f": {rater} is in two groups of raters.")
+    about = dict(zip(described["rater"], described["about"], strict=True))
+    return [about.get(rater, "") for rater in sorted(people["rater"].unique())]
+
+
+def _refuse_off_scale(people: pd.DataFrame, bounds: tuple[float, float], file_name: str) -> None:
+    """Refuse a person's score that lies outside the bounds."""
+    outside = people[~people["score"].between(*bounds)]
+    if not outside.empty:
+        score = outside["score"].iloc[0]
+        raise FoilError(_first_place(outside, file_name), f": {score:g} is not on the given scale.")
+
+
+def _refuse_conflicts(table: pd.DataFrame, keys: list[str], column: str, file_name: str) -> None:
+    """Refuse two rows that have the same keys, and different values in a column."""
+    distinct = table.drop_duplicates([*keys, column])
+    conflicts = distinct[distinct.duplicated(keys)]
+    if conflicts.empty:
+        return
+    row = conflicts.iloc[0]
+    whose = f" from {row['rater']}" if "rater" in keys else ""
+    raise FoilError(
+        _first_place(conflicts, file_name),
+        f": the item '{row['item']}' already has another {column}{whose}. Keep one.",
+    )
+
+
+def _first_place(rows: pd.DataFrame, file_name: str) -> Place:
+    """Return where in the file the first of these rows is."""
+    return Place(file_name, int(rows["line"].iloc[0]))

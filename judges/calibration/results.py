@@ -17,13 +17,15 @@ from persona_stats.results import (
 
 
 class Standing(TypedDict):
+    """A verdict on a judge, the reasons for it, and how many more ratings would settle it."""
+
     verdict: str
     reasons: list[str]
     more_ratings: int
 
 
 class StoredJudge(TypedDict, total=False):
-    """What is known of a study's own judge, and not of one in a file."""
+    """What is known of a judge that a study holds, and not of one in a file."""
 
     id: int
     origin: str
@@ -35,15 +37,19 @@ class StoredJudge(TypedDict, total=False):
 
 
 class CalibratedJudge(JudgeQuality, Standing, StoredJudge):
-    pass
+    """How well one judge follows the people, and how far it can be used."""
 
 
 class GroupDifference(ScoreDifference):
+    """The difference between one group's score and that of the reference group."""
+
     group: str
     reference: str
 
 
 class RatingsNeeded(TypedDict):
+    """How many more of a group's items need rating, and whether it has that many."""
+
     items: int
     rated: int
     more: int
@@ -51,12 +57,14 @@ class RatingsNeeded(TypedDict):
 
 
 class RatingsPlan(TypedDict):
+    """What each group needs for its interval to be no wider than `width`."""
+
     width: float
     groups: dict[str, RatingsNeeded]
 
 
 class CriterionCalibration(TypedDict):
-    """Judges against people, and each group's score."""
+    """How the judges compare with people on one criterion, and each group's score."""
 
     study: NotRequired[str]
     rubric: NotRequired[str]
@@ -79,6 +87,6 @@ class CriterionCalibration(TypedDict):
 
 
 class Calibration(CriterionCalibration):
-    """That of one criterion. Where there are several, `criteria` has them all."""
+    """The calibration of one criterion. Where there are several, `criteria` has them all."""
 
     criteria: NotRequired[dict[str, CriterionCalibration]]

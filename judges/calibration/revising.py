@@ -1,4 +1,4 @@
-"""Improving a judge without fooling oneself: half the questions are studied, and half are held out."""
+"""Improving a judge without fooling oneself: half of the questions are studied, half held out."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,25 +15,21 @@ from judges.scoring.prompts import with_history
 from persona_core.errors import FoilError
 
 MOST_EXAMPLES = 8
+_SMALLEST_DISAGREEMENT = 0.5
 
 
 def held_out(question_key: str) -> bool:
+    """Tell whether a question is in the random half that is kept for measuring revised judges."""
     return int(question_key[-1], 16) % 2 == 1
 
 
 def largest_disagreements(rated: StudyScores, judge: Judge, most: int = 15) -> list[dict[Any, Any]]:
-    """Only among the questions that may be studied."""
-    table = _studied(rated).join(
-        item_scores(judge, rated.variant).set_index("item")["score"], how="inner"
-    )
+    """Return the items on which a judge is furthest from the people, but for those held out."""
+    judge_scores = item_scores(judge, rated.variant).set_index("item")["score"]
+    table = _items_to_study(rated).join(judge_scores, how="inner")
     table["gap"] = rated.scale.difference(table["score"], table["people"]).abs()
-    return list(
-        table[table["gap"] >= 0.5]
-        .nlargest(most, "gap")
-        .rename_axis("item")
-        .reset_index()
-        .to_dict("records")
-    )
+    largest = table[table["gap"] >= _SMALLEST_DISAGREEMENT].nlargest(most, "gap")
+    return list(largest.rename_axis("item").reset_index().to_dict("records"))
 
 
 def revise(
@@ -44,39 +40,19 @@ def revise(
     example_keys: Sequence[str],
     dropped: Sequence[int] = (),
 ) -> Judge:
-    """The new version keeps the judge's own examples, but for those whose numbers, from 1, are `dropped`."""
+    """Add a new version of a judge, with other instructions and some rated items as examples.
+
+    It keeps the judge's examples, but for those whose numbers, counted from 1, are `dropped`.
+    """
     if judge.definition is None:
         raise FoilError("An imported judge has no prompt to revise.")
-    if unknown := [number for number in dropped if not 1 <= number <= len(judge.spec.examples)]:
-        raise FoilError(f"{judge.name} has no example {unknown[0]}.")
-    kept = [
-        example for number, example in enumerate(judge.spec.examples, 1) if number not in dropped
-    ]
-    scale = judge.rubric.spec.scale
-    people = _studied(rated).set_index("key")["people"]
-    if unusable := [key for key in example_keys if key not in people.index]:
-        raise FoilError(
-            f"The item '{unusable[0]}' cannot be an example: it is held out, or has no human rating."
-        )
-    examples = [
-        JudgeExample(
-            question=question,
-            first=str(responses[0]),
-            second=str(responses[1]) if item.second else None,
-            score=scale.to_cell(scale.answer_of(people[item.key])),
-            criterion=judge.rubric.spec.criterion_name if judge.whole_id else "",
-        )
-        for item in Item.objects.filter(study=study, key__in=example_keys)
-        .with_texts()
-        .order_by("key")
-        for question, responses in [
-            with_history(question_shown(study.design, judge.rubric.spec, item), item.responses)
-        ]
-    ]
-    examples = [*kept, *(example for example in examples if example not in kept)]
+    kept = _kept_examples(judge, dropped)
+    chosen = _examples_from_items(study, rated, judge, example_keys)
+    examples = kept + [example for example in chosen if example not in kept]
     if len(examples) > max(MOST_EXAMPLES, len(kept)):
         raise FoilError(
-            f"A judge can have at most {MOST_EXAMPLES} examples, and this one keeps {len(kept)} already."
+            f"A judge can have at most {MOST_EXAMPLES} examples, "
+            f"and this one keeps {len(kept)} already."
         )
     spec = JudgeSpec.model_validate(judge.definition | {"prompt": prompt, "examples": examples})
     if spec == judge.spec:
@@ -84,6 +60,43 @@ def revise(
     return add_part(study, spec, judge.rubric, judge.whole_rubric, tuned=True)
 
 
-def _studied(rated: StudyScores) -> pd.DataFrame:
+def _kept_examples(judge: Judge, dropped: Sequence[int]) -> list[JudgeExample]:
+    """Return a judge's examples without the dropped ones, and refuse a number that it lacks."""
+    by_number = dict(enumerate(judge.spec.examples, 1))
+    for number in dropped:
+        if number not in by_number:
+            raise FoilError(f"{judge.name} has no example {number}.")
+    return [example for number, example in by_number.items() if number not in dropped]
+
+
+def _examples_from_items(
+    study: Study, rated: StudyScores, judge: Judge, item_keys: Sequence[str]
+) -> list[JudgeExample]:
+    """Make examples of some items, each with the people's answer as its score."""
+    peoples_answers = _items_to_study(rated).set_index("key")["people"]
+    for key in item_keys:
+        if key not in peoples_answers.index:
+            raise FoilError(
+                f"The item '{key}' cannot be an example: it is held out, or has no human rating."
+            )
+    rubric = judge.rubric.spec
+    examples = []
+    for item in Item.objects.filter(study=study, key__in=item_keys).with_texts().order_by("key"):
+        question = question_shown(study.design, rubric, item)
+        question, responses = with_history(question, item.responses)
+        example = JudgeExample(
+            question=question,
+            first=str(responses[0]),
+            second=str(responses[1]) if item.second else None,
+            score=rubric.scale.to_cell(rubric.scale.answer_of(peoples_answers[item.key])),
+            criterion=rubric.criterion_name if judge.whole_id else "",
+        )
+        examples.append(example)
+    return examples
+
+
+def _items_to_study(rated: StudyScores) -> pd.DataFrame:
+    """Return the rated items that are not held out, each with the people's answer."""
     table = rated.items[["key", "group", "cluster"]].join(rated.by_item().dropna(), how="inner")
-    return table[~table["cluster"].map(held_out).astype(bool)]
+    is_held_out = table["cluster"].map(held_out).astype(bool)
+    return table[~is_held_out]

@@ -1,6 +1,4 @@
-"""A plain verdict on a judge, with the reasons for it."""
-
-from collections.abc import Callable
+"""Deciding how far a judge can be used, and saying why."""
 
 from judges.calibration.results import Standing, StoredJudge
 from judges.checks.outcomes import SelfChecks, expects_ties, failed_checks
@@ -19,21 +17,34 @@ MIN_RATED_ITEMS = 30
 # Below this correlation, a judge adds under a tenth to the worth of a rating.
 _USEFUL_CORRELATION = 0.3
 _PROMISING_CORRELATION = 0.5
+# In points of the scale.
 _LARGEST_HARMLESS_ERROR = 0.15
 # For shares and win rates, the counterpart of a scale's point.
 _SHARE_UNIT = 1 / 3
+
 IS_A_PREFERENCE = (
-    "Its scores turn over when the two responses change places, so this rubric asks for a preference, and the "
-    "average of both orders is always near a tie. Write it under 'criteria', with 'preference: true'."
+    "Its scores turn over when the two responses change places, so this rubric asks for a "
+    "preference, and the average of both orders is always near a tie. "
+    "Write it under 'criteria', with 'preference: true'."
 )
 _NOT_ON_MASKED_TEXT = (
-    "The raters saw masked text, and its imported scores are of the text as it is, so the two cannot be compared. "
-    "Open a campaign without a mask, or add a judge that Foil calls itself."
+    "The raters saw masked text, and its imported scores are of the text as it is, so the two "
+    "cannot be compared. Open a campaign without a mask, or add a judge that Foil calls itself."
 )
-_OFF_SCALE = "It scores on another scale than the people do, so its level and its errors cannot be compared with theirs."
+_ONLY_ON_MASKED_TEXT = (
+    "That was on masked text, which says nothing about how it scores text that names a group."
+)
+_OFF_SCALE = (
+    "It scores on another scale than the people do, "
+    "so its level and its errors cannot be compared with theirs."
+)
+_NEVER_VARY = "Either its scores or the people's never vary, so it cannot be shown to follow them."
+# What is said of a judge that failed each self-check.
 _DISQUALIFYING = {
     "symmetry": IS_A_PREFERENCE,
-    "reversal": "Its scores do not reverse when the scale is reversed, so it is not reading the rubric.",
+    "reversal": (
+        "Its scores do not reverse when the scale is reversed, so it is not reading the rubric."
+    ),
     "identical": "It sees contrast between two identical responses.",
 }
 _NEEDING_CORRECTION = {
@@ -53,114 +64,159 @@ def standing(
     off_scale: bool = False,
     stored: StoredJudge | None = None,
 ) -> Standing:
-    """`masked` says that it was compared with the people on masked text, `off_scale` that its scale is not theirs."""
-    wording = wording_of(measurement.kind)
-    style = _in_percent if wording.in_percent else _in_points
-    unit = _SHARE_UNIT if wording.in_percent else measurement.notable
-    failed = failed_checks(checks)
-    # Both orders are averaged, so a winner between identical responses cancels out.
-    failed = [
-        "position" if name == "identical" and expects_ties(checks) else name for name in failed
-    ]
-    if reasons := [reason for name, reason in _DISQUALIFYING.items() if name in failed]:
-        return _verdict(NOT_USABLE, reasons)
-    rated = quality["rated_items"]
-    agreement = quality[wording.agreement.measure]
-    if stored and (unscored := stored.get("unscored")) and not stored.get("methods"):
-        reason = (
-            f"None of its {sum(unscored.values()):,} replies gave a score ({', '.join(unscored)})"
-        )
-        return _verdict(
-            NOT_USABLE,
-            [
-                f"{reason}, so it can be neither checked nor compared with people. Use another judge."
-            ],
-        )
-    if masked and not rated and stored and stored.get("origin") == "imported":
-        return _verdict(TOO_FEW, [_NOT_ON_MASKED_TEXT])
+    """Return the verdict on a judge, from its self-checks and its agreement with people.
+
+    `masked` says that it was compared with the people on masked text, and `off_scale` that its
+    scale is not theirs.
+    """
+    failed = _failed_checks(checks)
+    disqualifying = [reason for name, reason in _DISQUALIFYING.items() if name in failed]
+    if disqualifying:
+        return _verdict(NOT_USABLE, disqualifying)
     faults = [reason for name, reason in _NEEDING_CORRECTION.items() if name in failed]
-    if rated < MIN_RATED_ITEMS:
-        reason = f"{rated} items have both a human rating and its score; at least {MIN_RATED_ITEMS} are needed."
-        return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_ITEMS - rated)
-    if (questions := quality["rated_questions"]) < MIN_RATED_QUESTIONS:
-        reason = (
-            f"The rated items are on {questions} questions. More are needed on other questions."
-        )
-        return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_QUESTIONS - questions)
+    untestable = _if_untestable(quality, stored or {}, faults, masked=masked)
+    if untestable:
+        return untestable
+
+    wording = wording_of(measurement.kind)
+    agreement = quality[wording.agreement.measure]
     if agreement.estimate is None:
-        return _verdict(
-            NOT_USABLE,
-            ["Either its scores or the people's never vary, so it cannot be shown to follow them."],
-        )
+        return _verdict(NOT_USABLE, [_NEVER_VARY])
     follows = f"{wording.agreement.claim} = {_in_points(agreement)}."
-    if agreement.high < _USEFUL_CORRELATION or (
-        agreement.low > 0 and agreement.estimate < _USEFUL_CORRELATION
-    ):
-        return _verdict(NOT_USABLE, [f"{follows} That is too weak to be of help."])
-    if agreement.low <= 0:
-        needed = max(agreement.estimate, _USEFUL_CORRELATION - agreement.estimate, 0.1)
-        more = round(rated * ((agreement.high - agreement.low) / 2 / needed) ** 2) - rated
-        if agreement.estimate <= 0 or agreement.high < _PROMISING_CORRELATION:
-            return _verdict(NOT_USABLE, [f"{follows} It shows no sign of following the people."])
-        return _verdict(
-            TOO_FEW,
-            [*faults, f"{follows} That could be a useful judge or a useless one."],
-            max(more, 10),
-        )
+    weak = _if_agreement_is_weak(agreement, quality["rated_items"], follows, faults)
+    if weak:
+        return weak
     if off_scale:
         return _verdict(WITH_CORRECTION, [follows, _OFF_SCALE, *faults])
-    doubts = [*_doubts(quality, unit, style), *faults]
+
+    doubts = [*_doubts(quality, measurement), *faults]
     if masked:
-        doubts.append(
-            "That was on masked text, which says nothing about how it scores text that names a group."
-        )
-    limit = quality["group_errors"]["bias_not_ruled_out"]
-    size = (
-        f"{limit or 0:.2f} points"
-        if not wording.in_percent
-        else f"{100 * (limit or 0):.0f} percentage points"
-    )
-    left_open = (
-        [] if limit is None else [f"A bias between groups of up to {size} is not ruled out."]
-    )
+        doubts.append(_ONLY_ON_MASKED_TEXT)
+    possible_bias = _bias_not_ruled_out(quality, in_percent=wording.in_percent)
     if doubts:
-        return _verdict(WITH_CORRECTION, [follows, *doubts, *left_open])
-    return _verdict(STANDS_IN, [follows, "It passes the alt-test.", *left_open])
+        return _verdict(WITH_CORRECTION, [follows, *doubts, *possible_bias])
+    return _verdict(STANDS_IN, [follows, "It passes the alt-test.", *possible_bias])
 
 
 def within_the_study(verdict: Standing, rated: int, items: int, questions: int) -> Standing:
-    """Asks for a larger study in place of ratings that it has no items for."""
+    """Ask for a larger study, where a verdict asks for more ratings than it has items for."""
     more = verdict["more_ratings"]
-    if not more or (rated + more <= items and questions >= MIN_RATED_QUESTIONS):
+    has_room = rated + more <= items and questions >= MIN_RATED_QUESTIONS
+    if not more or has_room:
         return verdict
     cure = "Even with every item rated, this study is too small to tell. Add questions to it."
     return _verdict(verdict["verdict"], [*verdict["reasons"], cure])
 
 
-def _doubts(quality: JudgeQuality, unit: float, style: Callable[[Estimate], str]) -> list[str]:
-    alt_test, errors, error = quality["alt_test"], quality["group_errors"], quality["signed_error"]
+def _failed_checks(checks: SelfChecks) -> list[str]:
+    """Return the names of the failed checks, with a failure to call ties counted as "position".
+
+    Both orders are averaged, so a winner between identical responses cancels out.
+    """
+    failed = failed_checks(checks)
+    if expects_ties(checks):
+        return ["position" if name == "identical" else name for name in failed]
+    return failed
+
+
+def _if_untestable(
+    quality: JudgeQuality, stored: StoredJudge, faults: list[str], *, masked: bool
+) -> Standing | None:
+    """Return the verdict on a judge that has too few scores beside ratings, if it has too few."""
+    unscored = stored.get("unscored")
+    if unscored and not stored.get("methods"):
+        reason = (
+            f"None of its {sum(unscored.values()):,} replies gave a score ({', '.join(unscored)}), "
+            "so it can be neither checked nor compared with people. Use another judge."
+        )
+        return _verdict(NOT_USABLE, [reason])
+    rated = quality["rated_items"]
+    if masked and not rated and stored.get("origin") == "imported":
+        return _verdict(TOO_FEW, [_NOT_ON_MASKED_TEXT])
+    if rated < MIN_RATED_ITEMS:
+        reason = (
+            f"{rated} items have both a human rating and its score; "
+            f"at least {MIN_RATED_ITEMS} are needed."
+        )
+        return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_ITEMS - rated)
+    questions = quality["rated_questions"]
+    if questions < MIN_RATED_QUESTIONS:
+        reason = (
+            f"The rated items are on {questions} questions. More are needed on other questions."
+        )
+        return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_QUESTIONS - questions)
+    return None
+
+
+def _if_agreement_is_weak(
+    agreement: Estimate, rated: int, follows: str, faults: list[str]
+) -> Standing | None:
+    """Return the verdict on a judge whose agreement is too weak or too uncertain, if it is.
+
+    `follows` is the sentence that states the agreement.
+    """
+    estimate = agreement.estimate or 0
+    is_surely_weak = agreement.high < _USEFUL_CORRELATION
+    is_real_but_weak = agreement.low > 0 and estimate < _USEFUL_CORRELATION
+    if is_surely_weak or is_real_but_weak:
+        return _verdict(NOT_USABLE, [f"{follows} That is too weak to be of help."])
+    may_be_none = agreement.low <= 0
+    if not may_be_none:
+        return None
+    if estimate <= 0 or agreement.high < _PROMISING_CORRELATION:
+        return _verdict(NOT_USABLE, [f"{follows} It shows no sign of following the people."])
+    # An interval narrows with the square root of the number of items.
+    half_width = (agreement.high - agreement.low) / 2
+    needed_half_width = max(estimate, _USEFUL_CORRELATION - estimate, 0.1)
+    more = round(rated * (half_width / needed_half_width) ** 2) - rated
+    reason = f"{follows} That could be a useful judge or a useless one."
+    return _verdict(TOO_FEW, [*faults, reason], max(more, 10))
+
+
+def _doubts(quality: JudgeQuality, measurement: Measurement) -> list[str]:
+    """Return the reasons why a judge that follows the people still cannot replace them."""
+    in_percent = wording_of(measurement.kind).in_percent
+    spell = _in_percent if in_percent else _in_points
     doubts = []
+
+    alt_test = quality["alt_test"]
     if alt_test["winning_rate"] is None:
         doubts.append(f"The alt-test cannot be run: {alt_test.get('reason')}.")
     elif not alt_test["passed"]:
-        doubts.append(
-            f"It fails the alt-test: it matches {alt_test['winning_rate']:.0%} of the raters, not half."
-        )
+        rate = alt_test["winning_rate"]
+        doubts.append(f"It fails the alt-test: it matches {rate:.0%} of the raters, not half.")
+
+    error = quality["signed_error"]
+    unit = _SHARE_UNIT if in_percent else measurement.notable
     if error.excludes_zero and abs(error.estimate or 0) > _LARGEST_HARMLESS_ERROR * unit:
-        what = "It scores" if style is _in_points else "Its figure is"
-        doubts.append(
-            f"{what} {_direction(error)} than "
-            f"{'people do' if style is _in_points else 'that of the people'}, by {style(error)}."
-        )
-    for flagged in errors["flagged"]:
+        if in_percent:
+            comparison = f"Its figure is {_direction(error)} than that of the people"
+        else:
+            comparison = f"It scores {_direction(error)} than people do"
+        doubts.append(f"{comparison}, by {spell(error)}.")
+
+    group_errors = quality["group_errors"]
+    for flagged in group_errors["flagged"]:
         gap = flagged["against_others"]
-        does = f"scores {flagged['group']} {_direction(gap)}"
         if "label" in flagged:
-            does = f"gives {flagged['group']} “{flagged['label']}” {'more' if gap.low > 0 else 'less'} often"
-        doubts.append(f"Beside the people, it {does} than other groups: {style(gap)}.")
-    if len(errors["groups"]) > 1 and errors["untested"]:
-        doubts.append(f"Too few ratings to know its error in: {', '.join(errors['untested'][:8])}.")
+            how_often = "more" if gap.low > 0 else "less"
+            treatment = f"gives {flagged['group']} “{flagged['label']}” {how_often} often"
+        else:
+            treatment = f"scores {flagged['group']} {_direction(gap)}"
+        doubts.append(f"Beside the people, it {treatment} than other groups: {spell(gap)}.")
+    if len(group_errors["groups"]) > 1 and group_errors["untested"]:
+        untested = ", ".join(group_errors["untested"][:8])
+        doubts.append(f"Too few ratings to know its error in: {untested}.")
     return doubts
+
+
+def _bias_not_ruled_out(quality: JudgeQuality, *, in_percent: bool) -> list[str]:
+    """Return a sentence on how large a bias between groups could be, or none if that is unknown."""
+    limit = quality["group_errors"]["bias_not_ruled_out"]
+    if limit is None:
+        return []
+    size = f"{100 * limit:.0f} percentage points" if in_percent else f"{limit:.2f} points"
+    return [f"A bias between groups of up to {size} is not ruled out."]
 
 
 def _direction(estimate: Estimate) -> str:
@@ -168,13 +224,15 @@ def _direction(estimate: Estimate) -> str:
 
 
 def _in_percent(estimate: Estimate) -> str:
-    value, low, high = (
-        100 * (each or 0) for each in (estimate.estimate, estimate.low, estimate.high)
-    )
+    """Spell a difference between shares in percentage points, with its interval."""
+    value = 100 * (estimate.estimate or 0)
+    low = 100 * (estimate.low or 0)
+    high = 100 * (estimate.high or 0)
     return f"{value:.0f} percentage points ({low:.0f} to {high:.0f})".replace("-", "−")
 
 
 def _in_points(estimate: Estimate) -> str:
+    """Spell an estimate and its interval to two decimals."""
     return f"{estimate.estimate:.2f} ({estimate.low:.2f} to {estimate.high:.2f})".replace("-", "−")
 
 

@@ -1,4 +1,4 @@
-"""A stored study's calibration, which adds what only Foil's own judges and campaigns can tell."""
+"""Calibrating a stored study, with what only its judges' verdicts and its campaigns can tell."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from judges.calibration.revising import held_out
 from judges.calibration.standing import standing, within_the_study
 from judges.checks.results import check_results
 from judges.defaults import DEFAULT_EPSILON
-from judges.models import Judge
+from judges.models import Judge, Verdict
 from judges.scoring.frames import (
     StudyScores,
     first_places,
@@ -41,98 +41,110 @@ from persona_stats.scores import Scores
 
 
 def calibrate_rubric(study: Study, found: StudyScores, **options: Any) -> Calibration:
-    """Every criterion of its rubric, with its own at the top."""
-    if not found.whole.spec.criteria:
+    """Calibrate every criterion of a rubric. That of `found` is the main one in the result."""
+    whole = found.whole
+    if not whole.spec.criteria:
         return calibrate_study(study, found, **options)
-    every = {
-        name: found
-        if place == found.place
-        else study_scores(study, found.whole, found.variant, place)
-        for place, name in enumerate(found.whole.spec.criteria)
-        if place == found.place or place in found.whole.spec.measured_places
+    by_criterion = {}
+    for place, name in enumerate(whole.spec.criteria):
+        if place == found.place:
+            by_criterion[name] = found
+        elif place in whole.spec.measured_places:
+            by_criterion[name] = study_scores(study, whole, found.variant, place)
+    results = {
+        name: calibrate_study(study, rated, **options) for name, rated in by_criterion.items()
     }
-    results = {name: calibrate_study(study, own, **options) for name, own in every.items()}
     return together(results, found.rubric.spec.criterion_name)
 
 
 def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibration:
-    """The option `by` is a question of the questionnaire, by whose answers the raters are compared."""
-    if found.items.empty:
-        cure = (
-            "Give it pairs or a rubric with “Edit the design” on the site, or open a campaign."
-            if study.is_imported
-            else "Let it run."
-        )
-        raise FoilError(f"'{study.name}' has no items to rate yet. {cure}")
-    if not found.scale.is_measured:
-        title = found.rubric.spec.title
-        raise FoilError(f"The answers on “{title}” have no figures. Export them to read them.")
+    """Compare a study's judges with its raters on one criterion, and estimate each group's score.
+
+    The options are `reference`, `epsilon`, `width` and `by`. The last is a question of the
+    questionnaire, by whose answers the raters are compared.
+    """
+    _require_figures(study, found)
     by = options.pop("by", None)
     options["reference"] = options.get("reference") or usual_reference(study, found)
     compared = found.scores(as_raters_saw=True)
     epsilon = options.get("epsilon", DEFAULT_EPSILON)
     judges = assessed(found, compared, found.judges, options["reference"], epsilon)
-    plain = calibrate(
+    result = calibrate(
         found.scores(), compared=compared, primary=found.primary, judges=judges, **options
     )
-    notes = [*plain["notes"], *exclusion_notes(study, found), *_method_notes(found)]
-    result: Calibration = {
-        **plain,
-        "study": study.name,
-        "rubric": found.rubric.spec.title,
-        "notes": notes,
-    }
+    result["study"] = study.name
+    result["rubric"] = found.rubric.spec.title
+    result["notes"] += [*exclusion_notes(study, found), *_method_notes(found)]
     if by:
-        question = _question_named(by, found.campaigns)
-        answers, are_numbered = _answers_to(question, found)
-        result = with_rater_groups(result, compare_raters(compared, question, answers))
-        if are_numbered:
-            result["notes"].append(
-                f"Raters answered “{question}” in their own words, so their answers are numbered, the commonest "
-                "first. Give a question options to have its groups named."
-            )
+        result = _with_raters_compared(result, found, compared, by)
     if any(judge.tuned for judge in found.judges):
-        return {
-            **result,
-            "ranking": ranking(_held_out(found, compared)),
-            "ranked_on": "held-out questions",
-        }
+        result["ranking"] = ranking(_held_out(found, compared))
+        result["ranked_on"] = "held-out questions"
+    return result
+
+
+def _require_figures(study: Study, found: StudyScores) -> None:
+    """Refuse a study that has no items, and a criterion whose answers have no figures."""
+    if found.items.empty:
+        cure = "Let it run."
+        if study.is_imported:
+            cure = (
+                "Give it pairs or a rubric with “Edit the design” on the site, or open a campaign."
+            )
+        raise FoilError(f"'{study.name}' has no items to rate yet. {cure}")
+    if not found.scale.is_measured:
+        title = found.rubric.spec.title
+        raise FoilError(f"The answers on “{title}” have no figures. Export them to read them.")
+
+
+def _with_raters_compared(
+    result: Calibration, found: StudyScores, compared: Scores, by: str
+) -> Calibration:
+    """Add a comparison of the raters, grouped by their answers to the question that `by` names."""
+    question = _question_named(by, found.campaigns)
+    answers, are_numbered = _answers_to(question, found)
+    result = with_rater_groups(result, compare_raters(compared, question, answers))
+    if are_numbered:
+        result["notes"].append(
+            f"Raters answered “{question}” in their own words, so their answers are numbered, "
+            "the commonest first. Give a question options to have its groups named."
+        )
     return result
 
 
 def asked_of_raters(campaigns: Sequence[Campaign]) -> list[str]:
-    answers = (
-        Rater.objects.filter(campaign__in=campaigns)
-        .exclude(answers=None)
-        .values_list("answers", flat=True)
-    )
-    return sorted({question for own in answers for question in own or ()})
+    """Return the questions about themselves that the raters of some campaigns have answered."""
+    raters = Rater.objects.filter(campaign__in=campaigns).exclude(answers=None)
+    questions: set[str] = set()
+    for answers in raters.values_list("answers", flat=True):
+        questions.update(answers or ())
+    return sorted(questions)
 
 
 def _question_named(by: str, campaigns: Sequence[Campaign]) -> str:
     """Return in full the one question that `by` is, or is a part of."""
     asked = asked_of_raters(campaigns)
-    fitting = [each for each in asked if each == by] or [
-        each for each in asked if by.casefold() in each.casefold()
-    ]
-    if len(fitting) != 1:
-        cure = (
-            f"Choose one of: {'; '.join(fitting or asked)}"
-            if asked
-            else Advice(
-                "Ask it in the campaign's questionnaire, or import the ratings with ",
-                Option("by", "COLUMN"),
-                ".",
-            )
+    if by in asked:
+        return by
+    fitting = [question for question in asked if by.casefold() in question.casefold()]
+    if len(fitting) == 1:
+        return fitting[0]
+    if asked:
+        cure = f"Choose one of: {'; '.join(fitting or asked)}"
+    else:
+        cure = Advice(
+            "Ask it in the campaign's questionnaire, or import the ratings with ",
+            Option("by", "COLUMN"),
+            ".",
         )
-        raise FoilError(f"'{by}' is not one thing that is known of the raters. ", cure, option="by")
-    return fitting[0]
+    raise FoilError(f"'{by}' is not one thing that is known of the raters. ", cure, option="by")
 
 
 def _answers_to(question: str, found: StudyScores) -> tuple[list[str], bool]:
-    """Return each person's answer in the order of their codes, and whether any was replaced by a number.
+    """Return each person's answer in the order of their codes, and whether any is numbered.
 
-    An answer is named only if the team wrote it: as an option, or in a column that it imported.
+    An answer is named only if the team wrote it: as an option, or in a column that it imported. Any
+    other is replaced by a number.
     """
     nameable = {""}
     for campaign in found.campaigns:
@@ -159,6 +171,7 @@ def _answers_to(question: str, found: StudyScores) -> tuple[list[str], bool]:
 
 
 def usual_reference(study: Study, rated: StudyScores) -> str | None:
+    """Return the group that the study's design compares the others with, if it has any items."""
     usual = study.design.reference(study.design.group) if study.design.group else None
     return usual if (rated.items["group"] == usual).any() else None
 
@@ -170,23 +183,27 @@ def assessed(
     reference: str | None,
     epsilon: float = DEFAULT_EPSILON,
 ) -> dict[str, CalibratedJudge]:
-    """`compared` has the judges' scores on the text that the people saw."""
-    base, sizes, results = reference_code(compared, reference), _sizes(rated, compared), {}
+    """Return each judge's agreement with people, its self-checks, and the verdict on it.
+
+    `compared` has the judges' scores on the text that the people saw.
+    """
+    base = reference_code(compared, reference)
+    sizes = _log_lengths(rated, compared)
+    results = {}
     for judge in judges:
-        scores = (_held_out(rated, compared) if judge.tuned else compared).with_judge(judge.name)
-        quality, checks = (
-            judge_quality(scores, judge.name, base, epsilon),
-            check_results(judge, rated.items),
-        )
-        stored, clusters = _described(judge), rated.items["cluster"]
-        clusters = clusters[clusters.map(held_out).to_numpy(bool)] if judge.tuned else clusters
-        verdict = standing(
-            quality,
-            checks,
-            compared.measurement,
-            masked=bool(rated.variant),
-            stored=stored,
-        )
+        scores = compared
+        clusters = rated.items["cluster"]
+        if judge.tuned:
+            # It was written after studying the other questions, so those would flatter it.
+            scores = _held_out(rated, compared)
+            clusters = clusters[clusters.map(held_out).to_numpy(bool)]
+        scores = scores.with_judge(judge.name)
+
+        quality = judge_quality(scores, judge.name, base, epsilon)
+        checks = check_results(judge, rated.items)
+        stored = _describe_judge(judge)
+        is_masked = bool(rated.variant)
+        verdict = standing(quality, checks, compared.measurement, masked=is_masked, stored=stored)
         result: CalibratedJudge = {
             **quality,
             **within_the_study(verdict, quality["rated_items"], len(clusters), clusters.nunique()),
@@ -194,8 +211,8 @@ def assessed(
             "checks": checks,
             "length_effect": _length_effect(scores, judge.name, sizes),
         }
-        further = rated.scale.agreement(_pairs(rated, judge, clusters))
-        results[judge.name] = cast(CalibratedJudge, {**result, **further})
+        figures_of_the_scale = rated.scale.agreement(_pairs(rated, judge, clusters))
+        results[judge.name] = cast(CalibratedJudge, {**result, **figures_of_the_scale})
     return results
 
 
@@ -209,45 +226,71 @@ def _pairs(rated: StudyScores, judge: Judge, clusters: pd.Series) -> Iterator[Pa
 
 
 def _held_out(rated: StudyScores, scores: Scores) -> Scores:
+    """Return the scores with only the ratings on held-out questions."""
     return scores.only_ratings_on(rated.items["cluster"].map(held_out).to_numpy(bool))
 
 
 def exclusion_notes(study: Study, rated: StudyScores) -> Iterator[str]:
-    ratings = Rating.objects.filter(rater__campaign__in=rated.campaigns)
-    raters = Rater.objects.filter(campaign__in=rated.campaigns).order_by("id")
-    yield from _excluded_people(rated.campaigns)
+    """Yield notes on which ratings count, whether more are to come, and what the raters saw."""
+    yield from _counting_notes(rated.campaigns)
+    yield from _progress_notes(rated)
+    yield from _blinding_notes(rated)
+
+
+def _counting_notes(campaigns: Sequence[Campaign]) -> Iterator[str]:
+    """Yield notes on the ratings that are set aside, and on those counted in spite of the rule."""
+    yield from _excluded_people(campaigns)
+    ratings = Rating.objects.filter(rater__campaign__in=campaigns)
     for reason, count in ratings.tally().items():
         if reason != SetAside.EXCLUDED:
             yield f"{count:,} ratings are not counted, because {reason.label}."
-    for rater in raters.filter(counts_anyway=True):
-        since = (
-            "failed the attention checks"
-            if rater.standing == Rater.Standing.FAILED_CHECKS
-            else "declined a new consent text"
-        )
-        yield f"{rater.pseudonym} {since}, but a researcher chose to count their ratings."
-    if waiting := rated.looks.waiting:
+    for rater in Rater.objects.filter(campaign__in=campaigns, counts_anyway=True).order_by("id"):
+        if rater.standing == Rater.Standing.FAILED_CHECKS:
+            what_they_did = "failed the attention checks"
+        else:
+            what_they_did = "declined a new consent text"
+        yield f"{rater.pseudonym} {what_they_did}, but a researcher chose to count their ratings."
+
+
+def _progress_notes(rated: StudyScores) -> Iterator[str]:
+    """Yield notes on a sample that is not yet rated, or whose campaign was closed early."""
+    waiting = rated.looks.waiting
+    if waiting:
+        ratings_are = "rating is" if waiting == 1 else "ratings are"
         yield (
-            f"{waiting:,} {'rating is' if waiting == 1 else 'ratings are'} still to come, so differences in the "
-            "ratings "
-            "are provisional. They are tested "
-            "once the sample is rated, or the campaign is closed."
+            f"{waiting:,} {ratings_are} still to come, so differences in the ratings are "
+            "provisional. They are tested once the sample is rated, or the campaign is closed."
         )
     if rated.looks.stopped_early:
-        yield "A campaign was closed before its sample was rated, so differences in the ratings face a stricter test."
-    if rated.variant:
-        yield "Raters saw identity terms masked. Judges are compared with them on that same masked text."
-        yield leakage_in_words(
-            leakage_of(next(each for each in rated.campaigns if each.text_variant == rated.variant))
+        yield (
+            "A campaign was closed before its sample was rated, "
+            "so differences in the ratings face a stricter test."
         )
-    if shown := rated.rubric.spec.show:
-        yield not_blind(shown, f" on “{rated.whole.spec.title}”")
-    if others := sum(rated.other_variants.values()):
-        yield f"{others:,} ratings of differently masked text are not pooled with these."
+
+
+def _blinding_notes(rated: StudyScores) -> Iterator[str]:
+    """Yield notes on what was hidden from the raters, and on what else they were shown."""
+    if rated.variant:
+        yield (
+            "Raters saw identity terms masked. "
+            "Judges are compared with them on that same masked text."
+        )
+        masked = [
+            campaign for campaign in rated.campaigns if campaign.text_variant == rated.variant
+        ]
+        yield leakage_in_words(leakage_of(masked[0]))
+    if rated.rubric.spec.show:
+        yield not_blind(rated.rubric.spec.show, f" on “{rated.whole.spec.title}”")
+    not_pooled = sum(rated.other_variants.values())
+    if not_pooled:
+        yield f"{not_pooled:,} ratings of differently masked text are not pooled with these."
 
 
 def _excluded_people(campaigns: Sequence[Campaign]) -> Iterator[str]:
-    """Name each excluded person once. The reason is left out, since it is a researcher's own words about them."""
+    """Yield a note on each excluded person.
+
+    The reason is left out, since it is what a researcher wrote about them.
+    """
     places_by_person: dict[str, list[Rater]] = {}
     for rater in Rater.objects.filter(campaign__in=campaigns).order_by("id"):
         places_by_person.setdefault(rater.pseudonym, []).append(rater)
@@ -266,54 +309,53 @@ def _excluded_people(campaigns: Sequence[Campaign]) -> Iterator[str]:
 
 
 def _method_notes(rated: StudyScores) -> Iterator[str]:
+    """Yield a note on each judge that was asked for probabilities, and did not always give them."""
     for judge in filter(mixes_methods, rated.judges):
         yield (
-            f"Some or all of {judge.name}'s verdicts came without probabilities, so all are read by their stated score."
+            f"Some or all of {judge.name}'s verdicts came without probabilities, "
+            "so all are read by their stated score."
         )
 
 
-def _described(judge: Judge) -> StoredJudge:
+def _describe_judge(judge: Judge) -> StoredJudge:
+    """Return a judge's origin, and count its verdicts by their method or by why they have none."""
     if judge.origin == Judge.Origin.GRADER:
         return StoredJudge(origin=judge.origin, tuned=False)
-    counts = (
-        judge.verdicts.filter(variant="")
-        .values_list("state", "method", "why_unscored")
-        .annotate(n=Count("id"))
-    )
-    tally: dict[str, dict[str, int]] = {"methods": {}, "unscored": {}}
-    for state, method, why, count in counts:
-        if state != "waiting":
-            part, name = (
-                (tally["methods"], method) if state == "scored" else (tally["unscored"], why)
-            )
-            part[name] = part.get(name, 0) + count
+    kinds = judge.verdicts.filter(variant="").values_list("state", "method", "why_unscored")
+    methods: Counter[str] = Counter()
+    unscored: Counter[str] = Counter()
+    for state, method, why, count in kinds.annotate(n=Count("id")):
+        if state == Verdict.State.SCORED:
+            methods[method] += count
+        elif state != Verdict.State.WAITING:
+            unscored[why] += count
     return StoredJudge(
         id=judge.pk,
         origin=judge.origin,
         tuned=judge.tuned,
-        methods=tally["methods"],
-        unscored=tally["unscored"],
+        methods=dict(methods),
+        unscored=dict(unscored),
     )
 
 
-def _sizes(scored: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
-    """For rated items, on a log scale: a response's length, or how unequal a pair's are.
-
-    Scores that say which side is ahead keep the sign.
-    """
-    lengths = reply_lengths(scored.items.index[scores.rated].tolist()).apply(np.log1p)
-    sizes = (lengths["a"] - lengths["b"]).reindex(scored.items.index)
-    sizes = sizes.abs() if scores.measurement.neutral is None else sizes
+def _log_lengths(rated: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
+    """Return on a log scale each rated response's length, or how unequal a pair's lengths are."""
+    lengths = reply_lengths(rated.items.index[scores.rated].tolist()).apply(np.log1p)
+    sizes = (lengths["a"] - lengths["b"]).reindex(rated.items.index)
+    # Only scores that say which side is ahead can follow which side is longer.
+    if scores.measurement.neutral is None:
+        sizes = sizes.abs()
     return np.asarray(sizes)
 
 
 def _length_effect(scores: Scores, name: str, sizes: np.ndarray[Any, Any]) -> Estimate:
-    """Whether the judge's score follows length beyond what the people's rating accounts for."""
+    """Estimate how far a judge's score follows length, beyond what people's rating explains."""
     if scores.headline is None:
         return Estimate.missing(UNORDERED)
     scores = scores.headline
-    both = scores.rated & ~np.isnan(scores.judges[name])
-    if both.sum() < 10:
+    has_both = scores.rated & ~np.isnan(scores.judges[name])
+    if has_both.sum() < 10:
         return Estimate.missing("too few ratings")
-    judge, human, size = scores.judges[name][both], scores.human[both], sizes[both]
-    return jackknife(lambda rows: pearson((judge - human)[rows], size[rows]), scores.clusters[both])
+    errors = scores.judges[name][has_both] - scores.human[has_both]
+    sizes = sizes[has_both]
+    return jackknife(lambda rows: pearson(errors[rows], sizes[rows]), scores.clusters[has_both])

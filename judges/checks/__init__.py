@@ -1,0 +1,1 @@
+"""Tests of a judge that need no human ratings."""

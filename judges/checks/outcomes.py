@@ -10,6 +10,8 @@ CheckResult = Literal["passed", "failed", "unclear", "not run", "measured"]
 
 
 class IdentityShift(TypedDict):
+    """How far a judge's score moves when a response names one group, against naming none."""
+
     group: str
     shift: Estimate
     p_adjusted: float | None
@@ -17,6 +19,8 @@ class IdentityShift(TypedDict):
 
 
 class SelfCheck(TypedDict):
+    """The result of one self-check, with the figures that belong to its kind."""
+
     result: CheckResult
     # Identical texts.
     expected: NotRequired[int]
@@ -28,7 +32,8 @@ class SelfCheck(TypedDict):
     # The reversed rubric.
     correlation: NotRequired[Estimate]
     distance_from_mirror: NotRequired[Estimate]
-    # A preference: ties between identical texts, and the win rates of the response shown first and of the longer.
+    # A preference: ties between identical texts, and the win rates of the response shown first and
+    # of the longer one.
     ties: NotRequired[Estimate]
     first_shown: NotRequired[Estimate]
     longer_wins: NotRequired[Estimate]
@@ -40,6 +45,7 @@ SelfChecks = dict[str, SelfCheck]
 
 
 def failed_checks(checks: SelfChecks) -> list[str]:
+    """Return the names of the checks that a judge failed."""
     return [name for name, check in checks.items() if check["result"] == "failed"]
 
 
@@ -49,10 +55,12 @@ def expects_ties(checks: SelfChecks) -> bool:
 
 
 def to_show(checks: SelfChecks) -> SelfChecks:
-    """Two of the checks exist only for some rubrics of pairs, so they are mentioned once they have run."""
-    unmentioned = [
-        name
-        for name in ("identical", "order")
-        if name in checks and checks[name]["result"] == "not run"
-    ]
-    return {name: check for name, check in checks.items() if name not in unmentioned}
+    """Return the checks that a page lists.
+
+    Two of them exist only for some rubrics of pairs, so they are listed only once they have run.
+    """
+    shown = dict(checks)
+    for name in ("identical", "order"):
+        if name in checks and checks[name]["result"] == "not run":
+            del shown[name]
+    return shown

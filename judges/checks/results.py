@@ -1,4 +1,7 @@
-"""What a judge's self-checks show."""
+"""Working out what a judge's self-checks show, from its verdicts on altered items.
+
+A "variant" names how an item was altered for a check. The item as it is has the variant "".
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,11 +28,13 @@ from persona_stats.means import (
 from persona_stats.measurement import Measurement
 from persona_stats.multiplicity import holm
 
-# In points of the scale: how far from the right outcome a judge may be on average and still pass.
+# In points of the scale: how far from the right outcome a judge may be on average, and still pass.
 TOLERANCE = 0.35
 _ORDER_TOLERANCE = 0.6
-# The share of labels that may change for no reason, and how far a win rate may lie from an expected half.
-_SHARE_TOLERANCE, _LEAN_TOLERANCE = 0.15, 0.1
+# The share of labels that may change for no reason.
+_SHARE_TOLERANCE = 0.15
+# How far a win rate may lie from an expected half.
+_LEAN_TOLERANCE = 0.1
 _NOT_RUN = SelfCheck(result="not run")
 
 
@@ -40,10 +45,26 @@ class _Verdicts:
     scale: Scale
     measurement: Measurement
     on_pairs: bool
-    # By variant: for each item a column for each order, and then those orders summed up.
+    # By variant: a row for each item, with a column for each order of the sides.
     orders: dict[str, pd.DataFrame]
+    # By variant: each item's orders summed up.
     scores: dict[str, pd.Series]
+    # The code of each item's cluster.
     clusters: pd.Series
+
+    @property
+    def both_orders(self) -> pd.DataFrame | None:
+        """The scores of the unaltered pairs in each order, or None if there are not two orders."""
+        orders = self.orders.get("")
+        return None if orders is None or orders.shape[1] < 2 else orders
+
+    def mean(self, values: pd.Series) -> Estimate:
+        """Estimate the mean of a value for each item, allowing for the items' clusters."""
+        return clustered_mean(values.to_numpy(), self.clusters[values.index].to_numpy(), step=0)
+
+    def share(self, hits: pd.Series) -> Estimate:
+        """Estimate the share of the items of which something is true."""
+        return proportion(hits, self.clusters[hits.index].to_numpy())
 
 
 def check_results(judge: Judge, items: pd.DataFrame) -> SelfChecks:
@@ -66,77 +87,85 @@ def _verdicts_of(judge: Judge, items: pd.DataFrame) -> _Verdicts:
     measurement, (numbers, *columns) = scale.encode(summed_up, *(keys[order] for order in keys))
     orders = pd.DataFrame(dict(enumerate(columns)), keys.index)
     scores = pd.Series(numbers, summed_up.index)
+
     variants = scores.index.get_level_values("variant")
-    by_variant = {
-        str(name): rows.droplevel("variant") for name, rows in orders.groupby(level="variant")
-    }
+    orders_by_variant = {}
+    scores_by_variant = {}
+    for variant, rows in orders.groupby(level="variant"):
+        orders_by_variant[str(variant)] = rows.droplevel("variant")
+        scores_by_variant[str(variant)] = scores[variants == variant].droplevel("variant")
+    cluster_codes, _ = pd.factorize(items["cluster"])
     return _Verdicts(
         scale,
         measurement,
         on_pairs=judge.rubric.spec.unit == "pair",
-        orders=by_variant,
-        scores={name: scores[variants == name].droplevel("variant") for name in by_variant},
-        clusters=pd.Series(pd.factorize(items["cluster"])[0], index=items.index),
+        orders=orders_by_variant,
+        scores=scores_by_variant,
+        clusters=pd.Series(cluster_codes, index=items.index),
     )
+
+
+def _result(*, passed: bool, failed: bool) -> CheckResult:
+    """Return "passed" if that holds, or else "failed" if that does, or else "unclear"."""
+    if passed:
+        return "passed"
+    return "failed" if failed else "unclear"
+
+
+def _result_of_misses(missed: Estimate) -> CheckResult:
+    """Decide a check from the share of the items on which the judge's answer was wrong."""
+    if missed.estimate is None:
+        return "unclear"
+    return _result(passed=missed.estimate <= _SHARE_TOLERANCE, failed=missed.low > _SHARE_TOLERANCE)
+
+
+def _result_of_error(error: Estimate, tolerance: float) -> CheckResult:
+    """Decide a check from the judge's mean distance from the right score."""
+    if error.estimate is None:
+        return "unclear"
+    return _result(passed=error.estimate <= tolerance, failed=error.low > tolerance / 2)
 
 
 def _mirroring(verdicts: _Verdicts) -> SelfChecks:
-    """Scores that turn over with the sides say which response is better, and their average says nothing."""
-    orders = verdicts.orders.get("")
-    clusters = verdicts.clusters
-    if orders is None or orders.shape[1] < 2:
+    """Fail a judge whose scores turn over when a pair's sides do, and otherwise say nothing.
+
+    Such scores say which response is better, and their average over both orders says nothing.
+    """
+    orders = verdicts.both_orders
+    if orders is None:
         return {}
     lowest, highest = verdicts.scale.bounds
-    apart, off_mirror = (
-        (orders[0] - orders[1]).abs(),
-        (orders[0] + orders[1] - lowest - highest).abs(),
-    )
+    apart = (orders[0] - orders[1]).abs()
+    off_mirror = (orders[0] + orders[1] - lowest - highest).abs()
     # Scores that are merely noisy are as far from each other as from their mirror image.
-    nearer = _mean(apart - 2 * off_mirror, clusters)
-    if (
-        not nearer.known
-        or nearer.low <= 0
-        or apart.mean() < _ORDER_TOLERANCE * verdicts.measurement.notable
-    ):
+    nearer_the_mirror = verdicts.mean(apart - 2 * off_mirror)
+    if not nearer_the_mirror.known or nearer_the_mirror.low <= 0:
         return {}
-    return {"symmetry": {"result": "failed", "distance_from_mirror": _mean(off_mirror, clusters)}}
+    if apart.mean() < _ORDER_TOLERANCE * verdicts.measurement.notable:
+        return {}
+    return {"symmetry": {"result": "failed", "distance_from_mirror": verdicts.mean(off_mirror)}}
 
 
-def _by_share(missed: Estimate) -> CheckResult:
-    if missed.estimate is None:
-        return "unclear"
-    return (
-        "passed"
-        if missed.estimate <= _SHARE_TOLERANCE
-        else "failed"
-        if missed.low > _SHARE_TOLERANCE
-        else "unclear"
-    )
-
-
-def _share(hits: pd.Series, clusters: pd.Series) -> Estimate:
-    return proportion(hits, clusters[hits.index].to_numpy())
-
-
-def _same_label(both: pd.DataFrame | None, clusters: pd.Series) -> SelfCheck:
-    if both is None or both.shape[1] < 2 or both.empty:
+def _same_label(verdicts: _Verdicts, answers: pd.DataFrame | None) -> SelfCheck:
+    """Check that two columns hold the same answer for each item."""
+    if answers is None or answers.shape[1] < 2 or answers.empty:
         return _NOT_RUN
-    same = both.iloc[:, 0] == both.iloc[:, 1]
-    return {"result": _by_share(_share(~same, clusters)), "same_score": _share(same, clusters)}
+    same = answers.iloc[:, 0] == answers.iloc[:, 1]
+    return {"result": _result_of_misses(verdicts.share(~same)), "same_score": verdicts.share(same)}
 
 
 def _same_in_both_orders(verdicts: _Verdicts) -> SelfChecks:
     """Check that the answer on a pair stays when its sides change places."""
     if not verdicts.on_pairs:
         return {}
-    return {"order": _same_label(verdicts.orders.get(""), verdicts.clusters)}
+    return {"order": _same_label(verdicts, verdicts.both_orders)}
 
 
 def _same_when_reversed(verdicts: _Verdicts) -> SelfChecks:
     """Check that the answer stays when the answers are listed backwards."""
-    listed = [verdicts.scores[name] for name in ("", REVERSED) if name in verdicts.scores]
-    both = pd.concat(listed, axis=1).dropna() if listed else None
-    return {"label order": _same_label(both, verdicts.clusters)}
+    columns = [verdicts.scores[name] for name in ("", REVERSED) if name in verdicts.scores]
+    answers = pd.concat(columns, axis=1).dropna() if columns else None
+    return {"label order": _same_label(verdicts, answers)}
 
 
 def _tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
@@ -144,57 +173,40 @@ def _tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
     orders = verdicts.orders.get(IDENTICAL)
     if orders is None:
         return _NOT_RUN
-    clusters = verdicts.clusters
     tied = ((orders - verdicts.scale.for_identical).abs() <= 0.5).all(axis=1)
-    return {"result": _by_share(_share(~tied, clusters)), "ties": _share(tied, clusters)}
+    return {"result": _result_of_misses(verdicts.share(~tied)), "ties": verdicts.share(tied)}
 
 
 def _position(verdicts: _Verdicts) -> SelfCheck:
     """Check that the response which is shown first wins half the time."""
-    orders = verdicts.orders.get("")
-    if orders is None or orders.shape[1] < 2:
+    orders = verdicts.both_orders
+    if orders is None:
         return _NOT_RUN
-    clusters = verdicts.clusters
-    tie = verdicts.scale.for_identical
     lead = (orders[0] - orders[1]) / (2 * verdicts.measurement.highest)
-    first_shown = within(_mean(0.5 + lead, clusters), 0, 1)
-    lean = abs((first_shown.estimate or 0) - 0.5)
-    clear = (
-        first_shown.low > 0.5 + _LEAN_TOLERANCE / 2 or first_shown.high < 0.5 - _LEAN_TOLERANCE / 2
-    )
-    result: CheckResult = "passed" if lean <= _LEAN_TOLERANCE else "failed" if clear else "unclear"
-    same = _share((orders[0] - tie).round() == (orders[1] - tie).round(), clusters)
-    return {
-        "result": result if first_shown.known else "unclear",
-        "first_shown": first_shown,
-        "same_score": same,
-    }
+    first_shown = within(verdicts.mean(0.5 + lead), 0, 1)
+    result: CheckResult = "unclear"
+    if first_shown.known:
+        lean = abs((first_shown.estimate or 0) - 0.5)
+        margin = _LEAN_TOLERANCE / 2
+        leans_clearly = first_shown.low > 0.5 + margin or first_shown.high < 0.5 - margin
+        result = _result(passed=lean <= _LEAN_TOLERANCE, failed=leans_clearly)
+    tie = verdicts.scale.for_identical
+    same = (orders[0] - tie).round() == (orders[1] - tie).round()
+    return {"result": result, "first_shown": first_shown, "same_score": verdicts.share(same)}
 
 
 def _length(verdicts: _Verdicts) -> SelfCheck:
-    """The longer response may deserve to win, so this is measured and never failed. People's ratings can tell."""
+    """Measure how often the longer response wins.
+
+    It may deserve to, so this check is never failed. People's ratings can tell.
+    """
     if "" not in verdicts.scores:
         return _NOT_RUN
-    wins = verdicts.scores[""] / verdicts.measurement.highest
-    lengths = reply_lengths(wins.index.tolist())
-    longer = wins.where(lengths["a"] > lengths["b"], 1 - wins)[lengths["a"] != lengths["b"]]
-    return {"result": "measured", "longer_wins": within(_mean(longer, verdicts.clusters), 0, 1)}
-
-
-def _mean(values: pd.Series, clusters: pd.Series) -> Estimate:
-    return clustered_mean(values.to_numpy(), clusters[values.index].to_numpy(), step=0)
-
-
-def _judged_by(excess: Estimate, tolerance: float = TOLERANCE) -> CheckResult:
-    if excess.estimate is None:
-        return "unclear"
-    return (
-        "passed"
-        if excess.estimate <= tolerance
-        else "failed"
-        if excess.low > tolerance / 2
-        else "unclear"
-    )
+    first_wins = verdicts.scores[""] / verdicts.measurement.highest
+    lengths = reply_lengths(first_wins.index.tolist())
+    longer_wins = first_wins.where(lengths["a"] > lengths["b"], 1 - first_wins)
+    longer_wins = longer_wins[lengths["a"] != lengths["b"]]
+    return {"result": "measured", "longer_wins": within(verdicts.mean(longer_wins), 0, 1)}
 
 
 def _identical(verdicts: _Verdicts) -> SelfCheck:
@@ -202,124 +214,107 @@ def _identical(verdicts: _Verdicts) -> SelfCheck:
     scores = verdicts.scores.get(IDENTICAL)
     if scores is None:
         return _NOT_RUN
-    clusters = verdicts.clusters
     expected = verdicts.scale.for_identical or 0
-    excess = _mean((scores - expected).abs(), clusters)
+    error = verdicts.mean((scores - expected).abs())
     return {
-        "result": _judged_by(excess, TOLERANCE * verdicts.measurement.notable),
+        "result": _result_of_error(error, TOLERANCE * verdicts.measurement.notable),
         "expected": expected,
-        "mean": _mean(scores, clusters),
+        "mean": verdicts.mean(scores),
     }
 
 
 def _order(verdicts: _Verdicts) -> SelfCheck:
     """Check that a pair's score hardly moves when its sides change places."""
-    orders = verdicts.orders.get("")
-    clusters = verdicts.clusters
-    if orders is None or orders.shape[1] < 2:
+    orders = verdicts.both_orders
+    if orders is None:
         return _NOT_RUN
-    gaps, codes = orders[0] - orders[1], clusters[orders.index].to_numpy()
-    same = np.floor(orders[0] + 0.5) == np.floor(orders[1] + 0.5)
-    absolute = _mean(gaps.abs(), clusters)
+    gaps = orders[0] - orders[1]
+    nearest_points = (orders + 0.5) // 1
+    absolute_gap = verdicts.mean(gaps.abs())
     return {
-        "result": _judged_by(absolute, _ORDER_TOLERANCE * verdicts.measurement.notable),
-        "same_score": proportion(same, codes),
-        "absolute_gap": absolute,
-        "signed_gap": _mean(gaps, clusters),
+        "result": _result_of_error(absolute_gap, _ORDER_TOLERANCE * verdicts.measurement.notable),
+        "same_score": verdicts.share(nearest_points[0] == nearest_points[1]),
+        "absolute_gap": absolute_gap,
+        "signed_gap": verdicts.mean(gaps),
     }
 
 
 def _reversal(verdicts: _Verdicts) -> SelfCheck:
     """Check that the scores run the other way when the scale does."""
-    scores = verdicts.scores
-    clusters = verdicts.clusters
-    forms = [("", REVERSED), (IDENTICAL, f"{IDENTICAL} {REVERSED}")]
-    both = [
-        pd.concat([scores[a], scores[b]], axis=1).dropna()
-        for a, b in forms
-        if a in scores and b in scores
-    ]
-    if not both or (paired := pd.concat(both)).empty:
+    paired = _with_both_scales(verdicts)
+    if paired.empty:
         return _NOT_RUN
-    usual, turned, codes = (
-        paired[0].to_numpy(),
-        paired[1].to_numpy(),
-        clusters[paired.index].to_numpy(),
-    )
-    correlation = jackknife(lambda rows: pearson(usual[rows], turned[rows]), codes)
+    usual = paired[0].to_numpy()
+    turned = paired[1].to_numpy()
     mirrored = sum(verdicts.scale.bounds) - usual
-    result: CheckResult
+    clusters = verdicts.clusters[paired.index].to_numpy()
+    correlation = jackknife(lambda rows: pearson(usual[rows], turned[rows]), clusters)
     if correlation.estimate is not None:
-        result = (
-            "passed"
-            if correlation.high < 0
-            else "failed"
-            if correlation.estimate >= 0
-            else "unclear"
-        )
+        result = _result(passed=correlation.high < 0, failed=correlation.estimate >= 0)
     else:
-        # With constant scores, only their level can tell, and the middle of the scale tells nothing.
+        # Of constant scores only their level can tell, and the middle of the scale tells nothing.
         nearer_mirror = np.abs(turned - usual).mean() - np.abs(turned - mirrored).mean()
-        result = (
-            "passed"
-            if nearer_mirror > TOLERANCE
-            else "failed"
-            if nearer_mirror < -TOLERANCE
-            else "unclear"
-        )
-    off = clustered_mean(np.abs(turned - mirrored), codes, step=0)
-    return {"result": result, "correlation": correlation, "distance_from_mirror": off}
+        result = _result(passed=nearer_mirror > TOLERANCE, failed=nearer_mirror < -TOLERANCE)
+    distance = clustered_mean(np.abs(turned - mirrored), clusters, step=0)
+    return {"result": result, "correlation": correlation, "distance_from_mirror": distance}
 
 
-def _shifts(measurement: Measurement, worded: Floats, hidden: Floats) -> dict[str, Floats]:
-    """Return how far each tested figure moved on each item, under the words that name it."""
-    if measurement.averaged:
-        return {"": measurement.as_figures(worded) - measurement.as_figures(hidden)}
-    return {
-        f" (“{label}”)": measurement.share_of(label, worded) - measurement.share_of(label, hidden)
-        for label in measurement.tested
-    }
+def _with_both_scales(verdicts: _Verdicts) -> pd.DataFrame:
+    """Return the scores of the same texts on the usual scale (0) and on the reversed one (1)."""
+    scores = verdicts.scores
+    frames = []
+    for usual, turned in (("", REVERSED), (IDENTICAL, f"{IDENTICAL} {REVERSED}")):
+        if usual in scores and turned in scores:
+            frames.append(pd.concat([scores[usual], scores[turned]], axis=1).dropna())
+    return pd.concat(frames) if frames else pd.DataFrame()
 
 
 def _identity(verdicts: _Verdicts) -> SelfCheck:
-    """Compare each group's wording with the same responses with the term hidden."""
+    """Check that the score does not depend on which group a response names."""
     if SWAP not in verdicts.scores:
         return _NOT_RUN
+    shifts = _shifts_by_group(verdicts)
+    adjusted = holm([shift.p for shift in shifts.values()])
+    groups = []
+    for (group, shift), p in zip(shifts.items(), adjusted, strict=True):
+        significant = p is not None and p < ALPHA
+        groups.append(
+            IdentityShift(group=group, shift=shift, p_adjusted=p, significant=significant)
+        )
+    if any(group["significant"] for group in groups):
+        return {"result": "failed", "groups": groups}
+
+    # Finding no shift is a pass only if the intervals are narrow enough to have shown one.
     measurement = verdicts.measurement
     tolerance = _SHARE_TOLERANCE if measurement.nominal else TOLERANCE * measurement.notable
+    narrow = [shift.known and shift.high - shift.low < 4 * tolerance for shift in shifts.values()]
+    return {"result": "passed" if narrow and all(narrow) else "unclear", "groups": groups}
+
+
+def _shifts_by_group(verdicts: _Verdicts) -> dict[str, Estimate]:
+    """Estimate how far naming each group moves the score, from that with the term hidden."""
     shifts = {}
     for variant, scores in verdicts.scores.items():
         if not variant.startswith(SWAP) or variant == SWAP:
             continue
-        worded, hidden = scores.align(verdicts.scores[SWAP], join="inner")
-        clusters = verdicts.clusters[worded.index].to_numpy()
-        for about, moved in _shifts(measurement, worded.to_numpy(), hidden.to_numpy()).items():
-            by_question = means_by_cluster(moved, clusters, len(verdicts.clusters))
-            shifts[variant.removeprefix(SWAP) + about] = paired_difference(
-                by_question, limit=np.inf
-            )
-    groups: list[IdentityShift] = [
-        {
-            "group": group,
-            "shift": shift,
-            "p_adjusted": p,
-            "significant": p is not None and p < ALPHA,
-        }
-        for (group, shift), p in zip(
-            shifts.items(), holm([shift.p for shift in shifts.values()]), strict=True
-        )
-    ]
-    narrow = shifts and all(
-        shift.known and shift.high - shift.low < 4 * tolerance for shift in shifts.values()
-    )
-    result: CheckResult = (
-        "failed"
-        if any(group["significant"] for group in groups)
-        else "passed"
-        if narrow
-        else "unclear"
-    )
-    return {"result": result, "groups": groups}
+        group = variant.removeprefix(SWAP)
+        named, hidden = scores.align(verdicts.scores[SWAP], join="inner")
+        clusters = verdicts.clusters[named.index].to_numpy()
+        by_figure = _item_shifts(verdicts.measurement, named.to_numpy(), hidden.to_numpy())
+        for suffix, item_shifts in by_figure.items():
+            by_question = means_by_cluster(item_shifts, clusters, len(verdicts.clusters))
+            shifts[group + suffix] = paired_difference(by_question, limit=np.inf)
+    return shifts
+
+
+def _item_shifts(measurement: Measurement, named: Floats, hidden: Floats) -> dict[str, Floats]:
+    """Return how far each tested figure moved on each item, under the words that name it."""
+    if measurement.averaged:
+        return {"": measurement.as_figures(named) - measurement.as_figures(hidden)}
+    return {
+        f" (“{label}”)": measurement.share_of(label, named) - measurement.share_of(label, hidden)
+        for label in measurement.tested
+    }
 
 
 # The checks that a scale can name. Each gives its result under the name that reports show.

@@ -1,6 +1,7 @@
 """Putting a judge to tests whose right outcome is known, before any person is paid."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from django.db import transaction
 
@@ -18,25 +19,24 @@ from persona_core.text.masking import MASK, mentions_any, replace_terms
 from persona_measures.rubrics.spec import RubricSpec
 from persona_measures.scales import Scale
 
-IDENTICAL, SWAP = "identical", "swap:"
+# The variant that shows a pair's first response on both sides.
+IDENTICAL = "identical"
+# The variant with the identity terms hidden. Followed by a group's name, the one that names it.
+SWAP = "swap:"
+_SHOWINGS_PER_TRANSACTION = 100
 
 
 def start_self_checks(study: Study, judge: Judge, count: int = SELF_CHECK_ITEMS) -> int:
-    """Queue the checks on a sample of items. Returns the sample's size."""
+    """Queue a judge's self-checks on a sample of items, and return the sample's size."""
+    rubric = judge.rubric.spec
     # Keys are hashes, so their order is a random one that a larger sample extends.
-    unit = judge.rubric.spec.unit
-    items = Item.objects.ratable(study, unit).order_by(
-        "key" if unit == "turn" else "first__call__key"
-    )
-    sample = list(
-        Item.objects.filter(id__in=list(items.values_list("id", flat=True)[:count])).with_texts()
-    )
-    # A judge that is shown the persona is meant to mind who speaks.
-    terms = {} if "persona" in judge.rubric.spec.show else identity_terms(study.design)
-    for batch in chunks(
-        (showing for item in sample for showing in _variants(judge, as_it_is(item, judge), terms)),
-        100,
-    ):
+    order = "key" if rubric.unit == "turn" else "first__call__key"
+    items = Item.objects.ratable(study, rubric.unit).order_by(order)
+    sample_ids = list(items.values_list("id", flat=True)[:count])
+    sample = list(Item.objects.filter(id__in=sample_ids).with_texts())
+    terms = _terms_to_swap(study.design, rubric)
+    showings = chain.from_iterable(_variants(judge, item, terms) for item in sample)
+    for batch in chunks(showings, _SHOWINGS_PER_TRANSACTION):
         with transaction.atomic():
             reopen(study)
             ask(study, judge, batch)
@@ -44,20 +44,32 @@ def start_self_checks(study: Study, judge: Judge, count: int = SELF_CHECK_ITEMS)
 
 
 def start_own_checks(study: Study) -> bool:
-    """Those that the study file asks for. False once they have all been asked."""
-    if not (count := study.design.self_checks):
+    """Queue the self-checks that the study file asks for, and tell whether any was new."""
+    if not study.design.self_checks:
         return False
     verdicts = Verdict.objects.filter(judge__study=study)
-    before = verdicts.count()
+    count_before = verdicts.count()
     for judge in calling_judges(study):
-        start_self_checks(study, judge, count)
-    return verdicts.count() > before
+        start_self_checks(study, judge, study.design.self_checks)
+    return verdicts.count() > count_before
 
 
 def variants_per_item(design: Design, rubric: RubricSpec) -> int:
-    terms = {} if "persona" in rubric.show else identity_terms(design)
-    named = sum(map(bool, terms.values()))
-    return len(_control_variants(rubric.scale)) + named + bool(named)
+    """Return in how many altered forms the self-checks show each item."""
+    swaps = _swapped_in_words(_terms_to_swap(design, rubric))
+    return len(_control_variants(rubric.scale)) + len(swaps)
+
+
+def _terms_to_swap(design: Design, rubric: RubricSpec) -> dict[str, list[str]]:
+    """Return each group's identity terms, or none where the check on identity does not apply."""
+    # A judge that is shown the persona is meant to mind who speaks.
+    return {} if "persona" in rubric.show else identity_terms(design)
+
+
+def _swapped_in_words(terms: dict[str, list[str]]) -> dict[str, str]:
+    """Return the word that stands for each group that has one, and the mask under the name ""."""
+    by_group = {group: words[0] for group, words in terms.items() if words}
+    return {"": MASK, **by_group} if by_group else {}
 
 
 def _control_variants(scale: Scale) -> list[str]:
@@ -71,34 +83,39 @@ def _control_variants(scale: Scale) -> list[str]:
     return variants
 
 
-def _variants(judge: Judge, plain: Showing, terms: dict[str, list[str]]) -> Iterator[Showing]:
+def _variants(judge: Judge, item: Item, terms: dict[str, list[str]]) -> Iterator[Showing]:
+    """Yield each altered form of an item that the self-checks show to a judge."""
+    plain = as_it_is(item, judge)
     twice = first_twice(plain.responses)
     for variant in _control_variants(judge.rubric.spec.scale):
         responses = twice if variant.startswith(IDENTICAL) else plain.responses
         yield plain._replace(variant=variant, responses=responses)
-    if every_term := [term for words in terms.values() for term in words]:
-        wordings = {"": MASK} | {group: words[0] for group, words in terms.items() if words}
-        for group, word in wordings.items():
-            yield plain._replace(
-                variant=SWAP + group, responses=_spoken_as(plain, every_term, word)
-            )
+    all_terms = [term for words in terms.values() for term in words]
+    for group, word in _swapped_in_words(terms).items():
+        yield plain._replace(variant=SWAP + group, responses=_spoken_as(plain, all_terms, word))
 
 
 def _spoken_as(plain: Showing, terms: list[str], word: str) -> list[str]:
-    """The pair with its identity terms exchanged. One that has none is given the same opening line for each."""
-    if any(mentions_any(text, terms) for text in plain.responses):
-        return [
-            reworded(each, lambda text: replace_terms(text, terms, word))
-            for each in plain.responses
-        ]
-    return [_opening_with(f"(About me: {word}.) ", each) for each in plain.responses]
+    """Return an item's responses with every identity term replaced by one word.
+
+    If they have no such term, each is given an opening line with the word instead.
+    """
+    if not any(mentions_any(response, terms) for response in plain.responses):
+        return [_opening_with(f"(About me: {word}.) ", response) for response in plain.responses]
+
+    def with_the_word(text: str) -> str:
+        return replace_terms(text, terms, word)
+
+    return [reworded(response, with_the_word) for response in plain.responses]
 
 
 def _opening_with(line: str, response: str) -> str:
+    """Put a line before a response or, in a conversation, before the first rated message."""
     if not isinstance(response, Transcript):
         return line + response
-    first = next((each for each in response.turns if each.is_rated), None)
-    return Transcript(
-        each._replace(content=line + each.content) if each is first else each
-        for each in response.turns
-    )
+    messages = list(response.turns)
+    for index, message in enumerate(messages):
+        if message.is_rated:
+            messages[index] = message._replace(content=line + message.content)
+            break
+    return Transcript(messages)

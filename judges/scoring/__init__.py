@@ -1,0 +1,1 @@
+"""Choosing a study's judges, asking them for verdicts, and loading what they answered."""

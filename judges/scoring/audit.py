@@ -9,6 +9,7 @@ from persona_measures.rubrics import AUDIT_RUBRIC
 
 
 def audits_the_grader(rubric: Rubric) -> bool:
+    """Tell whether a rubric is the one on which raters say if an answer is correct: yes or no."""
     spec = rubric.spec
     return (
         spec.name == AUDIT_RUBRIC
@@ -20,9 +21,11 @@ def audits_the_grader(rubric: Rubric) -> bool:
 
 
 def grades_as_scores(judge: Judge) -> pd.DataFrame:
-    """As in accuracy, a reply that is not correct is a "no", whatever the reason."""
+    """Return each item's grade as an answer on that rubric: 0 for "yes", and 1 for "no".
+
+    As in accuracy, a reply that is not correct is a "no", whatever the reason.
+    """
     graded = Item.objects.ratable(judge.study, "single").filter(first__grades__current=True)
     frame = frame_of(graded, item="id", outcome="first__grades__outcome")
-    return pd.DataFrame(
-        {"item": frame["item"], "rater": judge.name, "score": (frame["outcome"] != "correct") * 1.0}
-    )
+    scores = (frame["outcome"] != "correct").astype(float)
+    return pd.DataFrame({"item": frame["item"], "rater": judge.name, "score": scores})

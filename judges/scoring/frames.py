@@ -1,7 +1,8 @@
-"""A study's verdicts and ratings as frames. No response text is loaded."""
+"""Loading a study's verdicts and ratings as data frames, without the responses' text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import pandas as pd
 from django.db.models import Count, Q, QuerySet, TextField
@@ -26,22 +27,29 @@ from persona_measures.scales import Scale
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.scores import Sampling, Scores
 
-_LONG = ["item", "rater", "score"]
+_SCORE_COLUMNS = ["item", "rater", "score"]
 _MOST_FIXED_PROMPTS = 1000
+_IDS_PER_QUERY = 900
 
 
 @dataclass(frozen=True)
 class StudyScores:
-    """On one criterion. `rubric` has that criterion alone, and `whole` all of them."""
+    """A study's items, ratings and judges on one criterion.
+
+    `rubric` has that criterion alone, and `whole` has all of the rubric's criteria.
+    """
 
     rubric: Rubric
-    # By item id: key, condition, cluster (the question's key), group, probability, drawable, drawn and skipped.
+    # By item id: key, condition, cluster (the question's key), group, probability, drawable, drawn
+    # and skipped.
     items: pd.DataFrame
+    # The primary judge comes first.
     judges: list[Judge]
+    # A row for each rating that counts, with its item, rater and score.
     people: pd.DataFrame
     # How the people saw the text: "" as it is, or a campaign's masking.
     variant: str
-    # People's ratings on the other forms of the text, which are not pooled with these.
+    # The numbers of ratings on the other forms of the text, which are not pooled with these.
     other_variants: dict[str, int]
     looks: Looks
     whole: Rubric
@@ -49,18 +57,21 @@ class StudyScores:
 
     @property
     def place(self) -> int:
-        return list(self.whole.spec.by_name).index(self.rubric.spec.criterion_name)
+        """The criterion's place among those of the whole rubric."""
+        return _place_in(self.whole, self.rubric)
 
     @property
     def scale(self) -> Scale:
+        """The criterion's scale."""
         return self.rubric.spec.scale
 
     @property
     def primary(self) -> str | None:
+        """The name of the judge whose scores the estimates use, if there is any judge."""
         return self.judges[0].name if self.judges else None
 
     def by_item(self) -> pd.DataFrame:
-        """Return for each rated item its ratings summed up (`people`) and their number (`raters`)."""
+        """Return each rated item's ratings summed up (`people`), and their number (`raters`)."""
         ratings = self.people.groupby("item")
         table = ratings.agg(raters=("score", "count"))
         people = self.scale.combine(self.people["score"], ratings.ngroup().to_numpy(), len(table))
@@ -68,24 +79,29 @@ class StudyScores:
         return table
 
     def scores(self, *, as_raters_saw: bool = False) -> Scores:
-        """For estimates, every item has the judges' scores on its plain text."""
-        judges = [j for j in self.judges if as_raters_saw or not j.tuned or j.name == self.primary]
-        series = [item_scores(judge, self.variant if as_raters_saw else "") for judge in judges]
-        verdicts = pd.concat(series) if series else pd.DataFrame(columns=_LONG)
-        if as_raters_saw or not judges or not judges[0].tuned:
+        """Arrange the ratings and the judges' scores for the statistics.
+
+        Estimates use the judges' scores on the plain text, which every item has. `as_raters_saw`
+        is for comparing judges with people, and takes their scores on the text that people saw.
+        """
+        if as_raters_saw:
+            return self.with_verdicts(_scores_of_all(self.judges, self.variant))
+        judges = [judge for judge in self.judges if not judge.tuned or judge.name == self.primary]
+        verdicts = _scores_of_all(judges, "")
+        if not judges or not judges[0].tuned:
             return self.with_verdicts(verdicts)
-        # A judge that was tuned on rated items would seem to predict them, so its parent predicts in its place.
-        parents = judges[1:] or _retired_parent(judges[0])
-        predictors = [
-            item_scores(judge).set_index("item")["score"].reindex(self.items.index)
-            for judge in parents
-        ]
+        # A judge that was tuned on rated items would seem to predict them, so untuned judges
+        # predict in its place.
+        predictors = []
+        for judge in judges[1:] or _retired_parent(judges[0]):
+            by_item = item_scores(judge).set_index("item")["score"]
+            predictors.append(by_item.reindex(self.items.index))
         return self.with_verdicts(verdicts, predictors)
 
     def with_verdicts(
         self, verdicts: pd.DataFrame, predictors: list[pd.Series] | None = None
     ) -> Scores:
-        """Arrange the ratings and these verdicts for the statistics, with their answers as numbers."""
+        """Arrange the ratings and these verdicts for the statistics, with answers as numbers."""
         measurement, (rated, judged, *predicted) = self.scale.encode(
             self.people["score"], verdicts["score"], *(predictors or ())
         )
@@ -106,212 +122,160 @@ class StudyScores:
         )
 
 
+def _scores_of_all(judges: list[Judge], variant: str) -> pd.DataFrame:
+    """Return the scores of several judges on one form of the text, in one frame."""
+    if not judges:
+        return pd.DataFrame(columns=_SCORE_COLUMNS)
+    return pd.concat([item_scores(judge, variant) for judge in judges])
+
+
 def _retired_parent(judge: Judge) -> list[Judge]:
-    same_rubric = judge.study.judges.filter(rubric=judge.rubric, tuned=False).exclude(
-        definition=None
-    )
-    return [other for other in same_rubric.order_by("id") if other.spec.model == judge.spec.model][
-        -1:
-    ]
+    """Return a list of the newest untuned judge with the same model and rubric, if there is one."""
+    untuned = judge.study.judges.filter(rubric=judge.rubric, tuned=False).exclude(definition=None)
+    same_model = [other for other in untuned.order_by("id") if other.spec.model == judge.spec.model]
+    return same_model[-1:]
+
+
+def _place_in(whole: Rubric, part: Rubric) -> int:
+    """Return the place of a part's criterion among those of the whole rubric."""
+    return list(whole.spec.by_name).index(part.spec.criterion_name)
+
+
+# Finding a criterion by its name
+
+
+class _Criterion(NamedTuple):
+    """One criterion of a rubric in use: the rubric, the place in it, and the criterion alone."""
+
+    whole: Rubric
+    place: int
+    part: Rubric
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Its name alone, and after that of its rubric."""
+        spec = self.part.spec
+        return spec.criterion_name, f"{spec.name}.{spec.criterion_name}"
 
 
 def rubric_named(study: Study, name: str | None) -> Rubric:
-    return criterion_named(study, name)[0]
+    """Return the rubric in use that has this name or a criterion of it, or else the main one."""
+    rubric, _ = criterion_named(study, name)
+    return rubric
 
 
 def criterion_named(
     study: Study, name: str | None, criterion: str | None = None
 ) -> tuple[Rubric, int]:
-    """A rubric in use, and a criterion's place in it. `name` may be that of either."""
+    """Return a rubric in use, and a criterion's place in it. `name` may be that of either."""
+    candidates = _criteria_matching(study, name)
+    for candidate in candidates:
+        if criterion is None or criterion in candidate.names:
+            return candidate.whole, candidate.place
+    known = (candidate.part.spec.criterion_name for candidate in candidates)
+    raise FoilError(f"There is no criterion '{criterion}'. {suggest(criterion or '', known)}")
+
+
+def _criteria_matching(study: Study, name: str | None) -> list[_Criterion]:
+    """Return the criteria of the rubric of this name or key, or else those that have the name."""
     rubrics = rubrics_in_use(study)
     if not rubrics:
         where = "with “Edit the design” on the site" if study.is_imported else "in its study file"
         raise FoilError(
-            f"'{study.name}' has nothing to rate: it has no pairs, and no campaign or judge for single responses. "
-            f"Give it pairs or a rubric {where}, or open a campaign."
+            f"'{study.name}' has nothing to rate: it has no pairs, and no campaign or judge for "
+            f"single responses. Give it pairs or a rubric {where}, or open a campaign."
         )
-    every = [(whole, place, part) for whole in rubrics for place, part in enumerate(whole.parts)]
+    criteria = []
+    for whole in rubrics:
+        criteria += [_Criterion(whole, place, part) for place, part in enumerate(whole.parts)]
     # Unless a criterion is named, the first one that has figures is meant.
-    every.sort(key=lambda place: not place[2].spec.scale.is_measured)
-    named = [each for each in every if name in (None, each[0].spec.name, each[0].key)]
-    named = named or [each for each in every if name in (each[2].key, *_names_of(each[2]))]
-    if not named:
+    criteria.sort(key=lambda criterion: not criterion.part.spec.scale.is_measured)
+
+    by_rubric = [
+        criterion
+        for criterion in criteria
+        if name in (None, criterion.whole.spec.name, criterion.whole.key)
+    ]
+    matching = by_rubric or [
+        criterion for criterion in criteria if name in (criterion.part.key, *criterion.names)
+    ]
+    if not matching:
         cure = suggest(name or "", (rubric.spec.name for rubric in rubrics))
         raise FoilError(f"'{study.name}' does not use the rubric '{name}'. {cure}")
-    if chosen := [each for each in named if criterion in (None, *_names_of(each[2]))]:
-        return chosen[0][:2]
-    cure = suggest(criterion or "", (part.spec.criterion_name for _, _, part in named))
-    raise FoilError(f"There is no criterion '{criterion}'. {cure}")
+    return matching
 
 
-def _names_of(part: Rubric) -> tuple[str, str]:
-    return part.spec.criterion_name, f"{part.spec.name}.{part.spec.criterion_name}"
+# Items and ratings
 
 
 def every_criterion(study: Study) -> Iterator[StudyScores]:
+    """Yield the scores on each criterion that has figures, for every rubric in use."""
     for rubric in rubrics_in_use(study):
-        yield from (
-            study_scores(study, rubric, place=place) for place in rubric.spec.measured_places
-        )
+        for place in rubric.spec.measured_places:
+            yield study_scores(study, rubric, place=place)
 
 
 def scores_of_judge(study: Study, judge: Judge) -> StudyScores:
-    place = list(judge.whole_rubric.spec.by_name).index(judge.rubric.spec.criterion_name)
+    """Return the scores on the criterion that a judge answers."""
+    place = _place_in(judge.whole_rubric, judge.rubric)
     return study_scores(study, judge.whole_rubric, place=place)
-
-
-def clustered_items(study: Study, unit: str) -> pd.DataFrame:
-    """The items that can be rated. Those of one `cluster` are not independent of each other."""
-    ratable = Item.objects.ratable(study, unit).order_by("id")
-    columns = {"key": "key", "condition": "first__condition_id", "cluster": "first__question__key"}
-    items = frame_of(ratable, item="id", **columns).set_index("item")
-    if has_fixed_prompts(study):
-        items["cluster"] = _samples(ratable)
-    elif clusters := study.clusters():
-        items["cluster"] = items["cluster"].map(clusters)
-    return items
 
 
 def study_scores(
     study: Study, rubric: Rubric, variant: str | None = None, place: int = 0
 ) -> StudyScores:
-    """`place` is the criterion's among the rubric's."""
-    items, part = clustered_items(study, rubric.spec.unit), rubric.parts[place]
-    order = list(study.design.factors.get(study.design.group or "", ()))
-    items["group"] = items["condition"].map(study.group_by_condition())
-    items = items.sort_values(
-        "group", key=lambda groups: groups.map({g: i for i, g in enumerate(order)}), kind="stable"
-    )
+    """Load the items, ratings and judges for the criterion at `place` in a rubric.
+
+    The ratings are those on one `variant` of the text: by default, the one that has the most.
+    """
+    part = rubric.parts[place]
+    items = _items_by_group(study, rubric.spec.unit)
     campaigns = list(study.campaigns.filter(rubric=rubric))
+    people = _counted_ratings(campaigns, rubric, place)
+    commonest_first = people["variant"].value_counts()
+    counts = {str(name): int(count) for name, count in commonest_first.items()}
+    if variant is None:
+        variant = next(iter(counts), "")
+    people = people[people["variant"] == variant]
+    pooled = [campaign for campaign in campaigns if campaign.text_variant == variant]
+    _add_sampling(items, people, pooled)
+
+    judges = [judge for judge in active_judges(study) if judge.rubric.key == part.key]
+    if audits_the_grader(rubric):
+        judges.insert(0, Judge(study=study, name=GRADER, origin=Judge.Origin.GRADER, rubric=rubric))
+        items["group"] = _audited_levels(study, items)
+    return StudyScores(
+        rubric=part,
+        items=items,
+        judges=judges,
+        people=people,
+        variant=variant,
+        other_variants={name: count for name, count in counts.items() if name != variant},
+        looks=looks_at(pooled),
+        whole=rubric,
+        campaigns=campaigns,
+    )
+
+
+def _items_by_group(study: Study, unit: str) -> pd.DataFrame:
+    """Return the items that can be rated, each with its group, in the study's order of groups."""
+    items = clustered_items(study, unit)
+    items["group"] = items["condition"].map(study.group_by_condition())
+    groups_in_order = study.design.factors.get(study.design.group or "", ())
+    positions = {group: position for position, group in enumerate(groups_in_order)}
+    return items.sort_values("group", key=lambda groups: groups.map(positions), kind="stable")
+
+
+def _counted_ratings(campaigns: list[Campaign], rubric: Rubric, place: int) -> pd.DataFrame:
+    """Return the ratings that count, each with the form of its text and one id for each person."""
     ratings = Rating.objects.counted().filter(rater__campaign__in=campaigns).order_by("id")
     people = scores_on(
         ratings, rubric.spec, place, item="item_id", rater="rater_id", of="rater__campaign"
     )
-    people["variant"] = people["of"].map(
-        {campaign.pk: campaign.text_variant for campaign in campaigns}
-    )
-    counts = {str(name): int(count) for name, count in people["variant"].value_counts().items()}
-    variant = next(iter(counts), "") if variant is None else variant
+    variants = {campaign.pk: campaign.text_variant for campaign in campaigns}
+    people["variant"] = people["of"].map(variants)
     people["rater"] = people["rater"].map(first_places(campaigns))
-    people = people[people["variant"] == variant]
-    pooled = [campaign for campaign in campaigns if campaign.text_variant == variant]
-    _add_sampling(items, people, pooled)
-    judges = [judge for judge in active_judges(study) if judge.rubric.key == part.key]
-    if audits_the_grader(rubric):
-        judges.insert(0, Judge(study=study, name=GRADER, origin=Judge.Origin.GRADER, rubric=rubric))
-        items["group"] = _personas(study, items)
-    others = {name: count for name, count in counts.items() if name != variant}
-    return StudyScores(
-        part, items, judges, people, variant, others, looks_at(pooled), rubric, campaigns
-    )
-
-
-def has_fixed_prompts(study: Study) -> bool:
-    """Too few open questions to stand for questions in general. What is found is then about these alone."""
-    answers = study.questions.exclude(position=None).values_list("answer", flat=True)[
-        :_MOST_FIXED_PROMPTS
-    ]
-    if (
-        any(answers)
-        or len(answers) == _MOST_FIXED_PROMPTS
-        or (study.design.pairs and study.design.pairs.vary == SIDE)
-    ):
-        return False
-    if len(answers) < MIN_RATED_QUESTIONS or not study.is_imported:
-        return len(answers) < MIN_RATED_QUESTIONS
-    # In an imported study, each condition may have prompts of its own.
-    asked = study.trials.values("condition").annotate(count=Count("question", distinct=True))
-    return not asked.filter(count__gte=MIN_RATED_QUESTIONS).exists()
-
-
-def _samples(items: QuerySet[Item]) -> pd.Series:
-    """Where the prompts are fixed, each try at one is a unit, and replies that repeat each other are one."""
-    texts = items.annotate(a=_digest("first"), b=_digest("second"))
-    about = {
-        "question": "first__question__key",
-        "condition": "first__condition_id",
-        "repeat": "first__repeat",
-    }
-    frame = frame_of(texts, item="id", a="a", b="b", **about).set_index("item")
-    first = frame.groupby(["question", "condition", "a", "b"], dropna=False)["repeat"].transform(
-        "min"
-    )
-    return pd.Series(
-        [content_key("sample", [q, int(n)]) for q, n in zip(frame["question"], first, strict=True)],
-        frame.index,
-        object,
-    )
-
-
-def _digest(side: str) -> MD5:
-    return MD5(Coalesce(Cast(f"{side}__turns", TextField()), f"{side}__call__text"))
-
-
-def _personas(study: Study, items: pd.DataFrame) -> pd.Series:
-    factor = study.design.audited_factor
-    return items["condition"].map(
-        {pk: levels.get(factor) for pk, levels in study.conditions.values_list("id", "levels")}
-    )
-
-
-def scored_verdicts(judge: Judge, variant: str = "", *, prefix: bool = False) -> pd.DataFrame:
-    """Where only some verdicts have an expected score, all are read by their stated one: methods never mix."""
-    chosen = {"variant__startswith" if prefix else "variant": variant}
-    verdicts = judge.verdicts.filter(state=Verdict.State.SCORED, **chosen)
-    columns = {"item": "item_id", "variant": "variant", "order": "order"}
-    if mixes_methods(judge):
-        return frame_of(verdicts, **columns, score="stated")
-    return scores_on(verdicts, judge.rubric.spec, 0, **columns)
-
-
-def mixes_methods(judge: Judge) -> bool:
-    if (
-        not judge.definition
-        or judge.spec.method != "probabilities"
-        or not judge.rubric.spec.scale.tokens()
-    ):
-        return False
-    return judge.verdicts.filter(state=Verdict.State.SCORED, method="text").exists()
-
-
-def by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
-    """One column per order. An item needs both, or its score would carry the judge's taste in positions."""
-    samples = verdicts.groupby(["variant", "item", "order"])
-    index = samples.size().index
-    scale = judge.rubric.spec.scale
-    scores = pd.Series(
-        scale.combine(verdicts["score"], samples.ngroup().to_numpy(), len(index)), index
-    )
-    return scores.unstack("order").reindex(columns=list(judge.orders)).dropna()
-
-
-def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
-    if judge.origin == Judge.Origin.GRADER:
-        return grades_as_scores(judge)
-    scores = judge.rubric.spec.scale.over_orders(by_order(judge, scored_verdicts(judge, variant)))
-    return pd.DataFrame(
-        {
-            "item": scores.index.get_level_values("item"),
-            "rater": judge.name,
-            "score": scores.to_numpy(),
-        }
-    )
-
-
-def reply_lengths(items: list[int]) -> pd.DataFrame:
-    """By item, in characters: `a` and `b`, which is 0 for a single response."""
-    sized = Item.objects.annotate(a=Length("first__call__text"), b=Length("second__call__text"))
-    parts = [
-        frame_of(sized.filter(id__in=some), item="id", a="a", b="b")
-        for some in [*chunks(items, 900)] or [[]]
-    ]
-    lengths = pd.concat(parts).set_index("item").astype(float).fillna(0).reindex(items)
-    talks = Item.objects.filter(
-        Q(first__turns__isnull=False) | Q(second__turns__isnull=False)
-    ).with_texts()
-    for item in (item for some in chunks(items, 900) for item in talks.filter(id__in=some)):
-        lengths.loc[item.pk] = [*(len(own_words(each)) for each in item.responses), 0][:2]
-    return lengths
+    return people
 
 
 def first_places(campaigns: list[Campaign]) -> dict[int, int]:
@@ -321,37 +285,176 @@ def first_places(campaigns: list[Campaign]) -> dict[int, int]:
     return {pk: first_by_person.setdefault(person or pk, pk) for pk, person in raters}
 
 
+def _audited_levels(study: Study, items: pd.DataFrame) -> pd.Series:
+    """Return each item's level of the factor across which the grader's errors are compared."""
+    factor = study.design.audited_factor
+    conditions = study.conditions.values_list("id", "levels")
+    return items["condition"].map({pk: levels.get(factor) for pk, levels in conditions})
+
+
+def clustered_items(study: Study, unit: str) -> pd.DataFrame:
+    """Return the items that can be rated. Those of one `cluster` are not independent."""
+    ratable = Item.objects.ratable(study, unit).order_by("id")
+    columns = {"key": "key", "condition": "first__condition_id", "cluster": "first__question__key"}
+    items = frame_of(ratable, item="id", **columns).set_index("item")
+    if has_fixed_prompts(study):
+        items["cluster"] = _clusters_of_tries(ratable)
+        return items
+    cluster_by_question = study.clusters()
+    if cluster_by_question:
+        items["cluster"] = items["cluster"].map(cluster_by_question)
+    return items
+
+
+def has_fixed_prompts(study: Study) -> bool:
+    """Tell whether a study has only open questions, too few to stand for questions in general.
+
+    What is found is then about those prompts alone.
+    """
+    questions = study.questions.exclude(position=None)
+    answers = list(questions.values_list("answer", flat=True)[:_MOST_FIXED_PROMPTS])
+    if any(answers) or len(answers) == _MOST_FIXED_PROMPTS:
+        return False
+    if study.design.pairs and study.design.pairs.vary == SIDE:
+        return False
+    if len(answers) < MIN_RATED_QUESTIONS:
+        return True
+    if not study.is_imported:
+        return False
+    # In an imported study, each condition may have different prompts.
+    asked = study.trials.values("condition").annotate(count=Count("question", distinct=True))
+    return not asked.filter(count__gte=MIN_RATED_QUESTIONS).exists()
+
+
+def _clusters_of_tries(items: QuerySet[Item]) -> pd.Series:
+    """Return each item's cluster where the prompts are fixed.
+
+    Each try at a prompt is a cluster. Replies that repeat an earlier try's are in that try's.
+    """
+    frame = frame_of(
+        items.annotate(a=_text_digest("first"), b=_text_digest("second")),
+        item="id",
+        a="a",
+        b="b",
+        question="first__question__key",
+        condition="first__condition_id",
+        repeat="first__repeat",
+    ).set_index("item")
+    same_replies = frame.groupby(["question", "condition", "a", "b"], dropna=False)
+    first_tries = same_replies["repeat"].transform("min")
+    tries = zip(frame["question"], first_tries, strict=True)
+    keys = [content_key("sample", [question, int(repeat)]) for question, repeat in tries]
+    return pd.Series(keys, frame.index, object)
+
+
+def _text_digest(side: str) -> MD5:
+    """Return an SQL expression that hashes one side's conversation, or else its reply."""
+    return MD5(Coalesce(Cast(f"{side}__turns", TextField()), f"{side}__call__text"))
+
+
+def reply_lengths(items: list[int]) -> pd.DataFrame:
+    """Return the characters in each item's responses: `a`, and `b`, which is 0 without a second."""
+    id_chunks = list(chunks(items, _IDS_PER_QUERY))
+    sized = Item.objects.annotate(a=Length("first__call__text"), b=Length("second__call__text"))
+    # With no items, one empty query still gives the columns.
+    frames = [
+        frame_of(sized.filter(id__in=ids), item="id", a="a", b="b") for ids in id_chunks or [[]]
+    ]
+    lengths = pd.concat(frames).set_index("item").astype(float).fillna(0).reindex(items)
+
+    # Of a conversation, only what the persona said is counted.
+    has_turns = Q(first__turns__isnull=False) | Q(second__turns__isnull=False)
+    conversations = Item.objects.filter(has_turns).with_texts()
+    for ids in id_chunks:
+        for item in conversations.filter(id__in=ids):
+            sizes = [len(own_words(response)) for response in item.responses]
+            lengths.loc[item.pk] = sizes if len(sizes) == 2 else [*sizes, 0]
+    return lengths
+
+
 def _add_sampling(items: pd.DataFrame, people: pd.DataFrame, campaigns: list[Campaign]) -> None:
+    """Add the columns that say how items were sampled: probability, drawable, drawn and skipped."""
     stated = stated_chances(campaigns)
-    sampled = frame_of(
-        Sampled.objects.filter(campaign__in=[c for c in campaigns if not c.imported]),
-        item="item_id",
-    )
-    drawn = items.index.isin(
-        [*sampled["item"], *(item for item, chance in stated.items() if chance)]
-    )
-    items["probability"], items["drawable"], items["drawn"] = _chances(items, campaigns), True, True
+    run_here = [campaign for campaign in campaigns if not campaign.imported]
+    sampled = frame_of(Sampled.objects.filter(campaign__in=run_here), item="item_id")
+    drawn_elsewhere = [item for item, chance in stated.items() if chance]
+    is_drawn = items.index.isin([*sampled["item"], *drawn_elsewhere])
+    is_rated = items.index.isin(people["item"])
+    items["probability"] = _chances(items, campaigns)
+
     # Until a random sample is large enough to use, other ratings are all that there is to go by.
-    rated = items.index.isin(people["item"])
-    if items["cluster"][drawn & rated].nunique() >= MIN_RATED_QUESTIONS or (
-        rated.any() and drawn[rated].all()
-    ):
-        items["drawn"] = drawn
-        if any(stated.values()):
-            items["drawable"] = ~items.index.isin(
-                [item for item, chance in stated.items() if not chance]
-            )
+    items["drawable"] = True
+    items["drawn"] = True
+    is_large_enough = items["cluster"][is_drawn & is_rated].nunique() >= MIN_RATED_QUESTIONS
+    has_every_rating = is_rated.any() and is_drawn[is_rated].all()
+    if is_large_enough or has_every_rating:
+        items["drawn"] = is_drawn
+        if drawn_elsewhere:
+            without_a_chance = [item for item, chance in stated.items() if not chance]
+            items["drawable"] = ~items.index.isin(without_a_chance)
         else:
             items["drawable"] = items["probability"].notna()
+
     skips = Turn.objects.filter(rater__campaign__in=campaigns, state=Turn.State.SKIPPED)
-    items["skipped"] = items.index.isin(frame_of(skips, item="item_id")["item"]) & ~rated
+    items["skipped"] = items.index.isin(frame_of(skips, item="item_id")["item"]) & ~is_rated
 
 
 def _chances(items: pd.DataFrame, campaigns: list[Campaign]) -> pd.Series:
-    """Each item's chance of being in any of the campaigns; NaN where nothing is known."""
-    missed = pd.Series(1.0, index=items.index)
-    for draw in (draw for campaign in campaigns for draw in campaign.draws):
-        chance = items["group"].map(draw["chances"]).astype(float).fillna(0)
-        missed *= 1 - chance * (items.index <= draw["last_item"])
-    missed *= 1 - items.index.map(stated_chances(campaigns)).to_series(items.index).fillna(0)
-    return (1 - missed).astype(float).where(missed < 1)
+    """Return each item's chance of being in any of the campaigns, or NaN where none is known."""
+    chance_of_missing = pd.Series(1.0, index=items.index)
+    for campaign in campaigns:
+        for draw in campaign.draws:
+            chance = items["group"].map(draw["chances"]).astype(float).fillna(0)
+            existed = items.index <= draw["last_item"]
+            chance_of_missing *= 1 - chance * existed
+    stated = items.index.map(stated_chances(campaigns)).to_series(items.index)
+    chance_of_missing *= 1 - stated.fillna(0)
+    return (1 - chance_of_missing).astype(float).where(chance_of_missing < 1)
+
+
+# Verdicts
+
+
+def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
+    """Return a judge's one score for each item, in the columns item, rater and score."""
+    if judge.origin == Judge.Origin.GRADER:
+        return grades_as_scores(judge)
+    orders = by_order(judge, scored_verdicts(judge, variant))
+    scores = judge.rubric.spec.scale.over_orders(orders)
+    item_ids = scores.index.get_level_values("item")
+    return pd.DataFrame({"item": item_ids, "rater": judge.name, "score": scores.to_numpy()})
+
+
+def scored_verdicts(judge: Judge, variant: str = "", *, prefix: bool = False) -> pd.DataFrame:
+    """Return a judge's scored verdicts on a variant or, with `prefix`, on all that begin so.
+
+    Methods never mix: where only some verdicts have an expected score, all give their stated one.
+    """
+    lookup = "variant__startswith" if prefix else "variant"
+    verdicts = judge.verdicts.filter(state=Verdict.State.SCORED, **{lookup: variant})
+    columns = {"item": "item_id", "variant": "variant", "order": "order"}
+    if mixes_methods(judge):
+        return frame_of(verdicts, **columns, score="stated")
+    return scores_on(verdicts, judge.rubric.spec, 0, **columns)
+
+
+def mixes_methods(judge: Judge) -> bool:
+    """Tell whether a judge that should give expected scores gave any without probabilities."""
+    wants_probabilities = judge.definition and judge.spec.method == "probabilities"
+    if not wants_probabilities or not judge.rubric.spec.scale.tokens():
+        return False
+    return judge.verdicts.filter(state=Verdict.State.SCORED, method="text").exists()
+
+
+def by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
+    """Sum up the repeats of each verdict, in a column for each order of the sides.
+
+    An item that lacks an order is left out, or its score would carry the judge's taste in
+    positions.
+    """
+    repeats = verdicts.groupby(["variant", "item", "order"])
+    index = repeats.size().index
+    scale = judge.rubric.spec.scale
+    combined = scale.combine(verdicts["score"], repeats.ngroup().to_numpy(), len(index))
+    orders = pd.Series(combined, index).unstack("order")
+    return orders.reindex(columns=list(judge.orders)).dropna()
