@@ -16,7 +16,7 @@ def hidden_fields(page):
 def responses_on(page):
     return [
         html.unescape(re.sub("<[^>]+>", "", text)).strip()
-        for text in re.findall(r'dir="auto">(.*?)</div></section>', page, re.DOTALL)
+        for text in re.findall(r'dir="auto">(.*?)</div>\s*</section>', page, re.DOTALL)
     ]
 
 
