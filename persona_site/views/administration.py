@@ -11,8 +11,8 @@ from generation.queue.presence import live_workers
 from persona_site.accounts import links
 from persona_site.jobs import queue as job_queue
 from persona_site.models import AllowedModel, Event, User
-from persona_site.operations import administration
-from persona_site.running.liveness import stalled_work, worker_problems
+from persona_site.operations import administration, doctor
+from persona_site.running.liveness import worker_problems
 from persona_site.views.forms import acting, posted, reporting_errors, whole_number
 
 
@@ -43,7 +43,7 @@ def system(request: HttpRequest) -> HttpResponse:
     context = {
         "distributed": bool(settings.REDIS_URL),
         "workers": live_workers(),
-        "problems": [*stalled_work(), *worker_problems()],
+        "problems": [*doctor.stalls(), *worker_problems()],
         "queue": queue.annotate(calls=Count("id")).order_by("study__name"),
         "models": AllowedModel.objects.order_by("name"),
         "events": Paginator(Event.objects.order_by("-id"), 200).get_page(request.GET.get("page")),

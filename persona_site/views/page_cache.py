@@ -24,6 +24,7 @@ from persona_site.models import Job
 from persona_site.operations.actors import NotAllowed
 from persona_site.views import background
 from persona_site.views.forms import acting
+from persona_site.views.wording import in_site_words
 from persona_site.workers import waiting
 
 # Pages made by other code are not to be served.
@@ -34,7 +35,7 @@ _KEPT_ONCE_REPLACED = 300
 # Below this many trials, a campaign's or a judge's figures take less time than a job would.
 _SMALL_STUDY = 2000
 # These depend on the machine, or on who asked, so the next visitor's page is tried afresh.
-_PASSING_ERRORS = (queue.JobBroke.__name__, NotAllowed.__name__)
+_PASSING_ERRORS = (queue.JobBroke.code, NotAllowed.code)
 _CHART_HEADERS = {
     "Cache-Control": "private, max-age=86400",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
@@ -66,8 +67,9 @@ def cached_page(
     else:
         job = waiting.wait_for(job, background.SECONDS_BEFORE_PROGRESS)
 
-    if _kind_of_error(job) == queue.JobBroke.__name__:
-        return plain_error("This could not be worked out", json.loads(job.result)["message"], 500)
+    failure = _failure_of(job)
+    if failure and failure.code == queue.JobBroke.code:
+        return plain_error("This could not be worked out", in_site_words(failure.message), 500)
     if not job.is_open:
         return _shown(job)
     if last and last.state == Job.State.DONE:
@@ -167,7 +169,11 @@ def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
 def _last_result(key: str) -> Job | None:
     """Return a page's latest job that ended with a result, or with an error that lies in the study."""
     ended = Job.objects.filter(key=key).exclude(state=Job.State.OPEN).order_by("-ended_at")
-    return next((job for job in ended[:5] if _kind_of_error(job) not in _PASSING_ERRORS), None)
+    for job in ended[:5]:
+        failure = _failure_of(job)
+        if failure is None or failure.code not in _PASSING_ERRORS:
+            return job
+    return None
 
 
 def _ask_for(
@@ -194,8 +200,14 @@ def _shown(job: Job) -> dict[str, Any]:
     return result
 
 
-def _kind_of_error(job: Job) -> str | None:
-    return json.loads(job.result)["kind"] if job.state == Job.State.FAILED else None
+def _failure_of(job: Job) -> queue.JobFailed | None:
+    """Return the error with which a job ended, if it failed."""
+    if job.state == Job.State.FAILED:
+        try:
+            queue.result_of(job)
+        except queue.JobFailed as failure:
+            return failure
+    return None
 
 
 def _seconds_taken(job: Job) -> float:

@@ -339,11 +339,15 @@ def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_sta
     with pytest.raises(FoilError, match="checks failed"):
         call_command("doctor", stdout=printed)
     assert "To carry on: foil resume sums" in printed.getvalue()
+    admin = signed_in_as("ada", "admin")
+    system_page = admin.get("/system/").text
+    assert "any more, so it is not moving. Resume it to carry on." in system_page
 
     command.delete()
     assert doctor.stalls() == []
     assert "No command is running 'sums'" in status_of(study)["notices"][0]
-    assert 'value="resume"' in signed_in_as("ada", "admin").get("/studies/sums/").text
+    assert 'value="resume"' in admin.get("/studies/sums/").text
+    assert "it is not moving" not in admin.get("/system/").text
 
 
 def test_only_studies_that_a_worker_should_be_running_can_stall(tmp_path, settings):

@@ -344,7 +344,10 @@ def test_a_page_that_met_a_full_disk_is_tried_afresh(study, monkeypatch):
     admin = signed_in_as("ada", "admin")
     with monkeypatch.context() as patch:
         patch.setattr(progress, "listeners", [fill_the_disk])
-        assert "No space left" in admin.get("/studies/sums/report/").text
+        page = admin.get("/studies/sums/report/").text
+    assert "No space left" in page
+    # The message is shown in words, and not in the form in which it is stored.
+    assert "x00message" not in page
     assert admin.get("/studies/sums/report/").status_code == 200
 
 
