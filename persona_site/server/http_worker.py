@@ -4,6 +4,8 @@ import asyncio
 import os
 import resource
 import signal
+import socket
+from contextlib import suppress
 from typing import Any
 
 import h11
@@ -14,12 +16,12 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from persona_site.middleware.body_limits import SMALL_BODY_BYTES
 from persona_site.server.gateway import Gateway
 
-BACKLOG = 1024
 # Longer than a rater takes over an item, and than proxies keep a connection.
 SILENT_SECONDS = 75
 # How long a process that is told to stop waits for the requests in hand.
 _STOPPING_SECONDS = 4
 _MOST_OPEN_FILES = 10_000
+_SECONDS_BETWEEN_ACCEPTS = 0.01
 
 
 class ClosedWhenSilent(H11Protocol):
@@ -73,6 +75,41 @@ class ClosedWhenSilent(H11Protocol):
             self._timer = self.loop.call_later(SILENT_SECONDS, self.transport.abort)
 
 
+class SharingServer(uvicorn.Server):
+    """A server that leaves a share of new connections to the other processes.
+
+    Left to itself, whichever process woke first would accept a whole crowd of raters, and keep
+    them on one core.
+    """
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Start to accept connections on sockets that are already listening."""
+        await super().startup(sockets=[])
+        self._accepting = [asyncio.create_task(self._accept(sock)) for sock in sockets or []]
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Accept no more connections, and finish the requests in hand."""
+        for task in self._accepting:
+            task.cancel()
+        await asyncio.gather(*self._accepting, return_exceptions=True)
+        await super().shutdown(sockets)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        """Accept one connection at a time, with a pause after each."""
+        loop = asyncio.get_running_loop()
+        listener.setblocking(False)
+        while True:
+            # The client may have gone already, or the process may be out of files for now.
+            with suppress(OSError):
+                connection, _ = await loop.sock_accept(listener)
+                await loop.connect_accepted_socket(self._new_protocol, connection)
+            await asyncio.sleep(_SECONDS_BETWEEN_ACCEPTS)
+
+    def _new_protocol(self) -> ClosedWhenSilent:
+        """Return the object that talks to one new client."""
+        return ClosedWhenSilent(self.config, self.server_state, app_state={})
+
+
 def http_server(site: Any, **options: Any) -> uvicorn.Server:
     """Return a uvicorn server for the site's WSGI application."""
     config = uvicorn.Config(
@@ -80,7 +117,6 @@ def http_server(site: Any, **options: Any) -> uvicorn.Server:
         http=ClosedWhenSilent,
         ws="none",
         lifespan="off",
-        backlog=BACKLOG,
         # What a client may send as headers, or as the framing of one chunk.
         h11_max_incomplete_event_size=SMALL_BODY_BYTES,
         timeout_keep_alive=SILENT_SECONDS,
@@ -94,7 +130,7 @@ def http_server(site: Any, **options: Any) -> uvicorn.Server:
         access_log=False,
         **options,
     )
-    return uvicorn.Server(config)
+    return SharingServer(config)
 
 
 class HttpWorker(Worker):  # type: ignore[misc]

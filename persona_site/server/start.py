@@ -16,9 +16,11 @@ from annotation.rating import pages
 from persona_core.advice import Option
 from persona_core.errors import FoilError
 from persona_site.jobs import runners
-from persona_site.server.http_worker import BACKLOG, HttpWorker
+from persona_site.server.http_worker import HttpWorker
 from persona_site.workers import supervised
 
+# How many new connections may wait for a process to accept them.
+_BACKLOG = 1024
 # A process that gives no sign of life for this long is replaced.
 _FROZEN_SECONDS = 120
 # The embedded worker waits for the replies that are on their way. The others stop within seconds.
@@ -29,7 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
     """Claim the port, so that links are printed only for a site that will answer."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise FoilError(
             f"Cannot listen on {host}:{port} ({error.strerror}). Choose another with ",
