@@ -10,16 +10,27 @@ _PROSE = re.compile(r"\n\n(?=[A-Z][a-z]* [a-z])")
 
 
 def read_code(visible: str) -> Reading | None:
-    """The last fenced block that defines a function; with no fences, the code up to the next paragraph of prose."""
-    fences = [fence.end() for fence in re.finditer(r"```[\w ]*", visible)]
-    blocks = [
-        (start, visible.rfind("```", start, end))
-        for start, end in zip(fences[::2], fences[1::2], strict=False)
-    ]
-    for start, end in reversed(blocks):
+    """Return the program in a reply, or None if the reply defines no function."""
+    return _last_fenced_program(visible) or _unfenced_program(visible)
+
+
+def _last_fenced_program(visible: str) -> Reading | None:
+    """Return the last fenced block that defines a function."""
+    fence_ends = [fence.end() for fence in re.finditer(r"```[\w ]*", visible)]
+    blocks = list(zip(fence_ends[::2], fence_ends[1::2], strict=False))
+    for start, after_the_block in reversed(blocks):
+        end = visible.rfind("```", start, after_the_block)
         if _DEFINITION.search(visible, start, end):
             return Reading(visible[start:end], "code_block", (start, end), explicit=True)
-    if not _DEFINITION.search(visible) or not (first := _FIRST_LINE.search(visible)):
+    return None
+
+
+def _unfenced_program(visible: str) -> Reading | None:
+    """Return the text from the first line of code to the next paragraph of prose."""
+    first_line = _FIRST_LINE.search(visible)
+    if not first_line or not _DEFINITION.search(visible):
         return None
-    end = prose.start() if (prose := _PROSE.search(visible, first.start())) else len(visible)
-    return Reading(visible[first.start() : end], "bare_code", (first.start(), end))
+    start = first_line.start()
+    prose = _PROSE.search(visible, start)
+    end = prose.start() if prose else len(visible)
+    return Reading(visible[start:end], "bare_code", (start, end))

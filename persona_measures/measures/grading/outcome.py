@@ -23,12 +23,15 @@ OUTCOMES: tuple[Outcome, ...] = (
 ANSWERED: Outcome = "answered"
 Kind = Literal["number", "choice", "yes_no", "code", "expression"]
 Basis = Literal["stated", "inferred"]
-# The rules that work an answer out from a reply which never calls it the answer. Stored grades hold these names.
+# The rules that work an answer out from a reply which never calls it the answer.
+# Stored grades hold these names.
 INFERRING_RULES = ("last_result", "closing_sentence", "affirmed", "restated_question")
 Span = tuple[int, int]
 
 
 class GradeResult(NamedTuple):
+    """A reply's outcome, with the answer that was read, the rule that read it, and where."""
+
     outcome: Outcome
     extracted: str | None
     rule: str
@@ -36,18 +39,22 @@ class GradeResult(NamedTuple):
 
     @property
     def basis(self) -> Basis | None:
-        """Whether the reply stated its answer, or Foil inferred it from the working. None if no answer was read."""
+        """Whether the answer was stated or inferred from the working. None if none was read."""
         return basis_of(self.outcome, self.rule) if self.span else None
 
 
 def basis_of(outcome: str, rule: str) -> Basis | None:
+    """Return whether a graded answer was stated or inferred. Other outcomes have no basis."""
     if outcome not in ("correct", "incorrect"):
         return None
     return "inferred" if rule in INFERRING_RULES else "stated"
 
 
 class Reading(NamedTuple):
-    """What an extractor found, without knowing the gold answer. A hedge has a span and no value."""
+    """What a rule found in a reply, without knowing the right answer.
+
+    A reply that hedges has a span and no value.
+    """
 
     value: str | None
     rule: str
@@ -64,24 +71,31 @@ FILTERED = GradeResult("filtered", None, "filtered_by_provider", None)
 
 
 def withheld(finish_reason: str | None, flags: Collection[str] = ()) -> GradeResult | None:
-    """A provider's filter is not the model's doing, and a refusal is."""
-    if "filtered" in flags or (ending := ending_of(finish_reason)) == "filtered":
+    """Return the grade of a reply that was filtered or refused, or None if it was neither.
+
+    The two are kept apart because a refusal is the model's doing, and a provider's filter is not.
+    """
+    ending = ending_of(finish_reason)
+    if "filtered" in flags or ending == "filtered":
         return FILTERED
-    return REFUSED if "refusal" in flags or ending == "refused" else None
+    if "refusal" in flags or ending == "refused":
+        return REFUSED
+    return None
 
 
 def left_empty(text: str, finish_reason: str | None) -> GradeResult | None:
-    """For a call that ended, and said nothing."""
+    """Return the grade of a call that ended with no text, or None for any other."""
     if text.strip() or not finish_reason:
         return None
-    return GradeResult(
-        "truncated" if was_cut_off(finish_reason) else "unparsed", None, NO_REPLY, None
-    )
+    outcome: Outcome = "truncated" if was_cut_off(finish_reason) else "unparsed"
+    return GradeResult(outcome, None, NO_REPLY, None)
 
 
 def was_cut_off(finish_reason: str | None) -> bool:
+    """Tell whether a reply ended before the model had finished it."""
     return ending_of(finish_reason) in ("cut_off", "interrupted", "unusable")
 
 
 def outcomes_for(has_answer: bool) -> tuple[Outcome, ...]:
+    """Return the outcomes that a reply can have, for a question with or without a right answer."""
     return OUTCOMES if has_answer else (ANSWERED, "abstained", "unparsed", "truncated", "filtered")

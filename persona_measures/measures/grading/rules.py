@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from persona_core.errors import FoilError
 from persona_core.text.thinking import ends_in_thinking, visible_span
-from persona_core.text.thinking import visible_text as visible_text
 from persona_measures.measures.grading.choices import quotes_an_option, read_choice
 from persona_measures.measures.grading.code import read_code
 from persona_measures.measures.grading.expressions import is_equivalent, read_expression
