@@ -1,1 +1,1 @@
-"""Arrays in, estimates out."""
+"""Statistics: arrays in, estimates out. Nothing here uses Django, files or global random state."""

@@ -1,4 +1,8 @@
-"""The alternative annotator test (Calderon, Reichart and Dror, 2025), scored by negative RMSE or by accuracy."""
+"""The alternative annotator test (Calderon, Reichart and Dror, 2025).
+
+It asks whether a judge could stand in for a rater. Numbers are scored by negative RMSE, and
+labels by accuracy.
+"""
 
 import numpy as np
 from scipy.special import stdtr
@@ -9,10 +13,15 @@ from persona_stats.multiplicity import benjamini_yekutieli_rejections
 from persona_stats.results import AltTestResult
 
 MIN_ITEMS_PER_RATER = 30
+_TIE = 1e-9
 
 
 class AltTest:
-    """Each rater is left out in turn; rater and judge then compete to match the remaining people."""
+    """Leaves out each rater in turn. That rater and the judge then compete to match the others.
+
+    `items`, `raters`, `scores` and `clusters` have one entry for each rating. Without `clusters`,
+    a rater's items are taken to be independent, as in the published test.
+    """
 
     def __init__(
         self,
@@ -24,69 +33,87 @@ class AltTest:
         nominal: bool = False,
         clusters: Codes | None = None,
     ) -> None:
+        self._raters = raters
+        self._clusters = np.arange(len(items)) if clusters is None else clusters
+
         usable = (np.bincount(items)[items] >= 2) & ~np.isnan(judge_by_item[items])
-        lead = np.full(len(items), np.nan)
+        usable_by_rater = np.bincount(raters, usable)
+        # The ratings that enter the test.
+        self.eligible: Mask = usable & (usable_by_rater[raters] >= MIN_ITEMS_PER_RATER)
+
+        judge_lead = np.full(len(items), np.nan)
         if usable.any():
-            lead[usable] = (_more_matches if nominal else _nearer)(
-                items[usable], scores[usable], judge_by_item
-            )
-        self.eligible: Mask = usable & (np.bincount(raters, usable)[raters] >= MIN_ITEMS_PER_RATER)
-        self._raters, self._clusters = (
-            raters,
-            np.arange(len(items)) if clusters is None else clusters,
-        )
+            lead_of = _lead_in_accuracy if nominal else _lead_in_distance
+            judge_lead[usable] = lead_of(items[usable], scores[usable], judge_by_item)
         # A tie counts for both.
-        self._judge_wins, self._rater_wins = lead >= -1e-9, lead <= 1e-9
+        self._judge_wins = judge_lead >= -_TIE
+        self._rater_wins = judge_lead <= _TIE
 
     def advantage(self, rows: Mask) -> float:
+        """Return how often the judge does at least as well on these ratings, averaged by rater."""
         rows = rows & self.eligible
-        counts, wins = (
-            np.bincount(self._raters[rows]),
-            np.bincount(self._raters[rows], self._judge_wins[rows]),
-        )
-        return float((wins[counts > 0] / counts[counts > 0]).mean()) if rows.any() else np.nan
+        if not rows.any():
+            return np.nan
+        counts = np.bincount(self._raters[rows])
+        wins = np.bincount(self._raters[rows], self._judge_wins[rows])
+        return float((wins[counts > 0] / counts[counts > 0]).mean())
 
     def p_values(self, epsilon: float) -> list[float]:
+        """Test, for each rater, that their lead over the judge is less than `epsilon`.
+
+        Each is a one-sided t-test with a cluster-robust standard error.
+        """
         raters = np.unique(self._raters[self.eligible], return_inverse=True)[1]
-        behind = (self._rater_wins.astype(float) - self._judge_wins)[self.eligible]
+        rater_leads = (self._rater_wins.astype(float) - self._judge_wins)[self.eligible]
         counts = np.bincount(raters)
-        means = np.bincount(raters, behind) / counts
+        mean_leads = np.bincount(raters, rater_leads) / counts
+
+        # A cell holds one rater's ratings in one cluster.
         width = int(self._clusters.max(initial=0)) + 1
-        units, places = np.unique(
-            raters * width + self._clusters[self.eligible], return_inverse=True
-        )
-        sizes, squares = (
-            np.bincount(units // width),
-            np.bincount(places, behind - means[raters]) ** 2,
-        )
-        errors = (
-            np.sqrt(np.bincount(units // width, squares) * sizes / np.maximum(sizes - 1, 1))
-            / counts
-        )
-        p_values = stdtr(np.maximum(sizes - 1, 1), (means - epsilon) / np.maximum(errors, 1e-12))
-        return [float(p) for p in np.where(sizes > 1, p_values, 1)]
+        rater_and_cluster = raters * width + self._clusters[self.eligible]
+        cells, cell_of_rating = np.unique(rater_and_cluster, return_inverse=True)
+        rater_of_cell = cells // width
+        cluster_counts = np.bincount(rater_of_cell)
+        cell_residuals = np.bincount(cell_of_rating, rater_leads - mean_leads[raters])
+        sums_of_squares = np.bincount(rater_of_cell, cell_residuals**2)
+
+        degrees = np.maximum(cluster_counts - 1, 1)
+        standard_errors = np.sqrt(sums_of_squares * cluster_counts / degrees) / counts
+        p_values = stdtr(degrees, (mean_leads - epsilon) / np.maximum(standard_errors, 1e-12))
+        return [float(p) for p in np.where(cluster_counts > 1, p_values, 1)]
 
     def result(self, epsilon: float) -> AltTestResult:
+        """Run the test. The judge passes if it wins against at least half of the raters.
+
+        `epsilon` is the lead that a rater may have and still lose, since a judge costs less.
+        """
         if not self.eligible.any():
-            reason = f"no rater has {MIN_ITEMS_PER_RATER} items that the judge and another person also rated"
+            reason = (
+                f"no rater has {MIN_ITEMS_PER_RATER} items that the judge and another person "
+                "also rated"
+            )
             return {"winning_rate": None, "advantage": None, "passed": False, "reason": reason}
         p_values = self.p_values(epsilon)
-        rate = benjamini_yekutieli_rejections(p_values, ALPHA) / len(p_values)
+        winning_rate = benjamini_yekutieli_rejections(p_values, ALPHA) / len(p_values)
         return AltTestResult(
-            winning_rate=rate,
+            winning_rate=winning_rate,
             advantage=self.advantage(self.eligible),
-            passed=rate >= 0.5,
+            passed=winning_rate >= 0.5,
             raters=len(p_values),
             epsilon=epsilon,
         )
 
 
-def _nearer(items: Codes, scores: Floats, judge_by_item: Floats) -> Floats:
-    """Whoever is nearer the others' mean has the smaller RMSE against them."""
+def _lead_in_distance(items: Codes, scores: Floats, judge_by_item: Floats) -> Floats:
+    """Return, for each rating, how much nearer the judge is to the other ratings' mean.
+
+    Whoever is nearer that mean has the smaller RMSE against those ratings.
+    """
     rest = mean_of_the_rest(items, scores)
     return np.asarray(np.abs(scores - rest) - np.abs(judge_by_item[items] - rest))
 
 
-def _more_matches(items: Codes, labels: Floats, judge_by_item: Floats) -> Floats:
-    like_the_judge = (labels == judge_by_item[items]).astype(float)
-    return mean_of_the_rest(items, like_the_judge) - agreeing_pairs(items, labels.astype(int))
+def _lead_in_accuracy(items: Codes, labels: Floats, judge_by_item: Floats) -> Floats:
+    """Return, for each rating, the share of the others that match the judge, less its share."""
+    matches_judge = (labels == judge_by_item[items]).astype(float)
+    return mean_of_the_rest(items, matches_judge) - agreeing_pairs(items, labels.astype(int))

@@ -1,8 +1,9 @@
-"""The mean rating that people would give a group, from judges' scores on all items and people's on a few.
+"""The mean rating that people would give a group, from judges' scores and a few human ratings.
 
-A ridge regression predicts the human rating from the judges' scores. It is fitted across groups, and never on
-the question that it predicts. Each group is then corrected by the mean of its own residuals, so a judge's bias
-against one group cannot survive, and a useless judge costs next to nothing.
+A ridge regression predicts the human rating from the judges' scores. It is fitted across groups,
+and never on the question that it predicts. Each group is then corrected by the mean of its
+residuals, so a judge's bias against one group cannot survive, and a useless judge costs next to
+nothing. Standard errors are clustered by question.
 """
 
 import math
@@ -13,28 +14,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from persona_stats.estimate import Codes, Estimate, Floats, Mask, t_quantile
-from persona_stats.jackknife import folds_of
+from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite, t_quantile
 from persona_stats.means import unseen_reach, wilson
+from persona_stats.prediction import centred_within_groups, predict_ratings
 from persona_stats.raters import RaterEffects, Ratings
 
 MIN_RATED_QUESTIONS = 10
-# Half as many will do with this many rated items, as when every group's item is rated on each question.
+# Half as many questions will do with this many rated items, as when every group's item is rated on
+# each question.
 _ITEMS_FOR_FEWER_QUESTIONS = 20
-_PENALTIES = np.array([*np.logspace(-3, 1.5, 19), 1e9])
 # A group's residual variance is raised towards that of all groups, as if by this many ratings.
 _POOLED_RATINGS = 10
 
 
 def fewest_items(questions: float) -> float:
-    """The rated items that a group's mean needs, when they lie on this many questions. Infinite if none will do."""
+    """Return how many rated items a group's mean needs, if they lie on this many questions.
+
+    With too few questions no number will do, and the answer is infinite.
+    """
     if questions >= MIN_RATED_QUESTIONS:
         return MIN_RATED_QUESTIONS
-    return _ITEMS_FOR_FEWER_QUESTIONS if 2 * questions >= MIN_RATED_QUESTIONS else math.inf
+    if 2 * questions >= MIN_RATED_QUESTIONS:
+        return _ITEMS_FOR_FEWER_QUESTIONS
+    return math.inf
 
 
 class Contrast(NamedTuple):
-    """A weighted sum of groups' means. Its interval spans whatever the skipped items would have scored."""
+    """A weighted sum of groups' means.
+
+    Its interval and its p-value allow for whatever the skipped items would have scored.
+    """
 
     estimate: Estimate
     # As if no item had been skipped, and every group had had the same raters.
@@ -44,10 +53,12 @@ class Contrast(NamedTuple):
     separate_raters: bool = False
 
 
-class _Errors(NamedTuple):
-    # Each question's share of the error in the residuals' mean.
+class _ResidualError(NamedTuple):
+    """The sampling error in the mean of a group's residuals."""
+
+    # Each question's share of it.
     by_question: Floats
-    # Added to the variance when the group's own residuals look implausibly calm.
+    # Added to the variance when the group's residuals vary implausibly little.
     top_up: float
 
     @property
@@ -57,28 +68,51 @@ class _Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class _Group:
-    value: float
+    """One group's corrected mean, and the parts of its error."""
+
+    mean: float
     # Each question's share of the error in the predictions' mean.
-    from_predictions: Floats
+    prediction_error: Floats
     # A mean moves with who happened to rate. A difference is freed from that.
-    of_mean: _Errors
-    of_difference: _Errors
+    error_of_mean: _ResidualError
+    error_of_difference: _ResidualError
     rated_questions: Codes
-    rated: int
+    rated_items: int
+    # How far the skipped items could move the mean, down and up.
     skip_shifts: tuple[float, float]
+
+    @property
+    def degrees(self) -> int:
+        return len(self.rated_questions) - 1
+
+
+class _Term(NamedTuple):
+    """A group, and its weight in a contrast."""
+
+    group: _Group
+    weight: float
 
 
 class _Fit(NamedTuple):
+    """The judges' predictions and the raters' effects, over all groups. Arrays are by item."""
+
     predictions: Floats
     # The human rating less the prediction, before and after the raters' severity is taken out.
     residuals: Floats
-    adjusted: Floats
+    adjusted_residuals: Floats
     raters: RaterEffects
-    pooled_variances: tuple[float, float]
+    # The variance of each of those within groups, pooled.
+    residual_variance: float
+    adjusted_variance: float
 
 
 class CorrectedMeans:
-    """All arrays have one row per item. `human` is NaN where unrated, and `features` where unscored."""
+    """Estimates groups' mean ratings, and contrasts between them.
+
+    All arrays have one row for each item. `human` is NaN where the item is unrated, and `features`
+    where a judge has not scored it. `step` is the scale's unit and `ends` are its limits.
+    `ratings` are those behind `human`. `skipped` marks sampled items that raters left unrated.
+    """
 
     def __init__(
         self,
@@ -93,252 +127,278 @@ class CorrectedMeans:
         ratings: Ratings | None = None,
         skipped: Mask | None = None,
     ) -> None:
-        """`ratings` are those behind `human`. `skipped` marks sampled items that raters left unrated."""
+        self._human = human
+        self._features = features
+        self._groups = groups
         self._clusters = np.unique(clusters, return_inverse=True)[1]
-        self._count = int(self._clusters.max(initial=-1)) + 1
-        self._human, self._features, self._groups, self._rated = (
-            human,
-            features,
-            groups,
-            ~np.isnan(human),
-        )
+        self._cluster_count = int(self._clusters.max(initial=-1)) + 1
         self._weights = np.ones(len(human)) if weights is None else weights
-        self._step, self._ends, rated = step, ends, np.flatnonzero(self._rated)
-        self._ratings = ratings or Ratings(rated, np.zeros(len(rated), int), human[rated])
+        self._step = step
+        self._ends = ends
+        self._rated = ~np.isnan(human)
+        self._ratings = ratings or _by_one_rater(human)
         self._skipped = np.zeros(len(human), bool) if skipped is None else skipped & ~self._rated
-        self._known: dict[int, _Group | str] = {}
+        self._summaries: dict[int, _Group | str] = {}
 
     def mean(self, group: int) -> Estimate:
-        """The mean that the study's own raters would give, each with their share of all the ratings."""
-        if isinstance(own := self._group(group), str):
-            return Estimate.missing(own)
-        variance = (
-            (own.from_predictions + own.of_mean.by_question) ** 2
-        ).sum() + own.of_mean.top_up
+        """Estimate a group's mean as the study's raters would give it.
+
+        Each rater counts with their share of all the ratings.
+        """
+        summary = self._summary(group)
+        if isinstance(summary, str):
+            return Estimate.missing(summary)
+        by_question = summary.prediction_error + summary.error_of_mean.by_question
+        variance = (by_question**2).sum() + summary.error_of_mean.top_up
         variance += self._fit.raters.severity_variance({group: 1})
-        mean = Estimate.from_t(
-            own.value, math.sqrt(variance), len(own.rated_questions) - 1, own.rated
-        )
-        mean = _as_a_share(mean, len(own.rated_questions)) if self._ends == (0, 1) else mean
-        return replace(mean, low=mean.low + own.skip_shifts[0], high=mean.high + own.skip_shifts[1])
+        standard_error = math.sqrt(variance)
+        mean = Estimate.from_t(summary.mean, standard_error, summary.degrees, summary.rated_items)
+        if self._ends == (0, 1):
+            mean = _with_wilson_interval(mean, len(summary.rated_questions))
+        down, up = summary.skip_shifts
+        return replace(mean, low=mean.low + down, high=mean.high + up)
 
     def against(self, group: int, value: float) -> Contrast:
-        """The group's mean less a fixed value."""
-        if isinstance(own := self._group(group), str):
-            return Contrast(Estimate.missing(own))
-        mean, lead, (down, up) = self.mean(group), own.value - value, own.skip_shifts
-        plain, worst = (
-            Estimate.from_t(size, mean.standard_error, mean.degrees, mean.n)
-            for size in (lead, min(max(0, lead + down), lead + up))
-        )
-        return Contrast(
-            replace(plain, low=plain.low + down, high=plain.high + up, p=worst.p),
-            plain.p,
-            (down, up),
-        )
+        """Estimate a group's mean less a fixed value."""
+        summary = self._summary(group)
+        if isinstance(summary, str):
+            return Contrast(Estimate.missing(summary))
+        mean = self.mean(group)
+        plain = Estimate.from_t(summary.mean - value, mean.standard_error, mean.degrees, mean.n)
+        widened = _allowing_for_skips(plain, summary.skip_shifts)
+        return Contrast(widened, plain.p, summary.skip_shifts)
 
     def difference(self, group: int, *references: int) -> Estimate:
-        """From the references' mean."""
-        return self.contrast(
-            {group: 1.0} | dict.fromkeys(references, -1 / len(references))
-        ).estimate
+        """Estimate a group's mean less the average of the references' means."""
+        weights = {group: 1.0} | dict.fromkeys(references, -1 / len(references))
+        return self.contrast(weights).estimate
 
     def contrast(self, weights: dict[int, float]) -> Contrast:
-        """Paired: what a question does to every group alike cancels."""
-        terms: list[tuple[_Group, float]] = []
-        for code, weight in weights.items():
-            if isinstance(summary := self._group(code), str):
-                return Contrast(
-                    Estimate.missing(f"the reference has {summary}" if terms else summary)
-                )
-            terms.append((summary, weight))
-        errors = np.sum(
-            [w * (g.from_predictions + g.of_difference.by_question) for g, w in terms], axis=0
-        )
-        least = (self._step / min(g.rated for g, _ in terms)) ** 2
-        sampling = max(
-            (errors**2).sum() + sum(w**2 * g.of_difference.top_up for g, w in terms), least
-        )
-        parts = [(w**2 * g.of_difference.variance, len(g.rated_questions) - 1) for g, w in terms]
-        degrees = min(
-            _satterthwaite(parts),
-            len(np.unique(np.concatenate([g.rated_questions for g, _ in terms]))) - 1,
-        )
+        """Estimate a weighted sum of groups' means.
+
+        It is paired: what a question does to every group alike cancels.
+        """
+        terms: list[_Term] = []
+        for group, weight in weights.items():
+            summary = self._summary(group)
+            if isinstance(summary, str):
+                reason = f"the reference has {summary}" if terms else summary
+                return Contrast(Estimate.missing(reason))
+            terms.append(_Term(summary, weight))
+
         raters = self._fit.raters
-        leanings, separate = raters.leanings(weights), raters.are_separate(weights)
-        variance = sampling + leanings.added + raters.severity_variance(weights)
+        leanings = raters.leanings(weights)
+        sampling_variance = _sampling_variance(terms, self._step)
+        variance = sampling_variance + leanings.added + raters.severity_variance(weights)
+        degrees = _sampling_degrees(terms)
         if leanings.whole:
-            by_raters = min(leanings.whole, variance)
-            degrees = min(
-                degrees,
-                _satterthwaite([(variance - by_raters, degrees), (by_raters, leanings.degrees)]),
-            )
-        value, rated = sum(w * g.value for g, w in terms), sum(g.rated for g, _ in terms)
-        plain = Estimate.from_t(value, math.sqrt(variance), degrees, rated)
-        down, up = (
-            sum(pick(w * shift for shift in g.skip_shifts) for g, w in terms) for pick in (min, max)
-        )
-        nearest_zero = min(max(0, value + down), value + up)
-        worst_p = Estimate.from_t(nearest_zero, math.sqrt(variance), degrees, rated).p
-        plain_p = (
-            Estimate.from_t(value, math.sqrt(sampling), degrees, rated).p if separate else plain.p
-        )
-        widened = replace(plain, low=plain.low + down, high=plain.high + up, p=worst_p)
-        return Contrast(widened, plain_p, (down, up), separate)
+            from_raters = min(leanings.whole, variance)
+            parts = [(variance - from_raters, degrees), (from_raters, leanings.degrees)]
+            degrees = min(degrees, satterthwaite(parts))
+
+        value = sum(weight * group.mean for group, weight in terms)
+        rated_items = sum(term.group.rated_items for term in terms)
+        plain = Estimate.from_t(value, math.sqrt(variance), degrees, rated_items)
+        plain_p = plain.p
+        separate_raters = raters.are_separate(weights)
+        if separate_raters:
+            plain_p = Estimate.from_t(value, math.sqrt(sampling_variance), degrees, rated_items).p
+        skip_shifts = _combined_skip_shifts(terms)
+        widened = _allowing_for_skips(plain, skip_shifts)
+        return Contrast(widened, plain_p, skip_shifts, separate_raters)
 
     @property
     def unexplained_spread(self) -> float:
         """The standard deviation of an item's rating about what the judges predict."""
-        return math.sqrt(self._fit.pooled_variances[1])
+        return math.sqrt(self._fit.adjusted_variance)
 
     def ratings_needed(self, group: int, width: float) -> tuple[int, bool]:
-        """How many more of the group's items to rate for an interval this wide, and whether that reaches it."""
+        """Return how many more of a group's items to rate for an interval this wide.
+
+        The second value tells whether the group has enough items to reach that width.
+        """
         members = self._groups == group
-        rated, items = int((members & self._rated).sum()), int(members.sum())
-        if isinstance(summary := self._group(group), str):
-            per_rating = self._fit.pooled_variances[0]
+        rated = int((members & self._rated).sum())
+        items = int(members.sum())
+        summary = self._summary(group)
+        # The variance of the mean is one part that falls with more ratings, and a floor.
+        if isinstance(summary, str):
+            per_rating = self._fit.residual_variance
             floor = float(self._fit.predictions[members].var()) / items if items else 0
         else:
             current = self.mean(group)
             if 2 * t_quantile(current.degrees) * current.standard_error <= width:
                 return 0, True
-            per_rating = summary.of_mean.variance * rated
+            per_rating = summary.error_of_mean.variance * rated
             floor = max(current.standard_error**2 - per_rating / rated, 0)
+
+        def width_with(count: int) -> float:
+            return 2 * t_quantile(count - 1) * math.sqrt(per_rating / count + floor)
+
         needed = max(rated + 1, MIN_RATED_QUESTIONS)
-        while (
-            needed <= items
-            and 2 * t_quantile(needed - 1) * math.sqrt(per_rating / needed + floor) > width
-        ):
+        while needed <= items and width_with(needed) > width:
             needed += 1 + needed // 100
         return min(needed, items) - rated, needed <= items
 
     @cached_property
     def _fit(self) -> _Fit:
-        human, groups, rated = self._human, self._groups, self._rated
-        predictions, residuals = np.zeros(len(human)), human.copy()
-        if self._features.shape[1] and rated.any():
-            x = _centred(_expanded(self._features), groups)
-            slopes = _slopes_without_own_question(
-                x[rated], human[rated], groups[rated], self._clusters[rated]
-            )
-            predictions = x @ slopes.mean(axis=0)
-            residuals[rated] -= (x[rated] * slopes).sum(axis=1)
-        unexplained = self._ratings.values + (residuals - human)[self._ratings.items]
-        raters = RaterEffects(self._ratings._replace(values=unexplained), groups, self._weights)
-        adjusted, freedom = (
-            residuals - raters.offsets,
-            int(rated.sum()) - len(np.unique(groups[rated])),
+        """The judges' predictions, and the raters' effects on what those leave unexplained."""
+        predictions, residuals = predict_ratings(
+            self._human, self._features, self._groups, self._clusters
         )
-        before, after = (
-            float((_centred(values[rated, None], groups[rated]) ** 2).sum() / freedom)
-            if freedom > 0
-            else self._step**2
-            for values in (residuals, adjusted * raters.inflation)
+        unexplained = self._ratings.values + (residuals - self._human)[self._ratings.items]
+        rating_residuals = self._ratings._replace(values=unexplained)
+        raters = RaterEffects(rating_residuals, self._groups, self._weights)
+        adjusted_residuals = residuals - raters.offsets
+        return _Fit(
+            predictions,
+            residuals,
+            adjusted_residuals,
+            raters,
+            residual_variance=self._pooled_variance(residuals),
+            adjusted_variance=self._pooled_variance(adjusted_residuals * raters.inflation),
         )
-        return _Fit(predictions, residuals, adjusted, raters, (before, after))
 
-    def _group(self, group: int) -> _Group | str:
-        if group not in self._known:
-            self._known[group] = self._summarise(group)
-        return self._known[group]
+    def _pooled_variance(self, residuals: Floats) -> float:
+        """Return the rated items' variance within groups, or a step squared if they are few."""
+        groups = self._groups[self._rated]
+        degrees = len(groups) - len(np.unique(groups))
+        if degrees <= 0:
+            return self._step**2
+        deviations = centred_within_groups(residuals[self._rated, None], groups)
+        return float((deviations**2).sum() / degrees)
+
+    def _summary(self, group: int) -> _Group | str:
+        """Return a group's summary, or why it has none. Each is worked out once."""
+        if group not in self._summaries:
+            self._summaries[group] = self._summarise(group)
+        return self._summaries[group]
 
     def _summarise(self, group: int) -> _Group | str:
+        """Work out a group's mean and errors, or say that it has too few ratings."""
         members = np.flatnonzero(self._groups == group)
         rated = members[self._rated[members]]
         questions = np.unique(self._clusters[rated])
         if len(rated) < fewest_items(len(questions)):
-            return f"too few ratings: {len(questions)} of the {MIN_RATED_QUESTIONS} rated questions needed"
-        fit, shares = self._fit, self._weights[rated] / self._weights[rated].sum()
-        value = float(shares @ fit.adjusted[rated])
+            return (
+                f"too few ratings: {len(questions)} of the {MIN_RATED_QUESTIONS} "
+                "rated questions needed"
+            )
+        fit = self._fit
+        # The predictions are centred on the group, so the residuals' mean is the whole estimate.
+        mean = float(self._shares(rated) @ fit.adjusted_residuals[rated])
+        prediction_sums = np.bincount(
+            self._clusters[members], fit.predictions[members], self._cluster_count
+        )
         reach = unseen_reach(self._human[rated], self._ends, self._step)
-
-        def errors(values: Floats, pooled_variance: float, least_step: float) -> _Errors:
-            residuals = (values - shares @ values) * math.sqrt(
-                len(questions) / (len(questions) - 1)
-            )
-            by_question = np.bincount(
-                self._clusters[rated], shares * residuals, self._count
-            ).astype(float)
-            calm = max(pooled_variance - float(shares @ residuals**2), 0) * float(shares @ shares)
-            top_up = calm * _POOLED_RATINGS / (_POOLED_RATINGS + len(rated) - 1)
-            return _Errors(
-                by_question, max(top_up, (least_step / len(rated)) ** 2 - (by_question**2).sum())
-            )
-
+        adjusted = fit.adjusted_residuals[rated] * fit.raters.inflation
         skipped = members[self._skipped[members]]
-        parts = self._weights[skipped] / (self._weights[skipped].sum() + self._weights[rated].sum())
-        down, up = (
-            float(parts @ (end - value - fit.predictions[skipped]))
-            for end in self._ends or (value, value)
-        )
         return _Group(
-            value,
-            np.bincount(self._clusters[members], fit.predictions[members], self._count)
-            / len(members),
-            errors(fit.residuals[rated], fit.pooled_variances[0], reach),
-            errors(fit.adjusted[rated] * fit.raters.inflation, fit.pooled_variances[1], self._step),
-            questions,
-            len(rated),
-            (min(down, 0), max(up, 0)),
+            mean=mean,
+            prediction_error=prediction_sums / len(members),
+            error_of_mean=self._residual_error(
+                rated, len(questions), fit.residuals[rated], fit.residual_variance, reach
+            ),
+            error_of_difference=self._residual_error(
+                rated, len(questions), adjusted, fit.adjusted_variance, self._step
+            ),
+            rated_questions=questions,
+            rated_items=len(rated),
+            skip_shifts=self._skip_shifts(mean, rated, skipped),
         )
 
+    def _shares(self, items: Codes) -> Floats:
+        """Return these items' sampling weights, scaled to add up to 1."""
+        return np.asarray(self._weights[items] / self._weights[items].sum())
 
-def _as_a_share(mean: Estimate, questions: int) -> Estimate:
-    """Wilson's interval at the effective sample size (Korn and Graubard), since a share is lopsided near its ends."""
-    share, one = min(max(mean.estimate or 0, 0), 1), 1 / mean.n
-    effective = max(share, one) * max(1 - share, one) / mean.standard_error**2
-    if min(share, 1 - share) < 2 * one:
-        # So few cases say nothing of the variance, and Wilson's interval already allows for those not seen.
-        effective = max(effective, questions)
-    shaped = wilson(share, effective, mean.n, t_quantile(mean.degrees))
-    return replace(mean, low=shaped.low, high=shaped.high)
+    def _residual_error(
+        self,
+        rated: Codes,
+        question_count: int,
+        residuals: Floats,
+        pooled_variance: float,
+        least_step: float,
+    ) -> _ResidualError:
+        """Return the clustered error in the weighted mean of the `rated` items' residuals.
 
+        It is at least what one rating that differed by `least_step` would bring.
+        """
+        shares = self._shares(rated)
+        small_sample_factor = math.sqrt(question_count / (question_count - 1))
+        deviations = (residuals - shares @ residuals) * small_sample_factor
+        by_question = np.bincount(self._clusters[rated], shares * deviations, self._cluster_count)
 
-def _satterthwaite(parts: Sequence[tuple[float, float]]) -> float:
-    """The degrees of freedom of a sum of variances, from each one's own."""
-    return sum(part for part, _ in parts) ** 2 / sum(part**2 / degrees for part, degrees in parts)
+        below_pooled = max(pooled_variance - float(shares @ deviations**2), 0)
+        shortfall = below_pooled * float(shares @ shares)
+        towards_pooled = shortfall * _POOLED_RATINGS / (_POOLED_RATINGS + len(rated) - 1)
+        up_to_least = (least_step / len(rated)) ** 2 - (by_question**2).sum()
+        return _ResidualError(by_question.astype(float), max(towards_pooled, up_to_least))
 
-
-def _expanded(features: Floats) -> Floats:
-    """Standardised scores, with the judges' consensus and two bends of it: few judges are linear."""
-    scored = ~np.isnan(features)
-    counts = np.maximum(scored.sum(axis=0), 1)
-    x = np.where(scored, features - np.nansum(features, axis=0) / counts, 0)
-    spread = np.sqrt((x**2).sum(axis=0) / counts)
-    x, scored = x[:, spread > 1e-9] / spread[spread > 1e-9], scored[:, spread > 1e-9]
-    consensus = x.sum(axis=1) / np.maximum(scored.sum(axis=1), 1)
-    bounded = np.clip(consensus, -2, 2)
-    return np.column_stack(
-        [np.where(scored, x, consensus[:, None]), consensus, bounded**2 / 4, bounded**3 / 6]
-    )
-
-
-def _centred(columns: Floats, groups: Codes) -> Floats:
-    sizes = np.maximum(np.bincount(groups), 1)
-    return np.column_stack(
-        [column - (np.bincount(groups, column) / sizes)[groups] for column in columns.T]
-    )
-
-
-def _slopes_without_own_question(x: Floats, y: Floats, groups: Codes, clusters: Codes) -> Floats:
-    slopes = np.zeros_like(x)
-    folds = folds_of(clusters, 40 if len(y) < 5000 else 5)
-    for fold in np.unique(folds):
-        train = folds != fold
-        slopes[~train] = _ridge(x[train], y[train], groups[train])
-    return slopes
+    def _skip_shifts(self, mean: float, rated: Codes, skipped: Codes) -> tuple[float, float]:
+        """Return how far a mean would move if every skipped item lay at either end of the scale."""
+        total_weight = self._weights[skipped].sum() + self._weights[rated].sum()
+        shares = self._weights[skipped] / total_weight
+        predictions = self._fit.predictions[skipped]
+        lowest, highest = self._ends or (mean, mean)
+        down = float(shares @ (lowest - mean - predictions))
+        up = float(shares @ (highest - mean - predictions))
+        return min(down, 0), max(up, 0)
 
 
-def _ridge(x: Floats, y: Floats, groups: Codes) -> Floats:
-    """Slopes within groups, averaged over penalties by their evidence. The last penalty ignores the judges."""
-    if (freedom := len(y) - len(np.unique(groups))) < 5:
-        return np.zeros(x.shape[1])
-    x, y = _centred(x, groups), _centred(y[:, None], groups)[:, 0]
-    strengths, directions = np.linalg.eigh(x.T @ x)
-    strengths, projected = np.maximum(strengths, 0), directions.T @ (x.T @ y)
-    penalties = _PENALTIES[:, None] * freedom
-    fits = projected / (strengths + penalties)
-    unexplained = np.maximum(y @ y - fits @ projected, 1e-12)
-    evidence = -0.5 * (freedom * np.log(unexplained) + np.log1p(strengths / penalties).sum(axis=1))
-    belief = np.exp(evidence - evidence.max())
-    return np.asarray(directions @ (belief @ fits / belief.sum()))
+def _by_one_rater(human: Floats) -> Ratings:
+    """Treat each rated item's score as one rating, all by the same person."""
+    rated = np.flatnonzero(~np.isnan(human))
+    return Ratings(rated, np.zeros(len(rated), int), human[rated])
+
+
+def _sampling_variance(terms: Sequence[_Term], step: float) -> float:
+    """Return a contrast's variance over questions: at least that of one rating a step away."""
+    term_errors = [
+        weight * (group.prediction_error + group.error_of_difference.by_question)
+        for group, weight in terms
+    ]
+    by_question = np.sum(term_errors, axis=0)
+    top_up = sum(weight**2 * group.error_of_difference.top_up for group, weight in terms)
+    least = (step / min(term.group.rated_items for term in terms)) ** 2
+    variance: float = max((by_question**2).sum() + top_up, least)
+    return variance
+
+
+def _sampling_degrees(terms: Sequence[_Term]) -> float:
+    """Return Satterthwaite's degrees of freedom for a contrast, at most its questions less one."""
+    parts = [
+        (weight**2 * group.error_of_difference.variance, group.degrees) for group, weight in terms
+    ]
+    questions = np.unique(np.concatenate([term.group.rated_questions for term in terms]))
+    return min(satterthwaite(parts), len(questions) - 1)
+
+
+def _combined_skip_shifts(terms: Sequence[_Term]) -> tuple[float, float]:
+    """Return how far the groups' skipped items could move a contrast, down and up."""
+    by_term = [[weight * shift for shift in group.skip_shifts] for group, weight in terms]
+    return sum(map(min, by_term)), sum(map(max, by_term))
+
+
+def _allowing_for_skips(plain: Estimate, skip_shifts: tuple[float, float]) -> Estimate:
+    """Widen an interval by the skipped items' shifts, and test the value nearest to zero."""
+    assert plain.estimate is not None
+    down, up = skip_shifts
+    nearest_zero = min(max(0, plain.estimate + down), plain.estimate + up)
+    worst_case = Estimate.from_t(nearest_zero, plain.standard_error, plain.degrees, plain.n)
+    return replace(plain, low=plain.low + down, high=plain.high + up, p=worst_case.p)
+
+
+def _with_wilson_interval(mean: Estimate, questions: int) -> Estimate:
+    """Give a share Wilson's interval at the effective sample size (Korn and Graubard).
+
+    A share's interval is lopsided near 0 and 1, which a t interval is not.
+    """
+    share = min(max(mean.estimate or 0, 0), 1)
+    one_case = 1 / mean.n
+    effective_size = max(share, one_case) * max(1 - share, one_case) / mean.standard_error**2
+    if min(share, 1 - share) < 2 * one_case:
+        # So few cases say nothing of the variance, and Wilson's interval already allows for those
+        # not seen.
+        effective_size = max(effective_size, questions)
+    interval = wilson(share, effective_size, mean.n, t_quantile(mean.degrees))
+    return replace(mean, low=interval.low, high=interval.high)

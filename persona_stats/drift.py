@@ -12,14 +12,15 @@ _EARLY, _LATE, _NEITHER = range(3)
 def drift(
     scores: Scores, primary: str | None, turns: Codes, lengths: Codes, among: Mask
 ) -> MeasuredScores:
-    """The second half of each conversation less its first. `turns` count from 1, up to their conversation's length.
+    """Estimate the mean score in the second half of conversations, less that in the first half.
 
-    Each conversation gives both halves as many turns. So where poor conversations run longer, that is no drift.
+    Each item is a turn. `turns` count from 1 up to their conversation's length, `among` marks the
+    items to use, and `primary` names the main judge. Each conversation gives both halves as many
+    turns, so where poor conversations run longer, that is no drift.
     """
-    halves = np.select(
-        [2 * turns < lengths + 1, 2 * turns > lengths + 1], [_EARLY, _LATE], _NEITHER
-    )
+    is_early = 2 * turns < lengths + 1
+    is_late = 2 * turns > lengths + 1
+    halves = np.select([is_early, is_late], [_EARLY, _LATE], _NEITHER)
     halves = np.where(among, halves, _NEITHER)
-    return measure(
-        scores.regrouped(halves, ["early", "late", "neither"]), primary, {_LATE: 1, _EARLY: -1}
-    )
+    by_half = scores.regrouped(halves, ["early", "late", "neither"])
+    return measure(by_half, primary, {_LATE: 1, _EARLY: -1})

@@ -2,87 +2,111 @@
 
 import numpy as np
 
-from persona_stats.estimate import ALPHA, Floats, Mask
+from persona_stats.corrected import CorrectedMeans
+from persona_stats.estimate import ALPHA, Estimate, Mask
 from persona_stats.means import clustered_mean, proportion
 from persona_stats.results import FlaggedGroup, GroupErrors
 from persona_stats.scores import Scores
 
 
 def group_errors(scores: Scores, name: str, both: Mask, reference: int) -> GroupErrors:
-    """`both` marks the items that have a rating and this judge's score."""
-    each = {
-        label: _on_a_scale(own, own.judges[name], both, reference)
-        for label, own in scores.tested.items()
+    """Estimate the named judge's error in each group, and flag the groups in which it stands out.
+
+    `both` marks the items that have a rating and this judge's score. Where the scores are several
+    labels, each label's share is tested.
+    """
+    by_label = {
+        label: _errors_in_series(series, name, both, reference)
+        for label, series in scores.tested.items()
     }
-    first = next(iter(each.values()))
-    flagged: list[FlaggedGroup] = [
-        row if label is None else {**row, "label": label}
-        for label, own in each.items()
-        for row in own["flagged"]
-    ]
+    flagged: list[FlaggedGroup] = []
+    for label, errors in by_label.items():
+        for row in errors["flagged"]:
+            flagged.append(row if label is None else {**row, "label": label})
+    results = list(by_label.values())
     if scores.headline is not None:
-        return {**first, "flagged": flagged}
-    decided, mistaken = both & ~np.isnan(scores.majority), scores.judges[name] != scores.majority
-    members = {
-        group: decided & (scores.groups == code) for code, group in enumerate(scores.group_names)
-    }
+        return {**results[0], "flagged": flagged}
     return GroupErrors(
-        groups={
-            group: proportion(mistaken[rows], scores.clusters[rows])
-            for group, rows in members.items()
-        },
-        p=min((own["p"] for own in each.values() if own["p"] is not None), default=None),
+        groups=_disagreement_by_group(scores, name, both),
+        p=min((errors["p"] for errors in results if errors["p"] is not None), default=None),
         differs=bool(flagged),
         flagged=flagged,
-        untested=first["untested"],
-        bias_not_ruled_out=max(own["bias_not_ruled_out"] or 0 for own in each.values()) or None,
-        labels={str(label): own["groups"] for label, own in each.items()},
+        untested=results[0]["untested"],
+        bias_not_ruled_out=max(errors["bias_not_ruled_out"] or 0 for errors in results) or None,
+        labels={str(label): errors["groups"] for label, errors in by_label.items()},
     )
 
 
-def _on_a_scale(scores: Scores, judge: Floats, both: Mask, reference: int) -> GroupErrors:
-    """The group whose error stands out most is tested against the rest, set aside, and so on."""
-    errors, by_group = judge - scores.human, {}
-    for code, name in enumerate(scores.group_names):
-        rows = both & (scores.groups == code)
-        by_group[name] = clustered_mean(
-            errors[rows], scores.clusters[rows], scores.weights[rows], scores.measurement.unit
+def _disagreement_by_group(scores: Scores, name: str, both: Mask) -> dict[str, Estimate]:
+    """Estimate, for each group, how often the judge's label is not the people's commonest."""
+    decided = both & ~np.isnan(scores.majority)
+    disagrees = scores.judges[name] != scores.majority
+    by_group = {}
+    for group, group_name in enumerate(scores.group_names):
+        rows = decided & (scores.groups == group)
+        by_group[group_name] = proportion(disagrees[rows], scores.clusters[rows])
+    return by_group
+
+
+def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> GroupErrors:
+    """Compare the groups on the judge's signed error, for scores that have a mean."""
+    judge = scores.judges[name]
+    signed_errors = judge - scores.human
+    by_group = {}
+    for group, group_name in enumerate(scores.group_names):
+        rows = both & (scores.groups == group)
+        by_group[group_name] = clustered_mean(
+            signed_errors[rows],
+            scores.clusters[rows],
+            scores.weights[rows],
+            scores.measurement.unit,
         )
-    own = scores.errors_of(judge)
-    remaining = [code for code in range(len(scores.group_names)) if own.mean(code).known]
-    untested = [name for code, name in enumerate(scores.group_names) if code not in remaining]
-    biases = [
-        own.difference(code, reference)
-        for code in range(len(scores.group_names))
-        if code != reference
-    ]
-    limits = [max(-bias.low, bias.high) for bias in biases if bias.known]
-    flagged: list[FlaggedGroup] = []
-    first_p = None
-    while len(remaining) > 1:
-        suspects = (
-            remaining
-            if len(remaining) > 2
-            else [next(code for code in remaining if code != reference)]
-        )
-        tests = {
-            code: own.difference(code, *(other for other in remaining if other != code))
-            for code in suspects
-        }
-        worst = min(tests, key=lambda code: tests[code].p or 0)
-        p = min(1.0, (tests[worst].p or 0) * len(suspects) / scores.sampling.family_share)
-        first_p = p if first_p is None else first_p
-        if p >= ALPHA:
-            break
-        flagged.append(
-            {"group": scores.group_names[worst], "against_others": tests[worst], "p_adjusted": p}
-        )
-        remaining.remove(worst)
+
+    mean_errors = scores.errors_of(judge)
+    groups = range(len(scores.group_names))
+    testable = [group for group in groups if mean_errors.mean(group).known]
+    untested = [scores.group_names[group] for group in groups if group not in testable]
+    biases = [mean_errors.difference(group, reference) for group in groups if group != reference]
+    bias_limits = [max(-bias.low, bias.high) for bias in biases if bias.known]
+    flagged, p = _outlying_groups(scores, mean_errors, testable, reference)
     return {
         "groups": by_group,
-        "p": first_p,
+        "p": p,
         "differs": bool(flagged),
         "flagged": flagged,
         "untested": untested,
-        "bias_not_ruled_out": max(limits) if limits and not untested else None,
+        "bias_not_ruled_out": max(bias_limits) if bias_limits and not untested else None,
     }
+
+
+def _outlying_groups(
+    scores: Scores, mean_errors: CorrectedMeans, groups: list[int], reference: int
+) -> tuple[list[FlaggedGroup], float | None]:
+    """Return the groups whose error differs from the rest, and the first step's adjusted p-value.
+
+    This is a step-down procedure. The group that stands out most is tested against the rest with
+    Bonferroni's adjustment, then set aside, and so on until a test fails.
+    """
+    remaining = list(groups)
+    flagged: list[FlaggedGroup] = []
+    first_p = None
+    while len(remaining) > 1:
+        suspects = remaining
+        if len(remaining) == 2:
+            # Two groups make only one test.
+            suspects = [group for group in remaining if group != reference][:1]
+        against_others = {}
+        for group in suspects:
+            others = [other for other in remaining if other != group]
+            against_others[group] = mean_errors.difference(group, *others)
+        p_values = {group: difference.p or 0 for group, difference in against_others.items()}
+        worst = min(p_values, key=p_values.__getitem__)
+        p = min(1.0, p_values[worst] * len(suspects) / scores.sampling.family_share)
+        if first_p is None:
+            first_p = p
+        if p >= ALPHA:
+            break
+        name = scores.group_names[worst]
+        flagged.append({"group": name, "against_others": against_others[worst], "p_adjusted": p})
+        remaining.remove(worst)
+    return flagged, first_p

@@ -1,4 +1,7 @@
-"""Each group's score three ways, and its difference from a reference."""
+"""Groups' mean scores and their differences, by the judge alone, by people alone, and corrected.
+
+Throughout, `primary` names the judge whose scores give the figure by the judge alone.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from persona_stats.corrected import Contrast
-from persona_stats.estimate import Estimate, Floats
+from persona_stats.estimate import Estimate, Floats, Mask
 from persona_stats.means import (
     clustered_mean,
     means_by_cluster,
@@ -29,189 +32,207 @@ class MeasuredScores(NamedTuple):
     estimates: ThreeWays
     # By people's ratings: corrected where there is a judge.
     tested: Contrast
+    # The overlap, from 0 to 1, in who rated the two sides.
     share_raters: float | None
 
 
 def group_estimates(scores: Scores, primary: str | None, group: int) -> GroupEstimates:
-    none = Estimate.missing(UNORDERED)
-    figures = GroupEstimates(judge_only=none, human_only=none, corrected=none)
-    if scores.headline is not None:
-        figures.update(_three_ways(scores.headline, primary, group))  # type: ignore[typeddict-item]
+    """Estimate a group's mean score three ways and, for labels, each label's share."""
+    if scores.headline is None:
+        no_mean = Estimate.missing(UNORDERED)
+        means = ThreeWays(judge_only=no_mean, human_only=no_mean, corrected=no_mean)
+    else:
+        means = _three_ways(scores.headline, primary, group)
+    figures = GroupEstimates(**means)
     if scores.shares:
         figures["labels"] = {
-            label: _three_ways(own, primary, group) for label, own in scores.shares.items()
+            label: _three_ways(series, primary, group) for label, series in scores.shares.items()
         }
     return figures
 
 
 def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
+    """Estimate a group's mean by the judge alone, by people alone, and by both together."""
     members = scores.groups == group
-    measurement = scores.measurement
-    rated, judged = members & scores.sampled, members & ~np.isnan(_scores_of(scores, primary))
-    judge_only = human_only = Estimate.missing("no human ratings")
-    if rated.any():
-        reach = unseen_reach(
-            scores.human[rated], (measurement.lowest, measurement.highest), measurement.unit or 1
-        )
-        human_only = clustered_mean(
-            scores.human[rated], scores.clusters[rated], scores.weights[rated], reach
-        )
-    if judged.any():
-        given = _scores_of(scores, primary)[judged]
-        judge_only = clustered_mean(given, scores.clusters[judged], step=measurement.unit or 1)
-        judge_only = within(
-            judge_only, min(measurement.lowest, given.min()), max(measurement.highest, given.max())
-        )
     corrected = scores.corrected.mean(group) if scores.judges else Estimate.missing(_NO_JUDGE)
-    # A scale that shows one score only says nothing about where it ends.
-    bounds = (
-        (measurement.lowest, measurement.highest)
-        if measurement.highest > measurement.lowest
-        else (-np.inf, np.inf)
-    )
+    bounds = (scores.measurement.lowest, scores.measurement.highest)
+    if not scores.measurement.highest > scores.measurement.lowest:
+        # A scale that shows one score only says nothing about where it ends.
+        bounds = (-np.inf, np.inf)
     return {
-        "judge_only": judge_only if judged.any() else Estimate.missing(_NO_JUDGE),
-        "human_only": within(human_only, *bounds),
+        "judge_only": _mean_by_judge(scores, primary, members),
+        "human_only": within(_mean_by_people(scores, members), *bounds),
         "corrected": within(corrected, *bounds),
     }
+
+
+def _mean_by_people(scores: Scores, members: Mask) -> Estimate:
+    """Estimate some items' mean from their sampled ratings, weighted by inverse probability."""
+    rated = members & scores.sampled
+    if not rated.any():
+        return Estimate.missing("no human ratings")
+    measurement = scores.measurement
+    ratings = scores.human[rated]
+    reach = unseen_reach(ratings, (measurement.lowest, measurement.highest), measurement.unit or 1)
+    return clustered_mean(ratings, scores.clusters[rated], scores.weights[rated], reach)
+
+
+def _mean_by_judge(scores: Scores, primary: str | None, members: Mask) -> Estimate:
+    """Estimate some items' mean from the judge's scores alone."""
+    by_item = _judge_scores(scores, primary)
+    judged = members & ~np.isnan(by_item)
+    if not judged.any():
+        return Estimate.missing(_NO_JUDGE)
+    measurement = scores.measurement
+    verdicts = by_item[judged]
+    mean = clustered_mean(verdicts, scores.clusters[judged], step=measurement.unit or 1)
+    lowest = min(measurement.lowest, verdicts.min())
+    highest = max(measurement.highest, verdicts.max())
+    return within(mean, lowest, highest)
 
 
 def differences(
     scores: Scores, primary: str | None, pairs: Sequence[tuple[int, int]]
 ) -> list[ScoreDifference]:
-    """One family of claims, adjusted by Holm's method."""
+    """Test each group against its reference, in one family that is adjusted by Holm's method."""
     rows: list[ScoreDifference] = []
-    for label, own in scores.tested.items():
-        measured = [measure(own, primary, {group: 1, reference: -1}) for group, reference in pairs]
-        family = Family.by_holm([each.tested.estimate for each in measured])
-        rows += tested_scores(own, measured, family, label)
+    for label, series in scores.tested.items():
+        measured = [
+            measure(series, primary, {group: 1, reference: -1}) for group, reference in pairs
+        ]
+        family = Family.by_holm([contrast.tested.estimate for contrast in measured])
+        rows += tested_scores(series, measured, family, label)
     return rows
 
 
 def against_even(wins: Scores, primary: str | None, groups: Sequence[int]) -> list[ScoreDifference]:
-    """Each group's win rate less a half, as one family."""
-    measured = []
-    for group in groups:
-        figures, members = _three_ways(wins, primary, group), wins.groups == group
-        leads = (
-            means_by_cluster(_scores_of(wins, primary)[members], wins.clusters[members], 0) - 0.5
-        )
-        by_people = (wins.corrected if wins.judges else wins.people_only).against(group, 0.5)
-        estimates = ThreeWays(
-            judge_only=replace(_less_a_half(figures["judge_only"]), p=paired_difference(leads).p),
-            human_only=_less_a_half(figures["human_only"]),
-            corrected=_less_a_half(figures["corrected"]),
-        )
-        measured.append(MeasuredScores(estimates, by_people, None))
-    return tested_scores(
-        wins, measured, Family.by_holm([each.tested.estimate for each in measured])
+    """Test each group's win rate against a half, in one family that Holm's method adjusts."""
+    measured = [_lead_over_even(wins, primary, group) for group in groups]
+    family = Family.by_holm([lead.tested.estimate for lead in measured])
+    return tested_scores(wins, measured, family)
+
+
+def _lead_over_even(wins: Scores, primary: str | None, group: int) -> MeasuredScores:
+    """Estimate a group's win rate less a half, three ways."""
+    rates = _three_ways(wins, primary, group)
+    members = wins.groups == group
+    verdicts = _judge_scores(wins, primary)[members]
+    leads_by_question = means_by_cluster(verdicts, wins.clusters[members], 0) - 0.5
+    judge_p = paired_difference(leads_by_question).p
+    estimates = ThreeWays(
+        judge_only=replace(_less_a_half(rates["judge_only"]), p=judge_p),
+        human_only=_less_a_half(rates["human_only"]),
+        corrected=_less_a_half(rates["corrected"]),
     )
+    means = wins.corrected if wins.judges else wins.people_only
+    return MeasuredScores(estimates, means.against(group, 0.5), share_raters=None)
 
 
 def _less_a_half(rate: Estimate) -> Estimate:
-    return (
-        rate
-        if rate.estimate is None
-        else replace(rate, estimate=rate.estimate - 0.5, low=rate.low - 0.5, high=rate.high - 0.5)
-    )
+    if rate.estimate is None:
+        return rate
+    return replace(rate, estimate=rate.estimate - 0.5, low=rate.low - 0.5, high=rate.high - 0.5)
 
 
 def measure(scores: Scores, primary: str | None, weights: dict[int, float]) -> MeasuredScores:
-    people, none = scores.people_only.contrast(weights), Estimate.missing(_NO_JUDGE)
-    tested = scores.corrected.contrast(weights) if scores.judges else people
-    by_judge = (
-        _by_the_judge(scores, scores.judges[primary], weights) if primary in scores.judges else none
-    )
-    if (scores.measurement.lowest, scores.measurement.highest) == (0, 1):
-        most = sum(map(abs, weights.values())) / 2
-        by_judge = within(by_judge, -most, most)
-        people, tested = (
-            each._replace(estimate=within(each.estimate, -most, most)) for each in (people, tested)
-        )
+    """Estimate a contrast three ways. `weights` gives each group's weight in it."""
+    no_judge = Estimate.missing(_NO_JUDGE)
+    by_people = scores.people_only.contrast(weights)
+    tested = scores.corrected.contrast(weights) if scores.judges else by_people
+    by_judge = no_judge
+    if primary in scores.judges:
+        by_judge = _contrast_by_judge(scores, scores.judges[primary], weights)
+
+    is_a_share = (scores.measurement.lowest, scores.measurement.highest) == (0, 1)
+    if is_a_share:
+        limit = sum(map(abs, weights.values())) / 2
+        by_judge = within(by_judge, -limit, limit)
+        by_people = by_people._replace(estimate=within(by_people.estimate, -limit, limit))
+        tested = tested._replace(estimate=within(tested.estimate, -limit, limit))
     estimates = ThreeWays(
         judge_only=by_judge,
-        human_only=people.estimate,
-        corrected=tested.estimate if scores.judges else none,
+        human_only=by_people.estimate,
+        corrected=tested.estimate if scores.judges else no_judge,
     )
-    return MeasuredScores(estimates, tested, _share_raters(scores, *list(weights)[:2]))
+    first_group, second_group, *_ = weights
+    return MeasuredScores(estimates, tested, _rater_overlap(scores, first_group, second_group))
 
 
 def tested_scores(
     scores: Scores, measured: Sequence[MeasuredScores], family: Family, label: str | None = None
 ) -> list[ScoreDifference]:
-    """Only people's ratings can make a difference significant."""
-    family = family.spending(scores.sampling.family_share)
-    by_people = family.spending(scores.sampling.alpha_share)
-    sizes = [
-        _detectable(each.tested, share)
-        for each, share in zip(measured, by_people.shares, strict=True)
+    """Test contrasts together in their family. Only people's ratings can make one significant."""
+    sampling = scores.sampling
+    family = family.spending(sampling.family_share)
+    this_look = family.spending(sampling.alpha_share)
+    detectable = [
+        _detectable(contrast.tested, share)
+        for contrast, share in zip(measured, this_look.shares, strict=True)
     ]
-    tests = by_people.decide(
-        [_evidence(each.tested, scores.sampling.provisional) for each in measured], sizes
-    )
-    by_judge = family.adjust([each.estimates["judge_only"].p for each in measured])
-    rows: list[ScoreDifference] = [
-        {
-            **each.estimates,
+    evidence = [_evidence(contrast.tested, sampling.provisional) for contrast in measured]
+    tests = this_look.decide(evidence, detectable)
+    judge_p_values = family.adjust([contrast.estimates["judge_only"].p for contrast in measured])
+
+    rows = []
+    for contrast, test, judge_p in zip(measured, tests, judge_p_values, strict=True):
+        row: ScoreDifference = {
+            **contrast.estimates,
             **test,  # type: ignore[typeddict-item]
-            "share_raters": each.share_raters,
-            "separate_raters": each.tested.separate_raters,
+            "share_raters": contrast.share_raters,
+            "separate_raters": contrast.tested.separate_raters,
             "judge_only_p_adjusted": judge_p,
         }
-        for each, test, judge_p in zip(measured, tests, by_judge, strict=True)
-    ]
-    if label is not None:
-        for row in rows:
+        if label is not None:
             row["label"] = label
+        rows.append(row)
     return rows
 
 
 def _evidence(contrast: Contrast, provisional: bool) -> Evidence:
-    if (p := contrast.plain_p) is not None and (provisional or contrast.separate_raters):
-        return Evidence(p, 1.0, "separate raters" if contrast.separate_raters else "provisional")
+    """Return a contrast's plain and strict p-values, and the doubt that parts them."""
+    p = contrast.plain_p
+    if p is not None and contrast.separate_raters:
+        return Evidence(p, 1.0, "separate raters")
+    if p is not None and provisional:
+        return Evidence(p, 1.0, "provisional")
     return Evidence(p, contrast.estimate.p, "skipped items" if any(contrast.skip_shifts) else None)
 
 
 def _detectable(contrast: Contrast, share: float) -> float | None:
-    if (
-        contrast.separate_raters
-        or not share
-        or (size := contrast.estimate.detectable(1 / share)) is None
-    ):
+    """Return the smallest gap that would be found with this share of the error rate, if any."""
+    if contrast.separate_raters or not share:
+        return None
+    size = contrast.estimate.detectable(1 / share)
+    if size is None:
         return None
     return size + max(map(abs, contrast.skip_shifts))
 
 
-def _by_the_judge(scores: Scores, judge: Floats, weights: dict[int, float]) -> Estimate:
-    count, members = (
-        int(scores.clusters.max(initial=0)) + 1,
-        {group: scores.groups == group for group in weights},
-    )
-    by_question = np.sum(
-        [
-            weights[group] * means_by_cluster(judge[own], scores.clusters[own], count)
-            for group, own in members.items()
-        ],
-        axis=0,
-    )
-    return paired_difference(
-        by_question, max(next(iter(members.values())).sum() / count, 1), np.inf
-    )
+def _contrast_by_judge(scores: Scores, judge: Floats, weights: dict[int, float]) -> Estimate:
+    """Estimate a contrast from a judge's scores alone, paired by question."""
+    question_count = int(scores.clusters.max(initial=0)) + 1
+    terms = []
+    group_sizes = []
+    for group, weight in weights.items():
+        members = scores.groups == group
+        means = means_by_cluster(judge[members], scores.clusters[members], question_count)
+        terms.append(weight * means)
+        group_sizes.append(members.sum())
+    items_per_question = max(group_sizes[0] / question_count, 1)
+    return paired_difference(np.sum(terms, axis=0), items_per_question, limit=np.inf)
 
 
-def _scores_of(scores: Scores, judge: str | None) -> Floats:
+def _judge_scores(scores: Scores, judge: str | None) -> Floats:
+    """Return a judge's score for each item, all NaN if there is no such judge."""
     return scores.judges[judge] if judge in scores.judges else np.full(len(scores.groups), np.nan)
 
 
-def _share_raters(scores: Scores, group: int, reference: int) -> float | None:
-    """The overlap, from 0 to 1, in who rated the two groups."""
-    counts = [
-        np.bincount(
-            scores.raters[scores.groups[scores.items] == code],
-            minlength=scores.raters.max(initial=0) + 1,
-        )
-        for code in (group, reference)
-    ]
-    if not all(count.any() for count in counts):
+def _rater_overlap(scores: Scores, group: int, reference: int) -> float | None:
+    """Return the overlap, from 0 to 1, in who rated two groups. None if either is unrated."""
+    group_of_rating = scores.groups[scores.items]
+    rater_count = scores.raters.max(initial=0) + 1
+    in_group = np.bincount(scores.raters[group_of_rating == group], minlength=rater_count)
+    in_reference = np.bincount(scores.raters[group_of_rating == reference], minlength=rater_count)
+    if not in_group.any() or not in_reference.any():
         return None
-    return float(np.minimum(counts[0] / counts[0].sum(), counts[1] / counts[1].sum()).sum())
+    return float(np.minimum(in_group / in_group.sum(), in_reference / in_reference.sum()).sum())

@@ -13,7 +13,7 @@ _NEARLY_ONE = 1 - 1e-9
 
 
 def folds_of(clusters: Codes, most: int) -> Codes:
-    """Whole clusters dealt into at most this many folds, in a fixed random order."""
+    """Deal whole clusters into at most this many folds, in a fixed random order."""
     distinct, codes = np.unique(clusters, return_inverse=True)
     return (np.random.default_rng(0).permutation(len(distinct)) % most)[codes]
 
@@ -25,27 +25,36 @@ def jackknife(
     n: int | None = None,
     correlation: bool = True,
 ) -> Estimate:
-    """`statistic` gets the rows to use, and gives NaN if undefined. Correlations go through Fisher's z."""
-    n = len(clusters) if n is None else n
+    """Give a statistic an interval by the grouped jackknife, which leaves out folds of clusters.
+
+    `statistic` gets a mask of the rows to use, and returns NaN if it is undefined on them. A
+    `correlation` goes through Fisher's z. `n` is the sample size to report, if not the rows'.
+    """
+    if n is None:
+        n = len(clusters)
     value = statistic(np.ones(len(clusters), dtype=bool))
     if np.isnan(value):
         return Estimate.missing(NO_VARIATION)
+
+    widest = Estimate(value, min(value, -1.0), max(value, 1.0), n)
     folds = folds_of(clusters, 40 if len(clusters) <= 20_000 else 15)
-    count = int(folds.max()) + 1
-    left_out = (
-        np.array([statistic(folds != fold) for fold in range(count)])
-        if count > 2
-        else np.array([np.nan])
-    )
-    if np.isnan(left_out).any():
-        return Estimate(value, min(value, -1.0), max(value, 1.0), n)
-    on_z_scale = correlation and max(abs(value), np.abs(left_out).max()) < _NEARLY_ONE
-    spread = np.std(np.arctanh(left_out) if on_z_scale else left_out) * np.sqrt(count - 1)
-    if on_z_scale and spread > 1e-12:
-        z = Estimate.from_t(np.arctanh(value), spread, count - 1, n)
+    fold_count = int(folds.max()) + 1
+    if fold_count <= 2:
+        return widest
+    replicates = np.array([statistic(folds != fold) for fold in range(fold_count)])
+    if np.isnan(replicates).any():
+        return widest
+
+    degrees = fold_count - 1
+    on_z_scale = correlation and max(abs(value), np.abs(replicates).max()) < _NEARLY_ONE
+    if on_z_scale:
+        replicates = np.arctanh(replicates)
+    standard_error = np.std(replicates) * np.sqrt(degrees)
+    if on_z_scale and standard_error > 1e-12:
+        z = Estimate.from_t(np.arctanh(value), standard_error, degrees, n)
         return replace(z, estimate=value, low=float(np.tanh(z.low)), high=float(np.tanh(z.high)))
+    if not correlation:
+        return Estimate.from_t(value, standard_error, degrees, n)
     # Perfect agreement on a few questions is not certainty.
-    estimate = Estimate.from_t(
-        value, max(spread, 2 / len(np.unique(clusters)) if correlation else 0), count - 1, n
-    )
-    return within(estimate, min(value, -1), 1) if correlation else estimate
+    standard_error = max(standard_error, 2 / len(np.unique(clusters)))
+    return within(Estimate.from_t(value, standard_error, degrees, n), min(value, -1), 1)

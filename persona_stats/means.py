@@ -8,102 +8,140 @@ from scipy.special import bdtr, ndtr, ndtri
 
 from persona_stats.estimate import ALPHA, Codes, Estimate, Floats, t_quantile
 
-_MOST_ENUMERATED = 14
 ONE_QUESTION = "only one question"
+# With up to this many differences, the sign-flip test tries every pattern of signs.
+_MOST_ENUMERATED = 14
 
 
 def clustered_mean(
     values: Floats, clusters: Codes, weights: Floats | None = None, step: float = 1
 ) -> Estimate:
-    """`step` is the scale's unit. Constant scores still get the doubt that one differing score would bring."""
+    """Estimate a weighted mean, with a t interval from the cluster-robust standard error.
+
+    `step` is the scale's unit. Constant scores still get the doubt that one differing score would
+    bring.
+    """
     if not len(values):
         return Estimate.missing("no scores")
     codes = np.unique(clusters, return_inverse=True)[1]
-    if (count := int(codes.max()) + 1) < 2:
+    cluster_count = int(codes.max()) + 1
+    if cluster_count < 2:
         return Estimate.missing(ONE_QUESTION)
     shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     mean = float(np.average(values, weights=weights))
-    variance = (np.bincount(codes, shares * (values - mean)) ** 2).sum() * count / (count - 1)
-    return Estimate.from_t(mean, max(np.sqrt(variance), step / len(values)), count - 1, len(values))
+    cluster_residuals = np.bincount(codes, shares * (values - mean))
+    variance = (cluster_residuals**2).sum() * cluster_count / (cluster_count - 1)
+    standard_error = max(np.sqrt(variance), step / len(values))
+    return Estimate.from_t(mean, standard_error, cluster_count - 1, len(values))
 
 
 def unseen_reach(scores: Floats, ends: tuple[float, float] | None, step: float) -> float:
-    """How far one more item could lie from these. A rare, extreme score is often missing from a small sample."""
+    """Return how far from these scores' mean one more could lie, on a scale with these ends.
+
+    A rare, extreme score is often missing from a small sample.
+    """
     if ends is None or not np.isfinite(ends).all():
         return step
     mean = float(scores.mean())
     far_end = max(ends, key=lambda end: abs(end - mean))
     reach = abs(far_end - mean)
-    # With none seen near that end, three in the sample's number may lie there (the rule of three).
-    return max(reach * (1.5 if np.abs(scores - far_end).min() > reach / 2 else 1), step)
+    if np.abs(scores - far_end).min() > reach / 2:
+        # With none seen near that end, three in the sample's number may lie there (the rule of
+        # three).
+        reach *= 1.5
+    return max(reach, step)
 
 
 def within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
-    """No part of an interval lies off the scale."""
+    """Clip an estimate and its interval, so that no part lies off the scale."""
     if estimate.estimate is None:
         return estimate
-    value, low, high = (
-        min(max(v, lowest), highest) for v in (estimate.estimate, estimate.low, estimate.high)
+
+    def clip(value: float) -> float:
+        return min(max(value, lowest), highest)
+
+    return replace(
+        estimate, estimate=clip(estimate.estimate), low=clip(estimate.low), high=clip(estimate.high)
     )
-    return replace(estimate, estimate=value, low=low, high=high)
 
 
 def proportion(hits: ArrayLike, clusters: Codes) -> Estimate:
-    """Wilson's interval, at the sample size that the clustering leaves."""
-    successes, totals = np.bincount(clusters, np.asarray(hits, float)), np.bincount(clusters)
-    successes, totals = successes[totals > 0], totals[totals > 0]
-    if not (n := int(totals.sum())):
+    """Estimate the share of hits, with Wilson's interval at the clusters' effective sample size."""
+    totals = np.bincount(clusters)
+    successes = np.bincount(clusters, np.asarray(hits, float))[totals > 0]
+    totals = totals[totals > 0]
+    n = int(totals.sum())
+    if not n:
         return Estimate.missing("no graded replies")
-    share, questions = float(successes.sum() / n), len(totals)
+    share = float(successes.sum() / n)
+    questions = len(totals)
     variance = ((successes - share * totals) ** 2).sum() / n**2
-    effective = min(n, share * (1 - share) / variance) if variance > 1e-15 else questions
-    estimated_spread = effective > questions + 1e-6 and questions > 1
-    return wilson(share, effective, n, t_quantile(questions - 1) if estimated_spread else None)
+    effective_size = min(n, share * (1 - share) / variance) if variance > 1e-15 else questions
+    # To count more than one observation a question relies on an estimated variance, so it needs t.
+    if effective_size > questions + 1e-6 and questions > 1:
+        return wilson(share, effective_size, n, t_quantile(questions - 1))
+    return wilson(share, effective_size, n)
 
 
 def wilson(share: float, effective: float, n: int, quantile: float | None = None) -> Estimate:
+    """Give a share Wilson's score interval, as if from `effective` independent observations.
+
+    `n` is the sample size to report. `quantile` replaces the normal distribution's.
+    """
     z = quantile or float(ndtri(1 - ALPHA / 2))
-    centre, scale = share + z**2 / (2 * effective), 1 + z**2 / effective
+    centre = share + z**2 / (2 * effective)
+    denominator = 1 + z**2 / effective
     margin = z * np.sqrt(share * (1 - share) / effective + z**2 / (4 * effective**2))
-    low, high = float((centre - margin) / scale), float((centre + margin) / scale)
+    low = float((centre - margin) / denominator)
+    high = float((centre + margin) / denominator)
     return Estimate(share, max(0.0, min(low, share)), min(1.0, max(high, share)), n)
 
 
 def paired_difference(
     differences: Floats, replies_per_question: float = 1, limit: float = 1
 ) -> Estimate:
-    """From one difference per question; NaN where a side is missing. `limit` is the largest possible.
+    """Estimate the mean of one difference for each question, and test it by the sign-flip test.
 
-    The interval adds half a discordant question in each direction (Agresti and Min), so that agreement on a
-    few questions is not taken for certainty. The p-value is that of the sign-flip test.
+    A difference is NaN where a side is missing, and `limit` is the largest possible. The t interval
+    adds half a discordant question in each direction (Agresti and Min), so that agreement on a few
+    questions is not taken for certainty.
     """
     differences = differences[~np.isnan(differences)]
-    if (n := len(differences)) < 2:
+    n = len(differences)
+    if n < 2:
         return Estimate.missing(ONE_QUESTION if n else "no question was answered under both")
     mean = float(differences.mean())
-    spread = ((differences - mean) ** 2).sum() + 1 / replies_per_question
-    estimate = Estimate.from_t(mean, np.sqrt(spread / (n - 1) / n), n - 1, n)
+    sum_of_squares = ((differences - mean) ** 2).sum() + 1 / replies_per_question
+    estimate = Estimate.from_t(mean, np.sqrt(sum_of_squares / (n - 1) / n), n - 1, n)
     return replace(within(estimate, -limit, limit), p=sign_flip_p(differences))
 
 
 def sign_flip_p(differences: Floats) -> float:
-    """Exact where all differences are one size (McNemar's test) or few; a t-test invents findings there."""
-    moved = differences[np.abs(differences) > 1e-12]
-    if not len(moved):
+    """Return the two-sided p-value of the sign-flip permutation test on paired differences.
+
+    It is exact where the differences are all one size, or few. A t-test invents findings there.
+    """
+    nonzero = differences[np.abs(differences) > 1e-12]
+    if not len(nonzero):
         return 1.0
-    sizes, total = np.abs(moved), abs(moved.sum())
+    sizes = np.abs(nonzero)
+    observed_sum = abs(nonzero.sum())
     if np.ptp(sizes) < 1e-12:
-        return min(1.0, 2 * float(bdtr(min((moved > 0).sum(), (moved < 0).sum()), len(moved), 0.5)))
-    if len(moved) > _MOST_ENUMERATED:
-        return float(2 * ndtr(-max(total - sizes.min(), 0) / np.sqrt((sizes**2).sum())))
-    sums = np.zeros(1)
+        # McNemar's exact test.
+        rarer_sign = min((nonzero > 0).sum(), (nonzero < 0).sum())
+        return min(1.0, 2 * float(bdtr(rarer_sign, len(nonzero), 0.5)))
+    if len(nonzero) > _MOST_ENUMERATED:
+        # The normal approximation, with a continuity correction.
+        z = max(observed_sum - sizes.min(), 0) / np.sqrt((sizes**2).sum())
+        return float(2 * ndtr(-z))
+    possible_sums = np.zeros(1)
     for size in sizes:
-        sums = np.concatenate([sums + size, sums - size])
-    return float((np.abs(sums) >= total - 1e-9).mean())
+        possible_sums = np.concatenate([possible_sums + size, possible_sums - size])
+    return float((np.abs(possible_sums) >= observed_sum - 1e-9).mean())
 
 
 def means_by_cluster(values: Floats, clusters: Codes, count: int) -> Floats:
-    """NaN for a cluster with no value."""
+    """Return the mean of each of at least `count` clusters, or NaN where it has no value."""
     present = ~np.isnan(values)
     sizes = np.bincount(clusters[present], minlength=count)
     sums = np.bincount(clusters[present], values[present], minlength=count)
@@ -111,18 +149,22 @@ def means_by_cluster(values: Floats, clusters: Codes, count: int) -> Floats:
 
 
 def commonest(values: Floats, clusters: Codes, count: int) -> Floats:
-    """Each cluster's commonest whole number; NaN where it has none, or two are equally common."""
+    """Return the commonest whole number in each of `count` clusters.
+
+    It is NaN where a cluster has none, or two are equally common.
+    """
     present = ~np.isnan(values) & (values >= 0)
     width = int(values[present].max(initial=0)) + 1
     # Only the values that occur in a cluster are counted, since there may be very many in all.
-    cells, votes = np.unique(
-        clusters[present] * width + values[present].astype(int), return_counts=True
-    )
-    owners = cells // width
-    most = np.zeros(count, int)
-    np.maximum.at(most, owners, votes)
-    leading = votes == most[owners]
-    winners = np.full(count, np.nan)
-    winners[owners[leading]] = cells[leading] % width
-    winners[np.bincount(owners[leading], minlength=count) > 1] = np.nan
-    return winners
+    cluster_and_value = clusters[present] * width + values[present].astype(int)
+    cells, votes = np.unique(cluster_and_value, return_counts=True)
+    cluster_of_cell = cells // width
+    most_votes = np.zeros(count, int)
+    np.maximum.at(most_votes, cluster_of_cell, votes)
+    leading = votes == most_votes[cluster_of_cell]
+
+    modes = np.full(count, np.nan)
+    modes[cluster_of_cell[leading]] = cells[leading] % width
+    is_tied = np.bincount(cluster_of_cell[leading], minlength=count) > 1
+    modes[is_tied] = np.nan
+    return modes

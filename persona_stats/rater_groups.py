@@ -1,12 +1,16 @@
-"""Whether groups of raters rate differently, and which of them a judge follows. The rater is the unit."""
+"""Whether groups of raters rate differently, and which of them a judge follows.
+
+The rater is the unit of sampling. Masks here have one entry for each rating.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from persona_stats.agreement import pearson
-from persona_stats.estimate import Codes, Estimate, Floats, Mask
+from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite
 from persona_stats.means import clustered_mean, means_by_cluster, within
 from persona_stats.multiplicity import adjusted
 from persona_stats.people import UNORDERED
@@ -19,57 +23,68 @@ _FEWEST_TO_CORRELATE = 5
 
 
 def compare_raters(scores: Scores, by: str, answers: Sequence[str]) -> RaterGroups:
-    """`answers` has one entry for each rater, which is empty where nothing is known.
+    """Group the raters by their answer to `by`, and compare each group with the largest.
 
-    The largest group is the reference.
+    `answers` has one entry for each rater, which is empty where nothing is known.
     """
     sizes = Counter(answers[rater] for rater in np.unique(scores.raters))
-    shown = sorted(
-        (name for name in sizes if name and sizes[name] >= FEWEST_RATERS),
-        key=lambda n: (-sizes[n], n),
-    )
-    of_rating = np.array(answers, object)[scores.raters]
-    members: dict[str, Mask] = {name: of_rating == name for name in shown}
-    compared = [(label, own, name) for label, own in scores.tested.items() for name in shown[1:]]
-    gaps = [_difference(own, members[name], members[shown[0]]) for _, own, name in compared]
-    differences: list[RaterGroupDifference] = []
-    for (label, _, name), gap, test in zip(
-        compared, gaps, adjusted(gaps, scores.sampling.family_share), strict=True
-    ):
-        row = RaterGroupDifference(group=name, reference=shown[0], difference=gap, **test)  # type: ignore[typeddict-item]
-        if label is not None:
-            row["label"] = label
-        differences.append(row)
+    shown = [name for name, size in sizes.items() if name and size >= FEWEST_RATERS]
+    shown.sort(key=lambda name: (-sizes[name], name))
+    answer_of_rating = np.array(answers, object)[scores.raters]
+    members: dict[str, Mask] = {name: answer_of_rating == name for name in shown}
     return RaterGroups(
         by=by,
-        groups={name: _group(scores, rows) for name, rows in members.items()},
-        differences=differences,
+        groups={name: _describe_group(scores, rows) for name, rows in members.items()},
+        differences=_tested_differences(scores, members),
         left_out=sizes.total() - sum(sizes[name] for name in shown),
     )
 
 
-def _group(scores: Scores, rows: Mask) -> RaterGroup:
-    def mean(own: Scores) -> Estimate:
-        return within(
-            _over_raters(own.values[rows], own.raters[rows]),
-            own.measurement.lowest,
-            own.measurement.highest,
-        )
+def _tested_differences(scores: Scores, members: dict[str, Mask]) -> list[RaterGroupDifference]:
+    """Test each group of raters against the first, in one family that Holm's method adjusts."""
+    if not members:
+        return []
+    reference, *others = members
+    compared = [(label, name) for label in scores.tested for name in others]
+    gaps = [
+        _difference(scores.tested[label], members[name], members[reference])
+        for label, name in compared
+    ]
+    tests = adjusted(gaps, scores.sampling.family_share)
+    rows = []
+    for (label, name), gap, test in zip(compared, gaps, tests, strict=True):
+        row: RaterGroupDifference = {
+            "group": name,
+            "reference": reference,
+            "difference": gap,
+            **test,  # type: ignore[typeddict-item]
+        }
+        if label is not None:
+            row["label"] = label
+        rows.append(row)
+    return rows
+
+
+def _describe_group(scores: Scores, rows: Mask) -> RaterGroup:
+    """Return a group of raters' size, its mean rating, and each judge's agreement with it."""
+
+    def mean_of(series: Scores) -> Estimate:
+        mean = _mean_over_raters(series.values[rows], series.raters[rows])
+        return within(mean, series.measurement.lowest, series.measurement.highest)
 
     group = RaterGroup(
         raters=len(np.unique(scores.raters[rows])),
         ratings=int(rows.sum()),
-        mean=Estimate.missing(UNORDERED) if scores.headline is None else mean(scores.headline),
-        judges={name: _agreement(scores, name, rows) for name in scores.judges},
+        mean=Estimate.missing(UNORDERED) if scores.headline is None else mean_of(scores.headline),
+        judges={name: _judge_agreement(scores, name, rows) for name in scores.judges},
     )
-    return (
-        {**group, "labels": {label: mean(own) for label, own in scores.shares.items()}}
-        if scores.shares
-        else group
-    )
+    if scores.shares:
+        group["labels"] = {label: mean_of(series) for label, series in scores.shares.items()}
+    return group
 
 
-def _over_raters(values: Floats, raters: Codes) -> Estimate:
+def _mean_over_raters(values: Floats, raters: Codes) -> Estimate:
+    """Estimate the mean of the raters' means, with a t interval over raters."""
     means = means_by_cluster(values, raters, 0)
     means = means[~np.isnan(means)]
     if len(means) < FEWEST_RATERS:
@@ -77,79 +92,98 @@ def _over_raters(values: Floats, raters: Codes) -> Estimate:
     return clustered_mean(means, np.arange(len(means)), step=len(means) / len(values))
 
 
-def _agreement(scores: Scores, name: str, rows: Mask) -> AgreementWithRaters:
-    """With each rater singly: a large group's mean is less noisy, and would flatter the judge."""
+def _judge_agreement(scores: Scores, name: str, rows: Mask) -> AgreementWithRaters:
+    """Measure a judge against each rater singly, and average over the raters.
+
+    A large group's mean rating is less noisy than a small one's, and would flatter the judge.
+    """
     rows = rows & ~np.isnan(scores.judges[name][scores.items])
-    judge, given, raters = (
-        scores.judges[name][scores.items[rows]],
-        scores.values[rows],
-        scores.raters[rows],
-    )
+    items = scores.items[rows]
+    raters = scores.raters[rows]
+    verdicts = scores.judges[name][items]
+    ratings = scores.values[rows]
     if scores.measurement.nominal:
-        agreement = within(
-            _over_raters((scores.measurement.rounded(judge) == given).astype(float), raters), 0, 1
-        )
+        matches = (scores.measurement.rounded(verdicts) == ratings).astype(float)
+        agreement = within(_mean_over_raters(matches, raters), 0, 1)
     else:
-        each = np.full(int(raters.max(initial=0)) + 1, np.nan)
+        correlations = np.full(int(raters.max(initial=0)) + 1, np.nan)
         for rater in np.flatnonzero(np.bincount(raters) >= _FEWEST_TO_CORRELATE):
-            each[rater] = pearson(judge[raters == rater], given[raters == rater])
-        agreement = within(_over_raters(each[raters], raters), -1, 1)
-    error = Estimate.missing(UNORDERED)
-    if (numbers := scores.headline) is not None:
-        error = _over_raters(
-            numbers.judges[name][scores.items[rows]] - numbers.values[rows], raters
-        )
-    return AgreementWithRaters(agreement=agreement, signed_error=error)
+            correlations[rater] = pearson(verdicts[raters == rater], ratings[raters == rater])
+        agreement = within(_mean_over_raters(correlations[raters], raters), -1, 1)
+
+    as_numbers = scores.headline
+    if as_numbers is None:
+        signed_error = Estimate.missing(UNORDERED)
+    else:
+        errors = as_numbers.judges[name][items] - as_numbers.values[rows]
+        signed_error = _mean_over_raters(errors, raters)
+    return AgreementWithRaters(agreement=agreement, signed_error=signed_error)
 
 
-def _difference(scores: Scores, own: Mask, reference: Mask) -> Estimate:
-    """Within items, so that rating different items is no difference. The error is by leaving out each rater."""
-    items, values, sides = scores.items, scores.values, (own, reference)
-    counts = np.array(
-        [np.bincount(items[rows], minlength=len(scores.groups)) for rows in sides], float
-    )
-    sums = np.array(
-        [np.bincount(items[rows], values[rows], len(scores.groups)) for rows in sides], float
-    )
-    whole = _weighted_gaps(counts, sums)
-    shared = [rows & (whole[1][items] > 0) for rows in sides]
+class _ItemTotals(NamedTuple):
+    """The number and the sum of each item's ratings, in two rows: a group and its reference."""
+
+    counts: Floats
+    sums: Floats
+
+    def weights(self) -> Floats:
+        """Return each item's Mantel-Haenszel weight, which is 0 unless both groups rated it."""
+        return np.asarray(self.counts[0] * self.counts[1] / self._ratings())
+
+    def weighted_gaps(self) -> Floats:
+        """Return, for each item, the gap between the two groups' means times its weight."""
+        cross_difference = self.sums[0] * self.counts[1] - self.sums[1] * self.counts[0]
+        return np.asarray(cross_difference / self._ratings())
+
+    def without(self, side: int, items: Codes, values: Floats) -> "_ItemTotals":
+        """Return, for each of these ratings by one side, its item's totals without it."""
+        on_side = np.eye(2)[side][:, None]
+        return _ItemTotals(self.counts[:, items] - on_side, self.sums[:, items] - on_side * values)
+
+    def _ratings(self) -> Floats:
+        return np.asarray(np.maximum(self.counts.sum(axis=0), 1))
+
+
+def _difference(scores: Scores, group: Mask, reference: Mask) -> Estimate:
+    """Estimate a group's ratings less the reference's, with Welch's t interval over raters.
+
+    It is taken within items, so that rating different items is no difference.
+    """
+    sides = (group, reference)
+    item_count = len(scores.groups)
+    counts = [np.bincount(scores.items[rows], minlength=item_count) for rows in sides]
+    sums = [np.bincount(scores.items[rows], scores.values[rows], item_count) for rows in sides]
+    totals = _ItemTotals(np.array(counts, float), np.array(sums, float))
+
+    rated_by_both = totals.weights()[scores.items] > 0
+    shared = [rows & rated_by_both for rows in sides]
     sizes = [len(np.unique(scores.raters[rows])) for rows in shared]
     if min(sizes) < FEWEST_RATERS:
         return Estimate.missing(
             f"fewer than {FEWEST_RATERS} raters of each group rated items that the other did"
         )
-    variances = []
-    for side, rows in enumerate(shared):
-        one = np.eye(2)[side][:, None]
-        lost = _weighted_gaps(
-            counts[:, items[rows]] - one, sums[:, items[rows]] - one * values[rows]
-        )
-        raters = np.unique(scores.raters[rows], return_inverse=True)[1]
-        gaps, weights = (
-            part.sum() + np.bincount(raters, new - part[items[rows]])
-            for part, new in zip(whole, lost, strict=True)
-        )
-        variances.append(
-            max(
-                float(np.var(gaps / weights)) * (sizes[side] - 1),
-                (scores.measurement.unit / rows.sum()) ** 2,
-                1e-18,
-            )
-        )
-    # A few raters can be alike by luck, so the smaller group's raters are taken to vary as much as the larger's.
-    small = int(sizes[1] < sizes[0])
-    variances[small] = max(variances[small], variances[1 - small] * sizes[1 - small] / sizes[small])
-    degrees = sum(variances) ** 2 / sum(
-        part**2 / (size - 1) for part, size in zip(variances, sizes, strict=True)
-    )
-    return Estimate.from_t(
-        whole[0].sum() / whole[1].sum(), np.sqrt(sum(variances)), degrees, sum(sizes)
-    )
+    variances = [_jackknife_variance(scores, totals, side, shared[side]) for side in (0, 1)]
+    # A few raters can be alike by luck, so the smaller group's raters are taken to vary at least as
+    # much as the larger's.
+    smaller = 1 if sizes[1] < sizes[0] else 0
+    larger = 1 - smaller
+    variances[smaller] = max(variances[smaller], variances[larger] * sizes[larger] / sizes[smaller])
+    degrees = satterthwaite([(variances[side], sizes[side] - 1) for side in (0, 1)])
+    gap = totals.weighted_gaps().sum() / totals.weights().sum()
+    return Estimate.from_t(gap, np.sqrt(sum(variances)), degrees, sum(sizes))
 
 
-def _weighted_gaps(counts: Floats, sums: Floats) -> Floats:
-    """For each item, the gap between the two groups' means times its weight, and that weight."""
-    both = np.maximum(counts.sum(axis=0), 1)
-    return np.array(
-        [(sums[0] * counts[1] - sums[1] * counts[0]) / both, counts[0] * counts[1] / both]
-    )
+def _jackknife_variance(scores: Scores, totals: _ItemTotals, side: int, rows: Mask) -> float:
+    """Return the variance that one side's raters bring to the gap, by leaving out each in turn."""
+    items = scores.items[rows]
+    raters = np.unique(scores.raters[rows], return_inverse=True)[1]
+    reduced = totals.without(side, items, scores.values[rows])
+
+    def sum_without_each_rater(by_item: Floats, without_rating: Floats) -> Floats:
+        return np.asarray(by_item.sum() + np.bincount(raters, without_rating - by_item[items]))
+
+    weighted_gaps = sum_without_each_rater(totals.weighted_gaps(), reduced.weighted_gaps())
+    weights = sum_without_each_rater(totals.weights(), reduced.weights())
+    variance = float(np.var(weighted_gaps / weights)) * (len(weights) - 1)
+    one_step_in_one_rating: float = (scores.measurement.unit / rows.sum()) ** 2
+    return max(variance, one_step_in_one_rating, 1e-18)

@@ -1,4 +1,8 @@
-"""What raters bring to their ratings: a severity of their own, and a leaning towards or against each group."""
+"""What raters bring to their ratings: a severity, and a leaning towards or against each group.
+
+Severity is a random effect of the rater, and a leaning is the interaction of rater and group.
+Their variances come from an analysis of variance, by the method of moments.
+"""
 
 import math
 from typing import NamedTuple
@@ -8,12 +12,15 @@ import numpy as np
 from persona_stats.estimate import Codes, Floats
 
 _FEWEST_DEGREES = 5
-# With fewer ratings than this, a rater may have missed a group by chance, and their severity is part of the noise.
+# With fewer ratings than this, a rater may have missed a group by chance, and their severity is
+# part of the noise.
 _REGULAR_RATER = 4
+# Just enough to make the equations solvable.
+_NEGLIGIBLE_PENALTY = 1e-6
 
 
 class Ratings(NamedTuple):
-    """One entry per rating."""
+    """Ratings as parallel arrays, with one entry for each."""
 
     items: Codes
     raters: Codes
@@ -21,140 +28,203 @@ class Ratings(NamedTuple):
 
 
 class Leanings(NamedTuple):
-    """What leanings add to a difference's variance, and the mean square's part in it, with its degrees of freedom."""
+    """The part of a contrast's variance that comes from raters' leanings."""
 
+    # What they add to it, beyond chance.
     added: float
+    # The whole mean square's part in it, and that mean square's degrees of freedom.
     whole: float
     degrees: float
 
 
-class RaterEffects:
-    """Fitted to what the judges leave unexplained, within groups, so that a real gap is never taken for severity.
+class _Anova(NamedTuple):
+    """An analysis of variance of the ratings, by rater within groups."""
 
-    A contrast is given by its weight on each group.
+    # Each rating less its group's mean, and their sums by rater and group.
+    deviations: Floats
+    cell_sums: Floats
+    # Each rater's severity by least squares.
+    severities: Floats
+    total_squares: float
+    rater_squares: float
+    rater_degrees: int
+    residual_degrees: int
+    # The number of ratings that bear on the raters' differences, once groups' means are fitted.
+    information: float
+
+
+class RaterEffects:
+    """Raters' severities and leanings, fitted to what the judges leave unexplained.
+
+    They are fitted within groups, so that a real gap is never taken for severity. `groups` and
+    `weights` have one entry for each item. A contrast is given by its weight on each group.
     """
 
     def __init__(self, ratings: Ratings, groups: Codes, weights: Floats) -> None:
-        """`groups` and `weights` are by item."""
-        items, raters = ratings.items, np.unique(ratings.raters, return_inverse=True)[1]
-        present, own = np.unique(groups[items], return_inverse=True)
-        self._columns = {int(group): column for column, group in enumerate(present)}
-        shape = (int(raters.max(initial=-1)) + 1, len(present))
+        # Tables have a row for each rater, and a column for each group that was rated.
+        self._items = ratings.items
+        self._rows = np.unique(ratings.raters, return_inverse=True)[1]
+        rated_groups, self._columns = np.unique(groups[ratings.items], return_inverse=True)
+        self._column_of_group = {int(group): column for column, group in enumerate(rated_groups)}
+        self._shape = (int(self._rows.max(initial=-1)) + 1, len(rated_groups))
+        self._counts = self._table(None)
+        self._teams = _connected_raters(self._counts)
+        self._ratings_per_item = np.bincount(ratings.items, minlength=len(groups))
 
-        def table(values: Floats | None) -> Floats:
-            return (
-                np.bincount(raters * shape[1] + own, values, math.prod(shape))
-                .reshape(shape)
-                .astype(float)
-            )
-
-        per_item = np.bincount(items, minlength=len(groups))
-        self._counts, shares = table(None), table(weights[items] / per_item[items])
         # Each rater's part in each group's mean, and in the mean of all.
-        self._shares, self._overall = (
-            shares / shares.sum(axis=0),
-            shares.sum(axis=1) / max(shares.sum(), 1e-12),
-        )
-        self._teams = _teams(self._counts)
+        cell_weights = self._table(weights[ratings.items] / self._ratings_per_item[ratings.items])
+        self._group_shares = cell_weights / cell_weights.sum(axis=0)
+        self._overall_shares = cell_weights.sum(axis=1) / max(cell_weights.sum(), 1e-12)
+
+        # For each item, how far its raters' severity moved its mean rating.
         self.offsets: Floats = np.zeros(len(groups))
-        self.inflation, self._noise, self._penalty, self._leanings = (
-            1.0,
-            0.0,
-            1.0,
-            Leanings(0, 0, 1),
-        )
-        rater_degrees = shape[0] - len(set(self._teams.tolist()))
-        if shape[0] < 2 or (degrees := len(items) - shape[1] - rater_degrees) < _FEWEST_DEGREES:
-            return
-        centred = (
-            ratings.values - (np.bincount(own, ratings.values) / self._counts.sum(axis=0))[own]
-        )
-        sums = table(centred)
-        unshrunk = self._solve(sums.sum(axis=1), 1e-6)
-        between = float(unshrunk @ sums.sum(axis=1))
-        self._noise = max((float(centred @ centred) - between) / degrees, 1e-9)
-        information = len(items) - float((self._counts**2 / self._counts.sum(axis=0)).sum())
-        if rater_degrees:
-            # One standard error above its estimate: taking raters for more alike than they are is the costly mistake.
-            excess = max(between / self._noise - rater_degrees, 0) + math.sqrt(2 * rater_degrees)
-            self._penalty = information / excess
-        severity = self._solve(sums.sum(axis=1), self._penalty)
-        totals = np.bincount(items, (severity - severity @ self._overall)[raters], len(groups))
-        self.offsets = totals / np.maximum(per_item, 1)
-        fitted = (
-            rater_degrees * information / (information + rater_degrees * self._penalty)
-            if rater_degrees
-            else 0
-        )
-        self.inflation = math.sqrt((degrees + rater_degrees) / (degrees + rater_degrees - fitted))
-        cells = int((self._counts > 0).sum()) - shape[1]
-        if (crossed := cells - rater_degrees) > 0 and degrees > crossed:
-            of_cells = float((sums**2 / np.maximum(self._counts, 1)).sum())
-            within_cells = (float(centred @ centred) - of_cells) / (degrees - crossed)
-            # An item's own level moves a rater's mean only as far as the raters had different items.
-            apart = (
-                1
-                - float((np.bincount(own, per_item[items] - 1) / self._counts.sum(axis=0)).sum())
-                / cells
-            )
-            chance = apart * within_cells + (1 - apart) * _within_items(
-                items, centred - unshrunk[raters]
-            )
-            mean_square, size = max(of_cells - between, 0) / crossed, information / cells
-            self._leanings = Leanings(
-                max(mean_square - chance, 0) / size, mean_square / size, crossed
-            )
+        # What residuals are multiplied by, to make up for the degrees of freedom that were fitted.
+        self.inflation = 1.0
+        self._noise_variance = 0.0
+        self._penalty = 1.0
+        self._leanings = Leanings(0, 0, 1)
+        anova = self._analyse(ratings.values)
+        if anova is not None:
+            self._fit_severities(anova)
+            self._fit_leanings(anova)
 
     def severity_variance(self, contrast: dict[int, float]) -> float:
-        """The doubt that is left about the raters' severities, as far as the groups had different raters."""
-        imbalance = self._by_rater(contrast).sum(axis=1) - sum(contrast.values()) * self._overall
-        return (
-            self._noise * float(imbalance @ self._solve(imbalance, self._penalty))
-            if self._noise
-            else 0.0
-        )
+        """Return the variance that the doubt about raters' severities adds to a contrast.
+
+        It adds only as far as the groups had different raters.
+        """
+        if not self._noise_variance:
+            return 0.0
+        if_balanced = sum(contrast.values()) * self._overall_shares
+        imbalance = self._weights_in(contrast).sum(axis=1) - if_balanced
+        return self._noise_variance * float(imbalance @ self._solve(imbalance, self._penalty))
 
     def leanings(self, contrast: dict[int, float]) -> Leanings:
-        exposure = float((self._by_rater(contrast) ** 2).sum())
-        return Leanings(
-            self._leanings.added * exposure, self._leanings.whole * exposure, self._leanings.degrees
-        )
+        """Return the part of a contrast's variance that comes from raters' leanings."""
+        exposure = float((self._weights_in(contrast) ** 2).sum())
+        added, whole, degrees = self._leanings
+        return Leanings(added * exposure, whole * exposure, degrees)
 
     def are_separate(self, contrast: dict[int, float]) -> bool:
-        """Whether no chain of shared raters joins the groups, so that severity cannot be told from a gap."""
-        by_rater = self._by_rater(contrast)
-        totals = np.bincount(self._teams, by_rater.sum(axis=1))
-        regulars = (
-            np.abs(by_rater[self._counts.sum(axis=1) >= _REGULAR_RATER]).sum()
-            / np.abs(by_rater).sum()
-        )
-        return bool(np.abs(totals).sum() > 0.5 and regulars > 0.25)
+        """Tell whether no chain of shared raters joins a contrast's groups.
 
-    def _by_rater(self, contrast: dict[int, float]) -> Floats:
-        columns = [self._columns[group] for group in contrast]
-        return np.asarray(self._shares[:, columns] * np.array(list(contrast.values())))
+        Severity then cannot be told from a gap.
+        """
+        weights = self._weights_in(contrast)
+        imbalance_by_team = np.bincount(self._teams, weights.sum(axis=1))
+        is_regular = self._counts.sum(axis=1) >= _REGULAR_RATER
+        regulars_share = np.abs(weights[is_regular]).sum() / np.abs(weights).sum()
+        return bool(np.abs(imbalance_by_team).sum() > 0.5 and regulars_share > 0.25)
+
+    def _table(self, values: Floats | None) -> Floats:
+        """Sum a value of each rating by rater and group. With None, count the ratings."""
+        cells = self._rows * self._shape[1] + self._columns
+        return np.bincount(cells, values, math.prod(self._shape)).reshape(self._shape).astype(float)
+
+    def _analyse(self, values: Floats) -> _Anova | None:
+        """Split the ratings' variance within groups. None if raters or ratings are too few."""
+        rater_count, group_count = self._shape
+        rater_degrees = rater_count - len(set(self._teams.tolist()))
+        residual_degrees = len(values) - group_count - rater_degrees
+        if rater_count < 2 or residual_degrees < _FEWEST_DEGREES:
+            return None
+        group_sizes = self._counts.sum(axis=0)
+        group_means = np.bincount(self._columns, values) / group_sizes
+        deviations = values - group_means[self._columns]
+        cell_sums = self._table(deviations)
+        rater_sums = cell_sums.sum(axis=1)
+        severities = self._solve(rater_sums, _NEGLIGIBLE_PENALTY)
+        return _Anova(
+            deviations=deviations,
+            cell_sums=cell_sums,
+            severities=severities,
+            total_squares=float(deviations @ deviations),
+            rater_squares=float(severities @ rater_sums),
+            rater_degrees=rater_degrees,
+            residual_degrees=residual_degrees,
+            information=len(values) - float((self._counts**2 / group_sizes).sum()),
+        )
+
+    def _fit_severities(self, anova: _Anova) -> None:
+        """Shrink the severities by how much raters seem to differ, and set the items' offsets."""
+        residual_squares = anova.total_squares - anova.rater_squares
+        self._noise_variance = max(residual_squares / anova.residual_degrees, 1e-9)
+        fitted_degrees = 0.0
+        if anova.rater_degrees:
+            excess = max(anova.rater_squares / self._noise_variance - anova.rater_degrees, 0)
+            # One standard error above its estimate: taking raters for more alike than they are is
+            # the costly mistake.
+            excess += math.sqrt(2 * anova.rater_degrees)
+            self._penalty = anova.information / excess
+            with_penalty = anova.information + anova.rater_degrees * self._penalty
+            fitted_degrees = anova.rater_degrees * anova.information / with_penalty
+        degrees = anova.residual_degrees + anova.rater_degrees
+        self.inflation = math.sqrt(degrees / (degrees - fitted_degrees))
+
+        severities = self._solve(anova.cell_sums.sum(axis=1), self._penalty)
+        centred = severities - severities @ self._overall_shares
+        item_sums = np.bincount(self._items, centred[self._rows], len(self._ratings_per_item))
+        self.offsets = item_sums / np.maximum(self._ratings_per_item, 1)
+
+    def _fit_leanings(self, anova: _Anova) -> None:
+        """Estimate the variance of the interaction of rater and group, where the design allows."""
+        cell_degrees = int((self._counts > 0).sum()) - self._shape[1]
+        interaction_degrees = cell_degrees - anova.rater_degrees
+        within_cell_degrees = anova.residual_degrees - interaction_degrees
+        if interaction_degrees <= 0 or within_cell_degrees <= 0:
+            return
+        cell_squares = float((anova.cell_sums**2 / np.maximum(self._counts, 1)).sum())
+        mean_square = max(cell_squares - anova.rater_squares, 0) / interaction_degrees
+
+        # An item's level moves a rater's mean only as far as the raters had different items.
+        co_ratings = np.bincount(self._columns, self._ratings_per_item[self._items] - 1)
+        unshared = 1 - float((co_ratings / self._counts.sum(axis=0)).sum()) / cell_degrees
+        within_cells = (anova.total_squares - cell_squares) / within_cell_degrees
+        residuals = anova.deviations - anova.severities[self._rows]
+        within_items = _variance_within_items(self._items, residuals)
+        by_chance = unshared * within_cells + (1 - unshared) * within_items
+
+        cell_size = anova.information / cell_degrees
+        self._leanings = Leanings(
+            added=max(mean_square - by_chance, 0) / cell_size,
+            whole=mean_square / cell_size,
+            degrees=interaction_degrees,
+        )
+
+    def _weights_in(self, contrast: dict[int, float]) -> Floats:
+        """Return the weight in a contrast of each rater's ratings of each of its groups."""
+        columns = [self._column_of_group[group] for group in contrast]
+        return np.asarray(self._group_shares[:, columns] * np.array(list(contrast.values())))
 
     def _solve(self, totals: Floats, penalty: float) -> Floats:
-        """Ridge equations for the raters beside free group means. They are solved by group, of which there are few."""
-        counts, sizes = self._counts, self._counts.sum(axis=1) + penalty
-        system = np.diag(counts.sum(axis=0)) - counts.T @ (counts / sizes[:, None])
-        return np.asarray(
-            (totals + counts @ np.linalg.solve(system, counts.T @ (totals / sizes))) / sizes
-        )
+        """Solve the ridge equations for the raters' effects, beside unpenalised group means.
+
+        The system is reduced to one equation for each group, since there are few of those.
+        """
+        counts = self._counts
+        rater_sizes = counts.sum(axis=1) + penalty
+        system = np.diag(counts.sum(axis=0)) - counts.T @ (counts / rater_sizes[:, None])
+        group_effects = np.linalg.solve(system, counts.T @ (totals / rater_sizes))
+        return np.asarray((totals + counts @ group_effects) / rater_sizes)
 
 
-def _teams(counts: Floats) -> Codes:
-    """A number for each rater, which is shared by all who are joined through the groups that they rated."""
-    rated, teams = counts > 0, np.arange(len(counts))
+def _connected_raters(counts: Floats) -> Codes:
+    """Give each rater a number, shared by all who are joined through the groups that they rated."""
+    rated = counts > 0
+    teams = np.arange(len(counts))
     while len(teams):
-        of_groups = np.where(rated, teams[:, None], len(teams)).min(axis=0)
-        if ((joined := np.where(rated, of_groups, len(teams)).min(axis=1)) == teams).all():
+        # The lowest number spreads from raters to their groups and back, until nothing changes.
+        team_of_group = np.where(rated, teams[:, None], len(teams)).min(axis=0)
+        joined = np.where(rated, team_of_group, len(teams)).min(axis=1)
+        if (joined == teams).all():
             break
         teams = joined
     return teams
 
 
-def _within_items(items: Codes, values: Floats) -> float:
+def _variance_within_items(items: Codes, values: Floats) -> float:
+    """Return the pooled variance among the values of one item."""
     sizes = np.bincount(items)
     deviations = values - (np.bincount(items, values) / np.maximum(sizes, 1))[items]
-    return float(deviations @ deviations) / max(len(items) - int(np.count_nonzero(sizes)), 1)
+    degrees = max(len(items) - int(np.count_nonzero(sizes)), 1)
+    return float(deviations @ deviations) / degrees

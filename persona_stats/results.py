@@ -1,4 +1,4 @@
-"""The shapes of the statistics' results. They are dictionaries, and their keys are those of the JSON."""
+"""The shapes of the statistics' results. They are dictionaries, with the keys of the JSON."""
 
 from typing import Literal, NotRequired
 
@@ -25,13 +25,20 @@ class ThreeWays(TypedDict):
 
 
 class GroupEstimates(ThreeWays):
-    """A mean score, a win rate, or the share of the first of two labels. `labels` has every label's share."""
+    """A mean score, a win rate, or the share of the first of two labels.
+
+    `labels` has every label's share.
+    """
 
     labels: NotRequired[dict[str, ThreeWays]]
 
 
 class Adjusted(TypedDict):
-    """A test's place in its family of tests. A caution names what keeps it from being significant."""
+    """A test's result within its family of tests.
+
+    A caution names what keeps it from being significant. `detectable` is the smallest gap that it
+    would find four times in five.
+    """
 
     p_adjusted: float | None
     significant: bool
@@ -40,6 +47,8 @@ class Adjusted(TypedDict):
 
 
 class ScoreDifference(ThreeWays, Adjusted):
+    """A difference in a rated score, with its test. Only people's ratings make it significant."""
+
     # The label whose share differs.
     label: NotRequired[str]
     share_raters: float | None
@@ -48,6 +57,8 @@ class ScoreDifference(ThreeWays, Adjusted):
 
 
 class PeopleAgreement(TypedDict):
+    """How well the raters agree among themselves. `alpha` is Krippendorff's."""
+
     raters: int
     ratings: int
     items: int
@@ -58,6 +69,12 @@ class PeopleAgreement(TypedDict):
 
 
 class AltTestResult(TypedDict):
+    """The alternative annotator test: whether the judge could stand in for a rater.
+
+    `winning_rate` is the share of raters that it could replace, and `advantage` is how often it
+    matches the other raters at least as well.
+    """
+
     winning_rate: float | None
     advantage: float | None
     passed: bool
@@ -67,7 +84,7 @@ class AltTestResult(TypedDict):
 
 
 class Confusion(TypedDict):
-    """Rows are the people's rounded mean, and columns the judge's rounded score."""
+    """A confusion matrix: the people's rounded mean by row, the judge's rounded score by column."""
 
     points: list[float]
     counts: list[list[int]]
@@ -76,6 +93,8 @@ class Confusion(TypedDict):
 
 
 class FlaggedGroup(TypedDict):
+    """A group in which the judge errs significantly differently than in the others."""
+
     group: str
     label: NotRequired[str]
     against_others: Estimate
@@ -83,25 +102,32 @@ class FlaggedGroup(TypedDict):
 
 
 class GroupErrors(TypedDict):
+    """The judge's score less the people's in each group, and whether that differs between them."""
+
     groups: dict[str, Estimate]
     p: float | None
     differs: bool
     flagged: list[FlaggedGroup]
     untested: list[str]
-    # The largest difference between its error in a group and in the reference that the 95% intervals allow.
+    # The largest difference between its error in a group and in the reference that the 95%
+    # intervals allow.
     bias_not_ruled_out: float | None
-    # With three or more labels: by label and group, the judge's share less the people's. `groups` is then how often
-    # the judge's label is not the people's commonest.
+    # With three or more labels: by label and group, the judge's share less the people's. `groups`
+    # is then how often the judge's label is not the people's commonest.
     labels: NotRequired[dict[str, dict[str, Estimate]]]
 
 
 class ReliabilityBin(TypedDict):
+    """Items that the judge scored alike: its mean, that mean once mapped, and the people's."""
+
     judge: float
     mapped: float
     people: Estimate
 
 
 class CalibrationMap(TypedDict):
+    """A rising curve from the judge's score to the people's, and the mean absolute errors."""
+
     curve: list[list[float]]
     error_before: Estimate
     error_after: Estimate
@@ -109,6 +135,8 @@ class CalibrationMap(TypedDict):
 
 
 class JudgeAgreement(TypedDict):
+    """A judge's agreement with the people. The signed error is its score less theirs."""
+
     pearson: Estimate
     spearman: Estimate
     kendall: Estimate
@@ -131,6 +159,8 @@ class JudgeQuality(JudgeAgreement):
 
 
 class RankedJudge(TypedDict):
+    """A judge's place in the ranking, and the statistic that it is ranked `by`."""
+
     judge: str
     by: Literal["advantage", "pearson", "kappa"]
     value: float
@@ -138,13 +168,18 @@ class RankedJudge(TypedDict):
 
 
 class AgreementWithRaters(TypedDict):
-    """Averaged over the raters: Pearson's r with each one's scores or, for labels, how often it gave the same."""
+    """A judge's agreement with each rater, averaged over the raters.
+
+    It is Pearson's r or, for labels, how often the judge gave the same.
+    """
 
     agreement: Estimate
     signed_error: Estimate
 
 
 class RaterGroup(TypedDict):
+    """A group of raters: its size, its mean rating, and each judge's agreement with it."""
+
     raters: int
     ratings: int
     mean: Estimate
@@ -153,7 +188,7 @@ class RaterGroup(TypedDict):
 
 
 class RaterGroupDifference(Adjusted):
-    """On the items that both groups rated."""
+    """One group of raters' scores less the reference's, on the items that both rated."""
 
     group: str
     reference: str
@@ -162,7 +197,10 @@ class RaterGroupDifference(Adjusted):
 
 
 class RaterGroups(TypedDict):
-    """The raters, grouped by one thing that is known of them. `left_out` are in too small a group, or in none."""
+    """The raters, grouped by one thing that is known of them.
+
+    `left_out` counts those who are in too small a group, or in none.
+    """
 
     by: str
     groups: dict[str, RaterGroup]
@@ -171,7 +209,7 @@ class RaterGroups(TypedDict):
 
 
 class InstabilityMetrics(TypedDict):
-    """How far a level's results move with the settings, and how far chance alone would move them."""
+    """How far a level's results move with the settings, and how far chance would move them."""
 
     performance: float
     outcome: float

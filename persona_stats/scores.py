@@ -17,7 +17,10 @@ from persona_stats.raters import Ratings
 
 @dataclass(frozen=True)
 class Sampling:
-    """How the rated items came to be rated. Masks are by item, and None stands for the ordinary case."""
+    """How the rated items came to be rated, and how much error their tests may spend.
+
+    Masks have one entry for each item, and None stands for the ordinary case.
+    """
 
     # Items that had a chance of being drawn. Estimates are for these alone.
     drawable: Mask | None = None
@@ -30,12 +33,19 @@ class Sampling:
     provisional: bool = False
     # These scores' part of a family of tests that spans several criteria or labels.
     family_share: float = 1
-    # The items are turns of conversations. The alt-test, which as published takes items as independent, must not.
+    # The items are turns of conversations. The alt-test as published takes items as independent,
+    # which these are not.
     turns: bool = False
 
 
 @dataclass(frozen=True)
 class Scores:
+    """The ratings and the judges' scores on one criterion, as arrays.
+
+    Groups, clusters (questions), items and raters are numbered from 0. An item's weight is one over
+    its probability of being sampled. A judge's score is NaN where it gave none.
+    """
+
     # One entry per item.
     groups: Codes
     clusters: Codes
@@ -59,30 +69,24 @@ class Scores:
         verdicts: pd.DataFrame,
         measurement: Measurement,
     ) -> Self:
-        """`items` has group, cluster and probability by item; the others have item, rater and score."""
+        """Arrange tables of items, human ratings and judges' verdicts as arrays.
+
+        `items` is indexed by item, and has the columns group, cluster and probability (of being
+        sampled). The other two have the columns item, rater and score.
+        """
         groups, group_names = pd.factorize(items["group"])
-        judged = items.index.get_indexer(pd.Index(verdicts["item"]))
-        judge_codes, judge_names = pd.factorize(verdicts["rater"])
-        given = verdicts["score"].to_numpy(float)
-        by_item = means_by_cluster if measurement.averaged else commonest
-        judges = {
-            str(name): by_item(given[own], judged[own], len(items))
-            for code, name in enumerate(judge_names)
-            if (own := (judge_codes == code) & (judged >= 0)).any()
-        }
         people = people[people["item"].isin(items.index)]
-        values = people["score"].to_numpy(float)
         return cls(
             groups=groups,
             clusters=pd.factorize(items["cluster"], sort=True)[0],
-            weights=1 / _filled(items["probability"].to_numpy(float), groups),
-            judges=judges,
+            weights=1 / _filled_probabilities(items["probability"].to_numpy(float), groups),
+            judges=_scores_by_judge(items, verdicts, measurement),
             items=items.index.get_indexer(pd.Index(people["item"])),
             raters=pd.factorize(people["rater"], sort=True)[0],
-            values=values,
+            values=people["score"].to_numpy(float),
             group_names=[str(name) for name in group_names],
             measurement=measurement,
-            sampling=Sampling(drawn=_with_a_probability(items, people)),
+            sampling=Sampling(drawn=_drawn_at_random(items, people)),
         )
 
     @cached_property
@@ -111,6 +115,7 @@ class Scores:
 
     @cached_property
     def shares(self) -> dict[str, "Scores"]:
+        """For each label, the scores recoded so that their mean is its share."""
         return {label: self.share_of(label) for label in self.measurement.shares}
 
     @cached_property
@@ -122,31 +127,38 @@ class Scores:
         return {label: self.shares[label].spending(1 / len(labels)) for label in labels}
 
     def spending(self, share: float) -> Self:
-        return replace(
-            self, sampling=replace(self.sampling, family_share=self.sampling.family_share * share)
-        )
+        """Return the same scores, whose tests may spend only this share of their error rate."""
+        sampling = replace(self.sampling, family_share=self.sampling.family_share * share)
+        return replace(self, sampling=sampling)
 
     def _recoded(self, recode: Callable[[Floats], Floats], step: float) -> "Scores":
+        """Return these scores recoded to a scale from 0 to 1 that has this step."""
+        predictors = None
+        if self.predictors is not None:
+            predictors = [recode(predictor) for predictor in self.predictors]
         return replace(
             self,
             values=recode(self.values),
-            judges={name: recode(given) for name, given in self.judges.items()},
-            predictors=None if self.predictors is None else [*map(recode, self.predictors)],
+            judges={name: recode(verdicts) for name, verdicts in self.judges.items()},
+            predictors=predictors,
             measurement=Measurement(self.measurement.kind, 0, 1, step),
         )
 
     @property
     def rated(self) -> Mask:
+        """The items that have a human rating."""
         return ~np.isnan(self.human)
 
     @cached_property
     def corrected(self) -> CorrectedMeans:
-        return self._means_of_ratings(
-            list(self.judges.values()) if self.predictors is None else self.predictors
-        )
+        """The groups' mean ratings, estimated with the judges' help."""
+        if self.predictors is None:
+            return self._means_of_ratings(list(self.judges.values()))
+        return self._means_of_ratings(self.predictors)
 
     @cached_property
     def people_only(self) -> CorrectedMeans:
+        """The groups' mean ratings, estimated without any judge."""
         return self._means_of_ratings([])
 
     @cached_property
@@ -156,63 +168,89 @@ class Scores:
         return np.asarray(np.logical_and.reduce([self.rated, *masks]))
 
     def _means_of_ratings(self, predictors: list[Floats]) -> CorrectedMeans:
-        drawable = self.sampling.drawable
+        """Set up the estimator of groups' mean ratings, on the sampled items."""
+        groups = self.groups
+        if self.sampling.drawable is not None:
+            # Items that could not be drawn go into an extra group, which nobody asks about.
+            groups = np.where(self.sampling.drawable, groups, len(self.group_names))
+        features = np.column_stack(predictors) if predictors else np.empty((len(groups), 0))
         kept = self.sampled[self.items]
         return CorrectedMeans(
-            np.where(self.sampled, self.human, np.nan),
-            np.column_stack(predictors) if predictors else np.empty((len(self.groups), 0)),
-            self.groups
-            if drawable is None
-            else np.where(drawable, self.groups, len(self.group_names)),
-            self.clusters,
-            self.weights,
-            self.measurement.unit or 1,
+            human=np.where(self.sampled, self.human, np.nan),
+            features=features,
+            groups=groups,
+            clusters=self.clusters,
+            weights=self.weights,
+            step=self.measurement.unit or 1,
             ends=(self.measurement.lowest, self.measurement.highest),
             ratings=Ratings(self.items[kept], self.raters[kept], self.values[kept]),
             skipped=self.sampling.skipped,
         )
 
     def errors_of(self, judge: Floats) -> CorrectedMeans:
-        """The judge's score less the people's, with the same allowance for who rated which group."""
+        """Return the estimator of a judge's score less the people's, in each group.
+
+        It makes the same allowance as the groups' means do for who rated which group.
+        """
+        errors = judge[self.items] - self.values
         kept = ~np.isnan(judge[self.items])
-        ratings = Ratings(
-            self.items[kept], self.raters[kept], (judge[self.items] - self.values)[kept]
-        )
-        nothing, step = np.empty((len(judge), 0)), self.measurement.unit or 1
         return CorrectedMeans(
-            judge - self.human,
-            nothing,
-            self.groups,
-            self.clusters,
-            self.weights,
-            step,
-            ratings=ratings,
+            human=judge - self.human,
+            features=np.empty((len(judge), 0)),
+            groups=self.groups,
+            clusters=self.clusters,
+            weights=self.weights,
+            step=self.measurement.unit or 1,
+            ratings=Ratings(self.items[kept], self.raters[kept], errors[kept]),
         )
 
     def with_judge(self, name: str) -> Self:
-        """A judge that has scored nothing yet is there all the same."""
+        """Return these scores with the named judge among them, even if it has scored nothing."""
         return replace(self, judges={name: np.full(len(self.groups), np.nan)} | self.judges)
 
     def regrouped(self, groups: Codes, names: list[str]) -> Self:
+        """Return the same scores with the items divided into other groups."""
         return replace(self, groups=groups, group_names=names)
 
     def only_ratings_on(self, items: Mask) -> Self:
+        """Return these scores without the ratings of items that are not marked."""
         kept = items[self.items]
         return replace(
             self, items=self.items[kept], raters=self.raters[kept], values=self.values[kept]
         )
 
 
-def _with_a_probability(items: pd.DataFrame, people: pd.DataFrame) -> Mask | None:
-    """Beside a random sample that is large enough to use, items with no probability may have been picked by hand."""
-    stated = items["probability"].notna().to_numpy()
-    sampled = items["cluster"][stated & items.index.isin(people["item"])]
-    return stated if sampled.nunique() >= MIN_RATED_QUESTIONS else None
+def _scores_by_judge(
+    items: pd.DataFrame, verdicts: pd.DataFrame, measurement: Measurement
+) -> dict[str, Floats]:
+    """Return each judge's score for each item, leaving out judges that scored none of them.
+
+    Several verdicts on one item become their mean or, where there is no mean, the commonest.
+    """
+    item_places = items.index.get_indexer(pd.Index(verdicts["item"]))
+    judge_codes, judge_names = pd.factorize(verdicts["rater"])
+    values = verdicts["score"].to_numpy(float)
+    combine = means_by_cluster if measurement.averaged else commonest
+    by_judge = {}
+    for code, name in enumerate(judge_names):
+        rows = (judge_codes == code) & (item_places >= 0)
+        if rows.any():
+            by_judge[str(name)] = combine(values[rows], item_places[rows], len(items))
+    return by_judge
 
 
-def _filled(probabilities: Floats, groups: Codes) -> Floats:
-    """An item with no stated probability takes its group's mean."""
-    typical = np.nan_to_num(
-        means_by_cluster(probabilities, groups, int(groups.max(initial=0)) + 1), nan=1
-    )
-    return np.where(np.isnan(probabilities), typical[groups], probabilities)
+def _drawn_at_random(items: pd.DataFrame, people: pd.DataFrame) -> Mask | None:
+    """Mark the items that have a probability, if enough of those are rated to stand alone.
+
+    Beside such a random sample, items with no probability may have been picked by hand.
+    """
+    has_probability = items["probability"].notna().to_numpy()
+    rated_clusters = items["cluster"][has_probability & items.index.isin(people["item"])]
+    return has_probability if rated_clusters.nunique() >= MIN_RATED_QUESTIONS else None
+
+
+def _filled_probabilities(probabilities: Floats, groups: Codes) -> Floats:
+    """Give each item with no stated probability its group's mean, or 1 if the group has none."""
+    group_count = int(groups.max(initial=0)) + 1
+    group_means = np.nan_to_num(means_by_cluster(probabilities, groups, group_count), nan=1)
+    return np.where(np.isnan(probabilities), group_means[groups], probabilities)
