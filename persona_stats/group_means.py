@@ -38,12 +38,10 @@ class MeasuredScores(NamedTuple):
 
 def group_estimates(scores: Scores, primary: str | None, group: int) -> GroupEstimates:
     """Estimate a group's mean score three ways and, for labels, each label's share."""
-    if scores.headline is None:
-        no_mean = Estimate.missing(UNORDERED)
-        means = ThreeWays(judge_only=no_mean, human_only=no_mean, corrected=no_mean)
-    else:
-        means = _three_ways(scores.headline, primary, group)
-    figures = GroupEstimates(**means)
+    no_mean = Estimate.missing(UNORDERED)
+    figures = GroupEstimates(judge_only=no_mean, human_only=no_mean, corrected=no_mean)
+    if scores.headline is not None:
+        figures.update(_three_ways(scores.headline, primary, group))  # type: ignore[typeddict-item]
     if scores.shares:
         figures["labels"] = {
             label: _three_ways(series, primary, group) for label, series in scores.shares.items()
