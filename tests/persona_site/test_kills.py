@@ -110,28 +110,39 @@ def kill_points(steps, operation):
 class Undisturbed:
     """What a sample does when nothing stops it.
 
-    It is run twice, with other ids the second time. Whatever then differs is a time, a secret or an id, and is left
-    out of comparisons.
+    It is run twice, with other ids the second time. Whatever then differs is a time, a secret or
+    an id, and is left out of comparisons.
     """
 
-    def __init__(self, bench, provider, name, number, installation):
+    def __init__(self, bench, provider, name, number, look):
+        installation = every_operation()[name].samples[number].installation
         bench.call(killing.reset, installation)
-        self.seen_before = bench.call(killing.what_users_see)
+        self.seen_before = bench.call(look)
         sent_before = len(provider.submitted)
         outcome = bench.call(killing.attempt, name, number)
         assert outcome["error"] is None
         self.steps = outcome["steps"]
         self.is_a_job = outcome["is_a_job"]
         self.calls_sent = len(provider.submitted) - sent_before
-        self.seen = bench.call(killing.what_users_see)
+        self.seen = bench.call(look)
         self.rows = bench.call(killing.stored_rows)
 
         bench.call(killing.reset, installation, 100)
         bench.call(killing.attempt, name, number)
-        changing = differences(self.seen, bench.call(killing.what_users_see))
+        changing = differences(self.seen, bench.call(look))
         changing |= differences(self.rows, bench.call(killing.stored_rows))
         assert not [place for place, values in changing.items() if "absent" in values]
         self.by_chance = set(changing)
+
+
+def way_to_look(operation, installation):
+    """Return the function whose result must be all or nothing after a kill."""
+    if operation.effect is Effect.STAGES or installation == "last release":
+        # Staged rows may be left behind, if nobody sees them. An old database has other tables.
+        return killing.what_users_see
+    if operation.effect is Effect.WRITES:
+        return killing.stored_rows
+    return dict
 
 
 @pytest.mark.parametrize(("name", "number"), SAMPLES)
@@ -140,7 +151,8 @@ def test_an_operation_that_is_killed_and_repeated_ends_as_an_undisturbed_one(
 ):
     operation = every_operation()[name]
     installation = operation.samples[number].installation
-    expected = Undisturbed(bench, provider, name, number, installation)
+    look = way_to_look(operation, installation)
+    expected = Undisturbed(bench, provider, name, number, look)
     # A command that is typed twice is in the log twice, and so is an export that is made twice.
     logs_once = expected.is_a_job and operation.effect in (Effect.WRITES, Effect.STAGES)
     comparable = dict if logs_once else without_the_log
@@ -150,12 +162,10 @@ def test_an_operation_that_is_killed_and_repeated_ends_as_an_undisturbed_one(
         sent_before = len(provider.submitted)
         bench.call(killing.attempt, name, number, point)
 
-        if operation.effect in (Effect.WRITES, Effect.STAGES):
-            seen = bench.call(killing.what_users_see)
-            if seen != expected.seen_before:
-                assert differences(expected.seen, seen, expected.by_chance) == {}, (
-                    f"half done after step {point}"
-                )
+        seen = bench.call(look)
+        if seen != expected.seen_before:
+            unfinished = differences(expected.seen, seen, expected.by_chance)
+            assert unfinished == {}, f"half done after step {point}"
 
         bench.call(killing.attempt, name, number, None, 1)
         rows = comparable(bench.call(killing.stored_rows))

@@ -59,8 +59,14 @@ def with_models(count):
     return NO_JUDGE.replace("openai/writer", ", ".join(f"openai/writer{n}" for n in range(count)))
 
 
-def freeze_holding_the_study(foil, worker):
+def freeze_holding_the_study(foil, server, worker):
+    """Stop a worker while it holds the study's lock, and has no request half sent."""
+
     def holds_the_lock():
+        sent = len(server.requests)
+        time.sleep(0.5)
+        if len(server.requests) > sent:
+            return False
         os.kill(worker.pid, signal.SIGSTOP)
         time.sleep(0.1)
         try:
@@ -73,7 +79,11 @@ def freeze_holding_the_study(foil, worker):
     # Kept from storing its grades, the worker holds the lock for long enough to be caught with it.
     with psycopg.connect(foil.env["DATABASE_URL"]) as obstacle:
         obstacle.execute("LOCK TABLE foil_generation_grade IN EXCLUSIVE MODE")
+        # Its replies then arrive while it is frozen, and each invites it to send another request.
+        usual_latency = server.latency
+        server.latency = 3
         wait_for(holds_the_lock, what="the worker to hold the study's lock")
+        server.latency = usual_latency
 
 
 def test_connections_do_not_grow_with_the_models_and_a_small_study_gets_its_turn(cluster):
@@ -105,7 +115,7 @@ def test_a_frozen_worker_cannot_hold_up_a_pause_and_spends_nothing_when_it_wakes
     submit(foil, 2000)
     [worker] = start_workers(foil, {})
     wait_for(lambda: len(server.requests) > 50)
-    freeze_holding_the_study(foil, worker)
+    freeze_holding_the_study(foil, server, worker)
 
     assert foil.start("pause", "sums").wait(60) == 0
     assert state_of(foil) == "paused"
@@ -124,7 +134,7 @@ def test_another_worker_takes_over_from_a_frozen_one(cluster):
     submit(foil, 200)
     [frozen] = start_workers(foil, {})
     wait_for(lambda: len(server.requests) > 20)
-    freeze_holding_the_study(foil, frozen)
+    freeze_holding_the_study(foil, server, frozen)
     start_workers(foil, {})
     wait_for_state(foil, "finished")
     assert foil.sql("SELECT COUNT(*) FROM foil_generation_grade") == [(800,)]
