@@ -1,48 +1,54 @@
-"""10,000 API calls at 50 ms, 32 at once, stored and graded, beside a bare SDK loop that stores nothing."""
+"""10,000 API calls at 50 ms, 32 at once, stored and graded.
+
+The baseline is a bare loop over the SDK, which stores nothing.
+"""
 
 import asyncio
 
 import openai
 
-from benchmarks.common import Targets, timed
-from benchmarks.harness import installation, measured, server_process
+from benchmarks.common import DATABASES, Targets, seconds_for
+from benchmarks.harness import ServerProcess, count_rows, installation, measured
 from tests.support import planted
 
-CALLS, AT_ONCE = 10_000, 32
+CALLS = 10_000
+AT_ONCE = 32
 
 
 async def bare_loop(url):
-    client, numbers = (
-        openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0),
-        iter(range(CALLS)),
-    )
+    """Make the calls with the SDK alone."""
+    client = openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0)
+    numbers = iter(range(CALLS))
 
-    async def lane():
-        for n in numbers:
-            await client.chat.completions.create(
-                model="m", messages=[{"role": "user", "content": f"What is {n} plus 1000?"}]
-            )
+    async def call_until_none_is_left():
+        for number in numbers:
+            message = {"role": "user", "content": f"What is {number} plus 1000?"}
+            await client.chat.completions.create(model="m", messages=[message])
 
-    await asyncio.gather(*(lane() for _ in range(AT_ONCE)))
+    await asyncio.gather(*(call_until_none_is_left() for _ in range(AT_ONCE)))
     await client.close()
 
 
+def calls_a_second(server, database):
+    """Return the rate at which `foil run` makes the calls."""
+    with installation(database) as foil:
+        foil.use(server)
+        study = planted.write_study(foil.folder, CALLS // 4, planted.NO_JUDGE)
+        cost = measured(foil, "run", study, "--concurrency", AT_ONCE)
+        assert count_rows(foil, "foil_generation_grade") == CALLS
+    return CALLS / cost.seconds
+
+
 def main():
+    """Compare Foil on each database with the bare loop."""
     targets = Targets()
-    with server_process(planted.writer, 0.05) as (url, _):
-        baseline = CALLS / timed(lambda: asyncio.run(bare_loop(url)))[0]
+    with ServerProcess(planted.writer, 0.05) as server:
+        baseline = CALLS / seconds_for(asyncio.run, bare_loop(server.url))
         print(f"bare SDK loop: {baseline:.0f} calls/s")
-        for database in ("sqlite", "postgresql"):
-            with installation(database) as foil:
-                foil.env |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
-                study = planted.write_study(foil.folder, CALLS // 4, planted.NO_JUDGE)
-                rate = CALLS / measured(foil, "run", study, "--concurrency", AT_ONCE)[0]
-                assert foil.sql("SELECT COUNT(*) FROM foil_generation_grade") == [(CALLS,)]
-                targets.check(
-                    f"foil run on {database}, {rate:.0f} calls/s, over the baseline",
-                    rate / baseline,
-                    least=0.85,
-                )
+        for database in DATABASES:
+            rate = calls_a_second(server, database)
+            name = f"foil run on {database}, {rate:.0f} calls/s, over the baseline"
+            targets.check(name, rate / baseline, least=0.85)
     targets.finish()
 
 

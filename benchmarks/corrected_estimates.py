@@ -1,84 +1,112 @@
 """Coverage and worth of the corrected estimate on real ratings, beside textbook PPI++.
 
-Each draw resamples a set into six groups of 600 items, and keeps the people's ratings on 20 in each.
+Each draw resamples a set into six groups of 600 items, and keeps the people's ratings on 20 in
+each group.
 """
 
 import json
 import sys
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.common import Targets, reference_data
 from persona_stats.corrected import CorrectedMeans
 
-GROUPS, ITEMS, RATED = 6, 600, 20
+GROUPS = 6
+ITEMS = 600
+RATED = 20
+
+
+class Performance(NamedTuple):
+    """How well the corrected estimate did over many draws."""
+
+    # The percentages of intervals that held the truth.
+    coverage: float
+    textbook_coverage: float
+    # How many ratings it would take, without a judge, to do as well as one does with it.
+    worth: float
 
 
 def load(name):
-    people, judges = (
-        json.loads((reference_data() / "alttest" / name / f"{who}_annotations.json").read_text())
-        for who in ("human", "llm")
-    )
-    items = sorted({item for scores in people.values() for item in scores})
-    human = np.array([np.mean([s[item] for s in people.values() if item in s]) for item in items])
-    return human, np.array(
-        [[scores.get(item, np.nan) for scores in judges.values()] for item in items], float
-    )
+    """Return each item's mean rating by people, and a column of scores for each judge."""
+    folder = reference_data() / "alttest" / name
+    people = json.loads((folder / "human_annotations.json").read_text()).values()
+    judges = json.loads((folder / "llm_annotations.json").read_text()).values()
+    mean_ratings = []
+    judge_scores = []
+    for item in sorted({item for ratings in people for item in ratings}):
+        mean_ratings.append(np.mean([ratings[item] for ratings in people if item in ratings]))
+        judge_scores.append([scores.get(item, np.nan) for scores in judges])
+    return np.array(mean_ratings), np.array(judge_scores, float)
 
 
-def ppi_covers(y, f, u, truth):
-    spread = np.var(np.concatenate([f, u]), ddof=1) * (1 + len(f) / len(u))
-    weight = np.clip(np.cov(y, f, ddof=0)[0, 1] / spread, 0, 1)
-    estimate = weight * u.mean() + (y - weight * f).mean()
-    return abs(estimate - truth) <= 1.96 * np.sqrt(
-        np.var(weight * u) / len(u) + np.var(y - weight * f) / len(y)
-    )
+def ppi_covers(ratings, rated_scores, unrated_scores, truth):
+    """Tell whether the textbook PPI++ interval, from one judge's scores, holds the truth."""
+    score_variance = np.var(np.concatenate([rated_scores, unrated_scores]), ddof=1)
+    spread = score_variance * (1 + len(rated_scores) / len(unrated_scores))
+    weight = np.clip(np.cov(ratings, rated_scores, ddof=0)[0, 1] / spread, 0, 1)
+    residuals = ratings - weight * rated_scores
+    estimate = weight * unrated_scores.mean() + residuals.mean()
+    variance = np.var(weight * unrated_scores) / len(unrated_scores)
+    variance += np.var(residuals) / len(residuals)
+    return abs(estimate - truth) <= 1.96 * np.sqrt(variance)
 
 
 def measure(human, judges, draws, noise_judges=0):
-    random, truth = np.random.default_rng(2026), human.mean()
-    groups, rated = np.repeat(np.arange(GROUPS), ITEMS), np.tile(np.arange(ITEMS) < RATED, GROUPS)
+    """Resample the items many times. With `noise_judges`, random scores replace the judges'."""
+    random = np.random.default_rng(2026)
+    truth = human.mean()
+    groups = np.repeat(np.arange(GROUPS), ITEMS)
+    is_rated = np.tile(np.arange(ITEMS) < RATED, GROUPS)
     filled = np.where(np.isnan(judges), np.nanmean(judges, axis=0), judges)
-    best = max(filled.T, key=lambda scores: np.corrcoef(scores, human)[0, 1])
-    covered, ppi, errors, plain_errors = [], [], [], []
+    best_judge = max(filled.T, key=lambda scores: np.corrcoef(scores, human)[0, 1])
+
+    covered = []
+    textbook_covered = []
+    squared_errors = []
+    squared_errors_of_ratings = []
     for _ in range(draws):
         drawn = random.integers(len(human), size=len(groups))
-        features = (
-            random.integers(1, 6, (len(drawn), noise_judges)).astype(float)
-            if noise_judges
-            else judges[drawn]
-        )
-        means = CorrectedMeans(
-            np.where(rated, human[drawn], np.nan), features, groups, np.arange(len(drawn))
-        )
+        if noise_judges:
+            scores = random.integers(1, 6, (len(drawn), noise_judges)).astype(float)
+        else:
+            scores = judges[drawn]
+        ratings = np.where(is_rated, human[drawn], np.nan)
+        means = CorrectedMeans(ratings, scores, groups, np.arange(len(drawn)))
+
         for group in range(GROUPS):
-            estimates, seen, unseen = (
-                means.mean(group),
-                *(drawn[(groups == group) & part] for part in (rated, ~rated)),
+            mean = means.mean(group)
+            rated = drawn[(groups == group) & is_rated]
+            unrated = drawn[(groups == group) & ~is_rated]
+            covered.append(mean.low <= truth <= mean.high)
+            textbook_covered.append(
+                ppi_covers(human[rated], best_judge[rated], best_judge[unrated], truth)
             )
-            covered.append(estimates.low <= truth <= estimates.high)
-            ppi.append(ppi_covers(human[seen], best[seen], best[unseen], truth))
-            errors.append((estimates.estimate - truth) ** 2)
-            plain_errors.append((human[seen].mean() - truth) ** 2)
-    return 100 * np.mean(covered), 100 * np.mean(ppi), np.mean(plain_errors) / np.mean(errors)
+            squared_errors.append((mean.estimate - truth) ** 2)
+            squared_errors_of_ratings.append((human[rated].mean() - truth) ** 2)
+
+    return Performance(
+        coverage=100 * np.mean(covered),
+        textbook_coverage=100 * np.mean(textbook_covered),
+        worth=np.mean(squared_errors_of_ratings) / np.mean(squared_errors),
+    )
 
 
 def main(draws=1500):
+    """Measure on each data set, with its real judges and with judges that are only noise."""
     targets = Targets()
-    for name in ("cebab_stars", "10k_prompts"):
+    for name, least_worth in (("cebab_stars", 4), ("10k_prompts", 1)):
         human, judges = load(name)
-        coverage, baseline, worth = measure(human, judges, draws)
-        print(f"{name}: textbook PPI++ covers {baseline:.1f}%")
-        targets.check(f"{name}, coverage in %", coverage, least=93, most=98)
-        targets.check(
-            f"{name}, worth of one rating", worth, least=4 if name == "cebab_stars" else 1
-        )
+        real = measure(human, judges, draws)
+        print(f"{name}: textbook PPI++ covers {real.textbook_coverage:.1f}%")
+        targets.check(f"{name}, coverage in %", real.coverage, least=93, most=98)
+        targets.check(f"{name}, worth of one rating", real.worth, least=least_worth)
         for count in (1, 6):
-            coverage, _, worth = measure(human, judges, draws // 3, noise_judges=count)
-            targets.check(
-                f"{name}, {count} noise judges, coverage in %", coverage, least=93, most=98
-            )
-            targets.check(f"{name}, {count} noise judges, worth", worth, least=0.95)
+            noisy = measure(human, judges, draws // 3, noise_judges=count)
+            title = f"{name}, {count} noise judges"
+            targets.check(f"{title}, coverage in %", noisy.coverage, least=93, most=98)
+            targets.check(f"{title}, worth", noisy.worth, least=0.95)
     targets.finish()
 
 

@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.common import Targets
-from benchmarks.harness import installation, memory_of, server_process
+from benchmarks.harness import ServerProcess, installation, memory_of
 from tests.support import planted
 from tests.support.services import wait_for
 
@@ -19,17 +19,25 @@ compare: {{role: role0}}
 """
 
 
+def wait_for_calls(server, count):
+    """Wait until the server has had so many requests."""
+    wait_for(lambda: server.count_requests() >= count, 600)
+
+
 def main():
+    """Start the study, and watch its first 20,000 calls."""
     targets = Targets()
-    with server_process(planted.writer, 0.05) as (url, calls), installation() as foil:
-        foil.env |= {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
+    with ServerProcess(planted.writer, 0.05) as server, installation() as foil:
+        foil.use(server)
         study = planted.write_study(foil.folder, 2410, STUDY)
         print(f"{foil.json('plan', study)['trials']:,} trials")
-        started, running = time.perf_counter(), foil.start("run", study, "--concurrency", 4)
-        wait_for(calls)
+
+        started = time.perf_counter()
+        running = foil.start("run", study, "--concurrency", 4)
+        wait_for_calls(server, 1)
         targets.check("seconds to the first call", time.perf_counter() - started, most=5)
         for count in (5000, 20_000):
-            wait_for(lambda: calls() >= count, 600)  # noqa: B023
+            wait_for_calls(server, count)
             targets.check(f"MB after {count:,} calls", memory_of(running), most=500)
     targets.finish()
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import Targets, timed
+from benchmarks.common import Targets, seconds_for
 from tests.support import planted
 from tests.support.installation import Installation
 from tests.support.scripted_server import ScriptedServer
@@ -25,8 +25,7 @@ def fastest_runs(foil, programs):
     run = partial(subprocess.run, env=foil.env, check=True, stdout=subprocess.DEVNULL)
     for _ in range(ROUNDS):
         for name, arguments in programs.items():
-            seconds, _ = timed(partial(run, [sys.executable, *arguments]))
-            times[name].append(seconds)
+            times[name].append(seconds_for(run, [sys.executable, *arguments]))
     return {name: min(seconds) for name, seconds in times.items()}
 
 
