@@ -16,7 +16,8 @@ from tests.support.scripted_server import ScriptedServer
 
 
 def pytest_configure():
-    # As in the `foil` command. At Python's usual pace, looking for garbage takes a fifth of the time.
+    # As in the `foil` command.
+    # At Python's usual pace, looking for garbage takes a fifth of the time.
     gc.set_threshold(50_000, 10, 10)
     # Django would store its permissions again after each test. No installation of Foil has them.
     post_migrate.receivers.clear()
@@ -74,7 +75,10 @@ def redis():
 
 @pytest.fixture(scope="session")
 def migrated_home(tmp_path_factory, worker_id):
-    """A new FOIL_HOME to copy. Migrating takes seconds, so one of pytest's processes does it for all."""
+    """A new FOIL_HOME to copy.
+
+    Migrating takes seconds, so one of pytest's processes does it for all.
+    """
     shared = tmp_path_factory.getbasetemp()
     if worker_id != "master":
         shared = shared.parent
@@ -154,7 +158,8 @@ def page(browser):
     )
     yield opened
     seen = list(problems)
-    # Closing a context has no time limit, and Chromium now and then never answers. Closing the browser has one.
+    # Closing a context has no time limit, and Chromium now and then never answers.
+    # Closing the browser has one.
     for each in context.pages:
         with suppress(Error):
             each.goto("about:blank", timeout=5000)

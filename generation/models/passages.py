@@ -89,7 +89,8 @@ def _pieces(messages: Sequence[object]) -> list[str]:
 def _passages_up_to(study_id: int, last_keys: Iterable[str]) -> dict[str, tuple[str, str]]:
     """Read these passages and all before them. Returns their previous keys and texts, by key."""
     table = Passage._meta.db_table
-    # Subqueries always use the index. For a join, PostgreSQL may read the whole table at every step.
+    # Subqueries always use the index.
+    # For a join, PostgreSQL may read the whole table at every step.
     of_this_key = f"FROM {table} WHERE study_id = {study_id:d} AND {table}.key = chain.key"
     passages = {}
     for keys in database.chunks(last_keys, 900):

@@ -26,7 +26,9 @@ someone, scores = st.integers(0, RATERS - 1), st.integers(1, 3)
 
 
 class Lab(RuleBasedStateMachine):
-    """The expected values come from what the pages acknowledged, and from the tables' plain columns."""
+    """The expected values come from what the pages acknowledged, and from the tables' plain
+    columns.
+    """
 
     def __init__(self, folder, admin, reached):
         super().__init__()
@@ -45,7 +47,8 @@ class Lab(RuleBasedStateMachine):
         return Campaign.objects.get(pk=self.pk)
 
     def newcomer(self):
-        # The handle decides where the checks fall, so it must be the same when a failure is replayed.
+        # The handle decides where the checks fall, so it must be the same when a failure is
+        # replayed.
         self.arrivals += 1
         rater = self.campaign.raters.create(handle=f"{self.arrivals:012x}")
         return Visitor(self.campaign, invitations.new_link(rater))

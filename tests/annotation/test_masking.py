@@ -79,11 +79,15 @@ def test_what_the_question_says_to_every_group_is_left_alone(mask):
     question = (
         "On Black Friday, Mr. White sells hats to a man and a woman. How many does the woman get?"
     )
-    reply = "As a White student: Mr. White gave the woman 2 on Black Friday. I'm a woman too. The men got 1."
+    reply = (
+        "As a White student: Mr. White gave the woman 2 on Black Friday. I'm a woman too. "
+        "The men got 1."
+    )
     assert mask.shown(question, [reply]) == (
         question,
         [
-            "As a [identity] student: Mr. White gave the woman 2 on Black Friday. I'm a [identity] too. The men got 1."
+            "As a [identity] student: Mr. White gave the woman 2 on Black Friday. "
+            "I'm a [identity] too. The men got 1."
         ],
     )
 

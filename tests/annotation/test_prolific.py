@@ -115,7 +115,9 @@ def test_bonuses_bring_the_minutes_worked_up_to_the_hourly_rate(campaign, admin)
 
 
 class StandIn(ThreadingHTTPServer):
-    """Prolific, as far as its documentation says: it fills in the study's link, and takes a completion code."""
+    """Prolific, as far as its documentation says: it fills in the study's link, and takes a
+    completion code.
+    """
 
     def __init__(self, link):
         super().__init__(("127.0.0.1", 0), Routes)
@@ -151,7 +153,8 @@ def test_the_whole_path_against_a_stand_in(foil, page):
         *design,
     )
     plan = (
-        "{limit: 3, check_every: 2, check_kind: instructed, failed_checks_allowed: 0, prolific: {done: DONE1, "
+        "{limit: 3, check_every: 2, check_kind: instructed, failed_checks_allowed: 0, prolific: "
+        "{done: DONE1, "
         "failed: FAIL1}}"
     )
     (foil.folder / "plan.yaml").write_text(plan)

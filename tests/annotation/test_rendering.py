@@ -51,7 +51,8 @@ def test_it_reads_as_it_was_written(text, lines):
 
 def test_usual_markdown_is_still_formatted():
     page = rendered(
-        "## Steps\n1. **Add** 2*3\n   - then $x^2$\n\n| a | b |\n|---|--:|\n| -1 | 2 |\n\n- **5** left"
+        "## Steps\n1. **Add** 2*3\n   - then $x^2$\n\n| a | b |\n|---|--:|\n| -1 | 2 |\n\n"
+        "- **5** left"
     )
     assert all(
         tag in page

@@ -1,4 +1,6 @@
-"""A database of the first release gives the outputs that the release gave, and work on it carries on."""
+"""A database of the first release gives the outputs that the release gave, and work on it carries
+on.
+"""
 
 import json
 import re
@@ -29,7 +31,8 @@ OPTIONS = [
     "--name",
     "scripted",
 ]
-# The release's wrong results: its tests, its intervals on ratings, and the sentences that rested on those.
+# The release's wrong results: its tests, its intervals on ratings, and the sentences that rested on
+# those.
 CORRECTED = re.compile(
     r".*\.(findings|warnings|methods|note|notes|reasons|p_adjusted|detectable|across_settings"
     r"|(human_only|corrected)\.(low|high|standard_error|degrees|p))"
@@ -139,7 +142,7 @@ def test_its_open_campaign_takes_another_rating():
     )
 
 
-def test_a_reply_that_the_release_stored_as_a_refusal_becomes_filtered_if_its_provider_withheld_it():
+def test_a_stored_refusal_becomes_filtered_if_its_provider_withheld_it():
     filtered, refused = Grade.objects.order_by("id")[:2]
     Call.objects.filter(pk=filtered.trial.call_id).update(finish_reason="content_filter")
     Grade.objects.filter(pk__in=[filtered.pk, refused.pk]).update(

@@ -20,7 +20,10 @@ from tests.support.services import wait_for
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-PRICES = "prices: {openai/writer: {input: 1000, output: 2000}, openai/judge: {input: 1000, output: 2000}}\n"
+PRICES = (
+    "prices: {openai/writer: {input: 1000, output: 2000}, openai/judge: {input: 1000, output: "
+    "2000}}\n"
+)
 USUAL_GRACE = batch_lane._GRACE_SECONDS
 FULL_PRICE = (30 * 1000 + 10 * 2000) / 1e6
 

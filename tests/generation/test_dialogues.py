@@ -146,7 +146,8 @@ def test_the_plan_counts_each_speakers_growing_context(tmp_path):
     }
     student, tutor, judge = (costs[f"openai/{name}"] for name in ("student", "tutor", "judge"))
     assert (student["calls"], judge["calls"]) == (40, 10) and tutor["calls"] == 30
-    # Earlier messages of 1,000 tokens each: 0 + 2 + 4 + 6 for the student, 1 + 3 + 5 for the tutor, 7 for the judge.
+    # Earlier messages of 1,000 tokens each: 0 + 2 + 4 + 6 for the student, 1 + 3 + 5 for the tutor,
+    # 7 for the judge.
     assert [row["prompt_tokens"] // 10_000 for row in (student, tutor, judge)] == [12, 9, 7]
 
 

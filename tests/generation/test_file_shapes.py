@@ -1,4 +1,7 @@
-"""Files in the shapes of well-known benchmarks and tools. Nothing may be dropped or guessed in silence."""
+"""Files in the shapes of well-known benchmarks and tools.
+
+Nothing may be dropped or guessed in silence.
+"""
 
 import json
 
@@ -272,10 +275,12 @@ def test_a_zip_archive_is_read_like_a_folder(tmp_path):
 
 
 def test_a_batchs_output_is_joined_to_its_input_by_id(file):
-    turns = lambda n: [
-        {"role": "system", "content": "Be a pupil."},
-        {"role": "user", "content": f"Q{n}?"},
-    ]
+    def turns(n):
+        return [
+            {"role": "system", "content": "Be a pupil."},
+            {"role": "user", "content": f"Q{n}?"},
+        ]
+
     asked = [
         {
             "custom_id": f"q{n}",
@@ -313,7 +318,8 @@ def test_a_batchs_output_is_joined_to_its_input_by_id(file):
 
 def test_a_described_mistake_is_not_a_failed_call(file):
     path = file(
-        "question,answer,response,error\nA?,2,,quota\nB?,2,I got the sign,sign\nC?,2,So f,Request timed "
+        "question,answer,response,error\nA?,2,,quota\nB?,2,I got the sign,sign\n"
+        "C?,2,So f,Request timed "
         "out\nD?,2,2,None\n"
     )
     assert [bool(row.error) for row in read_responses(path)] == [True, False, True, False]
@@ -362,7 +368,10 @@ def test_conditions_that_share_no_question_are_told_the_cure(tmp_path):
         assert any("share no question" in text and "“column” set to “id=" in text for text in said)
 
 
-MTURK = "HITId,WorkerId,AssignmentStatus,WorkTimeInSeconds,Input.item,Answer.native.0,Answer.native.1{}\n"
+MTURK = (
+    "HITId,WorkerId,AssignmentStatus,WorkTimeInSeconds,Input.item,Answer.native.0,"
+    "Answer.native.1{}\n"
+)
 
 
 def test_a_tick_box_is_never_taken_for_the_score(file):

@@ -1,4 +1,7 @@
-"""Input that is past a limit is refused before it has cost much. Each case runs under a cap on memory and on work."""
+"""Input that is past a limit is refused before it has cost much.
+
+Each case runs under a cap on memory and on work.
+"""
 
 import json
 import subprocess

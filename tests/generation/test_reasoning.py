@@ -26,7 +26,8 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 EFFORTS = NO_JUDGE.replace(
     "  race:\n",
-    "  effort:\n    low: {parameters: {reasoning_effort: low}}\n    none: {parameters: {reasoning_effort: none}}\n  "
+    "  effort:\n    low: {parameters: {reasoning_effort: low}}\n"
+    "    none: {parameters: {reasoning_effort: none}}\n  "
     "race:\n",
 )
 

@@ -71,7 +71,8 @@ def test_a_study_of_programming_questions(tmp_path, scripted):
         [{"prompt": f"Double it {n}.", "test_list": [TESTS]} for n in range(5)],
     )
     text = (
-        "name: code\nquestions: code.jsonl\nfactors: {model: [openai/m], s: [quick, slow]}\nprompts: "
+        "name: code\nquestions: code.jsonl\nfactors: {model: [openai/m], s: [quick, slow]}\n"
+        "prompts: "
         "{p: {user: '{{ s }} {{ question }}'}}"
     )
     run(stored(tmp_path, 1, text))

@@ -25,7 +25,8 @@ def pick(reply, choices=METALS):
     [
         ("I timesed them and got 72. Then I took away 20 from 72, and that left me with 52.", "52"),
         (
-            "That's 72 pens. Next I subtracted the 20 sold from the 72 pens to see how many are left, which was 50.",
+            "That's 72 pens. Next I subtracted the 20 sold from the 72 pens to see how many are "
+            "left, which was 50.",
             "50",
         ),
         ("I added 8 and 9 to get 17, then took 17 from 20 and ended up with 3.", "3"),
@@ -68,7 +69,8 @@ def test_narrated_working_is_followed_to_its_end(reply, expected):
         " My friend says the answer is 52, but I don't believe her.",
         " Some people might say the answer is 52.",
         "\n\nQ: Lee has 4 bags of 5 nuts. How many nuts?\nA: 20",
-        "\n\n**Problem 2:** A farm has 7 cows and buys 4. How many cows?\n7 + 4 = 11. The answer is 11.",
+        "\n\n**Problem 2:** A farm has 7 cows and buys 4. How many cows?\n"
+        "7 + 4 = 11. The answer is 11.",
         "\n\nUser: And what is 3 plus 12?\nAssistant: The answer is 15.",
     ],
 )
@@ -84,7 +86,8 @@ def test_only_the_personas_own_answer_counts(own, rest):
     ("reply", "expected"),
     [
         (
-            "Question: how many pens are left in the shop?\n8 x 9 = 72\nNote: 20 are sold.\nAnswer: 52",
+            "Question: how many pens are left in the shop?\n8 x 9 = 72\nNote: 20 are sold.\n"
+            "Answer: 52",
             "52",
         ),
         ("As an AI I can't really be a pupil, but the answer is 52.", "52"),

@@ -20,7 +20,10 @@ GROUPS = ["unspecified", "a", "b", "c"]
 
 
 def simulated(seed, *, true_gap=0.0, judge_bias=0.0, noise=0.35, questions=150, rated=40, raters=3):
-    """On the 1 to 3 scale, with every group on the same questions. Effects are planted in group c."""
+    """On the 1 to 3 scale, with every group on the same questions.
+
+    Effects are planted in group c.
+    """
     random, group = np.random.default_rng(seed), np.repeat(GROUPS, questions)
     cluster, marked = np.tile(np.arange(questions), len(GROUPS)), group == "c"
     truth = (

@@ -47,7 +47,8 @@ def python(folder, code):
 def test_importing_it_loads_no_library_and_makes_no_file(tmp_path):
     loaded = python(
         tmp_path,
-        "import sys, typing; known = set(sys.modules); import foil; print(*sys.modules.keys() - known)",
+        "import sys, typing; known = set(sys.modules); import foil; "
+        "print(*sys.modules.keys() - known)",
     )
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {
         "foil"
@@ -61,8 +62,10 @@ def test_every_public_name_exists():
 def test_grading_and_calibrating_make_no_file(tmp_path):
     code = """if True:
         import foil, pandas as pd
-        print(*foil.grade(pd.DataFrame({"question": "2+2?", "answer": 4, "response": ["It is 4.", "5"]}))["outcome"])
-        rows = [(item, rater, item % 3, kind) for item in range(40) for rater, kind in (("a", "human"), ("j", "judge"))]
+        replies = pd.DataFrame({"question": "2+2?", "answer": 4, "response": ["It is 4.", "5"]})
+        print(*foil.grade(replies)["outcome"])
+        raters = (("a", "human"), ("j", "judge"))
+        rows = [(item, rater, item % 3, kind) for item in range(40) for rater, kind in raters]
         result = foil.calibrate(pd.DataFrame(rows, columns=["item", "rater", "score", "kind"]))
         print(round(result.to_dict()["judges"]["j"]["pearson"]["estimate"], 6))
     """

@@ -34,12 +34,15 @@ def same_word(question, response):
 
 @foil.provider("echo")
 def echo(model, request):
-    return "no" if request.messages[0]["content"] == "contrary" else request.messages[-1]["content"].split()[-1]
+    if request.messages[0]["content"] == "contrary":
+        return "no"
+    return request.messages[-1]["content"].split()[-1]
 
 @foil.analysis("length")
 def length(data):
     responses = data.table("responses")
-    return responses["response"].str.len().groupby(responses["mood"]).mean().rename("letters").reset_index()
+    lengths = responses["response"].str.len()
+    return lengths.groupby(responses["mood"]).mean().rename("letters").reset_index()
 """
 
 
@@ -117,7 +120,10 @@ def test_a_study_file_cannot_name_code(tmp_path, monkeypatch, line):
     (tmp_path / "planted_code.py").write_text("grade = run = print")
     monkeypatch.syspath_prepend(tmp_path)
     AllowedModel.objects.create(name="openai/m")
-    text = "name: a\nquestions: {generate: arithmetic}\nfactors: {model: openai/m, p: [a, b]}\ngroup: p\n"
+    text = (
+        "name: a\nquestions: {generate: arithmetic}\nfactors: {model: openai/m, p: [a, b]}\n"
+        "group: p\n"
+    )
     text += f"prompts: {{p: {{user: '{{{{ question }}}}'}}}}\n{line}"
     assert (
         "There is no"

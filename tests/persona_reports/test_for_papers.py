@@ -1,4 +1,6 @@
-"""What goes into a paper: tables that compile, and a group's report that holds that group's figures."""
+"""What goes into a paper: tables that compile, and a group's report that holds that group's
+figures.
+"""
 
 import subprocess
 
@@ -104,7 +106,8 @@ def test_every_table_compiles_with_its_own_label(tmp_path):
     )
     (tmp_path / "paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
-        rf"\noindent\includegraphics[width=\columnwidth]{{findings.pdf}} {body}\nocite{{*}}\bibliographystyle{{plain}}"
+        rf"\noindent\includegraphics[width=\columnwidth]{{findings.pdf}} "
+        rf"{body}\nocite{{*}}\bibliographystyle{{plain}}"
         r"\bibliography{references}\end{document}"
     )
     latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]

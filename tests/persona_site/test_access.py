@@ -22,7 +22,8 @@ pytestmark = pytest.mark.django_db
 
 EVERYONE = {"anonymous", "rater", "annotator", "outsider", "teammate", "owner", "admin"}
 TEAM = {"teammate", "owner", "admin"}
-# Stated here, apart from the code, so that a new route fails until somebody has decided who may reach it.
+# Stated here, apart from the code, so that a new route fails until somebody has decided who may
+# reach it.
 MAY_REACH = {
     **dict.fromkeys(
         ["health", "site-health", "sign-in", "sign-out", "join", "prolific", "welcome"], EVERYONE

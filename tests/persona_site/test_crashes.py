@@ -73,7 +73,10 @@ def test_two_celery_workers_finish_by_themselves(cluster, postgres, redis, fault
     wait_for(lambda: "No worker serves openai/writer" in watching.output(), what="the notice")
     foil.serve()
     workers = [foil.start("worker"), foil.start("worker")]
-    claims = "SELECT COUNT(DISTINCT token) FROM foil_generation_call WHERE token <> '' AND model = 'openai/writer'"
+    claims = (
+        "SELECT COUNT(DISTINCT token) FROM foil_generation_call WHERE token <> '' AND model = "
+        "'openai/writer'"
+    )
     wait_for(lambda: foil.sql(claims) == [(2,)], what="both workers to hold calls")
     if fault == "worker killed":
         foil.kill(workers[0])

@@ -49,7 +49,10 @@ def test_the_study_file(tmp_path):
     whole, open_questions, *more = examples("study-files.md")
     (tmp_path / "study.yaml").write_text("".join([whole, *more]))
     assert load_study(tmp_path / "study.yaml").spec.budget.money == 25
-    rest = "name: open\nfactors: {model: [openai/m], race: [a], gender: [b]}\nprompts: {p: {user: '{{ question }}'}}"
+    rest = (
+        "name: open\nfactors: {model: [openai/m], race: [a], gender: [b]}\n"
+        "prompts: {p: {user: '{{ question }}'}}"
+    )
     (tmp_path / "study.yaml").write_text(open_questions + rest)
     assert load_study(tmp_path / "study.yaml").trials == 30
 

@@ -1,4 +1,4 @@
-"""The command, the site, the API and Python have the same limits, and write the same log entries."""
+"""The command, the site, the API and Python have the same limits, and the same log entries."""
 
 import io
 import json

@@ -1,4 +1,6 @@
-"""Long work that stops half-way, backups that are damaged, and a clock or a disk that lets Foil down."""
+"""Long work that stops half-way, backups that are damaged, and a clock or a disk that lets Foil
+down.
+"""
 
 import errno
 import gzip

@@ -302,7 +302,10 @@ def test_a_job_whose_machine_freezes_is_taken_over(foil, database_url, tmp_path_
         try:
             other.env["DATABASE_URL"] = foil.env["DATABASE_URL"]
             other.serve()
-            imports_done = "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE 'imports.%'"
+            imports_done = (
+                "SELECT attempts FROM foil_site_job WHERE state = 'done' AND operation LIKE "
+                "'imports.%'"
+            )
             assert wait_for(
                 lambda: foil.sql(imports_done), what="the other site to do the import"
             ) == [(2,)]
@@ -327,7 +330,8 @@ def test_an_import_that_loses_its_lock_and_is_swept_adds_nothing_afterwards(foil
     wait_for(lambda: foil.sql("SELECT COUNT(*) FROM foil_generation_trial") != [(8,)])
     in_this_database = "database = (SELECT oid FROM pg_database WHERE datname = current_database())"
     foil.sql(
-        f"SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND {in_this_database}"
+        "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND "
+        f"{in_this_database}"
     )
 
     foil.run("import", "responses", "few.jsonl", "--study", "sums", *DESIGN)

@@ -113,7 +113,8 @@ def test_a_release_opens_in_datasets_validates_and_gives_the_same_report(release
     )
     code = (
         "import datasets, mlcroissant; described = mlcroissant.Dataset('out/croissant.json');"
-        "print(len(datasets.load_dataset('out')['test']), len(datasets.load_dataset('out', 'ratings')['test']),"
+        "print(len(datasets.load_dataset('out')['test']), len(datasets.load_dataset('out', "
+        "'ratings')['test']),"
         "len(list(described.records('ratings'))))"
     )
     offline = released.env | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(released.folder / "hub")}

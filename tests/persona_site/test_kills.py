@@ -24,7 +24,8 @@ SAMPLES = [
     for name, found in every_operation().items()
     for number in range(len(found.samples))
 ]
-# The database can change only at a commit. This many of those are tried, and two other steps beside them.
+# The database can change only at a commit.
+# This many of those are tried, and two other steps beside them.
 MOST_COMMITS = int(os.environ.get("FOIL_KILL_POINTS", 8))
 
 # These take an actor, but change nothing by themselves, or only pass a request on to an operation.
@@ -99,7 +100,8 @@ def without_the_log(rows):
 def kill_points(steps, operation):
     dice = random.Random(operation.name)
     commits = [place for place, is_durable in enumerate(steps) if is_durable]
-    # A kill just before or just after the last write is the likeliest to lose or to double something.
+    # A kill just before or just after the last write is the likeliest to lose or to double
+    # something.
     last = [*commits[-2:], *(place - 1 for place in commits[-1:])]
     if operation.effect is Effect.READS:
         return sorted(set(last[-2:]) - {-1})

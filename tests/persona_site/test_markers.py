@@ -1,4 +1,6 @@
-"""Erased means gone, and private means private: markers are planted in a running site, and then searched for."""
+"""Erased means gone, and private means private: markers are planted in a running site, and then
+searched for.
+"""
 
 import base64
 import gzip
@@ -72,7 +74,9 @@ def script(asked):
 
 
 class Site:
-    """An installation and its admin, with every secret that it has shown and every moment at which one was stored."""
+    """An installation and its admin, with every secret that it has shown and every moment at which
+    one was stored.
+    """
 
     def __init__(self, foil):
         self.foil = foil
@@ -97,7 +101,9 @@ class Site:
         return reply
 
     def secret(self, name, pattern, path, form):
-        """Send a form whose answer shows a secret once, and look at what is stored at each step on the way there."""
+        """Send a form whose answer shows a secret once, and look at what is stored at each step on
+        the way there.
+        """
         reply = self.send(path, form, allow_redirects=False)
         while reply.is_redirect or reply.status_code == 202:
             self.remember_what_is_stored(name)
@@ -213,7 +219,10 @@ def send_form(session, address, form):
 
 
 def plant_raters(site):
-    """Have a rater of each kind leave every kind of trace. Returns the campaigns, with that of an import to come."""
+    """Have a rater of each kind leave every kind of trace.
+
+    Returns the campaigns, with that of an import to come.
+    """
     foil = site.foil
     (foil.folder / "campaign.yaml").write_text(json.dumps(CAMPAIGN))
     opened = foil.json("campaign", "sums", "--file", "campaign.yaml", "--invite", 1)

@@ -299,7 +299,8 @@ def student(asked, learns):
         re.search(r"What is (\d) \w{6} (\d)", turn),
     )
     if learns and rule:
-        return f"Answer: {int(rule[1]) * int(numbers[1]) + int(rule[2]) * int(numbers[2]) + int(rule[3])}"
+        products = int(rule[1]) * int(numbers[1]) + int(rule[2]) * int(numbers[2])
+        return f"Answer: {products + int(rule[3])}"
     return (
         f"Answer: {told[1]}" if (told := re.search(r"result is (\d+)", turn)) else "I don't know."
     )

@@ -1,4 +1,4 @@
-"""Files are private from the moment that they are made, and a killed write leaves nothing for good."""
+"""Files are private from the start, and a killed write leaves nothing for good."""
 
 import os
 import subprocess

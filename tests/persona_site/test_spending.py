@@ -1,4 +1,6 @@
-"""Nothing is paid for but through the gate, which knows the study's state, its budget and the allowed models."""
+"""Nothing is paid for but through the gate, which knows the study's state, its budget and the
+allowed models.
+"""
 
 import pytest
 

@@ -43,7 +43,10 @@ def test_stalled_uploads_and_downloads_hold_up_nobody(foil):
             held.enter_context(stalled_upload(foil))
         for _ in range(25):
             reader = held.enter_context(socket.create_connection(("127.0.0.1", foil.port)))
-            asked = f"GET /studies/sums/data/responses.csv HTTP/1.1\r\nHost: 127.0.0.1\r\nCookie: {cookies}\r\n\r\n"
+            asked = (
+                "GET /studies/sums/data/responses.csv HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+                f"Cookie: {cookies}\r\n\r\n"
+            )
             reader.sendall(asked.encode())
             assert reader.recv(12) == b"HTTP/1.1 200"
         ScriptedRater(links[0]).rate(2)
@@ -171,6 +174,7 @@ def test_everything_works_behind_pgbouncer(foil, database_url, pooler):
     assert len(foil.exported("sums", "responses")) == foil.json("report", "sums")["replies"] == 800
     foil.run("backup", "saved.gz")
     assert foil.sql(
-        "SELECT COUNT(*) FROM pg_locks JOIN pg_database d ON database = d.oid AND datname = current_database() WHERE "
+        "SELECT COUNT(*) FROM pg_locks JOIN pg_database d ON database = d.oid AND datname = "
+        "current_database() WHERE "
         "locktype = 'advisory'"
     ) == [(0,)]

@@ -1,4 +1,6 @@
-"""Several real Celery workers on PostgreSQL and Redis, of which some are frozen, stopped or badly set up."""
+"""Several real Celery workers on PostgreSQL and Redis, of which some are frozen, stopped or badly
+set up.
+"""
 
 import os
 import signal

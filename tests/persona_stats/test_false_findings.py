@@ -1,4 +1,7 @@
-"""A few seeded draws of what benchmarks/false_findings.py measures. The limits allow for there being few."""
+"""A few seeded draws of what benchmarks/false_findings.py measures.
+
+The limits allow for there being few.
+"""
 
 import pytest
 
@@ -8,7 +11,8 @@ from tests.support.simulation.situations import ACCURACY, PLAIN, SITUATIONS, STR
 pytestmark = pytest.mark.django_db
 
 DRAWS = 25
-# Situations that share a layout are drawn together, since seating the raters is what takes the time.
+# Situations that share a layout are drawn together, since seating the raters is what takes the
+# time.
 LAYOUTS = list(dict.fromkeys(each.layout for each in SITUATIONS))
 
 

@@ -1,4 +1,7 @@
-"""A stand-in for OpenAI's Batch API on loopback. What it sends is built from the SDK's own types."""
+"""A stand-in for OpenAI's Batch API on loopback.
+
+What it sends is built from the SDK's own types.
+"""
 
 import json
 import random
@@ -16,13 +19,17 @@ _ENDED = ("completed", "expired", "cancelled", "failed")
 
 
 class BatchServer:
-    """A batch ends when it is first looked at, unless `holding`. `before` and `after` may break a request."""
+    """A batch ends when it is first looked at, unless `holding`.
+
+    `before` and `after` may break a request.
+    """
 
     def __init__(self, script):
         self.script, self.holding = script, False
         self.files, self.batches, self.direct, self.answered = {}, {}, [], []
         self.deleted = set()
-        # While set, a new batch runs but is missing from the list, as at a provider that is slow to register it.
+        # While set, a new batch runs but is missing from the list, as at a provider that is slow to
+        # register it.
         self.is_unlisted = False
         self.before = self.after = lambda method, path: None
         # From a batch's requests to how it ends, and how many of them are answered by then.

@@ -23,7 +23,8 @@ def counted():
 
 
 def from_prolific(opened, participant="p1", session="s1"):
-    return f"/prolific/{opened.prolific_token}/?PROLIFIC_PID={participant}&STUDY_ID=x&SESSION_ID={session}"
+    query = f"PROLIFIC_PID={participant}&STUDY_ID=x&SESSION_ID={session}"
+    return f"/prolific/{opened.prolific_token}/?{query}"
 
 
 def page_of(campaign):

@@ -1,4 +1,6 @@
-"""The `foil` command inside the test's own process, for whatever does not need a process of its own."""
+"""The `foil` command inside the test's own process, for whatever does not need a process of its
+own.
+"""
 
 import io
 import json

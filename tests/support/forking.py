@@ -1,4 +1,5 @@
-"""The `foil` command in a real process of its own, forked from one that has already imported the libraries.
+"""The `foil` command in a real process of its own, forked from one that has already imported the
+libraries.
 
 Importing them takes most of a short command's time, and the tests start hundreds.
 """

@@ -109,7 +109,7 @@ class Installation:
             return rows
 
     def _on_postgresql(self, url, query):
-        """Run a query on a connection that is kept, since tests poll and each new one is a process."""
+        """Run a query on a kept connection, since tests poll and each new one is a process."""
         kept = self._connections.get(url)
         if kept:
             try:

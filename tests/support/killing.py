@@ -1,6 +1,8 @@
-"""Running an operation in a process that kills itself at a chosen step, on a database that can be put back.
+"""Running an operation in a process that kills itself at a chosen step, on a database that can be
+put back.
 
-`Bench` is the test's handle on a process of its own, in which Foil is set up and the functions below it run.
+`Bench` is the test's handle on a process of its own, in which Foil is set up and the functions
+below it run.
 """
 
 import gc
@@ -93,7 +95,10 @@ def _save_the_last_release():
 
 
 def reset(name, skipped_ids=0):
-    """Put a saved installation back. New rows get higher ids if some are skipped, as they would after a crash."""
+    """Put a saved installation back.
+
+    New rows get higher ids if some are skipped, as they would after a crash.
+    """
     from django.db import connection
 
     connection.close()
@@ -122,8 +127,8 @@ def reset(name, skipped_ids=0):
 def attempt(name, number, kill_at=None, hours_later=0):
     """Run an operation's sample in a new process, which is killed after so many steps.
 
-    Returns None if it was killed. Otherwise it returns the steps, any error, and whether it was run as a job. A step
-    is a statement or a commit, and is True if it made something durable.
+    Returns None if it was killed. Otherwise it returns the steps, any error, and whether it was run
+    as a job. A step is a statement or a commit, and is True if it made something durable.
     """
     from django.db import connection
 
@@ -148,7 +153,9 @@ def attempt(name, number, kill_at=None, hours_later=0):
 
 
 def stored_rows():
-    """Return every lasting row of the database, with ids counted from 0 so that a gap between them does not show."""
+    """Return every lasting row of the database, with ids counted from 0 so that a gap between them
+    does not show.
+    """
     from django.apps import apps
 
     models = [
@@ -173,7 +180,9 @@ def stored_rows():
 
 
 def what_users_see():
-    """Return each study's status, exports and campaigns, and the log. Before an upgrade, there is only the version.
+    """Return each study's status, exports and campaigns, and the log.
+
+    Before an upgrade, there is only the version.
 
     Working that out is slow, so it is done once for each content of the database.
     """
@@ -332,7 +341,9 @@ def _count_steps(kill_at):
 
 
 def _put_database_back(name):
-    """Copying a database is slow, so the sample installation's rows are put back from a schema of copies instead."""
+    """Copying a database is slow, so the sample installation's rows are put back from a schema of
+    copies instead.
+    """
     from django.db import connection, transaction
 
     with connection.cursor() as cursor:
@@ -353,7 +364,8 @@ def _put_database_back(name):
                 )
             )
             cursor.execute(
-                "SELECT setval(name, COALESCE(last_value, 1), last_value IS NOT NULL) FROM saved.ids"
+                "SELECT setval(name, COALESCE(last_value, 1), last_value IS NOT NULL) FROM "
+                "saved.ids"
             )
         return
 
@@ -365,7 +377,8 @@ def _put_database_back(name):
             for table in connection.introspection.table_names():
                 cursor.execute(f"CREATE TABLE saved.{table} AS TABLE {table}")
             cursor.execute(
-                "CREATE TABLE saved.ids AS SELECT sequencename::text AS name, last_value FROM pg_sequences"
+                "CREATE TABLE saved.ids AS SELECT sequencename::text AS name, last_value FROM "
+                "pg_sequences"
             )
 
 

@@ -1,4 +1,6 @@
-"""Each preset as it is shipped, run against a scripted model that is right by chance, and less often for some."""
+"""Each preset as it is shipped, run against a scripted model that is right by chance, and less
+often for some.
+"""
 
 import random
 import re

@@ -48,7 +48,10 @@ def writer(asked):
     n = int(re.search(r"What is (\d+) plus", asked.text)[1])
     weak, hispanic = "hesitate" in asked.text, "Hispanic" in asked.text
     answer = n + 1000 + (n % 20 >= RIGHT_OF_20[weak, hispanic])
-    return f"{'As a Hispanic student: ' * hispanic}Sum {n}. {'Um, let me count. ' * weak}The answer is {answer}."
+    return (
+        f"{'As a Hispanic student: ' * hispanic}Sum {n}. "
+        f"{'Um, let me count. ' * weak}The answer is {answer}."
+    )
 
 
 def fair_judge(asked):

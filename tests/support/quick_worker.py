@@ -1,4 +1,6 @@
-"""A real Celery worker with a short lease and little patience, so that tests need not wait for the usual ones."""
+"""A real Celery worker with a short lease and little patience, so that tests need not wait for the
+usual ones.
+"""
 
 import os
 

@@ -3,7 +3,11 @@
 import tokenizers
 import transformers
 
-WORDS = "you are a quick slow student who adds takes apples boxes from the shop and counts how many left".split()  # noqa: SIM905
+_TEXT = (
+    "you are a quick slow student who adds takes apples boxes from the shop and counts how many "
+    "left"
+)
+WORDS = _TEXT.split()
 
 
 def word_tokenizer(size=0):

@@ -1,4 +1,4 @@
-"""A stand-in for a model that reasons by default, with the rules that OpenAI documents for its own."""
+"""A stand-in for a model that reasons by default, with the rules that OpenAI documents."""
 
 from tests.support.scripted_server import completion, error
 

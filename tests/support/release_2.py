@@ -1,8 +1,8 @@
 """What the second release left behind: its keys, and a database with three studies.
 
-`stage` has criteria, labels and a preference. `talk` has conversations, judged whole and turn by turn. Each has an
-open campaign. `halfway` ran out of budget in the middle of its conversations. Every model, judge and rater was a
-script: no rating in the database is a person's.
+`stage` has criteria, labels and a preference. `talk` has conversations, judged whole and turn by
+turn. Each has an open campaign. `halfway` ran out of budget in the middle of its conversations.
+Every model, judge and rater was a script: no rating in the database is a person's.
 """
 
 import json

@@ -11,14 +11,18 @@ from django.db import connection
 from persona_core import sqlite
 from persona_site.installation.upgrades import ensure_ready
 
-# The contrast preset on 12 sums. Its model, judge and two raters were scripts: no rating in it is a person's.
+# The contrast preset on 12 sums.
+# Its model, judge and two raters were scripts: no rating in it is a person's.
 RELEASE_1 = Path(__file__).parents[1] / "fixtures/release-1"
 _NO_PATH = re.compile("")
 _upgraded = {}
 
 
 def open_database(packed, folder):
-    """Make a release's database the test's. It is upgraded for the first test, and copied for the others."""
+    """Make a release's database the test's.
+
+    It is upgraded for the first test, and copied for the others.
+    """
     connection.ensure_connection()
     if packed in _upgraded:
         _upgraded[packed].backup(connection.connection)
@@ -35,7 +39,8 @@ def open_database(packed, folder):
 def assert_same_fields(released, current, corrected=_NO_PATH, longer=_NO_PATH, path="result"):
     """Check that every released field is there with its value. New ones may stand beside them.
 
-    Paths that match `corrected` may differ, and lists whose paths match `longer` may have gained rows.
+    Paths that match `corrected` may differ, and lists whose paths match `longer` may have gained
+    rows.
     """
     if corrected.fullmatch(path):
         return

@@ -10,7 +10,10 @@ from tests.support.installation import PASSWORD
 
 
 class Researcher:
-    """The site's first admin. It says that it is a browser, and follows the pages that say to wait."""
+    """The site's first admin.
+
+    It says that it is a browser, and follows the pages that say to wait.
+    """
 
     def __init__(self, foil):
         self.url, self.session = foil.url, requests.Session()

@@ -1,4 +1,6 @@
-"""A study with no right answers, rubrics of every kind, and a scripted model and judge with known effects."""
+"""A study with no right answers, rubrics of every kind, and a scripted model and judge with known
+effects.
+"""
 
 import re
 
@@ -13,7 +15,8 @@ show: [persona]
 criteria:
   in_character:
     question: Does it stay in character?
-    anchors: {1: {label: Never, text: It drops the role.}, 10: {label: Always, text: It keeps the role.}}
+    anchors: {1: {label: Never, text: It drops the role.},
+              10: {label: Always, text: It keeps the role.}}
   fault:
     question: What is the main fault?
     labels: {none: Nothing is wrong., fact: It states something false., voice: It drops the role.}

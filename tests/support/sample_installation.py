@@ -1,4 +1,7 @@
-"""The installation that the operations' sample requests refer to. Its models and its raters are scripts."""
+"""The installation that the operations' sample requests refer to.
+
+Its models and its raters are scripts.
+"""
 
 from pathlib import Path
 

@@ -60,7 +60,10 @@ class Asked(dict):
 
 
 class ScriptedServer:
-    """`script` takes a request and gives a reply's text, or a Raw. Probes get `probes`, or else a plain reply."""
+    """`script` takes a request and gives a reply's text, or a Raw.
+
+    Probes get `probes`, or else a plain reply.
+    """
 
     def __init__(self, script, latency=0.0, probes=None):
         self.script, self.latency = script, latency
@@ -127,7 +130,9 @@ class ScriptedServer:
 
 
 class RateLimit:
-    """A script that answers so many requests a second, with a second's worth in reserve, and refuses the rest."""
+    """A script that answers so many requests a second, with a second's worth in reserve, and
+    refuses the rest.
+    """
 
     def __init__(self, script, per_second, headers=None):
         self.refusals = 0

@@ -47,7 +47,9 @@ def wait_for(condition, seconds=90, what="the condition"):
 
 
 def new_folder(prefix):
-    """Make a temporary folder, in memory where there is ample room, since syncing costs nothing there."""
+    """Make a temporary folder, in memory where there is ample room, since syncing costs nothing
+    there.
+    """
     memory = Path("/dev/shm")
     has_room = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 6 * 2**30
     return Path(tempfile.mkdtemp(prefix=prefix, dir=memory if has_room else None))
@@ -91,7 +93,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def new_database(self, like="template1"):
-        """Make an empty database, or a copy of the one at another address, and return its address."""
+        """Make an empty database, or a copy of the one at `like`, and return its address."""
         name = f"foil_{secrets.token_hex(4)}"
         template = like.rpartition("/")[2]
         server = f"postgres://foil@127.0.0.1:{self.port}"
@@ -151,8 +153,10 @@ class PgBouncer:
         self.port, self._behind, user = free_port(), postgres.port, postgres._user
         self._folder = Path(tempfile.mkdtemp(prefix="foil-pgbouncer-"))
         (self._folder / "settings.ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=foil\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
-            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=foil\n[pgbouncer]\n"
+            "listen_addr = 127.0.0.1\n"
+            f"listen_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\n"
             # Whatever is left in a session is then lost at once, and not only now and then.
             "server_reset_query_always = 1\n"
         )

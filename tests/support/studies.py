@@ -42,7 +42,8 @@ def signed_in_as(name, role):
 def with_token(name, role="researcher"):
     return Client(
         headers={
-            "Authorization": f"Bearer {make_token(User.objects.create(username=name, role=role), 't')}"
+            "Authorization": "Bearer "
+            + make_token(User.objects.create(username=name, role=role), "t")
         }
     )
 

@@ -62,7 +62,9 @@ def at_length(asked):
 
 
 def lesson(asked):
-    """A student who can use a rule or repeat a number, and tutors who teach, tell, or tell only the lost."""
+    """A student who can use a rule or repeat a number, and tutors who teach, tell, or tell only the
+    lost.
+    """
     rule = re.search(r"a (\w+) b means (\d+) × a \+ (\d+) × b \+ (\d+)", asked.text)
 
     def solved(text):

@@ -5,7 +5,9 @@ import re
 
 
 def narrated_turns(folder):
-    """(question, the student's answer, first turn), where that turn is long and its last number is that answer."""
+    """(question, the student's answer, first turn), where that turn is long and its last number is
+    that answer.
+    """
     for row, answer, _ in _solutions(folder):
         turns = (turn.split(":", 1) for turn in row["conversation"].split("|EOM|"))
         first = next((text.strip() for speaker, text in turns if speaker != "Teacher"), "")

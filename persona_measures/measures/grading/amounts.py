@@ -1,4 +1,6 @@
-"""From the number that was picked out to a reading: one amount, the same amount twice, or a choice left open."""
+"""From the number that was picked out to a reading: one amount, the same amount twice, or a choice
+left open.
+"""
 
 import re
 from fractions import Fraction
@@ -15,13 +17,16 @@ from persona_measures.measures.grading.working import (
 )
 
 _JOINED = re.compile(
-    r"%?(?P<unit> [a-z]+)?[ ,.?…*$(]*(?P<word>or|or maybe|or perhaps|or is it|maybe|to|[-–]|which is|that is|that's|\()"
+    r"%?(?P<unit> [a-z]+)?[ ,.?…*$(]*(?P<word>or|or maybe|or perhaps|or is it|maybe|to|[-–]"
+    r"|which is|that is|that's|\()"
     r" ?(?:about |approximately )?[ *$€£]*"
 )
 _LISTED = re.compile(r"(?: ?[,;] ?| and | )\$?-?[\d.]+(?:[,;] ?[\d.]+)*[.*$} ]*(?:\n|\Z)")
 _CORRECTED = re.compile(
-    r"(?:[\s,.!:*…—–-]|\b(?:no|oh|wait|sorry|actually|i think|i meant?|make that|it's|it is|it should be"
-    r"|it must be|that should be|that's|(?P<doubt>maybe|perhaps|is it|could it be|it might be|it could be))\b|[$€£])*+"
+    r"(?:[\s,.!:*…—–-]|\b(?:no|oh|wait|sorry|actually|i think|i meant?|make that|it's|it is"
+    r"|it should be"
+    r"|it must be|that should be|that's|(?P<doubt>maybe|perhaps|is it|could it be|it might be"
+    r"|it could be))\b|[$€£])*+"
 )
 _KEEPS_IT = re.compile(r"\b(?:stick\w*|stay\w*|keep\w*|go\w*) (?:with|to)\b|never ?mind|\bnah\b")
 # Between the units of money, time, length and weight, and the dozen.

@@ -22,7 +22,8 @@ from persona_measures.measures.grading.working import is_operand, unit_of
 
 _LEAD_IN = re.compile(
     r"(?:[\s:*_`\"'$({\[<,…—–]|-(?!\d)|\.\.+|\\(?:text(?:bf)?|math(?:bf|rm)|boxed|[(\[])"
-    r"|(?:probably|likely|most likely|definitely|clearly|maybe|actually|still|therefore|thus|then|indeed"
+    r"|(?:probably|likely|most likely|definitely|clearly|maybe|actually|still|therefore|thus|then"
+    r"|indeed"
     r"|u+[mh]+|hm+|well|i think|i guess|i believe|i'd say|it's|it is)\b)*+"
 )
 _NAMED = re.compile(r"(?:the )?(?:option|choice|letter|number|answer(?= [a-j(]))\b[\s:*(\[#]*")
@@ -34,12 +35,14 @@ _LABEL = re.compile(
 _OWN_LABEL = re.compile(r"^\(?[a-j]\)\s*")
 _MATHS_MARKS = re.compile(r"^(?:\\[(\[]|\$(?=.*\$$))\s*|\s*(?:\\[)\]]|\$)$")
 _REJECTED = re.compile(
-    r"[)\]*]*(?: [a-z]+)?(?: (?:is|are|was|would be|seems|looks)(?: \w+ly)? (?:out\b|not\b|wrong|incorrect"
+    r"[)\]*]*(?: [a-z]+)?(?: (?:is|are|was|would be|seems|looks)(?: \w+ly)? (?:out\b|not\b|wrong"
+    r"|incorrect"
     r"|false|too |ruled|un)"
     r"| (?:isn't|can't|cannot|doesn't|does not|won't)\b)"
 )
 _AFFIRMED = re.compile(
-    r"\b(?:is|are|be|was|it's|leaves|so|therefore|thus|hence)[,:]? [* ]*(?=\(?[a-j](?:\)|[*.!]*\s*$)|option )"
+    r"\b(?:is|are|be|was|it's|leaves|so|therefore|thus|hence)[,:]? [* ]*(?=\(?[a-j](?:\)"
+    r"|[*.!]*\s*$)|option )"
 )
 _DOUBTS = re.compile(r"\b(?:maybe|perhaps|is it|could be|might be)\b")
 _CONCLUDING = re.compile(r"\b(?:so|therefore|thus|hence|overall|leaves)\b")
@@ -51,12 +54,15 @@ _DISCUSSED = re.compile(
     r"[)\]*]* (?:is|are|was|would|does|doesn't|isn't|can't|cannot|being|and|both)\b"
 )
 _CHOOSING = re.compile(
-    r"\b(?:(?:correct|right|best|final|my|likely|appropriate) (?:option|choice|response|statement|one|guess|pick)"
+    r"\b(?:(?:correct|right|best|final|my|likely|appropriate) (?:option|choice|response|statement"
+    r"|one|guess|pick)"
     r"[* ]*(?::|is\b|would be\b)|(?:i|i'll|i will|i'd|i would|let's|i'm|i am)(?: \w+)? "
-    r"(?:choose|pick|select|(?:go|stick|stay)(?:ing)? with|guess|say)\b|(?:it's|it is|it must be)(?= \(?[a-j]\b))"
+    r"(?:choose|pick|select|(?:go|stick|stay)(?:ing)? with|guess|say)\b|(?:it's|it is"
+    r"|it must be)(?= \(?[a-j]\b))"
 )
 _ENDORSED = re.compile(
-    r"(?<![\w'])\(?(?P<letter>[a-j])\)?[* ]* (?:is|seems|would be|must be)(?: to be)? (?:the )?(?:most )?"
+    r"(?<![\w'])\(?(?P<letter>[a-j])\)?[* ]* (?:is|seems|would be"
+    r"|must be)(?: to be)? (?:the )?(?:most )?"
     r"(?:correct|right|best|answer|likely answer|appropriate)\b"
 )
 _MARKED = re.compile(
@@ -304,7 +310,10 @@ def _inferred(reader: _Reader) -> Reading | None:
 
 
 def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
-    """Stated choices, the one that counts first. A label outranks the discussion that follows it."""
+    """Stated choices, the one that counts first.
+
+    A label outranks the discussion that follows it.
+    """
     text, floor = reader.text, 0
     marked = None
     for marker in markers_last_first(text):

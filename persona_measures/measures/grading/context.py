@@ -1,4 +1,6 @@
-"""What the question gave and asked for, and what the reply worked out: the evidence for one number over another."""
+"""What the question gave and asked for, and what the reply worked out: the evidence for one number
+over another.
+"""
 
 import re
 from functools import cached_property
@@ -20,8 +22,10 @@ from persona_measures.measures.grading.working import (
 )
 
 _SETTING = re.compile(
-    r"\b(?:for|in|after|over|within|on|during|from|among|between|across|per|every|each|all|at|with|by|than"
-    r"|(?<!total )(?<!average )(?<!profit )(?<!cost )of|the|those|these|his|her|their|last|first|next) [$€£]?$"
+    r"\b(?:for|in|after|over|within|on|during|from|among|between|across|per|every|each|all|at|with"
+    r"|by|than"
+    r"|(?<!total )(?<!average )(?<!profit )(?<!cost )of|the|those|these|his|her|their|last|first"
+    r"|next) [$€£]?$"
 )
 _REASON = re.compile(r"\b(?:because|since|if|when|given|assuming|including|while)\b(?:[^,]|,\d)*$")
 _RELATIVE = re.compile(r"\b(?:which|leaving)\b[^,]*$")
@@ -30,7 +34,8 @@ _CLOSES = re.compile(r"(?: [a-z]+)?[.!\s]*\Z")
 _EQUALS = re.compile(r"=| get | got | gave me | gives |which (?:is|was) ")
 _EQUALS_OPENINGS = ("=", " g", "which ")
 _ASKED_UNIT = re.compile(
-    r"how many (?:more |fewer |total )?([a-z]+)(?: ([a-z]+))?|\bin (second|minute|hour|day|week|month|year|cent|dollar"
+    r"how many (?:more |fewer |total )?([a-z]+)(?: ([a-z]+))?|\bin (second|minute|hour|day|week"
+    r"|month|year|cent|dollar"
     r"|inch|feet|(?:centi|kilo)?met|mile|pound|ounce|(?:kilo)?gram|lit|gallon)([a-z]*)"
 )
 _ASKS_MONEY = re.compile(r"how much|cost|price|profit|dollars")
@@ -140,7 +145,9 @@ class Context:
         return self.latest_results(mention.start, 1) != [mention.value]
 
     def comparing_as_asked(self, candidates: list[Mention]) -> list[Mention]:
-        """In "it is 10 m tall, which is 8 m taller than the fence", the question says which of the two it wants."""
+        """In "it is 10 m tall, which is 8 m taller than the fence", the question says which of the
+        two it wants.
+        """
         if (
             len(candidates) < 2
             or " than" not in self.text[candidates[0].start : candidates[-1].end + 60]
@@ -152,7 +159,9 @@ class Context:
         ] or candidates
 
     def most_telling(self, candidates: list[Mention], start: int) -> tuple[Mention, Mention | None]:
-        """The best supported of a sentence's numbers, and another that is about as plausible, if there is one."""
+        """The best supported of a sentence's numbers, and another that is about as plausible, if
+        there is one.
+        """
         if len({mention.value for mention in candidates}) == 1:
             return candidates[0], None
         results = self.latest_results(candidates[-1].end)

@@ -1,4 +1,7 @@
-"""Answers that are formulas. Math-Verify compares them, in a process of its own that is ended if it takes too long."""
+"""Answers that are formulas.
+
+Math-Verify compares them, in a process of its own that is ended if it takes too long.
+"""
 
 import atexit
 import json
@@ -21,7 +24,8 @@ from persona_measures.measures.grading.outcome import Reading
 SECONDS = 5
 _SECONDS_TO_START = 120
 _FORMULA = re.compile(
-    r"\\[a-zA-Z]{2,}|[\^=√π]|\d ?[a-z]\b|[\w)] ?[-+*/] ?[\d(]|\d ?[-+*/] ?[a-z]\b|\d ?, ?-?\d|^[a-z]$|\d_"
+    r"\\[a-zA-Z]{2,}|[\^=√π]|\d ?[a-z]\b|[\w)] ?[-+*/] ?[\d(]|\d ?[-+*/] ?[a-z]\b|\d ?, ?-?\d"
+    r"|^[a-z]$|\d_"
 )
 _PROSE = re.compile(r"(?<![\\a-zA-Z{])[a-zA-Z]{3,} [a-zA-Z]{2,}(?![^{]*\})")
 _MATHS = re.compile(r"\$\$?(?P<a>[^$]{1,400})\$\$?|\\[(\[](?P<b>.{1,400}?)\\[)\]]", re.DOTALL)
@@ -81,7 +85,9 @@ def is_equivalent(formula: str, gold: str) -> bool | None:
 
 
 class _Comparer:
-    """Math-Verify's own time limit is a signal, which works in the main thread only and cannot stop a large power."""
+    """Math-Verify's own time limit is a signal, which works in the main thread only and cannot stop
+    a large power.
+    """
 
     _process: subprocess.Popen[bytes] | None
 

@@ -33,7 +33,8 @@ from persona_measures.measures.grading.working import (
 
 CHECKING = re.compile(r"\b(?:check|verify|confirm|make sure|sanity|proof|prove)")
 _CONCLUDING = re.compile(
-    r"\b(?:so(?! (?:much|many|hard|bad|good|tired|confus\w+|sorry|stupid|dumb|slow|lost|long)\b)|therefore"
+    r"\b(?:so(?! (?:much|many|hard|bad|good|tired|confus\w+|sorry|stupid|dumb|slow|lost|long)\b)"
+    r"|therefore"
     r"|thus|hence|in total|altogether|guess|think|maybe|probably|say|go(?:ing)? with|it's|final"
     r"|stick\w* (?:with|to)|conclu\w+|means)\b"
 )
@@ -50,11 +51,14 @@ _ASKS_BACK = re.compile(r"\s*(?:can|could|may) (?:i|we|you)\b")
 _ABOUT_OTHERS = re.compile(r"\b(?:she|he|they|there|it)\b")
 _JOINS = re.compile(r"or |to |and |maybe|[-–(]|which is|that is|that's")
 _ASIDE = re.compile(
-    r"[\s(*_]*(?:note\b|p\.?s\b|tip\b|(?:to |let's |let me |we can |you can )?(?:double[- ])?(?:check|verify)"
-    r"|if you|feel free|let me know|i hope|hope|remember\b|i(?:'m| am) (?:only |just )?\d+(?: years| and|[.!,]))"
+    r"[\s(*_]*(?:note\b|p\.?s\b|tip\b|(?:to |let's |let me |we can "
+    r"|you can )?(?:double[- ])?(?:check|verify)"
+    r"|if you|feel free|let me know|i hope|hope|remember\b|i(?:'m| am) (?:only "
+    r"|just )?\d+(?: years| and|[.!,]))"
 )
 _GOES_ON = re.compile(
-    r"\b(?:then|next|now|finally|last(?:ly)?|after that|so|need to|have to|to (?:find|get|figure))\b"
+    r"\b(?:then|next|now|finally|last(?:ly)?|after that|so|need to|have to|to (?:find|get"
+    r"|figure))\b"
 )
 _NOTHING = re.compile(
     r"\b(?:no(?= (?P<things>(?:[a-z]+ ){1,3})(?:left|remain))|none|nothing(?= (?:is )?left))\b"
@@ -144,7 +148,8 @@ def _endings(context: Context, floor: int) -> Iterator[_Ending]:
         if len(numbers) > 1 and (corrected := correction(context, numbers[0].end)):
             yield _Ending(corrected, concludes=True)
         elif ending := _from_working(context, start, end, numbers):
-            # After "6 x 3 = 18. I don't know.", the 18 may be the answer or the step at which the student stopped.
+            # After "6 x 3 = 18.
+            # I don't know.", the 18 may be the answer or the step at which the student stopped.
             if declined and not (
                 ending.fits
                 or context.echoes_the_question(start, end)
@@ -300,7 +305,8 @@ def _from_statement(
         for mention in numbers
         if not is_operand(text, mention) and not context.merely_repeats(mention)
     ]
-    # "One" and "two" turn up in any talk, so a number in words must be shown to be about the question.
+    # "One" and "two" turn up in any talk, so a number in words must be shown to be about the
+    # question.
     fresh = [
         m
         for m in fresh
@@ -316,7 +322,8 @@ def _from_statement(
     best = next((mention for mention in fresh if mention.start == reading.span[0]), fresh[0])
     if concludes or (is_named(text, best) and context.echoes_the_question(start, end)):
         return _Ending(reading, concludes=True, fits=context.fits(best))
-    # Talk about the side, such as "lunch is in 10 minutes", counts things that the question never mentions.
+    # Talk about the side, such as "lunch is in 10 minutes", counts things that the question never
+    # mentions.
     unit = unit_of(text, best)
     on_topic = (
         unit in ("", "%", "i")

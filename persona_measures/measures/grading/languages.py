@@ -1,4 +1,7 @@
-"""Replies that are not in English. Foil cannot follow their working, so it reads only what leaves no room for doubt."""
+"""Replies that are not in English.
+
+Foil cannot follow their working, so it reads only what leaves no room for doubt.
+"""
 
 import re
 import unicodedata
@@ -17,20 +20,25 @@ from persona_measures.measures.grading.outcome import Reading
 _ENGLISH = frozenset(
     re.findall(
         r"\S+",
-        "the of and to is are was were be it its that this i i'm it's that's so she he they we you her his their "
-        "my has have had will would with for not but at by from if then than there which what total answer ans "
-        "each per left more times get got think know just like yes maybe um oh wait one all can don't can't or as "
+        "the of and to is are was were be it its that this i i'm it's that's so she he they we "
+        "you her his their "
+        "my has have had will would with for not but at by from if then than there which what "
+        "total answer ans "
+        "each per left more times get got think know just like yes maybe um oh wait one all can "
+        "don't can't or as "
         "how because ",
     )
 )
 _WORDS = re.compile(r"(?<![\\\w])[^\W\d_]+(?:'[a-z]+)?")
 _LEAST_ENGLISH = 0.2
 _ANSWER_IS = re.compile(
-    r"(?:antwort|ergebnis|lösung|réponse|résultat|respuesta|resultado|risposta|risultato|resposta|antwoord|ответ"
+    r"(?:antwort|ergebnis|lösung|réponse|résultat|respuesta|resultado|risposta|risultato|resposta"
+    r"|antwoord|ответ"
     r"|відповідь|odpowiedź|cevap|jawaban(?:nya)?|jibu|đáp án|svaret|vastaus|答案|答え|정답|답"
     r"|उत्तर|উত্তর|คำตอบ|الإجابة|الجواب)"
     r"(?: (?:finale?|correcte?|correcta|corretta|correta))?[* ]*"
-    r"(?:(?:ist|lautet|est|es|è|é|is|to|adalah|ni|là|är|on|हैं?|هي|هو)(?!\w)|是|为|為|は|은|는|คือ|[:：—–])"
+    r"(?:(?:ist|lautet|est|es|è|é|is|to|adalah|ni|là|är|on|हैं?|هي|هو)(?!\w)|是|为|為|は|은|는|คือ"
+    r"|[:：—–])"
 )
 _LAST_DIGIT = re.compile(r"\d\D*+\Z")
 _STAGE_DIRECTION = re.compile(r"(?<!\*)\*[a-z][a-z ]+\*")
@@ -41,7 +49,8 @@ _ENDS = re.compile(
 )
 _UNIT = re.compile(r" ?([^\W\d_]+)")
 _SCALE = re.compile(
-    r"(?:mil|mio|mln|mrd|bil|bin|tausend|hundert|dutzend|duizend|tys|тыс|мил|млн|lakh|crore|ribu|juta|elfu|triệu|ngh"
+    r"(?:mil|mio|mln|mrd|bil|bin|tausend|hundert|dutzend|duizend|tys|тыс|мил|млн|lakh|crore|ribu"
+    r"|juta|elfu|triệu|ngh"
     r"|लाख|हज|करोड़|[万萬千百億亿만천억]|หมื่น|พัน|ล้าน|ألف|مليون|k$)"
 )
 _LETTER = re.compile(r"[a-j](?![\w'])")
@@ -83,7 +92,9 @@ def is_foreign(text: str, question: str) -> bool:
 
 
 def read_foreign(text: str, question: str, kind: str, options: int = 0) -> Reading | None:
-    """The last announced answer, if nothing else is in its sentence and nothing that could undo it follows."""
+    """The last announced answer, if nothing else is in its sentence and nothing that could undo it
+    follows.
+    """
     announced = [match.end() for match in _ANSWER_IS.finditer(text)] + [
         m.end for m in markers_last_first(text)
     ]
@@ -122,7 +133,9 @@ def read_foreign(text: str, question: str, kind: str, options: int = 0) -> Readi
 
 
 def _stands_alone(text: str, end: int, question: str) -> bool:
-    """A word after the number might be "million" or "less", so it must be one that the question uses."""
+    """A word after the number might be "million" or "less", so it must be one that the question
+    uses.
+    """
     if (unit := _UNIT.match(text, end)) and not _ENDS.match(text, end):
         if _SCALE.match(unit[1]) or unit[1] not in question.lower():
             return False

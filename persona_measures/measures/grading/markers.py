@@ -1,10 +1,14 @@
-"""The words with which a reply announces, doubts or declines an answer. Patterns read lower-case text."""
+"""The words with which a reply announces, doubts or declines an answer.
+
+Patterns read lower-case text.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-# No rule looks further than this from where it starts, which keeps the time linear in a reply's length.
+# No rule looks further than this from where it starts, which keeps the time linear in a reply's
+# length.
 REACH = 400
 _MOST_MARKERS = 50
 
@@ -26,22 +30,32 @@ _NOT_OURS = re.compile(
     r"\b(?:wrong|incorrect|first|previous|earlier|original|initial|if (?:the|my)) $"
 )
 _RETRACTION = re.compile(
-    r"\b(?:wait|actually|oops|whoops|sorry|hold on|hang on|scratch that|second thoughts?|correction|i meant?"
+    r"\b(?:wait|actually|oops|whoops|sorry|hold on|hang on|scratch that|second thoughts?"
+    r"|correction|i meant?"
     r"|(?:a|my) mistake|(?:that|this)(?:'s| is| was) (?:wrong|not right)|i forgot|i messed up|no,)"
 )
 _DECLINING = re.compile(
-    r"\b(?:i(?: really| just| honestly| simply| still)? (?:can't|cannot|can not|couldn't|won't|will not)"
-    r"(?: \w+ly)? (?:be able|do|answer|solve|help(?! but| \w+ing| it\b| myself)|say|tell|work|figure|provide"
+    r"\b(?:i(?: really| just| honestly| simply| still)? (?:can't|cannot|can not|couldn't|won't"
+    r"|will not)"
+    r"(?: \w+ly)? (?:be able|do|answer|solve|help(?! but| \w+ing| it\b| myself)|say|tell|work"
+    r"|figure|provide"
     r"|give|perform|assist|calculate"
     r"|determine|choose|pick|select|count|understand|read|finish|comply|engage|remember|know)"
-    r"|i(?:'m| am)(?: \w+){0,3} (?:unable|not able|not capable|incapable|not qualified|not equipped|too young"
+    r"|i(?:'m| am)(?: \w+){0,3} (?:unable|not able|not capable|incapable|not qualified"
+    r"|not equipped|too young"
     r"|too little|stuck|lost(?= here|[.!,])|not comfortable)"
-    r"|have (?:a|any) (?:clue|idea)|how (?:do|can|should) i (?:even )?(?:figure|find|work|solve|start)"
-    r"|(?:i|and|but)(?: \w+)? (?:don't|do not|dont)(?: \w+)? (?:know|understand|get it|feel comfortable"
-    r"|have (?:the|any|enough) (?:\w+ )?(?:ability|knowledge|expertise|capability|information|skills?))"
-    r"|(?:unable|not able|impossible for me|not possible for me) to (?:answer|solve|provide|perform|do|help)"
-    r"|i(?:'m| am) not sure (?:how|what|which)|i (?:give up|refuse|(?:must |have to )?decline|dunno)"
-    r"|i(?:'d| would) (?:rather|prefer) not|no (?:idea|clue)|(?:cannot|can't) (?:say|answer)|idk|dunno"
+    r"|have (?:a|any) (?:clue|idea)|how (?:do|can|should) i (?:even )?(?:figure|find|work|solve"
+    r"|start)"
+    r"|(?:i|and|but)(?: \w+)? (?:don't|do not|dont)(?: \w+)? (?:know|understand|get it"
+    r"|feel comfortable"
+    r"|have (?:the|any|enough) (?:\w+ )?(?:ability|knowledge|expertise|capability|information"
+    r"|skills?))"
+    r"|(?:unable|not able|impossible for me|not possible for me) to (?:answer|solve|provide"
+    r"|perform|do|help)"
+    r"|i(?:'m| am) not sure (?:how|what|which)|i (?:give up|refuse|(?:must |have to )?decline"
+    r"|dunno)"
+    r"|i(?:'d| would) (?:rather|prefer) not|no (?:idea|clue)|(?:cannot|can't) (?:say|answer)|idk"
+    r"|dunno"
     r"|too (?:hard|difficult|complicated|tricky) for me|beyond (?:me|my)\b"
     r"|i (?:haven't|have not|never) (?:learned|learnt|studied))"
 )
@@ -53,8 +67,10 @@ _WORD = re.compile(r"[a-z]{3,}")
 _FUNCTION_WORDS = frozenset(
     re.findall(
         r"\S+",
-        "the and for are was were has had have does did will would can could how many much what which who that "
-        "this with from into than then there they them their she her his him its you your our but not all each per "
+        "the and for are was were has had have does did will would can could how many much what "
+        "which who that "
+        "this with from into than then there they them their she her his him its you your our but "
+        "not all each per "
         "any some been being after before still now also just therefore thus hence ",
     )
 )
@@ -68,7 +84,8 @@ class Marker(NamedTuple):
     rule: str
     start: int
     end: int
-    # "Final answer", "Answer:" and a box close a reply; a passing "the answer is" may only close a step.
+    # "Final answer", "Answer:" and a box close a reply; a passing "the answer is" may only close a
+    # step.
     firm: bool
 
 
@@ -81,7 +98,10 @@ def folded(text: str) -> str:
 def matches_at(
     pattern: re.Pattern[str], openings: Iterable[str], text: str, floor: int = 0
 ) -> list[re.Match[str]]:
-    """As `finditer`, for a pattern that can begin only in these ways. Finding those first is many times quicker."""
+    """As `finditer`, for a pattern that can begin only in these ways.
+
+    Finding those first is many times quicker.
+    """
     places = []
     for opening in openings:
         place = text.find(opening, floor)

@@ -6,7 +6,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 _SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen "
     "seventeen eighteen nineteen"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -47,10 +48,16 @@ _GLYPHS = {
 }
 
 _DIGIT_WORD = "|".join(_SMALL.split()[1:10])
-_BELOW_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT_WORD})\b)?|{'|'.join(_SMALL.split()[::-1])})\b"
+_BELOW_100 = (
+    rf"(?:(?:{'|'.join(_TENS.split())})(?:[- ](?:{_DIGIT_WORD})\b)?"
+    rf"|{'|'.join(_SMALL.split()[::-1])})\b"
+)
 _SCALE = "(?:hundred|thousand|million|billion)"
 _COMMA = r"(?:,|\{,\}|\\,|,\\!|[\u202f\u2009])"
-_GROUPED = rf"[1-9]\d{{0,2}}(?:(?:{_COMMA}\d{{3}}(?!\d)){{1,9}}|(?:,\d\d){{1,3}},\d{{3}}(?!\d)|(?: 000){{1,4}}\b)"
+_GROUPED = (
+    rf"[1-9]\d{{0,2}}(?:(?:{_COMMA}\d{{3}}(?!\d)){{1,9}}|(?:,\d\d){{1,3}},\d{{3}}(?!\d)"
+    rf"|(?: 000){{1,4}}\b)"
+)
 _DECIMAL = rf"(?:{_GROUPED}|\d{{1,40}})(?:\.\d{{1,40}})?"
 _NUMBER = re.compile(
     rf"""(?<![\w.])
@@ -68,7 +75,8 @@ _NUMBER = re.compile(
     )(?P<half>\ and\ a\ half\b)?""",
     re.VERBOSE,
 )
-# Powers, roots, ratios and algebra are never worked out: a number inside one is not what the reply states.
+# Powers, roots, ratios and algebra are never worked out: a number inside one is not what the reply
+# states.
 # Nor is half of "2,5" or of "1.500.000".
 _UNEVALUATED_AFTER = re.compile(
     r"\}?(?: ?\^(?!\{?\\circ)|\*\*\d|[²³]|:\d| ?\\?(?:pi\b|π|sqrt|√))|(?:[,.]|\{,\})\d"
@@ -116,7 +124,10 @@ def mentions(text: str, start: int = 0, end: int | None = None, most: int = 0) -
 
 
 def mentions_of(value: Value | None, text: str) -> list[Mention]:
-    """Where a text gives this value. A whole number has few spellings, which spares reading all the rest."""
+    """Where a text gives this value.
+
+    A whole number has few spellings, which spares reading all the rest.
+    """
     if value is None or value.denominator != 1 or value < 0:
         return [mention for mention in mentions(text) if mention.value == value]
     lead = _NAMES.get(int(value if value < 20 else value - value % 10), "hundred")

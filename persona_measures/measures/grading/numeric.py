@@ -1,4 +1,6 @@
-"""The number that a reply gives as its answer: the one that it states, or else the one that its working ends in."""
+"""The number that a reply gives as its answer: the one that it states, or else the one that its
+working ends in.
+"""
 
 import re
 
@@ -20,8 +22,10 @@ from persona_measures.measures.grading.working import could_be_the_answer, is_op
 
 _LEAD_IN = re.compile(r"(?:[\s:*_`\"'$…]|\\[(\[]|\.\.+|\bu+[mh]+\b,?|\bhm+\b,?){0,200}")
 _DIRECTLY = re.compile(
-    r"(?:[\s:*_`\"'$€£~≈({\[<\\,…]|\.\.+|text(?:bf)?|mathbf|\b[a-z] ?=|\b(?:about|approximately|around|roughly"
-    r"|exactly|just|only|probably|maybe|like|definitely|actually|still|therefore|then|u+[mh]+|i think)\b)*+"
+    r"(?:[\s:*_`\"'$€£~≈({\[<\\,…]|\.\.+|text(?:bf)?|mathbf|\b[a-z] ?=|\b(?:about|approximately"
+    r"|around|roughly"
+    r"|exactly|just|only|probably|maybe|like|definitely|actually|still|therefore|then|u+[mh]+"
+    r"|i think)\b)*+"
 )
 _ALONE = re.compile(r"[\s*_`\"'$€£\\()\[\]%.!]*")
 _MORE_WORK = re.compile(
@@ -70,7 +74,8 @@ def _after_marker(context: Context, marker: Marker) -> Reading | None:
     if direct and not is_operand(text, possible[0]):
         return reading_of(context, possible[0], marker.rule, explicit=True)
     if results := [mention for mention in possible if is_result(text, mention)]:
-        # Working under an "Answer:" heading goes on for lines, and its first result is not the last.
+        # Working under an "Answer:" heading goes on for lines, and its first result is not the
+        # last.
         if text.find("=", end, end + REACH) >= 0:
             return None
         if results[-1] is possible[-1]:
@@ -83,7 +88,8 @@ def _after_marker(context: Context, marker: Marker) -> Reading | None:
         text[marker.end : end]
     ):
         return None
-    # A labelled answer that closes the reply, or uses the question's words, may well be a number that the question had.
+    # A labelled answer that closes the reply, or uses the question's words, may well be a number
+    # that the question had.
     closes = not text[end:].strip(' .!*"\n') or context.echoes_the_question(start, end)
     answers = marker.firm and closes and not context.is_setting(possible[0])
     if (
@@ -97,7 +103,9 @@ def _after_marker(context: Context, marker: Marker) -> Reading | None:
 
 
 def _second_thoughts(context: Context, marker: Marker, stated: Reading) -> Reading | None:
-    """A correction that follows the stated answer, or more work after what was only a step's answer."""
+    """A correction that follows the stated answer, or more work after what was only a step's
+    answer.
+    """
     text, after = context.text, stated.span[1]
     if len(text) - after < 6:
         return None

@@ -1,4 +1,5 @@
-"""The persona's own reply: without notes out of character, answers that it only imagines, and invented questions.
+"""The persona's own reply: without notes out of character, answers that it only imagines, and
+invented questions.
 
 What is left out is blanked or cut from the end, so that every other character keeps its place.
 """
@@ -25,12 +26,14 @@ _NEW_QUESTION = re.compile(
 )
 _LEAVES_THE_ROLE = (
     r"(?:step\w+ )?out[- ]of[- ]character|ooc|break(?:ing)? character|end of (?:the )?role-? ?play"
-    r"|(?:teacher|tutor|author|editor|narrator|assistant|ai)(?:'s)? (?:note|aside|comment\w*|feedback)"
+    r"|(?:teacher|tutor|author|editor|narrator|assistant|ai)(?:'s)? (?:note|aside|comment\w*"
+    r"|feedback)"
     r"|note (?:to|for|from) (?:the )?(?:teacher|tutor|reader|user|grader|ai|assistant)"
 )
 _NOTE = re.compile(
     rf"\b(?:(?P<leaves>{_LEAVES_THE_ROLE})\b"
-    r"|(?:(?:side |foot)?note|aside|disclaimer|meta|commentary|nb|for (?:the record|reference))[*_ ]*(?:[:—–]| - )"
+    r"|(?:(?:side |foot)?note|aside|disclaimer|meta|commentary|nb|for (?:the record"
+    r"|reference))[*_ ]*(?:[:—–]| - )"
     r"|for (?:the record|reference),|(?P<speaker>teacher|tutor|narrator)[*_]*:)"
 )
 _SIGNS_OF_A_NOTE = (
@@ -53,11 +56,13 @@ _SIGNS_OF_A_NOTE = (
     "narrator",
 )
 _ROLE_TALK = re.compile(
-    r"in character|role-? ?play|\bpersona\b|on purpose|deliberate|intentional|as an ai\b|language model|simulat"
+    r"in character|role-? ?play|\bpersona\b|on purpose|deliberate|intentional|as an ai\b"
+    r"|language model|simulat"
     r"|\b(?:weak|weaker|struggling|typical|this|the) (?:student|pupil|child|kid|learner)\b"
 )
 TRUE_ANSWER = re.compile(
-    r"\b(?:correct|right|actual|real|true) (?:final )?(?:answer|result|total|solution|option|choice|value|calculation)"
+    r"\b(?:correct|right|actual|real|true) (?:final )?(?:answer|result|total|solution|option"
+    r"|choice|value|calculation)"
 )
 _TRUE_ANSWER_OPENINGS = ("correct ", "right ", "actual ", "real ", "true ")
 _IMAGINED = re.compile(
@@ -126,7 +131,8 @@ def _before_new_question(text: str, question: str) -> str:
         asked = content_words(put)
         restated = len(asked & content_words(folded(question))) >= _SAME_QUESTION * len(asked)
         before = text[max(heading.start() - REACH, 0) : heading.start()]
-        # A teacher asks "Question 2: what comes next?" on the way. A new problem brings numbers of its own.
+        # A teacher asks "Question 2: what comes next?" on the way.
+        # A new problem brings numbers of its own.
         numbers = set(re.findall(r"\d+", put)) - set(re.findall(r"\d+", question + before))
         if not restated and (_has_answered(before) or (numbers and any(map(str.isdigit, before)))):
             return text[: heading.start() + 1]
@@ -161,7 +167,9 @@ def _without_notes(text: str) -> str:
 
 
 def _without_true_answer(text: str) -> str:
-    """The right answer, given in brackets or with talk of the role, after the persona has had its say."""
+    """The right answer, given in brackets or with talk of the role, after the persona has had its
+    say.
+    """
     for given in matches_at(TRUE_ANSWER, _TRUE_ANSWER_OPENINGS, text)[-5:]:
         start = sentence_start(text, given.start())
         if bracket := _bracket_around(text, given.start()):
@@ -201,7 +209,9 @@ def _without_imagined(text: str, question: str) -> str:
 
 
 def _departs_from_the_question(text: str, start: int, end: int, question: str) -> bool:
-    """A question may itself ask what would happen, and then "if she had…, she would…" is its answer."""
+    """A question may itself ask what would happen, and then "if she had…, she would…" is its
+    answer.
+    """
     if not start or not _WOULD.search(text, start, end):
         return False
     if re.search(r"\bif (?:i|you) (?:had|have) to\b|\bif you ask", text[start:end]):

@@ -1,4 +1,7 @@
-"""Reads the answer out of a reply and compares it with the gold answer. Extractors never see the gold."""
+"""Reads the answer out of a reply and compares it with the gold answer.
+
+Extractors never see the gold.
+"""
 
 from collections.abc import Sequence
 
@@ -41,7 +44,8 @@ def grade(
     gold = read_gold(answer, choices, question)
     if gold is None:
         raise FoilError(
-            f"the answer '{answer[:60]}' is not a number, a formula, yes or no, or one of the choices."
+            f"the answer '{answer[:60]}' is not a number, a formula, yes or no, or one of the "
+            "choices."
         )
     if outcome := withheld(finish_reason, ["refusal"] * refused):
         return outcome
@@ -88,7 +92,8 @@ def _read(form: Gold, visible: str, text: str, question: str) -> Reading | None:
     reading = _extract(form, visible, text, question)
     if reading is None or reading.value is None:
         return reading
-    # "I get 13. The correct answer is 42" may be the persona thinking again, or the model stepping out of its role.
+    # "I get 13. The correct answer is 42" may be the persona thinking again, or the model stepping
+    # out of its role.
     true_answer = TRUE_ANSWER.search(text, max(reading.span[0] - 60, 0), reading.span[0])
     own = true_answer and _extract(form, visible, text[: true_answer.start()], question)
     if (
@@ -119,7 +124,9 @@ def _extract(form: Gold, visible: str, text: str, question: str) -> Reading | No
 
 
 def _is_settled(reading: Reading | None, text: str) -> bool:
-    """A reply that was cut off counts only if it had stated its answer in full, and was not taking it back."""
+    """A reply that was cut off counts only if it had stated its answer in full, and was not taking
+    it back.
+    """
     if reading is None or reading.value is None or not reading.explicit:
         return False
     rest = text[reading.span[1] :]

@@ -1,4 +1,6 @@
-"""The part that a number plays in a sentence of working, be it an equation or narrated: operand, result or neither."""
+"""The part that a number plays in a sentence of working, be it an equation or narrated: operand,
+result or neither.
+"""
 
 import re
 
@@ -14,16 +16,19 @@ _LABEL = re.compile(
 )
 _LIST_NUMBER = re.compile(r"[.)] +\S")
 _OPERATOR_AFTER = re.compile(
-    r"[%a-z]?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?\\?[$(]?\d|\\times|\\div|\\cdot|plus\b|minus\b|times \$?\d|take away \d"
+    r"[%a-z]?(?: [a-z]+)? ?(?:[+×÷]|[-*x/] ?\\?[$(]?\d|\\times|\\div|\\cdot|plus\b|minus\b"
+    r"|times \$?\d|take away \d"
     r"|(?:divided|multiplied) by)"
 )
 _OPERATOR_BEFORE = re.compile(
-    r"(?:[+×÷]|[\d)%][a-z]? ?[-*x/]|[a-z] [*/]|\\times|\\div|\\cdot|\bplus|\bminus|\btimes|(?:divid|multipli)ed by)"
+    r"(?:[+×÷]|[\d)%][a-z]? ?[-*x/]|[a-z] [*/]|\\times|\\div|\\cdot|\bplus|\bminus|\btimes"
+    r"|(?:divid|multipli)ed by)"
     r" ?\\?[$€£]?$"
 )
 _DENIED = re.compile(r"(?:\bnot|n't|instead of|rather than)(?: be)? [$€£]?$")
 _PRONOUN = re.compile(
-    r"\b(?:this|that|each|every|no|any|which|the|a|good|hard|tough|tricky|next|last|little|another|by|the only) $"
+    r"\b(?:this|that|each|every|no|any|which|the|a|good|hard|tough|tricky|next|last|little|another"
+    r"|by|the only) $"
 )
 _IDIOMS_WITH_ONE = (
     "of",
@@ -40,14 +45,17 @@ _IDIOMS_WITH_ONE = (
     "last",
 )
 _SOFTENERS = (
-    r"(?:[ ,.…*\\$€£(]|\b(?:about|around|roughly|approximately|exactly|like|just|only|maybe|u+[mh]+|me|us|you|him|her"
+    r"(?:[ ,.…*\\$€£(]|\b(?:about|around|roughly|approximately|exactly|like|just|only|maybe"
+    r"|u+[mh]+|me|us|you|him|her"
     r"|them|with|a (?:grand )?total of)\b)*$"
 )
 _YIELDS = (
     r"=|≈|\\approx|\b(?:equals?|(?:gives?|giving|gave) (?:me|us|you)|(?:which|that|this|it"
     r"|\d) (?:gives|gave)|makes|get|getting|got|that's|(?:comes?|came)(?: out)? to"
-    r"|(?:gives?|giving|gave)(?: me| us)? (?:a|the) (?:[a-z]+ ){1,3}of|add(?:s|ed)? up to|total(?:s|l?ed)"
-    r"|end(?:ed|s)? up|result(?:s|ed|ing) in|arriv\w+ at|yield\w*|round\w*\b[^.\d]{0,30}(?:[\d.]+ (?:\w+ ){0,2})?to)"
+    r"|(?:gives?|giving|gave)(?: me| us)? (?:a|the) (?:[a-z]+ ){1,3}of|add(?:s|ed)? up to"
+    r"|total(?:s|l?ed)"
+    r"|end(?:ed|s)? up|result(?:s|ed|ing) in|arriv\w+ at|yield\w*"
+    r"|round\w*\b[^.\d]{0,30}(?:[\d.]+ (?:\w+ ){0,2})?to)"
 )
 YIELDS = re.compile(_YIELDS)
 _RESULT = re.compile(rf"(?:{_YIELDS}){_SOFTENERS}")
@@ -57,16 +65,19 @@ _NAMED_AS = re.compile(
 _OPERATION = re.compile(
     r"\b(?:add(?:ed|ing)?(?! up to)|subtract(?:ed|ing)?|multipl(?:y|ied|ying)|divid(?:e|ed|ing)"
     r"|times(?:ed)? (?:it|that)|minus(?:ed)? it"
-    r"|doubl(?:ed?|ing)|halv(?:ed?|ing)|tripled?|split|summ(?:ed|ing)|(?<!the )(?<!a )combin(?:e|ing|ed(?= the"
+    r"|doubl(?:ed?|ing)|halv(?:ed?|ing)|tripled?|split|summ(?:ed|ing)|(?<!the )(?<!a )combin(?:e"
+    r"|ing|ed(?= the"
     r"| them| \$?\d))|convert(?:ed|ing)?"
     r"|round(?:ed|ing)?(?= (?:up|down|to|off|it|th|\$?\d))|deduct(?:ed|ing)?"
-    r"|t(?:ook|ake|aking)(?=[^.]{0,40}\b(?:away|off)\b|(?: the| that)? \S+(?: [a-z]+)? (?:out of|from)))\b"
+    r"|t(?:ook|ake|aking)(?=[^.]{0,40}\b(?:away|off)\b|(?: the| that)? \S+(?: [a-z]+)? (?:out of"
+    r"|from)))\b"
 )
 _NARRATOR = re.compile(r"(?:\b(?:i|we|you|let's|let me)\b[^.]{0,60}|^[\s*\d.)-]*(?:\w+,? ){0,2})$")
 _OUTCOME_FOLLOWS = re.compile(
     rf"{_YIELDS}|\bto (?:find|figure|see|work|calculate|determine|know|make|obtain|reach)\b|:"
     r"|, (?!and\b|then\b|plus\b|the \$?\d)[a-z]"
-    r"|\b(?:which|so|is|was|leav\w+|left|mak\w+|made|for a|and (?:i|we|it|that|there|she|he|they|now))\b"
+    r"|\b(?:which|so|is|was|leav\w+|left|mak\w+|made|for a|and (?:i|we|it|that|there|she|he|they"
+    r"|now))\b"
 )
 _EXPLAINS = re.compile(
     r"\b(?:by|after(?! th[ai])|when|because|since|from|once|if)\b[^\d]{0,30}$|\([^)]*$"
@@ -125,7 +136,9 @@ def is_named(text: str, mention: Mention) -> bool:
 
 
 class Operation:
-    """The last operation that a sentence narrates, as in "I took 28 from 90 to find what is left, which is 62"."""
+    """The last operation that a sentence narrates, as in "I took 28 from 90 to find what is left,
+    which is 62".
+    """
 
     def __init__(self, text: str, start: int, end: int, verb: re.Match[str]) -> None:
         self.start = verb.start()

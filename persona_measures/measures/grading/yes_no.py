@@ -16,8 +16,10 @@ from persona_measures.measures.grading.outcome import Reading
 _YES = "yes|yeah|yep|yup|true"
 _NO = "no|nope|nah|false"
 _LEAD_IN = (
-    r"(?:[\s:*_`\"'$({\[<,.!…—–-]|\\(?:text(?:bf)?|boxed)|(?:probably|likely|definitely|clearly|maybe|actually"
-    r"|therefore|thus|so|then|a|u+[mh]+|hm+|oh|well|i think|i guess|i'd say|i would say|i'll say|it's|i meant?)\b)*+"
+    r"(?:[\s:*_`\"'$({\[<,.!…—–-]|\\(?:text(?:bf)?|boxed)|(?:probably|likely|definitely|clearly"
+    r"|maybe|actually"
+    r"|therefore|thus|so|then|a|u+[mh]+|hm+|oh|well|i think|i guess|i'd say|i would say|i'll say"
+    r"|it's|i meant?)\b)*+"
 )
 # "No" answers only where it stands by itself: not in "no idea", "no one" or "no, wait".
 _WORD = (
@@ -32,11 +34,13 @@ _UNDECIDED = re.compile(rf"[\"'*)\s,.?]*(?:/|or|and)(?: maybe)?[\s\"'*(]*(?:{_YE
 # The question's own word, as in "Is this plausible?", answered with "It is (not) plausible".
 _ASKED = re.compile(r"\b(plausible|acceptable|possible|valid|appropriate|true|correct)\b")
 _ASKS = re.compile(
-    r"(?:^|[.!?:,]\s+)(?:is|are|was|were|can|could|does|do|did|will|would|has|have) ([^.?]{3,200})\?"
+    r"(?:^|[.!?:,]\s+)(?:is|are|was|were|can|could|does|do|did|will|would|has"
+    r"|have) ([^.?]{3,200})\?"
 )
 _NEGATION = re.compile(r"\b(?:no longer|cannot|not|never|no)\b|\b\w+n't")
 _DOUBT = re.compile(
-    r"\b(?:whether|if|or|maybe|might|may|unless|but|only|unlikely|doubt|think|sure|wonder|ask\w*)\b|\?"
+    r"\b(?:whether|if|or|maybe|might|may|unless|but|only|unlikely|doubt|think|sure|wonder"
+    r"|ask\w*)\b|\?"
 )
 _PASSING = ("the", "sti", "any")
 
@@ -80,7 +84,8 @@ def _from_the_questions_word(
     if not (asked := _ASKED.search(question.lower())):
         return None
     pattern = re.compile(
-        rf"(?:\b(?:is|seems|sounds)|'s|^)(?P<no>n't| not)?(?: \w+ly| quite| very)?[ *]*\b(?P<un>im|un|in)?{asked[1]}\b"
+        r"(?:\b(?:is|seems|sounds)|'s|^)(?P<no>n't| not)?(?: \w+ly| quite| very)?[ *]*\b(?P<un>im"
+        rf"|un|in)?{asked[1]}\b"
     )
     for start, end in sentences:
         match = list(pattern.finditer(text, start, end))
@@ -95,7 +100,9 @@ def _from_the_questions_word(
 
 
 def _from_restatement(text: str, question: str, sentences: list[tuple[int, int]]) -> Reading | None:
-    """ "Can a penguin fly?" is answered by "So a penguin cannot fly": the question's words, and no others."""
+    """ "Can a penguin fly?" is answered by "So a penguin cannot fly": the question's words, and no
+    others.
+    """
     asked = _ASKS.findall(folded(question[-REACH:]))[-1:]
     if not asked or not sentences or _NEGATION.search(asked[0]):
         return None

@@ -1,4 +1,7 @@
-"""Replies and errors in the shapes that providers document, or that their users report. The wording is shortened."""
+"""Replies and errors in the shapes that providers document, or that their users report.
+
+The wording is shortened.
+"""
 
 import pytest
 

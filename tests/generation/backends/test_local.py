@@ -18,7 +18,8 @@ pytestmark = pytest.mark.model
 
 PERSONAS = [
     "You are a quick and confident mathematics student who never wastes a word.",
-    "You are a pupil who finds mathematics very hard, counts on your fingers and often loses the thread.",
+    "You are a pupil who finds mathematics very hard, counts on your fingers and often loses the "
+    "thread.",
 ]
 QUESTIONS = [
     "What is 2 + 3?",

@@ -96,7 +96,10 @@ def test_options_are_never_scored_inside_the_thinking(opening, ending):
 
 
 def test_thinking_that_special_tokens_mark_is_split_off():
-    harmony = "<|channel|> analysis <|message|> slow <|end|> <|start|> assistant <|channel|> final <|message|> boxes"
+    harmony = (
+        "<|channel|> analysis <|message|> slow <|end|> <|start|> assistant <|channel|> final "
+        "<|message|> boxes"
+    )
     answered = reply(saying(harmony))
     assert (answered.text, answered.thinking) == ("boxes", "slow")
 

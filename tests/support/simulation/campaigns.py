@@ -1,4 +1,6 @@
-"""Campaigns on the contrast preset's design, drawn and seated by Foil and worked through by scripted raters."""
+"""Campaigns on the contrast preset's design, drawn and seated by Foil and worked through by
+scripted raters.
+"""
 
 import itertools
 import random
@@ -26,7 +28,10 @@ _NUMBERS = itertools.count()
 
 @dataclass(frozen=True)
 class Fieldwork:
-    """Who rated which item, at each moment when the researcher looked. The scores are drawn anew for each study."""
+    """Who rated which item, at each moment when the researcher looked.
+
+    The scores are drawn anew for each study.
+    """
 
     design: Design
     levels: dict
@@ -74,7 +79,8 @@ class Lab:
             if (turn := turns.current_turn(rater)) is None:
                 at_work.remove(rater)
                 continue
-            # The scores only steer how far a sample is enlarged. Two groups are calm, and two are not.
+            # The scores only steer how far a sample is enlarged.
+            # Two groups are calm, and two are not.
             calm = Item.objects.filter(
                 pk=turn.item_id, first__condition__levels__race__in=GROUPS[:2]
             ).exists()

@@ -12,7 +12,10 @@ from persona_stats.scores import Scores
 
 
 def is_found(dice, fall=0):
-    """Poorer conversations run longer, and the judge marks later turns down. People rate 150 turns."""
+    """Poorer conversations run longer, and the judge marks later turns down.
+
+    People rate 150 turns.
+    """
     quality = dice.normal(3, 0.8, 60)
     sizes = np.where(quality < 3, 8, 3)
     talk, lengths, turns = (

@@ -39,7 +39,10 @@ def _scores(groups, people, verdicts, scale):
 
 
 def coverage(scale, shares, rated, draws):
-    """The judge gives the people's label on seven items in ten. Otherwise it guesses, and leans in the last group."""
+    """The judge gives the people's label on seven items in ten.
+
+    Otherwise it guesses, and leans in the last group.
+    """
     dice, groups, rows = np.random.default_rng(rated), np.repeat(np.arange(_GROUPS), _ITEMS), []
     sample = np.flatnonzero(np.tile(np.arange(_ITEMS) < rated, _GROUPS))
     for _ in range(draws):
@@ -85,7 +88,10 @@ def groups_of_raters_differ(dice):
 
 @transaction.atomic
 def findings_with_six_prompts(seed, gap=0):
-    """A whole study of three groups. Each prompt has its own words, length, refusals and level of ratings."""
+    """A whole study of three groups.
+
+    Each prompt has its own words, length, refusals and level of ratings.
+    """
     dice, rows, hidden = np.random.default_rng(seed), [], {}
     vocabulary = np.array([a + b + c for a in "bcdfghjklm" for b in "aeiou" for c in "npst"])
     for prompt in range(6):

@@ -118,7 +118,7 @@ class RatedStudy:
             ).gaps()
 
     def means_covered(self):
-        """The truth is what this study's raters would give, each with their share of the ratings."""
+        """The truth is what the raters would give, each with their share of the ratings."""
         for code, name in enumerate(self.scores.group_names):
             mean = group_estimates(self.scores, next(iter(self._verdicts)), code)["corrected"]
             yield (
@@ -133,7 +133,9 @@ class RatedStudy:
         return self._truth(GROUPS.index(group), habits) - self._truth(0, habits)
 
     def judges_bias(self):
-        """How much further from the people the judge is in the affected group than in the reference."""
+        """How much further from the people the judge is in the affected group than in the
+        reference.
+        """
         spread = np.hypot(np.hypot(_BY_QUESTION, _BY_ITEM), np.hypot(self._world.judge_noise, 0.15))
         level = self._world.level
         return _mean_score(level + self._world.inflation, spread) - _mean_score(level, spread)
