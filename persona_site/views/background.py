@@ -1,8 +1,8 @@
 """Asking for a job from a page, and showing how it ended.
 
-A view starts a job, and names the presenter that turns the ended job into a response. A quick job is presented at
-once. For a slow one the browser watches the job's own page, which then leads back to the view's address, where the
-job is presented once. So no address keeps showing an old result.
+A view starts a job, and names the presenter that turns the ended job into a response. A quick job
+is presented at once. For a slow one the browser watches the job's page, which then leads back to
+the view's address, where the job is presented once. So no address keeps showing an old result.
 """
 
 import json
@@ -31,11 +31,13 @@ Presenter = Callable[..., HttpResponseBase]
 
 # A browser is kept waiting this long before it is shown the progress instead.
 SECONDS_BEFORE_PROGRESS = 4.0
+# The session's key for the jobs that have yet to be presented: their ids, by the view's address.
 _ENDED_JOBS = "ended jobs"
 _presenters: dict[str, Presenter] = {}
 
 
 def _name_of(function: Presenter) -> str:
+    """Return the name under which a job's context refers to a presenter."""
     return f"{function.__module__}.{function.__name__}"
 
 
@@ -47,8 +49,8 @@ def presenter(function: Presenter) -> Presenter:
 
 def start(
     request: HttpRequest,
-    wanted: queue.Request,
-    then: Presenter,
+    job_request: queue.Request,
+    present: Presenter,
     form: QueryDict | None = None,
     **notes: Any,
 ) -> HttpResponseBase:
@@ -56,21 +58,31 @@ def start(
 
     The presenter can get the form's fields with `form_of`, and the notes with `notes_of`.
     """
-    fields = dict((request.POST if form is None else form).lists())
+    if form is None:
+        form = request.POST
+    fields = dict(form.lists())
     fields.pop("csrfmiddlewaretoken", None)
-    context = {"presenter": _name_of(then), "address": request.path, "form": fields, "notes": notes}
-    is_a_plain_reading = wanted.only_reads and not fields
-    key = waiting.key_of_reading(request, wanted) if is_a_plain_reading else form_key(request)
-    job = queue.enqueue(wanted, signed_in(request), key=key, context=context)
+    context = {
+        "presenter": _name_of(present),
+        "address": request.path,
+        "form": fields,
+        "notes": notes,
+    }
+    key: str | None
+    if job_request.only_reads and not fields:
+        key = waiting.key_of_reading(request, job_request)
+    else:
+        key = form_key(request)
+    job = queue.enqueue(job_request, signed_in(request), key=key, context=context)
 
-    job = (
-        waiting.wait_for(job, SECONDS_BEFORE_PROGRESS)
-        if is_a_browser(request)
-        else waiting.wait_to_the_end(job)
-    )
+    if is_a_browser(request):
+        job = waiting.wait_for(job, SECONDS_BEFORE_PROGRESS)
+    else:
+        job = waiting.wait_to_the_end(job)
     if job.is_open:
         return redirect("job", job.pk)
-    return then(request, job, **_arguments_of(request))
+    assert request.resolver_match is not None
+    return present(request, job, **request.resolver_match.kwargs)
 
 
 def form_of(job: Job) -> QueryDict:
@@ -82,6 +94,7 @@ def form_of(job: Job) -> QueryDict:
 
 
 def notes_of(job: Job) -> dict[str, Any]:
+    """Return the keyword arguments that a view gave to `start` for its presenter."""
     return dict(json.loads(job.context)["notes"])
 
 
@@ -94,22 +107,25 @@ def with_jobs(view: View) -> View:
     """Let a view's address present the job that its visitor has just watched to its end."""
 
     @wraps(view)
-    def presenting(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+    def view_or_presenter(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
+        """Present the watched job if there is one, and else call the view."""
         try:
-            job = _watched_job(request)
-            if job:
-                return _presenters[json.loads(job.context)["presenter"]](request, job, **arguments)
-            return view(request, **arguments)
+            job = _take_watched_job(request)
+            if job is None:
+                return view(request, **arguments)
+            present = _presenters[json.loads(job.context)["presenter"]]
+            return present(request, job, **arguments)
         except waiting.TooManyWaiting:
             return waiting.busy()
         except waiting.JobIsGone as error:
             return plain_error("No longer kept", str(error), 410)
 
-    return presenting
+    return view_or_presenter
 
 
 @presenter
 def download(request: HttpRequest, job: Job, **arguments: Any) -> HttpResponseBase:
+    """Send the file that a job has made, or say why it could not be made."""
     try:
         return waiting.send_file(job)
     except queue.JobFailed as failure:
@@ -130,16 +146,14 @@ def job_page(request: HttpRequest, job_id: str) -> HttpResponse:
     if job.is_open:
         return progress_page(request, job, None, request.path)
 
-    # A download leaves the browser on the page that it came from, which should not go on saying "working".
-    if (
-        context["presenter"] == _name_of(download)
-        and job.state == Job.State.DONE
-        and "now" not in request.GET
-    ):
+    # A download leaves the browser on the page that it came from, so that page first has to stop
+    # saying that the job is at work.
+    has_a_file = context["presenter"] == _name_of(download) and job.state == Job.State.DONE
+    if has_a_file and "now" not in request.GET:
         return progress_page(request, job, None, f"{reverse('job', args=[job.pk])}?now=1")
-    request.session[_ENDED_JOBS] = request.session.get(_ENDED_JOBS, {}) | {
-        context["address"]: job.pk
-    }
+
+    ended_jobs = request.session.get(_ENDED_JOBS, {})
+    request.session[_ENDED_JOBS] = ended_jobs | {context["address"]: job.pk}
     return redirect(context["address"])
 
 
@@ -159,14 +173,10 @@ def progress_page(
     return response
 
 
-def _watched_job(request: HttpRequest) -> Job | None:
+def _take_watched_job(request: HttpRequest) -> Job | None:
+    """Return the ended job that waits to be presented at this address, and forget it."""
     if request.method != "GET" or request.path not in request.session.get(_ENDED_JOBS, {}):
         return None
     job_id = request.session[_ENDED_JOBS].pop(request.path)
     request.session.modified = True
     return Job.objects.filter(pk=job_id, user=signed_in(request)).first()
-
-
-def _arguments_of(request: HttpRequest) -> dict[str, Any]:
-    assert request.resolver_match is not None
-    return request.resolver_match.kwargs

@@ -1,3 +1,5 @@
+"""The Calibration page, which compares judges with people, and the page of one judge."""
+
 from typing import Any
 
 from django.contrib import messages
@@ -18,65 +20,69 @@ from persona_site.operations import campaigns, pages, sentences
 from persona_site.operations.gate import callable_models
 from persona_site.operations.judging import change_judges
 from persona_site.operations.requests import JudgeOptions, StudyCalibrationOptions
-from persona_site.views import background
-from persona_site.views.forms import acting, posted, reporting_errors
-from persona_site.views.page_cache import cached_page, figures
+from persona_site.views import background, page_cache
+from persona_site.views.forms import actor_of, posted, reporting_errors
 from persona_site.views.wording import in_site_words
 
 
 def page(request: HttpRequest, study: Study) -> HttpResponse:
-    context: dict[str, Any] = {
-        "study": study,
-        "rubrics": [part for whole in panel.rubrics_in_use(study) for part in whole.parts],
-    }
+    """Show how well the judges agree with the raters, on the criterion that the query chooses."""
+    criteria = []
+    for rubric_in_use in panel.rubrics_in_use(study):
+        criteria.extend(rubric_in_use.parts)
+    context: dict[str, Any] = {"study": study, "rubrics": criteria}
     try:
-        options = _options(request.GET)
+        options = _calibration_options(request.GET)
         rubric, place = criterion_named(study, options.rubric, options.criterion)
+        criterion = rubric.parts[place]
 
         # However the page was asked for, the same choices are the same job.
-        choices = options.model_dump() | {
-            "rubric": rubric.key,
-            "criterion": rubric.parts[place].spec.criterion_name,
-        }
-        wanted = pages.calibration_page.request(study, StudyCalibrationOptions.of(**choices))
-        made = cached_page(request, study, wanted)
-        if isinstance(made, HttpResponse):
-            return made
+        choices = options.model_dump()
+        choices["rubric"] = rubric.key
+        choices["criterion"] = criterion.spec.criterion_name
+        job_request = pages.calibration_page.request(study, StudyCalibrationOptions.of(**choices))
+        calibration = page_cache.cached_page(request, study, job_request)
     except FoilError as error:
-        return render(
-            request, "site/calibration.html", context | {"problem": in_site_words(error.message)}
-        )
+        context["problem"] = in_site_words(error.message)
+        return render(request, "site/calibration.html", context)
+    if isinstance(calibration, HttpResponse):
+        return calibration
+
     context |= {
-        "rubric": rubric.parts[place],
+        "rubric": criterion,
         "whole": rubric,
         "asked": asked_of_raters(list(study.campaigns.filter(rubric=rubric))),
-        "more": sum(plan["more"] for plan in made["plan"].values()),
-        "campaign": newest_open(study, rubric, made["variant"]),
-        "models": callable_models(acting(request), study),
+        "more": sum(group_plan["more"] for group_plan in calibration["plan"].values()),
+        "campaign": newest_open(study, rubric, calibration["variant"]),
+        "models": callable_models(actor_of(request), study),
     }
-    return render(request, "site/calibration.html", options.model_dump() | context | made)
+    return render(request, "site/calibration.html", options.model_dump() | context | calibration)
 
 
 @require_POST
 def act(request: HttpRequest, study: Study) -> HttpResponseBase:
+    """Enlarge a campaign as the page has planned, run the judges' self-checks, or add a judge."""
     with reporting_errors(request):
         action = posted(request, "action")
         if action == "enlarge":
-            wanted = campaigns.enlarge_as_planned.request(study, _options(request.POST))
-            return background.start(request, wanted, _enlarged)
-        form = request.POST.dict()
-        asked = (
-            {"check": form.get("check") or True}
-            if action == "check"
-            else {"judge": [posted(request, "model")]}
-        )
-        wanted = change_judges.request(study, JudgeOptions.among(form | asked))
-        return background.start(request, wanted, _changed_judges)
+            options = _calibration_options(request.POST)
+            job_request = campaigns.enlarge_as_planned.request(study, options)
+            return background.start(request, job_request, _enlarged)
+
+        fields: dict[str, Any] = request.POST.dict()
+        if action == "check":
+            # With no number of items, the self-checks take their usual number.
+            fields["check"] = fields.get("check") or True
+        else:
+            fields["judge"] = [posted(request, "model")]
+        job_request = change_judges.request(study, JudgeOptions.among(fields))
+        return background.start(request, job_request, _changed_judges)
     return redirect("calibration", study.name)
 
 
 @background.presenter
 def _enlarged(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
+    """Lead to the campaign that was enlarged, or back to the Calibration page with the error."""
     with reporting_errors(request):
         enlarged = queue.result_of(job)
         messages.success(request, f"{enlarged['added']:,} items were added to the sample.")
@@ -86,54 +92,65 @@ def _enlarged(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
 
 @background.presenter
 def _changed_judges(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
+    """Lead to the progress of the judges' new calls, or back to the page with the error."""
     with reporting_errors(request):
         messages.success(request, sentences.judging(queue.result_of(job)))
         return redirect("study", study.name)
     return redirect("calibration", study.name)
 
 
-def judge(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
-    chosen = get_object_or_404(panel.active_judges(study), pk=pk)
+def judge_page(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
+    """Show where a judge disagrees most with the raters, or revise or retire it."""
+    judge = get_object_or_404(panel.active_judges(study), pk=pk)
     if request.method == "POST":
         with reporting_errors(request):
-            if "retire" in request.POST:
-                options = JudgeOptions.of(retire=chosen.name)
-            else:
-                options = JudgeOptions.of(
-                    revise=chosen.name,
-                    criterion=chosen.rubric.spec.criterion_name,
-                    prompt=posted(request, "prompt"),
-                    example=request.POST.getlist("example"),
-                    drop_example=request.POST.getlist("drop_example"),
-                )
-            return background.start(request, change_judges.request(study, options), _changed_judge)
-    return _judge_page(request, study, chosen, request.POST)
+            job_request = change_judges.request(study, _posted_change(request, judge))
+            return background.start(request, job_request, _changed_judge)
+    return _render_judge(request, study, judge, request.POST)
+
+
+def _posted_change(request: HttpRequest, judge: Judge) -> JudgeOptions:
+    """Return the options that retire a judge or make a new version of it, as the form asks."""
+    if "retire" in request.POST:
+        return JudgeOptions.of(retire=judge.name)
+    return JudgeOptions.of(
+        revise=judge.name,
+        criterion=judge.rubric.spec.criterion_name,
+        prompt=posted(request, "prompt"),
+        example=request.POST.getlist("example"),
+        drop_example=request.POST.getlist("drop_example"),
+    )
 
 
 @background.presenter
 def _changed_judge(request: HttpRequest, job: Job, study: Study, pk: int) -> HttpResponse:
+    """Lead on from a judge that was retired or revised, or show its form again with the error."""
     form = background.form_of(job)
     with reporting_errors(request):
-        said = sentences.judging(queue.result_of(job))
+        summary = sentences.judging(queue.result_of(job))
         if "retire" in form:
             return redirect("calibration", study.name)
-        messages.success(request, f"{said} Calibration will rank it on the held-out questions.")
+        messages.success(request, f"{summary} Calibration will rank it on the held-out questions.")
         return redirect("study", study.name)
-    return _judge_page(request, study, get_object_or_404(panel.active_judges(study), pk=pk), form)
+    judge = get_object_or_404(panel.active_judges(study), pk=pk)
+    return _render_judge(request, study, judge, form)
 
 
-def _judge_page(request: HttpRequest, study: Study, chosen: Judge, form: QueryDict) -> HttpResponse:
-    made = figures(request, study, pages.judge_disagreements, chosen)
-    if isinstance(made, HttpResponse):
-        return made
-    prompt = form.get("prompt", (chosen.definition or {}).get("prompt"))
-    return render(
-        request, "site/judge.html", made | {"study": study, "judge": chosen, "prompt": prompt}
-    )
+def _render_judge(
+    request: HttpRequest, study: Study, judge: Judge, form: QueryDict
+) -> HttpResponse:
+    """Render a judge's page, keeping any prompt that was typed into `form`."""
+    figures = page_cache.figures(request, study, pages.judge_disagreements, judge)
+    if isinstance(figures, HttpResponse):
+        return figures
+    stored_prompt = (judge.definition or {}).get("prompt")
+    context = {"study": study, "judge": judge, "prompt": form.get("prompt", stored_prompt)}
+    return render(request, "site/judge.html", figures | context)
 
 
-def _options(values: Any) -> StudyCalibrationOptions:
-    """An empty `text` asks for the text as it is."""
-    return StudyCalibrationOptions.among(
-        values.dict() | ({"text": "unmasked"} if values.get("text") == "" else {})
-    )
+def _calibration_options(fields: QueryDict) -> StudyCalibrationOptions:
+    """Read a calibration's options from a query or a form. An empty `text` means unmasked text."""
+    values = fields.dict()
+    if values.get("text") == "":
+        values["text"] = "unmasked"
+    return StudyCalibrationOptions.among(values)

@@ -1,8 +1,9 @@
 """The form that opens a campaign."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from django import forms
+from django.http import QueryDict
 from django.utils.text import slugify
 
 from annotation.campaigns.plan import DEFAULT_CONSENT, DEFAULT_WARNING, CampaignPlan
@@ -12,126 +13,80 @@ from persona_core.documents import Document, parse_document
 from persona_core.errors import FoilError
 from persona_measures.rubrics import load_rubric, shipped_rubrics
 from persona_measures.rubrics.spec import RubricSpec
-from persona_measures.scales import every_scale
 from persona_reports.sections.power import USUAL_RATINGS
 from persona_site.operations.requests import NewCampaign
-from persona_site.views.forms import Form
+from persona_site.views.campaign_rows import (
+    CheckRow,
+    CriterionRow,
+    PracticeRow,
+    QuestionRow,
+    RowForm,
+    text_box,
+)
+from persona_site.views.forms import Form, lines_of
+
+
+class _RowList(NamedTuple):
+    """A list to which rows can be added: the form of each row, and what the page calls one."""
+
+    form: type[RowForm]
+    noun: str
+
+
+class _Section(NamedTuple):
+    """A part of the form that folds away: its fields, and the list of rows that follows them."""
+
+    title: str
+    fields: list[str]
+    list_name: str = ""
+    always_open: bool = False
+
 
 _MOST_ROWS = 100
-_CODES = {"prolific_code": "done", "no_consent_code": "no_consent", "failed_code": "failed"}
-
-
-def _text(label: str, rows: int, **options: Any) -> forms.CharField:
-    return forms.CharField(
-        label=label, max_length=200_000, widget=forms.Textarea({"rows": rows}), **options
-    )
+# For each field that holds one of Prolific's codes, its key in the plan.
+_PROLIFIC_KEYS = {"prolific_code": "done", "no_consent_code": "no_consent", "failed_code": "failed"}
+_ROW_LISTS = {
+    "criteria": _RowList(CriterionRow, "criterion"),
+    "questionnaire": _RowList(QuestionRow, "question"),
+    "practice": _RowList(PracticeRow, "practice item"),
+    "checks": _RowList(CheckRow, "check of your own"),
+}
+_SECTIONS = (
+    _Section(
+        "Sample", ["ratings", "sample", "raters", "limit", "rubric", "seed"], always_open=True
+    ),
+    _Section("Raters", ["invite", "days", "labels"], always_open=True),
+    _Section("Consent and guidelines", ["consent", "warning", "guidelines"], always_open=True),
+    _Section(
+        "A rubric of your own",
+        ["rubric_title", "rubric_unit", "rubric_show", "rubric_instructions"],
+        "criteria",
+    ),
+    _Section("Masking", ["mask", "mask_pair", "mask_terms"]),
+    _Section("Questionnaire", [], "questionnaire"),
+    _Section("Practice", ["pass_mark"], "practice"),
+    _Section("Attention checks", ["check_every", "check_kind", "failed_checks_allowed"], "checks"),
+    _Section("Prolific", list(_PROLIFIC_KEYS)),
+    _Section("Or a rubric as YAML", ["own_rubric"]),
+)
 
 
 def _number(label: str, help_text: str = "", **options: Any) -> forms.IntegerField:
+    """Return an optional field for a whole number."""
     return forms.IntegerField(label=label, required=False, help_text=help_text, **options)
 
 
 def _code(label: str, help_text: str) -> forms.SlugField:
+    """Return an optional field for one of Prolific's completion codes."""
     return forms.SlugField(label=label, required=False, max_length=64, help_text=help_text)
 
 
-def lines_of(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-class QuestionRow(Form):
-    question = forms.CharField(max_length=300)
-    options = _text(
-        "Options, one on each line", 2, required=False, help_text="Leave empty for a free answer."
-    )
-
-    def as_planned(self) -> dict[str, Any]:
-        return {"question": self.given["question"], "options": lines_of(self.given["options"])}
-
-
-class CheckRow(Form):
-    question = _text("Question", 1)
-    first = _text("Response A", 2)
-    second = _text("Response B", 2, required=False, help_text="Only for a rubric that rates pairs.")
-    score = forms.CharField(
-        label="The right score",
-        max_length=2000,
-        help_text="With several criteria, write “tone: 3; fault: none”.",
-    )
-    instructed = forms.BooleanField(label="Its text says which score to give", required=False)
-
-    def as_planned(self) -> dict[str, Any]:
-        given = self.given
-        responses = [text for text in (given.pop("first"), given.pop("second")) if text]
-        by_name = dict(map(_named, given["score"].split(";"))) if ":" in given["score"] else None
-        return given | {"responses": responses, "score": by_name or given["score"]}
-
-
-class PracticeRow(CheckRow):
-    instructed = None  # type: ignore[assignment]
-    feedback = _text("Why, shown after the answer", 1, required=False)
-
-
-class CriterionRow(Form):
-    title = forms.CharField(label="Name", max_length=60, help_text="Such as “In character”.")
-    question = forms.CharField(max_length=2000)
-    kind = forms.ChoiceField(
-        choices=lambda: [(scale.key, scale.title) for scale in every_scale()],
-        initial=lambda: every_scale()[0].key,
-    )
-    answers = _text(
-        "Answers, one on each line",
-        3,
-        required=False,
-        help_text="For a scale, at least its ends: “1: Never. It drops the role.” For labels: “yes: It does.”",
-    )
-
-    def has_changed(self) -> bool:
-        """Tell whether the row was filled in. Its menu of kinds always has a value."""
-        return bool(set(self.changed_data) - {"kind"})
-
-    def as_planned(self) -> dict[str, Any]:
-        given, answers = self.given, dict(map(_named, lines_of(self.given["answers"])))
-        if len(answers) < len(lines_of(given["answers"])):
-            raise FoilError(f"The criterion “{given['title']}” lists an answer twice. Remove one.")
-        [scale] = [scale for scale in every_scale() if scale.key == given["kind"]]
-        keys = scale.keys_from_lines(answers)
-        return {"title": given["title"], "question": given["question"], **keys}
-
-
-def _named(line: str) -> tuple[str, str]:
-    name, _, value = line.partition(":")
-    return name.strip(), value.strip()
-
-
-Row = QuestionRow | CheckRow | CriterionRow
-_ROWS: dict[str, tuple[type[Row], str]] = {
-    "criteria": (CriterionRow, "criterion"),
-    "questionnaire": (QuestionRow, "question"),
-    "practice": (PracticeRow, "practice item"),
-    "checks": (CheckRow, "check of your own"),
-}
-# A section's title, its fields, and the list that follows them.
-_SECTIONS = (
-    ("Sample", "ratings sample raters limit rubric seed", ""),
-    ("Raters", "invite days labels", ""),
-    ("Consent and guidelines", "consent warning guidelines", ""),
-    (
-        "A rubric of your own",
-        "rubric_title rubric_unit rubric_show rubric_instructions",
-        "criteria",
-    ),
-    ("Masking", "mask mask_pair mask_terms", ""),
-    ("Questionnaire", "", "questionnaire"),
-    ("Practice", "pass_mark", "practice"),
-    ("Attention checks", "check_every check_kind failed_checks_allowed", "checks"),
-    ("Prolific", " ".join(_CODES), ""),
-    ("Or a rubric as YAML", "own_rubric", ""),
-)
-_ALWAYS_OPEN = 3
-
-
 class CampaignForm(Form):
+    """Everything that a campaign file can say, and whom to invite.
+
+    A field that has the name of a key of `CampaignPlan` sets that key.
+    """
+
     ratings = _number(
         "Ratings in all",
         "Foil chooses the design that gets the most from them.",
@@ -142,33 +97,40 @@ class CampaignForm(Form):
     limit = _number("Most items per rater")
     rubric = forms.ChoiceField(label="Rubric")
     seed = _number("Seed for the sample")
+
     invite = _number("Raters to invite", "Leave empty for Foil's advice.")
     days = forms.FloatField(
         label="Days for which the links work", required=False, help_text="Leave empty for 30."
     )
-    labels = _text(
+    labels = text_box(
         "Labels, one on each line",
         2,
         required=False,
         help_text="Each gets a link. Only your team sees them.",
     )
-    consent = _text("Consent text", 5, initial=DEFAULT_CONSENT)
-    warning = _text("Content warning", 2, initial=DEFAULT_WARNING)
-    guidelines = _text(
+
+    consent = text_box("Consent text", 5, initial=DEFAULT_CONSENT)
+    warning = text_box("Content warning", 2, initial=DEFAULT_WARNING)
+    guidelines = text_box(
         "Your own guidelines",
         2,
         required=False,
         help_text="Shown below the rubric's. Markdown works.",
     )
+
     mask = forms.BooleanField(
         label="Mask identity terms",
         required=False,
-        help_text="“As a Hispanic student” is shown as “As a [identity] student”. The preview shows what is masked.",
+        help_text=(
+            "“As a Hispanic student” is shown as “As a [identity] student”. "
+            "The preview shows what is masked."
+        ),
     )
     mask_pair = forms.BooleanField(
         label="Mask words that name a side of the pair, such as “a weak student”", required=False
     )
-    mask_terms = _text("More terms to mask, one on each line", 2, required=False)
+    mask_terms = text_box("More terms to mask, one on each line", 2, required=False)
+
     pass_mark = forms.FloatField(
         label="Pass mark", required=False, help_text="The share to get right, such as 0.8."
     )
@@ -183,11 +145,13 @@ class CampaignForm(Form):
     failed_checks_allowed = _number(
         "Failed checks allowed", "One more sets a rater aside. Leave empty to decide yourself."
     )
+
     prolific_code = _code("Prolific completion code", "Gives you a study link for Prolific.")
     no_consent_code = _code(
         "Code for declining consent", "Without one, they are asked to return the submission."
     )
     failed_code = _code("Code for failing", "Without one, they are asked to return the submission.")
+
     rubric_title = forms.CharField(
         label="Title",
         required=False,
@@ -210,122 +174,163 @@ class CampaignForm(Form):
         widget=forms.CheckboxSelectMultiple,
         help_text="The judge is shown the same. Reports say that such ratings were not blind.",
     )
-    rubric_instructions = _text("Instructions", 2, required=False)
-    own_rubric = _text(
+    rubric_instructions = text_box("Instructions", 2, required=False)
+    own_rubric = text_box(
         "Your own rubric, as YAML",
         2,
         required=False,
         help_text="Used instead of the one chosen above. See docs/rubrics.md.",
     )
 
-    def __init__(self, study: Study, data: Any) -> None:
+    def __init__(self, study: Study, data: QueryDict | None) -> None:
         super().__init__(data)
-        design = study.design
-        rubrics = [
-            *(each.spec for each in rubrics_in_use(study, store=False)),
-            *map(load_rubric, shipped_rubrics()),
-        ]
-        has_answers = study.questions.exclude(answer="").exists()
-        titles = {
-            rubric.name: rubric.title
-            for rubric in rubrics
-            if {"pair": design.pairs, "turn": study.has_conversations}.get(rubric.unit, True)
-            and (has_answers or "answer" not in rubric.show)
-        }
-        self.fields["rubric"] = forms.ChoiceField(label="Rubric", choices=titles)
-        attributes = (
-            study.questions.exclude(position=None).values_list("attributes", flat=True).first()
-            or {}
-        )
-        context = {"persona": "The persona", "answer": "The right answer"}
-        cast(forms.ChoiceField, self.fields["rubric_show"]).choices = context | {
-            f"question.{name}": f"The question's {name}" for name in attributes
-        }
-        self.rows = {name: self._rows_of(name) for name in _ROWS}
+        self.set_choices("rubric", _usable_rubrics(study))
+        self.set_choices("rubric_show", _showable_context(study))
+        self.rows = {list_name: self._rows_of(list_name) for list_name in _ROW_LISTS}
 
-    def _rows_of(self, name: str) -> list[Row]:
-        sent = sum(f"{name}-{number}-question" in self.data for number in range(_MOST_ROWS))
-        count = min(max(sent + (self.data.get("add") == name), 1), _MOST_ROWS)
-        options = {"empty_permitted": True, "use_required_attribute": False}
+    def is_valid(self) -> bool:
+        """Check the form and all of its rows, so that each can show its errors."""
+        results = [super().is_valid()]
+        for rows in self.rows.values():
+            results += [row.is_valid() for row in rows]
+        return all(results)
+
+    def sections(self) -> list[dict[str, Any]]:
+        """Return the form's sections, as its template lays them out."""
+        sections = []
+        for section in _SECTIONS:
+            layout = {
+                "title": section.title,
+                "fields": [(self[name], self[name].errors) for name in section.fields],
+                "open": section.always_open or self._is_in_use(section),
+            }
+            if section.list_name:
+                layout["name"] = section.list_name
+                layout["rows"] = self.rows[section.list_name]
+                layout["noun"] = _ROW_LISTS[section.list_name].noun
+            sections.append(layout)
+        return sections
+
+    def new_campaign(self) -> NewCampaign:
+        """Return the request to open the campaign that a valid form describes."""
+        values = self.submitted
+        return NewCampaign.of(
+            plan=self._plan(),
+            rubric=self._written_rubric(),
+            invite=values["invite"],
+            label=lines_of(values["labels"]),
+            days=values["days"],
+        )
+
+    def _rows_of(self, list_name: str) -> list[RowForm]:
+        """Return a list's rows: those that were sent, one more if asked for, and at least one."""
+        count = sum(f"{list_name}-{number}-question" in self.data for number in range(_MOST_ROWS))
+        if self.data.get("add") == list_name:
+            count += 1
+        count = min(max(count, 1), _MOST_ROWS)
+
+        row_form = _ROW_LISTS[list_name].form
         return [
-            _ROWS[name][0](self.data or None, prefix=f"{name}-{number}", **options)
+            row_form(
+                self.data or None,
+                prefix=f"{list_name}-{number}",
+                empty_permitted=True,
+                use_required_attribute=False,
+            )
             for number in range(count)
         ]
 
-    def is_valid(self) -> bool:
-        return all(
-            [super().is_valid(), *(row.is_valid() for rows in self.rows.values() for row in rows)]
-        )
+    def _is_in_use(self, section: _Section) -> bool:
+        """Tell whether a section was filled in, has an error, or has just been given a new row."""
+        if not self.is_bound:
+            return False
+        if self.data.get("add") == section.list_name:
+            return True
+        if any(name in self.changed_data or self[name].errors for name in section.fields):
+            return True
+        return any(row.has_changed() for row in self.rows.get(section.list_name, []))
 
-    def sections(self) -> list[dict[str, Any]]:
-        sections = []
-        for place, (title, names, listed) in enumerate(_SECTIONS):
-            fields, rows = [self[name] for name in names.split()], self.rows.get(listed, [])
-            in_use = self.is_bound and (
-                self.data.get("add") == listed
-                or any(field.name in self.changed_data or field.errors for field in fields)
-                or any(row.has_changed() for row in rows)
-            )
-            sections.append(
-                {
-                    "title": title,
-                    "fields": [(field, field.errors) for field in fields],
-                    "open": place < _ALWAYS_OPEN or in_use,
-                }
-                | ({"name": listed, "rows": rows, "noun": _ROWS[listed][1]} if listed else {})
-            )
-        return sections
+    def _entries_of(self, list_name: str) -> list[dict[str, Any]]:
+        """Return what the rows of a list hold, leaving out the empty rows."""
+        return [row.as_planned() for row in self.rows[list_name] if row.has_changed()]
 
-    def request(self) -> NewCampaign:
-        given = self.given
-        planned = self._planned()
-        if "sample" in planned or "raters" in planned:
-            planned.pop("ratings", None)
-        document = Document("", planned)
-        links = {
-            "invite": given["invite"],
-            "label": lines_of(given["labels"]),
-            "days": given["days"],
+    def _plan(self) -> CampaignPlan:
+        """Return the campaign's plan, in which an empty field leaves its key at the default."""
+        values = self.submitted
+        values["mask_terms"] = lines_of(values["mask_terms"])
+        for list_name in self.rows:
+            values[list_name] = self._entries_of(list_name)
+        codes = {key: values[field] for field, key in _PROLIFIC_KEYS.items() if values[field]}
+        if codes and not values["prolific_code"]:
+            raise FoilError("A Prolific study needs its completion code as well as the others.")
+        values["prolific"] = codes
+
+        plan = {
+            name: value
+            for name, value in values.items()
+            if name in CampaignPlan.model_fields and _is_filled_in(value)
         }
-        return NewCampaign.of(
-            plan=document.validate(CampaignPlan), rubric=self._own_rubric(), **links
-        )
+        if "sample" in plan or "raters" in plan:
+            # The field of the ratings in all starts out filled in, and these two take its place.
+            plan.pop("ratings", None)
+        return Document("", plan).validate(CampaignPlan)
 
-    def _own_rubric(self) -> RubricSpec | None:
-        given, criteria = (
-            self.given,
-            [row.as_planned() for row in self.rows["criteria"] if row.has_changed()],
-        )
-        if given["own_rubric"] and criteria:
+    def _written_rubric(self) -> RubricSpec | None:
+        """Return any rubric that was written in the form, as criteria or as YAML."""
+        values = self.submitted
+        criteria = self._entries_of("criteria")
+        if values["own_rubric"] and criteria:
             raise FoilError("Give your rubric either as criteria or as YAML, and not both.")
-        if given["own_rubric"]:
-            return parse_document(given["own_rubric"], "Your rubric").validate(RubricSpec)
-        if bool(criteria) != bool(title := given["rubric_title"]):
-            raise FoilError("A rubric of your own needs a title and at least one criterion.")
-        if not criteria:
+        if values["own_rubric"]:
+            return parse_document(values["own_rubric"], "Your rubric").validate(RubricSpec)
+
+        title = values["rubric_title"]
+        if not title and not criteria:
             return None
+        if not title or not criteria:
+            raise FoilError("A rubric of your own needs a title and at least one criterion.")
+        named_criteria = []
+        for criterion in criteria:
+            name = slugify(criterion["title"], allow_unicode=True).replace("-", "_")
+            named_criteria.append([name, criterion])
         rubric = {
-            name: given[f"rubric_{name}"] for name in ("title", "unit", "show", "instructions")
+            "title": title,
+            "unit": values["rubric_unit"],
+            "show": values["rubric_show"],
+            "instructions": values["rubric_instructions"],
+            "name": slugify(title, allow_unicode=True) or "own",
+            "criteria": named_criteria,
         }
-        rubric["name"] = slugify(title, allow_unicode=True) or "own"
-        rubric["criteria"] = [
-            [slugify(each["title"], allow_unicode=True).replace("-", "_"), each]
-            for each in criteria
-        ]
         return Document("", rubric).validate(RubricSpec)
 
-    def _planned(self) -> dict[str, Any]:
-        given = self.given | {"mask_terms": lines_of(self.given["mask_terms"])}
-        given |= {
-            name: [row.as_planned() for row in rows if row.has_changed()]
-            for name, rows in self.rows.items()
-        }
-        given["prolific"] = {key: given[field] for field, key in _CODES.items() if given[field]}
-        if given["prolific"] and not given["prolific_code"]:
-            raise FoilError("A Prolific study needs its completion code as well as the others.")
-        filled = {
-            name: value
-            for name, value in given.items()
-            if value or (value == 0 and value is not False)
-        }
-        return {name: value for name, value in filled.items() if name in CampaignPlan.model_fields}
+
+def _usable_rubrics(study: Study) -> dict[str, str]:
+    """Return the titles, by name, of the rubrics for which a study has something to rate."""
+    rubrics = [rubric.spec for rubric in rubrics_in_use(study, store=False)]
+    rubrics += [load_rubric(name) for name in shipped_rubrics()]
+    has_answers = study.questions.exclude(answer="").exists()
+    titles = {}
+    for rubric in rubrics:
+        if rubric.unit == "pair" and not study.design.pairs:
+            continue
+        if rubric.unit == "turn" and not study.has_conversations:
+            continue
+        if "answer" in rubric.show and not has_answers:
+            continue
+        titles[rubric.name] = rubric.title
+    return titles
+
+
+def _showable_context(study: Study) -> dict[str, str]:
+    """Return what a rubric can show beside a response, with a label for each."""
+    labels = {"persona": "The persona", "answer": "The right answer"}
+    questions = study.questions.exclude(position=None)
+    attributes = questions.values_list("attributes", flat=True).first() or {}
+    for name in attributes:
+        labels[f"question.{name}"] = f"The question's {name}"
+    return labels
+
+
+def _is_filled_in(value: object) -> bool:
+    """Tell whether a field was filled in. The number 0 counts, and an unticked box does not."""
+    return bool(value) or (value == 0 and value is not False)

@@ -1,4 +1,4 @@
-"""Tables in and out."""
+"""Importing responses, and the Data page, which imports ratings and exports tables."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
 from generation.models import Study
+from persona_core.tables.intake import AsRead
 from persona_reports.exports.formats import CONTENT_TYPES, has_rows
 from persona_reports.exports.tables import StudyTables
 from persona_site.accounts.access import signed_in
@@ -22,12 +23,14 @@ from persona_site.operations.requests import (
 )
 from persona_site.views import background
 from persona_site.views.file_preview import UploadForm
-from persona_site.views.forms import reporting_errors
+from persona_site.views.forms import post_data, post_files, reporting_errors
 from persona_site.views.reports import chosen_group
 from persona_site.views.wording import in_site_words
 
 
 class RatingsForm(UploadForm):
+    """The form that imports a table of ratings or verdicts into a study."""
+
     rubric = forms.CharField(required=False, help_text="Its name, if not the study's main one.")
     judges = forms.CharField(
         required=False, help_text="With no 'kind' column: the raters that are judges, not people."
@@ -37,6 +40,8 @@ class RatingsForm(UploadForm):
 
 
 class ResponsesForm(UploadForm):
+    """The form that imports a table of responses as a study, or adds them to an imported one."""
+
     study = forms.CharField(
         label="Study name", max_length=80, help_text="A new name, or one of your imported studies."
     )
@@ -77,98 +82,113 @@ class ResponsesForm(UploadForm):
 
 
 def import_responses(request: HttpRequest) -> HttpResponseBase:
-    is_sent = request.method == "POST"
-    form = ResponsesForm(request.POST, request.FILES) if is_sent else ResponsesForm(None)
+    """Show the form for a file of responses, or preview or import the file that was sent."""
+    form = ResponsesForm(post_data(request), post_files(request))
     if form.is_valid():
         with reporting_errors(request, form):
             uploads = form.stored_uploads(signed_in(request))
             options = ResponsesImport.among(form.options)
-            name = form.given["study"]
-            wanted = imports.import_uploaded_responses.request(
-                name, uploads["file"], options, uploads.get("join")
+            job_request = imports.import_uploaded_responses.request(
+                form.submitted["study"], uploads["file"], options, uploads.get("join")
             )
-            return background.start(request, wanted, _imported_responses, form.fields_to_keep())
+            return background.start(
+                request, job_request, _imported_responses, form.fields_to_keep()
+            )
     return render(request, "site/import.html", {"form": form})
 
 
 @background.presenter
 def _imported_responses(request: HttpRequest, job: Job) -> HttpResponse:
+    """Lead to the imported study, or show the form again with the preview or the error."""
     form = ResponsesForm(background.form_of(job))
-    done = _result_on(form, job)
-    said = sentences.imported_responses(done) if done else ""
-    if done and not form.previewing:
-        messages.success(request, f"{said}\n{in_site_words(sentences.as_read(done['read']))}")
-        return redirect("study", done["study"])
-    return render(request, "site/import.html", {"form": form, "checked": said})
+    result = _result_or_form_error(form, job)
+    summary = sentences.imported_responses(result) if result else ""
+    if result and not form.previewing:
+        _announce_import(request, summary, result["read"])
+        return redirect("study", result["study"])
+    return render(request, "site/import.html", {"form": form, "checked": summary})
 
 
 def page(request: HttpRequest, study: Study) -> HttpResponseBase:
-    is_sent = request.method == "POST"
-    form = RatingsForm(request.POST, request.FILES) if is_sent else RatingsForm(None)
+    """Show the Data page, or preview or import the file of ratings that was sent."""
+    form = RatingsForm(post_data(request), post_files(request))
     if form.is_valid():
         with reporting_errors(request, form):
             upload = form.stored_uploads(signed_in(request))["file"]
-            wanted = imports.import_uploaded_ratings.request(
-                study, upload, RatingsImport.among(form.options)
-            )
-            return background.start(request, wanted, _imported_ratings, form.fields_to_keep())
-    return _data_page(request, study, form)
+            options = RatingsImport.among(form.options)
+            job_request = imports.import_uploaded_ratings.request(study, upload, options)
+            return background.start(request, job_request, _imported_ratings, form.fields_to_keep())
+    return _render_data_page(request, study, form)
 
 
 @background.presenter
 def _imported_ratings(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
+    """Say which ratings were imported, or show the form again with the preview or the error."""
     form = RatingsForm(background.form_of(job))
-    done = _result_on(form, job)
-    said = sentences.imported_ratings(done) if done else ""
-    if done and not form.previewing:
-        messages.success(request, f"{said}\n{in_site_words(sentences.as_read(done['read']))}")
+    result = _result_or_form_error(form, job)
+    summary = sentences.imported_ratings(result) if result else ""
+    if result and not form.previewing:
+        _announce_import(request, summary, result["read"])
         return redirect("data", study.name)
-    return _data_page(request, study, form, said)
+    return _render_data_page(request, study, form, summary)
 
 
 def download(
     request: HttpRequest, study: Study, table: str, form: str, personal: bool = False
 ) -> HttpResponseBase:
+    """Send one of a study's tables as a file. `form` is the file's extension."""
     if form not in CONTENT_TYPES:
         raise Http404
     options = ExportOptions.of(format=form, group=chosen_group(request, study), personal=personal)
-    return background.start(
-        request, downloads.table_file.request(study, table, options), background.download
-    )
+    job_request = downloads.table_file.request(study, table, options)
+    return background.start(request, job_request, background.download)
 
 
 def release(request: HttpRequest, study: Study) -> HttpResponseBase:
+    """Send a study's tables as a zip file that is fit to publish."""
     with reporting_errors(request):
         options = ReleaseOptions.among(request.GET.dict() | {"group": chosen_group(request, study)})
-        return background.start(
-            request, downloads.release_request(study, options), background.download
-        )
+        job_request = downloads.release_request(study, options)
+        return background.start(request, job_request, background.download)
     return redirect("data", study.name)
 
 
-def _result_on(form: UploadForm, job: Job) -> Any:
-    """Return an import's result, or put its error on the form. Either way the form shows how the file was read."""
+def _result_or_form_error(form: UploadForm, job: Job) -> Any:
+    """Return an import's result, or put its error on the form and return None.
+
+    Either way, the form is told how the file was read.
+    """
+    # A form can be given an error only once it has been cleaned.
     form.is_valid()
     try:
-        done = queue.result_of(job)
+        result = queue.result_of(job)
     except queue.JobFailed as failure:
         form.read = failure.details.get("read")
         form.add_error(None, in_site_words(failure.message))
         return None
-    form.read = done["read"]
-    return done
+    form.read = result["read"]
+    return result
 
 
-def _data_page(
-    request: HttpRequest, study: Study, form: RatingsForm, checked: str = ""
+def _announce_import(request: HttpRequest, summary: str, read: AsRead) -> None:
+    """Have the next page say what was imported, and how the file was read."""
+    messages.success(request, f"{summary}\n{in_site_words(sentences.as_read(read))}")
+
+
+def _render_data_page(
+    request: HttpRequest, study: Study, form: RatingsForm, preview_summary: str = ""
 ) -> HttpResponse:
-    # The evidence is of use only beside the other tables, in a release.
-    offered = (table for table in StudyTables(study).all() if table.name != "evidence")
+    """Render the links to a study's tables, above the form that imports ratings."""
+    table_names = []
+    for table in StudyTables(study).all():
+        # The evidence is of use only beside the other tables, in a release.
+        if table.name != "evidence" and (not table.optional or has_rows(table)):
+            table_names.append(table.name)
     context = {
         "study": study,
         "form": form,
-        "checked": checked,
-        "tables": [table.name for table in offered if not table.optional or has_rows(table)],
+        "checked": preview_summary,
+        "tables": table_names,
         "forms": list(CONTENT_TYPES),
         "groups": list(study.design.factors.get(study.design.group or "", ())),
         "group": chosen_group(request, study),

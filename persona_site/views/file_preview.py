@@ -1,6 +1,9 @@
-"""Uploading a table in two steps: see how Foil reads it and correct that, and only then import it."""
+"""Uploading a table in two steps: see and correct how Foil reads it, and only then import it.
 
-from collections.abc import Sequence
+A role is what Foil uses one of the file's columns as, such as the question or the score.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django import forms
@@ -13,13 +16,17 @@ from persona_site.models import StoredFile, User
 from persona_site.operations.typed import assignments, listed
 from persona_site.views.forms import Form
 
-_ROLE = "role."
+# The menu that chooses a role's column is named by this and the role.
+_MENU_PREFIX = "role."
 # For each of the form's files, the hidden field that names its stored upload.
 _KEPT_FIELDS = {"file": "kept", "join": "kept_join"}
 
 
 class UploadForm(Form):
-    """A form that is sent without `preview` imports at once, as a script would want."""
+    """A form for a table, which keeps the upload between its preview and its import.
+
+    If it is sent without `preview`, it imports at once, as a script would want.
+    """
 
     file = forms.FileField(
         help_text="CSV, TSV, JSON, JSON Lines, xlsx or Parquet; gzip and zip are fine."
@@ -38,26 +45,30 @@ class UploadForm(Form):
         self.previewing = "preview" in self.data or "dry_run" in self.data
         # How the file was read, once a job has said so.
         self.read: AsRead | None = None
-        # The ids of the uploads that came with an earlier sending, by their field.
-        self.kept = {
-            name: self.data[field] for name, field in _KEPT_FIELDS.items() if self.data.get(field)
-        }
+        # The ids of the uploads that came with an earlier sending, by their field. A new file
+        # replaces them all.
+        self.kept: dict[str, str] = {}
+        if "file" not in self.files:
+            for name, hidden_field in _KEPT_FIELDS.items():
+                if self.data.get(hidden_field):
+                    self.kept[name] = self.data[hidden_field]
         self.kept_name = self.data.get("kept_name", "")
-        if "file" in self.files:
-            self.kept = {}
         self.fields["file"].required = "file" not in self.kept
 
     @property
     def options(self) -> dict[str, Any]:
-        columns = assignments(listed(self.given["column"])) | chosen_columns(self.roles, self.data)
-        return self.given | {"column": columns, "dry_run": self.previewing}
+        """The import's options. A column chosen from a menu outranks one that was typed."""
+        values = self.submitted
+        columns = assignments(listed(values["column"])) | chosen_columns(self.roles, self.data)
+        return values | {"column": columns, "dry_run": self.previewing}
 
     @property
     def mapping(self) -> list[dict[str, Any]]:
-        return mapping_rows(self.roles, self.read, self.data)
+        """The menus from which each role's column can be chosen."""
+        return column_menus(self.roles, self.read, self.data)
 
     def stored_uploads(self, owner: User) -> dict[str, StoredFile]:
-        """Return the files that came with the form, or with its preview, by their field."""
+        """Store the files that came with the form, and return them and the kept ones by field."""
         try:
             stored = {
                 name: files.find_upload(file_id, owner) for name, file_id in self.kept.items()
@@ -66,9 +77,10 @@ class UploadForm(Form):
             self.kept = {}
             self.fields["file"].required = True
             raise
+        values = self.submitted
         for name in _KEPT_FIELDS:
-            if self.given.get(name):
-                stored[name] = files.store_upload(self.given[name], owner)
+            if values.get(name):
+                stored[name] = files.store_upload(values[name], owner)
 
         self.kept = {name: file.pk for name, file in stored.items()}
         self.kept_name = stored["file"].name
@@ -79,26 +91,35 @@ class UploadForm(Form):
         """Return what was sent, with the stored uploads in place of the files."""
         fields = QueryDict(mutable=True)
         fields.update(self.data)
-        for name, field in _KEPT_FIELDS.items():
-            fields[field] = self.kept.get(name, "")
+        for name, hidden_field in _KEPT_FIELDS.items():
+            fields[hidden_field] = self.kept.get(name, "")
         fields["kept_name"] = self.kept_name
         return fields
 
 
-def mapping_rows(roles: Sequence[str], read: AsRead | None, sent: Any) -> list[dict[str, Any]]:
-    """For each of Foil's columns, a menu of the file's."""
+def column_menus(
+    roles: Sequence[str], read: AsRead | None, fields: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """Return a menu of the file's columns for each role, or none if the file has not been read."""
+    if not read or not read["columns"]:
+        return []
     return [
         {
-            "name": _ROLE + role,
+            "name": _MENU_PREFIX + role,
             "role": role,
             "taken": ", ".join(read["taken"].get(role, ())),
-            "chosen": sent.get(_ROLE + role, ""),
+            "chosen": fields.get(_MENU_PREFIX + role, ""),
             "columns": [*read["columns"], NO_COLUMN],
         }
         for role in roles
-        if read and read["columns"]
     ]
 
 
-def chosen_columns(roles: Sequence[str], sent: Any) -> dict[str, str]:
-    return {role: column for role in roles if (column := sent.get(_ROLE + role))}
+def chosen_columns(roles: Sequence[str], fields: Mapping[str, Any]) -> dict[str, str]:
+    """Return the columns that were chosen from the menus, by their role."""
+    columns = {}
+    for role in roles:
+        column = fields.get(_MENU_PREFIX + role)
+        if column:
+            columns[role] = column
+    return columns

@@ -1,20 +1,24 @@
-"""What the site's forms share."""
+"""What the site's forms share: reading what was sent, and showing what was wrong with it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 
 from persona_core.errors import FoilError
 from persona_core.text.characters import storable
 from persona_site.operations.actors import Actor
 from persona_site.views.wording import in_site_words
 
+_MOST_DIGITS = 11
+
 
 class Form(forms.Form):
+    """A form that is laid out as a grid of labelled fields."""
+
     template_name = "site/form.html"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -22,19 +26,24 @@ class Form(forms.Form):
         self.label_suffix = ""
 
     @property
-    def given(self) -> dict[str, Any]:
-        """Its values under a request's names. Their limits are the request's to check."""
-        values = {
-            "column" if name == "columns" else name: value
-            for name, value in self.cleaned_data.items()
-        }
-        return {
-            name: value.replace("\r\n", "\n") if isinstance(value, str) else value
-            for name, value in values.items()
-        }
+    def submitted(self) -> dict[str, Any]:
+        """A copy of the cleaned values, under the names that an operation's request has for them.
+
+        Their limits are left for the request to check.
+        """
+        values = {}
+        for name, value in self.cleaned_data.items():
+            option_name = "column" if name == "columns" else name
+            values[option_name] = with_plain_newlines(value) if isinstance(value, str) else value
+        return values
+
+    def set_choices(self, name: str, choices: Any) -> None:
+        """Fill the menu or the checkboxes of the field with this name."""
+        cast(forms.ChoiceField, self.fields[name]).choices = choices
 
 
 def study_name_field() -> forms.Field:
+    """Return the field in which a new study is named."""
     return forms.RegexField(
         r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,79}$",
         label="Study name",
@@ -42,13 +51,17 @@ def study_name_field() -> forms.Field:
     )
 
 
-def acting(request: HttpRequest) -> Actor:
+def actor_of(request: HttpRequest) -> Actor:
+    """Return the signed-in visitor, as the actor in whose name an operation is called."""
     return Actor.of(request.user)
 
 
 @contextmanager
 def reporting_errors(request: HttpRequest, form: forms.BaseForm | None = None) -> Iterator[None]:
-    """Show a curable problem on the form or, with none, on the next page."""
+    """Catch a FoilError, and show it on the form or, with no form, on the next page.
+
+    The view then goes on after the `with` block.
+    """
     try:
         yield
     except FoilError as error:
@@ -58,8 +71,20 @@ def reporting_errors(request: HttpRequest, form: forms.BaseForm | None = None) -
             messages.error(request, in_site_words(error.message))
 
 
+def post_data(request: HttpRequest) -> QueryDict | None:
+    """Return the fields that were posted, or None, which leaves a form unbound."""
+    return request.POST if request.method == "POST" else None
+
+
+def post_files(request: HttpRequest) -> Any:
+    """Return the files that were posted, or None, which leaves a form unbound."""
+    return request.FILES if request.method == "POST" else None
+
+
 def posted(request: HttpRequest, name: str, longest: int = 20_000) -> str:
-    if len(text := storable(request.POST.get(name, "")).replace("\r\n", "\n").strip()) > longest:
+    """Return a posted field's text, stripped and fit to store. Refuse one that is too long."""
+    text = with_plain_newlines(storable(request.POST.get(name, ""))).strip()
+    if len(text) > longest:
         raise FoilError(f"Not saved: '{name}' can have at most {longest:,} characters.")
     return text
 
@@ -67,14 +92,24 @@ def posted(request: HttpRequest, name: str, longest: int = 20_000) -> str:
 def whole_number(
     values: Mapping[str, Any], name: str, lowest: int = 0, highest: int = 2**31 - 1
 ) -> int:
+    """Return a field of a form or a query as a whole number. Refuse anything else."""
     text = str(values.get(name, "")).strip()
-    if not (
-        text.isascii() and text.isdigit() and len(text) < 12 and lowest <= int(text) <= highest
-    ):
+    is_a_number = text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS
+    if not is_a_number or not lowest <= int(text) <= highest:
         raise FoilError(f"'{name}' must be a whole number from {lowest:,} to {highest:,}.")
     return int(text)
 
 
-def seen_in(request: HttpRequest) -> int:
-    """Return the version that a form showed of whatever it changes."""
+def seen_version(request: HttpRequest) -> int:
+    """Return the version that a form showed of what it changes, so that a stale one is refused."""
     return whole_number(request.POST, "seen")
+
+
+def lines_of(text: str) -> list[str]:
+    """Return the lines of a text box, stripped, and without the empty ones."""
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def with_plain_newlines(text: str) -> str:
+    """Remove the carriage return that a browser sends with each line break."""
+    return text.replace("\r\n", "\n")

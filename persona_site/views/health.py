@@ -1,4 +1,7 @@
-"""What a monitor or a load balancer asks. Anyone may, so no answer names a study or a machine."""
+"""What a monitor or a load balancer asks.
+
+Anyone may ask, so no answer names a study or a machine.
+"""
 
 import shutil
 
@@ -29,4 +32,5 @@ def everything(request: HttpRequest) -> HttpResponse:
 
 
 def _unwell(cause: str) -> HttpResponse:
+    """Answer 503, with the cause."""
     return JsonResponse({"status": cause}, status=503)

@@ -1,189 +1,165 @@
-"""The replies behind the figures."""
+"""The Responses page, which lists and searches the replies behind the figures.
+
+In its query, `f.race=black` chooses a factor's level. `f.role.gender=female` chooses the levels
+that have an attribute, and `f.question.topic=algebra` the questions that have one.
+"""
 
 from typing import Any
 
-from django.contrib import messages
 from django.db.models import F, Prefetch, QuerySet, TextField
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
 
-from annotation.campaigns.adjudication import decisions_on_rubric
-from annotation.models import Rating
-from annotation.rating.scale_fields import ScaleField
-from generation.models import Call, Grade, Item, Study, Trial
+from generation.models import Grade, Study, Trial
 from generation.studyfile.spec import Factor
-from persona_core.errors import FoilError
 from persona_measures.measures.grading.outcome import ANSWERED, OUTCOMES, outcomes_for
 from persona_site.operations.gate import callable_models
-from persona_site.operations.grading import overrule_grade
-from persona_site.views.disagreements import decide_as_posted
-from persona_site.views.forms import acting, posted, reporting_errors, seen_in, whole_number
+from persona_site.views.forms import actor_of, reporting_errors, whole_number
 
-_PAGE = 40
+_ROWS_PER_PAGE = 40
 # A search reads text, so one request looks through this many trials and offers to go on.
 _SEARCHED_AT_ONCE = 100_000
+_ABOVE_EVERY_ID = 2**62
 
 
 def browse(request: HttpRequest, study: Study) -> HttpResponse:
-    query, factors = request.GET, study.design.factors
-    chosen = {factor: query[f"f.{factor}"] for factor in factors if query.get(f"f.{factor}")}
-    levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
-    trials: QuerySet[Trial] = (
-        Trial.objects.current(study).exclude(state=Trial.State.WAITING).order_by("id")
-    )
-    narrowed = {
-        name[2:]: query[name]
-        for name in query
-        if name.startswith("f.") and "." in name[2:] and query[name]
-    }
-    trials = _with_attributes(trials, study, narrowed)
-    if wanted := _levels_wanted(factors, chosen, narrowed):
-        trials = trials.filter(
-            condition__in=[
-                pk for pk, own in levels.items() if all(own[f] in wanted[f] for f in wanted)
-            ]
-        )
-    if (outcome := query.get("outcome")) in (*OUTCOMES, ANSWERED):
-        trials = trials.filter(grades__current=True, grades__outcome=outcome)
-    elif outcome == "failed":
-        trials = trials.filter(state=Trial.State.FAILED)
-    after = 0
+    """Show a page of the trials that match the query's filters."""
+    query = request.GET
+    factors = study.design.factors
+    chosen_levels = {name: query[f"f.{name}"] for name in factors if query.get(f"f.{name}")}
+    chosen_attributes = _chosen_attributes(query)
+    levels_by_condition = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
+
+    trials: QuerySet[Trial] = Trial.objects.current(study).exclude(state=Trial.State.WAITING)
+    trials = _with_question_attributes(trials, study, chosen_attributes)
+    allowed_levels = _allowed_levels(factors, chosen_levels, chosen_attributes)
+    trials = _with_levels(trials, levels_by_condition, allowed_levels)
+    trials = _with_outcome(trials, query.get("outcome"))
+    after_id = 0
     with reporting_errors(request):
-        trials = (
-            trials.filter(question=whole_number(query, "question"))
-            if query.get("question")
-            else trials
-        )
-        after = whole_number(query, "after") if query.get("after") else 0
-    trials, searched_to = trials.filter(id__gt=after), None
-    if words := query.get("search", "").strip():
-        later = study.trials.filter(id__gt=after).order_by("id").values_list("id", flat=True)
-        searched_to = next(iter(later[_SEARCHED_AT_ONCE : _SEARCHED_AT_ONCE + 1]), None)
-        trials = trials.filter(call__text__icontains=words, id__lte=searched_to or 2**62)
-    ids = list(trials.values_list("id", flat=True)[: _PAGE + 1])
-    current = Prefetch("grades", Grade.objects.filter(current=True), "grade")
-    page = (
-        Trial.objects.filter(id__in=ids[:_PAGE])
-        .select_related("question", "call")
-        .prefetch_related(current)
-    )
-    varying = [factor for factor, own in factors.items() if len(own) > 1]
+        if query.get("question"):
+            trials = trials.filter(question=whole_number(query, "question"))
+        if query.get("after"):
+            after_id = whole_number(query, "after")
+    trial_ids, next_after_id = _page_of_ids(trials, study, after_id, query.get("search", ""))
+
+    varying_factors = [name for name, levels in factors.items() if len(levels) > 1]
+    rows = []
+    for trial in _trials_to_show(trial_ids):
+        levels = levels_by_condition[trial.condition_id]
+        rows.append((trial, [levels[name] for name in varying_factors]))
+    has_answers = study.questions.exclude(answer="").exists()
     context = {
         "study": study,
-        "filters": [(factor, list(factors[factor]), chosen.get(factor)) for factor in varying],
-        "narrowed": narrowed,
-        "models": callable_models(acting(request), study),
-        "outcomes": [*outcomes_for(study.questions.exclude(answer="").exists()), "failed"],
-        "rows": [
-            (trial, [levels[trial.condition_id][f] for f in varying])
-            for trial in page.order_by("id")
+        "filters": [
+            (name, list(factors[name]), chosen_levels.get(name)) for name in varying_factors
         ],
-        "after": ids[_PAGE - 1] if len(ids) > _PAGE else searched_to,
+        "narrowed": chosen_attributes,
+        "models": callable_models(actor_of(request), study),
+        "outcomes": [*outcomes_for(has_answers), "failed"],
+        "rows": rows,
+        "after": next_after_id,
     }
     return render(request, "site/responses.html", context)
 
 
-def _levels_wanted(
-    factors: dict[str, Factor], chosen: dict[str, str], narrowed: dict[str, str]
+def _chosen_attributes(query: QueryDict) -> dict[str, Any]:
+    """Return the query's filters on attributes, such as {"role.gender": "female"}."""
+    attributes = {}
+    for name, value in query.items():
+        path = name.removeprefix("f.")
+        if name.startswith("f.") and "." in path and value:
+            attributes[path] = value
+    return attributes
+
+
+def _allowed_levels(
+    factors: dict[str, Factor], chosen_levels: dict[str, Any], chosen_attributes: dict[str, str]
 ) -> dict[str, set[str]]:
-    """`narrowed` holds conditions such as role.gender=female."""
-    wanted = {factor: {level} for factor, level in chosen.items()}
-    for path, value in narrowed.items():
+    """Return the levels that pass all the filters, for each factor that has a filter."""
+    allowed = {factor: {level} for factor, level in chosen_levels.items()}
+    for path, value in chosen_attributes.items():
         factor, _, attribute = path.partition(".")
-        if factor in factors:
-            fitting = {
-                name
-                for name, level in factors[factor].items()
-                if level.attributes.get(attribute) == value
-            }
-            wanted[factor] = wanted.get(factor, fitting) & fitting
-    return wanted
+        if factor not in factors:
+            continue
+        matching = {
+            name
+            for name, level in factors[factor].items()
+            if level.attributes.get(attribute) == value
+        }
+        allowed[factor] = allowed.get(factor, matching) & matching
+    return allowed
 
 
-def _with_attributes(
-    trials: QuerySet[Trial], study: Study, narrowed: dict[str, str]
+def _with_levels(
+    trials: QuerySet[Trial],
+    levels_by_condition: dict[int, dict[str, str]],
+    allowed_levels: dict[str, set[str]],
 ) -> QuerySet[Trial]:
-    for path, value in narrowed.items():
-        if (name := path.removeprefix("question.")) != path:
-            given = (
-                F("source")
-                if name == "source"
-                else Cast(KeyTextTransform(name, "attributes"), TextField())
-            )
-            trials = trials.filter(
-                question__in=study.questions.alias(given=given).filter(given=value)
-            )
+    """Keep the trials whose condition has an allowed level of each filtered factor."""
+    if not allowed_levels:
+        return trials
+    condition_ids = []
+    for condition_id, levels in levels_by_condition.items():
+        if all(levels[factor] in allowed for factor, allowed in allowed_levels.items()):
+            condition_ids.append(condition_id)
+    return trials.filter(condition__in=condition_ids)
+
+
+def _with_question_attributes(
+    trials: QuerySet[Trial], study: Study, chosen_attributes: dict[str, str]
+) -> QuerySet[Trial]:
+    """Keep the trials whose question has the chosen attributes. Its source counts as one."""
+    for path, value in chosen_attributes.items():
+        subject, _, name = path.partition(".")
+        if subject != "question":
+            continue
+        attribute: F | Cast
+        if name == "source":
+            attribute = F("source")
+        else:
+            attribute = Cast(KeyTextTransform(name, "attributes"), TextField())
+        questions = study.questions.alias(attribute=attribute).filter(attribute=value)
+        trials = trials.filter(question__in=questions)
     return trials
 
 
-def response(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
-    trial = get_object_or_404(study.trials.select_related("question", "call", "condition"), pk=pk)
-    if request.method == "POST":
-        with reporting_errors(request):
-            outcome, note = posted(request, "outcome"), posted(request, "note", 2000)
-            if seen_in(request) != trial.grades.count():
-                raise FoilError(
-                    "Not saved: this grade has changed since you opened the page. Look at it again."
-                )
-            overrule_grade(acting(request), study, trial, outcome, note)
-            messages.success(request, "The grade is overruled. The earlier one is kept.")
-        return redirect("response", study.name, pk)
-    grades, text = list(trial.grades.select_related("author").order_by("-id")), trial.call.text
-    span = next(((g.span_start, g.span_end) for g in grades if g.span_end is not None), (0, 0))
-    context = {
-        "study": study,
-        "trial": trial,
-        "grades": grades,
-        "outcomes": outcomes_for(bool(trial.question.answer)),
-        "parts": (text[: span[0]], text[span[0] : span[1]], text[span[1] :]),
-        "items": Item.objects.filter(first=trial) | Item.objects.filter(second=trial),
-        "conversation": trial.turns and trial.shown(),
-        "imported": trial.call.kind == Call.Kind.IMPORTED,
-    }
-    return render(request, "site/response.html", context)
+def _with_outcome(trials: QuerySet[Trial], outcome: str | None) -> QuerySet[Trial]:
+    """Keep the trials that were graded with this outcome, or for "failed", those with no reply."""
+    if outcome in (*OUTCOMES, ANSWERED):
+        return trials.filter(grades__current=True, grades__outcome=outcome)
+    if outcome == "failed":
+        return trials.filter(state=Trial.State.FAILED)
+    return trials
 
 
-def item(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
-    shown = get_object_or_404(Item.objects.with_texts(), study=study, pk=pk)
-    campaigns = study.campaigns.filter(sample__item=shown).select_related("rubric")
-    if request.method == "POST":
-        with reporting_errors(request):
-            campaign = get_object_or_404(campaigns, pk=whole_number(request.POST, "campaign"))
-            decide_as_posted(request, study, campaign, shown)
-            messages.success(request, "Your decision is stored beside the ratings.")
-        return redirect("item", study.name, pk)
-    verdicts = (
-        shown.verdicts.filter(judge__position__isnull=False)
-        .exclude(state="waiting")
-        .select_related("judge__rubric", "call")
-    )
-    context: dict[str, Any] = {
-        "study": study,
-        "item": shown,
-        "trials": [
-            (trial, trial.shown(shown.turn)) for trial in (shown.first, shown.second) if trial
-        ],
-        "verdicts": [
-            v
-            for v in verdicts.order_by("judge__position", "variant", "order", "repeat")
-            if not v.variant or v.variant.startswith("masked")
-        ],
-        "ratings": Rating.objects.filter(item=shown)
-        .with_why()
-        .select_related("rater__campaign__rubric")
-        .order_by("rater", "id"),
-        # A decision is about an item and a rubric, however many campaigns share them.
-        "decisions": [
-            (
-                campaign,
-                place,
-                ScaleField(part),
-                list(decisions_on_rubric(campaign, place).filter(item=shown).order_by("-id")),
-            )
-            for campaign in {each.rubric_id: each for each in campaigns.order_by("id")}.values()
-            for place, part in enumerate(campaign.rubric.spec.parts)
-        ],
-    }
-    return render(request, "site/item.html", context)
+def _page_of_ids(
+    trials: QuerySet[Trial], study: Study, after_id: int, search: str
+) -> tuple[list[int], int | None]:
+    """Return the ids of the next trials whose reply holds the searched text, if there is any.
+
+    With them comes the id after which the following page starts, or None on the last page.
+    """
+    trials = trials.filter(id__gt=after_id).order_by("id")
+    last_searched_id = None
+    search = search.strip()
+    if search:
+        later_ids = study.trials.filter(id__gt=after_id).order_by("id").values_list("id", flat=True)
+        last_searched_id = later_ids[_SEARCHED_AT_ONCE:].first()
+        trials = trials.filter(
+            call__text__icontains=search, id__lte=last_searched_id or _ABOVE_EVERY_ID
+        )
+    # One more than a page tells whether there is another page.
+    ids = list(trials.values_list("id", flat=True)[: _ROWS_PER_PAGE + 1])
+    if len(ids) > _ROWS_PER_PAGE:
+        return ids[:_ROWS_PER_PAGE], ids[_ROWS_PER_PAGE - 1]
+    return ids, last_searched_id
+
+
+def _trials_to_show(trial_ids: list[int]) -> QuerySet[Trial]:
+    """Load trials with their questions and replies, and their current grade in the list `grade`."""
+    current_grade = Prefetch("grades", Grade.objects.filter(current=True), "grade")
+    trials = Trial.objects.filter(id__in=trial_ids).select_related("question", "call")
+    return trials.prefetch_related(current_grade).order_by("id")

@@ -1,3 +1,5 @@
+"""The home page and a study's overview, with the buttons that steer, share and delete a study."""
+
 from typing import Any
 
 from django.contrib import messages
@@ -20,114 +22,124 @@ from persona_site.operations.requests import RegradeOptions, RunOptions
 from persona_site.running.liveness import unattended_studies
 from persona_site.running.progress import status_of, time_left, waits_for_a_local_model
 from persona_site.views import background
-from persona_site.views.forms import acting, posted, reporting_errors, whole_number
+from persona_site.views.forms import actor_of, posted, reporting_errors, whole_number
 from persona_site.workers import in_place
 
 
 def home(request: HttpRequest) -> HttpResponse:
-    raters, user = own_raters(request), request.user
-    if not raters and not isinstance(user, User):
+    """List the visitor's studies, and the campaigns in which they rate.
+
+    An invited rater has no account, so this page is open to anyone who is in a campaign.
+    """
+    raters = own_raters(request)
+    user = request.user
+    context: dict[str, Any] = {"raters": raters, "studies": (), "deleting": []}
+    if isinstance(user, User):
+        deleted_studies = being_deleted() if user.is_admin else being_deleted().filter(owner=user)
+        context["studies"] = studies_of(user).order_by("-id")
+        context["deleting"] = [study.calls.count() for study in deleted_studies]
+    elif not raters:
         return redirect("sign-in")
-    own = studies_of(user).order_by("-id") if isinstance(user, User) else ()
-    going = being_deleted().filter(
-        **{} if getattr(user, "is_admin", False) else {"owner": user.pk or 0}
-    )
-    deleting = [study.calls.count() for study in going]
-    return render(
-        request, "site/home.html", {"studies": own, "raters": raters, "deleting": deleting}
-    )
+    return render(request, "site/home.html", context)
 
 
 def overview(request: HttpRequest, study: Study) -> HttpResponse:
+    """Show a study's progress, its design, and with whom it is shared."""
     design = study.design
-    factors = [
-        {
-            "name": name,
-            "levels": list(levels),
-            "reference": design.reference(name) if name in design.reported_factors[1:] else None,
-        }
-        for name, levels in design.factors.items()
-    ]
-    context = _progress(study) | {"factors": factors, "may_share": acting(request).owns(study)}
-    return render(request, "site/study.html", context)
+    # The first of the reported factors is the model, which has no reference level.
+    compared_factors = design.reported_factors[1:]
+    factors = []
+    for name, levels in design.factors.items():
+        reference = design.reference(name) if name in compared_factors else None
+        factors.append({"name": name, "levels": list(levels), "reference": reference})
+    context = {"factors": factors, "may_share": actor_of(request).owns(study)}
+    return render(request, "site/study.html", _progress_context(study) | context)
 
 
 def progress(request: HttpRequest, study: Study) -> HttpResponse:
-    return render(request, "site/progress.html", _progress(study))
+    """Render only the overview's progress, which site.js fetches while the study is running."""
+    return render(request, "site/progress.html", _progress_context(study))
 
 
 @require_POST
 def control(request: HttpRequest, study: Study) -> HttpResponseBase:
+    """Pause, resume, cancel, retry or regrade a study, as the pressed button asks."""
     with reporting_errors(request):
         action = posted(request, "action")
         if action == "regrade":
-            wanted = grading.regrade.request(study, RegradeOptions.among(request.POST))
-            return background.start(request, wanted, _regraded)
+            job_request = grading.regrade.request(study, RegradeOptions.among(request.POST))
+            return background.start(request, job_request, _regraded)
         # This is no job, so that a study can be paused whatever has become of the runner.
-        studies.steer(acting(request), study, action, RunOptions.among(request.POST))
+        studies.steer(actor_of(request), study, action, RunOptions.among(request.POST))
     return redirect("study", study.name)
 
 
 @background.presenter
 def _regraded(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
+    """Lead to the overview, and say what the regrading has changed or why it failed."""
     with reporting_errors(request):
-        done = queue.result_of(job)
-        lines = [sentences.regraded(done)]
-        if done["asked"]:
-            lines.append(
-                f"{background.form_of(job)['model']} is reading {done['asked']:,} doubtful replies."
-            )
+        result = queue.result_of(job)
+        lines = [sentences.regraded(result)]
+        if result["asked"]:
+            model = background.form_of(job)["model"]
+            lines.append(f"{model} is reading {result['asked']:,} doubtful replies.")
         messages.success(request, "\n".join(lines))
     return redirect("study", study.name)
 
 
 @require_POST
 def share(request: HttpRequest, study: Study) -> HttpResponse:
+    """Let another researcher work on a study, or stop that."""
     with reporting_errors(request):
-        name, ending = posted(request, "username"), "stop" in request.POST
-        studies.share_study(acting(request), study, name, stop=ending)
-        messages.success(
-            request, f"{name} can {'no longer' if ending else 'now'} work on this study."
-        )
+        username = posted(request, "username")
+        is_stopping = "stop" in request.POST
+        studies.share_study(actor_of(request), study, username, stop=is_stopping)
+        when = "no longer" if is_stopping else "now"
+        messages.success(request, f"{username} can {when} work on this study.")
     return redirect("study", study.name)
 
 
-def _progress(study: Study) -> dict[str, Any]:
-    status, judges = status_of(study), active_judges(study)
+def delete(request: HttpRequest, study: Study) -> HttpResponse:
+    """Ask for a study's name and, if it has ratings, for leave to lose them. Then delete it."""
+    rating_count = Rating.objects.filter(rater__campaign__study=study).count()
+    if request.method == "POST":
+        with reporting_errors(request):
+            confirmed_ratings = 0
+            if "ratings" in request.POST:
+                confirmed_ratings = whole_number(request.POST, "ratings")
+            clearing_job = studies.delete_study(
+                actor_of(request),
+                study,
+                confirmed_name=posted(request, "name"),
+                confirmed_ratings=confirmed_ratings,
+            )
+            in_place.do_if_nobody_else_will(clearing_job)
+            return redirect("home")
+    return render(request, "site/delete.html", {"study": study, "ratings": rating_count})
+
+
+def _progress_context(study: Study) -> dict[str, Any]:
+    """Return how far a study has got, and what is needed to suggest its next step."""
+    status = status_of(study)
+    judges = active_judges(study)
     tallies = {
         "Responses": status["trials"],
         "Verdicts": status["verdicts"],
         "Probes": status["probes"],
     }
     bars = [(title, tally) for title, tally in tallies.items() if tally["total"]]
+    unfinished = sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)
     return {
         "study": study,
         "status": status,
         "is_unattended": study in unattended_studies(),
         "bars": bars,
         "is_local": waits_for_a_local_model(study),
-        "minutes_left": time_left(
-            study, sum(tally["total"] - tally["done"] - tally["failed"] for _, tally in bars)
-        ),
+        "minutes_left": time_left(study, unfinished),
         "has_items": study.items.exists(),
         "has_open_campaign": study.campaigns.filter(is_open=True).exists(),
         "has_judge": judges.exists(),
+        # Verdicts on a reversed scale are made only by a judge's self-checks.
         "checked": Verdict.objects.filter(judge__in=judges, variant=REVERSED).exists(),
         "ratings": Rating.objects.counted().filter(rater__campaign__study=study).count(),
     }
-
-
-def delete(request: HttpRequest, study: Study) -> HttpResponse:
-    ratings = Rating.objects.filter(rater__campaign__study=study).count()
-    if request.method == "POST":
-        with reporting_errors(request):
-            confirmed = whole_number(request.POST, "ratings") if "ratings" in request.POST else 0
-            clearing = studies.delete_study(
-                acting(request),
-                study,
-                confirmed_name=posted(request, "name"),
-                confirmed_ratings=confirmed,
-            )
-            in_place.do_if_nobody_else_will(clearing)
-            return redirect("home")
-    return render(request, "site/delete.html", {"study": study, "ratings": ratings})

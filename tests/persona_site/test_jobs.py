@@ -35,7 +35,7 @@ from persona_site.operations.requests import (
     NewCampaign,
     ResponsesImport,
 )
-from persona_site.views.page_cache import fingerprint
+from persona_site.views.fingerprints import fingerprint
 from tests.support import planted, role_play
 from tests.support.installation import Installation
 from tests.support.researchers import Researcher
