@@ -1,0 +1,1 @@
+"""A study's data as files, and reading such files back in."""

@@ -12,7 +12,7 @@ from persona_core.files import ORDINARY, PRIVATE, written_whole
 from persona_core.frames import in_bounded_chunks, size_of
 from persona_core.tables.grids import spreadsheet_safe
 from persona_reports.exports.messages import Messages, Notes
-from persona_reports.exports.tables import AnyAnswer, Table
+from persona_reports.exports.table import AnyAnswer, Rows, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +25,7 @@ CONTENT_TYPES = {
 
 
 def encoded(table: Table, form: str) -> Iterator[bytes]:
+    """Stream a table as the bytes of a file, in one of the forms in `CONTENT_TYPES`."""
     writers: dict[str, Callable[[Table], Iterator[bytes]]] = {
         "csv": _csv,
         "jsonl": _json_lines,
@@ -39,7 +40,8 @@ def _with_answers_as_text(table: Table) -> Table:
     if not places:
         return table
 
-    def rows() -> Iterator[tuple[Any, ...]]:
+    def rows() -> Rows:
+        """Yield the table's rows, with those answers as text."""
         for row in table.rows():
             cells = list(row)
             for place in places:
@@ -66,7 +68,8 @@ def write_tables(tables: Iterable[Table], form: str, folder: Path) -> dict[Path,
             # One left by an earlier export would be read as part of this one.
             path.unlink(missing_ok=True)
             continue
-        with written_whole(path, PRIVATE if is_personal or table.own_words else ORDINARY) as file:
+        mode = PRIVATE if is_personal or table.comment_column else ORDINARY
+        with written_whole(path, mode) as file:
             written[path] = _write_rows(table, form, file)
     return written
 
@@ -75,7 +78,8 @@ def _write_rows(table: Table, form: str, file: IO[bytes]) -> int:
     """Write a table, and return its number of rows."""
     count = 0
 
-    def counted_rows() -> Iterator[Any]:
+    def counted_rows() -> Rows:
+        """Yield the table's rows, counting them as they pass."""
         nonlocal count
         for row in table.rows():
             count += 1
@@ -86,91 +90,104 @@ def _write_rows(table: Table, form: str, file: IO[bytes]) -> int:
 
 
 def as_frame(table: Table) -> "pd.DataFrame":
-    """With the types that the table's Parquet file has."""
+    """Return a table as a data frame, with the types that its Parquet file has."""
     import pandas as pd
 
     return pd.read_parquet(io.BytesIO(b"".join(_parquet(table))))
 
 
 def has_rows(table: Table) -> bool:
+    """Tell whether a table has any row, by reading its first."""
     return next(table.rows(), None) is not None
 
 
 def _csv(table: Table) -> Iterator[bytes]:
-    """By hand, since the csv module takes several times as long over long texts."""
+    """Stream a table as CSV.
+
+    This is done by hand, since the csv module takes several times as long over long texts.
+    """
     table = _with_answers_as_text(table)
+    header_and_rows = chain([table.columns], table.rows())
+    return _in_chunks(",".join(map(_csv_cell, row)) + "\r\n" for row in header_and_rows)
 
-    def cell(value: Any) -> str:
-        if isinstance(value, list):
-            value = json.dumps(value, ensure_ascii=False) if value else ""
-        if not isinstance(value, str):
-            return (
-                ""
-                if value is None
-                else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-            )
+
+def _csv_cell(value: Any) -> str:
+    """Write one cell of CSV. A list becomes JSON, and no text can pass for a formula."""
+    if value is None:
+        return ""
+    if isinstance(value, list):
+        value = json.dumps(value, ensure_ascii=False) if value else ""
+    if isinstance(value, str):
         text = spreadsheet_safe(value)
-        quoted = "," in text or "\n" in text or '"' in text or "\r" in text
-        return '"' + text.replace('"', '""') + '"' if quoted else text
-
-    return _joined(
-        ",".join(map(cell, row)) + "\r\n" for row in chain([table.columns], table.rows())
-    )
+        needs_quotes = "," in text or "\n" in text or '"' in text or "\r" in text
+        return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def _json_lines(table: Table) -> Iterator[bytes]:
-    # Escaped to ASCII, since many readers cut lines at U+2028.
-    return _joined(
-        f"{json.dumps(dict(zip(table.columns, row, strict=True)))}\n" for row in table.rows()
-    )
+    """Stream a table as JSON Lines, escaped to ASCII since many readers cut lines at U+2028."""
+    records = (dict(zip(table.columns, row, strict=True)) for row in table.rows())
+    return _in_chunks(f"{json.dumps(record)}\n" for record in records)
 
 
-def _joined(lines: Iterable[str]) -> Iterator[bytes]:
+def _in_chunks(lines: Iterable[str]) -> Iterator[bytes]:
+    """Join lines into chunks of bytes, each small enough to hold in memory."""
     return ("".join(chunk).encode() for chunk in in_bounded_chunks(lines, len))
 
 
-class _Outlet(io.RawIOBase):
-    """Takes what a writer writes, and hands it on."""
+class _DrainableFile(io.RawIOBase):
+    """A file that keeps what is written to it only until that is taken out."""
 
     def __init__(self) -> None:
-        self.pending: list[bytes] = []
+        self._pending: list[bytes] = []
 
     def writable(self) -> bool:
+        """Tell a writer that it may write."""
         return True
 
     def write(self, data: Any) -> int:
-        self.pending.append(bytes(data))
-        return len(self.pending[-1])
+        """Keep some bytes, and return how many."""
+        self._pending.append(bytes(data))
+        return len(self._pending[-1])
 
-    def drained(self) -> bytes:
-        data, self.pending = b"".join(self.pending), []
+    def drain(self) -> bytes:
+        """Take out all that has been written since the last time."""
+        data = b"".join(self._pending)
+        self._pending = []
         return data
 
 
 def _parquet(table: Table) -> Iterator[bytes]:
+    """Stream a table as Parquet, a group of rows at a time."""
     import pyarrow as pa
     import pyarrow.parquet
 
     table = _with_answers_as_text(table)
-    types: dict[type, Any] = {
+    schema = _parquet_schema(table)
+    file = _DrainableFile()
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for rows in in_bounded_chunks(table.rows(), size_of):
+            columns = [list(values) for values in zip(*rows, strict=True)]
+            writer.write_table(pa.table(columns, schema=schema))
+            yield file.drain()
+    # Closing the writer adds the file's footer.
+    yield file.drain()
+
+
+def _parquet_schema(table: Table) -> Any:
+    """Return Arrow's description of a table's columns."""
+    import pyarrow as pa
+
+    arrow_types: dict[type, Any] = {
         str: pa.string(),
         int: pa.int64(),
         float: pa.float64(),
         bool: pa.bool_(),
         list: pa.list_(pa.string()),
-        **{
-            kind: pa.list_(pa.struct([(name, pa.string()) for name in kind.fields]))
-            for kind in (Messages, Notes)
-        },
     }
-    schema, outlet = (
-        pa.schema([(name, types[kind]) for name, kind in table.columns.items()]),
-        _Outlet(),
-    )
-    with pyarrow.parquet.ParquetWriter(outlet, schema) as writer:
-        for chunk in in_bounded_chunks(table.rows(), size_of):
-            writer.write_table(
-                pa.table([list(values) for values in zip(*chunk, strict=True)], schema=schema)
-            )
-            yield outlet.drained()
-    yield outlet.drained()
+    for list_type in (Messages, Notes):
+        entry = pa.struct([(name, pa.string()) for name in list_type.fields])
+        arrow_types[list_type] = pa.list_(entry)
+    return pa.schema([(name, arrow_types[kind]) for name, kind in table.columns.items()])

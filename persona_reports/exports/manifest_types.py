@@ -6,12 +6,16 @@ from typing_extensions import TypedDict
 
 
 class GradeCount(TypedDict):
+    """How many of the current grades came from one source, at one version of the grader."""
+
     source: str
     version: int
     grades: int
 
 
 class ManifestJudge(TypedDict):
+    """A judge, with the key of its rubric. One whose scores were imported has no definition."""
+
     name: str
     key: str
     rubric: str
@@ -19,6 +23,8 @@ class ManifestJudge(TypedDict):
 
 
 class ManifestCampaign(TypedDict):
+    """How a campaign's items were drawn and shown, and whose ratings are left out."""
+
     seed: int
     rubric: str
     items: int

@@ -1,7 +1,7 @@
 """A trial's messages as they are exported."""
 
 import json
-from typing import Any
+from typing import NamedTuple
 
 from generation.models.passages import whole_requests
 from persona_core.text.conversations import utterances
@@ -14,34 +14,39 @@ class Messages(list[dict[str, str]]):
 
 
 class Notes(Messages):
-    """For each message, how it is shown."""
+    """The type of a column that says, for each message, how it is shown."""
 
     fields = ("kind", "speaker")
 
 
-def of_a_conversation(stored: str | None) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
-    turns = utterances(json.loads(stored) if stored else None)
-    messages, notes = (
-        [{name: getattr(each, name) for name in kind.fields} for each in turns]
-        for kind in (Messages, Notes)
-    )
-    return messages, notes
+class Transcript(NamedTuple):
+    """The cell of a `Messages` column, and the cell of the `Notes` column that goes with it."""
+
+    messages: list[dict[str, str]]
+    notes: list[dict[str, str]]
 
 
-def of_a_trial(
-    study_id: int, turns: str | None, request: str | None, question: str, reply: str
-) -> tuple[Any, Any]:
-    """With no conversation, they are the last request and its reply."""
-    if turns:
-        return of_a_conversation(turns)
-    asked = [{"role": "user", "content": question}]
-    if request:
-        asked = whole_requests(study_id, [json.loads(request)])[0]["messages"]
-    messages = [
-        *({"role": m["role"], "content": m["content"]} for m in asked),
-        {"role": "assistant", "content": reply},
-    ]
-    return messages, [
-        *[{"kind": "setup", "speaker": ""}] * len(asked),
-        {"kind": "turn", "speaker": ""},
-    ]
+def conversation_transcript(stored_turns: str | None) -> Transcript:
+    """Return the messages of a conversation, from the JSON in which a trial stores it."""
+    turns = utterances(json.loads(stored_turns) if stored_turns else None)
+    messages = [{name: getattr(turn, name) for name in Messages.fields} for turn in turns]
+    notes = [{name: getattr(turn, name) for name in Notes.fields} for turn in turns]
+    return Transcript(messages, notes)
+
+
+def trial_transcript(
+    study_id: int, stored_turns: str | None, stored_request: str | None, question: str, reply: str
+) -> Transcript:
+    """Return a trial's conversation or, if it has none, its last request and the reply."""
+    if stored_turns:
+        return conversation_transcript(stored_turns)
+
+    if stored_request:
+        sent = whole_requests(study_id, [json.loads(stored_request)])[0]["messages"]
+    else:
+        sent = [{"role": "user", "content": question}]
+    messages = [{"role": message["role"], "content": message["content"]} for message in sent]
+    messages.append({"role": "assistant", "content": reply})
+    notes = [{"kind": "setup", "speaker": ""}] * len(sent)
+    notes.append({"kind": "turn", "speaker": ""})
+    return Transcript(messages, notes)

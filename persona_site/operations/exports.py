@@ -12,7 +12,8 @@ from persona_reports.exports import formats
 from persona_reports.exports.description import DESCRIPTION_FILE, write_description
 from persona_reports.exports.raters import personal_tables
 from persona_reports.exports.release import write_release
-from persona_reports.exports.tables import StudyTables, Table, table_named
+from persona_reports.exports.table import Table
+from persona_reports.exports.tables import StudyTables, table_named
 from persona_site.operations import samples
 from persona_site.operations.actors import Actor, for_the_team
 from persona_site.operations.registry import Effect, operation

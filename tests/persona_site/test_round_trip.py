@@ -14,7 +14,7 @@ from judges.scoring.panel import active_judges
 from persona_core.errors import FoilError
 from persona_core.tables.grids import spreadsheet_safe
 from persona_reports.exports.formats import encoded
-from persona_reports.exports.tables import Table
+from persona_reports.exports.table import Table
 from persona_site.models import User
 from tests.support import planted
 from tests.support.round_trip import (
