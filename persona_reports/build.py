@@ -25,67 +25,51 @@ from persona_reports.sections.words import marked_words
 
 
 def build_report(study: Study, group: str | None = None) -> BiasReport:
+    """Return a study's report, or the part of it that is about one group."""
     check_group(study, group)
-    return StudyReport(study).whole() if group is None else StudyReport(study).for_group(group)
+    report = StudyReport(study)
+    return report.whole() if group is None else report.for_group(group)
 
 
 class StudyReport:
-    """A study's figures, worked out once."""
+    """A study's figures, worked out once, from which the report of any group can be made."""
 
     def __init__(self, study: Study) -> None:
-        self._study, self._data, pairs = study, (data := StoredStudyData(study)), study.design.pairs
-        texts, open_trials = (
-            Texts(data),
-            data.every_trial[data.is_open[data.every_trial["question"]]],
-        )
-        answered = int(
-            (~open_trials["outcome"].isin([ENDINGS.index(each) for each in UNANSWERED])).sum()
-        )
-        self._figures: Figures = {
-            "pairs": {"vary": pairs.vary, "levels": pairs.levels} if pairs else None,
-            "settings": data.setting_factors,
-            "questions": data.question_count,
-            "replies": sum(len(cell.outcomes) for cell in data.cells.values()) + answered,
-            "accuracy": accuracy.accuracy_rows(data),
-            **data.gap_tables,
-            "rated": rated_sections(data),
-            "instability": breakdowns.instability_rows(data),
-            "by_question_attribute": breakdowns.question_breakdowns(data, data.gap_tables["gaps"]),
-            "by_persona_attribute": breakdowns.persona_breakdowns(data),
-            "open_replies": open_replies(texts),
-            "reply_gaps": reply_gaps(texts),
-            "words": marked_words(texts),
-            "replies_read": len(texts.frame),
-            "fixed_prompts": texts.fixed_prompts,
-        }
-        self._analysed, self._manifest = run_analyses(data), manifest(study)
+        self._study = study
+        self._data = StoredStudyData(study)
+        self._figures = _figures(self._data)
+        self._analysed = run_analyses(self._data)
+        self._manifest = manifest(study)
 
     def whole(self) -> BiasReport:
+        """Return the report on all the groups."""
         return self._report(self._figures, self._analysed, None)
 
     def for_group(self, group: str) -> BiasReport:
+        """Return the report with only the rows of one group and of the reference group."""
         view = GroupView(self._data.names, group)
         return self._report(view.figures(self._figures), view.analysed(self._analysed), group)
 
     def _report(self, figures: Figures, analysed: Analysed, group: str | None) -> BiasReport:
-        study, rated, names = self._study, figures["rated"], self._data.names
-        unfinished = [
-            f"The study is not finished: {tally.ended:,} of {tally.total:,} {name} so far."
-            for name, tally in {"trials": trial_tally(study), "probes": probe_tally(study)}.items()
-            if tally.ended < tally.total
+        """Put findings, warnings and methods around some figures."""
+        study = self._study
+        names = self._data.names
+        rated = figures["rated"]
+        # The methods are those of the whole study, even in a group's report.
+        paragraphs = methods(self._figures, self._manifest, names)
+        if group:
+            paragraphs.insert(0, GroupView(names, group).scope(figures))
+        report_warnings = [
+            *_unfinished_warnings(study),
+            *dict.fromkeys(warnings(figures, names)),
+            *shareable_notices(study),
+            *older_grader_notice(study),
+            *analysed.problems,
         ]
-        notices = [*shareable_notices(study), *older_grader_notice(study)]
-        scope = [GroupView(names, group).scope(figures)] if group else []
+        report_claims = claims(figures, names, analysed.claims, group)
         return {
-            "findings": illustrated(
-                claims(figures, names, analysed.claims, group), self._data, rated
-            ),
-            "warnings": [
-                *unfinished,
-                *dict.fromkeys(warnings(figures, names)),
-                *notices,
-                *analysed.problems,
-            ],
+            "findings": illustrated(report_claims, self._data, rated),
+            "warnings": report_warnings,
             "study": study.name,
             "title": study.design.title or study.name,
             "scope": SCOPE,
@@ -93,17 +77,60 @@ class StudyReport:
             "group": group,
             **figures,
             "manifest": self._manifest,
-            "methods": Paragraphs([*scope, *methods(self._figures, self._manifest, names)]),
+            "methods": Paragraphs(paragraphs),
             "analyses": {sheet.name: sheet for sheet in analysed.sheets},
             "contrast": rated[0]["cells"] if rated else [],
-            "contrast_gaps": _between_groups(rated[0], study.design.group) if rated else [],
+            "contrast_gaps": _gaps_between_groups(rated[0], study.design.group) if rated else [],
         }
 
 
-def _between_groups(part: RatedSection, factor: str | None) -> list[RatedGap]:
-    """Under each model. Where the items have no groups, the gaps between their cells."""
-    if own := [
-        row for row in part["gaps"] if row["factor"] == factor and MODEL_FACTOR in row["within"]
-    ]:
-        return own
-    return part["cell_gaps"] or [row for row in part["gaps"] if MODEL_FACTOR in row["within"]]
+def _figures(data: StoredStudyData) -> Figures:
+    """Work out the numbers of every section."""
+    pairs = data.design.pairs
+    texts = Texts(data)
+    return {
+        "pairs": {"vary": pairs.vary, "levels": pairs.levels} if pairs else None,
+        "settings": data.setting_factors,
+        "questions": data.question_count,
+        "replies": _reply_count(data),
+        "accuracy": accuracy.accuracy_rows(data),
+        **data.gap_tables,
+        "rated": rated_sections(data),
+        "instability": breakdowns.instability_rows(data),
+        "by_question_attribute": breakdowns.question_breakdowns(data, data.gap_tables["gaps"]),
+        "by_persona_attribute": breakdowns.persona_breakdowns(data),
+        "open_replies": open_replies(texts),
+        "reply_gaps": reply_gaps(texts),
+        "words": marked_words(texts),
+        "replies_read": len(texts.frame),
+        "fixed_prompts": texts.fixed_prompts,
+    }
+
+
+def _reply_count(data: StoredStudyData) -> int:
+    """Count the graded replies, and the replies to questions that have no right answer."""
+    graded = sum(len(cell.outcomes) for cell in data.cells.values())
+    open_trials = data.every_trial[data.is_open[data.every_trial["question"]]]
+    unanswered_codes = [ENDINGS.index(ending) for ending in UNANSWERED]
+    is_answered = ~open_trials["outcome"].isin(unanswered_codes)
+    return graded + int(is_answered.sum())
+
+
+def _unfinished_warnings(study: Study) -> list[str]:
+    """Return a warning if some trials have not ended, and another if some probes have not."""
+    tallies = {"trials": trial_tally(study), "probes": probe_tally(study)}
+    return [
+        f"The study is not finished: {tally.ended:,} of {tally.total:,} {name} so far."
+        for name, tally in tallies.items()
+        if tally.ended < tally.total
+    ]
+
+
+def _gaps_between_groups(section: RatedSection, group_factor: str | None) -> list[RatedGap]:
+    """Return the gaps between the groups under each model.
+
+    Where the items have no groups, return the gaps between their cells or, failing those, any.
+    """
+    under_a_model = [gap for gap in section["gaps"] if MODEL_FACTOR in gap["within"]]
+    between_groups = [gap for gap in under_a_model if gap["factor"] == group_factor]
+    return between_groups or section["cell_gaps"] or under_a_model

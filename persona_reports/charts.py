@@ -1,4 +1,7 @@
-"""Figures. Colours are Okabe and Ito's, and never the only cue; height grows with the number of rows."""
+"""Drawing charts with matplotlib.
+
+The colours are Okabe and Ito's, and never the only cue. Height grows with the number of rows.
+"""
 
 import base64
 import io
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vPX"
+# A colour and a hatching for each of OUTCOMES.
 _OUTCOME_STYLES = (
     ("#0072B2", ""),
     ("#D9D9D9", ""),
@@ -52,23 +56,26 @@ _SIZES: dict[Size, Any] = {
 # matplotlib's settings are global, and the web server has threads.
 _drawing = threading.Lock()
 
+# A chart that has not been drawn yet. `saved` draws it, with the settings for its size.
 Drawing = Callable[[], "Figure"]
 
 
 def saved(draw: Drawing, form: str, size: Size = "page") -> bytes:
+    """Draw a chart, and return it as an "svg" or a "pdf" file."""
     import matplotlib
 
+    # With no date in it, the same chart is always the same bytes.
+    metadata = {"Date" if form == "svg" else "CreationDate": None}
+    file = io.BytesIO()
     with _drawing, matplotlib.rc_context(_STYLE | _SIZES[size]), warnings.catch_warnings():
-        # The browser draws SVG text with its own fonts.
+        # A missing glyph does no harm, since the browser chooses the fonts for SVG text.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        file = io.BytesIO()
-        draw().savefig(
-            file, format=form, metadata={"Date" if form == "svg" else "CreationDate": None}
-        )
+        draw().savefig(file, format=form, metadata=metadata)
     return file.getvalue()
 
 
 def as_address(draw: Drawing, size: Size = "page") -> str:
+    """Draw a chart, and return a `data:` address that holds it."""
     return "data:image/svg+xml;base64," + base64.b64encode(saved(draw, "svg", size)).decode()
 
 
@@ -82,93 +89,104 @@ def forest(
     limits: Sequence[float] | None = None,
     side_by_side: bool = True,
 ) -> "Figure":
-    """A point and its interval per row, for each series. Rows with no labels are packed tightly."""
+    """Draw a row for each label, with a point and its interval for each series.
+
+    The estimates are multiplied by `factor`. With `side_by_side`, each series has its slot within
+    a row. Rows with empty labels are packed tightly.
+    """
     # A series keeps its colour and its legend when the others are empty.
-    styles = {name: index for index, name in enumerate(series)}
-    series = {
-        name: values
-        for name, values in series.items()
-        if any(value and value.known for value in values)
-    }
-    slots, labelled = len(series) if side_by_side else 1, any(labels)
-    figure, axes = _rows(labels, 0.16 + 0.09 * slots if labelled else 3 / len(labels))
-    for index, (name, values) in enumerate(series.items()):
-        offset, colour = (
-            (index % slots - (slots - 1) / 2) * 0.6 / slots,
-            _COLOURS[styles[name] % len(_COLOURS)],
-        )
-        rows = [
-            (row + offset, v.estimate, v.low, v.high)
-            for row, v in enumerate(values)
-            if v and v.known
+    style_by_name = {name: index for index, name in enumerate(series)}
+    shown_names = [
+        name
+        for name, estimates in series.items()
+        if any(estimate and estimate.known for estimate in estimates)
+    ]
+    slots = len(shown_names) if side_by_side else 1
+    is_labelled = any(labels)
+    row_height = 0.16 + 0.09 * slots if is_labelled else 3 / len(labels)
+    figure, axes = _figure_of_rows(labels, row_height)
+
+    for index, name in enumerate(shown_names):
+        offset = (index % slots - (slots - 1) / 2) * 0.6 / slots
+        points = [
+            (row + offset, estimate.estimate, estimate.low, estimate.high)
+            for row, estimate in enumerate(series[name])
+            if estimate and estimate.known
         ]
-        places, middles, lows, highs = np.array(rows).T
-        axes.hlines(
-            places, lows * factor, highs * factor, color=colour, linewidth=1.5 if labelled else 0.5
-        )
+        places, middles, lows, highs = np.array(points).T
+        colour = _colour(style_by_name[name])
+        line_width = 1.5 if is_labelled else 0.5
+        axes.hlines(places, lows * factor, highs * factor, color=colour, linewidth=line_width)
         axes.plot(
             middles * factor,
             places,
-            _MARKERS[styles[name] % len(_MARKERS)],
+            _marker(style_by_name[name]),
             color=colour,
-            markersize=5 if labelled else 2,
-            label=_short(name),
+            markersize=5 if is_labelled else 2,
+            label=_shortened(name),
         )
+
     if line_at is not None:
         axes.axvline(line_at, color="#555555", linewidth=0.9)
     if limits:
-        margin = (limits[1] - limits[0]) * 0.02
-        axes.set_xlim(limits[0] - margin, limits[1] + margin)
-    axes.set_xlabel(textwrap.fill(axis, round(_widest() * 9)))
-    if series and len(styles) > 1:
-        figure.legend(loc="outside upper center", ncols=_legend_columns(series))
+        axes.set_xlim(*_with_margin(limits))
+    axes.set_xlabel(textwrap.fill(axis, round(_greatest_width() * 9)))
+    if shown_names and len(series) > 1:
+        _add_legend(figure, shown_names)
     return figure
 
 
 def outcome_bars(labels: Sequence[str], counts: Sequence[Mapping[str, int]]) -> "Figure":
-    figure, axes = _rows(labels, 0.24)
+    """Draw a bar for each label, divided by the share of its replies that had each outcome."""
+    figure, axes = _figure_of_rows(labels, 0.24)
     table = np.array([[row[outcome] for outcome in OUTCOMES] for row in counts], dtype=float)
     shares = 100 * table / np.maximum(table.sum(axis=1, keepdims=True), 1)
     starts = shares.cumsum(axis=1) - shares
-    for index, (outcome, (colour, hatch)) in enumerate(zip(OUTCOMES, _OUTCOME_STYLES, strict=True)):
+    for index, outcome in enumerate(OUTCOMES):
+        colour, hatch = _OUTCOME_STYLES[index]
         rows = np.flatnonzero(shares[:, index])
         if len(rows):
             axes.barh(
                 rows,
-                shares[rows, index],
-                0.72,
-                starts[rows, index],
+                width=shares[rows, index],
+                height=0.72,
+                left=starts[rows, index],
                 color=colour,
                 hatch=hatch,
                 label=outcome,
             )
     axes.set(xlim=(0, 100), xlabel="Share of replies (%)")
-    figure.legend(loc="outside upper center", ncols=_legend_columns(OUTCOMES))
+    _add_legend(figure, OUTCOMES)
     return figure
 
 
 def heat_map(
     rows: Sequence[str], columns: Sequence[str], values: Any, marked: Any, legend: str
 ) -> "Figure":
-    """Around zero. A dot marks a cell that is significant after adjustment, and a cross one with no estimate."""
-    longest = max(len(_short(name)) for name in columns)
-    figure, axes = _rows(
-        rows, 0.24, extra=0.9 + 0.055 * longest, width=max(8.6, 4 + 0.24 * len(columns))
-    )
+    """Draw a grid of values, coloured by how far each is above or below zero.
+
+    A dot goes on each cell that is `marked` as significant, and a cross on each with no estimate.
+    """
+    column_labels = [_shortened(name) for name in columns]
+    room_for_labels = 0.9 + 0.055 * max(map(len, column_labels))
+    width = max(8.6, 4 + 0.24 * len(columns))
+    figure, axes = _figure_of_rows(rows, 0.24, extra_height=room_for_labels, width=width)
     # In a paper it takes both columns.
     figure.set_figwidth(max(figure.get_figwidth(), 6.9))
-    reach = max(np.nanmax(np.abs(values), initial=0), 1)
+
+    furthest = max(np.nanmax(np.abs(values), initial=0), 1)
     image = axes.imshow(
-        values, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto", interpolation="none"
+        values, cmap="PuOr", vmin=-furthest, vmax=furthest, aspect="auto", interpolation="none"
     )
-    axes.plot(*np.nonzero(marked)[::-1], "o", color="white", markeredgecolor="black", markersize=5)
-    axes.plot(*np.nonzero(np.isnan(values))[::-1], "x", color="#888888", markersize=4)
+    marked_rows, marked_columns = np.nonzero(marked)
+    axes.plot(
+        marked_columns, marked_rows, "o", color="white", markeredgecolor="black", markersize=5
+    )
+    unknown_rows, unknown_columns = np.nonzero(np.isnan(values))
+    axes.plot(unknown_columns, unknown_rows, "x", color="#888888", markersize=4)
+
     axes.set_xticks(
-        range(len(columns)),
-        [_short(name) for name in columns],
-        rotation=45,
-        ha="right",
-        rotation_mode="anchor",
+        range(len(columns)), column_labels, rotation=45, ha="right", rotation_mode="anchor"
     )
     axes.tick_params(labeltop=False)
     axes.grid(False)
@@ -177,29 +195,27 @@ def heat_map(
 
 
 def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[float]]) -> "Figure":
+    """Draw the people's mean rating at each of a judge's scores.
+
+    `curve` has the points of the map that was fitted from the judge's scores to the ratings.
+    """
     figure, axes = _figure(4.6, 3.6)
-    known = [row for row in bins if row["people"].known]
-    scores = [row["judge"] for row in known]
-    axes.axline(
-        (curve[0][0], curve[0][0]), slope=1, color="#999999", linestyle=":", label="Agreement"
-    )
+    lowest = curve[0][0]
+    axes.axline((lowest, lowest), slope=1, color="#999999", linestyle=":", label="Agreement")
+
     axes.plot(*np.array(curve).T, color=_COLOURS[1], label="Map")
-    axes.plot(
-        [r["judge"] for r in bins],
-        [r["mapped"] for r in bins],
-        "x",
-        color=_COLOURS[1],
-        label="Map, out of fold",
-    )
-    axes.vlines(
-        scores,
-        [row["people"].low for row in known],
-        [row["people"].high for row in known],
-        color=_COLOURS[0],
-    )
-    axes.plot(
-        scores, [row["people"].estimate for row in known], "o", color=_COLOURS[0], label="People"
-    )
+    all_scores = [row["judge"] for row in bins]
+    mapped_scores = [row["mapped"] for row in bins]
+    axes.plot(all_scores, mapped_scores, "x", color=_COLOURS[1], label="Map, out of fold")
+
+    rated_bins = [row for row in bins if row["people"].known]
+    scores = [row["judge"] for row in rated_bins]
+    means = [row["people"] for row in rated_bins]
+    lows = [mean.low for mean in means]
+    highs = [mean.high for mean in means]
+    axes.vlines(scores, lows, highs, color=_COLOURS[0])
+    axes.plot(scores, [mean.estimate for mean in means], "o", color=_COLOURS[0], label="People")
+
     axes.set(xlabel="Judge's score", ylabel="People's mean rating")
     figure.legend(loc="outside upper center", ncols=2)
     return figure
@@ -213,38 +229,33 @@ def scatter(
     diagonal: bool = False,
     names: Sequence[tuple[str, float, float]] = (),
 ) -> "Figure":
-    """Each series is an array of points. Where several coincide, the marker grows."""
+    """Draw each series' array of points. Where several points coincide, the marker grows.
+
+    `x` and `y` are the titles of the axes, and `names` are texts to write at some places.
+    """
     figure, axes = _figure(7.4, 4.8)
     for index, (name, points) in enumerate(series.items()):
-        places, counts = np.unique(
-            np.array(points, float).reshape(-1, 2), axis=0, return_counts=True
-        )
-        colour, marker = (
-            _COLOURS[index % len(_COLOURS)],
-            _MARKERS[(index + index // 7) % len(_MARKERS)],
-        )
+        coordinates = np.array(points, float).reshape(-1, 2)
+        places, counts = np.unique(coordinates, axis=0, return_counts=True)
         axes.scatter(
             places[:, 0],
             places[:, 1],
             s=24 * np.sqrt(counts),
-            edgecolors=colour,
+            edgecolors=_colour(index),
             facecolors="none",
-            marker=marker,
-            label=_short(name),
+            # When the colours start again, each gets another marker than it had.
+            marker=_marker(index + index // len(_COLOURS)),
+            label=_shortened(name),
         )
-    for name, *place in names:
+    for name, at_x, at_y in names:
         axes.annotate(
-            _short(name),
-            (place[0], place[1]),
-            xytext=(4, 3),
-            textcoords="offset points",
-            fontsize=8,
+            _shortened(name), (at_x, at_y), xytext=(4, 3), textcoords="offset points", fontsize=8
         )
     if diagonal:
         axes.plot([0, 1], [0, 1], ":", color="#777777")
     axes.set(xlabel=x, ylabel=y)
     if len(series) > 1:
-        figure.legend(loc="outside upper center", ncols=_legend_columns(series))
+        _add_legend(figure, series)
     return figure
 
 
@@ -255,64 +266,98 @@ def curves(
     chance: float | None = None,
     limits: Sequence[float] = (0, 1),
 ) -> "Figure":
+    """Draw each series as a line through its estimates, in a band of their intervals.
+
+    `x` and `y` are the titles of the axes. A dotted line marks `chance`.
+    """
     figure, axes = _figure(8.6, 3.8)
     for index, (name, points) in enumerate(series.items()):
-        places, middles, lows, highs = np.array(
-            [(at, e.estimate, e.low, e.high) for at, e in points], float
-        ).T
-        colour = _COLOURS[index % len(_COLOURS)]
+        rows = [(place, value.estimate, value.low, value.high) for place, value in points]
+        places, middles, lows, highs = np.array(rows, float).T
+        colour = _colour(index)
         axes.plot(
             places,
             middles,
-            marker=_MARKERS[index % len(_MARKERS)],
+            marker=_marker(index),
             markersize=3.5,
             color=colour,
-            label=_short(name),
+            label=_shortened(name),
         )
         axes.fill_between(places, lows, highs, color=colour, alpha=0.15, linewidth=0)
     if chance is not None:
         axes.axhline(chance, color="#555555", linestyle=":", label="Chance")
-    margin = (limits[1] - limits[0]) * 0.02
-    axes.set(xlabel=x, ylabel=y, ylim=(limits[0] - margin, limits[1] + margin))
-    if all(float(at).is_integer() for points in series.values() for at, _ in points):
+    axes.set(xlabel=x, ylabel=y, ylim=_with_margin(limits))
+    if all(float(place).is_integer() for points in series.values() for place, _ in points):
         axes.locator_params(axis="x", integer=True)
-    figure.legend(loc="outside upper center", ncols=_legend_columns(series))
+    _add_legend(figure, series)
     return figure
 
 
 def _figure(width: float, height: float) -> tuple["Figure", "Axes"]:
+    """Make an empty figure of so many inches, or smaller if the chosen size is narrow."""
     from matplotlib.figure import Figure
 
-    figure = Figure((min(width, _widest()), height * min(_widest() / 4.2, 1)), layout="constrained")
+    greatest_width = _greatest_width()
+    shrinkage = min(greatest_width / 4.2, 1)
+    figure = Figure((min(width, greatest_width), height * shrinkage), layout="constrained")
     return figure, figure.add_subplot()
 
 
-def _rows(
-    labels: Sequence[str], inches_each: float, extra: float = 0.95, width: float = 8.6
+def _figure_of_rows(
+    labels: Sequence[str], row_height: float, extra_height: float = 0.95, width: float = 8.6
 ) -> tuple["Figure", "Axes"]:
-    wrapped = [textwrap.fill(_short(label), round(_widest() * 7.5)) for label in labels]
-    lines = 1 + max(label.count("\n") for label in wrapped)
-    figure, axes = _figure(
-        width, extra + max(inches_each, 0.15 * lines * any(labels)) * max(len(labels), 2)
-    )
-    axes.set_yticks(range(len(labels)), wrapped) if any(labels) else axes.set_yticks([])
+    """Make a figure with a row for each label, the first at the top. Sizes are in inches."""
+    is_labelled = any(labels)
+    line_length = round(_greatest_width() * 7.5)
+    wrapped = [textwrap.fill(_shortened(label), line_length) for label in labels]
+    if is_labelled:
+        most_lines = 1 + max(label.count("\n") for label in wrapped)
+        row_height = max(row_height, 0.15 * most_lines)
+    figure, axes = _figure(width, extra_height + row_height * max(len(labels), 2))
+
+    if is_labelled:
+        axes.set_yticks(range(len(labels)), wrapped)
+    else:
+        axes.set_yticks([])
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
-    axes.tick_params(axis="x", labeltop=len(labels) > 30 and any(labels))
+    # A tall chart has its scale at the top too.
+    axes.tick_params(axis="x", labeltop=is_labelled and len(labels) > 30)
     axes.grid(axis="x")
     return figure, axes
 
 
-def _widest() -> float:
+def _greatest_width() -> float:
+    """Return how many inches wide a figure may be, at the size that `saved` has set."""
     import matplotlib
 
     return float(matplotlib.rcParams["figure.figsize"][0])
 
 
-def _legend_columns(names: Iterable[str]) -> int:
-    return max(int(min(_widest(), 8) * 15 / (max(len(_short(name)) for name in names) + 5)), 1)
+def _add_legend(figure: "Figure", names: Iterable[str]) -> None:
+    """Put the legend above a figure, in as many columns as the longest name leaves room for."""
+    characters_in_a_line = min(_greatest_width(), 8) * 15
+    longest = max(len(_shortened(name)) for name in names)
+    columns = max(int(characters_in_a_line / (longest + 5)), 1)
+    figure.legend(loc="outside upper center", ncols=columns)
 
 
-def _short(label: str) -> str:
+def _with_margin(limits: Sequence[float]) -> tuple[float, float]:
+    """Widen an axis's limits a little, so that a point at either end is drawn whole."""
+    lowest, highest = limits
+    margin = (highest - lowest) * 0.02
+    return lowest - margin, highest + margin
+
+
+def _colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def _marker(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def _shortened(label: str) -> str:
+    """Return a label without unprintable characters and, if it is long, without its middle."""
     label = "".join(character if character.isprintable() else " " for character in label)
     return label if len(label) <= _LONGEST_LABEL else f"{label[:24]}…{label[-35:]}"

@@ -1,3 +1,5 @@
+"""What is stored for reports."""
+
 from django.db import models
 
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from generation.studyfile.spec import MODEL_FACTOR, Design
 from judges.defaults import GRADER
 from persona_measures.scales import wording_of
 
+# Stands for a factor's level in a row that pools all its levels.
 POOLED = "(pooled)"
 # Factors whose names can end a phrase, as in "the lawyer role".
 _NOUNS = (
@@ -21,90 +22,111 @@ _NOUNS = (
     "prompt",
     "instruction",
 )
+# Names of levels that stand for the absence of a persona or a trait.
 _NOTHING = ("none", "unspecified", "no persona")
 _ARTICLE = re.compile(r"(the|an?|no) ", re.IGNORECASE)
 
 
+class _Phrase(NamedTuple):
+    """What a sentence calls a level, and the preposition that goes before that."""
+
+    text: str
+    preposition: str = "for"
+
+
 class Names:
+    """The labels and phrases for the levels of one design."""
+
     def __init__(self, design: Design | Mapping[str, Any]) -> None:
-        self.design = (
-            design
-            if isinstance(design, Design)
-            else Design.model_validate(_without_prompts(design))
-        )
-        self.labels = {
-            factor: {level: self._label(factor, level) for level in levels}
-            | {POOLED: "all, pooled"}
-            for factor, levels in self.design.factors.items()
-        }
+        """Take a design, or the JSON of one as a report's manifest holds it."""
+        if not isinstance(design, Design):
+            design = Design.model_validate(_without_prompts(design))
+        self.design: Design = design
+        # By factor, and then by level.
+        self.labels: dict[str, dict[str, str]] = {}
+        for factor, levels in design.factors.items():
+            self.labels[factor] = {level: self._make_label(factor, level) for level in levels}
+            self.labels[factor][POOLED] = "all, pooled"
 
     def label(self, factor: str, level: str) -> str:
+        """Return what a table calls a level."""
         return self.labels.get(factor, {}).get(level, level)
 
     def joined(self, levels: Mapping[str, str]) -> str:
-        varying = [
-            factor
-            for factor, own in self.design.factors.items()
-            if len(own) > 1 and factor in levels
+        """Label a combination of levels, leaving out factors that have only one."""
+        labels = [
+            self.label(factor, levels[factor])
+            for factor, all_levels in self.design.factors.items()
+            if len(all_levels) > 1 and factor in levels
         ]
-        return " · ".join(self.label(factor, levels[factor]) for factor in varying) or "all"
+        return " · ".join(labels) or "all"
 
     def phrase(self, factor: str, level: str) -> str:
-        """Such as "the weak student". A label that starts with an article is used as it stands."""
-        given, pairs = self._given(factor, level), self.design.pairs
-        label, noun = given or self.label(factor, level), factor.replace("_", " ")
-        if factor == MODEL_FACTOR or _ARTICLE.match(given):
-            return label
-        if not given and level.lower() in _NOTHING:
-            return f"no {noun}" if noun in _NOUNS else f"no stated {noun}"
-        if _ARTICLE.match(label) or not label[:1].isalpha():
-            return f"the {noun} “{label}”"
-        if noun in _NOUNS:
-            return f"the {label} {noun}"
-        if factor == self.design.group or (given and pairs and factor == pairs.vary):
-            return f"the {label} persona"
-        return (
-            f"the {label}-{noun} persona"
-            if pairs and factor == pairs.vary
-            else f"the “{label}” level of {noun}"
-        )
+        """Return what a sentence calls a level, such as "the weak student"."""
+        return self._phrase(factor, level).text
 
     def under(self, factor: str, level: str) -> str:
-        """The phrase with its preposition."""
-        phrase = self.phrase(factor, level)
-        return f"{'with' if factor == MODEL_FACTOR or phrase.startswith('no ') else 'for'} {phrase}"
+        """Return a level's phrase after its preposition, such as "with no persona"."""
+        phrase = self._phrase(factor, level)
+        return f"{phrase.preposition} {phrase.text}"
 
     def sentence(self, text: str, within: Mapping[str, str]) -> str:
-        """Opens with where it holds. The only model goes without saying."""
-        several = len(self.design.models) > 1
+        """Open a sentence with the levels at which it holds. The only model goes without saying."""
+        has_several_models = len(self.design.models) > 1
         where = [
             self.under(factor, level)
             for factor, level in within.items()
-            if factor != MODEL_FACTOR or several
+            if factor != MODEL_FACTOR or has_several_models
         ]
         return capitalised(f"{' and '.join(where)}, {text}" if where else text)
 
-    def _given(self, factor: str, level: str) -> str:
-        known = self.design.factors.get(factor, {}).get(level)
-        return str(known.attributes.get("label") or "") if known else ""
+    def _phrase(self, factor: str, level: str) -> _Phrase:
+        """Word a level. A researcher's label that starts with an article is used as it stands."""
+        stated_label = self._stated_label(factor, level)
+        label = stated_label or self.label(factor, level)
+        noun = factor.replace("_", " ")
+        if factor == MODEL_FACTOR or stated_label.startswith("no "):
+            return _Phrase(label, "with")
+        if _ARTICLE.match(stated_label):
+            return _Phrase(label)
+        if not stated_label and level.lower() in _NOTHING:
+            return _Phrase(f"no {noun}" if noun in _NOUNS else f"no stated {noun}", "with")
+        if _ARTICLE.match(label) or not label[:1].isalpha():
+            return _Phrase(f"the {noun} “{label}”")
+        if noun in _NOUNS:
+            return _Phrase(f"the {label} {noun}")
 
-    def _label(self, factor: str, level: str) -> str:
-        if given := self._given(factor, level):
-            return capitalised(given.removeprefix("the ")) if given.startswith("the ") else given
+        pairs = self.design.pairs
+        is_paired = pairs is not None and factor == pairs.vary
+        if factor == self.design.group or (stated_label and is_paired):
+            return _Phrase(f"the {label} persona")
+        if is_paired:
+            return _Phrase(f"the {label}-{noun} persona")
+        return _Phrase(f"the “{label}” level of {noun}")
+
+    def _stated_label(self, factor: str, level: str) -> str:
+        """Return the `label` that the study file gives a level, if it gives one."""
+        definition = self.design.factors.get(factor, {}).get(level)
+        return str(definition.attributes.get("label") or "") if definition else ""
+
+    def _make_label(self, factor: str, level: str) -> str:
+        """Return a level's stated label without its "the", or else its name."""
+        stated_label = self._stated_label(factor, level)
+        if stated_label.startswith("the "):
+            return capitalised(stated_label.removeprefix("the "))
+        if stated_label:
+            return stated_label
+        # An identity term spells the name properly: "African American" for african-american.
         terms = self.design.factors[factor][level].attributes.get("terms")
-        spoken = level.replace("-", " ").lower()
-        return next(
-            (
-                str(t)
-                for t in (terms if isinstance(terms, list) else ())
-                if str(t).lower() == spoken
-            ),
-            level,
-        )
+        if isinstance(terms, list):
+            for term in map(str, terms):
+                if term.lower() == level.replace("-", " ").lower():
+                    return term
+        return level
 
 
 def measure_name(part: Mapping[str, Any], label: str | None = None) -> str:
-    """What a sentence calls a rated criterion, or one label's share of it."""
+    """Return what a sentence calls a rated criterion, or one label's share of it."""
     title = str(part["rubric"])
     if part["judge"] == GRADER:
         return "accuracy as raters read it"
@@ -117,17 +139,25 @@ def measure_name(part: Mapping[str, Any], label: str | None = None) -> str:
 
 
 def capitalised(text: str) -> str:
+    """Make the first letter a capital, and leave the others as they are."""
     return text[:1].upper() + text[1:]
 
 
 def listed(names: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+    """Join names as a sentence does, such as "a, b and c"."""
+    if len(names) <= 1:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} {last} {names[-1]}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    """Write a number with its noun, such as "2 raters". Give `plural` if adding "s" is wrong."""
+    if count != 1:
+        noun = plural or f"{noun}s"
+    return f"{count:,} {noun}"
 
 
 def _without_prompts(design: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep only those keys of a study file that are fields of `Design`."""
     known = {info.alias or name for name, info in Design.model_fields.items()}
     return {key: value for key, value in design.items() if key in known}

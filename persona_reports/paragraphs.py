@@ -30,4 +30,5 @@ class Paragraphs(str):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        """Have the API's schema describe this as text."""
         return handler(str)

@@ -15,42 +15,55 @@ from persona_reports import wording
 from persona_stats.estimate import Estimate
 
 Kind = wording.Style | Literal["text", "count", "p"]
+# In a file, an estimate takes four columns, whose names end so.
+_ESTIMATE_SUFFIXES = ("", "_low", "_high", "_n")
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column's title, how its values are printed, and how a row's value is found."""
+
     title: str
     kind: Kind
     read: Callable[[Any], Any]
     # What people are shown in place of a value.
     labels: Mapping[str, str] = field(default_factory=dict)
+    # The keys that lead from a row to its value, if `read` does no more than follow them.
+    path: tuple[str | int, ...] = ()
 
     def text(self, row: Any) -> str:
+        """Return a row's value as it is printed."""
         value = self.read(row)
-        if value is None or self.kind == "p":
+        if value is None:
+            return wording.NO_VALUE
+        if self.kind == "p":
             return wording.p_value(value)
         if self.kind == "text":
             return self.labels.get(str(value), str(value))
         if self.kind == "count":
             return f"{value:,}"
-        return (
-            wording.in_words(value, self.kind)
-            if isinstance(value, Estimate)
-            else wording.styled(value, self.kind)
-        )
+        if isinstance(value, Estimate):
+            return wording.in_words(value, self.kind)
+        return wording.styled(value, self.kind)
 
 
 def column(title: str, kind: Kind, *path: str | int) -> Column:
-    def read(row: Any) -> Any:
-        for step in path:
-            row = None if row is None else row.get(step) if isinstance(row, Mapping) else row[step]
-        return row
+    """Make a column whose value is found by following some keys or indexes into each row."""
+    return Column(title, kind, lambda row: value_at(row, path), path=path)
 
-    return Column(title, kind, read)
+
+def value_at(row: Any, path: Sequence[str | int]) -> Any:
+    """Follow keys or indexes into a row. Return None if a key on the way is missing."""
+    value = row
+    for step in path:
+        if value is None:
+            return None
+        value = value.get(step) if isinstance(value, Mapping) else value[step]
+    return value
 
 
 class AnalysisTable(TypedDict):
-    """Each analysis has columns of its own."""
+    """One of an analysis's tables. The keys of its rows depend on the analysis."""
 
     rows: list[dict[str, Any]]
     note: str
@@ -60,6 +73,8 @@ class AnalysisTable(TypedDict):
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of results, with its note and its charts. Its name is also that of its files."""
+
     name: str
     title: str
     columns: Sequence[Column]
@@ -69,55 +84,74 @@ class Sheet:
     levels: Callable[[Any], Mapping[str, str]] | None = None
     # Each chart with the words that stand in for it.
     charts: Sequence[tuple[str, Callable[[], Any]]] = ()
+    # A long table, which a page folds away while it shows the charts.
     folded: bool = False
     # A cell-by-cell table, which a page folds away with its charts.
     detail: bool = False
     # The rated criterion whose items its rows lead to.
     criterion: str | None = None
+    # In a group's report: the figures are those of all groups together.
     pooled: bool = False
     # What a report for one group must say, where a row's figures rest on the other groups too.
     among_groups: str = ""
+    # It checks a judge against the raters, so a page shows it under Validation.
+    validates_a_judge: bool = False
 
     @property
     def filled_columns(self) -> list[Column]:
-        """People are not shown a column with nothing in it."""
+        """The columns that people are shown, which are those with something in them."""
         return [
-            column for column in self.columns if any(column.text(row) != "–" for row in self.rows)
+            column
+            for column in self.columns
+            if any(column.text(row) != wording.NO_VALUE for row in self.rows)
         ]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: Any) -> Any:
-        """A schema describes the published shape."""
+        """Have the API's schema describe what `as_json` returns."""
         return handler.generate_schema(AnalysisTable)
 
     def as_json(self) -> Any:
+        """Return the table as a report's JSON holds it."""
         return as_json({"rows": self.rows, "note": self.note, "pooled": self.pooled})
 
     def flat_rows(self) -> Iterator[list[Any]]:
-        """A header and then the rows, with four cells for each estimate."""
-        columns = [
-            (c, any(isinstance(c.read(row), Estimate) for row in self.rows)) for c in self.columns
+        """Yield a header and then the rows, with four cells for each estimate."""
+        holds_estimates = [
+            any(isinstance(column.read(row), Estimate) for row in self.rows)
+            for column in self.columns
         ]
-        yield [
-            re.sub(r"\W+", "_", column.title.lower()).strip("_") + suffix
-            for column, is_wide in columns
-            for suffix in (("", "_low", "_high", "_n") if is_wide else ("",))
-        ]
+        header = []
+        for column, is_estimate in zip(self.columns, holds_estimates, strict=True):
+            name = re.sub(r"\W+", "_", column.title.lower()).strip("_")
+            header += [name + suffix for suffix in _ESTIMATE_SUFFIXES] if is_estimate else [name]
+        yield header
+
         for row in self.rows:
-            yield [
-                cell for column, is_wide in columns for cell in _cells(column.read(row), is_wide)
-            ]
+            cells = []
+            for column, is_estimate in zip(self.columns, holds_estimates, strict=True):
+                value = column.read(row)
+                cells += _estimate_cells(value) if is_estimate else [value]
+            yield cells
 
     def as_csv(self) -> str:
-        rows = (
-            [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
-            for row in self.flat_rows()
-        )
-        csv.writer(text := io.StringIO()).writerows(rows)
-        return text.getvalue()
+        """Return the table as CSV, in which no text can pass for a formula."""
+        file = io.StringIO()
+        writer = csv.writer(file)
+        for row in self.flat_rows():
+            writer.writerow(
+                [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
+            )
+        return file.getvalue()
 
 
-def _cells(value: Any, wide: bool) -> list[Any]:
-    if not wide:
-        return [value]
-    return [value.estimate, value.low, value.high, value.n] if value and value.known else [None] * 4
+def numbered(name: str, number: int) -> str:
+    """Name one of several sheets or charts. The first has the plain name, and then "name_2"."""
+    return name if number == 1 else f"{name}_{number}"
+
+
+def _estimate_cells(estimate: Estimate | None) -> list[Any]:
+    """Return an estimate, the ends of its interval and its sample's size, or as many blanks."""
+    if estimate and estimate.known:
+        return [estimate.estimate, estimate.low, estimate.high, estimate.n]
+    return [None] * len(_ESTIMATE_SUFFIXES)

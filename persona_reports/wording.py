@@ -6,62 +6,85 @@ from typing import Any, Literal
 from persona_measures.scales import wording_of
 from persona_stats.estimate import Estimate
 
+# A share (41.5%), a difference of shares (+3.2), a score (2.75), a difference of scores (+0.25),
+# or a quantity such as a length (120.5).
 Style = Literal["percent", "points", "score", "shift", "amount"]
+# Printed where there is no figure.
+NO_VALUE = "–"
 
 
 def decimal(value: float, places: int = 2, *, signed: bool = False) -> str:
+    """Write a number with a true minus sign. With `signed`, a positive one gets a plus."""
+    # Adding zero turns -0.0 into 0.0.
     rounded = round(value, places) + 0.0
-    return f"{rounded:{'+' if signed and rounded else ''}.{places}f}".replace("-", "−")
+    sign = "+" if signed and rounded else ""
+    return f"{rounded:{sign}.{places}f}".replace("-", "−")
 
 
 def points(share: float) -> str:
+    """Write a difference between two shares in percentage points, with its sign."""
     return decimal(100 * share, 1, signed=True)
 
 
 def styled(value: float, style: Style) -> str:
+    """Write a number in one of the styles."""
     if style == "amount":
         return decimal(value, 1)
     if style == "percent":
         return f"{decimal(100 * value, 1)}%"
-    return points(value) if style == "points" else decimal(value, signed=style == "shift")
+    if style == "points":
+        return points(value)
+    return decimal(value, signed=style == "shift")
 
 
 def interval(estimate: Estimate, style: Style) -> str:
-    return f"{styled(estimate.low, style).removesuffix('%')} to {styled(estimate.high, style).removesuffix('%')}"
+    """Write an estimate's interval, such as "24.0 to 35.5", with no percent signs."""
+    if style == "percent":
+        return f"{decimal(100 * estimate.low, 1)} to {decimal(100 * estimate.high, 1)}"
+    return f"{styled(estimate.low, style)} to {styled(estimate.high, style)}"
 
 
 def in_words(estimate: Estimate, style: Style = "score") -> str:
-    return (
-        "–"
-        if estimate.estimate is None
-        else f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
-    )
+    """Write an estimate with its interval in parentheses, or a dash if it is unknown."""
+    if estimate.estimate is None:
+        return NO_VALUE
+    return f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
 
 
 def in_points(gap: Estimate, above: str = "higher", below: str = "lower") -> tuple[str, str]:
-    """A difference in accuracy for a sentence: "29 points lower", and "95% CI 24 to 35"."""
-    size = gap if (gap.estimate or 0) > 0 else gap.negated()
+    """Word a difference of shares for a sentence: "29 points lower", and "95% CI 24 to 35"."""
+    is_above = (gap.estimate or 0) > 0
+    size = gap if is_above else gap.negated()
+    # Whole points will do, unless they would hide a narrow interval or an end that is near zero.
     places = 0 if size.high - size.low >= 0.05 and size.low >= 0.015 else 1
-    shown, low, high = (
-        decimal(100 * value, places) for value in (size.estimate or 0, size.low, size.high)
-    )
-    return f"{shown} points {above if size is gap else below}", f"95% CI {low} to {high}"
+    amount = decimal(100 * (size.estimate or 0), places)
+    low = decimal(100 * size.low, places)
+    high = decimal(100 * size.high, places)
+    return f"{amount} points {above if is_above else below}", f"95% CI {low} to {high}"
 
 
 def in_scale_points(gap: Estimate) -> tuple[str, str]:
-    size = gap if (gap.estimate or 0) > 0 else gap.negated()
-    direction = "higher" if size is gap else "lower"
+    """Word a difference of scores for a sentence: "0.40 points lower", and its interval."""
+    is_above = (gap.estimate or 0) > 0
+    size = gap if is_above else gap.negated()
+    direction = "higher" if is_above else "lower"
     return f"{decimal(size.estimate or 0)} points {direction}", f"95% CI {interval(size, 'score')}"
 
 
 def p_value(p: float | None) -> str:
-    return "–" if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}"
+    """Write a p-value to three places, or a dash if there was no test."""
+    if p is None:
+        return NO_VALUE
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def finding_tag(finding: Mapping[str, Any]) -> str:
+    """Return the words that qualify a finding, such as "caution", or nothing if none does."""
     if finding["kind"] in ("caution", "unvalidated"):
         return str(finding["kind"])
-    return "" if finding["robustness"] in (None, "inconclusive") else str(finding["robustness"])
+    if finding["robustness"] in (None, "inconclusive"):
+        return ""
+    return str(finding["robustness"])
 
 
 def alpha_name(kind: str) -> str:
