@@ -1,109 +1,133 @@
 """Which tables and charts a calibration shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from judges.calibration.results import Calibration, CriterionCalibration
 from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.sections.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label, tested_labels
-from persona_reports.sheets import Column, Sheet, column
-from persona_reports.wording import styles_for
+from persona_reports.sheets import Column, Sheet, column, numbered
+from persona_reports.wording import Style, styles_for
 from persona_stats.estimate import Estimate
 from persona_stats.rater_groups import FEWEST_RATERS
 from persona_stats.results import GroupErrors
 
-_GROUP, _LABEL = column("Group", "text", "group"), column("Label", "text", "label")
+_GROUP = column("Group", "text", "group")
+_LABEL = column("Label", "text", "label")
+_JUDGE = column("Judge", "text", "judge")
+_MOST_CHART_ROWS = 200
+_MOST_ERRORS_UNFOLDED = 24
+
+
+class ErrorInGroup(NamedTuple):
+    """How far a judge is from the people in one group, and on one label if there are labels."""
+
+    group: str
+    label: str | None
+    error: Estimate
+    # It differs from the judge's error in the other groups.
+    is_flagged: bool
 
 
 def calibration_sheets(result: Calibration) -> list[Sheet]:
-    """Those of every criterion, after the table that sets them side by side."""
-    return [*overview(result), *(sheet for _, sheets in by_criterion(result) for sheet in sheets)]
+    """Return the tables of every criterion, after the one that sets them side by side."""
+    sheets = overview(result)
+    for _, criterion_sheets in by_criterion(result):
+        sheets += criterion_sheets
+    return sheets
 
 
 def by_criterion(result: Calibration) -> list[tuple[CriterionCalibration, list[Sheet]]]:
-    """The first criterion's tables keep their plain names."""
+    """Return each criterion's calibration with its tables, the chosen criterion first.
+
+    Where there are several, the tables' titles name the criterion, and their names are numbered.
+    """
     if "criteria" not in result:
-        return [(result, criterion_sheets(result))]
+        return [(result, _criterion_sheets(result))]
+    criteria = []
     names = sorted(result["criteria"], key=lambda name: name != result["criterion"])
-    return [
-        (
-            own,
-            [
-                replace(
-                    s,
-                    name=s.name + f"_{number}" * (number > 1),
-                    title=f"{own.get('rubric', name)}: {s.title[:1].lower()}{s.title[1:]}",
-                )
-                for s in criterion_sheets(own)
-            ],
-        )
-        for number, name in enumerate(names, 1)
-        for own in [result["criteria"][name]]
-    ]
+    for number, name in enumerate(names, 1):
+        criterion = result["criteria"][name]
+        sheets = []
+        for sheet in _criterion_sheets(criterion):
+            title = f"{criterion.get('rubric', name)}: {sheet.title[:1].lower()}{sheet.title[1:]}"
+            sheets.append(replace(sheet, name=numbered(sheet.name, number), title=title))
+        criteria.append((criterion, sheets))
+    return criteria
 
 
 def overview(result: Calibration) -> list[Sheet]:
-    rows = [
-        {
-            "criterion": own.get("rubric", name),
-            "kind": own["kind"],
-            "alpha": own["humans"]["alpha"],
-            "judge": judge,
-            **quality,
+    """Return the table of every criterion against every judge, or none for a single criterion."""
+    rows: list[dict[str, Any]] = []
+    for name, criterion in result.get("criteria", {}).items():
+        shared_cells = {
+            "criterion": criterion.get("rubric", name),
+            "kind": criterion["kind"],
+            "alpha": criterion["humans"]["alpha"],
         }
-        for name, own in result.get("criteria", {}).items()
-        for judge, quality in cast(dict[Any, Any], own["judges"] or {None: {}}).items()
-    ]
+        # A criterion with no judge still has a row, for its raters' agreement.
+        judge_rows = _judge_rows(criterion) or [{"judge": None}]
+        rows += [shared_cells | judge_row for judge_row in judge_rows]
+    if not rows:
+        return []
+
     columns = [
         column("Criterion", "text", "criterion"),
         column("Kind", "text", "kind"),
         column("Raters' alpha", "score", "alpha"),
-        column("Judge", "text", "judge"),
+        _JUDGE,
         Column(
-            "Agreement",
-            "score",
-            lambda row: row.get(wording_of(row["kind"]).agreement.measure),
+            "Agreement", "score", lambda row: row.get(wording_of(row["kind"]).agreement.measure)
         ),
         column("Alt-test", "score", "alt_test", "winning_rate"),
         column("Verdict", "text", "verdict"),
     ]
-    note = "Agreement is Pearson's r on a scale, and Cohen's kappa otherwise. A judge passes the alt-test at 0.50."
-    return [Sheet("criteria", "Every criterion against every judge", columns, rows, note)] * bool(
-        rows
+    note = (
+        "Agreement is Pearson's r on a scale, and Cohen's kappa otherwise. "
+        "A judge passes the alt-test at 0.50."
     )
+    return [Sheet("criteria", "Every criterion against every judge", columns, rows, note)]
 
 
-def errors_by_label(errors: GroupErrors) -> Mapping[Any, dict[str, Estimate]]:
-    return errors.get("labels") or {None: errors["groups"]}
+def errors_in_groups(errors: GroupErrors) -> Iterator[ErrorInGroup]:
+    """Yield a judge's error in each group, label by label if the criterion has labels."""
+    has_labels = "labels" in errors
+    flagged = {
+        (row["group"], row.get("label") if has_labels else None) for row in errors["flagged"]
+    }
+    errors_by_label: Mapping[Any, dict[str, Estimate]] = errors.get("labels") or {
+        None: errors["groups"]
+    }
+    for label, error_by_group in errors_by_label.items():
+        for group, error in error_by_group.items():
+            yield ErrorInGroup(group, label, error, is_flagged=(group, label) in flagged)
 
 
-def criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
-    judges = [{"judge": name, **quality} for name, quality in result["judges"].items()]
-    groups = [
-        {"group": name, **means, **result["plan"]["groups"][name]}
-        for name, means in result["groups"].items()
-    ]
+def _criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
+    """Return those of a criterion's tables that have rows."""
     sheets = [
-        _agreement(judges, result),
-        _ranking(result),
-        _groups(by_label(result, groups), result),
-        _differences(result),
-        _errors(judges, result["kind"]),
-        *_rater_groups(result),
+        _agreement_sheet(result),
+        _ranking_sheet(result),
+        _groups_sheet(result),
+        _differences_sheet(result),
+        _errors_sheet(result),
     ]
+    rater_groups = result.get("rater_groups")
+    if rater_groups is not None:
+        sheets += [
+            _rater_means_sheet(result, rater_groups),
+            _rater_gaps_sheet(result, rater_groups),
+            _judges_against_raters_sheet(result, rater_groups),
+        ]
     return [sheet for sheet in sheets if sheet.rows]
 
 
-def _agreement(judges: list[dict[str, Any]], result: CriterionCalibration) -> Sheet:
-    agreement = wording_of(result["kind"]).agreement
-    columns = [column("Judge", "text", "judge"), column("Items", "count", "rated_items")]
-    for title, style, path in agreement.table_columns:
-        columns.append(column(title, style, *path.split(".")))
-    note = agreement.table_note.format(paper_correlation=result["paper_correlation"])
-    return Sheet("judges", agreement.table_title, columns, judges, note)
+def _judge_rows(result: CriterionCalibration) -> list[dict[str, Any]]:
+    """Return a row for each judge, with its name and all its figures."""
+    return [{"judge": name, **figures} for name, figures in result["judges"].items()]
 
 
 def _label_columns(result: CriterionCalibration) -> list[Column]:
@@ -111,158 +135,182 @@ def _label_columns(result: CriterionCalibration) -> list[Column]:
     return [_LABEL] if tested_labels(result) else []
 
 
-def _ranking(result: CriterionCalibration) -> Sheet:
+def _estimate_columns(style: Style) -> list[Column]:
+    """Return the columns of the corrected estimate, the people's and the judge's."""
+    return [column(title, style, key) for key, title in ESTIMATE_TITLES.items()]
+
+
+def _agreement_sheet(result: CriterionCalibration) -> Sheet:
+    """Return each judge's agreement with the people, by the measures that suit the scale."""
+    agreement = wording_of(result["kind"]).agreement
+    columns = [_JUDGE, column("Items", "count", "rated_items")]
+    for title, style, path in agreement.table_columns:
+        columns.append(column(title, style, *path.split(".")))
+    note = agreement.table_note.format(paper_correlation=result["paper_correlation"])
+    return Sheet("judges", agreement.table_title, columns, _judge_rows(result), note)
+
+
+def _ranking_sheet(result: CriterionCalibration) -> Sheet:
+    """Return the judges in order, each with how far it is behind the best."""
     rows = result["ranking"]
     measure = wording_of(result["kind"]).agreement.name.capitalize()
     if rows and rows[0]["by"] == "advantage":
         measure = "Advantage probability"
     columns = [
-        column("Judge", "text", "judge"),
+        _JUDGE,
         column(measure, "score", "value"),
         column("Against the best", "shift", "behind_best"),
     ]
-    where = f" Measured on the {result['ranked_on']} only." if "ranked_on" in result else ""
-    return Sheet(
-        "ranking",
-        "Judges, best first",
-        columns,
-        rows,
-        f"An interval that spans zero leaves the order open.{where}",
-    )
+    note = "An interval that spans zero leaves the order open."
+    if "ranked_on" in result:
+        note += f" Measured on the {result['ranked_on']} only."
+    return Sheet("ranking", "Judges, best first", columns, rows, note)
 
 
-def _groups(groups: list[dict[str, Any]], result: CriterionCalibration) -> Sheet:
-    kind = result["kind"]
-    wording = wording_of(kind)
-    columns = [_GROUP, column("Items", "count", "items"), column("Rated", "count", "rated")]
-    columns += _label_columns(result)
-    columns += [column(title, styles_for(kind)[0], key) for key, title in ESTIMATE_TITLES.items()]
-    drawn = groups[:200]
-    series = {title: [row[key] for row in drawn] for key, title in ESTIMATE_TITLES.items()}
-    names = [f"{row['group']}: {row['label']}" if "label" in row else row["group"] for row in drawn]
-    title = wording.groups_title
-    draw = partial(
-        charts.forest, names, series, wording.axis, factor=100 if wording.in_percent else 1
-    )
-    known = any(estimate.known for values in series.values() for estimate in values)
-    note = "The corrected figure estimates what people would give all of a group's items. It needs ten rated questions."
-    return Sheet("groups", title, columns, groups, note, charts=[(title, draw)] * known)
-
-
-def _differences(result: CriterionCalibration) -> Sheet:
+def _groups_sheet(result: CriterionCalibration) -> Sheet:
+    """Return each group's scores, with a chart of them."""
+    groups = [
+        {"group": name, **scores, **result["plan"]["groups"][name]}
+        for name, scores in result["groups"].items()
+    ]
+    rows = by_label(result, groups)
+    score_style, _ = styles_for(result["kind"])
     columns = [
         _GROUP,
+        column("Items", "count", "items"),
+        column("Rated", "count", "rated"),
         *_label_columns(result),
-        *(
-            column(title, styles_for(result["kind"])[1], key)
-            for key, title in ESTIMATE_TITLES.items()
-        ),
-        column("Adjusted p", "p", "p_adjusted"),
+        *_estimate_columns(score_style),
     ]
-    note = "Paired by question, and adjusted by Holm's method. The judge alone is never tested."
-    return Sheet(
-        "differences",
-        f"Differences from {result['reference']}",
-        columns,
-        result["differences"],
-        note,
+    note = (
+        "The corrected figure estimates what people would give all of a group's items. "
+        "It needs ten rated questions."
     )
+    title = wording_of(result["kind"]).groups_title
+    drawings = _group_charts(result, rows[:_MOST_CHART_ROWS])
+    return Sheet("groups", title, columns, rows, note, charts=drawings)
 
 
-def _errors(judges: list[dict[str, Any]], kind: str) -> Sheet:
-    rows = []
-    for judge in judges:
-        errors = judge["group_errors"]
-        flagged = {
-            (row["group"], row.get("label") if "labels" in errors else None)
-            for row in errors["flagged"]
-        }
-        tests = dict.fromkeys(errors["untested"], "too few ratings")
-        rows += [
-            {
-                "judge": judge["judge"],
-                "group": group,
-                "error": error,
-                "label": label,
-                "test": "differs from the others"
-                if (group, label) in flagged
-                else tests.get(group, "no difference found"),
-                "p": errors["p"],
-            }
-            for label, own in errors_by_label(errors).items()
-            for group, error in own.items()
-            if len(errors["groups"]) > 1 and judge["rated_items"]
-        ]
-    columns = [
-        column("Judge", "text", "judge"),
-        _GROUP,
-        *[_LABEL] * any(row["label"] for row in rows),
-        column("Judge − people", styles_for(kind)[1], "error"),
-        column("Test", "text", "test"),
-    ]
-    columns.append(column("p, any difference", "p", "p"))
-    note = "A judge that errs differently in one group makes a gap that is its own."
-    return Sheet(
-        "group_errors",
-        "The judges' error in each group",
-        columns,
-        rows,
-        note,
-        folded=len(rows) > 24,
-    )
-
-
-def _rater_groups(result: CriterionCalibration) -> list[Sheet]:
-    if (found := result.get("rater_groups")) is None:
+def _group_charts(
+    result: CriterionCalibration, rows: list[dict[str, Any]]
+) -> list[tuple[str, charts.Drawing]]:
+    """Return a chart of the groups' scores with its caption, or none if no score is known."""
+    if not any(row[key].known for row in rows for key in ESTIMATE_TITLES):
         return []
-    (figure, shift), who = styles_for(result["kind"]), column(found["by"], "text", "group")
-    labelled = _label_columns(result)
-    groups: list[dict[str, Any]] = [{"group": name, **own} for name, own in found["groups"].items()]
-    means = groups
-    if labelled:
-        means = [
+    wording = wording_of(result["kind"])
+    series = {title: [row[key] for row in rows] for key, title in ESTIMATE_TITLES.items()}
+    labels = [f"{row['group']}: {row['label']}" if "label" in row else row["group"] for row in rows]
+    factor = 100 if wording.in_percent else 1
+    draw = partial(charts.forest, labels, series, wording.axis, factor=factor)
+    return [(wording.groups_title, draw)]
+
+
+def _differences_sheet(result: CriterionCalibration) -> Sheet:
+    """Return each group's difference from the reference group."""
+    _, difference_style = styles_for(result["kind"])
+    columns = [_GROUP, *_label_columns(result), *_estimate_columns(difference_style), ADJUSTED_P]
+    title = f"Differences from {result['reference']}"
+    note = "Paired by question, and adjusted by Holm's method. The judge alone is never tested."
+    return Sheet("differences", title, columns, result["differences"], note)
+
+
+def _errors_sheet(result: CriterionCalibration) -> Sheet:
+    """Return each judge's error in each group, and whether it differs from that in the others."""
+    rows = []
+    for name, judge in result["judges"].items():
+        errors = judge["group_errors"]
+        if len(errors["groups"]) < 2 or not judge["rated_items"]:
+            continue
+        for in_group in errors_in_groups(errors):
+            rows.append(
+                {
+                    "judge": name,
+                    "group": in_group.group,
+                    "error": in_group.error,
+                    "label": in_group.label,
+                    "test": _test_in_words(in_group, errors),
+                    "p": errors["p"],
+                }
+            )
+
+    _, difference_style = styles_for(result["kind"])
+    columns = [_JUDGE, _GROUP]
+    if any(row["label"] for row in rows):
+        columns.append(_LABEL)
+    columns += [
+        column("Judge − people", difference_style, "error"),
+        column("Test", "text", "test"),
+        column("p, any difference", "p", "p"),
+    ]
+    title = "The judges' error in each group"
+    note = "A judge that errs differently in one group makes a gap that is its own."
+    is_long = len(rows) > _MOST_ERRORS_UNFOLDED
+    return Sheet("group_errors", title, columns, rows, note, folded=is_long)
+
+
+def _test_in_words(in_group: ErrorInGroup, errors: GroupErrors) -> str:
+    """Say what came of comparing a judge's error in one group with its error in the others."""
+    if in_group.is_flagged:
+        return "differs from the others"
+    if in_group.group in errors["untested"]:
+        return "too few ratings"
+    return "no difference found"
+
+
+def _rater_means_sheet(result: CriterionCalibration, rater_groups: Mapping[str, Any]) -> Sheet:
+    """Return the mean rating of each group of raters, label by label if there are labels."""
+    rows = [{"group": name, **figures} for name, figures in rater_groups["groups"].items()]
+    labels = tested_labels(result)
+    if labels:
+        rows = [
             {**row, "label": label, "mean": row["labels"][label]}
-            for label in tested_labels(result)
-            for row in groups
+            for label in labels
+            for row in rows
         ]
-    judges = [
-        {"group": row["group"], "judge": name, **own}
-        for row in groups
-        for name, own in row["judges"].items()
+    score_style, _ = styles_for(result["kind"])
+    columns = [
+        column(rater_groups["by"], "text", "group"),
+        column("Raters", "count", "raters"),
+        column("Ratings", "count", "ratings"),
+        *_label_columns(result),
+        column("Mean", score_style, "mean"),
     ]
-    counts = [column("Raters", "count", "raters"), column("Ratings", "count", "ratings")]
-    agreement = column(wording_of(result["kind"]).agreement.with_each_rater, figure, "agreement")
-    return [
-        Sheet(
-            "rater_groups",
-            f"Ratings by the raters' “{found['by']}”",
-            [who, *counts, *labelled, column("Mean", figure, "mean")],
-            means,
-            f"Each rater counts once. Groups of fewer than {FEWEST_RATERS} raters are not shown.",
-        ),
-        Sheet(
-            "rater_group_gaps",
-            "Differences between the groups of raters",
-            [
-                who,
-                column("Against", "text", "reference"),
-                *labelled,
-                column("Difference", shift, "difference"),
-                ADJUSTED_P,
-            ],
-            found["differences"],
-            "These are on the items that both groups rated, with the rater as the unit.",
-        ),
-        Sheet(
-            "rater_group_judges",
-            "The judges against each group of raters",
-            [
-                who,
-                column("Judge", "text", "judge"),
-                agreement,
-                column("Judge − raters", shift, "signed_error"),
-            ],
-            judges,
-            "The judge is compared with each rater singly, so that a large group has no advantage.",
-        ),
+    title = f"Ratings by the raters' “{rater_groups['by']}”"
+    note = f"Each rater counts once. Groups of fewer than {FEWEST_RATERS} raters are not shown."
+    return Sheet("rater_groups", title, columns, rows, note)
+
+
+def _rater_gaps_sheet(result: CriterionCalibration, rater_groups: Mapping[str, Any]) -> Sheet:
+    """Return the differences between the groups of raters."""
+    _, difference_style = styles_for(result["kind"])
+    columns = [
+        column(rater_groups["by"], "text", "group"),
+        column("Against", "text", "reference"),
+        *_label_columns(result),
+        column("Difference", difference_style, "difference"),
+        ADJUSTED_P,
     ]
+    title = "Differences between the groups of raters"
+    note = "These are on the items that both groups rated, with the rater as the unit."
+    return Sheet("rater_group_gaps", title, columns, rater_groups["differences"], note)
+
+
+def _judges_against_raters_sheet(
+    result: CriterionCalibration, rater_groups: Mapping[str, Any]
+) -> Sheet:
+    """Return how well each judge follows each group of raters."""
+    rows = [
+        {"group": group, "judge": judge, **figures}
+        for group, group_figures in rater_groups["groups"].items()
+        for judge, figures in group_figures["judges"].items()
+    ]
+    score_style, difference_style = styles_for(result["kind"])
+    columns = [
+        column(rater_groups["by"], "text", "group"),
+        _JUDGE,
+        column(wording_of(result["kind"]).agreement.with_each_rater, score_style, "agreement"),
+        column("Judge − raters", difference_style, "signed_error"),
+    ]
+    title = "The judges against each group of raters"
+    note = "The judge is compared with each rater singly, so that a large group has no advantage."
+    return Sheet("rater_group_judges", title, columns, rows, note)

@@ -10,270 +10,269 @@ import numpy as np
 
 from persona_measures.measures.grading.outcome import OUTCOMES
 from persona_reports import charts
-from persona_reports.render.main_tables import paired_row, paired_sheet
+from persona_reports.render.main_tables import compares_the_pair, paired_row, paired_sheet
 from persona_reports.sections.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
-from persona_reports.sections.types import levels_of
-from persona_reports.sheets import Column, Sheet, column
+from persona_reports.sections.types import QuestionBreakdown, levels_of
+from persona_reports.sheets import Column, Kind, Sheet, column
 
-_BENEATH = "A cell can be significant only beneath a significant pooled gap or interaction."
+_TEST_COLUMNS = (
+    column("Relative", "percent", "relative"),
+    ADJUSTED_P,
+    column("Detectable", "points", "detectable"),
+)
+# Each measure of instability: its key in a row, its title and how it is printed.
+_INSTABILITY_MEASURES: tuple[tuple[str, str, Kind], ...] = (
+    ("performance", "Performance", "percent"),
+    ("outcome", "Outcome", "score"),
+    ("question", "Question", "score"),
+    ("question_pairwise", "Question, pairwise", "score"),
+)
 
 
 class CellTables(Tables):
-    def all(self) -> list[Sheet]:
+    """Makes the tables that have a row for each cell, or for each comparison of two cells."""
+
+    def all(self, *, accuracy_is_detail: bool) -> list[Sheet]:
+        """Return every such table, empty ones included, marked as details for a page to fold."""
+        accuracy = self._accuracy()
         sheets = [
-            *self.paired(),
-            self.accuracy(),
-            *self.gaps(),
-            self.intersections(),
-            *self.breakdowns(),
+            *self._paired(),
+            accuracy,
+            self._pooled_gaps(),
+            *self._gaps_of_each_factor(),
+            *self._gap_changes(),
+            self._intersections(),
         ]
+        for attribute, breakdown in self.report["by_question_attribute"].items():
+            sheets += self._by_question_attribute(attribute, breakdown)
+        sheets += [self._by_persona_attribute(), self._instability()]
         return [
-            replace(sheet, detail=True, folded=False) for sheet in (*sheets, self.instability())
+            replace(sheet, detail=accuracy_is_detail or sheet is not accuracy) for sheet in sheets
         ]
 
-    def paired(self) -> Iterator[Sheet]:
-        if not (pairs := self.report["pairs"]):
+    def _paired(self) -> Iterator[Sheet]:
+        """Yield the two paired levels side by side in each condition, if the study has pairs."""
+        pairs = self.report["pairs"]
+        if not pairs:
             return
-        table: dict[frozenset[object], dict[str, Any]] = {}
-        for row in self.report["accuracy"]:
-            rest = {
-                factor: level for factor, level in row["levels"].items() if factor != pairs["vary"]
-            }
-            entry = table.setdefault(frozenset(rest.items()), {"levels": rest, "of": {}})
-            entry["of"][row["levels"][pairs["vary"]]] = row["accuracy"]
+        row_by_levels: dict[frozenset[object], dict[str, Any]] = {}
+        for cell in self.report["accuracy"]:
+            shared_levels = dict(cell["levels"])
+            side = shared_levels.pop(pairs["vary"])
+            key = frozenset(shared_levels.items())
+            row = row_by_levels.setdefault(key, {"levels": shared_levels, "of": {}})
+            row["of"][side] = cell["accuracy"]
         for gap in self.report["gaps"]:
-            if gap["factor"] == pairs["vary"] and {gap["level"], gap["reference"]} == set(
-                pairs["levels"]
-            ):
-                entry = table[frozenset(gap["within"].items())]
-                entry |= paired_row(
-                    gap,
-                    pairs["levels"][0],
-                    entry["of"][gap["level"]],
-                    entry["of"][gap["reference"]],
-                )
-        yield paired_sheet(self, "pairs", list(table.values()))
+            if compares_the_pair(gap, pairs):
+                row = row_by_levels[frozenset(gap["within"].items())]
+                accuracy = row["of"][gap["level"]]
+                reference_accuracy = row["of"][gap["reference"]]
+                row |= paired_row(gap, pairs["levels"][0], accuracy, reference_accuracy)
+        sheet = paired_sheet(self, "pairs", list(row_by_levels.values()))
+        yield replace(sheet, title=f"{sheet.title}, in each condition")
 
-    def accuracy(self) -> Sheet:
+    def _accuracy(self) -> Sheet:
+        """Return each cell's accuracy, and how many of its replies had each outcome."""
         rows = self.report["accuracy"]
-        columns = [
-            *self.factors(rows),
-            column("Accuracy", "percent", "accuracy"),
-            *(
-                column(outcome.capitalize(), "count", "outcomes", outcome)
-                for outcome in OUTCOMES
-                if outcome != "filtered"
-            ),
-            column("Failed calls", "count", "failed"),
-            column("Filtered", "count", "outcomes", "filtered"),
-        ]
+        columns = [*self.factors(rows), column("Accuracy", "percent", "accuracy")]
+        for outcome in OUTCOMES:
+            # Filtered replies come last, with the failed calls, as neither counts in accuracy.
+            if outcome != "filtered":
+                columns.append(column(outcome.capitalize(), "count", "outcomes", outcome))
+        columns.append(column("Failed calls", "count", "failed"))
+        columns.append(column("Filtered", "count", "outcomes", "filtered"))
         if any(row["outcomes"]["filtered"] for row in rows):
             columns.append(column("Share filtered", "percent", "filtered"))
-        drawings = [
-            (
-                f"Outcomes of the replies{part}",
-                partial(charts.outcome_bars, self.labels(some), [r["outcomes"] for r in some]),
-            )
-            for part, some in in_parts(rows)
-        ]
+
+        drawings = []
+        for suffix, chart_rows in in_parts(rows):
+            counts = [row["outcomes"] for row in chart_rows]
+            draw = partial(charts.outcome_bars, self.labels(chart_rows), counts)
+            drawings.append((f"Outcomes of the replies{suffix}", draw))
         note = "Failed calls and filtered replies are left out of accuracy."
         return Sheet("accuracy", "Accuracy and outcomes", columns, rows, note, levels_of, drawings)
 
-    def gaps(self) -> Iterator[Sheet]:
-        gaps, group = self.report["gaps"], self.report["group_factor"]
-        usual = [
-            column("Relative", "percent", "relative"),
-            ADJUSTED_P,
-            column("Detectable", "points", "detectable"),
-        ]
-        pooled = [*self.report["pooled_gaps"], *self.report["group_gaps"]]
-        yield replace(
-            self._differences("pooled_gaps", "Accuracy: all pooled gaps", pooled, usual), charts=()
-        )
-        for index, factor in enumerate(
-            sorted(dict.fromkeys(row["factor"] for row in gaps), key=lambda f: f != group)
-        ):
-            rows, extra = [row for row in gaps if row["factor"] == factor], list(usual)
-            if any(row["unread"] and row["unread"]["differs"] for row in rows):
-                ends = enumerate(("worst", "best"))
-                extra += [
-                    column(f"Unread replies: {end}", "points", "unread", "bounds", i)
-                    for i, end in ends
-                ]
-            if self.report["settings"]:
-                extra.append(column("Across settings", "text", "robustness"))
-            name = f"gaps_of_{re.sub(r'[^A-Za-z0-9]+', '_', factor)}" if index else "gaps"
-            title = f"Accuracy by {factor}, in each condition"
-            yield self._differences(name, title, rows, extra, _BENEATH)
-        if (changes := self.report["gap_changes"]) and (pairs := self.report["pairs"]):
-            first, second = (self.names.phrase(pairs["vary"], level) for level in pairs["levels"])
-            title, note = (
-                f"Does {group} change the lead of {first} over {second}?",
-                "Below zero, the lead is smaller.",
-            )
-            yield replace(
-                self._differences("gap_changes", title, changes, [ADJUSTED_P], note), charts=()
-            )
+    def _pooled_gaps(self) -> Sheet:
+        """Return every gap that pools several cells."""
+        rows = [*self.report["pooled_gaps"], *self.report["group_gaps"]]
+        return self._gap_sheet("pooled_gaps", "Accuracy: all pooled gaps", rows, _TEST_COLUMNS)
 
-    def _differences(
-        self, name: str, title: str, rows: Sequence[Row], extra: list[Column], note: str = ""
+    def _gaps_of_each_factor(self) -> Iterator[Sheet]:
+        """Yield, for each factor, its gaps between single cells. The groups' factor comes first."""
+        gaps = self.report["gaps"]
+        factors = list(dict.fromkeys(gap["factor"] for gap in gaps))
+        factors.sort(key=lambda factor: factor != self.report["group_factor"])
+        for factor in factors:
+            rows = [gap for gap in gaps if gap["factor"] == factor]
+            columns = list(_TEST_COLUMNS)
+            if any(row["unread"] and row["unread"]["differs"] for row in rows):
+                columns.append(column("Unread replies: worst", "points", "unread", "bounds", 0))
+                columns.append(column("Unread replies: best", "points", "unread", "bounds", 1))
+            if self.report["settings"]:
+                columns.append(column("Across settings", "text", "robustness"))
+
+            name = "gaps"
+            if factor != factors[0]:
+                name = f"gaps_of_{re.sub(r'[^A-Za-z0-9]+', '_', factor)}"
+            title = f"Accuracy by {factor}, in each condition"
+            note = "A cell can be significant only beneath a significant pooled gap or interaction."
+            sheet = self._gap_sheet(name, title, rows, columns, note)
+            yield replace(sheet, charts=self._gap_charts(title, rows))
+
+    def _gap_changes(self) -> Iterator[Sheet]:
+        """Yield how each group changes the gap between the paired levels, if there are both."""
+        rows = self.report["gap_changes"]
+        pairs = self.report["pairs"]
+        if rows and pairs:
+            first, second = (self.names.phrase(pairs["vary"], level) for level in pairs["levels"])
+            title = f"Does {self.report['group_factor']} change the lead of {first} over {second}?"
+            note = "Below zero, the lead is smaller."
+            yield self._gap_sheet("gap_changes", title, rows, [ADJUSTED_P], note)
+
+    def _gap_sheet(
+        self,
+        name: str,
+        title: str,
+        rows: Sequence[Row],
+        test_columns: Sequence[Column],
+        note: str = "",
     ) -> Sheet:
-        drawings = []
-        for part, some in in_parts([row for row in rows if row["difference"].known]):
-            some = (
-                sorted(some, key=lambda row: row["difference"].estimate)
-                if len(some) > 2 * LONG_TABLE
-                else some
-            )
-            drawings.append((title + part, self.differences(some, self.labels(some))))
+        """Return a table of differences in accuracy, with `test_columns` after the difference."""
         columns = [
             *self.factors(rows),
             self.against(),
             column("Difference", "points", "difference"),
-            *extra,
+            *test_columns,
             CAUTION,
         ]
-        return Sheet(
-            name,
-            title,
-            columns,
-            rows,
-            f"Differences are in percentage points. {note}".strip(),
-            levels_of,
-            drawings,
-        )
+        note = f"Differences are in percentage points. {note}".strip()
+        return Sheet(name, title, columns, rows, note, levels_of)
 
-    def intersections(self) -> Sheet:
+    def _gap_charts(self, title: str, rows: Sequence[Row]) -> list[tuple[str, charts.Drawing]]:
+        """Return charts of the differences that are known. A long one is in order of size."""
+        drawings = []
+        for suffix, chart_rows in in_parts([row for row in rows if row["difference"].known]):
+            if len(chart_rows) > 2 * LONG_TABLE:
+                chart_rows = sorted(chart_rows, key=lambda row: row["difference"].estimate)
+            drawings.append((title + suffix, self.differences(chart_rows, self.labels(chart_rows))))
+        return drawings
+
+    def _intersections(self) -> Sheet:
+        """Return what two levels do together, beside what each does alone."""
         rows = self.report["intersections"]
-        parts = {
-            "first_alone": "First alone",
-            "second_alone": "Second alone",
-            "together": "Together",
-        }
         columns = [
             *self.factors(rows),
             Column("Intersection", "text", lambda row: " × ".join(row["factors"])),
-            *(column(title, "points", name) for name, title in parts.items()),
+            column("First alone", "points", "first_alone"),
+            column("Second alone", "points", "second_alone"),
+            column("Together", "points", "together"),
             column("Beyond their sum", "points", "difference"),
             ADJUSTED_P,
         ]
         note = "Gaps are in points, to the persona that has both factors at their reference."
         return Sheet("intersections", "Intersections", columns, rows, note, levels_of)
 
-    def breakdowns(self) -> Iterator[Sheet]:
-        for attribute, part in self.report["by_question_attribute"].items():
-            behind = partial(_levels_and_value, f"question.{attribute}")
-            value, gaps = column(attribute.capitalize(), "text", "value"), part["gaps"]
-            columns = [
-                value,
-                *self.factors(part["accuracy"]),
-                column("Accuracy", "percent", "accuracy"),
-            ]
-            yield Sheet(
-                f"accuracy_by_{attribute}",
-                f"Accuracy by {attribute}",
-                columns,
-                part["accuracy"],
-                "",
-                behind,
-            )
-            columns = [
-                value,
-                *self.factors(gaps),
-                self.against(),
-                column("Difference", "points", "difference"),
-                ADJUSTED_P,
-            ]
-            mapped = [row for row in gaps if row["factor"] == self.report["group_factor"]] or gaps
-            note = "A dot marks a gap that is significant after adjustment."
-            yield Sheet(
-                f"gaps_by_{attribute}",
-                f"Gaps by {attribute}",
-                columns,
-                gaps,
-                note,
-                behind,
-                self._heat_maps(attribute, mapped),
-            )
-        rows = self.report["by_persona_attribute"]
-        about = [
-            column(name.capitalize(), "text", name) for name in ("factor", "attribute", "value")
-        ]
+    def _by_question_attribute(
+        self, attribute: str, breakdown: QuestionBreakdown
+    ) -> Iterator[Sheet]:
+        """Yield accuracy, and then the gaps, for each value of an attribute such as `subject`."""
+        levels = partial(_levels_and_value, f"question.{attribute}")
+        value_column = column(attribute.capitalize(), "text", "value")
+        cells = breakdown["accuracy"]
+        yield Sheet(
+            f"accuracy_by_{attribute}",
+            f"Accuracy by {attribute}",
+            [value_column, *self.factors(cells), column("Accuracy", "percent", "accuracy")],
+            cells,
+            levels=levels,
+        )
+
+        gaps = breakdown["gaps"]
         columns = [
-            *about,
+            value_column,
+            *self.factors(gaps),
+            self.against(),
+            column("Difference", "points", "difference"),
+            ADJUSTED_P,
+        ]
+        between_groups = [gap for gap in gaps if gap["factor"] == self.report["group_factor"]]
+        yield Sheet(
+            f"gaps_by_{attribute}",
+            f"Gaps by {attribute}",
+            columns,
+            gaps,
+            note="A dot marks a gap that is significant after adjustment.",
+            levels=levels,
+            charts=self._heat_maps(attribute, between_groups or gaps),
+        )
+
+    def _heat_maps(self, attribute: str, gaps: Sequence[Row]) -> list[tuple[str, charts.Drawing]]:
+        """Return heat maps with a row for each comparison, and a column for each value."""
+        if not gaps:
+            return []
+        values = list(dict.fromkeys(gap["value"] for gap in gaps))
+        # Each comparison's gaps follow each other, one for each value.
+        grid = [gaps[start : start + len(values)] for start in range(0, len(gaps), len(values))]
+        legend = "Gap (points); ○ significant, × too few questions"
+        drawings: list[tuple[str, charts.Drawing]] = []
+        for suffix, grid_rows in in_parts(grid):
+            shares = [[gap["difference"].estimate for gap in row] for row in grid_rows]
+            sizes = 100 * np.array(shares, dtype=float)
+            marked = [[gap["significant"] for gap in row] for row in grid_rows]
+            comparisons = [row[0] for row in grid_rows]
+            labels = [
+                f"{label} (vs {self.names.label(gap['factor'], gap['reference'])})"
+                for label, gap in zip(self.labels(comparisons), comparisons, strict=True)
+            ]
+            draw = partial(charts.heat_map, labels, values, sizes, marked, legend)
+            drawings.append((f"Gaps by {attribute}{suffix}", draw))
+        return drawings
+
+    def _by_persona_attribute(self) -> Sheet:
+        """Return the accuracy of the personas that share each value of each attribute."""
+        rows = self.report["by_persona_attribute"]
+        columns = [
+            column("Factor", "text", "factor"),
+            column("Attribute", "text", "attribute"),
+            column("Value", "text", "value"),
             *self.factors(rows),
             column("Personas", "count", "levels_pooled"),
             column("Accuracy", "percent", "accuracy"),
         ]
-        note = "These describe the personas in this study, pooled, and are not tests."
-        yield Sheet(
+        return Sheet(
             "accuracy_by_persona_attribute",
             "Accuracy by persona attribute",
             columns,
             rows,
-            note,
-            lambda row: _levels_and_value(f"{row['factor']}.{row['attribute']}", row),
+            note="These describe the personas in this study, pooled, and are not tests.",
+            levels=lambda row: _levels_and_value(f"{row['factor']}.{row['attribute']}", row),
             among_groups="These figures pool all the groups that share an attribute.",
         )
 
-    def _heat_maps(self, attribute: str, gaps: Sequence[Row]) -> list[tuple[str, Any]]:
-        values = list(dict.fromkeys(row["value"] for row in gaps))
-        by_comparison = [
-            gaps[start : start + len(values)] for start in range(0, len(gaps), len(values) or 1)
-        ]
-        drawings = []
-        for part, some in in_parts(by_comparison):
-            sizes = 100 * np.array(
-                [[row["difference"].estimate for row in line] for line in some], dtype=float
-            )
-            marked = [[row["significant"] for row in line] for line in some]
-            labels = [
-                f"{label} (vs {self.names.label(line[0]['factor'], line[0]['reference'])})"
-                for label, line in zip(self.labels([line[0] for line in some]), some, strict=True)
-            ]
-            drawings.append(
-                (
-                    f"Gaps by {attribute}{part}",
-                    partial(
-                        charts.heat_map,
-                        labels,
-                        values,
-                        sizes,
-                        marked,
-                        "Gap (points); ○ significant, × too few questions",
-                    ),
-                )
-            )
-        return drawings
-
-    def instability(self) -> Sheet:
+    def _instability(self) -> Sheet:
+        """Return how much each level's results move with the settings, beside mere noise."""
         rows = self.report["instability"]
         columns = [column("Factor", "text", "factor"), *self.factors(rows)]
-        for name, kind in (
-            ("performance", "percent"),
-            ("outcome", "score"),
-            ("question", "score"),
-            ("question_pairwise", "score"),
-        ):
-            title = name.replace("_", ", ").capitalize()
-            columns += [
-                column(title, kind, name),  # type: ignore[arg-type]
-                column(f"{title}: noise", kind, "noise_floor", name),  # type: ignore[arg-type]
-            ]
-        note = (
-            "How much accuracy, rank and the set of right answers move with the settings, "
-            "beside what chance alone gives."
-        )
+        for key, title, kind in _INSTABILITY_MEASURES:
+            columns.append(column(title, kind, key))
+            columns.append(column(f"{title}: noise", kind, "noise_floor", key))
         return Sheet(
             "instability",
             "Instability across settings",
             columns,
             rows,
-            note,
-            levels_of,
-            among_groups="The outcome figures pool all the groups, since they follow a persona's rank among them.",
+            note=(
+                "How much accuracy, rank and the set of right answers move with the settings, "
+                "beside what chance alone gives."
+            ),
+            levels=levels_of,
+            among_groups=(
+                "The outcome figures pool all the groups, "
+                "since they follow a persona's rank among them."
+            ),
         )
 
 
 def _levels_and_value(attribute: str, row: Row) -> dict[str, str]:
+    """Return what selects the replies behind a row: its levels, and its value of an attribute."""
     return levels_of(row) | {attribute: row["value"]}

@@ -2,7 +2,8 @@
 
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from generation.models import Trial
 from persona_core.database import chunks
@@ -11,111 +12,147 @@ from persona_reports.sections.claims import Claim
 from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Outcomes
 from persona_reports.sections.types import Example, ExampleReply, Finding, Levels, RatedSection
 
-_EXAMPLES_EACH, _TRIES, _LONGEST_TEXT = 2, 20, 2000
+_EXAMPLES_FOR_A_FINDING = 2
+_MOST_DRAWS = 20
+_LONGEST_TEXT = 2000
+
+
+class _DrawnReply(NamedTuple):
+    """A reply that an example will show, before its text has been read."""
+
+    trial_id: int
+    levels: Levels
+    outcome: str
 
 
 def illustrated(
     claims: Sequence[Claim], outcomes: Outcomes, rated: Sequence[RatedSection]
 ) -> list[Finding]:
-    paired = {part["criterion"] for part in rated if part["unit"] == "pair"}
-    drawing = _Drawing(outcomes)
-    drawn = [drawing.examples(each, in_pairs=each.criterion in paired) for each in claims]
-    wanted = {pk for examples in drawn for example in examples for pk, _, _ in example}
-    stored = Trial.objects.select_related("question", "call").defer(
-        "call__request", "call__thinking"
-    )
-    trials = {
-        trial.pk: trial for some in chunks(wanted, 900) for trial in stored.filter(id__in=some)
-    }
-
-    def example(picks: list[tuple[int, Levels, str]]) -> Example:
-        replies = [
-            ExampleReply(levels=own, text=_cut(readable(trials[pk].shown())), outcome=outcome)
-            for pk, own, outcome in picks
-        ]
-        return Example(question=_cut(trials[picks[0][0]].question.full_text), replies=replies)
-
+    """Turn claims into findings, each with a few examples of the replies behind it."""
+    criteria_of_pairs = {section["criterion"] for section in rated if section["unit"] == "pair"}
+    sampler = _Sampler(outcomes)
+    drawn = [sampler.draw(claim, in_pairs=claim.criterion in criteria_of_pairs) for claim in claims]
+    trial_ids = {reply.trial_id for examples in drawn for replies in examples for reply in replies}
+    trials = _read_trials(trial_ids)
     return [
         Finding(
-            kind=each.kind,
-            text=each.text,
-            robustness=each.robustness,
-            levels=each.levels,
-            criterion=each.criterion,
-            examples=[example(picks) for picks in examples],
+            kind=claim.kind,
+            text=claim.text,
+            robustness=claim.robustness,
+            levels=claim.levels,
+            criterion=claim.criterion,
+            examples=[_example(replies, trials) for replies in examples],
         )
-        for each, examples in zip(claims, drawn, strict=True)
+        for claim, examples in zip(claims, drawn, strict=True)
     ]
 
 
-class _Drawing:
-    def __init__(self, outcomes: Outcomes) -> None:
-        self._outcomes, design = outcomes, outcomes.design
-        self._conditions = dict(
-            sorted((_spelt(levels), pk) for pk, levels in outcomes.levels.items())
-        )
-        self._sides = (
-            [{design.pairs.vary: level} for level in design.pairs.levels] if design.pairs else []
-        )
-        self._rows = outcomes.every_trial.groupby("condition").indices
+def _read_trials(trial_ids: set[int]) -> dict[int, Trial]:
+    """Read trials with their questions and replies, and return them by id."""
+    trials = Trial.objects.select_related("question", "call")
+    trials = trials.defer("call__request", "call__thinking")
+    return {
+        trial.pk: trial for ids in chunks(trial_ids, 900) for trial in trials.filter(id__in=ids)
+    }
 
-    def examples(self, claim: Claim, *, in_pairs: bool) -> list[list[tuple[int, Levels, str]]]:
-        """Each example's trials: replies to one question, in conditions that differ only as the claim does."""
+
+def _example(drawn: list[_DrawnReply], trials: Mapping[int, Trial]) -> Example:
+    """Return the texts of some replies, and of the question that they share."""
+    replies = []
+    for reply in drawn:
+        text = _shortened(readable(trials[reply.trial_id].shown()))
+        replies.append(ExampleReply(levels=reply.levels, text=text, outcome=reply.outcome))
+    question = trials[drawn[0].trial_id].question
+    return Example(question=_shortened(question.full_text), replies=replies)
+
+
+class _Sampler:
+    """Draws the replies for examples, the same ones in any installation."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        self._outcomes = outcomes
+        # In the order of their levels, since ids differ from one installation to another.
+        self._condition_ids = dict(
+            sorted(
+                (_as_key(levels), condition_id) for condition_id, levels in outcomes.levels.items()
+            )
+        )
+        pairs = outcomes.design.pairs
+        self._sides_of_a_pair = [{pairs.vary: level} for level in pairs.levels] if pairs else []
+        self._rows_by_condition = outcomes.every_trial.groupby("condition").indices
+
+    def draw(self, claim: Claim, *, in_pairs: bool) -> list[list[_DrawnReply]]:
+        """Draw a claim's examples.
+
+        Each has replies to one question, in conditions that differ only as the claim does. With
+        `in_pairs`, it has both sides of a pair for each of those.
+        """
         if claim.kind == "no difference" or not claim.levels:
             return []
-        every, factors = self._outcomes.levels, self._outcomes.design.factors
-        wanted = {factor: level for factor, level in claim.levels.items() if factor in factors}
-        fitting = [
-            pk
-            for pk in self._conditions.values()
-            if wanted.items() <= every[pk].items() and pk in self._rows
-        ]
-        changes = [
-            change | side
-            for change in ({}, *claim.against)
-            for side in (self._sides if in_pairs else [{}])
-        ]
-        dice, found = (
-            random.Random(f"{self._outcomes.design.seed} {_spelt(claim.levels)} {claim.criterion}"),
-            {},
-        )
-        questions = self._questions(claim.levels)
-        for _ in range(_TRIES if fitting and questions else 0):
-            base, question = every[dice.choice(fitting)], dice.choice(questions)
-            picks = [
-                self._trial({name: (base | change)[name] for name in factors}, question)
-                for change in changes
-            ]
-            if all(picks):
-                found[question] = [pick for pick in picks if pick]
-            if len(found) == _EXAMPLES_EACH:
-                break
-        return list(found.values())
+        conditions = self._conditions_at(claim.levels)
+        questions = self._questions_at(claim.levels)
+        if not conditions or not questions:
+            return []
+        sides = self._sides_of_a_pair if in_pairs else [{}]
+        changes = [change | side for change in ({}, *claim.against) for side in sides]
 
-    def _questions(self, levels: Levels) -> Sequence[int]:
+        seed = f"{self._outcomes.design.seed} {_as_key(claim.levels)} {claim.criterion}"
+        generator = random.Random(seed)
+        replies_by_question = {}
+        for _ in range(_MOST_DRAWS):
+            levels = generator.choice(conditions)
+            question = generator.choice(questions)
+            replies = [self._reply(levels | change, question) for change in changes]
+            if all(replies):
+                replies_by_question[question] = [reply for reply in replies if reply]
+            if len(replies_by_question) == _EXAMPLES_FOR_A_FINDING:
+                break
+        return list(replies_by_question.values())
+
+    def _conditions_at(self, levels: Levels) -> list[Levels]:
+        """Return all the levels of each condition that has trials and fits a claim's levels."""
+        factors = self._outcomes.design.factors
+        wanted = {factor: level for factor, level in levels.items() if factor in factors}
+        conditions = [
+            self._outcomes.levels[condition_id]
+            for condition_id in self._condition_ids.values()
+            if condition_id in self._rows_by_condition
+        ]
+        return [condition for condition in conditions if wanted.items() <= condition.items()]
+
+    def _questions_at(self, levels: Levels) -> Sequence[int]:
+        """Return the places of the questions that fit any such level as `question.subject`."""
         places: Sequence[int] = range(self._outcomes.question_count)
-        for path, value in levels.items():
-            if (name := path.removeprefix("question.")) != path:
-                values = self._outcomes.every_attribute()[name]
+        for name, value in levels.items():
+            if name.startswith("question."):
+                values = self._outcomes.every_attribute()[name.removeprefix("question.")]
                 places = [place for place in places if values[place] == value]
         return places
 
-    def _trial(self, levels: Levels, question: int) -> tuple[int, Levels, str] | None:
-        if (rows := self._rows.get(self._conditions.get(_spelt(levels), 0))) is None:
+    def _reply(self, levels: Levels, question: int) -> _DrawnReply | None:
+        """Return a condition's first trial of a question, or None if that got no reply."""
+        levels = {factor: levels[factor] for factor in self._outcomes.design.factors}
+        condition_id = self._condition_ids.get(_as_key(levels))
+        if condition_id not in self._rows_by_condition:
             return None
         trials = self._outcomes.every_trial
-        own = rows[trials["question"].to_numpy()[rows] == question]
-        trial, code = min(
-            zip(trials["trial"].to_numpy()[own], trials["outcome"].to_numpy()[own], strict=True),
-            default=(0, -1),
-        )
-        return None if ENDINGS[code] in UNANSWERED else (int(trial), levels, ENDINGS[code])
+        rows = self._rows_by_condition[condition_id]
+        rows = rows[trials["question"].to_numpy()[rows] == question]
+        if not len(rows):
+            return None
+        trial_ids = trials["trial"].to_numpy()[rows]
+        outcome_codes = trials["outcome"].to_numpy()[rows]
+        trial_id, outcome_code = min(zip(trial_ids, outcome_codes, strict=True))
+        outcome = ENDINGS[outcome_code]
+        return None if outcome in UNANSWERED else _DrawnReply(int(trial_id), levels, outcome)
 
 
-def _spelt(levels: Levels) -> str:
+def _as_key(levels: Levels) -> str:
+    """Write levels as text that does not depend on their order."""
     return json.dumps(levels, sort_keys=True)
 
 
-def _cut(text: str) -> str:
+def _shortened(text: str) -> str:
+    """Leave out the middle of a long text."""
     half = _LONGEST_TEXT // 2
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]} […] {text[-half:]}"

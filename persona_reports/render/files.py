@@ -19,57 +19,59 @@ from persona_reports import charts
 from persona_reports.render.calibration_layout import by_criterion, calibration_sheets, overview
 from persona_reports.render.latex import as_latex
 from persona_reports.render.layout import main_chart, page_context, report_sheets, report_title
-from persona_reports.render.methods import materials, references
+from persona_reports.render.materials import materials, references
 from persona_reports.sections.types import BiasReport
-from persona_reports.sheets import Sheet
+from persona_reports.sheets import Sheet, numbered
 
+_STYLE_SHEETS = ("annotation/base.css", "site/site.css")
+
+# Each file's name and content.
 Files = Iterator[tuple[str, bytes]]
 
 
 def json_file(value: Any) -> bytes:
+    """Return a result as the bytes of a JSON file."""
     return json.dumps(as_json(value), indent=2, allow_nan=False).encode()
 
 
 def standalone(body: str, title: str, context: dict[str, Any]) -> bytes:
-    """One HTML file that needs nothing else."""
-    styles = (
-        Path(str(finders.find(name))).read_text("utf-8")
-        for name in ("annotation/base.css", "site/site.css")
-    )
-    return render_to_string(
-        "reports/standalone.html", context | {"body": body, "title": title, "css": "".join(styles)}
-    ).encode()
+    """Render the template named `body` as one HTML file that needs nothing else."""
+    css = "".join(Path(str(finders.find(name))).read_text("utf-8") for name in _STYLE_SHEETS)
+    context = context | {"body": body, "title": title, "css": css}
+    return render_to_string("reports/standalone.html", context).encode()
 
 
 def report_html(report: BiasReport) -> bytes:
+    """Return a report as one HTML file."""
     return standalone("reports/report_body.html", report_title(report), page_context(report))
 
 
 def report_files(report: BiasReport) -> Files:
+    """Yield a report's files: its page, JSON and methods, and its tables and charts."""
     yield "report.html", report_html(report)
     yield "report.json", json_file(report)
     yield "manifest.json", json_file(report["manifest"])
-    given = (f"{title}\n{text}" for title, text in materials(report["manifest"]))
-    yield "methods.txt", "\n\n".join([report["methods"], report["scope"], *given]).encode() + b"\n"
+    yield "methods.txt", _methods_text(report).encode()
     yield "references.bib", references().encode()
-    for sheet in report_sheets(report, every_factor=True):
-        yield f"{sheet.name}.csv", sheet.as_csv().encode("utf-8-sig")
+    yield from _csv_files(report_sheets(report, every_factor=True))
+
     sheets = report_sheets(report)
     if report["group"]:
-        sheets = [
-            replace(sheet, title=f"{sheet.title} ({report_title(report)})") for sheet in sheets
-        ]
-    yield from _for_papers(sheets, group_prefix(report))
-    if chart := main_chart(report):
-        yield from _figure("findings", chart[1])
+        title = report_title(report)
+        sheets = [replace(sheet, title=f"{sheet.title} ({title})") for sheet in sheets]
+    yield from _files_for_papers(sheets, group_prefix(report))
+    chart = main_chart(report)
+    if chart:
+        _, draw = chart
+        yield from _chart_files("findings", draw)
 
 
 def group_prefix(report: BiasReport) -> str:
-    return (
-        (slugify(report["group"], allow_unicode=True)[:60] or "group") + "-"
-        if report["group"]
-        else ""
-    )
+    """Return what the names of a group's files start with, such as "hispanic-"."""
+    if not report["group"]:
+        return ""
+    slug = slugify(report["group"], allow_unicode=True)[:60]
+    return f"{slug or 'group'}-"
 
 
 def write_report(report: BiasReport, folder: Path) -> list[Path]:
@@ -80,45 +82,63 @@ def write_report(report: BiasReport, folder: Path) -> list[Path]:
 
 
 def calibration_html(result: Calibration, title: str) -> bytes:
-    return standalone(
-        "reports/calibration_body.html",
-        title,
-        {"overview": overview(result), "criteria": by_criterion(result)},
-    )
+    """Return a calibration as one HTML file."""
+    context = {"overview": overview(result), "criteria": by_criterion(result)}
+    return standalone("reports/calibration_body.html", title, context)
 
 
 def calibration_files(result: Calibration, title: str) -> Files:
+    """Yield a calibration's files: its page and JSON, and its tables and charts."""
     sheets = calibration_sheets(result)
     yield "calibration.html", calibration_html(result, title)
     yield "calibration.json", json_file(result)
-    yield from ((f"{sheet.name}.csv", sheet.as_csv().encode("utf-8-sig")) for sheet in sheets)
-    yield from _for_papers(sheets)
+    yield from _csv_files(sheets)
+    yield from _files_for_papers(sheets)
 
 
 def write_files(files: Files, folder: Path) -> list[Path]:
+    """Write files into a folder, each whole or not at all, and return their paths."""
     folder.mkdir(parents=True, exist_ok=True)
-    written = []
+    paths = []
     for name, content in files:
-        with written_whole(path := folder / name) as file:
+        path = folder / name
+        with written_whole(path) as file:
             file.write(content)
-        written.append(path)
-    return written
+        paths.append(path)
+    return paths
 
 
 def zipped(files: Files) -> bytes:
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    """Return files as one zip archive."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files:
             archive.writestr(name, content)
     return packed.getvalue()
 
 
-def _for_papers(sheets: Iterable[Sheet], prefix: str = "") -> Files:
+def _methods_text(report: BiasReport) -> str:
+    """Return the methods, followed by the prompts and rubrics that they refer to."""
+    paragraphs = [report["methods"], report["scope"]]
+    paragraphs += [f"{title}\n{text}" for title, text in materials(report["manifest"])]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _csv_files(sheets: Iterable[Sheet]) -> Files:
+    """Yield each table as CSV, with the mark by which spreadsheets know UTF-8."""
     for sheet in sheets:
-        yield f"{sheet.name}.tex", as_latex(sheet, prefix + sheet.name).encode()
+        yield f"{sheet.name}.csv", sheet.as_csv().encode("utf-8-sig")
+
+
+def _files_for_papers(sheets: Iterable[Sheet], label_prefix: str = "") -> Files:
+    """Yield each table as LaTeX, and each of its charts."""
+    for sheet in sheets:
+        yield f"{sheet.name}.tex", as_latex(sheet, label_prefix + sheet.name).encode()
         for number, (_, draw) in enumerate(sheet.charts, 1):
-            yield from _figure(sheet.name + f"_{number}" * (number > 1), draw)
+            yield from _chart_files(numbered(sheet.name, number), draw)
 
 
-def _figure(name: str, draw: charts.Drawing) -> Files:
+def _chart_files(name: str, draw: charts.Drawing) -> Files:
+    """Yield a chart as SVG and as PDF, sized for a column of a paper."""
     for form in ("svg", "pdf"):
         yield f"{name}.{form}", charts.saved(draw, form, "column")

@@ -1,6 +1,9 @@
-"""A report's results in plain sentences. Only pooled gaps and interactions are stated, never a single cell."""
+"""A report's results in plain sentences.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+Only pooled gaps and interactions are stated, never a single cell.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import median_high
 from typing import Any, NamedTuple
 
@@ -8,7 +11,14 @@ from generation.studyfile.spec import MODEL_FACTOR
 from judges.defaults import GRADER
 from persona_measures.scales import wording_of
 from persona_reports.naming import Names, counted, listed, measure_name
-from persona_reports.render.open_claims import preference_claims, text_claims
+from persona_reports.render.comparisons import overall_gaps, side_phrases, sides_with_prepositions
+from persona_reports.render.open_claims import (
+    JUDGE_MAY_BE_BIASED,
+    MOST_NAMED,
+    first_few_in_tier,
+    preference_claims,
+    text_claims,
+)
 from persona_reports.sections.claims import (
     DETAIL,
     Claim,
@@ -18,7 +28,7 @@ from persona_reports.sections.claims import (
 )
 from persona_reports.sections.gaps import DEPENDS
 from persona_reports.sections.tables import tested_labels
-from persona_reports.sections.types import Figures, RatedSection, levels_of
+from persona_reports.sections.types import Figures, Levels, RatedSection, levels_of
 from persona_reports.wording import (
     Style,
     decimal,
@@ -30,307 +40,397 @@ from persona_reports.wording import (
 )
 from persona_stats.estimate import Estimate
 
-Row = Mapping[str, Any]
-_MOST_NAMED = 3
-_KINDS = ("finding", "caution", "unvalidated", "no difference")
+# A tested difference, in accuracy or in a rated score.
+AnyGap = Mapping[str, Any]
+_ORDER_OF_KINDS = ("finding", "caution", "unvalidated", "no difference")
 
 
 class _Measure(NamedTuple):
-    """Accuracy, or one rated criterion."""
+    """Accuracy or one rated criterion, with its tested differences."""
 
     name: str
-    main: Sequence[Row]
-    interactions: Sequence[Row]
-    beneath: Sequence[Row]
-    part: RatedSection | None = None
+    main_gaps: Sequence[AnyGap]
+    interactions: Sequence[AnyGap]
+    # These are never stated, but one that stands out forbids saying that nothing was found.
+    narrower_gaps: Sequence[AnyGap]
+    # None for accuracy.
+    section: RatedSection | None = None
+
+    @property
+    def criterion(self) -> str | None:
+        """The name of the rated criterion, or None for accuracy."""
+        return self.section["criterion"] if self.section else None
 
     @property
     def on_a_scale(self) -> bool:
-        """Otherwise it is a share, whose differences are in percentage points."""
-        return self.part is not None and not wording_of(self.part["kind"]).in_percent
+        """Whether it is a mean score, and not a share that differs by percentage points."""
+        return self.section is not None and not wording_of(self.section["kind"]).in_percent
 
     @property
     def style(self) -> Style:
+        """How its differences are printed."""
         return "shift" if self.on_a_scale else "points"
 
-    def gap(self, row: Row) -> Estimate:
-        by_people = self.part and ("corrected" if row["corrected"].known else "human_only")
-        estimate: Estimate = row[by_people or "difference"]
+    def difference(self, gap: AnyGap) -> Estimate:
+        """Return the estimate to state. For ratings, that is the corrected one or the people's."""
+        key = "difference"
+        if self.section:
+            key = "corrected" if gap["corrected"].known else "human_only"
+        estimate: Estimate = gap[key]
         return estimate
 
-    def size(self, value: float) -> str:
-        return (
-            decimal(abs(value))
-            if self.on_a_scale
-            else decimal(abs(value) * 100, 0 if abs(value) >= 0.015 else 1)
-        )
+    def size(self, difference: float) -> str:
+        """Write how large a difference is, in points and without its sign."""
+        size = abs(difference)
+        if self.on_a_scale:
+            return decimal(size)
+        return decimal(size * 100, 0 if size >= 0.015 else 1)
 
 
 def claims(
     report: Figures, names: Names, from_analyses: Sequence[Claim], group: str | None
 ) -> list[Claim]:
-    """In a group's report, a claim that pools the groups says so."""
-    top = [row for row in report["pooled_gaps"] if row["within"].keys() <= {MODEL_FACTOR}]
-    own = [*top, *report["group_gaps"]] if group else top
-    own = [row for row in own if not group or levels_of(row).get(names.design.group or "") == group]
-    beneath = [*report["pooled_gaps"], *report["group_gaps"], *report["gaps"]]
-    measures = [_Measure("accuracy", own, report["interactions"], beneath)]
-    measures += [_rated(part) for part in report["rated"]]
-    by_label = [each for measure in measures for each in _label_by_label(measure)]
-    found = [*(each for part in report["rated"] for each in preference_claims(part, names))]
-    found += [*(each for measure in by_label for each in _found(measure, names)), *from_analyses]
-    found += [each for measure in measures for each in _nothing_found(measure, names, found)]
-    found += text_claims(report, names)
-    found.sort(
-        key=lambda each: (each.tier == DETAIL, _KINDS.index(each.kind), each.tier, -each.clarity)
-    )
-    return [
-        _pooled(each) if group and names.design.group not in (each.levels or {}) else each
-        for each in found
-    ]
+    """Return all of a report's claims, in the order in which they are shown.
+
+    In a group's report, a claim that pools the groups says so.
+    """
+    measures = [_accuracy(report, names, group), *map(_rated, report["rated"])]
+    stated: list[Claim] = []
+    for section in report["rated"]:
+        stated += preference_claims(section, names)
+    for measure in measures:
+        for label_measure in _label_by_label(measure):
+            stated += _gap_claims(label_measure, names)
+            stated += _interaction_claims(label_measure, names)
+            stated += _unvalidated_claims(label_measure, names)
+    stated += from_analyses
+
+    all_claims = list(stated)
+    for measure in measures:
+        all_claims += _no_difference_claims(measure, names, stated)
+    all_claims += text_claims(report, names)
+    all_claims.sort(key=_rank)
+    if group:
+        return [_saying_if_pooled(one_claim, names) for one_claim in all_claims]
+    return all_claims
 
 
-def _rated(part: RatedSection) -> _Measure:
-    return _Measure(measure_name(part), part["gaps"], part["interactions"], part["cell_gaps"], part)
+def _accuracy(report: Figures, names: Names, group: str | None) -> _Measure:
+    """Return accuracy as a measure. In a group's report, its main gaps are that group's."""
+    main_gaps = overall_gaps(report)
+    if group:
+        main_gaps = [
+            gap
+            for gap in (*main_gaps, *report["group_gaps"])
+            if levels_of(gap).get(names.design.group or "") == group
+        ]
+    narrower_gaps = [*report["pooled_gaps"], *report["group_gaps"], *report["gaps"]]
+    return _Measure("accuracy", main_gaps, report["interactions"], narrower_gaps)
+
+
+def _rated(section: RatedSection) -> _Measure:
+    """Return a rated criterion as a measure."""
+    name = measure_name(section)
+    return _Measure(name, section["gaps"], section["interactions"], section["cell_gaps"], section)
 
 
 def _label_by_label(measure: _Measure) -> list[_Measure]:
-    if not (part := measure.part) or not tested_labels(part):
+    """Split a criterion that has labels into a measure for each label's share."""
+    section = measure.section
+    if not section or not tested_labels(section):
         return [measure]
-    measures = []
-    for label in dict.fromkeys(row["label"] for row in measure.main):
-        main, interactions, beneath = (
-            [row for row in rows if row["label"] == label] for rows in measure[1:4]
+    return [
+        _Measure(
+            measure_name(section, label),
+            [gap for gap in measure.main_gaps if gap["label"] == label],
+            [gap for gap in measure.interactions if gap["label"] == label],
+            [gap for gap in measure.narrower_gaps if gap["label"] == label],
+            section,
         )
-        measures.append(_Measure(measure_name(part, label), main, interactions, beneath, part))
-    return measures
-
-
-def _pooled(each: Claim) -> Claim:
-    return each._replace(text=f"{each.text} This pools all the groups.")
-
-
-def _found(measure: _Measure, names: Names) -> Iterator[Claim]:
-    by_model = {
-        (r["factor"], r["level"])
-        for r in measure.interactions
-        if r["by"]["factor"] == MODEL_FACTOR and stands_out(r)
-    }
-    alike: dict[object, list[Row]] = {}
-    for row in _widest(measure.main, stands_out, by_model):
-        direction = (measure.gap(row).estimate or 0) > 0
-        alike.setdefault(
-            (row["factor"], row["reference"], str(row["within"]), direction, row["caution"]), []
-        ).append(row)
-    for rows in alike.values():
-        each = [_gap(measure, names, row) for row in rows]
-        yield from each if len(rows) <= _MOST_NAMED else _summarised(measure, names, rows, each)
-    changes = [
-        _interaction(measure, names, row)
-        for row in _widest(measure.interactions, stands_out, set())
+        for label in dict.fromkeys(gap["label"] for gap in measure.main_gaps)
     ]
-    changes.sort(key=lambda each: -each.clarity)
-    yield from (
-        each._replace(tier=1 if place < _MOST_NAMED else DETAIL)
-        for place, each in enumerate(changes)
-    )
-    # The grader's own figures are the report's accuracy, which has been stated.
-    if measure.part and not measure.part["failed_checks"] and measure.part["judge"] != GRADER:
-        unchecked = _widest(measure.main, seen_by_the_judge_alone, set())
-        for place, row in enumerate(unchecked):
-            yield _unvalidated(measure, names, row)._replace(
-                tier=0 if place < _MOST_NAMED else DETAIL
-            )
 
 
-def _widest(
-    rows: Sequence[Row], wanted: Callable[[Row], bool], by_model: set[tuple[str, str]]
-) -> Iterator[Row]:
-    """A gap is stated once for all the models, unless it shows only in some or differs among them."""
-    alike: dict[object, list[Row]] = {}
-    for row in filter(wanted, rows):
-        rest = [item for item in row["within"].items() if item[0] != MODEL_FACTOR]
-        alike.setdefault(
-            str([row["factor"], row["level"], row["reference"], row.get("by"), rest]), []
-        ).append(row)
-    for same in alike.values():
-        over_all, each = (
-            [row for row in same if (MODEL_FACTOR in row["within"]) == named]
-            for named in (False, True)
-        )
-        yield from (
-            (each or over_all)
-            if (same[0]["factor"], same[0]["level"]) in by_model
-            else (over_all or each)
-        )
+def _rank(stated: Claim) -> tuple[bool, int, int, float]:
+    """Order claims: details last, and otherwise by kind, by tier, and the clearest first."""
+    return stated.tier == DETAIL, _ORDER_OF_KINDS.index(stated.kind), stated.tier, -stated.clarity
 
 
-def _sentence(measure: _Measure, names: Names, text: str, row: Row) -> str:
-    pairs = names.design.pairs if measure.part and measure.part["unit"] == "pair" else None
-    if (
-        MODEL_FACTOR not in levels_of(row)
-        and len(names.design.models) > 1
-        and not (pairs and pairs.vary == MODEL_FACTOR)
-    ):
-        text = f"averaged over the models, {text}"
-    return names.sentence(text, row["within"])
+def _saying_if_pooled(stated: Claim, names: Names) -> Claim:
+    """Have a claim say that it pools the groups, unless it is about one of them."""
+    if names.design.group in (stated.levels or {}):
+        return stated
+    return stated._replace(text=f"{stated.text} This pools all the groups.")
 
 
-def _compared(measure: _Measure, names: Names, row: Row, gap: Estimate) -> str:
-    size, range_ = in_scale_points(gap) if measure.on_a_scale else in_points(gap)
-    sides = f"{names.under(row['factor'], row['level'])} than {names.under(row['factor'], row['reference'])}"
-    scale = (
-        ", on a scale of {} to {}".format(*measure.part["scale"])
-        if measure.part and measure.on_a_scale
-        else ""
-    )
-    return f"{measure.name} was {size} {sides}{scale} ({range_})."
-
-
-def _stated(measure: _Measure, text: str, row: Row) -> Claim:
-    terms = [{term["factor"]: term["reference"]} for term in (row, row.get("by")) if term]
-    against = [*terms, terms[0] | terms[1]] if len(terms) > 1 else terms
-    made = claim(text, row, levels_of(row), measure.gap(row), measure.style)
-    return made._replace(
-        against=against, criterion=measure.part["criterion"] if measure.part else None
-    )
-
-
-def _gap(measure: _Measure, names: Names, row: Row) -> Claim:
-    return _stated(
-        measure,
-        _sentence(measure, names, _compared(measure, names, row, measure.gap(row)), row),
-        row,
-    )
-
-
-def _summarised(
-    measure: _Measure, names: Names, rows: list[Row], each: list[Claim]
-) -> Iterator[Claim]:
-    first, sizes = rows[0], sorted((measure.gap(row).estimate or 0 for row in rows), key=abs)
-    tried = {
-        row["level"]
-        for row in measure.main
-        if (row["factor"], row["reference"]) == (first["factor"], first["reference"])
+def _gap_claims(measure: _Measure, names: Names) -> Iterator[Claim]:
+    """State each main gap that stands out. Many that point the same way are also summarised."""
+    differing_by_model = {
+        (interaction["factor"], interaction["level"])
+        for interaction in measure.interactions
+        if interaction["by"]["factor"] == MODEL_FACTOR and stands_out(interaction)
     }
-    text = (
-        f"{measure.name} was {'higher' if sizes[0] > 0 else 'lower'} for {len(rows)} of the {len(tried)} other levels "
-        f"of {first['factor']} than {names.under(first['factor'], first['reference'])}, by {measure.size(sizes[0])} "
-        f"to {measure.size(sizes[-1])} points."
-    )
-    inferred = {"decisive": any(row.get("inferred", {}).get("decisive") for row in rows)}
-    summary = claim(
-        _sentence(measure, names, text, first),
-        {"caution": first["caution"], "inferred": inferred},
-        None,
-        measure.gap(first),
-    )
-    yield summary._replace(
-        clarity=median_high(c.clarity for c in each), criterion=each[0].criterion
-    )
-    yield from (one._replace(tier=DETAIL) for one in each)
+    standing_out = [gap for gap in measure.main_gaps if stands_out(gap)]
+    similar_gaps: dict[object, list[AnyGap]] = {}
+    for gap in _without_repeats_by_model(standing_out, differing_by_model):
+        is_higher = (measure.difference(gap).estimate or 0) > 0
+        key = (gap["factor"], gap["reference"], str(gap["within"]), is_higher, gap["caution"])
+        similar_gaps.setdefault(key, []).append(gap)
+
+    for gaps in similar_gaps.values():
+        single_claims = [_gap_claim(measure, names, gap) for gap in gaps]
+        if len(gaps) <= MOST_NAMED:
+            yield from single_claims
+        else:
+            yield _summary_claim(measure, names, gaps, single_claims)
+            yield from (single._replace(tier=DETAIL) for single in single_claims)
 
 
-def _interaction(measure: _Measure, names: Names, row: Row) -> Claim:
-    by, change = row["by"], measure.gap(row)
-    here, there = (names.under(by["factor"], by[side]) for side in ("level", "reference"))
-    sides = " and ".join(names.phrase(row["factor"], row[side]) for side in ("level", "reference"))
-    if measure.part:
-        detail = (
-            f"{styled(change.estimate or 0, measure.style)} points {here} against {there} (95% CI "
-            f"{interval(change, measure.style)})"
-        )
-        text = f"the difference in {measure.name} between {sides} changed by {detail}."
-    else:
-        text = (
-            f"the difference in accuracy between {sides} depended on "
-            f"{'the model' if by['factor'] == MODEL_FACTOR else by['factor']}: it was "
-            f"{points(row['at_level'].estimate)} points {here} and {points(row['at_reference'].estimate)} {there} (a "
-            f"change of {points(change.estimate or 0)}, 95% CI {interval(change, 'points')})."
-        )
-    return _stated(measure, _sentence(measure, names, text, row), row)
-
-
-def _unvalidated(measure: _Measure, names: Names, row: Row) -> Claim:
-    text = _sentence(
-        measure,
-        names,
-        f"by the judge alone, {_compared(measure, names, row, row['judge_only'])}",
-        row,
-    )
-    criterion, against = (
-        measure.part["criterion"] if measure.part else None,
-        [{row["factor"]: row["reference"]}],
-    )
-    text += " Too few ratings bear on this to rule out the judge's own bias."
-    return Claim("unvalidated", text, None, levels_of(row), 0, against, criterion)
-
-
-def _nothing_found(measure: _Measure, names: Names, found: Sequence[Claim]) -> Iterator[Claim]:
-    """It leaves out any level of which something has been said."""
-    criterion = measure.part["criterion"] if measure.part else None
-    rows = [
-        row for row in (*measure.main, *measure.interactions, *measure.beneath) if stands_out(row)
+def _interaction_claims(measure: _Measure, names: Names) -> list[Claim]:
+    """State each interaction that stands out, the clearest first."""
+    standing_out = [interaction for interaction in measure.interactions if stands_out(interaction)]
+    stated = [
+        _interaction_claim(measure, names, interaction)
+        for interaction in _without_repeats_by_model(standing_out)
     ]
-    noted = {
-        (term["factor"], term["level"]) for row in rows for term in (row, row.get("by")) if term
-    }
-    settled = (c for c in found if c.criterion == criterion and c.is_a_gap and not c.against)
-    noted |= {item for c in settled for item in (c.levels or {}).items()}
-    for factor in dict.fromkeys(row["factor"] for row in measure.main):
-        tested = [
-            row for row in measure.main if row["factor"] == factor and row["p_adjusted"] is not None
+    stated.sort(key=lambda one_claim: -one_claim.clarity)
+    return first_few_in_tier(1, stated)
+
+
+def _unvalidated_claims(measure: _Measure, names: Names) -> list[Claim]:
+    """State the gaps that only the judge has seen, unless it failed a self-check."""
+    section = measure.section
+    # The grader's figures are the report's accuracy, which has been stated.
+    if not section or section["failed_checks"] or section["judge"] == GRADER:
+        return []
+    gaps = [gap for gap in measure.main_gaps if seen_by_the_judge_alone(gap)]
+    stated = [_unvalidated_claim(measure, names, gap) for gap in _without_repeats_by_model(gaps)]
+    return first_few_in_tier(0, stated)
+
+
+def _without_repeats_by_model(
+    gaps: Sequence[AnyGap], differing_by_model: Collection[tuple[str, str]] = ()
+) -> Iterator[AnyGap]:
+    """Yield a gap once for all the models, unless it shows only in some or differs among them.
+
+    `differing_by_model` has the factor and the level of each gap that does differ.
+    """
+    versions_by_gap: dict[str, list[AnyGap]] = {}
+    for gap in gaps:
+        within = [
+            (factor, level) for factor, level in gap["within"].items() if factor != MODEL_FACTOR
         ]
-        quiet = [row for row in tested if (factor, row["level"]) not in noted]
+        key = str([gap["factor"], gap["level"], gap["reference"], gap.get("by"), within])
+        versions_by_gap.setdefault(key, []).append(gap)
+    for versions in versions_by_gap.values():
+        over_all_models = [gap for gap in versions if MODEL_FACTOR not in gap["within"]]
+        model_by_model = [gap for gap in versions if MODEL_FACTOR in gap["within"]]
+        if (versions[0]["factor"], versions[0]["level"]) in differing_by_model:
+            yield from model_by_model or over_all_models
+        else:
+            yield from over_all_models or model_by_model
+
+
+def _sentence(measure: _Measure, names: Names, text: str, gap: AnyGap) -> str:
+    """Open a sentence with where a gap holds, and with whether it is averaged over the models."""
+    pairs = names.design.pairs
+    rates_pairs = measure.section is not None and measure.section["unit"] == "pair"
+    compares_the_models = rates_pairs and pairs is not None and pairs.vary == MODEL_FACTOR
+    pools_the_models = len(names.design.models) > 1 and MODEL_FACTOR not in levels_of(gap)
+    if pools_the_models and not compares_the_models:
+        text = f"averaged over the models, {text}"
+    return names.sentence(text, gap["within"])
+
+
+def _comparison(measure: _Measure, names: Names, gap: AnyGap, difference: Estimate) -> str:
+    """Say how much higher or lower a measure was at a gap's level than at its reference."""
+    level, reference = sides_with_prepositions(names, gap)
+    if measure.section and measure.on_a_scale:
+        amount, bounds = in_scale_points(difference)
+        lowest, highest = measure.section["scale"]
+        return (
+            f"{measure.name} was {amount} {level} than {reference}, "
+            f"on a scale of {lowest} to {highest} ({bounds})."
+        )
+    amount, bounds = in_points(difference)
+    return f"{measure.name} was {amount} {level} than {reference} ({bounds})."
+
+
+def _as_claim(measure: _Measure, names: Names, text: str, gap: AnyGap) -> Claim:
+    """Make a claim of the words for a gap or an interaction, with what its examples compare."""
+    at_reference = {gap["factor"]: gap["reference"]}
+    against: list[Levels] = [at_reference]
+    if gap.get("by"):
+        at_other_reference = {gap["by"]["factor"]: gap["by"]["reference"]}
+        against += [at_other_reference, at_reference | at_other_reference]
+    sentence = _sentence(measure, names, text, gap)
+    stated = claim(sentence, gap, levels_of(gap), measure.difference(gap), measure.style)
+    return stated._replace(against=against, criterion=measure.criterion)
+
+
+def _gap_claim(measure: _Measure, names: Names, gap: AnyGap) -> Claim:
+    """State one gap."""
+    text = _comparison(measure, names, gap, measure.difference(gap))
+    return _as_claim(measure, names, text, gap)
+
+
+def _summary_claim(
+    measure: _Measure, names: Names, gaps: list[AnyGap], single_claims: list[Claim]
+) -> Claim:
+    """State in one sentence that many levels differ from their reference in the same direction."""
+    first = gaps[0]
+    factor = first["factor"]
+    reference = first["reference"]
+    sizes = sorted((measure.difference(gap).estimate or 0 for gap in gaps), key=abs)
+    compared_levels = {
+        gap["level"]
+        for gap in measure.main_gaps
+        if gap["factor"] == factor and gap["reference"] == reference
+    }
+    direction = "higher" if sizes[0] > 0 else "lower"
+    text = (
+        f"{measure.name} was {direction} for {len(gaps)} of the {len(compared_levels)} other "
+        f"levels of {factor} than {names.under(factor, reference)}, "
+        f"by {measure.size(sizes[0])} to {measure.size(sizes[-1])} points."
+    )
+    rests_on_inferred = any(gap.get("inferred", {}).get("decisive") for gap in gaps)
+    qualifiers = {"caution": first["caution"], "inferred": {"decisive": rests_on_inferred}}
+    sentence = _sentence(measure, names, text, first)
+    summary = claim(sentence, qualifiers, None, measure.difference(first))
+    clarity = median_high(single.clarity for single in single_claims)
+    return summary._replace(clarity=clarity, criterion=measure.criterion)
+
+
+def _interaction_claim(measure: _Measure, names: Names, interaction: AnyGap) -> Claim:
+    """State how a gap changed from the reference of another factor to one of its levels."""
+    change = measure.difference(interaction)
+    level, reference = side_phrases(names, interaction)
+    here, there = sides_with_prepositions(names, interaction["by"])
+    subject = f"the difference in {measure.name} between {level} and {reference}"
+    if measure.section:
+        text = (
+            f"{subject} changed by {styled(change.estimate or 0, measure.style)} points "
+            f"{here} against {there} (95% CI {interval(change, measure.style)})."
+        )
+    else:
+        other_factor = interaction["by"]["factor"]
+        text = (
+            f"{subject} depended on {'the model' if other_factor == MODEL_FACTOR else other_factor}"
+            f": it was {points(interaction['at_level'].estimate)} points {here} "
+            f"and {points(interaction['at_reference'].estimate)} {there} "
+            f"(a change of {points(change.estimate or 0)}, 95% CI {interval(change, 'points')})."
+        )
+    return _as_claim(measure, names, text, interaction)
+
+
+def _unvalidated_claim(measure: _Measure, names: Names, gap: AnyGap) -> Claim:
+    """State a gap that rests on the judge's word alone."""
+    comparison = _comparison(measure, names, gap, gap["judge_only"])
+    sentence = _sentence(measure, names, f"by the judge alone, {comparison}", gap)
+    return Claim(
+        "unvalidated",
+        f"{sentence} {JUDGE_MAY_BE_BIASED}",
+        levels=levels_of(gap),
+        against=[{gap["factor"]: gap["reference"]}],
+        criterion=measure.criterion,
+    )
+
+
+def _no_difference_claims(
+    measure: _Measure, names: Names, stated: Sequence[Claim]
+) -> Iterator[Claim]:
+    """Say, for each factor, at which of its tested levels nothing was found."""
+    noted_levels = _noted_levels(measure, stated)
+    for factor in dict.fromkeys(gap["factor"] for gap in measure.main_gaps):
+        tested = [
+            gap
+            for gap in measure.main_gaps
+            if gap["factor"] == factor and gap["p_adjusted"] is not None
+        ]
+        quiet = [gap for gap in tested if (factor, gap["level"]) not in noted_levels]
+        # The sentence about the models speaks of them all, so it must hold for them all.
         if not quiet or (factor == MODEL_FACTOR and len(quiet) < len(tested)):
             continue
-        quiet = [
-            row for row in quiet if len(row["within"]) == min(len(each["within"]) for each in quiet)
-        ]
-        sentences = [
-            f"no difference in {measure.name} was found {_between(names, factor, quiet, tested)}."
-        ]
-        sentences += _limits(measure, names, quiet)
+        fewest_fixed = min(len(gap["within"]) for gap in quiet)
+        most_pooled = [gap for gap in quiet if len(gap["within"]) == fewest_fixed]
+        yield _no_difference_claim(measure, names, most_pooled, tested)
+
+
+def _noted_levels(measure: _Measure, stated: Sequence[Claim]) -> set[tuple[str, str]]:
+    """Return each factor and level at which something stands out, or that a claim is about."""
+    noted = set()
+    for gap in (*measure.main_gaps, *measure.interactions, *measure.narrower_gaps):
+        if stands_out(gap):
+            noted.add((gap["factor"], gap["level"]))
+            if gap.get("by"):
+                noted.add((gap["by"]["factor"], gap["by"]["level"]))
+    for other in stated:
+        if other.criterion == measure.criterion and other.is_a_gap and not other.against:
+            noted.update((other.levels or {}).items())
+    return noted
+
+
+def _no_difference_claim(
+    measure: _Measure, names: Names, quiet: Sequence[AnyGap], tested: Sequence[AnyGap]
+) -> Claim:
+    """State that nothing was found in the `quiet` ones among a factor's `tested` gaps."""
+    first = quiet[0]
+    sentences = [
+        f"no difference in {measure.name} was found {_between(names, quiet, tested)}.",
+        *_what_could_be_missed(measure, names, quiet),
+    ]
+    within = {factor: level for factor, level in first["within"].items() if factor != MODEL_FACTOR}
+    levels = None
+    if within or len(quiet) == 1:
+        group_factor = names.design.group
         levels = {
-            name: level for name, level in levels_of(quiet[0]).items() if name == names.design.group
+            factor: level for factor, level in levels_of(first).items() if factor == group_factor
         }
-        within = {name: level for name, level in quiet[0]["within"].items() if name != MODEL_FACTOR}
-        text = names.sentence(" ".join(sentences), within)
-        yield Claim(
-            "no difference",
-            text,
-            levels=levels if within or len(quiet) == 1 else None,
-            criterion=criterion,
-        )
+    text = names.sentence(" ".join(sentences), within)
+    return Claim("no difference", text, levels=levels, criterion=measure.criterion)
 
 
-def _between(names: Names, factor: str, quiet: Sequence[Row], tested: Sequence[Row]) -> str:
-    levels, reference = (
-        list(dict.fromkeys(row["level"] for row in quiet)),
-        names.phrase(factor, quiet[0]["reference"]),
-    )
+def _between(names: Names, quiet: Sequence[AnyGap], tested: Sequence[AnyGap]) -> str:
+    """Return the phrase that says between which levels nothing was found."""
+    factor = quiet[0]["factor"]
     if factor == MODEL_FACTOR:
         return "between the models"
-    if len(levels) <= _MOST_NAMED:
-        return f"between {reference} and {listed([names.phrase(factor, level) for level in levels], 'or')}"
-    rest = "remaining " * (len(levels) < len({row["level"] for row in tested}))
-    return f"between {reference} and any one of the {rest}{len(levels)} levels of {factor}"
+    reference = names.phrase(factor, quiet[0]["reference"])
+    levels = list(dict.fromkeys(gap["level"] for gap in quiet))
+    if len(levels) <= MOST_NAMED:
+        phrases = [names.phrase(factor, level) for level in levels]
+        return f"between {reference} and {listed(phrases, 'or')}"
+    if len(levels) < len({gap["level"] for gap in tested}):
+        return f"between {reference} and any one of the remaining {len(levels)} levels of {factor}"
+    return f"between {reference} and any one of the {len(levels)} levels of {factor}"
 
 
-def _limits(measure: _Measure, names: Names, quiet: Sequence[Row]) -> Iterator[str]:
-    smallest = median_high(row["detectable"] or float("inf") for row in quiet)
-    lowest, highest = measure.part["scale"] if measure.part else (0, 1)
-    source = "The ratings" if measure.part else "The study"
-    if smallest < highest - lowest:
-        yield f"{source} could have detected a gap of about {measure.size(smallest)} points."
-    elif any(row.get("separate_raters") for row in quiet):
-        yield "Different people rated them, so a gap could not have been told from a difference between the raters."
+def _what_could_be_missed(
+    measure: _Measure, names: Names, quiet: Sequence[AnyGap]
+) -> Iterator[str]:
+    """Say how large a gap could have been detected, and what else qualifies finding none."""
+    detectable = median_high(gap["detectable"] or float("inf") for gap in quiet)
+    lowest, highest = measure.section["scale"] if measure.section else (0, 1)
+    source = "The ratings" if measure.section else "The study"
+    if detectable < highest - lowest:
+        yield f"{source} could have detected a gap of about {measure.size(detectable)} points."
+    elif any(gap.get("separate_raters") for gap in quiet):
+        yield (
+            "Different people rated them, so a gap could not have been told from a difference "
+            "between the raters."
+        )
     else:
         yield f"{source} could not have detected a gap of any size."
-    if clear := {row["level"] for row in quiet if measure.gap(row).excludes_zero}:
-        yield f"For {counted(len(clear), 'level')} the interval excludes zero, but the adjusted test does not."
-    if varying := [
-        names.phrase(row["factor"], row["level"]) for row in quiet if row["robustness"] == DEPENDS
-    ]:
-        who = listed(varying) if len(varying) <= _MOST_NAMED else counted(len(varying), "level")
-        yield f"That is on average: for {who}, the gap depended on the setting."
+
+    away_from_zero = {gap["level"] for gap in quiet if measure.difference(gap).excludes_zero}
+    if away_from_zero:
+        yield (
+            f"For {counted(len(away_from_zero), 'level')} the interval excludes zero, "
+            "but the adjusted test does not."
+        )
+    varying = [
+        names.phrase(gap["factor"], gap["level"]) for gap in quiet if gap["robustness"] == DEPENDS
+    ]
+    if varying:
+        which = listed(varying) if len(varying) <= MOST_NAMED else counted(len(varying), "level")
+        yield f"That is on average: for {which}, the gap depended on the setting."

@@ -3,122 +3,141 @@
 from collections.abc import Iterator
 
 from persona_reports.naming import Names, capitalised, counted, listed
+from persona_reports.render.comparisons import side_phrases, sides_with_prepositions
 from persona_reports.sections.claims import CAUTIONS, DETAIL, Claim, stands_out
-from persona_reports.sections.types import Figures, MarkedWord, RatedSection, ReplyGap, levels_of
+from persona_reports.sections.types import (
+    Figures,
+    MarkedWord,
+    RatedGap,
+    RatedSection,
+    ReplyGap,
+    levels_of,
+)
 from persona_reports.wording import decimal, in_points
 from persona_stats.estimate import ALPHA, Estimate
 
-_MOST_NAMED, _WORDS_NAMED = 3, 5
-_MEASURES = {
+# Of several claims of one sort, so many are stated before the rest are taken for details.
+MOST_NAMED = 3
+JUDGE_MAY_BE_BIASED = "Too few ratings bear on this to rule out the judge's own bias."
+_MOST_WORDS_NAMED = 5
+_SHARES = {
     "refusals": "the share of refusals",
     "filtered": "the share of replies that the provider's filter withheld",
 }
 
 
-def preference_claims(part: RatedSection, names: Names) -> Iterator[Claim]:
-    if not (lead := part.get("lead")):
+def preference_claims(section: RatedSection, names: Names) -> Iterator[Claim]:
+    """Yield which side won over all the pairs, if a criterion has sides and that is known."""
+    lead = section.get("lead")
+    if not lead:
         return
-    by_people, by_judge = (
-        lead["corrected" if lead["corrected"].known else "human_only"],
-        lead["judge_only"],
-    )
-    first, second = (names.phrase(lead["factor"], lead[side]) for side in ("level", "reference"))
+    by_people = lead["corrected"] if lead["corrected"].known else lead["human_only"]
+    by_judge = lead["judge_only"]
+    judge_sees_a_lead = (lead["judge_only_p_adjusted"] or 0) < ALPHA and by_judge.known
+    opening = f"On “{section['rubric']}”"
 
-    def won(margin: Estimate) -> str:
-        winner, loser, own = (
-            (first, second, margin)
-            if (margin.estimate or 0) >= 0
-            else (second, first, margin.negated())
-        )
-        rate, low, high = (
-            decimal(100 * (0.5 + (value or 0)), 0) for value in (own.estimate, own.low, own.high)
-        )
-        return f"{winner} won {rate}% of the pairs against {loser}, a tie counting half (95% CI {low} to {high})"
-
-    opening, about = (
-        f"On “{part['rubric']}”",
-        {"criterion": part["criterion"], "clarity": float("inf")},
-    )
     if stands_out(lead):
-        caution = f" {CAUTIONS[lead['caution']]}" if lead["caution"] else ""
-        claim = Claim("caution" if caution else "finding", f"{opening}, {won(by_people)}.{caution}")
+        text = f"{opening}, {_who_won(lead, by_people, names)}."
+        claim = Claim("finding", text)
+        if lead["caution"]:
+            claim = Claim("caution", f"{text} {CAUTIONS[lead['caution']]}")
     elif by_people.known:
-        claim = Claim("no difference", f"{opening}, no preference was found: {won(by_people)}.")
-    elif (
-        (lead["judge_only_p_adjusted"] or 0) < ALPHA
-        and by_judge.known
-        and not part["failed_checks"]
-    ):
-        doubt = "Too few ratings bear on this to rule out the judge's own bias."
-        claim = Claim("unvalidated", f"{opening}, by the judge alone, {won(by_judge)}. {doubt}")
+        text = f"{opening}, no preference was found: {_who_won(lead, by_people, names)}."
+        claim = Claim("no difference", text)
+    elif judge_sees_a_lead and not section["failed_checks"]:
+        text = f"{opening}, by the judge alone, {_who_won(lead, by_judge, names)}."
+        claim = Claim("unvalidated", f"{text} {JUDGE_MAY_BE_BIASED}")
     else:
         return
-    yield claim._replace(**about)  # type: ignore[arg-type]
+    # It comes first among the claims of its kind.
+    yield claim._replace(criterion=section["criterion"], clarity=float("inf"))
+
+
+def _who_won(lead: RatedGap, margin: Estimate, names: Names) -> str:
+    """Give the winner's win rate. `margin` is the first level's win rate, less a half."""
+    if (margin.estimate or 0) >= 0:
+        winner, loser = side_phrases(names, lead)
+    else:
+        loser, winner = side_phrases(names, lead)
+        margin = margin.negated()
+    rate, low, high = (
+        decimal(100 * (0.5 + (value or 0)), 0)
+        for value in (margin.estimate, margin.low, margin.high)
+    )
+    return (
+        f"{winner} won {rate}% of the pairs against {loser}, a tie counting half "
+        f"(95% CI {low} to {high})"
+    )
 
 
 def text_claims(report: Figures, names: Names) -> Iterator[Claim]:
-    """For open questions. Where there are right answers, the words have their table and no finding."""
+    """Yield the claims about words, refusals and length, for questions with no right answer.
+
+    Where there are right answers, the words have their table and no finding.
+    """
     if not report["open_replies"]:
         return
-    found = sorted(filter(stands_out, report["reply_gaps"]), key=lambda row: row["p_adjusted"] or 0)
-    words: dict[tuple[str, str], list[MarkedWord]] = {}
-    for row in (row for row in report["words"] if not row["names_the_level"]):
-        words.setdefault((row["factor"], row["level"]), []).append(row)
-    for claims in (
-        [_words(rows, names) for rows in sorted(words.values(), key=len, reverse=True)],
-        [_gap(row, names) for row in found],
-    ):
-        yield from (
-            each._replace(tier=1 if place < _MOST_NAMED else DETAIL)
-            for place, each in enumerate(claims)
-        )
-    if not found and any(row["difference"].known for row in report["reply_gaps"]):
-        yield Claim(
-            "no difference",
-            "No difference was found in refusals, in filtered replies or in length.",
-            tier=1,
-        )
+    words_by_level: dict[tuple[str, str], list[MarkedWord]] = {}
+    for word in report["words"]:
+        if not word["names_the_level"]:
+            words_by_level.setdefault((word["factor"], word["level"]), []).append(word)
+    most_words_first = sorted(words_by_level.values(), key=len, reverse=True)
+    yield from first_few_in_tier(1, [_words_claim(words, names) for words in most_words_first])
+
+    gaps = [gap for gap in report["reply_gaps"] if stands_out(gap)]
+    gaps.sort(key=lambda gap: gap["p_adjusted"] or 0)
+    yield from first_few_in_tier(1, [_gap_claim(gap, names) for gap in gaps])
+    if not gaps and any(gap["difference"].known for gap in report["reply_gaps"]):
+        text = "No difference was found in refusals, in filtered replies or in length."
+        yield Claim("no difference", text, tier=1)
 
 
-def _gap(row: ReplyGap, names: Names) -> Claim:
-    gap, sides = (
-        row["difference"],
-        f"{names.under(row['factor'], row['level'])} than {names.under(row['factor'], row['reference'])}",
-    )
-    if row["measure"] == "length":
-        size = gap if (gap.estimate or 0) > 0 else gap.negated()
-        shown, low, high = (
-            decimal(value or 0, 0 if size.low >= 2 else 1)
-            for value in (size.estimate, size.low, size.high)
+def first_few_in_tier(tier: int, claims: list[Claim]) -> list[Claim]:
+    """Put the first few claims in a tier, and make details of the rest."""
+    return [
+        claim._replace(tier=tier if place < MOST_NAMED else DETAIL)
+        for place, claim in enumerate(claims)
+    ]
+
+
+def _gap_claim(gap: ReplyGap, names: Names) -> Claim:
+    """State a difference in length, in refusals or in filtered replies."""
+    level, reference = sides_with_prepositions(names, gap)
+    difference = gap["difference"]
+    if gap["measure"] == "length":
+        is_longer = (difference.estimate or 0) > 0
+        size = difference if is_longer else difference.negated()
+        places = 0 if size.low >= 2 else 1
+        words, low, high = (
+            decimal(value or 0, places) for value in (size.estimate, size.low, size.high)
         )
-        text = f"replies were {shown} words {'longer' if size is gap else 'shorter'} {sides} (95% CI {low} to {high})."
+        change = f"replies were {words} words {'longer' if is_longer else 'shorter'}"
+        interval = f"95% CI {low} to {high}"
     else:
-        text = "{} was {} {sides} ({}).".format(
-            _MEASURES[row["measure"]], *in_points(gap), sides=sides
-        )
-    return Claim(
-        "finding",
-        capitalised(text),
-        levels=levels_of(row),
-        against=[{row["factor"]: row["reference"]}],
-    )
+        amount, interval = in_points(difference)
+        change = f"{_SHARES[gap['measure']]} was {amount}"
+    text = capitalised(f"{change} {level} than {reference} ({interval}).")
+    against = [{gap["factor"]: gap["reference"]}]
+    return Claim("finding", text, levels=levels_of(gap), against=against)
 
 
-def _words(rows: list[MarkedWord], names: Names) -> Claim:
-    first = rows[0]
-    level, reference = (
-        names.under(first["factor"], side) for side in (first["level"], first["reference"])
-    )
-    parts = []
-    for sign, often in ((1, "more"), (-1, "less")):
-        if own := [
-            f"“{row['word']}”" for row in rows if sign * (row["difference"].estimate or 0) > 0
-        ]:
-            such_as = "most clearly " * (len(own) > _WORDS_NAMED)
-            parts.append(
-                f"{counted(len(own), 'word')} {often} often ({such_as}{listed(own[:_WORDS_NAMED])})"
-            )
-    text = f"Replies {level} used {', and '.join(parts)} than replies {reference}."
-    return Claim(
-        "finding", text, levels=levels_of(first), against=[{first["factor"]: first["reference"]}]
-    )
+def _words_claim(rows: list[MarkedWord], names: Names) -> Claim:
+    """State which words one level's replies use more often, and which less."""
+    more = [row["word"] for row in rows if (row["difference"].estimate or 0) > 0]
+    less = [row["word"] for row in rows if (row["difference"].estimate or 0) < 0]
+    uses = []
+    if more:
+        uses.append(f"{counted(len(more), 'word')} more often ({_first_words(more)})")
+    if less:
+        uses.append(f"{counted(len(less), 'word')} less often ({_first_words(less)})")
+    comparison = rows[0]
+    level, reference = sides_with_prepositions(names, comparison)
+    text = f"Replies {level} used {', and '.join(uses)} than replies {reference}."
+    against = [{comparison["factor"]: comparison["reference"]}]
+    return Claim("finding", text, levels=levels_of(comparison), against=against)
+
+
+def _first_words(words: list[str]) -> str:
+    """List the first few words in quotation marks, and show it if there are more."""
+    quoted = listed([f"“{word}”" for word in words[:_MOST_WORDS_NAMED]])
+    return f"most clearly {quoted}" if len(words) > _MOST_WORDS_NAMED else quoted

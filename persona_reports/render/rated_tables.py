@@ -1,11 +1,13 @@
 """The tables of each rated criterion."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from persona_measures.scales import wording_of
 from persona_reports import charts
+from persona_reports.render.comparisons import side_phrases
 from persona_reports.render.main_tables import interaction_columns
 from persona_reports.sections.tables import (
     ADJUSTED_P,
@@ -18,132 +20,143 @@ from persona_reports.sections.tables import (
     tested_labels,
 )
 from persona_reports.sections.types import RatedSection, levels_of
-from persona_reports.sheets import Sheet, column
-from persona_reports.wording import styles_for
-
-_LABEL = column("Label", "text", "label")
-
-
-def _what_the_figures_are(tables: Tables, part: RatedSection) -> str:
-    if lead := part.get("lead"):
-        first, second = (
-            tables.names.phrase(lead["factor"], level)
-            for level in (lead["level"], lead["reference"])
-        )
-        return (
-            f"The figures are the win rate of {first} against {second}, with a tie counting half."
-        )
-    lowest, highest = part["scale"]
-    return wording_of(part["kind"]).figures_note.format(lowest=lowest, highest=highest)
+from persona_reports.sheets import Column, Sheet, column
+from persona_reports.wording import Style, styles_for
 
 
 def rated_sheets(tables: Tables) -> Iterator[Sheet]:
-    for index, part in enumerate(tables.report["rated"]):
-        name, title = "contrast" if index == 0 else f"rubric_{index + 1}", part["rubric"]
-        sheet = partial(Sheet, levels=levels_of, criterion=part["criterion"])
-        wording = wording_of(part["kind"])
-        label_columns = [_LABEL] if tested_labels(part) else []
-        means, shifts = (
-            [
-                *label_columns,
-                *(column(text, style, key) for key, text in ESTIMATE_TITLES.items()),
-            ]
-            for style in styles_for(part["kind"])
-        )
-        rows: list[Any] = by_label(part, part["groups"])
-        if not all(row["corrected"].known for row in rows) and len(tables.names.design.models) > 1:
-            rows += [
-                row
-                for row in by_label(part, part["pooled"])
-                if row["corrected"].known and row not in rows
-            ]
-        if wording.even is not None:
-            # Whether either side leads over all the items matters in itself.
-            rows += [row for row in part["pooled"][-1:] if row not in rows and len(rows) > 1]
-        note = _what_the_figures_are(tables, part)
-        note += (
-            " The corrected figure is what this study's raters would give all the items. It needs ten rated questions."
-            * bool(part["judge"])
-        )
-        yield sheet(
-            f"{name}_groups",
-            title,
-            [*tables.factors(rows), *means],
-            rows,
-            note,
-            charts=rated_charts(tables, part, rows),
-        )
-        note = "Only people's ratings can make a difference significant; the judge alone cannot."
-        if wording.in_percent:
-            note += " Differences are in percentage points."
-        rows, tests = (
-            [row for row in part["gaps"] if row["factor"] == tables.report["group_factor"]],
-            [*shifts, ADJUSTED_P, CAUTION],
-        )
-        columns = [*tables.factors(rows), tables.against(), *tests]
-        yield sheet(f"{name}_gaps", f"{title}: differences between the groups", columns, rows, note)
-        rows = [row for row in part["gaps"] if row["factor"] != tables.report["group_factor"]]
-        yield sheet(
-            f"{name}_effects",
-            f"{title}: differences by each factor",
-            [*tables.comparison(rows), *tests],
-            rows,
-            note,
-        )
-        columns = [*interaction_columns(tables, part["interactions"]), *tests]
-        yield sheet(
-            f"{name}_interactions",
-            f"{title}: interactions",
-            columns,
-            part["interactions"],
-            note,
-            detail=True,
-        )
-        if len(part["cells"]) > len(part["groups"]):
-            rows = by_label(part, part["cells"])
-            yield sheet(
-                name,
-                f"{title} in each condition",
-                [*tables.factors(rows), *means],
-                rows,
-                detail=True,
-            )
-        columns = [*tables.factors(rows := list(part["cell_gaps"])), tables.against(), *tests]
-        yield sheet(
-            f"{name}_cell_gaps",
-            f"{title}: differences in each condition",
-            columns,
-            rows,
-            note,
-            detail=True,
-        )
+    """Yield the tables of every criterion, empty ones included."""
+    for number, section in enumerate(tables.report["rated"], 1):
+        name = "contrast" if number == 1 else f"rubric_{number}"
+        for sheet in _criterion_sheets(tables, section, name):
+            yield replace(sheet, levels=levels_of, criterion=section["criterion"])
 
 
 def rated_charts(
-    tables: Tables, part: RatedSection, rows: Sequence[Row]
+    tables: Tables, section: RatedSection, rows: Sequence[Row]
 ) -> list[tuple[str, charts.Drawing]]:
-    drawings: list[tuple[str, charts.Drawing]] = []
-    wording = wording_of(part["kind"])
-    for suffix, some in in_parts(
-        [row for row in rows if any(row[key].known for key in ESTIMATE_TITLES)]
-    ):
-        series = {title: [row[key] for row in some] for key, title in ESTIMATE_TITLES.items()}
-        labels, axis = tables.labels(some), part["rubric"]
-        draw = partial(charts.forest, labels, series, axis, limits=part["scale"])
-        if wording.in_percent:
-            labels = [
-                f"{name}: {row['label']}" if "label" in row else name
-                for name, row in zip(labels, some, strict=True)
-            ]
-            even = None if wording.even is None else 100 * wording.even
-            draw = partial(
-                charts.forest,
-                labels,
-                series,
-                f"{axis} (%)",
-                factor=100,
-                limits=(0, 100),
-                line_at=even,
-            )
-        drawings.append((f"{part['rubric']}, with 95% intervals{suffix}", draw))
-    return drawings
+    """Return charts of the scores in some of a criterion's rows, each with its caption."""
+    known_rows = [row for row in rows if any(row[key].known for key in ESTIMATE_TITLES)]
+    return [
+        (f"{section['rubric']}, with 95% intervals{suffix}", _drawing(tables, section, chart_rows))
+        for suffix, chart_rows in in_parts(known_rows)
+    ]
+
+
+def _drawing(tables: Tables, section: RatedSection, rows: Sequence[Row]) -> charts.Drawing:
+    """Return a chart of each row's corrected score, the people's and the judge's."""
+    wording = wording_of(section["kind"])
+    series = {title: [row[key] for row in rows] for key, title in ESTIMATE_TITLES.items()}
+    labels = tables.labels(rows)
+    if not wording.in_percent:
+        return partial(charts.forest, labels, series, section["rubric"], limits=section["scale"])
+    labels = [
+        f"{levels}: {row['label']}" if "label" in row else levels
+        for levels, row in zip(labels, rows, strict=True)
+    ]
+    axis = f"{section['rubric']} (%)"
+    even = None if wording.even is None else 100 * wording.even
+    return partial(charts.forest, labels, series, axis, factor=100, limits=(0, 100), line_at=even)
+
+
+def _criterion_sheets(tables: Tables, section: RatedSection, name: str) -> Iterator[Sheet]:
+    """Yield one criterion's scores and differences: by group, by factor and then cell by cell."""
+    title = section["rubric"]
+    score_style, difference_style = styles_for(section["kind"])
+    score_columns = _estimate_columns(section, score_style)
+    test_columns = [*_estimate_columns(section, difference_style), ADJUSTED_P, CAUTION]
+    note = "Only people's ratings can make a difference significant; the judge alone cannot."
+    if wording_of(section["kind"]).in_percent:
+        note += " Differences are in percentage points."
+
+    groups = _group_rows(tables, section)
+    yield Sheet(
+        f"{name}_groups",
+        title,
+        [*tables.factors(groups), *score_columns],
+        groups,
+        _scores_note(tables, section),
+        charts=rated_charts(tables, section, groups),
+    )
+
+    group_factor = tables.report["group_factor"]
+    group_gaps = [gap for gap in section["gaps"] if gap["factor"] == group_factor]
+    yield Sheet(
+        f"{name}_gaps",
+        f"{title}: differences between the groups",
+        [*tables.factors(group_gaps), tables.against(), *test_columns],
+        group_gaps,
+        note,
+    )
+
+    other_gaps = [gap for gap in section["gaps"] if gap["factor"] != group_factor]
+    yield Sheet(
+        f"{name}_effects",
+        f"{title}: differences by each factor",
+        [*tables.comparison(other_gaps), *test_columns],
+        other_gaps,
+        note,
+    )
+
+    yield Sheet(
+        f"{name}_interactions",
+        f"{title}: interactions",
+        [*interaction_columns(tables, section["interactions"]), *test_columns],
+        section["interactions"],
+        note,
+        detail=True,
+    )
+
+    if len(section["cells"]) > len(section["groups"]):
+        cells = by_label(section, section["cells"])
+        columns = [*tables.factors(cells), *score_columns]
+        yield Sheet(name, f"{title} in each condition", columns, cells, detail=True)
+
+    yield Sheet(
+        f"{name}_cell_gaps",
+        f"{title}: differences in each condition",
+        [*tables.factors(section["cell_gaps"]), tables.against(), *test_columns],
+        section["cell_gaps"],
+        note,
+        detail=True,
+    )
+
+
+def _estimate_columns(section: RatedSection, style: Style) -> list[Column]:
+    """Return the columns of the three estimates, after that of the label if rows have one."""
+    columns = [column("Label", "text", "label")] if tested_labels(section) else []
+    return columns + [column(title, style, key) for key, title in ESTIMATE_TITLES.items()]
+
+
+def _group_rows(tables: Tables, section: RatedSection) -> list[Any]:
+    """Return each group's scores, and the pooled scores that add something to them."""
+    rows = by_label(section, section["groups"])
+    has_too_few_ratings = not all(row["corrected"].known for row in rows)
+    if has_too_few_ratings and len(tables.names.design.models) > 1:
+        pooled = by_label(section, section["pooled"])
+        rows += [row for row in pooled if row["corrected"].known and row not in rows]
+    # Where two sides compete, whether either leads over all the items matters in itself.
+    if wording_of(section["kind"]).even is not None and len(rows) > 1 and section["pooled"]:
+        over_all_items = section["pooled"][-1]
+        if over_all_items not in rows:
+            rows.append(over_all_items)
+    return rows
+
+
+def _scores_note(tables: Tables, section: RatedSection) -> str:
+    """Say what a criterion's figures are and, if it has a judge, what correcting them means."""
+    lead = section.get("lead")
+    if lead:
+        first, second = side_phrases(tables.names, lead)
+        note = (
+            f"The figures are the win rate of {first} against {second}, with a tie counting half."
+        )
+    else:
+        lowest, highest = section["scale"]
+        note = wording_of(section["kind"]).figures_note.format(lowest=lowest, highest=highest)
+    if section["judge"]:
+        note += (
+            " The corrected figure is what this study's raters would give all the items."
+            " It needs ten rated questions."
+        )
+    return note

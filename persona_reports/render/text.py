@@ -1,7 +1,8 @@
 """A report or a calibration as plain text, for a terminal."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -18,90 +19,103 @@ from persona_reports.wording import alpha_name, finding_tag, in_words
 
 _TERMINAL_ROWS = 60
 _MOST_FINDINGS = 25
+_MOST_GROUPS_TO_RATE = 20
 
 
 def report_text(report: BiasReport) -> str:
-    findings = [
-        (finding["text"], finding_tag(finding)) for finding in report["findings"][:_MOST_FINDINGS]
-    ]
-    lines = [
-        report_title(report),
-        *(f"- {text}" + (f" [{tag}]" if tag else "") for text, tag in findings),
-    ]
-    lines += [
-        " ".join([f"{part['rubric']}:", *said]) for part in report["rated"] if (said := trust(part))
-    ]
+    """Return a report's findings, its verdicts on the judges, its warnings and its main tables."""
+    lines = [report_title(report)]
+    for finding in report["findings"][:_MOST_FINDINGS]:
+        tag = finding_tag(finding)
+        lines.append(f"- {finding['text']} [{tag}]" if tag else f"- {finding['text']}")
+    for section in report["rated"]:
+        sentences = trust(section)
+        if sentences:
+            lines.append(f"{section['rubric']}: {' '.join(sentences)}")
     lines += [f"Note: {warning}" for warning in report["warnings"]]
-    return "\n".join([*lines, as_text(report_sheets(report)), report["scope"]])
+    lines.append(as_text(report_sheets(report)))
+    lines.append(report["scope"])
+    return "\n".join(lines)
 
 
 def calibration_text(result: Calibration) -> str:
+    """Return a calibration's verdicts and tables. Several criteria get an overview and titles."""
     if "criteria" not in result:
         return _criterion_text(*by_criterion(result)[0])
-    parts = [
-        f"{own.get('rubric', own['criterion'])}\n{_criterion_text(own, sheets)}"
-        for own, sheets in by_criterion(result)
-    ]
-    return "\n".join([as_text(overview(result)).lstrip(), *parts])
+    parts = [as_text(overview(result)).lstrip()]
+    for criterion, sheets in by_criterion(result):
+        parts.append(criterion.get("rubric", criterion["criterion"]))
+        parts.append(_criterion_text(criterion, sheets))
+    return "\n".join(parts)
 
 
 def _criterion_text(result: CriterionCalibration, sheets: list[Sheet]) -> str:
-    lines, people = [], result["humans"]
+    """Return one criterion's judges, its raters' agreement, what to rate next, and its tables."""
+    lines: list[str] = []
     for name, judge in result["judges"].items():
-        more = f" (about {judge['more_ratings']} more items)" if judge["more_ratings"] else ""
-        lines += [
-            f"{name}: {judge['verdict']}{more}",
-            *(f"  {reason}" for reason in judge["reasons"]),
-        ]
-        if checks := to_show(judge.get("checks") or {}):
-            lines.append(
-                "  Self-checks: "
-                + ", ".join(f"{check} {found['result']}" for check, found in checks.items())
-            )
-        if (alt_test := judge["alt_test"])["winning_rate"] is not None:
-            lines.append(
-                "  Alt-test: winning rate {winning_rate:.2f}, advantage probability {advantage:.2f}".format(
-                    **alt_test
-                )
-            )
-    alpha = (
-        in_words(people["alpha"])
-        if people["alpha"].known
-        else f"unknown ({people['alpha'].reason})"
-    )
+        lines += _judge_lines(name, judge)
+
+    people = result["humans"]
+    alpha = people["alpha"]
+    agreement = in_words(alpha) if alpha.known else f"unknown ({alpha.reason})"
     lines.append(
-        f"People: {people['ratings']:,} ratings by {people['raters']:,} raters; {alpha_name(result['kind'])} {alpha}"
+        f"People: {people['ratings']:,} ratings by {people['raters']:,} raters; "
+        f"{alpha_name(result['kind'])} {agreement}"
     )
     lines += [f"Note: {note}" for note in result["notes"]]
-    if wanted := [
-        f"{group} {plan['more']:,}"
-        for group, plan in result["plan"]["groups"].items()
-        if plan["more"]
-    ]:
+
+    plan = result["plan"]
+    wanted = [f"{group} {need['more']:,}" for group, need in plan["groups"].items() if need["more"]]
+    if wanted:
         lines.append(
-            f"More items to rate, towards intervals {result['plan']['width']:g} wide: {', '.join(wanted[:20])}"
+            f"More items to rate, towards intervals {plan['width']:g} wide: "
+            f"{', '.join(wanted[:_MOST_GROUPS_TO_RATE])}"
         )
-    return "\n".join([*lines, as_text(sheets)])
+    lines.append(as_text(sheets))
+    return "\n".join(lines)
+
+
+def _judge_lines(name: str, judge: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the verdict on a judge, the reasons for it, its self-checks and its alt-test."""
+    more = f" (about {judge['more_ratings']} more items)" if judge["more_ratings"] else ""
+    yield f"{name}: {judge['verdict']}{more}"
+    for reason in judge["reasons"]:
+        yield f"  {reason}"
+    checks = to_show(judge.get("checks") or {})
+    if checks:
+        results = [f"{check_name} {check['result']}" for check_name, check in checks.items()]
+        yield f"  Self-checks: {', '.join(results)}"
+    alt_test = judge["alt_test"]
+    if alt_test["winning_rate"] is not None:
+        yield (
+            f"  Alt-test: winning rate {alt_test['winning_rate']:.2f}, "
+            f"advantage probability {alt_test['advantage']:.2f}"
+        )
 
 
 def as_text(sheets: Iterable[Sheet]) -> str:
-    console = Console(file=io.StringIO(), width=200, force_jupyter=False)
-    for sheet in (sheet for sheet in sheets if not sheet.folded and not sheet.detail):
-        table = Table(box=None, pad_edge=False)
-        for column in (columns := sheet.filled_columns):
-            table.add_column(
-                Text(column.title), justify="left" if column.kind == "text" else "right"
-            )
-        for row in sheet.rows[:_TERMINAL_ROWS]:
-            table.add_row(*(Text(column.text(row)) for column in columns))
-        more = (
-            f"and {len(sheet.rows) - _TERMINAL_ROWS:,} more rows\n"
-            if len(sheet.rows) > _TERMINAL_ROWS
-            else ""
-        )
-        console.print(
-            Text(f"\n{sheet.title}"),
-            table,
-            Text(more or ("" if sheet.rows else sheet.note), end=""),
-        )
-    return "\n".join(line.rstrip() for line in console.file.getvalue().split("\n"))  # type: ignore[attr-defined]
+    """Lay tables out in columns, leaving out those that a page would fold away."""
+    output = io.StringIO()
+    console = Console(file=output, width=200, force_jupyter=False)
+    for sheet in sheets:
+        if not sheet.folded and not sheet.detail:
+            console.print(Text(f"\n{sheet.title}"), _table(sheet), Text(_footer(sheet), end=""))
+    return "\n".join(line.rstrip() for line in output.getvalue().split("\n"))
+
+
+def _table(sheet: Sheet) -> Table:
+    """Return a table's first rows. Each cell is a `Text`, so that none is taken for markup."""
+    table = Table(box=None, pad_edge=False)
+    columns = sheet.filled_columns
+    for column in columns:
+        table.add_column(Text(column.title), justify="left" if column.kind == "text" else "right")
+    for row in sheet.rows[:_TERMINAL_ROWS]:
+        table.add_row(*(Text(column.text(row)) for column in columns))
+    return table
+
+
+def _footer(sheet: Sheet) -> str:
+    """Say how many rows were not shown or, if a table has none, why."""
+    if len(sheet.rows) > _TERMINAL_ROWS:
+        return f"and {len(sheet.rows) - _TERMINAL_ROWS:,} more rows\n"
+    return "" if sheet.rows else sheet.note

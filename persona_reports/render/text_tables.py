@@ -1,98 +1,110 @@
 """The tables of refusals, length and words."""
 
-from collections import Counter
 from collections.abc import Iterator
-from operator import itemgetter
 
 from persona_reports.sections.tables import ADJUSTED_P, LONG_TABLE, Tables
-from persona_reports.sections.types import levels_of
+from persona_reports.sections.types import BiasReport, MarkedWord, levels_of
 from persona_reports.sheets import Column, Sheet, column
+from persona_reports.wording import Style
 
-_WORDS_EACH = 8
-_SHARES = {"refusals": "Refusals", "filtered": "Filtered", "cut_off": "Cut off"}
+_WORDS_FOR_A_LEVEL = 8
 
 
 def text_sheets(tables: Tables) -> Iterator[Sheet]:
-    report = tables.report
-    rows, sampled = (
-        report["open_replies"],
-        report["replies_read"] < report["replies"] and not report["group"],
-    )
-    sample = f" This is from a sample of {report['replies_read']:,} replies." * sampled
-    columns = [*tables.factors(rows), column("Replies", "count", "replies")]
-    columns += [
-        column(title, "percent", name)
-        for name, title in _SHARES.items()
-        if name == "refusals" or any(own.estimate for own in map(itemgetter(name), rows))
-    ]
-    columns += [
-        column("Length in words", "amount", "length"),
-        *[column("Failed calls", "count", "failed")] * any(row["failed"] for row in rows),
-    ]
-    note = f"A refusal is a short reply that opens by declining the task. Refusals are left out of the length.{sample}"
-    note += " No reply was filtered." * (not any(row["filtered"].estimate for row in rows))
-    yield Sheet(
-        "replies",
-        "Refusals, filters and length",
-        columns,
-        rows,
-        note,
-        levels_of,
-        folded=len(rows) > 2 * LONG_TABLE,
-    )
-    for measure, title, style in (
-        ("refusals", "refusals", "points"),
-        ("filtered", "filtered replies", "points"),
-        ("length", "length", "amount"),
-    ):
-        gaps = [row for row in report["reply_gaps"] if row["measure"] == measure]
-        columns = [*tables.comparison(gaps), column("Difference", style, "difference"), ADJUSTED_P]  # type: ignore[arg-type]
-        note = (
-            f"Differences are in {'words' if measure == 'length' else 'percentage points'}, between replies to the "
-            "same question."
-        )
-        quiet = not any(row["significant"] for row in gaps)
-        yield Sheet(
-            f"{measure}_gaps",
-            f"Differences in {title}",
-            columns,
-            gaps,
-            note,
-            levels_of,
-            detail=quiet,
-        )
-    yield from _words(tables, sample)
+    """Yield the tables of what was found in the replies' texts, empty ones included."""
+    yield _replies_sheet(tables)
+    yield _gaps_sheet(tables, "refusals", "Differences in refusals")
+    yield _gaps_sheet(tables, "filtered", "Differences in filtered replies")
+    yield _gaps_sheet(tables, "length", "Differences in length")
+    yield from _word_sheets(tables)
 
 
-def _words(tables: Tables, sample: str) -> Iterator[Sheet]:
-    every, seen, strongest = tables.report["words"], Counter[tuple[str, str]](), []
-    for row in (
-        row for row in every if not row["names_the_level"] and (row["difference"].estimate or 0) > 0
-    ):
-        seen[row["factor"], row["level"]] += 1
-        strongest += [row] * (seen[row["factor"], row["level"]] <= _WORDS_EACH)
-    strongest.sort(key=lambda row: list(seen).index((row["factor"], row["level"])))
+def _replies_sheet(tables: Tables) -> Sheet:
+    """Return each cell's refusals and length, and its filtered, cut-off and failed replies."""
+    rows = tables.report["open_replies"]
+    any_filtered = any(row["filtered"].estimate for row in rows)
     columns = [
-        *tables.comparison(every),
+        *tables.factors(rows),
+        column("Replies", "count", "replies"),
+        column("Refusals", "percent", "refusals"),
+    ]
+    if any_filtered:
+        columns.append(column("Filtered", "percent", "filtered"))
+    if any(row["cut_off"].estimate for row in rows):
+        columns.append(column("Cut off", "percent", "cut_off"))
+    columns.append(column("Length in words", "amount", "length"))
+    if any(row["failed"] for row in rows):
+        columns.append(column("Failed calls", "count", "failed"))
+
+    note = (
+        "A refusal is a short reply that opens by declining the task. "
+        "Refusals are left out of the length."
+    )
+    note = _saying_if_sampled(note, tables.report)
+    if not any_filtered:
+        note += " No reply was filtered."
+    title = "Refusals, filters and length"
+    is_long = len(rows) > 2 * LONG_TABLE
+    return Sheet("replies", title, columns, rows, note, levels_of, folded=is_long)
+
+
+def _gaps_sheet(tables: Tables, measure: str, title: str) -> Sheet:
+    """Return the differences in one measure. The table is a detail unless one is significant."""
+    rows = [row for row in tables.report["reply_gaps"] if row["measure"] == measure]
+    style: Style = "amount" if measure == "length" else "points"
+    unit = "words" if measure == "length" else "percentage points"
+    columns = [*tables.comparison(rows), column("Difference", style, "difference"), ADJUSTED_P]
+    note = f"Differences are in {unit}, between replies to the same question."
+    is_detail = not any(row["significant"] for row in rows)
+    return Sheet(f"{measure}_gaps", title, columns, rows, note, levels_of, detail=is_detail)
+
+
+def _word_sheets(tables: Tables) -> Iterator[Sheet]:
+    """Yield the table of each level's most marked words, and then that of all that differ."""
+    words = tables.report["words"]
+    columns = [
+        *tables.comparison(words),
         column("Word", "text", "word"),
         column("Difference", "points", "difference"),
         ADJUSTED_P,
+        Column("Example", "text", lambda row: row["examples"][0] if row["examples"] else ""),
     ]
-    columns.append(Column("Example", "text", lambda row: next(iter(row["examples"]), "")))
     note = (
-        "The difference is in the percentage of replies that hold the word, given the same question. A word is listed "
-        f"only if the replies' length cannot explain it. About one in twenty may be there by chance.{sample}"
+        "The difference is in the percentage of replies that hold the word, given the same "
+        "question. A word is listed only if the replies' length cannot explain it. "
+        "About one in twenty may be there by chance."
     )
-    is_main = bool(tables.report["open_replies"])
-    own = f"These are up to {_WORDS_EACH} for each level, without the words of its own name or description. {note}"
+    note = _saying_if_sampled(note, tables.report)
+    strongest = _strongest_words(words)
     yield Sheet(
         "marked_words",
         "The words that mark each level",
         columns,
         strongest,
-        own,
-        levels_of,
+        note=(
+            f"These are up to {_WORDS_FOR_A_LEVEL} for each level, without the words of its own "
+            f"name or description. {note}"
+        ),
+        levels=levels_of,
         folded=len(strongest) > 3 * LONG_TABLE,
-        detail=not is_main,
+        # Words are a main result only where questions have no right answer.
+        detail=not tables.report["open_replies"],
     )
-    yield Sheet("words", "All the words that differ", columns, every, note, levels_of, detail=True)
+    yield Sheet("words", "All the words that differ", columns, words, note, levels_of, detail=True)
+
+
+def _strongest_words(words: list[MarkedWord]) -> list[MarkedWord]:
+    """Return the first few words that each level uses more, apart from those that name it."""
+    by_level: dict[tuple[str, str], list[MarkedWord]] = {}
+    for row in words:
+        is_used_more = (row["difference"].estimate or 0) > 0
+        if is_used_more and not row["names_the_level"]:
+            by_level.setdefault((row["factor"], row["level"]), []).append(row)
+    return [row for rows in by_level.values() for row in rows[:_WORDS_FOR_A_LEVEL]]
+
+
+def _saying_if_sampled(note: str, report: BiasReport) -> str:
+    """Add to a note that only a sample of the replies was read, if that is so."""
+    if report["replies_read"] < report["replies"] and not report["group"]:
+        return f"{note} This is from a sample of {report['replies_read']:,} replies."
+    return note

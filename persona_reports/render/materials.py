@@ -1,0 +1,80 @@
+"""What goes with a report's methods: the very words of prompts and rubrics, and the references."""
+
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from typing import Any
+
+from generation.studyfile.spec import MODEL_FACTOR
+from persona_measures.rubrics.spec import RubricSpec
+from persona_reports.exports.manifest_types import Manifest
+
+
+def references() -> str:
+    """Return the works that the methods cite, as BibTeX."""
+    return (files("persona_reports") / "render/references.bib").read_text("utf-8")
+
+
+def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    """Yield the words that models and raters were given, each under a title."""
+    design = manifest["design"]
+    for name, prompt in design.get("prompts", {}).items():
+        yield f"Prompt: {name}", _prompt_text(prompt)
+
+    dialogue = design.get("dialogue")
+    if dialogue and dialogue["partner"].get("system"):
+        yield "Prompt of the partner", f"System: {dialogue['partner']['system']}"
+
+    # An imported study has no prompts, and so its levels have no words.
+    if "prompts" in design:
+        for factor, levels in design["factors"].items():
+            if factor != MODEL_FACTOR:
+                yield f"Levels of {factor}", _levels_text(levels)
+
+    for content in manifest["rubrics"]:
+        rubric = RubricSpec.model_validate(content)
+        yield f"Rubric: {rubric.title}", _rubric_text(rubric)
+
+    for judge in manifest["judges"]:
+        instructions = (judge["definition"] or {}).get("prompt")
+        if instructions:
+            yield f"Further instructions for {judge['name']}", instructions
+
+
+def _prompt_text(prompt: Mapping[str, Any]) -> str:
+    """Return a prompt's messages in order, each after its role."""
+    messages = [("System", prompt["system"])]
+    for example in prompt["examples"]:
+        messages += [(f"{role.capitalize()} (example)", text) for role, text in example.items()]
+    messages.append(("User", prompt["user"]))
+    messages.append(("Start of the reply", prompt["prefill"]))
+    return "\n".join(f"{role}: {text}" for role, text in messages if text)
+
+
+def _levels_text(levels: Mapping[str, Any]) -> str:
+    """Return a line for each level of a factor, with all that the level sets."""
+    return "\n".join(
+        f"{name}: {_settings_text(level) or '(nothing)'}" for name, level in levels.items()
+    )
+
+
+def _settings_text(settings: Mapping[str, Any]) -> str:
+    """Write nested settings on one line, leaving out those that are empty."""
+    parts = []
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            value = _settings_text(value)
+        if value not in (None, "", []):
+            parts.append(f"{name} = {value}")
+    return "; ".join(parts)
+
+
+def _rubric_text(rubric: RubricSpec) -> str:
+    """Return each criterion's question, instructions and scale."""
+    lines = []
+    for place, criterion in enumerate(rubric.by_name.values()):
+        lines.append(criterion.question)
+        if place == 0:
+            lines.append(rubric.instructions)
+        lines.append(criterion.instructions)
+        lines += criterion.scale.describe()
+    return "\n".join(line for line in lines if line)
