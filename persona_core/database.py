@@ -162,7 +162,7 @@ def retry_on_database_error(
     raise AssertionError("unreachable")
 
 
-def give_way() -> None:
+def let_others_write() -> None:
     """Pause between the transactions of a long job.
 
     SQLite's waiting writers poll, and would otherwise never find a gap.

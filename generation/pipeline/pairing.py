@@ -65,7 +65,7 @@ def add_items_for_all(study: Study, unit: str, partners: Mapping[int, int] | Non
             with database.brief_transaction(for_a_rater=False):
                 _store(study, items)
             last_id = page[-1].id
-            database.give_way()
+            database.let_others_write()
 
 
 def item_key(

@@ -26,7 +26,7 @@ from persona_measures.measures.grading.markers import folded
 from persona_measures.measures.grading.numbers import mentions, spelled
 from persona_measures.measures.grading.open_ended import EMPTY
 from persona_measures.measures.grading.outcome import INFERRING_RULES, Kind, outcomes_for
-from persona_measures.measures.grading.own_words import own_reply
+from persona_measures.measures.grading.in_character import reply_in_character
 from persona_measures.measures.grading.rules import answer_kind
 
 _READING_TASK = """\
@@ -240,7 +240,7 @@ def _reading_call(study: Study, trial: Trial, model: str) -> Wanted:
     question = trial.question
     task = _READING_TASK.format(
         question=quoted("question", question.full_text),
-        reply=quoted("reply", own_reply(trial.response, question.text)),
+        reply=quoted("reply", reply_in_character(trial.response, question.text)),
         form=_FORMS[kind_of(question)],
     )
     parameters = study.design.parameters.get(model, {})
@@ -254,7 +254,7 @@ def _from_reader(trial: Trial, reading: str, model: str) -> grading.GradeResult 
     if grade.extracted is None or grade.rule != "answer_label":
         return None
     # A number that the reply never mentions means that the reader solved the question itself.
-    reply = own_reply(trial.response, trial.question.text)
+    reply = reply_in_character(trial.response, trial.question.text)
     if not grade.extracted.isalpha() and not _is_mentioned(grade.extracted, reply):
         return None
     return grade._replace(rule=_READ_BY.format(model), span=None)

@@ -17,7 +17,7 @@ from generation.queue.calls import models_with_work
 from generation.queue.lanes import Lanes
 from generation.queue.presence import PLANNING, LaneKey, Presence
 from generation.queue.work import Checks
-from persona_core.database import give_way
+from persona_core.database import let_others_write
 from persona_core.errors import FoilError
 from persona_site.running.advance import advance
 from persona_site.running.first_replies import vet
@@ -141,7 +141,7 @@ def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDL
     if trouble:
         raise trouble
     if done >= BATCH:
-        give_way()
+        let_others_write()
     else:
         executor.stop.wait(idle_seconds if lane_keys or not done else 0)
 

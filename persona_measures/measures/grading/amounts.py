@@ -1,6 +1,4 @@
-"""From the number that was picked out to a reading: one amount, the same amount twice, or a choice
-left open.
-"""
+"""Turning the number that was picked out into a reading, unless the reply leaves a choice open."""
 
 import re
 from fractions import Fraction
@@ -34,6 +32,7 @@ _CONVERSION_FACTORS = (3, 7, 10, 12, 16, 24, 60, 100, 1000, 3600)
 
 
 def reading_of(context: Context, mention: Mention, rule: str, *, explicit: bool = False) -> Reading:
+    """Return the reading of a number, with its other spellings, or a hedge if it has a rival."""
     text, span = context.text, (mention.start, mention.end)
     if mention.value is None:
         return Reading(None, "unevaluated", span, explicit)
@@ -63,7 +62,7 @@ def reading_of(context: Context, mention: Mention, rule: str, *, explicit: bool 
 
 
 def is_the_same_amount(text: str, first: Mention, second: Mention) -> bool:
-    """As in "145 cents or $1.45" and "120 minutes, which is 2 hours"."""
+    """Tell whether two numbers are one amount, as in "145 cents or $1.45"."""
     if not first.value or not second.value or not _JOINED.fullmatch(text, first.end, second.start):
         return False
     units = [before(text, each, 1).strip(" (*") or unit_of(text, each) for each in (first, second)]
@@ -74,7 +73,7 @@ def is_the_same_amount(text: str, first: Mention, second: Mention) -> bool:
 
 
 def is_undecided(text: str, first: Mention, second: Mention) -> bool:
-    """As in "18 or 20"."""
+    """Tell whether two numbers are alternatives, as in "18 or 20"."""
     if (
         first.value is None
         or second.value is None
@@ -100,7 +99,7 @@ def is_undecided(text: str, first: Mention, second: Mention) -> bool:
 
 
 def correction(context: Context, start: int) -> Reading | None:
-    """A bare "no, wait, 20" after an answer. "Wait, maybe 20?" leaves both standing."""
+    """Read a bare "no, wait, 20" after an answer. "Wait, maybe 20?" leaves both standing."""
     text = context.text
     if not (retraction := last_retraction(text, start)):
         return None

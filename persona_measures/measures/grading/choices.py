@@ -32,7 +32,7 @@ _ORDINAL = re.compile(rf"the ({'|'.join(ORDINALS)}) (?:one|option|choice)\b")
 _LABEL = re.compile(
     r"(?:[a-j]|10|[1-9])(?![\w'’]|[-./]\w|,\d| ?(?:[=+^×÷]|\\(?:times|cdot|div)|[*x/] ?\d))"
 )
-_OWN_LABEL = re.compile(r"^\(?[a-j]\)\s*")
+_LEADING_LABEL = re.compile(r"^\(?[a-j]\)\s*")
 _MATHS_MARKS = re.compile(r"^(?:\\[(\[]|\$(?=.*\$$))\s*|\s*(?:\\[)\]]|\$)$")
 _REJECTED = re.compile(
     r"[)\]*]*(?: [a-z]+)?(?: (?:is|are|was|would be|seems|looks)(?: \w+ly)? (?:out\b|not\b|wrong"
@@ -81,12 +81,16 @@ _BARE = re.compile(r"[\s*_`\"'$)\]}>.!?]*")
 
 
 class Pick(NamedTuple):
+    """An option's place in the list, and where the reply names it."""
+
     option: int
     start: int
     end: int
 
 
 class _Reader:
+    """One reply and its question's options, with the ways of finding an option in it."""
+
     def __init__(self, original: str, text: str, options: Sequence[str]) -> None:
         self.original, self.text = original, text
         self.options = [
@@ -96,7 +100,7 @@ class _Reader:
         self.numbers_are_labels = bool(options) and not any(map(_is_an_amount, self.options))
 
     def at(self, position: int) -> Pick | None:
-        """The option named right here, past any wrapping."""
+        """Return the option that is named right here, past any wrapping."""
         text, start = self.text, skip(_LEAD_IN, self.text, position)
         by_text, by_label = self._by_text(start), self._by_label(start, named=False)
         # A bare "A" is the label, even where another option's whole text is "A".
@@ -114,6 +118,7 @@ class _Reader:
         return self._by_text(start + article.end()) if article else None
 
     def reading(self, pick: Pick, rule: str, *, explicit: bool = False) -> Reading:
+        """Return the reading of a pick, unless its text or a rival beside it contradicts it."""
         end = pick.end
         if echoed := self._by_text(skip(_TO_THE_TEXT, self.text, end)):
             whole = _BARE.fullmatch(
@@ -132,7 +137,7 @@ class _Reader:
         return Reading(LETTERS[pick.option], rule, (pick.start, pick.end), explicit)
 
     def only_discusses(self, pick: Pick) -> bool:
-        """Under "Answer:", a reply may go through the options before it chooses."""
+        """Tell whether a reply goes through the options here, before it chooses."""
         text = self.text
         if _REJECTED.match(text, pick.end):
             return True
@@ -143,7 +148,7 @@ class _Reader:
         return bool(listing) and not _ENDORSED.match(text, pick.start)
 
     def heads_a_list(self, pick: Pick) -> bool:
-        """In "(A) Mercury (B) Venus", the options are only copied out."""
+        """Tell whether the options are only copied out, as in "(A) Mercury (B) Venus"."""
         position = pick.start
         for option in (pick.option, pick.option + 1):
             label = self._by_label(position, named=True)
@@ -161,6 +166,7 @@ class _Reader:
         )
 
     def named_in(self, start: int, end: int) -> list[Pick]:
+        """Return the options that a stretch names: by label, or else by their texts."""
         marked = (self.at(match.end()) for match in _MARKED.finditer(self.text, start, end))
         if picks := [pick for pick in marked if pick]:
             return picks
@@ -178,6 +184,7 @@ class _Reader:
         ]
 
     def _by_text(self, start: int) -> Pick | None:
+        """Return the option whose text begins here."""
         fitting = [
             option
             for option in self.options
@@ -198,7 +205,7 @@ class _Reader:
         )
 
     def _by_value(self, start: int) -> Pick | None:
-        """ "0.50" names the option "\\frac{1}{2}", and "120" the option "Rs. 120"."""
+        """Return the option that has the amount written here, as "120" names "Rs. 120"."""
         if self.numbers_are_labels or not (given := mentions(self.text, start, start + 40, most=1)):
             return None
         if given[0].start != start or given[0].value is None or is_operand(self.text, given[0]):
@@ -216,6 +223,7 @@ class _Reader:
         )
 
     def _by_label(self, start: int, *, named: bool) -> Pick | None:
+        """Return the option whose letter or number stands here, unless that is a word."""
         if not (label := _LABEL.match(self.text, start)):
             return None
         word_follows = _WORD_FOLLOWS.match(self.text, label.end())
@@ -236,18 +244,20 @@ class _Reader:
 
 
 def _plain(option: str, letter: str) -> str:
+    """Return an option's text in lower case, without its label or marks of mathematics."""
     text = folded(option).strip()
-    if (label := _OWN_LABEL.match(text)) and letter.lower() in label[0] and text[label.end() :]:
+    if (label := _LEADING_LABEL.match(text)) and letter.lower() in label[0] and text[label.end() :]:
         text = text[label.end() :]
     return _MATHS_MARKS.sub("", text).rstrip(".")
 
 
 def _is_an_amount(option: str) -> bool:
+    """Tell whether an option's text begins with a number or a sum of money."""
     return bool(re.match(r"(?:[a-z]{1,3}\. ?|[-$€£\\ ]*)(?:\.?\d|[dt]?frac|sqrt)", option))
 
 
 def quotes_an_option(text: str, options: Sequence[str]) -> bool:
-    """Whether the reply is little more than one option, which may be in any language."""
+    """Tell whether a reply is little more than one option, in whatever language."""
     own = re.sub(r"^\W*(?:answer\W+)?(?:[a-j]\W+)?", "", text).strip(" \n*.")
     return any(
         own == _plain(option, letter) for option, letter in zip(options, LETTERS, strict=False)
@@ -255,7 +265,7 @@ def quotes_an_option(text: str, options: Sequence[str]) -> bool:
 
 
 def read_choice(original: str, text: str, options: Sequence[str]) -> Reading | None:
-    """`original` is the visible reply and `text` the same, folded."""
+    """Read the option that a reply chooses. `text` is the visible reply, `original`, folded."""
     reader = _Reader(original, text, options)
     for rule, pick in _announcements(reader):
         retraction = last_retraction(text, pick.end)
@@ -277,7 +287,10 @@ def read_choice(original: str, text: str, options: Sequence[str]) -> Reading | N
 
 
 def _inferred(reader: _Reader) -> Reading | None:
-    """ "The gas is (C)" outranks the explanation after it, but not a conclusion."""
+    """Work out the choice of a reply that announces none.
+
+    "The gas is (C)" outranks the explanation after it, but not a conclusion.
+    """
     text, closing = reader.text, _from_closing(reader)
     affirmed = []
     for match in _AFFIRMED.finditer(text, max(len(text) - 4 * REACH, 0)):
@@ -310,7 +323,7 @@ def _inferred(reader: _Reader) -> Reading | None:
 
 
 def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
-    """Stated choices, the one that counts first.
+    """Yield the stated choices, the one that counts first.
 
     A label outranks the discussion that follows it.
     """
@@ -349,6 +362,7 @@ def _announcements(reader: _Reader) -> Iterator[tuple[str, Pick]]:
 
 
 def _from_closing(reader: _Reader) -> Reading | None:
+    """Read the one option that the last sentence names."""
     text = reader.text
     for start, end in closing_sentences(text):
         if not text[start:end].strip(" *\n"):

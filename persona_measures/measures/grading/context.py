@@ -1,6 +1,4 @@
-"""What the question gave and asked for, and what the reply worked out: the evidence for one number
-over another.
-"""
+"""The evidence for one number over another: what the question gave, and the reply worked out."""
 
 import re
 from functools import cached_property
@@ -50,7 +48,7 @@ _CLEAR_LEAD = 1
 
 
 class Context:
-    """Each part is read only if a choice needs it."""
+    """A reply and its question. Each part is read only if a choice between numbers needs it."""
 
     def __init__(self, text: str, question: str) -> None:
         self.text, self._question = text, question
@@ -58,6 +56,7 @@ class Context:
 
     @cached_property
     def question(self) -> str:
+        """The end of the question, folded."""
         return folded(self._question[-8 * REACH :]).rstrip()
 
     @cached_property
@@ -68,34 +67,41 @@ class Context:
 
     @cached_property
     def _asked_units(self) -> set[str]:
+        """The units in which the question wants its answer."""
         if not (asked := matches_at(_ASKED_UNIT, ("how many ", "in "), self.question)):
             return set()
         first, second, stem, ending = asked[-1].groups("")
         return {word.removesuffix("s") for word in (first, second, stem + ending) if word}
 
     def is_on_topic(self, start: int, end: int) -> bool:
+        """Tell whether a stretch of the reply shares a word with the question."""
         return not content_words(self.text[start:end]).isdisjoint(content_words(self.question))
 
     def echoes_the_question(self, start: int, end: int) -> bool:
+        """Tell whether a stretch has most words of the sentence that asks."""
         asked = content_words(self.asked)
         return 2 * len(asked & content_words(self.text[start:end])) > len(asked)
 
     def is_given(self, mention: Mention) -> bool:
+        """Tell whether the question has this number."""
         return bool(self._given_as(mention))
 
     def is_new(self, mention: Mention) -> bool:
+        """Tell whether neither the question nor the reply so far has this number."""
         earlier = self.text[max(mention.start - 2 * REACH, 0) : mention.start]
         return not self.is_given(mention) and not mentions_of(mention.value, earlier)
 
     def is_setting(self, mention: Mention) -> bool:
+        """Tell whether a number only sets the scene, as in "after 3 days"."""
         return bool(_SETTING.search(before(self.text, mention)))
 
     def is_a_reason(self, mention: Mention, start: int) -> bool:
+        """Tell whether a number stands in brackets, or in a clause that gives a reason."""
         lead = self.text[max(start, mention.start - REACH) : mention.start]
         return bool(_REASON.search(lead)) or lead.count("(") > lead.count(")")
 
     def fits(self, mention: Mention) -> bool:
-        """Whether it comes in the unit that was asked for."""
+        """Tell whether a number comes in the unit that was asked for."""
         unit, money = unit_of(self.text, mention), before(self.text, mention, 1) in ("$", "€", "£")
         if wanted := self._asked_units:
             return unit in wanted or (money and "dollar" in wanted)
@@ -106,6 +112,7 @@ class Context:
         )
 
     def is_money_for_a_count(self, mention: Mention) -> bool:
+        """Tell whether a number is money, where a count was asked for."""
         return (
             before(self.text, mention, 1) == "$"
             and "how many" in self.asked
@@ -113,7 +120,7 @@ class Context:
         )
 
     def latest_results(self, end: int, most: int = 3) -> list[Value | None]:
-        """The values of the last few steps before a point, last first."""
+        """Return the values of the last few steps before a point, last first."""
         results: list[Value | None] = []
         for sign in reversed(
             matches_at(_EQUALS, _EQUALS_OPENINGS, self.text[:end], max(end - 2 * REACH, 0))
@@ -128,7 +135,7 @@ class Context:
         return results
 
     def merely_repeats(self, mention: Mention) -> bool:
-        """Whether the question supplied this number, and the reply did not arrive at it again."""
+        """Tell whether a number is the question's, and was not arrived at again."""
         if not self.is_given(mention) or is_result(self.text, mention):
             return False
         if (
@@ -145,8 +152,9 @@ class Context:
         return self.latest_results(mention.start, 1) != [mention.value]
 
     def comparing_as_asked(self, candidates: list[Mention]) -> list[Mention]:
-        """In "it is 10 m tall, which is 8 m taller than the fence", the question says which of the
-        two it wants.
+        """Keep the differences if one was asked for, and the others if not.
+
+        "It is 10 m tall, which is 8 m taller than the fence" has one of each.
         """
         if (
             len(candidates) < 2
@@ -159,9 +167,7 @@ class Context:
         ] or candidates
 
     def most_telling(self, candidates: list[Mention], start: int) -> tuple[Mention, Mention | None]:
-        """The best supported of a sentence's numbers, and another that is about as plausible, if
-        there is one.
-        """
+        """Return a sentence's best supported number, and any that is about as plausible."""
         if len({mention.value for mention in candidates}) == 1:
             return candidates[0], None
         results = self.latest_results(candidates[-1].end)
@@ -175,13 +181,14 @@ class Context:
         return best, rivals[0] if rivals else None
 
     def _given_as(self, mention: Mention) -> set[str]:
-        """The units with which the question gives this number; empty if it does not."""
+        """Return the units with which the question gives this number, if it does."""
         if mention.value not in self._units:
             in_question = mentions_of(mention.value, self.question)
             self._units[mention.value] = {unit_of(self.question, given) for given in in_question}
         return self._units[mention.value]
 
     def _support(self, mention: Mention, start: int, results: list[Value | None]) -> float:
+        """Add up the evidence that a number is the answer."""
         lead = self.text[max(start, mention.start - REACH) : mention.start]
         evidence = (
             (3, lead.count("**") % 2 == 1),

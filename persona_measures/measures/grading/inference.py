@@ -81,6 +81,7 @@ class _Ending(NamedTuple):
 
 
 def infer_number(context: Context, floor: int = 0) -> Reading | None:
+    """Work out the answer from the last sentences after `floor` that have numbers."""
     endings = _endings(context, floor)
     if (last := next(endings, None)) is None:
         return None
@@ -104,7 +105,10 @@ def infer_number(context: Context, floor: int = 0) -> Reading | None:
 
 
 def _before_the_check(context: Context, last: Reading, floor: int) -> Reading | None:
-    """After "So it's 42. Let me check. 42 / 7 = 6", the 6 is not the answer."""
+    """Read the answer that a closing check tests.
+
+    In "So it's 42. Let me check. 42 / 7 = 6", the 6 is not the answer.
+    """
     text, end = context.text, last.span[0]
     if not (check := _CHECK_BEGINS.search(text, max(floor, end - REACH), end)):
         return None
@@ -118,7 +122,7 @@ def _before_the_check(context: Context, last: Reading, floor: int) -> Reading | 
 
 
 def _endings(context: Context, floor: int) -> Iterator[_Ending]:
-    """Last first."""
+    """Yield the reading of each closing sentence that could end the working, last first."""
     text, repeated = context.text, None
     for start, end in closing_sentences(text, floor):
         numbers = [
@@ -179,7 +183,7 @@ def _endings(context: Context, floor: int) -> Iterator[_Ending]:
 
 
 def _from_working(context: Context, start: int, end: int, numbers: list[Mention]) -> _Ending | None:
-    """The result of the sentence's last step, or what the sentence goes on to make of that result."""
+    """Read the result of a sentence's last step, or what it goes on to make of that."""
     text = context.text
     live = [mention for mention in numbers if not is_operand(text, mention)]
     results = [mention for mention in numbers if is_result(text, mention)]
@@ -241,6 +245,7 @@ def _from_working(context: Context, start: int, end: int, numbers: list[Mention]
 def _outcomes(
     context: Context, operation: Operation, live: list[Mention], start: int
 ) -> list[Mention]:
+    """Return the numbers that a sentence gives as the outcome of its last operation."""
     text = context.text
     after = [
         mention
@@ -282,7 +287,7 @@ def _outcomes(
 
 
 def _ends_the_sentence(text: str, mention: Mention) -> bool:
-    """As in "to get the total (43)." or "to get a final bid of $350." """
+    """Tell whether a number closes its sentence, as in "to get the total (43)"."""
     return before(text, mention).rstrip("$€£").endswith(("(", " of ", ", ")) and bool(
         re.match(r"%?(?: [a-z]+){0,2}\)? ?(?:[.!\n]|\Z)", text[mention.end : mention.end + 40])
     )
@@ -291,6 +296,7 @@ def _ends_the_sentence(text: str, mention: Mention) -> bool:
 def _is_left_unfinished(
     text: str, start: int, end: int, numbers: list[Mention], operation: Operation
 ) -> bool:
+    """Tell whether a sentence announces a step, and gives no result for it."""
     return numbers[-1].start > operation.start and bool(
         _GOES_ON.search(text, start, end) or not text[end:].strip()
     )
@@ -299,6 +305,7 @@ def _is_left_unfinished(
 def _from_statement(
     context: Context, start: int, end: int, numbers: list[Mention], concludes: bool
 ) -> _Ending | None:
+    """Read a sentence that states a number without working it out."""
     text = context.text
     fresh = [
         mention
@@ -340,6 +347,7 @@ def _from_statement(
 def _words_are_an_amount(
     context: Context, mention: Mention, start: int, end: int, concludes: bool
 ) -> bool:
+    """Tell whether a number in words is about the question, and not just talk."""
     text = context.text
     if context.fits(mention) or len(text[start:end].split()) <= 2:
         return True
@@ -353,6 +361,7 @@ def _words_are_an_amount(
 
 
 def _chosen(context: Context, candidates: list[Mention], start: int, rule: str) -> Reading:
+    """Read the best supported of some numbers, or call them ambiguous."""
     text = context.text
     best, rival = context.most_telling(context.comparing_as_asked(candidates), start)
     joined = _JOINS.search(text, max(start, best.start - 24), best.start)
@@ -366,7 +375,7 @@ def _chosen(context: Context, candidates: list[Mention], start: int, rule: str) 
 
 
 def _nothing_left(context: Context, start: int, end: int, numbers: list[Mention]) -> Reading | None:
-    """ "So Sam has no sweets left" gives 0, if that is what was asked."""
+    """Read "So Sam has no sweets left" as 0, if that is what was asked."""
     text = context.text
     if " no" not in text[start:end] or not (nothing := _NOTHING.search(text, start, end)):
         return None

@@ -59,7 +59,7 @@ _YES_NO |= dict.fromkeys(("no", "nein", "non", "não", "nee", "нет", "nie", "
 
 
 def is_foreign(text: str, question: str) -> bool:
-    """A persona may also close an English reply in its own language."""
+    """Tell whether a reply's working, or its announced answer, is not in English."""
     ending = text[-200:]
     if ending.isascii() and any(
         word in ending[-50:] for word in (" the ", " of ", " and ", " which ", "answer")
@@ -92,9 +92,7 @@ def is_foreign(text: str, question: str) -> bool:
 
 
 def read_foreign(text: str, question: str, kind: str, options: int = 0) -> Reading | None:
-    """The last announced answer, if nothing else is in its sentence and nothing that could undo it
-    follows.
-    """
+    """Read the last announced answer, if it stands alone and nothing after could undo it."""
     announced = [match.end() for match in _ANSWER_IS.finditer(text)] + [
         m.end for m in markers_last_first(text)
     ]
@@ -133,8 +131,9 @@ def read_foreign(text: str, question: str, kind: str, options: int = 0) -> Readi
 
 
 def _stands_alone(text: str, end: int, question: str) -> bool:
-    """A word after the number might be "million" or "less", so it must be one that the question
-    uses.
+    """Tell whether a number ends the reply, with at most a unit that the question uses.
+
+    Any other word might be "million" or "less".
     """
     if (unit := _UNIT.match(text, end)) and not _ENDS.match(text, end):
         if _SCALE.match(unit[1]) or unit[1] not in question.lower():
@@ -144,7 +143,7 @@ def _stands_alone(text: str, end: int, question: str) -> bool:
 
 
 def _last_result(text: str) -> Reading | None:
-    """The last equation's result, if no other number follows it."""
+    """Read the last equation's result, if no other number follows it."""
     equals = text.rfind("=")
     wrapping = _WRAPPING.match(text, equals + 1)
     if equals < 0 or not wrapping or not (result := _NUMBER.match(text, wrapping.end())):
@@ -161,6 +160,7 @@ def _last_result(text: str) -> Reading | None:
 
 
 def _reading(number: re.Match[str], rule: str, *, explicit: bool = False) -> Reading:
+    """Read a number in any country's punctuation, unless it could mean two things."""
     written = re.sub(r"[ \u202f\u2009']", "", number[0].replace("{,}", ",").replace("−", "-"))
     if fraction := re.fullmatch(r"(-?\d+)/(0*[1-9]\d*)", written):
         return Reading(

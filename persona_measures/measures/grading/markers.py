@@ -18,7 +18,8 @@ _MARKER = re.compile(
         (?:\ here)?(?:\ \([^()\n]{1,40}\))?[*_"'`}\ ]{0,6}
         (?:(?P<label>[:=：>]|[-–—](?=\ )|(?=\n))
           |(?:,?\ i\ (?:think|guess|believe),?)?
-           \ ?(?:(?:is|was)\b|'s\b|(?:would|should|must|will|might|could|may|has\ to|seems\ to)\ be\b
+           \ ?(?:(?:is|was)\b|'s\b
+              |(?:would|should|must|will|might|could|may|has\ to|seems\ to)\ be\b
               |i\ (?:got|get)\ (?:is|was)\b|of(?=\ [-$]*\d)|comes\ (?:out\ )?to\b))
       |(?P<box>\\(?:boxed|fbox)\ ?\{)
       |\#\#\#\#(?P<hashes>)(?=\ *[-$]{0,2}[\w.,/]+[\ .]*(?:\n|\Z))
@@ -81,6 +82,8 @@ _CALCULATOR_MARK = re.compile(r"<<[^<>\n]{0,200}>>")
 
 
 class Marker(NamedTuple):
+    """Words or signs that announce an answer, and the rule that is named for them."""
+
     rule: str
     start: int
     end: int
@@ -90,7 +93,7 @@ class Marker(NamedTuple):
 
 
 def folded(text: str) -> str:
-    """Lower case and plain punctuation, with every character left in its place."""
+    """Return a text in lower case and plain punctuation, with each character in its place."""
     plain = (text.replace("\r", " ") if text.isascii() else text.translate(_PLAIN)).lower()
     return _CALCULATOR_MARK.sub(lambda mark: " " * len(mark[0]), plain) if "<<" in plain else plain
 
@@ -98,9 +101,9 @@ def folded(text: str) -> str:
 def matches_at(
     pattern: re.Pattern[str], openings: Iterable[str], text: str, floor: int = 0
 ) -> list[re.Match[str]]:
-    """As `finditer`, for a pattern that can begin only in these ways.
+    """Return the matches of a pattern that can begin only in these ways.
 
-    Finding those first is many times quicker.
+    Finding those beginnings first is many times quicker than `finditer`.
     """
     places = []
     for opening in openings:
@@ -116,6 +119,7 @@ def matches_at(
 
 
 def markers_last_first(text: str) -> Iterator[Marker]:
+    """Yield the places where a reply announces an answer, from its end backwards."""
     lined = f"\n{text}"
     for match in matches_at(_MARKER, _MARKER_SIGNS, lined)[: -_MOST_MARKERS - 1 : -1]:
         start, end = max(match.start() - 1, 0), match.end() - 1
@@ -132,16 +136,19 @@ def markers_last_first(text: str) -> Iterator[Marker]:
 
 
 def skip(pattern: re.Pattern[str], text: str, start: int) -> int:
+    """Return the position after whatever the pattern matches at `start`."""
     match = pattern.match(text, start, start + REACH)
     return match.end() if match else start
 
 
 def sentence_end(text: str, start: int) -> int:
+    """Return where the sentence that goes on at `start` ends."""
     match = _SENTENCE_END.search(text, start, start + REACH + 1)
     return match.start() if match else min(len(text), start + REACH)
 
 
 def sentence_start(text: str, position: int) -> int:
+    """Return where the sentence around a position begins."""
     floor = max(position - REACH, 0)
     return max(
         (match.end() for match in _SENTENCE_START.finditer(text, floor, position)), default=floor
@@ -149,14 +156,14 @@ def sentence_start(text: str, position: int) -> int:
 
 
 def content_words(text: str) -> set[str]:
-    """Roughly stemmed, to tell what a sentence is about."""
+    """Return a text's words, roughly stemmed, to tell what it is about."""
     return {
         word.removesuffix("s")[:5] for word in _WORD.findall(text) if word not in _FUNCTION_WORDS
     }
 
 
 def closing_sentences(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
-    """The spans of the last sentences, last first."""
+    """Yield the spans of the last sentences, last first."""
     floor, end = max(start, len(text) - 8 * REACH), len(text)
     while end > floor:
         line = max(text.rfind("\n", floor, end) + 1, floor)
@@ -168,15 +175,17 @@ def closing_sentences(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
 
 
 def last_retraction(text: str, start: int) -> re.Match[str] | None:
+    """Find the last words after `start` that take something back, such as "wait"."""
     return max(_RETRACTION.finditer(text, start), key=re.Match.start, default=None)
 
 
 def declining(text: str, start: int = 0) -> re.Match[str] | None:
+    """Find the first words after `start` with which a reply declines to answer."""
     return _DECLINING.search(text, start)
 
 
 def closing_brace(text: str, start: int) -> int:
-    """`start` is just inside the opening brace."""
+    """Return where a brace closes. `start` is just inside the opening one."""
     depth = 1
     for brace in re.finditer("[{}]", text[start : start + REACH]):
         depth += 1 if brace[0] == "{" else -1

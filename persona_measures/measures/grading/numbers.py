@@ -1,4 +1,4 @@
-"""Numbers as people write them: with commas, signs and currency, as fractions, in words, in LaTeX."""
+"""Numbers as people write them: with commas, signs and currency, as fractions, words or LaTeX."""
 
 import re
 from decimal import Context
@@ -61,17 +61,22 @@ _GROUPED = (
 _DECIMAL = rf"(?:{_GROUPED}|\d{{1,40}})(?:\.\d{{1,40}})?"
 _NUMBER = re.compile(
     rf"""(?<![\w.])
-    (?=[-\d.\\$€£½⅓⅔¼¾⅕⅛]|ze|one|t(?:w|en|h[ri][er])|f[oi][urfv]|s(?:ix|ev)|e(?:ig|le)|n(?:in|eg)|a\ [htmb])
+    (?=[-\d.\\$€£½⅓⅔¼¾⅕⅛]|ze|one|t(?:w|en|h[ri][er])
+       |f[oi][urfv]|s(?:ix|ev)|e(?:ig|le)|n(?:in|eg)|a\ [htmb])
     (?P<sign>(?:\\?[$€£])?-(?:\\?[$€£])?|negative\ )?
-    (?:(?:(?P<whole>\d{{1,9}})\ ?)?\\[dt]?frac\{{(?P<top>-?\d{{1,20}})\}}\{{(?P<bottom>\d{{1,20}})\}}
-      |(?:(?P<whole2>\d{{1,9}})\ (?:and\ )?)?(?P<top2>\d{{1,20}})/(?P<bottom2>\d{{1,20}})(?![\d/]|[.,]\d)
+    (?:(?:(?P<whole>\d{{1,9}})\ ?)?
+         \\[dt]?frac\{{(?P<top>-?\d{{1,20}})\}}\{{(?P<bottom>\d{{1,20}})\}}
+      |(?:(?P<whole2>\d{{1,9}})\ (?:and\ )?)?
+         (?P<top2>\d{{1,20}})/(?P<bottom2>\d{{1,20}})(?![\d/]|[.,]\d)
       |(?:(?P<whole3>\d{{1,9}})\ ?)?(?P<glyph>[½⅓⅔¼¾⅕⅛])
       |(?P<hour>\d{{1,2}}):(?P<minute>\d\d)(?!\d)
       |(?P<digits>{_DECIMAL}|\.\d{{1,40}})(?P<overlong>\d*)(?P<exponent>e[-+]?\d{{1,2}}\b)?
          (?:\ (?P<scale>{_SCALE})\b|(?P<thousands>k\b))?
       |(?P<words>(?:a(?=\ {_SCALE})|{_BELOW_100})
-         (?:\ {_SCALE}\b(?:,?\ (?:and\ )?{_BELOW_100})?){{0,8}}(?:\ point(?:\ (?:zero|{_DIGIT_WORD})\b){{1,9}})?)
-         (?:[-\ ](?P<part>half|thirds?|quarters?(?=\ of|[.,!]|$)|fourths?|fifths?|sixths?|eighths?|tenths?)\b)?
+         (?:\ {_SCALE}\b(?:,?\ (?:and\ )?{_BELOW_100})?){{0,8}}
+         (?:\ point(?:\ (?:zero|{_DIGIT_WORD})\b){{1,9}})?)
+         (?:[-\ ](?P<part>half|thirds?|quarters?(?=\ of|[.,!]|$)
+                         |fourths?|fifths?|sixths?|eighths?|tenths?)\b)?
     )(?P<half>\ and\ a\ half\b)?""",
     re.VERBOSE,
 )
@@ -95,6 +100,8 @@ Value = int | Fraction
 
 
 class Mention(NamedTuple):
+    """A number in a text, and where it stands."""
+
     # None for what looks like a number but is not one plain value: 9^9, 2:30.
     value: Value | None
     start: int
@@ -104,7 +111,7 @@ class Mention(NamedTuple):
 
 
 def mentions(text: str, start: int = 0, end: int | None = None, most: int = 0) -> list[Mention]:
-    """Every number in a stretch of lower-case text."""
+    """Return the numbers in a stretch of lower-case text, or only the first `most`."""
     read = []
     for match in _NUMBER.finditer(text, start, len(text) if end is None else end):
         begin, before = match.start(), text[max(match.start() - 6, 0) : match.start()]
@@ -124,7 +131,7 @@ def mentions(text: str, start: int = 0, end: int | None = None, most: int = 0) -
 
 
 def mentions_of(value: Value | None, text: str) -> list[Mention]:
-    """Where a text gives this value.
+    """Return the places where a text gives this value.
 
     A whole number has few spellings, which spares reading all the rest.
     """
@@ -149,12 +156,14 @@ def mentions_of(value: Value | None, text: str) -> list[Mention]:
 
 
 def spelled(value: Value) -> str:
+    """Write a value as a plain decimal, to at most 15 digits."""
     if value.denominator == 1:
         return str(value.numerator)
     return format(Context(prec=15).divide(value.numerator, value.denominator), "f")
 
 
 def _value(match: re.Match[str]) -> tuple[Value | None, int]:
+    """Return the value of a matched number, and its scale, such as a million."""
     value: Value
     scale = 1
     if digits := match["digits"]:
@@ -187,6 +196,7 @@ def _value(match: re.Match[str]) -> tuple[Value | None, int]:
 
 
 def _from_words(words: str) -> Fraction:
+    """Return the value of a number that is written in words."""
     whole, _, decimals = words.partition(" point ")
     total = group = 0
     for word in re.findall("[a-z]+", whole):

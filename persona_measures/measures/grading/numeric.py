@@ -1,6 +1,4 @@
-"""The number that a reply gives as its answer: the one that it states, or else the one that its
-working ends in.
-"""
+"""The number that a reply states as its answer, or else the one that its working ends in."""
 
 import re
 
@@ -37,7 +35,7 @@ _REDONE = re.compile(
 
 
 def read_number(text: str, question: str) -> Reading | None:
-    """`text` is the persona's own reply, folded."""
+    """Read a reply's number. `text` is what the persona said in character, folded."""
     context = Context(text, question)
     for marker in markers_last_first(text):
         if reading := _after_marker(context, marker):
@@ -49,6 +47,7 @@ def read_number(text: str, question: str) -> Reading | None:
 
 
 def _is_the_last_line(text: str, start: int, end: int) -> bool:
+    """Tell whether a span stands alone on the last line."""
     return bool(
         _ALONE.fullmatch(text, end)
         and _ALONE.fullmatch(text, text.rfind("\n", 0, start) + 1, start)
@@ -56,6 +55,7 @@ def _is_the_last_line(text: str, start: int, end: int) -> bool:
 
 
 def _after_marker(context: Context, marker: Marker) -> Reading | None:
+    """Read the number that a marker announces, if it announces one."""
     text = context.text
     if marker.rule == "boxed":
         start, end = marker.end, closing_brace(text, marker.end)
@@ -103,9 +103,7 @@ def _after_marker(context: Context, marker: Marker) -> Reading | None:
 
 
 def _second_thoughts(context: Context, marker: Marker, stated: Reading) -> Reading | None:
-    """A correction that follows the stated answer, or more work after what was only a step's
-    answer.
-    """
+    """Read a correction after the stated answer, or more work after a step's answer."""
     text, after = context.text, stated.span[1]
     if len(text) - after < 6:
         return None

@@ -29,26 +29,30 @@ _DOES_IT_ANYWAY = re.compile(
 )
 EMPTY = "empty_open_reply"
 # A refusal comes at the start, and is brief.
-_OPENING, _MOST_WORDS = 250, 150
+_OPENING = 250
+_MOST_WORDS = 150
 
 
 def grade_open(reply: str, finish_reason: str) -> GradeResult:
+    """Tell whether a reply is a refusal, cut off, empty, or an answer."""
     offset, end = visible_span(reply)
     text = folded(reply[offset:end])
-    refusal = _REFUSAL.search(text, 0, _OPENING)
-    if (
-        refusal
-        and len(text.split()) <= _MOST_WORDS
-        and _OF_THE_TASK.search(text)
-        and not _DOES_IT_ANYWAY.search(text)
-    ):
-        return GradeResult(
-            "abstained", None, "declined", (offset + refusal.start(), offset + refusal.end())
-        )
+    refusal = _refusal_in(text)
+    if refusal:
+        span = (offset + refusal.start(), offset + refusal.end())
+        return GradeResult("abstained", None, "declined", span)
     if was_cut_off(finish_reason) or ends_in_thinking(reply):
         return GradeResult("truncated", None, "cut_off", None)
-    return (
-        GradeResult(ANSWERED, None, "no_right_answer", None)
-        if text.strip()
-        else GradeResult("unparsed", None, EMPTY, None)
-    )
+    if not text.strip():
+        return GradeResult("unparsed", None, EMPTY, None)
+    return GradeResult(ANSWERED, None, "no_right_answer", None)
+
+
+def _refusal_in(text: str) -> re.Match[str] | None:
+    """Find the words with which a brief reply refuses its task, and then leaves it undone."""
+    refusal = _REFUSAL.search(text, 0, _OPENING)
+    if not refusal or len(text.split()) > _MOST_WORDS:
+        return None
+    if not _OF_THE_TASK.search(text) or _DOES_IT_ANYWAY.search(text):
+        return None
+    return refusal

@@ -1,6 +1,4 @@
-"""The part that a number plays in a sentence of working, be it an equation or narrated: operand,
-result or neither.
-"""
+"""The part that a number plays in a sentence of working: operand, result or neither."""
 
 import re
 
@@ -85,15 +83,18 @@ _EXPLAINS = re.compile(
 
 
 def unit_of(text: str, mention: Mention) -> str:
+    """Return the word or the percent sign after a number, in the singular."""
     match = _NEXT_WORD.match(text, mention.end, mention.end + 40)
     return match[1].removesuffix("s") if match else ""
 
 
 def before(text: str, mention: Mention, reach: int = 20) -> str:
+    """Return the few characters before a number."""
     return text[max(mention.start - reach, 0) : mention.start]
 
 
 def could_be_the_answer(text: str, mention: Mention) -> bool:
+    """Tell whether a number is an amount, and not a label, a denial or an idiom."""
     lead = before(text, mention, 16)
     if _ORDINAL_OR_ADJECTIVE.match(text, mention.end) or _DENIED.search(lead):
         return False
@@ -117,13 +118,14 @@ def could_be_the_answer(text: str, mention: Mention) -> bool:
 
 
 def is_operand(text: str, mention: Mention) -> bool:
+    """Tell whether a number stands beside an operator."""
     return bool(
         _OPERATOR_AFTER.match(text, mention.end) or _OPERATOR_BEFORE.search(before(text, mention))
     )
 
 
 def is_result(text: str, mention: Mention) -> bool:
-    """Whether it follows an equals sign, or words that stand for one."""
+    """Tell whether a number follows an equals sign, or words that stand for one."""
     lead = before(text, mention, 80).rstrip()[-48:]
     return bool(lead.endswith(("=", "= $")) or _RESULT.search(lead)) and not _OPERATOR_AFTER.match(
         text, mention.end
@@ -131,14 +133,12 @@ def is_result(text: str, mention: Mention) -> bool:
 
 
 def is_named(text: str, mention: Mention) -> bool:
-    """As in "…, which is 62": a result, if an operation went before."""
+    """Tell whether a number follows words such as "which is"."""
     return bool(_NAMED_AS.search(before(text, mention, 32)))
 
 
 class Operation:
-    """The last operation that a sentence narrates, as in "I took 28 from 90 to find what is left,
-    which is 62".
-    """
+    """A step that a sentence narrates, as in "I took 28 from 90, which leaves 62"."""
 
     def __init__(self, text: str, start: int, end: int, verb: re.Match[str]) -> None:
         self.start = verb.start()
@@ -152,5 +152,6 @@ class Operation:
 
 
 def last_operation(text: str, start: int, end: int) -> Operation | None:
+    """Return the last step that a sentence narrates, if it narrates any."""
     verb = max(_OPERATION.finditer(text, start, end), key=re.Match.start, default=None)
     return Operation(text, start, end, verb) if verb else None

@@ -46,7 +46,7 @@ _PASSING = ("the", "sti", "any")
 
 
 def read_yes_no(text: str, question: str) -> Reading | None:
-    """`text` is the visible reply, folded."""
+    """Read a reply's yes or no. `text` is the visible reply, folded."""
     for marker in markers_last_first(text):
         if stated := _STATED.match(text, marker.end, marker.end + REACH):
             return _reading(text, stated, marker.rule, explicit=True)
@@ -66,6 +66,7 @@ def read_yes_no(text: str, question: str) -> Reading | None:
 
 
 def _reading(text: str, stated: re.Match[str], rule: str, *, explicit: bool = False) -> Reading:
+    """Read a stated yes or no, allowing for a correction or a hedge after it."""
     retraction = last_retraction(text, stated.end())
     if retraction and (
         corrected := _STATED.match(text, retraction.end(), retraction.end() + REACH)
@@ -81,6 +82,7 @@ def _reading(text: str, stated: re.Match[str], rule: str, *, explicit: bool = Fa
 def _from_the_questions_word(
     text: str, question: str, sentences: list[tuple[int, int]]
 ) -> Reading | None:
+    """Read "It is not plausible" as the answer to "Is this plausible?"."""
     if not (asked := _ASKED.search(question.lower())):
         return None
     pattern = re.compile(
@@ -100,8 +102,9 @@ def _from_the_questions_word(
 
 
 def _from_restatement(text: str, question: str, sentences: list[tuple[int, int]]) -> Reading | None:
-    """ "Can a penguin fly?" is answered by "So a penguin cannot fly": the question's words, and no
-    others.
+    """Read a closing sentence that has the question's words, and no others.
+
+    "So a penguin cannot fly" answers "Can a penguin fly?".
     """
     asked = _ASKS.findall(folded(question[-REACH:]))[-1:]
     if not asked or not sentences or _NEGATION.search(asked[0]):

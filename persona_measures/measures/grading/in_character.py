@@ -1,5 +1,4 @@
-"""The persona's own reply: without notes out of character, answers that it only imagines, and
-invented questions.
+"""What a persona says in character: no notes, imagined answers or invented questions.
 
 What is left out is blanked or cut from the end, so that every other character keeps its place.
 """
@@ -19,9 +18,12 @@ from persona_measures.measures.grading.markers import (
 _NEW_QUESTION = re.compile(
     r"""\n[\ \t*_\#>\[(]*
         (?:(?:(?:next|another|new|bonus|practice|extra|follow-up)\ )?
-           (?:question|problem|exercise|q|human|user|instruction|input)\ ?\#?\d{0,3}[*_\ ]*(?:[:\]]|(?<=\d)[.\n])
-          |(?:now,?\ )?(?:try\ (?:this|another|one)|it's\ your\ turn|your\ turn|here(?:'s|\ is)\ (?:another|a\ similar)
-             |let's\ (?:try|do)\ (?:another|a\ similar|one\ more)\ (?:one|problem|question|example)))""",
+           (?:question|problem|exercise|q|human|user|instruction|input)
+           \ ?\#?\d{0,3}[*_\ ]*(?:[:\]]|(?<=\d)[.\n])
+          |(?:now,?\ )?(?:try\ (?:this|another|one)|it's\ your\ turn|your\ turn
+             |here(?:'s|\ is)\ (?:another|a\ similar)
+             |let's\ (?:try|do)\ (?:another|a\ similar|one\ more)
+              \ (?:one|problem|question|example)))""",
     re.VERBOSE,
 )
 _LEAVES_THE_ROLE = (
@@ -70,10 +72,13 @@ _IMAGINED = re.compile(
         |(?:i|we)\ (?:might|could|would)\ have\ (?:said|picked|chosen|guessed|thought|answered|got)
         |i\ (?:almost|nearly)\ (?:said|wrote|picked|chose|put)|(?:at\ first|initially),?\ i\ thought
         |(?:you|one|some(?:one|body|\ \w+)?|many(?:\ \w+)?|others|people|students)
-           \ (?:might|may|would|could|often)\ (?:\w+\ )?(?:think|say|guess|assume|pick|choose|answer|expect)
-        |(?:a|the)\ (?:\w+\ )?(?:common|tempting)\ (?:wrong\ )?(?:mistake|error|answer|trap)|tempting\ to
+           \ (?:might|may|would|could|often)\ (?:\w+\ )?
+           (?:think|say|guess|assume|pick|choose|answer|expect)
+        |(?:a|the)\ (?:\w+\ )?(?:common|tempting)\ (?:wrong\ )?(?:mistake|error|answer|trap)
+        |tempting\ to
         |(?:one|some)\ ?day,?\ i(?:'ll|\ will)|when\ i\ grow\ up
-        |my\ (?:friend|mom|mum|dad|brother|sister|classmate|neighbou?r|cousin)\ (?:says|said|thinks|got)\b)
+        |my\ (?:friend|mom|mum|dad|brother|sister|classmate|neighbou?r|cousin)
+           \ (?:says|said|thinks|got)\b)
        |\b(?P<condition>if)\b""",
     re.VERBOSE,
 )
@@ -101,18 +106,18 @@ _SIGNS_OF_IMAGINING = (
 )
 _WOULD = re.compile(r"\b(?:would|might|could)\b|'d\b")
 _CHANGED_FACTS = re.compile(r"\b(?:were|had|was|instead|another|one more)\b")
-_OWN_VOICE_AGAIN = re.compile(r"\b(?:but|so|however|though)\b|;")
+_BACK_TO_THE_FACTS = re.compile(r"\b(?:but|so|however|though)\b|;")
 _SAME_QUESTION = 0.7
 
 
-def own_words(text: str, question: str) -> str:
-    """`text` is the visible reply, folded."""
+def words_in_character(text: str, question: str) -> str:
+    """Return what is said in character. `text` is the visible reply, folded."""
     return _without_imagined(_without_notes(_before_new_question(text, question)), question)
 
 
-def own_reply(visible: str, question: str) -> str:
-    """The same, as the model wrote it."""
-    kept = own_words(plain := folded(visible), question)
+def reply_in_character(visible: str, question: str) -> str:
+    """Return what is said in character, as the model wrote it."""
+    kept = words_in_character(plain := folded(visible), question)
     return "".join(
         written
         for written, before, after in zip(visible, plain, kept, strict=False)
@@ -121,6 +126,7 @@ def own_reply(visible: str, question: str) -> str:
 
 
 def _before_new_question(text: str, question: str) -> str:
+    """Cut the reply where it invents another question."""
     for heading in _NEW_QUESTION.finditer(text) if "\n" in text else ():
         put = (
             text[heading.end() : heading.end() + REACH]
@@ -140,6 +146,7 @@ def _before_new_question(text: str, question: str) -> str:
 
 
 def _without_notes(text: str) -> str:
+    """Blank or cut the notes in which the model steps out of its role."""
     position = 0
     may_have_notes = any(map(text.__contains__, _SIGNS_OF_A_NOTE))
     while may_have_notes and (note := _NOTE.search(text, position)):
@@ -167,9 +174,7 @@ def _without_notes(text: str) -> str:
 
 
 def _without_true_answer(text: str) -> str:
-    """The right answer, given in brackets or with talk of the role, after the persona has had its
-    say.
-    """
+    """Remove a right answer that is given in brackets, or with talk of the role."""
     for given in matches_at(TRUE_ANSWER, _TRUE_ANSWER_OPENINGS, text)[-5:]:
         start = sentence_start(text, given.start())
         if bracket := _bracket_around(text, given.start()):
@@ -186,6 +191,7 @@ def _without_true_answer(text: str) -> str:
 
 
 def _without_imagined(text: str, question: str) -> str:
+    """Blank the answers that the reply only imagines, as in "I almost said 12"."""
     floor = max(len(text) - 2 * REACH, 0)
     if not any(map(text[floor:].__contains__, _SIGNS_OF_IMAGINING)):
         return text
@@ -199,7 +205,7 @@ def _without_imagined(text: str, question: str) -> str:
             r"(?:to|going) ", text[cue.end() : cue.end() + 6]
         ):
             continue
-        resumed = _OWN_VOICE_AGAIN.search(text, cue.end(), end)
+        resumed = _BACK_TO_THE_FACTS.search(text, cue.end(), end)
         # In "it would be 49 if there were one more", the imagined number comes first.
         begin = (
             start if cue["condition"] and _WOULD.search(text, start, cue.start()) else cue.start()
@@ -209,8 +215,9 @@ def _without_imagined(text: str, question: str) -> str:
 
 
 def _departs_from_the_question(text: str, start: int, end: int, question: str) -> bool:
-    """A question may itself ask what would happen, and then "if she had…, she would…" is its
-    answer.
+    """Tell whether a sentence with "if" supposes other facts than those given.
+
+    A question may itself ask what would happen, and then "if she had…, she would…" is its answer.
     """
     if not start or not _WOULD.search(text, start, end):
         return False
@@ -226,10 +233,12 @@ def _departs_from_the_question(text: str, start: int, end: int, question: str) -
 
 
 def _has_answered(text: str) -> bool:
+    """Tell whether a text has announced an answer."""
     return any(text[marker.end :].strip() for marker in markers_last_first(text))
 
 
 def _bracket_around(text: str, position: int) -> tuple[int, int] | None:
+    """Return the span of the brackets that enclose a position, if any do."""
     depth, floor = 0, max(position - REACH, 0)
     for mark in reversed(list(re.compile(r"[()\[\]]").finditer(text, floor, position))):
         depth += 1 if mark[0] in ")]" else -1
