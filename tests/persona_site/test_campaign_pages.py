@@ -108,6 +108,11 @@ def test_adding_a_row_keeps_what_was_typed_and_a_half_filled_row_is_refused(admi
     assert not Campaign.objects.exists()
 
 
+def test_a_new_campaigns_page_says_once_how_many_places_to_offer(admin):
+    page = admin.post(FORM, FILLED, follow=True)
+    assert words(page).count("Offer that many places on Prolific.") == 1
+
+
 def test_a_smaller_sample_than_was_asked_for_is_mentioned(admin):
     assert (
         "only 24 items to draw, not 100"
