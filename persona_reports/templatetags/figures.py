@@ -23,6 +23,7 @@ from persona_stats.estimate import Estimate
 register = template.Library()
 register.filter("p_value", wording.p_value)
 register.filter("finding_tag", wording.finding_tag)
+register.filter("counted", counted)
 register.filter("trust", trust)
 register.filter("wording", wording_of)
 
