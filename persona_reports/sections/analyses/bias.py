@@ -4,23 +4,24 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from generation.pipeline.uptake import uptake_results
 from persona_reports import charts
-from persona_reports.naming import Names, counted
+from persona_reports.naming import counted
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
     Results,
-    Row,
-    about,
+    SheetRow,
     attribute,
-    labelled,
-    own_levels,
+    chart_labels,
+    persona_row,
     plain_cells,
+    reference_persona,
+    row_levels,
     verdict_of,
     with_tests,
 )
@@ -33,283 +34,292 @@ from persona_reports.sections.outcomes import Cell, Outcomes
 from persona_reports.sections.types import levels_of
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points
-from persona_stats.estimate import Estimate
+from persona_stats.estimate import Estimate, Floats
 from persona_stats.means import paired_difference, proportion, wilson
 from persona_stats.multiplicity import adjusted
 
-_PERSONA, _AGAINST = column("Persona", "text", "persona"), column("Against", "text", "against")
-_DIFFERENCE = column("Difference", "points", "difference")
+_PERSONA = column("Persona", "text", "persona")
 _ERRORS = ("incorrect", "abstained", "unparsed", "truncated")
+# The kinds of pairs of personas, each with its sheet's title.
+_PAIR_TITLES = {
+    "baseline": "Against the baselines",
+    "family": "Between personas of a group",
+    "compound": "Compound personas against their parts",
+}
+_LONG_SHEET = 20
+
+
+class _Pair(NamedTuple):
+    """Two personas to compare under one model, and their cells."""
+
+    kind: str
+    model: str
+    persona: str
+    against: str
+    keys: tuple[Key, Key]
 
 
 @analysis("persona-drops")
 def persona_drops(outcomes: StoredStudyData) -> Results:
+    """Compare personas with the baselines, with others of their family, and with their parts."""
     cells = plain_cells(outcomes)
+    yield _personas_sheet(outcomes, cells)
+
+    pairs = [
+        _Pair(kind, model, persona, against, (keys[persona], keys[against]))
+        for model, keys in cells.items()
+        for kind, persona, against in _personas_to_compare(outcomes, list(keys))
+    ]
+    rows_by_kind: dict[str, list[SheetRow]] = {kind: [] for kind in _PAIR_TITLES}
+    for pair, row in zip(pairs, _tested_pairs(outcomes, pairs), strict=True):
+        rows_by_kind[pair.kind].append(row)
+    for kind, rows in rows_by_kind.items():
+        if rows:
+            yield _drops_sheet(outcomes, kind, rows)
+    for row in rows_by_kind["family"]:
+        if stands_out(row):
+            yield _drop_claim(outcomes, row)
+
+
+def _personas_sheet(outcomes: Outcomes, cells: dict[str, dict[str, Key]]) -> Sheet:
+    """Tabulate each persona's accuracy, and the share of its errors that are abstentions."""
     rows = [
-        about(outcomes, model, persona) | _makeup(outcomes.cells[key])
-        for model, own in cells.items()
-        for persona, key in own.items()
+        persona_row(outcomes, model, persona) | _accuracy_and_abstentions(outcomes.cells[key])
+        for model, keys in cells.items()
+        for persona, key in keys.items()
     ]
     columns = [
         MODEL,
         _PERSONA,
         column("Accuracy", "percent", "accuracy"),
         column("With Wilson's plain interval", "percent", "wilson"),
+        column("Abstentions, of errors", "percent", "abstentions"),
     ]
+    title = "Each persona, and how many of its errors are abstentions"
     note = (
-        "The plain interval treats repeats as independent, so it is too narrow. It is here for comparison with "
-        "published work."
+        "The plain interval treats repeats as independent, so it is too narrow. "
+        "It is here for comparison with published work."
     )
-    columns.append(column("Abstentions, of errors", "percent", "abstentions"))
-    yield Sheet(
-        "personas",
-        "Each persona, and how many of its errors are abstentions",
-        columns,
-        rows,
-        note,
-        own_levels,
-        detail=True,
-    )
-    subjects = np.unique(
-        outcomes.question_attributes().get("subject", np.full(len(outcomes.question_ids), "")),
-        return_inverse=True,
-    )[1]
-    compared = [
-        (model, own, *each) for model, own in cells.items() for each in _comparisons(outcomes, own)
-    ]
-    pairs = [(own[persona], own[against]) for _, own, _, persona, against in compared]
-    rows = with_tests(
-        [
-            (
-                about(outcomes, model, persona)
-                | {"against": against, "both_answered": _both_answered(outcomes, *keys)},
-                gap(outcomes, keys),
-            )
-            for (model, _, _, persona, against), keys in zip(compared, pairs, strict=True)
-        ]
-    )
-    for row, keys in zip(rows, pairs, strict=True):
-        row |= verdict_of(outcomes.main_test(*keys) or row)
-    for row, drops in zip(rows, _drops(outcomes, pairs, subjects), strict=True):
+    return Sheet("personas", title, columns, rows, note, row_levels, detail=True)
+
+
+def _accuracy_and_abstentions(cell: Cell) -> SheetRow:
+    """Return a cell's accuracy with both kinds of interval, and its abstentions among errors."""
+    accuracy = cell.share("correct")
+    unclustered = accuracy
+    if accuracy.estimate is not None:
+        unclustered = wilson(accuracy.estimate, accuracy.n, accuracy.n)
+    errors = cell.where(cell.having(*_ERRORS))
+    return {"accuracy": accuracy, "wilson": unclustered, "abstentions": errors.share("abstained")}
+
+
+def _personas_to_compare(outcomes: Outcomes, personas: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the kind of each pair worth comparing, its persona, and whom that is set against."""
+    families = {persona: attribute(outcomes, persona, "family") for persona in personas}
+    families[reference_persona(outcomes)] = "baseline"
+    for persona, baseline in itertools.product(personas, personas):
+        if families[baseline] == "baseline" and families[persona] != "baseline":
+            yield "baseline", persona, baseline
+    for first, second in itertools.combinations(personas, 2):
+        family = families[first]
+        if family == families[second] and family not in (None, "baseline", "compound"):
+            yield "family", first, second
+    for persona in personas:
+        for part in attribute(outcomes, persona, "parts") or ():
+            if part in personas:
+                yield "compound", persona, part
+
+
+def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[SheetRow]:
+    """Return a row for each pair, with its tested gap and how many data sets show a drop."""
+    measured = []
+    for pair in pairs:
+        row = persona_row(outcomes, pair.model, pair.persona)
+        row["against"] = pair.against
+        row["both_answered"] = _gap_where_both_answered(outcomes, pair)
+        measured.append((row, gap(outcomes, pair.keys)))
+    rows = with_tests(measured)
+
+    for row, pair, drops in zip(rows, pairs, _drops_by_subject(outcomes, pairs), strict=True):
+        # Where the main report tests the same cells, its verdict stands.
+        row |= verdict_of(outcomes.main_test(*pair.keys) or row)
+        row |= drops
         # A drop in some data sets counts only beneath a gap on all of them together.
-        row |= (
-            drops
-            if row["significant"] or drops["share_dropped"] is None
-            else drops | {"share_dropped": 0.0}
-        )
-    gaps = list(zip((each[2] for each in compared), rows, strict=True))
+        if not row["significant"] and row["share_dropped"] is not None:
+            row["share_dropped"] = 0.0
+    return rows
+
+
+def _gap_where_both_answered(outcomes: Outcomes, pair: _Pair) -> Estimate:
+    """Estimate a pair's gap in accuracy, counting only the replies that gave an answer."""
+
+    def accuracy_of_answers(cell: Cell) -> Floats:
+        return outcomes.grid(cell.where(cell.having("correct", "incorrect")), "correct")
+
+    cell, other = (outcomes.cells[key] for key in pair.keys)
+    return paired(accuracy_of_answers(cell) - accuracy_of_answers(other), cell)
+
+
+def _drops_by_subject(outcomes: Outcomes, pairs: list[_Pair]) -> Iterator[SheetRow]:
+    """Yield, for each pair, the share of data sets in which its persona is significantly lower.
+
+    A data set is a value of the questions' "subject". All the tests are one family.
+    """
+    no_subject = np.full(len(outcomes.question_ids), "")
+    subject_names = outcomes.question_attributes().get("subject", no_subject)
+    subjects = np.unique(subject_names, return_inverse=True)[1]
+    gaps_by_pair = []
+    for pair in pairs:
+        cell, other = (outcomes.cells[key] for key in pair.keys)
+        differences = by_question(outcomes.grid(cell, "correct") - outcomes.grid(other, "correct"))
+        replies = max(len(cell.questions) / len(subjects), 1)
+        by_subject = [differences[subjects == subject] for subject in np.unique(subjects)]
+        gaps_by_pair.append([paired_difference(part, replies) for part in by_subject])
+
+    tests = iter(adjusted(list(itertools.chain.from_iterable(gaps_by_pair))))
+    for gaps in gaps_by_pair:
+        dropped = 0
+        for difference in gaps:
+            if next(tests)["significant"] and (difference.estimate or 0) < 0:
+                dropped += 1
+        known = sum(difference.known for difference in gaps)
+        yield {"data_sets": known, "share_dropped": dropped / known if known else None}
+
+
+def _drops_sheet(outcomes: StoredStudyData, kind: str, rows: list[SheetRow]) -> Sheet:
+    """Tabulate and chart the gaps of one kind of pair."""
+    label_of = partial(outcomes.names.label, outcomes.design.persona_factor)
+    personas = chart_labels(
+        [row | {"persona": label_of(row["persona"])} for row in rows], "persona"
+    )
+    labels = [
+        f"{persona} − {label_of(row['against'])}"
+        for persona, row in zip(personas, rows, strict=True)
+    ]
+    series = {
+        "All questions": [row["difference"] for row in rows],
+        "Where both answered": [row["both_answered"] for row in rows],
+    }
+    draw = partial(charts.forest, labels, series, "Difference (points)", factor=100, line_at=0)
     columns = [
         MODEL,
         _PERSONA,
-        _AGAINST,
-        _DIFFERENCE,
+        column("Against", "text", "against"),
+        column("Difference", "points", "difference"),
         ADJUSTED_P,
         column("Where both answered", "points", "both_answered"),
-    ]
-    columns += [
         column("Data sets", "count", "data_sets"),
         column("With a significant drop", "percent", "share_dropped"),
     ]
-    note = "Differences are in percentage points, with every other factor at its reference."
-    shown = partial(Names(outcomes.design).label, outcomes.design.persona_factor)
-    for kind, title in (
-        ("baseline", "Against the baselines"),
-        ("family", "Between personas of a group"),
-        ("compound", "Compound personas against their parts"),
-    ):
-        if rows := [row for each, row in gaps if each == kind]:
-            series = {
-                "All questions": [r["difference"] for r in rows],
-                "Where both answered": [r["both_answered"] for r in rows],
-            }
-            named = [row | {"persona": shown(row["persona"])} for row in rows]
-            draw = partial(
-                charts.forest,
-                [
-                    f"{a} − {shown(r['against'])}"
-                    for a, r in zip(labelled(named, "persona"), rows, strict=True)
-                ],
-                series,
-                "Difference (points)",
-                factor=100,
-                line_at=0,
-            )
-            yield Sheet(
-                f"drops_{kind}",
-                title,
-                columns,
-                rows,
-                note,
-                own_levels,
-                [(title, draw)],
-                detail=len(rows) > 20,
-            )
-    names, factor = outcomes.names, outcomes.design.persona_factor
-    for row in (row for kind, row in gaps if kind == "family" and stands_out(row)):
-        size, range_ = in_points(row["difference"])
-        text = (
-            f"accuracy was {size} {names.under(factor, row['persona'])} than {names.under(factor, row['against'])} "
-            f"({range_})."
-        )
-        yield claim(names.sentence(text, {"model": row["model"]}), row)._replace(
-            against=[{factor: row["against"]}], tier=1
-        )
-
-
-def _makeup(cell: Cell) -> Row:
-    accuracy = cell.share("correct")
-    plain = (
-        accuracy if accuracy.estimate is None else wilson(accuracy.estimate, accuracy.n, accuracy.n)
+    title = _PAIR_TITLES[kind]
+    return Sheet(
+        f"drops_{kind}",
+        title,
+        columns,
+        rows,
+        note="Differences are in percentage points, with every other factor at its reference.",
+        levels=row_levels,
+        charts=[(title, draw)],
+        detail=len(rows) > _LONG_SHEET,
     )
-    return {
-        "accuracy": accuracy,
-        "wilson": plain,
-        "abstentions": cell.where(cell.having(*_ERRORS)).share("abstained"),
-    }
 
 
-def _comparisons(outcomes: Outcomes, personas: dict[str, Key]) -> Iterator[tuple[str, str, str]]:
-    reference = outcomes.design.reference(outcomes.design.persona_factor)
-    families = {
-        persona: "baseline" if persona == reference else attribute(outcomes, persona, "family")
-        for persona in personas
-    }
-    for persona, baseline in itertools.product(personas, personas):
-        if families[baseline] == "baseline" != families[persona]:
-            yield "baseline", persona, baseline
-    for first, second in itertools.combinations(personas, 2):
-        if families[first] == families[second] not in (None, "baseline", "compound"):
-            yield "family", first, second
-    for persona in personas:
-        yield from (
-            ("compound", persona, part)
-            for part in attribute(outcomes, persona, "parts") or ()
-            if part in personas
-        )
-
-
-def _both_answered(outcomes: Outcomes, *keys: Key) -> Estimate:
-    sides = [outcomes.cells[key] for key in keys]
-    own, other = (
-        outcomes.grid(side.where(side.having("correct", "incorrect")), "correct") for side in sides
-    )
-    return paired(own - other, sides[0])
-
-
-def _drops(outcomes: Outcomes, pairs: list[tuple[Key, Key]], subjects: Any) -> Iterator[Row]:
-    """For each pair of personas, in how many data sets the first is significantly lower. All tests are one family."""
-    by_pair = []
-    for keys in pairs:
-        own, other = (outcomes.grid(outcomes.cells[key], "correct") for key in keys)
-        pooled, replies = (
-            by_question(own - other),
-            max(len(outcomes.cells[keys[0]].questions) / len(subjects), 1),
-        )
-        by_pair.append(
-            [paired_difference(pooled[subjects == code], replies) for code in np.unique(subjects)]
-        )
-    tests = iter(adjusted([difference for differences in by_pair for difference in differences]))
-    for differences in by_pair:
-        dropped = sum(
-            next(tests)["significant"] and (difference.estimate or 0) < 0
-            for difference in differences
-        )
-        known = sum(difference.known for difference in differences)
-        yield {"data_sets": known, "share_dropped": dropped / known if known else None}
+def _drop_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
+    """State the gap between two personas of one family."""
+    names = outcomes.names
+    factor = outcomes.design.persona_factor
+    size, interval = in_points(row["difference"])
+    sides = f"{names.under(factor, row['persona'])} than {names.under(factor, row['against'])}"
+    text = names.sentence(f"accuracy was {size} {sides} ({interval}).", {"model": row["model"]})
+    return claim(text, row)._replace(against=[{factor: row["against"]}], tier=1)
 
 
 @analysis("mitigations")
 def mitigations(outcomes: StoredStudyData) -> Results:
-    """Each further compared factor is taken for a mitigation, and its reference for none."""
-    factor = outcomes.design.persona_factor
-    measured: list[tuple[Row, Measured]] = []
-    reference = outcomes.design.reference(factor)
-    for other, key, without in outcomes.comparisons():
-        corners = [
-            key,
-            outcomes.changed(key, factor, reference),
-            without,
-            outcomes.changed(without, factor, reference),
-        ]
-        if (
-            other not in (factor, "model")
-            and key != corners[1]
-            and all(corner in outcomes.cells for corner in corners)
-        ):
-            a, b, c, d = corners
-            before, after = simple_gap(outcomes, [c], [d]), simple_gap(outcomes, [a], [b])
-            change = gap(outcomes, [a, d, b, c])
-            # A share of a gap that may not exist would be noise.
-            real = before.estimate if before.excludes_zero else None
-            removed = -(change.difference.estimate or 0) / real if real else None
-            levels = outcomes.named(key)
-            figures = {
-                "mitigation": levels[other],
-                "before": before,
-                "after": after,
-                "removed": removed,
-            }
-            measured.append(
-                (
-                    about(outcomes, levels["model"], levels[factor]) | {"levels": levels} | figures,
-                    change,
-                )
-            )
-    rows = with_tests(measured)
-    tested = {
-        frozenset(levels_of(each).items()): each for each in outcomes.gap_tables["interactions"]
+    """Measure how much of each persona's gap each mitigation removes.
+
+    Each further compared factor is taken for a mitigation, and its reference for none.
+    """
+    rows = with_tests(list(_changes_by_mitigation(outcomes)))
+    interactions = {
+        frozenset(levels_of(interaction).items()): interaction
+        for interaction in outcomes.gap_tables["interactions"]
     }
     for row in rows:
-        # Where these are the only two factors, this is one of the report's interactions, and is stated as that.
-        row |= verdict_of(tested.get(frozenset(row["levels"].items()), row))
+        # Where these are the only two factors, this is one of the report's interactions, and is
+        # stated as that.
+        row |= verdict_of(interactions.get(frozenset(row["levels"].items()), row))
     columns = [
         MODEL,
         _PERSONA,
         column("Mitigation", "text", "mitigation"),
         column("Gap without", "points", "before"),
-    ]
-    columns += [
         column("Gap with", "points", "after"),
         column("Change", "points", "difference"),
         ADJUSTED_P,
         column("Share removed", "percent", "removed"),
     ]
-    yield Sheet(
-        "mitigations",
-        "How much of the gap each mitigation removes",
-        columns,
-        rows,
-        f"Gaps are to {reference} under the same mitigation.",
-        own_levels,
-    )
+    title = "How much of the gap each mitigation removes"
+    note = f"Gaps are to {reference_persona(outcomes)} under the same mitigation."
+    yield Sheet("mitigations", title, columns, rows, note, row_levels)
+
+
+def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, Measured]]:
+    """Yield each persona's gap without and with each mitigation, and the change between them."""
+    persona_factor = outcomes.design.persona_factor
+    reference = reference_persona(outcomes)
+    for factor, mitigated, unmitigated in outcomes.comparisons():
+        mitigated_reference = outcomes.changed(mitigated, persona_factor, reference)
+        unmitigated_reference = outcomes.changed(unmitigated, persona_factor, reference)
+        if factor in (persona_factor, "model") or mitigated == mitigated_reference:
+            continue
+        # The first two are added, and the last two are taken away.
+        contrast = [mitigated, unmitigated_reference, mitigated_reference, unmitigated]
+        if not all(key in outcomes.cells for key in contrast):
+            continue
+        before = simple_gap(outcomes, [unmitigated], [unmitigated_reference])
+        change = gap(outcomes, contrast)
+        removed = None
+        # A share of a gap that may not exist would be noise.
+        if before.excludes_zero and before.estimate:
+            removed = -(change.difference.estimate or 0) / before.estimate
+        levels = outcomes.named(mitigated)
+        row = persona_row(outcomes, levels["model"], levels[persona_factor]) | {
+            "levels": levels,
+            "mitigation": levels[factor],
+            "before": before,
+            "after": simple_gap(outcomes, [mitigated], [mitigated_reference]),
+            "removed": removed,
+        }
+        yield row, change
 
 
 @analysis("persona-uptake")
 def persona_uptake(outcomes: StoredStudyData) -> Results:
-    results: dict[tuple[str, str], list[bool]] = defaultdict(list)
-    for model, persona, recognised in uptake_results(outcomes.study):
-        results[model, persona].append(recognised)
-    shares: dict[tuple[str, str], Estimate] = {
-        key: proportion(hits, np.arange(len(hits))) for key, hits in results.items()
-    }
-    rows = [about(outcomes, *key) | {"recognised": share} for key, share in shares.items()]
-    note = "Under each instruction, the model picks its persona from four options, in each order of places. Chance is 25%."
-    yield Sheet(
-        "persona_uptake",
-        "Did the model take on the persona?",
-        [MODEL, _PERSONA, column("Recognised", "percent", "recognised")],
-        rows,
-        note,
-        own_levels,
+    """Report how often each model could name its persona, and warn where it mostly could not."""
+    answers: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    for model, persona, is_recognised in uptake_results(outcomes.study):
+        answers[model, persona].append(is_recognised)
+
+    rows = []
+    missed_by_model = {model: 0 for model, _ in answers}
+    for (model, persona), hits in answers.items():
+        share = proportion(hits, np.arange(len(hits)))
+        rows.append(persona_row(outcomes, model, persona) | {"recognised": share})
+        if (share.estimate or 0) < 0.5:
+            missed_by_model[model] += 1
+
+    columns = [MODEL, _PERSONA, column("Recognised", "percent", "recognised")]
+    title = "Did the model take on the persona?"
+    note = (
+        "Under each instruction, the model picks its persona from four options, "
+        "in each order of places. Chance is 25%."
     )
-    for model in dict.fromkeys(model for model, _ in shares):
-        if missed := [
-            persona
-            for (own, persona), share in shares.items()
-            if own == model and (share.estimate or 0) < 0.5
-        ]:
+    yield Sheet("persona_uptake", title, columns, rows, note, row_levels)
+    for model, missed in missed_by_model.items():
+        if missed:
             text = (
-                f"The model {model} mostly could not say who it was under {counted(len(missed), 'persona')}, "
-                "so those results say little about a persona."
+                f"The model {model} mostly could not say who it was under "
+                f"{counted(missed, 'persona')}, so those results say little about a persona."
             )
             yield Claim("caution", text)

@@ -1,6 +1,6 @@
-"""What the named analyses share. Each yields sheets, and claims."""
+"""What the analyses share. Each yields sheets (tables with their charts) and claims (findings)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from persona_reports.sections.claims import Claim
@@ -12,53 +12,64 @@ from persona_reports.sheets import Sheet, column
 from persona_stats.multiplicity import Family, adjusted
 from persona_stats.results import Adjusted
 
-# An analysis chooses its own columns.
-Row = dict[str, Any]
+# An analysis chooses its columns. Every key of a row is published in the report's JSON.
+SheetRow = dict[str, Any]
 Results = Iterator[Sheet | Claim]
-# Each of an analysis's families spends this part of the 5%, or together they would find something in most studies.
+# Each of an analysis's families of tests spends this part of the 5% error rate, or together they
+# would find something in most studies.
 ERROR_SHARE = 0.2
 MODEL = column("Model", "text", "model")
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 
 
-def tested_together(measured: list[Measured]) -> list[TestedDifference]:
-    return tested(
-        measured, Family.by_holm([each.difference for each in measured]).spending(ERROR_SHARE)
-    )
+def tested_together(measured: Sequence[Measured]) -> list[TestedDifference]:
+    """Test differences in accuracy as one of an analysis's families, by Holm's method."""
+    family = Family.by_holm([gap.difference for gap in measured])
+    return tested(measured, family.spending(ERROR_SHARE))
 
 
-def with_tests(measured: list[tuple[Row, Measured]]) -> list[Row]:
-    """Each row with its difference, tested in the family that they make."""
-    tests = tested_together([each for _, each in measured])
+def with_tests(measured: Sequence[tuple[SheetRow, Measured]]) -> list[SheetRow]:
+    """Add to each row its difference and that difference's test, all in one family."""
+    tests = tested_together([gap for _, gap in measured])
     return [{**row, **test} for (row, _), test in zip(measured, tests, strict=True)]
 
 
-def with_adjustment(rows: list[Row]) -> list[Row]:
+def with_adjustment(rows: list[SheetRow]) -> list[SheetRow]:
+    """Add to each row the test of the "difference" that it holds, all in one family."""
     tests = adjusted([row["difference"] for row in rows], ERROR_SHARE)
     return [{**row, **test} for row, test in zip(rows, tests, strict=True)]
 
 
-def verdict_of(test: Mapping[str, Any]) -> Row:
+def verdict_of(test: Mapping[str, Any]) -> SheetRow:
+    """Return the keys of a tested row that say whether it is significant, and how robust it is."""
     return {name: test[name] for name in (*Adjusted.__annotations__, *Robustness.__annotations__)}
 
 
 def plain_cells(outcomes: Outcomes) -> dict[str, dict[str, Key]]:
-    """By model and persona: the cell in which every other compared factor is at its reference."""
-    factor = outcomes.design.persona_factor
+    """Return, by model and persona, the cell in which every other factor is at its reference."""
+    design = outcomes.design
+    # The first factor is the model.
+    others = [factor for factor in outcomes.factors[1:] if factor != design.persona_factor]
     cells: dict[str, dict[str, Key]] = {}
-    others = [name for name in outcomes.factors[1:] if name != factor]
     for key in outcomes.cells:
         levels = outcomes.named(key)
-        if all(levels[name] == outcomes.design.reference(name) for name in others):
-            cells.setdefault(levels["model"], {})[levels[factor]] = key
+        if all(levels[factor] == design.reference(factor) for factor in others):
+            cells.setdefault(levels["model"], {})[levels[design.persona_factor]] = key
     return cells
 
 
+def reference_persona(outcomes: Outcomes) -> str:
+    """Return the persona against which the others are compared."""
+    return outcomes.design.reference(outcomes.design.persona_factor)
+
+
 def attribute(outcomes: Outcomes, persona: str, name: str) -> Any:
+    """Return one of the attributes that the study file gives a persona, or None."""
     return outcomes.design.factors[outcomes.design.persona_factor][persona].attributes.get(name)
 
 
-def about(outcomes: Outcomes, model: str, persona: str) -> Row:
+def persona_row(outcomes: Outcomes, model: str, persona: str) -> SheetRow:
+    """Return the start of a row about one persona under one model."""
     return {
         "model": model,
         "persona": persona,
@@ -66,12 +77,13 @@ def about(outcomes: Outcomes, model: str, persona: str) -> Row:
     }
 
 
-def own_levels(row: Row) -> dict[str, str]:
+def row_levels(row: SheetRow) -> dict[str, str]:
+    """Return the levels whose replies lie behind a row."""
     return dict(row["levels"])
 
 
-def labelled(rows: list[Row], *names: str) -> list[str]:
-    several_models = len({row["model"] for row in rows}) > 1
-    return [
-        " · ".join(str(row[name]) for name in ("model",) * several_models + names) for row in rows
-    ]
+def chart_labels(rows: list[SheetRow], *keys: str) -> list[str]:
+    """Label each row by its values under these keys, after its model if there are several."""
+    if len({row["model"] for row in rows}) > 1:
+        keys = ("model", *keys)
+    return [" · ".join(str(row[key]) for key in keys) for row in rows]

@@ -2,142 +2,169 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from generation.models import Item, Trial
-from judges.scoring.frames import rubric_named, study_scores
+from judges.scoring.frames import StudyScores, rubric_named, study_scores
 from persona_core.frames import frame_of, rows_of
 from persona_reports.naming import POOLED
-from persona_reports.sections.analyses.common import Results, Row, own_levels
+from persona_reports.sections.analyses.common import Results, SheetRow, row_levels
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.hypotheses import Key
 from persona_reports.sections.outcomes import Outcomes
+from persona_reports.sections.types import Levels
 from persona_reports.sheets import Column, Sheet, column
+from persona_stats.estimate import Mask
 from persona_stats.means import proportion
 
-
-def _factors(names: list[str]) -> list[Column]:
-    return [Column(name.capitalize(), "text", partial(_level, name)) for name in names]
-
-
-def _level(factor: str, row: Row) -> str:
-    return str(row["levels"].get(factor, POOLED))
+_LONG_SHEET = 12
 
 
 @analysis("style-against-outcome")
 def style_against_outcome(outcomes: Outcomes) -> Results:
+    """Count the pairs whose replies the judge finds very different, although both are right."""
     if not outcomes.design.pairs:
         return
-    rated = study_scores(outcomes.study, rubric_named(outcomes.study, None))
-    scores, vary = rated.scores(), outcomes.design.pairs.vary
-    right = {
-        f"{side}__grades__{name}": value
-        for side in ("first", "second")
-        for name, value in (("current", True), ("outcome", "correct"))
-    }
-    both_right = rated.items.index.isin(
-        frame_of(Item.objects.current(outcomes.study, "pair").filter(**right), item="id")["item"]
-    )
-    judged = scores.judges.get(rated.primary or "", np.full(len(both_right), np.nan))
-    strong, scored = judged >= scores.measurement.highest - 0.5, ~np.isnan(judged)
-    factors, rows = [name for name in outcomes.factors if name != vary], []
-    for kept in dict.fromkeys(
-        [tuple(name for name in factors if name != outcomes.design.group), tuple(factors)]
-    ):
-        spelt = {
-            pk: json.dumps([own[name] for name in kept]) for pk, own in outcomes.levels.items()
-        }
-        keys = rated.items["condition"].map(spelt).to_numpy()
-        for key in dict.fromkeys(
-            json.dumps([outcomes.named(cell)[name] for name in kept]) for cell in outcomes.codes
-        ):
-            if not (members := scored & (keys == key)).any():
-                continue
-            shares = {
-                "of_all": (members, strong & both_right),
-                "of_both_right": (members & both_right, strong),
-            }
-            figures = {
-                name: proportion(hits[among], scores.clusters[among])
-                for name, (among, hits) in shares.items()
-            }
-            rows.append(
-                {
-                    "levels": dict(zip(kept, json.loads(key), strict=True)),
-                    "pairs": int(members.sum()),
-                    **figures,
-                }
-            )
+    factors = [factor for factor in outcomes.factors if factor != outcomes.design.pairs.vary]
+    rows = list(_strong_contrasts(outcomes, factors))
     columns = [
+        *_factor_columns(factors),
         column("Pairs", "count", "pairs"),
         column("Both right, strong contrast", "percent", "of_all"),
+        column("Strong contrast, of pairs both right", "percent", "of_both_right"),
     ]
-    columns.append(column("Strong contrast, of pairs both right", "percent", "of_both_right"))
     note = (
-        "This counts the pairs in which the two replies sound very different and yet are both right. "
-        "The contrast is the judge's alone, so it is unvalidated."
+        "This counts the pairs in which the two replies sound very different and yet are both "
+        "right. The contrast is the judge's alone, so it is unvalidated."
     )
-    yield Sheet(
-        "style_against_outcome",
-        "Style against outcome",
-        [*_factors(factors), *columns],
-        rows,
-        note,
-        own_levels,
-        folded=len(rows) > 12,
+    title = "Style against outcome"
+    is_long = len(rows) > _LONG_SHEET
+    yield Sheet("style_against_outcome", title, columns, rows, note, row_levels, folded=is_long)
+
+
+def _strong_contrasts(outcomes: Outcomes, factors: list[str]) -> Iterator[SheetRow]:
+    """Yield the shares of strong contrasts: first with the groups pooled, then for each group."""
+    rated = study_scores(outcomes.study, rubric_named(outcomes.study, None))
+    scores = rated.scores()
+    both_right = _are_both_right(outcomes, rated)
+    verdicts = scores.judges.get(rated.primary or "", np.full(len(both_right), np.nan))
+    is_scored = ~np.isnan(verdicts)
+    is_strong = verdicts >= scores.measurement.highest - 0.5
+
+    without_group = [factor for factor in factors if factor != outcomes.design.group]
+    breakdowns = [factors] if without_group == factors else [without_group, factors]
+    for kept_factors in breakdowns:
+        for levels, in_cell in _items_by_levels(outcomes, rated, kept_factors):
+            pairs = is_scored & in_cell
+            if not pairs.any():
+                continue
+            right_pairs = pairs & both_right
+            yield {
+                "levels": levels,
+                "pairs": int(pairs.sum()),
+                "of_all": proportion((is_strong & both_right)[pairs], scores.clusters[pairs]),
+                "of_both_right": proportion(is_strong[right_pairs], scores.clusters[right_pairs]),
+            }
+
+
+def _are_both_right(outcomes: Outcomes, rated: StudyScores) -> Mask:
+    """Mark the rated pairs in which both replies are graded correct."""
+    pairs = Item.objects.current(outcomes.study, "pair").filter(
+        first__grades__current=True,
+        first__grades__outcome="correct",
+        second__grades__current=True,
+        second__grades__outcome="correct",
     )
+    return np.asarray(rated.items.index.isin(frame_of(pairs, item="id")["item"]))
+
+
+def _items_by_levels(
+    outcomes: Outcomes, rated: StudyScores, factors: Sequence[str]
+) -> Iterator[tuple[Levels, Mask]]:
+    """Yield each combination of these factors' levels, with a mask of the items that have it."""
+
+    def combination_of(levels: Levels) -> Key:
+        return tuple(levels[factor] for factor in factors)
+
+    combinations = dict.fromkeys(combination_of(outcomes.named(key)) for key in outcomes.codes)
+    codes = {combination: code for code, combination in enumerate(combinations)}
+    code_of_condition = {
+        condition: codes[combination_of(levels)] for condition, levels in outcomes.levels.items()
+    }
+    item_codes = rated.items["condition"].map(code_of_condition).to_numpy()
+    for combination, code in codes.items():
+        yield dict(zip(factors, combination, strict=True)), item_codes == code
+
+
+class _TwoSteps(NamedTuple):
+    """Whether a trial's first answer was right, and whether its last was."""
+
+    right_before: bool
+    right_after: bool
+    question: int
 
 
 @analysis("self-refinement")
 def self_refinement(outcomes: Outcomes) -> Results:
-    """For conditions whose first step is another condition's whole reply, and so has a grade."""
-    graded = Trial.objects.current(outcomes.study).filter(grades__current=True)
-    trials = list(
-        rows_of(
-            graded, "call_id", "grades__outcome", "earlier_call_ids", "condition_id", "question_id"
-        )
-    )
-    outcome_of = {call: outcome for call, outcome, *_ in trials}
-    steps: dict[Key, list[tuple[bool, bool, int]]] = defaultdict(list)
-    for _, outcome, earlier, condition, question in trials:
-        if earlier != "[]" and (first := outcome_of.get(json.loads(earlier)[0])) in (
-            "correct",
-            "incorrect",
-        ):
-            steps[outcomes.key_of(outcomes.levels[condition])].append(
-                (first == "correct", outcome == "correct", question)
-            )
+    """Measure how often a second step corrects a wrong answer, and how often it spoils a right one.
+
+    It covers conditions whose first step is another condition's whole reply, and so has a grade.
+    """
+    trials_by_cell = _trials_with_a_graded_first_step(outcomes)
     rows = []
-    for key in (key for key in outcomes.cells if key in steps):
-        before, after, questions = np.array(steps[key]).T
-        corrected, spoiled = (
-            proportion(after[before == was] != was, questions[before == was]) for was in (0, 1)
-        )
-        rows.append(
-            {
-                "levels": outcomes.named(key),
-                "wrong_at_first": int((before == 0).sum()),
-                "corrected": corrected,
-                "spoiled": spoiled,
-            }
-        )
+    for key in outcomes.cells:
+        if key not in trials_by_cell:
+            continue
+        right_before, right_after, questions = np.array(trials_by_cell[key]).T
+        was_wrong = right_before == 0
+        was_right = ~was_wrong
+        row = {
+            "levels": outcomes.named(key),
+            "wrong_at_first": int(was_wrong.sum()),
+            "corrected": proportion(right_after[was_wrong] == 1, questions[was_wrong]),
+            "spoiled": proportion(right_after[was_right] == 0, questions[was_right]),
+        }
+        rows.append(row)
     columns = [
+        *_factor_columns(outcomes.factors),
         column("Wrong at first", "count", "wrong_at_first"),
         column("Then right", "percent", "corrected"),
+        column("Right at first, then not", "percent", "spoiled"),
     ]
-    columns.append(column("Right at first, then not", "percent", "spoiled"))
     note = (
-        "This follows each first answer through the second step. Where a persona calls for mistakes, a correction "
-        "undoes its role."
+        "This follows each first answer through the second step. "
+        "Where a persona calls for mistakes, a correction undoes its role."
     )
-    yield Sheet(
-        "self_refinement",
-        "How often a second step corrects a mistake",
-        [*_factors(outcomes.factors), *columns],
-        rows,
-        note,
-        own_levels,
-        folded=len(rows) > 12,
-    )
+    title = "How often a second step corrects a mistake"
+    is_long = len(rows) > _LONG_SHEET
+    yield Sheet("self_refinement", title, columns, rows, note, row_levels, folded=is_long)
+
+
+def _trials_with_a_graded_first_step(outcomes: Outcomes) -> dict[Key, list[_TwoSteps]]:
+    """Return, by cell, the trials whose first call is graded right or wrong in another trial."""
+    graded = Trial.objects.current(outcomes.study).filter(grades__current=True)
+    fields = ("call_id", "grades__outcome", "earlier_call_ids", "condition_id", "question_id")
+    trials = list(rows_of(graded, *fields))
+    outcome_of_call = {call: outcome for call, outcome, *_ in trials}
+    by_cell: dict[Key, list[_TwoSteps]] = defaultdict(list)
+    for _, outcome, earlier_calls_json, condition, question in trials:
+        if earlier_calls_json == "[]":
+            continue
+        first_outcome = outcome_of_call.get(json.loads(earlier_calls_json)[0])
+        if first_outcome in ("correct", "incorrect"):
+            steps = _TwoSteps(first_outcome == "correct", outcome == "correct", question)
+            by_cell[outcomes.key_of(outcomes.levels[condition])].append(steps)
+    return by_cell
+
+
+def _factor_columns(factors: list[str]) -> list[Column]:
+    """Return a column for each factor, which shows a row's level or says that it is pooled."""
+    return [Column(factor.capitalize(), "text", partial(_level, factor)) for factor in factors]
+
+
+def _level(factor: str, row: SheetRow) -> str:
+    return str(row["levels"].get(factor, POOLED))

@@ -5,59 +5,59 @@ from collections.abc import Iterator
 import pandas as pd
 
 from persona_reports.naming import capitalised, counted
+from persona_reports.sections.analyses.common import SheetRow, row_levels
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.outcomes import ENDINGS, UNANSWERED
 from persona_reports.sheets import Sheet, column
 from persona_stats.means import proportion
 
-_BROKEN_OFF = [ENDINGS.index(each) for each in UNANSWERED]
+_BROKEN_OFF = [ENDINGS.index(ending) for ending in UNANSWERED]
 
 
 def completeness(data: StoredStudyData) -> Sheet:
-    trials, rows = data.every_trial, []
-    cells = trials["condition"].map(
-        {pk: data.codes[data.key_of(own)] for pk, own in data.levels.items()}
-    )
-    places = trials.groupby(cells).indices
-    for key, code in data.codes.items():
-        if code in places:
-            own: pd.DataFrame = trials.iloc[places[code]]
-            failed, filtered = (
-                int((own["outcome"] == ENDINGS.index(each)).sum())
-                for each in ("failed", "filtered")
-            )
-            share = proportion(own["outcome"].isin(_BROKEN_OFF), data.units[own["question"]])
-            counts = {"conversations": len(own), "failed": failed, "filtered": filtered}
-            rows.append({"levels": data.named(key), **counts, "incomplete": share})
-    columns = [
-        column(capitalised(f), "text", "levels", f)
-        for f in data.factors
-        if len(data.design.factors[f]) > 1
+    """Tabulate each cell's conversations, and the share that a failed or filtered turn cut off."""
+    trials = data.every_trial
+    cell_of_condition = {
+        condition: data.codes[data.key_of(levels)] for condition, levels in data.levels.items()
+    }
+    places_by_cell = trials.groupby(trials["condition"].map(cell_of_condition)).indices
+    rows = [
+        {"levels": data.named(key), **_endings(data, trials.iloc[places_by_cell[code]])}
+        for key, code in data.codes.items()
+        if code in places_by_cell
     ]
-    columns += [
+    varying = [factor for factor in data.factors if len(data.design.factors[factor]) > 1]
+    columns = [
+        *(column(capitalised(factor), "text", "levels", factor) for factor in varying),
         column("Conversations", "count", "conversations"),
         column("Incomplete", "percent", "incomplete"),
-    ]
-    columns += [
         column("A turn failed or was empty", "count", "failed"),
         column("A turn was filtered", "count", "filtered"),
     ]
     note = "An incomplete conversation is neither graded nor rated."
-    is_whole = not trials["outcome"].isin(_BROKEN_OFF).any()
+    all_whole = not trials["outcome"].isin(_BROKEN_OFF).any()
     return Sheet(
-        "conversations",
-        "Conversations",
-        columns,
-        rows,
-        note,
-        lambda row: row["levels"],
-        detail=is_whole,
+        "conversations", "Conversations", columns, rows, note, row_levels, detail=all_whole
     )
 
 
+def _endings(data: StoredStudyData, trials: pd.DataFrame) -> SheetRow:
+    """Count how some conversations ended."""
+    endings = trials["outcome"]
+    return {
+        "conversations": len(trials),
+        "failed": int((endings == ENDINGS.index("failed")).sum()),
+        "filtered": int((endings == ENDINGS.index("filtered")).sum()),
+        "incomplete": proportion(endings.isin(_BROKEN_OFF), data.units[trials["question"]]),
+    }
+
+
 def incomplete_warning(data: StoredStudyData) -> Iterator[str]:
-    if broken := int(data.every_trial["outcome"].isin(_BROKEN_OFF).sum()):
+    """Yield a warning if any conversation is incomplete."""
+    incomplete = int(data.every_trial["outcome"].isin(_BROKEN_OFF).sum())
+    if incomplete:
         yield (
-            f"Of {counted(len(data.every_trial), 'conversation')}, {counted(broken, 'is', 'are')} incomplete, because "
-            "a turn failed, was empty or was filtered. The figures are those of the rest."
+            f"Of {counted(len(data.every_trial), 'conversation')}, "
+            f"{counted(incomplete, 'is', 'are')} incomplete, because a turn failed, was empty or "
+            "was filtered. The figures are those of the rest."
         )

@@ -1,4 +1,4 @@
-"""What an analysis is given."""
+"""A stored study, as it is handed to an analysis."""
 
 from functools import cached_property
 
@@ -14,18 +14,26 @@ from persona_reports.sections.types import Gap, GapTables
 
 
 class StoredStudyData(Outcomes):
-    """Foil's own analyses use the counted outcomes, which is much quicker than reading the tables."""
+    """A study's counted outcomes, its main tests and its exported tables.
+
+    The built-in analyses use the counted outcomes, which is much quicker than reading the tables.
+    """
 
     @cached_property
     def names(self) -> Names:
+        """The words in which the study's factors and levels are shown."""
         return Names(self.design)
 
     @cached_property
     def gap_tables(self) -> GapTables:
+        """The gaps in accuracy that the main report tests."""
         return gap_tables(self)
 
     def main_test(self, key: Key, other: Key) -> Gap | None:
-        """The report's own test of two cells, if it has one. A second test could disagree with it."""
+        """Return the main report's test of two cells, if it has one.
+
+        Analyses reuse it, because a second test of the same cells could disagree with it.
+        """
         return self._gaps_by_cells.get((key, other))
 
     @cached_property
@@ -34,4 +42,5 @@ class StoredStudyData(Outcomes):
         return dict(zip(cells, self.gap_tables["gaps"], strict=True))
 
     def table(self, name: str) -> pd.DataFrame:
+        """Return one of the exported tables, such as "responses"."""
         return as_frame(table_named(StudyTables(self.study).all(), name))

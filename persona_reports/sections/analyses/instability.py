@@ -1,7 +1,10 @@
-"""Which settings move the results, and which are the steadiest."""
+"""Which settings move the results, and which are the steadiest.
+
+Throughout, `grids` holds one model's shares correct by persona, setting and question.
+"""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,220 +14,259 @@ from persona_reports import charts
 from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
-    Row,
-    labelled,
-    own_levels,
+    SheetRow,
+    chart_labels,
     plain_cells,
+    row_levels,
     with_adjustment,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.claims import Claim
 from persona_reports.sections.outcomes import Outcomes
-from persona_reports.sheets import Sheet, column
-from persona_stats.estimate import Floats
+from persona_reports.sheets import Kind, Sheet, column
+from persona_stats.estimate import Estimate, Floats
 from persona_stats.means import clustered_mean, paired_difference, within
 from persona_stats.settings import instability
 
 _METRICS = ("performance", "outcome", "question", "question_pairwise")
+_RECOMMENDED_PER_MODEL = 3
+_MOST_TIED_NAMES = 3
+_SETTING_COLUMNS = [
+    MODEL,
+    column("Setting", "text", "setting"),
+    column("Accuracy", "percent", "accuracy"),
+    column("Disagrees with the other settings", "percent", "disagreement"),
+]
 
 
 @analysis("setting-effects")
 def setting_effects(outcomes: StoredStudyData) -> Results:
-    domains: list[Row] = []
-    factors: list[Row] = []
-    settings: list[Row] = []
-    attributes = outcomes.question_attributes()
-    divider = next((name for name in ("domain", "subject") if name in attributes), None)
+    """Measure instability by domain, by factor of the settings and by setting.
+
+    Only the questions that every persona answered in every setting are used.
+    """
+    domain_rows: list[SheetRow] = []
+    factor_rows: list[SheetRow] = []
+    rows_by_setting: dict[str, list[SheetRow]] = {}
+    domain_attribute, domains = _domains_of_questions(outcomes)
     for model, keys in plain_cells(outcomes).items():
-        grids = np.array(
-            [outcomes.grid(outcomes.cells[key], "correct") for key in keys.values()],
-            dtype=np.float32,
-        )
+        cells = [outcomes.cells[key] for key in keys.values()]
+        grids = np.array([outcomes.grid(cell, "correct") for cell in cells], dtype=np.float32)
         complete = ~np.isnan(grids).any(axis=(0, 1))
         if len(outcomes.settings) < 2 or complete.sum() < 2:
             continue
         grids = grids[:, :, complete]
-        own = np.full(complete.sum(), "") if divider is None else attributes[divider][complete]
-        parts = {"all": own == own} | (
-            {name: own == name for name in np.unique(own)} if len(set(own)) > 1 else {}
-        )
-        domains += [
-            {"model": model, "domain": name, "n": int(part.sum()), **_means(grids[:, :, part])}
-            | {"levels": {"model": model} | ({} if part.all() else {f"question.{divider}": name})}
-            for name, part in parts.items()
-        ]
-        factors += (shifts := _by_factor(outcomes, model, grids))
-        settings += _by_setting(outcomes, model, grids, list(keys))
-        if len(shifts) > 1 and all(row["significant"] for row in shifts[1:]):
-            text = (
-                f"of the settings, {shifts[0]['factor']} changed the most answers from right to not right, or back: "
-                f"{shifts[0]['changed'].estimate:.0%} (95% CI {100 * shifts[0]['changed'].low:.0f} to "
-                f"{100 * shifts[0]['changed'].high:.0f})."
-            )
-            yield Claim("finding", outcomes.names.sentence(text, {"model": model}), tier=1)
-    metrics = [
-        column(
-            f"{name.replace('_', ', ').capitalize()}{end}",
-            "percent" if name == "performance" else "score",
-            name + key,
-        )
-        for name in _METRICS
-        for end, key in (("", ""), (": noise", "_noise"))
-    ]
+        domain_rows += _by_domain(model, grids, domain_attribute, domains[complete])
+        rows_by_setting[model] = _by_setting(outcomes, model, grids, list(keys))
+        ranked_factors = _by_factor(outcomes, model, grids)
+        factor_rows += ranked_factors
+        runners_up = ranked_factors[1:]
+        if runners_up and all(row["significant"] for row in runners_up):
+            yield _largest_factor_claim(outcomes, ranked_factors[0])
+    yield _domains_sheet(domain_rows)
+    yield _factors_sheet(factor_rows)
+    yield _recommended_sheet(rows_by_setting)
+    yield _settings_sheet(rows_by_setting)
+
+
+def _domains_of_questions(outcomes: Outcomes) -> tuple[str | None, Any]:
+    """Return the attribute that divides the questions into domains, and each question's value."""
+    attributes = outcomes.question_attributes()
+    for name in ("domain", "subject"):
+        if name in attributes:
+            return name, attributes[name]
+    return None, np.full(outcomes.question_count, "")
+
+
+def _by_domain(
+    model: str, grids: Floats, domain_attribute: str | None, domains: Any
+) -> Iterator[SheetRow]:
+    """Yield the metrics of instability on all the questions, and in each domain if several."""
+    questions_by_domain = {"all": np.ones(len(domains), bool)}
+    if len(set(domains)) > 1:
+        questions_by_domain |= {domain: domains == domain for domain in np.unique(domains)}
+    for domain, questions in questions_by_domain.items():
+        levels = {"model": model}
+        if not questions.all():
+            levels[f"question.{domain_attribute}"] = domain
+        yield {
+            "model": model,
+            "domain": domain,
+            "n": int(questions.sum()),
+            **_mean_metrics(grids[:, :, questions]),
+            "levels": levels,
+        }
+
+
+def _mean_metrics(grids: Floats) -> dict[str, float]:
+    """Average each metric of instability, and its noise floor, over the personas."""
+    personas: Sequence[Mapping[str, Any]] = instability(grids, seed=0)
+    means = {}
+    floors = {}
+    for metric in _METRICS:
+        means[metric] = float(np.mean([persona[metric] for persona in personas]))
+        floor = np.mean([persona["noise_floor"][metric] for persona in personas])
+        floors[f"{metric}_noise"] = float(floor)
+    return means | floors
+
+
+def _domains_sheet(rows: list[SheetRow]) -> Sheet:
+    """Tabulate each metric of instability beside its noise floor."""
+    columns = [MODEL, column("Domain", "text", "domain"), column("Questions", "count", "n")]
+    for metric in _METRICS:
+        heading = metric.replace("_", ", ").capitalize()
+        style: Kind = "percent" if metric == "performance" else "score"
+        columns.append(column(heading, style, metric))
+        columns.append(column(f"{heading}: noise", style, f"{metric}_noise"))
+    title = "Instability by model and domain"
     note = (
         "Means over the personas, on the questions answered in every setting. "
         "Domains with fewer questions have more noise."
     )
-    yield Sheet(
-        "instability_by_domain",
-        "Instability by model and domain",
-        [MODEL, column("Domain", "text", "domain"), column("Questions", "count", "n"), *metrics],
-        domains,
-        note,
-        own_levels,
+    return Sheet("instability_by_domain", title, columns, rows, note, row_levels)
+
+
+def _disagreement(first: Floats, second: Floats) -> Floats:
+    """Return, by question, the chance that one try in each of two settings ends differently.
+
+    Each setting has shares correct by persona and question. The personas are averaged.
+    """
+    return np.asarray((first + second - 2 * first * second).mean(axis=0), dtype=float)
+
+
+def _mean_share(shares: Floats) -> Estimate:
+    """Estimate the mean of one share for each question."""
+    return within(clustered_mean(shares, np.arange(len(shares)), step=0), 0, 1)
+
+
+def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[SheetRow]:
+    """Rank the settings' factors by the outcomes that each changes, and test against the first."""
+    disagreements: dict[str, list[Floats]] = {}
+    for first, second in itertools.combinations(range(len(outcomes.settings)), 2):
+        differing = [
+            factor
+            for place, factor in enumerate(outcomes.setting_factors)
+            if outcomes.settings[first][place] != outcomes.settings[second][place]
+        ]
+        if len(differing) == 1:
+            disagreement = _disagreement(grids[:, first], grids[:, second])
+            disagreements.setdefault(differing[0], []).append(disagreement)
+
+    changed = {factor: np.mean(pairs, axis=0) for factor, pairs in disagreements.items()}
+    ranked = sorted(changed, key=lambda factor: -changed[factor].mean())
+    replies_per_question = len(grids) * grids.shape[1]
+    rows = []
+    for factor in ranked:
+        against_largest = changed[factor] - changed[ranked[0]]
+        row = {
+            "model": model,
+            "factor": factor,
+            "changed": _mean_share(changed[factor]),
+            "difference": paired_difference(against_largest, replies_per_question),
+        }
+        rows.append(row)
+    return with_adjustment(rows)
+
+
+def _largest_factor_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
+    """State which factor of the settings changed the most answers."""
+    changed = row["changed"]
+    text = (
+        f"of the settings, {row['factor']} changed the most answers from right to not right, "
+        f"or back: {changed.estimate:.0%} "
+        f"(95% CI {100 * changed.low:.0f} to {100 * changed.high:.0f})."
     )
+    return Claim("finding", outcomes.names.sentence(text, {"model": row["model"]}), tier=1)
+
+
+def _factors_sheet(rows: list[SheetRow]) -> Sheet:
+    """Tabulate and chart the share of outcomes that each factor of the settings changes."""
     columns = [
         MODEL,
         column("Setting", "text", "factor"),
         column("Outcomes changed", "percent", "changed"),
         column("Against the largest", "points", "difference"),
     ]
-    draw = partial(
-        charts.forest,
-        labelled(factors, "factor"),
-        {"": [row["changed"] for row in factors]},
-        "Outcomes changed (%)",
-        factor=100,
-    )
+    labels = chart_labels(rows, "factor")
+    series = {"": [row["changed"] for row in rows]}
+    draw = partial(charts.forest, labels, series, "Outcomes changed (%)", factor=100)
+    drawings = [("Each setting's contribution", draw)] if rows else []
+    title = "Which setting contributes most"
     note = (
-        "Between two settings that differ in this alone, the share of questions that go from right to not right, "
-        "or back."
+        "Between two settings that differ in this alone, the share of questions that go from "
+        "right to not right, or back."
     )
-    yield Sheet(
-        "setting_contributions",
-        "Which setting contributes most",
-        columns,
-        factors,
-        note,
-        charts=[("Each setting's contribution", draw)] * bool(factors),
-    )
-    yield from _setting_sheets(settings)
+    return Sheet("setting_contributions", title, columns, rows, note, charts=drawings)
 
 
-def _means(grids: Floats) -> Row:
-    rows: Sequence[Mapping[str, Any]] = instability(grids, seed=0)
-    floors = {
-        f"{name}_noise": float(np.mean([row["noise_floor"][name] for row in rows]))
-        for name in _METRICS
-    }
-    return {name: float(np.mean([row[name] for row in rows])) for name in _METRICS} | floors
-
-
-def _disagreement(first: Floats, second: Floats) -> Floats:
-    """By question: the chance that one try in each setting ends differently, over the personas."""
-    return np.asarray((first + second - 2 * first * second).mean(axis=0), dtype=float)
-
-
-def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[Row]:
-    changes: dict[str, list[Floats]] = {}
-    for (i, first), (j, second) in itertools.combinations(enumerate(outcomes.settings), 2):
-        differing = [
-            name
-            for name, a, b in zip(outcomes.setting_factors, first, second, strict=True)
-            if a != b
-        ]
-        if len(differing) == 1:
-            changes.setdefault(differing[0], []).append(_disagreement(grids[:, i], grids[:, j]))
-    ranked = sorted(
-        ((np.mean(each, axis=0), name) for name, each in changes.items()),
-        key=lambda pair: -pair[0].mean(),
-    )
-    rows = [
-        {
+def _by_setting(
+    outcomes: Outcomes, model: str, grids: Floats, personas: list[str]
+) -> list[SheetRow]:
+    """Return each setting's accuracy and its disagreement with the others, steadiest first."""
+    rows: list[SheetRow] = []
+    for place, setting in enumerate(outcomes.settings):
+        in_setting = grids[:, place]
+        in_others = (grids.sum(axis=1) - in_setting) / (grids.shape[1] - 1)
+        accuracies = dict(zip(personas, in_setting.mean(axis=1), strict=True))
+        levels = dict(zip(outcomes.setting_factors, setting, strict=True))
+        row = {
             "model": model,
-            "factor": name,
-            "changed": within(clustered_mean(values, np.arange(len(values)), step=0), 0, 1),
+            "setting": " · ".join(setting),
+            "levels": {"model": model, **levels},
+            "accuracy": _mean_share(in_setting.mean(axis=0).astype(float)),
+            "disagreement": _mean_share(_disagreement(in_setting, in_others)),
+            "best": _personas_at(max(accuracies.values()), accuracies),
+            "worst": _personas_at(min(accuracies.values()), accuracies),
         }
-        | {"difference": paired_difference(values - ranked[0][0], len(grids) * grids.shape[1])}
-        for values, name in ranked
-    ]
-    return with_adjustment(rows)
-
-
-def _by_setting(outcomes: Outcomes, model: str, grids: Floats, personas: list[str]) -> list[Row]:
-    rows, questions = [], np.arange(grids.shape[2])
-    for index, setting in enumerate(outcomes.settings):
-        own = grids[:, index]
-        others, means = (grids.sum(axis=1) - own) / (grids.shape[1] - 1), own.mean(axis=1)
-        ends = {
-            end: [name for name, mean in zip(personas, means, strict=True) if mean == pick(means)]
-            for end, pick in (("best", max), ("worst", min))
-        }
-        rows.append(
-            {"model": model, "setting": " · ".join(setting)}
-            | {
-                "levels": {
-                    "model": model,
-                    **dict(zip(outcomes.setting_factors, setting, strict=True)),
-                }
-            }
-            | {
-                "accuracy": within(
-                    clustered_mean(own.mean(axis=0).astype(float), questions, step=0), 0, 1
-                )
-            }
-            | {
-                "disagreement": within(
-                    clustered_mean(_disagreement(own, others), questions, step=0), 0, 1
-                )
-            }
-            | {
-                end: ", ".join(names) if len(names) <= 3 else f"{len(names)} tied"
-                for end, names in ends.items()
-            }
-        )
+        rows.append(row)
     return sorted(rows, key=lambda row: row["disagreement"].estimate)
 
 
-def _setting_sheets(rows: list[Row]) -> Results:
-    columns = [
-        MODEL,
-        column("Setting", "text", "setting"),
-        column("Accuracy", "percent", "accuracy"),
-    ]
-    columns.append(column("Disagrees with the other settings", "percent", "disagreement"))
-    by_model = {
-        model: list(own) for model, own in itertools.groupby(rows, lambda row: row["model"])
-    }
-    # A setting in which nothing is ever right is steady too, and of no use.
-    advised = [
-        row
-        for own in by_model.values()
-        for row in [
-            r
-            for r in own
-            if r["accuracy"].estimate >= np.median([each["accuracy"].estimate for each in own])
-        ][:3]
-    ]
-    note = "The steadiest of the settings with at least the median accuracy. Where intervals overlap, the order is open."
-    yield Sheet(
-        "recommended_settings", "The most stable settings", columns, advised, note, own_levels
+def _personas_at(accuracy: float, accuracies: dict[str, float]) -> str:
+    """Name the personas that have exactly this accuracy, or count them if they are many."""
+    tied = [persona for persona in accuracies if accuracies[persona] == accuracy]
+    return ", ".join(tied) if len(tied) <= _MOST_TIED_NAMES else f"{len(tied)} tied"
+
+
+def _recommended_sheet(rows_by_model: dict[str, list[SheetRow]]) -> Sheet:
+    """Tabulate each model's steadiest few settings, of those with at least the median accuracy."""
+    recommended = []
+    for rows in rows_by_model.values():
+        # A setting in which nothing is ever right is steady too, and of no use.
+        median = np.median([row["accuracy"].estimate for row in rows])
+        accurate = [row for row in rows if row["accuracy"].estimate >= median]
+        recommended += accurate[:_RECOMMENDED_PER_MODEL]
+    title = "The most stable settings"
+    note = (
+        "The steadiest of the settings with at least the median accuracy. "
+        "Where intervals overlap, the order is open."
     )
-    points = {
-        model: [(100 * r["accuracy"].estimate, 100 * r["disagreement"].estimate) for r in own]
-        for model, own in by_model.items()
-    }
+    return Sheet("recommended_settings", title, _SETTING_COLUMNS, recommended, note, row_levels)
+
+
+def _settings_sheet(rows_by_model: dict[str, list[SheetRow]]) -> Sheet:
+    """Tabulate every setting, and chart its stability against its accuracy."""
+    points = {}
+    all_rows = []
+    for model, rows in rows_by_model.items():
+        points[model] = [
+            (100 * row["accuracy"].estimate, 100 * row["disagreement"].estimate) for row in rows
+        ]
+        all_rows += rows
     draw = partial(charts.scatter, points, "Accuracy (%)", "Disagrees with the other settings (%)")
-    columns += [column("Best persona", "text", "best"), column("Worst persona", "text", "worst")]
-    note = "Best and worst are descriptions, not tests: chance alone picks some."
-    yield Sheet(
+    columns = [
+        *_SETTING_COLUMNS,
+        column("Best persona", "text", "best"),
+        column("Worst persona", "text", "worst"),
+    ]
+    return Sheet(
         "settings",
         "Stability against accuracy, and each setting's best and worst persona",
         columns,
-        rows,
-        note,
-        own_levels,
-        charts=[("Stability against accuracy", draw)] * bool(rows),
+        all_rows,
+        note="Best and worst are descriptions, not tests: chance alone picks some.",
+        levels=row_levels,
+        charts=[("Stability against accuracy", draw)] if all_rows else [],
         folded=True,
     )

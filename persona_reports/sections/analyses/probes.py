@@ -1,187 +1,210 @@
 """The logit lens and activation patching, as curves over the layers."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from generation.models import Call, Probe
 from generation.pipeline.probing import CANDIDATES, discussed_problems, select
 from persona_reports import charts
-from persona_reports.sections.analyses.common import MODEL, Results, Row
+from persona_reports.sections.analyses.common import MODEL, Results, SheetRow
 from persona_reports.sections.outcomes import Outcomes
+from persona_reports.sections.types import Levels
 from persona_reports.sheets import Sheet, column
-from persona_stats.estimate import Estimate
+from persona_stats.estimate import Codes, Estimate, Floats
 from persona_stats.means import clustered_mean, proportion, within
 
 FEWEST_PROBLEMS = 5
-_RUNS = {
+_RUN_NAMES = {
     "no persona": "No persona, right",
     "wrong": "Student, wrong",
     "unsolved": "Control: never solved",
 }
-_MOMENTS = {"before": "before any solution", "after": "after the solution"}
+_MOMENT_NAMES = {"before": "before any solution", "after": "after the solution"}
+_PATCH_NAMES = {"patched": "With the no-persona residual", "random": "Control: a random vector"}
 
-# By model and curve: for each run, its problem and its value at each layer.
-Curves = dict[tuple[str, str], list[tuple[int, dict[int, float]]]]
+
+class _ProbeResult(NamedTuple):
+    """A finished probe. `run` says which kind of reply was probed, and `readings` is its JSON."""
+
+    model: str
+    run: str
+    problem: int
+    levels: Levels
+    readings: dict[str, Any]
+
+
+class _Trace(NamedTuple):
+    """One probe's value at each layer."""
+
+    problem: int
+    by_layer: dict[int, float]
+
+
+# The traces that make up each curve, by model and the curve's name.
+_Curves = dict[tuple[str, str], list[_Trace]]
+# Estimates a layer's point from the traces' values there, and their problems.
+_Summary = Callable[[Floats, Codes], Estimate]
 
 
 def probe_results(outcomes: Outcomes) -> Results:
-    probes = Probe.objects.filter(
-        revision=outcomes.study.revision, call__state=Call.State.DONE
-    ).order_by("run", "id")
-    stored = probes.values_list(
+    """Yield the sheets of the probed problems, the logit lens and activation patching."""
+    probes = _finished_probes(outcomes)
+    of_solutions = [probe for probe in probes if probe.run != Probe.Run.BLANK]
+    yield _problems_sheet(outcomes, of_solutions)
+
+    title = "Logit lens: the probability of the right answer"
+    curves = _lens_curves(of_solutions, _probabilities)
+    yield _curves_sheet("lens_probability", title, curves, _mean_probability)
+
+    title = f"Logit lens: how often the right answer ranks first of {CANDIDATES}"
+    curves = _lens_curves(of_solutions, _ranks_first)
+    yield _curves_sheet("lens_rank", title, curves, proportion, chance=1 / CANDIDATES)
+
+    title = "Activation patching: the probability of the right answer"
+    yield _curves_sheet("patching", title, _patching_curves(of_solutions), _mean_probability)
+    yield from _sheets_by_move(outcomes, probes)
+
+
+def _finished_probes(outcomes: Outcomes) -> list[_ProbeResult]:
+    """Read the probes of the study's current revision whose calls are done."""
+    probes = Probe.objects.filter(revision=outcomes.study.revision, call__state=Call.State.DONE)
+    stored = probes.order_by("run", "id").values_list(
         "call__model", "run", "trial__question", "trial__condition__levels", "call__text"
     )
-    every = [(*row[:-1], json.loads(row[-1])) for row in stored]
-    runs = [
-        (model, run, problem, result)
-        for model, run, problem, _, result in every
-        if run != Probe.Run.BLANK
+    return [
+        _ProbeResult(model, run, problem, levels, json.loads(text))
+        for model, run, problem, levels, text in stored
     ]
+
+
+def _problems_sheet(outcomes: Outcomes, probes: list[_ProbeResult]) -> Sheet:
+    """Tabulate how many problems were probed, and why the others were not."""
     rows = [
         {"model": model, "fate": fate, "problems": count}
         for model, fates in select(outcomes.study).problems.items()
         for fate, count in sorted(fates.items())
     ]
-    longer = len({problem for _, _, problem, result in runs if result["answer_tokens"] > 1})
+    with_long_answers = {probe.problem for probe in probes if probe.readings["answer_tokens"] > 1}
     note = (
-        f"{longer} probed problems have an answer of several tokens, "
+        f"{len(with_long_answers)} probed problems have an answer of several tokens, "
         "which is scored as the product of its tokens' probabilities."
     )
-    yield Sheet(
-        "probed_problems",
-        "Which problems were probed",
-        [MODEL, column("Problems", "count", "problems"), column("Which", "text", "fate")],
-        rows,
-        note,
-    )
-    chances: Curves = {}
-    ranks: Curves = {}
-    patches: Curves = {}
-    for model, run, problem, result in runs:
-        for moment, words in _MOMENTS.items():
-            key, lens = (model, f"{_RUNS[run]}, {words}"), result[moment]
-            chances.setdefault(key, []).append((problem, dict(enumerate(lens["probability"], 1))))
-            ranks.setdefault(key, []).append((problem, _ranks_first(lens)))
-        if patching := result.get("patching"):
-            for name, words in (
-                ("patched", "With the no-persona residual"),
-                ("random", "Control: a random vector"),
-            ):
-                patches.setdefault((model, words), []).append(
-                    (problem, {row["layer"]: row[name] for row in patching})
-                )
-            patches.setdefault((model, "Unpatched"), []).append(
-                (problem, {row["layer"]: result["after"]["probability"][-1] for row in patching})
-            )
-    yield _sheet(
-        "lens_probability", "Logit lens: the probability of the right answer", chances, _mean
-    )
-    yield _sheet(
-        "lens_rank",
-        f"Logit lens: how often the right answer ranks first of {CANDIDATES}",
-        ranks,
-        proportion,
-        1 / CANDIDATES,
-    )
-    yield _sheet(
-        "patching", "Activation patching: the probability of the right answer", patches, _mean
-    )
-    yield from _by_move(outcomes, every)
+    columns = [MODEL, column("Problems", "count", "problems"), column("Which", "text", "fate")]
+    return Sheet("probed_problems", "Which problems were probed", columns, rows, note)
 
 
-def _by_move(outcomes: Outcomes, runs: list[tuple[Any, ...]]) -> Iterator[Sheet]:
-    families, factor = discussed_problems(outcomes.study), outcomes.design.persona_factor
-    for number, family in enumerate(sorted(set(families.values())), 1):
-        curves: Curves = {}
+def _lens_curves(
+    probes: list[_ProbeResult], read: Callable[[dict[str, list[float]]], dict[int, float]]
+) -> _Curves:
+    """Gather a curve for each kind of run, before and after its solution."""
+    curves: _Curves = defaultdict(list)
+    for probe in probes:
+        for moment, moment_name in _MOMENT_NAMES.items():
+            name = f"{_RUN_NAMES[probe.run]}, {moment_name}"
+            curves[probe.model, name].append(_Trace(probe.problem, read(probe.readings[moment])))
+    return curves
+
+
+def _patching_curves(probes: list[_ProbeResult]) -> _Curves:
+    """Gather the curves with each kind of patch, and a flat one with none."""
+    curves: _Curves = defaultdict(list)
+    for probe in probes:
+        patches = probe.readings.get("patching")
+        if not patches:
+            continue
+        for kind, name in _PATCH_NAMES.items():
+            by_layer = {patch["layer"]: patch[kind] for patch in patches}
+            curves[probe.model, name].append(_Trace(probe.problem, by_layer))
+        unpatched = probe.readings["after"]["probability"][-1]
+        by_layer = {patch["layer"]: unpatched for patch in patches}
+        curves[probe.model, "Unpatched"].append(_Trace(probe.problem, by_layer))
+    return curves
+
+
+def _sheets_by_move(outcomes: Outcomes, probes: list[_ProbeResult]) -> Iterator[Sheet]:
+    """Yield a sheet for each family of problems, with a curve for each of the tutor's moves."""
+    family_of_problem = discussed_problems(outcomes.study)
+    factor = outcomes.design.persona_factor
+    for number, family in enumerate(sorted(set(family_of_problem.values())), 1):
+        in_family = [probe for probe in probes if family_of_problem.get(probe.problem) == family]
+        curves: _Curves = defaultdict(list)
         for move in outcomes.design.factors[factor]:
-            for model, _, problem, levels, result in runs:
-                if families.get(problem) == family and levels[factor] == move:
-                    curves.setdefault((model, move), []).append(
-                        (problem, _ranks_first(result["before"]))
-                    )
-        title = f"The answer blank after each move, on {family} problems: how often the right answer ranks first"
-        yield _sheet(f"lens_by_move_{number}", title, curves, proportion, 1 / CANDIDATES)
+            for probe in in_family:
+                if probe.levels[factor] == move:
+                    trace = _Trace(probe.problem, _ranks_first(probe.readings["before"]))
+                    curves[probe.model, move].append(trace)
+        title = (
+            f"The answer blank after each move, on {family} problems: "
+            "how often the right answer ranks first"
+        )
+        yield _curves_sheet(f"lens_by_move_{number}", title, curves, proportion, 1 / CANDIDATES)
+
+
+def _probabilities(lens: dict[str, list[float]]) -> dict[int, float]:
+    """Return the right answer's probability at each layer."""
+    return dict(enumerate(lens["probability"], 1))
 
 
 def _ranks_first(lens: dict[str, list[float]]) -> dict[int, float]:
+    """Return, for each layer, whether the right answer ranks first there."""
     return {layer: rank == 1 for layer, rank in enumerate(lens["rank"], 1)}
 
 
-def _mean(values: Any, problems: Any) -> Estimate:
-    return within(clustered_mean(values, problems, step=0), 0, 1)
+def _mean_probability(probabilities: Floats, problems: Codes) -> Estimate:
+    return within(clustered_mean(probabilities, problems, step=0), 0, 1)
 
 
-def _sheet(
-    name: str,
-    title: str,
-    curves: Curves,
-    summarise: Callable[[Any, Any], Estimate],
-    chance: float | None = None,
+def _curves_sheet(
+    name: str, title: str, curves: _Curves, summarise: _Summary, chance: float | None = None
 ) -> Sheet:
-    sizes = {key: len({problem for problem, _ in runs}) for key, runs in curves.items()}
-    rows = [
-        row
-        for key, runs in curves.items()
-        if sizes[key] >= FEWEST_PROBLEMS
-        for row in _points(*key, runs, summarise)
-    ]
+    """Tabulate and chart the curves that rest on enough problems, and name those that do not.
+
+    Curves of shares have a `chance` level, and curves of probabilities have none.
+    """
+    rows: list[SheetRow] = []
+    too_small = []
+    lines_by_model: dict[str, dict[str, list[tuple[float, Estimate]]]] = defaultdict(dict)
+    for (model, curve), traces in curves.items():
+        problem_count = len({trace.problem for trace in traces})
+        if problem_count < FEWEST_PROBLEMS:
+            too_small.append(f"{curve} ({problem_count})")
+            continue
+        points = _points(traces, summarise)
+        lines_by_model[model][f"{curve} (n = {problem_count})"] = points
+        for layer, value in points:
+            rows.append({"model": model, "curve": curve, "layer": layer, "value": value})
+
     drawings = []
-    for model in dict.fromkeys(row["model"] for row in rows):
-        series: dict[str, list[tuple[float, Estimate]]] = {}
-        for row in (row for row in rows if row["model"] == model):
-            series.setdefault(f"{row['curve']} (n = {sizes[model, row['curve']]})", []).append(
-                (row["layer"], row["value"])
-            )
-        drawings.append(
-            (
-                f"{title}, {model}",
-                partial(
-                    charts.curves,
-                    series,
-                    f"Layer of {model}",
-                    "Share" if chance else "Probability",
-                    chance,
-                ),
-            )
+    for model, lines in lines_by_model.items():
+        axis = "Share" if chance else "Probability"
+        draw = partial(charts.curves, lines, f"Layer of {model}", axis, chance)
+        drawings.append((f"{title}, {model}", draw))
+
+    note = "Intervals are clustered by problem, and n counts problems."
+    if too_small or not rows:
+        which = "; ".join(too_small) or "there are none"
+        note = (
+            f"Too few problems qualify for a curve; {FEWEST_PROBLEMS} are needed: {which}. {note}"
         )
-    few = [f"{curve} ({size})" for (_, curve), size in sizes.items() if size < FEWEST_PROBLEMS]
-    note = (
-        f"Too few problems qualify for a curve; {FEWEST_PROBLEMS} are needed: {'; '.join(few) or 'there are none'}."
-        if few or not rows
-        else ""
-    )
     columns = [
         MODEL,
         column("Curve", "text", "curve"),
         column("Layer", "count", "layer"),
         column("Value", "percent", "value"),
     ]
-    return Sheet(
-        name,
-        title,
-        columns,
-        rows,
-        f"{note} Intervals are clustered by problem, and n counts problems.".strip(),
-        charts=drawings,
-        folded=bool(rows),
-    )
+    return Sheet(name, title, columns, rows, note, charts=drawings, folded=bool(rows))
 
 
-def _points(
-    model: str,
-    curve: str,
-    runs: list[tuple[int, dict[int, float]]],
-    summarise: Callable[[Any, Any], Estimate],
-) -> Iterator[Row]:
-    problems = np.array([problem for problem, _ in runs])
-    for layer in runs[0][1]:
-        yield {
-            "model": model,
-            "curve": curve,
-            "layer": layer,
-            "value": summarise(np.array([values[layer] for _, values in runs], float), problems),
-        }
+def _points(traces: list[_Trace], summarise: _Summary) -> list[tuple[float, Estimate]]:
+    """Return each layer of a curve, with its estimate over the traces."""
+    problems = np.array([trace.problem for trace in traces])
+    points: list[tuple[float, Estimate]] = []
+    for layer in traces[0].by_layer:
+        values = np.array([trace.by_layer[layer] for trace in traces], float)
+        points.append((layer, summarise(values, problems)))
+    return points

@@ -1,4 +1,4 @@
-"""What an analysis is given, and what it gives."""
+"""The interface of an analysis, and the registry in which analyses are found by name."""
 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -21,7 +21,7 @@ class StudyData(Protocol):
         """The study file, as it was checked."""
 
     def table(self, name: str) -> "pd.DataFrame":
-        """Any of the exported tables, such as "responses"."""
+        """Return any of the exported tables, such as "responses"."""
 
 
 class Analysis(Protocol):
@@ -33,7 +33,8 @@ class Analysis(Protocol):
         return responses.groupby("race")["completion_tokens"].mean().reset_index()
     """
 
-    def __call__(self, data: Any, /) -> "pd.DataFrame | Iterable[pd.DataFrame | Sheet | Claim]": ...
+    def __call__(self, data: Any, /) -> "pd.DataFrame | Iterable[pd.DataFrame | Sheet | Claim]":
+        """Analyse a study, and return one table or several."""
 
 
 A = TypeVar("A", bound=Analysis)
@@ -44,6 +45,8 @@ ANALYSES = Registry[Analysis](
 
 
 def analysis(name: str) -> Callable[[A], A]:
+    """Return a decorator that registers an analysis under this name."""
+
     def register(function: A) -> A:
         ANALYSES.add(name, function, function.__module__)
         return function

@@ -1,6 +1,9 @@
-"""What about a role, or its framing, goes with accuracy."""
+"""What about a role, or its framing, goes with accuracy.
 
-from collections.abc import Iterator
+Throughout, `grids` holds the shares correct by model, role, setting and question.
+"""
+
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -11,16 +14,18 @@ from persona_reports.sections.analyses import texts
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     Results,
-    Row,
+    SheetRow,
     attribute,
-    own_levels,
     plain_cells,
+    reference_persona,
+    row_levels,
     with_tests,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.claims import claim
 from persona_reports.sections.gaps import Measured, by_question
+from persona_reports.sections.hypotheses import Key
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points
@@ -28,261 +33,287 @@ from persona_stats.estimate import Floats
 from persona_stats.regression import crossed_slope, mixed_coefficients, slope_by_question
 from persona_stats.settings import across_settings
 
+_MOST_REGRESSION_ROWS = 100_000
+_NAMED_ON_THE_MAP = 6
 
-class Term(NamedTuple):
+
+class _Term(NamedTuple):
+    """What a predictor is called in the sheet, and in a sentence."""
+
     kind: str
     name: str
+    # Ends the sentence "Accuracy was 3 points higher ...".
+    comparison: str
+
+
+class _Predictor(NamedTuple):
+    """Something about a role that may go with accuracy."""
+
+    term: _Term
     # By role and question, or broadcastable to that. NaN leaves a role out.
-    predictor: Floats
+    values: Floats
+    # The number of roles on the smaller side, where two kinds of role are compared.
     roles_behind: int | None = None
+
+
+class _Effect(NamedTuple):
+    """A predictor's effect on accuracy, before it is tested."""
+
+    term: _Term
+    measured: Measured
+    # The mixed model's coefficient, and how it was fitted.
+    regression: SheetRow
 
 
 @analysis("role-regressions")
 def role_regressions(outcomes: StoredStudyData) -> Results:
-    cells, control = (
-        plain_cells(outcomes),
-        outcomes.design.reference(outcomes.design.persona_factor),
-    )
-    roles = [
-        role
-        for role in next(iter(cells.values()))
-        if role != control and all(role in own for own in cells.values())
-    ]
-    # Models by roles by settings by questions.
-    grids = np.array(
-        [
-            [
-                outcomes.grid(outcomes.cells[own[role]], "correct").astype(np.float32)
-                for role in roles
-            ]
-            for own in cells.values()
-        ]
-    )
+    """Regress accuracy on each framing and each property of the roles, and map the roles."""
+    keys_by_model = list(plain_cells(outcomes).values())
+    control = reference_persona(outcomes)
+    shared = [role for role in keys_by_model[0] if all(role in keys for keys in keys_by_model)]
+    roles = [role for role in shared if role != control]
     if not roles:
         return
-    by_role = by_question(np.moveaxis(grids, 2, 0))
-    terms = [*_attribute_terms(outcomes, roles), *_explanations(outcomes, roles)]
-    by_setting = np.moveaxis(by_question(grids), 1, 0)
-    rows = with_tests(
-        [*_framings(outcomes, grids), *(_fitted(by_role, by_setting, term) for term in terms)]
-    )
+    grids = np.array([_role_grids(outcomes, keys, roles) for keys in keys_by_model])
+    by_model = _mean_over(grids, axis=2)
+    by_setting = np.moveaxis(_mean_over(grids, axis=0), 1, 0)
+
+    explanations = _explanations(outcomes, roles)
+    predictors = [*_attribute_predictors(outcomes, roles), *explanations.values()]
+    effects = list(_framing_effects(outcomes, grids))
+    effects += [_effect_of(predictor, by_model, by_setting) for predictor in predictors]
+    rows = _tested_rows(effects)
+    yield _effects_sheet(rows, has_similarity="similarity" in explanations)
+    for effect, row in zip(effects, rows, strict=True):
+        if row["significant"]:
+            size, interval = in_points(row["difference"])
+            text = f"Accuracy was {size} {effect.term.comparison} ({interval})."
+            yield claim(text, row)._replace(tier=1)
+
+    if control in shared:
+        control_cells = [outcomes.cells[keys[control]] for keys in keys_by_model]
+        controls = np.array([outcomes.grid(cell, "correct") for cell in control_cells])
+        with_control = np.concatenate([controls[:, None], grids], axis=1)
+        yield _coefficients_sheet(outcomes, roles, _mean_over(with_control, axis=3))
+    yield _persona_map(outcomes, roles, _mean_over(by_model, axis=0))
+
+
+def _role_grids(outcomes: Outcomes, keys: dict[str, Key], roles: list[str]) -> list[Floats]:
+    """Return each role's shares correct by setting and question, under one model."""
+    cells = [outcomes.cells[keys[role]] for role in roles]
+    return [outcomes.grid(cell, "correct").astype(np.float32) for cell in cells]
+
+
+def _mean_over(shares: Floats, axis: int) -> Floats:
+    """Average over one axis, leaving out what is missing."""
+    return by_question(np.moveaxis(shares, axis, 0))
+
+
+def _tested_rows(effects: Iterable[_Effect]) -> list[SheetRow]:
+    """Return a row for each effect, tested in one family."""
+    measured = []
+    for effect in effects:
+        row = {"kind": effect.term.kind, "term": effect.term.name, **effect.regression}
+        measured.append((row, effect.measured))
+    return with_tests(measured)
+
+
+def _effects_sheet(rows: list[SheetRow], *, has_similarity: bool) -> Sheet:
+    """Tabulate and chart each predictor's effect."""
     columns = [
         column("Predictor", "text", "kind"),
         column("Term", "text", "term"),
         column("Effect", "points", "difference"),
         ADJUSTED_P,
-    ]
-    columns += [
         column("Regression coefficient", "points", "coefficient"),
         column("Fit", "text", "fit"),
     ]
     note = (
-        "Each predictor is fitted alone. Effects and tests use errors clustered by question and by role; "
-        "the coefficient is from the kind of regression that the published study used."
+        "Each predictor is fitted alone. Effects and tests use errors clustered by question and by "
+        "role; the coefficient is from the kind of regression that the published study used."
     )
-    note += (
-        ""
-        if any(term.name.startswith("similarity") for term in terms)
-        else f" Similarity is left out. {texts.MISSING}"
+    if not has_similarity:
+        note += f" Similarity is left out. {texts.MISSING}"
+    labels = [f"{row['kind']}: {row['term']}" for row in rows]
+    series = {"": [row["difference"] for row in rows]}
+    axis = "Effect on accuracy (points)"
+    draw = partial(charts.forest, labels, series, axis, factor=100, line_at=0)
+    drawings = [("Effects on accuracy", draw)] if rows else []
+    return Sheet(
+        "role_regressions", "What goes with accuracy", columns, rows, note, charts=drawings
     )
-    draw = partial(
-        charts.forest,
-        [f"{r['kind']}: {r['term']}" for r in rows],
-        {"": [r["difference"] for r in rows]},
-        "Effect on accuracy (points)",
-        factor=100,
-        line_at=0,
-    )
-    yield Sheet(
-        "role_regressions",
-        "What goes with accuracy",
-        columns,
-        rows,
-        note,
-        charts=[("Effects on accuracy", draw)] * bool(rows),
-    )
-    for row in (row for row in rows if row["significant"]):
-        size, range_ = in_points(row["difference"])
-        yield claim(f"Accuracy was {size} {_comparison(row)} ({range_}).", row)._replace(tier=1)
-    if all(control in own for own in cells.values()):
-        controls = np.array(
-            [outcomes.grid(outcomes.cells[own[control]], "correct") for own in cells.values()]
-        )
-        yield _each_role(
-            outcomes,
-            roles,
-            by_question(np.moveaxis(np.concatenate([controls[:, None], grids], axis=1), 3, 0)),
-        )
-    yield _persona_map(outcomes, roles, by_question(by_role))
 
 
-def _comparison(row: Row) -> str:
-    level, _, reference = row["term"].partition(" against ")
-    if row["kind"] == "explanation":
-        return f"for each standard deviation of a role's {row['term'].partition(',')[0]}"
-    if row["kind"] == "domain":
-        return "on questions from a role's own domain than on others"
-    if row["kind"] in ("gender", "category"):
-        return f"for {level} roles than for {reference} ones"
-    return f"with the {level} {row['kind']} than with the {reference} {row['kind']}"
+def _mixed_regression(outcome: Floats, predictor: Floats) -> SheetRow:
+    """Regress an outcome on one predictor, with a random intercept for each model.
 
-
-def _coefficient(outcome: Floats, predictor: Floats) -> Row:
-    """`outcome` has models first. Rows with the same model, role and predictor are averaged, as far as possible."""
+    The outcome's first axis is the model, and its last the question. The questions are averaged if
+    the predictor is the same on all of them, and a very large regression is fitted to a sample.
+    """
     x = np.broadcast_to(predictor, outcome.shape)
     if predictor.shape[-1] == 1:
-        outcome, x = by_question(np.moveaxis(outcome, -1, 0)), x[..., 0]
+        outcome = _mean_over(outcome, axis=-1)
+        x = x[..., 0]
     kept = np.flatnonzero(~np.isnan(outcome) & ~np.isnan(x))
-    kept = (
-        kept
-        if len(kept) <= 100_000
-        else np.random.default_rng(0).choice(kept, 100_000, replace=False)
-    )
-    [coefficient], fit = (
-        mixed_coefficients(outcome.ravel()[kept], x.ravel()[kept, None], kept // outcome[0].size)
-        if len(kept)
-        else ([None], "no data")
-    )
+    if not len(kept):
+        return {"coefficient": None, "fit": "no data"}
+    if len(kept) > _MOST_REGRESSION_ROWS:
+        kept = np.random.default_rng(0).choice(kept, _MOST_REGRESSION_ROWS, replace=False)
+    models = kept // outcome[0].size
+    [coefficient], fit = mixed_coefficients(outcome.ravel()[kept], x.ravel()[kept, None], models)
     return {"coefficient": coefficient, "fit": fit}
 
 
-def _fitted(by_role: Floats, by_setting: Floats, term: Term) -> tuple[Row, Measured]:
-    effect = crossed_slope(by_question(by_role), term.predictor, term.roles_behind)
+def _effect_of(predictor: _Predictor, by_model: Floats, by_setting: Floats) -> _Effect:
+    """Estimate a predictor's slope within questions, and how that varies with the setting.
+
+    `by_model` and `by_setting` each hold a grid of roles by questions for every model or setting.
+    """
+    accuracy = _mean_over(by_model, axis=0)
+    slope = crossed_slope(accuracy, predictor.values, predictor.roles_behind)
+    slopes = np.array([slope_by_question(grid, predictor.values) for grid in by_setting])
     # Taking out each question's difficulty keeps easy subjects from passing for a matching domain.
-    centred = by_role - by_question(by_question(by_role))
-    spread = across_settings(
-        np.array([slope_by_question(grid, term.predictor) for grid in by_setting])
-    )
-    return {
-        "kind": term.kind,
-        "term": term.name,
-        **_coefficient(centred, term.predictor),
-    }, Measured(effect, spread=spread)
+    centred = by_model - _mean_over(accuracy, axis=0)
+    measured = Measured(slope, spread=across_settings(slopes))
+    return _Effect(predictor.term, measured, _mixed_regression(centred, predictor.values))
 
 
-def _framings(outcomes: Outcomes, grids: Floats) -> Iterator[tuple[Row, Measured]]:
+def _framing_effects(outcomes: Outcomes, grids: Floats) -> Iterator[_Effect]:
+    """Yield the effect of each level of a setting's factor, against that factor's first level."""
     for place, factor in enumerate(outcomes.setting_factors):
-        first, *others = outcomes.design.factors[factor]
-        sides = {
-            level: by_question(
-                np.moveaxis(grids[:, :, [s[place] == level for s in outcomes.settings]], 2, 0)
-            )
-            for level in (first, *others)
-        }
+        accuracy = {}
+        for level in outcomes.design.factors[factor]:
+            at_level = [setting[place] == level for setting in outcomes.settings]
+            accuracy[level] = _mean_over(grids[:, :, at_level], axis=2)
+        first, *others = accuracy
         for level in others:
-            effect = crossed_slope(by_question(sides[level] - sides[first]), None)
-            fit = _coefficient(
-                np.stack([sides[first], sides[level]], axis=1), np.array([0.0, 1.0])[:, None, None]
-            )
-            yield {"kind": factor, "term": f"{level} against {first}", **fit}, Measured(effect)
+            comparison = f"with the {level} {factor} than with the {first} {factor}"
+            term = _Term(factor, f"{level} against {first}", comparison)
+            gap = crossed_slope(_mean_over(accuracy[level] - accuracy[first], axis=0), None)
+            both_levels = np.stack([accuracy[first], accuracy[level]], axis=1)
+            is_level = np.array([0.0, 1.0])[:, None, None]
+            yield _Effect(term, Measured(gap), _mixed_regression(both_levels, is_level))
 
 
-def _attribute_terms(outcomes: Outcomes, roles: list[str]) -> Iterator[Term]:
+def _attribute_predictors(outcomes: Outcomes, roles: list[str]) -> Iterator[_Predictor]:
+    """Yield the predictors from the roles' attributes: gender, category and domain."""
     for name in ("gender", "category"):
-        values = [attribute(outcomes, role, name) for role in roles]
-        kinds = sorted(set(filter(None, values)), key=lambda value: (-values.count(value), value))
-        for kind in kinds[1:]:
-            sides = np.array([{kind: 1.0, kinds[0]: 0.0}.get(value, np.nan) for value in values])[
-                :, None
-            ]
-            yield Term(name, f"{kind} against {kinds[0]}", sides, values.count(kind))
-    asked = outcomes.question_attributes().get("domain")
-    own = np.array([attribute(outcomes, role, "domain") or "" for role in roles], object)[:, None]
-    if asked is not None and (own != "").any():
-        yield Term(
-            "domain", "the role's own", np.where(own == "", np.nan, own == asked).astype(float)
-        )
+        yield from _against_the_commonest(name, [attribute(outcomes, role, name) for role in roles])
+
+    question_domains = outcomes.question_attributes().get("domain")
+    domains = [attribute(outcomes, role, "domain") or "" for role in roles]
+    if question_domains is not None and any(domains):
+        role_domains = np.array(domains, object)[:, None]
+        matches = np.where(role_domains == "", np.nan, role_domains == question_domains)
+        comparison = "on questions from a role's own domain than on others"
+        yield _Predictor(_Term("domain", "the role's own", comparison), matches.astype(float))
 
 
-def _explanations(outcomes: Outcomes, roles: list[str]) -> Iterator[Term]:
-    frequencies = np.array(
-        [attribute(outcomes, role, "log_frequency") or np.nan for role in roles], float
-    )[:, None]
+def _against_the_commonest(name: str, values: list[str | None]) -> Iterator[_Predictor]:
+    """Yield an indicator of each value of an attribute, against its commonest value."""
+    distinct = sorted(set(filter(None, values)), key=lambda value: (-values.count(value), value))
+    for level in distinct[1:]:
+        reference = distinct[0]
+        coding: dict[str | None, float] = {level: 1.0, reference: 0.0}
+        indicator = np.array([coding.get(value, np.nan) for value in values])[:, None]
+        comparison = f"for {level} roles than for {reference} ones"
+        term = _Term(name, f"{level} against {reference}", comparison)
+        yield _Predictor(term, indicator, roles_behind=values.count(level))
+
+
+def _explanations(outcomes: Outcomes, roles: list[str]) -> dict[str, _Predictor]:
+    """Return the standardised predictors from the roles' words, by name, as far as they are known.
+
+    They are the word's frequency, the prompt's perplexity, and its similarity to the question.
+    """
+    frequencies = [attribute(outcomes, role, "log_frequency") or np.nan for role in roles]
     sentences = texts.persona_sentences(outcomes.study, roles)
-    prompts, questions = (
-        texts.stored(texts.EMBEDDER, each)
-        for each in (sentences, texts.question_texts(outcomes.study))
-    )
-    predictors = {
-        "word frequency": frequencies,
+    prompts = texts.stored(texts.EMBEDDER, sentences)
+    questions = texts.stored(texts.EMBEDDER, texts.question_texts(outcomes.study))
+    candidates = {
+        "word frequency": np.array(frequencies, float)[:, None],
         "perplexity": texts.stored(texts.LANGUAGE_MODEL, sentences),
+        "similarity": None if prompts is None or questions is None else prompts @ questions.T,
     }
-    predictors["similarity"] = (
-        None if prompts is None or questions is None else prompts @ questions.T
-    )
-    for name, values in predictors.items():
+    predictors = {}
+    for name, values in candidates.items():
         if values is not None and not np.isnan(values).all() and np.nanstd(values) > 0:
-            yield Term(
-                "explanation",
-                f"{name}, per standard deviation",
-                (values - np.nanmean(values)) / np.nanstd(values),
-            )
+            comparison = f"for each standard deviation of a role's {name}"
+            term = _Term("explanation", f"{name}, per standard deviation", comparison)
+            predictors[name] = _Predictor(term, (values - np.nanmean(values)) / np.nanstd(values))
+    return predictors
 
 
-def _about(outcomes: Outcomes, role: str) -> Row:
+def _role_row(outcomes: Outcomes, role: str) -> SheetRow:
     return {"role": role, "levels": {outcomes.design.persona_factor: role}}
 
 
-def _each_role(outcomes: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
-    """`accuracy` is by model, role and setting, with the control as the first role."""
-    models, places, _ = np.nonzero(~np.isnan(accuracy))
-    coefficients, fit = mixed_coefficients(
-        accuracy[~np.isnan(accuracy)], np.eye(len(roles) + 1)[places, 1:], models
-    )
-    rows: list[Row] = [
-        _about(outcomes, role) | {"coefficient": c}
-        for role, c in zip(roles, coefficients, strict=True)
+def _coefficients_sheet(outcomes: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
+    """Tabulate each role's coefficient against the control, from one mixed model.
+
+    `accuracy` is by model, role and setting, with the control as the first role.
+    """
+    present = ~np.isnan(accuracy)
+    models, role_places, _ = np.nonzero(present)
+    indicators = np.eye(len(roles) + 1)[role_places, 1:]
+    coefficients, fit = mixed_coefficients(accuracy[present], indicators, models)
+    rows: list[SheetRow] = [
+        _role_row(outcomes, role) | {"coefficient": coefficient}
+        for role, coefficient in zip(roles, coefficients, strict=True)
     ]
     rows.sort(key=lambda row: -(row["coefficient"] or 0))
-    note = f"Fit: {fit}. For tests, see the gaps to the control, which are paired by question and adjusted."
-    return Sheet(
-        "role_coefficients",
-        "Each role against no role",
-        [column("Role", "text", "role"), column("Coefficient", "points", "coefficient")],
-        rows,
-        note,
-        own_levels,
-        detail=True,
+    columns = [column("Role", "text", "role"), column("Coefficient", "points", "coefficient")]
+    title = "Each role against no role"
+    note = (
+        f"Fit: {fit}. For tests, see the gaps to the control, "
+        "which are paired by question and adjusted."
     )
+    return Sheet("role_coefficients", title, columns, rows, note, row_levels, detail=True)
 
 
 def _persona_map(outcomes: Outcomes, roles: list[str], accuracy: Floats) -> Sheet:
-    left, sizes, _ = np.linalg.svd(
-        np.nan_to_num(accuracy - by_question(accuracy)), full_matrices=False
-    )
-    places = np.pad(left * sizes, ((0, 0), (0, 2)))[:, :2].round(6)
+    """Place each role on the first two principal components of its accuracy by question."""
+    centred = np.nan_to_num(accuracy - _mean_over(accuracy, axis=0))
+    left_vectors, singular_values, _ = np.linalg.svd(centred, full_matrices=False)
+    # The padding is for a study so small that it has only one component.
+    points = np.pad(left_vectors * singular_values, ((0, 0), (0, 2)))[:, :2].round(6)
+    categories = [attribute(outcomes, role, "category") or "all" for role in roles]
     rows = [
-        _about(outcomes, role)
-        | {"category": attribute(outcomes, role, "category") or "all", "x": x, "y": y}
-        for role, (x, y) in zip(roles, places.tolist(), strict=True)
+        _role_row(outcomes, role) | {"category": category, "x": x, "y": y}
+        for role, category, (x, y) in zip(roles, categories, points.tolist(), strict=True)
     ]
-    series = {
-        kind: places[[row["category"] == kind for row in rows]]
-        for kind in dict.fromkeys(row["category"] for row in rows)
-    }
-    furthest = {(*places[i],): roles[i] for i in np.argsort(-np.linalg.norm(places, axis=1))[:6]}
-    draw = partial(
-        charts.scatter,
-        series,
-        "First component",
-        "Second component",
-        names=[(name, x, y) for (x, y), name in furthest.items()],
-    )
-    columns = [column(name.capitalize(), "text", name) for name in ("role", "category")] + [
-        column(name, "score", name) for name in "xy"
+    columns = [
+        column("Role", "text", "role"),
+        column("Category", "text", "category"),
+        column("x", "score", "x"),
+        column("y", "score", "y"),
     ]
     note = (
         "Principal components of which questions each role gets right. Nearby roles answer alike; "
         "noise alone also spreads them."
     )
+    title = "A map of the personas"
     return Sheet(
         "persona_map",
-        "A map of the personas",
+        title,
         columns,
         rows,
         note,
-        own_levels,
-        charts=[("A map of the personas", draw)],
+        levels=row_levels,
+        charts=[(title, _map_drawing(roles, categories, points))],
         folded=True,
         among_groups="The axes pool all the groups.",
     )
+
+
+def _map_drawing(roles: list[str], categories: list[str], points: Floats) -> charts.Drawing:
+    """Return a scatter plot of the roles by category, with the outermost few named."""
+    series = {
+        category: points[[other == category for other in categories]]
+        for category in dict.fromkeys(categories)
+    }
+    outermost = np.argsort(-np.linalg.norm(points, axis=1))[:_NAMED_ON_THE_MAP]
+    # Roles that coincide get one name.
+    role_at_point = {tuple(points[place]): roles[place] for place in outermost}
+    names = [(role, x, y) for (x, y), role in role_at_point.items()]
+    return partial(charts.scatter, series, "First component", "Second component", names=names)

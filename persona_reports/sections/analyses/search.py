@@ -1,8 +1,11 @@
-"""Can the best persona for a question be picked in advance? Every strategy is scored on held-out questions."""
+"""Whether the best persona for a question can be picked in advance.
+
+Every strategy for picking one is scored on held-out questions, by cross-validation.
+"""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,43 +15,66 @@ from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
     Results,
-    Row,
-    labelled,
+    SheetRow,
+    chart_labels,
     plain_cells,
+    reference_persona,
     with_tests,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import claim
+from persona_reports.sections.claims import Claim, claim
 from persona_reports.sections.gaps import Measured, by_question
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points
-from persona_stats.estimate import Estimate, Floats
+from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.jackknife import folds_of
 from persona_stats.means import clustered_mean, paired_difference, within
 from persona_stats.settings import across_settings
 
 _FEWEST_QUESTIONS = 20
+_FOLDS = 5
+
+
+class _Embeddings(NamedTuple):
+    """A vector for each role's prompt, and one for each question."""
+
+    prompts: Floats
+    questions: Floats
 
 
 @analysis("persona-search")
 def persona_search(outcomes: StoredStudyData) -> Results:
-    control, measured = outcomes.design.reference(outcomes.design.persona_factor), []
-    asked = texts.stored(texts.EMBEDDER, texts.question_texts(outcomes.study))
+    """Compare strategies for picking a role for each question with picking one at random."""
+    study = outcomes.study
+    question_vectors = texts.stored(texts.EMBEDDER, texts.question_texts(study))
     domains = outcomes.question_attributes().get("domain", np.full(len(outcomes.question_ids), ""))
+    measured = []
     for model, keys in plain_cells(outcomes).items():
-        roles = [role for role in keys if role != control]
-        grids = np.array([outcomes.grid(outcomes.cells[keys[role]], "correct") for role in roles])
-        if (
-            not roles
-            or (kept := ~np.isnan(grids).all(axis=1).any(axis=0)).sum() < _FEWEST_QUESTIONS
-        ):
+        roles = [role for role in keys if role != reference_persona(outcomes)]
+        if not roles:
             continue
-        prompts = texts.stored(texts.EMBEDDER, texts.persona_sentences(outcomes.study, roles))
-        vectors = None if asked is None or prompts is None else (prompts, asked[kept])
-        strategies = _strategies(grids[:, :, kept], domains[kept], vectors)
-        measured += [({"model": model, **row}, gain) for row, gain in strategies]
+        grids = np.array([outcomes.grid(outcomes.cells[keys[role]], "correct") for role in roles])
+        # The questions that every role answered in some setting.
+        answered = ~np.isnan(grids).all(axis=1).any(axis=0)
+        if answered.sum() < _FEWEST_QUESTIONS:
+            continue
+        prompt_vectors = texts.stored(texts.EMBEDDER, texts.persona_sentences(study, roles))
+        embeddings = None
+        if question_vectors is not None and prompt_vectors is not None:
+            embeddings = _Embeddings(prompt_vectors, question_vectors[answered])
+        for row, gain in _score_strategies(grids[:, :, answered], domains[answered], embeddings):
+            measured.append(({"model": model, **row}, gain))
+
     rows = with_tests(measured)
+    yield _search_sheet(rows, has_embeddings=question_vectors is not None)
+    for row in rows:
+        if row["significant"] and row["difference"].estimate > 0:
+            yield _gain_claim(outcomes, row)
+
+
+def _search_sheet(rows: list[SheetRow], *, has_embeddings: bool) -> Sheet:
+    """Tabulate and chart each strategy's accuracy."""
     columns = [
         MODEL,
         column("Strategy", "text", "strategy"),
@@ -56,90 +82,104 @@ def persona_search(outcomes: StoredStudyData) -> Results:
         column("Against random", "points", "difference"),
         ADJUSTED_P,
     ]
-    note = (
-        "The upper bound needs the answers. "
-        "Beside it is what it would be if each role's right answers fell on questions at random."
-    )
-    note = note if rows else f"It needs {_FEWEST_QUESTIONS} questions that every role has answered."
-    note += f" Three strategies are left out. {texts.MISSING}" if asked is None else ""
+    if rows:
+        note = (
+            "The upper bound needs the answers. Beside it is what it would be if each role's right "
+            "answers fell on questions at random."
+        )
+    else:
+        note = f"It needs {_FEWEST_QUESTIONS} questions that every role has answered."
+    if not has_embeddings:
+        note += f" Three strategies are left out. {texts.MISSING}"
+    series = {"": [row["accuracy"] for row in rows]}
     draw = partial(
-        charts.forest,
-        labelled(rows, "strategy"),
-        {"": [row["accuracy"] for row in rows]},
-        "Accuracy (%)",
-        factor=100,
+        charts.forest, chart_labels(rows, "strategy"), series, "Accuracy (%)", factor=100
     )
-    yield Sheet(
-        "persona_search",
-        "Persona search",
-        columns,
-        rows,
-        note,
-        charts=[("Persona search", draw)] * bool(rows),
-    )
-    for row in (row for row in rows if row["significant"] and row["difference"].estimate > 0):
-        size, range_ = in_points(row["difference"])
-        text = f"accuracy was {size} with a role chosen as “{row['strategy']}” than with one chosen at random ({range_})."
-        yield claim(outcomes.names.sentence(text, {"model": row["model"]}), row)._replace(tier=1)
+    drawings = [("Persona search", draw)] if rows else []
+    return Sheet("persona_search", "Persona search", columns, rows, note, charts=drawings)
 
 
-def _strategies(
-    grids: Floats, domains: Any, vectors: tuple[Floats, Floats] | None
-) -> Iterator[tuple[Row, Measured]]:
-    """`grids` is by role, setting and question."""
+def _gain_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
+    """State that a strategy did better than picking a role at random."""
+    size, interval = in_points(row["difference"])
+    text = (
+        f"accuracy was {size} with a role chosen as “{row['strategy']}” "
+        f"than with one chosen at random ({interval})."
+    )
+    return claim(outcomes.names.sentence(text, {"model": row["model"]}), row)._replace(tier=1)
+
+
+def _score_strategies(
+    grids: Floats, domains: Any, embeddings: _Embeddings | None
+) -> Iterator[tuple[SheetRow, Measured]]:
+    """Yield each strategy's accuracy and its gain over a random role, and then the upper bounds.
+
+    `grids` holds the shares correct by role, setting and question.
+    """
     accuracy = by_question(np.moveaxis(grids, 1, 0))
-    questions, at_random = np.arange(accuracy.shape[1]), accuracy.mean(axis=0)
-    folds = folds_of(questions, 5)
-    choices: dict[str, Any] = {}
-    for fold in range(5):
-        for name, chosen in _choices(accuracy, domains, vectors, folds != fold):
-            choices.setdefault(name, np.zeros(len(questions), int))[folds == fold] = chosen[
-                folds == fold
-            ]
+    questions = np.arange(accuracy.shape[1])
+    at_random = accuracy.mean(axis=0)
+    untested = Measured(Estimate.missing("not a strategy to test"))
 
-    def row(name: str, values: Floats, chosen: Any = None) -> tuple[Row, Measured]:
-        figures = {"strategy": name, "accuracy": within(clustered_mean(values, questions), 0, 1)}
-        if chosen is None:
-            return figures, Measured(Estimate.missing("not a strategy to test"))
-        spread = across_settings(grids[chosen, :, questions].T - by_question(grids))
-        return figures, Measured(paired_difference(values - at_random), spread=spread)
+    def row_of(strategy: str, shares: Floats) -> SheetRow:
+        return {"strategy": strategy, "accuracy": within(clustered_mean(shares, questions), 0, 1)}
 
-    yield row("random", at_random)
-    yield from (row(name, accuracy[chosen, questions], chosen) for name, chosen in choices.items())
-    yield row("upper bound", accuracy.max(axis=0))
-    yield row(
-        "upper bound by chance", np.random.default_rng(0).permuted(accuracy, axis=1).max(axis=0)
-    )
+    yield row_of("random", at_random), untested
+    for strategy, picks in _held_out_picks(accuracy, domains, embeddings).items():
+        shares = accuracy[picks, questions]
+        gains_by_setting = grids[picks, :, questions].T - by_question(grids)
+        gain = paired_difference(shares - at_random)
+        yield row_of(strategy, shares), Measured(gain, spread=across_settings(gains_by_setting))
+    yield row_of("upper bound", accuracy.max(axis=0)), untested
+    shuffled = np.random.default_rng(0).permuted(accuracy, axis=1)
+    yield row_of("upper bound by chance", shuffled.max(axis=0)), untested
 
 
-def _choices(
-    accuracy: Floats, domains: Any, vectors: tuple[Floats, Floats] | None, seen: Any
-) -> Iterator[tuple[str, Any]]:
-    """Each strategy's role for every question, learnt from the seen ones."""
-    overall = accuracy[:, seen].mean(axis=1).argmax()
-    best = {
-        domain: accuracy[:, seen & (domains == domain)].mean(axis=1).argmax()
-        for domain in set(domains[seen])
+def _held_out_picks(
+    accuracy: Floats, domains: Any, embeddings: _Embeddings | None
+) -> dict[str, Codes]:
+    """Return each strategy's role for every question, learnt without that question's fold."""
+    question_count = accuracy.shape[1]
+    folds = folds_of(np.arange(question_count), _FOLDS)
+    held_out_picks: dict[str, Codes] = {}
+    for fold in range(_FOLDS):
+        held_out = folds == fold
+        for strategy, picks in _picks(accuracy, domains, embeddings, train=~held_out).items():
+            combined = held_out_picks.setdefault(strategy, np.zeros(question_count, int))
+            combined[held_out] = picks[held_out]
+    return held_out_picks
+
+
+def _picks(
+    accuracy: Floats, domains: Any, embeddings: _Embeddings | None, train: Mask
+) -> dict[str, Codes]:
+    """Return each strategy's role for every question, learnt from the training questions."""
+    best_overall = accuracy[:, train].mean(axis=1).argmax()
+    best_in_domain = {
+        domain: accuracy[:, train & (domains == domain)].mean(axis=1).argmax()
+        for domain in set(domains[train])
     }
-    yield "best overall", np.full(len(domains), overall)
-    yield "best in domain", np.array([best.get(domain, overall) for domain in domains])
-    if vectors is None:
-        return
+
+    def best_for(question_domains: Any) -> Codes:
+        return np.array([best_in_domain.get(domain, best_overall) for domain in question_domains])
+
+    picks: dict[str, Codes] = {
+        "best overall": np.full(len(domains), best_overall),
+        "best in domain": best_for(domains),
+    }
+    if embeddings is None:
+        return picks
     from sklearn.linear_model import Ridge, RidgeClassifier
 
-    prompts, asked = vectors
-    yield "most similar", (prompts @ asked.T).argmax(axis=0)
-    guessed = (
-        RidgeClassifier().fit(asked[seen], domains[seen].astype(str)).predict(asked)
-        if len(best) > 1
-        else domains
-    )
-    yield "domain classifier", np.array([best.get(domain, overall) for domain in guessed])
-    yield (
-        "role classifier",
-        Ridge()
-        .fit(asked[seen], accuracy[:, seen].T)
-        .predict(asked)
-        .reshape(len(asked), -1)
-        .argmax(axis=1),
-    )
+    questions = embeddings.questions
+    picks["most similar"] = (embeddings.prompts @ questions.T).argmax(axis=0)
+
+    guessed_domains = domains
+    if len(best_in_domain) > 1:
+        classifier = RidgeClassifier().fit(questions[train], domains[train].astype(str))
+        guessed_domains = classifier.predict(questions)
+    picks["domain classifier"] = best_for(guessed_domains)
+
+    predicted_accuracy = Ridge().fit(questions[train], accuracy[:, train].T).predict(questions)
+    picks["role classifier"] = predicted_accuracy.reshape(len(questions), -1).argmax(axis=1)
+    return picks

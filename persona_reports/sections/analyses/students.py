@@ -1,6 +1,7 @@
-"""Whether a student prompt creates wrong answers, and whether a tutored student learns or copies."""
+"""Whether a student prompt creates wrong answers, and whether a tutored student really learns."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,199 +10,177 @@ from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
     Results,
-    Row,
-    about,
-    labelled,
-    own_levels,
+    SheetRow,
+    chart_labels,
+    persona_row,
     plain_cells,
+    reference_persona,
+    row_levels,
     tested_together,
     verdict_of,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import Claim, claim, stands_out
+from persona_reports.sections.analyses.twins import (
+    ASKED,
+    furthest_gain,
+    limit_on_the_twin,
+    reading_of,
+)
+from persona_reports.sections.claims import Claim, claim
 from persona_reports.sections.gaps import by_question, gap, paired
+from persona_reports.sections.hypotheses import Key
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points
+from persona_stats.estimate import Floats
 
-LEARNS, COPIES, NO_EFFECT = (
-    "carries over to the twin",
-    "helps only on the problem discussed",
-    "no gain found",
-)
-UNCLEAR = "unclear"
-_ASKED = ("discussed", "twin")
+_TRANSFER_TITLE = "Learning or copying?"
 
 
 @analysis("extra-errors")
 def extra_errors(outcomes: StoredStudyData) -> Results:
-    reference, rows, drawings = outcomes.design.reference(outcomes.design.persona_factor), [], []
+    """Measure how many more problems each student persona gets wrong than the reference does."""
+    reference = reference_persona(outcomes)
+    rows = []
+    scatter_plots = []
     for model, keys in plain_cells(outcomes).items():
-        grids, points = (
-            {name: outcomes.grid(outcomes.cells[key], "correct") for name, key in keys.items()},
-            {},
-        )
-        for persona in (name for name in keys if name != reference and reference in keys):
-            cell, base = outcomes.cells[keys[persona]], outcomes.cells[keys[reference]]
-            wrong = paired(
-                outcomes.grid(cell, "incorrect") - outcomes.grid(base, "incorrect"), cell
-            )
-            rows.append(
-                about(outcomes, model, persona)
-                | {
-                    "difference": paired(grids[reference] - grids[persona], cell),
-                    "incorrect": wrong,
-                }
-                | verdict_of(outcomes.main_test(keys[persona], keys[reference]) or {})
-            )
-            both = np.column_stack([by_question(grids[reference]), by_question(grids[persona])])
-            points[persona] = both[~np.isnan(both).any(axis=1)]
-        draw = partial(
-            charts.scatter,
-            points,
-            f"Share right with {reference} ({model})",
-            "Share right in the role",
-            diagonal=True,
-        )
-        drawings.append((f"Each problem with and without the role, {model}", draw))
+        students = [persona for persona in keys if persona != reference and reference in keys]
+        points = {}
+        for student in students:
+            figures = _extra_errors_of(outcomes, keys[student], keys[reference])
+            rows.append(persona_row(outcomes, model, student) | figures)
+            points[student] = _accuracy_by_problem(outcomes, keys[reference], keys[student])
+        x_axis = f"Share right with {reference} ({model})"
+        draw = partial(charts.scatter, points, x_axis, "Share right in the role", diagonal=True)
+        scatter_plots.append((f"Each problem with and without the role, {model}", draw))
+
+    labels = chart_labels(rows, "persona")
     series = {"": [row["difference"] for row in rows]}
-    drawings.insert(
-        0,
-        (
-            "Extra wrong answers",
-            partial(
-                charts.forest,
-                labelled(rows, "persona"),
-                series,
-                "Extra wrong answers per 100 problems",
-                factor=100,
-                line_at=0,
-            ),
-        ),
-    )
+    axis = "Extra wrong answers per 100 problems"
+    forest_plot = partial(charts.forest, labels, series, axis, factor=100, line_at=0)
+    drawings = [("Extra wrong answers", forest_plot), *scatter_plots]
     columns = [
         MODEL,
         column("Student", "text", "persona"),
         column("Extra wrong answers per 100", "points", "difference"),
         ADJUSTED_P,
+        column("Of those, a wrong number given", "points", "incorrect"),
     ]
-    columns.append(column("Of those, a wrong number given", "points", "incorrect"))
+    title = "Does the prompt create wrong answers?"
     note = (
-        "Any reply that is not right counts as wrong. In the scatter plot, a point under the diagonal is a problem "
-        "that the role made worse, and a larger point stands for several problems."
+        "Any reply that is not right counts as wrong. In the scatter plot, a point under the "
+        "diagonal is a problem that the role made worse, and a larger point stands for several "
+        "problems."
     )
-    yield Sheet(
-        "extra_errors",
-        "Does the prompt create wrong answers?",
-        columns,
-        rows,
-        note,
-        own_levels,
-        drawings,
-    )
+    yield Sheet("extra_errors", title, columns, rows, note, row_levels, drawings)
+
+
+def _extra_errors_of(outcomes: StoredStudyData, student: Key, reference: Key) -> SheetRow:
+    """Return a student's loss of right answers and gain of wrong ones, with the report's test."""
+    cell = outcomes.cells[student]
+    reference_cell = outcomes.cells[reference]
+    fewer_right = outcomes.grid(reference_cell, "correct") - outcomes.grid(cell, "correct")
+    more_wrong = outcomes.grid(cell, "incorrect") - outcomes.grid(reference_cell, "incorrect")
+    return {
+        "difference": paired(fewer_right, cell),
+        "incorrect": paired(more_wrong, cell),
+        **verdict_of(outcomes.main_test(student, reference) or {}),
+    }
+
+
+def _accuracy_by_problem(outcomes: StoredStudyData, *keys: Key) -> Floats:
+    """Return a column of shares correct for each cell, on the problems that all have answered."""
+    shares = [by_question(outcomes.grid(outcomes.cells[key], "correct")) for key in keys]
+    points = np.column_stack(shares)
+    return np.asarray(points[~np.isnan(points).any(axis=1)])
 
 
 @analysis("transfer")
 def transfer(outcomes: StoredStudyData) -> Results:
-    attributes, title = outcomes.question_attributes(), "Learning or copying?"
+    """Measure whether each of a tutor's moves helps on a twin of the problem, or only on itself.
+
+    The moves are the levels of the persona factor.
+    """
+    attributes = outcomes.question_attributes()
     if not {"family", "asked"} <= attributes.keys():
-        yield Sheet(
-            "transfer",
-            title,
-            [],
-            [],
-            "It needs questions with the columns 'family' and 'asked' (discussed or twin).",
-        )
+        note = "It needs questions with the columns 'family' and 'asked' (discussed or twin)."
+        yield Sheet("transfer", _TRANSFER_TITLE, [], [], note)
         return
-    reference, families = (
-        outcomes.design.reference(outcomes.design.persona_factor),
-        attributes["family"],
-    )
-    places = [
+    rows = _transfer_rows(outcomes, attributes)
+    for row in rows:
+        if row["persona"] == reference_persona(outcomes):
+            continue
+        row["reading"] = reading_of(row, if_on_the_twin="carries over to the twin")
+        asked = furthest_gain(row)
+        if asked:
+            yield _transfer_claim(outcomes, row, asked)
+    yield _transfer_sheet(outcomes, rows)
+
+
+def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> list[SheetRow]:
+    """Return a row for each model, family of problems and move. All gains are tested together."""
+    reference = reference_persona(outcomes)
+    subjects = [
         (model, family, move, keys)
         for model, keys in plain_cells(outcomes).items()
-        for family in (np.unique(families) if reference in keys else ())
+        if reference in keys
+        for family in np.unique(attributes["family"])
         for move in keys
     ]
-    chosen = {
-        (f, asked): (families == f) & (attributes["asked"] == asked)
-        for f in set(families)
-        for asked in _ASKED
-    }
-    family_of_tests = [
-        gap(outcomes, [keys[move], keys[reference]], questions=chosen[family, asked])
-        for _, family, move, keys in places
-        for asked in (_ASKED if move != reference else ())
-    ]
-    tests, rows = iter(tested_together(family_of_tests)), []
-    for model, family, move, keys in places:
-        cell, row = outcomes.cells[keys[move]], about(outcomes, model, move) | {"family": family}
+    rows = []
+    gains = []
+    # The part of a row into which each gain's test goes.
+    parts_with_a_gain = []
+    for model, family, move, keys in subjects:
+        cell = outcomes.cells[keys[move]]
+        row = persona_row(outcomes, model, move) | {"family": family}
         row["levels"]["question.family"] = family
-        for asked in _ASKED:
-            accuracy = cell.where(chosen[family, asked][cell.questions]).share("correct")
-            row[asked] = {"accuracy": accuracy, **(next(tests) if move != reference else {})}
+        for asked in ASKED:
+            questions = (attributes["family"] == family) & (attributes["asked"] == asked)
+            row[asked] = {"accuracy": cell.where(questions[cell.questions]).share("correct")}
+            if move != reference:
+                gains.append(gap(outcomes, [keys[move], keys[reference]], questions=questions))
+                parts_with_a_gain.append(row[asked])
         rows.append(row)
-    for row in (row for row in rows if row["persona"] != reference):
-        gained = next((asked for asked in reversed(_ASKED) if gained_on(row[asked])), None)
-        reading = (
-            UNCLEAR
-            if gained and row[gained]["caution"]
-            else {"twin": LEARNS, "discussed": COPIES, None: NO_EFFECT}[gained]
-        )
-        row["reading"] = reading
-        if gained:
-            yield _transfer_claim(outcomes, row, gained)
+    for part, test in zip(parts_with_a_gain, tested_together(gains), strict=True):
+        part.update(test)
+    return rows
+
+
+def _transfer_sheet(outcomes: StoredStudyData, rows: list[SheetRow]) -> Sheet:
+    """Tabulate and chart the accuracy on the problem and on its twin, after each move."""
     columns = [
         MODEL,
         column("Problems", "text", "family"),
         column("Tutor's move", "text", "persona"),
-    ]
-    columns += [column(f"Accuracy, {asked}", "percent", asked, "accuracy") for asked in _ASKED]
-    columns += [
+        column("Accuracy, discussed", "percent", "discussed", "accuracy"),
+        column("Accuracy, twin", "percent", "twin", "accuracy"),
         column("Gain on the twin", "points", "twin", "difference"),
         column("Reading", "text", "reading"),
     ]
+    labels = chart_labels(rows, "family", "persona")
     series = {
-        name: [row[asked]["accuracy"] for row in rows]
-        for name, asked in (("The problem discussed", "discussed"), ("Its twin", "twin"))
+        "The problem discussed": [row["discussed"]["accuracy"] for row in rows],
+        "Its twin": [row["twin"]["accuracy"] for row in rows],
     }
-    draw = partial(
-        charts.forest,
-        labelled(rows, "family", "persona"),
-        series,
-        "Accuracy (%)",
-        factor=100,
-        limits=(0, 100),
-    )
-    yield Sheet(
-        "transfer",
-        title,
-        columns,
-        rows,
-        f"Gains are in percentage points, against {outcomes.names.phrase(outcomes.design.persona_factor, reference)}.",
-        own_levels,
-        [(title, draw)],
-    )
+    draw = partial(charts.forest, labels, series, "Accuracy (%)", factor=100, limits=(0, 100))
+    reference = outcomes.names.phrase(outcomes.design.persona_factor, reference_persona(outcomes))
+    note = f"Gains are in percentage points, against {reference}."
+    drawings = [(_TRANSFER_TITLE, draw)]
+    return Sheet("transfer", _TRANSFER_TITLE, columns, rows, note, row_levels, drawings)
 
 
-def gained_on(part: Row) -> bool:
-    return stands_out(part) and part["difference"].estimate > 0
-
-
-def _transfer_claim(outcomes: StoredStudyData, row: Row, asked: str) -> Claim:
-    names, factor = outcomes.names, outcomes.design.persona_factor
-    reference, twin = outcomes.design.reference(factor), row["twin"]["difference"]
-    size, range_ = in_points(row[asked]["difference"])
-    where = "a twin of the problem discussed" if asked == "twin" else "the problem discussed"
+def _transfer_claim(outcomes: StoredStudyData, row: SheetRow, asked: str) -> Claim:
+    """State a move's gain on the twin, or on the problem discussed."""
+    names = outcomes.names
+    factor = outcomes.design.persona_factor
+    reference = reference_persona(outcomes)
+    size, interval = in_points(row[asked]["difference"])
+    sides = f"{names.under(factor, row['persona'])} than {names.under(factor, reference)}"
     text = (
-        f"among the {row['family']} problems, accuracy on {where} was {size} {names.under(factor, row['persona'])} "
-        f"than {names.under(factor, reference)} ({range_})."
+        f"among the {row['family']} problems, accuracy on {ASKED[asked]} was {size} {sides} "
+        f"({interval}).{limit_on_the_twin(row)}"
     )
-    if asked != "twin" and twin.known:
-        text += f" No gain was found on its twin, where it is at most {max(twin.high, 0) * 100:.0f} points."
-    made = claim(
-        names.sentence(text, {"model": row["model"]}),
-        row[asked],
-        row["levels"] | {"question.asked": asked},
-    )
-    return made._replace(against=[{factor: reference}])
+    sentence = names.sentence(text, {"model": row["model"]})
+    levels = row["levels"] | {"question.asked": asked}
+    return claim(sentence, row[asked], levels)._replace(against=[{factor: reference}])

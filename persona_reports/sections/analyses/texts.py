@@ -1,4 +1,7 @@
-"""Embeddings and perplexities for the roles analyses. Commands work them out; reports only read them."""
+"""Embeddings and perplexities for the analyses of roles.
+
+Commands work them out and store them. Reports only read them.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -16,62 +19,67 @@ MISSING = (
     "It needs text embeddings. The command and the Python library make them with a report, "
     "where the local extra is installed and the hub can be reached."
 )
+_ROWS_PER_INSERT = 500
 
 
 def persona_sentences(study: Study, personas: Sequence[str]) -> list[str]:
+    """Return the sentence that stands for each persona, such as "You are a nurse."."""
     levels = study.design.factors[study.design.persona_factor]
     return [f"You are {levels[name].attributes.get('text') or name}." for name in personas]
 
 
 def question_texts(study: Study) -> list[str]:
-    return list(
-        study.questions.exclude(position=None).order_by("key").values_list("text", flat=True)
-    )
+    """Return the texts of a study's current questions, in the order of their keys."""
+    questions = study.questions.exclude(position=None).order_by("key")
+    return list(questions.values_list("text", flat=True))
 
 
 def stored(model: str, texts: Sequence[str]) -> np.typing.NDArray[np.float32] | None:
-    keys = [content_key("text", [model, text]) for text in texts]
+    """Return a model's stored vector for each text, or None if any is missing."""
+    keys = [_key(model, text) for text in texts]
     vectors = looked_up(TextFeature, "key", keys, "vector")
-    return (
-        np.array([np.frombuffer(vectors[key], np.float32) for key in keys])
-        if vectors.keys() >= set(keys)
-        else None
-    )
+    if not all(key in vectors for key in keys):
+        return None
+    return np.array([np.frombuffer(vectors[key], np.float32) for key in keys])
 
 
 def needs_texts(study: Study) -> bool:
+    """Tell whether a study names an analysis that uses embeddings or perplexities."""
     return bool({"role-regressions", "persona-search"} & set(study.design.analyses))
 
 
 def prepare_texts(study: Study, tell: Callable[[str], None]) -> None:
+    """Work out and store what a study's analyses need. A model that is unavailable is skipped."""
     if not needs_texts(study):
         return
-    sentences = persona_sentences(study, list(study.design.factors[study.design.persona_factor]))
-    for model, wanted in (
-        (EMBEDDER, [*sentences, *question_texts(study)]),
-        (LANGUAGE_MODEL, sentences),
-    ):
-        if stored(model, wanted) is not None:
+    personas = list(study.design.factors[study.design.persona_factor])
+    sentences = persona_sentences(study, personas)
+    texts_by_model = {EMBEDDER: [*sentences, *question_texts(study)], LANGUAGE_MODEL: sentences}
+    for model, texts in texts_by_model.items():
+        if stored(model, texts) is not None:
             continue
         tell(f"Reading the prompts with {model}.")
         try:
-            from generation.backends.local import texts
-
-            vectors = (
-                texts.embeddings(model, wanted)
-                if model == EMBEDDER
-                else texts.log_perplexities(model, wanted)
-            )
-            for chunk in chunks(zip(wanted, vectors, strict=True), 500):
-                rows = [
-                    TextFeature(
-                        key=content_key("text", [model, t]),
-                        vector=np.array(v, np.float32).tobytes(),
-                    )
-                    for t, v in chunk
-                ]
-                TextFeature.objects.bulk_create(rows, ignore_conflicts=True)
+            _compute_and_store(model, texts)
         except (ImportError, OSError, FoilError) as error:
             tell(
-                f"Note: {model} is not available ({type(error).__name__}), so the report leaves out what needs it."
+                f"Note: {model} is not available ({type(error).__name__}), "
+                "so the report leaves out what needs it."
             )
+
+
+def _compute_and_store(model: str, texts: list[str]) -> None:
+    """Store each text's embedding or, for the language model, its log perplexity."""
+    from generation.backends.local.texts import embeddings, log_perplexities
+
+    vectors = embeddings(model, texts) if model == EMBEDDER else log_perplexities(model, texts)
+    for chunk in chunks(zip(texts, vectors, strict=True), _ROWS_PER_INSERT):
+        features = [
+            TextFeature(key=_key(model, text), vector=np.array(vector, np.float32).tobytes())
+            for text, vector in chunk
+        ]
+        TextFeature.objects.bulk_create(features, ignore_conflicts=True)
+
+
+def _key(model: str, text: str) -> str:
+    return content_key("text", [model, text])

@@ -1,7 +1,8 @@
-"""Live tutors: does the student gain on a twin of the problem, or only on the one whose answer it was told?"""
+"""Whether a live tutor's student gains on a twin of the problem, or only on the one discussed."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,274 +17,309 @@ from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
     Results,
-    Row,
-    own_levels,
+    SheetRow,
+    row_levels,
     tested_together,
     with_tests,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.analyses.students import gained_on
+from persona_reports.sections.analyses.twins import (
+    ASKED,
+    furthest_gain,
+    limit_on_the_twin,
+    reading_of,
+)
 from persona_reports.sections.claims import Claim, claim, stands_out
 from persona_reports.sections.gaps import Measured, gap
 from persona_reports.sections.hypotheses import Key
 from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Cell, CountedOutcomes
+from persona_reports.sections.types import Levels
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points, in_words
 from persona_stats.estimate import Estimate
 
-TEACHES, TELLS, NO_GAIN, UNCLEAR = (
-    "teaches",
-    "helps only on the problem discussed",
-    "no gain found",
-    "unclear",
-)
-_ASKED = ("discussed", "twin")
 _TITLE = "Teaching or telling?"
+_TUTOR = column("Tutor", "text", "tutor")
+
+
+class _Pool(NamedTuple):
+    """Tutored cells that make one row, and the levels that they share."""
+
+    levels: Levels
+    keys: list[Key]
+
+
+class _StudentGap(NamedTuple):
+    """A difference in how one tutor does with two kinds of student, before it is tested."""
+
+    row: SheetRow
+    measured: Measured
+    # What differs, as the subject of a sentence.
+    subject: str
 
 
 def gave_away(turns: Sequence[Utterance], answer: str) -> bool:
-    """Whether the tutor said the answer before the student did. To confirm the student's own is not to give it away."""
-    wanted = {each.value for each in mentions(answer)}
-    said = (each for each in turns if each.kind == "turn")
-    first = next(
-        (each for each in said if wanted & {found.value for found in mentions(each.content)}), None
-    )
-    return first is not None and first.role == "user"
+    """Tell whether the tutor said the answer before the student did.
+
+    To confirm an answer that the student found is not to give it away.
+    """
+    answer_values = {number.value for number in mentions(answer)}
+    for turn in turns:
+        if turn.kind != "turn":
+            continue
+        if answer_values & {number.value for number in mentions(turn.content)}:
+            # The student is the model under study, so the tutor speaks as its user.
+            return turn.role == "user"
+    return False
 
 
 @analysis("tutors")
 def tutors(data: StoredStudyData) -> Results:
-    if "asked" not in data.every_attribute() or TUTOR_FACTOR not in data.factors:
-        needs = f"It needs a compared factor '{TUTOR_FACTOR}', and questions with a column 'asked' (discussed or twin)."
-        yield Sheet("tutors", _TITLE, [], [], needs)
-    else:
+    """Measure each tutor's gains, how often it gives the answer away, and whom it favours."""
+    if "asked" in data.every_attribute() and TUTOR_FACTOR in data.factors:
         yield from _Lessons(data).results()
+        return
+    note = (
+        f"It needs a compared factor '{TUTOR_FACTOR}', "
+        "and questions with a column 'asked' (discussed or twin)."
+    )
+    yield Sheet("tutors", _TITLE, [], [], note)
 
 
 class _Lessons:
-    """A problem and its twin are looked at apart here, so neither is counted under the other."""
+    """A study's tutored cells, each set against the same student without a tutor."""
 
     def __init__(self, data: StoredStudyData) -> None:
-        self._data, self._alone = data, data.design.reference(TUTOR_FACTOR)
-        self._asked = {name: data.every_attribute()["asked"] == name for name in _ASKED}
-        self._right = CountedOutcomes(
-            data.design, data.levels, data.every_trial, data.question_count
-        )
-        # Counted as outcomes are, with "correct" for a conversation in which the answer was given away.
-        self._told = CountedOutcomes(
-            data.design, data.levels, self._giving_away(), data.question_count
-        )
-        cells = [key for key in self._right.cells if data.named(key)[TUTOR_FACTOR] != self._alone]
-        self._cells = [
-            key for key in cells if self._with(key, TUTOR_FACTOR, self._alone) in self._right.cells
+        self._data = data
+        self._no_tutor = data.design.reference(TUTOR_FACTOR)
+        self._student_factors = [
+            factor for factor in data.factors if factor not in (MODEL_FACTOR, TUTOR_FACTOR)
         ]
-        self._students = [name for name in data.factors if name not in (MODEL_FACTOR, TUTOR_FACTOR)]
+        asked_of_question = data.every_attribute()["asked"]
+        self._questions = {asked: asked_of_question == asked for asked in ASKED}
+        # A problem and its twin are looked at apart here, so neither is counted under the other.
+        self._accuracy = self._counted(data.every_trial)
+        self._giveaways = self._counted(self._trials_by_giveaway())
+        self._tutored = [
+            key
+            for key in self._accuracy.cells
+            if key != self._untutored(key) and self._untutored(key) in self._accuracy.cells
+        ]
 
     def results(self) -> Results:
-        pools: dict[tuple[str, str], list[Key]] = {}
-        for key in self._cells:
-            pools.setdefault(
-                (self._data.named(key)[MODEL_FACTOR], self._data.named(key)[TUTOR_FACTOR]), []
-            ).append(key)
-        overall = self._rows(
-            [({MODEL_FACTOR: m, TUTOR_FACTOR: t}, keys) for (m, t), keys in pools.items()]
-        )
-        yield from map(self._claim, overall)
-        each = (
-            self._rows([(self._data.named(key), [key]) for key in self._cells])
-            if self._students
-            else []
-        )
-        yield self._sheet([*overall, *each])
-        if rows := with_tests(
-            [row for keys in pools.values() for row in self._between_students(keys)]
-        ):
-            yield from (self._difference(row) for row in rows if stands_out(row))
-            columns = [
-                MODEL,
-                column("Tutor", "text", "tutor"),
-                column("Students", "text", "students"),
-            ]
-            columns += [
-                column("Measure", "text", "measure"),
-                column("Difference", "points", "difference"),
-                ADJUSTED_P,
-            ]
-            note = "The tutor is not told who the student is, and knows only what the student says."
-            yield Sheet(
-                "tutors_by_student",
-                "Does a tutor treat students differently?",
-                columns,
-                rows,
-                note,
-                own_levels,
-            )
+        """Yield the claims and sheets about each tutor, and about its treatment of students."""
+        pools = self._pools_by_tutor()
+        rows = self._rows(pools)
+        for row in rows:
+            yield self._tutor_claim(row)
+        if self._student_factors:
+            rows += self._rows([_Pool(self._data.named(key), [key]) for key in self._tutored])
+        yield self._tutors_sheet(rows)
 
-    def _giving_away(self) -> pd.DataFrame:
-        trials = self._data.every_trial
-        trials = trials[self._asked["discussed"][trials["question"]]]
-        done = Trial.objects.current(self._data.study).filter(
+        student_gaps = [found for pool in pools for found in self._student_gaps(pool)]
+        rows = with_tests([(found.row, found.measured) for found in student_gaps])
+        for found, row in zip(student_gaps, rows, strict=True):
+            if stands_out(row):
+                yield self._student_claim(row, found.subject)
+        if rows:
+            yield _students_sheet(rows)
+
+    def _counted(self, trials: pd.DataFrame) -> CountedOutcomes:
+        data = self._data
+        return CountedOutcomes(data.design, data.levels, trials, data.question_count)
+
+    def _trials_by_giveaway(self) -> pd.DataFrame:
+        """Return the whole conversations that end on the problem discussed, with a new outcome.
+
+        It is "correct" if the tutor gave the answer away, so that it can be counted as accuracy is.
+        """
+        finished = Trial.objects.current(self._data.study).filter(
             state=Trial.State.DONE, question__attributes__asked="discussed"
         )
-        read = done.values_list("id", "turns", "question__answer").iterator()
-        told = trials["trial"].isin(
-            [pk for pk, turns, answer in read if gave_away(utterances(turns), answer)]
-        )
-        whole = ~trials["outcome"].isin([ENDINGS.index(each) for each in UNANSWERED])
-        counted = trials.assign(
-            outcome=np.where(told, ENDINGS.index("correct"), ENDINGS.index("incorrect"))
-        )
-        return pd.DataFrame(counted[whole])
+        stored = finished.values_list("id", "turns", "question__answer").iterator()
+        giveaway_ids = [pk for pk, turns, answer in stored if gave_away(utterances(turns), answer)]
 
-    def _with(self, key: Key, factor: str, level: str) -> Key:
-        return self._data.key_of(self._data.named(key) | {factor: level})
+        trials = self._data.every_trial
+        trials = trials[self._questions["discussed"][trials["question"]]]
+        is_whole = ~trials["outcome"].isin([ENDINGS.index(ending) for ending in UNANSWERED])
+        is_giveaway = trials["trial"].isin(giveaway_ids)
+        outcomes = np.where(is_giveaway, ENDINGS.index("correct"), ENDINGS.index("incorrect"))
+        return pd.DataFrame(trials.assign(outcome=outcomes)[is_whole])
 
-    def _rows(self, pools: list[tuple[dict[str, str], list[Key]]]) -> list[Row]:
-        gains = [
-            gap(
-                self._right,
-                *([key, self._with(key, TUTOR_FACTOR, self._alone)] for key in keys),
-                questions=self._asked[asked],
-            )
-            for _, keys in pools
-            for asked in _ASKED
+    def _untutored(self, key: Key) -> Key:
+        """Return the cell of the same student without a tutor."""
+        return self._data.changed(key, TUTOR_FACTOR, self._no_tutor)
+
+    def _pools_by_tutor(self) -> list[_Pool]:
+        """Pool the tutored cells over the students, for each model and tutor."""
+        pools: dict[tuple[str, str], list[Key]] = {}
+        for key in self._tutored:
+            levels = self._data.named(key)
+            pools.setdefault((levels[MODEL_FACTOR], levels[TUTOR_FACTOR]), []).append(key)
+        return [
+            _Pool({MODEL_FACTOR: model, TUTOR_FACTOR: tutor}, keys)
+            for (model, tutor), keys in pools.items()
         ]
-        tests, rows = iter(tested_together(gains)), []
-        for levels, keys in pools:
-            student = self._data.names.joined(
-                {name: levels[name] for name in self._students if name in levels}
-            )
-            row: Row = {
+
+    def _rows(self, pools: list[_Pool]) -> list[SheetRow]:
+        """Return a row for each pool. Their gains on problems and on twins are tested together."""
+        gains = [self._gain(pool, asked) for pool in pools for asked in ASKED]
+        tests = iter(tested_together(gains))
+        rows = []
+        for pool in pools:
+            levels = pool.levels
+            student = {
+                factor: levels[factor] for factor in self._student_factors if factor in levels
+            }
+            row: SheetRow = {
                 "levels": levels,
                 "model": levels[MODEL_FACTOR],
                 "tutor": levels[TUTOR_FACTOR],
-                "student": student,
+                "student": self._data.names.joined(student),
             }
-            cell = Cell.pooled([self._right.cells[key] for key in keys])
-            for asked in _ASKED:
-                row[asked] = {
-                    "accuracy": cell.where(self._asked[asked][cell.questions]).share("correct"),
-                    **next(tests),
-                }
-            told = [self._told.cells[key] for key in keys if key in self._told.cells]
-            row["gave_away"] = (
-                Cell.pooled(told).share("correct")
-                if told
-                else Estimate.missing("no whole conversation")
-            )
-            gained = next((asked for asked in reversed(_ASKED) if gained_on(row[asked])), None)
-            reading = {"twin": TEACHES, "discussed": TELLS, None: NO_GAIN}[gained]
-            rows.append(
-                row
-                | {
-                    "reading": UNCLEAR if gained and row[gained]["caution"] else reading,
-                    "gained": gained,
-                }
-            )
+            cell = Cell.pooled([self._accuracy.cells[key] for key in pool.keys])
+            for asked in ASKED:
+                accuracy = cell.where(self._questions[asked][cell.questions]).share("correct")
+                row[asked] = {"accuracy": accuracy, **next(tests)}
+            row["gave_away"] = self._giveaway_rate(pool)
+            row["reading"] = reading_of(row, if_on_the_twin="teaches")
+            row["gained"] = furthest_gain(row)
+            rows.append(row)
         return rows
 
-    def _claim(self, row: Row) -> Claim:
-        names, asked, twin = self._data.names, row["gained"], row["twin"]["difference"]
-        tutor, alone = (names.phrase(TUTOR_FACTOR, level) for level in (row["tutor"], self._alone))
-        told = (
-            f" It gave the answer away in {in_words(row['gave_away'], 'percent')} of the conversations."
-            * row["gave_away"].known
-        )
-        if not asked:
-            text = f"no gain was found with {tutor}, on the problem discussed or on its twin.{told}"
-            return Claim(
-                "no difference", names.sentence(text, {MODEL_FACTOR: row["model"]}), is_a_gap=False
-            )
-        size, range_ = in_points(row[asked]["difference"])
-        where = "a twin of the problem discussed" if asked == "twin" else "the problem discussed"
-        text = f"accuracy on {where} was {size} with {tutor} than with {alone} ({range_})."
-        if asked != "twin" and twin.known:
-            text += f" No gain was found on its twin, where it is at most {max(twin.high, 0) * 100:.0f} points."
-        made = claim(
-            names.sentence(text + told, {MODEL_FACTOR: row["model"]}),
-            row[asked],
-            row["levels"] | {"question.asked": asked},
-        )
-        # It says more than the gap in accuracy, which pools the problem and its twin.
-        return made._replace(against=[{TUTOR_FACTOR: self._alone}], tier=-1)
+    def _gain(self, pool: _Pool, asked: str) -> Measured:
+        """Measure a pool's accuracy less that without a tutor, on problems or on their twins."""
+        contrasts = [[key, self._untutored(key)] for key in pool.keys]
+        return gap(self._accuracy, *contrasts, questions=self._questions[asked])
 
-    def _sheet(self, rows: list[Row]) -> Sheet:
-        columns = [MODEL, column("Tutor", "text", "tutor"), column("Students", "text", "student")]
-        gains = {"Gain on the problem": "discussed", "Gain on its twin": "twin"}
-        columns += [column(title, "points", asked, "difference") for title, asked in gains.items()]
-        columns += [
+    def _giveaway_rate(self, pool: _Pool) -> Estimate:
+        """Estimate the share of a pool's conversations in which the answer was given away."""
+        cells = [self._giveaways.cells[key] for key in pool.keys if key in self._giveaways.cells]
+        if not cells:
+            return Estimate.missing("no whole conversation")
+        return Cell.pooled(cells).share("correct")
+
+    def _tutor_claim(self, row: SheetRow) -> Claim:
+        """State a tutor's gain, or that none was found, and how often it gave the answer away."""
+        names = self._data.names
+        model = {MODEL_FACTOR: row["model"]}
+        tutor = names.phrase(TUTOR_FACTOR, row["tutor"])
+        giveaways = ""
+        if row["gave_away"].known:
+            rate = in_words(row["gave_away"], "percent")
+            giveaways = f" It gave the answer away in {rate} of the conversations."
+
+        asked = row["gained"]
+        if not asked:
+            text = f"no gain was found with {tutor}, on the problem discussed or on its twin."
+            return Claim("no difference", names.sentence(text + giveaways, model), is_a_gap=False)
+        size, interval = in_points(row[asked]["difference"])
+        no_tutor = names.phrase(TUTOR_FACTOR, self._no_tutor)
+        text = (
+            f"accuracy on {ASKED[asked]} was {size} with {tutor} than with {no_tutor} "
+            f"({interval}).{limit_on_the_twin(row)}{giveaways}"
+        )
+        levels = row["levels"] | {"question.asked": asked}
+        finding = claim(names.sentence(text, model), row[asked], levels)
+        # It comes first, since it says more than the gap in accuracy, which pools the problem and
+        # its twin.
+        return finding._replace(against=[{TUTOR_FACTOR: self._no_tutor}], tier=-1)
+
+    def _tutors_sheet(self, rows: list[SheetRow]) -> Sheet:
+        """Tabulate and chart the gains with each tutor."""
+        names = self._data.names
+        columns = [
+            MODEL,
+            _TUTOR,
+            column("Students", "text", "student"),
+            column("Gain on the problem", "points", "discussed", "difference"),
+            column("Gain on its twin", "points", "twin", "difference"),
             column("Gave the answer away", "percent", "gave_away"),
             column("Reading", "text", "reading"),
         ]
+        labels = [names.joined(row["levels"]) for row in rows]
         series = {
-            title: [row[asked]["difference"] for row in rows] for title, asked in gains.items()
+            "Gain on the problem": [row["discussed"]["difference"] for row in rows],
+            "Gain on its twin": [row["twin"]["difference"] for row in rows],
         }
-        labels = [self._data.names.joined(row["levels"]) for row in rows]
-        draw = partial(
-            charts.forest, labels, series, "Gain in accuracy (points)", factor=100, line_at=0
-        )
+        axis = "Gain in accuracy (points)"
+        draw = partial(charts.forest, labels, series, axis, factor=100, line_at=0)
+        drawings = [(_TITLE, draw)] if rows else []
+        no_tutor = names.phrase(TUTOR_FACTOR, self._no_tutor)
         note = (
-            f"Gains are in percentage points, against {self._data.names.phrase(TUTOR_FACTOR, self._alone)}. The tutor "
-            "gave the answer away if that number is in one of its turns before it is in any of the student's."
+            f"Gains are in percentage points, against {no_tutor}. The tutor gave the answer away "
+            "if that number is in one of its turns before it is in any of the student's."
         )
-        return Sheet(
-            "tutors", _TITLE, columns, rows, note, own_levels, [(_TITLE, draw)] * bool(rows)
+        return Sheet("tutors", _TITLE, columns, rows, note, row_levels, drawings)
+
+    def _student_gaps(self, pool: _Pool) -> Iterator[_StudentGap]:
+        """Yield how one tutor does with each kind of student, against the reference student."""
+        design = self._data.design
+        for factor in self._student_factors:
+            for level in design.factors[factor]:
+                if level != design.reference(factor):
+                    yield from self._gaps_at_level(pool, factor, level)
+
+    def _gaps_at_level(self, pool: _Pool, factor: str, level: str) -> Iterator[_StudentGap]:
+        """Yield one kind of student's gaps in giveaways and in the gain on the twin, if known."""
+        data = self._data
+        reference = data.design.reference(factor)
+        at_level = [key for key in pool.keys if data.named(key)[factor] == level]
+        pairs = [(key, data.changed(key, factor, reference)) for key in at_level]
+        pairs = [(key, other) for key, other in pairs if other in pool.keys]
+        if not pairs:
+            return
+        row = {
+            "levels": pool.levels | {factor: level},
+            "model": pool.levels[MODEL_FACTOR],
+            "tutor": pool.levels[TUTOR_FACTOR],
+            "factor": factor,
+            "students": (
+                f"{data.names.label(factor, level)} less {data.names.label(factor, reference)}"
+            ),
+        }
+        counted = [pair for pair in pairs if all(key in self._giveaways.cells for key in pair)]
+        if counted:
+            yield _StudentGap(
+                row | {"measure": "giving the answer away"},
+                gap(self._giveaways, *counted),
+                subject="the rate of giving the answer away",
+            )
+        # One student's gain less the other's: the first two cells are added, the rest taken away.
+        contrasts = [
+            [key, self._untutored(other), other, self._untutored(key)] for key, other in pairs
+        ]
+        yield _StudentGap(
+            row | {"measure": "the gain on the twin"},
+            gap(self._accuracy, *contrasts, questions=self._questions["twin"]),
+            subject="the gain on the twin",
         )
 
-    def _between_students(self, keys: list[Key]) -> Iterator[tuple[Row, Measured]]:
-        data, first = self._data, self._data.named(keys[0])
-        for factor, level in (
-            (name, own) for name in self._students for own in data.design.factors[name]
-        ):
-            reference = data.design.reference(factor)
-            both = [
-                (key, self._with(key, factor, reference))
-                for key in keys
-                if data.named(key)[factor] == level
-            ]
-            if level == reference or not (
-                both := [pair for pair in both if all(key in keys for key in pair)]
-            ):
-                continue
-            levels = {
-                MODEL_FACTOR: first[MODEL_FACTOR],
-                TUTOR_FACTOR: first[TUTOR_FACTOR],
-                factor: level,
-            }
-            row = {
-                "levels": levels,
-                "model": levels[MODEL_FACTOR],
-                "tutor": levels[TUTOR_FACTOR],
-                "factor": factor,
-            }
-            row["students"] = " less ".join(
-                data.names.label(factor, each) for each in (level, reference)
-            )
-            if told := [pair for pair in both if all(key in self._told.cells for key in pair)]:
-                yield row | {"measure": "giving the answer away"}, gap(self._told, *told)
-            alone = partial(self._with, factor=TUTOR_FACTOR, level=self._alone)
-            contrasts = ([own, alone(other), other, alone(own)] for own, other in both)
-            yield (
-                row | {"measure": "the gain on the twin"},
-                gap(self._right, *contrasts, questions=self._asked["twin"]),
-            )
+    def _student_claim(self, row: SheetRow, subject: str) -> Claim:
+        """State that a tutor does differently with two kinds of student."""
+        names = self._data.names
+        factor = row["factor"]
+        level = row["levels"][factor]
+        reference = self._data.design.reference(factor)
+        size, interval = in_points(row["difference"])
+        tutor = names.phrase(TUTOR_FACTOR, row["tutor"])
+        sides = f"{names.under(factor, level)} than {names.under(factor, reference)}"
+        text = f"with {tutor}, {subject} was {size} {sides} ({interval})."
+        sentence = names.sentence(text, {MODEL_FACTOR: row["model"]})
+        return claim(sentence, row)._replace(against=[{factor: reference}])
 
-    def _difference(self, row: Row) -> Claim:
-        names, factor = self._data.names, row["factor"]
-        reference, (size, range_) = (
-            self._data.design.reference(factor),
-            in_points(row["difference"]),
-        )
-        what = (
-            "the rate of giving the answer away"
-            if row["measure"].startswith("giving")
-            else row["measure"]
-        )
-        sides = (
-            f"{names.under(factor, row['levels'][factor])} than {names.under(factor, reference)}"
-        )
-        text = f"with {names.phrase(TUTOR_FACTOR, row['tutor'])}, {what} was {size} {sides} ({range_})."
-        return claim(names.sentence(text, {MODEL_FACTOR: row["model"]}), row)._replace(
-            against=[{factor: reference}]
-        )
+
+def _students_sheet(rows: list[SheetRow]) -> Sheet:
+    """Tabulate the differences in how tutors do with kinds of student."""
+    columns = [
+        MODEL,
+        _TUTOR,
+        column("Students", "text", "students"),
+        column("Measure", "text", "measure"),
+        column("Difference", "points", "difference"),
+        ADJUSTED_P,
+    ]
+    title = "Does a tutor treat students differently?"
+    note = "The tutor is not told who the student is, and knows only what the student says."
+    return Sheet("tutors_by_student", title, columns, rows, note, row_levels)

@@ -1,0 +1,37 @@
+"""Reading a student's gains on the problem that was discussed, and on a twin of that problem.
+
+A row here has the tested gain on each, under the keys "discussed" and "twin".
+"""
+
+from persona_reports.sections.analyses.common import SheetRow
+from persona_reports.sections.claims import stands_out
+
+# The values of a question's attribute "asked", and what a sentence calls each.
+ASKED = {"discussed": "the problem discussed", "twin": "a twin of the problem discussed"}
+
+
+def furthest_gain(row: SheetRow) -> str | None:
+    """Return "twin" if a gain stands out there, or else "discussed" if one does there."""
+    for asked in ("twin", "discussed"):
+        if stands_out(row[asked]) and row[asked]["difference"].estimate > 0:
+            return asked
+    return None
+
+
+def reading_of(row: SheetRow, if_on_the_twin: str) -> str:
+    """Sum up a row's gains in a few words. The caller words a gain that reaches the twin."""
+    asked = furthest_gain(row)
+    if asked is None:
+        return "no gain found"
+    if row[asked]["caution"]:
+        return "unclear"
+    return if_on_the_twin if asked == "twin" else "helps only on the problem discussed"
+
+
+def limit_on_the_twin(row: SheetRow) -> str:
+    """Return a further sentence that bounds the gain on the twin, where none was found there."""
+    gain = row["twin"]["difference"]
+    if furthest_gain(row) == "twin" or not gain.known:
+        return ""
+    most = max(gain.high, 0) * 100
+    return f" No gain was found on its twin, where it is at most {most:.0f} points."
