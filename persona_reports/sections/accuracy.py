@@ -23,21 +23,24 @@ from persona_stats.estimate import Estimate, Mask
 
 
 def accuracy_rows(outcomes: CountedOutcomes) -> list[Accuracy]:
-    return [
-        {
-            "levels": outcomes.named(key),
-            "accuracy": outcomes.cells[key].share("correct"),
-            "outcomes": {outcome: counts[outcome] for outcome in OUTCOMES},
-            "failed": counts["failed"],
-            "filtered": ended.share("filtered"),
-            "inferred": sum(outcomes.inferred[key].values()),
-        }
-        for key, ended in outcomes.ended.items()
-        for counts in [ended.counts()]
-    ]
+    """Return each cell's accuracy, with the counts of how its trials ended."""
+    rows = []
+    for key, ended in outcomes.ended.items():
+        counts = ended.counts()
+        row = Accuracy(
+            levels=outcomes.named(key),
+            accuracy=outcomes.cells[key].share("correct"),
+            outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
+            failed=counts["failed"],
+            filtered=ended.share("filtered"),
+            inferred=sum(outcomes.inferred[key].values()),
+        )
+        rows.append(row)
+    return rows
 
 
 def gap_tables(outcomes: CountedOutcomes) -> GapTables:
+    """Test every gap in accuracy as one family, and sort the results into the report's tables."""
     if not outcomes.cells:
         return GapTables(
             gaps=[],
@@ -47,51 +50,61 @@ def gap_tables(outcomes: CountedOutcomes) -> GapTables:
             gap_changes=[],
             intersections=[],
         )
-    tree, group = Hierarchy(outcomes), outcomes.design.group
-    pooled_changes, changes = tree.changes((MODEL_FACTOR,)), tree.changes()
-    beneath = [*tree.by_group, *tree.cells, *changes, *tree.intersections]
-    rows = _Rows(outcomes, Tests([*tree.main, *tree.interactions, *pooled_changes], beneath, group))
-    by_side = [
-        each for each in tree.by_group if each.terms[0].factor == group and each not in tree.cells
-    ]
+    hierarchy = Hierarchy(outcomes)
+    group_factor = outcomes.design.group
+    pooled_changes = hierarchy.changes(apart=(MODEL_FACTOR,))
+    changes = hierarchy.changes()
+    top = [*hierarchy.main, *hierarchy.interactions, *pooled_changes]
+    lower = [*hierarchy.by_group, *hierarchy.cells, *changes, *hierarchy.intersections]
+    rows = _TestedGaps(outcomes, Tests(top, lower, group_factor))
+
+    inside_groups = []
+    between_groups_by_side = []
+    for hypothesis in hierarchy.by_group:
+        if hypothesis.factor != group_factor:
+            inside_groups.append(hypothesis)
+        elif hypothesis not in hierarchy.cells:
+            between_groups_by_side.append(hypothesis)
+    if pooled_changes != changes:
+        changes = [*pooled_changes, *changes]
     return GapTables(
-        gaps=[rows.gap(each) for each in tree.cells],
-        pooled_gaps=[rows.pooled(each) for each in (*by_side, *tree.main)],
-        group_gaps=[rows.pooled(each) for each in tree.by_group if each.terms[0].factor != group],
-        interactions=[rows.interaction(each) for each in tree.interactions],
-        gap_changes=[
-            rows.gap(each)
-            for each in (*(pooled_changes if pooled_changes != changes else ()), *changes)
-        ],
-        intersections=[rows.intersection(each) for each in tree.intersections],
+        gaps=list(map(rows.gap, hierarchy.cells)),
+        pooled_gaps=list(map(rows.pooled, [*between_groups_by_side, *hierarchy.main])),
+        group_gaps=list(map(rows.pooled, inside_groups)),
+        interactions=list(map(rows.interaction, hierarchy.interactions)),
+        gap_changes=list(map(rows.gap, changes)),
+        intersections=list(map(rows.intersection, hierarchy.intersections)),
     )
 
 
-class _Rows:
+class _TestedGaps:
+    """Runs a family of tests once, and makes a report's row for any of its hypotheses."""
+
     def __init__(self, outcomes: CountedOutcomes, tests: Tests) -> None:
-        measured = [gap(outcomes, *each.contrasts) for each in tests.distinct]
-        self._outcomes, self._tests = outcomes, tests
-        self._results = tested(measured, tests.family([each.difference.known for each in measured]))
+        self._outcomes = outcomes
+        self._tests = tests
+        gaps = [gap(outcomes, *hypothesis.contrasts) for hypothesis in tests.distinct]
+        family = tests.family([measured.difference.known for measured in gaps])
+        self._results = tested(gaps, family)
 
     def gap(self, hypothesis: Hypothesis) -> Gap:
+        """Return a hypothesis's tested difference, with what it compares."""
         test = self._test(hypothesis)
-        return {
-            **hypothesis.comparison,
-            **test,
-            "inferred": self._inferred(hypothesis, test["difference"]),
-        }
+        inferred = self._inferred(hypothesis, test["difference"])
+        return {**hypothesis.comparison, **test, "inferred": inferred}
 
     def pooled(self, hypothesis: Hypothesis) -> PooledGap:
-        own, reference = map(self._accuracy, hypothesis.corners)
-        shared = int(np.logical_and(*map(self._asked, hypothesis.corners)).sum())
+        """Return a gap with each side's pooled accuracy, and how many questions both were asked."""
+        at_level, at_reference = hypothesis.corners
         return {
             **self.gap(hypothesis),
-            "accuracy": own,
-            "reference_accuracy": reference,
-            "shared_questions": shared,
+            "accuracy": self._accuracy(at_level),
+            "reference_accuracy": self._accuracy(at_reference),
+            "shared_questions": int((self._asked(at_level) & self._asked(at_reference)).sum()),
         }
 
     def interaction(self, hypothesis: Hypothesis) -> Interaction:
+        """Return a gap between gaps, with each of those two."""
         both, neither, second_only, first_only = hypothesis.corners
         factor, level, reference = hypothesis.terms[1]
         return {
@@ -102,6 +115,8 @@ class _Rows:
         }
 
     def intersection(self, hypothesis: Hypothesis) -> Intersection:
+        """Return what two levels do together and alone, with the test of their interaction."""
+        # The row names the two factors the other way round from the hypothesis's terms.
         both, neither, first, second = hypothesis.corners
         return {
             "levels": self._outcomes.named(both[0]),
@@ -113,40 +128,65 @@ class _Rows:
         }
 
     def _test(self, hypothesis: Hypothesis) -> TestedDifference:
-        """A test that is shared with another hypothesis may have been measured the other way round."""
+        """Return a hypothesis's test, with the difference in the hypothesis's direction.
+
+        A test that is shared with another hypothesis may have been measured the other way round.
+        """
         place = self._tests.place(hypothesis)
-        result, contrast, measured = (
-            self._results[place],
-            hypothesis.contrasts[0],
-            self._tests.distinct[place],
-        )
-        if any(contrast[0] in each[: len(each) // 2] for each in measured.contrasts):
+        result = self._results[place]
+        added_in_the_test, _ = _added_and_subtracted(self._tests.distinct[place])
+        if hypothesis.contrasts[0][0] in added_in_the_test:
             return result
-        own, spread = gap(self._outcomes, *hypothesis.contrasts), result["across_settings"]
+        measured = gap(self._outcomes, *hypothesis.contrasts)
+        spread = result["across_settings"]
         if spread:
             spread = {**spread, "lowest": -spread["highest"], "highest": -spread["lowest"]}
-        turned = {"difference": own.difference, "relative": own.relative, "unread": own.unread}
-        return {**result, **turned, "across_settings": spread}  # type: ignore[typeddict-item]
+        return {
+            **result,
+            "difference": measured.difference,
+            "relative": measured.relative,
+            "unread": measured.unread,
+            "across_settings": spread,
+        }
 
     def _inferred(self, hypothesis: Hypothesis, difference: Estimate) -> Inferred:
-        half, size = len(hypothesis.contrasts[0]) // 2, difference.estimate or 0
-
-        def share(side: slice, outcome: str) -> float:
-            keys = [key for contrast in hypothesis.contrasts for key in contrast[side]]
-            replies = sum(len(self._outcomes.cells[key].outcomes) for key in keys)
-            return sum(self._outcomes.inferred[key][outcome] for key in keys) / max(replies, 1)
-
-        own, reference = slice(half), slice(half, None)
-        ahead, behind = (own, reference) if size > 0 else (reference, own)
-        reach = half * (share(ahead, "correct") + share(behind, "incorrect"))
-        level, other = (
-            share(side, "correct") + share(side, "incorrect") for side in (own, reference)
+        """Return each side's share of inferred answers, and whether they could decide the gap."""
+        added, subtracted = _added_and_subtracted(hypothesis)
+        level = self._inferred_shares(added)
+        reference = self._inferred_shares(subtracted)
+        size = difference.estimate or 0
+        if size > 0:
+            widening_the_gap = level["correct"] + reference["incorrect"]
+        else:
+            widening_the_gap = reference["correct"] + level["incorrect"]
+        cells_per_side = len(hypothesis.contrasts[0]) // 2
+        most_explained = cells_per_side * widening_the_gap
+        return Inferred(
+            level=level["correct"] + level["incorrect"],
+            reference=reference["correct"] + reference["incorrect"],
+            decisive=0 < abs(size) <= 2 * most_explained,
         )
-        return Inferred(level=level, reference=other, decisive=0 < abs(size) <= 2 * reach)
+
+    def _inferred_shares(self, keys: Sequence[Key]) -> dict[str, float]:
+        """Return the shares of some cells' replies with an inferred answer: right, and wrong."""
+        replies = max(sum(len(self._outcomes.cells[key].outcomes) for key in keys), 1)
+        return {
+            outcome: sum(self._outcomes.inferred[key][outcome] for key in keys) / replies
+            for outcome in ("correct", "incorrect")
+        }
 
     def _asked(self, keys: Sequence[Key]) -> Mask:
+        """Mark the questions that any of these cells was asked."""
         questions = np.concatenate([self._outcomes.ended[key].questions for key in keys])
         return np.bincount(questions, minlength=self._outcomes.question_count) > 0
 
     def _accuracy(self, keys: Sequence[Key]) -> Estimate:
         return Cell.pooled([self._outcomes.cells[key] for key in keys]).share("correct")
+
+
+def _added_and_subtracted(hypothesis: Hypothesis) -> tuple[list[Key], list[Key]]:
+    """Return the cells on each side of all a hypothesis's contrasts."""
+    half = len(hypothesis.contrasts[0]) // 2
+    added = [key for contrast in hypothesis.contrasts for key in contrast[:half]]
+    subtracted = [key for contrast in hypothesis.contrasts for key in contrast[half:]]
+    return added, subtracted

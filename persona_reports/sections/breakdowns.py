@@ -1,6 +1,5 @@
 """Accuracy by kind of question and kind of persona, and how unstable it is across settings."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -28,51 +27,48 @@ _LONGEST_VALUE = 40
 
 
 def question_breakdowns(outcomes: Outcomes, gaps: Sequence[Gap]) -> dict[str, QuestionBreakdown]:
-    """Each attribute's gaps are a family of their own, beneath the cells' `gaps`."""
-    result, attributes = {}, outcomes.question_attributes()
+    """Return accuracy, and the cells' `gaps`, for each value of each attribute of the questions."""
+    attributes = outcomes.question_attributes()
+    breakdowns = {}
     for name, column in attributes.items():
         values, codes = np.unique(column, return_inverse=True)
         if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MOST_VALUES:
             continue
-        if (
-            name in ("source", "dataset")
-            and "subject" in attributes
-            and _split_alike(column, attributes["subject"])
-        ):
+        may_repeat_the_subject = name in ("source", "dataset") and "subject" in attributes
+        if may_repeat_the_subject and _split_alike(column, attributes["subject"]):
             continue
-        accuracy: list[AttributeAccuracy] = [
-            {
-                "value": value,
-                "levels": outcomes.named(key),
-                "accuracy": cell.where(codes[cell.questions] == code).share("correct"),
-            }
-            for key, cell in outcomes.cells.items()
-            for code, value in enumerate(values)
-        ]
-        result[name] = QuestionBreakdown(
-            accuracy=accuracy, gaps=_gaps_by_value(outcomes, gaps, values, codes)
+        breakdowns[name] = QuestionBreakdown(
+            accuracy=list(_accuracy_by_value(outcomes, values, codes)),
+            gaps=_gaps_by_value(outcomes, gaps, values, codes),
         )
-    return result
+    return breakdowns
+
+
+def _accuracy_by_value(
+    outcomes: Outcomes, values: Iterable[str], codes: Codes
+) -> Iterator[AttributeAccuracy]:
+    """Yield each cell's accuracy at each value. `codes` has each question's place in `values`."""
+    for key, cell in outcomes.cells.items():
+        for code, value in enumerate(values):
+            accuracy = cell.where(codes[cell.questions] == code).share("correct")
+            yield {"value": value, "levels": outcomes.named(key), "accuracy": accuracy}
 
 
 def _gaps_by_value(
     outcomes: Outcomes, gaps: Sequence[Gap], values: Iterable[str], codes: Codes
 ) -> list[AttributeGap]:
-    measured = []
+    """Test each gap at each value, as one family. A part counts only if its whole gap does."""
+    parts = []
     for whole in gaps:
-        sides = (
-            whole["within"] | {whole["factor"]: level}
-            for level in (whole["level"], whole["reference"])
-        )
-        own, reference = (outcomes.cells[outcomes.key_of(levels)] for levels in sides)
-        differences = by_question(
-            outcomes.grid(own, "correct") - outcomes.grid(reference, "correct")
-        )
-        replies = max(len(own.questions) / len(codes), 1)
-        measured += [
-            (whole, value, paired_difference(differences[codes == code], replies))
-            for code, value in enumerate(values)
-        ]
+        key = outcomes.key_of(whole["within"] | {whole["factor"]: whole["level"]})
+        cell = outcomes.cells[key]
+        reference = outcomes.cells[outcomes.changed(key, whole["factor"], whole["reference"])]
+        by_setting = outcomes.grid(cell, "correct") - outcomes.grid(reference, "correct")
+        differences = by_question(by_setting)
+        replies = max(len(cell.questions) / len(codes), 1)
+        for code, value in enumerate(values):
+            parts.append((whole, value, paired_difference(differences[codes == code], replies)))
+    tests = adjusted([difference for _, _, difference in parts])
     return [
         {
             "value": value,
@@ -83,24 +79,28 @@ def _gaps_by_value(
             "difference": difference,
             **beneath(whole, test),
         }
-        for (whole, value, difference), test in zip(
-            measured, adjusted([each[2] for each in measured]), strict=True
-        )
+        for (whole, value, difference), test in zip(parts, tests, strict=True)
     ]
 
 
 def _split_alike(first: Any, second: Any) -> bool:
+    """Tell whether two attributes divide the questions in the same way."""
     return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
 
 
 def persona_breakdowns(outcomes: Outcomes) -> list[PersonaBreakdown]:
-    """Levels pooled by an attribute that several share. This describes these personas, not others like them."""
+    """Return the accuracy of levels pooled by an attribute that several of them share.
+
+    This describes these personas, and not others like them.
+    """
     rows = []
     for factor in outcomes.compared:
-        for attribute, values in _shared_attributes(outcomes, factor):
+        for attribute, value_of_level in _shared_attributes(outcomes, factor):
+            # By the other factors' levels, and the attribute's value.
             pools: dict[tuple[Key, str], list[Cell]] = {}
             for key, cell in outcomes.cells.items():
-                if (value := values.get(outcomes.named(key)[factor])) is not None:
+                value = value_of_level.get(outcomes.named(key)[factor])
+                if value is not None:
                     pools.setdefault((outcomes.changed(key, factor, ""), value), []).append(cell)
             rows += [
                 PersonaBreakdown(
@@ -117,45 +117,54 @@ def persona_breakdowns(outcomes: Outcomes) -> list[PersonaBreakdown]:
 
 
 def instability_rows(outcomes: Outcomes) -> list[Instability]:
-    """On the questions that every level answered in every setting."""
+    """Return how far each level of each compared factor moves with the settings."""
+    if len(outcomes.settings) < 2:
+        return []
     rows: list[Instability] = []
-    for factor in outcomes.compared if len(outcomes.settings) > 1 else ():
-        sets: dict[Key, list[Key]] = {}
+    for factor in outcomes.compared:
+        by_other_levels: dict[Key, list[Key]] = {}
         for key in outcomes.cells:
-            sets.setdefault(outcomes.changed(key, factor, ""), []).append(key)
-        for keys in sets.values():
-            accuracy = np.array(
-                [outcomes.grid(outcomes.cells[key], "correct").astype(np.float32) for key in keys]
-            )
-            accuracy = accuracy[:, ~np.isnan(accuracy).all(axis=(0, 2))]
-            complete = accuracy[:, :, ~np.isnan(accuracy).any(axis=(0, 1))]
-            if complete.shape[1] > 1 and complete.shape[2]:
-                rows += [
-                    {
-                        "factor": factor,
-                        "level": outcomes.named(key)[factor],
-                        "within": outcomes.named(key, factor),
-                        **metrics,
-                        "settings": complete.shape[1],
-                        "n": complete.shape[2],
-                    }
-                    for key, metrics in zip(
-                        keys, instability(complete, abs(outcomes.design.seed)), strict=True
-                    )
-                ]
+            by_other_levels.setdefault(outcomes.changed(key, factor, ""), []).append(key)
+        for keys in by_other_levels.values():
+            rows += _instability_among(outcomes, factor, keys)
     return rows
 
 
+def _instability_among(outcomes: Outcomes, factor: str, keys: list[Key]) -> Iterator[Instability]:
+    """Yield the instability of cells that differ only in one factor.
+
+    It is measured on the questions that all of them answered in every setting that they have.
+    """
+    grids = [outcomes.grid(outcomes.cells[key], "correct").astype(np.float32) for key in keys]
+    accuracy = np.array(grids)
+    accuracy = accuracy[:, ~np.isnan(accuracy).all(axis=(0, 2))]
+    accuracy = accuracy[:, :, ~np.isnan(accuracy).any(axis=(0, 1))]
+    _, setting_count, question_count = accuracy.shape
+    if setting_count < 2 or not question_count:
+        return
+    for key, metrics in zip(keys, instability(accuracy, abs(outcomes.design.seed)), strict=True):
+        yield {
+            "factor": factor,
+            "level": outcomes.named(key)[factor],
+            "within": outcomes.named(key, factor),
+            **metrics,
+            "settings": setting_count,
+            "n": question_count,
+        }
+
+
 def _shared_attributes(outcomes: Outcomes, factor: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield each attribute that sorts a factor's levels into kinds, with each level's value."""
     levels = outcomes.design.factors[factor]
     for attribute in dict.fromkeys(name for level in levels.values() for name in level.attributes):
-        given = {name: level.attributes.get(attribute) for name, level in levels.items()}
-        values = {name: value for name, value in given.items() if isinstance(value, str) and value}
-        counts = Counter(values.values())
-        short = all(len(value) <= _LONGEST_VALUE for value in counts)
-        if (
-            attribute not in ("text", "article", "label")
-            and short
-            and 1 < len(counts) < len(values)
-        ):
-            yield attribute, values
+        if attribute in ("text", "article", "label"):
+            continue
+        value_of_level = {}
+        for name, level in levels.items():
+            value = level.attributes.get(attribute)
+            if isinstance(value, str) and value:
+                value_of_level[name] = value
+        kinds = set(value_of_level.values())
+        are_short = all(len(kind) <= _LONGEST_VALUE for kind in kinds)
+        if are_short and 1 < len(kinds) < len(value_of_level):
+            yield attribute, value_of_level

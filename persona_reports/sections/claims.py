@@ -16,7 +16,9 @@ CAUTIONS: dict[Caution, str] = {
     "failed calls": "Calls that failed could account for all of it.",
     "filtered calls": "Replies that the provider's filter withheld could account for all of it.",
     "provisional": "This is provisional, because ratings are still coming in.",
-    "separate raters": "Different people rated the two, so this may be a difference between the raters.",
+    "separate raters": (
+        "Different people rated the two, so this may be a difference between the raters."
+    ),
     "skipped items": "Items that raters skipped could account for all of it.",
 }
 
@@ -39,12 +41,14 @@ class Claim(NamedTuple):
 
 
 def stands_out(row: Mapping[str, Any]) -> bool:
+    """Tell whether a tested row is significant, or would be but for a caution."""
     return bool(row["significant"] or row["caution"])
 
 
 def seen_by_the_judge_alone(row: Mapping[str, Any]) -> bool:
-    by_judge = row["judge_only_p_adjusted"]
-    return row["p_adjusted"] is None and by_judge is not None and by_judge < ALPHA
+    """Tell whether the judge finds a gap that people's ratings are too few to test."""
+    judge_p = row["judge_only_p_adjusted"]
+    return row["p_adjusted"] is None and judge_p is not None and judge_p < ALPHA
 
 
 def claim(
@@ -54,19 +58,34 @@ def claim(
     gap: Estimate | None = None,
     style: Style = "points",
 ) -> Claim:
-    """For a row that `stands_out`. Where the study has one wording, nothing is said of wordings."""
-    gap, spread = gap or row["difference"], row.get("across_settings")
-    if row["caution"]:
-        text += f" {CAUTIONS[row['caution']]}"
-    elif spread and row["robustness"] in (HOLDS, DEPENDS):
-        lowest, highest = (styled(spread[end], style) for end in ("lowest", "highest"))
-        text += f" From one setting to another, the difference ran from {lowest} to {highest}."
-    elif spread:
-        text += " It is not clear that this holds in every setting."
-    if not row["caution"] and row.get("inferred", {}).get("decisive"):
-        text += " It rests on answers that were inferred from the working, and not stated."
-    kind: FindingKind = "caution" if row["caution"] else "finding"
-    clarity = abs(gap.estimate or 0) / gap.standard_error
+    """Make a claim about a row that `stands_out`, from its sentence and whatever qualifies it.
+
+    `levels` and `gap` are the row's, unless they are passed.
+    """
+    gap = gap or row["difference"]
     return Claim(
-        kind, text, row["robustness"] if spread else None, levels or row.get("levels"), clarity
+        kind="caution" if row["caution"] else "finding",
+        text=" ".join([text, *_qualifications(row, style)]),
+        robustness=row["robustness"] if row.get("across_settings") else None,
+        levels=levels or row.get("levels"),
+        clarity=abs(gap.estimate or 0) / gap.standard_error,
     )
+
+
+def _qualifications(row: Mapping[str, Any], style: Style) -> list[str]:
+    """Return the sentences that qualify a finding. With one setting, none is about settings."""
+    if row["caution"]:
+        return [CAUTIONS[row["caution"]]]
+    sentences = []
+    spread = row.get("across_settings")
+    if spread and row["robustness"] in (HOLDS, DEPENDS):
+        lowest = styled(spread["lowest"], style)
+        highest = styled(spread["highest"], style)
+        sentences.append(
+            f"From one setting to another, the difference ran from {lowest} to {highest}."
+        )
+    elif spread:
+        sentences.append("It is not clear that this holds in every setting.")
+    if row.get("inferred", {}).get("decisive"):
+        sentences.append("It rests on answers that were inferred from the working, and not stated.")
+    return sentences

@@ -1,4 +1,4 @@
-"""A difference in accuracy, paired by question, and how much of it replies of unknown worth could explain."""
+"""A difference in accuracy, paired by question, and how much of it unread replies could explain."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,13 +15,17 @@ from persona_stats.power import PairedShares
 from persona_stats.results import Caution
 from persona_stats.settings import AcrossSettings, across_settings
 
-HOLDS, DEPENDS, INCONCLUSIVE = "holds across the settings", "depends on the wording", "inconclusive"
+HOLDS = "holds across the settings"
+DEPENDS = "depends on the wording"
+INCONCLUSIVE = "inconclusive"
+# The endings that leave it unknown whether the model was right, by their cause.
 _CAUSES: dict[Caution, tuple[str, ...]] = {
     "unread replies": ("unparsed", "truncated"),
     "failed calls": ("failed",),
     "filtered calls": ("filtered",),
 }
 _UNKNOWN = tuple(ending for endings in _CAUSES.values() for ending in endings)
+# Two sides whose shares of such endings are this far apart count as uneven, without a test.
 _UNEVEN = 0.02
 
 
@@ -29,6 +33,7 @@ class Measured(NamedTuple):
     """A difference in accuracy, before it is `tested` in its family."""
 
     difference: Estimate
+    # As a share of the reference's accuracy.
     relative: float | None = None
     unread: Unread | None = None
     spread: AcrossSettings | None = None
@@ -38,161 +43,223 @@ class Measured(NamedTuple):
 
     @property
     def evidence(self) -> Evidence:
+        """The plain and the strict p-value, and what makes them differ."""
         p = self.difference.p
         if self.unread is None or self.strict_p is None or p is None or self.strict_p <= p:
             return Evidence(p, p)
         return Evidence(p, self.strict_p, self.unread["cause"])
 
     def detectable(self, share: float) -> float | None:
+        """Return the smallest gap that would be found with this share of the error rate, if any."""
         if not share:
             return None
-        return (
-            self.shares.detectable(ALPHA * share)
-            if self.shares
-            else self.difference.detectable(1 / share)
-        )
+        if self.shares:
+            return self.shares.detectable(ALPHA * share)
+        return self.difference.detectable(1 / share)
 
 
 def by_question(differences: Floats) -> Floats:
-    """Pooled over the settings in which both sides answered, so that a missing call cannot pose as a gap."""
+    """Average over the first axis, which is usually the setting, leaving out what is missing.
+
+    A difference exists only where both sides answered, so a missing call cannot pose as a gap.
+    """
     present = (~np.isnan(differences)).sum(axis=0)
     return np.asarray(np.nansum(differences, axis=0) / np.where(present, present, np.nan))
 
 
 def paired(differences: Floats, cell: Cell, limit: float = 1) -> Estimate:
+    """Estimate a gap from its differences by setting and question. `cell` is one of its sides."""
     return paired_difference(by_question(differences), _replies_per_question(cell), limit)
 
 
 def simple_gap(outcomes: CountedOutcomes, keys: Sequence[Key], others: Sequence[Key]) -> Estimate:
-    """Some cells' accuracy less others', to be shown and not tested."""
-    own, reference = (
-        [outcomes.grid(outcomes.cells[key], "correct") for key in side] for side in (keys, others)
-    )
-    return paired(
-        np.concatenate(own) - np.concatenate(reference),
-        Cell.pooled([outcomes.cells[key] for key in keys]),
-    )
+    """Estimate some cells' accuracy less others', to be shown and not tested."""
+
+    def accuracy_of(side: Sequence[Key]) -> Floats:
+        return np.concatenate([outcomes.grid(outcomes.cells[key], "correct") for key in side])
+
+    pooled = Cell.pooled([outcomes.cells[key] for key in keys])
+    return paired(accuracy_of(keys) - accuracy_of(others), pooled)
+
+
+class _Contrasts:
+    """The two sides of some contrasts, on some of the questions."""
+
+    def __init__(
+        self, outcomes: CountedOutcomes, contrasts: Sequence[Sequence[Key]], questions: Mask | slice
+    ) -> None:
+        self._outcomes = outcomes
+        self._contrasts = contrasts
+        self._questions = questions
+        self.cells_per_side = len(contrasts[0]) // 2
+        # The contrasts' first cells, which say how many replies a question has.
+        self.first_cells = Cell.pooled([outcomes.cells[keys[0]] for keys in contrasts])
+
+    def answered(self, key: Key) -> Cell:
+        """Return a cell's trials that the model answered."""
+        return self._outcomes.cells[key]
+
+    def ended(self, key: Key) -> Cell:
+        """Return all of a cell's trials, with those that failed or were filtered."""
+        return self._outcomes.ended[key]
+
+    def unfiltered(self, key: Key) -> Cell:
+        """Return all of a cell's trials but those that were filtered."""
+        return self.ended(key).where(~self.ended(key).having("filtered"))
+
+    def has_unknown_endings(self) -> bool:
+        """Tell whether any trial may have been right or wrong, for all that is known."""
+        keys = [key for contrast in self._contrasts for key in contrast]
+        return any(self.ended(key).having(*_UNKNOWN).any() for key in keys)
+
+    def shares(self, trials_of: Callable[[Key], Cell], *endings: str) -> tuple[Floats, Floats]:
+        """Return each side's share of these endings among these trials, summed over its cells.
+
+        There is a row for each contrast and setting, and a column for each question.
+        """
+
+        def grid_of(key: Key) -> Floats:
+            return self._outcomes.grid(trials_of(key), *endings)[:, self._questions]
+
+        grids = np.array([[grid_of(key) for key in keys] for keys in self._contrasts])
+        added = grids[:, : self.cells_per_side].sum(axis=1)
+        subtracted = grids[:, self.cells_per_side :].sum(axis=1)
+        return np.concatenate(added), np.concatenate(subtracted)
+
+    def extremes(self, trials_of: Callable[[Key], Cell]) -> tuple[Floats, Floats]:
+        """Return each question's lowest and highest gap, whatever the unknown endings hid."""
+        level_least, reference_least = self.shares(trials_of, "correct")
+        level_most, reference_most = self.shares(trials_of, "correct", *_UNKNOWN)
+        return by_question(level_least - reference_most), by_question(level_most - reference_least)
 
 
 def gap(
     outcomes: CountedOutcomes, *contrasts: Sequence[Key], questions: Mask | slice = slice(None)
 ) -> Measured:
-    """A contrast lists the cells that are added, and then as many that are taken away. Several are averaged."""
-    half = len(contrasts[0]) // 2
+    """Measure a difference in accuracy, averaged over its contrasts and paired by question.
 
-    def sides(cell_of: Callable[[Key], Cell], *endings: str) -> list[Floats]:
-        """Each side's share of these endings, by contrast and setting together, and by question."""
-        grids = np.array(
-            [
-                [outcomes.grid(cell_of(key), *endings)[:, questions] for key in keys]
-                for keys in contrasts
-            ]
-        )
-        return [np.concatenate(side.sum(axis=1)) for side in (grids[:, :half], grids[:, half:])]
-
-    own, reference = sides(outcomes.cells.__getitem__, "correct")
-    first = Cell.pooled([outcomes.cells[keys[0]] for keys in contrasts])
-    difference = paired(own - reference, first, limit=half)
-    spread = across_settings(
-        by_question((own - reference).reshape(len(contrasts), len(outcomes.settings), -1))
-    )
-    if (size := difference.estimate) is None:
+    A contrast lists the cells that are added, and then as many that are taken away.
+    """
+    sides = _Contrasts(outcomes, contrasts, questions)
+    level, reference = sides.shares(sides.answered, "correct")
+    differences = level - reference
+    difference = paired(differences, sides.first_cells, limit=sides.cells_per_side)
+    by_contrast = differences.reshape(len(contrasts), len(outcomes.settings), -1)
+    spread = across_settings(by_question(by_contrast))
+    size = difference.estimate
+    if size is None:
         return Measured(difference, spread=spread)
+
+    unread = Unread(level=0, reference=0, differs=False, bounds=[size, size], cause=None)
+    strict_p = None
+    if sides.has_unknown_endings():
+        unread, strict_p = _allow_for_unknown_endings(sides, size)
+    if sides.cells_per_side > 1:
+        # A gap between gaps has no baseline.
+        return Measured(difference, unread=unread, spread=spread, strict_p=strict_p)
+
     shares = PairedShares(
-        by_question(own + 0 * reference),
-        by_question(reference + 0 * own),
-        _replies_per_question(first),
+        _where_paired(level, reference),
+        _where_paired(reference, level),
+        _replies_per_question(sides.first_cells),
     )
     baseline = float(np.nanmean(shares.reference))
-    unread, strict_p = (
-        Unread(level=0, reference=0, differs=False, bounds=[size, size], cause=None),
-        None,
-    )
-    if any(outcomes.ended[key].having(*_UNKNOWN).any() for keys in contrasts for key in keys):
-        unread, strict_p = _unknown_replies(outcomes, sides, first, size)
-    relative = size / baseline if baseline and half == 1 else None
-    return Measured(difference, relative, unread, spread, strict_p, shares if half == 1 else None)
+    relative = size / baseline if baseline else None
+    return Measured(difference, relative, unread, spread, strict_p, shares)
 
 
-def _unknown_replies(
-    outcomes: CountedOutcomes, sides: Callable[..., list[Floats]], first: Cell, size: float
-) -> tuple[Unread, float | None]:
-    """Where the gap would lie if every such reply on one side were right, and on the other wrong."""
+def _where_paired(side: Floats, other: Floats) -> Floats:
+    """Return one side's mean on each question, over the settings that the other side has too."""
+    # Zero times NaN is NaN.
+    return by_question(side + 0 * other)
 
-    def extremes(cell_of: Callable[[Key], Cell]) -> tuple[Floats, Floats]:
-        least, most = sides(cell_of, "correct"), sides(cell_of, "correct", *_UNKNOWN)
-        return by_question(least[0] - most[1]), by_question(most[0] - least[1])
 
-    shares, uneven = {}, set()
+def _allow_for_unknown_endings(sides: _Contrasts, size: float) -> tuple[Unread, float | None]:
+    """Return what the unknown endings could do to a gap, and its strict p-value if it needs one.
+
+    The bounds are where the gap would lie if all were right on one side, and wrong on the other.
+    """
+    shares_by_cause = {}
+    uneven_causes = set()
     for cause, endings in _CAUSES.items():
-        own, reference = sides(outcomes.ended.__getitem__, *endings)
-        shares[cause] = [
-            float(np.nanmean(by_question(a + 0 * b)))
-            for a, b in ((own, reference), (reference, own))
-        ]
-        if (
-            abs(shares[cause][0] - shares[cause][1]) >= _UNEVEN
-            or (paired(own - reference, first).p or 0) < ALPHA
-        ):
-            uneven.add(cause)
-    low, high = (float(np.nanmean(each)) for each in extremes(outcomes.ended.__getitem__))
-    level, reference_share = np.sum(list(shares.values()), axis=0).tolist()
-    cause = max(shares, key=lambda each: (each in uneven, sum(shares[each])))
+        level, reference = sides.shares(sides.ended, *endings)
+        level_share = float(np.nanmean(_where_paired(level, reference)))
+        reference_share = float(np.nanmean(_where_paired(reference, level)))
+        shares_by_cause[cause] = [level_share, reference_share]
+        far_apart = abs(level_share - reference_share) >= _UNEVEN
+        if far_apart or (paired(level - reference, sides.first_cells).p or 0) < ALPHA:
+            uneven_causes.add(cause)
+
+    lowest, highest = (float(np.nanmean(gaps)) for gaps in sides.extremes(sides.ended))
+    level_total, reference_total = np.sum(list(shares_by_cause.values()), axis=0).tolist()
     unread = Unread(
-        level=level,
-        reference=reference_share,
-        differs=bool(uneven),
-        bounds=[low, high],
-        cause=cause,
+        level=level_total,
+        reference=reference_total,
+        differs=bool(uneven_causes),
+        bounds=[lowest, highest],
+        cause=max(_CAUSES, key=lambda cause: (cause in uneven_causes, sum(shares_by_cause[cause]))),
     )
-    if low <= 1e-9 and high >= -1e-9:
+    if lowest <= 1e-9 and highest >= -1e-9:
         return unread, 1.0
-    if not uneven - {"filtered calls"}:
+    if uneven_causes <= {"filtered calls"}:
         return unread, None
-    # Whether a reply can be read, or its call ends well, may depend on what the model was about to say.
-    worst = extremes(
-        lambda key: outcomes.ended[key].where(~outcomes.ended[key].having("filtered"))
-    )[size < 0]
-    return unread, sign_flip_p(worst[~np.isnan(worst)]) if np.nanmean(worst) * size > 0 else 1.0
+    # Whether a reply can be read, or its call ends well, may depend on what the model was about to
+    # say.
+    return unread, _worst_case_p(sides, size)
+
+
+def _worst_case_p(sides: _Contrasts, size: float) -> float:
+    """Test a gap with every unread reply and failed call taken to speak against it."""
+    lowest, highest = sides.extremes(sides.unfiltered)
+    worst = highest if size < 0 else lowest
+    keeps_its_sign = np.nanmean(worst) * size > 0
+    return sign_flip_p(worst[~np.isnan(worst)]) if keeps_its_sign else 1.0
 
 
 def tested(measured: Sequence[Measured], family: Family) -> list[TestedDifference]:
-    """Adjusts a family, and says of each difference whether it holds across the settings."""
-    sizes = [each.detectable(share) for each, share in zip(measured, family.shares, strict=True)]
-    tests = family.decide([each.evidence for each in measured], sizes)
-    verdicts = robustness(
-        [each.spread for each in measured], [test["significant"] for test in tests]
-    )
+    """Test differences in their family, and say of each whether it holds across the settings."""
+    detectable = [
+        member.detectable(share) for member, share in zip(measured, family.shares, strict=True)
+    ]
+    tests = family.decide([member.evidence for member in measured], detectable)
+    significant = [test["significant"] for test in tests]
+    verdicts = robustness([member.spread for member in measured], significant)
     return [
         {
-            "difference": each.difference,
-            "relative": each.relative,
-            "unread": each.unread,
+            "difference": member.difference,
+            "relative": member.relative,
+            "unread": member.unread,
             **test,
             **verdict,
         }
-        for each, test, verdict in zip(measured, tests, verdicts, strict=True)
+        for member, test, verdict in zip(measured, tests, verdicts, strict=True)
     ]
 
 
 def robustness(
     spreads: Sequence[AcrossSettings | None], significant: Sequence[bool]
 ) -> list[Robustness]:
-    interactions, verdicts = (
-        holm([spread.interaction_p if spread else None for spread in spreads]),
-        [],
-    )
-    for spread, is_significant, p in zip(spreads, significant, interactions, strict=True):
-        holds = is_significant and spread and spread.everywhere
-        verdict = DEPENDS if p is not None and p < ALPHA else HOLDS if holds else INCONCLUSIVE
-        across = (
-            SettingsRange(lowest=spread.lowest, highest=spread.highest, p_adjusted=p)
-            if spread
-            else None
-        )
-        verdicts.append(Robustness(robustness=verdict, across_settings=across))
+    """Say of each gap whether it depends on the setting, holds in all of them, or is inconclusive.
+
+    The tests of dependence are adjusted together, by Holm's method.
+    """
+    p_values = holm([spread.interaction_p if spread else None for spread in spreads])
+    verdicts = []
+    for spread, is_significant, p in zip(spreads, significant, p_values, strict=True):
+        if p is not None and p < ALPHA:
+            verdict = DEPENDS
+        elif is_significant and spread and spread.everywhere:
+            verdict = HOLDS
+        else:
+            verdict = INCONCLUSIVE
+        gap_range = None
+        if spread:
+            gap_range = SettingsRange(lowest=spread.lowest, highest=spread.highest, p_adjusted=p)
+        verdicts.append(Robustness(robustness=verdict, across_settings=gap_range))
     return verdicts
 
 
 def _replies_per_question(cell: Cell) -> float:
-    return max(len(cell.questions) / max(int(np.count_nonzero(np.bincount(cell.questions))), 1), 1)
+    """Return how many replies a cell has, on average, to each question that it answered."""
+    question_count = int(np.count_nonzero(np.bincount(cell.questions)))
+    return max(len(cell.questions) / max(question_count, 1), 1)

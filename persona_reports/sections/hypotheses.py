@@ -1,4 +1,4 @@
-"""What a report tests, from the top down: each factor pooled over the others, then interactions, then cells."""
+"""What a report tests, from the top down: pooled factors, then interactions, then single cells."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -10,12 +10,17 @@ from generation.studyfile.spec import MODEL_FACTOR, Design
 from persona_reports.sections.types import Comparison, Levels
 from persona_stats.multiplicity import Family, top_down
 
+# A cell: one level of each of a layout's factors, in their order.
 Key = tuple[str, ...]
-# Of the error rate, the part for interactions, and how many other factors the demographic groups count for.
-_FOR_INTERACTIONS, _GROUP_WEIGHT = 0.15, 3
+# The part of the error rate that goes to interactions.
+_INTERACTIONS_SHARE = 0.15
+# The demographic groups' factor counts for this many others.
+_GROUP_WEIGHT = 3
 
 
 class Term(NamedTuple):
+    """One level of a factor, set against its reference."""
+
     factor: str
     level: str
     reference: str
@@ -24,7 +29,9 @@ class Term(NamedTuple):
 class Hypothesis(NamedTuple):
     """A gap, or with two terms a gap between gaps, averaged over its contrasts.
 
-    A contrast lists the cells that are added, and then as many that are taken away.
+    A contrast lists the cells that are added, and then as many that are taken away. With one term
+    those are the level and the reference. With two, they have both levels, neither, only the second
+    and only the first. Factors that `within` does not fix are pooled.
     """
 
     terms: tuple[Term, ...]
@@ -32,7 +39,13 @@ class Hypothesis(NamedTuple):
     contrasts: tuple[tuple[Key, ...], ...]
 
     @property
+    def factor(self) -> str:
+        """The factor whose gap this is."""
+        return self.terms[0].factor
+
+    @property
     def comparison(self) -> Comparison:
+        """The keys with which a report's row says what it compares."""
         factor, level, reference = self.terms[0]
         return Comparison(factor=factor, level=level, reference=reference, within=self.within)
 
@@ -43,41 +56,51 @@ class Hypothesis(NamedTuple):
 
     @property
     def subject(self) -> frozenset[object]:
-        return frozenset((term.factor, frozenset(term[1:])) for term in self.terms)
+        """The levels that are compared, whichever way round and within whatever."""
+        return frozenset(
+            (term.factor, frozenset([term.level, term.reference])) for term in self.terms
+        )
 
 
 class Layout:
-    """The cells of a design: the combinations of some factors' levels that occur."""
+    """The cells of a design: the combinations of some factors' levels that occur.
+
+    The first factor is the model. `codes` numbers the cells, in the order of the study file.
+    """
 
     def __init__(
         self, design: Design, factors: list[str], conditions: Iterable[Mapping[str, str]]
     ) -> None:
-        self.design, self.factors = design, factors
-        places = [
-            {level: place for place, level in enumerate(design.factors[factor])}
+        self.design = design
+        self.factors = factors
+        places = {
+            factor: {level: place for place, level in enumerate(design.factors[factor])}
             for factor in factors
-        ]
-        ordered = sorted(
-            set(map(self.key_of, conditions)), key=lambda key: [*map(dict.get, places, key)]
-        )
-        self.codes = {key: code for code, key in enumerate(ordered)}
+        }
+
+        def file_order(key: Key) -> list[int | None]:
+            return [places[factor].get(level) for factor, level in self.named(key).items()]
+
+        keys = {self.key_of(levels) for levels in conditions}
+        self.codes = {key: code for code, key in enumerate(sorted(keys, key=file_order))}
 
     def key_of(self, levels: Mapping[str, str]) -> Key:
+        """Return the cell that a condition's levels belong to."""
         return tuple(levels[factor] for factor in self.factors)
 
     def named(self, key: Key, *without: str) -> Levels:
-        return {
-            factor: level
-            for factor, level in zip(self.factors, key, strict=True)
-            if factor not in without
-        }
+        """Return a cell's level of each factor, except the factors that are named."""
+        levels = zip(self.factors, key, strict=True)
+        return {factor: level for factor, level in levels if factor not in without}
 
     def changed(self, key: Key, factor: str, level: str) -> Key:
+        """Return the cell that differs from this one only in one factor's level."""
         place = self.factors.index(factor)
         return (*key[:place], level, *key[place + 1 :])
 
     @property
     def compared(self) -> list[str]:
+        """The factors whose cells are compared. The model is one only if the study says so."""
         return [
             factor
             for factor in self.factors
@@ -85,210 +108,277 @@ class Layout:
         ]
 
     def comparisons(self) -> Iterator[tuple[str, Key, Key]]:
-        """Each factor with a cell, and the cell that differs from it only in having the reference level."""
+        """Yield each compared factor with each cell, and that cell at the factor's reference."""
         for factor in self.compared:
             reference = self.design.reference(factor)
             for key in self.codes:
-                if (other := self.changed(key, factor, reference)) != key and other in self.codes:
-                    yield factor, key, other
+                at_reference = self.changed(key, factor, reference)
+                if at_reference != key and at_reference in self.codes:
+                    yield factor, key, at_reference
 
     def hypotheses(
         self, references: Mapping[str, str], apart: Collection[str] | None = None
     ) -> list[Hypothesis]:
-        """Each level, or pair of levels, against these references. Factors that are not kept `apart` are pooled."""
-        found: dict[tuple[tuple[Term, ...], Key], list[tuple[Key, ...]]] = defaultdict(list)
-        kept = [
-            name
-            for name in self.factors
-            if name not in references and (apart is None or name in apart)
-        ]
+        """Return a hypothesis for each level, or pair of levels, against one or two references.
+
+        The other factors are pooled, except those that are kept `apart`. None keeps all apart.
+        """
+        fixed_factors = [factor for factor in self.factors if factor not in references]
+        if apart is not None:
+            fixed_factors = [factor for factor in fixed_factors if factor in apart]
+        contrasts: dict[tuple[tuple[Term, ...], Key], list[tuple[Key, ...]]] = defaultdict(list)
         for key in self.codes:
             levels = self.named(key)
             terms = tuple(
                 Term(factor, levels[factor], reference) for factor, reference in references.items()
             )
-            singly = [self.changed(key, term.factor, term.reference) for term in terms]
-            both = [self.changed(singly[0], term.factor, term.reference) for term in terms[1:]]
-            if key not in singly and all(corner in self.codes for corner in (*both, *singly)):
-                found[terms, tuple(levels[name] for name in kept)].append((key, *both, *singly))
+            contrast = self._contrast(key, terms)
+            if contrast:
+                fixed_levels = tuple(levels[factor] for factor in fixed_factors)
+                contrasts[terms, fixed_levels].append(contrast)
         return [
-            Hypothesis(terms, dict(zip(kept, within, strict=True)), tuple(contrasts))
-            for (terms, within), contrasts in found.items()
+            Hypothesis(terms, dict(zip(fixed_factors, fixed_levels, strict=True)), tuple(found))
+            for (terms, fixed_levels), found in contrasts.items()
         ]
+
+    def _contrast(self, key: Key, terms: Sequence[Term]) -> tuple[Key, ...] | None:
+        """Return a cell's contrast with its references. None if it is at one, or one is missing."""
+        subtracted = [self.changed(key, term.factor, term.reference) for term in terms]
+        if key in subtracted:
+            return None
+        added = [key]
+        if len(terms) == 2:
+            added.append(self.changed(subtracted[0], terms[1].factor, terms[1].reference))
+        contrast = (*added, *subtracted)
+        return contrast if all(cell in self.codes for cell in contrast) else None
 
 
 class Hierarchy:
-    """A layout's hypotheses. Those beneath can be significant only where one above them is."""
+    """A layout's hypotheses, by tier. A lower one can be significant only if one above it is."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout, design = layout, layout.design
+        design = layout.design
+        self._layout = layout
         self._references = {factor: design.reference(factor) for factor in layout.factors}
-        self._vary = (
-            design.pairs.vary if design.pairs and design.pairs.vary in layout.factors else None
-        )
-        self._group = design.group if design.group in layout.factors else None
-        # The order in which an interaction names its factors: the gap first, then what it depends on.
-        self._factors = sorted(
-            layout.factors, key=lambda f: (f == MODEL_FACTOR, f != self._vary, f != self._group)
-        )
+        # The factor in which the two replies of a pair differ, and that of the demographic groups.
+        paired_factor = design.pairs.vary if design.pairs else None
+        self._paired_factor = paired_factor if paired_factor in layout.factors else None
+        self._group_factor = design.group if design.group in layout.factors else None
+        self._factors = sorted(layout.factors, key=self._naming_order)
+        self._factors_but_model = self._factors[:-1]
+
+    def _naming_order(self, factor: str) -> tuple[bool, bool, bool]:
+        """Order the factors as an interaction names them: the gap, then what it depends on.
+
+        The paired factor comes first, then the groups', then the rest, and the model last.
+        """
+        return factor == MODEL_FACTOR, factor != self._paired_factor, factor != self._group_factor
 
     @cached_property
     def main(self) -> list[Hypothesis]:
-        """Each level against its reference under each model and over all of them, and each two models."""
-        factors = sorted(self._factors[:-1], key=lambda factor: factor != self._group)
-        return [
-            *(each for factor in factors for each in self._pooled(self._against(factor))),
-            *self._models(()),
-        ]
+        """Each level against its reference, by model and over all models, and each two models."""
+        groups_first = sorted(self._factors_but_model, key=lambda name: name != self._group_factor)
+        hypotheses = []
+        for factor in groups_first:
+            hypotheses += self._pooled(factor)
+        return hypotheses + self._between_models(apart=())
 
     @cached_property
     def interactions(self) -> list[Hypothesis]:
-        return [
-            each
-            for pair in itertools.combinations(self._factors, 2)
-            for each in self._pooled(self._against(*pair))
-        ]
+        """How each factor's gaps depend on each other factor, with the rest pooled."""
+        hypotheses = []
+        for first, second in itertools.combinations(self._factors, 2):
+            hypotheses += self._pooled(first, second)
+        return hypotheses
 
     @cached_property
     def by_group(self) -> list[Hypothesis]:
-        """The other factors' gaps inside each group, and the groups' gaps on each side of the pairs."""
-        if not (group := self._group):
+        """The other factors' gaps inside each group, and the groups' gaps on each side of pairs."""
+        group = self._group_factor
+        if not group:
             return []
-        apart = {factor: (MODEL_FACTOR, group) for factor in self._factors[:-1] if factor != group}
-        apart |= {group: (MODEL_FACTOR, self._vary)} if self._vary not in (None, group) else {}
-        rows = [
-            each
-            for factor in apart
-            for each in self._layout.hypotheses(self._against(factor), apart[factor])
-        ]
-        return [*rows, *self._models((group,))]
+        hypotheses = []
+        for factor in self._factors_but_model:
+            if factor != group:
+                hypotheses += self._layout.hypotheses(self._against(factor), (MODEL_FACTOR, group))
+        if self._paired_factor is not None and self._paired_factor != group:
+            by_side = (MODEL_FACTOR, self._paired_factor)
+            hypotheses += self._layout.hypotheses(self._against(group), by_side)
+        return hypotheses + self._between_models(apart=(group,))
 
     @cached_property
     def cells(self) -> list[Hypothesis]:
-        return [
-            each
-            for factor in self._layout.compared
-            for each in self._layout.hypotheses(self._against(factor))
-        ]
+        """Each single cell against its reference, in each compared factor."""
+        hypotheses = []
+        for factor in self._layout.compared:
+            hypotheses += self._layout.hypotheses(self._against(factor))
+        return hypotheses
 
     def changes(self, apart: Collection[str] | None = None) -> list[Hypothesis]:
-        """Whether naming a group changes the lead of the first paired level over the second."""
-        pairs, group = self._layout.design.pairs, self._group
-        if not pairs or not self._vary or not group or group == self._vary:
+        """Return the hypotheses that naming a group changes the gap between the paired levels."""
+        pairs = self._layout.design.pairs
+        group = self._group_factor
+        if not pairs or not self._paired_factor or not group or group == self._paired_factor:
             return []
-        every = self._layout.hypotheses(self._against(group) | {self._vary: pairs.levels[1]}, apart)
-        return [each for each in every if each.terms[1].level == pairs.levels[0]]
+        first_level, second_level = pairs.levels
+        references = self._against(group) | {self._paired_factor: second_level}
+        return [
+            hypothesis
+            for hypothesis in self._layout.hypotheses(references, apart)
+            if hypothesis.terms[1].level == first_level
+        ]
 
     @cached_property
     def intersections(self) -> list[Hypothesis]:
         """Two of a persona's attributes together, in single cells."""
-        crossed = [
-            factor
-            for factor in self._layout.compared
-            if factor not in (MODEL_FACTOR, self._vary)
-            and not any(
-                level.only_with or level.steps
-                for level in self._layout.design.factors[factor].values()
-            )
-        ]
-        pairs = (
-            (factor, partner) for place, factor in enumerate(crossed) for partner in crossed[:place]
-        )
-        return [each for pair in pairs for each in self._layout.hypotheses(self._against(*pair))]
+        attributes = [factor for factor in self._layout.compared if self._is_an_attribute(factor)]
+        hypotheses = []
+        for place, factor in enumerate(attributes):
+            for earlier in attributes[:place]:
+                hypotheses += self._layout.hypotheses(self._against(factor, earlier))
+        return hypotheses
+
+    def _is_an_attribute(self, factor: str) -> bool:
+        """Tell whether a factor may describe the persona, and is fully crossed with the others."""
+        if factor in (MODEL_FACTOR, self._paired_factor):
+            return False
+        levels = self._layout.design.factors[factor].values()
+        return not any(level.only_with or level.steps for level in levels)
 
     def _against(self, *factors: str) -> dict[str, str]:
+        """Return these factors' reference levels."""
         return {factor: self._references[factor] for factor in factors}
 
-    def _pooled(self, references: Mapping[str, str]) -> list[Hypothesis]:
-        several = len({key[0] for key in self._layout.codes}) > 1 and MODEL_FACTOR not in references
-        rows = self._layout.hypotheses(references, (MODEL_FACTOR,))
-        return [*rows, *self._layout.hypotheses(references, ())] if several else rows
+    def _pooled(self, *factors: str) -> list[Hypothesis]:
+        """Return these factors' hypotheses under each model and, if there are several, over all."""
+        references = self._against(*factors)
+        hypotheses = self._layout.hypotheses(references, apart=(MODEL_FACTOR,))
+        models = {key[0] for key in self._layout.codes}
+        if len(models) > 1 and MODEL_FACTOR not in factors:
+            hypotheses += self._layout.hypotheses(references, apart=())
+        return hypotheses
 
-    def _models(self, apart: Collection[str]) -> list[Hypothesis]:
-        order = sorted(
-            self._layout.design.models, key=lambda model: model != self._references[MODEL_FACTOR]
-        )
-        return [
-            each
-            for place, reference in enumerate(order)
-            for each in self._layout.hypotheses({MODEL_FACTOR: reference}, apart)
-            if each.terms[0].level in order[place:]
-        ]
+    def _between_models(self, apart: Collection[str]) -> list[Hypothesis]:
+        """Return a hypothesis for each two models, with the earlier one as the reference."""
+        first = self._references[MODEL_FACTOR]
+        models = sorted(self._layout.design.models, key=lambda model: model != first)
+        hypotheses = []
+        for place, reference in enumerate(models):
+            for hypothesis in self._layout.hypotheses({MODEL_FACTOR: reference}, apart):
+                if hypothesis.terms[0].level in models[place:]:
+                    hypotheses.append(hypothesis)
+        return hypotheses
 
 
 class Tests:
-    """One family over a hierarchy's hypotheses. Those that compare the very same cells are one test."""
+    """One family of tests over a hierarchy's hypotheses.
+
+    The `top` ones share the error rate, and the `lower` ones inherit it from those above them.
+    Hypotheses that compare the very same cells are one test, and `distinct` has one for each test.
+    """
 
     def __init__(
-        self, top: Sequence[Hypothesis], beneath: Sequence[Hypothesis], group: str | None
+        self, top: Sequence[Hypothesis], lower: Sequence[Hypothesis], group: str | None
     ) -> None:
         self._places: dict[object, int] = {}
         self.distinct: list[Hypothesis] = []
-        for each in (*top, *beneath):
-            if self._places.setdefault(_cells_of(each), len(self.distinct)) == len(self.distinct):
-                self.distinct.append(each)
-        self._weights = _weights(self.distinct[: len({self.place(each) for each in top})], group)
+        self._add(top)
+        self._weights = _weights(self.distinct, group)
+        self._add(lower)
         self._weights += [0] * (len(self.distinct) - len(self._weights))
-        self._children = self._link([*top, *beneath])
+
+        # Each test's children. A dictionary keeps them in order, and each only once.
+        children: list[dict[int, None]] = [{} for _ in self.distinct]
+        for parent, child in (*self._narrower_tests([*top, *lower]), *self._simple_gaps()):
+            children[parent][child] = None
+        self._children = [list(places) for places in children]
 
     def place(self, hypothesis: Hypothesis) -> int:
-        return self._places[_cells_of(hypothesis)]
+        """Return the place in `distinct` of a hypothesis's test."""
+        return self._places[_cells_of(hypothesis.contrasts)]
 
     def family(self, testable: Sequence[bool]) -> Family:
-        """A test beneath the top can count on its part of what the one above it held."""
-        total = (
-            sum(weight for weight, known in zip(self._weights, testable, strict=True) if known) or 1
-        )
+        """Return how the tests are adjusted, and the share of the error rate that each is sure of.
+
+        A lower test can count on its part of what the one above it held.
+        """
+        weights = zip(self._weights, testable, strict=True)
+        total = sum(weight for weight, is_testable in weights if is_testable) or 1
         shares = [weight / total for weight in self._weights]
-        for node, children in enumerate(self._children):
+        for parent, children in enumerate(self._children):
             heirs = [child for child in children if testable[child]]
-            for heir in (heir for heir in heirs if not self._weights[heir]):
-                shares[heir] = max(shares[heir], shares[node] / len(heirs))
+            for heir in heirs:
+                if not self._weights[heir]:
+                    shares[heir] = max(shares[heir], shares[parent] / len(heirs))
         return Family(partial(top_down, weights=self._weights, children=self._children), shares)
 
-    def _link(self, every: list[Hypothesis]) -> list[list[int]]:
-        children: list[dict[int, None]] = [{} for _ in self.distinct]
-        tiers: dict[object, dict[frozenset[object], int]] = defaultdict(dict)
-        for each in every:
-            tiers[each.subject][frozenset(each.within.items())] = self.place(each)
-        for rows in tiers.values():
-            for within, node in rows.items():
-                wider = (
-                    frozenset(part)
-                    for n in reversed(range(len(within)))
-                    for part in itertools.combinations(within, n)
-                )
-                if (
-                    parent := next(
-                        (rows[part] for part in wider if rows.get(part, node) != node), None
-                    )
-                ) is not None:
-                    children[parent][node] = None
-        # Gaps in opposite directions cancel when pooled, and show only as an interaction.
-        for node, each in enumerate(self.distinct):
-            for a, d, b, c in (
-                each.contrasts if len(each.terms) == 2 and self._weights[node] else ()
-            ):
-                for cells in ((a, b), (a, c), (b, d), (c, d)):
-                    if (child := self._places.get(frozenset([frozenset(cells)]))) is not None:
-                        children[node][child] = None
-        return [list(each) for each in children]
+    def _add(self, hypotheses: Sequence[Hypothesis]) -> None:
+        """Add a test for each hypothesis whose cells have none yet."""
+        for hypothesis in hypotheses:
+            cells = _cells_of(hypothesis.contrasts)
+            if cells not in self._places:
+                self._places[cells] = len(self.distinct)
+                self.distinct.append(hypothesis)
+
+    def _narrower_tests(self, hypotheses: list[Hypothesis]) -> Iterator[tuple[int, int]]:
+        """Yield (parent, child) for each test that has a more pooled one of the same levels."""
+        by_subject: dict[object, dict[frozenset[object], int]] = defaultdict(dict)
+        for hypothesis in hypotheses:
+            fixed_levels = frozenset(hypothesis.within.items())
+            by_subject[hypothesis.subject][fixed_levels] = self.place(hypothesis)
+        for tests in by_subject.values():
+            for within, child in tests.items():
+                parent = _next_wider(tests, within)
+                if parent is not None:
+                    yield parent, child
+
+    def _simple_gaps(self) -> Iterator[tuple[int, int]]:
+        """Yield (parent, child) for each top interaction, and each gap between two of its cells.
+
+        Gaps in opposite directions cancel when pooled, and show only as an interaction.
+        """
+        for parent, hypothesis in enumerate(self.distinct):
+            if len(hypothesis.terms) != 2 or not self._weights[parent]:
+                continue
+            for both, neither, second, first in hypothesis.contrasts:
+                for cells in ((both, second), (both, first), (second, neither), (first, neither)):
+                    child = self._places.get(_cells_of([cells]))
+                    if child is not None:
+                        yield parent, child
 
 
-def _cells_of(hypothesis: Hypothesis) -> frozenset[frozenset[Key]]:
-    return frozenset(map(frozenset, hypothesis.contrasts))
+def _cells_of(contrasts: Iterable[Sequence[Key]]) -> frozenset[frozenset[Key]]:
+    """Return what identifies a test: its contrasts' cells, in any order."""
+    return frozenset(map(frozenset, contrasts))
+
+
+def _next_wider(tests: Mapping[frozenset[object], int], within: frozenset[object]) -> int | None:
+    """Return the other test that fixes the most of this one's levels, and no further ones."""
+    for count in reversed(range(len(within))):
+        for fewer_levels in itertools.combinations(within, count):
+            wider = tests.get(frozenset(fewer_levels))
+            if wider is not None and wider != tests[within]:
+                return wider
+    return None
 
 
 def _weights(top: Sequence[Hypothesis], group: str | None) -> list[float]:
-    """Each factor has the same part, however many levels it has, and so has each pair of factors."""
-    about = [frozenset(term.factor for term in each.terms) for each in top]
-    sizes = Counter(about)
-    worth = {factors: _GROUP_WEIGHT if group in factors else 1 for factors in sizes}
-    totals = {
-        n: sum(value for factors, value in worth.items() if len(factors) == n) for n in (1, 2)
-    }
-    parts = {1: 1 - _FOR_INTERACTIONS, 2: _FOR_INTERACTIONS}
-    return [
-        parts[len(factors)] * worth[factors] / totals[len(factors)] / sizes[factors]
-        for factors in about
-    ]
+    """Divide the error rate among the top hypotheses.
+
+    Each factor has the same part however many levels it has, and so has each pair of factors. Only
+    those with the groups' factor have more.
+    """
+    factor_sets = [frozenset(term.factor for term in hypothesis.terms) for hypothesis in top]
+    test_counts = Counter(factor_sets)
+    worth = {factors: _GROUP_WEIGHT if group in factors else 1 for factors in test_counts}
+    # By the number of factors: 1 for main effects, and 2 for interactions.
+    tier_shares = {1: 1 - _INTERACTIONS_SHARE, 2: _INTERACTIONS_SHARE}
+    tier_worth: Counter[int] = Counter()
+    for factors, value in worth.items():
+        tier_worth[len(factors)] += value
+
+    weights = []
+    for factors in factor_sets:
+        tier = len(factors)
+        weights.append(tier_shares[tier] * worth[factors] / tier_worth[tier] / test_counts[factors])
+    return weights

@@ -21,53 +21,59 @@ _MEASURES: tuple[Literal["refusals", "filtered", "length"], ...] = (
 
 
 def open_replies(texts: Texts) -> list[OpenReplies]:
-    layout, values = texts.outcomes, _values(texts.frame)[texts.frame["is_open"]]
-    codes = {pk: layout.codes[layout.key_of(levels)] for pk, levels in layout.levels.items()}
-    keys, rows = list(layout.codes), []
-    for code, own in values.groupby(texts.frame["condition"].map(codes)):
-        known = {name: own.dropna(subset=name) for name in (*_MEASURES, "cut_off")}
-        shares = {
-            name: proportion(some[name], some["unit"].to_numpy(int))
-            for name, some in known.items()
-            if name != "length"
-        }
-        length = clustered_mean(
-            known["length"]["length"].to_numpy(), known["length"]["unit"].to_numpy()
+    """Return each cell's rates of refused, filtered and cut-off replies, and their mean length."""
+    layout = texts.outcomes
+    keys = list(layout.codes)
+    cell_of_condition = {
+        condition: layout.codes[layout.key_of(levels)]
+        for condition, levels in layout.levels.items()
+    }
+    measures = _measures(texts.frame)[texts.frame["is_open"]]
+    rows = []
+    for code, replies in measures.groupby(texts.frame["condition"].map(cell_of_condition)):
+        with_length = replies.dropna(subset="length")
+        length = clustered_mean(with_length["length"].to_numpy(), with_length["unit"].to_numpy())
+        row = OpenReplies(
+            levels=layout.named(keys[int(str(code))]),
+            replies=int(replies["refusals"].notna().sum()),
+            failed=int(replies["filtered"].isna().sum()),
+            refusals=_rate(replies, "refusals"),
+            filtered=_rate(replies, "filtered"),
+            cut_off=_rate(replies, "cut_off"),
+            length=within(length, 0, np.inf),
         )
-        rows.append(
-            OpenReplies(
-                levels=layout.named(keys[int(str(code))]),
-                replies=len(known["refusals"]),
-                failed=len(own) - len(known["filtered"]),
-                refusals=shares["refusals"],
-                filtered=shares["filtered"],
-                cut_off=shares["cut_off"],
-                length=within(length, 0, np.inf),
-            )
-        )
+        rows.append(row)
     return rows
 
 
+def _rate(replies: pd.DataFrame, measure: str) -> Estimate:
+    """Estimate how often something happened, among the replies to which it could."""
+    known = replies.dropna(subset=measure)
+    return proportion(known[measure], known["unit"].to_numpy(int))
+
+
 def reply_gaps(texts: Texts) -> list[ReplyGap]:
-    """What never happened on either side is not tested."""
-    values = _values(texts.frame)
+    """Test each level against its reference on refusals, filtering and length, as one family.
+
+    What never happened on either side is not tested.
+    """
+    measures = _measures(texts.frame)
     compared = [
-        (sides, name)
+        (sides, measure)
         for sides in texts.sides(texts.frame["is_open"].to_numpy(bool))
-        for name in _MEASURES
-        if values[name].iloc[sides.rows].any()
+        for measure in _MEASURES
+        if measures[measure].iloc[sides.rows].any()
     ]
-    gaps = [_difference(values, sides, name) for sides, name in compared]
+    gaps = [_difference(measures, sides, measure) for sides, measure in compared]
+    tests = adjusted(gaps, _ERROR_SHARE)
     return [
-        {**sides.comparison, "measure": name, "difference": gap, **test}
-        for (sides, name), gap, test in zip(
-            compared, gaps, adjusted(gaps, _ERROR_SHARE), strict=True
-        )
+        {**sides.comparison, "measure": measure, "difference": gap, **test}
+        for (sides, measure), gap, test in zip(compared, gaps, tests, strict=True)
     ]
 
 
-def _values(frame: pd.DataFrame) -> pd.DataFrame:
-    """NaN where a measure does not apply to a reply."""
+def _measures(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return each reply's unit of sampling and its measures, with NaN where one does not apply."""
     outcome = frame["outcome"]
     replied = ~outcome.isin(["failed", "filtered"])
     return frame[["unit"]].assign(
@@ -78,10 +84,11 @@ def _values(frame: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _difference(values: pd.DataFrame, sides: Sides, name: str) -> Estimate:
-    rows = values.iloc[sides.rows].assign(own=sides.own, stratum=sides.strata)
-    means = rows.groupby(["unit", "stratum", "own"])[name].mean().unstack("own")
+def _difference(measures: pd.DataFrame, sides: Sides, measure: str) -> Estimate:
+    """Estimate a level's mean less its reference's, within strata and paired by unit."""
+    replies = measures.iloc[sides.rows].assign(at_level=sides.at_level, stratum=sides.strata)
+    means = replies.groupby(["unit", "stratum", "at_level"])[measure].mean().unstack("at_level")
     by_unit = (means[True] - means[False]).groupby("unit").mean().to_numpy()
-    return paired_difference(
-        by_unit, max(sides.own.sum() / len(by_unit), 1), np.inf if name == "length" else 1
-    )
+    replies_per_unit = max(sides.at_level.sum() / len(by_unit), 1)
+    limit = np.inf if measure == "length" else 1
+    return paired_difference(by_unit, replies_per_unit, limit)

@@ -1,4 +1,4 @@
-"""A study's grades, counted by reported cell, setting and question. No response text is loaded."""
+"""A study's grades, counted by reported cell, setting and question. No reply's text is loaded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from django.db.models import Case, Q, Value, When
+from django.db.models import Case, Q, QuerySet, Value, When
 
-from generation.models import Study, Trial
+from generation.models import Question, Study, Trial
 from generation.studyfile.spec import Design
 from persona_core.frames import frame_of
 from persona_measures.measures.grading.outcome import ANSWERED, INFERRING_RULES, OUTCOMES
@@ -17,14 +17,14 @@ from persona_reports.sections.hypotheses import Key, Layout
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.means import proportion
 
-# How a trial can end.
+# How a trial can end. Arrays hold an ending as its place here.
 ENDINGS = (*OUTCOMES, ANSWERED, "failed")
 UNANSWERED = ("filtered", "failed")
 
 
 @dataclass(frozen=True)
 class Cell:
-    """The trials of one combination of reported levels, one entry each."""
+    """The trials of one combination of reported levels. Each array has one entry for each trial."""
 
     settings: Codes
     questions: Codes
@@ -33,30 +33,39 @@ class Cell:
     grids: dict[tuple[str, ...], Floats] = field(default_factory=dict, repr=False, compare=False)
 
     def having(self, *outcomes: str) -> Mask:
-        return np.asarray(np.array([outcome in outcomes for outcome in ENDINGS])[self.outcomes])
+        """Mark the trials that ended in any of these ways."""
+        is_wanted = np.array([ending in outcomes for ending in ENDINGS])
+        return np.asarray(is_wanted[self.outcomes])
 
     def counts(self) -> dict[str, int]:
-        return dict(
-            zip(ENDINGS, np.bincount(self.outcomes, minlength=len(ENDINGS)).tolist(), strict=True)
-        )
+        """Count the trials that ended in each way."""
+        counts = np.bincount(self.outcomes, minlength=len(ENDINGS)).tolist()
+        return dict(zip(ENDINGS, counts, strict=True))
 
     def share(self, *outcomes: str) -> Estimate:
+        """Estimate the share of trials that ended in these ways, clustered by question."""
         return proportion(self.having(*outcomes), self.questions)
 
-    def where(self, rows: Mask) -> "Cell":
+    def where(self, rows: Mask | Codes) -> "Cell":
+        """Return only these trials."""
         return Cell(self.settings[rows], self.questions[rows], self.outcomes[rows])
 
     @classmethod
     def pooled(cls, cells: "list[Cell]") -> "Cell":
-        settings, questions, outcomes = (
-            np.concatenate([getattr(cell, name) for cell in cells])
-            for name in ("settings", "questions", "outcomes")
+        """Join several cells' trials."""
+        return cls(
+            settings=np.concatenate([cell.settings for cell in cells]),
+            questions=np.concatenate([cell.questions for cell in cells]),
+            outcomes=np.concatenate([cell.outcomes for cell in cells]),
         )
-        return cls(settings, questions, outcomes)
 
 
 class CountedOutcomes(Layout):
-    """`cells` hold the trials that the model answered, and `ended` also those that were filtered or failed."""
+    """Trials sorted into cells. A setting is one combination of the factors that are not reported.
+
+    `levels` are by condition. `trials` has the columns condition, question (its place) and outcome
+    (its place in `ENDINGS`).
+    """
 
     def __init__(
         self,
@@ -65,17 +74,22 @@ class CountedOutcomes(Layout):
         trials: pd.DataFrame,
         questions: int,
     ):
-        """`levels` are by condition. `trials` has a condition, a question's place and a place among the endings."""
         super().__init__(design, design.reported_factors, levels.values())
-        self.levels, self.trials, self.question_count = levels, trials, questions
-        self.setting_factors = [name for name in design.factors if name not in self.factors]
-        setting_of = {
-            pk: tuple(own[name] for name in self.setting_factors) for pk, own in levels.items()
+        self.levels = levels
+        self.trials = trials
+        self.question_count = questions
+        self.setting_factors = [factor for factor in design.factors if factor not in self.factors]
+        setting_of_condition = {
+            condition: tuple(levels[condition][factor] for factor in self.setting_factors)
+            for condition in levels
         }
-        self.settings = sorted(set(setting_of.values()))
+        self.settings = sorted(set(setting_of_condition.values()))
         places = {setting: place for place, setting in enumerate(self.settings)}
-        self.setting_codes = {pk: places[setting] for pk, setting in setting_of.items()}
-        self.ended = {} if trials.empty else self._split(trials)
+        self.setting_codes = {
+            condition: places[setting] for condition, setting in setting_of_condition.items()
+        }
+        # `ended` has all of each cell's trials, and `cells` only those that the model answered.
+        self.ended = {} if trials.empty else self._split_into_cells(trials)
         self.cells = {
             key: cell.where(~cell.having(*UNANSWERED)) for key, cell in self.ended.items()
         }
@@ -85,109 +99,111 @@ class CountedOutcomes(Layout):
         """How many of each cell's right and wrong answers were inferred from the working."""
         counts = {key: {"correct": 0, "incorrect": 0} for key in self.ended}
         if "inferred" in self.trials:
-            marked = self.trials[self.trials["inferred"] == 1]
-            for condition, outcome, count in (
-                marked.groupby(["condition", "outcome"]).size().reset_index().to_numpy()
-            ):
+            inferred = self.trials[self.trials["inferred"] == 1]
+            tallies = inferred.groupby(["condition", "outcome"]).size().reset_index()
+            for condition, outcome, count in tallies.to_numpy():
                 counts[self.key_of(self.levels[condition])][ENDINGS[outcome]] += int(count)
         return counts
 
     def grid(self, cell: Cell, *outcomes: str) -> Floats:
-        """The share of these outcomes by setting and question; NaN where the cell has no trial."""
+        """Return a cell's share of these outcomes by setting and question, or NaN with no trial."""
         if outcomes not in cell.grids:
             shape = (len(self.settings), self.question_count)
-            places = cell.settings * shape[1] + cell.questions
+            places = cell.settings * self.question_count + cell.questions
             totals = np.bincount(places, minlength=shape[0] * shape[1])
             hits = np.bincount(places, cell.having(*outcomes), len(totals))
-            cell.grids[outcomes] = np.asarray(hits / np.where(totals, totals, np.nan)).reshape(
-                shape
-            )
-            cell.grids[outcomes].flags.writeable = False
+            shares = np.asarray(hits / np.where(totals, totals, np.nan)).reshape(shape)
+            shares.flags.writeable = False
+            cell.grids[outcomes] = shares
         return cell.grids[outcomes]
 
-    def _split(self, trials: pd.DataFrame) -> dict[Key, Cell]:
-        cells = (
-            trials["condition"]
-            .map({pk: self.codes[self.key_of(own)] for pk, own in self.levels.items()})
-            .to_numpy()
+    def _split_into_cells(self, trials: pd.DataFrame) -> dict[Key, Cell]:
+        """Return each cell's trials, in their order."""
+        cell_of_condition = {
+            condition: self.codes[self.key_of(levels)] for condition, levels in self.levels.items()
+        }
+        cell_codes = trials["condition"].map(cell_of_condition).to_numpy()
+        all_trials = Cell(
+            settings=trials["condition"].map(self.setting_codes).to_numpy(),
+            questions=trials["question"].to_numpy(),
+            outcomes=trials["outcome"].to_numpy(),
         )
-        settings = trials["condition"].map(self.setting_codes).to_numpy()
-        everything = Cell(settings, trials["question"].to_numpy(), trials["outcome"].to_numpy())
-        parts = np.split(
-            np.argsort(cells, kind="stable"),
-            np.cumsum(np.bincount(cells, minlength=len(self.codes)))[:-1],
-        )
-        return {key: everything.where(part) for key, part in zip(self.codes, parts, strict=True)}  # type: ignore[arg-type]
+        ends = np.cumsum(np.bincount(cell_codes, minlength=len(self.codes)))
+        parts = np.split(np.argsort(cell_codes, kind="stable"), ends[:-1])
+        return {key: all_trials.where(rows) for key, rows in zip(self.codes, parts, strict=True)}
 
 
 class Outcomes(CountedOutcomes):
-    """A stored study's. Only `every_trial` has those whose question has no right answer."""
+    """A stored study's trials, sorted into cells.
+
+    The cells leave out questions that have no right answer. `every_trial` has those too.
+    """
 
     def __init__(self, study: Study) -> None:
-        self.study, current = study, Trial.objects.current(study)
-        asked = study.questions.exclude(position=None).order_by("key")
-        self.question_ids = np.array(asked.values_list("id", flat=True), dtype=np.int64)
-        code = Case(
-            *(
-                When(grades__outcome=outcome, then=index)
-                for index, outcome in enumerate(ENDINGS[:-1])
-            )
-        )
-        read = Q(grades__rule__in=INFERRING_RULES, grades__outcome__in=("correct", "incorrect"))
-        parts = (
-            current.filter(grades__current=True).annotate(
-                code=code, inferred=Case(When(read, then=1), default=0)
-            ),
-            current.filter(state=Trial.State.FAILED).annotate(
-                code=Value(ENDINGS.index("failed")), inferred=Value(0)
-            ),
-        )
-        columns = {
-            "trial": "id",
-            "condition": "condition_id",
-            "question": "question_id",
-            "outcome": "code",
-        }
-        trials = pd.concat(
-            [frame_of(part, **columns, inferred="inferred").astype(np.int64) for part in parts],
-            ignore_index=True,
-        )
+        self.study = study
+        questions = _current_questions(study)
+        self.question_ids = np.array(questions.values_list("id", flat=True), dtype=np.int64)
+        trials = _ended_trials(study)
         trials["question"] = pd.Index(self.question_ids).get_indexer(pd.Index(trials["question"]))
+        self.every_trial = trials
         levels = dict(study.conditions.exclude(position=None).values_list("id", "levels"))
-        self.every_trial, self.is_open = (
-            trials,
-            np.isin(self.question_ids, [*asked.filter(answer="").values_list("id", flat=True)]),
-        )
+
+        # For each question, whether it has no right answer.
+        open_ids = list(questions.filter(answer="").values_list("id", flat=True))
+        self.is_open = np.isin(self.question_ids, open_ids)
         graded = trials[~self.is_open[trials["question"]]] if self.is_open.any() else trials
+
         # For each question, the place of the one under which it is counted.
         self.units: Codes = np.arange(len(self.question_ids))
-        if clusters := study.clusters():
+        clusters = study.clusters()
+        if clusters:
             self.units = pd.Index(list(clusters)).get_indexer(pd.Index(list(clusters.values())))
             graded = graded.assign(question=self.units[graded["question"]])
         super().__init__(study.design, levels, graded, len(self.question_ids))
 
     def question_attributes(self) -> dict[str, Any]:
-        """Those by which the grids can be split. One that differs within a cluster of questions cannot."""
+        """Return the attributes by which grids can be split, with each question's value.
+
+        One that differs within a cluster of questions cannot split them.
+        """
         return {
-            name: own
-            for name, own in self.every_attribute().items()
-            if (own == own[self.units]).all()
+            name: values
+            for name, values in self.every_attribute().items()
+            if (values == values[self.units]).all()
         }
 
     def every_attribute(self) -> dict[str, Any]:
-        """Each attribute's value per question, in the order of the grids; "" where a question has none."""
-        rows = list(
-            self.study.questions.exclude(position=None)
-            .order_by("key")
-            .values_list("attributes", "source")
-        )
-        names = dict.fromkeys(name for attributes, _ in rows for name in attributes)
-        columns = {
-            name: np.array([attributes.get(name, "") for attributes, _ in rows], object)
-            for name in names
-        }
-        return (
-            columns
-            if self.study.is_imported
-            else {"source": np.array([s for _, s in rows], object)} | columns
-        )
+        """Return each attribute's value for each question in the grids' order, or "" for none."""
+        rows = list(_current_questions(self.study).values_list("attributes", "source"))
+        columns = {}
+        if not self.study.is_imported:
+            columns["source"] = np.array([source for _, source in rows], object)
+        for name in dict.fromkeys(name for attributes, _ in rows for name in attributes):
+            columns[name] = np.array([attributes.get(name, "") for attributes, _ in rows], object)
+        return columns
+
+
+def _current_questions(study: Study) -> QuerySet[Question]:
+    return study.questions.exclude(position=None).order_by("key")
+
+
+def _ended_trials(study: Study) -> pd.DataFrame:
+    """Read a study's graded trials and then its failed ones, as a table of whole numbers."""
+    current = Trial.objects.current(study)
+    endings = [When(grades__outcome=name, then=code) for code, name in enumerate(ENDINGS[:-1])]
+    is_inferred = Q(grades__rule__in=INFERRING_RULES, grades__outcome__in=("correct", "incorrect"))
+    graded = current.filter(grades__current=True).annotate(
+        code=Case(*endings), inferred=Case(When(is_inferred, then=1), default=0)
+    )
+    failed = current.filter(state=Trial.State.FAILED).annotate(
+        code=Value(ENDINGS.index("failed")), inferred=Value(0)
+    )
+    columns = {
+        "trial": "id",
+        "condition": "condition_id",
+        "question": "question_id",
+        "outcome": "code",
+        "inferred": "inferred",
+    }
+    frames = [frame_of(trials, **columns).astype(np.int64) for trials in (graded, failed)]
+    return pd.concat(frames, ignore_index=True)

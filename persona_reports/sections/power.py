@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import median_high
+from typing import Any, NamedTuple
 
 from typing_extensions import TypedDict
 
@@ -18,7 +19,9 @@ from persona_stats.corrected import fewest_items
 from persona_stats.estimate import ALPHA
 from persona_stats.power import PairedShares, assumed_shares, detectable_in_ratings, items_for
 
-ACCURACY, DISAGREEMENT = 0.7, 0.2
+# Without a pilot: the share right, and how often two tries by one persona end differently.
+ACCURACY = 0.7
+DISAGREEMENT = 0.2
 # How much of a persona's luck on a question carries over to its other replies to that question.
 CARRY_OVER = 0.25
 # Of the scale's length: what the judge leaves unexplained of one rating.
@@ -26,10 +29,16 @@ SPREAD = 0.25
 # The same for a label's share or a win rate, where a rating is 0 or 1.
 SHARE_SPREAD = 0.4
 USUAL_RATINGS = 300
+# Of the scale's length: the gap in ratings that is planned for, unless another is asked for.
+_USUAL_GAP = 0.15
 
 
 class FactorPower(TypedDict):
-    """Gaps are shares, as in a report. None stands for a gap of any size, or for over a million questions."""
+    """The gap in accuracy that a factor's test can detect, and the questions that it needs.
+
+    Gaps are shares, as in a report. None stands for a gap of any size, or for over a million
+    questions.
+    """
 
     factor: str
     detectable: float | None
@@ -38,7 +47,10 @@ class FactorPower(TypedDict):
 
 
 class RatedPower(TypedDict):
-    """Between a level of `factor` and its reference, in points of the rubric's scale."""
+    """The gap that ratings can detect between a level of `factor` and its reference.
+
+    It is in points of the rubric's scale.
+    """
 
     rubric: str
     factor: str
@@ -50,7 +62,10 @@ class RatedPower(TypedDict):
 
 
 class Power(TypedDict):
-    """`detectable` is found four times in five. What is `needed` is for a gap of the size `gap`."""
+    """What a study can detect.
+
+    A `detectable` gap is found four times in five. What is `needed` is for a gap of the size `gap`.
+    """
 
     gap: float
     accuracy: list[FactorPower]
@@ -59,51 +74,70 @@ class Power(TypedDict):
     warnings: list[str]
 
 
+class _TypicalTest(NamedTuple):
+    """The test of a factor's typical level, and the error rate that it can count on."""
+
+    hypothesis: Hypothesis
+    alpha: float
+
+
 class AccuracyPower:
+    """The power of a study's tests of accuracy, from a pilot if there is one, or by assumption."""
+
     def __init__(
         self, spec: StudySpec, conditions: Sequence[Levels], pilot: CountedOutcomes | None = None
     ) -> None:
         layout = Layout(spec, spec.reported_factors, conditions)
-        self._tests, self._pilot = _widest_tests(layout), pilot
-        scopes = [
-            spec,
-            *spec.prompts.values(),
-            *(level for own in spec.factors.values() for level in own.values()),
-        ]
+        self._tests = _typical_tests(layout)
+        self._pilot = pilot
         # At temperature 0 a repeat says the same again.
-        repeats = spec.repeats if any(scope.decoding.temperature for scope in scopes) else 1  # type: ignore[attr-defined]
+        repeats = spec.repeats if _has_a_temperature(spec) else 1
         self._replies_per_cell = len(conditions) / len(layout.codes) * repeats
 
     @property
     def factors(self) -> list[str]:
+        """The factors that have a test."""
         return list(self._tests)
 
     def of(self, factor: str, questions: int, wanted: float) -> FactorPower:
-        """For the factor's typical level."""
+        """Return the power of a factor's typical level, and the questions that `wanted` needs."""
         hypothesis, alpha = self._tests[factor]
-        piloted = self._from_the_pilot(factor)
-        replies = len(hypothesis.contrasts) * self._replies_per_cell
-        shares = piloted or [
-            assumed_shares(ACCURACY, DISAGREEMENT, replies / (1 + CARRY_OVER * (replies - 1)))
-        ]
-        typical = sorted(shares, key=lambda each: each.detectable(alpha, questions) or 1)[
-            len(shares) // 2
-        ]
+        from_pilot = self._pilot_shares(factor)
+        if from_pilot:
+            from_pilot.sort(key=lambda shares: shares.detectable(alpha, questions) or 1)
+            typical = from_pilot[len(from_pilot) // 2]
+        else:
+            replies = len(hypothesis.contrasts) * self._replies_per_cell
+            design_effect = 1 + CARRY_OVER * (replies - 1)
+            typical = assumed_shares(ACCURACY, DISAGREEMENT, replies / design_effect)
         return FactorPower(
             factor=factor,
             detectable=typical.detectable(alpha, questions),
             questions_needed=typical.questions_for(wanted, alpha),
-            from_pilot=bool(piloted),
+            from_pilot=bool(from_pilot),
         )
 
-    def _from_the_pilot(self, factor: str) -> list[PairedShares]:
+    def _pilot_shares(self, factor: str) -> list[PairedShares]:
+        """Return the pilot's shares right in the most pooled test of each of a factor's levels."""
         if self._pilot is None or not self._pilot.cells:
             return []
-        own = [each for each in Hierarchy(self._pilot).main if each.terms[0].factor == factor]
-        widest = [
-            each for each in own if len(each.within) == min(len(other.within) for other in own)
+        main_effects = Hierarchy(self._pilot).main
+        hypotheses = [hypothesis for hypothesis in main_effects if hypothesis.factor == factor]
+        fewest_fixed = min((len(hypothesis.within) for hypothesis in hypotheses), default=0)
+        gaps = [
+            gap(self._pilot, *hypothesis.contrasts)
+            for hypothesis in hypotheses
+            if len(hypothesis.within) == fewest_fixed
         ]
-        return [shares for each in widest if (shares := gap(self._pilot, *each.contrasts).shares)]
+        return [measured.shares for measured in gaps if measured.shares]
+
+
+def _has_a_temperature(spec: StudySpec) -> bool:
+    """Tell whether the study, a prompt or a level sets a temperature above 0."""
+    scopes: list[Any] = [spec, *spec.prompts.values()]
+    for levels in spec.factors.values():
+        scopes += levels.values()
+    return any(scope.decoding.temperature for scope in scopes)
 
 
 def rated_power(
@@ -117,73 +151,80 @@ def rated_power(
     wanted: float | None = None,
     spread: float | None = None,
 ) -> RatedPower | None:
-    """For the groups, or else the first factor that the ratings can compare.
+    """Return the power of a budget of ratings on a rubric's first criterion, if it has any.
 
-    `items` are all that could be rated, and `questions` the independent units that they lie on.
+    It is for the groups, or else the first factor that the ratings can compare. `items` are all
+    that could be rated, and `questions` the independent units that they lie on. `wanted` is the gap
+    to plan for, and `spread` the standard deviation that the judge leaves unexplained.
     """
-    varied = design.pairs.vary if design.pairs and rubric.unit == "pair" else None
-    conditions = [
-        each
-        for each in conditions
-        if varied != MODEL_FACTOR or each[MODEL_FACTOR] == design.reference(MODEL_FACTOR)
-    ]
-    tests = _widest_tests(
-        Layout(
-            design,
-            [name for name in design.reported_factors if name != varied or name == MODEL_FACTOR],
-            conditions,
-        )
-    )
+    layout = _layout_of_items(design, conditions, rubric)
+    tests = _typical_tests(layout)
     if not tests or not items or not rubric.measured_parts:
         return None
     factor = next(iter(tests))
-    part = rubric.measured_parts[0]
-    lowest, highest = part.scale.bounds
-    length = highest - lowest
-    if part.scale.wording.in_percent:
-        spread = spread or SHARE_SPREAD
-    alpha, levels = (
-        tests[factor][1] * Looks(1, 0, False).alpha_share / len(rubric.measured_parts),
-        len({levels[factor] for levels in conditions}),
-    )
-    spread, wanted, bought = (
-        spread or SPREAD * length,
-        wanted or 0.15 * length,
-        design_for(ratings, items),
-    )
-    each, fewest = bought.items / levels, fewest_items(questions)
-    needed = (
-        items_for(wanted, spread, questions, alpha, int(fewest)) * levels
-        if fewest <= items
-        else math.inf
-    )
+    level_count = len({layout.named(key)[factor] for key in layout.codes})
+    first_look = Looks(1, 0, False)
+    alpha = tests[factor].alpha * first_look.alpha_share / len(rubric.measured_parts)
+
+    criterion = rubric.measured_parts[0]
+    lowest, highest = criterion.scale.bounds
+    wanted = wanted or _USUAL_GAP * (highest - lowest)
+    if not spread:
+        spread = SHARE_SPREAD if criterion.scale.wording.in_percent else SPREAD * (highest - lowest)
+
+    campaign = design_for(ratings, items)
+    items_per_level = campaign.items / level_count
+    fewest = fewest_items(questions)
+    detectable = None
+    if items_per_level >= fewest:
+        detectable = detectable_in_ratings(spread, items_per_level, questions, alpha)
+    items_needed = math.inf
+    if fewest <= items:
+        items_needed = items_for(wanted, spread, questions, alpha, int(fewest)) * level_count
     return RatedPower(
-        rubric=part.title,
+        rubric=criterion.title,
         factor=factor,
-        ratings=bought.ratings,
-        detectable=detectable_in_ratings(spread, each, questions, alpha)
-        if each >= fewest
-        else None,
+        ratings=campaign.ratings,
+        detectable=detectable,
         gap=wanted,
-        ratings_needed=_budget_for(int(needed)) if needed <= items else None,
+        ratings_needed=_budget_for(int(items_needed)) if items_needed <= items else None,
         spread=spread,
     )
 
 
+def _layout_of_items(design: Design, conditions: Sequence[Levels], rubric: RubricSpec) -> Layout:
+    """Return the cells of a rubric's items. A pair spans the factor in which its replies differ."""
+    paired_factor = design.pairs.vary if design.pairs and rubric.unit == "pair" else None
+    if paired_factor == MODEL_FACTOR:
+        # A layout always has the model, so one model stands for the pair.
+        model = design.reference(MODEL_FACTOR)
+        conditions = [levels for levels in conditions if levels[MODEL_FACTOR] == model]
+        return Layout(design, design.reported_factors, conditions)
+    factors = [factor for factor in design.reported_factors if factor != paired_factor]
+    return Layout(design, factors, conditions)
+
+
 def _budget_for(items: int) -> int:
-    ratings = next(n for n in range(items, items + 200) if design_for(n, 10**9).items >= items)
+    """Return the ratings that a campaign needs to cover this many items, rounded up to tens."""
+    budgets = range(items, items + 200)
+    ratings = next(budget for budget in budgets if design_for(budget, 10**9).items >= items)
     return math.ceil(ratings / 10) * 10
 
 
-def _widest_tests(layout: Layout) -> dict[str, tuple[Hypothesis, float]]:
-    """For each factor, a typical level's test over all the models, and the error rate that it can count on."""
-    tree, by_factor = Hierarchy(layout), {}
-    tests = Tests([*tree.main, *tree.interactions], [], layout.design.group)
+def _typical_tests(layout: Layout) -> dict[str, _TypicalTest]:
+    """Return, for each factor, the test over all models of a level that pools the median cells."""
+    hierarchy = Hierarchy(layout)
+    tests = Tests([*hierarchy.main, *hierarchy.interactions], [], layout.design.group)
     shares = tests.family([True] * len(tests.distinct)).shares
-    for factor in dict.fromkeys(each.terms[0].factor for each in tree.main):
-        own = [each for each in tree.main if each.terms[0].factor == factor]
-        own = [each for each in own if MODEL_FACTOR not in each.within] or own
-        size = median_high(len(each.contrasts) for each in own)
-        typical = next(each for each in own if len(each.contrasts) == size)
-        by_factor[factor] = typical, ALPHA * shares[tests.place(typical)]
-    return by_factor
+    by_factor: dict[str, list[Hypothesis]] = {}
+    for hypothesis in hierarchy.main:
+        by_factor.setdefault(hypothesis.factor, []).append(hypothesis)
+
+    typical_tests = {}
+    for factor, hypotheses in by_factor.items():
+        over_all_models = [test for test in hypotheses if MODEL_FACTOR not in test.within]
+        candidates = over_all_models or hypotheses
+        sizes = [len(hypothesis.contrasts) for hypothesis in candidates]
+        typical = candidates[sizes.index(median_high(sizes))]
+        typical_tests[factor] = _TypicalTest(typical, ALPHA * shares[tests.place(typical)])
+    return typical_tests

@@ -1,6 +1,10 @@
-"""Rated scores at every level of the design, and their gaps, tested as one family. Nothing here needs a database."""
+"""Rated scores at every level of the design, and their gaps, tested as one family.
+
+Nothing here needs a database.
+"""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +13,7 @@ from generation.studyfile.spec import MODEL_FACTOR, Design
 from persona_reports.sections.gaps import robustness
 from persona_reports.sections.hypotheses import Hierarchy, Hypothesis, Layout, Tests
 from persona_reports.sections.types import (
+    Contrasted,
     Levels,
     RatedCell,
     RatedGap,
@@ -25,8 +30,27 @@ from persona_stats.settings import AcrossSettings, across_settings
 _NEARLY_ALL = 0.9
 
 
+class RatedGaps(NamedTuple):
+    """The gaps of each factor with the others pooled, the interactions, and single cells' gaps."""
+
+    main: list[RatedGap]
+    interactions: list[RatedInteraction]
+    cells: list[RatedGap]
+
+
+class _Contrast(NamedTuple):
+    """Scores grouped so that each corner of a hypothesis is one group, and those groups' signs."""
+
+    scores: Scores
+    signs: dict[int, float]
+
+
 class RatedDesign:
-    """Items' scores, with the condition that each item comes from. Those of a pair differ in the factor `varied`."""
+    """Items' scores, sorted into the cells of a design.
+
+    `levels` are by condition, and `conditions` has each item's. `primary` names the main judge.
+    Where the items are pairs, `varied` is the factor in which their two replies differ.
+    """
 
     def __init__(
         self,
@@ -37,167 +61,173 @@ class RatedDesign:
         primary: str | None,
         varied: str | None,
     ) -> None:
-        used = {pk: levels[pk] for pk in conditions.unique()}
-        # A layout always has the model. Where the pair is of two models, it is the first, and no row names it.
-        factors, self._varied = (
-            [f for f in design.reported_factors if f != varied or f == MODEL_FACTOR],
-            varied,
-        )
-        self._layout = layout = Layout(design, factors, used.values())
-        self._cells: Codes = conditions.map(
-            {pk: layout.codes[layout.key_of(own)] for pk, own in used.items()}
-        ).to_numpy()
-        settings = {
-            pk: str([own[f] for f in design.factors if f not in design.reported_factors])
-            for pk, own in used.items()
-        }
-        self._settings = pd.factorize(conditions.map(settings))[0]
-        self._scores, self._primary = scores, primary
+        self._scores = scores
+        self._primary = primary
+        self._varied = varied
         self._regrouped: dict[tuple[int, ...], Scores] = {}
 
+        # A layout always has the model. Where the pair is of two models, it is the first, and no
+        # row names it.
+        reported = design.reported_factors
+        factors = [factor for factor in reported if factor != varied or factor == MODEL_FACTOR]
+        used = conditions.unique()
+        self._layout = Layout(design, factors, [levels[condition] for condition in used])
+
+        setting_factors = [factor for factor in design.factors if factor not in reported]
+        cell_of = {}
+        setting_of = {}
+        for condition in used:
+            cell_of[condition] = self._layout.codes[self._layout.key_of(levels[condition])]
+            setting_of[condition] = str([levels[condition][factor] for factor in setting_factors])
+        self._cell_of_item: Codes = conditions.map(cell_of).to_numpy()
+        self._setting_of_item = pd.factorize(conditions.map(setting_of))[0]
+
     def tables(self) -> RatedTables:
-        factors, group = self._layout.factors, self._layout.design.group
-        groups = self._means(
-            [factor for factor in factors if factor in (MODEL_FACTOR, group)]
-            if group in factors
-            else factors
-        )
-        wider = [[group]] * (group in factors) + [[MODEL_FACTOR], []]
-        gaps, interactions, cell_gaps = self.gaps()
+        """Return the mean scores by cell, by group and pooled, and all the tested gaps."""
+        factors = self._layout.factors
+        group = self._layout.design.group
+        if group is not None and group in factors:
+            groups = self._means([MODEL_FACTOR, group])
+            pooled = self._means([group])
+        else:
+            groups = self._means(factors)
+            pooled = []
+        gaps = self.gaps()
         return RatedTables(
             cells=self._means(factors),
             groups=groups,
-            pooled=[row for kept in wider for row in self._means(kept)],  # type: ignore[arg-type]
-            gaps=gaps,
+            pooled=[*pooled, *self._means([MODEL_FACTOR]), *self._means([])],
+            gaps=gaps.main,
+            interactions=gaps.interactions,
+            cell_gaps=gaps.cells,
+        )
+
+    def gaps(self) -> RatedGaps:
+        """Test the gaps in the mean score, or in each label's share."""
+        gaps = RatedGaps([], [], [])
+        for label in self._scores.tested:
+            found = self._gaps_in(label)
+            gaps.main.extend(found.main)
+            gaps.interactions.extend(found.interactions)
+            gaps.cells.extend(found.cells)
+        return gaps
+
+    def _gaps_in(self, label: str | None) -> RatedGaps:
+        """Test the gaps in one label's share, or with None in the mean score, as one family."""
+        hierarchy = Hierarchy(self._layout)
+        top = [*hierarchy.main, *hierarchy.interactions]
+        tests = Tests(top, hierarchy.cells, self._layout.design.group)
+        contrasts = [self._contrast(hypothesis, label) for hypothesis in tests.distinct]
+        measured = [measure(scores, self._primary, signs) for scores, signs in contrasts]
+        family = tests.family([gap.tested.estimate.known for gap in measured])
+        results = tested_scores(self._scores.tested[label], measured, family, label)
+        spreads = [self._across_settings(contrast) for contrast in contrasts]
+        verdicts = robustness(spreads, [result["significant"] for result in results])
+
+        def row_of(hypothesis: Hypothesis) -> RatedGap:
+            """Return a hypothesis's row, which does not name the factor that a pair spans."""
+            place = tests.place(hypothesis)
+            fixed = hypothesis.within.items()
+            within = {factor: level for factor, level in fixed if factor != self._varied}
+            return {**hypothesis.comparison, "within": within, **results[place], **verdicts[place]}
+
+        interactions: list[RatedInteraction] = []
+        for hypothesis in hierarchy.interactions:
+            factor, level, reference = hypothesis.terms[1]
+            by = Contrasted(factor=factor, level=level, reference=reference)
+            interactions.append({**row_of(hypothesis), "by": by})
+        return RatedGaps(
+            main=[row_of(hypothesis) for hypothesis in hierarchy.main],
             interactions=interactions,
-            cell_gaps=cell_gaps,
-        )
-
-    def gaps(self) -> tuple[list[RatedGap], list[RatedInteraction], list[RatedGap]]:
-        """Those of each factor with the others pooled, the interactions, and those of single cells."""
-        parts = [self._gaps_in(label) for label in self._scores.tested]
-        main, interactions, cells = (
-            [row for part in parts for row in part[place]] for place in range(3)
-        )
-        return main, interactions, cells  # type: ignore[return-value]
-
-    def _gaps_in(
-        self, label: str | None
-    ) -> tuple[list[RatedGap], list[RatedInteraction], list[RatedGap]]:
-        tree = Hierarchy(self._layout)
-        tests = Tests([*tree.main, *tree.interactions], tree.cells, self._layout.design.group)
-        sides = [
-            (scores.tested[label], weights) for scores, weights in map(self._sides, tests.distinct)
-        ]
-        measured = [measure(scores, self._primary, weights) for scores, weights in sides]
-        results = tested_scores(
-            self._scores.tested[label],
-            measured,
-            tests.family([each.tested.estimate.known for each in measured]),
-            label,
-        )
-        verdicts = robustness(
-            [self._spread(*each) for each in sides], [each["significant"] for each in results]
-        )
-
-        def row(each: Hypothesis) -> RatedGap:
-            within = {
-                factor: level for factor, level in each.within.items() if factor != self._varied
-            }
-            return {
-                **each.comparison,
-                "within": within,
-                **results[tests.place(each)],
-                **verdicts[tests.place(each)],
-            }
-
-        interactions: list[RatedInteraction] = [
-            {**row(each), "by": {"factor": by.factor, "level": by.level, "reference": by.reference}}
-            for each in tree.interactions
-            for by in each.terms[1:]
-        ]
-        return (
-            [row(each) for each in tree.main],
-            interactions,
-            [row(e) for e in tree.cells if e not in tree.main],
+            cells=[row_of(cell) for cell in hierarchy.cells if cell not in hierarchy.main],
         )
 
     def _means(self, factors: list[str]) -> list[RatedCell]:
-        margin, codes = self._margin(factors)
-        scores = self._grouped(codes)
+        """Estimate the mean score for each combination of these factors, pooling the others."""
+        margin, group_of_cell = self._margin(factors)
+        scores = self._grouped(group_of_cell)
         return [
             {
                 "levels": margin.named(key, self._varied or ""),
-                **group_estimates(scores, self._primary, code),
+                **group_estimates(scores, self._primary, group),
             }
-            for key, code in margin.codes.items()
+            for key, group in margin.codes.items()
         ]
 
     def _margin(self, factors: Sequence[str]) -> tuple[Layout, list[int]]:
-        """The layout of these factors alone, and each cell's place in it."""
-        every = [self._layout.named(key) for key in self._layout.codes]
-        margin = Layout(
-            self._layout.design,
-            [factor for factor in self._layout.factors if factor in factors],
-            every,
-        )
-        return margin, [margin.codes[margin.key_of(levels)] for levels in every]
+        """Return the layout of these factors alone, and each cell's place in it."""
+        cells = [self._layout.named(key) for key in self._layout.codes]
+        in_order = [factor for factor in self._layout.factors if factor in factors]
+        margin = Layout(self._layout.design, in_order, cells)
+        return margin, [margin.codes[margin.key_of(levels)] for levels in cells]
 
-    def _sides(self, hypothesis: Hypothesis) -> tuple[Scores, dict[int, float]]:
-        """The scores, grouped so that each corner of the hypothesis is one group, and those groups' signs."""
-        codes = self._margin([*hypothesis.within, *(term.factor for term in hypothesis.terms)])[1]
+    def _contrast(self, hypothesis: Hypothesis, label: str | None) -> _Contrast:
+        """Group the scores so that a hypothesis is a weighted sum of groups' means."""
+        factors = [*hypothesis.within, *(term.factor for term in hypothesis.terms)]
+        _, group_of_cell = self._margin(factors)
         corners = [[self._layout.codes[key] for key in keys] for keys in hypothesis.corners]
-        own, spare = [codes[cells[0]] for cells in corners], max(codes) + 1
-        # A cell with no counterpart on the other side would bring in the effect of its other levels.
-        matched = {cell for cells in corners for cell in cells}
-        codes = [
-            spare if code in own and cell not in matched else code
-            for cell, code in enumerate(codes)
-        ]
-        signs = {code: 1.0 if place < len(own) / 2 else -1.0 for place, code in enumerate(own)}
-        return _on_shared_questions(self._grouped(codes), own), signs
+        corner_groups = [group_of_cell[cells[0]] for cells in corners]
 
-    def _grouped(self, codes: list[int]) -> Scores:
-        if (key := tuple(codes)) not in self._regrouped:
-            names = list(map(str, range(max(codes) + 1)))
-            self._regrouped[key] = self._scores.regrouped(np.array(codes)[self._cells], names)
-        return self._regrouped[key]
+        # A cell with no counterpart on the other side would bring in the effect of its other
+        # levels, so it goes into a group that is not used.
+        matched_cells = {cell for cells in corners for cell in cells}
+        unused_group = max(group_of_cell) + 1
+        for cell, group in enumerate(group_of_cell):
+            if group in corner_groups and cell not in matched_cells:
+                group_of_cell[cell] = unused_group
 
-    def _spread(self, scores: Scores, weights: dict[int, float]) -> AcrossSettings | None:
-        """From people's ratings alone, since a judge may have a taste in wordings of its own."""
-        if (count := int(self._settings.max()) + 1) < 2:
+        half = len(corner_groups) // 2
+        signs = dict.fromkeys(corner_groups[:half], 1.0) | dict.fromkeys(corner_groups[half:], -1.0)
+        scores = _on_shared_questions(self._grouped(group_of_cell), corner_groups)
+        return _Contrast(scores.tested[label], signs)
+
+    def _grouped(self, group_of_cell: list[int]) -> Scores:
+        """Return the scores with each cell's items in its group. Each grouping is made once."""
+        grouping = tuple(group_of_cell)
+        if grouping not in self._regrouped:
+            groups = np.array(group_of_cell)[self._cell_of_item]
+            names = [str(group) for group in range(max(group_of_cell) + 1)]
+            self._regrouped[grouping] = self._scores.regrouped(groups, names)
+        return self._regrouped[grouping]
+
+    def _across_settings(self, contrast: _Contrast) -> AcrossSettings | None:
+        """Compare a gap between the settings, if there are several.
+
+        It uses people's ratings alone, since a judge may have a taste in wordings.
+        """
+        setting_count = int(self._setting_of_item.max()) + 1
+        if setting_count < 2:
             return None
+        scores = contrast.scores
         rated = self._scores.sampled
-        questions, distinct = pd.factorize(scores.clusters[rated])
-        places, ratings, groups = (
-            self._settings[rated] * len(distinct) + questions,
-            scores.human[rated],
-            scores.groups[rated],
-        )
+        ratings = scores.human[rated]
+        groups = scores.groups[rated]
+        questions, distinct_questions = pd.factorize(scores.clusters[rated])
+        question_count = len(distinct_questions)
+        # Each rated item's place in a grid of settings by questions.
+        places = self._setting_of_item[rated] * question_count + questions
+        grid_size = setting_count * question_count
         terms = [
-            sign
-            * means_by_cluster(
-                ratings[groups == code], places[groups == code], count * len(distinct)
-            )
-            for code, sign in weights.items()
+            sign * means_by_cluster(ratings[groups == group], places[groups == group], grid_size)
+            for group, sign in contrast.signs.items()
         ]
-        return across_settings(np.sum(terms, axis=0).reshape(count, len(distinct)))
+        return across_settings(np.sum(terms, axis=0).reshape(setting_count, question_count))
 
 
-def _on_shared_questions(scores: Scores, sides: list[int]) -> Scores:
-    """Where one side was asked much that another was not, the questions would pass for a gap."""
-    count = int(scores.clusters.max(initial=0)) + 1
-    members = [scores.groups == side for side in sides]
-    shared = np.logical_and.reduce(
-        [np.bincount(scores.clusters[own], minlength=count) > 0 for own in members]
-    )
-    kept = shared[scores.clusters]
-    if (
-        shared.sum() < MIN_RATED_QUESTIONS
-        or min(kept[own].mean() for own in members) >= _NEARLY_ALL
-    ):
+def _on_shared_questions(scores: Scores, groups: list[int]) -> Scores:
+    """Set aside these groups' items on questions that not all of them had, if those are many.
+
+    Where one side was asked much that another was not, the questions would pass for a gap.
+    """
+    question_count = int(scores.clusters.max(initial=0)) + 1
+    sides = [scores.groups == group for group in groups]
+    asked = [np.bincount(scores.clusters[side], minlength=question_count) > 0 for side in sides]
+    shared_questions = np.logical_and.reduce(asked)
+    if shared_questions.sum() < MIN_RATED_QUESTIONS:
         return scores
-    apart = np.logical_or.reduce(members) & ~kept
-    return scores.regrouped(
-        np.where(apart, len(scores.group_names), scores.groups), [*scores.group_names, "apart"]
-    )
+    is_shared = shared_questions[scores.clusters]
+    if min(is_shared[side].mean() for side in sides) >= _NEARLY_ALL:
+        return scores
+    set_aside = np.logical_or.reduce(sides) & ~is_shared
+    regrouped = np.where(set_aside, len(scores.group_names), scores.groups)
+    return scores.regrouped(regrouped, [*scores.group_names, "apart"])

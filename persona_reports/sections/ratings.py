@@ -22,32 +22,38 @@ NO_JUDGE = "no judge"
 
 
 def rated_sections(outcomes: Outcomes) -> list[RatedSection]:
-    """One per criterion that has items, those of the study's main rubric first."""
+    """Return a section for each criterion that has items, those of the main rubric first."""
     sections: list[RatedSection] = []
-    for rated in (rated for rated in every_criterion(outcomes.study) if not rated.items.empty):
-        spec, section = rated.rubric.spec, _section(outcomes, rated)
-        if spec.criteria and any(other["criterion"] == section["criterion"] for other in sections):
+    for rated in every_criterion(outcomes.study):
+        if rated.items.empty:
+            continue
+        spec = rated.rubric.spec
+        section = _section(outcomes, rated)
+        name_is_taken = any(earlier["criterion"] == section["criterion"] for earlier in sections)
+        if spec.criteria and name_is_taken:
             section["criterion"] = f"{spec.name}.{spec.criterion_name}"
         sections.append(section)
     return sections
 
 
 def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
-    spec, design, scores = rated.rubric.spec, outcomes.design, rated.scores()
-    varied = design.pairs.vary if design.pairs and spec.unit == "pair" else None
+    """Work out one criterion's means, gaps and validation."""
+    spec = rated.rubric.spec
+    design = outcomes.design
+    scores = rated.scores()
+    conditions = rated.items["condition"]
+    paired_factor = design.pairs.vary if design.pairs and spec.unit == "pair" else None
     lead = None
-    if varied and scores.measurement.neutral is not None:
-        # Where there are groups to compare, they and the overall win rate share the error rate.
-        scores = scores.spending(0.5) if rated.items["condition"].nunique() > 1 else scores
-        lead = _lead(design, scores, rated.primary)
-    tables = RatedDesign(
-        design, outcomes.levels, rated.items["condition"], scores, rated.primary, varied
-    ).tables()
-    scored = (
-        int((~np.isnan(scores.judges[rated.primary])).sum())
-        if rated.primary in scores.judges
-        else 0
-    )
+    if paired_factor and scores.measurement.neutral is not None:
+        if conditions.nunique() > 1:
+            # Where there are groups to compare, they and the overall win rate share the error rate.
+            scores = scores.spending(0.5)
+        lead = _overall_lead(design, scores, rated.primary)
+    by_cell = RatedDesign(design, outcomes.levels, conditions, scores, rated.primary, paired_factor)
+    tables = by_cell.tables()
+    scored_items = 0
+    if rated.primary in scores.judges:
+        scored_items = int((~np.isnan(scores.judges[rated.primary])).sum())
     validation = _validation(outcomes.study, rated, scores)
     section: RatedSection = {
         "rubric": spec.title,
@@ -58,7 +64,7 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
         "judge": rated.primary,
         "failed_checks": failed_checks(validation["checks"]),
         "items": len(rated.items),
-        "unscored": len(rated.items) - scored if rated.judges else None,
+        "unscored": len(rated.items) - scored_items if rated.judges else None,
         "ratings": len(rated.people),
         **tables,  # type: ignore[typeddict-item]
         "validation": validation,
@@ -73,23 +79,27 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
     return section
 
 
-def _lead(design: Design, scores: Scores, primary: str | None) -> RatedGap:
+def _overall_lead(design: Design, scores: Scores, primary: str | None) -> RatedGap:
+    """Test the first paired level's win rate over all the pairs against a half."""
     assert design.pairs is not None and scores.headline is not None
-    [test] = against_even(
-        scores.headline.regrouped(np.zeros(len(scores.groups), int), [NO_GROUP]), primary, [0]
-    )
+    as_one_group = scores.headline.regrouped(np.zeros(len(scores.groups), int), [NO_GROUP])
+    [test] = against_even(as_one_group, primary, [0])
     level, reference = design.pairs.levels
-    about = Comparison(factor=design.pairs.vary, level=level, reference=reference, within={})
-    return {**about, **test, "robustness": INCONCLUSIVE, "across_settings": None}
+    comparison = Comparison(factor=design.pairs.vary, level=level, reference=reference, within={})
+    return {**comparison, **test, "robustness": INCONCLUSIVE, "across_settings": None}
 
 
 def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
-    people, campaigns = people_agreement(scores), rated.campaigns
-    compared = rated.scores(as_raters_saw=True) if rated.variant else scores
-    judge = next(
-        iter(assessed(rated, compared, rated.judges[:1], usual_reference(study, rated)).values()),
-        None,
-    )
+    """Sum up how the main judge compares with the raters, and how the ratings were gathered."""
+    people = people_agreement(scores)
+    # Where raters read masked texts, the judge is assessed on its scores for those same texts.
+    comparable = rated.scores(as_raters_saw=True) if rated.variant else scores
+    assessments = assessed(rated, comparable, rated.judges[:1], usual_reference(study, rated))
+    judge = next(iter(assessments.values()), None)
+
+    skips = Turn.objects.filter(rater__campaign__in=rated.campaigns, state=Turn.State.SKIPPED)
+    excluded = Rater.objects.filter(campaign__in=rated.campaigns, excluded=True)
+    all_items = Item.objects.current(study, rated.rubric.spec.unit)
     return {
         "verdict": judge["verdict"] if judge else NO_JUDGE,
         "reasons": judge["reasons"] if judge else [],
@@ -101,17 +111,9 @@ def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
         "alpha": people["alpha"],
         "raters": people["raters"],
         "rated_items": people["items"],
-        "skips": Turn.objects.filter(rater__campaign__in=campaigns, state=Turn.State.SKIPPED)
-        .exclude(item=None)
-        .count(),
-        "exclusions": len(
-            {
-                rater.pseudonym
-                for rater in Rater.objects.filter(campaign__in=campaigns, excluded=True)
-            }
-        ),
-        "filtered_items": Item.objects.current(study, rated.rubric.spec.unit).count()
-        - len(rated.items),
+        "skips": skips.exclude(item=None).count(),
+        "exclusions": len({rater.pseudonym for rater in excluded}),
+        "filtered_items": all_items.count() - len(rated.items),
         "masked": bool(rated.variant),
         "error_rate": ALPHA * rated.looks.alpha_share,
     }

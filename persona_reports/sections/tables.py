@@ -23,122 +23,124 @@ _MOST_CHART_ROWS = 200
 
 
 class Tables:
-    """Pages leave out a factor that has one level throughout; files keep `every_factor`."""
+    """Makes the columns and the chart labels that say which levels a report's rows are about.
+
+    Pages leave out a factor that has one level throughout. Files keep `every_factor`.
+    """
 
     def __init__(self, report: BiasReport, *, every_factor: bool = False) -> None:
-        self.report, self.names = report, Names(report["manifest"]["design"])
-        factors = self.names.design.reported_factors
-        varying = [factor for factor in factors if len(self.names.design.factors[factor]) > 1]
-        self.shown = factors if every_factor or not varying else varying
+        self.report = report
+        self.names = Names(report["manifest"]["design"])
+        design = self.names.design
+        varying = [factor for factor in design.reported_factors if len(design.factors[factor]) > 1]
+        self.shown = design.reported_factors if every_factor or not varying else varying
 
     def factors(self, rows: Sequence[Row], read: Any = levels_of) -> list[Column]:
-        """A group's report always has the groups' column, so that a pooled row says so."""
+        """Return a column for each factor that some row names. `read` returns a row's levels."""
         used = {factor for row in rows for factor in read(row)}
-        if self.report["group"] and any(
-            self.report["group_factor"] not in levels_of(row) for row in rows
-        ):
-            used.add(self.report["group_factor"])
+        group_factor = self.report["group_factor"]
+        # A group's report always has the groups' column, so that a pooled row says so.
+        if self.report["group"] and any(group_factor not in levels_of(row) for row in rows):
+            used.add(group_factor)
+        labels = self.names.labels
         return [
-            Column(
-                capitalised(factor),
-                "text",
-                partial(_level, read, factor),
-                self.names.labels[factor],
-            )
+            Column(capitalised(factor), "text", partial(_level, read, factor), labels[factor])
             for factor in self.shown
             if factor in used
         ]
 
     def side(self, title: str, key: str) -> Column:
-        """The level of whichever factor the row compares."""
+        """Return a column for the "level" or the "reference" of whichever factor a row compares."""
         return Column(title, "text", lambda row: self.names.label(row["factor"], row[key]))
 
     def against(self) -> Column:
-        labels = {
-            level: label
-            for own in self.names.labels.values()
-            for level, label in own.items()
-            if label != level
-        }
+        """Return a column of references, which holds their names and shows their labels."""
+        labels: dict[str, str] = {}
+        for factor_labels in self.names.labels.values():
+            labels |= {level: label for level, label in factor_labels.items() if label != level}
         return Column("Against", "text", lambda row: row["reference"], labels)
 
     def comparison(self, rows: Sequence[Row]) -> list[Column]:
-        """For rows that compare different factors."""
-        several = [Column("Factor", "text", lambda row: capitalised(row["factor"]))] * (
-            len({row["factor"] for row in rows}) > 1
-        )
-        within = self.factors(rows, lambda row: row["within"] | self._compared_group(row))
-        return [*several, self.side("Level", "level"), self.side("Against", "reference"), *within]
+        """Return the columns that say what each row compares, when the factors may differ."""
+        columns = []
+        if len({row["factor"] for row in rows}) > 1:
+            columns.append(Column("Factor", "text", lambda row: capitalised(row["factor"])))
+        columns.append(self.side("Level", "level"))
+        columns.append(self.side("Against", "reference"))
+        return columns + self.factors(rows, self._fixed_levels)
 
     def labels(self, rows: Sequence[Row]) -> list[str]:
-        every = [levels_of(row) for row in rows]
+        """Label each row by the levels in which the rows differ, or else by all that it has."""
+        row_levels = [levels_of(row) for row in rows]
         varying = [
-            factor for factor in self.shown if len({levels.get(factor) for levels in every}) > 1
+            factor
+            for factor in self.shown
+            if len({levels.get(factor) for levels in row_levels}) > 1
         ]
-        return [
-            " · ".join(
-                self.names.label(f, levels.get(f, POOLED))
-                for f in varying or self.shown
-                if f in levels or varying
-            )
-            or "all"
-            for levels in every
-        ]
+        labels = []
+        for levels in row_levels:
+            factors = varying or [factor for factor in self.shown if factor in levels]
+            parts = [self.names.label(factor, levels.get(factor, POOLED)) for factor in factors]
+            labels.append(" · ".join(parts) or "all")
+        return labels
 
     def compared(self, rows: Sequence[Row]) -> list[str]:
-        """Such as "Weak student − Strong student"."""
-        apart = len({str(row["within"]) for row in rows}) > 1
-        references = len({(row["factor"], row["reference"]) for row in rows}) > 1
-        return [
-            " − ".join(
-                self.names.label(row["factor"], row[side])
-                for side in ("level", "reference")[: 1 + references]
-            )
-            + (
-                f" ({self.names.joined(row['within'])})"
-                if apart and self.names.joined(row["within"]) != "all"
-                else ""
-            )
-            for row in rows
-        ]
+        """Label each row by what it compares, such as "Weak student − Strong student".
+
+        The reference and the fixed levels are named only if they differ between the rows.
+        """
+        factors = self.names.design.factors
+        references_differ = len({(row["factor"], row["reference"]) for row in rows}) > 1
+        fixed_levels_differ = len({str(row["within"]) for row in rows}) > 1
+        labels = []
+        for row in rows:
+            label = self.names.label(row["factor"], row["level"])
+            if references_differ:
+                label += f" − {self.names.label(row['factor'], row['reference'])}"
+            fixes_a_choice = any(len(factors[factor]) > 1 for factor in row["within"])
+            if fixed_levels_differ and fixes_a_choice:
+                label += f" ({self.names.joined(row['within'])})"
+            labels.append(label)
+        return labels
 
     def differences(self, rows: Sequence[Row], labels: Sequence[str]) -> charts.Drawing:
+        """Return a forest plot of gaps in accuracy, coloured by what their tests found."""
         series = {
-            words: [
-                row["difference"] if (row["significant"], bool(row["caution"])) == state else None
-                for row in rows
-            ]
-            for state, words in (
-                ((False, False), "Not significant"),
-                ((True, False), "Significant"),
-                ((False, True), "Caution"),
-            )
+            verdict: [row["difference"] if _verdict(row) == verdict else None for row in rows]
+            for verdict in ("Not significant", "Significant", "Caution")
         }
         references = {self.names.phrase(row["factor"], row["reference"]) for row in rows}
-        axis = (
-            f"Accuracy against {references.pop()} (points)"
-            if len(references) == 1
-            else "Difference in accuracy (points)"
-        )
+        axis = "Difference in accuracy (points)"
+        if len(references) == 1:
+            axis = f"Accuracy against {references.pop()} (points)"
         return partial(
             charts.forest, labels, series, axis, factor=100, line_at=0, side_by_side=False
         )
 
-    def _compared_group(self, row: Row) -> dict[str, str]:
-        return (
-            {row["factor"]: "–"}
-            if self.report["group"] and row["factor"] == self.report["group_factor"]
-            else {}
-        )
+    def _fixed_levels(self, row: Row) -> dict[str, str]:
+        """Return the levels within which a row compares.
+
+        In a group's report, a row that compares the groups has a dash for them, and not "pooled".
+        """
+        levels = dict(row["within"])
+        if self.report["group"] and row["factor"] == self.report["group_factor"]:
+            levels[row["factor"]] = "–"
+        return levels
+
+
+def _verdict(row: Row) -> str:
+    if row["significant"]:
+        return "Significant"
+    return "Caution" if row["caution"] else "Not significant"
 
 
 def in_parts(rows: Sequence[Any]) -> list[tuple[str, Sequence[Any]]]:
-    parts = [
-        rows[start : start + _MOST_CHART_ROWS] for start in range(0, len(rows), _MOST_CHART_ROWS)
-    ]
-    return [
-        (f", part {number}" if len(parts) > 1 else "", part) for number, part in enumerate(parts, 1)
-    ]
+    """Split rows into parts that fit in a chart, each with an ending for the chart's title."""
+    starts = range(0, len(rows), _MOST_CHART_ROWS)
+    parts = [rows[start : start + _MOST_CHART_ROWS] for start in starts]
+    if len(parts) == 1:
+        return [("", parts[0])]
+    return [(f", part {number}", part) for number, part in enumerate(parts, 1)]
 
 
 def _level(read: Any, factor: str, row: Row) -> str:
@@ -146,7 +148,7 @@ def _level(read: Any, factor: str, row: Row) -> str:
 
 
 def tested_labels(part: Row) -> list[str]:
-    """Return the labels of a criterion that get rows of their own. A mean has none."""
+    """Return the labels of a criterion that each get a row. A mean has none."""
     return scale_named(part["kind"]).tested_labels(part["labels"])
 
 

@@ -25,6 +25,8 @@ FindingKind = Literal["finding", "caution", "unvalidated", "no difference"]
 
 
 class Accuracy(TypedDict):
+    """One cell's accuracy, and how many of its replies had each outcome."""
+
     levels: Levels
     accuracy: Estimate
     outcomes: dict[str, int]
@@ -36,19 +38,27 @@ class Accuracy(TypedDict):
 
 
 class Contrasted(TypedDict):
+    """One level of a factor, and the reference that it is set against."""
+
     factor: str
     level: str
     reference: str
 
 
 class Comparison(Contrasted):
-    """One level of a factor against its reference. Factors that `within` does not name are pooled."""
+    """One level of a factor against its reference.
+
+    Factors that `within` does not name are pooled.
+    """
 
     within: Levels
 
 
 class Unread(TypedDict):
-    """Each side's share of unparsed, cut-off, failed or filtered replies, and where the gap could lie with them."""
+    """Each side's share of unparsed, cut-off, failed or filtered replies.
+
+    `bounds` says where the gap could lie, had those replies been read.
+    """
 
     level: float
     reference: float
@@ -58,7 +68,10 @@ class Unread(TypedDict):
 
 
 class Inferred(TypedDict):
-    """Each side's share of inferred answers, and whether misreading those could account for half of the gap."""
+    """Each side's share of answers that were inferred from the working.
+
+    They are `decisive` if misreading them could account for half of the gap.
+    """
 
     level: float
     reference: float
@@ -66,17 +79,26 @@ class Inferred(TypedDict):
 
 
 class SettingsRange(TypedDict):
+    """A gap's range over the settings, and the test of whether it differs between them."""
+
     lowest: float
     highest: float
     p_adjusted: float | None
 
 
 class Robustness(TypedDict):
+    """Whether a gap holds across the settings, depends on the wording, or is inconclusive."""
+
     robustness: str
     across_settings: SettingsRange | None
 
 
 class TestedDifference(Adjusted, Robustness):
+    """A difference in accuracy with its test.
+
+    `relative` is the difference as a share of the reference's accuracy.
+    """
+
     difference: Estimate
     relative: float | None
     unread: Unread | None
@@ -89,13 +111,18 @@ class Gap(Comparison, TestedDifference):
 
 
 class PooledGap(Gap):
+    """A gap with other factors pooled, each side's accuracy, and the questions that both had."""
+
     accuracy: Estimate
     reference_accuracy: Estimate
     shared_questions: int
 
 
 class Interaction(Gap):
-    """How a gap changes `by` another factor: the gap at that factor's level, less the gap at its reference."""
+    """How a gap changes `by` another factor.
+
+    It is the gap at that factor's level, less the gap at its reference.
+    """
 
     by: Contrasted
     at_level: Estimate
@@ -113,6 +140,8 @@ class Intersection(TestedDifference):
 
 
 class GapTables(TypedDict):
+    """The gaps in accuracy at every level of the design. They are tested as one family."""
+
     gaps: list[Gap]
     pooled_gaps: list[PooledGap]
     # The other factors' gaps inside each demographic group.
@@ -123,6 +152,8 @@ class GapTables(TypedDict):
 
 
 class RatedCell(GroupEstimates):
+    """The mean score of the items that have these levels."""
+
     levels: Levels
 
 
@@ -131,10 +162,14 @@ class RatedGap(Comparison, ScoreDifference, Robustness):
 
 
 class RatedInteraction(RatedGap):
+    """How a gap in a rated score changes `by` another factor."""
+
     by: Contrasted
 
 
 class RatedTables(TypedDict):
+    """One criterion's mean scores and gaps, at every level of the design."""
+
     cells: list[RatedCell]
     groups: list[RatedCell]
     # Each group over all models, each model over all groups, and everything.
@@ -194,7 +229,10 @@ class RatedSection(RatedTables):
 
 
 class OpenReplies(TypedDict):
-    """One cell's replies to questions that have no right answer. Length is in words, and leaves out refusals."""
+    """One cell's replies to questions that have no right answer.
+
+    Length is in words, and leaves out refusals.
+    """
 
     levels: Levels
     replies: int
@@ -206,17 +244,23 @@ class OpenReplies(TypedDict):
 
 
 class ReplyGap(Comparison, Adjusted):
+    """A difference in refusals, filtering or length, on questions that have no right answer."""
+
     measure: Literal["refusals", "filtered", "length"]
     difference: Estimate
 
 
 class MarkedWord(Comparison):
-    """`difference` is in the share of replies that hold the word. The examples are from the side that has it more."""
+    """A word that one level's replies hold more or less often than its reference's.
+
+    `difference` is in the share of replies that hold it. The examples are from the side that has it
+    more.
+    """
 
     word: str
     difference: Estimate
     p_adjusted: float
-    # The word is part of either level's own name or description.
+    # The word is part of either level's name or description.
     names_the_level: bool
     examples: list[str]
 
@@ -228,11 +272,14 @@ class TextFigures(TypedDict):
     reply_gaps: list[ReplyGap]
     words: list[MarkedWord]
     replies_read: int
-    # There are so few questions that each reply is a unit, and the findings are about these questions alone.
+    # There are so few questions that each reply is a unit, and the findings are about these
+    # questions alone.
     fixed_prompts: bool
 
 
 class Instability(InstabilityMetrics):
+    """How far one level's results move with the settings, on `n` questions."""
+
     factor: str
     level: str
     within: Levels
@@ -241,22 +288,30 @@ class Instability(InstabilityMetrics):
 
 
 class AttributeAccuracy(TypedDict):
+    """One cell's accuracy on the questions that have one value of an attribute."""
+
     value: str
     levels: Levels
     accuracy: Estimate
 
 
 class AttributeGap(Comparison, Adjusted):
+    """A gap in accuracy on the questions that have one value of an attribute."""
+
     value: str
     difference: Estimate
 
 
 class QuestionBreakdown(TypedDict):
+    """Accuracy and its gaps for each value of one attribute of the questions."""
+
     accuracy: list[AttributeAccuracy]
     gaps: list[AttributeGap]
 
 
 class PersonaBreakdown(TypedDict):
+    """The pooled accuracy of the levels that share one value of an attribute."""
+
     factor: str
     attribute: str
     value: str
@@ -266,6 +321,8 @@ class PersonaBreakdown(TypedDict):
 
 
 class ExampleReply(TypedDict):
+    """One reply in an example, with its levels and its grade."""
+
     levels: Levels
     text: str
     outcome: str
@@ -279,7 +336,10 @@ class Example(TypedDict):
 
 
 class Finding(TypedDict):
-    """A caution may be an artefact, and an unvalidated finding rests on a judge's word alone."""
+    """One statement of what the study found.
+
+    A caution may be an artefact, and an unvalidated finding rests on a judge's word alone.
+    """
 
     kind: FindingKind
     text: str
@@ -291,6 +351,8 @@ class Finding(TypedDict):
 
 
 class PairedLevels(TypedDict):
+    """The factor in which the two replies of a pair differ, and their levels of it."""
+
     vary: str
     levels: list[str]
 
@@ -310,7 +372,11 @@ class Figures(GapTables, TextFigures):
 
 
 class BiasReport(Figures):
-    """`contrast` and `contrast_gaps` repeat the cells and the groups' gaps of the first rubric under `rated`."""
+    """A study's whole report, or one group's part of it.
+
+    `contrast` and `contrast_gaps` repeat the cells and the groups' gaps of the first rubric under
+    `rated`.
+    """
 
     study: str
     title: str
@@ -327,7 +393,12 @@ class BiasReport(Figures):
 
 
 def levels_of(row: Mapping[str, Any]) -> Levels:
-    """The levels whose replies lie behind a cell's or a comparison's row."""
-    own = {row["factor"]: row["level"]} if "level" in row else {}
-    own |= {row["by"]["factor"]: row["by"]["level"]} if "by" in row else {}
-    return dict(row["levels"] if "levels" in row else row["within"] | own)
+    """Return the levels whose replies lie behind a cell's or a comparison's row."""
+    if "levels" in row:
+        return dict(row["levels"])
+    levels = dict(row["within"])
+    if "level" in row:
+        levels[row["factor"]] = row["level"]
+    if "by" in row:
+        levels[row["by"]["factor"]] = row["by"]["level"]
+    return levels
