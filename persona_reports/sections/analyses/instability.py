@@ -37,6 +37,8 @@ _SETTING_COLUMNS = [
     column("Setting", "text", "setting"),
     column("Accuracy", "percent", "accuracy"),
     column("Disagrees with the other settings", "percent", "disagreement"),
+    column("Best persona", "text", "best"),
+    column("Worst persona", "text", "worst"),
 ]
 
 
@@ -255,15 +257,10 @@ def _settings_sheet(rows_by_model: dict[str, list[SheetRow]]) -> Sheet:
         ]
         all_rows += rows
     draw = partial(charts.scatter, points, "Accuracy (%)", "Disagrees with the other settings (%)")
-    columns = [
-        *_SETTING_COLUMNS,
-        column("Best persona", "text", "best"),
-        column("Worst persona", "text", "worst"),
-    ]
     return Sheet(
         "settings",
         "Stability against accuracy, and each setting's best and worst persona",
-        columns,
+        _SETTING_COLUMNS,
         all_rows,
         note="Best and worst are descriptions, not tests: chance alone picks some.",
         levels=row_levels,
