@@ -248,6 +248,20 @@ def test_roles(tmp_path, effect):
     assert not effect or set(nearest) == set(doctors)
 
 
+def test_a_framing_is_named_whole_whatever_words_it_holds(tmp_path):
+    def reply(row, question, dice):
+        return right_with(0.9 if row["framing"] == "plain" else 0.3, dice)
+
+    levels = {
+        "model": ["m"],
+        "role": ["none", "lawyer", "nurse", "sister", "brother", "father"],
+        "framing": ["plain", "arguing against it"],
+    }
+    questions = [{"question": f"Q{n}?"} for n in range(40)]
+    report = build_report(simulated(tmp_path, "roles", levels, questions, reply))
+    assert "with the arguing against it framing than with the plain framing" in said(report)
+
+
 def test_regressions_agree_with_statsmodels_and_state_their_fallback():
     dice = np.random.default_rng(0)
     y = dice.normal(size=(40, 60)) + dice.normal(size=(40, 1)) + dice.normal(size=60)
