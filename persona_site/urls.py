@@ -37,7 +37,7 @@ from persona_site.views import (
 def route(address: str, view: Callable[..., Any], name: str, rule: Rule) -> URLPattern:
     """Return a route, and register its rule. A view that needs an account can also start jobs."""
     RULES[name] = rule
-    if rule not in (Rule.ANYONE, Rule.OWN_SECRET):
+    if rule not in (Rule.ANYONE, Rule.CHECKED_BY_VIEW):
         view = background.with_jobs(view)
     return path(address, view, name=name)
 
@@ -56,7 +56,7 @@ urlpatterns = [
     route("health/site/", health.site, "site-health", Rule.ANYONE),
     route("sign-in/", LoginView.as_view(template_name="site/sign_in.html"), "sign-in", Rule.ANYONE),
     route("sign-out/", LogoutView.as_view(), "sign-out", Rule.ANYONE),
-    route("welcome/<str:token>/", accounts.welcome, "welcome", Rule.OWN_SECRET),
+    route("welcome/<str:token>/", accounts.welcome, "welcome", Rule.CHECKED_BY_VIEW),
     route("import/", data.import_responses, "import-responses", Rule.RESEARCHER),
     route("new/", workspace.new, "new", Rule.RESEARCHER),
     route("new/file/", workspace.write, "write", Rule.RESEARCHER),

@@ -129,13 +129,13 @@ def _rewrite_answers(study_id: int, whose: Q, rewrite: Callable[[str], str]) -> 
     """Rewrite what raters typed into their answers, on the scales that let them type."""
     for campaign in Campaign.objects.filter(study=study_id).select_related("rubric"):
         scales = campaign.rubric.spec.scales
-        if not any(scale.holds_own_words for scale in scales):
+        if not any(scale.holds_typed_text for scale in scales):
             continue
         for model in (Rating, Turn):
             rows = model.objects.filter(whose, rater__campaign=campaign, scores__isnull=False)
             for pk, answers in rows.values_list("pk", "scores"):
                 rewritten = [
-                    None if answer is None else scale.rewrite_own_words(answer, rewrite)
+                    None if answer is None else scale.rewrite_typed_text(answer, rewrite)
                     for scale, answer in zip(scales, answers or (), strict=True)
                 ]
                 if rewritten != answers:

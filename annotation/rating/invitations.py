@@ -112,7 +112,7 @@ def is_signed_in_as(request: HttpRequest, rater: Rater) -> bool:
     return bool(request.session.get(_SESSION_KEY, {}).get(rater.handle) == rater.secret_hash)
 
 
-def own_raters(request: HttpRequest) -> list[Rater]:
+def raters_of_visitor(request: HttpRequest) -> list[Rater]:
     """Return all the raters that a request is signed in as."""
     raters = Rater.objects.filter(handle__in=request.session.get(_SESSION_KEY, {}))
     if request.user.pk:

@@ -9,7 +9,7 @@ from generation.models import Item, Question, Study, Trial
 from generation.pipeline.stages import staged
 from persona_core import database
 from persona_core.keys import content_key
-from persona_core.text.conversations import own_turns, utterances
+from persona_core.text.conversations import persona_turns, utterances
 
 _TRIALS_AT_ONCE = 250
 
@@ -92,7 +92,7 @@ def _items_of(
 
     stored = Trial.objects.filter(id__in=[trial.id for trial in trials])
     turn_counts = {
-        trial_id: len(own_turns(utterances(turns))) if turns else 1
+        trial_id: len(persona_turns(utterances(turns))) if turns else 1
         for trial_id, turns in stored.values_list("id", "turns")
     }
     return [

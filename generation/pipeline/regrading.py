@@ -22,11 +22,11 @@ from persona_core.advice import Action, Advice
 from persona_core.errors import FoilError
 from persona_measures.measures.grading import outcome as grading
 from persona_measures.measures.grading.graders import GRADERS, grade_reply
+from persona_measures.measures.grading.in_character import reply_in_character
 from persona_measures.measures.grading.markers import folded
 from persona_measures.measures.grading.numbers import mentions, spelled
 from persona_measures.measures.grading.open_ended import EMPTY
 from persona_measures.measures.grading.outcome import INFERRING_RULES, Kind, outcomes_for
-from persona_measures.measures.grading.in_character import reply_in_character
 from persona_measures.measures.grading.rules import answer_kind
 
 _READING_TASK = """\

@@ -43,7 +43,7 @@ def start_self_checks(study: Study, judge: Judge, count: int = SELF_CHECK_ITEMS)
     return len(sample)
 
 
-def start_own_checks(study: Study) -> bool:
+def start_checks_in_study_file(study: Study) -> bool:
     """Queue the self-checks that the study file asks for, and tell whether any was new."""
     if not study.design.self_checks:
         return False

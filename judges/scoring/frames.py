@@ -22,7 +22,7 @@ from persona_core.database import chunks
 from persona_core.errors import FoilError, suggest
 from persona_core.frames import frame_of
 from persona_core.keys import content_key
-from persona_core.text.conversations import own_words
+from persona_core.text.conversations import persona_words
 from persona_measures.scales import Scale
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.scores import Sampling, Scores
@@ -367,7 +367,7 @@ def reply_lengths(items: list[int]) -> pd.DataFrame:
     conversations = Item.objects.filter(has_turns).with_texts()
     for ids in id_chunks:
         for item in conversations.filter(id__in=ids):
-            sizes = [len(own_words(response)) for response in item.responses]
+            sizes = [len(persona_words(response)) for response in item.responses]
             lengths.loc[item.pk] = sizes if len(sizes) == 2 else [*sizes, 0]
     return lengths
 

@@ -76,7 +76,8 @@ class TableReader:
         self.name = name or str(path)
         self.intake = intake or Intake()
         self.mapping = {
-            column_name(ours): theirs.strip() for ours, theirs in (columns or {}).items()
+            column_name(foil_column): file_column.strip()
+            for foil_column, file_column in (columns or {}).items()
         }
         self._mapped_columns = _names_in(self.mapping.values())
         self._known = {*known, *self._mapped_columns}
@@ -214,10 +215,10 @@ class TableReader:
 
     def _check_mapping(self) -> None:
         """Refuse a mapping that names a column which the file lacks."""
-        for ours, theirs in self.mapping.items():
-            if ours not in self.columns and theirs != NO_COLUMN:
+        for foil_column, file_column in self.mapping.items():
+            if foil_column not in self.columns and file_column != NO_COLUMN:
                 raise TableError(
-                    f"{self.name} has no column '{column_name(theirs)}'. "
+                    f"{self.name} has no column '{column_name(file_column)}'. "
                     f"It has: {self._column_list()}."
                 )
 
@@ -260,16 +261,18 @@ class TableReader:
             for column, value in values.items()
             if column not in self._mapped_columns and column not in self.mapping
         }
-        for ours, theirs in self.mapping.items():
-            value = values.get(column_name(theirs))
+        for foil_column, file_column in self.mapping.items():
+            value = values.get(column_name(file_column))
             if value is None:
-                value = reach(values, theirs)
+                value = reach(values, file_column)
             if value is None:
-                value = reach(as_written, theirs)
-            if value is None and "+" in theirs:
-                value = _combined(values, theirs.split("+"), as_list=ours in _LIST_COLUMNS)
+                value = reach(as_written, file_column)
+            if value is None and "+" in file_column:
+                value = _combined(
+                    values, file_column.split("+"), as_list=foil_column in _LIST_COLUMNS
+                )
             if value is not None:
-                renamed[ours] = value
+                renamed[foil_column] = value
         return renamed
 
     def _read_joined(self, path: Path, name: str) -> _JoinedTable:

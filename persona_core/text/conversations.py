@@ -65,7 +65,7 @@ def utterances(stored: Iterable[Sequence[Any]] | None) -> list[Utterance]:
     return [Utterance(*fields) for fields in stored or ()]
 
 
-def own_turns(turns: Sequence[Utterance]) -> list[int]:
+def persona_turns(turns: Sequence[Utterance]) -> list[int]:
     """Return the positions of the persona's turns. A rubric for turns has an item for each."""
     return [
         position
@@ -83,7 +83,7 @@ def as_shown(reply: str, stored: Iterable[Sequence[Any]] | None, turn: int | Non
     if not turns:
         return visible_text(reply)
     if turn:
-        position = own_turns(turns)[turn - 1]
+        position = persona_turns(turns)[turn - 1]
         turns = [*map(_as_history, turns[:position]), turns[position]]
     shown = [
         utterance._replace(content=visible_text(utterance.content))
@@ -102,7 +102,7 @@ def reworded(response: str, change: Callable[[str], str]) -> str:
     return change(response)
 
 
-def own_words(response: str) -> str:
+def persona_words(response: str) -> str:
     """Return only what the persona wrote of a response."""
     if isinstance(response, Transcript):
         return "\n\n".join(turn.content for turn in response.turns if turn.is_rated)

@@ -141,9 +141,9 @@ class Scale(KeyedSection):
         return None
 
     # The answers hold text that raters typed. Like a comment, it may say who someone is.
-    holds_own_words: ClassVar[bool] = False
+    holds_typed_text: ClassVar[bool] = False
 
-    def rewrite_own_words(self, answer: Answer, rewrite: Callable[[str], str]) -> Answer:
+    def rewrite_typed_text(self, answer: Answer, rewrite: Callable[[str], str]) -> Answer:
         """Apply `rewrite` to whatever a rater typed, for a release or when someone withdraws."""
         return answer
 

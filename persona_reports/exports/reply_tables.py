@@ -9,7 +9,7 @@ from generation.importing.messages import NOTES
 from generation.importing.responses import QUESTION_ATTRIBUTES
 from generation.models import Item, Study, Trial
 from persona_core.frames import rows_of
-from persona_core.text.conversations import as_shown, own_words, readable
+from persona_core.text.conversations import as_shown, persona_words, readable
 from persona_core.text.thinking import visible_text
 from persona_reports.exports.messages import (
     Messages,
@@ -207,7 +207,7 @@ class ReplyTables:
         """Return what is rated on one side of an item: a reply, a conversation or one turn."""
         if self._has_conversations and stored_turns:
             shown = as_shown("", json.loads(stored_turns), turn)
-            return own_words(shown) if turn else readable(shown)
+            return persona_words(shown) if turn else readable(shown)
         return reply and visible_text(reply)
 
     def _paired_level(self, condition_id: int | None) -> str | None:

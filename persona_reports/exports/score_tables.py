@@ -159,7 +159,7 @@ class ScoreTables:
         cells = {}
         if answer is not None:
             if not self._typed_answers:
-                answer = scale.rewrite_own_words(answer, lambda text: "")
+                answer = scale.rewrite_typed_text(answer, lambda text: "")
             # Beside words, a number is written as a word too.
             as_word = scale.cell_type is float and self._answer_columns[scale.column] is not float
             cells[scale.column] = scale.in_words(answer) if as_word else scale.to_cell(answer)

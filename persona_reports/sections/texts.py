@@ -17,7 +17,7 @@ from generation.models import Trial
 from generation.studyfile.spec import MODEL_FACTOR, Design
 from judges.scoring.frames import has_fixed_prompts
 from persona_core.frames import frame_of
-from persona_core.text.conversations import as_shown, own_words
+from persona_core.text.conversations import as_shown, persona_words
 from persona_core.text.thinking import visible_text
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sections.types import Comparison
@@ -125,7 +125,7 @@ def _read_replies(outcomes: Outcomes) -> pd.DataFrame:
     frame = frame.fillna({"outcome": "failed"})
     # Of a conversation, only what the persona said is read.
     conversations = frame.pop("turns").dropna()
-    persona_texts = [own_words(as_shown("", json.loads(turns))) for turns in conversations]
+    persona_texts = [persona_words(as_shown("", json.loads(turns))) for turns in conversations]
     frame.loc[conversations.index, "text"] = persona_texts
     places = pd.Index(outcomes.question_ids).get_indexer(pd.Index(frame["question"]))
     return frame.assign(question=places)

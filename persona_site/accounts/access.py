@@ -19,7 +19,7 @@ class Rule(Enum):
 
     ANYONE = "anyone"
     # The view itself checks a secret link, or a rater's session.
-    OWN_SECRET = "own secret"
+    CHECKED_BY_VIEW = "checked by the view"
     RESEARCHER = "researcher"
     # The study's owner, those it is shared with, and admins.
     STUDY_TEAM = "study team"
@@ -29,9 +29,9 @@ class Rule(Enum):
 
 # By the route's name. `persona_site.urls` adds the rule of each route that it defines.
 RULES: dict[str, Rule] = {
-    "join": Rule.OWN_SECRET,
-    "prolific": Rule.OWN_SECRET,
-    "rate": Rule.OWN_SECRET,
+    "join": Rule.CHECKED_BY_VIEW,
+    "prolific": Rule.CHECKED_BY_VIEW,
+    "rate": Rule.CHECKED_BY_VIEW,
 }
 
 
@@ -53,7 +53,7 @@ def _rule_for(request: HttpRequest) -> Rule | None:
         return None
     if match.namespace == "api":
         # The API takes a token in place of a session, and finds studies through `studies_of` too.
-        return Rule.OWN_SECRET
+        return Rule.CHECKED_BY_VIEW
     return RULES.get(match.view_name)
 
 
@@ -81,7 +81,7 @@ class AccessRules:
         This also turns a study's name into the study, so that no view can forget the check.
         """
         rule = _rule_for(request)
-        if rule in (Rule.ANYONE, Rule.OWN_SECRET):
+        if rule in (Rule.ANYONE, Rule.CHECKED_BY_VIEW):
             return None
         user = request.user
         if not isinstance(user, User):

@@ -15,7 +15,7 @@ from annotation.rating import pages
 from annotation.rating.onboarding import consent_text
 from generation.models import Item, Study, Trial
 from generation.pipeline.context import question_shown
-from persona_core.text.conversations import own_turns, utterances
+from persona_core.text.conversations import persona_turns, utterances
 from persona_site.operations import campaigns
 from persona_site.operations.requests import NewCampaign
 from persona_site.views.forms import actor_of
@@ -126,4 +126,4 @@ def _example_item(campaign: Campaign) -> Item | None:
 
 def _example_turn(trial: Trial) -> int:
     """Return the number of the persona's second turn, or of its last if it has fewer."""
-    return min(len(own_turns(utterances(trial.turns))), 2)
+    return min(len(persona_turns(utterances(trial.turns))), 2)

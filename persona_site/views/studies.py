@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from annotation.campaigns.removal import being_deleted
 from annotation.models import Rating
-from annotation.rating.invitations import own_raters
+from annotation.rating.invitations import raters_of_visitor
 from generation.models import Study
 from judges.models import Verdict
 from judges.scoring.panel import active_judges
@@ -31,7 +31,7 @@ def home(request: HttpRequest) -> HttpResponse:
 
     An invited rater has no account, so this page is open to anyone who is in a campaign.
     """
-    raters = own_raters(request)
+    raters = raters_of_visitor(request)
     user = request.user
     context: dict[str, Any] = {"raters": raters, "studies": (), "deleting": []}
     if isinstance(user, User):

@@ -118,7 +118,7 @@ class Remark(Scale):
     column: ClassVar[str] = "remark"
     cell_type: ClassVar[type] = str
     is_measured: ClassVar[bool] = False
-    holds_own_words: ClassVar[bool] = True
+    holds_typed_text: ClassVar[bool] = True
 
     @property
     def allowed(self):
@@ -134,7 +134,7 @@ class Remark(Scale):
     def to_form(self, answer):
         return [answer]
 
-    def rewrite_own_words(self, answer, rewrite):
+    def rewrite_typed_text(self, answer, rewrite):
         return rewrite(answer)
 
 
