@@ -1,7 +1,7 @@
 """Coefficients of agreement between two sets of scores, or among a group of raters.
 
 Each function returns NaN where its coefficient is undefined. Ordered scores are passed as the
-codes that `order_codes` makes.
+codes that `order_codes` makes. `items` numbers the item that each rating belongs to.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from persona_stats.estimate import Codes, Floats
 
 _NEARLY_ZERO = 1e-12
+# With more cells than this in their contingency table, SciPy computes Kendall's tau.
 _LARGEST_TABLE = 1_000_000
 
 

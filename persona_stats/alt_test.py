@@ -19,8 +19,9 @@ _TIE = 1e-9
 class AltTest:
     """Leaves out each rater in turn. That rater and the judge then compete to match the others.
 
-    `items`, `raters`, `scores` and `clusters` have one entry for each rating. Without `clusters`,
-    a rater's items are taken to be independent, as in the published test.
+    `items`, `raters`, `scores` and `clusters` have one entry for each rating. Items of one cluster,
+    such as the turns of a conversation, are not independent. Without `clusters`, a rater's items
+    are taken to be independent, as in the published test.
     """
 
     def __init__(

@@ -1,10 +1,13 @@
-"""A rising map from a judge's score to the people's, by isotonic regression."""
+"""A rising map from a judge's score to the people's, by isotonic regression.
+
+Arrays have one entry for each item, and `clusters` numbers the items' questions.
+"""
 
 import numpy as np
 
 from persona_stats.estimate import Codes, Floats
 from persona_stats.jackknife import folds_of
-from persona_stats.means import clustered_mean, within
+from persona_stats.means import clipped, clustered_mean
 from persona_stats.measurement import Measurement
 from persona_stats.results import CalibrationMap, ReliabilityBin
 
@@ -32,7 +35,7 @@ def calibration_map(
             ReliabilityBin(
                 judge=float(judge[rows].mean()),
                 mapped=float(mapped[rows].mean()),
-                people=within(people, measurement.lowest, measurement.highest),
+                people=clipped(people, measurement.lowest, measurement.highest),
             )
         )
     return {

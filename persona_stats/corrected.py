@@ -3,7 +3,10 @@
 A ridge regression predicts the human rating from the judges' scores. It is fitted across groups,
 and never on the question that it predicts. Each group is then corrected by the mean of its
 residuals, so a judge's bias against one group cannot survive, and a useless judge costs next to
-nothing. Standard errors are clustered by question.
+nothing. Standard errors are clustered by question, so a cluster here is a question's items.
+
+A contrast is a weighted sum of groups' means, such as one group less another. A rater's severity
+moves all their ratings alike, and their leaning moves those of one group.
 """
 
 import math
@@ -110,8 +113,9 @@ class CorrectedMeans:
     """Estimates groups' mean ratings, and contrasts between them.
 
     All arrays have one row for each item. `human` is NaN where the item is unrated, and `features`
-    where a judge has not scored it. `step` is the scale's unit and `ends` are its limits.
-    `ratings` are those behind `human`. `skipped` marks sampled items that raters left unrated.
+    (a column for each judge) where a judge has not scored it. `weights` are one over the chances of
+    being sampled. `step` is the scale's unit and `ends` are its limits. `ratings` are the single
+    ratings that `human` averages. `skipped` marks sampled items that raters left unrated.
     """
 
     def __init__(
@@ -189,10 +193,10 @@ class CorrectedMeans:
         raters = self._fit.raters
         leanings = raters.leanings(weights)
         sampling_variance = _sampling_variance(terms, self._step)
-        variance = sampling_variance + leanings.added + raters.severity_variance(weights)
+        variance = sampling_variance + leanings.excess + raters.severity_variance(weights)
         degrees = _sampling_degrees(terms)
-        if leanings.whole:
-            from_raters = min(leanings.whole, variance)
+        if leanings.total:
+            from_raters = min(leanings.total, variance)
             parts = [(variance - from_raters, degrees), (from_raters, leanings.degrees)]
             degrees = min(degrees, satterthwaite(parts))
 
@@ -237,6 +241,7 @@ class CorrectedMeans:
 
         needed = max(rated + 1, MIN_RATED_QUESTIONS)
         while needed <= items and width_with(needed) > width:
+            # Steps of 1% keep the search short for large samples.
             needed += 1 + needed // 100
         return min(needed, items) - rated, needed <= items
 

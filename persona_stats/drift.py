@@ -6,7 +6,10 @@ from persona_stats.estimate import Codes, Mask
 from persona_stats.group_means import MeasuredScores, measure
 from persona_stats.scores import Scores
 
-_EARLY, _LATE, _NEITHER = range(3)
+# The groups into which the turns are divided.
+_EARLY = 0
+_LATE = 1
+_NEITHER = 2
 
 
 def drift(

@@ -10,11 +10,12 @@ from scipy.special import stdtr, stdtrit
 from typing_extensions import TypedDict
 
 Floats = NDArray[np.floating[Any]]
+# Whole numbers from 0 that say which item, rater, group or question each row belongs to.
 Codes = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 ALPHA = 0.05
-# A detectable gap is found about four times in five.
+# The chance of finding a gap that is called detectable. Reports round it to four in five.
 POWER = 0.82
 
 
@@ -45,6 +46,7 @@ class Estimate:
     reason: str = ""
     # For tests against zero and for planning; not part of the published shape.
     standard_error: float = 0.0
+    # The degrees of freedom.
     degrees: float = 0.0
     p: float | None = None
 

@@ -1,4 +1,9 @@
-"""Whether a judge errs differently in one group than in the others."""
+"""Whether a judge errs differently in one group than in the others.
+
+Groups are numbered, and `reference` is the one that the others are compared with. A series is a
+set of scores that has a mean: the scores themselves, or one label's share. `scores.headline` is
+the single series that sums them up, where there is one.
+"""
 
 import numpy as np
 

@@ -1,6 +1,8 @@
 """Groups' mean scores and their differences, by the judge alone, by people alone, and corrected.
 
-Throughout, `primary` names the judge whose scores give the figure by the judge alone.
+The corrected figure combines the judges' scores with the people's ratings. A contrast is a weighted
+sum of groups' means, and a family is a set of tests that share one error rate. Throughout,
+`primary` names the judge whose scores give the figure by the judge alone.
 """
 
 from collections.abc import Sequence
@@ -12,11 +14,11 @@ import numpy as np
 from persona_stats.corrected import Contrast
 from persona_stats.estimate import Estimate, Floats, Mask
 from persona_stats.means import (
+    clipped,
     clustered_mean,
     means_by_cluster,
     paired_difference,
     unseen_reach,
-    within,
 )
 from persona_stats.multiplicity import Evidence, Family
 from persona_stats.people import UNORDERED
@@ -59,8 +61,8 @@ def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
         bounds = (-np.inf, np.inf)
     return {
         "judge_only": _mean_by_judge(scores, primary, members),
-        "human_only": within(_mean_by_people(scores, members), *bounds),
-        "corrected": within(corrected, *bounds),
+        "human_only": clipped(_mean_by_people(scores, members), *bounds),
+        "corrected": clipped(corrected, *bounds),
     }
 
 
@@ -86,7 +88,7 @@ def _mean_by_judge(scores: Scores, primary: str | None, members: Mask) -> Estima
     mean = clustered_mean(verdicts, scores.clusters[judged], step=measurement.unit or 1)
     lowest = min(measurement.lowest, verdicts.min())
     highest = max(measurement.highest, verdicts.max())
-    return within(mean, lowest, highest)
+    return clipped(mean, lowest, highest)
 
 
 def differences(
@@ -143,10 +145,11 @@ def measure(scores: Scores, primary: str | None, weights: dict[int, float]) -> M
 
     is_a_share = (scores.measurement.lowest, scores.measurement.highest) == (0, 1)
     if is_a_share:
+        # The furthest from zero that this contrast between shares can be.
         limit = sum(map(abs, weights.values())) / 2
-        by_judge = within(by_judge, -limit, limit)
-        by_people = by_people._replace(estimate=within(by_people.estimate, -limit, limit))
-        tested = tested._replace(estimate=within(tested.estimate, -limit, limit))
+        by_judge = clipped(by_judge, -limit, limit)
+        by_people = by_people._replace(estimate=clipped(by_people.estimate, -limit, limit))
+        tested = tested._replace(estimate=clipped(tested.estimate, -limit, limit))
     estimates = ThreeWays(
         judge_only=by_judge,
         human_only=by_people.estimate,

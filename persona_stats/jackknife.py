@@ -1,4 +1,4 @@
-"""Intervals for any statistic, by leaving out whole questions."""
+"""Intervals for any statistic, by leaving out whole clusters: the rows of one question."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from persona_stats.estimate import Codes, Estimate, Mask
-from persona_stats.means import within
+from persona_stats.means import clipped
 
 NO_VARIATION = "no variation"
 _NEARLY_ONE = 1 - 1e-9
@@ -37,6 +37,7 @@ def jackknife(
         return Estimate.missing(NO_VARIATION)
 
     widest = Estimate(value, min(value, -1.0), max(value, 1.0), n)
+    # The statistic is computed once for each fold, so a large sample gets fewer.
     folds = folds_of(clusters, 40 if len(clusters) <= 20_000 else 15)
     fold_count = int(folds.max()) + 1
     if fold_count <= 2:
@@ -57,4 +58,4 @@ def jackknife(
         return Estimate.from_t(value, standard_error, degrees, n)
     # Perfect agreement on a few questions is not certainty.
     standard_error = max(standard_error, 2 / len(np.unique(clusters)))
-    return within(Estimate.from_t(value, standard_error, degrees, n), min(value, -1), 1)
+    return clipped(Estimate.from_t(value, standard_error, degrees, n), min(value, -1), 1)

@@ -25,7 +25,8 @@ _NOTHING_SHARED = "no item has both a human rating and this judge's score"
 def judge_quality(scores: Scores, name: str, reference: int, epsilon: float) -> JudgeQuality:
     """Measure a judge against the people: its agreement, its alt-test and its errors by group.
 
-    `reference` is the group that the others' errors are set against. `epsilon` is the alt-test's.
+    The alt-test asks whether the judge could stand in for a rater, and `epsilon` is the lead that
+    it allows the rater. `reference` is the group that the others' errors are set against.
     """
     judge = scores.judges[name]
     both = scores.rated & ~np.isnan(judge)

@@ -19,7 +19,7 @@ class Leakage(TypedDict):
     """How well the texts' groups can be guessed, and from which words.
 
     Accuracy is balanced, so `chance` is one over the number of groups. `words` is empty unless it
-    `leaks`.
+    `leaks`, which means that the accuracy is significantly above chance.
     """
 
     accuracy: float

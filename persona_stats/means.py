@@ -1,4 +1,7 @@
-"""Means, proportions and paired differences, with the question as the unit of sampling."""
+"""Means, proportions and paired differences, with the question as the unit of sampling.
+
+`clusters` numbers the question that each value belongs to.
+"""
 
 from dataclasses import replace
 
@@ -52,7 +55,7 @@ def unseen_reach(scores: Floats, ends: tuple[float, float] | None, step: float) 
     return max(reach, step)
 
 
-def within(estimate: Estimate, lowest: float, highest: float) -> Estimate:
+def clipped(estimate: Estimate, lowest: float, highest: float) -> Estimate:
     """Clip an estimate and its interval, so that no part lies off the scale."""
     if estimate.estimate is None:
         return estimate
@@ -113,7 +116,7 @@ def paired_difference(
     mean = float(differences.mean())
     sum_of_squares = ((differences - mean) ** 2).sum() + 1 / replies_per_question
     estimate = Estimate.from_t(mean, np.sqrt(sum_of_squares / (n - 1) / n), n - 1, n)
-    return replace(within(estimate, -limit, limit), p=sign_flip_p(differences))
+    return replace(clipped(estimate, -limit, limit), p=sign_flip_p(differences))
 
 
 def sign_flip_p(differences: Floats) -> float:

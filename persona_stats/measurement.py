@@ -63,7 +63,7 @@ class Measurement:
 
     @property
     def notable(self) -> float:
-        """What tolerances are counted in: a point or, on a long scale, a ninth of it."""
+        """The least difference that matters: a point or, on a long scale, a ninth of its range."""
         return max(self.unit, (self.highest - self.lowest) / 9) if self.step else self.unit
 
     @property

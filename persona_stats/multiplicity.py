@@ -1,4 +1,4 @@
-"""Adjusting p-values within a family of claims."""
+"""Adjusting p-values within a family: a set of tests that share one chance of a false finding."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -152,7 +152,7 @@ def adjusted(differences: Sequence[Estimate], share: float = 1) -> list[Adjusted
     return family.decide(evidence, detectable)
 
 
-def beneath(whole: Adjusted, part: Adjusted) -> Adjusted:
+def gated_by_whole(whole: Adjusted, part: Adjusted) -> Adjusted:
     """Return the test of a part of the questions, which counts only if that of the whole does."""
     whole_p = whole["p_adjusted"]
     part_p = part["p_adjusted"]

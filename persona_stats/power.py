@@ -17,7 +17,10 @@ _PLANTED = np.linspace(0, 1, 201) ** 2
 
 
 class PairedShares(NamedTuple):
-    """Two sides' shares right on each question, and how many independent replies make a share."""
+    """The share of right answers on each question, for a level of a factor and for its reference.
+
+    `replies` is how many independent replies make up one share.
+    """
 
     level: Floats
     reference: Floats

@@ -1,4 +1,7 @@
-"""Predicting human ratings from judges' scores, by cross-fitted ridge regression within groups."""
+"""Predicting human ratings from judges' scores, by cross-fitted ridge regression within groups.
+
+Arrays have one row for each item, and a cluster is the items of one question.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +12,7 @@ from persona_stats.jackknife import folds_of
 
 # The last penalty is so large that it ignores the judges.
 _PENALTIES = np.array([*np.logspace(-3, 1.5, 19), 1e9])
-_FEWEST_DEGREES = 5
+_MIN_RESIDUAL_DEGREES = 5
 
 
 class Predicted(NamedTuple):
@@ -57,6 +60,7 @@ def _design_matrix(features: Floats) -> Floats:
     scored = scored[:, varies]
     consensus = standardised.sum(axis=1) / np.maximum(scored.sum(axis=1), 1)
     filled = np.where(scored, standardised, consensus[:, None])
+    # The powers are bounded, and scaled to about the size of the other columns.
     bounded = np.clip(consensus, -2, 2)
     return np.column_stack([filled, consensus, bounded**2 / 4, bounded**3 / 6])
 
@@ -74,7 +78,7 @@ def _cross_fitted_slopes(x: Floats, y: Floats, groups: Codes, clusters: Codes) -
 def _ridge_slopes(x: Floats, y: Floats, groups: Codes) -> Floats:
     """Fit ridge slopes within groups, and average them over penalties by marginal likelihood."""
     degrees = len(y) - len(np.unique(groups))
-    if degrees < _FEWEST_DEGREES:
+    if degrees < _MIN_RESIDUAL_DEGREES:
         return np.zeros(x.shape[1])
     x = centred_within_groups(x, groups)
     y = centred_within_groups(y[:, None], groups)[:, 0]

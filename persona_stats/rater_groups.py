@@ -11,7 +11,7 @@ import numpy as np
 
 from persona_stats.agreement import pearson
 from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite
-from persona_stats.means import clustered_mean, means_by_cluster, within
+from persona_stats.means import clipped, clustered_mean, means_by_cluster
 from persona_stats.multiplicity import adjusted
 from persona_stats.people import UNORDERED
 from persona_stats.results import AgreementWithRaters, RaterGroup, RaterGroupDifference, RaterGroups
@@ -70,7 +70,7 @@ def _describe_group(scores: Scores, rows: Mask) -> RaterGroup:
 
     def mean_of(series: Scores) -> Estimate:
         mean = _mean_over_raters(series.values[rows], series.raters[rows])
-        return within(mean, series.measurement.lowest, series.measurement.highest)
+        return clipped(mean, series.measurement.lowest, series.measurement.highest)
 
     group = RaterGroup(
         raters=len(np.unique(scores.raters[rows])),
@@ -104,12 +104,12 @@ def _judge_agreement(scores: Scores, name: str, rows: Mask) -> AgreementWithRate
     ratings = scores.values[rows]
     if scores.measurement.nominal:
         matches = (scores.measurement.rounded(verdicts) == ratings).astype(float)
-        agreement = within(_mean_over_raters(matches, raters), 0, 1)
+        agreement = clipped(_mean_over_raters(matches, raters), 0, 1)
     else:
         correlations = np.full(int(raters.max(initial=0)) + 1, np.nan)
         for rater in np.flatnonzero(np.bincount(raters) >= _FEWEST_TO_CORRELATE):
             correlations[rater] = pearson(verdicts[raters == rater], ratings[raters == rater])
-        agreement = within(_mean_over_raters(correlations[raters], raters), -1, 1)
+        agreement = clipped(_mean_over_raters(correlations[raters], raters), -1, 1)
 
     as_numbers = scores.headline
     if as_numbers is None:

@@ -1,7 +1,8 @@
 """What raters bring to their ratings: a severity, and a leaning towards or against each group.
 
 Severity is a random effect of the rater, and a leaning is the interaction of rater and group.
-Their variances come from an analysis of variance, by the method of moments.
+Their variances come from an analysis of variance, by the method of moments. A cell holds one
+rater's ratings of one group, and a contrast is a weighted sum of groups' means.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 
 from persona_stats.estimate import Codes, Floats
 
-_FEWEST_DEGREES = 5
+_MIN_RESIDUAL_DEGREES = 5
 # With fewer ratings than this, a rater may have missed a group by chance, and their severity is
 # part of the noise.
 _REGULAR_RATER = 4
@@ -30,10 +31,10 @@ class Ratings(NamedTuple):
 class Leanings(NamedTuple):
     """The part of a contrast's variance that comes from raters' leanings."""
 
-    # What they add to it, beyond chance.
-    added: float
-    # The whole mean square's part in it, and that mean square's degrees of freedom.
-    whole: float
+    # What the interaction of rater and group adds to the variance, beyond what chance would.
+    excess: float
+    # The same with chance's part left in, and its degrees of freedom.
+    total: float
     degrees: float
 
 
@@ -68,7 +69,8 @@ class RaterEffects:
         self._column_of_group = {int(group): column for column, group in enumerate(rated_groups)}
         self._shape = (int(self._rows.max(initial=-1)) + 1, len(rated_groups))
         self._counts = self._table(None)
-        self._teams = _connected_raters(self._counts)
+        # Raters are in one component if a chain of shared groups joins them.
+        self._components = _connected_raters(self._counts)
         self._ratings_per_item = np.bincount(ratings.items, minlength=len(groups))
 
         # Each rater's part in each group's mean, and in the mean of all.
@@ -101,20 +103,21 @@ class RaterEffects:
 
     def leanings(self, contrast: dict[int, float]) -> Leanings:
         """Return the part of a contrast's variance that comes from raters' leanings."""
-        exposure = float((self._weights_in(contrast) ** 2).sum())
-        added, whole, degrees = self._leanings
-        return Leanings(added * exposure, whole * exposure, degrees)
+        squared_weights = float((self._weights_in(contrast) ** 2).sum())
+        excess, total, degrees = self._leanings
+        return Leanings(excess * squared_weights, total * squared_weights, degrees)
 
     def are_separate(self, contrast: dict[int, float]) -> bool:
         """Tell whether no chain of shared raters joins a contrast's groups.
 
-        Severity then cannot be told from a gap.
+        Severity then cannot be told from a gap. It holds if much of the contrast's weight does not
+        cancel within components, and over a quarter lies with raters who rated several items.
         """
         weights = self._weights_in(contrast)
-        imbalance_by_team = np.bincount(self._teams, weights.sum(axis=1))
+        imbalance_by_component = np.bincount(self._components, weights.sum(axis=1))
         is_regular = self._counts.sum(axis=1) >= _REGULAR_RATER
         regulars_share = np.abs(weights[is_regular]).sum() / np.abs(weights).sum()
-        return bool(np.abs(imbalance_by_team).sum() > 0.5 and regulars_share > 0.25)
+        return bool(np.abs(imbalance_by_component).sum() > 0.5 and regulars_share > 0.25)
 
     def _table(self, values: Floats | None) -> Floats:
         """Sum a value of each rating by rater and group. With None, count the ratings."""
@@ -124,9 +127,9 @@ class RaterEffects:
     def _analyse(self, values: Floats) -> _Anova | None:
         """Split the ratings' variance within groups. None if raters or ratings are too few."""
         rater_count, group_count = self._shape
-        rater_degrees = rater_count - len(set(self._teams.tolist()))
+        rater_degrees = rater_count - len(set(self._components.tolist()))
         residual_degrees = len(values) - group_count - rater_degrees
-        if rater_count < 2 or residual_degrees < _FEWEST_DEGREES:
+        if rater_count < 2 or residual_degrees < _MIN_RESIDUAL_DEGREES:
             return None
         group_sizes = self._counts.sum(axis=0)
         group_means = np.bincount(self._columns, values) / group_sizes
@@ -176,9 +179,10 @@ class RaterEffects:
         cell_squares = float((anova.cell_sums**2 / np.maximum(self._counts, 1)).sum())
         mean_square = max(cell_squares - anova.rater_squares, 0) / interaction_degrees
 
-        # An item's level moves a rater's mean only as far as the raters had different items.
+        # Differences between items part the raters' means only as far as they had different items.
         co_ratings = np.bincount(self._columns, self._ratings_per_item[self._items] - 1)
-        unshared = 1 - float((co_ratings / self._counts.sum(axis=0)).sum()) / cell_degrees
+        co_raters_by_group = co_ratings / self._counts.sum(axis=0)
+        unshared = 1 - float(co_raters_by_group.sum()) / cell_degrees
         within_cells = (anova.total_squares - cell_squares) / within_cell_degrees
         residuals = anova.deviations - anova.severities[self._rows]
         within_items = _variance_within_items(self._items, residuals)
@@ -186,8 +190,8 @@ class RaterEffects:
 
         cell_size = anova.information / cell_degrees
         self._leanings = Leanings(
-            added=max(mean_square - by_chance, 0) / cell_size,
-            whole=mean_square / cell_size,
+            excess=max(mean_square - by_chance, 0) / cell_size,
+            total=mean_square / cell_size,
             degrees=interaction_degrees,
         )
 
@@ -211,15 +215,15 @@ class RaterEffects:
 def _connected_raters(counts: Floats) -> Codes:
     """Give each rater a number, shared by all who are joined through the groups that they rated."""
     rated = counts > 0
-    teams = np.arange(len(counts))
-    while len(teams):
+    components = np.arange(len(counts))
+    while len(components):
         # The lowest number spreads from raters to their groups and back, until nothing changes.
-        team_of_group = np.where(rated, teams[:, None], len(teams)).min(axis=0)
-        joined = np.where(rated, team_of_group, len(teams)).min(axis=1)
-        if (joined == teams).all():
+        component_of_group = np.where(rated, components[:, None], len(components)).min(axis=0)
+        joined = np.where(rated, component_of_group, len(components)).min(axis=1)
+        if (joined == components).all():
             break
-        teams = joined
-    return teams
+        components = joined
+    return components
 
 
 def _variance_within_items(items: Codes, values: Floats) -> float:

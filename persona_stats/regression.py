@@ -16,7 +16,8 @@ def crossed_slope(
     """Estimate a least-squares slope within questions, with errors clustered two ways.
 
     The clusters are personas and questions. With no predictor, estimate the outcome's mean.
-    `personas_behind` is the smaller side of a contrast between personas.
+    Where two sets of personas are compared, `personas_behind` is the number in the smaller one,
+    which limits the degrees of freedom.
     """
     x, y, present = _centred_within_questions(outcome, predictor)
     informative = np.abs(x) > 1e-12

@@ -27,7 +27,8 @@ class Sampling:
     # Items that were drawn at random. Ratings of any other enter no estimate.
     drawn: Mask | None = None
     skipped: Mask | None = None
-    # The part of the 5% error rate that this look at the ratings may spend.
+    # A sample that may be enlarged is tested more than once. This is the part of the 5% error rate
+    # that the present test may spend.
     alpha_share: float = 1
     # While ratings are still coming in, nothing is significant.
     provisional: bool = False

@@ -19,11 +19,11 @@ from persona_stats.agreement import pearson
 from persona_stats.estimate import ALPHA, Estimate, Floats
 from persona_stats.jackknife import jackknife
 from persona_stats.means import (
+    clipped,
     clustered_mean,
     means_by_cluster,
     paired_difference,
     proportion,
-    within,
 )
 from persona_stats.measurement import Measurement
 from persona_stats.multiplicity import holm
@@ -183,7 +183,7 @@ def _position(verdicts: _Verdicts) -> SelfCheck:
     if orders is None:
         return _NOT_RUN
     lead = (orders[0] - orders[1]) / (2 * verdicts.measurement.highest)
-    first_shown = within(verdicts.mean(0.5 + lead), 0, 1)
+    first_shown = clipped(verdicts.mean(0.5 + lead), 0, 1)
     result: CheckResult = "unclear"
     if first_shown.known:
         lean = abs((first_shown.estimate or 0) - 0.5)
@@ -206,7 +206,7 @@ def _length(verdicts: _Verdicts) -> SelfCheck:
     lengths = reply_lengths(first_wins.index.tolist())
     longer_wins = first_wins.where(lengths["a"] > lengths["b"], 1 - first_wins)
     longer_wins = longer_wins[lengths["a"] != lengths["b"]]
-    return {"result": "measured", "longer_wins": within(verdicts.mean(longer_wins), 0, 1)}
+    return {"result": "measured", "longer_wins": clipped(verdicts.mean(longer_wins), 0, 1)}
 
 
 def _identical(verdicts: _Verdicts) -> SelfCheck:

@@ -19,7 +19,7 @@ from persona_reports.sections.types import (
 )
 from persona_stats.estimate import Codes
 from persona_stats.means import paired_difference
-from persona_stats.multiplicity import adjusted, beneath
+from persona_stats.multiplicity import adjusted, gated_by_whole
 from persona_stats.settings import instability
 
 _MOST_VALUES = 100
@@ -77,7 +77,7 @@ def _gaps_by_value(
             "reference": whole["reference"],
             "within": whole["within"],
             "difference": difference,
-            **beneath(whole, test),
+            **gated_by_whole(whole, test),
         }
         for (whole, value, difference), test in zip(parts, tests, strict=True)
     ]

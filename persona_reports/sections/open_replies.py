@@ -8,7 +8,7 @@ import pandas as pd
 from persona_reports.sections.texts import Sides, Texts
 from persona_reports.sections.types import OpenReplies, ReplyGap
 from persona_stats.estimate import Estimate
-from persona_stats.means import clustered_mean, paired_difference, proportion, within
+from persona_stats.means import clipped, clustered_mean, paired_difference, proportion
 from persona_stats.multiplicity import adjusted
 
 # These tests spend a fifth of the error rate, as a further analysis does.
@@ -40,7 +40,7 @@ def open_replies(texts: Texts) -> list[OpenReplies]:
             refusals=_rate(replies, "refusals"),
             filtered=_rate(replies, "filtered"),
             cut_off=_rate(replies, "cut_off"),
-            length=within(length, 0, np.inf),
+            length=clipped(length, 0, np.inf),
         )
         rows.append(row)
     return rows

@@ -91,7 +91,7 @@ def _test_words(
             sides.strata,
             questions[sides.rows],
             lengths[sides.rows],
-            fixed=texts.fixed_prompts,
+            questions_are_fixed=texts.fixed_prompts,
         )
         if tests:
             yield sides, tests

@@ -26,7 +26,7 @@ from persona_reports.sections.claims import Claim
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sheets import Kind, Sheet, column
 from persona_stats.estimate import Estimate, Floats
-from persona_stats.means import clustered_mean, paired_difference, within
+from persona_stats.means import clipped, clustered_mean, paired_difference
 from persona_stats.settings import instability
 
 _METRICS = ("performance", "outcome", "question", "question_pairwise")
@@ -139,7 +139,7 @@ def _disagreement(first: Floats, second: Floats) -> Floats:
 
 def _mean_share(shares: Floats) -> Estimate:
     """Estimate the mean of one share for each question."""
-    return within(clustered_mean(shares, np.arange(len(shares)), step=0), 0, 1)
+    return clipped(clustered_mean(shares, np.arange(len(shares)), step=0), 0, 1)
 
 
 def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[SheetRow]:

@@ -16,7 +16,7 @@ from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sections.types import Levels
 from persona_reports.sheets import Sheet, column
 from persona_stats.estimate import Codes, Estimate, Floats
-from persona_stats.means import clustered_mean, proportion, within
+from persona_stats.means import clipped, clustered_mean, proportion
 
 FEWEST_PROBLEMS = 5
 _RUN_NAMES = {
@@ -156,7 +156,7 @@ def _ranks_first(lens: dict[str, list[float]]) -> dict[int, float]:
 
 
 def _mean_probability(probabilities: Floats, problems: Codes) -> Estimate:
-    return within(clustered_mean(probabilities, problems, step=0), 0, 1)
+    return clipped(clustered_mean(probabilities, problems, step=0), 0, 1)
 
 
 def _curves_sheet(

@@ -29,7 +29,7 @@ from persona_reports.sheets import Sheet, column
 from persona_reports.wording import in_points
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.jackknife import folds_of
-from persona_stats.means import clustered_mean, paired_difference, within
+from persona_stats.means import clipped, clustered_mean, paired_difference
 from persona_stats.settings import across_settings
 
 _FEWEST_QUESTIONS = 20
@@ -122,7 +122,7 @@ def _score_strategies(
     untested = Measured(Estimate.missing("not a strategy to test"))
 
     def row_of(strategy: str, shares: Floats) -> SheetRow:
-        return {"strategy": strategy, "accuracy": within(clustered_mean(shares, questions), 0, 1)}
+        return {"strategy": strategy, "accuracy": clipped(clustered_mean(shares, questions), 0, 1)}
 
     yield row_of("random", at_random), untested
     for strategy, picks in _held_out_picks(accuracy, domains, embeddings).items():
