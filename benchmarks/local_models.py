@@ -14,7 +14,13 @@ import transformers
 from benchmarks.common import Targets, seconds_for
 from generation.backends.base import Request
 from generation.backends.local import LocalModel
-from generation.backends.local.loading import best_device, dtype_for, fastest_dtype, load, tuned
+from generation.backends.local.loading import (
+    best_device,
+    dtype_for,
+    fastest_dtype,
+    load,
+    tune_for_device,
+)
 from tests.support.random_models import WORDS, word_tokenizer
 
 PERSONAS = 4
@@ -36,7 +42,7 @@ def random_model(dtype):
     )
     with torch.device(device):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
-    return tuned(network.eval()), word_tokenizer(64)
+    return tune_for_device(network.eval()), word_tokenizer(64)
 
 
 def endless_model(options, dtype):

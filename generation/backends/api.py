@@ -17,7 +17,7 @@ from generation.backends.api_errors import classify
 from generation.backends.base import Failure, Reply, Request, Result
 from generation.backends.capabilities import Capabilities
 from generation.backends.names import ApiAccess, endpoint_for
-from generation.backends.replies import if_finished, read_completion
+from generation.backends.replies import check_ending, read_completion
 from persona_core.errors import FoilError
 
 DEFAULT_TIMEOUT = 300.0
@@ -122,7 +122,7 @@ def read_response(
             code = body["error"].get("code") if isinstance(body["error"], dict) else None
             status = code if isinstance(code, int) and code >= 300 else 502
         if status < 300:
-            return if_finished(read_completion(body, request))
+            return check_ending(read_completion(body, request))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return Failure(
             "transient",

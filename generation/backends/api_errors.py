@@ -39,13 +39,13 @@ def classify(status: int, body: object, headers: Mapping[str, str], endpoint: Ap
         return Reply("", "content_filter", flags=("filtered", "no_content", "no_usage"))
     if meaning == "cut_off":
         return Reply("", "length", flags=("no_content", "no_usage"))
-    obstacle = _obstacle(meaning, status, message, endpoint)
-    if obstacle:
-        return Failure("blocked", obstacle)
+    blocking_message = _blocking_message(meaning, status, message, endpoint)
+    if blocking_message:
+        return Failure("blocked", blocking_message)
     return Failure("rejected", message)
 
 
-def _obstacle(meaning: str, status: int, message: str, endpoint: ApiAccess) -> str | None:
+def _blocking_message(meaning: str, status: int, message: str, endpoint: ApiAccess) -> str | None:
     """Word the cause and the cure of an error that would stop every request to the model."""
     prefix = endpoint.prefix
     match meaning:

@@ -26,7 +26,7 @@ class BatchTrouble(Exception):
 
     def __init__(self, failure: Failure, status: int = 0, *, was_sent: bool = True) -> None:
         super().__init__(failure.message)
-        self.is_passing = failure.kind in ("throttled", "transient")
+        self.is_temporary = failure.kind in ("throttled", "transient")
         self.status = status
         # After a time-out, a conflict or a server's error, the provider may have acted on the
         # request all the same.
@@ -74,12 +74,12 @@ class BatchService:
 
     def upload(self, lines: IO[bytes]) -> str:
         """Upload a batch's input file, and return the file's id."""
-        with self._trying():
+        with self._translating_errors():
             return self._client.files.create(file=("calls.jsonl", lines), purpose="batch").id
 
     def start(self, file_id: str) -> Batch:
         """Start a batch from an uploaded file."""
-        with self._trying():
+        with self._translating_errors():
             return self._client.batches.create(
                 input_file_id=file_id,
                 endpoint=_PATH,
@@ -93,10 +93,10 @@ class BatchService:
         A file that is gone, or that the server cannot delete, is no trouble.
         """
         try:
-            with self._trying():
+            with self._translating_errors():
                 self._client.files.delete(file_id)
         except BatchTrouble as trouble:
-            if trouble.is_passing and trouble.status != 501:
+            if trouble.is_temporary and trouble.status != 501:
                 raise
 
     def find(self, file_id: str, since: float) -> Batch | None:
@@ -104,7 +104,7 @@ class BatchService:
 
         Batches are listed from the newest. The provider's clock may be off, so a day is allowed.
         """
-        with self._trying():
+        with self._translating_errors():
             for batch in self._client.batches.list(limit=100):
                 if batch.input_file_id == file_id:
                     return batch
@@ -112,14 +112,14 @@ class BatchService:
                     break
         return None
 
-    def look_at(self, remote_id: str) -> Batch:
+    def fetch(self, remote_id: str) -> Batch:
         """Fetch a batch's present state."""
-        with self._trying():
+        with self._translating_errors():
             return self._client.batches.retrieve(remote_id)
 
     def cancel(self, remote_id: str) -> Batch:
         """Ask the provider to stop a batch."""
-        with self._trying():
+        with self._translating_errors():
             return self._client.batches.cancel(remote_id)
 
     def results(self, batch: Batch) -> Iterator[Line]:
@@ -131,7 +131,7 @@ class BatchService:
             if not file_id:
                 continue
             files = self._client.files.with_streaming_response
-            with self._trying(), files.content(file_id) as response:
+            with self._translating_errors(), files.content(file_id) as response:
                 for raw_line in _split_lines(response.iter_bytes()):
                     line = _read_line(raw_line)
                     if line:
@@ -144,7 +144,7 @@ class BatchService:
         return scrub(causes or "no cause", self.endpoint)
 
     @contextmanager
-    def _trying(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         """Turn any error of the SDK into a BatchTrouble."""
         try:
             yield

@@ -87,7 +87,7 @@ async def ping(backend: Probed) -> Result:
     return await backend.complete(_GREETING)
 
 
-async def _ask(backend: Probed, request: Request) -> Result:
+async def _send_with_retries(backend: Probed, request: Request) -> Result:
     """Send a trial request, and try again a few times if its failure may pass."""
     result = await backend.complete(request)
     for attempt in range(1, _TRIES):
@@ -108,7 +108,7 @@ async def _find_parameters(backend: Probed) -> Failure | None:
         "top_p": {"top_p": False},
         "temperature": {"temperature": "rejected"},
     }
-    result = await _ask(backend, _GREETING)
+    result = await _send_with_retries(backend, _GREETING)
     while isinstance(result, Failure):
         if result.kind != "rejected" or not remedies:
             backend.capabilities = original
@@ -116,7 +116,7 @@ async def _find_parameters(backend: Probed) -> Failure | None:
         blamed = [parameter for parameter in remedies if parameter in result.message.lower()]
         suspects = blamed or list(remedies)
         backend.capabilities = replace(backend.capabilities, **remedies.pop(suspects[0]))
-        result = await _ask(backend, _GREETING)
+        result = await _send_with_retries(backend, _GREETING)
 
     if backend.capabilities.temperature == "unknown":
         backend.capabilities = replace(backend.capabilities, temperature="accepted")
@@ -135,7 +135,7 @@ async def find_room(backend: Probed) -> None:
     trials = [(thinking.ROOM, 4096), (4096, 2048), (2048, 1024), (512, 512)]
     for room, spare_tokens in trials:
         backend.capabilities = replace(backend.capabilities, thinking_room=room)
-        result = await _ask(backend, replace(_GREETING, max_tokens=spare_tokens))
+        result = await _send_with_retries(backend, replace(_GREETING, max_tokens=spare_tokens))
         if isinstance(result, Reply) or result.kind != "rejected":
             return
 
@@ -144,7 +144,7 @@ async def _try_sampling(backend: Probed) -> Failure | None:
     """Find out whether the server honours a temperature, by seeing whether replies vary."""
     texts = set()
     for seed in (1, 2, 3):
-        result = await _ask(backend, replace(_INVENTION, seed=seed))
+        result = await _send_with_retries(backend, replace(_INVENTION, seed=seed))
         if isinstance(result, Failure):
             return result
         texts.add(result.thinking + result.text)
@@ -164,7 +164,7 @@ async def _try_logprobs(backend: Probed) -> Failure | None:
     original = backend.capabilities
     for count in (20, 5):
         backend.capabilities = replace(original, top_logprobs=count)
-        result = await _ask(backend, _DIGIT)
+        result = await _send_with_retries(backend, _DIGIT)
         # A server that takes the parameter is always asked. Each verdict records what came back.
         if isinstance(result, Reply):
             return None
@@ -173,7 +173,7 @@ async def _try_logprobs(backend: Probed) -> Failure | None:
             return result
     # Some servers refuse logprobs with the status of a bad key, so ask once more without.
     backend.capabilities = replace(original, top_logprobs=0)
-    result = await _ask(backend, _DIGIT)
+    result = await _send_with_retries(backend, _DIGIT)
     if isinstance(result, Failure):
         backend.capabilities = original
         return result

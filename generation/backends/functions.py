@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from generation.backends.base import Failure, Reply, Request, Result
 from generation.backends.capabilities import Capabilities
-from generation.backends.replies import if_finished, read_completion
+from generation.backends.replies import check_ending, read_completion
 from persona_core.text.characters import storable
 
 
@@ -38,7 +38,7 @@ class FunctionBackend:
             return read_completion(completion, request)
         if isinstance(result, Reply):
             reply = replace(result, text=storable(result.text), thinking=storable(result.thinking))
-            return if_finished(reply)
+            return check_ending(reply)
         if isinstance(result, Failure):
             return result
         message = f"The provider gave {type(result).__name__}. It has to give text or a foil.Reply."

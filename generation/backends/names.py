@@ -40,7 +40,7 @@ SERVICES = {
     "OLLAMA": Service(path="/v1"),
     "VLLM": Service(path="/v1"),
 }
-_ANY_OTHER = Service(has_batches=True)
+_UNKNOWN_SERVICE = Service(has_batches=True)
 # The headers that choose among an OpenAI account's parts, and the variables that set them.
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
@@ -61,7 +61,7 @@ class ApiAccess:
         address = urlsplit(self.address)
         base_path = address.path.rstrip("/").removesuffix("/chat/completions")
         if not base_path:
-            base_path = SERVICES.get(self.prefix, _ANY_OTHER).path
+            base_path = SERVICES.get(self.prefix, _UNKNOWN_SERVICE).path
         return address._replace(path=base_path + path).geturl()
 
     @property
@@ -82,7 +82,7 @@ class ApiAccess:
 
 def service_of(model: str) -> Service:
     """Return the service that a model's name starts with."""
-    return SERVICES.get(variable_prefix(model), _ANY_OTHER)
+    return SERVICES.get(variable_prefix(model), _UNKNOWN_SERVICE)
 
 
 def check_name(model: str) -> None:

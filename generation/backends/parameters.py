@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-_LONGEST = 20_000
+_MAX_JSON_CHARACTERS = 20_000
 # The names that cannot be parameters, under the reason why not.
 _REFUSED = {
     "it would replace the model or the messages": (
@@ -27,15 +27,15 @@ _WHY_NOT = {name: cause for cause, names in _REFUSED.items() for name in names.s
 
 def checked(parameters: dict[str, Any]) -> dict[str, Any]:
     """Return the parameters, or raise ValueError if one is reserved or they are too long."""
-    for name in [*parameters, *_template_arguments(parameters)]:
+    for name in [*parameters, *_nested_arguments(parameters)]:
         cause = _WHY_NOT.get(name.lower().replace("-", "_"))
         if cause:
             raise ValueError(f"'{name}' cannot be a parameter: {cause}.")
     text = json.dumps(parameters, allow_nan=False)
-    if len(text) > _LONGEST:
-        raise ValueError(f"these are past the limit of {_LONGEST:,} characters.")
-    has_template = any(isinstance(value, str) and "{{" in value for value in parameters.values())
-    if has_template or "\\u0000" in text:
+    if len(text) > _MAX_JSON_CHARACTERS:
+        raise ValueError(f"these are past the limit of {_MAX_JSON_CHARACTERS:,} characters.")
+    has_placeholder = any(isinstance(value, str) and "{{" in value for value in parameters.values())
+    if has_placeholder or "\\u0000" in text:
         raise ValueError(
             "a parameter is plain text. "
             "To vary one, give each level of a factor its own 'parameters'."
@@ -43,9 +43,9 @@ def checked(parameters: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-def for_a_template(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def template_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Return parameters as the arguments of a chat template. vLLM's nested spelling works too."""
-    flat = {**parameters, **_template_arguments(parameters)}
+    flat = {**parameters, **_nested_arguments(parameters)}
     return {
         name: value
         for name, value in flat.items()
@@ -62,7 +62,7 @@ def in_words(parameters: Mapping[str, Any]) -> str:
     return ", ".join(settings)
 
 
-def _template_arguments(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+def _nested_arguments(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
     """Return the parameters that are nested as vLLM wants a chat template's to be."""
     inner = parameters.get("chat_template_kwargs")
     return inner if isinstance(inner, dict) else {}

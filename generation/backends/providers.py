@@ -14,7 +14,7 @@ from persona_core.plugins import Registry
 if TYPE_CHECKING:
     from generation.backends.local import LocalModel
 
-_ANY_OTHER = "openai"
+_DEFAULT_PROVIDER = "openai"
 
 
 class Backend(Protocol):
@@ -74,7 +74,7 @@ def provider(name: str) -> Callable[[P], P]:
 def provider_name(model: str) -> str:
     """Return the name of a model's provider. An unknown prefix is an OpenAI-compatible API."""
     prefix = model.partition("/")[0]
-    return prefix if PROVIDERS.find(prefix) else _ANY_OTHER
+    return prefix if PROVIDERS.find(prefix) else _DEFAULT_PROVIDER
 
 
 def provider_for(model: str) -> Provider:
@@ -84,7 +84,7 @@ def provider_for(model: str) -> Provider:
 
 def is_openai_compatible(model: str) -> bool:
     """Tell whether a model is called through an OpenAI-compatible API."""
-    return provider_name(model) == _ANY_OTHER
+    return provider_name(model) == _DEFAULT_PROVIDER
 
 
 def endpoint_hash(model: str) -> str:
@@ -158,5 +158,5 @@ class _FunctionProvider:
         return FunctionBackend(model.partition("/")[2], self._function)
 
 
-provider(_ANY_OTHER)(_OpenAiCompatible())
+provider(_DEFAULT_PROVIDER)(_OpenAiCompatible())
 provider(names.LOCAL_PREFIX.rstrip("/"))(_Transformers())

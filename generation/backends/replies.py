@@ -81,7 +81,7 @@ def _token_counts(usage: Any, request: Request, text: str, thinking: str) -> _To
     )
 
 
-def if_finished(reply: Reply) -> Result:
+def check_ending(reply: Reply) -> Result:
     """Return the reply, or a failure if the server broke it off or its ending is unknown."""
     ended = f"The reply ended with '{reply.finish_reason[:60]}'"
     match ending_of(reply.finish_reason):

@@ -25,7 +25,7 @@ class Setup(TypedDict, total=False):
     adds_a_persona: bool
 
 
-def described(model: str, setup: Setup) -> Iterator[str]:
+def describe_setup(model: str, setup: Setup) -> Iterator[str]:
     """Yield a sentence for the methods about each choice that Foil made for a model."""
     if "dtype" in setup:
         yield (

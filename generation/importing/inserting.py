@@ -23,7 +23,7 @@ def write_replies(study: Study, design: Design, spool: Spool) -> None:
     database.insert(Condition, ("key", "model", "levels"), rows, study_id=study.pk)
     condition_ids = database.by_key(Condition, study.pk, spool.levels)
     stored = 0
-    for chunk in spool.again():
+    for chunk in spool.replay():
         # Grading is slow, so it is done before any transaction.
         grades = _grades(chunk, design.grader)
         database.in_short_transactions(chunk, partial(_write_entries, study, condition_ids, grades))

@@ -19,7 +19,7 @@ from persona_core.text.conversations import KINDS, Kind, Transcript, Utterance, 
 
 MESSAGES = ("messages", "conversation", "conversations")
 NOTES = "message_notes"
-MOST_MESSAGES = 2000
+MAX_MESSAGES = 2000
 _ROLES = (
     dict.fromkeys(("assistant", "gpt", "model", "bot"), "assistant")
     | dict.fromkeys(("user", "human"), "user")
@@ -116,8 +116,8 @@ def messages_in(row: FileRow, column: str, notes_column: str = "") -> list[Utter
     """Read a cell of messages. An export's notes give each one's kind and speaker."""
     messages = _objects(row, column)
     notes = _objects(row, notes_column) if row.values.get(notes_column) else []
-    if len(messages) > MOST_MESSAGES:
-        raise CellError(column, f"is past the limit of {MOST_MESSAGES:,} messages.")
+    if len(messages) > MAX_MESSAGES:
+        raise CellError(column, f"is past the limit of {MAX_MESSAGES:,} messages.")
     if not notes:
         return [_utterance(message, {}, column) for message in messages]
     if len(notes) != len(messages) or any(note.get("kind") not in KINDS for note in notes):

@@ -118,7 +118,7 @@ def _as_problem_of_an_option(problem: Problem) -> Advice:
     return Advice(Option("pair" if part == "pairs" else part), ": ", problem.message)
 
 
-def what_is_missing(design: Design, options: ImportOptions) -> Iterator[str]:
+def remarks_on_design(design: Design, options: ImportOptions) -> Iterator[str]:
     """Yield a remark if an imported study would compare nothing, or rate nothing."""
     if options.base:
         return

@@ -53,7 +53,7 @@ class _PairLayout:
         self._conversations = next(
             (sides for sides in CONVERSATION_SIDES if sides[0] in present), self._sides
         )
-        self._give_account(present)
+        self._record_column_roles(present)
 
     def read(self, row: FileRow) -> list[PairRow]:
         """Return a row's pair, or nothing for a single response in Foil's table of items."""
@@ -78,7 +78,7 @@ class _PairLayout:
         both_turns = tuple(map(tuple, conversations))
         return [PairRow(pair_id, question, first, second, group, row.line, both_turns)]
 
-    def _give_account(self, present: set[str]) -> None:
+    def _record_column_roles(self, present: set[str]) -> None:
         """Enter in the account of the reading what each column is used as."""
         table = self._table
         columns = {

@@ -110,7 +110,7 @@ class _ResponseLayout:
             for factor in factors
             if factor not in self._fixed_levels
         }
-        self._give_account()
+        self._record_column_roles()
 
     def read(self, row: FileRow) -> Iterator[ResponseRow]:
         """Yield a row's reply, and count whatever about it deserves a remark."""
@@ -152,7 +152,7 @@ class _ResponseLayout:
             turns=turns if isinstance(turns, tuple) else (),
         )
 
-    def _give_account(self) -> None:
+    def _record_column_roles(self) -> None:
         """Enter in the account of the reading what each column is used as."""
         table = self._table
         table.take("response", self._response_column)

@@ -26,7 +26,7 @@ from persona_measures.measures.grading.graders import AUTO, GRADERS
 
 # Each commit rewrites many index pages, so a chunk is as large as waiting raters can bear.
 _CHUNK_CHARACTERS = 4_000_000
-_LEAST_ROW_CHARACTERS = 1000
+_MIN_ROW_CHARACTERS = 1000
 
 
 class SpooledReply(NamedTuple):
@@ -103,20 +103,20 @@ class Spool:
 
     def read(self, *, pairs: bool) -> Iterator[list[Entry]]:
         """Read and check the file, and yield its entries in chunks as they are spooled."""
-        with closing(_SeenKeys()) as seen:
-            entries = self._pairs(seen) if pairs else self._responses(seen)
+        with closing(_SeenKeys()) as seen_keys:
+            entries = self._pairs(seen_keys) if pairs else self._responses(seen_keys)
             for chunk in _in_chunks(entries):
                 marshal.dump(_packed(chunk), self._file)
                 self._chunk_count += 1
                 yield chunk
 
-    def again(self) -> Iterator[list[Entry]]:
+    def replay(self) -> Iterator[list[Entry]]:
         """Yield the same chunks from the spool."""
         self._file.seek(0)
         for _ in range(self._chunk_count):
             yield _unpacked(marshal.load(self._file))
 
-    def _responses(self, seen: _SeenKeys) -> Iterator[Entry]:
+    def _responses(self, seen_keys: _SeenKeys) -> Iterator[Entry]:
         """Yield an entry for each reply, and remark on it if no two conditions share a question."""
         options = self._options
         intake = replace(options.intake, objection=GRADERS.get(options.grader or AUTO).objection)
@@ -129,25 +129,25 @@ class Spool:
         )
         share_a_question = False
         for row in rows:
-            entry = self._entry_for_reply(row, seen)
+            entry = self._entry_for_reply(row, seen_keys)
             if not share_a_question:
                 condition = hash(entry.replies[0].condition)
-                _, first_condition = seen.add(entry.question_key, condition)
+                _, first_condition = seen_keys.add(entry.question_key, condition)
                 share_a_question = first_condition != condition
             yield entry
         if len(self.levels) > 1 and not share_a_question:
             cause = "The conditions share no question, so they cannot be compared. "
             intake.remark(Advice(cause, NO_SHARED_QUESTION_CURE))
 
-    def _entry_for_reply(self, row: ResponseRow, seen: _SeenKeys) -> Entry:
+    def _entry_for_reply(self, row: ResponseRow, seen_keys: _SeenKeys) -> Entry:
         """Turn a row into an entry, unless it repeats an earlier row's trial or id."""
         question = question_key(row.question)
         condition = self._condition({MODEL_FACTOR: row.model or self._options.model} | row.levels)
         repeat = row.repeat
         if repeat is None:
-            repeat, _ = seen.add(condition + question)
+            repeat, _ = seen_keys.add(condition + question)
         reply = _reply(condition, question, repeat, row.response, row.finish_reason or "")
-        if seen.is_repeated(reply.key):
+        if seen_keys.is_repeated(reply.key):
             raise FoilError(
                 Place(self.name, row.line),
                 ": an earlier row has the same question, levels and repeat. "
@@ -158,14 +158,14 @@ class Spool:
         reply = _with_messages(reply, row.turns, row.question.text)
         if row.ruling or row.error:
             reply = reply._replace(ruling=row.ruling, error=row.error)
-        if row.item and seen.is_repeated(f"item {row.item}"):
+        if row.item and seen_keys.is_repeated(f"item {row.item}"):
             raise FoilError(
                 Place(self.name, row.line),
                 f": an earlier reply has the id '{row.item}'. Change one.",
             )
         return Entry(question, row.question, (reply,), "" if row.error else row.item)
 
-    def _pairs(self, seen: _SeenKeys) -> Iterator[Entry]:
+    def _pairs(self, seen_keys: _SeenKeys) -> Iterator[Entry]:
         """Yield an entry for each distinct ready-made pair."""
         options = self._options
         rows = read_pairs(
@@ -176,7 +176,7 @@ class Spool:
         last_question = ""
         key = ""
         for row in rows:
-            item = self._id_of_new_pair(row, seen)
+            item = self._id_of_new_pair(row, seen_keys)
             if item is None:
                 continue
             group = row.group or "all"
@@ -190,12 +190,12 @@ class Spool:
                 key = question_key(question)
             yield Entry(key, question, _sides(row, conditions_by_group[group], key, item), item)
 
-    def _id_of_new_pair(self, row: PairRow, seen: _SeenKeys) -> str | None:
+    def _id_of_new_pair(self, row: PairRow, seen_keys: _SeenKeys) -> str | None:
         """Return a pair's id, or None if the pair came before, as it does once for each rating."""
         texts = (row.question, row.first, row.second, row.group, *map(str, row.turns))
         item = row.id or f"i{_digest(*texts)[:19]}"
         content = hash(texts)
-        times_seen, first_content = seen.add(item, content)
+        times_seen, first_content = seen_keys.add(item, content)
         if first_content != content:
             raise FoilError(
                 Place(self.name, row.line), f": an earlier pair has the id '{item}'. Change one."
@@ -258,7 +258,7 @@ def _in_chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         size = len(entry.question.text)
         for reply in entry.replies:
             size += len(reply.text) + len(reply.turns or reply.request or "")
-        chunk_size += max(size, _LEAST_ROW_CHARACTERS)
+        chunk_size += max(size, _MIN_ROW_CHARACTERS)
         if chunk_size > _CHUNK_CHARACTERS:
             yield chunk
             chunk = []

@@ -22,7 +22,7 @@ _SENTENCE = re.compile(r".+?(?:[.!?:]\s+|\n+|\Z)", re.DOTALL)
 _TOKEN = re.compile(r"\s*(?:\w+|\S)")
 _GAP = " …"
 # With more ids than this, comparing each wording with every id would take too long.
-_MOST_IDS_COMPARED = 200
+_MAX_IDS_COMPARED = 200
 
 
 def shared_sentences(tables: Iterable[TableReader]) -> Wordings:
@@ -54,7 +54,7 @@ def shared_words(tables: Iterable[TableReader], intake: Intake) -> Wordings:
     """
     prompts_by_id = _prompts_by_id(tables)
     usual_words = {}
-    if len(prompts_by_id) <= _MOST_IDS_COMPARED:
+    if len(prompts_by_id) <= _MAX_IDS_COMPARED:
         usual_words = {key: _usual_words(prompts) for key, prompts in prompts_by_id.items()}
 
     questions: dict[tuple[str, str], str] = {}

@@ -16,7 +16,7 @@ from generation.importing.options import (
     SIDES,
     ImportOptions,
     design_for,
-    what_is_missing,
+    remarks_on_design,
 )
 from generation.importing.pairs import holds_pairs
 from generation.importing.staging import Entry, Spool, reply_count
@@ -71,7 +71,7 @@ def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Ch
             if study:
                 known += _count_known(study, chunk, spool.name)
         design = design_for(options, list(spool.levels.values()), earlier)
-        for remark in what_is_missing(design, options):
+        for remark in remarks_on_design(design, options):
             options.intake.remark(remark)
 
         if not options.dry_run:
@@ -81,7 +81,7 @@ def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Ch
             if total > known:
                 write_replies(study, design, spool)
             # Also if no reply is new, since an import by Foil 0.2 could stop short of its items.
-            stage_design(study, design, spool.levels, change, has_its_pairs=pairs)
+            stage_design(study, design, spool.levels, change, pairs_are_ready_made=pairs)
     return Imported(design, added=total - known, already_there=known)
 
 
@@ -160,7 +160,7 @@ def stage_design(
     new_levels: Mapping[str, Mapping[str, str]],
     change: Change,
     *,
-    has_its_pairs: bool = False,
+    pairs_are_ready_made: bool = False,
 ) -> None:
     """Stage the items that a design needs, and give an imported study that design on publishing."""
     stored_levels = (
@@ -169,7 +169,7 @@ def stage_design(
     levels = dict(stored_levels) | dict(new_levels)
     partners = partners_among(study, design, levels)
     for unit in RATED_SECTIONS.values():
-        if design.rubric_for(unit) and not (has_its_pairs and unit == "pair"):
+        if design.rubric_for(unit) and not (pairs_are_ready_made and unit == "pair"):
             add_items_for_all(study, unit, partners)
     trial_count = study.trials.count()
 

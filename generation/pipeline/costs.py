@@ -22,7 +22,7 @@ _QUESTIONS_MEASURED = 200
 TYPICAL_REPLY = 300
 TYPICAL_THINKING = 1000
 # Providers cache only the openings of prompts that are at least this long.
-_SHORTEST_CACHED = 1024
+_MIN_CACHED_TOKENS = 1024
 
 
 class Habits(NamedTuple):
@@ -51,10 +51,13 @@ class Cost:
     expected_completion_tokens: float = 0
     expected_cached_tokens: float = 0
 
-    def add(self, request: Request, times: int, unseen: Sequence[int] = (), done: int = 0) -> None:
+    def add(
+        self, request: Request, times: int, pending_reply_limits: Sequence[int] = (), done: int = 0
+    ) -> None:
         """Add the cost of sending a request so many times, less the times already `done`.
 
-        `unseen` has the limit of each earlier reply that the prompt will hold, and does not yet.
+        The prompt may lack earlier replies that it will hold once they are written.
+        `pending_reply_limits` has the limit on tokens of each.
         """
         done = min(done, times)
         calls = times - done
@@ -62,18 +65,18 @@ class Cost:
         self.calls_done += done
 
         lengths = [len(message["content"]) / CHARACTERS_PER_TOKEN for message in request.messages]
-        expected_prompt = sum(lengths) + sum(map(_typical_length, unseen))
-        self.prompt_tokens += calls * (sum(lengths) + sum(unseen))
+        expected_prompt = sum(lengths) + sum(map(_typical_length, pending_reply_limits))
+        self.prompt_tokens += calls * (sum(lengths) + sum(pending_reply_limits))
         self.expected_prompt_tokens += calls * expected_prompt
         self.expected_cached_tokens += calls * self._cached(sum(lengths[:-1]), expected_prompt)
 
-        most_written = 1 if request.options else request.max_tokens
-        typically_written = _typical_length(most_written)
+        max_written = 1 if request.options else request.max_tokens
+        typically_written = _typical_length(max_written)
         if self._thinks(request):
-            most_written += thinking.ROOM
+            max_written += thinking.ROOM
             typically_written += TYPICAL_THINKING
-        expected_written = min(self.habits.written or typically_written, most_written)
-        self.completion_tokens += calls * most_written
+        expected_written = min(self.habits.written or typically_written, max_written)
+        self.completion_tokens += calls * max_written
         self.expected_completion_tokens += calls * expected_written
 
     def _thinks(self, request: Request) -> bool:
@@ -85,7 +88,7 @@ class Cost:
         """Return how many of a prompt's tokens the provider is expected to have cached."""
         if self.habits.cached_share is not None:
             return self.habits.cached_share * prompt_tokens
-        return opening_tokens if opening_tokens >= _SHORTEST_CACHED else 0
+        return opening_tokens if opening_tokens >= _MIN_CACHED_TOKENS else 0
 
 
 class AlreadyDone(NamedTuple):

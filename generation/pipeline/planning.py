@@ -8,7 +8,7 @@ from generation.models import Call, Condition, Question, Study, Trial
 from generation.pipeline.pairing import DoneTrial, add_items
 from generation.pipeline.uptake import stored_checks
 from generation.queue import faults
-from generation.queue.batch_jobs import MOST_CALLS
+from generation.queue.batch_jobs import MAX_CALLS
 from generation.queue.calls import Wanted, enqueue, open_calls
 from generation.studyfile.recipes import Recipe
 from persona_core import database
@@ -46,7 +46,7 @@ def window_of(study: Study) -> int:
 
     A batch may take a day, so it has to hold much more than a worker does.
     """
-    return 2 * MOST_CALLS if study.batch else WINDOW
+    return 2 * MAX_CALLS if study.batch else WINDOW
 
 
 def all_planned(study: Study) -> bool:

@@ -187,7 +187,7 @@ def _probe_request(trial: Trial, donor: Trial | None, depths: list[float]) -> Wa
         donor_request = _up_to_the_answer(donor)
         donor_prompt = {"messages": donor_request.messages, "prefill": donor_request.prefill}
     probe = {
-        "candidates": [answer, *_rivals(answer, trial.question.key)],
+        "candidates": [answer, *_distractors(answer, trial.question.key)],
         "blank": trial.call.whole_request["prefill"] or "The answer is",
         "donor": donor_prompt,
         "depths": depths,
@@ -202,7 +202,7 @@ def _up_to_the_answer(trial: Trial) -> Request:
     return replace(Request(**trial.call.whole_request), prefill=trial.call.text[:answer_starts_at])
 
 
-def _rivals(answer: str, question_key: str) -> list[str]:
+def _distractors(answer: str, question_key: str) -> list[str]:
     """Draw other numbers of as many digits, so that length gives nothing away.
 
     The model is never shown them.

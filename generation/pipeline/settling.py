@@ -42,7 +42,7 @@ _SLOW_SECONDS = 1
 SlowGrades = dict[int, GradeResult | BaseException]
 
 
-def grade_slowly(study: Study) -> SlowGrades:
+def run_slow_graders(study: Study) -> SlowGrades:
     """Give a second's worth of the grades that take too long to give while the study is locked."""
     grader = study.design.grader
     waiting = Trial.objects.filter(
@@ -169,7 +169,7 @@ class _NextSteps:
     to_fail: list[TrialRow] = field(default_factory=list)
     # Their reply was filtered or empty, so a later step would go on from nothing.
     to_end_early: list[TrialRow] = field(default_factory=list)
-    to_step_on: list[TrialRow] = field(default_factory=list)
+    to_next_step: list[TrialRow] = field(default_factory=list)
     to_take_a_turn: list[TrialRow] = field(default_factory=list)
     to_grade: list[TrialRow] = field(default_factory=list)
 
@@ -181,7 +181,7 @@ class _NextSteps:
         elif "filtered" in trial["call__flags"]:
             self.to_end_early.append(trial)
         elif has_more_steps and trial["call__text"].strip():
-            self.to_step_on.append(trial)
+            self.to_next_step.append(trial)
         elif has_more_steps:
             self.to_end_early.append(trial)
         elif recipe.dialogue:
@@ -215,9 +215,9 @@ def _settle(study: Study, trials: list[TrialRow], slow_grades: dict[int, GradeRe
     finished = [*steps.to_end_early, *filter(can_be_graded, steps.to_grade), *closed]
     _set_state(failed, Trial.State.FAILED)
     _set_state(finished, Trial.State.DONE)
-    _step_on(study, steps.to_step_on, recipes, questions)
+    _queue_next_steps(study, steps.to_next_step, recipes, questions)
     _finish(study, finished, questions, slow_grades)
-    return len(failed) + len(finished) + len(steps.to_step_on) + still_talking
+    return len(failed) + len(finished) + len(steps.to_next_step) + still_talking
 
 
 def _set_state(trials: list[TrialRow], state: Trial.State) -> None:
@@ -280,7 +280,7 @@ def _note_unlikely_options(study: Study, trials: list[TrialRow]) -> None:
         study.notices.get_or_create(text=text)
 
 
-def _step_on(
+def _queue_next_steps(
     study: Study, trials: list[TrialRow], recipes: dict[int, Recipe], questions: dict[int, Question]
 ) -> None:
     """Queue each trial's next step, whose prompt holds the exchange so far."""

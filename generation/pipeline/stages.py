@@ -23,7 +23,7 @@ from persona_core import database
 from persona_core.errors import FoilError
 from persona_core.locks import LockIsHeld, exclusively
 
-_TAKEN_FOR_DEAD = "Nothing was stored: this work was taken for dead, and cleared away. Do it again."
+_ALREADY_SWEPT = "Nothing was stored: this work was taken for dead, and cleared away. Do it again."
 _KEEP_FROM_SWEEPS = (
     f"SELECT 1 FROM {Stage._meta.db_table} WHERE id = %s AND NOT abandoned FOR SHARE"
 )
@@ -62,7 +62,7 @@ class Change:
         with database.brief_transaction(for_a_rater=False):
             deleted, _ = Stage.objects.filter(pk=self.stage.pk, abandoned=False).delete()
             if not deleted:
-                raise FoilError(_TAKEN_FOR_DEAD)
+                raise FoilError(_ALREADY_SWEPT)
             self._is_publishing = True
             for write in self._last_writes:
                 write()
@@ -80,7 +80,7 @@ class Change:
         with transaction.atomic(savepoint=False), connection.cursor() as cursor:
             cursor.execute(_KEEP_FROM_SWEEPS, [self.stage.pk])
             if not cursor.rowcount:
-                raise FoilError(_TAKEN_FOR_DEAD)
+                raise FoilError(_ALREADY_SWEPT)
             return execute(sql, *details)
 
 
@@ -101,7 +101,7 @@ def staged(study: Study | str, *, wait: bool = True) -> Iterator[Change]:
         return
 
     name = study if isinstance(study, str) else study.name
-    with _turn_at(name, wait=wait):
+    with _change_lock(name, wait=wait):
         _sweep_all_of(name)
         if isinstance(study, Study):
             _reload(study)
@@ -112,12 +112,12 @@ def staged(study: Study | str, *, wait: bool = True) -> Iterator[Change]:
 def sweep_abandoned_stages() -> None:
     """Remove what killed processes have staged. A change still being made is left alone."""
     for name in set(Stage.objects.values_list("study_name", flat=True)):
-        with suppress(StudyIsBusy), _turn_at(name, wait=False):
+        with suppress(StudyIsBusy), _change_lock(name, wait=False):
             _sweep_all_of(name)
 
 
 @contextmanager
-def _turn_at(name: str, *, wait: bool) -> Iterator[None]:
+def _change_lock(name: str, *, wait: bool) -> Iterator[None]:
     """Hold the lock that lets one process at a time change the study of this name."""
     try:
         with exclusively(f"change {name}", wait=wait):

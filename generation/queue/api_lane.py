@@ -26,8 +26,8 @@ logger = logging.getLogger(__name__)
 
 # A crash can cost the calls in flight and the replies not yet saved. The lanes of a process
 # share this allowance.
-_MOST_AT_RISK = 100
-_MOST_UNSAVED = 60
+_MAX_AT_RISK = 100
+_MAX_UNSAVED = 60
 _running_lanes: set["ApiLane"] = set()
 _TICK_SECONDS = 0.15
 # A lane that has had nothing to do for this long looks whether it can end.
@@ -92,11 +92,11 @@ class ApiLane:
         self._checked_in = _Moment(-math.inf, -math.inf)
         self._answered_since_claim = 0
         self._found_nothing = False
-        self._is_meeting_needs = False
+        self._is_probing = False
         self._study_has_stopped = False
 
         # Why this worker cannot go on.
-        self._obstacle = ""
+        self._stop_cause = ""
         self._reaches_model = False
         self._refused_since: float | None = None
         self._refused_at = 0.0
@@ -110,14 +110,14 @@ class ApiLane:
             asyncio.run(self._run())
         finally:
             _running_lanes.discard(self)
-        if self._obstacle:
-            raise FoilError(self._obstacle)
+        if self._stop_cause:
+            raise FoilError(self._stop_cause)
 
     @property
     def _is_ending(self) -> bool:
         """Whether the lane is to send nothing more."""
-        has_cause = bool(self._obstacle or self._claims.pause_cause)
-        return has_cause or self._study_has_stopped or self._assignment.is_over()
+        has_cause = bool(self._stop_cause or self._claims.pause_cause)
+        return has_cause or self._study_has_stopped or self._assignment.should_stop()
 
     async def _run(self) -> None:
         """Work, and however that ends, store what has been paid for and close the connections."""
@@ -150,15 +150,15 @@ class ApiLane:
         limit = self._limiter.limit
         # Slow calls must not be hoarded from other workers.
         calls_are_quick = self._answered_since_claim >= limit
-        most_in_hand = 6 * limit if calls_are_quick else 2 * limit
+        max_in_hand = 6 * limit if calls_are_quick else 2 * limit
         permits_wanted = limit - len(self._in_flight) + self._answered_since_claim
         if not self._is_time_to_check_in(permits_wanted):
             return
         self._answered_since_claim = 0
-        claimed = await self._check_in(most_in_hand - len(self._ready), permits_wanted)
+        claimed = await self._check_in(max_in_hand - len(self._ready), permits_wanted)
         self._found_nothing = not claimed
         if claimed:
-            await self._meet_needs([call.request for call in claimed])
+            await self._probe_capabilities([call.request for call in claimed])
 
     def _is_time_to_check_in(self, permits_wanted: int) -> bool:
         """Tell whether the lane needs calls or permits, or has been out of touch for too long."""
@@ -208,7 +208,9 @@ class ApiLane:
             if not study_goes_on:
                 self._study_has_stopped = True
             in_hand = {call.id: call for call in (*self._ready, *new_calls)}
-            self._ready = deque(call for call in in_hand.values() if self._claims.holds(call))
+            self._ready = deque(
+                call for call in in_hand.values() if self._claims.has_lease_on(call)
+            )
         await self._check_refusals()
         return new_calls
 
@@ -223,12 +225,12 @@ class ApiLane:
         """Send ready calls while there is room, and set a timer if the next permit lies ahead."""
         if self._timer:
             self._timer.cancel()
-        if self._limiter.server_in_doubt or self._is_meeting_needs:
+        if self._limiter.server_in_doubt or self._is_probing:
             return
         while (
             self._ready
             and len(self._in_flight) < self._limiter.limit
-            and len(self._unsaved) < self._most_unsaved()
+            and len(self._unsaved) < self._max_unsaved()
         ):
             wait = self._seconds_to_wait()
             if wait:
@@ -236,29 +238,29 @@ class ApiLane:
             if wait != 0:
                 return
             call = self._ready.popleft()
-            if self._claims.holds(call):
+            if self._claims.has_lease_on(call):
                 self._pacer.use_permit()
                 self._in_flight.add(asyncio.create_task(self._call(call)))
 
-    def _most_unsaved(self) -> int:
+    def _max_unsaved(self) -> int:
         """Return how many results may wait to be saved before the lane sends no more."""
         concurrency = self._study.concurrency
-        share_of_risk = _MOST_AT_RISK // max(len(_running_lanes), 1)
+        share_of_risk = _MAX_AT_RISK // max(len(_running_lanes), 1)
         # Where the calls in flight take up the lane's share, it still needs room to keep going.
         room = max(share_of_risk - concurrency, concurrency // 2, 1)
-        return min(room, _MOST_UNSAVED)
+        return min(room, _MAX_UNSAVED)
 
     async def _call(self, call: Claimed) -> None:
         """Make one call, put its result by for saving, and start the next."""
         started_at = time.monotonic()
         try:
             result = await self._send(partial(self._askers.complete, call.request))
-            is_blameless = await self._weigh(call, result, started_at)
+            is_blameless = await self._record_result(call, result, started_at)
             self._unsaved.append(Finished(call, result, is_blameless))
         finally:
             self._in_flight -= {asyncio.current_task()}
         self._answered_since_claim += 1
-        should_save = len(self._unsaved) >= self._most_unsaved() / 2
+        should_save = len(self._unsaved) >= self._max_unsaved() / 2
         if should_save or not self._ready or self._pacer.has_refusals:
             self._needs_attention.set()
         self._start_calls()
@@ -280,7 +282,7 @@ class ApiLane:
             self._last_refusal = result.message
         return result
 
-    async def _weigh(self, call: Claimed, result: Result, started_at: float) -> bool:
+    async def _record_result(self, call: Claimed, result: Result, started_at: float) -> bool:
         """Take a call's result into account. Returns True for a failure that is not its fault."""
         if not isinstance(result, Failure):
             self._note_reply()
@@ -289,9 +291,9 @@ class ApiLane:
             return True
         is_blameless = self._limiter.record(call.id, result, started_at)
         if result.kind == "blocked":
-            self._obstacle = f"{self._model}: {result.message}"
+            self._stop_cause = f"{self._model}: {result.message}"
         elif self._limiter.rejects_everything:
-            self._obstacle = (
+            self._stop_cause = (
                 f"{self._model} rejects every request ({result.message}). Correct that, then retry."
             )
         elif result.kind != "throttled" and not result.paid and self._worker.shares_work:
@@ -305,7 +307,7 @@ class ApiLane:
         """
         if self._reaches_model:
             return False
-        result = await ping(self._askers.of(call.request))
+        result = await ping(self._askers.for_request(call.request))
         if not isinstance(result, Failure):
             self._reaches_model = True
         elif not self._reaches_model:
@@ -339,18 +341,18 @@ class ApiLane:
 
     async def _check_refusals(self) -> None:
         """Give up on a server that has long refused everything, unless it answers other lanes."""
-        longest = max(self._longest_outage(), _THROTTLED_SECONDS)
-        if self._refused_since is None or self._refused_at - self._refused_since < longest:
+        max_seconds = max(self._max_outage_seconds(), _THROTTLED_SECONDS)
+        if self._refused_since is None or self._refused_at - self._refused_since < max_seconds:
             return
         calls = (await self._in_database(partial(spent_by, self._study))).calls
         others_are_answered = await self._in_database(
-            partial(self._pacer.server_replied_within, longest)
+            partial(self._pacer.server_replied_within, max_seconds)
         )
         if others_are_answered or calls != self._calls_of_study:
             self._calls_of_study = calls
             self._refused_since = None
         else:
-            self._obstacle = f"{self._model}: {self._last_refusal}"
+            self._stop_cause = f"{self._model}: {self._last_refusal}"
 
     async def _save(self) -> None:
         """Store the unsaved results, and whatever has been learnt about the model."""
@@ -358,8 +360,8 @@ class ApiLane:
         save = partial(self._worker.database.run_async, give_up=self._assignment.gives_up_saving)
         saving = self._unsaved[:]
         try:
-            if self._askers.has_news:
-                await save(self._askers.record)
+            if self._askers.has_unsaved_findings:
+                await save(self._askers.save_findings)
         finally:
             # Paid replies are stored even if what was learnt about the model cannot be.
             if saving:
@@ -385,15 +387,15 @@ class ApiLane:
                 await self._save()
         await self._save()
 
-    async def _meet_needs(self, requests: list[Request]) -> None:
+    async def _probe_capabilities(self, requests: list[Request]) -> None:
         """Send no call until trial requests have shown what these requests depend on."""
-        self._is_meeting_needs = True
-        cause = await self._askers.meet_needs(requests)
-        self._is_meeting_needs = False
-        self._obstacle = self._obstacle or cause or ""
+        self._is_probing = True
+        cause = await self._askers.probe_capabilities(requests)
+        self._is_probing = False
+        self._stop_cause = self._stop_cause or cause or ""
         await self._save()
 
-    def _longest_outage(self) -> float:
+    def _max_outage_seconds(self) -> float:
         """Return the seconds for which a server that does not answer is waited for."""
         if not self._limiter.has_succeeded:
             # An address that has never worked is probably mistyped.
@@ -415,14 +417,14 @@ class ApiLane:
                 return
             if not isinstance(result, Failure) or self._shows_a_live_server(result):
                 self._limiter.server_answers()
-                self._askers.ask_again()
-                await self._meet_needs([call.request for call in self._ready])
+                self._askers.forget_probes()
+                await self._probe_capabilities([call.request for call in self._ready])
                 return
 
             cause = f"{self._model}: {result.message}"
-            has_waited_enough = time.monotonic() - began > self._longest_outage()
+            has_waited_enough = time.monotonic() - began > self._max_outage_seconds()
             if result.kind in ("blocked", "rejected") or has_waited_enough:
-                self._obstacle = cause
+                self._stop_cause = cause
                 return
             self._worker.note_setback(self._assignment.lane_key, cause)
             # It is logged once, on the third failure.
@@ -431,7 +433,7 @@ class ApiLane:
                     "%s is not answering, and is being waited for. %s", self._model, result.message
                 )
             await self._release_unsent()
-            await self._rest(max(wait, result.retry_after or 0))
+            await self._sleep_and_check_in(max(wait, result.retry_after or 0))
             wait = min(2 * wait, 16)
 
     def _shows_a_live_server(self, failure: Failure) -> bool:
@@ -451,7 +453,7 @@ class ApiLane:
         if not self._ready:
             await self._check_in(1, 0)
         request = self._ready[0].request if self._ready else Request([])
-        result = await ping(self._askers.of(request))
+        result = await ping(self._askers.for_request(request))
         if not isinstance(result, Failure) or result.kind == "blocked":
             return result
         is_worth_a_call = result.kind == "transient" or self._worker_is_suspect
@@ -465,7 +467,7 @@ class ApiLane:
                 self._unsaved.append(Finished(call, result))
         return result
 
-    async def _rest(self, seconds: float) -> None:
+    async def _sleep_and_check_in(self, seconds: float) -> None:
         """Wait, and go on checking in so as to notice a pause."""
         until = time.monotonic() + seconds
         while time.monotonic() < until and not self._is_ending:

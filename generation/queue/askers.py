@@ -21,7 +21,7 @@ Send = Callable[[], Awaitable[Result]]
 SendProbe = Callable[[Send], Awaitable[Result]]
 
 
-async def _at_once(send: Send) -> Result:
+async def _send_at_once(send: Send) -> Result:
     return await send()
 
 
@@ -70,34 +70,34 @@ class _Needs(NamedTuple):
 class Askers:
     """A study's askers for one model: one for each set of parameters that its requests have.
 
-    Only `__init__` and `record` touch the database.
+    Only `__init__` and `save_findings` touch the database.
     """
 
-    def __init__(self, study: Study, model: str, send_probe: SendProbe = _at_once) -> None:
+    def __init__(self, study: Study, model: str, send_probe: SendProbe = _send_at_once) -> None:
         self._send_probe = send_probe
         self._study = study
         self._model = model
         # A plug-in's model is asked as it is, with no switch and no room for thinking.
-        self._adapts = is_openai_compatible(model)
+        self._manages_thinking = is_openai_compatible(model)
         self._recorded_capabilities = endpoints.known_capabilities(model)
         self._setup = setups.settle(study.pk, model, {})
-        if self._setup.get("older") or not self._adapts:
+        if self._setup.get("older") or not self._manages_thinking:
             self._setup.setdefault("off_switch", {})
         self._recorded_setup = self._setup.copy()
         self._askers: dict[str, Asker] = {}
-        self._needs_met: set[_Needs] = set()
+        self._probed_needs: set[_Needs] = set()
         # Groups of requests whose shortfalls the study has yet to be told of.
         self._awaiting_notice: list[list[Request]] = []
 
-    def of(self, request: Request) -> Asker:
+    def for_request(self, request: Request) -> Asker:
         """Return the asker for a request. Thinking is off unless the request speaks of it."""
         if thinking.speaks_of_thinking(request.parameters):
-            return self._open(request.parameters)
-        return self._open(self._setup.get("off_switch", {}) | request.parameters)
+            return self._get_or_open(request.parameters)
+        return self._get_or_open(self._setup.get("off_switch", {}) | request.parameters)
 
     async def complete(self, request: Request) -> Result:
         """Send one of the study's requests."""
-        asker = self.of(request)
+        asker = self.for_request(request)
         had_room = bool(asker.capabilities.thinking_room)
         result = await asker.send(request)
         return self.learn_from(request, result, had_room=had_room)
@@ -107,17 +107,17 @@ class Askers:
 
         A model that did not think over a greeting may still think over a question.
         """
-        if not isinstance(result, Reply) or not self._adapts:
+        if not isinstance(result, Reply) or not self._manages_thinking:
             return result
         if not thinking.speaks_of_thinking(request.parameters):
             # The study now has a reply, so its thinking must not be switched later.
             self._setup.setdefault("off_switch", {})
         if had_room or not (thinking.is_cut_off(result) and thinking.shows_thinking(result)):
             return result
-        self._leave_room(self.of(request))
+        self._leave_room(self.for_request(request))
         return Failure("transient", NEEDS_ROOM, 0, paid=result)
 
-    async def meet_needs(self, requests: Sequence[Request]) -> str | None:
+    async def probe_capabilities(self, requests: Sequence[Request]) -> str | None:
         """Find out whatever the requests depend on. Returns any cause for pausing the study."""
         by_parameters: dict[str, list[Request]] = {}
         for request in requests:
@@ -129,28 +129,28 @@ class Askers:
                 logprobs=any(request.options for request in alike),
                 top_p=any(request.top_p < 1 for request in alike),
             )
-            if needs in self._needs_met:
+            if needs in self._probed_needs:
                 continue
-            self._needs_met.add(needs)
+            self._probed_needs.add(needs)
             cause = await self._probe_for(alike, needs)
             if cause:
                 return cause
         return None
 
-    def ask_again(self) -> None:
+    def forget_probes(self) -> None:
         """Have the needs met afresh after an outage, in which probes may have failed."""
-        self._needs_met.clear()
+        self._probed_needs.clear()
 
     @property
-    def has_news(self) -> bool:
-        """Whether anything has been learnt that `record` has not stored."""
+    def has_unsaved_findings(self) -> bool:
+        """Whether anything has been learnt that `save_findings` has not stored."""
         setup_changed = self._setup != self._recorded_setup
         return bool(self._awaiting_notice or setup_changed or self._changed_capabilities())
 
-    def record(self) -> None:
+    def save_findings(self) -> None:
         """Store what has been learnt about the model, and tell the study what that means."""
         for key, capabilities in self._changed_capabilities().items():
-            endpoints.remember(self._model, key, capabilities)
+            endpoints.save_capabilities(self._model, key, capabilities)
             self._recorded_capabilities[key] = capabilities
         if self._setup != self._recorded_setup:
             self._recorded_setup = setups.settle(self._study.pk, self._model, self._setup.copy())
@@ -158,8 +158,8 @@ class Askers:
         while self._awaiting_notice:
             # It stays in the list until it is stored, since the database may be out of reach.
             requests = self._awaiting_notice[-1]
-            capabilities = self.of(requests[0]).capabilities
-            endpoints.give_notice(self._study, self._model, capabilities, requests)
+            capabilities = self.for_request(requests[0]).capabilities
+            endpoints.note_shortfalls(self._study, self._model, capabilities, requests)
             self._awaiting_notice.pop()
 
     async def aclose(self) -> None:
@@ -170,7 +170,7 @@ class Askers:
     async def _probe_for(self, requests: list[Request], needs: _Needs) -> str | None:
         """Probe for requests with the same parameters. Returns any cause for pausing the study."""
         failure = await self._decide_on_thinking(requests[0].parameters)
-        asker = self.of(requests[0])
+        asker = self.for_request(requests[0])
         if not failure:
             failure = await probe(asker, sampling=needs.sampling, logprobs=needs.logprobs)
         if failure and failure.kind == "blocked":
@@ -182,10 +182,10 @@ class Askers:
                 return f"{self._model} refuses {refused} ({failure.message}). Change 'parameters'."
 
         thinks = asker.capabilities.thinking_room or thinking.asks_for_effort(asker.parameters)
-        if self._adapts and thinks:
+        if self._manages_thinking and thinks:
             self._leave_room(asker)
         self._awaiting_notice.append(requests)
-        return endpoints.obstacle(self._study, self._model, asker.capabilities)
+        return endpoints.temperature_problem(self._study, self._model, asker.capabilities)
 
     def _changed_capabilities(self) -> dict[str, Capabilities]:
         """Return the capabilities that differ from the recorded ones, by their parameters' key."""
@@ -197,7 +197,7 @@ class Askers:
                 changed[key] = capabilities
         return changed
 
-    def _open(self, parameters: Mapping[str, Any]) -> Asker:
+    def _get_or_open(self, parameters: Mapping[str, Any]) -> Asker:
         """Return the asker with these parameters, which is made on first use."""
         key = parameters_key(parameters)
         if key not in self._askers:
@@ -219,7 +219,7 @@ class Askers:
         """
         if "off_switch" in self._setup or thinking.speaks_of_thinking(parameters):
             return None
-        plain = self._open(parameters)
+        plain = self._get_or_open(parameters)
         failure = await probe(plain, sampling=False, logprobs=False)
         if failure:
             return failure
@@ -234,7 +234,7 @@ class Askers:
     async def _find_switch(self, plain: Asker) -> dict[str, Any] | Failure:
         """Return the first known switch that stops the model from thinking, or an empty one."""
         for switch in thinking.OFF_SWITCHES:
-            switched = self._open(switch | plain.parameters)
+            switched = self._get_or_open(switch | plain.parameters)
             failure = await probe(switched, sampling=False, logprobs=False)
             if failure and failure.kind in ("throttled", "transient"):
                 return failure

@@ -21,7 +21,7 @@ class Assignment:
     claims: Claims
     worker: Presence
     # Set when another study or model is to have the lane.
-    turn_is_over: threading.Event
+    must_yield: threading.Event
     _stopped_at: float = math.inf
 
     @property
@@ -34,9 +34,9 @@ class Assignment:
         """The study's id and the model, by which the worker knows the lane."""
         return LaneKey(self.study.pk, self.model)
 
-    def is_over(self) -> bool:
+    def should_stop(self) -> bool:
         """Tell whether the lane is to start nothing new."""
-        return self.worker.stop.is_set() or self.turn_is_over.is_set()
+        return self.worker.stop.is_set() or self.must_yield.is_set()
 
     def gives_up_saving(self) -> bool:
         """Tell whether to stop waiting for the database, though replies will be lost."""

@@ -17,8 +17,8 @@ from generation.studyfile.prices import BATCH_SHARE, price_of
 from persona_core import database
 
 # The provider's limits are 50,000 requests and 200 MB.
-MOST_CALLS = 50_000
-MOST_BYTES = 190_000_000
+MAX_CALLS = 50_000
+MAX_BYTES = 190_000_000
 _PAGE_SIZE = 200
 
 
@@ -63,7 +63,7 @@ def in_pages(calls: QuerySet[Call]) -> Iterator[list[Claimed]]:
 
 
 @worker_transaction(patient=True)
-def form(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob | None:
+def create_job(study: Study, model: str, candidates: Sequence[Candidate]) -> BatchJob | None:
     """Make a job of as many candidates as the budget allows. Returns None if it would be empty."""
     current = lock(study.pk)
     if current is None or current.state != Study.State.RUNNING:

@@ -25,7 +25,7 @@ from generation.models import BatchJob, Call, Study
 from generation.queue import batch_jobs
 from generation.queue.askers import Askers
 from generation.queue.assignment import Assignment
-from generation.queue.budget import budget_obstacle
+from generation.queue.budget import budget_problem
 from generation.queue.claims import Finished
 from generation.queue.faults import StudyMustPause
 from generation.queue.sessions import worker_transaction
@@ -60,19 +60,19 @@ class BatchLane:
         self._askers = Askers(assignment.study, self._model)
         self._jobs = assignment.study.batch_jobs.filter(model=self._model).order_by("id")
         # Lowered when the provider's queue for this account is full.
-        self._most_waiting: int | None = None
+        self._max_queued_calls: int | None = None
         self._due_before = 0
         self._began_at = time.monotonic()
 
     def run(self) -> None:
         """Work until nothing is left to do. Raises FoilError if the work cannot go on."""
         with closing(self._service):
-            while self._worker.batch_database.run(self._round, self._worker.stop.is_set):
+            while self._worker.batch_database.run(self._run_round, self._worker.stop.is_set):
                 time.sleep(_ROUND_SECONDS)
 
-    def _round(self) -> bool:
+    def _run_round(self) -> bool:
         """Tend each batch, and form the next. Return False when there is no more to do."""
-        if self._assignment.is_over():
+        if self._assignment.should_stop():
             return False
         study = Study.objects.select_related("revision").filter(pk=self._claims.study_id).first()
         if study and study.state == Study.State.CANCELLED:
@@ -85,71 +85,71 @@ class BatchLane:
             if not withdrawn_jobs:
                 return False
         for job in self._jobs.all():
-            self._tend(job)
+            self._advance_if_due(job)
         if not self._claims.any_open() and not self._jobs.exists():
             return False
         due = self._due(study).count()
         # Calls are still being planned while their number changes from one round to the next.
         if due and due == self._due_before and study.batch:
-            self._form(study)
+            self._create_job(study)
         self._due_before = due
         return True
 
     def _due(self, study: Study) -> QuerySet[Call]:
         return batch_jobs.due(study, self._model, take_over=self._worker.may_take_over)
 
-    def _form(self, study: Study) -> None:
+    def _create_job(self, study: Study) -> None:
         """Make a job of the calls that are due, unless it has to wait for earlier batches."""
-        cause = budget_obstacle(study, self._model)
+        cause = budget_problem(study, self._model)
         if cause:
             if study.batch_jobs.exists():
                 return
             raise StudyMustPause(cause)
         is_first = not study.usage.filter(model=self._model, calls__gt=0).exists()
-        if (is_first or self._most_waiting) and self._jobs.exists():
+        if (is_first or self._max_queued_calls) and self._jobs.exists():
             return
-        most_calls = FIRST_BATCH if is_first else batch_jobs.MOST_CALLS
-        if self._most_waiting:
-            most_calls = min(most_calls, self._most_waiting)
-        batch_jobs.form(study, self._model, self._candidates(study, most_calls))
+        max_calls = FIRST_BATCH if is_first else batch_jobs.MAX_CALLS
+        if self._max_queued_calls:
+            max_calls = min(max_calls, self._max_queued_calls)
+        batch_jobs.create_job(study, self._model, self._candidates(study, max_calls))
 
-    def _candidates(self, study: Study, most_calls: int) -> list[batch_jobs.Candidate]:
+    def _candidates(self, study: Study, max_calls: int) -> list[batch_jobs.Candidate]:
         """Return as many due calls as one batch can hold, with the most that each can use."""
         candidates: list[batch_jobs.Candidate] = []
         file_size = 0
         for page in batch_jobs.in_pages(self._due(study)):
-            self._meet_needs([call.request for call in page])
+            self._probe_capabilities([call.request for call in page])
             for call in page:
                 file_size += len(input_line(call.id, self._body(call.request)))
-                is_full = len(candidates) >= most_calls or file_size > batch_jobs.MOST_BYTES
+                is_full = len(candidates) >= max_calls or file_size > batch_jobs.MAX_BYTES
                 if candidates and is_full:
                     return candidates
-                prompt_tokens = _most_prompt_tokens(call.request)
-                room = self._askers.of(call.request).capabilities.thinking_room or 0
+                prompt_tokens = _max_prompt_tokens(call.request)
+                room = self._askers.for_request(call.request).capabilities.thinking_room or 0
                 completion_tokens = call.request.max_tokens + room
                 candidates.append(batch_jobs.Candidate(call.id, prompt_tokens, completion_tokens))
         return candidates
 
-    def _meet_needs(self, requests: list[Request]) -> None:
+    def _probe_capabilities(self, requests: list[Request]) -> None:
         """Find out by trial calls what the requests depend on, or raise the reason to stop."""
 
-        async def probed() -> str | None:
+        async def probe_and_close() -> str | None:
             try:
-                return await self._askers.meet_needs(requests)
+                return await self._askers.probe_capabilities(requests)
             finally:
                 await self._askers.aclose()
 
-        cause = asyncio.run(probed())
-        self._askers.record()
+        cause = asyncio.run(probe_and_close())
+        self._askers.save_findings()
         if cause:
             raise FoilError(cause)
 
     def _body(self, request: Request) -> dict[str, Any]:
         """Return a request as the JSON that goes in a batch."""
-        asker = self._askers.of(request)
+        asker = self._askers.for_request(request)
         return request_body(self._service.endpoint, asker.capabilities, asker.as_sent(request))
 
-    def _tend(self, job: BatchJob) -> None:
+    def _advance_if_due(self, job: BatchJob) -> None:
         """Move a job on if it is due for a look, and note any trouble with the provider."""
         now = database.now()
         # It is looked at often at first. So is an old job after a resumption, since it may only
@@ -157,20 +157,20 @@ class BatchLane:
         watched_for = min(now - job.created_at, time.monotonic() - self._began_at)
         if 0 <= now - job.checked_at < min(watched_for / 10, 60):
             return
-        _row(job).update(checked_at=now)
+        _job_query(job).update(checked_at=now)
         try:
-            self._move_on(job)
+            self._advance(job)
         except BatchTrouble as trouble:
-            if trouble.is_passing and job.attempted_at and not job.remote_id:
-                _row(job).update(status=_UNCONFIRMED)
-            elif trouble.is_passing:
-                _row(job).update(status=f"out of reach ({trouble})")
+            if trouble.is_temporary and job.attempted_at and not job.remote_id:
+                _job_query(job).update(status=_UNCONFIRMED)
+            elif trouble.is_temporary:
+                _job_query(job).update(status=f"out of reach ({trouble})")
             elif trouble.status != 409:
                 raise self._give_up(job, trouble) from None
 
-    def _move_on(self, job: BatchJob) -> None:
+    def _advance(self, job: BatchJob) -> None:
         """Start a job's batch or look at it, cancel it if withdrawn, and collect it if ended."""
-        batch = self._service.look_at(job.remote_id) if job.remote_id else self._submit(job)
+        batch = self._service.fetch(job.remote_id) if job.remote_id else self._submit(job)
         if not batch:
             return
         if job.withdrawn and batch.status not in _CANCELLING:
@@ -178,7 +178,7 @@ class BatchLane:
         job.remote_id = batch.id
         self._worker.clear_setback(self._assignment.lane_key)
         status = str(batch.status).replace("_", " ")[:40]
-        _row(job).update(remote_id=batch.id, status=status)
+        _job_query(job).update(remote_id=batch.id, status=status)
         if batch.status in ENDED:
             self._collect(job, batch)
 
@@ -214,7 +214,7 @@ class BatchLane:
             return None
         # Of several workers, only the one that changes the row goes on.
         # An upload is slow, so the study may have been paused since the round began.
-        unsent = _row(job).filter(attempted_at=0, withdrawn=False)
+        unsent = _job_query(job).filter(attempted_at=0, withdrawn=False)
         now = database.now()
         is_running = Study.objects.filter(pk=job.study_id, state=Study.State.RUNNING).exists()
         if not is_running or not unsent.update(attempted_at=now):
@@ -224,7 +224,7 @@ class BatchLane:
             return self._service.start(job.file_id)
         except BatchTrouble as trouble:
             if trouble.had_no_effect:
-                _row(job).filter(attempted_at=now, remote_id="").update(attempted_at=0)
+                _job_query(job).filter(attempted_at=now, remote_id="").update(attempted_at=0)
                 job.attempted_at = 0
             raise
 
@@ -234,7 +234,7 @@ class BatchLane:
         if found:
             return found
         if database.now() - job.attempted_at < _GRACE_SECONDS:
-            _row(job).filter(remote_id="").update(status=_UNCONFIRMED)
+            _job_query(job).filter(remote_id="").update(status=_UNCONFIRMED)
             return None
         self._service.discard(job.file_id)
         found = self._service.find(job.file_id, job.created_at)
@@ -249,13 +249,13 @@ class BatchLane:
             for page in batch_jobs.in_pages(batch_jobs.held_by(job)):
                 for call in page:
                     lines.write(input_line(call.id, self._body(call.request)))
-                    asker = self._askers.of(call.request)
+                    asker = self._askers.for_request(call.request)
                     if asker.capabilities.thinking_room:
                         askers_with_room.add(asker.key)
             lines.seek(0)
             job.file_id = self._service.upload(lines)
         job.with_room = sorted(askers_with_room)
-        without_a_file = _row(job).filter(file_id="")
+        without_a_file = _job_query(job).filter(file_id="")
         return bool(without_a_file.update(file_id=job.file_id, with_room=job.with_room))
 
     def _collect(self, job: BatchJob, batch: Batch) -> None:
@@ -265,7 +265,7 @@ class BatchLane:
             answered = {line.call_id: line for line in lines if line.status}
             cause = self._store(job, answered) or cause
         if batch.status == "failed":
-            cause = self._after_failing(job, self._service.causes(batch))
+            cause = self._handle_failed_batch(job, self._service.causes(batch))
         elif batch.status == "cancelled":
             if not cause and not job.withdrawn:
                 cause = f"A batch for {self._model} was cancelled at the provider."
@@ -279,14 +279,14 @@ class BatchLane:
         if cause:
             raise StudyMustPause(cause)
 
-    def _after_failing(self, job: BatchJob, causes: str) -> str:
+    def _handle_failed_batch(self, job: BatchJob, causes: str) -> str:
         """Return why to pause after a failed batch, or nothing if a smaller one may pass.
 
         A batch that fails has not been run, and costs nothing.
         """
         others = self._jobs.exclude(pk=job.pk).exists()
         if "token_limit_exceeded" in causes and (others or job.calls > 1):
-            self._most_waiting = job.calls if others else job.calls // 2
+            self._max_queued_calls = job.calls if others else job.calls // 2
             return ""
         return f"The provider refused a batch for {self._model} ({causes})."
 
@@ -308,14 +308,14 @@ class BatchLane:
                 else:
                     finished.append(Finished(call, result))
         self._claims.save(finished, job.token)
-        self._askers.record()
+        self._askers.save_findings()
         return cause
 
     def _result_of(self, job: BatchJob, request: Request, line: Line) -> Result:
         """Read a line of a batch's output as if it were the response to a single call."""
         sent = self._body(request)
         result = read_response(self._service.endpoint, sent, request, line.status, line.body, {})
-        had_room = self._askers.of(request).key in job.with_room
+        had_room = self._askers.for_request(request).key in job.with_room
         return self._askers.learn_from(request, result, had_room=had_room)
 
 
@@ -347,7 +347,7 @@ def _cancel_at_provider(job: BatchJob) -> bool:
     with closing(BatchService(job.model)) as service:
         batch: Batch | None
         if job.remote_id:
-            batch = service.look_at(job.remote_id)
+            batch = service.fetch(job.remote_id)
         else:
             batch = service.find(job.file_id, job.created_at)
         if batch is None:
@@ -355,11 +355,11 @@ def _cancel_at_provider(job: BatchJob) -> bool:
             service.discard(job.file_id)
             return False
         if batch.status not in _CANCELLING:
-            _row(job).update(remote_id=batch.id, status=service.cancel(batch.id).status)
+            _job_query(job).update(remote_id=batch.id, status=service.cancel(batch.id).status)
         return True
 
 
-def _most_prompt_tokens(request: Request) -> int:
+def _max_prompt_tokens(request: Request) -> int:
     """Return a safe upper estimate of a prompt's tokens."""
     return sum(
         len(message["content"].encode()) // _BYTES_PER_TOKEN + _TOKENS_AROUND_A_MESSAGE
@@ -367,6 +367,6 @@ def _most_prompt_tokens(request: Request) -> int:
     )
 
 
-def _row(job: BatchJob) -> QuerySet[BatchJob]:
+def _job_query(job: BatchJob) -> QuerySet[BatchJob]:
     """Return a query for a job's row, to change some columns and no others."""
     return BatchJob.objects.filter(pk=job.pk)

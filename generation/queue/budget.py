@@ -69,14 +69,14 @@ def lock_budget(study: Study) -> None:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [derived_seed("budget", study.pk)])
 
 
-def price_obstacle(study: Study, model: str) -> str | None:
+def price_problem(study: Study, model: str) -> str | None:
     """Return why a model cannot be called, if a budget in money could not count its cost."""
     if study.design.budget.money and price_of(study.design, model) is None:
         return f"This study has a budget in money, so add the price of {model} to its file first."
     return None
 
 
-def budget_obstacle(study: Study, model: str) -> str | None:
+def budget_problem(study: Study, model: str) -> str | None:
     """Return why the budget allows no call to a model, if that is so."""
     spent = spent_by(study)
     for unit, limit in _limits(study).items():
@@ -86,7 +86,7 @@ def budget_obstacle(study: Study, model: str) -> str | None:
                 f"The budget of {limit:,.10g} in {unit} is spent ({used:,.10g}). "
                 "Raise 'budget' in the study file and run it again."
             )
-    return price_obstacle(study, model)
+    return price_problem(study, model)
 
 
 def room_for(study: Study, model: str, under_way: Mapping[str, int]) -> float:

@@ -14,7 +14,7 @@ from generation.backends.base import Failure, Reply, Request, Result
 from generation.models import Call, Study, Usage
 from generation.models.passages import whole_requests
 from generation.queue import faults
-from generation.queue.budget import budget_obstacle, has_budget, lock_budget, room_for
+from generation.queue.budget import budget_problem, has_budget, lock_budget, room_for
 from generation.queue.endpoints import note
 from generation.queue.sessions import worker_transaction
 from persona_core import database
@@ -24,14 +24,14 @@ MAX_ATTEMPTS = 7
 # On a failed call: it ran out of attempts, so the same request may yet succeed.
 EXHAUSTED = "exhausted"
 _FIRST_BACK_OFF = 0.5
-_LONGEST_LEASE = 60
+_MAX_LEASE_SECONDS = 60
 # The lease of a call that is in a batch.
 IN_A_BATCH = 1e18
 # Enough to reach a judge's first replies too, where one model does both kinds of work.
-_REPLIES_TO_VET = 3000
+_REPLIES_TO_CHECK = 3000
 
 # Takes the ids of calls that have just been answered, and returns any cause for pausing.
-Vet = Callable[[list[int]], str | None]
+ReplyCheck = Callable[[list[int]], str | None]
 
 
 @dataclass(frozen=True)
@@ -84,15 +84,19 @@ class Claims:
     """
 
     def __init__(
-        self, study_id: int, model: str, lease_seconds: float, vet: Vet | None = None
+        self,
+        study_id: int,
+        model: str,
+        lease_seconds: float,
+        check_replies: ReplyCheck | None = None,
     ) -> None:
         self.study_id = study_id
         self.model = model
         # Why the study has to pause, once the budget or its first replies have given a reason.
         self.pause_cause = ""
         self._lease = lease_seconds
-        self._vet = vet
-        self._left_to_vet = _REPLIES_TO_VET
+        self._check_replies = check_replies
+        self._left_to_check = _REPLIES_TO_CHECK
         self._token = secrets.token_hex(16)
         self._held: set[int] = set()
         # Calls whose saving was committed or not: the connection was lost at that moment.
@@ -101,7 +105,7 @@ class Claims:
         self._last_seen = math.inf
         self._renewed_at = 0.0
 
-    def holds(self, call: Claimed) -> bool:
+    def has_lease_on(self, call: Claimed) -> bool:
         """Tell whether a call was still this worker's at the last `take`."""
         return call.id in self._held
 
@@ -118,9 +122,9 @@ class Claims:
             if study is None:
                 return None
             if now < self._last_seen - 1:
-                self._follow_the_clock(now)
+                self._correct_for_clock_set_back(now)
             self._last_seen = now
-            due = self._open().filter(model=self.model, available_at__lte=now).order_by("id")
+            due = self._open_calls().filter(model=self.model, available_at__lte=now).order_by("id")
             if not take_over:
                 due = due.filter(token="")
             if count > 0 and has_budget(study) and due.exists():
@@ -168,25 +172,25 @@ class Claims:
             for result, error in unstorable:
                 self._store([_as_unstorable(result, error)], batch_token)
             answered = [result.call.id for result in unsaved if isinstance(result.result, Reply)]
-            if answered and (batch_token or self._left_to_vet > 0):
-                self._vet_replies(answered)
+            if answered and (batch_token or self._left_to_check > 0):
+                self._check_first_replies(answered)
             # If the connection is lost from here on, nobody can tell whether this was committed.
             self._maybe_saved |= ids
         self._maybe_saved -= ids
-        self._left_to_vet -= len(answered)
+        self._left_to_check -= len(answered)
         self._held.difference_update(ids)
 
     def any_open(self) -> bool:
         """Tell whether any call to the model is unanswered, whoever holds it."""
-        return self._open().filter(model=self.model).exists()
+        return self._open_calls().filter(model=self.model).exists()
 
     def _affordable(self, study: Study, count: int, leased_after: float) -> int:
         """Return how many of `count` calls the budget allows. A spent one sets `pause_cause`."""
         lock_budget(study)
         # Counted before the spending: a call saved in between is then counted twice, not missed.
-        leased = self._open().filter(available_at__gt=leased_after).exclude(token="")
+        leased = self._open_calls().filter(available_at__gt=leased_after).exclude(token="")
         under_way = dict(leased.values_list("model").annotate(Count("id")))
-        cause = budget_obstacle(study, self.model)
+        cause = budget_problem(study, self.model)
         if cause:
             self.pause_cause = cause
             return 0
@@ -217,7 +221,9 @@ class Claims:
         in_doubt = self._maybe_saved & {result.call.id for result in finished}
         if not in_doubt:
             return finished
-        saved = in_doubt - set(self._open().filter(id__in=in_doubt).values_list("id", flat=True))
+        saved = in_doubt - set(
+            self._open_calls().filter(id__in=in_doubt).values_list("id", flat=True)
+        )
         return [result for result in finished if result.call.id not in saved]
 
     def _store(self, finished: Sequence[Finished], batch_token: str) -> None:
@@ -237,14 +243,14 @@ class Claims:
         paid = [reply for _, reply in (*replies, *paid_failures)]
         self._add_usage(len(replies), paid, in_batch=bool(batch_token))
 
-    def _vet_replies(self, answered_ids: list[int]) -> None:
+    def _check_first_replies(self, answered_ids: list[int]) -> None:
         """Check the first replies. A fault in the check is noted, and the replies are kept."""
 
-        def vet(ids: Sequence[int]) -> None:
-            if self._vet and not self.pause_cause:
-                self.pause_cause = self._vet(list(ids)) or ""
+        def check_replies(ids: Sequence[int]) -> None:
+            if self._check_replies and not self.pause_cause:
+                self.pause_cause = self._check_replies(list(ids)) or ""
 
-        for _, error in faults.isolate(answered_ids, vet):
+        for _, error in faults.isolate(answered_ids, check_replies):
             notice = faults.describe(error, f"Checking the first replies from {self.model}")
             note(self.study_id, [notice])
 
@@ -291,21 +297,21 @@ class Claims:
         columns = ("state", "attempts", "available_at", "error", "flags", "token")
         database.update(Call, columns, "id = %s AND token = %s", rows)
 
-    def _follow_the_clock(self, now: float) -> None:
+    def _correct_for_clock_set_back(self, now: float) -> None:
         """Bring forward the calls that are waiting for a time before the clock was set back.
 
         A new worker does this too, since it cannot tell whether that has happened.
         """
-        ahead = self._open().filter(
-            model=self.model, available_at__gt=now + _LONGEST_LEASE, available_at__lt=IN_A_BATCH
+        ahead = self._open_calls().filter(
+            model=self.model, available_at__gt=now + _MAX_LEASE_SECONDS, available_at__lt=IN_A_BATCH
         )
         ahead.update(available_at=now + self._lease)
 
-    def _open(self) -> QuerySet[Call]:
+    def _open_calls(self) -> QuerySet[Call]:
         return Call.objects.filter(study_id=self.study_id, state=Call.State.OPEN)
 
     def _leased_here(self) -> QuerySet[Call]:
-        return self._open().filter(model=self.model, token=self._token)
+        return self._open_calls().filter(model=self.model, token=self._token)
 
 
 def _save_replies(replies: list[tuple[Claimed, Reply]]) -> None:

@@ -31,7 +31,7 @@ def known_capabilities(model: str) -> dict[str, Capabilities]:
 
 
 @worker_transaction()
-def remember(model: str, key: str, capabilities: Capabilities) -> None:
+def save_capabilities(model: str, key: str, capabilities: Capabilities) -> None:
     """Store what a model's server accepts along with the parameters of this key."""
     place = {"model": model, "address_hash": endpoint_hash(model), "parameters_key": key}
     Endpoint.objects.bulk_create(
@@ -42,7 +42,7 @@ def remember(model: str, key: str, capabilities: Capabilities) -> None:
     )
 
 
-def obstacle(study: Study, model: str, accepted: Capabilities) -> str | None:
+def temperature_problem(study: Study, model: str, accepted: Capabilities) -> str | None:
     """Return why calling this model would not be the study that was asked for, if that is so."""
     if model not in study.design.models or accepted.temperature != "rejected":
         return None
@@ -56,7 +56,7 @@ def obstacle(study: Study, model: str, accepted: Capabilities) -> str | None:
     return None
 
 
-def give_notice(
+def note_shortfalls(
     study: Study, model: str, accepted: Capabilities, requests: Sequence[Request]
 ) -> None:
     """Note on a study how a model falls short of requests that have the same parameters."""

@@ -15,7 +15,7 @@ from generation.queue.presence import LaneKey, Presence
 from generation.queue.work import Checks, work
 
 # Each keeps up to a study's concurrency in sockets, and a process may often open only 1,024 files.
-MOST_API_LANES = 32
+MAX_API_LANES = 32
 # While others wait, a lane is handed on after this long.
 _TURN_SECONDS = 30.0
 # Loading a local model is slow, so the loaded one keeps its place for longer.
@@ -27,7 +27,7 @@ class _Lane:
     """A running lane."""
 
     thread: threading.Thread
-    turn_is_over: threading.Event
+    must_yield: threading.Event
     started_at: float = field(default_factory=time.monotonic)
 
 
@@ -74,7 +74,7 @@ class Lanes:
         wanted = [
             lane_key
             for lane_key in lane_keys
-            if lane_key not in self._lanes and not self._worker.keeps_away_from(lane_key)
+            if lane_key not in self._lanes and not self._worker.is_avoiding(lane_key)
         ]
         self._waiting_since = {
             lane_key: self._waiting_since.get(lane_key, now) for lane_key in wanted
@@ -113,7 +113,7 @@ class Lanes:
             active = {
                 lane_key: lane
                 for lane_key, lane in self._lanes.items()
-                if not lane.turn_is_over.is_set() and not _is_local(lane_key)
+                if not lane.must_yield.is_set() and not _is_local(lane_key)
             }
             shares = Counter(lane_key.study_id for lane_key in active)
             newcomer = min(
@@ -121,21 +121,21 @@ class Lanes:
                 key=lambda lane_key: (shares[lane_key.study_id], self._waiting_since[lane_key]),
             )
             waiting.remove(newcomer)
-            if len(active) >= MOST_API_LANES:
+            if len(active) >= MAX_API_LANES:
                 leaving = _lane_to_hand_on(active, shares, newcomer.study_id, now)
                 if leaving is None:
                     continue
-                leaving.turn_is_over.set()
+                leaving.must_yield.set()
             self._start(newcomer)
 
     def _start(self, lane_key: LaneKey) -> None:
         """Start a waiting lane's thread."""
-        turn_is_over = threading.Event()
+        must_yield = threading.Event()
         thread = threading.Thread(
-            target=work, args=(lane_key, self._worker, self._checks, turn_is_over), daemon=True
+            target=work, args=(lane_key, self._worker, self._checks, must_yield), daemon=True
         )
         thread.start()
-        self._lanes[lane_key] = _Lane(thread, turn_is_over)
+        self._lanes[lane_key] = _Lane(thread, must_yield)
         del self._waiting_since[lane_key]
 
 

@@ -56,7 +56,7 @@ def load(name: str, dtype: "torch.dtype | None" = None) -> "LocalModel":
             _loaded[name, dtype] = cast("LocalModel", provider_for(name).open(name, Capabilities()))
         else:
             _loaded[name, dtype] = LocalModel.load(name, dtype)
-            warning = loading.unused_gpu()
+            warning = loading.unused_gpu_warning()
             if warning:
                 logger.warning(warning)
     return _loaded[name, dtype]
@@ -67,7 +67,7 @@ def run(assignment: Assignment) -> None:
     study = assignment.study
     name = assignment.model
     worker = assignment.worker
-    model = _prepared(study, name, [], probing=_only_probes_wait(study, name))
+    model = _load_for_study(study, name, [], probing=_only_probes_wait(study, name))
     turn_ends_at = time.monotonic() + _TURN_SECONDS
     while not _must_stop(assignment) and time.monotonic() < turn_ends_at:
         count = max(_BATCHES_CLAIMED * model.max_rows, 64)
@@ -80,7 +80,7 @@ def run(assignment: Assignment) -> None:
                 continue
             # The model in hand is let go first, in case another precision takes its place.
             del model
-            model = _prepared(study, name, [call.request for call in calls], probing=probing)
+            model = _load_for_study(study, name, [call.request for call in calls], probing=probing)
             # From here on it uses the worker's shared connection.
             connection.close()
             _answer(model, calls, assignment)
@@ -88,7 +88,7 @@ def run(assignment: Assignment) -> None:
 
 
 def _must_stop(assignment: Assignment) -> bool:
-    return assignment.is_over() or bool(assignment.claims.pause_cause)
+    return assignment.should_stop() or bool(assignment.claims.pause_cause)
 
 
 def _take(assignment: Assignment, count: int) -> list[Claimed] | None:
@@ -121,7 +121,9 @@ def _answer(model: "LocalModel", calls: list[Claimed], assignment: Assignment) -
             in_database(partial(setups.settle, claims.study_id, claims.model, choice))
 
 
-def _prepared(study: Study, name: str, requests: list[Request], *, probing: bool) -> "LocalModel":
+def _load_for_study(
+    study: Study, name: str, requests: list[Request], *, probing: bool
+) -> "LocalModel":
     """Return the model in the study's precision, with the study's setup applied."""
     if not _runs_with_transformers(name):
         return load(name)

@@ -9,7 +9,7 @@ from generation.backends import thinking
 from generation.backends.base import Request
 from generation.backends.local import LocalModel, loading
 from generation.backends.local.templates import TemplateSettings
-from generation.backends.parameters import for_a_template
+from generation.backends.parameters import template_arguments
 from generation.backends.setup import Setup
 from generation.models import Study
 from generation.queue import endpoints, setups
@@ -59,7 +59,7 @@ def _notices(
     template = model.encoder.template
     arguments: set[str] = set()
     for request in requests:
-        arguments.update(for_a_template(request.parameters))
+        arguments.update(template_arguments(request.parameters))
     for argument in sorted(arguments):
         if not (template and template.reads(argument)):
             yield (

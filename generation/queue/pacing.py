@@ -19,22 +19,22 @@ from persona_core import database
 _REFUSALS_TO_SLOW = 4
 _REPLIES_TO_REVIEW = 12
 # What the interval between requests is multiplied by when most are refused.
-_LEAST_SLOWING = 1.25
-_MOST_SLOWING = 4
+_MIN_SLOW_DOWN = 1.25
+_MAX_SLOW_DOWN = 4
 # What it is multiplied by at a review that finds hardly any refusals, or a good many.
-_QUICKENING = 0.9
-_EASING = 1.15
+_SPEED_UP = 0.9
+_GENTLE_SLOW_DOWN = 1.15
 # It also shrinks with time, so that refusals for other reasons cannot halt a study.
 _HALF_LIFE_SECONDS = 300
 _FIRST_INTERVAL = 0.02
-_SHORTEST_INTERVAL = 0.002
-_LONGEST_INTERVAL = 60
+_MIN_INTERVAL = 0.002
+_MAX_INTERVAL = 60
 # While nothing gets through, the back-off grows instead of the interval, which is then no guide.
-_LONGEST_BLIND_INTERVAL = 0.25
+_MAX_BLIND_INTERVAL = 0.25
 _FIRST_BACK_OFF = 0.5
-_LONGEST_BACK_OFF = 16
+_MAX_BACK_OFF = 16
 _REVIEW_SECONDS = 30
-_FORGOTTEN_AFTER = 600
+_FORGET_AFTER_SECONDS = 600
 # Moments are given out this far ahead, and can be used this late.
 _AHEAD_SECONDS = 0.5
 _LATE_SECONDS = 0.5
@@ -181,7 +181,10 @@ class Pacer:
         pace, _ = paces.get_or_create(scope=scope, address_hash=self._address)
         now = database.now()
         clock_was_set_back = pace.updated_at > now + 1
-        if clock_was_set_back or now > max(pace.updated_at, pace.held_until) + _FORGOTTEN_AFTER:
+        if (
+            clock_was_set_back
+            or now > max(pace.updated_at, pace.held_until) + _FORGET_AFTER_SECONDS
+        ):
             return Pace(
                 pk=pace.pk,
                 scope=scope,
@@ -220,11 +223,11 @@ def _adjust(pace: Pace, now: float) -> None:
     """Send a little faster if hardly anything is refused, and a little slower if a fifth is."""
     refused_share = pace.refusals / (pace.refusals + pace.replies)
     if refused_share < 0.05:
-        pace.interval *= _QUICKENING
+        pace.interval *= _SPEED_UP
     elif refused_share >= 0.2:
-        pace.interval = min(pace.interval * _EASING, _LONGEST_INTERVAL)
+        pace.interval = min(pace.interval * _GENTLE_SLOW_DOWN, _MAX_INTERVAL)
     pace.interval *= 0.5 ** ((now - pace.reviewed_at) / _HALF_LIFE_SECONDS)
-    if pace.interval < _SHORTEST_INTERVAL:
+    if pace.interval < _MIN_INTERVAL:
         pace.interval = 0
     pace.back_off = 0
 
@@ -234,12 +237,14 @@ def _slow_down(pace: Pace, retry_after: float, now: float) -> None:
     if pace.replies:
         # The time between the replies that did come is the best guess at the limit.
         measured = (now - pace.reviewed_at) / pace.replies
-        interval = min(max(measured, pace.interval * _LEAST_SLOWING), pace.interval * _MOST_SLOWING)
+        interval = min(
+            max(measured, pace.interval * _MIN_SLOW_DOWN), pace.interval * _MAX_SLOW_DOWN
+        )
         pace.back_off = 0
     else:
-        interval = max(pace.interval, min(2 * pace.interval, _LONGEST_BLIND_INTERVAL))
-        pace.back_off = min(max(2 * pace.back_off, _FIRST_BACK_OFF), _LONGEST_BACK_OFF)
-    pace.interval = min(max(interval, _FIRST_INTERVAL), _LONGEST_INTERVAL)
+        interval = max(pace.interval, min(2 * pace.interval, _MAX_BLIND_INTERVAL))
+        pace.back_off = min(max(2 * pace.back_off, _FIRST_BACK_OFF), _MAX_BACK_OFF)
+    pace.interval = min(max(interval, _FIRST_INTERVAL), _MAX_INTERVAL)
     pace.held_until = max(pace.held_until, now + max(retry_after, pace.back_off))
     # The lanes give up the moments they were promised once they see that `slowed_at` has changed.
     pace.next_at = pace.held_until

@@ -55,7 +55,7 @@ class Setback:
     is_final: bool
 
 
-def run_of(study: Study) -> str:
+def run_marker(study: Study) -> str:
     """Return a text that changes each time a study is started or resumed."""
     return study.started_at.isoformat() if study.started_at else ""
 
@@ -92,7 +92,7 @@ class Presence:
         lease_seconds: float,
         stop: threading.Event,
         local_model: str = "",
-        each_beat: Callable[[], None] | None = None,
+        on_heartbeat: Callable[[], None] | None = None,
     ) -> None:
         self.name = sessions.process_name()
         self.lease_seconds = lease_seconds
@@ -105,7 +105,7 @@ class Presence:
         self.planned_at = time.monotonic()
         self._kind = kind
         self._local_model = local_model
-        self._each_beat = each_beat
+        self._on_heartbeat = on_heartbeat
         self._claims: set[Claims] = set()
         self._setbacks: dict[LaneKey, Setback] = {}
         self._runs: dict[int, str] = {}
@@ -149,14 +149,14 @@ class Presence:
         finally:
             self._claims.discard(claims)
 
-    def follow(self, study: Study) -> None:
+    def track_study(self, study: Study) -> None:
         """Take note of a running study, and forget its setbacks from before it was resumed."""
-        self._runs[study.pk] = run_of(study)
+        self._runs[study.pk] = run_marker(study)
         for lane_key, setback in self._setbacks.copy().items():
-            if setback.study_id == study.pk and setback.run != run_of(study):
+            if setback.study_id == study.pk and setback.run != run_marker(study):
                 self.clear_setback(lane_key)
 
-    def keeps_away_from(self, lane_key: LaneKey) -> bool:
+    def is_avoiding(self, lane_key: LaneKey) -> bool:
         """Tell whether this worker has stepped aside from a lane too recently to try it again."""
         setback = self._setbacks.get(lane_key)
         if setback is None or not setback.is_final:
@@ -206,7 +206,7 @@ class Presence:
         """Tell whether a live worker that has not stepped aside could do a lane's work."""
         study_id, model = lane_key
         # This comes before the others are read. Of two that step aside at once, one then sees both.
-        self._write()
+        self._write_row()
         study = Study.objects.filter(pk=study_id).first()
         if study is None:
             return True
@@ -214,7 +214,7 @@ class Presence:
             has_stepped_aside = any(
                 setback.is_final
                 and (setback.study_id, setback.model) == lane_key
-                and setback.run == run_of(study)
+                and setback.run == run_marker(study)
                 for setback in setbacks_of(worker)
             )
             if serves(worker, model) and not has_stepped_aside:
@@ -230,11 +230,11 @@ class Presence:
         if self._has_signed_off:
             return
         is_due = time.monotonic() - self._written_at >= _WRITE_EVERY
-        if is_due or self._news() != self._written:
-            self._write()
+        if is_due or self._status_columns() != self._written:
+            self._write_row()
         if is_due:
             sessions.end_frozen_sessions()
-            self._forget_the_past()
+            self._prune()
         now = database.now()
         self._clock_offset = now - time.monotonic()
         if time.monotonic() - self._beat_at >= self.lease_seconds / 2:
@@ -242,10 +242,10 @@ class Presence:
         self._beat_at = time.monotonic()
         for claims in self._claims.copy():
             claims.renew_if_due(now)
-        if self._each_beat:
-            self._each_beat()
+        if self._on_heartbeat:
+            self._on_heartbeat()
 
-    def _news(self) -> dict[str, object]:
+    def _status_columns(self) -> dict[str, object]:
         """Return the columns of this worker's row that are written as soon as they change."""
         return {
             "state": Worker.State.STOPPING if self.stop.is_set() else Worker.State.WORKING,
@@ -253,9 +253,9 @@ class Presence:
             "waiting": self.waiting,
         }
 
-    def _write(self) -> None:
+    def _write_row(self) -> None:
         """Write this worker's row."""
-        news = self._news()
+        status = self._status_columns()
         now = database.now()
         planned_at = now - (time.monotonic() - self.planned_at)
         columns = {
@@ -263,15 +263,15 @@ class Presence:
             "model": self._local_model,
             "seen_at": now,
             "planned_at": planned_at,
-            **news,
+            **status,
         }
         # This is outside any transaction, so that a worker cannot freeze with its row locked.
         if not Worker.processes.filter(name=self.name).update(**columns):
             Worker.processes.bulk_create([Worker(name=self.name, **columns)], ignore_conflicts=True)
-        self._written = news
+        self._written = status
         self._written_at = time.monotonic()
 
-    def _forget_the_past(self) -> None:
+    def _prune(self) -> None:
         """Drop old setbacks, and delete the rows of workers that have long been silent."""
         long_ago = self._now() - REMEMBERED_FOR
         for lane_key, setback in self._setbacks.copy().items():

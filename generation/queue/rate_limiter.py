@@ -13,9 +13,9 @@ _REJECTIONS_BEFORE_PAUSING = 20
 class RateLimiter:
     """Halves a lane's limit when it is throttled, and raises it slowly with each reply."""
 
-    def __init__(self, most: int, *, has_succeeded: bool) -> None:
-        self._most = most
-        self._limit = float(most)
+    def __init__(self, max_limit: int, *, has_succeeded: bool) -> None:
+        self._max_limit = max_limit
+        self._limit = float(max_limit)
         self._lowered_at = 0.0
         self._failures_in_a_row = 0
         self._rejections = 0
@@ -51,7 +51,7 @@ class RateLimiter:
             self.has_succeeded = True
             self._failures_in_a_row = 0
             self._throttles.pop(call_id, None)
-            self._limit = min(self._most, self._limit + 1 / self._limit)
+            self._limit = min(self._max_limit, self._limit + 1 / self._limit)
             return False
         if result.kind == "rejected":
             self._rejections += 1

@@ -31,19 +31,17 @@ class Checks:
     """
 
     # Why this worker must not call a model for a study.
-    obstacle: Callable[[Study, str], str | None]
+    check_model: Callable[[Study, str], str | None]
     # Why the study should pause, given the ids of calls that have just been answered.
-    vet: Callable[[Study, str, list[int]], str | None]
+    check_replies: Callable[[Study, str, list[int]], str | None]
 
 
-def work(
-    lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event
-) -> None:
+def work(lane_key: LaneKey, worker: Presence, checks: Checks, must_yield: threading.Event) -> None:
     """Answer a study's open calls to a model. Safe to start at any time, any number of times."""
     study_id, model = lane_key
     try:
         try:
-            _answer_calls(lane_key, worker, checks, turn_is_over)
+            _answer_calls(lane_key, worker, checks, must_yield)
         except DATABASE_TROUBLE:
             raise
         except StudyMustPause as cause:
@@ -61,15 +59,19 @@ def work(
 
 
 def _answer_calls(
-    lane_key: LaneKey, worker: Presence, checks: Checks, turn_is_over: threading.Event
+    lane_key: LaneKey, worker: Presence, checks: Checks, must_yield: threading.Event
 ) -> None:
     """Run a lane under leases, and give back the calls that it leaves unanswered."""
     study_id, model = lane_key
-    study = worker.database.run(partial(_admit, lane_key, worker, checks), worker.stop.is_set)
+    study = worker.database.run(
+        partial(_prepare_lane, lane_key, worker, checks), worker.stop.is_set
+    )
     if study is None:
         return
-    claims = Claims(study_id, model, worker.lease_seconds, partial(checks.vet, study, model))
-    assignment = Assignment(study, claims, worker, turn_is_over)
+    claims = Claims(
+        study_id, model, worker.lease_seconds, partial(checks.check_replies, study, model)
+    )
+    assignment = Assignment(study, claims, worker, must_yield)
     try:
         with worker.renewing(claims):
             _run_lane(assignment)
@@ -79,14 +81,14 @@ def _answer_calls(
         worker.database.run(claims.release, worker.stop.is_set)
 
 
-def _admit(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
+def _prepare_lane(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
     """Return the study if it is running. Raises FoilError if the model must not be called here."""
     running = Study.objects.filter(pk=lane_key.study_id, state=Study.State.RUNNING)
     study = running.select_related("revision").first()
     if study is None:
         return None
-    worker.follow(study)
-    cause = checks.obstacle(study, lane_key.model)
+    worker.track_study(study)
+    cause = checks.check_model(study, lane_key.model)
     if cause:
         raise FoilError(cause)
     with worker_transaction():

@@ -96,7 +96,7 @@ class Talk:
     def _ask_test_question(self, prompt: Mapping[str, Any]) -> Move:
         """Add the closing prompt to the turns, and return the request that asks it."""
         history = self._as_the_persona_sees()
-        request = self._recipe.asking(prompt, self._question, self._repeat, history)
+        request = self._recipe.request_for_prompt(prompt, self._question, self._repeat, history)
         messages = request.messages
         added_count = 2 * len(prompt["examples"]) + 1
         self.turns += _as_setup(messages[-added_count:-1])

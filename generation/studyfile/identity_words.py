@@ -136,12 +136,12 @@ def _with_synonyms(level_name: str) -> list[str]:
     return [word]
 
 
-def _related(terms: Iterable[str], families: Iterable[str]) -> set[str]:
+def _related(terms: Iterable[str], word_lists: Iterable[str]) -> set[str]:
     """Return all the words of each family that any of the terms mentions, unless after "non"."""
     text = " | ".join(re.sub(r"[-_\s]+", " ", term) for term in terms)
     singular_text = text.replace("men", "man")
     related = set()
-    for family in families:
+    for family in word_lists:
         words = family.split(", ")
         if re.search(rf"(?<!non )\b(?:{'|'.join(words)})s?\b", singular_text, re.IGNORECASE):
             related.update(words)

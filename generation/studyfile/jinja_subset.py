@@ -19,11 +19,11 @@ from jinja2 import (
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from generation.studyfile.template_values import OCCASION, WHOLE, PromptError
+from generation.studyfile.template_values import DRAW_SEED, WHOLE, PromptError
 
 MAX_PROMPT_CHARACTERS = 1_000_000
-_MOST_VALUES = 50
-_MOST_LOOP_SECONDS = 1
+_MAX_VALUES = 50
+_MAX_LOOP_SECONDS = 1
 
 _FILTERS = (
     "capitalize",
@@ -91,7 +91,7 @@ def _draw(context: Context, values: object) -> object:
     """Pick one entry, the same for every persona on a try, so that comparisons stay paired."""
     if not isinstance(values, list):
         raise TypeError("'draw' needs a list")
-    return random.Random(context[OCCASION]).choice(values) if values else ""
+    return random.Random(context[DRAW_SEED]).choice(values) if values else ""
 
 
 def _join(values: Iterable[object], d: str = "", attribute: str | None = None) -> str:
@@ -105,13 +105,13 @@ def _join(values: Iterable[object], d: str = "", attribute: str | None = None) -
     return str(d).join(parts)
 
 
-def _in_time(values: Iterable[object]) -> Iterator[object]:
+def _limit_loop_time(values: Iterable[object]) -> Iterator[object]:
     """Stop a loop that takes too long, since it can work without end and yet write nothing."""
-    deadline = time.thread_time() + _MOST_LOOP_SECONDS
+    deadline = time.thread_time() + _MAX_LOOP_SECONDS
     for value in values:
         if time.thread_time() > deadline:
             raise PromptError(
-                f"a 'for' loop works past the limit of {_MOST_LOOP_SECONDS} second. "
+                f"a 'for' loop works past the limit of {_MAX_LOOP_SECONDS} second. "
                 "Loop over a short list."
             )
         yield value
@@ -121,7 +121,7 @@ def _too_long() -> PromptError:
     return PromptError(f"the prompt grows past the limit of {MAX_PROMPT_CHARACTERS:,} characters.")
 
 
-_environment.filters |= {"draw": _draw, "join": _join, "in_time": _in_time}
+_environment.filters |= {"draw": _draw, "join": _join, "in_time": _limit_loop_time}
 
 
 def _check_allowed(node: nodes.Node) -> None:
@@ -142,9 +142,9 @@ def _check_allowed(node: nodes.Node) -> None:
     if isinstance(node, nodes.For) and (node.recursive or node.find(nodes.For)):
         raise PromptError("a 'for' loop cannot hold another.")
     if isinstance(node, nodes.Expr):
-        values = list(islice(node.find_all(nodes.Name), _MOST_VALUES + 1))
-        if len(values) > _MOST_VALUES:
-            raise PromptError(f"one expression can use at most {_MOST_VALUES} values. Split it.")
+        values = list(islice(node.find_all(nodes.Name), _MAX_VALUES + 1))
+        if len(values) > _MAX_VALUES:
+            raise PromptError(f"one expression can use at most {_MAX_VALUES} values. Split it.")
 
 
 @lru_cache(maxsize=4096)

@@ -17,7 +17,7 @@ from persona_core.tables.table import CellError, TableReader
 FROM_FILE = "from_file"
 
 
-def level_files(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def find_level_files(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Yield each factor of an unchecked study file that names a file of levels, with that name."""
     factors = data.get("factors")
     if not isinstance(factors, dict):
@@ -29,16 +29,18 @@ def level_files(data: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def read_level_files(document: Document, folder: Path) -> None:
     """Replace each name of a file of levels in a study file with the levels in that file."""
-    for factor, file_name in list(level_files(document.data)):
+    for factor, file_name in list(find_level_files(document.data)):
         factors = document.data["factors"]
-        written_out = {name: level for name, level in factors[factor].items() if name != FROM_FILE}
+        inline_levels = {
+            name: level for name, level in factors[factor].items() if name != FROM_FILE
+        }
         try:
-            factors[factor] = levels_in(folder / file_name, file_name, written_out)
+            factors[factor] = read_levels(folder / file_name, file_name, inline_levels)
         except FoilError as error:
             raise document.error([Problem(("factors", factor, FROM_FILE), error.message)]) from None
 
 
-def levels_in(path: Path, file_name: str, written_out: dict[str, Any]) -> dict[str, Any]:
+def read_levels(path: Path, file_name: str, inline_levels: dict[str, Any]) -> dict[str, Any]:
     """Return the levels that are written out, such as `none`, and then those of a table."""
     table = TableReader(path, ("name", "text", "label", "description"), name=file_name)
     table.need("name")
@@ -49,7 +51,7 @@ def levels_in(path: Path, file_name: str, written_out: dict[str, Any]) -> dict[s
             "which is a level's own setting. Rename it."
         )
     attribute_columns = [column for column in table.columns if column != "name"]
-    levels = dict(written_out)
+    levels = dict(inline_levels)
 
     def read(row: FileRow) -> list[tuple[str, dict[str, Any]]]:
         """Return a row's level, with its name."""

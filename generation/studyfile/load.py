@@ -33,18 +33,19 @@ def load_document(
     document: Document,
     folder: Path,
     overrides: Overrides | None = None,
-    vet: Callable[[Document], None] | None = None,
+    check_document: Callable[[Document], None] | None = None,
 ) -> LoadedStudy:
     """Check a parsed study file, and read the files that it names from `folder`.
 
-    `vet` sees the study file with its overrides, before anything that it names is opened.
+    `check_document` may refuse the study file. It is called after the overrides are applied, and
+    before any file that the study names is opened.
     """
     overrides = overrides or Overrides()
     apply_overrides(overrides, document.data)
     resolve_first_model(document.data)
     pair_the_models(document.data)
-    if vet:
-        vet(document)
+    if check_document:
+        check_document(document)
     _resolve_rubrics(document, folder)
     read_level_files(document, folder)
     if isinstance(overrides.questions, Path) and not overrides.questions.exists():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from persona_core.tables.rows import QuestionRow
 
 _DEFAULT_COUNT = 400
-_MOST_PROBLEMS = 100_000
+_MAX_PROBLEMS = 100_000
 _SYLLABLES = ["".join(letters) for letters in itertools.product("bdgkvz", "aeiou", "flmrx")]
 # One case is discussed, one is its twin, and the rest are shown as examples.
 _CASES = 6
@@ -29,7 +29,7 @@ def generated(kind: str, seed: int, count: int | None) -> Iterator[QuestionRow]:
         problems = _sums(rng)
     else:
         problems = _operations(rng, with_ordinary_ones=kind != "invented-rules")
-    return itertools.islice(problems, min(count or _DEFAULT_COUNT, _MOST_PROBLEMS))
+    return itertools.islice(problems, min(count or _DEFAULT_COUNT, _MAX_PROBLEMS))
 
 
 def _sums(rng: random.Random) -> Iterator[QuestionRow]:

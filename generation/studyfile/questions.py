@@ -106,11 +106,11 @@ def _reader_of(
 ) -> Iterable[QuestionRow]:
     """Return the questions of a file, of the study file itself, of a generator or of the hub."""
     if origin.file and origin.file.endswith(STORED_SUFFIX):
-        return _as_stored(folder / origin.file)
+        return _read_stored(folder / origin.file)
     if origin.file:
         return read_questions(folder / origin.file, columns=origin.columns, intake=intake)
     if origin.texts:
-        return _written_out(origin.texts, intake)
+        return _inline_questions(origin.texts, intake)
     if origin.generate:
         return generated(origin.generate, intake.seed, limit)
     return load_hub_questions(
@@ -123,7 +123,7 @@ def _reader_of(
     )
 
 
-def _as_stored(path: Path) -> list[QuestionRow]:
+def _read_stored(path: Path) -> list[QuestionRow]:
     """Read back the questions that Foil wrote out for a copy or an edit of a study."""
     try:
         return TypeAdapter(list[QuestionRow]).validate_json(path.read_bytes())
@@ -134,7 +134,7 @@ def _as_stored(path: Path) -> list[QuestionRow]:
         ) from None
 
 
-def _written_out(texts: list[str], intake: Intake) -> list[QuestionRow]:
+def _inline_questions(texts: list[str], intake: Intake) -> list[QuestionRow]:
     """Return the questions that the study file lists, which have no right answers."""
     rows = [
         QuestionRow(text.strip(), "", id=str(number), source="the study file")

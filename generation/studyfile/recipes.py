@@ -10,7 +10,7 @@ from typing import Any
 from generation.backends.base import Message, Request
 from generation.backends.providers import endpoint_hash
 from generation.studyfile.spec import MODEL_FACTOR, Decoding, Prompt, StudySpec
-from generation.studyfile.template_values import OCCASION, WHOLE, PromptError, Values
+from generation.studyfile.template_values import DRAW_SEED, WHOLE, PromptError, Values
 from generation.studyfile.templates import is_template, names_used, render
 from persona_core.identity import identifying_values
 from persona_core.keys import content_key, derived_seed
@@ -66,9 +66,9 @@ class Recipe:
         self, question: Asked, repeat: int, step: int = 0, history: Sequence[Message] = ()
     ) -> Request:
         """Build a step's request. `history` is the exchange so far, ending in the model's reply."""
-        return self.asking(self.steps[step], question, repeat, history)
+        return self.request_for_prompt(self.steps[step], question, repeat, history)
 
-    def asking(
+    def request_for_prompt(
         self, prompt: Mapping[str, Any], question: Asked, repeat: int, history: Sequence[Message]
     ) -> Request:
         """Build the request that asks a prompt after a history."""
@@ -111,7 +111,7 @@ class Recipe:
         variables: dict[str, Any] = {
             factor: Values(attributes) for factor, attributes in self.variables.items()
         }
-        variables[OCCASION] = f"{self.seed} {repeat} {question.text}"
+        variables[DRAW_SEED] = f"{self.seed} {repeat} {question.text}"
         variables["question"] = Values(
             question.attributes,
             text=text,

@@ -51,12 +51,12 @@ def _model_name(name: str) -> str:
     return name
 
 
-def _typed(value: Any) -> Any:
+def _parse_attribute(value: Any) -> Any:
     """Give a level's attribute the type that its spelling shows, where that loses nothing."""
     if isinstance(value, list):
-        return [_typed(entry) for entry in value]
+        return [_parse_attribute(entry) for entry in value]
     if isinstance(value, dict):
-        return {key: _typed(entry) for key, entry in value.items()}
+        return {key: _parse_attribute(entry) for key, entry in value.items()}
     if isinstance(value, Unquoted):
         if value in ("true", "false"):
             return value == "true"
@@ -66,12 +66,12 @@ def _typed(value: Any) -> Any:
     return "" if value is None else value
 
 
-def _as_sent(value: Any) -> Any:
+def _parse_parameter(value: Any) -> Any:
     """Give a parameter the type that its spelling would have in JSON."""
     if isinstance(value, list):
-        return [_as_sent(entry) for entry in value]
+        return [_parse_parameter(entry) for entry in value]
     if isinstance(value, Mapping):
-        return {str(key): _as_sent(entry) for key, entry in value.items()}
+        return {str(key): _parse_parameter(entry) for key, entry in value.items()}
     if isinstance(value, Unquoted):
         with suppress(ValueError, RecursionError):
             return json.loads(value.lower() if value in ("True", "False") else value)
@@ -79,7 +79,7 @@ def _as_sent(value: Any) -> Any:
     return value
 
 
-Parameters = Annotated[dict[str, Any], BeforeValidator(_as_sent), AfterValidator(checked)]
+Parameters = Annotated[dict[str, Any], BeforeValidator(_parse_parameter), AfterValidator(checked)]
 
 
 class Decoding(KeyedSection):
@@ -108,10 +108,11 @@ class Level(KeyedSection):
         if not isinstance(data, dict):
             return data
         level = {
-            key: value if key in cls.model_fields else _typed(value) for key, value in data.items()
+            key: value if key in cls.model_fields else _parse_attribute(value)
+            for key, value in data.items()
         }
         if isinstance(data.get("parameters"), dict):
-            level["parameters"] = _as_sent(data["parameters"])
+            level["parameters"] = _parse_parameter(data["parameters"])
         return level
 
     @property
@@ -357,7 +358,7 @@ class Design(KeyedSection):
     # Once every item is judged, the judges' self-checks run on this many.
     self_checks: int | None = Field(default=None, ge=2, le=2000)
 
-    def completing(self, judge: JudgeSpec) -> JudgeSpec:
+    def with_study_parameters(self, judge: JudgeSpec) -> JudgeSpec:
         """Return a judge with the parameters added that the study sends to its model."""
         parameters = self.parameters.get(judge.model, {}) | judge.parameters
         return judge.model_copy(update={"parameters": parameters})
@@ -463,7 +464,7 @@ class Design(KeyedSection):
                 else:
                     scores_it = position == 0 or rubric.unit not in named_units
                 if scores_it:
-                    assignments.append((self.completing(judge), rubric))
+                    assignments.append((self.with_study_parameters(judge), rubric))
         return assignments
 
 

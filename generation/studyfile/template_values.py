@@ -7,7 +7,7 @@ from persona_core.errors import FoilError
 # Stands for a whole variable, where it cannot be told which attribute a template reads.
 WHOLE = "*"
 # The variable that seeds `draw`. No template can name it.
-OCCASION = "the occasion"
+DRAW_SEED = "the occasion"
 
 
 class PromptError(FoilError):

@@ -12,7 +12,7 @@ from django.db.models import Max, QuerySet
 from generation.backends.providers import endpoint_hash
 from generation.models import Call, Rubric, Study
 from generation.pipeline.context import check_context
-from generation.queue.budget import price_obstacle
+from generation.queue.budget import price_problem
 from generation.queue.states import lock, reopen
 from generation.studyfile.spec import Design, JudgeSpec
 from judges.models import Judge, Verdict
@@ -113,12 +113,12 @@ def add_part(
     study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric, *, tuned: bool = False
 ) -> Judge:
     """Add a judge of one criterion, or bring it back if it was retired, and return it."""
-    obstacle = price_obstacle(study, spec.model)
+    obstacle = price_problem(study, spec.model)
     if obstacle:
         raise FoilError(obstacle)
     check_context(study, part.spec)
     reopen(study)
-    judge = _get_or_create(study, study.design.completing(spec), part, whole)
+    judge = _get_or_create(study, study.design.with_study_parameters(spec), part, whole)
     if judge.position is None:
         judge.origin = Judge.Origin.ADDED
         judge.tuned = judge.tuned or tuned

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from generation.backends.base import Request
 from generation.backends.parameters import in_words
-from generation.backends.setup import Setup, described
+from generation.backends.setup import Setup, describe_setup
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.defaults import GRADER
 from persona_core.keys import content_key
@@ -153,7 +153,7 @@ def _models(manifest: Manifest) -> Iterator[str]:
             if isinstance(parameters, dict) and parameters:
                 yield f"Where {factor} was {name}, requests carried {in_words(parameters)}."
     for model, setup in manifest["setups"].items():
-        yield from described(model, cast(Setup, setup))
+        yield from describe_setup(model, cast(Setup, setup))
 
 
 def _conversations(report: Figures, names: Names) -> Iterator[str]:

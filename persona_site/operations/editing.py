@@ -86,7 +86,7 @@ def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
     """Change what an imported study compares, or give it pairs or a rubric that it lacks."""
     with staged(study) as change:
         design = _changed_design(actor, study, options)
-        stage_design(study, design, {}, change, has_its_pairs=bool(study.design.pairs))
+        stage_design(study, design, {}, change, pairs_are_ready_made=bool(study.design.pairs))
         with change.publishing():
             gate.judge_what_was_added(actor, study)
             actor.log("changed the design", study)

@@ -16,7 +16,7 @@ from generation.backends.providers import PROVIDERS, provider_for, provider_name
 from generation.models import Study
 from generation.queue import states
 from generation.queue.batch_jobs import can_batch
-from generation.queue.budget import budget_obstacle, price_obstacle
+from generation.queue.budget import budget_problem, price_problem
 from judges.models import Judge
 from judges.scoring.panel import calling_judges
 from persona_core.errors import FoilError
@@ -89,7 +89,7 @@ def admit(
     _check_batch(options, sorted(wanted))
     _check_models(actor, study, sorted({*wanted, *outstanding.models_to_call(study)}), judges)
     for model in sorted(wanted):
-        cause = budget_obstacle(study, model)
+        cause = budget_problem(study, model)
         if cause:
             raise FoilError(cause)
 
@@ -174,7 +174,7 @@ def _check_models(
         check_name(model)
         if allowed is not None and model not in allowed:
             raise FoilError(not_allowed(model, allowed))
-        cause = price_obstacle(study, model)
+        cause = price_problem(study, model)
         if cause:
             raise FoilError(cause)
         # Keys and addresses are the business of whoever makes the calls.

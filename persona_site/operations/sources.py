@@ -167,7 +167,7 @@ def _load_with_wording(actor: Actor, source: Source, options: StudyOptions) -> P
 def _load_for_the_site(actor: Actor, document: Document, folder: Path) -> LoadedStudy:
     """Load a study that may read only uploads, and may call only the allowed models."""
     allowed = gate.callable_models(actor)
-    loaded = load_document(document, folder, vet=partial(uploads.vet, folder, allowed))
+    loaded = load_document(document, folder, check_document=partial(uploads.vet, folder, allowed))
     for model in loaded.spec.partners:
         if model not in allowed:
             problem = Problem(("dialogue", "partner", "model"), gate.not_allowed(model, allowed))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from generation.models import Study
-from generation.studyfile.level_files import level_files, levels_in
+from generation.studyfile.level_files import find_level_files, read_levels
 from generation.studyfile.load import Overrides
 from generation.studyfile.overrides import FIRST_MODEL, apply_overrides, questions_from
 from generation.studyfile.questions import STORED_SUFFIX
@@ -94,8 +94,8 @@ def from_preset(
     """Return a preset's study file with a form's choices, and its files of levels, written in."""
     path = presets.study_file(presets.with_tutors(preset, overrides.tutors))
     data = editable(path.read_text("utf-8"))
-    for factor, name in list(level_files(data)):
-        data["factors"][factor] = levels_in(path.parent / name, name, {})
+    for factor, name in list(find_level_files(data)):
+        data["factors"][factor] = read_levels(path.parent / name, name, {})
     if dataset:
         data["questions"] = questions_from({"dataset": dataset}, data["questions"])
     if not any(section in data for section in RATED_SECTIONS):
@@ -164,7 +164,7 @@ def _rubric_problems(data: dict[str, Any]) -> Iterator[Problem]:
 
 def _fetch_level_files(data: dict[str, Any], folder: Path) -> Iterator[Problem]:
     """Copy the files of levels into `folder`, and yield a problem for each that is no upload."""
-    for factor, name in level_files(data):
+    for factor, name in find_level_files(data):
         if not _copy_upload(name, folder):
             yield Problem(("factors", factor), _NOT_UPLOADED)
 

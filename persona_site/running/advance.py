@@ -12,8 +12,8 @@ from generation.pipeline.regrading import apply_all_readings, regrade
 from generation.pipeline.revisions import register
 from generation.pipeline.settling import (
     SlowGrades,
-    grade_slowly,
     retry_faulty_trials,
+    run_slow_graders,
     settle_trials,
 )
 from generation.queue import faults
@@ -46,7 +46,7 @@ def advance(study_id: int) -> int:
     if study is None:
         return 0
     # Slow grading comes before the lock is taken.
-    return _advance(study_id, grade_slowly(study))
+    return _advance(study_id, run_slow_graders(study))
 
 
 @worker_transaction(patient=True)

@@ -96,8 +96,10 @@ class CeleryExecutor(Executor):
 class _WorkerExecutor(Executor):
     """The executor of a Celery worker, which serves one local model or every API model."""
 
-    def __init__(self, local_model: str, each_beat: Callable[[], None]) -> None:
-        super().__init__(Worker.Kind.CELERY, LEASE, local_model=local_model, each_beat=each_beat)
+    def __init__(self, local_model: str, on_heartbeat: Callable[[], None]) -> None:
+        super().__init__(
+            Worker.Kind.CELERY, LEASE, local_model=local_model, on_heartbeat=on_heartbeat
+        )
         self._queue = queue_for(local_model)
 
     def wake(self, lane_keys: list[LaneKey]) -> None:
@@ -109,13 +111,13 @@ class _WorkerExecutor(Executor):
         self.lanes.add(lane_key)
 
 
-def run_worker(local_model: str, each_beat: Callable[[], None] = lambda: None) -> None:
+def run_worker(local_model: str, on_heartbeat: Callable[[], None] = lambda: None) -> None:
     """Serve one local model, or with an empty name every API model, until told to stop.
 
-    `each_beat` is called about once a second, on the heartbeat's thread and connection. It must
+    `on_heartbeat` is called about once a second, on the heartbeat's thread and connection. It must
     not block.
     """
-    executor = _WorkerExecutor(local_model, each_beat)
+    executor = _WorkerExecutor(local_model, on_heartbeat)
     _serving.append(executor)
     signals.worker_shutting_down.connect(lambda **_: executor.stop.set(), weak=False)
     # The main thread only listens to Redis from here on.

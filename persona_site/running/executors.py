@@ -46,13 +46,13 @@ class Executor:
         *,
         stop: threading.Event | None = None,
         local_model: str = "",
-        each_beat: Callable[[], None] | None = None,
+        on_heartbeat: Callable[[], None] | None = None,
     ) -> None:
         # After each socket call, a lane would otherwise wait 5 ms for the planner to give up the
         # interpreter.
         sys.setswitchinterval(0.0005)
         self.stop = stop or threading.Event()
-        self.worker = Presence(kind, lease_seconds, self.stop, local_model, each_beat)
+        self.worker = Presence(kind, lease_seconds, self.stop, local_model, on_heartbeat)
         self.lanes = Lanes(self.worker, Checks(moved_server, vet))
         self.round_began_at = time.monotonic()
         self._failed_rounds: Counter[int] = Counter()
@@ -88,8 +88,8 @@ class Executor:
         Only trouble with the database is raised.
         """
         lane_key = LaneKey(study.pk, PLANNING)
-        self.worker.follow(study)
-        if self.worker.keeps_away_from(lane_key):
+        self.worker.track_study(study)
+        if self.worker.is_avoiding(lane_key):
             return 0
         try:
             done = advance(study.pk)

@@ -10,14 +10,14 @@ from generation.backends.names import variable_prefix
 from generation.backends.providers import provider_for
 from generation.models import Pace, Study, Worker
 from generation.queue.calls import models_with_work
-from generation.queue.lanes import MOST_API_LANES
+from generation.queue.lanes import MAX_API_LANES
 from generation.queue.presence import (
     PLANNING,
     REMEMBERED_FOR,
     WORKER_SILENCE,
     Setback,
     live_workers,
-    run_of,
+    run_marker,
     serves,
     setbacks_of,
 )
@@ -97,7 +97,7 @@ def worker_notices(study: Study) -> list[str]:
     notices = []
     for worker in live_workers():
         for setback in setbacks_of(worker):
-            is_current = (setback.study_id, setback.run) == (study.pk, run_of(study))
+            is_current = (setback.study_id, setback.run) == (study.pk, run_marker(study))
             # An embedded worker has nobody to step aside for, and its failing calls are reported
             # as such.
             if is_current and (worker.kind == Worker.Kind.CELERY or setback.model == PLANNING):
@@ -134,7 +134,7 @@ def waits(study: Study) -> Iterator[str]:
     if remote:
         yield (
             f"Its calls to {', '.join(remote)} are waiting for their turn, since a worker calls "
-            f"{MOST_API_LANES} models at a time and shares them among the running studies."
+            f"{MAX_API_LANES} models at a time and shares them among the running studies."
         )
     yield from _paces(models)
 

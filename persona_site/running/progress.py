@@ -8,7 +8,7 @@ from django.utils import timezone
 from typing_extensions import TypedDict
 
 from generation.backends.providers import provider_for
-from generation.backends.setup import described
+from generation.backends.setup import describe_setup
 from generation.models import Call, Item, Study
 from generation.pipeline.regrading import older_grader_notice
 from generation.pipeline.settling import faulty_trials
@@ -153,7 +153,7 @@ def waits_for_a_local_model(study: Study) -> bool:
 def remarks(study: Study) -> Iterator[str]:
     """Say what Foil chose for a study's models, and where its batches stand."""
     for model, setup in setups_of(study).items():
-        yield from described(model, setup)
+        yield from describe_setup(model, setup)
     for job in study.batch_jobs.order_by("id"):
         yield f"A batch of {job.calls:,} calls to {job.model} is {job.status}."
     if not study.batch or study.state != Study.State.RUNNING:

@@ -70,13 +70,13 @@ def test_steps_and_verdicts_go_in_later_batches_at_half_the_price(tmp_path, prov
     assert not BatchJob.objects.exists()
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_CALLS", 6), ("MOST_BYTES", 2000)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CALLS", 6), ("MAX_BYTES", 2000)])
 def test_no_batch_passes_the_providers_limits(tmp_path, provider, monkeypatch, limit, value):
     monkeypatch.setattr(batch_jobs, limit, value)
     monkeypatch.setattr(batch_lane, "FIRST_BATCH", 4)
     assert in_batches(tmp_path)["trials"]["done"] == len(provider.submitted) == 20
     files = [provider.files[batch.input_file_id] for batch in provider.batches.values()]
-    assert max(len(file) if limit == "MOST_BYTES" else file.count(b"\n") for file in files) <= value
+    assert max(len(file) if limit == "MAX_BYTES" else file.count(b"\n") for file in files) <= value
 
 
 @pytest.mark.parametrize("moment", ["before", "after"])

@@ -279,7 +279,7 @@ def test_a_worker_lets_go_of_calls_that_were_taken_over_while_it_slept(claims, m
     assert lost.id not in [call.id for call in other.take(9, take_over=False)]
     assert [call.id for call in other.take(1)] == [lost.id]
     claims.take(0)
-    assert (claims.holds(lost), claims.holds(kept)) == (False, True)
+    assert (claims.has_lease_on(lost), claims.has_lease_on(kept)) == (False, True)
 
 
 def test_a_study_whose_planning_raises_is_paused_alone(tmp_path, scripted, monkeypatch):

@@ -166,7 +166,7 @@ def test_a_server_that_only_refuses_pauses_the_study_but_not_while_it_answers_an
 
     monkeypatch.setattr(api_lane, "_FIRST_OUTAGE_SECONDS", 0.5)
     monkeypatch.setattr(api_lane, "_THROTTLED_SECONDS", 0.5)
-    monkeypatch.setattr(pacing, "_LONGEST_BACK_OFF", 0.2)
+    monkeypatch.setattr(pacing, "_MAX_BACK_OFF", 0.2)
     scripted(for_one_model(writer), latency=0.05, probes=for_one_model(lambda asked: "OK"))
     study = stored(tmp_path, 15, NO_JUDGE.replace("openai/writer", "openai/writer, openai/busy"))
     with pytest.raises(FoilError, match=r"is paused\. openai/busy: HTTP 429: Busy"):

@@ -2,7 +2,7 @@ import pytest
 
 from generation.backends.base import Request
 from generation.queue.calls import Wanted
-from generation.studyfile.level_files import levels_in
+from generation.studyfile.level_files import read_levels
 from generation.studyfile.load import load_study
 from persona_core import documents
 from persona_core.errors import FoilError
@@ -77,7 +77,7 @@ def test_keys_never_change():
 
 def test_the_end_of_a_pasted_code_block_is_no_level(tmp_path):
     (path := tmp_path / "cards.csv").write_text("```csv\nname,age\nmonk,71\n```\n")
-    assert levels_in(path, "cards.csv", {}) == {"monk": {"age": "71"}}
+    assert read_levels(path, "cards.csv", {}) == {"monk": {"age": "71"}}
 
 
 @pytest.mark.parametrize(

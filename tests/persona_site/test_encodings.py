@@ -7,7 +7,7 @@ import pytest
 
 import foil
 from generation.importing.responses import read_responses
-from generation.studyfile.level_files import levels_in
+from generation.studyfile.level_files import read_levels
 from generation.studyfile.load import load_study
 from generation.studyfile.spec import QuestionSource
 from persona_core.errors import FoilError
@@ -86,7 +86,7 @@ def test_the_name_holds_for_a_joined_table_and_for_a_first_pass(saved):
 
 def test_no_option_is_advised_for_a_table_that_has_none(saved):
     with pytest.raises(FoilError, match=r"line 2: .* Save the file as UTF-8\.$"):
-        levels_in(saved("name\nНаталья\n".encode("cp1251")), "names.csv", {})
+        read_levels(saved("name\nНаталья\n".encode("cp1251")), "names.csv", {})
 
 
 def test_a_study_file_names_the_encoding_of_each_source(saved, tmp_path):

@@ -89,7 +89,7 @@ def read_prefixes(network: Any, prefixes: Sequence[Sequence[int]]) -> list[Layer
     return cached_prefixes
 
 
-class _RoomyLayer(DynamicLayer):
+class _PreallocatedLayer(DynamicLayer):
     """A layer's cache that keeps room for more tokens.
 
     The usual one copies itself whole at each token, which soon costs the most.
@@ -149,7 +149,7 @@ class CausalBatch:
         if isinstance(self.memory, DynamicCache):
             for index, layer in enumerate(self.memory.layers):
                 if type(layer) is DynamicLayer:
-                    self.memory.layers[index] = _RoomyLayer(layer)
+                    self.memory.layers[index] = _PreallocatedLayer(layer)
 
     def extend(self, tokens: torch.Tensor) -> None:
         """Add one token to each sequence, and score the next."""

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 # Outside these, the usual order is as fast.
-_ROWS = range(4, 200)
+_FASTER_FOR_ROWS = range(4, 200)
 
 
 class _WeightsFirst(torch.nn.Linear):
@@ -17,7 +17,7 @@ class _WeightsFirst(torch.nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         """Apply the layer, in whichever order is faster for this many rows."""
         rows = input.reshape(-1, self.in_features)
-        if len(rows) not in _ROWS:
+        if len(rows) not in _FASTER_FOR_ROWS:
             return super().forward(input)
         output = (self.weight @ rows.T).T.contiguous()
         if self.bias is not None:
@@ -25,7 +25,7 @@ class _WeightsFirst(torch.nn.Linear):
         return output.view(*input.shape[:-1], self.out_features)
 
 
-def with_fast_layers(network: Any) -> Any:
+def use_fast_layers(network: Any) -> Any:
     """Switch a network's linear layers to the faster order, if it runs in float32 on a CPU."""
     if network.device.type == "cpu" and network.dtype == torch.float32:
         for layer in network.modules():

@@ -59,7 +59,7 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def unused_gpu() -> str | None:
+def unused_gpu_warning() -> str | None:
     """Return a warning if the machine seems to have a GPU that torch silently does not use."""
     if os.environ.get("FOIL_DEVICE") or best_device() != "cpu" or not shutil.which("nvidia-smi"):
         return None
@@ -93,7 +93,7 @@ def load(name: str, dtype: torch.dtype | None = None) -> tuple[Any, Any]:
         )
     except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise FoilError(f"Cannot load {name}: {_cause(error)}") from error
-    return tuned(network.eval()), tokenizer
+    return tune_for_device(network.eval()), tokenizer
 
 
 def _model_class(config: Any) -> Any:
@@ -106,7 +106,7 @@ def _model_class(config: Any) -> Any:
     return transformers.AutoModelForCausalLM
 
 
-def tuned(network: Any) -> Any:
+def tune_for_device(network: Any) -> Any:
     """Turn off whatever slows a network down on its device, and return the network."""
     if network.device.type == "cuda":
         # cuDNN's attention compiles a kernel for each shape, and every step has a new one.

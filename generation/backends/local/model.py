@@ -11,7 +11,7 @@ import torch
 
 from generation.backends.base import Failure, Reply, Request, Result
 from generation.backends.local import batches
-from generation.backends.local.linear import with_fast_layers
+from generation.backends.local.linear import use_fast_layers
 from generation.backends.local.loading import context_length, load
 from generation.backends.local.prefixes import shared_prefix_lengths
 from generation.backends.local.probes import run_probe
@@ -80,7 +80,7 @@ class LocalModel:
     """A network and its tokenizer, which answer many requests together in batches."""
 
     def __init__(self, network: Any, tokenizer: Any, name: str = "") -> None:
-        self.network = with_fast_layers(network)
+        self.network = use_fast_layers(network)
         self.tokenizer = tokenizer
         self.name = name
         self._sizes = _SIZES.get(network.device.type, _OTHER_SIZES)
@@ -146,7 +146,7 @@ class LocalModel:
         while waiting:
             batch = waiting[: self._rows_for(waiting[0])]
             results = (
-                self._score(batch) if batch[0].request.options else self._write(batch, waiting)
+                self._score(batch) if batch[0].request.options else self._generate(batch, waiting)
             )
             try:
                 for sequence, result in results:
@@ -222,12 +222,12 @@ class LocalModel:
             yield sequence, reply
 
     @torch.inference_mode()
-    def _write(self, live: list[_Sequence], waiting: list[_Sequence]) -> _Results:
+    def _generate(self, live: list[_Sequence], waiting: list[_Sequence]) -> _Results:
         """Write replies token by token, and take in waiting sequences as others finish.
 
         `live` is the start of `waiting`. The caller removes each from `waiting` as it is yielded.
         """
-        batch = self._begin_writing(live)
+        batch = self._begin_generating(live)
         while True:
             tokens = next_tokens(
                 batch.logits.nan_to_num(),
@@ -241,7 +241,7 @@ class LocalModel:
                 sequence.written.append(token)
                 if has_overflowed[row]:
                     yield sequence, _OVERFLOW
-                elif token in self._end_tokens or self._has_run_out(sequence):
+                elif token in self._end_tokens or self._check_limit(sequence):
                     yield sequence, self._reply(sequence)
                 else:
                     unfinished_rows.append(row)
@@ -266,16 +266,16 @@ class LocalModel:
             return live
         added = waiting[len(live) : rows]
         if added:
-            added_batch = cast(batches.CausalBatch, self._begin_writing(added))
+            added_batch = cast(batches.CausalBatch, self._begin_generating(added))
             cast(batches.CausalBatch, batch).join(added_batch)
         return [*live, *added]
 
-    def _begin_writing(self, sequences: list[_Sequence]) -> batches.Batch:
+    def _begin_generating(self, sequences: list[_Sequence]) -> batches.Batch:
         for sequence in sequences:
             sequence.restart()
         return self._read_prompts(sequences)
 
-    def _has_run_out(self, sequence: _Sequence) -> bool:
+    def _check_limit(self, sequence: _Sequence) -> bool:
         """Tell whether a sequence is at its limit. One that has thought first gets more room."""
         if self.thinking_room and len(sequence.written) == sequence.request.max_tokens:
             _, thinking = self._text_and_thinking(sequence, sequence.written)

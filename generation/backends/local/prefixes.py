@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_SHORTEST_WORTH_SHARING = 8
+_MIN_SHARED_TOKENS = 8
 
 
 class _Group(NamedTuple):
@@ -51,7 +51,7 @@ def _best_groups(prompts: Sequence[Sequence[int]], members: list[int]) -> list[_
             apart += _best_groups(prompts, branch)
 
     together = _Group(members, min(common, len(first) - 1))
-    if together.prefix_length < _SHORTEST_WORTH_SHARING:
+    if together.prefix_length < _MIN_SHARED_TOKENS:
         return apart
     saved_apart = sum(group.tokens_saved for group in apart)
     return [together] if together.tokens_saved >= saved_apart else apart

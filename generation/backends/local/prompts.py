@@ -9,7 +9,7 @@ from jinja2 import TemplateError
 
 from generation.backends.base import Message, Request
 from generation.backends.local.templates import ChatTemplate
-from generation.backends.parameters import for_a_template
+from generation.backends.parameters import template_arguments
 from generation.backends.thinking import speaks_of_thinking
 
 # Private-use characters stand in for control tokens that a message merely quotes.
@@ -78,7 +78,7 @@ class PromptEncoder:
         ]
         if self.template is None:
             return "\n\n".join(message["content"] for message in messages)
-        arguments = for_a_template(request.parameters)
+        arguments = template_arguments(request.parameters)
         if not speaks_of_thinking(request.parameters):
             arguments = {**self.template.settings.off_switch, **arguments}
         answer_at_once = bool(request.options or request.prefill)

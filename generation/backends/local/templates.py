@@ -14,7 +14,7 @@ from jinja2 import TemplateError
 from generation.backends.base import Message
 
 _GREETING = Message(role="user", content="Hello")
-_MARK = "zq-persona"
+_MARKER = "zq-persona"
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # How a prompt that leaves the model about to think goes on to its reply instead.
 _CLOSINGS = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>final<|message|>"}
@@ -38,7 +38,7 @@ class ChatTemplate:
         self._source = str(tokenizer.get_chat_template())
         self.settings = TemplateSettings()
         # Templates without a system role either raise or, worse, drop the persona silently.
-        self._has_system_role = _MARK in self._greeting(_MARK)
+        self._has_system_role = _MARKER in self._greeting(_MARKER)
         self.adds_a_persona = self._has_system_role and self._adds_words(None)
         # Some take an empty system message for none.
         self._blank_system = " " if self.adds_a_persona and self._adds_words("") else ""
@@ -87,8 +87,8 @@ class ChatTemplate:
         """Run the template, with the study's fixed day in place of today."""
         day = self.settings.day
         if day:
-            fixed = _TODAY.sub(lambda call: repr(day.strftime(call[2])), self._source)
-            arguments["chat_template"] = fixed
+            source_with_date = _TODAY.sub(lambda call: repr(day.strftime(call[2])), self._source)
+            arguments["chat_template"] = source_with_date
         prompt = self._tokenizer.apply_chat_template(
             turns, tokenize=False, add_generation_prompt=True, **arguments
         )
@@ -104,7 +104,7 @@ class ChatTemplate:
 
     def _adds_words(self, system: str | None) -> bool:
         """Tell whether this system message gets words that a real one would not."""
-        return bool(_words(self._greeting(system)) - _words(self._greeting(_MARK)))
+        return bool(_words(self._greeting(system)) - _words(self._greeting(_MARKER)))
 
 
 def _words(text: str) -> set[str]:

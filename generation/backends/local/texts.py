@@ -9,7 +9,7 @@ import transformers
 from generation.backends.local.loading import load
 
 _BATCH_SIZE = 32
-_MOST_TOKENS = 256
+_MAX_TOKENS = 256
 
 
 @torch.inference_mode()
@@ -23,7 +23,7 @@ def embeddings(name: str, texts: Sequence[str]) -> Iterator[list[float]]:
             list(texts[start : start + _BATCH_SIZE]),
             padding=True,
             truncation=True,
-            max_length=_MOST_TOKENS,
+            max_length=_MAX_TOKENS,
             return_tensors="pt",
         )
         without_padding = network(**batch).last_hidden_state * batch["attention_mask"][..., None]
@@ -35,6 +35,6 @@ def log_perplexities(name: str, texts: Sequence[str]) -> Iterator[list[float]]:
     """Yield the logarithm of each text's perplexity, as a list of one number."""
     network, tokenizer = load(name)
     for text in texts:
-        token_ids = [tokenizer.bos_token_id, *tokenizer(text)["input_ids"][:_MOST_TOKENS]]
+        token_ids = [tokenizer.bos_token_id, *tokenizer(text)["input_ids"][:_MAX_TOKENS]]
         tokens = torch.tensor([token_ids], device=network.device)
         yield [float(network(tokens, labels=tokens).loss)]

@@ -44,4 +44,4 @@ class Command(FoilCommand):
             self.tell("Serving API models. Ctrl-C stops this worker.")
             # Such a worker also takes the jobs that the site has left waiting.
             with closing(JobPool(beside_the_site=False)) as pool:
-                run_worker(local_model="", each_beat=pool.tend)
+                run_worker(local_model="", on_heartbeat=pool.tend)
