@@ -20,8 +20,9 @@ class FoilError(Exception):
     # The kind of problem. A subclass has a code of its own.
     code = "invalid"
 
-    def __init__(self, *parts: Part, code: str | None = None, option: str | None = None) -> None:
-        self.message = Advice(*parts)
+    def __init__(self, *parts: object, code: str | None = None, option: str | None = None) -> None:
+        # Like any exception, it can be made from another, or from anything that prints.
+        self.message = Advice(*(part if isinstance(part, Part) else str(part) for part in parts))
         super().__init__(self.message)
         if code:
             self.code = code
@@ -48,7 +49,7 @@ class FoilError(Exception):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """Return the cure for a name that is not among the known ones."""
+    """Return a hint for an unknown name: the closest known one, or else a list of them."""
     names = list(known)
     if not names:
         return "None is defined."

@@ -105,11 +105,13 @@ def _remember(rater: Rater, study_id: int) -> None:
 
 
 def _clear_notes(places: list[Rater], study_id: int) -> None:
-    """Clear adjudicators' notes on the person's items, which may quote or name them in any way."""
+    """Clear what adjudicators typed on the person's items, which may quote or name them."""
     rated = Rating.objects.filter(rater__in=places).values("item")
     commented_on = Turn.objects.filter(rater__in=places).exclude(comment="").values("item")
     decisions = Adjudication.objects.filter(campaign__study=study_id)
-    decisions.filter(Q(item__in=rated) | Q(item__in=commented_on)).update(note="")
+    decisions = decisions.filter(Q(item__in=rated) | Q(item__in=commented_on))
+    decisions.update(note="")
+    _rewrite_decisions(decisions, lambda text: "")
 
 
 def _redact_names(places: list[Rater], study_id: int) -> None:
@@ -120,7 +122,9 @@ def _redact_names(places: list[Rater], study_id: int) -> None:
     _redact(names, other_raters, "exclusion_reason")
     _redact(names, Rating.objects.filter(rater__in=other_raters), "comment")
     _redact(names, Turn.objects.filter(rater__in=other_raters), "comment")
-    _redact(names, Adjudication.objects.filter(campaign__study=study_id), "note")
+    decisions = Adjudication.objects.filter(campaign__study=study_id)
+    _redact(names, decisions, "note")
+    _rewrite_decisions(decisions, partial(names.sub, _IN_PLACE_OF_A_NAME))
     _redact(names, Grade.objects.filter(trial__study=study_id, source=Grade.Source.PERSON), "note")
     _rewrite_answers(study_id, Q(rater__in=other_raters), partial(names.sub, _IN_PLACE_OF_A_NAME))
 
@@ -140,6 +144,15 @@ def _rewrite_answers(study_id: int, whose: Q, rewrite: Callable[[str], str]) -> 
                 ]
                 if rewritten != answers:
                     rows.filter(pk=pk).update(scores=rewritten)
+
+
+def _rewrite_decisions(decisions: QuerySet[Adjudication], rewrite: Callable[[str], str]) -> None:
+    """Rewrite what adjudicators typed into their answers, on the scales that let them type."""
+    for decision in decisions.filter(scores__isnull=False).select_related("campaign__rubric"):
+        scale = decision.campaign.rubric.spec.scales[decision.criterion]
+        if scale.holds_typed_text:
+            rewritten = scale.rewrite_typed_text(decision.answers[0], rewrite)
+            Adjudication.objects.filter(pk=decision.pk).update(scores=[rewritten])
 
 
 def _redact(names: re.Pattern[str], rows: QuerySet[Any], field: str) -> None:

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from pydantic import TypeAdapter, ValidationError
+
 from persona_measures.scales.base import Scale
 from persona_measures.scales.wording import Wording
 
 ScaleClass = TypeVar("ScaleClass", bound=type[Scale])
 SCALES: dict[str, type[Scale]] = {}
+_SWITCH = TypeAdapter(bool)
 
 
 def register(scale: ScaleClass) -> ScaleClass:
@@ -35,7 +38,7 @@ def wording_of(kind: str) -> Wording:
 
 def read_scale(keys: Mapping[str, Any]) -> Scale:
     """Build the one scale that a criterion's keys describe, or raise a ValueError."""
-    settings = {name: value for name, value in keys.items() if _is_set(value)}
+    settings = {name: value for name, value in keys.items() if _is_set(name, value)}
     asked_for = [scale for scale in every_scale() if scale.key in settings]
     for scale in asked_for:
         if settings.keys() <= scale.model_fields.keys():
@@ -47,12 +50,24 @@ def read_scale(keys: Mapping[str, Any]) -> Scale:
     raise ValueError(f"give one of {', '.join(others)} and {last}.")
 
 
-def _is_set(value: Any) -> bool:
-    """Tell whether a key says anything. One that is empty or false is as good as left out."""
-    return value not in (None, {}, []) and str(value).lower() not in ("false", "no", "off")
+def _is_set(name: str, value: Any) -> bool:
+    """Tell whether a key says anything. An empty one does not, nor a switch that is off."""
+    if value in (None, {}, []):
+        return False
+    if not any(name == scale.key and _is_a_switch(scale) for scale in SCALES.values()):
+        return True
+    try:
+        return _SWITCH.validate_python(value)
+    except ValidationError:
+        # The scale will refuse it, and say why.
+        return True
+
+
+def _is_a_switch(scale: type[Scale]) -> bool:
+    """Tell whether a rubric asks for a scale by setting its key to true."""
+    return scale.model_fields[scale.key].annotation is bool
 
 
 def _as_written(scale: type[Scale]) -> str:
     """Quote a scale's key as a rubric file has it."""
-    is_a_switch = scale.model_fields[scale.key].annotation is bool
-    return f"'{scale.key}: true'" if is_a_switch else f"'{scale.key}'"
+    return f"'{scale.key}: true'" if _is_a_switch(scale) else f"'{scale.key}'"

@@ -7,6 +7,7 @@ it stores any body before the site sees the headers, and opens a database connec
 
 import asyncio
 import io
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from tempfile import SpooledTemporaryFile
@@ -25,6 +26,7 @@ from persona_site.workers.waiting import MOST_WAITING
 _RATER_THREADS = 3
 _OTHER_THREADS = 1 + MOST_WAITING
 _RATER_PATHS = ("/rate/", "/join/", "/prolific/")
+_SCHEME_AND_HOST = re.compile("^https?://[^/]*")
 # A larger body waits in a temporary file.
 _BYTES_IN_MEMORY = 2**20
 _BYTES_SENT_AT_ONCE = 2**16
@@ -51,6 +53,7 @@ class Gateway:
 
     async def __call__(self, scope: Scope, receive: Any, send: Any) -> None:
         """Take in one request, have a thread answer it, and send the answer."""
+        scope = scope | {"path": _plain_path(scope["path"])}
         is_for_a_rater = scope["path"].startswith(_RATER_PATHS)
         threads = self._rater_threads if is_for_a_rater else self._other_threads
         with SpooledTemporaryFile(_BYTES_IN_MEMORY) as response_body:
@@ -102,6 +105,11 @@ class Gateway:
             for piece in pieces:
                 response_body.write(piece)
         return heads[-1]
+
+
+def _plain_path(target: str) -> str:
+    """Return a request's path. A proxy may send a whole address, or double the first slash."""
+    return "/" + _SCHEME_AND_HOST.sub("", target).lstrip("/")
 
 
 def _wsgi_environ(scope: Scope, body: IO[bytes]) -> dict[str, Any]:

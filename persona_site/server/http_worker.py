@@ -95,14 +95,16 @@ class SharingServer(uvicorn.Server):
         await super().shutdown(sockets)
 
     async def _accept(self, listener: socket.socket) -> None:
-        """Accept one connection at a time, with a pause after each."""
+        """Accept one connection at a time, with a pause after each, while there is room."""
         loop = asyncio.get_running_loop()
         listener.setblocking(False)
+        limit = _most_connections()
         while True:
-            # The client may have gone already, or the process may be out of files for now.
-            with suppress(OSError):
-                connection, _ = await loop.sock_accept(listener)
-                await loop.connect_accepted_socket(self._new_protocol, connection)
+            if len(self.server_state.connections) < limit:
+                # The client may have gone already.
+                with suppress(OSError):
+                    connection, _ = await loop.sock_accept(listener)
+                    await loop.connect_accepted_socket(self._new_protocol, connection)
             await asyncio.sleep(_SECONDS_BETWEEN_ACCEPTS)
 
     def _new_protocol(self) -> ClosedWhenSilent:
@@ -159,6 +161,15 @@ class HttpWorker(Worker):  # type: ignore[misc]
     def _stop(self, *signal_arguments: object) -> None:
         """Have the server finish the requests in hand, and take no more."""
         self._server.should_exit = True
+
+
+def _most_connections() -> int:
+    """Return how many connections a process may hold. Any more wait to be accepted.
+
+    Each may need a temporary file in both directions, and the database needs files too.
+    """
+    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return open_files // 4
 
 
 def _allow_many_open_files() -> None:

@@ -147,6 +147,23 @@ def test_a_comment_on_an_earlier_item_is_saved_on_leaving_it(foil, page, rating,
     expect(page.get_by_text("Not saved yet")).to_be_hidden()
 
 
+def test_a_click_before_the_script_arrives_is_not_taken_for_the_stored_score(foil, page, rating):
+    press(page, "2")
+    at(page, 1)
+    press(page, "b")
+    expect(page.get_by_text("Earlier item")).to_be_visible()
+    held_back = []
+    page.route("**/rate*.js", lambda route: held_back.append(route))
+    page.reload(wait_until="commit")
+    page.get_by_role("radio").last.evaluate("radio => radio.click()")
+    wait_for(lambda: page.wait_for_timeout(10) or held_back, what="the script to be asked for")
+    held_back[0].continue_()
+
+    expect(page.get_by_text("Not saved yet")).to_be_visible()
+    press(page, "c", "h", "m", "Escape", "n")
+    wait_for(lambda: ratings(foil) == [(2, "hm")], what="the comment, with the stored score")
+
+
 def test_a_stale_tab_shows_the_stored_score_with_a_notice(foil, page, rating):
     ScriptedRater(foil.link).rate(3)
     press(page, "1")

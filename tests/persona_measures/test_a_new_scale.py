@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation.campaigns import overview, withdrawal
-from annotation.models import Rating, Turn
+from annotation.models import Adjudication, Rating, Turn
 from generation.queue.states import find_study
 from generation.studyfile.load import load_study
 from judges.calibration.study import calibrate_rubric
@@ -382,7 +382,14 @@ def test_an_answer_without_figures_is_only_exported_and_stays_private(stage, tmp
     assert "is my secret" in remarks()
     exports.export_release(COMMAND_LINE, study, tmp_path / "release", ReleaseOptions.of())
     assert not pd.read_parquet(tmp_path / "release/ratings.parquet")["remark"].any()
+    Adjudication.objects.create(
+        campaign=leaver.rater.campaign,
+        item=leaver.rater.ratings.first().item,
+        criterion=2,
+        **Adjudication.fields_for(["It is my secret, they say"]),
+    )
     withdrawal.anonymise(leaver.rater)
+    assert Adjudication.objects.get().answers == [""]
     assert "secret" not in remarks() + str(list(Turn.objects.values_list("scores")))
     assert "as [withdrawn] says" in remarks()
 

@@ -122,6 +122,8 @@ def rubric_with(keys):
 def test_an_empty_key_of_another_scale_changes_nothing():
     plain = rubric_with("labels: [a, b]")
     assert rubric_with("labels: [a, b]; preference: false; anchors: {}") == plain
+    for off in ("0", "n", "no", "off"):
+        assert rubric_with(f"labels: [a, b]; preference: {off}") == plain
     assert plain.model_dump()["criteria"] == [
         ["c", {"question": "Q", "labels": [["a", ""], ["b", ""]]}]
     ]
@@ -134,6 +136,9 @@ def test_an_empty_key_of_another_scale_changes_nothing():
             "labels: [a, b]; preference: true",
             "give one of 'anchors', 'labels' and 'preference: true'",
         ),
+        ("preference: 0", "give one of"),
+        ("preference: perhaps", "preference"),
+        ("preference: true; labels: no", "give one of"),
         ("labels: [a, b]; identical: 0", "'identical' does not go with 'labels'"),
         ("label: [a, b]", "line 7: criteria.c.label: unknown key. Did you mean 'labels'"),
         ("scale: [a, b]", "line 7: criteria.c.scale: unknown key"),

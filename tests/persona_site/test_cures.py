@@ -1,6 +1,7 @@
 """An error is data, and each front end words its cure."""
 
 import ast
+import importlib
 import io
 import json
 import pickle
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from django.apps import apps
 
 import foil
 from annotation.campaigns.plan import CampaignPlan
@@ -17,7 +19,9 @@ from persona_core import advice
 from persona_core.advice import Action, Advice, Option, Place, Wording
 from persona_core.errors import FoilError
 from persona_site.api.wording import API_WORDING
+from persona_site.jobs import queue
 from persona_site.management.wording import COMMAND_WORDING
+from persona_site.models import Job
 from persona_site.operations import requests
 from persona_site.views.wording import SiteWording
 from tests.support.campaigns import words
@@ -151,3 +155,19 @@ def test_every_option_that_advice_names_exists():
     }
     assert "column" in named
     assert named <= known
+
+
+def test_an_error_can_be_made_from_another():
+    assert str(foil.FoilError(ValueError("no such file"))) == "no such file"
+
+
+@in_a_database
+def test_a_job_that_failed_before_errors_had_codes_still_gives_its_cause():
+    stored = json.dumps({"message": "The disk is full.", "kind": "JobBroke", "read": None})
+    times = {"kept_seconds": 1, "available_at": 0, "created_at": 0}
+    Job.objects.create(state="failed", result=stored, **times)
+    migration = importlib.import_module("persona_site.migrations.0007_codes_of_failed_jobs")
+    migration.give_failures_codes(apps, None)
+    with pytest.raises(FoilError, match="The disk is full") as raised:
+        queue.result_of(Job.objects.get())
+    assert raised.value.code == "job_broke"

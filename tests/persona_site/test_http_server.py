@@ -1,10 +1,13 @@
 """What the HTTP server hands to the site, and how it treats clients that fall silent."""
 
 import json
+import select
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 import requests
@@ -78,6 +81,28 @@ def test_a_proxys_headers_reach_django_unread_and_cannot_be_imitated(port):
         "a=%C3%A9",
     )
     assert "Server" not in answer.headers
+
+
+@pytest.mark.parametrize("target", ["/rate/a/", "//rate/a/", "http://127.0.0.1:1/rate/a/?b=c"])
+def test_each_way_of_sending_an_address_reaches_the_same_page(port, target):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", target)
+        assert json.load(connection.getresponse())["PATH_INFO"] == "/rate/a/"
+
+
+def test_a_crowd_past_the_limit_waits_until_there_is_room(monkeypatch):
+    monkeypatch.setattr(http_worker, "_most_connections", lambda: 2)
+    monkeypatch.setattr(http_worker, "SILENT_SECONDS", 60)
+    with served(small_site) as port:
+        first, second, third = (HTTPConnection("127.0.0.1", port, timeout=30) for _ in range(3))
+        for connection in (first, second, third):
+            connection.request("GET", "/")
+        assert [first.getresponse().status, second.getresponse().status] == [200, 200]
+        assert select.select([third.sock], [], [], 0.3)[0] == []
+        first.close()
+        assert third.getresponse().status == 200
+        second.close()
+        third.close()
 
 
 def test_a_rater_is_answered_while_every_other_thread_is_busy():

@@ -270,10 +270,13 @@ function restoreDraft() {
   if (!scales().length) {
     return;
   }
-  for (const scale of scales()) {
-    storedValues.set(scale, valuesOf(scale));
-  }
   const form = itemForm();
+  // The rater may have clicked before this script arrived, so a copy is put back as it was sent.
+  const asSent = form.cloneNode(true);
+  asSent.reset();
+  for (const scale of scales()) {
+    storedValues.set(scale, new FormData(asSent).getAll(nameOf(scale)));
+  }
   const draft = recall(form.dataset.turn);
   // A draft from before the item was last saved would overwrite what was saved.
   if (draft && (draft.seen ?? "0") === form.elements.seen.value) {
