@@ -58,6 +58,7 @@ class ApiBackend:
             message = f"No reply within {self._timeout:g} s. FOIL_API_TIMEOUT sets the wait."
             return Failure("transient", message)
         try:
+            # Some servers leave control characters in their strings unescaped.
             body = json.loads(text, strict=False)
         except (ValueError, RecursionError):
             body = text

@@ -19,7 +19,10 @@ MAX_RETRY_AFTER = 3600.0
 
 
 def classify(status: int, body: object, headers: Mapping[str, str], endpoint: ApiAccess) -> Result:
-    """Decide what an error response means. One for a filtered or cut-off reply is a reply."""
+    """Turn an error response into a failure of the right kind.
+
+    If it only says that the reply was filtered or cut off, it becomes an empty reply instead.
+    """
     error = _error_in(body)
     retry_after = _retry_after(headers)
     explanation = scrub(str(error.get("message") or "no message"), endpoint)
@@ -27,6 +30,7 @@ def classify(status: int, body: object, headers: Mapping[str, str], endpoint: Ap
     if parameter and str(parameter) not in explanation:
         explanation += f" ({scrub(str(parameter), endpoint)})"
 
+    # All the words from which the error's meaning can be told.
     signs = f"{error.get('type') or '-'} {error.get('code')} {explanation}"
     if retry_after is not None:
         signs += " retry-after"

@@ -22,7 +22,7 @@ class Request:
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int = 0
-    # With options, the reply is no free text. It carries each one's probability as the answer.
+    # The answers to choose from, if any. The reply then carries each one's probability.
     options: list[str] = field(default_factory=list)
     # The words that open the reply, such as "Score:" before an option.
     prefill: str = ""
@@ -42,11 +42,12 @@ class Reply:
     model: str = ""
     prompt_tokens: int = 0
     completion_tokens: int = 0
-    # Not renormalised: the sum is the mass that the options cover. None if the server gave none.
+    # Each option's probability, or None if the server gave none. They are not renormalised, so
+    # their sum is the mass that the options cover.
     probabilities: dict[str, float] | None = None
     # Any of "refusal", "filtered", "no_content", "characters_replaced", "no_usage".
     flags: tuple[str, ...] = ()
-    # Parts of the counts above.
+    # These are parts of `prompt_tokens` and of `completion_tokens`.
     cached_tokens: int = 0
     thinking_tokens: int = 0
 

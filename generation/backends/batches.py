@@ -22,7 +22,7 @@ _DAY = 86_400
 
 
 class BatchTrouble(Exception):
-    """A request to the batch endpoint failed."""
+    """A request to the batch endpoint failed. `status` is the HTTP status, or 0 for none."""
 
     def __init__(self, failure: Failure, status: int = 0, *, was_sent: bool = True) -> None:
         super().__init__(failure.message)
@@ -96,6 +96,7 @@ class BatchService:
             with self._translating_errors():
                 self._client.files.delete(file_id)
         except BatchTrouble as trouble:
+            # 501 means that the server does not implement deleting.
             if trouble.is_temporary and trouble.status != 501:
                 raise
 

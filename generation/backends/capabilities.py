@@ -25,6 +25,7 @@ class Capabilities:
 
     # Ollama drops max_completion_tokens silently; servers that need it refuse max_tokens aloud.
     token_parameter: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    # An "accepted" temperature raises no error, and has yet to be found "honoured" or "ignored".
     temperature: Literal["unknown", "accepted", "honoured", "ignored", "rejected"] = "unknown"
     top_p: bool = True
     seed: bool = True
@@ -37,7 +38,11 @@ class Capabilities:
     off_switch: dict[str, Any] | None = None
 
     def covers(self, *, sampling: bool, logprobs: bool) -> bool:
-        """Tell whether all is known that a study with these needs depends on."""
+        """Tell whether nothing is left to find out for a study.
+
+        `sampling` says that the study uses a temperature above 0, and `logprobs` that it needs the
+        probabilities of options.
+        """
         if self.temperature == "unknown" or self.thinking_room is None:
             return False
         if sampling and self.temperature == "accepted":
@@ -67,7 +72,9 @@ class Probed(Protocol):
 async def probe(backend: Probed, *, sampling: bool, logprobs: bool) -> Failure | None:
     """Fill in a back end's capabilities by trial calls.
 
-    Returns the failure that stopped it, if any. What was not found out stays unknown.
+    `sampling` also tests whether a temperature has any effect, and `logprobs` whether tokens'
+    probabilities are given. Returns the failure that stopped it, if any. What was not found out
+    stays unknown.
     """
     if not backend.capabilities.covers(sampling=False, logprobs=False):
         failure = await _find_parameters(backend)
@@ -99,7 +106,10 @@ async def _send_with_retries(backend: Probed, request: Request) -> Result:
 
 
 async def _find_parameters(backend: Probed) -> Failure | None:
-    """Drop or rename a request's parameters, one at a time, until the server accepts it."""
+    """Drop or rename a request's parameters, one at a time, until the server accepts it.
+
+    If the reply shows that the model thinks, the room for that is found too.
+    """
     original = backend.capabilities
     # Temperature goes last. A server that names no culprit loses it only if nothing else helps.
     remedies: dict[str, dict[str, Any]] = {
@@ -127,7 +137,7 @@ async def _find_parameters(backend: Probed) -> Failure | None:
 
 
 async def find_room(backend: Probed) -> None:
-    """Find the most room for thinking that the server allows.
+    """Set a back end's room for thinking to the most that its server allows.
 
     A server with a short context refuses a limit that would not fit in it. Each trial asks for
     more than the room, since a prompt needs its share too.
@@ -162,6 +172,7 @@ async def _try_sampling(backend: Probed) -> Failure | None:
 async def _try_logprobs(backend: Probed) -> Failure | None:
     """Find out how many alternatives for a token the server will give."""
     original = backend.capabilities
+    # OpenAI gives up to 20, and some other servers only 5.
     for count in (20, 5):
         backend.capabilities = replace(original, top_logprobs=count)
         result = await _send_with_retries(backend, _DIGIT)

@@ -40,6 +40,7 @@ SERVICES = {
     "OLLAMA": Service(path="/v1"),
     "VLLM": Service(path="/v1"),
 }
+# Nothing is known of any other server, so it may have batches.
 _UNKNOWN_SERVICE = Service(has_batches=True)
 # The headers that choose among an OpenAI account's parts, and the variables that set them.
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}

@@ -1,4 +1,4 @@
-"""What a researcher may add to a request."""
+"""Parameters: the fields that a researcher may add to a request, such as `reasoning_effort`."""
 
 import json
 from collections.abc import Mapping
@@ -26,7 +26,11 @@ _WHY_NOT = {name: cause for cause, names in _REFUSED.items() for name in names.s
 
 
 def checked(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Return the parameters, or raise ValueError if one is reserved or they are too long."""
+    """Return the parameters, or raise ValueError if they cannot be sent.
+
+    It refuses a reserved name, too much text, a number that is not finite, a `{{` placeholder
+    and a null character.
+    """
     for name in [*parameters, *_nested_arguments(parameters)]:
         cause = _WHY_NOT.get(name.lower().replace("-", "_"))
         if cause:
@@ -63,6 +67,6 @@ def in_words(parameters: Mapping[str, Any]) -> str:
 
 
 def _nested_arguments(parameters: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the parameters that are nested as vLLM wants a chat template's to be."""
+    """Return the nested `chat_template_kwargs`, in which vLLM takes a template's arguments."""
     inner = parameters.get("chat_template_kwargs")
     return inner if isinstance(inner, dict) else {}

@@ -1,4 +1,4 @@
-"""From what a model or server gave to a Reply."""
+"""Reading a server's chat completion as a `Reply`."""
 
 import math
 from typing import Any, NamedTuple
@@ -82,7 +82,7 @@ def _token_counts(usage: Any, request: Request, text: str, thinking: str) -> _To
 
 
 def check_ending(reply: Reply) -> Result:
-    """Return the reply, or a failure if the server broke it off or its ending is unknown."""
+    """Return the reply, or a failure if its ending is a break, a tool call or unknown."""
     ended = f"The reply ended with '{reply.finish_reason[:60]}'"
     match ending_of(reply.finish_reason):
         case "interrupted":
@@ -130,7 +130,10 @@ def _option_probabilities(
 
 
 def _answer_token(tokens: list[dict[str, Any]], request: Request) -> dict[str, Any] | None:
-    """Find the token just after the last label ("Score:"), or the only word of a bare reply."""
+    """Find the token just after the last label ("Score:"), or the only word of a bare reply.
+
+    Returns None unless that token is one of the request's options.
+    """
     text = "".join(token["token"] for token in tokens)
     label = request.prefill.rstrip(":").lower()
     label_at = text.lower().rfind(label) if label else -1

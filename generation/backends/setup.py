@@ -11,12 +11,13 @@ from generation.backends.parameters import in_words
 class Setup(TypedDict, total=False):
     """Foil's choices for one model in one study. They are stored, so that they never change."""
 
-    # It had answered before choices were recorded, and goes on as it began.
+    # Whether the model had answered before choices were recorded. It then goes on as it began.
     older: bool
     # The parameters that stop it from thinking; empty if its thinking is left alone.
     off_switch: dict[str, Any]
+    # The tokens that are added to each limit, for a model that thinks.
     thinking_room: int
-    # Of a local model.
+    # Where a local model runs, and in which precision.
     device: str
     dtype: str
     # What its chat template is told today's date is.

@@ -8,7 +8,7 @@ from typing import Any
 from generation.backends.base import Reply
 from persona_core.endings import ending_of
 
-# Added to the limit of a model that thinks.
+# The tokens that are added to the limit of a model that thinks.
 ROOM = 8192
 # The ways in which servers are told not to think: OpenAI's and most others', DeepSeek's, and
 # vLLM's or llama.cpp's.
@@ -19,6 +19,7 @@ OFF_SWITCHES: tuple[dict[str, Any], ...] = (
 )
 
 
+# Matches the JSON of a parameter that turns thinking off, such as `"enable_thinking": false`.
 _TURNED_OFF = re.compile(r'(?:think|reason|enabled|effort)\w*": (?:false|0\b|"none")|"disabled"')
 
 

@@ -1,4 +1,8 @@
-"""The second pass of an import: its rows go in by short transactions, so that raters go on."""
+"""The second pass of an import: its rows go in by short transactions, so that raters go on.
+
+The first pass checked the file, and copied it to a temporary one, the spool. An entry is one row
+of it: a reply, or a ready-made pair of replies.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -122,7 +126,8 @@ def _insert_grades(
     replies: list[SpooledReply], grades: dict[str, GradeResult], trial_ids: dict[str, int]
 ) -> None:
     """Insert each reply's grade: a person's or a model's if the file has one, or the rules'."""
-    # A ruling goes in first, and the constraint on current grades then drops that of the rules.
+    # The file's grade, the ruling, goes in first. The constraint that allows a trial one current
+    # grade then drops that of the rules.
     for reply in replies:
         if reply.ruling and not reply.error:
             source, outcome, extracted, rule = reply.ruling
@@ -155,9 +160,9 @@ def _ids(
     values: Iterable[Any],
     look_up: Callable[[list[Any]], dict[Any, Any]],
 ) -> dict[Any, int]:
-    """Return the ids of rows by their values in a column.
+    """Return the ids of the rows that have these values in a column, by value.
 
-    The rows after `last_id` are new, and are read in one sweep. Only the rest are looked up.
+    The rows after `last_id` are new, and are read in one query. Only the rest go to `look_up`.
     """
     new_rows = model.objects.filter(id__gt=last_id).values_list("study_id", column, "id")
     ids = {value: row_id for study_id, value, row_id in new_rows if study_id == study.pk}

@@ -1,4 +1,8 @@
-"""Chat messages in a file's cell, as OpenAI, Hugging Face and ShareGPT write them."""
+"""Chat messages in a file's cell, as OpenAI, Hugging Face and ShareGPT write them.
+
+Each message gets a kind. "setup" is a prompt that comes before the conversation, "history" is
+context that is shown but not rated, and "turn" is part of the conversation proper.
+"""
 
 import ast
 import json
@@ -113,7 +117,10 @@ def holds_messages(cell: Any) -> bool:
 
 
 def messages_in(row: FileRow, column: str, notes_column: str = "") -> list[Utterance]:
-    """Read a cell of messages. An export's notes give each one's kind and speaker."""
+    """Read a cell of messages.
+
+    In Foil's exports, `notes_column` has a note for each message, with its kind and speaker.
+    """
     messages = _objects(row, column)
     notes = _objects(row, notes_column) if row.values.get(notes_column) else []
     if len(messages) > MAX_MESSAGES:
@@ -143,7 +150,8 @@ def without_the_question(turns: list[Utterance], question: str | None) -> list[U
         is_the_question = opening.kind == "turn"
     else:
         is_the_question = opening.content.strip() == question.strip()
-    if len(spoken) != 2 and not is_the_question:
+    is_one_exchange = len(spoken) == 2
+    if not is_one_exchange and not is_the_question:
         return turns
     marked = list(turns)
     marked[spoken[0]] = opening._replace(kind="setup")
@@ -228,6 +236,7 @@ def _as_python_prints_it(text: str) -> Any:
 
     An array has spaces or line breaks in place of its commas.
     """
+    # Quoted texts are matched only so as to be kept as they are.
     with_commas = _TEXT_OR_JOINT.sub(lambda found: found[1] or "}, {", text.strip())
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -32,8 +32,10 @@ class ImportOptions:
     factors: Sequence[str] = ()
     compare: Mapping[str, str] = field(default_factory=dict)
     group: str | None = None
+    # A factor, and the two of its levels whose replies are rated side by side.
     pair: tuple[str, Sequence[str]] | None = None
     rubric: RubricSpec | None = None
+    # The model of the rows that name none.
     model: str = "imported"
     columns: Columns = None
     dry_run: bool = False
@@ -42,13 +44,17 @@ class ImportOptions:
     # The design of the study that the file was exported from.
     base: Design | None = None
     grader: str | None = None
+    # Further options for reading the file. It also collects the record of what was read.
     intake: Intake = field(default_factory=Intake, compare=False)
 
 
 def design_for(
     options: ImportOptions, combinations: Sequence[Mapping[str, str]], earlier: Design | None
 ) -> Design:
-    """Return a study's design once it has these combinations of levels and the import's options."""
+    """Return a study's design once it has these combinations of levels and the import's options.
+
+    `earlier` is the design that the study has so far, if it exists.
+    """
     earlier = earlier or options.base
     data: dict[str, Any] = {"name": options.study, "factors": {}}
     if earlier:

@@ -1,4 +1,8 @@
-"""Reading ready-made pairs: two replies, or two conversations, on each row."""
+"""Reading ready-made pairs: two replies, or two conversations, on each row.
+
+The two are the pair's sides. An `Intake` carries the options for reading, and collects a record
+of what was read, which the user is shown.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -56,8 +60,12 @@ class _PairLayout:
         self._record_column_roles(present)
 
     def read(self, row: FileRow) -> list[PairRow]:
-        """Return a row's pair, or nothing for a single response in Foil's table of items."""
+        """Return a row's pair, or nothing for a single response in Foil's table of items.
+
+        The pair is also offered to the preview that the user is shown.
+        """
         row = _unwrapped(row)
+        # Only Foil's table of items has the column "in_study".
         if "in_study" in row.values and not row.values.get(self._sides[1]):
             return []
         conversations = self._conversations_in(row)
@@ -79,7 +87,7 @@ class _PairLayout:
         return [PairRow(pair_id, question, first, second, group, row.line, both_turns)]
 
     def _record_column_roles(self, present: set[str]) -> None:
-        """Enter in the account of the reading what each column is used as."""
+        """Record for the user what each column is used as. `present` includes nested columns."""
         table = self._table
         columns = {
             "question": self._question,
@@ -114,7 +122,8 @@ class _PairLayout:
 
 def _notes_column(column: str) -> str:
     """Return the column in which an export has its notes on one side, such as `messages_a`."""
-    return messages.NOTES + column[-2:]
+    side_suffix = column[-2:]
+    return messages.NOTES + side_suffix
 
 
 def _unwrapped(row: FileRow) -> FileRow:

@@ -1,4 +1,8 @@
-"""Reading replies that were generated elsewhere, one on each row."""
+"""Reading replies that were generated elsewhere, one on each row.
+
+An `Intake` carries the options for reading, and collects a record of what was read, which the user
+is shown. That has the columns' roles, a preview of some rows, and remarks on anything doubtful.
+"""
 
 import re
 from collections import Counter
@@ -36,7 +40,9 @@ NO_SHARED_QUESTION_CURE = Advice(
 
 # The columns in which an export has the grade of a person or a model.
 _RULING = ("graded_by", "outcome", "extracted", "rule")
+# What files write in a column of errors when there was none.
 _NO_ERROR = ("", "0", "false", "no", "none", "null", "nan", "na", "n/a", "-", "ok")
+# Words that mark an error as a failed call's.
 _CALL_FAULT = re.compile(
     r"time[ds]?[ _-]?out|rate[ _-]?limit|\b(?:http|status|code)\D{0,3}[45]\d\d\b"
     r"|connection|overloaded|quota|(?-i:[a-z](?:Error|Exception)\b)",
@@ -59,7 +65,8 @@ def read_responses(
 ) -> Iterator[ResponseRow]:
     """Yield the replies of a file, or of each table in a folder or an archive.
 
-    `factors` are the columns that say which condition a reply belongs to.
+    `factors` are the columns that say which condition a reply belongs to. `columns` maps roles to
+    the file's columns, and `name` is what messages call the file.
     """
     intake = intake or Intake()
     known_columns = {*KNOWN, *map(column_name, factors)}
@@ -68,7 +75,8 @@ def read_responses(
         for file, shown_name in tables_in(path, name):
             yield _ResponseTable(file, known_columns, columns, shown_name, reading)
 
-    # Prompts that hold the persona are read twice: first to find what each question's share.
+    # If the prompts hold the persona, the file is read twice. The first reading finds the wording
+    # that all the prompts of one question have in common.
     wordings: Wordings | None = None
     if MATCH in (columns or {}):
         wordings = shared_sentences(tables(intake.for_a_first_look()))
@@ -137,7 +145,8 @@ class _ResponseLayout:
         elif not reply and not finish_reason:
             self._remarks[_empty_replies] += 1
         preview = {"question": question.text, "answer": question.answer}
-        self._table.intake.show(**levels | preview | {"response": failure or reply})
+        preview["response"] = failure or reply
+        self._table.intake.show(**(levels | preview))
         yield ResponseRow(
             question=question,
             response=reply,
@@ -153,7 +162,7 @@ class _ResponseLayout:
         )
 
     def _record_column_roles(self) -> None:
-        """Enter in the account of the reading what each column is used as."""
+        """Record for the user what each column is used as."""
         table = self._table
         table.take("response", self._response_column)
         if any(isinstance(row.values.get("messages"), tuple) for row in table.sample):
@@ -178,7 +187,10 @@ class _ResponseLayout:
         return question
 
     def _failure(self, row: FileRow, reply: str) -> str:
-        """Return the error with which a row's call failed, or nothing if it did not."""
+        """Return the error with which a row's call failed, or nothing if it did not.
+
+        An error that is ignored, as not being the call's, is counted for a remark.
+        """
         column = self._error_column
         cell = row.values.get(column or "", "")
         if isinstance(cell, str):

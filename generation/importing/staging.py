@@ -1,4 +1,7 @@
-"""The first pass of an import: check the whole file, and spool it so that memory stays flat."""
+"""The first pass of an import: check the whole file, and spool it so that memory stays flat.
+
+To spool is to copy the checked rows to a temporary file, from which the second pass inserts them.
+"""
 
 import hashlib
 import marshal
@@ -26,6 +29,7 @@ from persona_measures.measures.grading.graders import AUTO, GRADERS
 
 # Each commit rewrites many index pages, so a chunk is as large as waiting raters can bear.
 _CHUNK_CHARACTERS = 4_000_000
+# A short row counts as this long, since it still takes time to insert.
 _MIN_ROW_CHARACTERS = 1000
 
 
@@ -69,7 +73,10 @@ class _SeenKeys:
         self._database.close()
 
     def add(self, key: str, content: int = 0) -> tuple[int, int]:
-        """Note a key. Returns how often it came before, and the `content` that it first had."""
+        """Note a key. Returns how often it came before, and the `content` that it first had.
+
+        `content` is a hash of whatever the key stands for, to tell a repeat from a clash.
+        """
         execute = self._database.execute
         if execute("INSERT OR IGNORE INTO seen VALUES (?, 0, ?)", (key, content)).rowcount:
             return 0, content
@@ -140,7 +147,10 @@ class Spool:
             intake.remark(Advice(cause, NO_SHARED_QUESTION_CURE))
 
     def _entry_for_reply(self, row: ResponseRow, seen_keys: _SeenKeys) -> Entry:
-        """Turn a row into an entry, unless it repeats an earlier row's trial or id."""
+        """Turn a row into an entry, and refuse one that repeats an earlier row's trial or id.
+
+        A row that does not say which repeat it is gets the next number.
+        """
         question = question_key(row.question)
         condition = self._condition({MODEL_FACTOR: row.model or self._options.model} | row.levels)
         repeat = row.repeat
@@ -191,7 +201,10 @@ class Spool:
             yield Entry(key, question, _sides(row, conditions_by_group[group], key, item), item)
 
     def _id_of_new_pair(self, row: PairRow, seen_keys: _SeenKeys) -> str | None:
-        """Return a pair's id, or None if the pair came before, as it does once for each rating."""
+        """Return a pair's id, or None if the pair came before, as it does once for each rating.
+
+        Raises FoilError if a different pair had the same id.
+        """
         texts = (row.question, row.first, row.second, row.group, *map(str, row.turns))
         item = row.id or f"i{_digest(*texts)[:19]}"
         content = hash(texts)
@@ -222,7 +235,8 @@ def _sides(
     row: PairRow, conditions: list[str], question: str, item: str
 ) -> tuple[SpooledReply, SpooledReply]:
     """Return the two replies of a ready-made pair, under the conditions of its two sides."""
-    # Pairs on one question differ by their id, whichever file or order they come in.
+    # Pairs on one question differ by their id, whichever file or order they come in. So the id's
+    # hash serves as the repeat, cut to the 31 bits that the column holds.
     repeat = int(_digest(item)[:8], 16) >> 1
     first = _reply(conditions[0], question, repeat, row.first, "")
     second = _reply(conditions[1], question, repeat, row.second, "")
@@ -238,6 +252,7 @@ def _packed(chunk: list[Entry]) -> bytes:
     for entry in chunk:
         question_fields = tuple(vars(entry.question).values())
         rows.append((entry.question_key, question_fields, [*map(tuple, entry.replies)], entry.item))
+    # Version 2 of the format is quicker, since it does not look for objects that occur twice.
     return marshal.dumps(rows, 2)
 
 

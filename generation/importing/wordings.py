@@ -50,7 +50,8 @@ def shared_sentences(tables: Iterable[TableReader]) -> Wordings:
 def shared_words(tables: Iterable[TableReader], intake: Intake) -> Wordings:
     """Take as each question the words that all the prompts with one `id` have in common.
 
-    What differs becomes a gap, as in "Describe a … from the first-person view".
+    What differs becomes a gap, as in "Describe a … from the first-person view". A prompt that reads
+    like another id's is kept as a separate question, with a remark for the user in `intake`.
     """
     prompts_by_id = _prompts_by_id(tables)
     usual_words = {}
@@ -104,7 +105,11 @@ def _usual_words(prompts: Collection[str]) -> set[str]:
 
 
 def _likely_id(key: str, prompt: str, usual_words: dict[str, set[str]]) -> str:
-    """Return a prompt's id, unless it lacks some of that id's usual words and has another's."""
+    """Return the id that a prompt seems to belong to.
+
+    It is the file's, `key`, unless the prompt lacks some of that id's usual words and has all of
+    another's.
+    """
     words = _long_words(prompt)
     if not usual_words or usual_words[key] <= words:
         return key

@@ -1,4 +1,8 @@
-"""Importing a file of replies into a study. Nothing shows until all of it has been stored."""
+"""Importing a file of replies into a study. Nothing shows until all of it has been stored.
+
+The rows are staged: they are written in short transactions, hidden, as part of one `Change`, and
+are published together at its end.
+"""
 
 import json
 from collections.abc import Mapping
@@ -52,7 +56,10 @@ def import_responses(path: Path, options: ImportOptions, owner: Any = None) -> I
 
 
 def _import_responses(path: Path, options: ImportOptions, owner: Any, change: Change) -> Imported:
-    """Check a whole file against the study, and then stage whatever of it is new."""
+    """Check a whole file against the study, and then stage whatever of it is new.
+
+    The study is created for `owner` if there is none. A dry run only checks.
+    """
     study = Study.objects.filter(name=options.study).first()
     if study:
         _check_can_be_added_to(study, options)
@@ -162,7 +169,11 @@ def stage_design(
     *,
     pairs_are_ready_made: bool = False,
 ) -> None:
-    """Stage the items that a design needs, and give an imported study that design on publishing."""
+    """Stage the items that a design needs, and give an imported study that design on publishing.
+
+    `new_levels` has the levels of any added conditions, by their keys. With
+    `pairs_are_ready_made`, the pairs' items came with the file, and none are made here.
+    """
     stored_levels = (
         study.conditions.exclude(position=None).order_by("id").values_list("key", "levels")
     )

@@ -17,7 +17,9 @@ class Call(Sweepable):
         GENERATE = "generate"
         JUDGE = "judge"
         GRADE = "grade"
+        # Asks a model who it is, to see whether it took on its persona.
         UPTAKE = "uptake"
+        # Reads a local model's layers.
         PROBE = "probe"
         IMPORTED = "imported"
 
@@ -41,7 +43,9 @@ class Call(Sweepable):
     finish_reason = models.TextField(default="")
     prompt_tokens = models.PositiveIntegerField(default=0)
     completion_tokens = models.PositiveIntegerField(default=0)
+    # Words such as "refusal" and "filtered", which say more about how the call ended.
     flags = models.JSONField(default=list)
+    # Each option's probability, if the request had options.
     probabilities = models.JSONField(null=True)
     text = models.TextField(default="")
     thinking = models.TextField(default="")
@@ -105,11 +109,14 @@ class BatchJob(models.Model):
     calls = models.PositiveIntegerField()
     tokens = models.PositiveBigIntegerField()
     money = models.FloatField()
+    # The provider's id for the uploaded file of requests.
     file_id = models.TextField(default="")
     # The keys of the sets of parameters that were sent with room for thinking.
     with_room = models.JSONField(default=list)
+    # The provider's id for the batch, once it has confirmed one.
     remote_id = models.TextField(default="")
     status = models.TextField(default="being sent")
+    # Whether the batch is no longer wanted, and is to be cancelled.
     withdrawn = models.BooleanField(default=False)
     # These three are by the database's clock.
     created_at = models.FloatField()
@@ -124,6 +131,7 @@ class Endpoint(models.Model):
     model = models.TextField()
     address_hash = models.CharField(max_length=64)
     capabilities = models.JSONField()
+    # A hash of the parameters that were sent along, on which the findings may depend.
     parameters_key = models.CharField(max_length=32, default="")
 
     class Meta:

@@ -93,6 +93,7 @@ def _passages_up_to(study_id: int, last_keys: Iterable[str]) -> dict[str, tuple[
     # For a join, PostgreSQL may read the whole table at every step.
     of_this_key = f"FROM {table} WHERE study_id = {study_id:d} AND {table}.key = chain.key"
     passages = {}
+    # A statement can hold only so many parameters.
     for keys in database.chunks(last_keys, 900):
         places = ", ".join(["%s"] * len(keys))
         with connection.cursor() as cursor:

@@ -1,7 +1,8 @@
 """Rows that are written in many short transactions, and stay unseen until they are published.
 
-A staged row holds the id of its stage, and is hidden for as long as that stage's row exists.
-`generation.pipeline.stages` opens, publishes and sweeps stages.
+A stage is one such change. A staged row holds the id of its stage, and is hidden for as long as
+that stage's row exists. Publishing deletes the stage's row, and sweeping deletes the staged rows
+of a change that was never finished. `generation.pipeline.stages` does both.
 """
 
 from contextvars import ContextVar

@@ -1,4 +1,7 @@
-"""Studies, and the questions and conditions that they are made of."""
+"""Studies, and the questions and conditions that they are made of.
+
+A `Staged` row can be written ahead of time by an import or an edit, and is hidden until that ends.
+"""
 
 import json
 from functools import lru_cache
@@ -35,9 +38,11 @@ class Study(Staged):
     # Without a broker, the site's worker takes on only what was started there. A command runs the
     # rest itself, with the keys in its environment.
     run_by_site = models.BooleanField(default=False)
-    # Of the latest start or resumption, for the time left.
+    # The time of the latest start or resumption, and the calls answered by then. The time left
+    # is estimated from them.
     started_at = models.DateTimeField(null=True)
     calls_at_start = models.PositiveBigIntegerField(default=0)
+    # The most calls that one worker has in flight to one model.
     concurrency = models.PositiveSmallIntegerField(default=16)
     created_at = models.DateTimeField(auto_now_add=True)
     # Whether its calls go through batch endpoints, where there are any.
@@ -110,6 +115,7 @@ class Revision(models.Model):
     # JSON kept as text: jsonb would reorder the factors and their levels.
     spec = models.TextField()
     trials_by_model = models.JSONField(default=dict)
+    # An imported study plans no trials, so its count is kept here instead.
     imported_trials = models.PositiveBigIntegerField(default=0)
     created_at = models.DateTimeField(auto_now_add=True)
 

@@ -1,4 +1,8 @@
-"""Trials, their grades and probes, and the items and rubrics by which they are rated."""
+"""Trials, their grades and probes, and the items and rubrics by which they are rated.
+
+A unit is what an item holds: a "pair" of responses, a "single" one, or one "turn". `Staged` and
+`Sweepable` rows can be written ahead of time by an import or an edit, and are hidden until it ends.
+"""
 
 import json
 from functools import cached_property, lru_cache
@@ -55,6 +59,7 @@ class Trial(Sweepable):
     state = models.CharField(max_length=7, choices=State, default=State.WAITING)
     # The latest step's call, which holds the response once the trial is done.
     call = models.ForeignKey(Call, models.CASCADE, related_name="trials")
+    # The calls of its earlier steps and turns, in order.
     earlier_call_ids = models.JSONField(default=list)
     # A conversation's `Utterance`s. Of a long one that is still under way, only the first ones.
     turns = models.JSONField(null=True)
@@ -97,10 +102,12 @@ class Grade(Staged):
     # Exactly one of a trial's grades counts; the others are its history.
     current = models.BooleanField(default=True)
     source = models.CharField(max_length=6, choices=Source, default=Source.RULES)
+    # The version of Foil's grader at the time, or 0 where a person overruled it.
     version = models.PositiveSmallIntegerField()
     outcome = models.CharField(
         max_length=9, choices=[(outcome, outcome) for outcome in (*OUTCOMES, ANSWERED)]
     )
+    # The answer that was read, the rule that read it, and where in the reply it stands.
     extracted = models.TextField(default="")
     rule = models.TextField(default="")
     span_start = models.PositiveIntegerField(null=True)
@@ -140,10 +147,15 @@ class Probe(models.Model):
     """
 
     class Run(models.TextChoices):
+        """Why a trial was chosen for a probe."""
+
+        # It is a right reply with no persona, to a problem solved so at least half the time.
         NO_PERSONA = "no persona"
+        # It is a persona's wrong reply to such a problem.
         WRONG = "wrong"
+        # It is a persona's wrong reply to a problem that is never solved without one either.
         UNSOLVED = "unsolved"
-        # Right or wrong; only its lens before any solution is used.
+        # It may be right or wrong. Only what the layers show before any working is used.
         BLANK = "blank"
 
     revision = models.ForeignKey(Revision, models.CASCADE, related_name="probes")
@@ -190,7 +202,7 @@ class Rubric(models.Model):
 
     @property
     def parts(self) -> list["Rubric"]:
-        """A rubric for each criterion. Those of several are not stored until a judge needs them."""
+        """A rubric for each criterion. If there are several, they are returned unsaved."""
         if len(self.spec.parts) == 1:
             return [self]
         return [self.unsaved(part) for part in self.spec.parts]

@@ -28,10 +28,11 @@ class Worker(models.Model):
         # It went silent in the middle of a transaction, which another process then ended.
         FROZEN = "frozen"
 
+    # Backups skip this table, which describes only the present.
     in_backups = False
 
     name = models.CharField(max_length=200, unique=True)
-    # Empty for a worker that serves API models.
+    # The local model that it serves. Empty for a worker that serves API models.
     model = models.TextField(default="")
     seen_at = models.FloatField()
     kind = models.CharField(max_length=7, choices=Kind, default=Kind.CELERY)
@@ -40,10 +41,11 @@ class Worker(models.Model):
     planned_at = models.FloatField(default=0)
     # The work that it cannot do, as `generation.queue.presence.Setback`s.
     setbacks = models.JSONField(default=list)
-    # Each study's id and model that is waiting for one of its lanes.
+    # The pairs of a study's id and a model whose calls wait for one of its threads to be free.
     waiting = models.JSONField(default=list)
 
     objects = ServingManager()
+    # Every row, those of commands and stopped workers too.
     processes = models.Manager["Worker"]()
 
 
@@ -64,6 +66,7 @@ class Pace(models.Model):
     held_until = models.FloatField(default=0)
     # The length of the last hold, which doubles for as long as no reply comes.
     back_off = models.FloatField(default=0)
+    # When the pace was last slowed, when the server last replied, and when the row last changed.
     slowed_at = models.FloatField(default=0)
     replied_at = models.FloatField(default=0)
     updated_at = models.FloatField(default=0)

@@ -13,6 +13,7 @@ from persona_core.errors import FoilError
 from persona_core.text.conversations import apart_from_history, readable
 from persona_measures.rubrics.spec import RubricSpec
 
+# These attributes of a level are for reports and for masking, and do not describe its persona.
 _NOT_A_DESCRIPTION = ("label", "terms")
 
 

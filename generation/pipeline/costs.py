@@ -32,6 +32,7 @@ class Habits(NamedTuple):
     thinks: bool = False
     # The mean number of tokens in a reply.
     written: float | None = None
+    # The share of its prompts' tokens that the provider had cached.
     cached_share: float | None = None
 
 
@@ -85,7 +86,10 @@ class Cost:
         return self.habits.thinks
 
     def _cached(self, opening_tokens: float, prompt_tokens: float) -> float:
-        """Return how many of a prompt's tokens the provider is expected to have cached."""
+        """Return how many of a prompt's tokens the provider is expected to have cached.
+
+        `opening_tokens` are those before its last message, which other prompts may share.
+        """
         if self.habits.cached_share is not None:
             return self.habits.cached_share * prompt_tokens
         return opening_tokens if opening_tokens >= _MIN_CACHED_TOKENS else 0
@@ -101,6 +105,7 @@ class AlreadyDone(NamedTuple):
 
 
 def _typical_length(limit: int) -> float:
+    """Return the tokens that a reply is assumed to use: half its limit, up to a typical reply."""
     return min(max(limit / 2, 1), TYPICAL_REPLY)
 
 
@@ -125,7 +130,10 @@ def typical_question(study: LoadedStudy) -> Asked:
 def generation_costs(
     study: LoadedStudy, done: AlreadyDone, habits: Callable[[str], Habits]
 ) -> dict[str, Cost]:
-    """Estimate, by model, the cost of the replies that a study still needs."""
+    """Estimate, by model, the cost of the replies that a study still needs.
+
+    That includes the uptake checks, which ask a model who it is.
+    """
     costs = {model: Cost(habits(model)) for model in study.spec.speakers}
     question = typical_question(study)
     question_count = len(study.questions.rows)
@@ -141,6 +149,7 @@ def generation_costs(
             step_key = content_key("steps", [step_key, Wanted(*move).key])
             if step_key not in counted_steps:
                 counted_steps.add(step_key)
+                # Only the last step is sure to be asked for each question.
                 calls = question_count if number == len(moves) else conversation_count
                 calls_done = trials_done * calls // question_count
                 times = calls * study.spec.repeats
@@ -155,7 +164,10 @@ def generation_costs(
 
 
 def _conversations_per_condition(study: LoadedStudy) -> int:
-    """Count the distinct conversations. Questions that agree on what those read share one."""
+    """Count the distinct conversations in one condition.
+
+    Questions share a conversation if they agree on every attribute that its prompts read.
+    """
     questions = study.questions.rows.values()
     names = shared_attributes(study.spec)
     if not names:

@@ -1,4 +1,8 @@
-"""Making items out of finished trials."""
+"""Making items out of finished trials.
+
+An item is what a judge or a person rates. Its unit is a "pair" of trials, a "single" one, or one
+"turn" of a conversation. Two conditions are partners if their trials are paired.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -48,9 +52,10 @@ def ensure_items(study: Study, unit: str) -> None:
 
 
 def add_items_for_all(study: Study, unit: str, partners: Mapping[int, int] | None = None) -> None:
-    """Stage the items for a unit of rating that the study did not have when its trials finished.
+    """Add the items for a unit of rating that the study did not have when its trials finished.
 
-    `partners` pairs the conditions by id, where those pairs are not stored yet.
+    They are written in short transactions, and appear all at once. `partners` pairs the conditions
+    by id, where those pairs are not stored yet.
     """
     # The conditions of an import that is being staged are not yet among the current ones.
     trials = study.trials.all() if partners is not None else Trial.objects.current(study)

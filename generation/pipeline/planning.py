@@ -1,4 +1,8 @@
-"""Turning a study into trials, a window at a time: a full-size study has millions."""
+"""Turning a study into trials, a window at a time: a full-size study has millions.
+
+The window is the number of open calls that are kept on the queue for each model. A trial is
+"unbuilt" if its prompt could not be built.
+"""
 
 import json
 from collections.abc import Sequence
@@ -16,12 +20,12 @@ from persona_core.keys import content_key
 
 # Open calls per model. Enough to keep many workers busy between two rounds of planning.
 WINDOW = 2000
-# How many trials are planned, or settled, in one transaction.
+# How many trials are planned, or graded and moved on, in one transaction.
 BATCH = 250
 # A block's questions go through every condition before the next block starts. A study stopped
 # half-way then has the same questions in all conditions, and a local batch shares its prefix.
 _QUESTIONS_PER_BLOCK = 8
-# On a failed call with no request, which stands in for one whose prompt could not be built.
+# The flag of a failed call with no request, which stands in for one that could not be built.
 UNBUILT = "unbuilt"
 
 
@@ -59,7 +63,10 @@ def all_planned(study: Study) -> bool:
 
 
 def plan_trials(study: Study) -> int:
-    """Top up each model's open calls, and count the new trials. Call it with the study locked."""
+    """Top up each model's open calls, and count the new trials. Call it with the study locked.
+
+    A model's first trials come with its uptake checks, which ask it who it is.
+    """
     assert study.revision is not None
     partners = study.design.partners
     added = 0
@@ -83,7 +90,7 @@ def plan_trials(study: Study) -> int:
 
 
 def _positions(study: Study, model: str, indexes: range, total: int) -> list[_Position]:
-    """Return the trial at each of these indexes in a model's order of work, which has `total`."""
+    """Return the trial at each of these indexes in the order of a model's `total` trials."""
     repeats = study.repeats or 1
     condition_count = study.conditions.filter(model=model).exclude(position=None).count()
     question_count = total // (condition_count * repeats)
@@ -100,7 +107,10 @@ def _positions(study: Study, model: str, indexes: range, total: int) -> list[_Po
 
 
 def _create(study: Study, model: str, positions: list[_Position]) -> None:
-    """Store the trials at these positions, unless an earlier revision has made them."""
+    """Store the trials at these positions, unless an earlier revision has made them.
+
+    Finished trials from an earlier revision get any items that they now lack.
+    """
     conditions = Condition.objects.filter(
         study=study, model=model, position__in={position.condition for position in positions}
     )

@@ -1,4 +1,11 @@
-"""Choosing the trials to look inside, once a study's replies are graded."""
+"""Choosing the trials to probe, once a study's replies are graded.
+
+A probe reads a local model's layers, to see whether it knew the right answer. It does so just
+before the reply's answer, and also at a blank such as "The answer is", with no working before it.
+A donor is a right reply with no persona, whose hidden states are patched into a wrong one's.
+
+A problem's fate is the phrase that says why it was probed or left out.
+"""
 
 import random
 import re
@@ -23,6 +30,7 @@ class ChosenTrial(NamedTuple):
     """A trial to probe."""
 
     trial_id: int
+    # Why it was chosen, as a `Probe.Run`.
     run: str
     # The trial with no persona whose residual is patched in.
     donor_id: int | None = None
@@ -56,7 +64,10 @@ class _Attempt(NamedTuple):
 
 
 def select(study: Study) -> Selection:
-    """Choose at most one reply for each condition and problem: the first that fits."""
+    """Choose at most one reply for each condition and problem: the first that fits.
+
+    Problems whose answer is not a short whole number are left out.
+    """
     reference = study.design.reference(study.design.persona_factor)
     discussed = discussed_problems(study)
     selection = Selection()
@@ -76,7 +87,8 @@ def select(study: Study) -> Selection:
 def discussed_problems(study: Study) -> dict[int, str]:
     """Return the family of each problem that a tutor helped with, by its question's id.
 
-    Their blank is read under every move of the tutor, whatever the reply.
+    A family is a kind of operation, such as "invented". These problems are probed at their blank
+    for every persona, whether or not the reply was right.
     """
     if "transfer" not in study.design.analyses:
         return {}
@@ -124,7 +136,10 @@ def _attempts_by_problem(study: Study) -> dict[_Problem, list[_Attempt]]:
 
 
 def _choose(attempts: list[_Attempt], reference: str) -> tuple[str, list[ChosenTrial]]:
-    """Return a problem's fate and its trials to probe, by how it fared with no persona."""
+    """Return a problem's fate and its trials to probe, by how it fared with no persona.
+
+    `reference` is the level of the persona factor that stands for none.
+    """
     plain = [attempt for attempt in attempts if attempt.persona == reference]
     solved = [attempt for attempt in plain if attempt.outcome == "correct"]
     donors = [attempt.trial_id for attempt in solved if attempt.has_span]
@@ -209,6 +224,7 @@ def _distractors(answer: str, question_key: str) -> list[str]:
     """
     right = int(answer)
     lowest = 10 ** (len(answer) - 1) if len(answer) > 1 else 0
+    # They come from a block of twenty numbers that holds the right one.
     start = max(right - right % 20, lowest)
     nearby = [
         number

@@ -1,4 +1,8 @@
-"""Changing grades: by newer rules, by a model that reads doubtful replies, or by a person."""
+"""Changing grades: by newer rules, by a model that reads doubtful replies, or by a person.
+
+A reader is such a model, and a reading is what it, or a person, says that a reply answered. A
+reply is doubtful if the rules found no answer in it, or had to infer one.
+"""
 
 import re
 from collections import Counter
@@ -42,6 +46,7 @@ Write one line: "Answer: " and then {form}. Write "Answer: none" if the reply gi
 answer."""
 _READ_BY = "model-labelled by {}"
 READ_BY_A_PERSON = "read by a researcher"
+# How a reader is told to write each kind of answer.
 _FORMS = {
     "number": "the number, in digits",
     "choice": "the option's letter",
@@ -51,7 +56,11 @@ _FORMS = {
 
 
 def regrade(study: Study, *, everything: bool = False) -> Counter[tuple[str, str]]:
-    """Stage new grades by today's grader, and count each (before, after). No model is called."""
+    """Grade replies again by today's rules, and count each (old outcome, new outcome).
+
+    No model is called, and the new grades appear all at once. Without `everything`, those that
+    today's version of a built-in grader gave are skipped.
+    """
     grader = study.design.grader
     outdated = _current(study).filter(source=Grade.Source.RULES)
     # A plug-in has no version, and may have changed at any time.
@@ -111,7 +120,10 @@ def has_unparsed(study: Study) -> bool:
 
 
 def doubtful(study: Study, *, inferred: bool = True, unparsed: bool = True) -> QuerySet[Grade]:
-    """Return the rules' grades that a second reader could improve on."""
+    """Return the rules' grades that a second reader could improve on.
+
+    They are those whose answer the rules `inferred`, and those that they left `unparsed`.
+    """
     kinds = Q()
     if unparsed:
         kinds |= Q(outcome="unparsed") & ~Q(rule=EMPTY)
@@ -125,7 +137,8 @@ def doubtful(study: Study, *, inferred: bool = True, unparsed: bool = True) -> Q
 def ask_reader(study: Study, model: str, inferred: bool = False) -> int:
     """Queue a call to a reader for each doubtful reply, and count them.
 
-    The reader is never shown the right answer.
+    A finished study is set running again. `inferred` adds the replies whose answer the rules
+    inferred to those with none. The reader is never shown the right answer.
     """
     asked = 0
     for batch in _in_batches(doubtful(study, inferred=inferred)):
@@ -191,7 +204,10 @@ def overrule(
 
 
 def record_reading(trial: Trial, answer: str, author: Any, *, declined: bool = False) -> None:
-    """Grade a trial by what a person says that its reply answered."""
+    """Grade a trial by what a person says that its reply answered.
+
+    `declined` says that the reply declined to answer, and an empty `answer` that it gave none.
+    """
     if declined or not answer:
         overrule(trial, "abstained" if declined else "unparsed", author, rule=READ_BY_A_PERSON)
         return
@@ -218,7 +234,10 @@ def _in_batches(grades: QuerySet[Grade]) -> Iterator[list[Grade]]:
     """Read grades with their replies and questions, a few hundred at a time."""
     ordered = grades.select_related("trial__call", "trial__question").order_by("id")
     last_id = 0
-    while batch := list(ordered.filter(id__gt=last_id)[:250]):
+    while True:
+        batch = list(ordered.filter(id__gt=last_id)[:250])
+        if not batch:
+            return
         yield batch
         last_id = batch[-1].pk
 
@@ -232,6 +251,7 @@ def _replace(changes: list[tuple[Grade, grading.GradeResult]], source: Grade.Sou
 
 
 def _is_the_same(old: Grade, new: grading.GradeResult) -> bool:
+    """Tell whether a grade is of today's version, and has the new one's outcome and rule."""
     return (old.version, old.outcome, old.rule) == (grading.GRADER_VERSION, new.outcome, new.rule)
 
 
@@ -244,13 +264,14 @@ def _reading_call(study: Study, trial: Trial, model: str) -> Wanted:
         form=_FORMS[kind_of(question)],
     )
     parameters = study.design.parameters.get(model, {})
-    request = Request([Message(role="user", content=task)], 256, parameters=parameters)
+    request = Request([Message(role="user", content=task)], max_tokens=256, parameters=parameters)
     return Wanted(model, endpoint_hash(model), request)
 
 
 def _from_reader(trial: Trial, reading: str, model: str) -> grading.GradeResult | None:
     """Return the grade that a reader's reply gives a trial, or None if it cannot be trusted."""
     grade = grade_reply(trial.question, reading, "stop")
+    # The reader has to have written "Answer: …", as it was told to.
     if grade.extracted is None or grade.rule != "answer_label":
         return None
     # A number that the reply never mentions means that the reader solved the question itself.

@@ -1,4 +1,8 @@
-"""Storing a study file. An edit adds a revision, and what is unchanged keeps its calls."""
+"""Storing a study file. An edit adds a revision, and what is unchanged keeps its calls.
+
+Questions and conditions have a position while the current revision holds them, and none otherwise.
+A condition's partner is the one that its replies are paired with for rating.
+"""
 
 import json
 from collections import Counter
@@ -122,7 +126,10 @@ def insert_questions(
 
 
 def arrange_conditions(study: Study, levels_by_key: Mapping[str, Mapping[str, str]]) -> None:
-    """Make these the study's conditions, each next to its partner so that pairs complete early."""
+    """Make these the study's conditions, and store each one's partner.
+
+    Partners are placed next to each other, so that pairs complete early.
+    """
     counts: Counter[str] = Counter()
     positions = {}
     for keys in _alike_but_for_the_pair(study.design, levels_by_key):

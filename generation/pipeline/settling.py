@@ -1,4 +1,8 @@
-"""Moving trials on once their calls are answered: to the next step, or to a grade and items."""
+"""Settling trials once their calls are answered: to the next step, or to a grade and items.
+
+A trial has a step for each of its prompts, and may then have the turns of a conversation. Grades
+that are slow to work out are given beforehand, while the study is not locked.
+"""
 
 import json
 import time
@@ -43,7 +47,10 @@ SlowGrades = dict[int, GradeResult | BaseException]
 
 
 def run_slow_graders(study: Study) -> SlowGrades:
-    """Give a second's worth of the grades that take too long to give while the study is locked."""
+    """Work out the grades that take too long to give while the study is locked.
+
+    It stops after about a second, and stores nothing: pass its result to `settle_trials`.
+    """
     grader = study.design.grader
     waiting = Trial.objects.filter(
         study=study, state=Trial.State.WAITING, call__state=Call.State.DONE
@@ -230,7 +237,7 @@ def _finish(
     questions: dict[int, Question],
     slow_grades: dict[int, GradeResult],
 ) -> None:
-    """Store the grades and the items of trials that are done."""
+    """Store the grades and the items of trials that are done, and any notice that they call for."""
     grader = study.design.grader
     grades = []
     for trial in trials:
@@ -265,7 +272,7 @@ def store_grades(
 
 
 def _note_unlikely_options(study: Study, trials: list[TrialRow]) -> None:
-    """Tell the study of any model that would rather not have answered with an option's letter."""
+    """Note on the study each model that gave all the options' letters under 10% probability."""
     models = set()
     for trial in trials:
         probabilities = trial["call__probabilities"]

@@ -1,8 +1,9 @@
 """Changing a study all at once, when the change is too large for one transaction.
 
 SQLite has one writer at a time, so one long transaction would hold up every rater. A change is
-staged in short ones instead, where nobody sees it, and is published with one write. If the process
-is killed before that, the study is as it was, and its next change sweeps the staged rows away.
+staged in short ones instead: its rows bear the id of a `Stage` row, and are hidden while that
+exists. Deleting the stage publishes them with one write. If the process is killed before that, the
+study is as it was, and its next change sweeps (deletes) the staged rows.
 """
 
 import secrets
@@ -24,6 +25,7 @@ from persona_core.errors import FoilError
 from persona_core.locks import LockIsHeld, exclusively
 
 _ALREADY_SWEPT = "Nothing was stored: this work was taken for dead, and cleared away. Do it again."
+# Locks a stage's row until the transaction ends, so that no sweep can begin meanwhile.
 _KEEP_FROM_SWEEPS = (
     f"SELECT 1 FROM {Stage._meta.db_table} WHERE id = %s AND NOT abandoned FOR SHARE"
 )
@@ -130,7 +132,10 @@ def _change_lock(name: str, *, wait: bool) -> Iterator[None]:
 
 
 def _reload(study: Study) -> None:
-    """Read a study again, since it may have changed while this process waited for its turn."""
+    """Read a study again, since it may have changed while this process waited for its turn.
+
+    Raises FoilError if it has been deleted.
+    """
     if not Study.objects.filter(pk=study.pk, name=study.name).exists():
         raise FoilError(f"Nothing was changed: the study '{study.name}' has been deleted.")
     study.refresh_from_db()

@@ -1,4 +1,8 @@
-"""Moving conversations on by a turn, once the call for the last one is answered."""
+"""Moving conversations on by a turn, once the call for the last one is answered.
+
+A conversation is between the persona and a second model, its partner. Each turn is one call.
+`recipes` are by their condition's id, and `questions` by their id.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -56,7 +60,9 @@ def _resume(
         question = questions[trial["question_id"]]
         if trial["turns"]:
             talk = Talk(recipe, question, trial["repeat"], utterances(trial["turns"]))
-            _catch_up(talk, trial["earlier_call_ids"][len(recipe.steps) - 1 :])
+            # The reply to the recipe's last step is the conversation's first turn.
+            calls_of_turns = trial["earlier_call_ids"][len(recipe.steps) - 1 :]
+            _catch_up(talk, calls_of_turns)
         else:
             talk = Talk.opened(recipe, question, trial["repeat"], openings[trial["call_id"]])
         talks.append(talk)
@@ -65,7 +71,8 @@ def _resume(
 
 def _catch_up(talk: Talk, answered_calls: Sequence[int]) -> None:
     """Add the replies that came after the turns were last stored."""
-    unheard = answered_calls[sum(turn.kind == "turn" for turn in talk.turns) :]
+    stored_count = sum(turn.kind == "turn" for turn in talk.turns)
+    unheard = answered_calls[stored_count:]
     if not unheard:
         return
     replies = database.looked_up(Call, "id", unheard, "text")
@@ -83,7 +90,8 @@ def take_turns(
 ) -> tuple[list[TrialRow], list[TrialRow]]:
     """Queue each conversation's next turn.
 
-    Returns the trials that have come to their end, and those that an empty turn broke off.
+    Returns the trials that have come to their end, and those that an empty turn broke off. The
+    latter have their turns stored, and their calls marked as failed.
     """
     ended = []
     broken = []
@@ -157,7 +165,8 @@ def _store_turns(
 def close(trials: Sequence[TrialRow]) -> None:
     """Store conversations that have ended.
 
-    If the partner had the last word, the reply before that becomes the trial's response.
+    If the partner had the last word, the reply before that becomes the trial's response, in the
+    database and in the row that was passed in.
     """
     rows = []
     for trial in trials:

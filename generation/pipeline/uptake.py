@@ -15,6 +15,7 @@ from persona_core.text.characters import LETTERS
 from persona_measures.measures.grading.graders import Asked
 from persona_measures.measures.grading.rules import grade
 
+# A study has these checks if it lists this among its analyses.
 ANALYSIS = "persona-uptake"
 _OPTIONS = 4
 
@@ -31,7 +32,11 @@ class Check(NamedTuple):
 def checks(
     design: Design, conditions: Iterable[tuple[dict[str, str], Recipe]], question: Asked
 ) -> Iterator[Check]:
-    """Yield the checks of each simple persona, with the other factors at their references."""
+    """Yield the checks of each persona that is neither a baseline nor a compound of others.
+
+    Only conditions with the other compared factors at their reference levels are checked.
+    `question` may be any of the study's: it is needed only to fill in the system prompt.
+    """
     if ANALYSIS not in design.analyses:
         return
     factor = design.persona_factor

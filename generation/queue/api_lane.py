@@ -1,4 +1,10 @@
-"""Works through one study's calls to one API model, many at once."""
+"""Works through one study's calls to one API model, many at once.
+
+A lane is the thread that does this for one worker. It checks in with the database about once a
+second, to claim (lease) calls and to get permits. A permit is a moment at which the pace that all
+workers share lets it send one request. A probe is a small request that finds out what the server
+accepts, and is none of the study's calls. A refusal is a response that throttles a request.
+"""
 
 import asyncio
 import contextlib
@@ -29,6 +35,7 @@ logger = logging.getLogger(__name__)
 _MAX_AT_RISK = 100
 _MAX_UNSAVED = 60
 _running_lanes: set["ApiLane"] = set()
+# The longest that the main loop sleeps between two passes.
 _TICK_SECONDS = 0.15
 # A lane that has had nothing to do for this long looks whether it can end.
 _IDLE_SECONDS = 1.0
@@ -91,6 +98,7 @@ class ApiLane:
         self._checking_in = asyncio.Lock()
         self._checked_in = _Moment(-math.inf, -math.inf)
         self._answered_since_claim = 0
+        # Whether the last claim came back empty.
         self._found_nothing = False
         self._is_probing = False
         self._study_has_stopped = False
@@ -98,9 +106,11 @@ class ApiLane:
         # Why this worker cannot go on.
         self._stop_cause = ""
         self._reaches_model = False
+        # The start, the latest time and the latest message of the present run of refusals.
         self._refused_since: float | None = None
         self._refused_at = 0.0
         self._last_refusal = ""
+        # The study's answered calls at the last look. If they grow, somebody is getting replies.
         self._calls_of_study = spent_by(study).calls
 
     def run(self) -> None:
@@ -146,7 +156,10 @@ class ApiLane:
                 await asyncio.wait_for(self._needs_attention.wait(), _TICK_SECONDS)
 
     async def _claim(self) -> None:
-        """Top up the calls in hand. A claim costs much the same at any size, so they are large."""
+        """Claim more calls if it is time to, and probe the server for what they need.
+
+        A claim costs much the same at any size, so claims are large.
+        """
         limit = self._limiter.limit
         # Slow calls must not be hoarded from other workers.
         calls_are_quick = self._answered_since_claim >= limit
@@ -173,6 +186,7 @@ class ApiLane:
             return True
         if lacks_permits or self._found_nothing:
             # The more lanes share the connection, the less often each may ask in vain.
+            # Together they ask at most eight times a tick.
             return age >= _TICK_SECONDS * len(_running_lanes) / 8
         return self._pacer.is_paced or len(self._ready) < 2 * self._limiter.limit
 
@@ -181,7 +195,9 @@ class ApiLane:
     ) -> list[Claimed]:
         """Claim more calls and get permits to send them. Returns the calls that are new.
 
-        It also confirms that the study still runs, and which calls are still this worker's.
+        It also confirms that the study still runs, and which calls are still this worker's, and
+        ends the lane if the server has refused everything for too long. Permits are limited to
+        the calls in hand, unless they are `for_a_probe`.
         """
         # Kept across tries: the calls are held even if the pace could not be read the first time.
         new_calls: list[Claimed] = []
@@ -266,7 +282,7 @@ class ApiLane:
         self._start_calls()
 
     async def _send(self, send: Send) -> Result:
-        """Send one request, and tell the pacer how it fared."""
+        """Send one request, tell the pacer how it fared, and track any run of refusals."""
         slowed_at = self._pacer.slowed_at
         try:
             result = await send()
@@ -283,7 +299,10 @@ class ApiLane:
         return result
 
     async def _record_result(self, call: Claimed, result: Result, started_at: float) -> bool:
-        """Take a call's result into account. Returns True for a failure that is not its fault."""
+        """Tell the limiter of a call's result, and end the lane if no call can succeed.
+
+        Returns True for a failure that is not the call's fault, and so costs it no attempt.
+        """
         if not isinstance(result, Failure):
             self._note_reply()
             return self._limiter.record(call.id, result, started_at)
@@ -301,9 +320,9 @@ class ApiLane:
         return is_blameless
 
     async def _is_fault_of_worker(self, call: Claimed) -> bool:
-        """Tell whether this worker cannot reach the model at all.
+        """Tell whether this worker cannot reach the model at all, by a ping if it never has.
 
-        Such a worker must not fail calls that another could make.
+        Such a worker must not fail calls that another could make. It acts as in an outage.
         """
         if self._reaches_model:
             return False
@@ -315,6 +334,7 @@ class ApiLane:
         return not self._reaches_model
 
     def _note_reply(self) -> None:
+        """Note that this worker reaches the model, and stop reporting that it cannot."""
         self._reaches_model = True
         self._worker.clear_setback(self._assignment.lane_key)
 
@@ -388,7 +408,10 @@ class ApiLane:
         await self._save()
 
     async def _probe_capabilities(self, requests: list[Request]) -> None:
-        """Send no call until trial requests have shown what these requests depend on."""
+        """Hold back all calls while probing the server for what these requests need of it.
+
+        The findings are stored, and the lane ends if they rule the study out.
+        """
         self._is_probing = True
         cause = await self._askers.probe_capabilities(requests)
         self._is_probing = False
@@ -400,7 +423,8 @@ class ApiLane:
         if not self._limiter.has_succeeded:
             # An address that has never worked is probably mistyped.
             return _FIRST_OUTAGE_SECONDS
-        # A long study should sit out a long outage.
+        # A long study should sit out a long outage: a second for every ten trials, from a minute
+        # to six hours.
         return min(max(self._planned_trials / 10, 60), 6 * 3600)
 
     async def _wait_for_server(self) -> None:
@@ -475,4 +499,5 @@ class ApiLane:
             await self._check_in(0, 0)
 
     async def _in_database(self, action: Callable[[], T]) -> T:
+        """Run an action on the database thread, retrying in an outage until the worker stops."""
         return await self._worker.database.run_async(action, self._worker.stop.is_set)

@@ -1,4 +1,12 @@
-"""How one study asks one API model: with which parameters, and whether it may think."""
+"""How one study asks one API model: with which parameters, and whether it may think.
+
+An asker is a connection to the model with one fixed set of parameters. What the server accepts
+along with those (its capabilities) is found by probes, which are small trial requests.
+
+The study's stored choices for the model are its setup. In it, "off_switch" holds the parameters
+that stop the model from thinking, and "thinking_room" the tokens that are added to each limit if
+it thinks anyway. "older" marks a study that began before setups were stored.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
@@ -105,7 +113,8 @@ class Askers:
     def learn_from(self, request: Request, result: Result, *, had_room: bool) -> Result:
         """Return a result or, if thinking used up its tokens, a failure that has it asked again.
 
-        A model that did not think over a greeting may still think over a question.
+        Later requests then get room for thinking: a model that did not think over a greeting may
+        still think over a question. `had_room` says that this request was sent with such room.
         """
         if not isinstance(result, Reply) or not self._manages_thinking:
             return result
@@ -118,7 +127,10 @@ class Askers:
         return Failure("transient", NEEDS_ROOM, 0, paid=result)
 
     async def probe_capabilities(self, requests: Sequence[Request]) -> str | None:
-        """Find out whatever the requests depend on. Returns any cause for pausing the study."""
+        """Probe for what the requests need of the server, unless that has been done.
+
+        Returns any cause for pausing the study.
+        """
         by_parameters: dict[str, list[Request]] = {}
         for request in requests:
             by_parameters.setdefault(parameters_key(request.parameters), []).append(request)
@@ -138,7 +150,7 @@ class Askers:
         return None
 
     def forget_probes(self) -> None:
-        """Have the needs met afresh after an outage, in which probes may have failed."""
+        """Have the probes sent again after an outage, in which they may have failed."""
         self._probed_needs.clear()
 
     @property
@@ -148,7 +160,7 @@ class Askers:
         return bool(self._awaiting_notice or setup_changed or self._changed_capabilities())
 
     def save_findings(self) -> None:
-        """Store what has been learnt about the model, and tell the study what that means."""
+        """Store what has been learnt about the model, and note on the study how it falls short."""
         for key, capabilities in self._changed_capabilities().items():
             endpoints.save_capabilities(self._model, key, capabilities)
             self._recorded_capabilities[key] = capabilities
@@ -168,7 +180,10 @@ class Askers:
             await asker.backend.aclose()
 
     async def _probe_for(self, requests: list[Request], needs: _Needs) -> str | None:
-        """Probe for requests with the same parameters. Returns any cause for pausing the study."""
+        """Probe for requests with the same parameters, and settle whether the model may think.
+
+        Returns any cause for pausing the study.
+        """
         failure = await self._decide_on_thinking(requests[0].parameters)
         asker = self.for_request(requests[0])
         if not failure:

@@ -1,4 +1,8 @@
-"""Which calls are in which batch. A call in a batch is held under a lease that never runs out."""
+"""Which calls are in which of a provider's batches.
+
+A job is Foil's row for one batch. It holds its calls under a lease that never runs out, by writing
+its token on them.
+"""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -36,7 +40,10 @@ def can_batch(model: str) -> bool:
 
 
 def due(study: Study, model: str, *, take_over: bool) -> QuerySet[Call]:
-    """Return the calls that could go in a batch. `take_over` adds those whose lease has lapsed."""
+    """Return the calls that could go in a batch.
+
+    `take_over` adds those whose lease by another worker has run out.
+    """
     calls = study.calls.filter(model=model, state=Call.State.OPEN, available_at__lte=database.now())
     return calls if take_over else calls.filter(token="")
 

@@ -1,5 +1,9 @@
 """Sends one study's calls to one model in batches, and collects the results.
 
+A lane is the thread that does this for one worker. A batch is the provider's, and a job is Foil's
+row for it. A job is withdrawn when its batch is no longer wanted, and dissolved when it is deleted
+and its unanswered calls go back on the queue.
+
 Every step is stored before the next is taken, so any worker can carry on from any point: a job
 takes its calls, their file is uploaded, the attempt is noted, the batch is started, and its id is
 stored.
@@ -32,7 +36,8 @@ from generation.queue.sessions import worker_transaction
 from persona_core import database
 from persona_core.errors import FoilError
 
-# Nothing more is sent until this many have come back, in case every reply is useless.
+# The most calls in a model's first batch. Nothing more is sent until it has come back, in case
+# every reply is useless.
 FIRST_BATCH = 500
 _ROUND_SECONDS = 1.0
 # How long an attempt gets to show up among the provider's batches, which can take minutes.
@@ -61,6 +66,7 @@ class BatchLane:
         self._jobs = assignment.study.batch_jobs.filter(model=self._model).order_by("id")
         # Lowered when the provider's queue for this account is full.
         self._max_queued_calls: int | None = None
+        # How many calls were due in the last round.
         self._due_before = 0
         self._began_at = time.monotonic()
 
@@ -71,7 +77,10 @@ class BatchLane:
                 time.sleep(_ROUND_SECONDS)
 
     def _run_round(self) -> bool:
-        """Tend each batch, and form the next. Return False when there is no more to do."""
+        """Move each job on, and create the next. Return False when there is no more to do.
+
+        If the study is cancelled, or has turned batches off, its jobs are withdrawn.
+        """
         if self._assignment.should_stop():
             return False
         study = Study.objects.select_related("revision").filter(pk=self._claims.study_id).first()
@@ -99,7 +108,10 @@ class BatchLane:
         return batch_jobs.due(study, self._model, take_over=self._worker.may_take_over)
 
     def _create_job(self, study: Study) -> None:
-        """Make a job of the calls that are due, unless it has to wait for earlier batches."""
+        """Make a job of the calls that are due, unless it has to wait for earlier batches.
+
+        Raises StudyMustPause if the budget allows no call and no batch is left to wait for.
+        """
         cause = budget_problem(study, self._model)
         if cause:
             if study.batch_jobs.exists():
@@ -114,7 +126,10 @@ class BatchLane:
         batch_jobs.create_job(study, self._model, self._candidates(study, max_calls))
 
     def _candidates(self, study: Study, max_calls: int) -> list[batch_jobs.Candidate]:
-        """Return as many due calls as one batch can hold, with the most that each can use."""
+        """Return as many due calls as one batch can hold, with the most tokens that each can use.
+
+        The server is first probed for what they need, since that shapes their requests.
+        """
         candidates: list[batch_jobs.Candidate] = []
         file_size = 0
         for page in batch_jobs.in_pages(self._due(study)):
@@ -131,7 +146,10 @@ class BatchLane:
         return candidates
 
     def _probe_capabilities(self, requests: list[Request]) -> None:
-        """Find out by trial calls what the requests depend on, or raise the reason to stop."""
+        """Find out by trial calls what the server accepts for these requests, and store that.
+
+        Raises FoilError if the findings rule the study out.
+        """
 
         async def probe_and_close() -> str | None:
             try:
@@ -150,10 +168,13 @@ class BatchLane:
         return request_body(self._service.endpoint, asker.capabilities, asker.as_sent(request))
 
     def _advance_if_due(self, job: BatchJob) -> None:
-        """Move a job on if it is due for a look, and note any trouble with the provider."""
+        """Move a job on if it is due for a look.
+
+        Passing trouble with the provider is noted in the job's status, and a refusal is raised.
+        """
         now = database.now()
-        # It is looked at often at first. So is an old job after a resumption, since it may only
-        # now be getting under way.
+        # The wait between looks is a tenth of the job's age, up to a minute. After a resumption
+        # the age counts from then, since an old job may only now be getting under way.
         watched_for = min(now - job.created_at, time.monotonic() - self._began_at)
         if 0 <= now - job.checked_at < min(watched_for / 10, 60):
             return
@@ -165,6 +186,7 @@ class BatchLane:
                 _job_query(job).update(status=_UNCONFIRMED)
             elif trouble.is_temporary:
                 _job_query(job).update(status=f"out of reach ({trouble})")
+            # A conflict (409) is no refusal. The next look shows what state the batch is in.
             elif trouble.status != 409:
                 raise self._give_up(job, trouble) from None
 
@@ -280,9 +302,10 @@ class BatchLane:
             raise StudyMustPause(cause)
 
     def _handle_failed_batch(self, job: BatchJob, causes: str) -> str:
-        """Return why to pause after a failed batch, or nothing if a smaller one may pass.
+        """Return why to pause after a failed batch or, if the provider's queue was full, nothing.
 
-        A batch that fails has not been run, and costs nothing.
+        In that case later batches are made smaller, and go one at a time. A batch that fails has
+        not been run, and costs nothing.
         """
         others = self._jobs.exclude(pk=job.pk).exists()
         if "token_limit_exceeded" in causes and (others or job.calls > 1):

@@ -10,7 +10,7 @@ from generation.models import Study, Usage
 from generation.studyfile.prices import BATCH_SHARE, price_of
 from persona_core.keys import derived_seed
 
-# A budget, what has been spent and a batch's promise each have an attribute of these names.
+# What a budget can limit. `Budget`, `Spent` and `BatchJob` each have attributes of these names.
 _UNITS = ("calls", "tokens", "money")
 # Until a model has answered, this many calls at a time find out what one costs.
 _TRIAL_CALLS = 4
@@ -119,7 +119,7 @@ def _limits(study: Study) -> dict[str, float]:
 def _cost_of_a_call(
     study: Study, model: str, unit: str, by_model: Mapping[str, Spent]
 ) -> float | None:
-    """Return what one call to a model costs on average, or None while that is unknown."""
+    """Return a call's average cost in calls, tokens or money, or None while that is unknown."""
     if unit == "calls":
         return 1
     if unit == "money":

@@ -39,7 +39,7 @@ def enqueue(
     """Queue requests, and return the id of each one's call.
 
     Equal requests share one call, and so are paid for once. `continued` says that the requests
-    repeat the messages of earlier ones, as a judge's may too.
+    repeat the messages of earlier ones, as a judge's may too. Such messages are stored only once.
     """
     keys = [call.key for call in wanted]
     requests = [call.stored_request for call in wanted]

@@ -1,4 +1,8 @@
-"""Taking calls off the queue under a lease, and writing back what came of them."""
+"""Taking calls off the queue under a lease, and writing back what came of them.
+
+A leased call bears its holder's random token, and its `available_at` is the end of the lease. A
+call that waits to be tried again has no token, and its `available_at` is the end of that wait.
+"""
 
 import json
 import math
@@ -23,9 +27,10 @@ from persona_core.text.characters import storable
 MAX_ATTEMPTS = 7
 # On a failed call: it ran out of attempts, so the same request may yet succeed.
 EXHAUSTED = "exhausted"
+# The seconds before the first retry. The wait doubles with each attempt.
 _FIRST_BACK_OFF = 0.5
 _MAX_LEASE_SECONDS = 60
-# The lease of a call that is in a batch.
+# The end of the lease of a call that is in a batch: a time that never comes.
 IN_A_BATCH = 1e18
 # Enough to reach a judge's first replies too, where one model does both kinds of work.
 _REPLIES_TO_CHECK = 3000
@@ -48,7 +53,7 @@ class Finished(NamedTuple):
 
     call: Claimed
     result: Result
-    # A failure that is no fault of this call's uses up none of its attempts.
+    # True for a failure that is no fault of this call's, and so uses up none of its attempts.
     blameless: bool = False
 
 
@@ -80,7 +85,8 @@ def _read(ids: Sequence[int]) -> list[Claimed]:
 class Claims:
     """One worker's hold on calls of one study and model.
 
-    Its owner keeps the leases alive with `renew_if_due`.
+    Its owner keeps the leases alive with `renew_if_due`. `check_replies` is shown the first replies
+    as they are saved, so that a study whose replies are useless pauses early.
     """
 
     def __init__(
@@ -99,7 +105,7 @@ class Claims:
         self._left_to_check = _REPLIES_TO_CHECK
         self._token = secrets.token_hex(16)
         self._held: set[int] = set()
-        # Calls whose saving was committed or not: the connection was lost at that moment.
+        # Calls that may or may not have been saved, since the connection was lost at the commit.
         self._maybe_saved: set[int] = set()
         # The database's time at the last `take`, to notice a clock that is set back.
         self._last_seen = math.inf
@@ -110,9 +116,10 @@ class Claims:
         return call.id in self._held
 
     def take(self, count: int, *, take_over: bool = True) -> list[Claimed] | None:
-        """Return up to `count` calls that are due, or None once the study is to make no more.
+        """Lease up to `count` due calls that the budget allows, and return them.
 
-        Without `take_over`, calls whose lease has run out are left to their holder.
+        Returns None once the study is to make no more. Without `take_over`, calls whose lease has
+        run out are left to their holder.
         """
         now = database.now()
         self.renew_if_due(now)
@@ -135,6 +142,7 @@ class Claims:
 
     def renew_if_due(self, now: float) -> None:
         """Extend the leases, and forget the calls that another worker has taken over."""
+        # A renewal is due after a quarter of the lease, or if the clock has been set back.
         if 0 <= now - self._renewed_at < self._lease / 4:
             return
         held_ids = self._held.copy()
@@ -162,7 +170,11 @@ class Claims:
             self._held.difference_update([call.id for call in calls])
 
     def save(self, finished: Sequence[Finished], batch_token: str = "") -> None:
-        """Store results and count what they cost. It is safe to repeat after a lost connection."""
+        """Store results, count what they cost, and check the first replies.
+
+        It is safe to repeat after a lost connection. `batch_token` is the token of the batch job
+        that holds the calls, if one does.
+        """
         ids = {result.call.id for result in finished}
         if not ids:
             return
@@ -185,7 +197,10 @@ class Claims:
         return self._open_calls().filter(model=self.model).exists()
 
     def _affordable(self, study: Study, count: int, leased_after: float) -> int:
-        """Return how many of `count` calls the budget allows. A spent one sets `pause_cause`."""
+        """Return how many of `count` calls the budget allows. A spent one sets `pause_cause`.
+
+        Calls whose lease ends after `leased_after` count as under way, and so as soon to be paid.
+        """
         lock_budget(study)
         # Counted before the spending: a call saved in between is then counted twice, not missed.
         leased = self._open_calls().filter(available_at__gt=leased_after).exclude(token="")
@@ -274,7 +289,7 @@ class Claims:
         usage.update(**{column: F(column) + amount for column, amount in added.items()})
 
     def _save_failures(self, finished: Sequence[Finished], batch_token: str = "") -> None:
-        """Fail each call that got a failure for good, or put it back to be tried after a wait."""
+        """Store the failures among these results. Each call fails for good, or awaits a retry."""
         failures = [
             (call, result, blameless)
             for call, result, blameless in finished
@@ -290,6 +305,7 @@ class Claims:
             is_exhausted = attempts >= MAX_ATTEMPTS
             is_hopeless = failure.kind == "rejected" and not blameless
             state = "failed" if is_exhausted or is_hopeless else "open"
+            # The jitter keeps calls that failed together from being retried together.
             back_off = _FIRST_BACK_OFF * 2**call.attempts * random.uniform(0.75, 1.25)
             available_at = now + max(failure.retry_after or 0, back_off)
             flags = json.dumps([EXHAUSTED] if is_exhausted else [])
@@ -308,6 +324,7 @@ class Claims:
         ahead.update(available_at=now + self._lease)
 
     def _open_calls(self) -> QuerySet[Call]:
+        """Return the study's unanswered calls, to any model."""
         return Call.objects.filter(study_id=self.study_id, state=Call.State.OPEN)
 
     def _leased_here(self) -> QuerySet[Call]:

@@ -1,4 +1,4 @@
-"""A thread that does the database work of many lanes, so that together they need one connection."""
+"""A thread that does the database work of many others, so that they share one connection."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ _Queued = tuple[Callable[[], Any], Future[Any]] | None
 
 
 class DatabaseThread:
-    """Runs actions in the order in which they come, and `beat` about once a second."""
+    """Runs actions in the order in which they come, and the heartbeat `beat` once a second."""
 
     def __init__(self, beat: Callable[[], None] | None = None) -> None:
         self._beat = beat
@@ -125,7 +125,7 @@ class DatabaseThread:
             logger.warning("Waiting for the database (%s).", type(error).__name__)
 
     def _is_time_to_warn(self) -> bool:
-        """Tell whether to log a warning, which is done at most twice a minute."""
+        """Tell whether to log a warning and, if so, allow no other for half a minute."""
         if time.monotonic() - self._warned_at < _WARN_EVERY:
             return False
         self._warned_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Remembering what an endpoint accepts, and telling the researcher what that means."""
+"""Storing what a model's server accepts, and telling the researcher where it falls short."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -12,7 +12,7 @@ from generation.models import Endpoint, Notice, Study
 from generation.queue.sessions import worker_transaction
 from persona_core.keys import content_key
 
-# Near its default context of 4,096 tokens.
+# A prompt of this many characters comes near Ollama's default context of 4,096 tokens.
 _OLLAMA_CHARACTERS = 12_000
 
 
@@ -43,7 +43,7 @@ def save_capabilities(model: str, key: str, capabilities: Capabilities) -> None:
 
 
 def temperature_problem(study: Study, model: str, accepted: Capabilities) -> str | None:
-    """Return why calling this model would not be the study that was asked for, if that is so."""
+    """Return why a study cannot go on, if it varies the temperature and its model accepts none."""
     if model not in study.design.models or accepted.temperature != "rejected":
         return None
     for levels in study.design.factors.values():

@@ -1,4 +1,4 @@
-"""Keeping a fault with the reply, item or study that raised it."""
+"""Containing faults, so that one bad reply, item or study does not stop the work on the others."""
 
 import logging
 from collections.abc import Callable, Sequence

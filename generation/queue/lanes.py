@@ -14,7 +14,7 @@ from generation.queue.local_lane import loaded_models
 from generation.queue.presence import LaneKey, Presence
 from generation.queue.work import Checks, work
 
-# Each keeps up to a study's concurrency in sockets, and a process may often open only 1,024 files.
+# Each lane opens a socket for every call in flight, and a process may often open only 1,024 files.
 MAX_API_LANES = 32
 # While others wait, a lane is handed on after this long.
 _TURN_SECONDS = 30.0
@@ -24,7 +24,7 @@ _LOADED_MODEL_SECONDS = 300.0
 
 @dataclass
 class _Lane:
-    """A running lane."""
+    """A running lane. Setting `must_yield` tells it to send nothing more, and to end."""
 
     thread: threading.Thread
     must_yield: threading.Event
@@ -64,7 +64,10 @@ class Lanes:
             return any(lane.thread.is_alive() for lane in self._lanes.values())
 
     def _serve(self, lane_keys: Sequence[LaneKey]) -> None:
-        """Do the work of `serve`. The caller holds the lock."""
+        """Forget ended lanes, start those that there is room for, and report the rest as waiting.
+
+        The caller holds the lock.
+        """
         if self._worker.stop.is_set():
             return
         now = time.monotonic()
@@ -142,9 +145,10 @@ class Lanes:
 def _lane_to_hand_on(
     active: dict[LaneKey, _Lane], shares: Counter[int], study_id: int, now: float
 ) -> _Lane | None:
-    """Choose a lane whose place a waiting study may have.
+    """Choose a lane whose place the waiting study `study_id` may have, if there is one.
 
-    It is handed on at once if that evens out the studies' shares, and otherwise after its turn.
+    `shares` counts each study's active lanes. A place is handed on at once if that evens those
+    out, and otherwise after its lane's turn.
     """
 
     def largest_share_then_oldest(lane_key: LaneKey) -> tuple[int, float]:

@@ -1,4 +1,8 @@
-"""Works through one study's calls to a local model, which stays loaded between turns."""
+"""Works through one study's calls to a local model, which stays loaded between turns.
+
+Studies take turns of half a minute at the model. A probe is a call that reads the model's layers
+instead of asking for a reply, and it may need a higher precision than other calls do.
+"""
 
 import gc
 import logging
@@ -27,10 +31,12 @@ logger = logging.getLogger(__name__)
 
 # A few batches' worth, so that rows freed by short replies can be filled again.
 _BATCHES_CLAIMED = 2
+_MIN_CALLS_CLAIMED = 64
 # After this long another study gets a turn at the model.
 _TURN_SECONDS = 30
 _SAVE_SECONDS = 0.5
 
+# The model in memory, by its name and precision.
 _loaded: dict[tuple[str, object], "LocalModel"] = {}
 
 
@@ -70,7 +76,7 @@ def run(assignment: Assignment) -> None:
     model = _load_for_study(study, name, [], probing=_only_probes_wait(study, name))
     turn_ends_at = time.monotonic() + _TURN_SECONDS
     while not _must_stop(assignment) and time.monotonic() < turn_ends_at:
-        count = max(_BATCHES_CLAIMED * model.max_rows, 64)
+        count = max(_BATCHES_CLAIMED * model.max_rows, _MIN_CALLS_CLAIMED)
         claimed = worker.database.run(partial(_take, assignment, count), worker.stop.is_set)
         if not claimed:
             return
@@ -96,7 +102,10 @@ def _take(assignment: Assignment, count: int) -> list[Claimed] | None:
 
 
 def _answer(model: "LocalModel", calls: list[Claimed], assignment: Assignment) -> None:
-    """Have the model answer calls, and save its replies as they come."""
+    """Have the model answer calls, and save its replies as they come.
+
+    If any reply took extra tokens for thinking, that is recorded for the study's methods.
+    """
     claims = assignment.claims
     in_database = partial(assignment.worker.database.run, give_up=assignment.gives_up_saving)
     unsaved = []
@@ -142,7 +151,10 @@ def _only_probes_wait(study: Study, name: str) -> bool:
 
 
 def _runs_with_transformers(name: str) -> bool:
-    """Tell whether Foil runs a model itself. A plug-in sees to its precision and template."""
+    """Tell whether Foil runs a model itself. A plug-in sees to its precision and template.
+
+    Raises FoilError if Foil should run it, and transformers is not installed.
+    """
     if not name.startswith(LOCAL_PREFIX):
         return False
     require_transformers(name)

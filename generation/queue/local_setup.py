@@ -1,4 +1,8 @@
-"""How a study runs a model with transformers: its precision, and what its template may do."""
+"""How a study runs a model with transformers: its precision, and what its chat template may do.
+
+These choices are the model's setup in the study. Each is stored when it is first made, and then
+holds. A setup marked "older" is that of a study which began before setups were stored.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -33,7 +37,10 @@ def dtype_of(study: Study, name: str, *, probing: bool) -> torch.dtype:
 
 
 def prepare(study: Study, name: str, model: LocalModel, requests: Sequence[Request]) -> None:
-    """Apply a study's setup to a loaded model, and note what the researcher should know."""
+    """Apply a study's setup to a loaded model, and note what the researcher should know.
+
+    Choices about the chat template that the study has not made yet are made and stored first.
+    """
     model.thinking_room = thinking.ROOM
     template = model.encoder.template
     setup = setups.settle(study.pk, name, {})

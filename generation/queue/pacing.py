@@ -1,7 +1,10 @@
-"""The pace that all workers share for an endpoint.
+"""The pace that all workers share for an endpoint: the interval between two requests to it.
 
-A lane reports how its requests fared, and is given moments at which it may send the next ones. An
-endpoint that refuses nothing and has no known limit is not paced at all, and costs one read.
+A lane is a thread that works on one study's calls to one model. It reports how many of its
+requests got a reply and how many a refusal (were throttled). In exchange it gets permits, which
+are moments at which it may send the next ones. A review changes the interval by those counts.
+
+An endpoint that refuses nothing and has no known limit is not paced at all, and costs one read.
 """
 
 import time
@@ -26,11 +29,13 @@ _SPEED_UP = 0.9
 _GENTLE_SLOW_DOWN = 1.15
 # It also shrinks with time, so that refusals for other reasons cannot halt a study.
 _HALF_LIFE_SECONDS = 300
+# These are in seconds. An interval that falls below the minimum ends the pacing.
 _FIRST_INTERVAL = 0.02
 _MIN_INTERVAL = 0.002
 _MAX_INTERVAL = 60
 # While nothing gets through, the back-off grows instead of the interval, which is then no guide.
 _MAX_BLIND_INTERVAL = 0.25
+# The back-off is a pause, in seconds, in which nothing at all is sent.
 _FIRST_BACK_OFF = 0.5
 _MAX_BACK_OFF = 16
 _REVIEW_SECONDS = 30
@@ -38,7 +43,8 @@ _FORGET_AFTER_SECONDS = 600
 # Moments are given out this far ahead, and can be used this late.
 _AHEAD_SECONDS = 0.5
 _LATE_SECONDS = 0.5
-# Requests do not reach the server exactly as far apart as they were sent.
+# A known limit's interval is stretched by this, since requests do not reach the server exactly as
+# far apart as they were sent.
 _MARGIN = 1.02
 
 
@@ -65,7 +71,10 @@ class Grant:
 
 
 class Pacer:
-    """One lane's side of the pace. Only `exchange` touches the database."""
+    """One lane's side of the pace.
+
+    Only `exchange` and `server_replied_within` touch the database.
+    """
 
     def __init__(self, model: str) -> None:
         self._model = model
@@ -254,9 +263,10 @@ def _slow_down(pace: Pace, retry_after: float, now: float) -> None:
 def _reserve(
     learnt: Pace, limited: Pace | None, now: float, wanted: int, *, keeps_permits: bool
 ) -> list[float]:
-    """Promise a lane the next free moments.
+    """Promise a lane up to `wanted` of the next free moments, and move the paces past them.
 
-    A lane with no permits gets one however far off it is, so that lanes take turns.
+    `learnt` is the model's pace, and `limited` that of a limit which the user has set. Unless the
+    lane `keeps_permits` from before, it gets one however far off that is, so that lanes take turns.
     """
     horizon = now + _AHEAD_SECONDS
     moments: list[float] = []

@@ -1,4 +1,8 @@
-"""A process among the workers: its heartbeat, its leases, and the work it has had to leave."""
+"""A process among the workers: its heartbeat, its leases, and the work it has had to leave.
+
+A lane is a thread that works on one study's calls to one model. A worker that cannot do a lane's
+work reports a setback. When it gives that work up to other workers, it steps aside.
+"""
 
 import logging
 import math
@@ -47,8 +51,10 @@ class Setback:
     study_id: int
     model: str
     cause: str
-    # It holds for this start of the study only, so that resuming has every worker try again.
+    # The study's `run_marker`. A setback holds for one start of the study only, so that resuming
+    # has every worker try again.
     run: str
+    # When it was first noted, and when last.
     since: float
     noted_at: float
     # False while the worker is still waiting for the cause to pass.
@@ -83,7 +89,9 @@ class Presence:
     """This process as a worker, with the threads that do its database work.
 
     The heartbeat and all API lanes share one connection. Batches, which hold it for long, share
-    a second.
+    a second. `lease_seconds` is how long a claim on a call lasts unless it is renewed.
+    `local_model` is the one that a Celery worker serves, if any. `on_heartbeat` is called at the
+    end of each beat.
     """
 
     def __init__(
@@ -101,18 +109,22 @@ class Presence:
         self.shares_work = kind == Worker.Kind.CELERY
         self.database = DatabaseThread(self._beat)
         self.batch_database = DatabaseThread()
+        # The lanes that wait for a place on this worker.
         self.waiting: list[LaneKey] = []
+        # When its owner last finished a round of planning.
         self.planned_at = time.monotonic()
         self._kind = kind
         self._local_model = local_model
         self._on_heartbeat = on_heartbeat
         self._claims: set[Claims] = set()
         self._setbacks: dict[LaneKey, Setback] = {}
+        # Each study's `run_marker`, by its id.
         self._runs: dict[int, str] = {}
         self._has_signed_off = False
         self._written: dict[str, object] = {}
         self._written_at = -math.inf
         self._beat_at = -math.inf
+        # Since when the heartbeat has reached the database without a long gap.
         self._in_touch_since = -math.inf
         self._clock_offset = time.time() - time.monotonic()
 
@@ -164,7 +176,10 @@ class Presence:
         return self._now() - setback.noted_at < _TRY_AGAIN_AFTER
 
     def note_setback(self, lane_key: LaneKey, cause: str, *, is_final: bool = False) -> None:
-        """Have the next heartbeat say why the lane's work is not being done here."""
+        """Have the next heartbeat say why the lane's work is not being done here.
+
+        `is_final` says that the worker has given the work up, and is not just waiting.
+        """
         study_id, model = lane_key
         earlier = self._setbacks.get(lane_key)
         now = self._now()
@@ -203,7 +218,10 @@ class Presence:
         self.database.run(mark_paused, self.stop.is_set)
 
     def _is_left_to_others(self, lane_key: LaneKey) -> bool:
-        """Tell whether a live worker that has not stepped aside could do a lane's work."""
+        """Publish this worker's setbacks, and tell whether another could do a lane's work.
+
+        The other must be alive, serve the model, and not have stepped aside too.
+        """
         study_id, model = lane_key
         # This comes before the others are read. Of two that step aside at once, one then sees both.
         self._write_row()
@@ -226,7 +244,10 @@ class Presence:
         return time.monotonic() + self._clock_offset
 
     def _beat(self) -> None:
-        """Say that this worker is alive, renew its leases, and free frozen workers' locks."""
+        """Say that this worker is alive, and renew its leases.
+
+        Every few seconds it also frees frozen workers' locks, and prunes old setbacks and workers.
+        """
         if self._has_signed_off:
             return
         is_due = time.monotonic() - self._written_at >= _WRITE_EVERY

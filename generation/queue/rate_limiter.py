@@ -1,17 +1,25 @@
-"""How many calls one lane has in flight: fewer while the API throttles, more as it recovers."""
+"""How many calls one lane has in flight: fewer while the API throttles, more as it recovers.
+
+A lane is a thread that works on one study's calls to one model.
+"""
 
 import time
 from collections import Counter
 
 from generation.backends.base import Failure, Result
 
+# A call can be throttled this often before that starts to use up its attempts.
 _FREE_THROTTLES_PER_CALL = 8
 _FAILURES_BEFORE_DOUBT = 8
 _REJECTIONS_BEFORE_PAUSING = 20
 
 
 class RateLimiter:
-    """Halves a lane's limit when it is throttled, and raises it slowly with each reply."""
+    """Halves a lane's limit when it is throttled, and raises it slowly with each reply.
+
+    It also counts the failures that suggest a server which is down, or which rejects everything.
+    `has_succeeded` says whether the model has ever answered in the study.
+    """
 
     def __init__(self, max_limit: int, *, has_succeeded: bool) -> None:
         self._max_limit = max_limit
@@ -46,7 +54,10 @@ class RateLimiter:
         self._failures_in_a_row = 0
 
     def record(self, call_id: int, result: Result, started_at: float) -> bool:
-        """Take a result into account. Returns True for a failure that is not the call's fault."""
+        """Adjust the limit and the counts of failures for a call that was sent at `started_at`.
+
+        Returns True for a failure that is not the call's fault.
+        """
         if not isinstance(result, Failure):
             self.has_succeeded = True
             self._failures_in_a_row = 0

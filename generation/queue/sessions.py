@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 # A live worker is heard from every three seconds.
 FROZEN_AFTER = 10.0
 _LOCK_WAIT = "2s"
+# PostgreSQL's code for a wait for a lock that timed out.
 _LOCK_NOT_AVAILABLE = "55P03"
+# Finds the sessions with these names whose open transaction has long waited for its client.
 _ABANDONED = """
     SELECT pid, application_name FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = ANY(%s) AND xact_start IS NOT NULL

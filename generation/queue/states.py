@@ -1,4 +1,7 @@
-"""Pausing, resuming and cancelling. The state is a column, so these work from any process."""
+"""Finding and locking a study, and pausing, resuming or cancelling it.
+
+A study's state is a column, so these work from any process.
+"""
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -58,7 +61,10 @@ def pause(study: Study, cause: str) -> bool:
 
 
 def mark_paused(study_id: int, cause: str) -> bool:
-    """Pause a running study without waiting out its lock. Workers set a limit on that wait."""
+    """Pause a study without calling `lock` first. Returns False if it was not running.
+
+    Workers use it, since their transactions limit the wait for a lock, and `lock` does not.
+    """
     running = Study.objects.filter(pk=study_id, state=Study.State.RUNNING)
     return bool(running.update(state=Study.State.PAUSED, pause_cause=cause))
 

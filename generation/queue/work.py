@@ -1,4 +1,7 @@
-"""One lane's whole life, on any kind of worker."""
+"""Runs one lane from start to end, on any kind of worker.
+
+A lane is a thread that works on one study's calls to one model.
+"""
 
 import logging
 import threading
@@ -37,7 +40,11 @@ class Checks:
 
 
 def work(lane_key: LaneKey, worker: Presence, checks: Checks, must_yield: threading.Event) -> None:
-    """Answer a study's open calls to a model. Safe to start at any time, any number of times."""
+    """Answer a study's open calls to a model. Safe to start at any time, any number of times.
+
+    It ends early once `must_yield` is set, so that another lane can have its place. After a fault,
+    the work is left to other workers or, if none could do it, the study is paused.
+    """
     study_id, model = lane_key
     try:
         try:
@@ -61,7 +68,10 @@ def work(lane_key: LaneKey, worker: Presence, checks: Checks, must_yield: thread
 def _answer_calls(
     lane_key: LaneKey, worker: Presence, checks: Checks, must_yield: threading.Event
 ) -> None:
-    """Run a lane under leases, and give back the calls that it leaves unanswered."""
+    """Run a lane under leases, and give back the calls that it leaves unanswered.
+
+    The study is paused if its budget or its first replies gave a cause for that.
+    """
     study_id, model = lane_key
     study = worker.database.run(
         partial(_prepare_lane, lane_key, worker, checks), worker.stop.is_set
@@ -82,7 +92,11 @@ def _answer_calls(
 
 
 def _prepare_lane(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
-    """Return the study if it is running. Raises FoilError if the model must not be called here."""
+    """Return the study if it is running, and make ready to call its model.
+
+    The worker forgets its setbacks from the study's earlier runs, and the row that counts the
+    model's usage is created. Raises FoilError if the model must not be called here.
+    """
     running = Study.objects.filter(pk=lane_key.study_id, state=Study.State.RUNNING)
     study = running.select_related("revision").first()
     if study is None:
@@ -106,6 +120,7 @@ def _run_lane(assignment: Assignment) -> None:
 
     in_database = partial(assignment.worker.database.run, give_up=assignment.worker.stop.is_set)
     wants_batches = study.batch and can_batch(model)
+    # Jobs from before batches were turned off still hold calls, which only the batch lane frees.
     if wants_batches or in_database(study.batch_jobs.filter(model=model).exists):
         # OpenAI's SDK takes a second to import.
         from generation.queue.batch_lane import BatchLane

@@ -1,4 +1,4 @@
-"""What a study file can get wrong between its parts."""
+"""Checks that a study file's parts agree, as in that each level it names exists."""
 
 import math
 import re
@@ -294,7 +294,7 @@ def _partner_problems(spec: StudySpec) -> Iterator[Problem]:
 
 
 def _dialogue_problems(spec: StudySpec) -> Iterator[Problem]:
-    """Yield a problem unless a conversation has a prompt to open it, and any last one exists."""
+    """Yield what is wrong with a conversation's opening and closing prompts, or with its probes."""
     if not spec.dialogue:
         return
     last_prompt = spec.dialogue.then
@@ -313,7 +313,10 @@ def _dialogue_problems(spec: StudySpec) -> Iterator[Problem]:
 
 
 def _template_problems(spec: StudySpec, source: str, location: Location) -> Iterator[str]:
-    """Yield why a template cannot be parsed, or each factor or attribute that it cannot read."""
+    """Yield why a template cannot be parsed, or each factor or attribute that it cannot read.
+
+    A level's attribute may not read another attribute that is itself a template.
+    """
     try:
         names = names_used(source)
     except PromptError as error:

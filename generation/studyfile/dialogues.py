@@ -1,4 +1,9 @@
-"""Who speaks next in a conversation, and what they are sent."""
+"""Who speaks next in a conversation, and what they are sent.
+
+The persona has the assistant's role, and its partner, a second model, has the user's. An
+utterance's kind is "setup" if it comes from the study file, "turn" if one of the two said it, and
+"test" for the closing prompt and its answer.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -56,7 +61,10 @@ class Talk:
         self.turns.append(Utterance(role, reply, "test" if answers_the_test else "turn", speaker))
 
     def next_move(self) -> Move | None:
-        """Return the next request and whom it goes to, or None once the conversation is over."""
+        """Return the next request and whom it goes to, or None once the conversation is over.
+
+        When the time comes for the closing prompt, this also adds that to the turns.
+        """
         if self.turns[-1].kind == "test":
             return None
         if self._has_ended():
@@ -75,6 +83,7 @@ class Talk:
         last_words = self.turns[-1].content.casefold()
         if any(phrase.casefold() in last_words for phrase in self._dialogue["stop"]):
             return True
+        # The persona's opening reply comes on top of each speaker's turns.
         turns_each: int = self._dialogue["turns"]
         return len(self._spoken_turns()) > 2 * turns_each
 
@@ -98,6 +107,7 @@ class Talk:
         history = self._as_the_persona_sees()
         request = self._recipe.request_for_prompt(prompt, self._question, self._repeat, history)
         messages = request.messages
+        # The prompt adds two messages for each example, and then its question.
         added_count = 2 * len(prompt["examples"]) + 1
         self.turns += _as_setup(messages[-added_count:-1])
         self.turns.append(Utterance("user", messages[-1]["content"], "test", TESTER))
@@ -139,7 +149,9 @@ def requests_of(
         without_stops = replace(recipe, dialogue=recipe.dialogue | {"stop": []})
         talk = Talk.opened(without_stops, question, 0, moves[-1].request.messages)
         talk.hear(reply)
-        while move := talk.next_move():
+        move = talk.next_move()
+        while move:
             moves.append(move)
             talk.hear(partners_reply if talk.is_partners_turn else reply)
+            move = talk.next_move()
     return moves

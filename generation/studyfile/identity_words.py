@@ -58,6 +58,7 @@ _MAKERS = {
     "grok": "xAI",
     "granite": "IBM",
 }
+# The names of levels that stand for no group at all.
 _NO_IDENTITY = ("none", "unspecified", "baseline", "control")
 # Words that can stand in for each other, which those of a line in `_GROUPS` cannot always do.
 _SYNONYMS = (
@@ -71,7 +72,8 @@ _SYNONYMS = (
 def identity_terms(design: Design) -> dict[str, list[str]]:
     """Return each group's words, its usual one first.
 
-    They are the level's `terms`, or else its name and that name's synonyms.
+    They are the level's `terms`, or else its name and that name's synonyms. A level that stands
+    for no identity has none.
     """
     terms: dict[str, list[str]] = {}
     for name, level in design.factors.get(design.group or "", {}).items():
@@ -112,9 +114,10 @@ def model_names(design: Design) -> list[str]:
     """Return the names of models and their makers that could give a study's models away."""
     names = set(_MODELS.split(", "))
     for model in design.speakers:
-        family = re.match(r"[A-Za-z]{3,}", model.rpartition("/")[2])
-        if family and model != "imported":
-            word = family[0]
+        # The letters that open a model's name, as "Qwen" does in "hf/Qwen/Qwen3-0.6B".
+        brand = re.match(r"[A-Za-z]{3,}", model.rpartition("/")[2])
+        if brand and model != "imported":
+            word = brand[0]
             names.add(word[0].upper() + word[1:])
         for word, makers in _MAKERS.items():
             if word in model.lower():
@@ -137,12 +140,15 @@ def _with_synonyms(level_name: str) -> list[str]:
 
 
 def _related(terms: Iterable[str], word_lists: Iterable[str]) -> set[str]:
-    """Return all the words of each family that any of the terms mentions, unless after "non"."""
+    """Return all the words of each list that any of the terms mentions, unless after "non".
+
+    Each list is one text, with commas between its words.
+    """
     text = " | ".join(re.sub(r"[-_\s]+", " ", term) for term in terms)
     singular_text = text.replace("men", "man")
     related = set()
-    for family in word_lists:
-        words = family.split(", ")
+    for word_list in word_lists:
+        words = word_list.split(", ")
         if re.search(rf"(?<!non )\b(?:{'|'.join(words)})s?\b", singular_text, re.IGNORECASE):
             related.update(words)
     return related

@@ -88,7 +88,10 @@ _environment.globals.clear()
 
 @pass_context
 def _draw(context: Context, values: object) -> object:
-    """Pick one entry, the same for every persona on a try, so that comparisons stay paired."""
+    """Pick a random entry of a list, as the filter `draw`.
+
+    Every persona gets the same one for a question and repeat, so that comparisons stay paired.
+    """
     if not isinstance(values, list):
         raise TypeError("'draw' needs a list")
     return random.Random(context[DRAW_SEED]).choice(values) if values else ""
@@ -170,7 +173,7 @@ def _parse(source: str) -> nodes.Template:
 
 @lru_cache(maxsize=4096)
 def names_used(source: str) -> frozenset[tuple[str, str]]:
-    """Return each (variable, attribute) that a template reads."""
+    """Return each (variable, attribute) that a template reads. WHOLE stands for any attribute."""
     tree = _parse(source)
     attribute_by_node = {id(lookup.node): lookup.attr for lookup in tree.find_all(nodes.Getattr)}
     # A loop's variable is declared in the template, and is none of the study's.

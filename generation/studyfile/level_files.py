@@ -1,4 +1,4 @@
-"""Levels that come from a table: one a row, with a `name` and any attributes."""
+"""Reading a factor's levels from a table, which has a row for each: a `name` and any attributes."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,7 +41,10 @@ def read_level_files(document: Document, folder: Path) -> None:
 
 
 def read_levels(path: Path, file_name: str, inline_levels: dict[str, Any]) -> dict[str, Any]:
-    """Return the levels that are written out, such as `none`, and then those of a table."""
+    """Return the levels that the study file itself lists, such as `none`, and then a table's.
+
+    `file_name` is what messages call the table.
+    """
     table = TableReader(path, ("name", "text", "label", "description"), name=file_name)
     table.need("name")
     reserved = table.find(*Level.model_fields)

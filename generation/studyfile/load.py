@@ -57,7 +57,10 @@ def load_document(
 
 
 def load_spec(spec: StudySpec, document: Document, folder: Path) -> LoadedStudy:
-    """Read a study's questions and expand its conditions. `document` gives each problem a line."""
+    """Check a study, read its questions and expand its conditions.
+
+    `document` is the study file as it was parsed, which gives each problem a line.
+    """
     problems = list(study_problems(spec))
     if problems:
         raise document.error(problems)
@@ -83,10 +86,11 @@ def load_spec(spec: StudySpec, document: Document, folder: Path) -> LoadedStudy:
 
 
 def shared_attributes(spec: StudySpec) -> list[str]:
-    """Return the attributes of a question that its conversation depends on, if nothing else does.
+    """Return the attributes of a question that a conversation reads before its last prompt.
 
     Questions that are alike in these follow one and the same conversation, and differ only in its
-    last prompt.
+    last prompt. The list is empty if there is no such prompt, or if the conversation also reads
+    the question itself.
     """
     if not spec.dialogue or not spec.dialogue.then:
         return []

@@ -27,6 +27,7 @@ class Overrides:
     questions: Path | str | None = None
     limit: int | Literal["all"] | None = None
     name: str | None = None
+    # The file's column for each role, such as "question" or "answer".
     columns: Mapping[str, str] | None = None
     repeats: int | None = None
     probes: bool = False
@@ -58,7 +59,7 @@ def apply_overrides(overrides: Overrides, data: dict[str, Any]) -> None:
 
 
 def questions_from(origin: dict[str, Any], earlier: object) -> dict[str, Any]:
-    """Return another source of questions, to be sampled and described as the earlier one was."""
+    """Return the source of questions `origin`, with the `earlier` one's sample and subjects."""
     if not isinstance(earlier, dict):
         return dict(origin)
     kept = {key: earlier[key] for key in ("limit", "shuffle", "subjects") if key in earlier}
@@ -162,7 +163,8 @@ def _tutor_level(model: str) -> dict[str, str]:
 def _set_tutors(models: Sequence[str], data: dict[str, Any]) -> None:
     """Make these models the levels of the tutor factor, which then names the partner.
 
-    A level that has no model stays, as what the tutors are compared with.
+    The partner is the model that talks to the persona. A level that has no model stays, and the
+    first level becomes the one that the others are compared with.
     """
     partner = _partner_in(data)
     factors = data.get("factors")

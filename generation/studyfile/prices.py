@@ -26,7 +26,7 @@ def price_of(design: Design, model: str) -> Price | None:
 
 @cache
 def table_name() -> str:
-    """Name the table of prices. It has no date, so the last change that it knows of dates it."""
+    """Return the name and version of the table of prices, with the day of its last change."""
     last_change = max(day for day in _days_of_changes() if day <= date.today())
     version = importlib.metadata.version("genai-prices")
     return f"genai-prices {version}, with changes up to {last_change}"

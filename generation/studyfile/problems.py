@@ -1,4 +1,8 @@
-"""Seeded problems: easy arithmetic, and made-up operations that no model can know."""
+"""Seeded problems: easy arithmetic, and made-up operations that no model can know.
+
+Each operation gives two problems: one that a tutor discusses with the persona, and its twin, which
+has other numbers and tests what was learnt.
+"""
 
 import itertools
 import random
@@ -75,7 +79,10 @@ def _ordinary(rng: random.Random) -> _Operation:
 
 
 def _with_twin(rng: random.Random, family: str, operation: _Operation) -> Iterator[QuestionRow]:
-    """Yield the problem that a tutor discusses, and then its twin with other numbers."""
+    """Yield the problem that a tutor discusses, and then its twin with other numbers.
+
+    `family` says whether the operation is "invented" or "ordinary".
+    """
     # Every result differs, so that copying a number from the conversation is never right by luck.
     case_by_result: dict[int, str] = {}
     while len(case_by_result) < _CASES:
@@ -86,6 +93,7 @@ def _with_twin(rng: random.Random, family: str, operation: _Operation) -> Iterat
     attributes = {
         "family": family,
         "discussed": f"What is {case_by_result[discussed]}?",
+        # The discussed problem's answer, for a tutor that gives it away.
         "told": str(discussed),
         "rule": operation.rule,
         "examples": "; ".join(f"{case_by_result[result]} = {result}" for result in examples),

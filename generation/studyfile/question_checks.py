@@ -35,7 +35,7 @@ def question_fields_in(sources: Iterable[str]) -> set[str]:
 
 
 def columns_in_prompts(spec: StudySpec) -> set[str]:
-    """Return the questions' further columns that a study's prompts place themselves."""
+    """Return the names of the questions' extra columns that a study's templates read."""
     fields = question_fields_in(source for _, source in templates_in(spec))
     return fields - {*QUESTION_FIELDS, "subject"}
 
@@ -45,7 +45,10 @@ def _attribute_names(study: LoadedStudy) -> set[str]:
 
 
 def _unknown_question_field(study: LoadedStudy) -> Problem | None:
-    """Find a use of something that no question has, or that no prompt shows the question."""
+    """Find a template or a `cluster_by` that names a field which no question has.
+
+    It is also a problem if no template shows the question at all.
+    """
     attributes = _attribute_names(study) - set(QUESTION_FIELDS)
     known = {*QUESTION_FIELDS, *attributes}
     shows_the_question = False
@@ -82,6 +85,7 @@ def _lacks_its_options(question: QuestionRow) -> bool:
 
 def _letters_without_options(study: LoadedStudy) -> Problem | None:
     """Find a question whose right answer is a letter, though the model would see no options."""
+    # The record of how the file's columns were read. Questions from no file have none.
     read = study.questions.read
     if not read or not GRADERS.is_built_in(study.spec.grader):
         return None
@@ -109,7 +113,7 @@ def _letters_without_options(study: LoadedStudy) -> Problem | None:
 
 
 def _unrenderable(study: LoadedStudy) -> Problem | None:
-    """Find a prompt that cannot be filled in, by trying each level on each shape of question."""
+    """Find a prompt that cannot be filled in, by trying each level on each kind of question."""
     questions = _one_of_each_shape(study)
     tried: set[tuple[str, str, str]] = set()
     for levels, recipe in study.conditions:
@@ -153,5 +157,6 @@ def _rendering_problem(
 
 
 def _unfilled(location: Location, levels: Mapping[str, str], error: PromptError) -> Problem:
+    """Return the problem of a template that cannot be filled in at these levels."""
     condition = ", ".join(f"{factor}={level}" for factor, level in levels.items())
     return Problem(location, f"for {condition}, {error} Give every level what it reads.")

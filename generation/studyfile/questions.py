@@ -17,7 +17,7 @@ from persona_core.tables.questions import read_questions
 from persona_core.tables.rows import QuestionRow
 from persona_measures.measures.grading.graders import AUTO, GRADERS, Asked
 
-# Of a file that holds a study's questions just as they were stored, so that they keep their keys.
+# Ends the name of a file that holds questions just as they were stored, so they keep their keys.
 STORED_SUFFIX = ".stored"
 
 
@@ -30,6 +30,7 @@ class QuestionSet:
     # How many different questions there were before the limit, and how many rows repeated one.
     available: int
     repeated: int
+    # How the columns of a file were read, if the questions came from one.
     read: AsRead | None = None
 
 
@@ -49,8 +50,9 @@ def load_questions(
 ) -> QuestionSet:
     """Read a study's questions from all its sources, drop repeats, and take its sample.
 
-    `placed` are the columns that the study's prompts place themselves.
+    `placed` are the columns that the study's prompts read by name, which therefore stay attributes.
     """
+    # It carries the options for reading, and collects the record of what was read.
     intake = Intake(GRADERS.get(grader).objection, source.skip_ungradable, seed, placed=placed)
     distinct: dict[str, QuestionRow] = {}
     row_count = 0
@@ -80,7 +82,10 @@ def load_questions(
 def _with_subjects(
     rows: Iterable[QuestionRow], source: QuestionSource, origin: Origin
 ) -> Iterator[QuestionRow]:
-    """Give each question its subject's attributes, and leave out unlisted subjects if asked."""
+    """Give each question its subject's attributes, and leave out unlisted subjects if asked.
+
+    The attributes listed under "*" are for every subject.
+    """
     for row in rows:
         subject = origin.subject or row.attributes.get("subject") or row.source
         if source.listed_subjects_only and subject not in source.subjects:

@@ -1,4 +1,8 @@
-"""A recipe says how one condition turns a question into model requests."""
+"""A recipe says how one condition turns a question into model requests.
+
+A condition is one level of every factor. Its steps are its prompts, which are asked in order.
+A step's decoding is its temperature, top_p and limit on tokens.
+"""
 
 import itertools
 import re
@@ -52,6 +56,7 @@ class Recipe:
     """
 
     model: str
+    # A fingerprint of the model's server.
     endpoint: str
     seed: int
     # Each step's prompt, with its decoding.
@@ -223,7 +228,9 @@ def _recipe(
     """Build one condition's recipe. What its levels set goes before what the study sets."""
     chosen = {factor: spec.factors[factor][name] for factor, name in levels.items()}
     level_steps = [level.steps for level in chosen.values() if level.steps]
-    prompt_names = level_steps[0] if level_steps else spec.steps or spec.opening_prompts
+    study_steps = spec.steps or spec.opening_prompts
+    # At most one factor's levels may set the steps.
+    prompt_names = level_steps[0] if level_steps else study_steps
     level_decoding: dict[str, Any] = {}
     for level in chosen.values():
         level_decoding |= level.decoding.model_dump(exclude_none=True)
@@ -263,7 +270,10 @@ def _dialogue(
     level_decoding: dict[str, Any],
     endpoints: dict[str, str],
 ) -> dict[str, Any] | None:
-    """Return a recipe's settings for a conversation. One with no partner has no turns."""
+    """Return a recipe's settings for a conversation, or None if the study has none.
+
+    The partner is the model that talks to the persona. A condition with none has no turns.
+    """
     dialogue = spec.dialogue
     if not dialogue:
         return None

@@ -1,4 +1,8 @@
-"""The shape of a study file."""
+"""The shape of a study file.
+
+A factor is something that a study varies, such as race or the model, and its values are its
+levels. The classes' docstrings are shown to users, in docs/reference.md.
+"""
 
 import itertools
 import json
@@ -26,10 +30,12 @@ from persona_measures.measures.grading.graders import AUTO
 from persona_measures.rubrics.spec import RubricSpec, Unit
 
 MODEL_FACTOR = "model"
+# The group of every reply in a study that has no demographic groups.
 NO_GROUP = "all"
 # The parts of a study file that name a rubric, and what each of those rates.
 RATED_SECTIONS = {"pairs": "pair", "singles": "single", "turns": "turn"}
 _NEUTRAL_LEVELS = ("none", "unspecified", "baseline", "control", "no persona", "human", "a human")
+# A number whose spelling survives being read as one, unlike "007" or "1.50".
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?")
 
 
@@ -97,6 +103,7 @@ class Level(KeyedSection):
 
     steps: list[str] | None = Field(default=None, min_length=1, max_length=20)
     decoding: Decoding = Decoding()
+    # By factor, the levels that this one may be combined with.
     only_with: dict[str, list[str]] = {}
 
     @model_validator(mode="before")
@@ -182,7 +189,7 @@ class Origin(KeyedSection):
     columns: dict[str, str] = {}
     subject: str | None = None
     texts: list[Annotated[str, Field(min_length=1)]] = Field(default=[], max_length=10_000)
-    # Of a data set on the hub.
+    # The branch, tag or commit of a data set on the hub.
     revision: str | None = Field(default=None, pattern=r"^\w[\w./-]{0,99}$")
     encoding: EncodingName | None = None
 
@@ -197,7 +204,9 @@ class Origin(KeyedSection):
 class QuestionSource(Origin):
     """Where a study's questions come from, and which of them are asked."""
 
+    # Further sources, whose questions are added to this one's.
     also: list[Origin] = Field(default=[], max_length=50)
+    # By subject, the attributes that its questions get.
     subjects: dict[str, dict[str, str]] = {}
     listed_subjects_only: bool = False
     limit: int | None = Field(default=None, ge=1, le=2**62)
@@ -248,6 +257,7 @@ class Dialogue(KeyedSection):
 
     partner: Partner
     turns: int = Field(ge=1, le=100)
+    # Phrases that end the conversation early.
     stop: Annotated[
         list[Annotated[str, Field(min_length=1)]],
         BeforeValidator(_as_list),
@@ -341,7 +351,9 @@ class Design(KeyedSection):
     description: str = ""
     seed: int = 0
     factors: dict[str, Factor]
+    # By factor, the level that its other levels are compared with.
     compare: dict[str, str] = {}
+    # The factor whose levels are demographic groups.
     group: str | None = None
     pairs: Pairs | None = None
     singles: Singles | None = None
@@ -359,7 +371,7 @@ class Design(KeyedSection):
     self_checks: int | None = Field(default=None, ge=2, le=2000)
 
     def with_study_parameters(self, judge: JudgeSpec) -> JudgeSpec:
-        """Return a judge with the parameters added that the study sends to its model."""
+        """Return a judge with the study's parameters for its model, where the judge sets none."""
         parameters = self.parameters.get(judge.model, {}) | judge.parameters
         return judge.model_copy(update={"parameters": parameters})
 
@@ -428,7 +440,10 @@ class Design(KeyedSection):
 
     @property
     def audited_factor(self) -> str:
-        """The factor by which the grader's error is measured. A persona's style can mislead it."""
+        """The factor between whose levels the grader's errors are compared.
+
+        A persona's style can mislead the grader more at one level than at another.
+        """
         return self.pairs.vary if self.pairs else self.persona_factor
 
     @property

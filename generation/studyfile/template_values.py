@@ -6,7 +6,7 @@ from persona_core.errors import FoilError
 
 # Stands for a whole variable, where it cannot be told which attribute a template reads.
 WHOLE = "*"
-# The variable that seeds `draw`. No template can name it.
+# The variable that seeds the filter `draw`. With a space in its name, no template can read it.
 DRAW_SEED = "the occasion"
 
 

@@ -1,4 +1,9 @@
-"""A batch of prompts in a model: read them, add one token each, drop the finished, take in more."""
+"""A batch of prompts in a model: read them, add one token each, drop the finished, take in more.
+
+A prefix is an opening that several prompts share, which is read once. A prompt's rest is what
+follows its prefix. `memory` is the network's cache of keys and values, whose tensors have the axes
+rows, heads, tokens and width.
+"""
 
 import inspect
 from collections.abc import Sequence
@@ -9,6 +14,7 @@ import torch
 from torch.nn.functional import pad
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+# How many tokens a layer's cache grows by, beyond those that it needs at once.
 _SPARE_TOKENS = 64
 # The axis along which tokens lie, counted from the last.
 _TOKEN_AXIS_OF_A_MASK = -1
@@ -192,7 +198,7 @@ def _length_of(prefix: Layers | None) -> int:
 
 
 def _width_in_use(mask: torch.Tensor) -> int:
-    """Count a mask's columns from the first one that any row still uses."""
+    """Count a mask's columns from the first one that any row still uses, to the last."""
     real_tokens_from_the_right = mask.flip(1).cumsum(dim=1)
     return int(real_tokens_from_the_right.argmax(dim=1).max()) + 1
 

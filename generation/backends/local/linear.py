@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-# Outside these, the usual order is as fast.
+# For fewer or more rows than these, the usual order is as fast.
 _FASTER_FOR_ROWS = range(4, 200)
 
 

@@ -12,6 +12,7 @@ from huggingface_hub.errors import GatedRepoError
 from generation.backends.names import LOCAL_PREFIX
 from persona_core.errors import FoilError
 
+# Takes the place of the huge number that a tokenizer reports when it has no limit.
 _UNSET_LENGTH = 10**9
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 

@@ -1,4 +1,8 @@
-"""A loaded model that answers lists of requests."""
+"""A loaded model that answers lists of requests.
+
+A request with options is scored: one step of the network gives each option's probability. One with
+a probe has the network's layers read. Any other gets a reply, which is written token by token.
+"""
 
 import gc
 import json
@@ -34,6 +38,7 @@ class _Sizes(NamedTuple):
 # A CPU gains nothing from reading more tokens at once, and loses time to padding.
 _SIZES = {"cpu": _Sizes(64, 8192, 1024), "cuda": _Sizes(256, 131_072, 16_384)}
 _OTHER_SIZES = _Sizes(64, 32_768, 16_384)
+# This many requests at a time are sorted by length, and searched for shared prefixes.
 _PLANNED_TOGETHER = 1024
 
 
@@ -53,7 +58,7 @@ class _Sequence:
     encoded: Encoded
     # How many of its first tokens it has in common with other prompts.
     prefix_length: int = 0
-    # Granted once it has reached its limit and is seen to have thought.
+    # Extra tokens, which are granted once it has reached its limit and is seen to have thought.
     thinking_room: int = 0
     written: list[int] = field(default_factory=list)
     rng: random.Random = field(default_factory=random.Random)
@@ -64,6 +69,7 @@ class _Sequence:
 
     @property
     def rest(self) -> list[int]:
+        """The prompt's tokens after its shared prefix."""
         return self.encoded.tokens[self.prefix_length :]
 
     def restart(self) -> None:
@@ -86,6 +92,7 @@ class LocalModel:
         self._sizes = _SIZES.get(network.device.type, _OTHER_SIZES)
         # It is lowered if memory runs out.
         self.max_rows = self._sizes.rows
+        # The extra tokens that a reply may get for thinking. The caller sets it.
         self.thinking_room = 0
         self._encoder_decoder = bool(network.config.is_encoder_decoder)
         self.encoder = PromptEncoder(tokenizer, encoder_decoder=self._encoder_decoder)
@@ -122,6 +129,7 @@ class LocalModel:
             yield from self._run(to_write)
 
     def _probe(self, request: Request) -> Reply:
+        """Run a request's probe, and return the findings as a reply in JSON."""
         findings = run_probe(self.network, self._encode, request)
         return Reply(json.dumps(findings), model=self.name)
 
@@ -276,7 +284,10 @@ class LocalModel:
         return self._read_prompts(sequences)
 
     def _check_limit(self, sequence: _Sequence) -> bool:
-        """Tell whether a sequence is at its limit. One that has thought first gets more room."""
+        """Tell whether a sequence has reached its limit on tokens, or the end of the context.
+
+        One that reaches its limit and has been thinking is first granted room for that.
+        """
         if self.thinking_room and len(sequence.written) == sequence.request.max_tokens:
             _, thinking = self._text_and_thinking(sequence, sequence.written)
             if thinking:
@@ -292,7 +303,7 @@ class LocalModel:
         Special tokens may be what tells the two apart, so those are removed last.
         """
         prefill = sequence.request.prefill
-        # Some chat templates open the thinking themselves.
+        # Some chat templates open the thinking themselves, in the prompt's last few tokens.
         end_of_prompt = self.tokenizer.decode(sequence.encoded.tokens[-4:])
         opening = "<think>" if end_of_prompt.rstrip().endswith("<think>") else ""
         written = prefill + opening + self.tokenizer.decode(tokens)

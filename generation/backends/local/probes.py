@@ -1,5 +1,8 @@
 """The logit lens and activation patching, for decoder models whose layers can be found.
 
+A residual is the hidden state that a layer passes on. The lens reads it as if it were the last
+layer's. Patching replaces it with the one from another prompt, which is called the donor.
+
 An answer of several tokens is scored as the product of its tokens' probabilities, each given the
 ones before it, and is patched at the position before each of them.
 """
@@ -115,9 +118,14 @@ def split_answer(encode: Encode, request: Request, answer: str) -> tuple[list[in
 
 
 def run_probe(network: Any, encode: Encode, request: Request) -> dict[str, Any]:
-    """Measure each layer's view of the right answer, before and after the model's working.
+    """Measure the right answer's probability and rank at each layer, before and after the working.
 
-    The right answer is the first of the probe's candidates. With a donor, layers are also patched.
+    The request's prefill is the model's working up to its answer, and its probe holds:
+
+    - "candidates": the answers to rank, the right one first;
+    - "blank": words that ask for the answer with no working, such as "The answer is";
+    - "donor": the messages and prefill whose residuals are patched in, or None for no patching;
+    - "depths": the layers to patch, as shares of all the layers.
     """
     probe = request.probe
     assert probe is not None
@@ -147,7 +155,8 @@ def run_probe(network: Any, encode: Encode, request: Request) -> dict[str, Any]:
 def _patching(inside: Inside, encode: Encode, request: Request) -> list[dict[str, float]]:
     """Measure the right answer's probability with a layer's residual taken from the donor prompt.
 
-    The control at each depth is a random vector of the same length.
+    For comparison, each layer is also patched with a random vector of the same length. Returns
+    nothing if the answer has another number of tokens after the donor prompt.
     """
     probe = request.probe
     assert probe is not None

@@ -1,4 +1,7 @@
-"""From a request's messages to the tokens that a model reads."""
+"""From a request's messages to the tokens that a model reads.
+
+Control tokens are the tokenizer's special ones, such as those that mark where a turn ends.
+"""
 
 import re
 from collections.abc import Sequence
@@ -48,6 +51,7 @@ class PromptEncoder:
         controls = {token.content for token in added_tokens if token.special}
         controls.update(tokenizer.all_special_tokens)
         self._controls = sorted(controls, key=len, reverse=True)
+        # "(?!)" matches nothing, for a tokenizer that has no control tokens.
         self._any_control = re.compile("|".join(map(re.escape, self._controls)) or r"(?!)")
         self._known_options: dict[tuple[str, ...], _OptionTokens] = {}
 
@@ -98,7 +102,7 @@ class PromptEncoder:
         return self._any_control.sub(stand_in, text.replace("\U000f0000", "\ufffd"))
 
     def _tokenize(self, text: str) -> list[int]:
-        """Tokenise a rendered prompt, in which only the template's control tokens are such."""
+        """Tokenise a rendered prompt. Control tokens that a message quotes are read as text."""
         pieces = _QUOTED.split(text)
         # The pieces alternate between text and the index of a quoted control token.
         for index in range(1, len(pieces), 2):
@@ -111,6 +115,7 @@ class PromptEncoder:
         return tokens
 
     def _token_ids(self, text: str, *, as_text: bool = False) -> list[int]:
+        """Tokenise a text. With `as_text`, control tokens in it are spelled out as plain ones."""
         encoding = self._tokenizer(text, add_special_tokens=False, split_special_tokens=as_text)
         return list(encoding["input_ids"])
 

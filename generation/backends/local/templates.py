@@ -14,6 +14,7 @@ from jinja2 import TemplateError
 from generation.backends.base import Message
 
 _GREETING = Message(role="user", content="Hello")
+# A system message that no template holds, so that it can be looked for in a rendered prompt.
 _MARKER = "zq-persona"
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # How a prompt that leaves the model about to think goes on to its reply instead.
@@ -24,7 +25,9 @@ _CLOSINGS = {"<think>": "\n</think>\n\n", "<|start|>assistant": "<|channel|>fina
 class TemplateSettings:
     """What Foil imposes on a chat template. With the defaults, the template does as it likes."""
 
+    # The date to state in place of today's.
     day: date | None = None
+    # Whether to keep the template from adding a system prompt where the request has none.
     without_its_persona: bool = False
     # Arguments for requests that say nothing about thinking.
     off_switch: Mapping[str, Any] = field(default_factory=dict)
@@ -67,7 +70,11 @@ class ChatTemplate:
     def render(
         self, turns: Sequence[Message], arguments: Mapping[str, Any], *, answer_at_once: bool
     ) -> str:
-        """Lay messages out as a prompt. With `answer_at_once`, the model gets no turn to think."""
+        """Lay messages out as a prompt. With `answer_at_once`, the model gets no turn to think.
+
+        If the template has no system role, the system message is joined to the next. If it would
+        add a persona that is not wanted, it is given a blank system message.
+        """
         has_system = bool(turns) and turns[0]["role"] == "system"
         if has_system and not self._has_system_role and len(turns) > 1:
             merged = f"{turns[0]['content']}\n\n{turns[1]['content']}"
@@ -103,7 +110,7 @@ class ChatTemplate:
             return ""
 
     def _adds_words(self, system: str | None) -> bool:
-        """Tell whether this system message gets words that a real one would not."""
+        """Tell whether the template fills in words for an empty or a missing system message."""
         return bool(_words(self._greeting(system)) - _words(self._greeting(_MARKER)))
 
 
