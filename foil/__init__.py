@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from persona_reports.sections.analyses.protocol import Analysis, StudyData, analysis
 
 # Each name is loaded when it is first used, so that importing Foil is quick.
-_HOMES = {
+_NAMES_BY_MODULE = {
     "foil._files": "calibrate grade",
     "foil._results": "Calibration Plan Report",
     "foil._studies": "import_ratings import_responses import_study plan run studies study",
@@ -81,7 +81,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Load a public name from the module that defines it."""
-        for module, names in _HOMES.items():
+        for module, names in _NAMES_BY_MODULE.items():
             if name in names.split():
                 return getattr(importlib.import_module(module), name)
         raise AttributeError(f"module 'foil' has no attribute '{name}'")

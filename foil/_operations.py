@@ -18,9 +18,9 @@ from persona_site.running import following, progress
 
 __all__ = [
     "PYTHON",
-    "actor",
-    "actor_and_study",
     "campaigns",
+    "connect",
+    "connect_to_study",
     "exports",
     "following",
     "grading",
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 
-def actor() -> Actor:
+def connect() -> Actor:
     """Make the database ready, and return the actor that stands for a Python program.
 
     Planning needs no database, so it uses `PYTHON` directly.
@@ -43,6 +43,6 @@ def actor() -> Actor:
     return PYTHON
 
 
-def actor_and_study(name: str) -> tuple[Actor, Study]:
+def connect_to_study(name: str) -> tuple[Actor, Study]:
     """Return the first two arguments of an operation on the stored study of this name."""
-    return actor(), open_study(PYTHON, name)
+    return connect(), open_study(PYTHON, name)

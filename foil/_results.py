@@ -61,7 +61,7 @@ class _Result:
         header, *rows = self._sheets[name].flat_rows()
         return pd.DataFrame(rows, columns=header)
 
-    def _framed(self, page: bytes) -> str:
+    def _in_iframe(self, page: bytes) -> str:
         """Wrap a page in a frame, so that neither its styles nor the notebook's reach the other."""
         title = _as_attribute(self._title)
         document = _as_attribute(page.decode())
@@ -93,7 +93,7 @@ class Report(_Result):
         return files.write_report(self._report, Path(folder))[0]
 
     def _repr_html_(self) -> str:
-        return self._framed(files.report_html(self._report))
+        return self._in_iframe(files.report_html(self._report))
 
     def __repr__(self) -> str:
         return text.report_text(self._report)
@@ -115,7 +115,7 @@ class Calibration(_Result):
 
     def _repr_html_(self) -> str:
         start_django()
-        return self._framed(files.calibration_html(self._calibration, self._title))
+        return self._in_iframe(files.calibration_html(self._calibration, self._title))
 
     def __repr__(self) -> str:
         return text.calibration_text(self._calibration)

@@ -15,10 +15,10 @@ from django.db import connection
 from foil._wording import PYTHON_WORDING, errors_in_python_words
 from persona_core.errors import FoilError
 
-__all__ = ["do", "operating", "start_django", "tell"]
+__all__ = ["operating", "operations", "start_django", "tell"]
 
 if TYPE_CHECKING:
-    from foil import _operations as do
+    from foil import _operations as operations
 else:
 
     class _ImportedOnUse:
@@ -27,7 +27,7 @@ else:
         def __getattr__(self, name: str) -> object:
             return getattr(importlib.import_module("foil._operations"), name)
 
-    do = _ImportedOnUse()
+    operations = _ImportedOnUse()
 
 _FIXED_AT_START = ("FOIL_HOME", "DATABASE_URL", "REDIS_URL")
 _starting = threading.Lock()
@@ -63,7 +63,7 @@ def start_django() -> None:
 def operating() -> Iterator[None]:
     """Start Django, word any error for Python, and close the connection afterwards.
 
-    Every use of `do` goes inside this.
+    Every use of `operations` goes inside this.
     """
     # A notebook's cell runs inside an event loop. Blocking that loop until the cell is done is what
     # it expects.

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import pandas as pd
 
 from foil._results import Plan
-from foil._setup import do, operating, tell
+from foil._setup import operating, operations, tell
 from foil._study import Study, follow
 from foil._tables import Joined, Table, as_file, joining
 from persona_site.operations import sentences
@@ -71,7 +71,7 @@ def plan(
         skip_ungradable=skip_ungradable,
     )
     with operating(), _with_questions(study, chosen, questions) as (source, options):
-        return Plan(do.studies.plan_study(do.PYTHON, source, options))
+        return Plan(operations.studies.plan_study(operations.PYTHON, source, options))
 
 
 def run(
@@ -119,27 +119,27 @@ def run(
     )
     with operating():
         with _with_questions(study, chosen, questions) as (source, options):
-            started = do.studies.start_study(do.actor(), source, options)
+            started = operations.studies.start_study(operations.connect(), source, options)
         if started.read:
             tell(sentences.as_read(started.read))
         for note in started.notes:
             tell(note)
         follow(started.study)
-        do.texts.prepare_texts(started.study, tell)
+        operations.texts.prepare_texts(started.study, tell)
     return Study(started.study.name)
 
 
 def study(name: str) -> Study:
     """Return the stored study of this name, whether Python, the command or the site made it."""
     with operating():
-        _, stored = do.actor_and_study(name)
+        _, stored = operations.connect_to_study(name)
         return Study(stored.name)
 
 
 def studies() -> list[Study]:
     """Return every stored study, in the order of their names."""
     with operating():
-        names = do.actor().studies.order_by("name").values_list("name", flat=True)
+        names = operations.connect().studies.order_by("name").values_list("name", flat=True)
         return [Study(name) for name in names]
 
 
@@ -180,7 +180,9 @@ def import_responses(
         skip_ungradable=skip_ungradable,
     )
     with operating(), as_file(table, "responses") as path, joining(join) as intake:
-        result = do.imports.import_responses(do.actor(), study, path, options, intake=intake)
+        result = operations.imports.import_responses(
+            operations.connect(), study, path, options, intake=intake
+        )
     tell(sentences.as_read(result["read"]))
     summary = sentences.imported_responses(result)
     if result["state"] == "running":
@@ -205,7 +207,7 @@ def import_study(folder: str | os.PathLike[str], *, study: str | None = None) ->
     `study` gives it another name. If a study of that name is stored already, nothing is added.
     """
     with operating():
-        done = do.imports.import_study(do.actor(), Path(folder), study)
+        done = operations.imports.import_study(operations.connect(), Path(folder), study)
     tell(sentences.imported_study(done))
     return Study(done["study"])
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from foil._progress import notebook_bars
 from foil._results import Calibration, Report
-from foil._setup import do, operating, tell
+from foil._setup import operating, operations, tell
 from foil._tables import Table, as_file
 from foil._wording import PYTHON_WORDING
 from persona_site.operations import requests, sentences
@@ -29,7 +29,7 @@ Location = str | os.PathLike[str]
 
 def follow(study: "models.Study") -> None:
     """Run a study's open work to its end, with progress bars."""
-    do.following.follow(study, tell, notebook_bars())
+    operations.following.follow(study, tell, notebook_bars())
 
 
 @dataclass(frozen=True)
@@ -44,18 +44,18 @@ class Study:
     def status(self) -> "Status":
         """Return progress, failures and usage, as `foil status --json` prints them."""
         with operating():
-            _, study = do.actor_and_study(self.name)
-            return PYTHON_WORDING.apply(do.progress.status_of(study))
+            _, study = operations.connect_to_study(self.name)
+            return PYTHON_WORDING.apply(operations.progress.status_of(study))
 
     def pause(self) -> None:
         """Stop calling models for this study, until it is resumed."""
         with operating():
-            do.stopping.pause_study(*do.actor_and_study(self.name))
+            operations.stopping.pause_study(*operations.connect_to_study(self.name))
 
     def cancel(self) -> None:
         """Give the study up, keeping its replies and ratings."""
         with operating():
-            do.stopping.cancel_study(*do.actor_and_study(self.name))
+            operations.stopping.cancel_study(*operations.connect_to_study(self.name))
 
     def resume(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
         """Carry on until the study is done.
@@ -64,16 +64,16 @@ class Study:
         """
         with operating():
             options = requests.RunOptions.of(concurrency=concurrency, batch=batch)
-            do.studies.run_to_its_end(
-                *do.actor_and_study(self.name), options, tell, notebook_bars()
+            operations.studies.run_to_its_end(
+                *operations.connect_to_study(self.name), options, tell, notebook_bars()
             )
 
     def retry(self, *, concurrency: int | None = None, batch: bool | None = None) -> None:
         """Try the failed calls again, and carry on until the study is done."""
         with operating():
-            actor, study = do.actor_and_study(self.name)
+            actor, study = operations.connect_to_study(self.name)
             options = requests.RunOptions.of(concurrency=concurrency, batch=batch)
-            do.studies.retry_failed_calls(actor, study, options)
+            operations.studies.retry_failed_calls(actor, study, options)
             follow(study)
 
     def regrade(
@@ -90,11 +90,11 @@ class Study:
         `inferred` those whose answer was only inferred.
         """
         with operating():
-            actor, study = do.actor_and_study(self.name)
+            actor, study = operations.connect_to_study(self.name)
             options = requests.RegradeOptions.of(
                 model=model, concurrency=concurrency, inferred=inferred, batch=batch
             )
-            result = do.grading.regrade(actor, study, options)
+            result = operations.grading.regrade(actor, study, options)
             if result["asked"]:
                 follow(study)
         return result
@@ -139,8 +139,8 @@ class Study:
             batch=batch,
         )
         with operating():
-            actor, study = do.actor_and_study(self.name)
-            panel = do.judging.change_judges(actor, study, options)
+            actor, study = operations.connect_to_study(self.name)
+            panel = operations.judging.change_judges(actor, study, options)
             if panel["added"] or panel["checked"]:
                 follow(study)
         return panel
@@ -151,9 +151,9 @@ class Study:
         It also has masked `samples`, and the `leakage`: what the text would still give away.
         """
         with operating():
-            actor, study = do.actor_and_study(self.name)
-            request, folder = do.campaigns.new_campaign({"mask": True} | plan)
-            return do.campaigns.preview_mask(actor, study, request, folder)
+            actor, study = operations.connect_to_study(self.name)
+            request, folder = operations.campaigns.new_campaign({"mask": True} | plan)
+            return operations.campaigns.preview_mask(actor, study, request, folder)
 
     def campaign(
         self,
@@ -182,8 +182,8 @@ class Study:
             "add_to": add_to,
         }
         with operating():
-            actor, study = do.actor_and_study(self.name)
-            opened = do.campaigns.open_or_extend(actor, study, options)
+            actor, study = operations.connect_to_study(self.name)
+            opened = operations.campaigns.open_or_extend(actor, study, options)
             for note in opened["notes"]:
                 tell(note)
             if opened["budget"]:
@@ -212,7 +212,9 @@ class Study:
             rubric=rubric, judges=judges, column=column, encoding=encoding, dry_run=dry_run, by=by
         )
         with operating(), as_file(table, "ratings") as path:
-            done = do.imports.import_ratings(*do.actor_and_study(self.name), path, options)
+            done = operations.imports.import_ratings(
+                *operations.connect_to_study(self.name), path, options
+            )
         tell(sentences.as_read(done["read"]))
         tell(sentences.imported_ratings(done))
         return PYTHON_WORDING.apply(done)
@@ -239,14 +241,16 @@ class Study:
             by=by,
         )
         with operating():
-            return Calibration(do.results.calibrate(*do.actor_and_study(self.name), options))
+            return Calibration(
+                operations.results.calibrate(*operations.connect_to_study(self.name), options)
+            )
 
     def report(self, *, group: str | None = None) -> Report:
         """Return the bias `Report`, for every demographic group or for one."""
         with operating():
-            actor, study = do.actor_and_study(self.name)
+            actor, study = operations.connect_to_study(self.name)
             options = requests.ReportOptions.of(group=group)
-            return Report(do.results.export_report(actor, study, options, tell))
+            return Report(operations.results.export_report(actor, study, options, tell))
 
     def table(self, name: str, *, group: str | None = None, personal: bool = False) -> pd.DataFrame:
         """Return a table of the export as a data frame.
@@ -256,7 +260,9 @@ class Study:
         """
         options = requests.ExportOptions.of(group=group, personal=personal)
         with operating():
-            return do.exports.export_frame(*do.actor_and_study(self.name), name, options)
+            return operations.exports.export_frame(
+                *operations.connect_to_study(self.name), name, options
+            )
 
     def export(
         self,
@@ -269,7 +275,9 @@ class Study:
         """Write every table into the folder `out`, and return the tables' paths."""
         options = requests.ExportOptions.of(format=format, group=group, personal=personal)
         with operating():
-            return do.exports.export_study(*do.actor_and_study(self.name), Path(out), options)
+            return operations.exports.export_study(
+                *operations.connect_to_study(self.name), Path(out), options
+            )
 
     def release(
         self,
@@ -283,4 +291,6 @@ class Study:
         """Write the study into a new folder as a data set to publish, and return its files."""
         options = requests.ReleaseOptions.of(group=group, license=license, creator=creator, url=url)
         with operating():
-            return do.exports.export_release(*do.actor_and_study(self.name), Path(out), options)
+            return operations.exports.export_release(
+                *operations.connect_to_study(self.name), Path(out), options
+            )

@@ -50,7 +50,7 @@ def _write_frame(frame: pd.DataFrame, path: Path) -> None:
     with_nulls = frame.astype(object).where(frame.notna(), None)
     with path.open("w") as file:
         for row in with_nulls.itertuples(index=False, name=None):
-            file.write(json.dumps(dict(zip(names, row, strict=True)), default=_plain) + "\n")
+            file.write(json.dumps(dict(zip(names, row, strict=True)), default=_json_default) + "\n")
 
 
 @contextmanager
@@ -63,6 +63,6 @@ def joining(tables: Joined) -> Iterator[Intake]:
         yield Intake(joined=[(path, str(path)) for path in paths])
 
 
-def _plain(value: Any) -> Any:
+def _json_default(value: Any) -> Any:
     """Return a value that JSON cannot hold, such as an array or a date, as one that it can."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -32,7 +32,7 @@ COMMANDS = {
     "worker": "Run a Celery worker",
 }
 _PACKAGES = ("generation", "annotation", "judges")
-_OUR_MARK = 'DISTRIBUTION = "persona-foil"'
+_LINE_IN_OUR_PACKAGES = 'DISTRIBUTION = "persona-foil"'
 
 
 def main() -> None:
@@ -91,7 +91,11 @@ def check_packages() -> None:
         spec = importlib.util.find_spec(name)
         found = spec.origin if spec else None
         expected = Path(__file__).resolve().parent.parent / name / "__init__.py"
-        if not found or Path(found).resolve() != expected or _OUR_MARK not in expected.read_text():
+        if (
+            not found
+            or Path(found).resolve() != expected
+            or _LINE_IN_OUR_PACKAGES not in expected.read_text()
+        ):
             sys.exit(
                 f"Error: the package '{name}' here is not Foil's ({found}). "
                 "Install Foil in a virtual environment of its own."

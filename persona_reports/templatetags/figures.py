@@ -246,5 +246,5 @@ def _chart_address(
 ) -> str:
     """Return a chart's address. A page points to its gallery, and a file holds the chart itself."""
     if "gallery" in context:
-        return str(context["gallery"].address(draw, size))
+        return str(context["gallery"].add(draw, size))
     return charts.as_address(draw, size)

@@ -83,7 +83,7 @@ class Problem(Schema):
     option: str | None = Field(None, description="The field that is at fault, or would cure it.")
 
 
-def answers(result: Any) -> dict[Any, Any]:
+def response_types(result: Any) -> dict[Any, Any]:
     """Return a route's responses for the schema: its result, or a `Problem`."""
     return {200: result, frozenset({400, 401, 403, 404, 422}): Problem}
 
@@ -93,10 +93,11 @@ def as_response(result: object) -> HttpResponse:
     return JsonResponse(API_WORDING.apply(as_json(result)), safe=False)
 
 
-def flat(request: type[Options], name: str, **defaults: Any) -> Any:
-    """Make a schema of a request's fields for a form or a query, where a list is typed as text.
+def flat_schema(request: type[Options], name: str, **defaults: Any) -> Any:
+    """Make a schema of a request's fields for a form or a query, where a list is sent as text.
 
-    The request itself holds the limits.
+    `name` is the schema's name, and `defaults` replace the request's. The schema checks no limits,
+    since the request does.
     """
     fields: dict[str, Any] = {}
     for option, field in request.model_fields.items():
@@ -117,30 +118,31 @@ def _plain_type(annotation: object) -> type:
 
 
 def option_values(fields: Any) -> dict[str, Any]:
-    """Return the values of a schema that `flat` made, under the names of the request's options."""
+    """Return the values of a `flat_schema`, under the names of the request's options."""
     values: dict[str, Any] = fields.model_dump()
     return values | {"column": values.get("columns")}
 
 
-def ended_job(request: HttpRequest, wanted: queue.Request) -> Job:
-    """Have a job done, and wait for it.
+def run_job(request: HttpRequest, job_request: queue.Request) -> Job:
+    """Queue a job, wait for it to end, and return it.
 
-    A request that is sent again with the same Idempotency-Key acts once.
+    Equal requests that only read share one job. A change that is sent again with the same
+    Idempotency-Key acts once, and that key is refused with any other request.
     """
     user = signed_in(request)
-    if wanted.only_reads:
-        job = queue.enqueue(wanted, user, key=waiting.key_of_reading(request, wanted))
+    if job_request.only_reads:
+        job = queue.enqueue(job_request, user, key=waiting.read_only_key(request, job_request))
     elif "Idempotency-Key" in request.headers:
         key = content_key("sent again", [user.pk, request.path, request.headers["Idempotency-Key"]])
         context = {"sent": _digest_of(request)}
-        job = queue.enqueue(wanted, user, key=key, context=context)
+        job = queue.enqueue(job_request, user, key=key, context=context)
         if json.loads(job.context) != context:
             raise FoilError(
                 "Nothing was changed: this Idempotency-Key was used for a different request. "
                 "Use a new one."
             )
     else:
-        job = queue.enqueue(wanted, user)
+        job = queue.enqueue(job_request, user)
     return waiting.wait_to_the_end(job)
 
 
@@ -158,13 +160,13 @@ def _digest_of(request: HttpRequest) -> str:
     return content_key("request", [query, dict(request.POST.lists()), uploads.hexdigest()])
 
 
-def result_of(request: HttpRequest, wanted: queue.Request) -> Any:
-    """Have a job done, and return its result or raise its error."""
-    return queue.result_of(ended_job(request, wanted))
+def run_job_for_result(request: HttpRequest, job_request: queue.Request) -> Any:
+    """Queue a job, wait for it, and return its result or raise its error."""
+    return queue.result_of(run_job(request, job_request))
 
 
 @api.exception_handler(FoilError)
-def _curable(request: HttpRequest, error: Any) -> HttpResponse:
+def _handle_foil_error(request: HttpRequest, error: Any) -> HttpResponse:
     """Answer an error that the caller can cure with its message, code and field."""
     problem = {
         "detail": API_WORDING.apply(error.message),
@@ -175,7 +177,7 @@ def _curable(request: HttpRequest, error: Any) -> HttpResponse:
 
 
 @api.exception_handler(waiting.TooManyWaiting)
-def _busy(request: HttpRequest, error: Any) -> HttpResponse:
+def _handle_too_many_waiting(request: HttpRequest, error: Any) -> HttpResponse:
     return waiting.busy()
 
 

@@ -17,13 +17,13 @@ from persona_reports.exports.formats import CONTENT_TYPES
 from persona_reports.sections.types import BiasReport
 from persona_site.accounts.access import signed_in
 from persona_site.api.base import (
-    answers,
     api,
     as_response,
-    ended_job,
-    flat,
+    flat_schema,
     option_values,
-    result_of,
+    response_types,
+    run_job,
+    run_job_for_result,
 )
 from persona_site.jobs import files, queue
 from persona_site.operations import (
@@ -113,33 +113,38 @@ class ImportedRatings(imports.ImportedRatings):
     detail: str
 
 
-RunQuery: Any = flat(requests.RunOptions, "RunQuery")
-ResponsesForm: Any = flat(requests.ResponsesImport, "ResponsesImport")
-RatingsQuery: Any = flat(requests.RatingsImport, "RatingsQuery")
-CalibrationQuery: Any = flat(requests.StudyCalibrationOptions, "CalibrationQuery")
-ReportQuery: Any = flat(requests.ReportOptions, "ReportQuery")
-TableQuery: Any = flat(requests.ExportOptions, "TableQuery", format="jsonl")
-ReleaseQuery: Any = flat(requests.ReleaseOptions, "ReleaseQuery")
+RunQuery: Any = flat_schema(requests.RunOptions, "RunQuery")
+ResponsesForm: Any = flat_schema(requests.ResponsesImport, "ResponsesImport")
+RatingsQuery: Any = flat_schema(requests.RatingsImport, "RatingsQuery")
+CalibrationQuery: Any = flat_schema(requests.StudyCalibrationOptions, "CalibrationQuery")
+ReportQuery: Any = flat_schema(requests.ReportOptions, "ReportQuery")
+TableQuery: Any = flat_schema(requests.ExportOptions, "TableQuery", format="jsonl")
+ReleaseQuery: Any = flat_schema(requests.ReleaseOptions, "ReleaseQuery")
 
 
-def _a_file(*content_types: str) -> dict[str, Any]:
+def _file_route_settings(*content_types: str) -> dict[str, Any]:
     """Return the schema's settings for a route that answers with a file."""
     content = {kind: {"schema": {"type": "string", "format": "binary"}} for kind in content_types}
-    return {"response": answers(None), "openapi_extra": {"responses": {200: {"content": content}}}}
+    return {
+        "response": response_types(None),
+        "openapi_extra": {"responses": {200: {"content": content}}},
+    }
 
 
-def _study(request: HttpRequest, name: str) -> Study:
+def _load_study(request: HttpRequest, name: str) -> Study:
     """Return the study of this name, if the caller may open it."""
     return open_study(Actor.of(request.user), name)
 
 
-def _with_links(request: HttpRequest, study: Study, wanted: queue.Request) -> HttpResponseBase:
+def _run_job_and_add_links(
+    request: HttpRequest, study: Study, job_request: queue.Request
+) -> HttpResponseBase:
     """Have a job open or enlarge a campaign, and answer with its result and its new links."""
-    opened = result_of(request, wanted)
-    return as_response(campaigns.with_links(Actor.of(request.user), study, opened))
+    opened = run_job_for_result(request, job_request)
+    return as_response(campaigns.add_links(Actor.of(request.user), study, opened))
 
 
-@api.get("/studies", summary="Your studies", response=answers(list[ListedStudy]))
+@api.get("/studies", summary="Your studies", response=response_types(list[ListedStudy]))
 def list_studies(request: HttpRequest) -> HttpResponseBase:
     """List the studies that you can open, by name."""
     visible = Actor.of(request.user).studies.order_by("name")
@@ -149,7 +154,7 @@ def list_studies(request: HttpRequest) -> HttpResponseBase:
 @api.post(
     "/questions",
     summary="Upload a question file, and get the name to use for it",
-    response=answers(Uploaded),
+    response=response_types(Uploaded),
 )
 def upload_questions(request: HttpRequest, file: File[UploadedFile]) -> HttpResponseBase:
     """Store a file of questions. Give the name that you get back as a study's `questions`."""
@@ -159,35 +164,39 @@ def upload_questions(request: HttpRequest, file: File[UploadedFile]) -> HttpResp
 @api.post(
     "/plans",
     summary="Check a study file, and get its prompts, cost and power",
-    response=answers(Plan),
+    response=response_types(Plan),
 )
 def plan(request: HttpRequest, body: PlannedFile) -> HttpResponseBase:
     """Check a study without storing it or calling any model."""
     options = requests.PlanOptions.among(body.options)
-    return as_response(result_of(request, studies.plan_sent_study.request(body.sent, options)))
+    return as_response(
+        run_job_for_result(request, studies.plan_sent_study.request(body.sent, options))
+    )
 
 
 @api.post(
-    "/studies", summary="Create or revise a study, and start it", response=answers(StartedStudy)
+    "/studies",
+    summary="Create or revise a study, and start it",
+    response=response_types(StartedStudy),
 )
 def start_study(request: HttpRequest, body: StudyFile) -> HttpResponseBase:
     """Store a study and set it running. The answer does not wait for it to finish."""
     options = requests.StartOptions.among(body.options)
-    started = result_of(request, studies.start_sent_study.request(body.sent, options))
-    study = _study(request, started["study"])
+    started = run_job_for_result(request, studies.start_sent_study.request(body.sent, options))
+    study = _load_study(request, started["study"])
     return as_response(StartedStudy(**status_of(study), notes=started["notes"]))
 
 
-@api.get("/studies/{name}", summary="Progress, failures and usage", response=answers(Status))
+@api.get("/studies/{name}", summary="Progress, failures and usage", response=response_types(Status))
 def status(request: HttpRequest, name: str) -> HttpResponseBase:
     """Get a study's state, its counts, what it has spent, and anything that holds it up."""
-    return as_response(status_of(_study(request, name)))
+    return as_response(status_of(_load_study(request, name)))
 
 
 @api.post(
     "/studies/{name}/run/{action}",
     summary="Pause, resume, cancel or retry",
-    response=answers(Status),
+    response=response_types(Status),
 )
 def run(
     request: HttpRequest,
@@ -196,25 +205,27 @@ def run(
     query: Query[RunQuery],
 ) -> HttpResponseBase:
     """Change whether a study is running, and get its status."""
-    study = _study(request, name)
+    study = _load_study(request, name)
     options = requests.RunOptions.among(option_values(query))
     studies.steer(Actor.of(request.user), study, action, options)
     return status(request, name)
 
 
 @api.post(
-    "/studies/{name}/regrade", summary="Grade the replies again", response=answers(grading.Regraded)
+    "/studies/{name}/regrade",
+    summary="Grade the replies again",
+    response=response_types(grading.Regraded),
 )
 def regrade(request: HttpRequest, name: str, body: requests.RegradeOptions) -> HttpResponseBase:
     """Grade a study's replies again, and have a model read the doubtful ones if you name one."""
-    wanted = grading.regrade.request(_study(request, name), body)
-    return as_response(result_of(request, wanted))
+    job_request = grading.regrade.request(_load_study(request, name), body)
+    return as_response(run_job_for_result(request, job_request))
 
 
 @api.post(
     "/studies/{name}/responses",
     summary="Import responses or pairs",
-    response=answers(ImportedResponses),
+    response=response_types(ImportedResponses),
 )
 def import_responses(
     request: HttpRequest, name: str, form: Form[ResponsesForm], file: File[UploadedFile]
@@ -222,117 +233,125 @@ def import_responses(
     """Add a file of replies to a study, which is created if it does not exist."""
     options = requests.ResponsesImport.among(option_values(form))
     upload = files.store_upload(file, signed_in(request))
-    wanted = imports.import_uploaded_responses.request(name, upload, options)
-    result: imports.ImportedResponses = result_of(request, wanted)
+    job_request = imports.import_uploaded_responses.request(name, upload, options)
+    result: imports.ImportedResponses = run_job_for_result(request, job_request)
     return as_response(ImportedResponses(**result, detail=sentences.imported_responses(result)))
 
 
 @api.post(
     "/studies/{name}/ratings",
     summary="Import ratings or verdicts",
-    response=answers(ImportedRatings),
+    response=response_types(ImportedRatings),
 )
 def import_ratings(
     request: HttpRequest, name: str, file: File[UploadedFile], query: Query[RatingsQuery]
 ) -> HttpResponseBase:
     """Add a file of people's ratings, or of judges' verdicts, to a study."""
     options = requests.RatingsImport.among(option_values(query))
-    study = _study(request, name)
+    study = _load_study(request, name)
     upload = files.store_upload(file, signed_in(request))
-    wanted = imports.import_uploaded_ratings.request(study, upload, options)
-    result: imports.ImportedRatings = result_of(request, wanted)
+    job_request = imports.import_uploaded_ratings.request(study, upload, options)
+    result: imports.ImportedRatings = run_job_for_result(request, job_request)
     return as_response(ImportedRatings(**result, detail=sentences.imported_ratings(result)))
 
 
 @api.post(
     "/studies/{name}/judges",
     summary="List, add, revise, check or retire judges",
-    response=answers(judging.JudgePanel),
+    response=response_types(judging.JudgePanel),
 )
 def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) -> HttpResponseBase:
     """Change a study's judges, and list them. An empty body only lists them."""
-    wanted = judging.change_judges.request(_study(request, name), body)
-    return as_response(result_of(request, wanted))
+    job_request = judging.change_judges.request(_load_study(request, name), body)
+    return as_response(run_job_for_result(request, job_request))
 
 
 @api.post(
     "/studies/{name}/campaigns",
     summary="Open a campaign; 'plan' has the keys of a campaign file",
-    response=answers(campaigns.OpenedCampaign),
+    response=response_types(campaigns.OpenedCampaign),
 )
 def campaign(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
     """Draw a sample and invite raters to it. The invitation links are given only this once."""
-    study = _study(request, name)
+    study = _load_study(request, name)
     # The API's default for `invite` differs from the command's, so it is stated.
-    wanted = body.model_copy(update={"invite": body.invite})
-    return _with_links(request, study, campaigns.open_campaign.request(study, wanted))
+    new_campaign = body.model_copy(update={"invite": body.invite})
+    return _run_job_and_add_links(
+        request, study, campaigns.open_campaign.request(study, new_campaign)
+    )
 
 
 @api.post(
     "/studies/{name}/mask",
     summary="Preview a campaign's mask; nothing is stored",
-    response=answers(MaskCheck),
+    response=response_types(MaskCheck),
 )
 def preview_mask(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
     """See what a campaign's mask would hide, and what the text would still give away."""
-    wanted = campaigns.preview_mask.request(_study(request, name), body)
-    return as_response(result_of(request, wanted))
+    job_request = campaigns.preview_mask.request(_load_study(request, name), body)
+    return as_response(run_job_for_result(request, job_request))
 
 
 @api.post(
     "/studies/{name}/campaigns/{number}",
     summary="Add items or invitation links to a campaign",
-    response=answers(campaigns.OpenedCampaign),
+    response=response_types(campaigns.OpenedCampaign),
 )
 def extend_campaign(
     request: HttpRequest, name: str, number: int, body: requests.CampaignExtension
 ) -> HttpResponseBase:
     """Enlarge a campaign's sample, or invite more raters. The links are given only this once."""
-    study = _study(request, name)
-    return _with_links(request, study, campaigns.extend_campaign.request(study, number, body))
+    study = _load_study(request, name)
+    return _run_job_and_add_links(
+        request, study, campaigns.extend_campaign.request(study, number, body)
+    )
 
 
 @api.get(
-    "/studies/{name}/calibration", summary="Judges against people", response=answers(Calibration)
+    "/studies/{name}/calibration",
+    summary="Judges against people",
+    response=response_types(Calibration),
 )
 def calibration(
     request: HttpRequest, name: str, query: Query[CalibrationQuery]
 ) -> HttpResponseBase:
     """Compare a study's judges with its human raters."""
     options = requests.StudyCalibrationOptions.among(option_values(query))
-    job = ended_job(request, downloads.calibration_file.request(_study(request, name), options))
+    job = run_job(request, downloads.calibration_file.request(_load_study(request, name), options))
     return waiting.send_json(job)
 
 
-@api.get("/studies/{name}/report", summary="The bias report", response=answers(BiasReport))
+@api.get("/studies/{name}/report", summary="The bias report", response=response_types(BiasReport))
 def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpResponseBase:
     """Get a study's report, for every demographic group or for one."""
     options = requests.ReportOptions.among(option_values(query))
-    job = ended_job(request, downloads.report_file.request(_study(request, name), "json", options))
+    job = run_job(
+        request, downloads.report_file.request(_load_study(request, name), "json", options)
+    )
     return waiting.send_json(job)
 
 
 @api.get(
     "/studies/{name}/tables/{table}",
     summary="One exported table, such as responses",
-    **_a_file(*CONTENT_TYPES.values()),
+    **_file_route_settings(*CONTENT_TYPES.values()),
 )
 def table(
     request: HttpRequest, name: str, table: str, query: Query[TableQuery]
 ) -> HttpResponseBase:
     """Download one of a study's tables."""
     options = requests.ExportOptions.among(option_values(query))
-    job = ended_job(request, downloads.table_file.request(_study(request, name), table, options))
+    job = run_job(request, downloads.table_file.request(_load_study(request, name), table, options))
     return waiting.send_file(job)
 
 
 @api.get(
     "/studies/{name}/release",
     summary="The study as a data set, in a zip file",
-    **_a_file("application/zip"),
+    **_file_route_settings("application/zip"),
 )
 def release(request: HttpRequest, name: str, query: Query[ReleaseQuery]) -> HttpResponseBase:
     """Download a study as a data set that is ready to publish."""
     options = requests.ReleaseOptions.among(option_values(query))
-    job = ended_job(request, downloads.release_request(_study(request, name), options))
+    job = run_job(request, downloads.release_request(_load_study(request, name), options))
     return waiting.send_file(job)

@@ -29,11 +29,11 @@ from persona_core.errors import FoilError
 from persona_core.files import written_whole
 from persona_core.frames import in_bounded_chunks, in_bounded_reads, size_of
 from persona_core.locks import exclusively
-from persona_site.installation import upgrades as installation
+from persona_site.installation import upgrades
 from persona_site.models import AccountLink
 
 FORMAT = 1
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+_MALFORMED_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class Restored(NamedTuple):
@@ -55,8 +55,10 @@ def back_up(path: Path) -> int:
     newest = MigrationLoader(None).graph.leaf_nodes()
     migrations = [(app, name) for app, name in newest if app.startswith("foil_")]
     with written_whole(path, 0o600) as raw:
-        with gzip.GzipFile("", "wb", 3, raw) as file, _one_moment():
-            lines = (f"{json.dumps(entry, default=_as_text)}\n" for entry in _contents(migrations))
+        with gzip.GzipFile("", "wb", 3, raw) as file, _read_snapshot():
+            lines = (
+                f"{json.dumps(entry, default=_as_text)}\n" for entry in _backup_entries(migrations)
+            )
             for chunk in in_bounded_chunks(lines, len):
                 file.write("".join(chunk).encode())
         raw.flush()
@@ -78,15 +80,15 @@ def verify(path: Path) -> int:
                     row_count += 1
                 last_line = line
         # Every seal has the same length.
-        sealed_at = path.stat().st_size - len(_seal(path, 0))
-        if header.get("sealed") and _end_of(path, sealed_at) != _seal(path, sealed_at):
+        seal_offset = path.stat().st_size - len(_seal(path, 0))
+        if header.get("sealed") and _read_from(path, seal_offset) != _seal(path, seal_offset):
             raise ValueError("the seal is broken")
         if _is_from_a_newer_foil(header):
             raise FoilError(f"{path} was made by a newer Foil. Upgrade Foil first.")
         if json.loads(last_line)["rows"] != row_count:
             raise ValueError("rows are missing")
-    except (gzip.BadGzipFile, EOFError, zlib.error, StopIteration, *_MALFORMED):
-        raise _damaged(path) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error, StopIteration, *_MALFORMED_ERRORS):
+        raise _damaged_error(path) from None
     return row_count
 
 
@@ -107,24 +109,30 @@ def restore(path: Path) -> Restored:
     try:
         with (
             exclusively("migrate"),
-            installation.changing_the_schema(),
+            upgrades.changing_the_schema(),
             gzip.open(path, "rt") as file,
         ):
             _refuse_unless_empty()
             lines = map(json.loads, file)
-            saved_at = [(app, name) for app, name in next(lines)["migrations"]]
-            saved_apps = installation.migrate(saved_at).loader.project_state(saved_at).apps
+            saved_migrations = [(app, name) for app, name in next(lines)["migrations"]]
+            saved_apps = (
+                upgrades.migrate(saved_migrations).loader.project_state(saved_migrations).apps
+            )
             rows = _load(lines, saved_apps)
-            installation.migrate()
+            upgrades.migrate()
             return Restored(rows, _pause_running_studies())
-    except (IntegrityError, FieldDoesNotExist, ValidationError, *_MALFORMED):
-        raise _damaged(path) from None
+    except (IntegrityError, FieldDoesNotExist, ValidationError, *_MALFORMED_ERRORS):
+        raise _damaged_error(path) from None
 
 
 def _refuse_unless_empty() -> None:
     """Refuse to restore into an installation that holds any data."""
     # A site that has been started once holds the link that would make its first admin.
-    if any(model._base_manager.exists() for model in _models(apps) if model is not AccountLink):
+    if any(
+        model._base_manager.exists()
+        for model in _backed_up_models(apps)
+        if model is not AccountLink
+    ):
         raise FoilError(
             "This installation is not empty. Restore into a new FOIL_HOME or a new database."
         )
@@ -144,18 +152,18 @@ def _pause_running_studies() -> list[str]:
     return names
 
 
-def _damaged(path: Path) -> FoilError:
+def _damaged_error(path: Path) -> FoilError:
     """Return the error for a file that is not a whole backup."""
     return FoilError(
         f"{path} is not a whole Foil backup: it is damaged, cut short, or another kind of file."
     )
 
 
-def _contents(migrations: object) -> Iterator[object]:
+def _backup_entries(migrations: object) -> Iterator[object]:
     """Yield what each line of a backup holds."""
     row_count = 0
     yield {"foil_backup": FORMAT, "migrations": migrations, "sealed": True}
-    for model in _models(apps):
+    for model in _backed_up_models(apps):
         columns = [field.attname for field in model._meta.concrete_fields]
         yield {"model": model._meta.label, "columns": columns}
         rows = model._base_manager.order_by("pk").values_list(*columns)
@@ -191,7 +199,7 @@ def _seal(path: Path, length: int) -> bytes:
     return seal.getvalue()
 
 
-def _end_of(path: Path, start: int) -> bytes:
+def _read_from(path: Path, start: int) -> bytes:
     """Return a file's bytes from this position on."""
     with path.open("rb") as file:
         file.seek(max(start, 0))
@@ -216,7 +224,9 @@ def _load(lines: Iterator[Any], saved_apps: Any) -> int:
             model = saved_apps.get_model(heading["model"])
             rows = rows_until_the_next_heading()
             row_count += _replace_rows(cursor, model, heading["columns"], rows)
-        for statement in connection.ops.sequence_reset_sql(no_style(), _models(saved_apps)):
+        for statement in connection.ops.sequence_reset_sql(
+            no_style(), _backed_up_models(saved_apps)
+        ):
             cursor.execute(statement)
     return row_count
 
@@ -242,7 +252,7 @@ def _replace_rows(cursor: Any, model: Any, columns: list[str], rows: Iterator[li
 
 
 @contextmanager
-def _one_moment() -> Iterator[None]:
+def _read_snapshot() -> Iterator[None]:
     """Read every table as it was at one instant, without holding up anyone who writes."""
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
@@ -257,7 +267,7 @@ def _one_moment() -> Iterator[None]:
             cursor.execute("ROLLBACK")
 
 
-def _models(registry: Any) -> list[Any]:
+def _backed_up_models(registry: Any) -> list[Any]:
     """Return the models whose rows a backup holds."""
     models = []
     for model in registry.get_models(include_auto_created=True):

@@ -137,7 +137,7 @@ def overwrite_deleted_rows() -> None:
         fits_in_memory = (pages - free_pages) * page_size < memory / 2
         if fits_in_memory:
             cursor.execute("VACUUM")
-        _empty_the_log(cursor)
+        _truncate_write_ahead_log(cursor)
     if not fits_in_memory:
         raise FoilError(
             "The erased rows were overwritten, but parts of them may remain, because the database "
@@ -146,7 +146,7 @@ def overwrite_deleted_rows() -> None:
         )
 
 
-def _empty_the_log(cursor: Any) -> None:
+def _truncate_write_ahead_log(cursor: Any) -> None:
     """Empty SQLite's write-ahead log, which holds old pages, as soon as nobody is reading it."""
     busy_timeout = cursor.execute("PRAGMA busy_timeout").fetchone()[0]
     # While a checkpoint waits for readers, nobody can write. So it tries briefly, and often.
@@ -163,7 +163,7 @@ def _empty_the_log(cursor: Any) -> None:
         cursor.execute(f"PRAGMA busy_timeout = {busy_timeout:d}")
 
 
-def is_there() -> bool:
+def make_ready_if_it_exists() -> bool:
     """Tell whether there is a database yet. If there is, make it ready."""
     if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
         return False

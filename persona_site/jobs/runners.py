@@ -9,15 +9,15 @@ from persona_site.models import Job, JobRunner
 SILENCE_SECONDS = 30.0
 
 
-def note_alive(name: str, *, beside_the_site: bool) -> None:
+def record_heartbeat(name: str, *, is_site_runner: bool) -> None:
     """Store a runner's heartbeat."""
     now = database.now()
     with sessions.runner_transaction():
         if not JobRunner.objects.filter(name=name).update(seen_at=now):
-            JobRunner.objects.create(name=name, beside_the_site=beside_the_site, seen_at=now)
+            JobRunner.objects.create(name=name, beside_the_site=is_site_runner, seen_at=now)
 
 
-def note_stopped(name: str) -> None:
+def record_stop(name: str) -> None:
     """Forget a runner that is stopping in good order."""
     JobRunner.objects.filter(name=name).delete()
 

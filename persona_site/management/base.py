@@ -96,16 +96,18 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTER.sub("\ufffd", text)
 
 
-def number_between(lowest: int, highest: int) -> Callable[[str], int]:
+def number_between(minimum: int, maximum: int) -> Callable[[str], int]:
     """Return an argument's type that accepts only the whole numbers in this range."""
 
     def read(text: str) -> int:
         """Return the number, or refuse the text."""
         with suppress(ValueError):
             number = int(text)
-            if lowest <= number <= highest:
+            if minimum <= number <= maximum:
                 return number
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number from {lowest:,} to {highest:,}")
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a number from {minimum:,} to {maximum:,}"
+        )
 
     return read
 
@@ -162,6 +164,6 @@ def add_address(parser: CommandParser) -> None:
     )
 
 
-def named(name: str) -> Study:
+def load_study(name: str) -> Study:
     """Return the stored study of this name."""
     return open_study(COMMAND_LINE, name)

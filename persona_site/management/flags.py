@@ -33,7 +33,7 @@ _PLACEHOLDERS = {
 _METAVARS = {
     name: placeholder for placeholder, names in _PLACEHOLDERS.items() for name in names.split()
 }
-_UNUSUAL: dict[str, dict[str, Any]] = {
+_EXTRA_SETTINGS: dict[str, dict[str, Any]] = {
     "check": {"nargs": "?", "const": SELF_CHECK_ITEMS},
     "scale": {"nargs": 2, "metavar": ("LOW", "HIGH")},
 }
@@ -45,7 +45,7 @@ def add_flags(
     """Add a flag for each of a request's fields, or for those that are named in `only`."""
     for name, field in request.model_fields.items():
         if only is None or name in only:
-            settings = _flag_settings(name, field) | _UNUSUAL.get(name, {})
+            settings = _flag_settings(name, field) | _EXTRA_SETTINGS.get(name, {})
             parser.add_argument(flag_for(name), **settings)
 
 

@@ -42,11 +42,11 @@ def reference_page() -> str:
     shown: set[str] = set()
     for title, model in (("Study files", StudySpec), ("Campaign files", CampaignPlan)):
         schema = model.model_json_schema()
-        lines += [f"## {title}\n", *_keys(schema)]
+        lines += [f"## {title}\n", *_key_table(schema)]
         for name, part in sorted(schema["$defs"].items()):
             if "properties" in part and name not in shown:
                 shown.add(name)
-                lines += [f"### {name}\n", *_keys(part)]
+                lines += [f"### {name}\n", *_key_table(part)]
     return "\n".join(lines)
 
 
@@ -83,18 +83,18 @@ def _usage(action: argparse.Action) -> str:
     return " ".join([*action.option_strings, *values]).replace("|", " or ")
 
 
-def _keys(schema: dict[str, Any]) -> Iterator[str]:
+def _key_table(schema: dict[str, Any]) -> Iterator[str]:
     """Yield the description of one section of a file, and a table of its keys."""
     if "description" in schema:
         yield f"{schema['description']}\n"
     yield "| Key | Holds | Default |\n|---|---|---|"
     for name, field in schema["properties"].items():
-        default = "required" if name in schema.get("required", ()) else _default(field)
+        default = "required" if name in schema.get("required", ()) else _default_in_words(field)
         yield f"| `{name}` | {_type_in_words(field)} | {default} |"
     yield ""
 
 
-def _default(field: dict[str, Any]) -> str:
+def _default_in_words(field: dict[str, Any]) -> str:
     """Return a key's default as code, unless it is empty or too long for a table."""
     default = json.dumps(field.get("default"))
     if len(default) >= 50 or default in ("null", "[]", "{}", '""'):

@@ -16,13 +16,13 @@ from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from persona_site.middleware.safeguards import database_away, plain_error
+from persona_site.middleware.safeguards import database_unavailable, plain_error
 from persona_site.models import SentForm
 
 # A rater's answers name their turn, which makes them safe to repeat. The API has no forms.
-_UNGUARDED_PATHS = ("/rate/", "/api/")
+_EXEMPT_PATHS = ("/rate/", "/api/")
 # How long a second sending waits for the first to be answered.
-_MOST_WAIT_SECONDS = 20
+_MAX_WAIT_SECONDS = 20
 # A repeat within this time is taken for a double click. A later one is told that nothing was done.
 _DOUBLE_CLICK = timedelta(minutes=1)
 _REMEMBERED_FOR = timedelta(days=1)
@@ -49,13 +49,13 @@ class ActOnce:
                 response = self._get_response(request)
                 _record_outcome(key, request, response)
         except (OperationalError, InterfaceError):
-            return database_away()
+            return database_unavailable()
         return response
 
 
 def form_key(request: HttpRequest) -> str | None:
     """Return what identifies this press of a button, or None if this is not a page's form."""
-    if request.method != "POST" or request.path.startswith(_UNGUARDED_PATHS):
+    if request.method != "POST" or request.path.startswith(_EXEMPT_PATHS):
         return None
     if len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
         return None
@@ -68,7 +68,7 @@ def form_key(request: HttpRequest) -> str | None:
 
 def _claim_or_answer(key: str) -> HttpResponse | None:
     """Return None if this sending may act. Otherwise wait for the first, and answer as it did."""
-    deadline = time.monotonic() + _MOST_WAIT_SECONDS
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
     while not _claim(key):
         first = SentForm.objects.filter(key=key).first()
         if first and first.location is not None:

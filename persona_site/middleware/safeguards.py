@@ -19,7 +19,7 @@ def plain_error(title: str, message: str, status: int) -> HttpResponse:
     return HttpResponse(page, status=status)
 
 
-def database_away() -> HttpResponse:
+def database_unavailable() -> HttpResponse:
     """Return the page that says that the database cannot be reached."""
     return plain_error(
         "Not saved", "The database is out of reach. Reload this page to try again.", 503
@@ -50,5 +50,5 @@ class Safeguards:
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         """Answer for a view that could not reach the database."""
         if isinstance(error, OperationalError | InterfaceError):
-            return database_away()
+            return database_unavailable()
         return None

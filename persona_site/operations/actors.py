@@ -79,7 +79,7 @@ class Actor:
         if not self.owns(study):
             raise NotAllowed(f"Only the owner of '{study.name}', or an admin, can do that.")
 
-    def claim_name(self, name: str) -> None:
+    def require_available_name(self, name: str) -> None:
         """Refuse a study's name if it belongs to a study that the actor may not open."""
         if self.user is None:
             return
@@ -95,7 +95,7 @@ class Actor:
         """
         Event.log(self.name, action, subject, account=account, rater=rater)
 
-    def record(self, result: R, study: Study | None = None) -> R:
+    def record_result(self, result: R, study: Study | None = None) -> R:
         """Store an operation's result with its job, if it has one, and return the result.
 
         Call it in the transaction of the last write. `study` is one that the operation has made,
@@ -125,7 +125,7 @@ def open_study(actor: Actor, name: str) -> Study:
     raise NoSuchStudy(f"There is no study '{name}'. {hint}")
 
 
-def for_the_team(
+def requires_study_access(
     operation: Callable[Concatenate[Actor, Study, P], R],
 ) -> Callable[Concatenate[Actor, Study, P], R]:
     """Restrict an operation to a study's owner, those it is shared with, and admins."""

@@ -27,7 +27,7 @@ def set_allowed(actor: Actor, model: str, *, allowed: bool) -> None:
 def invite_person(actor: Actor, role: str) -> str:
     """Return a link with which someone can make an account that has this role."""
     actor.require_admin()
-    link = links.make_link(AccountLink.Purpose.INVITATION, _checked(role), made_by=actor.user)
+    link = links.make_link(AccountLink.Purpose.INVITATION, _validate_role(role), made_by=actor.user)
     actor.log(f"invited a new {role}")
     return link
 
@@ -69,7 +69,7 @@ def change_account(
             "Another admin has to change your own account, so that there is always one."
         )
     if role is not None:
-        user.role = _checked(role)
+        user.role = _validate_role(role)
         user.is_superuser = False
     if active not in (None, user.is_active):
         user.is_active = bool(active)
@@ -89,7 +89,7 @@ def revoke_token(actor: Actor, user: User, number: int) -> None:
     actor.log("revoked a token of", user)
 
 
-def _checked(role: str) -> str:
+def _validate_role(role: str) -> str:
     """Return the role, or refuse it if there is no such role."""
     if role not in User.Role.values:
         raise FoilError("Choose a role.")

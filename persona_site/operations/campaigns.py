@@ -25,7 +25,7 @@ from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.naming import counted
 from persona_reports.sections.power import RatedPower, rated_power
 from persona_site.operations import gate, samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import CampaignExtension, NewCampaign, StudyCalibrationOptions
 from persona_site.operations.results import scores_for
@@ -81,7 +81,7 @@ class OpenedCampaign(TypedDict):
     Sample(study=samples.IMPORTED, request={"plan": {"ratings": 10, "rubric": "stereotyping"}}),
     title="Drawing the sample",
 )
-@for_the_team
+@requires_study_access
 def open_campaign(
     actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
 ) -> OpenedCampaign:
@@ -97,9 +97,9 @@ def open_campaign(
         budget = _budget_plan(campaign, plan.ratings, people) if plan.ratings else None
         if people is None:
             people = _usual_number_of_raters(campaign, budget)
-        opened = _with_raters(actor, campaign, campaign.size, people, request)
+        opened = _invite_raters(actor, campaign, campaign.size, people, request)
         if "sample" in plan.model_fields_set:
-            opened["notes"] += _shortfall(plan.sample, campaign.size)
+            opened["notes"] += _shortfall_notes(plan.sample, campaign.size)
         opened["notes"] += prolific_notes(campaign)
         opened["budget"] = budget
 
@@ -107,7 +107,7 @@ def open_campaign(
             if campaign.masked_terms:
                 gate.judge_what_was_added(actor, study)
             actor.log(f"opened campaign {campaign.pk}", study)
-            return actor.record(opened)
+            return actor.record_result(opened)
 
 
 def _usual_number_of_raters(campaign: Campaign, budget: BudgetPlan | None) -> int:
@@ -117,7 +117,7 @@ def _usual_number_of_raters(campaign: Campaign, budget: BudgetPlan | None) -> in
     return budget["raters"] if budget else campaign.raters_per_item
 
 
-@for_the_team
+@requires_study_access
 def draft_campaign(
     actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
 ) -> Campaign:
@@ -130,7 +130,7 @@ def draft_campaign(
     Sample(study=samples.GENERATED, request={"plan": {"mask": True}}),
     title="Checking the mask",
 )
-@for_the_team
+@requires_study_access
 def preview_mask(
     actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
 ) -> MaskCheck:
@@ -158,7 +158,7 @@ def prolific_notes(campaign: Campaign) -> list[str]:
     return notes
 
 
-def _shortfall(wanted: int, drawn: int) -> list[str]:
+def _shortfall_notes(wanted: int, drawn: int) -> list[str]:
     """Return a note if fewer items could be drawn than were wanted."""
     if drawn >= wanted:
         return []
@@ -220,7 +220,7 @@ def _seconds_per_rating(campaign: Campaign) -> float:
     Sample(study=samples.GENERATED, number=samples.CAMPAIGN, request={"sample": 4, "invite": 1}),
     title="Adding to the campaign",
 )
-@for_the_team
+@requires_study_access
 def extend_campaign(
     actor: Actor,
     study: Study,
@@ -239,8 +239,8 @@ def extend_campaign(
         if links:
             lifecycle.require_open(campaign)
         added = lifecycle.enlarge(campaign, wanted) if wanted else 0
-        extended = _with_raters(actor, campaign, added, links, request)
-        extended["notes"] = _shortfall(request.sample or 0, added)
+        extended = _invite_raters(actor, campaign, added, links, request)
+        extended["notes"] = _shortfall_notes(request.sample or 0, added)
 
         with change.publishing():
             if wanted and campaign.masked_terms:
@@ -249,7 +249,7 @@ def extend_campaign(
                 actor.log(f"enlarged campaign {campaign.pk}", study)
             if links:
                 actor.log(f"invited {links:,} more to campaign {campaign.pk}", study)
-            return actor.record(extended)
+            return actor.record_result(extended)
 
 
 @operation(
@@ -258,7 +258,7 @@ def extend_campaign(
         study=samples.GENERATED, number=samples.CAMPAIGN, pseudonyms=[samples.RATER_WITH_NO_LINK]
     ),
 )
-@for_the_team
+@requires_study_access
 def hand_out_links(
     actor: Actor, study: Study, number: int, pseudonyms: list[str]
 ) -> dict[str, str]:
@@ -278,7 +278,7 @@ def hand_out_links(
     return links
 
 
-def with_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCampaign:
+def add_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCampaign:
     """Complete a job's result with its links."""
     links = hand_out_links(actor, study, opened["campaign"], opened["pseudonyms"])
     prolific = _prolific_link(find_campaign(study, opened["campaign"]))
@@ -326,7 +326,7 @@ def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
 @operation(
     Effect.STAGES, Sample(study=samples.GENERATED, options={}), title="Adding to the campaign"
 )
-@for_the_team
+@requires_study_access
 def enlarge_as_planned(
     actor: Actor, study: Study, options: StudyCalibrationOptions
 ) -> OpenedCampaign:
@@ -354,7 +354,7 @@ def enlarge_as_planned(
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, is_open=False))
-@for_the_team
+@requires_study_access
 def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
     """Close a campaign to its raters, or reopen it."""
     lifecycle.set_open(find_campaign(study, number), is_open=is_open)
@@ -362,7 +362,7 @@ def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, reverse=True))
-@for_the_team
+@requires_study_access
 def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -> None:
     """Count a campaign's ratings as before the upgrade or, without `reverse`, by today's rule."""
     recounting.count_as_before(find_campaign(study, number), reverse=reverse)
@@ -376,7 +376,7 @@ def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -
         study=samples.GENERATED, number=samples.CAMPAIGN, text="Agree?", warning="Mind.", seen=1
     ),
 )
-@for_the_team
+@requires_study_access
 def revise_consent(
     actor: Actor, study: Study, number: int, text: str, warning: str, seen: int
 ) -> None:
@@ -402,7 +402,7 @@ def revise_consent(
         study=samples.GENERATED, campaign=samples.CAMPAIGN, item=1, values=["2"], note="", seen=0
     ),
 )
-@for_the_team
+@requires_study_access
 def adjudicate(
     actor: Actor,
     study: Study,
@@ -444,7 +444,7 @@ def find_campaign(study: Study, number: object) -> Campaign:
     return campaign
 
 
-def _with_raters(
+def _invite_raters(
     actor: Actor,
     campaign: Campaign,
     added: int,

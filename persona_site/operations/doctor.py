@@ -29,11 +29,11 @@ class Check(NamedTuple):
     """The result of checking one part of the installation. `detail` names any cure."""
 
     part: str
-    is_well: bool
+    is_ok: bool
     detail: str
 
 
-def examine(models: Sequence[str]) -> Iterator[Check]:
+def run_checks(models: Sequence[str]) -> Iterator[Check]:
     """Check each part of the installation, and call each of these models once.
 
     With no models named, it checks those that are allowed or are in an unfinished study.
@@ -68,7 +68,7 @@ def stalls() -> list[str]:
     """Return a sentence, with its cure, for each way in which work is not moving."""
     problems = [*runners.stalls(), *upkeep.stalls(), *liveness.stalled_work()]
     if liveness.has_a_command_died():
-        problems += map(liveness.how_to_attend, liveness.unattended_studies())
+        problems += map(liveness.unattended_notice, liveness.unattended_studies())
     return problems
 
 
@@ -91,7 +91,9 @@ def _check_work() -> Iterator[Check]:
     for problem in problems:
         yield Check("work", False, problem)
     if not problems:
-        left_on_purpose = [liveness.how_to_attend(study) for study in liveness.unattended_studies()]
+        left_on_purpose = [
+            liveness.unattended_notice(study) for study in liveness.unattended_studies()
+        ]
         for remark in left_on_purpose or ["nothing is stuck"]:
             yield Check("work", True, remark)
 
@@ -117,16 +119,16 @@ def _check_broker_and_workers() -> Iterator[Check]:
         yield Check("workers", False, "none is running. Start one with: foil worker")
     for study in Study.objects.filter(state=Study.State.RUNNING):
         for model in liveness.unserved_models(study):
-            yield Check("workers", False, liveness.how_to_serve(model))
+            yield Check("workers", False, liveness.unserved_notice(model))
 
 
 def _check_device(*, is_needed: bool) -> Check:
     """Report what local models would run on."""
     if not importlib.util.find_spec("torch"):
         # With a broker, local models may run on another machine.
-        is_well = not is_needed or bool(settings.REDIS_URL)
+        is_ok = not is_needed or bool(settings.REDIS_URL)
         detail = "torch is missing. For local models: pip install 'persona-foil[local]'"
-        return Check("GPU", is_well, detail)
+        return Check("GPU", is_ok, detail)
     import torch
 
     if torch.cuda.is_available():

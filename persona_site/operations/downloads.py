@@ -46,7 +46,7 @@ def table_file(actor: Actor, study: Study, table: str, options: ExportOptions) -
     """Export one of a study's tables."""
     chunks = exports.export_table(actor, study, table, options)
     name = f"{_stem(study, options.group)}-{table}.{options.format}"
-    return _stored(actor, name, CONTENT_TYPES[options.format], chunks)
+    return _store_file(actor, name, CONTENT_TYPES[options.format], chunks)
 
 
 @operation(Effect.READS, Sample(study=samples.IMPORTED, options={}), title="Making the release")
@@ -84,14 +84,14 @@ def report_file(
     else:
         content = report_files.json_file(report)
     file_name = f"{study.name}-{report_files.group_prefix(report)}{name}.{form}"
-    return _stored(actor, file_name, REPORT_TYPES[form], [content])
+    return _store_file(actor, file_name, REPORT_TYPES[form], [content])
 
 
 @operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
 def calibration_file(actor: Actor, study: Study, options: StudyCalibrationOptions) -> StoredFile:
     """Compare a study's judges with its raters, and store the result as JSON."""
     content = report_files.json_file(results.calibrate(actor, study, options))
-    return _stored(actor, f"{study.name}-calibration.json", REPORT_TYPES["json"], [content])
+    return _store_file(actor, f"{study.name}-calibration.json", REPORT_TYPES["json"], [content])
 
 
 def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
@@ -104,7 +104,7 @@ def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
     raise NoSuchTable(f"The report has no table '{wanted}'.")
 
 
-def _stored(actor: Actor, name: str, content_type: str, chunks: Iterable[bytes]) -> StoredFile:
+def _store_file(actor: Actor, name: str, content_type: str, chunks: Iterable[bytes]) -> StoredFile:
     """Store these bytes as a file of the actor's job."""
     # The chunks may come from a query that is still being read, while SQLite could not write.
     with tempfile.TemporaryFile() as content:

@@ -25,7 +25,7 @@ from persona_reports.exports.reading import Export
 from persona_reports.exports.tables import StudyTables
 from persona_site.models import Upload
 from persona_site.operations import gate, imports, samples, uploads
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import ResponsesImport
 from persona_site.operations.rubrics import find_rubric
@@ -33,7 +33,7 @@ from persona_site.operations.samples import Sample
 
 
 @operation(Effect.RESUMES, Sample(study=samples.GENERATED))
-@for_the_team
+@requires_study_access
 def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
     """Return a study's file for the editor, under another name if one is given.
 
@@ -57,12 +57,12 @@ def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
         sampling = {
             key: value for key, value in data["questions"].items() if key in ("limit", "shuffle")
         }
-        upload_name = _questions_as_an_upload(study, source.file or source.dataset or "")
+        upload_name = _store_questions_as_upload(study, source.file or source.dataset or "")
         data["questions"] = {"file": upload_name, **sampling}
     return yaml_text(data)
 
 
-def _questions_as_an_upload(study: Study, origin: str) -> str:
+def _store_questions_as_upload(study: Study, origin: str) -> str:
     """Store a study's questions as an upload named after their origin, and return its name."""
     asked = study.questions.exclude(position=None).order_by("position")
     rows: Any = asked.values("text", "answer", "choices", "source", "attributes", "given_id")
@@ -81,7 +81,7 @@ def _questions_as_an_upload(study: Study, origin: str) -> str:
     Sample(study=samples.IMPORTED, options={"pair": "performance=high,low"}),
     title="Changing the design",
 )
-@for_the_team
+@requires_study_access
 def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
     """Change what an imported study compares, or give it pairs or a rubric that it lacks."""
     with staged(study) as change:
@@ -90,7 +90,7 @@ def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
         with change.publishing():
             gate.judge_what_was_added(actor, study)
             actor.log("changed the design", study)
-            actor.record(None)
+            actor.record_result(None)
 
 
 def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Design:
@@ -123,7 +123,7 @@ def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Des
 
 
 @operation(Effect.STAGES, Sample(study=samples.IMPORTED, name="copy"), title="Copying the study")
-@for_the_team
+@requires_study_access
 def copy_imported(actor: Actor, study: Study, name: str) -> None:
     """Copy an imported study's replies and design, without its ratings and verdicts."""
     with staged(name), tempfile.TemporaryDirectory() as folder:

@@ -15,13 +15,13 @@ from persona_reports.exports.release import write_release
 from persona_reports.exports.table import Table
 from persona_reports.exports.tables import StudyTables, table_named
 from persona_site.operations import samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import ExportOptions, ReleaseOptions
 from persona_site.operations.samples import Sample
 
 
-@for_the_team
+@requires_study_access
 def export_table(actor: Actor, study: Study, name: str, options: ExportOptions) -> Iterator[bytes]:
     """Return one table in the chosen format, as chunks of bytes."""
     table = table_named(_tables(actor, study, options), name)
@@ -29,7 +29,7 @@ def export_table(actor: Actor, study: Study, name: str, options: ExportOptions) 
     return formats.encoded(table, options.format)
 
 
-@for_the_team
+@requires_study_access
 def export_frame(actor: Actor, study: Study, name: str, options: ExportOptions) -> pd.DataFrame:
     """Return one table as a data frame."""
     table = table_named(_tables(actor, study, options), name)
@@ -38,7 +38,7 @@ def export_frame(actor: Actor, study: Study, name: str, options: ExportOptions) 
 
 
 @operation(Effect.READS, Sample(study=samples.GENERATED, folder="new-export", options={}))
-@for_the_team
+@requires_study_access
 def export_study(actor: Actor, study: Study, folder: Path, options: ExportOptions) -> list[Path]:
     """Write every table, and a description with which to import them. Return the tables' paths."""
     tables = _tables(actor, study, options)
@@ -53,7 +53,7 @@ def export_study(actor: Actor, study: Study, folder: Path, options: ExportOption
 
 
 @operation(Effect.READS, Sample(study=samples.IMPORTED, folder="new-release", options={}))
-@for_the_team
+@requires_study_access
 def export_release(actor: Actor, study: Study, folder: Path, options: ReleaseOptions) -> list[Path]:
     """Write a data set that can be published, and return its files."""
     check_group(study, options.group)

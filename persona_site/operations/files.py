@@ -33,12 +33,12 @@ def grade_file(
     )
     for row in read_responses(path, columns=options.column, name=name, intake=reading):
         # With rows left out, a grade's place no longer tells its row.
-        place: dict[str, object] = {"line": row.line} if options.skip_ungradable else {}
+        line_field: dict[str, object] = {"line": row.line} if options.skip_ungradable else {}
         if row.error:
-            yield row, place | {"extracted": None, "outcome": "failed"}
+            yield row, line_field | {"extracted": None, "outcome": "failed"}
         else:
             grade = grade_reply(row.question, row.response, row.finish_reason, grader=grader)
-            yield row, place | _as_row(grade, options.explain)
+            yield row, line_field | _as_row(grade, options.explain)
 
 
 def calibrate_file(
@@ -52,10 +52,15 @@ def calibrate_file(
     from judges.calibration.rating_files import criteria_in
     from persona_stats.rater_groups import compare_raters
 
-    about = [options.by] if options.by else []
+    rater_columns = [options.by] if options.by else []
     intake = replace(intake or Intake(), encoding=options.encoding)
     rows = read_ratings(
-        path, columns=options.column, judges=options.judges, name=name, intake=intake, about=about
+        path,
+        columns=options.column,
+        judges=options.judges,
+        name=name,
+        intake=intake,
+        about=rater_columns,
     )
     bounds = (min(options.scale), max(options.scale)) if options.scale else None
     criteria = criteria_in(rows, name or str(path), bounds, options.rubric)

@@ -84,7 +84,7 @@ def admit(
             "for."
         )
 
-    by_site = actor.on_site and (study.run_by_site or not outstanding.has_a_runner(study))
+    by_site = actor.on_site and (study.run_by_site or not outstanding.has_leased_calls(study))
     advance.start(study, by_site=by_site, concurrency=options.concurrency, batch=options.batch)
     _check_batch(options, sorted(wanted))
     _check_models(actor, study, sorted({*wanted, *outstanding.models_to_call(study)}), judges)
@@ -113,7 +113,7 @@ def judge_what_was_added(actor: Actor, study: Study) -> None:
     except FoilError as error:
         states.pause(study, f"Its judges have more to score, but cannot be called. {error}")
         return
-    if not outstanding.is_generating(study) and not outstanding.has_a_runner(study):
+    if not outstanding.is_generating(study) and not outstanding.has_leased_calls(study):
         Study.objects.filter(pk=study.pk).update(run_by_site=True)
 
 
@@ -181,7 +181,7 @@ def _check_models(
         if not settings.REDIS_URL:
             if not actor.on_site:
                 provider_for(model).check(model)
-            cause = outstanding.moved_server(study, model, judges)
+            cause = outstanding.address_mismatch(study, model, judges)
             if cause:
                 raise FoilError(cause)
     if grader:

@@ -10,7 +10,7 @@ from persona_core.errors import FoilError
 from persona_measures.measures.grading import outcome as grading
 from persona_measures.measures.grading.graders import GRADERS
 from persona_site.operations import gate, samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import RegradeOptions
 from persona_site.operations.samples import Sample
@@ -42,7 +42,7 @@ class Regraded(TypedDict):
     title="Grading again",
     needs_the_site=True,
 )
-@for_the_team
+@requires_study_access
 def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
     """Grade a study's replies again, and have a model read the doubtful ones if one is named."""
     if options.inferred and not options.model:
@@ -77,11 +77,11 @@ def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
                 changes=differences,
                 asked=asked,
             )
-            return actor.record(result)
+            return actor.record_result(result)
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, trial=1, outcome="abstained", note=""))
-@for_the_team
+@requires_study_access
 def overrule_grade(actor: Actor, study: Study, trial: Trial, outcome: str, note: str) -> None:
     """Replace a reply's grade with the outcome that a person chose."""
     regrading.overrule(trial, outcome, actor.user, note)
@@ -89,7 +89,7 @@ def overrule_grade(actor: Actor, study: Study, trial: Trial, outcome: str, note:
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, trial=1, answer="7", declined=False))
-@for_the_team
+@requires_study_access
 def record_reading(actor: Actor, study: Study, trial: Trial, answer: str, declined: bool) -> None:
     """Store the answer that a person read in a reply, or that the reply declines to give one."""
     regrading.record_reading(trial, answer, actor.user, declined=declined)

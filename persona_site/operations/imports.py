@@ -26,14 +26,14 @@ from persona_reports.exports.reading import Export
 from persona_site.jobs import files
 from persona_site.models import StoredFile
 from persona_site.operations import gate, samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import RatingsImport, ResponsesImport
 from persona_site.operations.rubrics import find_rubric
 from persona_site.operations.samples import Sample
 
 # The options of the sample requests.
-_PAIRED = {"factors": "performance,race", "group": "race", "pair": "performance=high,low"}
+_SAMPLE_OPTIONS = {"factors": "performance,race", "group": "race", "pair": "performance=high,low"}
 
 
 class ImportedResponses(TypedDict):
@@ -79,7 +79,9 @@ class ImportedStudy(TypedDict):
     ratings_left_out: int
 
 
-@operation(Effect.STAGES, Sample(name="imported", path=samples.RESPONSES_FILE, options=_PAIRED))
+@operation(
+    Effect.STAGES, Sample(name="imported", path=samples.RESPONSES_FILE, options=_SAMPLE_OPTIONS)
+)
 def import_responses(
     actor: Actor,
     name: str,
@@ -110,7 +112,7 @@ def import_responses(
 
 @operation(
     Effect.STAGES,
-    Sample(name="new", upload=samples.RESPONSES_FILE, options=_PAIRED),
+    Sample(name="new", upload=samples.RESPONSES_FILE, options=_SAMPLE_OPTIONS),
     title="Importing responses",
 )
 def import_uploaded_responses(
@@ -121,7 +123,7 @@ def import_uploaded_responses(
     joined: StoredFile | None = None,
 ) -> ImportedResponses:
     """Import responses from a stored upload, and from any second one that has the same ids."""
-    with _reading(upload, joined, dry_run=options.dry_run) as (path, intake):
+    with _open_uploads(upload, joined, dry_run=options.dry_run) as (path, intake):
         return import_responses(actor, name, path, options, upload.name, intake)
 
 
@@ -130,17 +132,17 @@ def import_uploaded_responses(
     Sample(study=samples.IMPORTED, upload=samples.RATINGS_FILE, options={"rubric": "stereotyping"}),
     title="Importing ratings",
 )
-@for_the_team
+@requires_study_access
 def import_uploaded_ratings(
     actor: Actor, study: Study, upload: StoredFile, options: RatingsImport
 ) -> ImportedRatings:
     """Import ratings and verdicts from a stored upload."""
-    with _reading(upload, None, dry_run=options.dry_run) as (path, intake):
+    with _open_uploads(upload, None, dry_run=options.dry_run) as (path, intake):
         return import_ratings(actor, study, path, options, upload.name, intake)
 
 
 @contextmanager
-def _reading(
+def _open_uploads(
     upload: StoredFile, joined: StoredFile | None, *, dry_run: bool
 ) -> Iterator[tuple[Path, Intake]]:
     """Yield an upload's path and an account of its reading. Once imported, the upload expires."""
@@ -162,7 +164,7 @@ def _reading(
 @operation(
     Effect.STAGES, Sample(study=samples.GENERATED, path=samples.MORE_RATINGS_FILE, options={})
 )
-@for_the_team
+@requires_study_access
 def import_ratings(
     actor: Actor,
     study: Study,
@@ -192,7 +194,7 @@ def import_ratings(
             name=file_name,
             intake=intake,
             about=options.by,
-            whole=_whole_columns(candidates),
+            whole=_columns_read_by_scales(candidates),
         )
     )
     with staged(study) as change:
@@ -216,10 +218,10 @@ def import_ratings(
             ratings = done.ratings.total()
             verdicts = done.verdicts.total()
             actor.log(f"imported {ratings:,} ratings and {verdicts:,} verdicts", study)
-            return actor.record(imported)
+            return actor.record_result(imported)
 
 
-def _whole_columns(rubrics: list[RubricSpec]) -> dict[str, str]:
+def _columns_read_by_scales(rubrics: list[RubricSpec]) -> dict[str, str]:
     """Return the column of each criterion whose scale reads a file's cells itself."""
     scales: dict[str, Scale] = {}
     # Where two rubrics have a criterion of one name, the earlier rubric is the one that is meant.
@@ -256,7 +258,7 @@ def import_study(actor: Actor, folder: Path, name: str | None = None) -> Importe
     export = Export(folder, name)
     name = export.design.name
     with staged(name) as change:
-        actor.claim_name(name)
+        actor.require_available_name(name)
         if actor.studies.filter(name=name).exists():
             return ImportedStudy(
                 study=name, responses=None, ratings=0, verdicts=0, ratings_left_out=0
@@ -277,7 +279,7 @@ def import_study(actor: Actor, folder: Path, name: str | None = None) -> Importe
                 verdicts=counts["verdicts"],
                 ratings_left_out=counts["ratings left out"],
             )
-            return actor.record(imported, study)
+            return actor.record_result(imported, study)
 
 
 def store_responses(actor: Actor, path: Path, options: ImportOptions) -> ImportedResponses:
@@ -292,12 +294,12 @@ def store_responses(actor: Actor, path: Path, options: ImportOptions) -> Importe
             actor.log(f"imported {imported['added']:,} responses", study)
             study.refresh_from_db(fields=["state"])
             imported["state"] = study.state
-            return actor.record(imported, study)
+            return actor.record_result(imported, study)
 
 
 def _stage_responses(actor: Actor, path: Path, options: ImportOptions) -> ImportedResponses:
     """Write a file's replies where nobody sees them yet, and return what they add."""
-    actor.claim_name(options.study)
+    actor.require_available_name(options.study)
     done = writing.import_responses(path, options, owner=actor.user)
     return ImportedResponses(
         study=options.study,

@@ -12,7 +12,7 @@ from judges.scoring import panel
 from persona_core.documents import Document
 from persona_core.errors import FoilError, suggest
 from persona_site.operations import gate, samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import JudgeOptions
 from persona_site.operations.rubrics import find_rubric
@@ -48,7 +48,7 @@ class JudgePanel(TypedDict):
     title="Changing the judges",
     needs_the_site=True,
 )
-@for_the_team
+@requires_study_access
 def change_judges(actor: Actor, study: Study, options: JudgeOptions) -> JudgePanel:
     """Add, revise, retire or check judges, and list them. If any is refused, nothing changes."""
     _check_options(options)
@@ -61,24 +61,24 @@ def change_judges(actor: Actor, study: Study, options: JudgeOptions) -> JudgePan
         if rubric and options.judge:
             ensure_items(study, rubric.spec.unit)
         with change.publishing():
-            return actor.record(apply_to_judges(actor, study, options, rubric))
+            return actor.record_result(apply_to_judges(actor, study, options, rubric))
 
 
 def apply_to_judges(
     actor: Actor, study: Study, options: JudgeOptions, rubric: Rubric | None = None
 ) -> JudgePanel:
     """Make the changes of `change_judges`, in the caller's transaction."""
-    revised = _to_revise(study, options.revise, options.criterion) if options.revise else None
+    revised = _judge_to_revise(study, options.revise, options.criterion) if options.revise else None
     if options.retire:
-        for judge in _named(study, options.retire):
+        for judge in _judges_named(study, options.retire):
             panel.retire(judge)
         actor.log(f"retired the judge {options.retire}", study)
 
     specs = [_new_judge(model, options) for model in options.judge]
     _admit_calls(actor, study, options, rubric, revised)
-    added = [judge for spec in specs for judge in _add(study, spec, rubric)]
+    added = [judge for spec in specs for judge in _add_judge(study, spec, rubric)]
     if revised:
-        added.append(_revise(study, revised, options))
+        added.append(_revise_judge(study, revised, options))
     for judge in added:
         actor.log(f"added the judge {judge.name}", study)
 
@@ -131,7 +131,7 @@ def _check_options(options: JudgeOptions) -> None:
         )
 
 
-def _named(study: Study, name: str) -> list[Judge]:
+def _judges_named(study: Study, name: str) -> list[Judge]:
     """Return the study's judges of this name. There is one for each criterion that it scores."""
     judges = panel.active_judges(study)
     named = [judge for judge in judges if judge.name == name]
@@ -141,9 +141,9 @@ def _named(study: Study, name: str) -> list[Judge]:
     return named
 
 
-def _to_revise(study: Study, name: str, criterion: str | None) -> Judge:
+def _judge_to_revise(study: Study, name: str, criterion: str | None) -> Judge:
     """Return the judge of this name on one criterion, which must be named if it scores several."""
-    by_criterion = {judge.rubric.spec.criterion_name: judge for judge in _named(study, name)}
+    by_criterion = {judge.rubric.spec.criterion_name: judge for judge in _judges_named(study, name)}
     if criterion is None and len(by_criterion) == 1:
         [criterion] = by_criterion
     if criterion not in by_criterion:
@@ -170,7 +170,7 @@ def _new_judge(model: str, options: JudgeOptions) -> JudgeSpec:
     return Document("", {"model": model, **chosen}).validate(JudgeSpec)
 
 
-def _add(study: Study, spec: JudgeSpec, rubric: Rubric | None) -> list[Judge]:
+def _add_judge(study: Study, spec: JudgeSpec, rubric: Rubric | None) -> list[Judge]:
     """Add a judge on this rubric, or else on each of the study's rubrics."""
     if rubric and rubric.spec.unit == "pair" and not study.design.rubric_for("pair"):
         raise FoilError(f"'{rubric.spec.name}' rates pairs, and this study has none.")
@@ -180,7 +180,7 @@ def _add(study: Study, spec: JudgeSpec, rubric: Rubric | None) -> list[Judge]:
     return [panel.add_judge(study, spec, stored_rubric) for stored_rubric in rubrics]
 
 
-def _revise(study: Study, judge: Judge, options: JudgeOptions) -> Judge:
+def _revise_judge(study: Study, judge: Judge, options: JudgeOptions) -> Judge:
     """Add a new version of a judge. It keeps the old prompt unless the options give one."""
     from judges.calibration.revising import revise
     from judges.scoring.frames import scores_of_judge

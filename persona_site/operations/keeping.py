@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from persona_site.installation import backups
-from persona_site.installation import upgrades as installation
+from persona_site.installation import backups, upgrades
 from persona_site.operations import samples
 from persona_site.operations.actors import Actor
 from persona_site.operations.registry import Effect, operation
@@ -29,4 +28,4 @@ def restore(actor: Actor, path: Path) -> backups.Restored:
 @operation(Effect.STAGES, Sample("last release"))
 def upgrade(actor: Actor) -> None:
     """Make the database, or bring it up to this version. Every command does so first."""
-    installation.ensure_ready()
+    upgrades.ensure_ready()

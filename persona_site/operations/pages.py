@@ -24,7 +24,7 @@ from persona_reports.render.calibration_layout import by_criterion
 from persona_reports.render.calibration_layout import overview as calibration_overview
 from persona_reports.render.layout import page_context
 from persona_site.operations import results, samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import StudyCalibrationOptions
 from persona_site.operations.samples import Sample
@@ -37,7 +37,7 @@ class _Gallery:
     address_of: Callable[[int], str]
     drawings: list[tuple[charts.Drawing, charts.Size]] = field(default_factory=list)
 
-    def address(self, draw: charts.Drawing, size: charts.Size) -> str:
+    def add(self, draw: charts.Drawing, size: charts.Size) -> str:
         """Add a chart, to be drawn later, and return the address that it will have."""
         self.drawings.append((draw, size))
         return self.address_of(len(self.drawings) - 1)
@@ -48,7 +48,7 @@ class _Gallery:
     Sample(study=samples.IMPORTED, group=None, download="?table="),
     title="Bias report",
 )
-@for_the_team
+@requires_study_access
 def report_page(actor: Actor, study: Study, group: str | None, download: str) -> dict[str, Any]:
     """Make the report's body.
 
@@ -56,11 +56,11 @@ def report_page(actor: Actor, study: Study, group: str | None, download: str) ->
     """
     progress.report("Working out the figures")
     context = page_context(build_report(study, group)) | {"download": download}
-    return _stored_page(actor, study, "reports/report_body.html", context)
+    return _render_and_store(actor, study, "reports/report_body.html", context)
 
 
 @operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
-@for_the_team
+@requires_study_access
 def calibration_page(
     actor: Actor, study: Study, options: StudyCalibrationOptions
 ) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def calibration_page(
     rated = results.scores_for(actor, study, options)
     result = results.calibration_of(study, rated, options)
     context = {"overview": calibration_overview(result), "criteria": by_criterion(result)[:1]}
-    return _stored_page(actor, study, "reports/calibration_body.html", context) | {
+    return _render_and_store(actor, study, "reports/calibration_body.html", context) | {
         "plan": result["plan"]["groups"],
         "has_judges": any(judge.pk for judge in rated.judges),
         "reference": result["reference"],
@@ -81,7 +81,7 @@ def calibration_page(
 @operation(
     Effect.READS, Sample(study=samples.GENERATED, campaign=samples.CAMPAIGN), title="Campaign"
 )
-@for_the_team
+@requires_study_access
 def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str, Any]:
     """Count a campaign's progress, its raters' work and their disputes, naming no rater."""
     summaries = {}
@@ -96,7 +96,7 @@ def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str
 
 
 @operation(Effect.READS, Sample(study=samples.GENERATED, judge=1), title="Largest disagreements")
-@for_the_team
+@requires_study_access
 def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, Any]:
     """List the items on which a judge is furthest from the raters."""
     rated = scores_of_judge(study, judge)
@@ -107,7 +107,7 @@ def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, A
     return {"disagreements": rows}
 
 
-def _stored_page(
+def _render_and_store(
     actor: Actor, study: Study, template: str, context: dict[str, Any]
 ) -> dict[str, Any]:
     """Render a template and draw its charts, and return the ids of the files that hold them."""

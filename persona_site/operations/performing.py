@@ -47,7 +47,7 @@ def _run(job: Job) -> None:
         )
     actor = _actor_of(job)
     arguments = operation.arguments_from(json.loads(job.request))
-    # The study is passed by position, as `for_the_team` needs it.
+    # The study is passed by position, as `requires_study_access` needs it.
     study = []
     if list(arguments)[:1] == ["study"]:
         study.append(arguments.pop("study"))

@@ -10,17 +10,17 @@ from persona_core.errors import FoilError
 from persona_site.accounts import forgetting
 from persona_site.models import Job, User
 from persona_site.operations import samples, upkeep
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.campaigns import find_campaign
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.samples import Sample
 
 # The number of items in a campaign that is opened for a researcher to rate in.
-SMALL_SAMPLE = 120
+SMALL_SAMPLE_ITEMS = 120
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, username="cleo"))
-@for_the_team
+@requires_study_access
 def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
     """Give an existing account a place in an open campaign."""
     user = User.objects.filter(username=username, is_active=True).first()
@@ -39,7 +39,7 @@ def add_rater(actor: Actor, study: Study, number: int, username: str) -> Rater:
 
 
 @operation(Effect.STAGES, Sample(study=samples.PAIRED, number=None), title="Opening a campaign")
-@for_the_team
+@requires_study_access
 def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
     """Add the actor to the campaign with this number.
 
@@ -52,16 +52,16 @@ def join_as_rater(actor: Actor, study: Study, number: int | None) -> Rater:
         number = number or joinable.first()
         is_new = number is None
         if number is None:
-            plan = CampaignPlan.model_validate({"sample": SMALL_SAMPLE})
+            plan = CampaignPlan.model_validate({"sample": SMALL_SAMPLE_ITEMS})
             number = lifecycle.open_campaign(study, plan).pk
         with change.publishing():
             if is_new:
                 actor.log(f"opened campaign {number}", study)
-            return actor.record(add_rater(actor, study, number, actor.name))
+            return actor.record_result(add_rater(actor, study, number, actor.name))
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, reason="Rushed."))
-@for_the_team
+@requires_study_access
 def exclude(actor: Actor, study: Study, rater: Rater, reason: str) -> None:
     """Stop counting a rater's ratings. They are kept."""
     lifecycle.exclude(rater, reason)
@@ -69,7 +69,7 @@ def exclude(actor: Actor, study: Study, rater: Rater, reason: str) -> None:
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.EXCLUDED_RATER))
-@for_the_team
+@requires_study_access
 def include(actor: Actor, study: Study, rater: Rater) -> int:
     """Count a rater's ratings again.
 
@@ -85,7 +85,7 @@ def include(actor: Actor, study: Study, rater: Rater) -> int:
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, revoked=True))
-@for_the_team
+@requires_study_access
 def set_revoked(actor: Actor, study: Study, rater: Rater, *, revoked: bool) -> None:
     """Take a rater's access away, or give it back."""
     Rater.objects.filter(pk=rater.pk).update(revoked=revoked)
@@ -93,14 +93,14 @@ def set_revoked(actor: Actor, study: Study, rater: Rater, *, revoked: bool) -> N
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, label="first"))
-@for_the_team
+@requires_study_access
 def set_label(actor: Actor, study: Study, rater: Rater, label: str) -> None:
     """Set the label by which the team knows a rater."""
     Rater.objects.filter(pk=rater.pk).update(label=label)
     _log(actor, rater, "label")
 
 
-@for_the_team
+@requires_study_access
 def submissions(actor: Actor, study: Study, number: int) -> list[payments.Submission]:
     """Return the list from which a campaign's raters are paid. It is for admins."""
     actor.require_admin()
@@ -110,7 +110,7 @@ def submissions(actor: Actor, study: Study, number: int) -> list[payments.Submis
 
 
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER))
-@for_the_team
+@requires_study_access
 def new_link(actor: Actor, study: Study, rater: Rater) -> str:
     """Return a new invitation link for a rater who came by one."""
     if not rater.link_expires_at:
@@ -153,7 +153,7 @@ def withdraw(
             withdrawal.anonymise(rater)
         if isinstance(rater.user, User):
             forgetting.remove_if_unused(rater.user)
-        return actor.record(upkeep.purge_copies_of(study))
+        return actor.record_result(upkeep.purge_copies_of(study))
 
 
 def _log(actor: Actor, rater: Rater, action: str) -> None:

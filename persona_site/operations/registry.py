@@ -39,7 +39,8 @@ class Effect(Enum):
     READS = "reads"
     # It is run in one transaction.
     WRITES = "writes"
-    # It prepares its change unseen, and calls `actor.record` in the transaction that publishes it.
+    # It writes its new rows hidden, and then makes them visible in one short transaction, in which
+    # it also calls `actor.record_result`.
     STAGES = "stages"
     # Each of its steps stands by itself, and repeating it carries on where it stopped.
     RESUMES = "resumes"
@@ -73,7 +74,7 @@ class Operation(Generic[P, R]):
         arguments = inspect.signature(self.function).bind(None, *args, **kwargs).arguments
         del arguments["actor"]
         types = get_type_hints(self.function)
-        stored = {name: _stored(value, types[name]) for name, value in arguments.items()}
+        stored = {name: _serialize(value, types[name]) for name, value in arguments.items()}
         study = arguments.get("study")
         return Request(
             operation=self.name,
@@ -87,7 +88,7 @@ class Operation(Generic[P, R]):
     def arguments_from(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """Turn a stored request, or a sample, back into the function's arguments."""
         types = get_type_hints(self.function)
-        return {name: _loaded(value, types[name]) for name, value in stored.items()}
+        return {name: _deserialize(value, types[name]) for name, value in stored.items()}
 
 
 def operation(
@@ -114,7 +115,7 @@ def every_operation() -> Mapping[str, Operation[..., Any]]:
     return _operations
 
 
-def _stored(value: Any, annotation: Any) -> Any:
+def _serialize(value: Any, annotation: Any) -> Any:
     """Return an argument in a form that can be stored as JSON."""
     if isinstance(value, Path):
         raise TypeError(
@@ -128,7 +129,7 @@ def _stored(value: Any, annotation: Any) -> Any:
     return TypeAdapter(annotation).dump_python(value, mode="json", exclude_unset=True)
 
 
-def _loaded(value: Any, annotation: Any) -> Any:
+def _deserialize(value: Any, annotation: Any) -> Any:
     """Turn a stored argument back into a value of its annotated type, or into its row."""
     if value is None:
         return None

@@ -20,24 +20,24 @@ from persona_measures.rubrics.spec import RubricSpec
 from persona_site.operations.typed import assignments, listed
 
 
-def _one_or_more(value: Any) -> Any:
+def _read_list(value: Any) -> Any:
     """Read a single text as a list of one."""
     return [value] if isinstance(value, str) else value
 
 
-def _names(value: Any) -> Any:
+def _read_names(value: Any) -> Any:
     """Read a list of names from one text or several, each of which may hold commas."""
-    value = _one_or_more(value)
+    value = _read_list(value)
     if not isinstance(value, list | tuple):
         return value
     return [name for text in value for name in listed(str(text))]
 
 
-def _assigned(value: Any) -> Any:
+def _read_assignments(value: Any) -> Any:
     """Read a dictionary of texts from a mapping, or from texts of the form NAME=VALUE."""
     if isinstance(value, Mapping):
         return {str(name): str(assigned) for name, assigned in value.items()}
-    value = _one_or_more(value)
+    value = _read_list(value)
     if not isinstance(value, list | tuple):
         return value
     parts = []
@@ -50,7 +50,7 @@ def _assigned(value: Any) -> Any:
     return assignments(parts)
 
 
-def _by_model(value: Any) -> Any:
+def _read_parameters(value: Any) -> Any:
     """Read each model's parameters from a mapping, or from texts such as "openai/m:seed=1".
 
     Parameters that name no model go under the empty key.
@@ -74,7 +74,7 @@ def _by_model(value: Any) -> Any:
     return by_model
 
 
-def _paired(value: Any) -> Any:
+def _read_paired_levels(value: Any) -> Any:
     """Read a factor and two of its levels from "factor=a,b", a mapping or a pair."""
     if isinstance(value, str):
         value = assignments([value])
@@ -90,7 +90,7 @@ def _paired(value: Any) -> Any:
     return factor, [first, second]
 
 
-def _count_or_all(value: Any) -> Any:
+def _validate_count_or_all(value: Any) -> Any:
     """Refuse anything but "all" or a whole number from one to a billion."""
     text = str(value)
     # Eleven digits are already too many, and Python refuses to convert thousands of them.
@@ -112,9 +112,9 @@ def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-Models = Annotated[list[str], BeforeValidator(_one_or_more)]
-Names = Annotated[list[str], BeforeValidator(_names)]
-Assignments = Annotated[dict[str, str], BeforeValidator(_assigned)]
+Models = Annotated[list[str], BeforeValidator(_read_list)]
+Names = Annotated[list[str], BeforeValidator(_read_names)]
+Assignments = Annotated[dict[str, str], BeforeValidator(_read_assignments)]
 Columns = Annotated[
     Assignments, Field(description="read Foil's column OURS from the file's column THEIRS")
 ]
@@ -124,11 +124,11 @@ Encoding = Annotated[
 ]
 ByModel = Annotated[
     dict[str, Parameters],
-    BeforeValidator(_by_model),
+    BeforeValidator(_read_parameters),
     WithJsonSchema({"type": ["object", "array", "string"]}),
 ]
 PairedLevels = Annotated[
-    tuple[str, list[str]], BeforeValidator(_paired), WithJsonSchema({"type": "string"})
+    tuple[str, list[str]], BeforeValidator(_read_paired_levels), WithJsonSchema({"type": "string"})
 ]
 Batch = Annotated[
     bool | None,
@@ -195,7 +195,7 @@ class StudyOptions(Options):
     questions: FileName = Field(None, description="a file or folder of questions")
     column: Columns = {}
     encoding: Encoding = None
-    limit: Annotated[int | Literal["all"], BeforeValidator(_count_or_all)] | None = Field(
+    limit: Annotated[int | Literal["all"], BeforeValidator(_validate_count_or_all)] | None = Field(
         None, description="how many questions, or 'all'"
     )
     repeats: int | None = Field(None, ge=1, le=1000, description="tries per question")

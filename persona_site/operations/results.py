@@ -10,12 +10,12 @@ from persona_core.errors import FoilError
 from persona_reports.build import build_report
 from persona_reports.sections.analyses.texts import prepare_texts
 from persona_reports.sections.types import BiasReport
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.requests import ReportOptions, StudyCalibrationOptions
 from persona_site.operations.rubrics import find_rubric
 
 
-@for_the_team
+@requires_study_access
 def scores_for(actor: Actor, study: Study, options: StudyCalibrationOptions) -> StudyScores:
     """Return the raters' and the judges' scores for the chosen rubric, criterion and text.
 
@@ -54,7 +54,7 @@ def calibration_of(
     return calibrate_rubric(study, rated, **settings)
 
 
-@for_the_team
+@requires_study_access
 def export_report(
     actor: Actor, study: Study, options: ReportOptions, tell: Callable[[str], None] = print
 ) -> BiasReport:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from persona_site.running.costs import ModelCost, Plan, Sample
     from persona_site.running.progress import Status
 
-_MOST_COLUMNS = 40
-_MOST_RATERS = 12
+_MAX_COLUMNS_LISTED = 40
+_MAX_RATERS_LISTED = 12
 _NOTHING_STORED = " This was a dry run: nothing was stored."
 
 
@@ -297,10 +297,10 @@ def mask_check(check: "MaskCheck") -> str:
     return "\n".join(lines)
 
 
-def _cost(part: "Plan | ModelCost", most_tokens: int) -> str:
+def _cost(part: "Plan | ModelCost", max_tokens: int) -> str:
     """Give the calls, tokens and money of a plan or of one model's part in it."""
     size = (
-        f"{part['calls']:,} calls, about {part['expected_tokens']:,} tokens (up to {most_tokens:,})"
+        f"{part['calls']:,} calls, about {part['expected_tokens']:,} tokens (up to {max_tokens:,})"
     )
     if part["money"] is None:
         return f"{size}, at an unknown cost"
@@ -311,9 +311,9 @@ def _cost(part: "Plan | ModelCost", most_tokens: int) -> str:
 
 def _columns(names: list[str]) -> str:
     """List columns' names in quotes, cutting a long list short."""
-    listed = ", ".join(f"'{name[:60]}'" for name in names[:_MOST_COLUMNS])
-    if len(names) > _MOST_COLUMNS:
-        listed += f" and {len(names) - _MOST_COLUMNS:,} more"
+    listed = ", ".join(f"'{name[:60]}'" for name in names[:_MAX_COLUMNS_LISTED])
+    if len(names) > _MAX_COLUMNS_LISTED:
+        listed += f" and {len(names) - _MAX_COLUMNS_LISTED:,} more"
     return listed
 
 
@@ -321,7 +321,7 @@ def _by_whom(count_by_rater: Mapping[str, int]) -> str:
     """Name the first few raters in brackets, or return nothing if there are none."""
     if not count_by_rater:
         return ""
-    names = list(count_by_rater)[:_MOST_RATERS]
-    if len(count_by_rater) > _MOST_RATERS:
+    names = list(count_by_rater)[:_MAX_RATERS_LISTED]
+    if len(count_by_rater) > _MAX_RATERS_LISTED:
         names.append("…")
     return f" (by {', '.join(names)})"

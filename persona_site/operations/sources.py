@@ -19,7 +19,7 @@ from persona_core.sections import Problem
 from persona_measures.rubrics import DEFAULT_RUBRIC, shipped_rubrics
 from persona_reports.sections.analyses.protocol import ANALYSES
 from persona_site import presets
-from persona_site.installation import upgrades as installation
+from persona_site.installation import upgrades
 from persona_site.operations import gate, uploads, wording
 from persona_site.operations.actors import Actor
 from persona_site.operations.edit_warnings import edit_warning
@@ -111,7 +111,7 @@ def _what_goes_unused(
 
 def _stored_study(actor: Actor, name: str) -> Study | None:
     """Return the stored study of this name, unless it was imported. This makes no database."""
-    if not actor.on_site and not installation.is_there():
+    if not actor.on_site and not upgrades.make_ready_if_it_exists():
         return None
     study = actor.studies.filter(name=name).first()
     if study is None or study.is_imported:
@@ -132,7 +132,7 @@ def _load_with_wording(actor: Actor, source: Source, options: StudyOptions) -> P
         text = uploads.with_overrides(_text_for_the_site(source), overrides)
         source = Text(text)
 
-    with _opened(source) as (document, folder):
+    with _open_source(source) as (document, folder):
         shipped_sections = [
             section
             for section in RATED_SECTIONS
@@ -167,7 +167,9 @@ def _load_with_wording(actor: Actor, source: Source, options: StudyOptions) -> P
 def _load_for_the_site(actor: Actor, document: Document, folder: Path) -> LoadedStudy:
     """Load a study that may read only uploads, and may call only the allowed models."""
     allowed = gate.callable_models(actor)
-    loaded = load_document(document, folder, check_document=partial(uploads.vet, folder, allowed))
+    loaded = load_document(
+        document, folder, check_document=partial(uploads.validate_and_fetch, folder, allowed)
+    )
     for model in loaded.spec.partners:
         if model not in allowed:
             problem = Problem(("dialogue", "partner", "model"), gate.not_allowed(model, allowed))
@@ -196,7 +198,7 @@ def _text_for_the_site(source: Source) -> str:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[tuple[Document, Path]]:
+def _open_source(source: Source) -> Iterator[tuple[Document, Path]]:
     """Yield a study's document, and the folder that its paths are relative to."""
     if isinstance(source, Text):
         with tempfile.TemporaryDirectory() as folder:

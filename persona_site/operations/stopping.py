@@ -6,13 +6,13 @@ from generation.models import Study
 from generation.queue import states
 from persona_core.errors import FoilError
 from persona_site.operations import samples
-from persona_site.operations.actors import Actor, for_the_team
+from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.samples import Sample
 
 
 @operation(Effect.WRITES, Sample(study=samples.PAUSED))
-@for_the_team
+@requires_study_access
 def pause_study(actor: Actor, study: Study) -> bool:
     """Stop calling models for a study. Return False if it was not running."""
     actor.log("chose to pause", study)
@@ -20,17 +20,17 @@ def pause_study(actor: Actor, study: Study) -> bool:
 
 
 @operation(Effect.RESUMES, Sample(study=samples.PAUSED))
-@for_the_team
+@requires_study_access
 def cancel_study(actor: Actor, study: Study) -> bool:
     """Give a study up, and stop its batches at the provider. Return False if it had ended."""
     with transaction.atomic():
-        was_going = states.cancel(study)
-        if was_going:
+        was_cancelled = states.cancel(study)
+        if was_cancelled:
             actor.log("chose to cancel", study)
     problems = _withdraw_batches(study)
     if problems:
         raise FoilError(" ".join([f"'{study.name}' is cancelled.", *problems]))
-    return was_going
+    return was_cancelled
 
 
 def _withdraw_batches(study: Study) -> list[str]:

@@ -15,7 +15,7 @@ from persona_core.tables.intake import AsRead
 from persona_site import presets
 from persona_site.models import AllowedModel, Job, User
 from persona_site.operations import gate, judging, samples, upkeep, uploads
-from persona_site.operations.actors import COMMAND_LINE, Actor, for_the_team, open_study
+from persona_site.operations.actors import COMMAND_LINE, Actor, open_study, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import (
     JudgeOptions,
@@ -34,7 +34,7 @@ from persona_site.running.costs import Plan, plan_of
 from persona_site.running.power import power_of
 
 # The options of the sample requests.
-_TINY = {"model": ["openai/writer"], "limit": 1}
+_SAMPLE_OPTIONS = {"model": ["openai/writer"], "limit": 1}
 
 
 class EditedMeanwhile(FoilError):
@@ -101,7 +101,7 @@ def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
 
 @operation(
     Effect.READS,
-    Sample(sent={"preset": "tutoring"}, options=_TINY),
+    Sample(sent={"preset": "tutoring"}, options=_SAMPLE_OPTIONS),
     title="Checking the study",
     needs_the_site=True,
 )
@@ -121,7 +121,7 @@ def start_study(actor: Actor, source: Source, options: StartOptions) -> Started:
 
 @operation(
     Effect.STAGES,
-    Sample(sent={"preset": "tutoring"}, options=_TINY),
+    Sample(sent={"preset": "tutoring"}, options=_SAMPLE_OPTIONS),
     title="Starting the study",
     needs_the_site=True,
 )
@@ -186,7 +186,7 @@ def _start(
     """Store a prepared study and set it running, all or nothing."""
     with staged(prepared.loaded.spec.name) as change, change.publishing():
         started = _store_and_start(actor, prepared, options, expected)
-        actor.record(_by_name(started), started.study)
+        actor.record_result(_by_name(started), started.study)
     return started
 
 
@@ -197,14 +197,14 @@ def _store_and_start(
     name = prepared.loaded.spec.name
     earlier = Study.objects.filter(name=name).first()
     if expected:
-        _check_it_is_as_expected(name, earlier, expected)
-    actor.claim_name(name)
+        _validate_expected(name, earlier, expected)
+    actor.require_available_name(name)
 
     study, change_notes = advance.store(prepared.loaded)
     if actor.on_site or not earlier or study.revision != earlier.revision:
         owner = earlier.owner if earlier else actor.user
         Study.objects.filter(pk=study.pk).update(source=prepared.text, owner=owner)
-    uploads.note_use(study, prepared.text)
+    uploads.link_to_study(study, prepared.text)
     gate.start(actor, study, options)
     actor.log(f"ran revision {study.revision and study.revision.number}", study)
 
@@ -215,7 +215,7 @@ def _store_and_start(
     return Started(study, notes, prepared.loaded.questions.read)
 
 
-def _check_it_is_as_expected(name: str, earlier: Study | None, expected: Expected) -> None:
+def _validate_expected(name: str, earlier: Study | None, expected: Expected) -> None:
     """Refuse if starting would change another study or revision than the editor showed."""
     if expected.study is None:
         if earlier:
@@ -236,7 +236,7 @@ def _check_it_is_as_expected(name: str, earlier: Study | None, expected: Expecte
 
 
 @operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
-@for_the_team
+@requires_study_access
 def resume_study(actor: Actor, study: Study, options: RunOptions) -> None:
     """Set a stored study running, whatever its state."""
     gate.start(actor, study, options)
@@ -244,7 +244,7 @@ def resume_study(actor: Actor, study: Study, options: RunOptions) -> None:
 
 
 @operation(Effect.WRITES, Sample(study=samples.PAUSED, options={}))
-@for_the_team
+@requires_study_access
 def retry_failed_calls(actor: Actor, study: Study, options: RunOptions) -> int:
     """Put a study's failed work back and set it running. Return how much was put back."""
     gate.refuse_if_cancelled(states.lock(study.pk) or study)
@@ -255,7 +255,7 @@ def retry_failed_calls(actor: Actor, study: Study, options: RunOptions) -> int:
 
 
 @operation(Effect.RESUMES, Sample(study=samples.PAUSED, options={"batch": True}))
-@for_the_team
+@requires_study_access
 def run_to_its_end(
     actor: Actor,
     study: Study,
@@ -312,9 +312,9 @@ def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_r
                 "Cancel it first, to stop those."
             )
         removal.begin_deletion(study, confirmed_ratings=confirmed_ratings)
-        uploads.delete_those_of(study)
+        uploads.delete_uploads_of(study)
         actor.log(f"deleted the study, with {confirmed_ratings:,} human ratings", study.name)
-        return actor.record(upkeep.purge_copies_of(study))
+        return actor.record_result(upkeep.purge_copies_of(study))
 
 
 @transaction.atomic
@@ -329,5 +329,5 @@ def _start_stored(actor: Actor, study: Study, options: StartOptions) -> Started:
     resume_study(actor, study, options)
     judging.apply_to_judges(actor, study, JudgeOptions.of(judge=options.judge))
     started = Started(study, [])
-    actor.record(_by_name(started), study)
+    actor.record_result(_by_name(started), study)
     return started

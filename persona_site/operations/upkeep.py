@@ -5,7 +5,7 @@ from generation.models import Study
 from generation.models.stages import Stage
 from generation.pipeline.stages import sweep_abandoned_stages
 from persona_core import database, progress
-from persona_site.installation import upgrades as installation
+from persona_site.installation import upgrades
 from persona_site.jobs import files, queue, runners
 from persona_site.models import Job, StoredFile
 from persona_site.operations.actors import Actor
@@ -24,11 +24,11 @@ def tidy(actor: Actor) -> None:
 @operation(Effect.RESUMES, Sample(), title="Clearing erased data from the disk")
 def clear_disk(actor: Actor) -> None:
     """Finish any deletions, and overwrite every trace of what has been deleted or erased."""
-    installation.delete_upgrade_copies()
+    upgrades.delete_upgrade_copies()
     removal.finish_deletions()
     files.sweep_files()
     progress.report("Rewriting the database")
-    installation.overwrite_deleted_rows()
+    upgrades.overwrite_deleted_rows()
 
 
 def purge_copies_of(study: Study) -> Job:
@@ -76,7 +76,7 @@ def _needs_tidying() -> bool:
 def stalls() -> list[str]:
     """Return a sentence, with its cure, if erased data has waited half a minute to be cleared."""
     waiting = queue.open_jobs().filter(
-        operation=clear_disk.name, progress=installation.WAITING_FOR_READERS
+        operation=clear_disk.name, progress=upgrades.WAITING_FOR_READERS
     )
     if not waiting.filter(created_at__lt=database.now() - runners.SILENCE_SECONDS).exists():
         return []

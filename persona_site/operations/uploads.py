@@ -46,7 +46,7 @@ def keep_upload(file: Any) -> str:
     return name
 
 
-def note_use(study: Study, text: str) -> None:
+def link_to_study(study: Study, text: str) -> None:
     """Tie the uploads that a study file names to its study, so that they are deleted with it."""
     if not text:
         return
@@ -55,7 +55,7 @@ def note_use(study: Study, text: str) -> None:
             upload.studies.add(study)
 
 
-def delete_those_of(study: Study) -> None:
+def delete_uploads_of(study: Study) -> None:
     """Delete the uploads that no other study has used."""
     used_elsewhere = Upload.studies.through.objects.exclude(study=study).values("upload")
     Upload.objects.filter(studies=study).exclude(id__in=used_elsewhere).only("id").delete()
@@ -127,7 +127,7 @@ def _keep_personas(data: dict[str, Any], personas: Sequence[str]) -> None:
                 only_with[factor] = [name for name in only_with[factor] if name in kept]
 
 
-def vet(folder: Path, allowed: Sequence[str], document: Document) -> None:
+def validate_and_fetch(folder: Path, allowed: Sequence[str], document: Document) -> None:
     """Refuse a study file that reaches beyond the site, and copy its uploads into `folder`."""
     problems = [
         *_model_problems(document.data, allowed),

@@ -70,7 +70,7 @@ def _advance(study_id: int, slow_grades: SlowGrades) -> int:
     return 0
 
 
-def settle(study: Study) -> None:
+def advance_until_waiting(study: Study) -> None:
     """Advance a study until it only waits for its calls. If a round raises, pause it."""
     try:
         while advance(study.pk):

@@ -23,8 +23,8 @@ from persona_site.running.executors import WAITING_FOR_REPLIES, Executor, plan_u
 
 logger = logging.getLogger(__name__)
 
-LEASE = 30.0
-_WAKE_EVERY = 2.0
+LEASE_SECONDS = 30.0
+_WAKE_EVERY_SECONDS = 2.0
 
 app = Celery("foil", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(
@@ -40,7 +40,7 @@ app.conf.update(
 )
 
 # The worker that this process runs, if it runs one.
-_serving: list["_WorkerExecutor"] = []
+_executors_in_this_process: list["_WorkerExecutor"] = []
 
 
 def queue_for(model: str) -> str:
@@ -50,13 +50,13 @@ def queue_for(model: str) -> str:
     return "foil.api"
 
 
-def _work(study_id: int, model: str) -> None:
+def _start_lane(study_id: int, model: str) -> None:
     """Start a lane at once, rather than at the worker's next round of planning."""
-    for executor in _serving:
+    for executor in _executors_in_this_process:
         executor.add(LaneKey(study_id, model))
 
 
-work_task = app.task(name="foil.work")(_work)
+work_task = app.task(name="foil.work")(_start_lane)
 
 
 class CeleryExecutor(Executor):
@@ -66,15 +66,15 @@ class CeleryExecutor(Executor):
     """
 
     def __init__(self) -> None:
-        super().__init__(Worker.Kind.COMMAND, LEASE)
+        super().__init__(Worker.Kind.COMMAND, LEASE_SECONDS)
         self._woken_at: dict[LaneKey, float] = {}
         self._broker_is_down = False
 
     def wake(self, lane_keys: list[LaneKey]) -> None:
         """Wake a worker for each of these lanes, at most once in two seconds."""
         for lane_key in lane_keys:
-            woken_at = self._woken_at.get(lane_key, -_WAKE_EVERY)
-            if time.monotonic() - woken_at >= _WAKE_EVERY:
+            woken_at = self._woken_at.get(lane_key, -_WAKE_EVERY_SECONDS)
+            if time.monotonic() - woken_at >= _WAKE_EVERY_SECONDS:
                 self._send(lane_key)
                 self._woken_at[lane_key] = time.monotonic()
 
@@ -98,7 +98,7 @@ class _WorkerExecutor(Executor):
 
     def __init__(self, local_model: str, on_heartbeat: Callable[[], None]) -> None:
         super().__init__(
-            Worker.Kind.CELERY, LEASE, local_model=local_model, on_heartbeat=on_heartbeat
+            Worker.Kind.CELERY, LEASE_SECONDS, local_model=local_model, on_heartbeat=on_heartbeat
         )
         self._queue = queue_for(local_model)
 
@@ -118,7 +118,7 @@ def run_worker(local_model: str, on_heartbeat: Callable[[], None] = lambda: None
     not block.
     """
     executor = _WorkerExecutor(local_model, on_heartbeat)
-    _serving.append(executor)
+    _executors_in_this_process.append(executor)
     signals.worker_shutting_down.connect(lambda **_: executor.stop.set(), weak=False)
     # The main thread only listens to Redis from here on.
     connection.close()

@@ -20,20 +20,20 @@ from generation.queue.work import Checks
 from persona_core.database import let_others_write
 from persona_core.errors import FoilError
 from persona_site.running.advance import advance
-from persona_site.running.first_replies import vet
-from persona_site.running.outstanding import moved_server
+from persona_site.running.first_replies import check_first_replies
+from persona_site.running.outstanding import address_mismatch
 
 logger = logging.getLogger(__name__)
 
 # Short, so that after a crash the next run takes over within seconds.
-EMBEDDED_LEASE = 6.0
+EMBEDDED_LEASE_SECONDS = 6.0
 IDLE_SECONDS = 0.4
 WAITING_FOR_REPLIES = (
     "Waiting for the replies that are on their way, since they are paid for. Ctrl-C abandons them."
 )
 # A round can fail by chance, as when an edit of the study overtakes it.
-_TRIES_AT_PLANNING = 3
-_WARN_EVERY = 30.0
+_MAX_PLANNING_TRIES = 3
+_WARN_EVERY_SECONDS = 30.0
 
 
 class Executor:
@@ -53,7 +53,7 @@ class Executor:
         sys.setswitchinterval(0.0005)
         self.stop = stop or threading.Event()
         self.worker = Presence(kind, lease_seconds, self.stop, local_model, on_heartbeat)
-        self.lanes = Lanes(self.worker, Checks(moved_server, vet))
+        self.lanes = Lanes(self.worker, Checks(address_mismatch, check_first_replies))
         self.round_began_at = time.monotonic()
         self._failed_rounds: Counter[int] = Counter()
         self.worker.start()
@@ -112,7 +112,7 @@ class Executor:
         study_id = lane_key.study_id
         cause = faults.describe(error, "Planning its work")
         self._failed_rounds[study_id] += 1
-        if self._failed_rounds[study_id] < _TRIES_AT_PLANNING:
+        if self._failed_rounds[study_id] < _MAX_PLANNING_TRIES:
             self.worker.note_setback(lane_key, cause)
             return
         del self._failed_rounds[study_id]
@@ -121,7 +121,9 @@ class Executor:
         self.give_up_planning(lane_key, cause)
 
 
-def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDLE_SECONDS) -> None:
+def run_round(
+    studies: Iterable[Study], executor: Executor, idle_seconds: float = IDLE_SECONDS
+) -> None:
     """Give each study a round of planning, start lanes for their calls, and rest a moment.
 
     Trouble with one study does not cost the others their round.
@@ -148,15 +150,15 @@ def tick(studies: Iterable[Study], executor: Executor, idle_seconds: float = IDL
 
 def plan_until_stopped(studies: QuerySet[Study], executor: Executor) -> None:
     """Keep these studies moving, whatever is raised."""
-    warned_at = -_WARN_EVERY
+    warned_at = -_WARN_EVERY_SECONDS
     while not executor.stop.is_set():
         executor.round_began_at = time.monotonic()
         try:
-            tick(studies.all(), executor)
+            run_round(studies.all(), executor)
         except faults.ANY_FAULT as error:
             # The heartbeat reports an outage.
             is_outage = isinstance(error, faults.DATABASE_TROUBLE)
-            if not is_outage and time.monotonic() - warned_at > _WARN_EVERY:
+            if not is_outage and time.monotonic() - warned_at > _WARN_EVERY_SECONDS:
                 logger.exception("A round of planning failed.")
                 warned_at = time.monotonic()
             connection.close()

@@ -1,4 +1,7 @@
-"""Pausing a study whose first replies are nearly all useless, before the rest are paid for."""
+"""Pausing a study whose first replies are nearly all useless, before the rest are paid for.
+
+A tally counts replies by how they ended: usable, or one of the keys of `_CURES`.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,8 +15,8 @@ from judges.scoring.verdicts import is_readable
 from persona_core.endings import ending_of
 
 # How many replies are looked at, and what share of them must be useless.
-ENOUGH = 20
-NEARLY_ALL = 0.9
+REPLIES_CHECKED = 20
+USELESS_SHARE_TO_PAUSE = 0.9
 _USABLE = "usable"
 _CURES = {
     "empty": (
@@ -30,34 +33,42 @@ class _Reply(NamedTuple):
     """How one reply ended, and whose it is."""
 
     # The key of the tally that it counts in: a revision's or a judge's.
-    work: str
+    tally_key: str
     judge: Judge | None
     ending: str
 
 
-def vet(study: Study, model: str, answered: list[int]) -> str | None:
-    """Tally a model's newly answered calls, and return a cause if the study should pause.
+def check_first_replies(study: Study, model: str, answered_ids: list[int]) -> str | None:
+    """Add a model's new replies to its stored tallies, and return any cause to pause the study.
 
-    Each revision's replies, and each judge's, are decided on once. So resuming goes on regardless.
+    There is a tally for each revision and for each judge. It is judged only once, when it becomes
+    full, so a study that is resumed is not paused again for the same replies.
     """
     usage = Usage.objects.select_for_update().get(study=study, model=model)
-    tallies = {work: Counter(tally) for work, tally in usage.first_replies.items()}
-    decided = {work for work, tally in tallies.items() if tally.total() >= ENOUGH}
+    tallies = {key: Counter(tally) for key, tally in usage.first_replies.items()}
+    decided = {key for key, tally in tallies.items() if tally.total() >= REPLIES_CHECKED}
     cause = None
-    for reply in _undecided_replies(study, answered, decided):
-        tally = tallies.setdefault(reply.work, Counter())
-        if tally.total() >= ENOUGH:
+    for reply in _undecided_replies(study, answered_ids, decided):
+        tally = tallies.setdefault(reply.tally_key, Counter())
+        if tally.total() >= REPLIES_CHECKED:
             continue
         tally[reply.ending] += 1
-        if tally.total() == ENOUGH and ENOUGH - tally[_USABLE] >= NEARLY_ALL * ENOUGH:
-            cause = _decide(study, model, reply.judge, tally) or cause
+        is_full = tally.total() == REPLIES_CHECKED
+        useless_count = REPLIES_CHECKED - tally[_USABLE]
+        if is_full and useless_count >= USELESS_SHARE_TO_PAUSE * REPLIES_CHECKED:
+            cause = _pause_cause_or_notify(study, model, reply.judge, tally) or cause
     if tallies != usage.first_replies:
         Usage.objects.filter(pk=usage.pk).update(first_replies=tallies)
     return cause
 
 
-def _decide(study: Study, model: str, judge: Judge | None, tally: Counter[str]) -> str | None:
-    """Return the cause for pausing on useless replies, or only leave a notice if they are free."""
+def _pause_cause_or_notify(
+    study: Study, model: str, judge: Judge | None, tally: Counter[str]
+) -> str | None:
+    """Return the cause for pausing on a tally of useless replies.
+
+    For a local model whose replies are not mostly empty, store a notice instead and return None.
+    """
     if judge:
         author = f"the judge {judge.name}"
         limit = "its 'max_tokens'"
@@ -66,8 +77,9 @@ def _decide(study: Study, model: str, judge: Judge | None, tally: Counter[str]) 
         limit = "'max_tokens' under 'decoding'"
     endings = [ending for ending, _ in tally.most_common() if ending != _USABLE]
     commonest = endings[0]
+    useless_count = REPLIES_CHECKED - tally[_USABLE]
     text = (
-        f"Of the first {ENOUGH} replies from {author}, {ENOUGH - tally[_USABLE]} were "
+        f"Of the first {REPLIES_CHECKED} replies from {author}, {useless_count} were "
         f"{' or '.join(endings)}. {_CURES[commonest].format(limit=limit)}"
     )
     if provider_for(model).local and commonest != "empty":
@@ -77,20 +89,24 @@ def _decide(study: Study, model: str, judge: Judge | None, tally: Counter[str]) 
     return f"{text} Resuming without a change pays for more of the same."
 
 
-def _undecided_replies(study: Study, answered: list[int], decided: set[str]) -> Iterator[_Reply]:
-    """Yield the answered calls of the revision, and of each judge, that is not yet decided on."""
-    work = f"revision {study.revision_id}"
-    if work not in decided:
-        for call in Call.objects.filter(id__in=answered, kind=Call.Kind.GENERATE).order_by("id"):
-            yield _Reply(work, None, _ending(call))
+def _undecided_replies(
+    study: Study, answered_ids: list[int], decided: set[str]
+) -> Iterator[_Reply]:
+    """Yield the replies among these calls, except those whose tally's key is in `decided`."""
+    tally_key = f"revision {study.revision_id}"
+    if tally_key not in decided:
+        generated = Call.objects.filter(id__in=answered_ids, kind=Call.Kind.GENERATE)
+        for call in generated.order_by("id"):
+            yield _Reply(tally_key, None, _ending(call))
 
+    # An imported judge has no definition, and a retired one has no position.
     for judge in study.judges.exclude(definition=None).exclude(position=None):
-        work = f"judge {judge.pk}"
-        if work in decided:
+        tally_key = f"judge {judge.pk}"
+        if tally_key in decided:
             continue
-        call_ids = Verdict.objects.filter(call__in=answered, judge=judge).values("call")
+        call_ids = Verdict.objects.filter(call__in=answered_ids, judge=judge).values("call")
         for call in Call.objects.filter(id__in=call_ids).order_by("id"):
-            yield _Reply(work, judge, _ending_of_verdict(judge, call))
+            yield _Reply(tally_key, judge, _ending_of_verdict(judge, call))
 
 
 def _ending_of_verdict(judge: Judge, call: Call) -> str:

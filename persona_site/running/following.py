@@ -23,17 +23,17 @@ from persona_core.advice import Action, Advice, joined
 from persona_core.database import retry_on_database_error
 from persona_core.errors import FoilError
 from persona_site.running import liveness, progress
-from persona_site.running.advance import settle, start
+from persona_site.running.advance import advance_until_waiting, start
 from persona_site.running.executors import (
-    EMBEDDED_LEASE,
+    EMBEDDED_LEASE_SECONDS,
     IDLE_SECONDS,
     WAITING_FOR_REPLIES,
     Executor,
-    tick,
+    run_round,
 )
 
-_LOG_EVERY = 15.0
-_WORKER_GRACE = 3.0
+_LOG_EVERY_SECONDS = 15.0
+_WORKER_START_SECONDS = 3.0
 
 Tell = Callable[[str], None]
 # Is given the tallies about once a second, and whether they are the last.
@@ -51,7 +51,7 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
 
     Raises FoilError if the study pauses, is cancelled, or ends with failed calls.
     """
-    display = nullcontext(show) if show else _in_a_terminal(tell)
+    display = nullcontext(show) if show else _terminal_display(tell)
     with _executor(tell) as executor, display as show_tallies:
         reporter = _Reporter(study, show_tallies, tell)
         reload = partial(study.refresh_from_db, fields=["state", "pause_cause", "planned", "batch"])
@@ -60,11 +60,11 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
         while not has_ended:
             # A small study is looked at often, so that it does not wait between its stages.
             idle_seconds = min(0.04 + (time.monotonic() - began) / 10, IDLE_SECONDS)
-            retry_on_database_error(partial(tick, [study], executor, idle_seconds))
+            retry_on_database_error(partial(run_round, [study], executor, idle_seconds))
             retry_on_database_error(reload)
             has_ended = study.state != Study.State.RUNNING
             retry_on_database_error(partial(reporter.update, final=has_ended))
-    settle(study)
+    advance_until_waiting(study)
     _raise_unless_complete(study)
 
 
@@ -102,7 +102,7 @@ def _executor(tell: Tell) -> Iterator[Executor]:
 
         executor: Executor = CeleryExecutor()
     else:
-        executor = Executor(Worker.Kind.COMMAND, EMBEDDED_LEASE)
+        executor = Executor(Worker.Kind.COMMAND, EMBEDDED_LEASE_SECONDS)
     try:
         yield executor
     except KeyboardInterrupt:
@@ -119,7 +119,7 @@ def _executor(tell: Tell) -> Iterator[Executor]:
 
 
 @contextmanager
-def _in_a_terminal(tell: Tell) -> Iterator[Show]:
+def _terminal_display(tell: Tell) -> Iterator[Show]:
     """Yield a function that draws progress bars or, for a file, writes a line now and then."""
     columns = (
         TextColumn("{task.description}"),
@@ -138,7 +138,7 @@ def _in_a_terminal(tell: Tell) -> Iterator[Show]:
                 if name not in tasks:
                     tasks[name] = bars.add_task(name.capitalize())
                 bars.update(tasks[name], total=tally.total, completed=tally.ended)
-            if bars.disable and (final or time.monotonic() - logged_at > _LOG_EVERY):
+            if bars.disable and (final or time.monotonic() - logged_at > _LOG_EVERY_SECONDS):
                 counts = [
                     f"{tally.done:,} of {tally.total:,} {name}" for name, tally in tallies.items()
                 ]
@@ -173,8 +173,8 @@ class _Reporter:
 
         notices = list(self._study.notices.values_list("text", flat=True))
         notices += progress.remarks(self._study)
-        if started - self._began > _WORKER_GRACE:
-            notices += map(liveness.how_to_serve, liveness.unserved_models(self._study))
+        if started - self._began > _WORKER_START_SECONDS:
+            notices += map(liveness.unserved_notice, liveness.unserved_models(self._study))
             notices += liveness.worker_notices(self._study)
         for notice in notices:
             if notice not in self._told:

@@ -25,10 +25,10 @@ from generation.queue.sessions import frozen_sessions
 from persona_core import database
 from persona_core.advice import Action, Advice
 
-STALLED_AFTER = 30.0
+STALLED_AFTER_SECONDS = 30.0
 # One round may have much to do, such as choosing the probes of a large study.
-_LONG_ROUND = 120.0
-_PACE_IS_CURRENT_FOR = 30.0
+_HUNG_ROUND_SECONDS = 120.0
+_PACE_IS_CURRENT_SECONDS = 30.0
 
 
 def stalled_work() -> list[str]:
@@ -39,10 +39,10 @@ def stalled_work() -> list[str]:
     now = database.now()
     kind = Worker.Kind.CELERY if settings.REDIS_URL else Worker.Kind.SITE
     # One that has only just stopped or gone silent may be restarting.
-    recent = list(Worker.processes.filter(kind=kind, seen_at__gt=now - STALLED_AFTER))
+    recent = list(Worker.processes.filter(kind=kind, seen_at__gt=now - STALLED_AFTER_SECONDS))
     stalls = []
     frozen = Worker.processes.filter(
-        name__in=frozen_sessions().values(), seen_at__lt=now - STALLED_AFTER
+        name__in=frozen_sessions().values(), seen_at__lt=now - STALLED_AFTER_SECONDS
     )
     for worker in frozen.order_by("name"):
         stalls.append(
@@ -57,7 +57,7 @@ def stalled_work() -> list[str]:
         stalls.append("No worker is running, so no study is moving. Start one with: foil worker")
     else:
         stalls += _planning_stalls(studies, recent, now)
-        stalls += map(how_to_serve, _unserved(studies, recent))
+        stalls += map(unserved_notice, _unserved(studies, recent))
     return stalls
 
 
@@ -65,7 +65,7 @@ def unattended_studies() -> list[Study]:
     """Return the studies that a command left running, if none has been heard for half a minute."""
     if settings.REDIS_URL:
         return []
-    if _commands().filter(seen_at__gt=database.now() - STALLED_AFTER).exists():
+    if _command_workers().filter(seen_at__gt=database.now() - STALLED_AFTER_SECONDS).exists():
         return []
     return _running_for_a_while(Study.objects.filter(run_by_site=False, batch=False))
 
@@ -75,10 +75,10 @@ def has_a_command_died() -> bool:
 
     One that is stopped with Ctrl-C does not count, since it deletes its heartbeat's row.
     """
-    return _commands().filter(seen_at__lt=database.now() - STALLED_AFTER).exists()
+    return _command_workers().filter(seen_at__lt=database.now() - STALLED_AFTER_SECONDS).exists()
 
 
-def how_to_attend(study: Study) -> str:
+def unattended_notice(study: Study) -> str:
     """Say that no command is running a study, and how to resume it."""
     cause = f"No command is running '{study.name}' any more, so it is not moving. "
     return Advice(cause, Action("resume", study.name))
@@ -86,9 +86,9 @@ def how_to_attend(study: Study) -> str:
 
 def worker_problems() -> list[str]:
     """Return a sentence for each worker that has lately stepped aside or gone silent."""
-    problems = [_silence(worker) for worker in _silent_workers()]
+    problems = [_silence_notice(worker) for worker in _silent_workers()]
     for worker in live_workers().filter(kind=Worker.Kind.CELERY):
-        problems += [_stepping_aside(worker, setback) for setback in setbacks_of(worker)]
+        problems += [_setback_notice(worker, setback) for setback in setbacks_of(worker)]
     return list(dict.fromkeys(problems))
 
 
@@ -101,12 +101,12 @@ def worker_notices(study: Study) -> list[str]:
             # An embedded worker has nobody to step aside for, and its failing calls are reported
             # as such.
             if is_current and (worker.kind == Worker.Kind.CELERY or setback.model == PLANNING):
-                notices.append(_stepping_aside(worker, setback))
+                notices.append(_setback_notice(worker, setback))
     if study.started_at and study.state in (Study.State.RUNNING, Study.State.PAUSED):
         for worker in _silent_workers():
             was_involved = worker.kind != Worker.Kind.SITE or study.run_by_site
             if was_involved and worker.seen_at > study.started_at.timestamp() - WORKER_SILENCE:
-                notices.append(_silence(worker))
+                notices.append(_silence_notice(worker))
     return notices
 
 
@@ -115,14 +115,14 @@ def waits(study: Study) -> Iterator[str]:
     if study.state != Study.State.RUNNING:
         return
     if study in unattended_studies():
-        yield how_to_attend(study)
+        yield unattended_notice(study)
         return
     models = models_with_work(study)
     workers = list(live_workers())
     queued = []
     for model in models:
-        able = [worker for worker in workers if serves(worker, model)]
-        if able and all([study.pk, model] in worker.waiting for worker in able):
+        serving = [worker for worker in workers if serves(worker, model)]
+        if serving and all([study.pk, model] in worker.waiting for worker in serving):
             queued.append(model)
     for model in queued:
         if provider_for(model).local:
@@ -136,7 +136,7 @@ def waits(study: Study) -> Iterator[str]:
             f"Its calls to {', '.join(remote)} are waiting for their turn, since a worker calls "
             f"{MAX_API_LANES} models at a time and shares them among the running studies."
         )
-    yield from _paces(models)
+    yield from _rate_limit_notices(models)
 
 
 def unserved_models(study: Study) -> list[str]:
@@ -146,7 +146,7 @@ def unserved_models(study: Study) -> list[str]:
     return _unserved([study], list(live_workers().filter(kind=Worker.Kind.CELERY)))
 
 
-def how_to_serve(model: str) -> str:
+def unserved_notice(model: str) -> str:
     """Say that no worker serves a model, and how to start one."""
     option = f" --model {model}" if provider_for(model).local else ""
     return f"No worker serves {model}. Start one with: foil worker{option}"
@@ -161,7 +161,7 @@ def _studies_for_workers() -> list[Study]:
     return _running_for_a_while(studies)
 
 
-def _commands() -> QuerySet[Worker]:
+def _command_workers() -> QuerySet[Worker]:
     return Worker.processes.filter(kind=Worker.Kind.COMMAND)
 
 
@@ -172,13 +172,13 @@ def _running_for_a_while(studies: QuerySet[Study]) -> list[Study]:
     return [
         study
         for study in running
-        if (now - (study.started_at or study.created_at)).total_seconds() > STALLED_AFTER
+        if (now - (study.started_at or study.created_at)).total_seconds() > STALLED_AFTER_SECONDS
     ]
 
 
 def _planning_stalls(studies: list[Study], workers: list[Worker], now: float) -> list[str]:
     """Return a sentence if every worker's planning hangs, or for each study that none can plan."""
-    if all(worker.seen_at - worker.planned_at > _LONG_ROUND for worker in workers):
+    if all(worker.seen_at - worker.planned_at > _HUNG_ROUND_SECONDS for worker in workers):
         names = ", ".join(sorted(worker.name for worker in workers))
         return [
             f"No round of planning has ended for minutes on {names}. "
@@ -196,7 +196,7 @@ def _keeps_failing_to_plan(worker: Worker, study: Study, now: float) -> bool:
     """Tell whether a worker has been failing to plan a study for half a minute."""
     for setback in setbacks_of(worker):
         is_planning = setback.study_id == study.pk and setback.model == PLANNING
-        if is_planning and now - setback.since > STALLED_AFTER:
+        if is_planning and now - setback.since > STALLED_AFTER_SECONDS:
             return True
     return False
 
@@ -225,7 +225,7 @@ def _silent_workers() -> list[Worker]:
     return silent
 
 
-def _silence(worker: Worker) -> str:
+def _silence_notice(worker: Worker) -> str:
     """Say that a worker has frozen or gone silent, and what to do about it."""
     if worker.state == Worker.State.FROZEN:
         trouble = "froze while it held a lock, which was taken from it"
@@ -234,13 +234,13 @@ def _silence(worker: Worker) -> str:
     return f"The worker {worker.name} {trouble}. End it or restart it."
 
 
-def _stepping_aside(worker: Worker, setback: Setback) -> str:
+def _setback_notice(worker: Worker, setback: Setback) -> str:
     """Say what work a worker has left to others, and why."""
     work = "planning a study" if setback.model == PLANNING else setback.model
     return f"The worker {worker.name} stepped aside from {work}. It reported: {setback.cause}"
 
 
-def _paces(models: list[str]) -> Iterator[str]:
+def _rate_limit_notices(models: list[str]) -> Iterator[str]:
     """Yield a sentence for each of these models, or their providers, that is called more slowly."""
     now = database.now()
     scopes = [*models, *map(variable_prefix, models)]
@@ -248,7 +248,7 @@ def _paces(models: list[str]) -> Iterator[str]:
         cause = f"{pace.scope} has asked for less traffic"
         if pace.held_until > now + 1:
             yield f"{cause}, so nothing is sent for {pace.held_until - now:,.0f} s."
-        elif now - pace.updated_at > _PACE_IS_CURRENT_FOR:
+        elif now - pace.updated_at > _PACE_IS_CURRENT_SECONDS:
             continue
         elif pace.scope in models:
             yield f"{cause}, so it gets about {60 / pace.interval:,.0f} requests a minute."

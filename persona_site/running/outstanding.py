@@ -25,13 +25,13 @@ def models_to_call(study: Study) -> list[str]:
     return sorted(models)
 
 
-def has_a_runner(study: Study) -> bool:
+def has_leased_calls(study: Study) -> bool:
     """Tell whether a study is running and a process holds a lease on one of its calls."""
     not_yet_due = study.calls.filter(state=Call.State.OPEN, available_at__gt=database.now())
     return study.state == Study.State.RUNNING and not_yet_due.exclude(token="").exists()
 
 
-def moved_server(study: Study, model: str, judges: Sequence[Judge] = ()) -> str | None:
+def address_mismatch(study: Study, model: str, judges: Sequence[Judge] = ()) -> str | None:
     """Return why this process must not call a model, if the model has another address here.
 
     Replies from two servers would mix under one name.

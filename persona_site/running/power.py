@@ -64,7 +64,7 @@ def power_of(
     pilot_spread = None
     if spec.rubrics:
         rubric = spec.rubrics[0]
-        pilot_spread = _spread_in(pilot, rubric.name) if pilot else None
+        pilot_spread = _pilot_spread(pilot, rubric.name) if pilot else None
         items = item_count(study, rubric)
         units = _independent_units(study)
         rated = power.rated_power(
@@ -144,7 +144,7 @@ def _independent_units(study: LoadedStudy) -> int:
     return len(clusters)
 
 
-def _spread_in(pilot: Study, rubric_name: str) -> float | None:
+def _pilot_spread(pilot: Study, rubric_name: str) -> float | None:
     """Return how far a pilot's ratings lie from the judge's prediction, if it has enough."""
     for rubric in rubrics_in_use(pilot):
         if rubric.spec.name != rubric_name or not rubric.spec.measured_places:

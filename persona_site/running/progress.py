@@ -99,7 +99,7 @@ def verdict_tally(study: Study) -> Tally:
     return Tally(asked + to_come, asked - waiting - failed, failed)
 
 
-def time_left(study: Study, remaining: int) -> int | None:
+def estimate_minutes_left(study: Study, remaining: int) -> int | None:
     """Estimate the minutes that the remaining calls will take, at the pace since the last start.
 
     Return None if there is no steady pace to go by.
@@ -107,13 +107,13 @@ def time_left(study: Study, remaining: int) -> int | None:
     if study.state != Study.State.RUNNING or study.batch or not study.started_at:
         return None
     calls_made = spent_by(study).calls - study.calls_at_start
-    if calls_made < 5 or troubles(study):
+    if calls_made < 5 or failing_model_notices(study):
         return None
     seconds_so_far = (timezone.now() - study.started_at).total_seconds()
     return math.ceil(remaining * seconds_so_far / calls_made / 60)
 
 
-def failure_causes(study: Study, most: int = 10) -> list[FailureCause]:
+def failure_causes(study: Study, limit: int = 10) -> list[FailureCause]:
     """Count what has failed by its cause, commonest first.
 
     That is the failed calls, and the trials and verdicts that failed although no call did.
@@ -125,12 +125,12 @@ def failure_causes(study: Study, most: int = 10) -> list[FailureCause]:
     ]
     causes = []
     for failed in counted:
-        for model, error, count in failed.annotate(count=Count("id")).order_by("-count")[:most]:
+        for model, error, count in failed.annotate(count=Count("id")).order_by("-count")[:limit]:
             causes.append(FailureCause(model=model, error=error, calls=count))
-    return sorted(causes, key=lambda cause: -cause["calls"])[:most]
+    return sorted(causes, key=lambda cause: -cause["calls"])[:limit]
 
 
-def troubles(study: Study) -> list[str]:
+def failing_model_notices(study: Study) -> list[str]:
     """Name each model for which many calls, or all that are left, are waiting for another try."""
     if study.state != Study.State.RUNNING:
         return []
@@ -198,10 +198,10 @@ def status_of(study: Study) -> Status:
         "notices": [
             *study.notices.values_list("text", flat=True),
             *older_grader_notice(study),
-            *map(liveness.how_to_serve, liveness.unserved_models(study)),
+            *map(liveness.unserved_notice, liveness.unserved_models(study)),
             *liveness.worker_notices(study),
             *liveness.waits(study),
-            *troubles(study),
+            *failing_model_notices(study),
         ],
         "remarks": [
             *remarks(study),

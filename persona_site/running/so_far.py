@@ -15,11 +15,11 @@ from generation.studyfile.spec import JudgeSpec
 from judges.models import Verdict
 from judges.scoring.panel import judge_key
 from persona_measures.rubrics.spec import RubricSpec
-from persona_site.installation import upgrades as installation
+from persona_site.installation import upgrades
 
 # The fewest and the most replies from which a model's usual length is worked out.
-_ENOUGH_TO_MEASURE = 20
-_MOST_MEASURED = 1000
+_MIN_REPLIES_MEASURED = 20
+_MAX_REPLIES_MEASURED = 1000
 
 
 class Judged(NamedTuple):
@@ -34,7 +34,7 @@ def items_left_behind(study: Study, edited: LoadedStudy) -> ItemQuerySet:
     kept_keys = {condition_key(levels, recipe.stored) for levels, recipe in edited.conditions}
     dropped = [pk for pk, key in study.conditions.values_list("id", "key") if key not in kept_keys]
     touched = Q(first__condition__in=dropped) | Q(second__condition__in=dropped)
-    touched |= Q(first__question__in=_unasked(study, edited))
+    touched |= Q(first__question__in=_dropped_question_ids(study, edited))
     touched |= Q(first__repeat__gte=edited.spec.repeats)
 
     old_pairs = study.design.pairs
@@ -53,7 +53,7 @@ def generated(study: Study | None, planned: LoadedStudy) -> AlreadyDone:
     trials = Trial.objects.filter(
         study=study, state=Trial.State.DONE, repeat__lt=planned.spec.repeats
     )
-    trials = trials.exclude(question__in=_unasked(study, planned))
+    trials = trials.exclude(question__in=_dropped_question_ids(study, planned))
     count_by_condition = trials.values_list("condition__key").annotate(Count("id"))
     checks = study.calls.filter(kind=Call.Kind.UPTAKE, state=Call.State.DONE)
     check_keys = set(checks.values_list("key", flat=True))
@@ -83,8 +83,8 @@ def habits(study: Study | None, kind: Call.Kind, model: str) -> Habits:
     if study is None or usage is None:
         return Habits(thinks)
     answered = study.calls.filter(model=model, kind=kind, state=Call.State.DONE).order_by("-id")
-    lengths = list(answered.values_list("completion_tokens", flat=True)[:_MOST_MEASURED])
-    if len(lengths) < _ENOUGH_TO_MEASURE:
+    lengths = list(answered.values_list("completion_tokens", flat=True)[:_MAX_REPLIES_MEASURED])
+    if len(lengths) < _MIN_REPLIES_MEASURED:
         return Habits(thinks)
     mean_length = sum(lengths) / len(lengths)
     cached_share = usage.cached_tokens / max(usage.prompt_tokens, 1)
@@ -93,13 +93,13 @@ def habits(study: Study | None, kind: Call.Kind, model: str) -> Habits:
 
 def _always_thinks(model: str) -> bool:
     """Tell whether a model has been found to think, with no way to turn that off."""
-    if not is_openai_compatible(model) or not installation.is_there():
+    if not is_openai_compatible(model) or not upgrades.make_ready_if_it_exists():
         return False
     known = known_capabilities(model).get("")
     return bool(known and known.thinking_room and not known.off_switch)
 
 
-def _unasked(study: Study, planned: LoadedStudy) -> list[int]:
+def _dropped_question_ids(study: Study, planned: LoadedStudy) -> list[int]:
     """Return the ids of the stored questions that the planned study does not ask."""
     stored = study.questions.values_list("id", "key")
     return [pk for pk, key in stored if key not in planned.questions.rows]

@@ -70,7 +70,7 @@ def start(
     }
     key: str | None
     if job_request.only_reads and not fields:
-        key = waiting.key_of_reading(request, job_request)
+        key = waiting.read_only_key(request, job_request)
     else:
         key = form_key(request)
     job = queue.enqueue(job_request, signed_in(request), key=key, context=context)

@@ -42,7 +42,7 @@ class _Section(NamedTuple):
     always_open: bool = False
 
 
-_MOST_ROWS = 100
+_MAX_ROWS = 100
 # For each field that holds one of Prolific's codes, its key in the plan.
 _PROLIFIC_KEYS = {"prolific_code": "done", "no_consent_code": "no_consent", "failed_code": "failed"}
 _ROW_LISTS = {
@@ -71,12 +71,12 @@ _SECTIONS = (
 )
 
 
-def _number(label: str, help_text: str = "", **options: Any) -> forms.IntegerField:
+def _number_field(label: str, help_text: str = "", **options: Any) -> forms.IntegerField:
     """Return an optional field for a whole number."""
     return forms.IntegerField(label=label, required=False, help_text=help_text, **options)
 
 
-def _code(label: str, help_text: str) -> forms.SlugField:
+def _code_field(label: str, help_text: str) -> forms.SlugField:
     """Return an optional field for one of Prolific's completion codes."""
     return forms.SlugField(label=label, required=False, max_length=64, help_text=help_text)
 
@@ -87,18 +87,18 @@ class CampaignForm(Form):
     A field that has the name of a key of `CampaignPlan` sets that key.
     """
 
-    ratings = _number(
+    ratings = _number_field(
         "Ratings in all",
         "Foil chooses the design that gets the most from them.",
         initial=USUAL_RATINGS,
     )
-    sample = _number("Or a number of items", "Takes the place of the ratings in all.")
-    raters = _number("Raters for each of those", "Leave empty for 3.")
-    limit = _number("Most items per rater")
+    sample = _number_field("Or a number of items", "Takes the place of the ratings in all.")
+    raters = _number_field("Raters for each of those", "Leave empty for 3.")
+    limit = _number_field("Most items per rater")
     rubric = forms.ChoiceField(label="Rubric")
-    seed = _number("Seed for the sample")
+    seed = _number_field("Seed for the sample")
 
-    invite = _number("Raters to invite", "Leave empty for Foil's advice.")
+    invite = _number_field("Raters to invite", "Leave empty for Foil's advice.")
     days = forms.FloatField(
         label="Days for which the links work", required=False, help_text="Leave empty for 30."
     )
@@ -134,7 +134,7 @@ class CampaignForm(Form):
     pass_mark = forms.FloatField(
         label="Pass mark", required=False, help_text="The share to get right, such as 0.8."
     )
-    check_every = _number("One attention check in every", "Leave empty for none.")
+    check_every = _number_field("One attention check in every", "Leave empty for none.")
     check_kind = forms.ChoiceField(
         label="Kind of check",
         required=False,
@@ -142,15 +142,17 @@ class CampaignForm(Form):
         choices={"instructed": "An instruction", "identical": "Identical responses"},
         help_text="Prolific accepts only an instruction. Checks of your own replace both.",
     )
-    failed_checks_allowed = _number(
+    failed_checks_allowed = _number_field(
         "Failed checks allowed", "One more sets a rater aside. Leave empty to decide yourself."
     )
 
-    prolific_code = _code("Prolific completion code", "Gives you a study link for Prolific.")
-    no_consent_code = _code(
+    prolific_code = _code_field("Prolific completion code", "Gives you a study link for Prolific.")
+    no_consent_code = _code_field(
         "Code for declining consent", "Without one, they are asked to return the submission."
     )
-    failed_code = _code("Code for failing", "Without one, they are asked to return the submission.")
+    failed_code = _code_field(
+        "Code for failing", "Without one, they are asked to return the submission."
+    )
 
     rubric_title = forms.CharField(
         label="Title",
@@ -186,7 +188,7 @@ class CampaignForm(Form):
         super().__init__(data)
         self.set_choices("rubric", _usable_rubrics(study))
         self.set_choices("rubric_show", _showable_context(study))
-        self.rows = {list_name: self._rows_of(list_name) for list_name in _ROW_LISTS}
+        self.rows = {list_name: self._build_rows(list_name) for list_name in _ROW_LISTS}
 
     def is_valid(self) -> bool:
         """Check the form and all of its rows, so that each can show its errors."""
@@ -222,12 +224,12 @@ class CampaignForm(Form):
             days=values["days"],
         )
 
-    def _rows_of(self, list_name: str) -> list[RowForm]:
+    def _build_rows(self, list_name: str) -> list[RowForm]:
         """Return a list's rows: those that were sent, one more if asked for, and at least one."""
-        count = sum(f"{list_name}-{number}-question" in self.data for number in range(_MOST_ROWS))
+        count = sum(f"{list_name}-{number}-question" in self.data for number in range(_MAX_ROWS))
         if self.data.get("add") == list_name:
             count += 1
-        count = min(max(count, 1), _MOST_ROWS)
+        count = min(max(count, 1), _MAX_ROWS)
 
         row_form = _ROW_LISTS[list_name].form
         return [
@@ -252,7 +254,7 @@ class CampaignForm(Form):
 
     def _entries_of(self, list_name: str) -> list[dict[str, Any]]:
         """Return what the rows of a list hold, leaving out the empty rows."""
-        return [row.as_planned() for row in self.rows[list_name] if row.has_changed()]
+        return [row.as_plan_entry() for row in self.rows[list_name] if row.has_changed()]
 
     def _plan(self) -> CampaignPlan:
         """Return the campaign's plan, in which an empty field leaves its key at the default."""

@@ -21,7 +21,7 @@ from persona_site.views.forms import actor_of, posted, reporting_errors, seen_ve
 from persona_site.workers import in_place
 
 _RATERS_PER_PAGE = 100
-_MOST_REMARKS = 50
+_MAX_REMARKS = 50
 
 
 def page(request: HttpRequest, study: Study, pk: int) -> HttpResponseBase:
@@ -83,7 +83,7 @@ def _remarks(campaign: Campaign) -> QuerySet[Turn]:
     """Return the latest screens that raters flagged, skipped or commented on, with flags first."""
     has_a_remark = Q(flagged=True) | ~Q(comment="") | Q(state=Turn.State.SKIPPED)
     turns = Turn.objects.filter(has_a_remark, rater__campaign=campaign).exclude(item=None)
-    return turns.select_related("rater").order_by("-flagged", "-id")[:_MOST_REMARKS]
+    return turns.select_related("rater").order_by("-flagged", "-id")[:_MAX_REMARKS]
 
 
 def _change_campaign(request: HttpRequest, study: Study, number: int) -> None:

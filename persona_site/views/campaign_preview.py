@@ -20,7 +20,7 @@ from persona_site.operations import campaigns
 from persona_site.operations.requests import NewCampaign
 from persona_site.views.forms import actor_of
 
-_MOST_CHECKS = 5
+_MAX_CHECKS = 5
 
 
 class _Screen(NamedTuple):
@@ -101,7 +101,7 @@ def _screens(
         texts = pages.item_texts(campaign, question, item.responses)
         yield _Screen("An item", "annotation/item.html", texts)
 
-    for control in checks[:_MOST_CHECKS]:
+    for control in checks[:_MAX_CHECKS]:
         score = rubric.in_words(control.answers, as_shown=True)
         texts = pages.item_texts(campaign, control.question, control.shown)
         title = f"An attention check, whose right score is {score}"

@@ -1,6 +1,6 @@
 """The repeated parts of the campaign form: criteria, questions, practice items and checks.
 
-Each row is a small form, whose `as_planned` gives its entry in the campaign's plan or rubric.
+Each row is a small form, whose `as_plan_entry` gives its entry in the campaign's plan or rubric.
 """
 
 from typing import Any
@@ -26,7 +26,7 @@ class QuestionRow(Form):
         "Options, one on each line", 2, required=False, help_text="Leave empty for a free answer."
     )
 
-    def as_planned(self) -> dict[str, Any]:
+    def as_plan_entry(self) -> dict[str, Any]:
         """Return the question as a campaign's plan has it."""
         values = self.submitted
         return {"question": values["question"], "options": lines_of(values["options"])}
@@ -47,7 +47,7 @@ class CheckRow(Form):
     )
     instructed = forms.BooleanField(label="Its text says which score to give", required=False)
 
-    def as_planned(self) -> dict[str, Any]:
+    def as_plan_entry(self) -> dict[str, Any]:
         """Return the item as a campaign's plan has it."""
         values = self.submitted
         responses = [values.pop("first"), values.pop("second")]
@@ -88,7 +88,7 @@ class CriterionRow(Form):
         """Tell whether the row was filled in. Its menu of kinds always has a value."""
         return bool(set(self.changed_data) - {"kind"})
 
-    def as_planned(self) -> dict[str, Any]:
+    def as_plan_entry(self) -> dict[str, Any]:
         """Return the criterion as a rubric has it. The chosen scale interprets its answers."""
         values = self.submitted
         lines = lines_of(values["answers"])

@@ -92,7 +92,7 @@ def rate_myself(request: HttpRequest, study: Study) -> HttpResponseBase:
         if "campaign" in request.POST:
             number = whole_number(request.POST, "campaign")
         elif "open" not in request.POST and not study.campaigns.filter(is_open=True).exists():
-            context = {"study": study, "items": raters.SMALL_SAMPLE}
+            context = {"study": study, "items": raters.SMALL_SAMPLE_ITEMS}
             return render(request, "site/own_campaign.html", context)
         return background.start(request, raters.join_as_rater.request(study, number), _joined)
     return redirect("study", study.name)
@@ -137,7 +137,7 @@ def _show_links(
     """Make the links of the raters whom a job has invited, and show them with the job's notes."""
     # The next page is the campaign's, which has the notes about Prolific in any case.
     notes_on_the_page = campaigns.prolific_notes(campaigns.find_campaign(study, result["campaign"]))
-    opened = campaigns.with_links(actor_of(request), study, result)
+    opened = campaigns.add_links(actor_of(request), study, result)
     for note in opened["notes"]:
         if note not in notes_on_the_page:
             messages.info(request, note)

@@ -26,7 +26,7 @@ from persona_site.operations.pages import campaign_figures
 from persona_site.views import page_cache
 from persona_site.views.forms import actor_of, posted, reporting_errors, seen_version, whole_number
 
-_MOST_IN_SUMMARY = 10
+_MAX_IN_SUMMARY = 10
 # This query names no dispute, so it leads to the end of the queue.
 _END_OF_QUEUE = "item=end"
 
@@ -84,7 +84,7 @@ def figures_of(
 def summary(campaign: Campaign, disputes: list[dict[str, Any]]) -> dict[str, Any]:
     """Count the disputes, and describe the first few, for the campaign's page."""
     disputes = overview.with_decisions(campaign, disputes)
-    first_disputes = disputes[:_MOST_IN_SUMMARY]
+    first_disputes = disputes[:_MAX_IN_SUMMARY]
     item_ids = [dispute["item_id"] for dispute in first_disputes]
     items = Item.objects.filter(id__in=item_ids)
     questions = dict(items.values_list("id", "first__question__text"))

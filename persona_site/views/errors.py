@@ -5,7 +5,7 @@ import sys
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 
-from persona_site.middleware.safeguards import database_away, plain_error
+from persona_site.middleware.safeguards import database_unavailable, plain_error
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -32,6 +32,6 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 def broken(request: HttpRequest) -> HttpResponse:
     """Answer for an exception that nothing caught, and say so if the database is the cause."""
     if isinstance(sys.exception(), OperationalError | InterfaceError):
-        return database_away()
+        return database_unavailable()
     advice = "Nothing was saved. The server's log has the details."
     return plain_error("Something went wrong", advice, 500)

@@ -13,7 +13,7 @@ from persona_core.text.characters import storable
 from persona_site.operations.actors import Actor
 from persona_site.views.wording import in_site_words
 
-_MOST_DIGITS = 11
+_MAX_DIGITS = 11
 
 
 class Form(forms.Form):
@@ -81,22 +81,22 @@ def post_files(request: HttpRequest) -> Any:
     return request.FILES if request.method == "POST" else None
 
 
-def posted(request: HttpRequest, name: str, longest: int = 20_000) -> str:
+def posted(request: HttpRequest, name: str, max_length: int = 20_000) -> str:
     """Return a posted field's text, stripped and fit to store. Refuse one that is too long."""
     text = with_plain_newlines(storable(request.POST.get(name, ""))).strip()
-    if len(text) > longest:
-        raise FoilError(f"Not saved: '{name}' can have at most {longest:,} characters.")
+    if len(text) > max_length:
+        raise FoilError(f"Not saved: '{name}' can have at most {max_length:,} characters.")
     return text
 
 
 def whole_number(
-    values: Mapping[str, Any], name: str, lowest: int = 0, highest: int = 2**31 - 1
+    values: Mapping[str, Any], name: str, minimum: int = 0, maximum: int = 2**31 - 1
 ) -> int:
     """Return a field of a form or a query as a whole number. Refuse anything else."""
     text = str(values.get(name, "")).strip()
-    is_a_number = text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS
-    if not is_a_number or not lowest <= int(text) <= highest:
-        raise FoilError(f"'{name}' must be a whole number from {lowest:,} to {highest:,}.")
+    is_a_number = text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS
+    if not is_a_number or not minimum <= int(text) <= maximum:
+        raise FoilError(f"'{name}' must be a whole number from {minimum:,} to {maximum:,}.")
     return int(text)
 
 

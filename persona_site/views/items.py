@@ -40,7 +40,7 @@ def browse(request: HttpRequest, study: Study) -> HttpResponse:
         if all(levels.get(name) == level for name, level in chosen_levels.items()):
             chosen_conditions.append(condition_id)
 
-    items = _in_order(_scored_items(scores, chosen_conditions), query.get("sort"))
+    items = _sort_items(_scored_items(scores, chosen_conditions), query.get("sort"))
     page = Paginator(range(len(items)), _ROWS_PER_PAGE).get_page(query.get("page"))
     rows = _table_rows(items.iloc[list(page)], scores.scale)
     names = Names(study.design)
@@ -90,7 +90,7 @@ def _first_judges_scores(scores: StudyScores, variant: str, items: pd.DataFrame)
     return by_item.reindex(items.index).astype(object)
 
 
-def _in_order(items: pd.DataFrame, order: str | None) -> pd.DataFrame:
+def _sort_items(items: pd.DataFrame, order: str | None) -> pd.DataFrame:
     """Sort items by one of the orders, highest first. With none, the rated ones come first."""
     items = items.assign(disagreement=items["difference"].abs(), unrated=items["people"].isna())
     if order and order in _ORDERS:

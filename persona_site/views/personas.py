@@ -44,7 +44,7 @@ _EXAMPLE_LEVELS = {
     ],
     "group": [_Level("unspecified", "")],
 }
-_MOST_PREVIEWED = 8
+_MAX_PREVIEWED = 8
 _PLACEHOLDER_HINT = "Write {{ persona }}, {{ group }} and {{ question }} where those should go."
 
 
@@ -139,7 +139,7 @@ class PersonaForm(Form):
             raise FoilError(f"Give each {factor} a name of its own.")
         return levels
 
-    def typed(self, name: str) -> str:
+    def raw_text(self, name: str) -> str:
         """Return what a field holds, whether or not the form is valid."""
         return with_plain_newlines(str(self[name].value() or ""))
 
@@ -171,7 +171,7 @@ class PersonaForm(Form):
                 "partner": {"model": values["partner"], "system": values["partner_prompt"]},
                 "turns": values["turns"],
             }
-        study |= self._rating(list(personas))
+        study |= self._rating_keys(list(personas))
         if "pairs" in study and study["group"] == "persona":
             # A pair holds two personas, so pairs cannot be grouped by persona.
             del study["group"]
@@ -191,7 +191,7 @@ class PersonaForm(Form):
             return {"texts": lines_of(values["texts"])}
         return {"dataset": values["dataset"], "limit": 100, "shuffle": True}
 
-    def _rating(self, persona_names: list[str]) -> dict[str, Any]:
+    def _rating_keys(self, persona_names: list[str]) -> dict[str, Any]:
         """Return the study file's keys that say what is rated, and by which judges."""
         rubric_name = self.submitted["rubric"]
         judges = self.submitted["judges"]
@@ -234,17 +234,17 @@ def page(request: HttpRequest) -> HttpResponseBase:
 
 def _preview(form: PersonaForm) -> dict[str, Any]:
     """Return what the model would be sent in the first few conditions, or the problem with that."""
-    typed_questions = lines_of(form.typed("texts"))
+    typed_questions = lines_of(form.raw_text("texts"))
     question = Values(text=typed_questions[0] if typed_questions else "(a question)")
     try:
         personas = _levels_to_preview(form, "persona")
         groups = _levels_to_preview(form, "group")
-        conditions = islice(product(personas, groups), _MOST_PREVIEWED)
+        conditions = islice(product(personas, groups), _MAX_PREVIEWED)
         samples = [_prompts(form, question, persona, group) for persona, group in conditions]
     except FoilError as error:
         cause = str(error)
         return {"problem": f"{cause[:1].upper()}{cause[1:]} {_PLACEHOLDER_HINT}"}
-    return {"samples": samples, "more": max(len(personas) * len(groups) - _MOST_PREVIEWED, 0)}
+    return {"samples": samples, "more": max(len(personas) * len(groups) - _MAX_PREVIEWED, 0)}
 
 
 def _levels_to_preview(form: PersonaForm, factor: str) -> list[_Level]:
@@ -258,8 +258,8 @@ def _prompts(form: PersonaForm, question: Values, persona: _Level, group: _Level
     for factor, level in (("persona", persona), ("group", group)):
         values[factor] = Values(name=level.name, text=fill_in(level.text, {"question": question}))
     return {
-        "system": fill_in(form.typed("system"), values),
-        "user": fill_in(form.typed("user"), values),
-        "partner_prompt": fill_in(form.typed("partner_prompt"), values),
+        "system": fill_in(form.raw_text("system"), values),
+        "user": fill_in(form.raw_text("user"), values),
+        "partner_prompt": fill_in(form.raw_text("partner_prompt"), values),
         "names": [level.name for level in (persona, group) if level.name],
     }

@@ -20,7 +20,7 @@ from persona_site.models import Job, User
 from persona_site.operations import grading, sentences, studies
 from persona_site.operations.requests import RegradeOptions, RunOptions
 from persona_site.running.liveness import unattended_studies
-from persona_site.running.progress import status_of, time_left, waits_for_a_local_model
+from persona_site.running.progress import estimate_minutes_left, status_of, waits_for_a_local_model
 from persona_site.views import background
 from persona_site.views.forms import actor_of, posted, reporting_errors, whole_number
 from persona_site.workers import in_place
@@ -135,7 +135,7 @@ def _progress_context(study: Study) -> dict[str, Any]:
         "is_unattended": study in unattended_studies(),
         "bars": bars,
         "is_local": waits_for_a_local_model(study),
-        "minutes_left": time_left(study, unfinished),
+        "minutes_left": estimate_minutes_left(study, unfinished),
         "has_items": study.items.exists(),
         "has_open_campaign": study.campaigns.filter(is_open=True).exists(),
         "has_judge": judges.exists(),

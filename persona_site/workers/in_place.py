@@ -20,12 +20,12 @@ def do_if_nobody_else_will(job: Job) -> None:
     """Do a job here, and then any upkeep, if there is no runner that would take it."""
     if settings.HAS_JOB_RUNNER or runners.can_be_taken(job):
         return
-    if _do(job):
+    if _lease_and_perform(job):
         for upkeep_job in upkeep.ask_for_upkeep():
-            _do(upkeep_job)
+            _lease_and_perform(upkeep_job)
 
 
-def _do(job: Job) -> bool:
+def _lease_and_perform(job: Job) -> bool:
     """Do a job and return True, or return False if someone else holds it."""
     leased = queue.lease_one(queue.open_jobs().filter(pk=job.pk))
     if leased is None:

@@ -30,7 +30,7 @@ _POLL_SECONDS = 0.05
 
 
 @dataclass
-class _Running:
+class _RunningJob:
     """A leased job, and the process that is doing it."""
 
     job: Job
@@ -54,37 +54,39 @@ class _Running:
 class JobPool:
     """Does a few jobs at a time, each in a separate process.
 
-    Call `tend` often, always from the same thread.
+    Call `poll` often, always from the same thread.
     """
 
-    def __init__(self, *, beside_the_site: bool) -> None:
+    def __init__(self, *, is_site_runner: bool) -> None:
         self._name = process_name()
-        self._beside_the_site = beside_the_site
-        self._running: dict[str, _Running] = {}
-        self._heartbeat_due = 0.0
-        self._upkeep_due = 0.0
+        self._beside_the_site = is_site_runner
+        self._running: dict[str, _RunningJob] = {}
+        self._heartbeat_due_at = 0.0
+        self._upkeep_due_at = 0.0
         # A Celery worker has threads, so it cannot fork. Its processes take seconds to start, and
         # it has calls to make, so it takes only what the site's pools have left waiting.
-        self._processes: Any = multiprocessing.get_context("fork" if beside_the_site else "spawn")
-        self._most_at_once = 4 if beside_the_site else 1
-        self._head_start = 0.0 if beside_the_site else 1.0
+        self._process_context: Any = multiprocessing.get_context(
+            "fork" if is_site_runner else "spawn"
+        )
+        self._max_jobs = 4 if is_site_runner else 1
+        self._min_job_wait_seconds = 0.0 if is_site_runner else 1.0
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Look after the running jobs, and start one more if there is room. It waits for no job."""
         for running in list(self._running.values()):
-            self._look_after(running)
+            self._renew_or_clean_up(running)
 
         now = time.monotonic()
-        if now >= self._heartbeat_due:
-            runners.note_alive(self._name, beside_the_site=self._beside_the_site)
+        if now >= self._heartbeat_due_at:
+            runners.record_heartbeat(self._name, is_site_runner=self._beside_the_site)
             scratch.sweep([running.job.token for running in self._running.values()])
-            self._heartbeat_due = now + _HEARTBEAT_SECONDS
-        if now >= self._upkeep_due:
+            self._heartbeat_due_at = now + _HEARTBEAT_SECONDS
+        if now >= self._upkeep_due_at:
             upkeep.ask_for_upkeep()
-            self._upkeep_due = now + _UPKEEP_SECONDS
+            self._upkeep_due_at = now + _UPKEEP_SECONDS
 
-        if len(self._running) < self._most_at_once and queue.any_open():
-            self._start_one()
+        if len(self._running) < self._max_jobs and queue.any_open():
+            self._start_next_job()
 
     def close(self) -> None:
         """Stop the running jobs, and give them back for another pool to start at once."""
@@ -96,30 +98,30 @@ class JobPool:
         with suppress(DatabaseError, InterfaceError):
             for running in self._running.values():
                 queue.release(running.job, blameless=True)
-            runners.note_stopped(self._name)
+            runners.record_stop(self._name)
         self._running.clear()
 
-    def _start_one(self) -> None:
+    def _start_next_job(self) -> None:
         """Lease a waiting job, if there is one, and start a process for it."""
         jobs = queue.open_jobs().exclude(pk__in=self._running)
         if not self._beside_the_site:
             jobs = jobs.filter(needs_the_site=False)
-        job = queue.lease_one(jobs, due_for=self._head_start)
+        job = queue.lease_one(jobs, due_for=self._min_job_wait_seconds)
         if job is None:
             return
 
-        reports, to_pool = self._processes.Pipe(duplex=False)
+        reports, to_pool = self._process_context.Pipe(duplex=False)
         arguments = (job.pk, job.token, str(scratch.new_folder(job.token)), to_pool)
-        process = self._processes.Process(target=job_process.main, args=arguments)
+        process = self._process_context.Process(target=job_process.main, args=arguments)
         # A forked process must not share this one's connection.
         connection.close()
         process.start()
         to_pool.close()
-        running = _Running(job, process)
+        running = _RunningJob(job, process)
         self._running[job.pk] = running
         threading.Thread(target=running.watch, args=(reports,), daemon=True).start()
 
-    def _look_after(self, running: _Running) -> None:
+    def _renew_or_clean_up(self, running: _RunningJob) -> None:
         """Renew a job's lease, or clear up after its process. Kill one whose lease is lost."""
         now = time.monotonic()
         if not running.process.is_alive():
@@ -133,14 +135,14 @@ class JobPool:
                 running.process.kill()
 
 
-def run_jobs_until(stop: threading.Event, alive: Callable[[], None]) -> None:
+def run_jobs_until(stop: threading.Event, report_alive: Callable[[], None]) -> None:
     """Be the site's job runner, through any outage of the database."""
-    pool = JobPool(beside_the_site=True)
+    pool = JobPool(is_site_runner=True)
     try:
         while not stop.is_set():
-            alive()
+            report_alive()
             try:
-                pool.tend()
+                pool.poll()
             except Exception as error:
                 if not isinstance(error, DatabaseError | InterfaceError):
                     logger.exception("The job runner met a fault, and goes on.")

@@ -44,7 +44,7 @@ def do_duty(worker: Any) -> None:
         # A second Ctrl-C does not wait for the replies that are on their way.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    def alive() -> None:
+    def report_alive() -> None:
         worker.notify()
         if os.getppid() != worker.ppid:
             stop.set()
@@ -52,4 +52,4 @@ def do_duty(worker: Any) -> None:
     signal.signal(signal.SIGINT, on_interrupt)
     for number in (signal.SIGTERM, signal.SIGQUIT):
         signal.signal(number, lambda *_: stop.set())
-    worker.duty(stop, alive)
+    worker.duty(stop, report_alive)

@@ -22,9 +22,9 @@ from persona_site.workers import in_place
 
 # In each process. The server has threads for raters beyond these.
 MOST_WAITING = 6
-_waiting = threading.BoundedSemaphore(MOST_WAITING)
+_waiting_slots = threading.BoundedSemaphore(MOST_WAITING)
 # A sent file is kept a little longer, for anyone else who was waiting for the same job.
-_KEPT_AFTER_SENDING = 60
+_KEPT_AFTER_SENDING_SECONDS = 60
 _SLOWEST_BYTES_A_SECOND = 1e6
 
 
@@ -43,9 +43,9 @@ class JobIsGone(FoilError):
         )
 
 
-def key_of_reading(request: HttpRequest, wanted: queue.Request) -> str:
+def read_only_key(request: HttpRequest, job_request: queue.Request) -> str:
     """Return the key under which one person's equal requests to read something share a job."""
-    return content_key("reading", [request.user.pk, wanted.operation, wanted.arguments])
+    return content_key("reading", [request.user.pk, job_request.operation, job_request.arguments])
 
 
 def wait_for(job: Job, seconds: float) -> Job:
@@ -53,12 +53,12 @@ def wait_for(job: Job, seconds: float) -> Job:
 
     If too many requests are waiting already, return it at once.
     """
-    if not _waiting.acquire(blocking=False):
+    if not _waiting_slots.acquire(blocking=False):
         return _reloaded(job)
     try:
         return _wait(job, seconds)
     finally:
-        _waiting.release()
+        _waiting_slots.release()
 
 
 def wait_to_the_end(job: Job) -> Job:
@@ -88,7 +88,7 @@ def send_file(job: Job) -> HttpResponseBase:
     """Answer with the file that is an ended job's result, as a download."""
     file = file_of(job, queue.result_of(job))
     seconds_to_send = file.size / _SLOWEST_BYTES_A_SECOND
-    queue.keep_for(Job.objects.filter(pk=job.pk), seconds_to_send + _KEPT_AFTER_SENDING)
+    queue.keep_for(Job.objects.filter(pk=job.pk), seconds_to_send + _KEPT_AFTER_SENDING_SECONDS)
     headers = {
         "Content-Length": file.size,
         "Content-Disposition": content_disposition_header(True, file.name),

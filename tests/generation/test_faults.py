@@ -215,7 +215,7 @@ def test_a_plugin_grader_fails_only_the_trials_that_it_cannot_grade(
 def test_a_fault_in_checking_the_first_replies_is_noted_and_loses_none(
     tmp_path, scripted, monkeypatch
 ):
-    monkeypatch.setattr(executors, "vet", lambda *_: 1 / 0)
+    monkeypatch.setattr(executors, "check_first_replies", lambda *_: 1 / 0)
     server = scripted(writer)
     status = status_of(run(stored(tmp_path, 3, NO_JUDGE)))
     assert status["calls"]["done"] == len(server.requests) == 12
@@ -228,7 +228,7 @@ def test_a_fault_in_checking_the_first_replies_is_noted_and_loses_none(
 @pytest.fixture
 def claims(tmp_path):
     study = stored(tmp_path, 1, NO_JUDGE)
-    advance.settle(study)
+    advance.advance_until_waiting(study)
     Usage.objects.create(study=study, model="openai/writer")
     return Claims(study.pk, "openai/writer", 60)
 
@@ -313,7 +313,7 @@ def test_planning_that_the_database_keeps_refusing_is_a_stall_and_holds_up_no_ot
 
     scripted(writer)
     monkeypatch.setattr(advance, "schedule_verdicts", refused)
-    monkeypatch.setattr(liveness, "STALLED_AFTER", 4)
+    monkeypatch.setattr(liveness, "STALLED_AFTER_SECONDS", 4)
     broken = started_on_the_site(tmp_path, "broken")
     started_on_the_site(tmp_path, "sound")
     with embedded_worker():
@@ -326,7 +326,7 @@ def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_sta
     tmp_path, monkeypatch
 ):
     study = started_on_the_site(tmp_path, "sums", seconds_ago=60)
-    advance.settle(study)
+    advance.advance_until_waiting(study)
     Study.objects.update(run_by_site=False)
     command = Worker.objects.create(name="run", kind="command", seen_at=database.now())
     assert (doctor.stalls(), status_of(study)["notices"]) == ([], [])
@@ -334,7 +334,7 @@ def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_sta
     command.seen_at -= 60
     command.save()
     assert "No command is running 'sums'" in doctor.stalls()[0]
-    monkeypatch.setattr(doctor_command, "examine", lambda models: doctor._check_work())
+    monkeypatch.setattr(doctor_command, "run_checks", lambda models: doctor._check_work())
     printed = io.StringIO()
     with pytest.raises(FoilError, match="checks failed"):
         call_command("doctor", stdout=printed)
@@ -352,7 +352,7 @@ def test_a_study_whose_command_has_stopped_says_so_and_a_killed_command_is_a_sta
 
 def test_only_studies_that_a_worker_should_be_running_can_stall(tmp_path, settings):
     study = started_on_the_site(tmp_path, "sums", seconds_ago=5)
-    advance.settle(study)
+    advance.advance_until_waiting(study)
     assert liveness.stalled_work() == []
 
     Study.objects.update(started_at=timezone.now() - timedelta(minutes=1))

@@ -14,7 +14,7 @@ from generation.queue import api_lane, claims, pacing, states
 from generation.queue.claims import Claims, Finished
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
-from persona_site.running.advance import retry, settle
+from persona_site.running.advance import advance_until_waiting, retry
 from persona_site.running.progress import status_of
 from tests.support import planted
 from tests.support.planted import NO_JUDGE, writer
@@ -282,7 +282,7 @@ def test_repeats_are_separate_calls_even_at_temperature_zero(tmp_path, scripted)
 
 def test_planning_stays_within_a_window(tmp_path):
     study = stored(tmp_path, 1000, NO_JUDGE + "repeats: 1000")
-    settle(study)
+    advance_until_waiting(study)
     assert Trial.objects.count() == 2000 and status_of(study)["trials"] == {
         "total": 4_000_000,
         "done": 0,
@@ -291,7 +291,7 @@ def test_planning_stays_within_a_window(tmp_path):
 
 
 def test_a_lapsed_claim_is_taken_over_and_the_first_reply_stands(tmp_path):
-    settle(study := stored(tmp_path, 1, NO_JUDGE))
+    advance_until_waiting(study := stored(tmp_path, 1, NO_JUDGE))
     slow, other = Claims(study.pk, "openai/writer", -1), Claims(study.pk, "openai/writer", 60)
     [call] = slow.take(1)
     assert [(taken.id, taken.attempts) for taken in other.take(1)] == [(call.id, 1)]

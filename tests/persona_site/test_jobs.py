@@ -23,7 +23,7 @@ from generation.pipeline.stages import staged
 from persona_core import database, progress, sqlite
 from persona_core.documents import parse_document
 from persona_core.errors import FoilError
-from persona_site.installation import upgrades as installation
+from persona_site.installation import upgrades
 from persona_site.jobs import files, queue
 from persona_site.models import FileChunk, Job, JobRunner, StoredFile, User
 from persona_site.operations import campaigns, doctor, downloads, imports, judging, studies, upkeep
@@ -225,7 +225,7 @@ def test_health_and_the_doctor_say_when_jobs_are_not_moving(study, clock):
         Client().get("/health/").status_code == 503
         and Client().get("/health/site/").status_code == 200
     )
-    problems = " ".join(line for _, is_well, line in doctor.examine([]) if not is_well)
+    problems = " ".join(line for _, is_ok, line in doctor.run_checks([]) if not is_ok)
     assert (
         "site-1 has fallen silent" in problems
         and "nothing is there to do them (Drawing the sample)" in problems
@@ -394,7 +394,7 @@ def test_a_key_that_comes_with_another_request_is_refused(tmp_path):
 @in_database
 def test_the_doctor_says_when_an_erasure_waits_for_a_reader(study, clock):
     job = queue.enqueue(upkeep.clear_disk.request(), None)
-    Job.objects.filter(pk=job.pk).update(progress=installation.WAITING_FOR_READERS)
+    Job.objects.filter(pk=job.pk).update(progress=upgrades.WAITING_FOR_READERS)
     assert doctor.stalls() == []
     clock(31)
     assert "Erased data is still on the disk" in " ".join(doctor.stalls())

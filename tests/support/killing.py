@@ -61,13 +61,13 @@ def set_up(folder, environment):
 
     from generation.queue import batch_lane
     from persona_core import database
-    from persona_site.installation import upgrades as installation
+    from persona_site.installation import upgrades
     from persona_site.operations import samples
     from persona_site.operations.registry import every_operation
     from tests.support import sample_installation
 
     settings.ALLOWED_HOSTS.append("testserver")
-    installation.ensure_ready()
+    upgrades.ensure_ready()
     _save("empty")
     sample_installation.build()
     _save("sample")

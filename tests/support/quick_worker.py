@@ -20,7 +20,7 @@ def main():
     from persona_site import cli
     from persona_site.running import distributed
 
-    distributed.LEASE = LEASE
+    distributed.LEASE_SECONDS = LEASE
     api_lane._FIRST_OUTAGE_SECONDS = 4
     cli.main()
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_site.installation.backups import verify
 from persona_site.installation.upgrades import ensure_ready
@@ -17,8 +18,8 @@ class Command(FoilCommand):
 
     needs_database = False
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the backup's file, and whether only to check it."""
         parser.add_argument("file", metavar="FILE", type=Path, help="a new file")
         parser.add_argument(
             "--verify",

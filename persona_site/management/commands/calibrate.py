@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from generation.models import Study
 from persona_core.errors import FoilError
@@ -13,7 +14,7 @@ from persona_core.tables.intake import Intake
 from persona_reports.render.files import calibration_files, write_files
 from persona_reports.render.text import calibration_text
 from persona_site.installation.upgrades import ensure_ready
-from persona_site.management.base import FoilCommand, add_outputs, named
+from persona_site.management.base import FoilCommand, add_outputs, load_study
 from persona_site.management.flags import add_flags
 from persona_site.operations import files, results, sentences
 from persona_site.operations.actors import COMMAND_LINE
@@ -25,8 +26,8 @@ class Command(FoilCommand):
 
     needs_database = False
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take a study or a file, the options of either, and where the result goes."""
         parser.add_argument(
             "source", metavar="FILE|NAME", help="a file of ratings, or a study's name"
         )
@@ -60,7 +61,7 @@ def _study_named(source: str) -> Study | None:
         return None
     ensure_ready()
     try:
-        return named(source)
+        return load_study(source)
     except FoilError:
         if Path(source).suffix or "/" in source or Path(source).is_dir():
             return None

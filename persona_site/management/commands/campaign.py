@@ -4,15 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from annotation.campaigns.plan import CampaignPlan
-from persona_site.management.base import FoilCommand, add_json, add_name, named
+from persona_site.management.base import FoilCommand, add_json, add_name, load_study
 from persona_site.management.flags import add_flags
 from persona_site.operations import campaigns, sentences
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import NewCampaign
 
-_SETTINGS = (
+_PLAN_OPTIONS = (
     "ratings",
     "sample",
     "raters",
@@ -25,17 +26,17 @@ _SETTINGS = (
     "check_every",
     "check_kind",
 )
-_LINKS = ("invite", "label", "days")
+_INVITATION_OPTIONS = ("invite", "label", "days")
 
 
 class Command(FoilCommand):
     """Opens a rating campaign, adds to one, or previews its mask."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the study, the campaign's settings or file, and whom to invite."""
         add_name(parser)
-        add_flags(parser, CampaignPlan, only=_SETTINGS)
-        add_flags(parser, NewCampaign, only=_LINKS)
+        add_flags(parser, CampaignPlan, only=_PLAN_OPTIONS)
+        add_flags(parser, NewCampaign, only=_INVITATION_OPTIONS)
         parser.add_argument(
             "--file",
             type=Path,
@@ -53,8 +54,11 @@ class Command(FoilCommand):
 
     def handle(self, name: str, **options: Any) -> None:
         """Open or enlarge the campaign and print its links, or only show its mask."""
-        study = named(name)
-        chosen = {option: options[option] for option in (*_SETTINGS, *_LINKS, "file", "add_to")}
+        study = load_study(name)
+        chosen = {
+            option: options[option]
+            for option in (*_PLAN_OPTIONS, *_INVITATION_OPTIONS, "file", "add_to")
+        }
         if options["preview_mask"]:
             request, folder = campaigns.new_campaign(chosen)
             check = campaigns.preview_mask(COMMAND_LINE, study, request, folder)
@@ -72,9 +76,9 @@ class Command(FoilCommand):
         if options["json"]:
             self.say_json(opened)
         else:
-            self._describe(opened, options["label"] or [])
+            self._print_campaign(opened, options["label"] or [])
 
-    def _describe(self, opened: campaigns.OpenedCampaign, labels: list[str]) -> None:
+    def _print_campaign(self, opened: campaigns.OpenedCampaign, labels: list[str]) -> None:
         """Print a campaign's size, and its links."""
         if opened["budget"]:
             design = sentences.budget(opened["budget"])

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_core.errors import FoilError
 from persona_site.accounts import links
@@ -16,8 +17,8 @@ from persona_site.server import start as server
 class Command(FoilCommand):
     """Runs a small study on local models, and serves the site to watch it on."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the address to listen on."""
         add_address(parser)
 
     def handle(self, host: str, port: int, **options: Any) -> None:

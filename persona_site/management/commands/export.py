@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
-from persona_site.management.base import FoilCommand, add_name, named
+from persona_site.management.base import FoilCommand, add_name, load_study
 from persona_site.management.flags import add_flags
 from persona_site.operations import exports
 from persona_site.operations.actors import COMMAND_LINE
@@ -15,8 +16,8 @@ from persona_site.operations.requests import ExportOptions
 class Command(FoilCommand):
     """Writes a study's tables into a folder."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the study, the folder, and what to export."""
         add_name(parser)
         parser.add_argument(
             "--out", type=Path, required=True, metavar="FOLDER", help="gets one file per table"
@@ -25,6 +26,6 @@ class Command(FoilCommand):
 
     def handle(self, name: str, out: Path, **options: Any) -> None:
         """Write the tables, and list their files."""
-        study = named(name)
+        study = load_study(name)
         for path in exports.export_study(COMMAND_LINE, study, out, ExportOptions.among(options)):
             self.say(f"Wrote {path}")

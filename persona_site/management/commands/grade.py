@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_site.management.base import FoilCommand, add_join, intake_for
 from persona_site.management.flags import add_flags
@@ -19,8 +20,8 @@ class Command(FoilCommand):
 
     needs_database = False
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the file, and how to read and grade it."""
         parser.add_argument(
             "file", metavar="FILE", type=Path, help="a table with question, answer and response"
         )

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from generation.models import Study
-from persona_site.management.base import FoilCommand, add_join, intake_for, named
+from persona_site.management.base import FoilCommand, add_join, intake_for, load_study
 from persona_site.management.flags import add_flags
 from persona_site.operations import imports, sentences
 from persona_site.operations.actors import COMMAND_LINE
@@ -45,7 +45,7 @@ class Command(FoilCommand):
 
     def _import_ratings(self, file: Path, name: str, options: dict[str, Any]) -> None:
         """Add a file's ratings and verdicts to a study, and say how they were read."""
-        study = named(name)
+        study = load_study(name)
         result = imports.import_ratings(COMMAND_LINE, study, file, RatingsImport.among(options))
         self.tell(sentences.as_read(result["read"]))
         self.say(sentences.imported_ratings(result))

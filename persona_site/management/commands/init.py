@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_site import presets
 from persona_site.management.base import FoilCommand
@@ -14,8 +15,8 @@ class Command(FoilCommand):
 
     needs_database = False
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the preset and the folder."""
         parser.add_argument(
             "preset", metavar="PRESET", help=f"one of: {', '.join(presets.names())}"
         )

@@ -3,8 +3,9 @@
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
-from persona_site.management.base import FoilCommand, add_name, named
+from persona_site.management.base import FoilCommand, add_name, load_study
 from persona_site.management.flags import add_flags
 from persona_site.operations import judging, sentences
 from persona_site.operations.actors import COMMAND_LINE
@@ -14,14 +15,14 @@ from persona_site.operations.requests import JudgeOptions
 class Command(FoilCommand):
     """Lists, adds, revises, checks or retires a study's judges."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the study, and the changes to its judges."""
         add_name(parser)
         add_flags(parser, JudgeOptions)
 
     def handle(self, name: str, **options: Any) -> None:
         """Make the changes, wait for any new verdicts, and list the judges."""
-        study = named(name)
+        study = load_study(name)
         panel = judging.change_judges(COMMAND_LINE, study, JudgeOptions.among(options))
         if panel["added"] or panel["checked"]:
             self.tell(sentences.judging(panel))

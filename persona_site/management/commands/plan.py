@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_site.installation.upgrades import ensure_ready
 from persona_site.management.base import FoilCommand, add_json, add_source
@@ -17,8 +18,8 @@ class Command(FoilCommand):
 
     needs_database = False
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take a study file or a preset, changes to it, and the gaps to plan for."""
         add_source(parser)
         add_flags(parser, PlanOptions)
         add_json(parser)

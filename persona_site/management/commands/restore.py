@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_site.management.base import FoilCommand
 from persona_site.operations import keeping
@@ -13,8 +14,8 @@ from persona_site.operations.actors import COMMAND_LINE
 class Command(FoilCommand):
     """Loads a backup into an empty installation."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the backup's file."""
         parser.add_argument("file", metavar="FILE", type=Path, help="written by foil backup")
 
     def handle(self, file: Path, **options: Any) -> None:

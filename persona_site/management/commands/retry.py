@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from persona_site.management.base import named
+from persona_site.management.base import load_study
 from persona_site.management.commands import resume
 from persona_site.operations import studies
 from persona_site.operations.actors import COMMAND_LINE
@@ -14,7 +14,7 @@ class Command(resume.Command):
 
     def handle(self, name: str, **options: Any) -> None:
         """Put the failed calls back, and run the study to its end."""
-        study = named(name)
+        study = load_study(name)
         count = studies.retry_failed_calls(COMMAND_LINE, study, RunOptions.among(options))
         self.tell(f"Trying {count:,} failed calls again.")
         self.follow(study)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_reports.sections.analyses.texts import prepare_texts
 from persona_site.management.base import FoilCommand, add_source
@@ -15,8 +16,8 @@ from persona_site.operations.requests import StartOptions
 class Command(FoilCommand):
     """Generates, grades and judges a study."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take a study file or a preset, and changes to it."""
         add_source(parser)
         add_flags(parser, StartOptions)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from persona_site.accounts import links
 from persona_site.management.base import FoilCommand, add_address, number_between
@@ -13,8 +14,8 @@ from persona_site.server import start as server
 class Command(FoilCommand):
     """Runs the site."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the address to listen on, and the number of web processes."""
         add_address(parser)
         parser.add_argument(
             "--processes", type=number_between(1, 64), default=4, metavar="N", help="web processes"

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandParser
+from typing_extensions import override
 
 from generation.backends.names import check_name
 from generation.backends.providers import provider_for
@@ -16,8 +17,8 @@ from persona_site.management.base import FoilCommand
 class Command(FoilCommand):
     """Runs a Celery worker."""
 
+    @override
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take the local model to serve, if any."""
         parser.add_argument(
             "--model",
             metavar="M",
@@ -43,5 +44,5 @@ class Command(FoilCommand):
         else:
             self.tell("Serving API models. Ctrl-C stops this worker.")
             # Such a worker also takes the jobs that the site has left waiting.
-            with closing(JobPool(beside_the_site=False)) as pool:
-                run_worker(local_model="", on_heartbeat=pool.tend)
+            with closing(JobPool(is_site_runner=False)) as pool:
+                run_worker(local_model="", on_heartbeat=pool.poll)
