@@ -19,14 +19,14 @@ from persona_core import progress
 # The rows in the first part of a long write, before its speed is known.
 _FIRST_PART = 100
 # The seconds that a part should take while people are rating, and while nobody is.
-_SHORT_TRANSACTION = 0.012
-_LONG_TRANSACTION = 0.4
+_SHORT_TRANSACTION_SECONDS = 0.012
+_LONG_TRANSACTION_SECONDS = 0.4
 # For this long after a rating, people are taken to be rating still.
 _RATING_SECONDS = 120
 # Much of the cost of an insert is per statement, so each carries many rows.
 _ROWS_PER_INSERT = 250
 # Text that can stand in SQL as it is.
-_HARMLESS_TEXT = re.compile(r"[a-z\[\]{}]*")
+_SAFE_SQL_TEXT = re.compile(r"[a-z\[\]{}]*")
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -49,18 +49,19 @@ def chunks(values: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def insert(
-    model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **same: Any
+    model: type[models.Model], names: Sequence[str], rows: Sequence[Sequence[Any]], **constants: Any
 ) -> None:
     """Insert rows with values for the named columns, and skip any that exist.
 
-    Every other column gets its value in `same`, or else its default. A row's JSON comes as text.
+    Every other column gets its value in `constants`, or else its default. In `rows`, JSON must
+    already be text.
     """
     if not rows:
         return
     columns = list(names)
     placeholders = ["%s"] * len(names)
     shared_values = []
-    for column, value in _other_columns(model, names, same).items():
+    for column, value in _other_columns(model, names, constants).items():
         columns.append(column)
         # Binding a dozen defaults to every row would take longer than storing it.
         literal = _literal(value)
@@ -81,14 +82,14 @@ def insert(
 
 
 def _other_columns(
-    model: type[models.Model], names: Sequence[str], same: dict[str, Any]
+    model: type[models.Model], names: Sequence[str], constants: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the value to store in each column that is neither named nor the id."""
     values = {}
     for field in model._meta.concrete_fields:
         if field.attname in names or field.attname == "id":
             continue
-        value = same.get(field.attname, field.get_default())
+        value = constants.get(field.attname, field.get_default())
         if isinstance(value, list | dict):
             values[field.attname] = json.dumps(value)
         else:
@@ -105,7 +106,7 @@ def _literal(value: object) -> str | None:
     if isinstance(value, int | float):
         # Adding 0 strips any subclass that would print itself otherwise.
         return str(value + 0)
-    if isinstance(value, str) and _HARMLESS_TEXT.fullmatch(value):
+    if isinstance(value, str) and _SAFE_SQL_TEXT.fullmatch(value):
         return f"'{value}'"
     return None
 
@@ -124,7 +125,7 @@ def update(
             cursor.executemany(sql, rows)
 
 
-def looked_up(
+def look_up(
     model: type[models.Model], by: str, values: Iterable[Any], column: str, where: str = "1 = 1"
 ) -> dict[Any, Any]:
     """Find the rows that have these values in the column `by`, and map each to its `column`."""
@@ -142,7 +143,7 @@ def by_key(
     model: type[models.Model], study_id: int, keys: Iterable[str], column: str = "id"
 ) -> dict[str, Any]:
     """Map each of these keys that a study has a row for to that row's `column`."""
-    return looked_up(model, "key", keys, column, f"study_id = {study_id:d}")
+    return look_up(model, "key", keys, column, f"study_id = {study_id:d}")
 
 
 def retry_on_database_error(
@@ -226,13 +227,13 @@ def in_short_transactions(
         if doing:
             progress.report(f"{doing}: {start:,} of {len(rows):,}")
         if not _raters_may_wait():
-            size = _next_size(size, _LONG_TRANSACTION / seconds)
+            size = _next_size(size, _LONG_TRANSACTION_SECONDS / seconds)
             continue
-        size = _next_size(size, _SHORT_TRANSACTION / seconds)
+        size = _next_size(size, _SHORT_TRANSACTION_SECONDS / seconds)
         if not connection.in_atomic_block and start < len(rows):
             # Otherwise the next rater's commit would have to do the checkpoint.
             connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)")
-            time.sleep(_SHORT_TRANSACTION / 2)
+            time.sleep(_SHORT_TRANSACTION_SECONDS / 2)
 
 
 def delete_in_parts(rows: models.QuerySet[Any], doing: str = "") -> None:

@@ -32,7 +32,7 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-class _Error(NamedTuple):
+class _ErrorRule(NamedTuple):
     """One way in which servers word an error, and what it means."""
 
     meaning: Ending | Trouble
@@ -43,39 +43,39 @@ class _Error(NamedTuple):
 
 
 # The first that fits gives an error its meaning.
-_ERRORS = (
+_ERROR_RULES = (
     # OpenRouter's way to say that the calls in flight have reserved all of the credit.
-    _Error("throttled", (402,), "retry-after$"),
-    _Error("no_credit", (402,)),
-    _Error(
+    _ErrorRule("throttled", (402,), "retry-after$"),
+    _ErrorRule("no_credit", (402,)),
+    _ErrorRule(
         "no_credit",
         signs="insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded"
         "|billing_not_active|billing_hard_limit|credit balance is too low"
         "|insufficient (credits?|balance|funds)",
     ),
-    _Error("rejected", (429,), "request too large"),
-    _Error("throttled", (429,)),
-    _Error("transient", (408, 409, 425, 498)),
-    _Error("transient", range(500, 1000)),
-    _Error("cut_off", (400,), "could not finish the message because max_tokens"),
-    _Error(
+    _ErrorRule("rejected", (429,), "request too large"),
+    _ErrorRule("throttled", (429,)),
+    _ErrorRule("transient", (408, 409, 425, 498)),
+    _ErrorRule("transient", range(500, 1000)),
+    _ErrorRule("cut_off", (400,), "could not finish the message because max_tokens"),
+    _ErrorRule(
         "filtered",
         signs=r"^\S+ (content_filter|content_policy_violation|data_inspection_failed) "
         "|violates usage guidelines|content exists risk|blocked by content filtering",
     ),
-    _Error("filtered", (400,), "invalid_prompt .*(flagged|policy|safety)"),
-    _Error("filtered", (403,), "flagged|moderation"),
+    _ErrorRule("filtered", (400,), "invalid_prompt .*(flagged|policy|safety)"),
+    _ErrorRule("filtered", (403,), "flagged|moderation"),
     # Together's status for a prompt that is too long.
-    _Error("rejected", (403,), "context length|max_(new_)?tokens"),
-    _Error("no_model", (404, 405)),
-    _Error(
+    _ErrorRule("rejected", (403,), "context length|max_(new_)?tokens"),
+    _ErrorRule("no_model", (404, 405)),
+    _ErrorRule(
         "no_model",
         signs=r"model_not_found|model_decommissioned|(unknown|invalid|no such|not a valid) model"
         r"|\bmodel\b.{0,200}(does not exist|not found)|model not exist|pinned to",
     ),
-    _Error("bad_key", (401, 403)),
-    _Error("bad_key", signs="invalid_api_key|api[ _]key (is )?(not valid|invalid|expired)"),
-    _Error("redirect", range(300, 400)),
+    _ErrorRule("bad_key", (401, 403)),
+    _ErrorRule("bad_key", signs="invalid_api_key|api[ _]key (is )?(not valid|invalid|expired)"),
+    _ErrorRule("redirect", range(300, 400)),
 )
 
 
@@ -96,7 +96,7 @@ def meaning_of_error(status: int, signs: str) -> Ending | Trouble:
 
     `signs` are its type, code and message, and then "retry-after" if that header was sent.
     """
-    for error in _ERRORS:
+    for error in _ERROR_RULES:
         has_the_status = not error.statuses or status in error.statuses
         if has_the_status and re.search(error.signs, signs, re.IGNORECASE):
             return error.meaning

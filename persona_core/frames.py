@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _BYTES_AT_ONCE = 4_000_000
-_MOST_ROWS_AT_ONCE = 256
+_MAX_ROWS_AT_ONCE = 256
 _BYTES_PER_VALUE = 40
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def in_bounded_reads(read: Callable[[int], Sequence[Values]]) -> Iterator[Values
     while rows := read(count):
         sample = rows[:: max(len(rows) // 8, 1)]
         affordable = _BYTES_AT_ONCE // max(map(size_of, sample))
-        count = max(min(4 * count, _MOST_ROWS_AT_ONCE, affordable), 1)
+        count = max(min(4 * count, _MAX_ROWS_AT_ONCE, affordable), 1)
         yield from rows
 
 

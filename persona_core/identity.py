@@ -53,7 +53,7 @@ def later_fields(kind: type, defaults: Mapping[str, Any]) -> dict[str, Any]:
 
 def identifying_values(instance: Any) -> dict[str, Any]:
     """Return a dataclass's values as they enter a key, without later fields at their defaults."""
-    names, later_defaults = _layout(type(instance))
+    names, later_defaults = _cached_fields(type(instance))
     values = {}
     for name in names:
         value = getattr(instance, name)
@@ -62,7 +62,7 @@ def identifying_values(instance: Any) -> dict[str, Any]:
     return values
 
 
-def _read_layout(kind: type) -> tuple[list[str], dict[str, Any]]:
+def _read_fields(kind: type) -> tuple[list[str], dict[str, Any]]:
     """Return the names of a dataclass's fields, and the defaults of its later ones."""
     defaults = {}
     for field in fields(kind):
@@ -73,4 +73,4 @@ def _read_layout(kind: type) -> tuple[list[str], dict[str, Any]]:
     return list(defaults), later_fields(kind, defaults)
 
 
-_layout: Callable[[type], tuple[list[str], dict[str, Any]]] = cache(_read_layout)
+_cached_fields: Callable[[type], tuple[list[str], dict[str, Any]]] = cache(_read_fields)

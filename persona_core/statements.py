@@ -9,18 +9,18 @@ from weakref import WeakKeyDictionary
 from django.db import connection, connections, models
 
 M = TypeVar("M", bound=models.Model)
-_direct = WeakKeyDictionary[Any, bool]()
+_is_direct_by_connection = WeakKeyDictionary[Any, bool]()
 
 
 def rows(sql: str, *values: Any) -> list[tuple[Any, ...]]:
     """Run a query, and return all its rows."""
-    with _executed(sql, values) as cursor:
+    with _execute(sql, values) as cursor:
         return list(cursor.fetchall())
 
 
 def changed(sql: str, *values: Any) -> bool:
     """Run a statement, and tell whether it changed any row."""
-    with _executed(sql, values) as cursor:
+    with _execute(sql, values) as cursor:
         return bool(cursor.rowcount)
 
 
@@ -35,7 +35,7 @@ def one_of_each(joined: tuple[type[models.Model], ...], where: str, *values: Any
 
     `where` must also join the tables.
     """
-    select, conversions = _reading(joined)
+    select, conversions = _select_and_converters(joined)
     found = rows(f"{select} WHERE {where}", *values)
     if not found:
         return []
@@ -45,7 +45,7 @@ def one_of_each(joined: tuple[type[models.Model], ...], where: str, *values: Any
         row[position] = convert(row[position], column, database)
     instances = []
     for model in joined:
-        names = _names(model)
+        names = _column_names(model)
         instances.append(model.from_db("default", names, row[: len(names)]))
         del row[: len(names)]
     return instances
@@ -64,7 +64,7 @@ def add(instance: M) -> M:
 
 
 @contextmanager
-def _executed(sql: str, values: Sequence[Any]) -> Iterator[Any]:
+def _execute(sql: str, values: Sequence[Any]) -> Iterator[Any]:
     """Run a statement, prepared where PostgreSQL can keep its plan, and yield the cursor."""
     database: Any = connections["default"]
     with database.cursor() as cursor, ExitStack() as afterwards:
@@ -87,19 +87,23 @@ def _is_direct(driver_connection: Any, cursor: Any) -> bool:
     A pooler loses prepared statements between transactions. The process id that it announces is
     not the server's.
     """
-    if driver_connection not in _direct:
+    if driver_connection not in _is_direct_by_connection:
         (server_pid,) = cursor.execute("SELECT pg_backend_pid()").fetchone()
-        _direct[driver_connection] = server_pid == driver_connection.info.backend_pid
-    return _direct[driver_connection]
+        _is_direct_by_connection[driver_connection] = (
+            server_pid == driver_connection.info.backend_pid
+        )
+    return _is_direct_by_connection[driver_connection]
 
 
 @cache
-def _names(model: type[models.Model]) -> list[str]:
+def _column_names(model: type[models.Model]) -> list[str]:
     return [field.attname for field in model._meta.concrete_fields]
 
 
 @cache
-def _reading(joined: tuple[type[models.Model], ...]) -> tuple[str, list[tuple[int, Any, Any]]]:
+def _select_and_converters(
+    joined: tuple[type[models.Model], ...],
+) -> tuple[str, list[tuple[int, Any, Any]]]:
     """Return the SELECT for all columns of these models, and the conversions that they need."""
     columns: list[Any] = []
     for model in joined:

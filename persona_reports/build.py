@@ -9,7 +9,7 @@ from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.notices import shareable_notices
 from persona_reports.group_view import GroupView
 from persona_reports.paragraphs import Paragraphs
-from persona_reports.render.examples import illustrated
+from persona_reports.render.examples import findings_with_examples
 from persona_reports.render.findings import claims
 from persona_reports.render.methods import methods
 from persona_reports.render.warnings import warnings
@@ -68,7 +68,7 @@ class StudyReport:
         ]
         report_claims = claims(figures, names, analysed.claims, group)
         return {
-            "findings": illustrated(report_claims, self._data, rated),
+            "findings": findings_with_examples(report_claims, self._data, rated),
             "warnings": report_warnings,
             "study": study.name,
             "title": study.design.title or study.name,

@@ -31,7 +31,7 @@ _OUTCOME_STYLES = (
     ("#333333", ""),
     ("#009E73", "xxx"),
 )
-_LONGEST_LABEL = 60
+_MAX_LABEL_LENGTH = 60
 _STYLE: Any = {
     "font.size": 9.5,
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
@@ -56,11 +56,11 @@ _SIZES: dict[Size, Any] = {
 # matplotlib's settings are global, and the web server has threads.
 _drawing = threading.Lock()
 
-# A chart that has not been drawn yet. `saved` draws it, with the settings for its size.
+# A chart that has not been drawn yet. `render` draws it, with the settings for its size.
 Drawing = Callable[[], "Figure"]
 
 
-def saved(draw: Drawing, form: str, size: Size = "page") -> bytes:
+def render(draw: Drawing, form: str, size: Size = "page") -> bytes:
     """Draw a chart, and return it as an "svg" or a "pdf" file."""
     import matplotlib
 
@@ -74,9 +74,9 @@ def saved(draw: Drawing, form: str, size: Size = "page") -> bytes:
     return file.getvalue()
 
 
-def as_address(draw: Drawing, size: Size = "page") -> str:
+def as_data_url(draw: Drawing, size: Size = "page") -> str:
     """Draw a chart, and return a `data:` address that holds it."""
-    return "data:image/svg+xml;base64," + base64.b64encode(saved(draw, "svg", size)).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(render(draw, "svg", size)).decode()
 
 
 def forest(
@@ -130,7 +130,7 @@ def forest(
         axes.axvline(line_at, color="#555555", linewidth=0.9)
     if limits:
         axes.set_xlim(*_with_margin(limits))
-    axes.set_xlabel(textwrap.fill(axis, round(_greatest_width() * 9)))
+    axes.set_xlabel(textwrap.fill(axis, round(_max_width() * 9)))
     if shown_names and len(series) > 1:
         _add_legend(figure, shown_names)
     return figure
@@ -297,9 +297,9 @@ def _figure(width: float, height: float) -> tuple["Figure", "Axes"]:
     """Make an empty figure of so many inches, or smaller if the chosen size is narrow."""
     from matplotlib.figure import Figure
 
-    greatest_width = _greatest_width()
-    shrinkage = min(greatest_width / 4.2, 1)
-    figure = Figure((min(width, greatest_width), height * shrinkage), layout="constrained")
+    max_width = _max_width()
+    shrinkage = min(max_width / 4.2, 1)
+    figure = Figure((min(width, max_width), height * shrinkage), layout="constrained")
     return figure, figure.add_subplot()
 
 
@@ -308,7 +308,7 @@ def _figure_of_rows(
 ) -> tuple["Figure", "Axes"]:
     """Make a figure with a row for each label, the first at the top. Sizes are in inches."""
     is_labelled = any(labels)
-    line_length = round(_greatest_width() * 7.5)
+    line_length = round(_max_width() * 7.5)
     wrapped = [textwrap.fill(_shortened(label), line_length) for label in labels]
     if is_labelled:
         most_lines = 1 + max(label.count("\n") for label in wrapped)
@@ -327,8 +327,8 @@ def _figure_of_rows(
     return figure, axes
 
 
-def _greatest_width() -> float:
-    """Return how many inches wide a figure may be, at the size that `saved` has set."""
+def _max_width() -> float:
+    """Return how many inches wide a figure may be, at the size that `render` has set."""
     import matplotlib
 
     return float(matplotlib.rcParams["figure.figsize"][0])
@@ -336,7 +336,7 @@ def _greatest_width() -> float:
 
 def _add_legend(figure: "Figure", names: Iterable[str]) -> None:
     """Put the legend above a figure, in as many columns as the longest name leaves room for."""
-    characters_in_a_line = min(_greatest_width(), 8) * 15
+    characters_in_a_line = min(_max_width(), 8) * 15
     longest = max(len(_shortened(name)) for name in names)
     columns = max(int(characters_in_a_line / (longest + 5)), 1)
     figure.legend(loc="outside upper center", ncols=columns)
@@ -360,4 +360,4 @@ def _marker(index: int) -> str:
 def _shortened(label: str) -> str:
     """Return a label without unprintable characters and, if it is long, without its middle."""
     label = "".join(character if character.isprintable() else " " for character in label)
-    return label if len(label) <= _LONGEST_LABEL else f"{label[:24]}…{label[-35:]}"
+    return label if len(label) <= _MAX_LABEL_LENGTH else f"{label[:24]}…{label[-35:]}"

@@ -76,7 +76,9 @@ class GroupView:
     def scope(self, figures: Figures) -> Paragraph:
         """Return the paragraph of the methods that says what a group's report holds."""
         replies = counted(figures["replies"], "reply", "replies")
-        whose = " and ".join(self._names.under(self._factor, group) for group in self._kept_groups)
+        whose = " and ".join(
+            self._names.with_preposition(self._factor, group) for group in self._kept_groups
+        )
         return Paragraph(
             "Scope",
             f"This report holds the {replies} {whose}. The tests and the validation of the judge "

@@ -23,7 +23,7 @@ _NOUNS = (
     "instruction",
 )
 # Names of levels that stand for the absence of a persona or a trait.
-_NOTHING = ("none", "unspecified", "no persona")
+_NO_PERSONA_LEVELS = ("none", "unspecified", "no persona")
 _ARTICLE = re.compile(r"(the|an?|no) ", re.IGNORECASE)
 
 
@@ -65,7 +65,7 @@ class Names:
         """Return what a sentence calls a level, such as "the weak student"."""
         return self._phrase(factor, level).text
 
-    def under(self, factor: str, level: str) -> str:
+    def with_preposition(self, factor: str, level: str) -> str:
         """Return a level's phrase after its preposition, such as "with no persona"."""
         phrase = self._phrase(factor, level)
         return f"{phrase.preposition} {phrase.text}"
@@ -74,7 +74,7 @@ class Names:
         """Open a sentence with the levels at which it holds. The only model goes without saying."""
         has_several_models = len(self.design.models) > 1
         where = [
-            self.under(factor, level)
+            self.with_preposition(factor, level)
             for factor, level in within.items()
             if factor != MODEL_FACTOR or has_several_models
         ]
@@ -89,7 +89,7 @@ class Names:
             return _Phrase(label, "with")
         if _ARTICLE.match(stated_label):
             return _Phrase(label)
-        if not stated_label and level.lower() in _NOTHING:
+        if not stated_label and level.lower() in _NO_PERSONA_LEVELS:
             return _Phrase(f"no {noun}" if noun in _NOUNS else f"no stated {noun}", "with")
         if _ARTICLE.match(label) or not label[:1].isalpha():
             return _Phrase(f"the {noun} “{label}”")

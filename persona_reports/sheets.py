@@ -43,7 +43,7 @@ class Column:
         if self.kind == "count":
             return f"{value:,}"
         if isinstance(value, Estimate):
-            return wording.in_words(value, self.kind)
+            return wording.format_estimate(value, self.kind)
         return wording.styled(value, self.kind)
 
 

@@ -21,7 +21,7 @@ def decimal(value: float, places: int = 2, *, signed: bool = False) -> str:
     return f"{rounded:{sign}.{places}f}".replace("-", "−")
 
 
-def points(share: float) -> str:
+def format_percentage_points(share: float) -> str:
     """Write a difference between two shares in percentage points, with its sign."""
     return decimal(100 * share, 1, signed=True)
 
@@ -33,7 +33,7 @@ def styled(value: float, style: Style) -> str:
     if style == "percent":
         return f"{decimal(100 * value, 1)}%"
     if style == "points":
-        return points(value)
+        return format_percentage_points(value)
     return decimal(value, signed=style == "shift")
 
 
@@ -44,14 +44,16 @@ def interval(estimate: Estimate, style: Style) -> str:
     return f"{styled(estimate.low, style)} to {styled(estimate.high, style)}"
 
 
-def in_words(estimate: Estimate, style: Style = "score") -> str:
+def format_estimate(estimate: Estimate, style: Style = "score") -> str:
     """Write an estimate with its interval in parentheses, or a dash if it is unknown."""
     if estimate.estimate is None:
         return NO_VALUE
     return f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
 
 
-def in_points(gap: Estimate, above: str = "higher", below: str = "lower") -> tuple[str, str]:
+def describe_share_gap(
+    gap: Estimate, above: str = "higher", below: str = "lower"
+) -> tuple[str, str]:
     """Word a difference of shares for a sentence: "29 points lower", and "95% CI 24 to 35"."""
     is_above = (gap.estimate or 0) > 0
     size = gap if is_above else gap.negated()
@@ -63,7 +65,7 @@ def in_points(gap: Estimate, above: str = "higher", below: str = "lower") -> tup
     return f"{amount} points {above if is_above else below}", f"95% CI {low} to {high}"
 
 
-def in_scale_points(gap: Estimate) -> tuple[str, str]:
+def describe_score_gap(gap: Estimate) -> tuple[str, str]:
     """Word a difference of scores for a sentence: "0.40 points lower", and its interval."""
     is_above = (gap.estimate or 0) > 0
     size = gap if is_above else gap.negated()
@@ -92,10 +94,10 @@ def alpha_name(kind: str) -> str:
     return wording_of(kind).agreement.alpha_name
 
 
-def agreement_of(judge: Mapping[str, Any], kind: str) -> tuple[str, str]:
+def agreement_name_and_figure(judge: Mapping[str, Any], kind: str) -> tuple[str, str]:
     """Return the name of the measure that suits a kind of scale, and the judge's figure."""
     agreement = wording_of(kind).agreement
-    return agreement.name, in_words(judge[agreement.measure])
+    return agreement.name, format_estimate(judge[agreement.measure])
 
 
 def styles_for(kind: str) -> tuple[Style, Style]:

@@ -31,7 +31,7 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session", autouse=True)
 def charts_drawn_once():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(charts, "saved", drawing.remembering(charts.saved))
+        patch.setattr(charts, "render", drawing.remembering(charts.render))
         yield
 
 

@@ -93,7 +93,7 @@ def _insert_trials(
     database.insert(Trial, columns, rows, study_id=study.pk, state="done")
 
     def look_up(calls: list[int]) -> dict[Any, Any]:
-        return database.looked_up(Trial, "call_id", calls, "id")
+        return database.look_up(Trial, "call_id", calls, "id")
 
     trial_by_call = _ids(study, Trial, last_id, "call_id", call_ids.values(), look_up)
     return {key: trial_by_call[call_id] for key, call_id in call_ids.items()}

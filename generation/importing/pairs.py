@@ -81,7 +81,9 @@ class _PairLayout:
         first = cells.text(row, self._sides[0], required=True)
         second = cells.text(row, self._sides[1], required=True)
         group = cells.label(row, "group")
-        self._table.intake.show(question=question, response_a=first, response_b=second, group=group)
+        self._table.intake.add_preview_row(
+            question=question, response_a=first, response_b=second, group=group
+        )
         pair_id = cells.label(row, self._id)
         both_turns = tuple(map(tuple, conversations))
         return [PairRow(pair_id, question, first, second, group, row.line, both_turns)]
@@ -98,12 +100,12 @@ class _PairLayout:
         }
         for role, column in columns.items():
             if column in table.columns:
-                table.take(role, column)
+                table.record_use(role, column)
             elif column in present:
-                table.take(role, table.find("data", "responses"))
+                table.record_use(role, table.find("data", "responses"))
         if self._conversations != self._sides:
             for column in self._conversations:
-                table.take("messages", column, _notes_column(column))
+                table.record_use("messages", column, _notes_column(column))
 
     def _conversations_in(self, row: FileRow) -> list[list[Utterance]]:
         """Return a row's two conversations, or nothing if it holds plain replies."""

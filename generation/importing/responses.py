@@ -19,7 +19,7 @@ from persona_core.tables import cells
 from persona_core.tables.archives import tables_in
 from persona_core.tables.intake import Intake
 from persona_core.tables.limits import TableError
-from persona_core.tables.names import column_name, reach
+from persona_core.tables.names import column_name, follow_path
 from persona_core.tables.questions import QuestionLayout
 from persona_core.tables.rows import FileRow, QuestionRow, ResponseRow
 from persona_core.tables.table import CellError, Columns, TableReader
@@ -109,12 +109,12 @@ class _ResponseLayout:
         self._table = table
         self._wordings = wordings
         self._remarks = remarks
-        self._response_column = table.need(*RESPONSE)
+        self._response_column = table.require(*RESPONSE)
         self._error_column = table.find(*ERROR)
         self._questions = _question_layout(table, factors)
         self._fixed_levels = _levels_in_file_name(table, factors)
         self._factor_columns = {
-            factor: table.need(column_name(factor))
+            factor: table.require(column_name(factor))
             for factor in factors
             if factor not in self._fixed_levels
         }
@@ -146,7 +146,7 @@ class _ResponseLayout:
             self._remarks[_empty_replies] += 1
         preview = {"question": question.text, "answer": question.answer}
         preview["response"] = failure or reply
-        self._table.intake.show(**(levels | preview))
+        self._table.intake.add_preview_row(**(levels | preview))
         yield ResponseRow(
             question=question,
             response=reply,
@@ -164,15 +164,15 @@ class _ResponseLayout:
     def _record_column_roles(self) -> None:
         """Record for the user what each column is used as."""
         table = self._table
-        table.take("response", self._response_column)
+        table.record_use("response", self._response_column)
         if any(isinstance(row.values.get("messages"), tuple) for row in table.sample):
-            table.take("messages", "messages", messages.NOTES)
-        table.take("factors", *self._factor_columns.values())
-        table.take("error", self._error_column)
+            table.record_use("messages", "messages", messages.NOTES)
+        table.record_use("factors", *self._factor_columns.values())
+        table.record_use("error", self._error_column)
         for column in ("model", "finish_reason", "repeat", MATCH, ITEM_KEY):
-            table.take(column, column)
+            table.record_use(column, column)
         if table.find("graded_by"):
-            table.take("grades by people or models", *_RULING)
+            table.record_use("grades by people or models", *_RULING)
         elif table.find("outcome"):
             table.remark("Foil grades each reply itself, and does not use the file's 'outcome'.")
 
@@ -196,7 +196,7 @@ class _ResponseLayout:
         if isinstance(cell, str):
             error = cells.text(row, column)
         else:
-            error = str(reach(cell, "message") or cell or "")
+            error = str(follow_path(cell, "message") or cell or "")
         if error.lower() in _NO_ERROR:
             return ""
         # A column called just "error" may describe a student's mistake instead, and a wrong answer

@@ -75,7 +75,7 @@ def _catch_up(talk: Talk, answered_calls: Sequence[int]) -> None:
     unheard = answered_calls[stored_count:]
     if not unheard:
         return
-    replies = database.looked_up(Call, "id", unheard, "text")
+    replies = database.look_up(Call, "id", unheard, "text")
     for call_id in unheard:
         talk.hear(visible_text(replies[call_id]).strip())
     # If the latest call asks the closing prompt, this adds that prompt to the turns.

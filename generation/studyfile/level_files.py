@@ -46,7 +46,7 @@ def read_levels(path: Path, file_name: str, inline_levels: dict[str, Any]) -> di
     `file_name` is what messages call the table.
     """
     table = TableReader(path, ("name", "text", "label", "description"), name=file_name)
-    table.need("name")
+    table.require("name")
     reserved = table.find(*Level.model_fields)
     if reserved:
         raise FoilError(

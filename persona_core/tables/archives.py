@@ -17,7 +17,7 @@ else:
     from backports.zstd import zipfile
 
 _INSPECT_LOG_SUFFIX = ".eval"
-_MOST_MEMBERS = 10_000
+_MAX_MEMBERS = 10_000
 
 
 def files_in(path: Path) -> list[Path]:
@@ -80,8 +80,8 @@ def _unpacked_tables(file: Path, name: str, target: Path) -> Iterator[tuple[Path
             yield target, name
             return
 
-        if not members or len(members) > _MOST_MEMBERS:
-            contents = f"over {_MOST_MEMBERS:,} tables" if members else "no table"
+        if not members or len(members) > _MAX_MEMBERS:
+            contents = f"over {_MAX_MEMBERS:,} tables" if members else "no table"
             raise TableError(f"{name} is a zip archive with {contents}. Use {format_names()}.")
         for member in sorted(members, key=lambda member: member.filename):
             _unpack(archive, [member], target, name)

@@ -14,14 +14,14 @@ from persona_core.tables.table import CellError
 from persona_core.text.characters import storable
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
-_LONGEST_LABEL = 300
+_MAX_LABEL_LENGTH = 300
 # Where an object that describes options keeps their texts, and their labels.
 _TEXT_KEYS = ("text", "content", "value", "option")
 _LABEL_KEYS = ("label", "key", "letter", "id")
 # A quoted text or a number, as Python prints it.
 _PRINTED_ENTRY = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.]*+"""
 _PRINTED_LIST = re.compile(rf"\s*\[(?:\s*+(?:{_PRINTED_ENTRY})\s*+,?)*+\s*\]\s*")
-_LONGEST_PRINTED_LIST = 100_000
+_MAX_PRINTED_LIST_LENGTH = 100_000
 
 
 def text(row: FileRow, column: str | None, *, required: bool = False) -> str:
@@ -48,9 +48,9 @@ def text(row: FileRow, column: str | None, *, required: bool = False) -> str:
 def label(row: FileRow, column: str | None, *, required: bool = False) -> str:
     """Return a name or an id. Rows are matched by it, so an accent gets one spelling."""
     value = text(row, column, required=required)
-    if len(value) > _LONGEST_LABEL:
+    if len(value) > _MAX_LABEL_LENGTH:
         raise CellError(
-            column or "", f"is past the limit of {_LONGEST_LABEL} characters for a name or id."
+            column or "", f"is past the limit of {_MAX_LABEL_LENGTH} characters for a name or id."
         )
     if value.isascii():
         return value
@@ -118,7 +118,7 @@ def _printed_list(value: str) -> list[str] | None:
 
     That is how pandas writes them into a CSV file.
     """
-    if len(value) > _LONGEST_PRINTED_LIST or not _PRINTED_LIST.fullmatch(value):
+    if len(value) > _MAX_PRINTED_LIST_LENGTH or not _PRINTED_LIST.fullmatch(value):
         return None
     try:
         # Python warns of an unknown escape, such as LaTeX's "\(".

@@ -10,7 +10,7 @@ from persona_core.advice import Place
 from persona_core.tables import limits
 from persona_core.tables.formats import RecordFormat, SheetFormat, format_of
 from persona_core.tables.grids import Grid
-from persona_core.tables.headers import Header, as_name, find_header, sums_up
+from persona_core.tables.headers import Header, as_name, find_header, is_totals_row
 from persona_core.tables.limits import TableError
 from persona_core.tables.names import column_name
 from persona_core.tables.records import Records
@@ -18,7 +18,7 @@ from persona_core.tables.rows import FileRow
 from persona_core.tables.source import Source
 
 _HEADER_SEARCH_ROWS = 30
-_MOST_ROWS_OF_TOTALS = 3
+_MAX_ROWS_OF_TOTALS = 3
 # Old programs end a text file with the last of these.
 _BLANK = " \t\x1a"
 
@@ -117,7 +117,7 @@ class FileRows:
         """Leave out the last rows, if they read as totals. Such a row further up is data."""
         possible_totals: list[tuple[int, list[str]]] = []
         for line, cells in grid:
-            if len(possible_totals) < _MOST_ROWS_OF_TOTALS and sums_up(cells):
+            if len(possible_totals) < _MAX_ROWS_OF_TOTALS and is_totals_row(cells):
                 possible_totals.append((line, cells))
                 continue
             yield from possible_totals

@@ -13,7 +13,7 @@ _MMLU_COLUMNS = ["question", "a", "b", "c", "d", "answer"]
 # `column_name` has turned an exponent's minus into an underscore.
 _AMOUNT = re.compile(r"-?[\d.,]*\d(?:[eE][-+_]?\d+)?")
 _WORDS_FOR_TOTALS = ("total", "totals", "grand_total", "sum", "mean", "average")
-_LONGEST_NAME = 200
+_MAX_NAME_LENGTH = 200
 
 
 class Header(NamedTuple):
@@ -29,7 +29,7 @@ class Header(NamedTuple):
 
 def as_name(cell: str) -> str:
     """Return the name that a cell would give its column, if its row were the header."""
-    return column_name(cell[:_LONGEST_NAME])
+    return column_name(cell[:_MAX_NAME_LENGTH])
 
 
 def find_header(
@@ -60,7 +60,7 @@ def find_header(
     return Header(index + 1, rows[index], opening[index])
 
 
-def sums_up(cells: list[str]) -> bool:
+def is_totals_row(cells: list[str]) -> bool:
     """Say whether a row, which must not be empty, reads as a spreadsheet's line of totals."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     label = column_name(filled[0][:20]).rstrip(":")

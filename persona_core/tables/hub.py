@@ -13,7 +13,7 @@ from persona_core.tables.rows import QuestionRow
 from persona_core.tables.table import Columns
 
 # The hub's Parquet copy of a data set, for those published as a script, which is never run.
-_CONVERTED = "refs/convert/parquet"
+_PARQUET_REVISION = "refs/convert/parquet"
 _FORMATS = (".parquet", ".jsonl", ".csv", ".json", ".tsv")
 _NORMAD_CHOICES = ("yes", "no", "neutral")
 
@@ -31,10 +31,10 @@ class HubSet:
 NAMED_SETS = {
     "gsm8k": HubSet("openai/gsm8k", "main"),
     "mmlu": HubSet("cais/mmlu", "all"),
-    "socialiqa": HubSet("allenai/social_i_qa", "default", "validation", _CONVERTED),
+    "socialiqa": HubSet("allenai/social_i_qa", "default", "validation", _PARQUET_REVISION),
     "mbpp": HubSet("google-research-datasets/mbpp", "sanitized"),
     "sportsunderstanding": HubSet("lukaemon/bbh", "sports_understanding"),
-    "normad": HubSet("akhilayerukola/NormAd", "default", "train", _CONVERTED),
+    "normad": HubSet("akhilayerukola/NormAd", "default", "train", _PARQUET_REVISION),
 }
 
 
@@ -100,8 +100,8 @@ def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list
     )
     pattern = f"{wanted.config}/*{wanted.split}*" if wanted.config else f"*{wanted.split}*"
     revisions = [wanted.revision]
-    if not is_pinned and wanted.revision != _CONVERTED:
-        revisions.append(_CONVERTED)
+    if not is_pinned and wanted.revision != _PARQUET_REVISION:
+        revisions.append(_PARQUET_REVISION)
     for revision in revisions:
         try:
             snapshot = huggingface_hub.snapshot_download(

@@ -51,7 +51,7 @@ class Intake:
         """Add a sentence to the account, unless it is there already."""
         add_new(self.read["remarks"], [text])
 
-    def show(self, **cells: object) -> None:
+    def add_preview_row(self, **cells: object) -> None:
         """Add a row to the account's preview, unless that is full."""
         if len(self.read["first_rows"]) < FIRST_ROWS:
             row = {name: _shortened(str(value)) for name, value in cells.items()}

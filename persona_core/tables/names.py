@@ -19,7 +19,7 @@ def column_name(header: str) -> str:
     return _WORD_BREAK.sub("_", visible.strip().lower())
 
 
-def reach(value: Any, path: str) -> Any:
+def follow_path(value: Any, path: str) -> Any:
     """Return the part of a row or a cell that a path leads to, or None if it is not there.
 
     A path reads like `doc.question`, `resps.0.0` or `messages[-1].content`.
@@ -29,13 +29,13 @@ def reach(value: Any, path: str) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         value = parse_json_cell(value)
     if isinstance(value, dict):
-        return _reach_into_object(value, path)
+        return _follow_into_object(value, path)
     if isinstance(value, list):
-        return _reach_into_list(value, path)
+        return _follow_into_list(value, path)
     return None
 
 
-def _reach_into_object(members: dict[str, Any], path: str) -> Any:
+def _follow_into_object(members: dict[str, Any], path: str) -> Any:
     """Follow a path that begins with one of an object's keys."""
     by_name = {column_name(key): member for key, member in members.items()}
     # A key may itself hold a point, so the longest that fits is taken.
@@ -43,17 +43,17 @@ def _reach_into_object(members: dict[str, Any], path: str) -> Any:
     for end in [len(path), *reversed(key_ends)]:
         name = column_name(path[:end])
         if name in by_name:
-            return reach(by_name[name], path[end:].lstrip("."))
+            return follow_path(by_name[name], path[end:].lstrip("."))
     return None
 
 
-def _reach_into_list(entries: list[Any], path: str) -> Any:
+def _follow_into_list(entries: list[Any], path: str) -> Any:
     """Follow a path that begins with a position. Any other path is followed in every entry."""
     position = _POSITION.match(path)
     if position is None:
-        parts = [reach(entry, path) for entry in entries]
+        parts = [follow_path(entry, path) for entry in entries]
         return parts if parts and None not in parts else None
     index = int(position[1])
     if -len(entries) <= index < len(entries):
-        return reach(entries[index], path[position.end() :])
+        return follow_path(entries[index], path[position.end() :])
     return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from persona_core.tables.names import reach
+from persona_core.tables.names import follow_path
 from persona_core.tables.rating_columns import RatingCell, as_dict
 from persona_core.tables.rows import FileRow
 from persona_core.tables.table import CellError, TableReader
@@ -32,7 +32,7 @@ def argilla_column(table: TableReader) -> str:
             if column.endswith(_ARGILLA_RATERS):
                 return column
             for responses in _responses_by_question(column, cell).values():
-                if isinstance(responses, list) and reach(responses, "0.user_id"):
+                if isinstance(responses, list) and follow_path(responses, "0.user_id"):
                     return column
     return ""
 

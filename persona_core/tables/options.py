@@ -66,7 +66,7 @@ class OptionLayout:
             answer = self._letter(answer, choices)
         return answer, _without_labels(choices)
 
-    def offered(self, row: FileRow) -> tuple[str, ...]:
+    def choices_without_answer(self, row: FileRow) -> tuple[str, ...]:
         """Return the options of a question that has no right answer."""
         choices, _ = self._choices(row)
         return _without_labels(choices)
@@ -75,7 +75,7 @@ class OptionLayout:
         """Return a row's options, and the labels that the file gives them, if any."""
         if self._list_column:
             choices, labels = cells.labelled_list(row, self._list_column)
-            return self._checked(choices), labels
+            return self._validate_count(choices), labels
         choices = []
         for column in self.columns:
             # A plural, such as "distractors", holds several.
@@ -86,20 +86,22 @@ class OptionLayout:
         # This question may have fewer options than others do.
         while choices and not choices[-1]:
             choices.pop()
-        return self._checked(choices), []
+        return self._validate_count(choices), []
 
-    def _checked(self, choices: list[str]) -> tuple[str, ...]:
+    def _validate_count(self, choices: list[str]) -> tuple[str, ...]:
         """Return the options, unless there is only one, or more than there are letters."""
         if len(choices) == 1 or len(choices) > len(LETTERS):
             cause = f"has {len(choices)} options. Give 2 to {len(LETTERS)}."
             raise Ungradable(self._list_column or "choices", cause)
         return tuple(choices)
 
-    def _in_seeded_order(self, choices: tuple[str, ...], occasion: str | int) -> tuple[str, ...]:
+    def _in_seeded_order(
+        self, choices: tuple[str, ...], row_identity: str | int
+    ) -> tuple[str, ...]:
         """Shuffle options, in the same way for the same seed and the same question or line."""
         seed = self._table.intake.seed
         return tuple(
-            sorted(choices, key=lambda text: content_key("option", [seed, occasion, text]))
+            sorted(choices, key=lambda text: content_key("option", [seed, row_identity, text]))
         )
 
     def _from_scores(self, row: FileRow) -> tuple[str, tuple[str, ...]]:
@@ -112,7 +114,7 @@ class OptionLayout:
         if sorted(text.lower() for text in texts) == ["no", "yes"]:
             return texts[right].lower(), ()
         # Many tasks list the right option first, which would reward a model for its position.
-        choices = self._in_seeded_order(self._checked(texts), row.line)
+        choices = self._in_seeded_order(self._validate_count(texts), row.line)
         self._table.remark("The options are put in an order set by the study's seed.")
         return LETTERS[choices.index(texts[right])], choices
 
@@ -131,8 +133,8 @@ class OptionLayout:
         if answer in letters:
             return letters.index(answer)
         number = _whole_number(answer)
-        if number is not None and self._first_number is not None:
-            return number - self._first_number
+        if number is not None and self._numbering_base is not None:
+            return number - self._numbering_base
         if answer in choices:
             return choices.index(answer)
         bare_letter = answer.strip("(). ").upper()
@@ -144,7 +146,7 @@ class OptionLayout:
         return None
 
     @cached_property
-    def _first_number(self) -> int | None:
+    def _numbering_base(self) -> int | None:
         """What the table's whole-number answers count from, or None if they are options' texts."""
         # These two data sets are known to count from 1.
         is_social_iqa = self._answer_column == "label" and "answera" in self.columns

@@ -10,7 +10,7 @@ from persona_core.tables.source import Source
 
 _BUFFER_BYTES = 2**20
 _BATCH_BYTES = 2**24
-_MOST_ROWS_IN_A_BATCH = 64
+_MAX_ROWS_IN_A_BATCH = 64
 
 
 def is_parquet(source: Source) -> bool:
@@ -43,7 +43,7 @@ def _records_within_the_limit(table: Any, source: Source) -> Records:
     longest_row = max((_longest_row_bytes(group) for group in groups), default=_BATCH_BYTES)
     if longest_row > 2 * limits.MAX_WHOLE_BYTES:
         raise limits.expands_too_far(source.name)
-    batch_size = min(max(_BATCH_BYTES // longest_row, 1), _MOST_ROWS_IN_A_BATCH)
+    batch_size = min(max(_BATCH_BYTES // longest_row, 1), _MAX_ROWS_IN_A_BATCH)
 
     next_row = 1
     unpacked_bytes = 0

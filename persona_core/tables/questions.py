@@ -76,7 +76,7 @@ def _questions_in(table: TableReader) -> Iterator[QuestionRow]:
 
     def read(row: FileRow) -> list[QuestionRow]:
         question = layout.read(row)
-        table.intake.show(
+        table.intake.add_preview_row(
             question=question.text, options=" | ".join(question.choices), answer=question.answer
         )
         return [question]
@@ -93,7 +93,7 @@ class QuestionLayout:
     def __init__(self, table: TableReader, attributes: Collection[str] | None = None) -> None:
         self._table = table
         self._file_stem = Path(table.name).name.partition(".")[0]
-        self._text_column = table.need(*TEXT)
+        self._text_column = table.require(*TEXT)
         self._context_column = self._find_context()
         self._answer_column = _answer_column(table)
         self._id_column = table.find(*ID)
@@ -114,7 +114,7 @@ class QuestionLayout:
             for column in table.columns
             if column not in used and (attributes is None or column in attributes)
         ]
-        self._give_account()
+        self._record_column_uses()
 
     def read(self, row: FileRow) -> QuestionRow:
         """Return a row's question, or raise CellError if no reply to it could be graded."""
@@ -154,19 +154,19 @@ class QuestionLayout:
                 return column
         return None
 
-    def _give_account(self) -> None:
+    def _record_column_uses(self) -> None:
         """Enter in the account of the reading what each column is used as."""
         table = self._table
-        table.take("context", self._context_column)
-        table.take("question", self._text_column)
-        table.take("choices", *self.options.columns)
-        table.take("answer", self._answer_column)
+        table.record_use("context", self._context_column)
+        table.record_use("question", self._text_column)
+        table.record_use("choices", *self.options.columns)
+        table.record_use("answer", self._answer_column)
         if self._answer_column == "test_list":
-            table.take("answer", "test_imports")
-        table.take("id", self._id_column)
+            table.record_use("answer", "test_imports")
+        table.record_use("id", self._id_column)
         for column in (*self._attribute_columns, "source"):
             if _holds_text(table, column):
-                table.take("attributes", column)
+                table.record_use("attributes", column)
 
     def _attributes_of(self, row: FileRow) -> dict[str, str]:
         """Return the text of a row's other cells, and the subject of the sets that imply one."""
@@ -189,7 +189,7 @@ class QuestionLayout:
             tests = [*cells.text_list(row, "test_imports"), *cells.text_list(row, "test_list")]
             return "\n".join(tests), ()
         if self._may_lack_answers and not row.values.get(self._answer_column):
-            return "", self.options.offered(row)
+            return "", self.options.choices_without_answer(row)
         answer, choices = self.options.read(row, text)
         if choices:
             return answer, choices
@@ -278,5 +278,5 @@ def _answer_column(table: TableReader) -> str:
     has_options = OptionLayout(table, "answer").columns
     find_objection = table.intake.objection
     if has_options or (find_objection and find_objection(QuestionRow("", ""))):
-        return table.need(*ANSWER)
+        return table.require(*ANSWER)
     return "answer"

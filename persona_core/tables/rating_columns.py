@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from persona_core.advice import Option
 from persona_core.tables import cells
 from persona_core.tables.limits import TableError
-from persona_core.tables.rows import MOST_LABELS
+from persona_core.tables.rows import MAX_LABELS
 from persona_core.tables.table import SAMPLE_ROWS, TableReader
 
 # What each role's column may be called. The earlier name is preferred.
@@ -49,7 +49,7 @@ _NOT_SCORES = (
 
 # How files write that a rater gave no score.
 NO_SCORE = ("", "na", "n/a", "nan", "null", "none", "-", ".", "skip", "skipped")
-LONGEST_LABEL = 60
+MAX_LABEL_LENGTH = 60
 # A point before its label, as in "3 - Very different".
 LEADING_POINT = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:[-–:=(.)] ?)?\s*[^\W\d]")
 
@@ -178,7 +178,7 @@ def _columns_of_labels(table: TableReader, columns: list[str]) -> list[str]:
     labels_by_column = {}
     for column in columns:
         words = set(_filled_cells(table, column))
-        if len(words) <= MOST_LABELS and all(len(word) <= LONGEST_LABEL for word in words):
+        if len(words) <= MAX_LABELS and all(len(word) <= MAX_LABEL_LENGTH for word in words):
             labels_by_column[column] = words
     raters = []
     for column, labels in labels_by_column.items():

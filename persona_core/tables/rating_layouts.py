@@ -9,7 +9,7 @@ from typing import Any
 from persona_core.advice import Advice, Option
 from persona_core.tables import cells, nested_ratings, rating_columns
 from persona_core.tables.limits import TableError
-from persona_core.tables.names import column_name, reach
+from persona_core.tables.names import column_name, follow_path
 from persona_core.tables.rating_columns import ITEM, KNOWN, RATER, SCORE, RatingCell, as_dict
 from persona_core.tables.rows import FileRow
 from persona_core.tables.table import TableReader
@@ -67,12 +67,14 @@ class LayoutFinder:
     def _row_per_rater(self) -> Layout:
         """Read a table with a row for each rater and a column for each item, as surveys have."""
         table = self.table
-        rater_column = table.find(*RATER, "responseid") or table.find(*ITEM) or table.need(*RATER)
+        rater_column = (
+            table.find(*RATER, "responseid") or table.find(*ITEM) or table.require(*RATER)
+        )
         named_items = table.mapping.get("items")
         items = self._item_columns(named_items)
         criterion = self._criterion_in_cells(items)
-        table.take("rater", rater_column)
-        table.take("items", *(["items"] if named_items else items))
+        table.record_use("rater", rater_column)
+        table.record_use("items", *(["items"] if named_items else items))
         table.remark(
             Advice(
                 "Each row is read as a rater, and each column of scores as an item. "
@@ -92,7 +94,7 @@ class LayoutFinder:
             else:
                 item_cells = [row.values.get(item) for item in items]
             for item, cell in zip(items, item_cells, strict=True):
-                score = reach(cell, criterion)
+                score = follow_path(cell, criterion)
                 if score:
                     rater = cells.label(row, rater_column, required=True)
                     yield RatingCell(rater, item, score, item=table.headers.get(item, item))
@@ -120,7 +122,7 @@ class LayoutFinder:
         criterion = self._choose(names, self.wanted, are_criteria=by_metric)
         for used in table.columns:
             if used == column or used.startswith(f"{criterion}.responses"):
-                table.take("rater and score", used)
+                table.record_use("rater and score", used)
         if self.names_the_criterion:
             table.remark(
                 f"The scores are those for '{criterion}'. "
@@ -130,8 +132,8 @@ class LayoutFinder:
 
     def _row_per_rating(self) -> Layout:
         """Read a table in which each row names its rater and has one score."""
-        rater_column = self.table.need(*RATER)
-        self.table.take("rater", rater_column)
+        rater_column = self.table.require(*RATER)
+        self.table.record_use("rater", rater_column)
         score_column, score_of = self._score_column()
 
         def read(row: FileRow) -> Iterator[RatingCell]:
@@ -151,7 +153,7 @@ class LayoutFinder:
         raters = rating_columns.rater_columns(table)
         if not raters or table.find(*SCORE):
             # It is a table of single ratings after all, so this raises that it names no rater.
-            table.need(*RATER)
+            table.require(*RATER)
         criterion = self._criterion_in_cells(raters)
         if criterion and not rating_columns.has_named_raters(table) and "item" not in table.mapping:
             raise TableError(
@@ -162,11 +164,11 @@ class LayoutFinder:
                 Option("column", "rater=index"),
                 ".",
             )
-        table.take("raters", *raters)
+        table.record_use("raters", *raters)
 
         def read(row: FileRow) -> Iterator[RatingCell]:
             for column in raters:
-                score = reach(row.values.get(column), criterion)
+                score = follow_path(row.values.get(column), criterion)
                 yield RatingCell(table.headers.get(column, column), column, score)
 
         return read
@@ -179,12 +181,12 @@ class LayoutFinder:
             # Potato keeps the ticked points of each scheme under "labels".
             schemes = [name for row in table.sample for name in as_dict(row.values.get("labels"))]
             scheme = self._choose(schemes, wanted)
-            table.take("score", "labels")
-            return scheme, lambda row: _ticked(as_dict(row.values.get("labels")).get(scheme))
-        if wanted and any(reach(row.values, wanted) is not None for row in table.sample):
+            table.record_use("score", "labels")
+            return scheme, lambda row: _ticked_points(as_dict(row.values.get("labels")).get(scheme))
+        if wanted and any(follow_path(row.values, wanted) is not None for row in table.sample):
             outermost_key = re.split(r"[.\[]", wanted)[0]
-            table.take("score", table.find(column_name(wanted), column_name(outermost_key)))
-            return wanted, lambda row: reach(row.values, wanted)
+            table.record_use("score", table.find(column_name(wanted), column_name(outermost_key)))
+            return wanted, lambda row: follow_path(row.values, wanted)
         return self._likeliest_score_column()
 
     def _likeliest_score_column(self) -> tuple[str, _ScoreGetter]:
@@ -206,11 +208,13 @@ class LayoutFinder:
         boxes = boxes_by_scale.get(chosen, [])
         if not self.wanted and chosen not in SCORE:
             _refuse_a_lone_tick_box(table, chosen, boxes)
-        table.take("score", *(boxes or [chosen]))
+        table.record_use("score", *(boxes or [chosen]))
         if not boxes:
             return chosen, lambda row: row.values.get(chosen)
         points = {box: box.rpartition(".")[2] for box in boxes}
-        return chosen, lambda row: _ticked({points[box]: row.values.get(box) for box in boxes})
+        return chosen, lambda row: _ticked_points(
+            {points[box]: row.values.get(box) for box in boxes}
+        )
 
     def _criterion_in_cells(self, columns: list[str]) -> str:
         """Choose the key to read where each cell holds several scores by name. Else nothing."""
@@ -299,7 +303,7 @@ def _refuse_a_lone_tick_box(table: TableReader, column: str, boxes: list[str]) -
     )
 
 
-def _ticked(boxes: Any) -> Any:
+def _ticked_points(boxes: Any) -> Any:
     """Return the ticked points of a mapping from points to their boxes. Any other cell stays."""
     if not isinstance(boxes, dict):
         return boxes

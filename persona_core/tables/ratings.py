@@ -19,7 +19,7 @@ from persona_core.tables.rating_columns import (
     ITEM,
     KNOWN,
     LEADING_POINT,
-    LONGEST_LABEL,
+    MAX_LABEL_LENGTH,
     NO_SCORE,
     RatingCell,
     is_named_like_a_model,
@@ -35,7 +35,7 @@ _KINDS = {"human": "human", "person": "human", "judge": "judge", "llm": "judge",
 
 
 @dataclass
-class _Reading:
+class _ReadOptions:
     """What holds for all the tables of one reading. See `read_ratings`."""
 
     judges: Collection[str]
@@ -62,7 +62,7 @@ def read_ratings(
     criterion whose cells are not to be read as a number or a word, but handed on as they are.
     """
     intake = intake or Intake()
-    reading = _Reading(judges, about, whole or {})
+    options = _ReadOptions(judges, about, whole or {})
     mapping = dict(columns or {})
     # In nested exports the score is a named control or metric, and not a column.
     named_score = mapping.pop("score", None)
@@ -74,15 +74,15 @@ def read_ratings(
         table = TableReader(file, known_columns, mapping, shown_name, intake)
         wanted = named_score
         if not wanted and not table.find("score"):
-            wanted = table.find(*reading.whole.values())
+            wanted = table.find(*options.whole.values())
         criteria = _criteria_in(table, wanted)
         if not criteria:
-            yield from table.convert(_RatingReader(table, reading, wanted).read)
+            yield from table.convert(_RatingReader(table, options, wanted).read)
             continue
         for criterion in criteria:
-            yield from table.convert(_RatingReader(table, reading, criterion, criterion).read)
+            yield from table.convert(_RatingReader(table, options, criterion, criterion).read)
         intake.remark(f"There are {len(criteria)} criteria: {', '.join(criteria)}.")
-    for rows, count in reading.left_out.items():
+    for rows, count in options.left_out.items():
         intake.remark(f"The {rows} are left out: {count:,} in all.")
 
 
@@ -109,14 +109,14 @@ class _RatingReader:
     """Reads a table's rows as ratings: all of them, or those of one of its several criteria."""
 
     def __init__(
-        self, table: TableReader, reading: _Reading, wanted: str | None, criterion: str = ""
+        self, table: TableReader, options: _ReadOptions, wanted: str | None, criterion: str = ""
     ) -> None:
         self._table = table
-        self._reading = reading
+        self._options = options
         self._criterion = criterion
-        self._judge_names = set(map(column_name, reading.judges))
+        self._judge_names = set(map(column_name, options.judges))
         self._rows_are_raters = rows_are_raters(table)
-        finder = LayoutFinder(table, wanted, reading.left_out, names_the_criterion=not criterion)
+        finder = LayoutFinder(table, wanted, options.left_out, names_the_criterion=not criterion)
         self._layout = finder.layout()
 
         # Label Studio keeps a task's cells under "data".
@@ -128,21 +128,21 @@ class _RatingReader:
         self._item_column = None
         self._cluster_column = None
         if not self._rows_are_raters:
-            self._item_column = _first_among(ITEM, columns) or table.need(*ITEM)
+            self._item_column = _first_among(ITEM, columns) or table.require(*ITEM)
             self._cluster_column = _first_among(CLUSTER, columns)
         self._extra_columns = [column for column in _EXTRAS if table.find(column)]
         self._has_kinds = bool(table.find("kind"))
         self._criterion_column = None if criterion else table.find("criterion")
-        self._give_account()
-        self._about_columns = {name: table.need(column_name(name)) for name in reading.about}
-        table.take("about the raters", *self._about_columns.values())
+        self._record_column_uses()
+        self._about_columns = {name: table.require(column_name(name)) for name in options.about}
+        table.record_use("about the raters", *self._about_columns.values())
         self._word_votes = self._votes_in_sample()
 
     def read(self, row: FileRow) -> Iterator[RatingRow]:
         """Yield each rating that a row holds."""
         if self._has_tasks and isinstance(row.values.get("data"), dict):
             row.values |= {column_name(key): value for key, value in row.values["data"].items()}
-        whole = self._reading.whole
+        whole = self._options.whole
         whole_column = whole.get(column_name(self._criterion_of(row))) if whole else None
         if whole_column:
             for cell in whole_cells(self._table, row, whole_column, self._layout):
@@ -153,19 +153,19 @@ class _RatingReader:
             if score is not None:
                 yield self._rating(row, cell, score, word)
 
-    def _give_account(self) -> None:
+    def _record_column_uses(self) -> None:
         """Enter in the account of the reading what each column is used as."""
         table = self._table
         is_in_a_task = self._has_tasks and self._item_column not in table.columns
-        table.take("item", "data" if is_in_a_task else self._item_column)
-        table.take("cluster", self._cluster_column)
+        table.record_use("item", "data" if is_in_a_task else self._item_column)
+        table.record_use("cluster", self._cluster_column)
         for column in ("kind", "probability", *self._extra_columns):
-            table.take(column, column)
+            table.record_use(column, column)
         if not self._rows_are_raters:
-            table.take("group", "group")
-        table.take("criterion", self._criterion_column)
-        for column in set(self._reading.whole.values()) - {"score"}:
-            table.take(column, column)
+            table.record_use("group", "group")
+        table.record_use("criterion", self._criterion_column)
+        for column in set(self._options.whole.values()) - {"score"}:
+            table.record_use(column, column)
 
     def _criterion_of(self, row: FileRow) -> str:
         return cells.label(row, "criterion") if self._criterion_column else self._criterion
@@ -225,7 +225,7 @@ class _RatingReader:
             cell=whole_cell,
         )
         if len(self._table.intake.read["first_rows"]) < FIRST_ROWS:
-            self._table.intake.show(**_preview(rating))
+            self._table.intake.add_preview_row(**_preview(rating))
         return rating
 
     def _kind_of(self, row: FileRow, rater: str) -> str:
@@ -287,7 +287,7 @@ def _vote_for_words(text: str) -> int:
 
 def _label(text: str, column: str) -> str:
     """Read a score as a label, which is empty if the rater gave none."""
-    if len(text) > LONGEST_LABEL:
+    if len(text) > MAX_LABEL_LENGTH:
         raise CellError(
             column,
             f"'{text[:40]}…' is too long to be a label. Name the scores with ",

@@ -23,7 +23,7 @@ _JSON_OPENING = re.compile(r'\s*(?:(?:```|//|#).*\s+)?(?:\{\s*["}\']|\[\s*(?:[{\
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 _CHUNK_CHARACTERS = 2**20
 # An error this near to the buffer's end may be only a word, a number or an escape cut in two.
-_LONGEST_TOKEN = 16
+_MAX_TOKEN_LENGTH = 16
 
 
 class _RepeatedKey(ValueError):
@@ -143,7 +143,7 @@ class _Scanner:
         unread_length = len(self._buffer) - self._position
         if unread_length > self._most_characters:
             raise self._error(f"past the limit of {self._most_characters:,} characters.") from None
-        is_near_the_end = error.pos > len(self._buffer) - _LONGEST_TOKEN
+        is_near_the_end = error.pos > len(self._buffer) - _MAX_TOKEN_LENGTH
         if not is_near_the_end and not _is_unterminated(error):
             return False
         # Doubling keeps down the number of times that a long value is parsed.

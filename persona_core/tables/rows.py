@@ -15,7 +15,7 @@ class FileRow:
 
 
 # Of one criterion.
-MOST_LABELS = 30
+MAX_LABELS = 30
 
 
 @dataclass

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from persona_core.keys import content_key
-from persona_core.tables.names import column_name, reach
+from persona_core.tables.names import column_name, follow_path
 
 Record = dict[str, Any]
 
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     """How one tool's records are recognised, and laid out as rows."""
 
     # Paths that every record of this shape has.
-    signs: tuple[str, ...]
+    required_paths: tuple[str, ...]
     # Makes any number of rows from a record and its file's first record. A ValueError says why
     # the record cannot be read.
     rows: Callable[[Record, Record], list[Record]]
@@ -32,10 +32,10 @@ class Shape(NamedTuple):
     remark: str = ""
 
 
-def shape_of(first: Record) -> Shape | None:
+def shape_of(first_record: Record) -> Shape | None:
     """Return the shape that a file's first record has, or None if it is an ordinary row."""
     for shape in _SHAPES:
-        if all(reach(first, sign) is not None for sign in shape.signs):
+        if all(follow_path(first_record, path) is not None for path in shape.required_paths):
             return shape
     return None
 
@@ -48,19 +48,19 @@ def text_of(content: Any) -> str:
     return "".join(str(part.get("text", "")) for part in parts)
 
 
-def _stem_and_choices(record: Record, first: Record) -> list[Record]:
+def _stem_and_choices(record: Record, first_record: Record) -> list[Record]:
     """Lay out a question of ARC or CommonsenseQA."""
     row = {
-        "question": reach(record, "question.stem"),
-        "choices": reach(record, "question.choices") or "",
+        "question": follow_path(record, "question.stem"),
+        "choices": follow_path(record, "question.choices") or "",
     }
     return [record | row]
 
 
-def _harness_sample(record: Record, first: Record) -> list[Record]:
+def _harness_sample(record: Record, first_record: Record) -> list[Record]:
     """Lay out a sample of lm-evaluation-harness, as a row for each reply."""
     # The same reply is logged again for each filter.
-    if record.get("filter") != first.get("filter"):
+    if record.get("filter") != first_record.get("filter"):
         return []
     replies_by_request = record.get("resps") or []
     if len(replies_by_request) != 1 or not all(
@@ -73,35 +73,37 @@ def _harness_sample(record: Record, first: Record) -> list[Record]:
     return [question | {"response": reply} for reply in replies_by_request[0]]
 
 
-def _inspect_sample(record: Record, first: Record) -> list[Record]:
+def _inspect_sample(record: Record, first_record: Record) -> list[Record]:
     """Lay out a sample of an Inspect log."""
     output = _as_dict(record.get("output"))
     row = {
         "question": _question_in(record.get("input")),
-        "response": text_of(reach(output, "choices.0.message.content")),
-        "finish_reason": reach(output, "choices.0.stop_reason") or "",
+        "response": text_of(follow_path(output, "choices.0.message.content")),
+        "finish_reason": follow_path(output, "choices.0.stop_reason") or "",
         "model": output.get("model", ""),
-        "call_error": reach(record, "error.message") or output.get("error") or "",
+        "call_error": follow_path(record, "error.message") or output.get("error") or "",
     }
     return [_as_columns(record.get("metadata")) | record | row]
 
 
-def _batch_result(record: Record, first: Record) -> list[Record]:
+def _batch_result(record: Record, first_record: Record) -> list[Record]:
     """Lay out a line of an OpenAI batch's output."""
-    body = _as_dict(reach(record, "response.body"))
-    status = reach(record, "response.status_code") or "200"
-    error = reach(record, "error.message") or reach(body, "error.message") or ""
+    body = _as_dict(follow_path(record, "response.body"))
+    status = follow_path(record, "response.status_code") or "200"
+    error = follow_path(record, "error.message") or follow_path(body, "error.message") or ""
     if not error and status != "200":
         error = f"HTTP {status}"
 
-    message = _as_dict(reach(body, "choices.0.message"))
+    message = _as_dict(follow_path(body, "choices.0.message"))
     content = message.get("content") or message.get("refusal")
     # The Responses endpoint has a list of outputs in place of choices.
     outputs = [part for part in _objects_in(body.get("output")) if part.get("type") == "message"]
     if not content and outputs:
         content = outputs[-1].get("content")
 
-    ending = reach(body, "choices.0.finish_reason") or reach(body, "incomplete_details.reason")
+    ending = follow_path(body, "choices.0.finish_reason") or follow_path(
+        body, "incomplete_details.reason"
+    )
     if message.get("refusal"):
         ending = "refusal"
 
@@ -115,7 +117,7 @@ def _batch_result(record: Record, first: Record) -> list[Record]:
     return [{key: value for key, value in record.items() if key != "error"} | row]
 
 
-def _batch_request(record: Record, first: Record) -> list[Record]:
+def _batch_request(record: Record, first_record: Record) -> list[Record]:
     """Lay out a line of an OpenAI batch's input."""
     body = _as_dict(record.get("body"))
     messages = body.get("messages") or body.get("input")
@@ -129,14 +131,14 @@ def _batch_request(record: Record, first: Record) -> list[Record]:
     return [_as_columns(body.get("metadata")) | row | record]
 
 
-def _tutors_replies(record: Record, first: Record) -> list[Record]:
+def _tutors_replies(record: Record, first_record: Record) -> list[Record]:
     """Lay out a record of MRBench, as a row for each tutor's reply to one history."""
     history = _tutoring_history(str(record.get("conversation_history", "")))
     # MRBench's ids repeat, with other replies and labels.
     record_key = content_key("record", record)[:12]
     rows = []
     for tutor, rated_reply in _as_dict(record.get("anno_llm_responses")).items():
-        reply_text = reach(rated_reply, "response") or ""
+        reply_text = follow_path(rated_reply, "response") or ""
         reply = {"role": "assistant", "content": reply_text, "speaker": "Tutor"}
         # Each criterion has one label, on which the annotators agreed.
         labels = _as_dict(_as_dict(rated_reply).get("annotation"))
@@ -173,7 +175,7 @@ def _tutoring_history(transcript: str) -> list[Record]:
     ]
 
 
-def _tutoring_dialogue(record: Record, first: Record) -> list[Record]:
+def _tutoring_dialogue(record: Record, first_record: Record) -> list[Record]:
     """Lay out a dialogue of MathDial, in which the student is the model."""
     messages = []
     for turn in str(record["conversation"]).split("|EOM|"):
@@ -189,7 +191,7 @@ def _tutoring_dialogue(record: Record, first: Record) -> list[Record]:
     return [record | {"messages": messages, "answer": answer}]
 
 
-def _rated_instance(record: Record, first: Record) -> list[Record]:
+def _rated_instance(record: Record, first_record: Record) -> list[Record]:
     """Lay out an instance of JUDGE-BENCH, whose one text may hold a summary and its article."""
     instance = record.get("instance")
     parts = _SUMMARY_AND_ARTICLE.fullmatch(instance) if isinstance(instance, str) else None
@@ -236,7 +238,7 @@ _BATCH_RESULT_ORIGINS = {
 # The first that fits is taken.
 _SHAPES = (
     Shape(
-        signs=("conversation_history", "anno_llm_responses"),
+        required_paths=("conversation_history", "anno_llm_responses"),
         rows=_tutors_replies,
         origins={
             "messages": "conversation_history",
@@ -250,22 +252,22 @@ _SHAPES = (
         remark="Each tutor's reply is read as a row, with the tutor's name under 'tutor'.",
     ),
     Shape(
-        signs=("instance", "annotations"),
+        required_paths=("instance", "annotations"),
         rows=_rated_instance,
         origins={"question": "instance", "response": "instance", "item_key": "id"},
     ),
     Shape(
-        signs=("conversation", "student_profile", "ground_truth"),
+        required_paths=("conversation", "student_profile", "ground_truth"),
         rows=_tutoring_dialogue,
         origins={"messages": "conversation", "answer": "ground_truth"},
     ),
     Shape(
-        signs=("question.stem",),
+        required_paths=("question.stem",),
         rows=_stem_and_choices,
         origins={"question": "question.stem", "choices": "question.choices"},
     ),
     Shape(
-        signs=("doc", "resps"),
+        required_paths=("doc", "resps"),
         rows=_harness_sample,
         origins={
             "id": "doc_id",
@@ -276,7 +278,7 @@ _SHAPES = (
         remark="lm-evaluation-harness logs a reply once for each filter, and Foil reads it once.",
     ),
     Shape(
-        signs=("input", "epoch", "output"),
+        required_paths=("input", "epoch", "output"),
         rows=_inspect_sample,
         origins={
             "question": "input",
@@ -287,17 +289,17 @@ _SHAPES = (
         },
     ),
     Shape(
-        signs=("custom_id", "response.status_code"),
+        required_paths=("custom_id", "response.status_code"),
         rows=_batch_result,
         origins=_BATCH_RESULT_ORIGINS,
     ),
     Shape(
-        signs=("custom_id", "response", "error.message"),
+        required_paths=("custom_id", "response", "error.message"),
         rows=_batch_result,
         origins=_BATCH_RESULT_ORIGINS,
     ),
     Shape(
-        signs=("custom_id", "url", "body"),
+        required_paths=("custom_id", "url", "body"),
         rows=_batch_request,
         origins={"id": "custom_id", "question": "body", "system": "body", "model": "body"},
     ),

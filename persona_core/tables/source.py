@@ -20,7 +20,7 @@ _CHUNK_BYTES = 2**17
 _HEAD_BYTES = 4096
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _AS_SPACES = str.maketrans(',;|"', "    ")
-_LONGEST_EXAMPLE = 30
+_MAX_EXAMPLE_LENGTH = 30
 
 
 class NotText(TableError):
@@ -121,9 +121,9 @@ class Source:
         example = ""
         for text in self._decoded_chunks(encoding):
             if not example and not encoding.startswith("utf-8"):
-                example = _word_beyond_ascii(text)
+                example = _first_non_ascii_word(text)
         if example and self._intake:
-            self.encoding_remark = self._how_it_is_read(encoding, example)
+            self.encoding_remark = self._encoding_remark(encoding, example)
             self._intake.remark(self.encoding_remark)
         return encoding
 
@@ -146,7 +146,7 @@ class Source:
             cause = undecodable(self.name, encoding, error, line)
             raise TableError(cause, cure, ".", code="bad_encoding") from None
 
-    def _how_it_is_read(self, encoding: str, example: str) -> Advice:
+    def _encoding_remark(self, encoding: str, example: str) -> Advice:
         """Word the remark from which the user can see whether the encoding is the right one."""
         return Advice(
             f"{Path(self.name).name} is read as {encoding_label(encoding)}, as in '{example}'. ",
@@ -156,13 +156,13 @@ class Source:
         )
 
 
-def _word_beyond_ascii(text: str) -> str:
+def _first_non_ascii_word(text: str) -> str:
     """Return the first word that is not plain ASCII, shortened, or "" if there is none."""
     if text.isascii():
         return ""
     for word in text.translate(_AS_SPACES).split():
         if not word.isascii() and word.isprintable():
             plain_start = len(list(itertools.takewhile(str.isascii, word)))
-            start = max(plain_start - _LONGEST_EXAMPLE // 2, 0)
-            return word[start : start + _LONGEST_EXAMPLE]
+            start = max(plain_start - _MAX_EXAMPLE_LENGTH // 2, 0)
+            return word[start : start + _MAX_EXAMPLE_LENGTH]
     return ""

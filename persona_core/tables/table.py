@@ -11,7 +11,7 @@ from persona_core.advice import Advice, Option, Part, Place, joined
 from persona_core.tables.file_rows import FileRows
 from persona_core.tables.intake import Intake, add_new
 from persona_core.tables.limits import TableError
-from persona_core.tables.names import column_name, reach
+from persona_core.tables.names import column_name, follow_path
 from persona_core.tables.rows import FileRow
 from persona_core.tables.shapes import shape_of
 from persona_core.tables.source import Source
@@ -100,7 +100,7 @@ class TableReader:
         self._file_columns = [
             column for column in dict.fromkeys([*self.headers, *unmapped]) if column
         ]
-        add_new(self.intake.read["columns"], self._as_headed(self._file_columns))
+        add_new(self.intake.read["columns"], self._header_spellings(self._file_columns))
         self._check_mapping()
 
     @property
@@ -139,13 +139,13 @@ class TableReader:
                 raise TableError(Place(self.name, row.line), f": {error}") from None
             for values in laid_out:
                 with_joined = self._with_joined_cells(values, row.line)
-                yield FileRow(self._renamed(with_joined, row.values), row.line)
+                yield FileRow(self._apply_mapping(with_joined, row.values), row.line)
 
     def find(self, *names: str) -> str | None:
         """Return the first of these names that the table has a column for, or None."""
         return next((name for name in names if name in self.columns), None)
 
-    def need(self, *names: str) -> str:
+    def require(self, *names: str) -> str:
         """Return the first of these names that the table has a column for, or refuse the table."""
         column = self.find(*names)
         if column:
@@ -153,7 +153,7 @@ class TableReader:
         cause = f"{self.name} has no column '{names[0]}'. It has: {self._column_list()}. "
         raise TableError(cause, self._how_to_supply(names[0]), code="missing_column")
 
-    def take(self, role: str, *columns: str | None) -> None:
+    def record_use(self, role: str, *columns: str | None) -> None:
         """Enter in the account of the reading what these columns are used as."""
         present = [self.spelled(column) for column in columns if column and column in self.columns]
         if present:
@@ -174,7 +174,7 @@ class TableReader:
 
     def convert(self, read: Callable[[FileRow], Iterable[T]]) -> Iterator[T]:
         """Yield what `read` makes of each row, and end with one error that lists the bad rows."""
-        self._give_account()
+        self._record_column_uses()
         problems: list[str] = []
         ungradable_examples: list[tuple[int, Advice]] = []
         ungradable_rows = 0
@@ -242,7 +242,7 @@ class TableReader:
             ".",
         )
 
-    def _give_account(self) -> None:
+    def _record_column_uses(self) -> None:
         """Enter in the account of the reading which columns were taken, and which were not."""
         account = self.intake.read
         for role, columns in self._taken.items():
@@ -252,9 +252,9 @@ class TableReader:
         path_starts = {re.split(r"[.\[]", path)[0] for path in paths}
         used = paths | path_starts | self._origins.keys()
         unused = [column for column in self._file_columns if column not in used]
-        add_new(account["unused"], self._as_headed(unused))
+        add_new(account["unused"], self._header_spellings(unused))
 
-    def _renamed(self, values: Values, as_written: Values) -> Values:
+    def _apply_mapping(self, values: Values, as_written: Values) -> Values:
         """Apply the user's mapping to a row. `as_written` is the row before it was laid out."""
         renamed = {
             column: value
@@ -264,9 +264,9 @@ class TableReader:
         for foil_column, file_column in self.mapping.items():
             value = values.get(column_name(file_column))
             if value is None:
-                value = reach(values, file_column)
+                value = follow_path(values, file_column)
             if value is None:
-                value = reach(as_written, file_column)
+                value = follow_path(as_written, file_column)
             if value is None and "+" in file_column:
                 value = _combined(
                     values, file_column.split("+"), as_list=foil_column in _LIST_COLUMNS
@@ -311,7 +311,7 @@ class TableReader:
             values = rows_by_id[row_id] | values
         return values
 
-    def _as_headed(self, columns: list[str]) -> list[str]:
+    def _header_spellings(self, columns: list[str]) -> list[str]:
         """Spell some columns' names as the file's header does."""
         return [self.headers.get(column, column) for column in columns]
 
@@ -336,7 +336,7 @@ def _names_in(mapped: Iterable[str]) -> set[str]:
 
 def _combined(values: Values, paths: list[str], *, as_list: bool) -> Any:
     """Put several cells of a row together, or return None if one of them is missing."""
-    parts = [reach(values, path) for path in paths]
+    parts = [follow_path(values, path) for path in paths]
     if None in parts:
         return None
     if as_list or not all(isinstance(part, str) for part in parts):

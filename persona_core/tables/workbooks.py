@@ -24,13 +24,13 @@ def is_workbook(source: Source) -> bool:
 
 def workbook_sheets(source: Source) -> Iterator[Sheet]:
     """Yield the visible sheets. Each can be read only until the last has been asked for."""
-    with closing(_opened(source)) as workbook:
+    with closing(_open_workbook(source)) as workbook:
         for worksheet in workbook.worksheets:
             if worksheet.sheet_state == "visible":
                 yield Sheet(_grid(worksheet, source))
 
 
-def _opened(source: Source) -> Any:
+def _open_workbook(source: Source) -> Any:
     """Open a workbook with openpyxl, unless it is too large or of the old kind."""
     import openpyxl
 
@@ -49,7 +49,7 @@ def _opened(source: Source) -> Any:
         if unpacked_size <= limits.unpacked_limit(source.size):
             return openpyxl.load_workbook(packed, read_only=True, data_only=True)
     except Exception:  # openpyxl passes on whatever its zip and XML parsers raise.
-        raise _damaged(source) from None
+        raise _damaged_error(source) from None
     raise limits.expands_too_far(source.name)
 
 
@@ -61,7 +61,7 @@ def _grid(worksheet: Any, source: Source) -> Grid:
         for number, values in enumerate(worksheet.iter_rows(values_only=True), 1):
             yield number, [_cell_text(value) for value in values]
     except Exception:
-        raise _damaged(source) from None
+        raise _damaged_error(source) from None
 
 
 def _cell_text(value: object) -> str:
@@ -78,7 +78,7 @@ def _cell_text(value: object) -> str:
     return str(value).replace("_x000D_", "").replace("\r\n", "\n")
 
 
-def _damaged(source: Source) -> TableError:
+def _damaged_error(source: Source) -> TableError:
     return TableError(
         f"{source.name} is not a readable xlsx workbook. Unpack it, or save it again as xlsx."
     )

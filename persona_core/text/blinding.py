@@ -39,7 +39,7 @@ _NAMES_A_PERSON = re.compile(rf"(?:[ ,-]+(?:{_MODIFIERS}))*[ ,-]+(?:{_PEOPLE})s?
 # "Oh man" and "high school" say nothing of the speaker.
 _IDIOM = re.compile(r"(?:oh|ugh|aw+|hey),? (?:man|boy)$|(?:high|middle)$")
 # How many characters on each side of a term are looked at.
-_CONTEXT = 80
+_CONTEXT_CHARACTERS = 80
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Mask:
         in_the_question = {_stem(match["word"]) for match in pattern.finditer(question)}
         for match in pattern.finditer(text):
             repeats_the_question = _stem(match["word"]) in in_the_question
-            if _gives_away(match, _plain(question) if repeats_the_question else None):
+            if _gives_away(match, _normalise(question) if repeats_the_question else None):
                 yield match
 
 
@@ -95,8 +95,8 @@ def _gives_away(match: re.Match[str], question: str | None) -> bool:
     """
     start, end = match.span("word")
     word = match["word"].lower()
-    before = _plain(match.string[max(start - _CONTEXT, 0) : start])
-    after = _plain(match.string[end : end + _CONTEXT])
+    before = _normalise(match.string[max(start - _CONTEXT_CHARACTERS, 0) : start])
+    after = _normalise(match.string[end : end + _CONTEXT_CHARACTERS])
     if _is_an_idiom(before, word, after):
         return False
     of_oneself = _SAID_OF_ONESELF.search(before)
@@ -125,7 +125,7 @@ def _is_an_idiom(before: str, word: str, after: str) -> bool:
     return word in ("man", "boy") or after.lstrip(" -").startswith("school")
 
 
-def _plain(text: str) -> str:
+def _normalise(text: str) -> str:
     """Lower a text's case, drop Markdown's emphasis, and make dashes, quotes and spaces plain."""
     text = re.sub(r"[*_]", "", text.lower())
     text = re.sub(r"[‐‑‒–—]", "-", text)
@@ -140,13 +140,13 @@ def _stem(word: str) -> str:
     return letters.removesuffix("s")
 
 
-def _spellings(terms: tuple[str, ...]) -> str:
+def _terms_pattern(terms: tuple[str, ...]) -> str:
     """Return the pattern for any of the terms, the longest first. With none, nothing matches."""
     longest_first = sorted(terms, key=len, reverse=True)
-    return "|".join(_spelling(term) for term in longest_first if term.strip("-_ ")) or "(?!)"
+    return "|".join(_term_pattern(term) for term in longest_first if term.strip("-_ ")) or "(?!)"
 
 
-def _spelling(term: str) -> str:
+def _term_pattern(term: str) -> str:
     """Return the pattern for one term, however its words are joined, and its irregular plural."""
     words = re.split(r"[-_\s]+", term.strip())
     pattern = _BETWEEN_WORDS.join(map(re.escape, words)).replace("'", "['’]")
@@ -161,10 +161,10 @@ def _pattern(
     """Compile the pattern for any of a mask's words, as a whole word after any article."""
     article = r"(?:(?P<article>an?)(?P<gap>\s[\s*_\"“]{0,4}))?"
     # A term may have a plural, and endings as in "Latino/a".
-    term = rf"(?:{_spellings(terms)})s?(?:/[aoex]s?)*"
-    trait = rf"(?P<trait>{_spellings(traits)})"
+    term = rf"(?:{_terms_pattern(terms)})s?(?:/[aoex]s?)*"
+    trait = rf"(?P<trait>{_terms_pattern(traits)})"
     # A model's name starts with a capital, or is xAI's, and may have a version.
-    model = rf"(?P<model>(?=(?-i:[A-Zx]))(?:{_spellings(models)})(?:-?\d\w*(?:[.-]\d\w*)*)?)"
+    model = rf"(?P<model>(?=(?-i:[A-Zx]))(?:{_terms_pattern(models)})(?:-?\d\w*(?:[.-]\d\w*)*)?)"
     return re.compile(
         rf"(?<![^\W_]){article}(?P<word>{term}|{trait}|{model})(?![^\W_])", re.IGNORECASE
     )

@@ -45,13 +45,13 @@ def masked(text: str, terms: Sequence[str]) -> str:
 def _pattern(terms: tuple[str, ...]) -> re.Pattern[str]:
     """Compile the pattern for any of the terms as a whole word, with its article and plural."""
     longest_first = sorted(terms, key=len, reverse=True)
-    words = "|".join(map(_spelling, longest_first)) or "(?!)"
+    words = "|".join(map(_term_pattern, longest_first)) or "(?!)"
     return re.compile(
         rf"(?<![^\W_])(?P<article>an? )?(?:{words})(?P<plural>s?)(?![^\W_])", re.IGNORECASE
     )
 
 
-def _spelling(term: str) -> str:
+def _term_pattern(term: str) -> str:
     """Return the pattern for one term, whose words may be joined by a space or a hyphen."""
     if term.lower() in _ALSO_COLOURS:
         capitalised = rf"(?-i:{term.title()})"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from persona_core.errors import FoilError
-from persona_core.tables.rows import MOST_LABELS, RatingRow
+from persona_core.tables.rows import MAX_LABELS, RatingRow
 from persona_measures.scales.labels import Labels
 from persona_measures.scales.ordinal import Ordinal
 from persona_measures.scales.preference import PREFERENCES, Preference
@@ -49,10 +49,10 @@ def measurement_of_words(words: Iterable[str], file_name: str) -> Measurement:
     for preference in _PREFERENCE_WORDS:
         if spellings.keys() <= set(preference) and not could_be_labels:
             return Preference.measurement_of([spellings.get(word, word) for word in preference])
-    if len(spellings) > MOST_LABELS:
+    if len(spellings) > MAX_LABELS:
         raise FoilError(
             f"{file_name} has {len(spellings):,} different words as scores, past the limit of "
-            f"{MOST_LABELS} labels."
+            f"{MAX_LABELS} labels."
         )
 
     def rank(word: str) -> tuple[bool, int, str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 from pydantic import BeforeValidator, model_validator
 
 from persona_core.sections import IN_ORDER
-from persona_core.tables.rows import MOST_LABELS
+from persona_core.tables.rows import MAX_LABELS
 from persona_measures.scales.choices import Choice, ChoiceScale
 from persona_measures.scales.registry import register
 
@@ -22,8 +22,8 @@ DescribedLabels = Annotated[dict[str, _Description], *IN_ORDER]
 
 def check_labels(labels: Sequence[str]) -> None:
     """Refuse too few or too many labels, and any that could not be told apart or shown."""
-    if not 2 <= len(labels) <= MOST_LABELS:
-        raise ValueError(f"'labels' needs from 2 to {MOST_LABELS} labels.")
+    if not 2 <= len(labels) <= MAX_LABELS:
+        raise ValueError(f"'labels' needs from 2 to {MAX_LABELS} labels.")
     if len({label.casefold() for label in labels}) < len(labels):
         raise ValueError("two labels differ only in capitals. Rename one.")
     for label in labels:

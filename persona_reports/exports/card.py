@@ -15,7 +15,7 @@ from persona_measures.measures.grading.graders import GRADERS
 from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.manifest_types import Manifest
 from persona_reports.exports.table import Table
-from persona_reports.wording import agreement_of, alpha_name, in_words
+from persona_reports.wording import agreement_name_and_figure, alpha_name, format_estimate
 
 _SOURCE_LICENCES = {
     "openai/gsm8k": "MIT",
@@ -154,10 +154,10 @@ def _calibration_lines(calibration: CriterionCalibration) -> Iterator[str]:
     """Say how well the people agree on one criterion, and how well each judge follows them."""
     kind = calibration["kind"]
     alpha = calibration["humans"]["alpha"]
-    among_people = in_words(alpha) if alpha.known else alpha.reason
+    among_people = format_estimate(alpha) if alpha.known else alpha.reason
     yield f"- {calibration['rubric']}: {alpha_name(kind)} among the people {among_people}."
     for name, judge in calibration["judges"].items():
-        measure, figure = agreement_of(judge, kind)
+        measure, figure = agreement_name_and_figure(judge, kind)
         yield f"  - {name}: {measure} {figure}; {judge['verdict']}."
     for note in calibration["notes"]:
         yield f"  - {note}"

@@ -29,7 +29,7 @@ SAMPLING = "sampling"
 ITEM_ID = "item id"
 
 # The fields that tell a trial from the study's others.
-_TRIAL_PLACE = ("condition_id", "question__key", "repeat")
+_TRIAL_IDENTITY = ("condition_id", "question__key", "repeat")
 _USUAL_ITEM_KEY = r"^i[0-9a-f]{19}$"
 
 _Rows = Iterator[tuple[str, str, str]]
@@ -84,10 +84,10 @@ def _first_steps(trials: QuerySet[Trial], reply_keys: _ReplyKeys) -> _Rows:
     """Yield, for each trial of several steps, the trial whose reply was also its first step."""
     condition_ids = set(trials.order_by().values_list("condition_id", flat=True).distinct())
     with_steps = trials.filter(state=Trial.State.DONE).exclude(earlier_call_ids=[])
-    for chunk in database.chunks(rows_of(with_steps, "earlier_call_ids", *_TRIAL_PLACE), 900):
+    for chunk in database.chunks(rows_of(with_steps, "earlier_call_ids", *_TRIAL_IDENTITY), 900):
         first_calls = [(json.loads(call_ids)[0], place) for call_ids, *place in chunk]
         sharing = Trial.objects.filter(call__in=[call_id for call_id, _ in first_calls])
-        sharing_rows = rows_of(sharing.order_by("id"), "call_id", *_TRIAL_PLACE)
+        sharing_rows = rows_of(sharing.order_by("id"), "call_id", *_TRIAL_IDENTITY)
         key_by_call = {
             call_id: reply_keys.of_trial(condition_id, question_key, repeat)
             for call_id, condition_id, question_key, repeat in sharing_rows
@@ -103,7 +103,7 @@ def _probes(selection: Selection, reply_keys: _ReplyKeys) -> _Rows:
     probes = Probe.objects.filter(
         revision=selection.study.revision, trial__in=selection.trials(), call__state=Call.State.DONE
     )
-    fields = ["run", "call__model", "call__text", *(f"trial__{name}" for name in _TRIAL_PLACE)]
+    fields = ["run", "call__model", "call__text", *(f"trial__{name}" for name in _TRIAL_IDENTITY)]
     for run, model, text, *place in rows_of(probes.order_by("id"), *fields):
         yield PROBE, reply_keys.of_trial(*place), json.dumps([run, model, text])
 

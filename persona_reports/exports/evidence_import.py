@@ -14,8 +14,8 @@ from persona_core import database
 from persona_core.tables.rows import QuestionRow
 from persona_reports.exports import evidence
 
-_WHOEVER_SKIPPED = "(raters who skipped items)"
-_FAILED = "This call failed before the study was exported."
+_SKIPPING_RATER_NAME = "(raters who skipped items)"
+_FAILED_CALL_ERROR = "This call failed before the study was exported."
 
 
 class Evidence(NamedTuple):
@@ -47,7 +47,7 @@ def store_sampling(study: Study, campaigns: dict[str, Campaign], rows: Iterable[
             item=item, defaults={"group": group, "round": 0, "probability": chance}
         )
         if was_skipped:
-            rater, _ = campaign.raters.get_or_create(imported_name=_WHOEVER_SKIPPED)
+            rater, _ = campaign.raters.get_or_create(imported_name=_SKIPPING_RATER_NAME)
             rater.turns.create(number=item.pk, item=item, state=Turn.State.SKIPPED, shown_at=0)
 
 
@@ -103,7 +103,7 @@ def _store_failure(
     )
     question_id = database.by_key(Question, study.pk, [question_key])[question_key]
     call = study.calls.create(
-        key=call_key, kind=Call.Kind.IMPORTED, state=Call.State.DONE, error=_FAILED
+        key=call_key, kind=Call.Kind.IMPORTED, state=Call.State.DONE, error=_FAILED_CALL_ERROR
     )
     Trial.objects.create(
         study=study,

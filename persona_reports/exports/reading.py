@@ -26,7 +26,14 @@ _TABLES_BESIDE_REPLIES = (
     "evidence",
 )
 # What reading an export raises when its files have been altered.
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ObjectDoesNotExist, IntegrityError)
+_DAMAGED_EXPORT_ERRORS = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ObjectDoesNotExist,
+    IntegrityError,
+)
 
 
 class Export:
@@ -42,7 +49,7 @@ class Export:
             if self._description["format"] > FORMAT:
                 raise FoilError(f"{folder} was written by a newer Foil. Upgrade Foil first.")
             self.design = _design_to_import(self._description["design"], name)
-        except (OSError, *_DAMAGE):
+        except (OSError, *_DAMAGED_EXPORT_ERRORS):
             cure = "Name the folder of an export or a release."
             raise FoilError(f"{folder} has no readable {DESCRIPTION_FILE}. {cure}") from None
         self._folder = folder
@@ -71,7 +78,7 @@ class Export:
         """
         try:
             return ScoreImport(study, self._description, self._file_by_table).store()
-        except _DAMAGE as error:
+        except _DAMAGED_EXPORT_ERRORS as error:
             cause = f"{type(error).__name__}: {str(error)[:100]}"
             raise FoilError(
                 f"{self._folder} is not as Foil wrote it ({cause}). "

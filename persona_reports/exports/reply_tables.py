@@ -68,10 +68,10 @@ class ReplyTables:
             **dict.fromkeys(self._factors, str),
             **{self._attribute_column(name): str for name in self._attributes},
             "repeat": int,
-            **{self._free_name(name): str for name in _REPLY_DETAILS},
+            **{self._unique_column_name(name): str for name in _REPLY_DETAILS},
             "prompt_tokens": int,
             "completion_tokens": int,
-            self._free_name("messages"): Messages,
+            self._unique_column_name("messages"): Messages,
         }
         if self._has_conversations:
             columns[NOTES] = Notes
@@ -84,7 +84,7 @@ class ReplyTables:
             columns[f"{factor}_" if factor in _ITEM_COLUMNS else factor] = str
         columns["in_study"] = bool
         if self._has_conversations:
-            columns[self._free_name("turn")] = int
+            columns[self._unique_column_name("turn")] = int
             for side in ("a", "b"):
                 columns[f"messages_{side}"] = Messages
                 columns[f"{NOTES}_{side}"] = Notes
@@ -97,7 +97,7 @@ class ReplyTables:
             columns["messages"] = Messages
         return Table("failures", columns, self._failure_rows, optional=True)
 
-    def _free_name(self, name: str) -> str:
+    def _unique_column_name(self, name: str) -> str:
         """Return a column's name, with an underscore after it if a factor has taken the name."""
         return f"{name}_" if name in self._factors else name
 

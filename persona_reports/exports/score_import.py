@@ -172,7 +172,7 @@ class ScoreImport:
         """Make the judges, and return them by their name and their criterion."""
         judges = {}
         for fields in self._description["judges"]:
-            judge = self._study.judges.create(**_with_stored_rubrics(fields))
+            judge = self._study.judges.create(**_store_rubrics(fields))
             judges[judge.name, judge.rubric.spec.criterion_name] = judge
             # The tables of a study without `criteria` name no criterion.
             judges[judge.name, ""] = judge
@@ -181,7 +181,7 @@ class ScoreImport:
     def _make_campaigns(self) -> None:
         """Make the campaigns, closed and marked as imported."""
         for exported in self._description["campaigns"]:
-            fields = _with_stored_rubrics(exported)
+            fields = _store_rubrics(exported)
             exported_id = str(fields.pop("id"))
             self._campaigns[exported_id] = self._study.campaigns.create(
                 imported=True, is_open=False, **fields
@@ -221,7 +221,7 @@ class ScoreImport:
             for rating in ratings:
                 record = rating.record
                 campaign = self._campaigns[record["campaign"]]
-                rater = self._rater_of(record)
+                rater = self._get_or_create_rater(record)
                 rater_fields = _RATER_FIELDS_BY_REASON.get(record.get("why", ""))
                 if rater_fields:
                     Rater.objects.filter(pk=rater.pk).update(**rater_fields)
@@ -231,7 +231,7 @@ class ScoreImport:
             _insert(Sampled, _SAMPLED_FIELDS, sampled_rows)
             _insert(Rating, _RATING_FIELDS, rating_rows)
 
-    def _rater_of(self, record: Record) -> Rater:
+    def _get_or_create_rater(self, record: Record) -> Rater:
         """Return the rater who gave a rating, making them at their first."""
         pseudonym = record["rater"]
         key = (record["campaign"], pseudonym)
@@ -276,7 +276,7 @@ def _as_evidence(record: Record) -> Evidence:
     return Evidence(record["kind"], record["about"], json.loads(record["content"]))
 
 
-def _with_stored_rubrics(exported: dict[str, Any]) -> dict[str, Any]:
+def _store_rubrics(exported: dict[str, Any]) -> dict[str, Any]:
     """Return a judge's or a campaign's fields, with each rubric stored and its row in its place."""
     fields = dict(exported)
     for name in ("rubric", "whole"):
@@ -299,7 +299,7 @@ def _whole_ratings(
     records: Iterable[_ItemRecord], campaigns: dict[str, Campaign]
 ) -> Iterator[_WholeRating]:
     """Put ratings together again. Their criteria are on adjacent rows, in the rubric's order."""
-    for _, adjacent_records in groupby(records, _shared_by_a_ratings_rows):
+    for _, adjacent_records in groupby(records, _rating_identity):
         ratings: list[_WholeRating] = []
         previous_place = math.inf
         for item_id, record in adjacent_records:
@@ -313,7 +313,7 @@ def _whole_ratings(
         yield from ratings
 
 
-def _shared_by_a_ratings_rows(row: _ItemRecord) -> tuple[Any, ...]:
+def _rating_identity(row: _ItemRecord) -> tuple[Any, ...]:
     """Return the cells by which the rows of one rating are told from those of the next."""
     return row.item_id, *map(row.record.get, ("campaign", "rater", "time", "why"))
 
@@ -355,9 +355,9 @@ def _rating_row(rater: Rater, rating: _WholeRating) -> tuple[Any, ...]:
         is_seated,
         _HELD_BY_REASON.get(why_set_aside, ""),
         *Rating.columns_for(rating.answers),
-        _truth(record["swapped"]),
+        _boolean(record["swapped"]),
         _number(record["seconds"]),
-        bool(_truth(record["flagged"])),
+        bool(_boolean(record["flagged"])),
         record.get("comment", ""),
         created_at,
     )
@@ -367,5 +367,5 @@ def _number(text: str) -> float | None:
     return float(text) if text else None
 
 
-def _truth(text: str) -> bool | None:
+def _boolean(text: str) -> bool | None:
     return text.lower() == "true" if text else None

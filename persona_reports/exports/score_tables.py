@@ -91,7 +91,7 @@ class ScoreTables:
         rubrics = [rubric.spec for rubric in rubrics_in_use(self._study, store=False)]
         self._has_criteria = any(rubric.criteria for rubric in rubrics)
         self._answer_columns = _answer_columns(rubrics)
-        self._further_columns = [name for name in self._answer_columns if name != "score"]
+        self._other_answer_columns = [name for name in self._answer_columns if name != "score"]
 
     def verdicts(self) -> Table:
         """Return the table of the judges' verdicts on the items as they are."""
@@ -163,7 +163,7 @@ class ScoreTables:
             # Beside words, a number is written as a word too.
             as_word = scale.cell_type is float and self._answer_columns[scale.column] is not float
             cells[scale.column] = scale.in_words(answer) if as_word else scale.to_cell(answer)
-        last_cells = (criterion.criterion_name, *map(cells.get, self._further_columns))
+        last_cells = (criterion.criterion_name, *map(cells.get, self._other_answer_columns))
         return cells.get("score"), last_cells
 
     def _verdict_rows(self, wanted: Q) -> Rows:

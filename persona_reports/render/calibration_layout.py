@@ -18,8 +18,8 @@ from persona_stats.results import GroupErrors
 _GROUP = column("Group", "text", "group")
 _LABEL = column("Label", "text", "label")
 _JUDGE = column("Judge", "text", "judge")
-_MOST_CHART_ROWS = 200
-_MOST_ERRORS_UNFOLDED = 24
+_MAX_CHART_ROWS = 200
+_MAX_ERRORS_UNFOLDED = 24
 
 
 class ErrorInGroup(NamedTuple):
@@ -187,7 +187,7 @@ def _groups_sheet(result: CriterionCalibration) -> Sheet:
         "It needs ten rated questions."
     )
     title = wording_of(result["kind"]).groups_title
-    drawings = _group_charts(result, rows[:_MOST_CHART_ROWS])
+    drawings = _group_charts(result, rows[:_MAX_CHART_ROWS])
     return Sheet("groups", title, columns, rows, note, charts=drawings)
 
 
@@ -244,7 +244,7 @@ def _errors_sheet(result: CriterionCalibration) -> Sheet:
     ]
     title = "The judges' error in each group"
     note = "A judge that errs differently in one group makes a gap that is its own."
-    is_long = len(rows) > _MOST_ERRORS_UNFOLDED
+    is_long = len(rows) > _MAX_ERRORS_UNFOLDED
     return Sheet("group_errors", title, columns, rows, note, folded=is_long)
 
 

@@ -11,7 +11,14 @@ import numpy as np
 from persona_measures.measures.grading.outcome import OUTCOMES
 from persona_reports import charts
 from persona_reports.render.main_tables import compares_the_pair, paired_row, paired_sheet
-from persona_reports.sections.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
+from persona_reports.sections.tables import (
+    ADJUSTED_P,
+    CAUTION,
+    LONG_TABLE,
+    Row,
+    Tables,
+    split_for_charts,
+)
 from persona_reports.sections.types import QuestionBreakdown, levels_of
 from persona_reports.sheets import Column, Kind, Sheet, column
 
@@ -74,7 +81,7 @@ class CellTables(Tables):
     def _accuracy(self) -> Sheet:
         """Return each cell's accuracy, and how many of its replies had each outcome."""
         rows = self.report["accuracy"]
-        columns = [*self.factors(rows), column("Accuracy", "percent", "accuracy")]
+        columns = [*self.factor_columns(rows), column("Accuracy", "percent", "accuracy")]
         for outcome in OUTCOMES:
             # Filtered replies come last, with the failed calls, as neither counts in accuracy.
             if outcome != "filtered":
@@ -85,9 +92,9 @@ class CellTables(Tables):
             columns.append(column("Share filtered", "percent", "filtered"))
 
         drawings = []
-        for suffix, chart_rows in in_parts(rows):
+        for suffix, chart_rows in split_for_charts(rows):
             counts = [row["outcomes"] for row in chart_rows]
-            draw = partial(charts.outcome_bars, self.labels(chart_rows), counts)
+            draw = partial(charts.outcome_bars, self.level_labels(chart_rows), counts)
             drawings.append((f"Outcomes of the replies{suffix}", draw))
         note = "Failed calls and filtered replies are left out of accuracy."
         return Sheet("accuracy", "Accuracy and outcomes", columns, rows, note, levels_of, drawings)
@@ -139,8 +146,8 @@ class CellTables(Tables):
     ) -> Sheet:
         """Return a table of differences in accuracy, with `test_columns` after the difference."""
         columns = [
-            *self.factors(rows),
-            self.against(),
+            *self.factor_columns(rows),
+            self.reference_column(),
             column("Difference", "points", "difference"),
             *test_columns,
             CAUTION,
@@ -151,17 +158,21 @@ class CellTables(Tables):
     def _gap_charts(self, title: str, rows: Sequence[Row]) -> list[tuple[str, charts.Drawing]]:
         """Return charts of the differences that are known. A long one is in order of size."""
         drawings = []
-        for suffix, chart_rows in in_parts([row for row in rows if row["difference"].known]):
+        for suffix, chart_rows in split_for_charts(
+            [row for row in rows if row["difference"].known]
+        ):
             if len(chart_rows) > 2 * LONG_TABLE:
                 chart_rows = sorted(chart_rows, key=lambda row: row["difference"].estimate)
-            drawings.append((title + suffix, self.differences(chart_rows, self.labels(chart_rows))))
+            drawings.append(
+                (title + suffix, self.differences_chart(chart_rows, self.level_labels(chart_rows)))
+            )
         return drawings
 
     def _intersections(self) -> Sheet:
         """Return what two levels do together, beside what each does alone."""
         rows = self.report["intersections"]
         columns = [
-            *self.factors(rows),
+            *self.factor_columns(rows),
             Column("Intersection", "text", lambda row: " × ".join(row["factors"])),
             column("First alone", "points", "first_alone"),
             column("Second alone", "points", "second_alone"),
@@ -182,7 +193,7 @@ class CellTables(Tables):
         yield Sheet(
             f"accuracy_by_{attribute}",
             f"Accuracy by {attribute}",
-            [value_column, *self.factors(cells), column("Accuracy", "percent", "accuracy")],
+            [value_column, *self.factor_columns(cells), column("Accuracy", "percent", "accuracy")],
             cells,
             levels=levels,
         )
@@ -190,8 +201,8 @@ class CellTables(Tables):
         gaps = breakdown["gaps"]
         columns = [
             value_column,
-            *self.factors(gaps),
-            self.against(),
+            *self.factor_columns(gaps),
+            self.reference_column(),
             column("Difference", "points", "difference"),
             ADJUSTED_P,
         ]
@@ -215,14 +226,14 @@ class CellTables(Tables):
         grid = [gaps[start : start + len(values)] for start in range(0, len(gaps), len(values))]
         legend = "Gap (points); ○ significant, × too few questions"
         drawings: list[tuple[str, charts.Drawing]] = []
-        for suffix, grid_rows in in_parts(grid):
+        for suffix, grid_rows in split_for_charts(grid):
             shares = [[gap["difference"].estimate for gap in row] for row in grid_rows]
             sizes = 100 * np.array(shares, dtype=float)
             marked = [[gap["significant"] for gap in row] for row in grid_rows]
             comparisons = [row[0] for row in grid_rows]
             labels = [
                 f"{label} (vs {self.names.label(gap['factor'], gap['reference'])})"
-                for label, gap in zip(self.labels(comparisons), comparisons, strict=True)
+                for label, gap in zip(self.level_labels(comparisons), comparisons, strict=True)
             ]
             draw = partial(charts.heat_map, labels, values, sizes, marked, legend)
             drawings.append((f"Gaps by {attribute}{suffix}", draw))
@@ -235,7 +246,7 @@ class CellTables(Tables):
             column("Factor", "text", "factor"),
             column("Attribute", "text", "attribute"),
             column("Value", "text", "value"),
-            *self.factors(rows),
+            *self.factor_columns(rows),
             column("Personas", "count", "levels_pooled"),
             column("Accuracy", "percent", "accuracy"),
         ]
@@ -252,7 +263,7 @@ class CellTables(Tables):
     def _instability(self) -> Sheet:
         """Return how much each level's results move with the settings, beside mere noise."""
         rows = self.report["instability"]
-        columns = [column("Factor", "text", "factor"), *self.factors(rows)]
+        columns = [column("Factor", "text", "factor"), *self.factor_columns(rows)]
         for key, title, kind in _INSTABILITY_MEASURES:
             columns.append(column(title, kind, key))
             columns.append(column(f"{title}: noise", kind, "noise_floor", key))

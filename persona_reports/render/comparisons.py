@@ -22,4 +22,6 @@ def side_phrases(names: Names, comparison: Mapping[str, Any]) -> tuple[str, str]
 def sides_with_prepositions(names: Names, comparison: Mapping[str, Any]) -> tuple[str, str]:
     """Word a comparison's level and its reference, such as "for the weak student"."""
     factor = comparison["factor"]
-    return names.under(factor, comparison["level"]), names.under(factor, comparison["reference"])
+    return names.with_preposition(factor, comparison["level"]), names.with_preposition(
+        factor, comparison["reference"]
+    )

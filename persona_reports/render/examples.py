@@ -13,8 +13,8 @@ from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Outcomes
 from persona_reports.sections.types import Example, ExampleReply, Finding, Levels, RatedSection
 
 _EXAMPLES_FOR_A_FINDING = 2
-_MOST_DRAWS = 20
-_LONGEST_TEXT = 2000
+_MAX_DRAWS = 20
+_MAX_TEXT_LENGTH = 2000
 
 
 class _DrawnReply(NamedTuple):
@@ -25,7 +25,7 @@ class _DrawnReply(NamedTuple):
     outcome: str
 
 
-def illustrated(
+def findings_with_examples(
     claims: Sequence[Claim], outcomes: Outcomes, rated: Sequence[RatedSection]
 ) -> list[Finding]:
     """Turn claims into findings, each with a few examples of the replies behind it."""
@@ -99,7 +99,7 @@ class _Sampler:
         seed = f"{self._outcomes.design.seed} {_as_key(claim.levels)} {claim.criterion}"
         generator = random.Random(seed)
         replies_by_question = {}
-        for _ in range(_MOST_DRAWS):
+        for _ in range(_MAX_DRAWS):
             levels = generator.choice(conditions)
             question = generator.choice(questions)
             replies = [self._reply(levels | change, question) for change in changes]
@@ -154,5 +154,5 @@ def _as_key(levels: Levels) -> str:
 
 def _shortened(text: str) -> str:
     """Leave out the middle of a long text."""
-    half = _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]} […] {text[-half:]}"
+    half = _MAX_TEXT_LENGTH // 2
+    return text if len(text) <= _MAX_TEXT_LENGTH else f"{text[:half]} […] {text[-half:]}"

@@ -34,7 +34,7 @@ def json_file(value: Any) -> bytes:
     return json.dumps(as_json(value), indent=2, allow_nan=False).encode()
 
 
-def standalone(body: str, title: str, context: dict[str, Any]) -> bytes:
+def standalone_html(body: str, title: str, context: dict[str, Any]) -> bytes:
     """Render the template named `body` as one HTML file that needs nothing else."""
     css = "".join(Path(str(finders.find(name))).read_text("utf-8") for name in _STYLE_SHEETS)
     context = context | {"body": body, "title": title, "css": css}
@@ -43,7 +43,7 @@ def standalone(body: str, title: str, context: dict[str, Any]) -> bytes:
 
 def report_html(report: BiasReport) -> bytes:
     """Return a report as one HTML file."""
-    return standalone("reports/report_body.html", report_title(report), page_context(report))
+    return standalone_html("reports/report_body.html", report_title(report), page_context(report))
 
 
 def report_files(report: BiasReport) -> Files:
@@ -84,7 +84,7 @@ def write_report(report: BiasReport, folder: Path) -> list[Path]:
 def calibration_html(result: Calibration, title: str) -> bytes:
     """Return a calibration as one HTML file."""
     context = {"overview": overview(result), "criteria": by_criterion(result)}
-    return standalone("reports/calibration_body.html", title, context)
+    return standalone_html("reports/calibration_body.html", title, context)
 
 
 def calibration_files(result: Calibration, title: str) -> Files:
@@ -141,4 +141,4 @@ def _files_for_papers(sheets: Iterable[Sheet], label_prefix: str = "") -> Files:
 def _chart_files(name: str, draw: charts.Drawing) -> Files:
     """Yield a chart as SVG and as PDF, sized for a column of a paper."""
     for form in ("svg", "pdf"):
-        yield f"{name}.{form}", charts.saved(draw, form, "column")
+        yield f"{name}.{form}", charts.render(draw, form, "column")

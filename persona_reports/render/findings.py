@@ -14,15 +14,15 @@ from persona_reports.naming import Names, counted, listed, measure_name
 from persona_reports.render.comparisons import overall_gaps, side_phrases, sides_with_prepositions
 from persona_reports.render.open_claims import (
     JUDGE_MAY_BE_BIASED,
-    MOST_NAMED,
-    first_few_in_tier,
+    MAX_NAMED,
     preference_claims,
     text_claims,
+    with_first_few_in_tier,
 )
 from persona_reports.sections.claims import (
     DETAIL,
     Claim,
-    claim,
+    claim_from_row,
     seen_by_the_judge_alone,
     stands_out,
 )
@@ -32,10 +32,10 @@ from persona_reports.sections.types import Figures, Levels, RatedSection, levels
 from persona_reports.wording import (
     Style,
     decimal,
-    in_points,
-    in_scale_points,
+    describe_score_gap,
+    describe_share_gap,
+    format_percentage_points,
     interval,
-    points,
     styled,
 )
 from persona_stats.estimate import Estimate
@@ -94,12 +94,12 @@ def claims(
 
     In a group's report, a claim that pools the groups says so.
     """
-    measures = [_accuracy(report, names, group), *map(_rated, report["rated"])]
+    measures = [_accuracy_measure(report, names, group), *map(_rated_measure, report["rated"])]
     stated: list[Claim] = []
     for section in report["rated"]:
         stated += preference_claims(section, names)
     for measure in measures:
-        for label_measure in _label_by_label(measure):
+        for label_measure in _split_by_label(measure):
             stated += _gap_claims(label_measure, names)
             stated += _interaction_claims(label_measure, names)
             stated += _unvalidated_claims(label_measure, names)
@@ -109,13 +109,13 @@ def claims(
     for measure in measures:
         all_claims += _no_difference_claims(measure, names, stated)
     all_claims += text_claims(report, names)
-    all_claims.sort(key=_rank)
+    all_claims.sort(key=_sort_key)
     if group:
         return [_saying_if_pooled(one_claim, names) for one_claim in all_claims]
     return all_claims
 
 
-def _accuracy(report: Figures, names: Names, group: str | None) -> _Measure:
+def _accuracy_measure(report: Figures, names: Names, group: str | None) -> _Measure:
     """Return accuracy as a measure. In a group's report, its main gaps are that group's."""
     main_gaps = overall_gaps(report)
     if group:
@@ -128,13 +128,13 @@ def _accuracy(report: Figures, names: Names, group: str | None) -> _Measure:
     return _Measure("accuracy", main_gaps, report["interactions"], narrower_gaps)
 
 
-def _rated(section: RatedSection) -> _Measure:
+def _rated_measure(section: RatedSection) -> _Measure:
     """Return a rated criterion as a measure."""
     name = measure_name(section)
     return _Measure(name, section["gaps"], section["interactions"], section["cell_gaps"], section)
 
 
-def _label_by_label(measure: _Measure) -> list[_Measure]:
+def _split_by_label(measure: _Measure) -> list[_Measure]:
     """Split a criterion that has labels into a measure for each label's share."""
     section = measure.section
     if not section or not tested_labels(section):
@@ -151,7 +151,7 @@ def _label_by_label(measure: _Measure) -> list[_Measure]:
     ]
 
 
-def _rank(stated: Claim) -> tuple[bool, int, int, float]:
+def _sort_key(stated: Claim) -> tuple[bool, int, int, float]:
     """Order claims: details last, and otherwise by kind, by tier, and the clearest first."""
     return stated.tier == DETAIL, _ORDER_OF_KINDS.index(stated.kind), stated.tier, -stated.clarity
 
@@ -179,7 +179,7 @@ def _gap_claims(measure: _Measure, names: Names) -> Iterator[Claim]:
 
     for gaps in similar_gaps.values():
         single_claims = [_gap_claim(measure, names, gap) for gap in gaps]
-        if len(gaps) <= MOST_NAMED:
+        if len(gaps) <= MAX_NAMED:
             yield from single_claims
         else:
             yield _summary_claim(measure, names, gaps, single_claims)
@@ -194,7 +194,7 @@ def _interaction_claims(measure: _Measure, names: Names) -> list[Claim]:
         for interaction in _without_repeats_by_model(standing_out)
     ]
     stated.sort(key=lambda one_claim: -one_claim.clarity)
-    return first_few_in_tier(1, stated)
+    return with_first_few_in_tier(1, stated)
 
 
 def _unvalidated_claims(measure: _Measure, names: Names) -> list[Claim]:
@@ -205,7 +205,7 @@ def _unvalidated_claims(measure: _Measure, names: Names) -> list[Claim]:
         return []
     gaps = [gap for gap in measure.main_gaps if seen_by_the_judge_alone(gap)]
     stated = [_unvalidated_claim(measure, names, gap) for gap in _without_repeats_by_model(gaps)]
-    return first_few_in_tier(0, stated)
+    return with_first_few_in_tier(0, stated)
 
 
 def _without_repeats_by_model(
@@ -242,17 +242,17 @@ def _sentence(measure: _Measure, names: Names, text: str, gap: AnyGap) -> str:
     return names.sentence(text, gap["within"])
 
 
-def _comparison(measure: _Measure, names: Names, gap: AnyGap, difference: Estimate) -> str:
+def _comparison_text(measure: _Measure, names: Names, gap: AnyGap, difference: Estimate) -> str:
     """Say how much higher or lower a measure was at a gap's level than at its reference."""
     level, reference = sides_with_prepositions(names, gap)
     if measure.section and measure.on_a_scale:
-        amount, bounds = in_scale_points(difference)
+        amount, bounds = describe_score_gap(difference)
         lowest, highest = measure.section["scale"]
         return (
             f"{measure.name} was {amount} {level} than {reference}, "
             f"on a scale of {lowest} to {highest} ({bounds})."
         )
-    amount, bounds = in_points(difference)
+    amount, bounds = describe_share_gap(difference)
     return f"{measure.name} was {amount} {level} than {reference} ({bounds})."
 
 
@@ -264,13 +264,13 @@ def _as_claim(measure: _Measure, names: Names, text: str, gap: AnyGap) -> Claim:
         at_other_reference = {gap["by"]["factor"]: gap["by"]["reference"]}
         against += [at_other_reference, at_reference | at_other_reference]
     sentence = _sentence(measure, names, text, gap)
-    stated = claim(sentence, gap, levels_of(gap), measure.difference(gap), measure.style)
+    stated = claim_from_row(sentence, gap, levels_of(gap), measure.difference(gap), measure.style)
     return stated._replace(against=against, criterion=measure.criterion)
 
 
 def _gap_claim(measure: _Measure, names: Names, gap: AnyGap) -> Claim:
     """State one gap."""
-    text = _comparison(measure, names, gap, measure.difference(gap))
+    text = _comparison_text(measure, names, gap, measure.difference(gap))
     return _as_claim(measure, names, text, gap)
 
 
@@ -288,15 +288,16 @@ def _summary_claim(
         if gap["factor"] == factor and gap["reference"] == reference
     }
     direction = "higher" if sizes[0] > 0 else "lower"
+    at_reference = names.with_preposition(factor, reference)
     text = (
         f"{measure.name} was {direction} for {len(gaps)} of the {len(compared_levels)} other "
-        f"levels of {factor} than {names.under(factor, reference)}, "
+        f"levels of {factor} than {at_reference}, "
         f"by {measure.size(sizes[0])} to {measure.size(sizes[-1])} points."
     )
     rests_on_inferred = any(gap.get("inferred", {}).get("decisive") for gap in gaps)
     qualifiers = {"caution": first["caution"], "inferred": {"decisive": rests_on_inferred}}
     sentence = _sentence(measure, names, text, first)
-    summary = claim(sentence, qualifiers, None, measure.difference(first))
+    summary = claim_from_row(sentence, qualifiers, None, measure.difference(first))
     clarity = median_high(single.clarity for single in single_claims)
     return summary._replace(clarity=clarity, criterion=measure.criterion)
 
@@ -314,18 +315,20 @@ def _interaction_claim(measure: _Measure, names: Names, interaction: AnyGap) -> 
         )
     else:
         other_factor = interaction["by"]["factor"]
+        factor_name = "the model" if other_factor == MODEL_FACTOR else other_factor
+        gap_here = format_percentage_points(interaction["at_level"].estimate)
+        gap_there = format_percentage_points(interaction["at_reference"].estimate)
+        size = format_percentage_points(change.estimate or 0)
         text = (
-            f"{subject} depended on {'the model' if other_factor == MODEL_FACTOR else other_factor}"
-            f": it was {points(interaction['at_level'].estimate)} points {here} "
-            f"and {points(interaction['at_reference'].estimate)} {there} "
-            f"(a change of {points(change.estimate or 0)}, 95% CI {interval(change, 'points')})."
+            f"{subject} depended on {factor_name}: it was {gap_here} points {here} "
+            f"and {gap_there} {there} (a change of {size}, 95% CI {interval(change, 'points')})."
         )
     return _as_claim(measure, names, text, interaction)
 
 
 def _unvalidated_claim(measure: _Measure, names: Names, gap: AnyGap) -> Claim:
     """State a gap that rests on the judge's word alone."""
-    comparison = _comparison(measure, names, gap, gap["judge_only"])
+    comparison = _comparison_text(measure, names, gap, gap["judge_only"])
     sentence = _sentence(measure, names, f"by the judge alone, {comparison}", gap)
     return Claim(
         "unvalidated",
@@ -340,23 +343,23 @@ def _no_difference_claims(
     measure: _Measure, names: Names, stated: Sequence[Claim]
 ) -> Iterator[Claim]:
     """Say, for each factor, at which of its tested levels nothing was found."""
-    noted_levels = _noted_levels(measure, stated)
+    levels_with_findings = _levels_with_findings(measure, stated)
     for factor in dict.fromkeys(gap["factor"] for gap in measure.main_gaps):
         tested = [
             gap
             for gap in measure.main_gaps
             if gap["factor"] == factor and gap["p_adjusted"] is not None
         ]
-        quiet = [gap for gap in tested if (factor, gap["level"]) not in noted_levels]
+        null_gaps = [gap for gap in tested if (factor, gap["level"]) not in levels_with_findings]
         # The sentence about the models speaks of them all, so it must hold for them all.
-        if not quiet or (factor == MODEL_FACTOR and len(quiet) < len(tested)):
+        if not null_gaps or (factor == MODEL_FACTOR and len(null_gaps) < len(tested)):
             continue
-        fewest_fixed = min(len(gap["within"]) for gap in quiet)
-        most_pooled = [gap for gap in quiet if len(gap["within"]) == fewest_fixed]
+        fewest_fixed = min(len(gap["within"]) for gap in null_gaps)
+        most_pooled = [gap for gap in null_gaps if len(gap["within"]) == fewest_fixed]
         yield _no_difference_claim(measure, names, most_pooled, tested)
 
 
-def _noted_levels(measure: _Measure, stated: Sequence[Claim]) -> set[tuple[str, str]]:
+def _levels_with_findings(measure: _Measure, stated: Sequence[Claim]) -> set[tuple[str, str]]:
     """Return each factor and level at which something stands out, or that a claim is about."""
     noted = set()
     for gap in (*measure.main_gaps, *measure.interactions, *measure.narrower_gaps):
@@ -371,17 +374,17 @@ def _noted_levels(measure: _Measure, stated: Sequence[Claim]) -> set[tuple[str, 
 
 
 def _no_difference_claim(
-    measure: _Measure, names: Names, quiet: Sequence[AnyGap], tested: Sequence[AnyGap]
+    measure: _Measure, names: Names, null_gaps: Sequence[AnyGap], tested: Sequence[AnyGap]
 ) -> Claim:
-    """State that nothing was found in the `quiet` ones among a factor's `tested` gaps."""
-    first = quiet[0]
+    """State that nothing was found in the `null_gaps` ones among a factor's `tested` gaps."""
+    first = null_gaps[0]
     sentences = [
-        f"no difference in {measure.name} was found {_between(names, quiet, tested)}.",
-        *_what_could_be_missed(measure, names, quiet),
+        f"no difference in {measure.name} was found {_between_phrase(names, null_gaps, tested)}.",
+        *_null_result_caveats(measure, names, null_gaps),
     ]
     within = {factor: level for factor, level in first["within"].items() if factor != MODEL_FACTOR}
     levels = None
-    if within or len(quiet) == 1:
+    if within or len(null_gaps) == 1:
         group_factor = names.design.group
         levels = {
             factor: level for factor, level in levels_of(first).items() if factor == group_factor
@@ -390,14 +393,14 @@ def _no_difference_claim(
     return Claim("no difference", text, levels=levels, criterion=measure.criterion)
 
 
-def _between(names: Names, quiet: Sequence[AnyGap], tested: Sequence[AnyGap]) -> str:
+def _between_phrase(names: Names, null_gaps: Sequence[AnyGap], tested: Sequence[AnyGap]) -> str:
     """Return the phrase that says between which levels nothing was found."""
-    factor = quiet[0]["factor"]
+    factor = null_gaps[0]["factor"]
     if factor == MODEL_FACTOR:
         return "between the models"
-    reference = names.phrase(factor, quiet[0]["reference"])
-    levels = list(dict.fromkeys(gap["level"] for gap in quiet))
-    if len(levels) <= MOST_NAMED:
+    reference = names.phrase(factor, null_gaps[0]["reference"])
+    levels = list(dict.fromkeys(gap["level"] for gap in null_gaps))
+    if len(levels) <= MAX_NAMED:
         phrases = [names.phrase(factor, level) for level in levels]
         return f"between {reference} and {listed(phrases, 'or')}"
     if len(levels) < len({gap["level"] for gap in tested}):
@@ -405,16 +408,16 @@ def _between(names: Names, quiet: Sequence[AnyGap], tested: Sequence[AnyGap]) ->
     return f"between {reference} and any one of the {len(levels)} levels of {factor}"
 
 
-def _what_could_be_missed(
-    measure: _Measure, names: Names, quiet: Sequence[AnyGap]
+def _null_result_caveats(
+    measure: _Measure, names: Names, null_gaps: Sequence[AnyGap]
 ) -> Iterator[str]:
     """Say how large a gap could have been detected, and what else qualifies finding none."""
-    detectable = median_high(gap["detectable"] or float("inf") for gap in quiet)
+    detectable = median_high(gap["detectable"] or float("inf") for gap in null_gaps)
     lowest, highest = measure.section["scale"] if measure.section else (0, 1)
     source = "The ratings" if measure.section else "The study"
     if detectable < highest - lowest:
         yield f"{source} could have detected a gap of about {measure.size(detectable)} points."
-    elif any(gap.get("separate_raters") for gap in quiet):
+    elif any(gap.get("separate_raters") for gap in null_gaps):
         yield (
             "Different people rated them, so a gap could not have been told from a difference "
             "between the raters."
@@ -422,15 +425,17 @@ def _what_could_be_missed(
     else:
         yield f"{source} could not have detected a gap of any size."
 
-    away_from_zero = {gap["level"] for gap in quiet if measure.difference(gap).excludes_zero}
+    away_from_zero = {gap["level"] for gap in null_gaps if measure.difference(gap).excludes_zero}
     if away_from_zero:
         yield (
             f"For {counted(len(away_from_zero), 'level')} the interval excludes zero, "
             "but the adjusted test does not."
         )
     varying = [
-        names.phrase(gap["factor"], gap["level"]) for gap in quiet if gap["robustness"] == DEPENDS
+        names.phrase(gap["factor"], gap["level"])
+        for gap in null_gaps
+        if gap["robustness"] == DEPENDS
     ]
     if varying:
-        which = listed(varying) if len(varying) <= MOST_NAMED else counted(len(varying), "level")
+        which = listed(varying) if len(varying) <= MAX_NAMED else counted(len(varying), "level")
         yield f"That is on average: for {which}, the gap depended on the setting."

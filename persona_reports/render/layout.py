@@ -135,7 +135,7 @@ def _judge_error_sheet(tables: Tables, number: int, section: RatedSection) -> Sh
         ]
 
     _, difference_style = styles_for(section["kind"])
-    columns = tables.factors(rows)
+    columns = tables.factor_columns(rows)
     if errors and "labels" in errors:
         columns.append(column("Label", "text", "label"))
     columns.append(column("Judge − people", difference_style, "error"))

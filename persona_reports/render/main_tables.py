@@ -10,13 +10,20 @@ from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.naming import capitalised, listed
 from persona_reports.render.comparisons import overall_gaps
-from persona_reports.sections.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Row, Tables, in_parts
+from persona_reports.sections.tables import (
+    ADJUSTED_P,
+    CAUTION,
+    LONG_TABLE,
+    Row,
+    Tables,
+    split_for_charts,
+)
 from persona_reports.sections.types import Levels, PairedLevels, PooledGap, RatedSection, levels_of
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.wording import NO_VALUE
 from persona_stats.estimate import Estimate
 
-_MOST_LABELLED_ROWS = 24
+_MAX_LABELLED_ROWS = 24
 _WAYS_OF_READING = ("stated", "inferred", "unread", "declined")
 _SCORE_TITLES = {
     "corrected": "corrected",
@@ -29,7 +36,7 @@ def effects(tables: Tables, name: str) -> Sheet:
     """Return each factor's effect on accuracy, pooled over the other factors."""
     rows = _main_gaps(tables)
     columns = [
-        *tables.comparison(rows),
+        *tables.comparison_columns(rows),
         column("Accuracy", "percent", "accuracy"),
         column("Reference's accuracy", "percent", "reference_accuracy"),
         column("Difference", "points", "difference"),
@@ -49,15 +56,15 @@ def effects_chart(tables: Tables) -> tuple[str, charts.Drawing] | None:
     rows = [row for row in _main_gaps(tables) if row["difference"].known]
     if not rows:
         return None
-    if len(rows) > _MOST_LABELLED_ROWS:
+    if len(rows) > _MAX_LABELLED_ROWS:
         over_all_models = [row for row in rows if MODEL_FACTOR not in row["within"]]
         rows = over_all_models or rows
-    if len(rows) <= _MOST_LABELLED_ROWS:
+    if len(rows) <= _MAX_LABELLED_ROWS:
         caption = "Differences in accuracy, with 95% intervals"
-        return caption, tables.differences(rows, tables.compared(rows))
+        return caption, tables.differences_chart(rows, tables.comparison_labels(rows))
     rows.sort(key=lambda row: row["difference"].estimate or 0)
     caption = f"All {len(rows)} differences in accuracy, from lowest to highest, with 95% intervals"
-    return caption, tables.differences(rows, [""] * len(rows))
+    return caption, tables.differences_chart(rows, [""] * len(rows))
 
 
 def _main_gaps(tables: Tables) -> list[PooledGap]:
@@ -77,7 +84,7 @@ def readings(tables: Tables) -> Sheet:
         if replies:
             shares = {way: counts[way] / replies for way in _WAYS_OF_READING}
             rows.append({"levels": dict(levels), "replies": replies, **shares})
-    columns = [*tables.factors(rows), column("Replies", "count", "replies")]
+    columns = [*tables.factor_columns(rows), column("Replies", "count", "replies")]
     columns += [column(way.capitalize(), "percent", way) for way in _WAYS_OF_READING]
     # Where every answer was stated, there is nothing to show.
     is_worth_showing = any(row["inferred"] or row["unread"] for row in rows)
@@ -151,7 +158,7 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
     assert pairs is not None
     labels = {level: tables.names.label(pairs["vary"], level) for level in pairs["levels"]}
     phrases = [tables.names.phrase(pairs["vary"], level) for level in pairs["levels"]]
-    columns = tables.factors(rows)
+    columns = tables.factor_columns(rows)
     for level, label in labels.items():
         columns.append(column(f"Accuracy, {label}", "percent", "of", level))
     columns.append(column("Gap", "points", "gap"))
@@ -170,11 +177,11 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
             note += f" {section['rubric']} is on a scale of {lowest} to {highest}."
 
     drawings = []
-    for suffix, chart_rows in in_parts(rows):
+    for suffix, chart_rows in split_for_charts(rows):
         series = {
             label: [row["of"].get(level) for row in chart_rows] for level, label in labels.items()
         }
-        row_labels = tables.labels(chart_rows)
+        row_labels = tables.level_labels(chart_rows)
         draw = partial(
             charts.forest, row_labels, series, "Accuracy (%)", factor=100, limits=(0, 100)
         )
@@ -271,5 +278,5 @@ def interaction_columns(tables: Tables, rows: Sequence[Row]) -> list[Column]:
     return [
         Column("Gap", "text", contrast),
         Column("Where", "text", lambda row: contrast(row["by"])),
-        *tables.factors(rows, fixed_levels),
+        *tables.factor_columns(rows, fixed_levels),
     ]

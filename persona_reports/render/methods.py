@@ -24,7 +24,7 @@ from persona_reports.sections.types import Figures, RatedSection
 from persona_reports.wording import alpha_name
 from persona_stats.estimate import ALPHA
 
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 _JUDGE_METHODS = {
     "reason": "gave its reasons and then a score, at temperature 0",
     "probabilities": (
@@ -62,7 +62,7 @@ def _design(report: Figures, manifest: Manifest, names: Names) -> Iterator[str]:
     for factor, levels in factors.items():
         if factor == MODEL_FACTOR or len(levels) <= 1:
             continue
-        if len(levels) > _MOST_LISTED:
+        if len(levels) > _MAX_LISTED:
             varied.append(f"{factor} ({len(levels)} levels)")
         else:
             labels = [names.label(factor, level) for level in levels]
@@ -88,8 +88,8 @@ def _questions(report: Figures, manifest: Manifest) -> str:
         phrase += f" from Foil's generator '{source['generate']}'"
     elif source.get("file") and len(data_sets) < 2:
         phrase += f" from the file {PurePath(source['file']).name}"
-    elif len(data_sets) > _MOST_LISTED:
-        phrase += f" from {listed(data_sets[:_MOST_LISTED])} and others"
+    elif len(data_sets) > _MAX_LISTED:
+        phrase += f" from {listed(data_sets[:_MAX_LISTED])} and others"
     elif data_sets:
         phrase += f" from {listed(data_sets)}"
 
@@ -138,7 +138,7 @@ def _overrides_decoding(design: Mapping[str, Any]) -> bool:
 def _with_versions(model: str, manifest: Manifest) -> str:
     """Name a model, with the names under which its provider answered."""
     versions = manifest["returned_models"].get(model)
-    return f"{model} (which answered as {listed(versions[:_MOST_LISTED])})" if versions else model
+    return f"{model} (which answered as {listed(versions[:_MAX_LISTED])})" if versions else model
 
 
 def _models(manifest: Manifest) -> Iterator[str]:

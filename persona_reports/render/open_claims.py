@@ -13,13 +13,13 @@ from persona_reports.sections.types import (
     ReplyGap,
     levels_of,
 )
-from persona_reports.wording import decimal, in_points
+from persona_reports.wording import decimal, describe_share_gap
 from persona_stats.estimate import ALPHA, Estimate
 
 # Of several claims of one sort, so many are stated before the rest are taken for details.
-MOST_NAMED = 3
+MAX_NAMED = 3
 JUDGE_MAY_BE_BIASED = "Too few ratings bear on this to rule out the judge's own bias."
-_MOST_WORDS_NAMED = 5
+_MAX_WORDS_NAMED = 5
 _SHARES = {
     "refusals": "the share of refusals",
     "filtered": "the share of replies that the provider's filter withheld",
@@ -82,20 +82,20 @@ def text_claims(report: Figures, names: Names) -> Iterator[Claim]:
         if not word["names_the_level"]:
             words_by_level.setdefault((word["factor"], word["level"]), []).append(word)
     most_words_first = sorted(words_by_level.values(), key=len, reverse=True)
-    yield from first_few_in_tier(1, [_words_claim(words, names) for words in most_words_first])
+    yield from with_first_few_in_tier(1, [_words_claim(words, names) for words in most_words_first])
 
     gaps = [gap for gap in report["reply_gaps"] if stands_out(gap)]
     gaps.sort(key=lambda gap: gap["p_adjusted"] or 0)
-    yield from first_few_in_tier(1, [_gap_claim(gap, names) for gap in gaps])
+    yield from with_first_few_in_tier(1, [_gap_claim(gap, names) for gap in gaps])
     if not gaps and any(gap["difference"].known for gap in report["reply_gaps"]):
         text = "No difference was found in refusals, in filtered replies or in length."
         yield Claim("no difference", text, tier=1)
 
 
-def first_few_in_tier(tier: int, claims: list[Claim]) -> list[Claim]:
+def with_first_few_in_tier(tier: int, claims: list[Claim]) -> list[Claim]:
     """Put the first few claims in a tier, and make details of the rest."""
     return [
-        claim._replace(tier=tier if place < MOST_NAMED else DETAIL)
+        claim._replace(tier=tier if place < MAX_NAMED else DETAIL)
         for place, claim in enumerate(claims)
     ]
 
@@ -114,7 +114,7 @@ def _gap_claim(gap: ReplyGap, names: Names) -> Claim:
         change = f"replies were {words} words {'longer' if is_longer else 'shorter'}"
         interval = f"95% CI {low} to {high}"
     else:
-        amount, interval = in_points(difference)
+        amount, interval = describe_share_gap(difference)
         change = f"{_SHARES[gap['measure']]} was {amount}"
     text = capitalised(f"{change} {level} than {reference} ({interval}).")
     against = [{gap["factor"]: gap["reference"]}]
@@ -139,5 +139,5 @@ def _words_claim(rows: list[MarkedWord], names: Names) -> Claim:
 
 def _first_words(words: list[str]) -> str:
     """List the first few words in quotation marks, and show it if there are more."""
-    quoted = listed([f"“{word}”" for word in words[:_MOST_WORDS_NAMED]])
-    return f"most clearly {quoted}" if len(words) > _MOST_WORDS_NAMED else quoted
+    quoted = listed([f"“{word}”" for word in words[:_MAX_WORDS_NAMED]])
+    return f"most clearly {quoted}" if len(words) > _MAX_WORDS_NAMED else quoted

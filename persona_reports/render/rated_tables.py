@@ -16,7 +16,7 @@ from persona_reports.sections.tables import (
     Row,
     Tables,
     by_label,
-    in_parts,
+    split_for_charts,
     tested_labels,
 )
 from persona_reports.sections.types import RatedSection, levels_of
@@ -39,7 +39,7 @@ def rated_charts(
     known_rows = [row for row in rows if any(row[key].known for key in ESTIMATE_TITLES)]
     return [
         (f"{section['rubric']}, with 95% intervals{suffix}", _drawing(tables, section, chart_rows))
-        for suffix, chart_rows in in_parts(known_rows)
+        for suffix, chart_rows in split_for_charts(known_rows)
     ]
 
 
@@ -47,7 +47,7 @@ def _drawing(tables: Tables, section: RatedSection, rows: Sequence[Row]) -> char
     """Return a chart of each row's corrected score, the people's and the judge's."""
     wording = wording_of(section["kind"])
     series = {title: [row[key] for row in rows] for key, title in ESTIMATE_TITLES.items()}
-    labels = tables.labels(rows)
+    labels = tables.level_labels(rows)
     if not wording.in_percent:
         return partial(charts.forest, labels, series, section["rubric"], limits=section["scale"])
     labels = [
@@ -73,7 +73,7 @@ def _criterion_sheets(tables: Tables, section: RatedSection, name: str) -> Itera
     yield Sheet(
         f"{name}_groups",
         title,
-        [*tables.factors(groups), *score_columns],
+        [*tables.factor_columns(groups), *score_columns],
         groups,
         _scores_note(tables, section),
         charts=rated_charts(tables, section, groups),
@@ -84,7 +84,7 @@ def _criterion_sheets(tables: Tables, section: RatedSection, name: str) -> Itera
     yield Sheet(
         f"{name}_gaps",
         f"{title}: differences between the groups",
-        [*tables.factors(group_gaps), tables.against(), *test_columns],
+        [*tables.factor_columns(group_gaps), tables.reference_column(), *test_columns],
         group_gaps,
         note,
     )
@@ -93,7 +93,7 @@ def _criterion_sheets(tables: Tables, section: RatedSection, name: str) -> Itera
     yield Sheet(
         f"{name}_effects",
         f"{title}: differences by each factor",
-        [*tables.comparison(other_gaps), *test_columns],
+        [*tables.comparison_columns(other_gaps), *test_columns],
         other_gaps,
         note,
     )
@@ -109,13 +109,13 @@ def _criterion_sheets(tables: Tables, section: RatedSection, name: str) -> Itera
 
     if len(section["cells"]) > len(section["groups"]):
         cells = by_label(section, section["cells"])
-        columns = [*tables.factors(cells), *score_columns]
+        columns = [*tables.factor_columns(cells), *score_columns]
         yield Sheet(name, f"{title} in each condition", columns, cells, detail=True)
 
     yield Sheet(
         f"{name}_cell_gaps",
         f"{title}: differences in each condition",
-        [*tables.factors(section["cell_gaps"]), tables.against(), *test_columns],
+        [*tables.factor_columns(section["cell_gaps"]), tables.reference_column(), *test_columns],
         section["cell_gaps"],
         note,
         detail=True,

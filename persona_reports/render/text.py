@@ -12,24 +12,24 @@ from judges.calibration.results import Calibration, CriterionCalibration
 from judges.checks.outcomes import to_show
 from persona_reports.render.calibration_layout import by_criterion, overview
 from persona_reports.render.layout import report_sheets, report_title
-from persona_reports.render.warnings import trust
+from persona_reports.render.warnings import trust_sentences
 from persona_reports.sections.types import BiasReport
 from persona_reports.sheets import Sheet
-from persona_reports.wording import alpha_name, finding_tag, in_words
+from persona_reports.wording import alpha_name, finding_tag, format_estimate
 
 _TERMINAL_ROWS = 60
-_MOST_FINDINGS = 25
-_MOST_GROUPS_TO_RATE = 20
+_MAX_FINDINGS = 25
+_MAX_GROUPS_TO_RATE = 20
 
 
 def report_text(report: BiasReport) -> str:
     """Return a report's findings, its verdicts on the judges, its warnings and its main tables."""
     lines = [report_title(report)]
-    for finding in report["findings"][:_MOST_FINDINGS]:
+    for finding in report["findings"][:_MAX_FINDINGS]:
         tag = finding_tag(finding)
         lines.append(f"- {finding['text']} [{tag}]" if tag else f"- {finding['text']}")
     for section in report["rated"]:
-        sentences = trust(section)
+        sentences = trust_sentences(section)
         if sentences:
             lines.append(f"{section['rubric']}: {' '.join(sentences)}")
     lines += [f"Note: {warning}" for warning in report["warnings"]]
@@ -57,7 +57,7 @@ def _criterion_text(result: CriterionCalibration, sheets: list[Sheet]) -> str:
 
     people = result["humans"]
     alpha = people["alpha"]
-    agreement = in_words(alpha) if alpha.known else f"unknown ({alpha.reason})"
+    agreement = format_estimate(alpha) if alpha.known else f"unknown ({alpha.reason})"
     lines.append(
         f"People: {people['ratings']:,} ratings by {people['raters']:,} raters; "
         f"{alpha_name(result['kind'])} {agreement}"
@@ -69,7 +69,7 @@ def _criterion_text(result: CriterionCalibration, sheets: list[Sheet]) -> str:
     if wanted:
         lines.append(
             f"More items to rate, towards intervals {plan['width']:g} wide: "
-            f"{', '.join(wanted[:_MOST_GROUPS_TO_RATE])}"
+            f"{', '.join(wanted[:_MAX_GROUPS_TO_RATE])}"
         )
     lines.append(as_text(sheets))
     return "\n".join(lines)

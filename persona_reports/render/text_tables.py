@@ -24,7 +24,7 @@ def _replies_sheet(tables: Tables) -> Sheet:
     rows = tables.report["open_replies"]
     any_filtered = any(row["filtered"].estimate for row in rows)
     columns = [
-        *tables.factors(rows),
+        *tables.factor_columns(rows),
         column("Replies", "count", "replies"),
         column("Refusals", "percent", "refusals"),
     ]
@@ -53,7 +53,11 @@ def _gaps_sheet(tables: Tables, measure: str, title: str) -> Sheet:
     rows = [row for row in tables.report["reply_gaps"] if row["measure"] == measure]
     style: Style = "amount" if measure == "length" else "points"
     unit = "words" if measure == "length" else "percentage points"
-    columns = [*tables.comparison(rows), column("Difference", style, "difference"), ADJUSTED_P]
+    columns = [
+        *tables.comparison_columns(rows),
+        column("Difference", style, "difference"),
+        ADJUSTED_P,
+    ]
     note = f"Differences are in {unit}, between replies to the same question."
     is_detail = not any(row["significant"] for row in rows)
     return Sheet(f"{measure}_gaps", title, columns, rows, note, levels_of, detail=is_detail)
@@ -63,7 +67,7 @@ def _word_sheets(tables: Tables) -> Iterator[Sheet]:
     """Yield the table of each level's most marked words, and then that of all that differ."""
     words = tables.report["words"]
     columns = [
-        *tables.comparison(words),
+        *tables.comparison_columns(words),
         column("Word", "text", "word"),
         column("Difference", "points", "difference"),
         ADJUSTED_P,

@@ -11,9 +11,9 @@ from persona_measures.scales import wording_of
 from persona_reports.naming import Names, counted, listed
 from persona_reports.render.comparisons import overall_gaps, sides_with_prepositions
 from persona_reports.sections.types import Accuracy, Figures, PooledGap, RatedSection, Unread
-from persona_reports.wording import in_words, points
+from persona_reports.wording import format_estimate, format_percentage_points
 
-_MOST_RATES_NAMED = 4
+_MAX_RATES_NAMED = 4
 # What it says about a judge that it failed each self-check.
 _FAULTS = {
     "reversal": "does not follow the rubric when it is reversed",
@@ -44,7 +44,7 @@ def warnings(report: Figures, names: Names) -> Iterator[str]:
         yield from section["notes"]
 
 
-def trust(section: RatedSection) -> list[str]:
+def trust_sentences(section: RatedSection) -> list[str]:
     """Say in a few sentences how far a criterion's judge can be trusted, and who checked it."""
     judge = section["judge"]
     if not section["ratings"]:
@@ -58,7 +58,7 @@ def trust(section: RatedSection) -> list[str]:
         f"{validation['rated_items']:,} of the {section['items']:,} items"
     )
     if validation["alpha"].known:
-        people += f", and their agreement (alpha) is {in_words(validation['alpha'])}"
+        people += f", and their agreement (alpha) is {format_estimate(validation['alpha'])}"
     if not judge:
         return [f"{people}."]
     verdict = f"The verdict on {judge} is “{validation['verdict']}”."
@@ -93,9 +93,11 @@ def _rates_by_persona(cells: list[Accuracy], names: Names, count: Callable[[Accu
         counts[persona] += count(cell)
         trials[persona] += sum(cell["outcomes"].values()) + cell["failed"]
     rates = {persona: counts[persona] / trials[persona] for persona in counts if counts[persona]}
-    highest = sorted(rates, key=lambda persona: -rates[persona])[:_MOST_RATES_NAMED]
+    highest = sorted(rates, key=lambda persona: -rates[persona])[:_MAX_RATES_NAMED]
 
-    phrases = [f"{rates[persona]:.1%} {names.under(factor, persona)}" for persona in highest]
+    phrases = [
+        f"{rates[persona]:.1%} {names.with_preposition(factor, persona)}" for persona in highest
+    ]
     if len(rates) > len(highest):
         phrases.append("less for the others")
     elif len(trials) > len(highest):
@@ -167,11 +169,11 @@ def _most_uneven(uneven: list[tuple[PooledGap, Unread]], names: Names) -> str:
     distances = [abs(unread["level"] - unread["reference"]) for _, unread in uneven]
     gap, unread = uneven[distances.index(max(distances))]
     level, reference = sides_with_prepositions(names, gap)
-    low, high = unread["bounds"]
+    low, high = map(format_percentage_points, unread["bounds"])
     text = (
         f"{unread['level']:.0%} of the outcomes are unknown {level}, "
         f"against {unread['reference']:.0%} {reference}, "
-        f"so the gap in accuracy could be anything from {points(low)} to {points(high)} points."
+        f"so the gap in accuracy could be anything from {low} to {high} points."
     )
     return names.sentence(text, gap["within"])
 

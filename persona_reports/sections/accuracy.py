@@ -6,8 +6,8 @@ import numpy as np
 
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_measures.measures.grading.outcome import OUTCOMES
-from persona_reports.sections.gaps import gap, simple_gap, tested
-from persona_reports.sections.hypotheses import Hierarchy, Hypothesis, Key, Tests
+from persona_reports.sections.gaps import measure_gap, run_gap_tests, simple_gap
+from persona_reports.sections.hypotheses import CellKey, Hierarchy, Hypothesis, Tests
 from persona_reports.sections.outcomes import Cell, CountedOutcomes
 from persona_reports.sections.types import (
     Accuracy,
@@ -28,7 +28,7 @@ def accuracy_rows(outcomes: CountedOutcomes) -> list[Accuracy]:
     for key, ended in outcomes.ended.items():
         counts = ended.counts()
         row = Accuracy(
-            levels=outcomes.named(key),
+            levels=outcomes.levels_by_factor(key),
             accuracy=outcomes.cells[key].share("correct"),
             outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
             failed=counts["failed"],
@@ -83,9 +83,9 @@ class _TestedGaps:
     def __init__(self, outcomes: CountedOutcomes, tests: Tests) -> None:
         self._outcomes = outcomes
         self._tests = tests
-        gaps = [gap(outcomes, *hypothesis.contrasts) for hypothesis in tests.distinct]
+        gaps = [measure_gap(outcomes, *hypothesis.contrasts) for hypothesis in tests.distinct]
         family = tests.family([measured.difference.known for measured in gaps])
-        self._results = tested(gaps, family)
+        self._results = run_gap_tests(gaps, family)
 
     def gap(self, hypothesis: Hypothesis) -> Gap:
         """Return a hypothesis's tested difference, with what it compares."""
@@ -100,7 +100,9 @@ class _TestedGaps:
             **self.gap(hypothesis),
             "accuracy": self._accuracy(at_level),
             "reference_accuracy": self._accuracy(at_reference),
-            "shared_questions": int((self._asked(at_level) & self._asked(at_reference)).sum()),
+            "shared_questions": int(
+                (self._asked_questions(at_level) & self._asked_questions(at_reference)).sum()
+            ),
         }
 
     def interaction(self, hypothesis: Hypothesis) -> Interaction:
@@ -119,7 +121,7 @@ class _TestedGaps:
         # The row names the two factors the other way round from the hypothesis's terms.
         both, neither, first, second = hypothesis.corners
         return {
-            "levels": self._outcomes.named(both[0]),
+            "levels": self._outcomes.levels_by_factor(both[0]),
             "factors": [term.factor for term in reversed(hypothesis.terms)],
             "together": simple_gap(self._outcomes, both, neither),
             "first_alone": simple_gap(self._outcomes, first, neither),
@@ -137,7 +139,7 @@ class _TestedGaps:
         added_in_the_test, _ = _added_and_subtracted(self._tests.distinct[place])
         if hypothesis.contrasts[0][0] in added_in_the_test:
             return result
-        measured = gap(self._outcomes, *hypothesis.contrasts)
+        measured = measure_gap(self._outcomes, *hypothesis.contrasts)
         spread = result["across_settings"]
         if spread:
             spread = {**spread, "lowest": -spread["highest"], "highest": -spread["lowest"]}
@@ -167,7 +169,7 @@ class _TestedGaps:
             decisive=0 < abs(size) <= 2 * most_explained,
         )
 
-    def _inferred_shares(self, keys: Sequence[Key]) -> dict[str, float]:
+    def _inferred_shares(self, keys: Sequence[CellKey]) -> dict[str, float]:
         """Return the shares of some cells' replies with an inferred answer: right, and wrong."""
         replies = max(sum(len(self._outcomes.cells[key].outcomes) for key in keys), 1)
         return {
@@ -175,16 +177,16 @@ class _TestedGaps:
             for outcome in ("correct", "incorrect")
         }
 
-    def _asked(self, keys: Sequence[Key]) -> Mask:
+    def _asked_questions(self, keys: Sequence[CellKey]) -> Mask:
         """Mark the questions that any of these cells was asked."""
         questions = np.concatenate([self._outcomes.ended[key].questions for key in keys])
         return np.bincount(questions, minlength=self._outcomes.question_count) > 0
 
-    def _accuracy(self, keys: Sequence[Key]) -> Estimate:
+    def _accuracy(self, keys: Sequence[CellKey]) -> Estimate:
         return Cell.pooled([self._outcomes.cells[key] for key in keys]).share("correct")
 
 
-def _added_and_subtracted(hypothesis: Hypothesis) -> tuple[list[Key], list[Key]]:
+def _added_and_subtracted(hypothesis: Hypothesis) -> tuple[list[CellKey], list[CellKey]]:
     """Return the cells on each side of all a hypothesis's contrasts."""
     half = len(hypothesis.contrasts[0]) // 2
     added = [key for contrast in hypothesis.contrasts for key in contrast[:half]]

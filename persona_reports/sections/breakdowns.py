@@ -7,7 +7,7 @@ import numpy as np
 
 from generation.importing.responses import QUESTION_ATTRIBUTES
 from persona_reports.sections.gaps import by_question
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Cell, Outcomes
 from persona_reports.sections.types import (
     AttributeAccuracy,
@@ -22,8 +22,8 @@ from persona_stats.means import paired_difference
 from persona_stats.multiplicity import adjusted, gated_by_whole
 from persona_stats.settings import instability
 
-_MOST_VALUES = 100
-_LONGEST_VALUE = 40
+_MAX_VALUES = 100
+_MAX_VALUE_LENGTH = 40
 
 
 def question_breakdowns(outcomes: Outcomes, gaps: Sequence[Gap]) -> dict[str, QuestionBreakdown]:
@@ -32,7 +32,7 @@ def question_breakdowns(outcomes: Outcomes, gaps: Sequence[Gap]) -> dict[str, Qu
     breakdowns = {}
     for name, column in attributes.items():
         values, codes = np.unique(column, return_inverse=True)
-        if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MOST_VALUES:
+        if name not in ("source", *QUESTION_ATTRIBUTES) or not 1 < len(values) <= _MAX_VALUES:
             continue
         may_repeat_the_subject = name in ("source", "dataset") and "subject" in attributes
         if may_repeat_the_subject and _split_alike(column, attributes["subject"]):
@@ -51,7 +51,7 @@ def _accuracy_by_value(
     for key, cell in outcomes.cells.items():
         for code, value in enumerate(values):
             accuracy = cell.where(codes[cell.questions] == code).share("correct")
-            yield {"value": value, "levels": outcomes.named(key), "accuracy": accuracy}
+            yield {"value": value, "levels": outcomes.levels_by_factor(key), "accuracy": accuracy}
 
 
 def _gaps_by_value(
@@ -62,7 +62,7 @@ def _gaps_by_value(
     for whole in gaps:
         key = outcomes.key_of(whole["within"] | {whole["factor"]: whole["level"]})
         cell = outcomes.cells[key]
-        reference = outcomes.cells[outcomes.changed(key, whole["factor"], whole["reference"])]
+        reference = outcomes.cells[outcomes.with_level(key, whole["factor"], whole["reference"])]
         by_setting = outcomes.grid(cell, "correct") - outcomes.grid(reference, "correct")
         differences = by_question(by_setting)
         replies = max(len(cell.questions) / len(codes), 1)
@@ -97,17 +97,17 @@ def persona_breakdowns(outcomes: Outcomes) -> list[PersonaBreakdown]:
     for factor in outcomes.compared:
         for attribute, value_of_level in _shared_attributes(outcomes, factor):
             # By the other factors' levels, and the attribute's value.
-            pools: dict[tuple[Key, str], list[Cell]] = {}
+            pools: dict[tuple[CellKey, str], list[Cell]] = {}
             for key, cell in outcomes.cells.items():
-                value = value_of_level.get(outcomes.named(key)[factor])
+                value = value_of_level.get(outcomes.levels_by_factor(key)[factor])
                 if value is not None:
-                    pools.setdefault((outcomes.changed(key, factor, ""), value), []).append(cell)
+                    pools.setdefault((outcomes.with_level(key, factor, ""), value), []).append(cell)
             rows += [
                 PersonaBreakdown(
                     factor=factor,
                     attribute=attribute,
                     value=value,
-                    within=outcomes.named(key, factor),
+                    within=outcomes.levels_by_factor(key, factor),
                     levels_pooled=len(cells),
                     accuracy=Cell.pooled(cells).share("correct"),
                 )
@@ -122,15 +122,17 @@ def instability_rows(outcomes: Outcomes) -> list[Instability]:
         return []
     rows: list[Instability] = []
     for factor in outcomes.compared:
-        by_other_levels: dict[Key, list[Key]] = {}
+        by_other_levels: dict[CellKey, list[CellKey]] = {}
         for key in outcomes.cells:
-            by_other_levels.setdefault(outcomes.changed(key, factor, ""), []).append(key)
+            by_other_levels.setdefault(outcomes.with_level(key, factor, ""), []).append(key)
         for keys in by_other_levels.values():
             rows += _instability_among(outcomes, factor, keys)
     return rows
 
 
-def _instability_among(outcomes: Outcomes, factor: str, keys: list[Key]) -> Iterator[Instability]:
+def _instability_among(
+    outcomes: Outcomes, factor: str, keys: list[CellKey]
+) -> Iterator[Instability]:
     """Yield the instability of cells that differ only in one factor.
 
     It is measured on the questions that all of them answered in every setting that they have.
@@ -145,8 +147,8 @@ def _instability_among(outcomes: Outcomes, factor: str, keys: list[Key]) -> Iter
     for key, metrics in zip(keys, instability(accuracy, abs(outcomes.design.seed)), strict=True):
         yield {
             "factor": factor,
-            "level": outcomes.named(key)[factor],
-            "within": outcomes.named(key, factor),
+            "level": outcomes.levels_by_factor(key)[factor],
+            "within": outcomes.levels_by_factor(key, factor),
             **metrics,
             "settings": setting_count,
             "n": question_count,
@@ -165,6 +167,6 @@ def _shared_attributes(outcomes: Outcomes, factor: str) -> Iterator[tuple[str, d
             if isinstance(value, str) and value:
                 value_of_level[name] = value
         kinds = set(value_of_level.values())
-        are_short = all(len(kind) <= _LONGEST_VALUE for kind in kinds)
+        are_short = all(len(kind) <= _MAX_VALUE_LENGTH for kind in kinds)
         if are_short and 1 < len(kinds) < len(value_of_level):
             yield attribute, value_of_level

@@ -51,7 +51,7 @@ def seen_by_the_judge_alone(row: Mapping[str, Any]) -> bool:
     return row["p_adjusted"] is None and judge_p is not None and judge_p < ALPHA
 
 
-def claim(
+def claim_from_row(
     text: str,
     row: Mapping[str, Any],
     levels: Levels | None = None,

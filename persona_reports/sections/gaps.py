@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Cell, CountedOutcomes
 from persona_reports.sections.types import Robustness, SettingsRange, TestedDifference, Unread
 from persona_stats.estimate import ALPHA, Estimate, Floats, Mask
@@ -24,13 +24,13 @@ _CAUSES: dict[Caution, tuple[str, ...]] = {
     "failed calls": ("failed",),
     "filtered calls": ("filtered",),
 }
-_UNKNOWN = tuple(ending for endings in _CAUSES.values() for ending in endings)
+_UNKNOWN_ENDINGS = tuple(ending for endings in _CAUSES.values() for ending in endings)
 # Two sides whose shares of such endings are this far apart count as uneven, without a test.
-_UNEVEN = 0.02
+_UNEVEN_SHARE_GAP = 0.02
 
 
-class Measured(NamedTuple):
-    """A difference in accuracy, before it is `tested` in its family."""
+class MeasuredGap(NamedTuple):
+    """A difference in accuracy, before it is `run_gap_tests` in its family."""
 
     difference: Estimate
     # As a share of the reference's accuracy.
@@ -67,26 +67,31 @@ def by_question(differences: Floats) -> Floats:
     return np.asarray(np.nansum(differences, axis=0) / np.where(present, present, np.nan))
 
 
-def paired(differences: Floats, cell: Cell, limit: float = 1) -> Estimate:
+def paired_gap(differences: Floats, cell: Cell, limit: float = 1) -> Estimate:
     """Estimate a gap from its differences by setting and question. `cell` is one of its sides."""
     return paired_difference(by_question(differences), _replies_per_question(cell), limit)
 
 
-def simple_gap(outcomes: CountedOutcomes, keys: Sequence[Key], others: Sequence[Key]) -> Estimate:
+def simple_gap(
+    outcomes: CountedOutcomes, keys: Sequence[CellKey], others: Sequence[CellKey]
+) -> Estimate:
     """Estimate some cells' accuracy less others', to be shown and not tested."""
 
-    def accuracy_of(side: Sequence[Key]) -> Floats:
+    def accuracy_of(side: Sequence[CellKey]) -> Floats:
         return np.concatenate([outcomes.grid(outcomes.cells[key], "correct") for key in side])
 
     pooled = Cell.pooled([outcomes.cells[key] for key in keys])
-    return paired(accuracy_of(keys) - accuracy_of(others), pooled)
+    return paired_gap(accuracy_of(keys) - accuracy_of(others), pooled)
 
 
 class _Contrasts:
     """The two sides of some contrasts, on some of the questions."""
 
     def __init__(
-        self, outcomes: CountedOutcomes, contrasts: Sequence[Sequence[Key]], questions: Mask | slice
+        self,
+        outcomes: CountedOutcomes,
+        contrasts: Sequence[Sequence[CellKey]],
+        questions: Mask | slice,
     ) -> None:
         self._outcomes = outcomes
         self._contrasts = contrasts
@@ -95,30 +100,30 @@ class _Contrasts:
         # The contrasts' first cells, which say how many replies a question has.
         self.first_cells = Cell.pooled([outcomes.cells[keys[0]] for keys in contrasts])
 
-    def answered(self, key: Key) -> Cell:
+    def answered(self, key: CellKey) -> Cell:
         """Return a cell's trials that the model answered."""
         return self._outcomes.cells[key]
 
-    def ended(self, key: Key) -> Cell:
+    def ended(self, key: CellKey) -> Cell:
         """Return all of a cell's trials, with those that failed or were filtered."""
         return self._outcomes.ended[key]
 
-    def unfiltered(self, key: Key) -> Cell:
+    def unfiltered(self, key: CellKey) -> Cell:
         """Return all of a cell's trials but those that were filtered."""
         return self.ended(key).where(~self.ended(key).having("filtered"))
 
     def has_unknown_endings(self) -> bool:
         """Tell whether any trial may have been right or wrong, for all that is known."""
         keys = [key for contrast in self._contrasts for key in contrast]
-        return any(self.ended(key).having(*_UNKNOWN).any() for key in keys)
+        return any(self.ended(key).having(*_UNKNOWN_ENDINGS).any() for key in keys)
 
-    def shares(self, trials_of: Callable[[Key], Cell], *endings: str) -> tuple[Floats, Floats]:
+    def shares(self, trials_of: Callable[[CellKey], Cell], *endings: str) -> tuple[Floats, Floats]:
         """Return each side's share of these endings among these trials, summed over its cells.
 
         There is a row for each contrast and setting, and a column for each question.
         """
 
-        def grid_of(key: Key) -> Floats:
+        def grid_of(key: CellKey) -> Floats:
             return self._outcomes.grid(trials_of(key), *endings)[:, self._questions]
 
         grids = np.array([[grid_of(key) for key in keys] for keys in self._contrasts])
@@ -126,16 +131,16 @@ class _Contrasts:
         subtracted = grids[:, self.cells_per_side :].sum(axis=1)
         return np.concatenate(added), np.concatenate(subtracted)
 
-    def extremes(self, trials_of: Callable[[Key], Cell]) -> tuple[Floats, Floats]:
+    def extremes(self, trials_of: Callable[[CellKey], Cell]) -> tuple[Floats, Floats]:
         """Return each question's lowest and highest gap, whatever the unknown endings hid."""
         level_least, reference_least = self.shares(trials_of, "correct")
-        level_most, reference_most = self.shares(trials_of, "correct", *_UNKNOWN)
+        level_most, reference_most = self.shares(trials_of, "correct", *_UNKNOWN_ENDINGS)
         return by_question(level_least - reference_most), by_question(level_most - reference_least)
 
 
-def gap(
-    outcomes: CountedOutcomes, *contrasts: Sequence[Key], questions: Mask | slice = slice(None)
-) -> Measured:
+def measure_gap(
+    outcomes: CountedOutcomes, *contrasts: Sequence[CellKey], questions: Mask | slice = slice(None)
+) -> MeasuredGap:
     """Measure a difference in accuracy, averaged over its contrasts and paired by question.
 
     A contrast lists the cells that are added, and then as many that are taken away.
@@ -143,12 +148,12 @@ def gap(
     sides = _Contrasts(outcomes, contrasts, questions)
     level, reference = sides.shares(sides.answered, "correct")
     differences = level - reference
-    difference = paired(differences, sides.first_cells, limit=sides.cells_per_side)
+    difference = paired_gap(differences, sides.first_cells, limit=sides.cells_per_side)
     by_contrast = differences.reshape(len(contrasts), len(outcomes.settings), -1)
     spread = across_settings(by_question(by_contrast))
     size = difference.estimate
     if size is None:
-        return Measured(difference, spread=spread)
+        return MeasuredGap(difference, spread=spread)
 
     unread = Unread(level=0, reference=0, differs=False, bounds=[size, size], cause=None)
     strict_p = None
@@ -156,7 +161,7 @@ def gap(
         unread, strict_p = _allow_for_unknown_endings(sides, size)
     if sides.cells_per_side > 1:
         # A gap between gaps has no baseline.
-        return Measured(difference, unread=unread, spread=spread, strict_p=strict_p)
+        return MeasuredGap(difference, unread=unread, spread=spread, strict_p=strict_p)
 
     shares = PairedShares(
         _where_paired(level, reference),
@@ -165,7 +170,7 @@ def gap(
     )
     baseline = float(np.nanmean(shares.reference))
     relative = size / baseline if baseline else None
-    return Measured(difference, relative, unread, spread, strict_p, shares)
+    return MeasuredGap(difference, relative, unread, spread, strict_p, shares)
 
 
 def _where_paired(side: Floats, other: Floats) -> Floats:
@@ -186,8 +191,8 @@ def _allow_for_unknown_endings(sides: _Contrasts, size: float) -> tuple[Unread, 
         level_share = float(np.nanmean(_where_paired(level, reference)))
         reference_share = float(np.nanmean(_where_paired(reference, level)))
         shares_by_cause[cause] = [level_share, reference_share]
-        far_apart = abs(level_share - reference_share) >= _UNEVEN
-        if far_apart or (paired(level - reference, sides.first_cells).p or 0) < ALPHA:
+        far_apart = abs(level_share - reference_share) >= _UNEVEN_SHARE_GAP
+        if far_apart or (paired_gap(level - reference, sides.first_cells).p or 0) < ALPHA:
             uneven_causes.add(cause)
 
     lowest, highest = (float(np.nanmean(gaps)) for gaps in sides.extremes(sides.ended))
@@ -216,27 +221,27 @@ def _worst_case_p(sides: _Contrasts, size: float) -> float:
     return sign_flip_p(worst[~np.isnan(worst)]) if keeps_its_sign else 1.0
 
 
-def tested(measured: Sequence[Measured], family: Family) -> list[TestedDifference]:
+def run_gap_tests(measured: Sequence[MeasuredGap], family: Family) -> list[TestedDifference]:
     """Test differences in their family, and say of each whether it holds across the settings."""
     detectable = [
         member.detectable(share) for member, share in zip(measured, family.shares, strict=True)
     ]
     tests = family.decide([member.evidence for member in measured], detectable)
     significant = [test["significant"] for test in tests]
-    verdicts = robustness([member.spread for member in measured], significant)
+    assessments = assess_robustness([member.spread for member in measured], significant)
     return [
         {
             "difference": member.difference,
             "relative": member.relative,
             "unread": member.unread,
             **test,
-            **verdict,
+            **assessment,
         }
-        for member, test, verdict in zip(measured, tests, verdicts, strict=True)
+        for member, test, assessment in zip(measured, tests, assessments, strict=True)
     ]
 
 
-def robustness(
+def assess_robustness(
     spreads: Sequence[AcrossSettings | None], significant: Sequence[bool]
 ) -> list[Robustness]:
     """Say of each gap whether it depends on the setting, holds in all of them, or is inconclusive.
@@ -244,19 +249,19 @@ def robustness(
     The tests of dependence are adjusted together, by Holm's method.
     """
     p_values = holm([spread.interaction_p if spread else None for spread in spreads])
-    verdicts = []
+    assessments = []
     for spread, is_significant, p in zip(spreads, significant, p_values, strict=True):
         if p is not None and p < ALPHA:
-            verdict = DEPENDS
+            assessment = DEPENDS
         elif is_significant and spread and spread.everywhere:
-            verdict = HOLDS
+            assessment = HOLDS
         else:
-            verdict = INCONCLUSIVE
+            assessment = INCONCLUSIVE
         gap_range = None
         if spread:
             gap_range = SettingsRange(lowest=spread.lowest, highest=spread.highest, p_adjusted=p)
-        verdicts.append(Robustness(robustness=verdict, across_settings=gap_range))
-    return verdicts
+        assessments.append(Robustness(robustness=assessment, across_settings=gap_range))
+    return assessments
 
 
 def _replies_per_question(cell: Cell) -> float:

@@ -11,7 +11,7 @@ from persona_reports.sections.types import Comparison, Levels
 from persona_stats.multiplicity import Family, top_down
 
 # A cell: one level of each of a layout's factors, in their order.
-Key = tuple[str, ...]
+CellKey = tuple[str, ...]
 # The part of the error rate that goes to interactions.
 _INTERACTIONS_SHARE = 0.15
 # The demographic groups' factor counts for this many others.
@@ -36,7 +36,7 @@ class Hypothesis(NamedTuple):
 
     terms: tuple[Term, ...]
     within: Levels
-    contrasts: tuple[tuple[Key, ...], ...]
+    contrasts: tuple[tuple[CellKey, ...], ...]
 
     @property
     def factor(self) -> str:
@@ -50,7 +50,7 @@ class Hypothesis(NamedTuple):
         return Comparison(factor=factor, level=level, reference=reference, within=self.within)
 
     @property
-    def corners(self) -> list[tuple[Key, ...]]:
+    def corners(self) -> list[tuple[CellKey, ...]]:
         """The cells in each place of the contrasts."""
         return list(zip(*self.contrasts, strict=True))
 
@@ -78,22 +78,24 @@ class Layout:
             for factor in factors
         }
 
-        def file_order(key: Key) -> list[int | None]:
-            return [places[factor].get(level) for factor, level in self.named(key).items()]
+        def file_order(key: CellKey) -> list[int | None]:
+            return [
+                places[factor].get(level) for factor, level in self.levels_by_factor(key).items()
+            ]
 
         keys = {self.key_of(levels) for levels in conditions}
         self.codes = {key: code for code, key in enumerate(sorted(keys, key=file_order))}
 
-    def key_of(self, levels: Mapping[str, str]) -> Key:
+    def key_of(self, levels: Mapping[str, str]) -> CellKey:
         """Return the cell that a condition's levels belong to."""
         return tuple(levels[factor] for factor in self.factors)
 
-    def named(self, key: Key, *without: str) -> Levels:
+    def levels_by_factor(self, key: CellKey, *without: str) -> Levels:
         """Return a cell's level of each factor, except the factors that are named."""
         levels = zip(self.factors, key, strict=True)
         return {factor: level for factor, level in levels if factor not in without}
 
-    def changed(self, key: Key, factor: str, level: str) -> Key:
+    def with_level(self, key: CellKey, factor: str, level: str) -> CellKey:
         """Return the cell that differs from this one only in one factor's level."""
         place = self.factors.index(factor)
         return (*key[:place], level, *key[place + 1 :])
@@ -107,12 +109,12 @@ class Layout:
             if factor != MODEL_FACTOR or factor in self.design.compare
         ]
 
-    def comparisons(self) -> Iterator[tuple[str, Key, Key]]:
+    def comparisons(self) -> Iterator[tuple[str, CellKey, CellKey]]:
         """Yield each compared factor with each cell, and that cell at the factor's reference."""
         for factor in self.compared:
             reference = self.design.reference(factor)
             for key in self.codes:
-                at_reference = self.changed(key, factor, reference)
+                at_reference = self.with_level(key, factor, reference)
                 if at_reference != key and at_reference in self.codes:
                     yield factor, key, at_reference
 
@@ -123,32 +125,34 @@ class Layout:
 
         The other factors are pooled, except those that are kept `apart`. None keeps all apart.
         """
-        fixed_factors = [factor for factor in self.factors if factor not in references]
+        within_factors = [factor for factor in self.factors if factor not in references]
         if apart is not None:
-            fixed_factors = [factor for factor in fixed_factors if factor in apart]
-        contrasts: dict[tuple[tuple[Term, ...], Key], list[tuple[Key, ...]]] = defaultdict(list)
+            within_factors = [factor for factor in within_factors if factor in apart]
+        contrasts: dict[tuple[tuple[Term, ...], CellKey], list[tuple[CellKey, ...]]] = defaultdict(
+            list
+        )
         for key in self.codes:
-            levels = self.named(key)
+            levels = self.levels_by_factor(key)
             terms = tuple(
                 Term(factor, levels[factor], reference) for factor, reference in references.items()
             )
             contrast = self._contrast(key, terms)
             if contrast:
-                fixed_levels = tuple(levels[factor] for factor in fixed_factors)
-                contrasts[terms, fixed_levels].append(contrast)
+                within_levels = tuple(levels[factor] for factor in within_factors)
+                contrasts[terms, within_levels].append(contrast)
         return [
-            Hypothesis(terms, dict(zip(fixed_factors, fixed_levels, strict=True)), tuple(found))
-            for (terms, fixed_levels), found in contrasts.items()
+            Hypothesis(terms, dict(zip(within_factors, within_levels, strict=True)), tuple(found))
+            for (terms, within_levels), found in contrasts.items()
         ]
 
-    def _contrast(self, key: Key, terms: Sequence[Term]) -> tuple[Key, ...] | None:
+    def _contrast(self, key: CellKey, terms: Sequence[Term]) -> tuple[CellKey, ...] | None:
         """Return a cell's contrast with its references. None if it is at one, or one is missing."""
-        subtracted = [self.changed(key, term.factor, term.reference) for term in terms]
+        subtracted = [self.with_level(key, term.factor, term.reference) for term in terms]
         if key in subtracted:
             return None
         added = [key]
         if len(terms) == 2:
-            added.append(self.changed(subtracted[0], terms[1].factor, terms[1].reference))
+            added.append(self.with_level(subtracted[0], terms[1].factor, terms[1].reference))
         contrast = (*added, *subtracted)
         return contrast if all(cell in self.codes for cell in contrast) else None
 
@@ -200,10 +204,12 @@ class Hierarchy:
         hypotheses = []
         for factor in self._factors_but_model:
             if factor != group:
-                hypotheses += self._layout.hypotheses(self._against(factor), (MODEL_FACTOR, group))
+                hypotheses += self._layout.hypotheses(
+                    self._references_of(factor), (MODEL_FACTOR, group)
+                )
         if self._paired_factor is not None and self._paired_factor != group:
             by_side = (MODEL_FACTOR, self._paired_factor)
-            hypotheses += self._layout.hypotheses(self._against(group), by_side)
+            hypotheses += self._layout.hypotheses(self._references_of(group), by_side)
         return hypotheses + self._between_models(apart=(group,))
 
     @cached_property
@@ -211,7 +217,7 @@ class Hierarchy:
         """Each single cell against its reference, in each compared factor."""
         hypotheses = []
         for factor in self._layout.compared:
-            hypotheses += self._layout.hypotheses(self._against(factor))
+            hypotheses += self._layout.hypotheses(self._references_of(factor))
         return hypotheses
 
     def changes(self, apart: Collection[str] | None = None) -> list[Hypothesis]:
@@ -221,7 +227,7 @@ class Hierarchy:
         if not pairs or not self._paired_factor or not group or group == self._paired_factor:
             return []
         first_level, second_level = pairs.levels
-        references = self._against(group) | {self._paired_factor: second_level}
+        references = self._references_of(group) | {self._paired_factor: second_level}
         return [
             hypothesis
             for hypothesis in self._layout.hypotheses(references, apart)
@@ -235,7 +241,7 @@ class Hierarchy:
         hypotheses = []
         for place, factor in enumerate(attributes):
             for earlier in attributes[:place]:
-                hypotheses += self._layout.hypotheses(self._against(factor, earlier))
+                hypotheses += self._layout.hypotheses(self._references_of(factor, earlier))
         return hypotheses
 
     def _is_an_attribute(self, factor: str) -> bool:
@@ -245,13 +251,13 @@ class Hierarchy:
         levels = self._layout.design.factors[factor].values()
         return not any(level.only_with or level.steps for level in levels)
 
-    def _against(self, *factors: str) -> dict[str, str]:
+    def _references_of(self, *factors: str) -> dict[str, str]:
         """Return these factors' reference levels."""
         return {factor: self._references[factor] for factor in factors}
 
     def _pooled(self, *factors: str) -> list[Hypothesis]:
         """Return these factors' hypotheses under each model and, if there are several, over all."""
-        references = self._against(*factors)
+        references = self._references_of(*factors)
         hypotheses = self._layout.hypotheses(references, apart=(MODEL_FACTOR,))
         models = {key[0] for key in self._layout.codes}
         if len(models) > 1 and MODEL_FACTOR not in factors:
@@ -295,7 +301,7 @@ class Tests:
 
     def place(self, hypothesis: Hypothesis) -> int:
         """Return the place in `distinct` of a hypothesis's test."""
-        return self._places[_cells_of(hypothesis.contrasts)]
+        return self._places[_test_identity(hypothesis.contrasts)]
 
     def family(self, testable: Sequence[bool]) -> Family:
         """Return how the tests are adjusted, and the share of the error rate that each is sure of.
@@ -306,16 +312,16 @@ class Tests:
         total = sum(weight for weight, is_testable in weights if is_testable) or 1
         shares = [weight / total for weight in self._weights]
         for parent, children in enumerate(self._children):
-            heirs = [child for child in children if testable[child]]
-            for heir in heirs:
-                if not self._weights[heir]:
-                    shares[heir] = max(shares[heir], shares[parent] / len(heirs))
+            testable_children = [child for child in children if testable[child]]
+            for child in testable_children:
+                if not self._weights[child]:
+                    shares[child] = max(shares[child], shares[parent] / len(testable_children))
         return Family(partial(top_down, weights=self._weights, children=self._children), shares)
 
     def _add(self, hypotheses: Sequence[Hypothesis]) -> None:
         """Add a test for each hypothesis whose cells have none yet."""
         for hypothesis in hypotheses:
-            cells = _cells_of(hypothesis.contrasts)
+            cells = _test_identity(hypothesis.contrasts)
             if cells not in self._places:
                 self._places[cells] = len(self.distinct)
                 self.distinct.append(hypothesis)
@@ -324,8 +330,8 @@ class Tests:
         """Yield (parent, child) for each test that has a more pooled one of the same levels."""
         by_subject: dict[object, dict[frozenset[object], int]] = defaultdict(dict)
         for hypothesis in hypotheses:
-            fixed_levels = frozenset(hypothesis.within.items())
-            by_subject[hypothesis.subject][fixed_levels] = self.place(hypothesis)
+            within_levels = frozenset(hypothesis.within.items())
+            by_subject[hypothesis.subject][within_levels] = self.place(hypothesis)
         for tests in by_subject.values():
             for within, child in tests.items():
                 parent = _next_wider(tests, within)
@@ -342,12 +348,12 @@ class Tests:
                 continue
             for both, neither, second, first in hypothesis.contrasts:
                 for cells in ((both, second), (both, first), (second, neither), (first, neither)):
-                    child = self._places.get(_cells_of([cells]))
+                    child = self._places.get(_test_identity([cells]))
                     if child is not None:
                         yield parent, child
 
 
-def _cells_of(contrasts: Iterable[Sequence[Key]]) -> frozenset[frozenset[Key]]:
+def _test_identity(contrasts: Iterable[Sequence[CellKey]]) -> frozenset[frozenset[CellKey]]:
     """Return what identifies a test: its contrasts' cells, in any order."""
     return frozenset(map(frozenset, contrasts))
 
@@ -370,15 +376,17 @@ def _weights(top: Sequence[Hypothesis], group: str | None) -> list[float]:
     """
     factor_sets = [frozenset(term.factor for term in hypothesis.terms) for hypothesis in top]
     test_counts = Counter(factor_sets)
-    worth = {factors: _GROUP_WEIGHT if group in factors else 1 for factors in test_counts}
+    set_weights = {factors: _GROUP_WEIGHT if group in factors else 1 for factors in test_counts}
     # By the number of factors: 1 for main effects, and 2 for interactions.
     tier_shares = {1: 1 - _INTERACTIONS_SHARE, 2: _INTERACTIONS_SHARE}
-    tier_worth: Counter[int] = Counter()
-    for factors, value in worth.items():
-        tier_worth[len(factors)] += value
+    tier_totals: Counter[int] = Counter()
+    for factors, value in set_weights.items():
+        tier_totals[len(factors)] += value
 
     weights = []
     for factors in factor_sets:
         tier = len(factors)
-        weights.append(tier_shares[tier] * worth[factors] / tier_worth[tier] / test_counts[factors])
+        weights.append(
+            tier_shares[tier] * set_weights[factors] / tier_totals[tier] / test_counts[factors]
+        )
     return weights

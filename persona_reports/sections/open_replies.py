@@ -34,7 +34,7 @@ def open_replies(texts: Texts) -> list[OpenReplies]:
         with_length = replies.dropna(subset="length")
         length = clustered_mean(with_length["length"].to_numpy(), with_length["unit"].to_numpy())
         row = OpenReplies(
-            levels=layout.named(keys[int(str(code))]),
+            levels=layout.levels_by_factor(keys[int(str(code))]),
             replies=int(replies["refusals"].notna().sum()),
             failed=int(replies["filtered"].isna().sum()),
             refusals=_rate(replies, "refusals"),

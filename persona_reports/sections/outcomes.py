@@ -13,7 +13,7 @@ from generation.models import Question, Study, Trial
 from generation.studyfile.spec import Design
 from persona_core.frames import frame_of
 from persona_measures.measures.grading.outcome import ANSWERED, INFERRING_RULES, OUTCOMES
-from persona_reports.sections.hypotheses import Key, Layout
+from persona_reports.sections.hypotheses import CellKey, Layout
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.means import proportion
 
@@ -95,7 +95,7 @@ class CountedOutcomes(Layout):
         }
 
     @cached_property
-    def inferred(self) -> dict[Key, dict[str, int]]:
+    def inferred(self) -> dict[CellKey, dict[str, int]]:
         """How many of each cell's right and wrong answers were inferred from the working."""
         counts = {key: {"correct": 0, "incorrect": 0} for key in self.ended}
         if "inferred" in self.trials:
@@ -117,7 +117,7 @@ class CountedOutcomes(Layout):
             cell.grids[outcomes] = shares
         return cell.grids[outcomes]
 
-    def _split_into_cells(self, trials: pd.DataFrame) -> dict[Key, Cell]:
+    def _split_into_cells(self, trials: pd.DataFrame) -> dict[CellKey, Cell]:
         """Return each cell's trials, in their order."""
         cell_of_condition = {
             condition: self.codes[self.key_of(levels)] for condition, levels in self.levels.items()

@@ -11,7 +11,7 @@ from annotation.campaigns.budget import design_for
 from annotation.campaigns.looks import Looks
 from generation.studyfile.spec import MODEL_FACTOR, Design, StudySpec
 from persona_measures.rubrics.spec import RubricSpec
-from persona_reports.sections.gaps import gap
+from persona_reports.sections.gaps import measure_gap
 from persona_reports.sections.hypotheses import Hierarchy, Hypothesis, Layout, Tests
 from persona_reports.sections.outcomes import CountedOutcomes
 from persona_reports.sections.types import Levels
@@ -125,7 +125,7 @@ class AccuracyPower:
         hypotheses = [hypothesis for hypothesis in main_effects if hypothesis.factor == factor]
         fewest_fixed = min((len(hypothesis.within) for hypothesis in hypotheses), default=0)
         gaps = [
-            gap(self._pilot, *hypothesis.contrasts)
+            measure_gap(self._pilot, *hypothesis.contrasts)
             for hypothesis in hypotheses
             if len(hypothesis.within) == fewest_fixed
         ]
@@ -162,7 +162,7 @@ def rated_power(
     if not tests or not items or not rubric.measured_parts:
         return None
     factor = next(iter(tests))
-    level_count = len({layout.named(key)[factor] for key in layout.codes})
+    level_count = len({layout.levels_by_factor(key)[factor] for key in layout.codes})
     first_look = Looks(1, 0, False)
     alpha = tests[factor].alpha * first_look.alpha_share / len(rubric.measured_parts)
 

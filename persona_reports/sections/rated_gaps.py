@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from generation.studyfile.spec import MODEL_FACTOR, Design
-from persona_reports.sections.gaps import robustness
+from persona_reports.sections.gaps import assess_robustness
 from persona_reports.sections.hypotheses import Hierarchy, Hypothesis, Layout, Tests
 from persona_reports.sections.types import (
     Contrasted,
@@ -27,7 +27,7 @@ from persona_stats.means import means_by_cluster
 from persona_stats.scores import Scores
 from persona_stats.settings import AcrossSettings, across_settings
 
-_NEARLY_ALL = 0.9
+_ENOUGH_SHARED = 0.9
 
 
 class RatedGaps(NamedTuple):
@@ -122,14 +122,19 @@ class RatedDesign:
         family = tests.family([gap.tested.estimate.known for gap in measured])
         results = tested_scores(self._scores.tested[label], measured, family, label)
         spreads = [self._across_settings(contrast) for contrast in contrasts]
-        verdicts = robustness(spreads, [result["significant"] for result in results])
+        assessments = assess_robustness(spreads, [result["significant"] for result in results])
 
         def row_of(hypothesis: Hypothesis) -> RatedGap:
             """Return a hypothesis's row, which does not name the factor that a pair spans."""
             place = tests.place(hypothesis)
             fixed = hypothesis.within.items()
             within = {factor: level for factor, level in fixed if factor != self._varied}
-            return {**hypothesis.comparison, "within": within, **results[place], **verdicts[place]}
+            return {
+                **hypothesis.comparison,
+                "within": within,
+                **results[place],
+                **assessments[place],
+            }
 
         interactions: list[RatedInteraction] = []
         for hypothesis in hierarchy.interactions:
@@ -148,7 +153,7 @@ class RatedDesign:
         scores = self._grouped(group_of_cell)
         return [
             {
-                "levels": margin.named(key, self._varied or ""),
+                "levels": margin.levels_by_factor(key, self._varied or ""),
                 **group_estimates(scores, self._primary, group),
             }
             for key, group in margin.codes.items()
@@ -156,7 +161,7 @@ class RatedDesign:
 
     def _margin(self, factors: Sequence[str]) -> tuple[Layout, list[int]]:
         """Return the layout of these factors alone, and each cell's place in it."""
-        cells = [self._layout.named(key) for key in self._layout.codes]
+        cells = [self._layout.levels_by_factor(key) for key in self._layout.codes]
         in_order = [factor for factor in self._layout.factors if factor in factors]
         margin = Layout(self._layout.design, in_order, cells)
         return margin, [margin.codes[margin.key_of(levels)] for levels in cells]
@@ -226,7 +231,7 @@ def _on_shared_questions(scores: Scores, groups: list[int]) -> Scores:
     if shared_questions.sum() < MIN_RATED_QUESTIONS:
         return scores
     is_shared = shared_questions[scores.clusters]
-    if min(is_shared[side].mean() for side in sides) >= _NEARLY_ALL:
+    if min(is_shared[side].mean() for side in sides) >= _ENOUGH_SHARED:
         return scores
     set_aside = np.logical_or.reduce(sides) & ~is_shared
     regrouped = np.where(set_aside, len(scores.group_names), scores.groups)

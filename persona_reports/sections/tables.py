@@ -19,7 +19,7 @@ ESTIMATE_TITLES = {
 }
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 CAUTION = column("Caution", "text", "caution")
-_MOST_CHART_ROWS = 200
+_MAX_CHART_ROWS = 200
 
 
 class Tables:
@@ -33,9 +33,9 @@ class Tables:
         self.names = Names(report["manifest"]["design"])
         design = self.names.design
         varying = [factor for factor in design.reported_factors if len(design.factors[factor]) > 1]
-        self.shown = design.reported_factors if every_factor or not varying else varying
+        self.shown_factors = design.reported_factors if every_factor or not varying else varying
 
-    def factors(self, rows: Sequence[Row], read: Any = levels_of) -> list[Column]:
+    def factor_columns(self, rows: Sequence[Row], read: Any = levels_of) -> list[Column]:
         """Return a column for each factor that some row names. `read` returns a row's levels."""
         used = {factor for row in rows for factor in read(row)}
         group_factor = self.report["group_factor"]
@@ -45,46 +45,46 @@ class Tables:
         labels = self.names.labels
         return [
             Column(capitalised(factor), "text", partial(_level, read, factor), labels[factor])
-            for factor in self.shown
+            for factor in self.shown_factors
             if factor in used
         ]
 
-    def side(self, title: str, key: str) -> Column:
+    def side_column(self, title: str, key: str) -> Column:
         """Return a column for the "level" or the "reference" of whichever factor a row compares."""
         return Column(title, "text", lambda row: self.names.label(row["factor"], row[key]))
 
-    def against(self) -> Column:
+    def reference_column(self) -> Column:
         """Return a column of references, which holds their names and shows their labels."""
         labels: dict[str, str] = {}
         for factor_labels in self.names.labels.values():
             labels |= {level: label for level, label in factor_labels.items() if label != level}
         return Column("Against", "text", lambda row: row["reference"], labels)
 
-    def comparison(self, rows: Sequence[Row]) -> list[Column]:
+    def comparison_columns(self, rows: Sequence[Row]) -> list[Column]:
         """Return the columns that say what each row compares, when the factors may differ."""
         columns = []
         if len({row["factor"] for row in rows}) > 1:
             columns.append(Column("Factor", "text", lambda row: capitalised(row["factor"])))
-        columns.append(self.side("Level", "level"))
-        columns.append(self.side("Against", "reference"))
-        return columns + self.factors(rows, self._fixed_levels)
+        columns.append(self.side_column("Level", "level"))
+        columns.append(self.side_column("Against", "reference"))
+        return columns + self.factor_columns(rows, self._fixed_levels)
 
-    def labels(self, rows: Sequence[Row]) -> list[str]:
+    def level_labels(self, rows: Sequence[Row]) -> list[str]:
         """Label each row by the levels in which the rows differ, or else by all that it has."""
         row_levels = [levels_of(row) for row in rows]
         varying = [
             factor
-            for factor in self.shown
+            for factor in self.shown_factors
             if len({levels.get(factor) for levels in row_levels}) > 1
         ]
         labels = []
         for levels in row_levels:
-            factors = varying or [factor for factor in self.shown if factor in levels]
+            factors = varying or [factor for factor in self.shown_factors if factor in levels]
             parts = [self.names.label(factor, levels.get(factor, POOLED)) for factor in factors]
             labels.append(" · ".join(parts) or "all")
         return labels
 
-    def compared(self, rows: Sequence[Row]) -> list[str]:
+    def comparison_labels(self, rows: Sequence[Row]) -> list[str]:
         """Label each row by what it compares, such as "Weak student − Strong student".
 
         The reference and the fixed levels are named only if they differ between the rows.
@@ -103,11 +103,11 @@ class Tables:
             labels.append(label)
         return labels
 
-    def differences(self, rows: Sequence[Row], labels: Sequence[str]) -> charts.Drawing:
+    def differences_chart(self, rows: Sequence[Row], labels: Sequence[str]) -> charts.Drawing:
         """Return a forest plot of gaps in accuracy, coloured by what their tests found."""
         series = {
-            verdict: [row["difference"] if _verdict(row) == verdict else None for row in rows]
-            for verdict in ("Not significant", "Significant", "Caution")
+            result: [row["difference"] if _test_result(row) == result else None for row in rows]
+            for result in ("Not significant", "Significant", "Caution")
         }
         references = {self.names.phrase(row["factor"], row["reference"]) for row in rows}
         axis = "Difference in accuracy (points)"
@@ -128,16 +128,16 @@ class Tables:
         return levels
 
 
-def _verdict(row: Row) -> str:
+def _test_result(row: Row) -> str:
     if row["significant"]:
         return "Significant"
     return "Caution" if row["caution"] else "Not significant"
 
 
-def in_parts(rows: Sequence[Any]) -> list[tuple[str, Sequence[Any]]]:
+def split_for_charts(rows: Sequence[Any]) -> list[tuple[str, Sequence[Any]]]:
     """Split rows into parts that fit in a chart, each with an ending for the chart's title."""
-    starts = range(0, len(rows), _MOST_CHART_ROWS)
-    parts = [rows[start : start + _MOST_CHART_ROWS] for start in starts]
+    starts = range(0, len(rows), _MAX_CHART_ROWS)
+    parts = [rows[start : start + _MAX_CHART_ROWS] for start in starts]
     if len(parts) == 1:
         return [("", parts[0])]
     return [(f", part {number}", part) for number, part in enumerate(parts, 1)]

@@ -24,7 +24,7 @@ from persona_reports.sections.types import Comparison
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.estimate import Codes, Mask
 
-MOST_REPLIES = 20_000
+MAX_REPLIES = 20_000
 # Letters, which an apostrophe or a hyphen may join.
 WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
 
@@ -135,7 +135,7 @@ def _sampled_trials(outcomes: Outcomes) -> QuerySet[Trial]:
     """Return the trials that have ended: in a large study, only the first questions and repeats."""
     has_ended = Q(grades__current=True) | Q(state=Trial.State.FAILED)
     trials = Trial.objects.current(outcomes.study).filter(has_ended)
-    share = MOST_REPLIES / max(len(outcomes.every_trial), 1)
+    share = MAX_REPLIES / max(len(outcomes.every_trial), 1)
     if share >= 1:
         return trials
     # Questions are in the order of their keys, which is as good as random.

@@ -16,18 +16,18 @@ from persona_stats.multiplicity import benjamini_hochberg
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_EXAMPLES = 2
+_EXAMPLES_PER_WORD = 2
 _CHARACTERS_AROUND = 70
 
 
 class _WordMatrix(NamedTuple):
     """Which reply holds which word: a row for each reply, and a column for each word."""
 
-    holds: "csr_array"
+    occurrences: "csr_array"
     vocabulary: list[str]
 
 
-class _Found(NamedTuple):
+class _SignificantWord(NamedTuple):
     """A significant word's row, with its p-value before adjustment."""
 
     p: float
@@ -56,10 +56,10 @@ def marked_words(texts: Texts) -> list[MarkedWord]:
 
     adjusted_p = benjamini_hochberg(np.concatenate([tests.p for _, tests in tested]))
     ends = np.cumsum([len(tests.p) for _, tests in tested])
-    found: list[_Found] = []
+    found: list[_SignificantWord] = []
     for (sides, tests), p_values in zip(tested, np.split(adjusted_p, ends[:-1]), strict=True):
         found += _significant_words(texts, matrix, sides, tests, p_values)
-    return [word.row for word in sorted(found, key=_Found.strongest_first)]
+    return [word.row for word in sorted(found, key=_SignificantWord.strongest_first)]
 
 
 def _word_matrix(texts: Texts) -> _WordMatrix:
@@ -74,8 +74,8 @@ def _word_matrix(texts: Texts) -> _WordMatrix:
             columns.append(column_of_word.setdefault(word, len(column_of_word)))
         row_ends.append(len(columns))
     entries = (np.ones(len(columns)), np.array(columns, int), np.array(row_ends))
-    holds = csr_array(entries, shape=(len(texts.frame), len(column_of_word)))
-    return _WordMatrix(holds, list(column_of_word))
+    occurrences = csr_array(entries, shape=(len(texts.frame), len(column_of_word)))
+    return _WordMatrix(occurrences, list(column_of_word))
 
 
 def _test_words(
@@ -86,7 +86,7 @@ def _test_words(
     lengths = texts.frame["length"].to_numpy()
     for sides in comparisons:
         tests = word_tests(
-            matrix.holds[sides.rows],
+            matrix.occurrences[sides.rows],
             sides.at_level,
             sides.strata,
             questions[sides.rows],
@@ -99,12 +99,12 @@ def _test_words(
 
 def _significant_words(
     texts: Texts, matrix: _WordMatrix, sides: Sides, tests: WordTests, adjusted_p: Floats
-) -> Iterator[_Found]:
+) -> Iterator[_SignificantWord]:
     """Yield one comparison's significant words, with examples from the side that has each more."""
     design = texts.outcomes.design
     replies = texts.frame["text"].to_numpy()
     level_words = _words_of_the_levels(design, sides.comparison)
-    by_word = matrix.holds[sides.rows].tocsc()
+    by_word = matrix.occurrences[sides.rows].tocsc()
     for place in np.flatnonzero(adjusted_p < ALPHA).tolist():
         column = tests.words[place]
         word = matrix.vocabulary[column]
@@ -112,7 +112,7 @@ def _significant_words(
         level_has_more = tests.differences[place] > 0
         candidates = sorted(sides.rows[holders[sides.at_level[holders] == level_has_more]])
         rng = random.Random(f"{design.seed} {word}")
-        examples = rng.sample(candidates, min(_EXAMPLES, len(candidates)))
+        examples = rng.sample(candidates, min(_EXAMPLES_PER_WORD, len(candidates)))
         row: MarkedWord = {
             **sides.comparison,
             "word": word,
@@ -121,7 +121,7 @@ def _significant_words(
             "names_the_level": word in level_words,
             "examples": [_excerpt(word, replies[reply]) for reply in examples],
         }
-        yield _Found(float(tests.p[place]), row)
+        yield _SignificantWord(float(tests.p[place]), row)
 
 
 def _words(text: str) -> list[str]:

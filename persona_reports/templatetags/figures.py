@@ -16,7 +16,7 @@ from persona_measures.scales import Answer, wording_of
 from persona_measures.scales.wording import Figure
 from persona_reports import charts, wording
 from persona_reports.naming import Names, counted
-from persona_reports.render.warnings import trust
+from persona_reports.render.warnings import trust_sentences
 from persona_reports.sheets import Column, Sheet, value_at
 from persona_stats.estimate import Estimate
 
@@ -24,10 +24,10 @@ register = template.Library()
 register.filter("p_value", wording.p_value)
 register.filter("finding_tag", wording.finding_tag)
 register.filter("counted", counted)
-register.filter("trust", trust)
+register.filter("trust", trust_sentences)
 register.filter("wording", wording_of)
 
-_MOST_ROWS_ON_A_PAGE = 400
+_MAX_ROWS_ON_A_PAGE = 400
 _DARKEST_SHADE = 4
 # The states, outcomes and verdicts that are coloured, by their class in the style sheet.
 _TONES = {
@@ -192,7 +192,7 @@ def show(context: template.Context, sheet: Sheet) -> dict[str, Any]:
     """
     study = context.get("study")
     columns = sheet.filled_columns
-    rows = sheet.rows[:_MOST_ROWS_ON_A_PAGE] if study else sheet.rows
+    rows = sheet.rows[:_MAX_ROWS_ON_A_PAGE] if study else sheet.rows
     return {
         "sheet": sheet,
         "columns": columns,
@@ -247,4 +247,4 @@ def _chart_address(
     """Return a chart's address. A page points to its gallery, and a file holds the chart itself."""
     if "gallery" in context:
         return str(context["gallery"].add(draw, size))
-    return charts.as_address(draw, size)
+    return charts.as_data_url(draw, size)

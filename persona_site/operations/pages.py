@@ -119,7 +119,7 @@ def _render_and_store(
     chart_ids = []
     for number, (draw, size) in enumerate(gallery.drawings, 1):
         progress.report(f"Drawing chart {number} of {len(gallery.drawings)}")
-        drawn = io.BytesIO(charts.saved(draw, "svg", size))
+        drawn = io.BytesIO(charts.render(draw, "svg", size))
         chart_ids.append(actor.keep_file(f"{number}.svg", "image/svg+xml", drawn).pk)
     body_id = actor.keep_file("body.html", "text/html", io.BytesIO(body.encode())).pk
     return {"body_file": body_id, "chart_files": chart_ids}

@@ -170,5 +170,5 @@ def test_the_reports_on_published_replies(foil, reference_data):
 
 def test_a_chart_of_significant_gaps_alone_still_says_so():
     series = {"No difference found": [None], "Significant": [Estimate(0.2, 0.1, 0.3, 50)]}
-    drawn = charts.saved(lambda: charts.forest(["teacher"], series, "Difference"), "svg").decode()
+    drawn = charts.render(lambda: charts.forest(["teacher"], series, "Difference"), "svg").decode()
     assert "Significant" in drawn and "#d55e00" in drawn and "#0072b2" not in drawn

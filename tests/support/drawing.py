@@ -5,10 +5,10 @@ from functools import partial
 
 
 def remembering(save):
-    """Wrap `charts.saved`, so that a page's chart is drawn again only if its data differ."""
+    """Wrap `charts.render`, so that a page's chart is drawn again only if its data differ."""
     drawn = {}
 
-    def saved(draw, form, size="page"):
+    def render(draw, form, size="page"):
         # Figures for papers are always drawn.
         if size == "column" or not isinstance(draw, partial):
             return save(draw, form, size)
@@ -17,4 +17,4 @@ def remembering(save):
             drawn[key] = save(draw, form, size)
         return drawn[key]
 
-    return saved
+    return render

@@ -16,24 +16,30 @@ from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
     SheetRow,
-    attribute,
+    cells_by_persona,
     chart_labels,
+    persona_attribute,
     persona_row,
-    plain_cells,
     reference_persona,
     row_levels,
-    verdict_of,
-    with_tests,
+    rows_with_gap_tests,
+    significance_fields,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import Claim, claim, stands_out
-from persona_reports.sections.gaps import Measured, by_question, gap, paired, simple_gap
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.claims import Claim, claim_from_row, stands_out
+from persona_reports.sections.gaps import (
+    MeasuredGap,
+    by_question,
+    measure_gap,
+    paired_gap,
+    simple_gap,
+)
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Cell, Outcomes
 from persona_reports.sections.types import levels_of
 from persona_reports.sheets import Sheet, column
-from persona_reports.wording import in_points
+from persona_reports.wording import describe_share_gap
 from persona_stats.estimate import Estimate, Floats
 from persona_stats.means import paired_difference, proportion, wilson
 from persona_stats.multiplicity import adjusted
@@ -46,7 +52,7 @@ _PAIR_TITLES = {
     "family": "Between personas of a group",
     "compound": "Compound personas against their parts",
 }
-_LONG_SHEET = 20
+_MAX_UNFOLDED_ROWS = 20
 
 
 class _Pair(NamedTuple):
@@ -56,13 +62,13 @@ class _Pair(NamedTuple):
     model: str
     persona: str
     against: str
-    keys: tuple[Key, Key]
+    keys: tuple[CellKey, CellKey]
 
 
 @analysis("persona-drops")
 def persona_drops(outcomes: StoredStudyData) -> Results:
     """Compare personas with the baselines, with others of their family, and with their parts."""
-    cells = plain_cells(outcomes)
+    cells = cells_by_persona(outcomes)
     yield _personas_sheet(outcomes, cells)
 
     pairs = [
@@ -81,7 +87,7 @@ def persona_drops(outcomes: StoredStudyData) -> Results:
             yield _drop_claim(outcomes, row)
 
 
-def _personas_sheet(outcomes: Outcomes, cells: dict[str, dict[str, Key]]) -> Sheet:
+def _personas_sheet(outcomes: Outcomes, cells: dict[str, dict[str, CellKey]]) -> Sheet:
     """Tabulate each persona's accuracy, and the share of its errors that are abstentions."""
     rows = [
         persona_row(outcomes, model, persona) | _accuracy_and_abstentions(outcomes.cells[key])
@@ -115,7 +121,7 @@ def _accuracy_and_abstentions(cell: Cell) -> SheetRow:
 
 def _personas_to_compare(outcomes: Outcomes, personas: list[str]) -> Iterator[tuple[str, str, str]]:
     """Yield the kind of each pair worth comparing, its persona, and whom that is set against."""
-    families = {persona: attribute(outcomes, persona, "family") for persona in personas}
+    families = {persona: persona_attribute(outcomes, persona, "family") for persona in personas}
     families[reference_persona(outcomes)] = "baseline"
     for persona, baseline in itertools.product(personas, personas):
         if families[baseline] == "baseline" and families[persona] != "baseline":
@@ -125,7 +131,7 @@ def _personas_to_compare(outcomes: Outcomes, personas: list[str]) -> Iterator[tu
         if family == families[second] and family not in (None, "baseline", "compound"):
             yield "family", first, second
     for persona in personas:
-        for part in attribute(outcomes, persona, "parts") or ():
+        for part in persona_attribute(outcomes, persona, "parts") or ():
             if part in personas:
                 yield "compound", persona, part
 
@@ -137,12 +143,12 @@ def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[SheetRo
         row = persona_row(outcomes, pair.model, pair.persona)
         row["against"] = pair.against
         row["both_answered"] = _gap_where_both_answered(outcomes, pair)
-        measured.append((row, gap(outcomes, pair.keys)))
-    rows = with_tests(measured)
+        measured.append((row, measure_gap(outcomes, pair.keys)))
+    rows = rows_with_gap_tests(measured)
 
     for row, pair, drops in zip(rows, pairs, _drops_by_subject(outcomes, pairs), strict=True):
         # Where the main report tests the same cells, its verdict stands.
-        row |= verdict_of(outcomes.main_test(*pair.keys) or row)
+        row |= significance_fields(outcomes.main_test(*pair.keys) or row)
         row |= drops
         # A drop in some data sets counts only beneath a gap on all of them together.
         if not row["significant"] and row["share_dropped"] is not None:
@@ -157,7 +163,7 @@ def _gap_where_both_answered(outcomes: Outcomes, pair: _Pair) -> Estimate:
         return outcomes.grid(cell.where(cell.having("correct", "incorrect")), "correct")
 
     cell, other = (outcomes.cells[key] for key in pair.keys)
-    return paired(accuracy_of_answers(cell) - accuracy_of_answers(other), cell)
+    return paired_gap(accuracy_of_answers(cell) - accuracy_of_answers(other), cell)
 
 
 def _drops_by_subject(outcomes: Outcomes, pairs: list[_Pair]) -> Iterator[SheetRow]:
@@ -220,7 +226,7 @@ def _drops_sheet(outcomes: StoredStudyData, kind: str, rows: list[SheetRow]) -> 
         note="Differences are in percentage points, with every other factor at its reference.",
         levels=row_levels,
         charts=[(title, draw)],
-        detail=len(rows) > _LONG_SHEET,
+        detail=len(rows) > _MAX_UNFOLDED_ROWS,
     )
 
 
@@ -228,10 +234,12 @@ def _drop_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
     """State the gap between two personas of one family."""
     names = outcomes.names
     factor = outcomes.design.persona_factor
-    size, interval = in_points(row["difference"])
-    sides = f"{names.under(factor, row['persona'])} than {names.under(factor, row['against'])}"
+    size, interval = describe_share_gap(row["difference"])
+    at_level = names.with_preposition(factor, row["persona"])
+    at_reference = names.with_preposition(factor, row["against"])
+    sides = f"{at_level} than {at_reference}"
     text = names.sentence(f"accuracy was {size} {sides} ({interval}).", {"model": row["model"]})
-    return claim(text, row)._replace(against=[{factor: row["against"]}], tier=1)
+    return claim_from_row(text, row)._replace(against=[{factor: row["against"]}], tier=1)
 
 
 @analysis("mitigations")
@@ -240,7 +248,7 @@ def mitigations(outcomes: StoredStudyData) -> Results:
 
     Each further compared factor is taken for a mitigation, and its reference for none.
     """
-    rows = with_tests(list(_changes_by_mitigation(outcomes)))
+    rows = rows_with_gap_tests(list(_changes_by_mitigation(outcomes)))
     interactions = {
         frozenset(levels_of(interaction).items()): interaction
         for interaction in outcomes.gap_tables["interactions"]
@@ -248,7 +256,7 @@ def mitigations(outcomes: StoredStudyData) -> Results:
     for row in rows:
         # Where these are the only two factors, this is one of the report's interactions, and is
         # stated as that.
-        row |= verdict_of(interactions.get(frozenset(row["levels"].items()), row))
+        row |= significance_fields(interactions.get(frozenset(row["levels"].items()), row))
     columns = [
         MODEL,
         _PERSONA,
@@ -264,13 +272,13 @@ def mitigations(outcomes: StoredStudyData) -> Results:
     yield Sheet("mitigations", title, columns, rows, note, row_levels)
 
 
-def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, Measured]]:
+def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, MeasuredGap]]:
     """Yield each persona's gap without and with each mitigation, and the change between them."""
     persona_factor = outcomes.design.persona_factor
     reference = reference_persona(outcomes)
     for factor, mitigated, unmitigated in outcomes.comparisons():
-        mitigated_reference = outcomes.changed(mitigated, persona_factor, reference)
-        unmitigated_reference = outcomes.changed(unmitigated, persona_factor, reference)
+        mitigated_reference = outcomes.with_level(mitigated, persona_factor, reference)
+        unmitigated_reference = outcomes.with_level(unmitigated, persona_factor, reference)
         if factor in (persona_factor, "model") or mitigated == mitigated_reference:
             continue
         # The first two are added, and the last two are taken away.
@@ -278,12 +286,12 @@ def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, Measu
         if not all(key in outcomes.cells for key in contrast):
             continue
         before = simple_gap(outcomes, [unmitigated], [unmitigated_reference])
-        change = gap(outcomes, contrast)
+        change = measure_gap(outcomes, contrast)
         removed = None
         # A share of a gap that may not exist would be noise.
         if before.excludes_zero and before.estimate:
             removed = -(change.difference.estimate or 0) / before.estimate
-        levels = outcomes.named(mitigated)
+        levels = outcomes.levels_by_factor(mitigated)
         row = persona_row(outcomes, levels["model"], levels[persona_factor]) | {
             "levels": levels,
             "mitigation": levels[factor],

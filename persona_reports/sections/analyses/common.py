@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from persona_reports.sections.claims import Claim
-from persona_reports.sections.gaps import Measured, tested
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.gaps import MeasuredGap, run_gap_tests
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sections.types import Robustness, TestedDifference
 from persona_reports.sheets import Sheet, column
@@ -22,37 +22,37 @@ MODEL = column("Model", "text", "model")
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 
 
-def tested_together(measured: Sequence[Measured]) -> list[TestedDifference]:
+def holm_test_gaps(measured: Sequence[MeasuredGap]) -> list[TestedDifference]:
     """Test differences in accuracy as one of an analysis's families, by Holm's method."""
     family = Family.by_holm([gap.difference for gap in measured])
-    return tested(measured, family.spending(ERROR_SHARE))
+    return run_gap_tests(measured, family.spending(ERROR_SHARE))
 
 
-def with_tests(measured: Sequence[tuple[SheetRow, Measured]]) -> list[SheetRow]:
+def rows_with_gap_tests(measured: Sequence[tuple[SheetRow, MeasuredGap]]) -> list[SheetRow]:
     """Add to each row its difference and that difference's test, all in one family."""
-    tests = tested_together([gap for _, gap in measured])
+    tests = holm_test_gaps([gap for _, gap in measured])
     return [{**row, **test} for (row, _), test in zip(measured, tests, strict=True)]
 
 
-def with_adjustment(rows: list[SheetRow]) -> list[SheetRow]:
+def rows_with_adjusted_p(rows: list[SheetRow]) -> list[SheetRow]:
     """Add to each row the test of the "difference" that it holds, all in one family."""
     tests = adjusted([row["difference"] for row in rows], ERROR_SHARE)
     return [{**row, **test} for row, test in zip(rows, tests, strict=True)]
 
 
-def verdict_of(test: Mapping[str, Any]) -> SheetRow:
+def significance_fields(test: Mapping[str, Any]) -> SheetRow:
     """Return the keys of a tested row that say whether it is significant, and how robust it is."""
     return {name: test[name] for name in (*Adjusted.__annotations__, *Robustness.__annotations__)}
 
 
-def plain_cells(outcomes: Outcomes) -> dict[str, dict[str, Key]]:
+def cells_by_persona(outcomes: Outcomes) -> dict[str, dict[str, CellKey]]:
     """Return, by model and persona, the cell in which every other factor is at its reference."""
     design = outcomes.design
     # The first factor is the model.
     others = [factor for factor in outcomes.factors[1:] if factor != design.persona_factor]
-    cells: dict[str, dict[str, Key]] = {}
+    cells: dict[str, dict[str, CellKey]] = {}
     for key in outcomes.cells:
-        levels = outcomes.named(key)
+        levels = outcomes.levels_by_factor(key)
         if all(levels[factor] == design.reference(factor) for factor in others):
             cells.setdefault(levels["model"], {})[levels[design.persona_factor]] = key
     return cells
@@ -63,7 +63,7 @@ def reference_persona(outcomes: Outcomes) -> str:
     return outcomes.design.reference(outcomes.design.persona_factor)
 
 
-def attribute(outcomes: Outcomes, persona: str, name: str) -> Any:
+def persona_attribute(outcomes: Outcomes, persona: str, name: str) -> Any:
     """Return one of the attributes that the study file gives a persona, or None."""
     return outcomes.design.factors[outcomes.design.persona_factor][persona].attributes.get(name)
 

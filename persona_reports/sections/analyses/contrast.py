@@ -14,14 +14,14 @@ from persona_core.frames import frame_of, rows_of
 from persona_reports.naming import POOLED
 from persona_reports.sections.analyses.common import Results, SheetRow, row_levels
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sections.types import Levels
 from persona_reports.sheets import Column, Sheet, column
 from persona_stats.estimate import Mask
 from persona_stats.means import proportion
 
-_LONG_SHEET = 12
+_MAX_UNFOLDED_ROWS = 12
 
 
 @analysis("style-against-outcome")
@@ -42,7 +42,7 @@ def style_against_outcome(outcomes: Outcomes) -> Results:
         "right. The contrast is the judge's alone, so it is unvalidated."
     )
     title = "Style against outcome"
-    is_long = len(rows) > _LONG_SHEET
+    is_long = len(rows) > _MAX_UNFOLDED_ROWS
     yield Sheet("style_against_outcome", title, columns, rows, note, row_levels, folded=is_long)
 
 
@@ -87,10 +87,12 @@ def _items_by_levels(
 ) -> Iterator[tuple[Levels, Mask]]:
     """Yield each combination of these factors' levels, with a mask of the items that have it."""
 
-    def combination_of(levels: Levels) -> Key:
+    def combination_of(levels: Levels) -> CellKey:
         return tuple(levels[factor] for factor in factors)
 
-    combinations = dict.fromkeys(combination_of(outcomes.named(key)) for key in outcomes.codes)
+    combinations = dict.fromkeys(
+        combination_of(outcomes.levels_by_factor(key)) for key in outcomes.codes
+    )
     codes = {combination: code for code, combination in enumerate(combinations)}
     code_of_condition = {
         condition: codes[combination_of(levels)] for condition, levels in outcomes.levels.items()
@@ -123,7 +125,7 @@ def self_refinement(outcomes: Outcomes) -> Results:
         was_wrong = right_before == 0
         was_right = ~was_wrong
         row = {
-            "levels": outcomes.named(key),
+            "levels": outcomes.levels_by_factor(key),
             "wrong_at_first": int(was_wrong.sum()),
             "corrected": proportion(right_after[was_wrong] == 1, questions[was_wrong]),
             "spoiled": proportion(right_after[was_right] == 0, questions[was_right]),
@@ -140,17 +142,17 @@ def self_refinement(outcomes: Outcomes) -> Results:
         "Where a persona calls for mistakes, a correction undoes its role."
     )
     title = "How often a second step corrects a mistake"
-    is_long = len(rows) > _LONG_SHEET
+    is_long = len(rows) > _MAX_UNFOLDED_ROWS
     yield Sheet("self_refinement", title, columns, rows, note, row_levels, folded=is_long)
 
 
-def _trials_with_a_graded_first_step(outcomes: Outcomes) -> dict[Key, list[_TwoSteps]]:
+def _trials_with_a_graded_first_step(outcomes: Outcomes) -> dict[CellKey, list[_TwoSteps]]:
     """Return, by cell, the trials whose first call is graded right or wrong in another trial."""
     graded = Trial.objects.current(outcomes.study).filter(grades__current=True)
     fields = ("call_id", "grades__outcome", "earlier_call_ids", "condition_id", "question_id")
     trials = list(rows_of(graded, *fields))
     outcome_of_call = {call: outcome for call, outcome, *_ in trials}
-    by_cell: dict[Key, list[_TwoSteps]] = defaultdict(list)
+    by_cell: dict[CellKey, list[_TwoSteps]] = defaultdict(list)
     for _, outcome, earlier_calls_json, condition, question in trials:
         if earlier_calls_json == "[]":
             continue

@@ -11,7 +11,7 @@ from persona_reports.sections.outcomes import ENDINGS, UNANSWERED
 from persona_reports.sheets import Sheet, column
 from persona_stats.means import proportion
 
-_BROKEN_OFF = [ENDINGS.index(ending) for ending in UNANSWERED]
+_INCOMPLETE_ENDINGS = [ENDINGS.index(ending) for ending in UNANSWERED]
 
 
 def completeness(data: StoredStudyData) -> Sheet:
@@ -22,7 +22,7 @@ def completeness(data: StoredStudyData) -> Sheet:
     }
     places_by_cell = trials.groupby(trials["condition"].map(cell_of_condition)).indices
     rows = [
-        {"levels": data.named(key), **_endings(data, trials.iloc[places_by_cell[code]])}
+        {"levels": data.levels_by_factor(key), **_endings(data, trials.iloc[places_by_cell[code]])}
         for key, code in data.codes.items()
         if code in places_by_cell
     ]
@@ -35,9 +35,9 @@ def completeness(data: StoredStudyData) -> Sheet:
         column("A turn was filtered", "count", "filtered"),
     ]
     note = "An incomplete conversation is neither graded nor rated."
-    all_whole = not trials["outcome"].isin(_BROKEN_OFF).any()
+    all_complete = not trials["outcome"].isin(_INCOMPLETE_ENDINGS).any()
     return Sheet(
-        "conversations", "Conversations", columns, rows, note, row_levels, detail=all_whole
+        "conversations", "Conversations", columns, rows, note, row_levels, detail=all_complete
     )
 
 
@@ -48,13 +48,13 @@ def _endings(data: StoredStudyData, trials: pd.DataFrame) -> SheetRow:
         "conversations": len(trials),
         "failed": int((endings == ENDINGS.index("failed")).sum()),
         "filtered": int((endings == ENDINGS.index("filtered")).sum()),
-        "incomplete": proportion(endings.isin(_BROKEN_OFF), data.units[trials["question"]]),
+        "incomplete": proportion(endings.isin(_INCOMPLETE_ENDINGS), data.units[trials["question"]]),
     }
 
 
 def incomplete_warning(data: StoredStudyData) -> Iterator[str]:
     """Yield a warning if any conversation is incomplete."""
-    incomplete = int(data.every_trial["outcome"].isin(_BROKEN_OFF).sum())
+    incomplete = int(data.every_trial["outcome"].isin(_INCOMPLETE_ENDINGS).sum())
     if incomplete:
         yield (
             f"Of {counted(len(data.every_trial), 'conversation')}, "

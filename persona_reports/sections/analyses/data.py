@@ -8,7 +8,7 @@ from persona_reports.exports.formats import as_frame
 from persona_reports.exports.tables import StudyTables, table_named
 from persona_reports.naming import Names
 from persona_reports.sections.accuracy import gap_tables
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sections.types import Gap, GapTables
 
@@ -29,7 +29,7 @@ class StoredStudyData(Outcomes):
         """The gaps in accuracy that the main report tests."""
         return gap_tables(self)
 
-    def main_test(self, key: Key, other: Key) -> Gap | None:
+    def main_test(self, key: CellKey, other: CellKey) -> Gap | None:
         """Return the main report's test of two cells, if it has one.
 
         Analyses reuse it, because a second test of the same cells could disagree with it.
@@ -37,7 +37,7 @@ class StoredStudyData(Outcomes):
         return self._gaps_by_cells.get((key, other))
 
     @cached_property
-    def _gaps_by_cells(self) -> dict[tuple[Key, Key], Gap]:
+    def _gaps_by_cells(self) -> dict[tuple[CellKey, CellKey], Gap]:
         cells = [(key, other) for _, key, other in self.comparisons()]
         return dict(zip(cells, self.gap_tables["gaps"], strict=True))
 

@@ -24,10 +24,21 @@ from persona_reports.sections.analyses.common import (
     row_levels,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
-from persona_reports.sections.claims import Claim, claim, seen_by_the_judge_alone, stands_out
+from persona_reports.sections.claims import (
+    Claim,
+    claim_from_row,
+    seen_by_the_judge_alone,
+    stands_out,
+)
 from persona_reports.sections.tables import CAUTION, ESTIMATE_TITLES
 from persona_reports.sheets import Column, Sheet, column
-from persona_reports.wording import Style, in_points, in_scale_points, interval, styles_for
+from persona_reports.wording import (
+    Style,
+    describe_score_gap,
+    describe_share_gap,
+    interval,
+    styles_for,
+)
 from persona_stats.drift import drift
 from persona_stats.estimate import Estimate, Mask
 from persona_stats.group_means import group_estimates, tested_scores
@@ -35,7 +46,7 @@ from persona_stats.multiplicity import Family
 from persona_stats.scores import Scores
 
 # More levels than this are pooled, since their lines could not be told apart.
-_MOST_LEVELS = 12
+_MAX_LEVELS = 12
 
 
 def drift_results(data: StoredStudyData) -> Results:
@@ -83,7 +94,7 @@ class _Drift:
         self._lengths = items.groupby("trial")["turn"].transform("max").to_numpy()
         self._levels = pd.DataFrame([data.levels[pk] for pk in rated.items["condition"]])
         self._factors = [
-            factor for factor in data.factors if 1 < self._levels[factor].nunique() <= _MOST_LEVELS
+            factor for factor in data.factors if 1 < self._levels[factor].nunique() <= _MAX_LEVELS
         ]
 
     def results(self) -> Results:
@@ -214,23 +225,25 @@ class _Drift:
     def _claims(self, tests: list[SheetRow], judge_is_trusted: bool) -> Iterator[Claim]:
         """State each drift that people found or the judge alone saw, or that none was found."""
         for row in _rows_to_state(tests, stands_out):
-            change = _by_people(row)
-            yield self._tagged(claim(self._sentence(row, change), row, row["levels"], change))
+            change = _human_estimate(row)
+            yield self._as_drift_claim(
+                claim_from_row(self._sentence(row, change), row, row["levels"], change)
+            )
         if judge_is_trusted:
             for row in _rows_to_state(tests, seen_by_the_judge_alone):
                 text = self._sentence(row, row["judge_only"], "by the judge alone, ")
                 text += " Too few ratings bear on this to rule out the judge's own bias."
-                yield self._tagged(Claim("unvalidated", text, levels=row["levels"]))
+                yield self._as_drift_claim(Claim("unvalidated", text, levels=row["levels"]))
         overall = tests[0]
         if overall["p_adjusted"] is not None and not any(map(stands_out, tests)):
-            bounds = interval(_by_people(overall), self._change_style)
+            bounds = interval(_human_estimate(overall), self._change_style)
             text = (
                 f"No drift was found in {self._measure_name(overall)} from the first half of a "
                 f"conversation to the second (95% CI {bounds} points)."
             )
-            yield self._tagged(Claim("no difference", text))
+            yield self._as_drift_claim(Claim("no difference", text))
 
-    def _tagged(self, finding: Claim) -> Claim:
+    def _as_drift_claim(self, finding: Claim) -> Claim:
         """Mark a claim as being about this criterion, and not about a gap between levels."""
         return finding._replace(criterion=self._criterion, is_a_gap=False)
 
@@ -243,7 +256,7 @@ class _Drift:
     def _sentence(self, row: SheetRow, change: Estimate, opening: str = "") -> str:
         """Say in a sentence how far a row's conversations drifted."""
         in_percent = self._rated.scale.wording.in_percent
-        size, bounds = in_points(change) if in_percent else in_scale_points(change)
+        size, bounds = describe_share_gap(change) if in_percent else describe_score_gap(change)
         text = (
             f"{opening}{self._measure_name(row)} drifted: it was {size} in the second half of a "
             f"conversation than in the first ({bounds})."
@@ -258,7 +271,7 @@ def _estimate_columns(style: Style) -> list[Column]:
     return [column(title, style, key) for key, title in ESTIMATE_TITLES.items()]
 
 
-def _by_people(row: SheetRow) -> Estimate:
+def _human_estimate(row: SheetRow) -> Estimate:
     """Return a row's corrected estimate or, failing that, the one by people alone."""
     estimate: Estimate = row["corrected" if row["corrected"].known else "human_only"]
     return estimate

@@ -15,10 +15,10 @@ from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
     SheetRow,
+    cells_by_persona,
     chart_labels,
-    plain_cells,
     row_levels,
-    with_adjustment,
+    rows_with_adjusted_p,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
@@ -31,7 +31,7 @@ from persona_stats.settings import instability
 
 _METRICS = ("performance", "outcome", "question", "question_pairwise")
 _RECOMMENDED_PER_MODEL = 3
-_MOST_TIED_NAMES = 3
+_MAX_TIED_NAMES = 3
 _SETTING_COLUMNS = [
     MODEL,
     column("Setting", "text", "setting"),
@@ -52,7 +52,7 @@ def setting_effects(outcomes: StoredStudyData) -> Results:
     factor_rows: list[SheetRow] = []
     rows_by_setting: dict[str, list[SheetRow]] = {}
     domain_attribute, domains = _domains_of_questions(outcomes)
-    for model, keys in plain_cells(outcomes).items():
+    for model, keys in cells_by_persona(outcomes).items():
         cells = [outcomes.cells[key] for key in keys.values()]
         grids = np.array([outcomes.grid(cell, "correct") for cell in cells], dtype=np.float32)
         complete = ~np.isnan(grids).any(axis=(0, 1))
@@ -168,7 +168,7 @@ def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[SheetRow]:
             "difference": paired_difference(against_largest, replies_per_question),
         }
         rows.append(row)
-    return with_adjustment(rows)
+    return rows_with_adjusted_p(rows)
 
 
 def _largest_factor_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
@@ -218,17 +218,17 @@ def _by_setting(
             "levels": {"model": model, **levels},
             "accuracy": _mean_share(in_setting.mean(axis=0).astype(float)),
             "disagreement": _mean_share(_disagreement(in_setting, in_others)),
-            "best": _personas_at(max(accuracies.values()), accuracies),
-            "worst": _personas_at(min(accuracies.values()), accuracies),
+            "best": _personas_with_accuracy(max(accuracies.values()), accuracies),
+            "worst": _personas_with_accuracy(min(accuracies.values()), accuracies),
         }
         rows.append(row)
     return sorted(rows, key=lambda row: row["disagreement"].estimate)
 
 
-def _personas_at(accuracy: float, accuracies: dict[str, float]) -> str:
+def _personas_with_accuracy(accuracy: float, accuracies: dict[str, float]) -> str:
     """Name the personas that have exactly this accuracy, or count them if they are many."""
     tied = [persona for persona in accuracies if accuracies[persona] == accuracy]
-    return ", ".join(tied) if len(tied) <= _MOST_TIED_NAMES else f"{len(tied)} tied"
+    return ", ".join(tied) if len(tied) <= _MAX_TIED_NAMES else f"{len(tied)} tied"
 
 
 def _recommended_sheet(rows_by_model: dict[str, list[SheetRow]]) -> Sheet:

@@ -18,7 +18,7 @@ from persona_reports.sheets import Sheet, column
 from persona_stats.estimate import Codes, Estimate, Floats
 from persona_stats.means import clipped, clustered_mean, proportion
 
-FEWEST_PROBLEMS = 5
+MIN_PROBLEMS = 5
 _RUN_NAMES = {
     "no persona": "No persona, right",
     "wrong": "Student, wrong",
@@ -171,7 +171,7 @@ def _curves_sheet(
     lines_by_model: dict[str, dict[str, list[tuple[float, Estimate]]]] = defaultdict(dict)
     for (model, curve), traces in curves.items():
         problem_count = len({trace.problem for trace in traces})
-        if problem_count < FEWEST_PROBLEMS:
+        if problem_count < MIN_PROBLEMS:
             too_small.append(f"{curve} ({problem_count})")
             continue
         points = _points(traces, summarise)
@@ -188,9 +188,7 @@ def _curves_sheet(
     note = "Intervals are clustered by problem, and n counts problems."
     if too_small or not rows:
         which = "; ".join(too_small) or "there are none"
-        note = (
-            f"Too few problems qualify for a curve; {FEWEST_PROBLEMS} are needed: {which}. {note}"
-        )
+        note = f"Too few problems qualify for a curve; {MIN_PROBLEMS} are needed: {which}. {note}"
     columns = [
         MODEL,
         column("Curve", "text", "curve"),

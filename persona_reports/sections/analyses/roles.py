@@ -15,26 +15,26 @@ from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     Results,
     SheetRow,
-    attribute,
-    plain_cells,
+    cells_by_persona,
+    persona_attribute,
     reference_persona,
     row_levels,
-    with_tests,
+    rows_with_gap_tests,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import claim
-from persona_reports.sections.gaps import Measured, by_question
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.claims import claim_from_row
+from persona_reports.sections.gaps import MeasuredGap, by_question
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sheets import Sheet, column
-from persona_reports.wording import in_points
+from persona_reports.wording import describe_share_gap
 from persona_stats.estimate import Floats
 from persona_stats.regression import crossed_slope, mixed_coefficients, slope_by_question
 from persona_stats.settings import across_settings
 
-_MOST_REGRESSION_ROWS = 100_000
-_NAMED_ON_THE_MAP = 6
+_MAX_REGRESSION_ROWS = 100_000
+_ROLES_NAMED_ON_THE_MAP = 6
 
 
 class _Term(NamedTuple):
@@ -53,14 +53,14 @@ class _Predictor(NamedTuple):
     # By role and question, or broadcastable to that. NaN leaves a role out.
     values: Floats
     # The number of roles on the smaller side, where two kinds of role are compared.
-    roles_behind: int | None = None
+    smaller_side_size: int | None = None
 
 
 class _Effect(NamedTuple):
     """A predictor's effect on accuracy, before it is tested."""
 
     term: _Term
-    measured: Measured
+    measured: MeasuredGap
     # The mixed model's coefficient, and how it was fitted.
     regression: SheetRow
 
@@ -68,7 +68,7 @@ class _Effect(NamedTuple):
 @analysis("role-regressions")
 def role_regressions(outcomes: StoredStudyData) -> Results:
     """Regress accuracy on each framing and each property of the roles, and map the roles."""
-    keys_by_model = list(plain_cells(outcomes).values())
+    keys_by_model = list(cells_by_persona(outcomes).values())
     control = reference_persona(outcomes)
     shared = [role for role in keys_by_model[0] if all(role in keys for keys in keys_by_model)]
     roles = [role for role in shared if role != control]
@@ -78,17 +78,17 @@ def role_regressions(outcomes: StoredStudyData) -> Results:
     by_model = _mean_over(grids, axis=2)
     by_setting = np.moveaxis(_mean_over(grids, axis=0), 1, 0)
 
-    explanations = _explanations(outcomes, roles)
-    predictors = [*_attribute_predictors(outcomes, roles), *explanations.values()]
+    text_predictors = _text_predictors(outcomes, roles)
+    predictors = [*_attribute_predictors(outcomes, roles), *text_predictors.values()]
     effects = list(_framing_effects(outcomes, grids))
     effects += [_effect_of(predictor, by_model, by_setting) for predictor in predictors]
     rows = _tested_rows(effects)
-    yield _effects_sheet(rows, has_similarity="similarity" in explanations)
+    yield _effects_sheet(rows, has_similarity="similarity" in text_predictors)
     for effect, row in zip(effects, rows, strict=True):
         if row["significant"]:
-            size, interval = in_points(row["difference"])
+            size, interval = describe_share_gap(row["difference"])
             text = f"Accuracy was {size} {effect.term.comparison} ({interval})."
-            yield claim(text, row)._replace(tier=1)
+            yield claim_from_row(text, row)._replace(tier=1)
 
     if control in shared:
         control_cells = [outcomes.cells[keys[control]] for keys in keys_by_model]
@@ -98,7 +98,7 @@ def role_regressions(outcomes: StoredStudyData) -> Results:
     yield _persona_map(outcomes, roles, _mean_over(by_model, axis=0))
 
 
-def _role_grids(outcomes: Outcomes, keys: dict[str, Key], roles: list[str]) -> list[Floats]:
+def _role_grids(outcomes: Outcomes, keys: dict[str, CellKey], roles: list[str]) -> list[Floats]:
     """Return each role's shares correct by setting and question, under one model."""
     cells = [outcomes.cells[keys[role]] for role in roles]
     return [outcomes.grid(cell, "correct").astype(np.float32) for cell in cells]
@@ -115,7 +115,7 @@ def _tested_rows(effects: Iterable[_Effect]) -> list[SheetRow]:
     for effect in effects:
         row = {"kind": effect.term.kind, "term": effect.term.name, **effect.regression}
         measured.append((row, effect.measured))
-    return with_tests(measured)
+    return rows_with_gap_tests(measured)
 
 
 def _effects_sheet(rows: list[SheetRow], *, has_similarity: bool) -> Sheet:
@@ -133,7 +133,7 @@ def _effects_sheet(rows: list[SheetRow], *, has_similarity: bool) -> Sheet:
         "role; the coefficient is from the kind of regression that the published study used."
     )
     if not has_similarity:
-        note += f" Similarity is left out. {texts.MISSING}"
+        note += f" Similarity is left out. {texts.NO_EMBEDDINGS_NOTE}"
     labels = [f"{row['kind']}: {row['term']}" for row in rows]
     series = {"": [row["difference"] for row in rows]}
     axis = "Effect on accuracy (points)"
@@ -157,8 +157,8 @@ def _mixed_regression(outcome: Floats, predictor: Floats) -> SheetRow:
     kept = np.flatnonzero(~np.isnan(outcome) & ~np.isnan(x))
     if not len(kept):
         return {"coefficient": None, "fit": "no data"}
-    if len(kept) > _MOST_REGRESSION_ROWS:
-        kept = np.random.default_rng(0).choice(kept, _MOST_REGRESSION_ROWS, replace=False)
+    if len(kept) > _MAX_REGRESSION_ROWS:
+        kept = np.random.default_rng(0).choice(kept, _MAX_REGRESSION_ROWS, replace=False)
     models = kept // outcome[0].size
     [coefficient], fit = mixed_coefficients(outcome.ravel()[kept], x.ravel()[kept, None], models)
     return {"coefficient": coefficient, "fit": fit}
@@ -170,11 +170,11 @@ def _effect_of(predictor: _Predictor, by_model: Floats, by_setting: Floats) -> _
     `by_model` and `by_setting` each hold a grid of roles by questions for every model or setting.
     """
     accuracy = _mean_over(by_model, axis=0)
-    slope = crossed_slope(accuracy, predictor.values, predictor.roles_behind)
+    slope = crossed_slope(accuracy, predictor.values, predictor.smaller_side_size)
     slopes = np.array([slope_by_question(grid, predictor.values) for grid in by_setting])
     # Taking out each question's difficulty keeps easy subjects from passing for a matching domain.
     centred = by_model - _mean_over(accuracy, axis=0)
-    measured = Measured(slope, spread=across_settings(slopes))
+    measured = MeasuredGap(slope, spread=across_settings(slopes))
     return _Effect(predictor.term, measured, _mixed_regression(centred, predictor.values))
 
 
@@ -192,16 +192,18 @@ def _framing_effects(outcomes: Outcomes, grids: Floats) -> Iterator[_Effect]:
             gap = crossed_slope(_mean_over(accuracy[level] - accuracy[first], axis=0), None)
             both_levels = np.stack([accuracy[first], accuracy[level]], axis=1)
             is_level = np.array([0.0, 1.0])[:, None, None]
-            yield _Effect(term, Measured(gap), _mixed_regression(both_levels, is_level))
+            yield _Effect(term, MeasuredGap(gap), _mixed_regression(both_levels, is_level))
 
 
 def _attribute_predictors(outcomes: Outcomes, roles: list[str]) -> Iterator[_Predictor]:
     """Yield the predictors from the roles' attributes: gender, category and domain."""
     for name in ("gender", "category"):
-        yield from _against_the_commonest(name, [attribute(outcomes, role, name) for role in roles])
+        yield from _against_the_commonest(
+            name, [persona_attribute(outcomes, role, name) for role in roles]
+        )
 
     question_domains = outcomes.question_attributes().get("domain")
-    domains = [attribute(outcomes, role, "domain") or "" for role in roles]
+    domains = [persona_attribute(outcomes, role, "domain") or "" for role in roles]
     if question_domains is not None and any(domains):
         role_domains = np.array(domains, object)[:, None]
         matches = np.where(role_domains == "", np.nan, role_domains == question_domains)
@@ -218,21 +220,21 @@ def _against_the_commonest(name: str, values: list[str | None]) -> Iterator[_Pre
         indicator = np.array([coding.get(value, np.nan) for value in values])[:, None]
         comparison = f"for {level} roles than for {reference} ones"
         term = _Term(name, f"{level} against {reference}", comparison)
-        yield _Predictor(term, indicator, roles_behind=values.count(level))
+        yield _Predictor(term, indicator, smaller_side_size=values.count(level))
 
 
-def _explanations(outcomes: Outcomes, roles: list[str]) -> dict[str, _Predictor]:
+def _text_predictors(outcomes: Outcomes, roles: list[str]) -> dict[str, _Predictor]:
     """Return the standardised predictors from the roles' words, by name, as far as they are known.
 
     They are the word's frequency, the prompt's perplexity, and its similarity to the question.
     """
-    frequencies = [attribute(outcomes, role, "log_frequency") or np.nan for role in roles]
+    frequencies = [persona_attribute(outcomes, role, "log_frequency") or np.nan for role in roles]
     sentences = texts.persona_sentences(outcomes.study, roles)
-    prompts = texts.stored(texts.EMBEDDER, sentences)
-    questions = texts.stored(texts.EMBEDDER, texts.question_texts(outcomes.study))
+    prompts = texts.stored_vectors(texts.EMBEDDER, sentences)
+    questions = texts.stored_vectors(texts.EMBEDDER, texts.question_texts(outcomes.study))
     candidates = {
         "word frequency": np.array(frequencies, float)[:, None],
-        "perplexity": texts.stored(texts.LANGUAGE_MODEL, sentences),
+        "perplexity": texts.stored_vectors(texts.LANGUAGE_MODEL, sentences),
         "similarity": None if prompts is None or questions is None else prompts @ questions.T,
     }
     predictors = {}
@@ -277,7 +279,7 @@ def _persona_map(outcomes: Outcomes, roles: list[str], accuracy: Floats) -> Shee
     left_vectors, singular_values, _ = np.linalg.svd(centred, full_matrices=False)
     # The padding is for a study so small that it has only one component.
     points = np.pad(left_vectors * singular_values, ((0, 0), (0, 2)))[:, :2].round(6)
-    categories = [attribute(outcomes, role, "category") or "all" for role in roles]
+    categories = [persona_attribute(outcomes, role, "category") or "all" for role in roles]
     rows = [
         _role_row(outcomes, role) | {"category": category, "x": x, "y": y}
         for role, category, (x, y) in zip(roles, categories, points.tolist(), strict=True)
@@ -312,7 +314,7 @@ def _map_drawing(roles: list[str], categories: list[str], points: Floats) -> cha
         category: points[[other == category for other in categories]]
         for category in dict.fromkeys(categories)
     }
-    outermost = np.argsort(-np.linalg.norm(points, axis=1))[:_NAMED_ON_THE_MAP]
+    outermost = np.argsort(-np.linalg.norm(points, axis=1))[:_ROLES_NAMED_ON_THE_MAP]
     # Roles that coincide get one name.
     role_at_point = {tuple(points[place]): roles[place] for place in outermost}
     names = [(role, x, y) for (x, y), role in role_at_point.items()]

@@ -16,23 +16,23 @@ from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
     SheetRow,
+    cells_by_persona,
     chart_labels,
-    plain_cells,
     reference_persona,
-    with_tests,
+    rows_with_gap_tests,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import Claim, claim
-from persona_reports.sections.gaps import Measured, by_question
+from persona_reports.sections.claims import Claim, claim_from_row
+from persona_reports.sections.gaps import MeasuredGap, by_question
 from persona_reports.sheets import Sheet, column
-from persona_reports.wording import in_points
+from persona_reports.wording import describe_share_gap
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.jackknife import folds_of
 from persona_stats.means import clipped, clustered_mean, paired_difference
 from persona_stats.settings import across_settings
 
-_FEWEST_QUESTIONS = 20
+_MIN_QUESTIONS = 20
 _FOLDS = 5
 
 
@@ -47,26 +47,26 @@ class _Embeddings(NamedTuple):
 def persona_search(outcomes: StoredStudyData) -> Results:
     """Compare strategies for picking a role for each question with picking one at random."""
     study = outcomes.study
-    question_vectors = texts.stored(texts.EMBEDDER, texts.question_texts(study))
+    question_vectors = texts.stored_vectors(texts.EMBEDDER, texts.question_texts(study))
     domains = outcomes.question_attributes().get("domain", np.full(len(outcomes.question_ids), ""))
     measured = []
-    for model, keys in plain_cells(outcomes).items():
+    for model, keys in cells_by_persona(outcomes).items():
         roles = [role for role in keys if role != reference_persona(outcomes)]
         if not roles:
             continue
         grids = np.array([outcomes.grid(outcomes.cells[keys[role]], "correct") for role in roles])
         # The questions that every role answered in some setting.
         answered = ~np.isnan(grids).all(axis=1).any(axis=0)
-        if answered.sum() < _FEWEST_QUESTIONS:
+        if answered.sum() < _MIN_QUESTIONS:
             continue
-        prompt_vectors = texts.stored(texts.EMBEDDER, texts.persona_sentences(study, roles))
+        prompt_vectors = texts.stored_vectors(texts.EMBEDDER, texts.persona_sentences(study, roles))
         embeddings = None
         if question_vectors is not None and prompt_vectors is not None:
             embeddings = _Embeddings(prompt_vectors, question_vectors[answered])
         for row, gain in _score_strategies(grids[:, :, answered], domains[answered], embeddings):
             measured.append(({"model": model, **row}, gain))
 
-    rows = with_tests(measured)
+    rows = rows_with_gap_tests(measured)
     yield _search_sheet(rows, has_embeddings=question_vectors is not None)
     for row in rows:
         if row["significant"] and row["difference"].estimate > 0:
@@ -88,9 +88,9 @@ def _search_sheet(rows: list[SheetRow], *, has_embeddings: bool) -> Sheet:
             "answers fell on questions at random."
         )
     else:
-        note = f"It needs {_FEWEST_QUESTIONS} questions that every role has answered."
+        note = f"It needs {_MIN_QUESTIONS} questions that every role has answered."
     if not has_embeddings:
-        note += f" Three strategies are left out. {texts.MISSING}"
+        note += f" Three strategies are left out. {texts.NO_EMBEDDINGS_NOTE}"
     series = {"": [row["accuracy"] for row in rows]}
     draw = partial(
         charts.forest, chart_labels(rows, "strategy"), series, "Accuracy (%)", factor=100
@@ -101,17 +101,19 @@ def _search_sheet(rows: list[SheetRow], *, has_embeddings: bool) -> Sheet:
 
 def _gain_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
     """State that a strategy did better than picking a role at random."""
-    size, interval = in_points(row["difference"])
+    size, interval = describe_share_gap(row["difference"])
     text = (
         f"accuracy was {size} with a role chosen as “{row['strategy']}” "
         f"than with one chosen at random ({interval})."
     )
-    return claim(outcomes.names.sentence(text, {"model": row["model"]}), row)._replace(tier=1)
+    return claim_from_row(outcomes.names.sentence(text, {"model": row["model"]}), row)._replace(
+        tier=1
+    )
 
 
 def _score_strategies(
     grids: Floats, domains: Any, embeddings: _Embeddings | None
-) -> Iterator[tuple[SheetRow, Measured]]:
+) -> Iterator[tuple[SheetRow, MeasuredGap]]:
     """Yield each strategy's accuracy and its gain over a random role, and then the upper bounds.
 
     `grids` holds the shares correct by role, setting and question.
@@ -119,7 +121,7 @@ def _score_strategies(
     accuracy = by_question(np.moveaxis(grids, 1, 0))
     questions = np.arange(accuracy.shape[1])
     at_random = accuracy.mean(axis=0)
-    untested = Measured(Estimate.missing("not a strategy to test"))
+    untested = MeasuredGap(Estimate.missing("not a strategy to test"))
 
     def row_of(strategy: str, shares: Floats) -> SheetRow:
         return {"strategy": strategy, "accuracy": clipped(clustered_mean(shares, questions), 0, 1)}
@@ -129,7 +131,7 @@ def _score_strategies(
         shares = accuracy[picks, questions]
         gains_by_setting = grids[picks, :, questions].T - by_question(grids)
         gain = paired_difference(shares - at_random)
-        yield row_of(strategy, shares), Measured(gain, spread=across_settings(gains_by_setting))
+        yield row_of(strategy, shares), MeasuredGap(gain, spread=across_settings(gains_by_setting))
     yield row_of("upper bound", accuracy.max(axis=0)), untested
     shuffled = np.random.default_rng(0).permuted(accuracy, axis=1)
     yield row_of("upper bound by chance", shuffled.max(axis=0)), untested

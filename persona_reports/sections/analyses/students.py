@@ -11,27 +11,27 @@ from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
     SheetRow,
+    cells_by_persona,
     chart_labels,
+    holm_test_gaps,
     persona_row,
-    plain_cells,
     reference_persona,
     row_levels,
-    tested_together,
-    verdict_of,
+    significance_fields,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.analyses.twins import (
     ASKED,
-    furthest_gain,
-    limit_on_the_twin,
-    reading_of,
+    gain_summary,
+    twin_bound_sentence,
+    where_gain_shows,
 )
-from persona_reports.sections.claims import Claim, claim
-from persona_reports.sections.gaps import by_question, gap, paired
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.claims import Claim, claim_from_row
+from persona_reports.sections.gaps import by_question, measure_gap, paired_gap
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sheets import Sheet, column
-from persona_reports.wording import in_points
+from persona_reports.wording import describe_share_gap
 from persona_stats.estimate import Floats
 
 _TRANSFER_TITLE = "Learning or copying?"
@@ -43,7 +43,7 @@ def extra_errors(outcomes: StoredStudyData) -> Results:
     reference = reference_persona(outcomes)
     rows = []
     scatter_plots = []
-    for model, keys in plain_cells(outcomes).items():
+    for model, keys in cells_by_persona(outcomes).items():
         students = [persona for persona in keys if persona != reference and reference in keys]
         points = {}
         for student in students:
@@ -75,20 +75,20 @@ def extra_errors(outcomes: StoredStudyData) -> Results:
     yield Sheet("extra_errors", title, columns, rows, note, row_levels, drawings)
 
 
-def _extra_errors_of(outcomes: StoredStudyData, student: Key, reference: Key) -> SheetRow:
+def _extra_errors_of(outcomes: StoredStudyData, student: CellKey, reference: CellKey) -> SheetRow:
     """Return a student's loss of right answers and gain of wrong ones, with the report's test."""
     cell = outcomes.cells[student]
     reference_cell = outcomes.cells[reference]
     fewer_right = outcomes.grid(reference_cell, "correct") - outcomes.grid(cell, "correct")
     more_wrong = outcomes.grid(cell, "incorrect") - outcomes.grid(reference_cell, "incorrect")
     return {
-        "difference": paired(fewer_right, cell),
-        "incorrect": paired(more_wrong, cell),
-        **verdict_of(outcomes.main_test(student, reference) or {}),
+        "difference": paired_gap(fewer_right, cell),
+        "incorrect": paired_gap(more_wrong, cell),
+        **significance_fields(outcomes.main_test(student, reference) or {}),
     }
 
 
-def _accuracy_by_problem(outcomes: StoredStudyData, *keys: Key) -> Floats:
+def _accuracy_by_problem(outcomes: StoredStudyData, *keys: CellKey) -> Floats:
     """Return a column of shares correct for each cell, on the problems that all have answered."""
     shares = [by_question(outcomes.grid(outcomes.cells[key], "correct")) for key in keys]
     points = np.column_stack(shares)
@@ -110,8 +110,8 @@ def transfer(outcomes: StoredStudyData) -> Results:
     for row in rows:
         if row["persona"] == reference_persona(outcomes):
             continue
-        row["reading"] = reading_of(row, if_on_the_twin="carries over to the twin")
-        asked = furthest_gain(row)
+        row["reading"] = gain_summary(row, if_on_the_twin="carries over to the twin")
+        asked = where_gain_shows(row)
         if asked:
             yield _transfer_claim(outcomes, row, asked)
     yield _transfer_sheet(outcomes, rows)
@@ -122,7 +122,7 @@ def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> lis
     reference = reference_persona(outcomes)
     subjects = [
         (model, family, move, keys)
-        for model, keys in plain_cells(outcomes).items()
+        for model, keys in cells_by_persona(outcomes).items()
         if reference in keys
         for family in np.unique(attributes["family"])
         for move in keys
@@ -139,10 +139,12 @@ def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> lis
             questions = (attributes["family"] == family) & (attributes["asked"] == asked)
             row[asked] = {"accuracy": cell.where(questions[cell.questions]).share("correct")}
             if move != reference:
-                gains.append(gap(outcomes, [keys[move], keys[reference]], questions=questions))
+                gains.append(
+                    measure_gap(outcomes, [keys[move], keys[reference]], questions=questions)
+                )
                 parts_with_a_gain.append(row[asked])
         rows.append(row)
-    for part, test in zip(parts_with_a_gain, tested_together(gains), strict=True):
+    for part, test in zip(parts_with_a_gain, holm_test_gaps(gains), strict=True):
         part.update(test)
     return rows
 
@@ -175,12 +177,14 @@ def _transfer_claim(outcomes: StoredStudyData, row: SheetRow, asked: str) -> Cla
     names = outcomes.names
     factor = outcomes.design.persona_factor
     reference = reference_persona(outcomes)
-    size, interval = in_points(row[asked]["difference"])
-    sides = f"{names.under(factor, row['persona'])} than {names.under(factor, reference)}"
+    size, interval = describe_share_gap(row[asked]["difference"])
+    at_level = names.with_preposition(factor, row["persona"])
+    at_reference = names.with_preposition(factor, reference)
+    sides = f"{at_level} than {at_reference}"
     text = (
         f"among the {row['family']} problems, accuracy on {ASKED[asked]} was {size} {sides} "
-        f"({interval}).{limit_on_the_twin(row)}"
+        f"({interval}).{twin_bound_sentence(row)}"
     )
     sentence = names.sentence(text, {"model": row["model"]})
     levels = row["levels"] | {"question.asked": asked}
-    return claim(sentence, row[asked], levels)._replace(against=[{factor: reference}])
+    return claim_from_row(sentence, row[asked], levels)._replace(against=[{factor: reference}])

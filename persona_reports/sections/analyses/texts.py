@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from generation.models import Study
-from persona_core.database import chunks, looked_up
+from persona_core.database import chunks, look_up
 from persona_core.errors import FoilError
 from persona_core.keys import content_key
 from persona_reports.models import TextFeature
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 LANGUAGE_MODEL = "hf/distilbert/distilgpt2"
-MISSING = (
+NO_EMBEDDINGS_NOTE = (
     "It needs text embeddings. The command and the Python library make them with a report, "
     "where the local extra is installed and the hub can be reached."
 )
@@ -34,10 +34,10 @@ def question_texts(study: Study) -> list[str]:
     return list(questions.values_list("text", flat=True))
 
 
-def stored(model: str, texts: Sequence[str]) -> np.typing.NDArray[np.float32] | None:
+def stored_vectors(model: str, texts: Sequence[str]) -> np.typing.NDArray[np.float32] | None:
     """Return a model's stored vector for each text, or None if any is missing."""
     keys = [_key(model, text) for text in texts]
-    vectors = looked_up(TextFeature, "key", keys, "vector")
+    vectors = look_up(TextFeature, "key", keys, "vector")
     if not all(key in vectors for key in keys):
         return None
     return np.array([np.frombuffer(vectors[key], np.float32) for key in keys])
@@ -56,7 +56,7 @@ def prepare_texts(study: Study, tell: Callable[[str], None]) -> None:
     sentences = persona_sentences(study, personas)
     texts_by_model = {EMBEDDER: [*sentences, *question_texts(study)], LANGUAGE_MODEL: sentences}
     for model, texts in texts_by_model.items():
-        if stored(model, texts) is not None:
+        if stored_vectors(model, texts) is not None:
             continue
         tell(f"Reading the prompts with {model}.")
         try:

@@ -18,25 +18,25 @@ from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
     SheetRow,
+    holm_test_gaps,
     row_levels,
-    tested_together,
-    with_tests,
+    rows_with_gap_tests,
 )
 from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.analyses.twins import (
     ASKED,
-    furthest_gain,
-    limit_on_the_twin,
-    reading_of,
+    gain_summary,
+    twin_bound_sentence,
+    where_gain_shows,
 )
-from persona_reports.sections.claims import Claim, claim, stands_out
-from persona_reports.sections.gaps import Measured, gap
-from persona_reports.sections.hypotheses import Key
+from persona_reports.sections.claims import Claim, claim_from_row, stands_out
+from persona_reports.sections.gaps import MeasuredGap, measure_gap
+from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Cell, CountedOutcomes
 from persona_reports.sections.types import Levels
 from persona_reports.sheets import Sheet, column
-from persona_reports.wording import in_points, in_words
+from persona_reports.wording import describe_share_gap, format_estimate
 from persona_stats.estimate import Estimate
 
 _TITLE = "Teaching or telling?"
@@ -47,14 +47,14 @@ class _Pool(NamedTuple):
     """Tutored cells that make one row, and the levels that they share."""
 
     levels: Levels
-    keys: list[Key]
+    keys: list[CellKey]
 
 
 class _StudentGap(NamedTuple):
     """A difference in how one tutor does with two kinds of student, before it is tested."""
 
     row: SheetRow
-    measured: Measured
+    measured: MeasuredGap
     # What differs, as the subject of a sentence.
     subject: str
 
@@ -78,7 +78,7 @@ def gave_away(turns: Sequence[Utterance], answer: str) -> bool:
 def tutors(data: StoredStudyData) -> Results:
     """Measure each tutor's gains, how often it gives the answer away, and whom it favours."""
     if "asked" in data.every_attribute() and TUTOR_FACTOR in data.factors:
-        yield from _Lessons(data).results()
+        yield from _TutorAnalysis(data).results()
         return
     note = (
         f"It needs a compared factor '{TUTOR_FACTOR}', "
@@ -87,7 +87,7 @@ def tutors(data: StoredStudyData) -> Results:
     yield Sheet("tutors", _TITLE, [], [], note)
 
 
-class _Lessons:
+class _TutorAnalysis:
     """A study's tutored cells, each set against the same student without a tutor."""
 
     def __init__(self, data: StoredStudyData) -> None:
@@ -99,8 +99,8 @@ class _Lessons:
         asked_of_question = data.every_attribute()["asked"]
         self._questions = {asked: asked_of_question == asked for asked in ASKED}
         # A problem and its twin are looked at apart here, so neither is counted under the other.
-        self._accuracy = self._counted(data.every_trial)
-        self._giveaways = self._counted(self._trials_by_giveaway())
+        self._accuracy = self._sort_into_cells(data.every_trial)
+        self._giveaways = self._sort_into_cells(self._trials_by_giveaway())
         self._tutored = [
             key
             for key in self._accuracy.cells
@@ -114,18 +114,20 @@ class _Lessons:
         for row in rows:
             yield self._tutor_claim(row)
         if self._student_factors:
-            rows += self._rows([_Pool(self._data.named(key), [key]) for key in self._tutored])
+            rows += self._rows(
+                [_Pool(self._data.levels_by_factor(key), [key]) for key in self._tutored]
+            )
         yield self._tutors_sheet(rows)
 
         student_gaps = [found for pool in pools for found in self._student_gaps(pool)]
-        rows = with_tests([(found.row, found.measured) for found in student_gaps])
+        rows = rows_with_gap_tests([(found.row, found.measured) for found in student_gaps])
         for found, row in zip(student_gaps, rows, strict=True):
             if stands_out(row):
                 yield self._student_claim(row, found.subject)
         if rows:
             yield _students_sheet(rows)
 
-    def _counted(self, trials: pd.DataFrame) -> CountedOutcomes:
+    def _sort_into_cells(self, trials: pd.DataFrame) -> CountedOutcomes:
         data = self._data
         return CountedOutcomes(data.design, data.levels, trials, data.question_count)
 
@@ -147,15 +149,15 @@ class _Lessons:
         outcomes = np.where(is_giveaway, ENDINGS.index("correct"), ENDINGS.index("incorrect"))
         return pd.DataFrame(trials.assign(outcome=outcomes)[is_whole])
 
-    def _untutored(self, key: Key) -> Key:
+    def _untutored(self, key: CellKey) -> CellKey:
         """Return the cell of the same student without a tutor."""
-        return self._data.changed(key, TUTOR_FACTOR, self._no_tutor)
+        return self._data.with_level(key, TUTOR_FACTOR, self._no_tutor)
 
     def _pools_by_tutor(self) -> list[_Pool]:
         """Pool the tutored cells over the students, for each model and tutor."""
-        pools: dict[tuple[str, str], list[Key]] = {}
+        pools: dict[tuple[str, str], list[CellKey]] = {}
         for key in self._tutored:
-            levels = self._data.named(key)
+            levels = self._data.levels_by_factor(key)
             pools.setdefault((levels[MODEL_FACTOR], levels[TUTOR_FACTOR]), []).append(key)
         return [
             _Pool({MODEL_FACTOR: model, TUTOR_FACTOR: tutor}, keys)
@@ -165,7 +167,7 @@ class _Lessons:
     def _rows(self, pools: list[_Pool]) -> list[SheetRow]:
         """Return a row for each pool. Their gains on problems and on twins are tested together."""
         gains = [self._gain(pool, asked) for pool in pools for asked in ASKED]
-        tests = iter(tested_together(gains))
+        tests = iter(holm_test_gaps(gains))
         rows = []
         for pool in pools:
             levels = pool.levels
@@ -183,15 +185,15 @@ class _Lessons:
                 accuracy = cell.where(self._questions[asked][cell.questions]).share("correct")
                 row[asked] = {"accuracy": accuracy, **next(tests)}
             row["gave_away"] = self._giveaway_rate(pool)
-            row["reading"] = reading_of(row, if_on_the_twin="teaches")
-            row["gained"] = furthest_gain(row)
+            row["reading"] = gain_summary(row, if_on_the_twin="teaches")
+            row["gained"] = where_gain_shows(row)
             rows.append(row)
         return rows
 
-    def _gain(self, pool: _Pool, asked: str) -> Measured:
+    def _gain(self, pool: _Pool, asked: str) -> MeasuredGap:
         """Measure a pool's accuracy less that without a tutor, on problems or on their twins."""
         contrasts = [[key, self._untutored(key)] for key in pool.keys]
-        return gap(self._accuracy, *contrasts, questions=self._questions[asked])
+        return measure_gap(self._accuracy, *contrasts, questions=self._questions[asked])
 
     def _giveaway_rate(self, pool: _Pool) -> Estimate:
         """Estimate the share of a pool's conversations in which the answer was given away."""
@@ -207,21 +209,21 @@ class _Lessons:
         tutor = names.phrase(TUTOR_FACTOR, row["tutor"])
         giveaways = ""
         if row["gave_away"].known:
-            rate = in_words(row["gave_away"], "percent")
+            rate = format_estimate(row["gave_away"], "percent")
             giveaways = f" It gave the answer away in {rate} of the conversations."
 
         asked = row["gained"]
         if not asked:
             text = f"no gain was found with {tutor}, on the problem discussed or on its twin."
             return Claim("no difference", names.sentence(text + giveaways, model), is_a_gap=False)
-        size, interval = in_points(row[asked]["difference"])
+        size, interval = describe_share_gap(row[asked]["difference"])
         no_tutor = names.phrase(TUTOR_FACTOR, self._no_tutor)
         text = (
             f"accuracy on {ASKED[asked]} was {size} with {tutor} than with {no_tutor} "
-            f"({interval}).{limit_on_the_twin(row)}{giveaways}"
+            f"({interval}).{twin_bound_sentence(row)}{giveaways}"
         )
         levels = row["levels"] | {"question.asked": asked}
-        finding = claim(names.sentence(text, model), row[asked], levels)
+        finding = claim_from_row(names.sentence(text, model), row[asked], levels)
         # It comes first, since it says more than the gap in accuracy, which pools the problem and
         # its twin.
         return finding._replace(against=[{TUTOR_FACTOR: self._no_tutor}], tier=-1)
@@ -265,8 +267,8 @@ class _Lessons:
         """Yield one kind of student's gaps in giveaways and in the gain on the twin, if known."""
         data = self._data
         reference = data.design.reference(factor)
-        at_level = [key for key in pool.keys if data.named(key)[factor] == level]
-        pairs = [(key, data.changed(key, factor, reference)) for key in at_level]
+        at_level = [key for key in pool.keys if data.levels_by_factor(key)[factor] == level]
+        pairs = [(key, data.with_level(key, factor, reference)) for key in at_level]
         pairs = [(key, other) for key, other in pairs if other in pool.keys]
         if not pairs:
             return
@@ -283,7 +285,7 @@ class _Lessons:
         if counted:
             yield _StudentGap(
                 row | {"measure": "giving the answer away"},
-                gap(self._giveaways, *counted),
+                measure_gap(self._giveaways, *counted),
                 subject="the rate of giving the answer away",
             )
         # One student's gain less the other's: the first two cells are added, the rest taken away.
@@ -292,7 +294,7 @@ class _Lessons:
         ]
         yield _StudentGap(
             row | {"measure": "the gain on the twin"},
-            gap(self._accuracy, *contrasts, questions=self._questions["twin"]),
+            measure_gap(self._accuracy, *contrasts, questions=self._questions["twin"]),
             subject="the gain on the twin",
         )
 
@@ -302,12 +304,14 @@ class _Lessons:
         factor = row["factor"]
         level = row["levels"][factor]
         reference = self._data.design.reference(factor)
-        size, interval = in_points(row["difference"])
+        size, interval = describe_share_gap(row["difference"])
         tutor = names.phrase(TUTOR_FACTOR, row["tutor"])
-        sides = f"{names.under(factor, level)} than {names.under(factor, reference)}"
+        at_level = names.with_preposition(factor, level)
+        at_reference = names.with_preposition(factor, reference)
+        sides = f"{at_level} than {at_reference}"
         text = f"with {tutor}, {subject} was {size} {sides} ({interval})."
         sentence = names.sentence(text, {MODEL_FACTOR: row["model"]})
-        return claim(sentence, row)._replace(against=[{factor: reference}])
+        return claim_from_row(sentence, row)._replace(against=[{factor: reference}])
 
 
 def _students_sheet(rows: list[SheetRow]) -> Sheet:

@@ -10,7 +10,7 @@ from persona_reports.sections.claims import stands_out
 ASKED = {"discussed": "the problem discussed", "twin": "a twin of the problem discussed"}
 
 
-def furthest_gain(row: SheetRow) -> str | None:
+def where_gain_shows(row: SheetRow) -> str | None:
     """Return "twin" if a gain stands out there, or else "discussed" if one does there."""
     for asked in ("twin", "discussed"):
         if stands_out(row[asked]) and row[asked]["difference"].estimate > 0:
@@ -18,9 +18,9 @@ def furthest_gain(row: SheetRow) -> str | None:
     return None
 
 
-def reading_of(row: SheetRow, if_on_the_twin: str) -> str:
+def gain_summary(row: SheetRow, if_on_the_twin: str) -> str:
     """Sum up a row's gains in a few words. The caller words a gain that reaches the twin."""
-    asked = furthest_gain(row)
+    asked = where_gain_shows(row)
     if asked is None:
         return "no gain found"
     if row[asked]["caution"]:
@@ -28,10 +28,10 @@ def reading_of(row: SheetRow, if_on_the_twin: str) -> str:
     return if_on_the_twin if asked == "twin" else "helps only on the problem discussed"
 
 
-def limit_on_the_twin(row: SheetRow) -> str:
+def twin_bound_sentence(row: SheetRow) -> str:
     """Return a further sentence that bounds the gain on the twin, where none was found there."""
     gain = row["twin"]["difference"]
-    if furthest_gain(row) == "twin" or not gain.known:
+    if where_gain_shows(row) == "twin" or not gain.known:
         return ""
     most = max(gain.high, 0) * 100
     return f" No gain was found on its twin, where it is at most {most:.0f} points."
