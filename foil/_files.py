@@ -45,7 +45,7 @@ def grade(
     rows, grades = zip(*graded_rows, strict=True)
     graded = pd.DataFrame(grades).drop(columns="line", errors="ignore")
     if isinstance(table, pd.DataFrame):
-        # An empty row is not read, and gets no grade.
+        # Lines count from 1. An empty row is not read, and gets no grade.
         graded = graded.set_axis([row.line - 1 for row in rows]).reindex(range(len(table)))
         return table.assign(**{name: graded[name].array for name in graded.columns})
     read = [

@@ -1,4 +1,8 @@
-"""The operations, which can be imported only once Django has started."""
+"""Re-exports the modules of operations that `foil` calls, and connects to the database.
+
+They import Django's models, so this module is loaded late, through `foil._setup.operations`. An
+operation's first argument is an actor, which says who is asking. Here that is always `PYTHON`.
+"""
 
 from generation.models import Study
 from persona_reports.sections.analyses import texts
@@ -35,7 +39,7 @@ __all__ = [
 
 
 def connect() -> Actor:
-    """Make the database ready, and return the actor that stands for a Python program.
+    """Create or upgrade the database if need be, and return the actor for a Python program.
 
     Planning needs no database, so it uses `PYTHON` directly.
     """
@@ -44,5 +48,5 @@ def connect() -> Actor:
 
 
 def connect_to_study(name: str) -> tuple[Actor, Study]:
-    """Return the first two arguments of an operation on the stored study of this name."""
+    """Connect, and return the actor and the study of this name, as an operation takes them."""
     return connect(), open_study(PYTHON, name)

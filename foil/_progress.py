@@ -1,4 +1,4 @@
-"""A progress bar in a notebook's cell. It needs no widget."""
+"""Progress bars in a notebook's cell, drawn as plain HTML so that they need no widget."""
 
 import sys
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ def notebook_bars() -> "Show | None":
     cell = ipython.display.display({"text/plain": "Starting."}, raw=True, display_id=True)
 
     def show(tallies: Mapping[str, "Tally"], final: bool) -> None:
-        """Replace the cell's output with a bar for each tally."""
+        """Replace the cell's output with a bar for each kind of work. `final` is not needed."""
         counts = []
         bars = []
         for name, tally in tallies.items():

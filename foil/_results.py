@@ -38,7 +38,7 @@ class Plan:
 
 
 class _Result:
-    """What a report and a calibration share: their data, and their tables by name."""
+    """What a report and a calibration share: their data, and their tables (sheets) by name."""
 
     def __init__(self, data: object, title: str, sheets: Sequence[Sheet]) -> None:
         self._data = data

@@ -29,6 +29,7 @@ else:
 
     operations = _ImportedOnUse()
 
+# Django's settings read these variables only once, so a later change is refused.
 _FIXED_AT_START = ("FOIL_HOME", "DATABASE_URL", "REDIS_URL")
 _starting = threading.Lock()
 _started_with: dict[str, str | None] = {}
@@ -37,7 +38,9 @@ _started_with: dict[str, str | None] = {}
 def start_django() -> None:
     """Start Django with Foil's settings, unless it has started already.
 
-    This avoids `django.setup`, which would also replace the host's logging and its time zone.
+    Refuse if the process runs another Django project, or if Foil's environment has changed since
+    the first call. This avoids `django.setup`, which would also replace the host's logging and its
+    time zone.
     """
     with _starting:
         if not settings.configured and "DJANGO_SETTINGS_MODULE" not in os.environ:

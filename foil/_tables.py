@@ -1,4 +1,4 @@
-"""Data frames go in by the same readers as files, and so with the same checks."""
+"""Passing data frames to the readers of files, so that both get the same checks."""
 
 import json
 import os
@@ -22,7 +22,8 @@ Joined = Table | Sequence[Table]
 def as_file(table: Table, stem: str) -> Iterator[Path]:
     """Yield a table's path. A data frame is written to a temporary file for that.
 
-    `stem` becomes the name of a frame's source, and so is part of a study's identity.
+    `stem` names that file. Studies store the name as their rows' source, so changing it would
+    change their keys. Errors raised in the block say "The data frame" in place of the path.
     """
     if isinstance(table, str | os.PathLike):
         yield Path(table).expanduser()
@@ -55,7 +56,7 @@ def _write_frame(frame: pd.DataFrame, path: Path) -> None:
 
 @contextmanager
 def joining(tables: Joined) -> Iterator[Intake]:
-    """Yield the settings for reading a table, with one or more other tables joined to it."""
+    """Yield the settings for reading a main table with the columns of these tables joined to it."""
     if isinstance(tables, str | os.PathLike | pd.DataFrame):
         tables = [tables]
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""How the Python library words a cure: as keyword arguments, and as calls to make."""
+"""How the Python library words the advice in a message: as keyword arguments and calls to make."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -31,6 +31,9 @@ COMMANDS = {
     "serve": "Run the site",
     "worker": "Run a Celery worker",
 }
+# What a shell reports for a program that SIGINT or SIGPIPE has ended.
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
 _PACKAGES = ("generation", "annotation", "judges")
 _LINE_IN_OUR_PACKAGES = 'DISTRIBUTION = "persona-foil"'
 
@@ -41,7 +44,7 @@ def main() -> None:
         _run(sys.argv[1:])
     except KeyboardInterrupt:
         print("Interrupted before anything was done.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(_EXIT_INTERRUPTED)
 
 
 def _run(arguments: list[str]) -> None:
@@ -76,7 +79,7 @@ def _run(arguments: list[str]) -> None:
     except BrokenPipeError:
         # Whoever read the output, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        sys.exit(_EXIT_BROKEN_PIPE)
     finally:
         # Python would otherwise search every loaded module for cycles before it ends.
         gc.freeze()
@@ -91,11 +94,9 @@ def check_packages() -> None:
         spec = importlib.util.find_spec(name)
         found = spec.origin if spec else None
         expected = Path(__file__).resolve().parent.parent / name / "__init__.py"
-        if (
-            not found
-            or Path(found).resolve() != expected
-            or _LINE_IN_OUR_PACKAGES not in expected.read_text()
-        ):
+        is_in_place = found and Path(found).resolve() == expected
+        # The other distribution may have overwritten the file, so its text is checked too.
+        if not is_in_place or _LINE_IN_OUR_PACKAGES not in expected.read_text():
             sys.exit(
                 f"Error: the package '{name}' here is not Foil's ({found}). "
                 "Install Foil in a virtual environment of its own."

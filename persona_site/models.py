@@ -1,4 +1,7 @@
-"""The site's tables: accounts, the log, uploads and jobs."""
+"""The site's tables: accounts, the log, uploads and jobs.
+
+A model that sets `in_backups = False` is left out of backups.
+"""
 
 import secrets
 from typing import Any
@@ -56,7 +59,10 @@ class User(AbstractUser):
 
 
 class AccountLink(models.Model):
-    """A link that stands in for e-mail. Only its hash is stored."""
+    """A secret link that makes an account, sets its password or signs it in.
+
+    Only its hash is stored.
+    """
 
     class Purpose(models.TextChoices):
         FIRST_ADMIN = "first_admin"
@@ -148,6 +154,7 @@ class SentForm(models.Model):
 
     key = models.CharField(max_length=64, unique=True)
     location = models.TextField(null=True)  # noqa: DJ001 (null while the first sending is at work)
+    # The cookies that the first answer set, one to a line, so that a repeat gets them too.
     cookies = models.TextField(default="")
     sent_at = models.DateTimeField(auto_now_add=True, db_index=True)
 
@@ -158,7 +165,10 @@ def random_id() -> str:
 
 
 class Job(models.Model):
-    """An operation that was asked for, and later its result. It is leased as a call is."""
+    """An operation that was asked for, and later its result.
+
+    A runner leases it for a few seconds at a time, so another can take over if that one dies.
+    """
 
     in_backups = False
 
@@ -182,14 +192,16 @@ class Job(models.Model):
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
     study = models.ForeignKey("foil_generation.Study", models.CASCADE, null=True, related_name="+")
     only_reads = models.BooleanField(default=False)
-    # It stores the addresses of models' servers as its process knows them, so a worker elsewhere
-    # must not take it.
+    # Set if only the site's runner may take it. Such a job stores the addresses of models' servers
+    # as its process knows them, and a worker elsewhere may know others.
     needs_the_site = models.BooleanField(default=False)
 
     state = models.CharField(max_length=6, choices=State, default=State.OPEN)
+    # Identifies the current lease. Empty while nobody holds the job.
     token = models.CharField(max_length=32, default="")
     attempts = models.PositiveSmallIntegerField(default=0)
     progress = models.TextField(default="")
+    # How long the result is kept once the job has ended.
     kept_seconds = models.FloatField()
     # Seconds since 1970 by the database's clock. `available_at` is the end of the lease, or when
     # the job became due.
@@ -250,6 +262,7 @@ class JobRunner(models.Model):
     in_backups = False
 
     name = models.CharField(max_length=200, unique=True)
+    # True for the runner that `foil serve` starts, and False for a Celery worker's.
     beside_the_site = models.BooleanField()
     seen_at = models.FloatField()
 

@@ -38,7 +38,7 @@ MIDDLEWARE = [
     "persona_site.middleware.safeguards.Safeguards",
     "persona_site.middleware.body_limits.BodyLimits",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    # Outside ActOnce, which stores the cookies that it sees.
+    # Before ActOnce, which would otherwise store the key's cookie in the database.
     "persona_site.accounts.sealing.KeyCookie",
     "persona_site.middleware.once.ActOnce",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -83,14 +83,17 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "sign-in"
 LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
-# By name alone: behind a proxy, or in one lab, everybody has the same address.
+# django-axes locks an account after failed sign-ins. It goes by name alone: behind a proxy, or in
+# one lab, everybody has the same address.
 AXES_LOCKOUT_PARAMETERS = ["username"]
 AXES_FAILURE_LIMIT = 5
+# In hours.
 AXES_COOLOFF_TIME = 0.25
 AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True
 AXES_LOCKOUT_TEMPLATE = "site/locked.html"
+# That warning asks for lockouts by address too.
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]
 
 ALLOWED_HOSTS = [urlsplit(FOIL_URL).hostname, "127.0.0.1", "localhost", "[::1]"]

@@ -1,4 +1,8 @@
-"""Removing a rater who withdraws from the sessions, the log and the record of sign-ins."""
+"""Removing a rater who withdraws from the sessions, the log and the record of sign-ins.
+
+A person has one `Rater` row, called a place, in each campaign that they joined. A session refers
+to a place by its `handle`, a random id.
+"""
 
 from axes.models import AccessAttempt, AccessFailureLog, AccessLog
 from django.contrib.sessions.models import Session

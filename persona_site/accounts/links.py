@@ -1,4 +1,4 @@
-"""Accounts come from links that an admin hands out. There is no open sign-up."""
+"""Making account links and API tokens. There is no open sign-up: admins hand out links."""
 
 import secrets
 from datetime import timedelta
@@ -20,7 +20,11 @@ def make_link(
     user: User | None = None,
     made_by: User | None = None,
 ) -> str:
-    """Return a new link's address. Unless it is an invitation, it replaces any like it."""
+    """Store a new link and return its address.
+
+    `user` is the existing account that it is for, and `role` the role of an account that it makes.
+    Unless it is an invitation, earlier links with the same purpose and user are deleted.
+    """
     if purpose != AccountLink.Purpose.INVITATION:
         AccountLink.objects.filter(purpose=purpose, user=user).delete()
     token = secrets.token_urlsafe(24)
@@ -36,7 +40,11 @@ def make_link(
 
 
 def open_links() -> QuerySet[AccountLink]:
-    """Return the links that work. One that an admin made works only while they are an admin."""
+    """Return the links that work: unexpired, and not for a disabled account.
+
+    One that an admin made works only while they are an admin. The link that makes the first admin
+    works only while there is none.
+    """
     links = AccountLink.objects.filter(expires_at__gt=timezone.now()).exclude(user__is_active=False)
     links = links.filter(Q(made_by=None) | Q(made_by__in=admins()))
     if admins().exists():
@@ -50,7 +58,7 @@ def admins() -> QuerySet[User]:
 
 
 def first_admin_link() -> str | None:
-    """Return a link that makes an admin's account, if there is no admin."""
+    """Make and return a link that creates an admin's account, or None if there is an admin."""
     if admins().exists():
         return None
     return make_link(AccountLink.Purpose.FIRST_ADMIN, User.Role.ADMIN)

@@ -14,6 +14,7 @@ from django.contrib.messages.storage.session import SessionStorage
 from django.http import HttpRequest, HttpResponse
 
 COOKIE = "foil_key"
+# Where a key that was just made waits in `request.META`, for `KeyCookie` to send.
 _NEW_KEY = "foil.new_key"
 _FORM_OF_A_KEY = re.compile(r"[A-Za-z0-9_-]{43}")
 
@@ -23,7 +24,7 @@ def key_of(request: HttpRequest) -> str:
     key = request.COOKIES.get(COOKIE, "")
     if _FORM_OF_A_KEY.fullmatch(key):
         return key
-    # A cookie would need quotes around the padding.
+    # A cookie would need quotes around the final "=", so `seal` and `unseal` put it back.
     return str(request.META.setdefault(_NEW_KEY, Fernet.generate_key().decode().rstrip("=")))
 
 

@@ -27,6 +27,7 @@ from persona_site.operations.actors import NoSuchStudy, NotAllowed
 from persona_site.operations.requests import Options
 from persona_site.workers import waiting
 
+# The HTTP status for each error's code. Any other is answered with 400.
 _STATUSES = {
     NoSuchStudy.code: 404,
     NoSuchTable.code: 404,
@@ -167,7 +168,7 @@ def run_job_for_result(request: HttpRequest, job_request: queue.Request) -> Any:
 
 @api.exception_handler(FoilError)
 def _handle_foil_error(request: HttpRequest, error: Any) -> HttpResponse:
-    """Answer an error that the caller can cure with its message, code and field."""
+    """Answer a FoilError with its message, its code and the field at fault."""
     problem = {
         "detail": API_WORDING.apply(error.message),
         "code": error.code,
@@ -178,6 +179,7 @@ def _handle_foil_error(request: HttpRequest, error: Any) -> HttpResponse:
 
 @api.exception_handler(waiting.TooManyWaiting)
 def _handle_too_many_waiting(request: HttpRequest, error: Any) -> HttpResponse:
+    """Answer 503 when too many requests are already waiting for jobs."""
     return waiting.busy()
 
 

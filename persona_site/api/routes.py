@@ -139,7 +139,7 @@ def _load_study(request: HttpRequest, name: str) -> Study:
 def _run_job_and_add_links(
     request: HttpRequest, study: Study, job_request: queue.Request
 ) -> HttpResponseBase:
-    """Have a job open or enlarge a campaign, and answer with its result and its new links."""
+    """Run a job that opens or enlarges a campaign, make its raters' links, and answer with both."""
     opened = run_job_for_result(request, job_request)
     return as_response(campaigns.add_links(Actor.of(request.user), study, opened))
 
@@ -274,7 +274,8 @@ def change_judges(request: HttpRequest, name: str, body: requests.JudgeOptions) 
 def campaign(request: HttpRequest, name: str, body: NewCampaign) -> HttpResponseBase:
     """Draw a sample and invite raters to it. The invitation links are given only this once."""
     study = _load_study(request, name)
-    # The API's default for `invite` differs from the command's, so it is stated.
+    # A job stores only the fields that were set. Setting `invite` keeps the API's default, which
+    # differs from the operation's.
     new_campaign = body.model_copy(update={"invite": body.invite})
     return _run_job_and_add_links(
         request, study, campaigns.open_campaign.request(study, new_campaign)

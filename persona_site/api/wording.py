@@ -1,4 +1,4 @@
-"""How the API words a cure: as the fields and routes of its requests."""
+"""How the API words the advice in a message: as the fields and routes of its requests."""
 
 from persona_core.advice import Option, Wording
 

@@ -33,6 +33,9 @@ from persona_site.installation import upgrades
 from persona_site.models import AccountLink
 
 FORMAT = 1
+# Low, for speed. The seal's bytes are compared exactly, so its level must stay as it is.
+_CONTENT_GZIP_LEVEL = 3
+_SEAL_GZIP_LEVEL = 3
 _MALFORMED_ERRORS = (ValueError, LookupError, TypeError, AttributeError)
 
 
@@ -55,7 +58,8 @@ def back_up(path: Path) -> int:
     newest = MigrationLoader(None).graph.leaf_nodes()
     migrations = [(app, name) for app, name in newest if app.startswith("foil_")]
     with written_whole(path, 0o600) as raw:
-        with gzip.GzipFile("", "wb", 3, raw) as file, _read_snapshot():
+        compressed = gzip.GzipFile("", "wb", _CONTENT_GZIP_LEVEL, raw)
+        with compressed as file, _read_snapshot():
             lines = (
                 f"{json.dumps(entry, default=_as_text)}\n" for entry in _backup_entries(migrations)
             )
@@ -76,6 +80,7 @@ def verify(path: Path) -> int:
         with gzip.open(path, "rt") as file:
             header = json.loads(next(file))
             for line in file:
+                # A row is a JSON list, and every other line is an object.
                 if line.startswith("["):
                     row_count += 1
                 last_line = line
@@ -101,7 +106,7 @@ def _is_from_a_newer_foil(header: dict[str, Any]) -> bool:
 
 
 def restore(path: Path) -> Restored:
-    """Load a backup into an empty installation, all in one transaction.
+    """Load a backup into an empty installation and pause its studies, all in one transaction.
 
     The rows go into the schema that they were saved from, which is then migrated.
     """
@@ -160,7 +165,7 @@ def _damaged_error(path: Path) -> FoilError:
 
 
 def _backup_entries(migrations: object) -> Iterator[object]:
-    """Yield what each line of a backup holds."""
+    """Yield the value of each line of a backup: the header, the tables and rows, and the count."""
     row_count = 0
     yield {"foil_backup": FORMAT, "migrations": migrations, "sealed": True}
     for model in _backed_up_models(apps):
@@ -174,7 +179,10 @@ def _backup_entries(migrations: object) -> Iterator[object]:
 
 
 def _read_in_pages(rows: Any, key_index: int) -> Iterator[Any]:
-    """Read a query that is ordered by its primary key, with only a few rows in memory at a time."""
+    """Read a query that is ordered by its primary key, with only a few rows in memory at a time.
+
+    `key_index` is the position of that key in each row.
+    """
     unread = rows
 
     def read_page(count: int) -> list[Any]:
@@ -195,7 +203,7 @@ def _seal(path: Path, length: int) -> bytes:
         for start in range(0, length, 2**20):
             digest.update(file.read(min(length - start, 2**20)))
     seal = io.BytesIO()
-    gzip.GzipFile(digest.hexdigest(), "wb", 3, seal, mtime=0).close()
+    gzip.GzipFile(digest.hexdigest(), "wb", _SEAL_GZIP_LEVEL, seal, mtime=0).close()
     return seal.getvalue()
 
 
@@ -268,7 +276,7 @@ def _read_snapshot() -> Iterator[None]:
 
 
 def _backed_up_models(registry: Any) -> list[Any]:
-    """Return the models whose rows a backup holds."""
+    """Return the models in one of Django's app registries whose rows a backup holds."""
     models = []
     for model in registry.get_models(include_auto_created=True):
         is_foils = model._meta.app_label.startswith("foil_")

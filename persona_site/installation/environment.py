@@ -13,12 +13,13 @@ from persona_core import files
 from persona_core.errors import FoilError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-# Earlier releases left some of these readable. Whatever else is in the folder may not be Foil's.
+# Foil's files in FOIL_HOME, which earlier releases left readable. Whatever else is in the folder
+# may not be Foil's, so its permissions are left alone.
 _KEPT_IN_HOME = ("foil.sqlite3*", "before-upgrade-*", "secret-key*", ".*.lock")
 
 
 def home() -> Path:
-    """Return FOIL_HOME, having made it and closed it to other users."""
+    """Return FOIL_HOME, having made it, closed it to other users and removed half-written files."""
     location = os.environ.get("FOIL_HOME") or platformdirs.user_data_dir("foil")
     folder = Path(location).expanduser().resolve()
     try:
@@ -36,7 +37,10 @@ def home() -> Path:
 
 
 def secret_key(folder: Path) -> str:
-    """Return the key that signs sessions: FOIL_SECRET_KEY, or else one kept in this folder."""
+    """Return the key that signs sessions: FOIL_SECRET_KEY, or else one kept in this folder.
+
+    That one is made on first use.
+    """
     chosen_key = os.environ.get("FOIL_SECRET_KEY")
     if chosen_key:
         return chosen_key

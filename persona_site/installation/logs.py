@@ -4,13 +4,15 @@ import logging
 import re
 
 _HIDDEN = "[hidden]"
+# In each pattern, the group "kept" stays in the log and the rest of the match is hidden.
 _SECRETS = (
     # The rest of a link, with any query: Prolific's has the participant's id. A redirect quotes
     # the slashes.
     re.compile(r"(?P<kept>(?:/|%2F)(?:join|welcome|prolific)(?:/|%2F))[^\s'\"]+", re.IGNORECASE),
     # An API token.
     re.compile(r"(?P<kept>foil_)[A-Za-z0-9_-]{43}"),
-    # A link's token by itself, as an error may quote it. Both cases tell it from a hash or a name.
+    # A link's token by itself, as an error may quote it. Unlike a hash or a name, it has both small
+    # and capital letters.
     re.compile(
         r"(?P<kept>)(?<![\w-])(?=[\w-]{0,31}[a-z])(?=[\w-]{0,31}[A-Z])[\w-]{32}(?![\w-])", re.ASCII
     ),

@@ -1,4 +1,7 @@
-"""Making the database ready on first use, and after an upgrade."""
+"""Making the database ready on first use and after an upgrade, and wiping what was erased from it.
+
+It also turns failures of the database, and of files, into errors for the user.
+"""
 
 import os
 import pkgutil
@@ -27,7 +30,8 @@ if TYPE_CHECKING:
 
 WAITING_FOR_READERS = "Waiting for others to finish reading the database"
 _UPGRADE_COPY = "before-upgrade-"
-# By folder. The names are exact, since FOIL_HOME may also hold its owner's files.
+# The names of the files that Foil 0.2 kept in each of these folders. The patterns are exact, since
+# FOIL_HOME may also hold its owner's files.
 _FORMER_JOB_FILES = {
     "jobs": r"all|open|lock",
     "cache": r"\d+-\d{20}",
@@ -69,7 +73,10 @@ def _shipped_migrations() -> set[tuple[str, str]]:
 
 
 def _upgrade() -> None:
-    """Apply the migrations that the database lacks. Refuse one that a newer Foil wrote."""
+    """Apply the migrations that the database lacks, having first copied it if it is SQLite.
+
+    Refuse a database that a newer Foil wrote.
+    """
     executor = _executor()
     applied = executor.loader.applied_migrations
     known = executor.loader.disk_migrations
@@ -100,7 +107,10 @@ def changing_the_schema() -> Iterator[None]:
 
 
 def migrate(targets: list[tuple[str, str]] | None = None) -> "MigrationExecutor":
-    """Migrate to these migrations, or else to today's, inside `changing_the_schema`."""
+    """Migrate to these migrations, or else to today's, and return the executor that did it.
+
+    Call it inside `changing_the_schema`.
+    """
 
     def before_each(action: str, *details: object) -> None:
         # PostgreSQL alters no table while checks of its foreign keys are pending.
@@ -164,7 +174,7 @@ def _truncate_write_ahead_log(cursor: Any) -> None:
 
 
 def make_ready_if_it_exists() -> bool:
-    """Tell whether there is a database yet. If there is, make it ready."""
+    """Make the database ready and return True, or return False rather than create SQLite's file."""
     if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
         return False
     ready_once()
@@ -207,7 +217,10 @@ def database_error(error: Exception) -> FoilError:
 
 
 def _finish_upgrading() -> None:
-    """Do the steps of an upgrade that need today's models, which a migration does not have."""
+    """Apply today's rules for counting ratings to the stored campaigns.
+
+    That needs today's models, which a migration does not have.
+    """
     from annotation.campaigns.recounting import recount_stored_campaigns
     from annotation.rating.reseating import free_seats_of_repeats
 

@@ -53,7 +53,7 @@ def store_result(job: Job, name: str, content_type: str, content: IO[bytes]) -> 
 def chunks_of(file: StoredFile) -> Iterator[bytes]:
     """Read a file a chunk at a time.
 
-    If it is swept meanwhile this raises, so that no part passes for the whole.
+    If it is deleted meanwhile this raises, so that no part passes for the whole.
     """
     number = 0
     left = file.size
@@ -78,7 +78,7 @@ def on_disk(file: StoredFile) -> Iterator[Path]:
 
 
 def expire(files: QuerySet[StoredFile]) -> None:
-    """Have those of the files that belong to no job deleted at the next sweep."""
+    """Have those of the files that belong to no job deleted by the next `sweep_files`."""
     files.filter(job=None).update(expires_at=0)
 
 
@@ -101,7 +101,10 @@ def sweep_files() -> None:
 
 
 def _store(file: StoredFile, content: IO[bytes]) -> StoredFile:
-    """Save a file's row and then its chunks, each in a brief transaction."""
+    """Save a file's row and then its chunks, each in a brief transaction.
+
+    A job's file is refused if this process no longer holds the job's lease.
+    """
     content.seek(0)
     try:
         with database.brief_transaction(for_a_rater=False):

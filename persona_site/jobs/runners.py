@@ -1,4 +1,8 @@
-"""Which processes are there to take jobs."""
+"""Recording which job runners are alive, and noticing when jobs have none.
+
+A runner is a process that takes jobs. The site's runner, which `foil serve` starts, is stored
+with `beside_the_site` set, and takes any job. A Celery worker's takes none that `needs_the_site`.
+"""
 
 from django.db.models import QuerySet
 
@@ -6,6 +10,7 @@ from persona_core import database
 from persona_site.jobs import queue, sessions
 from persona_site.models import Job, JobRunner
 
+# A runner with no heartbeat for this long is taken to be dead.
 SILENCE_SECONDS = 30.0
 
 
@@ -23,7 +28,7 @@ def record_stop(name: str) -> None:
 
 
 def forget_the_dead() -> None:
-    """Forget the runners that were killed. A site that starts has taken their place."""
+    """Delete the rows of runners that have gone silent. The site calls this when it starts."""
     JobRunner.objects.filter(seen_at__lt=database.now() - SILENCE_SECONDS).delete()
 
 

@@ -1,5 +1,6 @@
 """Keeping a frozen process from holding a job, or a study, on PostgreSQL.
 
+A session here is a connection to the database server, and a `token` identifies one lease of a job.
 SQLite has no sessions to end.
 """
 
@@ -41,7 +42,7 @@ def name_sessions_after(token: str) -> None:
 
 
 def end_sessions_of(token: str) -> None:
-    """Free the locks of whoever held an expired lease, so that the next holder need not wait."""
+    """End the sessions of an expired lease that are in a transaction, which frees their locks."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(_END_SESSIONS, [_session_name(token)])

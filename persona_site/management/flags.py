@@ -33,6 +33,7 @@ _PLACEHOLDERS = {
 _METAVARS = {
     name: placeholder for placeholder, names in _PLACEHOLDERS.items() for name in names.split()
 }
+# More arguments of `add_argument`, for the options whose type does not say enough.
 _EXTRA_SETTINGS: dict[str, dict[str, Any]] = {
     "check": {"nargs": "?", "const": SELF_CHECK_ITEMS},
     "scale": {"nargs": 2, "metavar": ("LOW", "HIGH")},

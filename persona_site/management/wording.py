@@ -1,4 +1,4 @@
-"""How the `foil` command words a cure: as flags, and as commands to run."""
+"""How the `foil` command words the advice in a message: as flags, and as commands to run."""
 
 from persona_core.advice import Option, Wording
 

@@ -19,7 +19,7 @@ from django.utils.crypto import salted_hmac
 from persona_site.middleware.safeguards import database_unavailable, plain_error
 from persona_site.models import SentForm
 
-# A rater's answers name their turn, which makes them safe to repeat. The API has no forms.
+# A rater's form names the screen that it answers, so it is safe to repeat. The API has no forms.
 _EXEMPT_PATHS = ("/rate/", "/api/")
 # How long a second sending waits for the first to be answered.
 _MAX_WAIT_SECONDS = 20

@@ -39,7 +39,7 @@ class Actor:
 
     name: str
     user: User | None = None
-    # The job that is being done on their behalf, if they are not waiting in this process.
+    # The background job in which the operation runs, or None if it was called directly.
     job: Job | None = None
 
     @classmethod

@@ -34,7 +34,7 @@ def invite_person(actor: Actor, role: str) -> str:
 
 @operation(Effect.WRITES, Sample(number=1))
 def withdraw_invitation(actor: Actor, number: int) -> None:
-    """Withdraw an invitation, or any other link to an account."""
+    """Delete the invitation, or other account link, whose id is `number`."""
     actor.require_admin()
     link = AccountLink.objects.filter(pk=number).first()
     if link is None:
@@ -62,7 +62,10 @@ def password_link(actor: Actor, user: User) -> str:
 def change_account(
     actor: Actor, user: User, *, role: str | None = None, active: bool | None = None
 ) -> None:
-    """Change another person's role, or enable or disable their account."""
+    """Change another person's role, or enable or disable their account. None changes nothing.
+
+    Enabling or disabling ends their sessions, tokens and links.
+    """
     actor.require_admin()
     if user == actor.user:
         raise FoilError(
@@ -83,7 +86,7 @@ def change_account(
 
 @operation(Effect.WRITES, Sample(user=samples.RESEARCHER, number=1))
 def revoke_token(actor: Actor, user: User, number: int) -> None:
-    """Delete one of a user's API tokens."""
+    """Delete the API token of a user whose id is `number`."""
     actor.require_admin()
     user.tokens.filter(pk=number).delete()
     actor.log("revoked a token of", user)

@@ -1,4 +1,9 @@
-"""Opening campaigns, and changing those under way."""
+"""Opening rating campaigns, and changing those under way.
+
+A campaign is a sample of a study's items and the people who rate it, and `number` is its id. Its
+mask hides the words that would give a persona away. Rows written inside `staged` stay hidden until
+its `publishing` block commits.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -44,11 +49,15 @@ class BudgetPlan(TypedDict):
     ratings: int
     items: int
     ratings_per_item: int
+    # The first `panel` raters all rate these items, so that their agreement can be measured.
     shared_items: int
     panel: int
+    # Whether enough items have several raters to test if a judge can stand in for a person.
     allows_alt_test: bool
     raters: int
+    # The most ratings that one rater gives.
     most_each: int | None
+    # The time that one rating takes.
     seconds_each: float
     hours: float
     power: RatedPower | None
@@ -150,6 +159,7 @@ def prolific_notes(campaign: Campaign) -> list[str]:
         f"There is work for {room}, at up to {places.usual_share(campaign):,} items each. "
         "Offer that many places on Prolific."
     ]
+    # An instructed check tells the rater which score to give.
     if campaign.controls.filter(kind=Control.Kind.CHECK, instructed=False).exists():
         notes.append(
             "Some attention checks are not instructed ones. "
@@ -178,7 +188,10 @@ def _rubric_of(actor: Actor, study: Study, request: NewCampaign, folder: Path) -
 
 
 def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> BudgetPlan:
-    """Work out how a budget of ratings is spread, how long it takes, and what it can detect."""
+    """Work out how a budget of ratings is spread, how long it takes, and what it can detect.
+
+    `people` is the number of raters, or None to let Foil choose it.
+    """
     study = campaign.study
     rubric = campaign.rubric.spec
     design = lifecycle.budget_design(study, rubric.unit, ratings, people)
@@ -230,7 +243,7 @@ def extend_campaign(
 ) -> OpenedCampaign:
     """Add items to a campaign, or invitation links, or both.
 
-    The items are shared evenly among the groups, unless `by_group` says otherwise.
+    The items are shared evenly among the demographic groups, unless `by_group` gives each a number.
     """
     wanted = by_group or request.sample
     links = max(request.invite, len(request.label))
@@ -279,7 +292,7 @@ def hand_out_links(
 
 
 def add_links(actor: Actor, study: Study, opened: OpenedCampaign) -> OpenedCampaign:
-    """Complete a job's result with its links."""
+    """Make the links of the raters whom a job has invited, and return its result with them."""
     links = hand_out_links(actor, study, opened["campaign"], opened["pseudonyms"])
     prolific = _prolific_link(find_campaign(study, opened["campaign"]))
     return {
@@ -316,6 +329,7 @@ def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
     chosen = {name: value for name, value in options.items() if value is not None}
     links = {name: chosen.pop(name, None) for name in ("invite", "label", "days")}
     file = chosen.pop("file", None)
+    # With no file, the options are put into an empty document that has no name.
     document = read_document(Path(file)) if file else Document("")
     for name, value in chosen.items():
         document.data[name] = str(value) if isinstance(value, Path) else value
@@ -330,9 +344,10 @@ def new_campaign(options: Mapping[str, Any]) -> tuple[NewCampaign, Path]:
 def enlarge_as_planned(
     actor: Actor, study: Study, options: StudyCalibrationOptions
 ) -> OpenedCampaign:
-    """Add to every group of the newest open campaign as many items as the neediest group lacks.
+    """Enlarge the newest open campaign by as many items as calibration says are still needed.
 
-    Items that are sampled but not yet rated count towards that, so a second time adds nothing.
+    Every group gets as many as the group that lacks the most. Items that are sampled but not yet
+    rated count towards that, so a second time adds nothing.
     """
     rated = scores_for(actor, study, options)
     campaign = lifecycle.newest_open(study, rated.whole, rated.variant)
@@ -364,7 +379,10 @@ def set_open(actor: Actor, study: Study, number: int, *, is_open: bool) -> None:
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, number=samples.CAMPAIGN, reverse=True))
 @requires_study_access
 def count_as_before(actor: Actor, study: Study, number: int, *, reverse: bool) -> None:
-    """Count a campaign's ratings as before the upgrade or, without `reverse`, by today's rule."""
+    """Choose the rule by which a campaign's ratings count, where an upgrade of Foil changed it.
+
+    With `reverse` they count as before the upgrade, and without it by today's rule.
+    """
     recounting.count_as_before(find_campaign(study, number), reverse=reverse)
     rule = "as before the upgrade" if reverse else "by the current rule"
     actor.log(f"campaign {number}: count {rule}", study)
@@ -413,9 +431,10 @@ def adjudicate(
     seen: int,
     criterion: int = 0,
 ) -> None:
-    """Store a researcher's decision on the criterion at the place `criterion` in the rubric.
+    """Store a researcher's decision on an item that raters disagree about.
 
-    `values` are what the scale's form sent, and `seen` is how many decisions the actor knew of.
+    `criterion` is an index into the rubric's criteria, and `values` are what its form sent. `seen`
+    is how many decisions the actor's page showed. If there are more by now, this is refused.
     """
     scales = campaign.rubric.spec.scales
     answer = None
@@ -451,7 +470,11 @@ def _invite_raters(
     count: int,
     request: NewCampaign | CampaignExtension,
 ) -> OpenedCampaign:
-    """Stage raters for a campaign. In a job they get no links yet: see `hand_out_links`."""
+    """Create `count` raters for a campaign, and return the operation's result with their links.
+
+    `added` is the number of items just drawn. In a job the raters get no links yet: see
+    `hand_out_links`.
+    """
     unlabelled = count - len(request.label)
     labels = request.label + [""] * unlabelled
     expires_at = timezone.now() + timedelta(request.days)

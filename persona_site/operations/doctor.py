@@ -1,4 +1,4 @@
-"""Checking an installation: its database, workers, models and sandbox."""
+"""Checking an installation: its database, workers, models, and the sandbox for generated code."""
 
 import asyncio
 import importlib.util
@@ -123,7 +123,7 @@ def _check_broker_and_workers() -> Iterator[Check]:
 
 
 def _check_device(*, is_needed: bool) -> Check:
-    """Report what local models would run on."""
+    """Report what local models would run on. `is_needed` says whether any is in use."""
     if not importlib.util.find_spec("torch"):
         # With a broker, local models may run on another machine.
         is_ok = not is_needed or bool(settings.REDIS_URL)

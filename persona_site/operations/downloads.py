@@ -61,7 +61,10 @@ def release_file(actor: Actor, study: Study, options: ReleaseOptions) -> StoredF
 
 
 def release_request(study: Study, options: ReleaseOptions) -> Request:
-    """Ask for a release that names this site's address by default, whichever machine makes it."""
+    """Return the job's request for a release, whose `url` is this site's unless one is given.
+
+    It is filled in here, since the job may run on another machine.
+    """
     url = options.url or settings.FOIL_URL
     return release_file.request(study, options.model_copy(update={"url": url}))
 
@@ -95,7 +98,10 @@ def calibration_file(actor: Actor, study: Study, options: StudyCalibrationOption
 
 
 def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
-    """Return the name and the CSV of one of the report's tables, by default its main one."""
+    """Return the name and the CSV of one of the report's tables, by default its main one.
+
+    The CSV starts with a byte order mark, by which Excel recognises UTF-8.
+    """
     if wanted is None:
         wanted = "pairs" if report["pairs"] else "accuracy"
     for sheet in report_sheets(report, every_factor=True):

@@ -11,7 +11,7 @@ from persona_site.running.so_far import items_left_behind
 
 
 def edit_warning(study: Study, edited: LoadedStudy) -> str | None:
-    """Return a warning if the edit would set ratings aside or pause campaigns."""
+    """Return a warning if the edit would take ratings out of the report, or pause campaigns."""
     if not study.campaigns.exists():
         return None
     touched = Q(sample__item__in=items_left_behind(study, edited))

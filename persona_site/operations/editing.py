@@ -1,4 +1,7 @@
-"""Editing and copying a stored study on the site, wherever it was made."""
+"""Editing and copying a stored study on the site, wherever it was made.
+
+Rows written inside `staged` stay hidden until its `publishing` block commits.
+"""
 
 import hashlib
 import json
@@ -38,6 +41,7 @@ def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
     """Return a study's file for the editor, under another name if one is given.
 
     That is the text that it was started from on the site, or else one that makes the same calls.
+    Questions that the site could not read for itself are stored as an upload, which the file names.
     """
     spec = study.design
     assert isinstance(spec, StudySpec)
@@ -64,6 +68,7 @@ def study_file(actor: Actor, study: Study, name: str | None = None) -> str:
 
 def _store_questions_as_upload(study: Study, origin: str) -> str:
     """Store a study's questions as an upload named after their origin, and return its name."""
+    # A question with no position belongs only to an earlier revision.
     asked = study.questions.exclude(position=None).order_by("position")
     rows: Any = asked.values("text", "answer", "choices", "source", "attributes", "given_id")
     content = json.dumps([row | {"id": row["given_id"]} for row in rows]).encode()
@@ -86,7 +91,8 @@ def redesign(actor: Actor, study: Study, options: ResponsesImport) -> None:
     """Change what an imported study compares, or give it pairs or a rubric that it lacks."""
     with staged(study) as change:
         design = _changed_design(actor, study, options)
-        stage_design(study, design, {}, change, pairs_are_ready_made=bool(study.design.pairs))
+        has_pairs = bool(study.design.pairs)
+        stage_design(study, design, new_levels={}, change=change, pairs_are_ready_made=has_pairs)
         with change.publishing():
             gate.judge_what_was_added(actor, study)
             actor.log("changed the design", study)
@@ -116,7 +122,12 @@ def _changed_design(actor: Actor, study: Study, options: ResponsesImport) -> Des
             "Make a copy."
         )
     chosen = ImportOptions(
-        study.name, (), options.compare, options.group, options.pair, rubric, grader=earlier.grader
+        study.name,
+        compare=options.compare,
+        group=options.group,
+        pair=options.pair,
+        rubric=rubric,
+        grader=earlier.grader,
     )
     levels = study.conditions.exclude(position=None).values_list("levels", flat=True)
     return design_for(chosen, list(levels), earlier)

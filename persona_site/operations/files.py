@@ -22,7 +22,8 @@ def grade_file(
 ) -> Iterator[tuple[ResponseRow, dict[str, object]]]:
     """Grade each reply in a file, and yield its row with the fields of its grade.
 
-    `name` is what messages call the file.
+    `name` is what messages call the file. `intake` names any tables to join to it, and is told how
+    its columns were read.
     """
     grader = options.grader or AUTO
     reading = replace(
@@ -32,7 +33,7 @@ def grade_file(
         encoding=options.encoding,
     )
     for row in read_responses(path, columns=options.column, name=name, intake=reading):
-        # With rows left out, a grade's place no longer tells its row.
+        # With rows left out, only its line says which row a grade belongs to.
         line_field: dict[str, object] = {"line": row.line} if options.skip_ungradable else {}
         if row.error:
             yield row, line_field | {"extracted": None, "outcome": "failed"}
@@ -46,7 +47,7 @@ def calibrate_file(
 ) -> "Calibration":
     """Compare the judges in a file of scores with its human raters, on each criterion.
 
-    `name` is what messages call the file.
+    `name` is what messages call the file, and `intake` is told how its columns were read.
     """
     from judges.calibration.analysis import calibrate, together, with_rater_groups
     from judges.calibration.rating_files import criteria_in

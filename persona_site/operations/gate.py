@@ -70,7 +70,8 @@ def admit(
 ) -> None:
     """Set a study running so that calls to these models or stored judges can be added, or refuse.
 
-    It never restarts other work that was stopped.
+    It refuses a cancelled study, a paused one that has other calls to make, and a model that cannot
+    be called or is over the budget.
     """
     _lock(study)
     wanted = {*models, *(judge.spec.model for judge in judges)}
@@ -84,6 +85,7 @@ def admit(
             "for."
         )
 
+    # The site's worker makes the calls, unless a command is making them already.
     by_site = actor.on_site and (study.run_by_site or not outstanding.has_leased_calls(study))
     advance.start(study, by_site=by_site, concurrency=options.concurrency, batch=options.batch)
     _check_batch(options, sorted(wanted))
@@ -97,8 +99,8 @@ def admit(
 def judge_what_was_added(actor: Actor, study: Study) -> None:
     """Set a study's judges to score what an import or a masked campaign has added.
 
-    Call it when publishing that. If the judges may not be called from the site, the study is
-    paused with the cause.
+    Call it in the transaction that makes those rows visible. If the judges may not be called from
+    the site, the study is paused with the cause.
     """
     _lock(study)
     if not outstanding.models_to_call(study):
@@ -167,7 +169,11 @@ def _lock(study: Study) -> None:
 def _check_models(
     actor: Actor, study: Study, models: Sequence[str], judges: Sequence[Judge] = ()
 ) -> None:
-    """Refuse if a model is not allowed, has no price for a budget, or cannot be reached."""
+    """Refuse if a model is not allowed, has no price for a budget, or cannot be reached.
+
+    Also refuse a grader or a provider that whoever does the work could not load. `judges` are
+    stored ones that are about to be called, whose models must still have the same address.
+    """
     allowed = callable_models(actor, study) if actor.on_site else None
     grader = study.design.grader if outstanding.is_generating(study) else None
     for model in models:

@@ -1,4 +1,8 @@
-"""Changing a study's grades."""
+"""Changing a study's grades.
+
+A reply is doubtful if the grading rules found no answer in it, or only inferred one. Rows written
+inside `staged` stay hidden until its `publishing` block commits.
+"""
 
 from django.db import transaction
 from typing_extensions import TypedDict

@@ -1,4 +1,8 @@
-"""Bringing in replies, ratings and whole studies."""
+"""Bringing in replies, ratings and whole studies.
+
+An `Intake` holds the settings for reading a file, and collects in `read` which columns were used
+as what. Rows written inside `staged` stay hidden until its `publishing` block commits.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -105,7 +109,8 @@ def import_responses(
         ),
         **options.model_dump(exclude={"rubric", "column", "skip_ungradable", "encoding"}),
     )
-    # A study that is deleted while this waits for its turn must not be made anew.
+    # This may wait for another change to the study. Given the study itself, `staged` then refuses
+    # if it was deleted meanwhile, where its name would make it anew.
     with staged(study or name):
         return store_responses(actor, path, chosen)
 
@@ -145,7 +150,10 @@ def import_uploaded_ratings(
 def _open_uploads(
     upload: StoredFile, joined: StoredFile | None, *, dry_run: bool
 ) -> Iterator[tuple[Path, Intake]]:
-    """Yield an upload's path and an account of its reading. Once imported, the upload expires."""
+    """Copy an upload, and any that is joined to it, to disk. Yield its path and an `Intake`.
+
+    If the block succeeds and is no dry run, the uploads are marked for deletion.
+    """
     intake = Intake()
     with ExitStack() as copies:
         if joined:
@@ -222,7 +230,10 @@ def import_ratings(
 
 
 def _columns_read_by_scales(rubrics: list[RubricSpec]) -> dict[str, str]:
-    """Return the column of each criterion whose scale reads a file's cells itself."""
+    """Find the criteria whose scales parse a file's cells themselves, as for a list of answers.
+
+    Return the name of the column that each of those reads, by the criterion's name.
+    """
     scales: dict[str, Scale] = {}
     # Where two rubrics have a criterion of one name, the earlier rubric is the one that is meant.
     for rubric in reversed(rubrics):
@@ -254,7 +265,10 @@ def _rubric_for(study: Study, rows: list[RatingRow], name: str, intake: Intake) 
 
 @operation(Effect.STAGES, Sample(folder=samples.EXPORT_FOLDER, name="copy"))
 def import_study(actor: Actor, folder: Path, name: str | None = None) -> ImportedStudy:
-    """Import a folder that an export or a release wrote. If any is damaged, nothing is kept."""
+    """Import a folder that an export or a release wrote. If any file is damaged, nothing is kept.
+
+    If there is a study of that name already, nothing is added.
+    """
     export = Export(folder, name)
     name = export.design.name
     with staged(name) as change:
@@ -283,7 +297,7 @@ def import_study(actor: Actor, folder: Path, name: str | None = None) -> Importe
 
 
 def store_responses(actor: Actor, path: Path, options: ImportOptions) -> ImportedResponses:
-    """Stage a file's replies and publish them, as an operation's last step."""
+    """Store a file's replies and record the result, so this must be an operation's last step."""
     with staged(options.study) as change:
         imported = _stage_responses(actor, path, options)
         if options.dry_run:

@@ -1,4 +1,8 @@
-"""Adding, revising, checking and retiring judges."""
+"""Adding, revising, checking and retiring judges.
+
+A judge is a model that scores replies on a rubric. One with no `definition` was imported, and is
+never called. Rows written inside `staged` stay hidden until its `publishing` block commits.
+"""
 
 from typing_extensions import TypedDict
 
@@ -93,7 +97,7 @@ def apply_to_judges(
 def _admit_calls(
     actor: Actor, study: Study, options: JudgeOptions, rubric: Rubric | None, revised: Judge | None
 ) -> None:
-    """Ask the gate to let the new, the revised and the checked judges be called."""
+    """Set the study running for the new, the revised and the checked judges, or refuse them."""
     models = list(options.judge)
     if revised and revised.definition:
         models.append(revised.spec.model)
@@ -167,6 +171,7 @@ def _new_judge(model: str, options: JudgeOptions) -> JudgeSpec:
     """Return the definition of a judge that is this model, with the options' settings."""
     chosen = options.model_dump(include={"method", "samples", "prompt"}, exclude_none=True)
     chosen["parameters"] = options.parameters.get("", {}) | options.parameters.get(model, {})
+    # A document with no name words pydantic's errors as Foil's, with no file or line.
     return Document("", {"model": model, **chosen}).validate(JudgeSpec)
 
 

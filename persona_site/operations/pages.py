@@ -32,7 +32,10 @@ from persona_site.operations.samples import Sample
 
 @dataclass
 class _Gallery:
-    """A page's charts, each at a separate address so that the page itself stays small."""
+    """Collects a page's charts while its template renders, through the template's chart tag.
+
+    Each chart gets a separate address, so that the page itself stays small.
+    """
 
     address_of: Callable[[int], str]
     drawings: list[tuple[charts.Drawing, charts.Size]] = field(default_factory=list)
@@ -50,9 +53,9 @@ class _Gallery:
 )
 @requires_study_access
 def report_page(actor: Actor, study: Study, group: str | None, download: str) -> dict[str, Any]:
-    """Make the report's body.
+    """Render and store the report's body and charts, and return their files' ids.
 
-    `download` is the address at which its tables can be had, less the table's name.
+    `download` is the start of each table's download address. The template adds the table's name.
     """
     progress.report("Working out the figures")
     context = page_context(build_report(study, group)) | {"download": download}
@@ -64,15 +67,19 @@ def report_page(actor: Actor, study: Study, group: str | None, download: str) ->
 def calibration_page(
     actor: Actor, study: Study, options: StudyCalibrationOptions
 ) -> dict[str, Any]:
-    """Make the calibration's body, and return what the page around it needs."""
+    """Render and store the calibration's body, and return what the page around it needs."""
     progress.report("Working out the figures")
     rated = results.scores_for(actor, study, options)
     result = results.calibration_of(study, rated, options)
-    context = {"overview": calibration_overview(result), "criteria": by_criterion(result)[:1]}
-    return _render_and_store(actor, study, "reports/calibration_body.html", context) | {
+    # The page shows the tables of one criterion: the chosen one, which comes first.
+    chosen_criterion = by_criterion(result)[:1]
+    context = {"overview": calibration_overview(result), "criteria": chosen_criterion}
+    file_ids = _render_and_store(actor, study, "reports/calibration_body.html", context)
+    return file_ids | {
         "plan": result["plan"]["groups"],
         "has_judges": any(judge.pk for judge in rated.judges),
         "reference": result["reference"],
+        # A variant is a form of the text that raters saw: masked in some way, or plain.
         "variant": rated.variant,
         "other_variants": rated.other_variants,
     }
@@ -83,7 +90,10 @@ def calibration_page(
 )
 @requires_study_access
 def campaign_figures(actor: Actor, study: Study, campaign: Campaign) -> dict[str, Any]:
-    """Count a campaign's progress, its raters' work and their disputes, naming no rater."""
+    """Count a campaign's progress, each rater's work, and the items on which raters disagree.
+
+    The result is stored, so it refers to raters only by their ids.
+    """
     summaries = {}
     for summary in overview.rater_summaries(campaign):
         names = [column.name for column in fields(summary) if column.name != "rater"]
@@ -110,7 +120,7 @@ def judge_disagreements(actor: Actor, study: Study, judge: Judge) -> dict[str, A
 def _render_and_store(
     actor: Actor, study: Study, template: str, context: dict[str, Any]
 ) -> dict[str, Any]:
-    """Render a template and draw its charts, and return the ids of the files that hold them."""
+    """Render a template, draw its charts, store them as the job's files, and return their ids."""
     assert actor.job is not None
     job_id = actor.job.pk
     gallery = _Gallery(lambda number: reverse("chart", args=[study.name, job_id, number]))

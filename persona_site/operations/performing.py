@@ -1,4 +1,4 @@
-"""Doing one leased job."""
+"""Running the operation of a job that this process has leased, and storing how it ended."""
 
 import json
 import logging
@@ -34,7 +34,7 @@ def perform(job: Job) -> None:
             cause = f"Nothing was changed, because of a fault in Foil ({type(error).__name__})."
             queue.fail(job, queue.JobBroke(f"{cause} The server's log has the details."))
     except queue.LeaseLost:
-        # Whatever the job wrote has been rolled back or swept, and its new holder does it all.
+        # Another runner has taken the job over and does it all. Nobody sees what this one wrote.
         pass
 
 
@@ -48,16 +48,17 @@ def _run(job: Job) -> None:
     actor = _actor_of(job)
     arguments = operation.arguments_from(json.loads(job.request))
     # The study is passed by position, as `requires_study_access` needs it.
-    study = []
-    if list(arguments)[:1] == ["study"]:
-        study.append(arguments.pop("study"))
+    positional = []
+    first_name = next(iter(arguments), None)
+    if first_name == "study":
+        positional.append(arguments.pop("study"))
 
     if operation.effect is Effect.WRITES:
         with transaction.atomic():
-            queue.finish(job, operation(actor, *study, **arguments))
+            queue.finish(job, operation(actor, *positional, **arguments))
         return
-    result = operation(actor, *study, **arguments)
-    # An operation that has published a change has stored its result with it.
+    result = operation(actor, *positional, **arguments)
+    # The operation may have stored its result already, in the transaction of its last write.
     if not Job.objects.filter(pk=job.pk, token=job.token, state=Job.State.DONE).exists():
         queue.finish(job, result)
 

@@ -1,4 +1,8 @@
-"""Looking after a campaign's raters."""
+"""Adding, excluding, relabelling and withdrawing a campaign's raters.
+
+`number` is a campaign's id. Each item has a fixed number of seats, and a rating counts only if it
+fills one. Rows written inside `staged` stay hidden until its `publishing` block commits.
+"""
 
 from annotation.campaigns import lifecycle, payments, withdrawal
 from annotation.campaigns.plan import CampaignPlan
@@ -95,7 +99,7 @@ def set_revoked(actor: Actor, study: Study, rater: Rater, *, revoked: bool) -> N
 @operation(Effect.WRITES, Sample(study=samples.GENERATED, rater=samples.RATER, label="first"))
 @requires_study_access
 def set_label(actor: Actor, study: Study, rater: Rater, label: str) -> None:
-    """Set the label by which the team knows a rater."""
+    """Set the label by which the study's researchers know a rater."""
     Rater.objects.filter(pk=rater.pk).update(label=label)
     _log(actor, rater, "label")
 
@@ -134,14 +138,15 @@ def withdraw(
 ) -> Job:
     """Anonymise or erase a person in all of a study's campaigns.
 
-    Return the job that clears the disk.
+    `confirmed_handle` is what the admin typed to confirm it, and must be the rater's `handle`, a
+    random id. Return the job that clears their traces from the disk.
     """
     if not actor.is_admin or confirmed_handle != rater.handle:
         raise FoilError(
             f"This cannot be undone, and is for admins. "
             f"To confirm, type {rater.handle} into the box."
         )
-    # An import that is under way, or was killed, may have staged more of their ratings.
+    # An import that is under way, or was killed, may hold more of their ratings unseen.
     with staged(study, wait=False) as change, change.publishing():
         # A log entry that named them would undo the anonymising.
         verb = "erase" if erase else "anonymise"

@@ -94,7 +94,11 @@ class Operation(Generic[P, R]):
 def operation(
     effect: Effect, *samples: Sample, title: str = "Working", needs_the_site: bool = False
 ) -> Callable[[Callable[Concatenate[Actor, P], R]], Operation[P, R]]:
-    """Register an operation. `title` is shown while it runs as a job."""
+    """Return a decorator that registers a function as an operation.
+
+    `samples` are requests that the tests try it with, and `title` is shown while it runs as a job.
+    `needs_the_site` keeps its jobs from Celery workers, whose environment may differ.
+    """
 
     def register(function: Callable[Concatenate[Actor, P], R]) -> Operation[P, R]:
         """Wrap a function as an operation, and file it under its name."""

@@ -166,6 +166,7 @@ class Options(Section):
     def of(cls, **values: Any) -> Self:
         """Validate these values as options. None stands for an option that was not given."""
         chosen = {name: value for name, value in values.items() if value is not None}
+        # A document with no name words pydantic's errors as Foil's, with no file or line.
         return Document("", chosen).validate(cls)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Calibrations and reports."""
+"""Working out a stored study's calibration (its judges against its raters) and its bias report."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,11 @@ def scores_for(actor: Actor, study: Study, options: StudyCalibrationOptions) -> 
 
 
 def _text_variant(study: Study, rubric: Rubric, text: str | None) -> str | None:
-    """Return the stored name of the form of text that was asked for. Of several, the newest."""
+    """Return the stored name of the form of text that was asked for, or None if none was.
+
+    The name is empty for unmasked text, and starts with "masked" for a masking. Of several
+    maskings, the newest campaign's is taken.
+    """
     if text is None:
         return None
     if text == "unmasked":
@@ -58,7 +62,7 @@ def calibration_of(
 def export_report(
     actor: Actor, study: Study, options: ReportOptions, tell: Callable[[str], None] = print
 ) -> BiasReport:
-    """Build a study's report, and log that it was exported."""
+    """Build a study's report, and log that it was exported. `tell` is given progress messages."""
     # The web server loads no model, so only someone at the machine works out missing embeddings.
     if not actor.on_site:
         prepare_texts(study, tell)

@@ -1,6 +1,7 @@
-"""What the operations' sample requests refer to.
+"""The ids and file names that the operations' sample requests refer to.
 
-`tests/support/sample_installation.py` builds it all.
+Each operation is registered with a `Sample`, on which the tests kill it and repeat it.
+`tests/support/sample_installation.py` builds the installation that has these rows and files.
 """
 
 from typing import Any, Literal

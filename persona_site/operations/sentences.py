@@ -45,6 +45,7 @@ def _sample_lines(sample: "Sample") -> list[str]:
     levels = ", ".join(f"{factor}={level}" for factor, level in sample["levels"].items())
     lines = [f"Sample: {levels}"]
     for message in sample["messages"]:
+        # Later lines start under the first, to the right of the role.
         content = textwrap.indent(message["content"], " " * 13).strip()
         lines.append(f"  {message['role']:<10} {content}")
     if sample["partner"]:
@@ -257,7 +258,7 @@ def regraded(result: "Regraded") -> str:
 
 
 def readings(model: str, read: int, asked: int) -> str:
-    """Say in how many doubtful replies a model found an answer."""
+    """Say how many answers a model found in the replies that the grading rules were unsure of."""
     return (
         f"{model} read an answer in {read:,} of {asked:,} doubtful replies. "
         "Those grades are model-labelled."
@@ -298,7 +299,7 @@ def mask_check(check: "MaskCheck") -> str:
 
 
 def _cost(part: "Plan | ModelCost", max_tokens: int) -> str:
-    """Give the calls, tokens and money of a plan or of one model's part in it."""
+    """Give the calls, tokens and money of a whole plan, or of one of its models."""
     size = (
         f"{part['calls']:,} calls, about {part['expected_tokens']:,} tokens (up to {max_tokens:,})"
     )

@@ -1,4 +1,8 @@
-"""Loading the study that would be run, from whatever names it and the options given with it."""
+"""Loading a study from a preset, a file, a dictionary or a text, with its options applied.
+
+A study's wording is the text of its preset and of its shipped rubrics. A later Foil may ship other
+wording, and a stored study keeps its old one unless it is told to upgrade.
+"""
 
 import json
 import os
@@ -65,18 +69,18 @@ def overrides_of(options: StudyOptions, *, on_site: bool) -> Overrides:
     # On the site, the questions are the name of an upload.
     questions = Path(options.questions) if options.questions and not on_site else options.questions
     return Overrides(
-        tuple(options.model),
-        tuple(options.judge),
-        questions,
-        options.limit,
-        options.name,
-        options.column or None,
-        options.repeats,
-        options.probes,
-        options.skip_ungradable,
-        tuple(options.tutor),
-        options.parameters or None,
-        options.encoding,
+        models=tuple(options.model),
+        judges=tuple(options.judge),
+        questions=questions,
+        limit=options.limit,
+        name=options.name,
+        columns=options.column or None,
+        repeats=options.repeats,
+        probes=options.probes,
+        skip_ungradable=options.skip_ungradable,
+        tutors=tuple(options.tutor),
+        parameters=options.parameters or None,
+        encoding=options.encoding,
     )
 
 
@@ -165,7 +169,10 @@ def _load_with_wording(actor: Actor, source: Source, options: StudyOptions) -> P
 
 
 def _load_for_the_site(actor: Actor, document: Document, folder: Path) -> LoadedStudy:
-    """Load a study that may read only uploads, and may call only the allowed models."""
+    """Load a study that may read only uploads, and may call only the allowed models.
+
+    Its uploads are copied into `folder`.
+    """
     allowed = gate.callable_models(actor)
     loaded = load_document(
         document, folder, check_document=partial(uploads.validate_and_fetch, folder, allowed)
@@ -208,6 +215,7 @@ def _open_source(source: Source) -> Iterator[tuple[Document, Path]]:
                 error.rename_file(f"{folder}/", "")
                 raise
     elif isinstance(source, Mapping):
+        # The document has no name, since it comes from no file.
         yield Document("", _as_in_a_file(source)), Path()
     else:
         if isinstance(source, Path) and source.is_file():

@@ -1,4 +1,7 @@
-"""Pausing and cancelling studies. These load little, so that a run can be stopped quickly."""
+"""Pausing and cancelling studies.
+
+These are apart from `studies` because they import little, so a command can stop a run quickly.
+"""
 
 from django.db import transaction
 
@@ -22,7 +25,10 @@ def pause_study(actor: Actor, study: Study) -> bool:
 @operation(Effect.RESUMES, Sample(study=samples.PAUSED))
 @requires_study_access
 def cancel_study(actor: Actor, study: Study) -> bool:
-    """Give a study up, and stop its batches at the provider. Return False if it had ended."""
+    """Give a study up, and stop its batches at the provider. Return False if it had ended.
+
+    If a batch cannot be stopped this raises, though the study stays cancelled.
+    """
     with transaction.atomic():
         was_cancelled = states.cancel(study)
         if was_cancelled:

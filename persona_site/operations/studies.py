@@ -1,4 +1,7 @@
-"""Planning, starting, steering, sharing and deleting studies."""
+"""Planning, starting, resuming, sharing and deleting studies.
+
+Rows written inside `staged` stay hidden until its `publishing` block commits.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -83,6 +86,7 @@ def plan_study(actor: Actor, source: Source, options: StudyOptions) -> Plan:
 
     power_options = options if isinstance(options, PowerOptions) else PowerOptions.of()
     pilot = open_study(actor, power_options.pilot) if power_options.pilot else None
+    # The option is in percentage points.
     gap = power_options.gap / 100 if power_options.gap else None
     power = power_of(prepared.loaded, gap, power_options.rated_gap, pilot)
 
@@ -130,7 +134,8 @@ def start_sent_study(
 ) -> StartedByName:
     """Start a study file from the site or the API.
 
-    `expected` is what the person in the editor meant to do.
+    `expected` is what the editor showed. With it, nothing starts if the study has changed since, or
+    if the edit has a warning that was not accepted.
     """
     source = _source_of(sent)
     stored = _stored_study(actor, source)
@@ -143,7 +148,10 @@ def start_sent_study(
 
 
 def start_demo() -> Study:
-    """Start the demo, to be run by the site and owned by an account that is made for it."""
+    """Start the demo, to be run by the site and owned by an account that is made for it.
+
+    Its models are added to those that the site may call.
+    """
     prepared = prepare(COMMAND_LINE, presets.DEMO, StartOptions.of())
     with staged(prepared.loaded.spec.name) as change, change.publishing():
         study = _store_and_start(COMMAND_LINE, prepared, StartOptions.of(), None).study
@@ -263,7 +271,10 @@ def run_to_its_end(
     tell: Callable[[str], None] = print,
     show: following.Show | None = None,
 ) -> None:
-    """Resume a study, and make its calls in this process or watch the workers make them."""
+    """Resume a study, and make its calls in this process or watch the workers make them.
+
+    `tell` is given messages. `show` draws the progress, in place of the terminal's bars.
+    """
     resume_study(actor, study, options)
     following.follow(study, tell, show)
 
@@ -301,7 +312,10 @@ def share_study(actor: Actor, study: Study, username: str, *, stop: bool = False
     Effect.STAGES, Sample(study=samples.IMPORTED, confirmed_name="imported", confirmed_ratings=0)
 )
 def delete_study(actor: Actor, study: Study, *, confirmed_name: str, confirmed_ratings: int) -> Job:
-    """Take a study out of everyone's reach, and return the job that removes its rows."""
+    """Take a study out of everyone's reach, and return the job that removes its rows.
+
+    The actor must have confirmed its name, and the number of human ratings that will be lost.
+    """
     actor.require_owner(study)
     if confirmed_name != study.name:
         raise FoilError("Nothing was deleted: that is not the study's name.")

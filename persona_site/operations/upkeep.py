@@ -1,4 +1,8 @@
-"""Clearing away what has expired, what was abandoned, and what was erased."""
+"""Clearing away what has expired, what was abandoned, and what was erased.
+
+A `Stage` marks the hidden rows of a change that is being prepared. A killed process leaves it
+behind.
+"""
 
 from annotation.campaigns import removal
 from generation.models import Study
@@ -32,10 +36,10 @@ def clear_disk(actor: Actor) -> None:
 
 
 def purge_copies_of(study: Study) -> Job:
-    """Forget the jobs and uploads that may hold a study's text or its raters' data.
+    """Delete the jobs and uploads that may hold a study's text or its raters' data.
 
-    Return the job that clears the disk. Call it in the transaction that erases that data, so that
-    no crash can come between the two.
+    Queue and return the job that clears the disk. Call it in the transaction that erases that data,
+    so that no crash can come between the two.
     """
     queue.purge_jobs(study, operations_to_keep=[clear_disk.name])
     # An upload is not tied to a study until it has been imported, so all of them go.
@@ -44,7 +48,7 @@ def purge_copies_of(study: Study) -> Job:
 
 
 def ask_for_upkeep() -> list[Job]:
-    """Add any jobs that the installation needs. Every runner calls this now and then."""
+    """Queue and return any clearing or tidying job that is due. Job runners call this regularly."""
     jobs = []
     if _needs_clearing():
         jobs.append(queue.enqueue(clear_disk.request(), None))

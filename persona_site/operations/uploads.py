@@ -91,7 +91,11 @@ def with_columns(text: str, columns: Mapping[str, str]) -> str:
 def from_preset(
     preset: str, overrides: Overrides, personas: Sequence[str] = (), dataset: str = ""
 ) -> str:
-    """Return a preset's study file with a form's choices, and its files of levels, written in."""
+    """Return the text of a preset's study file, with a form's choices written in.
+
+    Levels that the preset keeps in separate files are written in too. Any `personas` are the only
+    ones to keep, and `dataset` names a question set that replaces the preset's.
+    """
     path = presets.study_file(presets.with_tutors(preset, overrides.tutors))
     data = editable(path.read_text("utf-8"))
     for factor, name in list(find_level_files(data)):
@@ -128,7 +132,10 @@ def _keep_personas(data: dict[str, Any], personas: Sequence[str]) -> None:
 
 
 def validate_and_fetch(folder: Path, allowed: Sequence[str], document: Document) -> None:
-    """Refuse a study file that reaches beyond the site, and copy its uploads into `folder`."""
+    """Refuse a study file that names a model not in `allowed`, or a file that is no upload.
+
+    The uploads that it names are copied into `folder`.
+    """
     problems = [
         *_model_problems(document.data, allowed),
         *_rubric_problems(document.data),

@@ -14,8 +14,10 @@ from persona_site.running.costs import model_costs
 
 # What a command's options can set. All the rest of a preset is its wording.
 _FROM_OPTIONS = ("name", "judges", "repeats", "probes", "parameters")
+# The keys under "questions" that count as wording.
 _QUESTION_WORDING = ("subjects", "shuffle")
 
+# Each condition's level of every factor, and the recipe that turns a question into its requests.
 Conditions = list[tuple[dict[str, str], Recipe]]
 
 
@@ -24,7 +26,8 @@ def with_stored_wording(
 ) -> StudySpec:
     """Return today's study, with the stored wording of its preset or of its shipped rubrics.
 
-    `shipped` names the sections, of pairs and singles, that ask for a shipped rubric.
+    `today` is the study as this version of Foil loads it. `shipped` names the sections of its file,
+    such as "pairs", that ask for a rubric that comes with Foil.
     """
     if preset and _is_made_from(stored, today, preset):
         question_wording = {key: getattr(stored.questions, key) for key in _QUESTION_WORDING}
@@ -44,7 +47,10 @@ def with_stored_wording(
 
 
 def cost_of_upgrading(study: Study, kept: LoadedStudy, upgraded: LoadedStudy) -> str:
-    """Say how many calls, tokens and ratings it would cost to move to today's wording."""
+    """Say how many calls, tokens and ratings it would cost to move to today's wording.
+
+    `kept` is the study with its stored wording, and `upgraded` the same with today's.
+    """
     to_generate = _changed_conditions(kept, upgraded)
     if kept.spec.rubrics == upgraded.spec.rubrics:
         # A pair is judged again even if only one of its sides changes.

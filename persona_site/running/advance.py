@@ -1,4 +1,8 @@
-"""Moving a study on, short of calling a model. Each round is safe to repeat, from anywhere."""
+"""Moving a study on, short of calling a model. Each round is safe to repeat, from anywhere.
+
+To plan is to store the calls that are to be made next, which workers then make. To settle is to
+turn an answered call into a trial's grade or a judge's verdict.
+"""
 
 import logging
 
@@ -51,7 +55,10 @@ def advance(study_id: int) -> int:
 
 @worker_transaction(patient=True)
 def _advance(study_id: int, slow_grades: SlowGrades) -> int:
-    """Do the part of a round that needs the study's lock, unless another process holds it."""
+    """Do the part of a round that needs the study's lock, unless another process holds it.
+
+    A study with nothing left to do is marked as finished. `slow_grades` were worked out beforehand.
+    """
     study = lock(study_id, wait=False)
     if study is None or study.revision is None:
         return 0
@@ -86,7 +93,11 @@ def advance_until_waiting(study: Study) -> None:
 
 @transaction.atomic
 def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
-    """Store a study or its new revision. Return it, with notes for its user on the changes."""
+    """Store a study or its new revision. Return it, with notes for its user on the changes.
+
+    An edit also regrades the replies if the grader changed, pauses the campaigns that it affects,
+    and brings the judges into line with the file.
+    """
     known = Study.objects.filter(name=loaded.spec.name).exclude(revision=None).first()
     earlier = known.design if known else None
     study, notes = register(loaded)
@@ -110,7 +121,8 @@ def start(
 ) -> None:
     """Set a study running, and give new attempts to the calls that only ran out of them.
 
-    Unless told otherwise, a run stays in batches, or out of them, until it finishes.
+    `by_site` has the site's worker make the calls, and not a command. With `batch` None, a run
+    stays in the provider's batches, or out of them, until it finishes.
     """
     retry(study, everything=False)
     Study.objects.filter(pk=study.pk).update(
@@ -123,10 +135,10 @@ def start(
 
 @transaction.atomic
 def retry(study: Study, *, everything: bool = True) -> int:
-    """Put failed work back, and count it.
+    """Reopen failed calls, trials and verdicts so that they are tried again, and count them.
 
     What failed through no call's fault is always tried again. Without `everything`, the only calls
-    that are put back are those that ran out of attempts.
+    that are reopened are those that ran out of attempts.
     """
     lock(study.pk)
     count = retry_faulty_trials(study) + retry_faulty_verdicts(study) + retry_unbuilt(study)

@@ -1,4 +1,8 @@
-"""The calls, tokens and money that a study would take, judges included."""
+"""The calls, tokens and money that a study would take, judges included.
+
+`study` is the study as its file describes it, and `stored` any stored study of the same name, whose
+finished work is left out. A model's habits are how long its replies have been, and if it thinks.
+"""
 
 from functools import partial
 from typing import Literal
@@ -113,6 +117,7 @@ def _priced(
     model: str, work: _Work, cost: Cost, price: Price | None, *, in_batches: bool
 ) -> ModelCost:
     """Put a price on one model's calls and tokens."""
+    # A batch costs a share of the usual price, and gets no discount for cached tokens.
     share = BATCH_SHARE if in_batches else 1
     cached = 0.0 if in_batches else cost.expected_cached_tokens
     expected = (cost.expected_prompt_tokens, cost.expected_completion_tokens)
@@ -241,6 +246,7 @@ def _reply_limits(recipe: Recipe) -> list[int]:
     if dialogue:
         partner_limit = dialogue["decoding"]["max_tokens"]
         limits += [partner_limit, persona_limit] * dialogue["turns"]
+        # "then" is a last question that is put to the persona after the conversation.
         if dialogue["then"]:
             limits.append(dialogue["then"]["decoding"]["max_tokens"])
     return limits
@@ -251,7 +257,9 @@ def _samples(study: LoadedStudy) -> list[Sample]:
     question = next(iter(study.questions.rows.values()))
     last = len(study.conditions) - 1
     samples = []
-    for index in sorted({0, last * 5 // 8, last}):
+    # Off the exact middle, which is likelier to share its levels with the first or the last.
+    in_between = last * 5 // 8
+    for index in sorted({0, in_between, last}):
         levels, recipe = study.conditions[index]
         messages = conversation(recipe, question, "(the model's reply)")[-1].messages
         partner = partners_prompt(recipe, question)

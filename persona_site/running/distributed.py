@@ -1,7 +1,8 @@
 """Running studies on Celery workers.
 
 Celery only wakes workers. The calls stay in the database, so a lost message costs time and nothing
-else.
+else. An executor plans studies and sees that their calls are made. A lane is a thread that makes
+one study's calls to one model.
 """
 
 import logging
@@ -23,6 +24,7 @@ from persona_site.running.executors import WAITING_FOR_REPLIES, Executor, plan_u
 
 logger = logging.getLogger(__name__)
 
+# How long a worker holds a call without renewing it, before another may take it.
 LEASE_SECONDS = 30.0
 _WAKE_EVERY_SECONDS = 2.0
 
@@ -51,7 +53,7 @@ def queue_for(model: str) -> str:
 
 
 def _start_lane(study_id: int, model: str) -> None:
-    """Start a lane at once, rather than at the worker's next round of planning."""
+    """Handle a waking message: start its lane now, and not at the next round of planning."""
     for executor in _executors_in_this_process:
         executor.add(LaneKey(study_id, model))
 

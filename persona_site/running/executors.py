@@ -1,4 +1,9 @@
-"""Planning running studies round by round, and handing their open calls to lanes."""
+"""Planning running studies round by round, and handing their open calls to lanes.
+
+A round of planning grades a study's new replies and stores its next calls. A lane is a thread that
+makes one study's calls to one model. A setback is a worker's note of why some work is failing,
+which the study's status shows.
+"""
 
 import logging
 import sys
@@ -25,7 +30,8 @@ from persona_site.running.outstanding import address_mismatch
 
 logger = logging.getLogger(__name__)
 
-# Short, so that after a crash the next run takes over within seconds.
+# How long a call is held when there is no Celery. It is short, so that after a crash the next run
+# takes over within seconds.
 EMBEDDED_LEASE_SECONDS = 6.0
 IDLE_SECONDS = 0.4
 WAITING_FOR_REPLIES = (
@@ -37,7 +43,11 @@ _WARN_EVERY_SECONDS = 30.0
 
 
 class Executor:
-    """What makes this process a worker, from now until `finish`. Its lanes are threads."""
+    """Registers this process as a worker until `finish`, and plans studies and runs their lanes.
+
+    `local_model` is the one local model that it serves, if any. `on_heartbeat` is called about once
+    a second, and setting `stop` has it start nothing new.
+    """
 
     def __init__(
         self,
@@ -59,7 +69,7 @@ class Executor:
         self.worker.start()
 
     def wake(self, lane_keys: list[LaneKey]) -> None:
-        """See that these lanes, which have open calls, are served."""
+        """Start a thread for each of these lanes, as far as there is room."""
         self.lanes.serve(lane_keys)
 
     def is_busy(self) -> bool:
@@ -67,7 +77,10 @@ class Executor:
         return self.lanes.any_running()
 
     def finish(self, while_waiting: Callable[[], None] = lambda: None) -> None:
-        """Start nothing new, and wait until the replies that are on their way are stored."""
+        """Start nothing new, and wait until the replies that are on their way are stored.
+
+        `while_waiting` is called several times a second until then.
+        """
 
         def wind_down() -> None:
             self.lanes.join()
@@ -85,7 +98,8 @@ class Executor:
     def plan(self, study: Study) -> int:
         """Run one round for a study, and return how much was done.
 
-        Only trouble with the database is raised.
+        A study that this worker has lately given up on is skipped. Any failure is noted as a
+        setback, and only trouble with the database is raised.
         """
         lane_key = LaneKey(study.pk, PLANNING)
         self.worker.track_study(study)
@@ -143,13 +157,16 @@ def run_round(
     if trouble:
         raise trouble
     if done >= BATCH:
+        # A full batch means that more is waiting, so pause only long enough for other writers.
         let_others_write()
     else:
-        executor.stop.wait(idle_seconds if lane_keys or not done else 0)
+        # Work done with no call open means that the next stage can be planned at once.
+        can_go_on = done and not lane_keys
+        executor.stop.wait(0 if can_go_on else idle_seconds)
 
 
 def plan_until_stopped(studies: QuerySet[Study], executor: Executor) -> None:
-    """Keep these studies moving, whatever is raised."""
+    """Run rounds for these studies until the executor is stopped, whatever is raised."""
     warned_at = -_WARN_EVERY_SECONDS
     while not executor.stop.is_set():
         executor.round_began_at = time.monotonic()

@@ -1,4 +1,8 @@
-"""Running a study in this process, or watching the workers run it, until it ends."""
+"""Running a study in this process, or watching the workers run it, until it ends.
+
+An executor plans the study's calls, and makes them or wakes Celery's workers. A tally counts how
+much of one kind of work is done.
+"""
 
 import sys
 import time
@@ -33,6 +37,7 @@ from persona_site.running.executors import (
 )
 
 _LOG_EVERY_SECONDS = 15.0
+# Workers get this long to show themselves before any is reported as missing.
 _WORKER_START_SECONDS = 3.0
 
 Tell = Callable[[str], None]
@@ -49,7 +54,8 @@ def run_to_end(study: Study, tell: Tell, concurrency: int | None = None) -> None
 def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
     """Keep a study moving and show its progress, until it is no longer running.
 
-    Raises FoilError if the study pauses, is cancelled, or ends with failed calls.
+    `tell` is given messages, and `show` replaces the terminal's progress bars. Raises FoilError if
+    the study pauses, is cancelled, or ends with failed calls.
     """
     display = nullcontext(show) if show else _terminal_display(tell)
     with _executor(tell) as executor, display as show_tallies:
@@ -58,7 +64,7 @@ def follow(study: Study, tell: Tell, show: Show | None = None) -> None:
         began = time.monotonic()
         has_ended = False
         while not has_ended:
-            # A small study is looked at often, so that it does not wait between its stages.
+            # The rest between rounds starts short and grows, so that a small study ends quickly.
             idle_seconds = min(0.04 + (time.monotonic() - began) / 10, IDLE_SECONDS)
             retry_on_database_error(partial(run_round, [study], executor, idle_seconds))
             retry_on_database_error(reload)
@@ -180,5 +186,5 @@ class _Reporter:
             if notice not in self._told:
                 self._tell(Advice("Note: ", notice))
                 self._told.add(notice)
-        # On a huge study the counting must not crowd out the work.
+        # On a huge study the counting must not take more than a twentieth of the time.
         self._due_at = started + max(1, 20 * (time.monotonic() - started))

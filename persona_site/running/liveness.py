@@ -1,4 +1,9 @@
-"""Whether work is moving, and if not, who or what it is waiting for."""
+"""Whether work is moving, and if not, who or what it is waiting for.
+
+A worker is a process that makes calls: a Celery worker, the site's, or a command such as
+`foil run`. It also plans, which means storing a study's next calls, a round at a time. When some
+work keeps failing it notes a setback, and may step aside to leave that work to other workers.
+"""
 
 from collections.abc import Iterator
 
@@ -62,7 +67,7 @@ def stalled_work() -> list[str]:
 
 
 def unattended_studies() -> list[Study]:
-    """Return the studies that a command left running, if none has been heard for half a minute."""
+    """Return the studies that a command left running, if no command has a recent heartbeat."""
     if settings.REDIS_URL:
         return []
     if _command_workers().filter(seen_at__gt=database.now() - STALLED_AFTER_SECONDS).exists():
@@ -111,7 +116,7 @@ def worker_notices(study: Study) -> list[str]:
 
 
 def waits(study: Study) -> Iterator[str]:
-    """Say what a running study's calls are waiting for: a worker's lane, or an endpoint's pace."""
+    """Say what a running study's calls wait for: a command, a busy worker or a rate limit."""
     if study.state != Study.State.RUNNING:
         return
     if study in unattended_studies():
@@ -208,7 +213,10 @@ def _unserved(studies: list[Study], workers: list[Worker]) -> list[str]:
 
 
 def _silent_workers() -> list[Worker]:
-    """Return the workers that froze or went silent in the last ten minutes, and are missed."""
+    """Return the workers that froze or went silent in the last ten minutes.
+
+    A silent one counts only if it is Celery's, or if it is the site's and has no successor.
+    """
     now = database.now()
     remembered = Worker.processes.filter(seen_at__gt=now - REMEMBERED_FOR)
     has_site_worker = live_workers().filter(kind=Worker.Kind.SITE).exists()
@@ -241,7 +249,10 @@ def _setback_notice(worker: Worker, setback: Setback) -> str:
 
 
 def _rate_limit_notices(models: list[str]) -> Iterator[str]:
-    """Yield a sentence for each of these models, or their providers, that is called more slowly."""
+    """Yield a sentence for each of these models, or their providers, that is called more slowly.
+
+    A `Pace` has the seconds between requests for one scope, which is a model or a whole provider.
+    """
     now = database.now()
     scopes = [*models, *map(variable_prefix, models)]
     for pace in Pace.objects.filter(scope__in=scopes, interval__gt=0).order_by("scope"):

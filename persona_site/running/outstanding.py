@@ -1,4 +1,4 @@
-"""What a study has still to ask of which model."""
+"""Which models a study has still to call, and whether their addresses are those it began with."""
 
 from collections.abc import Sequence
 
@@ -54,11 +54,13 @@ def address_mismatch(study: Study, model: str, judges: Sequence[Judge] = ()) -> 
 
 def _addresses_at_the_start(study: Study, model: str) -> set[str]:
     """Return the hashes of the addresses that a study stored for a model, as persona or partner."""
+    # A condition with no position is from an earlier revision, and one with no recipe was imported.
     current = study.conditions.exclude(position=None).exclude(recipe=None)
     addresses = set()
     for condition in current.filter(model=model, position=0):
         addresses.add((condition.recipe or {})["endpoint"])
     if study.design.dialogue:
+        # The conditions store the same address for a partner, so one of them is enough.
         for condition in current.filter(recipe__dialogue__model=model)[:1]:
             addresses.add((condition.recipe or {})["dialogue"]["endpoint"])
     return addresses

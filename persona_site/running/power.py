@@ -1,4 +1,8 @@
-"""A plan's power, and whether it is enough for the published study that a preset follows."""
+"""A planned study's statistical power, and whether it could find a published effect again.
+
+A gap is a difference between two levels of a factor. A pilot is a stored study whose data are used
+in place of assumptions.
+"""
 
 from typing import NamedTuple
 
@@ -49,7 +53,8 @@ def power_of(
 ) -> power.Power:
     """Work out what gaps in accuracy and in ratings a study of this size could detect.
 
-    A pilot's data take the place of the assumptions, where it has any that fit.
+    `gap` is the gap in accuracy to plan for, as a share, and `rated_gap` that in ratings, in points
+    of the scale. A pilot that has no data that fit is refused.
     """
     spec = study.spec
     gap = gap or USUAL_GAP
@@ -94,7 +99,10 @@ def power_of(
 
 
 def _accuracy_assumptions(piloted: list[str], factor_count: int) -> list[str]:
-    """Say which factors' figures rest on the pilot, and what the others assume."""
+    """Say which factors' figures rest on the pilot, and what the others assume.
+
+    `piloted` names the former, out of `factor_count` factors in all.
+    """
     sentences = []
     if piloted:
         sentences.append(
@@ -131,7 +139,8 @@ def _published_effects_missed(study: LoadedStudy, accuracy: power.AccuracyPower)
 def _independent_units(study: LoadedStudy) -> int:
     """Count a study's independent units as the report will.
 
-    They are its questions, its clusters of questions, or the tries at a few open prompts.
+    They are its questions, or its clusters of questions. If it has only a few questions and none
+    has a right answer, each try at one is a unit.
     """
     questions = study.questions.rows.values()
     cluster_by = study.spec.cluster_by

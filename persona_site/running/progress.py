@@ -1,4 +1,7 @@
-"""Where a study stands. Counts come from partial indexes and totals, so they stay quick."""
+"""A study's status: its counts, its spending, its failures and what holds it up.
+
+Counts come from partial indexes and stored totals, so they stay quick.
+"""
 
 import math
 from collections.abc import Iterator
@@ -21,6 +24,11 @@ from judges.models import Judge, Verdict
 from judges.scoring.panel import calling_judges
 from judges.scoring.verdicts import faulty_verdicts
 from persona_site.running import liveness
+
+# Fewer calls than this give no steady pace to estimate from.
+_MIN_CALLS_FOR_ESTIMATE = 5
+# A model is said to be failing once this many of its calls are waiting for another try.
+_MIN_FAILING_CALLS = 8
 
 
 class Counts(TypedDict):
@@ -87,8 +95,8 @@ class Status(TypedDict):
 def verdict_tally(study: Study) -> Tally:
     """Count the verdicts of the judges that a study calls, including those still to be asked."""
     judges = list(calling_judges(study))
-    # A judge that is called has no staged verdicts, and without that filter the counts need only
-    # the indexes.
+    # The default manager hides the verdicts of unfinished imports. A judge that is called has none,
+    # and without that filter the counts need only the indexes.
     verdicts = Verdict._base_manager.filter(judge__in=judges)
     waiting = verdicts.filter(state=Verdict.State.WAITING).count()
     failed = verdicts.filter(state=Verdict.State.FAILED).count()
@@ -96,7 +104,7 @@ def verdict_tally(study: Study) -> Tally:
     to_come = 0
     if study.state != Study.State.FINISHED:
         to_come = sum(_verdicts_to_come(study, judge) for judge in judges)
-    return Tally(asked + to_come, asked - waiting - failed, failed)
+    return Tally(total=asked + to_come, done=asked - waiting - failed, failed=failed)
 
 
 def estimate_minutes_left(study: Study, remaining: int) -> int | None:
@@ -107,7 +115,7 @@ def estimate_minutes_left(study: Study, remaining: int) -> int | None:
     if study.state != Study.State.RUNNING or study.batch or not study.started_at:
         return None
     calls_made = spent_by(study).calls - study.calls_at_start
-    if calls_made < 5 or failing_model_notices(study):
+    if calls_made < _MIN_CALLS_FOR_ESTIMATE or failing_model_notices(study):
         return None
     seconds_so_far = (timezone.now() - study.started_at).total_seconds()
     return math.ceil(remaining * seconds_so_far / calls_made / 60)
@@ -141,7 +149,7 @@ def failing_model_notices(study: Study) -> list[str]:
     return [
         f"{model} is failing, so {failing:,} of its calls are waiting for another try. {cause}"
         for model, waiting, failing, cause in counts
-        if failing >= min(waiting, 8)
+        if failing >= min(waiting, _MIN_FAILING_CALLS)
     ]
 
 
@@ -219,6 +227,7 @@ def _verdicts_to_come(study: Study, judge: Judge) -> int:
     assert study.revision is not None
     unit = judge.rubric.spec.unit
     verdicts_per_item = len(judge.orders) * len(judge.repeats)
+    # `last_item` is the id of the last item that the judge has been asked about.
     if study.is_imported:
         new_items = Item.objects.filter(study=study, id__gt=judge.last_item).of(unit)
         return new_items.count() * verdicts_per_item
@@ -232,5 +241,6 @@ def _verdicts_to_come(study: Study, judge: Judge) -> int:
         conditions = study.conditions.exclude(position=None)
         paired_share = conditions.exclude(partner=None).count() / conditions.count()
         item_count = round(item_count * paired_share)
+    # Verdicts on a variant of the text, masked or altered for a self-check, are extra.
     asked = judge.verdicts.filter(variant="").count()
     return max(item_count * verdicts_per_item - asked, 0)

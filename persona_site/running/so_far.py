@@ -47,7 +47,10 @@ def items_left_behind(study: Study, edited: LoadedStudy) -> ItemQuerySet:
 
 
 def generated(study: Study | None, planned: LoadedStudy) -> AlreadyDone:
-    """Return which of the planned trials, and checks of uptake, the stored study has done."""
+    """Return which of the planned trials the stored study has done.
+
+    That includes its checks of uptake, the calls that test whether a model took its persona up.
+    """
     if study is None:
         return AlreadyDone()
     trials = Trial.objects.filter(
@@ -77,7 +80,10 @@ def judged(
 
 
 def habits(study: Study | None, kind: Call.Kind, model: str) -> Habits:
-    """Return whether a model always thinks and, if the study shows it, how long its replies are."""
+    """Return whether a model always thinks and, if the study has enough replies, their averages.
+
+    Those are a reply's length in tokens, and the share of its prompt that the provider had cached.
+    """
     thinks = _always_thinks(model)
     usage = study.usage.filter(model=model).first() if study else None
     if study is None or usage is None:
@@ -95,6 +101,7 @@ def _always_thinks(model: str) -> bool:
     """Tell whether a model has been found to think, with no way to turn that off."""
     if not is_openai_compatible(model) or not upgrades.make_ready_if_it_exists():
         return False
+    # The empty key is for requests with no extra parameters.
     known = known_capabilities(model).get("")
     return bool(known and known.thinking_room and not known.off_switch)
 

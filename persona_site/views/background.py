@@ -54,9 +54,10 @@ def start(
     form: QueryDict | None = None,
     **notes: Any,
 ) -> HttpResponseBase:
-    """Ask for a job, and answer with its presenter's response or with the way to its progress.
+    """Ask for a job, and answer with its presenter's response or a redirect to its progress.
 
-    The presenter can get the form's fields with `form_of`, and the notes with `notes_of`.
+    `form` holds the fields to keep with the job, by default the posted ones. The presenter gets
+    those with `form_of`, and the notes with `notes_of`.
     """
     if form is None:
         form = request.POST
@@ -68,6 +69,7 @@ def start(
         "form": fields,
         "notes": notes,
     }
+    # Requests with the same key share a job: equal ones that only read, or one form sent twice.
     key: str | None
     if job_request.only_reads and not fields:
         key = waiting.read_only_key(request, job_request)
@@ -104,7 +106,10 @@ def is_a_browser(request: HttpRequest) -> bool:
 
 
 def with_jobs(view: View) -> View:
-    """Let a view's address present the job that its visitor has just watched to its end."""
+    """Wrap a view so that it presents a job that its visitor has just watched to its end.
+
+    The wrapper also answers for a job that is gone, or that too many are waiting for.
+    """
 
     @wraps(view)
     def view_or_presenter(request: HttpRequest, **arguments: Any) -> HttpResponseBase:

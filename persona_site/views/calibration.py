@@ -46,12 +46,15 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         context["problem"] = in_site_words(error.message)
         return render(request, "site/calibration.html", context)
     if isinstance(calibration, HttpResponse):
+        # The figures are still being worked out, and this is the page that waits for them.
         return calibration
 
     context |= {
         "rubric": criterion,
         "whole": rubric,
+        # The questions about themselves that raters have answered, by which they can be compared.
         "asked": asked_of_raters(list(study.campaigns.filter(rubric=rubric))),
+        # How many more items need rating.
         "more": sum(group_plan["more"] for group_plan in calibration["plan"].values()),
         "campaign": newest_open(study, rubric, calibration["variant"]),
         "models": callable_models(actor_of(request), study),
@@ -142,6 +145,7 @@ def _render_judge(
     """Render a judge's page, keeping any prompt that was typed into `form`."""
     figures = page_cache.figures(request, study, pages.judge_disagreements, judge)
     if isinstance(figures, HttpResponse):
+        # The figures are still being worked out, and this is the page that waits for them.
         return figures
     stored_prompt = (judge.definition or {}).get("prompt")
     context = {"study": study, "judge": judge, "prompt": form.get("prompt", stored_prompt)}

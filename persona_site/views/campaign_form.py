@@ -1,4 +1,8 @@
-"""The form that opens a campaign."""
+"""The form that opens a rating campaign.
+
+Beside its fixed fields it has lists of rows, such as practice items. Each row is a small form,
+whose fields are named "LIST-NUMBER-FIELD". The button "add" sends a list's name to get another row.
+"""
 
 from typing import Any, NamedTuple
 
@@ -226,7 +230,9 @@ class CampaignForm(Form):
 
     def _build_rows(self, list_name: str) -> list[RowForm]:
         """Return a list's rows: those that were sent, one more if asked for, and at least one."""
-        count = sum(f"{list_name}-{number}-question" in self.data for number in range(_MAX_ROWS))
+        # Every kind of row has a field called "question", so that shows which rows were sent.
+        question_fields = [f"{list_name}-{number}-question" for number in range(_MAX_ROWS)]
+        count = sum(name in self.data for name in question_fields)
         if self.data.get("add") == list_name:
             count += 1
         count = min(max(count, 1), _MAX_ROWS)
@@ -262,20 +268,31 @@ class CampaignForm(Form):
         values["mask_terms"] = lines_of(values["mask_terms"])
         for list_name in self.rows:
             values[list_name] = self._entries_of(list_name)
-        codes = {key: values[field] for field, key in _PROLIFIC_KEYS.items() if values[field]}
-        if codes and not values["prolific_code"]:
-            raise FoilError("A Prolific study needs its completion code as well as the others.")
-        values["prolific"] = codes
+        values["prolific"] = self._prolific_codes()
 
+        # The other fields describe the rubric or the invitations.
         plan = {
             name: value
             for name, value in values.items()
             if name in CampaignPlan.model_fields and _is_filled_in(value)
         }
         if "sample" in plan or "raters" in plan:
-            # The field of the ratings in all starts out filled in, and these two take its place.
+            # A campaign is sized either by "ratings" or by these two. The field "ratings" starts
+            # out filled in, so it gives way.
             plan.pop("ratings", None)
+        # A document with no name words pydantic's errors as Foil's, with no file or line.
         return Document("", plan).validate(CampaignPlan)
+
+    def _prolific_codes(self) -> dict[str, str]:
+        """Return the Prolific codes that were given, by their keys in the plan.
+
+        The other codes are refused without the completion code.
+        """
+        values = self.submitted
+        codes = {key: values[field] for field, key in _PROLIFIC_KEYS.items() if values[field]}
+        if codes and not values["prolific_code"]:
+            raise FoilError("A Prolific study needs its completion code as well as the others.")
+        return codes
 
     def _written_rubric(self) -> RubricSpec | None:
         """Return any rubric that was written in the form, as criteria or as YAML."""

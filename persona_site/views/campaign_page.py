@@ -1,4 +1,7 @@
-"""The page of one campaign: its progress, its raters, and the buttons that change them."""
+"""The page of one campaign: its progress, its raters, and the buttons that change them.
+
+A seat is room for one rating of one item. A `Turn` is one screen that a rater was shown.
+"""
 
 from typing import Any
 
@@ -121,6 +124,7 @@ def _change_rater(request: HttpRequest, study: Study, rater: Rater) -> None:
     elif action in ("revoke", "restore"):
         raters.set_revoked(actor, study, rater, revoked=action == "revoke")
     elif action in ("anonymise", "erase"):
+        # For these buttons, the box "reason" holds the handle that was typed to confirm.
         clearing_job = raters.withdraw(
             actor, study, rater, erase=action == "erase", confirmed_handle=reason
         )

@@ -1,4 +1,8 @@
-"""A campaign's pages as a rater will see them, one below the other. Nothing is stored."""
+"""A campaign's pages as a rater will see them, one below the other. Nothing is stored.
+
+A `Control` is an item whose right answer is known: a practice item or an attention check. A mask
+hides the words that would give the persona away.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple

@@ -1,6 +1,7 @@
 """The repeated parts of the campaign form: criteria, questions, practice items and checks.
 
 Each row is a small form, whose `as_plan_entry` gives its entry in the campaign's plan or rubric.
+Every row must have a field called `question`, by which the campaign form counts the rows sent.
 """
 
 from typing import Any

@@ -75,6 +75,7 @@ def _render_listing(request: HttpRequest, study: Study, form: CampaignForm) -> H
     """Render the campaigns, each with its number of counted ratings, above the form."""
     counted_ratings = Rating.objects.counted().filter(rater__campaign__study=study)
     rating_counts = dict(counted_ratings.values_list("rater__campaign").annotate(Count("id")))
+    # A campaign of imported ratings is listed even though it has no sample.
     opened_campaigns = study.campaigns.exclude(size=0, imported=False).select_related("rubric")
     rows = [
         (campaign, rating_counts.get(campaign.pk, 0))
@@ -134,7 +135,10 @@ def _extended(request: HttpRequest, job: Job, study: Study, pk: int) -> HttpResp
 def _show_links(
     request: HttpRequest, study: Study, result: campaigns.OpenedCampaign, labels: list[str]
 ) -> None:
-    """Make the links of the raters whom a job has invited, and show them with the job's notes."""
+    """Make the links of the raters whom a job has invited, and show them with the job's notes.
+
+    `labels` are what the researcher called those raters, in order.
+    """
     # The next page is the campaign's, which has the notes about Prolific in any case.
     notes_on_the_page = campaigns.prolific_notes(campaigns.find_campaign(study, result["campaign"]))
     opened = campaigns.add_links(actor_of(request), study, result)

@@ -36,6 +36,7 @@ class RatingsForm(UploadForm):
         required=False, help_text="With no 'kind' column: the raters that are judges, not people."
     )
     field_order = ["file", "columns", "rubric", "judges"]
+    # What the file's columns can be used as. The preview has a menu for each.
     roles = ("item", "rater", "score", "kind", "group")
 
 

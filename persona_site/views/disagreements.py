@@ -145,7 +145,10 @@ def queue(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
 
 
 def decide_as_posted(request: HttpRequest, study: Study, campaign: Campaign, item: Item) -> None:
-    """Store the decision that a form holds about one criterion of an item."""
+    """Store the decision that a form holds about one criterion of an item.
+
+    The form's "criterion" is its index in the rubric, which this module calls its place.
+    """
     values = [storable(value) for value in request.POST.getlist("score")]
     note = posted(request, "note", 2000)
     place = whole_number(request.POST, "criterion") if "criterion" in request.POST else 0

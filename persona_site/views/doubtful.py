@@ -1,6 +1,7 @@
-"""A queue of the grades that the rules were unsure of, for a person to read.
+"""A queue of the replies that the grading rules were unsure of, for a person to read.
 
-It shows neither the persona nor the right answer.
+In an unparsed reply the rules found no answer, and in an inferred one the answer was not stated
+outright. The page shows neither the persona nor the right answer.
 """
 
 from typing import Any
@@ -106,6 +107,7 @@ def _trial_context(study: Study, trial: Trial) -> dict[str, Any]:
     parts = _split_at_answer(trial.call.text, answer_span(grades))
     return {
         "trial": trial.pk,
+        # The form sends this back, so that it is refused if there is a newer grade by then.
         "seen": len(grades),
         "question": question,
         "parts": [mask.hide(part, question) for part in parts],

@@ -1,6 +1,8 @@
 """The page on which a study file is edited, previewed and started.
 
 Throughout, `study` is the study that is being edited, or None while a new one is being written.
+The form's "seen" is the id of the revision that the page was opened on, by which an edit that
+someone else made meanwhile is noticed.
 """
 
 from typing import Any

@@ -68,7 +68,10 @@ class UploadForm(Form):
         return column_menus(self.roles, self.read, self.data)
 
     def stored_uploads(self, owner: User) -> dict[str, StoredFile]:
-        """Store the files that came with the form, and return them and the kept ones by field."""
+        """Store the files that came with the form, and return them and the kept ones by field.
+
+        The form then keeps them all. If a kept one has expired, it raises and asks for a file.
+        """
         try:
             stored = {
                 name: files.find_upload(file_id, owner) for name, file_id in self.kept.items()

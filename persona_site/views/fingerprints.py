@@ -16,7 +16,7 @@ from persona_reports.sections.analyses import texts
 def last_ids_of(study: Study, known_ids: dict[str, int]) -> dict[str, int]:
     """Return the ids of a study's last grade and last verdict.
 
-    It may have millions of each, so the search starts at the ids that were the last before.
+    It may have millions of each, so the search starts at `known_ids`, an earlier result of this.
     """
     rows_by_name: dict[str, Any] = {
         "grade": Grade.objects.filter(trial__study=study),
@@ -44,8 +44,8 @@ def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
         study.notices.count(),
         vars(trial_tally(study)),
         last_ids,
-        # Staged rows are published after they got their ids, and later ones may have been seen
-        # by then.
+        # A stage is a change, such as an import, whose rows are still hidden. They may have lower
+        # ids than the last visible ones, so only the stage's end shows that they have appeared.
         list(stages.values_list("id", flat=True)),
         study.items.aggregate(last=Max("id")),
         TextFeature.objects.aggregate(last=Max("id")) if texts.needs_texts(study) else None,
@@ -58,7 +58,10 @@ def fingerprint(study: Study, last_ids: dict[str, int]) -> list[object]:
 
 
 def _fingerprint_of_ratings(study: Study) -> list[object]:
-    """Return values that change when a rating is added, erased, seated or held back."""
+    """Return values that change when a rating is added or erased, or starts or stops counting.
+
+    One counts only if it is `seated` (it fills a place at its item) and is not `held` back.
+    """
     ratings = Rating.objects.filter(rater__campaign__study=study)
     totals = ratings.aggregate(
         last=Max("id"), all=Count("id"), seated=Sum("id", filter=Q(seated=True))
@@ -68,7 +71,7 @@ def _fingerprint_of_ratings(study: Study) -> list[object]:
 
 
 def _fingerprint_of_campaigns(study: Study) -> list[object]:
-    """Return values that change with a campaign's size or state, a skip, or a rater's standing."""
+    """Return values that change with a campaign's size or state, a skip, or an excluded rater."""
     campaigns = study.campaigns.order_by("id").values_list("id", "size", "is_open")
     skips = Turn.objects.filter(rater__campaign__study=study, state=Turn.State.SKIPPED)
     raters = Rater.objects.filter(campaign__study=study).order_by("id")

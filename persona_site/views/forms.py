@@ -101,7 +101,10 @@ def whole_number(
 
 
 def seen_version(request: HttpRequest) -> int:
-    """Return the version that a form showed of what it changes, so that a stale one is refused."""
+    """Return the hidden field "seen": the version of the data that the form was opened on.
+
+    The caller refuses the form if the data have changed since.
+    """
     return whole_number(request.POST, "seen")
 
 

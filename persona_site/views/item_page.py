@@ -20,6 +20,7 @@ class _DecisionForm(NamedTuple):
     """The form that adjudicates one criterion of an item, with its decisions, latest first."""
 
     campaign: Campaign
+    # The criterion's index in the rubric.
     place: int
     field: ScaleField
     decisions: list[Adjudication]
@@ -57,6 +58,7 @@ def _verdicts_on(item: Item) -> list[Verdict]:
         .select_related("judge__rubric", "call")
         .order_by("judge__position", "variant", "order", "repeat")
     )
+    # The variant is empty for the plain text. Any other than a masked one is a self-check's.
     return [
         verdict
         for verdict in verdicts

@@ -72,7 +72,10 @@ def _factors_that_vary(study: Study, scores: StudyScores) -> list[str]:
 
 
 def _scored_items(scores: StudyScores, condition_ids: list[int]) -> pd.DataFrame:
-    """Return these conditions' items, with the columns "people", "judge" and "difference"."""
+    """Return these conditions' items, with the columns "people", "judge" and "difference".
+
+    The judge's score for a rated item is on the text that the raters saw, which may be masked.
+    """
     items = scores.items[scores.items["condition"].isin(condition_ids)]
     items = items.join(scores.by_item()).assign(judge=float("nan"))
     if scores.judges:
@@ -85,7 +88,7 @@ def _scored_items(scores: StudyScores, condition_ids: list[int]) -> pd.DataFrame
 
 
 def _first_judges_scores(scores: StudyScores, variant: str, items: pd.DataFrame) -> pd.Series:
-    """Return the first judge's score for each item, on one variant of its text."""
+    """Return the first judge's score for each item, on one variant of its text ("" is plain)."""
     by_item = item_scores(scores.judges[0], variant).set_index("item")["score"]
     return by_item.reindex(items.index).astype(object)
 

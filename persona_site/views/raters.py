@@ -1,4 +1,7 @@
-"""What only an admin does for a campaign's raters: paying them, and removing their data."""
+"""What only an admin does for a campaign's raters: paying them, and removing their data.
+
+A person has one `Rater` row, called a place, in each campaign that they joined.
+"""
 
 from django import forms
 from django.contrib import messages

@@ -42,7 +42,10 @@ def page(request: HttpRequest, study: Study, pk: int) -> HttpResponse:
 
 
 def refuse_if_graded_meanwhile(request: HttpRequest, trial: Trial) -> None:
-    """Refuse a form if its trial has been given another grade since the form was shown."""
+    """Refuse a form if its trial has been given another grade since the form was shown.
+
+    The form's version is the number of grades that the trial had then.
+    """
     if seen_version(request) != trial.grades.count():
         raise FoilError(
             "Not saved: this grade has changed since you opened the page. Look at it again."

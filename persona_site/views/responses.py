@@ -138,9 +138,10 @@ def _with_outcome(trials: QuerySet[Trial], outcome: str | None) -> QuerySet[Tria
 def _page_of_ids(
     trials: QuerySet[Trial], study: Study, after_id: int, search: str
 ) -> tuple[list[int], int | None]:
-    """Return the ids of the next trials whose reply holds the searched text, if there is any.
+    """Return a page of trials' ids, and the id after which the next page starts, if there is one.
 
-    With them comes the id after which the following page starts, or None on the last page.
+    With a `search`, only trials whose reply holds that text are listed. It looks through a limited
+    number of trials, so a page may be short though more follow.
     """
     trials = trials.filter(id__gt=after_id).order_by("id")
     last_searched_id = None

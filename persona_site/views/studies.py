@@ -37,6 +37,7 @@ def home(request: HttpRequest) -> HttpResponse:
     if isinstance(user, User):
         deleted_studies = being_deleted() if user.is_admin else being_deleted().filter(owner=user)
         context["studies"] = studies_of(user).order_by("-id")
+        # For each study that is being deleted, how many calls are left to remove.
         context["deleting"] = [study.calls.count() for study in deleted_studies]
     elif not raters:
         return redirect("sign-in")

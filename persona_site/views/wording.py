@@ -1,4 +1,4 @@
-"""How the site words a cure: as the fields and buttons of its pages."""
+"""How the site words the advice in a message: as the fields and buttons of its pages."""
 
 from persona_core.advice import Option, Wording
 

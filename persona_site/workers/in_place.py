@@ -1,6 +1,6 @@
 """Doing a job in the web process that waits for it.
 
-That is for a site with no runner, under another WSGI server.
+That is for a site under a WSGI server other than `foil serve`, where no process takes jobs.
 """
 
 import threading
@@ -17,7 +17,7 @@ from persona_site.operations.performing import perform
 
 
 def do_if_nobody_else_will(job: Job) -> None:
-    """Do a job here, and then any upkeep, if there is no runner that would take it."""
+    """Do a job here, and then any due clean-up jobs, unless a job runner would take it."""
     if settings.HAS_JOB_RUNNER or runners.can_be_taken(job):
         return
     if _lease_and_perform(job):

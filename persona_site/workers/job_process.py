@@ -25,7 +25,10 @@ _NICENESS = 15
 
 
 def main(job_id: str, token: str, scratch_folder: str, to_pool: Connection) -> None:
-    """Set this process up at low priority, and do the job that is leased under this token."""
+    """Set this process up at low priority, and do the job that is leased under this token.
+
+    `to_pool` is the pipe on which its progress goes to the pool, which is the parent process.
+    """
     for number in (signal.SIGTERM, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     # Ctrl-C reaches the pool too, which then gives the job back.

@@ -1,4 +1,8 @@
-"""Leasing jobs, and keeping a process at work on each."""
+"""Leasing jobs, and keeping a process at work on each.
+
+A lease is a claim on a job that runs out unless it is renewed, so another pool can take over if
+this one dies. The job's `token` identifies the lease.
+"""
 
 import logging
 import multiprocessing
@@ -54,6 +58,9 @@ class _RunningJob:
 class JobPool:
     """Does a few jobs at a time, each in a separate process.
 
+    `is_site_runner` is True for the pool that `foil serve` runs, which takes any job at once. The
+    pool of a Celery worker only helps out, and takes no job that `needs_the_site`.
+
     Call `poll` often, always from the same thread.
     """
 
@@ -63,16 +70,25 @@ class JobPool:
         self._running: dict[str, _RunningJob] = {}
         self._heartbeat_due_at = 0.0
         self._upkeep_due_at = 0.0
-        # A Celery worker has threads, so it cannot fork. Its processes take seconds to start, and
-        # it has calls to make, so it takes only what the site's pools have left waiting.
-        self._process_context: Any = multiprocessing.get_context(
-            "fork" if is_site_runner else "spawn"
-        )
-        self._max_jobs = 4 if is_site_runner else 1
-        self._min_job_wait_seconds = 0.0 if is_site_runner else 1.0
+        self._process_context: Any
+        if is_site_runner:
+            self._process_context = multiprocessing.get_context("fork")
+            self._max_jobs = 4
+            self._min_job_wait_seconds = 0.0
+        else:
+            # A Celery worker has threads, so it cannot fork.
+            self._process_context = multiprocessing.get_context("spawn")
+            # Its processes take seconds to start, and it has calls to make. So it takes one job at
+            # a time, and only one that the site's pools have left waiting for a second.
+            self._max_jobs = 1
+            self._min_job_wait_seconds = 1.0
 
     def poll(self) -> None:
-        """Look after the running jobs, and start one more if there is room. It waits for no job."""
+        """Do one pass of the pool's work, without waiting for any job.
+
+        It renews the running jobs' leases, and starts one more job if there is room. When they are
+        due, it also stores a heartbeat, deletes stale scratch folders and queues clean-up jobs.
+        """
         for running in list(self._running.values()):
             self._renew_or_clean_up(running)
 
@@ -97,6 +113,7 @@ class JobPool:
         # Failing this, the leases run out by themselves.
         with suppress(DatabaseError, InterfaceError):
             for running in self._running.values():
+                # Being stopped is not the job's fault, so it does not use up an attempt.
                 queue.release(running.job, blameless=True)
             runners.record_stop(self._name)
         self._running.clear()
@@ -122,7 +139,7 @@ class JobPool:
         threading.Thread(target=running.watch, args=(reports,), daemon=True).start()
 
     def _renew_or_clean_up(self, running: _RunningJob) -> None:
-        """Renew a job's lease, or clear up after its process. Kill one whose lease is lost."""
+        """Renew a job's lease, or clean up after its process. Kill one whose lease is lost."""
         now = time.monotonic()
         if not running.process.is_alive():
             scratch.delete_folder(running.job.token)
@@ -136,7 +153,10 @@ class JobPool:
 
 
 def run_jobs_until(stop: threading.Event, report_alive: Callable[[], None]) -> None:
-    """Be the site's job runner, through any outage of the database."""
+    """Run the site's pool until `stop` is set, through any outage of the database.
+
+    `report_alive` is called on each pass, and tells the server not to restart this process.
+    """
     pool = JobPool(is_site_runner=True)
     try:
         while not stop.is_set():

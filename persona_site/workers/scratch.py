@@ -23,7 +23,7 @@ def delete_folder(token: str) -> None:
 
 
 def sweep(running_tokens: Collection[str]) -> None:
-    """Delete the folders that killed pools have left."""
+    """Delete the folders that killed pools have left. `running_tokens` are the caller's jobs'."""
     tokens = {folder.name for folder in _root().glob("*")} - set(running_tokens)
     if not tokens:
         return

@@ -1,4 +1,8 @@
-"""The processes of `foil serve`. Gunicorn starts them, and replaces any that dies or freezes."""
+"""The background processes of `foil serve`. Gunicorn replaces any that dies or freezes.
+
+A duty is what a gunicorn worker does instead of serving pages: running jobs, or running studies.
+It is given an event that tells it to stop, and a function to call often to show that it is alive.
+"""
 
 import os
 import signal
@@ -23,8 +27,13 @@ def duties() -> list[Duty]:
 
 
 def assign_duty(arbiter: Any, worker: Any) -> None:
-    """Give a process that is about to start a duty that no other has, once enough serve pages."""
-    # On a reload, the oldest processes are about to be stopped.
+    """Set the duty of a worker that is about to start, or None to have it serve pages.
+
+    Pages come first: it gets a duty only if the places that are left are all needed for duties.
+    `arbiter` is gunicorn's master process.
+    """
+    # On a reload, the oldest processes are about to be stopped. Gunicorn's `age` is a serial
+    # number, so the newest has the highest.
     newest_first = sorted(arbiter.WORKERS.values(), key=lambda other: -other.age)
     others = newest_first[: arbiter.num_workers - 1]
     missing = [duty for duty in duties() if not any(other.duty is duty for other in others)]

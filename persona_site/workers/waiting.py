@@ -20,7 +20,7 @@ from persona_site.jobs import files, queue
 from persona_site.models import Job, StoredFile
 from persona_site.workers import in_place
 
-# In each process. The server has threads for raters beyond these.
+# How many requests may wait for jobs in one process. The server has threads for raters besides.
 MOST_WAITING = 6
 _waiting_slots = threading.BoundedSemaphore(MOST_WAITING)
 # A sent file is kept a little longer, for anyone else who was waiting for the same job.
@@ -62,7 +62,10 @@ def wait_for(job: Job, seconds: float) -> Job:
 
 
 def wait_to_the_end(job: Job) -> Job:
-    """Wait for a job on behalf of a script, which expects the result itself."""
+    """Wait for a job on behalf of a script, which expects the result itself.
+
+    If too many requests are waiting already and the job only reads, raise TooManyWaiting.
+    """
     job = wait_for(job, math.inf)
     if job.is_open and job.only_reads:
         raise TooManyWaiting
@@ -85,7 +88,7 @@ def file_of(job: Job, file_id: Any) -> StoredFile:
 
 
 def send_file(job: Job) -> HttpResponseBase:
-    """Answer with the file that is an ended job's result, as a download."""
+    """Answer with the file that is an ended job's result, and let it expire soon after."""
     file = file_of(job, queue.result_of(job))
     seconds_to_send = file.size / _SLOWEST_BYTES_A_SECOND
     queue.keep_for(Job.objects.filter(pk=job.pk), seconds_to_send + _KEPT_AFTER_SENDING_SECONDS)
@@ -107,7 +110,10 @@ def content_of(job: Job, file_id: Any) -> bytes:
 
 
 def _wait(job: Job, seconds: float) -> Job:
-    """Look at a job, less and less often, until it ends or the time is up."""
+    """Look at a job, less and less often, until it ends or the time is up.
+
+    If no runner would take the job, it is done here.
+    """
     began = time.monotonic()
     while job.is_open:
         in_place.do_if_nobody_else_will(job)

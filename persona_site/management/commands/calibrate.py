@@ -56,7 +56,10 @@ class Command(FoilCommand):
 
 
 def _study_named(source: str) -> Study | None:
-    """Return the study that the argument names, or None if it is a file or looks like a path."""
+    """Return the study that the argument names, or None if it is a file or looks like a path.
+
+    Unless it is a file, this makes the database ready.
+    """
     if os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
         return None
     ensure_ready()

@@ -38,4 +38,4 @@ class Command(FoilCommand):
             self.say(study.design.description)
             self.say("Ctrl-C stops the site.")
 
-        server.serve(listener, 1, announce)
+        server.serve(listener, processes=1, when_ready=announce)

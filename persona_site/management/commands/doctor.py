@@ -28,8 +28,8 @@ class Command(FoilCommand):
         """Print a line for each check, and fail if any found a problem."""
         problems = 0
         for check in run_checks(options["model"]):
-            verdict = "ok" if check.is_ok else "PROBLEM"
-            self.say(Advice(f"{verdict:<7} {check.part}: ", check.detail))
+            outcome = "ok" if check.is_ok else "PROBLEM"
+            self.say(Advice(f"{outcome:<7} {check.part}: ", check.detail))
             if not check.is_ok:
                 problems += 1
         if problems:

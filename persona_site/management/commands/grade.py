@@ -14,6 +14,8 @@ from persona_site.management.flags import add_flags
 from persona_site.operations import files, sentences
 from persona_site.operations.requests import GradeOptions
 
+_MAX_BYTES_IN_MEMORY = 16 * 2**20
+
 
 class Command(FoilCommand):
     """Grades a file of replies, and stores nothing."""
@@ -36,7 +38,7 @@ class Command(FoilCommand):
         intake = intake_for(options["join"])
         # Printed only once the whole file has been read, so that a bad row cannot shift the later
         # lines.
-        with tempfile.SpooledTemporaryFile(2**24, "w+", encoding="utf-8") as lines:
+        with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, "w+", encoding="utf-8") as lines:
             for _, grade in files.grade_file(file, GradeOptions.among(options), intake=intake):
                 lines.write(json.dumps(grade) + "\n")
             self.tell(sentences.as_read(intake.read))

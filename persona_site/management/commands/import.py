@@ -17,7 +17,7 @@ class Command(FoilCommand):
     """Brings in replies, ratings, or a whole exported study."""
 
     def add_arguments(self, parser: CommandParser) -> None:
-        """Take one of those three kinds, each with its file and its options."""
+        """Add the subcommands `responses`, `ratings` and `study`, each with its arguments."""
         kinds = parser.add_subparsers(dest="kind", required=True)
         responses = kinds.add_parser("responses", help="replies, or ready-made pairs")
         ratings = kinds.add_parser("ratings", help="people's ratings, or judges' verdicts")

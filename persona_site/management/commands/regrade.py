@@ -22,7 +22,7 @@ class Command(FoilCommand):
         add_flags(parser, RegradeOptions)
 
     def handle(self, name: str, **options: Any) -> None:
-        """Grade again, wait for any model's readings, and say what changed."""
+        """Grade again, wait for any model to read the doubtful replies, and say what changed."""
         study = load_study(name)
         request = RegradeOptions.among(options)
         earlier_readings = readings_by(study, request.model or "")

@@ -29,6 +29,7 @@ class Command(FoilCommand):
         for note in started.notes:
             self.tell(note)
         self.follow(started.study)
+        # This works out any embeddings that the report will need, which the site cannot do.
         prepare_texts(started.study, self.tell)
         name = started.study.name
         self.say(

@@ -43,6 +43,7 @@ class Command(FoilCommand):
             run_worker(model)
         else:
             self.tell("Serving API models. Ctrl-C stops this worker.")
-            # Such a worker also takes the jobs that the site has left waiting.
+            # Such a worker also takes the background jobs that the site has left waiting. It looks
+            # for them on each heartbeat, about once a second.
             with closing(JobPool(is_site_runner=False)) as pool:
                 run_worker(local_model="", on_heartbeat=pool.poll)
