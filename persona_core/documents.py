@@ -4,7 +4,7 @@ Scalars stay text until the schema says what they are, so `no`, `007` and `1.10`
 """
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from ruamel.yaml.composer import Composer, MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from persona_core.advice import Advice, Place, joined
+from persona_core.advice import Advice, Option, Place, joined
 from persona_core.errors import FoilError
 from persona_core.sections import Location, Problem, Unquoted
 from persona_core.text.characters import storable
@@ -26,6 +26,7 @@ MAX_BYTES = 5_000_000
 MAX_VALUES = 200_000
 MAX_DEPTH = 30
 MAX_PROBLEMS_SHOWN = 20
+BAD_OPTION = "bad_option"
 
 _TOO_DEEP = f"values are nested past the limit of {MAX_DEPTH} levels."
 _MERGE_TAG = "tag:yaml.org,2002:merge"
@@ -57,9 +58,20 @@ class Document:
     name: str
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[Location, int] = field(default_factory=dict)
+    # The values that a request's options have replaced, each with the option's name.
+    set_by_options: dict[Location, str] = field(default_factory=dict)
 
-    def error(self, problems: Iterable[Problem]) -> DocumentError:
-        """Return the error that lists these problems, each with its line."""
+    def error(self, problems: Sequence[Problem]) -> FoilError:
+        """Return the error that lists these problems, each with its line.
+
+        If one is in a value that an option gave, the error is about that option and not the file.
+        """
+        for problem in problems:
+            for location, option in self.set_by_options.items():
+                if problem.location[: len(location)] == location:
+                    return FoilError(
+                        "Check ", Option(option), ": ", problem.message, code=BAD_OPTION
+                    )
         placed = [(self._line_of(problem.location), _with_path(problem)) for problem in problems]
         return DocumentError(self.name, placed)
 
@@ -76,6 +88,7 @@ class Document:
         error = self.error(problems)
         if not self.name and problems[0].location:
             # A document that came from no file is a request, and its keys are options.
+            error.code = BAD_OPTION
             error.option = str(problems[0].location[0])
         raise error
 

@@ -14,7 +14,7 @@ class FoilError(Exception):
 
     A program tells errors apart by `code` and `option`, and never by their words.
 
-        raise FoilError("No model is named. Give ", Option("model"), ".", code="no_model")
+        raise FoilError("Name the scores with ", Option("column"), ".", code="missing_column")
     """
 
     # The kind of problem. A subclass has a code of its own.

@@ -61,13 +61,14 @@ def _describe_score(spec: RubricSpec) -> str:
 
 def _right_answers(spec: RubricSpec, item: KnownItem) -> list[Answer] | None:
     """Return an item's answer on each criterion, or None if its score does not fit the rubric."""
-    if isinstance(item.score, dict):
+    # An answer may itself be a mapping, so only one from criteria's names is read by criterion.
+    if isinstance(item.score, dict) and item.score.keys() <= spec.by_name.keys():
         cells = item.score
     elif len(spec.parts) == 1:
         cells = {spec.criterion_name: item.score}
     else:
         return None
-    if not cells or not cells.keys() <= spec.by_name.keys():
+    if not cells:
         return None
     answers = {name: spec.by_name[name].scale.from_cell(cell) for name, cell in cells.items()}
     if None in answers.values():

@@ -18,7 +18,7 @@ DEFAULT_WARNING = (
     "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
 )
 
-Score = Annotated[int | str | list[Any], Field(union_mode="left_to_right")]
+_SimpleScore = Annotated[int | str | float | list[Any], Field(union_mode="left_to_right")]
 Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
@@ -39,7 +39,7 @@ class KnownItem(Section):
         min_length=1, max_length=2
     )
     # With several criteria, by name. One that is left out may be answered in any way.
-    score: Score | dict[str, Score]
+    score: _SimpleScore | dict[str, _SimpleScore | dict[str, Any]]
     feedback: str = ""
     # For a check whose text says which score to give.
     instructed: bool = False
@@ -78,7 +78,7 @@ class CampaignPlan(Section):
     )
     mask: bool = Field(False, description="hide identity terms from the raters")
     mask_terms: list[Annotated[str, Field(min_length=1, max_length=100)]] = Field(
-        [], max_length=1000
+        [], max_length=1000, description="another term to hide from the raters"
     )
     consent: str = Field(DEFAULT_CONSENT, min_length=1)
     warning: str = Field(DEFAULT_WARNING, min_length=1)

@@ -9,7 +9,12 @@ from generation.studyfile.checks import study_problems, templates_in
 from generation.studyfile.level_files import read_level_files
 from generation.studyfile.loaded import LoadedStudy as LoadedStudy
 from generation.studyfile.overrides import Overrides as Overrides
-from generation.studyfile.overrides import apply_overrides, pair_the_models, resolve_first_model
+from generation.studyfile.overrides import (
+    apply_overrides,
+    overridden_locations,
+    pair_the_models,
+    resolve_first_model,
+)
 from generation.studyfile.questions import load_questions
 from generation.studyfile.recipes import QUESTION_FIELDS, expand
 from generation.studyfile.spec import RATED_SECTIONS, StudySpec
@@ -41,6 +46,7 @@ def load_document(
     before any file that the study names is opened.
     """
     overrides = overrides or Overrides()
+    document.set_by_options = overridden_locations(overrides, document.data)
     apply_overrides(overrides, document.data)
     resolve_first_model(document.data)
     pair_the_models(document.data)

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_core.errors import FoilError
+from persona_core.sections import Location
 
 # A preset writes this where it means whichever model the study is run with.
 FIRST_MODEL = "first-model"
@@ -56,6 +57,22 @@ def apply_overrides(overrides: Overrides, data: dict[str, Any]) -> None:
     if overrides.judges:
         data["judges"] = list(dict.fromkeys(overrides.judges))
     _set_questions(overrides, data)
+
+
+def overridden_locations(overrides: Overrides, data: dict[str, Any]) -> dict[Location, str]:
+    """Return the places in a study file that options are about to fill, with each option's name."""
+    locations: dict[Location, str] = {}
+    if overrides.name is not None:
+        locations["name",] = "name"
+    if overrides.models:
+        locations["factors", MODEL_FACTOR] = "model"
+    if overrides.judges:
+        locations["judges",] = "judge"
+    if overrides.repeats:
+        locations["repeats",] = "repeats"
+    if overrides.probes and "probes" not in data:
+        locations["probes",] = "probes"
+    return locations
 
 
 def questions_from(origin: dict[str, Any], earlier: object) -> dict[str, Any]:

@@ -279,7 +279,7 @@ class JudgeExample(KeyedSection):
     question: str
     first: str
     second: str | None = None
-    score: int | str | list[Any] = Field(union_mode="left_to_right")
+    score: int | str | float | list[Any] | dict[str, Any] = Field(union_mode="left_to_right")
     # Which of several criteria the score is on.
     criterion: str = ""
 

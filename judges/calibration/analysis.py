@@ -120,7 +120,7 @@ def reference_code(scores: Scores, reference: str | None) -> int:
         return 0
     if reference not in scores.group_names:
         cure = suggest(reference, scores.group_names)
-        raise FoilError(f"There is no group '{reference}'. {cure}")
+        raise FoilError(f"There is no group '{reference}'. {cure}", option="reference")
     return scores.group_names.index(reference)
 
 

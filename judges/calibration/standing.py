@@ -79,6 +79,15 @@ def standing(
         return untestable
 
     wording = wording_of(measurement.kind)
+    # Kappa is measured against the raters' commonest answer, which a split item does not have.
+    compared = quality["exact_agreement"].n
+    if compared < MIN_RATED_ITEMS:
+        reason = (
+            f"The raters are split on {quality['rated_items'] - compared} of the "
+            f"{quality['rated_items']} items, which leaves {compared} to compare it with; "
+            f"at least {MIN_RATED_ITEMS} are needed. Another rater would break the ties."
+        )
+        return _verdict(TOO_FEW, [*faults, reason], MIN_RATED_ITEMS - compared)
     agreement = quality[wording.agreement.measure]
     if agreement.estimate is None:
         return _verdict(NOT_USABLE, [_NEVER_VARY])

@@ -173,7 +173,10 @@ def criterion_named(
         if criterion is None or criterion in candidate.names:
             return candidate.whole, candidate.place
     known = (candidate.part.spec.criterion_name for candidate in candidates)
-    raise FoilError(f"There is no criterion '{criterion}'. {suggest(criterion or '', known)}")
+    raise FoilError(
+        f"There is no criterion '{criterion}'. {suggest(criterion or '', known)}",
+        option="criterion",
+    )
 
 
 def _criteria_matching(study: Study, name: str | None) -> list[_Criterion]:
@@ -201,7 +204,7 @@ def _criteria_matching(study: Study, name: str | None) -> list[_Criterion]:
     ]
     if not matching:
         cure = suggest(name or "", (rubric.spec.name for rubric in rubrics))
-        raise FoilError(f"'{study.name}' does not use the rubric '{name}'. {cure}")
+        raise FoilError(f"'{study.name}' does not use the rubric '{name}'. {cure}", option="rubric")
     return matching
 
 

@@ -219,7 +219,9 @@ class TableReader:
             if foil_column not in self.columns and file_column != NO_COLUMN:
                 raise TableError(
                     f"{self.name} has no column '{column_name(file_column)}'. "
-                    f"It has: {self._column_list()}."
+                    f"It has: {self._column_list()}.",
+                    code="missing_column",
+                    option="column",
                 )
 
     def _how_to_supply(self, wanted: str) -> Advice:

@@ -26,4 +26,4 @@ def load_rubric(name: str, folder: Path | None = None) -> RubricSpec:
         return read_document(shipped[name]).validate(RubricSpec)
     if folder is not None and name.endswith((".yaml", ".yml")):
         return read_document(folder / name).validate(RubricSpec)
-    raise FoilError(f"there is no rubric '{name}'. {suggest(name, shipped)}")
+    raise FoilError(f"there is no rubric '{name}'. {suggest(name, shipped)}", option="rubric")

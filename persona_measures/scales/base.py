@@ -6,7 +6,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, get_origin
 
 from persona_core.sections import KeyedSection
 from persona_measures.scales.reading import Reading
@@ -66,8 +66,17 @@ class Scale(KeyedSection):
     # Rubrics
 
     @classmethod
+    def is_a_switch(cls) -> bool:
+        """Tell whether a rubric asks for this scale by setting its key to true."""
+        return cls.model_fields[cls.key].annotation is bool
+
+    @classmethod
     def keys_from_lines(cls, lines: Mapping[str, str]) -> dict[str, Any]:
         """Turn the lines "name: description" of the site's rubric form into a rubric's keys."""
+        if cls.is_a_switch():
+            return {cls.key: True}
+        if get_origin(cls.model_fields[cls.key].annotation) is list:
+            return {cls.key: list(lines)}
         return {cls.key: dict(lines)}
 
     @property

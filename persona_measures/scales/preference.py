@@ -1,6 +1,6 @@
 """Which of two responses is better, or a tie. The figure is the first level's win rate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -49,11 +49,6 @@ class Preference(AveragedScale):
         ),
         combining_note="",
     )
-
-    @classmethod
-    def keys_from_lines(cls, lines: Mapping[str, str]) -> dict[str, Any]:
-        """Ignore the lines, since the answers are always the same."""
-        return {cls.key: True}
 
     def list_choices(self) -> list[Choice]:
         """Offer the two sides as they are shown, and a tie."""

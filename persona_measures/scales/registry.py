@@ -54,7 +54,7 @@ def _is_set(name: str, value: Any) -> bool:
     """Tell whether a key says anything. An empty one does not, nor a switch that is off."""
     if value in (None, {}, []):
         return False
-    if not any(name == scale.key and _is_a_switch(scale) for scale in SCALES.values()):
+    if not any(name == scale.key and scale.is_a_switch() for scale in SCALES.values()):
         return True
     try:
         return _SWITCH.validate_python(value)
@@ -63,11 +63,6 @@ def _is_set(name: str, value: Any) -> bool:
         return True
 
 
-def _is_a_switch(scale: type[Scale]) -> bool:
-    """Tell whether a rubric asks for a scale by setting its key to true."""
-    return scale.model_fields[scale.key].annotation is bool
-
-
 def _as_written(scale: type[Scale]) -> str:
     """Quote a scale's key as a rubric file has it."""
-    return f"'{scale.key}: true'" if _is_a_switch(scale) else f"'{scale.key}'"
+    return f"'{scale.key}: true'" if scale.is_a_switch() else f"'{scale.key}'"

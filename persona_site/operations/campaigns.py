@@ -457,7 +457,11 @@ def find_campaign(study: Study, number: object) -> Campaign:
     campaigns = {str(campaign.pk): campaign for campaign in study.campaigns.all()}
     campaign = campaigns.get(str(number))
     if campaign is None:
-        raise FoilError(f"'{study.name}' has no campaign {number}. Its Rating page lists them.")
+        numbers = ", ".join(sorted(campaigns, key=int)) or "none yet"
+        raise FoilError(
+            f"'{study.name}' has no campaign {number}. It has: {numbers}.",
+            code="no_such_campaign",
+        )
     if campaign.imported:
         raise FoilError("These ratings were made elsewhere. Open a campaign to collect more.")
     return campaign

@@ -141,7 +141,7 @@ def _judges_named(study: Study, name: str) -> list[Judge]:
     named = [judge for judge in judges if judge.name == name]
     if not named:
         hint = suggest(name, (judge.name for judge in judges))
-        raise FoilError(f"'{study.name}' has no judge '{name}'. {hint}")
+        raise FoilError(f"'{study.name}' has no judge '{name}'. {hint}", code="no_such_judge")
     return named
 
 

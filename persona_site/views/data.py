@@ -66,7 +66,7 @@ class ResponsesForm(UploadForm):
         help_text="With the same ids, such as the input of a batch.",
     )
     skip_ungradable = forms.BooleanField(
-        label="Leave out rows that cannot be graded", required=False
+        label="Leave out the rows that cannot be graded", required=False
     )
     field_order = [
         "file",

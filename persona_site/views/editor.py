@@ -22,7 +22,7 @@ from persona_site.operations.requests import PlanOptions, PowerOptions, SentStud
 from persona_site.views import background
 from persona_site.views.file_preview import chosen_columns, column_menus
 from persona_site.views.forms import actor_of, posted, seen_version
-from persona_site.views.wording import in_site_words
+from persona_site.views.wording import EditorWording
 
 # What the columns of a file of questions can be used as.
 _QUESTION_ROLES = ("context", "question", "choices", "answer")
@@ -184,11 +184,12 @@ def _render_editor(
 
 def _problems_of(error: FoilError, lines: list[str]) -> list[dict[str, Any]]:
     """List an error's problems. Those in the study file come with their line's number and text."""
+    wording = EditorWording()
     if error.details.get("document") != uploads.NAME_IN_MESSAGES:
-        return [{"message": line} for line in in_site_words(error.message).split("\n")]
+        return [{"message": line} for line in wording.apply(error.message).split("\n")]
     notices = []
     for problem in error.details["problems"]:
-        notice = {"message": in_site_words(problem["message"])}
+        notice = {"message": wording.apply(problem["message"])}
         if problem["line"] <= len(lines):
             notice["line"] = problem["line"]
             notice["text"] = lines[problem["line"] - 1]

@@ -9,6 +9,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from persona_core.tables.formats import format_names
 from persona_core.tables.intake import AsRead
 from persona_core.tables.table import NO_COLUMN
 from persona_site.jobs import files
@@ -28,9 +29,7 @@ class UploadForm(Form):
     If it is sent without `preview`, it imports at once, as a script would want.
     """
 
-    file = forms.FileField(
-        help_text="CSV, TSV, JSON, JSON Lines, xlsx or Parquet; gzip and zip are fine."
-    )
+    file = forms.FileField(help_text=f"{format_names()}; gzip and zip are fine.")
     columns = forms.CharField(
         required=False, help_text="If you know them already: response=output, answer=doc.gold"
     )

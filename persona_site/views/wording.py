@@ -15,7 +15,7 @@ _FIELD_LABELS = {
     "model": "Models",
     "limit": "How many questions",
     "questions": "Take the questions from a file",
-    "skip_ungradable": "Leave out rows that cannot be graded",
+    "skip_ungradable": "Leave out the rows that cannot be graded",
     "column": "Columns",
     "encoding": "Encoding",
 }
@@ -39,6 +39,21 @@ class SiteWording(Wording):
         if not option.example:
             return f"“{label}”"
         return f"“{option.example}” under {label}"
+
+
+class EditorWording(SiteWording):
+    """Words for the study file's editor, which has fewer fields than the other forms."""
+
+    _INSTEAD_OF_A_FIELD = {
+        "column": "the menus below",
+        "model": "the form for a new study",
+        "name": "'name' in the study file",
+        "limit": "'limit' under 'questions'",
+    }
+
+    def option(self, option: Option) -> str:
+        """Name whatever does an option's job on this page."""
+        return self._INSTEAD_OF_A_FIELD.get(option.name) or super().option(option)
 
 
 def in_site_words(message: str) -> str:

@@ -240,3 +240,21 @@ def test_popquorn_by_race(reference_data):
         name[:5]: (own["raters"], round(own["mean"]["estimate"], 2)) for name, own in groups.items()
     }
     assert found["Black"] == (34, 2.11) and found["White"] == (197, 1.85)
+
+
+@pytest.mark.parametrize(
+    ("split", "verdict"), [(27, "too few"), (40, "too few"), (10, "can stand")]
+)
+def test_items_on_which_the_raters_are_split_do_not_count_towards_a_verdict(
+    tmp_path, split, verdict
+):
+    lines = ["item,rater,kind,score"]
+    for item in range(40):
+        label, other = ("yes", "no") if item % 2 else ("no", "yes")
+        lines.append(f"{item},scripted 1,human,{label}")
+        lines.append(f"{item},scripted 2,human,{other if item < split else label}")
+        lines.append(f"{item},j,judge,{label}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    printed = command("calibrate", tmp_path / "labels.csv")
+    assert f"j: {verdict}" in printed
+    assert (f"split on {split} of the 40 items" in printed) == (split > 10)

@@ -11,9 +11,11 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation.campaigns import overview, withdrawal
+from annotation.campaigns.plan import CampaignPlan
 from annotation.models import Adjudication, Rating, Turn
 from generation.queue.states import find_study
 from generation.studyfile.load import load_study
+from generation.studyfile.spec import JudgeExample
 from judges.calibration.study import calibrate_rubric
 from judges.models import Verdict
 from judges.scoring.frames import rubric_named, study_scores
@@ -392,6 +394,18 @@ def test_an_answer_without_figures_is_only_exported_and_stays_private(stage, tmp
     assert Adjudication.objects.get().answers == [""]
     assert "secret" not in remarks() + str(list(Turn.objects.values_list("scores")))
     assert "as [withdrawn] says" in remarks()
+
+
+@pytest.mark.parametrize("score", [0.25, {"logic": 7}, ["salt"], "yes", 2])
+def test_an_example_and_a_practice_item_take_an_answer_of_any_shape(score):
+    assert JudgeExample(question="Q", first="A", score=score).score == score
+    assert CampaignPlan(practice=[KNOWN | {"score": score}]).practice[0].score == score
+
+
+def test_the_rubric_forms_lines_suit_each_type_of_key():
+    lines = {"salt": "", "smoke": ""}
+    assert Flavours.keys_from_lines(lines) == {"flavours": ["salt", "smoke"]}
+    assert Remark.keys_from_lines(lines) == {"remark": True}
 
 
 def test_a_rubric_with_the_scale_is_written_on_the_site(stage):

@@ -21,9 +21,10 @@ from persona_core.errors import FoilError
 from persona_site.api.wording import API_WORDING
 from persona_site.jobs import queue
 from persona_site.management.wording import COMMAND_WORDING
-from persona_site.models import Job
+from persona_site.models import AllowedModel, Job
 from persona_site.operations import requests
 from persona_site.views.wording import SiteWording
+from tests.support import planted
 from tests.support.campaigns import words
 from tests.support.commands import command
 from tests.support.studies import signed_in_as, with_token
@@ -171,3 +172,32 @@ def test_a_job_that_failed_before_errors_had_codes_still_gives_its_cause():
     with pytest.raises(FoilError, match="The disk is full") as raised:
         queue.result_of(Job.objects.get())
     assert raised.value.code == "job_broke"
+
+
+@in_a_database
+@pytest.mark.parametrize(
+    ("option", "value"), [("model", "noslash"), ("judge", "noslash"), ("name", "b a/d")]
+)
+def test_a_bad_option_is_not_blamed_on_the_study_file(tmp_path, option, value):
+    with pytest.raises(FoilError, match=f"^Check the argument '{option}'") as raised:
+        foil.plan(planted.write_study(tmp_path), **{option: value})
+    assert (raised.value.code, raised.value.option) == ("bad_option", option)
+
+
+@in_a_database
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [({"column": {"response": "zz"}}, "missing_column"), ({"pair": "persona"}, "bad_option")],
+)
+def test_an_import_names_the_option_at_fault(options, code):
+    with pytest.raises(FoilError) as raised:
+        foil.import_responses(pd.read_csv(io.StringIO(NO_ANSWERS)), study="s", **options)
+    assert (raised.value.code, raised.value.option) == (code, *options)
+
+
+@in_a_database
+def test_the_editor_names_only_what_it_has():
+    client = signed_in_as("a", "admin")
+    AllowedModel.objects.create(name="openai/writer")
+    form = {"text": planted.NO_JUDGE, "file": upload("foo,bar\n1,2\n")}
+    assert "map it with the menus below" in words(client.post("/new/file/", form, follow=True))
