@@ -1,4 +1,4 @@
-"""Database work that the ORM is too slow for, or that must outlast an outage."""
+"""Database work that the ORM is too slow for, or that must wait for raters or for an outage."""
 
 import fcntl
 import itertools
@@ -21,7 +21,7 @@ _FIRST_PART = 100
 # The seconds that a part should take while people are rating, and while nobody is.
 _SHORT_TRANSACTION_SECONDS = 0.012
 _LONG_TRANSACTION_SECONDS = 0.4
-# For this long after a rating, people are taken to be rating still.
+# For this many seconds after a rating, people are taken to be rating still.
 _RATING_SECONDS = 120
 # Much of the cost of an insert is per statement, so each carries many rows.
 _ROWS_PER_INSERT = 250
@@ -128,10 +128,14 @@ def update(
 def look_up(
     model: type[models.Model], by: str, values: Iterable[Any], column: str, where: str = "1 = 1"
 ) -> dict[Any, Any]:
-    """Find the rows that have these values in the column `by`, and map each to its `column`."""
+    """Map each of `values` that the column `by` holds to that row's `column`.
+
+    `where` is a further condition, in SQL.
+    """
     select = f'SELECT "{by}", "{column}" FROM {model._meta.db_table}'
     found: dict[Any, Any] = {}
     with connection.cursor() as cursor:
+        # SQLite may allow as few as 999 parameters in a statement.
         for chunk in chunks(sorted(set(values)), 900):
             placeholders = ", ".join(["%s"] * len(chunk))
             cursor.execute(f'{select} WHERE {where} AND "{by}" IN ({placeholders})', chunk)
@@ -149,7 +153,11 @@ def by_key(
 def retry_on_database_error(
     action: Callable[[], T], give_up: Callable[[], bool] = lambda: False
 ) -> T:
-    """Repeat an action until the database is back. Paid results wait in memory meanwhile."""
+    """Call `action` until the database answers, and return its result.
+
+    After each error, `give_up` is asked whether to raise it instead. The wait doubles from a tenth
+    of a second up to a second, and is logged about twice a minute.
+    """
     for attempt in itertools.count():
         try:
             return action()
@@ -188,10 +196,11 @@ def writing_in_bulk() -> Iterator[None]:
 
 @contextmanager
 def brief_transaction(*, for_a_rater: bool = True) -> Iterator[None]:
-    """Open a transaction in its turn among SQLite's writers.
+    """Open a transaction, queueing for it behind SQLite's other writers.
 
     Waiting writers would otherwise sleep ever longer between tries. A file lock wakes the next one
-    at once.
+    at once. `for_a_rater` also records that somebody is rating, which makes long writes keep their
+    transactions short.
     """
     with ExitStack() as cleanup:
         if connection.vendor == "sqlite":
@@ -237,7 +246,10 @@ def in_short_transactions(
 
 
 def delete_in_parts(rows: models.QuerySet[Any], doing: str = "") -> None:
-    """Delete rows in short transactions. Nothing cascades, so what refers to them must be gone."""
+    """Delete rows in short transactions, and report the progress as `doing`.
+
+    Nothing cascades, so whatever refers to the rows must be gone.
+    """
 
     def delete(ids: Sequence[int]) -> None:
         with connection.cursor() as cursor:
@@ -249,11 +261,12 @@ def delete_in_parts(rows: models.QuerySet[Any], doing: str = "") -> None:
 
 
 def _next_size(size: int, factor: float) -> int:
-    """Scale the size of a part, within limits, by how much faster or slower it should be."""
+    """Multiply the rows in a part by `factor`, at most 8, and keep them from 10 to 20,000."""
     return min(max(int(size * min(factor, 8)), 10), 20_000)
 
 
 def _queue_file() -> Path:
+    """Return the file that SQLite's writers lock to queue, and that records the last rating."""
     return Path(f"{connection.settings_dict['NAME']}.queue")
 
 

@@ -38,7 +38,7 @@ class _ErrorRule(NamedTuple):
     meaning: Ending | Trouble
     # Empty for any status.
     statuses: range | tuple[int, ...] = ()
-    # A regular expression for the error's signs, as `meaning_of_error` takes them.
+    # A regular expression for the error's type, code and message. Empty for any.
     signs: str = ""
 
 
@@ -80,7 +80,10 @@ _ERROR_RULES = (
 
 
 def ending_of(finish_reason: str | None) -> Ending:
-    """Return what a finish reason means. With none, as from many servers, a reply is whole."""
+    """Return what a finish reason means. With none, as from many servers, a reply is whole.
+
+    FOIL_FINISH_REASONS may list further reasons that mean a whole reply.
+    """
     if not finish_reason:
         return "whole"
     # Gemini adds a cause, as in "content_filter: RECITATION".

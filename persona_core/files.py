@@ -1,4 +1,7 @@
-"""Writing files so that they are whole, and private where they have to be."""
+"""Writing files atomically, and privately where they have to be.
+
+Each is written to a hidden "draft" beside it, which is renamed once it is complete.
+"""
 
 import fcntl
 import os
@@ -16,13 +19,17 @@ PRIVATE = 0o600
 # As the umask allows.
 ORDINARY = 0o666
 _DRAFT = re.compile(r"\..+\.[0-9a-f]+\.partial", re.DOTALL)
-# A writer locks its draft just after making it, and before it writes anything.
+# A writer locks its draft just after making it, so an empty draft that is younger than this may be
+# in use although it is not locked.
 _SECONDS_TO_LOCK = 60
 
 
 @contextmanager
 def written_whole(path: Path, mode: int = ORDINARY) -> Iterator[IO[bytes]]:
-    """Open a file that has its mode from the start, and gets its name only once it is whole."""
+    """Open a draft for writing, and rename it to `path` if the block ends without an error.
+
+    It has the permissions `mode` from the start. Abandoned drafts beside it are removed first.
+    """
     remove_abandoned_drafts(path.parent)
     draft = path.parent / _draft_name(path)
     try:

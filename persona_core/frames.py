@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _BYTES_AT_ONCE = 4_000_000
 _MAX_ROWS_AT_ONCE = 256
+# Roughly what Python needs for any value, apart from its content.
 _BYTES_PER_VALUE = 40
 
 T = TypeVar("T")
@@ -30,7 +31,10 @@ def rows_of(query: QuerySet[Any], *fields: str) -> Iterator[tuple[Any, ...]]:
 
 
 def frame_of(query: QuerySet[Any], /, **fields: str) -> "pd.DataFrame":
-    """Read a query into a data frame, with a column for each keyword. It is for short values."""
+    """Read a query into a data frame, with a column named by each keyword.
+
+    All of it is held in memory, so stream long texts with `rows_of` instead.
+    """
     # Pandas is slow to import, and many commands need no frame.
     import pandas as pd
 
@@ -47,7 +51,10 @@ def frame_of(query: QuerySet[Any], /, **fields: str) -> "pd.DataFrame":
 
 
 def in_bounded_reads(read: Callable[[int], Sequence[Values]]) -> Iterator[Values]:
-    """Yield all the rows that `read` gives when asked for so many. Long ones come a few at once."""
+    """Yield all the rows of `read`, which takes a count as a cursor's `fetchmany` does.
+
+    The count starts small, and grows only while about eight sampled rows show that they are short.
+    """
     count = 2
     while rows := read(count):
         sample = rows[:: max(len(rows) // 8, 1)]

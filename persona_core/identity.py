@@ -1,8 +1,8 @@
 """Which fields make up the identity of a call, a condition, a rubric, a judge or a revision.
 
-Stored replies, verdicts and ratings are found again by keys made from these fields. The fields of
-format 1 always enter a key. Any other field enters it only when it differs from its default, so
-adding one detaches nothing.
+Stored replies, verdicts and ratings are found again by keys made from these fields. Format 1 is the
+first released format of the data, and its fields always enter a key. A later field enters it only
+when it differs from its default, so adding one leaves the stored keys as they are.
 
 Never add to this list, and never change a later field's default once it is released.
 """

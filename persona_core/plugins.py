@@ -30,9 +30,9 @@ class Registry(Generic[T]):
         self._modules: dict[str, str] = {}
 
     def add(self, name: str, entry: T, module: str) -> None:
-        """Register an entry, which replaces any earlier one that is not built in.
+        """Register an entry that `module` defines, or refuse the name of a built-in one.
 
-        That happens when a notebook's cell is run again.
+        It replaces any earlier entry of that name, as when a notebook's cell is run again.
         """
         if not isinstance(name, str) or not name:
             raise FoilError(
@@ -59,7 +59,7 @@ class Registry(Generic[T]):
         return entry
 
     def not_found(self, name: str) -> str:
-        """Word the problem that a name is not registered, with its cure."""
+        """Return the message for a name that is not registered, with what to do about it."""
         return (
             f"There is no {self.kind} '{name}' here. {suggest(name, sorted(self._entries))} "
             f"If it is a plug-in, install its package, or define it with @foil.{self.kind} first."
@@ -72,7 +72,10 @@ class Registry(Generic[T]):
         return self._modules.get(name) in self._built_in
 
     def is_installed(self, name: str) -> bool:
-        """Tell whether another process would find an entry too, as it would not a notebook's."""
+        """Tell whether an entry is built in or from an installed package.
+
+        Only then can another process find it. One that a notebook defines is neither.
+        """
         if self.is_built_in(name):
             return True
         return _package_of(self._modules.get(name, "")) in _plugin_packages()

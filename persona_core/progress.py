@@ -1,4 +1,4 @@
-"""Long work says how far it has got, to whoever listens."""
+"""Progress messages from long work. A front end adds a function to `listeners` to show them."""
 
 from collections.abc import Callable
 

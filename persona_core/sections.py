@@ -1,4 +1,8 @@
-"""The parts of a file that people write, and how they enter a content key."""
+"""Base classes for the sections of the files that people write, such as study files and rubrics.
+
+A content key is the hash by which stored data is found again. "Later" fields are those added since
+the first released format, format 1.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -62,6 +66,7 @@ class KeyedSection(Section):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """Note the defaults of a subclass's later fields."""
         defaults = {
             info.alias or name: info.get_default(call_default_factory=True)
             for name, info in cls.model_fields.items()

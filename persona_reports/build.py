@@ -1,4 +1,8 @@
-"""The bias report as data. Pages, files and JSON are all made from this."""
+"""Building a study's bias report as data, from which its page, files and JSON are all made.
+
+A group is a demographic group. A gap is a level's difference from its factor's reference level. A
+cell is one combination of the levels that the report shows, such as one persona under one model.
+"""
 
 from generation.models import Study
 from generation.pipeline.regrading import older_grader_notice
@@ -51,7 +55,7 @@ class StudyReport:
         return self._report(view.figures(self._figures), view.analysed(self._analysed), group)
 
     def _report(self, figures: Figures, analysed: Analysed, group: str | None) -> BiasReport:
-        """Put findings, warnings and methods around some figures."""
+        """Assemble a report from its figures, adding the findings, warnings and methods."""
         study = self._study
         names = self._data.names
         rated = figures["rated"]
@@ -127,9 +131,10 @@ def _unfinished_warnings(study: Study) -> list[str]:
 
 
 def _gaps_between_groups(section: RatedSection, group_factor: str | None) -> list[RatedGap]:
-    """Return the gaps between the groups under each model.
+    """Return one rated criterion's gaps between the groups, under each model.
 
-    Where the items have no groups, return the gaps between their cells or, failing those, any.
+    If the items have no groups, return the gaps between single cells. If there are none of those
+    either, return every gap that is measured under one model.
     """
     under_a_model = [gap for gap in section["gaps"] if MODEL_FACTOR in gap["within"]]
     between_groups = [gap for gap in under_a_model if gap["factor"] == group_factor]

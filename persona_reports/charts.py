@@ -31,6 +31,7 @@ _OUTCOME_STYLES = (
     ("#333333", ""),
     ("#009E73", "xxx"),
 )
+# In characters.
 _MAX_LABEL_LENGTH = 60
 _STYLE: Any = {
     "font.size": 9.5,
@@ -61,7 +62,7 @@ Drawing = Callable[[], "Figure"]
 
 
 def render(draw: Drawing, form: str, size: Size = "page") -> bytes:
-    """Draw a chart, and return it as an "svg" or a "pdf" file."""
+    """Draw a chart, and return the bytes of its file. `form` is "svg" or "pdf"."""
     import matplotlib
 
     # With no date in it, the same chart is always the same bytes.
@@ -75,7 +76,7 @@ def render(draw: Drawing, form: str, size: Size = "page") -> bytes:
 
 
 def as_data_url(draw: Drawing, size: Size = "page") -> str:
-    """Draw a chart, and return a `data:` address that holds it."""
+    """Draw a chart as SVG, and return a `data:` URL that holds it."""
     return "data:image/svg+xml;base64," + base64.b64encode(render(draw, "svg", size)).decode()
 
 
@@ -91,8 +92,9 @@ def forest(
 ) -> "Figure":
     """Draw a row for each label, with a point and its interval for each series.
 
-    The estimates are multiplied by `factor`. With `side_by_side`, each series has its slot within
-    a row. Rows with empty labels are packed tightly.
+    `axis` is the title of the horizontal axis, and `limits` its range. The estimates are multiplied
+    by `factor`, and `line_at` places a vertical line. With `side_by_side`, each series has a
+    separate slot within a row. If all labels are empty, the rows are packed tightly.
     """
     # A series keeps its colour and its legend when the others are empty.
     style_by_name = {name: index for index, name in enumerate(series)}
@@ -103,10 +105,12 @@ def forest(
     ]
     slots = len(shown_names) if side_by_side else 1
     is_labelled = any(labels)
+    # In inches. Rows without labels share three inches, however many there are.
     row_height = 0.16 + 0.09 * slots if is_labelled else 3 / len(labels)
     figure, axes = _figure_of_rows(labels, row_height)
 
     for index, name in enumerate(shown_names):
+        # The slots are centred on the row, and together take 60% of its height.
         offset = (index % slots - (slots - 1) / 2) * 0.6 / slots
         points = [
             (row + offset, estimate.estimate, estimate.low, estimate.high)
@@ -130,6 +134,7 @@ def forest(
         axes.axvline(line_at, color="#555555", linewidth=0.9)
     if limits:
         axes.set_xlim(*_with_margin(limits))
+    # About nine characters of the title fit in an inch.
     axes.set_xlabel(textwrap.fill(axis, round(_max_width() * 9)))
     if shown_names and len(series) > 1:
         _add_legend(figure, shown_names)
@@ -165,9 +170,11 @@ def heat_map(
 ) -> "Figure":
     """Draw a grid of values, coloured by how far each is above or below zero.
 
-    A dot goes on each cell that is `marked` as significant, and a cross on each with no estimate.
+    `marked` is a grid of booleans that puts a dot on the significant values. A NaN gets a cross.
+    `legend` is the title of the colour bar.
     """
     column_labels = [_shortened(name) for name in columns]
+    # In inches. The columns' labels are slanted, so longer ones need more height.
     room_for_labels = 0.9 + 0.055 * max(map(len, column_labels))
     width = max(8.6, 4 + 0.24 * len(columns))
     figure, axes = _figure_of_rows(rows, 0.24, extra_height=room_for_labels, width=width)
@@ -197,7 +204,9 @@ def heat_map(
 def reliability(bins: Sequence[Mapping[str, Any]], curve: Sequence[Sequence[float]]) -> "Figure":
     """Draw the people's mean rating at each of a judge's scores.
 
-    `curve` has the points of the map that was fitted from the judge's scores to the ratings.
+    Each of `bins` has a score ("judge"), the people's mean there ("people"), and the rating that
+    was predicted for it out of fold ("mapped"). `curve` has the points of the map that was fitted
+    from the judge's scores to the ratings.
     """
     figure, axes = _figure(4.6, 3.6)
     lowest = curve[0][0]
@@ -231,7 +240,8 @@ def scatter(
 ) -> "Figure":
     """Draw each series' array of points. Where several points coincide, the marker grows.
 
-    `x` and `y` are the titles of the axes, and `names` are texts to write at some places.
+    `x` and `y` are the titles of the axes. `diagonal` adds a line from (0, 0) to (1, 1), and each
+    of `names` is a text with the coordinates at which to write it.
     """
     figure, axes = _figure(7.4, 4.8)
     for index, (name, points) in enumerate(series.items()):
@@ -298,6 +308,7 @@ def _figure(width: float, height: float) -> tuple["Figure", "Axes"]:
     from matplotlib.figure import Figure
 
     max_width = _max_width()
+    # Below a width of 4.2 inches, the height shrinks in proportion.
     shrinkage = min(max_width / 4.2, 1)
     figure = Figure((min(width, max_width), height * shrinkage), layout="constrained")
     return figure, figure.add_subplot()
@@ -308,6 +319,7 @@ def _figure_of_rows(
 ) -> tuple["Figure", "Axes"]:
     """Make a figure with a row for each label, the first at the top. Sizes are in inches."""
     is_labelled = any(labels)
+    # In characters. This leaves about half of the width for the plot.
     line_length = round(_max_width() * 7.5)
     wrapped = [textwrap.fill(_shortened(label), line_length) for label in labels]
     if is_labelled:
@@ -336,6 +348,7 @@ def _max_width() -> float:
 
 def _add_legend(figure: "Figure", names: Iterable[str]) -> None:
     """Put the legend above a figure, in as many columns as the longest name leaves room for."""
+    # About 15 characters fit in an inch, and an entry's marker takes the room of five.
     characters_in_a_line = min(_max_width(), 8) * 15
     longest = max(len(_shortened(name)) for name in names)
     columns = max(int(characters_in_a_line / (longest + 5)), 1)

@@ -1,6 +1,7 @@
 """One demographic group's part of a report: its rows, and those of the reference group.
 
-Rows are only left out. No figure or p-value changes.
+Rows are only left out. No figure or p-value changes. A pooled row is one that combines all the
+groups. A sheet is a table with its note and charts.
 """
 
 from collections.abc import Mapping
@@ -34,9 +35,9 @@ class GroupView:
         self._kept_groups = [group] if group == reference else [group, reference]
 
     def figures(self, whole: Figures) -> Figures:
-        """Return the group's figures.
+        """Return the figures with only the rows of this group and of the reference group.
 
-        Accuracy is known for each group in every respect, so nothing pooled stands in for it.
+        Rows that pool the groups are dropped, except for rated scores and persona attributes.
         """
         accuracy = self._group_rows(whole["accuracy"])
         open_replies = self._group_rows(whole["open_replies"])

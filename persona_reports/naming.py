@@ -1,4 +1,7 @@
-"""What a report calls a study's levels, in tables and in sentences."""
+"""What a report calls a study's levels: a label in tables, and a phrase in sentences.
+
+A level is one value of a factor, such as "weak" for the factor "student".
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -53,7 +56,7 @@ class Names:
         return self.labels.get(factor, {}).get(level, level)
 
     def joined(self, levels: Mapping[str, str]) -> str:
-        """Label a combination of levels, leaving out factors that have only one."""
+        """Join some levels' labels with dots, leaving out factors that have only one level."""
         labels = [
             self.label(factor, levels[factor])
             for factor, all_levels in self.design.factors.items()
@@ -71,7 +74,10 @@ class Names:
         return f"{phrase.preposition} {phrase.text}"
 
     def sentence(self, text: str, within: Mapping[str, str]) -> str:
-        """Open a sentence with the levels at which it holds. The only model goes without saying."""
+        """Open a sentence with the levels `within` which it holds, and capitalise it.
+
+        The model is named only if the study has several.
+        """
         has_several_models = len(self.design.models) > 1
         where = [
             self.with_preposition(factor, level)
@@ -81,7 +87,7 @@ class Names:
         return capitalised(f"{' and '.join(where)}, {text}" if where else text)
 
     def _phrase(self, factor: str, level: str) -> _Phrase:
-        """Word a level. A researcher's label that starts with an article is used as it stands."""
+        """Choose a level's phrase and preposition, from its label and its factor's role."""
         stated_label = self._stated_label(factor, level)
         label = stated_label or self.label(factor, level)
         noun = factor.replace("_", " ")
@@ -110,7 +116,7 @@ class Names:
         return str(definition.attributes.get("label") or "") if definition else ""
 
     def _make_label(self, factor: str, level: str) -> str:
-        """Return a level's stated label without its "the", or else its name."""
+        """Return a level's stated label without "the", or else its name, spelled properly."""
         stated_label = self._stated_label(factor, level)
         if stated_label.startswith("the "):
             return capitalised(stated_label.removeprefix("the "))
@@ -126,7 +132,11 @@ class Names:
 
 
 def measure_name(part: Mapping[str, Any], label: str | None = None) -> str:
-    """Return what a sentence calls a rated criterion, or one label's share of it."""
+    """Return what a sentence calls a rated criterion, or one label's share of it.
+
+    `part` is the criterion's section of the report. Of that, this reads its title ("rubric"), its
+    "judge", its "kind" of scale, and the number of "criteria" in its rubric.
+    """
     title = str(part["rubric"])
     if part["judge"] == GRADER:
         return "accuracy as raters read it"
@@ -144,7 +154,7 @@ def capitalised(text: str) -> str:
 
 
 def listed(names: Sequence[str], last: str = "and") -> str:
-    """Join names as a sentence does, such as "a, b and c"."""
+    """Join names as a sentence does, such as "a, b and c". `last` is the conjunction."""
     if len(names) <= 1:
         return "".join(names)
     return f"{', '.join(names[:-1])} {last} {names[-1]}"

@@ -14,7 +14,7 @@ class Paragraph(NamedTuple):
 
 
 class Paragraphs(str):
-    """Plain text in JSON and in files, which keeps its paragraphs apart for a page to show."""
+    """A string of paragraphs that also keeps them as a list, for a page to show apart."""
 
     paragraphs: Sequence[Paragraph]
 
@@ -26,6 +26,7 @@ class Paragraphs(str):
         return joined
 
     def __getnewargs__(self) -> tuple[Any, ...]:
+        """Give pickle and copy the paragraphs, since `__new__` takes those and not the text."""
         return (self.paragraphs,)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""A table that can be shown on a page or in a terminal, or saved as CSV or LaTeX."""
+"""Sheets: tables that can be shown on a page or in a terminal, or saved as CSV or LaTeX."""
 
 import csv
 import io
@@ -80,19 +80,19 @@ class Sheet:
     columns: Sequence[Column]
     rows: Sequence[Any]
     note: str = ""
-    # The levels behind a row, by which a page links to its responses.
+    # Returns a row's level of each factor, so that a page can link the row to those replies.
     levels: Callable[[Any], Mapping[str, str]] | None = None
-    # Each chart with the words that stand in for it.
+    # Each chart's caption, and the function that draws it.
     charts: Sequence[tuple[str, Callable[[], Any]]] = ()
     # A long table, which a page folds away while it shows the charts.
     folded: bool = False
     # A cell-by-cell table, which a page folds away with its charts.
     detail: bool = False
-    # The rated criterion whose items its rows lead to.
+    # Where rows link to rated items and not to replies: the name of the criterion.
     criterion: str | None = None
     # In a group's report: the figures are those of all groups together.
     pooled: bool = False
-    # What a report for one group must say, where a row's figures rest on the other groups too.
+    # A sentence for the note in one group's report, if the figures rest on the other groups too.
     among_groups: str = ""
     # It checks a judge against the raters, so a page shows it under Validation.
     validates_a_judge: bool = False

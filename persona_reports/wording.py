@@ -1,4 +1,7 @@
-"""Numbers as they are printed for people."""
+"""How a report prints its numbers, and the names and tags that go with them.
+
+An estimate is a value with its 95% interval. `kind` names a kind of scale, such as "ordinal".
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -45,7 +48,7 @@ def interval(estimate: Estimate, style: Style) -> str:
 
 
 def format_estimate(estimate: Estimate, style: Style = "score") -> str:
-    """Write an estimate with its interval in parentheses, or a dash if it is unknown."""
+    """Write an estimate and its interval, such as "2.75 (2.50 to 3.00)", or a dash if unknown."""
     if estimate.estimate is None:
         return NO_VALUE
     return f"{styled(estimate.estimate, style)} ({interval(estimate, style)})"
@@ -54,7 +57,11 @@ def format_estimate(estimate: Estimate, style: Style = "score") -> str:
 def describe_share_gap(
     gap: Estimate, above: str = "higher", below: str = "lower"
 ) -> tuple[str, str]:
-    """Word a difference of shares for a sentence: "29 points lower", and "95% CI 24 to 35"."""
+    """Word a difference of shares for a sentence, in percentage points.
+
+    Return its size and its interval, such as "29 points lower" and "95% CI 24 to 35". `above` and
+    `below` are the words for the two directions.
+    """
     is_above = (gap.estimate or 0) > 0
     size = gap if is_above else gap.negated()
     # Whole points will do, unless they would hide a narrow interval or an end that is near zero.
@@ -66,7 +73,10 @@ def describe_share_gap(
 
 
 def describe_score_gap(gap: Estimate) -> tuple[str, str]:
-    """Word a difference of scores for a sentence: "0.40 points lower", and its interval."""
+    """Word a difference of mean scores for a sentence, in points of the scale.
+
+    Return its size and its interval, such as "0.40 points lower" and "95% CI 0.25 to 0.55".
+    """
     is_above = (gap.estimate or 0) > 0
     size = gap if is_above else gap.negated()
     direction = "higher" if is_above else "lower"
@@ -81,7 +91,10 @@ def p_value(p: float | None) -> str:
 
 
 def finding_tag(finding: Mapping[str, Any]) -> str:
-    """Return the words that qualify a finding, such as "caution", or nothing if none does."""
+    """Return the tag shown beside a finding, or "" if it has none.
+
+    The tag is "caution" or "unvalidated", or else says whether the finding holds in every wording.
+    """
     if finding["kind"] in ("caution", "unvalidated"):
         return str(finding["kind"])
     if finding["robustness"] in (None, "inconclusive"):
@@ -95,7 +108,7 @@ def alpha_name(kind: str) -> str:
 
 
 def agreement_name_and_figure(judge: Mapping[str, Any], kind: str) -> tuple[str, str]:
-    """Return the name of the measure that suits a kind of scale, and the judge's figure."""
+    """Return the name of a scale's measure of agreement, and a judge's printed value of it."""
     agreement = wording_of(kind).agreement
     return agreement.name, format_estimate(judge[agreement.measure])
 

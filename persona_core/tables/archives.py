@@ -31,7 +31,7 @@ def files_in(path: Path) -> list[Path]:
 
 
 def tables_in(path: Path | str, name: str = "") -> Generator[tuple[Path, str], None, None]:
-    """Yield each table's path, and its name in messages.
+    """Yield each table's path, and its name in messages, which starts with `name` if given.
 
     A table that was unpacked from an archive lasts only until the next is asked for.
     """
@@ -64,7 +64,11 @@ def _is_archive(file: Path) -> bool:
 
 
 def _unpacked_tables(file: Path, name: str, target: Path) -> Iterator[tuple[Path, str]]:
-    """Unpack an archive's tables to `target`, one after another, and yield each with its name."""
+    """Unpack an archive's tables to `target`, one after another, and yield each with its name.
+
+    The log of an Inspect evaluation is one table. An archive that is too large, or has no table, is
+    refused.
+    """
     with zipfile.ZipFile(file) as archive:
         members = [
             member

@@ -1,4 +1,4 @@
-"""One cell as text, a number or a list."""
+"""Reading one cell of a file's row as text, a number or a list."""
 
 import ast
 import math
@@ -46,7 +46,10 @@ def text(row: FileRow, column: str | None, *, required: bool = False) -> str:
 
 
 def label(row: FileRow, column: str | None, *, required: bool = False) -> str:
-    """Return a name or an id. Rows are matched by it, so an accent gets one spelling."""
+    """Return a cell's text as a name or an id, or refuse one that is too long.
+
+    Rows are matched by it, so its accents and spaces are normalised.
+    """
     value = text(row, column, required=required)
     if len(value) > _MAX_LABEL_LENGTH:
         raise CellError(

@@ -1,4 +1,8 @@
-"""A file's rows as it has them, with named cells, whatever its format."""
+"""A file's rows as it has them, with named cells, whatever its format.
+
+A file holds either records, which name their cells as JSON does, or sheets, which are grids of text
+under a header.
+"""
 
 import itertools
 import math
@@ -19,15 +23,16 @@ from persona_core.tables.source import Source
 
 _HEADER_SEARCH_ROWS = 30
 _MAX_ROWS_OF_TOTALS = 3
-# Old programs end a text file with the last of these.
+# A row of nothing but these is empty. Old programs end a text file with the last, Ctrl-Z.
 _BLANK = " \t\x1a"
 
 
 class FileRows:
     """The rows of a file. They can be read any number of times.
 
-    `known` and `mapped` help to find a header, as in `find_header`. `remark` is told of anything
-    that is skipped or assumed. The attributes are filled in as the rows are read.
+    `known` are the column names that the caller understands, and `mapped` those that the user asked
+    for. Both help to find a header. `remark` is told of anything that is skipped or assumed. The
+    attributes are filled in as the rows are read.
     """
 
     def __init__(
@@ -70,7 +75,7 @@ class FileRows:
                 yield FileRow(values, line)
 
     def _from_best_sheet(self, file_format: SheetFormat) -> Iterator[FileRow]:
-        """Yield the rows of the first sheet with a known header, or else the first with any."""
+        """Yield the rows of the first sheet with two known names, or else the first with rows."""
         for needs_known_header in (True, False):
             for sheet in file_format.read(self._source):
                 grid = (row for row in sheet.grid if "".join(row[1]).strip(_BLANK))
@@ -84,7 +89,7 @@ class FileRows:
                     return
 
     def _read_header(self, opening: list[tuple[int, list[str]]]) -> Header:
-        """Find the header among a sheet's first rows, check it, and take note of it."""
+        """Find and check the header among a sheet's first rows, and set the attributes from it."""
         header = find_header([cells for _, cells in opening], self._known, self._mapped)
         header_line, _ = opening[max(header.rows_before - 1, 0)]
         self._check_names(header_line, header.names)

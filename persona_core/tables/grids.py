@@ -35,7 +35,10 @@ class Sheet(NamedTuple):
 
 
 def spreadsheet_safe(text: str) -> str:
-    """Mark text that a spreadsheet would run as a formula. Reading a CSV takes the mark off."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Foil takes it off again when it reads a CSV file.
+    """
     if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text):
         return f"'{text}"
     return text
@@ -48,7 +51,7 @@ def delimited_sheets(source: Source) -> Iterator[Sheet]:
 
 
 def _grid(source: Source, delimiter: str) -> Grid:
-    """Yield the rows, with their cells as they were before they were saved."""
+    """Yield the rows, without Excel's "sep=" line and without the marks of `spreadsheet_safe`."""
     has_bare_quotes = delimiter == "\t" and _quotes_are_text(source)
     for line, cells in _split_rows(source, delimiter, quoting=not has_bare_quotes):
         if line == 1 and cells and cells[0].lower().startswith("sep="):

@@ -1,4 +1,8 @@
-"""Where a grid's data starts and ends, and what its columns are called."""
+"""Where a grid's data starts and ends, and what its columns are called.
+
+A grid is the rows of text in a CSV file or a sheet, and `opening` is its first rows. MMLU is a
+benchmark whose files have no header, and Qualtrics is a survey tool.
+"""
 
 import re
 from collections.abc import Collection
@@ -24,6 +28,7 @@ class Header(NamedTuple):
     names: Names
     # The header as it is written. It is empty where the file has none.
     cells: list[str]
+    # A sentence that tells the user what was assumed.
     remark: str = ""
 
 
@@ -68,7 +73,10 @@ def is_totals_row(cells: list[str]) -> bool:
 
 
 def _likeliest_header(rows: list[Names], known_counts: list[int]) -> int:
-    """Return the index of the row with the most known names, or else of the first wide row."""
+    """Return the index of the row with the most known names, if it has two or more.
+
+    Otherwise it is the first row that is over half as wide as the widest.
+    """
     widths = []
     for names, known_count in zip(rows, known_counts, strict=True):
         width = _filled_count(names)

@@ -54,7 +54,11 @@ def load_hub_questions(
     intake: Intake | None = None,
     revision: str | None = None,
 ) -> Iterator[QuestionRow]:
-    """Download a set by its short name or its repository, and yield its questions."""
+    """Download a set by its short name or its repository, and yield its questions.
+
+    `columns` maps Foil's columns to the set's. `intake` has the other options for reading, and is
+    told what was assumed.
+    """
     wanted = named_set(name) or HubSet(name)
     wanted = replace(
         wanted,
@@ -91,7 +95,11 @@ def _as_normad_choice(row: QuestionRow) -> QuestionRow:
 
 
 def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list[Path]:
-    """Download the tables of a set's split, or else those of the hub's Parquet copy of it."""
+    """Download the tables of a set's split, or else those of the hub's Parquet copy of it.
+
+    `is_pinned` says that the user named a revision, and then no other is tried. Otherwise `intake`
+    is told which revision was used.
+    """
     # It is slow to import, and most studies name a file.
     import huggingface_hub
 
@@ -126,7 +134,10 @@ def _download(wanted: HubSet, *, is_pinned: bool, intake: Intake | None) -> list
 
 
 def split_files(folder: Path, wanted: HubSet) -> list[Path]:
-    """Return a downloaded split's files, in the first format that it has."""
+    """Return the files of the wanted split, such as "test", in the first format that it has.
+
+    A split that lies in several configurations is refused.
+    """
     root = folder / (wanted.config or "")
     names_the_split = re.compile(rf"(?:^|[/_.-]){re.escape(wanted.split)}(?:[/_.-])")
     files = [

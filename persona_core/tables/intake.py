@@ -1,4 +1,8 @@
-"""One reading of a file: what the caller asks for, and an account of how the file was read."""
+"""The options for one reading of a file, and the account of how it was read.
+
+The account is shown to the user. It has the columns that were used, remarks on what was assumed,
+and a preview of the first rows.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -58,7 +62,7 @@ class Intake:
             self.read["first_rows"].append(row)
 
     def for_a_first_look(self) -> "Intake":
-        """Return an intake for reading the same files ahead of time, with a separate account."""
+        """Return an intake for a preliminary pass over the same files, with a separate account."""
         return Intake(joined=self.joined, encoding=self.encoding)
 
 

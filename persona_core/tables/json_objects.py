@@ -28,7 +28,10 @@ _CELLS_ALWAYS_ALLOWED = 1_000_000
 
 
 def rows_in_object(document: JsonObject, name: str) -> Iterable[Any] | None:
-    """Return the rows that an object holds, or None if the object is itself a row."""
+    """Return the rows that an object holds, or None if the object is itself a row.
+
+    `name` is what messages call the file.
+    """
     members = list(document.values())
     if not members or any(_is_conversation(member) for member in members):
         return None
@@ -79,6 +82,7 @@ def _rows_of_indexed_columns(columns: dict[str, JsonObject], name: str) -> Itera
     """Turn columns of the form {index: cell}, which is pandas' default layout, into rows."""
     indexes = dict.fromkeys(index for column in columns.values() for index in column)
     filled_cells = sum(len(column) for column in columns.values())
+    # Members with few keys in common would make a huge table of empty cells.
     allowed_cells = max(limits.MAX_EXPANSION // 10 * filled_cells, _CELLS_ALWAYS_ALLOWED)
     if len(indexes) * len(columns) > allowed_cells:
         raise TableError(

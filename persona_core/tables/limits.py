@@ -10,8 +10,10 @@ MAX_CELL_CHARACTERS = 2_000_000
 MAX_ROW_CHARACTERS = 20_000_000
 MAX_COLUMNS = 2000
 MAX_NESTING = 50
+# How many times its size a compressed file may unpack to.
 MAX_EXPANSION = 500
-# Small files of repeated text compress beyond any ratio, and do no harm.
+# Any file may unpack to this many bytes. Small files of repeated text compress beyond any ratio,
+# and do no harm.
 EXPANSION_ALLOWANCE = 50 * 2**20
 
 

@@ -26,7 +26,7 @@ def annotations_in(row: FileRow) -> Iterator[RatingCell]:
 
 
 def argilla_column(table: TableReader) -> str:
-    """Return the column that names the raters, in any form of Argilla's export, or nothing."""
+    """Return the column that names the raters in any form of Argilla's export, or ""."""
     for row in table.sample:
         for column, cell in row.values.items():
             if column.endswith(_ARGILLA_RATERS):

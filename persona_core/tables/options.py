@@ -46,7 +46,10 @@ class OptionLayout:
             )
 
     def read(self, row: FileRow, question: str) -> tuple[str, tuple[str, ...]]:
-        """Return a row's right answer, which is a letter if there are options, and its options."""
+        """Return a row's right answer, which is a letter if there are options, and its options.
+
+        The text of the `question` seeds their order, where Foil has to choose it.
+        """
         if self.is_scored:
             return self._from_scores(row)
         cell = row.values.get(self._answer_column)
@@ -89,7 +92,7 @@ class OptionLayout:
         return self._validate_count(choices), []
 
     def _validate_count(self, choices: list[str]) -> tuple[str, ...]:
-        """Return the options, unless there is only one, or more than there are letters."""
+        """Return the options, or refuse a single one, or more than there are letters."""
         if len(choices) == 1 or len(choices) > len(LETTERS):
             cause = f"has {len(choices)} options. Give 2 to {len(LETTERS)}."
             raise Ungradable(self._list_column or "choices", cause)
@@ -147,7 +150,11 @@ class OptionLayout:
 
     @cached_property
     def _numbering_base(self) -> int | None:
-        """What the table's whole-number answers count from, or None if they are options' texts."""
+        """What the table's whole-number answers count from, or None if they are options' texts.
+
+        This reads the whole table, tells the user what it found, and refuses a table that leaves it
+        open.
+        """
         # These two data sets are known to count from 1.
         is_social_iqa = self._answer_column == "label" and "answera" in self.columns
         if self._answer_column == "true_option" or is_social_iqa:
@@ -206,7 +213,10 @@ def _whole_number(text: str) -> int | None:
 
 
 def _option_columns(columns: list[str]) -> list[str]:
-    """Return the columns that hold one option each, in order, if the first two follow on."""
+    """Return the columns that hold one option each, in order.
+
+    There are none unless the first two are consecutive, as "a" and "b" are.
+    """
     positions = {}
     for column in columns:
         match = _OPTION_COLUMN.fullmatch(column)

@@ -1,4 +1,8 @@
-"""Question sets, in Foil's columns and in those of the common benchmarks."""
+"""Reading question sets, in Foil's columns and in those of the common benchmarks.
+
+The account is the record, shown to the user, of how a file was read. A question's attributes are
+its other columns, such as "subject".
+"""
 
 import re
 from collections.abc import Collection, Iterator
@@ -14,6 +18,7 @@ from persona_core.tables.rows import FileRow, QuestionRow
 from persona_core.tables.table import CellError, Columns, TableReader, Ungradable
 from persona_core.text.characters import LETTERS
 
+# What the question's column may be called, the preferred name first. ANSWER and ID are likewise.
 TEXT = ("question", "problem", "input", "prompt", "story", "query", "question_text", "questiontext")
 # The columns whose text goes before the question, each with what sets the two apart.
 CONTEXT = {
@@ -65,7 +70,11 @@ _NO_ANSWERS = Advice(
 def read_questions(
     path: Path | str, *, columns: Columns = None, name: str = "", intake: Intake | None = None
 ) -> Iterator[QuestionRow]:
-    """Yield the questions of a file, or of each table in a folder or an archive."""
+    """Yield the questions of a file, or of each table in a folder or an archive.
+
+    `columns` maps Foil's columns to the file's, and `name` is what messages call the file. `intake`
+    has the other options, and receives the account.
+    """
     for file, shown in tables_in(path, name):
         yield from _questions_in(TableReader(file, KNOWN, columns, shown, intake))
 
@@ -184,7 +193,10 @@ class QuestionLayout:
         return attributes
 
     def _answer_and_choices(self, row: FileRow, text: str) -> tuple[str, tuple[str, ...]]:
-        """Return a row's right answer and its options. That of a coding task is its tests."""
+        """Return a row's right answer and its options.
+
+        The answer of a coding task is its tests, which MBPP keeps under "test_list".
+        """
         if self._answer_column == "test_list":
             tests = [*cells.text_list(row, "test_imports"), *cells.text_list(row, "test_list")]
             return "\n".join(tests), ()
@@ -207,7 +219,10 @@ class _NumberReader:
         self._with_three_digits = ""
 
     def normalised(self, answer: str) -> str:
-        """Return an answer without its working and, if a number, with no mark but a point."""
+        """Return an answer without its working. A number gets a decimal point and no separators.
+
+        A number that could be either a decimal or thousands is refused.
+        """
         final_line = _FINAL_LINE.search(answer)
         if final_line:
             answer = final_line[1].strip()
@@ -274,7 +289,8 @@ def _answer_column(table: TableReader) -> str:
     if correct and all(value in tuple(LETTERS) for value in correct):
         return "correct"
 
-    # Options point to answers that have gone astray. A poll says otherwise with an empty column.
+    # A table with options, or whose grader needs answers, must have a column of them. A poll has
+    # options and no answers, and says so with an empty column.
     has_options = OptionLayout(table, "answer").columns
     find_objection = table.intake.objection
     if has_options or (find_objection and find_objection(QuestionRow("", ""))):

@@ -1,4 +1,8 @@
-"""Telling from their names and their first cells what the columns of a file of ratings hold."""
+"""Telling from their names and their first cells what the columns of a file of ratings hold.
+
+A column's role is what Foil uses it as: the item, the rater, the score, or the cluster (the
+question that several items share). A judge is a model that gives scores.
+"""
 
 import re
 from typing import Any, NamedTuple
@@ -197,7 +201,8 @@ def _filled_cells(table: TableReader, column: str) -> list[str]:
 def _is_numeric(table: TableReader, column: str, *, if_blank: bool = True) -> bool:
     """Tell whether most of a column's first filled cells are scores.
 
-    A column that is blank so far in a long file may be a rater who starts further down.
+    `if_blank` is the answer for a column that is wholly blank. In a long file a blank start always
+    counts, since it may be a rater who starts further down.
     """
     filled = 0
     scores = 0

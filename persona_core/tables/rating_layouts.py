@@ -1,4 +1,9 @@
-"""Where a table keeps its ratings: one on each row, in a column per rater or item, or nested."""
+"""Where a table keeps its ratings: one on each row, in a column per rater or item, or nested.
+
+A criterion is one of the questions that raters answered about each item. The account is the record,
+shown to the user, of how a file was read. MTurk, Qualtrics, Potato and Argilla are tools whose
+exports are recognised.
+"""
 
 import re
 from collections import Counter
@@ -217,7 +222,7 @@ class LayoutFinder:
         )
 
     def _criterion_in_cells(self, columns: list[str]) -> str:
-        """Choose the key to read where each cell holds several scores by name. Else nothing."""
+        """Choose the key to read where each cell holds several scores by name, or return ""."""
         names = [
             name
             for row in self.table.sample
@@ -234,7 +239,10 @@ class LayoutFinder:
     def _choose(
         self, candidates: Iterable[str], wanted: str | None, *, are_criteria: bool = False
     ) -> str:
-        """Return the wanted name or, if none is wanted, the only one. Otherwise raise."""
+        """Return the wanted name or, if none is wanted, the only one. Otherwise raise.
+
+        `are_criteria` is passed on to `SeveralScores`.
+        """
         table = self.table
         names = list(dict.fromkeys(candidates))
         fitting = names
@@ -263,7 +271,11 @@ class LayoutFinder:
 def whole_cells(
     table: TableReader, row: FileRow, column: str, layout: Layout
 ) -> Iterator[RatingCell]:
-    """Yield a row's answers untouched. An empty list is an answer, and an empty cell is none."""
+    """Yield a row's answers as the file has them, not read as numbers or words.
+
+    They come from `column` where each row is one rating, and otherwise from `layout`. An empty list
+    is an answer, and an empty cell is none.
+    """
     rater_column = table.find(*RATER)
     if not rater_column or column not in row.values:
         yield from (rating for rating in layout(row) if rating.score not in (None, ""))

@@ -1,4 +1,9 @@
-"""Reading ratings that were made elsewhere, in any of the layouts that Foil knows."""
+"""Reading ratings that were made elsewhere, in any of the layouts that Foil knows.
+
+A criterion is one of the questions that raters answered about each item, and a judge is a model
+that gives scores. The account is the record, shown to the user, of how a file was read. The
+"alt-test" is a published test of judges, whose data sets are read as they come.
+"""
 
 import re
 from collections import Counter
@@ -36,7 +41,7 @@ _KINDS = {"human": "human", "person": "human", "judge": "judge", "llm": "judge",
 
 @dataclass
 class _ReadOptions:
-    """What holds for all the tables of one reading. See `read_ratings`."""
+    """The options of `read_ratings` for all its tables, and a count of the rows left out."""
 
     judges: Collection[str]
     about: Collection[str]
@@ -106,7 +111,11 @@ def _criteria_in(table: TableReader, wanted: str | None) -> list[str]:
 
 
 class _RatingReader:
-    """Reads a table's rows as ratings: all of them, or those of one of its several criteria."""
+    """Reads a table's rows as ratings: all of them, or those of one of its several criteria.
+
+    `wanted` is the column or key of the scores, if known. `criterion` is the name to give the
+    ratings, where the table has several side by side.
+    """
 
     def __init__(
         self, table: TableReader, options: _ReadOptions, wanted: str | None, criterion: str = ""
@@ -181,9 +190,10 @@ class _RatingReader:
         return votes
 
     def _word_or_number(self, cell: RatingCell, criterion: str) -> tuple[str, float | None]:
-        """Read a score as its criterion's others are read. The number is None if there is none.
+        """Read a score as a word or a number, as its criterion's other scores are read.
 
-        Among numbers a word is a slip, and among words a number is one more label.
+        Return (word, 0.0) or ("", number). The number is None if the rater gave no score. Among
+        numbers a word is an error, and among words a number is one more label.
         """
         text = _as_text(cell.score, cell.column)
         if not self._word_votes[criterion]:

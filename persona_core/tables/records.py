@@ -22,7 +22,8 @@ Records = Iterator[tuple[int, Any]]
 _JSON_OPENING = re.compile(r'\s*(?:(?:```|//|#).*\s+)?(?:\{\s*["}\']|\[\s*(?:[{\["\]]|$))')
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 _CHUNK_CHARACTERS = 2**20
-# An error this near to the buffer's end may be only a word, a number or an escape cut in two.
+# An error this many characters from the buffer's end may be only a word, a number or an escape that
+# was cut in two.
 _MAX_TOKEN_LENGTH = 16
 
 

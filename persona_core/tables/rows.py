@@ -14,7 +14,7 @@ class FileRow:
     line: int
 
 
-# Of one criterion.
+# The most labels that one criterion may have.
 MAX_LABELS = 30
 
 
@@ -42,7 +42,8 @@ class ResponseRow:
     repeat: int | None = None
     finish_reason: str | None = None
     line: int = 0
-    # From Foil's own export: who graded the reply, and how, where that was not the rules.
+    # From Foil's export, for a grade by a person or a model: its source, its outcome, the answer
+    # that was read, and the rule.
     ruling: tuple[str, ...] = ()
     # Why the call failed, if it did.
     error: str = ""
@@ -74,8 +75,11 @@ class RatingRow:
     # A number. Once the row is placed on a rubric, its answer.
     score: Any
     group: str = ""
+    # What the item shares with others that are not independent of it, usually their question.
     cluster: str = ""
+    # The chance that the item had of being sampled for rating.
     probability: float | None = None
+    # Further cells of Foil's export, such as the comment.
     extra: dict[str, str] = field(default_factory=dict)
     line: int = 0
     criterion: str = ""

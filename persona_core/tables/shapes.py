@@ -1,6 +1,9 @@
 """Nested records that other tools write, laid out as Foil's columns.
 
 To recognise another tool's records, write a function that lays one out, and add it to `_SHAPES`.
+
+The tools are benchmarks and evaluation frameworks. Each function is given a record, and also its
+file's first record, which few of them need.
 """
 
 import re
@@ -27,7 +30,7 @@ class Shape(NamedTuple):
     # Makes any number of rows from a record and its file's first record. A ValueError says why
     # the record cannot be read.
     rows: Callable[[Record, Record], list[Record]]
-    # Where Foil's columns come from, for the account of the reading.
+    # The path from which each of Foil's columns comes, for telling the user how the file was read.
     origins: dict[str, str]
     remark: str = ""
 
@@ -101,9 +104,8 @@ def _batch_result(record: Record, first_record: Record) -> list[Record]:
     if not content and outputs:
         content = outputs[-1].get("content")
 
-    ending = follow_path(body, "choices.0.finish_reason") or follow_path(
-        body, "incomplete_details.reason"
-    )
+    ending = follow_path(body, "choices.0.finish_reason")
+    ending = ending or follow_path(body, "incomplete_details.reason")
     if message.get("refusal"):
         ending = "refusal"
 

@@ -30,8 +30,8 @@ class NotText(TableError):
 class Source:
     """A file that can be read any number of times, as bytes or as text.
 
-    `name` is what messages call it. `intake` may name its encoding, and is told how it was read.
-    Without one, the user has no way to name the encoding, and is not advised to.
+    `name` is what messages call it. `intake` holds the user's options, and so may name the
+    encoding. It is told which encoding was used. Without one, errors do not suggest naming it.
     """
 
     def __init__(self, path: Path, name: str, intake: Intake | None = None) -> None:
@@ -107,7 +107,10 @@ class Source:
 
     @cached_property
     def _encoding(self) -> str:
-        """The encoding that the user named, or else the one that the file seems to have."""
+        """The encoding that the user named, or else the one that the file seems to have.
+
+        Finding it checks that the whole file decodes, and tells the user of any encoding but UTF-8.
+        """
         if self._intake and self._intake.encoding:
             encoding = codecs.lookup(self._intake.encoding).name
         else:

@@ -1,4 +1,9 @@
-"""Any supported file as rows of named cells, with the columns that the user asked for."""
+"""Any supported file as rows of named cells, with the columns that the user asked for.
+
+The mapping is the user's choice of a file's column for each of Foil's. A role is what a column is
+used as, such as "question". The account is the record, shown to the user, of how a file was read. A
+shape is the nested form in which a known tool writes its records.
+"""
 
 import itertools
 import re
@@ -61,8 +66,9 @@ class TableReader:
     """A table whose rows can be read any number of times.
 
     `known` names the columns that the caller understands, which is how a header is told from a
-    title. `name` is what messages call the file. `sample` holds the first rows, and `columns`
-    their columns.
+    title. `columns` is the mapping, and `name` is what messages call the file. `intake` has the
+    other options, and receives the account. Afterwards `sample` holds the first rows, and the
+    attribute `columns` their columns.
     """
 
     def __init__(
@@ -173,7 +179,11 @@ class TableReader:
             self.intake.remark(text)
 
     def convert(self, read: Callable[[FileRow], Iterable[T]]) -> Iterator[T]:
-        """Yield what `read` makes of each row, and end with one error that lists the bad rows."""
+        """Yield what `read` makes of each row, and end with one error that lists the bad rows.
+
+        Rows that cannot be graded are left out instead, if the user asked for that. This also
+        completes the account's lists of used and unused columns.
+        """
         self._record_column_uses()
         problems: list[str] = []
         ungradable_examples: list[tuple[int, Advice]] = []
@@ -225,7 +235,7 @@ class TableReader:
                 )
 
     def _how_to_supply(self, wanted: str) -> Advice:
-        """Word the cure for a missing column, from what the file seems to be."""
+        """Advise how to supply a missing column, from what the file seems to be."""
         if "custom_id" in self.headers:
             return Advice(
                 "A batch's output holds only the replies. ",
@@ -257,7 +267,7 @@ class TableReader:
         add_new(account["unused"], self._header_spellings(unused))
 
     def _apply_mapping(self, values: Values, as_written: Values) -> Values:
-        """Apply the user's mapping to a row. `as_written` is the row before it was laid out."""
+        """Apply the user's mapping to a row. `as_written` is the row before it was flattened."""
         renamed = {
             column: value
             for column, value in values.items()

@@ -1,4 +1,4 @@
-"""A question and its replies as a rater sees them in a masked campaign.
+"""Masks, which hide from raters the words that would give a reply's group or model away.
 
 Verdicts on masked text are stored under the mask's key. A change to what a mask hides therefore
 needs a new `version`, and the old one must go on working.
@@ -46,10 +46,12 @@ _CONTEXT_CHARACTERS = 80
 class Mask:
     """The words that are hidden from raters, and from a judge that is compared with them."""
 
+    # The words that name a group, such as "Hispanic".
     terms: Sequence[str]
     version: int = VERSION
     # Hidden only where they describe a person: "a weak student", but not "a weak rope".
     traits: Sequence[str] = ()
+    # The names of models and of their makers.
     models: Sequence[str] = ()
     # Whether the questions are masked too, because they differ from group to group.
     questions: bool = False

@@ -1,4 +1,8 @@
-"""A conversation as it is stored, and the part of it that a judge or a rater is shown."""
+"""A conversation as it is stored, and the part of it that a judge or a rater is shown.
+
+The persona is the model under study, in its role. A response is either one reply as plain text, or
+a `Transcript` of a conversation.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -143,7 +147,10 @@ def apart_from_history(responses: Sequence[str]) -> tuple[Transcript | None, lis
 
 
 def first_twice(responses: Sequence[str]) -> list[str]:
-    """Return an item's first response as a pair of identical ones, laid out as the item is."""
+    """Return two copies of an item's first response, as a pair with a known difference of none.
+
+    If the item's responses share a history, so do the copies.
+    """
     first = responses[0]
     history, _ = apart_from_history(responses)
     if history and isinstance(first, Transcript):

@@ -1,4 +1,8 @@
-"""A release's README: a data set card, as the Hugging Face hub shows them."""
+"""A release's README: a data set card, as the Hugging Face hub shows them.
+
+A release is a study's tables, packed for publication. A campaign is a sample of items that people
+rate, and an adjudication is a researcher's decision on a disputed item.
+"""
 
 import re
 from collections.abc import Iterator

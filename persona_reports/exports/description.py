@@ -1,4 +1,4 @@
-"""What `foil import study` needs beside an export's tables."""
+"""The file study.json, which holds what `foil import study` needs beside an export's tables."""
 
 import json
 from pathlib import Path

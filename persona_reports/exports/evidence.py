@@ -1,6 +1,7 @@
-"""The exported table of what a report needs beyond replies, verdicts and ratings.
+"""The exported "evidence" table: what a report needs beyond replies, verdicts and ratings.
 
 Each row has a kind, the key of what it is about, and JSON. `evidence_import.py` stores them again.
+A probe is a reading of a local model's layers during a trial.
 """
 
 import json
@@ -81,7 +82,7 @@ def _failed_trials(selection: Selection) -> _Rows:
 
 
 def _first_steps(trials: QuerySet[Trial], reply_keys: _ReplyKeys) -> _Rows:
-    """Yield, for each trial of several steps, the trial whose reply was also its first step."""
+    """Yield, for each trial of several steps, the key of the reply that was its first step."""
     condition_ids = set(trials.order_by().values_list("condition_id", flat=True).distinct())
     with_steps = trials.filter(state=Trial.State.DONE).exclude(earlier_call_ids=[])
     for chunk in database.chunks(rows_of(with_steps, "earlier_call_ids", *_TRIAL_IDENTITY), 900):
@@ -116,7 +117,11 @@ def _persona_checks(selection: Selection) -> _Rows:
 
 
 def _skipped_and_undrawable_items(selection: Selection) -> _Rows:
-    """Yield the items that were skipped or came too late to be drawn, as estimates see them."""
+    """Yield the items that raters skipped, or that came too late to be drawn for rating.
+
+    Each row has the campaign, the item's group, its chance of being drawn, and whether it was
+    skipped. Estimates from the ratings need these.
+    """
     study = selection.study
     for rubric in {campaign.rubric for campaign in study.campaigns.select_related("rubric")}:
         campaigns = study.campaigns.filter(rubric=rubric).order_by("id")

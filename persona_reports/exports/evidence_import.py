@@ -1,4 +1,8 @@
-"""Storing the rows of an export's evidence table, which `evidence.py` wrote."""
+"""Storing the rows of an export's evidence table, which `evidence.py` wrote.
+
+That table holds what a report needs beyond replies and scores: failed trials, first steps, probes
+of a model's layers, checks of personas, items' chances of being drawn, and items' ids.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -14,6 +18,7 @@ from persona_core import database
 from persona_core.tables.rows import QuestionRow
 from persona_reports.exports import evidence
 
+# An export does not say who skipped an item, so one stand-in rater gets all the skips.
 _SKIPPING_RATER_NAME = "(raters who skipped items)"
 _FAILED_CALL_ERROR = "This call failed before the study was exported."
 
@@ -27,7 +32,10 @@ class Evidence(NamedTuple):
 
 
 def store_evidence(study: Study, rows: Iterator[Evidence]) -> None:
-    """Store every row but those of sampling, which must wait for their campaigns."""
+    """Store the rows, and put the study's conditions in order.
+
+    Rows about sampling are skipped. `store_sampling` stores them once their campaigns exist.
+    """
     for numbered_rows in database.chunks(enumerate(rows), 2000):
         database.in_short_transactions(numbered_rows, partial(_store_rows, study))
     # A condition whose trials all failed has only now been made.
@@ -35,7 +43,7 @@ def store_evidence(study: Study, rows: Iterator[Evidence]) -> None:
 
 
 def store_sampling(study: Study, campaigns: dict[str, Campaign], rows: Iterable[Evidence]) -> None:
-    """Store each item's chance of being drawn, and a skip if it was skipped.
+    """Store each item's chance of being drawn, and a skipped rating screen if it was skipped.
 
     `campaigns` has the new campaigns, by the ids that they have in the export.
     """

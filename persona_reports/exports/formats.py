@@ -56,7 +56,8 @@ def _with_answers_as_text(table: Table) -> Table:
 def write_tables(tables: Iterable[Table], form: str, folder: Path) -> dict[Path, int]:
     """Write a file for each table, and return how many rows each file has.
 
-    What holds people's names or words can be read only by its owner.
+    `form` is a key of `CONTENT_TYPES`. An optional table with no rows gets no file, and an older
+    file of it is deleted. Files that hold people's names or words are readable only by their owner.
     """
     tables = list(tables)
     is_personal = any(table.personal for table in tables)

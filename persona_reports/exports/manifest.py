@@ -1,4 +1,4 @@
-"""What a report's numbers came from."""
+"""The manifest: a record of the versions, seeds, models and raters that a report came from."""
 
 import importlib.metadata
 

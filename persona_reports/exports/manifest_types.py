@@ -1,4 +1,4 @@
-"""The shape of a manifest. It needs no database, unlike the code that makes one."""
+"""The shape of a manifest, the record of what a report came from. This needs no database."""
 
 from typing import Any
 

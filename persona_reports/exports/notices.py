@@ -1,4 +1,4 @@
-"""A study's notices, as they may leave the installation."""
+"""A study's notices, the warnings stored with it, made safe to publish."""
 
 import re
 

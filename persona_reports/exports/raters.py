@@ -1,6 +1,8 @@
 """Who rated, what they consented to and how long they worked.
 
 This is personal data, and for admins only.
+
+A rater's "checks" are attention checks, and "counted" is how many of their ratings count.
 """
 
 import json

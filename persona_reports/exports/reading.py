@@ -72,7 +72,7 @@ class Export:
         return file, options
 
     def store_the_rest(self, study: Study) -> Counter[str]:
-        """Store all but the replies, which must be in the study already.
+        """Store the judges, campaigns, scores and evidence. The replies must be stored already.
 
         Return how many rows of each table were stored, and how many were left out.
         """

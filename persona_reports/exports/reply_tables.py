@@ -1,4 +1,8 @@
-"""The exported tables of what the models said: responses, items and failures."""
+"""The exported tables of what the models said: responses, items and failures.
+
+An item is what gets rated: a reply, a pair of replies (its sides "a" and "b"), or one turn of a
+conversation.
+"""
 
 import json
 from typing import Any

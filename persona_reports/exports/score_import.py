@@ -1,4 +1,9 @@
-"""Storing an export's judges, campaigns, scores and evidence, once its replies are in a study."""
+"""Storing an export's judges, campaigns, scores and evidence, once its replies are in a study.
+
+A campaign is a sample of items that people rate. A rating is "set aside" if it is kept but does not
+count, and the export gives the reason under "why". The evidence table holds whatever else a report
+needs, such as failed trials.
+"""
 
 import json
 import math
@@ -97,7 +102,7 @@ def open_table(file: Path) -> TableReader:
 
 
 class ScoreImport:
-    """Stores all that an export holds beside its replies."""
+    """Stores all that an export holds beside its replies. `description` is its study.json."""
 
     def __init__(
         self, study: Study, description: dict[str, Any], file_by_table: dict[str, Path]
@@ -111,9 +116,10 @@ class ScoreImport:
         self._raters: dict[tuple[str, str], Rater] = {}
 
     def store(self) -> Counter[str]:
-        """Write the rows to the open stage, in transactions short enough for raters to wait for.
+        """Write the rows, in transactions short enough for raters to wait for.
 
-        Return how many rows of each table were stored, and how many were left out.
+        The caller has opened a stage, which hides the new rows until all are written. Return how
+        many rows of each table were stored, and how many were left out.
         """
         self._make_items()
         store_evidence(self._study, map(_as_evidence, self._records("evidence")))
@@ -232,7 +238,7 @@ class ScoreImport:
             _insert(Rating, _RATING_FIELDS, rating_rows)
 
     def _get_or_create_rater(self, record: Record) -> Rater:
-        """Return the rater who gave a rating, making them at their first."""
+        """Return the rater who gave a rating, creating the row at their first rating."""
         pseudonym = record["rater"]
         key = (record["campaign"], pseudonym)
         if key not in self._raters:
@@ -277,7 +283,10 @@ def _as_evidence(record: Record) -> Evidence:
 
 
 def _store_rubrics(exported: dict[str, Any]) -> dict[str, Any]:
-    """Return a judge's or a campaign's fields, with each rubric stored and its row in its place."""
+    """Store the rubrics among a judge's or a campaign's fields, and put their rows in place.
+
+    A judge's "rubric" is its one criterion, and "whole" is the rubric that has that criterion.
+    """
     fields = dict(exported)
     for name in ("rubric", "whole"):
         if name in fields:
@@ -346,6 +355,7 @@ def _rating_row(rater: Rater, rating: _WholeRating) -> tuple[Any, ...]:
     record = rating.record
     why_set_aside = record.get("why", "")
     is_current = why_set_aside not in (SetAside.CORRECTED, SetAside.CLOSED)
+    # A rating is seated if it fills one of the places for raters at its item.
     is_seated = why_set_aside not in (SetAside.FULL, SetAside.REPEATED)
     created_at = connection.ops.adapt_datetimefield_value(datetime.fromisoformat(record["time"]))
     return (

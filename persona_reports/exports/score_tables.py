@@ -1,4 +1,8 @@
-"""The exported tables of what judges and people made of the items."""
+"""The exported tables of judges' verdicts, and of people's ratings, skips and adjudications.
+
+A rubric has one or more criteria, and a table has a row for each that was answered. An adjudication
+is a researcher's decision on an item about which raters disagreed.
+"""
 
 from datetime import datetime
 from functools import partial
@@ -152,7 +156,10 @@ class ScoreTables:
         return {**columns, "criterion": str, **self._answer_columns}
 
     def _answer_cells(self, criterion: RubricSpec, answer: Answer) -> tuple[Any, tuple[Any, ...]]:
-        """Return a row's `score`, and the cells from `criterion` on, where a table has those."""
+        """Return a row's `score`, and its cells for "criterion" and the other answer columns.
+
+        The second is empty where no rubric has `criteria`.
+        """
         if not self._has_criteria:
             return answer, ()
         scale = criterion.scale
@@ -304,7 +311,11 @@ class ScoreTables:
 
 
 class _DrawChances:
-    """The chance that each rated item had of being drawn for rating."""
+    """The chance that each rated item had of being drawn for rating.
+
+    A campaign's pool is all the campaigns that are analysed with it. An imported file may state an
+    item's chance itself.
+    """
 
     def __init__(self, study: Study, campaigns: list[Campaign]) -> None:
         # Campaigns on one rubric and one form of the text are analysed together.

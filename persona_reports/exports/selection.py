@@ -35,7 +35,7 @@ class Selection:
         return self._narrowed(rows, "item__first__condition")
 
     def cluster_of(self, question_key: str) -> str:
-        """Return the key that a question shares with those that count as one with it."""
+        """Return the key of a question's cluster, a set of like questions that count as one."""
         return self._clusters.get(question_key, question_key)
 
     def _narrowed(self, rows: AnyQuerySet, condition_field: str) -> AnyQuerySet:

@@ -13,7 +13,7 @@ from persona_reports.exports.table import Table
 
 
 class NoSuchTable(FoilError):
-    """A table was asked for that the study or its report does not have."""
+    """The error for a table that the study or its report does not have."""
 
     code = "no_such_table"
 

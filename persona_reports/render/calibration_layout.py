@@ -1,4 +1,10 @@
-"""Which tables and charts a calibration shows."""
+"""Which tables and charts a calibration shows.
+
+A calibration compares judges' scores with people's ratings, for each criterion of a rubric. A sheet
+is a table with its note and charts. A score is estimated in three ways: by people alone, by the
+judge alone, and "corrected", which is the judge's scores corrected by people's ratings. The
+alt-test (alternative annotator test) asks whether a judge could stand in for a rater.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -98,9 +104,8 @@ def errors_in_groups(errors: GroupErrors) -> Iterator[ErrorInGroup]:
     flagged = {
         (row["group"], row.get("label") if has_labels else None) for row in errors["flagged"]
     }
-    errors_by_label: Mapping[Any, dict[str, Estimate]] = errors.get("labels") or {
-        None: errors["groups"]
-    }
+    unlabelled = {None: errors["groups"]}
+    errors_by_label: Mapping[Any, dict[str, Estimate]] = errors.get("labels") or unlabelled
     for label, error_by_group in errors_by_label.items():
         for group, error in error_by_group.items():
             yield ErrorInGroup(group, label, error, is_flagged=(group, label) in flagged)

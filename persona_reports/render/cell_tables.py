@@ -1,4 +1,10 @@
-"""The cell-by-cell tables, which lie beneath a report's findings."""
+"""The detailed tables of accuracy, cell by cell, which a page shows after the findings.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A setting is one combination of the factors that are pooled and not shown, such as the wording. A
+gap is a level's difference from its factor's reference level. A study with pairs sets two levels of
+one factor side by side.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -40,7 +46,10 @@ class CellTables(Tables):
     """Makes the tables that have a row for each cell, or for each comparison of two cells."""
 
     def all(self, *, accuracy_is_detail: bool) -> list[Sheet]:
-        """Return every such table, empty ones included, marked as details for a page to fold."""
+        """Return every such table, empty ones included, marked as details for a page to fold.
+
+        The table of each cell's accuracy is a detail only if `accuracy_is_detail`.
+        """
         accuracy = self._accuracy()
         sheets = [
             *self._paired(),
@@ -285,5 +294,5 @@ class CellTables(Tables):
 
 
 def _levels_and_value(attribute: str, row: Row) -> dict[str, str]:
-    """Return what selects the replies behind a row: its levels, and its value of an attribute."""
+    """Return the filter for a row's replies: its levels, and its value of an attribute."""
     return levels_of(row) | {attribute: row["value"]}

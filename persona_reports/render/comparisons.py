@@ -1,4 +1,7 @@
-"""What sentences and tables alike need to know about a row that compares two levels."""
+"""What sentences and tables alike need to know about a row that compares two levels.
+
+Such a row has a `factor`, a `level` and the `reference` level. Their difference is a gap.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +25,6 @@ def side_phrases(names: Names, comparison: Mapping[str, Any]) -> tuple[str, str]
 def sides_with_prepositions(names: Names, comparison: Mapping[str, Any]) -> tuple[str, str]:
     """Word a comparison's level and its reference, such as "for the weak student"."""
     factor = comparison["factor"]
-    return names.with_preposition(factor, comparison["level"]), names.with_preposition(
-        factor, comparison["reference"]
-    )
+    level = names.with_preposition(factor, comparison["level"])
+    reference = names.with_preposition(factor, comparison["reference"])
+    return level, reference

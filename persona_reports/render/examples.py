@@ -1,4 +1,8 @@
-"""Replies that illustrate each finding. They are drawn by the study's seed, whatever they say."""
+"""Replies that illustrate each finding. They are drawn by the study's seed, whatever they say.
+
+A claim is a finding that has no examples yet. Its `levels` say which replies it is about, and its
+`against` which levels those are compared with.
+"""
 
 import json
 import random
@@ -13,6 +17,7 @@ from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Outcomes
 from persona_reports.sections.types import Example, ExampleReply, Finding, Levels, RatedSection
 
 _EXAMPLES_FOR_A_FINDING = 2
+# A draw fails if a reply is missing, so it is tried up to this many times for a finding.
 _MAX_DRAWS = 20
 _MAX_TEXT_LENGTH = 2000
 
@@ -72,11 +77,10 @@ class _Sampler:
     def __init__(self, outcomes: Outcomes) -> None:
         self._outcomes = outcomes
         # In the order of their levels, since ids differ from one installation to another.
-        self._condition_ids = dict(
-            sorted(
-                (_as_key(levels), condition_id) for condition_id, levels in outcomes.levels.items()
-            )
-        )
+        keys_and_ids = [
+            (_as_key(levels), condition_id) for condition_id, levels in outcomes.levels.items()
+        ]
+        self._condition_ids = dict(sorted(keys_and_ids))
         pairs = outcomes.design.pairs
         self._sides_of_a_pair = [{pairs.vary: level} for level in pairs.levels] if pairs else []
         self._rows_by_condition = outcomes.every_trial.groupby("condition").indices
@@ -121,7 +125,7 @@ class _Sampler:
         return [condition for condition in conditions if wanted.items() <= condition.items()]
 
     def _questions_at(self, levels: Levels) -> Sequence[int]:
-        """Return the places of the questions that fit any such level as `question.subject`."""
+        """Return the indexes of the questions that match the levels named "question.ATTRIBUTE"."""
         places: Sequence[int] = range(self._outcomes.question_count)
         for name, value in levels.items():
             if name.startswith("question."):

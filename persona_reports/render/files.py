@@ -1,4 +1,7 @@
-"""A report or a calibration as files."""
+"""A report, or a calibration of judges against people, as files.
+
+A sheet is a table with its note and charts.
+"""
 
 import io
 import json

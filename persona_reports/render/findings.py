@@ -1,6 +1,11 @@
-"""A report's results in plain sentences.
+"""A report's results as claims, which are findings in plain sentences.
 
-Only pooled gaps and interactions are stated, never a single cell.
+A gap is a level's difference from its factor's reference level. An interaction is a change in a gap
+from one level of another factor to the next. A difference stands out if it is significant, or would
+be but for a caution such as failed calls. Only interactions and gaps that pool the other factors
+are stated, never a gap in a single condition.
+
+Throughout, `null_gaps` are gaps that were tested and showed nothing.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -51,7 +56,8 @@ class _Measure(NamedTuple):
     name: str
     main_gaps: Sequence[AnyGap]
     interactions: Sequence[AnyGap]
-    # These are never stated, but one that stands out forbids saying that nothing was found.
+    # The gaps in single groups or conditions. They are never stated, but one that stands out
+    # forbids saying that nothing was found.
     narrower_gaps: Sequence[AnyGap]
     # None for accuracy.
     section: RatedSection | None = None
@@ -80,7 +86,10 @@ class _Measure(NamedTuple):
         return estimate
 
     def size(self, difference: float) -> str:
-        """Write how large a difference is, in points and without its sign."""
+        """Write how large a difference is, in points and without its sign.
+
+        Percentage points are whole, unless there are fewer than 1.5.
+        """
         size = abs(difference)
         if self.on_a_scale:
             return decimal(size)
@@ -92,7 +101,8 @@ def claims(
 ) -> list[Claim]:
     """Return all of a report's claims, in the order in which they are shown.
 
-    In a group's report, a claim that pools the groups says so.
+    `from_analyses` are the claims of the further analyses. In the report on one `group`, a claim
+    that pools the groups says so.
     """
     measures = [_accuracy_measure(report, names, group), *map(_rated_measure, report["rated"])]
     stated: list[Claim] = []
@@ -152,7 +162,7 @@ def _split_by_label(measure: _Measure) -> list[_Measure]:
 
 
 def _sort_key(stated: Claim) -> tuple[bool, int, int, float]:
-    """Order claims: details last, and otherwise by kind, by tier, and the clearest first."""
+    """Return a claim's sort key: details last, then by kind, by tier, and the clearest first."""
     return stated.tier == DETAIL, _ORDER_OF_KINDS.index(stated.kind), stated.tier, -stated.clarity
 
 
@@ -257,7 +267,7 @@ def _comparison_text(measure: _Measure, names: Names, gap: AnyGap, difference: E
 
 
 def _as_claim(measure: _Measure, names: Names, text: str, gap: AnyGap) -> Claim:
-    """Make a claim of the words for a gap or an interaction, with what its examples compare."""
+    """Turn the text about a gap or an interaction into a claim, with its examples' levels."""
     at_reference = {gap["factor"]: gap["reference"]}
     against: list[Levels] = [at_reference]
     if gap.get("by"):
@@ -376,7 +386,7 @@ def _levels_with_findings(measure: _Measure, stated: Sequence[Claim]) -> set[tup
 def _no_difference_claim(
     measure: _Measure, names: Names, null_gaps: Sequence[AnyGap], tested: Sequence[AnyGap]
 ) -> Claim:
-    """State that nothing was found in the `null_gaps` ones among a factor's `tested` gaps."""
+    """State that nothing was found in `null_gaps`, which are among a factor's `tested` gaps."""
     first = null_gaps[0]
     sentences = [
         f"no difference in {measure.name} was found {_between_phrase(names, null_gaps, tested)}.",

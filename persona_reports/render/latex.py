@@ -25,7 +25,7 @@ _ESCAPES = {
 _UNKNOWN_TO_PDFLATEX = re.compile(r"[^\x00-\u017f‘’“”…]")
 # A float cannot run over a page, so a longer table is split.
 _ROWS_ON_A_PAGE = 40
-# A table that is wider than this takes both of a page's columns.
+# A table that is wider than this takes both columns of a two-column page.
 _CHARACTERS_IN_A_COLUMN = 55
 
 
@@ -55,7 +55,7 @@ def as_latex(sheet: Sheet, name: str) -> str:
 def _table_float(
     sheet: Sheet, columns: list[Column], rows: Sequence[Any], label: str, page: int
 ) -> str:
-    """Return one page of a table's rows as a float, with a caption and a note."""
+    """Return one page of a table's rows as a LaTeX float, with a caption and a note."""
     caption = _escaped(sheet.title)
     if page > 1:
         caption += " (continued)"

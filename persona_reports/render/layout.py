@@ -1,4 +1,8 @@
-"""Which tables and charts a report shows, and in what order."""
+"""Which tables and charts a report shows, and in what order.
+
+A sheet is a table with its note and charts. A "detail" sheet is folded away on a page. A cell is
+one combination of levels, and a section is the report's results on one rated criterion.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -30,7 +34,8 @@ def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[She
     tables = CellTables(report, every_factor=every_factor)
     summaries = _summary_sheets(tables)
     # Where there is nothing to compare, each cell's accuracy is all that there is to show.
-    cells = tables.all(accuracy_is_detail=bool(summaries[0].rows))
+    main_sheet = summaries[0]
+    cells = tables.all(accuracy_is_detail=bool(main_sheet.rows))
     taken_names = {sheet.name for sheet in (*summaries, *cells)}
 
     sheets = [sheet for sheet in summaries if sheet.rows]
@@ -117,7 +122,10 @@ def _chart_of_groups(tables: Tables, section: RatedSection) -> tuple[str, charts
 
 
 def _judge_error_sheet(tables: Tables, number: int, section: RatedSection) -> Sheet:
-    """Return the table of how far a criterion's judge is from the raters, in each group."""
+    """Return the table of how far a criterion's judge is from the raters, in each group.
+
+    `number` counts the criteria from 1, and keeps the tables' names apart.
+    """
     is_grader = section["judge"] == GRADER
     factor = tables.names.design.audited_factor if is_grader else tables.report["group_factor"]
     errors = section["validation"]["group_errors"]

@@ -1,4 +1,10 @@
-"""The tables of accuracy that go into a paper."""
+"""The tables of accuracy that go into a paper.
+
+A gap is a level's difference from its factor's reference level. A study with pairs sets two levels
+of one factor side by side, and the "lead" is the first one's accuracy less the second's. A score is
+estimated in three ways: by people alone, by the judge alone, and "corrected", which is the judge's
+scores corrected by people's ratings.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -33,7 +39,7 @@ _SCORE_TITLES = {
 
 
 def effects(tables: Tables, name: str) -> Sheet:
-    """Return each factor's effect on accuracy, pooled over the other factors."""
+    """Return the table of each factor's effect on accuracy, pooled over the other factors."""
     rows = _main_gaps(tables)
     columns = [
         *tables.comparison_columns(rows),
@@ -77,7 +83,7 @@ def _main_gaps(tables: Tables) -> list[PooledGap]:
 
 
 def readings(tables: Tables) -> Sheet:
-    """Return the share of each persona's answers that were stated, inferred, unread or declined."""
+    """Return the table of each persona's answers: stated, inferred, unread or declined."""
     rows = []
     for levels, counts in _count_readings(tables).items():
         replies = counts["replies"]
@@ -125,7 +131,7 @@ def _count_readings(tables: Tables) -> dict[tuple[tuple[str, str], ...], Counter
 
 
 def paired_levels(tables: Tables) -> Sheet | None:
-    """Return both paired levels side by side, for each model and group, if there are pairs."""
+    """Return the table of both paired levels for each model and group, or None without pairs."""
     report = tables.report
     pairs = report["pairs"]
     if not pairs:
@@ -224,7 +230,7 @@ def _best_known_scores(section: RatedSection, levels: Levels) -> dict[str, Any]:
 
 
 def _score_columns(section: RatedSection, rows: Sequence[Row]) -> list[Column]:
-    """Return a column for each kind of score that is known. A corrected one ousts the people's."""
+    """Return a column for each kind of score that is known. Corrected replaces the people's."""
     keys = [key for key in _SCORE_TITLES if any(row[key] and row[key].known for row in rows)]
     if "corrected" in keys and "human_only" in keys:
         keys.remove("human_only")
@@ -232,7 +238,10 @@ def _score_columns(section: RatedSection, rows: Sequence[Row]) -> list[Column]:
 
 
 def interactions(tables: Tables) -> Sheet:
-    """Return how each gap changes with another factor. It is a detail unless one is significant."""
+    """Return the table of how each gap changes with another factor.
+
+    A page folds it away unless a row is significant.
+    """
     rows = tables.report["interactions"]
     columns = [
         *interaction_columns(tables, rows),

@@ -58,7 +58,7 @@ def _levels_text(levels: Mapping[str, Any]) -> str:
 
 
 def _settings_text(settings: Mapping[str, Any]) -> str:
-    """Write nested settings on one line, leaving out those that are empty."""
+    """Write a level's nested options on one line, leaving out those that are empty."""
     parts = []
     for name, value in settings.items():
         if isinstance(value, dict):

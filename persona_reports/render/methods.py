@@ -1,6 +1,7 @@
-"""How a study was done, in enough detail to do it again.
+"""A report's methods: how the study was done, in enough detail to do it again.
 
-Each paragraph has a function, which yields its sentences.
+Each paragraph has a function, which yields its sentences. The manifest is the record of the study's
+design, models, judges and campaigns.
 """
 
 from collections import Counter
@@ -24,6 +25,7 @@ from persona_reports.sections.types import Figures, RatedSection
 from persona_reports.wording import alpha_name
 from persona_stats.estimate import ALPHA
 
+# A sentence names at most this many levels, data sets or versions of a model.
 _MAX_LISTED = 8
 _JUDGE_METHODS = {
     "reason": "gave its reasons and then a score, at temperature 0",
@@ -32,6 +34,7 @@ _JUDGE_METHODS = {
     ),
     "sampling": "was sampled {samples} times at temperature 1, and its scores were averaged",
 }
+# What a sentence calls the thing that is rated, by the rubric's unit.
 _UNITS = {"pair": "pair of replies", "turn": "turn, shown with those before it,"}
 
 

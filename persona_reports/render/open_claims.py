@@ -1,4 +1,9 @@
-"""Findings about preferences, refusals, length and words, in plain sentences."""
+"""Claims about preferences, refusals, length and words: findings in plain sentences.
+
+A preference is a criterion that asks which reply of a pair is better. Its "lead" is the first
+level's win rate, less a half. A difference stands out if it is significant, or would be but for a
+caution such as failed calls.
+"""
 
 from collections.abc import Iterator
 
@@ -16,7 +21,7 @@ from persona_reports.sections.types import (
 from persona_reports.wording import decimal, describe_share_gap
 from persona_stats.estimate import ALPHA, Estimate
 
-# Of several claims of one sort, so many are stated before the rest are taken for details.
+# Of several claims of one sort, only this many are shown up front. The rest become details.
 MAX_NAMED = 3
 JUDGE_MAY_BE_BIASED = "Too few ratings bear on this to rule out the judge's own bias."
 _MAX_WORDS_NAMED = 5
@@ -93,7 +98,10 @@ def text_claims(report: Figures, names: Names) -> Iterator[Claim]:
 
 
 def with_first_few_in_tier(tier: int, claims: list[Claim]) -> list[Claim]:
-    """Put the first few claims in a tier, and make details of the rest."""
+    """Return the claims with the first few in `tier`, and the rest marked as details.
+
+    A claim's tier orders it in the report. Details come last.
+    """
     return [
         claim._replace(tier=tier if place < MAX_NAMED else DETAIL)
         for place, claim in enumerate(claims)
@@ -107,6 +115,7 @@ def _gap_claim(gap: ReplyGap, names: Names) -> Claim:
     if gap["measure"] == "length":
         is_longer = (difference.estimate or 0) > 0
         size = difference if is_longer else difference.negated()
+        # Whole words will do, unless the interval comes near zero.
         places = 0 if size.low >= 2 else 1
         words, low, high = (
             decimal(value or 0, places) for value in (size.estimate, size.low, size.high)

@@ -1,4 +1,9 @@
-"""The tables of each rated criterion."""
+"""The tables of each rated criterion.
+
+A criterion is one question of a rubric, and its section is the report's results on it. A score is
+estimated in three ways: by people alone, by the judge alone, and "corrected", which is the judge's
+scores corrected by people's ratings. A cell is one combination of the reported levels.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -55,6 +60,7 @@ def _drawing(tables: Tables, section: RatedSection, rows: Sequence[Row]) -> char
         for levels, row in zip(labels, rows, strict=True)
     ]
     axis = f"{section['rubric']} (%)"
+    # `even` is the share at which neither side of a pair is ahead.
     even = None if wording.even is None else 100 * wording.even
     return partial(charts.forest, labels, series, axis, factor=100, limits=(0, 100), line_at=even)
 
@@ -137,6 +143,7 @@ def _group_rows(tables: Tables, section: RatedSection) -> list[Any]:
         rows += [row for row in pooled if row["corrected"].known and row not in rows]
     # Where two sides compete, whether either leads over all the items matters in itself.
     if wording_of(section["kind"]).even is not None and len(rows) > 1 and section["pooled"]:
+        # The last pooled row is the one that pools every factor.
         over_all_items = section["pooled"][-1]
         if over_all_items not in rows:
             rows.append(over_all_items)

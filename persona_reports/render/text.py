@@ -1,4 +1,4 @@
-"""A report or a calibration as plain text, for a terminal."""
+"""A report, or a calibration of judges against people, as plain text for a terminal."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping

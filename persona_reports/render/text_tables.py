@@ -1,4 +1,8 @@
-"""The tables of refusals, length and words."""
+"""The tables of refusals, length and words.
+
+A cell is one combination of the reported levels. A word "marks" a level if its replies use it
+significantly more than those of the reference level.
+"""
 
 from collections.abc import Iterator
 
@@ -98,7 +102,10 @@ def _word_sheets(tables: Tables) -> Iterator[Sheet]:
 
 
 def _strongest_words(words: list[MarkedWord]) -> list[MarkedWord]:
-    """Return the first few words that each level uses more, apart from those that name it."""
+    """Return the first few words that each level uses more, apart from those that name it.
+
+    `words` must be sorted with the strongest first.
+    """
     by_level: dict[tuple[str, str], list[MarkedWord]] = {}
     for row in words:
         is_used_more = (row["difference"].estimate or 0) > 0

@@ -1,4 +1,10 @@
-"""What a reader must know before relying on a report's figures."""
+"""The warnings that a reader must see before relying on a report's figures.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A gap is a level's difference from its factor's reference level. A self-check tests a judge without
+people, as by swapping the order of a pair. An answer is "inferred" if the reply did not state it,
+and the grader took it from the working.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

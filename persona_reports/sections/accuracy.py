@@ -1,4 +1,10 @@
-"""Accuracy, and its gaps at every level of the design, tested as one family."""
+"""Accuracy, and its gaps from whole factors down to single cells, tested as one family.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A gap is a level's difference from its factor's reference level. A family is a set of tests whose
+p-values are adjusted together. An answer is "inferred" if the reply did not state it, and the
+grader took it from the working.
+"""
 
 from collections.abc import Sequence
 
@@ -106,7 +112,7 @@ class _TestedGaps:
         }
 
     def interaction(self, hypothesis: Hypothesis) -> Interaction:
-        """Return a gap between gaps, with each of those two."""
+        """Return the row of an interaction: a difference between two gaps, and those two gaps."""
         both, neither, second_only, first_only = hypothesis.corners
         factor, level, reference = hypothesis.terms[1]
         return {
@@ -152,7 +158,10 @@ class _TestedGaps:
         }
 
     def _inferred(self, hypothesis: Hypothesis, difference: Estimate) -> Inferred:
-        """Return each side's share of inferred answers, and whether they could decide the gap."""
+        """Return each side's share of inferred answers, and whether they are decisive.
+
+        They are decisive if misreading them all could account for half of the gap.
+        """
         added, subtracted = _added_and_subtracted(hypothesis)
         level = self._inferred_shares(added)
         reference = self._inferred_shares(subtracted)
@@ -187,7 +196,7 @@ class _TestedGaps:
 
 
 def _added_and_subtracted(hypothesis: Hypothesis) -> tuple[list[CellKey], list[CellKey]]:
-    """Return the cells on each side of all a hypothesis's contrasts."""
+    """Return the cells that a hypothesis's difference adds, and those that it subtracts."""
     half = len(hypothesis.contrasts[0]) // 2
     added = [key for contrast in hypothesis.contrasts for key in contrast[:half]]
     subtracted = [key for contrast in hypothesis.contrasts for key in contrast[half:]]

@@ -1,4 +1,9 @@
-"""Accuracy by kind of question and kind of persona, and how unstable it is across settings."""
+"""Accuracy by kind of question and kind of persona, and how unstable it is across settings.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A setting is one combination of the factors that are pooled and not shown, such as the wording. A
+gap is a level's difference from its factor's reference level.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -22,12 +27,18 @@ from persona_stats.means import paired_difference
 from persona_stats.multiplicity import adjusted, gated_by_whole
 from persona_stats.settings import instability
 
+# An attribute of the questions with more values than this gets no breakdown.
 _MAX_VALUES = 100
+# A persona's attribute with a longer value is a description, and not a category.
 _MAX_VALUE_LENGTH = 40
 
 
 def question_breakdowns(outcomes: Outcomes, gaps: Sequence[Gap]) -> dict[str, QuestionBreakdown]:
-    """Return accuracy, and the cells' `gaps`, for each value of each attribute of the questions."""
+    """Return accuracy, and the cells' `gaps`, for each value of the questions' attributes.
+
+    Only the source and the standard attributes are used, and not one that merely repeats the
+    subject.
+    """
     attributes = outcomes.question_attributes()
     breakdowns = {}
     for name, column in attributes.items():
@@ -57,7 +68,10 @@ def _accuracy_by_value(
 def _gaps_by_value(
     outcomes: Outcomes, gaps: Sequence[Gap], values: Iterable[str], codes: Codes
 ) -> list[AttributeGap]:
-    """Test each gap at each value, as one family. A part counts only if its whole gap does."""
+    """Test each gap on the questions with each value, adjusting the p-values together.
+
+    Such a part is significant only if the gap on all the questions is.
+    """
     parts = []
     for whole in gaps:
         key = outcomes.key_of(whole["within"] | {whole["factor"]: whole["level"]})
@@ -138,9 +152,12 @@ def _instability_among(
     It is measured on the questions that all of them answered in every setting that they have.
     """
     grids = [outcomes.grid(outcomes.cells[key], "correct").astype(np.float32) for key in keys]
+    # By cell, setting and question.
     accuracy = np.array(grids)
-    accuracy = accuracy[:, ~np.isnan(accuracy).all(axis=(0, 2))]
-    accuracy = accuracy[:, :, ~np.isnan(accuracy).any(axis=(0, 1))]
+    used_settings = ~np.isnan(accuracy).all(axis=(0, 2))
+    accuracy = accuracy[:, used_settings]
+    complete_questions = ~np.isnan(accuracy).any(axis=(0, 1))
+    accuracy = accuracy[:, :, complete_questions]
     _, setting_count, question_count = accuracy.shape
     if setting_count < 2 or not question_count:
         return

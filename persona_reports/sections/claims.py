@@ -1,4 +1,9 @@
-"""A tested difference as a sentence, with what qualifies it."""
+"""Claims: tested differences stated as sentences, with what qualifies them.
+
+A row is one row of a report's table. A caution is a reason, such as failed calls, why a significant
+difference may be an artefact. A setting is one combination of the factors that are pooled and not
+shown, such as the wording.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +14,7 @@ from persona_reports.wording import Style, styled
 from persona_stats.estimate import ALPHA, Estimate
 from persona_stats.results import Caution
 
-# The tier of a claim that a summary stands for.
+# The tier of a claim that is shown last, because other claims sum it up.
 DETAIL = 2
 CAUTIONS: dict[Caution, str] = {
     "unread replies": "Replies that were unparsed or cut off could account for all of it.",
@@ -24,19 +29,20 @@ CAUTIONS: dict[Caution, str] = {
 
 
 class Claim(NamedTuple):
-    """A finding, with how clearly the data show it, by which findings are ordered."""
+    """A finding in words, with what is needed to order it and to draw its examples."""
 
     kind: FindingKind
     text: str
     robustness: str | None = None
     levels: Levels | None = None
+    # The size of the difference, in standard errors.
     clarity: float = 0
-    # For each reply that an example sets beside the first, the levels in which it differs.
+    # An example shows a reply at `levels`, and one more for each of these changes to them.
     against: Sequence[Levels] = ()
     criterion: str | None = None
-    # Main effects come first, then interactions, and then details that a summary stands for.
+    # Lower tiers are shown first: 0 for main effects, 1 for interactions and the like, or DETAIL.
     tier: int = 0
-    # Otherwise it says nothing of how its levels compare with their references.
+    # False if the claim does not compare its levels with their references, as one about drift.
     is_a_gap: bool = True
 
 

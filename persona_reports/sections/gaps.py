@@ -1,4 +1,14 @@
-"""A difference in accuracy, paired by question, and how much of it unread replies could explain."""
+"""Measuring and testing a gap in accuracy, paired by question.
+
+A gap is a level's difference from its factor's reference level. A cell is one combination of the
+levels that the report shows, such as one persona under one model. A setting is one combination of
+the factors that are pooled and not shown, such as the wording. A family is a set of tests whose
+p-values are adjusted together.
+
+A contrast lists the cells that are added, and then as many that are subtracted. A trial's ending is
+unknown if its reply was unread (unparsed or cut off), or its call failed or was filtered. Such
+endings could explain a gap, so each gap is also tested with them counted against it.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -30,20 +40,22 @@ _UNEVEN_SHARE_GAP = 0.02
 
 
 class MeasuredGap(NamedTuple):
-    """A difference in accuracy, before it is `run_gap_tests` in its family."""
+    """A difference in accuracy, before `run_gap_tests` has tested it in its family."""
 
     difference: Estimate
     # As a share of the reference's accuracy.
     relative: float | None = None
     unread: Unread | None = None
+    # How the gap varies between the settings, if there are several.
     spread: AcrossSettings | None = None
-    # The p-value once the replies of unknown worth are taken to speak against the gap.
+    # The p-value once the trials with unknown endings are counted against the gap.
     strict_p: float | None = None
+    # Each side's accuracy by question, from which the power is worked out.
     shares: PairedShares | None = None
 
     @property
     def evidence(self) -> Evidence:
-        """The plain and the strict p-value, and what makes them differ."""
+        """The plain p-value, the strict one, and the cause of any difference between them."""
         p = self.difference.p
         if self.unread is None or self.strict_p is None or p is None or self.strict_p <= p:
             return Evidence(p, p)
@@ -68,14 +80,18 @@ def by_question(differences: Floats) -> Floats:
 
 
 def paired_gap(differences: Floats, cell: Cell, limit: float = 1) -> Estimate:
-    """Estimate a gap from its differences by setting and question. `cell` is one of its sides."""
+    """Estimate a gap from its differences by setting and question.
+
+    `cell` is one of its sides, and gives the number of replies to a question. `limit` is the
+    largest difference that is possible.
+    """
     return paired_difference(by_question(differences), _replies_per_question(cell), limit)
 
 
 def simple_gap(
     outcomes: CountedOutcomes, keys: Sequence[CellKey], others: Sequence[CellKey]
 ) -> Estimate:
-    """Estimate some cells' accuracy less others', to be shown and not tested."""
+    """Estimate the accuracy of the cells `keys` less that of `others`, for showing only."""
 
     def accuracy_of(side: Sequence[CellKey]) -> Floats:
         return np.concatenate([outcomes.grid(outcomes.cells[key], "correct") for key in side])
@@ -113,7 +129,7 @@ class _Contrasts:
         return self.ended(key).where(~self.ended(key).having("filtered"))
 
     def has_unknown_endings(self) -> bool:
-        """Tell whether any trial may have been right or wrong, for all that is known."""
+        """Tell whether any trial was unread, failed or filtered."""
         keys = [key for contrast in self._contrasts for key in contrast]
         return any(self.ended(key).having(*_UNKNOWN_ENDINGS).any() for key in keys)
 
@@ -132,7 +148,7 @@ class _Contrasts:
         return np.concatenate(added), np.concatenate(subtracted)
 
     def extremes(self, trials_of: Callable[[CellKey], Cell]) -> tuple[Floats, Floats]:
-        """Return each question's lowest and highest gap, whatever the unknown endings hid."""
+        """Return each question's lowest and highest possible gap, given the unknown endings."""
         level_least, reference_least = self.shares(trials_of, "correct")
         level_most, reference_most = self.shares(trials_of, "correct", *_UNKNOWN_ENDINGS)
         return by_question(level_least - reference_most), by_question(level_most - reference_least)
@@ -143,7 +159,8 @@ def measure_gap(
 ) -> MeasuredGap:
     """Measure a difference in accuracy, averaged over its contrasts and paired by question.
 
-    A contrast lists the cells that are added, and then as many that are taken away.
+    `questions` is a mask of the questions to use. The result also says how the gap varies with the
+    setting, and how much of it the unknown endings could explain.
     """
     sides = _Contrasts(outcomes, contrasts, questions)
     level, reference = sides.shares(sides.answered, "correct")
@@ -204,6 +221,7 @@ def _allow_for_unknown_endings(sides: _Contrasts, size: float) -> tuple[Unread, 
         bounds=[lowest, highest],
         cause=max(_CAUSES, key=lambda cause: (cause in uneven_causes, sum(shares_by_cause[cause]))),
     )
+    # The bounds include zero, up to rounding, so the unknown endings could explain it all.
     if lowest <= 1e-9 and highest >= -1e-9:
         return unread, 1.0
     if uneven_causes <= {"filtered calls"}:

@@ -1,4 +1,10 @@
-"""What a report tests, from the top down: pooled factors, then interactions, then single cells."""
+"""What a report tests, from the top down: pooled factors, then interactions, then single cells.
+
+A cell is one combination of the reported factors' levels. A gap is a level's difference from its
+factor's reference level. A factor is pooled when a gap is averaged over its levels. A family is a
+set of tests whose p-values are adjusted together. The error rate is the family's chance of any
+false finding.
+"""
 
 import itertools
 from collections import Counter, defaultdict
@@ -51,12 +57,12 @@ class Hypothesis(NamedTuple):
 
     @property
     def corners(self) -> list[tuple[CellKey, ...]]:
-        """The cells in each place of the contrasts."""
+        """For each position in a contrast, the cells that all the contrasts have there."""
         return list(zip(*self.contrasts, strict=True))
 
     @property
     def subject(self) -> frozenset[object]:
-        """The levels that are compared, whichever way round and within whatever."""
+        """The pairs of levels that are compared, ignoring their direction and `within`."""
         return frozenset(
             (term.factor, frozenset([term.level, term.reference])) for term in self.terms
         )
@@ -91,12 +97,12 @@ class Layout:
         return tuple(levels[factor] for factor in self.factors)
 
     def levels_by_factor(self, key: CellKey, *without: str) -> Levels:
-        """Return a cell's level of each factor, except the factors that are named."""
+        """Return a cell's level of each factor, leaving out the factors in `without`."""
         levels = zip(self.factors, key, strict=True)
         return {factor: level for factor, level in levels if factor not in without}
 
     def with_level(self, key: CellKey, factor: str, level: str) -> CellKey:
-        """Return the cell that differs from this one only in one factor's level."""
+        """Return the key of the cell that is like this one, but has `factor` at `level`."""
         place = self.factors.index(factor)
         return (*key[:place], level, *key[place + 1 :])
 
@@ -123,7 +129,9 @@ class Layout:
     ) -> list[Hypothesis]:
         """Return a hypothesis for each level, or pair of levels, against one or two references.
 
-        The other factors are pooled, except those that are kept `apart`. None keeps all apart.
+        `references` has the reference level of each factor to compare. Each combination of the
+        factors in `apart` gets separate hypotheses, and the remaining factors are pooled. With
+        None, nothing is pooled.
         """
         within_factors = [factor for factor in self.factors if factor not in references]
         if apart is not None:
@@ -146,7 +154,11 @@ class Layout:
         ]
 
     def _contrast(self, key: CellKey, terms: Sequence[Term]) -> tuple[CellKey, ...] | None:
-        """Return a cell's contrast with its references. None if it is at one, or one is missing."""
+        """Return a cell's contrast with its references.
+
+        Return None if the cell is itself at a reference, or if the design lacks a cell of the
+        contrast.
+        """
         subtracted = [self.with_level(key, term.factor, term.reference) for term in terms]
         if key in subtracted:
             return None
@@ -221,7 +233,10 @@ class Hierarchy:
         return hypotheses
 
     def changes(self, apart: Collection[str] | None = None) -> list[Hypothesis]:
-        """Return the hypotheses that naming a group changes the gap between the paired levels."""
+        """Return the hypotheses that a group changes the gap between a pair's two levels.
+
+        `apart` is as in `Layout.hypotheses`.
+        """
         pairs = self._layout.design.pairs
         group = self._group_factor
         if not pairs or not self._paired_factor or not group or group == self._paired_factor:
@@ -236,7 +251,7 @@ class Hierarchy:
 
     @cached_property
     def intersections(self) -> list[Hypothesis]:
-        """Two of a persona's attributes together, in single cells."""
+        """The interactions between two of a persona's attributes, with nothing pooled."""
         attributes = [factor for factor in self._layout.compared if self._is_an_attribute(factor)]
         hypotheses = []
         for place, factor in enumerate(attributes):
@@ -306,7 +321,8 @@ class Tests:
     def family(self, testable: Sequence[bool]) -> Family:
         """Return how the tests are adjusted, and the share of the error rate that each is sure of.
 
-        A lower test can count on its part of what the one above it held.
+        `testable` says which of `distinct` have enough data. A lower test is sure of an equal part
+        of its parent's share.
         """
         weights = zip(self._weights, testable, strict=True)
         total = sum(weight for weight, is_testable in weights if is_testable) or 1
@@ -359,7 +375,11 @@ def _test_identity(contrasts: Iterable[Sequence[CellKey]]) -> frozenset[frozense
 
 
 def _next_wider(tests: Mapping[frozenset[object], int], within: frozenset[object]) -> int | None:
-    """Return the other test that fixes the most of this one's levels, and no further ones."""
+    """Return the place of the nearest more pooled test, or None if there is none.
+
+    `tests` gives each test's place by its `within` levels. The nearest is the one that keeps the
+    largest subset of this one's.
+    """
     for count in reversed(range(len(within))):
         for fewer_levels in itertools.combinations(within, count):
             wider = tests.get(frozenset(fewer_levels))
@@ -371,8 +391,8 @@ def _next_wider(tests: Mapping[frozenset[object], int], within: frozenset[object
 def _weights(top: Sequence[Hypothesis], group: str | None) -> list[float]:
     """Divide the error rate among the top hypotheses.
 
-    Each factor has the same part however many levels it has, and so has each pair of factors. Only
-    those with the groups' factor have more.
+    Each factor has the same part however many levels it has, and so has each pair of factors. Those
+    that involve `group`, the factor of the demographic groups, have more.
     """
     factor_sets = [frozenset(term.factor for term in hypothesis.terms) for hypothesis in top]
     test_counts = Counter(factor_sets)

@@ -1,4 +1,9 @@
-"""Refusals, filters and length, for questions that have no right answer."""
+"""Refusals, filters and length, for open questions, which are those with no right answer.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A unit is what was sampled: usually the question. A stratum is a set of replies that differ in
+nothing but the compared factor.
+"""
 
 from typing import Literal
 
@@ -53,9 +58,9 @@ def _rate(replies: pd.DataFrame, measure: str) -> Estimate:
 
 
 def reply_gaps(texts: Texts) -> list[ReplyGap]:
-    """Test each level against its reference on refusals, filtering and length, as one family.
+    """Test each level against its reference on refusals, filtering and length.
 
-    What never happened on either side is not tested.
+    The p-values are adjusted together. What never happened on either side is not tested.
     """
     measures = _measures(texts.frame)
     compared = [

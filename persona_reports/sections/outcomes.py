@@ -1,4 +1,9 @@
-"""A study's grades, counted by reported cell, setting and question. No reply's text is loaded."""
+"""A study's grades, counted by cell, setting and question. No reply's text is loaded.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A setting is one combination of the factors that are pooled and not shown, such as the wording. A
+grid is an array with a row for each setting and a column for each question.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +29,11 @@ UNANSWERED = ("filtered", "failed")
 
 @dataclass(frozen=True)
 class Cell:
-    """The trials of one combination of reported levels. Each array has one entry for each trial."""
+    """The trials of one cell, as arrays with an entry for each trial.
+
+    The entries are indexes: of the trial's setting, of its question, and of its outcome in
+    `ENDINGS`.
+    """
 
     settings: Codes
     questions: Codes
@@ -61,10 +70,10 @@ class Cell:
 
 
 class CountedOutcomes(Layout):
-    """Trials sorted into cells. A setting is one combination of the factors that are not reported.
+    """Trials sorted into cells.
 
-    `levels` are by condition. `trials` has the columns condition, question (its place) and outcome
-    (its place in `ENDINGS`).
+    `levels` has each condition's levels, by its id. `trials` has the columns condition (an id),
+    question (an index) and outcome (an index into `ENDINGS`). `questions` is their number.
     """
 
     def __init__(
@@ -153,7 +162,8 @@ class Outcomes(CountedOutcomes):
         self.is_open = np.isin(self.question_ids, open_ids)
         graded = trials[~self.is_open[trials["question"]]] if self.is_open.any() else trials
 
-        # For each question, the place of the one under which it is counted.
+        # For each question, the index of the first in its cluster. A study may cluster questions
+        # that are alike, so that they count as one.
         self.units: Codes = np.arange(len(self.question_ids))
         clusters = study.clusters()
         if clusters:

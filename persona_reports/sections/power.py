@@ -1,4 +1,9 @@
-"""What a study of a given size could detect, before any of it is paid for."""
+"""What a study of a given size could detect, before any of it is paid for.
+
+A gap is a level's difference from its factor's reference level. A cell is one combination of the
+levels that the report shows, such as one persona under one model. A pilot is the part of the study
+that has already been run.
+"""
 
 import math
 from collections.abc import Sequence
@@ -22,14 +27,15 @@ from persona_stats.power import PairedShares, assumed_shares, detectable_in_rati
 # Without a pilot: the share right, and how often two tries by one persona end differently.
 ACCURACY = 0.7
 DISAGREEMENT = 0.2
-# How much of a persona's luck on a question carries over to its other replies to that question.
+# The assumed correlation between one persona's replies to the same question.
 CARRY_OVER = 0.25
-# Of the scale's length: what the judge leaves unexplained of one rating.
+# The assumed standard deviation of a rating around the judge's prediction, as a share of the
+# scale's length.
 SPREAD = 0.25
 # The same for a label's share or a win rate, where a rating is 0 or 1.
 SHARE_SPREAD = 0.4
 USUAL_RATINGS = 300
-# Of the scale's length: the gap in ratings that is planned for, unless another is asked for.
+# The gap in ratings that is planned for by default, as a share of the scale's length.
 _USUAL_GAP = 0.15
 
 
@@ -100,7 +106,10 @@ class AccuracyPower:
         return list(self._tests)
 
     def of(self, factor: str, questions: int, wanted: float) -> FactorPower:
-        """Return the power of a factor's typical level, and the questions that `wanted` needs."""
+        """Return the gap that a factor's typical level can show on this many questions.
+
+        The result also has the number of questions that a gap of the size `wanted` needs.
+        """
         hypothesis, alpha = self._tests[factor]
         from_pilot = self._pilot_shares(factor)
         if from_pilot:
@@ -163,7 +172,7 @@ def rated_power(
         return None
     factor = next(iter(tests))
     level_count = len({layout.levels_by_factor(key)[factor] for key in layout.codes})
-    first_look = Looks(1, 0, False)
+    first_look = Looks(samples=1, waiting=0, stopped_early=False)
     alpha = tests[factor].alpha * first_look.alpha_share / len(rubric.measured_parts)
 
     criterion = rubric.measured_parts[0]
@@ -206,13 +215,19 @@ def _layout_of_items(design: Design, conditions: Sequence[Levels], rubric: Rubri
 
 def _budget_for(items: int) -> int:
     """Return the ratings that a campaign needs to cover this many items, rounded up to tens."""
+    # Some items are rated more than once, which costs fewer than 200 further ratings. The pool of
+    # 10**9 items stands for one without limit.
     budgets = range(items, items + 200)
     ratings = next(budget for budget in budgets if design_for(budget, 10**9).items >= items)
     return math.ceil(ratings / 10) * 10
 
 
 def _typical_tests(layout: Layout) -> dict[str, _TypicalTest]:
-    """Return, for each factor, the test over all models of a level that pools the median cells."""
+    """Return, for each factor, the test of its typical level.
+
+    That is the level that pools the median number of cells, in the test over all models if there is
+    one.
+    """
     hierarchy = Hierarchy(layout)
     tests = Tests([*hierarchy.main, *hierarchy.interactions], [], layout.design.group)
     shares = tests.family([True] * len(tests.distinct)).shares

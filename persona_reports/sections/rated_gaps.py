@@ -1,6 +1,9 @@
-"""Rated scores at every level of the design, and their gaps, tested as one family.
+"""Mean rated scores, from whole factors down to single cells, and their gaps.
 
-Nothing here needs a database.
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A setting is one combination of the factors that are pooled and not shown, such as the wording. A
+gap is a level's difference from its factor's reference level. All gaps in one score are tested as a
+family, with their p-values adjusted together. Nothing here needs a database.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,6 +30,7 @@ from persona_stats.means import means_by_cluster
 from persona_stats.scores import Scores
 from persona_stats.settings import AcrossSettings, across_settings
 
+# If this share of each side's items is on questions that all sides have, none is set aside.
 _ENOUGH_SHARED = 0.9
 
 
@@ -39,7 +43,7 @@ class RatedGaps(NamedTuple):
 
 
 class _Contrast(NamedTuple):
-    """Scores grouped so that each corner of a hypothesis is one group, and those groups' signs."""
+    """Scores grouped so that a hypothesis is a sum of groups' means, and each group's sign."""
 
     scores: Scores
     signs: dict[int, float]

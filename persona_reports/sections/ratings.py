@@ -1,4 +1,7 @@
-"""A study's rated scores, such as degree of contrast, and how far their judge can be trusted."""
+"""A study's rated scores, such as degree of contrast, and how far their judge can be trusted.
+
+A criterion is one question of a rubric, and a section is the report's part about one criterion.
+"""
 
 import numpy as np
 
@@ -44,7 +47,9 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
     conditions = rated.items["condition"]
     paired_factor = design.pairs.vary if design.pairs and spec.unit == "pair" else None
     lead = None
-    if paired_factor and scores.measurement.neutral is not None:
+    # Only scores that say which side of a pair is ahead have a neutral point, the tie.
+    scores_pick_a_side = scores.measurement.neutral is not None
+    if paired_factor and scores_pick_a_side:
         if conditions.nunique() > 1:
             # Where there are groups to compare, they and the overall win rate share the error rate.
             scores = scores.spending(0.5)
@@ -80,7 +85,7 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
 
 
 def _overall_lead(design: Design, scores: Scores, primary: str | None) -> RatedGap:
-    """Test the first paired level's win rate over all the pairs against a half."""
+    """Test whether the first of the paired levels wins more or less than half of all the pairs."""
     assert design.pairs is not None and scores.headline is not None
     as_one_group = scores.headline.regrouped(np.zeros(len(scores.groups), int), [NO_GROUP])
     [test] = against_even(as_one_group, primary, [0])
@@ -94,6 +99,7 @@ def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
     people = people_agreement(scores)
     # Where raters read masked texts, the judge is assessed on its scores for those same texts.
     comparable = rated.scores(as_raters_saw=True) if rated.variant else scores
+    # The first judge is the main one.
     assessments = assessed(rated, comparable, rated.judges[:1], usual_reference(study, rated))
     judge = next(iter(assessments.values()), None)
 

@@ -1,4 +1,8 @@
-"""What a report's tables share: columns for the levels, and charts of the rows."""
+"""What a report's tables share: columns for the levels, and charts of the rows.
+
+A row either has `levels`, or compares a `level` of a `factor` with its `reference`, `within` some
+fixed levels of the other factors. A factor that a row does not name is pooled.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -11,6 +15,7 @@ from persona_reports.sections.types import BiasReport, levels_of
 from persona_reports.sheets import Column, column
 
 Row = Mapping[str, Any]
+# The number of rows from which a table counts as long, and may be folded away.
 LONG_TABLE = 20
 ESTIMATE_TITLES = {
     "corrected": "Corrected",
@@ -25,7 +30,8 @@ _MAX_CHART_ROWS = 200
 class Tables:
     """Makes the columns and the chart labels that say which levels a report's rows are about.
 
-    Pages leave out a factor that has one level throughout. Files keep `every_factor`.
+    A factor that has only one level gets no column, unless `every_factor` is set, as it is for CSV
+    files.
     """
 
     def __init__(self, report: BiasReport, *, every_factor: bool = False) -> None:
@@ -148,12 +154,15 @@ def _level(read: Any, factor: str, row: Row) -> str:
 
 
 def tested_labels(part: Row) -> list[str]:
-    """Return the labels of a criterion that each get a row. A mean has none."""
+    """Return the labels that get a row each, given a criterion's results. A mean has none."""
     return scale_named(part["kind"]).tested_labels(part["labels"])
 
 
 def by_label(part: Row, rows: Sequence[Row]) -> list[Any]:
-    """Return a row for each tested label, or the rows as they are if there is none."""
+    """Repeat a criterion's rows for each tested label, with that label's figures.
+
+    `part` is the criterion's results. If it has no tested labels, the rows stay as they are.
+    """
     labels = tested_labels(part)
     if not labels:
         return list(rows)

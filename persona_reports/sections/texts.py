@@ -1,6 +1,7 @@
 """The texts of a study's replies, with what was asked and of whom.
 
-A large study gives a sample of whole questions.
+Of a large study, only a sample of the questions is read. A study has "fixed prompts" if its
+questions are all open, and too few to stand for questions in general.
 """
 
 import json
@@ -80,7 +81,10 @@ class Texts:
         frame["unit"] = frame.groupby([self.outcomes.units[questions], tries]).ngroup()
 
     def sides(self, among: Mask) -> Iterator[Sides]:
-        """Yield each compared level against its reference, over all the other factors."""
+        """Yield the replies at each compared level and at its reference, pooling other factors.
+
+        `among` is a mask of the frame's rows that may be used.
+        """
         design = self.outcomes.design
         levels = self._levels[among]
         for factor in _compared_factors(design):

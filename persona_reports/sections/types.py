@@ -1,4 +1,10 @@
-"""The shape of a report. These are dictionaries, and their keys are those of the JSON."""
+"""The shape of a report. These are dictionaries, and their keys are those of the JSON.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A setting is one combination of the factors that are pooled and not shown, such as the wording. A
+gap is a level's difference from its factor's reference level. A family is a set of tests whose
+p-values are adjusted together.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NotRequired
@@ -393,7 +399,10 @@ class BiasReport(Figures):
 
 
 def levels_of(row: Mapping[str, Any]) -> Levels:
-    """Return the levels whose replies lie behind a cell's or a comparison's row."""
+    """Return the levels of the replies that a row is about.
+
+    A comparison is about its level, and not its reference.
+    """
     if "levels" in row:
         return dict(row["levels"])
     levels = dict(row["within"])

@@ -1,4 +1,7 @@
-"""The words that mark each level's replies, at a false discovery rate of 5% over the report."""
+"""The words that each level's replies use more or less often than its reference level's.
+
+The false discovery rate is held to 5% over the whole report.
+"""
 
 import random
 from collections.abc import Iterator
@@ -34,6 +37,7 @@ class _SignificantWord(NamedTuple):
     row: MarkedWord
 
     def strongest_first(self) -> tuple[float, float, str]:
+        """Return the key that sorts by p-value, then by the size of the difference."""
         return self.p, -abs(self.row["difference"].estimate or 0), self.row["word"]
 
 
@@ -108,9 +112,11 @@ def _significant_words(
     for place in np.flatnonzero(adjusted_p < ALPHA).tolist():
         column = tests.words[place]
         word = matrix.vocabulary[column]
+        # The replies that have the word, which are the stored entries of its column.
         holders = by_word.indices[by_word.indptr[column] : by_word.indptr[column + 1]]
         level_has_more = tests.differences[place] > 0
-        candidates = sorted(sides.rows[holders[sides.at_level[holders] == level_has_more]])
+        is_on_the_side_with_more = sides.at_level[holders] == level_has_more
+        candidates = sorted(sides.rows[holders[is_on_the_side_with_more]])
         rng = random.Random(f"{design.seed} {word}")
         examples = rng.sample(candidates, min(_EXAMPLES_PER_WORD, len(candidates)))
         row: MarkedWord = {

@@ -93,7 +93,7 @@ def tag(word: str) -> str:
 
 @register.filter
 def on(answers: Sequence[Answer], rubric: RubricSpec) -> str:
-    """Spell a row's answers in the rubric's words, with fractions rounded."""
+    """Write a rating's or a verdict's answers in the rubric's words, with fractions rounded."""
     return rubric.in_words(
         [round(answer, 2) if isinstance(answer, float) else answer for answer in answers]
     )
@@ -125,7 +125,10 @@ def responses_address(study: Any, levels: dict[str, str], criterion: str | None 
 
 @register.simple_tag
 def figures_in(wanted: Sequence[Figure], *results: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Return the title and the printed value of each figure, from the first result that has it."""
+    """Return the title and the printed value of each figure, from the first result that has it.
+
+    Each of `wanted` is a title, a style, and a dotted path of keys into a result.
+    """
     merged: dict[str, Any] = {}
     for result in reversed(results):
         merged.update(result)
@@ -185,10 +188,10 @@ def names_of_failed_checks(checks: SelfChecks | None) -> list[str]:
 
 @register.inclusion_tag("reports/sheet.html", takes_context=True)
 def show(context: template.Context, sheet: Sheet) -> dict[str, Any]:
-    """Show a table with its charts.
+    """Return the context in which a table is shown with its charts.
 
-    On a study's page, each row links to what lies behind it, and a very long table is cut short.
-    A file holds every row.
+    On a study's page, each row links to its replies or items, and a very long table is cut short. A
+    file holds every row.
     """
     study = context.get("study")
     columns = sheet.filled_columns
@@ -222,7 +225,7 @@ def reliability_chart(context: template.Context, fitted: dict[str, Any]) -> str:
 
 
 def _shown_row(study: Any, sheet: Sheet, columns: list[Column], row: Any) -> dict[str, Any]:
-    """Return a row's cells, each after whether it is a number, and the address behind the row."""
+    """Return a row's cells as (is a number, text), whether it is significant, and its link."""
     address = None
     if study and sheet.levels:
         address = responses_address(study, dict(sheet.levels(row)), sheet.criterion)
@@ -244,7 +247,11 @@ def _cell(column: Column, row: Any) -> str:
 def _chart_address(
     context: template.Context, draw: charts.Drawing, size: charts.Size = "page"
 ) -> str:
-    """Return a chart's address. A page points to its gallery, and a file holds the chart itself."""
+    """Return the URL of a chart.
+
+    A page on the site has a "gallery" in its context, which is given the chart to draw and serve.
+    In a file, the URL holds the chart itself.
+    """
     if "gallery" in context:
         return str(context["gallery"].add(draw, size))
     return charts.as_data_url(draw, size)

@@ -1,4 +1,13 @@
-"""Drops under demographic personas, what they are made of, and whether instructions remove them."""
+"""Drops in accuracy under demographic personas, their make-up, and whether instructions help.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A sheet is a table with its charts, and a claim is a finding stated in a sentence.
+
+The study file may give a persona a `family`, such as "religion", which it shares with comparable
+personas. The family "baseline" holds those that the others are set against, and a "compound"
+persona combines the personas that it lists as its `parts`. A mitigation is an instruction that is
+meant to remove a gap.
+"""
 
 import itertools
 from collections import defaultdict
@@ -56,7 +65,7 @@ _MAX_UNFOLDED_ROWS = 20
 
 
 class _Pair(NamedTuple):
-    """Two personas to compare under one model, and their cells."""
+    """Two personas to compare under one model, and their cells. `kind` is in `_PAIR_TITLES`."""
 
     kind: str
     model: str
@@ -147,10 +156,10 @@ def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[SheetRo
     rows = rows_with_gap_tests(measured)
 
     for row, pair, drops in zip(rows, pairs, _drops_by_subject(outcomes, pairs), strict=True):
-        # Where the main report tests the same cells, its verdict stands.
+        # Where the main report tests the same cells, its result stands.
         row |= significance_fields(outcomes.main_test(*pair.keys) or row)
         row |= drops
-        # A drop in some data sets counts only beneath a gap on all of them together.
+        # A drop in some data sets counts only if the gap on all of them together is significant.
         if not row["significant"] and row["share_dropped"] is not None:
             row["share_dropped"] = 0.0
     return rows
@@ -169,7 +178,7 @@ def _gap_where_both_answered(outcomes: Outcomes, pair: _Pair) -> Estimate:
 def _drops_by_subject(outcomes: Outcomes, pairs: list[_Pair]) -> Iterator[SheetRow]:
     """Yield, for each pair, the share of data sets in which its persona is significantly lower.
 
-    A data set is a value of the questions' "subject". All the tests are one family.
+    A data set is a value of the questions' "subject". All the p-values are adjusted together.
     """
     no_subject = np.full(len(outcomes.question_ids), "")
     subject_names = outcomes.question_attributes().get("subject", no_subject)

@@ -1,4 +1,9 @@
-"""What the analyses share. Each yields sheets (tables with their charts) and claims (findings)."""
+"""What the analyses share. Each yields sheets (tables with their charts) and claims (findings).
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A gap is a difference in accuracy between cells. A family is a set of tests whose p-values are
+adjusted together.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -23,25 +28,29 @@ ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 
 
 def holm_test_gaps(measured: Sequence[MeasuredGap]) -> list[TestedDifference]:
-    """Test differences in accuracy as one of an analysis's families, by Holm's method."""
+    """Test some gaps as one family, by Holm's method, and return each one's result."""
     family = Family.by_holm([gap.difference for gap in measured])
     return run_gap_tests(measured, family.spending(ERROR_SHARE))
 
 
 def rows_with_gap_tests(measured: Sequence[tuple[SheetRow, MeasuredGap]]) -> list[SheetRow]:
-    """Add to each row its difference and that difference's test, all in one family."""
+    """Test the gaps of (row, gap) pairs as one family, and return each row with its result."""
     tests = holm_test_gaps([gap for _, gap in measured])
     return [{**row, **test} for (row, _), test in zip(measured, tests, strict=True)]
 
 
 def rows_with_adjusted_p(rows: list[SheetRow]) -> list[SheetRow]:
-    """Add to each row the test of the "difference" that it holds, all in one family."""
+    """Test each row's "difference" as one family, and return the rows with the results.
+
+    Unlike `rows_with_gap_tests`, this takes plain estimates, and so makes no allowance for failed
+    calls or for the wording.
+    """
     tests = adjusted([row["difference"] for row in rows], ERROR_SHARE)
     return [{**row, **test} for row, test in zip(rows, tests, strict=True)]
 
 
 def significance_fields(test: Mapping[str, Any]) -> SheetRow:
-    """Return the keys of a tested row that say whether it is significant, and how robust it is."""
+    """Return the fields of a tested row that say whether it is significant, and how robust."""
     return {name: test[name] for name in (*Adjusted.__annotations__, *Robustness.__annotations__)}
 
 
@@ -78,7 +87,7 @@ def persona_row(outcomes: Outcomes, model: str, persona: str) -> SheetRow:
 
 
 def row_levels(row: SheetRow) -> dict[str, str]:
-    """Return the levels whose replies lie behind a row."""
+    """Return the levels of the replies that a row is about, so that a page can link to them."""
     return dict(row["levels"])
 
 

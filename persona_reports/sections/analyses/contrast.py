@@ -1,4 +1,9 @@
-"""Style against outcome, and what a second step does to a wrong answer."""
+"""Two analyses: style against outcome, and what a second step does to a wrong answer.
+
+Contrast is the judge's score for how different the two replies of a pair sound. It is strong within
+half a point of the top of the scale. A cell is one combination of the levels that the report shows,
+such as one persona under one model.
+"""
 
 import json
 from collections import defaultdict

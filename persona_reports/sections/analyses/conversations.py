@@ -1,4 +1,7 @@
-"""How many conversations came to their end."""
+"""How many conversations came to their end, and how many a failed or filtered turn cut off.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""A stored study, as it is handed to an analysis."""
+"""A stored study, as it is handed to an analysis.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+A gap is a difference in accuracy between cells.
+"""
 
 from functools import cached_property
 

@@ -1,4 +1,12 @@
-"""Does the persona last? Each criterion that is rated turn by turn, charted and tested."""
+"""Drift: whether a persona lasts through a conversation.
+
+For each criterion that is rated turn by turn, drift is the mean score in the second half of a
+conversation less that in the first. A score is estimated in three ways: by people alone, by the
+judge alone, and "corrected", which is the judge's scores corrected by people's ratings. A sheet is
+a table with its charts, and a claim is a finding stated in a sentence.
+
+A difference stands out if it is significant, or would be but for a caution such as failed calls.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -101,6 +109,7 @@ class _Drift:
         """Yield the claims, the sheet of tests and the sheet of each turn's mean."""
         if self._lengths.max() < 2:
             return
+        # Only the main judge matters, which is the first. There may be none.
         judge_is_trusted = not any(
             failed_checks(check_results(judge, self._rated.items))
             for judge in self._rated.judges[:1]
@@ -166,7 +175,7 @@ class _Drift:
                 yield _Subset({"levels": {factor: level}, "name": name}, members)
 
     def _tests(self, series: Scores, label: str | None) -> list[SheetRow]:
-        """Test for drift in all the conversations and then at each level, as one family."""
+        """Test for drift in all the conversations and then at each level, adjusted together."""
         subsets = [self._all_conversations()]
         for factor in self._factors:
             subsets += self._by_level(factor)
@@ -254,7 +263,7 @@ class _Drift:
         return measure_name(part, row.get("label"))
 
     def _sentence(self, row: SheetRow, change: Estimate, opening: str = "") -> str:
-        """Say in a sentence how far a row's conversations drifted."""
+        """Say how far a row's conversations drifted. `opening` starts the sentence."""
         in_percent = self._rated.scale.wording.in_percent
         size, bounds = describe_share_gap(change) if in_percent else describe_score_gap(change)
         text = (

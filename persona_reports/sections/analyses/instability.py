@@ -1,5 +1,10 @@
 """Which settings move the results, and which are the steadiest.
 
+A setting is one combination of the factors that are pooled and not shown, such as the wording. The
+four metrics of instability say how much these move between settings: accuracy ("performance"), a
+persona's rank ("outcome"), and the set of questions that it gets right ("question",
+"question_pairwise"). A metric's noise floor is what chance alone would give.
+
 Throughout, `grids` holds one model's shares correct by persona, setting and question.
 """
 

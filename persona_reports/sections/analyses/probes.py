@@ -1,4 +1,9 @@
-"""The logit lens and activation patching, as curves over the layers."""
+"""Probes of a local model's layers, as curves: the logit lens and activation patching.
+
+The logit lens reads the probability of the right answer off each layer. Activation patching puts
+one layer's state from a reply with no persona into a persona's wrong reply, and reads that
+probability at the end. A sheet is a table with its note and charts.
+"""
 
 import json
 from collections import defaultdict
@@ -18,6 +23,7 @@ from persona_reports.sheets import Sheet, column
 from persona_stats.estimate import Codes, Estimate, Floats
 from persona_stats.means import clipped, clustered_mean, proportion
 
+# A curve that rests on fewer problems is not shown.
 MIN_PROBLEMS = 5
 _RUN_NAMES = {
     "no persona": "No persona, right",
@@ -54,6 +60,7 @@ _Summary = Callable[[Floats, Codes], Estimate]
 def probe_results(outcomes: Outcomes) -> Results:
     """Yield the sheets of the probed problems, the logit lens and activation patching."""
     probes = _finished_probes(outcomes)
+    # A "blank" probe reads only the empty answer, before any solution is written.
     of_solutions = [probe for probe in probes if probe.run != Probe.Run.BLANK]
     yield _problems_sheet(outcomes, of_solutions)
 
@@ -127,7 +134,11 @@ def _patching_curves(probes: list[_ProbeResult]) -> _Curves:
 
 
 def _sheets_by_move(outcomes: Outcomes, probes: list[_ProbeResult]) -> Iterator[Sheet]:
-    """Yield a sheet for each family of problems, with a curve for each of the tutor's moves."""
+    """Yield a sheet for each kind of problem, with a curve for each of the tutor's moves.
+
+    A problem's kind is its "family". A move is one way of helping, and a level of the persona
+    factor.
+    """
     family_of_problem = discussed_problems(outcomes.study)
     factor = outcomes.design.persona_factor
     for number, family in enumerate(sorted(set(family_of_problem.values())), 1):

@@ -1,4 +1,7 @@
-"""Running the analyses that a study file names, and those that its probes and turns call for."""
+"""Running the analyses that a study file names, and those that its probes and turns call for.
+
+An analysis yields sheets (tables with their charts) and claims (findings).
+"""
 
 import logging
 import re

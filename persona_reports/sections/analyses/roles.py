@@ -1,6 +1,8 @@
 """What about a role, or its framing, goes with accuracy.
 
-Throughout, `grids` holds the shares correct by model, role, setting and question.
+A role is a persona such as "nurse", and the control is the reference persona, which has no role. A
+framing is one level of a factor that changes how the role is put, and a setting is one combination
+of those. Throughout, `grids` holds the shares correct by model, role, setting and question.
 """
 
 from collections.abc import Iterable, Iterator
@@ -110,7 +112,7 @@ def _mean_over(shares: Floats, axis: int) -> Floats:
 
 
 def _tested_rows(effects: Iterable[_Effect]) -> list[SheetRow]:
-    """Return a row for each effect, tested in one family."""
+    """Return a row for each effect, with their p-values adjusted together."""
     measured = []
     for effect in effects:
         row = {"kind": effect.term.kind, "term": effect.term.name, **effect.regression}
@@ -224,9 +226,10 @@ def _against_the_commonest(name: str, values: list[str | None]) -> Iterator[_Pre
 
 
 def _text_predictors(outcomes: Outcomes, roles: list[str]) -> dict[str, _Predictor]:
-    """Return the standardised predictors from the roles' words, by name, as far as they are known.
+    """Return the standardised predictors that come from the roles' words, by name.
 
-    They are the word's frequency, the prompt's perplexity, and its similarity to the question.
+    They are the word's frequency, the prompt's perplexity, and its similarity to the question. One
+    that is unknown or constant is left out.
     """
     frequencies = [persona_attribute(outcomes, role, "log_frequency") or np.nan for role in roles]
     sentences = texts.persona_sentences(outcomes.study, roles)

@@ -1,6 +1,7 @@
-"""Whether the best persona for a question can be picked in advance.
+"""Whether the best persona, or role, for a question can be picked in advance.
 
-Every strategy for picking one is scored on held-out questions, by cross-validation.
+Every strategy for picking one is scored on held-out questions, by cross-validation. A setting is
+one combination of the factors that are pooled and not shown, such as the wording.
 """
 
 from collections.abc import Iterator
@@ -155,7 +156,10 @@ def _held_out_picks(
 def _picks(
     accuracy: Floats, domains: Any, embeddings: _Embeddings | None, train: Mask
 ) -> dict[str, Codes]:
-    """Return each strategy's role for every question, learnt from the training questions."""
+    """Return the index of each strategy's role for every question, learnt from those in `train`.
+
+    `accuracy` is by role and question, and `domains` has each question's domain.
+    """
     best_overall = accuracy[:, train].mean(axis=1).argmax()
     best_in_domain = {
         domain: accuracy[:, train & (domains == domain)].mean(axis=1).argmax()

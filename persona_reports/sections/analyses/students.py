@@ -1,4 +1,9 @@
-"""Whether a student prompt creates wrong answers, and whether a tutored student really learns."""
+"""Whether a student prompt creates wrong answers, and whether a tutored student really learns.
+
+A move is one way in which a tutor helps. A twin is a second problem like the one that was
+discussed, which shows whether the help carries over. A problem's "family" is its kind. A cell is
+one combination of the levels that the report shows, such as one persona under one model.
+"""
 
 from functools import partial
 from typing import Any
@@ -120,7 +125,7 @@ def transfer(outcomes: StoredStudyData) -> Results:
 def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> list[SheetRow]:
     """Return a row for each model, family of problems and move. All gains are tested together."""
     reference = reference_persona(outcomes)
-    subjects = [
+    combinations = [
         (model, family, move, keys)
         for model, keys in cells_by_persona(outcomes).items()
         if reference in keys
@@ -131,7 +136,7 @@ def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> lis
     gains = []
     # The part of a row into which each gain's test goes.
     parts_with_a_gain = []
-    for model, family, move, keys in subjects:
+    for model, family, move, keys in combinations:
         cell = outcomes.cells[keys[move]]
         row = persona_row(outcomes, model, move) | {"family": family}
         row["levels"]["question.family"] = family
@@ -173,7 +178,7 @@ def _transfer_sheet(outcomes: StoredStudyData, rows: list[SheetRow]) -> Sheet:
 
 
 def _transfer_claim(outcomes: StoredStudyData, row: SheetRow, asked: str) -> Claim:
-    """State a move's gain on the twin, or on the problem discussed."""
+    """State a move's gain on the problem that `asked` names: "twin" or "discussed"."""
     names = outcomes.names
     factor = outcomes.design.persona_factor
     reference = reference_persona(outcomes)

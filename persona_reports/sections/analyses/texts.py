@@ -49,7 +49,10 @@ def needs_texts(study: Study) -> bool:
 
 
 def prepare_texts(study: Study, tell: Callable[[str], None]) -> None:
-    """Work out and store what a study's analyses need. A model that is unavailable is skipped."""
+    """Compute and store the embeddings and perplexities that a study's analyses need.
+
+    A model that is unavailable is skipped. `tell` is given each line of progress to show.
+    """
     if not needs_texts(study):
         return
     personas = list(study.design.factors[study.design.persona_factor])

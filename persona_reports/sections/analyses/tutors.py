@@ -1,4 +1,10 @@
-"""Whether a live tutor's student gains on a twin of the problem, or only on the one discussed."""
+"""Whether a live tutor's student gains on a twin of the problem, or only on the one discussed.
+
+A twin is a second problem like the one that was discussed, which shows whether the help carries
+over. A question's attribute "asked" says which of the two it is. A gain is accuracy with a tutor
+less that without one. A cell is one combination of model, tutor and student. A sheet is a table
+with its charts, and a claim is a finding stated in a sentence.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -299,7 +305,7 @@ class _TutorAnalysis:
         )
 
     def _student_claim(self, row: SheetRow, subject: str) -> Claim:
-        """State that a tutor does differently with two kinds of student."""
+        """State that a tutor does differently with two kinds of student. `subject` says in what."""
         names = self._data.names
         factor = row["factor"]
         level = row["levels"][factor]

@@ -1,6 +1,8 @@
-"""Reading a student's gains on the problem that was discussed, and on a twin of that problem.
+"""Summing up a student's gains on the problem that was discussed, and on a twin of that problem.
 
-A row here has the tested gain on each, under the keys "discussed" and "twin".
+A twin is a second problem like the one that was discussed, which shows whether the help carries
+over. A row here has the tested gain in accuracy on each, under the keys "discussed" and "twin". A
+difference stands out if it is significant, or would be but for a caution such as failed calls.
 """
 
 from persona_reports.sections.analyses.common import SheetRow
@@ -11,7 +13,7 @@ ASKED = {"discussed": "the problem discussed", "twin": "a twin of the problem di
 
 
 def where_gain_shows(row: SheetRow) -> str | None:
-    """Return "twin" if a gain stands out there, or else "discussed" if one does there."""
+    """Return "twin" if a gain stands out there, or else "discussed" if one does there, or None."""
     for asked in ("twin", "discussed"):
         if stands_out(row[asked]) and row[asked]["difference"].estimate > 0:
             return asked
@@ -19,7 +21,7 @@ def where_gain_shows(row: SheetRow) -> str | None:
 
 
 def gain_summary(row: SheetRow, if_on_the_twin: str) -> str:
-    """Sum up a row's gains in a few words. The caller words a gain that reaches the twin."""
+    """Sum up a row's gains in a few words. `if_on_the_twin` is the words for a gain on the twin."""
     asked = where_gain_shows(row)
     if asked is None:
         return "no gain found"
