@@ -51,7 +51,7 @@ def mark_outdated_items(study: Study) -> tuple[set[int], set[int]]:
     return before, now
 
 
-def named(campaigns: Collection[Campaign]) -> str:
+def name_campaigns(campaigns: Collection[Campaign]) -> str:
     """Name some campaigns for a message, as in "campaigns 1, 2"."""
     noun = "campaigns" if len(campaigns) > 1 else "campaign"
     numbers = ", ".join(str(campaign.pk) for campaign in campaigns)

@@ -44,7 +44,7 @@ def open_campaign(
     `people` is how many raters will share a budget of ratings.
     """
     with staged(study) as change:
-        campaign = drafted(study, plan, rubric)
+        campaign = draft_campaign(study, plan, rubric)
         spec = campaign.rubric.spec
         ensure_items(study, spec.unit)
         design = None
@@ -68,7 +68,9 @@ def open_campaign(
     return campaign
 
 
-def drafted(study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None = None) -> Campaign:
+def draft_campaign(
+    study: Study, plan: CampaignPlan, rubric: RubricSpec | Path | None = None
+) -> Campaign:
     """Return the campaign that a plan describes, with no sample. Nothing is stored."""
     spec = rubric if isinstance(rubric, RubricSpec) else _rubric_for(study, plan, rubric)
     if spec.unit == "pair" and not study.design.pairs:

@@ -87,7 +87,7 @@ def store_ratings(
     database.refresh_statistics(Rating, Sampled)
 
 
-def store_what_is_known(
+def store_rater_details(
     study: Study, rubric: Rubric, about: Mapping[str, Mapping[str, str]]
 ) -> None:
     """Keep what a file says about each imported rater, as their answers to a questionnaire."""

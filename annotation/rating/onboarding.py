@@ -112,7 +112,7 @@ def answer_practice(screen: Turn, answers: Sequence[Answer], seconds: float) -> 
     unanswered.update(
         state=Turn.State.RATED,
         **Turn.fields_for(answers),
-        seconds=min(seconds, turns.MOST_SECONDS_PER_ITEM),
+        seconds=min(seconds, turns.MAX_SECONDS_PER_ITEM),
     )
 
 

@@ -56,7 +56,7 @@ def compile_templates() -> None:
         get_template(f"annotation/{file.name}")
 
 
-def frame(campaign: Campaign) -> dict[str, Any]:
+def campaign_context(campaign: Campaign) -> dict[str, Any]:
     """Return what every page of a campaign needs: its rubric, guidelines and scripts."""
     spec = campaign.rubric.spec
     return {

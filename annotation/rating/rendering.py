@@ -25,7 +25,7 @@ from persona_core.text.conversations import Transcript
 logger = logging.getLogger(__name__)
 
 _LONGEST_RENDERED = 50_000
-_MOST_SECONDS = 2.0
+_MAX_SECONDS = 2.0
 _MOST_CELLS = 20_000
 
 # One line of a sum that is written in a column.
@@ -116,7 +116,7 @@ def rendered(text: str) -> SafeString:
         return as_source(text) if len(text) > _LONGEST_RENDERED else _formatted_or_source(text)
 
     # A conversation has many messages, each of which could take all the time that one text may.
-    give_up_at = time.monotonic() + _MOST_SECONDS
+    give_up_at = time.monotonic() + _MAX_SECONDS
 
     def rendered_in_time(message: str) -> SafeString:
         return rendered(message) if time.monotonic() < give_up_at else as_source(message)
@@ -144,7 +144,7 @@ def _conversation_as_html(
 def _formatted_or_source(text: str) -> SafeString:
     """Format a text within the time limit, or else show its source."""
     try:
-        return within(_MOST_SECONDS, lambda: _formatted(text))
+        return within(_MAX_SECONDS, lambda: _formatted(text))
     except (Exception, OutOfTime) as error:
         logger.warning(
             "A text of %d characters is shown as its source (%s).", len(text), type(error).__name__

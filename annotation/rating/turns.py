@@ -20,7 +20,7 @@ from persona_core.errors import FoilError
 from persona_measures.scales import Answer
 
 # Longer than this on one item is a break, not work.
-MOST_SECONDS_PER_ITEM = 600
+MAX_SECONDS_PER_ITEM = 600
 
 # The fields of a rater that another tab or a researcher may change at any moment.
 _CHANGING_FIELDS = (
@@ -114,7 +114,7 @@ def may_begin(rater: Rater) -> bool:
 
 
 @database.brief_transaction()
-def current_turn(rater: Rater) -> Turn | None:
+def current_screen(rater: Rater) -> Turn | None:
     """Return the screen that the rater is on, or a new one, or None if there is nothing to rate."""
     lock(rater)
     return _screen_to_show(rater, _find_screen(rater, rater.last_turn))
@@ -284,7 +284,7 @@ def _put_on_screen(screen: Turn, submission: Submission) -> None:
     """Set a screen's fields from a submission, without saving them."""
     if screen.state == Turn.State.OPEN:
         seconds_shown = max(time.time() - screen.shown_at, 0)
-        screen.seconds = min(seconds_shown, MOST_SECONDS_PER_ITEM)
+        screen.seconds = min(seconds_shown, MAX_SECONDS_PER_ITEM)
     vars(screen).update(Turn.fields_for(submission.answers or []))
     screen.skip_reason = submission.skip_reason
     screen.comment = submission.comment

@@ -62,7 +62,7 @@ def rate(request: HttpRequest, handle: str) -> HttpResponse:
     """Show a rater their next page, or take their answer. All of their work is at this address."""
     rater = _rater_with_campaign(storable(handle))
     if rater is None or not invitations.is_signed_in_as(request, rater):
-        return not_saved(request)
+        return signed_out_page(request)
     if request.method != "POST":
         return _show(request, rater)
     if "turn" not in request.POST:
@@ -78,7 +78,7 @@ def rate(request: HttpRequest, handle: str) -> HttpResponse:
         return _screen_page(request, rater, screen, {"problem": str(error)}, status=400)
 
 
-def not_saved(request: HttpRequest) -> HttpResponse:
+def signed_out_page(request: HttpRequest) -> HttpResponse:
     """Tell a rater that they are not signed in, and hand back any answer, ready to send again."""
     unsent = {}
     for name, values in request.POST.lists():
@@ -122,7 +122,7 @@ def _show_next(request: HttpRequest, rater: Rater) -> HttpResponse:
     campaign = rater.campaign
     step = onboarding.next_step(rater) if campaign.is_running else None
     if step is None:
-        return _screen_page(request, rater, turns.current_turn(rater))
+        return _screen_page(request, rater, turns.current_screen(rater))
     if not turns.may_begin(rater):
         return _screen_page(request, rater, None)
     if step == "practice":
@@ -269,7 +269,10 @@ def _number_to_go_back_to(rater: Rater, screen: Turn | None) -> int | None:
 
 def _base_context(rater: Rater) -> dict[str, Any]:
     """Return what the template of every one of a rater's pages needs."""
-    return pages.frame(rater.campaign) | {"handle": rater.handle, "frame": "annotation/frame.html"}
+    return pages.campaign_context(rater.campaign) | {
+        "handle": rater.handle,
+        "frame": "annotation/frame.html",
+    }
 
 
 def _screen_or_404(rater: Rater, number: str) -> Turn:

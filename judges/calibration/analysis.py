@@ -101,7 +101,7 @@ def with_rater_groups(result: Calibration, groups: RaterGroups) -> Calibration:
     return {**result, "rater_groups": groups, "notes": notes}
 
 
-def together(criteria: Mapping[str, Calibration], chosen: str | None = None) -> Calibration:
+def combine_criteria(criteria: Mapping[str, Calibration], chosen: str | None = None) -> Calibration:
     """Return the chosen or the first criterion's calibration, with any others under "criteria"."""
     if chosen is not None and chosen not in criteria:
         raise FoilError(f"There is no criterion '{chosen}'. {suggest(chosen, criteria)}")

@@ -11,15 +11,15 @@ from django.db import transaction
 
 from annotation.campaigns.ratings_import import (
     existing_scores,
+    store_rater_details,
     store_ratings,
-    store_what_is_known,
     withdrawn_among,
 )
 from annotation.campaigns.scores import scores_on
 from generation.models import Item, Rubric, Study
 from generation.pipeline.stages import staged
 from generation.queue.states import lock
-from judges.calibration.rating_files import is_plain
+from judges.calibration.rating_files import is_rating_or_plain_verdict
 from judges.models import Judge, Verdict
 from judges.scoring.panel import active_judges, imported_judge, retired_import
 from persona_core import database, progress
@@ -30,7 +30,7 @@ from persona_core.tables.names import column_name
 from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics.spec import RubricSpec
 from persona_measures.scales import Key, Scale
-from persona_measures.scales.inference import keys_for
+from persona_measures.scales.inference import infer_scale_keys
 
 _PROBLEMS_SHOWN = 10
 _KEYS_PER_QUERY = 900
@@ -84,7 +84,7 @@ def import_ratings(
             for new in verdicts:
                 _store_verdicts(study, rubric, new)
             store_ratings(study, rubric, ratings, change)
-            change.on_publish(partial(store_what_is_known, study, rubric, about_raters))
+            change.on_publish(partial(store_rater_details, study, rubric, about_raters))
 
     by_rater = Counter(row.rater for _, row in ratings)
     by_judge: Counter[str] = Counter()
@@ -106,7 +106,10 @@ def rubric_from(rows: Sequence[RatingRow], name: str) -> RubricSpec:
         by_criterion.setdefault(row.criterion or "rating", []).append(row)
     criteria: list[Any] = []
     for title, criterion_rows in by_criterion.items():
-        keys = {"question": f"{title}, as rated elsewhere.", **keys_for(criterion_rows, name)}
+        keys = {
+            "question": f"{title}, as rated elsewhere.",
+            **infer_scale_keys(criterion_rows, name),
+        }
         criteria.append([column_name(title), keys])
     content = {"name": "imported", "title": "Rating", "unit": "single", "criteria": criteria}
     try:
@@ -130,7 +133,7 @@ def _match_to_study(
     items = Item.objects.filter(study=study).of(spec.unit)
     matched = []
     problems = []
-    for chunk in database.chunks(filter(is_plain, rows), _KEYS_PER_QUERY):
+    for chunk in database.chunks(filter(is_rating_or_plain_verdict, rows), _KEYS_PER_QUERY):
         item_ids = dict(items.filter(key__in={row.item for row in chunk}).values_list("key", "id"))
         for row in chunk:
             # An export may hold the ratings on several rubrics.

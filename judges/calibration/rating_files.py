@@ -11,7 +11,7 @@ from persona_core import database
 from persona_core.advice import Option, Place
 from persona_core.errors import FoilError
 from persona_core.tables.rows import RatingRow
-from persona_measures.rubrics.spec import MOST_CRITERIA
+from persona_measures.rubrics.spec import MAX_CRITERIA
 from persona_measures.scales.inference import measurement_of_numbers, measurement_of_words
 from persona_stats.measurement import Measurement
 from persona_stats.scores import Scores
@@ -51,7 +51,7 @@ def criteria_in(
 
     `bounds` are the ends of a scale of numbers. `rubric` chooses one, if the file has several.
     """
-    records = _as_records(_of_one_rubric(filter(is_plain, rows), name, rubric))
+    records = _as_records(_of_one_rubric(filter(is_rating_or_plain_verdict, rows), name, rubric))
     chunks = database.chunks(records, _ROWS_PER_FRAME)
     frames = [pd.DataFrame(chunk, columns=_COLUMNS) for chunk in chunks]
     if not frames:
@@ -61,8 +61,8 @@ def criteria_in(
     if len(tables) > 1 and "" in tables:
         where = _first_place(tables[""], name)
         raise FoilError(where, ": this score has no criterion, though others do.")
-    if len(tables) > MOST_CRITERIA:
-        raise FoilError(f"{name} has {len(tables):,} criteria, past the limit of {MOST_CRITERIA}.")
+    if len(tables) > MAX_CRITERIA:
+        raise FoilError(f"{name} has {len(tables):,} criteria, past the limit of {MAX_CRITERIA}.")
 
     criteria = {}
     for criterion, table in tables.items():
@@ -72,7 +72,7 @@ def criteria_in(
     return criteria
 
 
-def is_plain(row: RatingRow) -> bool:
+def is_rating_or_plain_verdict(row: RatingRow) -> bool:
     """Tell whether a row is a person's, or a verdict on an item as it is.
 
     Exported verdicts include those on masked and altered text.

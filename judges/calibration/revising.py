@@ -10,7 +10,7 @@ from generation.pipeline.context import question_shown
 from generation.studyfile.spec import JudgeExample, JudgeSpec
 from judges.models import Judge
 from judges.scoring.frames import StudyScores, item_scores
-from judges.scoring.panel import add_part
+from judges.scoring.panel import add_criterion_judge
 from judges.scoring.prompts import with_history
 from persona_core.errors import FoilError
 
@@ -57,7 +57,7 @@ def revise(
     spec = JudgeSpec.model_validate(judge.definition | {"prompt": prompt, "examples": examples})
     if spec == judge.spec:
         raise FoilError("Change the instructions or choose examples, or this is the same judge.")
-    return add_part(study, spec, judge.rubric, judge.whole_rubric, tuned=True)
+    return add_criterion_judge(study, spec, judge.rubric, judge.whole_rubric, tuned=True)
 
 
 def _kept_examples(judge: Judge, dropped: Sequence[int]) -> list[JudgeExample]:

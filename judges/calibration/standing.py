@@ -107,7 +107,7 @@ def standing(
     return _verdict(STANDS_IN, [follows, "It passes the alt-test.", *possible_bias])
 
 
-def within_the_study(verdict: Standing, rated: int, items: int, questions: int) -> Standing:
+def limit_to_study_size(verdict: Standing, rated: int, items: int, questions: int) -> Standing:
     """Ask for a larger study, where a verdict asks for more ratings than it has items for."""
     more = verdict["more_ratings"]
     has_room = rated + more <= items and questions >= MIN_RATED_QUESTIONS

@@ -12,24 +12,29 @@ from annotation.campaigns.masking import leakage_in_words, leakage_of
 from annotation.models import Campaign, Rater, Rating
 from annotation.models.counting import SetAside
 from generation.models import Study
-from judges.calibration.analysis import calibrate, reference_code, together, with_rater_groups
+from judges.calibration.analysis import (
+    calibrate,
+    combine_criteria,
+    reference_code,
+    with_rater_groups,
+)
 from judges.calibration.results import CalibratedJudge, Calibration, StoredJudge
 from judges.calibration.revising import held_out
-from judges.calibration.standing import standing, within_the_study
+from judges.calibration.standing import limit_to_study_size, standing
 from judges.checks.results import check_results
 from judges.defaults import DEFAULT_EPSILON
 from judges.models import Judge, Verdict
 from judges.scoring.frames import (
     StudyScores,
-    first_places,
     item_scores,
     mixes_methods,
+    person_ids,
     reply_lengths,
     study_scores,
 )
 from persona_core.advice import Advice, Option
 from persona_core.errors import FoilError
-from persona_measures.rubrics.spec import not_blind
+from persona_measures.rubrics.spec import context_caveat
 from persona_measures.scales import Pair
 from persona_stats.agreement import pearson
 from persona_stats.estimate import Estimate
@@ -54,7 +59,7 @@ def calibrate_rubric(study: Study, found: StudyScores, **options: Any) -> Calibr
     results = {
         name: calibrate_study(study, rated, **options) for name, rated in by_criterion.items()
     }
-    return together(results, found.rubric.spec.criterion_name)
+    return combine_criteria(results, found.rubric.spec.criterion_name)
 
 
 def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibration:
@@ -68,13 +73,13 @@ def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibra
     options["reference"] = options.get("reference") or usual_reference(study, found)
     compared = found.scores(as_raters_saw=True)
     epsilon = options.get("epsilon", DEFAULT_EPSILON)
-    judges = assessed(found, compared, found.judges, options["reference"], epsilon)
+    judges = assess_judges(found, compared, found.judges, options["reference"], epsilon)
     result = calibrate(
         found.scores(), compared=compared, primary=found.primary, judges=judges, **options
     )
     result["study"] = study.name
     result["rubric"] = found.rubric.spec.title
-    result["notes"] += [*exclusion_notes(study, found), *_method_notes(found)]
+    result["notes"] += [*notes_on_ratings(study, found), *_method_notes(found)]
     if by:
         result = _with_raters_compared(result, found, compared, by)
     if any(judge.tuned for judge in found.judges):
@@ -112,7 +117,7 @@ def _with_raters_compared(
     return result
 
 
-def asked_of_raters(campaigns: Sequence[Campaign]) -> list[str]:
+def questions_asked_of_raters(campaigns: Sequence[Campaign]) -> list[str]:
     """Return the questions about themselves that the raters of some campaigns have answered."""
     raters = Rater.objects.filter(campaign__in=campaigns).exclude(answers=None)
     questions: set[str] = set()
@@ -123,7 +128,7 @@ def asked_of_raters(campaigns: Sequence[Campaign]) -> list[str]:
 
 def _question_named(by: str, campaigns: Sequence[Campaign]) -> str:
     """Return in full the one question that `by` is, or is a part of."""
-    asked = asked_of_raters(campaigns)
+    asked = questions_asked_of_raters(campaigns)
     if by in asked:
         return by
     fitting = [question for question in asked if by.casefold() in question.casefold()]
@@ -152,7 +157,7 @@ def _answers_to(question: str, found: StudyScores) -> tuple[list[str], bool]:
             if asked["question"] == question:
                 nameable.update(option.strip() for option in asked.get("options", ()))
 
-    first_place = first_places(found.campaigns)
+    first_place = person_ids(found.campaigns)
     answer_by_person: dict[int, str] = {}
     for rater in Rater.objects.filter(campaign__in=found.campaigns).order_by("id"):
         answer = (rater.answers or {}).get(question, "").strip()
@@ -176,7 +181,7 @@ def usual_reference(study: Study, rated: StudyScores) -> str | None:
     return usual if (rated.items["group"] == usual).any() else None
 
 
-def assessed(
+def assess_judges(
     rated: StudyScores,
     compared: Scores,
     judges: list[Judge],
@@ -206,7 +211,9 @@ def assessed(
         verdict = standing(quality, checks, compared.measurement, masked=is_masked, stored=stored)
         result: CalibratedJudge = {
             **quality,
-            **within_the_study(verdict, quality["rated_items"], len(clusters), clusters.nunique()),
+            **limit_to_study_size(
+                verdict, quality["rated_items"], len(clusters), clusters.nunique()
+            ),
             **stored,
             "checks": checks,
             "length_effect": _length_effect(scores, judge.name, sizes),
@@ -230,7 +237,7 @@ def _held_out(rated: StudyScores, scores: Scores) -> Scores:
     return scores.only_ratings_on(rated.items["cluster"].map(held_out).to_numpy(bool))
 
 
-def exclusion_notes(study: Study, rated: StudyScores) -> Iterator[str]:
+def notes_on_ratings(study: Study, rated: StudyScores) -> Iterator[str]:
     """Yield notes on which ratings count, whether more are to come, and what the raters saw."""
     yield from _counting_notes(rated.campaigns)
     yield from _progress_notes(rated)
@@ -280,7 +287,7 @@ def _blinding_notes(rated: StudyScores) -> Iterator[str]:
         ]
         yield leakage_in_words(leakage_of(masked[0]))
     if rated.rubric.spec.show:
-        yield not_blind(rated.rubric.spec.show, f" on “{rated.whole.spec.title}”")
+        yield context_caveat(rated.rubric.spec.show, f" on “{rated.whole.spec.title}”")
     not_pooled = sum(rated.other_variants.values())
     if not_pooled:
         yield f"{not_pooled:,} ratings of differently masked text are not pooled with these."

@@ -54,7 +54,7 @@ def expects_ties(checks: SelfChecks) -> bool:
     return "identical" in checks and "ties" in checks["identical"]
 
 
-def to_show(checks: SelfChecks) -> SelfChecks:
+def listed_checks(checks: SelfChecks) -> SelfChecks:
     """Return the checks that a page lists.
 
     Two of them exist only for some rubrics of pairs, so they are listed only once they have run.

@@ -12,7 +12,7 @@ import pandas as pd
 from judges.checks.outcomes import CheckResult, IdentityShift, SelfCheck, SelfChecks
 from judges.checks.self_checks import IDENTICAL, SWAP
 from judges.models import Judge
-from judges.scoring.frames import by_order, reply_lengths, scored_verdicts
+from judges.scoring.frames import reply_lengths, scored_verdicts, scores_by_order
 from judges.scoring.verdicts import REVERSED
 from persona_measures.scales import Scale
 from persona_stats.agreement import pearson
@@ -81,7 +81,7 @@ def check_results(judge: Judge, items: pd.DataFrame) -> SelfChecks:
 def _verdicts_of(judge: Judge, items: pd.DataFrame) -> _Verdicts:
     """Load a judge's verdicts on these items, in every variant."""
     scale = judge.rubric.spec.scale
-    keys = by_order(judge, scored_verdicts(judge, prefix=True))
+    keys = scores_by_order(judge, scored_verdicts(judge, prefix=True))
     keys = keys[keys.index.get_level_values("item").isin(items.index)]
     summed_up = scale.over_orders(keys)
     measurement, (numbers, *columns) = scale.encode(summed_up, *(keys[order] for order in keys))

@@ -12,7 +12,7 @@ from generation.studyfile.spec import Design
 from judges.defaults import SELF_CHECK_ITEMS
 from judges.models import Judge, Verdict
 from judges.scoring.panel import calling_judges
-from judges.scoring.verdicts import REVERSED, Showing, as_it_is, ask
+from judges.scoring.verdicts import REVERSED, Showing, ask, plain_showing
 from persona_core.database import chunks
 from persona_core.text.conversations import Transcript, first_twice, reworded
 from persona_core.text.masking import MASK, mentions_any, replace_terms
@@ -85,7 +85,7 @@ def _control_variants(scale: Scale) -> list[str]:
 
 def _variants(judge: Judge, item: Item, terms: dict[str, list[str]]) -> Iterator[Showing]:
     """Yield each altered form of an item that the self-checks show to a judge."""
-    plain = as_it_is(item, judge)
+    plain = plain_showing(item, judge)
     twice = first_twice(plain.responses)
     for variant in _control_variants(judge.rubric.spec.scale):
         responses = twice if variant.startswith(IDENTICAL) else plain.responses

@@ -277,11 +277,11 @@ def _counted_ratings(campaigns: list[Campaign], rubric: Rubric, place: int) -> p
     )
     variants = {campaign.pk: campaign.text_variant for campaign in campaigns}
     people["variant"] = people["of"].map(variants)
-    people["rater"] = people["rater"].map(first_places(campaigns))
+    people["rater"] = people["rater"].map(person_ids(campaigns))
     return people
 
 
-def first_places(campaigns: list[Campaign]) -> dict[int, int]:
+def person_ids(campaigns: list[Campaign]) -> dict[int, int]:
     """Map each rater's id to that of the same person's first place in these campaigns."""
     first_by_person: dict[str | int, int] = {}
     raters = Rater.objects.filter(campaign__in=campaigns).order_by("id").values_list("id", "person")
@@ -422,7 +422,7 @@ def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
     """Return a judge's one score for each item, in the columns item, rater and score."""
     if judge.origin == Judge.Origin.GRADER:
         return grades_as_scores(judge)
-    orders = by_order(judge, scored_verdicts(judge, variant))
+    orders = scores_by_order(judge, scored_verdicts(judge, variant))
     scores = judge.rubric.spec.scale.over_orders(orders)
     item_ids = scores.index.get_level_values("item")
     return pd.DataFrame({"item": item_ids, "rater": judge.name, "score": scores.to_numpy()})
@@ -449,7 +449,7 @@ def mixes_methods(judge: Judge) -> bool:
     return judge.verdicts.filter(state=Verdict.State.SCORED, method="text").exists()
 
 
-def by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
+def scores_by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
     """Sum up the repeats of each verdict, in a column for each order of the sides.
 
     An item that lacks an order is left out, or its score would carry the judge's taste in

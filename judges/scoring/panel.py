@@ -89,7 +89,7 @@ def follow_study_file(study: Study, earlier: Design | None = None) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def start_over(study: Study) -> None:
+def rewind_judges(study: Study) -> None:
     """Have every judge go through the items from the start, to ask for any verdict it lacks."""
     study.judges.update(last_item=0, last_masked=0)
 
@@ -104,12 +104,14 @@ def add_judge(
         raise FoilError(f"The rubric '{whole.spec.name}' has nothing that a judge can score.")
     added = []
     for part in whole.spec.measured_parts:
-        added.append(add_part(study, spec.on(part), Rubric.stored(part), whole, tuned=tuned))
+        added.append(
+            add_criterion_judge(study, spec.on(part), Rubric.stored(part), whole, tuned=tuned)
+        )
     return added[0]
 
 
 @transaction.atomic
-def add_part(
+def add_criterion_judge(
     study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric, *, tuned: bool = False
 ) -> Judge:
     """Add a judge of one criterion, or bring it back if it was retired, and return it."""

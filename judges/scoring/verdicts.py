@@ -106,7 +106,7 @@ def _showings(judge: Judge, items: list[Item], samples: list[Sampled]) -> list[S
             _record_prompt_failure(judge, item_id, variant, error)
 
     for item in items:
-        add(item.pk, "", partial(as_it_is, item, judge))
+        add(item.pk, "", partial(plain_showing, item, judge))
     sampled_items = Item.objects.with_texts().in_bulk([sample.item_id for sample in samples])
     campaigns = Campaign.objects.in_bulk({sample.campaign_id for sample in samples})
     for sample in samples:
@@ -116,7 +116,7 @@ def _showings(judge: Judge, items: list[Item], samples: list[Sampled]) -> list[S
     return showings
 
 
-def as_it_is(item: Item, judge: Judge) -> Showing:
+def plain_showing(item: Item, judge: Judge) -> Showing:
     """Return an item unchanged, with whatever the judge's rubric shows beside its question."""
     question = question_shown(judge.study.design, judge.rubric.spec, item)
     return Showing(item.pk, "", question, item.responses)
@@ -124,7 +124,7 @@ def as_it_is(item: Item, judge: Judge) -> Showing:
 
 def _as_masked(item: Item, campaign: Campaign, judge: Judge) -> Showing:
     """Return an item as a campaign's raters see it."""
-    plain = as_it_is(item, judge)
+    plain = plain_showing(item, judge)
     question, responses = campaign.shown(plain.question, plain.responses)
     return Showing(item.pk, campaign.text_variant, question, responses)
 

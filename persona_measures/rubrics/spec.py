@@ -14,7 +14,7 @@ from persona_measures.scales import Anchor, Answer, Scale, check_brief_form
 # A "single" is one reply or one whole conversation. A "turn" is one of the persona's messages,
 # given those before it.
 Unit = Literal["pair", "single", "turn"]
-MOST_CRITERIA = 20
+MAX_CRITERIA = 20
 _NAME = re.compile(r"[^\W\d][\w-]{0,59}")
 _CONTEXT = re.compile(r"persona|answer|question\.\S+")
 
@@ -41,7 +41,7 @@ class RubricSpec(KeyedSection):
     # The score that two identical responses must get, where the rubric has one.
     identical: int | None = None
     criteria: Annotated[dict[str, Criterion], *IN_ORDER] = Field(
-        default={}, max_length=MOST_CRITERIA
+        default={}, max_length=MAX_CRITERIA
     )
     # What the judge and the rater are told beside the question.
     show: list[Annotated[str, AfterValidator(_context_name)]] = Field(default=[], max_length=20)
@@ -158,7 +158,7 @@ def _title_from_name(name: str) -> str:
     return re.sub("[_-]+", " ", name).capitalize()
 
 
-def not_blind(shown: Sequence[str], where: str = "") -> str:
+def context_caveat(shown: Sequence[str], where: str = "") -> str:
     """Return a sentence that says what was shown beside the text. `where` follows "The ratings"."""
     phrases = []
     for name in shown:

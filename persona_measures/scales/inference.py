@@ -61,7 +61,7 @@ def measurement_of_words(words: Iterable[str], file_name: str) -> Measurement:
     return Labels.measurement_of([spellings[word] for word in sorted(spellings, key=rank)])
 
 
-def keys_for(rows: Sequence[RatingRow], file_name: str) -> dict[str, Any]:
+def infer_scale_keys(rows: Sequence[RatingRow], file_name: str) -> dict[str, Any]:
     """Make up the keys of a criterion that fits one criterion's ratings of single responses."""
     words = [row.word for row in rows if row.word]
     if words:

@@ -16,7 +16,7 @@ from generation.studyfile.spec import MODEL_FACTOR
 from judges.defaults import GRADER
 from persona_core.keys import content_key
 from persona_measures.measures.grading.graders import AUTO, GRADERS
-from persona_measures.rubrics.spec import not_blind
+from persona_measures.rubrics.spec import context_caveat
 from persona_measures.scales import scale_named, wording_of
 from persona_reports.exports.manifest_types import Manifest, ManifestJudge
 from persona_reports.naming import Names, counted, listed
@@ -295,7 +295,7 @@ def _rating_task(criteria: list[RatedSection]) -> Iterator[str]:
     task_notes = (wording_of(section["kind"]).task_note for section in criteria)
     yield from dict.fromkeys(note for note in task_notes if note)
     if first["shown"]:
-        yield not_blind(first["shown"])
+        yield context_caveat(first["shown"])
 
 
 def _judge(judge: ManifestJudge, criteria: list[RatedSection], manifest: Manifest) -> Iterator[str]:

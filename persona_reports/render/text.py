@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from judges.calibration.results import Calibration, CriterionCalibration
-from judges.checks.outcomes import to_show
+from judges.checks.outcomes import listed_checks
 from persona_reports.render.calibration_layout import by_criterion, overview
 from persona_reports.render.layout import report_sheets, report_title
 from persona_reports.render.warnings import trust_sentences
@@ -81,7 +81,7 @@ def _judge_lines(name: str, judge: Mapping[str, Any]) -> Iterator[str]:
     yield f"{name}: {judge['verdict']}{more}"
     for reason in judge["reasons"]:
         yield f"  {reason}"
-    checks = to_show(judge.get("checks") or {})
+    checks = listed_checks(judge.get("checks") or {})
     if checks:
         results = [f"{check_name} {check['result']}" for check_name, check in checks.items()]
         yield f"  Self-checks: {', '.join(results)}"

@@ -9,7 +9,7 @@ from annotation.models import Rater, Turn
 from generation.models import Item, Study
 from generation.studyfile.spec import NO_GROUP, Design
 from judges.calibration.analysis import sampling_notes
-from judges.calibration.study import assessed, exclusion_notes, usual_reference
+from judges.calibration.study import assess_judges, notes_on_ratings, usual_reference
 from judges.checks.outcomes import failed_checks
 from judges.scoring.frames import StudyScores, every_criterion
 from persona_reports.sections.gaps import INCONCLUSIVE
@@ -73,7 +73,7 @@ def _section(outcomes: Outcomes, rated: StudyScores) -> RatedSection:
         "ratings": len(rated.people),
         **tables,  # type: ignore[typeddict-item]
         "validation": validation,
-        "notes": [*exclusion_notes(outcomes.study, rated), *sampling_notes(scores)],
+        "notes": [*notes_on_ratings(outcomes.study, rated), *sampling_notes(scores)],
         "kind": spec.scale.kind,
         "labels": list(scores.measurement.shares),
         "shown": spec.show,
@@ -100,7 +100,7 @@ def _validation(study: Study, rated: StudyScores, scores: Scores) -> Validation:
     # Where raters read masked texts, the judge is assessed on its scores for those same texts.
     comparable = rated.scores(as_raters_saw=True) if rated.variant else scores
     # The first judge is the main one.
-    assessments = assessed(rated, comparable, rated.judges[:1], usual_reference(study, rated))
+    assessments = assess_judges(rated, comparable, rated.judges[:1], usual_reference(study, rated))
     judge = next(iter(assessments.values()), None)
 
     skips = Turn.objects.filter(rater__campaign__in=rated.campaigns, state=Turn.State.SKIPPED)

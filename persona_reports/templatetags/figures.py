@@ -10,7 +10,7 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from judges.checks.outcomes import SelfChecks, failed_checks, to_show
+from judges.checks.outcomes import SelfChecks, failed_checks, listed_checks
 from persona_measures.rubrics.spec import RubricSpec
 from persona_measures.scales import Answer, wording_of
 from persona_measures.scales.wording import Figure
@@ -177,7 +177,7 @@ def agreement_sentence(section: Mapping[str, Any]) -> str:
 @register.filter
 def checks_to_show(checks: SelfChecks) -> Iterable[tuple[str, Any]]:
     """Return the name and the result of each self-check that a reader is shown."""
-    return to_show(checks).items()
+    return listed_checks(checks).items()
 
 
 @register.filter("failed_checks")

@@ -131,7 +131,7 @@ def draft_campaign(
     actor: Actor, study: Study, request: NewCampaign, folder: Path = Path()
 ) -> Campaign:
     """Return a campaign as it would be opened, for a preview. It is not stored."""
-    return lifecycle.drafted(study, request.plan, _rubric_of(actor, study, request, folder))
+    return lifecycle.draft_campaign(study, request.plan, _rubric_of(actor, study, request, folder))
 
 
 @operation(

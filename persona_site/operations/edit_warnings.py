@@ -25,7 +25,7 @@ def edit_warning(study: Study, edited: LoadedStudy) -> str | None:
         ratings = counted(rating_count, "human rating")
         effects.append(f"takes {ratings} out of the report's main figures")
     if campaigns_to_pause:
-        effects.append(f"pauses {edits.named(campaigns_to_pause)}")
+        effects.append(f"pauses {edits.name_campaigns(campaigns_to_pause)}")
     if not effects:
         return None
     return (

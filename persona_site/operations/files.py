@@ -49,7 +49,7 @@ def calibrate_file(
 
     `name` is what messages call the file, and `intake` is told how its columns were read.
     """
-    from judges.calibration.analysis import calibrate, together, with_rater_groups
+    from judges.calibration.analysis import calibrate, combine_criteria, with_rater_groups
     from judges.calibration.rating_files import criteria_in
     from persona_stats.rater_groups import compare_raters
 
@@ -73,7 +73,7 @@ def calibrate_file(
         if options.by:
             result = with_rater_groups(result, compare_raters(scores, options.by, raters))
         results[criterion] = result
-    return together(results, options.criterion)
+    return combine_criteria(results, options.criterion)
 
 
 def _as_row(grade: GradeResult, explain: bool) -> dict[str, object]:

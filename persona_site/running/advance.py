@@ -27,7 +27,7 @@ from generation.queue.states import lock, pause, resume
 from generation.studyfile.load import LoadedStudy
 from judges.checks.self_checks import start_checks_in_study_file
 from judges.models import Verdict
-from judges.scoring.panel import follow_study_file, start_over
+from judges.scoring.panel import follow_study_file, rewind_judges
 from judges.scoring.verdicts import (
     all_judged,
     retry_faulty_verdicts,
@@ -102,7 +102,7 @@ def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
     earlier = known.design if known else None
     study, notes = register(loaded)
     if notes:
-        start_over(study)
+        rewind_judges(study)
     if earlier and earlier.grader != study.design.grader:
         count = regrade(study, everything=True).total()
         notes.append(f"Its {count:,} replies were graded again by {study.design.grader}.")
@@ -110,7 +110,8 @@ def store(loaded: LoadedStudy) -> tuple[Study, list[str]]:
         paused = edits.follow_edit(study, earlier)
         if paused:
             notes.append(
-                f"Rating is paused in {edits.named(paused)}. Resume it on the study's Rating page."
+                f"Rating is paused in {edits.name_campaigns(paused)}. "
+                "Resume it on the study's Rating page."
             )
     return study, [*notes, *follow_study_file(study, earlier)]
 

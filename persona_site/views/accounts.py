@@ -11,7 +11,7 @@ from django.views.decorators.cache import never_cache
 from ninja import NinjaAPI
 
 from annotation.rating.invitations import hashed
-from annotation.rating.views import not_saved
+from annotation.rating.views import signed_out_page
 from persona_site.accounts.access import signed_in
 from persona_site.accounts.links import make_token, open_links
 from persona_site.middleware.safeguards import plain_error
@@ -68,7 +68,7 @@ def welcome(request: HttpRequest, token: str) -> HttpResponse:
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     """Refuse a form whose CSRF token is missing or out of date."""
     if request.path.startswith("/rate/"):
-        return not_saved(request)
+        return signed_out_page(request)
     cause = "The form was out of date, or cookies are off. Go back, reload and send it again."
     return plain_error("Not saved", cause, 403)
 

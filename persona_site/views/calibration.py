@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from annotation.campaigns.lifecycle import newest_open
 from generation.models import Study
-from judges.calibration.study import asked_of_raters
+from judges.calibration.study import questions_asked_of_raters
 from judges.models import Judge
 from judges.scoring import panel
 from judges.scoring.frames import criterion_named
@@ -53,7 +53,7 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         "rubric": criterion,
         "whole": rubric,
         # The questions about themselves that raters have answered, by which they can be compared.
-        "asked": asked_of_raters(list(study.campaigns.filter(rubric=rubric))),
+        "asked": questions_asked_of_raters(list(study.campaigns.filter(rubric=rubric))),
         # How many more items need rating.
         "more": sum(group_plan["more"] for group_plan in calibration["plan"].values()),
         "campaign": newest_open(study, rubric, calibration["variant"]),

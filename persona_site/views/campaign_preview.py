@@ -61,7 +61,7 @@ def _preview(
     mask_check: MaskCheck | None,
 ) -> HttpResponse:
     """Render a campaign's screens on one page, below an account of what any mask hides."""
-    shared_context = pages.frame(campaign) | {
+    shared_context = pages.campaign_context(campaign) | {
         "frame": "annotation/fragment.html",
         "turn": {"state": "open"},
         "answered": 0,

@@ -206,7 +206,7 @@ def never_ends(*arguments, **options):
 @pytest.mark.parametrize("step", ["as_mathml", "_from_markdown"])
 def test_whatever_rendering_does_the_source_is_shown(monkeypatch, fault, step):
     monkeypatch.setattr(rendering, step, fault)
-    monkeypatch.setattr(rendering, "_MOST_SECONDS", 0.05)
+    monkeypatch.setattr(rendering, "_MAX_SECONDS", 0.05)
     text = f"`{fault.__name__}` in <{step}>: $x^2$"
     with ThreadPoolExecutor(1) as web_thread:
         assert web_thread.submit(rendered, text).result(60) == rendering.as_source(text)
@@ -218,6 +218,6 @@ def test_a_conversation_shares_one_time_limit(monkeypatch):
     monkeypatch.setattr(
         rendering, "_from_markdown", lambda source: never_ends(tried.append(source))
     )
-    monkeypatch.setattr(rendering, "_MOST_SECONDS", 0.2)
+    monkeypatch.setattr(rendering, "_MAX_SECONDS", 0.2)
     page = rendered(Transcript(Utterance("user", f"`turn` {number}") for number in range(50)))
     assert len(tried) == 1 and page.count('<p class="plain">`turn`') == 50

@@ -76,7 +76,7 @@ class Lab:
         seats, given = self.campaign.seats.filter(filled=False).count(), 0
         while at_work:
             rater = self._dice.choice(at_work)
-            if (turn := turns.current_turn(rater)) is None:
+            if (turn := turns.current_screen(rater)) is None:
                 at_work.remove(rater)
                 continue
             # The scores only steer how far a sample is enlarged.

@@ -123,7 +123,7 @@ def findings_with_six_prompts(seed, gap=0):
     )
     raters = [campaign.raters.create(ready=True) for _ in range(10)]
     for rater in raters * 9:
-        if turn := turns.current_turn(rater):
+        if turn := turns.current_screen(rater):
             score = np.clip(
                 round(hidden[texts[turn.item_id]] + dice.normal(0, 0.35)), points[0], points[-1]
             )
