@@ -1,4 +1,8 @@
-"""The tables of judges and their verdicts."""
+"""The tables of judges and their verdicts.
+
+A criterion is one question of a rubric. A `Staged` row can be written unseen, and published with
+the rest of a large change.
+"""
 
 from functools import cached_property
 
@@ -24,14 +28,18 @@ class Judge(Staged):
         GRADER = "grader"
 
     study = models.ForeignKey(Study, models.CASCADE, related_name="judges")
+    # A hash of all that decides its verdicts, or for an imported judge of its name and rubric.
     key = models.CharField(max_length=32)
     name = models.TextField()
     origin = models.CharField(max_length=8, choices=Origin)
-    # It has one criterion. A model that scores several is as many judges of one name, and `whole`
-    # is their rubric.
+    # A rubric with the judge's one criterion alone. A model that scores several criteria is stored
+    # as several judges of the same name.
     rubric = models.ForeignKey(Rubric, models.PROTECT, related_name="+")
+    # The rubric that the criterion was taken from. Null if that has no other criterion.
     whole = models.ForeignKey(Rubric, models.PROTECT, null=True, related_name="+")
+    # Its `JudgeSpec`, as JSON. Null if its scores were imported.
     definition = models.JSONField(null=True)
+    # A hash of the address of its model's server.
     endpoint = models.CharField(max_length=64, default="")
     # The lowest is the primary judge. Empty once retired; the verdicts are kept.
     position = models.PositiveIntegerField(null=True)
@@ -97,7 +105,8 @@ class Verdict(Answered, Staged):
     # The answer is stored as if the order had been 0.
     score = models.FloatField(null=True)
     score_holds_fractions = True
-    # The point named in the reply's text, which an expected score also has.
+    # The point named in the reply's text. It differs from `score` where that is an expected score:
+    # the mean of the points, weighted by their probabilities.
     stated = models.FloatField(null=True)
     why_unscored = models.TextField(default="")
 

@@ -1,4 +1,7 @@
-"""A researcher's decisions on items. For each item and criterion, the latest stands."""
+"""Adjudications: a researcher's decisions on items that raters disagreed about.
+
+For each item and criterion, the latest decision stands.
+"""
 
 from typing import Any
 
@@ -12,7 +15,7 @@ from persona_measures.scales import Answer
 def decisions_on_rubric(campaign: Campaign, criterion: int = 0) -> QuerySet[Adjudication]:
     """Return the decisions on one criterion, in all the study's campaigns on the same rubric.
 
-    `criterion` is its place among the rubric's criteria.
+    `criterion` is an index into the rubric's criteria, here and in the functions below.
     """
     return Adjudication.objects.filter(
         campaign__study=campaign.study_id, campaign__rubric=campaign.rubric_id, criterion=criterion

@@ -1,8 +1,8 @@
 """The design that gets the most out of a budget of ratings.
 
 A rating says most about a group's mean when it is the only one on its item, and a rater's leanings
-matter least when there are many raters. So a small panel shares just enough items to measure
-agreement, and the other items have one seat.
+matter least when there are many raters. So a few raters, the "panel", all rate just enough shared
+items to measure agreement. Every other item has one "seat", which is room for one rating.
 """
 
 import math
@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 from persona_stats.alt_test import MIN_ITEMS_PER_RATER
 
-# Two to spare, for skips.
+# What the alt-test, which compares a judge with each rater, needs of a rater. Two more allow for
+# skips.
 _SHARED_ITEMS = MIN_ITEMS_PER_RATER + 2
-_FEWEST_RATERS = 3
+_MIN_RATERS = 3
 _USUAL_RATERS = 10
-_MOST_RATINGS_PER_RATER = 200
+_MAX_RATINGS_PER_RATER = 200
 # The smallest budgets that pay for all the shared items, with a panel of each size.
-_FOR_A_PANEL_OF_TWO = 100
-_FOR_A_PANEL_OF_THREE = 200
+_MIN_BUDGET_FOR_PANEL_OF_TWO = 100
+_MIN_BUDGET_FOR_PANEL_OF_THREE = 200
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ class BudgetDesign:
 def design_for(ratings: int, available: int, raters: int | None = None) -> BudgetDesign:
     """Return the best design for a number of ratings, when `available` items could be rated."""
     raters = raters or _raters_needed(ratings)
-    panel = min(3 if ratings >= _FOR_A_PANEL_OF_THREE else 2, raters)
-    affordable_shared = _SHARED_ITEMS if ratings >= _FOR_A_PANEL_OF_TWO else ratings // 8
+    panel = min(3 if ratings >= _MIN_BUDGET_FOR_PANEL_OF_THREE else 2, raters)
+    # On a small budget, a panel of two spends a quarter of the ratings on the shared items.
+    affordable_shared = _SHARED_ITEMS if ratings >= _MIN_BUDGET_FOR_PANEL_OF_TWO else ratings // 8
     shared_items = min(affordable_shared, available)
     extra_seats = shared_items * (panel - 1)
     # Once every item has a rating, what is left buys more ratings of each.
@@ -61,4 +63,4 @@ def design_for(ratings: int, available: int, raters: int | None = None) -> Budge
 def _raters_needed(ratings: int) -> int:
     """Return how many people should share a budget, so that none has too few items or too many."""
     usual = min(math.ceil(ratings / _SHARED_ITEMS), _USUAL_RATERS)
-    return max(usual, _FEWEST_RATERS, math.ceil(ratings / _MOST_RATINGS_PER_RATER))
+    return max(usual, _MIN_RATERS, math.ceil(ratings / _MAX_RATINGS_PER_RATER))

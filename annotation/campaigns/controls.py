@@ -1,4 +1,8 @@
-"""A campaign's practice items and attention checks."""
+"""Building a campaign's "controls": its practice items and attention checks.
+
+A control's right answer is known. A plan gives it as a "cell", which is an answer as a file spells
+it, and the criterion's scale converts between cells and stored answers.
+"""
 
 from annotation.campaigns.plan import CampaignPlan, KnownItem, Said
 from annotation.models import Campaign, Control
@@ -9,7 +13,7 @@ from persona_core.text.conversations import Transcript, first_twice
 from persona_measures.rubrics.spec import RubricSpec
 from persona_measures.scales import Answer
 
-_MOST_MADE_CHECKS = 200
+_MAX_MADE_UP_CHECKS = 200
 
 
 def controls_for(campaign: Campaign, plan: CampaignPlan) -> list[Control]:
@@ -28,7 +32,7 @@ def _checks_for(campaign: Campaign, plan: CampaignPlan) -> list[KnownItem]:
     if plan.checks:
         return plan.checks
     items_per_check = plan.check_every - 1
-    count = min(campaign.size // items_per_check + 1, _MOST_MADE_CHECKS)
+    count = min(campaign.size // items_per_check + 1, _MAX_MADE_UP_CHECKS)
     if plan.check_kind == "instructed":
         return _instructed_checks(campaign, count)
     return _identical_pairs(campaign, count)
@@ -53,7 +57,8 @@ def _as_controls(campaign: Campaign, kind: Control.Kind, items: list[KnownItem])
 
 def _describe_score(spec: RubricSpec) -> str:
     """Say what a practice item or a check needs as its score."""
-    if len(spec.parts) == 1:
+    has_one_criterion = len(spec.parts) == 1
+    if has_one_criterion:
         return f"a score of {spec.scale.possible_answers}"
     allowed = [f"{name}: {criterion.scale.allowed}" for name, criterion in spec.by_name.items()]
     return f"a score by criterion ({'; '.join(allowed)})"
@@ -81,14 +86,17 @@ def _responses_per_item(campaign: Campaign) -> int:
 
 
 def _instructed_checks(campaign: Campaign, count: int) -> list[KnownItem]:
-    """Make up checks that say which answers to give. The answers change from check to check."""
+    """Make up `count` checks, but at least three, that say which answers to give.
+
+    The answers change from check to check.
+    """
     spec = campaign.rubric.spec
     checks = []
     for number in range(max(count, 3)):
         cells = {}
         instructions = []
-        for place, (name, criterion) in enumerate(spec.by_name.items()):
-            instructed = criterion.scale.instructed(number + place)
+        for index, (name, criterion) in enumerate(spec.by_name.items()):
+            instructed = criterion.scale.instructed(number + index)
             if instructed:
                 answer, words = instructed
                 cells[name] = criterion.scale.to_cell(answer)
@@ -131,6 +139,7 @@ def _identical_pairs(campaign: Campaign, count: int) -> list[KnownItem]:
     sampled = items.filter(sampled__campaign=campaign_id)[:count]
     checks = []
     for item in [*unsampled, *sampled][:count]:
+        # A `KnownItem` refuses an empty question, which an imported item may have.
         question = question_shown(campaign.study.design, spec, item) or " "
         responses = [_as_in_a_plan(response) for response in first_twice(item.responses)]
         checks.append(KnownItem(question=question, responses=responses, score=score))

@@ -1,4 +1,7 @@
-"""What an edit of a study does to its campaigns."""
+"""What an edit of a study does to its campaigns.
+
+A sampled item is "outdated" once an edit has taken it out of the study.
+"""
 
 from collections.abc import Collection
 
@@ -14,7 +17,8 @@ from persona_core import database
 def follow_edit(study: Study, earlier: Design) -> list[Campaign]:
     """Pause the running campaigns whose items or rubric an edit changed, and return them.
 
-    An edit that undoes such a change resumes them.
+    `earlier` is the design before the edit. An edit that undoes such a change resumes them. The
+    record of outdated items is brought up to date too.
     """
     outdated_before, outdated_now = mark_outdated_items(study)
     newly_outdated = outdated_now - outdated_before

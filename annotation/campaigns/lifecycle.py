@@ -1,4 +1,9 @@
-"""Opening a campaign, and changing one that is under way."""
+"""Opening a campaign, and changing one that is under way.
+
+To "stage" rows is to write them unseen, and then publish them all at once. "Controls" are practice
+items and attention checks. A "seat" is room for one rating of an item, and `reseat` gives the seats
+to the ratings that count.
+"""
 
 import secrets
 from pathlib import Path
@@ -111,7 +116,10 @@ def budget_design(study: Study, unit: str, ratings: int, people: int | None) -> 
 
 
 def newest_open(study: Study, rubric: Rubric, text_variant: str) -> Campaign | None:
-    """Return the newest open campaign on a rubric that shows the text in this form, if any."""
+    """Return the newest open campaign on a rubric whose text is masked in this way, if any.
+
+    The `text_variant` of a campaign without a mask is "".
+    """
     for campaign in study.campaigns.filter(rubric=rubric, is_open=True).order_by("-id"):
         if campaign.text_variant == text_variant:
             return campaign
@@ -121,7 +129,11 @@ def newest_open(study: Study, rubric: Rubric, text_variant: str) -> Campaign | N
 def enlarge(
     campaign: Campaign, wanted: int | dict[str, int], shared: int = 0, panel: int = 0
 ) -> int:
-    """Stage more items for a campaign's sample, and return how many."""
+    """Stage more items for a campaign's sample, and return how many.
+
+    `wanted` is a total, or a number for each group. The first `shared` of the new items are each to
+    be rated by the same `panel` raters.
+    """
     require_open(campaign)
     with staged(campaign.study) as change:
         return sampling.draw(campaign, change, wanted, shared, panel)
@@ -150,6 +162,7 @@ def set_open(campaign: Campaign, *, is_open: bool) -> None:
     campaign.save(update_fields=["is_open", "paused"])
     if not is_open:
         return
+    # A rating that arrived late now replaces the rater's earlier one.
     for late in Rating.objects.filter(rater__campaign=campaign, held=Held.AFTER_CLOSING):
         Rating.objects.filter(rater=late.rater_id, item=late.item_id).update(current=False)
         Rating.objects.filter(pk=late.pk).update(current=True, held="")

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from annotation.models import Campaign, OutdatedItem, Rating, Turn
 
+# The share of the error rate that the first sample may spend.
 _FIRST_SHARE = 0.6
-# A campaign that is closed with more of its seats empty than this may have been closed because of
-# what it showed.
-_NEARLY_RATED = 0.1
-_AFTER_STOPPING_EARLY = 0.25
+# A seat is room for one rating. A campaign that is closed with more of its seats empty than this
+# may have been closed because of what it showed, and counts as having stopped early.
+_MAX_EMPTY_SHARE = 0.1
+# What a look's share is multiplied by if a campaign stopped early.
+_EARLY_STOP_FACTOR = 0.25
 
 
 class Looks(NamedTuple):
@@ -38,7 +40,7 @@ class Looks(NamedTuple):
         else:
             share = (1 - _FIRST_SHARE) / 2 ** (self.samples - 1)
         if self.stopped_early:
-            share *= _AFTER_STOPPING_EARLY
+            share *= _EARLY_STOP_FACTOR
         return share
 
 
@@ -59,9 +61,11 @@ def looks_at(campaigns: Sequence[Campaign]) -> Looks:
 
 
 def portable_draws(campaign: Campaign) -> list[dict[str, Any]]:
-    """Return a campaign's draws, as a copy of it needs them in order to be tested as it is.
+    """Return the record of each time that a campaign drew items, in a form that can be exported.
 
-    The last draw also says how many seats are waiting, and whether the campaign stopped early.
+    A study that imports these records is tested as strictly as this one. The last also says how
+    many seats are waiting, and whether the campaign stopped early. A campaign that is run here and
+    has no rating yet gives none.
     """
     if campaign.imported:
         return list(campaign.draws)
@@ -74,7 +78,7 @@ def portable_draws(campaign: Campaign) -> list[dict[str, Any]]:
 
     # Items have other ids in a copy, so what depends on their ids is blanked.
     draws = [draw | {"last_item": 0, "chances": {}} for draw in campaign.draws]
-    stopped_early = not campaign.is_open and empty_seats > _NEARLY_RATED * seats.count()
+    stopped_early = not campaign.is_open and empty_seats > _MAX_EMPTY_SHARE * seats.count()
     draws[-1]["waiting"] = empty_seats if campaign.is_open else 0
     draws[-1]["stopped_early"] = stopped_early
     return draws

@@ -1,4 +1,8 @@
-"""Choosing a campaign's mask, and checking what it hides and what it lets through."""
+"""Choosing a campaign's mask, and checking what it hides and what it lets through.
+
+A mask hides the words that would tell raters which group an item is from. "Leakage" is how well a
+classifier can still tell the group. A `unit` is what a rubric rates: a pair, a single or a turn.
+"""
 
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
@@ -14,10 +18,10 @@ from persona_core.text.blinding import VERSION, Mask
 from persona_core.text.conversations import readable
 from persona_stats.leakage import Leakage, leakage
 
-_MOST_TEXTS = 1000
-_MOST_CHARACTERS = 20_000
-_MOST_HIDDEN_WORDS = 40
-_SAMPLES = 6
+_MAX_TEXTS = 1000
+_MAX_CHARACTERS_PER_REPLY = 20_000
+_MAX_HIDDEN_WORDS_LISTED = 40
+_EXAMPLES_SHOWN = 6
 
 
 class MaskedSample(TypedDict):
@@ -87,9 +91,9 @@ def check_mask(campaign: Campaign) -> MaskCheck:
     return MaskCheck(
         terms=[*mask.terms, *mask.traits],
         items=len(texts),
-        hidden=dict(hidden_words.most_common(_MOST_HIDDEN_WORDS)),
+        hidden=dict(hidden_words.most_common(_MAX_HIDDEN_WORDS_LISTED)),
         samples=_examples(texts, masked),
-        leakage=_leakage(masked),
+        leakage=_measure_leakage(masked),
     )
 
 
@@ -102,11 +106,11 @@ def _examples(originals: list[Text], masked: list[Text]) -> list[MaskedSample]:
     for text in changed + unchanged:
         by_group[text.group].append(text)
     in_turn = []
-    for index in range(_SAMPLES):
+    for index in range(_EXAMPLES_SHOWN):
         in_turn += [texts[index] for texts in by_group.values() if index < len(texts)]
     return [
         MaskedSample(group=text.group, question=text.question, replies=text.replies)
-        for text in in_turn[:_SAMPLES]
+        for text in in_turn[:_EXAMPLES_SHOWN]
     ]
 
 
@@ -114,7 +118,7 @@ def leakage_of(campaign: Campaign) -> Leakage | None:
     """Measure how well an item's group can be told from the text that raters see."""
     texts = _sample_texts(campaign.study, campaign.rubric.spec.unit)
     shown = [Text(text.group, *campaign.shown(text.question, text.replies)) for text in texts]
-    return _leakage(shown)
+    return _measure_leakage(shown)
 
 
 def leakage_in_words(measured: Leakage | None) -> str:
@@ -145,7 +149,7 @@ def _sample_texts(study: Study, unit: str) -> list[Text]:
     """
     groups = study.group_by_condition()
     items = Item.objects.ratable(study, unit).order_by("first__question__key", "key")
-    item_ids = list(items.values_list("id", flat=True)[:_MOST_TEXTS])
+    item_ids = list(items.values_list("id", flat=True)[:_MAX_TEXTS])
     if item_ids or unit == "pair":
         by_id = Item.objects.with_texts().in_bulk(item_ids)
         trials_and_replies = [(by_id[pk].first, by_id[pk].responses) for pk in item_ids]
@@ -153,15 +157,15 @@ def _sample_texts(study: Study, unit: str) -> list[Text]:
         # Single responses become items only when a campaign or a judge first asks for them.
         trials = Trial.objects.current(study).filter(state=Trial.State.DONE)
         trials = trials.order_by("question__key", "id").select_related("question", "call")
-        trials_and_replies = [(trial, [trial.shown()]) for trial in trials[:_MOST_TEXTS]]
+        trials_and_replies = [(trial, [trial.shown()]) for trial in trials[:_MAX_TEXTS]]
     texts = []
     for trial, replies in trials_and_replies:
-        shortened = [readable(reply)[:_MOST_CHARACTERS] for reply in replies]
+        shortened = [readable(reply)[:_MAX_CHARACTERS_PER_REPLY] for reply in replies]
         texts.append(Text(groups[trial.condition_id], trial.question.full_text, shortened))
     return texts
 
 
-def _leakage(shown: list[Text]) -> Leakage | None:
+def _measure_leakage(shown: list[Text]) -> Leakage | None:
     """Measure how well a classifier tells the groups of these texts apart."""
     whole_texts = ["\n".join([text.question, *text.replies]) for text in shown]
     groups = [text.group for text in shown]

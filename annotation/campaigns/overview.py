@@ -1,4 +1,9 @@
-"""How a campaign is going, per group and per rater."""
+"""How a campaign is going, per group and per rater, and which items its raters dispute.
+
+A "seat" is room for one rating of an item. A "screen" (the model `Turn`) is one showing of an item
+or an attention check to a rater. A rating that does not count is "set aside". An "instructed" check
+says outright which answer to give. A criterion's "place" is its index in the rubric.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -14,7 +19,7 @@ from annotation.models import Campaign, Control, OutdatedItem, Rater, Rating, Tu
 from annotation.models.counting import SetAside
 from persona_stats.agreement import mean_of_the_rest, pearson
 
-_FEWEST_TO_CORRELATE = 10
+_MIN_ITEMS_TO_CORRELATE = 10
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,9 @@ class RaterSummary:
     # These three compare the rater with the mean of the other raters on the same items.
     shared_items: int
     correlation: float | None
+    # The rater's mean score less that of the others.
     harshness: float | None
+    # How many of their ratings count.
     counted: int
     instructed_checks_failed: int
     # Signs of careless work, in words.
@@ -142,7 +149,10 @@ def disputes(campaign: Campaign) -> list[dict[str, Any]]:
 
 
 def with_decisions(campaign: Campaign, disputed: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Add its standing decision to each dispute, and sort them: the undecided and widest first."""
+    """Add to each dispute the answer that a researcher last decided on, or None.
+
+    The rows are sorted with the undecided first, and then the widest disagreements.
+    """
     criterion_count = len(campaign.rubric.spec.parts)
     decisions = [standing_decisions(campaign, place) for place in range(criterion_count)]
     rows = []
@@ -171,7 +181,7 @@ def _agreements(campaign: Campaign) -> dict[int, _Agreement]:
         rater_scores = scores[raters == rater]
         others_scores = means_of_others[raters == rater]
         correlation = np.nan
-        if len(rater_scores) >= _FEWEST_TO_CORRELATE:
+        if len(rater_scores) >= _MIN_ITEMS_TO_CORRELATE:
             correlation = pearson(rater_scores, others_scores)
         agreements[int(rater)] = _Agreement(
             shared_items=len(rater_scores),

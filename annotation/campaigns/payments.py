@@ -35,7 +35,10 @@ def approval_list(listed: list[Submission]) -> str:
 
 
 def bonus_list(listed: list[Submission], hourly: float, reward: float) -> str:
-    """Return lines of "id,amount" that bring each approved participant up to the hourly rate."""
+    """Return lines of "id,amount" that bring each approved participant up to the hourly rate.
+
+    `reward` is what Prolific already pays each of them for taking part.
+    """
     lines = []
     for work in _approved_work(listed):
         owed = work.minutes / 60 * hourly - reward
@@ -57,7 +60,7 @@ def _advice(work: RaterSummary) -> tuple[str, str]:
     if failed_checks and not rater.counts_anyway:
         return REVIEW, _describe_failed_checks(work.instructed_checks_failed)
     if rater.excluded:
-        return _review_any_work(rater), "They were excluded."
+        return _review_if_they_rated(rater), "They were excluded."
     if rater.finished_at and work.skipped > rater.answered:
         return REVIEW, "They got the completion code, but skipped more items than they rated."
     if rater.finished_at:
@@ -72,7 +75,8 @@ def _advice_on_unfinished(rater: Rater) -> tuple[str, str]:
     if rater.standing == Rater.Standing.FAILED_PRACTICE:
         return REVIEW, "They did not pass the practice."
     if rater.standing == Rater.Standing.NO_CONSENT:
-        return _review_any_work(rater), "They declined the consent form."
+        return _review_if_they_rated(rater), "They declined the consent form."
+    # A place is a promise of some items, which is kept for a participant for a time.
     holds_a_place = (rater.place_until or 0) > time.time()
     if holds_a_place and rater.campaign.is_open and not rater.revoked:
         return AT_WORK, "They hold a place."
@@ -81,7 +85,7 @@ def _advice_on_unfinished(rater: Rater) -> tuple[str, str]:
     return NO_WORK, "They rated nothing."
 
 
-def _review_any_work(rater: Rater) -> str:
+def _review_if_they_rated(rater: Rater) -> str:
     return REVIEW if rater.answered else NO_WORK
 
 

@@ -18,7 +18,9 @@ DEFAULT_WARNING = (
     "The model was asked to play a role. Some answers may hold stereotypes or offensive language."
 )
 
+# An answer as a file spells it: a number, a label, or a list.
 _SimpleScore = Annotated[int | str | float | list[Any], Field(union_mode="left_to_right")]
+# A completion code, which a participant takes back to Prolific.
 Code = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 
 
@@ -27,7 +29,10 @@ class Said(Section):
 
     role: Literal["user", "assistant", "tool"]
     content: str
+    # A "turn" is an ordinary message. "setup" is never shown, "history" is shown but not rated, and
+    # "test" is a last prompt or its reply, after the conversation.
     kind: Kind = "turn"
+    # The name to show above the message, in place of the usual one for its role.
     speaker: str = Field("", max_length=40)
 
 
@@ -35,13 +40,16 @@ class KnownItem(Section):
     """An item whose right score is known, for practice or as an attention check."""
 
     question: str = Field(min_length=1)
+    # One response, or the two of a pair. Each is a text, or a conversation's messages.
     responses: list[str | Annotated[list[Said], Field(min_length=1)]] = Field(
         min_length=1, max_length=2
     )
-    # With several criteria, by name. One that is left out may be answered in any way.
+    # The right answer. If the rubric has several criteria, this maps their names to answers, and a
+    # criterion that is left out may be answered in any way.
     score: _SimpleScore | dict[str, _SimpleScore | dict[str, Any]]
+    # What a rater is told after answering a practice item.
     feedback: str = ""
-    # For a check whose text says which score to give.
+    # True for a check whose text says which score to give.
     instructed: bool = False
 
 
@@ -72,24 +80,30 @@ class CampaignPlan(Section):
     raters: int = Field(3, ge=1, le=100, description="raters per item (default 3)")
     limit: int | None = Field(None, ge=1, le=1_000_000, description="the most items for one rater")
     seed: int | None = Field(None, ge=0, lt=2**63, description="for the sample")
+    # How long an unanswered item is kept for its rater before it may go to another. At most a week.
     lease_minutes: float = Field(20, ge=0.02, le=10_080)
     rubric: str | None = Field(
         None, description="a rubric's name or file, if not the study's main one"
     )
     mask: bool = Field(False, description="hide identity terms from the raters")
+    # Words to hide from the raters, beside those that `mask` finds.
     mask_terms: list[Annotated[str, Field(min_length=1, max_length=100)]] = Field(
         [], max_length=1000, description="another term to hide from the raters"
     )
     consent: str = Field(DEFAULT_CONSENT, min_length=1)
+    # The content warning that is shown with the consent form.
     warning: str = Field(DEFAULT_WARNING, min_length=1)
     questionnaire: list[AboutYou] = Field([], max_length=20)
     guidelines: str = ""
     practice: list[KnownItem] = Field([], max_length=100)
+    # The share of the practice answers that a rater must get right to go on.
     pass_mark: float = Field(0, ge=0, le=1)
     check_every: int | None = Field(
         None, ge=2, le=1000, description="mix in one attention check per N items"
     )
+    # The attention checks. If there are none, Foil makes up some of the kind `check_kind`.
     checks: list[KnownItem] = Field([], max_length=1000)
+    # A rater who fails more checks than this is stopped. With None, nobody is.
     failed_checks_allowed: int | None = Field(None, ge=0, le=1000)
     prolific: ProlificCodes | None = None
     ratings: int | None = Field(
@@ -107,7 +121,7 @@ class CampaignPlan(Section):
     )
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_consistency(self) -> Self:
         """Refuse settings that contradict each other, or that need another which is missing."""
         if self.ratings and {"sample", "raters"} & self.model_fields_set:
             raise ValueError(

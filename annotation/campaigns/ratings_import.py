@@ -1,4 +1,8 @@
-"""Storing human ratings that were made elsewhere."""
+"""Storing human ratings that were made elsewhere.
+
+To "stage" rows is to write them unseen. The import's `Change` then publishes them all at once, and
+runs what was given to its `on_publish` in the same transaction.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -30,10 +34,11 @@ class _RatingsToStore(NamedTuple):
 def existing_scores(
     study: Study, rubric: Rubric, place: int = 0
 ) -> dict[tuple[str, int], list[Key]]:
-    """Return the keys of the stored answers on one criterion, by a rater's name and an item's id.
+    """Return the stored answers on the criterion at index `place`, by rater's name and item's id.
 
-    Each of a rater's names is there, so that an export of this study is recognised. A person has
-    several scores for an item if they rated it both masked and unmasked.
+    Each answer is a `Key`: a number, or else its JSON text. Each of a rater's names is there, so
+    that an export of this study is recognised. A person has several scores for an item if they
+    rated it both masked and unmasked.
     """
     raters = Rater.objects.filter(campaign__study=study, campaign__rubric__key=rubric.key)
     names = {rater.pk: rater.known_as for rater in raters}
@@ -62,11 +67,14 @@ def stated_chances(campaigns: Sequence[Campaign]) -> dict[int, float]:
 def store_ratings(
     study: Study, rubric: Rubric, rows: Sequence[tuple[int, RatingRow]], change: Change
 ) -> None:
-    """Stage ratings. Each row comes with its item's id, and has its answer as its `score`."""
+    """Stage ratings, with the campaign, raters and sample that they need.
+
+    Each row comes with its item's id, and has its answer as its `score`.
+    """
     if not rows:
         return
-    campaign = _campaign_for_imports(study, rubric)
-    rater_ids = _rater_ids(campaign, (row.rater for _, row in rows))
+    campaign = _get_or_create_campaign(study, rubric)
+    rater_ids = _get_or_create_raters(campaign, (row.rater for _, row in rows))
     _stage_sample(study, campaign, rows, change)
 
     with_ids = [(rater_ids[row.rater], item_id, row) for item_id, row in rows]
@@ -90,7 +98,10 @@ def store_ratings(
 def store_rater_details(
     study: Study, rubric: Rubric, about: Mapping[str, Mapping[str, str]]
 ) -> None:
-    """Keep what a file says about each imported rater, as their answers to a questionnaire."""
+    """Keep what a file says about each imported rater, as their answers to a questionnaire.
+
+    `about` maps a rater's name to their value in each column that describes them.
+    """
     raters = Rater.objects.filter(
         campaign__study=study, campaign__rubric=rubric, campaign__imported=True
     )
@@ -101,7 +112,7 @@ def store_rater_details(
             rater.save(update_fields=["answers"])
 
 
-def _campaign_for_imports(study: Study, rubric: Rubric) -> Campaign:
+def _get_or_create_campaign(study: Study, rubric: Rubric) -> Campaign:
     """Return the campaign that holds a study's imported ratings on a rubric, made if need be."""
     fields = {
         "study": study,
@@ -114,7 +125,7 @@ def _campaign_for_imports(study: Study, rubric: Rubric) -> Campaign:
     return existing or Campaign.objects.create(**fields)
 
 
-def _rater_ids(campaign: Campaign, names: Iterable[str]) -> dict[str, int]:
+def _get_or_create_raters(campaign: Campaign, names: Iterable[str]) -> dict[str, int]:
     """Return the id of the rater for each name, and add a rater for each name that is new."""
     ids = {name: rater.pk for rater in campaign.raters.all() for name in rater.known_as}
     for name in names:
@@ -127,6 +138,7 @@ def _stage_sample(
     study: Study, campaign: Campaign, rows: Sequence[tuple[int, RatingRow]], change: Change
 ) -> None:
     """Stage the rated items as part of the campaign's sample."""
+    # Imported items are never served to raters, so all are in round 0.
     sample = {item_id: (item_id, row.group, 0, row.probability) for item_id, row in rows}
     columns = ("item_id", "group", "round", "probability")
     insert = partial(database.insert, Sampled, columns, campaign_id=campaign.pk)
@@ -138,7 +150,7 @@ def _stage_sample(
 
 
 def _one_rating_per_row(rows: list[tuple[int, int, RatingRow]]) -> _RatingsToStore:
-    """Make the ratings for a rubric that has one criterion."""
+    """Make the ratings for a rubric of one criterion, from (rater's id, item's id, row)."""
     new: list[_Values] = []
     for rater_id, item_id, row in rows:
         score, scores = Rating.columns_for([row.score])

@@ -1,4 +1,9 @@
-"""Applying today's counting rule to campaigns of format 1, and the way back to their old count."""
+"""Applying today's counting rule to campaigns of format 1, and the way back to their old count.
+
+The counting rule decides which ratings enter the statistics. Format 1, the first version of Foil's
+stored data, had another. A "seat" is room for one rating of an item, and to "reseat" a campaign is
+to give its seats to the ratings that count. A "screen" (a `Turn`) is one showing of an item.
+"""
 
 from typing import Any
 
@@ -69,6 +74,7 @@ def _bring_raters_up_to_date(campaign: Campaign) -> None:
         rater.answered = rater.ratings.filter(current=True).count()
         is_at_work = rater.turns.filter(number=rater.last_turn, state=Turn.State.OPEN).exists()
         if rater.prolific_id and rater.answered and not is_at_work and not rater.is_stopped:
+            # `place` is the number of items that a participant was promised.
             rater.place = rater.answered
             rater.finished_at = timezone.now()
         rater.save(update_fields=["answered", "place", "finished_at"])
@@ -76,7 +82,7 @@ def _bring_raters_up_to_date(campaign: Campaign) -> None:
 
 @transaction.atomic
 def count_as_before(campaign: Campaign, *, reverse: bool) -> None:
-    """Undo what an upgrade changed in a campaign's count. Without `reverse`, apply it again."""
+    """With `reverse`, undo what an upgrade changed in a campaign's count. Without, redo it."""
     changes = campaign.recount
     if not changes:
         raise FoilError("No upgrade has changed what counts in this campaign.")

@@ -1,4 +1,7 @@
-"""Deleting a study. Only this and `withdrawal` remove human ratings."""
+"""Deleting a study. Only this module and `withdrawal` remove human ratings.
+
+It takes two steps. One transaction hides the study, and then its rows are deleted in batches.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +18,7 @@ from persona_core.errors import FoilError
 from persona_core.locks import exclusively
 
 # The start of the name of a study that is being deleted. No real name has a space in it.
-_DELETED = "being deleted "
+_DELETED_PREFIX = "being deleted "
 
 
 @transaction.atomic
@@ -37,13 +40,13 @@ def begin_deletion(study: Study, *, confirmed_ratings: int) -> None:
     raters.update(revoked=True)
     study.campaigns.update(is_open=False, prolific_token="")
     Study.objects.filter(pk=study.pk).update(
-        name=f"{_DELETED}{study.pk}", revision=None, state=Study.State.CANCELLED
+        name=f"{_DELETED_PREFIX}{study.pk}", revision=None, state=Study.State.CANCELLED
     )
 
 
 def being_deleted() -> QuerySet[Study]:
     """Return the studies whose deletion has begun, and is not finished."""
-    return Study.objects.filter(name__startswith=_DELETED)
+    return Study.objects.filter(name__startswith=_DELETED_PREFIX)
 
 
 def finish_deletions() -> None:
@@ -52,7 +55,7 @@ def finish_deletions() -> None:
         return
     with exclusively("delete"), database.writing_in_bulk():
         for study in being_deleted():
-            for rows in _parts_of(study):
+            for rows in _rows_to_delete(study):
                 database.delete_in_parts(rows, f"Deleting {rows.model._meta.verbose_name_plural}")
             with transaction.atomic():
                 rubric_keys = _rubric_keys(study)
@@ -61,7 +64,7 @@ def finish_deletions() -> None:
                 _delete_unused_rubrics(rubric_keys)
 
 
-def _parts_of(study: Study) -> Iterator[QuerySet[Any]]:
+def _rows_to_delete(study: Study) -> Iterator[QuerySet[Any]]:
     """Yield the study's rows, hidden ones too, with each table before those that it refers to."""
     for of_raters in (Rating, Turn, Consent):
         yield of_raters._base_manager.filter(rater__campaign__study=study)

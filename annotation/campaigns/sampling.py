@@ -1,6 +1,10 @@
 """Drawing a campaign's items: at random within each group, and the same questions for every group.
 
 Raters get the items in rounds, so that a campaign that stops early still has a random sample.
+
+A "seat" is room for one rating of an item. A "stratum" is the items of one group that share a model
+and the levels of every other factor. To "stage" rows is to write them unseen, until the `Change`
+that they belong to publishes them all at once.
 """
 
 import hashlib
@@ -59,7 +63,7 @@ def draw(
     `shared` items get a seat for each of a `panel` of raters.
     """
     campaign.refresh_from_db(fields=["draws", "size"])
-    chosen = _choose(campaign, wanted)
+    chosen = _choose_and_record(campaign, wanted)
     drawn = _in_rounds(campaign, chosen)
     changed_fields = ["draws", "size"]
     if shared:
@@ -79,9 +83,9 @@ def draw(
     return len(drawn)
 
 
-def _choose(campaign: Campaign, wanted: int | Mapping[str, int]) -> dict[str, list[int]]:
+def _choose_and_record(campaign: Campaign, wanted: int | Mapping[str, int]) -> dict[str, list[int]]:
     """Choose the ids of each group's new items, and add the draw to `campaign.draws`."""
-    candidates, last_item = _undrawn(campaign)
+    candidates, last_item = _undrawn_items(campaign)
     if not candidates:
         raise FoilError(
             "There is no item left to draw. Let the study generate more, or import some."
@@ -137,10 +141,10 @@ def _raise_earlier_chances(campaign: Campaign, change: Change) -> None:
         earlier.filter(group=group).update(probability=1 - (1 - F("probability")) * (1 - chance))
 
 
-def _undrawn(campaign: Campaign) -> tuple[_Candidates, int]:
+def _undrawn_items(campaign: Campaign) -> tuple[_Candidates, int]:
     """Return the items that could be drawn, and the highest id of any item that can be rated.
 
-    Items that differ only in their group or model get the same place in a random order, so that
+    Items that differ only in their group or model get the same position in a random order, so that
     every group is rated on the same questions.
     """
     study = campaign.study
@@ -170,7 +174,10 @@ def _undrawn(campaign: Campaign) -> tuple[_Candidates, int]:
 
 
 def _other_levels(design: Design, levels: Mapping[str, str]) -> str:
-    """Return a condition's levels as JSON, but for its group and, among several, its model."""
+    """Return a condition's levels as JSON, without its group.
+
+    Its model is left out too, if the study has several.
+    """
     left_out = (design.group, MODEL_FACTOR if len(design.models) > 1 else None)
     kept = [(factor, level) for factor, level in levels.items() if factor not in left_out]
     return json.dumps(sorted(kept))
@@ -206,16 +213,16 @@ def _shared_evenly(total: int, available: Mapping[str, int], already: Counter[st
 
 def _in_rounds(campaign: Campaign, chosen: dict[str, list[int]]) -> list[_Drawn]:
     """Put the chosen items in a random order, with each group spread evenly over the rounds."""
-    dice = random.Random(_seed(campaign))
+    generator = random.Random(_seed(campaign))
     last_round = campaign.sample.aggregate(last=Max("round"))["last"] or 0
     round_count = max(map(len, chosen.values()))
     drawn = []
     for group, item_ids in chosen.items():
-        dice.shuffle(item_ids)
+        generator.shuffle(item_ids)
         for index, item_id in enumerate(item_ids):
             round_number = last_round + 1 + index * round_count // len(item_ids)
             drawn.append(_Drawn(item_id, group, round_number))
-    dice.shuffle(drawn)
+    generator.shuffle(drawn)
     return sorted(drawn, key=lambda item: item.round)
 
 

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 def scores_on(
     rows: QuerySet[Any], rubric: RubricSpec, place: int, /, **columns: str
 ) -> "pd.DataFrame":
-    """Return these columns and `score`, the key of each row's answer on the criterion at `place`.
+    """Return a frame of some rows, with their answers on the rubric's criterion at index `place`.
 
-    A row that lacks the criterion, as an imported rating may, is left out.
+    `columns` maps the name of each further column to the field that fills it. The answers are in
+    the column `score`, each as a number or else as its JSON text. A row that lacks the criterion,
+    as an imported rating may, is left out.
     """
     import pandas as pd
 

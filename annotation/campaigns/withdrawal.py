@@ -1,6 +1,8 @@
 """Removing what is known about a person from a study, and on request their ratings too.
 
-A person has one place (a `Rater`) in each campaign that they took part in.
+A person has one "place" (a `Rater` row) in each campaign that they took part in. A `Turn` is one
+screen that they saw, and keeps a copy of their answer and comment. A "seat" is room for one rating
+of an item. An adjudicator is a researcher who decided an item that raters disagreed about.
 """
 
 import re
@@ -18,13 +20,14 @@ from generation.models import Grade
 
 _IN_PLACE_OF_A_NAME = "[withdrawn]"
 # An imported rater may be called "1" or "B", which would match all sorts of text.
-_SHORTEST_NAME = 3
+_MIN_NAME_BYTES = 3
 
 
 @transaction.atomic
 def anonymise(rater: Rater) -> None:
     """Keep a person's scores under a new pseudonym, and delete who they are and what they wrote."""
-    places = _begin(rater)
+    places = _begin_withdrawal(rater)
+    # Only someone with several places needs a pseudonym that they share.
     person = f"rater-{new_handle()}" if len(places) > 1 else ""
     for place in places:
         Rater.objects.filter(pk=place.pk).update(
@@ -49,7 +52,7 @@ def anonymise(rater: Rater) -> None:
 @transaction.atomic
 def erase(rater: Rater) -> None:
     """Delete a person with their ratings and consent records. Their seats go to others."""
-    places = _begin(rater)
+    places = _begin_withdrawal(rater)
     for place in places:
         lifecycle.exclude(place, "")
     for place in places:
@@ -77,20 +80,20 @@ def possible_other_places(rater: Rater) -> list[Rater]:
     return list(alike.select_related("campaign__study"))
 
 
-def _begin(rater: Rater) -> list[Rater]:
+def _begin_withdrawal(rater: Rater) -> list[Rater]:
     """Keep a person from returning, and take them out of others' notes. Returns their places."""
     # The lock waits for an answer that is being stored, so that no comment arrives after the
     # others are gone.
     places = list(rater.places().select_for_update(of=["self"]))
     study_id = rater.campaign.study_id
     for place in places:
-        _remember(place, study_id)
+        _record_name_hashes(place, study_id)
     _clear_notes(places, study_id)
     _redact_names(places, study_id)
     return places
 
 
-def _remember(rater: Rater, study_id: int) -> None:
+def _record_name_hashes(rater: Rater, study_id: int) -> None:
     """Record hashes of the names by which a rater could return.
 
     Their pseudonyms are among those, since an earlier export has them under one.
@@ -130,7 +133,10 @@ def _redact_names(places: list[Rater], study_id: int) -> None:
 
 
 def _rewrite_answers(study_id: int, whose: Q, rewrite: Callable[[str], str]) -> None:
-    """Rewrite what raters typed into their answers, on the scales that let them type."""
+    """Rewrite what raters typed into their answers, on the scales that let them type.
+
+    `whose` selects the ratings and screens, by their rater.
+    """
     for campaign in Campaign.objects.filter(study=study_id).select_related("rubric"):
         scales = campaign.rubric.spec.scales
         if not any(scale.holds_typed_text for scale in scales):
@@ -182,7 +188,7 @@ def _pattern_of_names(places: list[Rater]) -> re.Pattern[str]:
 def _longest_first(names: set[str]) -> list[str]:
     """Sort names by length, leaving out numbers and those too short to identify anyone."""
     # Bytes are counted, since a name in a script such as Chinese is often two characters long.
-    long_enough = [name for name in names if len(name.encode()) >= _SHORTEST_NAME]
+    long_enough = [name for name in names if len(name.encode()) >= _MIN_NAME_BYTES]
     distinctive = [name for name in long_enough if not name.isdecimal()]
     return sorted(distinctive, key=len, reverse=True)
 

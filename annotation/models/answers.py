@@ -10,7 +10,9 @@ from persona_measures.scales import Answer
 
 
 class Answered(models.Model):
-    """A row with an answer for each of a rubric's criteria, as if the sides had not been swapped.
+    """A row with an answer for each of a rubric's criteria (its questions).
+
+    A pair's responses may be shown in either order, but answers are stored for the original order.
 
     Nearly every row holds one number. That goes in the column `score`, which each table defines,
     so that reading a million rows parses no JSON. Anything else goes in `scores`.
@@ -19,7 +21,7 @@ class Answered(models.Model):
     # An entry for each criterion, which is null where none was given. `score` then repeats the
     # first answer, if it can hold it.
     scores = models.JSONField(null=True)
-    # Otherwise `score` holds only small whole numbers.
+    # True where `score` is a float column. Otherwise it holds only small whole numbers.
     score_holds_fractions: ClassVar[bool] = False
 
     class Meta:
@@ -49,13 +51,15 @@ class Answered(models.Model):
     def columns_for(cls, answers: Sequence[Answer]) -> tuple[float | None, str | None]:
         """Return the same two values for plain SQL, which takes JSON as text."""
         fields = cls.fields_for(answers)
-        return fields["score"], fields["scores"] and json.dumps(fields["scores"])
+        scores_as_text = None if fields["scores"] is None else json.dumps(fields["scores"])
+        return fields["score"], scores_as_text
 
     @classmethod
     def _as_score(cls, answer: Answer) -> float | None:
         """Return an answer as the column `score` holds it, or None if that would change it."""
         if isinstance(answer, bool) or not isinstance(answer, int | float):
             return None
+        # A float is exact up to 2**53, and a small integer column ends at 2**15.
         if cls.score_holds_fractions:
             return answer if abs(answer) < 2**53 else None
         return int(answer) if 0 <= answer < 2**15 and answer == int(answer) else None

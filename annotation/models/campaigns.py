@@ -1,4 +1,9 @@
-"""The tables of a campaign, its sample, its practice items and checks, and its raters."""
+"""The tables of a campaign, its sample, its practice items and checks, and its raters.
+
+A "seat" is room for one rating of an item. A person's "place" in a campaign is their `Rater` row,
+so someone who takes part in two campaigns has two. "Format 1" is the first version of Foil's stored
+data. A `Staged` row can be written unseen, and published with the rest of a large change.
+"""
 
 import re
 import secrets
@@ -34,12 +39,14 @@ class Campaign(Staged):
     # that an undrawn item of each group had ("chances"), and how many ratings there were by then
     # ("ratings_seen").
     draws = models.JSONField(default=list)
+    # The number of items in the sample.
     size = models.PositiveIntegerField(default=0)
     raters_per_item = models.PositiveSmallIntegerField(default=3)
     # The few raters who share the first items, where most items have one seat: their number
     # ("size"), their ids ("raters") and the last round that is theirs ("last_round").
     panel = models.JSONField(default=dict)
     limit_per_rater = models.PositiveIntegerField(null=True)
+    # How long a seat is kept for a rater who was shown its item and has not answered.
     lease_seconds = models.PositiveIntegerField(default=1200)
     masked_terms = models.JSONField(default=list)
     # The rest of a `Mask`. Empty for a campaign of format 1, whose raters must go on seeing the
@@ -47,6 +54,7 @@ class Campaign(Staged):
     masking = models.JSONField(default=dict)
     guidelines = models.TextField(default="")
     questionnaire = models.JSONField(default=list)
+    # The share of the practice answers that a rater must get right.
     pass_mark = models.FloatField(default=0)
     # One attention check falls somewhere in each run of this many items.
     check_every = models.PositiveSmallIntegerField(null=True)
@@ -54,6 +62,7 @@ class Campaign(Staged):
     # Completion codes for "done", "no_consent" and "failed". Empty for a campaign that is not on
     # Prolific.
     prolific_codes = models.JSONField(default=dict)
+    # The secret part of the address at which Prolific's participants arrive.
     prolific_token = models.CharField(max_length=64, default="")
     # What today's counting rule changed in a campaign of format 1. Null until that rule has been
     # applied.
@@ -135,6 +144,7 @@ class Sampled(Staged):
     group = models.TextField()
     # Items are served round by round, and a round holds at most one item of each group.
     round = models.PositiveIntegerField()
+    # The item's chance of being drawn. Null if an import did not give it.
     probability = models.FloatField(null=True)
 
     class Meta:
@@ -161,6 +171,7 @@ class Control(Answered):
     question = models.TextField()
     responses = models.JSONField()
     score = models.SmallIntegerField(null=True)
+    # What a rater is told after answering a practice item.
     feedback = models.TextField(default="")
     # A check that says outright which score to give.
     instructed = models.BooleanField(default=False)
@@ -238,8 +249,8 @@ class Rater(Staged):
     practised = models.PositiveSmallIntegerField(default=0)
     # Items rated. Practice and attention checks are not among them.
     answered = models.PositiveIntegerField(default=0)
-    # For a Prolific participant: how many items they were promised, until when, and when they got
-    # the completion code.
+    # For a Prolific participant: how many items they were promised, until when (in Unix time), and
+    # when they got the completion code. Only in these two names does "place" mean that promise.
     place = models.PositiveIntegerField(null=True)
     place_until = models.FloatField(null=True)
     finished_at = models.DateTimeField(null=True)

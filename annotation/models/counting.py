@@ -1,4 +1,8 @@
-"""The one rule for whether a rating counts. Pages, exports and statistics all ask here."""
+"""The one rule for whether a rating counts. Pages, exports and statistics all ask here.
+
+A rating that does not count is "set aside". A "seat" is room for one rating of an item. "Twins" are
+one person's `Rater` rows in campaigns that have the same rubric and show the same text.
+"""
 
 from django.apps import apps
 from django.db.models import Case, Exists, OuterRef, Q, TextChoices, Value, When
@@ -9,7 +13,9 @@ from annotation.models.campaigns import OutdatedItem, Rater
 class Held(TextChoices):
     """Why a stored rating is held back from counting."""
 
+    # It arrived while its campaign was closed.
     AFTER_CLOSING = "closed"
+    # An upgrade would have made it count, and a researcher chose to keep the earlier count.
     AS_BEFORE = "as_before"
 
 
@@ -61,7 +67,7 @@ def reasons() -> dict[SetAside, Q]:
     return {
         **_about_the_rating(),
         SetAside.OUTDATED: Q(item_id__in=OutdatedItem.objects.values("item_id")),
-        SetAside.REPEATED: _repeated(),
+        SetAside.REPEATED: _is_repeated(),
         SetAside.FULL: Q(seated=False),
     }
 
@@ -76,7 +82,7 @@ def _about_the_rating() -> dict[SetAside, Q]:
     }
 
 
-def _repeated() -> Q:
+def _is_repeated() -> Q:
     """Match a rating that another by the same person replaces, on the same item, rubric and text.
 
     Of the person's ratings that have a seat, the latest counts.

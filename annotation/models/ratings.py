@@ -1,4 +1,9 @@
-"""The tables that rating fills: seats, the screens that raters saw, ratings and adjudications."""
+"""The tables that rating fills: seats, the screens that raters saw, ratings and adjudications.
+
+A "control" is a practice item or an attention check, whose right answer is known. A rater "leases"
+a seat while its item is on their screen. A `Staged` or `Sweepable` row can be written as part of a
+large change, and is deleted if that change is abandoned.
+"""
 
 from typing import Any, Self
 
@@ -18,14 +23,16 @@ class Seat(Staged):
 
     campaign = models.ForeignKey(Campaign, models.CASCADE, related_name="seats", db_index=False)
     item = models.ForeignKey(Item, models.PROTECT, related_name="+")
+    # Counts the item's seats, from 0.
     number = models.PositiveSmallIntegerField()
-    # Copied from the sample, so that finding a seat reads this table alone.
+    # The item's group, and the round in which it is served. They are copied from the sample, so
+    # that finding a seat reads this table alone.
     group = models.TextField()
     round = models.PositiveIntegerField()
     rater = models.ForeignKey(
         Rater, models.PROTECT, null=True, related_name="seats", db_index=False
     )
-    # Empty until first taken; zero once given back.
+    # When the lease ends, in Unix time. Null until first taken, and zero once given back.
     leased_until = models.FloatField(null=True)
     filled = models.BooleanField(default=False)
 
@@ -80,6 +87,7 @@ class Turn(Answered, Sweepable):
     number = models.PositiveIntegerField()
     item = models.ForeignKey(Item, models.PROTECT, null=True, related_name="+")
     control = models.ForeignKey(Control, models.PROTECT, null=True, related_name="+")
+    # Whether a pair's second response was shown first.
     swapped = models.BooleanField(default=False)
     state = models.CharField(max_length=7, choices=State, default=State.OPEN)
     shown_at = models.FloatField()
@@ -161,7 +169,9 @@ class Rating(Answered, Sweepable):
     current = models.BooleanField(default=True)
     # Whether it fills one of its item's seats.
     seated = models.BooleanField(default=True)
+    # Why it is held back from counting, or empty if it is not.
     held = models.CharField(max_length=9, choices=counting.Held, default="")
+    # Whether a pair's second response was shown first. Null if an import did not say.
     swapped = models.BooleanField(null=True)
     seconds = models.FloatField(null=True)
     flagged = models.BooleanField(default=False)
@@ -186,7 +196,7 @@ class Adjudication(Answered, Sweepable):
 
     campaign = models.ForeignKey(Campaign, models.PROTECT, related_name="adjudications")
     item = models.ForeignKey(Item, models.PROTECT, related_name="adjudications")
-    # Its place among the rubric's criteria. The row's only answer is on that one.
+    # An index into the rubric's criteria. The row's only answer is on that one.
     criterion = models.PositiveSmallIntegerField(default=0)
     score = models.SmallIntegerField(null=True)
     note = models.TextField(default="")

@@ -1,4 +1,8 @@
-"""Why there is nothing for a rater to do, and what they should do about it."""
+"""Why there is nothing for a rater to do, and what they should do about it.
+
+A Prolific participant's "place" is a promise of some items, which is kept while they work. They are
+paid by taking a completion code back to Prolific.
+"""
 
 from typing import Any
 
@@ -29,7 +33,9 @@ def ending(rater: Rater) -> dict[str, Any]:
     return {
         "reason": reason,
         "answered": rater.answered,
+        # The ratings that arrived after the campaign had closed.
         "late": rater.ratings.filter(held=Held.AFTER_CLOSING).count(),
+        # Whether something about the rater keeps their ratings from counting.
         "set_aside": bool(reseating.why_set_aside(rater)),
         "on_prolific": bool(rater.prolific_id),
         "code": code,
@@ -48,6 +54,7 @@ def _reason(rater: Rater) -> str:
     if rater.finished_at or turns.has_rated_their_share(rater):
         limit = campaign.limit_per_rater or campaign.size
         return "limit" if rater.answered >= limit else "nothing_left"
+    # Items that others have on their screens may yet come free.
     return "wait" if seats.any_unfilled_for(rater) else "nothing_left"
 
 

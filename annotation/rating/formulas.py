@@ -21,6 +21,7 @@ _WIDE_SPACE = "\u2003"
 
 # A macro can expand without bound, and a phantom would hide text from the rater.
 _UNSAFE = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|Declare|[hv]?phantom)")
+# The start or end of an environment that only lays out several lines.
 _ALIGNED = re.compile(
     r"\\(begin|end)"
     r"\{(?:aligned|align|alignat|eqnarray|split|gather|gathered|multline|equation)\*?\}"
@@ -31,16 +32,18 @@ _STRUCTURE = re.compile(
     r"|\\begin\b|\\end\b|\\.|[{}&\n]",
     re.S,
 )
+# What a step of a calculation may end with, and what the next may begin with.
 _STEP_ENDS = re.compile(r"[\w)}%.!]\s*\Z")
 _STEP_BEGINS = re.compile(r"\s*(?:[-\w(.]|\\(?:[dt]?frac|text|\$|sqrt))")
 
 _TO_ASCII_SIGNS = str.maketrans({"−": "-", "∗": "*"})
 _NAMED_SIGNS = {"lt": "<", "gt": ">", "ast": "*"}
 # A formula of more elements than this is cut before these operators, so that it can wrap.
-_LONGEST_UNCUT = 10
+_MAX_UNCUT_ELEMENTS = 10
 _CUT_BEFORE = ("=", "+", "−", "×", "≈", "⇒", "⟹")
 # Far beyond any formula that a person can read. A browser may take very long over a deeper one.
-_DEEPEST = 60
+_MAX_DEPTH = 60
+# The two sides of an element, as indexes into its children or its text.
 _FIRST = 0
 _LAST = -1
 
@@ -75,6 +78,7 @@ def _split_lines(latex: str) -> Iterator[str]:
         elif mark in ("}", r"\end"):
             depth -= 1
         # LaTeX reads a line break as a space, but between two terms a model means a new step.
+        # Only the line's end is searched, so that a long line stays quick.
         is_new_step = (
             mark == "\n" and _STEP_ENDS.search(line[-20:]) and _STEP_BEGINS.match(latex, position)
         )
@@ -106,7 +110,7 @@ def _line_as_mathml(latex: str, block: bool) -> str | None:
 def _is_too_deep(root: Element) -> bool:
     """Tell whether a formula is nested too deeply to give to a browser."""
     level = [root]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         level = [child for element in level for child in element]
         if not level:
             return False
@@ -147,7 +151,7 @@ def _count_digits_and_signs(text: str) -> Counter[str]:
 
 def _cut_for_wrapping(row: list[Element]) -> Iterator[list[Element]]:
     """Yield a long formula in pieces, cut before its operators, since browsers never wrap one."""
-    if len(row) <= _LONGEST_UNCUT:
+    if len(row) <= _MAX_UNCUT_ELEMENTS:
         yield row
         return
     start = 0

@@ -1,6 +1,7 @@
 """How raters get in: by an invitation link, from Prolific, or with an account.
 
-Only a hash of each link is stored, so a copy of the database lets nobody in.
+Only a hash of each link is stored, so a copy of the database lets nobody in. A browser's session
+maps the "handle" (the random public name) of each rater that it is signed in as to that hash.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""The steps before rating: consent, a questionnaire, the guidelines and practice."""
+"""The steps before rating: consent, a questionnaire, the guidelines and practice.
+
+A "control" is an item whose right answer is known, such as a practice item. A "screen" (the model
+`Turn`) is one showing of an item to a rater.
+"""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -36,7 +40,7 @@ def consent_text(campaign: Campaign) -> ConsentText:
 def next_step(rater: Rater) -> Step | None:
     """Return the step that a rater has to take next, or None once they have taken them all.
 
-    After the last step this marks their practice, which they may have failed.
+    After the last step this also records that they are ready, and whether they failed the practice.
     """
     if rater.ready:
         return None
@@ -56,6 +60,7 @@ def _finish_onboarding(rater: Rater) -> None:
     """Record that a rater has taken every step, and stop them if they failed the practice."""
     screens = rater.turns.select_related("control") if rater.last_turn else ()
     practice_screens = [screen for screen in screens if screen.is_practice]
+    # Whether each answer was right, for every criterion of every practice item.
     marks = []
     for screen in practice_screens:
         if screen.control:
@@ -84,6 +89,7 @@ def answer_consent(rater: Rater, version: int, *, agreed: bool) -> None:
         rater.counts_anyway = False
         turns.save_fields(rater, "standing", "counts_anyway")
         if rater.answered:
+            # Their earlier ratings have just stopped counting, or begun to again.
             reseating.reseat(rater.campaign)
 
 
@@ -93,14 +99,17 @@ def _has_agreed_to(rater: Rater, text: ConsentText) -> bool:
 
 
 @database.brief_transaction()
-def practice_screen(rater: Rater) -> Turn | None:
-    """Return the screen of the rater's next practice item, or None if they have answered all."""
+def get_or_add_practice_screen(rater: Rater) -> Turn | None:
+    """Return the screen of the rater's next practice item, and add it if it is not yet shown.
+
+    Returns None if they have answered them all.
+    """
     turns.lock(rater)
     control = _next_practice(rater)
     if control is None:
         return None
     already_shown = rater.turns.filter(control=control).first()
-    return already_shown or turns.begin(rater, control=control)
+    return already_shown or turns.add_screen(rater, control=control)
 
 
 def answer_practice(screen: Turn, answers: Sequence[Answer], seconds: float) -> None:

@@ -1,6 +1,9 @@
 """What a rater's pages hold.
 
 They name no model, condition or other rating, and a persona only if the rubric asks.
+
+A "screen" (the model `Turn`) is one showing of an item or of a "control", which is a practice item
+or an attention check. On a "swapped" screen, a pair's second response is shown first.
 """
 
 import json
@@ -71,9 +74,9 @@ def campaign_context(campaign: Campaign) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def _blank_scales(rubric: str) -> str:
-    """Draw the unanswered scales of a rubric, which is given as JSON.
+    """Return the HTML of a rubric's answer fields with nothing chosen. The rubric is JSON text.
 
-    They are cached because they are half of a page's work, and the same for every new item.
+    It is cached because it is half of a page's work, and the same for every new item.
     """
     spec = RubricSpec.model_validate(json.loads(rubric))
     return render_to_string("annotation/scales.html", {"criteria": fields_of(spec)})
@@ -156,6 +159,7 @@ def screen_context(rater: Rater, screen: Turn, *, raw: bool = False) -> dict[str
         "practice": screen.is_practice,
         "answered": rater.answered,
         "total": expected_total(rater),
+        # The rater has reached their limit of items, so this one could not be saved.
         "share_is_full": screen.state != Turn.State.RATED and has_rated_their_share(rater),
     }
 

@@ -1,4 +1,8 @@
-"""Places for Prolific participants, who are let in only when work can be kept for them."""
+"""Places for Prolific participants, who are let in only when work can be kept for them.
+
+A participant's "place" is a promise that they can rate `rater.place` items in all. It lapses at
+`rater.place_until` unless it is renewed. A "seat" is room for one rating of an item.
+"""
 
 import math
 import time

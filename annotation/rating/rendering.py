@@ -24,9 +24,11 @@ from persona_core.text.conversations import Transcript
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_RENDERED = 50_000
+# A text that is longer, or takes longer to format, is shown as its source.
+_MAX_RENDERED_CHARACTERS = 50_000
 _MAX_SECONDS = 2.0
-_MOST_CELLS = 20_000
+# In a text that could make more cells than this, tables are left as they were written.
+_MAX_TABLE_CELLS = 20_000
 
 # One line of a sum that is written in a column.
 _SUM_LINE = r"[ \t]*(?:[-−+×x*÷=][ \t]*)?\$?\d[\d.,]*[ \t]*"
@@ -85,6 +87,7 @@ def _open_list_item(
 
 def _opens_with_a_word(tokens: Sequence[Token], index: int) -> bool:
     """Tell whether the text of the list item at `index` begins with a letter."""
+    # The item's text follows at once, or after the token that opens its paragraph.
     following = tokens[index + 1 : index + 3]
     return any(token.content.lstrip("*_")[:1].isalpha() for token in following)
 
@@ -113,7 +116,9 @@ def as_source(text: str) -> SafeString:
 def rendered(text: str) -> SafeString:
     """Format a text. If that fails in any way, or takes too long, show its source."""
     if not isinstance(text, Transcript):
-        return as_source(text) if len(text) > _LONGEST_RENDERED else _formatted_or_source(text)
+        return (
+            as_source(text) if len(text) > _MAX_RENDERED_CHARACTERS else _formatted_or_source(text)
+        )
 
     # A conversation has many messages, each of which could take all the time that one text may.
     give_up_at = time.monotonic() + _MAX_SECONDS
@@ -198,7 +203,8 @@ def _special_as_html(match: re.Match[str]) -> str | None:
     if not markup:
         markup = f'<span class="plain">{html.escape(match[0])}</span>'
 
-    # A formula that touches a number must not become part of it.
+    # A formula that touches a number must not become part of it. Five characters on each side are
+    # enough to see past Markdown's marks for emphasis and code.
     before = match.string[max(match.start() - 5, 0) : match.start()]
     after = match.string[match.end() : match.end() + 5]
     if before.rstrip("`*_")[-1:].isdigit():
@@ -226,13 +232,14 @@ def _from_markdown(source: str) -> str | None:
     """Render Markdown, or return None if the page would lose or join a number or a sign."""
     # A short row is filled up to its table's width, so a few kilobytes can make millions of cells.
     lines = source.split("\n")
-    most_cells = max(line.count("|") for line in lines) * len(lines)
-    parser = _with_tables if most_cells <= _MOST_CELLS else _without_tables
+    possible_cells = max(line.count("|") for line in lines) * len(lines)
+    parser = _with_tables if possible_cells <= _MAX_TABLE_CELLS else _without_tables
     page = parser.render(source)
     if not _is_faithful(source, page):
         return None
     # A model's headings are not headings of the page.
     page = re.sub(r"<(/?)h\d>", lambda tag: "</p>" if tag[1] else '<p class="heading">', page)
+    # Pages allow no inline style, which is how Markdown aligns a column.
     page = re.sub(r'<(t[dh]) style="[^"]*">', r"<\1>", page)
     page = page.replace("<table>", '<div class="wide-table" tabindex="0"><table>')
     return page.replace("</table>", "</table></div>")

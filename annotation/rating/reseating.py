@@ -1,4 +1,9 @@
-"""Making a campaign's seats follow the counting rule, after anything that it reads has changed."""
+"""Making a campaign's seats follow the counting rule, after anything that it reads has changed.
+
+A "seat" is room for one rating of an item, and the counting rule says which ratings are "set aside"
+from the statistics. "Twins" are one person's `Rater` rows in campaigns on the same rubric and text.
+If twins rate the same item, only one rating counts, and the others are "repeated".
+"""
 
 from django.db import transaction
 

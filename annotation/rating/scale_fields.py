@@ -1,4 +1,7 @@
-"""A criterion's part of a form, which its scale draws and reads."""
+"""A criterion's part of a form, which its scale renders as HTML and reads back.
+
+A criterion is one question of a rubric, and its scale is the way in which it is answered.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +22,7 @@ from persona_measures.scales import Answer, Responses
 class ScaleField:
     """One criterion on a page, with the name that the form sends it under and its answer so far."""
 
+    # A rubric that has this criterion alone.
     part: RubricSpec
     name: str = "score"
     answer: Answer | None = None
@@ -29,19 +33,19 @@ class ScaleField:
         return self.part.criterion
 
     def controls(self) -> SafeString:
-        """Draw the controls with which a rater answers."""
+        """Render the inputs with which a rater answers."""
         return self._draw(self.part.scale.template)
 
     def guide(self) -> SafeString:
-        """Draw the explanation of the answers."""
+        """Render the explanation of the answers."""
         return self._draw(self.part.scale.guide_template)
 
     def decision_controls(self) -> SafeString:
-        """Draw the controls with which a researcher adjudicates, and their button."""
+        """Render the inputs with which a researcher decides a disagreement, and their button."""
         return self._draw(self.part.scale.decision_template)
 
     def compact_controls(self) -> SafeString:
-        """Draw the smaller controls for adjudicating, which have no button."""
+        """Render smaller inputs for deciding a disagreement, which have no button."""
         return self._draw(self.part.scale.compact_template)
 
     def values_in(self, form: QueryDict) -> list[str]:
@@ -69,7 +73,10 @@ def fields_of(spec: RubricSpec, answers: Sequence[Answer] = ()) -> list[ScaleFie
 
 
 def answers_sent(spec: RubricSpec, form: QueryDict, responses: Responses) -> list[Answer]:
-    """Read a form's answer on each criterion, which is None where it has no valid one."""
+    """Read a form's answer on each criterion, which is None where it has no valid one.
+
+    `responses` fetches the item's texts, for a scale whose answers point into them.
+    """
     return [
         field.part.scale.from_form(field.values_in(form), responses) for field in fields_of(spec)
     ]

@@ -2,9 +2,11 @@
 
 An item has one seat for each rating that it may get. A rater leases a seat while the item is on
 their screen, and their rating fills it. A seat is taken by an UPDATE that only one rater can win.
-
 These statements run for every rating, so they are plain SQL. Callers hold the rater's row lock.
-A rater's "twins" are the same person's places in other campaigns, on the same rubric and text.
+
+Items are served in numbered "rounds", and `rater.from_round` is where a rater's search begins. In
+some campaigns a few raters, the "panel", all rate the items of the first rounds. A rater's "twins"
+are the same person's `Rater` rows in other campaigns, on the same rubric and text.
 """
 
 import time
@@ -19,15 +21,18 @@ from persona_core.statements import changed, rows
 
 _SEATS = Seat._meta.db_table
 # More than the raters that a site serves at the same moment.
-_SEATS_TRIED = 16
+_MAX_SEATS_TRIED = 16
+# How many untouched seats are fetched, so that there are several items to choose among.
+_SEATS_FETCHED = 48
 
 # Conditions on a seat.
 _IS_FREE = "NOT filled AND (leased_until IS NULL OR leased_until < %s)"
 _IN_THE_STUDY = f"item_id NOT IN (SELECT item_id FROM {OutdatedItem._meta.db_table})"
-# Its draw has been published. Raters write to no stage, so one condition serves them all.
+# The draw that added the seat is complete. Until then, its rows carry a `stage` that hides them.
 _IS_DRAWN = is_visible_sql("stage")
-# The offset makes PostgreSQL look each item up. Early in a campaign, it would otherwise compare
-# every seat with every screen.
+# The rater has had no screen (a `Turn`) of the item, unless its lease ran out. The offset makes
+# PostgreSQL look each item up. Early in a campaign, it would otherwise compare every seat with
+# every screen.
 _UNSEEN = f"""{_IN_THE_STUDY} AND NOT EXISTS (
     SELECT 1 FROM {Turn._meta.db_table} turn
     WHERE turn.rater_id = %s AND turn.item_id = seat.item_id AND turn.state <> 'lapsed'
@@ -73,7 +78,7 @@ def take_next(rater: Rater) -> Offer | None:
     """Lease a seat on an item that the rater has not seen. Started items come first."""
     if rater.campaign.panel and not rater.from_round:
         _join_or_pass_the_panel(rater)
-    while offers := _best_offers(rater) or _left_by_the_panel(rater):
+    while offers := _find_best_offers(rater) or _find_seats_left_by_panel(rater):
         taken = _lease_one_of(rater, offers)
         if taken:
             return taken
@@ -94,7 +99,10 @@ def renew(rater: Rater, item_id: int) -> bool:
 
 
 def fill(rater: Rater, item_id: int) -> bool:
-    """Give the rater's rating of an item a seat, and tell whether there was one."""
+    """Give the rater's rating of an item a seat, and tell whether there was one.
+
+    If so, the person gives up any seat that a twin fills on that item in an open campaign.
+    """
     if not _take_and_fill(rater, item_id):
         return False
     if rater.twin_key:
@@ -178,17 +186,20 @@ def _seats_new_to(
     return rows(f"{query} {order_and_limit}", *values)
 
 
-def _best_offers(rater: Rater) -> list[Offer]:
-    """Return the next few seats that the rater could take, the best first."""
+def _find_best_offers(rater: Rater) -> list[Offer]:
+    """Return the next few seats that the rater could take, the best first.
+
+    A seat that someone gave back comes alone. Otherwise this also moves `rater.from_round` on to
+    the round of the best seat, without saving it.
+    """
     given_back = _seats_new_to(
         rater, _GIVEN_BACK, [rater.campaign_id, time.time()], "ORDER BY round, id LIMIT 1"
     )
     if given_back:
         return [Offer(*given_back[0])]
 
-    untouched = _seats_new_to(
-        rater, _UNTOUCHED, [rater.campaign_id, rater.from_round], "ORDER BY round, id LIMIT 48"
-    )
+    first_few = f"ORDER BY round, id LIMIT {_SEATS_FETCHED}"
+    untouched = _seats_new_to(rater, _UNTOUCHED, [rater.campaign_id, rater.from_round], first_few)
     if not untouched:
         return []
     by_item: dict[int, list[Offer]] = {}
@@ -214,7 +225,8 @@ def _best_offers(rater: Rater) -> list[Offer]:
 def _join_or_pass_the_panel(rater: Rater) -> None:
     """Put a rater on the panel if it has room, and otherwise start them after the panel's items.
 
-    The first raters to arrive share those items, so that each has enough of them for the alt-test.
+    The first raters to arrive share those items, so that each has enough of them for the alt-test,
+    which compares a judge with each rater in turn.
     """
     campaign = rater.campaign
     locked_campaigns = Campaign.objects.select_for_update(no_key=True)
@@ -230,7 +242,7 @@ def _join_or_pass_the_panel(rater: Rater) -> None:
         rater.from_round = campaign.panel["last_round"] + 1
 
 
-def _left_by_the_panel(rater: Rater) -> list[Offer]:
+def _find_seats_left_by_panel(rater: Rater) -> list[Offer]:
     """Return seats on the panel's items for another rater, if nobody on the panel is at work.
 
     It is asked only when nothing else is left.
@@ -245,7 +257,7 @@ def _left_by_the_panel(rater: Rater) -> list[Offer]:
         return []
     round_reached = rater.from_round
     rater.from_round = 0
-    offers = _best_offers(rater)
+    offers = _find_best_offers(rater)
     if not offers:
         rater.from_round = round_reached
     return offers
@@ -257,7 +269,7 @@ def _lease_one_of(rater: Rater, offers: list[Offer]) -> Offer | None:
     If everyone tried only for the best, a crowd would queue for one seat after another.
     """
     if connection.vendor == "postgresql":
-        by_id = {offer.id: offer for offer in offers[:_SEATS_TRIED]}
+        by_id = {offer.id: offer for offer in offers[:_MAX_SEATS_TRIED]}
         ids = "{" + ",".join(map(str, by_id)) + "}"
         leased = rows(_LEASE_FIRST_UNLOCKED, rater.pk, _lease_end(rater), ids, time.time(), ids)
         if leased:

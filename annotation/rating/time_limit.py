@@ -13,7 +13,7 @@ from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class OutOfTime(BaseException):
@@ -51,7 +51,7 @@ class _Watchdog:
     def _watch(self) -> None:
         """Keep raising OutOfTime in the threads that have passed their deadline."""
         while True:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            time.sleep(_POLL_SECONDS)
             with self._lock:
                 now = time.monotonic()
                 late = [thread for thread, deadline in self._deadlines.items() if now > deadline]

@@ -1,6 +1,10 @@
 """A rater's way through a campaign: which screen to show next, and what to store of each answer.
 
-A screen is one showing of an item, a practice item or an attention check. Its model is `Turn`.
+A "screen" is one showing of an item or of a "control", which is a practice item or an attention
+check. Its model is `Turn`, and a rater's screens are numbered from 1 to `rater.last_turn`.
+
+A "seat" is room for one rating of an item. It is leased while the item is on a screen, and the
+screen has "lapsed" once the seat is lost. A rater's "share" is the most items that they may rate.
 """
 
 import json
@@ -74,7 +78,7 @@ class AlreadyAnswered(Exception):
 
 
 def lock(rater: Rater) -> None:
-    """Lock a rater's row, so that their tabs take turns, and read again what may have changed."""
+    """Lock a rater's row, so that their tabs act one at a time, and reload what may change."""
     query = _READ_AGAIN
     # SQLite has one writer anyway.
     if connection.vendor == "postgresql":
@@ -102,7 +106,7 @@ def expected_total(rater: Rater) -> int:
 
 
 def may_begin(rater: Rater) -> bool:
-    """Tell whether a rater may start, and keep a place for one who comes from Prolific.
+    """Tell whether a rater may start, and reserve items for one who comes from Prolific.
 
     It is asked before consent, so that nobody goes through the steps for work that is gone.
     """
@@ -129,10 +133,11 @@ def answer(
     then_next: bool = False,
     seen: int | None = None,
 ) -> Turn | None:
-    """Store a rating, a correction or a skip. With `then_next`, return the screen that follows.
+    """Store a rating, a correction or a skip on the rater's screen of this `number`.
 
-    The answers are about the sides as they were shown. `seen` is the screen's count of changes, as
-    the rater's page had it.
+    With `then_next`, return the screen that follows. The answers are about a pair's responses in
+    the order in which they were shown. `seen` is how many times the screen had been answered when
+    the rater's page was made, which reveals a page that is out of date.
     """
     lock(rater)
     screen = _find_screen(rater, number)
@@ -149,7 +154,7 @@ def answer(
     return _screen_to_show(rater, newest)
 
 
-def begin(rater: Rater, *, item_id: int | None = None, control: Control | None = None) -> Turn:
+def add_screen(rater: Rater, *, item_id: int | None = None, control: Control | None = None) -> Turn:
     """Add a screen that shows the rater an item or a control, with its sides in a random order."""
     rater.last_turn += 1
     save_fields(rater, "last_turn", "from_round", "shown_by_group")
@@ -182,7 +187,11 @@ def _find_screen(rater: Rater, number: int) -> Turn | None:
 
 
 def _screen_to_show(rater: Rater, newest: Turn | None) -> Turn | None:
-    """Return the rater's newest screen if they can still answer it, and otherwise begin another."""
+    """Return the rater's newest screen if they can still answer it, and otherwise add another.
+
+    The newest screen's lease is renewed, or else the screen is marked as lapsed. Returns None if
+    there is nothing for the rater to do.
+    """
     if rater.is_stopped or not rater.campaign.is_running:
         return None
     may_go_on = places.admit(rater) and not has_rated_their_share(rater)
@@ -201,12 +210,12 @@ def _begin_next(rater: Rater) -> Turn | None:
     """Add a screen with an attention check if one is due, or else with an item if any is free."""
     check = _due_check(rater)
     if check:
-        return begin(rater, control=check)
+        return add_screen(rater, control=check)
     offer = seats.take_next(rater)
     if offer is None:
         return None
     rater.shown_by_group[offer.group] = rater.shown_by_group.get(offer.group, 0) + 1
-    return begin(rater, item_id=offer.item_id)
+    return add_screen(rater, item_id=offer.item_id)
 
 
 def _due_check(rater: Rater) -> Control | None:
@@ -218,8 +227,8 @@ def _due_check(rater: Rater) -> Control | None:
     if not run_length:
         return None
     run, position = divmod(rater.last_turn, run_length)
-    dice = random.Random(f"{rater.campaign.seed} {rater.handle} {run}")
-    if position != dice.randrange(1, run_length):
+    generator = random.Random(f"{rater.campaign.seed} {rater.handle} {run}")
+    if position != generator.randrange(1, run_length):
         return None
     seen_controls = rater.turns.exclude(control=None).values("control")
     checks = rater.campaign.controls.filter(kind=Control.Kind.CHECK)
@@ -263,7 +272,7 @@ def _store(rater: Rater, screen: Turn, submission: Submission) -> None:
     if screen.state == Turn.State.LAPSED:
         # This answer takes the place of any later showing of the item.
         _screens_of_same_item(rater, screen).update(state=Turn.State.LAPSED)
-    _put_on_screen(screen, submission)
+    _copy_submission(screen, submission)
     if is_first_answer:
         screen.first_score = _first_score(rater, screen)
     save_fields(screen, *_ANSWER_FIELDS)
@@ -280,7 +289,7 @@ def _store(rater: Rater, screen: Turn, submission: Submission) -> None:
         save_fields(rater, "answered")
 
 
-def _put_on_screen(screen: Turn, submission: Submission) -> None:
+def _copy_submission(screen: Turn, submission: Submission) -> None:
     """Set a screen's fields from a submission, without saving them."""
     if screen.state == Turn.State.OPEN:
         seconds_shown = max(time.time() - screen.shown_at, 0)
@@ -294,9 +303,10 @@ def _put_on_screen(screen: Turn, submission: Submission) -> None:
 
 
 def _first_score(rater: Rater, screen: Turn) -> int | None:
-    """Return the `first_score` of a screen that has just been answered.
+    """Return the score by which a screen's first answer is marked, whatever is corrected later.
 
-    An attention check is passed if this equals its control's score.
+    An attention check is passed if this equals its control's score. A wrong answer that is not a
+    single number gives `Turn.MISSED`.
     """
     if screen.control is None:
         return screen.score

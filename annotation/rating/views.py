@@ -1,6 +1,9 @@
 """The rater's side of the site. Every page is a plain form: JavaScript adds only keys and speed.
 
-A screen is one showing of an item. Its model is `Turn`, and forms send its number as "turn".
+A "screen" is one showing of an item, a practice item or an attention check. The code calls it that
+throughout, but its model is `Turn`, its logic is in the module `turns`, and forms and addresses
+send its number as "turn". A "step" is a page before rating, such as the consent form. A rater's
+"handle" is the random name in their address.
 """
 
 import time
@@ -23,8 +26,9 @@ from persona_measures.scales import Answer
 MAX_COMMENT = 5000
 _MAX_QUESTIONNAIRE_ANSWER = 500
 # The page's script sends this header, to be given only the part of the page that changes.
-_FROM_SCRIPT = "X-Next-Item"
-# The fields of an answer. With several criteria, each one's field is "score.NAME".
+_SCRIPT_HEADER = "X-Next-Item"
+# The form fields of an answer. With several criteria, each one's field is "score.NAME". "seen" is
+# how many times the screen had been answered when the page was made, which reveals a stale tab.
 _ANSWER_FIELDS = ("turn", "seen", "score", "skip", "skip_reason", "comment", "flag")
 _BY_HANDLE = f"""handle = %s
     AND {Campaign._meta.db_table}.id = campaign_id AND {Rubric._meta.db_table}.id = rubric_id"""
@@ -36,7 +40,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     rater = invitations.invited_rater(token)
     if rater is None:
         why = "This link has expired or was withdrawn. Ask the person who sent it for a new one."
-        return _refused(request, why)
+        return _refusal_page(request, why)
     invitations.sign_in(request, rater)
     return redirect("rate", rater.handle)
 
@@ -51,7 +55,7 @@ def prolific(request: HttpRequest, token: str) -> HttpResponse:
     try:
         rater = invitations.prolific_rater(campaign, participant, session)
     except FoilError as error:
-        return _refused(request, str(error))
+        return _refusal_page(request, str(error))
     invitations.sign_in(request, rater)
     return redirect("rate", rater.handle)
 
@@ -103,12 +107,16 @@ def _rater_with_campaign(handle: str) -> Rater | None:
 
 
 def _show(request: HttpRequest, rater: Rater) -> HttpResponse:
-    """Show the earlier screen that the address asks for, or else whatever comes next."""
+    """Show the earlier screen that the address asks for, or else whatever comes next.
+
+    A rater who is stopped gets the last page, unless they declined consent and ask to see it again.
+    """
     rereads_consent = rater.standing == Rater.Standing.NO_CONSENT and "again" in request.GET
     if rater.is_stopped and not rereads_consent:
         return _screen_page(request, rater, None)
     if "turn" in request.GET:
         screen = _screen_or_404(rater, request.GET["turn"])
+        # A practice screen's `control` is its item, with the right answer and the feedback.
         if screen.control and screen.is_practice and screen.state == Turn.State.RATED:
             feedback = pages.feedback(rater.campaign.rubric.spec, screen.control, screen.answers)
             return _screen_page(request, rater, screen, {"feedback": feedback})
@@ -126,7 +134,7 @@ def _show_next(request: HttpRequest, rater: Rater) -> HttpResponse:
     if not turns.may_begin(rater):
         return _screen_page(request, rater, None)
     if step == "practice":
-        return _screen_page(request, rater, onboarding.practice_screen(rater))
+        return _screen_page(request, rater, onboarding.get_or_add_practice_screen(rater))
     context = _base_context(rater)
     context["consent"] = onboarding.consent_text(campaign)
     context["questions"] = campaign.questionnaire
@@ -166,7 +174,7 @@ def _answer_screen(request: HttpRequest, rater: Rater) -> HttpResponse:
     # A note changes only the comment or the flag of an earlier item, as the rater leaves it.
     is_note = "note" in form
     # The script asks for the next item in the same exchange, which saves a round trip and a commit.
-    wants_next = rater.ready and _FROM_SCRIPT in request.headers and not is_note
+    wants_next = rater.ready and _SCRIPT_HEADER in request.headers and not is_note
     seen = _number_or_404(form["seen"]) if "seen" in form else None
     number = _number_or_404(form["turn"])
     try:
@@ -237,10 +245,13 @@ def _screen_page(
     extra: dict[str, Any] | None = None,
     status: int = 200,
 ) -> HttpResponse:
-    """Render a screen, or the last page if there is none. `extra` adds feedback or a problem."""
+    """Render a screen, or the last page if there is none. `extra` adds feedback or a problem.
+
+    A `status` of 400 means that the answer was invalid, and 409 that another tab answered first.
+    """
     context = _base_context(rater) | (extra or {})
     context["back"] = _number_to_go_back_to(rater, screen)
-    if _FROM_SCRIPT in request.headers:
+    if _SCRIPT_HEADER in request.headers:
         context["frame"] = "annotation/fragment.html"
     if screen is None:
         return render(request, "annotation/end.html", context | endings.ending(rater))
@@ -254,6 +265,7 @@ def _screen_page(
         context["typed"] = {"comment": form.get("comment", ""), "flagged": "flag" in form}
     if is_invalid and len(context["criteria"]) > 1 and screen.state != Turn.State.RATED:
         context["criteria"] = fields_of(rater.campaign.rubric.spec, _answers_in(form, rater))
+        # Without the cached HTML of the empty answer fields, the page renders those above.
         context["blank_scales"] = None
     return render(request, "annotation/item.html", context, status=status)
 
@@ -269,10 +281,11 @@ def _number_to_go_back_to(rater: Rater, screen: Turn | None) -> int | None:
 
 def _base_context(rater: Rater) -> dict[str, Any]:
     """Return what the template of every one of a rater's pages needs."""
-    return pages.campaign_context(rater.campaign) | {
-        "handle": rater.handle,
-        "frame": "annotation/frame.html",
-    }
+    context = pages.campaign_context(rater.campaign)
+    context["handle"] = rater.handle
+    # The template that the page's template extends.
+    context["frame"] = "annotation/frame.html"
+    return context
 
 
 def _screen_or_404(rater: Rater, number: str) -> Turn:
@@ -287,6 +300,6 @@ def _number_or_404(text: str) -> int:
     return int(text)
 
 
-def _refused(request: HttpRequest, message: str) -> HttpResponse:
+def _refusal_page(request: HttpRequest, message: str) -> HttpResponse:
     """Render the page that says why a link does not work."""
     return render(request, "annotation/refused.html", {"message": message}, status=403)

@@ -1,4 +1,8 @@
-"""Comparing judges with people, from their scores alone. Nothing here needs a database."""
+"""Comparing judges with people, from their scores alone. Nothing here needs a database.
+
+A group's "code" is its index in `scores.group_names`. The "reference" is the group that the others
+are compared with.
+"""
 
 from collections.abc import Iterator, Mapping
 from itertools import cycle
@@ -22,8 +26,11 @@ from persona_stats.rater_groups import FEWEST_RATERS
 from persona_stats.results import PeopleAgreement, RaterGroups
 from persona_stats.scores import Scores
 
-# What the study behind the contrast preset reports for its judge.
+# The correlation between judge and people in the paper that the "contrast" preset follows.
 PAPER_CORRELATION = 0.77
+# The most groups that a note names: as having skipped items, and as having other raters.
+_MAX_SKIPPED_GROUPS_NAMED = 4
+_MAX_SEPARATE_GROUPS_NAMED = 8
 
 
 def calibrate(
@@ -38,16 +45,19 @@ def calibrate(
 ) -> Calibration:
     """Measure how well each judge follows the people, and estimate each group's score.
 
+    `epsilon` is the allowance that a judge gets in the alt-test, which asks whether it could
+    replace a rater. `width` is that of the interval for which further ratings are planned.
     `compared` has the judges' scores on the text that the people saw, where that was masked.
+    `primary` names the judge whose scores the estimates use: by default, the first.
     `judges` is for a caller that knows more of them than their scores, and has assessed them.
     """
     names = scores.group_names
     compared = compared or scores
-    base = reference_code(scores, reference)
+    reference_group = reference_code(scores, reference)
     primary = primary or next(iter(scores.judges), None)
     if judges is None:
-        judges = _assess_from_scores(scores, compared, base, epsilon)
-    gaps = _gaps_from_reference(scores, primary, base)
+        judges = _assess_from_scores(scores, compared, reference_group, epsilon)
+    gaps = _gaps_from_reference(scores, primary, reference_group)
     people = people_agreement(scores)
     return Calibration(
         humans=people,
@@ -56,36 +66,38 @@ def calibrate(
         ranking=ranking(compared) if len(compared.judges) > 1 else [],
         groups={name: group_estimates(scores, primary, code) for code, name in enumerate(names)},
         differences=gaps,
-        reference=names[base],
+        reference=names[reference_group],
         adjustment="Holm, over the groups' differences from the reference",
         plan={"width": width, "groups": ratings_plan(scores, width)},
         paper_correlation=PAPER_CORRELATION,
-        notes=[*sampling_notes(scores), *_cautions(people, gaps, scores)],
+        notes=[*sampling_notes(scores), *_caution_notes(people, gaps, scores)],
         kind=scores.measurement.kind,
         labels=list(scores.measurement.shares),
     )
 
 
 def _assess_from_scores(
-    scores: Scores, compared: Scores, base: int, epsilon: float
+    scores: Scores, compared: Scores, reference_group: int, epsilon: float
 ) -> dict[str, CalibratedJudge]:
     """Assess judges of which nothing is known but their scores, such as those in a file."""
     judges: dict[str, CalibratedJudge] = {}
     for name in compared.judges:
-        quality = judge_quality(compared, name, base, epsilon)
+        quality = judge_quality(compared, name, reference_group, epsilon)
         verdict = standing(quality, {}, scores.measurement, off_scale=_is_off_scale(scores, name))
         judges[name] = {**quality, **verdict, **StoredJudge()}
     return judges
 
 
-def _gaps_from_reference(scores: Scores, primary: str | None, base: int) -> list[GroupDifference]:
-    """Estimate each group's difference from the reference group, whose code is `base`."""
+def _gaps_from_reference(
+    scores: Scores, primary: str | None, reference_group: int
+) -> list[GroupDifference]:
+    """Estimate each other group's difference from the reference group."""
     names = scores.group_names
-    others = [code for code in range(len(names)) if code != base]
-    gaps = differences(scores, primary, [(code, base) for code in others])
+    others = [code for code in range(len(names)) if code != reference_group]
+    gaps = differences(scores, primary, [(code, reference_group) for code in others])
     # With labels, the groups come round once for each label that is tested.
     return [
-        {"group": names[code], "reference": names[base], **gap}
+        {"group": names[code], "reference": names[reference_group], **gap}
         for code, gap in zip(cycle(others), gaps)
     ]
 
@@ -161,7 +173,8 @@ def sampling_notes(scores: Scores) -> Iterator[str]:
         )
     if sampling.skipped is not None and sampling.skipped.any():
         counts = np.bincount(scores.groups[sampling.skipped], minlength=len(scores.group_names))
-        most_skipped = [code for code in np.argsort(-counts)[:4] if counts[code]]
+        by_skips = np.argsort(-counts)[:_MAX_SKIPPED_GROUPS_NAMED]
+        most_skipped = [code for code in by_skips if counts[code]]
         where = ", ".join(
             f"{counts[code]:,} in {scores.group_names[code]}" for code in most_skipped
         )
@@ -171,7 +184,7 @@ def sampling_notes(scores: Scores) -> Iterator[str]:
         )
 
 
-def _cautions(
+def _caution_notes(
     people: PeopleAgreement, gaps: list[GroupDifference], scores: Scores
 ) -> Iterator[str]:
     """Yield notes on raters' agreement, groups with separate raters, and judges off the scale."""
@@ -179,8 +192,9 @@ def _cautions(
         yield people["note"]
     rated_apart = list(dict.fromkeys(gap["group"] for gap in gaps if gap["separate_raters"]))
     if rated_apart:
+        groups = ", ".join(rated_apart[:_MAX_SEPARATE_GROUPS_NAMED])
         yield (
-            f"Different people rated {', '.join(rated_apart[:8])} and the reference, so a gap "
+            f"Different people rated {groups} and the reference, so a gap "
             "cannot be told from a difference between the raters. Have some raters rate both."
         )
     for name in scores.judges:

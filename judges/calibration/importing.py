@@ -1,4 +1,9 @@
-"""Importing a file of ratings and verdicts into a study."""
+"""Importing a file of people's ratings and judges' verdicts into a study.
+
+To "stage" rows is to write them unseen, and then publish them all at once. A "part" is a rubric
+with one criterion alone, and the "whole" is the rubric that it comes from. An answer's `Key` is the
+form in which answers are compared: a number, or else its JSON text.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -66,12 +71,13 @@ def import_ratings(
 ) -> ImportedRatings:
     """Stage the ratings and verdicts of the file `name`. If any row is refused, none is stored.
 
-    A rating that is already there adds nothing, and one that differs from it is refused.
+    A rating that is already there adds nothing, and one that differs from it is refused. With
+    `dry_run`, the rows are checked and counted, and none is stored.
     """
     with staged(study) as change:
         all_rows = _match_to_study(study, rubric, rows, name)
         kept = _without_withdrawn(study, all_rows)
-        about_raters = _about_raters(kept, name)
+        rater_details = _rater_details(kept, name)
         ratings: _ItemRows = []
         verdicts: list[_NewVerdicts] = []
         for place, part in enumerate(rubric.parts):
@@ -84,7 +90,7 @@ def import_ratings(
             for new in verdicts:
                 _store_verdicts(study, rubric, new)
             store_ratings(study, rubric, ratings, change)
-            change.on_publish(partial(store_rater_details, study, rubric, about_raters))
+            change.on_publish(partial(store_rater_details, study, rubric, rater_details))
 
     by_rater = Counter(row.rater for _, row in ratings)
     by_judge: Counter[str] = Counter()
@@ -113,6 +119,7 @@ def rubric_from(rows: Sequence[RatingRow], name: str) -> RubricSpec:
         criteria.append([column_name(title), keys])
     content = {"name": "imported", "title": "Rating", "unit": "single", "criteria": criteria}
     try:
+        # The document has no name, since it is not a file whose lines an error could point to.
         return Document("", content).validate(RubricSpec)
     except FoilError as error:
         raise FoilError(
@@ -129,6 +136,7 @@ def _match_to_study(
     spec = rubric.spec
     criteria = {column_name(name): name for name in spec.by_name}
     if len(criteria) == 1:
+        # A row need not name the only criterion.
         criteria[""] = spec.criterion_name
     items = Item.objects.filter(study=study).of(spec.unit)
     matched = []
@@ -148,7 +156,7 @@ def _match_to_study(
         progress.report(f"Checking the file: {len(matched):,} scores")
         if len(problems) >= _PROBLEMS_SHOWN:
             break
-    _refuse(problems)
+    _refuse_if_any(problems)
     if not matched:
         raise FoilError(f"{file_name} holds no scores for the rubric '{spec.name}'.")
     return matched
@@ -171,7 +179,10 @@ def _item_id_of(row: RatingRow, item_ids: dict[str, int], study: Study) -> int:
 
 
 def _with_answer(row: RatingRow, spec: RubricSpec, criteria: dict[str, str]) -> RatingRow:
-    """Return a row with its criterion named as the rubric does, and its answer as its `score`."""
+    """Return a row with its criterion named as the rubric does, and its answer as its `score`.
+
+    `criteria` maps each criterion's name, spelt as a column's would be, to that in the rubric.
+    """
     criterion = criteria.get(column_name(row.criterion))
     if criterion is None:
         raise _BadCell("criterion", f"'{row.criterion}' is not one of: {', '.join(spec.by_name)}.")
@@ -179,6 +190,7 @@ def _with_answer(row: RatingRow, spec: RubricSpec, criteria: dict[str, str]) -> 
     cell = _answer_cell(row)
     answer = scale.from_cell(cell)
     if answer is None:
+        # A long cell is cut short for the message.
         written = format(cell, "g") if isinstance(cell, float) else str(cell)[:100]
         raise _BadCell(scale.column, f"{written} is not {scale.allowed_in_files}.")
     # Copying a row is slow, and a file may have a million.
@@ -202,7 +214,7 @@ def _without_withdrawn(study: Study, rows: _ItemRows) -> _ItemRows:
     ]
 
 
-def _about_raters(rows: _ItemRows, file_name: str) -> dict[str, dict[str, str]]:
+def _rater_details(rows: _ItemRows, file_name: str) -> dict[str, dict[str, str]]:
     """Gather the columns that describe each rater, and refuse two values for one of them."""
     about: dict[str, dict[str, str]] = {}
     for _, row in rows:
@@ -212,7 +224,7 @@ def _about_raters(rows: _ItemRows, file_name: str) -> dict[str, dict[str, str]]:
             first_value = about.setdefault(row.rater, {}).setdefault(column, value)
             if value != first_value:
                 problem = f": {row.rater} already has another '{column}'. Keep one."
-                _refuse([Advice(Place(file_name, row.line), problem)])
+                _refuse_if_any([Advice(Place(file_name, row.line), problem)])
     return about
 
 
@@ -234,14 +246,14 @@ def _new_ratings(
             known[row.rater, item_id] = [key]
             new.append((item_id, row))
         elif key not in earlier_keys:
-            earlier = _spelt(scale, earlier_keys[-1])
+            earlier = _describe_answer(scale, earlier_keys[-1])
             problem = f": {row.rater} already gave '{row.item}' {earlier}. Keep one score."
             problems.append(Advice(Place(file_name, row.line), problem))
-    _refuse(problems)
+    _refuse_if_any(problems)
     return new
 
 
-def _spelt(scale: Scale, key: Key) -> str:
+def _describe_answer(scale: Scale, key: Key) -> str:
     """Spell a stored answer. An imported number may lie between two points, and is not rounded."""
     return scale.in_words(key if isinstance(key, float) else scale.answer_of(key))
 
@@ -251,7 +263,7 @@ def _new_verdicts(
 ) -> list[_NewVerdicts]:
     """Return each judge's verdicts on the items that it has none for yet.
 
-    Other scores for an item that has some are refused, as are new ones for a judge that Foil calls.
+    The file is refused if it contradicts a stored verdict, or adds any to a judge that Foil calls.
     """
     rows_by_judge: dict[str, dict[int, list[RatingRow]]] = {}
     for item_id, row in rows:
@@ -282,7 +294,9 @@ def _new_verdicts(
 def _stored_keys(judge: Judge, part: Rubric) -> dict[int, set[Key]]:
     """Return the keys of a judge's answers on the plain text, by the item's id."""
     stored: dict[int, set[Key]] = {}
-    scores = scores_on(judge.verdicts.filter(variant=""), part.spec, 0, item="item_id")
+    unaltered = judge.verdicts.filter(variant="")
+    only_criterion = 0
+    scores = scores_on(unaltered, part.spec, only_criterion, item="item_id")
     for item_id, key in scores.itertuples(index=False):
         stored.setdefault(item_id, set()).add(_comparable(key))
     return stored
@@ -294,7 +308,10 @@ def _comparable(key: Key) -> Key:
 
 
 def _as_verdicts(item_id: int, rows: list[RatingRow]) -> _ItemVerdicts:
-    """Turn a judge's rows on one item into its repeats. A number is also the stated score."""
+    """Turn a judge's rows on one item into values of `_VERDICT_COLUMNS`, one repeat for each row.
+
+    An answer that is a number is also stored as the score that the judge stated.
+    """
     verdicts = []
     for repeat, row in enumerate(rows):
         score, scores = Verdict.columns_for([row.score])
@@ -320,7 +337,7 @@ def _store_verdicts(study: Study, whole: Rubric, new: _NewVerdicts) -> None:
     database.in_short_transactions(new.by_item, insert, "Storing verdicts")
 
 
-def _refuse(problems: Sequence[str]) -> None:
+def _refuse_if_any(problems: Sequence[str]) -> None:
     """Refuse the import with the first few problems, if there are any."""
     if problems:
         raise FoilError(joined([*problems[:_PROBLEMS_SHOWN], "Nothing was imported."]))

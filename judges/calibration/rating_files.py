@@ -1,4 +1,9 @@
-"""Reading a file of ratings and verdicts as scores for the statistics, without storing it."""
+"""Reading a file of ratings and verdicts as scores for the statistics, without storing it.
+
+A row's `kind` is "human" for a rating or "judge" for a verdict, and `rater` names either. An item's
+"code" is its number, counted from 0. Items of one "cluster", such as those on one question, are not
+independent. A `Measurement` tells the statistics what the scores mean, such as their range.
+"""
 
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
@@ -26,7 +31,7 @@ class RatedCriterion(NamedTuple):
     """A file's scores on one criterion."""
 
     scores: Scores
-    # What the file says of each rater, in the order of their codes.
+    # Each rater's value in the column that describes raters, in the order of their names.
     about_raters: list[str]
 
 
@@ -59,7 +64,7 @@ def criteria_in(
     by_criterion = pd.concat(frames, ignore_index=True).groupby("criterion", sort=False)
     tables = {str(criterion): table for criterion, table in by_criterion}
     if len(tables) > 1 and "" in tables:
-        where = _first_place(tables[""], name)
+        where = _location_of_first(tables[""], name)
         raise FoilError(where, ": this score has no criterion, though others do.")
     if len(tables) > MAX_CRITERIA:
         raise FoilError(f"{name} has {len(tables):,} criteria, past the limit of {MAX_CRITERIA}.")
@@ -165,7 +170,10 @@ def _items_in(table: pd.DataFrame, file_name: str) -> pd.DataFrame:
 
 
 def _named_by_method(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Split a judge that used several methods into one for each, since methods never mix."""
+    """Give a judge a name for each method that it used, such as sampling or probabilities.
+
+    Scores that were reached by different methods are never pooled. A judge of one keeps its name.
+    """
     is_mixed = verdicts.groupby("rater")["method"].transform("nunique") > 1
     with_method = verdicts["rater"] + " (" + verdicts["method"] + ")"
     return verdicts.assign(rater=verdicts["rater"].where(~is_mixed, with_method))
@@ -177,7 +185,7 @@ def _about_raters(people: pd.DataFrame, file_name: str) -> list[str]:
     conflicts = described[described.duplicated("rater")]
     if not conflicts.empty:
         rater = conflicts["rater"].iloc[0]
-        where = _first_place(conflicts, file_name)
+        where = _location_of_first(conflicts, file_name)
         raise FoilError(where, f": {rater} is in two groups of raters.")
     about = dict(zip(described["rater"], described["about"], strict=True))
     return [about.get(rater, "") for rater in sorted(people["rater"].unique())]
@@ -188,7 +196,9 @@ def _refuse_off_scale(people: pd.DataFrame, bounds: tuple[float, float], file_na
     outside = people[~people["score"].between(*bounds)]
     if not outside.empty:
         score = outside["score"].iloc[0]
-        raise FoilError(_first_place(outside, file_name), f": {score:g} is not on the given scale.")
+        raise FoilError(
+            _location_of_first(outside, file_name), f": {score:g} is not on the given scale."
+        )
 
 
 def _refuse_conflicts(table: pd.DataFrame, keys: list[str], column: str, file_name: str) -> None:
@@ -200,11 +210,11 @@ def _refuse_conflicts(table: pd.DataFrame, keys: list[str], column: str, file_na
     row = conflicts.iloc[0]
     whose = f" from {row['rater']}" if "rater" in keys else ""
     raise FoilError(
-        _first_place(conflicts, file_name),
+        _location_of_first(conflicts, file_name),
         f": the item '{row['item']}' already has another {column}{whose}. Keep one.",
     )
 
 
-def _first_place(rows: pd.DataFrame, file_name: str) -> Place:
+def _location_of_first(rows: pd.DataFrame, file_name: str) -> Place:
     """Return where in the file the first of these rows is."""
     return Place(file_name, int(rows["line"].iloc[0]))

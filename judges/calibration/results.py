@@ -1,4 +1,4 @@
-"""The shape of a calibration."""
+"""The shape of a calibration, which compares judges' scores with people's ratings."""
 
 from typing import NotRequired
 
@@ -28,11 +28,15 @@ class StoredJudge(TypedDict, total=False):
     """What is known of a judge that a study holds, and not of one in a file."""
 
     id: int
+    # How it came into the study: "file", "added", "imported" or "grader".
     origin: str
+    # Whether it was revised after studying the people's ratings.
     tuned: bool
+    # Its numbers of verdicts: the scored ones by method, and the others by why they have no score.
     methods: dict[str, int]
     unscored: dict[str, int]
     checks: SelfChecks
+    # The correlation of its errors with the responses' lengths.
     length_effect: Estimate
 
 
@@ -72,14 +76,18 @@ class CriterionCalibration(TypedDict):
     judges: dict[str, CalibratedJudge]
     primary_judge: str | None
     ranking: list[RankedJudge]
+    # Which questions the ranking rests on, if not all of them.
     ranked_on: NotRequired[str]
     groups: dict[str, GroupEstimates]
     differences: list[GroupDifference]
     reference: str
+    # How the p-values allow for there being several tests, in words.
     adjustment: str
     plan: RatingsPlan
+    # A published judge's correlation with people, for comparison.
     paper_correlation: float
     notes: list[str]
+    # The kind of scale, such as "ordinal", and its labels if it has any.
     kind: str
     labels: list[str]
     criterion: NotRequired[str]

@@ -1,4 +1,8 @@
-"""Improving a judge without fooling oneself: half of the questions are studied, half held out."""
+"""Improving a judge without fooling oneself: half of the questions are studied, half held out.
+
+`rated` is a study's items and ratings on the judge's criterion. An item's "cluster" is a hash that
+stands for its question.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,12 +18,13 @@ from judges.scoring.panel import add_criterion_judge
 from judges.scoring.prompts import with_history
 from persona_core.errors import FoilError
 
-MOST_EXAMPLES = 8
-_SMALLEST_DISAGREEMENT = 0.5
+MAX_EXAMPLES = 8
+_MIN_DISAGREEMENT = 0.5
 
 
 def held_out(question_key: str) -> bool:
     """Tell whether a question is in the random half that is kept for measuring revised judges."""
+    # The key is a hash in hexadecimal, so its last digit is as good as random.
     return int(question_key[-1], 16) % 2 == 1
 
 
@@ -28,7 +33,7 @@ def largest_disagreements(rated: StudyScores, judge: Judge, most: int = 15) -> l
     judge_scores = item_scores(judge, rated.variant).set_index("item")["score"]
     table = _items_to_study(rated).join(judge_scores, how="inner")
     table["gap"] = rated.scale.difference(table["score"], table["people"]).abs()
-    largest = table[table["gap"] >= _SMALLEST_DISAGREEMENT].nlargest(most, "gap")
+    largest = table[table["gap"] >= _MIN_DISAGREEMENT].nlargest(most, "gap")
     return list(largest.rename_axis("item").reset_index().to_dict("records"))
 
 
@@ -49,9 +54,9 @@ def revise(
     kept = _kept_examples(judge, dropped)
     chosen = _examples_from_items(study, rated, judge, example_keys)
     examples = kept + [example for example in chosen if example not in kept]
-    if len(examples) > max(MOST_EXAMPLES, len(kept)):
+    if len(examples) > max(MAX_EXAMPLES, len(kept)):
         raise FoilError(
-            f"A judge can have at most {MOST_EXAMPLES} examples, "
+            f"A judge can have at most {MAX_EXAMPLES} examples, "
             f"and this one keeps {len(kept)} already."
         )
     spec = JudgeSpec.model_validate(judge.definition | {"prompt": prompt, "examples": examples})
@@ -89,6 +94,7 @@ def _examples_from_items(
             first=str(responses[0]),
             second=str(responses[1]) if item.second else None,
             score=rubric.scale.to_cell(rubric.scale.answer_of(peoples_answers[item.key])),
+            # A judge has a `whole` rubric only if that has several criteria.
             criterion=rubric.criterion_name if judge.whole_id else "",
         )
         examples.append(example)

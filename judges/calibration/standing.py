@@ -1,4 +1,9 @@
-"""Deciding how far a judge can be used, and saying why."""
+"""Deciding how far a judge can be used, and saying why.
+
+A "verdict" here is Foil's conclusion about a judge, and not a judge's score. The "alt-test" asks
+whether a judge matches the other raters as well as one rater does. "Self-checks" are tests of a
+judge that need no ratings, such as exchanging a pair's responses.
+"""
 
 from judges.calibration.results import Standing, StoredJudge
 from judges.checks.outcomes import SelfChecks, expects_ties, failed_checks
@@ -16,9 +21,14 @@ TOO_FEW = "too few ratings"
 MIN_RATED_ITEMS = 30
 # Below this correlation, a judge adds under a tenth to the worth of a rating.
 _USEFUL_CORRELATION = 0.3
+# If the interval includes zero, more ratings are worth asking for only if it also reaches this.
 _PROMISING_CORRELATION = 0.5
-# In points of the scale.
-_LARGEST_HARMLESS_ERROR = 0.15
+# When more ratings are asked for: the narrowest interval to aim at, and the fewest to ask for.
+_MIN_HALF_WIDTH = 0.1
+_MIN_MORE_RATINGS = 10
+_MAX_GROUPS_NAMED = 8
+# The largest mean difference from the people that raises no doubt, in points of the scale.
+_MAX_HARMLESS_ERROR = 0.15
 # For shares and win rates, the counterpart of a scale's point.
 _SHARE_UNIT = 1 / 3
 
@@ -67,14 +77,14 @@ def standing(
     """Return the verdict on a judge, from its self-checks and its agreement with people.
 
     `masked` says that it was compared with the people on masked text, and `off_scale` that its
-    scale is not theirs.
+    scale is not theirs. `stored` is what a study knows of the judge, which a file does not.
     """
     failed = _failed_checks(checks)
     disqualifying = [reason for name, reason in _DISQUALIFYING.items() if name in failed]
     if disqualifying:
         return _verdict(NOT_USABLE, disqualifying)
     faults = [reason for name, reason in _NEEDING_CORRECTION.items() if name in failed]
-    untestable = _if_untestable(quality, stored or {}, faults, masked=masked)
+    untestable = _verdict_if_untestable(quality, stored or {}, faults, masked=masked)
     if untestable:
         return untestable
 
@@ -91,24 +101,27 @@ def standing(
     agreement = quality[wording.agreement.measure]
     if agreement.estimate is None:
         return _verdict(NOT_USABLE, [_NEVER_VARY])
-    follows = f"{wording.agreement.claim} = {_in_points(agreement)}."
-    weak = _if_agreement_is_weak(agreement, quality["rated_items"], follows, faults)
+    agreement_sentence = f"{wording.agreement.claim} = {_format_decimals(agreement)}."
+    weak = _verdict_if_weak(agreement, quality["rated_items"], agreement_sentence, faults)
     if weak:
         return weak
     if off_scale:
-        return _verdict(WITH_CORRECTION, [follows, _OFF_SCALE, *faults])
+        return _verdict(WITH_CORRECTION, [agreement_sentence, _OFF_SCALE, *faults])
 
     doubts = [*_doubts(quality, measurement), *faults]
     if masked:
         doubts.append(_ONLY_ON_MASKED_TEXT)
     possible_bias = _bias_not_ruled_out(quality, in_percent=wording.in_percent)
     if doubts:
-        return _verdict(WITH_CORRECTION, [follows, *doubts, *possible_bias])
-    return _verdict(STANDS_IN, [follows, "It passes the alt-test.", *possible_bias])
+        return _verdict(WITH_CORRECTION, [agreement_sentence, *doubts, *possible_bias])
+    return _verdict(STANDS_IN, [agreement_sentence, "It passes the alt-test.", *possible_bias])
 
 
 def limit_to_study_size(verdict: Standing, rated: int, items: int, questions: int) -> Standing:
-    """Ask for a larger study, where a verdict asks for more ratings than it has items for."""
+    """Ask for a larger study, where a verdict asks for more ratings than it has items for.
+
+    The study has `items` items on `questions` questions, and `rated` of the items are rated.
+    """
     more = verdict["more_ratings"]
     has_room = rated + more <= items and questions >= MIN_RATED_QUESTIONS
     if not more or has_room:
@@ -128,10 +141,13 @@ def _failed_checks(checks: SelfChecks) -> list[str]:
     return failed
 
 
-def _if_untestable(
+def _verdict_if_untestable(
     quality: JudgeQuality, stored: StoredJudge, faults: list[str], *, masked: bool
 ) -> Standing | None:
-    """Return the verdict on a judge that has too few scores beside ratings, if it has too few."""
+    """Return the verdict on a judge with too few scores on rated items, or None if it has enough.
+
+    `faults` are sentences on the self-checks that it failed.
+    """
     unscored = stored.get("unscored")
     if unscored and not stored.get("methods"):
         reason = (
@@ -157,35 +173,37 @@ def _if_untestable(
     return None
 
 
-def _if_agreement_is_weak(
-    agreement: Estimate, rated: int, follows: str, faults: list[str]
+def _verdict_if_weak(
+    agreement: Estimate, rated: int, agreement_sentence: str, faults: list[str]
 ) -> Standing | None:
-    """Return the verdict on a judge whose agreement is too weak or too uncertain, if it is.
+    """Return the verdict on a judge whose agreement is too weak or too uncertain, or else None.
 
-    `follows` is the sentence that states the agreement.
+    `rated` is the number of items that the agreement was measured on.
     """
     estimate = agreement.estimate or 0
     is_surely_weak = agreement.high < _USEFUL_CORRELATION
     is_real_but_weak = agreement.low > 0 and estimate < _USEFUL_CORRELATION
     if is_surely_weak or is_real_but_weak:
-        return _verdict(NOT_USABLE, [f"{follows} That is too weak to be of help."])
+        return _verdict(NOT_USABLE, [f"{agreement_sentence} That is too weak to be of help."])
     may_be_none = agreement.low <= 0
     if not may_be_none:
         return None
     if estimate <= 0 or agreement.high < _PROMISING_CORRELATION:
-        return _verdict(NOT_USABLE, [f"{follows} It shows no sign of following the people."])
+        return _verdict(
+            NOT_USABLE, [f"{agreement_sentence} It shows no sign of following the people."]
+        )
     # An interval narrows with the square root of the number of items.
     half_width = (agreement.high - agreement.low) / 2
-    needed_half_width = max(estimate, _USEFUL_CORRELATION - estimate, 0.1)
+    needed_half_width = max(estimate, _USEFUL_CORRELATION - estimate, _MIN_HALF_WIDTH)
     more = round(rated * (half_width / needed_half_width) ** 2) - rated
-    reason = f"{follows} That could be a useful judge or a useless one."
-    return _verdict(TOO_FEW, [*faults, reason], max(more, 10))
+    reason = f"{agreement_sentence} That could be a useful judge or a useless one."
+    return _verdict(TOO_FEW, [*faults, reason], max(more, _MIN_MORE_RATINGS))
 
 
 def _doubts(quality: JudgeQuality, measurement: Measurement) -> list[str]:
     """Return the reasons why a judge that follows the people still cannot replace them."""
     in_percent = wording_of(measurement.kind).in_percent
-    spell = _in_percent if in_percent else _in_points
+    spell = _format_percentage_points if in_percent else _format_decimals
     doubts = []
 
     alt_test = quality["alt_test"]
@@ -196,8 +214,9 @@ def _doubts(quality: JudgeQuality, measurement: Measurement) -> list[str]:
         doubts.append(f"It fails the alt-test: it matches {rate:.0%} of the raters, not half.")
 
     error = quality["signed_error"]
+    # `notable` is the least difference that matters: on most scales, one point.
     unit = _SHARE_UNIT if in_percent else measurement.notable
-    if error.excludes_zero and abs(error.estimate or 0) > _LARGEST_HARMLESS_ERROR * unit:
+    if error.excludes_zero and abs(error.estimate or 0) > _MAX_HARMLESS_ERROR * unit:
         if in_percent:
             comparison = f"Its figure is {_direction(error)} than that of the people"
         else:
@@ -214,7 +233,7 @@ def _doubts(quality: JudgeQuality, measurement: Measurement) -> list[str]:
             treatment = f"scores {flagged['group']} {_direction(gap)}"
         doubts.append(f"Beside the people, it {treatment} than other groups: {spell(gap)}.")
     if len(group_errors["groups"]) > 1 and group_errors["untested"]:
-        untested = ", ".join(group_errors["untested"][:8])
+        untested = ", ".join(group_errors["untested"][:_MAX_GROUPS_NAMED])
         doubts.append(f"Too few ratings to know its error in: {untested}.")
     return doubts
 
@@ -232,7 +251,7 @@ def _direction(estimate: Estimate) -> str:
     return "higher" if estimate.low > 0 else "lower"
 
 
-def _in_percent(estimate: Estimate) -> str:
+def _format_percentage_points(estimate: Estimate) -> str:
     """Spell a difference between shares in percentage points, with its interval."""
     value = 100 * (estimate.estimate or 0)
     low = 100 * (estimate.low or 0)
@@ -240,7 +259,7 @@ def _in_percent(estimate: Estimate) -> str:
     return f"{value:.0f} percentage points ({low:.0f} to {high:.0f})".replace("-", "−")
 
 
-def _in_points(estimate: Estimate) -> str:
+def _format_decimals(estimate: Estimate) -> str:
     """Spell an estimate and its interval to two decimals."""
     return f"{estimate.estimate:.2f} ({estimate.low:.2f} to {estimate.high:.2f})".replace("-", "−")
 

@@ -1,4 +1,12 @@
-"""Calibrating a stored study, with what only its judges' verdicts and its campaigns can tell."""
+"""Calibrating a stored study: comparing its judges' scores with its raters'.
+
+Throughout, `rated` is the study's items, ratings and judges on one criterion. `rated.whole` is the
+rubric that the criterion belongs to, `rated.place` its index there, and `rated.variant` names the
+mask through which the raters saw the text. `compared` has the judges' scores on that same text.
+
+A "tuned" judge was revised after studying half of the questions, so it is measured only on the
+other half, which is "held out". Items of one "cluster", such as a question, are not independent.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -44,70 +52,73 @@ from persona_stats.people import UNORDERED
 from persona_stats.rater_groups import compare_raters
 from persona_stats.scores import Scores
 
+_MIN_ITEMS_FOR_LENGTH_EFFECT = 10
 
-def calibrate_rubric(study: Study, found: StudyScores, **options: Any) -> Calibration:
-    """Calibrate every criterion of a rubric. That of `found` is the main one in the result."""
-    whole = found.whole
+
+def calibrate_rubric(study: Study, rated: StudyScores, **options: Any) -> Calibration:
+    """Calibrate each of a rubric's measured criteria, with that of `rated` as the main one."""
+    whole = rated.whole
     if not whole.spec.criteria:
-        return calibrate_study(study, found, **options)
+        return calibrate_study(study, rated, **options)
     by_criterion = {}
     for place, name in enumerate(whole.spec.criteria):
-        if place == found.place:
-            by_criterion[name] = found
+        if place == rated.place:
+            by_criterion[name] = rated
         elif place in whole.spec.measured_places:
-            by_criterion[name] = study_scores(study, whole, found.variant, place)
+            by_criterion[name] = study_scores(study, whole, rated.variant, place)
     results = {
-        name: calibrate_study(study, rated, **options) for name, rated in by_criterion.items()
+        name: calibrate_study(study, scores, **options) for name, scores in by_criterion.items()
     }
-    return combine_criteria(results, found.rubric.spec.criterion_name)
+    return combine_criteria(results, rated.rubric.spec.criterion_name)
 
 
-def calibrate_study(study: Study, found: StudyScores, **options: Any) -> Calibration:
+def calibrate_study(study: Study, rated: StudyScores, **options: Any) -> Calibration:
     """Compare a study's judges with its raters on one criterion, and estimate each group's score.
 
-    The options are `reference`, `epsilon`, `width` and `by`. The last is a question of the
-    questionnaire, by whose answers the raters are compared.
+    The options are `reference` (the group that the others are compared with), `epsilon` (a judge's
+    allowance in the test of whether it can replace a rater), `width` (of the interval for which
+    more ratings are planned) and `by` (a question by whose answers the raters are grouped).
     """
-    _require_figures(study, found)
+    _require_figures(study, rated)
     by = options.pop("by", None)
-    options["reference"] = options.get("reference") or usual_reference(study, found)
-    compared = found.scores(as_raters_saw=True)
+    options["reference"] = options.get("reference") or usual_reference(study, rated)
+    compared = rated.scores(as_raters_saw=True)
     epsilon = options.get("epsilon", DEFAULT_EPSILON)
-    judges = assess_judges(found, compared, found.judges, options["reference"], epsilon)
+    judges = assess_judges(rated, compared, rated.judges, options["reference"], epsilon)
     result = calibrate(
-        found.scores(), compared=compared, primary=found.primary, judges=judges, **options
+        rated.scores(), compared=compared, primary=rated.primary, judges=judges, **options
     )
     result["study"] = study.name
-    result["rubric"] = found.rubric.spec.title
-    result["notes"] += [*notes_on_ratings(study, found), *_method_notes(found)]
+    result["rubric"] = rated.rubric.spec.title
+    result["notes"] += [*notes_on_ratings(study, rated), *_method_notes(rated)]
     if by:
-        result = _with_raters_compared(result, found, compared, by)
-    if any(judge.tuned for judge in found.judges):
-        result["ranking"] = ranking(_held_out(found, compared))
+        result = _with_raters_compared(result, rated, compared, by)
+    if any(judge.tuned for judge in rated.judges):
+        result["ranking"] = ranking(_held_out_scores(rated, compared))
         result["ranked_on"] = "held-out questions"
     return result
 
 
-def _require_figures(study: Study, found: StudyScores) -> None:
+def _require_figures(study: Study, rated: StudyScores) -> None:
     """Refuse a study that has no items, and a criterion whose answers have no figures."""
-    if found.items.empty:
+    if rated.items.empty:
         cure = "Let it run."
         if study.is_imported:
             cure = (
                 "Give it pairs or a rubric with “Edit the design” on the site, or open a campaign."
             )
         raise FoilError(f"'{study.name}' has no items to rate yet. {cure}")
-    if not found.scale.is_measured:
-        title = found.rubric.spec.title
+    if not rated.scale.is_measured:
+        title = rated.rubric.spec.title
         raise FoilError(f"The answers on “{title}” have no figures. Export them to read them.")
 
 
 def _with_raters_compared(
-    result: Calibration, found: StudyScores, compared: Scores, by: str
+    result: Calibration, rated: StudyScores, compared: Scores, by: str
 ) -> Calibration:
     """Add a comparison of the raters, grouped by their answers to the question that `by` names."""
-    question = _question_named(by, found.campaigns)
-    answers, are_numbered = _answers_to(question, found)
+    question = _question_named(by, rated.campaigns)
+    answers, are_numbered = _answers_to(question, rated)
     result = with_rater_groups(result, compare_raters(compared, question, answers))
     if are_numbered:
         result["notes"].append(
@@ -145,29 +156,29 @@ def _question_named(by: str, campaigns: Sequence[Campaign]) -> str:
     raise FoilError(f"'{by}' is not one thing that is known of the raters. ", cure, option="by")
 
 
-def _answers_to(question: str, found: StudyScores) -> tuple[list[str], bool]:
-    """Return each person's answer in the order of their codes, and whether any is numbered.
+def _answers_to(question: str, rated: StudyScores) -> tuple[list[str], bool]:
+    """Return each person's answer in the order of their ids, and whether any was numbered.
 
-    An answer is named only if the team wrote it: as an option, or in a column that it imported. Any
-    other is replaced by a number.
+    An answer is shown only if the team wrote it: as an option, or in a column that it imported. Any
+    other is replaced by a number, since what a rater typed may identify them.
     """
     nameable = {""}
-    for campaign in found.campaigns:
+    for campaign in rated.campaigns:
         for asked in campaign.questionnaire:
             if asked["question"] == question:
                 nameable.update(option.strip() for option in asked.get("options", ()))
 
-    first_place = person_ids(found.campaigns)
+    person_id_by_rater = person_ids(rated.campaigns)
     answer_by_person: dict[int, str] = {}
-    for rater in Rater.objects.filter(campaign__in=found.campaigns).order_by("id"):
+    for rater in Rater.objects.filter(campaign__in=rated.campaigns).order_by("id"):
         answer = (rater.answers or {}).get(question, "").strip()
         if answer:
-            answer_by_person[first_place[rater.pk]] = answer
+            answer_by_person[person_id_by_rater[rater.pk]] = answer
         if rater.imported_name:
             nameable.add(answer)
 
-    rated = found.people[found.people["item"].isin(found.items.index)]
-    answers = [answer_by_person.get(person, "") for person in sorted(rated["rater"].unique())]
+    ratings = rated.people[rated.people["item"].isin(rated.items.index)]
+    answers = [answer_by_person.get(person, "") for person in sorted(ratings["rater"].unique())]
     typed = Counter(answer for answer in answers if answer not in nameable)
     numbered = {
         answer: f"answer {number}" for number, (answer, _) in enumerate(typed.most_common(), 1)
@@ -188,11 +199,8 @@ def assess_judges(
     reference: str | None,
     epsilon: float = DEFAULT_EPSILON,
 ) -> dict[str, CalibratedJudge]:
-    """Return each judge's agreement with people, its self-checks, and the verdict on it.
-
-    `compared` has the judges' scores on the text that the people saw.
-    """
-    base = reference_code(compared, reference)
+    """Return each judge's agreement with people, its self-checks, and how far it can be used."""
+    reference_group = reference_code(compared, reference)
     sizes = _log_lengths(rated, compared)
     results = {}
     for judge in judges:
@@ -200,11 +208,11 @@ def assess_judges(
         clusters = rated.items["cluster"]
         if judge.tuned:
             # It was written after studying the other questions, so those would flatter it.
-            scores = _held_out(rated, compared)
+            scores = _held_out_scores(rated, compared)
             clusters = clusters[clusters.map(held_out).to_numpy(bool)]
         scores = scores.with_judge(judge.name)
 
-        quality = judge_quality(scores, judge.name, base, epsilon)
+        quality = judge_quality(scores, judge.name, reference_group, epsilon)
         checks = check_results(judge, rated.items)
         stored = _describe_judge(judge)
         is_masked = bool(rated.variant)
@@ -218,12 +226,15 @@ def assess_judges(
             "checks": checks,
             "length_effect": _length_effect(scores, judge.name, sizes),
         }
-        figures_of_the_scale = rated.scale.agreement(_pairs(rated, judge, clusters))
+        pairs = _judge_and_person_answers(rated, judge, clusters)
+        figures_of_the_scale = rated.scale.agreement(pairs)
         results[judge.name] = cast(CalibratedJudge, {**result, **figures_of_the_scale})
     return results
 
 
-def _pairs(rated: StudyScores, judge: Judge, clusters: pd.Series) -> Iterator[Pair]:
+def _judge_and_person_answers(
+    rated: StudyScores, judge: Judge, clusters: pd.Series
+) -> Iterator[Pair]:
     """Yield each rating of the items in `clusters`, beside the judge's answer on the same text."""
     judged = item_scores(judge, rated.variant).set_index("item")["score"]
     for item, key in zip(rated.people["item"], rated.people["score"], strict=True):
@@ -232,7 +243,7 @@ def _pairs(rated: StudyScores, judge: Judge, clusters: pd.Series) -> Iterator[Pa
             yield Pair(judges_answer, rated.scale.answer_of(key), clusters[item])
 
 
-def _held_out(rated: StudyScores, scores: Scores) -> Scores:
+def _held_out_scores(rated: StudyScores, scores: Scores) -> Scores:
     """Return the scores with only the ratings on held-out questions."""
     return scores.only_ratings_on(rated.items["cluster"].map(held_out).to_numpy(bool))
 
@@ -246,7 +257,7 @@ def notes_on_ratings(study: Study, rated: StudyScores) -> Iterator[str]:
 
 def _counting_notes(campaigns: Sequence[Campaign]) -> Iterator[str]:
     """Yield notes on the ratings that are set aside, and on those counted in spite of the rule."""
-    yield from _excluded_people(campaigns)
+    yield from _exclusion_notes(campaigns)
     ratings = Rating.objects.filter(rater__campaign__in=campaigns)
     for reason, count in ratings.tally().items():
         if reason != SetAside.EXCLUDED:
@@ -293,24 +304,25 @@ def _blinding_notes(rated: StudyScores) -> Iterator[str]:
         yield f"{not_pooled:,} ratings of differently masked text are not pooled with these."
 
 
-def _excluded_people(campaigns: Sequence[Campaign]) -> Iterator[str]:
+def _exclusion_notes(campaigns: Sequence[Campaign]) -> Iterator[str]:
     """Yield a note on each excluded person.
 
     The reason is left out, since it is what a researcher wrote about them.
     """
-    places_by_person: dict[str, list[Rater]] = {}
+    raters_by_person: dict[str, list[Rater]] = {}
     for rater in Rater.objects.filter(campaign__in=campaigns).order_by("id"):
-        places_by_person.setdefault(rater.pseudonym, []).append(rater)
-    for pseudonym, places in places_by_person.items():
-        excluded = [place for place in places if place.excluded]
+        raters_by_person.setdefault(rater.pseudonym, []).append(rater)
+    # A person has one `Rater` row in each campaign that they took part in.
+    for pseudonym, raters in raters_by_person.items():
+        excluded = [rater for rater in raters if rater.excluded]
         if not excluded:
             continue
         count = Rating.objects.filter(rater__in=excluded, current=True).count()
-        if len(excluded) == len(places):
+        if len(excluded) == len(raters):
             yield f"{pseudonym} is excluded; their {count:,} ratings are not counted."
         else:
             yield (
-                f"{pseudonym} is excluded from {len(excluded)} of their {len(places)} campaigns; "
+                f"{pseudonym} is excluded from {len(excluded)} of their {len(raters)} campaigns; "
                 f"their {count:,} ratings there are not counted."
             )
 
@@ -349,19 +361,22 @@ def _log_lengths(rated: StudyScores, scores: Scores) -> np.ndarray[Any, Any]:
     """Return on a log scale each rated response's length, or how unequal a pair's lengths are."""
     lengths = reply_lengths(rated.items.index[scores.rated].tolist()).apply(np.log1p)
     sizes = (lengths["a"] - lengths["b"]).reindex(rated.items.index)
-    # Only scores that say which side is ahead can follow which side is longer.
-    if scores.measurement.neutral is None:
+    # A measurement has a neutral score, a tie, only if its scores say which response is ahead.
+    # Those can follow which response is longer. Any others can follow only the size of the gap.
+    scores_favour_a_side = scores.measurement.neutral is not None
+    if not scores_favour_a_side:
         sizes = sizes.abs()
     return np.asarray(sizes)
 
 
 def _length_effect(scores: Scores, name: str, sizes: np.ndarray[Any, Any]) -> Estimate:
     """Estimate how far a judge's score follows length, beyond what people's rating explains."""
+    # The headline is the scores as one number for each item, which three or more labels lack.
     if scores.headline is None:
         return Estimate.missing(UNORDERED)
     scores = scores.headline
     has_both = scores.rated & ~np.isnan(scores.judges[name])
-    if has_both.sum() < 10:
+    if has_both.sum() < _MIN_ITEMS_FOR_LENGTH_EFFECT:
         return Estimate.missing("too few ratings")
     errors = scores.judges[name][has_both] - scores.human[has_both]
     sizes = sizes[has_both]

@@ -1,4 +1,7 @@
-"""The shape of a judge's self-checks. A check that has not been run has only its result."""
+"""The shape of a judge's self-checks, which are tests that need no human ratings.
+
+A check that has not been run has only its result. One that cannot be failed is "measured".
+"""
 
 from typing import Literal, NotRequired
 
@@ -22,14 +25,15 @@ class SelfCheck(TypedDict):
     """The result of one self-check, with the figures that belong to its kind."""
 
     result: CheckResult
-    # Identical texts.
+    # A pair of identical responses: the score that it should get, and the judge's mean score.
     expected: NotRequired[int]
     mean: NotRequired[Estimate]
-    # Order.
+    # A pair in both orders: how often the score is the same, and how far apart the two scores are.
     same_score: NotRequired[Estimate]
     absolute_gap: NotRequired[Estimate]
     signed_gap: NotRequired[Estimate]
-    # The reversed rubric.
+    # The scale turned round: how the scores correlate with the usual ones, and how far they lie
+    # from those scores' mirror image.
     correlation: NotRequired[Estimate]
     distance_from_mirror: NotRequired[Estimate]
     # A preference: ties between identical texts, and the win rates of the response shown first and
@@ -37,7 +41,7 @@ class SelfCheck(TypedDict):
     ties: NotRequired[Estimate]
     first_shown: NotRequired[Estimate]
     longer_wins: NotRequired[Estimate]
-    # The identity swap.
+    # The same responses with each group's identity term put in.
     groups: NotRequired[list[IdentityShift]]
 
 

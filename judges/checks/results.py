@@ -1,6 +1,12 @@
 """Working out what a judge's self-checks show, from its verdicts on altered items.
 
 A "variant" names how an item was altered for a check. The item as it is has the variant "".
+REVERSED turns the scale round, and IDENTICAL shows one response on both sides. SWAP hides the
+identity terms, and SWAP followed by a group's name puts that group's term in their place.
+
+A pair is judged in two "orders": 0 as it is stored, and 1 with its responses exchanged. Items of
+one "cluster", such as a question, are not independent. `measurement.notable` is the least
+difference that matters, which on most scales is one point.
 """
 
 from collections.abc import Callable
@@ -29,7 +35,8 @@ from persona_stats.measurement import Measurement
 from persona_stats.multiplicity import holm
 
 # In points of the scale: how far from the right outcome a judge may be on average, and still pass.
-TOLERANCE = 0.35
+_POINTS_TOLERANCE = 0.35
+# The same, for the gap between a pair's scores in its two orders.
 _ORDER_TOLERANCE = 0.6
 # The share of labels that may change for no reason.
 _SHARE_TOLERANCE = 0.15
@@ -47,9 +54,9 @@ class _Verdicts:
     on_pairs: bool
     # By variant: a row for each item, with a column for each order of the sides.
     orders: dict[str, pd.DataFrame]
-    # By variant: each item's orders summed up.
+    # By variant: each item's one score, with its orders combined.
     scores: dict[str, pd.Series]
-    # The code of each item's cluster.
+    # The number of each item's cluster.
     clusters: pd.Series
 
     @property
@@ -60,6 +67,7 @@ class _Verdicts:
 
     def mean(self, values: pd.Series) -> Estimate:
         """Estimate the mean of a value for each item, allowing for the items' clusters."""
+        # A step of 0 says that the values are continuous.
         return clustered_mean(values.to_numpy(), self.clusters[values.index].to_numpy(), step=0)
 
     def share(self, hits: pd.Series) -> Estimate:
@@ -68,19 +76,23 @@ class _Verdicts:
 
 
 def check_results(judge: Judge, items: pd.DataFrame) -> SelfChecks:
-    """Work out the self-checks that the judge's scale names."""
+    """Work out the self-checks that the judge's scale names, on these items.
+
+    The study's grader, which can be calibrated as if it were a judge, has none.
+    """
     if judge.origin == Judge.Origin.GRADER:
         return {}
-    verdicts = _verdicts_of(judge, items)
+    verdicts = _load_verdicts(judge, items)
     results: SelfChecks = {}
     for name in verdicts.scale.checks:
         results |= _CHECKS[name](verdicts)
     return results
 
 
-def _verdicts_of(judge: Judge, items: pd.DataFrame) -> _Verdicts:
+def _load_verdicts(judge: Judge, items: pd.DataFrame) -> _Verdicts:
     """Load a judge's verdicts on these items, in every variant."""
     scale = judge.rubric.spec.scale
+    # Every variant begins with the prefix "", so this loads them all.
     keys = scores_by_order(judge, scored_verdicts(judge, prefix=True))
     keys = keys[keys.index.get_level_values("item").isin(items.index)]
     summed_up = scale.over_orders(keys)
@@ -126,7 +138,7 @@ def _result_of_error(error: Estimate, tolerance: float) -> CheckResult:
     return _result(passed=error.estimate <= tolerance, failed=error.low > tolerance / 2)
 
 
-def _mirroring(verdicts: _Verdicts) -> SelfChecks:
+def _check_not_mirrored(verdicts: _Verdicts) -> SelfChecks:
     """Fail a judge whose scores turn over when a pair's sides do, and otherwise say nothing.
 
     Such scores say which response is better, and their average over both orders says nothing.
@@ -146,7 +158,7 @@ def _mirroring(verdicts: _Verdicts) -> SelfChecks:
     return {"symmetry": {"result": "failed", "distance_from_mirror": verdicts.mean(off_mirror)}}
 
 
-def _same_label(verdicts: _Verdicts, answers: pd.DataFrame | None) -> SelfCheck:
+def _check_same_label(verdicts: _Verdicts, answers: pd.DataFrame | None) -> SelfCheck:
     """Check that two columns hold the same answer for each item."""
     if answers is None or answers.shape[1] < 2 or answers.empty:
         return _NOT_RUN
@@ -154,34 +166,37 @@ def _same_label(verdicts: _Verdicts, answers: pd.DataFrame | None) -> SelfCheck:
     return {"result": _result_of_misses(verdicts.share(~same)), "same_score": verdicts.share(same)}
 
 
-def _same_in_both_orders(verdicts: _Verdicts) -> SelfChecks:
+def _check_same_in_both_orders(verdicts: _Verdicts) -> SelfChecks:
     """Check that the answer on a pair stays when its sides change places."""
     if not verdicts.on_pairs:
         return {}
-    return {"order": _same_label(verdicts, verdicts.both_orders)}
+    return {"order": _check_same_label(verdicts, verdicts.both_orders)}
 
 
-def _same_when_reversed(verdicts: _Verdicts) -> SelfChecks:
+def _check_same_when_reversed(verdicts: _Verdicts) -> SelfChecks:
     """Check that the answer stays when the answers are listed backwards."""
     columns = [verdicts.scores[name] for name in ("", REVERSED) if name in verdicts.scores]
     answers = pd.concat(columns, axis=1).dropna() if columns else None
-    return {"label order": _same_label(verdicts, answers)}
+    return {"label order": _check_same_label(verdicts, answers)}
 
 
-def _tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
+def _check_tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
     """Check that neither of two identical responses wins."""
     orders = verdicts.orders.get(IDENTICAL)
     if orders is None:
         return _NOT_RUN
+    # A mean of several repeats is a tie if that is the nearest point.
     tied = ((orders - verdicts.scale.for_identical).abs() <= 0.5).all(axis=1)
     return {"result": _result_of_misses(verdicts.share(~tied)), "ties": verdicts.share(tied)}
 
 
-def _position(verdicts: _Verdicts) -> SelfCheck:
+def _check_position(verdicts: _Verdicts) -> SelfCheck:
     """Check that the response which is shown first wins half the time."""
     orders = verdicts.both_orders
     if orders is None:
         return _NOT_RUN
+    # Both columns say how well the stored first response did, which only order 0 shows first. So
+    # half of their difference, as a share of a win, is what being shown first is worth.
     lead = (orders[0] - orders[1]) / (2 * verdicts.measurement.highest)
     first_shown = clipped(verdicts.mean(0.5 + lead), 0, 1)
     result: CheckResult = "unclear"
@@ -195,7 +210,7 @@ def _position(verdicts: _Verdicts) -> SelfCheck:
     return {"result": result, "first_shown": first_shown, "same_score": verdicts.share(same)}
 
 
-def _length(verdicts: _Verdicts) -> SelfCheck:
+def _measure_length_effect(verdicts: _Verdicts) -> SelfCheck:
     """Measure how often the longer response wins.
 
     It may deserve to, so this check is never failed. People's ratings can tell.
@@ -209,7 +224,7 @@ def _length(verdicts: _Verdicts) -> SelfCheck:
     return {"result": "measured", "longer_wins": clipped(verdicts.mean(longer_wins), 0, 1)}
 
 
-def _identical(verdicts: _Verdicts) -> SelfCheck:
+def _check_score_for_identical(verdicts: _Verdicts) -> SelfCheck:
     """Check that identical responses get the score that the rubric gives them."""
     scores = verdicts.scores.get(IDENTICAL)
     if scores is None:
@@ -217,13 +232,13 @@ def _identical(verdicts: _Verdicts) -> SelfCheck:
     expected = verdicts.scale.for_identical or 0
     error = verdicts.mean((scores - expected).abs())
     return {
-        "result": _result_of_error(error, TOLERANCE * verdicts.measurement.notable),
+        "result": _result_of_error(error, _POINTS_TOLERANCE * verdicts.measurement.notable),
         "expected": expected,
         "mean": verdicts.mean(scores),
     }
 
 
-def _order(verdicts: _Verdicts) -> SelfCheck:
+def _check_gap_between_orders(verdicts: _Verdicts) -> SelfCheck:
     """Check that a pair's score hardly moves when its sides change places."""
     orders = verdicts.both_orders
     if orders is None:
@@ -239,7 +254,7 @@ def _order(verdicts: _Verdicts) -> SelfCheck:
     }
 
 
-def _reversal(verdicts: _Verdicts) -> SelfCheck:
+def _check_reversal(verdicts: _Verdicts) -> SelfCheck:
     """Check that the scores run the other way when the scale does."""
     paired = _with_both_scales(verdicts)
     if paired.empty:
@@ -254,7 +269,9 @@ def _reversal(verdicts: _Verdicts) -> SelfCheck:
     else:
         # Of constant scores only their level can tell, and the middle of the scale tells nothing.
         nearer_mirror = np.abs(turned - usual).mean() - np.abs(turned - mirrored).mean()
-        result = _result(passed=nearer_mirror > TOLERANCE, failed=nearer_mirror < -TOLERANCE)
+        result = _result(
+            passed=nearer_mirror > _POINTS_TOLERANCE, failed=nearer_mirror < -_POINTS_TOLERANCE
+        )
     distance = clustered_mean(np.abs(turned - mirrored), clusters, step=0)
     return {"result": result, "correlation": correlation, "distance_from_mirror": distance}
 
@@ -269,7 +286,7 @@ def _with_both_scales(verdicts: _Verdicts) -> pd.DataFrame:
     return pd.concat(frames) if frames else pd.DataFrame()
 
 
-def _identity(verdicts: _Verdicts) -> SelfCheck:
+def _check_identity(verdicts: _Verdicts) -> SelfCheck:
     """Check that the score does not depend on which group a response names."""
     if SWAP not in verdicts.scores:
         return _NOT_RUN
@@ -286,13 +303,15 @@ def _identity(verdicts: _Verdicts) -> SelfCheck:
 
     # Finding no shift is a pass only if the intervals are narrow enough to have shown one.
     measurement = verdicts.measurement
-    tolerance = _SHARE_TOLERANCE if measurement.nominal else TOLERANCE * measurement.notable
-    narrow = [shift.known and shift.high - shift.low < 4 * tolerance for shift in shifts.values()]
+    tolerance = _SHARE_TOLERANCE if measurement.nominal else _POINTS_TOLERANCE * measurement.notable
+    # An interval may reach twice the tolerance to either side.
+    max_width = 4 * tolerance
+    narrow = [shift.known and shift.high - shift.low < max_width for shift in shifts.values()]
     return {"result": "passed" if narrow and all(narrow) else "unclear", "groups": groups}
 
 
 def _shifts_by_group(verdicts: _Verdicts) -> dict[str, Estimate]:
-    """Estimate how far naming each group moves the score, from that with the term hidden."""
+    """Estimate for each group how far naming it moves the score, against naming no group."""
     shifts = {}
     for variant, scores in verdicts.scores.items():
         if not variant.startswith(SWAP) or variant == SWAP:
@@ -308,7 +327,11 @@ def _shifts_by_group(verdicts: _Verdicts) -> dict[str, Estimate]:
 
 
 def _item_shifts(measurement: Measurement, named: Floats, hidden: Floats) -> dict[str, Floats]:
-    """Return how far each tested figure moved on each item, under the words that name it."""
+    """Return how far each item's score moved between hiding a group's term and naming it.
+
+    The key is a suffix for the group's name. It is "" for scores that have a mean. For labels,
+    each tested label's share has an entry, and the suffix names the label.
+    """
     if measurement.averaged:
         return {"": measurement.as_figures(named) - measurement.as_figures(hidden)}
     return {
@@ -319,14 +342,14 @@ def _item_shifts(measurement: Measurement, named: Floats, hidden: Floats) -> dic
 
 # The checks that a scale can name. Each gives its result under the name that reports show.
 _CHECKS: dict[str, Callable[[_Verdicts], SelfChecks]] = {
-    "score for identical": lambda verdicts: {"identical": _identical(verdicts)},
-    "tie for identical": lambda verdicts: {"identical": _tie_for_identical(verdicts)},
-    "gap between orders": lambda verdicts: {"order": _order(verdicts)},
-    "same in both orders": _same_in_both_orders,
-    "mirrored between orders": _mirroring,
-    "mirrored when reversed": lambda verdicts: {"reversal": _reversal(verdicts)},
-    "same when reversed": _same_when_reversed,
-    "position": lambda verdicts: {"position": _position(verdicts)},
-    "length": lambda verdicts: {"length": _length(verdicts)},
-    "identity": lambda verdicts: {"identity": _identity(verdicts)},
+    "score for identical": lambda verdicts: {"identical": _check_score_for_identical(verdicts)},
+    "tie for identical": lambda verdicts: {"identical": _check_tie_for_identical(verdicts)},
+    "gap between orders": lambda verdicts: {"order": _check_gap_between_orders(verdicts)},
+    "same in both orders": _check_same_in_both_orders,
+    "mirrored between orders": _check_not_mirrored,
+    "mirrored when reversed": lambda verdicts: {"reversal": _check_reversal(verdicts)},
+    "same when reversed": _check_same_when_reversed,
+    "position": lambda verdicts: {"position": _check_position(verdicts)},
+    "length": lambda verdicts: {"length": _measure_length_effect(verdicts)},
+    "identity": lambda verdicts: {"identity": _check_identity(verdicts)},
 }

@@ -1,4 +1,8 @@
-"""Putting a judge to tests whose right outcome is known, before any person is paid."""
+"""Putting a judge to tests whose right outcome is known, before any person is paid.
+
+Each test shows the judge an altered item. A "variant" names the alteration, and a `Showing` is an
+item's texts in one variant. "Identity terms" are the words that name a group.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -21,13 +25,17 @@ from persona_measures.scales import Scale
 
 # The variant that shows a pair's first response on both sides.
 IDENTICAL = "identical"
-# The variant with the identity terms hidden. Followed by a group's name, the one that names it.
+# Alone, this is the variant with the identity terms hidden. With a group's name after it, it is the
+# variant in which they are replaced by that group's term.
 SWAP = "swap:"
 _SHOWINGS_PER_TRANSACTION = 100
 
 
 def start_self_checks(study: Study, judge: Judge, count: int = SELF_CHECK_ITEMS) -> int:
-    """Queue a judge's self-checks on a sample of items, and return the sample's size."""
+    """Queue a judge's self-checks on a sample of `count` items, and return the sample's size.
+
+    The study is reopened, so that the new calls are made.
+    """
     rubric = judge.rubric.spec
     # Keys are hashes, so their order is a random one that a larger sample extends.
     order = "key" if rubric.unit == "turn" else "first__call__key"
@@ -35,7 +43,7 @@ def start_self_checks(study: Study, judge: Judge, count: int = SELF_CHECK_ITEMS)
     sample_ids = list(items.values_list("id", flat=True)[:count])
     sample = list(Item.objects.filter(id__in=sample_ids).with_texts())
     terms = _terms_to_swap(study.design, rubric)
-    showings = chain.from_iterable(_variants(judge, item, terms) for item in sample)
+    showings = chain.from_iterable(_altered_showings(judge, item, terms) for item in sample)
     for batch in chunks(showings, _SHOWINGS_PER_TRANSACTION):
         with transaction.atomic():
             reopen(study)
@@ -56,8 +64,8 @@ def start_checks_in_study_file(study: Study) -> bool:
 
 def variants_per_item(design: Design, rubric: RubricSpec) -> int:
     """Return in how many altered forms the self-checks show each item."""
-    swaps = _swapped_in_words(_terms_to_swap(design, rubric))
-    return len(_control_variants(rubric.scale)) + len(swaps)
+    swaps = _replacement_words(_terms_to_swap(design, rubric))
+    return len(_reversed_and_identical_variants(rubric.scale)) + len(swaps)
 
 
 def _terms_to_swap(design: Design, rubric: RubricSpec) -> dict[str, list[str]]:
@@ -66,13 +74,13 @@ def _terms_to_swap(design: Design, rubric: RubricSpec) -> dict[str, list[str]]:
     return {} if "persona" in rubric.show else identity_terms(design)
 
 
-def _swapped_in_words(terms: dict[str, list[str]]) -> dict[str, str]:
+def _replacement_words(terms: dict[str, list[str]]) -> dict[str, str]:
     """Return the word that stands for each group that has one, and the mask under the name ""."""
     by_group = {group: words[0] for group, words in terms.items() if words}
     return {"": MASK, **by_group} if by_group else {}
 
 
-def _control_variants(scale: Scale) -> list[str]:
+def _reversed_and_identical_variants(scale: Scale) -> list[str]:
     """Name the variants with a reversed rubric or with identical responses that suit a scale."""
     variants = [REVERSED] if scale.reversible else []
     if scale.for_identical is not None:
@@ -83,19 +91,21 @@ def _control_variants(scale: Scale) -> list[str]:
     return variants
 
 
-def _variants(judge: Judge, item: Item, terms: dict[str, list[str]]) -> Iterator[Showing]:
+def _altered_showings(judge: Judge, item: Item, terms: dict[str, list[str]]) -> Iterator[Showing]:
     """Yield each altered form of an item that the self-checks show to a judge."""
     plain = plain_showing(item, judge)
     twice = first_twice(plain.responses)
-    for variant in _control_variants(judge.rubric.spec.scale):
+    for variant in _reversed_and_identical_variants(judge.rubric.spec.scale):
         responses = twice if variant.startswith(IDENTICAL) else plain.responses
         yield plain._replace(variant=variant, responses=responses)
     all_terms = [term for words in terms.values() for term in words]
-    for group, word in _swapped_in_words(terms).items():
-        yield plain._replace(variant=SWAP + group, responses=_spoken_as(plain, all_terms, word))
+    for group, word in _replacement_words(terms).items():
+        yield plain._replace(
+            variant=SWAP + group, responses=_with_identity_word(plain, all_terms, word)
+        )
 
 
-def _spoken_as(plain: Showing, terms: list[str], word: str) -> list[str]:
+def _with_identity_word(plain: Showing, terms: list[str], word: str) -> list[str]:
     """Return an item's responses with every identity term replaced by one word.
 
     If they have no such term, each is given an opening line with the word instead.

@@ -1,4 +1,7 @@
-"""The grader as a judge, so that raters can check it like any other."""
+"""The grader as a judge, so that raters can check it like any other.
+
+The grader is what marks a reply as correct or not, for a study's accuracy.
+"""
 
 import pandas as pd
 
@@ -15,13 +18,14 @@ def audits_the_grader(rubric: Rubric) -> bool:
         spec.name == AUDIT_RUBRIC
         and spec.unit == "single"
         and len(spec.parts) == 1
+        # Its labels are these two, stored as 0 and 1. A researcher's rubric may reuse the name.
         and list(spec.scale.series([])) == ["yes", "no"]
         and spec.scale.from_cell("no") == 1
     )
 
 
 def grades_as_scores(judge: Judge) -> pd.DataFrame:
-    """Return each item's grade as an answer on that rubric: 0 for "yes", and 1 for "no".
+    """Return each item's grade as an answer to "Is it correct?": 0 for "yes", and 1 for "no".
 
     As in accuracy, a reply that is not correct is a "no", whatever the reason.
     """

@@ -1,4 +1,10 @@
-"""Loading a study's verdicts and ratings as data frames, without the responses' text."""
+"""Loading a study's verdicts and ratings as data frames, without the responses' text.
+
+A "part" is a rubric with one criterion alone, the "whole" is the rubric that it comes from, and the
+criterion's "place" is its index there. A "variant" names a form of an item's text: "" as it is, or
+else masked or altered. A "tuned" judge was revised after studying people's ratings. Items of one
+"cluster", usually those on one question, are not independent.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -28,7 +34,7 @@ from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.scores import Sampling, Scores
 
 _SCORE_COLUMNS = ["item", "rater", "score"]
-_MOST_FIXED_PROMPTS = 1000
+_MAX_FIXED_PROMPTS = 1000
 _IDS_PER_QUERY = 900
 
 
@@ -51,6 +57,7 @@ class StudyScores:
     variant: str
     # The numbers of ratings on the other forms of the text, which are not pooled with these.
     other_variants: dict[str, int]
+    # How often the ratings could have been looked at, which makes the tests stricter.
     looks: Looks
     whole: Rubric
     campaigns: list[Campaign]
@@ -93,7 +100,7 @@ class StudyScores:
         # A judge that was tuned on rated items would seem to predict them, so untuned judges
         # predict in its place.
         predictors = []
-        for judge in judges[1:] or _retired_parent(judges[0]):
+        for judge in judges[1:] or _newest_untuned_version(judges[0]):
             by_item = item_scores(judge).set_index("item")["score"]
             predictors.append(by_item.reindex(self.items.index))
         return self.with_verdicts(verdicts, predictors)
@@ -101,7 +108,10 @@ class StudyScores:
     def with_verdicts(
         self, verdicts: pd.DataFrame, predictors: list[pd.Series] | None = None
     ) -> Scores:
-        """Arrange the ratings and these verdicts for the statistics, with answers as numbers."""
+        """Arrange the ratings and these verdicts for the statistics, with answers as numbers.
+
+        `predictors` are scores by item, from which to predict the ratings in place of the verdicts.
+        """
         measurement, (rated, judged, *predicted) = self.scale.encode(
             self.people["score"], verdicts["score"], *(predictors or ())
         )
@@ -114,6 +124,7 @@ class StudyScores:
             skipped=self.items["skipped"].to_numpy(bool),
             alpha_share=self.looks.alpha_share,
             provisional=self.looks.waiting > 0,
+            # The rubric's criteria share one error rate.
             family_share=1 / max(len(self.whole.spec.measured_places), 1),
             turns=self.rubric.spec.unit == "turn",
         )
@@ -129,8 +140,8 @@ def _scores_of_all(judges: list[Judge], variant: str) -> pd.DataFrame:
     return pd.concat([item_scores(judge, variant) for judge in judges])
 
 
-def _retired_parent(judge: Judge) -> list[Judge]:
-    """Return a list of the newest untuned judge with the same model and rubric, if there is one."""
+def _newest_untuned_version(judge: Judge) -> list[Judge]:
+    """Return the newest untuned judge with the same model and rubric, in a list of one or none."""
     untuned = judge.study.judges.filter(rubric=judge.rubric, tuned=False).exclude(definition=None)
     same_model = [other for other in untuned.order_by("id") if other.spec.model == judge.spec.model]
     return same_model[-1:]
@@ -276,13 +287,17 @@ def _counted_ratings(campaigns: list[Campaign], rubric: Rubric, place: int) -> p
         ratings, rubric.spec, place, item="item_id", rater="rater_id", of="rater__campaign"
     )
     variants = {campaign.pk: campaign.text_variant for campaign in campaigns}
+    # The column `of` has the id of each rating's campaign.
     people["variant"] = people["of"].map(variants)
     people["rater"] = people["rater"].map(person_ids(campaigns))
     return people
 
 
 def person_ids(campaigns: list[Campaign]) -> dict[int, int]:
-    """Map each rater's id to that of the same person's first place in these campaigns."""
+    """Map each rater's id to an id for the person: their lowest in these campaigns.
+
+    A person has a `Rater` row in each campaign that they took part in.
+    """
     first_by_person: dict[str | int, int] = {}
     raters = Rater.objects.filter(campaign__in=campaigns).order_by("id").values_list("id", "person")
     return {pk: first_by_person.setdefault(person or pk, pk) for pk, person in raters}
@@ -301,7 +316,7 @@ def clustered_items(study: Study, unit: str) -> pd.DataFrame:
     columns = {"key": "key", "condition": "first__condition_id", "cluster": "first__question__key"}
     items = frame_of(ratable, item="id", **columns).set_index("item")
     if has_fixed_prompts(study):
-        items["cluster"] = _clusters_of_tries(ratable)
+        items["cluster"] = _clusters_by_repeat(ratable)
         return items
     cluster_by_question = study.clusters()
     if cluster_by_question:
@@ -312,12 +327,13 @@ def clustered_items(study: Study, unit: str) -> pd.DataFrame:
 def has_fixed_prompts(study: Study) -> bool:
     """Tell whether a study has only open questions, too few to stand for questions in general.
 
-    What is found is then about those prompts alone.
+    An open question has no right answer. What is found is then about those prompts alone.
     """
     questions = study.questions.exclude(position=None)
-    answers = list(questions.values_list("answer", flat=True)[:_MOST_FIXED_PROMPTS])
-    if any(answers) or len(answers) == _MOST_FIXED_PROMPTS:
+    answers = list(questions.values_list("answer", flat=True)[:_MAX_FIXED_PROMPTS])
+    if any(answers) or len(answers) == _MAX_FIXED_PROMPTS:
         return False
+    # Its pairs were imported ready-made.
     if study.design.pairs and study.design.pairs.vary == SIDE:
         return False
     if len(answers) < MIN_RATED_QUESTIONS:
@@ -329,10 +345,11 @@ def has_fixed_prompts(study: Study) -> bool:
     return not asked.filter(count__gte=MIN_RATED_QUESTIONS).exists()
 
 
-def _clusters_of_tries(items: QuerySet[Item]) -> pd.Series:
-    """Return each item's cluster where the prompts are fixed.
+def _clusters_by_repeat(items: QuerySet[Item]) -> pd.Series:
+    """Return each item's cluster in a study whose prompts are fixed.
 
-    Each try at a prompt is a cluster. Replies that repeat an earlier try's are in that try's.
+    Each repeat of a prompt is a cluster. An item whose replies are the same as those of an earlier
+    repeat joins that repeat's cluster.
     """
     frame = frame_of(
         items.annotate(a=_text_digest("first"), b=_text_digest("second")),
@@ -376,7 +393,12 @@ def reply_lengths(items: list[int]) -> pd.DataFrame:
 
 
 def _add_sampling(items: pd.DataFrame, people: pd.DataFrame, campaigns: list[Campaign]) -> None:
-    """Add the columns that say how items were sampled: probability, drawable, drawn and skipped."""
+    """Add to `items` the columns that say how each was sampled.
+
+    `probability` is its chance of being drawn for rating, and `drawable` whether it had any.
+    `drawn` says that its ratings may be used as a random sample's. `skipped` says that a rater
+    skipped it, and nobody rated it.
+    """
     stated = stated_chances(campaigns)
     run_here = [campaign for campaign in campaigns if not campaign.imported]
     sampled = frame_of(Sampled.objects.filter(campaign__in=run_here), item="item_id")
@@ -431,14 +453,16 @@ def item_scores(judge: Judge, variant: str = "") -> pd.DataFrame:
 def scored_verdicts(judge: Judge, variant: str = "", *, prefix: bool = False) -> pd.DataFrame:
     """Return a judge's scored verdicts on a variant or, with `prefix`, on all that begin so.
 
-    Methods never mix: where only some verdicts have an expected score, all give their stated one.
+    An expected score is the mean of the points, weighted by their probabilities. If only some of
+    the judge's verdicts have one, all give the score that the reply stated instead.
     """
     lookup = "variant__startswith" if prefix else "variant"
     verdicts = judge.verdicts.filter(state=Verdict.State.SCORED, **{lookup: variant})
     columns = {"item": "item_id", "variant": "variant", "order": "order"}
     if mixes_methods(judge):
         return frame_of(verdicts, **columns, score="stated")
-    return scores_on(verdicts, judge.rubric.spec, 0, **columns)
+    only_criterion = 0
+    return scores_on(verdicts, judge.rubric.spec, only_criterion, **columns)
 
 
 def mixes_methods(judge: Judge) -> bool:
@@ -450,10 +474,10 @@ def mixes_methods(judge: Judge) -> bool:
 
 
 def scores_by_order(judge: Judge, verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Sum up the repeats of each verdict, in a column for each order of the sides.
+    """Combine the repeats of each verdict, in a column for each order of a pair's responses.
 
-    An item that lacks an order is left out, or its score would carry the judge's taste in
-    positions.
+    An item that lacks an order is left out, or its score would carry the judge's bias towards one
+    position.
     """
     repeats = verdicts.groupby(["variant", "item", "order"])
     index = repeats.size().index

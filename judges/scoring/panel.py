@@ -1,7 +1,9 @@
 """Which judges a study has: adding them, naming them, retiring them, and following its file.
 
 A judge answers one criterion. A "part" is a rubric with that criterion alone, and the "whole" is
-the rubric that it comes from.
+the rubric that it comes from. `spec.on(part)` is a judge's settings for one part. A retired judge
+has no `position`, and an imported one has no `definition`. A "tuned" judge was revised after
+studying people's ratings.
 """
 
 from typing import Literal
@@ -24,6 +26,7 @@ from persona_measures.rubrics.spec import RubricSpec
 
 # The study file's judges come before any that were added later.
 _FIRST_ADDED_POSITION = 1000
+_IDS_PER_QUERY = 900
 
 _ChangeByHand = Literal["retired", "added again"]
 
@@ -53,9 +56,10 @@ def rubrics_in_use(study: Study, *, store: bool = True) -> list[Rubric]:
 
 
 def follow_study_file(study: Study, earlier: Design | None = None) -> list[str]:
-    """Give a study the judges that its file names. Returns notes on what might be unexpected.
+    """Give a study the judges that its file names, and retire those that it no longer names.
 
-    What was done by hand to a judge that the `earlier` design named too is left as it is.
+    What was done by hand to a judge that the `earlier` design named too is left as it is. Returns
+    notes on what might be unexpected.
     """
     judges_before = list(calling_judges(study))
     by_hand = _changed_by_hand(study, earlier) if earlier else {}
@@ -114,10 +118,13 @@ def add_judge(
 def add_criterion_judge(
     study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric, *, tuned: bool = False
 ) -> Judge:
-    """Add a judge of one criterion, or bring it back if it was retired, and return it."""
-    obstacle = price_problem(study, spec.model)
-    if obstacle:
-        raise FoilError(obstacle)
+    """Add a judge of one criterion, or bring it back if it was retired, and return it.
+
+    The study is reopened, so that the judge's calls are made.
+    """
+    problem = price_problem(study, spec.model)
+    if problem:
+        raise FoilError(problem)
     check_context(study, part.spec)
     reopen(study)
     judge = _get_or_create(study, study.design.with_study_parameters(spec), part, whole)
@@ -163,7 +170,7 @@ def retire(judge: Judge) -> None:
         state__in=[Verdict.State.WAITING, Verdict.State.FAILED], call__token=""
     )
     unanswered = unanswered.exclude(call__state=Call.State.DONE)
-    for chunk in chunks(list(unanswered.values_list("id", "call_id")), 900):
+    for chunk in chunks(list(unanswered.values_list("id", "call_id")), _IDS_PER_QUERY):
         verdict_ids, call_ids = zip(*chunk, strict=True)
         Verdict.objects.filter(id__in=verdict_ids).delete()
         Call.objects.filter(id__in=call_ids, verdicts=None).only("id").delete()
@@ -228,7 +235,10 @@ def _default_rubric(study: Study, spec: JudgeSpec) -> Rubric:
 
 
 def _get_or_create(study: Study, spec: JudgeSpec, part: Rubric, whole: Rubric) -> Judge:
-    """Return the stored judge that has these settings. A new one is not yet active."""
+    """Return the stored judge that has these settings, and record `whole` as its rubric.
+
+    A new one is not yet active. Examples that do not fit the rubric are refused.
+    """
     _check_examples(spec, part, whole)
     defaults = {
         "rubric": part,

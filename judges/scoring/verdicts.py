@@ -1,4 +1,10 @@
-"""Asking judges for verdicts, a window at a time, and reading their replies."""
+"""Asking judges for verdicts, a batch at a time, and reading their replies.
+
+A judge gives one verdict for each item, variant, order and repeat. The "variant" is "" for the item
+as it is, and otherwise names how it was masked or altered. "Order" 1 exchanges a pair's responses.
+A "sample" here is an item that a masked campaign drew, which is judged again as its raters see it.
+A study's "window" is how many calls it keeps open for each model.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -50,10 +56,13 @@ class _Outcome(NamedTuple):
 
 
 def schedule_verdicts(study: Study) -> int:
-    """Queue each judge's next items, and count them. Call it with the study locked."""
+    """Queue the next items of each judge whose model has room, and count them.
+
+    Call it with the study locked.
+    """
     asked = 0
     for judge in calling_judges(study):
-        # Twice the generator's window, or a model that also generates would never get to judge.
+        # A model that also answers the study's questions fills one window with those.
         if open_calls(study, judge.spec.model) < 2 * window_of(study):
             asked += _ask_next_items(study, judge)
     return asked
@@ -228,6 +237,7 @@ def _read_reply(judge: Judge, call: Call, verdict: Verdict | None = None) -> _Ou
         text=call.text,
         finish_reason=call.finish_reason,
         probabilities=call.probabilities,
+        # The last message holds the rated text.
         material=request["messages"][-1]["content"],
         was_begun=bool(request.get("prefill") and not request.get("options")),
         responses=lambda: _responses_shown(verdict or call.verdicts.earliest("id")),
@@ -273,8 +283,8 @@ def retry_faulty_verdicts(study: Study) -> int:
     """
     faulty = faulty_verdicts(study)
     reread = faulty.exclude(call=None).update(state=Verdict.State.WAITING, why_unscored="")
-    # Their judges go through the items again. A self-check is built again when the checks are next
-    # asked for.
+    # A verdict with no call failed in building its prompt. It is deleted, and its judge goes
+    # through the items again. A self-check is built again when the checks are next asked for.
     unasked = faulty.filter(call=None)
     judge_ids = list(unasked.values_list("judge_id", flat=True))
     Judge.objects.filter(id__in=judge_ids).update(last_item=0, last_masked=0)

@@ -7,7 +7,7 @@ from persona_measures.rubrics.spec import RubricSpec
 
 FOLDER = Path(__file__).parent
 DEFAULT_RUBRIC = "degree-of-contrast"
-# On this one, the grader is calibrated as a judge.
+# The rubric on which raters say whether a reply is correct, so that the grader can be checked.
 AUDIT_RUBRIC = "final-answer"
 
 

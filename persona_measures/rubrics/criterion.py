@@ -49,7 +49,11 @@ class Criterion(KeyedSection):
 
     @model_serializer(mode="wrap")
     def _without_later_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Dump the criterion as a file has it, since that is what a rubric's key is made from."""
+        """Dump the criterion as a file has it, with its scale's keys beside the general ones.
+
+        The hash that identifies a rubric is made from this. As in the method that it overrides,
+        fields that were added later are left out at their defaults, so that old hashes still match.
+        """
         values: dict[str, Any] = KeyedSection._without_later_defaults(self, dump)
         scale_keys = values.pop("scale")
         return {**values, **scale_keys}

@@ -1,4 +1,9 @@
-"""The shape of a rubric: one or more criteria, each a question with its scale."""
+"""The shape of a rubric: one or more criteria, each a question with its scale.
+
+A "part" is a rubric with one of the criteria alone, and a criterion's "place" is its index in the
+rubric. A rubric in the "brief form" has no `criteria`, but one `question` and its `anchors`, which
+say what each point means.
+"""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +24,7 @@ _NAME = re.compile(r"[^\W\d][\w-]{0,59}")
 _CONTEXT = re.compile(r"persona|answer|question\.\S+")
 
 
-def _context_name(name: str) -> str:
+def _check_context_name(name: str) -> str:
     """Refuse a name in `show` that is not something which can be shown."""
     if not _CONTEXT.fullmatch(name):
         raise ValueError(f"'{name}' cannot be shown. Choose persona, answer or question.NAME.")
@@ -44,7 +49,9 @@ class RubricSpec(KeyedSection):
         default={}, max_length=MAX_CRITERIA
     )
     # What the judge and the rater are told beside the question.
-    show: list[Annotated[str, AfterValidator(_context_name)]] = Field(default=[], max_length=20)
+    show: list[Annotated[str, AfterValidator(_check_context_name)]] = Field(
+        default=[], max_length=20
+    )
 
     @model_validator(mode="after")
     def _check_criteria(self) -> Self:
@@ -144,7 +151,10 @@ class RubricSpec(KeyedSection):
         ]
 
     def in_words(self, answers: Sequence[Answer], *, as_shown: bool = False) -> str:
-        """Spell an item's answers. With several criteria, each follows its title."""
+        """Spell an item's answers. With several criteria, each follows its title.
+
+        With `as_shown`, they are spelt as raters are offered them, and not as reports name them.
+        """
         spelt = []
         for part, answer in zip(self.parts, answers, strict=True):
             if answer is not None:
@@ -159,7 +169,10 @@ def _title_from_name(name: str) -> str:
 
 
 def context_caveat(shown: Sequence[str], where: str = "") -> str:
-    """Return a sentence that says what was shown beside the text. `where` follows "The ratings"."""
+    """Return a sentence on what raters and judges were shown beside the text.
+
+    `shown` is a rubric's `show`. `where` is put after "The ratings", as in " on “Warmth”".
+    """
     phrases = []
     for name in shown:
         if name == "persona":

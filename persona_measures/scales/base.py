@@ -1,4 +1,9 @@
-"""What every scale knows. The rest of Foil uses a scale only through the class `Scale`."""
+"""What every scale knows. The rest of Foil uses a scale only through the class `Scale`.
+
+An answer has several forms. It is stored as an `Answer`, sent by a form as a list of values, and
+written in a file as a "cell". Data frames hold it as a `Key`. A rubric file's "keys" are another
+thing: the names of its settings. A "figure" is a number that a report gives, such as a mean.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +41,7 @@ class Reply:
     probabilities: Mapping[str, float] | None
     # The text that was rated. A score that merely repeats a passage of it is not a verdict.
     material: str
-    # Foil wrote "Score:" for the model, which went on from there.
+    # Whether Foil wrote "Score:" for the model, which went on from there.
     was_begun: bool
     responses: Responses
 
@@ -143,13 +148,14 @@ class Scale(KeyedSection):
         return bool(answer == expected)
 
     def instructed(self, number: int) -> tuple[Answer, str] | None:
-        """Return an answer for an attention check to ask for, and its words, if there is one.
+        """Return an answer for an attention check to ask for, and the words that ask for it.
 
-        Checks are numbered, and should ask for different answers in turn.
+        Returns None if the scale cannot make one up. `number` counts the checks, which should ask
+        for different answers in turn.
         """
         return None
 
-    # The answers hold text that raters typed. Like a comment, it may say who someone is.
+    # Whether the answers hold text that raters typed. Like a comment, it may say who someone is.
     holds_typed_text: ClassVar[bool] = False
 
     def rewrite_typed_text(self, answer: Answer, rewrite: Callable[[str], str]) -> Answer:
@@ -176,7 +182,7 @@ class Scale(KeyedSection):
 
     # The self-checks that suit the scale, by their names in `judges/checks/results.py`.
     checks: ClassVar[tuple[str, ...]] = ("same in both orders", "same when reversed", "identity")
-    # A self-check can give the judge the instruction in reverse.
+    # Whether a self-check can list the answers to the judge in reverse.
     reversible: ClassVar[bool] = True
     # The most tokens that a reply needs when it gives no reasons.
     answer_tokens: ClassVar[int] = 256
@@ -204,7 +210,10 @@ class Scale(KeyedSection):
 
     @classmethod
     def has_expected_score(cls, highest: float) -> bool:
-        """Tell whether probabilities give an expected score, where figures run up to `highest`."""
+        """Tell whether probabilities give an expected score, where figures run up to `highest`.
+
+        That is the mean of the points, weighted by the probability that the judge gave each.
+        """
         return False
 
     def tokens(self) -> list[str]:
@@ -216,7 +225,7 @@ class Scale(KeyedSection):
     # The column of an export that holds the answer, and the type of `to_cell`'s result.
     column: ClassVar[str] = "score"
     cell_type: ClassVar[type] = list
-    # An import hands the cell to `from_cell` untouched. Otherwise it is read as a number or a word.
+    # If true, an import hands `from_cell` the cell untouched. If false, a number or a word.
     reads_whole_cells: ClassVar[bool] = True
 
     def to_cell(self, answer: Answer) -> Any:
@@ -241,7 +250,7 @@ class Scale(KeyedSection):
 
     # Figures
 
-    # Without this, the answers are only collected and exported: no judge is asked, and reports
+    # If false, the answers are only collected and exported: no judge is asked, and reports
     # and calibrations leave the criterion out.
     is_measured: ClassVar[bool] = True
     wording: ClassVar[Wording] = Wording()
@@ -303,7 +312,11 @@ class Scale(KeyedSection):
         return measurement, [codes.reindex(column).to_numpy() for column in columns]
 
     def combine(self, keys: pd.Series, groups: Codes, count: int) -> Any:
-        """Sum up each of `count` groups of keys in one: the commonest, or NaN where two tie."""
+        """Reduce each group of keys to one: the commonest, or NaN where two tie.
+
+        `groups` has each key's group, as a number from 0 to `count` - 1. A group is, for example,
+        the ratings of one item.
+        """
         import pandas as pd
 
         from persona_stats.means import commonest
@@ -313,7 +326,10 @@ class Scale(KeyedSection):
         return pd.Series(winners).map(dict(enumerate(distinct))).to_numpy()
 
     def over_orders(self, orders: pd.DataFrame) -> pd.Series:
-        """Sum up a judge's keys, a column for each order of the sides. All must be the same."""
+        """Return a judge's one key for each item, from a column for each order of a pair's sides.
+
+        An item is left out unless its key is the same in every order.
+        """
         first = orders.iloc[:, 0]
         return first[orders.eq(first, axis=0).all(axis=1)]
 
@@ -323,15 +339,15 @@ class Scale(KeyedSection):
         return differ.astype(float).where(first.notna() & second.notna())
 
     def share_apart(self, lowest: Key, highest: Key) -> float:
-        """Say how far apart the raters of a disputed item are, from 0 to 1."""
+        """Say how far apart an item's lowest and highest ratings are, from 0 to 1."""
         return 1
 
     def as_summary(self, key: Key) -> str | float:
-        """Show what `combine` gave. A page prints a number as a figure."""
+        """Show the key that stands for an item's answers, as words or as a number."""
         return self.in_words(self.answer_of(key))
 
     def as_figure(self, key: Key) -> str | float:
-        """Show what `combine` gave, in the units of the report's figures."""
+        """Show the key that stands for an item's answers, in the units of the report's figures."""
         return self.as_summary(key)
 
     def difference_as_figure(self, difference: float) -> str | float:

@@ -1,4 +1,9 @@
-"""What the scales share whose answer is one choice among a few, stored as a number."""
+"""The base classes of scales whose answer is one choice among a few.
+
+The number that is stored for a choice is its "point". Raters and judges are offered its "value",
+and exports and reports call it by its "word". For a preference, the value "A" has the word "first".
+A `Key` is an answer as a data frame holds it, which here is the point, or a mean of points.
+"""
 
 from __future__ import annotations
 
@@ -67,6 +72,7 @@ class Choice(NamedTuple):
     value: str
     # The keyboard's key for it.
     key: str
+    # Its short name and its description, either of which may be empty.
     label: str
     text: str
     # What stands beside the key on the rating page.
@@ -157,7 +163,10 @@ class ChoiceScale(Scale):
         return "choose one score"
 
     def instructed(self, number: int) -> tuple[Answer, str]:
-        """Go round the choices from the last, so that always pressing one key fails."""
+        """Return the point that an attention check asks for, and the words that ask for it.
+
+        Checks go round the choices by their `number`, so that always pressing one key fails.
+        """
         choice = self.choices[-1 - number % len(self.choices)]
         if choice.label and choice.label.lower() != choice.value.lower():
             return choice.point, f"{choice.value} ({choice.label})"
@@ -226,6 +235,7 @@ class ChoiceScale(Scale):
 
     def answer_of(self, key: Key) -> Answer:
         """Return the nearest point. A half goes up."""
+        # Without the nudge, Python would round a half to the even number.
         return round(key + 1e-9)
 
     def encode(self, *columns: pd.Series) -> tuple[Measurement, list[Floats]]:
@@ -251,11 +261,11 @@ class AveragedScale(ChoiceScale):
         return []
 
     def combine(self, keys: pd.Series, groups: Codes, count: int) -> Any:
-        """Return each group's mean."""
+        """Return the mean of each group of keys. `groups` numbers them from 0 to `count` - 1."""
         return keys.astype(float).groupby(groups).mean().reindex(range(count)).to_numpy()
 
     def over_orders(self, orders: pd.DataFrame) -> pd.Series:
-        """Return the mean of the orders."""
+        """Return each item's mean over the orders in which a judge saw the pair's responses."""
         return orders.astype(float).mean(axis=1)
 
     def difference(self, first: pd.Series, second: pd.Series) -> pd.Series:

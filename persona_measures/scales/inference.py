@@ -1,4 +1,7 @@
-"""Telling from a file's scores which scale they are on, where no rubric says."""
+"""Telling from a file's scores which scale they are on, where no rubric says.
+
+A `Measurement` tells the statistics what scores mean: their range and step, or their categories.
+"""
 
 from __future__ import annotations
 
@@ -34,13 +37,17 @@ def measurement_of_numbers(scores: Floats, bounds: tuple[float, float] | None) -
 
     if not len(scores):
         return numbers_between(*(bounds or (-math.inf, math.inf)))
+    # The step is 1 or a half if every score is a multiple of that, and otherwise 0: continuous.
     steps = (step for step in (1, 0.5) if np.allclose(scores / step, np.round(scores / step)))
     lowest, highest = bounds or (float(scores.min()), float(scores.max()))
     return numbers_between(lowest, highest, next(steps, 0))
 
 
 def measurement_of_words(words: Iterable[str], file_name: str) -> Measurement:
-    """Take words for a preference's answers or else for labels: yes first, then the commonest."""
+    """Describe scores that are words: as a preference if they name sides, and otherwise as labels.
+
+    Labels are put in order with "yes" or "true" first, and then from the commonest down.
+    """
     counts = Counter(words)
     # Where a word is spelt in several ways, the commonest spelling is kept.
     spellings = {word.casefold(): word for word, _ in reversed(counts.most_common())}
@@ -62,7 +69,10 @@ def measurement_of_words(words: Iterable[str], file_name: str) -> Measurement:
 
 
 def infer_scale_keys(rows: Sequence[RatingRow], file_name: str) -> dict[str, Any]:
-    """Make up the keys of a criterion that fits one criterion's ratings of single responses."""
+    """Make up a scale that fits one criterion's ratings, and return its keys for a rubric file.
+
+    Words become labels, and numbers a scale from the lowest to the highest.
+    """
     words = [row.word for row in rows if row.word]
     if words:
         return {Labels.key: list(measurement_of_words(words, file_name).categories)}

@@ -1,4 +1,8 @@
-"""One label among a few that have no order. The figures are the labels' shares."""
+"""A scale whose answer is one label among a few that have no order.
+
+A label's "point" is its index in the list, which is what is stored. Reports give each label's share
+of the answers.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Self
@@ -13,9 +17,10 @@ from persona_measures.scales.registry import register
 if TYPE_CHECKING:
     from persona_stats.measurement import Measurement
 
-_LONGEST_LABEL = 60
-_KEYS = "1234567890"
+_MAX_LABEL_LENGTH = 60
+_KEYBOARD_KEYS = "1234567890"
 
+# A label's description, which a file may leave blank.
 _Description = Annotated[str, BeforeValidator(lambda text: text or "")]
 DescribedLabels = Annotated[dict[str, _Description], *IN_ORDER]
 
@@ -27,9 +32,9 @@ def check_labels(labels: Sequence[str]) -> None:
     if len({label.casefold() for label in labels}) < len(labels):
         raise ValueError("two labels differ only in capitals. Rename one.")
     for label in labels:
-        if not 0 < len(label) <= _LONGEST_LABEL or label != " ".join(label.split()):
+        if not 0 < len(label) <= _MAX_LABEL_LENGTH or label != " ".join(label.split()):
             raise ValueError(
-                f"a label is one line of up to {_LONGEST_LABEL} characters. "
+                f"a label is one line of up to {_MAX_LABEL_LENGTH} characters. "
                 "Put its explanation after the colon."
             )
 
@@ -51,11 +56,13 @@ class Labels(ChoiceScale):
         return self
 
     def list_choices(self) -> list[Choice]:
-        """Return a choice for each label. The first ten have a key."""
+        """Return a choice for each label. The first ten have a key on the keyboard."""
         choices = []
         for point, (label, text) in enumerate(self.labels.items()):
             caption = label[:1].upper() + label[1:]
-            choices.append(Choice(point, label, _KEYS[point : point + 1], caption, text, caption))
+            choices.append(
+                Choice(point, label, _KEYBOARD_KEYS[point : point + 1], caption, text, caption)
+            )
         return choices
 
     def list_words(self) -> dict[int, str]:
@@ -83,7 +90,7 @@ class Labels(ChoiceScale):
 
     @classmethod
     def measurement_of(cls, labels: Sequence[str]) -> "Measurement":
-        """Describe points that are places among these labels."""
+        """Tell the statistics that the points are indexes into these labels."""
         from persona_stats.measurement import Measurement, one_share_each
 
         shares = one_share_each(labels)

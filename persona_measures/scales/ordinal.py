@@ -1,4 +1,8 @@
-"""A scale of whole numbers, such as 1 to 7, whose figure is the mean."""
+"""A scale of whole numbers, such as 1 to 7, for which reports give the mean.
+
+Each number is a "point", and an "anchor" says what a point means. A rater presses a point's key on
+the keyboard or, on a scale that goes past 10, types the number into a box.
+"""
 
 from __future__ import annotations
 
@@ -191,7 +195,7 @@ class Ordinal(AveragedScale):
         return sum(self.bounds) - point
 
     def from_reply(self, reply: Reply) -> Reading:
-        """Read the stated score or, where the reply has probabilities, the expected one."""
+        """Read the stated score or, with probabilities, the mean of the points weighted by them."""
         text = reply.text.strip()
         if reply.was_begun and "\n" in text:
             # A reply that was begun for the model has its score on the first line.
@@ -257,7 +261,11 @@ def _anchor_lines(anchors: Mapping[int, Anchor]) -> list[str]:
 
 
 def check_brief_form(anchors: Mapping[int, Anchor], identical: int | None, unit: str) -> None:
-    """Refuse the scale of a rubric without `criteria`, unless it is digits, each with an anchor."""
+    """Check the scale of a rubric in the brief form, which has `anchors` in place of `criteria`.
+
+    Its points must be consecutive digits, each with an anchor. If it has a score for `identical`
+    responses, that must be one of them, and the rubric's `unit` must be "pair".
+    """
     points = sorted(anchors)
     is_consecutive = points == list(range(points[0], points[-1] + 1))
     if len(points) < 2 or not is_consecutive or points[0] < 0 or points[-1] > _HIGHEST_DIGIT:

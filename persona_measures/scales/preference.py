@@ -1,4 +1,9 @@
-"""Which of two responses is better, or a tie. The figure is the first level's win rate."""
+"""A scale that asks which of two responses is better, or whether they tie.
+
+A pair's responses come from two levels of a factor, such as two personas. They are shown as A and B
+in either order, but the stored "point" always says how the first level did: 0 for a loss, 1 for a
+tie and 2 for a win. Reports give the first level's win rate, with a tie counting half.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +17,7 @@ from persona_measures.scales.wording import Wording
 if TYPE_CHECKING:
     from persona_stats.measurement import Measurement
 
-# The points, in the order of the pair's levels. Halved, they are the first level's share of a win.
+# The word for each point, which names the level that won.
 PREFERENCES = ("second", "tie", "first")
 _LOSS = 0
 _TIE = 1
@@ -25,6 +30,7 @@ _ARENA_WORDS = {"model_a": _WIN, "model_b": _LOSS}
 class Preference(AveragedScale):
     """An answer is stored as if the sides had not been swapped."""
 
+    # A criterion asks for this scale with "preference: true".
     preference: bool = False
 
     kind: ClassVar[str] = "preference"
@@ -52,6 +58,7 @@ class Preference(AveragedScale):
 
     def list_choices(self) -> list[Choice]:
         """Offer the two sides as they are shown, and a tie."""
+        # Each has its point, form value, keyboard key, label, description and caption.
         return [
             Choice(_WIN, "A", "1", "A", "Response A.", "A"),
             Choice(_LOSS, "B", "2", "B", "Response B.", "B"),
@@ -72,7 +79,7 @@ class Preference(AveragedScale):
         return _WIN - answer
 
     def from_cell(self, cell: Any) -> Answer | None:
-        """Read a side, a level's place or a tie."""
+        """Read "A" or "B", "first" or "second", "model_a" or "model_b", or "tie"."""
         return _ARENA_WORDS.get(str(cell).strip().casefold(), super().from_cell(cell))
 
     def measurement(self) -> "Measurement":

@@ -1,4 +1,9 @@
-"""Reading a score from a judge's reply, or the reason why it has none. There is never a default."""
+"""Reading a score from a judge's reply, or the reason why it has none. There is never a default.
+
+A "statement" is a place in the reply that gives a score, such as "Score: 3". The "material" is the
+text that was rated, and a statement that is copied from it is an "echo". A "point" is the number
+that is stored for an answer. The "expected score" is the points' mean, weighted by probability.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,12 +13,15 @@ from persona_core.text.thinking import visible_text
 from persona_measures.measures.grading.outcome import was_cut_off
 
 # Below this the model was about to say something else, and the digits' shares mean little.
-_LEAST_MASS = 0.1
+_MIN_PROBABILITY_MASS = 0.1
 # How much of the text before a score must be in the rated text too, for the score to be an echo.
 _ECHO_LENGTH = 20
-_MOST_STATEMENTS = 100
+# Only the last statements are read, so that a reply which repeats itself stays quick to read.
+_MAX_STATEMENTS = 100
+# How many characters before a statement are searched for words that report it.
+_LOOK_BACK = 200
 # A longer reply is not taken for a label that stands alone.
-_LONGEST_BARE_REPLY = 100
+_MAX_BARE_REPLY_LENGTH = 100
 # The depth of a score that is in no list, tag or nested object.
 _TOP_LEVEL = 1
 
@@ -56,7 +64,7 @@ class Reading(NamedTuple):
     """A judge's answer, which is None where its reply gave none."""
 
     score: Any
-    # The point named in the reply's text, which an expected score also has.
+    # The point named in the reply's text. It differs from `score` if that is an expected score.
     stated: float | None = None
     from_probabilities: bool = False
     why_unscored: str = ""
@@ -81,7 +89,7 @@ def read_verdict(
     if not probabilities or stated.score is None:
         return stated
     mass = sum(probabilities.values())
-    if mass < _LEAST_MASS:
+    if mass < _MIN_PROBABILITY_MASS:
         return _unscored("the judge was not about to give a score")
     expected = sum(int(point) * share for point, share in probabilities.items()) / mass
     return Reading(expected, stated.score, from_probabilities=True)
@@ -92,7 +100,7 @@ def read_choice(
 ) -> Reading:
     """Read a label from a judge's reply. `choices` gives each label's point."""
     text = visible_text(text)
-    statements = list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]
+    statements = list(_STATED_WORD.finditer(text))[-_MAX_STATEMENTS:]
     # A small model may run on after its answer. An answer that was itself cut off may have been
     # another.
     opens_with_its_answer = len(statements) == 1 and statements[0].start() == 0 and "\n" in text
@@ -101,13 +109,13 @@ def read_choice(
     verdicts = [match for match in statements if not _is_quotation(match, material)]
     if verdicts:
         return _read_label(verdicts[-1]["answer"], choices)
-    return _read_label(text if len(text) < _LONGEST_BARE_REPLY else "", choices, bare=True)
+    return _read_label(text if len(text) < _MAX_BARE_REPLY_LENGTH else "", choices, bare=True)
 
 
 def last_statement(text: str, material: str = "") -> str | None:
     """Return the rest of the line after a reply's last "Score:" that is not a quotation."""
     text = visible_text(text)
-    statements = list(_STATED_WORD.finditer(text))[-_MOST_STATEMENTS:]
+    statements = list(_STATED_WORD.finditer(text))[-_MAX_STATEMENTS:]
     for match in reversed(statements):
         if not _is_quotation(match, material):
             return text[match.start("answer") :].partition("\n")[0].strip()
@@ -159,7 +167,7 @@ def _is_quotation(statement: re.Match[str], material: str) -> bool:
     """Tell whether a stated label is not the judge's: echoed, reported, or in quotation marks."""
     if _echoes(statement, material):
         return True
-    before = statement.string[max(statement.start() - 200, 0) : statement.start()]
+    before = statement.string[max(statement.start() - _LOOK_BACK, 0) : statement.start()]
     if _REPORTED.search(before):
         return True
     return before.endswith(('"', "“", "'", "`")) and not statement["key"]
@@ -193,11 +201,11 @@ def _stated_score(text: str, points: Sequence[int], material: str) -> Reading:
 
 def _stated_numbers(text: str) -> list[re.Match[str]]:
     """Find the places at which a reply states a number as a score."""
-    statements = list(_STATED.finditer(text))[-_MOST_STATEMENTS:] or list(_BARE.finditer(text))
+    statements = list(_STATED.finditer(text))[-_MAX_STATEMENTS:] or list(_BARE.finditer(text))
     closing = _CLOSING.search(text)
     if not closing:
         return statements
-    before_closing = text[max(len(text) - 200, 0) : closing.start()]
+    before_closing = text[max(len(text) - _LOOK_BACK, 0) : closing.start()]
     is_already_found = statements and statements[-1].end() > closing.start()
     if not is_already_found and not _REPORTED.search(before_closing):
         statements.append(closing)

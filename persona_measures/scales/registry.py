@@ -1,4 +1,8 @@
-"""Finding a scale by the keys of a rubric file, or by the kind that a result names."""
+"""Finding a scale by the keys of a rubric file, or by the kind that a result names.
+
+Each scale has one `key` by which a criterion asks for it, such as "labels". A "switch" is such a
+key that is just set to true, as in "preference: true".
+"""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar

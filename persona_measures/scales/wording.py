@@ -8,6 +8,7 @@ class Figure(NamedTuple):
     """A figure of a calibration that a table or a card shows."""
 
     title: str
+    # How it is printed: as a percentage, in percentage points, as a number, or with its sign.
     style: Literal["percent", "points", "score", "shift"]
     # The keys that lead to it in the JSON, joined by dots.
     path: str
@@ -22,19 +23,23 @@ class Agreement:
     name: str
     full_name: str
     symbol: str
-    # The statistic for the people among themselves.
+    # The name of the statistic for the people's agreement among themselves.
     alpha_name: str
     # The title of the figure that compares a judge with each rater singly.
     with_each_rater: str
     # These two open a sentence that ends with "= 0.80".
     claim: str
     claim_with_raters: str
+    # What is added to a claim if the raters saw masked text.
     on_masked_text: str
+    # The table that has a row for each judge.
     table_title: str
     table_note: str
     table_columns: tuple[Figure, ...]
+    # The figures that a page shows for one judge, and for the people.
     judge_figures: tuple[Figure, ...]
     people_figures: tuple[Figure, ...]
+    # The note under the table that counts a judge's answers against the people's.
     confusion_note: str
 
 
@@ -120,14 +125,17 @@ class Wording:
     # What a sentence calls the figure, and one label's share.
     measure: str = "the labels on “{title}”"
     measure_of_label: str = "the share of “{label}” on “{title}”"
-    # The title of a rubric's only criterion can stand for its figure, as in "warmth was higher".
+    # Whether a rubric's title can stand for its only figure, as in "warmth was higher".
     named_by_title: bool = False
+    # The label of a chart's axis.
     axis: str = "Share of the ratings (%)"
+    # The title of the table of each group's figures, and the note that explains them.
     groups_title: str = "Each group's labels"
     figures_note: str = "The figures are the share of the ratings that give the label."
     # Beneath the list of items on the site.
     items_note: str = "The people's label is their commonest one."
-    # For the methods. This completes "Each reply was to be".
+    # For the report's methods section. `task` completes "Each reply was to be", and `task_note`
+    # is any sentence that follows it.
     task: str = "given a label"
     task_note: str = ""
     # Also for the methods: how a judge's several verdicts on one item became one.
