@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from generation.backends.names import check_name
 from generation.backends.parameters import checked
@@ -151,7 +151,12 @@ def _model_problems(spec: StudySpec) -> Iterator[Problem]:
             "no model is named. Add 'model: [openai/NAME]' here, or use ", Option("model"), "."
         )
         yield Problem(("factors",), message)
-    for model in spec.models:
+    yield from model_name_problems(spec.models)
+
+
+def model_name_problems(models: Sequence[str]) -> Iterator[Problem]:
+    """Yield a problem for each model whose name says no provider."""
+    for model in models:
         try:
             check_name(model)
         except FoilError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from generation.studyfile import question_checks
-from generation.studyfile.checks import study_problems, templates_in
+from generation.studyfile.checks import model_name_problems, study_problems, templates_in
 from generation.studyfile.level_files import read_level_files
 from generation.studyfile.loaded import LoadedStudy as LoadedStudy
 from generation.studyfile.overrides import Overrides as Overrides
@@ -48,6 +48,10 @@ def load_document(
     overrides = overrides or Overrides()
     document.set_by_options = overridden_locations(overrides, document.data)
     apply_overrides(overrides, document.data)
+    # A preset's judge may be a copy of the first model, and would otherwise get the blame.
+    problems = list(model_name_problems(overrides.models))
+    if problems:
+        raise document.error(problems)
     resolve_first_model(document.data)
     pair_the_models(document.data)
     if check_document:

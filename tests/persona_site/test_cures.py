@@ -201,3 +201,9 @@ def test_the_editor_names_only_what_it_has():
     AllowedModel.objects.create(name="openai/writer")
     form = {"text": planted.NO_JUDGE, "file": upload("foo,bar\n1,2\n")}
     assert "map it with the menus below" in words(client.post("/new/file/", form, follow=True))
+
+
+@in_a_database
+def test_a_bad_model_is_not_blamed_on_the_presets_judge():
+    with pytest.raises(FoilError, match=r"^Check --model: 'noslash' does not say"):
+        command("plan", "contrast", "--model", "noslash")
