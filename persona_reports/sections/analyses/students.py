@@ -86,10 +86,12 @@ def _extra_errors_of(outcomes: StoredStudyData, student: CellKey, reference: Cel
     reference_cell = outcomes.cells[reference]
     fewer_right = outcomes.grid(reference_cell, "correct") - outcomes.grid(cell, "correct")
     more_wrong = outcomes.grid(cell, "incorrect") - outcomes.grid(reference_cell, "incorrect")
+    test = outcomes.main_test(student, reference)
+    assert test is not None, "The main report tests every persona against the reference."
     return {
         "difference": paired_gap(fewer_right, cell),
         "incorrect": paired_gap(more_wrong, cell),
-        **significance_fields(outcomes.main_test(student, reference) or {}),
+        **significance_fields(test),
     }
 
 
