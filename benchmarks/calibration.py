@@ -1,6 +1,7 @@
 """`foil calibrate FILE` on simulated ratings.
 
-Three scripted raters score a third of the items, and four judges score all of them.
+A third of the items are each scored by one of five teams of three scripted raters. Four judges
+score all the items.
 """
 
 import numpy as np
@@ -9,13 +10,15 @@ from benchmarks.common import Targets
 from benchmarks.harness import installation, measured
 
 _RATERS = 3
+_TEAMS = 5
 _JUDGES = 4
+_ROWS_PER_ITEM = _JUDGES + _RATERS // 3
 
 
 def write_scores(path, rows):
     """Write a file of so many ratings and verdicts."""
     random = np.random.default_rng(0)
-    items = rows // 5
+    items = rows // _ROWS_PER_ITEM
     truth = random.normal(2, 0.6, items)
     with path.open("w") as file:
         file.write("item,rater,kind,score,group,cluster\n")
@@ -26,7 +29,7 @@ def write_scores(path, rows):
             scores = np.clip(truth + random.normal(0, 0.5, items), 1, 3).round(decimals)
             for item in range(items // 3 if is_a_rater else items):
                 if is_a_rater:
-                    name_and_kind = f"scripted {scorer + _RATERS * (item % 5)},human"
+                    name_and_kind = f"scripted {scorer + _RATERS * (item % _TEAMS)},human"
                 else:
                     name_and_kind = f"judge{scorer},judge"
                 file.write(f"i{item},{name_and_kind},{scores[item]:g},g{item % 6},q{item // 6}\n")

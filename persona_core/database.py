@@ -138,7 +138,7 @@ def look_up(
         # SQLite may allow as few as 999 parameters in a statement.
         for chunk in chunks(sorted(set(values)), 900):
             placeholders = ", ".join(["%s"] * len(chunk))
-            cursor.execute(f'{select} WHERE {where} AND "{by}" IN ({placeholders})', chunk)
+            cursor.execute(f'{select} WHERE ({where}) AND "{by}" IN ({placeholders})', chunk)
             found.update(cursor.fetchall())
     return found
 
@@ -167,7 +167,7 @@ def retry_on_database_error(
             if attempt % 30 == 1:
                 logger.warning("Waiting for the database (%s).", type(error).__name__)
             connection.close()
-            time.sleep(min(0.1 * 2**attempt, 1) if attempt < 5 else 1)
+            time.sleep(0.1 * 2**attempt if attempt < 4 else 1)
     raise AssertionError("unreachable")
 
 
@@ -226,7 +226,7 @@ def in_short_transactions(
     SQLite has one writer at a time, so while people are rating, each part takes only a moment.
     """
     start = 0
-    size = _FIRST_PART if _raters_may_wait() else 20 * _FIRST_PART
+    size = _FIRST_PART if _raters_are_at_work() else 20 * _FIRST_PART
     while part := rows[start : start + size]:
         with brief_transaction(for_a_rater=False):
             began = time.monotonic()
@@ -235,7 +235,7 @@ def in_short_transactions(
         start += len(part)
         if doing:
             progress.report(f"{doing}: {start:,} of {len(rows):,}")
-        if not _raters_may_wait():
+        if not _raters_are_at_work():
             size = _next_size(size, _LONG_TRANSACTION_SECONDS / seconds)
             continue
         size = _next_size(size, _SHORT_TRANSACTION_SECONDS / seconds)
@@ -270,7 +270,7 @@ def _queue_file() -> Path:
     return Path(f"{connection.settings_dict['NAME']}.queue")
 
 
-def _raters_may_wait() -> bool:
+def _raters_are_at_work() -> bool:
     """Tell whether anybody has rated lately on SQLite, where a long write would hold them up."""
     if connection.vendor != "sqlite" or not _queue_file().exists():
         return False

@@ -1,4 +1,4 @@
-"""Content keys: the identity of questions, conditions, calls, items, rubrics and judges.
+"""Content keys: the identity of stored things, such as questions, conditions, calls and judges.
 
 Stored data is found again by these keys, so how one is made is a contract, pinned by a test.
 """

@@ -115,6 +115,9 @@ def _lead_in_distance(items: Codes, scores: Floats, judge_by_item: Floats) -> Fl
 
 
 def _lead_in_accuracy(items: Codes, labels: Floats, judge_by_item: Floats) -> Floats:
-    """Return, for each rating, the share of the others that match the judge, less its share."""
+    """Return, for each rating, how much more of its item's other ratings the judge matches.
+
+    It is the share of them that equal the judge's label, less the share that equal this rating.
+    """
     matches_judge = (labels == judge_by_item[items]).astype(float)
     return mean_of_the_rest(items, matches_judge) - agreeing_pairs(items, labels.astype(int))

@@ -53,6 +53,7 @@ class Contrast(NamedTuple):
     plain_p: float | None = None
     # How far the skipped items could move it, down and up.
     skip_shifts: tuple[float, float] = (0, 0)
+    # Whether the groups shared no raters, so that a gap cannot be told from raters' severity.
     separate_raters: bool = False
 
 
@@ -191,6 +192,7 @@ class CorrectedMeans:
             terms.append(_Term(summary, weight))
 
         raters = self._fit.raters
+        # `total` is the variance of the raters' leanings, and `excess` the part beyond chance.
         leanings = raters.leanings(weights)
         sampling_variance = _sampling_variance(terms, self._step)
         variance = sampling_variance + leanings.excess + raters.severity_variance(weights)
@@ -251,7 +253,8 @@ class CorrectedMeans:
         predictions, residuals = predict_ratings(
             self._human, self._features, self._groups, self._clusters
         )
-        unexplained = self._ratings.values + (residuals - self._human)[self._ratings.items]
+        explained = self._human - residuals
+        unexplained = self._ratings.values - explained[self._ratings.items]
         rating_residuals = self._ratings._replace(values=unexplained)
         raters = RaterEffects(rating_residuals, self._groups, self._weights)
         adjusted_residuals = residuals - raters.offsets
@@ -265,7 +268,7 @@ class CorrectedMeans:
         )
 
     def _pooled_variance(self, residuals: Floats) -> float:
-        """Return the rated items' variance within groups, or a step squared if they are few."""
+        """Return the rated items' variance within groups, or a step squared if none has two."""
         groups = self._groups[self._rated]
         degrees = len(groups) - len(np.unique(groups))
         if degrees <= 0:
@@ -295,7 +298,9 @@ class CorrectedMeans:
         prediction_sums = np.bincount(
             self._clusters[members], fit.predictions[members], self._cluster_count
         )
+        # How far from the mean a rare score could lie, which the sample may have missed.
         reach = unseen_reach(self._human[rated], self._ends, self._step)
+        # Fitting the raters' effects shrank the residuals, and `inflation` makes up for that.
         adjusted = fit.adjusted_residuals[rated] * fit.raters.inflation
         skipped = members[self._skipped[members]]
         return _Group(

@@ -1,4 +1,4 @@
-"""Intervals for any statistic, by leaving out whole clusters: the rows of one question."""
+"""Intervals for coefficients, by leaving out whole clusters: the rows of one question."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +10,10 @@ from persona_stats.means import clipped
 
 NO_VARIATION = "no variation"
 _NEARLY_ONE = 1 - 1e-9
+# The statistic is computed once for each fold, so a sample of more rows than this gets fewer.
+_LARGE_SAMPLE = 20_000
+_FOLDS = 40
+_FOLDS_OF_A_LARGE_SAMPLE = 15
 
 
 def folds_of(clusters: Codes, most: int) -> Codes:
@@ -27,8 +31,10 @@ def jackknife(
 ) -> Estimate:
     """Give a statistic an interval by the grouped jackknife, which leaves out folds of clusters.
 
-    `statistic` gets a mask of the rows to use, and returns NaN if it is undefined on them. A
-    `correlation` goes through Fisher's z. `n` is the sample size to report, if not the rows'.
+    `statistic` gets a mask of the rows to use, and returns NaN if it is undefined on them. It is a
+    `correlation`, which goes through Fisher's z, or else the difference between two. If the folds
+    cannot give an interval, it gets its whole range. `n` is the sample size to report, if not the
+    rows'.
     """
     if n is None:
         n = len(clusters)
@@ -36,9 +42,10 @@ def jackknife(
     if np.isnan(value):
         return Estimate.missing(NO_VARIATION)
 
-    widest = Estimate(value, min(value, -1.0), max(value, 1.0), n)
-    # The statistic is computed once for each fold, so a large sample gets fewer.
-    folds = folds_of(clusters, 40 if len(clusters) <= 20_000 else 15)
+    limit = 1.0 if correlation else 2.0
+    widest = Estimate(value, min(value, -limit), max(value, limit), n)
+    is_large = len(clusters) > _LARGE_SAMPLE
+    folds = folds_of(clusters, _FOLDS_OF_A_LARGE_SAMPLE if is_large else _FOLDS)
     fold_count = int(folds.max()) + 1
     if fold_count <= 2:
         return widest

@@ -64,8 +64,15 @@ def provider(name: str) -> Callable[[P], P]:
 
     def register(plugin: P) -> P:
         instance = plugin() if isinstance(plugin, type) else plugin
-        served_by = instance if isinstance(instance, Provider) else _FunctionProvider(instance)
-        PROVIDERS.add(name, served_by, plugin.__module__)
+        if isinstance(instance, Provider):
+            PROVIDERS.add(name, instance, plugin.__module__)
+        elif callable(instance):
+            PROVIDERS.add(name, _FunctionProvider(instance), plugin.__module__)
+        else:
+            raise FoilError(
+                f"The provider '{name}' must be a function, or a class that has the attribute "
+                "'local' and the methods 'check', 'fingerprint' and 'open'."
+            )
         return plugin
 
     return register

@@ -1,7 +1,9 @@
 """Works through one study's calls to a local model, which stays loaded between turns.
 
 Studies take turns of half a minute at the model. A probe is a call that reads the model's layers
-instead of asking for a reply, and it may need a higher precision than other calls do.
+instead of asking for a reply, and it may need a higher precision than other calls do. A study's
+"setup" is how it runs the model, such as the precision. It is stored at the first call, so that
+later calls run alike and the report can state it.
 """
 
 import gc
@@ -82,7 +84,7 @@ def run(assignment: Assignment) -> None:
             return
         for probing in (False, True):
             calls = [call for call in claimed if bool(call.request.probe) == probing]
-            if not calls:
+            if not calls or _must_stop(assignment):
                 continue
             # The model in hand is let go first, in case another precision takes its place.
             del model
@@ -94,17 +96,19 @@ def run(assignment: Assignment) -> None:
 
 
 def _must_stop(assignment: Assignment) -> bool:
+    """Tell whether the worker was told to stop, or has found a cause to pause the study."""
     return assignment.should_stop() or bool(assignment.claims.pause_cause)
 
 
 def _take(assignment: Assignment, count: int) -> list[Claimed] | None:
+    """Lease up to `count` open calls, among them any that a vanished worker left."""
     return assignment.claims.take(count, take_over=assignment.worker.may_take_over)
 
 
 def _answer(model: "LocalModel", calls: list[Claimed], assignment: Assignment) -> None:
     """Have the model answer calls, and save its replies as they come.
 
-    If any reply took extra tokens for thinking, that is recorded for the study's methods.
+    If any reply took extra tokens for thinking, that is recorded in the study's setup.
     """
     claims = assignment.claims
     in_database = partial(assignment.worker.database.run, give_up=assignment.gives_up_saving)
@@ -145,6 +149,7 @@ def _load_for_study(
 
 
 def _only_probes_wait(study: Study, name: str) -> bool:
+    """Tell whether all of a study's open calls to a model are probes."""
     open_calls = study.calls.filter(model=name, state=Call.State.OPEN)
     kinds = open_calls.values_list("kind", flat=True).distinct()
     return list(kinds) == [Call.Kind.PROBE]

@@ -35,7 +35,7 @@ class Checks:
 
     # Why this worker must not call a model for a study.
     check_model: Callable[[Study, str], str | None]
-    # Why the study should pause, given the ids of calls that have just been answered.
+    # Why the study should pause, given a model and the ids of its newly answered calls.
     check_replies: Callable[[Study, str, list[int]], str | None]
 
 
@@ -94,7 +94,7 @@ def _answer_calls(
 def _prepare_lane(lane_key: LaneKey, worker: Presence, checks: Checks) -> Study | None:
     """Return the study if it is running, and make ready to call its model.
 
-    The worker forgets its setbacks from the study's earlier runs, and the row that counts the
+    The worker forgets its failures in the study's earlier runs, and the row that counts the
     model's usage is created. Raises FoilError if the model must not be called here.
     """
     running = Study.objects.filter(pk=lane_key.study_id, state=Study.State.RUNNING)

@@ -45,7 +45,7 @@ class Intake:
     seed: int = 0
     # Further tables with the same ids, each with its name in messages.
     joined: Sequence[tuple[Path, str]] = ()
-    # Columns that a study's prompts place themselves, which therefore stay attributes.
+    # Columns that a study's prompts name. They are not merged into the question's text.
     placed: Collection[str] = ()
     # The encoding of every text file that is read, if the user has named it.
     encoding: str | None = None

@@ -19,6 +19,11 @@ def column_name(header: str) -> str:
     return _WORD_BREAK.sub("_", visible.strip().lower())
 
 
+def as_dict(value: Any) -> dict[str, Any]:
+    """Return a nested value if it is a JSON object, and otherwise an empty dictionary."""
+    return value if isinstance(value, dict) else {}
+
+
 def follow_path(value: Any, path: str) -> Any:
     """Return the part of a row or a cell that a path leads to, or None if it is not there.
 

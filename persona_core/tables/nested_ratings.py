@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from persona_core.tables.names import follow_path
-from persona_core.tables.rating_columns import RatingCell, as_dict
+from persona_core.tables.names import as_dict, follow_path
+from persona_core.tables.rating_columns import RatingCell
 from persona_core.tables.rows import FileRow
 from persona_core.tables.table import CellError, TableReader
 

@@ -13,6 +13,8 @@ from persona_core.tables.limits import TableError
 from persona_core.tables.rows import MAX_LABELS
 from persona_core.tables.table import SAMPLE_ROWS, TableReader
 
+# A cell of this many characters is a comment, even if it begins with a number.
+_LONG_LABEL = 40
 # What each role's column may be called. The earlier name is preferred.
 ITEM = (
     "item",
@@ -89,11 +91,6 @@ class RatingCell(NamedTuple):
     item: str = ""
 
 
-def as_dict(value: Any) -> dict[str, Any]:
-    """Return a cell if it is an object, and otherwise an empty one."""
-    return value if isinstance(value, dict) else {}
-
-
 def is_named_like_a_model(rater: str, file_name: str) -> bool:
     """Tell whether a rater is a judge by its name.
 
@@ -120,11 +117,13 @@ def is_named_like_a_rater(column: str) -> bool:
 
 def rows_are_raters(table: TableReader) -> bool:
     """Tell whether a table has a row for each rater and a column for each item, as surveys do."""
+    # `mapping` holds the roles that the user gave to columns. Qualtrics writes "ResponseId".
     if "items" in table.mapping or "responseid" in table.headers:
         return not table.find(*SCORE)
     if table.find("annotations", "labels", *SCORE):
         return False
     if table.find(*RATER):
+        # Label Studio keeps the item under "data".
         names_its_item = table.find(*ITEM) or "data" in table.columns
         return not names_its_item and len(item_columns(table)) > 1
     if "item" in table.mapping:
@@ -221,4 +220,5 @@ def _is_numeric(table: TableReader, column: str, *, if_blank: bool = True) -> bo
 
 
 def _is_a_labelled_point(value: Any) -> bool:
-    return isinstance(value, str) and len(value) < 40 and bool(LEADING_POINT.match(value))
+    """Tell whether a cell is a point of a scale with its label, such as "4 - Good"."""
+    return isinstance(value, str) and len(value) < _LONG_LABEL and bool(LEADING_POINT.match(value))

@@ -14,8 +14,8 @@ from typing import Any
 from persona_core.advice import Advice, Option
 from persona_core.tables import cells, nested_ratings, rating_columns
 from persona_core.tables.limits import TableError
-from persona_core.tables.names import column_name, follow_path
-from persona_core.tables.rating_columns import ITEM, KNOWN, RATER, SCORE, RatingCell, as_dict
+from persona_core.tables.names import as_dict, column_name, follow_path
+from persona_core.tables.rating_columns import ITEM, KNOWN, RATER, SCORE, RatingCell
 from persona_core.tables.rows import FileRow
 from persona_core.tables.table import TableReader
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from persona_core.keys import content_key
-from persona_core.tables.names import column_name, follow_path
+from persona_core.tables.names import as_dict, column_name, follow_path
 
 Record = dict[str, Any]
 
@@ -78,7 +78,7 @@ def _harness_sample(record: Record, first_record: Record) -> list[Record]:
 
 def _inspect_sample(record: Record, first_record: Record) -> list[Record]:
     """Lay out a sample of an Inspect log."""
-    output = _as_dict(record.get("output"))
+    output = as_dict(record.get("output"))
     row = {
         "question": _question_in(record.get("input")),
         "response": text_of(follow_path(output, "choices.0.message.content")),
@@ -91,13 +91,13 @@ def _inspect_sample(record: Record, first_record: Record) -> list[Record]:
 
 def _batch_result(record: Record, first_record: Record) -> list[Record]:
     """Lay out a line of an OpenAI batch's output."""
-    body = _as_dict(follow_path(record, "response.body"))
+    body = as_dict(follow_path(record, "response.body"))
     status = follow_path(record, "response.status_code") or "200"
     error = follow_path(record, "error.message") or follow_path(body, "error.message") or ""
     if not error and status != "200":
         error = f"HTTP {status}"
 
-    message = _as_dict(follow_path(body, "choices.0.message"))
+    message = as_dict(follow_path(body, "choices.0.message"))
     content = message.get("content") or message.get("refusal")
     # The Responses endpoint has a list of outputs in place of choices.
     outputs = [part for part in _objects_in(body.get("output")) if part.get("type") == "message"]
@@ -121,7 +121,7 @@ def _batch_result(record: Record, first_record: Record) -> list[Record]:
 
 def _batch_request(record: Record, first_record: Record) -> list[Record]:
     """Lay out a line of an OpenAI batch's input."""
-    body = _as_dict(record.get("body"))
+    body = as_dict(record.get("body"))
     messages = body.get("messages") or body.get("input")
     system = _last_text_by("system", messages) or _last_text_by("developer", messages)
     row = {
@@ -139,11 +139,11 @@ def _tutors_replies(record: Record, first_record: Record) -> list[Record]:
     # MRBench's ids repeat, with other replies and labels.
     record_key = content_key("record", record)[:12]
     rows = []
-    for tutor, rated_reply in _as_dict(record.get("anno_llm_responses")).items():
+    for tutor, rated_reply in as_dict(record.get("anno_llm_responses")).items():
         reply_text = follow_path(rated_reply, "response") or ""
         reply = {"role": "assistant", "content": reply_text, "speaker": "Tutor"}
         # Each criterion has one label, on which the annotators agreed.
-        labels = _as_dict(_as_dict(rated_reply).get("annotation"))
+        labels = as_dict(as_dict(rated_reply).get("annotation"))
         annotations = {
             criterion: {"individual_human_scores": [label]} for criterion, label in labels.items()
         }
@@ -217,7 +217,7 @@ def _last_text_by(role: str, messages: Any) -> str:
 
 def _as_columns(value: Any) -> Record:
     """Return an object's members under the names that they would have as columns."""
-    return {column_name(key): member for key, member in _as_dict(value).items()}
+    return {column_name(key): member for key, member in as_dict(value).items()}
 
 
 def _objects_in(value: Any) -> list[Record]:
@@ -225,10 +225,6 @@ def _objects_in(value: Any) -> list[Record]:
     if not isinstance(value, list):
         return []
     return [entry for entry in value if isinstance(entry, dict)]
-
-
-def _as_dict(value: Any) -> Record:
-    return value if isinstance(value, dict) else {}
 
 
 _BATCH_RESULT_ORIGINS = {

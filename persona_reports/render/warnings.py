@@ -99,12 +99,16 @@ def _rates_by_persona(cells: list[Accuracy], names: Names, count: Callable[[Accu
         counts[persona] += count(cell)
         trials[persona] += sum(cell["outcomes"].values()) + cell["failed"]
     rates = {persona: counts[persona] / trials[persona] for persona in counts if counts[persona]}
-    highest = sorted(rates, key=lambda persona: -rates[persona])[:_MAX_RATES_NAMED]
+    ranked = sorted(rates, key=lambda persona: -rates[persona])
+    highest = ranked[:_MAX_RATES_NAMED]
+    unnamed = ranked[_MAX_RATES_NAMED:]
 
     phrases = [
         f"{rates[persona]:.1%} {names.with_preposition(factor, persona)}" for persona in highest
     ]
-    if len(rates) > len(highest):
+    if unnamed and rates[unnamed[0]] == rates[highest[-1]]:
+        phrases.append("no more for the others")
+    elif unnamed:
         phrases.append("less for the others")
     elif len(trials) > len(highest):
         phrases.append("none for the others")
@@ -185,7 +189,7 @@ def _most_uneven(uneven: list[tuple[PooledGap, Unread]], names: Names) -> str:
 
 
 def _resting_on_inferred_answers(report: Figures, names: Names) -> Iterator[str]:
-    """Warn of the most widely pooled significant gap that misread answers could account for."""
+    """Warn of a significant gap that misread answers could explain: the most general one."""
     gaps = [
         gap
         for gap in (*report["pooled_gaps"], *report["group_gaps"])

@@ -14,9 +14,9 @@ def edit_warning(study: Study, edited: LoadedStudy) -> str | None:
     """Return a warning if the edit would take ratings out of the report, or pause campaigns."""
     if not study.campaigns.exists():
         return None
-    touched = Q(sample__item__in=items_left_behind(study, edited))
-    touched |= Q(rubric__in=_dropped_rubric_ids(study, edited))
-    running = study.campaigns.filter(touched, is_open=True, paused=False)
+    left_behind = Q(sample__item__in=items_left_behind(study, edited))
+    left_behind |= Q(rubric__in=_dropped_rubric_ids(study, edited))
+    running = study.campaigns.filter(left_behind, is_open=True, paused=False)
     campaigns_to_pause = list(running.distinct().order_by("id"))
     rating_count = ratings_left_behind(study, edited)
 
@@ -36,9 +36,9 @@ def edit_warning(study: Study, edited: LoadedStudy) -> str | None:
 
 def ratings_left_behind(study: Study, edited: LoadedStudy) -> int:
     """Count the ratings whose item or rubric the edited study no longer has."""
-    touched = Q(item__in=items_left_behind(study, edited))
-    touched |= Q(rater__campaign__rubric__in=_dropped_rubric_ids(study, edited))
-    return Rating.objects.counted().filter(touched, rater__campaign__study=study).count()
+    left_behind = Q(item__in=items_left_behind(study, edited))
+    left_behind |= Q(rater__campaign__rubric__in=_dropped_rubric_ids(study, edited))
+    return Rating.objects.counted().filter(left_behind, rater__campaign__study=study).count()
 
 
 def _dropped_rubric_ids(study: Study, edited: LoadedStudy) -> list[int]:

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from generation.models import Study, Trial
 from generation.pipeline import regrading
 from generation.pipeline.stages import staged
+from persona_core.advice import Option
 from persona_core.errors import FoilError
 from persona_measures.measures.grading import outcome as grading
 from persona_measures.measures.grading.graders import GRADERS
@@ -35,6 +36,7 @@ class Regraded(TypedDict):
     """
 
     regraded: int
+    # The version of the grading rules that were applied.
     version: int
     changes: list[GradeChange]
     asked: int
@@ -50,11 +52,14 @@ class Regraded(TypedDict):
 def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
     """Grade a study's replies again, and have a model read the doubtful ones if one is named."""
     if options.inferred and not options.model:
-        raise FoilError("Name the model that is to read the inferred answers.")
+        raise FoilError(
+            "Name the model that is to read the inferred answers, with ", Option("model"), "."
+        )
     if options.model and not GRADERS.is_built_in(study.design.grader):
         raise FoilError(
             "A model can read replies for Foil's own graders only, "
-            f"and not for '{study.design.grader}'."
+            f"and not for '{study.design.grader}'.",
+            option="model",
         )
     if options.model:
         # Only to learn of a refusal before any grade changes.
@@ -68,8 +73,8 @@ def regrade(actor: Actor, study: Study, options: RegradeOptions) -> Regraded:
             if options.model and regrading.doubtful(study, inferred=options.inferred).exists():
                 gate.admit(actor, study, options, [options.model])
                 asked = regrading.ask_reader(study, options.model, options.inferred)
-            reading = f", and had {options.model} read" if asked else ""
-            actor.log(f"regraded {changes.total():,} replies{reading}", study)
+            also_logged = f", and had {options.model} read" if asked else ""
+            actor.log(f"regraded {changes.total():,} replies{also_logged}", study)
             differences = [
                 GradeChange(before=old, after=new, replies=count)
                 for (old, new), count in changes.items()

@@ -107,6 +107,16 @@ def test_a_graders_own_fault_fails_its_trials_and_is_no_wrong_answer(in_a_notebo
     assert_all_three_were_used(run().report().to_dict())
 
 
+def test_a_provider_that_lacks_a_part_is_refused_at_once():
+    class Unfinished:
+        def open(self, model, capabilities):
+            return None
+
+    with pytest.raises(foil.FoilError, match="has the attribute 'local'"):
+        foil.provider("unfinished")(Unfinished)
+    assert PROVIDERS.find("unfinished") is None
+
+
 def test_foils_own_names_cannot_be_taken():
     with pytest.raises(foil.FoilError, match="one of Foil's own"):
         foil.grader("number")(lambda question, response: True)

@@ -137,3 +137,18 @@ def test_a_rated_figure_opens_its_items_with_the_largest_disagreement_first(rate
         3,
         1,
     )
+
+
+@pytest.mark.parametrize(
+    ("withheld", "the_others"),
+    [([2, 2, 2, 2, 2], "no more"), ([2, 2, 2, 2, 1], "less"), ([2, 2, 2, 2, 0], "none")],
+)
+def test_a_warning_is_exact_about_the_personas_it_does_not_name(tmp_path, withheld, the_others):
+    rows = [
+        {"question": f"Q{n}?", "answer": 1, "persona": persona, "response": "Answer: 1"}
+        | {"finish_reason": "content_filter" if n < count else "stop"}
+        for persona, count in zip("abcde", withheld, strict=True)
+        for n in range(10)
+    ]
+    report = build_report(imported(tmp_path, rows, factors=["persona"]))
+    assert f"and {the_others} for the others)" in " ".join(report["warnings"])

@@ -31,7 +31,7 @@ MOST_COMMITS = int(os.environ.get("FOIL_KILL_POINTS", 8))
 # These take an actor, but change nothing by themselves, or only pass a request on to an operation.
 NOT_OPERATIONS = {
     "actors": "open_study",
-    "campaigns": "draft_campaign open_or_extend add_links",
+    "campaigns": "add_links draft_campaign open_or_extend",
     "exports": "export_frame export_table",
     "gate": "admit callable_models judge_what_was_added start",
     "imports": "store_responses",

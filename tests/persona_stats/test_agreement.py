@@ -100,6 +100,12 @@ def test_copies_of_one_question_add_no_certainty():
     ).low == pytest.approx(single.low)
 
 
+@pytest.mark.parametrize(("correlation", "limit"), [(True, 1), (False, 2)])
+def test_two_questions_leave_a_coefficient_its_whole_range(correlation, limit):
+    found = jackknife(lambda rows: 0.3, np.array([0, 0, 1, 1]), correlation=correlation)
+    assert (found.low, found.high) == (-limit, limit)
+
+
 def test_a_correlations_interval_covers_the_truth():
     covered = 0
     for _ in range(300):

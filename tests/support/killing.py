@@ -75,7 +75,6 @@ def set_up(folder, environment):
 
     # Small parts, so that even these small changes take several transactions.
     database._FIRST_PART = 1
-    database._LONG_TRANSACTION = 1e6
     database._next_size = lambda size, factor: size
     batch_lane._ROUND_SECONDS = 0.05
     # Every process that is forked from here would otherwise do this again.

@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -221,3 +222,19 @@ def test_a_parameter_that_the_template_never_reads_is_pointed_out(local_study, t
         text for text in status_of(run(local_study(1, sent)))["notices"] if "does not read" in text
     ]
     assert "'reasoning_effort'" in notice
+
+
+def test_a_lane_that_is_stopped_among_its_replies_starts_no_probe(monkeypatch):
+    assignment = MagicMock(**{"should_stop.return_value": False, "claims.pause_cause": ""})
+    reply, probe = (MagicMock(**{"request.probe": probing}) for probing in (False, True))
+    assignment.worker.database.run.return_value = [reply, probe]
+    answered = []
+
+    def answer_until_stopped(model, calls, assignment):
+        answered.extend(calls)
+        assignment.should_stop.return_value = True
+
+    monkeypatch.setattr(local_lane, "_load_for_study", lambda *_, probing: MagicMock(max_rows=1))
+    monkeypatch.setattr(local_lane, "_answer", answer_until_stopped)
+    local_lane.run(assignment)
+    assert answered == [reply]
