@@ -7,7 +7,7 @@ maps the "handle" (the random public name) of each rater that it is signed in as
 import hashlib
 import re
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -35,13 +35,18 @@ def invite(campaign: Campaign, days: float = LINK_DAYS) -> str:
 
 
 def new_link(rater: Rater, days: float = LINK_DAYS) -> str:
-    """Give a rater a new invitation link, and return it.
+    """Give a rater a new invitation link that lasts for so many days, and return it."""
+    return new_link_until(rater, timezone.now() + timedelta(days))
+
+
+def new_link_until(rater: Rater, expires_at: datetime) -> str:
+    """Give a rater a new invitation link that lasts until a given time, and return it.
 
     The earlier link stops working, and so does any browser that came in by it.
     """
     token = secrets.token_urlsafe(24)
     rater.secret_hash = hashed(token)
-    rater.link_expires_at = timezone.now() + timedelta(days)
+    rater.link_expires_at = expires_at
     rater.revoked = False
     rater.save(update_fields=["secret_hash", "link_expires_at", "revoked"])
     return settings.FOIL_URL + reverse("join", args=[token])

@@ -286,8 +286,7 @@ def hand_out_links(
     links = {}
     for rater in waiting.select_for_update().order_by("id"):
         if rater.pseudonym in wanted and rater.link_expires_at:
-            days_left = (rater.link_expires_at - timezone.now()) / timedelta(days=1)
-            links[rater.pseudonym] = invitations.new_link(rater, days_left)
+            links[rater.pseudonym] = invitations.new_link_until(rater, rater.link_expires_at)
     return links
 
 
@@ -491,7 +490,7 @@ def _invite_raters(
             rater = campaign.raters.create(label=label, link_expires_at=expires_at)
             raters.append(rater)
             if not actor.job:
-                links.append(invitations.new_link(rater, request.days))
+                links.append(invitations.new_link_until(rater, expires_at))
 
     database.in_short_transactions(labels, invite)
     return OpenedCampaign(

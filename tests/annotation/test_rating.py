@@ -15,6 +15,8 @@ from annotation.rating import invitations
 from annotation.rating.pages import SKIP_REASONS
 from persona_core.errors import FoilError
 from persona_core.text.masking import masked
+from persona_site.operations.actors import COMMAND_LINE
+from persona_site.operations.campaigns import hand_out_links
 from tests.support.campaigns import CODES, KNOWN, counted, from_prolific
 from tests.support.raters import hidden_fields
 from tests.support.studies import Visitor, campaign_on
@@ -233,6 +235,16 @@ def test_a_link_brings_its_rater_back_until_it_expires_or_is_revoked(campaign):
     assert Client().get(visitor.link).status_code == 403
     Rater.objects.update(revoked=True)
     assert visitor.client.get(visitor.url).status_code == 403
+
+
+def test_a_link_that_is_handed_out_later_expires_when_the_invitation_said(campaign):
+    opened = campaign(1)
+    expires_at = timezone.now() + timedelta(3)
+    rater = opened.raters.create(link_expires_at=expires_at)
+    links = hand_out_links(COMMAND_LINE, opened.study, opened.pk, [rater.pseudonym])
+    assert Visitor(opened, links[rater.pseudonym]).shown
+    rater.refresh_from_db()
+    assert rater.link_expires_at == expires_at
 
 
 def test_a_rating_sent_after_the_sign_in_ended_is_handed_back(campaign):
