@@ -29,6 +29,8 @@ from tests.support.researchers import Researcher, stalled_upload
 
 FIRST_RELEASE = "8a74a14"
 LAST_RELEASE = "6370c5f"
+# The last release serves its site with this, and Foil no longer installs it.
+LAST_RELEASES_SERVER = "waitress==3.0.2"
 # A machine's speed drifts by a tenth within seconds, so the releases run side by side and take
 # many short turns.
 ROUNDS = 24
@@ -38,10 +40,12 @@ RATINGS_A_TURN = 25
 
 @contextmanager
 def source_of(commit):
-    """Yield a folder that holds the code of a commit."""
+    """Yield a folder that holds the code of a commit, and the server that it may need."""
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", commit])
         subprocess.run(["tar", "-xC", folder], input=archive, check=True)
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder]
+        subprocess.run([*install, LAST_RELEASES_SERVER], check=True)
         yield folder
 
 
