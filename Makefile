@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO_INSTALLED := .venv/.demo-installed
 
+# The tests start the foil command hundreds of times, and each would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test pytest lint
 
 demo: $(DEMO_INSTALLED)
