@@ -243,7 +243,6 @@ def study_scores(
     The ratings are those on one `variant` of the text: by default, the one that has the most.
     """
     part = rubric.parts[place]
-    items = _items_by_group(study, rubric.spec.unit)
     campaigns = list(study.campaigns.filter(rubric=rubric))
     people = _counted_ratings(campaigns, rubric, place)
     commonest_first = people["variant"].value_counts()
@@ -252,12 +251,11 @@ def study_scores(
         variant = next(iter(counts), "")
     people = people[people["variant"] == variant]
     pooled = [campaign for campaign in campaigns if campaign.text_variant == variant]
-    _add_sampling(items, people, pooled)
+    items = _items_with_sampling(study, rubric, people, pooled)
 
     judges = [judge for judge in active_judges(study) if judge.rubric.key == part.key]
     if audits_the_grader(rubric):
         judges.insert(0, Judge(study=study, name=GRADER, origin=Judge.Origin.GRADER, rubric=rubric))
-        items["group"] = _audited_levels(study, items)
     return StudyScores(
         rubric=part,
         items=items,
@@ -269,6 +267,27 @@ def study_scores(
         whole=rubric,
         campaigns=campaigns,
     )
+
+
+def sampled_items(study: Study, rubric: Rubric, variant: str) -> pd.DataFrame:
+    """Return the `items` of `study_scores` alone, without holding every rating in memory."""
+    campaigns = study.campaigns.filter(rubric=rubric)
+    pooled = [campaign for campaign in campaigns if campaign.text_variant == variant]
+    ratings = Rating.objects.counted().filter(rater__campaign__in=pooled)
+    first_criterion = 0
+    rated = scores_on(ratings.distinct(), rubric.spec, first_criterion, item="item_id")
+    return _items_with_sampling(study, rubric, rated, pooled)
+
+
+def _items_with_sampling(
+    study: Study, rubric: Rubric, people: pd.DataFrame, campaigns: list[Campaign]
+) -> pd.DataFrame:
+    """Return the items that can be rated, with their groups and how the campaigns sampled them."""
+    items = _items_by_group(study, rubric.spec.unit)
+    _add_sampling(items, people, campaigns)
+    if audits_the_grader(rubric):
+        items["group"] = _audited_levels(study, items)
+    return items
 
 
 def _items_by_group(study: Study, unit: str) -> pd.DataFrame:

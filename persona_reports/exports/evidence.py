@@ -15,7 +15,7 @@ from generation.models import Call, Item, Probe, Trial
 from generation.pipeline.pairing import item_key
 from generation.pipeline.uptake import uptake_results
 from generation.studyfile.recipes import condition_key
-from judges.scoring.frames import study_scores
+from judges.scoring.frames import sampled_items
 from persona_core import database
 from persona_core.frames import rows_of
 from persona_reports.exports.selection import Selection, named_rows
@@ -127,7 +127,7 @@ def _skipped_and_undrawable_items(selection: Selection) -> _Rows:
         campaigns = study.campaigns.filter(rubric=rubric).order_by("id")
         latest_campaign_ids = {campaign.text_variant: campaign.pk for campaign in campaigns}
         for variant, campaign_id in latest_campaign_ids.items():
-            items = study_scores(study, rubric, variant).items
+            items = sampled_items(study, rubric, variant)
             items = items[items["skipped"] | ~items["drawable"]]
             if items.empty:
                 continue
