@@ -146,9 +146,8 @@ class ScoreTables:
 
     def _selected_ratings(self) -> Any:
         """Return every rating of a selected item, whether it counts or not."""
-        # Found by id, they come in order. Found by rater, SQLite would sort them all in memory.
-        ids = Rating.objects.filter(rater__campaign__study=self._study).values("pk")
-        return self._selection.about_items(Rating.objects.filter(pk__in=ids))
+        ratings = Rating.objects.filter(rater__campaign__study=self._study)
+        return self._selection.about_items(ratings)
 
     def _with_criterion(self, columns: Columns) -> Columns:
         """Add the columns for a row's criterion and its answer, if any rubric has `criteria`."""

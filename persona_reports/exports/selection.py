@@ -32,7 +32,9 @@ class Selection:
 
     def about_items(self, rows: AnyQuerySet) -> AnyQuerySet:
         """Keep the rows whose `item` is selected, and put them in the order of their ids."""
-        return self._narrowed(rows, "item__first__condition")
+        # Found by id, they come in order. Found otherwise, SQLite may sort them all in memory.
+        by_id: AnyQuerySet = rows.model.objects.filter(pk__in=rows.values("pk"))
+        return self._narrowed(by_id, "item__first__condition")
 
     def cluster_of(self, question_key: str) -> str:
         """Return the key of a question's cluster, a set of like questions that count as one."""
