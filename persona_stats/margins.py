@@ -1,0 +1,164 @@
+"""The one rule that decides whether estimates lie inside their limits.
+
+"Every estimate is within its limits" is an intersection-union test (Berger, 1982): each estimate's
+one-sided 5% bounds must lie inside, with no correction for their number. For one estimate, these
+are the two one-sided tests of equivalence (Schuirmann, 1987). "Some estimate is beyond a limit" has
+as many chances to be wrong as there are limits, so it takes Bonferroni's correction. Whatever is
+neither is undecided, and a point estimate alone decides nothing.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from scipy.special import ndtri, stdtrit
+
+from persona_stats.estimate import ALPHA, POWER, Estimate
+
+MarginResult = Literal["within", "exceeded", "undecided"]
+
+
+class Limits(NamedTuple):
+    """The lowest and the highest value that is acceptable. An end that is left out is open."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @classmethod
+    def around(cls, centre: float, margin: float) -> Self:
+        """Return the limits that lie this far to either side of a value."""
+        return cls(centre - margin, centre + margin)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Whether some estimates lie inside their limits."""
+
+    result: MarginResult
+    # The result for each estimate, in the order in which they were given.
+    results: tuple[MarginResult, ...]
+    # If it is undecided: the factor by which the data must grow to decide it four times in five,
+    # should the true values be the estimated ones. None if it is decided, or if nothing says how
+    # much is needed, because an estimate is missing or lies on a limit.
+    growth: float | None = None
+
+    def more_needed(self, count: int) -> int | None:
+        """Return how many observations to add to `count` in order to decide, if that is known."""
+        if self.growth is None:
+            return None
+        return max(math.ceil(count * self.growth) - count, 1)
+
+
+def decide(
+    estimates: Sequence[Estimate], limits: Limits | Sequence[Limits], *, share: float = 1
+) -> Decision:
+    """Decide whether every estimate is within its limits, or some estimate is beyond them.
+
+    `limits` are the same for all the estimates, or are given for each. `share` is the part of the
+    5% error rate that this decision may spend, as when it is one of several looks at growing data.
+    A missing estimate is undecided, and so is an empty list.
+    """
+    if isinstance(limits, Limits):
+        limits = [limits] * len(estimates)
+    pairs = list(zip(estimates, limits, strict=True))
+
+    finite_ends = 0
+    for estimate, ends in pairs:
+        if estimate.known:
+            finite_ends += math.isfinite(ends.low) + math.isfinite(ends.high)
+    within_rate = ALPHA * share
+    exceeded_rate = within_rate / max(finite_ends, 1)
+
+    results = tuple(_result(estimate, ends, within_rate, exceeded_rate) for estimate, ends in pairs)
+    if "exceeded" in results:
+        return Decision("exceeded", results)
+    if results and "undecided" not in results:
+        return Decision("within", results)
+    undecided = [pair for pair, result in zip(pairs, results, strict=True) if result == "undecided"]
+    return Decision("undecided", results, _growth(undecided, within_rate, exceeded_rate))
+
+
+def one_sided_bounds(estimate: Estimate, error_rate: float = ALPHA) -> Limits:
+    """Return a lower and an upper bound on the true value, each of which errs at this rate.
+
+    A missing estimate has no bounds.
+    """
+    if estimate.estimate is None:
+        return Limits()
+    quantile = _quantile(estimate, error_rate)
+    below = _reach(estimate, estimate.estimate - estimate.low, quantile)
+    above = _reach(estimate, estimate.high - estimate.estimate, quantile)
+    return Limits(estimate.estimate - below, estimate.estimate + above)
+
+
+def _result(
+    estimate: Estimate, limits: Limits, within_rate: float, exceeded_rate: float
+) -> MarginResult:
+    """Decide one estimate, with an error rate for each of the two conclusions."""
+    if not estimate.known:
+        return "undecided"
+    bounds = one_sided_bounds(estimate, within_rate)
+    if limits.low <= bounds.low and bounds.high <= limits.high:
+        return "within"
+    corrected = one_sided_bounds(estimate, exceeded_rate)
+    if corrected.low > limits.high or corrected.high < limits.low:
+        return "exceeded"
+    return "undecided"
+
+
+def _quantile(estimate: Estimate, error_rate: float) -> float:
+    """Return the one-sided critical value: Student's, or without degrees of freedom the normal."""
+    if estimate.degrees:
+        return float(stdtrit(estimate.degrees, 1 - error_rate))
+    return float(ndtri(1 - error_rate))
+
+
+def _reach(estimate: Estimate, interval_reach: float, quantile: float) -> float:
+    """Return how far a bound at this critical value lies from the estimate, on one side.
+
+    `interval_reach` is how far the 95% interval reaches on that side.
+    """
+    interval_quantile = _quantile(estimate, ALPHA / 2)
+    if not estimate.standard_error:
+        # An interval such as Wilson's has no standard error, so each of its sides is scaled.
+        return interval_reach * quantile / interval_quantile
+    # An interval that is wider than its standard error makes it allows for something else, such as
+    # replies that could not be read. The bound keeps that allowance whole.
+    allowance = max(interval_reach - interval_quantile * estimate.standard_error, 0)
+    return allowance + quantile * estimate.standard_error
+
+
+def _growth(
+    undecided: Sequence[tuple[Estimate, Limits]], within_rate: float, exceeded_rate: float
+) -> float | None:
+    """Return the factor by which the data must grow, for these estimates to give a decision."""
+    to_exceed = []
+    to_be_within = []
+    for estimate, limits in undecided:
+        value = estimate.estimate
+        if value is None:
+            to_be_within.append(math.inf)
+        elif value > limits.high:
+            to_exceed.append(_growth_to_clear(estimate, limits.high, exceeded_rate))
+        elif value < limits.low:
+            to_exceed.append(_growth_to_clear(estimate, limits.low, exceeded_rate))
+        else:
+            to_be_within += [_growth_to_clear(estimate, end, within_rate) for end in limits]
+    # One estimate beyond a limit decides it, but to be within they must all be.
+    growth = min(to_exceed) if to_exceed else max(to_be_within, default=math.inf)
+    return growth if math.isfinite(growth) else None
+
+
+def _growth_to_clear(estimate: Estimate, limit: float, error_rate: float) -> float:
+    """Return the factor of data at which a bound stops short of a limit four times in five.
+
+    A bound's reach shrinks with the square root of the amount of data.
+    """
+    value = estimate.estimate or 0
+    distance = abs(limit - value)
+    if not distance:
+        return math.inf
+    interval_reach = estimate.high - value if limit > value else value - estimate.low
+    quantile = _quantile(estimate, error_rate) + float(ndtri(POWER))
+    return (_reach(estimate, interval_reach, quantile) / distance) ** 2
