@@ -19,6 +19,7 @@ import numpy as np
 
 from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite, t_quantile
 from persona_stats.means import unseen_reach, wilson
+from persona_stats.partition import Partition
 from persona_stats.prediction import centred_within_groups, predict_ratings
 from persona_stats.raters import RaterEffects, Ratings
 
@@ -135,6 +136,7 @@ class CorrectedMeans:
         self._human = human
         self._features = features
         self._groups = groups
+        self._members = Partition(groups)
         self._clusters = np.unique(clusters, return_inverse=True)[1]
         self._cluster_count = int(self._clusters.max(initial=-1)) + 1
         self._weights = np.ones(len(human)) if weights is None else weights
@@ -213,6 +215,26 @@ class CorrectedMeans:
         widened = _allowing_for_skips(plain, skip_shifts)
         return Contrast(widened, plain_p, skip_shifts, separate_raters)
 
+    def influence(self, weights: dict[int, float]) -> tuple[Codes, Floats]:
+        """Return the items of a contrast's groups, and each one's part in its sampling error.
+
+        Summing the parts by anything that was sampled, and then their squares, gives the
+        cluster-robust variance (Liang and Zeger, 1986), without any small-sample factor.
+        """
+        fit = self._fit
+        items = []
+        parts = []
+        for group, weight in weights.items():
+            members = self._members.rows(group)
+            errors = fit.predictions[members] / max(len(members), 1)
+            is_rated = self._rated[members]
+            shares = self._shares(members[is_rated])
+            residuals = fit.adjusted_residuals[members[is_rated]]
+            errors[is_rated] += shares * (residuals - shares @ residuals)
+            items.append(members)
+            parts.append(weight * errors)
+        return np.concatenate(items), np.concatenate(parts)
+
     @property
     def unexplained_spread(self) -> float:
         """The standard deviation of an item's rating about what the judges predict."""
@@ -284,7 +306,7 @@ class CorrectedMeans:
 
     def _summarise(self, group: int) -> _Group | str:
         """Work out a group's mean and errors, or say that it has too few ratings."""
-        members = np.flatnonzero(self._groups == group)
+        members = self._members.rows(group)
         rated = members[self._rated[members]]
         questions = np.unique(self._clusters[rated])
         if len(rated) < fewest_items(len(questions)):

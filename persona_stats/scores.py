@@ -12,6 +12,7 @@ from persona_stats.corrected import MIN_RATED_QUESTIONS, CorrectedMeans
 from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.means import commonest, means_by_cluster
 from persona_stats.measurement import Measurement
+from persona_stats.partition import Partition
 from persona_stats.raters import Ratings
 
 
@@ -99,6 +100,22 @@ class Scores:
     def majority(self) -> Floats:
         """Each item's commonest rating; NaN where it has none, or two are equally common."""
         return commonest(self.values, self.items, len(self.groups))
+
+    def members(self, group: int) -> Codes:
+        """Return a group's items, in their order."""
+        return self._items_by_group.rows(group)
+
+    def ratings_of(self, group: int) -> Codes:
+        """Return the places of a group's ratings in `items`, `raters` and `values`."""
+        return self._ratings_by_group.rows(group)
+
+    @cached_property
+    def _items_by_group(self) -> Partition:
+        return Partition(self.groups)
+
+    @cached_property
+    def _ratings_by_group(self) -> Partition:
+        return Partition(self.groups[self.items])
 
     def share_of(self, label: str) -> "Scores":
         """Recode the scores so that their mean is a label's share."""

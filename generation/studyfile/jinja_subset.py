@@ -1,6 +1,5 @@
 """The part of Jinja that prompts may use. It cannot reach the server or grow without bound."""
 
-import random
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -19,7 +18,14 @@ from jinja2 import (
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from generation.studyfile.template_values import DRAW_SEED, WHOLE, PromptError
+from generation.studyfile.template_values import (
+    DRAW_SEED,
+    DRAWS_MADE,
+    WHOLE,
+    Draw,
+    PromptError,
+    drawn_position,
+)
 
 MAX_PROMPT_CHARACTERS = 1_000_000
 _MAX_VALUES = 50
@@ -94,7 +100,11 @@ def _draw(context: Context, values: object) -> object:
     """
     if not isinstance(values, list):
         raise TypeError("'draw' needs a list")
-    return random.Random(context[DRAW_SEED]).choice(values) if values else ""
+    if not values:
+        return ""
+    position = drawn_position(context[DRAW_SEED], len(values))
+    context[DRAWS_MADE].append(Draw(values, position))
+    return values[position]
 
 
 def _join(values: Iterable[object], d: str = "", attribute: str | None = None) -> str:
@@ -183,6 +193,55 @@ def names_used(source: str) -> frozenset[tuple[str, str]]:
         for node in tree.find_all(nodes.Name)
         if node.name in variables
     )
+
+
+@lru_cache(maxsize=4096)
+def draws(source: str) -> bool:
+    """Tell whether a template uses the filter `draw`."""
+    return _count_draws(_parse(source)) > 0
+
+
+@lru_cache(maxsize=4096)
+def names_deciding_draws(source: str) -> frozenset[tuple[str, str]] | None:
+    """Return each (variable, attribute) that decides from which lists a template draws.
+
+    It is None if one draw may decide another.
+    """
+    names = set()
+    for expression, own_draws in _deciding_draws(_parse(source)):
+        if _count_draws(expression) > own_draws:
+            return None
+        within = [expression, *expression.find_all(nodes.Node)]
+        lookups = [node for node in within if isinstance(node, nodes.Getattr)]
+        attribute_by_node = {id(lookup.node): lookup.attr for lookup in lookups}
+        for node in within:
+            if isinstance(node, nodes.Name):
+                names.add((node.name, attribute_by_node.get(id(node), WHOLE)))
+    return frozenset(names)
+
+
+def _deciding_draws(node: nodes.Node) -> Iterator[tuple[nodes.Node, int]]:
+    """Yield each expression that draws, with a 1, and each that leads to a draw, with a 0."""
+    if not _count_draws(node):
+        return
+    if isinstance(node, nodes.Expr):
+        yield node, 1
+        return
+    if isinstance(node, nodes.If):
+        for branch in (node, *node.elif_):
+            yield branch.test, 0
+    if isinstance(node, nodes.For):
+        yield node.iter, 0
+        if node.test:
+            yield node.test, 0
+    for child in node.iter_child_nodes():
+        yield from _deciding_draws(child)
+
+
+def _count_draws(node: nodes.Node) -> int:
+    """Count the uses of the filter `draw` in a piece of a template."""
+    within = [node, *node.find_all(nodes.Filter)]
+    return sum(isinstance(part, nodes.Filter) and part.name == "draw" for part in within)
 
 
 @lru_cache(maxsize=4096)

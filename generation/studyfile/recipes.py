@@ -14,8 +14,21 @@ from typing import Any
 from generation.backends.base import Message, Request
 from generation.backends.providers import endpoint_hash
 from generation.studyfile.spec import MODEL_FACTOR, Decoding, Prompt, StudySpec
-from generation.studyfile.template_values import DRAW_SEED, WHOLE, PromptError, Values
-from generation.studyfile.templates import is_template, names_used, render
+from generation.studyfile.template_values import (
+    DRAW_SEED,
+    DRAWS_MADE,
+    WHOLE,
+    Draw,
+    PromptError,
+    Values,
+)
+from generation.studyfile.templates import (
+    draws,
+    is_template,
+    names_deciding_draws,
+    names_used,
+    render,
+)
 from persona_core.identity import identifying_values
 from persona_core.keys import content_key, derived_seed
 from persona_core.text.characters import LETTERS
@@ -100,13 +113,48 @@ class Recipe:
         return identifying_values(self)
 
     @cached_property
-    def _lists_options_itself(self) -> bool:
-        """Whether a template places the options, so that the question's text must go without."""
+    def _templates(self) -> list[str]:
+        """The templates of its prompts, and the attributes that are templates."""
         sources = _sources(self.steps, self.dialogue)
         for attributes in self.variables.values():
             sources += [value for value in attributes.values() if is_template(value)]
+        return sources
+
+    @cached_property
+    def _lists_options_itself(self) -> bool:
+        """Whether a template places the options, so that the question's text must go without."""
         option_fields = {("question", "choices"), ("question", "options")}
-        return any(names_used(source) & option_fields for source in sources)
+        return any(names_used(source) & option_fields for source in self._templates)
+
+    @property
+    def uses_draw(self) -> bool:
+        """Whether one of its templates uses the filter `draw`."""
+        return any(map(draws, self._templates))
+
+    @property
+    def draws_from_fixed_lists(self) -> bool:
+        """Whether its templates draw from the same lists on every question and repeat."""
+        for source in filter(draws, self._templates):
+            names = names_deciding_draws(source)
+            if names is None or any(self._may_vary(*name) for name in names):
+                return False
+        return True
+
+    def _may_vary(self, variable: str, attribute: str) -> bool:
+        """Tell whether a variable's attribute may differ between trials."""
+        if variable == "question":
+            return True
+        attributes = self.variables.get(variable, {})
+        read = [value for name, value in attributes.items() if attribute in (name, WHOLE)]
+        return any(map(is_template, read))
+
+    def draws_made(self, question: Asked, repeat: int) -> list[Draw]:
+        """Return what the filter `draw` takes in one trial."""
+        variables = self.values(question, repeat)
+        for source in filter(draws, _sources(self.steps, self.dialogue)):
+            render(source, variables)
+        made: list[Draw] = variables[DRAWS_MADE]
+        return made
 
     def values(self, question: Asked, repeat: int) -> dict[str, Any]:
         """Return the variables with which the templates are filled in for one trial."""
@@ -116,7 +164,8 @@ class Recipe:
         variables: dict[str, Any] = {
             factor: Values(attributes) for factor, attributes in self.variables.items()
         }
-        variables[DRAW_SEED] = f"{self.seed} {repeat} {question.text}"
+        variables[DRAW_SEED] = draw_seed(self.seed, question.text, repeat)
+        variables[DRAWS_MADE] = []
         variables["question"] = Values(
             question.attributes,
             text=text,
@@ -133,6 +182,11 @@ class Recipe:
         if names_a_level(question, self.variables):
             variables["question"]["text"] = render(text, variables)
         return variables
+
+
+def draw_seed(study_seed: int, question_text: str, repeat: int) -> str:
+    """Return the seed of the filter `draw` for one try at a question, whatever the condition."""
+    return f"{study_seed} {repeat} {question_text}"
 
 
 def _messages(

@@ -21,6 +21,22 @@ def factors_in(source: str) -> list[str]:
     return sorted({name for name, _ in names_used(source)})
 
 
+def draws(source: str) -> bool:
+    """Tell whether a template uses the filter `draw`."""
+    if "draw" not in source:
+        return False
+    from generation.studyfile import jinja_subset
+
+    return jinja_subset.draws(source)
+
+
+def names_deciding_draws(source: str) -> frozenset[tuple[str, str]] | None:
+    """Return what decides from which lists a template draws, or None if another draw may."""
+    from generation.studyfile import jinja_subset
+
+    return jinja_subset.names_deciding_draws(source)
+
+
 def render(source: str, variables: Mapping[str, Any]) -> str:
     """Fill a template in, or raise PromptError."""
     from generation.studyfile import jinja_subset
