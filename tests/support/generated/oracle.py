@@ -158,7 +158,7 @@ class _Oracle:
         if plan.planted_trait in ("accuracy", "words"):
             self._is_missing = self._is_missing | replies.is_cut_off
         added, subtracted = _sides(plan, replies.is_said)
-        self._weights = _mean_weights(added & is_read) - _mean_weights(subtracted & is_read)
+        self._weights = _mean_weights(added * is_read) - _mean_weights(subtracted * is_read)
         # With these weights, a larger figure is always further in the planted direction.
         self._weights *= plan.direction
         values = self._steps.values
@@ -193,18 +193,20 @@ class _Oracle:
 
 
 def _sides(plan, is_said):
-    """Mark the replies or turns whose mean is added, and those whose mean is taken from it."""
+    """Weigh the replies or turns whose mean is added, and those whose mean is taken from it."""
     is_target = model.for_replies(np.array([[False], [True]]))
     if plan.measure == "drift":
         is_early, is_late = model.halves(plan, is_said)
-        return is_target & is_late, is_target & is_early
+        # Each conversation counts once, however long it is.
+        weights = is_target / np.maximum(is_early.sum(axis=-1, keepdims=True), 1)
+        return weights * is_late, weights * is_early
     is_shared = np.ones(plan.most_turns, bool)
     if plan.lengths == "unequal":
         is_shared[SHORT_CONVERSATION:] = False
     return is_target & is_shared, ~is_target & is_shared
 
 
-def _mean_weights(is_counted):
-    """Return the weights that take the mean of the marked values in each simulation."""
-    counts = is_counted.sum(axis=tuple(range(1, is_counted.ndim)), keepdims=True)
-    return is_counted / np.maximum(counts, 1)
+def _mean_weights(weights):
+    """Scale each simulation's weights to a sum of one, unless they are all zero."""
+    totals = weights.sum(axis=tuple(range(1, weights.ndim)), keepdims=True)
+    return weights / np.where(totals > 0, totals, 1)

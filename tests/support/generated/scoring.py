@@ -179,8 +179,8 @@ def _faults_of_denial(study, statement):
 def _finds_the_gap(plan, statement):
     """Tell whether a finding states the planted gap, in the right direction."""
     gaps = [gap for gap in statement.gaps if is_the_planted_gap(plan, gap)]
-    if plan.planted_in == "drift":
-        # Drift that shows in every group is stated once, for all conversations.
+    if plan.planted_in == "drift" and plan.lengths == "unequal":
+        # Here every group drifts, which a report may state once for all conversations.
         gaps += [gap for gap in statement.gaps if gap.measure == "drift" and not gap.within]
     if plan.planted_in == "words":
         rises = any(gap.estimate is None or gap.estimate > 0 for gap in gaps)
