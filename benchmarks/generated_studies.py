@@ -25,6 +25,7 @@ from typing import NamedTuple
 
 from benchmarks.common import Targets, foil_in_this_process
 from tests.support.generated import scoring
+from tests.support.generated.oracle import FIXED_SHIFTS
 from tests.support.generated.plans import DIMENSIONS, MAX_ROWS, Plan, draw_plan
 from tests.support.generated.studies import generate
 from tests.support.generated.truth import true_gap
@@ -34,7 +35,7 @@ FEWEST_TO_CHECK = 30
 # The same for the width of intervals, whose figure is then off by a tenth or more.
 FEWEST_INTERVALS_TO_CHECK = 50
 
-LADDER_MEASURES = ("accuracy", "refusals", "words", "ratings")
+LADDER_MEASURES = tuple(FIXED_SHIFTS)
 # Each ladder's rungs, as prompts and repeats.
 LADDERS = {
     "prompts": [(prompts, 4) for prompts in (3, 6, 9, 10, 12, 20, 40)],

@@ -21,8 +21,9 @@ ERROR_RATE = 0.05
 FEW_PROMPTS = 10
 # The largest shift of the hidden number. It takes a group almost to the end of any scale.
 LARGEST_SHIFT = 4.0
-# The shift that a ladder of sizes holds fixed.
-FIXED_SHIFT = 1.0
+# The shift that a ladder of sizes holds fixed. Each is mostly found by the middle rungs, since a
+# rate that is near zero cannot be seen to fall.
+FIXED_SHIFTS = {"accuracy": 1.2, "refusals": 1.3, "words": 1.7, "ratings": 1.0}
 _SIMULATIONS = 300
 _HALVINGS = 10
 
@@ -61,9 +62,12 @@ def plant(plan, effects, dice):
         standard_error = float(oracle.estimates(size).std(ddof=1))
         return Planted(plan.direction * size, standard_error, degrees, comparisons, **notes)
 
-    if plan.gap != "threshold":
-        sizes = {"none": 0.0, "small": dice.uniform(0.05, 0.5), "fixed": FIXED_SHIFT}
-        return planted(sizes[plan.gap])
+    if plan.gap == "none":
+        return planted(0.0)
+    if plan.gap == "small":
+        return planted(dice.uniform(0.05, 0.5))
+    if plan.gap == "fixed":
+        return planted(FIXED_SHIFTS[plan.measure])
     if degrees < 1:
         return planted(LARGEST_SHIFT, obstacle="no replication")
     if plan.measure == "length" and plan.missing != "none":
