@@ -21,7 +21,16 @@ from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite,
 from persona_stats.means import unseen_reach, wilson
 from persona_stats.partition import Partition
 from persona_stats.prediction import centred_within_groups, predict_ratings
-from persona_stats.raters import RaterEffects, Ratings
+from persona_stats.raters import Leanings, RaterEffects, Ratings
+from persona_stats.skew import Skew, skew_by_group
+from persona_stats.sparse_rows import (
+    Row,
+    squares_against_the_rest,
+    summed,
+    weighted_sum,
+    with_the_rest,
+)
+from persona_stats.tastes import tastes_in_mean
 
 MIN_RATED_QUESTIONS = 10
 # Half as many questions will do with this many rated items, as when every group's item is rated on
@@ -58,17 +67,19 @@ class Contrast(NamedTuple):
     separate_raters: bool = False
 
 
-class _ResidualError(NamedTuple):
-    """The sampling error in the mean of a group's residuals."""
+class _Error(NamedTuple):
+    """The sampling error in a group's corrected mean."""
 
-    # Each question's share of it.
-    by_question: Floats
+    # Each question's share of it, from the predictions and from the residuals.
+    by_question: Row
     # Added to the variance when the group's residuals vary implausibly little.
     top_up: float
+    # The part of the variance that more ratings would reduce. It includes the top-up.
+    from_residuals: float
 
     @property
     def variance(self) -> float:
-        return float((self.by_question**2).sum()) + self.top_up
+        return self.by_question.squares + self.top_up
 
 
 @dataclass(frozen=True)
@@ -76,11 +87,9 @@ class _Group:
     """One group's corrected mean, and the parts of its error."""
 
     mean: float
-    # Each question's share of the error in the predictions' mean.
-    prediction_error: Floats
     # A mean moves with who happened to rate. A difference is freed from that.
-    error_of_mean: _ResidualError
-    error_of_difference: _ResidualError
+    error_of_mean: _Error
+    error_of_difference: _Error
     rated_questions: Codes
     rated_items: int
     # How far the skipped items could move the mean, down and up.
@@ -105,6 +114,8 @@ class _Fit(NamedTuple):
     # The human rating less the prediction, before and after the raters' severity is taken out.
     residuals: Floats
     adjusted_residuals: Floats
+    # The single ratings, each less its item's prediction.
+    rating_residuals: Ratings
     raters: RaterEffects
     # The variance of each of those within groups, pooled.
     residual_variance: float
@@ -138,10 +149,10 @@ class CorrectedMeans:
         self._groups = groups
         self._members = Partition(groups)
         self._clusters = np.unique(clusters, return_inverse=True)[1]
-        self._cluster_count = int(self._clusters.max(initial=-1)) + 1
         self._weights = np.ones(len(human)) if weights is None else weights
         self._step = step
         self._ends = ends
+        self._is_share = ends == (0, 1)
         self._rated = ~np.isnan(human)
         self._ratings = ratings or _by_one_rater(human)
         self._skipped = np.zeros(len(human), bool) if skipped is None else skipped & ~self._rated
@@ -155,23 +166,35 @@ class CorrectedMeans:
         summary = self._summary(group)
         if isinstance(summary, str):
             return Estimate.missing(summary)
-        by_question = summary.prediction_error + summary.error_of_mean.by_question
-        variance = (by_question**2).sum() + summary.error_of_mean.top_up
+        variance = summary.error_of_mean.variance
         variance += self._fit.raters.severity_variance({group: 1})
-        standard_error = math.sqrt(variance)
-        mean = Estimate.from_t(summary.mean, standard_error, summary.degrees, summary.rated_items)
-        if self._ends == (0, 1):
-            mean = _with_wilson_interval(mean, len(summary.rated_questions))
+        mean = self._with_interval(group, summary, summary.mean, variance)
         down, up = summary.skip_shifts
         return replace(mean, low=mean.low + down, high=mean.high + up)
 
+    def unadjusted_mean(self, group: int) -> Estimate:
+        """Estimate a group's mean with no allowance for raters' severity or for skipped items."""
+        summary = self._summary(group)
+        if isinstance(summary, str):
+            return Estimate.missing(summary)
+        members = self._members.rows(group)
+        rated = members[self._rated[members]]
+        mean = float(np.average(self._fit.residuals[rated], weights=self._weights[rated]))
+        return self._with_interval(group, summary, mean, summary.error_of_mean.variance)
+
     def against(self, group: int, value: float) -> Contrast:
-        """Estimate a group's mean less a fixed value."""
+        """Estimate a group's mean less a fixed value.
+
+        Other raters might have had other tastes, so here the raters count as sampled too.
+        """
         summary = self._summary(group)
         if isinstance(summary, str):
             return Contrast(Estimate.missing(summary))
         mean = self.mean(group)
-        plain = Estimate.from_t(summary.mean - value, mean.standard_error, mean.degrees, mean.n)
+        tastes = self._tastes(group)
+        variance = mean.standard_error**2 + tastes.excess
+        degrees = _degrees_with_raters(variance, mean.degrees, tastes)
+        plain = Estimate.from_t(summary.mean - value, math.sqrt(variance), degrees, mean.n)
         widened = _allowing_for_skips(plain, summary.skip_shifts)
         return Contrast(widened, plain.p, summary.skip_shifts)
 
@@ -198,11 +221,7 @@ class CorrectedMeans:
         leanings = raters.leanings(weights)
         sampling_variance = _sampling_variance(terms, self._step)
         variance = sampling_variance + leanings.excess + raters.severity_variance(weights)
-        degrees = _sampling_degrees(terms)
-        if leanings.total:
-            from_raters = min(leanings.total, variance)
-            parts = [(variance - from_raters, degrees), (from_raters, leanings.degrees)]
-            degrees = min(degrees, satterthwaite(parts))
+        degrees = _degrees_with_raters(variance, _sampling_degrees(terms), leanings)
 
         value = sum(weight * group.mean for group, weight in terms)
         rated_items = sum(term.group.rated_items for term in terms)
@@ -214,6 +233,42 @@ class CorrectedMeans:
         skip_shifts = _combined_skip_shifts(terms)
         widened = _allowing_for_skips(plain, skip_shifts)
         return Contrast(widened, plain_p, skip_shifts, separate_raters)
+
+    def against_the_rest(self, groups: Sequence[int]) -> list[Estimate]:
+        """Estimate each group's mean less the average of the others' means. All must have one.
+
+        It gives what `difference` would for each, in one pass over the groups.
+        """
+        summaries = [self._summary(group) for group in groups]
+        known = [summary for summary in summaries if isinstance(summary, _Group)]
+        assert len(known) == len(groups) > 1
+        errors = [group.error_of_difference for group in known]
+        by_question = squares_against_the_rest([error.by_question for error in errors])
+        top_ups = with_the_rest(np.array([error.top_up for error in errors]))
+        rated_items = [group.rated_items for group in known]
+        sampling_variances = np.maximum(by_question + top_ups, (self._step / min(rated_items)) ** 2)
+
+        # Satterthwaite's degrees of freedom.
+        variances = np.array([error.from_residuals for error in errors])
+        doubts = variances**2 / np.array([group.degrees for group in known])
+        sampling_degrees = with_the_rest(variances) ** 2 / with_the_rest(doubts, power=4)
+        sampling_degrees = np.minimum(sampling_degrees, _count_questions(known) - 1)
+
+        means = np.array([group.mean for group in known])
+        gaps = (means - means.mean()) * len(known) / (len(known) - 1)
+        downs, ups = np.array([group.skip_shifts for group in known]).T
+        lowest_shifts = downs - (ups.sum() - ups) / (len(known) - 1)
+        highest_shifts = ups - (downs.sum() - downs) / (len(known) - 1)
+
+        estimates = []
+        total_items = sum(rated_items)
+        for index, (severity, leanings) in enumerate(self._fit.raters.against_the_rest(groups)):
+            variance = sampling_variances[index] + leanings.excess + severity
+            degrees = _degrees_with_raters(variance, sampling_degrees[index], leanings)
+            plain = Estimate.from_t(gaps[index], math.sqrt(variance), degrees, total_items)
+            shifts = (float(lowest_shifts[index]), float(highest_shifts[index]))
+            estimates.append(_allowing_for_skips(plain, shifts))
+        return estimates
 
     def influence(self, weights: dict[int, float]) -> tuple[Codes, Floats]:
         """Return the items of a contrast's groups, and each one's part in its sampling error.
@@ -245,23 +300,26 @@ class CorrectedMeans:
 
         The second value tells whether the group has enough items to reach that width.
         """
-        members = self._groups == group
-        rated = int((members & self._rated).sum())
-        items = int(members.sum())
+        members = self._members.rows(group)
+        rated = int(self._rated[members].sum())
+        items = len(members)
         summary = self._summary(group)
+        skew = Skew()
         # The variance of the mean is one part that falls with more ratings, and a floor.
         if isinstance(summary, str):
             per_rating = self._fit.residual_variance
             floor = float(self._fit.predictions[members].var()) / items if items else 0
         else:
             current = self.mean(group)
-            if 2 * t_quantile(current.degrees) * current.standard_error <= width:
+            skew = self._skews.get(group, skew)
+            if sum(skew.margins(current.standard_error, t_quantile(current.degrees))) <= width:
                 return 0, True
-            per_rating = summary.error_of_mean.variance * rated
+            per_rating = summary.error_of_mean.from_residuals * rated
             floor = max(current.standard_error**2 - per_rating / rated, 0)
 
         def width_with(count: int) -> float:
-            return 2 * t_quantile(count - 1) * math.sqrt(per_rating / count + floor)
+            standard_error = math.sqrt(per_rating / count + floor)
+            return sum(skew.scaled(rated / count).margins(standard_error, t_quantile(count - 1)))
 
         needed = max(rated + 1, MIN_RATED_QUESTIONS)
         while needed <= items and width_with(needed) > width:
@@ -284,10 +342,55 @@ class CorrectedMeans:
             predictions,
             residuals,
             adjusted_residuals,
+            rating_residuals,
             raters,
             residual_variance=self._pooled_variance(residuals),
             adjusted_variance=self._pooled_variance(adjusted_residuals * raters.inflation),
         )
+
+    @cached_property
+    def _ratings_by_group(self) -> Partition:
+        return Partition(self._groups[self._ratings.items])
+
+    def _tastes(self, group: int) -> Leanings:
+        """Return the part of the variance of a group's mean that comes from its raters' tastes."""
+        rows = self._ratings_by_group.rows(group)
+        residuals = self._fit.rating_residuals
+        items = residuals.items[rows]
+        _, codes, counts = np.unique(items, return_inverse=True, return_counts=True)
+        weights = self._weights[items] / counts[codes]
+        ratings = Ratings(items, residuals.raters[rows], residuals.values[rows])
+        return tastes_in_mean(ratings, weights)
+
+    @cached_property
+    def _skews(self) -> dict[int, Skew]:
+        """The skew of each rated group's mean, on a scale with known ends that is not a share."""
+        rated = self._rated
+        if self._ends is None or self._is_share or not np.isfinite(self._ends).all():
+            return {}
+        if not rated.any():
+            return {}
+        total_variance = self._pooled_variance(self._human)
+        unexplained = 1.0
+        if total_variance > self._fit.residual_variance:
+            unexplained = self._fit.residual_variance / total_variance
+        return skew_by_group(
+            self._fit.residuals[rated],
+            self._groups[rated],
+            self._clusters[rated],
+            self._weights[rated],
+            self._ends,
+            unexplained,
+        )
+
+    def _with_interval(self, group: int, summary: _Group, mean: float, variance: float) -> Estimate:
+        """Give a group's mean its interval, which is lopsided where the ratings are skewed."""
+        estimate = Estimate.from_t(mean, math.sqrt(variance), summary.degrees, summary.rated_items)
+        if self._is_share:
+            return _with_wilson_interval(estimate, len(summary.rated_questions))
+        skew = self._skews.get(group, Skew())
+        below, above = skew.margins(estimate.standard_error, t_quantile(estimate.degrees))
+        return replace(estimate, low=mean - below, high=mean + above)
 
     def _pooled_variance(self, residuals: Floats) -> float:
         """Return the rated items' variance within groups, or a step squared if none has two."""
@@ -317,22 +420,21 @@ class CorrectedMeans:
         fit = self._fit
         # The predictions are centred on the group, so the residuals' mean is the whole estimate.
         mean = float(self._shares(rated) @ fit.adjusted_residuals[rated])
-        prediction_sums = np.bincount(
-            self._clusters[members], fit.predictions[members], self._cluster_count
-        )
-        # How far from the mean a rare score could lie, which the sample may have missed.
-        reach = unseen_reach(self._human[rated], self._ends, self._step)
+        from_predictions = summed(self._clusters[members], fit.predictions[members] / len(members))
+        reach = self._step
+        if self._is_share:
+            # A share's sample may have missed a rare case, which would lie at the other end.
+            reach = unseen_reach(self._human[rated], self._ends, self._step)
         # Fitting the raters' effects shrank the residuals, and `inflation` makes up for that.
         adjusted = fit.adjusted_residuals[rated] * fit.raters.inflation
         skipped = members[self._skipped[members]]
         return _Group(
             mean=mean,
-            prediction_error=prediction_sums / len(members),
-            error_of_mean=self._residual_error(
-                rated, len(questions), fit.residuals[rated], fit.residual_variance, reach
+            error_of_mean=self._error(
+                from_predictions, rated, fit.residuals[rated], fit.residual_variance, reach
             ),
-            error_of_difference=self._residual_error(
-                rated, len(questions), adjusted, fit.adjusted_variance, self._step
+            error_of_difference=self._error(
+                from_predictions, rated, adjusted, fit.adjusted_variance, self._step
             ),
             rated_questions=questions,
             rated_items=len(rated),
@@ -343,28 +445,34 @@ class CorrectedMeans:
         """Return these items' sampling weights, scaled to add up to 1."""
         return np.asarray(self._weights[items] / self._weights[items].sum())
 
-    def _residual_error(
+    def _error(
         self,
+        from_predictions: Row,
         rated: Codes,
-        question_count: int,
         residuals: Floats,
         pooled_variance: float,
         least_step: float,
-    ) -> _ResidualError:
-        """Return the clustered error in the weighted mean of the `rated` items' residuals.
+    ) -> _Error:
+        """Add to the predictions' error that of the weighted mean of the `rated` items' residuals.
 
-        It is at least what one rating that differed by `least_step` would bring.
+        That is at least what one rating that differed by `least_step` would bring.
         """
         shares = self._shares(rated)
-        small_sample_factor = math.sqrt(question_count / (question_count - 1))
-        deviations = (residuals - shares @ residuals) * small_sample_factor
-        by_question = np.bincount(self._clusters[rated], shares * deviations, self._cluster_count)
+        deviations = residuals - shares @ residuals
+        questions, sums = summed(self._clusters[rated], shares * deviations)
+        small_sample_factor = len(questions) / (len(questions) - 1)
+        from_residuals = Row(questions, sums * math.sqrt(small_sample_factor))
 
-        below_pooled = max(pooled_variance - float(shares @ deviations**2), 0)
-        shortfall = below_pooled * float(shares @ shares)
+        variance = float(shares @ deviations**2) * small_sample_factor
+        shortfall = max(pooled_variance - variance, 0) * float(shares @ shares)
         towards_pooled = shortfall * _POOLED_RATINGS / (_POOLED_RATINGS + len(rated) - 1)
-        up_to_least = (least_step / len(rated)) ** 2 - (by_question**2).sum()
-        return _ResidualError(by_question.astype(float), max(towards_pooled, up_to_least))
+        up_to_least = (least_step / len(rated)) ** 2 - from_residuals.squares
+        top_up = max(towards_pooled, up_to_least)
+        by_question = from_predictions.values.copy()
+        by_question[np.searchsorted(from_predictions.columns, questions)] += from_residuals.values
+        return _Error(
+            Row(from_predictions.columns, by_question), top_up, from_residuals.squares + top_up
+        )
 
     def _skip_shifts(self, mean: float, rated: Codes, skipped: Codes) -> tuple[float, float]:
         """Return how far a mean would move if every skipped item lay at either end of the scale."""
@@ -385,24 +493,35 @@ def _by_one_rater(human: Floats) -> Ratings:
 
 def _sampling_variance(terms: Sequence[_Term], step: float) -> float:
     """Return a contrast's variance over questions: at least that of one rating a step away."""
-    term_errors = [
-        weight * (group.prediction_error + group.error_of_difference.by_question)
-        for group, weight in terms
-    ]
-    by_question = np.sum(term_errors, axis=0)
+    rows = [term.group.error_of_difference.by_question for term in terms]
+    by_question = weighted_sum(rows, [term.weight for term in terms])
     top_up = sum(weight**2 * group.error_of_difference.top_up for group, weight in terms)
     least = (step / min(term.group.rated_items for term in terms)) ** 2
-    variance: float = max((by_question**2).sum() + top_up, least)
+    variance: float = max(by_question.squares + top_up, least)
     return variance
 
 
 def _sampling_degrees(terms: Sequence[_Term]) -> float:
     """Return Satterthwaite's degrees of freedom for a contrast, at most its questions less one."""
     parts = [
-        (weight**2 * group.error_of_difference.variance, group.degrees) for group, weight in terms
+        (weight**2 * group.error_of_difference.from_residuals, group.degrees)
+        for group, weight in terms
     ]
-    questions = np.unique(np.concatenate([term.group.rated_questions for term in terms]))
-    return min(satterthwaite(parts), len(questions) - 1)
+    return min(satterthwaite(parts), _count_questions([term.group for term in terms]) - 1)
+
+
+def _count_questions(groups: Sequence[_Group]) -> int:
+    """Count the questions on which any of these groups has a rated item."""
+    return len(np.unique(np.concatenate([group.rated_questions for group in groups])))
+
+
+def _degrees_with_raters(variance: float, degrees: float, leanings: Leanings) -> float:
+    """Lower a variance's degrees of freedom for the part of it that rests on the raters."""
+    if not leanings.total:
+        return degrees
+    from_raters = min(leanings.total, variance)
+    parts = [(variance - from_raters, degrees), (from_raters, leanings.degrees)]
+    return min(degrees, satterthwaite(parts))
 
 
 def _combined_skip_shifts(terms: Sequence[_Term]) -> tuple[float, float]:

@@ -13,6 +13,9 @@ from persona_stats.means import clustered_mean, proportion
 from persona_stats.results import FlaggedGroup, GroupErrors
 from persona_stats.scores import Scores
 
+# One step sets aside at most one group in so many, which hardly moves the average of the rest.
+_GROUPS_FOR_EACH_SET_ASIDE = 10
+
 
 def group_errors(scores: Scores, name: str, both: Mask, reference: int) -> GroupErrors:
     """Estimate the named judge's error in each group, and flag the groups in which it stands out.
@@ -48,7 +51,8 @@ def _disagreement_by_group(scores: Scores, name: str, both: Mask) -> dict[str, E
     disagrees = scores.judges[name] != scores.majority
     by_group = {}
     for group, group_name in enumerate(scores.group_names):
-        rows = decided & (scores.groups == group)
+        members = scores.members(group)
+        rows = members[decided[members]]
         by_group[group_name] = proportion(disagrees[rows], scores.clusters[rows])
     return by_group
 
@@ -59,7 +63,8 @@ def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> 
     signed_errors = judge - scores.human
     by_group = {}
     for group, group_name in enumerate(scores.group_names):
-        rows = both & (scores.groups == group)
+        members = scores.members(group)
+        rows = members[both[members]]
         by_group[group_name] = clustered_mean(
             signed_errors[rows],
             scores.clusters[rows],
@@ -69,8 +74,9 @@ def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> 
 
     mean_errors = scores.errors_of(judge)
     groups = range(len(scores.group_names))
-    testable = [group for group in groups if mean_errors.mean(group).known]
-    untested = [scores.group_names[group] for group in groups if group not in testable]
+    is_known = [mean_errors.mean(group).known for group in groups]
+    testable = [group for group in groups if is_known[group]]
+    untested = [scores.group_names[group] for group in groups if not is_known[group]]
     biases = [mean_errors.difference(group, reference) for group in groups if group != reference]
     bias_limits = [max(-bias.low, bias.high) for bias in biases if bias.known]
     flagged, p = _outlying_groups(scores, mean_errors, testable, reference)
@@ -90,28 +96,41 @@ def _outlying_groups(
     """Return the groups whose error differs from the rest, and the first step's adjusted p-value.
 
     This is a step-down procedure. The group that stands out most is tested against the rest with
-    Bonferroni's adjustment, then set aside, and so on until a test fails.
+    Bonferroni's adjustment, then set aside, and so on until a test fails. Among many groups, a step
+    sets several aside, so that the steps stay few.
     """
     remaining = list(groups)
     flagged: list[FlaggedGroup] = []
     first_p = None
     while len(remaining) > 1:
+        gaps = dict(zip(remaining, mean_errors.against_the_rest(remaining), strict=True))
         suspects = remaining
         if len(remaining) == 2:
             # Two groups make only one test.
             suspects = [group for group in remaining if group != reference][:1]
-        against_others = {}
-        for group in suspects:
-            others = [other for other in remaining if other != group]
-            against_others[group] = mean_errors.difference(group, *others)
-        p_values = {group: difference.p or 0 for group, difference in against_others.items()}
-        worst = min(p_values, key=p_values.__getitem__)
-        p = min(1.0, p_values[worst] * len(suspects) / scores.sampling.family_share)
+        suspects = sorted(suspects, key=lambda group: gaps[group].p or 0)
+        factor = len(suspects) / scores.sampling.family_share
+        p_values = {group: min(1.0, (gaps[group].p or 0) * factor) for group in suspects}
         if first_p is None:
-            first_p = p
-        if p >= ALPHA:
+            first_p = p_values[suspects[0]]
+        significant = [group for group in suspects if p_values[group] < ALPHA]
+        if not significant:
             break
-        name = scores.group_names[worst]
-        flagged.append({"group": name, "against_others": against_others[worst], "p_adjusted": p})
-        remaining.remove(worst)
+        set_aside = _standing_out_most(significant, gaps)
+        for group in set_aside:
+            name = scores.group_names[group]
+            flagged.append(
+                {"group": name, "against_others": gaps[group], "p_adjusted": p_values[group]}
+            )
+        remaining = sorted(set(remaining) - set(set_aside))
     return flagged, first_p
+
+
+def _standing_out_most(significant: list[int], gaps: dict[int, Estimate]) -> list[int]:
+    """Return the groups that one step sets aside, of those that are listed by their p-values.
+
+    A gap far smaller than the first may be only that group's pull on the average, so it waits.
+    """
+    sizes = {group: abs(gaps[group].estimate or 0) for group in significant}
+    large = [group for group in significant if 2 * sizes[group] >= sizes[significant[0]]]
+    return large[: max(len(gaps) // _GROUPS_FOR_EACH_SET_ASIDE, 1)]

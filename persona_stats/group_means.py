@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from persona_stats.corrected import Contrast
-from persona_stats.estimate import Estimate, Floats, Mask
+from persona_stats.estimate import Codes, Estimate, Floats
 from persona_stats.means import (
     clipped,
     clustered_mean,
@@ -24,6 +24,7 @@ from persona_stats.multiplicity import Evidence, Family
 from persona_stats.people import UNORDERED
 from persona_stats.results import GroupEstimates, ScoreDifference, ThreeWays
 from persona_stats.scores import Scores
+from persona_stats.sparse_rows import summed
 
 _NO_JUDGE = "no judge has scored these items"
 
@@ -53,7 +54,7 @@ def group_estimates(scores: Scores, primary: str | None, group: int) -> GroupEst
 
 def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
     """Estimate a group's mean by the judge alone, by people alone, and by both together."""
-    members = scores.groups == group
+    members = scores.members(group)
     corrected = scores.corrected.mean(group) if scores.judges else Estimate.missing(_NO_JUDGE)
     bounds = (scores.measurement.lowest, scores.measurement.highest)
     if not scores.measurement.highest > scores.measurement.lowest:
@@ -61,15 +62,20 @@ def _three_ways(scores: Scores, primary: str | None, group: int) -> ThreeWays:
         bounds = (-np.inf, np.inf)
     return {
         "judge_only": _mean_by_judge(scores, primary, members),
-        "human_only": clipped(_mean_by_people(scores, members), *bounds),
+        "human_only": clipped(_mean_by_people(scores, group), *bounds),
         "corrected": clipped(corrected, *bounds),
     }
 
 
-def _mean_by_people(scores: Scores, members: Mask) -> Estimate:
-    """Estimate some items' mean from their sampled ratings, weighted by inverse probability."""
-    rated = members & scores.sampled
-    if not rated.any():
+def _mean_by_people(scores: Scores, group: int) -> Estimate:
+    """Estimate a group's mean from its sampled ratings, weighted by inverse probability."""
+    mean = scores.people_only.unadjusted_mean(group)
+    if mean.known:
+        return mean
+    # So few ratings say nothing of their skew, so the interval allows for any score on the scale.
+    members = scores.members(group)
+    rated = members[scores.sampled[members]]
+    if not len(rated):
         return Estimate.missing("no human ratings")
     measurement = scores.measurement
     ratings = scores.human[rated]
@@ -77,11 +83,13 @@ def _mean_by_people(scores: Scores, members: Mask) -> Estimate:
     return clustered_mean(ratings, scores.clusters[rated], scores.weights[rated], reach)
 
 
-def _mean_by_judge(scores: Scores, primary: str | None, members: Mask) -> Estimate:
+def _mean_by_judge(scores: Scores, primary: str | None, members: Codes) -> Estimate:
     """Estimate some items' mean from the judge's scores alone."""
-    by_item = _judge_scores(scores, primary)
-    judged = members & ~np.isnan(by_item)
-    if not judged.any():
+    if primary not in scores.judges:
+        return Estimate.missing(_NO_JUDGE)
+    by_item = scores.judges[primary]
+    judged = members[~np.isnan(by_item[members])]
+    if not len(judged):
         return Estimate.missing(_NO_JUDGE)
     measurement = scores.measurement
     verdicts = by_item[judged]
@@ -230,10 +238,13 @@ def _judge_scores(scores: Scores, judge: str | None) -> Floats:
 
 def _rater_overlap(scores: Scores, group: int, reference: int) -> float | None:
     """Return the overlap, from 0 to 1, in who rated two groups. None if either is unrated."""
-    group_of_rating = scores.groups[scores.items]
-    rater_count = scores.raters.max(initial=0) + 1
-    in_group = np.bincount(scores.raters[group_of_rating == group], minlength=rater_count)
-    in_reference = np.bincount(scores.raters[group_of_rating == reference], minlength=rater_count)
-    if not in_group.any() or not in_reference.any():
+    in_group = scores.raters[scores.ratings_of(group)]
+    in_reference = scores.raters[scores.ratings_of(reference)]
+    if not len(in_group) or not len(in_reference):
         return None
-    return float(np.minimum(in_group / in_group.sum(), in_reference / in_reference.sum()).sum())
+    raters = np.concatenate([in_group, in_reference])
+    sizes = [len(in_group), len(in_reference)]
+    signed_shares = np.repeat([1 / sizes[0], -1 / sizes[1]], sizes)
+    # The overlap is one less the total variation distance between the raters' shares.
+    distance = np.abs(summed(raters, signed_shares).values).sum() / 2
+    return max(0.0, round(float(1 - distance), 12))

@@ -146,10 +146,10 @@ def ratings_plan(scores: Scores, width: float) -> dict[str, RatingsNeeded]:
 def _ratings_needed(scores: Scores, group: int, width: float) -> RatingsNeeded:
     """Return what one group needs for the most demanding of the figures that are tested."""
     needs = [figure.corrected.ratings_needed(group, width) for figure in scores.tested.values()]
-    in_group = scores.groups == group
+    members = scores.members(group)
     return {
-        "items": int(in_group.sum()),
-        "rated": int((in_group & scores.rated).sum()),
+        "items": len(members),
+        "rated": int(np.count_nonzero(~np.isnan(scores.human[members]))),
         "more": max(more for more, _ in needs),
         "reachable": all(reachable for _, reachable in needs),
     }
