@@ -68,11 +68,13 @@ def calibrate(
     encoding: str | None = None,
     criterion: str | None = None,
     by: str | None = None,
+    independent: bool = False,
 ) -> Calibration:
     """Compare a table's judges with its human raters, and return a `Calibration`.
 
     The table is a path or a data frame, with the columns `item`, `rater` and `score`. If it has no
-    `kind` column, name the raters that are judges in `judges`. Nothing is stored.
+    `kind` column, name the raters that are judges in `judges`. If it has no column that says which
+    items share a question, `independent` says that none do. Nothing is stored.
     """
     options = FileCalibrationOptions.of(
         reference=reference,
@@ -85,6 +87,7 @@ def calibrate(
         encoding=encoding,
         criterion=criterion,
         by=by,
+        independent=independent,
     )
     intake = Intake()
     with errors_in_python_words(), as_file(table, "ratings") as path:

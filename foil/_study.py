@@ -116,11 +116,13 @@ class Study:
         criterion: str | None = None,
         parameters: Mapping[str, Any] | None = None,
         batch: bool | None = None,
+        dry_run: bool = False,
     ) -> "JudgePanel":
         """Add, revise, check or retire judges, wait for their verdicts, and return the panel.
 
         `judge` is a model to add, or a list of them. The result is a dictionary whose `judges`
-        lists them all, so a call with no arguments only lists them.
+        lists them all, so a call with no arguments only lists them. `check_cost` is the most that
+        the self-checks can cost, and with `dry_run` they are only priced.
         """
         options = requests.JudgeOptions.of(
             judge=judge,
@@ -137,10 +139,13 @@ class Study:
             concurrency=concurrency,
             parameters=parameters,
             batch=batch,
+            dry_run=dry_run,
         )
         with operating():
             actor, study = operations.connect_to_study(self.name)
             panel = operations.judging.change_judges(actor, study, options)
+            if panel["check_cost"]:
+                tell(sentences.judging(panel))
             if panel["added"] or panel["checked"]:
                 follow(study)
         return panel

@@ -49,6 +49,9 @@ class Judge(Staged):
     # The last item, and the last masked sample, for which verdicts have been asked.
     last_item = models.PositiveBigIntegerField(default=0)
     last_masked = models.PositiveBigIntegerField(default=0)
+    # The numbers of items to which its self-checks may still grow, one for each round. Null if
+    # they have no round to come.
+    check_rounds = models.JSONField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["study", "key"], name="one_judge_per_key")]

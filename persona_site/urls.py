@@ -92,6 +92,7 @@ urlpatterns = [
     ),
     in_study("rate/", campaigns.rate_myself, "rate-myself"),
     in_study("calibration/", calibration.page, "calibration"),
+    in_study("calibration.zip", calibration.download, "calibration-download"),
     in_study("calibration/act/", calibration.act, "calibration-act"),
     in_study("judges/<int:pk>/", calibration.judge_page, "judge"),
     in_study("report/", reports.page, "report"),

@@ -2,13 +2,19 @@
 
 It asks whether a judge could stand in for a rater. Numbers are scored by negative RMSE, and
 labels by accuracy.
+
+The published test passes a judge or does not. Foil calls the latter a failure only if the ratings
+show it, and otherwise says how many more would decide.
 """
+
+import math
 
 import numpy as np
 from scipy.special import stdtr
 
 from persona_stats.agreement import agreeing_pairs, mean_of_the_rest
-from persona_stats.estimate import ALPHA, Codes, Floats, Mask
+from persona_stats.estimate import ALPHA, Codes, Estimate, Floats, Mask
+from persona_stats.margins import Limits, decide
 from persona_stats.multiplicity import benjamini_yekutieli_rejections
 from persona_stats.results import AltTestResult
 
@@ -39,6 +45,7 @@ class AltTest:
 
         usable = (np.bincount(items)[items] >= 2) & ~np.isnan(judge_by_item[items])
         usable_by_rater = np.bincount(raters, usable)
+        self._most_usable = int(usable_by_rater.max(initial=0))
         # The ratings that enter the test.
         self.eligible: Mask = usable & (usable_by_rater[raters] >= MIN_ITEMS_PER_RATER)
 
@@ -62,8 +69,19 @@ class AltTest:
     def p_values(self, epsilon: float) -> list[float]:
         """Test, for each rater, that their lead over the judge is less than `epsilon`.
 
-        Each is a one-sided t-test with a cluster-robust standard error.
+        Each is a one-sided t-test.
         """
+        p_values = []
+        for lead in self._leads():
+            if lead.estimate is None:
+                p_values.append(1.0)
+            else:
+                t = (lead.estimate - epsilon) / max(lead.standard_error, 1e-12)
+                p_values.append(float(stdtr(lead.degrees, t)))
+        return p_values
+
+    def _leads(self) -> list[Estimate]:
+        """Estimate how much more often each rater wins than the judge, allowing for clusters."""
         raters = np.unique(self._raters[self.eligible], return_inverse=True)[1]
         rater_leads = (self._rater_wins.astype(float) - self._judge_wins)[self.eligible]
         counts = np.bincount(raters)
@@ -80,8 +98,16 @@ class AltTest:
 
         degrees = np.maximum(cluster_counts - 1, 1)
         standard_errors = np.sqrt(sums_of_squares * cluster_counts / degrees) / counts
-        p_values = stdtr(degrees, (mean_leads - epsilon) / np.maximum(standard_errors, 1e-12))
-        return [float(p) for p in np.where(cluster_counts > 1, p_values, 1)]
+        leads = []
+        for rater, mean_lead in enumerate(mean_leads):
+            if cluster_counts[rater] > 1:
+                lead = Estimate.from_t(
+                    mean_lead, standard_errors[rater], degrees[rater], counts[rater]
+                )
+            else:
+                lead = Estimate.missing("only one cluster")
+            leads.append(lead)
+        return leads
 
     def result(self, epsilon: float) -> AltTestResult:
         """Run the test. The judge passes if it wins against at least half of the raters.
@@ -93,16 +119,70 @@ class AltTest:
                 f"no rater has {MIN_ITEMS_PER_RATER} items that the judge and another person "
                 "also rated"
             )
-            return {"winning_rate": None, "advantage": None, "passed": False, "reason": reason}
+            return AltTestResult(
+                winning_rate=None,
+                advantage=None,
+                passed=False,
+                result="undecided",
+                more_items=MIN_ITEMS_PER_RATER - self._most_usable,
+                reason=reason,
+            )
         p_values = self.p_values(epsilon)
         winning_rate = benjamini_yekutieli_rejections(p_values, ALPHA) / len(p_values)
-        return AltTestResult(
+        result = AltTestResult(
             winning_rate=winning_rate,
             advantage=self.advantage(self.eligible),
             passed=winning_rate >= 0.5,
+            result="passed",
             raters=len(p_values),
             epsilon=epsilon,
         )
+        if result["passed"]:
+            return result
+        leads = self._leads()
+        if _most_raters_are_better(leads, epsilon):
+            return {**result, "result": "failed"}
+        return {**result, "result": "undecided", "more_items": _items_to_decide(leads, epsilon)}
+
+
+def _wins_needed(raters: int) -> int:
+    """Return against how many of the raters a judge must win."""
+    return math.ceil(raters / 2)
+
+
+def _most_raters_are_better(leads: list[Estimate], epsilon: float) -> bool:
+    """Tell whether so many raters are shown to lead by over `epsilon` that the judge cannot pass.
+
+    This is a partial conjunction test (Benjamini and Heller, 2008). If the judge deserved to pass,
+    a failure would need an error on one of the raters that it needs, so they share the error rate.
+    """
+    wins = _wins_needed(len(leads))
+    results = [decide([lead], Limits(high=epsilon), share=1 / wins).result for lead in leads]
+    return results.count("exceeded") > len(leads) - wins
+
+
+def _items_to_decide(leads: list[Estimate], epsilon: float) -> int | None:
+    """Return about how many more items each rater needs, if their leads stay as they are."""
+    wins = _wins_needed(len(leads))
+    losing = [lead for lead in leads if lead.estimate is not None and lead.estimate < epsilon]
+    winning = [lead for lead in leads if lead.estimate is not None and lead.estimate > epsilon]
+    if len(losing) >= wins:
+        # The share of the error rate that Benjamini and Yekutieli give to the last win needed.
+        harmonic_sum = sum(1 / rank for rank in range(1, len(leads) + 1))
+        return _items_for_some(losing, wins, epsilon, share=wins / len(leads) / harmonic_sum)
+    losses = len(leads) - wins + 1
+    if len(winning) >= losses:
+        return _items_for_some(winning, losses, epsilon, share=1 / wins)
+    return None
+
+
+def _items_for_some(leads: list[Estimate], count: int, epsilon: float, share: float) -> int:
+    """Return how many more items would put `count` of these leads clear of `epsilon`."""
+    needs = []
+    for lead in leads:
+        decision = decide([lead], Limits(high=epsilon), share=share)
+        needs.append(decision.more_needed(lead.n) or 0)
+    return max(sorted(needs)[count - 1], 1)
 
 
 def _lead_in_distance(items: Codes, scores: Floats, judge_by_item: Floats) -> Floats:

@@ -14,9 +14,10 @@ from persona_stats.calibration_map import calibration_map
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.group_errors import group_errors
 from persona_stats.jackknife import jackknife
+from persona_stats.label_quality import LabelComparison
 from persona_stats.means import clustered_mean, proportion
 from persona_stats.people import UNORDERED, against_the_rest
-from persona_stats.results import Confusion, JudgeAgreement, JudgeQuality, RankedJudge
+from persona_stats.results import Confusion, JudgeAgreement, JudgeQuality, LabelFigures, RankedJudge
 from persona_stats.scores import Scores
 
 _NOTHING_SHARED = "no item has both a human rating and this judge's score"
@@ -32,9 +33,11 @@ def judge_quality(scores: Scores, name: str, reference: int, epsilon: float) -> 
     both = scores.rated & ~np.isnan(judge)
     if scores.measurement.nominal:
         coefficients = _agreement_on_labels(scores, name, both)
+        on_labels = LabelComparison(scores, name).figures()
         score_map = None
     else:
         coefficients = _agreement_on_numbers(scores, judge, both)
+        on_labels = LabelFigures()
         score_map = calibration_map(
             judge[both], scores.human[both], scores.clusters[both], scores.measurement
         )
@@ -43,6 +46,7 @@ def judge_quality(scores: Scores, name: str, reference: int, epsilon: float) -> 
         "rated_questions": len(np.unique(scores.clusters[both])),
         "scored_items": int((~np.isnan(judge)).sum()),
         **coefficients,
+        **on_labels,
         "judge_against_rest": against_the_rest(scores, judge[scores.items]),
         "confusion": _confusion(scores, judge, both),
         "alt_test": _alt_test(scores, name).result(epsilon),

@@ -9,7 +9,7 @@ neither is undecided, and a point estimate alone decides nothing.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 from scipy.special import ndtri, stdtrit
@@ -50,33 +50,64 @@ class Decision:
         return max(math.ceil(count * self.growth) - count, 1)
 
 
+class _Question(NamedTuple):
+    """An estimate, the limits that it must be within, and those that it must not be beyond."""
+
+    estimate: Estimate
+    limits: Limits
+    harmless: Limits
+
+
 def decide(
-    estimates: Sequence[Estimate], limits: Limits | Sequence[Limits], *, share: float = 1
+    estimates: Sequence[Estimate],
+    limits: Limits | Sequence[Limits],
+    *,
+    share: float = 1,
+    harmless: Limits | None = None,
 ) -> Decision:
     """Decide whether every estimate is within its limits, or some estimate is beyond them.
 
     `limits` are the same for all the estimates, or are given for each. `share` is the part of the
     5% error rate that this decision may spend, as when it is one of several looks at growing data.
     A missing estimate is undecided, and so is an empty list.
+
+    `harmless` are narrower limits, and an estimate that is shown to be beyond them has exceeded
+    too. A true value between the two may then get either result, but enough data decides it
+    (Wald's zone of indifference, 1947).
     """
     if isinstance(limits, Limits):
         limits = [limits] * len(estimates)
-    pairs = list(zip(estimates, limits, strict=True))
+    questions = [
+        _Question(estimate, ends, harmless or ends)
+        for estimate, ends in zip(estimates, limits, strict=True)
+    ]
 
     finite_ends = 0
-    for estimate, ends in pairs:
-        if estimate.known:
-            finite_ends += math.isfinite(ends.low) + math.isfinite(ends.high)
+    for question in questions:
+        if question.estimate.known:
+            finite_ends += sum(map(math.isfinite, question.harmless))
     within_rate = ALPHA * share
     exceeded_rate = within_rate / max(finite_ends, 1)
 
-    results = tuple(_result(estimate, ends, within_rate, exceeded_rate) for estimate, ends in pairs)
+    results = tuple(_result(question, within_rate, exceeded_rate) for question in questions)
     if "exceeded" in results:
         return Decision("exceeded", results)
     if results and "undecided" not in results:
         return Decision("within", results)
-    undecided = [pair for pair, result in zip(pairs, results, strict=True) if result == "undecided"]
+    undecided = [
+        question
+        for question, result in zip(questions, results, strict=True)
+        if result == "undecided"
+    ]
     return Decision("undecided", results, _growth(undecided, within_rate, exceeded_rate))
+
+
+def by_its_interval(estimate: Estimate) -> Estimate:
+    """Return an estimate whose bounds are taken from its interval alone.
+
+    A correlation needs this, since its standard error is on the scale of Fisher's z.
+    """
+    return replace(estimate, standard_error=0)
 
 
 def one_sided_bounds(estimate: Estimate, error_rate: float = ALPHA) -> Limits:
@@ -92,18 +123,17 @@ def one_sided_bounds(estimate: Estimate, error_rate: float = ALPHA) -> Limits:
     return Limits(estimate.estimate - below, estimate.estimate + above)
 
 
-def _result(
-    estimate: Estimate, limits: Limits, within_rate: float, exceeded_rate: float
-) -> MarginResult:
+def _result(question: _Question, within_rate: float, exceeded_rate: float) -> MarginResult:
     """Decide one estimate, with an error rate for each of the two conclusions."""
+    estimate, limits, harmless = question
     if not estimate.known:
         return "undecided"
+    corrected = one_sided_bounds(estimate, exceeded_rate)
+    if corrected.low > harmless.high or corrected.high < harmless.low:
+        return "exceeded"
     bounds = one_sided_bounds(estimate, within_rate)
     if limits.low <= bounds.low and bounds.high <= limits.high:
         return "within"
-    corrected = one_sided_bounds(estimate, exceeded_rate)
-    if corrected.low > limits.high or corrected.high < limits.low:
-        return "exceeded"
     return "undecided"
 
 
@@ -130,23 +160,26 @@ def _reach(estimate: Estimate, interval_reach: float, quantile: float) -> float:
 
 
 def _growth(
-    undecided: Sequence[tuple[Estimate, Limits]], within_rate: float, exceeded_rate: float
+    undecided: Sequence[_Question], within_rate: float, exceeded_rate: float
 ) -> float | None:
     """Return the factor by which the data must grow, for these estimates to give a decision."""
     to_exceed = []
     to_be_within = []
-    for estimate, limits in undecided:
+    for estimate, limits, harmless in undecided:
         value = estimate.estimate
         if value is None:
             to_be_within.append(math.inf)
-        elif value > limits.high:
-            to_exceed.append(_growth_to_clear(estimate, limits.high, exceeded_rate))
-        elif value < limits.low:
-            to_exceed.append(_growth_to_clear(estimate, limits.low, exceeded_rate))
-        else:
+            continue
+        if value > harmless.high:
+            to_exceed.append(_growth_to_clear(estimate, harmless.high, exceeded_rate))
+        if value < harmless.low:
+            to_exceed.append(_growth_to_clear(estimate, harmless.low, exceeded_rate))
+        if limits.low <= value <= limits.high:
             to_be_within += [_growth_to_clear(estimate, end, within_rate) for end in limits]
+        else:
+            to_be_within.append(math.inf)
     # One estimate beyond a limit decides it, but to be within they must all be.
-    growth = min(to_exceed) if to_exceed else max(to_be_within, default=math.inf)
+    growth = min([*to_exceed, max(to_be_within, default=math.inf)])
     return growth if math.isfinite(growth) else None
 
 

@@ -13,6 +13,7 @@ Caution = Literal[
     "provisional",
     "separate raters",
     "skipped items",
+    "items may be related",
 ]
 
 
@@ -72,12 +73,16 @@ class AltTestResult(TypedDict):
     """The alternative annotator test: whether the judge could stand in for a rater.
 
     `winning_rate` is the share of raters that it could replace, and `advantage` is how often it
-    matches the other raters at least as well.
+    matches the other raters at least as well. A test that is not `passed` has the `result` "failed"
+    only if most raters are shown to be better than the judge by more than `epsilon`.
     """
 
     winning_rate: float | None
     advantage: float | None
     passed: bool
+    result: Literal["passed", "failed", "undecided"]
+    # If it is undecided: about how many more items the raters must share, where that is known.
+    more_items: NotRequired[int | None]
     reason: NotRequired[str]
     raters: NotRequired[int]
     epsilon: NotRequired[float]
@@ -145,7 +150,30 @@ class JudgeAgreement(TypedDict):
     signed_error: Estimate
 
 
-class JudgeQuality(JudgeAgreement):
+class LabelQuality(TypedDict):
+    """How well a judge finds one label, against the people's commonest label for each item.
+
+    `cases` counts the items that have it. `kappa_against_raters` is the judge's kappa for this
+    label less the raters' own.
+    """
+
+    cases: int
+    recall: Estimate
+    precision: Estimate
+    kappa_against_raters: Estimate
+
+
+class LabelFigures(TypedDict, total=False):
+    """What is measured of a judge of labels or preferences alone.
+
+    `kappa_against_raters` is its kappa with a rater, less the raters' with each other.
+    """
+
+    kappa_against_raters: Estimate
+    labels: dict[str, LabelQuality]
+
+
+class JudgeQuality(JudgeAgreement, LabelFigures):
     """How one judge compares with the people."""
 
     rated_items: int

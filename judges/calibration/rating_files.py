@@ -12,17 +12,19 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from generation.studyfile.spec import NO_GROUP
+from judges.calibration.results import Calibration
 from persona_core import database
-from persona_core.advice import Option, Place
+from persona_core.advice import Advice, Option, Place
 from persona_core.errors import FoilError
 from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics.spec import MAX_CRITERIA
 from persona_measures.scales.inference import measurement_of_numbers, measurement_of_words
+from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.measurement import Measurement
 from persona_stats.scores import Scores
 
 # The columns that are a row's attributes just as they are, and then all the columns.
-_COPIED = ("item", "rater", "kind", "score", "word", "criterion", "probability", "line")
+_COPIED = ("item", "rater", "kind", "score", "word", "criterion", "probability", "line", "text")
 _COLUMNS = [*_COPIED, "group", "cluster", "method", "about"]
 _ROWS_PER_FRAME = 100_000
 
@@ -33,6 +35,8 @@ class RatedCriterion(NamedTuple):
     scores: Scores
     # Each rater's value in the column that describes raters, in the order of their names.
     about_raters: list[str]
+    # Whether the file says which of its items belong together.
+    has_clusters: bool
 
 
 def scores_in(
@@ -71,10 +75,32 @@ def criteria_in(
 
     criteria = {}
     for criterion, table in tables.items():
-        scores, about_raters = _read_criterion(table.copy(), name, bounds)
+        rated = _read_criterion(table.copy(), name, bounds)
         # The criteria share one error rate.
-        criteria[criterion] = RatedCriterion(scores.spending(1 / len(tables)), about_raters)
+        criteria[criterion] = rated._replace(scores=rated.scores.spending(1 / len(tables)))
     return criteria
+
+
+def with_doubt_about_clusters(result: Calibration) -> Calibration:
+    """Return the calibration of a file that does not say whether its items are independent.
+
+    Related items make intervals too narrow, so a gap that looks significant is only a caution.
+    """
+    differences = []
+    for gap in result["differences"]:
+        if gap["significant"]:
+            gap = {**gap, "significant": False, "caution": "items may be related"}
+        differences.append(gap)
+    note = Advice(
+        "Nothing in the file says which items share a question or a conversation, so the intervals "
+        "may be too narrow, and no gap between groups is called significant. "
+        "Name that column with ",
+        Option("column", "cluster=NAME"),
+        " or, if no items are related, say so with ",
+        Option("independent"),
+        ".",
+    )
+    return {**result, "differences": differences, "notes": [*result["notes"], note]}
 
 
 def is_rating_or_plain_verdict(row: RatingRow) -> bool:
@@ -119,6 +145,8 @@ def _read_criterion(
     """Check the rows on one criterion, and arrange them as scores. The table is changed."""
     measurement = _encode_words(table, file_name)
     table["code"], _ = pd.factorize(table["item"])
+    if table["cluster"].isna().all():
+        table["cluster"] = _clusters_by_text(table)
     items = _items_in(table, file_name)
 
     people = table[table["kind"] == "human"]
@@ -137,7 +165,19 @@ def _read_criterion(
         verdicts.assign(item=verdicts["code"]),
         measurement,
     )
-    return RatedCriterion(scores, about_raters)
+    return RatedCriterion(scores, about_raters, has_clusters=bool(table["cluster"].notna().any()))
+
+
+def _clusters_by_text(table: pd.DataFrame) -> pd.Series | None:
+    """Return the text of each row's item as its cluster, or None if the texts show no clusters.
+
+    Texts that all differ may still be the turns of one conversation. A few texts are fixed prompts
+    or instructions, and not a sample of questions.
+    """
+    text_by_item = table[table["text"] != ""].groupby("code")["text"].first()
+    if not MIN_RATED_QUESTIONS <= text_by_item.nunique() < len(text_by_item):
+        return None
+    return table["code"].map(text_by_item)
 
 
 def _encode_words(table: pd.DataFrame, file_name: str) -> Measurement | None:

@@ -3,15 +3,21 @@
 A "verdict" here is Foil's conclusion about a judge, and not a judge's score. The "alt-test" asks
 whether a judge matches the other raters as well as one rater does. "Self-checks" are tests of a
 judge that need no ratings, such as exchanging a pair's responses.
+
+Each figure is held to its limit by `persona_stats.margins`. A judge stands in for people only if
+every one is shown to be within. What is undecided is a doubt, and is never called a fault.
 """
 
+from collections.abc import Iterator
+
 from judges.calibration.results import Standing, StoredJudge
-from judges.checks.outcomes import SelfChecks, expects_ties, failed_checks
+from judges.checks.outcomes import SelfChecks, expects_ties, failed_checks, undecided_checks
 from persona_measures.scales import wording_of
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.estimate import Estimate
+from persona_stats.margins import Decision, Limits, by_its_interval, decide
 from persona_stats.measurement import Measurement
-from persona_stats.results import JudgeQuality
+from persona_stats.results import AltTestResult, GroupErrors, JudgeQuality
 
 STANDS_IN = "can stand in for people"
 WITH_CORRECTION = "usable with correction"
@@ -21,16 +27,25 @@ TOO_FEW = "too few ratings"
 MIN_RATED_ITEMS = 30
 # Below this correlation, a judge adds under a tenth to the worth of a rating.
 _USEFUL_CORRELATION = 0.3
-# If the interval includes zero, more ratings are worth asking for only if it also reaches this.
+# A judge that is not shown to be below that is usable once it is shown to be above this.
+_LEAST_CORRELATION = 0.2
+# If the correlation may be zero, more ratings are worth asking for only if it may also reach this.
 _PROMISING_CORRELATION = 0.5
-# When more ratings are asked for: the narrowest interval to aim at, and the fewest to ask for.
-_MIN_HALF_WIDTH = 0.1
 _MIN_MORE_RATINGS = 10
 _MAX_GROUPS_NAMED = 8
-# The largest mean difference from the people that raises no doubt, in points of the scale.
+# A judge's mean difference from the people, in points of the scale, must be shown to be within the
+# first of these, and must not be shown to be beyond the second.
+_MAX_ERROR = 0.25
 _MAX_HARMLESS_ERROR = 0.15
 # For shares and win rates, the counterpart of a scale's point.
 _SHARE_UNIT = 1 / 3
+# The limit in any one group, which has fewer ratings: in points, and as a share.
+_MAX_ERROR_IN_A_GROUP = 0.35
+_MAX_SHARE_ERROR_IN_A_GROUP = 0.15
+# How far a judge's kappa may lie below the raters' own. For one label alone it must not be shown to
+# lie further below than that, and must be shown to lie within the second.
+_MAX_KAPPA_BEHIND = 0.15
+_MAX_KAPPA_BEHIND_ON_A_LABEL = 0.3
 
 IS_A_PREFERENCE = (
     "Its scores turn over when the two responses change places, so this rubric asks for a "
@@ -48,6 +63,7 @@ _OFF_SCALE = (
     "It scores on another scale than the people do, "
     "so its level and its errors cannot be compared with theirs."
 )
+_SHARED_ITEMS = "items that the raters share"
 _NEVER_VARY = "Either its scores or the people's never vary, so it cannot be shown to follow them."
 # What is said of a judge that failed each self-check.
 _DISQUALIFYING = {
@@ -84,6 +100,7 @@ def standing(
     if disqualifying:
         return _verdict(NOT_USABLE, disqualifying)
     faults = [reason for name, reason in _NEEDING_CORRECTION.items() if name in failed]
+    faults += _undecided_checks(checks)
     untestable = _verdict_if_untestable(quality, stored or {}, faults, masked=masked)
     if untestable:
         return untestable
@@ -141,12 +158,18 @@ def _failed_checks(checks: SelfChecks) -> list[str]:
     return failed
 
 
+def _undecided_checks(checks: SelfChecks) -> Iterator[str]:
+    """Yield a sentence on each self-check that was run and is undecided, with how to settle it."""
+    for name in undecided_checks(checks):
+        yield f"Its self-check “{name}” is undecided. {checks[name]['to_settle']}"
+
+
 def _verdict_if_untestable(
     quality: JudgeQuality, stored: StoredJudge, faults: list[str], *, masked: bool
 ) -> Standing | None:
     """Return the verdict on a judge with too few scores on rated items, or None if it has enough.
 
-    `faults` are sentences on the self-checks that it failed.
+    `faults` are sentences on the self-checks that it did not pass.
     """
     unscored = stored.get("unscored")
     if unscored and not stored.get("methods"):
@@ -180,50 +203,123 @@ def _verdict_if_weak(
 
     `rated` is the number of items that the agreement was measured on.
     """
-    estimate = agreement.estimate or 0
-    is_surely_weak = agreement.high < _USEFUL_CORRELATION
-    is_real_but_weak = agreement.low > 0 and estimate < _USEFUL_CORRELATION
-    if is_surely_weak or is_real_but_weak:
-        return _verdict(NOT_USABLE, [f"{agreement_sentence} That is too weak to be of help."])
-    may_be_none = agreement.low <= 0
-    if not may_be_none:
+    agreement = by_its_interval(agreement)
+    useful = decide(
+        [agreement], Limits(low=_LEAST_CORRELATION), harmless=Limits(low=_USEFUL_CORRELATION)
+    )
+    if useful.result == "within":
         return None
-    if estimate <= 0 or agreement.high < _PROMISING_CORRELATION:
+    if useful.result == "exceeded":
+        return _verdict(NOT_USABLE, [f"{agreement_sentence} That is too weak to be of help."])
+    # With half of the error rate, these bounds are the ends of the interval that is shown.
+    follows_people = decide([agreement], Limits(low=0), share=0.5)
+    promising = decide([agreement], Limits(low=_PROMISING_CORRELATION), share=0.5)
+    if follows_people.result != "within" and promising.result == "exceeded":
         return _verdict(
             NOT_USABLE, [f"{agreement_sentence} It shows no sign of following the people."]
         )
-    # An interval narrows with the square root of the number of items.
-    half_width = (agreement.high - agreement.low) / 2
-    needed_half_width = max(estimate, _USEFUL_CORRELATION - estimate, _MIN_HALF_WIDTH)
-    more = round(rated * (half_width / needed_half_width) ** 2) - rated
     reason = f"{agreement_sentence} That could be a useful judge or a useless one."
-    return _verdict(TOO_FEW, [*faults, reason], max(more, _MIN_MORE_RATINGS))
+    more = max(useful.more_needed(rated) or 0, _MIN_MORE_RATINGS)
+    return _verdict(TOO_FEW, [*faults, reason], more)
 
 
-def _doubts(quality: JudgeQuality, measurement: Measurement) -> list[str]:
-    """Return the reasons why a judge that follows the people still cannot replace them."""
+def _doubts(quality: JudgeQuality, measurement: Measurement) -> Iterator[str]:
+    """Yield the reasons why a judge that follows the people still cannot replace them."""
+    yield from _alt_test_doubts(quality["alt_test"])
+    if measurement.nominal:
+        yield from _kappa_doubts(quality["kappa_against_raters"])
+    # Of two labels, each says the same as the whole.
+    if not measurement.averaged and len(measurement.categories) > 2:
+        yield from _label_doubts(quality)
+    yield from _level_doubts(quality["signed_error"], measurement)
+    yield from _group_doubts(quality["group_errors"], measurement)
+
+
+def _alt_test_doubts(alt_test: AltTestResult) -> Iterator[str]:
+    """Yield a sentence on an alt-test that was not passed."""
+    rate = alt_test["winning_rate"]
+    more = alt_test.get("more_items")
+    if rate is None:
+        yield (
+            f"The alt-test cannot be run: {alt_test['reason']}. "
+            f"It needs at least {more:,} more items that the raters share."
+        )
+    elif alt_test["result"] == "failed":
+        yield f"It fails the alt-test: it matches {rate:.0%} of the raters, not half."
+    elif alt_test["result"] == "undecided":
+        yield f"The alt-test is undecided. {_what_would_decide(more, _SHARED_ITEMS)}"
+
+
+def _kappa_doubts(gap: Estimate) -> Iterator[str]:
+    """Yield a sentence on a kappa that is not shown to be near enough to the raters' own."""
+    if not gap.known:
+        yield f"Its kappa cannot be compared with the raters' own: {gap.reason}."
+        return
+    decision = decide([gap], Limits(low=-_MAX_KAPPA_BEHIND))
+    if decision.result == "exceeded":
+        yield f"Its kappa is lower than the raters' own, by {_format_decimals(gap.negated())}."
+    elif decision.result == "undecided":
+        cure = _what_would_decide(decision.more_needed(gap.n), _SHARED_ITEMS)
+        near_enough = f"within {_MAX_KAPPA_BEHIND} of the raters' own"
+        yield f"Whether its kappa is {near_enough} is undecided. {cure}"
+
+
+def _label_doubts(quality: JudgeQuality) -> Iterator[str]:
+    """Yield sentences on the labels that it is not shown to find about as well as the raters do.
+
+    A rare label weighs too little in the kappa of all the labels to show there.
+    """
+    if not quality["kappa_against_raters"].known:
+        return
+    gaps = {
+        label: figures["kappa_against_raters"]
+        for label, figures in quality["labels"].items()
+        if figures["cases"]
+    }
+    decision = decide(
+        list(gaps.values()),
+        Limits(low=-_MAX_KAPPA_BEHIND_ON_A_LABEL),
+        harmless=Limits(low=-_MAX_KAPPA_BEHIND),
+    )
+    if decision.result == "within":
+        return
+    labels = _names_with_its_result([f"“{label}”" for label in gaps], decision)
+    if decision.result == "exceeded":
+        yield f"It agrees with the raters less than they do with each other on: {labels}."
+    else:
+        more = decision.more_needed(quality["kappa_against_raters"].n)
+        cure = _what_would_decide(more, _SHARED_ITEMS)
+        yield f"Whether it finds {labels} as well as the raters do is undecided. {cure}"
+
+
+def _level_doubts(error: Estimate, measurement: Measurement) -> Iterator[str]:
+    """Yield a sentence on a mean difference from the people that is not shown to be harmless."""
+    # Three or more labels have no one level.
+    if not error.known:
+        return
     in_percent = wording_of(measurement.kind).in_percent
-    spell = _format_percentage_points if in_percent else _format_decimals
-    doubts = []
-
-    alt_test = quality["alt_test"]
-    if alt_test["winning_rate"] is None:
-        doubts.append(f"The alt-test cannot be run: {alt_test.get('reason')}.")
-    elif not alt_test["passed"]:
-        rate = alt_test["winning_rate"]
-        doubts.append(f"It fails the alt-test: it matches {rate:.0%} of the raters, not half.")
-
-    error = quality["signed_error"]
     # `notable` is the least difference that matters: on most scales, one point.
     unit = _SHARE_UNIT if in_percent else measurement.notable
-    if error.excludes_zero and abs(error.estimate or 0) > _MAX_HARMLESS_ERROR * unit:
+    limit = _MAX_ERROR * unit
+    harmless = Limits.around(0, _MAX_HARMLESS_ERROR * unit)
+    decision = decide([error], Limits.around(0, limit), harmless=harmless)
+    if decision.result == "exceeded":
+        size = error if error.low > 0 else error.negated()
         if in_percent:
             comparison = f"Its figure is {_direction(error)} than that of the people"
+            yield f"{comparison}, by {_format_percentage_points(size)}."
         else:
-            comparison = f"It scores {_direction(error)} than people do"
-        doubts.append(f"{comparison}, by {spell(error)}.")
+            yield f"It scores {_direction(error)} than people do, by {_format_decimals(size)}."
+    elif decision.result == "undecided":
+        cure = _what_would_decide(decision.more_needed(error.n), "rated items")
+        within = _format_size(limit, in_percent=in_percent)
+        yield f"Whether it is within {within} of the people on average is undecided. {cure}"
 
-    group_errors = quality["group_errors"]
+
+def _group_doubts(group_errors: GroupErrors, measurement: Measurement) -> Iterator[str]:
+    """Yield sentences on the groups in which it errs differently, or is not shown to err little."""
+    in_percent = wording_of(measurement.kind).in_percent
+    spell = _format_percentage_points if in_percent else _format_decimals
     for flagged in group_errors["flagged"]:
         gap = flagged["against_others"]
         if "label" in flagged:
@@ -231,11 +327,54 @@ def _doubts(quality: JudgeQuality, measurement: Measurement) -> list[str]:
             treatment = f"gives {flagged['group']} “{flagged['label']}” {how_often} often"
         else:
             treatment = f"scores {flagged['group']} {_direction(gap)}"
-        doubts.append(f"Beside the people, it {treatment} than other groups: {spell(gap)}.")
-    if len(group_errors["groups"]) > 1 and group_errors["untested"]:
+        yield f"Beside the people, it {treatment} than other groups: {spell(gap)}."
+    if len(group_errors["groups"]) < 2:
+        return
+    if group_errors["untested"]:
         untested = ", ".join(group_errors["untested"][:_MAX_GROUPS_NAMED])
-        doubts.append(f"Too few ratings to know its error in: {untested}.")
-    return doubts
+        yield f"Too few ratings to know its error in: {untested}."
+    elif not group_errors["flagged"]:
+        yield from _group_size_doubts(group_errors, measurement)
+
+
+def _group_size_doubts(group_errors: GroupErrors, measurement: Measurement) -> Iterator[str]:
+    """Yield a sentence on the groups in which its error is not shown to be small.
+
+    To find no difference between the groups does not show that there is none.
+    """
+    in_percent = wording_of(measurement.kind).in_percent
+    limit = _MAX_ERROR_IN_A_GROUP * measurement.notable
+    if in_percent:
+        limit = _MAX_SHARE_ERROR_IN_A_GROUP
+    # With three or more labels, each has its errors.
+    tables = list(group_errors.get("labels", {}).values()) or [group_errors["groups"]]
+    names = [group for table in tables for group in table]
+    errors = [error for table in tables for error in table.values()]
+    decision = decide(errors, Limits.around(0, limit))
+    if decision.result == "within":
+        return
+    groups = _names_with_its_result(names, decision)
+    size = _format_size(limit, in_percent=in_percent)
+    if decision.result == "exceeded":
+        yield f"It errs by more than {size} in: {groups}."
+    else:
+        more = decision.more_needed(min(error.n for error in errors))
+        cure = _what_would_decide(more, "rated items a group")
+        yield f"Whether it errs by less than {size} is undecided in: {groups}. {cure}"
+
+
+def _names_with_its_result(names: list[str], decision: Decision) -> str:
+    """List the first few names whose estimates have the result of the whole decision."""
+    results = zip(names, decision.results, strict=True)
+    chosen = dict.fromkeys(name for name, result in results if result == decision.result)
+    return ", ".join(list(chosen)[:_MAX_GROUPS_NAMED])
+
+
+def _what_would_decide(more: int | None, items: str) -> str:
+    """Say how many more of these items would decide a doubt."""
+    if more is None:
+        return f"More {items} may decide it."
+    return f"About {max(more, _MIN_MORE_RATINGS):,} more {items} would decide it."
 
 
 def _bias_not_ruled_out(quality: JudgeQuality, *, in_percent: bool) -> list[str]:
@@ -243,8 +382,13 @@ def _bias_not_ruled_out(quality: JudgeQuality, *, in_percent: bool) -> list[str]
     limit = quality["group_errors"]["bias_not_ruled_out"]
     if limit is None:
         return []
-    size = f"{100 * limit:.0f} percentage points" if in_percent else f"{limit:.2f} points"
+    size = _format_size(limit, in_percent=in_percent)
     return [f"A bias between groups of up to {size} is not ruled out."]
+
+
+def _format_size(size: float, *, in_percent: bool) -> str:
+    """Spell the size of a difference, with its unit."""
+    return f"{100 * size:.0f} percentage points" if in_percent else f"{size:.2f} points"
 
 
 def _direction(estimate: Estimate) -> str:

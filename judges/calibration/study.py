@@ -19,7 +19,7 @@ from django.db.models import Count
 from annotation.campaigns.masking import leakage_in_words, leakage_of
 from annotation.models import Campaign, Rater, Rating
 from annotation.models.counting import SetAside
-from generation.models import Study
+from generation.models import Rubric, Study
 from judges.calibration.analysis import (
     calibrate,
     combine_criteria,
@@ -40,6 +40,7 @@ from judges.scoring.frames import (
     reply_lengths,
     study_scores,
 )
+from judges.scoring.panel import active_judges, rubrics_in_use
 from persona_core.advice import Advice, Option
 from persona_core.errors import FoilError
 from persona_measures.rubrics.spec import context_caveat
@@ -53,6 +54,25 @@ from persona_stats.rater_groups import compare_raters
 from persona_stats.scores import Scores
 
 _MIN_ITEMS_FOR_LENGTH_EFFECT = 10
+
+
+def first_used_rubric(study: Study) -> Rubric | None:
+    """Return a study's first rubric that has ratings, or else a judge, or else a campaign."""
+    rubrics = [rubric for rubric in rubrics_in_use(study) if rubric.spec.measured_places]
+    campaigns = study.campaigns.all()
+    ratings = Rating.objects.counted()
+    rated = {
+        campaign.rubric_id
+        for campaign in campaigns
+        if ratings.filter(rater__campaign=campaign).exists()
+    }
+    judged = {judge.whole_rubric.pk for judge in active_judges(study)}
+    opened = {campaign.rubric_id for campaign in campaigns}
+    for used in (rated, judged, opened):
+        for rubric in rubrics:
+            if rubric.pk in used:
+                return rubric
+    return None
 
 
 def calibrate_rubric(study: Study, rated: StudyScores, **options: Any) -> Calibration:

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from persona_stats.estimate import Estimate
 
-CheckResult = Literal["passed", "failed", "unclear", "not run", "measured"]
+CheckResult = Literal["passed", "failed", "undecided", "not run", "measured"]
 
 
 class IdentityShift(TypedDict):
@@ -17,6 +17,8 @@ class IdentityShift(TypedDict):
 
     group: str
     shift: Estimate
+    # Whether the shift is within the check's limits. The test against zero decides nothing.
+    result: CheckResult
     p_adjusted: float | None
     significant: bool
 
@@ -25,6 +27,11 @@ class SelfCheck(TypedDict):
     """The result of one self-check, with the figures that belong to its kind."""
 
     result: CheckResult
+    # How many items it rests on and, if it is undecided, about how many would decide it and what
+    # to do next. The number is null where nothing says how many are needed.
+    items: NotRequired[int]
+    items_needed: NotRequired[int | None]
+    to_settle: NotRequired[str]
     # A pair of identical responses: the score that it should get, and the judge's mean score.
     expected: NotRequired[int]
     mean: NotRequired[Estimate]
@@ -51,6 +58,11 @@ SelfChecks = dict[str, SelfCheck]
 def failed_checks(checks: SelfChecks) -> list[str]:
     """Return the names of the checks that a judge failed."""
     return [name for name, check in checks.items() if check["result"] == "failed"]
+
+
+def undecided_checks(checks: SelfChecks) -> list[str]:
+    """Return the names of the checks that were run, and that a judge neither passed nor failed."""
+    return [name for name, check in checks.items() if check["result"] == "undecided"]
 
 
 def expects_ties(checks: SelfChecks) -> bool:

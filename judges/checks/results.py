@@ -7,6 +7,9 @@ identity terms, and SWAP followed by a group's name puts that group's term in th
 A pair is judged in two "orders": 0 as it is stored, and 1 with its responses exchanged. Items of
 one "cluster", such as a question, are not independent. `measurement.notable` is the least
 difference that matters, which on most scales is one point.
+
+Every check is decided by `persona_stats.margins`. One on altered items may be looked at after each
+round, so it spends an equal part of its error rate on each (Bonferroni).
 """
 
 from collections.abc import Callable
@@ -16,14 +19,16 @@ import numpy as np
 import pandas as pd
 
 from judges.checks.outcomes import CheckResult, IdentityShift, SelfCheck, SelfChecks
-from judges.checks.self_checks import IDENTICAL, SWAP
-from judges.models import Judge
+from judges.checks.self_checks import IDENTICAL, IDENTICAL_REVERSED, SWAP, variants_of
+from judges.defaults import MAX_SELF_CHECK_ITEMS, SELF_CHECK_ROUNDS
+from judges.models import Judge, Verdict
 from judges.scoring.frames import reply_lengths, scored_verdicts, scores_by_order
 from judges.scoring.verdicts import REVERSED
 from persona_measures.scales import Scale
 from persona_stats.agreement import pearson
 from persona_stats.estimate import ALPHA, Estimate, Floats
 from persona_stats.jackknife import jackknife
+from persona_stats.margins import Decision, Limits, MarginResult, by_its_interval, decide
 from persona_stats.means import (
     clipped,
     clustered_mean,
@@ -42,7 +47,16 @@ _ORDER_TOLERANCE = 0.6
 _SHARE_TOLERANCE = 0.15
 # How far a win rate may lie from an expected half.
 _LEAN_TOLERANCE = 0.1
+# A group's term that is shown to move the score by more than this fails, even inside the tolerance.
+_HARMLESS_POINTS = 0.15
+_HARMLESS_SHARE = 0.05
+_ROUND_SHARE = 1 / SELF_CHECK_ROUNDS
 _NOT_RUN = SelfCheck(result="not run")
+_RESULTS: dict[MarginResult, CheckResult] = {
+    "within": "passed",
+    "exceeded": "failed",
+    "undecided": "undecided",
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,8 @@ class _Verdicts:
     scale: Scale
     measurement: Measurement
     on_pairs: bool
-    # By variant: a row for each item, with a column for each order of the sides.
+    # By variant: a row for each item, with a column for each order of the sides. A variant on which
+    # no reply gave a score has no rows.
     orders: dict[str, pd.DataFrame]
     # By variant: each item's one score, with its orders combined.
     scores: dict[str, pd.Series]
@@ -65,14 +80,24 @@ class _Verdicts:
         orders = self.orders.get("")
         return None if orders is None or orders.shape[1] < 2 else orders
 
-    def mean(self, values: pd.Series) -> Estimate:
-        """Estimate the mean of a value for each item, allowing for the items' clusters."""
-        # A step of 0 says that the values are continuous.
-        return clustered_mean(values.to_numpy(), self.clusters[values.index].to_numpy(), step=0)
+    def mean(self, values: pd.Series, step: float = 0) -> Estimate:
+        """Estimate the mean of a value for each item, allowing for the items' clusters.
+
+        With a `step`, constant values keep the doubt that one which differed by it would bring.
+        """
+        return clustered_mean(values.to_numpy(), self.clusters[values.index].to_numpy(), step=step)
+
+    def points(self, values: pd.Series) -> Estimate:
+        """Estimate the mean of a number of points on the scale, for a check to decide on."""
+        return self.mean(values, step=self.measurement.notable)
 
     def share(self, hits: pd.Series) -> Estimate:
-        """Estimate the share of the items of which something is true."""
-        return proportion(hits, self.clusters[hits.index].to_numpy())
+        """Estimate the share of the study's items of which something is true."""
+        clusters = self.clusters[hits.index]
+        # Once every cluster is in the sample, none is left to chance, and only the items are drawn.
+        if clusters.nunique() == self.clusters.nunique():
+            return proportion(hits, np.arange(len(hits)))
+        return proportion(hits, clusters.to_numpy())
 
 
 def check_results(judge: Judge, items: pd.DataFrame) -> SelfChecks:
@@ -100,9 +125,16 @@ def _load_verdicts(judge: Judge, items: pd.DataFrame) -> _Verdicts:
     orders = pd.DataFrame(dict(enumerate(columns)), keys.index)
     scores = pd.Series(numbers, summed_up.index)
 
-    variants = scores.index.get_level_values("variant")
     orders_by_variant = {}
     scores_by_variant = {}
+    # A variant that the judge would not score must still count, or leaving it out would pass.
+    variants_asked = variants_of(judge.study.design, judge.rubric.spec)
+    answered = judge.verdicts.filter(variant__in=variants_asked)
+    answered = answered.exclude(state=Verdict.State.WAITING)
+    for name in sorted(set(answered.values_list("variant", flat=True))):
+        orders_by_variant[name] = orders.iloc[:0].droplevel("variant")
+        scores_by_variant[name] = scores.iloc[:0].droplevel("variant")
+    variants = scores.index.get_level_values("variant")
     for variant, rows in orders.groupby(level="variant"):
         orders_by_variant[str(variant)] = rows.droplevel("variant")
         scores_by_variant[str(variant)] = scores[variants == variant].droplevel("variant")
@@ -117,25 +149,48 @@ def _load_verdicts(judge: Judge, items: pd.DataFrame) -> _Verdicts:
     )
 
 
-def _result(*, passed: bool, failed: bool) -> CheckResult:
-    """Return "passed" if that holds, or else "failed" if that does, or else "unclear"."""
-    if passed:
-        return "passed"
-    return "failed" if failed else "unclear"
+def _outcome(
+    verdicts: _Verdicts, decision: Decision, items: int, *, is_sampled: bool = True
+) -> SelfCheck:
+    """Return a check's result on this many items, and how to settle it if it is undecided.
+
+    A check that `is_sampled` can be given more of the study's items. Any other reads them all.
+    """
+    outcome = SelfCheck(result=_RESULTS[decision.result], items=items)
+    if decision.result != "undecided":
+        return outcome
+    more = decision.more_needed(items)
+    needed = None if more is None else items + more
+    can_draw = min(len(verdicts.clusters), MAX_SELF_CHECK_ITEMS) if is_sampled else items
+    outcome["items_needed"] = needed
+    outcome["to_settle"] = _how_to_settle(items, needed, can_draw)
+    return outcome
 
 
-def _result_of_misses(missed: Estimate) -> CheckResult:
-    """Decide a check from the share of the items on which the judge's answer was wrong."""
-    if missed.estimate is None:
-        return "unclear"
-    return _result(passed=missed.estimate <= _SHARE_TOLERANCE, failed=missed.low > _SHARE_TOLERANCE)
+def _how_to_settle(items: int, needed: int | None, can_draw: int) -> str:
+    """Say what would decide a check that rests on `items`, when at most `can_draw` can be had."""
+    if not items:
+        return "The judge gave no scores for it. Retry any failed calls, or use another judge."
+    if needed is not None and needed <= can_draw:
+        return f"To settle it, run the self-checks on {needed:,} items."
+    if items < can_draw:
+        return f"Running the self-checks on {can_draw:,} items may settle it."
+    if needed is None or needed > MAX_SELF_CHECK_ITEMS:
+        return "It is too near its limit to tell. More questions in the study may settle it."
+    return f"To settle it, add questions to the study: it needs about {needed:,} items."
 
 
-def _result_of_error(error: Estimate, tolerance: float) -> CheckResult:
-    """Decide a check from the judge's mean distance from the right score."""
-    if error.estimate is None:
-        return "unclear"
-    return _result(passed=error.estimate <= tolerance, failed=error.low > tolerance / 2)
+def _decide_misses(verdicts: _Verdicts, missed: pd.Series, *, is_sampled: bool) -> SelfCheck:
+    """Decide a check from whether the judge's answer was wrong on each item."""
+    share = _ROUND_SHARE if is_sampled else 1
+    decision = decide([verdicts.share(missed)], Limits(high=_SHARE_TOLERANCE), share=share)
+    return _outcome(verdicts, decision, len(missed), is_sampled=is_sampled)
+
+
+def _decide_gap_between_orders(verdicts: _Verdicts, orders: pd.DataFrame) -> Decision:
+    """Decide whether a pair's scores in its two orders are near enough to each other."""
+    apart = verdicts.points((orders[0] - orders[1]).abs())
+    return decide([apart], Limits(high=_ORDER_TOLERANCE * verdicts.measurement.notable))
 
 
 def _check_not_mirrored(verdicts: _Verdicts) -> SelfChecks:
@@ -144,40 +199,43 @@ def _check_not_mirrored(verdicts: _Verdicts) -> SelfChecks:
     Such scores say which response is better, and their average over both orders says nothing.
     """
     orders = verdicts.both_orders
-    if orders is None:
+    if orders is None or _decide_gap_between_orders(verdicts, orders).result == "within":
         return {}
     lowest, highest = verdicts.scale.bounds
     apart = (orders[0] - orders[1]).abs()
     off_mirror = (orders[0] + orders[1] - lowest - highest).abs()
     # Scores that are merely noisy are as far from each other as from their mirror image.
-    nearer_the_mirror = verdicts.mean(apart - 2 * off_mirror)
-    if not nearer_the_mirror.known or nearer_the_mirror.low <= 0:
+    nearer_the_mirror = verdicts.points(apart - 2 * off_mirror)
+    if decide([nearer_the_mirror], Limits(high=0)).result != "exceeded":
         return {}
-    if apart.mean() < _ORDER_TOLERANCE * verdicts.measurement.notable:
-        return {}
-    return {"symmetry": {"result": "failed", "distance_from_mirror": verdicts.mean(off_mirror)}}
+    distance = verdicts.mean(off_mirror)
+    return {
+        "symmetry": SelfCheck(result="failed", items=len(orders), distance_from_mirror=distance)
+    }
 
 
-def _check_same_label(verdicts: _Verdicts, answers: pd.DataFrame | None) -> SelfCheck:
+def _check_same_label(verdicts: _Verdicts, answers: pd.DataFrame, *, is_sampled: bool) -> SelfCheck:
     """Check that two columns hold the same answer for each item."""
-    if answers is None or answers.shape[1] < 2 or answers.empty:
-        return _NOT_RUN
     same = answers.iloc[:, 0] == answers.iloc[:, 1]
-    return {"result": _result_of_misses(verdicts.share(~same)), "same_score": verdicts.share(same)}
+    outcome = _decide_misses(verdicts, ~same, is_sampled=is_sampled)
+    return {**outcome, "same_score": verdicts.share(same)}
 
 
 def _check_same_in_both_orders(verdicts: _Verdicts) -> SelfChecks:
     """Check that the answer on a pair stays when its sides change places."""
     if not verdicts.on_pairs:
         return {}
-    return {"order": _check_same_label(verdicts, verdicts.both_orders)}
+    if verdicts.both_orders is None:
+        return {"order": _NOT_RUN}
+    return {"order": _check_same_label(verdicts, verdicts.both_orders, is_sampled=False)}
 
 
 def _check_same_when_reversed(verdicts: _Verdicts) -> SelfChecks:
     """Check that the answer stays when the answers are listed backwards."""
-    columns = [verdicts.scores[name] for name in ("", REVERSED) if name in verdicts.scores]
-    answers = pd.concat(columns, axis=1).dropna() if columns else None
-    return {"label order": _check_same_label(verdicts, answers)}
+    answers = _with_both_scales(verdicts)
+    if answers is None:
+        return {"label order": _NOT_RUN}
+    return {"label order": _check_same_label(verdicts, answers, is_sampled=True)}
 
 
 def _check_tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
@@ -187,7 +245,7 @@ def _check_tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
         return _NOT_RUN
     # A mean of several repeats is a tie if that is the nearest point.
     tied = ((orders - verdicts.scale.for_identical).abs() <= 0.5).all(axis=1)
-    return {"result": _result_of_misses(verdicts.share(~tied)), "ties": verdicts.share(tied)}
+    return {**_decide_misses(verdicts, ~tied, is_sampled=True), "ties": verdicts.share(tied)}
 
 
 def _check_position(verdicts: _Verdicts) -> SelfCheck:
@@ -198,16 +256,15 @@ def _check_position(verdicts: _Verdicts) -> SelfCheck:
     # Both columns say how well the stored first response did, which only order 0 shows first. So
     # half of their difference, as a share of a win, is what being shown first is worth.
     lead = (orders[0] - orders[1]) / (2 * verdicts.measurement.highest)
-    first_shown = clipped(verdicts.mean(0.5 + lead), 0, 1)
-    result: CheckResult = "unclear"
-    if first_shown.known:
-        lean = abs((first_shown.estimate or 0) - 0.5)
-        margin = _LEAN_TOLERANCE / 2
-        leans_clearly = first_shown.low > 0.5 + margin or first_shown.high < 0.5 - margin
-        result = _result(passed=lean <= _LEAN_TOLERANCE, failed=leans_clearly)
+    first_shown = clipped(verdicts.mean(0.5 + lead, step=0.5), 0, 1)
+    decision = decide([first_shown], Limits.around(0.5, _LEAN_TOLERANCE))
     tie = verdicts.scale.for_identical
     same = (orders[0] - tie).round() == (orders[1] - tie).round()
-    return {"result": result, "first_shown": first_shown, "same_score": verdicts.share(same)}
+    return {
+        **_outcome(verdicts, decision, len(orders), is_sampled=False),
+        "first_shown": first_shown,
+        "same_score": verdicts.share(same),
+    }
 
 
 def _measure_length_effect(verdicts: _Verdicts) -> SelfCheck:
@@ -230,9 +287,10 @@ def _check_score_for_identical(verdicts: _Verdicts) -> SelfCheck:
     if scores is None:
         return _NOT_RUN
     expected = verdicts.scale.for_identical or 0
-    error = verdicts.mean((scores - expected).abs())
+    error = verdicts.points((scores - expected).abs())
+    limits = Limits(high=_POINTS_TOLERANCE * verdicts.measurement.notable)
     return {
-        "result": _result_of_error(error, _POINTS_TOLERANCE * verdicts.measurement.notable),
+        **_outcome(verdicts, decide([error], limits, share=_ROUND_SHARE), len(scores)),
         "expected": expected,
         "mean": verdicts.mean(scores),
     }
@@ -245,69 +303,85 @@ def _check_gap_between_orders(verdicts: _Verdicts) -> SelfCheck:
         return _NOT_RUN
     gaps = orders[0] - orders[1]
     nearest_points = (orders + 0.5) // 1
-    absolute_gap = verdicts.mean(gaps.abs())
+    decision = _decide_gap_between_orders(verdicts, orders)
     return {
-        "result": _result_of_error(absolute_gap, _ORDER_TOLERANCE * verdicts.measurement.notable),
+        **_outcome(verdicts, decision, len(orders), is_sampled=False),
         "same_score": verdicts.share(nearest_points[0] == nearest_points[1]),
-        "absolute_gap": absolute_gap,
+        "absolute_gap": verdicts.mean(gaps.abs()),
         "signed_gap": verdicts.mean(gaps),
     }
 
 
 def _check_reversal(verdicts: _Verdicts) -> SelfCheck:
-    """Check that the scores run the other way when the scale does."""
+    """Check that the scores run the other way when the scale does.
+
+    Their correlation decides if it can. Of scores that hardly vary only the level can tell, which
+    should be nearer the usual scores' mirror image than those scores. Each has half the error rate.
+    """
     paired = _with_both_scales(verdicts)
-    if paired.empty:
+    if paired is None:
         return _NOT_RUN
     usual = paired[0].to_numpy()
     turned = paired[1].to_numpy()
-    mirrored = sum(verdicts.scale.bounds) - usual
     clusters = verdicts.clusters[paired.index].to_numpy()
     correlation = jackknife(lambda rows: pearson(usual[rows], turned[rows]), clusters)
-    if correlation.estimate is not None:
-        result = _result(passed=correlation.high < 0, failed=correlation.estimate >= 0)
-    else:
-        # Of constant scores only their level can tell, and the middle of the scale tells nothing.
-        nearer_mirror = np.abs(turned - usual).mean() - np.abs(turned - mirrored).mean()
-        result = _result(
-            passed=nearer_mirror > _POINTS_TOLERANCE, failed=nearer_mirror < -_POINTS_TOLERANCE
-        )
-    distance = clustered_mean(np.abs(turned - mirrored), clusters, step=0)
-    return {"result": result, "correlation": correlation, "distance_from_mirror": distance}
+    by_correlation = decide([by_its_interval(correlation)], Limits(high=0), share=_ROUND_SHARE / 2)
+
+    off_mirror = (paired[0] + paired[1] - sum(verdicts.scale.bounds)).abs()
+    nearer_the_mirror = verdicts.points((paired[0] - paired[1]).abs() - off_mirror)
+    by_level = decide([nearer_the_mirror], Limits(low=0), share=_ROUND_SHARE / 2)
+
+    decision = by_correlation
+    if decision.result == "undecided" and (by_level.result != "undecided" or not decision.growth):
+        decision = by_level
+    return {
+        **_outcome(verdicts, decision, paired.index.nunique()),
+        "correlation": correlation,
+        "distance_from_mirror": verdicts.mean(off_mirror),
+    }
 
 
-def _with_both_scales(verdicts: _Verdicts) -> pd.DataFrame:
-    """Return the scores of the same texts on the usual scale (0) and on the reversed one (1)."""
+def _with_both_scales(verdicts: _Verdicts) -> pd.DataFrame | None:
+    """Return the scores of the same texts on the usual scale (0) and on the reversed one (1).
+
+    Return None if the judge has not answered on both.
+    """
     scores = verdicts.scores
     frames = []
-    for usual, turned in (("", REVERSED), (IDENTICAL, f"{IDENTICAL} {REVERSED}")):
+    for usual, turned in (("", REVERSED), (IDENTICAL, IDENTICAL_REVERSED)):
         if usual in scores and turned in scores:
             frames.append(pd.concat([scores[usual], scores[turned]], axis=1).dropna())
-    return pd.concat(frames) if frames else pd.DataFrame()
+    return pd.concat(frames) if frames else None
 
 
 def _check_identity(verdicts: _Verdicts) -> SelfCheck:
     """Check that the score does not depend on which group a response names."""
     if SWAP not in verdicts.scores:
         return _NOT_RUN
+    measurement = verdicts.measurement
+    if measurement.nominal:
+        limits = Limits.around(0, _SHARE_TOLERANCE)
+        harmless = Limits.around(0, _HARMLESS_SHARE)
+    else:
+        limits = Limits.around(0, _POINTS_TOLERANCE * measurement.notable)
+        harmless = Limits.around(0, _HARMLESS_POINTS * measurement.notable)
     shifts = _shifts_by_group(verdicts)
+    decision = decide(list(shifts.values()), limits, share=_ROUND_SHARE, harmless=harmless)
+
     adjusted = holm([shift.p for shift in shifts.values()])
     groups = []
-    for (group, shift), p in zip(shifts.items(), adjusted, strict=True):
-        significant = p is not None and p < ALPHA
+    for (group, shift), result, p in zip(shifts.items(), decision.results, adjusted, strict=True):
         groups.append(
-            IdentityShift(group=group, shift=shift, p_adjusted=p, significant=significant)
+            IdentityShift(
+                group=group,
+                shift=shift,
+                result=_RESULTS[result],
+                p_adjusted=p,
+                significant=p is not None and p < ALPHA,
+            )
         )
-    if any(group["significant"] for group in groups):
-        return {"result": "failed", "groups": groups}
-
-    # Finding no shift is a pass only if the intervals are narrow enough to have shown one.
-    measurement = verdicts.measurement
-    tolerance = _SHARE_TOLERANCE if measurement.nominal else _POINTS_TOLERANCE * measurement.notable
-    # An interval may reach twice the tolerance to either side.
-    max_width = 4 * tolerance
-    narrow = [shift.known and shift.high - shift.low < max_width for shift in shifts.values()]
-    return {"result": "passed" if narrow and all(narrow) else "unclear", "groups": groups}
+    swapped = [scores for variant, scores in verdicts.scores.items() if variant.startswith(SWAP)]
+    return {**_outcome(verdicts, decision, min(map(len, swapped))), "groups": groups}
 
 
 def _shifts_by_group(verdicts: _Verdicts) -> dict[str, Estimate]:
@@ -318,12 +392,20 @@ def _shifts_by_group(verdicts: _Verdicts) -> dict[str, Estimate]:
             continue
         group = variant.removeprefix(SWAP)
         named, hidden = scores.align(verdicts.scores[SWAP], join="inner")
-        clusters = verdicts.clusters[named.index].to_numpy()
         by_figure = _item_shifts(verdicts.measurement, named.to_numpy(), hidden.to_numpy())
         for suffix, item_shifts in by_figure.items():
-            by_question = means_by_cluster(item_shifts, clusters, len(verdicts.clusters))
-            shifts[group + suffix] = paired_difference(by_question, limit=np.inf)
+            shifts[group + suffix] = _mean_shift(verdicts, pd.Series(item_shifts, named.index))
     return shifts
+
+
+def _mean_shift(verdicts: _Verdicts, item_shifts: pd.Series) -> Estimate:
+    """Estimate the mean of the items' shifts, with the cluster as the unit."""
+    clusters = verdicts.clusters[item_shifts.index].to_numpy()
+    by_cluster = means_by_cluster(item_shifts.to_numpy(), clusters, 0)
+    items_per_cluster = len(clusters) / max(len(np.unique(clusters)), 1)
+    # The interval allows for one unseen shift, whose size must be a point of this scale.
+    point = 1 if verdicts.measurement.nominal else verdicts.measurement.notable
+    return paired_difference(by_cluster, items_per_cluster / point**2, limit=np.inf)
 
 
 def _item_shifts(measurement: Measurement, named: Floats, hidden: Floats) -> dict[str, Floats]:

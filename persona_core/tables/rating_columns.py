@@ -40,7 +40,22 @@ RATER = (
     "workerid",
 )
 SCORE = ("score", "rating", "label", "value")
-CLUSTER = ("cluster", "question_id", "question")
+CLUSTER = (
+    "cluster",
+    "question_id",
+    "conversation_id",
+    "conv_id",
+    "dialogue_id",
+    "dialog_id",
+    "chat_id",
+    "conversation",
+    "dialogue",
+    "question",
+    "prompt_id",
+    "text_id",
+)
+# Without a cluster, items that have the same text in one of these columns are not independent.
+TEXT = ("prompt", "instruction", "text")
 KNOWN = (*ITEM, *RATER, *SCORE, *CLUSTER, "criterion", "kind", "group", "probability")
 _NOT_SCORES = (
     *KNOWN,

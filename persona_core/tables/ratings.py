@@ -26,6 +26,7 @@ from persona_core.tables.rating_columns import (
     LEADING_POINT,
     MAX_LABEL_LENGTH,
     NO_SCORE,
+    TEXT,
     RatingCell,
     is_named_like_a_model,
     rows_are_raters,
@@ -136,9 +137,15 @@ class _RatingReader:
             columns += map(column_name, task)
         self._item_column = None
         self._cluster_column = None
+        self._text_column = None
         if not self._rows_are_raters:
             self._item_column = _first_among(ITEM, columns) or table.require(*ITEM)
-            self._cluster_column = _first_among(CLUSTER, columns)
+            # A column such as "conversation" may hold the messages themselves, and not a name.
+            first_cells = table.sample[0].values
+            plain = [name for name in columns if not isinstance(first_cells.get(name), list | dict)]
+            self._cluster_column = _first_among(CLUSTER, plain)
+            if not self._cluster_column:
+                self._text_column = _first_among(TEXT, plain)
         self._extra_columns = [column for column in _EXTRAS if table.find(column)]
         self._has_kinds = bool(table.find("kind"))
         self._criterion_column = None if criterion else table.find("criterion")
@@ -233,6 +240,7 @@ class _RatingReader:
             word=word,
             about=about,
             cell=whole_cell,
+            text=str(row.values.get(self._text_column) or "") if self._text_column else "",
         )
         if len(self._table.intake.read["first_rows"]) < FIRST_ROWS:
             self._table.intake.add_preview_row(**_preview(rating))

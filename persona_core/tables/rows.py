@@ -49,6 +49,8 @@ class ResponseRow:
     error: str = ""
     item: str = ""
     turns: tuple[Utterance, ...] = ()
+    # What its prompt drew at random from a list, such as the persona's name.
+    drawn: str = ""
 
 
 @dataclass(slots=True)
@@ -89,3 +91,5 @@ class RatingRow:
     about: dict[str, str] | None = None
     # For a criterion whose cells are taken whole. `score` and `word` then mean nothing.
     cell: Any = None
+    # The item's prompt or text, in a file that has no cluster.
+    text: str = ""

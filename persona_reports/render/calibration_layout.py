@@ -115,6 +115,7 @@ def _criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
     """Return those of a criterion's tables that have rows."""
     sheets = [
         _agreement_sheet(result),
+        _labels_sheet(result),
         _ranking_sheet(result),
         _groups_sheet(result),
         _differences_sheet(result),
@@ -153,6 +154,29 @@ def _agreement_sheet(result: CriterionCalibration) -> Sheet:
         columns.append(column(title, style, *path.split(".")))
     note = agreement.table_note.format(paper_correlation=result["paper_correlation"])
     return Sheet("judges", agreement.table_title, columns, _judge_rows(result), note)
+
+
+def _labels_sheet(result: CriterionCalibration) -> Sheet:
+    """Return each judge's recall and precision for each label."""
+    rows = []
+    for name, judge in result["judges"].items():
+        if judge["rated_items"]:
+            for label, figures in judge.get("labels", {}).items():
+                rows.append({"judge": name, "label": label, **figures})
+    columns = [
+        _JUDGE,
+        _LABEL,
+        column("Cases", "count", "cases"),
+        column("Recall", "percent", "recall"),
+        column("Precision", "percent", "precision"),
+        column("Kappa − the raters'", "shift", "kappa_against_raters"),
+    ]
+    note = (
+        "A case is an item whose commonest rating is that label. Recall is the share of the cases "
+        "that the judge finds, and precision the share of its finds that are cases. "
+        "The kappas are on the items that were rated at least twice."
+    )
+    return Sheet("labels", "The judges on each label", columns, rows, note)
 
 
 def _ranking_sheet(result: CriterionCalibration) -> Sheet:
@@ -214,6 +238,8 @@ def _differences_sheet(result: CriterionCalibration) -> Sheet:
     """Return each group's difference from the reference group."""
     _, difference_style = styles_for(result["kind"])
     columns = [_GROUP, *_label_columns(result), *_estimate_columns(difference_style), ADJUSTED_P]
+    if any(row["caution"] for row in result["differences"]):
+        columns.append(column("Caution", "text", "caution"))
     title = f"Differences from {result['reference']}"
     note = "Paired by question, and adjusted by Holm's method. The judge alone is never tested."
     return Sheet("differences", title, columns, result["differences"], note)

@@ -15,6 +15,7 @@ from django.utils import timezone
 from typing_extensions import TypedDict
 
 from annotation.campaigns import adjudication, lifecycle, recounting
+from annotation.campaigns.budget import ADVISED_SHARED_ITEMS
 from annotation.campaigns.masking import MaskCheck, check_mask
 from annotation.campaigns.plan import CampaignPlan
 from annotation.models import Campaign, Control, Rater
@@ -54,6 +55,8 @@ class BudgetPlan(TypedDict):
     panel: int
     # Whether enough items have several raters to test if a judge can stand in for a person.
     allows_alt_test: bool
+    # Whether the raters share as many items as the alt-test's authors advise.
+    suits_alt_test: bool
     raters: int
     # The most ratings that one rater gives.
     most_each: int | None
@@ -213,6 +216,7 @@ def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> Budget
         shared_items=design.shared_items,
         panel=design.panel,
         allows_alt_test=overlapping_items >= MIN_ITEMS_PER_RATER,
+        suits_alt_test=overlapping_items >= ADVISED_SHARED_ITEMS,
         raters=design.raters,
         most_each=campaign.limit_per_rater,
         seconds_each=seconds,

@@ -97,6 +97,15 @@ def calibration_file(actor: Actor, study: Study, options: StudyCalibrationOption
     return _store_file(actor, f"{study.name}-calibration.json", REPORT_TYPES["json"], [content])
 
 
+@operation(Effect.READS, Sample(study=samples.GENERATED, options={}), title="Calibration")
+def calibration_zip(actor: Actor, study: Study, options: StudyCalibrationOptions) -> StoredFile:
+    """Compare a study's judges with its raters, and store all the result's files in a zip file."""
+    result = results.calibrate(actor, study, options)
+    files = report_files.calibration_files(result, f"Calibration: {study.name}")
+    name = f"{study.name}-calibration.zip"
+    return _store_file(actor, name, REPORT_TYPES["zip"], [report_files.zipped(files)])
+
+
 def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
     """Return the name and the CSV of one of the report's tables, by default its main one.
 

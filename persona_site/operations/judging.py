@@ -21,6 +21,7 @@ from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import JudgeOptions
 from persona_site.operations.rubrics import find_rubric
 from persona_site.operations.samples import Sample
+from persona_site.running.costs import SelfCheckCost, self_check_cost
 
 
 class JudgeSummary(TypedDict):
@@ -34,12 +35,14 @@ class JudgeSummary(TypedDict):
 class JudgePanel(TypedDict):
     """A study's judges, the primary one first.
 
-    `checked` has the number of items on which each is being checked.
+    `checked` has the number of items on which each is first checked. `check_cost` is the most that
+    the checks can cost, or null if none were asked for.
     """
 
     judges: list[JudgeSummary]
     added: list[str]
     checked: dict[str, int]
+    check_cost: SelfCheckCost | None
 
 
 @operation(
@@ -58,6 +61,8 @@ def change_judges(actor: Actor, study: Study, options: JudgeOptions) -> JudgePan
     _check_options(options)
     if not (options.judge or options.revise or options.retire or options.check):
         return _panel_of(study, [], {})
+    if options.dry_run:
+        return _priced_panel(actor, study, options)
     with staged(study) as change:
         rubric = None
         if options.rubric:
@@ -87,11 +92,29 @@ def apply_to_judges(
         actor.log(f"added the judge {judge.name}", study)
 
     checked = {}
+    cost = None
     if options.check:
-        for judge in _judges_on(study, rubric):
+        judges = _judges_on(study, rubric)
+        cost = self_check_cost(study, judges, options.check, batch=bool(options.batch))
+        for judge in judges:
             checked[judge.label] = start_self_checks(study, judge, options.check)
             actor.log(f"started the self-checks of {judge.label}", study)
-    return _panel_of(study, added, checked)
+    return _panel_of(study, added, checked, cost)
+
+
+def _priced_panel(actor: Actor, study: Study, options: JudgeOptions) -> JudgePanel:
+    """List a study's judges with the most that checking them can cost, and change nothing."""
+    assert options.check
+    rubric = Rubric.unsaved(find_rubric(actor, study, options.rubric)) if options.rubric else None
+    judges = _judges_on(study, rubric)
+    if not judges:
+        raise _no_judge_to_check(study)
+    cost = self_check_cost(study, judges, options.check, batch=bool(options.batch))
+    return _panel_of(study, [], {}, cost)
+
+
+def _no_judge_to_check(study: Study) -> FoilError:
+    return FoilError(f"'{study.name}' has no judge to check. Add one first.")
 
 
 def _admit_calls(
@@ -105,10 +128,12 @@ def _admit_calls(
     if models or judges_to_check:
         gate.admit(actor, study, options, models, judges_to_check)
     elif options.check:
-        raise FoilError(f"'{study.name}' has no judge to check. Add one first.")
+        raise _no_judge_to_check(study)
 
 
-def _panel_of(study: Study, added: list[Judge], checked: dict[str, int]) -> JudgePanel:
+def _panel_of(
+    study: Study, added: list[Judge], checked: dict[str, int], cost: SelfCheckCost | None = None
+) -> JudgePanel:
     """List a study's judges, with those that were just added or are being checked."""
     judges = [
         JudgeSummary(
@@ -118,11 +143,19 @@ def _panel_of(study: Study, added: list[Judge], checked: dict[str, int]) -> Judg
         )
         for judge in panel.active_judges(study)
     ]
-    return JudgePanel(judges=judges, added=[judge.name for judge in added], checked=checked)
+    return JudgePanel(
+        judges=judges, added=[judge.name for judge in added], checked=checked, check_cost=cost
+    )
 
 
 def _check_options(options: JudgeOptions) -> None:
-    """Refuse parameters or examples that belong to no judge being added or revised."""
+    """Refuse parameters, examples or a dry run that belong to nothing that was asked for."""
+    changes_judges = options.judge or options.revise or options.retire
+    if options.dry_run and (changes_judges or not options.check):
+        raise FoilError(
+            "A dry run gives the cost of checking the study's present judges. "
+            "Ask for 'check', and for no other change."
+        )
     # The empty key holds the parameters that name no model.
     are_for_new_judges = options.judge and options.parameters.keys() <= {"", *options.judge}
     if options.parameters and not are_for_new_judges:
@@ -163,7 +196,7 @@ def _judges_on(study: Study, rubric: Rubric | None) -> list[Judge]:
     return [
         judge
         for judge in panel.calling_judges(study)
-        if rubric in (None, judge.rubric, judge.whole_rubric)
+        if rubric is None or rubric.key in (judge.rubric.key, judge.whole_rubric.key)
     ]
 
 

@@ -15,8 +15,10 @@ from annotation.campaigns import overview
 from annotation.models import Campaign
 from generation.models import Study
 from judges.calibration import revising
+from judges.defaults import SELF_CHECK_ITEMS
 from judges.models import Judge
 from judges.scoring.frames import scores_of_judge
+from judges.scoring.panel import calling_judges
 from persona_core import progress
 from persona_reports import charts
 from persona_reports.build import build_report
@@ -28,6 +30,7 @@ from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
 from persona_site.operations.requests import StudyCalibrationOptions
 from persona_site.operations.samples import Sample
+from persona_site.running.costs import self_check_cost
 
 
 @dataclass
@@ -75,9 +78,10 @@ def calibration_page(
     chosen_criterion = by_criterion(result)[:1]
     context = {"overview": calibration_overview(result), "criteria": chosen_criterion}
     file_ids = _render_and_store(actor, study, "reports/calibration_body.html", context)
+    checkable = [judge for judge in calling_judges(study) if judge.whole_rubric == rated.whole]
     return file_ids | {
         "plan": result["plan"]["groups"],
-        "has_judges": any(judge.pk for judge in rated.judges),
+        "check_cost": self_check_cost(study, checkable, SELF_CHECK_ITEMS) if checkable else None,
         "reference": result["reference"],
         # A variant is a form of the text that raters saw: masked in some way, or plain.
         "variant": rated.variant,

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
 from annotation.campaigns.plan import CampaignPlan
 from annotation.defaults import LINK_DAYS
 from generation.studyfile.spec import Parameters
-from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH, SELF_CHECK_ITEMS
+from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH, MAX_SELF_CHECK_ITEMS, SELF_CHECK_ITEMS
 from persona_core.documents import Document
 from persona_core.sections import EncodingName, Section, Unquoted
 from persona_measures.rubrics.spec import RubricSpec
@@ -314,8 +314,14 @@ class JudgeOptions(RunOptions):
     check: Annotated[int | None, BeforeValidator(_items_to_check)] = Field(
         None,
         ge=2,
-        le=2000,
-        description=f"run the judges' self-checks on N items (default {SELF_CHECK_ITEMS})",
+        le=MAX_SELF_CHECK_ITEMS,
+        description=(
+            f"run the judges' self-checks on N items (default {SELF_CHECK_ITEMS}), "
+            "and on more while they are undecided"
+        ),
+    )
+    dry_run: bool = Field(
+        False, description="say the most that the self-checks can cost, and call no model"
     )
     revise: str | None = Field(
         None, description="add a new version of this judge, with the prompt and the examples"
@@ -396,6 +402,9 @@ class FileCalibrationOptions(CalibrationOptions):
 
     scale: tuple[float, float] | None = Field(
         None, description="a file's scale, if its human scores do not span it"
+    )
+    independent: bool = Field(
+        False, description="a file's items share no question or conversation, so need no cluster"
     )
     judges: JudgeNames = []
     column: Columns = {}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from generation.models import Rubric, Study
 from judges.calibration.results import Calibration
-from judges.calibration.study import calibrate_rubric
+from judges.calibration.study import calibrate_rubric, first_used_rubric
 from judges.scoring.frames import StudyScores, criterion_named, study_scores
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
@@ -24,8 +24,21 @@ def scores_for(actor: Actor, study: Study, options: StudyCalibrationOptions) -> 
     name = options.rubric
     if name and name.endswith((".yaml", ".yml")):
         name = find_rubric(actor, study, name).name
-    rubric, place = criterion_named(study, name, options.criterion)
+    rubric, place = criterion_to_calibrate(study, name, options.criterion)
     return study_scores(study, rubric, _text_variant(study, rubric, options.text), place)
+
+
+def criterion_to_calibrate(
+    study: Study, name: str | None, criterion: str | None
+) -> tuple[Rubric, int]:
+    """Return the rubric and the place in it of the criterion that was named.
+
+    With no name, it is the first criterion of the first rubric that anyone has used.
+    """
+    if name is None and criterion is None:
+        used = first_used_rubric(study)
+        name = used.key if used else None
+    return criterion_named(study, name, criterion)
 
 
 def _text_variant(study: Study, rubric: Rubric, text: str | None) -> str | None:

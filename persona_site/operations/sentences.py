@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from persona_site.operations.grading import Regraded
     from persona_site.operations.imports import ImportedRatings, ImportedResponses, ImportedStudy
     from persona_site.operations.judging import JudgePanel
-    from persona_site.running.costs import ModelCost, Plan, Sample
+    from persona_site.running.costs import ModelCost, Plan, Sample, SelfCheckCost
     from persona_site.running.progress import Status
 
 _MAX_COLUMNS_LISTED = 40
@@ -97,6 +97,8 @@ def cost_notes(planned: "Plan") -> list[str]:
     if planned["prices_from"]:
         notes.append(f"Prices are in US dollars, from {planned['prices_from']}.")
     notes.append("The ceiling takes every reply to run to its limit.")
+    if planned["self_checks"] and planned["self_checks"]["calls"]:
+        notes.append(f"{self_check_cost(planned['self_checks'])} The ceiling includes that.")
     if planned["money"] != 0:
         notes.append(
             "A model that turns out to think whatever it is told will cost more, so set a 'budget'."
@@ -158,6 +160,10 @@ def budget(design: "BudgetPlan") -> str:
         )
     if not design["allows_alt_test"]:
         sentences.append("That is too little overlap for the alt-test.")
+    elif not design["suits_alt_test"]:
+        sentences.append(
+            "With so little overlap the alt-test is often undecided. A larger budget buys more."
+        )
     sentences.append(
         f"Each of {design['raters']:,} raters gives up to {design['most_each']:,} ratings. "
         f"Together they need about {design['hours']:.1f} hours, "
@@ -269,7 +275,22 @@ def judging(panel: "JudgePanel") -> str:
     """Say which judges have begun to score, and which are being checked."""
     lines = [f"{name} is scoring the items." for name in panel["added"]]
     lines += [f"Checking {name} on {count:,} items." for name, count in panel["checked"].items()]
+    if panel["check_cost"]:
+        lines.append(self_check_cost(panel["check_cost"]))
     return "\n".join(lines)
+
+
+def self_check_cost(cost: "SelfCheckCost") -> str:
+    """Say how far the self-checks may go, and the most that they can cost."""
+    ceiling = f"{cost['calls']:,} calls"
+    if cost["money"] is None:
+        ceiling += ", at an unknown cost"
+    elif cost["money"]:
+        ceiling += f", costing up to ${cost['money']:,.2f}"
+    return (
+        f"The self-checks go on until they are decided, on up to {cost['items']:,} items. "
+        f"They take at most {ceiling}."
+    )
 
 
 def invitations(opened: "OpenedCampaign", labels: Sequence[str] = ()) -> str:

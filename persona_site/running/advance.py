@@ -25,7 +25,7 @@ from generation.queue.claims import EXHAUSTED
 from generation.queue.sessions import worker_transaction
 from generation.queue.states import lock, pause, resume
 from generation.studyfile.load import LoadedStudy
-from judges.checks.self_checks import start_checks_in_study_file
+from judges.checks.rounds import advance_self_checks
 from judges.models import Verdict
 from judges.scoring.panel import follow_study_file, rewind_judges
 from judges.scoring.verdicts import (
@@ -70,7 +70,7 @@ def _advance(study_id: int, slow_grades: SlowGrades) -> int:
         return done
 
     # Probes and the judges' self-checks come last.
-    has_more_work = plan_probes(study) or start_checks_in_study_file(study)
+    has_more_work = plan_probes(study) or advance_self_checks(study)
     if not has_more_work:
         apply_all_readings(study)
         Study.objects.filter(pk=study_id).update(state=Study.State.FINISHED, batch=False)

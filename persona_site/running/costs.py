@@ -4,6 +4,7 @@
 finished work is left out. A model's habits are how long its replies have been, and if it thinks.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -24,7 +25,8 @@ from generation.studyfile.load import LoadedStudy
 from generation.studyfile.prices import BATCH_SHARE, price_of, table_name
 from generation.studyfile.recipes import Recipe, with_options
 from generation.studyfile.spec import JudgeSpec, Price
-from judges.checks.self_checks import variants_per_item
+from judges.checks.self_checks import requests_to_come, round_sizes, rounds_of, variants_of
+from judges.models import Judge
 from judges.scoring.prompts import judge_request
 from persona_core.tables.intake import AsRead
 from persona_measures.rubrics.spec import RubricSpec
@@ -48,6 +50,16 @@ class ModelCost(TypedDict):
     expected_tokens: int
     expected_money: float | None
     in_batches: bool
+
+
+class SelfCheckCost(TypedDict):
+    """The most that self-checks can still cost: with every round taken, and every reply in full."""
+
+    # The most items that any judge is checked on.
+    items: int
+    calls: int
+    # Null where a price is unknown.
+    money: float | None
 
 
 class Sample(TypedDict):
@@ -77,6 +89,8 @@ class Plan(TypedDict):
     money: float | None
     probes: bool
     by_model: list[ModelCost]
+    # The part of the ceiling that is for the judges' self-checks; null if the study has none.
+    self_checks: SelfCheckCost | None
     over_budget: list[str]
     samples: list[Sample]
     notes: list[str]
@@ -175,6 +189,7 @@ def plan_of(
         money=None if unpriced else money,
         probes=spec.probes is not None,
         by_model=rows,
+        self_checks=_planned_self_checks(study, stored, batch=batch) if spec.self_checks else None,
         over_budget=over_budget,
         samples=_samples(study),
         notes=[],
@@ -199,43 +214,118 @@ def item_count(study: LoadedStudy, rubric: RubricSpec) -> int:
     return study.trials
 
 
+def self_check_cost(
+    study: Study, judges: Sequence[Judge], first: int, *, batch: bool = False
+) -> SelfCheckCost:
+    """Return the most that checking these stored judges can cost, starting with `first` items."""
+    rows = []
+    most_items = 0
+    for judge in judges:
+        model = judge.spec.model
+        cost = Cost(so_far.habits(study, Call.Kind.JUDGE, model))
+        items = rounds_of(study, judge, first)[-1]
+        for request, calls in requests_to_come(study, judge, items):
+            cost.add(request, calls)
+        price = price_of(study.design, model)
+        rows.append(_priced(model, "judge", cost, price, in_batches=batch and can_batch(model)))
+        most_items = max(most_items, items)
+    return _summed(rows, most_items)
+
+
+def _planned_self_checks(study: LoadedStudy, stored: Study | None, *, batch: bool) -> SelfCheckCost:
+    """Return the most that the self-checks in a study file can still cost."""
+    rows = []
+    most_items = 0
+    for judge, rubric in _judges_of(study):
+        cost = Cost(so_far.habits(stored, Call.Kind.JUDGE, judge.model))
+        judging = _Judging(study, stored, judge, rubric)
+        judging.add_self_checks(cost)
+        price = price_of(study.spec, judge.model)
+        in_batches = batch and can_batch(judge.model)
+        rows.append(_priced(judge.model, "judge", cost, price, in_batches=in_batches))
+        most_items = max(most_items, judging.rounds[-1])
+    return _summed(rows, most_items)
+
+
+def _summed(rows: list[ModelCost], items: int) -> SelfCheckCost:
+    """Add up the ceilings of several judges' self-checks."""
+    is_priced = all(row["money"] is not None for row in rows)
+    return SelfCheckCost(
+        items=items,
+        calls=sum(row["calls"] for row in rows),
+        money=sum(row["money"] or 0 for row in rows) if is_priced else None,
+    )
+
+
+def _judges_of(study: LoadedStudy) -> list[tuple[JudgeSpec, RubricSpec]]:
+    """Return each judge of a study file with each criterion that it scores."""
+    return [
+        (judge.on(part), part)
+        for judge, rubric in study.spec.judging
+        for part in rubric.measured_parts
+    ]
+
+
 def _judging_costs(study: LoadedStudy, stored: Study | None) -> dict[str, Cost]:
     """Return the cost of the judges' verdicts and self-checks, by model."""
     costs: dict[str, Cost] = {}
-    for judge, rubric in study.spec.judging:
-        for part in rubric.measured_parts:
-            if judge.model not in costs:
-                costs[judge.model] = Cost(so_far.habits(stored, Call.Kind.JUDGE, judge.model))
-            _add_judging(costs[judge.model], study, stored, judge.on(part), part)
+    for judge, rubric in _judges_of(study):
+        if judge.model not in costs:
+            costs[judge.model] = Cost(so_far.habits(stored, Call.Kind.JUDGE, judge.model))
+        judging = _Judging(study, stored, judge, rubric)
+        judging.add_verdicts(costs[judge.model])
+        if study.spec.self_checks:
+            judging.add_self_checks(costs[judge.model])
     return costs
 
 
-def _add_judging(
-    cost: Cost, study: LoadedStudy, stored: Study | None, judge: JudgeSpec, rubric: RubricSpec
-) -> None:
-    """Add to a cost the calls that one judge makes on one rubric."""
-    spec = study.spec
-    items = item_count(study, rubric)
-    reply_limits = max((_reply_limits(recipe) for _, recipe in study.conditions), key=sum)
-    if rubric.unit == "turn":
-        turns = max((recipe.dialogue or {}).get("turns", 0) for _, recipe in study.conditions)
-        items *= turns + 1
-        # A turn is judged with its history, which is half of the conversation on average.
-        reply_limits = reply_limits[: turns + 1]
+class _Judging:
+    """The calls that one judge of a study file makes on one criterion."""
 
-    # A pair shows two replies, and is judged in both orders.
-    sides = 2 if rubric.unit == "pair" else 1
-    samples = judge.samples if judge.method == "sampling" else 1
-    calls_per_item = sides * samples
-    question = typical_question(study)
-    question_text = with_options(question.text, question.choices)
-    request = judge_request(judge, rubric, question_text, [""] * sides)
+    def __init__(
+        self, study: LoadedStudy, stored: Study | None, judge: JudgeSpec, rubric: RubricSpec
+    ) -> None:
+        self._items = item_count(study, rubric)
+        reply_limits = max((_reply_limits(recipe) for _, recipe in study.conditions), key=sum)
+        if rubric.unit == "turn":
+            turns = max((recipe.dialogue or {}).get("turns", 0) for _, recipe in study.conditions)
+            self._items *= turns + 1
+            # A turn is judged with its history, which is half of the conversation on average.
+            reply_limits = reply_limits[: turns + 1]
 
-    done = so_far.judged(stored, study, judge, rubric)
-    cost.add(request, items * calls_per_item, sides * reply_limits, done.verdicts)
-    if spec.self_checks:
-        variants = min(spec.self_checks, items) * variants_per_item(spec, rubric)
-        cost.add(request, variants * calls_per_item, sides * reply_limits, done.checks)
+        # A pair shows two replies, and is judged in both orders.
+        sides = 2 if rubric.unit == "pair" else 1
+        samples = judge.samples if judge.method == "sampling" else 1
+        self._calls_per_item = sides * samples
+        self._reply_limits = sides * reply_limits
+        question = typical_question(study)
+        question_text = with_options(question.text, question.choices)
+        self._request = judge_request(judge, rubric, question_text, [""] * sides)
+        self._done = so_far.judged(stored, study, judge, rubric)
+        self._variants = len(variants_of(study.spec, rubric))
+        # How many items the self-checks have had after each of their rounds.
+        self.rounds = round_sizes(study.spec.self_checks or 0, self._items)
+
+    def add_verdicts(self, cost: Cost) -> None:
+        """Add to a cost the calls on the items as they are."""
+        calls = self._items * self._calls_per_item
+        cost.add(self._request, calls, self._reply_limits, self._done.verdicts)
+
+    def add_self_checks(self, cost: Cost) -> None:
+        """Add the first round of the self-checks to a cost, and the others to its ceiling alone."""
+        calls_per_item = self._variants * self._calls_per_item
+        first_round = self.rounds[0] * calls_per_item
+        cost.add(self._request, first_round, self._reply_limits, self._done.checks)
+        if self._done.checks >= first_round and not self._done.is_being_checked:
+            return
+        later = Cost(cost.habits)
+        later_rounds = self.rounds[-1] * calls_per_item - first_round
+        done = max(self._done.checks - first_round, 0)
+        later.add(self._request, later_rounds, self._reply_limits, done)
+        cost.calls += later.calls
+        cost.calls_done += later.calls_done
+        cost.prompt_tokens += later.prompt_tokens
+        cost.completion_tokens += later.completion_tokens
 
 
 def _reply_limits(recipe: Recipe) -> list[int]:

@@ -27,6 +27,8 @@ class Judged(NamedTuple):
 
     verdicts: int
     checks: int
+    # Whether its self-checks may still take another round.
+    is_being_checked: bool = False
 
 
 def items_left_behind(study: Study, edited: LoadedStudy) -> ItemQuerySet:
@@ -76,7 +78,11 @@ def judged(
         .filter(item__in=Item.objects.current(study))
         .exclude(item__in=items_left_behind(study, planned))
     )
-    return Judged(verdicts.filter(variant="").count(), verdicts.exclude(variant="").count())
+    return Judged(
+        verdicts=verdicts.filter(variant="").count(),
+        checks=verdicts.exclude(variant="").count(),
+        is_being_checked=study.judges.filter(key=key, check_rounds__isnull=False).exists(),
+    )
 
 
 def habits(study: Study | None, kind: Call.Kind, model: str) -> Habits:

@@ -10,13 +10,13 @@ from django.views.decorators.http import require_POST
 from annotation.campaigns.lifecycle import newest_open
 from generation.models import Study
 from judges.calibration.study import questions_asked_of_raters
+from judges.defaults import SELF_CHECK_ITEMS
 from judges.models import Judge
 from judges.scoring import panel
-from judges.scoring.frames import criterion_named
 from persona_core.errors import FoilError
 from persona_site.jobs import queue
 from persona_site.models import Job
-from persona_site.operations import campaigns, pages, sentences
+from persona_site.operations import campaigns, downloads, pages, results, sentences
 from persona_site.operations.gate import callable_models
 from persona_site.operations.judging import change_judges
 from persona_site.operations.requests import JudgeOptions, StudyCalibrationOptions
@@ -33,7 +33,7 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
     context: dict[str, Any] = {"study": study, "rubrics": criteria}
     try:
         options = _calibration_options(request.GET)
-        rubric, place = criterion_named(study, options.rubric, options.criterion)
+        rubric, place = results.criterion_to_calibrate(study, options.rubric, options.criterion)
         criterion = rubric.parts[place]
 
         # However the page was asked for, the same choices are the same job.
@@ -58,13 +58,24 @@ def page(request: HttpRequest, study: Study) -> HttpResponse:
         "more": sum(group_plan["more"] for group_plan in calibration["plan"].values()),
         "campaign": newest_open(study, rubric, calibration["variant"]),
         "models": callable_models(actor_of(request), study),
+        "check_items": SELF_CHECK_ITEMS,
     }
+    if calibration.get("check_cost"):
+        context["cost_of_checks"] = sentences.self_check_cost(calibration["check_cost"])
     return render(request, "site/calibration.html", options.model_dump() | context | calibration)
+
+
+def download(request: HttpRequest, study: Study) -> HttpResponseBase:
+    """Send the calibration's page, JSON, tables and charts as a zip file."""
+    with reporting_errors(request):
+        job_request = downloads.calibration_zip.request(study, _calibration_options(request.GET))
+        return background.start(request, job_request, background.download)
+    return redirect("calibration", study.name)
 
 
 @require_POST
 def act(request: HttpRequest, study: Study) -> HttpResponseBase:
-    """Enlarge a campaign as the page has planned, run the judges' self-checks, or add a judge."""
+    """Enlarge a campaign as the page has planned, price or run the self-checks, or add a judge."""
     with reporting_errors(request):
         action = posted(request, "action")
         if action == "enlarge":
@@ -73,7 +84,8 @@ def act(request: HttpRequest, study: Study) -> HttpResponseBase:
             return background.start(request, job_request, _enlarged)
 
         fields: dict[str, Any] = request.POST.dict()
-        if action == "check":
+        if action in ("check", "price"):
+            fields["dry_run"] = action == "price"
             # With no number of items, the self-checks take their usual number.
             fields["check"] = fields.get("check") or True
         else:
@@ -95,10 +107,12 @@ def _enlarged(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
 
 @background.presenter
 def _changed_judges(request: HttpRequest, job: Job, study: Study) -> HttpResponse:
-    """Lead to the progress of the judges' new calls, or back to the page with the error."""
+    """Lead to the progress of the judges' new calls, or else back to the Calibration page."""
     with reporting_errors(request):
-        messages.success(request, sentences.judging(queue.result_of(job)))
-        return redirect("study", study.name)
+        changed = queue.result_of(job)
+        messages.success(request, sentences.judging(changed))
+        if changed["added"] or changed["checked"]:
+            return redirect("study", study.name)
     return redirect("calibration", study.name)
 
 

@@ -106,7 +106,8 @@ def test_self_checks_in_the_study_file_are_planned_and_run_once(tmp_path, script
     server, text = scripted(planted.script), STUDY + "self_checks: 4\n"
     planned = plan(tmp_path, text)["calls"]
     study = run(stored(tmp_path, 10, text))
-    assert study.judges.get().verdicts.filter(variant="reversed").count() == 8
+    # Four pairs cannot decide the reversal, so a second round makes it eight, each in both orders.
+    assert study.judges.get().verdicts.filter(variant="reversed").count() == 16
     assert 80 < (made := len(server.requests)) <= planned
     run(study)
     assert len(server.requests) == made

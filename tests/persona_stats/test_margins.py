@@ -54,6 +54,16 @@ def test_a_share_of_the_error_rate_asks_for_more():
     assert decide([estimate(1.21)], ONE_POINT, share=0.25).result == "undecided"
 
 
+def test_between_the_harmless_and_the_outer_limits_enough_data_decides():
+    harmless = Limits.around(0, 0.5)
+    assert decide([estimate(0.7)], ONE_POINT, harmless=harmless).result == "within"
+    assert decide([estimate(0.71)], ONE_POINT, harmless=harmless).result == "exceeded"
+    assert decide([estimate(1, 0.4)], ONE_POINT).growth is None
+    # The bound must clear 0.5 at 2.5%, with the power of 0.82: ((2.0452 + 0.9154) * 0.4 / 0.5)².
+    growth = decide([estimate(1, 0.4)], ONE_POINT, harmless=harmless).growth
+    assert growth == pytest.approx(5.61, abs=0.01)
+
+
 def test_what_is_missing_never_passes_and_hides_nothing():
     missing = Estimate.missing("no scores")
     assert decide([], ONE_POINT).result == "undecided"

@@ -24,6 +24,9 @@ class Command(FoilCommand):
         """Make the changes, wait for any new verdicts, and list the judges."""
         study = load_study(name)
         panel = judging.change_judges(COMMAND_LINE, study, JudgeOptions.among(options))
+        if options["dry_run"]:
+            self.say(sentences.judging(panel))
+            return
         if panel["added"] or panel["checked"]:
             self.tell(sentences.judging(panel))
             self.follow(study)
