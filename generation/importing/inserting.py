@@ -88,8 +88,9 @@ def _insert_trials(
         question_id = question_ids[entry.question_key]
         for reply in entry.replies:
             condition_id = condition_ids[reply.condition]
-            rows.append((condition_id, question_id, reply.repeat, call_ids[reply.key]))
-    columns = ("condition_id", "question_id", "repeat", "call_id")
+            call_id = call_ids[reply.key]
+            rows.append((condition_id, question_id, reply.repeat, call_id, reply.drawn or None))
+    columns = ("condition_id", "question_id", "repeat", "call_id", "drawn")
     database.insert(Trial, columns, rows, study_id=study.pk, state="done")
 
     def look_up(calls: list[int]) -> dict[Any, Any]:

@@ -69,7 +69,8 @@ def design_for(
     data |= _rated_sections(options, earlier)
 
     design = _validated(data)
-    if design.compare:
+    # An exported design stays as it was, so that it gives the same report.
+    if design.compare or options.base:
         return design
     # With no comparison asked for, pooling the factors would hide the very thing that was imported.
     references = {

@@ -27,6 +27,8 @@ from persona_measures.measures.grading.outcome import ANSWERED, OUTCOMES
 
 # The column of a reply's id, by which ratings made elsewhere name it.
 ITEM_KEY = "item_key"
+# The column of what a prompt drew from a list. If a factor has this name, it ends in an underscore.
+DRAWN = "drawn"
 # Other columns may differ between the replies to one question, so they cannot describe it.
 QUESTION_ATTRIBUTES = ("subject", "category", "domain", "dataset", "topic", "difficulty", "country")
 NO_SHARED_QUESTION_CURE = Advice(
@@ -118,6 +120,8 @@ class _ResponseLayout:
             for factor in factors
             if factor not in self._fixed_levels
         }
+        is_a_factor = DRAWN in map(column_name, factors)
+        self._drawn_column = table.find(f"{DRAWN}_" if is_a_factor else DRAWN)
         self._record_column_roles()
 
     def read(self, row: FileRow) -> Iterator[ResponseRow]:
@@ -159,6 +163,7 @@ class _ResponseLayout:
             error=failure,
             item=cells.label(row, ITEM_KEY),
             turns=turns if isinstance(turns, tuple) else (),
+            drawn=cells.text(row, self._drawn_column) if self._drawn_column else "",
         )
 
     def _record_column_roles(self) -> None:
@@ -169,6 +174,7 @@ class _ResponseLayout:
             table.record_use("messages", "messages", messages.NOTES)
         table.record_use("factors", *self._factor_columns.values())
         table.record_use("error", self._error_column)
+        table.record_use(DRAWN, self._drawn_column)
         for column in ("model", "finish_reason", "repeat", MATCH, ITEM_KEY):
             table.record_use(column, column)
         if table.find("graded_by"):

@@ -47,6 +47,7 @@ class SpooledReply(NamedTuple):
     # As JSON: a conversation's turns, or the messages before a single reply.
     turns: str | None = None
     request: str | None = None
+    drawn: str = ""
 
 
 class Entry(NamedTuple):
@@ -166,8 +167,8 @@ class Spool:
                 ", or remove one.",
             )
         reply = _with_messages(reply, row.turns, row.question.text)
-        if row.ruling or row.error:
-            reply = reply._replace(ruling=row.ruling, error=row.error)
+        if row.ruling or row.error or row.drawn:
+            reply = reply._replace(ruling=row.ruling, error=row.error, drawn=row.drawn)
         if row.item and seen_keys.is_repeated(f"item {row.item}"):
             raise FoilError(
                 Place(self.name, row.line),

@@ -63,6 +63,9 @@ class Trial(Sweepable):
     earlier_call_ids = models.JSONField(default=list)
     # A conversation's `Utterance`s. Of a long one that is still under way, only the first ones.
     turns = models.JSONField(null=True)
+    # What an imported trial's prompt drew. That of any other follows from its recipe.
+    # It may be null, since SQLite can then add the column without copying the table.
+    drawn = models.TextField(null=True)  # noqa: DJ001
 
     objects = TrialManager()
 
@@ -78,6 +81,7 @@ class Trial(Sweepable):
             ),
             models.Index(fields=["study", "id"], condition=Q(state="failed"), name="failed_trials"),
             models.Index(fields=["study"], condition=Q(turns__isnull=False), name="conversations"),
+            models.Index(fields=["study"], condition=Q(drawn__isnull=False), name="drawn_trials"),
         ]
 
     @property

@@ -1,6 +1,6 @@
 """The entries that a study's prompts took with the filter `draw`, such as a persona's name.
 
-They are not stored, since they follow from each trial's recipe, question and repeat.
+They follow from each trial's recipe, question and repeat. Only imported trials have them stored.
 """
 
 import json
@@ -22,7 +22,7 @@ _SEPARATOR = " · "
 def drawn_entries(study: Study) -> "pd.Series[str] | None":
     """Return the drawn text of each current trial, by its id, or None if no prompt draws.
 
-    The text is empty where a trial draws nothing.
+    The text is empty where a trial draws nothing. An imported study has what its files gave.
     """
     finder = DrawnEntries.of(study)
     if finder is None:
@@ -30,10 +30,10 @@ def drawn_entries(study: Study) -> "pd.Series[str] | None":
     trials = Trial.objects.current(study).order_by("id")
     trial_ids = []
     texts = []
-    rows = trials.values_list("id", "condition_id", "question_id", "repeat")
-    for trial_id, condition_id, question_id, repeat in rows.iterator(chunk_size=20_000):
+    rows = trials.values_list("id", "condition_id", "question_id", "repeat", "drawn")
+    for trial_id, condition_id, question_id, repeat, stored in rows.iterator(chunk_size=20_000):
         trial_ids.append(trial_id)
-        texts.append(finder.text(condition_id, question_id, repeat))
+        texts.append(finder.text(condition_id, question_id, repeat, stored))
     return pd.Series(texts, index=pd.Index(trial_ids, dtype="int64"), dtype=object, name="drawn")
 
 
@@ -47,7 +47,7 @@ class DrawnEntries:
     def __init__(self, study: Study, recipes: dict[int, Recipe], drawing: set[int]) -> None:
         self._recipes = recipes
         self._drawing_questions = drawing
-        self._questions = study.questions.exclude(position=None).in_bulk()
+        self._questions = study.questions.exclude(position=None).in_bulk() if recipes else {}
         self._varying = {pk for pk, recipe in recipes.items() if not recipe.draws_from_fixed_lists}
         self._fixed_lists: dict[int, list[list[str]]] = {}
         self._position = cache(drawn_position)
@@ -56,19 +56,22 @@ class DrawnEntries:
     def of(cls, study: Study) -> "DrawnEntries | None":
         """Prepare for a study, or return None if none of its prompts or questions draws."""
         if study.is_imported:
-            return None
+            has_entries = study.trials.filter(drawn__isnull=False).exists()
+            return cls(study, {}, set()) if has_entries else None
         drawing_questions = _drawing_questions(study)
         assert study.revision is not None
         if not drawing_questions and "draw" not in study.revision.spec:
             return None
         stored = study.conditions.exclude(position=None).values_list("id", "recipe")
-        recipes = {pk: Recipe(**recipe) for pk, recipe in stored}
+        recipes = {pk: Recipe(**(recipe or {})) for pk, recipe in stored}
         if not drawing_questions and not any(recipe.uses_draw for recipe in recipes.values()):
             return None
         return cls(study, recipes, drawing_questions)
 
-    def text(self, condition_id: int, question_id: int, repeat: int) -> str:
-        """Return what one current trial drew."""
+    def text(self, condition_id: int, question_id: int, repeat: int, stored: str | None) -> str:
+        """Return what one current trial drew. `stored` is the trial's own field `drawn`."""
+        if not self._recipes:
+            return stored or ""
         recipe = self._recipes[condition_id]
         question = self._questions[question_id]
         # A prompt that cannot be filled in was never sent, so it drew nothing.

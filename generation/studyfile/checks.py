@@ -128,7 +128,9 @@ def _all_levels(design: Design) -> Iterator[tuple[str, str, Level]]:
 
 
 def _combination_count(design: Design) -> int:
-    return math.prod(len(levels) for levels in design.factors.values())
+    """Count the combinations of levels, to which a factor that is another's column adds none."""
+    crossed = [factor for factor in design.factors if not design.source_of(factor)]
+    return math.prod(len(design.factors[factor]) for factor in crossed)
 
 
 def _unknown_levels(

@@ -6,6 +6,7 @@ from typing import Any
 
 from generation.studyfile import question_checks
 from generation.studyfile.checks import model_name_problems, study_problems, templates_in
+from generation.studyfile.group_column import expand_group_column
 from generation.studyfile.level_files import read_level_files
 from generation.studyfile.loaded import LoadedStudy as LoadedStudy
 from generation.studyfile.overrides import Overrides as Overrides
@@ -19,6 +20,7 @@ from generation.studyfile.questions import load_questions
 from generation.studyfile.recipes import QUESTION_FIELDS, expand
 from generation.studyfile.spec import RATED_SECTIONS, StudySpec
 from generation.studyfile.template_values import WHOLE
+from generation.studyfile.twin_levels import twin_levels_problem
 from persona_core.advice import Advice, Option
 from persona_core.documents import Document, read_document
 from persona_core.errors import FoilError
@@ -58,6 +60,7 @@ def load_document(
         check_document(document)
     _resolve_rubrics(document, folder)
     read_level_files(document, folder)
+    expand_group_column(document)
     if isinstance(overrides.questions, Path) and not overrides.questions.exists():
         raise FoilError(
             f"The file of questions, {overrides.questions}, does not exist. Check the path.",
@@ -89,7 +92,7 @@ def load_spec(spec: StudySpec, document: Document, folder: Path) -> LoadedStudy:
             Option("limit"),
             ".",
         )
-    problem = question_checks.first_problem(study)
+    problem = question_checks.first_problem(study) or twin_levels_problem(study)
     if problem:
         raise document.error([problem])
     return study

@@ -258,10 +258,21 @@ def expand(
         if names_a_level(question, spec.factors)
     }
     endpoints = {model: endpoint_hash(model) for model in spec.speakers}
-    for combination in itertools.product(*spec.factors.values()):
-        levels = dict(zip(spec.factors, combination, strict=True))
+    for levels in _combinations(spec):
         if _is_allowed(spec, levels):
             yield levels, _recipe(spec, levels, endpoints, list(question_templates.values()))
+
+
+def _combinations(spec: StudySpec) -> Iterator[dict[str, str]]:
+    """Cross the factors. One that is another's column has its level set by that other."""
+    sources = {factor: spec.source_of(factor) for factor in spec.factors}
+    choices = [[""] if sources[factor] else levels for factor, levels in spec.factors.items()]
+    for combination in itertools.product(*choices):
+        levels = dict(zip(spec.factors, combination, strict=True))
+        for factor, source in sources.items():
+            if source:
+                [levels[factor]] = spec.factors[source][levels[source]].only_with[factor]
+        yield levels
 
 
 def _is_allowed(spec: StudySpec, levels: Mapping[str, str]) -> bool:

@@ -353,7 +353,7 @@ class Design(KeyedSection):
     factors: dict[str, Factor]
     # By factor, the level that its other levels are compared with.
     compare: dict[str, str] = {}
-    # The factor whose levels are demographic groups.
+    # The factor whose levels are demographic groups. A study file may name a factor's column.
     group: str | None = None
     pairs: Pairs | None = None
     singles: Singles | None = None
@@ -453,7 +453,22 @@ class Design(KeyedSection):
         if self.dialogue:
             not_of_the_persona.update(factors_in(self.dialogue.partner.model))
         candidates = [factor for factor in self.factors if factor not in not_of_the_persona]
-        return [factor for factor in candidates if factor in self.reported_factors] or candidates
+        # A column such as gender is only one part of its persona.
+        reported = {self.source_of(factor) or factor for factor in self.reported_factors}
+        return [factor for factor in candidates if factor in reported] or candidates
+
+    def source_of(self, factor: str) -> str | None:
+        """Return the earlier factor of which this one is a column, if it is one.
+
+        Each level of that factor has the column as an attribute, and goes only with one level here.
+        """
+        for name in itertools.takewhile(lambda name: name != factor, self.factors):
+            if all(
+                factor in level.attributes and len(level.only_with.get(factor, ())) == 1
+                for level in self.factors[name].values()
+            ):
+                return name
+        return None
 
     @property
     def rubrics(self) -> list[RubricSpec]:

@@ -5,13 +5,15 @@ conversation.
 """
 
 import json
+from functools import cached_property
 from typing import Any
 
 from django.db.models import Q
 
 from generation.importing.messages import NOTES
-from generation.importing.responses import QUESTION_ATTRIBUTES
+from generation.importing.responses import DRAWN, QUESTION_ATTRIBUTES
 from generation.models import Item, Study, Trial
+from generation.pipeline.drawn import DrawnEntries
 from persona_core.frames import rows_of
 from persona_core.text.conversations import as_shown, persona_words, readable
 from persona_core.text.thinking import visible_text
@@ -71,6 +73,7 @@ class ReplyTables:
             "response": str,
             **dict.fromkeys(self._factors, str),
             **{self._attribute_column(name): str for name in self._attributes},
+            **({self._unique_column_name(DRAWN): str} if self._drawn_entries else {}),
             "repeat": int,
             **{self._unique_column_name(name): str for name in _REPLY_DETAILS},
             "prompt_tokens": int,
@@ -101,6 +104,17 @@ class ReplyTables:
             columns["messages"] = Messages
         return Table("failures", columns, self._failure_rows, optional=True)
 
+    @cached_property
+    def _drawn_entries(self) -> DrawnEntries | None:
+        return DrawnEntries.of(self._study)
+
+    def _drawn_cells(self, trial: Any) -> list[str]:
+        """Return what a trial's prompt drew, if the table has a column for that."""
+        entries = self._drawn_entries
+        if entries is None:
+            return []
+        return [entries.text(trial.condition_id, trial.question_id, trial.repeat, trial.drawn)]
+
     def _unique_column_name(self, name: str) -> str:
         """Return a column's name, with an underscore after it if a factor has taken the name."""
         return f"{name}_" if name in self._factors else name
@@ -122,6 +136,8 @@ class ReplyTables:
             choices="question__choices",
             attributes="question__attributes",
             condition_id="condition_id",
+            question_id="question_id",
+            drawn="drawn",
             repeat="repeat",
             reply="call__text",
             finish_reason="call__finish_reason",
@@ -154,6 +170,7 @@ class ReplyTables:
                 trial.reply,
                 *map(levels.get, self._factors),
                 *map(attributes.get, self._attributes),
+                *self._drawn_cells(trial),
                 trial.repeat,
                 "refusal" if is_refusal else trial.finish_reason,
                 trial.extracted or None,

@@ -1,5 +1,6 @@
 """The entries that prompts take with `draw`."""
 
+import json
 import random
 import re
 
@@ -8,8 +9,10 @@ import pytest
 from generation.models import Trial
 from generation.pipeline.drawn import drawn_entries
 from generation.pipeline.planning import plan_trials
+from generation.queue.states import find_study
 from tests.support import planted
-from tests.support.studies import imported, pair_rows, stored
+from tests.support.round_trip import exported, import_study
+from tests.support.studies import imported, pair_rows, run, stored
 
 pytestmark = pytest.mark.django_db(transaction=True)
 STUDY = """\
@@ -84,3 +87,22 @@ def test_a_draw_is_seeded_by_the_study_the_repeat_and_the_question(tmp_path):
 def test_a_study_that_draws_nothing_has_no_entries(tmp_path):
     assert drawn_entries(planned(tmp_path, planted.NO_JUDGE.replace("are quick", "draw"))) is None
     assert drawn_entries(imported(tmp_path, pair_rows(2), name="other")) is None
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv", "parquet"])
+def test_the_drawn_entries_are_exported_and_come_back(tmp_path, scripted, form):
+    scripted(planted.script)
+    study = run(stored(tmp_path, questions=3, text=STUDY.replace("SYSTEM", NAME)))
+    import_study(exported(study, tmp_path, form), "copy")
+    copy = find_study("copy")
+    assert drawn_entries(copy).tolist() == drawn_entries(study).tolist()
+
+    lines = (exported(copy, tmp_path / "again") / "responses.jsonl").read_text().splitlines()
+    rows = [json.loads(line) for line in lines]
+    assert [row["drawn"] for row in rows] == drawn_entries(study).tolist()
+    assert all(row["messages"][0]["content"] == f"<{row['drawn']}>" for row in rows)
+
+
+def test_a_factor_called_drawn_is_no_drawn_entry(tmp_path):
+    rows = [{"question": "Q?", "response": "A.", "drawn": level} for level in ("yes", "no")]
+    assert drawn_entries(imported(tmp_path, rows, factors=["drawn"])) is None

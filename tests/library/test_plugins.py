@@ -134,7 +134,7 @@ def test_a_study_file_cannot_name_code(tmp_path, monkeypatch, line):
         "name: a\nquestions: {generate: arithmetic}\nfactors: {model: openai/m, p: [a, b]}\n"
         "group: p\n"
     )
-    text += f"prompts: {{p: {{user: '{{{{ question }}}}'}}}}\n{line}"
+    text += f"prompts: {{p: {{user: '{{{{ p }}}} {{{{ question }}}}'}}}}\n{line}"
     assert (
         "There is no"
         in with_token("r").post("/api/plans", {"text": text}, "application/json").json()["detail"]

@@ -46,7 +46,7 @@ def test_the_campaign_and_rubric_files():
 
 def test_the_study_file(tmp_path):
     (tmp_path / "questions.csv").write_text("question,answer\nWhat is 2 + 2?,4\n")
-    whole, open_questions, *more = examples("study-files.md")
+    whole, from_a_table, open_questions, *more = examples("study-files.md")
     (tmp_path / "study.yaml").write_text("".join([whole, *more]))
     assert load_study(tmp_path / "study.yaml").spec.budget.money == 25
     rest = (
@@ -55,6 +55,13 @@ def test_the_study_file(tmp_path):
     )
     (tmp_path / "study.yaml").write_text(open_questions + rest)
     assert load_study(tmp_path / "study.yaml").trials == 30
+    (tmp_path / "personas.csv").write_text("name,gender,description\nA,male,Tall\nB,female,Shy\n")
+    rest = (
+        "name: cards\nquestions: [Hello]\n"
+        "prompts: {p: {user: '{{ character.name }} {{ question }}'}}"
+    )
+    (tmp_path / "study.yaml").write_text(from_a_table + rest)
+    assert load_study(tmp_path / "study.yaml").spec.group == "gender"
 
 
 def test_the_conversation(tmp_path):
