@@ -20,7 +20,7 @@ import numpy as np
 from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite, t_quantile
 from persona_stats.means import unseen_reach, wilson
 from persona_stats.partition import Partition
-from persona_stats.prediction import centred_within_groups, predict_ratings
+from persona_stats.prediction import Predicted, centred_within_groups, predict_ratings
 from persona_stats.raters import Leanings, RaterEffects, Ratings
 from persona_stats.skew import Skew, skew_by_group
 from persona_stats.sparse_rows import (
@@ -365,22 +365,15 @@ class CorrectedMeans:
     @cached_property
     def _skews(self) -> dict[int, Skew]:
         """The skew of each rated group's mean, on a scale with known ends that is not a share."""
-        rated = self._rated
         if self._ends is None or self._is_share or not np.isfinite(self._ends).all():
-            return {}
-        if not rated.any():
             return {}
         total_variance = self._pooled_variance(self._human)
         unexplained = 1.0
         if total_variance > self._fit.residual_variance:
             unexplained = self._fit.residual_variance / total_variance
+        predicted = Predicted(self._fit.predictions, self._fit.residuals)
         return skew_by_group(
-            self._fit.residuals[rated],
-            self._groups[rated],
-            self._clusters[rated],
-            self._weights[rated],
-            self._ends,
-            unexplained,
+            predicted, self._groups, self._clusters, self._weights, self._ends, unexplained
         )
 
     def _with_interval(self, group: int, summary: _Group, mean: float, variance: float) -> Estimate:

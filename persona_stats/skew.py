@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from persona_stats.estimate import Codes, Floats
+from persona_stats.prediction import Predicted
 
 # A score at the far end counts as if so many had been seen, divided by the study's rated items.
 # That is next to nothing beside ratings that vary. Where none vary, it gives the rule of three.
@@ -23,7 +24,7 @@ class Skew(NamedTuple):
     """The third moment of a mean's error over its second, in the scale's units."""
 
     seen: float = 0
-    # With a score at the far end, which the sample may have missed.
+    # With the scores towards the far end that the sample may have missed.
     with_unseen: float = 0
 
     def scaled(self, factor: float) -> "Skew":
@@ -43,21 +44,23 @@ class Skew(NamedTuple):
 
 
 def skew_by_group(
-    residuals: Floats,
+    predicted: Predicted,
     groups: Codes,
     clusters: Codes,
     weights: Floats,
     ends: tuple[float, float],
     unexplained: float,
 ) -> dict[int, Skew]:
-    """Return the skew of each group's mean. The arrays have one entry for each rated item.
+    """Return the skew of each rated group's mean. The arrays have one entry for each item.
 
     One group has too few ratings for a third moment, so it is pooled over the groups, each turned
     towards its far end. `unexplained` is the share of the ratings' variance that the judges miss,
     which stands for their chance of missing a score at the far end.
     """
-    rated_groups, rows = np.unique(groups, return_inverse=True)
-    shares = weights / np.bincount(rows, weights)[rows]
+    rated = ~np.isnan(predicted.residuals)
+    residuals = predicted.residuals[rated]
+    rated_groups, rows = np.unique(groups[rated], return_inverse=True)
+    shares = weights[rated] / np.bincount(rows, weights[rated])[rows]
     means = np.bincount(rows, shares * residuals)
     lowest, highest = ends
     reaches = np.where(highest - means >= means - lowest, highest, lowest) - means
@@ -65,7 +68,7 @@ def skew_by_group(
 
     # A cell holds a group's items on one question.
     cluster_count = int(clusters.max()) + 1
-    cells, cell_of_item = np.unique(rows * cluster_count + clusters, return_inverse=True)
+    cells, cell_of_item = np.unique(rows * cluster_count + clusters[rated], return_inverse=True)
     cell_rows = cells // cluster_count
     questions = np.bincount(cell_rows)
     errors = np.bincount(cell_of_item, shares * (residuals - means[rows]))
@@ -74,9 +77,39 @@ def skew_by_group(
     # The small term keeps rounding errors from passing for a skew.
     squares = (towards_far_end**2).sum() + 1e-12
 
-    unseen = np.abs(reaches) * questions / np.bincount(rows)
-    unseen_weight = unexplained * _UNSEEN_SCORES / len(residuals)
-    with_unseen = (cubes + unseen_weight * unseen**3) / (squares + unseen_weight * unseen**2)
+    # An item moves its question's cell the less, the more items a cell has.
+    to_cell = questions / np.bincount(rows)
+    far_score = np.abs(reaches) * to_cell
+    far_weight = unexplained * _UNSEEN_SCORES / len(residuals)
+    # Beyond the rated items, a prediction may be off by the judges' ratio of noise to signal.
+    doubt = to_cell * math.sqrt(unexplained / max(1 - unexplained, unexplained))
+    second, third = _moments_beyond(predicted, groups, rated_groups, directions)
+    unseen_cubes = far_weight * far_score**3 + len(residuals) * doubt**3 * third
+    unseen_squares = far_weight * far_score**2 + len(residuals) * doubt**2 * second
+
     to_mean = directions / questions
-    skews = map(Skew, (to_mean * cubes / squares).tolist(), (to_mean * with_unseen).tolist())
+    seen = to_mean * cubes / squares
+    with_unseen = to_mean * (cubes + unseen_cubes) / (squares + unseen_squares)
+    skews = map(Skew, seen.tolist(), with_unseen.tolist())
     return dict(zip(rated_groups.tolist(), skews, strict=True))
+
+
+def _moments_beyond(
+    predicted: Predicted, groups: Codes, rated_groups: Codes, directions: Floats
+) -> tuple[Floats, Floats]:
+    """Return the second and third moments of how far each group's items lie past its rated ones.
+
+    That is by the judges' predictions, and towards the group's far end.
+    """
+    direction_of = np.zeros(int(groups.max()) + 1)
+    direction_of[rated_groups] = directions
+    outwards = predicted.predictions * direction_of[groups]
+    rated = ~np.isnan(predicted.residuals)
+    furthest_rated = np.zeros(len(direction_of))
+    furthest_rated[rated_groups] = -np.inf
+    np.maximum.at(furthest_rated, groups[rated], outwards[rated])
+    beyond = np.maximum(outwards - furthest_rated[groups], 0)
+    sizes = np.bincount(groups)[rated_groups]
+    second = np.bincount(groups, beyond**2)[rated_groups] / sizes
+    third = np.bincount(groups, beyond**3)[rated_groups] / sizes
+    return second, third

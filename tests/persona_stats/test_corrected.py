@@ -133,6 +133,22 @@ def test_on_a_skewed_scale_intervals_hold_and_are_as_narrow_as_the_judge_earns()
     assert widths[1] < 0.7 * widths[0]
 
 
+def test_extremes_that_only_the_judge_has_seen_widen_their_own_groups_interval():
+    random = np.random.default_rng(6)
+    groups = np.repeat(np.arange(6), 200)
+    questions = np.tile(np.arange(200), 6)
+    truth = 1.0 + (random.random(1200) < 0.15)
+    # No rated item is extreme, but a tenth of the first group's are.
+    truth[180:200] = 5
+    judge = np.clip(np.round(random.normal(truth, 0.35)), 1, 5)
+    human = np.where(questions < 20, truth, np.nan)
+    means = CorrectedMeans(human, judge[:, None], groups, questions, ends=(1, 5))
+    extreme = means.mean(0)
+    assert extreme.low < truth[:200].mean() < extreme.high
+    assert extreme.high - extreme.estimate > 1.5 * (extreme.estimate - extreme.low)
+    assert means.mean(1).high - means.mean(1).low < 0.35
+
+
 def test_an_interval_leans_towards_the_far_end_whichever_that_is():
     estimates, lows, highs = skewed_means(2, with_judge=False)
     assert (highs - estimates > estimates - lows).all()
