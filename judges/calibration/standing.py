@@ -119,7 +119,7 @@ def standing(
     if agreement.estimate is None:
         return _verdict(NOT_USABLE, [_NEVER_VARY])
     agreement_sentence = f"{wording.agreement.claim} = {_format_decimals(agreement)}."
-    weak = _verdict_if_weak(agreement, quality["rated_items"], agreement_sentence, faults)
+    weak = _verdict_if_weak(agreement, quality, agreement_sentence, faults)
     if weak:
         return weak
     if off_scale:
@@ -129,9 +129,10 @@ def standing(
     if masked:
         doubts.append(_ONLY_ON_MASKED_TEXT)
     possible_bias = _bias_not_ruled_out(quality, in_percent=wording.in_percent)
-    if doubts:
-        return _verdict(WITH_CORRECTION, [agreement_sentence, *doubts, *possible_bias])
-    return _verdict(STANDS_IN, [agreement_sentence, "It passes the alt-test.", *possible_bias])
+    merits = [agreement_sentence]
+    if quality["alt_test"]["passed"]:
+        merits.append("It passes the alt-test.")
+    return _verdict(WITH_CORRECTION if doubts else STANDS_IN, [*merits, *doubts, *possible_bias])
 
 
 def limit_to_study_size(verdict: Standing, rated: int, items: int, questions: int) -> Standing:
@@ -197,16 +198,13 @@ def _verdict_if_untestable(
 
 
 def _verdict_if_weak(
-    agreement: Estimate, rated: int, agreement_sentence: str, faults: list[str]
+    agreement: Estimate, quality: JudgeQuality, agreement_sentence: str, faults: list[str]
 ) -> Standing | None:
-    """Return the verdict on a judge whose agreement is too weak or too uncertain, or else None.
-
-    `rated` is the number of items that the agreement was measured on.
-    """
+    """Return the verdict on a judge whose agreement is too weak or too uncertain, or else None."""
     agreement = by_its_interval(agreement)
-    useful = decide(
-        [agreement], Limits(low=_LEAST_CORRELATION), harmless=Limits(low=_USEFUL_CORRELATION)
-    )
+    # One that can replace a rater has shown its use, as long as it follows the people at all.
+    least = 0 if quality["alt_test"]["passed"] else _LEAST_CORRELATION
+    useful = decide([agreement], Limits(low=least), harmless=Limits(low=_USEFUL_CORRELATION))
     if useful.result == "within":
         return None
     if useful.result == "exceeded":
@@ -219,7 +217,7 @@ def _verdict_if_weak(
             NOT_USABLE, [f"{agreement_sentence} It shows no sign of following the people."]
         )
     reason = f"{agreement_sentence} That could be a useful judge or a useless one."
-    more = max(useful.more_needed(rated) or 0, _MIN_MORE_RATINGS)
+    more = max(useful.more_needed(quality["rated_items"]) or 0, _MIN_MORE_RATINGS)
     return _verdict(TOO_FEW, [*faults, reason], more)
 
 

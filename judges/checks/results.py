@@ -92,12 +92,16 @@ class _Verdicts:
         return self.mean(values, step=self.measurement.notable)
 
     def share(self, hits: pd.Series) -> Estimate:
-        """Estimate the share of the study's items of which something is true."""
+        """Estimate the share of the items of which something is true, allowing for clusters."""
+        return proportion(hits, self.clusters[hits.index].to_numpy())
+
+    def share_in_study(self, hits: pd.Series) -> Estimate:
+        """Estimate that share among this study's items alone, for a check to decide on."""
         clusters = self.clusters[hits.index]
         # Once every cluster is in the sample, none is left to chance, and only the items are drawn.
         if clusters.nunique() == self.clusters.nunique():
             return proportion(hits, np.arange(len(hits)))
-        return proportion(hits, clusters.to_numpy())
+        return self.share(hits)
 
 
 def check_results(judge: Judge, items: pd.DataFrame) -> SelfChecks:
@@ -183,7 +187,7 @@ def _how_to_settle(items: int, needed: int | None, can_draw: int) -> str:
 def _decide_misses(verdicts: _Verdicts, missed: pd.Series, *, is_sampled: bool) -> SelfCheck:
     """Decide a check from whether the judge's answer was wrong on each item."""
     share = _ROUND_SHARE if is_sampled else 1
-    decision = decide([verdicts.share(missed)], Limits(high=_SHARE_TOLERANCE), share=share)
+    decision = decide([verdicts.share_in_study(missed)], Limits(high=_SHARE_TOLERANCE), share=share)
     return _outcome(verdicts, decision, len(missed), is_sampled=is_sampled)
 
 
@@ -218,7 +222,7 @@ def _check_same_label(verdicts: _Verdicts, answers: pd.DataFrame, *, is_sampled:
     """Check that two columns hold the same answer for each item."""
     same = answers.iloc[:, 0] == answers.iloc[:, 1]
     outcome = _decide_misses(verdicts, ~same, is_sampled=is_sampled)
-    return {**outcome, "same_score": verdicts.share(same)}
+    return {**outcome, "same_score": verdicts.share_in_study(same)}
 
 
 def _check_same_in_both_orders(verdicts: _Verdicts) -> SelfChecks:
@@ -245,7 +249,10 @@ def _check_tie_for_identical(verdicts: _Verdicts) -> SelfCheck:
         return _NOT_RUN
     # A mean of several repeats is a tie if that is the nearest point.
     tied = ((orders - verdicts.scale.for_identical).abs() <= 0.5).all(axis=1)
-    return {**_decide_misses(verdicts, ~tied, is_sampled=True), "ties": verdicts.share(tied)}
+    return {
+        **_decide_misses(verdicts, ~tied, is_sampled=True),
+        "ties": verdicts.share_in_study(tied),
+    }
 
 
 def _check_position(verdicts: _Verdicts) -> SelfCheck:

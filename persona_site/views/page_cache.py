@@ -22,7 +22,7 @@ from persona_site.views.wording import in_site_words
 from persona_site.workers import waiting
 
 # Pages made by other code are not to be served.
-_VERSION = [importlib.metadata.version("persona-foil"), 5]
+_VERSION = [importlib.metadata.version("persona-foil"), 6]
 _KEPT_SECONDS = 7 * 86_400
 # A page that has been replaced may still be open in a browser that has yet to fetch its charts.
 _KEPT_SECONDS_ONCE_REPLACED = 300

@@ -32,9 +32,11 @@ OPTIONS = [
     "scripted",
 ]
 # The release's wrong results: its tests, its intervals on ratings, and the sentences that rested on
-# those.
+# those. It also passed self-checks on point estimates, and took a question's items for one in the
+# doubt that it added to a shift.
 CORRECTED = re.compile(
     r".*\.(findings|warnings|methods|note|notes|reasons|p_adjusted|detectable|across_settings"
+    r"|checks\.(\w+\.result|identity\.groups\[\d]\.shift\.(low|high))"
     r"|(human_only|corrected)\.(low|high|standard_error|degrees|p))"
 )
 # It gave the whole study's figures as one group's.

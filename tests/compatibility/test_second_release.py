@@ -10,7 +10,7 @@ import pytest
 from annotation.models import Campaign, Rating
 from generation.backends import names
 from generation.models import Call, Condition, Item, Revision, Study
-from judges.models import Judge
+from judges.models import Judge, Verdict
 from tests.support import release_2, role_play
 from tests.support.commands import command, command_json
 from tests.support.release_2 import RELEASE_2
@@ -22,6 +22,21 @@ pytestmark = pytest.mark.django_db(transaction=True)
 OUTPUTS = zipfile.Path(RELEASE_2 / "outputs.zip")
 STUDIES = RELEASE_2 / "studies"
 KEYED_MODELS = (Revision, Condition, Judge, Item, Call)
+# The release decided self-checks on point estimates. So it failed the second judge of "talk" on two
+# items, and its verdict and the report's warning rested on that. The intervals that now decide
+# them are for the study's items, and never have no width.
+CORRECTED = re.compile(
+    r".*\.(checks\.[\w ]+\.result|reasons)"
+    r"|.*\.checks\.(position\.first_shown|identical\.ties|label order\.same_score)\.(low|high)"
+    r"|result\.(warnings|rated\[1]\.(failed_checks|validation\.verdict))"
+    r"|result\.judges\.openai/judge \(in-character\)\.verdict"
+    # Its intervals of groups' mean ratings were symmetric, and wider than their errors need.
+    r"|.*\.pooled\[\d+](\.labels\.\w+)?\.(human_only|corrected)\.(low|high)"
+)
+# A plan's ceiling has the later rounds of the self-checks, which are calls to the judge.
+WITH_LATER_ROUNDS = re.compile(
+    r"result\.(calls|tokens|by_model\[2]\.(calls|prompt_tokens|completion_tokens))"
+)
 each_study = pytest.mark.parametrize("study", ["stage", "talk"])
 
 
@@ -37,10 +52,10 @@ def database(tmp_path):
     open_database(RELEASE_2 / "foil.sqlite3.gz", tmp_path)
 
 
-def assert_as_released(text, current):
+def assert_as_released(text, current, *corrected):
     """Compare with a released JSON file, whose reports name the version that wrote them."""
     text = re.sub(r'"foil": "[^"]*"', f'"foil": "{version("persona-foil")}"', text)
-    assert_same_fields(json.loads(text), current)
+    assert_same_fields(json.loads(text), current, *corrected)
 
 
 def stored_keys(study):
@@ -48,6 +63,14 @@ def stored_keys(study):
         set(model.objects.filter(study__name=study).values_list("key", flat=True))
         for model in KEYED_MODELS
     ]
+
+
+def keys_of_self_checks(study):
+    """Return the key of each call for a self-check, by what the judge was shown."""
+    verdicts = Verdict.objects.filter(judge__study__name=study).exclude(variant="")
+    verdicts = verdicts.exclude(variant__startswith="masked")
+    rows = verdicts.values_list("judge__key", "item__key", "variant", "order", "call__key")
+    return {tuple(shown): key for *shown, key in rows}
 
 
 def test_every_kind_of_key_is_as_the_release_made_it():
@@ -67,15 +90,18 @@ def test_json_is_as_the_release_printed_it(database, study, group, second_rubric
         "status.json": ["status", study],
     }
     for file, arguments in commands.items():
-        assert_as_released((OUTPUTS / study / file).read_text(), command_json(*arguments))
+        assert_as_released(
+            (OUTPUTS / study / file).read_text(), command_json(*arguments), CORRECTED
+        )
 
 
 @each_study
 def test_a_plan_is_as_the_release_printed_it(study):
-    assert_as_released(
-        (OUTPUTS / study / "plan.json").read_text(),
-        command_json("plan", STUDIES / study / "study.yaml"),
-    )
+    released = (OUTPUTS / study / "plan.json").read_text()
+    plan = command_json("plan", STUDIES / study / "study.yaml")
+    assert_as_released(released, plan, WITH_LATER_ROUNDS)
+    # The release planned one round of two items, and the last round has sixteen.
+    assert plan["calls"] - json.loads(released)["calls"] == plan["self_checks"]["calls"] * 14 / 16
 
 
 @each_study
@@ -101,9 +127,15 @@ def test_running_a_study_again_makes_no_call(database, server, study):
 @each_study
 def test_a_fresh_run_stores_the_keys_that_the_release_stored(tmp_path, study):
     command("run", STUDIES / study / "study.yaml")
-    fresh = stored_keys(study)
+    # The release drew other items for its self-checks, so these take in every item.
+    command("judge", study, "--check", 2000)
+    *fresh, fresh_calls = stored_keys(study)
+    fresh_checks = keys_of_self_checks(study)
     open_database(RELEASE_2 / "foil.sqlite3.gz", tmp_path)
-    assert fresh == stored_keys(study)
+    *released, released_calls = stored_keys(study)
+    assert fresh == released
+    assert fresh_calls == released_calls | set(fresh_checks.values())
+    assert keys_of_self_checks(study).items() <= fresh_checks.items()
 
 
 def test_conversations_stopped_half_way_carry_on_and_no_turn_is_paid_for_again(

@@ -38,7 +38,15 @@ MAY_REACH = {
         TEAM,
     ),
     **dict.fromkeys(
-        ["rate-myself", "calibration", "calibration-act", "judge", "report", "report-download"],
+        [
+            "rate-myself",
+            "calibration",
+            "calibration-act",
+            "calibration-download",
+            "judge",
+            "report",
+            "report-download",
+        ],
         TEAM,
     ),
     **dict.fromkeys(
