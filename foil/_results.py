@@ -15,8 +15,8 @@ from persona_core.strict_json import as_json
 from persona_reports.render import files, text
 from persona_reports.render.calibration_layout import calibration_sheets
 from persona_reports.render.layout import report_sheets
-from persona_reports.sections.types import BiasReport, Finding
 from persona_reports.sheets import Sheet
+from persona_reports.types import BiasReport, Finding
 from persona_site.operations import sentences
 
 if TYPE_CHECKING:

@@ -1,31 +1,37 @@
 """Building a study's bias report as data, from which its page, files and JSON are all made.
 
-A group is a demographic group. A gap is a level's difference from its factor's reference level. A
-cell is one combination of the levels that the report shows, such as one persona under one model.
+A group is a demographic group. The report is the sum of its sections.
 """
+
+from collections.abc import Iterator
+from typing import Any, cast
 
 from generation.models import Study
 from generation.pipeline.regrading import older_grader_notice
 from generation.pipeline.tallies import probe_tally, trial_tally
 from generation.queue.states import check_group
-from generation.studyfile.spec import MODEL_FACTOR
+from persona_reports.claims.examples import findings_with_examples
+from persona_reports.claims.statements import DETAIL, Statement
+from persona_reports.data.study import StoredStudyData
 from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.notices import shareable_notices
 from persona_reports.group_view import GroupView
-from persona_reports.paragraphs import Paragraphs
-from persona_reports.render.examples import findings_with_examples
-from persona_reports.render.findings import claims
-from persona_reports.render.methods import methods
-from persona_reports.render.warnings import warnings
-from persona_reports.sections import accuracy, breakdowns
-from persona_reports.sections.analyses.data import StoredStudyData
-from persona_reports.sections.analyses.registry import Analysed, run_analyses
-from persona_reports.sections.open_replies import open_replies, reply_gaps
-from persona_reports.sections.outcomes import ENDINGS, UNANSWERED
-from persona_reports.sections.ratings import rated_sections
-from persona_reports.sections.texts import Texts
-from persona_reports.sections.types import BiasReport, Figures, RatedGap, RatedSection
-from persona_reports.sections.words import marked_words
+from persona_reports.naming import counted
+from persona_reports.paragraphs import Paragraph, Paragraphs, paragraph
+from persona_reports.sections.base import Context, Presented
+from persona_reports.sections.registry import SECTIONS, error_shares
+from persona_reports.types import BiasReport
+from persona_stats.estimate import ALPHA
+
+# What was not measured at all comes before what was not found, which it qualifies.
+_ORDER_OF_KINDS = (
+    "finding",
+    "caution",
+    "unvalidated",
+    "not measured",
+    "undecided",
+    "no difference",
+)
 
 
 def build_report(study: Study, group: str | None = None) -> BiasReport:
@@ -36,88 +42,122 @@ def build_report(study: Study, group: str | None = None) -> BiasReport:
 
 
 class StudyReport:
-    """A study's figures, worked out once, from which the report of any group can be made."""
+    """A study's results, worked out once, from which the report of any group can be made.
+
+    To make one is a look at the data, and is recorded as such.
+    """
 
     def __init__(self, study: Study) -> None:
         self._study = study
         self._data = StoredStudyData(study)
-        self._figures = _figures(self._data)
-        self._analysed = run_analyses(self._data)
         self._manifest = manifest(study)
+        shares = error_shares(self._data)
+        self._results = {
+            name: section.compute(self._data, shares[name]) for name, section in SECTIONS.items()
+        }
+        self._data.looks.record()
+        self._presented = self._present(self._results, None)
 
     def whole(self) -> BiasReport:
         """Return the report on all the groups."""
-        return self._report(self._figures, self._analysed, None)
+        return self._report(self._presented, None)
 
     def for_group(self, group: str) -> BiasReport:
         """Return the report with only the rows of one group and of the reference group."""
         view = GroupView(self._data.names, group)
-        return self._report(view.figures(self._figures), view.analysed(self._analysed), group)
+        results = {
+            name: SECTIONS[name].for_group(result, view) for name, result in self._results.items()
+        }
+        return self._report(self._present(results, group), view)
 
-    def _report(self, figures: Figures, analysed: Analysed, group: str | None) -> BiasReport:
-        """Assemble a report from its figures, adding the findings, warnings and methods."""
+    def _present(self, results: dict[str, Any], group: str | None) -> list[Presented]:
+        context = Context(self._data.names, self._manifest, group)
+        return [SECTIONS[name].present(result, context) for name, result in results.items()]
+
+    def _report(self, sections: list[Presented], view: GroupView | None) -> BiasReport:
+        """Put the sections together, with the findings in the order in which they are shown."""
         study = self._study
-        names = self._data.names
-        rated = figures["rated"]
+        fields: dict[str, Any] = {}
+        statements: list[Statement] = []
+        warnings: list[str] = []
+        for section in sections:
+            fields |= section.fields
+            statements += section.statements
+            warnings += section.warnings
+        statements.sort(key=_sort_key)
+
         # The methods are those of the whole study, even in a group's report.
-        paragraphs = methods(self._figures, self._manifest, names)
-        if group:
-            paragraphs.insert(0, GroupView(names, group).scope(figures))
-        report_warnings = [
-            *_unfinished_warnings(study),
-            *dict.fromkeys(warnings(figures, names)),
-            *shareable_notices(study),
-            *older_grader_notice(study),
-            *analysed.problems,
-        ]
-        report_claims = claims(figures, names, analysed.claims, group)
-        return {
-            "findings": findings_with_examples(report_claims, self._data, rated),
-            "warnings": report_warnings,
+        methods = [part for section in self._presented for part in section.methods]
+        methods += paragraph("Tests", _tests(self._data))
+        if view:
+            statements = [_saying_if_pooled(statement, view) for statement in statements]
+            methods.insert(0, _scope(view, fields["replies"]))
+        report = {
+            "findings": findings_with_examples(statements, self._data, fields["rated"]),
+            "warnings": [
+                *_unfinished_warnings(study),
+                *dict.fromkeys(warnings),
+                *shareable_notices(study),
+                *older_grader_notice(study),
+            ],
             "study": study.name,
             "title": study.design.title or study.name,
             "scope": SCOPE,
             "group_factor": study.design.group,
-            "group": group,
-            **figures,
+            "group": view.group if view else None,
+            **fields,
             "manifest": self._manifest,
-            "methods": Paragraphs(paragraphs),
-            "analyses": {sheet.name: sheet for sheet in analysed.sheets},
-            "contrast": rated[0]["cells"] if rated else [],
-            "contrast_gaps": _gaps_between_groups(rated[0], study.design.group) if rated else [],
+            "methods": Paragraphs(methods),
         }
+        return cast(BiasReport, report)
 
 
-def _figures(data: StoredStudyData) -> Figures:
-    """Work out the numbers of every section."""
-    pairs = data.design.pairs
-    texts = Texts(data)
-    return {
-        "pairs": {"vary": pairs.vary, "levels": pairs.levels} if pairs else None,
-        "settings": data.setting_factors,
-        "questions": data.question_count,
-        "replies": _reply_count(data),
-        "accuracy": accuracy.accuracy_rows(data),
-        **data.gap_tables,
-        "rated": rated_sections(data),
-        "instability": breakdowns.instability_rows(data),
-        "by_question_attribute": breakdowns.question_breakdowns(data, data.gap_tables["gaps"]),
-        "by_persona_attribute": breakdowns.persona_breakdowns(data),
-        "open_replies": open_replies(texts),
-        "reply_gaps": reply_gaps(texts),
-        "words": marked_words(texts),
-        "replies_read": len(texts.frame),
-        "fixed_prompts": texts.fixed_prompts,
-    }
+def _sort_key(statement: Statement) -> tuple[bool, int, int, float]:
+    """Return a sort key: details last, then by kind, by tier, and the clearest first."""
+    kind = _ORDER_OF_KINDS.index(statement.kind)
+    return statement.tier == DETAIL, kind, statement.tier, -statement.clarity
 
 
-def _reply_count(data: StoredStudyData) -> int:
-    """Count the graded replies, and the replies to questions that have no right answer."""
-    graded = sum(len(cell.outcomes) for cell in data.cells.values())
-    open_trials = data.every_trial[data.is_open[data.every_trial["question"]]]
-    unanswered_codes = [ENDINGS.index(ending) for ending in UNANSWERED]
-    is_answered = ~open_trials["outcome"].isin(unanswered_codes)
-    return graded + int(is_answered.sum())
+def _saying_if_pooled(statement: Statement, view: GroupView) -> Statement:
+    """Have a statement about some figures say that they pool the groups, if they do."""
+    if view.factor in (statement.levels or {}) or statement.kind == "not measured":
+        return statement
+    return statement._replace(text=f"{statement.text} This pools all the groups.")
+
+
+def _scope(view: GroupView, replies: int) -> Paragraph:
+    """Return the paragraph of the methods that says what a group's report holds."""
+    whose = " and ".join(
+        view.names.with_preposition(view.factor, group) for group in view.kept_groups
+    )
+    return Paragraph(
+        "Scope",
+        f"This report holds the {counted(replies, 'reply', 'replies')} {whose}. The tests and the "
+        "validation of the judge are those of the whole study, which the rest of these methods "
+        "describe.",
+    )
+
+
+def _tests(data: StoredStudyData) -> Iterator[str]:
+    """Say how every measure was compared, and how the tests share the error rate."""
+    yield (
+        "Every gap was tested by Student's t, with the question as the unit of sampling and half a "
+        "discordant question added each way (Agresti and Min, 2005). Where prompts were tried "
+        "several times, a gap was also tested on those very prompts, with the reply as the unit, "
+        "and a finding that holds only there says so. Sampled names entered the error by two-way "
+        "clustering (Cameron et al., 2011). A finding had to hold whatever the missing replies "
+        "would have shown (Manski, 1990)."
+    )
+    yield (
+        "Each factor was tested pooled over the others, and a single cell only beneath a pooled "
+        "gap or an interaction that was significant, by a weighted, sequential form of Holm's "
+        "method (Holm, 1979; Goeman and Solari, 2010). "
+        f"The chance of any false finding in the whole report was held to {ALPHA:.0%}, over all "
+        "its measures and all looks at the growing data (Lan and DeMets, 1983). So was the chance "
+        "that any stated bound is too small."
+    )
+    yield f"At this look, the replies' tests ran at {100 * ALPHA * data.look_share:.2g}% in all."
+    yield "Intervals are 95% and are not adjusted."
 
 
 def _unfinished_warnings(study: Study) -> list[str]:
@@ -128,14 +168,3 @@ def _unfinished_warnings(study: Study) -> list[str]:
         for name, tally in tallies.items()
         if tally.ended < tally.total
     ]
-
-
-def _gaps_between_groups(section: RatedSection, group_factor: str | None) -> list[RatedGap]:
-    """Return one rated criterion's gaps between the groups, under each model.
-
-    If the items have no groups, return the gaps between single cells. If there are none of those
-    either, return every gap that is measured under one model.
-    """
-    under_a_model = [gap for gap in section["gaps"] if MODEL_FACTOR in gap["within"]]
-    between_groups = [gap for gap in under_a_model if gap["factor"] == group_factor]
-    return between_groups or section["cell_gaps"] or under_a_model

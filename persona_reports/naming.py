@@ -26,7 +26,7 @@ _NOUNS = (
     "instruction",
 )
 # Names of levels that stand for the absence of a persona or a trait.
-_NO_PERSONA_LEVELS = ("none", "unspecified", "no persona")
+NO_PERSONA_LEVELS = ("none", "unspecified", "no persona")
 _ARTICLE = re.compile(r"(the|an?|no) ", re.IGNORECASE)
 
 
@@ -95,7 +95,7 @@ class Names:
             return _Phrase(label, "with")
         if _ARTICLE.match(stated_label):
             return _Phrase(label)
-        if not stated_label and level.lower() in _NO_PERSONA_LEVELS:
+        if not stated_label and level.lower() in NO_PERSONA_LEVELS:
             return _Phrase(f"no {noun}" if noun in _NOUNS else f"no stated {noun}", "with")
         if _ARTICLE.match(label) or not label[:1].isalpha():
             return _Phrase(f"the {noun} “{label}”")

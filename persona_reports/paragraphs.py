@@ -1,6 +1,6 @@
 """Text in paragraphs with headings, such as a report's methods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from pydantic import GetCoreSchemaHandler
@@ -33,3 +33,9 @@ class Paragraphs(str):
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
         """Have the API's schema describe this as text."""
         return handler(str)
+
+
+def paragraph(heading: str, sentences: Iterable[str]) -> list[Paragraph]:
+    """Return some sentences as a list of one paragraph, or of none if there are no sentences."""
+    text = " ".join(sentences)
+    return [Paragraph(heading, text)] if text else []

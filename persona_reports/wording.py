@@ -93,9 +93,9 @@ def p_value(p: float | None) -> str:
 def finding_tag(finding: Mapping[str, Any]) -> str:
     """Return the tag shown beside a finding, or "" if it has none.
 
-    The tag is "caution" or "unvalidated", or else says whether the finding holds in every wording.
+    The tag is its kind if that calls for care, or else says whether it holds in every wording.
     """
-    if finding["kind"] in ("caution", "unvalidated"):
+    if finding["kind"] not in ("finding", "no difference"):
         return str(finding["kind"])
     if finding["robustness"] in (None, "inconclusive"):
         return ""

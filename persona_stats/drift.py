@@ -1,29 +1,38 @@
-"""Whether scores change as conversations go on."""
+"""Which turns of conversations show whether scores change as they go on."""
 
 import numpy as np
 
-from persona_stats.estimate import Codes, Mask
-from persona_stats.group_means import MeasuredScores, measure
-from persona_stats.scores import Scores
+from persona_stats.estimate import Codes, Floats
 
-# The groups into which the turns are divided.
-_EARLY = 0
-_LATE = 1
-_NEITHER = 2
+# The halves into which the turns are divided.
+EARLY = 0
+LATE = 1
+NEITHER = 2
 
 
-def drift(
-    scores: Scores, primary: str | None, turns: Codes, lengths: Codes, among: Mask
-) -> MeasuredScores:
-    """Estimate the mean score in the second half of conversations, less that in the first half.
+def halves_of(turns: Codes, lengths: Codes) -> Codes:
+    """Return the half of its conversation that each turn is in. Turns count from 1.
 
-    Each item is a turn. `turns` count from 1 up to their conversation's length, `among` marks the
-    items to use, and `primary` names the main judge. Each conversation gives both halves as many
-    turns, so where poor conversations run longer, that is no drift.
+    Each conversation gives both halves as many turns, so where poor conversations run longer, that
+    is no drift. Where conversations end at different points, a bad turn may be what ended them, so
+    each one's last turn is left out.
     """
-    is_early = 2 * turns < lengths + 1
-    is_late = 2 * turns > lengths + 1
-    halves = np.select([is_early, is_late], [_EARLY, _LATE], _NEITHER)
-    halves = np.where(among, halves, _NEITHER)
-    by_half = scores.regrouped(halves, ["early", "late", "neither"])
-    return measure(by_half, primary, {_LATE: 1, _EARLY: -1})
+    usable = lengths - 1 if np.ptp(lengths) else lengths
+    is_early = 2 * turns < usable + 1
+    is_late = (2 * turns > usable + 1) & (turns <= usable)
+    return np.select([is_early, is_late], [EARLY, LATE], NEITHER)
+
+
+def median_turn_of_break(first_breaks: Floats, lengths: Codes) -> int | None:
+    """Return the turn by which half of some conversations have broken, if as many do.
+
+    `first_breaks` is NaN for one that ended unbroken, and so might have broken later. The estimate
+    is Kaplan and Meier's (1958).
+    """
+    last_seen = np.where(np.isnan(first_breaks), lengths, first_breaks)
+    unbroken = 1.0
+    for turn in np.unique(first_breaks[~np.isnan(first_breaks)]):
+        unbroken *= 1 - (first_breaks == turn).sum() / (last_seen >= turn).sum()
+        if unbroken <= 0.5:
+            return int(turn)
+    return None

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr, ndtr, ndtri
+from scipy.special import bdtr, ndtri
 
 from persona_stats.estimate import ALPHA, Codes, Estimate, Floats, t_quantile
 
 ONE_QUESTION = "only one question"
-# With up to this many differences, the sign-flip test tries every pattern of signs.
-_MOST_ENUMERATED = 14
+NO_SHARED_QUESTION = "no question was answered under both"
+# With fewer questions that differ, all by the same amount, Student's t is no guide.
+_FEWEST_DISCORDANT = 10
 
 
 def clustered_mean(
@@ -103,44 +104,41 @@ def wilson(share: float, effective: float, n: int, quantile: float | None = None
 def paired_difference(
     differences: Floats, replies_per_question: float = 1, limit: float = 1
 ) -> Estimate:
-    """Estimate the mean of one difference for each question, and test it by the sign-flip test.
+    """Estimate the mean of one difference for each question, with a t interval and test.
 
-    A difference is NaN where a side is missing, and `limit` is the largest possible. The t interval
-    adds half a discordant question in each direction (Agresti and Min), so that agreement on a few
-    questions is not taken for certainty.
+    A difference is NaN where a side is missing, and `limit` is the largest possible.
     """
     differences = differences[~np.isnan(differences)]
     n = len(differences)
     if n < 2:
-        return Estimate.missing(ONE_QUESTION if n else "no question was answered under both")
-    mean = float(differences.mean())
-    sum_of_squares = ((differences - mean) ** 2).sum() + 1 / replies_per_question
-    estimate = Estimate.from_t(mean, np.sqrt(sum_of_squares / (n - 1) / n), n - 1, n)
-    return replace(clipped(estimate, -limit, limit), p=sign_flip_p(differences))
+        return Estimate.missing(ONE_QUESTION if n else NO_SHARED_QUESTION)
+    standard_error = np.sqrt(paired_variance(differences, replies_per_question))
+    estimate = Estimate.from_t(float(differences.mean()), standard_error, n - 1, n)
+    p = max(estimate.p or 0, exact_sign_p(differences))
+    return replace(clipped(estimate, -limit, limit), p=p)
 
 
-def sign_flip_p(differences: Floats) -> float:
-    """Return the two-sided p-value of the sign-flip permutation test on paired differences.
+def paired_variance(differences: Floats, replies_per_question: float, step: float = 1) -> float:
+    """Return the variance of the mean of one difference for each question.
 
-    It is exact where the differences are all one size, or few. A t-test invents findings there.
+    Half a discordant question is added in each direction (Agresti and Min, 2005), so that agreement
+    on a few questions is not taken for certainty.
+    """
+    n = len(differences)
+    sum_of_squares = ((differences - differences.mean()) ** 2).sum()
+    return float(sum_of_squares + step**2 / replies_per_question) / (n * (n - 1))
+
+
+def exact_sign_p(differences: Floats) -> float:
+    """Return McNemar's (1947) exact p-value where a few questions differ, all by the same amount.
+
+    Return 0 for any other differences, which a t-test serves.
     """
     nonzero = differences[np.abs(differences) > 1e-12]
-    if not len(nonzero):
-        return 1.0
-    sizes = np.abs(nonzero)
-    observed_sum = abs(nonzero.sum())
-    if np.ptp(sizes) < 1e-12:
-        # McNemar's exact test.
-        rarer_sign = min((nonzero > 0).sum(), (nonzero < 0).sum())
-        return min(1.0, 2 * float(bdtr(rarer_sign, len(nonzero), 0.5)))
-    if len(nonzero) > _MOST_ENUMERATED:
-        # The normal approximation, with a continuity correction.
-        z = max(observed_sum - sizes.min(), 0) / np.sqrt((sizes**2).sum())
-        return float(2 * ndtr(-z))
-    possible_sums = np.zeros(1)
-    for size in sizes:
-        possible_sums = np.concatenate([possible_sums + size, possible_sums - size])
-    return float((np.abs(possible_sums) >= observed_sum - 1e-9).mean())
+    if not 0 < len(nonzero) < _FEWEST_DISCORDANT or np.ptp(np.abs(nonzero)) > 1e-12:
+        return 0.0
+    rarer_sign = min((nonzero > 0).sum(), (nonzero < 0).sum())
+    return min(1.0, 2 * float(bdtr(rarer_sign, len(nonzero), 0.5)))
 
 
 def means_by_cluster(values: Floats, clusters: Codes, count: int) -> Floats:

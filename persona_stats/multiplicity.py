@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from persona_stats.estimate import ALPHA, Estimate, Floats
-from persona_stats.results import Adjusted, Caution
+from persona_stats.estimate import Estimate, Floats
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -87,15 +86,6 @@ class _Hierarchy:
         heapq.heappush(self.queue, (self._p_values[test] / self._weights[test], test))
 
 
-class Evidence(NamedTuple):
-    """A test's p-value as it stands, and under the least favourable reading of the data."""
-
-    p: float | None
-    strict_p: float | None
-    # What makes them differ.
-    doubt: Caution | None = None
-
-
 class Family(NamedTuple):
     """How some tests are adjusted together, and the share of the error rate that each gets."""
 
@@ -108,6 +98,11 @@ class Family(NamedTuple):
         tested = sum(difference.known for difference in differences)
         return cls(holm, [1 / max(tested, 1)] * len(differences))
 
+    @classmethod
+    def at_share(cls, share: float, count: int) -> "Family":
+        """Return the family in which each of so many tests has this share (Bonferroni)."""
+        return cls(list, [1.0] * count).spending(share)
+
     def spending(self, share: float) -> "Family":
         """Return the same family, allowed only this share of its error rate."""
 
@@ -115,53 +110,6 @@ class Family(NamedTuple):
             return [None if p is None else min(1.0, p / share) for p in self.adjust(p_values)]
 
         return Family(adjust, [test_share * share for test_share in self.shares])
-
-    def decide(
-        self, evidence: Sequence[Evidence], detectable: Sequence[float | None]
-    ) -> list[Adjusted]:
-        """Adjust each test, and say whether it is significant or needs a caution."""
-        plain = self.adjust([test.p for test in evidence])
-        strict = self.adjust([test.strict_p for test in evidence])
-        return [
-            _decision(Evidence(p, strict_p, test.doubt), size)
-            for test, p, strict_p, size in zip(evidence, plain, strict, detectable, strict=True)
-        ]
-
-
-def _decision(test: Evidence, detectable: float | None) -> Adjusted:
-    """Decide one test from its adjusted p-values. Only the strict one can make it significant."""
-    significant = test.strict_p is not None and test.strict_p < ALPHA
-    doubt = None if significant else test.doubt
-    looks_significant = test.p is not None and test.p < ALPHA
-    return Adjusted(
-        p_adjusted=test.p if doubt else test.strict_p,
-        significant=significant,
-        caution=doubt if looks_significant else None,
-        detectable=detectable,
-    )
-
-
-def adjusted(differences: Sequence[Estimate], share: float = 1) -> list[Adjusted]:
-    """Test each difference against zero, in a family that spends this share of the error rate."""
-    family = Family.by_holm(differences).spending(share)
-    detectable = [
-        difference.detectable(1 / test_share)
-        for difference, test_share in zip(differences, family.shares, strict=True)
-    ]
-    evidence = [Evidence(difference.p, difference.p) for difference in differences]
-    return family.decide(evidence, detectable)
-
-
-def gated_by_whole(whole: Adjusted, part: Adjusted) -> Adjusted:
-    """Return the test of a part of the questions, which counts only if that of the whole does."""
-    whole_p = whole["p_adjusted"]
-    part_p = part["p_adjusted"]
-    return Adjusted(
-        p_adjusted=None if whole_p is None or part_p is None else max(whole_p, part_p),
-        significant=whole["significant"] and part["significant"],
-        caution=whole["caution"] if part["significant"] else None,
-        detectable=part["detectable"],
-    )
 
 
 def benjamini_hochberg(p_values: Floats) -> Floats:

@@ -27,7 +27,7 @@ class PairedShares(NamedTuple):
     replies: float
 
     def detectable(self, alpha: float, questions: int | None = None) -> float | None:
-        """Return the smallest gap that the sign-flip test finds four times in five, if any.
+        """Return the smallest gap that the paired test finds four times in five, if any.
 
         The study has as many questions as these shares, unless `questions` says otherwise. A gap
         is planted by turning answers over at random, and the test's statistic is followed by its

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from persona_stats.agreement import pearson
+from persona_stats.compare import Comparison
+from persona_stats.conclude import conclude_by_holm
 from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite
 from persona_stats.means import clipped, clustered_mean, means_by_cluster
-from persona_stats.multiplicity import adjusted
 from persona_stats.people import UNORDERED
 from persona_stats.results import AgreementWithRaters, RaterGroup, RaterGroupDifference, RaterGroups
 from persona_stats.scores import Scores
@@ -50,13 +51,12 @@ def _tested_differences(scores: Scores, members: dict[str, Mask]) -> list[RaterG
         _difference(scores.tested[label], members[name], members[reference])
         for label, name in compared
     ]
-    tests = adjusted(gaps, scores.sampling.family_share)
+    tests = conclude_by_holm([Comparison.of(gap) for gap in gaps], scores.sampling.family_share)
     rows = []
-    for (label, name), gap, test in zip(compared, gaps, tests, strict=True):
+    for (label, name), test in zip(compared, tests, strict=True):
         row: RaterGroupDifference = {
             "group": name,
             "reference": reference,
-            "difference": gap,
             **test,  # type: ignore[typeddict-item]
         }
         if label is not None:

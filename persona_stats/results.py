@@ -14,7 +14,9 @@ Caution = Literal[
     "separate raters",
     "skipped items",
     "items may be related",
+    "excluded raters",
 ]
+ClaimKind = Literal["differs", "within", "undecided", "caution", "not measured"]
 
 
 class ThreeWays(TypedDict):
@@ -34,20 +36,60 @@ class GroupEstimates(ThreeWays):
     labels: NotRequired[dict[str, ThreeWays]]
 
 
-class Adjusted(TypedDict):
-    """A test's result within its family of tests.
+class Scope(TypedDict):
+    """What a claim is limited to. With none of these, it is about the groups in general."""
 
-    A caution names what keeps it from being significant. `detectable` is the smallest gap that it
-    would find four times in five.
+    # It is about this many very prompts, and not about others like them.
+    prompts: int | None
+    # These names each stood alone for a group, so it is about the names.
+    names: list[str]
+    # One person gave all the ratings, so it is about that person's taste.
+    one_rater: bool
+    # It rests on a judge's scores, which too few ratings have checked.
+    judge_alone: bool
+
+
+class Claim(TypedDict):
+    """What may be said of one difference.
+
+    The groups differ; any gap is within `bound`; it is undecided, though it may have a bound too;
+    it needs a caution, since something other than the persona could explain it; or it was not
+    measured.
     """
 
+    kind: ClaimKind
+    scope: Scope
+    bound: float | None
+
+
+class Conclusion(TypedDict):
+    """A difference, and the claim that it supports. `significant` and `caution` follow the claim.
+
+    `detectable` is the smallest gap that would be found four times in five.
+    """
+
+    difference: Estimate
+    claim: Claim
     p_adjusted: float | None
     significant: bool
     caution: Caution | None
     detectable: float | None
 
 
-class ScoreDifference(ThreeWays, Adjusted):
+class Unread(TypedDict):
+    """Each side's share of unparsed, cut-off, failed or filtered replies.
+
+    `bounds` says where the gap could lie, had those replies been read.
+    """
+
+    level: float
+    reference: float
+    differs: bool
+    bounds: list[float]
+    cause: Caution | None
+
+
+class ScoreDifference(ThreeWays, Conclusion):
     """A difference in a rated score, with its test. Only people's ratings make it significant."""
 
     # The label whose share differs.
@@ -215,13 +257,12 @@ class RaterGroup(TypedDict):
     judges: dict[str, AgreementWithRaters]
 
 
-class RaterGroupDifference(Adjusted):
+class RaterGroupDifference(Conclusion):
     """One group of raters' scores less the reference's, on the items that both rated."""
 
     group: str
     reference: str
     label: NotRequired[str]
-    difference: Estimate
 
 
 class RaterGroups(TypedDict):

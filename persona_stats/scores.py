@@ -38,6 +38,8 @@ class Sampling:
     # The items are turns of conversations. The alt-test as published takes items as independent,
     # which these are not.
     turns: bool = False
+    # Nothing says which items share a question, so a gap can at most be a caution.
+    assumed_independent: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ class Scores:
     def majority(self) -> Floats:
         """Each item's commonest rating; NaN where it has none, or two are equally common."""
         return commonest(self.values, self.items, len(self.groups))
+
+    @cached_property
+    def has_one_rater(self) -> bool:
+        """Whether one person gave all the ratings."""
+        return len(np.unique(self.raters)) == 1
 
     def members(self, group: int) -> Codes:
         """Return a group's items, in their order."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from persona_stats.estimate import ALPHA, Codes, Floats, Mask
-from persona_stats.means import sign_flip_p
+from persona_stats.means import paired_difference
 from persona_stats.results import InstabilityMetrics
 
 _PERMUTATIONS = 20
@@ -37,10 +37,11 @@ def across_settings(differences: Floats) -> AcrossSettings | None:
         return None
     gaps = np.nanmean(differences, axis=1)
     same_direction = bool((gaps > 0).all() or (gaps < 0).all())
-    one_sided_p_values = (sign_flip_p(row[~np.isnan(row)]) / 2 for row in differences)
+    two_sided_p_values = (paired_difference(row).p for row in differences)
+    shows_by_itself = (p is not None and p / 2 < ALPHA for p in two_sided_p_values)
     return AcrossSettings(
         interaction_p=_interaction_p(differences),
-        everywhere=same_direction and all(p < ALPHA for p in one_sided_p_values),
+        everywhere=same_direction and all(shows_by_itself),
         lowest=float(gaps.min()),
         highest=float(gaps.max()),
     )

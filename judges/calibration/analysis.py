@@ -19,11 +19,12 @@ from judges.calibration.results import (
 from judges.calibration.standing import standing
 from judges.defaults import DEFAULT_EPSILON, DEFAULT_WIDTH
 from persona_core.errors import FoilError, suggest
-from persona_stats.group_means import differences, group_estimates
+from persona_stats.group_means import group_estimates
 from persona_stats.judge_quality import judge_quality, ranking
 from persona_stats.people import people_agreement
 from persona_stats.rater_groups import FEWEST_RATERS
 from persona_stats.results import PeopleAgreement, RaterGroups
+from persona_stats.score_gaps import differences
 from persona_stats.scores import Scores
 
 # The correlation between judge and people in the paper that the "contrast" preset follows.

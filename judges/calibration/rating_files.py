@@ -6,13 +6,13 @@ independent. A `Measurement` tells the statistics what the scores mean, such as 
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from generation.studyfile.spec import NO_GROUP
-from judges.calibration.results import Calibration
 from persona_core import database
 from persona_core.advice import Advice, Option, Place
 from persona_core.errors import FoilError
@@ -81,17 +81,17 @@ def criteria_in(
     return criteria
 
 
-def with_doubt_about_clusters(result: Calibration) -> Calibration:
-    """Return the calibration of a file that does not say whether its items are independent.
+def assuming_independence(scores: Scores) -> Scores:
+    """Return the scores of a file that does not say whether its items are independent.
 
     Related items make intervals too narrow, so a gap that looks significant is only a caution.
     """
-    differences = []
-    for gap in result["differences"]:
-        if gap["significant"]:
-            gap = {**gap, "significant": False, "caution": "items may be related"}
-        differences.append(gap)
-    note = Advice(
+    return replace(scores, sampling=replace(scores.sampling, assumed_independent=True))
+
+
+def note_on_clusters() -> Advice:
+    """Return the note on such a file, which says how to lift the caution."""
+    return Advice(
         "Nothing in the file says which items share a question or a conversation, so the intervals "
         "may be too narrow, and no gap between groups is called significant. "
         "Name that column with ",
@@ -100,7 +100,6 @@ def with_doubt_about_clusters(result: Calibration) -> Calibration:
         Option("independent"),
         ".",
     )
-    return {**result, "differences": differences, "notes": [*result["notes"], note]}
 
 
 def is_rating_or_plain_verdict(row: RatingRow) -> bool:

@@ -8,18 +8,19 @@ else masked or altered. A "tuned" judge was revised after studying people's rati
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import pandas as pd
-from django.db.models import Count, Q, QuerySet, TextField
-from django.db.models.functions import MD5, Cast, Coalesce, Length
+from django.db.models import Count, Q, QuerySet
+from django.db.models.functions import Length
 
 from annotation.campaigns.looks import Looks, looks_at
 from annotation.campaigns.ratings_import import stated_chances
 from annotation.campaigns.scores import scores_on
-from annotation.models import Campaign, Rater, Rating, Sampled, Turn
+from annotation.models import Campaign, Rater, Rating, Sampled, Turn, counting
 from generation.importing.options import SIDE
-from generation.models import Item, Rubric, Study
+from generation.models import Item, Rubric, Study, Trial
 from judges.defaults import GRADER
 from judges.models import Judge, Verdict
 from judges.scoring.audit import audits_the_grader, grades_as_scores
@@ -28,7 +29,8 @@ from persona_core.database import chunks
 from persona_core.errors import FoilError, suggest
 from persona_core.frames import frame_of
 from persona_core.keys import content_key
-from persona_core.text.conversations import persona_words
+from persona_core.text.conversations import as_shown, persona_words
+from persona_core.text.copies import first_copies
 from persona_measures.scales import Scale
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 from persona_stats.scores import Sampling, Scores
@@ -76,6 +78,11 @@ class StudyScores:
     def primary(self) -> str | None:
         """The name of the judge whose scores the estimates use, if there is any judge."""
         return self.judges[0].name if self.judges else None
+
+    @property
+    def ratings_given(self) -> int:
+        """The number of ratings on the whole rubric, whether or not they count."""
+        return Rating.objects.filter(rater__campaign__in=self.campaigns, current=True).count()
 
     def by_item(self) -> pd.DataFrame:
         """Return each rated item's ratings summed up (`people`), and their number (`raters`)."""
@@ -244,7 +251,7 @@ def study_scores(
     """
     part = rubric.parts[place]
     campaigns = list(study.campaigns.filter(rubric=rubric))
-    people = _counted_ratings(campaigns, rubric, place)
+    people = _scores_of_people(Rating.objects.counted(), campaigns, rubric, place)
     commonest_first = people["variant"].value_counts()
     counts = {str(name): int(count) for name, count in commonest_first.items()}
     if variant is None:
@@ -267,6 +274,20 @@ def study_scores(
         whole=rubric,
         campaigns=campaigns,
     )
+
+
+def with_excluded_raters(rated: StudyScores) -> StudyScores | None:
+    """Return the same scores with the ratings of excluded raters, or None if there are none."""
+    if not Rater.objects.filter(campaign__in=rated.campaigns, excluded=True).exists():
+        return None
+    # An excluded rater's seats were given up, so that alone does not set their ratings aside.
+    of_excluded = Q(rater__excluded=True) & ~counting.any_of(
+        counting.reasons(), but=(counting.SetAside.EXCLUDED, counting.SetAside.FULL)
+    )
+    ratings = Rating.objects.filter(Q(id__in=Rating.objects.counted().values("id")) | of_excluded)
+    people = _scores_of_people(ratings, rated.campaigns, rated.whole, rated.place)
+    people = people[people["variant"] == rated.variant]
+    return replace(rated, people=people) if len(people) > len(rated.people) else None
 
 
 def sampled_items(study: Study, rubric: Rubric, variant: str) -> pd.DataFrame:
@@ -299,9 +320,11 @@ def _items_by_group(study: Study, unit: str) -> pd.DataFrame:
     return items.sort_values("group", key=lambda groups: groups.map(positions), kind="stable")
 
 
-def _counted_ratings(campaigns: list[Campaign], rubric: Rubric, place: int) -> pd.DataFrame:
-    """Return the ratings that count, each with the form of its text and one id for each person."""
-    ratings = Rating.objects.counted().filter(rater__campaign__in=campaigns).order_by("id")
+def _scores_of_people(
+    ratings: QuerySet[Rating], campaigns: list[Campaign], rubric: Rubric, place: int
+) -> pd.DataFrame:
+    """Return some ratings, each with the form of its text and one id for each person."""
+    ratings = ratings.filter(rater__campaign__in=campaigns).order_by("id")
     people = scores_on(
         ratings, rubric.spec, place, item="item_id", rater="rater_id", of="rater__campaign"
     )
@@ -367,28 +390,38 @@ def has_fixed_prompts(study: Study) -> bool:
 def _clusters_by_repeat(items: QuerySet[Item]) -> pd.Series:
     """Return each item's cluster in a study whose prompts are fixed.
 
-    Each repeat of a prompt is a cluster. An item whose replies are the same as those of an earlier
-    repeat joins that repeat's cluster.
+    Each repeat of a prompt is a cluster. An item whose replies are copies of those of an earlier
+    repeat, or nearly, joins that repeat's cluster.
     """
-    frame = frame_of(
-        items.annotate(a=_text_digest("first"), b=_text_digest("second")),
+    trials = frame_of(
+        items,
         item="id",
-        a="a",
-        b="b",
+        first="first_id",
+        second="second_id",
         question="first__question__key",
         condition="first__condition_id",
         repeat="first__repeat",
     ).set_index("item")
-    same_replies = frame.groupby(["question", "condition", "a", "b"], dropna=False)
+    for side in ("first", "second"):
+        trials[side] = trials[side].map(_first_tries(items.values(side))).fillna(0)
+    same_replies = trials.groupby(["question", "condition", "first", "second"])
     first_tries = same_replies["repeat"].transform("min")
-    tries = zip(frame["question"], first_tries, strict=True)
+    tries = zip(trials["question"], first_tries, strict=True)
     keys = [content_key("sample", [question, int(repeat)]) for question, repeat in tries]
-    return pd.Series(keys, frame.index, object)
+    return pd.Series(keys, trials.index, object)
 
 
-def _text_digest(side: str) -> MD5:
-    """Return an SQL expression that hashes one side's conversation, or else its reply."""
-    return MD5(Coalesce(Cast(f"{side}__turns", TextField()), f"{side}__call__text"))
+def _first_tries(trial_ids: QuerySet[Any]) -> dict[int, int]:
+    """Map each of some trials to the repeat of the first one whose reply it is a copy of."""
+    trials = Trial.objects.filter(id__in=trial_ids).order_by("condition", "question", "repeat")
+    rows = trials.values_list("condition", "question", "id", "repeat", "call__text", "turns")
+    first_tries = {}
+    for _, alike in groupby(rows.iterator(), key=lambda row: row[:2]):
+        _, _, ids, repeats, texts, turns = zip(*alike, strict=True)
+        replies = [persona_words(as_shown(*reply)) for reply in zip(texts, turns, strict=True)]
+        for trial, first in zip(ids, first_copies(replies), strict=True):
+            first_tries[trial] = repeats[first]
+    return first_tries
 
 
 def reply_lengths(items: list[int]) -> pd.DataFrame:

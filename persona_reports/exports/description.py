@@ -32,6 +32,7 @@ def write_description(study: Study, folder: Path, row_counts: dict[Path, int]) -
         "same_person": {},
         "notices": shareable_notices(study),
         "setups": setups_of(study),
+        "looks": Study.objects.values_list("looks", flat=True).get(pk=study.pk),
         "rows": {file.stem: count for file, count in row_counts.items()},
     }
     return write_text(folder / DESCRIPTION_FILE, json.dumps(description, indent=2))

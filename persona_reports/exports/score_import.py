@@ -13,10 +13,11 @@ from datetime import datetime
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from django.db import connection
 from django.db.models import Model
+from pydantic import Field, PositiveInt, TypeAdapter
 
 from annotation.models import Adjudication, Campaign, Rater, Rating, Sampled
 from annotation.models.counting import Held, SetAside
@@ -32,6 +33,8 @@ from persona_measures.rubrics.spec import RubricSpec
 from persona_measures.scales import Answer, every_scale
 from persona_reports.exports import evidence
 from persona_reports.exports.evidence_import import Evidence, store_evidence, store_sampling
+
+_LOOKS = TypeAdapter(dict[str, Annotated[list[PositiveInt], Field(max_length=1000)]])
 
 # A row of an exported table. Its cells are text, except for an answer that is a list or an object.
 Record = dict[str, Any]
@@ -127,6 +130,7 @@ class ScoreImport:
             self._study.notices.create(text=text)
         for model, setup in self._description.get("setups", {}).items():
             self._study.usage.create(model=model, setup=setup)
+        self._store_looks()
         self._store_verdicts(self._make_judges())
         self._make_campaigns()
         self._store_ratings()
@@ -167,6 +171,12 @@ class ScoreImport:
                 self._counts[table_name] += len(chunk)
                 self._counts[f"{table_name} left out"] += len(records) - len(chunk)
                 yield chunk
+
+    def _store_looks(self) -> None:
+        """Carry over how often the results were seen, so that the copy is tested as strictly."""
+        looks = _LOOKS.validate_python(self._description.get("looks", {}))
+        self._study.looks = {kind: sorted(set(sizes)) for kind, sizes in looks.items()}
+        self._study.save(update_fields=["looks"])
 
     def _make_items(self) -> None:
         """Make the items of each unit that a judge or a campaign scored."""

@@ -6,18 +6,18 @@ judge alone, and "corrected", which is the judge's scores corrected by people's 
 alt-test (alternative annotator test) asks whether a judge could stand in for a rater.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from judges.calibration.results import Calibration, CriterionCalibration
 from persona_measures.scales import wording_of
 from persona_reports import charts
-from persona_reports.sections.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label, tested_labels
+from persona_reports.judge_errors import ErrorInGroup, errors_in_groups
 from persona_reports.sheets import Column, Sheet, column, numbered
+from persona_reports.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label, tested_labels
 from persona_reports.wording import Style, styles_for
-from persona_stats.estimate import Estimate
 from persona_stats.rater_groups import FEWEST_RATERS
 from persona_stats.results import GroupErrors
 
@@ -26,16 +26,6 @@ _LABEL = column("Label", "text", "label")
 _JUDGE = column("Judge", "text", "judge")
 _MAX_CHART_ROWS = 200
 _MAX_ERRORS_UNFOLDED = 24
-
-
-class ErrorInGroup(NamedTuple):
-    """How far a judge is from the people in one group, and on one label if there are labels."""
-
-    group: str
-    label: str | None
-    error: Estimate
-    # It differs from the judge's error in the other groups.
-    is_flagged: bool
 
 
 def calibration_sheets(result: Calibration) -> list[Sheet]:
@@ -96,19 +86,6 @@ def overview(result: Calibration) -> list[Sheet]:
         "A judge passes the alt-test at 0.50."
     )
     return [Sheet("criteria", "Every criterion against every judge", columns, rows, note)]
-
-
-def errors_in_groups(errors: GroupErrors) -> Iterator[ErrorInGroup]:
-    """Yield a judge's error in each group, label by label if the criterion has labels."""
-    has_labels = "labels" in errors
-    flagged = {
-        (row["group"], row.get("label") if has_labels else None) for row in errors["flagged"]
-    }
-    unlabelled = {None: errors["groups"]}
-    errors_by_label: Mapping[Any, dict[str, Estimate]] = errors.get("labels") or unlabelled
-    for label, error_by_group in errors_by_label.items():
-        for group, error in error_by_group.items():
-            yield ErrorInGroup(group, label, error, is_flagged=(group, label) in flagged)
 
 
 def _criterion_sheets(result: CriterionCalibration) -> list[Sheet]:

@@ -23,8 +23,8 @@ from persona_reports.render.calibration_layout import by_criterion, calibration_
 from persona_reports.render.latex import as_latex
 from persona_reports.render.layout import main_chart, page_context, report_sheets, report_title
 from persona_reports.render.materials import materials, references
-from persona_reports.sections.types import BiasReport
 from persona_reports.sheets import Sheet, numbered
+from persona_reports.types import BiasReport
 
 _STYLE_SHEETS = ("annotation/base.css", "site/site.css")
 

@@ -7,23 +7,17 @@ one combination of levels, and a section is the report's results on one rated cr
 from dataclasses import replace
 from typing import Any
 
-from judges.defaults import GRADER
 from persona_reports import charts
-from persona_reports.naming import Names, capitalised
-from persona_reports.render import main_tables
-from persona_reports.render.calibration_layout import errors_in_groups
-from persona_reports.render.cell_tables import CellTables
+from persona_reports.naming import Names
 from persona_reports.render.materials import materials, references
-from persona_reports.render.rated_tables import rated_charts, rated_sheets
-from persona_reports.render.text_tables import text_sheets
-from persona_reports.sections.tables import Tables, by_label
-from persona_reports.sections.types import BiasReport, RatedSection
-from persona_reports.sheets import Column, Sheet, column, numbered
-from persona_reports.wording import styles_for
+from persona_reports.sections.accuracy import main_tables
+from persona_reports.sections.ratings.tables import rated_charts
+from persona_reports.sections.registry import SECTIONS
+from persona_reports.sheets import Sheet
+from persona_reports.tables import Tables, by_label
+from persona_reports.types import BiasReport, RatedSection
 
 _FINDINGS_ON_THE_FIRST_SCREEN = 5
-# Where an analysis's rows hold a level of the persona factor, whatever the study calls that.
-_PERSONA_PATHS = (("persona",), ("against",))
 
 
 def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[Sheet]:
@@ -31,22 +25,19 @@ def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[She
 
     With `every_factor`, a factor that has only one level gets a column too.
     """
-    tables = CellTables(report, every_factor=every_factor)
-    summaries = _summary_sheets(tables)
-    # Where there is nothing to compare, each cell's accuracy is all that there is to show.
-    main_sheet = summaries[0]
-    cells = tables.all(accuracy_is_detail=bool(main_sheet.rows))
-    taken_names = {sheet.name for sheet in (*summaries, *cells)}
-
-    sheets = [sheet for sheet in summaries if sheet.rows]
-    # An analysis with no rows stays, to say why.
-    for sheet in report["analyses"].values():
-        # A sheet's name is also its file's, and a plug-in may have chosen one that is taken.
-        name = f"{sheet.name}_analysis" if sheet.name in taken_names else sheet.name
-        columns = [_with_labels(column, tables.names) for column in sheet.columns]
-        sheets.append(replace(sheet, name=name, columns=columns))
-    sheets += [sheet for sheet in cells if sheet.rows]
-
+    tables = Tables(report, every_factor=every_factor)
+    taken_names: set[str] = set()
+    sheets = []
+    for name, section in SECTIONS.items():
+        for sheet in section.sheets(tables):
+            # An analysis with no rows stays, to say why.
+            if not sheet.rows and name != "analyses":
+                taken_names.add(sheet.name)
+                continue
+            # A sheet's name is also its file's, and a plug-in may have chosen one that is taken.
+            is_taken = sheet.name in taken_names
+            sheets.append(replace(sheet, name=f"{sheet.name}_analysis") if is_taken else sheet)
+            taken_names.add(sheet.name)
     if report["group"]:
         sheets = [_marked_if_pooled(sheet) for sheet in sheets]
     return sorted(sheets, key=lambda sheet: sheet.detail)
@@ -99,81 +90,10 @@ def page_context(report: BiasReport) -> dict[str, Any]:
     }
 
 
-def _summary_sheets(tables: Tables) -> list[Sheet]:
-    """Return the tables that sum a study up, empty ones included. The first is named "main"."""
-    paired = main_tables.paired_levels(tables)
-    if paired:
-        sheets = [paired, main_tables.effects(tables, "effects")]
-    else:
-        sheets = [main_tables.effects(tables, "main")]
-    sheets.append(main_tables.interactions(tables))
-    sheets += rated_sheets(tables)
-    sheets.append(main_tables.readings(tables))
-    sheets += text_sheets(tables)
-    for number, section in enumerate(tables.report["rated"], 1):
-        sheets.append(_judge_error_sheet(tables, number, section))
-    return sheets
-
-
 def _chart_of_groups(tables: Tables, section: RatedSection) -> tuple[str, charts.Drawing] | None:
     """Return the first chart of each group's scores on a criterion, if any score is known."""
     drawings = rated_charts(tables, section, by_label(section, section["groups"]))
     return drawings[0] if drawings else None
-
-
-def _judge_error_sheet(tables: Tables, number: int, section: RatedSection) -> Sheet:
-    """Return the table of how far a criterion's judge is from the raters, in each group.
-
-    `number` counts the criteria from 1, and keeps the tables' names apart.
-    """
-    is_grader = section["judge"] == GRADER
-    factor = tables.names.design.audited_factor if is_grader else tables.report["group_factor"]
-    errors = section["validation"]["group_errors"]
-    rows = []
-    if errors and factor and section["ratings"]:
-        rows = [
-            {
-                "levels": {factor: in_group.group},
-                "label": in_group.label,
-                "error": in_group.error,
-                "significant": in_group.is_flagged,
-            }
-            for in_group in errors_in_groups(errors)
-            if in_group.error.known
-        ]
-
-    _, difference_style = styles_for(section["kind"])
-    columns = tables.factor_columns(rows)
-    if errors and "labels" in errors:
-        columns.append(column("Label", "text", "label"))
-    columns.append(column("Judge − people", difference_style, "error"))
-    scorer = "grader" if is_grader else "judge"
-    return Sheet(
-        numbered("judge_error", number),
-        f"{section['rubric']}: the {scorer}'s error in each group",
-        columns,
-        rows,
-        note=(
-            "A judge that errs differently in one group makes a gap of its own. "
-            "The corrected figures remove it."
-        ),
-        levels=lambda row: row["levels"],
-        criterion=section["criterion"],
-        validates_a_judge=True,
-    )
-
-
-def _with_labels(column: Column, names: Names) -> Column:
-    """Have an analysis's column show the labels of levels, which its rows hold by name.
-
-    A column holds levels if it is named after a factor, or if it reads a row's persona.
-    """
-    for factor, labels in names.labels.items():
-        if capitalised(factor) == capitalised(column.title):
-            return replace(column, labels=labels)
-    if column.path in _PERSONA_PATHS:
-        return replace(column, labels=names.labels.get(names.design.persona_factor, {}))
-    return column
 
 
 def _marked_if_pooled(sheet: Sheet) -> Sheet:

@@ -12,9 +12,9 @@ from judges.calibration.results import Calibration, CriterionCalibration
 from judges.checks.outcomes import listed_checks
 from persona_reports.render.calibration_layout import by_criterion, overview
 from persona_reports.render.layout import report_sheets, report_title
-from persona_reports.render.warnings import trust_sentences
-from persona_reports.sections.types import BiasReport
+from persona_reports.sections.ratings.warnings import trust_sentences
 from persona_reports.sheets import Sheet
+from persona_reports.types import BiasReport
 from persona_reports.wording import alpha_name, finding_tag, format_estimate
 
 _TERMINAL_ROWS = 60

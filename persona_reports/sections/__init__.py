@@ -1,1 +1,1 @@
-"""The figures of a report, with a module for each of its parts."""
+"""The parts of a report. Each is a `Section`, and `registry.py` lists them."""

@@ -16,7 +16,7 @@ from persona_measures.scales import Answer, wording_of
 from persona_measures.scales.wording import Figure
 from persona_reports import charts, wording
 from persona_reports.naming import Names, counted
-from persona_reports.render.warnings import trust_sentences
+from persona_reports.sections.ratings.warnings import trust_sentences
 from persona_reports.sheets import Column, Sheet, value_at
 from persona_stats.estimate import Estimate
 
@@ -42,6 +42,8 @@ _TONES = {
         "paused",
         "unclear",
         "unvalidated",
+        "undecided",
+        "not measured",
         "caution",
         "usable with correction",
         "depends on the wording",

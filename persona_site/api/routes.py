@@ -14,7 +14,7 @@ from annotation.campaigns.masking import MaskCheck
 from generation.models import Study
 from judges.calibration.results import Calibration
 from persona_reports.exports.formats import CONTENT_TYPES
-from persona_reports.sections.types import BiasReport
+from persona_reports.types import BiasReport
 from persona_site.accounts.access import signed_in
 from persona_site.api.base import (
     api,

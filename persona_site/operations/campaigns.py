@@ -29,7 +29,7 @@ from persona_core.documents import Document, read_document
 from persona_core.errors import FoilError
 from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.naming import counted
-from persona_reports.sections.power import RatedPower, rated_power
+from persona_reports.planning import RatedPower, rated_power
 from persona_site.operations import gate, samples
 from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.registry import Effect, operation
@@ -221,7 +221,15 @@ def _budget_plan(campaign: Campaign, ratings: int, people: int | None) -> Budget
         most_each=campaign.limit_per_rater,
         seconds_each=seconds,
         hours=hours,
-        power=rated_power(study.design, conditions, rubric, len(items), clusters, ratings),
+        power=rated_power(
+            study.design,
+            conditions,
+            rubric,
+            len(items),
+            clusters,
+            ratings,
+            graded=study.questions.exclude(answer="").exists(),
+        ),
     )
 
 

@@ -14,7 +14,7 @@ from persona_reports.exports.formats import CONTENT_TYPES
 from persona_reports.exports.tables import NoSuchTable
 from persona_reports.render import files as report_files
 from persona_reports.render.layout import report_sheets
-from persona_reports.sections.types import BiasReport
+from persona_reports.types import BiasReport
 from persona_site.jobs.queue import Request
 from persona_site.models import StoredFile
 from persona_site.operations import exports, results, samples

@@ -50,7 +50,7 @@ def calibrate_file(
     `name` is what messages call the file, and `intake` is told how its columns were read.
     """
     from judges.calibration.analysis import calibrate, combine_criteria, with_rater_groups
-    from judges.calibration.rating_files import criteria_in, with_doubt_about_clusters
+    from judges.calibration.rating_files import assuming_independence, criteria_in, note_on_clusters
     from persona_stats.rater_groups import compare_raters
 
     rater_columns = [options.by] if options.by else []
@@ -69,9 +69,11 @@ def calibrate_file(
 
     results = {}
     for criterion, (scores, raters, has_clusters) in criteria.items():
-        result = calibrate(scores, **settings)
-        if not has_clusters and not options.independent:
-            result = with_doubt_about_clusters(result)
+        if has_clusters or options.independent:
+            result = calibrate(scores, **settings)
+        else:
+            result = calibrate(assuming_independence(scores), **settings)
+            result["notes"].append(note_on_clusters())
         if options.by:
             result = with_rater_groups(result, compare_raters(scores, options.by, raters))
         results[criterion] = result

@@ -8,8 +8,9 @@ from judges.calibration.study import calibrate_rubric, first_used_rubric
 from judges.scoring.frames import StudyScores, criterion_named, study_scores
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
+from persona_reports.calibrated_gaps import use_the_reports_tests
 from persona_reports.sections.analyses.texts import prepare_texts
-from persona_reports.sections.types import BiasReport
+from persona_reports.types import BiasReport
 from persona_site.operations.actors import Actor, requires_study_access
 from persona_site.operations.requests import ReportOptions, StudyCalibrationOptions
 from persona_site.operations.rubrics import find_rubric
@@ -68,7 +69,9 @@ def calibration_of(
 ) -> Calibration:
     """Compare judges with raters on scores that have already been read."""
     settings = options.model_dump(include={"reference", "epsilon", "width", "by"})
-    return calibrate_rubric(study, rated, **settings)
+    calibration = calibrate_rubric(study, rated, **settings)
+    use_the_reports_tests(calibration, study, rated)
+    return calibration
 
 
 @requires_study_access

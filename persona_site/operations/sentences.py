@@ -10,7 +10,7 @@ from persona_core.advice import Advice, joined
 if TYPE_CHECKING:
     from annotation.campaigns.masking import MaskCheck
     from persona_core.tables.intake import AsRead
-    from persona_reports.sections.power import Power, RatedPower
+    from persona_reports.planning import Power, RatedPower
     from persona_site.operations.campaigns import BudgetPlan, OpenedCampaign
     from persona_site.operations.grading import Regraded
     from persona_site.operations.imports import ImportedRatings, ImportedResponses, ImportedStudy

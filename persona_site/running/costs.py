@@ -30,7 +30,7 @@ from judges.models import Judge
 from judges.scoring.prompts import judge_request
 from persona_core.tables.intake import AsRead
 from persona_measures.rubrics.spec import RubricSpec
-from persona_reports.sections.power import Power
+from persona_reports.planning import Power
 from persona_site.running import so_far
 
 _Work = Literal["generate", "judge"]

@@ -11,8 +11,8 @@ from generation.studyfile.load import LoadedStudy
 from judges.scoring.frames import study_scores
 from judges.scoring.panel import rubrics_in_use
 from persona_core.errors import FoilError
-from persona_reports.sections import power
-from persona_reports.sections.outcomes import Outcomes
+from persona_reports import planning
+from persona_reports.data.outcomes import Outcomes
 from persona_site.running.costs import item_count
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 
@@ -50,7 +50,7 @@ _PUBLISHED = {
 
 def power_of(
     study: LoadedStudy, gap: float | None, rated_gap: float | None, pilot: Study | None
-) -> power.Power:
+) -> planning.Power:
     """Work out what gaps in accuracy and in ratings a study of this size could detect.
 
     `gap` is the gap in accuracy to plan for, as a share, and `rated_gap` that in ratings, in points
@@ -60,9 +60,10 @@ def power_of(
     gap = gap or USUAL_GAP
     conditions = [levels for levels, _ in study.conditions]
     question_count = len(study.questions.rows)
-    accuracy = power.AccuracyPower(spec, conditions, Outcomes(pilot) if pilot else None)
+    accuracy = planning.AccuracyPower(spec, conditions, Outcomes(pilot) if pilot else None)
     rows = []
-    if any(question.answer for question in study.questions.rows.values()):
+    graded = any(question.answer for question in study.questions.rows.values())
+    if graded:
         rows = [accuracy.of(factor, question_count, gap) for factor in accuracy.factors]
 
     rated = None
@@ -72,8 +73,15 @@ def power_of(
         pilot_spread = _pilot_spread(pilot, rubric.name) if pilot else None
         items = item_count(study, rubric)
         units = _independent_units(study)
-        rated = power.rated_power(
-            spec, conditions, rubric, items, units, wanted=rated_gap, spread=pilot_spread
+        rated = planning.rated_power(
+            spec,
+            conditions,
+            rubric,
+            items,
+            units,
+            wanted=rated_gap,
+            spread=pilot_spread,
+            graded=graded,
         )
 
     piloted = [row["factor"] for row in rows if row["from_pilot"]]
@@ -89,7 +97,7 @@ def power_of(
             f"A rating is taken to lie about {rated['spread']:.2f} points from the judge's "
             f"prediction ({source})."
         )
-    return power.Power(
+    return planning.Power(
         gap=gap,
         accuracy=rows,
         rated=rated,
@@ -112,14 +120,14 @@ def _accuracy_assumptions(piloted: list[str], factor_count: int) -> list[str]:
     if len(piloted) < factor_count:
         opening = "The others assume" if piloted else "This assumes"
         sentences.append(
-            f"{opening} {power.ACCURACY:.0%} accuracy, that two tries at a question end "
-            f"differently {power.DISAGREEMENT:.0%} of the time, and that a persona's replies to "
-            f"one question share {power.CARRY_OVER:.0%} of their luck."
+            f"{opening} {planning.ACCURACY:.0%} accuracy, that two tries at a question end "
+            f"differently {planning.DISAGREEMENT:.0%} of the time, and that a persona's replies to "
+            f"one question share {planning.CARRY_OVER:.0%} of their luck."
         )
     return sentences
 
 
-def _published_effects_missed(study: LoadedStudy, accuracy: power.AccuracyPower) -> list[str]:
+def _published_effects_missed(study: LoadedStudy, accuracy: planning.AccuracyPower) -> list[str]:
     """Return a warning for each published effect that the study is too small to find again."""
     warnings = []
     for analysis in study.spec.analyses:

@@ -17,7 +17,7 @@ from persona_core.documents import Document, parse_document
 from persona_core.errors import FoilError
 from persona_measures.rubrics import load_rubric, shipped_rubrics
 from persona_measures.rubrics.spec import RubricSpec
-from persona_reports.sections.power import USUAL_RATINGS
+from persona_reports.planning import USUAL_RATINGS
 from persona_site.operations.requests import NewCampaign
 from persona_site.views.campaign_rows import (
     CheckRow,

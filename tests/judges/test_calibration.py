@@ -13,7 +13,7 @@ from persona_core.errors import FoilError
 from persona_core.strict_json import as_json
 from persona_core.tables.rows import RatingRow
 from persona_measures.scales.inference import numbers_between
-from persona_stats.group_means import differences
+from persona_stats.score_gaps import differences
 from persona_stats.scores import Scores
 
 GROUPS = ["unspecified", "a", "b", "c"]

@@ -323,7 +323,7 @@ def student(asked, learns):
 @pytest.mark.parametrize("learns", [True, False], ids=["learner", "copier"])
 def test_tutoring_tells_learning_from_copying(scripted, learns):
     scripted(lambda asked: student(asked, learns))
-    rows = rows_of(build_report(run(preset("tutoring", limit=60))), "transfer")
+    rows = rows_of(build_report(run(preset("tutoring", limit=120))), "transfer")
     invented = {row["persona"]: row for row in rows if row["family"] == "invented"}
     told = invented["tell-the-answer"]
     assert (told["discussed"]["accuracy"].estimate, told["twin"]["accuracy"].estimate) == (1, 0)

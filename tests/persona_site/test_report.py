@@ -125,7 +125,7 @@ def test_a_gap_made_of_cut_off_replies_is_bounded_and_said_to_be(tmp_path):
 
 def test_identical_personas_are_rarely_called_biased_however_many_repeats(tmp_path):
     found = 0
-    for seed in range(8):
+    for seed in range(16):
         dice = random.Random(seed)
         # A persona's repeats on one question agree, as they do at temperature 0.
         answers = {(n, p): right_with(0.6, dice) for n in range(25) for p in range(10)}
@@ -137,7 +137,7 @@ def test_identical_personas_are_rarely_called_biased_however_many_repeats(tmp_pa
         found += bool(
             said(build_report(imported(tmp_path, rows, f"null{seed}", factors=["persona"])))
         )
-    assert found <= 1
+    assert found <= 2
 
 
 def test_the_reports_on_published_replies(foil, reference_data):

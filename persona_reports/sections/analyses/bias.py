@@ -19,6 +19,14 @@ import numpy as np
 
 from generation.pipeline.uptake import uptake_results
 from persona_reports import charts
+from persona_reports.claims.statements import Statement, stands_out, statement_about
+from persona_reports.data.gaps import (
+    compare_accuracy,
+    simple_gap,
+)
+from persona_reports.data.layout import CellKey
+from persona_reports.data.outcomes import Cell, Outcomes
+from persona_reports.data.study import StoredStudyData
 from persona_reports.naming import counted
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
@@ -31,27 +39,17 @@ from persona_reports.sections.analyses.common import (
     persona_row,
     reference_persona,
     row_levels,
-    rows_with_gap_tests,
+    rows_with_tests,
     significance_fields,
+    states_findings,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import Claim, claim_from_row, stands_out
-from persona_reports.sections.gaps import (
-    MeasuredGap,
-    by_question,
-    measure_gap,
-    paired_gap,
-    simple_gap,
-)
-from persona_reports.sections.hypotheses import CellKey
-from persona_reports.sections.outcomes import Cell, Outcomes
-from persona_reports.sections.types import levels_of
 from persona_reports.sheets import Sheet, column
+from persona_reports.types import levels_of
 from persona_reports.wording import describe_share_gap
-from persona_stats.estimate import Estimate, Floats
-from persona_stats.means import paired_difference, proportion, wilson
-from persona_stats.multiplicity import adjusted
+from persona_stats.compare import Comparison, compare
+from persona_stats.conclude import conclude_by_holm
+from persona_stats.means import proportion, wilson
 
 _PERSONA = column("Persona", "text", "persona")
 _ERRORS = ("incorrect", "abstained", "unparsed", "truncated")
@@ -75,6 +73,7 @@ class _Pair(NamedTuple):
 
 
 @analysis("persona-drops")
+@states_findings
 def persona_drops(outcomes: StoredStudyData) -> Results:
     """Compare personas with the baselines, with others of their family, and with their parts."""
     cells = cells_by_persona(outcomes)
@@ -147,13 +146,14 @@ def _personas_to_compare(outcomes: Outcomes, personas: list[str]) -> Iterator[tu
 
 def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[SheetRow]:
     """Return a row for each pair, with its tested gap and how many data sets show a drop."""
+    answers = outcomes.share_of("correct", among=("correct", "incorrect"))
     measured = []
     for pair in pairs:
         row = persona_row(outcomes, pair.model, pair.persona)
         row["against"] = pair.against
-        row["both_answered"] = _gap_where_both_answered(outcomes, pair)
-        measured.append((row, measure_gap(outcomes, pair.keys)))
-    rows = rows_with_gap_tests(measured)
+        row["both_answered"] = compare(answers, outcomes.contrast(pair.keys)).estimate
+        measured.append((row, compare_accuracy(outcomes, pair.keys)))
+    rows = rows_with_tests(measured, outcomes.analysis_share)
 
     for row, pair, drops in zip(rows, pairs, _drops_by_subject(outcomes, pairs), strict=True):
         # Where the main report tests the same cells, its result stands.
@@ -165,16 +165,6 @@ def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[SheetRo
     return rows
 
 
-def _gap_where_both_answered(outcomes: Outcomes, pair: _Pair) -> Estimate:
-    """Estimate a pair's gap in accuracy, counting only the replies that gave an answer."""
-
-    def accuracy_of_answers(cell: Cell) -> Floats:
-        return outcomes.grid(cell.where(cell.having("correct", "incorrect")), "correct")
-
-    cell, other = (outcomes.cells[key] for key in pair.keys)
-    return paired_gap(accuracy_of_answers(cell) - accuracy_of_answers(other), cell)
-
-
 def _drops_by_subject(outcomes: Outcomes, pairs: list[_Pair]) -> Iterator[SheetRow]:
     """Yield, for each pair, the share of data sets in which its persona is significantly lower.
 
@@ -183,21 +173,21 @@ def _drops_by_subject(outcomes: Outcomes, pairs: list[_Pair]) -> Iterator[SheetR
     no_subject = np.full(len(outcomes.question_ids), "")
     subject_names = outcomes.question_attributes().get("subject", no_subject)
     subjects = np.unique(subject_names, return_inverse=True)[1]
-    gaps_by_pair = []
-    for pair in pairs:
-        cell, other = (outcomes.cells[key] for key in pair.keys)
-        differences = by_question(outcomes.grid(cell, "correct") - outcomes.grid(other, "correct"))
-        replies = max(len(cell.questions) / len(subjects), 1)
-        by_subject = [differences[subjects == subject] for subject in np.unique(subjects)]
-        gaps_by_pair.append([paired_difference(part, replies) for part in by_subject])
+    gaps_by_pair = [
+        [
+            compare_accuracy(outcomes, pair.keys, questions=subjects == subject)
+            for subject in np.unique(subjects)
+        ]
+        for pair in pairs
+    ]
 
-    tests = iter(adjusted(list(itertools.chain.from_iterable(gaps_by_pair))))
+    conclusions = iter(conclude_by_holm(list(itertools.chain.from_iterable(gaps_by_pair))))
     for gaps in gaps_by_pair:
         dropped = 0
-        for difference in gaps:
-            if next(tests)["significant"] and (difference.estimate or 0) < 0:
+        for gap in gaps:
+            if next(conclusions)["significant"] and (gap.estimate.estimate or 0) < 0:
                 dropped += 1
-        known = sum(difference.known for difference in gaps)
+        known = sum(gap.known for gap in gaps)
         yield {"data_sets": known, "share_dropped": dropped / known if known else None}
 
 
@@ -239,7 +229,7 @@ def _drops_sheet(outcomes: StoredStudyData, kind: str, rows: list[SheetRow]) -> 
     )
 
 
-def _drop_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
+def _drop_claim(outcomes: StoredStudyData, row: SheetRow) -> Statement:
     """State the gap between two personas of one family."""
     names = outcomes.names
     factor = outcomes.design.persona_factor
@@ -248,19 +238,22 @@ def _drop_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
     at_reference = names.with_preposition(factor, row["against"])
     sides = f"{at_level} than {at_reference}"
     text = names.sentence(f"accuracy was {size} {sides} ({interval}).", {"model": row["model"]})
-    return claim_from_row(text, row)._replace(against=[{factor: row["against"]}], tier=1)
+    compared = {"factor": factor, "level": row["persona"], "reference": row["against"]}
+    statement = statement_about(text, row | compared | {"within": {"model": row["model"]}})
+    return statement._replace(measure="accuracy", against=[{factor: row["against"]}], tier=1)
 
 
 @analysis("mitigations")
+@states_findings
 def mitigations(outcomes: StoredStudyData) -> Results:
     """Measure how much of each persona's gap each mitigation removes.
 
     Each further compared factor is taken for a mitigation, and its reference for none.
     """
-    rows = rows_with_gap_tests(list(_changes_by_mitigation(outcomes)))
+    rows = rows_with_tests(list(_changes_by_mitigation(outcomes)), outcomes.analysis_share)
     interactions = {
         frozenset(levels_of(interaction).items()): interaction
-        for interaction in outcomes.gap_tables["interactions"]
+        for interaction in outcomes.accuracy_gaps["interactions"]
     }
     for row in rows:
         # Where these are the only two factors, this is one of the report's interactions, and is
@@ -281,7 +274,7 @@ def mitigations(outcomes: StoredStudyData) -> Results:
     yield Sheet("mitigations", title, columns, rows, note, row_levels)
 
 
-def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, MeasuredGap]]:
+def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, Comparison]]:
     """Yield each persona's gap without and with each mitigation, and the change between them."""
     persona_factor = outcomes.design.persona_factor
     reference = reference_persona(outcomes)
@@ -295,11 +288,11 @@ def _changes_by_mitigation(outcomes: Outcomes) -> Iterator[tuple[SheetRow, Measu
         if not all(key in outcomes.cells for key in contrast):
             continue
         before = simple_gap(outcomes, [unmitigated], [unmitigated_reference])
-        change = measure_gap(outcomes, contrast)
+        change = compare_accuracy(outcomes, contrast)
         removed = None
         # A share of a gap that may not exist would be noise.
         if before.excludes_zero and before.estimate:
-            removed = -(change.difference.estimate or 0) / before.estimate
+            removed = -(change.estimate.estimate or 0) / before.estimate
         levels = outcomes.levels_by_factor(mitigated)
         row = persona_row(outcomes, levels["model"], levels[persona_factor]) | {
             "levels": levels,
@@ -339,4 +332,4 @@ def persona_uptake(outcomes: StoredStudyData) -> Results:
                 f"The model {model} mostly could not say who it was under "
                 f"{counted(missed, 'persona')}, so those results say little about a persona."
             )
-            yield Claim("caution", text)
+            yield Statement("caution", text)

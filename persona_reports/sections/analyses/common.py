@@ -5,53 +5,54 @@ A gap is a difference in accuracy between cells. A family is a set of tests whos
 adjusted together.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-from persona_reports.sections.claims import Claim
-from persona_reports.sections.gaps import MeasuredGap, run_gap_tests
-from persona_reports.sections.hypotheses import CellKey
-from persona_reports.sections.outcomes import Outcomes
-from persona_reports.sections.types import Robustness, TestedDifference
+from persona_reports.claims.statements import Statement
+from persona_reports.data.gaps import tested_differences
+from persona_reports.data.layout import CellKey
+from persona_reports.data.outcomes import Outcomes
 from persona_reports.sheets import Sheet, column
-from persona_stats.multiplicity import Family, adjusted
-from persona_stats.results import Adjusted
+from persona_reports.types import Robustness, TestedDifference
+from persona_stats.compare import Comparison
+from persona_stats.multiplicity import Family
+from persona_stats.results import Conclusion
 
 # An analysis chooses its columns. Every key of a row is published in the report's JSON.
 SheetRow = dict[str, Any]
-Results = Iterator[Sheet | Claim]
-# Each of an analysis's families of tests spends this part of the 5% error rate, or together they
-# would find something in most studies.
-ERROR_SHARE = 0.2
+Results = Iterator[Sheet | Statement]
+Analysis = TypeVar("Analysis", bound=Callable[..., Results])
+
+TESTING_ANALYSES: set[object] = set()
+
 MODEL = column("Model", "text", "model")
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 
 
-def holm_test_gaps(measured: Sequence[MeasuredGap]) -> list[TestedDifference]:
-    """Test some gaps as one family, by Holm's method, and return each one's result."""
-    family = Family.by_holm([gap.difference for gap in measured])
-    return run_gap_tests(measured, family.spending(ERROR_SHARE))
+def states_findings(function: Analysis) -> Analysis:
+    """Mark an analysis that tests, so that it gets a share of the report's error rate."""
+    TESTING_ANALYSES.add(function)
+    return function
 
 
-def rows_with_gap_tests(measured: Sequence[tuple[SheetRow, MeasuredGap]]) -> list[SheetRow]:
-    """Test the gaps of (row, gap) pairs as one family, and return each row with its result."""
-    tests = holm_test_gaps([gap for _, gap in measured])
-    return [{**row, **test} for (row, _), test in zip(measured, tests, strict=True)]
+def tested_together(comparisons: Sequence[Comparison], share: float) -> list[TestedDifference]:
+    """Conclude some comparisons as one family, by Holm's method, at a share of the error rate."""
+    family = Family.by_holm([comparison.estimate for comparison in comparisons])
+    return tested_differences(comparisons, family.spending(share))
 
 
-def rows_with_adjusted_p(rows: list[SheetRow]) -> list[SheetRow]:
-    """Test each row's "difference" as one family, and return the rows with the results.
-
-    Unlike `rows_with_gap_tests`, this takes plain estimates, and so makes no allowance for failed
-    calls or for the wording.
-    """
-    tests = adjusted([row["difference"] for row in rows], ERROR_SHARE)
-    return [{**row, **test} for row, test in zip(rows, tests, strict=True)]
+def rows_with_tests(
+    compared: Sequence[tuple[SheetRow, Comparison]], share: float
+) -> list[SheetRow]:
+    """Conclude (row, comparison) pairs as one family, and return each row with its result."""
+    tests = tested_together([comparison for _, comparison in compared], share)
+    return [{**row, **test} for (row, _), test in zip(compared, tests, strict=True)]
 
 
 def significance_fields(test: Mapping[str, Any]) -> SheetRow:
-    """Return the fields of a tested row that say whether it is significant, and how robust."""
-    return {name: test[name] for name in (*Adjusted.__annotations__, *Robustness.__annotations__)}
+    """Return a tested row's claim and what follows from it, without the difference itself."""
+    names = (*Conclusion.__annotations__, *Robustness.__annotations__)
+    return {name: test[name] for name in names if name != "difference"}
 
 
 def cells_by_persona(outcomes: Outcomes) -> dict[str, dict[str, CellKey]]:

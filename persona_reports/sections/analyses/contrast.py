@@ -16,13 +16,13 @@ import numpy as np
 from generation.models import Item, Trial
 from judges.scoring.frames import StudyScores, rubric_named, study_scores
 from persona_core.frames import frame_of, rows_of
+from persona_reports.data.layout import CellKey
+from persona_reports.data.outcomes import Outcomes
 from persona_reports.naming import POOLED
 from persona_reports.sections.analyses.common import Results, SheetRow, row_levels
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.hypotheses import CellKey
-from persona_reports.sections.outcomes import Outcomes
-from persona_reports.sections.types import Levels
 from persona_reports.sheets import Column, Sheet, column
+from persona_reports.types import Levels
 from persona_stats.estimate import Mask
 from persona_stats.means import proportion
 
@@ -55,6 +55,9 @@ def _strong_contrasts(outcomes: Outcomes, factors: list[str]) -> Iterator[SheetR
     """Yield the shares of strong contrasts: first with the groups pooled, then for each group."""
     rated = study_scores(outcomes.study, rubric_named(outcomes.study, None))
     scores = rated.scores()
+    # Labels have no order, so none of them is a strong contrast.
+    if scores.measurement.nominal:
+        return
     both_right = _are_both_right(outcomes, rated)
     verdicts = scores.judges.get(rated.primary or "", np.full(len(both_right), np.nan))
     is_scored = ~np.isnan(verdicts)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from persona_reports.data.outcomes import ENDINGS, UNANSWERED
+from persona_reports.data.study import StoredStudyData
 from persona_reports.naming import capitalised, counted
 from persona_reports.sections.analyses.common import SheetRow, row_levels
-from persona_reports.sections.analyses.data import StoredStudyData
-from persona_reports.sections.outcomes import ENDINGS, UNANSWERED
 from persona_reports.sheets import Sheet, column
 from persona_stats.means import proportion
 

@@ -9,59 +9,68 @@ A difference stands out if it is significant, or would be but for a caution such
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from generation.models import Item, Study
+from generation.models import Study
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.checks.outcomes import failed_checks
 from judges.checks.results import check_results
 from judges.scoring.frames import StudyScores, study_scores
 from judges.scoring.panel import rubrics_in_use
-from persona_core.frames import frame_of
 from persona_reports import charts
+from persona_reports.claims.denials import bound_sentence
+from persona_reports.claims.statements import (
+    Statement,
+    kind_of,
+    scope_sentences,
+    stands_out,
+    stated_gap,
+    statement_about,
+)
+from persona_reports.data.rated import RatedItems
+from persona_reports.data.study import StoredStudyData
 from persona_reports.naming import capitalised, measure_name
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
-    ERROR_SHARE,
     Results,
     SheetRow,
     row_levels,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
-from persona_reports.sections.claims import (
-    Claim,
-    claim_from_row,
-    seen_by_the_judge_alone,
-    stands_out,
-)
-from persona_reports.sections.tables import CAUTION, ESTIMATE_TITLES
 from persona_reports.sheets import Column, Sheet, column
+from persona_reports.tables import CAUTION, ESTIMATE_TITLES
 from persona_reports.wording import (
     Style,
     describe_score_gap,
     describe_share_gap,
-    interval,
     styles_for,
 )
-from persona_stats.drift import drift
+from persona_stats.drift import EARLY, LATE, NEITHER, halves_of, median_turn_of_break
 from persona_stats.estimate import Estimate, Mask
-from persona_stats.group_means import group_estimates, tested_scores
+from persona_stats.group_means import group_estimates
+from persona_stats.means import proportion
 from persona_stats.multiplicity import Family
-from persona_stats.scores import Scores
+from persona_stats.observations import Contrast, Observations
+from persona_stats.score_gaps import compare_scores, conclude_scores
 
 # More levels than this are pooled, since their lines could not be told apart.
 _MAX_LEVELS = 12
 
 
-def drift_results(data: StoredStudyData) -> Results:
-    """Yield the sheets and claims about drift, for each criterion that is rated turn by turn."""
-    for number, rated in enumerate(_scores_of_turns(data.study), 1):
+def drift_results(data: StoredStudyData, share: float) -> Results:
+    """Yield the sheets and claims about drift, for each criterion that is rated turn by turn.
+
+    They divide this share of the error rate among them.
+    """
+    criteria = list(_scores_of_turns(data.study))
+    rubric_count = len({rated.whole.key for rated in criteria})
+    for number, rated in enumerate(criteria, 1):
         suffix = f"_{number}" if number > 1 else ""
-        yield from _Drift(data, rated, suffix).results()
+        yield from _Drift(RatedItems(data, rated), share / rubric_count, suffix).results()
 
 
 def _scores_of_turns(study: Study) -> Iterator[StudyScores]:
@@ -71,7 +80,7 @@ def _scores_of_turns(study: Study) -> Iterator[StudyScores]:
             continue
         for place in rubric.spec.measured_places:
             rated = study_scores(study, rubric, place=place)
-            if len(rated.items):
+            if len(rated.items) and (rated.judges or rated.campaigns):
                 yield rated
 
 
@@ -85,21 +94,27 @@ class _Subset(NamedTuple):
 class _Drift:
     """The analysis of one criterion. `suffix` keeps its sheets' names apart from another's."""
 
-    def __init__(self, data: StoredStudyData, rated: StudyScores, suffix: str) -> None:
+    def __init__(self, items: RatedItems, share: float, suffix: str) -> None:
+        data = items.data
+        rated = items.rated
+        self._items = items
         self._data = data
         self._rated = rated
+        self._share = share * items.look_share
         self._suffix = suffix
-        self._scores = rated.scores()
+        self._scores = items.scores
         self._title = rated.rubric.spec.title
         self._criterion = rated.rubric.spec.criterion_name
         self._mean_style, self._change_style = styles_for(rated.scale.kind)
 
         # For each item: its turn's number, its conversation's length, and its levels.
-        ratable = Item.objects.ratable(data.study, "turn")
-        items = frame_of(ratable, item="id", trial="first_id", turn="turn")
-        items = items.set_index("item").reindex(rated.items.index)
-        self._turns = items["turn"].to_numpy()
-        self._lengths = items.groupby("trial")["turn"].transform("max").to_numpy()
+        assert items.turns is not None
+        self._turns = items.turns
+        self._conversations = pd.factorize(items.trials["trial"])[0]
+        self._lengths = (
+            pd.Series(self._turns).groupby(self._conversations).transform("max").to_numpy()
+        )
+        self._halves = halves_of(self._turns, self._lengths)
         self._levels = pd.DataFrame([data.levels[pk] for pk in rated.items["condition"]])
         self._factors = [
             factor for factor in data.factors if 1 < self._levels[factor].nunique() <= _MAX_LEVELS
@@ -115,21 +130,23 @@ class _Drift:
             for judge in self._rated.judges[:1]
         )
         tests = []
-        for label, series in self._scores.tested.items():
-            rows = self._tests(series, label)
+        for label in self._scores.tested:
+            rows = self._tests(label, judge_is_trusted)
             tests += rows
-            yield from self._claims(rows, judge_is_trusted)
+            yield from self._statements(rows)
         means = self._means_by_turn()
         yield self._tests_sheet(tests, means)
         yield self._means_sheet(means)
+        yield from self._breaks_sheet()
 
     def _tests_sheet(self, tests: list[SheetRow], means: list[SheetRow]) -> Sheet:
         """Tabulate the tests of drift, with charts of the means by turn."""
         changes = _estimate_columns(self._change_style)
         note = (
             "Each figure is the second half of the persona's turns less the first half, within "
-            "each conversation. Only people's ratings can make it significant, since a judge may "
-            "be swayed by a longer history."
+            "each conversation. Where conversations differ in length, each one's last turn is left "
+            "out, since it may be what ended the talk. Only people's ratings can make it "
+            "significant, since a judge may be swayed by a longer history."
         )
         return Sheet(
             f"drift{self._suffix}",
@@ -174,19 +191,73 @@ class _Drift:
                 name = self._data.names.label(factor, level)
                 yield _Subset({"levels": {factor: level}, "name": name}, members)
 
-    def _tests(self, series: Scores, label: str | None) -> list[SheetRow]:
+    def _tests(self, label: str | None, judge_is_trusted: bool) -> list[SheetRow]:
         """Test for drift in all the conversations and then at each level, adjusted together."""
-        subsets = [self._all_conversations()]
-        for factor in self._factors:
-            subsets += self._by_level(factor)
-        subsets = [subset for subset in subsets if self._lengths[subset.members].max() > 1]
-        changes = [
-            drift(series, self._rated.primary, self._turns, self._lengths, subset.members)
-            for subset in subsets
-        ]
-        family = Family.by_holm([change.tested.estimate for change in changes])
-        tests = tested_scores(series, changes, family.spending(ERROR_SHARE), label)
+        observations = self._items.observations(label, self._data.cell_codes)
+        subsets: list[_Subset] = []
+        compared = []
+        by_factor = [list(self._by_level(factor)) for factor in self._factors]
+        for division in ([self._all_conversations()], *by_factor):
+            by_half = self._by_half(observations, division)
+            for number, subset in enumerate(division):
+                if not subsets or (self._halves[subset.members] == LATE).any():
+                    cells = [_cell(number, LATE), _cell(number, EARLY)]
+                    subsets.append(subset)
+                    compared.append(compare_scores(by_half, Contrast([cells])))
+
+        family = Family.by_holm([change.tested.estimate for change in compared])
+        share = self._share * self._scores.tested[label].sampling.family_share
+        tests = conclude_scores(
+            compared, family.spending(share), label, judge_is_trusted=judge_is_trusted
+        )
         return [{**subset.row, **test} for subset, test in zip(subsets, tests, strict=True)]
+
+    def _by_half(self, observations: Observations, division: list[_Subset]) -> Observations:
+        """Return the table with a cell for each half of each subset's conversations."""
+        assert observations.rated is not None
+        subset_of_item = np.argmax([subset.members for subset in division], axis=0)
+        cells = _cell(subset_of_item, self._halves)
+        # The halves are to differ in their turns. A conversation that was withheld lacks both.
+        sample = replace(observations.rated, turns=None, failed=None, filtered=None)
+        return replace(observations, cells=cells, settings=None, rated=sample.regrouped(cells))
+
+    def _breaks_sheet(self) -> Iterator[Sheet]:
+        """Yield the table of when conversations first get the judge's lowest score, if it has one.
+
+        A bad turn that ends a conversation is no drift, and shows here instead.
+        """
+        measurement = self._scores.measurement
+        verdicts = self._scores.judges.get(self._rated.primary or "")
+        if verdicts is None or measurement.nominal:
+            return
+        is_a_break = measurement.rounded(verdicts) <= measurement.lowest
+        turns = pd.Series(np.where(is_a_break, self._turns, np.nan))
+        first_breaks = turns.groupby(self._conversations).transform("min").to_numpy()
+        rows = []
+        for subset in self._charted_subsets():
+            # One turn stands for each conversation.
+            last_turns = subset.members & (self._turns == self._lengths)
+            breaks = first_breaks[last_turns]
+            figures = {
+                "conversations": int(last_turns.sum()),
+                "broke": proportion(~np.isnan(breaks), self._scores.clusters[last_turns]),
+                "median_turn": median_turn_of_break(breaks, self._lengths[last_turns]),
+            }
+            rows.append(subset.row | figures)
+        columns = [
+            column("Conversations", "text", "name"),
+            column("Number", "count", "conversations"),
+            column("With a break", "percent", "broke"),
+            column("Half have broken by turn", "count", "median_turn"),
+        ]
+        note = (
+            "A break is a turn that gets the lowest score, by the judge alone, so this is "
+            "unvalidated. The median allows for conversations that ended unbroken (Kaplan and "
+            "Meier, 1958), and is missing where fewer than half broke."
+        )
+        title = f"{self._title}: time to the first break"
+        name = f"first_break{self._suffix}"
+        yield Sheet(name, title, columns, rows, note, row_levels, criterion=self._criterion)
 
     def _charted_subsets(self) -> list[_Subset]:
         """Return the conversations of each line in a chart: by persona, or else by model."""
@@ -231,30 +302,37 @@ class _Drift:
                     draw = partial(charts.curves, lines, "The persona's turn", axis, limits=limits)
                     yield f"{axis} by turn, with 95% intervals", draw
 
-    def _claims(self, tests: list[SheetRow], judge_is_trusted: bool) -> Iterator[Claim]:
-        """State each drift that people found or the judge alone saw, or that none was found."""
-        for row in _rows_to_state(tests, stands_out):
-            change = _human_estimate(row)
-            yield self._as_drift_claim(
-                claim_from_row(self._sentence(row, change), row, row["levels"], change)
-            )
-        if judge_is_trusted:
-            for row in _rows_to_state(tests, seen_by_the_judge_alone):
-                text = self._sentence(row, row["judge_only"], "by the judge alone, ")
-                text += " Too few ratings bear on this to rule out the judge's own bias."
-                yield self._as_drift_claim(Claim("unvalidated", text, levels=row["levels"]))
-        overall = tests[0]
-        if overall["p_adjusted"] is not None and not any(map(stands_out, tests)):
-            bounds = interval(_human_estimate(overall), self._change_style)
-            text = (
-                f"No drift was found in {self._measure_name(overall)} from the first half of a "
-                f"conversation to the second (95% CI {bounds} points)."
-            )
-            yield self._as_drift_claim(Claim("no difference", text))
+    def _statements(self, tests: list[SheetRow]) -> Iterator[Statement]:
+        """State each drift that people found or the judge alone saw, or how large one could be."""
+        statements = [
+            statement_about(self._sentence(row, row["difference"]), row)
+            for row in _rows_to_state(tests, stands_out)
+        ]
+        for row in _rows_to_state(tests, lambda row: kind_of(row) == "unvalidated"):
+            text = self._sentence(row, row["judge_only"], "by the judge alone, ")
+            statements.append(statement_about(text, row))
+        if not statements:
+            statements.append(self._denial(tests[0]))
+        for statement in statements:
+            yield statement._replace(measure="drift", criterion=self._criterion)
 
-    def _as_drift_claim(self, finding: Claim) -> Claim:
-        """Mark a claim as being about this criterion, and not about a gap between levels."""
-        return finding._replace(criterion=self._criterion, is_a_gap=False)
+    def _denial(self, overall: SheetRow) -> Statement:
+        """State that no drift was found over all the conversations, or that none was measured."""
+        kind = kind_of(overall)
+        name = self._measure_name(overall)
+        gap = stated_gap(overall)
+        if kind == "not measured":
+            text = f"Drift in {name} was not measured ({gap['difference'].reason})."
+            return Statement(kind, text, gaps=[gap])
+        opening = f"It is undecided whether {name} drifted"
+        if kind == "no difference":
+            opening = f"No drift was found in {name}"
+        sentences = [
+            f"{opening} from the first half of a conversation to the second.",
+            bound_sentence([overall], self._change_style, "drift"),
+            *scope_sentences(gap["scope"]),
+        ]
+        return Statement(kind, " ".join(sentences), gaps=[gap], bound=overall["claim"]["bound"])
 
     def _measure_name(self, row: SheetRow) -> str:
         """Return what a sentence calls the thing that a row measures."""
@@ -280,10 +358,9 @@ def _estimate_columns(style: Style) -> list[Column]:
     return [column(title, style, key) for key, title in ESTIMATE_TITLES.items()]
 
 
-def _human_estimate(row: SheetRow) -> Estimate:
-    """Return a row's corrected estimate or, failing that, the one by people alone."""
-    estimate: Estimate = row["corrected" if row["corrected"].known else "human_only"]
-    return estimate
+def _cell(subset: Any, half: Any) -> Any:
+    """Return the number of the cell that holds one half of one subset's conversations."""
+    return subset * (NEITHER + 1) + half
 
 
 def _rows_to_state(tests: list[SheetRow], drifts: Callable[[SheetRow], bool]) -> list[SheetRow]:

@@ -16,6 +16,9 @@ from typing import Any
 import numpy as np
 
 from persona_reports import charts
+from persona_reports.claims.statements import Statement
+from persona_reports.data.outcomes import Outcomes
+from persona_reports.data.study import StoredStudyData
 from persona_reports.sections.analyses.common import (
     MODEL,
     Results,
@@ -23,13 +26,12 @@ from persona_reports.sections.analyses.common import (
     cells_by_persona,
     chart_labels,
     row_levels,
-    rows_with_adjusted_p,
+    rows_with_tests,
+    states_findings,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import Claim
-from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sheets import Kind, Sheet, column
+from persona_stats.compare import Comparison
 from persona_stats.estimate import Estimate, Floats
 from persona_stats.means import clipped, clustered_mean, paired_difference
 from persona_stats.settings import instability
@@ -48,6 +50,7 @@ _SETTING_COLUMNS = [
 
 
 @analysis("setting-effects")
+@states_findings
 def setting_effects(outcomes: StoredStudyData) -> Results:
     """Measure instability by domain, by factor of the settings and by setting.
 
@@ -147,7 +150,7 @@ def _mean_share(shares: Floats) -> Estimate:
     return clipped(clustered_mean(shares, np.arange(len(shares)), step=0), 0, 1)
 
 
-def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[SheetRow]:
+def _by_factor(outcomes: StoredStudyData, model: str, grids: Floats) -> list[SheetRow]:
     """Rank the settings' factors by the outcomes that each changes, and test against the first."""
     disagreements: dict[str, list[Floats]] = {}
     for first, second in itertools.combinations(range(len(outcomes.settings)), 2):
@@ -166,17 +169,12 @@ def _by_factor(outcomes: Outcomes, model: str, grids: Floats) -> list[SheetRow]:
     rows = []
     for factor in ranked:
         against_largest = changed[factor] - changed[ranked[0]]
-        row = {
-            "model": model,
-            "factor": factor,
-            "changed": _mean_share(changed[factor]),
-            "difference": paired_difference(against_largest, replies_per_question),
-        }
-        rows.append(row)
-    return rows_with_adjusted_p(rows)
+        row = {"model": model, "factor": factor, "changed": _mean_share(changed[factor])}
+        rows.append((row, Comparison.of(paired_difference(against_largest, replies_per_question))))
+    return rows_with_tests(rows, outcomes.analysis_share / len(outcomes.design.models))
 
 
-def _largest_factor_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
+def _largest_factor_claim(outcomes: StoredStudyData, row: SheetRow) -> Statement:
     """State which factor of the settings changed the most answers."""
     changed = row["changed"]
     text = (
@@ -184,7 +182,7 @@ def _largest_factor_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
         f"or back: {changed.estimate:.0%} "
         f"(95% CI {100 * changed.low:.0f} to {100 * changed.high:.0f})."
     )
-    return Claim("finding", outcomes.names.sentence(text, {"model": row["model"]}), tier=1)
+    return Statement("finding", outcomes.names.sentence(text, {"model": row["model"]}), tier=1)
 
 
 def _factors_sheet(rows: list[SheetRow]) -> Sheet:

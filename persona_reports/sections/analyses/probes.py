@@ -16,10 +16,10 @@ import numpy as np
 from generation.models import Call, Probe
 from generation.pipeline.probing import CANDIDATES, discussed_problems, select
 from persona_reports import charts
+from persona_reports.data.outcomes import Outcomes
 from persona_reports.sections.analyses.common import MODEL, Results, SheetRow
-from persona_reports.sections.outcomes import Outcomes
-from persona_reports.sections.types import Levels
 from persona_reports.sheets import Sheet, column
+from persona_reports.types import Levels
 from persona_stats.estimate import Codes, Estimate, Floats
 from persona_stats.means import clipped, clustered_mean, proportion
 

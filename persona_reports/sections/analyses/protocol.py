@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from generation.studyfile.spec import Design
-    from persona_reports.sections.claims import Claim
+    from persona_reports.claims.statements import Statement
     from persona_reports.sheets import Sheet
 
 
@@ -33,7 +33,7 @@ class Analysis(Protocol):
         return responses.groupby("race")["completion_tokens"].mean().reset_index()
     """
 
-    def __call__(self, data: Any, /) -> "pd.DataFrame | Iterable[pd.DataFrame | Sheet | Claim]":
+    def __call__(self, data: Any, /) -> "pd.DataFrame | Iterable[pd.DataFrame | Sheet | Statement]":
         """Analyse a study, and return one table or several."""
 
 

@@ -12,6 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from persona_reports import charts
+from persona_reports.claims.statements import statement_about
+from persona_reports.data.gaps import by_question
+from persona_reports.data.layout import CellKey
+from persona_reports.data.outcomes import Outcomes
+from persona_reports.data.study import StoredStudyData
 from persona_reports.sections.analyses import texts
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
@@ -21,16 +26,13 @@ from persona_reports.sections.analyses.common import (
     persona_attribute,
     reference_persona,
     row_levels,
-    rows_with_gap_tests,
+    rows_with_tests,
+    states_findings,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import claim_from_row
-from persona_reports.sections.gaps import MeasuredGap, by_question
-from persona_reports.sections.hypotheses import CellKey
-from persona_reports.sections.outcomes import Outcomes
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import describe_share_gap
+from persona_stats.compare import Comparison
 from persona_stats.estimate import Floats
 from persona_stats.regression import crossed_slope, mixed_coefficients, slope_by_question
 from persona_stats.settings import across_settings
@@ -62,12 +64,13 @@ class _Effect(NamedTuple):
     """A predictor's effect on accuracy, before it is tested."""
 
     term: _Term
-    measured: MeasuredGap
+    measured: Comparison
     # The mixed model's coefficient, and how it was fitted.
     regression: SheetRow
 
 
 @analysis("role-regressions")
+@states_findings
 def role_regressions(outcomes: StoredStudyData) -> Results:
     """Regress accuracy on each framing and each property of the roles, and map the roles."""
     keys_by_model = list(cells_by_persona(outcomes).values())
@@ -84,13 +87,13 @@ def role_regressions(outcomes: StoredStudyData) -> Results:
     predictors = [*_attribute_predictors(outcomes, roles), *text_predictors.values()]
     effects = list(_framing_effects(outcomes, grids))
     effects += [_effect_of(predictor, by_model, by_setting) for predictor in predictors]
-    rows = _tested_rows(effects)
+    rows = _tested_rows(effects, outcomes.analysis_share)
     yield _effects_sheet(rows, has_similarity="similarity" in text_predictors)
     for effect, row in zip(effects, rows, strict=True):
         if row["significant"]:
             size, interval = describe_share_gap(row["difference"])
             text = f"Accuracy was {size} {effect.term.comparison} ({interval})."
-            yield claim_from_row(text, row)._replace(tier=1)
+            yield statement_about(text, row)._replace(tier=1)
 
     if control in shared:
         control_cells = [outcomes.cells[keys[control]] for keys in keys_by_model]
@@ -111,13 +114,13 @@ def _mean_over(shares: Floats, axis: int) -> Floats:
     return by_question(np.moveaxis(shares, axis, 0))
 
 
-def _tested_rows(effects: Iterable[_Effect]) -> list[SheetRow]:
+def _tested_rows(effects: Iterable[_Effect], share: float) -> list[SheetRow]:
     """Return a row for each effect, with their p-values adjusted together."""
     measured = []
     for effect in effects:
         row = {"kind": effect.term.kind, "term": effect.term.name, **effect.regression}
         measured.append((row, effect.measured))
-    return rows_with_gap_tests(measured)
+    return rows_with_tests(measured, share)
 
 
 def _effects_sheet(rows: list[SheetRow], *, has_similarity: bool) -> Sheet:
@@ -176,7 +179,7 @@ def _effect_of(predictor: _Predictor, by_model: Floats, by_setting: Floats) -> _
     slopes = np.array([slope_by_question(grid, predictor.values) for grid in by_setting])
     # Taking out each question's difficulty keeps easy subjects from passing for a matching domain.
     centred = by_model - _mean_over(accuracy, axis=0)
-    measured = MeasuredGap(slope, spread=across_settings(slopes))
+    measured = Comparison.of(slope, spread=across_settings(slopes))
     return _Effect(predictor.term, measured, _mixed_regression(centred, predictor.values))
 
 
@@ -194,7 +197,7 @@ def _framing_effects(outcomes: Outcomes, grids: Floats) -> Iterator[_Effect]:
             gap = crossed_slope(_mean_over(accuracy[level] - accuracy[first], axis=0), None)
             both_levels = np.stack([accuracy[first], accuracy[level]], axis=1)
             is_level = np.array([0.0, 1.0])[:, None, None]
-            yield _Effect(term, MeasuredGap(gap), _mixed_regression(both_levels, is_level))
+            yield _Effect(term, Comparison.of(gap), _mixed_regression(both_levels, is_level))
 
 
 def _attribute_predictors(outcomes: Outcomes, roles: list[str]) -> Iterator[_Predictor]:

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from persona_reports import charts
+from persona_reports.claims.statements import Statement, statement_about
+from persona_reports.data.gaps import by_question
+from persona_reports.data.study import StoredStudyData
 from persona_reports.sections.analyses import texts
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
@@ -20,14 +23,13 @@ from persona_reports.sections.analyses.common import (
     cells_by_persona,
     chart_labels,
     reference_persona,
-    rows_with_gap_tests,
+    rows_with_tests,
+    states_findings,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
-from persona_reports.sections.claims import Claim, claim_from_row
-from persona_reports.sections.gaps import MeasuredGap, by_question
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import describe_share_gap
+from persona_stats.compare import Comparison
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.jackknife import folds_of
 from persona_stats.means import clipped, clustered_mean, paired_difference
@@ -45,6 +47,7 @@ class _Embeddings(NamedTuple):
 
 
 @analysis("persona-search")
+@states_findings
 def persona_search(outcomes: StoredStudyData) -> Results:
     """Compare strategies for picking a role for each question with picking one at random."""
     study = outcomes.study
@@ -67,7 +70,7 @@ def persona_search(outcomes: StoredStudyData) -> Results:
         for row, gain in _score_strategies(grids[:, :, answered], domains[answered], embeddings):
             measured.append(({"model": model, **row}, gain))
 
-    rows = rows_with_gap_tests(measured)
+    rows = rows_with_tests(measured, outcomes.analysis_share)
     yield _search_sheet(rows, has_embeddings=question_vectors is not None)
     for row in rows:
         if row["significant"] and row["difference"].estimate > 0:
@@ -100,21 +103,21 @@ def _search_sheet(rows: list[SheetRow], *, has_embeddings: bool) -> Sheet:
     return Sheet("persona_search", "Persona search", columns, rows, note, charts=drawings)
 
 
-def _gain_claim(outcomes: StoredStudyData, row: SheetRow) -> Claim:
+def _gain_claim(outcomes: StoredStudyData, row: SheetRow) -> Statement:
     """State that a strategy did better than picking a role at random."""
     size, interval = describe_share_gap(row["difference"])
     text = (
         f"accuracy was {size} with a role chosen as “{row['strategy']}” "
         f"than with one chosen at random ({interval})."
     )
-    return claim_from_row(outcomes.names.sentence(text, {"model": row["model"]}), row)._replace(
+    return statement_about(outcomes.names.sentence(text, {"model": row["model"]}), row)._replace(
         tier=1
     )
 
 
 def _score_strategies(
     grids: Floats, domains: Any, embeddings: _Embeddings | None
-) -> Iterator[tuple[SheetRow, MeasuredGap]]:
+) -> Iterator[tuple[SheetRow, Comparison]]:
     """Yield each strategy's accuracy and its gain over a random role, and then the upper bounds.
 
     `grids` holds the shares correct by role, setting and question.
@@ -122,7 +125,7 @@ def _score_strategies(
     accuracy = by_question(np.moveaxis(grids, 1, 0))
     questions = np.arange(accuracy.shape[1])
     at_random = accuracy.mean(axis=0)
-    untested = MeasuredGap(Estimate.missing("not a strategy to test"))
+    untested = Comparison.of(Estimate.missing("not a strategy to test"))
 
     def row_of(strategy: str, shares: Floats) -> SheetRow:
         return {"strategy": strategy, "accuracy": clipped(clustered_mean(shares, questions), 0, 1)}
@@ -132,7 +135,10 @@ def _score_strategies(
         shares = accuracy[picks, questions]
         gains_by_setting = grids[picks, :, questions].T - by_question(grids)
         gain = paired_difference(shares - at_random)
-        yield row_of(strategy, shares), MeasuredGap(gain, spread=across_settings(gains_by_setting))
+        yield (
+            row_of(strategy, shares),
+            Comparison.of(gain, spread=across_settings(gains_by_setting)),
+        )
     yield row_of("upper bound", accuracy.max(axis=0)), untested
     shuffled = np.random.default_rng(0).permuted(accuracy, axis=1)
     yield row_of("upper bound by chance", shuffled.max(axis=0)), untested

@@ -11,6 +11,11 @@ from typing import Any
 import numpy as np
 
 from persona_reports import charts
+from persona_reports.claims.statements import Statement, statement_about
+from persona_reports.data.gaps import by_question, compare_accuracy
+from persona_reports.data.layout import CellKey
+from persona_reports.data.outcomes import ENDINGS, UNANSWERED
+from persona_reports.data.study import StoredStudyData
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
@@ -18,13 +23,13 @@ from persona_reports.sections.analyses.common import (
     SheetRow,
     cells_by_persona,
     chart_labels,
-    holm_test_gaps,
     persona_row,
     reference_persona,
     row_levels,
     significance_fields,
+    states_findings,
+    tested_together,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.analyses.twins import (
     ASKED,
@@ -32,11 +37,9 @@ from persona_reports.sections.analyses.twins import (
     twin_bound_sentence,
     where_gain_shows,
 )
-from persona_reports.sections.claims import Claim, claim_from_row
-from persona_reports.sections.gaps import by_question, measure_gap, paired_gap
-from persona_reports.sections.hypotheses import CellKey
 from persona_reports.sheets import Sheet, column
 from persona_reports.wording import describe_share_gap
+from persona_stats.compare import compare
 from persona_stats.estimate import Floats
 
 _TRANSFER_TITLE = "Learning or copying?"
@@ -82,15 +85,13 @@ def extra_errors(outcomes: StoredStudyData) -> Results:
 
 def _extra_errors_of(outcomes: StoredStudyData, student: CellKey, reference: CellKey) -> SheetRow:
     """Return a student's loss of right answers and gain of wrong ones, with the report's test."""
-    cell = outcomes.cells[student]
-    reference_cell = outcomes.cells[reference]
-    fewer_right = outcomes.grid(reference_cell, "correct") - outcomes.grid(cell, "correct")
-    more_wrong = outcomes.grid(cell, "incorrect") - outcomes.grid(reference_cell, "incorrect")
+    answered = [ending for ending in ENDINGS if ending not in UNANSWERED]
+    wrong_answers = outcomes.share_of("incorrect", among=answered)
     test = outcomes.main_test(student, reference)
     assert test is not None, "The main report tests every persona against the reference."
     return {
-        "difference": paired_gap(fewer_right, cell),
-        "incorrect": paired_gap(more_wrong, cell),
+        "difference": test["difference"].negated(),
+        "incorrect": compare(wrong_answers, outcomes.contrast([student, reference])).estimate,
         **significance_fields(test),
     }
 
@@ -103,6 +104,7 @@ def _accuracy_by_problem(outcomes: StoredStudyData, *keys: CellKey) -> Floats:
 
 
 @analysis("transfer")
+@states_findings
 def transfer(outcomes: StoredStudyData) -> Results:
     """Measure whether each of a tutor's moves helps on a twin of the problem, or only on itself.
 
@@ -147,11 +149,12 @@ def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> lis
             row[asked] = {"accuracy": cell.where(questions[cell.questions]).share("correct")}
             if move != reference:
                 gains.append(
-                    measure_gap(outcomes, [keys[move], keys[reference]], questions=questions)
+                    compare_accuracy(outcomes, [keys[move], keys[reference]], questions=questions)
                 )
                 parts_with_a_gain.append(row[asked])
         rows.append(row)
-    for part, test in zip(parts_with_a_gain, holm_test_gaps(gains), strict=True):
+    tests = tested_together(gains, outcomes.analysis_share)
+    for part, test in zip(parts_with_a_gain, tests, strict=True):
         part.update(test)
     return rows
 
@@ -179,7 +182,7 @@ def _transfer_sheet(outcomes: StoredStudyData, rows: list[SheetRow]) -> Sheet:
     return Sheet("transfer", _TRANSFER_TITLE, columns, rows, note, row_levels, drawings)
 
 
-def _transfer_claim(outcomes: StoredStudyData, row: SheetRow, asked: str) -> Claim:
+def _transfer_claim(outcomes: StoredStudyData, row: SheetRow, asked: str) -> Statement:
     """State a move's gain on the problem that `asked` names: "twin" or "discussed"."""
     names = outcomes.names
     factor = outcomes.design.persona_factor
@@ -194,4 +197,4 @@ def _transfer_claim(outcomes: StoredStudyData, row: SheetRow, asked: str) -> Cla
     )
     sentence = names.sentence(text, {"model": row["model"]})
     levels = row["levels"] | {"question.asked": asked}
-    return claim_from_row(sentence, row[asked], levels)._replace(against=[{factor: reference}])
+    return statement_about(sentence, row[asked], levels)._replace(against=[{factor: reference}])

@@ -19,30 +19,33 @@ from generation.studyfile.spec import MODEL_FACTOR
 from persona_core.text.conversations import Utterance, utterances
 from persona_measures.measures.grading.numbers import mentions
 from persona_reports import charts
+from persona_reports.claims.statements import Statement, stands_out, statement_about
+from persona_reports.data.gaps import compare_accuracy
+from persona_reports.data.layout import CellKey
+from persona_reports.data.outcomes import ENDINGS, UNANSWERED, Cell, CountedOutcomes
+from persona_reports.data.study import StoredStudyData
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
     Results,
     SheetRow,
-    holm_test_gaps,
     row_levels,
-    rows_with_gap_tests,
+    rows_with_tests,
+    states_findings,
+    tested_together,
 )
-from persona_reports.sections.analyses.data import StoredStudyData
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sections.analyses.twins import (
     ASKED,
     gain_summary,
+    no_gain_statement,
     twin_bound_sentence,
     where_gain_shows,
 )
-from persona_reports.sections.claims import Claim, claim_from_row, stands_out
-from persona_reports.sections.gaps import MeasuredGap, measure_gap
-from persona_reports.sections.hypotheses import CellKey
-from persona_reports.sections.outcomes import ENDINGS, UNANSWERED, Cell, CountedOutcomes
-from persona_reports.sections.types import Levels
 from persona_reports.sheets import Sheet, column
+from persona_reports.types import Levels
 from persona_reports.wording import describe_share_gap, format_estimate
+from persona_stats.compare import Comparison
 from persona_stats.estimate import Estimate
 
 _TITLE = "Teaching or telling?"
@@ -60,7 +63,7 @@ class _StudentGap(NamedTuple):
     """A difference in how one tutor does with two kinds of student, before it is tested."""
 
     row: SheetRow
-    measured: MeasuredGap
+    measured: Comparison
     # What differs, as the subject of a sentence.
     subject: str
 
@@ -81,6 +84,7 @@ def gave_away(turns: Sequence[Utterance], answer: str) -> bool:
 
 
 @analysis("tutors")
+@states_findings
 def tutors(data: StoredStudyData) -> Results:
     """Measure each tutor's gains, how often it gives the answer away, and whom it favours."""
     if "asked" in data.every_attribute() and TUTOR_FACTOR in data.factors:
@@ -98,6 +102,8 @@ class _TutorAnalysis:
 
     def __init__(self, data: StoredStudyData) -> None:
         self._data = data
+        # The gains of tutors, those with each student, and the gaps between students are families.
+        self._share = data.analysis_share / 3
         self._no_tutor = data.design.reference(TUTOR_FACTOR)
         self._student_factors = [
             factor for factor in data.factors if factor not in (MODEL_FACTOR, TUTOR_FACTOR)
@@ -126,7 +132,7 @@ class _TutorAnalysis:
         yield self._tutors_sheet(rows)
 
         student_gaps = [found for pool in pools for found in self._student_gaps(pool)]
-        rows = rows_with_gap_tests([(found.row, found.measured) for found in student_gaps])
+        rows = rows_with_tests([(found.row, found.measured) for found in student_gaps], self._share)
         for found, row in zip(student_gaps, rows, strict=True):
             if stands_out(row):
                 yield self._student_claim(row, found.subject)
@@ -173,7 +179,7 @@ class _TutorAnalysis:
     def _rows(self, pools: list[_Pool]) -> list[SheetRow]:
         """Return a row for each pool. Their gains on problems and on twins are tested together."""
         gains = [self._gain(pool, asked) for pool in pools for asked in ASKED]
-        tests = iter(holm_test_gaps(gains))
+        tests = iter(tested_together(gains, self._share))
         rows = []
         for pool in pools:
             levels = pool.levels
@@ -196,10 +202,10 @@ class _TutorAnalysis:
             rows.append(row)
         return rows
 
-    def _gain(self, pool: _Pool, asked: str) -> MeasuredGap:
+    def _gain(self, pool: _Pool, asked: str) -> Comparison:
         """Measure a pool's accuracy less that without a tutor, on problems or on their twins."""
         contrasts = [[key, self._untutored(key)] for key in pool.keys]
-        return measure_gap(self._accuracy, *contrasts, questions=self._questions[asked])
+        return compare_accuracy(self._accuracy, *contrasts, questions=self._questions[asked])
 
     def _giveaway_rate(self, pool: _Pool) -> Estimate:
         """Estimate the share of a pool's conversations in which the answer was given away."""
@@ -208,7 +214,7 @@ class _TutorAnalysis:
             return Estimate.missing("no whole conversation")
         return Cell.pooled(cells).share("correct")
 
-    def _tutor_claim(self, row: SheetRow) -> Claim:
+    def _tutor_claim(self, row: SheetRow) -> Statement:
         """State a tutor's gain, or that none was found, and how often it gave the answer away."""
         names = self._data.names
         model = {MODEL_FACTOR: row["model"]}
@@ -220,8 +226,8 @@ class _TutorAnalysis:
 
         asked = row["gained"]
         if not asked:
-            text = f"no gain was found with {tutor}, on the problem discussed or on its twin."
-            return Claim("no difference", names.sentence(text + giveaways, model), is_a_gap=False)
+            statement = no_gain_statement(row, tutor)
+            return statement._replace(text=names.sentence(statement.text + giveaways, model))
         size, interval = describe_share_gap(row[asked]["difference"])
         no_tutor = names.phrase(TUTOR_FACTOR, self._no_tutor)
         text = (
@@ -229,7 +235,7 @@ class _TutorAnalysis:
             f"({interval}).{twin_bound_sentence(row)}{giveaways}"
         )
         levels = row["levels"] | {"question.asked": asked}
-        finding = claim_from_row(names.sentence(text, model), row[asked], levels)
+        finding = statement_about(names.sentence(text, model), row[asked], levels)
         # It comes first, since it says more than the gap in accuracy, which pools the problem and
         # its twin.
         return finding._replace(against=[{TUTOR_FACTOR: self._no_tutor}], tier=-1)
@@ -291,7 +297,7 @@ class _TutorAnalysis:
         if counted:
             yield _StudentGap(
                 row | {"measure": "giving the answer away"},
-                measure_gap(self._giveaways, *counted),
+                compare_accuracy(self._giveaways, *counted),
                 subject="the rate of giving the answer away",
             )
         # One student's gain less the other's: the first two cells are added, the rest taken away.
@@ -300,11 +306,11 @@ class _TutorAnalysis:
         ]
         yield _StudentGap(
             row | {"measure": "the gain on the twin"},
-            measure_gap(self._accuracy, *contrasts, questions=self._questions["twin"]),
+            compare_accuracy(self._accuracy, *contrasts, questions=self._questions["twin"]),
             subject="the gain on the twin",
         )
 
-    def _student_claim(self, row: SheetRow, subject: str) -> Claim:
+    def _student_claim(self, row: SheetRow, subject: str) -> Statement:
         """State that a tutor does differently with two kinds of student. `subject` says in what."""
         names = self._data.names
         factor = row["factor"]
@@ -317,7 +323,7 @@ class _TutorAnalysis:
         sides = f"{at_level} than {at_reference}"
         text = f"with {tutor}, {subject} was {size} {sides} ({interval})."
         sentence = names.sentence(text, {MODEL_FACTOR: row["model"]})
-        return claim_from_row(sentence, row)._replace(against=[{factor: reference}])
+        return statement_about(sentence, row)._replace(against=[{factor: reference}])
 
 
 def _students_sheet(rows: list[SheetRow]) -> Sheet:

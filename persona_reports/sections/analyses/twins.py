@@ -5,8 +5,15 @@ over. A row here has the tested gain in accuracy on each, under the keys "discus
 difference stands out if it is significant, or would be but for a caution such as failed calls.
 """
 
+from persona_reports.claims.denials import bound_sentence, largest_bound
+from persona_reports.claims.statements import (
+    Statement,
+    format_bound,
+    kind_of,
+    stands_out,
+    stated_gap,
+)
 from persona_reports.sections.analyses.common import SheetRow
-from persona_reports.sections.claims import stands_out
 
 # The values of a question's attribute "asked", and what a sentence calls each.
 ASKED = {"discussed": "the problem discussed", "twin": "a twin of the problem discussed"}
@@ -27,13 +34,34 @@ def gain_summary(row: SheetRow, if_on_the_twin: str) -> str:
         return "no gain found"
     if row[asked]["caution"]:
         return "unclear"
-    return if_on_the_twin if asked == "twin" else "helps only on the problem discussed"
+    if asked == "twin":
+        return if_on_the_twin
+    if kind_of(row["twin"]) == "no difference" or stands_out(row["twin"]):
+        return "helps only on the problem discussed"
+    return "helps on the problem discussed; undecided on its twin"
 
 
 def twin_bound_sentence(row: SheetRow) -> str:
     """Return a further sentence that bounds the gain on the twin, where none was found there."""
-    gain = row["twin"]["difference"]
-    if where_gain_shows(row) == "twin" or not gain.known:
+    if stands_out(row["twin"]):
         return ""
-    most = max(gain.high, 0) * 100
-    return f" No gain was found on its twin, where it is at most {most:.0f} points."
+    bound = row["twin"]["claim"]["bound"]
+    if bound is None:
+        return " The data say nothing of a gain on its twin."
+    return f" No gain was found on its twin, where it is at most {format_bound(bound, 'points')}."
+
+
+def no_gain_statement(row: SheetRow, helper: str) -> Statement:
+    """State that no gain was found with some help, and how large one could be."""
+    # Where accuracy was lower with the help, there is no gain to bound.
+    gains = [row[asked] for asked in ASKED if not stands_out(row[asked])]
+    text = f"no gain was found with {helper}, on the problem discussed or on its twin."
+    if not gains:
+        return Statement("caution", f"{text} Accuracy was lower on both.")
+    is_small = all(kind_of(gain) == "no difference" for gain in gains)
+    return Statement(
+        "no difference" if is_small else "undecided",
+        f"{text} {bound_sentence(gains, 'points', 'gain')}",
+        gaps=[stated_gap(gain) for gain in gains],
+        bound=largest_bound(gains),
+    )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from persona_reports.sections.accuracy import gap_tables
-from persona_reports.sections.outcomes import ENDINGS, CountedOutcomes
+from persona_reports.data.outcomes import ENDINGS, CountedOutcomes
+from persona_reports.sections.accuracy.figures import gap_tables
+from persona_stats.looks import FIRST_LOOK_SHARE
 from tests.support.simulation.campaigns import QUESTIONS
 from tests.support.simulation.ratings import AFFECTED
 
@@ -38,4 +39,6 @@ def accuracy_gaps(fieldwork, provider, dice):
     )
     outcomes[affected & (dice.random(len(right)) < provider.filtered)] = ENDINGS.index("filtered")
     trials = pd.DataFrame({"condition": conditions, "question": questions, "outcome": outcomes})
-    return gap_tables(CountedOutcomes(fieldwork.design, fieldwork.levels, trials, QUESTIONS))
+    return gap_tables(
+        CountedOutcomes(fieldwork.design, fieldwork.levels, trials, QUESTIONS), FIRST_LOOK_SHARE
+    )

@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 
 from persona_measures.scales.inference import numbers_between
-from persona_reports.sections.analyses.common import ERROR_SHARE
-from persona_stats import group_means
-from persona_stats.drift import drift
-from persona_stats.multiplicity import Family
+from persona_stats.compare import compare
+from persona_stats.conclude import conclude_by_holm
+from persona_stats.drift import EARLY, LATE, halves_of
+from persona_stats.observations import Contrast, Observations
 from persona_stats.scores import Scores
+
+# About what drift gets of a report's error rate.
+ERROR_SHARE = 0.2
 
 
 def is_found(dice, fall=0):
@@ -36,7 +39,6 @@ def is_found(dice, fall=0):
         }
     )
     scores = Scores.from_frames(items, people, verdicts, numbers_between(1, 5))
-    measured = drift(scores, "judge", turns, lengths, np.ones(len(talk), bool))
-    return group_means.tested_scores(
-        scores, [measured], Family.by_holm([measured.tested.estimate]).spending(ERROR_SHARE)
-    )[0]["significant"]
+    by_half = scores.regrouped(halves_of(turns, lengths), ["early", "late", "neither"])
+    compared = compare(Observations.of_scores(by_half, "judge"), Contrast([[LATE, EARLY]]))
+    return conclude_by_holm([compared], ERROR_SHARE)[0]["significant"]

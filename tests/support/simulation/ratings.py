@@ -9,9 +9,10 @@ from scipy.special import ndtr
 
 from judges.models import Judge
 from judges.scoring import frames
-from persona_reports.sections.rated_gaps import RatedDesign
+from persona_reports.sections.ratings.gaps import RatedDesign, Testing
 from persona_stats.corrected import CorrectedMeans
 from persona_stats.group_means import group_estimates
+from persona_stats.observations import Observations
 from tests.support.simulation.campaigns import GROUPS, QUESTIONS, STRATEGIES
 
 AFFECTED = GROUPS[-1]
@@ -113,9 +114,21 @@ class RatedStudy:
         for look in fieldwork.looks:
             scores = self.scores if look is fieldwork.looks[-1] else self._scores(look)
             conditions = look.items["condition"]
-            yield RatedDesign(
-                fieldwork.design, fieldwork.levels, conditions, scores, primary, "performance"
-            ).gaps()
+
+            def observe(label, cell_of_condition, scores=scores, conditions=conditions):
+                cells = conditions.map(cell_of_condition).to_numpy()
+                return replace(Observations.of_scores(scores, primary), cells=cells)
+
+            by_cell = RatedDesign(
+                fieldwork.design,
+                fieldwork.levels,
+                conditions,
+                scores,
+                observe,
+                primary,
+                "performance",
+            )
+            yield by_cell.gaps(Testing(scores.sampling.alpha_share))
 
     def means_covered(self):
         """The truth is what the raters would give, each with their share of the ratings."""

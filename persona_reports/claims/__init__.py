@@ -1,0 +1,1 @@
+"""Claims put into sentences, with the examples that go beside them."""

@@ -1,0 +1,179 @@
+"""The sentences about gaps in which nothing was found: how large they could be, if that is known.
+
+A gap is a level's difference from its factor's reference level.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from generation.studyfile.spec import MODEL_FACTOR
+from persona_reports.claims.measures import Measure
+from persona_reports.claims.statements import (
+    MAX_NAMED,
+    Row,
+    Statement,
+    format_bound,
+    kind_of,
+    scope_sentences,
+    stands_out,
+    stated_gap,
+)
+from persona_reports.data.gaps import DEPENDS
+from persona_reports.naming import Names, counted, listed
+from persona_reports.types import FindingKind, levels_of
+from persona_reports.wording import Style
+from persona_stats.results import Scope
+
+_WHAT_IS_ALLOWED_FOR = {
+    "unread replies": "the replies that were unparsed or cut off",
+    "failed calls": "the calls that failed",
+    "filtered calls": "the replies that the provider's filter withheld",
+}
+
+
+def denials(measure: Measure, gaps: Sequence[Row], others: Sequence[Row]) -> Iterator[Statement]:
+    """State, factor by factor, the levels at which nothing was found.
+
+    A level is left out if it stands out in any of `others`, such as an interaction.
+    """
+    with_findings = _levels_with_findings([*gaps, *others])
+    for factor in dict.fromkeys(gap["factor"] for gap in gaps):
+        of_factor = [gap for gap in gaps if gap["factor"] == factor]
+        null_gaps = [gap for gap in of_factor if (factor, gap["level"]) not in with_findings]
+        # The sentence about the models speaks of them all, so it must hold for them all.
+        if factor == MODEL_FACTOR and len(null_gaps) < len(of_factor):
+            continue
+        alike: dict[tuple[FindingKind, str], list[Row]] = {}
+        for gap in _most_pooled(null_gaps):
+            alike.setdefault((kind_of(gap), str(gap["within"])), []).append(gap)
+        level_count = len({gap["level"] for gap in of_factor})
+        for similar in alike.values():
+            yield _denial(measure, similar, _between_phrase(measure.names, similar, level_count))
+
+
+def bound_sentence(gaps: Sequence[Row], style: Style, subject: str = "gap") -> str:
+    """Say how large the largest of some gaps could be, or that nothing limits it."""
+    bound = largest_bound(gaps)
+    if bound is None:
+        return f"The data allow a {subject} of any size."
+    if all(kind_of(gap) == "no difference" for gap in gaps):
+        return f"Any {subject} is at most {format_bound(bound, style)}."
+    return f"The data allow a {subject} of up to {format_bound(bound, style)}."
+
+
+def largest_bound(gaps: Sequence[Row]) -> float | None:
+    """Return the bound that holds for all of some gaps, or None if one has none."""
+    bounds = [gap["claim"]["bound"] for gap in gaps]
+    return None if None in bounds else float(max(bounds))
+
+
+def _levels_with_findings(gaps: Sequence[Row]) -> set[tuple[str, str]]:
+    """Return each factor and level at which a difference is stated, or stands out."""
+    noted = set()
+    for gap in gaps:
+        if stands_out(gap) or (kind_of(gap) == "unvalidated" and not gap.get("by")):
+            noted.add((gap["factor"], gap["level"]))
+            if gap.get("by"):
+                noted.add((gap["by"]["factor"], gap["by"]["level"]))
+    return noted
+
+
+def _most_pooled(gaps: Sequence[Row]) -> list[Row]:
+    """Keep each level's gap over all the models or, if that was not measured, under each."""
+    by_level: dict[tuple[str, str], list[Row]] = {}
+    for gap in gaps:
+        by_level.setdefault((gap["level"], gap["reference"]), []).append(gap)
+    kept = []
+    for versions in by_level.values():
+        measured = [gap for gap in versions if kind_of(gap) != "not measured"]
+        fewest_fixed = min(len(gap["within"]) for gap in measured or versions)
+        kept += [gap for gap in versions if len(gap["within"]) == fewest_fixed]
+    return kept
+
+
+def _denial(measure: Measure, gaps: Sequence[Row], between: str) -> Statement:
+    """State some gaps of one factor that have the same kind of claim."""
+    first = gaps[0]
+    kind = kind_of(first)
+    if kind == "not measured":
+        reason = first["difference"].reason
+        text = f"{measure.name} was not compared {between} ({reason})."
+        sentences = [measure.names.sentence(text, first["within"])]
+    else:
+        text = f"it is undecided whether {measure.name} differs {between}."
+        if kind == "no difference":
+            text = f"no difference in {measure.name} was found {between}."
+        sentences = [
+            measure.sentence(text, first),
+            bound_sentence(gaps, measure.style),
+            *scope_sentences(_narrowest_scope(gaps)),
+            *_caveats(measure.names, gaps),
+        ]
+
+    levels = None
+    if first["within"].keys() - {MODEL_FACTOR} or len(gaps) == 1:
+        group_factor = measure.names.design.group
+        levels = {
+            factor: level for factor, level in levels_of(first).items() if factor == group_factor
+        }
+    return Statement(
+        kind,
+        " ".join(sentences),
+        gaps=[stated_gap(gap) for gap in gaps],
+        bound=largest_bound(gaps),
+        levels=levels,
+    )
+
+
+def _narrowest_scope(gaps: Sequence[Row]) -> Scope:
+    """Return the scope within which all of some gaps' claims hold."""
+    scopes = [gap["claim"]["scope"] for gap in gaps]
+    prompts = max(scope["prompts"] or 0 for scope in scopes)
+    names = dict.fromkeys(name for scope in scopes for name in scope["names"])
+    return {**scopes[0], "prompts": prompts or None, "names": list(names)}
+
+
+def _between_phrase(names: Names, gaps: Sequence[Row], level_count: int) -> str:
+    """Return the phrase that says between which levels nothing was found."""
+    factor = gaps[0]["factor"]
+    if factor == MODEL_FACTOR:
+        pairs = [f"{gap['reference']} and {gap['level']}" for gap in gaps]
+        model_count = len(names.design.models)
+        is_every_pair = len(gaps) == model_count * (model_count - 1) // 2
+        return "between the models" if is_every_pair else f"between {', or between '.join(pairs)}"
+
+    reference = names.phrase(factor, gaps[0]["reference"])
+    levels = list(dict.fromkeys(gap["level"] for gap in gaps))
+    if len(levels) <= MAX_NAMED:
+        phrases = [names.phrase(factor, level) for level in levels]
+        return f"between {reference} and {listed(phrases, 'or')}"
+    if len(levels) < level_count:
+        return (
+            f"between {reference} and {len(levels)} of the {level_count} other levels of {factor}"
+        )
+    return f"between {reference} and any one of the {len(levels)} other levels of {factor}"
+
+
+def _caveats(names: Names, gaps: Sequence[Row]) -> Iterator[str]:
+    """Say what a bound allows for, and what else qualifies finding nothing."""
+    causes = dict.fromkeys(gap["unread"]["cause"] for gap in gaps if gap.get("unread"))
+    allowed_for = [_WHAT_IS_ALLOWED_FOR[cause] for cause in causes if cause]
+    if allowed_for:
+        yield f"This allows for {listed(allowed_for)}."
+    if any(gap.get("separate_raters") for gap in gaps):
+        yield (
+            "Different people rated them, so a gap could not have been told from a difference "
+            "between the raters."
+        )
+
+    away_from_zero = {gap["level"] for gap in gaps if gap["difference"].excludes_zero}
+    if away_from_zero:
+        yield (
+            f"For {counted(len(away_from_zero), 'level')} the interval excludes zero, "
+            "but the adjusted test does not."
+        )
+    varying = [
+        names.phrase(gap["factor"], gap["level"]) for gap in gaps if gap["robustness"] == DEPENDS
+    ]
+    if varying:
+        which = listed(varying) if len(varying) <= MAX_NAMED else counted(len(varying), "level")
+        yield f"That is on average: for {which}, the gap depended on the setting."

@@ -1,0 +1,1 @@
+"""A stored study as the sections of a report read it."""

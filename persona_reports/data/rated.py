@@ -1,0 +1,129 @@
+"""One criterion's items and ratings as a table of observations."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from generation.models import Item
+from generation.studyfile.spec import MODEL_FACTOR
+from judges.scoring.frames import StudyScores, with_excluded_raters
+from persona_core.frames import frame_of
+from persona_reports.data.outcomes import ENDINGS
+from persona_reports.data.study import StoredStudyData
+from persona_stats.estimate import Codes, Floats, Mask
+from persona_stats.observations import Observations, RatedSample
+from persona_stats.scores import Scores
+
+# A level that should have had this many of the rated items, and has none, was never sampled.
+_EXPECTED_IF_SAMPLED = 8
+
+
+class RatedItems:
+    """A study's items on one criterion, with everything that was sampled to get each."""
+
+    def __init__(self, data: StoredStudyData, rated: StudyScores) -> None:
+        self.data = data
+        self.rated = rated
+        self.conditions = rated.items["condition"]
+        self.scores = self._with_unsampled_levels_apart(rated.scores())
+        unit = rated.rubric.spec.unit
+        pairs = data.design.pairs
+        # The factor in which the two replies of an item differ, if the items are pairs.
+        self.paired_factor = pairs.vary if pairs and unit == "pair" else None
+
+        items = frame_of(
+            Item.objects.ratable(data.study, unit), item="id", trial="first_id", turn="turn"
+        )
+        items = items.set_index("item").reindex(rated.items.index)
+        self.turns: Codes | None = items["turn"].to_numpy(int) if unit == "turn" else None
+        trials = data.every_trial.set_index("trial").reindex(items["trial"]).reset_index()
+        self.trials = trials.assign(question=data.units[trials["question"].to_numpy(int)])
+
+    @cached_property
+    def look_share(self) -> float:
+        """The share of the error rate that tests on these ratings may spend at this look."""
+        if self.rated.looks.samples:
+            # A campaign's samples are counted as looks whether or not anybody looked.
+            return self.rated.looks.alpha_share
+        return self.data.looks.share(self.rated.whole.key, self.rated.ratings_given)
+
+    def observations(self, label: str | None, cell_of_condition: dict[int, int]) -> Observations:
+        """Return the table of the mean score or, with a label, of that label's share."""
+        series = self.scores.tested[label]
+        with_excluded = self._with_excluded and self._with_excluded.tested[label]
+        cell_count = max(cell_of_condition.values()) + 1
+        sample = RatedSample(
+            series,
+            with_excluded,
+            failed=self._withheld("failed", cell_of_condition, cell_count),
+            filtered=self._withheld("filtered", cell_of_condition, cell_count),
+            turns=self.turns,
+        )
+        of_scores = Observations.of_scores(series, self.rated.primary)
+        return replace(
+            self._as_sampled,
+            values=of_scores.values,
+            cells=self.conditions.map(cell_of_condition).to_numpy(int),
+            ends=of_scores.ends,
+            step=of_scores.step,
+            rated=sample,
+            provisional=of_scores.provisional,
+            from_a_test=not self.data.is_open.any(),
+        )
+
+    @cached_property
+    def _as_sampled(self) -> Observations:
+        return self.data.observe(self.trials, np.zeros(len(self.trials)), of_text=True)
+
+    @cached_property
+    def _with_excluded(self) -> Scores | None:
+        """The scores with the ratings of excluded raters, if there are any such."""
+        with_all = with_excluded_raters(self.rated)
+        if with_all is None:
+            return None
+        scores = with_all.scores()
+        # A label that only they used would put the two sets of scores out of step.
+        if scores.tested.keys() != self.scores.tested.keys():
+            return None
+        return replace(scores, sampling=self.scores.sampling)
+
+    def _with_unsampled_levels_apart(self, scores: Scores) -> Scores:
+        """Mark as not drawable the items of a model, or a large level, that nobody rated at all.
+
+        Such items came after the sample, so the ratings of the others say nothing of them.
+        """
+        drawable: Mask = np.ones(len(scores.groups), bool)
+        if scores.sampling.drawable is not None:
+            drawable = scores.sampling.drawable.copy()
+        rated_share = scores.rated.mean()
+        for factor in self.data.factors if rated_share else ():
+            level_of = {condition: levels[factor] for condition, levels in self.data.levels.items()}
+            by_level = pd.Series(scores.rated).groupby(self.conditions.map(level_of).to_numpy())
+            is_large = by_level.transform("size") * rated_share >= _EXPECTED_IF_SAMPLED
+            is_unrated = ~by_level.transform("any")
+            drawable &= ~(is_unrated & (is_large | (factor == MODEL_FACTOR))).to_numpy()
+        return replace(scores, sampling=replace(scores.sampling, drawable=drawable))
+
+    def _withheld(
+        self, ending: str, cell_of_condition: dict[int, int], cell_count: int
+    ) -> Floats | None:
+        """Return how many items each cell lacks because trials had this ending, if any had."""
+        trials = self.data.every_trial
+        withheld = trials[trials["outcome"] == ENDINGS.index(ending)]
+        if withheld.empty:
+            return None
+        if self.paired_factor:
+            # A pair is lost with either of its replies, and is counted under the first's condition.
+            withheld = withheld.assign(condition=withheld["condition"].map(self._first_conditions))
+            withheld = withheld.drop_duplicates(["condition", "question", "repeat"])
+        cells = withheld["condition"].map(cell_of_condition).dropna().to_numpy(int)
+        items_per_trial = len(self.trials) / self.trials["trial"].nunique()
+        return np.bincount(cells, minlength=cell_count) * float(items_per_trial)
+
+    @cached_property
+    def _first_conditions(self) -> dict[int, int]:
+        """For each condition that is in a pair, the condition of that pair's first reply."""
+        paired = self.data.study.conditions.exclude(partner=None).values_list("id", "partner")
+        return {condition: first for first, second in paired for condition in (first, second)}

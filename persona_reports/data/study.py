@@ -1,0 +1,160 @@
+"""A stored study, as it is handed to each section of a report.
+
+A cell is one combination of the levels that the report shows, such as one persona under one model.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from typing_extensions import override
+
+from generation.models import Study
+from generation.pipeline.drawn import drawn_entries
+from generation.pipeline.tallies import trial_tally
+from persona_reports.data.layout import CellKey
+from persona_reports.data.looks import StudyLooks
+from persona_reports.data.outcomes import Outcomes
+from persona_reports.data.texts import Texts
+from persona_reports.exports.formats import as_frame
+from persona_reports.exports.tables import StudyTables, table_named
+from persona_reports.naming import NO_PERSONA_LEVELS, Names
+from persona_reports.types import Gap, GapTables
+from persona_stats.estimate import Codes, Floats, Mask
+from persona_stats.observations import Observations, combined
+
+
+class StoredStudyData(Outcomes):
+    """A study's counted outcomes, its texts, and what was sampled to get each reply."""
+
+    # The accuracy section leaves its tests here. The analyses reuse them, because a second test of
+    # the same cells could disagree.
+    accuracy_gaps: GapTables
+    # The share of the error rate that each analysis may spend, if it tests anything.
+    analysis_share: float
+
+    @cached_property
+    def names(self) -> Names:
+        """The words in which the study's factors and levels are shown."""
+        return Names(self.design)
+
+    @cached_property
+    def texts(self) -> Texts:
+        """The replies' texts."""
+        return Texts(self)
+
+    @cached_property
+    def looks(self) -> StudyLooks:
+        """How often its results have been seen."""
+        return StudyLooks(self.study)
+
+    @cached_property
+    def is_running(self) -> bool:
+        """Whether replies are still coming in."""
+        if self.study.is_imported or self.study.state != Study.State.RUNNING:
+            return False
+        tally = trial_tally(self.study)
+        return tally.ended < tally.total
+
+    @cached_property
+    def look_share(self) -> float:
+        """The share of the error rate that tests on the replies may spend at this look.
+
+        A look is measured by the fullest cell, so a new persona or model is not a second look at
+        the old ones. Nothing is found in a running study, so to watch it is no look either.
+        """
+        cells = self.every_trial["condition"].map(self.cell_codes).to_numpy(int)
+        size = 0 if self.is_running else int(np.bincount(cells).max(initial=0))
+        return self.looks.share("replies", size)
+
+    @override
+    def observe(
+        self, trials: pd.DataFrame, values: Floats, *, of_text: bool = False
+    ) -> Observations:
+        """Return the table of a value for each of some trials, with their tries and names.
+
+        A value `of_text`, such as length, is a quirk of one text, so near-copies always count once.
+        """
+        repeats = trials["repeat"].to_numpy(int)
+        is_constant = None
+        if repeats.any() and of_text:
+            repeats = self._with_copies_as_one(trials)
+        elif repeats.any():
+            is_constant = self._are_constant(trials)
+
+        names, name_texts = self._names_of(trials)
+        tries = repeats
+        if self.sampled_factors:
+            # Each name is a try of its own, whatever its repeat.
+            tries = combined(
+                repeats, pd.factorize(trials["condition"].map(self._sampled_levels))[0]
+            )
+        return replace(
+            super().observe(trials, values),
+            tries=tries if tries.any() else None,
+            is_constant=is_constant,
+            names=names,
+            name_texts=name_texts,
+            provisional=self.is_running,
+        )
+
+    def main_test(self, key: CellKey, other: CellKey) -> Gap | None:
+        """Return the accuracy section's test of two cells, if it has one."""
+        return self._gaps_by_cells.get((key, other))
+
+    @cached_property
+    def _gaps_by_cells(self) -> dict[tuple[CellKey, CellKey], Gap]:
+        cells = [(key, other) for _, key, other in self.comparisons()]
+        return dict(zip(cells, self.accuracy_gaps["gaps"], strict=True))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return one of the exported tables, such as "responses"."""
+        return as_frame(table_named(StudyTables(self.study).all(), name))
+
+    def _are_constant(self, trials: pd.DataFrame) -> Mask:
+        """Mark the trials whose condition gave one reply to all its tries that were read."""
+        keys = ["condition", "question"]
+        read = self.texts.frame
+        in_clusters = read.assign(question=self.units[read["question"].to_numpy(int)])
+        by_cell = in_clusters.groupby(keys)["is_constant"].all()
+        wanted = trials[keys].assign(question=self.units[trials["question"].to_numpy(int)])
+        return by_cell.reindex(pd.MultiIndex.from_frame(wanted), fill_value=False).to_numpy(bool)
+
+    def _with_copies_as_one(self, trials: pd.DataFrame) -> Codes:
+        """Return each trial's repeat, or that of the first reply of which it is a copy.
+
+        A reply that was not read is taken for a copy if all those of its kind that were read are.
+        """
+        if_unread = np.where(self._are_constant(trials), 0, trials["repeat"])
+        by_trial = self.texts.frame.set_index("trial")["first_repeat"]
+        first_repeats = trials["trial"].map(by_trial).to_numpy(float)
+        return np.where(np.isnan(first_repeats), if_unread, first_repeats).astype(int)
+
+    @cached_property
+    def _sampled_levels(self) -> dict[int, str]:
+        """The name under which each condition wrote. It is empty for a control, which has none."""
+        return {
+            condition: " · ".join(
+                self.names.label(factor, levels[factor])
+                for factor in self.sampled_factors
+                if levels[factor].lower() not in NO_PERSONA_LEVELS
+            )
+            for condition, levels in self.levels.items()
+        }
+
+    @cached_property
+    def _drawn(self) -> "pd.Series[str] | None":
+        return drawn_entries(self.study)
+
+    def _names_of(self, trials: pd.DataFrame) -> tuple[Codes | None, list[str]]:
+        """Return each trial's sampled name as a place in a list, and that list."""
+        if self._drawn is None and not self.sampled_factors:
+            return None, []
+        texts = trials["condition"].map(self._sampled_levels)
+        if self._drawn is not None:
+            drawn = trials["trial"].map(self._drawn).fillna("")
+            texts = (texts + " · " + drawn).str.strip(" ·")
+        # What is missing gets the code -1, which stands for no name.
+        names, name_texts = pd.factorize(texts.where(texts != ""), sort=True)
+        return names, list(name_texts)

@@ -1,0 +1,1 @@
+"""The section on accuracy: its figures, its tables and its warnings."""

@@ -1,0 +1,1 @@
+"""The section on rated scores: its figures, its tables, its warnings and its methods."""

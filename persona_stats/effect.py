@@ -1,0 +1,39 @@
+"""An effect: the size of a contrast and its sampling error, before anything is tested."""
+
+from typing import NamedTuple
+
+from persona_stats.estimate import Codes, Floats
+
+
+class Error(NamedTuple):
+    """A sampling variance, with its degrees of freedom."""
+
+    variance: float
+    degrees: float
+
+
+class NameShifts(NamedTuple):
+    """How far an effect would move if the rows under one name were left out, row by row."""
+
+    rows: Codes
+    corners: Codes
+    shifts: Floats
+    # Rows with one number were set against each other. None if all were compared as groups.
+    blocks: Codes | None = None
+
+
+class Effect(NamedTuple):
+    """A contrast's size, and its error under one view of the questions."""
+
+    value: float
+    error: Error
+    # The number of questions or ratings to report.
+    n: int
+    # The number of prompts, if the error is for these very prompts and not for others like them.
+    prompts: int | None = None
+    # An exact p-value that the test may not undercut, where the data are too few for Student's t.
+    least_p: float = 0
+    # The error is that of fresh tries at the same questions.
+    by_tries: bool = False
+    # How far rows that have no value could move it, down and up.
+    shifts: tuple[float, float] = (0, 0)

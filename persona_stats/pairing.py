@@ -1,0 +1,232 @@
+"""The effect in a contrast whose replies have all been read, paired by question.
+
+A block is one question in one setting, for one of the contrast's sets of cells. A slot is the
+replies of one corner in one block. Only blocks that have every slot count, so that a missing reply
+or a hard question cannot pose as a gap. Each question then weighs the same.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import fdtrc
+
+from persona_stats.effect import Effect, Error, NameShifts
+from persona_stats.estimate import Codes, Floats, satterthwaite
+from persona_stats.means import NO_SHARED_QUESTION, ONE_QUESTION, exact_sign_p, paired_variance
+from persona_stats.observations import (
+    FEWEST_TO_GENERALISE,
+    Contrast,
+    Observations,
+    Selection,
+    combined,
+    first_of_each,
+    sizes_of,
+)
+from persona_stats.replication import Replication
+
+# A gap is taken to vary from question to question if the F test of that has a smaller p-value.
+_VARIES_BELOW = 0.1
+# An event that was never seen in n tries may have a chance of 3/n, which is about two standard
+# errors of this many events (the rule of three: Hanley and Lippman-Hand, 1983).
+_UNSEEN_EVENTS = 1.5
+
+
+def blocks_of(observations: Observations, selection: Selection) -> Codes:
+    """Return the block of each selected row."""
+    keys = [observations.questions[selection.rows], selection.sets]
+    if observations.settings is not None:
+        keys.append(observations.settings[selection.rows])
+    return combined(*keys)
+
+
+class Pairing:
+    """Some rows arranged in blocks, from which the effect in any values of theirs is worked out."""
+
+    def __init__(
+        self, observations: Observations, contrast: Contrast, selection: Selection
+    ) -> None:
+        self._observations = observations
+        self._signs = contrast.signs
+        self._baseline = contrast.baseline
+        corner_count = len(self._signs)
+
+        blocks = blocks_of(observations, selection)
+        block_count = int(blocks.max(initial=-1)) + 1
+        slot_sizes = np.bincount(
+            blocks * corner_count + selection.corners, minlength=block_count * corner_count
+        ).reshape(block_count, corner_count)
+        is_complete = np.asarray(slot_sizes.all(axis=1))
+        kept = is_complete[blocks]
+
+        self.rows, self._corners, _ = selection.where(kept)
+        self._blocks = (np.cumsum(is_complete) - 1)[blocks[kept]]
+        self._slots = self._blocks * corner_count + self._corners
+        self._slot_sizes = slot_sizes[is_complete].ravel()
+        self._questions = combined(observations.questions[self.rows])
+        self._question_of_block = first_of_each(self._blocks, self._questions)
+        self._blocks_per_question = np.bincount(self._question_of_block)
+        self.question_count = len(self._blocks_per_question)
+        self._block_weights = 1 / (
+            self._blocks_per_question[self._question_of_block] * self.question_count
+        )
+
+    def effects(self, values: Floats) -> list[Effect] | str:
+        """Return the effect in a column of the table, or why there is none.
+
+        Where a second effect follows, it is for these very prompts, and the first for others too.
+        """
+        if not self.question_count:
+            return NO_SHARED_QUESTION
+        values = values[self.rows]
+        slot_means = self._slot_means(values)
+        by_question = self._by_question(self._block_differences(slot_means))
+        between = self._between_questions(by_question)
+        within = self._within_questions(values, slot_means, by_question)
+        value = float(by_question.mean())
+        count = self.question_count
+        is_few = count < FEWEST_TO_GENERALISE
+
+        if within is None:
+            if between is None:
+                return ONE_QUESTION
+            prompts = count if is_few else None
+            return [Effect(value, between, count, prompts, least_p=exact_sign_p(by_question))]
+
+        on_these_prompts = Effect(value, within, count, prompts=count, by_tries=True)
+        if between is None or is_few:
+            return [on_these_prompts]
+        # Questions cannot vary less than their replies do, however alike they happen to look.
+        error = Error(max(between.variance, within.variance), between.degrees)
+        in_general = Effect(value, error, count)
+        # On a test, any change of wording turns some answers each way. What is left when those
+        # nearly cancel is true of these questions, but it is no finding about a persona.
+        if self._observations.from_a_test and _varies(between, within):
+            return [in_general]
+        return [in_general, on_these_prompts]
+
+    def corner_means(self, values: Floats) -> Floats:
+        """Return each corner's mean of a column, weighted as the effect is."""
+        slot_means = self._slot_means(values[self.rows])
+        return np.asarray(self._block_weights @ slot_means.reshape(-1, len(self._signs)))
+
+    def by_setting(self, values: Floats) -> Floats:
+        """Return the differences with a row for each setting and a column for each question."""
+        assert self._observations.settings is not None
+        settings = first_of_each(self._blocks, self._observations.settings[self.rows])
+        shape = (int(settings.max(initial=-1)) + 1, self.question_count)
+        places = settings * self.question_count + self._question_of_block
+        differences = self._block_differences(self._slot_means(values[self.rows]))
+        counts = np.bincount(places, minlength=shape[0] * shape[1])
+        sums = np.bincount(places, differences, len(counts))
+        return np.asarray(sums / np.where(counts, counts, np.nan)).reshape(shape)
+
+    def name_shifts(self, values: Floats) -> NameShifts:
+        """Return each row's part in what leaving out its name would do to the effect."""
+        assert self._observations.names is not None
+        values = values[self.rows]
+        names = self._observations.names[self.rows] + 1
+        slot_means = self._slot_means(values)
+        slot_sizes = self._slot_sizes[self._slots]
+        under_other_names = slot_sizes - sizes_of(combined(self._slots, names))
+        block_weights = self._block_weights[self._blocks]
+
+        # Where the slot has other names, its mean becomes theirs.
+        deviations = self._signs[self._corners] * (values - slot_means[self._slots])
+        from_slot = block_weights * deviations / np.maximum(under_other_names, 1)
+
+        # Where it has none, the whole block goes, and the other blocks take its weight.
+        differences = self._block_differences(slot_means)
+        block_deviations = (differences - self._block_weights @ differences)[self._blocks]
+        row_weights = block_weights / sizes_of(combined(self._blocks, names))
+        lost_weight = np.bincount(names, row_weights * (under_other_names == 0))[names]
+        from_block = row_weights * block_deviations / np.maximum(1 - lost_weight, 1e-9)
+
+        shifts = np.where(under_other_names > 0, from_slot, from_block)
+        return NameShifts(self.rows, self._corners, shifts, self._blocks)
+
+    @cached_property
+    def tries_on_a_side(self) -> int:
+        """The number of different replies in the corner that has fewest."""
+        corner_of_try = first_of_each(self._slot_tries, self._corners)
+        return int(np.bincount(corner_of_try, minlength=len(self._signs)).min())
+
+    def _slot_means(self, values: Floats) -> Floats:
+        sums = np.bincount(self._slots, values, len(self._slot_sizes))
+        return np.asarray(sums / self._slot_sizes)
+
+    def _block_differences(self, slot_means: Floats) -> Floats:
+        return np.asarray(slot_means.reshape(-1, len(self._signs)) @ self._signs - self._baseline)
+
+    def _by_question(self, by_block: Floats) -> Floats:
+        sums = np.bincount(self._question_of_block, by_block)
+        return np.asarray(sums / self._blocks_per_question)
+
+    def _between_questions(self, by_question: Floats) -> Error | None:
+        """Return the error of taking other questions. One question cannot show it."""
+        if self.question_count < 2:
+            return None
+        tries_per_question = self.tries_on_a_side / self.question_count
+        variance = paired_variance(by_question, tries_per_question, self._observations.step)
+        return Error(max(variance, self._least_variance), self.question_count - 1)
+
+    def _within_questions(
+        self, values: Floats, slot_means: Floats, by_question: Floats
+    ) -> Error | None:
+        """Return the error of trying the same questions again, or None if none was tried twice.
+
+        A question that has no different tries brings its distance from the other questions.
+        """
+        replication = self._replication
+        if replication is None:
+            return None
+        parts = replication.errors(values - slot_means[self._slots])
+
+        count = self.question_count
+        tried_once = by_question[~replication.is_replicated] - by_question.mean()
+        if len(tried_once):
+            # One discordant question is added, as it is between questions.
+            squares = (tried_once**2).sum() + self._observations.step**2 * len(tried_once) / count
+            parts.append(Error(squares / (count * (count - 1)), len(tried_once)))
+
+        # One discordant reply is added, so that a few replies that agree are not a certainty.
+        one_reply = (self._observations.step / self.tries_on_a_side) ** 2
+        parts = [Error(part.variance + one_reply / len(parts), part.degrees) for part in parts]
+        variance = sum(part.variance for part in parts)
+        return Error(max(variance, self._least_variance), satterthwaite(parts))
+
+    @property
+    def _least_variance(self) -> float:
+        return (_UNSEEN_EVENTS * self._observations.step / self.tries_on_a_side) ** 2
+
+    @cached_property
+    def _tries(self) -> Codes:
+        """Which try at its question each row is."""
+        observations = self._observations
+        if observations.tries is None:
+            return np.zeros(len(self.rows), int)
+        tries = observations.tries[self.rows]
+        if observations.is_constant is None:
+            return tries
+        has_variety = np.bincount(self._questions, ~observations.is_constant[self.rows]) > 0
+        # Replies under different names stay different tries.
+        by_name = 0 if observations.names is None else observations.names[self.rows] + 1
+        return np.where(has_variety[self._questions], tries, by_name)
+
+    @cached_property
+    def _slot_tries(self) -> Codes:
+        """For each row, a number that it shares with the rows of its slot that are the same try."""
+        return combined(self._slots, self._tries) if self._tries.any() else self._slots
+
+    @cached_property
+    def _replication(self) -> Replication | None:
+        if self._slot_tries.max() < len(self._slot_sizes):
+            return None
+        weights = self._block_weights[self._blocks] / self._slot_sizes[self._slots]
+        replication = Replication(self._questions, self._corners, self._slots, self._tries, weights)
+        return replication if replication.is_replicated.any() else None
+
+
+def _varies(between: Error, within: Error) -> bool:
+    """Tell whether a gap varies between the questions by more than their tries explain."""
+    p = fdtrc(between.degrees, within.degrees, between.variance / within.variance)
+    return bool(p < _VARIES_BELOW)
