@@ -1,4 +1,4 @@
-"""Giving a study's calibration the very tests that its report has, so that the two cannot differ."""
+"""Giving a calibration the very tests of its study's report, so that the two cannot differ."""
 
 from generation.models import Study
 from generation.studyfile.spec import MODEL_FACTOR

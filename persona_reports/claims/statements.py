@@ -32,7 +32,7 @@ CAUTIONS: dict[Caution, str] = {
     ),
     "skipped items": "Items that raters skipped could account for all of it.",
     "excluded raters": "It does not hold with the ratings of the raters who were excluded.",
-    "items may be related": "Nothing says which items share a question, which could account for it.",
+    "items may be related": "Items that share a question could account for it.",
 }
 _JUDGE_MAY_BE_BIASED = "Too few ratings bear on this to rule out the judge's own bias."
 _FINDING_KINDS: dict[ClaimKind, FindingKind] = {
