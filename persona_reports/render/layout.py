@@ -12,7 +12,6 @@ from persona_reports.naming import Names
 from persona_reports.render.materials import materials, references
 from persona_reports.sections.accuracy import main_tables
 from persona_reports.sections.ratings.tables import rated_charts
-from persona_reports.sections.registry import SECTIONS
 from persona_reports.sheets import Sheet
 from persona_reports.tables import Tables, by_label
 from persona_reports.types import BiasReport, RatedSection
@@ -25,6 +24,9 @@ def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[She
 
     With `every_factor`, a factor that has only one level gets a column too.
     """
+    # The sections read the database, and a file's calibration is rendered without one.
+    from persona_reports.sections.registry import SECTIONS
+
     tables = Tables(report, every_factor=every_factor)
     taken_names: set[str] = set()
     sheets = []
