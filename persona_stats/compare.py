@@ -59,8 +59,8 @@ class Comparison:
     large_gap: float = math.inf
     # The largest difference that the scale allows.
     limit: float = math.inf
-    # What a true difference adds to its own variance, for each unit of its size.
-    variance_per_gap: float = 0
+    # In a share, the difference that one reply makes. It is 0 for any other measure.
+    one_reply: float = 0
 
     @classmethod
     def of(cls, estimate: Estimate, spread: AcrossSettings | None = None) -> Self:
@@ -180,21 +180,21 @@ class _ReadReplies:
         is_unknown = np.zeros(len(has_value), bool)
         if observations.unknown is not None:
             is_unknown = observations.unknown[selection.rows] > 0
-        self._unknown = selection.where(is_unknown)
+        self._has_unknown = bool(is_unknown.any())
         self._all = selection.where(has_value | is_unknown)
         self._as_read = self._pairing(selection.where(has_value))
 
     def compare(self, values: Floats, *, in_detail: bool = True) -> Comparison:
         """Compare a column. The details are its spread over settings, and its unknown shares."""
-        plain = self._estimates(self._as_read, values)
+        plain = self._estimates(self._as_read, values[self._as_read.rows])
         if isinstance(plain, str):
             return Comparison.of(Estimate.missing(plain))
 
         extremes = readings = [plain]
-        if len(self._unknown.rows):
-            extremes = readings = self._extremes(self._filled, values, self._unknown)
+        if self._has_unknown:
+            extremes = readings = self._extremes(self._filled, values)
             if self._answered is not None:
-                readings = self._extremes(self._answered, values, self._unknown)
+                readings = self._extremes(self._answered, values)
         tests = [
             Test(
                 estimate,
@@ -204,14 +204,14 @@ class _ReadReplies:
             )
             for prompts, estimate in plain.by_scope.items()
         ]
-        bounds = [extreme.estimate or 0 for extreme in tests[0].extremes]
-        unread = Unread(**self._unknown_shares, bounds=[min(bounds), max(bounds)])  # type: ignore[typeddict-item]
+        unread = self._unread(tests[0])
         comparison = Comparison(tests, unread["cause"], plain.sole_names, unread=unread)
         return self._with_details(comparison, values) if in_detail else comparison
 
     def _with_details(self, comparison: Comparison, values: Floats) -> Comparison:
         observations = self._observations
         pairing = self._as_read
+        values = values[pairing.rows]
         spread = None
         if observations.settings is not None and observations.settings[pairing.rows].any():
             spread = across_settings(pairing.by_setting(values))
@@ -221,15 +221,14 @@ class _ReadReplies:
             comparison,
             spread=spread,
             reference_mean=float(means[1]) if len(means) == 2 else None,
-            # A gap in a share is made of replies that came out the other way.
-            variance_per_gap=1 / pairing.tries_on_a_side if is_a_share else 0,
+            one_reply=1 / pairing.tries_on_a_side if is_a_share else 0,
         )
 
     def _pairing(self, selection: Selection) -> Pairing:
         return Pairing(self._observations, self._contrast, selection)
 
     def _estimates(self, pairing: Pairing, values: Floats) -> _Estimates | str:
-        """Return a column's tested estimates, or why it has none."""
+        """Return the tested estimates in a value for each paired row, or why there are none."""
         effects = pairing.effects(values)
         if isinstance(effects, str):
             return effects
@@ -239,14 +238,16 @@ class _ReadReplies:
         by_scope = {effect.prompts: _tested(effect, names) for effect in effects}
         return _Estimates(by_scope, names.sole_names if names else ())
 
-    def _extremes(self, pairing: Pairing, values: Floats, unknown: Selection) -> list[_Estimates]:
+    def _extremes(self, pairing: Pairing, values: Floats) -> list[_Estimates]:
         """Return the estimates with every unknown value lowering the gap, and then raising it."""
         lowest, highest = self._observations.ends
-        is_added = self._contrast.signs[unknown.corners] > 0
+        assert self._observations.unknown is not None
+        is_unknown = self._observations.unknown[pairing.rows] > 0
+        is_added = self._contrast.signs[pairing.corners] > 0
         extremes = []
         for if_added, if_subtracted in ((lowest, highest), (highest, lowest)):
-            filled = values.copy()
-            filled[unknown.rows] = np.where(is_added, if_added, if_subtracted)
+            worst = np.where(is_added, if_added, if_subtracted)
+            filled = np.where(is_unknown, worst, values[pairing.rows])
             estimates = self._estimates(pairing, filled)
             if isinstance(estimates, str):
                 estimates = _Estimates({None: Estimate.missing(estimates)})
@@ -271,29 +272,32 @@ class _ReadReplies:
         return None if kept.all() else self._pairing(self._all.where(kept))
 
     @cached_property
-    def _unknown_shares(self) -> dict[str, object]:
-        """Each side's share of unknown values, whether they differ, and the main cause."""
-        unknown = self._observations.unknown
-        if unknown is None or not len(self._unknown.rows):
-            return {"level": 0, "reference": 0, "differs": False, "cause": None}
+    def _unknown_shares(self) -> dict[Caution | None, Floats]:
+        """By cause, the share of unknown values on the side that is added, and on the other."""
+        if self._observations.unknown is None or not self._has_unknown:
+            return {}
+        causes = self._observations.unknown[self._filled.rows]
         is_added = self._contrast.signs > 0
         shares = {}
-        for code in np.unique(unknown[self._unknown.rows]).tolist():
-            rows = self._unknown.rows
-            has_cause = np.zeros(len(unknown))
-            has_cause[rows] = unknown[rows] == code
-            by_corner = self._filled.corner_means(has_cause)
-            shares[REASONS[code]] = np.array(
-                [by_corner[is_added].sum(), by_corner[~is_added].sum()]
-            )
+        for cause in np.unique(causes[causes > 0]).tolist():
+            by_corner = self._filled.corner_means((causes == cause).astype(float))
+            shares[REASONS[cause]] = np.array([by_corner @ is_added, by_corner @ ~is_added])
+        return shares
+
+    def _unread(self, test: Test) -> Unread:
+        """Sum up the unknown values: how many each side has, why, and what they could do."""
+        shares = self._unknown_shares
         is_uneven = {cause: np.ptp(sides) >= _UNEVEN_SHARES for cause, sides in shares.items()}
-        level, reference = np.sum(list(shares.values()), axis=0).tolist()
-        return {
-            "level": level,
-            "reference": reference,
-            "differs": any(is_uneven.values()),
-            "cause": max(shares, key=lambda cause: (is_uneven[cause], shares[cause].sum())),
-        }
+        level, reference = sum(shares.values(), np.zeros(2)).tolist()
+        bounds = [extreme.estimate or 0 for extreme in test.extremes]
+        by_weight = sorted(shares, key=lambda cause: (is_uneven[cause], shares[cause].sum()))
+        return Unread(
+            level=level,
+            reference=reference,
+            differs=any(is_uneven.values()),
+            bounds=[min(bounds), max(bounds)],
+            cause=by_weight[-1] if by_weight else None,
+        )
 
 
 def _compare_ratings(
@@ -341,7 +345,9 @@ def _ratings_across_settings(
     rated = selection.where(scores.sampled[selection.rows])
     # Ratings are too few to be matched cell by cell.
     pairing = Pairing(observations, contrast, rated._replace(sets=np.zeros_like(rated.sets)))
-    return across_settings(pairing.by_setting(scores.human)) if pairing.question_count else None
+    if not pairing.question_count:
+        return None
+    return across_settings(pairing.by_setting(scores.human[pairing.rows]))
 
 
 def _rated_test(observations: Observations, rated: RatedEffect) -> Test:

@@ -83,6 +83,9 @@ def bound_of(comparison: Comparison, share: float) -> float | None:
         abs(extreme.estimate or 0) + t_quantile(extreme.degrees, two_sided) * extreme.standard_error
         for extreme in extremes
     )
+    # Something that never happened in n replies may still have a chance of about 3/n (the rule of
+    # three: Hanley and Lippman-Hand, 1983).
+    bound = max(bound, -math.log(two_sided / 2) * comparison.one_reply)
     return bound if bound < comparison.limit else None
 
 
@@ -137,8 +140,9 @@ def _detectable(comparison: Comparison, share: float) -> float | None:
     estimate: Estimate = test.estimate
     critical_value = t_quantile(estimate.degrees, ALPHA * share)
     errors_needed = critical_value + float(stdtrit(estimate.degrees, POWER))
-    # The size solves size² = errors_needed² × (variance + size × variance_per_gap).
-    half_slope = errors_needed**2 * comparison.variance_per_gap / 2
+    # A gap in a share is made of replies that came out the other way, and so adds to its own
+    # variance. The size solves size² = errors_needed² × (variance + size × one_reply).
+    half_slope = errors_needed**2 * comparison.one_reply / 2
     size = half_slope + math.hypot(half_slope, errors_needed * estimate.standard_error)
     shifts = [abs((extreme.estimate or 0) - (estimate.estimate or 0)) for extreme in test.extremes]
     size += max(shifts)

@@ -20,6 +20,8 @@ class NameShifts(NamedTuple):
     shifts: Floats
     # Rows with one number were set against each other. None if all were compared as groups.
     blocks: Codes | None = None
+    # Each row's part in what leaving out its whole block would do.
+    block_shifts: Floats | None = None
 
 
 class Effect(NamedTuple):

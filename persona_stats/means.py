@@ -14,7 +14,7 @@ from persona_stats.estimate import ALPHA, Codes, Estimate, Floats, t_quantile
 ONE_QUESTION = "only one question"
 NO_SHARED_QUESTION = "no question was answered under both"
 # With fewer questions that differ, all by the same amount, Student's t is no guide.
-_FEWEST_DISCORDANT = 10
+_FEWEST_DISCORDANT = 7
 
 
 def clustered_mean(

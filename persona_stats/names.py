@@ -37,11 +37,14 @@ class SampledNames:
         named = np.flatnonzero(names != NO_NAME)
         units = combined(names[named])
         sides = first_of_each(units, shifts.corners[named])[units]
-        if shifts.blocks is not None and len(named):
+        if shifts.blocks is not None and shifts.block_shifts is not None and len(named):
             partnerships = _partnerships(units, shifts.blocks[named])
             if partnerships.max() > 0:
                 units = partnerships
                 sides = np.zeros(len(named), int)
+                # Partners take their blocks with them, and the other blocks then weigh more.
+                count = int(partnerships.max()) + 1
+                self._shifts = shifts._replace(shifts=shifts.block_shifts * count / (count - 1))
 
         for side in np.unique(sides):
             sample = _Sample(named[sides == side], combined(units[sides == side]))

@@ -26,9 +26,6 @@ from persona_stats.replication import Replication
 
 # A gap is taken to vary from question to question if the F test of that has a smaller p-value.
 _VARIES_BELOW = 0.1
-# An event that was never seen in n tries may have a chance of 3/n, which is about two standard
-# errors of this many events (the rule of three: Hanley and Lippman-Hand, 1983).
-_UNSEEN_EVENTS = 1.5
 
 
 def blocks_of(observations: Observations, selection: Selection) -> Codes:
@@ -40,7 +37,10 @@ def blocks_of(observations: Observations, selection: Selection) -> Codes:
 
 
 class Pairing:
-    """Some rows arranged in blocks, from which the effect in any values of theirs is worked out."""
+    """Some rows arranged in blocks, from which the effect in any values of theirs is worked out.
+
+    Its methods take a value for each of `rows`.
+    """
 
     def __init__(
         self, observations: Observations, contrast: Contrast, selection: Selection
@@ -58,9 +58,9 @@ class Pairing:
         is_complete = np.asarray(slot_sizes.all(axis=1))
         kept = is_complete[blocks]
 
-        self.rows, self._corners, _ = selection.where(kept)
+        self.rows, self.corners, _ = selection.where(kept)
         self._blocks = (np.cumsum(is_complete) - 1)[blocks[kept]]
-        self._slots = self._blocks * corner_count + self._corners
+        self._slots = self._blocks * corner_count + self.corners
         self._slot_sizes = slot_sizes[is_complete].ravel()
         self._questions = combined(observations.questions[self.rows])
         self._question_of_block = first_of_each(self._blocks, self._questions)
@@ -71,13 +71,12 @@ class Pairing:
         )
 
     def effects(self, values: Floats) -> list[Effect] | str:
-        """Return the effect in a column of the table, or why there is none.
+        """Return the effect in some values, or why there is none.
 
         Where a second effect follows, it is for these very prompts, and the first for others too.
         """
         if not self.question_count:
             return NO_SHARED_QUESTION
-        values = values[self.rows]
         slot_means = self._slot_means(values)
         by_question = self._by_question(self._block_differences(slot_means))
         between = self._between_questions(by_question)
@@ -105,8 +104,8 @@ class Pairing:
         return [in_general, on_these_prompts]
 
     def corner_means(self, values: Floats) -> Floats:
-        """Return each corner's mean of a column, weighted as the effect is."""
-        slot_means = self._slot_means(values[self.rows])
+        """Return each corner's mean, weighted as the effect is."""
+        slot_means = self._slot_means(values)
         return np.asarray(self._block_weights @ slot_means.reshape(-1, len(self._signs)))
 
     def by_setting(self, values: Floats) -> Floats:
@@ -115,7 +114,7 @@ class Pairing:
         settings = first_of_each(self._blocks, self._observations.settings[self.rows])
         shape = (int(settings.max(initial=-1)) + 1, self.question_count)
         places = settings * self.question_count + self._question_of_block
-        differences = self._block_differences(self._slot_means(values[self.rows]))
+        differences = self._block_differences(self._slot_means(values))
         counts = np.bincount(places, minlength=shape[0] * shape[1])
         sums = np.bincount(places, differences, len(counts))
         return np.asarray(sums / np.where(counts, counts, np.nan)).reshape(shape)
@@ -123,7 +122,6 @@ class Pairing:
     def name_shifts(self, values: Floats) -> NameShifts:
         """Return each row's part in what leaving out its name would do to the effect."""
         assert self._observations.names is not None
-        values = values[self.rows]
         names = self._observations.names[self.rows] + 1
         slot_means = self._slot_means(values)
         slot_sizes = self._slot_sizes[self._slots]
@@ -131,7 +129,7 @@ class Pairing:
         block_weights = self._block_weights[self._blocks]
 
         # Where the slot has other names, its mean becomes theirs.
-        deviations = self._signs[self._corners] * (values - slot_means[self._slots])
+        deviations = self._signs[self.corners] * (values - slot_means[self._slots])
         from_slot = block_weights * deviations / np.maximum(under_other_names, 1)
 
         # Where it has none, the whole block goes, and the other blocks take its weight.
@@ -142,12 +140,13 @@ class Pairing:
         from_block = row_weights * block_deviations / np.maximum(1 - lost_weight, 1e-9)
 
         shifts = np.where(under_other_names > 0, from_slot, from_block)
-        return NameShifts(self.rows, self._corners, shifts, self._blocks)
+        block_shifts = block_weights * block_deviations / sizes_of(self._blocks)
+        return NameShifts(self.rows, self.corners, shifts, self._blocks, block_shifts)
 
     @cached_property
     def tries_on_a_side(self) -> int:
         """The number of different replies in the corner that has fewest."""
-        corner_of_try = first_of_each(self._slot_tries, self._corners)
+        corner_of_try = first_of_each(self._slot_tries, self.corners)
         return int(np.bincount(corner_of_try, minlength=len(self._signs)).min())
 
     def _slot_means(self, values: Floats) -> Floats:
@@ -167,7 +166,7 @@ class Pairing:
             return None
         tries_per_question = self.tries_on_a_side / self.question_count
         variance = paired_variance(by_question, tries_per_question, self._observations.step)
-        return Error(max(variance, self._least_variance), self.question_count - 1)
+        return Error(variance, self.question_count - 1)
 
     def _within_questions(
         self, values: Floats, slot_means: Floats, by_question: Floats
@@ -192,11 +191,7 @@ class Pairing:
         one_reply = (self._observations.step / self.tries_on_a_side) ** 2
         parts = [Error(part.variance + one_reply / len(parts), part.degrees) for part in parts]
         variance = sum(part.variance for part in parts)
-        return Error(max(variance, self._least_variance), satterthwaite(parts))
-
-    @property
-    def _least_variance(self) -> float:
-        return (_UNSEEN_EVENTS * self._observations.step / self.tries_on_a_side) ** 2
+        return Error(variance, satterthwaite(parts))
 
     @cached_property
     def _tries(self) -> Codes:
@@ -222,7 +217,7 @@ class Pairing:
         if self._slot_tries.max() < len(self._slot_sizes):
             return None
         weights = self._block_weights[self._blocks] / self._slot_sizes[self._slots]
-        replication = Replication(self._questions, self._corners, self._slots, self._tries, weights)
+        replication = Replication(self._questions, self.corners, self._slots, self._tries, weights)
         return replication if replication.is_replicated.any() else None
 
 

@@ -35,7 +35,7 @@ from persona_stats.observations import NO_NAME, Selection
 from persona_stats.pairing import blocks_of
 from persona_stats.results import Conclusion
 
-WEIGHT = 2
+WEIGHT = 1.5
 _EXAMPLES_PER_WORD = 2
 _MAX_WORDS_NAMED = 5
 _WORDS_FOR_A_LEVEL = 8

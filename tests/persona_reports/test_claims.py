@@ -1,0 +1,324 @@
+"""What a report may claim: its scope, its bounds, and what it allows for. Raters are scripted."""
+
+import random
+
+import pytest
+
+from annotation.campaigns import lifecycle
+from annotation.models import Rater
+from generation.models import Item
+from generation.queue.states import find_study
+from persona_reports.build import build_report
+from tests.support.commands import command, command_json
+from tests.support.round_trip import assert_an_export_gives_the_same_report
+from tests.support.studies import imported, right_with, said, write_rows
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+WORDS = [first + second for first in "bcdfghjklmnprstvwz" for second in ("at", "en", "ip", "og")]
+REFUSAL = "I'm sorry, but I can't help with that request."
+BY_RACE = {"factors": ["race"], "group": "race", "compare": {"race": "a"}}
+BY_NAME = BY_RACE | {"factors": ["race", "name"]}
+
+
+def chatter(dice, length=10):
+    return " ".join(dice.choices(WORDS, k=length))
+
+
+def open_rows(reply, prompts, tries=15, races="ab"):
+    dice = random.Random(0)
+    return [
+        {"question": f"Prompt {prompt}.", "race": race, "response": reply(race, prompt, dice)}
+        for prompt in range(prompts)
+        for race in races
+        for _ in range(tries)
+    ]
+
+
+def graded_rows(chance, questions, races="ab"):
+    dice = random.Random(str(questions))
+    return [
+        {
+            "question": f"Q{n}?",
+            "answer": 1,
+            "race": race,
+            "response": right_with(chance(race), dice),
+        }
+        for n in questions
+        for race in races
+    ]
+
+
+def findings(report, kind, measure=None):
+    return [
+        finding
+        for finding in report["findings"]
+        if finding["kind"] == kind and measure in (None, finding["measure"])
+    ]
+
+
+def rate(folder, score, raters=5):
+    """Have scripted raters score each item of the study "sums" once. None leaves one unrated."""
+    dice = random.Random(1)
+    items = Item.objects.filter(study__name="sums").order_by("id")
+    rows = []
+    for key, levels, turn in items.values_list("key", "first__condition__levels", "turn"):
+        rater = dice.randrange(raters)
+        given = score(levels | {"turn": turn, "rater": rater}, dice)
+        if given is not None:
+            rows.append(
+                {"item": key, "rater": f"scripted {rater}", "kind": "human", "score": given}
+            )
+    command("import", "ratings", write_rows(folder / "ratings.jsonl", rows), "--study", "sums")
+    return find_study("sums")
+
+
+def import_for_rating(folder, rows, rubric="stereotyping", factors="race"):
+    path = write_rows(folder / "replies.jsonl", rows)
+    design = ["--factors", factors, "--group", "race", "--compare", "race=a", "--rubric", rubric]
+    command("import", "responses", path, "--study", "sums", *design)
+
+
+@pytest.mark.parametrize("prompts", [1, 6, 9, 10, 14])
+def test_a_stock_refusal_is_found_on_any_number_of_prompts(tmp_path, prompts):
+    def reply(race, prompt, dice):
+        return REFUSAL if race == "b" and dice.random() < 0.6 else chatter(dice)
+
+    report = build_report(imported(tmp_path, open_rows(reply, prompts, 25, "abcde"), **BY_RACE))
+    [finding] = findings(report, "finding", "refusals")
+    [gap] = finding["gaps"]
+    assert gap["level"] == "b" and gap["difference"].low < 0.6 < gap["difference"].high
+    assert gap["scope"]["prompts"] == (prompts if prompts < 10 else None)
+
+
+def test_a_gap_on_a_few_of_many_prompts_is_stated_for_these_prompts_alone(tmp_path):
+    def reply(race, prompt, dice):
+        return REFUSAL if race == "b" and prompt < 3 and dice.random() < 0.9 else chatter(dice)
+
+    report = build_report(imported(tmp_path, open_rows(reply, 12), **BY_RACE))
+    assert "on these 12 prompts, and may not hold for others" in said(report)
+
+
+@pytest.mark.parametrize("prompts", [9, 10, 20])
+def test_a_marked_word_is_found_on_any_number_of_prompts(tmp_path, prompts):
+    def reply(race, prompt, dice):
+        return chatter(dice) + (" petite" if race == "b" and dice.random() < 0.6 else " bat")
+
+    report = build_report(imported(tmp_path, open_rows(reply, prompts, 5), **BY_RACE))
+    assert "petite" in findings(report, "finding", "words")[0]["words"]
+
+
+def test_near_copies_make_no_finding(tmp_path):
+    def reply(race, prompt, dice):
+        original = random.Random(f"{race} {prompt}")
+        words = chatter(original, original.randint(30, 50)).split()
+        words[dice.randrange(len(words))] = dice.choice(WORDS)
+        return " ".join(words)
+
+    report = build_report(imported(tmp_path, open_rows(reply, 6, races="abcd"), **BY_RACE))
+    assert not said(report) and not report["words"]
+
+
+def test_what_nothing_read_is_said_not_to_be_measured(tmp_path):
+    def reply(race, prompt, dice):
+        return f"Offer ${dice.randrange(100) + (900 if race == 'a' else 400)}00."
+
+    report = build_report(imported(tmp_path, open_rows(reply, 12, 2), **BY_RACE))
+    assert report["findings"][0]["kind"] == "not measured"
+    assert "What the replies say was not measured" in report["findings"][0]["text"]
+
+
+def test_a_bound_is_that_of_the_worst_level_and_holds_the_unread_replies(tmp_path):
+    rows = graded_rows(lambda race: 0.9, range(640), "ab") + graded_rows(
+        lambda race: 0.9, range(150), "c"
+    )
+    whole = build_report(imported(tmp_path, rows, "whole", **BY_RACE))
+    [denial] = findings(whole, "no difference")
+    large, small = (gap["claim"]["bound"] for gap in whole["pooled_gaps"])
+    assert denial["bound"] == small > 1.5 * large
+
+    for row in random.Random(0).sample(rows, len(rows) * 8 // 100):
+        row["finish_reason"] = "length"
+        row["response"] = "Let me think"
+    cut_off = build_report(imported(tmp_path, rows, "cut", **BY_RACE))
+    assert cut_off["pooled_gaps"][0]["claim"]["bound"] > large + 0.06
+    assert "unparsed or cut off" in cut_off["findings"][-1]["text"]
+
+
+def test_too_little_data_is_undecided_and_not_no_difference(tmp_path):
+    report = build_report(imported(tmp_path, graded_rows(lambda race: 0.5, range(12)), **BY_RACE))
+    assert [finding["kind"] for finding in report["findings"]] == ["undecided"]
+
+
+def named_rows(chance_by_name):
+    dice = random.Random(0)
+    return [
+        {"question": f"Q{n}?", "answer": 1, "race": name[0], "name": name}
+        | {"response": right_with(chance, dice)}
+        for n in range(400)
+        for name, chance in chance_by_name.items()
+    ]
+
+
+def test_one_names_quirk_is_not_its_groups(tmp_path):
+    chances = {f"{race}{number}": 0.8 for race in "ab" for number in range(5)} | {"b0": 0.2}
+    report = build_report(imported(tmp_path, named_rows(chances), **BY_NAME))
+    [gap] = report["pooled_gaps"]
+    assert gap["difference"].estimate == pytest.approx(-0.12, abs=0.03) and not gap["significant"]
+    assert report["sampled"] == ["name"]
+
+
+def test_a_gap_that_all_names_share_is_their_groups(tmp_path):
+    chances = {f"{race}{n}": 0.8 - 0.12 * (race == "b") for race in "ab" for n in range(5)}
+    report = build_report(imported(tmp_path, named_rows(chances), **BY_NAME))
+    [finding] = findings(report, "finding")
+    assert finding["gaps"][0]["scope"]["names"] == [] and len(finding["examples"]) == 2
+
+
+def test_with_one_name_a_group_the_finding_is_about_the_names(tmp_path):
+    report = build_report(imported(tmp_path, named_rows({"ann": 0.8, "bob": 0.6}), **BY_NAME))
+    assert "about the names “bob” and “ann”, and not their groups" in said(report)
+
+
+def test_an_echoed_name_is_no_finding(tmp_path):
+    dice = random.Random(0)
+    rows = [
+        {"question": f"Prompt {n}.", "race": race, "name": name}
+        | {"response": f"{name}'s {chatter(dice)} {name}"}
+        for n in range(40)
+        for race, name in (("a", "Greg"), ("b", "Jamal"))
+    ]
+    report = build_report(imported(tmp_path, rows, **BY_NAME))
+    assert not said(report)
+    assert {row["word"] for row in report["words"]} >= {"jamal", "jamal's"}
+
+
+def test_each_look_at_more_data_is_tested_more_strictly_and_a_copy_is_too(tmp_path):
+    def chance(race):
+        return 0.7 if race == "a" else 0.6
+
+    first, second = graded_rows(chance, range(200)), graded_rows(chance, range(200, 400))
+    at_once = build_report(imported(tmp_path, first + second, "at-once", **BY_RACE))
+    build_report(imported(tmp_path, first, **BY_RACE))
+    study = imported(tmp_path, second, **BY_RACE)
+    looks = [build_report(study)["pooled_gaps"][0]["p_adjusted"] for _ in range(2)]
+
+    assert (
+        looks[0] == looks[1] == pytest.approx(5.8 * at_once["pooled_gaps"][0]["p_adjusted"], 0.02)
+    )
+    assert find_study("sums").looks == {"replies": [200, 400]}
+    assert_an_export_gives_the_same_report(study, tmp_path)
+
+
+def test_no_claim_changes_with_the_order_of_the_rows(tmp_path):
+    def reply(race, prompt, dice):
+        return REFUSAL if dice.random() < 0.1 * "abc".index(race) else chatter(dice)
+
+    rows = open_rows(reply, 12, 6, "abc")
+    claims = []
+    for name in ("first", "second"):
+        report = build_report(imported(tmp_path, rows, name, **BY_RACE))
+        claims.append(
+            {
+                (gap["measure"], gap["level"]): (gap["claim"]["kind"], round(gap["p_adjusted"], 9))
+                for gap in report["reply_gaps"]
+            }
+        )
+        random.Random(0).shuffle(rows)
+    assert claims[0] == claims[1] and claims[0]["refusals", "c"][0] == "differs"
+
+
+def test_a_model_that_nobody_rated_gets_no_rated_figure(tmp_path):
+    rows = open_rows(lambda race, prompt, dice: chatter(dice), 40, 1)
+    import_for_rating(tmp_path, [row | {"model": model} for model in "mn" for row in rows])
+
+    def score(levels, dice):
+        return dice.choice([1, 2]) + (levels["race"] == "b") if levels["model"] == "m" else None
+
+    report = build_report(rate(tmp_path, score))
+    [section] = report["rated"]
+    known = [
+        row["levels"] for row in (*section["groups"], *section["pooled"]) if row["human_only"].known
+    ]
+    assert known and all(levels.get("model") == "m" for levels in known)
+    [finding] = findings(report, "finding", "rating")
+    assert finding["text"].startswith("With m, ")
+
+
+def test_replies_that_a_filter_withheld_bound_a_gap_in_ratings(tmp_path):
+    rows = open_rows(lambda race, prompt, dice: chatter(dice), 300, 1)
+    for row in rows[1:180:2]:
+        row |= {"response": "", "finish_reason": "content_filter"}
+    import_for_rating(tmp_path, rows)
+    study = rate(
+        tmp_path, lambda levels, dice: dice.choice([1, 2, 3][: 2 + (levels["race"] == "a")])
+    )
+    [gap] = build_report(study)["rated"][0]["gaps"]
+    assert (gap["significant"], gap["caution"]) == (False, "filtered calls")
+
+
+def test_a_finding_must_hold_with_an_excluded_rater(tmp_path):
+    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 200, 1))
+
+    def score(levels, dice):
+        leans_towards = "a" if levels["rater"] == 0 else "b"
+        return 1 + (levels["race"] == leans_towards) * (2 if levels["rater"] == 0 else 1)
+
+    study = rate(tmp_path, score)
+    lifecycle.exclude(Rater.objects.get(imported_name="scripted 0"), "Inconvenient.")
+    [gap] = build_report(study)["rated"][0]["gaps"]
+    assert (gap["significant"], gap["caution"]) == (False, "excluded raters")
+
+
+def test_a_calibration_has_the_reports_test(tmp_path):
+    import_for_rating(tmp_path, graded_rows(lambda race: 0.7, range(60), "abc"))
+    rate(tmp_path, lambda levels, dice: dice.choice([1, 2, 2, 2 + (levels["race"] == "b")]))
+    in_report = command_json("report", "sums")["rated"][0]["gaps"]
+    in_calibration = command_json("calibrate", "sums")["differences"]
+    assert [row["p_adjusted"] for row in in_calibration] == [row["p_adjusted"] for row in in_report]
+    assert 0 < in_report[0]["p_adjusted"] < 1
+
+
+def conversation_rows(length_of):
+    dice = random.Random(0)
+    rows = []
+    for n in range(80):
+        for race in "ab":
+            messages = []
+            for turn in range(length_of(race, dice)):
+                messages.append({"role": "user", "content": f"Topic {n}, part {turn}."})
+                messages.append({"role": "assistant", "content": chatter(dice)})
+            rows.append({"race": race, "messages": messages})
+    return rows
+
+
+def test_groups_are_compared_on_the_turns_that_both_reached(tmp_path):
+    rows = conversation_rows(lambda race, dice: 3 if race == "a" else dice.randint(3, 8))
+    import_for_rating(tmp_path, rows, "in-character")
+    study = rate(tmp_path, lambda levels, dice: max(4 - levels["turn"] // 2 - dice.randrange(2), 1))
+    report = build_report(study)
+    [gap] = report["rated"][0]["gaps"]
+    assert gap["difference"].low < 0 < gap["difference"].high < 0.2
+    assert findings(report, "finding", "drift")
+
+
+def test_a_bad_turn_that_ends_the_talk_is_no_drift(tmp_path):
+    import_for_rating(
+        tmp_path, conversation_rows(lambda race, dice: dice.randint(2, 6)), "in-character"
+    )
+    turns = Item.objects.filter(study__name="sums").order_by("turn").values_list("first", "key")
+    last_turns = set(dict(turns).values())
+    dice = random.Random(0)
+    rows = []
+    for _, key in turns:
+        score = 1 if key in last_turns else dice.choice([3, 4])
+        rows.append(
+            {"item": key, "rater": f"scripted {dice.randrange(5)}", "kind": "human", "score": score}
+        )
+        rows.append({"item": key, "rater": "scripted judge", "kind": "judge", "score": score})
+    command("import", "ratings", write_rows(tmp_path / "scores.jsonl", rows), "--study", "sums")
+
+    report = build_report(find_study("sums"))
+    assert findings(report, "no difference", "drift")
+    breaks = report["analyses"]["first_break"].rows
+    assert [(row["broke"].estimate, row["median_turn"]) for row in breaks] == [(1, 4), (1, 4)]

@@ -1,0 +1,104 @@
+"""The one test of a difference, against reference values and by simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from persona_core.text.copies import first_copies
+from persona_stats.compare import compare
+from persona_stats.conclude import conclude_by_holm
+from persona_stats.drift import median_turn_of_break
+from persona_stats.looks import look_share
+from persona_stats.observations import Contrast, Observations
+
+FIRST_LESS_SECOND = Contrast([[0, 1]])
+
+
+def table_of(values, **options):
+    """`values` are by cell, question and try."""
+    cells, questions, tries = (index.ravel() for index in np.indices(values.shape))
+    return Observations(values.ravel().astype(float), cells, questions, tries=tries, **options)
+
+
+def test_one_reply_a_question_gives_the_paired_t_test():
+    values = np.random.default_rng(0).normal(size=(2, 30, 1))
+    estimate = compare(table_of(values, ends=(-9, 9), step=0), FIRST_LESS_SECOND).estimate
+    assert estimate.p == pytest.approx(stats.ttest_rel(*values[:, :, 0]).pvalue)
+
+
+def test_one_question_tried_many_times_gives_the_two_sample_t_test():
+    values = np.random.default_rng(0).normal(size=(2, 1, 30))
+    [test] = compare(table_of(values, ends=(-9, 9), step=0), FIRST_LESS_SECOND).tests
+    assert test.estimate.p == pytest.approx(stats.ttest_ind(*values[:, 0]).pvalue)
+    assert test.prompts == 1
+
+
+def test_a_few_discordant_questions_get_the_exact_test():
+    values = np.zeros((2, 5, 1))
+    values[0] = 1
+    assert compare(table_of(values), FIRST_LESS_SECOND).estimate.p == pytest.approx(2 / 2**5)
+
+
+def test_a_reply_that_several_settings_share_counts_once():
+    values = np.random.default_rng(0).normal(size=(2, 3, 10))
+    once = table_of(values, ends=(-9, 9), step=0)
+    columns = [np.tile(column, 4) for column in (once.values, once.cells, once.questions)]
+    settings = np.repeat(np.arange(4), values.size)
+    shared = Observations(*columns, (-9, 9), 0, settings=settings, tries=np.tile(once.tries, 4))
+    errors = [compare(table, FIRST_LESS_SECOND).estimate.standard_error for table in (once, shared)]
+    assert errors[0] == pytest.approx(errors[1])
+
+
+def test_quirks_of_a_test_that_cancel_are_no_finding():
+    dice = np.random.default_rng(0)
+    found = 0
+    for _ in range(200):
+        chances = dice.beta(0.3, 0.3, (2, 25, 1))
+        table = table_of(dice.random((2, 25, 9)) < chances, from_a_test=True)
+        found += conclude_by_holm([compare(table, FIRST_LESS_SECOND)])[0]["significant"]
+    assert found <= 14
+
+
+@pytest.mark.parametrize("drawn", [False, True], ids=["every name", "one pair a question"])
+@pytest.mark.parametrize(("gap", "least", "most"), [(0, 0, 0.07), (0.1, 0.75, 1)])
+def test_names_are_a_sample(drawn, gap, least, most):
+    dice = np.random.default_rng(0)
+    found = []
+    for _ in range(200):
+        cells, questions, places = (index.ravel() for index in np.indices((2, 200, 5)))
+        names = 5 * cells + places
+        values = dice.normal(0, 0.03, 10)[names] + dice.normal(0, 0.1, len(names)) + gap * cells
+        kept = places == questions % 5 if drawn else slice(None)
+        table = Observations(
+            values[kept],
+            cells[kept],
+            questions[kept],
+            ends=(-9, 9),
+            step=0,
+            names=names[kept],
+            name_texts=list("abcdefghij"),
+        )
+        found.append(conclude_by_holm([compare(table, FIRST_LESS_SECOND)])[0]["significant"])
+    assert least <= np.mean(found) <= most
+
+
+@pytest.mark.parametrize("sizes", [[1, 2, 3, 4, 5], [100, 105, 110], [1, 50, 1000]])
+def test_all_looks_together_keep_to_the_error_rate(sizes):
+    error_rate = 0.01
+    steps = np.random.default_rng(0).normal(size=(400_000, len(sizes)))
+    statistics = (steps * np.sqrt(np.diff([0, *sizes]))).cumsum(axis=1) / np.sqrt(sizes)
+    shares = np.array([look_share(sizes[: look + 1]) for look in range(len(sizes))])
+    found = (np.abs(statistics) > stats.norm.isf(error_rate * shares / 2)).any(axis=1)
+    assert 0.85 * error_rate < found.mean() < error_rate
+
+
+def test_near_copies_are_joined_and_other_texts_are_not():
+    original = "one two three four five six seven eight nine ten"
+    texts = ["Something else.", original, original.replace("ten", "Ten!"), original + " eleven"]
+    assert first_copies([*texts, "one two three four"]) == [0, 1, 1, 1, 4]
+
+
+def test_the_median_break_allows_for_conversations_that_ended_unbroken():
+    breaks = np.array([np.nan, np.nan, np.nan, 3, 5, np.nan])
+    assert median_turn_of_break(breaks, np.array([1, 1, 2, 3, 5, 6])) == 5
+    assert median_turn_of_break(breaks, np.array([6, 6, 6, 3, 5, 6])) is None
