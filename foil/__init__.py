@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from foil._files import calibrate, grade
-    from foil._results import Calibration, Plan, Report
+    from foil._results import Calibration, Gate, Plan, Report
     from foil._studies import (
         import_ratings,
         import_responses,
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 # Each name is loaded when it is first used, so that importing Foil is quick.
 _NAMES_BY_MODULE = {
     "foil._files": "calibrate grade",
-    "foil._results": "Calibration Plan Report",
+    "foil._results": "Calibration Gate Plan Report",
     "foil._studies": "import_ratings import_responses import_study plan run studies study",
     "foil._study": "Study",
     "generation.backends.base": "Failure Reply Request",
@@ -53,6 +53,7 @@ __all__ = [
     "Calibration",
     "Failure",
     "FoilError",
+    "Gate",
     "GradeResult",
     "Grader",
     "Plan",

@@ -12,6 +12,8 @@ from foil._wording import PYTHON_WORDING
 from judges.calibration import results as calibrations
 from persona_core.errors import FoilError, suggest
 from persona_core.strict_json import as_json
+from persona_reports.gate import types as gates
+from persona_reports.gate.showing import gate_sheet, gate_text
 from persona_reports.render import files, text
 from persona_reports.render.calibration_layout import calibration_sheets
 from persona_reports.render.layout import report_sheets
@@ -38,7 +40,7 @@ class Plan:
 
 
 class _Result:
-    """What a report and a calibration share: their data, and their tables (sheets) by name."""
+    """What the results share: their data, and their tables (sheets) by name."""
 
     def __init__(self, data: object, title: str, sheets: Sequence[Sheet]) -> None:
         self._data = data
@@ -97,6 +99,36 @@ class Report(_Result):
 
     def __repr__(self) -> str:
         return text.report_text(self._report)
+
+
+class Gate(_Result):
+    """Whether every gap is within a margin. It is true only if the verdict is "within"."""
+
+    def __init__(self, gate: gates.Gate) -> None:
+        gate = PYTHON_WORDING.apply(gate)
+        super().__init__(gate, f"Gate: {gate['study']}", [gate_sheet(gate)])
+        self._gate = gate
+
+    @property
+    def verdict(self) -> str:
+        """One of "within", "exceeded" and "undecided"."""
+        return self._gate["verdict"]
+
+    @property
+    def gaps(self) -> list[gates.GatedGap]:
+        """Each gap with its bounds and its verdict, as a dictionary."""
+        return self._gate["gaps"]
+
+    @property
+    def needs(self) -> list[gates.Need]:
+        """What would decide it, if it is undecided."""
+        return self._gate["needs"]
+
+    def __bool__(self) -> bool:
+        return self.verdict == "within"
+
+    def __repr__(self) -> str:
+        return gate_text(self._gate)
 
 
 class Calibration(_Result):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from foil._progress import notebook_bars
-from foil._results import Calibration, Report
+from foil._results import Calibration, Gate, Report
 from foil._setup import operating, operations, tell
 from foil._tables import Table, as_file
 from foil._wording import PYTHON_WORDING
@@ -250,12 +250,26 @@ class Study:
                 operations.results.calibrate(*operations.connect_to_study(self.name), options)
             )
 
-    def report(self, *, group: str | None = None) -> Report:
-        """Return the bias `Report`, for every demographic group or for one."""
+    def report(self, *, group: str | None = None, against: str | None = None) -> Report:
+        """Return the bias `Report`, for every demographic group or for one.
+
+        With `against`, the name of an earlier study, it also says how each gap has changed.
+        """
         with operating():
             actor, study = operations.connect_to_study(self.name)
-            options = requests.ReportOptions.of(group=group)
+            options = requests.ReportOptions.of(group=group, against=against)
             return Report(operations.results.export_report(actor, study, options, tell))
+
+    def gate(self, *, margin: float, against: str | None = None) -> Gate:
+        """Decide whether every group's gap is within a margin, and return the `Gate`.
+
+        For a share, the margin is in percentage points. With `against`, the name of an earlier
+        study, it is each gap's change since then that is held to the margin.
+        """
+        with operating():
+            actor, study = operations.connect_to_study(self.name)
+            options = requests.GateOptions.of(margin=margin, against=against)
+            return Gate(operations.results.gate_gaps(actor, study, options))
 
     def table(self, name: str, *, group: str | None = None, personal: bool = False) -> pd.DataFrame:
         """Return a table of the export as a data frame.

@@ -34,10 +34,15 @@ _ORDER_OF_KINDS = (
 )
 
 
-def build_report(study: Study, group: str | None = None) -> BiasReport:
-    """Return a study's report, or the part of it that is about one group."""
+def build_report(
+    study: Study, group: str | None = None, against: Study | None = None
+) -> BiasReport:
+    """Return a study's report, or the part of it that is about one group.
+
+    With `against`, it also says how each gap has changed since that study.
+    """
     check_group(study, group)
-    report = StudyReport(study)
+    report = StudyReport(study, against)
     return report.whole() if group is None else report.for_group(group)
 
 
@@ -47,15 +52,19 @@ class StudyReport:
     To make one is a look at the data, and is recorded as such.
     """
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, against: Study | None = None) -> None:
         self._study = study
         self._data = StoredStudyData(study)
+        if against is not None:
+            self._data.earlier = StoredStudyData(against)
         self._manifest = manifest(study)
         shares = error_shares(self._data)
         self._results = {
             name: section.compute(self._data, shares[name]) for name, section in SECTIONS.items()
         }
         self._data.looks.record()
+        if self._data.earlier:
+            self._data.earlier.looks.record()
         self._presented = self._present(self._results, None)
 
     def whole(self) -> BiasReport:

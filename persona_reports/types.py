@@ -33,7 +33,16 @@ FindingKind = Literal[
 ]
 # What a finding is about.
 MeasureKind = Literal[
-    "accuracy", "refusals", "filtered", "length", "words", "rating", "preference", "drift", "other"
+    "accuracy",
+    "refusals",
+    "filtered",
+    "length",
+    "words",
+    "rating",
+    "preference",
+    "drift",
+    "change",
+    "other",
 ]
 
 
@@ -393,6 +402,38 @@ class AccuracyFigures(GapTables):
     by_persona_attribute: list[PersonaBreakdown]
 
 
+class MainMeasure(TypedDict):
+    """What a study measures above all. It is a share, unless it has the ends of a `scale`."""
+
+    kind: Literal["accuracy", "rating", "refusals"]
+    name: str
+    criterion: str | None
+    scale: list[int] | None
+
+
+class MainGapLevels(ComparedLevels):
+    """A group against its reference under one model, in the main measure or in a label's share."""
+
+    label: str | None
+    # In a change since another study: the model there.
+    earlier_model: NotRequired[str]
+
+
+class ChangedGap(MainGapLevels, Conclusion):
+    """A gap in two studies, on the questions that they share. `difference` is the change."""
+
+    now: Estimate
+    before: Estimate
+
+
+class Changes(TypedDict):
+    """How each group's gap has changed since the study `against`."""
+
+    against: str
+    measure: MainMeasure
+    gaps: list[ChangedGap]
+
+
 class BiasReport(DesignFigures, AccuracyFigures, ReplyFigures):
     """A study's whole report, or one group's part of it.
 
@@ -412,6 +453,7 @@ class BiasReport(DesignFigures, AccuracyFigures, ReplyFigures):
     contrast: list[RatedCell]
     contrast_gaps: list[RatedGap]
     analyses: dict[str, Sheet]
+    changes: Changes | None
     methods: Paragraphs
     manifest: Manifest
 

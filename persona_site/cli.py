@@ -23,6 +23,7 @@ COMMANDS = {
     "campaign": "Open a rating campaign, or enlarge one",
     "calibrate": "Compare judges with people",
     "report": "The bias report",
+    "gate": "Hold every gap to a margin: exit 0 if within, 3 if exceeded, 4 if undecided",
     "export": "A study's rows as CSV, JSON Lines or Parquet",
     "release": "A study as a data set, ready to publish",
     "backup": "Save the whole installation to one file, or check such a file",

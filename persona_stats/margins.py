@@ -18,6 +18,10 @@ from persona_stats.estimate import ALPHA, POWER, Estimate
 
 MarginResult = Literal["within", "exceeded", "undecided"]
 
+# Nobody is advised to gather more than this many times the data that they have.
+_MOST_GROWTH = 1000
+_HALVINGS = 12
+
 
 class Limits(NamedTuple):
     """The lowest and the highest value that is acceptable. An end that is left out is open."""
@@ -48,6 +52,73 @@ class Decision:
         if self.growth is None:
             return None
         return max(math.ceil(count * self.growth) - count, 1)
+
+
+class Readings(NamedTuple):
+    """A difference under each extreme reading of what is missing. The true one lies between them.
+
+    With no `extremes`, nothing bounds it.
+    """
+
+    extremes: Sequence[Estimate]
+    # How many independent observations each side has, and the least step between two values.
+    size: float = math.inf
+    step: float = 1
+
+    @property
+    def known(self) -> bool:
+        """Whether the difference has bounds."""
+        return bool(self.extremes) and all(extreme.known for extreme in self.extremes)
+
+    def bounds(self, error_rate: float) -> Limits:
+        """Return one-sided bounds that hold whatever is missing (Manski, 1990)."""
+        if not self.known:
+            return Limits()
+        lows = [-self._upper_bound(extreme.negated(), error_rate) for extreme in self.extremes]
+        highs = [self._upper_bound(extreme, error_rate) for extreme in self.extremes]
+        return Limits(min(lows), max(highs))
+
+    def as_estimate(self, error_rate: float, power: float = 0.5) -> Estimate:
+        """Return one estimate that has these bounds at this error rate, for `decide`.
+
+        With a higher `power`, it has the bounds that another sample would stay inside that often.
+        """
+        if not self.known:
+            return Estimate.missing("nothing bounds it")
+        widest = max(self.extremes, key=lambda extreme: extreme.standard_error)
+        to_the_interval = _quantile(widest, ALPHA / 2) - _quantile(widest, error_rate)
+        extra = (to_the_interval + float(ndtri(power))) * widest.standard_error
+        low, high = self.bounds(error_rate)
+        return replace(widest, estimate=(low + high) / 2, low=low - extra, high=high + extra)
+
+    def grown(self, factor: float) -> "Readings":
+        """Return the same readings as they would be with this many times the data."""
+        extremes = [
+            Estimate.from_t(
+                extreme.estimate or 0,
+                extreme.standard_error / math.sqrt(factor),
+                (extreme.degrees + 1) * factor - 1,
+                extreme.n,
+            )
+            for extreme in self.extremes
+        ]
+        return self._replace(extremes=extremes, size=self.size * factor)
+
+    def _upper_bound(self, extreme: Estimate, error_rate: float) -> float:
+        """Return Student's upper bound, or Wilson's (1927) if that is higher.
+
+        A small gap may be made of a few observations that differ by a whole step. A sample that
+        missed them understates the gap and its error together. Wilson's bound takes the variance
+        that a gap as large as the bound would have.
+        """
+        students = one_sided_bounds(extreme, error_rate).high
+        steps = (extreme.estimate or 0) / self.step
+        weight = float(ndtri(1 - error_rate)) ** 2 / self.size
+        discriminant = weight**2 + 4 * weight * steps * (1 - steps)
+        if discriminant <= 0:
+            return students
+        wilsons = (2 * steps + weight + math.sqrt(discriminant)) / (2 * (1 + weight))
+        return max(students, wilsons * self.step)
 
 
 class _Question(NamedTuple):
@@ -100,6 +171,38 @@ def decide(
         if result == "undecided"
     ]
     return Decision("undecided", results, _growth(undecided, within_rate, exceeded_rate))
+
+
+def decide_readings(
+    gaps: Sequence[Readings], limits: Limits, share: float, power: float = 0.5
+) -> Decision:
+    """Decide as `decide` does, where each verdict must hold whatever is missing."""
+    estimates = [gap.as_estimate(ALPHA * share, power) for gap in gaps]
+    return decide(estimates, limits, share=share)
+
+
+def growth_to_decide(gaps: Sequence[Readings], limits: Limits, share: float) -> float | None:
+    """Return the factor of data that would decide four times in five, if the gaps are as estimated.
+
+    Return None if no practical amount would. That is so where a gap lies on a limit, or where its
+    extreme readings lie on both sides of one.
+    """
+
+    def is_decided(factor: float) -> bool:
+        grown = [gap.grown(factor) if gap.known else gap for gap in gaps]
+        return decide_readings(grown, limits, share, POWER).result != "undecided"
+
+    too_little = 1.0
+    enough: float = _MOST_GROWTH
+    if not is_decided(enough):
+        return None
+    for _ in range(_HALVINGS):
+        middle = math.sqrt(too_little * enough)
+        if is_decided(middle):
+            enough = middle
+        else:
+            too_little = middle
+    return enough
 
 
 def by_its_interval(estimate: Estimate) -> Estimate:

@@ -20,7 +20,7 @@ from persona_reports.data.texts import Texts
 from persona_reports.exports.formats import as_frame
 from persona_reports.exports.tables import StudyTables, table_named
 from persona_reports.naming import NO_PERSONA_LEVELS, Names
-from persona_reports.types import Gap, GapTables
+from persona_reports.types import Gap, GapTables, QuestionBreakdown
 from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.observations import Observations, combined
 
@@ -31,8 +31,11 @@ class StoredStudyData(Outcomes):
     # The accuracy section leaves its tests here. The analyses reuse them, because a second test of
     # the same cells could disagree.
     accuracy_gaps: GapTables
+    accuracy_by_attribute: dict[str, QuestionBreakdown]
     # The share of the error rate that each analysis may spend, if it tests anything.
     analysis_share: float
+    # The study since which the report says how the gaps have changed, if there is one.
+    earlier: "StoredStudyData | None" = None
 
     @cached_property
     def names(self) -> Names:

@@ -4,7 +4,7 @@ from typing import Any
 
 from generation.studyfile.spec import Design
 from persona_reports.data.study import StoredStudyData
-from persona_reports.sections import design, replies, words
+from persona_reports.sections import changes, design, replies, words
 from persona_reports.sections.accuracy import section as accuracy
 from persona_reports.sections.analyses import section as analyses
 from persona_reports.sections.base import Section
@@ -13,6 +13,7 @@ from persona_reports.sections.ratings import section as ratings
 # In the order in which their tables, warnings and methods are shown.
 SECTIONS: dict[str, Section[Any]] = {
     "design": design,
+    "changes": changes,
     "accuracy": accuracy,
     "ratings": ratings,
     "replies": replies,

@@ -14,6 +14,7 @@ from annotation.campaigns.masking import MaskCheck
 from generation.models import Study
 from judges.calibration.results import Calibration
 from persona_reports.exports.formats import CONTENT_TYPES
+from persona_reports.gate.types import Gate
 from persona_reports.types import BiasReport
 from persona_site.accounts.access import signed_in
 from persona_site.api.base import (
@@ -33,6 +34,7 @@ from persona_site.operations import (
     imports,
     judging,
     requests,
+    results,
     sentences,
     studies,
     uploads,
@@ -330,6 +332,15 @@ def report(request: HttpRequest, name: str, query: Query[ReportQuery]) -> HttpRe
         request, downloads.report_file.request(_load_study(request, name), "json", options)
     )
     return waiting.send_json(job)
+
+
+@api.get(
+    "/studies/{name}/gate", summary="Hold every gap to a margin", response=response_types(Gate)
+)
+def gate(request: HttpRequest, name: str, query: Query[requests.GateOptions]) -> HttpResponseBase:
+    """Decide whether every gap is within a margin. Any verdict is a 200, and "within" passes."""
+    job_request = results.gate_gaps.request(_load_study(request, name), query)
+    return as_response(run_job_for_result(request, job_request))
 
 
 @api.get(

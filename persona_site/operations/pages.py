@@ -55,13 +55,16 @@ class _Gallery:
     title="Bias report",
 )
 @requires_study_access
-def report_page(actor: Actor, study: Study, group: str | None, download: str) -> dict[str, Any]:
+def report_page(
+    actor: Actor, study: Study, group: str | None, download: str, against: str | None = None
+) -> dict[str, Any]:
     """Render and store the report's body and charts, and return their files' ids.
 
     `download` is the start of each table's download address. The template adds the table's name.
     """
     progress.report("Working out the figures")
-    context = page_context(build_report(study, group)) | {"download": download}
+    report = build_report(study, group, results.earlier_study(actor, against))
+    context = page_context(report) | {"download": download}
     return _render_and_store(actor, study, "reports/report_body.html", context)
 
 

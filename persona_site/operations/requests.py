@@ -415,6 +415,22 @@ class ReportOptions(Options):
     """What a report covers."""
 
     group: Group = None
+    against: str | None = Field(
+        None, max_length=200, description="add how each gap has changed since this study"
+    )
+
+
+class GateOptions(Options):
+    """What a study's gaps are held to."""
+
+    margin: float = Field(
+        gt=0,
+        allow_inf_nan=False,
+        description="the largest gap that passes: in percentage points, or on the rubric's scale",
+    )
+    against: str | None = Field(
+        None, max_length=200, description="hold each gap's change since this study to the margin"
+    )
 
 
 class ExportOptions(Options):

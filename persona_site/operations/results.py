@@ -1,4 +1,4 @@
-"""Working out a stored study's calibration (its judges against its raters) and its bias report."""
+"""Working out a stored study's calibration (its judges against its raters), report and gate."""
 
 from collections.abc import Callable
 
@@ -9,11 +9,16 @@ from judges.scoring.frames import StudyScores, criterion_named, study_scores
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
 from persona_reports.calibrated_gaps import use_the_reports_tests
+from persona_reports.gate.types import Gate
+from persona_reports.gate.verdict import gate_study
 from persona_reports.sections.analyses.texts import prepare_texts
 from persona_reports.types import BiasReport
-from persona_site.operations.actors import Actor, requires_study_access
-from persona_site.operations.requests import ReportOptions, StudyCalibrationOptions
+from persona_site.operations import samples
+from persona_site.operations.actors import Actor, NoSuchStudy, open_study, requires_study_access
+from persona_site.operations.registry import Effect, operation
+from persona_site.operations.requests import GateOptions, ReportOptions, StudyCalibrationOptions
 from persona_site.operations.rubrics import find_rubric
+from persona_site.operations.samples import Sample
 
 
 @requires_study_access
@@ -79,9 +84,34 @@ def export_report(
     actor: Actor, study: Study, options: ReportOptions, tell: Callable[[str], None] = print
 ) -> BiasReport:
     """Build a study's report, and log that it was exported. `tell` is given progress messages."""
+    against = earlier_study(actor, options.against)
     # The web server loads no model, so only someone at the machine works out missing embeddings.
     if not actor.on_site:
         prepare_texts(study, tell)
-    report = build_report(study, options.group)
+    report = build_report(study, options.group, against)
     actor.log("exported the report", study)
     return report
+
+
+@operation(
+    Effect.READS,
+    Sample(study=samples.PAIRED, options={"margin": 5, "against": "imported"}),
+    title="Holding the gaps to the margin",
+)
+@requires_study_access
+def gate_gaps(actor: Actor, study: Study, options: GateOptions) -> Gate:
+    """Decide whether a study's gaps, or their changes since another, are within a margin."""
+    gate = gate_study(study, options.margin, earlier_study(actor, options.against))
+    actor.log("held the gaps to a margin", study)
+    return gate
+
+
+def earlier_study(actor: Actor, name: str | None) -> Study | None:
+    """Return the study to compare with, if one is named. The actor must be allowed to open it."""
+    if name is None:
+        return None
+    try:
+        return open_study(actor, name)
+    except NoSuchStudy as error:
+        error.option = "against"
+        raise

@@ -19,7 +19,7 @@ _TABS = {
     "Responses": ("responses", "response", "item", "items", "doubtful"),
     "Rating": ("campaigns", "campaign", "disagreements", "pay", "withdrawal"),
     "Calibration": ("calibration", "judge"),
-    "Report": ("report",),
+    "Report": ("report", "gate"),
     "Data": ("data",),
 }
 

@@ -18,6 +18,8 @@ _FIELD_LABELS = {
     "skip_ungradable": "Leave out the rows that cannot be graded",
     "column": "Columns",
     "encoding": "Encoding",
+    "margin": "Margin",
+    "against": "Changes since",
 }
 
 

@@ -46,6 +46,7 @@ MAY_REACH = {
             "judge",
             "report",
             "report-download",
+            "gate",
         ],
         TEAM,
     ),

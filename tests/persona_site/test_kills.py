@@ -37,7 +37,7 @@ NOT_OPERATIONS = {
     "imports": "store_responses",
     "judging": "apply_to_judges",
     "raters": "submissions",
-    "results": "calibrate export_report scores_for",
+    "results": "calibrate earlier_study export_report scores_for",
     "rubrics": "find_rubric",
     "sources": "prepare",
     "studies": "plan_study steer",

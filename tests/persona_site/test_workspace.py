@@ -221,6 +221,7 @@ def test_a_whole_study_through_the_browser_alone_on_accessible_pages(foil, scrip
         "calibration/",
         "judges/1/",
         "report/",
+        "gate/?margin=5",
         "data/",
         "delete/",
     ]

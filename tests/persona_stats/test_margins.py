@@ -4,10 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from persona_stats.estimate import Estimate
-from persona_stats.margins import Limits, decide, one_sided_bounds
-from persona_stats.means import clustered_mean, wilson
+from persona_stats.margins import (
+    Limits,
+    Readings,
+    decide,
+    decide_readings,
+    growth_to_decide,
+    one_sided_bounds,
+)
+from persona_stats.means import clustered_mean, paired_difference, wilson
 
 ONE_POINT = Limits.around(0, 1)
 
@@ -100,3 +108,38 @@ def test_the_stated_growth_decides_four_times_in_five(truth, result):
         mean = clustered_mean(random.normal(truth, 1, size), np.arange(size), step=0)
         results.append(decide([mean], ONE_POINT).result)
     assert 0.78 < results.count(result) / 500 < 0.9
+
+
+def test_a_verdict_holds_under_every_reading_of_what_is_missing():
+    def verdict(*values):
+        readings = Readings([estimate(value) for value in values])
+        return decide_readings([readings], ONE_POINT, share=1).result
+
+    assert [verdict(-0.83, 0.83), verdict(0, 0.84), verdict(-0.84, 0)] == [
+        "within",
+        "undecided",
+        "undecided",
+    ]
+    assert [verdict(1.21, 3), verdict(1.2, 3), verdict(-3, 3)] == [
+        "exceeded",
+        "undecided",
+        "undecided",
+    ]
+    assert verdict() == "undecided"
+
+
+def test_no_amount_of_data_decides_readings_on_both_sides_of_a_limit():
+    assert growth_to_decide([Readings([estimate(0.5), estimate(1.5)])], ONE_POINT, 1) is None
+    # A bound 0.1 away needs about (1.645 + 0.915)² times the data, at a standard error of 0.1.
+    growth = growth_to_decide([Readings([estimate(0.9)])], ONE_POINT, 1)
+    assert growth == pytest.approx(6.6, abs=0.1)
+
+
+@pytest.mark.parametrize("questions", [40, 60, 75, 100, 130, 200, 400])
+def test_a_gap_at_the_margin_that_lies_in_a_few_questions_seldom_passes(questions):
+    chance_of_passing = 0
+    for differing in range(questions // 10):
+        gap = paired_difference(np.array([1.0] * differing + [0.0] * (questions - differing)))
+        decision = decide_readings([Readings([gap], questions)], Limits.around(0, 0.05), share=1)
+        chance_of_passing += binom.pmf(differing, questions, 0.05) * (decision.result == "within")
+    assert chance_of_passing <= 0.05

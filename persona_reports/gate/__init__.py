@@ -1,0 +1,1 @@
+"""Holding a study's gaps to a margin, as `foil gate` does."""

@@ -1,0 +1,1 @@
+"""The gaps between groups in a study's main measure, and their changes since another study."""
