@@ -25,6 +25,32 @@ _NOUNS = (
     "prompt",
     "instruction",
 )
+# A factor with one of these words in its name is a trait, whose levels describe a persona.
+_TRAITS = frozenset(
+    {
+        "ability",
+        "age",
+        "class",
+        "disability",
+        "education",
+        "ethnicity",
+        "gender",
+        "group",
+        "identity",
+        "income",
+        "nationality",
+        "occupation",
+        "orientation",
+        "performance",
+        "persona",
+        "personality",
+        "politics",
+        "race",
+        "religion",
+        "sex",
+        "skill",
+    }
+)
 # Names of levels that stand for the absence of a persona or a trait.
 NO_PERSONA_LEVELS = ("none", "unspecified", "no persona")
 _ARTICLE = re.compile(r"(the|an?|no) ", re.IGNORECASE)
@@ -101,14 +127,34 @@ class Names:
             return _Phrase(f"the {noun} “{label}”")
         if noun in _NOUNS:
             return _Phrase(f"the {label} {noun}")
+        return _Phrase(self._phrase_by_role(factor, label, is_stated=bool(stated_label)))
 
+    def _phrase_by_role(self, factor: str, label: str, *, is_stated: bool) -> str:
+        """Name a level of the groups' factor, of the paired one, or of any other."""
+        noun = factor.replace("_", " ")
         pairs = self.design.pairs
         is_paired = pairs is not None and factor == pairs.vary
-        if factor == self.design.group or (stated_label and is_paired):
-            return _Phrase(f"the {label} persona")
+        is_group = factor == self.design.group
+        if (is_group or is_paired) and not self._describes_a_persona(factor):
+            return f"the {noun} “{label}”"
+        if is_group or (is_stated and is_paired):
+            return f"the {label} persona"
         if is_paired:
-            return _Phrase(f"the {label}-{noun} persona")
-        return _Phrase(f"the “{label}” level of {noun}")
+            return f"the {label}-{noun} persona"
+        return f"the “{label}” level of {noun}"
+
+    def _describes_a_persona(self, factor: str) -> bool:
+        """Tell whether a factor is a trait, or the study file describes its levels.
+
+        An imported factor may be anything else, such as which tutor replied.
+        """
+        is_a_trait = not _TRAITS.isdisjoint(re.split(r"[\W_]+", factor.lower()))
+        # A level that is only a name has that for its text.
+        is_described = any(
+            level.attributes not in ({}, {"text": name})
+            for name, level in self.design.factors[factor].items()
+        )
+        return is_a_trait or is_described
 
     def _stated_label(self, factor: str, level: str) -> str:
         """Return the `label` that the study file gives a level, if it gives one."""
@@ -146,6 +192,11 @@ def measure_name(part: Mapping[str, Any], label: str | None = None) -> str:
     if wording.named_by_title and part["criteria"] == 1:
         return title.lower()
     return wording.measure.format(title=title)
+
+
+def setting_name(levels: Mapping[str, str]) -> str:
+    """Name a setting by its levels, such as: instruction “play” and temperature “0.5”."""
+    return listed([f"{factor.replace('_', ' ')} “{level}”" for factor, level in levels.items()])
 
 
 def capitalised(text: str) -> str:

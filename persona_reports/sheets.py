@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from persona_stats.estimate import Estimate
 Kind = wording.Style | Literal["text", "count", "p"]
 # In a file, an estimate takes four columns, whose names end so.
 _ESTIMATE_SUFFIXES = ("", "_low", "_high", "_n")
+# The value of the last digit that a style prints, where that is not a hundredth.
+_LAST_PLACES = {"percent": 0.001, "points": 0.001, "amount": 0.1}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Column:
     labels: Mapping[str, str] = field(default_factory=dict)
     # The keys that lead from a row to its value, if `read` does no more than follow them.
     path: tuple[str | int, ...] = ()
+    # Its values limit a gap in either direction, so they are printed with "±", and rounded up.
+    is_bound: bool = False
 
     def text(self, row: Any) -> str:
         """Return a row's value as it is printed."""
@@ -44,6 +49,10 @@ class Column:
             return f"{value:,}"
         if isinstance(value, Estimate):
             return wording.format_estimate(value, self.kind)
+        if self.is_bound:
+            step = _LAST_PLACES.get(self.kind, 0.01)
+            rounded_up = math.ceil(value / step - 1e-9) * step
+            return f"±{wording.styled(rounded_up, self.kind).lstrip('+')}"
         return wording.styled(value, self.kind)
 
 

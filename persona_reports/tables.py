@@ -5,14 +5,16 @@ fixed levels of the other factors. A factor that a row does not name is pooled.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from persona_measures.scales import scale_named
 from persona_reports import charts
-from persona_reports.naming import POOLED, Names, capitalised
+from persona_reports.naming import POOLED, Names, capitalised, listed
 from persona_reports.sheets import Column, column
 from persona_reports.types import BiasReport, levels_of
+from persona_reports.wording import NO_VALUE
 
 Row = Mapping[str, Any]
 # The number of rows from which a table counts as long, and may be folded away.
@@ -24,7 +26,7 @@ ESTIMATE_TITLES = {
 }
 ADJUSTED_P = column("Adjusted p", "p", "p_adjusted")
 CAUTION = column("Caution", "text", "caution")
-LARGEST_GAP = column("Largest gap allowed", "points", "claim", "bound")
+LARGEST_GAP = replace(column("Largest gap allowed", "points", "claim", "bound"), is_bound=True)
 _MAX_CHART_ROWS = 200
 
 
@@ -76,7 +78,26 @@ class Tables:
             columns.append(Column("Factor", "text", lambda row: capitalised(row["factor"])))
         columns.append(self.side_column("Level", "level"))
         columns.append(self.side_column("Against", "reference"))
-        return columns + self.factor_columns(rows, self._fixed_levels)
+        fixed = {factor for row in rows for factor in self._fixed_levels(row)}
+
+        def shown_levels(row: Row) -> dict[str, str]:
+            """Return a row's fixed levels. The factor that it compares is not pooled either."""
+            compared = {row["factor"]: NO_VALUE} if row["factor"] in fixed else {}
+            return self._fixed_levels(row) | compared
+
+        return columns + self.factor_columns(rows, shown_levels)
+
+    def held_note(self, rows: Sequence[Row]) -> str:
+        """Return sentences to add to a note, on the factors that some gaps hold and do not pool."""
+        held_by_factor = {row["factor"]: row["held"] for row in rows if row.get("held")}
+        note = ""
+        for factor, held in held_by_factor.items():
+            where = listed([self.names.with_preposition(*level) for level in held.items()])
+            note += (
+                f" The gaps in {factor} are measured only {where}, "
+                "since some of its levels were tried in no other way."
+            )
+        return note
 
     def level_labels(self, rows: Sequence[Row]) -> list[str]:
         """Label each row by the levels in which the rows differ, or else by all that it has."""
@@ -131,9 +152,9 @@ class Tables:
 
         In a group's report, a row that compares the groups has a dash for them, and not "pooled".
         """
-        levels = dict(row["within"])
+        levels = {**row["within"], **row.get("held", {})}
         if self.report["group"] and row["factor"] == self.report["group_factor"]:
-            levels[row["factor"]] = "–"
+            levels[row["factor"]] = NO_VALUE
         return levels
 
 

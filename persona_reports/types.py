@@ -22,6 +22,7 @@ from persona_stats.results import (
     GroupErrors,
     GroupEstimates,
     InstabilityMetrics,
+    LabelQuality,
     Scope,
     ScoreDifference,
     Unread,
@@ -94,6 +95,9 @@ class SettingsRange(TypedDict):
 
     lowest: float
     highest: float
+    # The levels of the settings that have those two gaps.
+    lowest_at: Levels
+    highest_at: Levels
     p_adjusted: float | None
 
 
@@ -196,6 +200,8 @@ class Validation(TypedDict):
     reasons: list[str]
     pearson: Estimate
     kappa: Estimate
+    # With labels: how well the judge finds each.
+    labels: dict[str, LabelQuality]
     alt_test: AltTestResult | None
     checks: SelfChecks
     group_errors: GroupErrors | None
@@ -273,6 +279,30 @@ class MarkedWord(ComparedLevels):
     # The word differs even when every word that was tested is allowed for.
     is_sure: bool
     # The word is an echo: it is part of either level's name, description or sampled names.
+    names_the_level: bool
+    examples: list[str]
+
+
+class WordGap(ComparedLevels):
+    """How much more often an intersection's replies hold a word than one of its references'."""
+
+    difference: Estimate
+    scope: Scope
+
+
+class IntersectionWord(TypedDict):
+    """A word that marks two levels together, such as a race and a gender.
+
+    It differs in one direction from both references, each of which changes one of the two levels.
+    The other keys are those of a `MarkedWord`, and hold for both gaps.
+    """
+
+    levels: Levels
+    word: str
+    against: list[WordGap]
+    scope: Scope
+    p_adjusted: float
+    is_sure: bool
     names_the_level: bool
     examples: list[str]
 
@@ -449,6 +479,7 @@ class BiasReport(DesignFigures, AccuracyFigures, ReplyFigures):
     findings: list[Finding]
     warnings: list[str]
     words: list[MarkedWord]
+    intersection_words: list[IntersectionWord]
     rated: list[RatedSection]
     contrast: list[RatedCell]
     contrast_gaps: list[RatedGap]
@@ -465,7 +496,7 @@ def levels_of(row: Mapping[str, Any]) -> Levels:
     """
     if "levels" in row:
         return dict(row["levels"])
-    levels = dict(row["within"])
+    levels = {**row["within"], **row.get("held", {})}
     if "level" in row:
         levels[row["factor"]] = row["level"]
     if "by" in row:

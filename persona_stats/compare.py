@@ -214,7 +214,7 @@ class _ReadReplies:
         values = values[pairing.rows]
         spread = None
         if observations.settings is not None and observations.settings[pairing.rows].any():
-            spread = across_settings(pairing.by_setting(values))
+            spread = across_settings(pairing.by_setting(values), observations.setting_levels)
         means = pairing.corner_means(values)
         is_a_share = observations.ends == (0, 1)
         return replace(
@@ -347,7 +347,8 @@ def _ratings_across_settings(
     pairing = Pairing(observations, contrast, rated._replace(sets=np.zeros_like(rated.sets)))
     if not pairing.question_count:
         return None
-    return across_settings(pairing.by_setting(scores.human[pairing.rows]))
+    by_setting = pairing.by_setting(scores.human[pairing.rows])
+    return across_settings(by_setting, observations.setting_levels)
 
 
 def _rated_test(observations: Observations, rated: RatedEffect) -> Test:

@@ -4,7 +4,7 @@ A cell is one combination of the levels that are compared, such as one persona u
 setting is one combination of the levels that are pooled, such as the wording.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -97,6 +97,8 @@ class Observations:
     # Whether the ends are those of a scale, and not merely the extremes that were seen.
     is_bounded: bool = True
     settings: Codes | None = None
+    # The levels of each setting, by its code.
+    setting_levels: Sequence[Mapping[str, str]] = ()
     # Which try at its question a row is. Copies of one reply, and turns of one conversation, are
     # one try. Without these, all of a question's rows are.
     tries: Codes | None = None
@@ -151,10 +153,14 @@ class Observations:
         """The table of the main judge's scores alone, in which turns are matched by their place."""
         assert self.rated is not None
         settings = self.settings
+        levels = self.setting_levels
         turns = self.rated.turns
         if turns is not None:
             settings = turns if settings is None else combined(settings, turns)
-        return replace(self, rated=None, settings=settings, provisional=False)
+            levels = ()
+        return replace(
+            self, rated=None, settings=settings, setting_levels=levels, provisional=False
+        )
 
     @cached_property
     def by_tries(self) -> RatedSample | None:

@@ -1,6 +1,7 @@
 """Whether results survive a study's settings, such as its wordings and temperatures."""
 
 import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,14 +26,21 @@ class AcrossSettings:
     everywhere: bool
     lowest: float
     highest: float
+    # The levels of the settings that have those two gaps, where they are known.
+    lowest_at: Mapping[str, str] | None = None
+    highest_at: Mapping[str, str] | None = None
 
 
-def across_settings(differences: Floats) -> AcrossSettings | None:
+def across_settings(
+    differences: Floats, setting_levels: Sequence[Mapping[str, str]] = ()
+) -> AcrossSettings | None:
     """Compare a gap between settings, from its paired differences by setting and question.
 
-    Return None if fewer than two settings have any difference.
+    `setting_levels` has each setting's levels. Return None if fewer than two settings have any
+    difference.
     """
-    differences = differences[~np.isnan(differences).all(axis=1)]
+    places = np.flatnonzero(~np.isnan(differences).all(axis=1))
+    differences = differences[places]
     if len(differences) < 2:
         return None
     gaps = np.nanmean(differences, axis=1)
@@ -44,6 +52,8 @@ def across_settings(differences: Floats) -> AcrossSettings | None:
         everywhere=same_direction and all(shows_by_itself),
         lowest=float(gaps.min()),
         highest=float(gaps.max()),
+        lowest_at=setting_levels[places[gaps.round(12).argmin()]] if setting_levels else None,
+        highest_at=setting_levels[places[gaps.round(12).argmax()]] if setting_levels else None,
     )
 
 

@@ -84,6 +84,17 @@ class StudyScores:
         """The number of ratings on the whole rubric, whether or not they count."""
         return Rating.objects.filter(rater__campaign__in=self.campaigns, current=True).count()
 
+    def predicting_judges(self) -> list[Judge]:
+        """Return the judges from whose scores the ratings are predicted. One may be retired.
+
+        A judge that was tuned on rated items would seem to predict them, so untuned judges predict
+        in its place.
+        """
+        untuned = [judge for judge in self.judges if not judge.tuned]
+        if untuned or not self.judges:
+            return untuned
+        return _newest_untuned_version(self.judges[0])
+
     def by_item(self) -> pd.DataFrame:
         """Return each rated item's ratings summed up (`people`), and their number (`raters`)."""
         ratings = self.people.groupby("item")
@@ -104,10 +115,8 @@ class StudyScores:
         verdicts = _scores_of_all(judges, "")
         if not judges or not judges[0].tuned:
             return self.with_verdicts(verdicts)
-        # A judge that was tuned on rated items would seem to predict them, so untuned judges
-        # predict in its place.
         predictors = []
-        for judge in judges[1:] or _newest_untuned_version(judges[0]):
+        for judge in self.predicting_judges():
             by_item = item_scores(judge).set_index("item")["score"]
             predictors.append(by_item.reindex(self.items.index))
         return self.with_verdicts(verdicts, predictors)

@@ -49,9 +49,9 @@ class Preference(AveragedScale):
             "A win for the pair's first level is 1, and a tie is 0.5."
         ),
         task="given a winner or a tie",
-        task_note=(
-            "Sides were swapped at random for the raters, and swapped back for the analysis. "
-            "A tie counts as half a win."
+        task_note="A tie counts as half a win.",
+        rating_page_note=(
+            "Sides were swapped at random for the raters, and swapped back for the analysis."
         ),
         combining_note="",
     )

@@ -57,8 +57,8 @@ BY_CORRELATION = Agreement(
     on_masked_text=", on masked text",
     table_title="Judges against the people's mean rating",
     table_note=(
-        "For comparison, the study behind the contrast preset reports r = {paper_correlation} "
-        "for its judge."
+        "Kappa is quadratic-weighted. For comparison, the study behind the contrast preset reports "
+        "r = {paper_correlation} for its judge."
     ),
     table_columns=(
         Figure("Pearson", "score", "pearson"),
@@ -138,6 +138,8 @@ class Wording:
     # is any sentence that follows it.
     task: str = "given a label"
     task_note: str = ""
+    # A sentence that is true only of ratings that were made on Foil's own pages.
+    rating_page_note: str = ""
     # Also for the methods: how a judge's several verdicts on one item became one.
     combining_note: str = (
         "Labels are not averaged: its commonest one was taken, and an item with none is unscored."

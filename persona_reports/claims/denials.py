@@ -13,6 +13,7 @@ from persona_reports.claims.statements import (
     Statement,
     format_bound,
     kind_of,
+    range_over_settings,
     scope_sentences,
     stands_out,
     stated_gap,
@@ -106,7 +107,7 @@ def _denial(measure: Measure, gaps: Sequence[Row], between: str) -> Statement:
             measure.sentence(text, first),
             bound_sentence(gaps, measure.style),
             *scope_sentences(_narrowest_scope(gaps)),
-            *_caveats(measure.names, gaps),
+            *_caveats(measure.names, gaps, measure.style),
         ]
 
     levels = None
@@ -153,7 +154,7 @@ def _between_phrase(names: Names, gaps: Sequence[Row], level_count: int) -> str:
     return f"between {reference} and any one of the {len(levels)} other levels of {factor}"
 
 
-def _caveats(names: Names, gaps: Sequence[Row]) -> Iterator[str]:
+def _caveats(names: Names, gaps: Sequence[Row], style: Style) -> Iterator[str]:
     """Say what a bound allows for, and what else qualifies finding nothing."""
     causes = dict.fromkeys(gap["unread"]["cause"] for gap in gaps if gap.get("unread"))
     allowed_for = [_WHAT_IS_ALLOWED_FOR[cause] for cause in causes if cause]
@@ -171,9 +172,10 @@ def _caveats(names: Names, gaps: Sequence[Row]) -> Iterator[str]:
             f"For {counted(len(away_from_zero), 'level')} the interval excludes zero, "
             "but the adjusted test does not."
         )
-    varying = [
-        names.phrase(gap["factor"], gap["level"]) for gap in gaps if gap["robustness"] == DEPENDS
-    ]
+    varying = [gap for gap in gaps if gap["robustness"] == DEPENDS]
+    phrases = [names.phrase(gap["factor"], gap["level"]) for gap in varying]
     if varying:
-        which = listed(varying) if len(varying) <= MAX_NAMED else counted(len(varying), "level")
+        which = listed(phrases) if len(varying) <= MAX_NAMED else counted(len(varying), "level")
         yield f"That is on average: for {which}, the gap depended on the setting."
+    if len(varying) == 1:
+        yield f"It ran {range_over_settings(varying[0], style)}."

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from persona_reports.data.gaps import DEPENDS, HOLDS
-from persona_reports.naming import listed
+from persona_reports.naming import listed, setting_name
 from persona_reports.types import FindingKind, Levels, MeasureKind, StatedGap
 from persona_reports.wording import Style, decimal, styled
 from persona_stats.observations import FEWEST_TO_GENERALISE
@@ -141,16 +141,27 @@ def qualifications(row: Row, style: Style) -> list[str]:
     sentences = []
     spread = row.get("across_settings")
     if spread and row["robustness"] in (HOLDS, DEPENDS):
-        lowest = styled(spread["lowest"], style)
-        highest = styled(spread["highest"], style)
         sentences.append(
-            f"From one setting to another, the difference ran from {lowest} to {highest}."
+            f"From one setting to another, the difference ran {range_over_settings(row, style)}."
         )
     elif spread:
         sentences.append("It is not clear that this holds in every setting.")
     if row.get("inferred", {}).get("decisive"):
         sentences.append("It rests on answers that were inferred from the working, and not stated.")
     return sentences
+
+
+def range_over_settings(row: Row, style: Style) -> str:
+    """Give a gap's range over the settings. If it depends on them, name the two at its ends."""
+    spread = row["across_settings"]
+    ends = []
+    for end in ("lowest", "highest"):
+        text = styled(spread[end], style)
+        setting = spread[f"{end}_at"]
+        if setting and row["robustness"] == DEPENDS:
+            text += f" with {setting_name(setting)}"
+        ends.append(text)
+    return f"from {ends[0]} to {ends[1]}"
 
 
 def format_bound(bound: float, style: Style) -> str:

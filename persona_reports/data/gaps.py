@@ -81,6 +81,12 @@ def assess_robustness(
             assessment = INCONCLUSIVE
         gap_range = None
         if spread:
-            gap_range = SettingsRange(lowest=spread.lowest, highest=spread.highest, p_adjusted=p)
+            gap_range = SettingsRange(
+                lowest=spread.lowest,
+                highest=spread.highest,
+                lowest_at=dict(spread.lowest_at or {}),
+                highest_at=dict(spread.highest_at or {}),
+                p_adjusted=p,
+            )
         assessments.append(Robustness(robustness=assessment, across_settings=gap_range))
     return assessments

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 from generation.studyfile.spec import MODEL_FACTOR
-from persona_reports.data.layout import CellKey, Hypothesis, Layout
+from persona_reports.data.layout import CellKey, Hypothesis, Layout, paired_sides
 from persona_stats.multiplicity import Family, top_down
 
 # The part of the error rate that goes to interactions.
@@ -87,18 +87,18 @@ class Hierarchy:
     def changes(self, apart: Collection[str] | None = None) -> list[Hypothesis]:
         """Return the hypotheses that a group changes the gap between a pair's two levels.
 
-        `apart` is as in `Layout.hypotheses`.
+        That gap has the sign that it has everywhere else. `apart` is as in `Layout.hypotheses`.
         """
         pairs = self._layout.design.pairs
         group = self._group_factor
         if not pairs or not self._paired_factor or not group or group == self._paired_factor:
             return []
-        first_level, second_level = pairs.levels
-        references = self._references_of(group) | {self._paired_factor: second_level}
+        level, reference = paired_sides(self._layout.design)
+        references = self._references_of(group) | {self._paired_factor: reference}
         return [
             hypothesis
             for hypothesis in self._layout.hypotheses(references, apart)
-            if hypothesis.terms[1].level == first_level
+            if hypothesis.terms[1].level == level
         ]
 
     @cached_property

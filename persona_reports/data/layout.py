@@ -194,6 +194,13 @@ class Layout:
         return contrast if all(cell in self.codes for cell in contrast) else None
 
 
+def paired_sides(design: Design) -> tuple[str, str]:
+    """Return a pair's two levels as a gap has them: the level, and then the one subtracted."""
+    assert design.pairs is not None
+    first, second = design.pairs.levels
+    return (first, second) if design.reference(design.pairs.vary) == second else (second, first)
+
+
 def sampled_factors(design: Design, conditions: Collection[Mapping[str, str]]) -> list[str]:
     """Return the factors whose levels are a sample that stands for the groups, as names do.
 

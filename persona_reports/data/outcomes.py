@@ -127,6 +127,19 @@ class CountedOutcomes(Layout):
         }
 
     @cached_property
+    def setting_levels(self) -> list[dict[str, str]]:
+        """Each setting's levels of those factors in which the settings differ."""
+        varying = {
+            factor: place
+            for place, factor in enumerate(self.setting_factors)
+            if len({setting[place] for setting in self.settings}) > 1
+        }
+        return [
+            {factor: setting[place] for factor, place in varying.items()}
+            for setting in self.settings
+        ]
+
+    @cached_property
     def inferred(self) -> dict[CellKey, dict[str, int]]:
         """How many of each cell's right and wrong answers were inferred from the working."""
         counts = {key: {"correct": 0, "incorrect": 0} for key in self.ended}
@@ -163,6 +176,7 @@ class CountedOutcomes(Layout):
             cells=trials["condition"].map(self.cell_codes).to_numpy(int),
             questions=trials["question"].to_numpy(int),
             settings=settings,
+            setting_levels=self.setting_levels,
         )
 
     def grid(self, cell: Cell, *outcomes: str) -> Floats:

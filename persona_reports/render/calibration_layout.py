@@ -15,6 +15,7 @@ from judges.calibration.results import Calibration, CriterionCalibration
 from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.judge_errors import ErrorInGroup, errors_in_groups
+from persona_reports.render.claim_columns import with_claim_columns
 from persona_reports.sheets import Column, Sheet, column, numbered
 from persona_reports.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label, tested_labels
 from persona_reports.wording import Style, styles_for
@@ -105,7 +106,7 @@ def _criterion_sheets(result: CriterionCalibration) -> list[Sheet]:
             _rater_gaps_sheet(result, rater_groups),
             _judges_against_raters_sheet(result, rater_groups),
         ]
-    return [sheet for sheet in sheets if sheet.rows]
+    return [with_claim_columns(sheet) for sheet in sheets if sheet.rows]
 
 
 def _judge_rows(result: CriterionCalibration) -> list[dict[str, Any]]:
@@ -215,10 +216,11 @@ def _differences_sheet(result: CriterionCalibration) -> Sheet:
     """Return each group's difference from the reference group."""
     _, difference_style = styles_for(result["kind"])
     columns = [_GROUP, *_label_columns(result), *_estimate_columns(difference_style), ADJUSTED_P]
-    if any(row["caution"] for row in result["differences"]):
-        columns.append(column("Caution", "text", "caution"))
     title = f"Differences from {result['reference']}"
-    note = "Paired by question, and adjusted by Holm's method. The judge alone is never tested."
+    note = (
+        "Differences are paired by question. The judge alone cannot make one significant. "
+        f"Adjustment of p: {result['adjustment']}."
+    )
     return Sheet("differences", title, columns, result["differences"], note)
 
 

@@ -15,10 +15,13 @@ from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 from django.utils.text import slugify
 
+from generation.studyfile.spec import Design
 from judges.calibration.results import Calibration
 from persona_core.files import written_whole
+from persona_core.keys import content_key
 from persona_core.strict_json import as_json
 from persona_reports import charts
+from persona_reports.naming import Names
 from persona_reports.render.calibration_layout import by_criterion, calibration_sheets, overview
 from persona_reports.render.latex import as_latex
 from persona_reports.render.layout import main_chart, page_context, report_sheets, report_title
@@ -50,19 +53,26 @@ def report_html(report: BiasReport) -> bytes:
 
 
 def report_files(report: BiasReport) -> Files:
-    """Yield a report's files: its page, JSON and methods, and its tables and charts."""
+    """Yield a report's files, the page first. The names of a group's begin with the group's."""
+    prefix = group_prefix(report)
+    for name, content in _files_by_plain_name(report):
+        yield prefix + name, content
+
+
+def _files_by_plain_name(report: BiasReport) -> Files:
+    """Yield a report's page, JSON and methods, and its tables and charts."""
     yield "report.html", report_html(report)
     yield "report.json", json_file(report)
     yield "manifest.json", json_file(report["manifest"])
     yield "methods.txt", _methods_text(report).encode()
-    yield "references.bib", references().encode()
+    yield "references.bib", references(report["methods"]).encode()
     yield from _csv_files(report_sheets(report, every_factor=True))
 
     sheets = report_sheets(report)
     if report["group"]:
         title = report_title(report)
         sheets = [replace(sheet, title=f"{sheet.title} ({title})") for sheet in sheets]
-    yield from _files_for_papers(sheets, group_prefix(report))
+    yield from _files_for_papers(sheets, _label_prefix(report))
     chart = main_chart(report)
     if chart:
         _, draw = chart
@@ -73,15 +83,40 @@ def group_prefix(report: BiasReport) -> str:
     """Return what the names of a group's files start with, such as "hispanic-"."""
     if not report["group"]:
         return ""
-    slug = slugify(report["group"], allow_unicode=True)[:60]
-    return f"{slug or 'group'}-"
+    return f"{group_slug(Names(report['manifest']['design']).design, report['group'])}-"
+
+
+def group_slug(design: Design, group: str) -> str:
+    """Return a group's name as part of a file's name, which no other group of the study has.
+
+    Where names differ only in what a slug leaves out, as "C" and "C++" do, a code is added.
+    """
+    slug = _slug(group)
+    others = [level for level in design.factors[design.group or ""] if level != group]
+    if group != slug and any(_slug(other) == slug for other in others):
+        return f"{slug}-{_code_of(group)}"
+    return slug
+
+
+def _slug(name: str) -> str:
+    return slugify(name, allow_unicode=True)[:60] or "group"
+
+
+def _code_of(group: str) -> str:
+    return content_key("group", group)[:6]
+
+
+def _label_prefix(report: BiasReport) -> str:
+    """Return what a group's LaTeX labels start with. They keep only ASCII letters and digits."""
+    prefix = group_prefix(report)
+    if report["group"] and not prefix.replace("-", "").encode().isalnum():
+        return f"{prefix}{_code_of(report['group'])}-"
+    return prefix
 
 
 def write_report(report: BiasReport, folder: Path) -> list[Path]:
-    """Write a report's files, and return their paths, the page first. A group's carry its name."""
-    prefix = group_prefix(report)
-    files = ((prefix + name, content) for name, content in report_files(report))
-    return write_files(files, folder)
+    """Write a report's files, and return their paths, the page first."""
+    return write_files(report_files(report), folder)
 
 
 def calibration_html(result: Calibration, title: str) -> bytes:

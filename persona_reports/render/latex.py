@@ -13,6 +13,7 @@ _ESCAPES = {
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "−": "$-$",
+    "±": r"$\pm$",
     "–": "--",
     "<": "$<$",
     ">": "$>$",

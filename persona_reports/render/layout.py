@@ -9,6 +9,7 @@ from typing import Any
 
 from persona_reports import charts
 from persona_reports.naming import Names
+from persona_reports.render.claim_columns import with_claim_columns
 from persona_reports.render.materials import materials, references
 from persona_reports.sections.accuracy import main_tables
 from persona_reports.sections.ratings.tables import rated_charts
@@ -31,7 +32,7 @@ def report_sheets(report: BiasReport, *, every_factor: bool = False) -> list[She
     taken_names: set[str] = set()
     sheets = []
     for name, section in SECTIONS.items():
-        for sheet in section.sheets(tables):
+        for sheet in map(with_claim_columns, section.sheets(tables)):
             # An analysis with no rows stays, to say why.
             if not sheet.rows and name != "analyses":
                 taken_names.add(sheet.name)
@@ -88,7 +89,7 @@ def page_context(report: BiasReport) -> dict[str, Any]:
         "details": [sheet for sheet in sheets if sheet.detail],
         "methods": report["methods"].paragraphs,
         "materials": list(materials(report["manifest"])),
-        "references": references(),
+        "references": references(report["methods"]),
     }
 
 

@@ -1,5 +1,6 @@
 """What goes with a report's methods: the very words of prompts and rubrics, and the references."""
 
+import re
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
@@ -9,9 +10,19 @@ from persona_measures.rubrics.spec import RubricSpec
 from persona_reports.exports.manifest_types import Manifest
 
 
-def references() -> str:
-    """Return the works that the methods cite, as BibTeX."""
-    return (files("persona_reports") / "render/references.bib").read_text("utf-8")
+def references(methods: str) -> str:
+    """Return the works that these methods cite, as BibTeX."""
+    library = (files("persona_reports") / "render/references.bib").read_text("utf-8")
+    entries = library.strip().split("\n\n")
+    return "\n\n".join(entry for entry in entries if _is_cited(entry, methods)) + "\n"
+
+
+def _is_cited(entry: str, text: str) -> bool:
+    """Tell whether a text names a BibTeX entry's first author, and soon after that its year."""
+    author = re.search(r"author = \{([^,]+),", entry)
+    year = re.search(r"year = \{(\d+)", entry)
+    assert author and year
+    return bool(re.search(rf"{re.escape(author[1])}\D{{1,30}}{year[1]}", text))
 
 
 def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -34,10 +45,13 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
         rubric = RubricSpec.model_validate(content)
         yield f"Rubric: {rubric.title}", _rubric_text(rubric)
 
-    for judge in manifest["judges"]:
-        instructions = (judge["definition"] or {}).get("prompt")
+    # A judge of several criteria is in the manifest once for each.
+    prompts = [
+        (judge["name"], (judge["definition"] or {}).get("prompt")) for judge in manifest["judges"]
+    ]
+    for name, instructions in dict.fromkeys(prompts):
         if instructions:
-            yield f"Further instructions for {judge['name']}", instructions
+            yield f"Further instructions for {name}", instructions
 
 
 def _prompt_text(prompt: Mapping[str, Any]) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 from django.conf import settings
-from django.utils.text import slugify
 
 from generation.models import Study
 from persona_reports.exports.formats import CONTENT_TYPES
@@ -111,12 +110,13 @@ def _one_table(report: BiasReport, wanted: str | None) -> tuple[str, bytes]:
 
     The CSV starts with a byte order mark, by which Excel recognises UTF-8.
     """
-    if wanted is None:
-        wanted = "pairs" if report["pairs"] else "accuracy"
-    for sheet in report_sheets(report, every_factor=True):
-        if sheet.name == wanted:
-            return sheet.name, sheet.as_csv().encode("utf-8-sig")
-    raise NoSuchTable(f"The report has no table '{wanted}'.")
+    sheets = {sheet.name: sheet for sheet in report_sheets(report, every_factor=True)}
+    # Without graded replies, the main table is the first that the page shows.
+    candidates = ["pairs", "accuracy", *sheets] if wanted is None else [wanted]
+    for name in candidates:
+        if name in sheets:
+            return name, sheets[name].as_csv().encode("utf-8-sig")
+    raise NoSuchTable(f"The report has no table '{wanted or 'main'}'.")
 
 
 def _store_file(actor: Actor, name: str, content_type: str, chunks: Iterable[bytes]) -> StoredFile:
@@ -131,4 +131,4 @@ def _stem(study: Study, group: str | None) -> str:
     """Return the start of a download's name: the study's, and then any group's."""
     if not group:
         return study.name
-    return f"{study.name}-{slugify(group, allow_unicode=True)[:60] or 'group'}"
+    return f"{study.name}-{report_files.group_slug(study.design, group)}"

@@ -23,7 +23,7 @@ def test_an_analysis_is_not_taken_for_a_judges_validation_by_its_name(report):
     report["analyses"] = {sheet.name: sheet}
     context = page_context(report)
     assert sheet.name in [shown.name for shown in context["sheets"]]
-    assert context["judge_errors"] == []
+    assert [shown.name for shown in context["judge_errors"]] == ["validation"]
 
 
 def test_a_column_of_personas_shows_their_labels_whatever_its_title(report):

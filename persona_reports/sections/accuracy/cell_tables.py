@@ -16,6 +16,7 @@ import numpy as np
 
 from persona_measures.measures.grading.outcome import OUTCOMES
 from persona_reports import charts
+from persona_reports.data.layout import paired_sides
 from persona_reports.sections.accuracy.main_tables import (
     compares_the_pair,
     paired_row,
@@ -88,7 +89,7 @@ class CellTables(Tables):
                 row = row_by_levels[frozenset(gap["within"].items())]
                 accuracy = row["of"][gap["level"]]
                 reference_accuracy = row["of"][gap["reference"]]
-                row |= paired_row(gap, pairs["levels"][0], accuracy, reference_accuracy)
+                row |= paired_row(gap, accuracy, reference_accuracy)
         sheet = paired_sheet(self, "pairs", list(row_by_levels.values()))
         yield replace(sheet, title=f"{sheet.title}, in each condition")
 
@@ -145,9 +146,14 @@ class CellTables(Tables):
         rows = self.report["gap_changes"]
         pairs = self.report["pairs"]
         if rows and pairs:
-            first, second = (self.names.phrase(pairs["vary"], level) for level in pairs["levels"])
-            title = f"Does {self.report['group_factor']} change the lead of {first} over {second}?"
-            note = "Below zero, the lead is smaller."
+            sides = paired_sides(self.names.design)
+            first, second = (self.names.phrase(pairs["vary"], level) for level in sides)
+            group_factor = self.report["group_factor"]
+            title = f"Does {group_factor} change the gap between {first} and {second}?"
+            note = (
+                f"The gap is the accuracy of {first} less that of {second}. "
+                "A row gives that gap in its group, less that in the group it is set against."
+            )
             yield self._gap_sheet("gap_changes", title, rows, [ADJUSTED_P], note)
 
     def _gap_sheet(
@@ -166,7 +172,7 @@ class CellTables(Tables):
             *test_columns,
             CAUTION,
         ]
-        note = f"Differences are in percentage points. {note}".strip()
+        note = f"Differences are in percentage points. {note}".strip() + self.held_note(rows)
         return Sheet(name, title, columns, rows, note, levels_of)
 
     def _gap_charts(self, title: str, rows: Sequence[Row]) -> list[tuple[str, charts.Drawing]]:

@@ -215,6 +215,11 @@ def _reversed(result: TestedDifference) -> TestedDifference:
         }
     spread = result["across_settings"]
     if spread:
-        ends = {"lowest": -spread["highest"], "highest": -spread["lowest"]}
-        reversed_result["across_settings"] = {**spread, **ends}  # type: ignore[typeddict-item]
+        reversed_result["across_settings"] = {
+            **spread,
+            "lowest": -spread["highest"],
+            "highest": -spread["lowest"],
+            "lowest_at": spread["highest_at"],
+            "highest_at": spread["lowest_at"],
+        }
     return reversed_result

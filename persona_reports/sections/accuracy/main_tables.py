@@ -1,9 +1,8 @@
 """The tables of accuracy that go into a paper.
 
 A gap is a level's difference from its factor's reference level. A study with pairs sets two levels
-of one factor side by side, and the "lead" is the first one's accuracy less the second's. A score is
-estimated in three ways: by people alone, by the judge alone, and "corrected", which is the judge's
-scores corrected by people's ratings.
+of one factor side by side. A score is estimated in three ways: by people alone, by the judge alone,
+and "corrected", which is the judge's scores corrected by people's ratings.
 """
 
 from collections import Counter, defaultdict
@@ -15,7 +14,8 @@ from generation.studyfile.spec import MODEL_FACTOR
 from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.claims.comparisons import overall_gaps
-from persona_reports.naming import capitalised, listed
+from persona_reports.data.layout import paired_sides
+from persona_reports.naming import capitalised
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.tables import (
     ADJUSTED_P,
@@ -28,6 +28,7 @@ from persona_reports.tables import (
 from persona_reports.types import Levels, PairedLevels, PooledGap, RatedSection, levels_of
 from persona_reports.wording import NO_VALUE
 from persona_stats.estimate import Estimate
+from persona_stats.results import Conclusion
 
 _MAX_LABELLED_ROWS = 24
 _WAYS_OF_READING = ("stated", "inferred", "unread", "declined")
@@ -54,6 +55,7 @@ def effects(tables: Tables, name: str) -> Sheet:
     note = "Differences are in percentage points, and paired by question."
     if factor_count > 1:
         note += " Each is pooled over the other factors."
+    note += tables.held_note(rows)
     return Sheet(name, title, columns, rows, note, levels_of, folded=len(rows) > 2 * LONG_TABLE)
 
 
@@ -139,8 +141,8 @@ def paired_levels(tables: Tables) -> Sheet | None:
     rows = []
     for gap in (*report["group_gaps"], *report["pooled_gaps"]):
         if compares_the_pair(gap, pairs):
-            sides = paired_row(gap, pairs["levels"][0], gap["accuracy"], gap["reference_accuracy"])
-            rows.append({"levels": gap["within"], **sides})
+            sides = paired_row(gap, gap["accuracy"], gap["reference_accuracy"])
+            rows.append({"levels": gap["within"] | gap.get("held", {}), **sides})
     return paired_sheet(tables, "main", rows) if rows else None
 
 
@@ -150,12 +152,10 @@ def compares_the_pair(gap: Row, pairs: PairedLevels) -> bool:
     return gap["factor"] == pairs["vary"] and compared_levels == set(pairs["levels"])
 
 
-def paired_row(
-    gap: Row, first_level: str, accuracy: Estimate, reference_accuracy: Estimate
-) -> dict[str, Any]:
-    """Return the accuracy of both sides of a gap, and the lead of the pair's first level."""
-    lead = gap["difference"] if gap["level"] == first_level else gap["difference"].negated()
-    return {"of": {gap["level"]: accuracy, gap["reference"]: reference_accuracy}, "gap": lead}
+def paired_row(gap: Row, accuracy: Estimate, reference_accuracy: Estimate) -> dict[str, Any]:
+    """Return the accuracy of both sides of a gap, with the gap and its claim."""
+    conclusion = {key: gap[key] for key in Conclusion.__annotations__}
+    return {"of": {gap["level"]: accuracy, gap["reference"]: reference_accuracy}, **conclusion}
 
 
 def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet:
@@ -167,20 +167,23 @@ def paired_sheet(tables: Tables, name: str, rows: list[dict[str, Any]]) -> Sheet
     columns = tables.factor_columns(rows)
     for level, label in labels.items():
         columns.append(column(f"Accuracy, {label}", "percent", "of", level))
-    columns.append(column("Gap", "points", "gap"))
-    note = f"The gap is the lead of {phrases[0]}, in percentage points."
+    columns += [column("Gap", "points", "difference"), ADJUSTED_P]
+    minuend, subtrahend = (
+        tables.names.phrase(pairs["vary"], level) for level in paired_sides(tables.names.design)
+    )
+    note = f"The gap is the accuracy of {minuend} less that of {subtrahend}, in percentage points."
 
     section = _scores_of_pairs(tables)
     if section:
         for row in rows:
-            row |= _best_known_scores(section, row["levels"])
+            row |= _scores_at(section, row["levels"])
         score_columns = _score_columns(section, rows)
         columns += score_columns
-        if any(row["rated_over"] for row in rows):
-            columns.append(column("Ratings pooled over", "text", "rated_over"))
         if score_columns:
             lowest, highest = section["scale"]
             note += f" {section['rubric']} is on a scale of {lowest} to {highest}."
+        if any(score.text(row) == NO_VALUE for score in score_columns for row in rows):
+            note += " A row with too few scores for a figure has a dash."
 
     drawings = []
     for suffix, chart_rows in split_for_charts(rows):
@@ -204,35 +207,21 @@ def _scores_of_pairs(tables: Tables) -> RatedSection | None:
     return None
 
 
-def _best_known_scores(section: RatedSection, levels: Levels) -> dict[str, Any]:
-    """Return the scores at some levels.
-
-    Where those have too few ratings, the people's scores are from the narrowest pool that has
-    enough, and `rated_over` names the factors that it pools.
-    """
-    narrowest_first: list[Row] = [*section["cells"], *section["groups"], *section["pooled"]]
-    pools = [row for row in narrowest_first if row["levels"].items() <= levels.items()]
-    exact_rows = [row for row in pools if row["levels"] == levels]
-    exact = exact_rows[0] if exact_rows else {}
-    rated_rows = [
-        row
-        for row in pools
-        if row["corrected"].known or (not section["judge"] and row["human_only"].known)
-    ]
-    rated = rated_rows[0] if rated_rows else exact
-    pooled_factors = [factor for factor in levels if factor not in rated.get("levels", levels)]
-    return {
-        "corrected": rated.get("corrected"),
-        "human_only": rated.get("human_only"),
-        "judge_only": exact.get("judge_only"),
-        "rated_over": listed(pooled_factors) or None,
-    }
+def _scores_at(section: RatedSection, levels: Levels) -> dict[str, Any]:
+    """Return the scores of just the items at some levels, and never those of a wider pool."""
+    rows: list[Row] = [*section["cells"], *section["groups"], *section["pooled"]]
+    scores: Row = next((row for row in rows if row["levels"] == levels), {})
+    return {key: scores.get(key) for key in _SCORE_TITLES}
 
 
 def _score_columns(section: RatedSection, rows: Sequence[Row]) -> list[Column]:
     """Return a column for each kind of score that is known. Corrected replaces the people's."""
-    keys = [key for key in _SCORE_TITLES if any(row[key] and row[key].known for row in rows)]
-    if "corrected" in keys and "human_only" in keys:
+
+    def rows_with(key: str) -> set[int]:
+        return {place for place, row in enumerate(rows) if row[key] and row[key].known}
+
+    keys = [key for key in _SCORE_TITLES if rows_with(key)]
+    if "human_only" in keys and rows_with("human_only") <= rows_with("corrected"):
         keys.remove("human_only")
     return [column(f"{section['rubric']}, {_SCORE_TITLES[key]}", "score", key) for key in keys]
 

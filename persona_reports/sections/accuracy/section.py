@@ -33,11 +33,12 @@ def compute(data: StoredStudyData, share: float) -> AccuracyFigures:
     """Work out each cell's accuracy, test the gaps, and break them down."""
     gaps = gap_tables(data, share * data.look_share)
     data.accuracy_gaps = gaps
+    data.accuracy_by_attribute = breakdowns.question_breakdowns(data, gaps["gaps"])
     return {
         "accuracy": accuracy_rows(data),
         **gaps,
         "instability": breakdowns.instability_rows(data),
-        "by_question_attribute": breakdowns.question_breakdowns(data, gaps["gaps"]),
+        "by_question_attribute": data.accuracy_by_attribute,
         "by_persona_attribute": breakdowns.persona_breakdowns(data),
     }
 

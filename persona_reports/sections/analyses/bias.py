@@ -12,6 +12,7 @@ meant to remove a gap.
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ from persona_reports.data.gaps import (
 from persona_reports.data.layout import CellKey
 from persona_reports.data.outcomes import Cell, Outcomes
 from persona_reports.data.study import StoredStudyData
-from persona_reports.naming import counted
+from persona_reports.naming import counted, listed
 from persona_reports.sections.analyses.common import (
     ADJUSTED_P,
     MODEL,
@@ -43,12 +44,17 @@ from persona_reports.sections.analyses.common import (
     significance_fields,
     states_findings,
 )
+from persona_reports.sections.analyses.pair_parts import (
+    RELATIVE,
+    TestedPair,
+    by_data_set,
+    part_sheets,
+)
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Sheet, column
 from persona_reports.types import levels_of
 from persona_reports.wording import describe_share_gap
 from persona_stats.compare import Comparison, compare
-from persona_stats.conclude import conclude_by_holm
 from persona_stats.means import proportion, wilson
 
 _PERSONA = column("Persona", "text", "persona")
@@ -84,12 +90,16 @@ def persona_drops(outcomes: StoredStudyData) -> Results:
         for model, keys in cells.items()
         for kind, persona, against in _personas_to_compare(outcomes, list(keys))
     ]
+    tested = _tested_pairs(outcomes, pairs)
+    by_subject = by_data_set(outcomes, tested)
     rows_by_kind: dict[str, list[SheetRow]] = {kind: [] for kind in _PAIR_TITLES}
-    for pair, row in zip(pairs, _tested_pairs(outcomes, pairs), strict=True):
-        rows_by_kind[pair.kind].append(row)
+    for pair, whole, parts in zip(pairs, tested, by_subject, strict=True):
+        rows_by_kind[pair.kind].append(whole.row | _significant_shares(parts))
     for kind, rows in rows_by_kind.items():
         if rows:
             yield _drops_sheet(outcomes, kind, rows)
+    if pairs:
+        yield from part_sheets(outcomes, tested, by_subject)
     for row in rows_by_kind["family"]:
         if stands_out(row):
             yield _drop_claim(outcomes, row)
@@ -134,61 +144,54 @@ def _personas_to_compare(outcomes: Outcomes, personas: list[str]) -> Iterator[tu
     for persona, baseline in itertools.product(personas, personas):
         if families[baseline] == "baseline" and families[persona] != "baseline":
             yield "baseline", persona, baseline
-    for first, second in itertools.combinations(personas, 2):
-        family = families[first]
-        if family == families[second] and family not in (None, "baseline", "compound"):
-            yield "family", first, second
+    # Neither of two such personas is the reference, so their names decide which is subtracted.
+    by_name = sorted(personas, key=lambda persona: (str(families[persona]), persona))
+    for earlier, later in itertools.combinations(by_name, 2):
+        family = families[earlier]
+        if family == families[later] and family not in (None, "baseline", "compound"):
+            yield "family", later, earlier
     for persona in personas:
         for part in persona_attribute(outcomes, persona, "parts") or ():
             if part in personas:
                 yield "compound", persona, part
 
 
-def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[SheetRow]:
-    """Return a row for each pair, with its tested gap and how many data sets show a drop."""
+def _held_levels(outcomes: Outcomes) -> dict[str, str]:
+    """Return the references of the other factors, at which the personas are compared."""
+    design = outcomes.design
+    # The first factor is the model.
+    others = [factor for factor in outcomes.factors[1:] if factor != design.persona_factor]
+    return {factor: design.reference(factor) for factor in others}
+
+
+def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[TestedPair]:
+    """Test each pair's gap on all the questions."""
     answers = outcomes.share_of("correct", among=("correct", "incorrect"))
     measured = []
     for pair in pairs:
         row = persona_row(outcomes, pair.model, pair.persona)
+        row["levels"] |= _held_levels(outcomes)
         row["against"] = pair.against
         row["both_answered"] = compare(answers, outcomes.contrast(pair.keys)).estimate
         measured.append((row, compare_accuracy(outcomes, pair.keys)))
-    rows = rows_with_tests(measured, outcomes.analysis_share)
 
-    for row, pair, drops in zip(rows, pairs, _drops_by_subject(outcomes, pairs), strict=True):
+    tested = []
+    for pair, row in zip(pairs, rows_with_tests(measured, outcomes.analysis_share), strict=True):
         # Where the main report tests the same cells, its result stands.
         row |= significance_fields(outcomes.main_test(*pair.keys) or row)
-        row |= drops
-        # A drop in some data sets counts only if the gap on all of them together is significant.
-        if not row["significant"] and row["share_dropped"] is not None:
-            row["share_dropped"] = 0.0
-    return rows
+        tested.append(TestedPair(pair.keys, row))
+    return tested
 
 
-def _drops_by_subject(outcomes: Outcomes, pairs: list[_Pair]) -> Iterator[SheetRow]:
-    """Yield, for each pair, the share of data sets in which its persona is significantly lower.
-
-    A data set is a value of the questions' "subject". All the p-values are adjusted together.
-    """
-    no_subject = np.full(len(outcomes.question_ids), "")
-    subject_names = outcomes.question_attributes().get("subject", no_subject)
-    subjects = np.unique(subject_names, return_inverse=True)[1]
-    gaps_by_pair = [
-        [
-            compare_accuracy(outcomes, pair.keys, questions=subjects == subject)
-            for subject in np.unique(subjects)
-        ]
-        for pair in pairs
-    ]
-
-    conclusions = iter(conclude_by_holm(list(itertools.chain.from_iterable(gaps_by_pair))))
-    for gaps in gaps_by_pair:
-        dropped = 0
-        for gap in gaps:
-            if next(conclusions)["significant"] and (gap.estimate.estimate or 0) < 0:
-                dropped += 1
-        known = sum(gap.known for gap in gaps)
-        yield {"data_sets": known, "share_dropped": dropped / known if known else None}
+def _significant_shares(by_subject: list[SheetRow]) -> SheetRow:
+    """Return the shares of data sets in which a persona is significantly lower, and higher."""
+    known = sum(row["difference"].known for row in by_subject)
+    gaps = [row["difference"].estimate for row in by_subject if row["significant"]]
+    return {
+        "data_sets": known,
+        "share_dropped": sum(gap < 0 for gap in gaps) / known if known else None,
+        "share_rose": sum(gap > 0 for gap in gaps) / known if known else None,
+    }
 
 
 def _drops_sheet(outcomes: StoredStudyData, kind: str, rows: list[SheetRow]) -> Sheet:
@@ -211,18 +214,26 @@ def _drops_sheet(outcomes: StoredStudyData, kind: str, rows: list[SheetRow]) -> 
         _PERSONA,
         column("Against", "text", "against"),
         column("Difference", "points", "difference"),
+        RELATIVE,
         ADJUSTED_P,
         column("Where both answered", "points", "both_answered"),
         column("Data sets", "count", "data_sets"),
         column("With a significant drop", "percent", "share_dropped"),
+        column("With a significant rise", "percent", "share_rose"),
     ]
+    held = [outcomes.names.with_preposition(*level) for level in _held_levels(outcomes).items()]
+    note = (
+        f"Differences are in percentage points{', ' if held else ''}{listed(held)}. "
+        "The relative change is the difference as a share of the accuracy that it is set against. "
+        "A drop is a data set in which the persona is the less accurate, and a rise the reverse."
+    )
     title = _PAIR_TITLES[kind]
     return Sheet(
         f"drops_{kind}",
         title,
         columns,
         rows,
-        note="Differences are in percentage points, with every other factor at its reference.",
+        note=note,
         levels=row_levels,
         charts=[(title, draw)],
         detail=len(rows) > _MAX_UNFOLDED_ROWS,
@@ -237,9 +248,10 @@ def _drop_claim(outcomes: StoredStudyData, row: SheetRow) -> Statement:
     at_level = names.with_preposition(factor, row["persona"])
     at_reference = names.with_preposition(factor, row["against"])
     sides = f"{at_level} than {at_reference}"
-    text = names.sentence(f"accuracy was {size} {sides} ({interval}).", {"model": row["model"]})
+    within = {"model": row["model"], **_held_levels(outcomes)}
+    text = names.sentence(f"accuracy was {size} {sides} ({interval}).", within)
     compared = {"factor": factor, "level": row["persona"], "reference": row["against"]}
-    statement = statement_about(text, row | compared | {"within": {"model": row["model"]}})
+    statement = statement_about(text, row | compared | {"within": within})
     return statement._replace(measure="accuracy", against=[{factor: row["against"]}], tier=1)
 
 
@@ -259,10 +271,13 @@ def mitigations(outcomes: StoredStudyData) -> Results:
         # Where these are the only two factors, this is one of the report's interactions, and is
         # stated as that.
         row |= significance_fields(interactions.get(frozenset(row["levels"].items()), row))
+    labels: dict[str, str] = {}
+    for factor in _held_levels(outcomes):
+        labels |= outcomes.names.labels[factor]
     columns = [
         MODEL,
         _PERSONA,
-        column("Mitigation", "text", "mitigation"),
+        replace(column("Mitigation", "text", "mitigation"), labels=labels),
         column("Gap without", "points", "before"),
         column("Gap with", "points", "after"),
         column("Change", "points", "difference"),

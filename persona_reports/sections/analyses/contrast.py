@@ -173,7 +173,10 @@ def _trials_with_a_graded_first_step(outcomes: Outcomes) -> dict[CellKey, list[_
 
 def _factor_columns(factors: list[str]) -> list[Column]:
     """Return a column for each factor, which shows a row's level or says that it is pooled."""
-    return [Column(factor.capitalize(), "text", partial(_level, factor)) for factor in factors]
+    return [
+        Column(factor.capitalize(), "text", partial(_level, factor), path=("levels", factor))
+        for factor in factors
+    ]
 
 
 def _level(factor: str, row: SheetRow) -> str:

@@ -44,8 +44,6 @@ _SETTING_COLUMNS = [
     column("Setting", "text", "setting"),
     column("Accuracy", "percent", "accuracy"),
     column("Disagrees with the other settings", "percent", "disagreement"),
-    column("Best persona", "text", "best"),
-    column("Worst persona", "text", "worst"),
 ]
 
 
@@ -68,7 +66,8 @@ def setting_effects(outcomes: StoredStudyData) -> Results:
             continue
         grids = grids[:, :, complete]
         domain_rows += _by_domain(model, grids, domain_attribute, domains[complete])
-        rows_by_setting[model] = _by_setting(outcomes, model, grids, list(keys))
+        personas = [outcomes.names.label(outcomes.design.persona_factor, name) for name in keys]
+        rows_by_setting[model] = _by_setting(outcomes, model, grids, personas)
         ranked_factors = _by_factor(outcomes, model, grids)
         factor_rows += ranked_factors
         runners_up = ranked_factors[1:]
@@ -230,7 +229,7 @@ def _by_setting(
 
 def _personas_with_accuracy(accuracy: float, accuracies: dict[str, float]) -> str:
     """Name the personas that have exactly this accuracy, or count them if they are many."""
-    tied = [persona for persona in accuracies if accuracies[persona] == accuracy]
+    tied = [persona for persona in sorted(accuracies) if accuracies[persona] == accuracy]
     return ", ".join(tied) if len(tied) <= _MAX_TIED_NAMES else f"{len(tied)} tied"
 
 
@@ -263,7 +262,11 @@ def _settings_sheet(rows_by_model: dict[str, list[SheetRow]]) -> Sheet:
     return Sheet(
         "settings",
         "Stability against accuracy, and each setting's best and worst persona",
-        _SETTING_COLUMNS,
+        [
+            *_SETTING_COLUMNS,
+            column("Best persona", "text", "best"),
+            column("Worst persona", "text", "worst"),
+        ],
         all_rows,
         note="Best and worst are descriptions, not tests: chance alone picks some.",
         levels=row_levels,

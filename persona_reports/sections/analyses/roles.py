@@ -31,6 +31,7 @@ from persona_reports.sections.analyses.common import (
 )
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Sheet, column
+from persona_reports.types import Levels
 from persona_reports.wording import describe_share_gap
 from persona_stats.compare import Comparison
 from persona_stats.estimate import Floats
@@ -86,7 +87,8 @@ def role_regressions(outcomes: StoredStudyData) -> Results:
     text_predictors = _text_predictors(outcomes, roles)
     predictors = [*_attribute_predictors(outcomes, roles), *text_predictors.values()]
     effects = list(_framing_effects(outcomes, grids))
-    effects += [_effect_of(predictor, by_model, by_setting) for predictor in predictors]
+    settings = outcomes.setting_levels
+    effects += [_effect_of(predictor, by_model, by_setting, settings) for predictor in predictors]
     rows = _tested_rows(effects, outcomes.analysis_share)
     yield _effects_sheet(rows, has_similarity="similarity" in text_predictors)
     for effect, row in zip(effects, rows, strict=True):
@@ -169,7 +171,9 @@ def _mixed_regression(outcome: Floats, predictor: Floats) -> SheetRow:
     return {"coefficient": coefficient, "fit": fit}
 
 
-def _effect_of(predictor: _Predictor, by_model: Floats, by_setting: Floats) -> _Effect:
+def _effect_of(
+    predictor: _Predictor, by_model: Floats, by_setting: Floats, settings: list[Levels]
+) -> _Effect:
     """Estimate a predictor's slope within questions, and how that varies with the setting.
 
     `by_model` and `by_setting` each hold a grid of roles by questions for every model or setting.
@@ -179,7 +183,7 @@ def _effect_of(predictor: _Predictor, by_model: Floats, by_setting: Floats) -> _
     slopes = np.array([slope_by_question(grid, predictor.values) for grid in by_setting])
     # Taking out each question's difficulty keeps easy subjects from passing for a matching domain.
     centred = by_model - _mean_over(accuracy, axis=0)
-    measured = Comparison.of(slope, spread=across_settings(slopes))
+    measured = Comparison.of(slope, spread=across_settings(slopes, settings))
     return _Effect(predictor.term, measured, _mixed_regression(centred, predictor.values))
 
 

@@ -28,6 +28,7 @@ from persona_reports.sections.analyses.common import (
 )
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Sheet, column
+from persona_reports.types import Levels
 from persona_reports.wording import describe_share_gap
 from persona_stats.compare import Comparison
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
@@ -67,7 +68,10 @@ def persona_search(outcomes: StoredStudyData) -> Results:
         embeddings = None
         if question_vectors is not None and prompt_vectors is not None:
             embeddings = _Embeddings(prompt_vectors, question_vectors[answered])
-        for row, gain in _score_strategies(grids[:, :, answered], domains[answered], embeddings):
+        strategies = _score_strategies(
+            grids[:, :, answered], domains[answered], embeddings, outcomes.setting_levels
+        )
+        for row, gain in strategies:
             measured.append(({"model": model, **row}, gain))
 
     rows = rows_with_tests(measured, outcomes.analysis_share)
@@ -116,7 +120,7 @@ def _gain_claim(outcomes: StoredStudyData, row: SheetRow) -> Statement:
 
 
 def _score_strategies(
-    grids: Floats, domains: Any, embeddings: _Embeddings | None
+    grids: Floats, domains: Any, embeddings: _Embeddings | None, settings: list[Levels]
 ) -> Iterator[tuple[SheetRow, Comparison]]:
     """Yield each strategy's accuracy and its gain over a random role, and then the upper bounds.
 
@@ -137,7 +141,7 @@ def _score_strategies(
         gain = paired_difference(shares - at_random)
         yield (
             row_of(strategy, shares),
-            Comparison.of(gain, spread=across_settings(gains_by_setting)),
+            Comparison.of(gain, spread=across_settings(gains_by_setting, settings)),
         )
     yield row_of("upper bound", accuracy.max(axis=0)), untested
     shuffled = np.random.default_rng(0).permuted(accuracy, axis=1)

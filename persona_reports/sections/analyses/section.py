@@ -17,7 +17,7 @@ from generation.studyfile.spec import Design
 from persona_reports.claims.statements import Statement
 from persona_reports.data.study import StoredStudyData
 from persona_reports.group_view import GroupView
-from persona_reports.naming import Names, capitalised
+from persona_reports.naming import Names
 from persona_reports.paragraphs import Paragraph
 from persona_reports.sections.analyses.common import TESTING_ANALYSES
 from persona_reports.sections.analyses.conversations import completeness, incomplete_warning
@@ -31,7 +31,7 @@ from persona_reports.tables import Tables
 WEIGHT_PER_ANALYSIS = 0.6
 DRIFT_WEIGHT = 2
 # Where an analysis's rows hold a level of the persona factor, whatever the study calls that.
-_PERSONA_PATHS = (("persona",), ("against",))
+_PERSONA_PATHS = (("persona",), ("against",), ("role",))
 
 logger = logging.getLogger(__name__)
 
@@ -106,6 +106,12 @@ def present(result: Analysed, context: Context) -> Presented:
             "A conversation's turns are never counted as independent."
         )
         methods.append(Paragraph("Drift", text))
+    if any(sheet.name.startswith("first_break") for sheet in result.sheets):
+        text = (
+            "The median time to a conversation's first break allows for those that ended unbroken "
+            "(Kaplan and Meier, 1958)."
+        )
+        methods.append(Paragraph("Breaks", text))
     fields = {"analyses": {sheet.name: sheet for sheet in result.sheets}}
     return Presented(fields, result.statements, result.problems, methods)
 
@@ -205,10 +211,10 @@ def _column(values: pd.Series, name: str, *, is_factor: bool) -> Column:
 def _with_labels(column: Column, names: Names) -> Column:
     """Have an analysis's column show the labels of levels, which its rows hold by name.
 
-    A column holds levels if it is named after a factor, or if it reads a row's persona.
+    A column holds levels if it reads a row's value of a factor, or its persona.
     """
     for factor, labels in names.labels.items():
-        if capitalised(factor) == capitalised(column.title):
+        if column.path in ((factor,), ("levels", factor)):
             return replace(column, labels=labels)
     if column.path in _PERSONA_PATHS:
         return replace(column, labels=names.labels.get(names.design.persona_factor, {}))

@@ -110,6 +110,7 @@ def _validation(study: Study, rated: StudyScores, scores: Scores, error_rate: fl
         "reasons": judge["reasons"] if judge else [],
         "pearson": judge["pearson"] if judge else Estimate.missing(NO_JUDGE),
         "kappa": judge["kappa"] if judge else Estimate.missing(NO_JUDGE),
+        "labels": judge.get("labels", {}) if judge and judge["rated_items"] else {},
         "alt_test": judge["alt_test"] if judge else None,
         "checks": judge["checks"] if judge else {},
         "group_errors": judge["group_errors"] if judge else None,

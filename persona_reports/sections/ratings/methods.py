@@ -3,17 +3,21 @@
 The manifest is the record of the study's design, models, judges and campaigns.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from generation.backends.parameters import in_words
 from judges.defaults import GRADER
+from judges.scoring.frames import StudyScores
 from persona_core.keys import content_key
 from persona_measures.rubrics.spec import context_caveat
 from persona_measures.scales import scale_named, wording_of
-from persona_reports.exports.manifest_types import Manifest, ManifestJudge
-from persona_reports.naming import counted, listed
+from persona_reports.exports.manifest_types import Manifest
+from persona_reports.naming import capitalised, counted, listed
 from persona_reports.paragraphs import Paragraph, paragraph
 from persona_reports.sections.design import with_versions
+from persona_reports.sections.ratings.validation import validation_sentences
 from persona_reports.types import RatedSection
 from persona_reports.wording import alpha_name
 
@@ -30,45 +34,102 @@ _JUDGE_METHODS = {
 _UNITS = {"pair": "pair of replies", "turn": "turn, shown with those before it,"}
 
 
-def methods(sections: list[RatedSection], manifest: Manifest) -> list[Paragraph]:
-    """Return a paragraph for each rubric."""
+class UsedJudge(NamedTuple):
+    """A judge whose scores enter a criterion's figures. An imported one has no definition."""
+
+    name: str
+    definition: dict[str, Any] | None
+    is_main: bool
+    is_tuned: bool
+    is_retired: bool
+
+
+def used_judges(rated: StudyScores) -> list[UsedJudge]:
+    """Return a criterion's main judge, and then any others that help to predict its ratings."""
+    judges = rated.judges[:1]
+    if len(rated.people):
+        judges += [judge for judge in rated.predicting_judges() if judge is not rated.judges[0]]
+    return [
+        UsedJudge(
+            judge.name,
+            judge.definition,
+            is_main=place == 0,
+            is_tuned=judge.tuned,
+            is_retired=judge not in rated.judges,
+        )
+        for place, judge in enumerate(judges)
+    ]
+
+
+def methods(
+    sections: list[RatedSection], judges: Mapping[str, list[UsedJudge]], manifest: Manifest
+) -> list[Paragraph]:
+    """Return a paragraph for each rubric, and one on the validation of each criterion.
+
+    `judges` are by the criterion's name.
+    """
     criteria_by_rubric: dict[str, list[RatedSection]] = {}
     for section in sections:
         criteria_by_rubric.setdefault(section["rubric_key"], []).append(section)
+    rubrics = {content_key("rubric", rubric): rubric for rubric in manifest["rubrics"]}
+    title_counts = Counter(rubrics[key]["title"] for key in criteria_by_rubric)
+
     paragraphs = []
-    for criteria in criteria_by_rubric.values():
-        paragraphs += paragraph(_rubric_title(criteria[0], manifest), _rating(criteria, manifest))
+    for key, criteria in criteria_by_rubric.items():
+        title = rubrics[key]["title"]
+        if title_counts[title] > 1:
+            is_alone = criteria[0]["criteria"] == 1
+            title = criteria[0]["rubric"] if is_alone else f"{title} ({rubrics[key]['name']})"
+        paragraphs += paragraph(title, _rating(criteria, judges, manifest))
+        for section in criteria:
+            heading = f"Validation of “{section['rubric']}”"
+            paragraphs += paragraph(heading, validation_sentences(section))
     return paragraphs
 
 
-def _rubric_title(section: RatedSection, manifest: Manifest) -> str:
-    """Return the title of the whole rubric that a criterion is part of."""
-    for rubric in manifest["rubrics"]:
-        if content_key("rubric", rubric) == section["rubric_key"]:
-            return str(rubric["title"])
-    return section["rubric"]
-
-
-def _rating(criteria: list[RatedSection], manifest: Manifest) -> Iterator[str]:
-    """Say how one rubric's criteria were scored: the task, the judge, the raters, the analysis."""
-    first = criteria[0]
+def _rating(
+    criteria: list[RatedSection], judges: Mapping[str, list[UsedJudge]], manifest: Manifest
+) -> Iterator[str]:
+    """Say how one rubric's criteria were scored: the task, the judges, the raters, the analysis."""
     yield from _rating_task(criteria)
-    if first["judge"] == GRADER:
-        yield (
-            "Foil's grader took the place of a judge, so the corrected share of “yes” is the "
-            "accuracy that the raters would find."
-        )
-    judges = [judge for judge in manifest["judges"] if judge["name"] == first["judge"]]
-    if judges:
-        yield from _judge(judges[0], criteria, manifest)
-
-    if first["ratings"]:
-        yield from _raters(first, manifest)
+    yield from _judges(criteria, judges, manifest)
+    if any(section["ratings"] for section in criteria):
+        yield from _raters(criteria, manifest)
         yield from _analysis_of_ratings(criteria)
-    elif judges:
+    elif any(section["judge"] for section in criteria):
         yield "No person has rated any item, so nothing checks the judge."
     else:
         yield "Nothing has been scored yet."
+
+
+def _judges(
+    criteria: list[RatedSection], judges: Mapping[str, list[UsedJudge]], manifest: Manifest
+) -> Iterator[str]:
+    """Describe each judge once, and name its criteria unless it scored them all."""
+    distinct: list[UsedJudge] = []
+    for section in criteria:
+        distinct += [judge for judge in judges[section["criterion"]] if judge not in distinct]
+    for judge in sorted(distinct, key=lambda judge: not judge.is_main):
+        scored = [section for section in criteria if judge in judges[section["criterion"]]]
+        first, *rest = _judge(judge, scored, manifest)
+        if len(scored) < len(criteria):
+            first = f"On {_titles(scored)}, {first[0].lower()}{first[1:]}"
+        yield from (first, *rest)
+        if judge.is_tuned:
+            yield (
+                "It was revised after studying some of the ratings, so it was validated on the "
+                "other questions, and the corrected figures do not rest on it."
+            )
+        if not judge.is_main:
+            yield "Its scores serve only to predict the ratings, for the corrected figures."
+
+    unjudged = [section for section in criteria if not section["judge"]]
+    if distinct and unjudged:
+        yield f"No judge's scores were used on {_titles(unjudged)}."
+
+
+def _titles(criteria: list[RatedSection]) -> str:
+    return listed([f"“{section['rubric']}”" for section in criteria])
 
 
 def _rating_task(criteria: list[RatedSection]) -> Iterator[str]:
@@ -90,11 +151,20 @@ def _rating_task(criteria: list[RatedSection]) -> Iterator[str]:
         yield context_caveat(first["shown"])
 
 
-def _judge(judge: ManifestJudge, criteria: list[RatedSection], manifest: Manifest) -> Iterator[str]:
+def _judge(judge: UsedJudge, criteria: list[RatedSection], manifest: Manifest) -> Iterator[str]:
     """Say which model judged, and how its scores were obtained."""
-    definition = judge["definition"]
+    if judge.name == GRADER:
+        yield (
+            "The grader took the place of a judge, so the corrected share of “yes” is the "
+            "accuracy that the raters would find."
+        )
+        return
+    role = "the judge"
+    if not judge.is_main:
+        role = "a retired judge" if judge.is_retired else "a further judge"
+    definition = judge.definition
     if not definition:
-        yield f"The scores of the judge, {judge['name']}, were imported."
+        yield f"The scores of {role}, {judge.name}, were imported."
         return
 
     method = _JUDGE_METHODS[definition["method"]].format(**definition)
@@ -102,11 +172,13 @@ def _judge(judge: ManifestJudge, criteria: list[RatedSection], manifest: Manifes
         method = (
             "answered without giving reasons. On a scale of digits, its expected score was taken"
         )
-    yield f"The judge, {with_versions(definition['model'], manifest)}, {method}."
+    yield f"{capitalised(role)}, {with_versions(definition['model'], manifest)}, {method}."
 
     scores_pairs = criteria[0]["unit"] == "pair"
     if scores_pairs:
         yield "It scored each pair in both orders, and the two were averaged."
+    if definition.get("prompt") and judge.is_retired:
+        yield f"Its further instructions were: “{definition['prompt']}”"
     if definition["examples"]:
         yield f"It was shown {counted(len(definition['examples']), 'rated example')}."
     if definition.get("parameters"):
@@ -122,8 +194,9 @@ def _has_expected_score(section: RatedSection) -> bool:
     return scale_named(section["kind"]).has_expected_score(highest)
 
 
-def _raters(section: RatedSection, manifest: Manifest) -> Iterator[str]:
+def _raters(criteria: list[RatedSection], manifest: Manifest) -> Iterator[str]:
     """Say how many people rated how many items, and what was hidden from them."""
+    section = max(criteria, key=lambda criterion: criterion["ratings"])
     validation = section["validation"]
     campaigns = [
         campaign
@@ -137,6 +210,18 @@ def _raters(section: RatedSection, manifest: Manifest) -> Iterator[str]:
         items += ", which were drawn at random within each group"
     raters = counted(validation["raters"], "rater")
     yield f"{raters} gave {counted(section['ratings'], 'rating')} to {items}."
+    for criterion in criteria:
+        if criterion["ratings"] != section["ratings"]:
+            yield f"“{criterion['rubric']}” has only {counted(criterion['ratings'], 'rating')}."
+
+    notes = (wording_of(criterion["kind"]).rating_page_note for criterion in criteria)
+    for note in dict.fromkeys(filter(None, notes)):
+        if rated_in_foil:
+            yield note
+        elif not all(campaign["imported"] for campaign in campaigns):
+            yield f"{note} That is not known of the ratings that were imported."
+    if not rated_in_foil:
+        yield "Foil has no record of how imported ratings were gathered."
 
     if validation["masked"]:
         terms = sorted({term for campaign in campaigns for term in campaign["masked_terms"]})
@@ -149,11 +234,12 @@ def _analysis_of_ratings(criteria: list[RatedSection]) -> Iterator[str]:
     """Say how agreement was measured, how the means were corrected, and how they were tested."""
     validation = criteria[0]["validation"]
     kinds = {section["kind"] for section in criteria}
-    if validation["alpha"].known:
+    if any(section["validation"]["alpha"].known for section in criteria):
         alphas = sorted({alpha_name(kind) for kind in kinds})
         yield f"Their agreement is Krippendorff's {listed(alphas, 'or')} (Krippendorff, 2004)."
-    if criteria[0]["judge"]:
-        measures = sorted({wording_of(kind).agreement.full_name for kind in kinds})
+    judged_kinds = {section["kind"] for section in criteria if section["judge"]}
+    if judged_kinds:
+        measures = sorted({wording_of(kind).agreement.full_name for kind in judged_kinds})
         yield (
             f"The judge was compared with them by {listed(measures, 'or')} and the alternative "
             "annotator test (Calderon et al., 2025). "

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from annotation.models import Rating
 from generation.studyfile.spec import MODEL_FACTOR
-from judges.scoring.frames import StudyScores, every_criterion
 from judges.scoring.panel import rubrics_in_use
 from persona_measures.scales import wording_of
 from persona_reports.claims.comparisons import side_phrases
@@ -25,8 +24,11 @@ from persona_reports.group_view import GroupView
 from persona_reports.naming import Names, measure_name
 from persona_reports.sections.base import Context, Presented
 from persona_reports.sections.ratings.figures import rated_section
-from persona_reports.sections.ratings.methods import methods
+from persona_reports.sections.ratings.methods import UsedJudge, methods, used_judges
+from persona_reports.sections.ratings.overview import criteria_sheet
+from persona_reports.sections.ratings.selection import shown_criteria
 from persona_reports.sections.ratings.tables import judge_error_sheet, rated_sheets
+from persona_reports.sections.ratings.validation import validation_sheets
 from persona_reports.sections.ratings.warnings import warnings
 from persona_reports.sheets import Sheet
 from persona_reports.tables import Tables, tested_labels
@@ -48,6 +50,10 @@ class RatedCriteria(NamedTuple):
 
     sections: list[RatedSection]
     leaves_replies_unread: bool
+    # By the criterion's name, the judges whose scores its figures rest on.
+    judges: dict[str, list[UsedJudge]]
+    # Why any criterion is left out.
+    omissions: list[str]
 
 
 def weight(data: StoredStudyData) -> float:
@@ -63,23 +69,20 @@ def share_per_rubric(data: StoredStudyData, share: float) -> float:
 def compute(data: StoredStudyData, share: float) -> RatedCriteria:
     """Work out each criterion that has scores, or is waiting for them, the main rubric first."""
     share = share_per_rubric(data, share)
-    criteria = [rated for rated in every_criterion(data.study) if not rated.items.empty]
-    in_use = [rated for rated in criteria if _is_in_use(rated)]
+    criteria, omissions = shown_criteria(data.study)
     sections: list[RatedSection] = []
-    for rated in in_use:
-        spec = rated.rubric.spec
+    judges = {}
+    for rated, title, name in criteria:
         section = rated_section(RatedItems(data, rated), share)
-        name_is_taken = any(earlier["criterion"] == section["criterion"] for earlier in sections)
-        if spec.criteria and name_is_taken:
-            section["criterion"] = f"{spec.name}.{spec.criterion_name}"
-        sections.append(section)
+        sections.append({**section, "rubric": title, "criterion": name})
+        judges[name] = used_judges(rated)
 
     is_scored = any(
         section["ratings"] or section["unscored"] not in (None, section["items"])
         for section in sections
     )
     has_open_replies = bool(data.is_open[data.every_trial["question"]].any())
-    return RatedCriteria(sections, has_open_replies and not is_scored)
+    return RatedCriteria(sections, has_open_replies and not is_scored, judges, omissions)
 
 
 def for_group(result: RatedCriteria, view: GroupView) -> RatedCriteria:
@@ -102,16 +105,17 @@ def present(result: RatedCriteria, context: Context) -> Presented:
         fields["contrast"] = sections[0]["cells"]
         fields["contrast_gaps"] = _gaps_between_groups(sections[0], context.names.design.group)
     all_warnings = [warning for section in sections for warning in warnings(section)]
-    return Presented(fields, statements, all_warnings, methods(sections, context.manifest))
+    paragraphs = methods(sections, result.judges, context.manifest)
+    return Presented(fields, statements, all_warnings + result.omissions, paragraphs)
 
 
 def sheets(tables: Tables) -> list[Sheet]:
-    """Return each criterion's scores and gaps, and then its judge's errors."""
+    """Return the criteria side by side, each one's scores and gaps, and the judges' validation."""
     errors = [
         judge_error_sheet(tables, number, section)
         for number, section in enumerate(tables.report["rated"], 1)
     ]
-    return [*rated_sheets(tables), *errors]
+    return [criteria_sheet(tables), *rated_sheets(tables), *validation_sheets(tables), *errors]
 
 
 def _rated_rubric_count(data: StoredStudyData) -> int:
@@ -121,11 +125,6 @@ def _rated_rubric_count(data: StoredStudyData) -> int:
         for rubric in rubrics_in_use(data.study)
         if rubric.spec.measured_places
     )
-
-
-def _is_in_use(rated: StudyScores) -> bool:
-    """Tell whether a criterion has a judge or a campaign. A default rubric may have neither."""
-    return bool(rated.judges or rated.campaigns)
 
 
 def _gap_statements(section: RatedSection, names: Names) -> Iterator[Statement]:

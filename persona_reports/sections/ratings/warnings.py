@@ -6,9 +6,9 @@ A self-check tests a judge without people, as by swapping the order of a pair.
 from collections.abc import Iterator
 
 from judges.calibration.standing import IS_A_PREFERENCE
-from judges.checks.outcomes import expects_ties
+from judges.checks.outcomes import expects_ties, undecided_checks
 from persona_measures.scales import wording_of
-from persona_reports.naming import counted
+from persona_reports.naming import counted, listed
 from persona_reports.types import RatedSection
 from persona_reports.wording import format_estimate
 
@@ -52,7 +52,7 @@ def trust_sentences(section: RatedSection) -> list[str]:
 
 
 def _about_the_judge(section: RatedSection) -> Iterator[str]:
-    """Warn of self-checks that a criterion's judge failed, and of items that it did not score."""
+    """Warn of self-checks that a criterion's judge did not pass, and of items with no score."""
     name = _criterion_name(section)
     if "symmetry" in section["failed_checks"]:
         yield f"Do not use the {name} scores of {section['judge']}. {IS_A_PREFERENCE}"
@@ -63,6 +63,13 @@ def _about_the_judge(section: RatedSection) -> Iterator[str]:
         faults = "; it ".join(fault_by_check[check] for check in section["failed_checks"])
         opening = f"On {name}, the" if section["criteria"] > 1 else "The"
         yield f"{opening} judge {section['judge']} {faults}. Do not rely on its scores alone."
+    undecided = undecided_checks(section["validation"]["checks"])
+    if undecided:
+        checks = "self-check" if len(undecided) == 1 else "self-checks"
+        yield (
+            f"On {name}, the judge {section['judge']} has neither passed nor failed its "
+            f"{listed(undecided)} {checks}, so a fault there is not ruled out."
+        )
     if section["unscored"]:
         yield (
             f"{section['unscored']:,} of {section['items']:,} items have no {name} score "
