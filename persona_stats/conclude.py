@@ -66,7 +66,7 @@ def beneath(whole: Conclusion, part: Conclusion) -> Conclusion:
 def by_the_judge_alone(judged: Conclusion) -> Claim:
     """Return the claim where a judge sees a difference, and too few people have rated to tell."""
     scope: Scope = {**judged["claim"]["scope"], "judge_alone": True}
-    return Claim(kind="undecided", scope=scope, bound=None)
+    return Claim(kind="undecided", scope=scope, bound=None, doubt=None)
 
 
 def bound_of(comparison: Comparison, share: float) -> float | None:
@@ -124,7 +124,7 @@ def _conclusion(
     bound = bound_of(comparison, share) if kind in ("within", "undecided") else None
     return Conclusion(
         difference=test.estimate,
-        claim=Claim(kind=kind, scope=scope, bound=bound),
+        claim=Claim(kind=kind, scope=scope, bound=bound, doubt=comparison.doubt),
         p_adjusted=p,
         significant=kind == "differs",
         caution=comparison.doubt if kind == "caution" else None,

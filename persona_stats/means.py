@@ -3,6 +3,7 @@
 `clusters` numbers the question that each value belongs to.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +14,10 @@ from persona_stats.estimate import ALPHA, Codes, Estimate, Floats, t_quantile
 
 ONE_QUESTION = "only one question"
 NO_SHARED_QUESTION = "no question was answered under both"
-# With fewer questions that differ, all by the same amount, Student's t is no guide.
-_FEWEST_DISCORDANT = 7
+# Where questions differ all by the same amount, Student's t alone is a guide only from this many.
+_MANY_DISCORDANT = 25
+# With fewer than this, even the mid-p value is too bold.
+_FEW_DISCORDANT = 7
 
 
 def clustered_mean(
@@ -130,15 +133,20 @@ def paired_variance(differences: Floats, replies_per_question: float, step: floa
 
 
 def exact_sign_p(differences: Floats) -> float:
-    """Return McNemar's (1947) exact p-value where a few questions differ, all by the same amount.
+    """Return McNemar's (1947) p-value where a few questions differ, all by the same amount.
 
+    It is the mid-p value (Fagerland, Lydersen and Laake, 2013), or for very few the exact one.
     Return 0 for any other differences, which a t-test serves.
     """
     nonzero = differences[np.abs(differences) > 1e-12]
-    if not 0 < len(nonzero) < _FEWEST_DISCORDANT or np.ptp(np.abs(nonzero)) > 1e-12:
+    count = len(nonzero)
+    if not 0 < count < _MANY_DISCORDANT or np.ptp(np.abs(nonzero)) > 1e-12:
         return 0.0
-    rarer_sign = min((nonzero > 0).sum(), (nonzero < 0).sum())
-    return min(1.0, 2 * float(bdtr(rarer_sign, len(nonzero), 0.5)))
+    rarer_sign = int(min((nonzero > 0).sum(), (nonzero < 0).sum()))
+    p = 2 * float(bdtr(rarer_sign, count, 0.5))
+    if count >= _FEW_DISCORDANT:
+        p -= math.comb(count, rarer_sign) / 2**count
+    return min(1.0, p)
 
 
 def means_by_cluster(values: Floats, clusters: Codes, count: int) -> Floats:

@@ -158,8 +158,10 @@ class Observations:
         if turns is not None:
             settings = turns if settings is None else combined(settings, turns)
             levels = ()
+        # A judge can give a whole win where half of one is the least step.
+        step = max(self.step, 1) if self.ends == (0, 1) else self.step
         return replace(
-            self, rated=None, settings=settings, setting_levels=levels, provisional=False
+            self, rated=None, settings=settings, setting_levels=levels, step=step, provisional=False
         )
 
     @cached_property

@@ -60,6 +60,8 @@ class Claim(TypedDict):
     kind: ClaimKind
     scope: Scope
     bound: float | None
+    # What the test and the bound had to allow for, if anything.
+    doubt: Caution | None
 
 
 class Conclusion(TypedDict):

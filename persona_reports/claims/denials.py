@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_reports.claims.measures import Measure
 from persona_reports.claims.statements import (
+    CAUTIONS,
     MAX_NAMED,
     Row,
     Statement,
@@ -22,12 +23,20 @@ from persona_reports.data.gaps import DEPENDS
 from persona_reports.naming import Names, counted, listed
 from persona_reports.types import FindingKind, levels_of
 from persona_reports.wording import Style
-from persona_stats.results import Scope
+from persona_stats.results import Caution, Scope
 
-_WHAT_IS_ALLOWED_FOR = {
-    "unread replies": "the replies that were unparsed or cut off",
-    "failed calls": "the calls that failed",
-    "filtered calls": "the replies that the provider's filter withheld",
+_DOUBTS: dict[Caution, str] = {
+    "unread replies": "This allows for the replies that were unparsed or cut off.",
+    "failed calls": "This allows for the calls that failed.",
+    "filtered calls": "This allows for the replies that the provider's filter withheld.",
+    "skipped items": "This allows for the items that raters skipped.",
+    "excluded raters": "This allows for the ratings of the raters who were excluded.",
+    "provisional": CAUTIONS["provisional"],
+    "separate raters": (
+        "Different people rated them, so a gap could not have been told from a difference "
+        "between the raters."
+    ),
+    "items may be related": "It could be larger, if items share their questions.",
 }
 
 
@@ -156,15 +165,8 @@ def _between_phrase(names: Names, gaps: Sequence[Row], level_count: int) -> str:
 
 def _caveats(names: Names, gaps: Sequence[Row], style: Style) -> Iterator[str]:
     """Say what a bound allows for, and what else qualifies finding nothing."""
-    causes = dict.fromkeys(gap["unread"]["cause"] for gap in gaps if gap.get("unread"))
-    allowed_for = [_WHAT_IS_ALLOWED_FOR[cause] for cause in causes if cause]
-    if allowed_for:
-        yield f"This allows for {listed(allowed_for)}."
-    if any(gap.get("separate_raters") for gap in gaps):
-        yield (
-            "Different people rated them, so a gap could not have been told from a difference "
-            "between the raters."
-        )
+    doubts = dict.fromkeys(gap["claim"]["doubt"] for gap in gaps)
+    yield from (_DOUBTS[doubt] for doubt in doubts if doubt)
 
     away_from_zero = {gap["level"] for gap in gaps if gap["difference"].excludes_zero}
     if away_from_zero:

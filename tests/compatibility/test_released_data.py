@@ -33,9 +33,11 @@ OPTIONS = [
 ]
 # The release's wrong results: its tests, its intervals on ratings, and the sentences that rested on
 # those. It also passed self-checks on point estimates, and took a question's items for one in the
-# doubt that it added to a shift.
+# doubt that it added to a shift. Its sign-flip test could not find a large gap on twelve questions
+# in these cells, and its calibration adjusted p-values otherwise than its report.
 CORRECTED = re.compile(
     r".*\.(findings|warnings|methods|note|notes|reasons|p_adjusted|detectable|across_settings"
+    r"|adjustment|gaps\[(4|5|7|12|13|15)]\.significant"
     r"|checks\.(\w+\.result|identity\.groups\[\d]\.shift\.(low|high))"
     r"|(human_only|corrected)\.(low|high|standard_error|degrees|p))"
 )

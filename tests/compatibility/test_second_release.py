@@ -32,10 +32,17 @@ CORRECTED = re.compile(
     r"|result\.judges\.openai/judge \(in-character\)\.verdict"
     # Its intervals of groups' mean ratings were symmetric, and wider than their errors need.
     r"|.*\.pooled\[\d+](\.labels\.\w+)?\.(human_only|corrected)\.(low|high)"
+    # Each of its measures had an error rate of its own, and its sentences had no scope or bound.
+    r"|.*\.(findings|methods|note|adjustment|error_rate|detectable|(judge_only_)?p_adjusted)"
+    # It counted near-copies as different replies, and a last turn that may have ended a talk.
+    r"|result\.words"
+    r"|.*\.(lead\.judge_only|drift\.rows\[\d]\.judge_only)\.(low|high|n)"
 )
-# A plan's ceiling has the later rounds of the self-checks, which are calls to the judge.
+# A plan's ceiling has the later rounds of the self-checks, which are calls to the judge. The
+# questions that it asks for allow for accuracy having only its share of the error rate.
 WITH_LATER_ROUNDS = re.compile(
     r"result\.(calls|tokens|by_model\[2]\.(calls|prompt_tokens|completion_tokens))"
+    r"|result\.power\.accuracy\[\d]\.questions_needed"
 )
 each_study = pytest.mark.parametrize("study", ["stage", "talk"])
 

@@ -232,7 +232,7 @@ def test_a_judges_own_bias_is_unvalidated_at_first_and_gone_once_people_rate(jud
     assert [f["kind"] for f in build_report(study)["findings"] if "contrast" in f["text"]] == [
         "unvalidated"
     ]
-    Visitor(campaign_on(study, sample=40)).rate_all(true_contrast)
+    Visitor(campaign_on(study, sample=40, raters=1)).rate_all(true_contrast)
     report = build_report(study)
     assert [f["kind"] for f in report["findings"] if "contrast" in f["text"]] == ["no difference"]
     assert report["contrast_gaps"][0]["corrected"].estimate == pytest.approx(0, abs=0.01)

@@ -76,9 +76,11 @@ def test_intervals_and_tests_agree_with_statsmodels():
     assert (mean.low, mean.high) == pytest.approx(
         tuple(stats.ttest_1samp(X, 0).confidence_interval())
     )
-    assert paired_difference(np.repeat([1.0, -1, 0], [12, 3, 40])).p == pytest.approx(
-        mcnemar([[40, 12], [3, 0]]).pvalue
+    assert paired_difference(np.repeat([1.0, -1, 0], [5, 1, 40])).p == pytest.approx(
+        mcnemar([[40, 5], [1, 0]]).pvalue
     )
+    mid_p = mcnemar([[0, 8], [0, 0]]).pvalue - stats.binom.pmf(0, 8, 0.5)
+    assert paired_difference(np.ones(8)).p == pytest.approx(mid_p)
     p_values = [0.001, 0.04, 0.008, 0.3, 0.012]
     assert holm([*p_values, None]) == pytest.approx(
         [*multipletests(p_values, method="holm")[1], None]

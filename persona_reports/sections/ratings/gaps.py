@@ -133,6 +133,11 @@ class RatedDesign:
         share = testing.share * self._scores.sampling.family_share
         family = Family.at_share(share, 1)
         [test] = conclude_scores([compared], family, judge_is_trusted=testing.judge_is_trusted)
+        if not test["human_only"].known:
+            # Ratings that are too few to test can still be described.
+            assert wins.rated is not None
+            rate = group_estimates(wins.rated.scores, None, 0)["human_only"]
+            test["human_only"] = _less_a_half(rate)
         level, reference = pairs.levels
         comparison = ComparedLevels(factor=pairs.vary, level=level, reference=reference, within={})
         return {**comparison, **test, "robustness": INCONCLUSIVE, "across_settings": None}
@@ -237,3 +242,9 @@ def _remove_peoples_figures(estimates: GroupEstimates) -> None:
     for figures in (estimates, *estimates.get("labels", {}).values()):
         figures["human_only"] = Estimate.missing(_NOT_DRAWN)
         figures["corrected"] = Estimate.missing(_NOT_DRAWN)
+
+
+def _less_a_half(rate: Estimate) -> Estimate:
+    if rate.estimate is None:
+        return rate
+    return replace(rate, estimate=rate.estimate - 0.5, low=rate.low - 0.5, high=rate.high - 0.5)

@@ -1,6 +1,6 @@
-"""A few seeded draws of what benchmarks/false_findings.py measures.
+"""Scripted ratings on samples and seats that Foil's own campaigns drew, with a known truth.
 
-The limits allow for there being few.
+Generated studies import their ratings, and so cannot try these. The limits allow for few draws.
 """
 
 import pytest
