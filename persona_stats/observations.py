@@ -165,6 +165,11 @@ class Observations:
         )
 
     @cached_property
+    def without_names(self) -> Self:
+        """The same table, as if its names had not been sampled."""
+        return replace(self, names=None)
+
+    @cached_property
     def by_tries(self) -> RatedSample | None:
         """The ratings with each try as the unit of sampling, if a question has several."""
         if self.rated is None or self.tries is None:

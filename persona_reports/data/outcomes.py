@@ -21,6 +21,7 @@ from persona_measures.measures.grading.outcome import ANSWERED, INFERRING_RULES,
 from persona_reports.data.layout import CellKey, Layout, compared_factors, sampled_factors
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.means import proportion
+from persona_stats.named_means import allowing_for_names
 from persona_stats.observations import REASONS, Observations
 
 # How a trial can end. Arrays hold an ending as its place here.
@@ -159,6 +160,11 @@ class CountedOutcomes(Layout):
         observations = self.observe(self.trials, values)
         unknown = why_unknown(outcomes, *_UNKNOWN_BECAUSE)
         return replace(observations, unknown=unknown, from_a_test=True)
+
+    def accuracy_of(self, *keys: CellKey) -> Estimate:
+        """Estimate the accuracy of some cells together."""
+        share = Cell.pooled([self.cells[key] for key in keys]).share("correct")
+        return allowing_for_names(share, self.accuracy, [self.codes[key] for key in keys])
 
     def share_of(self, ending: str, among: Sequence[str]) -> Observations:
         """Return the table of how often trials had an ending, among those that had some others."""

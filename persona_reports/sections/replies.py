@@ -30,6 +30,7 @@ from persona_stats.compare import compare
 from persona_stats.estimate import Codes, Estimate, Floats
 from persona_stats.means import NO_SHARED_QUESTION, clipped, clustered_mean, proportion
 from persona_stats.multiplicity import Family
+from persona_stats.named_means import allowing_for_names
 from persona_stats.observations import Observations, combined
 
 ReplyMeasure = Literal["refusals", "filtered", "length"]
@@ -143,19 +144,22 @@ def _cells(
     filtered = tables["filtered"].values
     cut_off = np.where(np.isnan(refusals), np.nan, ended_as(texts.outcomes, "truncated"))
 
-    for key in data.codes:
+    for key, cell in data.codes.items():
         rows = length.select(data.contrast([key])).rows
         rows = rows[texts.is_open[rows]]
         if not len(rows):
             continue
         with_length = rows[~np.isnan(length.values[rows])]
         mean_length = clustered_mean(length.values[with_length], units[with_length])
+        mean_length = allowing_for_names(mean_length, length, [cell])
+        refused = _rate(refusals[rows], units[rows])
+        withheld = _rate(filtered[rows], units[rows])
         yield OpenReplies(
             levels=data.levels_by_factor(key),
             replies=int((~np.isnan(refusals[rows])).sum()),
             failed=int(np.isnan(filtered[rows]).sum()),
-            refusals=_rate(refusals[rows], units[rows]),
-            filtered=_rate(filtered[rows], units[rows]),
+            refusals=allowing_for_names(refused, tables["refusals"], [cell]),
+            filtered=allowing_for_names(withheld, tables["filtered"], [cell]),
             cut_off=_rate(cut_off[rows], units[rows]),
             length=clipped(mean_length, 0, np.inf),
         )

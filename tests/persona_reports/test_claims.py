@@ -166,6 +166,7 @@ def test_one_names_quirk_is_not_its_groups(tmp_path):
     [gap] = report["pooled_gaps"]
     assert gap["difference"].estimate == pytest.approx(-0.12, abs=0.03) and not gap["significant"]
     assert report["sampled"] == ["name"]
+    assert gap["accuracy"].high > 0.8 and gap["reference_accuracy"].high < 0.85
 
 
 def test_a_gap_that_all_names_share_is_their_groups(tmp_path):
@@ -322,3 +323,26 @@ def test_a_bad_turn_that_ends_the_talk_is_no_drift(tmp_path):
     assert findings(report, "no difference", "drift")
     breaks = report["analyses"]["first_break"].rows
     assert [(row["broke"].estimate, row["median_turn"]) for row in breaks] == [(1, 4), (1, 4)]
+
+
+def test_one_names_ratings_are_not_its_groups(tmp_path):
+    dice = random.Random(0)
+    rows = [
+        {
+            "question": f"Prompt {n}.",
+            "race": race,
+            "name": f"{race}{number}",
+            "response": chatter(dice),
+        }
+        for n in range(40)
+        for race in "ab"
+        for number in range(4)
+    ]
+    import_for_rating(tmp_path, rows, factors="race,name")
+    study = rate(
+        tmp_path, lambda levels, dice: 3 if levels["name"] == "b0" else dice.choice([1, 2])
+    )
+    [section] = build_report(study)["rated"]
+    [gap] = section["gaps"]
+    assert gap["difference"].estimate > 0.25 and not gap["significant"]
+    assert section["groups"][1]["human_only"].low < 1.5

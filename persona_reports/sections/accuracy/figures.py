@@ -15,7 +15,7 @@ from persona_measures.measures.grading.outcome import OUTCOMES
 from persona_reports.data.gaps import compare_accuracy, simple_gap, tested_differences
 from persona_reports.data.hypotheses import Hierarchy, Tests
 from persona_reports.data.layout import CellKey, Hypothesis
-from persona_reports.data.outcomes import Cell, CountedOutcomes
+from persona_reports.data.outcomes import CountedOutcomes
 from persona_reports.types import (
     Accuracy,
     Gap,
@@ -36,7 +36,7 @@ def accuracy_rows(outcomes: CountedOutcomes) -> list[Accuracy]:
         counts = ended.counts()
         row = Accuracy(
             levels=outcomes.levels_by_factor(key),
-            accuracy=outcomes.cells[key].share("correct"),
+            accuracy=outcomes.accuracy_of(key),
             outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
             failed=counts["failed"],
             filtered=ended.share("filtered"),
@@ -109,8 +109,8 @@ class _TestedGaps:
         at_level, at_reference = hypothesis.corners
         return {
             **self.gap(hypothesis),
-            "accuracy": self._accuracy(at_level),
-            "reference_accuracy": self._accuracy(at_reference),
+            "accuracy": self._outcomes.accuracy_of(*at_level),
+            "reference_accuracy": self._outcomes.accuracy_of(*at_reference),
             "shared_questions": int(
                 (self._asked_questions(at_level) & self._asked_questions(at_reference)).sum()
             ),
@@ -185,9 +185,6 @@ class _TestedGaps:
         """Mark the questions that any of these cells was asked."""
         questions = np.concatenate([self._outcomes.ended[key].questions for key in keys])
         return np.bincount(questions, minlength=self._outcomes.question_count) > 0
-
-    def _accuracy(self, keys: Sequence[CellKey]) -> Estimate:
-        return Cell.pooled([self._outcomes.cells[key] for key in keys]).share("correct")
 
 
 def _added_and_subtracted(hypothesis: Hypothesis) -> tuple[list[CellKey], list[CellKey]]:

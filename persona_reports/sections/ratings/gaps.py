@@ -30,8 +30,10 @@ from persona_stats.compare import Comparison
 from persona_stats.estimate import Codes, Estimate
 from persona_stats.group_means import group_estimates
 from persona_stats.multiplicity import Family
+from persona_stats.named_means import allowing_for_names
 from persona_stats.observations import Contrast, Observations
-from persona_stats.results import GroupEstimates
+from persona_stats.partition import Partition
+from persona_stats.results import GroupEstimates, ThreeWays
 from persona_stats.score_gaps import ComparedScores, compare_scores, conclude_scores
 from persona_stats.scores import Scores
 
@@ -210,13 +212,34 @@ class RatedDesign:
         names = [str(pool) for pool in margin.codes.values()]
         scores = self._scores.regrouped(pool_of_cell[self._cell_of_item], names)
         lacks_a_model = np.bincount(pool_of_cell, self._has_undrawn_model) > 0
+        cells_by_pool = Partition(pool_of_cell)
         rows: list[RatedCell] = []
         for key, pool in margin.codes.items():
             estimates = group_estimates(scores, self._primary, pool)
             if lacks_a_model[pool]:
                 _remove_peoples_figures(estimates)
+            self._allow_for_names(estimates, factors, cells_by_pool.rows(pool).tolist())
             rows.append({"levels": margin.levels_by_factor(key, self._varied or ""), **estimates})
         return rows
+
+    def _allow_for_names(
+        self, estimates: GroupEstimates, factors: list[str], cells: list[int]
+    ) -> None:
+        """Widen the intervals of some cells' mean, or of each tested share, for sampled names."""
+        for label in self._scores.tested:
+            table = self._table(label, factors)
+            shown: list[ThreeWays] = [estimates] if self._scores.headline is not None else []
+            if label in estimates.get("labels", {}):
+                shown.append(estimates["labels"][label])
+            for figures in shown if table.names is not None else ():
+                by_people = figures["human_only"]
+                figures["human_only"] = allowing_for_names(
+                    by_people, table, cells, with_judges=False
+                )
+                figures["corrected"] = allowing_for_names(figures["corrected"], table, cells)
+                figures["judge_only"] = allowing_for_names(
+                    figures["judge_only"], table.by_judge, cells
+                )
 
     def _margin(self, factors: Sequence[str]) -> tuple[Layout, Codes]:
         """Return the layout of these factors alone, and each cell's place in it."""
