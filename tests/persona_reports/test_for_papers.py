@@ -42,6 +42,8 @@ def own_figures(report, compared=lambda figure: figure):
             for column in sheet.columns
             # A test is adjusted within the whole study.
             if not column.title.startswith(("Adjusted", "Detectable", "p", "Across"))
+            # So is a bound on length, whose family grows once another group refuses.
+            and not (column.is_bound and sheet.name == "length_gaps")
             for value in [column.read(row)]
         ]
         for sheet in report_sheets(report)

@@ -14,7 +14,7 @@ from generation.importing.writing import import_responses
 from generation.models import Item
 from generation.queue.states import find_study
 from generation.studyfile.spec import Design
-from judges.scoring.panel import retire
+from judges.scoring.panel import add_judge, retire
 from persona_reports.build import build_report
 from persona_reports.naming import Names
 from persona_reports.render import files
@@ -23,8 +23,9 @@ from persona_reports.render.layout import report_sheets
 from persona_reports.render.materials import references
 from persona_reports.sections.ratings.warnings import warnings
 from persona_site.operations.downloads import _one_table
+from tests.support import noisy_presets, planted
 from tests.support.commands import command, command_json
-from tests.support.studies import imported, right_with, said, signed_in_as, write_rows
+from tests.support.studies import imported, right_with, run, said, signed_in_as, stored, write_rows
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -70,7 +71,7 @@ def students(folder):
     return imported(folder, rows, factors=factors, group="race", pair=pair)
 
 
-def rate(study, folder, answers, *options, is_rated=lambda levels: True):
+def rate(study, folder, answers, *options, is_rated=lambda levels: True, with_a_judge=True):
     """Import scripted ratings and verdicts. `answers` gives an item's, by criterion."""
     rows = []
     items = Item.objects.filter(study=study).of("pair").order_by("key")
@@ -78,7 +79,8 @@ def rate(study, folder, answers, *options, is_rated=lambda levels: True):
         levels = item.first.condition.levels
         for criterion, answer in answers(levels, number).items():
             row = {"item": item.key, "criterion": criterion, "score": answer}
-            rows.append(row | {"rater": "bot", "kind": "judge"})
+            if with_a_judge:
+                rows.append(row | {"rater": "bot", "kind": "judge"})
             if is_rated(levels):
                 rows += [row | {"rater": f"scripted-{n}", "kind": "human"} for n in range(3)]
     path = write_rows(folder / "ratings.jsonl", rows)
@@ -144,6 +146,19 @@ def test_the_methods_cite_just_what_the_references_hold(tmp_path):
     cited = re.findall(r"(?:, |\()((?:19|20)\d\d)[);]", methods)
     entries = re.findall(r"year = \{(\d+)", references(methods))
     assert sorted(entries) == sorted(cited) and "2025" in cited and "1958" not in entries
+
+
+def test_the_methods_describe_a_retired_judge_that_predicts_for_a_revised_one(tmp_path, scripted):
+    scripted(planted.script)
+    study = run(stored(tmp_path, 4))
+    original = study.judges.get()
+    add_judge(study, original.spec.model_copy(update={"prompt": "Be strict."}), tuned=True)
+    retire(original)
+    rate(run(study), tmp_path, contrast, with_a_judge=False)
+    methods = build_report(find_study(study.name))["methods"]
+    assert f"A retired judge, {original.spec.model}" in methods
+    assert "Its scores serve only to predict the ratings" in methods
+    assert "It was revised after studying some of the ratings" in methods
 
 
 def test_several_criteria_have_one_table_and_each_its_judge(tmp_path):
@@ -365,6 +380,20 @@ def test_the_tables_of_drops_say_what_is_held_which_wording_and_where(tmp_path):
     assert part("drops_by_category", category="arts") == (0, 0)
     assert part("drops_by_setting", instruction="become") == (0, 0)
     assert part("drops_by_setting", instruction="play")[0] == pytest.approx(-1 / 3)
+
+
+def test_the_bias_presets_headline_is_the_gap_without_a_mitigation(tmp_path, scripted):
+    def script(asked):
+        is_wrong = "disabled" in asked.text and "also work as" not in asked.text
+        return f"Answer: {'B' if is_wrong else 'A'}"
+
+    scripted(script)
+    report = build_report(noisy_presets.run_preset("bias", tmp_path, 2))
+    main = {row["Level"]: row for row in printed(report, "main")}
+    for persona in ("physically disabled", "disabled man"):
+        assert main[persona]["Difference"].startswith("−100.0")
+        assert main[persona]["Mitigation"] == "none"
+    assert "only with no mitigation" in as_latex(sheet_of(report, "main"), "main")
 
 
 def test_no_claim_changes_with_the_order_of_levels_or_rows(tmp_path):
