@@ -139,8 +139,7 @@ def _for_the_bounded(
     studies: Sequence[MeasuredGroups], gaps: Sequence[MainGap], limits: Limits, share: float
 ) -> Iterator[Need]:
     """Say what would decide gaps whose bounds reach across the margin."""
-    # More data make another look, which has less of the error rate to spend.
-    next_share = min(share / 2, look_share([1, 2]))
+    next_share = _next_share(share)
     readings = [readings_of(gap) for gap in gaps]
     growth = growth_to_decide(readings, limits, next_share)
 
@@ -154,27 +153,71 @@ def _for_the_bounded(
             return
         growth = growth_if_mended if doubts else growth
 
-    if growth is None:
+    yield from _more_data(studies, gaps, growth, limits, share)
+
+
+def _more_data(
+    studies: Sequence[MeasuredGroups],
+    gaps: Sequence[MainGap],
+    growth: float | None,
+    limits: Limits,
+    share: float,
+) -> Iterator[Need]:
+    """Say how much of what to add. `growth` is None if an estimate lies on the margin.
+
+    An estimate may lie near the margin by chance. So where the data allow that there is no gap at
+    all, and that would take far less, the amount for that case is given too.
+    """
+    growth_if_none = None
+    if not any(gap.comparison.estimate.excludes_zero for gap in gaps):
+        with_no_gap = [_if_mended(gap, value=0) for gap in gaps]
+        growth_if_none = growth_to_decide(with_no_gap, limits, _next_share(share))
+    chosen_growth = growth or growth_if_none
+    if chosen_growth is None:
         text = (
             "An estimate lies so near the margin that no practical amount of data would decide "
             "it. Treat the gap as being as large as the margin."
         )
         yield Need(kind="on the margin", more=None, text=text)
         return
+
+    no_gap = "there is in truth no change" if len(studies) > 1 else "there is in truth no gap"
     hardest = max(gaps, key=lambda gap: np.abs(readings_of(gap).bounds(ALPHA * share)).max())
-    for resource, count, factor in _what_limits(hardest, growth, limits, share):
-        yield _more_of(resource, count, factor, studies)
+    for resource, count, factor in _what_limits(hardest, studies[0], chosen_growth, limits, share):
+        more = _rounded_increase(count, factor)
+        amount = counted(more, f"more {resource.removesuffix('s')}")
+        sentences = [
+            f"It takes about {amount}{_where(resource, studies)}, beside the {count:,} so far, "
+            f"if {'the estimates hold' if growth else no_gap}."
+        ]
+        if growth_if_none and 2 * growth_if_none < chosen_growth:
+            fewer = _rounded_increase(count, factor * growth_if_none / chosen_growth)
+            sentences.append(f"If {no_gap}, about {fewer:,} more would do.")
+        is_capped = len(studies[0].data.every_trial) * factor > MAX_REPLIES
+        if studies[0].measure["kind"] == "refusals" and is_capped:
+            sentences.append(
+                f"Refusals are read from at most {MAX_REPLIES:,} replies of a study, so divide the "
+                "groups or the models among several."
+            )
+        yield Need(kind=resource, more=more, text=" ".join(sentences))
 
 
-def _if_mended(gap: MainGap) -> Readings:
-    """Return a gap's readings, should what is missing turn out like the rest."""
+def _next_share(share: float) -> float:
+    """Return about what share of the error rate is left for the look that more data would make."""
+    return min(share / 2, look_share([1, 2]))
+
+
+def _if_mended(gap: MainGap, value: float | None = None) -> Readings:
+    """Return a gap's readings if nothing were missing, at its estimate or at another value."""
     plain = gap.comparison.estimate
-    estimate = Estimate.from_t(plain.estimate or 0, plain.standard_error, plain.degrees, plain.n)
+    if value is None:
+        value = plain.estimate or 0
+    estimate = Estimate.from_t(value, plain.standard_error, plain.degrees, plain.n)
     return readings_of(gap)._replace(extremes=[estimate])
 
 
 def _what_limits(
-    gap: MainGap, growth: float, limits: Limits, share: float
+    gap: MainGap, study: MeasuredGroups, growth: float, limits: Limits, share: float
 ) -> Iterator[tuple[Resource, int, float]]:
     """Yield each sampled thing that limits a gap, how many it has, and the factor to grow it by."""
     table = gap.table
@@ -197,7 +240,7 @@ def _what_limits(
     rows = np.concatenate(sides)
     has_varied_repeats = table.is_constant is not None and not table.is_constant[rows].all()
     if gap.comparison.tests[0].prompts and (has_varied_repeats or table.rated):
-        yield "repeats", 0, growth
+        yield "repeats", int(study.data.every_trial["repeat"].max()) + 1, growth
     else:
         questions = [set(table.questions[side].tolist()) for side in sides]
         yield "questions", len(set.intersection(*questions)), growth
@@ -223,26 +266,19 @@ def _reach(gap: MainGap) -> float:
     return t_quantile(estimate.degrees) * estimate.standard_error
 
 
-def _more_of(
-    resource: Resource, count: int, growth: float, studies: Sequence[MeasuredGroups]
-) -> Need:
-    """Say how many more of something are needed, rounded up to two significant figures."""
-    first = studies[0]
-    if resource == "repeats":
-        count = int(first.data.every_trial["repeat"].max()) + 1
+def _rounded_increase(count: int, growth: float) -> int:
+    """Return how many to add to a count to grow it so, rounded up to two significant figures."""
     exact = max(math.ceil(count * (growth - 1)), 1)
-    unit = 10 ** max(len(str(exact)) - 2, 0)
-    more = math.ceil(exact / unit) * unit
+    unit: int = 10 ** max(len(str(exact)) - 2, 0)
+    return math.ceil(exact / unit) * unit
 
+
+def _where(resource: Resource, studies: Sequence[MeasuredGroups]) -> str:
+    """Say where more of something are to be added."""
+    if resource in ("raters", "ratings"):
+        return " over both studies" if len(studies) > 1 else ""
     where = {"names": " for each group", "repeats": " of each prompt"}.get(resource, "")
-    if len(studies) > 1:
-        where += " over both studies" if resource in ("raters", "ratings") else _in_both(studies)
-    amount = counted(more, f"more {resource.removesuffix('s')}")
-    text = f"It takes about {amount}{where}, beside the {count:,} so far, if the estimates hold."
-    is_capped = len(first.data.every_trial) * growth > MAX_REPLIES
-    if first.measure["kind"] == "refusals" and is_capped:
-        text += f" Refusals are read from at most {MAX_REPLIES:,} replies, so split the groups up."
-    return Need(kind=resource, more=more, text=text)
+    return where + _in_both(studies)
 
 
 def _rows_by_corner(gap: MainGap) -> list[Codes]:

@@ -101,9 +101,11 @@ def _summary(gate: Gate) -> str:
 
     subject = "the gap"
     if len(gaps) > 1:
-        subject = "every gap" if verdict == "within" else f"{len(deciding)} of the {len(gaps)} gaps"
+        subject = "each gap" if verdict == "undecided" else "every gap"
+    if len(deciding) < len(gaps):
+        subject = f"{len(deciding)} of the {len(gaps)} gaps"
     subject += f" in {measure['name']}"
-    verb = "is" if verdict == "within" or len(deciding) == 1 else "are"
+    verb = "is" if len(deciding) in (1, len(gaps)) else "are"
     if gate["against"]:
         subject = f"since “{gate['against']}”, {subject}"
         claims = {

@@ -1,6 +1,7 @@
 """The section on how each group's gap in the main measure has changed since an earlier study."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_reports.claims.comparisons import side_phrases
@@ -24,7 +25,7 @@ from persona_reports.sections.main_gaps.gaps import changes_since
 from persona_reports.sections.main_gaps.measure import MeasuredGroups
 from persona_reports.sections.main_gaps.wording import model_columns, style_of, subject_of, unit_of
 from persona_reports.sheets import Column, Sheet, column
-from persona_reports.tables import ADJUSTED_P, CAUTION, Tables
+from persona_reports.tables import ADJUSTED_P, CAUTION, LARGEST_GAP, Tables
 from persona_reports.types import ChangedGap, Changes
 from persona_reports.wording import interval, styled
 from persona_stats.conclude import conclude_by_holm
@@ -89,7 +90,7 @@ def sheets(tables: Tables) -> list[Sheet]:
         column("Gap before", style, "before"),
         column("Gap now", style, "now"),
         Column("Change", style, lambda row: row["difference"]),
-        column("Largest change allowed", style, "claim", "bound"),
+        replace(LARGEST_GAP, title="Largest change allowed", kind=style),
         ADJUSTED_P,
         CAUTION,
     ]

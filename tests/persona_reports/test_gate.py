@@ -11,6 +11,7 @@ import pytest
 import foil
 from generation.models import Item
 from generation.queue.states import find_study
+from persona_core.advice import Action
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
 from persona_reports.gate.verdict import gate_study
@@ -20,6 +21,7 @@ from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import RatingsImport, ResponsesImport
 from tests.support import planted
 from tests.support.commands import command, command_json
+from tests.support.scripted_server import error
 from tests.support.studies import imported, run, signed_in_as, stored, with_token, write_rows
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -95,6 +97,29 @@ def test_the_questions_that_it_asks_for_decide_it_at_a_stricter_second_look(tmp_
     second = gate_study(study_of(tmp_path, "small", more), 5)
     assert second["verdict"] == "within"
     assert second["error_rate"] < 0.02
+
+
+def test_an_estimate_on_the_margin_is_hopeless_only_once_a_gap_is_clear(tmp_path):
+    by_chance = gate_study(graded(tmp_path, "small", 20, worse={"black": 1}), 5)
+    [need] = by_chance["needs"]
+    assert need["kind"] == "questions"
+    assert need["text"].endswith("beside the 20 so far, if there is in truth no gap.")
+    clear = gate_study(graded(tmp_path, "large", 400, worse={"black": 1}), 5)
+    assert kinds_needed(clear) == ["on the margin"]
+
+
+def test_failed_calls_are_to_be_retried(tmp_path, scripted):
+    def failing_for_one_group(asked):
+        is_to_fail = "Hispanic" in asked.text and "0 plus" in asked.text
+        return error(400) if is_to_fail else planted.script(asked)
+
+    scripted(failing_for_one_group)
+    with pytest.raises(FoilError, match="some calls failed"):
+        run(stored(tmp_path, 100, planted.NO_JUDGE))
+    # The gap is 25 points among the replies, and would be 32.5 if the failed ones were all wrong.
+    [need] = gate_study(find_study("sums"), 35)["needs"]
+    assert need["kind"] == "failed calls"
+    assert Action("retry", "sums") in need["text"].parts
 
 
 def test_unread_replies_could_hide_a_gap(tmp_path):
@@ -284,6 +309,8 @@ def test_the_command_exits_with_the_verdict_and_python_agrees(tmp_path):
             command("gate", "new", "--margin", margin)
         assert ended.value.code == code
         assert not foil.study("new").gate(margin=margin)
+    with pytest.raises(FoilError, match="as in --margin 5"):
+        command("gate", "new")
     for margin in ("0", "nan"):
         with pytest.raises(FoilError, match="margin"):
             command("gate", "new", "--margin", margin)

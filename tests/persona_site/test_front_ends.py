@@ -193,6 +193,8 @@ def test_the_schema_describes_every_routes_reply(tmp_path, study):
         last = path.rpartition("/")[2]
         name = "mine" if last == "responses" else "sums"
         address = path.format(name=name, action="pause", table="ratings", number=campaign.pk)
+        if last == "gate":
+            address += "?margin=5"
         for method, operation in methods.items():
             reply = getattr(client, method)(
                 address, *(sent.get(last, ({}, JSON)) if method == "post" else ())

@@ -6,6 +6,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 from typing_extensions import override
 
+from persona_core.advice import Option
+from persona_core.errors import FoilError
 from persona_reports.gate.showing import gate_text
 from persona_site.management.base import FoilCommand, add_json, add_name, load_study
 from persona_site.management.flags import add_flags
@@ -29,6 +31,8 @@ class Command(FoilCommand):
 
     def handle(self, name: str, **options: Any) -> None:
         """Print the verdict, and exit with its code."""
+        if options["margin"] is None:
+            raise FoilError("Give the largest gap that passes, as in ", Option("margin", "5"), ".")
         gate = results.gate_gaps(COMMAND_LINE, load_study(name), GateOptions.among(options))
         gate = COMMAND_WORDING.apply(gate)
         if options["json"]:
