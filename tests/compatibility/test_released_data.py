@@ -67,11 +67,17 @@ def assert_keeps(released, current, corrected=CORRECTED):
 
 def golden(name):
     """A report names the version that wrote it."""
-    return json.loads(
+    released = json.loads(
         (GOLDEN / name)
         .read_text()
         .replace('"foil": "0.1.0"', f'"foil": "{version("persona-foil")}"')
     )
+    # The release gave these the opposite sign to the gaps that they are changes in.
+    for change in released.get("gap_changes", ()):
+        gap = change["difference"]
+        gap.update(estimate=-gap["estimate"], low=-gap["high"], high=-gap["low"])
+        change["unread"]["bounds"] = [-bound for bound in reversed(change["unread"]["bounds"])]
+    return released
 
 
 @pytest.mark.parametrize(
