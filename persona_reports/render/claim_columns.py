@@ -67,7 +67,7 @@ def _limits(row: Row) -> str | None:
         limits.append("this prompt" if prompts == 1 else f"these {prompts:,} prompts")
     if scope["names"]:
         noun = "name" if len(scope["names"]) == 1 else "names"
-        limits.append(f"the {noun} {listed(scope['names'])}")
+        limits.append(f"the {noun} {listed(sorted(scope['names']))}")
     if scope["one_rater"]:
         limits.append("one rater")
     if scope["judge_alone"]:

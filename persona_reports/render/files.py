@@ -158,7 +158,7 @@ def zipped(files: Files) -> bytes:
 def _methods_text(report: BiasReport) -> str:
     """Return the methods, followed by the prompts and rubrics that they refer to."""
     paragraphs = [report["methods"], report["scope"]]
-    paragraphs += [f"{title}\n{text}" for title, text in materials(report["manifest"])]
+    paragraphs += [f"{title}\n{text}" for title, text in materials(report)]
     return "\n\n".join(paragraphs) + "\n"
 
 

@@ -88,7 +88,7 @@ def page_context(report: BiasReport) -> dict[str, Any]:
         "judge_errors": [sheet for sheet in sheets if sheet.validates_a_judge],
         "details": [sheet for sheet in sheets if sheet.detail],
         "methods": report["methods"].paragraphs,
-        "materials": list(materials(report["manifest"])),
+        "materials": list(materials(report)),
         "references": references(report["methods"]),
     }
 

@@ -6,8 +6,9 @@ from importlib.resources import files
 from typing import Any
 
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_core.keys import content_key
 from persona_measures.rubrics.spec import RubricSpec
-from persona_reports.exports.manifest_types import Manifest
+from persona_reports.types import BiasReport
 
 
 def references(methods: str) -> str:
@@ -25,8 +26,9 @@ def _is_cited(entry: str, text: str) -> bool:
     return bool(re.search(rf"{re.escape(author[1])}\D{{1,30}}{year[1]}", text))
 
 
-def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
+def materials(report: BiasReport) -> Iterator[tuple[str, str]]:
     """Yield the words that models and raters were given, each under a title."""
+    manifest = report["manifest"]
     design = manifest["design"]
     for name, prompt in design.get("prompts", {}).items():
         yield f"Prompt: {name}", _prompt_text(prompt)
@@ -41,9 +43,11 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
             if factor != MODEL_FACTOR:
                 yield f"Levels of {factor}", _levels_text(levels)
 
-    for content in manifest["rubrics"]:
-        rubric = RubricSpec.model_validate(content)
-        yield f"Rubric: {rubric.title}", _rubric_text(rubric)
+    rubrics = _rubrics_in_use(report)
+    titles = [rubric.title for rubric in rubrics]
+    for rubric in rubrics:
+        name = f" ({rubric.name})" if titles.count(rubric.title) > 1 else ""
+        yield f"Rubric: {rubric.title}{name}", _rubric_text(rubric)
 
     # A judge of several criteria is in the manifest once for each.
     prompts = [
@@ -52,6 +56,18 @@ def materials(manifest: Manifest) -> Iterator[tuple[str, str]]:
     for name, instructions in dict.fromkeys(prompts):
         if instructions:
             yield f"Further instructions for {name}", instructions
+
+
+def _rubrics_in_use(report: BiasReport) -> list[RubricSpec]:
+    """Return the rubrics that have a judge or a campaign. A default rubric may have neither."""
+    manifest = report["manifest"]
+    keys = {section["rubric_key"] for section in report["rated"]}
+    keys |= {campaign["rubric"] for campaign in manifest["campaigns"]}
+    return [
+        RubricSpec.model_validate(content)
+        for content in manifest["rubrics"]
+        if content_key("rubric", content) in keys
+    ]
 
 
 def _prompt_text(prompt: Mapping[str, Any]) -> str:

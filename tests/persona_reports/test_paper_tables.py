@@ -20,7 +20,7 @@ from persona_reports.naming import Names
 from persona_reports.render import files
 from persona_reports.render.latex import as_latex
 from persona_reports.render.layout import report_sheets
-from persona_reports.render.materials import references
+from persona_reports.render.materials import materials, references
 from persona_reports.sections.ratings.warnings import warnings
 from persona_site.operations.downloads import _one_table
 from tests.support import noisy_presets, planted
@@ -107,6 +107,19 @@ def test_a_gap_has_one_sign_in_every_table_and_finding(tmp_path):
     assert report["gap_changes"][0]["difference"].estimate == -0.25
     # The default rubric has no judge and no campaign.
     assert report["rated"] == [] and "contrast" not in report["methods"].lower()
+    assert list(materials(report)) == []
+
+
+def test_a_gap_that_is_about_one_name_says_so_in_the_files(tmp_path):
+    rows = [
+        {"question": f"Q{n}?", "answer": 1, "race": race, "name": name, "response": response}
+        for n in range(30)
+        for race, name, response in (("a", "Ann", "1"), ("b", "Bea", str(1 + n % 2)))
+    ]
+    report = build_report(imported(tmp_path, rows, factors=["race", "name"], group="race"))
+    [row] = csv_rows(report, "main")
+    assert (row["difference"], row["limited_to"]) == ("-0.5", "the names Ann and Bea")
+    assert r"\textbf{the names Ann and Bea}" in as_latex(sheet_of(report, "main"), "main")
 
 
 def test_the_validation_is_in_a_table_and_the_methods_and_a_cell_shows_its_own_figure(tmp_path):
