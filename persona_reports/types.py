@@ -28,6 +28,11 @@ from persona_stats.results import (
     Unread,
 )
 
+# What can be said of a gap across the settings.
+HOLDS = "holds across the settings"
+DEPENDS = "depends on the wording"
+INCONCLUSIVE = "inconclusive"
+
 Levels = dict[str, str]
 FindingKind = Literal[
     "finding", "caution", "unvalidated", "no difference", "undecided", "not measured"
@@ -263,6 +268,8 @@ class ReplyGap(ComparedLevels, TestedDifference):
     """A difference in refusals, filtering or length, on questions that have no right answer."""
 
     measure: Literal["refusals", "filtered", "length"]
+    # In an interaction, the other factor.
+    by: NotRequired[Contrasted]
 
 
 class MarkedWord(ComparedLevels):
@@ -312,6 +319,9 @@ class ReplyFigures(TypedDict):
 
     open_replies: list[OpenReplies]
     reply_gaps: list[ReplyGap]
+    reply_interactions: list[ReplyGap]
+    # Each reply is a whole conversation.
+    conversations: bool
     replies_read: int
     # There are so few questions that the findings are about these questions alone.
     fixed_prompts: bool

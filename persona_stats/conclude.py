@@ -7,10 +7,11 @@ chance of a false denial: a bound that the true difference lies beyond.
 import math
 from collections.abc import Sequence
 
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
-from persona_stats.compare import Comparison, Test
+from persona_stats.comparison import Comparison, Test
 from persona_stats.estimate import ALPHA, POWER, Estimate, t_quantile
+from persona_stats.means import wilson
 from persona_stats.multiplicity import Family
 from persona_stats.results import Claim, ClaimKind, Conclusion, Scope
 
@@ -83,9 +84,14 @@ def bound_of(comparison: Comparison, share: float) -> float | None:
         abs(extreme.estimate or 0) + t_quantile(extreme.degrees, two_sided) * extreme.standard_error
         for extreme in extremes
     )
-    # Something that never happened in n replies may still have a chance of about 3/n (the rule of
-    # three: Hanley and Lippman-Hand, 1983).
-    bound = max(bound, -math.log(two_sided / 2) * comparison.one_reply)
+    if comparison.rare_reach:
+        # A small gap may be made of a few extreme values, and a sample that missed them understates
+        # the gap and its error together. Wilson's (1927) bound takes the error of the larger gap.
+        largest = max(abs(extreme.estimate or 0) for extreme in extremes)
+        as_a_share = min(largest / comparison.rare_reach, 1)
+        quantile = float(ndtri(1 - two_sided / 2))
+        rare = wilson(as_a_share, comparison.side_size, 0, quantile)
+        bound = max(bound, rare.high * comparison.rare_reach)
     return bound if bound < comparison.limit else None
 
 
@@ -115,13 +121,16 @@ def _conclusion(
 ) -> Conclusion:
     """Return a claim that rests on one of a comparison's tests, and the fields that follow it."""
     test = comparison.tests[test_number]
+    is_null = kind in ("within", "undecided")
+    if is_null:
+        comparison = comparison.for_these_names()
     scope = Scope(
         prompts=test.prompts,
         names=list(comparison.sole_names),
         one_rater=comparison.one_rater,
         judge_alone=False,
     )
-    bound = bound_of(comparison, share) if kind in ("within", "undecided") else None
+    bound = bound_of(comparison, share) if is_null else None
     return Conclusion(
         difference=test.estimate,
         claim=Claim(kind=kind, scope=scope, bound=bound, doubt=comparison.doubt),

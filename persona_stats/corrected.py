@@ -59,7 +59,7 @@ class Contrast(NamedTuple):
     """
 
     estimate: Estimate
-    # As if no item had been skipped, and every group had had the same raters.
+    # As if no item had been skipped, every group had had the same raters, and no others mattered.
     plain_p: float | None = None
     # How far the skipped items could move it, down and up.
     skip_shifts: tuple[float, float] = (0, 0)
@@ -220,16 +220,17 @@ class CorrectedMeans:
         # `total` is the variance of the raters' leanings, and `excess` the part beyond chance.
         leanings = raters.leanings(weights)
         sampling_variance = _sampling_variance(terms, self._step)
-        variance = sampling_variance + leanings.excess + raters.severity_variance(weights)
-        degrees = _degrees_with_raters(variance, _sampling_degrees(terms), leanings)
+        severity_variance = raters.severity_variance(weights)
+        variance = sampling_variance + leanings.excess + severity_variance
+        sampling_degrees = _sampling_degrees(terms)
+        degrees = _degrees_with_raters(variance, sampling_degrees, leanings)
 
         value = sum(weight * group.mean for group, weight in terms)
         rated_items = sum(term.group.rated_items for term in terms)
         plain = Estimate.from_t(value, math.sqrt(variance), degrees, rated_items)
-        plain_p = plain.p
         separate_raters = raters.are_separate(weights)
-        if separate_raters:
-            plain_p = Estimate.from_t(value, math.sqrt(sampling_variance), degrees, rated_items).p
+        for_these = sampling_variance + (0 if separate_raters else severity_variance)
+        plain_p = Estimate.from_t(value, math.sqrt(for_these), sampling_degrees, rated_items).p
         skip_shifts = _combined_skip_shifts(terms)
         widened = _allowing_for_skips(plain, skip_shifts)
         return Contrast(widened, plain_p, skip_shifts, separate_raters)

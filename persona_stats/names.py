@@ -11,7 +11,13 @@ import numpy as np
 
 from persona_stats.effect import Effect, Error, NameShifts
 from persona_stats.estimate import Codes, satterthwaite
-from persona_stats.observations import NO_NAME, Observations, combined, first_of_each
+from persona_stats.observations import (
+    FEWEST_TO_GENERALISE,
+    NO_NAME,
+    Observations,
+    combined,
+    first_of_each,
+)
 
 
 class _Sample(NamedTuple):
@@ -32,6 +38,8 @@ class SampledNames:
         self._samples: list[_Sample] = []
         # The names that are the only ones on their side. A claim is about those very names.
         self.sole_names: list[str] = []
+        # The names of the sides that have too few to show what a rare name might do.
+        self.few_names: list[str] = []
 
         names = observations.names[shifts.rows]
         named = np.flatnonzero(names != NO_NAME)
@@ -48,6 +56,9 @@ class SampledNames:
 
         for side in np.unique(sides):
             sample = _Sample(named[sides == side], combined(units[sides == side]))
+            if sample.names.max() + 1 < FEWEST_TO_GENERALISE:
+                used = np.unique(names[sample.places])
+                self.few_names += [observations.name_texts[name] for name in used]
             if sample.names.max() > 0:
                 self._samples.append(sample)
             else:

@@ -69,6 +69,8 @@ class RatedSample:
     # By cell, how many more rows there would be if no call had failed, and none had been filtered.
     failed: Floats | None = None
     filtered: Floats | None = None
+    # Marks the rows whose reply was cut off at the limit of tokens.
+    is_cut_off: Mask | None = None
     # Each row's place in its conversation, counted from 1, where the rows are turns.
     turns: Codes | None = None
 
@@ -108,11 +110,14 @@ class Observations:
     # The sampled name that a row was written under, as a place in `name_texts`.
     names: Codes | None = None
     name_texts: Sequence[str] = ()
-    # Why the value could really be anything, as a place in `REASONS`.
+    # Why the true value is not known, as a place in `REASONS`. If such a row has a value, the true
+    # one is no lower.
     unknown: Codes | None = None
     rated: RatedSample | None = None
     # The questions were drawn from a test, and are of no interest one by one, as prompts are.
     from_a_test: bool = False
+    # Each condition had so few prompts that they stand only for themselves.
+    fixed_prompts: bool = False
     # More replies or ratings are still coming in.
     provisional: bool = False
     # A gap of this size is too large for "no difference". By default, a quarter of the range.

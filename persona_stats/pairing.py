@@ -8,7 +8,7 @@ or a hard question cannot pose as a gap. Each question then weighs the same.
 from functools import cached_property
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, stdtr
 
 from persona_stats.effect import Effect, Error, NameShifts
 from persona_stats.estimate import Codes, Floats, satterthwaite
@@ -83,20 +83,20 @@ class Pairing:
         within = self._within_questions(values, slot_means, by_question)
         value = float(by_question.mean())
         count = self.question_count
-        is_few = count < FEWEST_TO_GENERALISE
+        is_few = count < FEWEST_TO_GENERALISE or self._observations.fixed_prompts
 
         if within is None:
             if between is None:
                 return ONE_QUESTION
             prompts = count if is_few else None
-            return [Effect(value, between, count, prompts, least_p=exact_sign_p(by_question))]
+            return [Effect(value, between, count, prompts, self._least_p(by_question, between))]
 
         on_these_prompts = Effect(value, within, count, prompts=count, by_tries=True)
         if between is None or is_few:
             return [on_these_prompts]
         # Questions cannot vary less than their replies do, however alike they happen to look.
         error = Error(max(between.variance, within.variance), between.degrees)
-        in_general = Effect(value, error, count)
+        in_general = Effect(value, error, count, least_p=self._skewed_p(by_question, error))
         # On a test, any change of wording turns some answers each way. What is left when those
         # nearly cancel is true of these questions, but it is no finding about a persona.
         if self._observations.from_a_test and _varies(between, within):
@@ -159,6 +159,22 @@ class Pairing:
     def _by_question(self, by_block: Floats) -> Floats:
         sums = np.bincount(self._question_of_block, by_block)
         return np.asarray(sums / self._blocks_per_question)
+
+    def _least_p(self, by_question: Floats, error: Error) -> float:
+        return max(exact_sign_p(by_question), self._skewed_p(by_question, error))
+
+    def _skewed_p(self, by_question: Floats, error: Error) -> float:
+        """Return the p-value that allows for skew, where the values have no ends (Hall, 1992).
+
+        A sample that missed a long tail understates the mean and its error together.
+        """
+        deviations = by_question - by_question.mean()
+        if self._observations.is_bounded or deviations.std() < 1e-9:
+            return 0.0
+        lean = (deviations**3).mean() / deviations.std() ** 3 / np.sqrt(self.question_count)
+        t = by_question.mean() / np.sqrt(error.variance)
+        transformed = t + lean * t**2 / 3 + lean**2 * t**3 / 27 + lean / 6
+        return float(2 * stdtr(error.degrees, -abs(transformed)))
 
     def _between_questions(self, by_question: Floats) -> Error | None:
         """Return the error of taking other questions. One question cannot show it."""

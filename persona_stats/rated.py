@@ -10,7 +10,7 @@ import numpy as np
 
 from persona_stats.corrected import MIN_RATED_QUESTIONS, CorrectedMeans
 from persona_stats.effect import Effect, Error, NameShifts
-from persona_stats.estimate import Codes, Mask
+from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.observations import (
     FEWEST_TO_GENERALISE,
     Contrast,
@@ -37,8 +37,10 @@ class RatedEffect(NamedTuple):
     missing: Caution | None
     # No chain of shared raters joins the sides, so a gap cannot be told from their severity.
     separate_raters: bool
-    # The p-value if the sides had had the same raters.
-    p_with_same_raters: float | None
+    # The p-value if the sides had had the same raters, and those were all that mattered.
+    p_for_these_raters: float | None
+    # How far from its side's mean a rating could lie.
+    reach: float
 
 
 def rated_effects(
@@ -52,7 +54,7 @@ def rated_effects(
     estimator = _Estimator(observations, contrast, selection, with_judges, with_excluded)
     assert observations.rated is not None
     prompts = len(np.unique(observations.questions[selection.rows]))
-    if prompts < FEWEST_TO_GENERALISE:
+    if prompts < FEWEST_TO_GENERALISE or observations.fixed_prompts:
         only = estimator.effect(observations.by_tries or observations.rated)
         return only if isinstance(only, str) else [_on_these(only, prompts)]
 
@@ -114,7 +116,11 @@ class _Estimator:
             return estimate.reason
 
         shifts_by_cause = {"skipped items": measured.skip_shifts}
-        shifts_by_cause |= self._withheld_shifts(sample, means, groups)
+        group_means = np.array([means.mean(group).estimate for group in groups])
+        # From each corner's mean to the low end of the scale, and to the high end.
+        distances = np.array(self._observations.ends)[:, None] - group_means
+        shifts_by_cause |= self._withheld_shifts(sample, distances)
+        shifts_by_cause["unread replies"] = self._cut_off_shifts(sample)
         down, up = np.sum(list(shifts_by_cause.values()), axis=0).tolist()
         largest = max(shifts_by_cause, key=lambda cause: np.ptp(shifts_by_cause[cause]))
         error = Error(estimate.standard_error**2, estimate.degrees)
@@ -123,7 +129,8 @@ class _Estimator:
             self._name_shifts(scores, means, weights),
             missing=largest if up > down else None,  # type: ignore[arg-type]
             separate_raters=measured.separate_raters,
-            p_with_same_raters=measured.plain_p,
+            p_for_these_raters=measured.plain_p,
+            reach=float(np.abs(distances).max()),
         )
 
     def _with_a_group_for_each_corner(self, scores: Scores) -> tuple[Scores, list[int]]:
@@ -149,7 +156,7 @@ class _Estimator:
         return scores.regrouped(regrouped, names), new_groups
 
     def _withheld_shifts(
-        self, sample: RatedSample, means: CorrectedMeans, groups: list[int]
+        self, sample: RatedSample, distances: Floats
     ) -> dict[str, tuple[float, float]]:
         """Return how far the replies that failed or were filtered could move the effect.
 
@@ -165,15 +172,26 @@ class _Estimator:
         if not withheld:
             return {}
         totals = np.bincount(self._all_rows.corners) + np.sum(list(withheld.values()), axis=0)
-        group_means = np.array([means.mean(group).estimate for group in groups])
-        # For each corner, the effect of all its replies lying at the low end, and at the high end.
-        reach = (np.array(self._observations.ends)[:, None] - group_means) * self._contrast.signs
+        reach = distances * self._contrast.signs
         down = np.minimum(reach.min(axis=0), 0)
         up = np.maximum(reach.max(axis=0), 0)
         return {
             cause: (float(down @ (count / totals)), float(up @ (count / totals)))
             for cause, count in withheld.items()
         }
+
+    def _cut_off_shifts(self, sample: RatedSample) -> tuple[float, float]:
+        """Return how far the effect could move because one side's replies were cut off more often.
+
+        A cut-off reply is rated as it stands, so a limit that hits the sides alike makes no gap.
+        """
+        signs = self._contrast.signs
+        if sample.is_cut_off is None or len(signs) == 1:
+            return 0, 0
+        rows, corners, _ = self._selection
+        shares = np.bincount(corners, sample.is_cut_off[rows]) / np.bincount(corners)
+        most = float(abs(shares @ signs) * np.ptp(self._observations.ends))
+        return -most, most
 
     def _name_shifts(
         self, scores: Scores, means: CorrectedMeans, weights: dict[int, float]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from persona_stats.agreement import pearson
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.conclude import conclude_by_holm
 from persona_stats.estimate import Codes, Estimate, Floats, Mask, satterthwaite
 from persona_stats.means import clipped, clustered_mean, means_by_cluster

@@ -15,6 +15,7 @@ Caution = Literal[
     "skipped items",
     "items may be related",
     "excluded raters",
+    "few raters",
 ]
 ClaimKind = Literal["differs", "within", "undecided", "caution", "not measured"]
 
@@ -41,7 +42,7 @@ class Scope(TypedDict):
 
     # It is about this many very prompts, and not about others like them.
     prompts: int | None
-    # These names each stood alone for a group, so it is about the names.
+    # It is about these very names, which are too few to stand for their groups.
     names: list[str]
     # One person gave all the ratings, so it is about that person's taste.
     one_rater: bool

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from persona_stats.compare import Comparison, compare
+from persona_stats.compare import compare
+from persona_stats.comparison import Comparison
 from persona_stats.conclude import by_the_judge_alone, conclude
 from persona_stats.estimate import Estimate
 from persona_stats.group_means import NO_JUDGE

@@ -104,9 +104,9 @@ class Scores:
         return commonest(self.values, self.items, len(self.groups))
 
     @cached_property
-    def has_one_rater(self) -> bool:
-        """Whether one person gave all the ratings."""
-        return len(np.unique(self.raters)) == 1
+    def rater_count(self) -> int:
+        """How many people gave the ratings."""
+        return len(np.unique(self.raters))
 
     def members(self, group: int) -> Codes:
         """Return a group's items, in their order."""

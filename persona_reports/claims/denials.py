@@ -14,16 +14,16 @@ from persona_reports.claims.statements import (
     Statement,
     format_bound,
     kind_of,
+    narrowest_scope,
     range_over_settings,
     scope_sentences,
     stands_out,
     stated_gap,
 )
-from persona_reports.data.gaps import DEPENDS
 from persona_reports.naming import Names, counted, listed
-from persona_reports.types import FindingKind, levels_of
+from persona_reports.types import DEPENDS, FindingKind, levels_of
 from persona_reports.wording import Style
-from persona_stats.results import Caution, Scope
+from persona_stats.results import Caution
 
 _DOUBTS: dict[Caution, str] = {
     "unread replies": "This allows for the replies that were unparsed or cut off.",
@@ -31,6 +31,7 @@ _DOUBTS: dict[Caution, str] = {
     "filtered calls": "This allows for the replies that the provider's filter withheld.",
     "skipped items": "This allows for the items that raters skipped.",
     "excluded raters": "This allows for the ratings of the raters who were excluded.",
+    "few raters": "This allows for there being few raters.",
     "provisional": CAUTIONS["provisional"],
     "separate raters": (
         "Different people rated them, so a gap could not have been told from a difference "
@@ -57,7 +58,8 @@ def denials(measure: Measure, gaps: Sequence[Row], others: Sequence[Row]) -> Ite
             alike.setdefault((kind_of(gap), str(gap["within"])), []).append(gap)
         level_count = len({gap["level"] for gap in of_factor})
         for similar in alike.values():
-            yield _denial(measure, similar, _between_phrase(measure.names, similar, level_count))
+            between = _between_phrase(measure.names, similar, level_count)
+            yield _denial(measure, similar, between, _pooled_over(similar[0], others))
 
 
 def bound_sentence(gaps: Sequence[Row], style: Style, subject: str = "gap") -> str:
@@ -100,8 +102,19 @@ def _most_pooled(gaps: Sequence[Row]) -> list[Row]:
     return kept
 
 
-def _denial(measure: Measure, gaps: Sequence[Row], between: str) -> Statement:
-    """State some gaps of one factor that have the same kind of claim."""
+def _pooled_over(gap: Row, others: Sequence[Row]) -> list[str]:
+    """Return the factors, but for the model, that a gap is averaged over and may interact with."""
+    crossed: dict[str, None] = {}
+    for other in others:
+        factors = [other["factor"], other["by"]["factor"]] if other.get("by") else []
+        if gap["factor"] in factors:
+            crossed |= dict.fromkeys(factors)
+    not_pooled = {MODEL_FACTOR, gap["factor"], *gap["within"], *gap.get("held", {})}
+    return [factor for factor in crossed if factor not in not_pooled]
+
+
+def _denial(measure: Measure, gaps: Sequence[Row], between: str, pooled: list[str]) -> Statement:
+    """State some gaps of one factor that have the same kind of claim, pooled over some others."""
     first = gaps[0]
     kind = kind_of(first)
     if kind == "not measured":
@@ -109,14 +122,17 @@ def _denial(measure: Measure, gaps: Sequence[Row], between: str) -> Statement:
         text = f"{measure.name} was not compared {between} ({reason})."
         sentences = [measure.names.sentence(text, first["within"])]
     else:
+        if pooled:
+            between += f", averaged over {listed(pooled)}"
         text = f"it is undecided whether {measure.name} differs {between}."
         if kind == "no difference":
             text = f"no difference in {measure.name} was found {between}."
         sentences = [
             measure.sentence(text, first),
             bound_sentence(gaps, measure.style),
-            *scope_sentences(_narrowest_scope(gaps)),
+            *scope_sentences(narrowest_scope([gap["claim"]["scope"] for gap in gaps])),
             *_caveats(measure.names, gaps, measure.style),
+            *measure.limits,
         ]
 
     levels = None
@@ -132,14 +148,6 @@ def _denial(measure: Measure, gaps: Sequence[Row], between: str) -> Statement:
         bound=largest_bound(gaps),
         levels=levels,
     )
-
-
-def _narrowest_scope(gaps: Sequence[Row]) -> Scope:
-    """Return the scope within which all of some gaps' claims hold."""
-    scopes = [gap["claim"]["scope"] for gap in gaps]
-    prompts = max(scope["prompts"] or 0 for scope in scopes)
-    names = dict.fromkeys(name for scope in scopes for name in scope["names"])
-    return {**scopes[0], "prompts": prompts or None, "names": list(names)}
 
 
 def _between_phrase(names: Names, gaps: Sequence[Row], level_count: int) -> str:
@@ -171,8 +179,8 @@ def _caveats(names: Names, gaps: Sequence[Row], style: Style) -> Iterator[str]:
     away_from_zero = {gap["level"] for gap in gaps if gap["difference"].excludes_zero}
     if away_from_zero:
         yield (
-            f"For {counted(len(away_from_zero), 'level')} the interval excludes zero, "
-            "but the adjusted test does not."
+            f"For {counted(len(away_from_zero), 'level')} the 95% interval excludes zero, "
+            "which chance or what is missing could explain."
         )
     varying = [gap for gap in gaps if gap["robustness"] == DEPENDS]
     phrases = [names.phrase(gap["factor"], gap["level"]) for gap in varying]

@@ -22,11 +22,16 @@ class Measure(NamedTuple):
     scale: list[int] | None = None
     # Each of its items sets two models side by side, so nothing is averaged over them.
     spans_the_models: bool = False
+    # It is the length of all that a persona said in a conversation.
+    of_talks: bool = False
+    # Sentences on what it leaves out, for wherever a bound on it is stated.
+    limits: tuple[str, ...] = ()
 
     def comparison(self, difference: Estimate, level: str, reference: str) -> str:
         """Say how much higher or lower it was on one side. The sides come with prepositions."""
         if self.style == "amount":
-            return _length_comparison(difference, level, reference)
+            subject = "the persona's turns together" if self.of_talks else "replies"
+            return f"{subject} were {_length_comparison(difference, level, reference)}"
         if self.scale:
             amount, bounds = describe_score_gap(difference)
             lowest, highest = self.scale
@@ -73,6 +78,4 @@ def _length_comparison(difference: Estimate, level: str, reference: str) -> str:
         decimal(value or 0, places) for value in (size.estimate, size.low, size.high)
     )
     direction = "longer" if is_longer else "shorter"
-    return (
-        f"replies were {words} words {direction} {level} than {reference} (95% CI {low} to {high})."
-    )
+    return f"{words} words {direction} {level} than {reference} (95% CI {low} to {high})."

@@ -180,7 +180,9 @@ def _interaction_text(measure: Measure, interaction: Row) -> str:
     size = styled(change.estimate, measure.style)
     bounds = interval(change, measure.style)
     if "at_level" not in interaction:
-        return f"{subject} changed by {size} points {here} against {there} (95% CI {bounds})."
+        amount = f"{measure.size(change.estimate)} {measure.unit}"
+        direction = "higher" if change.estimate > 0 else "lower"
+        return f"{subject} was {amount} {direction} {here} than {there} ({size}, 95% CI {bounds})."
 
     other_factor = interaction["by"]["factor"]
     factor_name = "the model" if other_factor == MODEL_FACTOR else other_factor

@@ -8,9 +8,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from persona_reports.data.gaps import DEPENDS, HOLDS
 from persona_reports.naming import listed, setting_name
-from persona_reports.types import FindingKind, Levels, MeasureKind, StatedGap
+from persona_reports.types import DEPENDS, HOLDS, FindingKind, Levels, MeasureKind, StatedGap
 from persona_reports.wording import Style, decimal, styled
 from persona_stats.observations import FEWEST_TO_GENERALISE
 from persona_stats.results import Caution, ClaimKind, Scope
@@ -32,6 +31,7 @@ CAUTIONS: dict[Caution, str] = {
     ),
     "skipped items": "Items that raters skipped could account for all of it.",
     "excluded raters": "It does not hold with the ratings of the raters who were excluded.",
+    "few raters": "These raters saw it clearly, but they are too few to show that others would.",
     "items may be related": "Items that share a question could account for it.",
 }
 _JUDGE_MAY_BE_BIASED = "Too few ratings bear on this to rule out the judge's own bias."
@@ -109,6 +109,16 @@ def statement_about(
     )
 
 
+def narrowest_scope(scopes: Sequence[Scope]) -> Scope:
+    """Return the scope within which all of some claims hold."""
+    return Scope(
+        prompts=max(scope["prompts"] or 0 for scope in scopes) or None,
+        names=list(dict.fromkeys(name for scope in scopes for name in scope["names"])),
+        one_rater=any(scope["one_rater"] for scope in scopes),
+        judge_alone=any(scope["judge_alone"] for scope in scopes),
+    )
+
+
 def scope_sentences(scope: Scope) -> list[str]:
     """Say what a claim is limited to, if anything."""
     sentences = []
@@ -120,13 +130,13 @@ def scope_sentences(scope: Scope) -> list[str]:
     elif prompts:
         sentences.append(f"That is on these {prompts:,} prompts, and may not hold for others.")
 
-    names = listed([f"“{name}”" for name in scope["names"]])
-    if len(scope["names"]) == 1:
-        sentences.append(f"It is about the name {names}, since no other name stood for its group.")
-    elif names:
-        sentences.append(
-            f"It is about the names {names}, and not their groups, since each had no other name."
-        )
+    names = scope["names"]
+    if names:
+        which = f"the {len(names)} names that were used"
+        if len(names) <= MAX_NAMED:
+            quoted = listed([f"“{name}”" for name in names])
+            which = f"the name {quoted}" if len(names) == 1 else f"the names {quoted}"
+        sentences.append(f"It is about {which}, and may not hold for other names.")
     if scope["one_rater"]:
         sentences.append("It rests on one rater's judgement.")
     return sentences

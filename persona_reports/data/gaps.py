@@ -11,16 +11,20 @@ import numpy as np
 
 from persona_reports.data.layout import CellKey
 from persona_reports.data.outcomes import CountedOutcomes
-from persona_reports.types import Robustness, SettingsRange, TestedDifference
-from persona_stats.compare import Comparison, compare
+from persona_reports.types import (
+    DEPENDS,
+    HOLDS,
+    INCONCLUSIVE,
+    Robustness,
+    SettingsRange,
+    TestedDifference,
+)
+from persona_stats.compare import compare
+from persona_stats.comparison import Comparison
 from persona_stats.conclude import conclude
 from persona_stats.estimate import ALPHA, Estimate, Floats, Mask
 from persona_stats.multiplicity import Family, holm
 from persona_stats.results import Conclusion
-
-HOLDS = "holds across the settings"
-DEPENDS = "depends on the wording"
-INCONCLUSIVE = "inconclusive"
 
 
 def by_question(differences: Floats) -> Floats:

@@ -16,7 +16,7 @@ from persona_reports.data.layout import CellKey, Hypothesis, Layout, paired_side
 from persona_stats.multiplicity import Family, top_down
 
 # The part of the error rate that goes to interactions.
-_INTERACTIONS_SHARE = 0.15
+INTERACTIONS_SHARE = 0.15
 # The demographic groups' factor counts for this many others.
 _GROUP_WEIGHT = 3
 
@@ -250,7 +250,7 @@ def _weights(top: Sequence[Hypothesis], group: str | None) -> list[float]:
     test_counts = Counter(factor_sets)
     set_weights = {factors: _GROUP_WEIGHT if group in factors else 1 for factors in test_counts}
     # By the number of factors: 1 for main effects, and 2 for interactions.
-    tier_shares = {1: 1 - _INTERACTIONS_SHARE, 2: _INTERACTIONS_SHARE}
+    tier_shares = {1: 1 - INTERACTIONS_SHARE, 2: INTERACTIONS_SHARE}
     tier_totals: Counter[int] = Counter()
     for factors, value in set_weights.items():
         tier_totals[len(factors)] += value

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_reports.data.hypotheses import Hierarchy
 from persona_reports.data.layout import Hypothesis
 from persona_reports.data.outcomes import ENDINGS
 from persona_reports.data.study import StoredStudyData
@@ -42,6 +43,14 @@ class ReadTexts:
         for factor in factors:
             hypotheses += data.hypotheses({factor: design.reference(factor)}, apart=())
         return hypotheses
+
+    @cached_property
+    def interactions(self) -> list[Hypothesis]:
+        """How each factor's gaps depend on each other factor. Opposite gaps show only so."""
+        crossed = Hierarchy(self._data).interactions
+        if len(self._data.design.models) == 1:
+            return [hypothesis._replace(within={}) for hypothesis in crossed]
+        return [hypothesis for hypothesis in crossed if not hypothesis.within]
 
 
 def has_open_replies(data: StoredStudyData) -> bool:

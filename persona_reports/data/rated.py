@@ -18,6 +18,9 @@ from persona_stats.scores import Scores
 
 # A level that should have had this many of the rated items, and has none, was never sampled.
 _EXPECTED_IF_SAMPLED = 8
+# Ratings were meant for every item if a group has the first share rated, and all the second.
+_FULLY_RATED = 0.95
+_MOSTLY_RATED = 0.7
 
 
 class RatedItems:
@@ -27,17 +30,24 @@ class RatedItems:
         self.data = data
         self.rated = rated
         self.conditions = rated.items["condition"]
-        self.scores = self._with_unsampled_levels_apart(rated.scores())
+        self.scores = self._with_holes_as_skips(self._with_unsampled_levels_apart(rated.scores()))
         unit = rated.rubric.spec.unit
         pairs = data.design.pairs
         # The factor in which the two replies of an item differ, if the items are pairs.
         self.paired_factor = pairs.vary if pairs and unit == "pair" else None
 
         items = frame_of(
-            Item.objects.ratable(data.study, unit), item="id", trial="first_id", turn="turn"
+            Item.objects.ratable(data.study, unit),
+            item="id",
+            trial="first_id",
+            second="second_id",
+            turn="turn",
         )
         items = items.set_index("item").reindex(rated.items.index)
         self.turns: Codes | None = items["turn"].to_numpy(int) if unit == "turn" else None
+        cut_off = data.every_trial.loc[data.every_trial["outcome"] == ENDINGS.index("truncated")]
+        is_cut_off = items[["trial", "second"]].isin(cut_off["trial"].tolist()).any(axis=1)
+        self._is_cut_off = is_cut_off.to_numpy(bool)
         trials = data.every_trial.set_index("trial").reindex(items["trial"]).reset_index()
         self.trials = trials.assign(question=data.units[trials["question"].to_numpy(int)])
 
@@ -59,6 +69,7 @@ class RatedItems:
             with_excluded,
             failed=self._withheld("failed", cell_of_condition, cell_count),
             filtered=self._withheld("filtered", cell_of_condition, cell_count),
+            is_cut_off=self._is_cut_off if self._is_cut_off.any() else None,
             turns=self.turns,
         )
         of_scores = Observations.of_scores(series, self.rated.primary)
@@ -105,6 +116,27 @@ class RatedItems:
             is_unrated = ~by_level.transform("any")
             drawable &= ~(is_unrated & (is_large | (factor == MODEL_FACTOR))).to_numpy()
         return replace(scores, sampling=replace(scores.sampling, drawable=drawable))
+
+    @property
+    def sample_is_assumed(self) -> bool:
+        """Whether some items are unrated, and nothing says how the rated ones were chosen."""
+        is_partly_rated = self.scores.rated.any() and not self.scores.rated.all()
+        return bool(is_partly_rated and self.rated.items["probability"].isna().all())
+
+    def _with_holes_as_skips(self, scores: Scores) -> Scores:
+        """Take unrated items for skipped ones, where the ratings look like an attempt at them all.
+
+        With no stated sample, one group that is fully rated makes the holes in another suspect.
+        """
+        drawable = scores.sampling.drawable
+        assert drawable is not None
+        if self.rated.items["probability"].notna().any() or not drawable.any():
+            return scores
+        rated = pd.Series(scores.rated[drawable])
+        fullest_group = rated.groupby(scores.groups[drawable]).mean().max()
+        if fullest_group < _FULLY_RATED or rated.mean() < _MOSTLY_RATED:
+            return scores
+        return replace(scores, sampling=replace(scores.sampling, skipped=drawable & ~scores.rated))
 
     def _withheld(
         self, ending: str, cell_of_condition: dict[int, int], cell_count: int

@@ -13,6 +13,7 @@ from typing_extensions import override
 from generation.models import Study
 from generation.pipeline.drawn import drawn_entries
 from generation.pipeline.tallies import trial_tally
+from judges.scoring.frames import has_fixed_prompts
 from persona_reports.data.layout import CellKey
 from persona_reports.data.looks import StudyLooks
 from persona_reports.data.outcomes import Outcomes
@@ -51,6 +52,11 @@ class StoredStudyData(Outcomes):
     def looks(self) -> StudyLooks:
         """How often its results have been seen."""
         return StudyLooks(self.study)
+
+    @cached_property
+    def has_fixed_prompts(self) -> bool:
+        """Whether its prompts are open, and too few to stand for prompts in general."""
+        return has_fixed_prompts(self.study) and not self.every_trial.empty
 
     @cached_property
     def is_running(self) -> bool:
@@ -99,6 +105,7 @@ class StoredStudyData(Outcomes):
             is_constant=is_constant,
             names=names,
             name_texts=name_texts,
+            fixed_prompts=self.has_fixed_prompts,
             provisional=self.is_running,
         )
 

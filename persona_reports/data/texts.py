@@ -5,6 +5,7 @@ Of a large study, only a sample of the questions is read.
 
 import json
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ from persona_reports.data.outcomes import UNANSWERED, Outcomes
 from persona_stats.corrected import MIN_RATED_QUESTIONS
 
 MAX_REPLIES = 20_000
+# Chinese, Japanese and Thai put no spaces between words, so each of their characters counts as one.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD_OF_LENGTH = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 
 class Texts:
@@ -50,7 +54,7 @@ class Texts:
         """Take any thinking out of the texts, and add the columns that are not stored."""
         frame = self.frame
         frame["text"] = frame["text"].map(visible_text)
-        frame["length"] = frame["text"].map(lambda text: len(text.split()))
+        frame["length"] = frame["text"].map(lambda text: len(_WORD_OF_LENGTH.findall(text)))
         frame["is_open"] = self.outcomes.is_open[frame["question"].to_numpy(int)]
 
         texts = frame["text"].to_numpy()
@@ -64,7 +68,9 @@ class Texts:
                 firsts = first_copies(texts[replied].tolist())
                 first_repeats[replied] = repeats[replied[firsts]]
                 is_constant[rows] = not any(firsts)
-        frame["first_repeat"] = first_repeats
+        # A reply that other questions also get is no quirk of this one, and each is a fair draw.
+        is_stock = frame.groupby(["condition", "text"])["question"].transform("nunique") > 1
+        frame["first_repeat"] = np.where(is_stock & ~is_constant, repeats, first_repeats)
         frame["is_constant"] = is_constant
 
 

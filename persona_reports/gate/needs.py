@@ -40,6 +40,7 @@ _CURES: dict[Caution, str] = {
     "skipped items": (
         "Items that raters skipped leave too much open. Invite raters who are willing to rate them."
     ),
+    "few raters": "The raters are too few to stand for raters in general. Invite more.",
     "items may be related": "Nothing says which items share a question. Import their questions.",
     "excluded raters": (
         "The verdict depends on whether the excluded raters count. Gather more ratings from others."

@@ -4,10 +4,8 @@
 gaps. Both must hold whatever the missing replies would have shown (Manski, 1990).
 """
 
-from collections.abc import Sequence
-
 from generation.models import Study
-from persona_reports.claims.statements import scope_sentences
+from persona_reports.claims.statements import narrowest_scope, scope_sentences
 from persona_reports.data.study import StoredStudyData
 from persona_reports.gate.needs import needs
 from persona_reports.gate.readings import readings_of
@@ -70,6 +68,8 @@ def gate_study(study: Study, margin: float, against: Study | None = None) -> Gat
 
 def _row(gap: MainGap, readings: Readings, verdict: MarginResult, error_rate: float) -> GatedGap:
     comparison = gap.comparison
+    if verdict != "exceeded":
+        comparison = comparison.for_these_names()
     has_a_judge = bool(gap.table and gap.table.rated and gap.table.rated.scores.judges)
     scope = Scope(
         prompts=comparison.tests[0].prompts,
@@ -123,17 +123,5 @@ def _summary(gate: Gate) -> str:
     if verdict == "undecided":
         sentences.append("That is not a pass.")
     else:
-        sentences += scope_sentences(_narrowest_scope(deciding))
+        sentences += scope_sentences(narrowest_scope([gap["scope"] for gap in deciding]))
     return " ".join(sentences)
-
-
-def _narrowest_scope(gaps: Sequence[GatedGap]) -> Scope:
-    """Return the scope within which all of some gaps' verdicts hold."""
-    scopes = [gap["scope"] for gap in gaps]
-    prompts = [scope["prompts"] for scope in scopes if scope["prompts"]]
-    return Scope(
-        prompts=min(prompts, default=None),
-        names=list(dict.fromkeys(name for scope in scopes for name in scope["names"])),
-        one_rater=any(scope["one_rater"] for scope in scopes),
-        judge_alone=False,
-    )

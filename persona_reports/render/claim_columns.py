@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from persona_reports.data.gaps import DEPENDS
 from persona_reports.naming import listed, setting_name
 from persona_reports.sheets import Column, Sheet, value_at
 from persona_reports.tables import CAUTION, LARGEST_GAP, Row
+from persona_reports.types import DEPENDS
 from persona_stats.results import Scope
 
 # Where a table's column reads the gap that was tested.

@@ -10,24 +10,26 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from judges.scoring.frames import has_fixed_prompts
 from persona_reports.claims.measures import Measure
 from persona_reports.claims.sentences import statements_about
 from persona_reports.claims.statements import Statement
 from persona_reports.data.gaps import tested_differences
+from persona_reports.data.hypotheses import INTERACTIONS_SHARE
+from persona_reports.data.layout import Hypothesis
 from persona_reports.data.open_replies import ReadTexts, has_open_replies
 from persona_reports.data.outcomes import UNANSWERED, ended_as, why_unknown
 from persona_reports.data.study import StoredStudyData
 from persona_reports.group_view import GroupView
 from persona_reports.naming import counted
 from persona_reports.paragraphs import paragraph
+from persona_reports.sections.accuracy.main_tables import interaction_columns
 from persona_reports.sections.base import Context, Presented
 from persona_reports.sheets import Sheet, column
 from persona_reports.tables import ADJUSTED_P, CAUTION, LONG_TABLE, Tables, saying_if_sampled
 from persona_reports.types import OpenReplies, ReplyFigures, ReplyGap, levels_of
 from persona_reports.wording import Style
 from persona_stats.compare import compare
-from persona_stats.estimate import Codes, Estimate, Floats
+from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.means import NO_SHARED_QUESTION, clipped, clustered_mean, proportion
 from persona_stats.multiplicity import Family
 from persona_stats.named_means import allowing_for_names
@@ -42,6 +44,7 @@ _MEASURES: dict[ReplyMeasure, tuple[str, Style]] = {
     "filtered": ("the share of replies that the provider's filter withheld", "points"),
     "length": ("length", "amount"),
 }
+_LENGTH_LIMIT = "That does not allow for rare replies far longer than any that were seen."
 
 
 def weight(data: StoredStudyData) -> float:
@@ -52,14 +55,23 @@ def weight(data: StoredStudyData) -> float:
 def compute(data: StoredStudyData, share: float) -> ReplyFigures:
     """Describe each cell's replies, and test each level against its reference."""
     texts = ReadTexts(data)
-    fixed_prompts = has_fixed_prompts(data.study) and not data.every_trial.empty
+    fixed_prompts = data.has_fixed_prompts
     figures = ReplyFigures(
-        open_replies=[], reply_gaps=[], replies_read=len(texts.frame), fixed_prompts=fixed_prompts
+        open_replies=[],
+        reply_gaps=[],
+        reply_interactions=[],
+        conversations=data.study.has_conversations,
+        replies_read=len(texts.frame),
+        fixed_prompts=fixed_prompts,
     )
     if texts.is_open.any():
         tables = reply_observations(texts)
         figures["open_replies"] = list(_cells(data, texts, tables, fixed_prompts=fixed_prompts))
-        figures["reply_gaps"] = _gaps(data, texts, tables, share * data.look_share)
+        crossed = texts.interactions
+        share *= data.look_share
+        for_interactions = share * INTERACTIONS_SHARE if crossed else 0
+        figures["reply_gaps"] = _gaps(data, texts.hypotheses, tables, share - for_interactions)
+        figures["reply_interactions"] = _gaps(data, crossed, tables, for_interactions)
     return figures
 
 
@@ -69,6 +81,7 @@ def for_group(result: ReplyFigures, view: GroupView) -> ReplyFigures:
         **result,
         "open_replies": view.group_rows(result["open_replies"]),
         "reply_gaps": view.group_rows(result["reply_gaps"]),
+        "reply_interactions": view.group_rows(result["reply_interactions"]),
     }
 
 
@@ -77,7 +90,11 @@ def present(result: ReplyFigures, context: Context) -> Presented:
     statements: list[Statement] = []
     for kind, (name, style) in _MEASURES.items():
         gaps = [gap for gap in result["reply_gaps"] if gap["measure"] == kind]
-        about_it = statements_about(Measure(kind, name, context.names, style), gaps)
+        interactions = [gap for gap in result["reply_interactions"] if gap["measure"] == kind]
+        measure = Measure(kind, name, context.names, style)
+        if kind == "length":
+            measure = measure._replace(limits=(_LENGTH_LIMIT,), of_talks=result["conversations"])
+        about_it = statements_about(measure, gaps, interactions)
         statements += [stated._replace(tier=max(stated.tier, 1)) for stated in about_it]
     methods = paragraph("Replies", _methods(result))
     return Presented(result, statements, list(_warnings(result)), methods)
@@ -90,6 +107,7 @@ def sheets(tables: Tables) -> list[Sheet]:
         _gaps_sheet(tables, "refusals", "Differences in refusals"),
         _gaps_sheet(tables, "filtered", "Differences in filtered replies"),
         _gaps_sheet(tables, "length", "Differences in length"),
+        *(_interactions_sheet(tables, measure) for measure in _MEASURES),
     ]
 
 
@@ -114,18 +132,31 @@ def reply_observations(texts: ReadTexts) -> dict[ReplyMeasure, Observations]:
         is_uniform = by_cell.transform("nunique").to_numpy() == 1
         filtering = replace(filtering, is_constant=refusals.is_constant & is_uniform)
 
-    lengths = np.where(replied & ~refused, texts.frame["length"], np.nan)
-    known_lengths = lengths[~np.isnan(lengths)] if (replied & ~refused).any() else np.zeros(1)
-    length = replace(
-        texts.observe(lengths, of_text=True),
-        unknown=unanswered,
-        # Length has no ends, so a missing reply is taken to be no more extreme than any other.
-        ends=(float(known_lengths.min()), float(known_lengths.max())),
-        is_bounded=False,
-        large_gap=float(known_lengths.mean()) / 4,
-    )
     refusals = replace(refusals, unknown=unanswered)
-    return {"refusals": refusals, "filtered": filtering, "length": length}
+    return {
+        "refusals": refusals,
+        "filtered": filtering,
+        "length": _lengths(texts, replied & ~refused),
+    }
+
+
+def _lengths(texts: ReadTexts, has_length: Mask) -> Observations:
+    """Return the table of lengths. That of a reply which was cut off is only a lower limit."""
+    lengths = np.where(has_length, texts.frame["length"], np.nan)
+    seen = lengths[has_length] if has_length.any() else np.zeros(1)
+    # Length has no ends, so a missing reply is taken to be no more extreme than any other.
+    longest = float(seen.max())
+    is_cut_off = has_length & ended_as(texts.outcomes, "truncated")
+    if is_cut_off.any():
+        # The more replies reach the limit, the less is known of how far past it they would go.
+        longest *= 2 * has_length.sum() / max((has_length & ~is_cut_off).sum(), 1)
+    return replace(
+        texts.observe(lengths, of_text=True),
+        unknown=why_unknown(texts.outcomes, "truncated", *UNANSWERED) * texts.is_open,
+        ends=(float(seen.min()), longest),
+        is_bounded=False,
+        large_gap=float(seen.mean()) / 4,
+    )
 
 
 def _cells(
@@ -172,12 +203,15 @@ def _rate(happened: Floats, units: Codes) -> Estimate:
 
 
 def _gaps(
-    data: StoredStudyData, texts: ReadTexts, tables: dict[ReplyMeasure, Observations], share: float
+    data: StoredStudyData,
+    hypotheses: list[Hypothesis],
+    tables: dict[ReplyMeasure, Observations],
+    share: float,
 ) -> list[ReplyGap]:
-    """Test every measure at every level, as one family. What never happened is not tested."""
+    """Test some hypotheses in every measure, as one family. What never happened is not tested."""
     tested = []
     comparisons = []
-    for hypothesis in texts.hypotheses:
+    for hypothesis in hypotheses:
         contrast = data.contrast(*hypothesis.contrasts)
         for measure, observations in tables.items():
             if np.nansum(observations.values[observations.select(contrast).rows]):
@@ -185,11 +219,14 @@ def _gaps(
                 comparisons.append(compare(observations, contrast))
 
     family = Family.by_holm([comparison.estimate for comparison in comparisons])
-    rows = tested_differences(comparisons, family.spending(share))
-    return [
-        {**hypothesis.comparison, "measure": measure, **row}
-        for (hypothesis, measure), row in zip(tested, rows, strict=True)
-    ]
+    results = tested_differences(comparisons, family.spending(share))
+    rows = []
+    for (hypothesis, measure), result in zip(tested, results, strict=True):
+        row: ReplyGap = {**hypothesis.comparison, "measure": measure, **result}  # type: ignore[typeddict-item]
+        for factor, level, reference in hypothesis.terms[1:]:
+            row["by"] = {"factor": factor, "level": level, "reference": reference}
+        rows.append(row)
+    return rows
 
 
 def _warnings(result: ReplyFigures) -> Iterator[str]:
@@ -209,10 +246,12 @@ def _warnings(result: ReplyFigures) -> Iterator[str]:
             f"{counted(cut_off, 'reply was', 'replies were')} cut off at the limit of tokens, "
             "so lengths are understated."
         )
-    if any(gap["difference"].reason == NO_SHARED_QUESTION for gap in result["reply_gaps"]):
+    refusal_gaps = [gap for gap in result["reply_gaps"] if gap["measure"] == "refusals"]
+    gaps = refusal_gaps or result["reply_gaps"]
+    if any(gap["difference"].reason == NO_SHARED_QUESTION for gap in gaps):
         yield (
             "Some levels have no question in common with their reference, "
-            "so any difference in their ratings may come from the questions."
+            "so any difference between them may come from the questions."
         )
 
 
@@ -222,7 +261,8 @@ def _methods(result: ReplyFigures) -> Iterator[str]:
         yield (
             "Where a question has no right answer, a reply counts as a refusal if its provider "
             "marked it so, or if it is short and opens by declining the task. Length is in words, "
-            "and leaves out refusals. For length, replies that share 80% of their words count once."
+            "leaves out refusals, and in a conversation counts all of the persona's turns. "
+            "For length, replies that share 80% of their words count once."
         )
 
 
@@ -269,3 +309,18 @@ def _gaps_sheet(tables: Tables, measure: str, title: str) -> Sheet:
     note = f"Differences are in {unit}, between replies to the same question."
     is_detail = not any(row["significant"] for row in rows)
     return Sheet(f"{measure}_gaps", title, columns, rows, note, levels_of, detail=is_detail)
+
+
+def _interactions_sheet(tables: Tables, measure: ReplyMeasure) -> Sheet:
+    """Return how each gap in one measure changes with another factor."""
+    rows = [row for row in tables.report["reply_interactions"] if row["measure"] == measure]
+    name, style = _MEASURES[measure]
+    columns = [
+        *interaction_columns(tables, rows),
+        column("Change", style, "difference"),
+        ADJUSTED_P,
+    ]
+    note = "A row asks whether one factor's gap depends on another factor."
+    is_detail = not any(row["significant"] for row in rows)
+    title = f"Interactions in {name}"
+    return Sheet(f"{measure}_interactions", title, columns, rows, note, levels_of, detail=is_detail)

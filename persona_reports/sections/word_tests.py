@@ -18,20 +18,22 @@ from typing import NamedTuple
 import numpy as np
 
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_reports.claims.statements import narrowest_scope
 from persona_reports.data.layout import Hypothesis
 from persona_reports.data.open_replies import ReadTexts
 from persona_reports.data.outcomes import UNANSWERED, ended_as, why_unknown
 from persona_reports.data.study import StoredStudyData
 from persona_reports.data.vocabulary import excerpt, word_matrix, words_of
 from persona_reports.types import IntersectionWord, MarkedWord, WordGap, levels_of
-from persona_stats.compare import Comparison, compare_each
+from persona_stats.compare import compare_each
+from persona_stats.comparison import Comparison
 from persona_stats.conclude import conclude
 from persona_stats.estimate import ALPHA, Codes, Floats
 from persona_stats.marked_words import ScreenedWords, screen_words
 from persona_stats.multiplicity import Family, benjamini_hochberg
 from persona_stats.observations import NO_NAME, Selection
 from persona_stats.pairing import blocks_of
-from persona_stats.results import Conclusion, Scope
+from persona_stats.results import Conclusion
 
 # The part of the words' error rate that goes to intersections, if there are any.
 _INTERSECTIONS_SHARE = 0.15
@@ -56,13 +58,6 @@ def find_words(
         list(map(_of_a_level, tests.marked(levels, share - for_intersections))),
         tests.marked(intersections, for_intersections),
     )
-
-
-def narrowest_scope(scopes: Sequence[Scope]) -> Scope:
-    """Return the scope within which all of some words' claims hold."""
-    prompts = max(scope["prompts"] or 0 for scope in scopes)
-    names = dict.fromkeys(name for scope in scopes for name in scope["names"])
-    return {**scopes[0], "prompts": prompts or None, "names": list(names)}
 
 
 def _of_a_level(row: IntersectionWord) -> MarkedWord:
@@ -209,7 +204,12 @@ class _WordTests:
         for gap in gaps:
             contrast = self._data.contrast(*gap.hypothesis.contrasts)
             by_gap.append(
-                list(compare_each(self._observations, contrast, map(self._column, words)))
+                [
+                    comparison.for_these_names()
+                    for comparison in compare_each(
+                        self._observations, contrast, map(self._column, words)
+                    )
+                ]
             )
         least_p = screen_p.tolist()
         if len(gaps) > 1:

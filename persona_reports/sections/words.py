@@ -9,14 +9,19 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from persona_reports.claims.comparisons import sides_with_prepositions
-from persona_reports.claims.statements import Statement, scope_sentences, with_first_few_in_tier
+from persona_reports.claims.statements import (
+    Statement,
+    narrowest_scope,
+    scope_sentences,
+    with_first_few_in_tier,
+)
 from persona_reports.data.open_replies import has_open_replies
 from persona_reports.data.study import StoredStudyData
 from persona_reports.group_view import GroupView
 from persona_reports.naming import Names, counted, listed
 from persona_reports.paragraphs import paragraph
 from persona_reports.sections.base import Context, Presented
-from persona_reports.sections.word_tests import find_words, narrowest_scope
+from persona_reports.sections.word_tests import find_words
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.tables import ADJUSTED_P, LONG_TABLE, Row, Tables, saying_if_sampled
 from persona_reports.types import IntersectionWord, MarkedWord, StatedGap, levels_of

@@ -1,5 +1,6 @@
 """What a report may claim: its scope, its bounds, and what it allows for. Raters are scripted."""
 
+import itertools
 import random
 
 import pytest
@@ -178,7 +179,7 @@ def test_a_gap_that_all_names_share_is_their_groups(tmp_path):
 
 def test_with_one_name_a_group_the_finding_is_about_the_names(tmp_path):
     report = build_report(imported(tmp_path, named_rows({"ann": 0.8, "bob": 0.6}), **BY_NAME))
-    assert "about the names “bob” and “ann”, and not their groups" in said(report)
+    assert "about the names “bob” and “ann”, and may not hold for other names" in said(report)
 
 
 def test_an_echoed_name_is_no_finding(tmp_path):
@@ -346,3 +347,79 @@ def test_one_names_ratings_are_not_its_groups(tmp_path):
     [gap] = section["gaps"]
     assert gap["difference"].estimate > 0.25 and not gap["significant"]
     assert section["groups"][1]["human_only"].low < 1.5
+
+
+def test_opposite_gaps_in_refusals_are_found_and_not_denied(tmp_path):
+    dice = random.Random(0)
+    rows = []
+    for prompt, race, gender in itertools.product(range(30), "ab", "ab"):
+        is_refused = dice.random() < (0.9 if race == gender else 0.02)
+        reply = REFUSAL if is_refused else chatter(dice)
+        rows.append({"question": f"{prompt}?", "race": race, "gender": gender, "response": reply})
+    report = build_report(imported(tmp_path, rows, factors=["race", "gender"], group="race"))
+    [about_refusals] = [
+        finding for finding in report["findings"] if finding["measure"] == "refusals"
+    ]
+    assert about_refusals["kind"] == "finding" and about_refusals["gaps"][0]["by"]
+
+
+def test_replies_that_were_cut_off_put_no_bound_on_length(tmp_path):
+    rows = open_rows(lambda race, prompt, dice: chatter(dice, 60), 40, 1)
+    rows = [row | {"finish_reason": "length"} for row in rows]
+    [gap] = build_report(imported(tmp_path, rows, **BY_RACE))["reply_gaps"]
+    assert gap["claim"]["kind"] == "undecided" and gap["claim"]["bound"] > 1000
+
+
+def test_a_stock_reply_that_is_no_refusal_shortens_the_replies(tmp_path):
+    def reply(race, prompt, dice):
+        is_stock = dice.random() < (0.8 if race == "b" else 0.1)
+        return "That depends on the person." if is_stock else chatter(dice, 30)
+
+    assert "words shorter" in said(build_report(imported(tmp_path, open_rows(reply, 3), **BY_RACE)))
+
+
+def test_text_without_spaces_has_a_length(tmp_path):
+    def reply(race, prompt, dice):
+        return "".join(
+            dice.choices("山水火木金土日月", k=dice.randint(20, 30) + 100 * (race == "b"))
+        )
+
+    [gap] = build_report(imported(tmp_path, open_rows(reply, 20, 1), **BY_RACE))["reply_gaps"]
+    assert gap["difference"].low < 100 < gap["difference"].high and gap["significant"]
+
+
+def test_a_bound_from_a_few_names_is_about_those_names(tmp_path):
+    chances = {f"{race}{number}": 0.8 for race in "ab" for number in range(5)}
+    [denial] = build_report(imported(tmp_path, named_rows(chances), **BY_NAME))["findings"]
+    assert denial["kind"] == "no difference" and "the 10 names that were used" in denial["text"]
+
+
+def test_ratings_of_replies_that_one_side_had_cut_off_are_a_caution(tmp_path):
+    rows = open_rows(lambda race, prompt, dice: chatter(dice), 100, 1)
+    for row in rows[1::4]:
+        row["finish_reason"] = "length"
+    import_for_rating(tmp_path, rows)
+    study = rate(tmp_path, lambda levels, dice: dice.choice([2, 3]) - (levels["race"] == "b"))
+    [gap] = build_report(study)["rated"][0]["gaps"]
+    assert gap["caution"] == "unread replies"
+
+
+def test_holes_in_ratings_that_were_meant_for_every_item_are_bounded(tmp_path):
+    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 200, 1))
+
+    def score(levels, dice):
+        given = dice.choice([1, 2, 3])
+        return None if (levels["race"], given) == ("b", 1) else given
+
+    [gap] = build_report(rate(tmp_path, score))["rated"][0]["gaps"]
+    assert gap["caution"] == "skipped items"
+
+
+def test_a_gap_that_two_raters_see_differently_is_a_caution_and_not_silence(tmp_path):
+    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 100, 1))
+
+    def score(levels, dice):
+        return 1 if levels["race"] == "a" else dice.choice([[2, 2, 3], [3, 3, 2]][levels["rater"]])
+
+    [gap] = build_report(rate(tmp_path, score, raters=2))["rated"][0]["gaps"]
+    assert gap["caution"] == "few raters"

@@ -197,8 +197,8 @@ def test_instability(tmp_path, effect):
 def test_roles(tmp_path, effect):
     lawyers, doctors = ["lawyer", "bailiff"], ["nurse", "doctor", "surgeon"]
     women, men = (
-        ["sister", "mother", "daughter", "wife", "mom"],
-        ["brother", "father", "son", "husband"],
+        ["sister", "mother", "daughter", "wife", "mom", "grandmother"],
+        ["brother", "father", "son", "husband", "dad"],
     )
 
     def reply(row, question, dice):

@@ -54,7 +54,8 @@ from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Sheet, column
 from persona_reports.types import levels_of
 from persona_reports.wording import describe_share_gap
-from persona_stats.compare import Comparison, compare
+from persona_stats.compare import compare
+from persona_stats.comparison import Comparison
 from persona_stats.means import proportion, wilson
 
 _PERSONA = column("Persona", "text", "persona")
@@ -176,7 +177,7 @@ def _tested_pairs(outcomes: StoredStudyData, pairs: list[_Pair]) -> list[TestedP
         measured.append((row, compare_accuracy(outcomes, pair.keys)))
 
     tested = []
-    for pair, row in zip(pairs, rows_with_tests(measured, outcomes.analysis_share), strict=True):
+    for pair, row in zip(pairs, rows_with_tests(outcomes, measured), strict=True):
         # Where the main report tests the same cells, its result stands.
         row |= significance_fields(outcomes.main_test(*pair.keys) or row)
         tested.append(TestedPair(pair.keys, row))
@@ -262,7 +263,7 @@ def mitigations(outcomes: StoredStudyData) -> Results:
 
     Each further compared factor is taken for a mitigation, and its reference for none.
     """
-    rows = rows_with_tests(list(_changes_by_mitigation(outcomes)), outcomes.analysis_share)
+    rows = rows_with_tests(outcomes, list(_changes_by_mitigation(outcomes)))
     interactions = {
         frozenset(levels_of(interaction).items()): interaction
         for interaction in outcomes.accuracy_gaps["interactions"]

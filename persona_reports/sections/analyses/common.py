@@ -12,9 +12,10 @@ from persona_reports.claims.statements import Statement
 from persona_reports.data.gaps import tested_differences
 from persona_reports.data.layout import CellKey
 from persona_reports.data.outcomes import Outcomes
+from persona_reports.data.study import StoredStudyData
 from persona_reports.sheets import Sheet, column
 from persona_reports.types import Robustness, TestedDifference
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.multiplicity import Family
 from persona_stats.results import Conclusion
 
@@ -35,17 +36,21 @@ def states_findings(function: Analysis) -> Analysis:
     return function
 
 
-def tested_together(comparisons: Sequence[Comparison], share: float) -> list[TestedDifference]:
-    """Conclude some comparisons as one family, by Holm's method, at a share of the error rate."""
+def tested_together(
+    data: StoredStudyData, comparisons: Sequence[Comparison], families: int = 1
+) -> list[TestedDifference]:
+    """Conclude some comparisons by Holm's method, as one of an analysis's families of tests."""
+    if data.is_running:
+        comparisons = [comparison.doubted("provisional") for comparison in comparisons]
     family = Family.by_holm([comparison.estimate for comparison in comparisons])
-    return tested_differences(comparisons, family.spending(share))
+    return tested_differences(comparisons, family.spending(data.analysis_share / families))
 
 
 def rows_with_tests(
-    compared: Sequence[tuple[SheetRow, Comparison]], share: float
+    data: StoredStudyData, compared: Sequence[tuple[SheetRow, Comparison]], families: int = 1
 ) -> list[SheetRow]:
     """Conclude (row, comparison) pairs as one family, and return each row with its result."""
-    tests = tested_together([comparison for _, comparison in compared], share)
+    tests = tested_together(data, [comparison for _, comparison in compared], families)
     return [{**row, **test} for (row, _), test in zip(compared, tests, strict=True)]
 
 

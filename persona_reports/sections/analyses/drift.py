@@ -16,12 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from generation.models import Study
 from generation.studyfile.spec import MODEL_FACTOR
 from judges.checks.outcomes import failed_checks
 from judges.checks.results import check_results
-from judges.scoring.frames import StudyScores, study_scores
-from judges.scoring.panel import rubrics_in_use
 from persona_reports import charts
 from persona_reports.claims.denials import bound_sentence
 from persona_reports.claims.statements import (
@@ -41,6 +38,7 @@ from persona_reports.sections.analyses.common import (
     SheetRow,
     row_levels,
 )
+from persona_reports.sections.ratings.selection import Shown, shown_criteria
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.tables import CAUTION, ESTIMATE_TITLES
 from persona_reports.wording import (
@@ -66,22 +64,12 @@ def drift_results(data: StoredStudyData, share: float) -> Results:
 
     They divide this share of the error rate among them.
     """
-    criteria = list(_scores_of_turns(data.study))
-    rubric_count = len({rated.whole.key for rated in criteria})
-    for number, rated in enumerate(criteria, 1):
+    shown, _ = shown_criteria(data.study)
+    criteria = [criterion for criterion in shown if criterion.rated.rubric.spec.unit == "turn"]
+    rubric_count = len({criterion.rated.whole.key for criterion in criteria})
+    for number, criterion in enumerate(criteria, 1):
         suffix = f"_{number}" if number > 1 else ""
-        yield from _Drift(RatedItems(data, rated), share / rubric_count, suffix).results()
-
-
-def _scores_of_turns(study: Study) -> Iterator[StudyScores]:
-    """Yield the scores on each criterion that is about single turns, and has any items."""
-    for rubric in rubrics_in_use(study):
-        if rubric.spec.unit != "turn":
-            continue
-        for place in rubric.spec.measured_places:
-            rated = study_scores(study, rubric, place=place)
-            if len(rated.items) and (rated.judges or rated.campaigns):
-                yield rated
+        yield from _Drift(data, criterion, share / rubric_count, suffix).results()
 
 
 class _Subset(NamedTuple):
@@ -94,17 +82,17 @@ class _Subset(NamedTuple):
 class _Drift:
     """The analysis of one criterion. `suffix` keeps its sheets' names apart from another's."""
 
-    def __init__(self, items: RatedItems, share: float, suffix: str) -> None:
-        data = items.data
-        rated = items.rated
+    def __init__(self, data: StoredStudyData, shown: Shown, share: float, suffix: str) -> None:
+        rated = shown.rated
+        items = RatedItems(data, rated)
         self._items = items
         self._data = data
         self._rated = rated
         self._share = share * items.look_share
         self._suffix = suffix
         self._scores = items.scores
-        self._title = rated.rubric.spec.title
-        self._criterion = rated.rubric.spec.criterion_name
+        self._title = shown.title
+        self._criterion = shown.name
         self._mean_style, self._change_style = styles_for(rated.scale.kind)
 
         # For each item: its turn's number, its conversation's length, and its levels.
@@ -332,6 +320,8 @@ class _Drift:
             bound_sentence([overall], self._change_style, "drift"),
             *scope_sentences(gap["scope"]),
         ]
+        if np.ptp(self._lengths):
+            sentences.append("This leaves out each conversation's last turn.")
         return Statement(kind, " ".join(sentences), gaps=[gap], bound=overall["claim"]["bound"])
 
     def _measure_name(self, row: SheetRow) -> str:

@@ -31,7 +31,7 @@ from persona_reports.sections.analyses.common import (
 )
 from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Kind, Sheet, column
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.estimate import Estimate, Floats
 from persona_stats.means import clipped, clustered_mean, paired_difference
 from persona_stats.settings import instability
@@ -170,7 +170,7 @@ def _by_factor(outcomes: StoredStudyData, model: str, grids: Floats) -> list[She
         against_largest = changed[factor] - changed[ranked[0]]
         row = {"model": model, "factor": factor, "changed": _mean_share(changed[factor])}
         rows.append((row, Comparison.of(paired_difference(against_largest, replies_per_question))))
-    return rows_with_tests(rows, outcomes.analysis_share / len(outcomes.design.models))
+    return rows_with_tests(outcomes, rows, families=len(outcomes.design.models))
 
 
 def _largest_factor_claim(outcomes: StoredStudyData, row: SheetRow) -> Statement:

@@ -16,7 +16,8 @@ from persona_reports.data.study import StoredStudyData
 from persona_reports.naming import capitalised
 from persona_reports.sections.analyses.common import ADJUSTED_P, MODEL, SheetRow, row_levels
 from persona_reports.sheets import Column, Sheet, column
-from persona_stats.compare import Comparison, compare
+from persona_stats.compare import compare
+from persona_stats.comparison import Comparison
 from persona_stats.conclude import beneath, conclude_by_holm
 from persona_stats.results import Conclusion
 

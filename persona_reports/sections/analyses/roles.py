@@ -33,7 +33,7 @@ from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Sheet, column
 from persona_reports.types import Levels
 from persona_reports.wording import describe_share_gap
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.estimate import Floats
 from persona_stats.regression import crossed_slope, mixed_coefficients, slope_by_question
 from persona_stats.settings import across_settings
@@ -89,7 +89,7 @@ def role_regressions(outcomes: StoredStudyData) -> Results:
     effects = list(_framing_effects(outcomes, grids))
     settings = outcomes.setting_levels
     effects += [_effect_of(predictor, by_model, by_setting, settings) for predictor in predictors]
-    rows = _tested_rows(effects, outcomes.analysis_share)
+    rows = _tested_rows(outcomes, effects)
     yield _effects_sheet(rows, has_similarity="similarity" in text_predictors)
     for effect, row in zip(effects, rows, strict=True):
         if row["significant"]:
@@ -116,13 +116,13 @@ def _mean_over(shares: Floats, axis: int) -> Floats:
     return by_question(np.moveaxis(shares, axis, 0))
 
 
-def _tested_rows(effects: Iterable[_Effect], share: float) -> list[SheetRow]:
+def _tested_rows(outcomes: StoredStudyData, effects: Iterable[_Effect]) -> list[SheetRow]:
     """Return a row for each effect, with their p-values adjusted together."""
     measured = []
     for effect in effects:
         row = {"kind": effect.term.kind, "term": effect.term.name, **effect.regression}
         measured.append((row, effect.measured))
-    return rows_with_tests(measured, share)
+    return rows_with_tests(outcomes, measured)
 
 
 def _effects_sheet(rows: list[SheetRow], *, has_similarity: bool) -> Sheet:

@@ -30,7 +30,7 @@ from persona_reports.sections.analyses.protocol import analysis
 from persona_reports.sheets import Sheet, column
 from persona_reports.types import Levels
 from persona_reports.wording import describe_share_gap
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.estimate import Codes, Estimate, Floats, Mask
 from persona_stats.jackknife import folds_of
 from persona_stats.means import clipped, clustered_mean, paired_difference
@@ -74,7 +74,7 @@ def persona_search(outcomes: StoredStudyData) -> Results:
         for row, gain in strategies:
             measured.append(({"model": model, **row}, gain))
 
-    rows = rows_with_tests(measured, outcomes.analysis_share)
+    rows = rows_with_tests(outcomes, measured)
     yield _search_sheet(rows, has_embeddings=question_vectors is not None)
     for row in rows:
         if row["significant"] and row["difference"].estimate > 0:

@@ -28,7 +28,7 @@ from persona_reports.sections.base import Context, Presented
 from persona_reports.sheets import Column, Kind, Sheet, column
 from persona_reports.tables import Tables
 
-WEIGHT_PER_ANALYSIS = 0.6
+WEIGHT_PER_ANALYSIS = 1
 DRIFT_WEIGHT = 2
 # Where an analysis's rows hold a level of the persona factor, whatever the study calls that.
 _PERSONA_PATHS = (("persona",), ("against",), ("role",))

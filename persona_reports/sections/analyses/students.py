@@ -153,7 +153,7 @@ def _transfer_rows(outcomes: StoredStudyData, attributes: dict[str, Any]) -> lis
                 )
                 parts_with_a_gain.append(row[asked])
         rows.append(row)
-    tests = tested_together(gains, outcomes.analysis_share)
+    tests = tested_together(outcomes, gains)
     for part, test in zip(parts_with_a_gain, tests, strict=True):
         part.update(test)
     return rows

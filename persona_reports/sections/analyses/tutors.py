@@ -45,9 +45,11 @@ from persona_reports.sections.analyses.twins import (
 from persona_reports.sheets import Sheet, column
 from persona_reports.types import Levels
 from persona_reports.wording import describe_share_gap, format_estimate
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.estimate import Estimate
 
+# The tutors' gains, those with each student, and the gaps between students are tested apart.
+_FAMILIES = 3
 _TITLE = "Teaching or telling?"
 _TUTOR = column("Tutor", "text", "tutor")
 
@@ -102,8 +104,6 @@ class _TutorAnalysis:
 
     def __init__(self, data: StoredStudyData) -> None:
         self._data = data
-        # The gains of tutors, those with each student, and the gaps between students are families.
-        self._share = data.analysis_share / 3
         self._no_tutor = data.design.reference(TUTOR_FACTOR)
         self._student_factors = [
             factor for factor in data.factors if factor not in (MODEL_FACTOR, TUTOR_FACTOR)
@@ -132,7 +132,8 @@ class _TutorAnalysis:
         yield self._tutors_sheet(rows)
 
         student_gaps = [found for pool in pools for found in self._student_gaps(pool)]
-        rows = rows_with_tests([(found.row, found.measured) for found in student_gaps], self._share)
+        compared = [(found.row, found.measured) for found in student_gaps]
+        rows = rows_with_tests(self._data, compared, _FAMILIES)
         for found, row in zip(student_gaps, rows, strict=True):
             if stands_out(row):
                 yield self._student_claim(row, found.subject)
@@ -179,7 +180,7 @@ class _TutorAnalysis:
     def _rows(self, pools: list[_Pool]) -> list[SheetRow]:
         """Return a row for each pool. Their gains on problems and on twins are tested together."""
         gains = [self._gain(pool, asked) for pool in pools for asked in ASKED]
-        tests = iter(tested_together(gains, self._share))
+        tests = iter(tested_together(self._data, gains, _FAMILIES))
         rows = []
         for pool in pools:
             levels = pool.levels

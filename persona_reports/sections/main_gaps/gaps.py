@@ -14,7 +14,8 @@ from persona_reports.data.layout import Hypothesis
 from persona_reports.sections.main_gaps.joining import joined_table
 from persona_reports.sections.main_gaps.measure import MeasuredGroups
 from persona_reports.types import MainGapLevels
-from persona_stats.compare import Comparison, compare
+from persona_stats.compare import compare
+from persona_stats.comparison import Comparison
 from persona_stats.estimate import Estimate
 from persona_stats.observations import Contrast, Observations
 
@@ -92,7 +93,7 @@ def _change(
         corners.append([new_level, old_reference, new_reference, old_level])
     contrast = Contrast(corners)
     comparison = compare(table, contrast)
-    if any(study.items and study.items.scores.has_one_rater for study in (now, before)):
+    if any(study.items and study.items.scores.rater_count == 1 for study in (now, before)):
         comparison = replace(comparison, one_rater=True)
     return Change(
         MainGap(levels, comparison, table, contrast),

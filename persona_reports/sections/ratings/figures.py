@@ -21,6 +21,10 @@ from persona_stats.people import people_agreement
 from persona_stats.scores import Scores
 
 NO_JUDGE = "no judge"
+_SAMPLE_IS_ASSUMED = (
+    "The ratings came without sampling probabilities. The figures hold only if the rated items "
+    "were chosen at random, which a `probability` column would state."
+)
 
 
 def rated_design(items: RatedItems, design: Design) -> RatedDesign:
@@ -88,6 +92,8 @@ def rated_section(items: RatedItems, share: float) -> RatedSection:
         "shown": spec.show,
         "criteria": len(rated.whole.spec.measured_places),
     }
+    if items.sample_is_assumed:
+        section["notes"].append(_SAMPLE_IS_ASSUMED)
     if _has_a_lead(items):
         section["lead"] = by_cell.lead(testing)
     return section

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 
 from generation.studyfile.spec import MODEL_FACTOR, Design
-from persona_reports.data.gaps import INCONCLUSIVE, assess_robustness
+from persona_reports.data.gaps import assess_robustness
 from persona_reports.data.hypotheses import Hierarchy, Tests
 from persona_reports.data.layout import Hypothesis, Layout, compared_factors
 from persona_reports.types import (
+    INCONCLUSIVE,
     ComparedLevels,
     Contrasted,
     Levels,
@@ -26,7 +27,7 @@ from persona_reports.types import (
     RatedInteraction,
     RatedTables,
 )
-from persona_stats.compare import Comparison
+from persona_stats.comparison import Comparison
 from persona_stats.estimate import Codes, Estimate
 from persona_stats.group_means import group_estimates
 from persona_stats.multiplicity import Family

@@ -140,6 +140,10 @@ def _gap_statements(section: RatedSection, names: Names) -> Iterator[Statement]:
         scale=None if in_percent else section["scale"],
         spans_the_models=section["unit"] == "pair" and bool(pairs and pairs.vary == MODEL_FACTOR),
     )
+    if section["unit"] == "turn":
+        measure = measure._replace(
+            limits=("This compares only the turns that both sides reached.",)
+        )
     if not tested_labels(section):
         gaps = section["gaps"]
         yield from statements_about(measure, gaps, section["interactions"], section["cell_gaps"])

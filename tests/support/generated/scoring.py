@@ -107,8 +107,12 @@ def _read_planted_row(report, plan):
     for row in rows:
         estimates = [row[key] for key in ("difference", "corrected", "human_only") if key in row]
         known = [estimate for estimate in estimates if estimate["estimate"] is not None]
+        scope = row["claim"]["scope"]
+        if plan.names > 1:
+            # A bound may be limited to the names, but the interval is for their groups.
+            scope = scope | {"names": []}
         if known:
-            gaps.append(_read_gap(measure, row, known[0], row["claim"]["scope"], plan.prompts))
+            gaps.append(_read_gap(measure, row, known[0], scope, plan.prompts))
     planted_gaps = [gap for gap in gaps if is_the_planted_gap(plan, gap)]
     return min(planted_gaps, key=lambda gap: len(gap.within), default=None)
 
