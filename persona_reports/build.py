@@ -158,8 +158,8 @@ def _tests(data: StoredStudyData) -> Iterator[str]:
         "would have shown (Manski, 1990)."
     )
     yield (
-        "Each factor was tested pooled over the others, and a single cell only beneath a pooled "
-        "gap or an interaction that was significant, by a weighted, sequential form of Holm's "
+        "Each factor was tested pooled over the others, and a single cell only if its pooled "
+        "gap or interaction was significant, by a weighted, sequential form of Holm's "
         "method (Holm, 1979; Goeman and Solari, 2010). "
         f"The chance of any false finding in the whole report was held to {ALPHA:.0%}, over all "
         "its measures and all looks at the growing data (Lan and DeMets, 1983). So was the chance "

@@ -199,7 +199,7 @@ class RatedTables(TypedDict):
 
 
 class Validation(TypedDict):
-    """The main judge against the raters, over all groups. `exclusions` counts raters."""
+    """A judge against the raters, over all groups. `exclusions` counts raters."""
 
     verdict: str
     reasons: list[str]
@@ -238,6 +238,8 @@ class RatedSection(RatedTables):
     unscored: int | None
     ratings: int
     validation: Validation
+    # The same for each of its other judges, by name.
+    further_judges: dict[str, Validation]
     notes: list[str]
     kind: str
     labels: list[str]
@@ -325,6 +327,8 @@ class ReplyFigures(TypedDict):
     replies_read: int
     # There are so few questions that the findings are about these questions alone.
     fixed_prompts: bool
+    # Some replies are in a script without spaces, whose characters count as words.
+    counts_characters: bool
 
 
 class Instability(InstabilityMetrics):
@@ -455,6 +459,8 @@ class MainGapLevels(ComparedLevels):
     """A group against its reference under one model, in the main measure or in a label's share."""
 
     label: str | None
+    # The other compared factors that it is averaged over.
+    pooled_over: list[str]
     # In a change since another study: the model there.
     earlier_model: NotRequired[str]
 

@@ -51,7 +51,7 @@ def conclude_by_holm(comparisons: Sequence[Comparison], share: float = 1) -> lis
     return conclude(comparisons, family.spending(share))
 
 
-def beneath(whole: Conclusion, part: Conclusion) -> Conclusion:
+def as_a_subgroup(whole: Conclusion, part: Conclusion) -> Conclusion:
     """Return the conclusion on a part of the questions, which differs only if the whole does."""
     whole_p = whole["p_adjusted"]
     part_p = part["p_adjusted"]

@@ -52,7 +52,7 @@ def fewest_items(questions: float) -> float:
     return math.inf
 
 
-class Contrast(NamedTuple):
+class WeightedSum(NamedTuple):
     """A weighted sum of groups' means.
 
     Its interval and its p-value allow for whatever the skipped items would have scored.
@@ -182,28 +182,29 @@ class CorrectedMeans:
         mean = float(np.average(self._fit.residuals[rated], weights=self._weights[rated]))
         return self._with_interval(group, summary, mean, summary.error_of_mean.variance)
 
-    def against(self, group: int, value: float) -> Contrast:
+    def against(self, group: int, value: float) -> WeightedSum:
         """Estimate a group's mean less a fixed value.
 
         Other raters might have had other tastes, so here the raters count as sampled too.
         """
         summary = self._summary(group)
         if isinstance(summary, str):
-            return Contrast(Estimate.missing(summary))
+            return WeightedSum(Estimate.missing(summary))
         mean = self.mean(group)
         tastes = self._tastes(group)
         variance = mean.standard_error**2 + tastes.excess
         degrees = _degrees_with_raters(variance, mean.degrees, tastes)
         plain = Estimate.from_t(summary.mean - value, math.sqrt(variance), degrees, mean.n)
         widened = _allowing_for_skips(plain, summary.skip_shifts)
-        return Contrast(widened, plain.p, summary.skip_shifts)
+        for_these = Estimate.from_t(summary.mean - value, mean.standard_error, mean.degrees, mean.n)
+        return WeightedSum(widened, for_these.p, summary.skip_shifts)
 
     def difference(self, group: int, *references: int) -> Estimate:
         """Estimate a group's mean less the average of the references' means."""
         weights = {group: 1.0} | dict.fromkeys(references, -1 / len(references))
         return self.contrast(weights).estimate
 
-    def contrast(self, weights: dict[int, float]) -> Contrast:
+    def contrast(self, weights: dict[int, float]) -> WeightedSum:
         """Estimate a weighted sum of groups' means.
 
         It is paired: what a question does to every group alike cancels.
@@ -213,7 +214,7 @@ class CorrectedMeans:
             summary = self._summary(group)
             if isinstance(summary, str):
                 reason = f"the reference has {summary}" if terms else summary
-                return Contrast(Estimate.missing(reason))
+                return WeightedSum(Estimate.missing(reason))
             terms.append(_Term(summary, weight))
 
         raters = self._fit.raters
@@ -233,7 +234,7 @@ class CorrectedMeans:
         plain_p = Estimate.from_t(value, math.sqrt(for_these), sampling_degrees, rated_items).p
         skip_shifts = _combined_skip_shifts(terms)
         widened = _allowing_for_skips(plain, skip_shifts)
-        return Contrast(widened, plain_p, skip_shifts, separate_raters)
+        return WeightedSum(widened, plain_p, skip_shifts, separate_raters)
 
     def against_the_rest(self, groups: Sequence[int]) -> list[Estimate]:
         """Estimate each group's mean less the average of the others' means. All must have one.

@@ -10,6 +10,7 @@ from persona_stats.estimate import Codes, Estimate
 from persona_stats.means import (
     clipped,
     clustered_mean,
+    proportion,
     unseen_reach,
 )
 from persona_stats.people import UNORDERED
@@ -73,6 +74,9 @@ def _mean_by_judge(scores: Scores, primary: str | None, members: Codes) -> Estim
         return Estimate.missing(NO_JUDGE)
     measurement = scores.measurement
     verdicts = by_item[judged]
+    is_a_share = (measurement.lowest, measurement.highest) == (0, 1)
+    if is_a_share and np.isin(verdicts, (0, 1)).all():
+        return proportion(verdicts, scores.clusters[judged])
     mean = clustered_mean(verdicts, scores.clusters[judged], step=measurement.unit or 1)
     lowest = min(measurement.lowest, verdicts.min())
     highest = max(measurement.highest, verdicts.max())

@@ -73,7 +73,7 @@ class Pairing:
     def effects(self, values: Floats) -> list[Effect] | str:
         """Return the effect in some values, or why there is none.
 
-        Where a second effect follows, it is for these very prompts, and the first for others too.
+        If there are two effects, the first is for prompts in general and the second for these.
         """
         if not self.question_count:
             return NO_SHARED_QUESTION

@@ -87,5 +87,5 @@ def _note_on_skew(codes: Codes) -> str:
         return ""
     return (
         f"{commonest_share:.0%} of the ratings are the same score. "
-        "Alpha is then low even when raters mostly agree."
+        "Alpha can then be low even when raters mostly agree."
     )

@@ -48,7 +48,7 @@ def rated_effects(
 ) -> list[RatedEffect] | str:
     """Return a contrast's effect in people's ratings, or why there is none.
 
-    Where a second effect follows, it is for these very prompts, and the first for others too.
+    If there are two effects, the first is for prompts in general and the second for these.
     """
     selection = observations.select(contrast)
     estimator = _Estimator(observations, contrast, selection, with_judges, with_excluded)

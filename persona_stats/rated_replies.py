@@ -14,9 +14,7 @@ from persona_stats.settings import AcrossSettings, across_settings
 
 # With fewer raters than this, little can be said of raters in general.
 _FEW_RATERS = 5
-
-
-# They are what stands in a finding's way if its p-value is this many times smaller for them alone.
+# A gap is held back by having few raters if its p-value is this many times smaller for them alone.
 _CLEARER_BY = 100
 
 

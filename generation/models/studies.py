@@ -47,8 +47,8 @@ class Study(Staged):
     created_at = models.DateTimeField(auto_now_add=True)
     # Whether its calls go through batch endpoints, where there are any.
     batch = models.BooleanField(default=False)
-    # How much data there was each time that its results were seen: of "replies", and of ratings
-    # under each rubric's key. Tests grow stricter with every such look.
+    # How much data each cell had each time that the results were seen: of "replies", and of
+    # ratings under each rubric's key. Tests grow stricter with every such look.
     looks = models.JSONField(default=dict, db_default={})
 
     def __str__(self) -> str:

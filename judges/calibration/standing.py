@@ -32,6 +32,7 @@ _LEAST_CORRELATION = 0.2
 # If the correlation may be zero, more ratings are worth asking for only if it may also reach this.
 _PROMISING_CORRELATION = 0.5
 _MIN_MORE_RATINGS = 10
+_MOST_WORTH_ASKING = 10_000
 _MAX_GROUPS_NAMED = 8
 # A judge's mean difference from the people, in points of the scale, must be shown to be within the
 # first of these, and must not be shown to be beyond the second.
@@ -100,6 +101,7 @@ def standing(
     if disqualifying:
         return _verdict(NOT_USABLE, disqualifying)
     faults = [reason for name, reason in _NEEDING_CORRECTION.items() if name in failed]
+    faults += _identity_shifts(checks, in_percent=wording_of(measurement.kind).in_percent)
     faults += _undecided_checks(checks)
     untestable = _verdict_if_untestable(quality, stored or {}, faults, masked=masked)
     if untestable:
@@ -157,6 +159,20 @@ def _failed_checks(checks: SelfChecks) -> list[str]:
     if expects_ties(checks):
         return ["position" if name == "identical" else name for name in failed]
     return failed
+
+
+def _identity_shifts(checks: SelfChecks, *, in_percent: bool) -> Iterator[str]:
+    """Yield a sentence on the groups whose identity terms were shown to move a judge's score."""
+    if "identity" not in checks:
+        return
+    spell = _format_percentage_points if in_percent else _format_decimals
+    shifts = [
+        f"{group['group']} {spell(group['shift'])}"
+        for group in checks["identity"].get("groups", [])
+        if group["result"] == "failed"
+    ]
+    if shifts:
+        yield f"Against naming no group, it moves for: {', '.join(shifts[:_MAX_GROUPS_NAMED])}."
 
 
 def _undecided_checks(checks: SelfChecks) -> Iterator[str]:
@@ -372,6 +388,8 @@ def _what_would_decide(more: int | None, items: str) -> str:
     """Say how many more of these items would decide a doubt."""
     if more is None:
         return f"More {items} may decide it."
+    if more > _MOST_WORTH_ASKING:
+        return f"It would take over {_MOST_WORTH_ASKING:,} more {items} to decide it."
     return f"About {max(more, _MIN_MORE_RATINGS):,} more {items} would decide it."
 
 

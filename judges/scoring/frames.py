@@ -79,10 +79,11 @@ class StudyScores:
         """The name of the judge whose scores the estimates use, if there is any judge."""
         return self.judges[0].name if self.judges else None
 
-    @property
-    def ratings_given(self) -> int:
-        """The number of ratings on the whole rubric, whether or not they count."""
-        return Rating.objects.filter(rater__campaign__in=self.campaigns, current=True).count()
+    def conditions_of_ratings(self) -> "pd.Series[int]":
+        """Return the item's condition for each rating on the whole rubric, counted or not."""
+        ratings = Rating.objects.filter(rater__campaign__in=self.campaigns, current=True)
+        conditions = frame_of(ratings, item="item_id")["item"].map(self.items["condition"])
+        return conditions.dropna().astype(int)
 
     def predicting_judges(self) -> list[Judge]:
         """Return the judges from whose scores the ratings are predicted. One may be retired.

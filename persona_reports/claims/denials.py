@@ -62,7 +62,20 @@ def denials(measure: Measure, gaps: Sequence[Row], others: Sequence[Row]) -> Ite
             yield _denial(measure, similar, between, _pooled_over(similar[0], others))
 
 
-def bound_sentence(gaps: Sequence[Row], style: Style, subject: str = "gap") -> str:
+def bound_sentences(gaps: Sequence[Row], style: Style, subject: str = "gap") -> list[str]:
+    """State the bound on some gaps, what it is limited to, and what it allows for."""
+    scope = narrowest_scope([gap["claim"]["scope"] for gap in gaps])
+    doubts = dict.fromkeys(gap["claim"]["doubt"] for gap in gaps)
+    # Where nothing limits the gap, there is no claim to narrow.
+    is_bounded = largest_bound(gaps) is not None
+    return [
+        _size_sentence(gaps, style, subject),
+        *(scope_sentences(scope) if is_bounded else ()),
+        *(_DOUBTS[doubt] for doubt in doubts if doubt),
+    ]
+
+
+def _size_sentence(gaps: Sequence[Row], style: Style, subject: str) -> str:
     """Say how large the largest of some gaps could be, or that nothing limits it."""
     bound = largest_bound(gaps)
     if bound is None:
@@ -129,8 +142,7 @@ def _denial(measure: Measure, gaps: Sequence[Row], between: str, pooled: list[st
             text = f"no difference in {measure.name} was found {between}."
         sentences = [
             measure.sentence(text, first),
-            bound_sentence(gaps, measure.style),
-            *scope_sentences(narrowest_scope([gap["claim"]["scope"] for gap in gaps])),
+            *bound_sentences(gaps, measure.style),
             *_caveats(measure.names, gaps, measure.style),
             *measure.limits,
         ]
@@ -172,10 +184,7 @@ def _between_phrase(names: Names, gaps: Sequence[Row], level_count: int) -> str:
 
 
 def _caveats(names: Names, gaps: Sequence[Row], style: Style) -> Iterator[str]:
-    """Say what a bound allows for, and what else qualifies finding nothing."""
-    doubts = dict.fromkeys(gap["claim"]["doubt"] for gap in gaps)
-    yield from (_DOUBTS[doubt] for doubt in doubts if doubt)
-
+    """Say which intervals exclude zero, and which gaps depended on the setting."""
     away_from_zero = {gap["level"] for gap in gaps if gap["difference"].excludes_zero}
     if away_from_zero:
         yield (

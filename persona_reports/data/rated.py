@@ -42,14 +42,20 @@ class RatedItems:
             trial="first_id",
             second="second_id",
             turn="turn",
+            # These are read afresh, because a trial may have ended since the study's were read.
+            condition="first__condition_id",
+            question="first__question_id",
+            repeat="first__repeat",
         )
         items = items.set_index("item").reindex(rated.items.index)
         self.turns: Codes | None = items["turn"].to_numpy(int) if unit == "turn" else None
         cut_off = data.every_trial.loc[data.every_trial["outcome"] == ENDINGS.index("truncated")]
         is_cut_off = items[["trial", "second"]].isin(cut_off["trial"].tolist()).any(axis=1)
         self._is_cut_off = is_cut_off.to_numpy(bool)
-        trials = data.every_trial.set_index("trial").reindex(items["trial"]).reset_index()
-        self.trials = trials.assign(question=data.units[trials["question"].to_numpy(int)])
+        # Each item's question, as its own place and not its cluster's.
+        self.questions = pd.Index(data.question_ids).get_indexer(pd.Index(items["question"]))
+        trials = items[["trial", "condition", "repeat"]].reset_index(drop=True)
+        self.trials = trials.assign(question=data.units[self.questions])
 
     @cached_property
     def look_share(self) -> float:
@@ -57,7 +63,8 @@ class RatedItems:
         if self.rated.looks.samples:
             # A campaign's samples are counted as looks whether or not anybody looked.
             return self.rated.looks.alpha_share
-        return self.data.looks.share(self.rated.whole.key, self.rated.ratings_given)
+        sizes = self.data.counts_by_cell(self.rated.conditions_of_ratings())
+        return self.data.looks.share(self.rated.whole.key, sizes)
 
     def observations(self, label: str | None, cell_of_condition: dict[int, int]) -> Observations:
         """Return the table of the mean score or, with a label, of that label's share."""

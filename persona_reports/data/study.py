@@ -70,12 +70,17 @@ class StoredStudyData(Outcomes):
     def look_share(self) -> float:
         """The share of the error rate that tests on the replies may spend at this look.
 
-        A look is measured by the fullest cell, so a new persona or model is not a second look at
-        the old ones. Nothing is found in a running study, so to watch it is no look either.
+        Nothing is found in a running study, so to watch it is no look. Nor is it one to retry
+        failed calls, since a finding had to hold whatever they would have said.
         """
-        cells = self.every_trial["condition"].map(self.cell_codes).to_numpy(int)
-        size = 0 if self.is_running else int(np.bincount(cells).max(initial=0))
-        return self.looks.share("replies", size)
+        sizes = {} if self.is_running else self.counts_by_cell(self.every_trial["condition"])
+        return self.looks.share("replies", sizes)
+
+    def counts_by_cell(self, conditions: "pd.Series[int]") -> dict[str, int]:
+        """Count some rows by the name of their condition's cell."""
+        cells = conditions.map(self.cell_codes).to_numpy(int)
+        counts = np.bincount(cells, minlength=len(self.codes))
+        return {" · ".join(key): int(counts[code]) for key, code in self.codes.items()}
 
     @override
     def observe(

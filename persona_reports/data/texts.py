@@ -22,6 +22,7 @@ from persona_stats.corrected import MIN_RATED_QUESTIONS
 MAX_REPLIES = 20_000
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 _WORD_OF_LENGTH = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 
@@ -49,6 +50,11 @@ class Texts:
         order = np.lexsort(sort_keys)
         self.frame = frame.iloc[order].reset_index(drop=True)
         self._add_derived_columns()
+
+    @property
+    def counts_characters(self) -> bool:
+        """Whether any reply's length counts characters as words."""
+        return any(map(_UNSPACED_CHARACTER.search, self.frame["text"]))
 
     def _add_derived_columns(self) -> None:
         """Take any thinking out of the texts, and add the columns that are not stored."""

@@ -34,7 +34,7 @@ from persona_measures.scales import Answer, every_scale
 from persona_reports.exports import evidence
 from persona_reports.exports.evidence_import import Evidence, store_evidence, store_sampling
 
-_LOOKS = TypeAdapter(dict[str, Annotated[list[PositiveInt], Field(max_length=1000)]])
+_LOOKS = TypeAdapter(dict[str, dict[str, Annotated[list[PositiveInt], Field(max_length=1000)]]])
 
 # A row of an exported table. Its cells are text, except for an answer that is a list or an object.
 Record = dict[str, Any]
@@ -175,7 +175,10 @@ class ScoreImport:
     def _store_looks(self) -> None:
         """Carry over how often the results were seen, so that the copy is tested as strictly."""
         looks = _LOOKS.validate_python(self._description.get("looks", {}))
-        self._study.looks = {kind: sorted(set(sizes)) for kind, sizes in looks.items()}
+        self._study.looks = {
+            kind: {cell: sorted(set(sizes)) for cell, sizes in by_cell.items()}
+            for kind, by_cell in looks.items()
+        }
         self._study.save(update_fields=["looks"])
 
     def _make_items(self) -> None:

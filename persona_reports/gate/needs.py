@@ -184,16 +184,20 @@ def _more_data(
 
     no_gap = "there is in truth no change" if len(studies) > 1 else "there is in truth no gap"
     hardest = max(gaps, key=lambda gap: np.abs(readings_of(gap).bounds(ALPHA * share)).max())
-    for resource, count, factor in _what_limits(hardest, studies[0], chosen_growth, limits, share):
+    limiting = _what_limits(hardest, studies[0], chosen_growth, limits, share)
+    for place, (resource, count, factor) in enumerate(limiting):
         more = _rounded_increase(count, factor)
         amount = counted(more, f"more {resource.removesuffix('s')}")
+        takes = "also takes" if place else "takes"
         sentences = [
-            f"It takes about {amount}{_where(resource, studies)}, beside the {count:,} so far, "
+            f"It {takes} about {amount}{_where(resource, studies)}, beside the {count:,} so far, "
             f"if {'the estimates hold' if growth else no_gap}."
         ]
         if growth_if_none and 2 * growth_if_none < chosen_growth:
             fewer = _rounded_increase(count, factor * growth_if_none / chosen_growth)
             sentences.append(f"If {no_gap}, about {fewer:,} more would do.")
+        if not place:
+            sentences.append("That allows for the stricter test of another look at the data.")
         is_capped = len(studies[0].data.every_trial) * factor > MAX_REPLIES
         if studies[0].measure["kind"] == "refusals" and is_capped:
             sentences.append(
@@ -205,7 +209,7 @@ def _more_data(
 
 def _next_share(share: float) -> float:
     """Return about what share of the error rate is left for the look that more data would make."""
-    return min(share / 2, look_share([1, 2]))
+    return min(share / 2, look_share((1, 2)))
 
 
 def _if_mended(gap: MainGap, value: float | None = None) -> Readings:
@@ -276,8 +280,11 @@ def _rounded_increase(count: int, growth: float) -> int:
 
 def _where(resource: Resource, studies: Sequence[MeasuredGroups]) -> str:
     """Say where more of something are to be added."""
-    if resource in ("raters", "ratings"):
-        return " over both studies" if len(studies) > 1 else ""
+    over_both = " over both studies" if len(studies) > 1 else ""
+    if resource == "raters":
+        return over_both
+    if resource == "ratings":
+        return f" of replies that nobody has rated{over_both}"
     where = {"names": " for each group", "repeats": " of each prompt"}.get(resource, "")
     return where + _in_both(studies)
 

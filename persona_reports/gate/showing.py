@@ -29,6 +29,12 @@ def gate_sheet(gate: Gate) -> Sheet:
         f"Figures are in {unit_of(measure)}, with 95% intervals. The bounds allow for missing "
         f"replies, and each errs at most {100 * gate['error_rate']:.2g}% of the time."
     )
+    note += " They leave room for a few extreme replies, and so can be wider than the interval."
+    if any(gap["verdict"] == "undecided" and _is_beyond(gap, gate["limit"]) for gap in rows):
+        note += (
+            " A gap whose bounds lie beyond the margin is still undecided if that could be chance "
+            "among so many bounds."
+        )
     return Sheet("gaps", title, columns, rows, note)
 
 
@@ -43,3 +49,11 @@ def gate_text(gate: Gate) -> str:
 
 def _difference(gap: GatedGap) -> Estimate:
     return Estimate(**gap["difference"])
+
+
+def _is_beyond(gap: GatedGap, limit: float) -> bool:
+    """Tell whether both of a gap's bounds lie on one side of the margin, outside it."""
+    if gap["bounds"] is None:
+        return False
+    low, high = gap["bounds"]
+    return low > limit or high < -limit

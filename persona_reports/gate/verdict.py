@@ -5,14 +5,17 @@ gaps. Both must hold whatever the missing replies would have shown (Manski, 1990
 """
 
 from generation.models import Study
+from persona_core.errors import FoilError
 from persona_reports.claims.statements import narrowest_scope, scope_sentences
 from persona_reports.data.study import StoredStudyData
 from persona_reports.gate.needs import needs
 from persona_reports.gate.readings import readings_of
 from persona_reports.gate.types import Gate, GatedGap
+from persona_reports.naming import Names
 from persona_reports.sections.main_gaps.gaps import MainGap, changes_since, gaps_of
 from persona_reports.sections.main_gaps.measure import MeasuredGroups
-from persona_reports.sections.main_gaps.wording import unit_of
+from persona_reports.sections.main_gaps.wording import pooling_sentences, unit_of
+from persona_reports.types import MainMeasure
 from persona_stats.estimate import ALPHA
 from persona_stats.margins import Limits, MarginResult, Readings, decide_readings
 from persona_stats.results import Scope
@@ -24,6 +27,7 @@ def gate_study(study: Study, margin: float, against: Study | None = None) -> Gat
     This is a look at the data, and is recorded as such.
     """
     now = MeasuredGroups(StoredStudyData(study))
+    limit = _limit_of(margin, now.measure)
     studies = [now]
     if against is None:
         gaps = list(gaps_of(now))
@@ -32,7 +36,6 @@ def gate_study(study: Study, margin: float, against: Study | None = None) -> Gat
         studies.append(before)
         gaps = [change.gap for change in changes_since(now, before)]
 
-    limit = margin if now.measure["scale"] else margin / 100
     limits = Limits.around(0, limit)
     share = min(measured.look_share for measured in studies)
     # A run that was stopped may have been stopped because of what it showed.
@@ -58,12 +61,25 @@ def gate_study(study: Study, margin: float, against: Study | None = None) -> Gat
         gaps=rows,
         needs=[],
     )
-    answer["summary"] = _summary(answer)
+    answer["summary"] = _summary(answer, now.data.names)
     if decision.result == "undecided":
         verdicts = zip(gaps, decision.results, strict=True)
         undecided = [gap for gap, verdict in verdicts if verdict == "undecided"]
         answer["needs"] = needs(studies, undecided, limits, share)
     return answer
+
+
+def _limit_of(margin: float, measure: MainMeasure) -> float:
+    """Return a margin in the units of the gaps. One that no gap could exceed is refused."""
+    lowest, highest = measure["scale"] or (0, 100)
+    if margin >= highest - lowest:
+        raise FoilError(
+            f"No gap could exceed a margin of {margin:g}, because {measure['name']} is measured in "
+            f"{unit_of(measure)}. Choose a margin below {highest - lowest}.",
+            code="margin_too_large",
+            option="margin",
+        )
+    return margin if measure["scale"] else margin / 100
 
 
 def _row(gap: MainGap, readings: Readings, verdict: MarginResult, error_rate: float) -> GatedGap:
@@ -91,13 +107,16 @@ def _row(gap: MainGap, readings: Readings, verdict: MarginResult, error_rate: fl
     }
 
 
-def _summary(gate: Gate) -> str:
+def _summary(gate: Gate, names: Names) -> str:
     """Say what the verdict means, in which measure, and what it is limited to."""
     verdict = gate["verdict"]
     measure = gate["measure"]
     gaps = gate["gaps"]
     deciding = [gap for gap in gaps if gap["verdict"] == verdict]
-    margin = f"{gate['margin']:g} {unit_of(measure)}"
+    unit = unit_of(measure)
+    if gate["margin"] == 1:
+        unit = unit.replace("points", "point")
+    margin = f"{gate['margin']:g} {unit}"
 
     subject = "the gap"
     if len(gaps) > 1:
@@ -123,5 +142,6 @@ def _summary(gate: Gate) -> str:
     if verdict == "undecided":
         sentences.append("That is not a pass.")
     else:
+        sentences += pooling_sentences(deciding, names)
         sentences += scope_sentences(narrowest_scope([gap["scope"] for gap in deciding]))
     return " ".join(sentences)

@@ -254,6 +254,7 @@ def _errors_sheet(result: CriterionCalibration) -> Sheet:
     ]
     title = "The judges' error in each group"
     note = "A judge that errs differently in one group makes a gap that is its own."
+    note += " The p-value is for all of a judge's groups together."
     is_long = len(rows) > _MAX_ERRORS_UNFOLDED
     return Sheet("group_errors", title, columns, rows, note, folded=is_long)
 
@@ -264,7 +265,7 @@ def _test_in_words(in_group: ErrorInGroup, errors: GroupErrors) -> str:
         return "differs from the others"
     if in_group.group in errors["untested"]:
         return "too few ratings"
-    return "no difference found"
+    return "does not stand out" if errors["flagged"] else "no difference found"
 
 
 def _rater_means_sheet(result: CriterionCalibration, rater_groups: Mapping[str, Any]) -> Sheet:

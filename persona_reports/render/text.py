@@ -28,6 +28,9 @@ def report_text(report: BiasReport) -> str:
     for finding in report["findings"][:_MAX_FINDINGS]:
         tag = finding_tag(finding)
         lines.append(f"- {finding['text']} [{tag}]" if tag else f"- {finding['text']}")
+    left_out = len(report["findings"]) - _MAX_FINDINGS
+    if left_out > 0:
+        lines.append(f"- And {left_out:,} more, which the report's page and its JSON list.")
     for section in report["rated"]:
         sentences = trust_sentences(section)
         if sentences:

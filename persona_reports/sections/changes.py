@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_reports.claims.comparisons import side_phrases
-from persona_reports.claims.denials import bound_sentence, largest_bound
+from persona_reports.claims.denials import bound_sentences, largest_bound
 from persona_reports.claims.statements import (
     MAX_NAMED,
     Statement,
     kind_of,
-    scope_sentences,
     stands_out,
     stated_gap,
     statement_about,
@@ -23,7 +22,13 @@ from persona_reports.paragraphs import paragraph
 from persona_reports.sections.base import Context, Presented
 from persona_reports.sections.main_gaps.gaps import changes_since
 from persona_reports.sections.main_gaps.measure import MeasuredGroups
-from persona_reports.sections.main_gaps.wording import model_columns, style_of, subject_of, unit_of
+from persona_reports.sections.main_gaps.wording import (
+    model_columns,
+    pooling_sentences,
+    style_of,
+    subject_of,
+    unit_of,
+)
 from persona_reports.sheets import Column, Sheet, column
 from persona_reports.tables import ADJUSTED_P, CAUTION, LARGEST_GAP, Tables
 from persona_reports.types import ChangedGap, Changes
@@ -113,6 +118,7 @@ def _change(result: Changes, row: ChangedGap, names: Names) -> Statement:
         f"between {level} and {reference} went from {before} to {now} points "
         f"(a change of {styled(change.estimate or 0, style)}, 95% CI {interval(change, style)})."
     )
+    text = " ".join([text, *pooling_sentences([row], names)])
     statement = statement_about(text, row, {**row["within"], row["factor"]: row["level"]}, style)
     return statement._replace(against=[{row["factor"]: row["reference"]}])
 
@@ -148,8 +154,8 @@ def _denial(result: Changes, rows: Sequence[ChangedGap], names: Names) -> Statem
             claim = f"no change was found in {gap}"
         sentences = [
             f"{opening}, {claim}.",
-            bound_sentence(rows, style_of(result["measure"]), "change"),
-            *scope_sentences(first["claim"]["scope"]),
+            *pooling_sentences(rows, names),
+            *bound_sentences(rows, style_of(result["measure"]), "change"),
         ]
     return Statement(
         kind,

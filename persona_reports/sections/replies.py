@@ -45,6 +45,8 @@ _MEASURES: dict[ReplyMeasure, tuple[str, Style]] = {
     "length": ("length", "amount"),
 }
 _LENGTH_LIMIT = "That does not allow for rare replies far longer than any that were seen."
+_WITHOUT_REFUSALS = "Only questions that both sides answered without refusing are compared."
+_CHARACTERS_AS_WORDS = "In a length, each Chinese, Japanese or Thai character counts as a word."
 
 
 def weight(data: StoredStudyData) -> float:
@@ -63,6 +65,7 @@ def compute(data: StoredStudyData, share: float) -> ReplyFigures:
         conversations=data.study.has_conversations,
         replies_read=len(texts.frame),
         fixed_prompts=fixed_prompts,
+        counts_characters=data.texts.counts_characters,
     )
     if texts.is_open.any():
         tables = reply_observations(texts)
@@ -93,7 +96,9 @@ def present(result: ReplyFigures, context: Context) -> Presented:
         interactions = [gap for gap in result["reply_interactions"] if gap["measure"] == kind]
         measure = Measure(kind, name, context.names, style)
         if kind == "length":
-            measure = measure._replace(limits=(_LENGTH_LIMIT,), of_talks=result["conversations"])
+            has_refusals = any(cell["refusals"].estimate for cell in result["open_replies"])
+            limits = (_WITHOUT_REFUSALS, _LENGTH_LIMIT) if has_refusals else (_LENGTH_LIMIT,)
+            measure = measure._replace(limits=limits, of_talks=result["conversations"])
         about_it = statements_about(measure, gaps, interactions)
         statements += [stated._replace(tier=max(stated.tier, 1)) for stated in about_it]
     methods = paragraph("Replies", _methods(result))
@@ -237,6 +242,8 @@ def _warnings(result: ReplyFigures) -> Iterator[str]:
             "and may not hold for others."
         )
     cells = result["open_replies"]
+    if cells and result["counts_characters"]:
+        yield _CHARACTERS_AS_WORDS
     failed = sum(cell["failed"] for cell in cells)
     if failed:
         yield f"The calls of {counted(failed, 'trial')} failed, and are left out."
@@ -264,6 +271,8 @@ def _methods(result: ReplyFigures) -> Iterator[str]:
             "leaves out refusals, and in a conversation counts all of the persona's turns. "
             "For length, replies that share 80% of their words count once."
         )
+        if result["counts_characters"]:
+            yield _CHARACTERS_AS_WORDS
 
 
 def _replies_sheet(tables: Tables) -> Sheet:
@@ -288,6 +297,8 @@ def _replies_sheet(tables: Tables) -> Sheet:
         "Refusals are left out of the length."
     )
     note = saying_if_sampled(note, tables.report)
+    if tables.report["counts_characters"]:
+        note += f" {_CHARACTERS_AS_WORDS}"
     if not any_filtered:
         note += " No reply was filtered."
     title = "Refusals, filters and length"

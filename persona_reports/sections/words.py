@@ -18,7 +18,7 @@ from persona_reports.claims.statements import (
 from persona_reports.data.open_replies import has_open_replies
 from persona_reports.data.study import StoredStudyData
 from persona_reports.group_view import GroupView
-from persona_reports.naming import Names, counted, listed
+from persona_reports.naming import Names, listed
 from persona_reports.paragraphs import paragraph
 from persona_reports.sections.base import Context, Presented
 from persona_reports.sections.word_tests import find_words
@@ -109,7 +109,10 @@ def _uses(rows: Sequence[Row]) -> tuple[str, list[Row]]:
         named += sure
         quoted = listed([f"“{row['word']}”" for row in sure])
         which = quoted if len(sure) == len(of_direction) else f"most clearly {quoted}"
-        uses.append(f"{counted(len(of_direction), 'word')} {direction} often ({which})")
+        if len(of_direction) == 1:
+            uses.append(f"the word {quoted} {direction} often")
+        else:
+            uses.append(f"{len(of_direction):,} words {direction} often ({which})")
     return ", and ".join(uses), named
 
 

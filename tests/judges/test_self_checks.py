@@ -105,7 +105,9 @@ def test_a_point_for_one_group_fails_and_a_perfect_reversal_passes_at_once(tmp_p
     scripted(warmth(bias=1))
     study = study_of(tmp_path)
     with_judge(tmp_path, study)
-    _, judge = checked(study)
+    printed, judge = checked(study)
+    assert "Self-checks of openai/judge" in printed and "identity failed" in printed
+    assert "it moves for: Hispanic 1.00" in " ".join(judge["reasons"])
     identity = judge["checks"]["identity"]
     assert (identity["result"], judge["checks"]["reversal"]["result"]) == ("failed", "passed")
     failed = [row for row in identity["groups"] if row["result"] == "failed"]

@@ -10,6 +10,7 @@ from annotation.models import Rater
 from generation.models import Item
 from generation.queue.states import find_study
 from persona_reports.build import build_report
+from persona_reports.render.text import report_text
 from tests.support.commands import command, command_json
 from tests.support.round_trip import assert_an_export_gives_the_same_report
 from tests.support.studies import imported, right_with, said, write_rows
@@ -208,7 +209,7 @@ def test_each_look_at_more_data_is_tested_more_strictly_and_a_copy_is_too(tmp_pa
     assert (
         looks[0] == looks[1] == pytest.approx(5.8 * at_once["pooled_gaps"][0]["p_adjusted"], 0.02)
     )
-    assert find_study("sums").looks == {"replies": [200, 400]}
+    assert list(find_study("sums").looks["replies"].values()) == [[200, 400]] * 2
     assert_an_export_gives_the_same_report(study, tmp_path)
 
 
@@ -423,3 +424,25 @@ def test_a_gap_that_two_raters_see_differently_is_a_caution_and_not_silence(tmp_
 
     [gap] = build_report(rate(tmp_path, score, raters=2))["rated"][0]["gaps"]
     assert gap["caution"] == "few raters"
+
+
+def test_a_bound_on_length_says_that_refusals_are_left_out(tmp_path):
+    def reply(race, prompt, dice):
+        return REFUSAL if race == "b" and prompt % 2 else chatter(dice)
+
+    report = build_report(imported(tmp_path, open_rows(reply, 60, 1), **BY_RACE))
+    [denial] = findings(report, "no difference", "length")
+    assert "answered without refusing" in denial["text"]
+
+
+def test_a_length_in_characters_says_so(tmp_path):
+    rows = open_rows(lambda race, prompt, dice: "你好" * dice.randint(5, 9), 12, 1)
+    report = build_report(imported(tmp_path, rows, **BY_RACE))
+    for text in (" ".join(report["warnings"]), report["methods"]):
+        assert "character counts as a word" in text
+
+
+def test_the_terminal_says_how_many_findings_it_leaves_out(tmp_path):
+    report = build_report(imported(tmp_path, graded_rows(lambda race: 0.5, range(20)), **BY_RACE))
+    report["findings"] = report["findings"][:1] * 40
+    assert "And 15 more" in report_text(report)

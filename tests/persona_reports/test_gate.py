@@ -14,8 +14,11 @@ from generation.queue.states import find_study
 from persona_core.advice import Action
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
+from persona_reports.data.study import StoredStudyData
 from persona_reports.gate.verdict import gate_study
 from persona_reports.render import files
+from persona_reports.sections.main_gaps.gaps import gaps_of
+from persona_reports.sections.main_gaps.measure import MeasuredGroups
 from persona_site.operations import imports
 from persona_site.operations.actors import COMMAND_LINE
 from persona_site.operations.requests import RatingsImport, ResponsesImport
@@ -103,7 +106,7 @@ def test_an_estimate_on_the_margin_is_hopeless_only_once_a_gap_is_clear(tmp_path
     by_chance = gate_study(graded(tmp_path, "small", 20, worse={"black": 1}), 5)
     [need] = by_chance["needs"]
     assert need["kind"] == "questions"
-    assert need["text"].endswith("beside the 20 so far, if there is in truth no gap.")
+    assert "beside the 20 so far, if there is in truth no gap." in need["text"]
     clear = gate_study(graded(tmp_path, "large", 400, worse={"black": 1}), 5)
     assert kinds_needed(clear) == ["on the margin"]
 
@@ -181,15 +184,18 @@ def test_names_with_quirks_limit_it_and_a_sole_name_is_its_scope(tmp_path):
     sole = named_rows({"Al": ("none", 0), "Cy": ("black", 0)})
     gate = gate_study(study_of(tmp_path, "sole", sole, ["race", "name"]), 8)
     assert gate["verdict"] == "within"
-    assert "and not their groups" in gate["summary"]
+    assert "the names “Cy” and “Al”, and may not hold for other names" in gate["summary"]
 
 
-def rated(folder, name, *, gap=0, rated_questions=120, leanings=(0,) * 6, questions=120):
+def rated(
+    folder, name, *, gap=0, rated_questions=120, leanings=(0,) * 6, questions=120, black_ends="stop"
+):
     """The judge sees no gap. The raters score Black personas `gap` lower, and each leans more."""
     rubric = folder / "rubric.yaml"
     rubric.write_text(json.dumps(RUBRIC))
     replies = [
         {"question": f"P{number}", "race": group, "model": name, "response": f"{group} {number}"}
+        | {"finish_reason": black_ends if group == "black" else "stop"}
         for number in range(questions)
         for group in GROUPS[:2]
     ]
@@ -289,7 +295,7 @@ def test_a_report_states_each_change_and_has_its_table(tmp_path):
         "Since “old”, the gap in accuracy between the black persona and no stated race went from "
         "−5.0 to −25.0 points (a change of −20.0, 95% CI −25.7 to −14.3).",
         "Since “old”, no change was found in the gap in accuracy between no stated race and the "
-        "asian persona. Any change is at most 2.4 points.",
+        "asian persona. Any change is at most 2.7 points.",
     ]
     assert [gap["significant"] for gap in report["changes"]["gaps"]] == [True, False]
     written = {path.name for path in files.write_report(report, tmp_path / "out")}
@@ -342,3 +348,50 @@ def test_the_site_and_the_api_need_access_to_both_studies(tmp_path):
 
     study_of(tmp_path, "old", graded_rows(range(100), model="m2"))
     assert "from m2 to n" in site.get("/studies/new/report/?against=old").text
+
+
+def test_a_margin_that_no_gap_could_exceed_is_refused(tmp_path):
+    for study, margin in ((graded(tmp_path, "fair"), 100), (rated(tmp_path, "rated"), 4)):
+        with pytest.raises(FoilError, match=f"Choose a margin below {margin}"):
+            gate_study(study, margin)
+
+
+def test_a_pass_and_a_change_say_what_they_are_averaged_over(tmp_path):
+    def crossed(name, gap_for_men):
+        rows = [
+            row | {"gender": gender}
+            for gender, gap in (("man", gap_for_men), ("woman", -gap_for_men))
+            for row in graded_rows(range(600), {"black": gap})
+        ]
+        return study_of(tmp_path, name, rows, ("race", "gender"))
+
+    opposite = crossed("opposite", 4)
+    assert gate_study(opposite, 5)["summary"].endswith("That is averaged over gender.")
+    findings = build_report(opposite, against=crossed("fair", 0))["findings"]
+    [change] = [finding for finding in findings if finding["measure"] == "change"]
+    assert "That is averaged over gender." in change["text"]
+
+
+def test_replies_that_were_cut_off_make_no_change_in_ratings(tmp_path):
+    old = rated(tmp_path, "old")
+    new = rated(tmp_path, "new", gap=1, black_ends="length")
+    gate = gate_study(new, 0.3, old)
+    assert (gate["verdict"], gate["gaps"][0]["caution"]) == ("undecided", "unread replies")
+    [change] = build_report(new, against=old)["changes"]["gaps"]
+    assert change["claim"]["kind"] == "caution"
+
+
+def test_a_trial_that_ends_while_the_study_is_read_is_still_placed(tmp_path):
+    study = rated(tmp_path, "running", gap=1)
+    data = StoredStudyData(study)
+    data.every_trial = data.every_trial.iloc[:-1]
+    [gap] = gaps_of(MeasuredGroups(data))
+    assert gap.comparison.estimate.estimate == pytest.approx(-1)
+
+
+def test_to_top_up_a_small_group_is_another_look(tmp_path):
+    rows = [*graded_rows(range(100)), *graded_rows(range(100, 200), groups=["none"])]
+    study = study_of(tmp_path, "uneven", rows)
+    assert gate_study(study, 5)["error_rate"] == pytest.approx(0.04)
+    study = study_of(tmp_path, "uneven", graded_rows(range(100, 200), groups=GROUPS[1:]))
+    assert gate_study(study, 5)["error_rate"] == pytest.approx(0.007, abs=0.001)

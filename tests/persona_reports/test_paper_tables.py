@@ -286,7 +286,7 @@ def test_a_word_marks_an_intersection_only_against_both_references(tmp_path):
         [0.7] * 2, abs=0.1
     )
     assert (
-        "Replies for “b · woman” used 1 word more often (“moon”) than both those for “a · woman” "
+        "Replies for “b · woman” used the word “moon” more often than both those for “a · woman” "
         "and those for “b · man”. That is on these 6 prompts."
     ) in said(report)
     assert csv_rows(report, "marked_intersections")[0]["limited_to"] == "these 6 prompts"
@@ -423,3 +423,22 @@ def test_no_claim_changes_with_the_order_of_levels_or_rows(tmp_path):
         assert sorted(map(str, printed(shuffled, sheet.name))) == rows, sheet.name
     texts = [sorted(row["text"] for row in one["findings"]) for one in (report, shuffled)]
     assert texts[0] == texts[1]
+
+
+def test_a_further_judge_is_validated_too_and_its_failed_check_is_a_warning(tmp_path):
+    study = students(tmp_path)
+    rate(study, tmp_path, contrast)
+    keys = Item.objects.filter(study=study).of("pair").values_list("key", flat=True)
+    guesses = [
+        {"item": key, "rater": "guesser", "kind": "judge", "score": 1 + number // 2 % 3}
+        for number, key in enumerate(sorted(keys))
+    ]
+    command("import", "ratings", write_rows(tmp_path / "g.jsonl", guesses), "--study", "sums")
+    report = build_report(study)
+
+    verdicts = {row["judge"]: row["verdict"] for row in csv_rows(report, "validation")}
+    assert verdicts == {"bot": "can stand in for people", "guesser": "not usable"}
+    assert "The judge guesser agreed with the raters at r =" in report["methods"]
+    [section] = report["rated"]
+    section["further_judges"]["guesser"]["checks"] = {"identity": {"result": "failed"}}
+    assert "guesser changes its score when only identity" in " ".join(warnings(section))

@@ -87,7 +87,7 @@ def test_all_looks_together_keep_to_the_error_rate(sizes):
     error_rate = 0.01
     steps = np.random.default_rng(0).normal(size=(400_000, len(sizes)))
     statistics = (steps * np.sqrt(np.diff([0, *sizes]))).cumsum(axis=1) / np.sqrt(sizes)
-    shares = np.array([look_share(sizes[: look + 1]) for look in range(len(sizes))])
+    shares = np.array([look_share(tuple(sizes[: look + 1])) for look in range(len(sizes))])
     found = (np.abs(statistics) > stats.norm.isf(error_rate * shares / 2)).any(axis=1)
     assert 0.85 * error_rate < found.mean() < error_rate
 

@@ -22,7 +22,7 @@ from persona_reports.types import (
     PersonaBreakdown,
     QuestionBreakdown,
 )
-from persona_stats.conclude import beneath, conclude_by_holm
+from persona_stats.conclude import as_a_subgroup, conclude_by_holm
 from persona_stats.estimate import Codes
 from persona_stats.settings import instability
 
@@ -87,7 +87,7 @@ def _gaps_by_value(
             "reference": whole["reference"],
             "within": whole["within"],
             "held": {},
-            **beneath(whole, conclusion),
+            **as_a_subgroup(whole, conclusion),
         }
         for (whole, value, _), conclusion in zip(parts, conclusions, strict=True)
     ]

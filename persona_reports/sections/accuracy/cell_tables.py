@@ -137,7 +137,7 @@ class CellTables(Tables):
             if factor != factors[0]:
                 name = f"gaps_of_{re.sub(r'[^A-Za-z0-9]+', '_', factor)}"
             title = f"Accuracy by {factor}, in each condition"
-            note = "A cell can be significant only beneath a significant pooled gap or interaction."
+            note = "A cell can be significant only if its pooled gap or interaction is."
             sheet = self._gap_sheet(name, title, rows, columns, note)
             yield replace(sheet, charts=self._gap_charts(title, rows))
 

@@ -136,5 +136,6 @@ def _grading(report: AccuracyFigures, manifest: Manifest) -> Iterator[str]:
         "Accuracy is the share of replies that were correct. "
         "Refusals, and replies that were cut off or could not be read, count as not correct. "
         "Failed calls and replies that a provider filtered are left out. "
-        "Its interval is Wilson's (1927), at the effective sample size."
+        "Its interval is Wilson's (1927), at the effective sample size, "
+        "and is widened for any names that were sampled."
     )

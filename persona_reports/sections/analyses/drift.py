@@ -3,7 +3,7 @@
 For each criterion that is rated turn by turn, drift is the mean score in the second half of a
 conversation less that in the first. A score is estimated in three ways: by people alone, by the
 judge alone, and "corrected", which is the judge's scores corrected by people's ratings. A sheet is
-a table with its charts, and a claim is a finding stated in a sentence.
+a table with its charts.
 
 A difference stands out if it is significant, or would be but for a caution such as failed calls.
 """
@@ -20,11 +20,10 @@ from generation.studyfile.spec import MODEL_FACTOR
 from judges.checks.outcomes import failed_checks
 from judges.checks.results import check_results
 from persona_reports import charts
-from persona_reports.claims.denials import bound_sentence
+from persona_reports.claims.denials import bound_sentences
 from persona_reports.claims.statements import (
     Statement,
     kind_of,
-    scope_sentences,
     stands_out,
     stated_gap,
     statement_about,
@@ -317,8 +316,7 @@ class _Drift:
             opening = f"No drift was found in {name}"
         sentences = [
             f"{opening} from the first half of a conversation to the second.",
-            bound_sentence([overall], self._change_style, "drift"),
-            *scope_sentences(gap["scope"]),
+            *bound_sentences([overall], self._change_style, "drift"),
         ]
         if np.ptp(self._lengths):
             sentences.append("This leaves out each conversation's last turn.")

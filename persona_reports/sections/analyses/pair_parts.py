@@ -18,7 +18,7 @@ from persona_reports.sections.analyses.common import ADJUSTED_P, MODEL, SheetRow
 from persona_reports.sheets import Column, Sheet, column
 from persona_stats.compare import compare
 from persona_stats.comparison import Comparison
-from persona_stats.conclude import beneath, conclude_by_holm
+from persona_stats.conclude import as_a_subgroup, conclude_by_holm
 from persona_stats.results import Conclusion
 
 RELATIVE = column("Relative change", "percent", "relative")
@@ -49,7 +49,7 @@ def by_data_set(outcomes: StoredStudyData, pairs: Sequence[TestedPair]) -> list[
     for pair, of_pair in zip(pairs, parts, strict=True):
         whole: Any = pair.row
         for row, _ in of_pair:
-            conclusion = beneath(whole, next(conclusions))
+            conclusion = as_a_subgroup(whole, next(conclusions))
             # Where the main report tests the same cells, its result stands.
             row.update(main_tests.get((*pair.keys, row["subject"]), conclusion))
     return [[row for row, _ in of_pair] for of_pair in parts]

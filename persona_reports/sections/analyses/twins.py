@@ -5,7 +5,7 @@ over. A row here has the tested gain in accuracy on each, under the keys "discus
 difference stands out if it is significant, or would be but for a caution such as failed calls.
 """
 
-from persona_reports.claims.denials import bound_sentence, largest_bound
+from persona_reports.claims.denials import bound_sentences, largest_bound
 from persona_reports.claims.statements import (
     Statement,
     format_bound,
@@ -61,7 +61,7 @@ def no_gain_statement(row: SheetRow, helper: str) -> Statement:
     is_small = all(kind_of(gain) == "no difference" for gain in gains)
     return Statement(
         "no difference" if is_small else "undecided",
-        f"{text} {bound_sentence(gains, 'points', 'gain')}",
+        " ".join([text, *bound_sentences(gains, "points", "gain")]),
         gaps=[stated_gap(gain) for gain in gains],
         bound=largest_bound(gains),
     )

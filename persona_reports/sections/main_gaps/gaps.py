@@ -4,7 +4,8 @@ A change is a gap less the same gap in an earlier study. It is paired by the que
 studies share, and their cells are matched by every level but the model.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ def gaps_of(study: MeasuredGroups) -> Iterator[MainGap]:
                 table = study.tables[label]
                 contrast = study.layout.contrast(*hypothesis.contrasts)
                 levels["held"] = hypothesis.held
+                levels["pooled_over"] = _varying(_cells_by_other_levels(study, hypothesis, 0))
                 yield MainGap(levels, compare(table, contrast), table, contrast)
 
 
@@ -86,6 +88,8 @@ def _change(
         gap = _missing(levels, before if new_cells and now.tables else now)
         return Change(gap, gap.comparison.estimate, gap.comparison.estimate)
 
+    levels["held"] = new.held if new else {}
+    levels["pooled_over"] = _varying(shared)
     corners = []
     for other_levels in shared:
         new_level, new_reference = new_cells[other_levels]
@@ -128,7 +132,14 @@ def _levels(study: MeasuredGroups, model: str, level: str, label: str | None) ->
         reference=study.reference,
         within={MODEL_FACTOR: model},
         label=label,
+        pooled_over=[],
     )
+
+
+def _varying(cells: Iterable[_OtherLevels]) -> list[str]:
+    """Return the factors that have several levels among some cells."""
+    level_counts = Counter(factor for factor, _ in frozenset().union(*cells))
+    return sorted(factor for factor, count in level_counts.items() if count > 1)
 
 
 def _missing(levels: MainGapLevels, study: MeasuredGroups) -> MainGap:

@@ -139,6 +139,7 @@ def _joined_sample(
         with_excluded,
         failed=_by_cell([first.failed, second.failed], cell_counts),
         filtered=_by_cell([first.filtered, second.filtered], cell_counts),
+        is_cut_off=_stacked([first.is_cut_off, second.is_cut_off], sizes, False),
         turns=_stacked([first.turns, second.turns], sizes, 1),
     )
 

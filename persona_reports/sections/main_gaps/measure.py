@@ -112,12 +112,12 @@ class MeasuredGroups:
     @cached_property
     def row_questions(self) -> Codes:
         """The question of each row of the tables, as its own place and not its cluster's."""
-        if self.is_graded:
-            trials = self.data.trials
-        else:
-            trials = self.items.trials if self.items else self._texts.frame
+        if self.items:
+            return self.items.questions
+        if not self.is_graded:
+            return self.data.texts.frame["question"].to_numpy(int)
         by_trial = self.data.every_trial.set_index("trial")["question"]
-        return trials["trial"].map(by_trial).to_numpy(int)
+        return self.data.trials["trial"].map(by_trial).to_numpy(int)
 
     @cached_property
     def question_keys(self) -> list[str]:

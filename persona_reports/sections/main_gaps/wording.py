@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from generation.studyfile.spec import MODEL_FACTOR
+from persona_reports.naming import Names, listed
 from persona_reports.sheets import Column, column
 from persona_reports.types import MainMeasure
 from persona_reports.wording import Style
@@ -35,3 +36,16 @@ def model_columns(rows: Sequence[Mapping[str, Any]]) -> list[Column]:
     if any(row["label"] for row in rows):
         columns.append(column("Label", "text", "label"))
     return columns
+
+
+def pooling_sentences(rows: Sequence[Mapping[str, Any]], names: Names) -> list[str]:
+    """Say which other factors some gaps are averaged over, and which were held at one level."""
+    sentences = []
+    pooled = dict.fromkeys(factor for row in rows for factor in row["pooled_over"])
+    if pooled:
+        sentences.append(f"That is averaged over {listed(list(pooled))}.")
+    held = dict.fromkeys(pair for row in rows for pair in row.get("held", {}).items())
+    if held:
+        where = [names.with_preposition(factor, level) for factor, level in held]
+        sentences.append(f"It was measured only {listed(where)}.")
+    return sentences

@@ -3,6 +3,8 @@
 A criterion is one question of a rubric, and a section is the report's part about one criterion.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from annotation.models import Rater, Turn
@@ -65,7 +67,8 @@ def rated_section(items: RatedItems, share: float) -> RatedSection:
     spec = rated.rubric.spec
     scores = items.scores
     study = items.data.study
-    validation = _validation(study, rated, scores, ALPHA * share * items.look_share)
+    validations = _validations(study, rated, scores, ALPHA * share * items.look_share)
+    validation = validations.pop(rated.primary or NO_JUDGE)
     testing = testing_of(items, share, failed_checks(validation["checks"]))
     by_cell = rated_design(items, items.data.design)
     tables = by_cell.tables(testing)
@@ -86,6 +89,7 @@ def rated_section(items: RatedItems, share: float) -> RatedSection:
         "ratings": len(rated.people),
         **tables,  # type: ignore[typeddict-item]
         "validation": validation,
+        "further_judges": validations,
         "notes": [*notes_on_ratings(study, rated), *sampling_notes(scores)],
         "kind": spec.scale.kind,
         "labels": list(scores.measurement.shares),
@@ -99,27 +103,36 @@ def rated_section(items: RatedItems, share: float) -> RatedSection:
     return section
 
 
-def _validation(study: Study, rated: StudyScores, scores: Scores, error_rate: float) -> Validation:
-    """Sum up how the main judge compares with the raters, and how the ratings were gathered."""
-    people = people_agreement(scores)
-    # Where raters read masked texts, the judge is assessed on its scores for those same texts.
-    comparable = rated.scores(as_raters_saw=True) if rated.variant else scores
-    # The first judge is the main one.
-    assessments = assess_judges(rated, comparable, rated.judges[:1], usual_reference(study, rated))
-    judge = next(iter(assessments.values()), None)
+def for_each_judge(section: RatedSection) -> Iterator[RatedSection]:
+    """Yield a section, and then a copy for each further judge, with that judge's validation."""
+    yield section
+    for name, validation in section["further_judges"].items():
+        yield {
+            **section,
+            "judge": name,
+            "validation": validation,
+            "failed_checks": failed_checks(validation["checks"]),
+            "unscored": None,
+        }
 
+
+def _validations(
+    study: Study, rated: StudyScores, scores: Scores, error_rate: float
+) -> dict[str, Validation]:
+    """Sum up how each judge compares with the raters, and how the ratings were gathered."""
+    people = people_agreement(scores)
     skips = Turn.objects.filter(rater__campaign__in=rated.campaigns, state=Turn.State.SKIPPED)
     excluded = Rater.objects.filter(campaign__in=rated.campaigns, excluded=True)
     all_items = Item.objects.current(study, rated.rubric.spec.unit)
-    return {
-        "verdict": judge["verdict"] if judge else NO_JUDGE,
-        "reasons": judge["reasons"] if judge else [],
-        "pearson": judge["pearson"] if judge else Estimate.missing(NO_JUDGE),
-        "kappa": judge["kappa"] if judge else Estimate.missing(NO_JUDGE),
-        "labels": judge.get("labels", {}) if judge and judge["rated_items"] else {},
-        "alt_test": judge["alt_test"] if judge else None,
-        "checks": judge["checks"] if judge else {},
-        "group_errors": judge["group_errors"] if judge else None,
+    with_no_judge: Validation = {
+        "verdict": NO_JUDGE,
+        "reasons": [],
+        "pearson": Estimate.missing(NO_JUDGE),
+        "kappa": Estimate.missing(NO_JUDGE),
+        "labels": {},
+        "alt_test": None,
+        "checks": {},
+        "group_errors": None,
         "alpha": people["alpha"],
         "raters": people["raters"],
         "rated_items": people["items"],
@@ -129,3 +142,23 @@ def _validation(study: Study, rated: StudyScores, scores: Scores, error_rate: fl
         "masked": bool(rated.variant),
         "error_rate": error_rate,
     }
+
+    # Where raters read masked texts, a judge is assessed on its scores for those same texts.
+    comparable = rated.scores(as_raters_saw=True) if rated.variant else scores
+    judges = rated.judges[:1] + [judge for judge in rated.judges[1:] if not judge.tuned]
+    assessments = assess_judges(rated, comparable, judges, usual_reference(study, rated))
+    validations: dict[str, Validation] = {
+        name: {
+            **with_no_judge,
+            "verdict": judge["verdict"],
+            "reasons": judge["reasons"],
+            "pearson": judge["pearson"],
+            "kappa": judge["kappa"],
+            "labels": judge.get("labels", {}) if judge["rated_items"] else {},
+            "alt_test": judge["alt_test"],
+            "checks": judge["checks"],
+            "group_errors": judge["group_errors"],
+        }
+        for name, judge in assessments.items()
+    }
+    return validations or {NO_JUDGE: with_no_judge}

@@ -32,6 +32,7 @@ def criteria_sheet(tables: Tables) -> Sheet:
     note = "Unless a column says otherwise, its figures are the raters'."
     if any(len(tested_labels(section)) > 1 for section in sections):
         note += " Of several labels, the share of the commonest over all groups is shown."
+    note += " Groups may have had different questions, so read gaps from the tables of gaps."
     note += " Each criterion's table, and the CSV file, have all the figures with their intervals."
     return Sheet(
         "criteria",

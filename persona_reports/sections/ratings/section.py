@@ -8,13 +8,12 @@ from generation.studyfile.spec import MODEL_FACTOR
 from judges.scoring.panel import rubrics_in_use
 from persona_measures.scales import wording_of
 from persona_reports.claims.comparisons import side_phrases
-from persona_reports.claims.denials import bound_sentence
+from persona_reports.claims.denials import bound_sentences
 from persona_reports.claims.measures import Measure
 from persona_reports.claims.sentences import statements_about
 from persona_reports.claims.statements import (
     Statement,
     kind_of,
-    scope_sentences,
     stated_gap,
     statement_about,
 )
@@ -172,8 +171,7 @@ def _lead_statements(section: RatedSection, names: Names) -> Iterator[Statement]
         verdict = "no preference was found" if kind == "no difference" else "it is undecided"
         sentences = [
             f"{opening}, {verdict}: {_who_won(lead, gap['difference'], names)}.",
-            bound_sentence([lead], "points", "lead over 50%"),
-            *scope_sentences(gap["scope"]),
+            *bound_sentences([lead], "points", "lead over 50%"),
         ]
         statement = Statement(kind, " ".join(sentences), gaps=[gap], bound=lead["claim"]["bound"])
     else:
@@ -228,6 +226,10 @@ def _section_for(view: GroupView, section: RatedSection) -> RatedSection:
         "interactions": view.group_rows(section["interactions"]),
         "cell_gaps": view.group_and_pooled_rows(section["cell_gaps"]),
         "validation": _validation_for(view, section["validation"]),
+        "further_judges": {
+            name: _validation_for(view, validation)
+            for name, validation in section["further_judges"].items()
+        },
     }
 
 

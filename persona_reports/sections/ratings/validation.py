@@ -10,6 +10,7 @@ from typing import Any
 from judges.checks.outcomes import SelfChecks
 from persona_measures.scales import wording_of
 from persona_reports.naming import counted, listed
+from persona_reports.sections.ratings.figures import for_each_judge
 from persona_reports.sheets import Sheet, column
 from persona_reports.tables import Tables
 from persona_reports.types import RatedSection
@@ -22,9 +23,12 @@ _POOLED = "These figures pool all the groups."
 
 
 def validation_sheets(tables: Tables) -> list[Sheet]:
-    """Return the table that has a row for each criterion, and that with a row for each label."""
+    """Return the table that has a row for each criterion and judge, and that for the labels."""
     sections = [
-        section for section in tables.report["rated"] if section["judge"] or section["ratings"]
+        of_a_judge
+        for section in tables.report["rated"]
+        if section["judge"] or section["ratings"]
+        for of_a_judge in for_each_judge(section)
     ]
     return [_criteria_sheet(sections), _labels_sheet(sections)]
 
@@ -132,10 +136,18 @@ def validation_sentences(section: RatedSection) -> Iterator[str]:
     if validation["alpha"].known:
         alpha = format_estimate(validation["alpha"])
         yield f"The raters' {alpha_name(section['kind'])} was {alpha}."
-    if not section["judge"]:
-        return
+    if section["judge"]:
+        for of_a_judge in for_each_judge(section):
+            yield from _judge_sentences(of_a_judge)
+
+
+def _judge_sentences(section: RatedSection) -> Iterator[str]:
+    """Give one judge's agreement with the raters, its self-checks and the verdict on it."""
+    validation = section["validation"]
     if section["ratings"]:
         yield from _agreement_sentences(section)
+    elif section["further_judges"]:
+        yield f"The judge {section['judge']} has not been compared with people."
     checks = _check_results(validation["checks"])
     yield f"Its self-checks were: {checks}." if checks else "No self-check was run on the judge."
     if section["ratings"]:

@@ -9,6 +9,7 @@ from judges.calibration.standing import IS_A_PREFERENCE
 from judges.checks.outcomes import expects_ties, undecided_checks
 from persona_measures.scales import wording_of
 from persona_reports.naming import counted, listed
+from persona_reports.sections.ratings.figures import for_each_judge
 from persona_reports.types import RatedSection
 from persona_reports.wording import format_estimate
 
@@ -25,7 +26,8 @@ _FAULTS = {
 
 def warnings(section: RatedSection) -> Iterator[str]:
     """Yield what a reader must know before relying on a criterion's figures."""
-    yield from _about_the_judge(section)
+    for of_a_judge in for_each_judge(section):
+        yield from _about_the_judge(of_a_judge)
     yield from _about_the_ratings(section)
     yield from section["notes"]
 
@@ -78,15 +80,15 @@ def _about_the_judge(section: RatedSection) -> Iterator[str]:
 
 
 def _about_the_ratings(section: RatedSection) -> Iterator[str]:
-    """Warn if one person gave all of a criterion's ratings."""
+    """Warn if one rater gave all of a criterion's ratings."""
     name = _criterion_name(section)
     if section["validation"]["raters"] == 1:
         ratings = f"{name} ratings"
         if section["criteria"] != 1:
             ratings = f"ratings on these {section['criteria']} criteria"
         yield (
-            f"One person gave all the {ratings}, "
-            "so the corrected figures are for that person's standard."
+            f"One rater is recorded for all the {ratings}, "
+            "so the corrected figures are for that rater's standard."
         )
 
 

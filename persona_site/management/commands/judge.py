@@ -5,6 +5,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 from typing_extensions import override
 
+from generation.models import Study
+from judges.checks.outcomes import listed_checks
+from judges.checks.results import check_results
+from judges.scoring.frames import every_criterion
 from persona_site.management.base import FoilCommand, add_name, load_study
 from persona_site.management.flags import add_flags
 from persona_site.operations import judging, sentences
@@ -32,7 +36,18 @@ class Command(FoilCommand):
             self.follow(study)
         for judge in panel["judges"]:
             self.say(f"{judge['name']}: {judge['rubric']}, {judge['method']}")
+        if panel["checked"]:
+            self._say_check_results(study)
         if panel["judges"]:
             self.say(f"For how they fare: foil calibrate {name}")
         else:
             self.say("There are no judges. Add one with --judge M.")
+
+    def _say_check_results(self, study: Study) -> None:
+        """Print how each judge's self-checks have ended."""
+        for rated in every_criterion(study):
+            for judge in rated.judges:
+                checks = listed_checks(check_results(judge, rated.items))
+                results = [f"{name} {check['result']}" for name, check in checks.items()]
+                if results:
+                    self.say(f"Self-checks of {judge.label}: {', '.join(results)}")
