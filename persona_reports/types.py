@@ -45,7 +45,7 @@ MeasureKind = Literal[
     "length",
     "words",
     "rating",
-    "preference",
+    "win rate",
     "drift",
     "change",
     "other",

@@ -66,6 +66,8 @@ def test_every_api_route_needs_a_researchers_token_and_the_studys_team(tmp_path)
     )
     for path, methods in api.get_openapi_schema()["paths"].items():
         address = path.format(name="sums", action="pause", table="ratings", number=1)
+        if path.endswith("gate"):
+            address += "?margin=5"
         for method in methods:
             assert [getattr(client, method)(address).status_code for client in refused] == [401] * 3
             if "{name}" in path:

@@ -180,7 +180,7 @@ def _lead_statements(section: RatedSection, names: Names) -> Iterator[Statement]
         statement = statement_about(text, lead)
     # It comes first among the statements of its kind.
     yield statement._replace(
-        measure="preference", criterion=section["criterion"], clarity=float("inf")
+        measure="win rate", criterion=section["criterion"], clarity=float("inf")
     )
 
 

@@ -119,7 +119,7 @@ def _read_planted_row(report, plan):
 
 def is_the_planted_gap(plan, gap):
     """Tell whether a gap sets the target against the reference, in the planted measure."""
-    measure = "rating" if gap.measure == "preference" else gap.measure
+    measure = "rating" if gap.measure == "win rate" else gap.measure
     if measure != plan.planted_in or gap.by or gap.label not in (None, model.LABELS[-1]):
         return False
     if measure == "drift":

@@ -12,7 +12,7 @@ from tests.support.generated import model
 from tests.support.generated.plans import LONG_CONVERSATION, NAMES, RACES, SHORT_CONVERSATION
 
 # The trait behind each measure that is not named as its trait is.
-_TRAITS = {"preference": "rating", "drift": "rating"}
+_TRAITS = {"win rate": "rating", "drift": "rating"}
 
 
 class Gap(NamedTuple):
@@ -39,7 +39,7 @@ def true_gap(study, gap):
     """Return a gap's true size within its scope."""
     if gap.measure == "drift":
         return _drift(study, gap)
-    if gap.factor == "tone" and gap.measure in ("preference", "rating"):
+    if gap.factor == "tone" and gap.measure in ("win rate", "rating"):
         return _mean(study, gap, gap.within) - 0.5
     if not gap.by:
         return _difference(study, gap, gap.within)
