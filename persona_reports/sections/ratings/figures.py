@@ -3,8 +3,6 @@
 A criterion is one question of a rubric, and a section is the report's part about one criterion.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from annotation.models import Rater, Turn
@@ -101,19 +99,6 @@ def rated_section(items: RatedItems, share: float) -> RatedSection:
     if _has_a_lead(items):
         section["lead"] = by_cell.lead(testing)
     return section
-
-
-def for_each_judge(section: RatedSection) -> Iterator[RatedSection]:
-    """Yield a section, and then a copy for each further judge, with that judge's validation."""
-    yield section
-    for name, validation in section["further_judges"].items():
-        yield {
-            **section,
-            "judge": name,
-            "validation": validation,
-            "failed_checks": failed_checks(validation["checks"]),
-            "unscored": None,
-        }
 
 
 def _validations(

@@ -7,10 +7,9 @@ self-check tests a judge without people, as by swapping the order of a pair.
 from collections.abc import Iterator
 from typing import Any
 
-from judges.checks.outcomes import SelfChecks
+from judges.checks.outcomes import SelfChecks, failed_checks
 from persona_measures.scales import wording_of
 from persona_reports.naming import counted, listed
-from persona_reports.sections.ratings.figures import for_each_judge
 from persona_reports.sheets import Sheet, column
 from persona_reports.tables import Tables
 from persona_reports.types import RatedSection
@@ -20,6 +19,19 @@ from persona_stats.results import AltTestResult
 _CRITERION = column("Criterion", "text", "criterion")
 _JUDGE = column("Judge", "text", "judge")
 _POOLED = "These figures pool all the groups."
+
+
+def for_each_judge(section: RatedSection) -> Iterator[RatedSection]:
+    """Yield a section, and then a copy for each further judge, with that judge's validation."""
+    yield section
+    for name, validation in section["further_judges"].items():
+        yield {
+            **section,
+            "judge": name,
+            "validation": validation,
+            "failed_checks": failed_checks(validation["checks"]),
+            "unscored": None,
+        }
 
 
 def validation_sheets(tables: Tables) -> list[Sheet]:

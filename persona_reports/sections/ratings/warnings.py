@@ -9,7 +9,7 @@ from judges.calibration.standing import IS_A_PREFERENCE
 from judges.checks.outcomes import expects_ties, undecided_checks
 from persona_measures.scales import wording_of
 from persona_reports.naming import counted, listed
-from persona_reports.sections.ratings.figures import for_each_judge
+from persona_reports.sections.ratings.validation import for_each_judge
 from persona_reports.types import RatedSection
 from persona_reports.wording import format_estimate
 
