@@ -38,6 +38,8 @@ CORRECTED = re.compile(
     r"|result\.words"
     r"|.*\.(lead\.judge_only|drift\.rows\[\d]\.judge_only)\.(low|high|n)"
 )
+# It gave a judge's shares and win rates a t interval, which for eight in eight began at 85%.
+WITH_JUDGES_SHARES = re.compile(rf"{CORRECTED.pattern}|.*\.judge_only\.(low|high)")
 # A plan's ceiling has the later rounds of the self-checks, which are calls to the judge. The
 # questions that it asks for allow for accuracy having only its share of the error rate.
 WITH_LATER_ROUNDS = re.compile(
@@ -96,10 +98,17 @@ def test_json_is_as_the_release_printed_it(database, study, group, second_rubric
         "calibration-2.json": ["calibrate", study, "--rubric", second_rubric],
         "status.json": ["status", study],
     }
+    corrected = WITH_JUDGES_SHARES if study == "stage" else CORRECTED
     for file, arguments in commands.items():
         assert_as_released(
-            (OUTPUTS / study / file).read_text(), command_json(*arguments), CORRECTED
+            (OUTPUTS / study / file).read_text(), command_json(*arguments), corrected
         )
+
+
+def test_a_judges_share_has_wilsons_interval(database):
+    win_rate = command_json("report", "stage")["rated"][0]["cells"][0]["judge_only"]
+    assert (win_rate["estimate"], win_rate["n"]) == (1, 8)
+    assert win_rate["low"] == pytest.approx(8 / (8 + 1.959964**2))
 
 
 @each_study
