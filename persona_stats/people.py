@@ -10,6 +10,8 @@ from persona_stats.results import PeopleAgreement
 from persona_stats.scores import Scores
 
 _SKEWED_SHARE = 0.8
+# An alpha as high as this needs no excuse.
+_HIGH_ALPHA = 0.8
 NO_OVERLAP = "0 items rated twice"
 UNORDERED = "labels have no order"
 
@@ -28,7 +30,7 @@ def people_agreement(scores: Scores) -> PeopleAgreement:
         alpha = _krippendorff_alpha(scores, items, codes)
         exact = proportion(agreement.agreeing_pairs(items, codes), scores.clusters[items])
         against_rest = against_the_rest(scores, scores.values)
-        note = _note_on_skew(codes)
+        note = "" if (alpha.estimate or 0) >= _HIGH_ALPHA else _note_on_skew(codes)
     else:
         reason = NO_OVERLAP if len(scores.items) else "no human ratings"
         if rater_count == 1:
@@ -87,5 +89,5 @@ def _note_on_skew(codes: Codes) -> str:
         return ""
     return (
         f"{commonest_share:.0%} of the ratings are the same score. "
-        "Alpha can then be low even when raters mostly agree."
+        "Alpha is then low even when raters mostly agree."
     )
