@@ -80,3 +80,8 @@ def listed_checks(checks: SelfChecks) -> SelfChecks:
         if name in checks and checks[name]["result"] == "not run":
             del shown[name]
     return shown
+
+
+def results_in_words(checks: SelfChecks) -> str:
+    """Give each listed check's result, as in "reversal passed, identity failed"."""
+    return ", ".join(f"{name} {check['result']}" for name, check in listed_checks(checks).items())

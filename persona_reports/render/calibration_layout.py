@@ -16,6 +16,7 @@ from persona_measures.scales import wording_of
 from persona_reports import charts
 from persona_reports.judge_errors import ErrorInGroup, errors_in_groups
 from persona_reports.render.claim_columns import with_claim_columns
+from persona_reports.sections.ratings.validation import LABEL_QUALITY_COLUMNS, LABEL_QUALITY_NOTE
 from persona_reports.sheets import Column, Sheet, column, numbered
 from persona_reports.tables import ADJUSTED_P, ESTIMATE_TITLES, by_label, tested_labels
 from persona_reports.wording import Style, styles_for
@@ -144,16 +145,10 @@ def _labels_sheet(result: CriterionCalibration) -> Sheet:
     columns = [
         _JUDGE,
         _LABEL,
-        column("Cases", "count", "cases"),
-        column("Recall", "percent", "recall"),
-        column("Precision", "percent", "precision"),
+        *LABEL_QUALITY_COLUMNS,
         column("Kappa − the raters'", "shift", "kappa_against_raters"),
     ]
-    note = (
-        "A case is an item whose commonest rating is that label. Recall is the share of the cases "
-        "that the judge finds, and precision the share of its finds that are cases. "
-        "The kappas are on the items that were rated at least twice."
-    )
+    note = f"{LABEL_QUALITY_NOTE} The kappas are on the items that were rated at least twice."
     return Sheet("labels", "The judges on each label", columns, rows, note)
 
 

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from judges.calibration.results import Calibration, CriterionCalibration
-from judges.checks.outcomes import listed_checks
+from judges.checks.outcomes import results_in_words
 from persona_reports.render.calibration_layout import by_criterion, overview
 from persona_reports.render.layout import report_sheets, report_title
 from persona_reports.sections.ratings.warnings import trust_sentences
@@ -84,10 +84,9 @@ def _judge_lines(name: str, judge: Mapping[str, Any]) -> Iterator[str]:
     yield f"{name}: {judge['verdict']}{more}"
     for reason in judge["reasons"]:
         yield f"  {reason}"
-    checks = listed_checks(judge.get("checks") or {})
-    if checks:
-        results = [f"{check_name} {check['result']}" for check_name, check in checks.items()]
-        yield f"  Self-checks: {', '.join(results)}"
+    results = results_in_words(judge.get("checks") or {})
+    if results:
+        yield f"  Self-checks: {results}"
     alt_test = judge["alt_test"]
     if alt_test["winning_rate"] is not None:
         yield (

@@ -20,6 +20,16 @@ _CRITERION = column("Criterion", "text", "criterion")
 _JUDGE = column("Judge", "text", "judge")
 _POOLED = "These figures pool all the groups."
 
+LABEL_QUALITY_COLUMNS = (
+    column("Cases", "count", "cases"),
+    column("Recall", "percent", "recall"),
+    column("Precision", "percent", "precision"),
+)
+LABEL_QUALITY_NOTE = (
+    "A case is an item whose commonest rating is that label. Recall is the share of the cases "
+    "that the judge finds, and precision the share of its finds that are cases."
+)
+
 
 def for_each_judge(section: RatedSection) -> Iterator[RatedSection]:
     """Yield a section, and then a copy for each further judge, with that judge's validation."""
@@ -119,24 +129,13 @@ def _labels_sheet(sections: list[RatedSection]) -> Sheet:
         for section in sections
         for label, figures in section["validation"]["labels"].items()
     ]
-    columns = [
-        _CRITERION,
-        _JUDGE,
-        column("Label", "text", "label"),
-        column("Cases", "count", "cases"),
-        column("Recall", "percent", "recall"),
-        column("Precision", "percent", "precision"),
-    ]
-    note = (
-        "A case is an item whose commonest rating is that label. Recall is the share of the cases "
-        "that the judge finds, and precision the share of its finds that are cases."
-    )
+    columns = [_CRITERION, _JUDGE, column("Label", "text", "label"), *LABEL_QUALITY_COLUMNS]
     return Sheet(
         "validation_labels",
         "The judge on each label",
         columns,
         rows,
-        note,
+        LABEL_QUALITY_NOTE,
         among_groups=_POOLED,
         validates_a_judge=True,
     )

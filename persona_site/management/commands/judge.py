@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from typing_extensions import override
 
 from generation.models import Study
-from judges.checks.outcomes import listed_checks
+from judges.checks.outcomes import results_in_words
 from judges.checks.results import check_results
 from judges.scoring.frames import every_criterion
 from persona_site.management.base import FoilCommand, add_name, load_study
@@ -47,7 +47,6 @@ class Command(FoilCommand):
         """Print how each judge's self-checks have ended."""
         for rated in every_criterion(study):
             for judge in rated.judges:
-                checks = listed_checks(check_results(judge, rated.items))
-                results = [f"{name} {check['result']}" for name, check in checks.items()]
+                results = results_in_words(check_results(judge, rated.items))
                 if results:
-                    self.say(f"Self-checks of {judge.label}: {', '.join(results)}")
+                    self.say(f"Self-checks of {judge.label}: {results}")
