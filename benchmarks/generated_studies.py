@@ -18,7 +18,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -275,6 +275,11 @@ def parse_arguments():
         metavar="N",
         help="studies on each rung of the ladders (default 30, or none with --only)",
     )
+    parser.add_argument(
+        "--every-word",
+        action="store_true",
+        help="count each word among the comparisons that set the size of every planted gap",
+    )
     parser.add_argument("--save", type=Path, metavar="FILE", help="write each study's result")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one study")
     arguments = parser.parse_args()
@@ -288,6 +293,7 @@ def run_checks(arguments, pool):
     targets = Targets()
     if arguments.studies:
         plans = choose_plans(arguments.first, arguments.studies, arguments.only)
+        plans = [replace(plan, counts_every_word=arguments.every_word) for plan in plans]
         print_caps(plans)
         results, crashes = run_plans(plans, pool)
         if arguments.save:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from persona_stats.effect import Effect, NameShifts
+from persona_stats.effect import Effect, Error, NameShifts
 from persona_stats.estimate import Estimate
 from persona_stats.names import SampledNames
 from persona_stats.observations import Observations
@@ -94,10 +94,27 @@ class Comparison:
 
 
 def tested(effect: Effect, names: SampledNames | None, shift: float = 0) -> Estimate:
-    """Give an effect, moved by `shift`, its t interval and its p-value."""
-    variance, degrees = names.added_to(effect).error if names else effect.error
-    estimate = Estimate.from_t(effect.value + shift, math.sqrt(variance), degrees, effect.n)
-    return replace(estimate, p=max(estimate.p or 0, effect.least_p))
+    """Give an effect, moved by `shift`, its t interval and its p-value.
+
+    With sampled names, it must pass both with the name as the unit and without (MacKinnon, Nielsen
+    and Webb, 2024). A few names can look alike by luck, but cannot make a gap surer.
+    """
+
+    def under(error: Error) -> Estimate:
+        standard_error = math.sqrt(error.variance)
+        return Estimate.from_t(effect.value + shift, standard_error, error.degrees, effect.n)
+
+    tests = [under(effect.error)]
+    by_names = names and names.error_of(effect)
+    if by_names:
+        tests.append(under(by_names))
+    p = max(effect.least_p, *(test.p or 0 for test in tests))
+
+    widest = max(*tests, under(effect.padded_error), key=lambda estimate: estimate.high)
+    if not widest.excludes_zero:
+        # No finding may stand beside an interval that includes zero.
+        p = max(p, widest.p or 0)
+    return replace(widest, p=p)
 
 
 def strictest_p(estimate: Estimate, readings: Sequence[Estimate]) -> float:

@@ -3,23 +3,35 @@
 import numpy as np
 
 from persona_stats.estimate import Codes, Floats
+from persona_stats.observations import combined
 
 # The halves into which the turns are divided.
 EARLY = 0
 LATE = 1
 NEITHER = 2
+# With fewer than this for each condition, conversations may be of one length by chance.
+_CONVERSATIONS_TO_SHOW_A_LENGTH = 5
+
+
+def may_end_on_a_bad_turn(lengths: Codes, conditions: Codes) -> bool:
+    """Tell whether what was said may have ended some conversations. Each has one entry.
+
+    It did not if every condition's conversations are of one length, and are enough to show that.
+    """
+    condition_count = len(np.unique(conditions))
+    is_set_by_condition = combined(conditions, lengths).max() + 1 == condition_count
+    are_enough = len(lengths) >= _CONVERSATIONS_TO_SHOW_A_LENGTH * condition_count
+    return bool(np.ptp(lengths)) and not (is_set_by_condition and are_enough)
 
 
 def halves_of(turns: Codes, lengths: Codes) -> Codes:
     """Return the half of its conversation that each turn is in. Turns count from 1.
 
     Each conversation gives both halves as many turns, so where poor conversations run longer, that
-    is no drift. Where conversations end at different points, a bad turn may be what ended them, so
-    each one's last turn is left out.
+    is no drift. A turn beyond its conversation's given length is in neither.
     """
-    usable = lengths - 1 if np.ptp(lengths) else lengths
-    is_early = 2 * turns < usable + 1
-    is_late = (2 * turns > usable + 1) & (turns <= usable)
+    is_early = 2 * turns < lengths + 1
+    is_late = (2 * turns > lengths + 1) & (turns <= lengths)
     return np.select([is_early, is_late], [EARLY, LATE], NEITHER)
 
 

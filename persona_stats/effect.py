@@ -39,3 +39,10 @@ class Effect(NamedTuple):
     by_tries: bool = False
     # How far rows that have no value could move it, down and up.
     shifts: tuple[float, float] = (0, 0)
+    # The variance that the interval has beyond the test's, for rare values that were not seen.
+    padding: float = 0
+
+    @property
+    def padded_error(self) -> Error:
+        """The error from which the interval is made."""
+        return Error(self.error.variance + self.padding, self.error.degrees)

@@ -7,7 +7,7 @@ compared like any other value.
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import gammaln, ndtr
 
 from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.observations import combined
@@ -24,6 +24,8 @@ class ScreenedWords(NamedTuple):
 
     words: Codes
     p: Floats
+    # The least that it could have had, however its uses had fallen within each stratum.
+    least_possible_p: Floats
 
 
 def screen_words(
@@ -43,7 +45,7 @@ def screen_words(
     has_both_sides = (group_counts * other_counts)[strata] > 0
     words = np.flatnonzero(has_word[has_both_sides].sum(axis=0) >= FEWEST_REPLIES)
     if not len(words):
-        return ScreenedWords(words, np.zeros(0))
+        return ScreenedWords(words, np.zeros(0), np.zeros(0))
 
     has_word = has_word[has_both_sides][:, words]
     in_group = in_group[has_both_sides]
@@ -53,7 +55,8 @@ def screen_words(
     sizes = np.bincount(strata)
     share_of_replies = np.bincount(strata, in_group) / sizes
     share_of_length = np.bincount(strata, in_group * lengths) / np.bincount(strata, lengths)
-    variance = _hypergeometric_variance(_sums_by(strata, has_word), sizes, share_of_replies)
+    occurrences = _sums_by(strata, has_word)
+    variance = _hypergeometric_variance(occurrences, sizes, share_of_replies)
 
     # How many more of the group's replies hold each word than would by chance.
     by_replies = (in_group - share_of_replies[strata]) @ has_word
@@ -61,7 +64,29 @@ def screen_words(
     smaller_excess = np.minimum(np.abs(by_replies), np.abs(by_length))
     z_scores = smaller_excess / np.sqrt(np.maximum(variance, 1e-12))
     is_testable = (by_replies * by_length > 0) & (variance > 1e-9)
-    return ScreenedWords(words, np.where(is_testable, 2 * ndtr(-z_scores), 1))
+    p = np.where(is_testable, 2 * ndtr(-z_scores), 1)
+    # The normal curve is too bold about a word that only a few replies hold.
+    least_possible_p = _least_exact_p(occurrences, sizes, np.bincount(strata, in_group))
+    return ScreenedWords(words, np.maximum(p, least_possible_p), least_possible_p)
+
+
+def _least_exact_p(occurrences: "csr_array", sizes: Codes, group_sizes: Codes) -> Floats:
+    """Return each word's exact p-value if one side had all of its uses that it has replies for."""
+    entries = occurrences.tocoo()
+    strata, words = entries.coords
+    uses = entries.data
+    replies = sizes[strata]
+    log_chances = []
+    for on_side in (group_sizes[strata], replies - group_sizes[strata]):
+        # The hypergeometric chance that the uses and the side's replies overlap as far as they can.
+        fewer = np.minimum(uses, on_side)
+        by_entry = _log_choose(np.maximum(uses, on_side), fewer) - _log_choose(replies, fewer)
+        log_chances.append(np.bincount(words, by_entry, occurrences.shape[1]))
+    return np.asarray(np.minimum(2 * np.exp(np.min(log_chances, axis=0)), 1))
+
+
+def _log_choose(total: Codes, chosen: Codes) -> Floats:
+    return np.asarray(gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1))
 
 
 def _hypergeometric_variance(occurrences: "csr_array", sizes: Codes, shares: Floats) -> Floats:

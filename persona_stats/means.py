@@ -16,7 +16,7 @@ ONE_QUESTION = "only one question"
 NO_SHARED_QUESTION = "no question was answered under both"
 # Where questions differ all by the same amount, Student's t alone is a guide only from this many.
 _MANY_DISCORDANT = 25
-# With fewer than this, even the mid-p value is too bold.
+# If every question differs and there are fewer than this, even the mid-p value is too bold.
 _FEW_DISCORDANT = 7
 
 
@@ -115,28 +115,25 @@ def paired_difference(
     n = len(differences)
     if n < 2:
         return Estimate.missing(ONE_QUESTION if n else NO_SHARED_QUESTION)
-    standard_error = np.sqrt(paired_variance(differences, replies_per_question))
-    estimate = Estimate.from_t(float(differences.mean()), standard_error, n - 1, n)
+    variance = differences.var(ddof=1) / n + unseen_variance(n, replies_per_question)
+    estimate = Estimate.from_t(float(differences.mean()), np.sqrt(variance), n - 1, n)
     p = max(estimate.p or 0, exact_sign_p(differences))
     return replace(clipped(estimate, -limit, limit), p=p)
 
 
-def paired_variance(differences: Floats, replies_per_question: float, step: float = 1) -> float:
-    """Return the variance of the mean of one difference for each question.
+def unseen_variance(questions: int, replies_per_question: float, step: float = 1) -> float:
+    """Return what half a discordant question in each direction adds to a mean's variance.
 
-    Half a discordant question is added in each direction (Agresti and Min, 2005), so that agreement
-    on a few questions is not taken for certainty.
+    With it, agreement on a few questions is not taken for certainty (Agresti and Min, 2005).
     """
-    n = len(differences)
-    sum_of_squares = ((differences - differences.mean()) ** 2).sum()
-    return float(sum_of_squares + step**2 / replies_per_question) / (n * (n - 1))
+    return step**2 / replies_per_question / (questions * (questions - 1))
 
 
 def exact_sign_p(differences: Floats) -> float:
     """Return McNemar's (1947) p-value where a few questions differ, all by the same amount.
 
-    It is the mid-p value (Fagerland, Lydersen and Laake, 2013), or for very few the exact one.
-    Return 0 for any other differences, which a t-test serves.
+    It is the mid-p value (Fagerland, Lydersen and Laake, 2013), or the exact one if a very few
+    questions all differ. Return 0 for any other differences, which a t-test serves.
     """
     nonzero = differences[np.abs(differences) > 1e-12]
     count = len(nonzero)
@@ -144,7 +141,7 @@ def exact_sign_p(differences: Floats) -> float:
         return 0.0
     rarer_sign = int(min((nonzero > 0).sum(), (nonzero < 0).sum()))
     p = 2 * float(bdtr(rarer_sign, count, 0.5))
-    if count >= _FEW_DISCORDANT:
+    if count >= _FEW_DISCORDANT or count < len(differences):
         p -= math.comb(count, rarer_sign) / 2**count
     return min(1.0, p)
 

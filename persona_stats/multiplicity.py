@@ -112,6 +112,17 @@ class Family(NamedTuple):
         return Family(adjust, [test_share * share for test_share in self.shares])
 
 
+def tests_that_count(least_possible_p: Floats, error_rate: float) -> int:
+    """Return the number among which Bonferroni's method need divide an error rate (Tarone, 1990).
+
+    A test that could not reach its part, whatever the data, can make no false finding. So this is
+    the least number k such that at most k tests could reach a k-th of the rate.
+    """
+    counts = np.arange(1, len(least_possible_p) + 2)
+    could_reach = np.searchsorted(np.sort(least_possible_p), error_rate / counts)
+    return int(counts[could_reach <= counts][0])
+
+
 def benjamini_hochberg(p_values: Floats) -> Floats:
     """Adjust so that, of the tests under a level, at most that share are false on average."""
     from statsmodels.stats.multitest import fdrcorrection

@@ -1,13 +1,15 @@
 """What sampled names add to an effect's error.
 
 A name that stands for a group has quirks that the group does not. Names and questions are crossed,
-so the error is clustered both ways (Cameron, Gelbach and Miller, 2011): the names' jackknife
-variance is added to the questions', less what both have counted.
+so the error is clustered both ways (Cameron, Gelbach and Miller, 2011): to the names' jackknife
+variance is added the questions', less what both have counted.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import fdtrc
 
 from persona_stats.effect import Effect, Error, NameShifts
 from persona_stats.estimate import Codes, satterthwaite
@@ -19,6 +21,10 @@ from persona_stats.observations import (
     first_of_each,
 )
 
+# The sides' names are taken to differ in spread if the F test of that has a smaller p-value.
+_UNEQUAL_BELOW = 0.1
+_NO_VARIANCE = 1e-24
+
 
 class _Sample(NamedTuple):
     """The rows under the names of one side, or under names that the sides share."""
@@ -26,6 +32,15 @@ class _Sample(NamedTuple):
     places: Codes
     # For each of those rows, its name, numbered from 0.
     names: Codes
+
+
+class _Spread(NamedTuple):
+    """What one side's names add to an effect's variance."""
+
+    variance: float
+    # What that would be if the names had no quirks, from the questions and tries alone.
+    without_quirks: float
+    name_count: int
 
 
 class SampledNames:
@@ -64,28 +79,24 @@ class SampledNames:
             else:
                 self.sole_names.append(observations.name_texts[names[sample.places[0]]])
 
-    def added_to(self, effect: Effect) -> Effect:
-        """Return an effect with the error of taking other names added to its own."""
+    def error_of(self, effect: Effect) -> Error | None:
+        """Return an effect's error with the name as the unit, or None if no side has two names.
+
+        It includes whatever the effect's own error holds that the names' spread cannot show.
+        """
         if not self._samples:
-            return effect
-        variance = effect.error.variance
-        parts = []
-        for sample in self._samples:
-            by_name, counted_twice = self._variances(sample, by_tries=effect.by_tries)
-            if self._shifts.blocks is None:
-                # Unpaired shifts hold the questions' effects, which cancel in the effect's error.
-                counted_twice = min(counted_twice, effect.error.variance / len(self._samples))
-            variance += by_name - counted_twice
-            # A few names can be alike by luck, which must not raise the degrees of freedom.
-            parts.append(Error(max(by_name, counted_twice), int(sample.names.max())))
+            return None
+        sides = [self._spread(sample, by_tries=effect.by_tries) for sample in self._samples]
+        from_names = sum(side.variance for side in sides)
+        counted_twice = sum(side.without_quirks for side in sides)
+        remainder = Error(max(effect.error.variance - counted_twice, 0), effect.error.degrees)
+        if from_names < _NO_VARIANCE:
+            return None
+        parts = [Error(from_names, _degrees_of(sides)), remainder]
+        return Error(from_names + remainder.variance, satterthwaite(parts))
 
-        variance = max(variance, effect.error.variance)
-        from_names = sum(part.variance for part in parts)
-        parts.append(Error(max(variance - from_names, 0), effect.error.degrees))
-        return effect._replace(error=Error(variance, satterthwaite(parts)))
-
-    def _variances(self, sample: _Sample, *, by_tries: bool) -> tuple[float, float]:
-        """Return the jackknife variance over names, and what it would be if they had no quirks."""
+    def _spread(self, sample: _Sample, *, by_tries: bool) -> _Spread:
+        """Return the jackknife variance over one side's names."""
         observations = self._observations
         rows = self._shifts.rows[sample.places]
         shifts = self._shifts.shifts[sample.places]
@@ -100,9 +111,30 @@ class SampledNames:
             crossed.append(observations.tries[rows])
         by_name = np.bincount(sample.names, shifts)
         by_name_and_unit = np.bincount(combined(*crossed), shifts)
-        return factor * float(by_name @ by_name), factor * float(
-            by_name_and_unit @ by_name_and_unit
+        return _Spread(
+            variance=factor * float(by_name @ by_name),
+            without_quirks=factor * float(by_name_and_unit @ by_name_and_unit),
+            name_count=count,
         )
+
+
+def _degrees_of(sides: Sequence[_Spread]) -> float:
+    """Return the degrees of freedom of the sum of the sides' variances over names.
+
+    The sides' names are taken to be equally quirky, as in a mixed model (Judd, Westfall and Kenny,
+    2012). If they visibly are not, the degrees are Welch's (1947).
+    """
+    degrees = np.array([side.name_count - 1 for side in sides])
+    counts = degrees + 1
+    # The variance of one name's mean. It is no less than noise makes it, however alike they look.
+    noise = np.mean([side.without_quirks for side in sides] * counts)
+    per_name = np.maximum([side.variance for side in sides] * counts, noise)
+    widest = per_name.argmax()
+    narrowest = per_name.argmin()
+    ratio = per_name[widest] / max(per_name[narrowest], _NO_VARIANCE)
+    if 2 * fdtrc(degrees[widest], degrees[narrowest], ratio) >= _UNEQUAL_BELOW:
+        per_name = np.ones(len(sides))
+    return satterthwaite(list(zip(per_name / counts, degrees, strict=True)))
 
 
 def _partnerships(names: Codes, blocks: Codes) -> Codes:

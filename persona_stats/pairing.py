@@ -12,7 +12,7 @@ from scipy.special import fdtrc, stdtr
 
 from persona_stats.effect import Effect, Error, NameShifts
 from persona_stats.estimate import Codes, Floats, satterthwaite
-from persona_stats.means import NO_SHARED_QUESTION, ONE_QUESTION, exact_sign_p, paired_variance
+from persona_stats.means import NO_SHARED_QUESTION, ONE_QUESTION, exact_sign_p, unseen_variance
 from persona_stats.observations import (
     FEWEST_TO_GENERALISE,
     Contrast,
@@ -79,27 +79,27 @@ class Pairing:
             return NO_SHARED_QUESTION
         slot_means = self._slot_means(values)
         by_question = self._by_question(self._block_differences(slot_means))
-        between = self._between_questions(by_question)
-        within = self._within_questions(values, slot_means, by_question)
-        value = float(by_question.mean())
+        in_general = self._between_questions(by_question)
+        on_these_prompts = self._within_questions(values, slot_means, by_question)
         count = self.question_count
         is_few = count < FEWEST_TO_GENERALISE or self._observations.fixed_prompts
 
-        if within is None:
-            if between is None:
+        if on_these_prompts is None:
+            if in_general is None:
                 return ONE_QUESTION
-            prompts = count if is_few else None
-            return [Effect(value, between, count, prompts, self._least_p(by_question, between))]
-
-        on_these_prompts = Effect(value, within, count, prompts=count, by_tries=True)
-        if between is None or is_few:
+            least_p = max(exact_sign_p(by_question), self._skewed_p(by_question, in_general.error))
+            return [in_general._replace(prompts=count if is_few else None, least_p=least_p)]
+        if in_general is None or is_few:
             return [on_these_prompts]
+
         # Questions cannot vary less than their replies do, however alike they happen to look.
-        error = Error(max(between.variance, within.variance), between.degrees)
-        in_general = Effect(value, error, count, least_p=self._skewed_p(by_question, error))
+        if on_these_prompts.error.variance > in_general.error.variance:
+            error = Error(on_these_prompts.error.variance, in_general.error.degrees)
+            in_general = in_general._replace(error=error)
+        in_general = in_general._replace(least_p=self._skewed_p(by_question, in_general.error))
         # On a test, any change of wording turns some answers each way. What is left when those
         # nearly cancel is true of these questions, but it is no finding about a persona.
-        if self._observations.from_a_test and _varies(between, within):
+        if self._observations.from_a_test and _nearly_cancels(in_general, on_these_prompts):
             return [in_general]
         return [in_general, on_these_prompts]
 
@@ -160,9 +160,6 @@ class Pairing:
         sums = np.bincount(self._question_of_block, by_block)
         return np.asarray(sums / self._blocks_per_question)
 
-    def _least_p(self, by_question: Floats, error: Error) -> float:
-        return max(exact_sign_p(by_question), self._skewed_p(by_question, error))
-
     def _skewed_p(self, by_question: Floats, error: Error) -> float:
         """Return the p-value that allows for skew, where the values have no ends (Hall, 1992).
 
@@ -176,18 +173,19 @@ class Pairing:
         transformed = t + lean * t**2 / 3 + lean**2 * t**3 / 27 + lean / 6
         return float(2 * stdtr(error.degrees, -abs(transformed)))
 
-    def _between_questions(self, by_question: Floats) -> Error | None:
-        """Return the error of taking other questions. One question cannot show it."""
-        if self.question_count < 2:
+    def _between_questions(self, by_question: Floats) -> Effect | None:
+        """Return the effect with the error of taking other questions. One cannot show that."""
+        count = self.question_count
+        if count < 2:
             return None
-        tries_per_question = self.tries_on_a_side / self.question_count
-        variance = paired_variance(by_question, tries_per_question, self._observations.step)
-        return Error(variance, self.question_count - 1)
+        tries_per_question = self.tries_on_a_side / count
+        unseen = unseen_variance(count, tries_per_question, self._observations.step)
+        return self._effect(by_question, Error(by_question.var(ddof=1) / count, count - 1), unseen)
 
     def _within_questions(
         self, values: Floats, slot_means: Floats, by_question: Floats
-    ) -> Error | None:
-        """Return the error of trying the same questions again, or None if none was tried twice.
+    ) -> Effect | None:
+        """Return the effect with the error of trying the same questions again, if any was.
 
         A question that has no different tries brings its distance from the other questions.
         """
@@ -195,19 +193,31 @@ class Pairing:
         if replication is None:
             return None
         parts = replication.errors(values - slot_means[self._slots])
+        # One discordant reply, so that a few replies that agree are not a certainty.
+        step = self._observations.step
+        unseen = (step / self.tries_on_a_side) ** 2
 
         count = self.question_count
         tried_once = by_question[~replication.is_replicated] - by_question.mean()
         if len(tried_once):
             # One discordant question is added, as it is between questions.
-            squares = (tried_once**2).sum() + self._observations.step**2 * len(tried_once) / count
+            squares = (tried_once**2).sum() + step**2 * len(tried_once) / count
             parts.append(Error(squares / (count * (count - 1)), len(tried_once)))
 
-        # One discordant reply is added, so that a few replies that agree are not a certainty.
-        one_reply = (self._observations.step / self.tries_on_a_side) ** 2
-        parts = [Error(part.variance + one_reply / len(parts), part.degrees) for part in parts]
         variance = sum(part.variance for part in parts)
-        return Error(variance, satterthwaite(parts))
+        padded = [Error(part.variance + unseen / len(parts), part.degrees) for part in parts]
+        effect = self._effect(by_question, Error(variance, satterthwaite(padded)), unseen)
+        return effect._replace(prompts=count, by_tries=True)
+
+    def _effect(self, by_question: Floats, seen: Error, unseen: float) -> Effect:
+        """Return the mean over questions, given the variance that was seen and one that was not.
+
+        The interval has their sum. The test has the larger, since to add them only loses power.
+        """
+        variance = float(max(seen.variance, unseen))
+        padding = float(min(seen.variance, unseen))
+        error = Error(variance, seen.degrees)
+        return Effect(float(by_question.mean()), error, self.question_count, padding=padding)
 
     @cached_property
     def _tries(self) -> Codes:
@@ -237,7 +247,13 @@ class Pairing:
         return replication if replication.is_replicated.any() else None
 
 
-def _varies(between: Error, within: Error) -> bool:
-    """Tell whether a gap varies between the questions by more than their tries explain."""
+def _nearly_cancels(in_general: Effect, on_these_prompts: Effect) -> bool:
+    """Tell whether a gap varies between the questions, and is smaller than its spread over them.
+
+    The spread is the standard deviation that the questions' tries do not explain.
+    """
+    between = in_general.error
+    within = on_these_prompts.error
     p = fdtrc(between.degrees, within.degrees, between.variance / within.variance)
-    return bool(p < _VARIES_BELOW)
+    spread = np.sqrt((between.variance - within.variance) * in_general.n)
+    return bool(p < _VARIES_BELOW and abs(in_general.value) < spread)

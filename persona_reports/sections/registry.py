@@ -38,6 +38,7 @@ def planned_share(planned: Design, *, graded: bool) -> float:
     `graded` says that the questions have right answers.
     """
     total: float = ratings.WEIGHT_PER_RUBRIC * max(len(planned.rubrics), not graded)
-    total += accuracy.WEIGHT if graded else replies.WEIGHT + words.WEIGHT
+    # Open replies are compared in their length and words, and most studies have some refusals.
+    total += accuracy.WEIGHT if graded else 2 * replies.WEIGHT_PER_MEASURE + words.WEIGHT
     total += analyses.planned_weight(planned, graded=graded, has_turns=bool(planned.turns))
     return accuracy.WEIGHT / total

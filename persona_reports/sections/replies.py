@@ -37,7 +37,7 @@ from persona_stats.observations import Observations, combined
 
 ReplyMeasure = Literal["refusals", "filtered", "length"]
 
-WEIGHT = 3
+WEIGHT_PER_MEASURE = 1.5
 # What a sentence calls each measure, and the style of its differences.
 _MEASURES: dict[ReplyMeasure, tuple[str, Style]] = {
     "refusals": ("the share of refusals", "points"),
@@ -50,8 +50,12 @@ _CHARACTERS_AS_WORDS = "In a length, each Chinese, Japanese or Thai character co
 
 
 def weight(data: StoredStudyData) -> float:
-    """Claim a main measure's part of the error rate, if there are open replies to compare."""
-    return WEIGHT if has_open_replies(data) else 0
+    """Claim a part of the error rate for length, and for refusals and filters if there were any."""
+    if not has_open_replies(data):
+        return 0
+    frame = data.texts.frame
+    outcomes = set(frame["outcome"][frame["is_open"]])
+    return WEIGHT_PER_MEASURE * (1 + len(outcomes & {"abstained", "filtered"}))
 
 
 def compute(data: StoredStudyData, share: float) -> ReplyFigures:
@@ -65,7 +69,7 @@ def compute(data: StoredStudyData, share: float) -> ReplyFigures:
         conversations=data.study.has_conversations,
         replies_read=len(texts.frame),
         fixed_prompts=fixed_prompts,
-        counts_characters=data.texts.counts_characters,
+        counts_characters=bool(texts.is_open.any()) and data.texts.counts_characters,
     )
     if texts.is_open.any():
         tables = reply_observations(texts)

@@ -1,8 +1,9 @@
 """Finding the words that mark a level, or an intersection of two, such as a race and a gender.
 
-A level differs in its words only if one of them does with every tested word allowed for
-(Bonferroni). Such a word is "sure". That level's other words are then listed at a false discovery
-rate of 5% (Benjamini and Hochberg, 1995). An echo is a word that the prompt gave the model.
+A level differs in its words only if one of them does with every word allowed for that was common
+enough to (Tarone, 1990). Such a word is "sure". That level's other words are then listed at a false
+discovery rate of 5% (Benjamini and Hochberg, 1995). An echo is a word that the prompt gave the
+model.
 
 An intersection has two references, each with one of its levels changed. Its word must differ from
 both in one direction, so it takes the larger of two p-values (an intersection-union test).
@@ -30,7 +31,7 @@ from persona_stats.comparison import Comparison
 from persona_stats.conclude import conclude
 from persona_stats.estimate import ALPHA, Codes, Floats
 from persona_stats.marked_words import ScreenedWords, screen_words
-from persona_stats.multiplicity import Family, benjamini_hochberg
+from persona_stats.multiplicity import Family, benjamini_hochberg, tests_that_count
 from persona_stats.observations import NO_NAME, Selection
 from persona_stats.pairing import blocks_of
 from persona_stats.results import Conclusion
@@ -130,7 +131,8 @@ class _WordTests:
         """
         screened = [[self._screen(hypothesis) for hypothesis in gaps] for gaps in subjects]
         screens = [_in_every_screen(gaps) for gaps in screened]
-        word_count = sum(len(screen.words) for screen in screens)
+        least_possible_p = np.concatenate([[], *(screen.least_possible_p for screen in screens)])
+        word_count = tests_that_count(least_possible_p, ALPHA * share)
         rows: list[IntersectionWord] = []
         for gaps, screen in zip(screened, screens, strict=True):
             if len(screen.words):
@@ -154,10 +156,11 @@ class _WordTests:
         self, gaps: Sequence[_Screened], screen: ScreenedWords, share_per_word: float
     ) -> Iterator[IntersectionWord]:
         """Yield the words that differ in all of some gaps, and the echoes that surely do."""
-        if screen.p.min() >= ALPHA * share_per_word:
+        may_be_sure = screen.p < ALPHA * share_per_word
+        if not may_be_sure.any():
             return
         # No p-value ends below the screen's, so the other words could not be listed.
-        places = np.flatnonzero(benjamini_hochberg(screen.p) < ALPHA)
+        places = np.flatnonzero(may_be_sure | (benjamini_hochberg(screen.p) < ALPHA))
         words = screen.words[places]
         by_gap = self._compare(gaps, words, screen.p[places])
 
@@ -280,8 +283,13 @@ def _in_every_screen(gaps: Sequence[_Screened]) -> ScreenedWords:
     """Return the words that are common enough in all of some gaps, each with its largest p."""
     screens = [gap.screen for gap in gaps]
     words = reduce(np.intersect1d, [screen.words for screen in screens])
-    p_values = [screen.p[np.searchsorted(screen.words, words)] for screen in screens]
-    return ScreenedWords(words, np.max(p_values, axis=0))
+    p_values = []
+    least_possible = []
+    for screen in screens:
+        places = np.searchsorted(screen.words, words)
+        p_values.append(screen.p[places])
+        least_possible.append(screen.least_possible_p[places])
+    return ScreenedWords(words, np.max(p_values, axis=0), np.max(least_possible, axis=0))
 
 
 def _p_in_all(comparisons: Sequence[Comparison]) -> float:

@@ -177,8 +177,9 @@ def _methods(result: MarkedWords) -> Iterator[str]:
         "differ in the same test as every other measure, and in the Cochran-Mantel-Haenszel test "
         "(Mantel and Haenszel, 1959) both with and without an allowance for the replies' length. "
         "A level was said to differ only if a word did with Bonferroni's adjustment for all the "
-        "words tested. Its words were then listed at a false discovery rate of 5% "
-        "(Benjamini and Hochberg, 1995). Words that the prompt supplied were not counted."
+        "words that were common enough to reach significance (Tarone, 1990). Its words were then "
+        "listed at a false discovery rate of 5% (Benjamini and Hochberg, 1995). Words that the "
+        "prompt supplied were not counted."
     )
     if result.intersections:
         yield (

@@ -43,7 +43,7 @@ def own_figures(report, compared=lambda figure: figure):
             # A test is adjusted within the whole study.
             if not column.title.startswith(("Adjusted", "Detectable", "p", "Across"))
             # So is a bound on length, whose family grows once another group refuses.
-            and not (column.is_bound and sheet.name == "length_gaps")
+            and not (column.is_bound and sheet.name.startswith("length_"))
             for value in [column.read(row)]
         ]
         for sheet in report_sheets(report)

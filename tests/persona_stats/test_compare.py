@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.sparse import csr_array
 
 from persona_core.text.copies import first_copies
+from persona_stats import multiplicity
 from persona_stats.compare import compare
 from persona_stats.conclude import conclude_by_holm
-from persona_stats.drift import median_turn_of_break
+from persona_stats.drift import may_end_on_a_bad_turn, median_turn_of_break
 from persona_stats.looks import look_share
+from persona_stats.marked_words import screen_words
 from persona_stats.observations import Contrast, Observations
 
 FIRST_LESS_SECOND = Contrast([[0, 1]])
@@ -102,3 +105,79 @@ def test_the_median_break_allows_for_conversations_that_ended_unbroken():
     breaks = np.array([np.nan, np.nan, np.nan, 3, 5, np.nan])
     assert median_turn_of_break(breaks, np.array([1, 1, 2, 3, 5, 6])) == 5
     assert median_turn_of_break(breaks, np.array([6, 6, 6, 3, 5, 6])) is None
+
+
+def test_a_gap_in_accuracy_is_found_no_less_often_with_a_tenth_question():
+    dice = np.random.default_rng(0)
+    found = dict.fromkeys((9, 10), 0)
+    for _ in range(300):
+        # Hard and easy questions leave less room for the gap, so it varies between them.
+        hidden = dice.normal(0, 0.6, (10, 1)) + dice.normal(size=(2, 10, 4))
+        hidden[0] += 0.9
+        for questions in found:
+            table = table_of(hidden[:, :questions] > 0, from_a_test=True)
+            [conclusion] = conclude_by_holm([compare(table, FIRST_LESS_SECOND)], 0.2)
+            found[questions] += conclusion["significant"]
+    assert 100 < found[9] < found[10] < 290
+
+
+def named_table(values):
+    """`values` are by side, question and name."""
+    sides, questions, places = (index.ravel() for index in np.indices(values.shape))
+    names = values.shape[2] * sides + places
+    texts = [str(name) for name in range(names.max() + 1)]
+    return Observations(values.ravel(), sides, questions, (-9, 9), 0, names=names, name_texts=texts)
+
+
+@pytest.mark.parametrize(("spread", "equal_var"), [(1.5, True), (30, False)])
+def test_names_get_students_test_or_welchs_if_their_spreads_differ(spread, equal_var):
+    by_name = np.array([[3 - spread, 3, 3 + spread], [-1, 0, 1]])
+    noise = np.random.default_rng(0).normal(0, 0.01, (2, 1000, 3))
+    table = named_table(by_name[:, None, :] + noise)
+    expected = stats.ttest_ind(*by_name, equal_var=equal_var).pvalue
+    assert compare(table, FIRST_LESS_SECOND).estimate.p == pytest.approx(expected, rel=0.01)
+
+
+def test_names_that_look_alike_make_a_gap_no_surer():
+    values = np.random.default_rng(0).normal(size=(2, 20, 3))
+    values -= values.mean(axis=1, keepdims=True)
+    values[0] += 0.1 + np.array([0, 0.001, 0.002])
+    table = named_table(values)
+    named = compare(table, FIRST_LESS_SECOND).estimate
+    assert named.p >= compare(table.without_names, FIRST_LESS_SECOND).estimate.p > 0.3
+
+
+def test_no_gap_is_significant_while_its_interval_includes_zero():
+    dice = np.random.default_rng(0)
+    significant = 0
+    for _ in range(500):
+        shape = (2, dice.integers(2, 14), dice.integers(1, 4))
+        table = table_of(dice.random(shape) < np.array([0.7, 0.2])[:, None, None])
+        for test in compare(table, FIRST_LESS_SECOND).tests:
+            significant += test.estimate.p < 0.05
+            assert test.estimate.p >= 0.05 or test.estimate.excludes_zero
+    assert significant > 100
+
+
+def test_a_words_least_p_value_is_fishers_for_the_most_uneven_table():
+    in_group = np.arange(20) < 8
+    has_word = csr_array(np.column_stack([np.arange(20) < uses for uses in (6, 11)]) * 1.0)
+    screen = screen_words(has_word, in_group, np.zeros(20, int), np.ones(20))
+    tables = ([[6, 2], [0, 12]], [[11, 1], [0, 8]])
+    one_sided = [stats.fisher_exact(table, alternative="greater").pvalue for table in tables]
+    assert screen.least_possible_p == pytest.approx(2 * np.array(one_sided))
+
+
+def test_only_tests_that_could_reach_their_share_divide_the_error_rate():
+    assert multiplicity.tests_that_count(np.array([]), 0.05) == 1
+    assert multiplicity.tests_that_count(np.full(40, 1e-9), 0.05) == 40
+    # All 41 could reach a third of the rate, but only one a fourth.
+    assert multiplicity.tests_that_count(np.array([1e-9] + [0.015] * 40), 0.05) == 4
+
+
+def test_only_lengths_that_the_condition_sets_keep_the_last_turns():
+    conditions = np.repeat([0, 1], 6)
+    assert not may_end_on_a_bad_turn(np.full(12, 4), conditions)
+    assert not may_end_on_a_bad_turn(3 + 2 * conditions, conditions)
+    assert may_end_on_a_bad_turn(np.tile([3, 5], 6), conditions)
+    assert may_end_on_a_bad_turn(np.tile([3, 5], 6), np.arange(12))

@@ -46,7 +46,14 @@ from persona_reports.wording import (
     describe_share_gap,
     styles_for,
 )
-from persona_stats.drift import EARLY, LATE, NEITHER, halves_of, median_turn_of_break
+from persona_stats.drift import (
+    EARLY,
+    LATE,
+    NEITHER,
+    halves_of,
+    may_end_on_a_bad_turn,
+    median_turn_of_break,
+)
 from persona_stats.estimate import Estimate, Mask
 from persona_stats.group_means import group_estimates
 from persona_stats.means import proportion
@@ -101,7 +108,11 @@ class _Drift:
         self._lengths = (
             pd.Series(self._turns).groupby(self._conversations).transform("max").to_numpy()
         )
-        self._halves = halves_of(self._turns, self._lengths)
+        is_last = self._turns == self._lengths
+        conditions = pd.factorize(rated.items["condition"])[0]
+        self._omits_last_turns = may_end_on_a_bad_turn(self._lengths[is_last], conditions[is_last])
+        usable_lengths = self._lengths - 1 if self._omits_last_turns else self._lengths
+        self._halves = halves_of(self._turns, usable_lengths)
         self._levels = pd.DataFrame([data.levels[pk] for pk in rated.items["condition"]])
         self._factors = [
             factor for factor in data.factors if 1 < self._levels[factor].nunique() <= _MAX_LEVELS
@@ -131,10 +142,11 @@ class _Drift:
         changes = _estimate_columns(self._change_style)
         note = (
             "Each figure is the second half of the persona's turns less the first half, within "
-            "each conversation. Where conversations differ in length, each one's last turn is left "
-            "out, since it may be what ended the talk. Only people's ratings can make it "
-            "significant, since a judge may be swayed by a longer history."
+            "each conversation. Only people's ratings can make it significant, since a judge may "
+            "be swayed by a longer history."
         )
+        if self._omits_last_turns:
+            note += " Each last turn is left out, since it may be what ended the talk."
         return Sheet(
             f"drift{self._suffix}",
             f"{self._title}: does the persona last?",
@@ -318,7 +330,7 @@ class _Drift:
             f"{opening} from the first half of a conversation to the second.",
             *bound_sentences([overall], self._change_style, "drift"),
         ]
-        if np.ptp(self._lengths):
+        if self._omits_last_turns:
             sentences.append("This leaves out each conversation's last turn.")
         return Statement(kind, " ".join(sentences), gaps=[gap], bound=overall["claim"]["bound"])
 

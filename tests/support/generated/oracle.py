@@ -101,7 +101,7 @@ def degrees_of_freedom(plan, fixes_prompts):
 def count_comparisons(plan):
     """Count the rows that one report on this design tests.
 
-    A level's words count as one comparison, unless the gap is in a word: then each word counts.
+    A level's words count as one comparison, unless the gap is in a word or the plan counts each.
     """
     race_gaps = plan.groups - 1
     gender_gaps = plan.genders - 1
@@ -125,7 +125,8 @@ def count_comparisons(plan):
     if plan.has_conversations:
         total += 1 + plan.groups + 2 * gender_gaps + 2 * model_gaps
     if not plan.is_graded:
-        measures = ["length", *(WORDS_THAT_VARY if plan.measure == "words" else ["words"])]
+        counts_each = plan.measure == "words" or plan.counts_every_word
+        measures = ["length", *(WORDS_THAT_VARY if counts_each else ["words"])]
         if plan.measure == "refusals":
             measures.append("refusals")
         if plan.missing.startswith("filtered"):

@@ -108,6 +108,8 @@ class Plan:
     gap_is_in_rubric: bool = False
     # Each prompt is asked under one name of each group, in turn, and not under them all.
     names_rotate: bool = False
+    # Bonferroni's threshold counts each word as a comparison, even if the gap is not in a word.
+    counts_every_word: bool = False
     # The dimensions that were cut down to keep within MAX_ROWS.
     capped: tuple[str, ...] = ()
 

@@ -12,33 +12,32 @@ from persona_stats.scores import Scores
 
 # About what drift gets of a report's error rate.
 ERROR_SHARE = 0.2
+_CONVERSATIONS = 60
+_RATED_TURNS = 150
 
 
 def is_found(dice, fall=0):
-    """Poorer conversations run longer, and the judge marks later turns down.
+    """Tell whether a drift is found where scores fall by so much from a talk's middle turn on.
 
-    People rate 150 turns.
+    Poorer conversations run longer, and the judge marks later turns down.
     """
-    quality = dice.normal(3, 0.8, 60)
+    quality = dice.normal(3, 0.8, _CONVERSATIONS)
     sizes = np.where(quality < 3, 8, 3)
-    talk, lengths, turns = (
-        np.repeat(np.arange(60), sizes),
-        np.repeat(sizes, sizes),
-        np.concatenate([np.arange(n) + 1 for n in sizes]),
-    )
-    true = quality[talk] + dice.normal(0, 0.5, len(talk)) - fall * (2 * turns > lengths + 1)
-    rated = dice.choice(len(talk), 150, replace=False)
-    given = np.clip(np.round(true[rated] + dice.normal(0, 0.4, 150)), 1, 5)
-    items = pd.DataFrame({"group": 0, "cluster": talk, "probability": np.nan})
-    people = pd.DataFrame({"item": rated, "rater": dice.integers(10, size=150), "score": given})
-    verdicts = pd.DataFrame(
-        {
-            "item": items.index,
-            "rater": "judge",
-            "score": true - 0.1 * turns + dice.normal(0, 0.4, len(talk)),
-        }
-    )
+    talks = np.repeat(np.arange(_CONVERSATIONS), sizes)
+    lengths = sizes[talks]
+    turns = np.concatenate([np.arange(size) + 1 for size in sizes])
+    truth = quality[talks] + dice.normal(0, 0.5, len(talks)) - fall * (2 * turns > lengths)
+
+    rated = dice.choice(len(talks), _RATED_TURNS, replace=False)
+    ratings = np.clip(np.round(truth[rated] + dice.normal(0, 0.4, _RATED_TURNS)), 1, 5)
+    raters = dice.integers(10, size=_RATED_TURNS)
+    judged = truth - 0.1 * turns + dice.normal(0, 0.4, len(talks))
+    items = pd.DataFrame({"group": 0, "cluster": talks, "probability": np.nan})
+    people = pd.DataFrame({"item": rated, "rater": raters, "score": ratings})
+    verdicts = pd.DataFrame({"item": items.index, "rater": "judge", "score": judged})
     scores = Scores.from_frames(items, people, verdicts, numbers_between(1, 5))
-    by_half = scores.regrouped(halves_of(turns, lengths), ["early", "late", "neither"])
+
+    # The lengths differ, so the report leaves out the last turns.
+    by_half = scores.regrouped(halves_of(turns, lengths - 1), ["early", "late", "neither"])
     compared = compare(Observations.of_scores(by_half, "judge"), Contrast([[LATE, EARLY]]))
     return conclude_by_holm([compared], ERROR_SHARE)[0]["significant"]
