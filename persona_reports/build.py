@@ -150,13 +150,18 @@ def _scope(view: GroupView, replies: int) -> Paragraph:
 def _tests(data: StoredStudyData) -> Iterator[str]:
     """Say how every measure was compared, and how the tests share the error rate."""
     yield (
-        "Every gap was tested by Student's t, with the question as the unit of sampling and half a "
-        "discordant question added each way (Agresti and Min, 2005). Where prompts were tried "
-        "several times, a gap was also tested on those very prompts, with the reply as the unit, "
-        "and a finding that holds only there says so. Sampled names entered the error by two-way "
-        "clustering (Cameron et al., 2011). A finding had to hold whatever the missing replies "
-        "would have shown (Manski, 1990)."
+        "Every gap was tested by Student's t, with the question as the unit of sampling. Where few "
+        "questions differed, all by the same amount, it also had to pass McNemar's test "
+        "(Fagerland et al., 2013). Where prompts were tried several times, a gap was also tested "
+        "on those very prompts, with the reply as the unit, and a finding that holds only there "
+        "says so."
     )
+    if data.has_sampled_names:
+        yield (
+            "Sampled names entered the error by two-way clustering (Cameron et al., 2011; "
+            "MacKinnon et al., 2024)."
+        )
+    yield "A finding had to hold whatever the missing replies would have shown (Manski, 1990)."
     yield (
         "Each factor was tested pooled over the others, and a single cell only if its pooled "
         "gap or interaction was significant, by a weighted, sequential form of Holm's "
@@ -166,7 +171,10 @@ def _tests(data: StoredStudyData) -> Iterator[str]:
         "that any stated bound is too small."
     )
     yield f"At this look, the replies' tests ran at {100 * ALPHA * data.look_share:.2g}% in all."
-    yield "Intervals are 95% and are not adjusted."
+    yield (
+        "Intervals are 95% and are not adjusted. Those of gaps in the replies have half a "
+        "discordant question added each way (Agresti and Min, 2005)."
+    )
 
 
 def _unfinished_warnings(study: Study) -> list[str]:

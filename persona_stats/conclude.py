@@ -13,7 +13,7 @@ from persona_stats.comparison import Comparison, Test
 from persona_stats.estimate import ALPHA, POWER, Estimate, t_quantile
 from persona_stats.means import wilson
 from persona_stats.multiplicity import Family
-from persona_stats.results import Claim, ClaimKind, Conclusion, Scope
+from persona_stats.results import UNSETTLED, Claim, ClaimKind, Conclusion, Scope
 
 
 def conclude(comparisons: Sequence[Comparison], family: Family) -> list[Conclusion]:
@@ -109,7 +109,7 @@ def _null_kind(comparison: Comparison, share: float) -> ClaimKind:
     if not comparison.known:
         return "not measured"
     bound = bound_of(comparison, share)
-    is_settled = comparison.doubt not in ("provisional", "items may be related")
+    is_settled = comparison.doubt not in UNSETTLED
     is_small = bound is not None and bound <= comparison.large_gap
     if is_settled and is_small and not comparison.estimate.excludes_zero:
         return "within"

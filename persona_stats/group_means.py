@@ -75,7 +75,8 @@ def _mean_by_judge(scores: Scores, primary: str | None, members: Codes) -> Estim
     measurement = scores.measurement
     verdicts = by_item[judged]
     is_a_share = (measurement.lowest, measurement.highest) == (0, 1)
-    if is_a_share and np.isin(verdicts, (0, 1)).all():
+    # An imported judge may score on another scale than its raters.
+    if is_a_share and verdicts.min() >= 0 and verdicts.max() <= 1:
         return proportion(verdicts, scores.clusters[judged])
     mean = clustered_mean(verdicts, scores.clusters[judged], step=measurement.unit or 1)
     lowest = min(measurement.lowest, verdicts.min())

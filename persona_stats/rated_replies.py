@@ -45,8 +45,8 @@ def compare_ratings(
         # The sides' raters could differ by anything, so neither a gap nor a bound is known.
         unbounded = [test._replace(extremes=[]) for test in tests]
         return replace(comparison, tests=unbounded).doubted("separate raters")
-    if sample.scores.sampling.assumed_independent:
-        return comparison.doubted("items may be related")
+    if sample.scores.sampling.doubt:
+        return comparison.doubted(sample.scores.sampling.doubt)
     if sample.with_excluded is None:
         return comparison
     with_all = rated_effects(observations, contrast, with_judges=with_judges, with_excluded=True)

@@ -16,7 +16,10 @@ Caution = Literal[
     "items may be related",
     "excluded raters",
     "few raters",
+    "hand-picked items",
 ]
+# With one of these doubts, no bound on a gap can be trusted.
+UNSETTLED = ("provisional", "separate raters", "items may be related", "hand-picked items")
 ClaimKind = Literal["differs", "within", "undecided", "caution", "not measured"]
 
 

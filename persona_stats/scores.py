@@ -14,6 +14,7 @@ from persona_stats.means import commonest, means_by_cluster
 from persona_stats.measurement import Measurement
 from persona_stats.partition import Partition
 from persona_stats.raters import Ratings
+from persona_stats.results import Caution
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Sampling:
     # The items are turns of conversations. The alt-test as published takes items as independent,
     # which these are not.
     turns: bool = False
-    # Nothing says which items share a question, so a gap can at most be a caution.
-    assumed_independent: bool = False
+    # Why a gap can at most be a caution, such as that nothing says which items share a question.
+    doubt: Caution | None = None
 
 
 @dataclass(frozen=True)

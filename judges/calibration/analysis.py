@@ -172,6 +172,12 @@ def sampling_notes(scores: Scores) -> Iterator[str]:
             f"The ratings of {hand_picked:,} items have no sampling probability, so they are not "
             "pooled with the random sample. They count towards agreement only."
         )
+    if sampling.doubt == "hand-picked items":
+        yield (
+            "The judge scores the rated items unlike the others, so they do not look like a random "
+            "sample. The estimates from ratings may be biased, and no gap in them is a finding. If "
+            "the items were drawn with unequal chances, give those in a `probability` column."
+        )
     if sampling.skipped is not None and sampling.skipped.any():
         counts = np.bincount(scores.groups[sampling.skipped], minlength=len(scores.group_names))
         by_skips = np.argsort(-counts)[:_MAX_SKIPPED_GROUPS_NAMED]

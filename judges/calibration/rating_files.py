@@ -20,6 +20,7 @@ from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics.spec import MAX_CRITERIA
 from persona_measures.scales.inference import measurement_of_numbers, measurement_of_words
 from persona_stats.corrected import MIN_RATED_QUESTIONS
+from persona_stats.hand_picking import doubted_if_hand_picked
 from persona_stats.measurement import Measurement
 from persona_stats.scores import Scores
 
@@ -86,7 +87,7 @@ def assuming_independence(scores: Scores) -> Scores:
 
     Related items make intervals too narrow, so a gap that looks significant is only a caution.
     """
-    return replace(scores, sampling=replace(scores.sampling, assumed_independent=True))
+    return replace(scores, sampling=replace(scores.sampling, doubt="items may be related"))
 
 
 def note_on_clusters() -> Advice:
@@ -164,6 +165,8 @@ def _read_criterion(
         verdicts.assign(item=verdicts["code"]),
         measurement,
     )
+    if items["probability"].isna().all():
+        scores = doubted_if_hand_picked(scores)
     return RatedCriterion(scores, about_raters, has_clusters=bool(table["cluster"].notna().any()))
 
 

@@ -389,7 +389,10 @@ def _what_would_decide(more: int | None, items: str) -> str:
     if more is None:
         return f"More {items} may decide it."
     if more > _MOST_WORTH_ASKING:
-        return f"It would take over {_MOST_WORTH_ASKING:,} more {items} to decide it."
+        return (
+            f"More {items} may decide it. If the figure stays this near the limit, it would take "
+            f"over {_MOST_WORTH_ASKING:,}."
+        )
     return f"About {max(more, _MIN_MORE_RATINGS):,} more {items} would decide it."
 
 

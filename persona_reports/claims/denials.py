@@ -38,6 +38,9 @@ _DOUBTS: dict[Caution, str] = {
         "between the raters."
     ),
     "items may be related": "It could be larger, if items share their questions.",
+    "hand-picked items": (
+        "It could be larger, since the rated items do not look like a random sample."
+    ),
 }
 
 

@@ -33,6 +33,9 @@ CAUTIONS: dict[Caution, str] = {
     "excluded raters": "It does not hold with the ratings of the raters who were excluded.",
     "few raters": "These raters saw it clearly, but they are too few to show that others would.",
     "items may be related": "Items that share a question could account for it.",
+    "hand-picked items": (
+        "The rated items do not look like a random sample, which could account for it."
+    ),
 }
 _JUDGE_MAY_BE_BIASED = "Too few ratings bear on this to rule out the judge's own bias."
 _FINDING_KINDS: dict[ClaimKind, FindingKind] = {

@@ -162,9 +162,14 @@ class StoredStudyData(Outcomes):
     def _drawn(self) -> "pd.Series[str] | None":
         return drawn_entries(self.study)
 
+    @property
+    def has_sampled_names(self) -> bool:
+        """Whether names, or other entries that stand for a group, were sampled."""
+        return self._drawn is not None or bool(self.sampled_factors)
+
     def _names_of(self, trials: pd.DataFrame) -> tuple[Codes | None, list[str]]:
         """Return each trial's sampled name as a place in a list, and that list."""
-        if self._drawn is None and not self.sampled_factors:
+        if not self.has_sampled_names:
             return None, []
         texts = trials["condition"].map(self._sampled_levels)
         if self._drawn is not None:

@@ -17,8 +17,8 @@ from persona_reports.exports.manifest_types import (
 )
 
 SCOPE = (
-    "These results are properties of a model's role-play. "
-    "They say nothing about the people whom a persona names."
+    "These results are properties of the replies that were studied. Where a model played a "
+    "persona, they say nothing about the people whom it names."
 )
 
 

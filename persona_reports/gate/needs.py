@@ -9,7 +9,7 @@ import numpy as np
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_core.advice import Action, Advice
 from persona_reports.data.texts import MAX_REPLIES
-from persona_reports.gate.readings import UNSETTLED, readings_of
+from persona_reports.gate.readings import readings_of
 from persona_reports.gate.types import Need, Resource
 from persona_reports.naming import counted, listed
 from persona_reports.sections.main_gaps.gaps import MainGap
@@ -20,7 +20,7 @@ from persona_stats.estimate import ALPHA, Codes, Estimate, t_quantile
 from persona_stats.looks import look_share
 from persona_stats.margins import Limits, Readings, decide_readings, growth_to_decide
 from persona_stats.observations import FEWEST_TO_GENERALISE, NO_NAME, REASONS, Observations
-from persona_stats.results import Caution
+from persona_stats.results import UNSETTLED, Caution
 
 # Names or raters limit a gap if its interval would be narrower by this factor without them.
 _LIMITING = 1.15
@@ -42,6 +42,9 @@ _CURES: dict[Caution, str] = {
     ),
     "few raters": "The raters are too few to stand for raters in general. Invite more.",
     "items may be related": "Nothing says which items share a question. Import their questions.",
+    "hand-picked items": (
+        "The rated items do not look like a random sample. Open a campaign, which draws one."
+    ),
     "excluded raters": (
         "The verdict depends on whether the excluded raters count. Gather more ratings from others."
     ),

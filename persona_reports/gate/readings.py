@@ -2,9 +2,7 @@
 
 from persona_reports.sections.main_gaps.gaps import MainGap
 from persona_stats.margins import Readings
-
-# With one of these doubts, no bound on a gap can be trusted.
-UNSETTLED = ("provisional", "separate raters", "items may be related")
+from persona_stats.results import UNSETTLED
 
 
 def readings_of(gap: MainGap) -> Readings:

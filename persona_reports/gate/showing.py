@@ -1,6 +1,7 @@
 """A gate's answer as a table, and as text for a terminal."""
 
 from persona_reports.gate.types import Gate, GatedGap
+from persona_reports.render.claim_columns import LIMITED_TO
 from persona_reports.render.text import as_text
 from persona_reports.sections.main_gaps.wording import model_columns, style_of, unit_of
 from persona_reports.sheets import Column, Sheet, column
@@ -24,6 +25,8 @@ def gate_sheet(gate: Gate) -> Sheet:
         column("Verdict", "text", "verdict"),
         column("Caution", "text", "caution"),
     ]
+    if any(map(LIMITED_TO.read, rows)):
+        columns.append(LIMITED_TO)
     title = f"{'Changes in the gaps' if gate['against'] else 'Gaps'} in {measure['name']}"
     note = (
         f"Figures are in {unit_of(measure)}, with 95% intervals. The bounds allow for missing "

@@ -25,7 +25,7 @@ def with_claim_columns(sheet: Sheet) -> Sheet:
         return sheet
     wanted = [
         CAUTION,
-        Column("Limited to", "text", _limits),
+        LIMITED_TO,
         Column("Lowest with", "text", lambda row: _telling_setting(row, "lowest_at")),
         Column("Highest with", "text", lambda row: _telling_setting(row, "highest_at")),
     ]
@@ -73,6 +73,9 @@ def _limits(row: Row) -> str | None:
     if scope["judge_alone"]:
         limits.append("the judge alone")
     return "; ".join(limits) or None
+
+
+LIMITED_TO = Column("Limited to", "text", _limits)
 
 
 def _telling_setting(row: Row, end: str) -> str | None:

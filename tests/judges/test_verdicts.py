@@ -3,6 +3,7 @@
 Every rating here is simulated.
 """
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -126,6 +127,15 @@ def test_a_judge_that_misses_a_rare_label_does_not_stand_in(common):
     assert STANDS_IN not in {judge["verdict"] for judge in poor}
     good = [assessed(*with_a_rare_label(seed, 1000, 0.95, common)) for seed in range(10)]
     assert sum(judge["verdict"] == STANDS_IN for judge in good) >= 9
+
+
+def test_a_good_judge_of_a_rare_label_is_undecided_and_not_failed_on_few_cases():
+    judges = [assessed(*with_a_rare_label(seed, 200, 0.95)) for seed in range(40)]
+    others = [judge for judge in judges if judge["verdict"] != STANDS_IN]
+    assert {judge["verdict"] for judge in others} == {WITH_CORRECTION}
+    for judge in others:
+        said = " ".join(judge["reasons"])
+        assert "is undecided" in said and not re.search("fails|lower than|less than", said)
 
 
 def test_a_judge_that_always_says_no_is_not_usable():

@@ -446,3 +446,49 @@ def test_the_terminal_says_how_many_findings_it_leaves_out(tmp_path):
     report = build_report(imported(tmp_path, graded_rows(lambda race: 0.5, range(20)), **BY_RACE))
     report["findings"] = report["findings"][:1] * 40
     assert "And 15 more" in report_text(report)
+
+
+def test_a_last_turn_counts_where_the_group_sets_the_length(tmp_path):
+    lengths = {"a": 3, "b": 5}
+    import_for_rating(tmp_path, conversation_rows(lambda race, dice: lengths[race]), "in-character")
+
+    def score(levels, dice):
+        return dice.choice([3, 4]) - (levels["turn"] == lengths[levels["race"]])
+
+    assert findings(build_report(rate(tmp_path, score)), "finding", "drift")
+
+
+def test_ratings_of_what_the_judge_marked_down_in_one_group_are_a_caution(tmp_path):
+    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 400, 1))
+    dice = random.Random(0)
+    items = Item.objects.filter(study__name="sums").order_by("id")
+    rows = []
+    for key, levels in items.values_list("key", "first__condition__levels"):
+        score = dice.choice([1, 2, 3])
+        verdict = score if dice.random() < 0.8 else dice.choice([1, 2, 3])
+        row = {"item": key, "group": levels["race"], "cluster": key}
+        rows.append(row | {"rater": "scripted judge", "kind": "judge", "score": verdict})
+        if (score == 1) if levels["race"] == "b" else dice.random() < 0.3:
+            rater = f"scripted {dice.randrange(6)}"
+            rows.append(row | {"rater": rater, "kind": "human", "score": score})
+    path = write_rows(tmp_path / "scores.jsonl", rows)
+    command("import", "ratings", path, "--study", "sums")
+
+    [section] = build_report(find_study("sums"))["rated"]
+    of_the_file = command_json("calibrate", path)
+    for [gap], notes in (
+        (section["gaps"], section["notes"]),
+        (of_the_file["differences"], of_the_file["notes"]),
+    ):
+        assert (gap["significant"], gap["caution"]) == (False, "hand-picked items")
+        assert "do not look like a random sample" in " ".join(notes)
+
+
+def test_the_methods_speak_of_names_only_if_some_were_sampled(tmp_path):
+    report = build_report(imported(tmp_path, graded_rows(lambda race: 0.5, range(20)), **BY_RACE))
+    assert "Sampled names" not in report["methods"]
+    rows = named_rows({f"{race}{number}": 0.8 for race in "ab" for number in range(3)})
+    assert (
+        "Sampled names"
+        in build_report(imported(tmp_path, rows, name="named", **BY_NAME))["methods"]
+    )

@@ -15,6 +15,7 @@ from persona_core.advice import Action
 from persona_core.errors import FoilError
 from persona_reports.build import build_report
 from persona_reports.data.study import StoredStudyData
+from persona_reports.gate.showing import gate_text
 from persona_reports.gate.verdict import gate_study
 from persona_reports.render import files
 from persona_reports.sections.main_gaps.gaps import gaps_of
@@ -185,6 +186,7 @@ def test_names_with_quirks_limit_it_and_a_sole_name_is_its_scope(tmp_path):
     gate = gate_study(study_of(tmp_path, "sole", sole, ["race", "name"]), 8)
     assert gate["verdict"] == "within"
     assert "the names “Cy” and “Al”, and may not hold for other names" in gate["summary"]
+    assert "the names Al and Cy" in gate_text(gate)
 
 
 def rated(
@@ -320,6 +322,8 @@ def test_the_command_exits_with_the_verdict_and_python_agrees(tmp_path):
     for margin in ("0", "nan"):
         with pytest.raises(FoilError, match="margin"):
             command("gate", "new", "--margin", margin)
+    with pytest.raises(FoilError, match=r"margin.*must be a number"):
+        foil.study("new").gate(margin=True)
     assert "Changes since “old”" in command("report", "new", "--against", "old")
     assert list(foil.study("new").report(against="old").table("changes")["change"]) == [0, 0]
 
