@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from persona_stats.effect import Effect, Error, NameShifts
-from persona_stats.estimate import Codes, satterthwaite
+from persona_stats.estimate import Codes, Floats, satterthwaite
 from persona_stats.observations import (
     FEWEST_TO_GENERALISE,
     NO_NAME,
@@ -106,16 +106,23 @@ class SampledNames:
             # These shifts do not allow for the other names taking over the weight of the one.
             factor = 1 / factor
 
-        crossed = [sample.names, observations.questions[rows]]
+        questions = observations.questions[rows]
         if by_tries and observations.tries is not None:
-            crossed.append(observations.tries[rows])
-        by_name = np.bincount(sample.names, shifts)
-        by_name_and_unit = np.bincount(combined(*crossed), shifts)
-        return _Spread(
-            variance=factor * float(by_name @ by_name),
-            without_quirks=factor * float(by_name_and_unit @ by_name_and_unit),
-            name_count=count,
-        )
+            tries = combined(sample.names, questions, observations.tries[rows])
+            without_quirks = _squared_sums(tries, shifts)
+        else:
+            # What a question does under all the names alike is no part of their spread.
+            under_all_names = _squared_sums(questions, shifts) / count
+            without_quirks = _squared_sums(combined(sample.names, questions), shifts)
+            without_quirks -= under_all_names
+        by_name = _squared_sums(sample.names, shifts)
+        return _Spread(factor * by_name, factor * without_quirks, count)
+
+
+def _squared_sums(codes: Codes, shifts: Floats) -> float:
+    """Sum the shifts by their code, and return the total of those sums' squares."""
+    sums = np.bincount(codes, shifts)
+    return float(sums @ sums)
 
 
 def _degrees_of(sides: Sequence[_Spread]) -> float:

@@ -1,18 +1,23 @@
 """The one test of a difference, against reference values and by simulation."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.sparse import csr_array
 
 from persona_core.text.copies import first_copies
+from persona_measures.scales.inference import numbers_between
 from persona_stats import multiplicity
 from persona_stats.compare import compare
 from persona_stats.conclude import conclude_by_holm
 from persona_stats.drift import may_end_on_a_bad_turn, median_turn_of_break
 from persona_stats.looks import look_share
 from persona_stats.marked_words import screen_words
-from persona_stats.observations import Contrast, Observations
+from persona_stats.observations import Contrast, Observations, RatedSample
+from persona_stats.scores import Scores
 
 FIRST_LESS_SECOND = Contrast([[0, 1]])
 
@@ -181,3 +186,19 @@ def test_only_lengths_that_the_condition_sets_keep_the_last_turns():
     assert not may_end_on_a_bad_turn(3 + 2 * conditions, conditions)
     assert may_end_on_a_bad_turn(np.tile([3, 5], 6), conditions)
     assert may_end_on_a_bad_turn(np.tile([3, 5], 6), np.arange(12))
+
+
+def test_ratings_of_every_item_get_the_error_that_read_replies_would():
+    dice = np.random.default_rng(0)
+    by_question = dice.normal(0, 2, (30, 1)) + dice.normal(0, 0.5, (2, 30, 1))
+    table = named_table(
+        by_question + dice.normal(0, 0.25, (2, 1, 8)) + dice.normal(size=(2, 30, 8))
+    )
+    items = pd.DataFrame({"group": table.cells, "cluster": table.questions, "probability": 1})
+    people = pd.DataFrame({"item": items.index, "rater": "scripted", "score": table.values})
+    scores = Scores.from_frames(items, people, people[:0], numbers_between(-20, 20))
+    of_ratings = replace(table, rated=RatedSample(scores))
+    as_read = compare(table, FIRST_LESS_SECOND).estimate.standard_error
+    assert compare(of_ratings, FIRST_LESS_SECOND).estimate.standard_error == pytest.approx(
+        as_read, rel=0.02
+    )
