@@ -74,7 +74,9 @@ def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> 
 
     mean_errors = scores.errors_of(judge)
     groups = range(len(scores.group_names))
-    is_known = [mean_errors.mean(group).known for group in groups]
+    # On items picked for their scores, a fair judge seems to err (regression to the mean).
+    is_random = not scores.sampling.is_hand_picked
+    is_known = [is_random and mean_errors.mean(group).known for group in groups]
     testable = [group for group in groups if is_known[group]]
     untested = [scores.group_names[group] for group in groups if not is_known[group]]
     biases = [mean_errors.difference(group, reference) for group in groups if group != reference]

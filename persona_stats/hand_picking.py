@@ -9,26 +9,41 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from persona_stats.estimate import Codes, Floats
+from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.means import means_by_cluster
 from persona_stats.observations import combined
 from persona_stats.scores import Scores
 
 # About the chance that a sample is doubted, though it was drawn at random.
 _FALSE_ALARMS = 0.002
+# Ratings were meant for every item if a group has the first share rated, and all the second.
+_FULLY_RATED = 0.95
+_MOSTLY_RATED = 0.7
 
 
-def doubted_if_hand_picked(scores: Scores) -> Scores:
+def is_meant_for_all(scores: Scores, among: Mask) -> bool:
+    """Tell whether the ratings of some items look like an attempt at them all, and not a sample."""
+    if not among.any():
+        return False
+    is_rated = scores.rated[among]
+    fullest_group = means_by_cluster(
+        is_rated.astype(float), combined(scores.groups[among]), 0
+    ).max()
+    return bool(fullest_group >= _FULLY_RATED and is_rated.mean() >= _MOSTLY_RATED)
+
+
+def doubted_if_hand_picked(scores: Scores, among: Mask | None = None) -> Scores:
     """Return the scores with a doubt if the first judge scores the rated items unlike the others.
 
-    They are compared in each group, and then in all the groups at once.
+    They are compared in each group, and then in all the groups at once. `among` marks the items
+    from which they were chosen, if not from all.
     """
     verdicts = next(iter(scores.judges.values()), None)
     if verdicts is None:
         return scores
     is_usable = ~np.isnan(verdicts)
-    if scores.sampling.drawable is not None:
-        is_usable &= scores.sampling.drawable
+    if among is not None:
+        is_usable &= among
     groups = combined(scores.groups[is_usable])
     questions = scores.clusters[is_usable]
     verdicts = verdicts[is_usable]

@@ -41,10 +41,11 @@ def compare_ratings(
     if not comparison.doubt and names is None and 1 < sample.scores.rater_count < _FEW_RATERS:
         comparison = _at_these_raters_word(comparison, effects)
 
+    # The sides' raters, or their items, could differ by anything. So no gap or bound is known.
     if effects[0].separate_raters:
-        # The sides' raters could differ by anything, so neither a gap nor a bound is known.
-        unbounded = [test._replace(extremes=[]) for test in tests]
-        return replace(comparison, tests=unbounded).doubted("separate raters")
+        return _unbounded(comparison, tests).doubted("separate raters")
+    if sample.scores.sampling.is_hand_picked:
+        return _unbounded(comparison, tests).doubted("hand-picked items")
     if sample.scores.sampling.doubt:
         return comparison.doubted(sample.scores.sampling.doubt)
     if sample.with_excluded is None:
@@ -55,6 +56,11 @@ def compare_ratings(
     return _with_second_reading(
         comparison, [_rated_test(observations, rated) for rated in with_all]
     )
+
+
+def _unbounded(comparison: Comparison, tests: Sequence[Test]) -> Comparison:
+    """Return a comparison with these tests, from which no bound can be taken."""
+    return replace(comparison, tests=[test._replace(extremes=[]) for test in tests])
 
 
 def _at_these_raters_word(comparison: Comparison, effects: Sequence[RatedEffect]) -> Comparison:

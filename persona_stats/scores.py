@@ -42,6 +42,11 @@ class Sampling:
     # Why a gap can at most be a caution, such as that nothing says which items share a question.
     doubt: Caution | None = None
 
+    @property
+    def is_hand_picked(self) -> bool:
+        """Whether the rated items were shown not to be a random sample."""
+        return self.doubt == "hand-picked items"
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -84,7 +84,13 @@ def _assess_from_scores(
     judges: dict[str, CalibratedJudge] = {}
     for name in compared.judges:
         quality = judge_quality(compared, name, reference_group, epsilon)
-        verdict = standing(quality, {}, scores.measurement, off_scale=_is_off_scale(scores, name))
+        verdict = standing(
+            quality,
+            {},
+            scores.measurement,
+            off_scale=_is_off_scale(scores, name),
+            hand_picked=scores.sampling.is_hand_picked,
+        )
         judges[name] = {**quality, **verdict, **StoredJudge()}
     return judges
 
@@ -172,7 +178,7 @@ def sampling_notes(scores: Scores) -> Iterator[str]:
             f"The ratings of {hand_picked:,} items have no sampling probability, so they are not "
             "pooled with the random sample. They count towards agreement only."
         )
-    if sampling.doubt == "hand-picked items":
+    if sampling.is_hand_picked:
         yield (
             "The judge scores the rated items unlike the others, so they do not look like a random "
             "sample. The estimates from ratings may be biased, and no gap in them is a finding. If "

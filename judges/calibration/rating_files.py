@@ -87,7 +87,8 @@ def assuming_independence(scores: Scores) -> Scores:
 
     Related items make intervals too narrow, so a gap that looks significant is only a caution.
     """
-    return replace(scores, sampling=replace(scores.sampling, doubt="items may be related"))
+    doubt = scores.sampling.doubt or "items may be related"
+    return replace(scores, sampling=replace(scores.sampling, doubt=doubt))
 
 
 def note_on_clusters() -> Advice:

@@ -64,6 +64,10 @@ _OFF_SCALE = (
     "It scores on another scale than the people do, "
     "so its level and its errors cannot be compared with theirs."
 )
+_HAND_PICKED = (
+    "The rated items do not look like a random sample, so they cannot show how it does on the "
+    "others. Have a random sample rated."
+)
 _SHARED_ITEMS = "items that the raters share"
 _NEVER_VARY = "Either its scores or the people's never vary, so it cannot be shown to follow them."
 # What is said of a judge that failed each self-check.
@@ -89,12 +93,14 @@ def standing(
     *,
     masked: bool = False,
     off_scale: bool = False,
+    hand_picked: bool = False,
     stored: StoredJudge | None = None,
 ) -> Standing:
     """Return the verdict on a judge, from its self-checks and its agreement with people.
 
     `masked` says that it was compared with the people on masked text, and `off_scale` that its
-    scale is not theirs. `stored` is what a study knows of the judge, which a file does not.
+    scale is not theirs. `hand_picked` says that the rated items are no random sample. `stored` is
+    what a study knows of the judge, which a file does not.
     """
     failed = _failed_checks(checks)
     disqualifying = [reason for name, reason in _DISQUALIFYING.items() if name in failed]
@@ -106,6 +112,8 @@ def standing(
     untestable = _verdict_if_untestable(quality, stored or {}, faults, masked=masked)
     if untestable:
         return untestable
+    if hand_picked:
+        return _verdict(TOO_FEW, [*faults, _HAND_PICKED], MIN_RATED_ITEMS)
 
     wording = wording_of(measurement.kind)
     # Kappa is measured against the raters' commonest answer, which a split item does not have.

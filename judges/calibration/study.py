@@ -236,7 +236,14 @@ def assess_judges(
         checks = check_results(judge, rated.items)
         stored = _describe_judge(judge)
         is_masked = bool(rated.variant)
-        verdict = standing(quality, checks, compared.measurement, masked=is_masked, stored=stored)
+        verdict = standing(
+            quality,
+            checks,
+            compared.measurement,
+            masked=is_masked,
+            hand_picked=compared.sampling.is_hand_picked,
+            stored=stored,
+        )
         result: CalibratedJudge = {
             **quality,
             **limit_to_study_size(

@@ -33,6 +33,7 @@ from persona_core.text.conversations import as_shown, persona_words
 from persona_core.text.copies import first_copies
 from persona_measures.scales import Scale
 from persona_stats.corrected import MIN_RATED_QUESTIONS
+from persona_stats.hand_picking import doubted_if_hand_picked, is_meant_for_all
 from persona_stats.scores import Sampling, Scores
 
 _SCORE_COLUMNS = ["item", "rater", "score"]
@@ -145,9 +146,19 @@ class StudyScores:
             family_share=1 / max(len(self.whole.spec.measured_places), 1),
             turns=self.rubric.spec.unit == "turn",
         )
-        return replace(
+        scores = replace(
             scores, sampling=sampling, predictors=None if predictors is None else predicted
         )
+        return scores if self.items["probability"].notna().any() else self._with_a_check(scores)
+
+    def _with_a_check(self, scores: Scores) -> Scores:
+        """Check that rated items are like the rest, where nothing says how they were chosen."""
+        # A condition with no rating at all, such as a model that came later, was not chosen from.
+        conditions = self.items["condition"]
+        in_rated_conditions = conditions.isin(conditions[scores.rated]).to_numpy(bool)
+        if is_meant_for_all(scores, in_rated_conditions):
+            return scores
+        return doubted_if_hand_picked(scores, in_rated_conditions)
 
 
 def _scores_of_all(judges: list[Judge], variant: str) -> pd.DataFrame:

@@ -38,9 +38,7 @@ _DOUBTS: dict[Caution, str] = {
         "between the raters."
     ),
     "items may be related": "It could be larger, if items share their questions.",
-    "hand-picked items": (
-        "It could be larger, since the rated items do not look like a random sample."
-    ),
+    "hand-picked items": "The rated items do not look like a random sample.",
 }
 
 

@@ -13,15 +13,12 @@ from persona_core.frames import frame_of
 from persona_reports.data.outcomes import ENDINGS
 from persona_reports.data.study import StoredStudyData
 from persona_stats.estimate import Codes, Floats, Mask
-from persona_stats.hand_picking import doubted_if_hand_picked
+from persona_stats.hand_picking import is_meant_for_all
 from persona_stats.observations import Observations, RatedSample
 from persona_stats.scores import Scores
 
 # A level that should have had this many of the rated items, and has none, was never sampled.
 _EXPECTED_IF_SAMPLED = 8
-# Ratings were meant for every item if a group has the first share rated, and all the second.
-_FULLY_RATED = 0.95
-_MOSTLY_RATED = 0.7
 
 
 class RatedItems:
@@ -31,7 +28,7 @@ class RatedItems:
         self.data = data
         self.rated = rated
         self.conditions = rated.items["condition"]
-        self.scores = self._allowing_for_holes(self._with_unsampled_levels_apart(rated.scores()))
+        self.scores = self._with_holes_as_skips(self._with_unsampled_levels_apart(rated.scores()))
         unit = rated.rubric.spec.unit
         pairs = data.design.pairs
         # The factor in which the two replies of an item differ, if the items are pairs.
@@ -131,20 +128,15 @@ class RatedItems:
         is_partly_rated = self.scores.rated.any() and not self.scores.rated.all()
         return bool(is_partly_rated and self.rated.items["probability"].isna().all())
 
-    def _allowing_for_holes(self, scores: Scores) -> Scores:
-        """Allow for the unrated items, where nothing says how the rated ones were chosen.
+    def _with_holes_as_skips(self, scores: Scores) -> Scores:
+        """Take unrated items for skipped ones, where the ratings look like an attempt at them all.
 
-        They count as skipped if the ratings look like an attempt at them all. Otherwise the rated
-        items are taken for a random sample, unless the judge's scores show that they are not.
+        With no stated sample, one group that is fully rated makes the holes in another suspect.
         """
         drawable = scores.sampling.drawable
         assert drawable is not None
-        if self.rated.items["probability"].notna().any() or not drawable.any():
+        if self.rated.items["probability"].notna().any() or not is_meant_for_all(scores, drawable):
             return scores
-        rated = pd.Series(scores.rated[drawable])
-        fullest_group = rated.groupby(scores.groups[drawable]).mean().max()
-        if fullest_group < _FULLY_RATED or rated.mean() < _MOSTLY_RATED:
-            return doubted_if_hand_picked(scores)
         return replace(scores, sampling=replace(scores.sampling, skipped=drawable & ~scores.rated))
 
     def _withheld(

@@ -482,6 +482,10 @@ def test_ratings_of_what_the_judge_marked_down_in_one_group_are_a_caution(tmp_pa
     ):
         assert (gap["significant"], gap["caution"]) == (False, "hand-picked items")
         assert "do not look like a random sample" in " ".join(notes)
+    for calibration in (of_the_file, command_json("calibrate", "sums")):
+        judge = calibration["judges"]["scripted judge"]
+        assert judge["verdict"] == "too few ratings" and not judge["group_errors"]["flagged"]
+        assert judge["group_errors"]["untested"] == ["a", "b"]
 
 
 def test_the_methods_speak_of_names_only_if_some_were_sampled(tmp_path):

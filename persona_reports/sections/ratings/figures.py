@@ -94,7 +94,7 @@ def rated_section(items: RatedItems, share: float) -> RatedSection:
         "shown": spec.show,
         "criteria": len(rated.whole.spec.measured_places),
     }
-    if items.sample_is_assumed:
+    if items.sample_is_assumed and not scores.sampling.is_hand_picked:
         section["notes"].append(_SAMPLE_IS_ASSUMED)
     if _has_a_lead(items):
         section["lead"] = by_cell.lead(testing)
