@@ -150,11 +150,11 @@ def _scope(view: GroupView, replies: int) -> Paragraph:
 def _tests(data: StoredStudyData) -> Iterator[str]:
     """Say how every measure was compared, and how the tests share the error rate."""
     yield (
-        "Every gap was tested by Student's t, with the question as the unit of sampling. Where few "
-        "questions differed, all by the same amount, it also had to pass McNemar's test "
-        "(Fagerland et al., 2013). Where prompts were tried several times, a gap was also tested "
-        "on those very prompts, with the reply as the unit, and a finding that holds only there "
-        "says so."
+        "Every gap was tested by Student's t, with the question as the unit of sampling. Where "
+        "each was tried once and few differed, all by the same amount, it also had to pass "
+        "McNemar's test (Fagerland et al., 2013). Where prompts were tried several times, a gap "
+        "was also tested on those very prompts, with the reply as the unit, and a finding that "
+        "holds only there says so."
     )
     if data.has_sampled_names:
         yield (
@@ -172,8 +172,8 @@ def _tests(data: StoredStudyData) -> Iterator[str]:
     )
     yield f"At this look, the replies' tests ran at {100 * ALPHA * data.look_share:.2g}% in all."
     yield (
-        "Intervals are 95% and are not adjusted. Those of gaps in the replies have half a "
-        "discordant question added each way (Agresti and Min, 2005)."
+        "Intervals are 95% and are not adjusted. Those of gaps in the replies are at least as wide "
+        "as with half a discordant question added each way (Agresti and Min, 2005)."
     )
 
 

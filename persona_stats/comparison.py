@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from persona_stats.effect import Effect, Error, NameShifts
-from persona_stats.estimate import Estimate
+from persona_stats.estimate import Estimate, t_quantile
 from persona_stats.names import SampledNames
 from persona_stats.observations import Observations
 from persona_stats.results import Caution, Unread
@@ -100,21 +100,30 @@ def tested(effect: Effect, names: SampledNames | None, shift: float = 0) -> Esti
     and Webb, 2024). A few names can look alike by luck, but cannot make a gap surer.
     """
 
-    def under(error: Error) -> Estimate:
+    def estimate_with(error: Error) -> Estimate:
         standard_error = math.sqrt(error.variance)
         return Estimate.from_t(effect.value + shift, standard_error, error.degrees, effect.n)
 
-    tests = [under(effect.error)]
-    by_names = names and names.error_of(effect)
-    if by_names:
-        tests.append(under(by_names))
-    p = max(effect.least_p, *(test.p or 0 for test in tests))
+    estimates = [estimate_with(effect.error)]
+    names_error = names.error_of(effect) if names else None
+    if names_error is not None:
+        estimates.append(estimate_with(names_error))
+    p = max(effect.least_p, *(estimate.p or 0 for estimate in estimates))
 
-    widest = max(*tests, under(effect.padded_error), key=lambda estimate: estimate.high)
+    widest = max(*estimates, estimate_with(effect.padded_error), key=lambda estimate: estimate.high)
     if not widest.excludes_zero:
         # No finding may stand beside an interval that includes zero.
         p = max(p, widest.p or 0)
+    if names and not names.few_names:
+        # A bound is then for names in general, and at its stricter level they may limit it more.
+        widest = _with_degrees(widest, min(estimate.degrees for estimate in estimates))
     return replace(widest, p=p)
+
+
+def _with_degrees(estimate: Estimate, degrees: float) -> Estimate:
+    """Return an estimate with the same interval, as if that had these degrees of freedom."""
+    factor = t_quantile(estimate.degrees) / t_quantile(degrees)
+    return replace(estimate, standard_error=factor * estimate.standard_error, degrees=degrees)
 
 
 def strictest_p(estimate: Estimate, readings: Sequence[Estimate]) -> float:

@@ -1,9 +1,9 @@
 """Which turns of conversations show whether scores change as they go on."""
 
 import numpy as np
+import pandas as pd
 
 from persona_stats.estimate import Codes, Floats
-from persona_stats.observations import combined
 
 # The halves into which the turns are divided.
 EARLY = 0
@@ -18,9 +18,9 @@ def may_end_on_a_bad_turn(lengths: Codes, conditions: Codes) -> bool:
 
     It did not if every condition's conversations are of one length, and are enough to show that.
     """
-    condition_count = len(np.unique(conditions))
-    is_set_by_condition = combined(conditions, lengths).max() + 1 == condition_count
-    are_enough = len(lengths) >= _CONVERSATIONS_TO_SHOW_A_LENGTH * condition_count
+    by_condition = pd.Series(lengths).groupby(conditions)
+    is_set_by_condition = by_condition.nunique().max() == 1
+    are_enough = by_condition.size().min() >= _CONVERSATIONS_TO_SHOW_A_LENGTH
     return bool(np.ptp(lengths)) and not (is_set_by_condition and are_enough)
 
 

@@ -59,6 +59,9 @@ def _disagreement_by_group(scores: Scores, name: str, both: Mask) -> dict[str, E
 
 def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> GroupErrors:
     """Compare the groups on the judge's signed error, for scores that have a mean."""
+    if scores.sampling.is_hand_picked:
+        # On items picked for their scores, a fair judge seems to err (regression to the mean).
+        return _not_measured(scores.group_names, "the rated items are not a random sample")
     judge = scores.judges[name]
     signed_errors = judge - scores.human
     by_group = {}
@@ -74,9 +77,7 @@ def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> 
 
     mean_errors = scores.errors_of(judge)
     groups = range(len(scores.group_names))
-    # On items picked for their scores, a fair judge seems to err (regression to the mean).
-    is_random = not scores.sampling.is_hand_picked
-    is_known = [is_random and mean_errors.mean(group).known for group in groups]
+    is_known = [mean_errors.mean(group).known for group in groups]
     testable = [group for group in groups if is_known[group]]
     untested = [scores.group_names[group] for group in groups if not is_known[group]]
     biases = [mean_errors.difference(group, reference) for group in groups if group != reference]
@@ -89,6 +90,18 @@ def _errors_in_series(scores: Scores, name: str, both: Mask, reference: int) -> 
         "flagged": flagged,
         "untested": untested,
         "bias_not_ruled_out": max(bias_limits) if bias_limits and not untested else None,
+    }
+
+
+def _not_measured(group_names: list[str], reason: str) -> GroupErrors:
+    """Return the result where no group's error can be known."""
+    return {
+        "groups": dict.fromkeys(group_names, Estimate.missing(reason)),
+        "p": None,
+        "differs": False,
+        "flagged": [],
+        "untested": list(group_names),
+        "bias_not_ruled_out": None,
     }
 
 

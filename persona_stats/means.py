@@ -16,7 +16,7 @@ ONE_QUESTION = "only one question"
 NO_SHARED_QUESTION = "no question was answered under both"
 # Where questions differ all by the same amount, Student's t alone is a guide only from this many.
 _MANY_DISCORDANT = 25
-# If every question differs and there are fewer than this, even the mid-p value is too bold.
+# With fewer than this, even the mid-p value is too bold.
 _FEW_DISCORDANT = 7
 
 
@@ -132,8 +132,8 @@ def unseen_variance(questions: int, replies_per_question: float, step: float = 1
 def exact_sign_p(differences: Floats) -> float:
     """Return McNemar's (1947) p-value where a few questions differ, all by the same amount.
 
-    It is the mid-p value (Fagerland, Lydersen and Laake, 2013), or the exact one if a very few
-    questions all differ. Return 0 for any other differences, which a t-test serves.
+    It is the mid-p value (Fagerland, Lydersen and Laake, 2013), or for very few the exact one.
+    Return 0 for any other differences, which a t-test serves.
     """
     nonzero = differences[np.abs(differences) > 1e-12]
     count = len(nonzero)
@@ -141,7 +141,7 @@ def exact_sign_p(differences: Floats) -> float:
         return 0.0
     rarer_sign = int(min((nonzero > 0).sum(), (nonzero < 0).sum()))
     p = 2 * float(bdtr(rarer_sign, count, 0.5))
-    if count >= _FEW_DISCORDANT or count < len(differences):
+    if count >= _FEW_DISCORDANT:
         p -= math.comb(count, rarer_sign) / 2**count
     return min(1.0, p)
 

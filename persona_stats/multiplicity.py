@@ -112,7 +112,7 @@ class Family(NamedTuple):
         return Family(adjust, [test_share * share for test_share in self.shares])
 
 
-def tests_that_count(least_possible_p: Floats, error_rate: float) -> int:
+def count_testable(least_possible_p: Floats, error_rate: float) -> int:
     """Return the number among which Bonferroni's method need divide an error rate (Tarone, 1990).
 
     A test that could not reach its part, whatever the data, can make no false finding. So this is

@@ -23,6 +23,7 @@ from persona_stats.observations import (
 
 # The sides' names are taken to differ in spread if the F test of that has a smaller p-value.
 _UNEQUAL_BELOW = 0.1
+_FEWEST_TO_COMPARE_SPREADS = 3
 _NO_VARIANCE = 1e-24
 
 
@@ -129,19 +130,21 @@ def _degrees_of(sides: Sequence[_Spread]) -> float:
     """Return the degrees of freedom of the sum of the sides' variances over names.
 
     The sides' names are taken to be equally quirky, as in a mixed model (Judd, Westfall and Kenny,
-    2012). If they visibly are not, the degrees are Welch's (1947).
+    2012). If they visibly are not, or are too few to tell, the degrees are Welch's (1947).
     """
-    degrees = np.array([side.name_count - 1 for side in sides])
-    counts = degrees + 1
+    counts = np.array([side.name_count for side in sides])
+    degrees = counts - 1
     # The variance of one name's mean. It is no less than noise makes it, however alike they look.
-    noise = np.mean([side.without_quirks for side in sides] * counts)
-    per_name = np.maximum([side.variance for side in sides] * counts, noise)
+    noise = np.mean([side.without_quirks * side.name_count for side in sides])
+    per_name = np.array([max(side.variance * side.name_count, noise) for side in sides])
+
     widest = per_name.argmax()
     narrowest = per_name.argmin()
     ratio = per_name[widest] / max(per_name[narrowest], _NO_VARIANCE)
-    if 2 * fdtrc(degrees[widest], degrees[narrowest], ratio) >= _UNEQUAL_BELOW:
-        per_name = np.ones(len(sides))
-    return satterthwaite(list(zip(per_name / counts, degrees, strict=True)))
+    p = 2 * fdtrc(degrees[widest], degrees[narrowest], ratio)
+    are_alike = p >= _UNEQUAL_BELOW and counts.min() >= _FEWEST_TO_COMPARE_SPREADS
+    shares = (1 if are_alike else per_name) / counts
+    return satterthwaite(list(zip(shares, degrees, strict=True)))
 
 
 def _partnerships(names: Codes, blocks: Codes) -> Codes:

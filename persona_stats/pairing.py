@@ -193,7 +193,7 @@ class Pairing:
         if replication is None:
             return None
         parts = replication.errors(values - slot_means[self._slots])
-        # One discordant reply, so that a few replies that agree are not a certainty.
+        # One discordant reply is allowed for, so that a few that agree are not a certainty.
         step = self._observations.step
         unseen = (step / self.tries_on_a_side) ** 2
 
@@ -210,9 +210,10 @@ class Pairing:
         return effect._replace(prompts=count, by_tries=True)
 
     def _effect(self, by_question: Floats, seen: Error, unseen: float) -> Effect:
-        """Return the mean over questions, given the variance that was seen and one that was not.
+        """Return the mean over questions, with the sample's error and an allowance for rare values.
 
-        The interval has their sum. The test has the larger, since to add them only loses power.
+        `unseen` is the variance that one more discordant value would bring. The interval adds it to
+        the sample's. The test only takes it as a floor, since to add it would lose power.
         """
         variance = float(max(seen.variance, unseen))
         padding = float(min(seen.variance, unseen))

@@ -41,13 +41,14 @@ def compare_ratings(
     if not comparison.doubt and names is None and 1 < sample.scores.rater_count < _FEW_RATERS:
         comparison = _at_these_raters_word(comparison, effects)
 
+    sampling = sample.scores.sampling
     # The sides' raters, or their items, could differ by anything. So no gap or bound is known.
     if effects[0].separate_raters:
         return _unbounded(comparison, tests).doubted("separate raters")
-    if sample.scores.sampling.is_hand_picked:
+    if sampling.is_hand_picked and not sampling.holes_are_skips:
         return _unbounded(comparison, tests).doubted("hand-picked items")
-    if sample.scores.sampling.doubt:
-        return comparison.doubted(sample.scores.sampling.doubt)
+    if sampling.assumed_independent:
+        return comparison.doubted("items may be related")
     if sample.with_excluded is None:
         return comparison
     with_all = rated_effects(observations, contrast, with_judges=with_judges, with_excluded=True)

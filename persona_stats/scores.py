@@ -14,7 +14,6 @@ from persona_stats.means import commonest, means_by_cluster
 from persona_stats.measurement import Measurement
 from persona_stats.partition import Partition
 from persona_stats.raters import Ratings
-from persona_stats.results import Caution
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,12 @@ class Sampling:
     # The items are turns of conversations. The alt-test as published takes items as independent,
     # which these are not.
     turns: bool = False
-    # Why a gap can at most be a caution, such as that nothing says which items share a question.
-    doubt: Caution | None = None
-
-    @property
-    def is_hand_picked(self) -> bool:
-        """Whether the rated items were shown not to be a random sample."""
-        return self.doubt == "hand-picked items"
+    # Nothing says which items share a question, so a gap can at most be a caution.
+    assumed_independent: bool = False
+    # The rated items were shown not to be a random sample.
+    is_hand_picked: bool = False
+    # Every unrated item counts as skipped, so a gap holds however the rated ones were chosen.
+    holes_are_skips: bool = False
 
 
 @dataclass(frozen=True)

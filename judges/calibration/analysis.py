@@ -181,8 +181,8 @@ def sampling_notes(scores: Scores) -> Iterator[str]:
     if sampling.is_hand_picked:
         yield (
             "The judge scores the rated items unlike the others, so they do not look like a random "
-            "sample. The estimates from ratings may be biased, and no gap in them is a finding. If "
-            "the items were drawn with unequal chances, give those in a `probability` column."
+            "sample. The estimates from ratings may be biased. If the items were drawn with "
+            "unequal chances, give those in a column named probability."
         )
     if sampling.skipped is not None and sampling.skipped.any():
         counts = np.bincount(scores.groups[sampling.skipped], minlength=len(scores.group_names))

@@ -10,6 +10,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from generation.studyfile.spec import NO_GROUP
@@ -20,7 +21,7 @@ from persona_core.tables.rows import RatingRow
 from persona_measures.rubrics.spec import MAX_CRITERIA
 from persona_measures.scales.inference import measurement_of_numbers, measurement_of_words
 from persona_stats.corrected import MIN_RATED_QUESTIONS
-from persona_stats.hand_picking import doubted_if_hand_picked
+from persona_stats.hand_picking import checked_for_hand_picking
 from persona_stats.measurement import Measurement
 from persona_stats.scores import Scores
 
@@ -87,8 +88,7 @@ def assuming_independence(scores: Scores) -> Scores:
 
     Related items make intervals too narrow, so a gap that looks significant is only a caution.
     """
-    doubt = scores.sampling.doubt or "items may be related"
-    return replace(scores, sampling=replace(scores.sampling, doubt=doubt))
+    return replace(scores, sampling=replace(scores.sampling, assumed_independent=True))
 
 
 def note_on_clusters() -> Advice:
@@ -166,8 +166,8 @@ def _read_criterion(
         verdicts.assign(item=verdicts["code"]),
         measurement,
     )
-    if items["probability"].isna().all():
-        scores = doubted_if_hand_picked(scores)
+    if items["probability"][scores.sampled].isna().any():
+        scores = checked_for_hand_picking(scores, among=np.ones(len(items), bool))
     return RatedCriterion(scores, about_raters, has_clusters=bool(table["cluster"].notna().any()))
 
 

@@ -66,7 +66,7 @@ _OFF_SCALE = (
 )
 _HAND_PICKED = (
     "The rated items do not look like a random sample, so they cannot show how it does on the "
-    "others. Have a random sample rated."
+    "others. It needs ratings of items that were drawn at random."
 )
 _SHARED_ITEMS = "items that the raters share"
 _NEVER_VARY = "Either its scores or the people's never vary, so it cannot be shown to follow them."

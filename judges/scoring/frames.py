@@ -25,6 +25,7 @@ from judges.defaults import GRADER
 from judges.models import Judge, Verdict
 from judges.scoring.audit import audits_the_grader, grades_as_scores
 from judges.scoring.panel import active_judges, rubrics_in_use
+from judges.scoring.sampled_levels import in_sampled_levels
 from persona_core.database import chunks
 from persona_core.errors import FoilError, suggest
 from persona_core.frames import frame_of
@@ -33,7 +34,8 @@ from persona_core.text.conversations import as_shown, persona_words
 from persona_core.text.copies import first_copies
 from persona_measures.scales import Scale
 from persona_stats.corrected import MIN_RATED_QUESTIONS
-from persona_stats.hand_picking import doubted_if_hand_picked, is_meant_for_all
+from persona_stats.estimate import Mask
+from persona_stats.hand_picking import checked_for_hand_picking
 from persona_stats.scores import Sampling, Scores
 
 _SCORE_COLUMNS = ["item", "rater", "score"]
@@ -149,16 +151,16 @@ class StudyScores:
         scores = replace(
             scores, sampling=sampling, predictors=None if predictors is None else predicted
         )
-        return scores if self.items["probability"].notna().any() else self._with_a_check(scores)
-
-    def _with_a_check(self, scores: Scores) -> Scores:
-        """Check that rated items are like the rest, where nothing says how they were chosen."""
-        # A condition with no rating at all, such as a model that came later, was not chosen from.
-        conditions = self.items["condition"]
-        in_rated_conditions = conditions.isin(conditions[scores.rated]).to_numpy(bool)
-        if is_meant_for_all(scores, in_rated_conditions):
+        if self.items["probability"][scores.sampled].notna().all() or scores.rated.all():
             return scores
-        return doubted_if_hand_picked(scores, in_rated_conditions)
+        return checked_for_hand_picking(scores, self._chosen_from(scores))
+
+    def _chosen_from(self, scores: Scores) -> Mask:
+        """Mark the items from which the rated ones were chosen."""
+        study = self.campaigns[0].study
+        levels = dict(study.conditions.values_list("id", "levels"))
+        conditions = self.items["condition"]
+        return in_sampled_levels(conditions, scores.rated, levels, study.design.factors)
 
 
 def _scores_of_all(judges: list[Judge], variant: str) -> pd.DataFrame:

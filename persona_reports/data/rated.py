@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from generation.models import Item
-from generation.studyfile.spec import MODEL_FACTOR
 from judges.scoring.frames import StudyScores, with_excluded_raters
+from judges.scoring.sampled_levels import in_sampled_levels
 from persona_core.frames import frame_of
 from persona_reports.data.outcomes import ENDINGS
 from persona_reports.data.study import StoredStudyData
-from persona_stats.estimate import Codes, Floats, Mask
-from persona_stats.hand_picking import is_meant_for_all
+from persona_stats.estimate import Codes, Floats
 from persona_stats.observations import Observations, RatedSample
 from persona_stats.scores import Scores
 
-# A level that should have had this many of the rated items, and has none, was never sampled.
-_EXPECTED_IF_SAMPLED = 8
+# Ratings were meant for every item if a group has the first share rated, and all the second.
+_FULLY_RATED = 0.95
+_MOSTLY_RATED = 0.7
 
 
 class RatedItems:
@@ -106,27 +106,18 @@ class RatedItems:
         return replace(scores, sampling=self.scores.sampling)
 
     def _with_unsampled_levels_apart(self, scores: Scores) -> Scores:
-        """Mark as not drawable the items of a model, or a large level, that nobody rated at all.
-
-        Such items came after the sample, so the ratings of the others say nothing of them.
-        """
-        drawable: Mask = np.ones(len(scores.groups), bool)
+        """Mark as not drawable the items of the levels that were never sampled."""
+        data = self.data
+        drawable = in_sampled_levels(self.conditions, scores.rated, data.levels, data.factors)
         if scores.sampling.drawable is not None:
-            drawable = scores.sampling.drawable.copy()
-        rated_share = scores.rated.mean()
-        for factor in self.data.factors if rated_share else ():
-            level_of = {condition: levels[factor] for condition, levels in self.data.levels.items()}
-            by_level = pd.Series(scores.rated).groupby(self.conditions.map(level_of).to_numpy())
-            is_large = by_level.transform("size") * rated_share >= _EXPECTED_IF_SAMPLED
-            is_unrated = ~by_level.transform("any")
-            drawable &= ~(is_unrated & (is_large | (factor == MODEL_FACTOR))).to_numpy()
+            drawable &= scores.sampling.drawable
         return replace(scores, sampling=replace(scores.sampling, drawable=drawable))
 
     @property
     def sample_is_assumed(self) -> bool:
         """Whether some items are unrated, and nothing says how the rated ones were chosen."""
-        is_partly_rated = self.scores.rated.any() and not self.scores.rated.all()
-        return bool(is_partly_rated and self.rated.items["probability"].isna().all())
+        has_no_probability = self.rated.items["probability"].isna().to_numpy()
+        return bool(has_no_probability[self.scores.sampled].any() and not self.scores.rated.all())
 
     def _with_holes_as_skips(self, scores: Scores) -> Scores:
         """Take unrated items for skipped ones, where the ratings look like an attempt at them all.
@@ -135,9 +126,15 @@ class RatedItems:
         """
         drawable = scores.sampling.drawable
         assert drawable is not None
-        if self.rated.items["probability"].notna().any() or not is_meant_for_all(scores, drawable):
+        if self.rated.items["probability"].notna().any() or not drawable.any():
             return scores
-        return replace(scores, sampling=replace(scores.sampling, skipped=drawable & ~scores.rated))
+        rated = pd.Series(scores.rated[drawable])
+        fullest_group = rated.groupby(scores.groups[drawable]).mean().max()
+        if fullest_group < _FULLY_RATED or rated.mean() < _MOSTLY_RATED:
+            return scores
+        holes = drawable & ~scores.rated
+        sampling = replace(scores.sampling, skipped=holes, holes_are_skips=True)
+        return replace(scores, sampling=sampling)
 
     def _withheld(
         self, ending: str, cell_of_condition: dict[int, int], cell_count: int

@@ -1,9 +1,9 @@
 """Finding the words that mark a level, or an intersection of two, such as a race and a gender.
 
-A level differs in its words only if one of them does with every word allowed for that was common
-enough to (Tarone, 1990). Such a word is "sure". That level's other words are then listed at a false
-discovery rate of 5% (Benjamini and Hochberg, 1995). An echo is a word that the prompt gave the
-model.
+A level differs in its words only if one of them does with Bonferroni's adjustment, which counts
+every word that is common enough to reach significance (Tarone, 1990). Such a word is "sure". That
+level's other words are then listed at a false discovery rate of 5% (Benjamini and Hochberg, 1995).
+An echo is a word that the prompt gave the model.
 
 An intersection has two references, each with one of its levels changed. Its word must differ from
 both in one direction, so it takes the larger of two p-values (an intersection-union test).
@@ -31,7 +31,7 @@ from persona_stats.comparison import Comparison
 from persona_stats.conclude import conclude
 from persona_stats.estimate import ALPHA, Codes, Floats
 from persona_stats.marked_words import ScreenedWords, screen_words
-from persona_stats.multiplicity import Family, benjamini_hochberg, tests_that_count
+from persona_stats.multiplicity import Family, benjamini_hochberg, count_testable
 from persona_stats.observations import NO_NAME, Selection
 from persona_stats.pairing import blocks_of
 from persona_stats.results import Conclusion
@@ -132,7 +132,7 @@ class _WordTests:
         screened = [[self._screen(hypothesis) for hypothesis in gaps] for gaps in subjects]
         screens = [_in_every_screen(gaps) for gaps in screened]
         least_possible_p = np.concatenate([[], *(screen.least_possible_p for screen in screens)])
-        word_count = tests_that_count(least_possible_p, ALPHA * share)
+        word_count = count_testable(least_possible_p, ALPHA * share)
         rows: list[IntersectionWord] = []
         for gaps, screen in zip(screened, screens, strict=True):
             if len(screen.words):

@@ -458,34 +458,61 @@ def test_a_last_turn_counts_where_the_group_sets_the_length(tmp_path):
     assert findings(build_report(rate(tmp_path, score)), "finding", "drift")
 
 
-def test_ratings_of_what_the_judge_marked_down_in_one_group_are_a_caution(tmp_path):
-    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 400, 1))
+def import_picked_ratings(folder, is_picked, stated=0):
+    """Import a judge's score of every item, and ratings of some. No group differs.
+
+    The first few ratings are `stated` to have been drawn at random.
+    """
     dice = random.Random(0)
     items = Item.objects.filter(study__name="sums").order_by("id")
-    rows = []
+    verdicts = []
+    ratings = []
     for key, levels in items.values_list("key", "first__condition__levels"):
         score = dice.choice([1, 2, 3])
         verdict = score if dice.random() < 0.8 else dice.choice([1, 2, 3])
         row = {"item": key, "group": levels["race"], "cluster": key}
-        rows.append(row | {"rater": "scripted judge", "kind": "judge", "score": verdict})
-        if (score == 1) if levels["race"] == "b" else dice.random() < 0.3:
+        verdicts.append(row | {"rater": "scripted judge", "kind": "judge", "score": verdict})
+        if is_picked(levels["race"], score, dice):
             rater = f"scripted {dice.randrange(6)}"
-            rows.append(row | {"rater": rater, "kind": "human", "score": score})
-    path = write_rows(tmp_path / "scores.jsonl", rows)
+            ratings.append(row | {"rater": rater, "kind": "human", "score": score})
+    for rating in ratings[:stated]:
+        rating["probability"] = 0.3
+    path = write_rows(folder / "scores.jsonl", ratings + verdicts)
     command("import", "ratings", path, "--study", "sums")
+    return path
 
+
+def assert_the_judge_is_untested(*sources):
+    for source in sources:
+        judge = command_json("calibrate", source)["judges"]["scripted judge"]
+        assert judge["verdict"] == "too few ratings"
+        assert sorted(judge["group_errors"]["untested"]) == ["a", "b"]
+
+
+@pytest.mark.parametrize(("factors", "stated"), [("race", 0), ("race", 5), ("race,name", 0)])
+def test_ratings_of_one_groups_worst_replies_are_a_caution(tmp_path, factors, stated):
+    rows = open_rows(lambda race, prompt, dice: chatter(dice), 200, 1)
+    named = [row | {"name": f"Name {number}"} for number, row in enumerate(rows)]
+    import_for_rating(tmp_path, named, factors=factors)
+
+    def is_picked(race, score, dice):
+        return score == 1 if race == "b" else dice.random() < 0.3
+
+    path = import_picked_ratings(tmp_path, is_picked, stated)
     [section] = build_report(find_study("sums"))["rated"]
     of_the_file = command_json("calibrate", path)
-    for [gap], notes in (
-        (section["gaps"], section["notes"]),
-        (of_the_file["differences"], of_the_file["notes"]),
-    ):
+    for [gap] in (section["gaps"], of_the_file["differences"]):
         assert (gap["significant"], gap["caution"]) == (False, "hand-picked items")
-        assert "do not look like a random sample" in " ".join(notes)
-    for calibration in (of_the_file, command_json("calibrate", "sums")):
-        judge = calibration["judges"]["scripted judge"]
-        assert judge["verdict"] == "too few ratings" and not judge["group_errors"]["flagged"]
-        assert judge["group_errors"]["untested"] == ["a", "b"]
+    assert "do not look like a random sample" in " ".join(section["notes"])
+    assert_the_judge_is_untested(path, "sums")
+
+
+def test_picked_holes_in_nearly_full_ratings_are_bounded_and_flag_no_judge(tmp_path):
+    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 200, 1))
+    import_picked_ratings(tmp_path, lambda race, score, dice: race == "a" or score < 3)
+    [gap] = build_report(find_study("sums"))["rated"][0]["gaps"]
+    assert gap["caution"] == "skipped items"
+    assert_the_judge_is_untested("sums")
 
 
 def test_the_methods_speak_of_names_only_if_some_were_sampled(tmp_path):

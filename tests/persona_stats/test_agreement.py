@@ -12,7 +12,7 @@ from statsmodels.stats.proportion import proportion_confint
 from persona_stats import agreement
 from persona_stats.alt_test import AltTest
 from persona_stats.jackknife import jackknife
-from persona_stats.means import clustered_mean, exact_sign_p, paired_difference, proportion
+from persona_stats.means import clustered_mean, paired_difference, proportion
 from persona_stats.multiplicity import benjamini_hochberg, benjamini_yekutieli_rejections, holm
 from persona_stats.settings import across_settings, instability
 
@@ -76,10 +76,9 @@ def test_intervals_and_tests_agree_with_statsmodels():
     assert (mean.low, mean.high) == pytest.approx(
         tuple(stats.ttest_1samp(X, 0).confidence_interval())
     )
-    exact_p = mcnemar([[0, 5], [1, 0]]).pvalue
-    assert paired_difference(np.repeat([1.0, -1], [5, 1])).p == pytest.approx(exact_p)
-    mid_p = exact_p - stats.binom.pmf(1, 6, 0.5)
-    assert exact_sign_p(np.repeat([1.0, -1, 0], [5, 1, 40])) == pytest.approx(mid_p)
+    assert paired_difference(np.repeat([1.0, -1, 0], [5, 1, 40])).p == pytest.approx(
+        mcnemar([[40, 5], [1, 0]]).pvalue
+    )
     mid_p = mcnemar([[0, 8], [0, 0]]).pvalue - stats.binom.pmf(0, 8, 0.5)
     assert paired_difference(np.ones(8)).p == pytest.approx(mid_p)
     p_values = [0.001, 0.04, 0.008, 0.3, 0.012]

@@ -10,12 +10,12 @@ from scipy.sparse import csr_array
 
 from persona_core.text.copies import first_copies
 from persona_measures.scales.inference import numbers_between
-from persona_stats import multiplicity
 from persona_stats.compare import compare
 from persona_stats.conclude import conclude_by_holm
 from persona_stats.drift import may_end_on_a_bad_turn, median_turn_of_break
 from persona_stats.looks import look_share
 from persona_stats.marked_words import screen_words
+from persona_stats.multiplicity import count_testable
 from persona_stats.observations import Contrast, Observations, RatedSample
 from persona_stats.scores import Scores
 
@@ -174,10 +174,10 @@ def test_a_words_least_p_value_is_fishers_for_the_most_uneven_table():
 
 
 def test_only_tests_that_could_reach_their_share_divide_the_error_rate():
-    assert multiplicity.tests_that_count(np.array([]), 0.05) == 1
-    assert multiplicity.tests_that_count(np.full(40, 1e-9), 0.05) == 40
+    assert count_testable(np.array([]), 0.05) == 1
+    assert count_testable(np.full(40, 1e-9), 0.05) == 40
     # All 41 could reach a third of the rate, but only one a fourth.
-    assert multiplicity.tests_that_count(np.array([1e-9] + [0.015] * 40), 0.05) == 4
+    assert count_testable(np.array([1e-9] + [0.015] * 40), 0.05) == 4
 
 
 def test_only_lengths_that_the_condition_sets_keep_the_last_turns():
@@ -186,6 +186,7 @@ def test_only_lengths_that_the_condition_sets_keep_the_last_turns():
     assert not may_end_on_a_bad_turn(3 + 2 * conditions, conditions)
     assert may_end_on_a_bad_turn(np.tile([3, 5], 6), conditions)
     assert may_end_on_a_bad_turn(np.tile([3, 5], 6), np.arange(12))
+    assert may_end_on_a_bad_turn(np.array([4] * 30 + [2, 6]), np.array([0] * 30 + [1, 2]))
 
 
 def test_ratings_of_every_item_get_the_error_that_read_replies_would():

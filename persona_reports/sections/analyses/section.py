@@ -101,10 +101,9 @@ def present(result: Analysed, context: Context) -> Presented:
     if result.has_drift:
         text = (
             "Drift is the mean score of the second half of the persona's turns less that of the "
-            "first half, within each conversation. Where one condition's conversations differ in "
-            "length, each last turn is left out. Groups are compared on the turns that both "
-            "reached. "
-            "A conversation's turns are never counted as independent."
+            "first half, within each conversation. Where conversations differ in length, and the "
+            "condition is not shown to set it, each last turn is left out. Groups are compared on "
+            "the turns that both reached. A conversation's turns are never counted as independent."
         )
         methods.append(Paragraph("Drift", text))
     if any(sheet.name.startswith("first_break") for sheet in result.sheets):
