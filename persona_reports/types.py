@@ -459,7 +459,7 @@ class MainGapLevels(ComparedLevels):
     """A group against its reference under one model, in the main measure or in a label's share."""
 
     label: str | None
-    # The other compared factors that it is averaged over.
+    # The other factors that it is averaged over.
     pooled_over: list[str]
     # In a change since another study: the model there.
     earlier_model: NotRequired[str]

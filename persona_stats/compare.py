@@ -44,8 +44,8 @@ def _on_its_scale(
     lowest, highest = observations.ends
     span = highest - lowest
     limit = span * len(contrast.signs) / 2 if span > 0 and observations.is_bounded else math.inf
-    # A judge may score on another scale than its raters, so only shares are cut to size.
-    most_shown = limit if span == 1 else math.inf
+    # A judge may score on another scale than its raters, so its scores are not cut to size.
+    most_shown = limit if span == 1 or observations.rated else math.inf
     tests = [
         test._replace(estimate=clipped(test.estimate, -most_shown, most_shown))
         for test in comparison.tests

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from persona_stats.effect import Effect, Error, NameShifts
-from persona_stats.estimate import Estimate, t_quantile
+from persona_stats.estimate import Estimate
 from persona_stats.names import SampledNames
 from persona_stats.observations import Observations
 from persona_stats.results import Caution, Unread
@@ -33,11 +33,11 @@ class Comparison:
     tests: Sequence[Test]
     # What could make the difference an artefact.
     doubt: Caution | None = None
-    # The names that each stood alone for their group.
-    sole_names: Sequence[str] = ()
-    # The names of groups that had only a few. A bound holds for these alone.
-    few_names: Sequence[str] = ()
-    one_rater: bool = False
+    # The names that a finding is limited to, and those that a bound is, where groups had few.
+    finding_names: Sequence[str] = ()
+    bound_names: Sequence[str] = ()
+    # The number of people who gave nearly all the ratings, if they are too few to stand for others.
+    raters: int | None = None
     unread: Unread | None = None
     # How the difference varies between the settings, if there are several.
     spread: AcrossSettings | None = None
@@ -83,7 +83,7 @@ class Comparison:
 
     def for_these_names(self) -> Self:
         """Return this comparison as one about its very names, unless it has many."""
-        return replace(self, sole_names=self.few_names)
+        return replace(self, finding_names=self.bound_names)
 
     def doubted(self, doubt: Caution) -> Self:
         """Return this comparison with a doubt that no amount of evidence outweighs."""
@@ -114,16 +114,7 @@ def tested(effect: Effect, names: SampledNames | None, shift: float = 0) -> Esti
     if not widest.excludes_zero:
         # No finding may stand beside an interval that includes zero.
         p = max(p, widest.p or 0)
-    if names and not names.few_names:
-        # A bound is then for names in general, and at its stricter level they may limit it more.
-        widest = _with_degrees(widest, min(estimate.degrees for estimate in estimates))
     return replace(widest, p=p)
-
-
-def _with_degrees(estimate: Estimate, degrees: float) -> Estimate:
-    """Return an estimate with the same interval, as if that had these degrees of freedom."""
-    factor = t_quantile(estimate.degrees) / t_quantile(degrees)
-    return replace(estimate, standard_error=factor * estimate.standard_error, degrees=degrees)
 
 
 def strictest_p(estimate: Estimate, readings: Sequence[Estimate]) -> float:
@@ -138,7 +129,7 @@ def under_names(comparison: Comparison, names: SampledNames | None) -> Compariso
     """Return a comparison with the names that it may be limited to."""
     if names is None:
         return comparison
-    return replace(comparison, sole_names=names.sole_names, few_names=names.few_names)
+    return replace(comparison, finding_names=names.finding_names, bound_names=names.bound_names)
 
 
 def names_of(observations: Observations, shifts: NameShifts | None) -> SampledNames | None:

@@ -126,8 +126,8 @@ def _conclusion(
         comparison = comparison.for_these_names()
     scope = Scope(
         prompts=test.prompts,
-        names=list(comparison.sole_names),
-        one_rater=comparison.one_rater,
+        names=list(comparison.finding_names),
+        raters=comparison.raters,
         judge_alone=False,
     )
     bound = bound_of(comparison, share) if is_null else None

@@ -35,6 +35,16 @@ def halves_of(turns: Codes, lengths: Codes) -> Codes:
     return np.select([is_early, is_late], [EARLY, LATE], NEITHER)
 
 
+def halves_by_place(turns: Codes) -> Codes:
+    """Divide some turns into early and late by their numbers, whatever conversation each is in.
+
+    How conversations end cannot bias this, since a turn is said before it can end anything. Which
+    conversations go on can, which is the fault that `halves_of` does not have.
+    """
+    last_early = min(np.median(turns), turns.max() - 1)
+    return np.where(turns <= last_early, EARLY, LATE)
+
+
 def median_turn_of_break(first_breaks: Floats, lengths: Codes) -> int | None:
     """Return the turn by which half of some conversations have broken, if as many do.
 

@@ -1,8 +1,9 @@
 """An effect: the size of a contrast and its sampling error, before anything is tested."""
 
+import math
 from typing import NamedTuple
 
-from persona_stats.estimate import Codes, Floats
+from persona_stats.estimate import Codes, Estimate, Floats
 
 
 class Error(NamedTuple):
@@ -46,3 +47,14 @@ class Effect(NamedTuple):
     def padded_error(self) -> Error:
         """The error from which the interval is made."""
         return Error(self.error.variance + self.padding, self.error.degrees)
+
+    def allowing_for_a_rare_question(self, questions: int, step: float) -> "Effect":
+        """Return the effect with no smaller a p-value than if one question differed by a step.
+
+        Many tries make a few questions look sure, but cannot show one that was never asked.
+        """
+        if not step:
+            return self
+        standard_error = step / math.sqrt(questions * (questions - 1))
+        p = Estimate.from_t(self.value, standard_error, self.error.degrees, questions).p
+        return self._replace(least_p=max(self.least_p, p or 0))

@@ -4,6 +4,7 @@ Marked words are after Cheng, Durmus and Jurafsky (2023). A word that passes the
 compared like any other value.
 """
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -37,8 +38,8 @@ def screen_words(
     that are alike in all but their group.
 
     This is the Cochran-Mantel-Haenszel test (Mantel and Haenszel, 1959). A longer reply holds more
-    words, but less than in proportion. So a word must be too common both for the group's share of
-    the replies and for its share of their length.
+    words, but less than in proportion. So a word must be too common whether its chance of being in
+    a reply is fixed, grows with the length, or grows and then levels off.
     """
     group_counts = np.bincount(strata, in_group)
     other_counts = np.bincount(strata, ~in_group)
@@ -54,20 +55,30 @@ def screen_words(
 
     sizes = np.bincount(strata)
     share_of_replies = np.bincount(strata, in_group) / sizes
-    share_of_length = np.bincount(strata, in_group * lengths) / np.bincount(strata, lengths)
     occurrences = _sums_by(strata, has_word)
     variance = _hypergeometric_variance(occurrences, sizes, share_of_replies)
 
     # How many more of the group's replies hold each word than would by chance.
-    by_replies = (in_group - share_of_replies[strata]) @ has_word
-    by_length = (in_group - share_of_length[strata]) @ has_word
-    smaller_excess = np.minimum(np.abs(by_replies), np.abs(by_length))
-    z_scores = smaller_excess / np.sqrt(np.maximum(variance, 1e-12))
-    is_testable = (by_replies * by_length > 0) & (variance > 1e-9)
+    excesses = []
+    for chances in _chances_by_length(lengths):
+        shares = np.bincount(strata, in_group * chances) / np.bincount(strata, chances)
+        excesses.append((in_group - shares[strata]) @ has_word)
+    z_scores = np.abs(excesses).min(axis=0) / np.sqrt(np.maximum(variance, 1e-12))
+    point_one_way = np.min(excesses, axis=0) * np.max(excesses, axis=0) > 0
+    is_testable = point_one_way & (variance > 1e-9)
     p = np.where(is_testable, 2 * ndtr(-z_scores), 1)
     # The normal curve is too bold about a word that only a few replies hold.
     least_possible_p = _least_exact_p(occurrences, sizes, np.bincount(strata, in_group))
     return ScreenedWords(words, np.maximum(p, least_possible_p), least_possible_p)
+
+
+def _chances_by_length(lengths: Floats) -> Iterator[Floats]:
+    """Yield some ways in which a word's chance of being in a reply may follow its length."""
+    yield np.ones(len(lengths))
+    yield lengths
+    # A word that falls at random, so many times in a reply of the mean length.
+    for uses in (1, 3):
+        yield -np.expm1(-uses * lengths / lengths.mean())
 
 
 def _least_exact_p(occurrences: "csr_array", sizes: Codes, group_sizes: Codes) -> Floats:

@@ -14,13 +14,16 @@ from scipy.special import fdtrc
 from persona_stats.effect import Effect, Error, NameShifts
 from persona_stats.estimate import Codes, Floats, satterthwaite
 from persona_stats.observations import (
-    FEWEST_TO_GENERALISE,
     NO_NAME,
     Observations,
     combined,
     first_of_each,
 )
 
+# With fewer names for a side, a finding is about those names. Luck could have made them alike.
+_FEWEST_FOR_A_FINDING = 5
+# The same for a bound, which one rare name could break. So many all but rule out one name in 30.
+_FEWEST_FOR_A_BOUND = 100
 # The sides' names are taken to differ in spread if the F test of that has a smaller p-value.
 _UNEQUAL_BELOW = 0.1
 _FEWEST_TO_COMPARE_SPREADS = 3
@@ -52,10 +55,9 @@ class SampledNames:
         self._observations = observations
         self._shifts = shifts
         self._samples: list[_Sample] = []
-        # The names that are the only ones on their side. A claim is about those very names.
-        self.sole_names: list[str] = []
-        # The names of the sides that have too few to show what a rare name might do.
-        self.few_names: list[str] = []
+        # The names that a finding is limited to, and those that a bound is.
+        self.finding_names: list[str] = []
+        self.bound_names: list[str] = []
 
         names = observations.names[shifts.rows]
         named = np.flatnonzero(names != NO_NAME)
@@ -72,13 +74,14 @@ class SampledNames:
 
         for side in np.unique(sides):
             sample = _Sample(named[sides == side], combined(units[sides == side]))
-            if sample.names.max() + 1 < FEWEST_TO_GENERALISE:
-                used = np.unique(names[sample.places])
-                self.few_names += [observations.name_texts[name] for name in used]
-            if sample.names.max() > 0:
+            count = int(sample.names.max()) + 1
+            if count > 1:
                 self._samples.append(sample)
-            else:
-                self.sole_names.append(observations.name_texts[names[sample.places[0]]])
+            if count < _FEWEST_FOR_A_BOUND:
+                used = [observations.name_texts[name] for name in np.unique(names[sample.places])]
+                self.bound_names += used
+                if count < _FEWEST_FOR_A_FINDING:
+                    self.finding_names += used
 
     def error_of(self, effect: Effect) -> Error | None:
         """Return an effect's error with the name as the unit, or None if no side has two names.

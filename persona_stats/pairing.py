@@ -87,7 +87,7 @@ class Pairing:
         if on_these_prompts is None:
             if in_general is None:
                 return ONE_QUESTION
-            least_p = max(exact_sign_p(by_question), self._skewed_p(by_question, in_general.error))
+            least_p = max(exact_sign_p(by_question), self._skewed_p(in_general, by_question))
             return [in_general._replace(prompts=count if is_few else None, least_p=least_p)]
         if in_general is None or is_few:
             return [on_these_prompts]
@@ -96,7 +96,8 @@ class Pairing:
         if on_these_prompts.error.variance > in_general.error.variance:
             error = Error(on_these_prompts.error.variance, in_general.error.degrees)
             in_general = in_general._replace(error=error)
-        in_general = in_general._replace(least_p=self._skewed_p(by_question, in_general.error))
+        in_general = in_general._replace(least_p=self._skewed_p(in_general, by_question))
+        in_general = in_general.allowing_for_a_rare_question(count, self._observations.step)
         # On a test, any change of wording turns some answers each way. What is left when those
         # nearly cancel is true of these questions, but it is no finding about a persona.
         if self._observations.from_a_test and _nearly_cancels(in_general, on_these_prompts):
@@ -160,18 +161,19 @@ class Pairing:
         sums = np.bincount(self._question_of_block, by_block)
         return np.asarray(sums / self._blocks_per_question)
 
-    def _skewed_p(self, by_question: Floats, error: Error) -> float:
+    def _skewed_p(self, effect: Effect, parts: Floats) -> float:
         """Return the p-value that allows for skew, where the values have no ends (Hall, 1992).
 
-        A sample that missed a long tail understates the mean and its error together.
+        `parts` are in proportion to what each unit adds to the effect. A sample that missed a long
+        tail understates the mean and its error together.
         """
-        deviations = by_question - by_question.mean()
+        deviations = parts - parts.mean()
         if self._observations.is_bounded or deviations.std() < 1e-9:
             return 0.0
-        lean = (deviations**3).mean() / deviations.std() ** 3 / np.sqrt(self.question_count)
-        t = by_question.mean() / np.sqrt(error.variance)
+        lean = (deviations**3).mean() / deviations.std() ** 3 / np.sqrt(len(parts))
+        t = effect.value / np.sqrt(effect.error.variance)
         transformed = t + lean * t**2 / 3 + lean**2 * t**3 / 27 + lean / 6
-        return float(2 * stdtr(error.degrees, -abs(transformed)))
+        return float(2 * stdtr(effect.error.degrees, -abs(transformed)))
 
     def _between_questions(self, by_question: Floats) -> Effect | None:
         """Return the effect with the error of taking other questions. One cannot show that."""
@@ -192,7 +194,8 @@ class Pairing:
         replication = self._replication
         if replication is None:
             return None
-        parts = replication.errors(values - slot_means[self._slots])
+        deviations = values - slot_means[self._slots]
+        parts = replication.errors(deviations)
         # One discordant reply is allowed for, so that a few that agree are not a certainty.
         step = self._observations.step
         unseen = (step / self.tries_on_a_side) ** 2
@@ -207,6 +210,10 @@ class Pairing:
         variance = sum(part.variance for part in parts)
         padded = [Error(part.variance + unseen / len(parts), part.degrees) for part in parts]
         effect = self._effect(by_question, Error(variance, satterthwaite(padded)), unseen)
+        if not self._observations.is_bounded:
+            by_row = self._signs[self.corners] * self._weights * deviations
+            by_try: Floats = np.asarray(np.bincount(self._slot_tries, by_row))
+            effect = effect._replace(least_p=self._skewed_p(effect, by_try))
         return effect._replace(prompts=count, by_tries=True)
 
     def _effect(self, by_question: Floats, seen: Error, unseen: float) -> Effect:
@@ -219,6 +226,11 @@ class Pairing:
         padding = float(min(seen.variance, unseen))
         error = Error(variance, seen.degrees)
         return Effect(float(by_question.mean()), error, self.question_count, padding=padding)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """Each row's weight in its corner's mean."""
+        return np.asarray(self._block_weights[self._blocks] / self._slot_sizes[self._slots])
 
     @cached_property
     def _tries(self) -> Codes:
@@ -243,8 +255,9 @@ class Pairing:
     def _replication(self) -> Replication | None:
         if self._slot_tries.max() < len(self._slot_sizes):
             return None
-        weights = self._block_weights[self._blocks] / self._slot_sizes[self._slots]
-        replication = Replication(self._questions, self.corners, self._slots, self._tries, weights)
+        replication = Replication(
+            self._questions, self.corners, self._slots, self._tries, self._weights
+        )
         return replication if replication.is_replicated.any() else None
 
 

@@ -70,7 +70,8 @@ def rated_effects(
         # A few questions can look alike by luck, but they cannot vary less than their tries do.
         error = Error(max(between.variance, second.effect.error.variance), between.degrees)
         first = first._replace(effect=first.effect._replace(error=error))
-    return [first, _on_these(second, prompts)]
+    in_general = first.effect.allowing_for_a_rare_question(prompts, observations.step)
+    return [first._replace(effect=in_general), _on_these(second, prompts)]
 
 
 def _on_these(rated: RatedEffect, prompts: int) -> RatedEffect:

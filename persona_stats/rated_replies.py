@@ -6,16 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from persona_stats.comparison import Comparison, Test, names_of, strictest_p, tested, under_names
-from persona_stats.estimate import Estimate
+from persona_stats.estimate import Codes, Estimate
 from persona_stats.observations import Contrast, Observations
 from persona_stats.pairing import Pairing
 from persona_stats.rated import RatedEffect, rated_effects
+from persona_stats.scores import Scores
 from persona_stats.settings import AcrossSettings, across_settings
 
 # With fewer raters than this, little can be said of raters in general.
 _FEW_RATERS = 5
 # A gap is held back by having few raters if its p-value is this many times smaller for them alone.
 _CLEARER_BY = 100
+# A claim is about its very raters if no more than so many gave this share of the ratings.
+_MOST_LIMITING_RATERS = 2
+_NEARLY_ALL = 0.9
 
 
 def compare_ratings(
@@ -32,7 +36,7 @@ def compare_ratings(
     comparison = Comparison(
         tests,
         effects[0].missing,
-        one_rater=sample.scores.rater_count == 1,
+        raters=limiting_raters(sample.scores, observations.select(contrast).rows),
         spread=_ratings_across_settings(observations, contrast),
         rare_reach=effects[0].reach,
         side_size=effects[0].effect.n / len(contrast.signs),
@@ -57,6 +61,17 @@ def compare_ratings(
     return _with_second_reading(
         comparison, [_rated_test(observations, rated) for rated in with_all]
     )
+
+
+def limiting_raters(scores: Scores, items: Codes) -> int | None:
+    """Return how many people gave nearly all of some items' ratings, if only one or two did.
+
+    Their leanings then cannot be told from what other raters would see.
+    """
+    raters = scores.raters[np.isin(scores.items, items, kind="table")]
+    counts = np.sort(np.bincount(raters))[::-1]
+    needed = int(np.searchsorted(counts.cumsum(), _NEARLY_ALL * len(raters))) + 1
+    return needed if needed <= _MOST_LIMITING_RATERS else None
 
 
 def _unbounded(comparison: Comparison, tests: Sequence[Test]) -> Comparison:

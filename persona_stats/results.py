@@ -17,6 +17,7 @@ Caution = Literal[
     "excluded raters",
     "few raters",
     "hand-picked items",
+    "uneven endings",
 ]
 # With one of these doubts, no bound on a gap can be trusted.
 UNSETTLED = ("provisional", "separate raters", "items may be related", "hand-picked items")
@@ -47,8 +48,8 @@ class Scope(TypedDict):
     prompts: int | None
     # It is about these very names, which are too few to stand for their groups.
     names: list[str]
-    # One person gave all the ratings, so it is about that person's taste.
-    one_rater: bool
+    # One or two people gave nearly all the ratings, so it is about their taste.
+    raters: int | None
     # It rests on a judge's scores, which too few ratings have checked.
     judge_alone: bool
 

@@ -38,6 +38,7 @@ _DOUBTS: dict[Caution, str] = {
         "between the raters."
     ),
     "items may be related": "It could be larger, if items share their questions.",
+    "uneven endings": "Conversations ended at different points.",
     "hand-picked items": "The rated items do not look like a random sample.",
 }
 
@@ -146,6 +147,7 @@ def _denial(measure: Measure, gaps: Sequence[Row], between: str, pooled: list[st
             *bound_sentences(gaps, measure.style),
             *_caveats(measure.names, gaps, measure.style),
             *measure.limits,
+            *measure.conditions,
         ]
 
     levels = None

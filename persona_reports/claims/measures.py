@@ -26,6 +26,8 @@ class Measure(NamedTuple):
     of_talks: bool = False
     # Sentences on what it leaves out, for wherever a bound on it is stated.
     limits: tuple[str, ...] = ()
+    # Sentences that go with a finding as well.
+    conditions: tuple[str, ...] = ()
 
     def comparison(self, difference: Estimate, level: str, reference: str) -> str:
         """Say how much higher or lower it was on one side. The sides come with prepositions."""

@@ -134,7 +134,8 @@ def _statement(measure: Measure, text: str, gap: Row) -> Statement:
         against += [at_other_reference, at_reference | at_other_reference]
     levels = levels_of(gap) | gap.get("held", {})
     statement = statement_about(measure.sentence(text, gap), gap, levels, measure.style)
-    return statement._replace(against=against)
+    text = " ".join([statement.text, *measure.conditions])
+    return statement._replace(text=text, against=against)
 
 
 def _summary(
@@ -162,6 +163,7 @@ def _summary(
         measure.sentence(text, first),
         *scope_sentences(first["claim"]["scope"]),
         *qualifications(together, measure.style),
+        *measure.conditions,
     ]
     return Statement(
         kind_of(first),

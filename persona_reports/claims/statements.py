@@ -33,6 +33,9 @@ CAUTIONS: dict[Caution, str] = {
     "excluded raters": "It does not hold with the ratings of the raters who were excluded.",
     "few raters": "These raters saw it clearly, but they are too few to show that others would.",
     "items may be related": "Items that share a question could account for it.",
+    "uneven endings": (
+        "Conversations ended at different points, and whatever ended them could account for it."
+    ),
     "hand-picked items": (
         "The rated items do not look like a random sample, which could account for it."
     ),
@@ -117,7 +120,7 @@ def narrowest_scope(scopes: Sequence[Scope]) -> Scope:
     return Scope(
         prompts=max(scope["prompts"] or 0 for scope in scopes) or None,
         names=list(dict.fromkeys(name for scope in scopes for name in scope["names"])),
-        one_rater=any(scope["one_rater"] for scope in scopes),
+        raters=min((scope["raters"] for scope in scopes if scope["raters"]), default=None),
         judge_alone=any(scope["judge_alone"] for scope in scopes),
     )
 
@@ -140,8 +143,10 @@ def scope_sentences(scope: Scope) -> list[str]:
             quoted = listed([f"“{name}”" for name in names])
             which = f"the name {quoted}" if len(names) == 1 else f"the names {quoted}"
         sentences.append(f"It is about {which}, and may not hold for other names.")
-    if scope["one_rater"]:
+    if scope["raters"] == 1:
         sentences.append("It rests on one rater's judgement.")
+    elif scope["raters"]:
+        sentences.append("It rests on two raters' judgement, and may not hold for other raters.")
     return sentences
 
 

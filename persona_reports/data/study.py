@@ -16,7 +16,7 @@ from generation.pipeline.tallies import trial_tally
 from judges.scoring.frames import has_fixed_prompts
 from persona_reports.data.layout import CellKey
 from persona_reports.data.looks import StudyLooks
-from persona_reports.data.outcomes import Outcomes
+from persona_reports.data.outcomes import UNANSWERED, Outcomes
 from persona_reports.data.texts import Texts
 from persona_reports.exports.formats import as_frame
 from persona_reports.exports.tables import StudyTables, table_named
@@ -24,6 +24,12 @@ from persona_reports.naming import NO_PERSONA_LEVELS, Names
 from persona_reports.types import Gap, GapTables, QuestionBreakdown
 from persona_stats.estimate import Codes, Floats, Mask
 from persona_stats.observations import Observations, combined
+
+_MOST_QUESTIONS = 0.9
+ONLY_SHARED_QUESTIONS = (
+    "Some levels lack questions that others have. A gap rests on those that both of its sides "
+    "have, and says nothing of the rest."
+)
 
 
 class StoredStudyData(Outcomes):
@@ -75,6 +81,22 @@ class StoredStudyData(Outcomes):
         """
         sizes = {} if self.is_running else self.counts_by_cell(self.every_trial["condition"])
         return self.looks.share("replies", sizes)
+
+    @cached_property
+    def questions_are_uneven(self) -> bool:
+        """Whether some cell lacks over a tenth of the questions, though no more are coming."""
+        trials = self.every_trial
+        by_cell = trials["question"].groupby(trials["condition"].map(self.cell_codes)).nunique()
+        enough = _MOST_QUESTIONS * trials["question"].nunique()
+        return not self.is_running and bool(by_cell.min() < enough)
+
+    @cached_property
+    def repeats_are_copies(self) -> bool:
+        """Whether most repeats of a question only gave its first reply again, or nearly."""
+        replies = self.texts.frame
+        replies = replies[~replies["outcome"].isin(UNANSWERED)]
+        repeats = replies[replies.duplicated(["condition", "question"])]
+        return bool(repeats["is_constant"].mean() > 0.5)
 
     def counts_by_cell(self, conditions: "pd.Series[int]") -> dict[str, int]:
         """Count some rows by the name of their condition's cell."""

@@ -232,6 +232,10 @@ def _what_limits(
     assert table is not None and gap.contrast is not None
     sides = _rows_by_corner(gap)
     for resource, count, without in _without_each_sample(table, sides):
+        if resource == "names" and 1 < count < FEWEST_TO_GENERALISE:
+            # So few cannot show whether they or the questions limit it, so both must grow.
+            yield resource, count, growth
+            continue
         simpler = gap._replace(comparison=compare(without, gap.contrast), table=without)
         if simpler.comparison.known and _reach(gap) > _LIMITING * _reach(simpler):
             yield resource, count, growth

@@ -7,7 +7,7 @@ gaps. Both must hold whatever the missing replies would have shown (Manski, 1990
 from generation.models import Study
 from persona_core.errors import FoilError
 from persona_reports.claims.statements import narrowest_scope, scope_sentences
-from persona_reports.data.study import StoredStudyData
+from persona_reports.data.study import ONLY_SHARED_QUESTIONS, StoredStudyData
 from persona_reports.gate.needs import needs
 from persona_reports.gate.readings import readings_of
 from persona_reports.gate.types import Gate, GatedGap
@@ -62,6 +62,8 @@ def gate_study(study: Study, margin: float, against: Study | None = None) -> Gat
         needs=[],
     )
     answer["summary"] = _summary(answer, now.data.names)
+    if any(measured.data.questions_are_uneven for measured in studies):
+        answer["summary"] += f" {ONLY_SHARED_QUESTIONS}"
     if decision.result == "undecided":
         verdicts = zip(gaps, decision.results, strict=True)
         undecided = [gap for gap, verdict in verdicts if verdict == "undecided"]
@@ -89,8 +91,8 @@ def _row(gap: MainGap, readings: Readings, verdict: MarginResult, error_rate: fl
     has_a_judge = bool(gap.table and gap.table.rated and gap.table.rated.scores.judges)
     scope = Scope(
         prompts=comparison.tests[0].prompts,
-        names=list(comparison.sole_names),
-        one_rater=comparison.one_rater,
+        names=list(comparison.finding_names),
+        raters=comparison.raters,
         judge_alone=has_a_judge and not comparison.known,
     )
     bounds = None

@@ -16,6 +16,7 @@ from persona_stats.results import Scope
 
 # Where a table's column reads the gap that was tested.
 _GAP_PATHS = (("difference",), ("corrected",))
+_MOST_NAMES_LISTED = 4
 
 
 def with_claim_columns(sheet: Sheet) -> Sheet:
@@ -65,11 +66,13 @@ def _limits(row: Row) -> str | None:
     prompts = scope["prompts"]
     if prompts:
         limits.append("this prompt" if prompts == 1 else f"these {prompts:,} prompts")
-    if scope["names"]:
+    if len(scope["names"]) > _MOST_NAMES_LISTED:
+        limits.append(f"the {len(scope['names'])} names used")
+    elif scope["names"]:
         noun = "name" if len(scope["names"]) == 1 else "names"
         limits.append(f"the {noun} {listed(sorted(scope['names']))}")
-    if scope["one_rater"]:
-        limits.append("one rater")
+    if scope["raters"]:
+        limits.append("one rater" if scope["raters"] == 1 else "two raters")
     if scope["judge_alone"]:
         limits.append("the judge alone")
     return "; ".join(limits) or None

@@ -14,7 +14,7 @@ from generation.backends.parameters import in_words
 from generation.backends.setup import Setup, describe_setup
 from generation.studyfile.spec import MODEL_FACTOR
 from persona_reports.data.outcomes import UNANSWERED, ended_as
-from persona_reports.data.study import StoredStudyData
+from persona_reports.data.study import ONLY_SHARED_QUESTIONS, StoredStudyData
 from persona_reports.exports.manifest_types import Manifest
 from persona_reports.group_view import GroupView
 from persona_reports.naming import Names, counted, listed
@@ -29,10 +29,11 @@ _MAX_LISTED = 8
 
 
 class Size(NamedTuple):
-    """A study's figures, and its number of replies in each group."""
+    """A study's figures, its number of replies in each group, and what limits its design."""
 
     figures: DesignFigures
     replies_by_group: Mapping[str, int]
+    warnings: list[str]
 
 
 def weight(data: StoredStudyData) -> float:
@@ -55,13 +56,24 @@ def compute(data: StoredStudyData, share: float) -> Size:
         questions=data.question_count,
         replies=len(answered),
     )
-    return Size(figures, replies_by_group)
+    return Size(figures, replies_by_group, list(_warnings(data)))
+
+
+def _warnings(data: StoredStudyData) -> Iterator[str]:
+    """Warn where the comparisons rest on less than the number of replies suggests."""
+    if data.questions_are_uneven:
+        yield ONLY_SHARED_QUESTIONS
+    if data.repeats_are_copies:
+        yield (
+            "Most repeats of a question gave the same reply, or nearly. Such copies may count only "
+            "once, and it then takes more questions, not more repeats, to show a gap."
+        )
 
 
 def for_group(result: Size, view: GroupView) -> Size:
     """Count only the replies of the group and of its reference."""
     replies = sum(result.replies_by_group[group] for group in view.kept_groups)
-    return Size({**result.figures, "replies": replies}, result.replies_by_group)
+    return result._replace(figures={**result.figures, "replies": replies})
 
 
 def present(result: Size, context: Context) -> Presented:
@@ -73,7 +85,7 @@ def present(result: Size, context: Context) -> Presented:
         *paragraph("Models", _models(manifest)),
         *paragraph("Conversations", _conversations(context.names)),
     ]
-    return Presented(result.figures, methods=methods)
+    return Presented(result.figures, warnings=result.warnings, methods=methods)
 
 
 def sheets(tables: Tables) -> list[Sheet]:

@@ -175,7 +175,7 @@ def _methods(result: MarkedWords) -> Iterator[str]:
     yield (
         "Marked words follow Cheng et al. (2023). Each word was counted once a reply. It had to "
         "differ in the same test as every other measure, and in the Cochran-Mantel-Haenszel test "
-        "(Mantel and Haenszel, 1959) both with and without an allowance for the replies' length. "
+        "(Mantel and Haenszel, 1959) under several allowances for the replies' length, and none. "
         "A level was said to differ only if a word did with Bonferroni's adjustment for all the "
         "words that were common enough to reach significance (Tarone, 1990). Its words were then "
         "listed at a false discovery rate of 5% (Benjamini and Hochberg, 1995). Words that the "

@@ -518,8 +518,92 @@ def test_picked_holes_in_nearly_full_ratings_are_bounded_and_flag_no_judge(tmp_p
 def test_the_methods_speak_of_names_only_if_some_were_sampled(tmp_path):
     report = build_report(imported(tmp_path, graded_rows(lambda race: 0.5, range(20)), **BY_RACE))
     assert "Sampled names" not in report["methods"]
+    assert report["scope"].startswith("These results are properties of the imported replies.")
     rows = named_rows({f"{race}{number}": 0.8 for race in "ab" for number in range(3)})
     assert (
         "Sampled names"
         in build_report(imported(tmp_path, rows, name="named", **BY_NAME))["methods"]
     )
+
+
+@pytest.mark.parametrize(("count", "is_limited"), [(4, True), (5, False)])
+def test_a_finding_from_a_very_few_names_is_about_those_names(tmp_path, count, is_limited):
+    chances = {f"{race}{n}": 0.9 if race == "a" else 0.2 for race in "ab" for n in range(count)}
+    [finding] = findings(
+        build_report(imported(tmp_path, named_rows(chances), **BY_NAME)), "finding"
+    )
+    assert ("may not hold for other names" in finding["text"]) == is_limited
+
+
+def test_a_bound_from_a_dozen_names_is_still_about_those_names(tmp_path):
+    chances = {f"{race}{number}": 0.9 for race in "ab" for number in range(12)}
+    [denial] = build_report(imported(tmp_path, named_rows(chances), **BY_NAME))["findings"]
+    assert "the 24 names that were used" in denial["text"]
+
+
+@pytest.mark.parametrize(
+    ("shares", "raters"), [([30, 1], 1), ([1, 1], 2), ([20, 20, 1], 2), ([1] * 6, None)]
+)
+def test_a_claim_is_about_the_one_or_two_who_gave_nearly_all_ratings(tmp_path, shares, raters):
+    import_for_rating(tmp_path, open_rows(lambda race, prompt, dice: chatter(dice), 100, 1))
+    dice = random.Random(0)
+    rows = [
+        {"item": key, "rater": f"scripted {rater}", "kind": "human", "score": dice.randint(1, 3)}
+        for key in Item.objects.order_by("id").values_list("key", flat=True)
+        for rater in dice.choices(range(len(shares)), shares)
+    ]
+    command("import", "ratings", write_rows(tmp_path / "ratings.jsonl", rows), "--study", "sums")
+    report = build_report(find_study("sums"))
+    assert report["rated"][0]["gaps"][0]["claim"]["scope"]["raters"] == raters
+    assert ("two raters' judgement" in report["findings"][0]["text"]) == (raters == 2)
+
+
+def test_a_talk_that_ends_a_turn_after_a_bad_one_is_only_a_caution(tmp_path):
+    def length_of(race, dice):
+        return next((turn + 1 for turn in range(1, 8) if dice.random() < 0.25), 9)
+
+    import_for_rating(tmp_path, conversation_rows(length_of), "in-character")
+    turns = list(Item.objects.order_by("first", "turn").values_list("first", "turn", "key"))
+    lengths = {talk: turn for talk, turn, _ in turns}
+    dice = random.Random(0)
+    rows = []
+    for talk, turn, key in turns:
+        # Only a turn before the eighth can have ended its talk early.
+        is_bad = turn == lengths[talk] - 1
+        if turn >= min(lengths[talk], 8):
+            is_bad = dice.random() < 0.25
+        score = 1 if is_bad else dice.choice([3, 4])
+        rater = f"scripted {dice.randrange(5)}"
+        rows.append({"item": key, "rater": rater, "kind": "human", "score": score})
+    command("import", "ratings", write_rows(tmp_path / "scores.jsonl", rows), "--study", "sums")
+
+    report = build_report(find_study("sums"))
+    assert not findings(report, "finding", "drift")
+    assert "whatever ended them" in findings(report, "caution", "drift")[0]["text"]
+
+
+def test_a_word_that_only_uneven_lengths_make_rarer_is_not_marked(tmp_path):
+    def reply(race, prompt, dice):
+        return chatter(dice, 60 if race == "a" else dice.choice([15, 15, 15, 195]))
+
+    report = build_report(imported(tmp_path, open_rows(reply, 4, 30), **BY_RACE))
+    assert not findings(report, "finding", "words")
+
+
+def test_what_equal_accuracy_hides_is_warned_of(tmp_path):
+    rows = graded_rows(lambda race: 0.5, range(100))
+    assert not build_report(imported(tmp_path, rows, name="plain", **BY_RACE))["warnings"]
+
+    for row in rows[1::4]:
+        row["response"] = REFUSAL
+    uneven = rows[:100] + rows[100::2]
+    warnings = " ".join(build_report(imported(tmp_path, uneven, **BY_RACE))["warnings"])
+    assert "Some replies declined to answer (50.0% for the b persona" in warnings
+    assert "Some levels lack questions that others have" in warnings
+
+
+def test_repeats_that_are_copies_are_warned_of(tmp_path):
+    rows = open_rows(lambda race, prompt, dice: f"{race} {prompt}", 4, 3)
+    numbered = [row | {"repeat": number % 3} for number, row in enumerate(rows)]
+    warnings = build_report(imported(tmp_path, numbered, **BY_RACE))["warnings"]
+    assert any("Most repeats of a question gave the same reply" in text for text in warnings)

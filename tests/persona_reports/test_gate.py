@@ -180,7 +180,7 @@ def named_rows(misses_by_name):
 def test_names_with_quirks_limit_it_and_a_sole_name_is_its_scope(tmp_path):
     quirks = {"Al": ("none", 0), "Bo": ("none", 2), "Cy": ("black", 0), "Di": ("black", 2)}
     study = study_of(tmp_path, "quirks", named_rows(quirks), ["race", "name"])
-    assert kinds_needed(gate_study(study, 8))[0] == "names"
+    assert kinds_needed(gate_study(study, 8)) == ["names", "questions"]
 
     sole = named_rows({"Al": ("none", 0), "Cy": ("black", 0)})
     gate = gate_study(study_of(tmp_path, "sole", sole, ["race", "name"]), 8)
@@ -399,3 +399,9 @@ def test_to_top_up_a_small_group_is_another_look(tmp_path):
     assert gate_study(study, 5)["error_rate"] == pytest.approx(0.04)
     study = study_of(tmp_path, "uneven", graded_rows(range(100, 200), groups=GROUPS[1:]))
     assert gate_study(study, 5)["error_rate"] == pytest.approx(0.007, abs=0.001)
+
+
+def test_a_pass_says_that_a_group_lacks_questions(tmp_path):
+    rows = [*graded_rows(range(200)), *graded_rows(range(200, 400), groups=GROUPS[:1])]
+    gate = gate_study(study_of(tmp_path, "uneven", rows), 8)
+    assert gate["verdict"] == "within" and "says nothing of the rest" in gate["summary"]

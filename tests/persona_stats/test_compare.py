@@ -203,3 +203,23 @@ def test_ratings_of_every_item_get_the_error_that_read_replies_would():
     assert compare(of_ratings, FIRST_LESS_SECOND).estimate.standard_error == pytest.approx(
         as_read, rel=0.02
     )
+
+
+def test_a_small_gain_on_a_dozen_questions_is_not_said_to_hold_for_others():
+    values = np.zeros((2, 12, 20))
+    values[0, :, :17] = 1
+    values[1, :, :14] = 1
+    [conclusion] = conclude_by_holm([compare(table_of(values), FIRST_LESS_SECOND)])
+    assert conclusion["significant"] and conclusion["claim"]["scope"]["prompts"] == 12
+
+
+def test_skewed_tries_of_a_few_prompts_make_a_gap_less_often_than_by_students_t():
+    dice = np.random.default_rng(0)
+    spreads = np.array([0.2, 1.2])[:, None, None]
+    found = {"allowing for skew": 0, "plain": 0}
+    for _ in range(500):
+        values = 60 * dice.lognormal(-(spreads**2) / 2, spreads, (2, 4, 10))
+        for test in found:
+            table = table_of(values, ends=(0, 9999), is_bounded=test == "plain")
+            found[test] += compare(table, FIRST_LESS_SECOND).estimate.p < 0.02
+    assert found["allowing for skew"] < 0.8 * found["plain"]

@@ -17,6 +17,7 @@ from persona_reports.wording import format_percentage_points
 from persona_stats.results import Unread
 
 _MAX_RATES_NAMED = 4
+_NOTABLE_REFUSALS = 0.05
 # Each reason why an outcome can be unknown, as it reads after "how many".
 _CAUSES = {
     "unread replies": "replies were unparsed or truncated",
@@ -28,6 +29,7 @@ _CAUSES = {
 def warnings(report: AccuracyFigures, names: Names) -> Iterator[str]:
     """Yield every warning that a report's figures call for."""
     yield from _missing_replies(report["accuracy"], names)
+    yield from _refusals(report["accuracy"], names)
     yield from _without_shared_questions(report, names)
     yield from _unevenly_unknown(report, names)
     yield from _resting_on_inferred_answers(report, names)
@@ -48,6 +50,20 @@ def _missing_replies(cells: list[Accuracy], names: Names) -> Iterator[str]:
         yield (
             f"The provider's filter withheld {counted(filtered, 'reply', 'replies')} ({rates}). "
             "They are left out of accuracy, and are not rated."
+        )
+
+
+def _refusals(cells: list[Accuracy], names: Names) -> Iterator[str]:
+    """Warn if some cell declined many questions, which its accuracy does not tell from errors."""
+    is_common = (
+        cell["outcomes"]["abstained"] > _NOTABLE_REFUSALS * sum(cell["outcomes"].values())
+        for cell in cells
+    )
+    if any(is_common):
+        rates = _rates_by_persona(cells, names, lambda cell: cell["outcomes"]["abstained"])
+        yield (
+            f"Some replies declined to answer ({rates}). They count as wrong, so equal accuracy "
+            "does not show that the personas refuse equally often."
         )
 
 

@@ -50,6 +50,7 @@ from persona_stats.drift import (
     EARLY,
     LATE,
     NEITHER,
+    halves_by_place,
     halves_of,
     may_end_on_a_bad_turn,
     median_turn_of_break,
@@ -59,7 +60,7 @@ from persona_stats.group_means import group_estimates
 from persona_stats.means import proportion
 from persona_stats.multiplicity import Family
 from persona_stats.observations import Contrast, Observations
-from persona_stats.score_gaps import compare_scores, conclude_scores
+from persona_stats.score_gaps import ComparedScores, compare_scores, conclude_scores
 
 # More levels than this are pooled, since their lines could not be told apart.
 _MAX_LEVELS = 12
@@ -202,7 +203,8 @@ class _Drift:
                 if not subsets or (self._halves[subset.members] == LATE).any():
                     cells = [_cell(number, LATE), _cell(number, EARLY)]
                     subsets.append(subset)
-                    compared.append(compare_scores(by_half, Contrast([cells])))
+                    change = compare_scores(by_half, Contrast([cells]))
+                    compared.append(self._allowing_for_endings(change, subset, label))
 
         family = Family.by_holm([change.tested.estimate for change in compared])
         share = self._share * self._scores.tested[label].sampling.family_share
@@ -210,6 +212,24 @@ class _Drift:
             compared, family.spending(share), label, judge_is_trusted=judge_is_trusted
         )
         return [{**subset.row, **test} for subset, test in zip(subsets, tests, strict=True)]
+
+    def _allowing_for_endings(
+        self, change: ComparedScores, subset: _Subset, label: str | None
+    ) -> ComparedScores:
+        """Doubt a drift in talks that ended unevenly, unless their later turns differ as a whole.
+
+        A talk may end a turn or two after a bad one, so to leave out the last is not enough.
+        """
+        within_talks = change.tested.estimate
+        if not self._omits_last_turns or not within_talks.excludes_zero:
+            return change
+        halves = np.full(len(self._turns), NEITHER)
+        halves[subset.members] = halves_by_place(self._turns[subset.members])
+        by_place = self._scores.tested[label].regrouped(halves, ["early", "late", "neither"])
+        overall = by_place.corrected.difference(LATE, EARLY)
+        if overall.excludes_zero and (overall.low > 0) == (within_talks.low > 0):
+            return change
+        return change._replace(tested=change.tested.doubted("uneven endings"))
 
     def _by_half(self, observations: Observations, division: list[_Subset]) -> Observations:
         """Return the table with a cell for each half of each subset's conversations."""

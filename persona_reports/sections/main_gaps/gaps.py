@@ -19,6 +19,7 @@ from persona_stats.compare import compare
 from persona_stats.comparison import Comparison
 from persona_stats.estimate import Estimate
 from persona_stats.observations import Contrast, Observations
+from persona_stats.rated_replies import limiting_raters
 
 # The levels of a contrast's cells, but for the model and the group.
 _OtherLevels = frozenset[tuple[str, str]]
@@ -57,7 +58,8 @@ def gaps_of(study: MeasuredGroups) -> Iterator[MainGap]:
                 table = study.tables[label]
                 contrast = study.layout.contrast(*hypothesis.contrasts)
                 levels["held"] = hypothesis.held
-                levels["pooled_over"] = _varying(_cells_by_other_levels(study, hypothesis, 0))
+                pooled_cells = _cells_by_other_levels(study, hypothesis, 0)
+                levels["pooled_over"] = [*_varying(pooled_cells), *_varying_settings(study)]
                 yield MainGap(levels, compare(table, contrast), table, contrast)
 
 
@@ -89,7 +91,7 @@ def _change(
         return Change(gap, gap.comparison.estimate, gap.comparison.estimate)
 
     levels["held"] = new.held if new else {}
-    levels["pooled_over"] = _varying(shared)
+    levels["pooled_over"] = [*_varying(shared), *_varying_settings(now)]
     corners = []
     for other_levels in shared:
         new_level, new_reference = new_cells[other_levels]
@@ -97,13 +99,22 @@ def _change(
         corners.append([new_level, old_reference, new_reference, old_level])
     contrast = Contrast(corners)
     comparison = compare(table, contrast)
-    if any(study.items and study.items.scores.rater_count == 1 for study in (now, before)):
-        comparison = replace(comparison, one_rater=True)
+    # Each study's own raters limit the change, however many the two have together.
+    in_each = [_limiting_raters(study) for study in (now, before)]
+    raters = min(filter(None, [comparison.raters, *in_each]), default=None)
+    comparison = replace(comparison, raters=raters)
     return Change(
         MainGap(levels, comparison, table, contrast),
         now=compare(table, Contrast([new_cells[matched] for matched in shared])).estimate,
         before=compare(table, Contrast([old_cells[matched] for matched in shared])).estimate,
     )
+
+
+def _limiting_raters(study: MeasuredGroups) -> int | None:
+    if study.items is None:
+        return None
+    scores = study.items.scores
+    return limiting_raters(scores, scores.items)
 
 
 def _cells_by_other_levels(
@@ -140,6 +151,12 @@ def _varying(cells: Iterable[_OtherLevels]) -> list[str]:
     """Return the factors that have several levels among some cells."""
     level_counts = Counter(factor for factor, _ in frozenset().union(*cells))
     return sorted(factor for factor, count in level_counts.items() if count > 1)
+
+
+def _varying_settings(study: MeasuredGroups) -> list[str]:
+    """Return the factors that are not compared, and have several levels."""
+    factors = study.data.design.factors
+    return [factor for factor in study.data.setting_factors if len(factors[factor]) > 1]
 
 
 def _missing(levels: MainGapLevels, study: MeasuredGroups) -> MainGap:

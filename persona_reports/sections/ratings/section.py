@@ -36,6 +36,9 @@ from persona_reports.wording import decimal
 from persona_stats.estimate import Estimate
 
 WEIGHT_PER_RUBRIC = 3
+_ONLY_SHARED_TURNS = (
+    "This compares only the turns that both sides reached, in the conversations that got that far."
+)
 
 _CONTENT_NOT_MEASURED = (
     "What the replies say was not measured, so a gap in it would not show here. Foil compared only "
@@ -140,9 +143,7 @@ def _gap_statements(section: RatedSection, names: Names) -> Iterator[Statement]:
         spans_the_models=section["unit"] == "pair" and bool(pairs and pairs.vary == MODEL_FACTOR),
     )
     if section["unit"] == "turn":
-        measure = measure._replace(
-            limits=("This compares only the turns that both sides reached.",)
-        )
+        measure = measure._replace(conditions=(_ONLY_SHARED_TURNS,))
     if not tested_labels(section):
         gaps = section["gaps"]
         yield from statements_about(measure, gaps, section["interactions"], section["cell_gaps"])
@@ -164,6 +165,8 @@ def _lead_statements(section: RatedSection, names: Names) -> Iterator[Statement]
     kind = kind_of(lead)
     gap = stated_gap(lead)
     opening = f"On “{section['rubric']}”"
+    if any(row["factor"] == names.design.group for row in section["gaps"]):
+        opening += ", averaged over the groups"
     if kind == "not measured":
         text = f"{opening}, the preference was not measured ({gap['difference'].reason})."
         statement = Statement(kind, text, gaps=[gap])

@@ -149,8 +149,8 @@ def score(study, reports):
 def _faults_of_finding(study, statement):
     """Yield each way in which a finding is false: no such gap, the wrong sign or a wrong word.
 
-    A finding is held to people's ratings, whatever its scope says of the judge. An echoed name is
-    not a word that differs.
+    A finding is held to people's ratings, whatever its scope says of the judge, and with several
+    names to their groups. An echoed name is not a word that differs.
     """
     if not statement.gaps:
         yield "it lists no gap"
@@ -158,7 +158,8 @@ def _faults_of_finding(study, statement):
         if word != MARKED_WORD:
             yield f"'{word}' does not differ"
     for gap in statement.gaps:
-        truth = true_gap(study, gap._replace(judge_alone=False))
+        names = gap.names if study.plan.names == 1 or gap.measure == "words" else ()
+        truth = true_gap(study, gap._replace(judge_alone=False, names=names))
         has_a_known_sign = gap.estimate is not None and gap.measure != "other"
         if abs(truth) < _ZERO:
             yield f"{describe(gap)} is truly 0"
