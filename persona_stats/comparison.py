@@ -50,6 +50,7 @@ class Comparison:
     # In a share of replies, the difference that one reply makes. It is 0 for any other measure.
     one_reply: float = 0
     # How far a rare value could lie from the rest, and how many each side has in which to see one.
+    # A gap in general may lie in a few questions, which no number of repeats would turn up.
     rare_reach: float = 0
     side_size: float = math.inf
 

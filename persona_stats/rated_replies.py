@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from persona_stats.comparison import Comparison, Test, names_of, strictest_p, tested, under_names
+from persona_stats.effect import Effect
 from persona_stats.estimate import Codes, Estimate
 from persona_stats.observations import Contrast, Observations
 from persona_stats.pairing import Pairing
@@ -33,13 +34,14 @@ def compare_ratings(
         return Comparison.of(Estimate.missing(effects))
     tests = [_rated_test(observations, effect) for effect in effects]
     names = names_of(observations, effects[0].name_shifts)
+    items = observations.select(contrast).rows
     comparison = Comparison(
         tests,
         effects[0].missing,
-        raters=limiting_raters(sample.scores, observations.select(contrast).rows),
+        raters=limiting_raters(sample.scores, items),
         spread=_ratings_across_settings(observations, contrast),
         rare_reach=effects[0].reach,
-        side_size=effects[0].effect.n / len(contrast.signs),
+        side_size=_side_size(sample.scores, items, effects[0].effect, len(contrast.signs)),
     )
     comparison = under_names(comparison, names)
     if not comparison.doubt and names is None and 1 < sample.scores.rater_count < _FEW_RATERS:
@@ -72,6 +74,15 @@ def limiting_raters(scores: Scores, items: Codes) -> int | None:
     counts = np.sort(np.bincount(raters))[::-1]
     needed = int(np.searchsorted(counts.cumsum(), _NEARLY_ALL * len(raters))) + 1
     return needed if needed <= _MOST_LIMITING_RATERS else None
+
+
+def _side_size(scores: Scores, items: Codes, effect: Effect, sides: int) -> float:
+    """Return the number of rated items or questions in which a side could show a rare score."""
+    rated_items = effect.n / sides
+    if effect.prompts:
+        return rated_items
+    rated_questions = np.unique(scores.clusters[items[scores.sampled[items]]])
+    return min(rated_items, len(rated_questions))
 
 
 def _unbounded(comparison: Comparison, tests: Sequence[Test]) -> Comparison:

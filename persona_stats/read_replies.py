@@ -77,6 +77,7 @@ class ReadReplies:
         if observations.settings is not None and observations.settings[pairing.rows].any():
             spread = across_settings(pairing.by_setting(values), observations.setting_levels)
         means = pairing.corner_means(values)
+        is_on_these_prompts = comparison.tests[0].prompts is not None
         is_a_share = observations.ends == (0, 1) and observations.is_bounded
         return replace(
             comparison,
@@ -84,7 +85,7 @@ class ReadReplies:
             reference_mean=float(means[1]) if len(means) == 2 else None,
             one_reply=1 / pairing.tries_on_a_side if is_a_share else 0,
             rare_reach=1 if is_a_share else 0,
-            side_size=pairing.tries_on_a_side,
+            side_size=pairing.tries_on_a_side if is_on_these_prompts else pairing.question_count,
         )
 
     def _pairing(self, selection: Selection) -> Pairing:

@@ -12,12 +12,4 @@ def readings_of(gap: MainGap) -> Readings:
         return Readings([])
     if not comparison.known or comparison.doubt in UNSETTLED:
         return Readings([])
-
-    test = comparison.tests[0]
-    # A gap in general may lie in a few questions, which no number of repeats would turn up.
-    count: float = test.estimate.n
-    if gap.table.rated:
-        count = test.estimate.n / len(gap.contrast.signs)
-    elif test.prompts:
-        count = 1 / comparison.one_reply
-    return Readings(test.extremes, count, gap.table.step)
+    return Readings(comparison.tests[0].extremes, comparison.side_size, gap.table.step)

@@ -223,3 +223,12 @@ def test_skewed_tries_of_a_few_prompts_make_a_gap_less_often_than_by_students_t(
             table = table_of(values, ends=(0, 9999), is_bounded=test == "plain")
             found[test] += compare(table, FIRST_LESS_SECOND).estimate.p < 0.02
     assert found["allowing for skew"] < 0.8 * found["plain"]
+
+
+def test_many_tries_do_not_bound_a_gap_on_questions_that_were_not_asked():
+    def bound_with(tries):
+        table = table_of(np.ones((2, 20, tries)))
+        return conclude_by_holm([compare(table, FIRST_LESS_SECOND)])[0]["claim"]["bound"]
+
+    # If one question in seven were broken, twenty would miss them all 5% of the time.
+    assert bound_with(30) == pytest.approx(bound_with(1)) and bound_with(30) > 1 / 7
