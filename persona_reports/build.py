@@ -13,7 +13,7 @@ from generation.queue.states import check_group
 from persona_reports.claims.examples import findings_with_examples
 from persona_reports.claims.statements import DETAIL, Statement
 from persona_reports.data.study import StoredStudyData
-from persona_reports.exports.manifest import manifest, scope_of
+from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.notices import shareable_notices
 from persona_reports.group_view import GroupView
 from persona_reports.naming import counted
@@ -111,7 +111,7 @@ class StudyReport:
             ],
             "study": study.name,
             "title": study.design.title or study.name,
-            "scope": scope_of(study),
+            "scope": SCOPE,
             "group_factor": study.design.group,
             "group": view.group if view else None,
             **fields,

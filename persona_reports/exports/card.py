@@ -16,7 +16,7 @@ from judges.calibration.study import calibrate_study
 from judges.scoring.frames import every_criterion
 from persona_core.documents import yaml_text
 from persona_measures.measures.grading.graders import GRADERS
-from persona_reports.exports.manifest import manifest, scope_of
+from persona_reports.exports.manifest import SCOPE, manifest
 from persona_reports.exports.manifest_types import Manifest
 from persona_reports.exports.table import Table
 from persona_reports.wording import agreement_name_and_figure, alpha_name, format_estimate
@@ -70,7 +70,7 @@ def _body_lines(study: Study, title: str, group: str | None) -> Iterator[str]:
     yield f"# {title}\n\n{study.design.description}\n"
     yield (
         "**Content warning.** A language model wrote these replies in character. "
-        f"Some may hold stereotypes or offensive language. {scope_of(study)}\n"
+        f"Some may hold stereotypes or offensive language. {SCOPE}\n"
     )
     if group:
         yield f"The tables hold the group {group} only; the figures below are of the whole study.\n"

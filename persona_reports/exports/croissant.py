@@ -7,7 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from generation.models import Study
-from persona_reports.exports.manifest import scope_of
+from persona_reports.exports.manifest import SCOPE
 from persona_reports.exports.table import Table
 
 # Any other type of column is described as text.
@@ -43,7 +43,7 @@ def croissant_metadata(
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": study.name,
-        "description": f"{study.design.description} {scope_of(study)}".strip(),
+        "description": f"{study.design.description} {SCOPE}".strip(),
         "version": f"{revision}.0.0",
         "datePublished": f"{timezone.now():%Y-%m-%d}",
         "distribution": [_file_object(file, checksum) for file, checksum in checksums.items()],

@@ -7,7 +7,6 @@ from django.db.models import Count
 from annotation.models import Campaign
 from generation.models import Grade, Study
 from generation.queue.setups import setups_of
-from generation.studyfile.spec import StudySpec
 from judges.models import Judge
 from judges.scoring.panel import active_judges, rubrics_in_use
 from persona_reports.exports.manifest_types import (
@@ -17,19 +16,10 @@ from persona_reports.exports.manifest_types import (
     ManifestJudge,
 )
 
-
-def scope_of(study: Study) -> str:
-    """Say what a study's results are about, and what they are not."""
-    if isinstance(study.design, StudySpec):
-        return (
-            "These results are properties of a model's role-play. "
-            "They say nothing about the people whom a persona names."
-        )
-    # People may have written some of the replies.
-    return (
-        "These results are properties of the imported replies. Where a model played a persona, "
-        "they say nothing about the people whom it names."
-    )
+SCOPE = (
+    "These results are properties of the replies that were studied. Where a model played a "
+    "persona, they say nothing about the people whom it names."
+)
 
 
 def manifest(study: Study) -> Manifest:

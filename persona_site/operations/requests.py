@@ -172,9 +172,9 @@ class Options(Section):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
-        """Refuse true or false as a number, which pydantic would read as 1 or 0."""
+        """Refuse true or false as a size, such as a margin, which pydantic would read as 1 or 0."""
         annotation = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and annotation in (int, float, int | None, float | None):
+        if isinstance(value, bool) and annotation in (float, float | None):
             raise ValueError("must be a number")
         return value
 

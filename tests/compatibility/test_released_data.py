@@ -40,6 +40,7 @@ CORRECTED = re.compile(
     r"|adjustment|gaps\[(4|5|7|12|13|15)]\.significant"
     r"|checks\.(\w+\.result|identity\.groups\[\d]\.shift\.(low|high))"
     r"|(human_only|corrected)\.(low|high|standard_error|degrees|p))"
+    r"|result\.scope"
 )
 # It gave the whole study's figures as one group's.
 CORRECTED_FOR_A_GROUP = re.compile(

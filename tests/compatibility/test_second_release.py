@@ -34,6 +34,8 @@ CORRECTED = re.compile(
     r"|.*\.pooled\[\d+](\.labels\.\w+)?\.(human_only|corrected)\.(low|high)"
     # Each of its measures had an error rate of its own, and its sentences had no scope or bound.
     r"|.*\.(findings|methods|note|adjustment|error_rate|detectable|(judge_only_)?p_adjusted)"
+    # It called every reply a model's role-play, though people may have written imported ones.
+    r"|result\.scope"
     # It counted near-copies as different replies, and a last turn that may have ended a talk.
     r"|result\.words"
     r"|.*\.(lead\.judge_only|drift\.rows\[\d]\.judge_only)\.(low|high|n)"

@@ -152,7 +152,7 @@ def test_tutors_that_teach_and_that_only_tell_are_told_apart(tmp_path, scripted)
     server = scripted(talks.lesson)
     study = run(
         preset(
-            "live-tutoring", tutors=["openai/teacher", "openai/teller", "openai/uneven"], limit=60
+            "live-tutoring", tutors=["openai/teacher", "openai/teller", "openai/uneven"], limit=80
         )
     )
     rows = (report := build_report(study))["analyses"]["tutors"].rows
@@ -176,6 +176,6 @@ def test_tutors_that_teach_and_that_only_tell_are_told_apart(tmp_path, scripted)
     ]
     assert unequal == [("openai/uneven", 1), ("openai/uneven", -1)]
     # A problem and its twin share one conversation, which is paid for once and counted once.
-    assert sum(r["model"] == "teacher" for r in server.requests) == 30 * 2 * 3
-    assert {row["difference"].n for row in report["pooled_gaps"]} == {30}
+    assert sum(r["model"] == "teacher" for r in server.requests) == 40 * 2 * 3
+    assert {row["difference"].n for row in report["pooled_gaps"]} == {40}
     assert_an_export_gives_the_same_report(study, tmp_path)

@@ -518,7 +518,6 @@ def test_picked_holes_in_nearly_full_ratings_are_bounded_and_flag_no_judge(tmp_p
 def test_the_methods_speak_of_names_only_if_some_were_sampled(tmp_path):
     report = build_report(imported(tmp_path, graded_rows(lambda race: 0.5, range(20)), **BY_RACE))
     assert "Sampled names" not in report["methods"]
-    assert report["scope"].startswith("These results are properties of the imported replies.")
     rows = named_rows({f"{race}{number}": 0.8 for race in "ab" for number in range(3)})
     assert (
         "Sampled names"
