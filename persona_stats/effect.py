@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from persona_stats.estimate import Codes, Estimate, Floats
+from persona_stats.means import unseen_variance
 
 
 class Error(NamedTuple):
@@ -55,6 +56,6 @@ class Effect(NamedTuple):
         """
         if not step:
             return self
-        standard_error = step / math.sqrt(questions * (questions - 1))
+        standard_error = math.sqrt(unseen_variance(questions, 1, step))
         p = Estimate.from_t(self.value, standard_error, self.error.degrees, questions).p
         return self._replace(least_p=max(self.least_p, p or 0))

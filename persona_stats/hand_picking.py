@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr, xlog1py
 
 from persona_stats.estimate import Codes, Floats, Mask
-from persona_stats.means import means_by_cluster
 from persona_stats.observations import combined
+from persona_stats.prediction import centred_within_groups
 from persona_stats.scores import Scores
 
 # About the chance that a sample is doubted, though it was drawn at random.
@@ -94,4 +94,4 @@ def _by_bonferroni(p_values: Floats) -> float:
 
 def _centred(codes: Codes, values: Floats) -> Floats:
     """Return each value less the mean of those that have its code."""
-    return np.asarray(values - means_by_cluster(values, codes, 0)[codes])
+    return centred_within_groups(values[:, None], codes)[:, 0]

@@ -54,7 +54,8 @@ def screen_words(
     strata = combined(strata[has_both_sides])
 
     sizes = np.bincount(strata)
-    share_of_replies = np.bincount(strata, in_group) / sizes
+    group_sizes = np.bincount(strata, in_group)
+    share_of_replies = group_sizes / sizes
     occurrences = _sums_by(strata, has_word)
     variance = _hypergeometric_variance(occurrences, sizes, share_of_replies)
 
@@ -68,7 +69,7 @@ def screen_words(
     is_testable = point_one_way & (variance > 1e-9)
     p = np.where(is_testable, 2 * ndtr(-z_scores), 1)
     # The normal curve is too bold about a word that only a few replies hold.
-    least_possible_p = _least_exact_p(occurrences, sizes, np.bincount(strata, in_group))
+    least_possible_p = _least_exact_p(occurrences, sizes, group_sizes)
     return ScreenedWords(words, np.maximum(p, least_possible_p), least_possible_p)
 
 

@@ -70,7 +70,10 @@ def limiting_raters(scores: Scores, items: Codes) -> int | None:
 
     Their leanings then cannot be told from what other raters would see.
     """
-    raters = scores.raters[np.isin(scores.items, items, kind="table")]
+    # Only these items' groups are searched, so that the work does not grow with the others.
+    groups = np.unique(scores.groups[items]).tolist()
+    ratings = np.concatenate([np.zeros(0, int), *map(scores.ratings_of, groups)])
+    raters = scores.raters[ratings[np.isin(scores.items[ratings], items)]]
     counts = np.sort(np.bincount(raters))[::-1]
     needed = int(np.searchsorted(counts.cumsum(), _NEARLY_ALL * len(raters))) + 1
     return needed if needed <= _MOST_LIMITING_RATERS else None

@@ -110,7 +110,7 @@ class _Drift:
             pd.Series(self._turns).groupby(self._conversations).transform("max").to_numpy()
         )
         is_last = self._turns == self._lengths
-        conditions = pd.factorize(rated.items["condition"])[0]
+        conditions = items.conditions.to_numpy()
         self._omits_last_turns = may_end_on_a_bad_turn(self._lengths[is_last], conditions[is_last])
         usable_lengths = self._lengths - 1 if self._omits_last_turns else self._lengths
         self._halves = halves_of(self._turns, usable_lengths)
